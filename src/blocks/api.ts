@@ -1,0 +1,35 @@
+import type { CID } from 'multiformats/cid'
+
+export interface CallOptions {
+  signal?: AbortSignal
+}
+
+export interface BlockPutOptions extends CallOptions {
+  /** The id of the pin to store the block under, as 64 hex digits. The default is this node's standing pin. */
+  pin?: string
+  /** The multicodec code for the CID. The default is raw (0x55). */
+  codec?: number
+  /** Resolve only when every reachable holder has its copy, not at the first `w`. */
+  everyHolder?: boolean
+  /** Told how many copies were flushed, just before the call resolves. */
+  onReceipt?: (receipt: Receipt) => void
+}
+
+export interface Receipt {
+  /** How many hosts had flushed the write when it was acknowledged. */
+  copies: number
+  /** The write was made while cut off from the ring, so other nodes may miss it until it has been repaired. */
+  degraded: boolean
+}
+
+/** Immutable byte strings of up to 2 MiB, addressed by the sha-256 of their content. */
+export interface Blocks {
+  /** Stores a block, and resolves once `w` hosts have flushed it. */
+  put(bytes: Uint8Array | string, options?: BlockPutOptions): Promise<CID>
+  /** The verified bytes. Fails with `NotFoundError` or `UnavailableError`. */
+  get(cid: CID | string, options?: CallOptions): Promise<Uint8Array>
+  /** Fails with `UnavailableError` when the ring cannot tell. */
+  has(cid: CID | string, options?: CallOptions): Promise<boolean>
+  /** How many hosts have an intact copy right now. Each reads and verifies its own. */
+  copies(cid: CID | string, options?: CallOptions): Promise<number>
+}

@@ -1,0 +1,62 @@
+/** The base of every error that Ringstore raises. Tell them apart by `name`. */
+export abstract class RingstoreError extends Error {}
+
+/** The ring has proof that the thing was never stored. */
+export class NotFoundError extends RingstoreError {
+  override readonly name = 'NotFoundError'
+}
+
+/** Why one host did not count towards a quorum. */
+export interface HostFailure {
+  peerId: string
+  reason: string
+}
+
+export interface Shortfall {
+  /** How many hosts had to answer. */
+  needed: number
+  /** How many did. */
+  answered: number
+  /** Why the others did not. */
+  failures: HostFailure[]
+}
+
+/** Too few hosts answered to finish the call. Trying again later may work. */
+export class UnavailableError extends RingstoreError implements Shortfall {
+  override readonly name = 'UnavailableError'
+  readonly needed: number
+  readonly answered: number
+  readonly failures: HostFailure[]
+
+  constructor(message: string, shortfall: Shortfall = { needed: 1, answered: 0, failures: [] }) {
+    super(message)
+    this.needed = shortfall.needed
+    this.answered = shortfall.answered
+    this.failures = shortfall.failures
+  }
+}
+
+/** The caller's invite or role does not allow this. */
+export class NotAuthorizedError extends RingstoreError {
+  override readonly name = 'NotAuthorizedError'
+}
+
+/** There is no room for the write. */
+export class QuotaExceededError extends RingstoreError {
+  override readonly name = 'QuotaExceededError'
+}
+
+/** The input is above a stated limit. */
+export class TooLargeError extends RingstoreError {
+  override readonly name = 'TooLargeError'
+}
+
+/** The input is malformed, or does not fit the state that it meets. */
+export class InvalidInputError extends RingstoreError {
+  override readonly name = 'InvalidInputError'
+}
+
+/** The text of anything that was thrown. */
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error)
+}

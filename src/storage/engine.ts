@@ -1,0 +1,69 @@
+/**
+ * Where an entry is kept: 66 lowercase hex digits, which are its ring id and then one byte for its kind.
+ * Keys sort as plain strings, and are spread evenly because ids are hashes.
+ */
+export type Key = string
+
+/** The keys above `after`, up to and including `through`. It never wraps. `after` is `''` to start at the first key. */
+export interface KeyRange {
+  after: Key
+  through: Key
+}
+
+export const DIGEST_BYTES = 16
+
+/** The part of an entry that changes when it is merged. */
+export interface Head {
+  /** Up to a few MiB, and usually under 100 bytes. */
+  state: Uint8Array
+  /** Stands for the key and the state in fingerprints. The caller computes it. */
+  digest: Uint8Array
+}
+
+export interface Stored extends Head {
+  /** The part of an entry that never changes, up to 2 MiB. It may be empty. */
+  body: Uint8Array
+}
+
+export interface Listed {
+  key: Key
+  digest: Uint8Array
+  /** The length of the state plus that of the body. */
+  sizeBytes: number
+}
+
+export interface Summary {
+  count: number
+  /** The XOR of the digests: all zeros for an empty range. */
+  fingerprint: Uint8Array
+}
+
+/**
+ * A host's local store. It neither merges nor verifies: `dhash/` does both.
+ *
+ * Calls take effect in the order in which they were made, and nothing is reported as present before it is flushed.
+ * A write resolves once it would survive a power cut. One that fails changes nothing, and for lack of room it fails
+ * with `QuotaExceededError`. Neither side changes a byte array after handing it to the other.
+ */
+export interface Engine {
+  /** The sum of every entry's `sizeBytes`. */
+  readonly storedBytes: number
+  readonly entryCount: number
+  head(key: Key): Promise<Head | undefined>
+  /** A body that was damaged or removed behind the engine's back comes back as whatever is left of it. */
+  get(key: Key): Promise<Stored | undefined>
+  /** Adds an entry, or replaces all of it. */
+  put(key: Key, entry: Stored): Promise<void>
+  /** Replaces an entry's head and keeps its body. Does nothing if the entry is absent. */
+  update(key: Key, head: Head): Promise<void>
+  delete(key: Key): Promise<void>
+  /** The first `limit` entries of the range, in key order. */
+  list(range: KeyRange, limit: number): Promise<Listed[]>
+  /** Costs far less than listing the range. */
+  summarize(range: KeyRange): Promise<Summary>
+  /** Small named values that belong to the node, not to the ring. Some are secret. */
+  getMeta(name: string): Promise<Uint8Array | undefined>
+  setMeta(name: string, value: Uint8Array): Promise<void>
+  /** Finishes the calls already made, and refuses later ones. */
+  close(): Promise<void>
+}

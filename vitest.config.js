@@ -1,0 +1,12 @@
+import { defineConfig } from 'vitest/config'
+
+export default defineConfig({
+  test: {
+    include: ['test/**/*.test.js'],
+    // These only end a test that hangs. Tests wait for conditions and never assert on time.
+    testTimeout: 90_000,
+    hookTimeout: 90_000,
+    expect: { poll: { timeout: 45_000, interval: 50 } },
+    maxWorkers: 2,
+  },
+})
