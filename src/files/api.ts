@@ -1,0 +1,104 @@
+import type { CID } from 'multiformats/cid'
+import type { CallOptions } from '../blocks/api.ts'
+
+/** A file's bytes. A stream must not change a chunk after it has handed it over. */
+export type FileContent =
+  | Uint8Array
+  | ArrayBuffer
+  | string
+  | Blob
+  | ReadableStream<Uint8Array>
+  | AsyncIterable<Uint8Array | string>
+  | Iterable<Uint8Array | string>
+
+/** A CID, or `CID/path/inside/it`. */
+export type FilePath = CID | string
+
+/** One thing to store. Its path is relative to the root, with `/` between names. The root's own is `''`. */
+export type TreeEntry =
+  | { type: 'file'; path: string; content: FileContent }
+  | { type: 'folder'; path: string }
+  | { type: 'symlink'; path: string; target: string }
+
+/** What a CID stands for. */
+export type Stat =
+  | { type: 'file'; cid: CID; sizeBytes: number }
+  | { type: 'folder'; cid: CID }
+  | { type: 'symlink'; cid: CID; target: string }
+
+export type FolderEntry = Stat & { name: string }
+
+/** A file's `content` can be read once, and only until the next entry is asked for. */
+export type WalkEntry =
+  | { type: 'file'; path: string; cid: CID; sizeBytes: number; content: AsyncIterable<Uint8Array> }
+  | { type: 'folder'; path: string; cid: CID }
+  | { type: 'symlink'; path: string; cid: CID; target: string }
+
+export interface TransferProgress {
+  /** The bytes of content that have been taken from the source, or handed to the reader. */
+  bytes: number
+  /** The size of the whole read, when it is known. For a folder it is an estimate, a little high. */
+  totalBytes?: number
+}
+
+export interface AddOptions extends CallOptions {
+  /** The pin to store every block under. The default is this node's standing pin. */
+  pin?: string
+  onProgress?: (progress: TransferProgress) => void
+  /** Told, just before the call resolves, the fewest copies that any block got, and whether any was degraded. */
+  onReceipt?: (receipt: { copies: number; degraded: boolean }) => void
+}
+
+export interface ReadOptions extends CallOptions {
+  onProgress?: (progress: TransferProgress) => void
+}
+
+export interface CatOptions extends ReadOptions {
+  /** The first byte to read. At or past the end of the file, nothing is read. */
+  offset?: number
+  /** The most bytes to read. */
+  length?: number
+}
+
+export interface CheckReport {
+  /** The distinct blocks that were asked about. Those that only a missing block links to cannot be known. */
+  blocks: number
+  /** How many of them no host that answered has. */
+  missing: number
+  /** How many of the missing ones could still be on hosts that did not answer. */
+  unavailable: number
+  /** The fewest intact copies that any of them has. */
+  minCopies: number
+}
+
+export interface CheckOptions extends CallOptions {
+  onProgress?: (soFar: CheckReport) => void
+}
+
+/**
+ * Files and folders of any size, as UnixFS. Stored data that is not well-formed fails with `InvalidInputError`.
+ *
+ * ```ts
+ * const cid = await files.addTree([{ type: 'file', path: 'notes/today.txt', content: 'hello' }])
+ * for await (const chunk of files.cat(`${cid}/notes/today.txt`)) show(chunk)
+ * ```
+ */
+export interface Files {
+  /** Stores one file, and resolves once every reachable holder has every block. */
+  add(content: FileContent, options?: AddOptions): Promise<CID>
+  /**
+   * Stores a tree and returns its root. Everything inside a folder must come together, as a depth-first walk gives it,
+   * but in any order. Only empty folders need an entry. Each file is read to its end before the next entry is taken.
+   */
+  addTree(entries: Iterable<TreeEntry> | AsyncIterable<TreeEntry>, options?: AddOptions): Promise<CID>
+  /** Streams a file, or a range of it. Reading ahead stops when the caller does. */
+  cat(path: FilePath, options?: CatOptions): AsyncIterable<Uint8Array>
+  /** Says what is at a path. Links are never followed. */
+  stat(path: FilePath, options?: CallOptions): Promise<Stat>
+  /** A folder's entries in stored order: by name, or by the hash of the name in a very large folder. */
+  ls(path: FilePath, options?: CallOptions): AsyncIterable<FolderEntry>
+  /** Streams a whole tree, each folder before what is in it, and reads ahead from one file into the next. */
+  walk(path: FilePath, options?: ReadOptions): AsyncIterable<WalkEntry>
+  /** Asks the holders of every block under a path how many intact copies there are. */
+  check(path: FilePath, options?: CheckOptions): Promise<CheckReport>
+}

@@ -1,0 +1,87 @@
+import { setMaxListeners } from '@libp2p/interface'
+import { LRUCache } from 'lru-cache'
+import type { CID } from 'multiformats/cid'
+import { toString } from 'uint8arrays/to-string'
+import type { Blocks, Receipt } from '../blocks/api.ts'
+import { InvalidInputError } from '../errors.ts'
+import type { AddOptions } from './api.ts'
+import { RECENT_WRITES, WRITE_WINDOW } from './limits.ts'
+
+/**
+ * The importer's blockstore for one `add`. A put returns once the block is on its way, so that the importer, which
+ * waits for each, keeps a whole window in flight. Puts must come one at a time. The first failure cancels the rest.
+ */
+export class BlockWriter {
+  /** Aborts when the caller cancels or a write fails. */
+  readonly signal: AbortSignal
+  readonly #blocks: Pick<Blocks, 'put'>
+  readonly #pin: string | undefined
+  readonly #failed = new AbortController()
+  readonly #recent = new LRUCache<string, true>({ maxSize: RECENT_WRITES, sizeCalculation: () => 1 })
+  readonly #inFlight = new Set<Promise<void>>()
+  readonly #receipt: Receipt = { copies: Infinity, degraded: false }
+  #bytesInFlight = 0
+  #onSettled: (() => void) | undefined
+
+  constructor(blocks: Pick<Blocks, 'put'>, { pin, signal }: AddOptions) {
+    this.#blocks = blocks
+    this.#pin = pin
+    this.signal = signal === undefined ? this.#failed.signal : AbortSignal.any([signal, this.#failed.signal])
+    setMaxListeners(Infinity, this.signal)
+  }
+
+  async put(cid: CID, block: Uint8Array | Iterable<Uint8Array> | AsyncIterable<Uint8Array>): Promise<CID> {
+    if (!(block instanceof Uint8Array)) throw new TypeError('The importer must hand over whole blocks.')
+    while (this.#inFlight.size > 0 && !this.#hasRoomFor(block)) {
+      await new Promise<void>((resolve) => (this.#onSettled = resolve))
+    }
+    this.signal.throwIfAborted()
+
+    const key = toString(cid.bytes, 'base64')
+    if (this.#recent.get(key) === true) return cid
+    this.#recent.set(key, true)
+
+    this.#bytesInFlight += block.length
+    const write = this.#write(cid, block)
+      .catch((error: unknown) => this.#failed.abort(error))
+      .finally(() => {
+        this.#inFlight.delete(write)
+        this.#bytesInFlight -= block.length
+        this.#onSettled?.()
+      })
+    this.#inFlight.add(write)
+    return cid
+  }
+
+  /** Waits for every write, and gives the worst of their receipts. */
+  async finish(): Promise<Receipt> {
+    await Promise.all(this.#inFlight)
+    this.signal.throwIfAborted()
+    return this.#receipt
+  }
+
+  async cancel(reason: unknown): Promise<void> {
+    this.#failed.abort(reason)
+    await Promise.all(this.#inFlight)
+  }
+
+  #hasRoomFor(block: Uint8Array): boolean {
+    return this.#inFlight.size < WRITE_WINDOW.blocks && this.#bytesInFlight + block.length <= WRITE_WINDOW.bytes
+  }
+
+  async #write(cid: CID, block: Uint8Array): Promise<void> {
+    const stored = await this.#blocks.put(block, {
+      codec: cid.code,
+      pin: this.#pin,
+      everyHolder: true,
+      signal: this.signal,
+      onReceipt: ({ copies, degraded }) => {
+        this.#receipt.copies = Math.min(this.#receipt.copies, copies)
+        this.#receipt.degraded ||= degraded
+      },
+    })
+    if (!stored.equals(cid)) {
+      throw new InvalidInputError('The content changed while it was being stored. Do not reuse its buffers.')
+    }
+  }
+}

@@ -1,0 +1,77 @@
+import type { CID } from 'multiformats/cid'
+import { toString } from 'uint8arrays/to-string'
+import type { Blocks } from '../blocks/api.ts'
+import { NotFoundError, UnavailableError } from '../errors.ts'
+import type { CheckOptions, CheckReport, FilePath } from './api.ts'
+import { isRaw } from './dag-node.ts'
+import { DagReader, isInline } from './dag-reader.ts'
+import { resolve } from './folders.ts'
+import { CHECK_REMEMBERED_BLOCKS, CHECK_WINDOW_BLOCKS } from './limits.ts'
+import { parseFilePath } from './path.ts'
+import { readAhead } from './read-ahead.ts'
+
+type Holders = Pick<Blocks, 'get' | 'has' | 'copies'>
+
+export async function check(blocks: Holders, path: FilePath, options: CheckOptions = {}): Promise<CheckReport> {
+  const dag = new DagReader(blocks, options.signal)
+  try {
+    const { root, names } = parseFilePath(path)
+    const cid = names.length === 0 ? root : (await resolve(dag, path)).cid
+    const answers = readAhead(blocksUnder(dag, [{ cid }], new Set()), {
+      admits: (_block, queued) => queued < CHECK_WINDOW_BLOCKS,
+      load: async (block) => askHolders(blocks, block, dag.signal),
+    })
+
+    const report = { blocks: 0, missing: 0, unavailable: 0, minCopies: 0 }
+    for await (const { copies, unavailable } of answers) {
+      report.minCopies = report.blocks === 0 ? copies : Math.min(report.minCopies, copies)
+      report.blocks++
+      if (copies === 0) report.missing++
+      if (unavailable) report.unavailable++
+      options.onProgress?.({ ...report })
+    }
+    return report
+  } finally {
+    dag.close()
+  }
+}
+
+interface Visited {
+  cid: CID
+  /** It has links, but could not be fetched, so nothing under it was checked. */
+  unread: boolean
+}
+
+async function* blocksUnder(dag: DagReader, links: Iterable<{ cid: CID }>, seen: Set<string>): AsyncGenerator<Visited> {
+  for await (const [{ cid }, node] of dag.descend(unseen(links, seen), (link) => !isRaw(link.cid), tolerateAbsence)) {
+    if (!isInline(cid)) yield { cid, unread: node === undefined && !isRaw(cid) }
+    if (node !== undefined) yield* blocksUnder(dag, node.links(), seen)
+  }
+}
+
+function* unseen(links: Iterable<{ cid: CID }>, seen: Set<string>): Generator<{ cid: CID }> {
+  for (const link of links) {
+    const key = toString(link.cid.bytes, 'base64')
+    if (seen.has(key)) continue
+    if (seen.size < CHECK_REMEMBERED_BLOCKS) seen.add(key)
+    yield link
+  }
+}
+
+function tolerateAbsence(error: unknown): void {
+  if (!(error instanceof NotFoundError || error instanceof UnavailableError)) throw error
+}
+
+async function askHolders(
+  blocks: Holders,
+  { cid, unread }: Visited,
+  signal: AbortSignal,
+): Promise<{ copies: number; unavailable: boolean }> {
+  try {
+    const copies = unread ? 0 : await blocks.copies(cid, { signal })
+    return { copies, unavailable: copies === 0 && (await blocks.has(cid, { signal })) }
+  } catch (error) {
+    if (error instanceof UnavailableError) return { copies: 0, unavailable: true }
+    throw error
+  }
+}

@@ -1,0 +1,101 @@
+import type { CID } from 'multiformats/cid'
+import { isRaw, malformed, type FileNode } from './dag-node.ts'
+import type { DagReader } from './dag-reader.ts'
+import { READ_WINDOW } from './limits.ts'
+import { readAhead } from './read-ahead.ts'
+
+/** The part of a block or file from `start` up to `end`. Either may lie outside it. */
+export interface Range {
+  start: number
+  end: number
+}
+
+/** A raw block that is still to be fetched, with the size that its parent gave for it. */
+export interface Leaf extends Range {
+  type: 'leaf'
+  cid: CID
+  parent: CID
+  sizeBytes: number
+}
+
+export const WHOLE: Range = { start: 0, end: Infinity }
+
+/**
+ * Says where a range of a file is, in order, and fetches only its index blocks to do so.
+ * Leaves are fetched by a stage of their own, so that their window can run on across index blocks and files.
+ */
+export async function* chunksOf(dag: DagReader, file: FileNode, range: Range): AsyncGenerator<Leaf | Uint8Array> {
+  const data = cut(file.data, range)
+  if (data.length > 0) yield data
+  if (file.linkSizes.length === 0) return
+
+  for await (const [part, node] of dag.descend(partsIn(file, range), ({ cid }) => !isRaw(cid))) {
+    if (node === undefined) {
+      yield part
+      continue
+    }
+    if (node.type !== 'file') throw malformed(file.cid, `its part ${part.cid.toString()} is not file content`)
+    checkSize(part, node.sizeBytes)
+    yield* chunksOf(dag, node, part)
+  }
+}
+
+function* partsIn(file: FileNode, { start, end }: Range): Generator<Leaf> {
+  let offset = file.data.length
+  let index = 0
+  for (const { cid } of file.links()) {
+    if (offset >= end) return
+    const sizeBytes = file.linkSizes[index++] ?? 0
+    // Empty parts are skipped unread: a tree of them could be endless without holding a byte.
+    if (sizeBytes > 0 && offset + sizeBytes > start) {
+      yield { type: 'leaf', cid, parent: file.cid, sizeBytes, start: start - offset, end: end - offset }
+    }
+    offset += sizeBytes
+  }
+}
+
+/** Replaces each leaf by its bytes, fetching a window of them at once. Everything else passes through in order. */
+export async function* fetchLeaves<Other extends object>(
+  dag: DagReader,
+  parts: AsyncIterable<Leaf | Other>,
+): AsyncGenerator<Uint8Array | Other> {
+  let windowBytes = 0
+  const fetched = readAhead(parts, {
+    admits: (part, queued) => queued < READ_WINDOW.parts && windowBytes + weightOf(part) <= READ_WINDOW.bytes,
+    async load(part) {
+      const weight = weightOf(part)
+      windowBytes += weight
+      return { weight, value: isLeaf(part) ? await fetchLeaf(dag, part) : part }
+    },
+  })
+  for await (const { weight, value } of fetched) {
+    dag.signal.throwIfAborted()
+    yield value
+    windowBytes -= weight
+  }
+}
+
+function isLeaf(part: object): part is Leaf {
+  return 'type' in part && part.type === 'leaf'
+}
+
+function weightOf(part: object): number {
+  if (part instanceof Uint8Array) return part.length
+  return isLeaf(part) ? part.sizeBytes : 0
+}
+
+async function fetchLeaf(dag: DagReader, leaf: Leaf): Promise<Uint8Array> {
+  const block = await dag.block(leaf.cid)
+  checkSize(leaf, block.length)
+  return cut(block, leaf)
+}
+
+function checkSize({ cid, parent, sizeBytes }: Leaf, actualBytes: number): void {
+  if (actualBytes !== sizeBytes) {
+    throw malformed(parent, `it gives ${sizeBytes} bytes as the size of ${cid.toString()}, which has ${actualBytes}`)
+  }
+}
+
+function cut(bytes: Uint8Array, { start, end }: Range): Uint8Array {
+  return bytes.subarray(Math.max(start, 0), end)
+}

@@ -1,0 +1,94 @@
+import { setMaxListeners } from '@libp2p/interface'
+import type { CID } from 'multiformats/cid'
+import { identity } from 'multiformats/hashes/identity'
+import type { Blocks } from '../blocks/api.ts'
+import { TooLargeError } from '../errors.ts'
+import { decodeNode, type DagNode } from './dag-node.ts'
+import { MAX_DAG_DEPTH, MAX_HELD_NODE_BYTES, NODE_WINDOW } from './limits.ts'
+import { readAhead } from './read-ahead.ts'
+
+/** IPFS can put a tiny block inside its own CID. Nobody stores such a block. */
+export function isInline(cid: CID): boolean {
+  return cid.multihash.code === identity.code
+}
+
+/** The block reads of one call. It keeps the budget that all levels of the tree share, and cancels what is left. */
+export class DagReader {
+  readonly signal: AbortSignal
+  readonly #blocks: Pick<Blocks, 'get'>
+  readonly #closed = new AbortController()
+  #depth = 0
+  #heldBlocks = 0
+  #heldBytes = 0
+
+  constructor(blocks: Pick<Blocks, 'get'>, signal: AbortSignal | undefined) {
+    this.#blocks = blocks
+    this.signal = signal === undefined ? this.#closed.signal : AbortSignal.any([signal, this.#closed.signal])
+    setMaxListeners(Infinity, this.signal)
+  }
+
+  async block(cid: CID): Promise<Uint8Array> {
+    this.signal.throwIfAborted()
+    return isInline(cid) ? cid.multihash.digest : this.#blocks.get(cid, { signal: this.signal })
+  }
+
+  async node(cid: CID): Promise<DagNode> {
+    return decodeNode(cid, await this.block(cid))
+  }
+
+  /**
+   * Goes one level down: yields each link in order, with its node if `wanted` says so.
+   * A node counts against the budget from its arrival until the caller asks for the next link.
+   * If `onFailure` is given and returns, a link whose block cannot be fetched is yielded without a node.
+   */
+  async *descend<Child extends { cid: CID }>(
+    links: Iterable<Child> | AsyncIterable<Child>,
+    wanted: (link: Child) => boolean,
+    onFailure?: (error: unknown) => void,
+  ): AsyncGenerator<[Child, DagNode | undefined]> {
+    if (++this.#depth > MAX_DAG_DEPTH) {
+      throw new TooLargeError(`The stored tree is more than ${MAX_DAG_DEPTH} blocks deep, which is the limit.`)
+    }
+    const fetched = readAhead(links, {
+      admits: (link, queued) => queued < NODE_WINDOW.linksPerLevel && (this.#hasRoom() || !wanted(link)),
+      load: async (link) => ({ link, block: wanted(link) ? await this.#hold(link.cid, onFailure) : undefined }),
+    })
+    for await (const { link, block } of fetched) {
+      this.signal.throwIfAborted()
+      yield [link, block && decodeNode(link.cid, block)]
+      if (block !== undefined) {
+        this.#heldBlocks--
+        this.#heldBytes -= block.length
+      }
+    }
+    this.#depth--
+  }
+
+  close(): void {
+    this.#closed.abort()
+  }
+
+  #hasRoom(): boolean {
+    return this.#heldBlocks < NODE_WINDOW.blocks && this.#heldBytes < NODE_WINDOW.bytes
+  }
+
+  async #hold(cid: CID, onFailure: ((error: unknown) => void) | undefined): Promise<Uint8Array | undefined> {
+    this.#heldBlocks++
+    let block: Uint8Array
+    try {
+      block = await this.block(cid)
+    } catch (error) {
+      this.#heldBlocks--
+      if (onFailure === undefined) throw error
+      onFailure(error)
+      return undefined
+    }
+    this.#heldBytes += block.length
+    if (this.#heldBytes > MAX_HELD_NODE_BYTES) {
+      throw new TooLargeError(
+        `The stored tree nests more than ${MAX_HELD_NODE_BYTES / 2 ** 20} MiB of folder and index blocks, which is the limit.`,
+      )
+    }
+    return block
+  }
+}

@@ -1,0 +1,37 @@
+const MIB = 1024 * 1024
+
+/** Above the longest name of any common file system: 255 UTF-16 units are at most 765 bytes. */
+export const MAX_NAME_BYTES = 1024
+
+/** Linux's `PATH_MAX`. */
+export const MAX_LINK_TARGET_BYTES = 4096
+
+/** Names in one path. Far beyond real trees, and well within the call stack. */
+export const MAX_PATH_DEPTH = 256
+
+/** The importer builds a folder in memory, so this bounds the entries of all folders that are open at once. */
+export const MAX_OPEN_ENTRIES = 1_000_000
+
+/** Blocks on the way from the root to a leaf: the deepest path, with room for shards and for the file's own levels. */
+export const MAX_DAG_DEPTH = 1024
+
+/** Bytes of folder and index blocks that one read may hold. The deepest nest of the fullest folders takes 64 MiB. */
+export const MAX_HELD_NODE_BYTES = 96 * MIB
+
+/** Enough bytes to keep the holders' disks busy, and enough small blocks to share each flush. */
+export const WRITE_WINDOW = { bytes: 8 * MIB, blocks: 256 }
+
+/** How many of its latest blocks an `add` remembers, so as not to send repeated content again. */
+export const RECENT_WRITES = 4096
+
+/** Content fetched ahead of the reader. */
+export const READ_WINDOW = { bytes: 8 * MIB, parts: 256 }
+
+/** Folder and index blocks fetched ahead. No one level takes it all, since the levels below it are needed sooner. */
+export const NODE_WINDOW = { bytes: 8 * MIB, blocks: 64, linksPerLevel: 16 }
+
+/** Blocks that `check` asks about at once. Each costs its holders a read of the whole block. */
+export const CHECK_WINDOW_BLOCKS = 16
+
+/** How many blocks `check` remembers, about 20 MiB of ids. Past that, a repeated block may be counted again. */
+export const CHECK_REMEMBERED_BLOCKS = 250_000

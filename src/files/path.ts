@@ -1,0 +1,66 @@
+import type { CID } from 'multiformats/cid'
+import { parseCid } from '../blocks/cid.ts'
+import { InvalidInputError, TooLargeError } from '../errors.ts'
+import type { FilePath } from './api.ts'
+import { MAX_LINK_TARGET_BYTES, MAX_NAME_BYTES, MAX_PATH_DEPTH } from './limits.ts'
+
+const encoder = new TextEncoder()
+
+/** Splits `CID/a/b`, `/ipfs/CID/a/b` or `ipfs://CID/a/b`. Names are taken as they are: nothing is trimmed or decoded. */
+export function parseFilePath(path: FilePath): { root: CID; names: string[] } {
+  if (typeof path !== 'string') return { root: parseCid(path), names: [] }
+  const [root = '', ...rest] = path.replace(/^\s*(?:\/ipfs\/|ipfs:\/\/)/, '').split('/')
+  if (root === '' && rest.length > 0) {
+    throw new InvalidInputError(`${quote(path)} is not a CID. A path in the ring starts with one: CID/folder/file.`)
+  }
+  const cid = parseCid(root)
+  const names = rest.filter((name) => name !== '' && name !== '.')
+  if (names.includes('..')) throw new InvalidInputError(`${quote(path)} contains "..". Give the path without it.`)
+  checkDepth(names.length, path)
+  return { root: cid, names }
+}
+
+/** The names in the path of an entry that is to be stored. */
+export function namesToStore(path: string): string[] {
+  if (typeof path !== 'string') throw new InvalidInputError('Each entry of a tree needs a path, as a string.')
+  const names = path === '' ? [] : path.split('/')
+  checkDepth(names.length, path)
+  for (const name of names) {
+    const fault = faultInName(name)
+    if (fault !== undefined) throw new InvalidInputError(`Cannot store ${quote(path)}: a name in it ${fault}.`)
+  }
+  return names
+}
+
+/** Why this cannot name an entry of a folder, if it cannot. Writing and reading share the rule. */
+export function faultInName(name: string): string | undefined {
+  if (name === '.' || name === '..') return 'is "." or ".."'
+  if (name.includes('/')) return 'contains "/"'
+  return faultInText(name, MAX_NAME_BYTES)
+}
+
+/** Why this cannot be the target of a symbolic link, if it cannot. */
+export function faultInTarget(target: string): string | undefined {
+  return typeof target === 'string' ? faultInText(target, MAX_LINK_TARGET_BYTES) : 'is not a string'
+}
+
+function faultInText(text: string, maxBytes: number): string | undefined {
+  if (text === '') return 'is empty'
+  if (text.includes('\0')) return 'contains a NUL character'
+  if (!text.isWellFormed()) return 'is not valid Unicode'
+  // A UTF-16 unit takes at most three bytes, so short text needs no encoding.
+  if (text.length * 3 > maxBytes && encoder.encode(text).length > maxBytes) return `is longer than ${maxBytes} bytes`
+  return undefined
+}
+
+export function checkDepth(depth: number, path: string): void {
+  if (depth > MAX_PATH_DEPTH) {
+    throw new TooLargeError(`${quote(path)} is nested more than ${MAX_PATH_DEPTH} deep, which is the limit.`)
+  }
+}
+
+/** A name or path for an error message: quoted, escaped, and cut in the middle if it is long. */
+export function quote(path: FilePath): string {
+  const text = path.toString()
+  return JSON.stringify(text.length > 240 ? `${text.slice(0, 120)}…${text.slice(-120)}` : text)
+}
