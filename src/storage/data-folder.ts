@@ -1,0 +1,149 @@
+import { randomUUID } from 'node:crypto'
+import { access, constants, link, readdir, readFile, rename, rm } from 'node:fs/promises'
+import { join } from 'node:path'
+import { InvalidInputError, messageOf, RingstoreError } from '../errors.ts'
+import { codeOf, fullDiskError, isFullDisk, makeFolder, syncFolder, writeFlushed } from './disk/flush.ts'
+
+/** The layout that this release reads and writes. */
+export const FORMAT_VERSION = 1
+
+const VERSION_FILE = 'ringstore.version'
+const DRAFT_PREFIX = '.ringstore-draft-'
+
+/** What file systems, desktops and version control leave in a folder that its owner thinks of as empty. */
+const CLUTTER = new Set([
+  'lost+found',
+  '.DS_Store',
+  '.localized',
+  '.fseventsd',
+  '.Spotlight-V100',
+  '.TemporaryItems',
+  '.Trashes',
+  'Thumbs.db',
+  'desktop.ini',
+  '$RECYCLE.BIN',
+  'System Volume Information',
+  '.directory',
+  '.snapshot',
+  '.snapshots',
+  '.zfs',
+  '@eaDir',
+  '.gitignore',
+  '.gitkeep',
+  '.keep',
+])
+const CLUTTER_PREFIXES = [DRAFT_PREFIX, '._', '.Trash-']
+
+/** Makes `dataDir` a data folder, or checks that it is one that this release can use. It writes nothing to one that is. */
+export async function prepareDataFolder(dataDir: string): Promise<void> {
+  if (dataDir === '') throw new InvalidInputError('The path of the data folder is empty. Name a folder.')
+  try {
+    await makeFolder(dataDir)
+    await access(dataDir, constants.R_OK | constants.W_OK | constants.X_OK)
+    const names = await readdir(dataDir)
+    if (!names.includes(VERSION_FILE)) {
+      checkEmpty(dataDir, names)
+      await createOnce(dataDir, VERSION_FILE, Buffer.from(`${FORMAT_VERSION}\n`))
+    }
+    await checkVersion(dataDir)
+  } catch (error) {
+    throw explain(error, dataDir)
+  }
+}
+
+/**
+ * The bytes of a file in the data folder that only its owner can read, made by `make` if there is none yet.
+ * Callers that race all get the same bytes, and they are flushed before anyone gets them.
+ */
+export async function readOrCreateSecret(
+  dataDir: string,
+  name: string,
+  make: () => Promise<Uint8Array>,
+): Promise<Uint8Array> {
+  await prepareDataFolder(dataDir)
+  const read = async (): Promise<Uint8Array> => new Uint8Array(await readFile(join(dataDir, name)))
+  try {
+    const secret = await read()
+    // The caller that won a race may not have flushed the name yet.
+    await syncFolder(dataDir)
+    return secret
+  } catch (error) {
+    if (codeOf(error) !== 'ENOENT') throw explain(error, dataDir)
+  }
+  const secret = await make()
+  try {
+    await createOnce(dataDir, name, secret)
+    return await read()
+  } catch (error) {
+    throw explain(error, dataDir)
+  }
+}
+
+function checkEmpty(dataDir: string, names: string[]): void {
+  const foreign = names.find((name) => !CLUTTER.has(name) && !CLUTTER_PREFIXES.some((start) => name.startsWith(start)))
+  if (foreign === undefined) return
+  throw new InvalidInputError(
+    `${dataDir} is not a Ringstore data folder: it holds "${foreign}" and no ${VERSION_FILE}. Choose a new or empty folder.`,
+  )
+}
+
+async function checkVersion(dataDir: string): Promise<void> {
+  const path = join(dataDir, VERSION_FILE)
+  const text = await readFile(path, 'utf8').catch((error: unknown) => {
+    if (codeOf(error) === 'EISDIR') return ''
+    throw error
+  })
+  if (!/^[1-9]\d{0,8}$/.test(text.trim())) {
+    throw new InvalidInputError(
+      `${path} is damaged: it should hold only the folder's format version. ` +
+        `If this release made the folder, write ${FORMAT_VERSION} into that file.`,
+    )
+  }
+  if (Number(text) > FORMAT_VERSION) {
+    throw new InvalidInputError(
+      `${dataDir} is from a newer version of Ringstore: its format is ${Number(text)}, and this release reads ` +
+        `${FORMAT_VERSION}. Upgrade Ringstore, or choose another folder.`,
+    )
+  }
+}
+
+/** Gives the file its name only once it is whole, and leaves one that already has the name alone. */
+async function createOnce(folder: string, name: string, bytes: Uint8Array): Promise<void> {
+  const draft = join(folder, DRAFT_PREFIX + randomUUID())
+  const path = join(folder, name)
+  try {
+    await writeFlushed(draft, bytes)
+    await link(draft, path).catch(async (error: unknown) => {
+      if (codeOf(error) === 'EEXIST') return
+      if (!['EPERM', 'ENOTSUP', 'ENOSYS', 'EISDIR'].includes(codeOf(error) ?? '')) throw error
+      // FAT and some network file systems have no hard links, so there a narrow race remains.
+      await access(path).catch(() => rename(draft, path))
+    })
+  } finally {
+    await rm(draft, { force: true })
+  }
+  await syncFolder(folder)
+}
+
+function explain(error: unknown, dataDir: string): Error {
+  if (error instanceof RingstoreError) return error
+  if (isFullDisk(error)) return fullDiskError(dataDir)
+  switch (codeOf(error)) {
+    case 'EEXIST':
+    case 'ENOTDIR':
+      return new InvalidInputError(
+        `${dataDir} cannot be the data folder: it is a file, or lies under one. Choose a new or empty folder.`,
+      )
+    case 'EACCES':
+    case 'EPERM':
+    case 'EROFS':
+      return new InvalidInputError(
+        `The data folder ${dataDir} is not writable by this user (${messageOf(error)}). ` +
+          'Change its permissions, or choose another folder.',
+      )
+    default:
+      return new InvalidInputError(
+        `Cannot use ${dataDir} as the data folder (${messageOf(error)}). Check the path, or choose another folder.`,
+      )
+  }
+}

@@ -1,0 +1,213 @@
+import { join, resolve } from 'node:path'
+import { messageOf, RingstoreError, UnavailableError } from '../errors.ts'
+import { prepareDataFolder } from './data-folder.ts'
+import { BodyFiles } from './disk/body-files.ts'
+import { fullDiskError, isFullDisk, makeFolder, syncFolder } from './disk/flush.ts'
+import { diskError, IndexClient } from './disk/index-client.ts'
+import { MAX_INLINE_BODY_BYTES, MAX_PENDING_CALLS } from './disk/limits.ts'
+import type { Call, Results } from './disk/messages.ts'
+import type { Engine, Head, Key, KeyRange, Listed, Stored, Summary } from './engine.ts'
+import { checkHead, checkKey, checkLimit, checkRange, closedError } from './keys.ts'
+
+/**
+ * Opens the store in a data folder, creating both if need be, and holds it until `close`.
+ * A SQLite index in a worker thread has the heads and the small bodies, and large bodies are files beside it.
+ */
+export async function openDiskEngine(dataDir: string): Promise<Engine> {
+  await prepareDataFolder(dataDir)
+  // Absolute, as the host may change its working folder.
+  const storeDir = resolve(dataDir, 'store')
+  const files = new BodyFiles(join(storeDir, 'bodies'))
+  let index: IndexClient | undefined
+  try {
+    await makeFolder(storeDir)
+    const client = (index = new IndexClient(dataDir, storeDir, () => files.takeNews()))
+    await files.recover(await client.opened, (suspects) => client.call({ op: 'unused', files: suspects }))
+    await syncFolder(storeDir)
+    return new DiskEngine(dataDir, client, files)
+  } catch (error) {
+    await index?.close()
+    throw explain(error, dataDir)
+  }
+}
+
+/**
+ * The index takes calls in order, but a large put reaches it only once its file is flushed. Later calls on that key,
+ * and on ranges that hold it, wait for that. Calls on other keys go ahead.
+ */
+class DiskEngine implements Engine {
+  readonly #dataDir: string
+  readonly #index: IndexClient
+  readonly #files: BodyFiles
+  /** For each key with calls held back: resolves once the last of them has gone to the index, or has failed. */
+  readonly #held = new Map<Key, Promise<void>>()
+  #pendingCalls = 0
+  #onIdle: (() => void) | undefined
+  #closing: Promise<void> | undefined
+
+  constructor(dataDir: string, index: IndexClient, files: BodyFiles) {
+    this.#dataDir = dataDir
+    this.#index = index
+    this.#files = files
+  }
+
+  get storedBytes(): number {
+    return this.#index.totals.storedBytes
+  }
+
+  get entryCount(): number {
+    return this.#index.totals.entryCount
+  }
+
+  head(key: Key): Promise<Head | undefined> {
+    return this.#admit(() => this.#callOnKey({ op: 'head', key }))
+  }
+
+  get(key: Key): Promise<Stored | undefined> {
+    return this.#admit(async () => {
+      const found = await this.#callOnKey({ op: 'get', key })
+      if (found === undefined) return undefined
+      const { state, digest, body } = found
+      if (body instanceof Uint8Array) return { state, digest, body }
+      return { state, digest, body: await this.#files.read({ key, number: body.number }, body.lengthBytes) }
+    })
+  }
+
+  put(key: Key, entry: Stored): Promise<void> {
+    return this.#admit(async () => {
+      const head = sendable(entry)
+      const replaced =
+        entry.body.length > MAX_INLINE_BODY_BYTES
+          ? await this.#putAsFile(key, head, entry.body)
+          : await this.#callOnKey({ op: 'put', key, ...head, body: alone(entry.body) })
+      if (replaced !== undefined) await this.#files.remove({ key, number: replaced })
+    })
+  }
+
+  update(key: Key, head: Head): Promise<void> {
+    return this.#admit(() => this.#callOnKey({ op: 'update', key, ...sendable(head) }))
+  }
+
+  delete(key: Key): Promise<void> {
+    return this.#admit(async () => {
+      const number = await this.#callOnKey({ op: 'delete', key })
+      if (number !== undefined) await this.#files.remove({ key, number })
+    })
+  }
+
+  list({ after, through }: KeyRange, limit: number): Promise<Listed[]> {
+    return this.#admit(() => {
+      checkLimit(limit)
+      return this.#callOnRange({ op: 'list', range: { after, through }, limit })
+    })
+  }
+
+  summarize({ after, through }: KeyRange): Promise<Summary> {
+    return this.#admit(() => this.#callOnRange({ op: 'summarize', range: { after, through } }))
+  }
+
+  getMeta(name: string): Promise<Uint8Array | undefined> {
+    return this.#admit(() => this.#index.call({ op: 'getMeta', name }))
+  }
+
+  setMeta(name: string, value: Uint8Array): Promise<void> {
+    return this.#admit(() => this.#index.call({ op: 'setMeta', name, value: alone(value) }))
+  }
+
+  close(): Promise<void> {
+    return (this.#closing ??= this.#finish())
+  }
+
+  async #finish(): Promise<void> {
+    if (this.#pendingCalls > 0) await new Promise<void>((idle) => (this.#onIdle = idle))
+    await this.#index.close()
+  }
+
+  async #admit<T>(work: () => Promise<T>): Promise<T> {
+    if (this.#closing !== undefined) throw closedError()
+    if (this.#pendingCalls >= MAX_PENDING_CALLS) {
+      throw new UnavailableError(`${MAX_PENDING_CALLS} calls are waiting for the disk already. Make fewer at once.`)
+    }
+    this.#pendingCalls++
+    try {
+      return await work()
+    } catch (error) {
+      throw explain(error, this.#dataDir)
+    } finally {
+      if (--this.#pendingCalls === 0) this.#onIdle?.()
+    }
+  }
+
+  async #putAsFile(key: Key, head: Head, body: Uint8Array): Promise<number | undefined> {
+    checkKey(key)
+    const { earlier, release } = this.#hold(key)
+    try {
+      // Without this, the file would take the room that was freed for deletes.
+      if (!this.#index.totals.hasReserve) await this.#index.call({ op: 'checkRoom' })
+      const file = await this.#files.write(key, body)
+      await earlier
+      const where = { number: file.number, lengthBytes: body.length }
+      const indexing = this.#index.call({ op: 'put', key, ...head, body: where })
+      release()
+      const replaced = await indexing.catch(async (error: unknown) => {
+        // A dead worker may have committed the row. The next start finds out.
+        if (!this.#index.dead) await this.#files.remove(file)
+        throw error
+      })
+      this.#files.settle(file)
+      return replaced
+    } finally {
+      await earlier
+      release()
+    }
+  }
+
+  /**
+   * The results of calls on one key are handled in the order of the calls, each as soon as it comes. That is how the
+   * read of a file begins before a later delete asks to remove it.
+   */
+  async #callOnKey<C extends Call & { key: Key }>(call: C): Promise<Results[C['op']]> {
+    checkKey(call.key)
+    if (!this.#held.has(call.key)) return await this.#index.call(call)
+    const { earlier, release } = this.#hold(call.key)
+    await earlier
+    const result = this.#index.call(call)
+    release()
+    return await result
+  }
+
+  async #callOnRange<C extends Call & { range: KeyRange }>(call: C): Promise<Results[C['op']]> {
+    checkRange(call.range)
+    const { after, through } = call.range
+    const earlier = [...this.#held].filter(([key]) => key > after && key <= through).map(([, sent]) => sent)
+    if (earlier.length > 0) await Promise.all(earlier)
+    return this.#index.call(call)
+  }
+
+  /** Takes the next place in the key's line. */
+  #hold(key: Key): { earlier: Promise<void> | undefined; release: () => void } {
+    const earlier = this.#held.get(key)
+    const { promise, resolve: sent } = Promise.withResolvers<void>()
+    this.#held.set(key, promise)
+    const release = (): void => {
+      if (this.#held.get(key) === promise) this.#held.delete(key)
+      sent()
+    }
+    return { earlier, release }
+  }
+}
+
+function sendable(head: Head): Head {
+  checkHead(head)
+  return { state: alone(head.state), digest: alone(head.digest) }
+}
+
+/** Sending a view to a worker copies the whole of its buffer. */
+function alone(bytes: Uint8Array): Uint8Array {
+  return bytes.byteLength === bytes.buffer.byteLength ? bytes : new Uint8Array(bytes)
+}
+
+function explain(error: unknown, dataDir: string): Error {
+  if (error instanceof RingstoreError) return error
+  return isFullDisk(error) ? fullDiskError(dataDir) : diskError(dataDir, messageOf(error))
+}

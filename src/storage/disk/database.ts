@@ -1,0 +1,67 @@
+import { chmodSync } from 'node:fs'
+import { join } from 'node:path'
+import { DatabaseSync } from 'node:sqlite'
+import { CHECKPOINT_BYTES, MAX_BATCH_BYTES, PAGE_CACHE_BYTES } from './limits.ts'
+import type { Failure } from './messages.ts'
+
+const PAGE_BYTES = 4096
+
+// Entries are apart from their contents so that listing reads no body, and so that bodies are appended in order
+// instead of being scattered by their keys.
+const SCHEMA = `
+  CREATE TABLE entries (
+    key BLOB PRIMARY KEY, digest BLOB NOT NULL, size INTEGER NOT NULL, content INTEGER NOT NULL, file INTEGER
+  ) WITHOUT ROWID;
+  CREATE TABLE contents (id INTEGER PRIMARY KEY, state BLOB, body BLOB);
+  CREATE TABLE buckets (id INTEGER PRIMARY KEY, tallies BLOB NOT NULL);
+  CREATE TABLE discarded (file INTEGER PRIMARY KEY, key BLOB NOT NULL);
+  CREATE TABLE meta (name TEXT PRIMARY KEY, value BLOB);
+  CREATE TABLE counters (storedBytes INTEGER, entryCount INTEGER, settledBelow INTEGER, nextNumber INTEGER);
+  INSERT INTO counters VALUES (0, 0, 0, 0);
+`
+
+const SQLITE_CAUSES: Record<number, Failure['cause']> = { 5: 'locked', 11: 'damaged', 13: 'full', 26: 'damaged' }
+const SQLITE_IOERR = 10
+const SQLITE_CANTOPEN = 14
+
+/** Opens the index and takes its lock, which the system frees when the process dies. An existing one is not written. */
+export function openDatabase(storeDir: string): DatabaseSync {
+  const path = join(storeDir, 'index.db')
+  const db = new DatabaseSync(path)
+  try {
+    // By path, since closing any descriptor of the file would drop a lock that another engine in this process holds.
+    // The log takes the same mode.
+    chmodSync(path, 0o600)
+  } catch {
+    // FAT and some network file systems have no modes.
+  }
+  try {
+    db.exec('PRAGMA locking_mode = EXCLUSIVE')
+    if (db.prepare('PRAGMA page_count').get()?.page_count === 0) {
+      db.exec(`PRAGMA page_size = ${PAGE_BYTES}; PRAGMA auto_vacuum = FULL`)
+    }
+    db.exec(`
+      PRAGMA journal_mode = WAL;
+      PRAGMA synchronous = FULL;
+      PRAGMA fullfsync = ON;
+      PRAGMA temp_store = MEMORY;
+      PRAGMA cache_size = ${-PAGE_CACHE_BYTES / 1024};
+      PRAGMA wal_autocheckpoint = ${CHECKPOINT_BYTES / PAGE_BYTES};
+      PRAGMA journal_size_limit = ${CHECKPOINT_BYTES + MAX_BATCH_BYTES};
+      BEGIN EXCLUSIVE;
+    `)
+    if (db.prepare('SELECT 1 FROM sqlite_schema').get() === undefined) db.exec(SCHEMA)
+    db.exec('COMMIT')
+    return db
+  } catch (error) {
+    db.close()
+    throw error
+  }
+}
+
+/** Sorts an error from SQLite. It reports some kinds of full disk as plain I/O errors, which `isTight` settles. */
+export function causeOf(error: unknown, isTight: () => boolean): Failure['cause'] {
+  const code = ((error as { errcode?: number } | undefined)?.errcode ?? 0) & 0xff
+  if ((code === SQLITE_IOERR || code === SQLITE_CANTOPEN) && isTight()) return 'full'
+  return SQLITE_CAUSES[code] ?? 'other'
+}

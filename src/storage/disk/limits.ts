@@ -1,0 +1,40 @@
+const KiB = 1024
+const MiB = 1024 * KiB
+
+/** Larger bodies become files. Below this, a flush for each file costs more than writing twice through the log. */
+export const MAX_INLINE_BODY_BYTES = 64 * KiB
+
+/** A batch closes at either bound, so that one commit holds up the reads behind it for a few milliseconds only. */
+export const MAX_BATCH_CALLS = 1024
+export const MAX_BATCH_BYTES = 2 * MiB
+
+/** Callers bound their own work far below this. It stops a runaway one before it takes the process's memory. */
+export const MAX_PENDING_CALLS = 131_072
+
+/** Node has four threads for file calls by default, and a flush occupies one. This leaves one for everything else. */
+export const MAX_FILE_WRITES = 3
+
+/** Each holds a file descriptor. */
+export const MAX_FILE_READS = 16
+
+/** Also about how many names start-up reads when it looks for what a crash left behind. */
+export const FILES_PER_FOLDER = 1024
+
+/** SQLite's page cache. The operating system caches the rest, and can take that memory back. */
+export const PAGE_CACHE_BYTES = 2 * MiB
+
+/** The log is copied into the database at this size. */
+export const CHECKPOINT_BYTES = 4 * MiB
+
+/** Room to copy a whole log and one more batch into the database, and then to log a delete. */
+export const RESERVE_BYTES = 8 * MiB
+
+/** How long after a delete the database file shrinks, if no checkpoint has come by itself. */
+export const SHRINK_DELAY_MS = 1000
+
+/** Two nodes that start together can both miss the lock, and one that was just killed may hold it a moment longer. */
+export const LOCK_ATTEMPTS = 6
+export const MAX_LOCK_PAUSE_MS = 80
+
+/** The worker's garbage is short-lived, and V8's default would let it grow to tens of MiB for each engine. */
+export const WORKER_YOUNG_HEAP_MIB = 2

@@ -1,0 +1,106 @@
+import type { Head, Key, KeyRange, Listed, Summary } from '../engine.ts'
+
+/** A body kept as a file. Numbers only rise, so a replaced body never shares a name with its successor. */
+export interface BodyFile {
+  key: Key
+  number: number
+}
+
+/** Where the index says that a body is: the bytes themselves, or the number and length of its file. */
+export type Body = Uint8Array | { number: number; lengthBytes: number }
+
+export interface Indexed extends Head {
+  body: Body
+}
+
+export type Read =
+  | { op: 'head'; key: Key }
+  | { op: 'get'; key: Key }
+  | { op: 'list'; range: KeyRange; limit: number }
+  | { op: 'summarize'; range: KeyRange }
+  | { op: 'getMeta'; name: string }
+  | { op: 'unused'; files: BodyFile[] }
+
+export type Write =
+  | ({ op: 'put'; key: Key } & Indexed)
+  | ({ op: 'update'; key: Key } & Head)
+  | { op: 'delete'; key: Key }
+  | { op: 'setMeta'; name: string; value: Uint8Array }
+  | { op: 'checkRoom' }
+
+export type Call = Read | Write
+
+export interface Results {
+  head: Head | undefined
+  get: Indexed | undefined
+  list: Listed[]
+  summarize: Summary
+  getMeta: Uint8Array | undefined
+  /** Those of the files that no entry uses. */
+  unused: BodyFile[]
+  /** The number of the file that the entry no longer uses, if it had one. */
+  put: number | undefined
+  delete: number | undefined
+  update: undefined
+  setMeta: undefined
+  /** Fails as a put would on a full disk. */
+  checkRoom: undefined
+}
+
+/** What the main thread knows about files. It rides along with the next commit, and so costs no flush of its own. */
+export interface FileNews {
+  /** Each file with a lower number has been indexed or removed. */
+  settledBelow: number
+  /** Discarded files that are now gone. */
+  removed: number[]
+}
+
+export interface Batch extends FileNews {
+  /** The calls are numbered from here. */
+  firstId: number
+  calls: Call[]
+}
+
+export type Request = Batch | 'close'
+
+/** Errors lose their class between threads. */
+export interface Failure {
+  cause: 'full' | 'locked' | 'damaged' | 'other'
+  message: string
+}
+
+export type Outcome = { id: number; value: unknown } | { id: number; failure: Failure }
+
+export interface Totals {
+  storedBytes: number
+  entryCount: number
+  /** False from when the disk fills until it has room again. */
+  hasReserve: boolean
+}
+
+export interface Reply extends Totals {
+  outcomes: Outcome[]
+}
+
+/** What the last run left for this one to tidy. */
+export interface FileLedger {
+  settledBelow: number
+  nextNumber: number
+  /** Files that lost their entry, and may still exist. */
+  discarded: BodyFile[]
+}
+
+/** The worker's first message. */
+export type Greeting = { totals: Totals; ledger: FileLedger } | { failure: Failure }
+
+export function isWrite(call: Call): call is Write {
+  const { op } = call
+  return op === 'put' || op === 'update' || op === 'delete' || op === 'setMeta' || op === 'checkRoom'
+}
+
+/** The bytes that a call carries to the worker, leaving out keys and digests. */
+export function payloadBytes(call: Call): number {
+  if (call.op === 'put') return call.state.length + (call.body instanceof Uint8Array ? call.body.length : 0)
+  if (call.op === 'update') return call.state.length
+  return call.op === 'setMeta' ? call.value.length : 0
+}

@@ -1,0 +1,202 @@
+import type { DatabaseSync, StatementSync } from 'node:sqlite'
+import type { Head, Key, KeyRange, Listed } from '../engine.ts'
+import { Fingerprints } from './fingerprints.ts'
+import type { BodyFile, Call, FileLedger, FileNews, Indexed, Results } from './messages.ts'
+
+const JOINED = 'FROM entries JOIN contents ON id = content WHERE key = unhex(?)'
+
+const STATEMENTS = {
+  begin: 'BEGIN',
+  commit: 'COMMIT',
+  find: 'SELECT digest, size, content, file FROM entries WHERE key = unhex(?)',
+  head: `SELECT state, digest ${JOINED}`,
+  get: `SELECT state, digest, body, size, file ${JOINED}`,
+  list: `SELECT lower(hex(key)) AS hex, digest, size FROM entries
+         WHERE key > unhex(?) AND key <= unhex(?) ORDER BY key LIMIT ?`,
+  putEntry: 'REPLACE INTO entries VALUES (unhex(?), ?, ?, ?, ?)',
+  putContent: 'REPLACE INTO contents VALUES (?, ?, ?)',
+  stateBytes: 'SELECT length(state) AS bytes FROM contents WHERE id = ?',
+  setState: 'UPDATE contents SET state = ? WHERE id = ?',
+  deleteEntry: 'DELETE FROM entries WHERE key = unhex(?)',
+  deleteContent: 'DELETE FROM contents WHERE id = ?',
+  discard: 'REPLACE INTO discarded VALUES (?, unhex(?))',
+  forgetDiscarded: 'DELETE FROM discarded WHERE file = ?',
+  discarded: 'SELECT lower(hex(key)) AS key, file AS number FROM discarded',
+  getMeta: 'SELECT value FROM meta WHERE name = ?',
+  setMeta: 'REPLACE INTO meta VALUES (?, ?)',
+  counters: 'SELECT * FROM counters',
+  setCounters: 'UPDATE counters SET storedBytes = ?, entryCount = ?, settledBelow = ?, nextNumber = ?',
+}
+
+/** Some releases of node:sqlite bind an empty array as NULL, so the columns that can be empty allow it. */
+const EMPTY = new Uint8Array(0)
+
+type Counters = { storedBytes: number; entryCount: number; settledBelow: number; nextNumber: number }
+type EntryRow = { digest: Uint8Array; size: number; content: number; file: number | null }
+type ContentRow = { state: Uint8Array | null; body: Uint8Array | null }
+
+/** The engine's calls as SQL. Writes are made inside `transact`. */
+export class Tables {
+  readonly #db: DatabaseSync
+  readonly #sql: Record<keyof typeof STATEMENTS, StatementSync>
+  readonly #fingerprints: Fingerprints
+  #counters: Counters
+
+  constructor(db: DatabaseSync) {
+    this.#db = db
+    const prepared = Object.entries(STATEMENTS).map(([name, text]) => [name, db.prepare(text)])
+    this.#sql = Object.fromEntries(prepared) as Record<keyof typeof STATEMENTS, StatementSync>
+    this.#fingerprints = new Fingerprints(db)
+    this.#counters = { ...(this.#sql.counters.get() as Counters) }
+  }
+
+  get counters(): Readonly<Counters> {
+    return this.#counters
+  }
+
+  ledger(): FileLedger {
+    const { settledBelow, nextNumber } = this.#counters
+    return { settledBelow, nextNumber, discarded: this.#sql.discarded.all() as unknown as BodyFile[] }
+  }
+
+  /** Does the work and flushes it, or changes nothing. */
+  transact<T>(news: FileNews, work: () => T): T {
+    const before = { ...this.#counters }
+    this.#sql.begin.run()
+    try {
+      const result = work()
+      for (const number of news.removed) this.#sql.forgetDiscarded.run(number)
+      this.#fingerprints.save()
+      const counters = this.#counters
+      counters.settledBelow = news.settledBelow
+      counters.nextNumber = Math.max(counters.nextNumber, news.settledBelow)
+      this.#sql.setCounters.run(counters.storedBytes, counters.entryCount, counters.settledBelow, counters.nextNumber)
+      this.#sql.commit.run()
+      this.#fingerprints.committed()
+      return result
+    } catch (error) {
+      this.#rollBack()
+      this.#counters = before
+      this.#fingerprints.rolledBack()
+      throw error
+    }
+  }
+
+  run(call: Call): Results[Call['op']] {
+    switch (call.op) {
+      case 'head':
+        return this.#head(call.key)
+      case 'get':
+        return this.#get(call.key)
+      case 'list':
+        return this.#list(call.range, call.limit)
+      case 'summarize':
+        return this.#fingerprints.summarize(call.range)
+      case 'getMeta': {
+        const row = this.#sql.getMeta.get(call.name)
+        return row && ((row.value as Uint8Array | null) ?? EMPTY)
+      }
+      case 'unused':
+        return call.files.filter(({ key, number }) => this.#find(key)?.file !== number)
+      case 'put':
+        return this.#put(call.key, call)
+      case 'update':
+        return this.#update(call.key, call)
+      case 'delete':
+        return this.#delete(call.key)
+      case 'setMeta':
+        this.#sql.setMeta.run(call.name, call.value)
+        return undefined
+      case 'checkRoom':
+        return undefined
+    }
+  }
+
+  /** Copies the log into the database, so that the log's room can be used again and freed pages leave the file. */
+  checkpoint(): void {
+    try {
+      this.#db.exec('PRAGMA wal_checkpoint(RESTART)')
+    } catch {
+      // Everything is still in the log, and the next checkpoint tries again.
+    }
+  }
+
+  close(): void {
+    this.#db.close()
+  }
+
+  #rollBack(): void {
+    try {
+      this.#db.exec('ROLLBACK')
+    } catch {
+      // After a full disk or an I/O error, SQLite has usually rolled back by itself.
+    }
+  }
+
+  #find(key: Key): EntryRow | undefined {
+    return this.#sql.find.get(key) as EntryRow | undefined
+  }
+
+  #head(key: Key): Head | undefined {
+    const row = this.#sql.head.get(key) as (EntryRow & ContentRow) | undefined
+    return row && { state: row.state ?? EMPTY, digest: row.digest }
+  }
+
+  #get(key: Key): Indexed | undefined {
+    const row = this.#sql.get.get(key) as (EntryRow & ContentRow) | undefined
+    if (row === undefined) return undefined
+    const state = row.state ?? EMPTY
+    const body = row.file === null ? (row.body ?? EMPTY) : { number: row.file, lengthBytes: row.size - state.length }
+    return { state, digest: row.digest, body }
+  }
+
+  #list({ after, through }: KeyRange, limit: number): Listed[] {
+    const rows = this.#sql.list.all(after, through, Math.min(Math.floor(limit), Number.MAX_SAFE_INTEGER))
+    return (rows as Array<EntryRow & { hex: string }>).map((row) => ({
+      key: row.hex,
+      digest: row.digest,
+      sizeBytes: row.size,
+    }))
+  }
+
+  #put(key: Key, { state, digest, body }: Indexed): number | undefined {
+    const old = this.#find(key)
+    const inline = body instanceof Uint8Array
+    const size = state.length + (inline ? body.length : body.lengthBytes)
+    const content = this.#sql.putContent.run(old?.content ?? null, state, inline ? body : null).lastInsertRowid
+    this.#sql.putEntry.run(key, digest, size, content, inline ? null : body.number)
+    this.#fingerprints.replace(key, old?.digest, digest)
+    this.#counters.storedBytes += size - (old?.size ?? 0)
+    if (old === undefined) this.#counters.entryCount++
+    if (!inline) this.#counters.nextNumber = Math.max(this.#counters.nextNumber, body.number + 1)
+    return old && this.#discardFile(key, old)
+  }
+
+  #update(key: Key, { state, digest }: Head): undefined {
+    const old = this.#find(key)
+    if (old === undefined) return
+    const growthBytes = state.length - Number(this.#sql.stateBytes.get(old.content)?.bytes ?? 0)
+    this.#sql.setState.run(state, old.content)
+    this.#sql.putEntry.run(key, digest, old.size + growthBytes, old.content, old.file)
+    this.#fingerprints.replace(key, old.digest, digest)
+    this.#counters.storedBytes += growthBytes
+  }
+
+  #delete(key: Key): number | undefined {
+    const old = this.#find(key)
+    if (old === undefined) return undefined
+    this.#sql.deleteEntry.run(key)
+    this.#sql.deleteContent.run(old.content)
+    this.#fingerprints.replace(key, old.digest, undefined)
+    this.#counters.storedBytes -= old.size
+    this.#counters.entryCount--
+    return this.#discardFile(key, old)
+  }
+
+  /** The file can go only after the commit, so a note makes sure that it goes even if the process dies in between. */
+  #discardFile(key: Key, { file }: EntryRow): number | undefined {
+    if (file === null) return undefined
+    this.#sql.discard.run(file, key)
+    return file
+  }
+}
