@@ -26,7 +26,7 @@ export class Fingerprints {
 
   constructor(db: DatabaseSync) {
     this.#read = db.prepare('SELECT tallies FROM buckets WHERE id = ?')
-    this.#write = db.prepare('INSERT INTO buckets VALUES (?1, ?2) ON CONFLICT DO UPDATE SET tallies = ?2')
+    this.#write = db.prepare('INSERT INTO buckets VALUES (?, ?) ON CONFLICT DO UPDATE SET tallies = excluded.tallies')
     this.#erase = db.prepare('DELETE FROM buckets WHERE id = ?')
     this.#digests = db.prepare('SELECT digest FROM entries WHERE key > unhex(?) AND key <= unhex(?)')
     for (const row of db.prepare('SELECT id, tallies FROM buckets').all()) {

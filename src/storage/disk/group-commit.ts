@@ -1,9 +1,9 @@
 import { messageOf } from '../../errors.ts'
 import { causeOf } from './database.ts'
-import { MAX_BATCH_CALLS, SHRINK_DELAY_MS } from './limits.ts'
+import { MAX_BATCH_CALLS, RESERVE_BYTES, SHRINK_DELAY_MS } from './limits.ts'
 import { isWrite } from './messages.ts'
 import type { Batch, Call, Failure, FileNews, Outcome, Totals } from './messages.ts'
-import { isTight, Reserve } from './reserve.ts'
+import { freeBytes, Reserve } from './reserve.ts'
 import type { Tables } from './tables.ts'
 
 interface Job {
@@ -27,12 +27,11 @@ export class GroupCommit {
     this.#storeDir = storeDir
     this.#tables = tables
     this.#reserve = new Reserve(storeDir)
-    this.#reserve.take()
   }
 
   get totals(): Totals {
     const { storedBytes, entryCount } = this.#tables.counters
-    return { storedBytes, entryCount, hasReserve: this.#reserve.held }
+    return { storedBytes, entryCount, hasReserve: this.#reserve.whole }
   }
 
   /** Answers the reads that no earlier write affects at once, and everything else after the flush. */
@@ -54,7 +53,6 @@ export class GroupCommit {
     if (early.length > 0) answer(early)
     if (held.length === 0) return
     answer(this.#runTogether(held) ?? held.map((job) => this.#runAlone(job)))
-    if (held.some(({ call }) => call.op === 'delete')) this.#shrinkSoon()
   }
 
   close(): void {
@@ -65,7 +63,7 @@ export class GroupCommit {
   /** Undefined if the jobs must be run one by one, so that each gets its own outcome. */
   #runTogether(jobs: Job[]): Outcome[] | undefined {
     try {
-      if (jobs.some(({ call }) => needsRoom(call)) && !this.#reserve.take()) return undefined
+      if (jobs.some(({ call }) => needsRoom(call)) && !this.#hasRoom()) return undefined
       return this.#commit(jobs)
     } catch {
       return undefined
@@ -76,7 +74,7 @@ export class GroupCommit {
     const { id, call } = job
     try {
       if (!isWrite(call)) return { id, value: this.#tables.run(call) }
-      if (needsRoom(call) && !this.#reserve.take()) return { id, failure: FULL }
+      if (needsRoom(call) && !this.#hasRoom()) return { id, failure: FULL }
       return this.#commitMakingRoom(job)
     } catch (error) {
       return { id, failure: failureOf(error, this.#storeDir) }
@@ -88,10 +86,20 @@ export class GroupCommit {
       return this.#commit([job])[0]!
     } catch (error) {
       if (failureOf(error, this.#storeDir).cause !== 'full') throw error
-      if (!needsRoom(job.call)) this.#reserve.release()
-      this.#tables.checkpoint()
+    }
+    const retry = (): Outcome => {
+      this.#checkpoint()
       return this.#commit([job])[0]!
     }
+    return needsRoom(job.call) ? retry() : this.#reserve.lend(retry)
+  }
+
+  #hasRoom(): boolean {
+    if (this.#reserve.fill()) return true
+    if (this.#shrinkTimer === undefined) return false
+    // The room that recent deletes freed is still inside the database file.
+    this.#checkpoint()
+    return this.#reserve.fill()
   }
 
   #commit(jobs: Job[]): Outcome[] {
@@ -100,19 +108,21 @@ export class GroupCommit {
       jobs.map(({ id, call }) => ({ id, value: this.#tables.run(call) })),
     )
     this.#removed.splice(0, news.removed.length)
+    if (jobs.some(({ call }) => call.op === 'delete')) {
+      this.#shrinkTimer ??= setTimeout(() => this.#checkpoint(), SHRINK_DELAY_MS)
+    }
     return outcomes
   }
 
-  #shrinkSoon(): void {
-    this.#shrinkTimer ??= setTimeout(() => {
-      this.#shrinkTimer = undefined
-      this.#tables.checkpoint()
-    }, SHRINK_DELAY_MS)
+  #checkpoint(): void {
+    clearTimeout(this.#shrinkTimer)
+    this.#shrinkTimer = undefined
+    this.#tables.checkpoint()
   }
 }
 
 export function failureOf(error: unknown, storeDir: string): Failure {
-  return { cause: causeOf(error, () => isTight(storeDir)), message: messageOf(error) }
+  return { cause: causeOf(error, () => freeBytes(storeDir) < RESERVE_BYTES), message: messageOf(error) }
 }
 
 /** Deletes make room, and a node cannot start without saving its own state, so only those may use the reserve. */

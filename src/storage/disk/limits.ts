@@ -29,6 +29,9 @@ export const CHECKPOINT_BYTES = 4 * MiB
 /** Room to copy a whole log and one more batch into the database, and then to log a delete. */
 export const RESERVE_BYTES = 8 * MiB
 
+/** The reserve leaves this much for the node's other files, so that it can start on a full disk. */
+export const SLACK_BYTES = 128 * KiB
+
 /** How long after a delete the database file shrinks, if no checkpoint has come by itself. */
 export const SHRINK_DELAY_MS = 1000
 

@@ -1,65 +1,81 @@
 import { randomBytes } from 'node:crypto'
-import { closeSync, openSync, rmSync, statfsSync, statSync, writeFileSync } from 'node:fs'
+import { appendFileSync, statfsSync, statSync, truncateSync } from 'node:fs'
 import { join } from 'node:path'
 import { isFullDisk } from './flush.ts'
-import { RESERVE_BYTES } from './limits.ts'
+import { RESERVE_BYTES, SLACK_BYTES } from './limits.ts'
 
-const PIECE_BYTES = 256 * 1024
+const PIECE_BYTES = 128 * 1024
 
 /** A file that holds room on the disk, because SQLite has to write in order to delete. */
 export class Reserve {
   readonly #storeDir: string
   readonly #path: string
-  #held: boolean
+  #heldBytes: number
 
   constructor(storeDir: string) {
     this.#storeDir = storeDir
     this.#path = join(storeDir, 'reserve')
-    this.#held = statSync(this.#path, { throwIfNoEntry: false })?.size === RESERVE_BYTES
-  }
-
-  get held(): boolean {
-    return this.#held
-  }
-
-  /** Takes the room unless it is held already, and says whether it now is. */
-  take(): boolean {
-    if (this.#held) return true
-    this.release()
-    if (isTight(this.#storeDir)) return false
-    try {
-      this.#fill()
-      this.#held = true
-    } catch (error) {
-      this.release()
-      if (!isFullDisk(error)) throw error
+    this.#heldBytes = this.#sizeOnDisk()
+    // A node that starts on a full disk has small files to write beside the store.
+    if (freeBytes(storeDir) < SLACK_BYTES && this.#heldBytes > RESERVE_BYTES / 2) {
+      this.#shrinkTo(this.#heldBytes - SLACK_BYTES)
     }
-    return this.#held
+    this.fill()
   }
 
-  release(): void {
-    rmSync(this.#path, { force: true })
-    this.#held = false
+  get whole(): boolean {
+    return this.#heldBytes >= RESERVE_BYTES
   }
 
-  #fill(): void {
+  /** Takes as much of the missing room as the disk has, before something else does. Says whether it is now whole. */
+  fill(): boolean {
+    if (this.whole) return true
+    const targetBytes = Math.min(RESERVE_BYTES, this.#heldBytes + freeBytes(this.#storeDir) - SLACK_BYTES)
+    if (targetBytes <= this.#heldBytes) return false
     // A file system that compresses would keep no room for zeros.
     const piece = randomBytes(PIECE_BYTES)
-    const file = openSync(this.#path, 'w', 0o600)
     try {
-      for (let done = 0; done < RESERVE_BYTES; done += PIECE_BYTES) writeFileSync(file, piece)
+      for (let done = this.#heldBytes; done < targetBytes; done += PIECE_BYTES) {
+        appendFileSync(this.#path, piece.subarray(0, targetBytes - done), { mode: 0o600 })
+      }
+    } catch (error) {
+      if (!isFullDisk(error)) throw error
     } finally {
-      closeSync(file)
+      this.#heldBytes = this.#sizeOnDisk()
     }
+    return this.whole
+  }
+
+  /** Frees the room for the length of the work. */
+  lend<T>(work: () => T): T {
+    if (this.#sizeOnDisk() > 0) this.#shrinkTo(0)
+    try {
+      return work()
+    } finally {
+      try {
+        this.fill()
+      } catch {
+        // The work's own outcome must stand. The next put tries again, and reports this.
+      }
+    }
+  }
+
+  #shrinkTo(bytes: number): void {
+    truncateSync(this.#path, bytes)
+    this.#heldBytes = bytes
+  }
+
+  #sizeOnDisk(): number {
+    return statSync(this.#path, { throwIfNoEntry: false })?.size ?? 0
   }
 }
 
-/** Whether the disk has less room than a reserve takes. False where the file system does not say. */
-export function isTight(folder: string): boolean {
+/** The room left on the disk, or infinity where the file system does not say. */
+export function freeBytes(folder: string): number {
   try {
     const { blocks, bavail, bsize } = statfsSync(folder)
-    return blocks > 0 && bavail * bsize < RESERVE_BYTES
+    return blocks > 0 ? bavail * bsize : Infinity
   } catch {
-    return false
+    return Infinity
   }
 }
