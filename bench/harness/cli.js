@@ -1,0 +1,75 @@
+import { createInterface } from 'node:readline'
+import { text } from 'node:stream/consumers'
+import { pipeline } from 'node:stream/promises'
+import { setTimeout as sleep } from 'node:timers/promises'
+import { fileURLToPath } from 'node:url'
+
+const BIN = fileURLToPath(new URL('../../dist/cli/bin.js', import.meta.url))
+const PEAK_MEMORY = new URL('peak-memory.js', import.meta.url).href
+const LOOPBACK = ['--listen', '/ip4/127.0.0.1/tcp/0', '--http', '127.0.0.1:0']
+const SETTLE_TIMEOUT_MS = 60_000
+const SETTLE_POLL_MS = 100
+
+/** Runs `ringstore start` on a new folder, and resolves when it prints that it is ready. */
+export async function startNode(workspace, invite) {
+  const dataDir = workspace.newPath()
+  const spawn = (args) =>
+    workspace.spawn(`ringstore ${args[0]}`, ['--import', PEAK_MEMORY, BIN, ...args, '--data', dataDir])
+  const running = spawn(['start', ...LOOPBACK, ...(invite ? ['--join', invite] : [])])
+  await untilReady(running)
+
+  /** Runs a command against this node. `input` feeds its stdin, and `read` consumes its stdout. */
+  async function run(args, { input = [], read = text } = {}) {
+    const command = spawn(args)
+    const [output, fed] = await Promise.allSettled([read(command.child.stdout), pipeline(input, command.child.stdin)])
+    if ((await command.ended) !== 0) throw await command.failure()
+    if (output.status === 'rejected' || fed.status === 'rejected') throw output.reason ?? fed.reason
+    return { output: output.value, peakMiB: peakMiBOf(command) }
+  }
+
+  return {
+    run,
+    /** What a command prints, without the line break. */
+    ask: async (args, input) => (await run(args, { input })).output.trim(),
+    /** Stops the node, and returns its peak resident memory. */
+    async stop() {
+      await running.stop()
+      return peakMiBOf(running)
+    },
+  }
+}
+
+/** Founds a ring of `count` processes, and resolves once each knows the others and has settled. */
+export async function startRing(workspace, count) {
+  const nodes = [await startNode(workspace)]
+  const invite = await nodes[0].ask(['invite'])
+  while (nodes.length < count) nodes.push(await startNode(workspace, invite))
+  await untilSettled(nodes)
+  return { nodes, invite }
+}
+
+export async function untilSettled(nodes) {
+  const deadline = performance.now() + SETTLE_TIMEOUT_MS
+  for (const node of nodes) {
+    for (;;) {
+      const status = JSON.parse(await node.ask(['status', '--json']))
+      if (status.members === nodes.length && status.phase === 'settled') break
+      if (performance.now() > deadline)
+        throw new Error(`The ring did not settle. A node says ${JSON.stringify(status)}`)
+      await sleep(SETTLE_POLL_MS)
+    }
+  }
+}
+
+async function untilReady(running) {
+  for await (const line of createInterface(running.child.stdout)) {
+    if (line.startsWith('ready')) return
+  }
+  throw await running.failure()
+}
+
+function peakMiBOf(running) {
+  const kib = /^peak KiB (\d+)$/m.exec(running.stderr())?.[1]
+  if (kib === undefined) throw new Error(`A process did not exit in good order:\n${running.stderr()}`)
+  return Number(kib) / 1024
+}

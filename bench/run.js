@@ -1,0 +1,69 @@
+import { constants } from 'node:os'
+import { parseArgs } from 'node:util'
+import { publish, render } from './harness/report.js'
+import { Workspace } from './harness/workspace.js'
+import { blocks } from './scenarios/blocks.js'
+import { fileRead } from './scenarios/file-read.js'
+import { join } from './scenarios/join.js'
+import { memory } from './scenarios/memory.js'
+
+/** Each takes `{ workspace, repeats, small }` and returns rows for the report. */
+const SCENARIOS = { 'file-read': fileRead, blocks, memory, join }
+const DEFAULT_REPEATS = 5
+
+const USAGE = `Usage: npm run bench -- [SCENARIO]... [--small] [--repeats N]
+
+Scenarios: ${Object.keys(SCENARIOS).join(', ')}. The default is all of them.
+  --small      small sizes, to check that the benchmark works
+  --repeats N  timed rounds after the warm-up (default ${DEFAULT_REPEATS})
+
+A run of every scenario at full size, with at least ${DEFAULT_REPEATS} repeats, updates docs/benchmarks.md.`
+
+function readArguments() {
+  const options = { small: { type: 'boolean' }, repeats: { type: 'string' }, help: { type: 'boolean' } }
+  try {
+    const { values, positionals } = parseArgs({ options, allowPositionals: true })
+    const unknown = positionals.find((name) => !Object.hasOwn(SCENARIOS, name))
+    if (unknown !== undefined) throw new Error(`There is no scenario "${unknown}".`)
+    const repeats = Number(values.repeats ?? DEFAULT_REPEATS)
+    if (!Number.isInteger(repeats) || repeats < 1) throw new Error('--repeats needs a whole number, 1 or more.')
+    return { ...values, repeats, names: new Set(positionals.length > 0 ? positionals : Object.keys(SCENARIOS)) }
+  } catch (error) {
+    console.error(`${error.message}\n\n${USAGE}`)
+    process.exit(2)
+  }
+}
+
+async function measure({ names, repeats, small }) {
+  let workspace
+  let interruption
+  for (const signal of ['SIGINT', 'SIGTERM']) {
+    process.on(signal, () => {
+      interruption ??= workspace.close().then(() => process.exit(128 + constants.signals[signal]))
+    })
+  }
+
+  const rows = []
+  for (const name of names) {
+    console.error(name)
+    workspace = new Workspace()
+    try {
+      rows.push(...(await SCENARIOS[name]({ workspace, repeats, small })))
+    } catch (error) {
+      await interruption
+      console.error(`The scenario ${name} failed. ${error.stack}`)
+      process.exitCode = 1
+    } finally {
+      await workspace.close()
+    }
+  }
+
+  const report = render(rows, repeats)
+  console.log(`\n${report}`)
+  const whole = names.size === Object.keys(SCENARIOS).length && !small && repeats >= DEFAULT_REPEATS
+  if (whole && !process.exitCode) await publish(report)
+}
+
+const settings = readArguments()
+if (settings.help) console.log(USAGE)
+else await measure(settings)

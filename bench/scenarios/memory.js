@@ -1,0 +1,27 @@
+// The peak memory of every process while one large file goes in through one node and out through another.
+import { startRing } from '../harness/cli.js'
+import { checkHash, contentOf, hashOf, MiB } from '../harness/content.js'
+
+/** One more than the copies kept, so that no node can serve the file from its own disk. */
+const ROLES = ['the node that adds', 'the node that reads', 'a third node', 'a fourth node']
+const MAX_NODE_MIB = 250
+
+export async function memory({ workspace, small }) {
+  const file = { seed: 'memory', sizeBytes: (small ? 128 : 2048) * MiB }
+  const { nodes } = await startRing(workspace, ROLES.length)
+  const add = await nodes[0].run(['add', '-'], { input: contentOf(file) })
+  const cat = await nodes[1].run(['cat', add.output.trim()], { read: hashOf })
+  checkHash('ringstore cat', cat.output, await hashOf(contentOf(file)))
+  const peaks = await Promise.all(nodes.map((node) => node.stop()))
+
+  const rowOf = (who, peakMiB) => ({
+    work: `peak memory, ${file.sizeBytes / MiB} MiB in and out: ${who}`,
+    unit: 'MiB',
+    ours: [peakMiB],
+  })
+  return [
+    ...ROLES.map((role, index) => ({ ...rowOf(role, peaks[index]), max: MAX_NODE_MIB })),
+    rowOf('`add`', add.peakMiB),
+    rowOf('`cat`', cat.peakMiB),
+  ]
+}
