@@ -2,15 +2,14 @@ import type { CID } from 'multiformats/cid'
 import { raceSignal } from 'race-signal'
 import type { Blocks } from '../blocks/api.ts'
 import { InvalidInputError } from '../errors.ts'
-import type { AddOptions, FileContent, TreeEntry } from './api.ts'
+import type { AddOptions, TreeEntry } from './api.ts'
 import { BlockWriter } from './block-writer.ts'
+import { storeFile, storeSymlink } from './content.ts'
+import type { Child } from './folder-builder.ts'
 import { faultInTarget, namesToStore, quote } from './path.ts'
-import { storeFile, storeSymlink, TreeBuilder, type Child } from './tree-builder.ts'
+import { TreeBuilder } from './tree-builder.ts'
 
 type Entries = Iterable<TreeEntry> | AsyncIterable<TreeEntry>
-
-const PROGRESS_STEP_BYTES = 1024 * 1024
-const encoder = new TextEncoder()
 
 export async function addTree(blocks: Pick<Blocks, 'put'>, entries: Entries, options: AddOptions = {}): Promise<CID> {
   options.signal?.throwIfAborted()
@@ -33,23 +32,13 @@ async function storeTree(writer: BlockWriter, entries: Entries, { onProgress }: 
   let count = 0
   let loneRoot: Child | undefined
 
-  async function* counted(content: FileContent): AsyncGenerator<Uint8Array> {
-    for await (const piece of piecesOf(content)) {
-      writer.signal.throwIfAborted()
-      const chunk = typeof piece === 'string' ? encoder.encode(piece) : piece
-      if (!(chunk instanceof Uint8Array)) throw new InvalidInputError('A stream must give Uint8Arrays or strings.')
-      // In slices, so that progress moves even when the content is one large buffer.
-      for (let start = 0; start < chunk.length; start += PROGRESS_STEP_BYTES) {
-        const slice = chunk.subarray(start, start + PROGRESS_STEP_BYTES)
-        yield slice
-        bytes += slice.length
-        onProgress?.({ bytes })
-      }
-    }
+  function onTaken(length: number): void {
+    bytes += length
+    onProgress?.({ bytes })
   }
 
   async function storeLeaf(entry: TreeEntry): Promise<Child> {
-    if (entry.type === 'file') return storeFile(writer, counted(entry.content))
+    if (entry.type === 'file') return storeFile(writer, entry.content, onTaken)
     if (entry.type !== 'symlink') {
       throw new InvalidInputError(`The type of ${quote(entry.path)} must be "file", "folder" or "symlink".`)
     }
@@ -71,27 +60,8 @@ async function storeTree(writer: BlockWriter, entries: Entries, { onProgress }: 
     if (isLoneRoot) loneRoot = await storeLeaf(entry)
     if (name !== undefined) {
       tree.checkFree(name)
-      tree.add(name, await storeLeaf(entry))
+      await tree.add(name, await storeLeaf(entry))
     }
   }
   return loneRoot ?? tree.finish()
-}
-
-function piecesOf(content: FileContent): Iterable<Uint8Array | string> | AsyncIterable<Uint8Array | string> {
-  if (typeof content === 'string' || content instanceof Uint8Array) return [content]
-  if (content instanceof ArrayBuffer) return [new Uint8Array(content)]
-  if (content instanceof Blob) return readToEnd(content.stream())
-  if (content instanceof ReadableStream) return readToEnd(content)
-  if (Symbol.asyncIterator in Object(content) || Symbol.iterator in Object(content)) return content
-  throw new InvalidInputError("A file's content must be bytes, a string, a Blob or a stream.")
-}
-
-/** Not every browser can iterate over a `ReadableStream`. */
-async function* readToEnd(stream: ReadableStream<Uint8Array>): AsyncGenerator<Uint8Array> {
-  const reader = stream.getReader()
-  try {
-    for (let next = await reader.read(); !next.done; next = await reader.read()) yield next.value
-  } finally {
-    await reader.cancel()
-  }
 }

@@ -1,7 +1,7 @@
 import { setMaxListeners } from '@libp2p/interface'
 import { LRUCache } from 'lru-cache'
-import type { CID } from 'multiformats/cid'
-import { toString } from 'uint8arrays/to-string'
+import { CID } from 'multiformats/cid'
+import { sha256 } from 'multiformats/hashes/sha2'
 import type { Blocks, Receipt } from '../blocks/api.ts'
 import { InvalidInputError } from '../errors.ts'
 import type { AddOptions } from './api.ts'
@@ -30,6 +30,10 @@ export class BlockWriter {
     setMaxListeners(Infinity, this.signal)
   }
 
+  async store(codec: number, block: Uint8Array): Promise<CID> {
+    return this.put(CID.createV1(codec, await sha256.digest(block)), block)
+  }
+
   async put(cid: CID, block: Uint8Array | Iterable<Uint8Array> | AsyncIterable<Uint8Array>): Promise<CID> {
     if (!(block instanceof Uint8Array)) throw new TypeError('The importer must hand over whole blocks.')
     while (this.#inFlight.size > 0 && !this.#hasRoomFor(block)) {
@@ -37,7 +41,7 @@ export class BlockWriter {
     }
     this.signal.throwIfAborted()
 
-    const key = toString(cid.bytes, 'base64')
+    const key = String.fromCharCode(...cid.bytes)
     if (this.#recent.get(key) === true) return cid
     this.#recent.set(key, true)
 

@@ -9,7 +9,7 @@ export const MAX_LINK_TARGET_BYTES = 4096
 /** Names in one path. Far beyond real trees, and well within the call stack. */
 export const MAX_PATH_DEPTH = 256
 
-/** The importer builds a folder in memory, so this bounds the entries of all folders that are open at once. */
+/** Entries of a folder and those above it, which an `add` holds in memory at about 150 bytes each. */
 export const MAX_OPEN_ENTRIES = 1_000_000
 
 /** Blocks on the way from the root to a leaf: the deepest path, with room for shards and for the file's own levels. */

@@ -1,0 +1,90 @@
+import { importer, type ImportCandidate } from 'ipfs-unixfs-importer'
+import * as raw from 'multiformats/codecs/raw'
+import { concat } from 'uint8arrays/concat'
+import { InvalidInputError } from '../errors.ts'
+import type { FileContent } from './api.ts'
+import type { BlockWriter } from './block-writer.ts'
+import type { Child } from './folder-builder.ts'
+
+/** The size at which the unixfs-v1-2025 profile cuts files. */
+const CHUNK_BYTES = 1024 * 1024
+const encoder = new TextEncoder()
+
+/** `onTaken` hears the length of each piece once it has been dealt with. */
+export async function storeFile(
+  writer: BlockWriter,
+  content: FileContent,
+  onTaken: (bytes: number) => void,
+): Promise<Child> {
+  const pieces = slicesOf(content, writer.signal, onTaken)
+  const start: Uint8Array[] = []
+  try {
+    for (let length = 0; length <= CHUNK_BYTES;) {
+      const next = await pieces.next()
+      // A file of one chunk is just a raw block. Setting the importer up for each would triple the cost of small files.
+      if (next.done === true) return { cid: await writer.store(raw.code, joined(start, length)), size: BigInt(length) }
+      start.push(next.value)
+      length += next.value.length
+    }
+    return await importOne(writer, { content: resumed(start, pieces) })
+  } finally {
+    await pieces.return(undefined)
+  }
+}
+
+export async function storeSymlink(writer: BlockWriter, target: string): Promise<Child> {
+  return importOne(writer, { path: 'link', link: target })
+}
+
+async function importOne(writer: BlockWriter, candidate: ImportCandidate): Promise<Child> {
+  // The writer does the pipelining, and takes one block at a time.
+  const results = importer([candidate], writer, { profile: 'unixfs-v1-2025', blockWriteConcurrency: 1 })
+  for await (const result of results) return result
+  throw new Error('The importer returned no result.')
+}
+
+function joined(pieces: Uint8Array[], length: number): Uint8Array {
+  return pieces.length === 1 && pieces[0] !== undefined ? pieces[0] : concat(pieces, length)
+}
+
+async function* resumed(start: Uint8Array[], rest: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
+  yield* start.splice(0)
+  yield* rest
+}
+
+/** No slice is larger than a chunk, so that progress moves even when the content is one large buffer. */
+async function* slicesOf(
+  content: FileContent,
+  signal: AbortSignal,
+  onTaken: (bytes: number) => void,
+): AsyncGenerator<Uint8Array> {
+  for await (const piece of piecesOf(content)) {
+    signal.throwIfAborted()
+    const bytes = typeof piece === 'string' ? encoder.encode(piece) : piece
+    if (!(bytes instanceof Uint8Array)) throw new InvalidInputError('A stream must give Uint8Arrays or strings.')
+    for (let start = 0; start < bytes.length; start += CHUNK_BYTES) {
+      const slice = bytes.length <= CHUNK_BYTES ? bytes : bytes.subarray(start, start + CHUNK_BYTES)
+      yield slice
+      onTaken(slice.length)
+    }
+  }
+}
+
+function piecesOf(content: FileContent): Iterable<Uint8Array | string> | AsyncIterable<Uint8Array | string> {
+  if (typeof content === 'string' || content instanceof Uint8Array) return [content]
+  if (content instanceof ArrayBuffer) return [new Uint8Array(content)]
+  if (content instanceof Blob) return readToEnd(content.stream())
+  if (content instanceof ReadableStream) return readToEnd(content)
+  if (Symbol.asyncIterator in Object(content) || Symbol.iterator in Object(content)) return content
+  throw new InvalidInputError("A file's content must be bytes, a string, a Blob or a stream.")
+}
+
+/** Not every browser can iterate over a `ReadableStream`. */
+async function* readToEnd(stream: ReadableStream<Uint8Array>): AsyncGenerator<Uint8Array> {
+  const reader = stream.getReader()
+  try {
+    for (let next = await reader.read(); !next.done; next = await reader.read()) yield next.value
+  } finally {
+    await reader.cancel()
+  }
+}
