@@ -1,0 +1,61 @@
+// The layer check: an oxlint configuration in which each folder of src/ may import only from those below it.
+
+/** From the bottom up. Folders on one line do not import each other. */
+const LAYERS = [
+  ['ring', 'time'],
+  ['access'],
+  ['storage'],
+  ['net'],
+  ['chord'],
+  ['dhash'],
+  ['blocks', 'records'],
+  ['pins'],
+  ['files', 'tables'],
+  ['volumes'],
+  ['service', 'sim'],
+]
+
+const BELOW_EVERYTHING = ['errors.ts', 'limits.ts']
+
+/** What is built on the public API may also use its types, and a few parsers that load without libp2p. */
+const PUBLIC_API = ['index.ts', 'files/api.ts']
+const ON_TOP = {
+  http: PUBLIC_API,
+  cli: [...PUBLIC_API, 'http', 'sim', 'files/path.ts', 'access/invite.ts', 'storage/data-folder.ts'],
+}
+
+const EVERY_PART = [...LAYERS.flat(), ...Object.keys(ON_TOP), 'index.ts', ...BELOW_EVERYTHING]
+
+/** An import that climbs to one of these parts of src/, from whatever depth. */
+const climbingTo = (parts) => parts.flatMap((part) => [`**/../${part}`, `**/../${part}/**`])
+
+function restrict(files, group, message) {
+  return { files, rules: { 'no-restricted-imports': ['error', { patterns: [{ group, message }] }] } }
+}
+
+function mayImport(folder, parts) {
+  const allowed = [...parts, ...BELOW_EVERYTHING]
+  const refused = climbingTo(EVERY_PART.filter((part) => !allowed.includes(part)))
+  const exceptions = allowed.filter((part) => part.includes('/')).map((file) => `!**/../${file}`)
+  // Files are read and written in browsers too.
+  const platform = folder === 'files' ? ['node:*', 'node:*/**'] : []
+  const message = `src/${folder} may import only from: ${allowed.join(', ')}.`
+  return restrict([`**/src/${folder}/**`], [...refused, ...platform, ...exceptions], message)
+}
+
+export default {
+  categories: { correctness: 'off' },
+  plugins: [],
+  // Where several match a file, the last one holds.
+  overrides: [
+    restrict(['**/src/*/**'], ['../**'], 'Give this folder a place in .ci/layers.config.js.'),
+    restrict(
+      BELOW_EVERYTHING.map((file) => `**/src/${file}`),
+      ['./**'],
+      'This file is below everything.',
+    ),
+    restrict(['**/src/index.ts'], ['./cli/**', './http/**'], 'The public API is below cli/ and http/.'),
+    ...LAYERS.flatMap((layer, height) => layer.map((folder) => mayImport(folder, LAYERS.slice(0, height).flat()))),
+    ...Object.entries(ON_TOP).map(([folder, parts]) => mayImport(folder, parts)),
+  ],
+}

@@ -1,0 +1,68 @@
+import { InvalidArgumentError } from 'commander'
+import parseDuration from 'parse-duration'
+import { messageOf } from '../errors.ts'
+import { parseFilePath } from '../files/path.ts'
+import { isLoopback } from '../http/access.ts'
+
+/** Each of these checks one kind of argument for commander, which reports a refusal as wrong usage. */
+
+export function parseNonEmpty(text: string): string {
+  if (text === '') throw new InvalidArgumentError('It is empty.')
+  return text
+}
+
+export function parseRingPath(text: string): string {
+  try {
+    parseFilePath(text)
+  } catch (error) {
+    throw new InvalidArgumentError(messageOf(error))
+  }
+  return text
+}
+
+export function parseWholeNumber(min: number, max: number): (text: string) => number {
+  return (text) => {
+    const value = /^\s*\d+\s*$/.test(text) ? Number(text) : Number.NaN
+    if (!(value >= min && value <= max)) throw new InvalidArgumentError(`Give a whole number from ${min} to ${max}.`)
+    return value
+  }
+}
+
+const DURATION_EXAMPLES = 'such as 90s, 5m, 1h30m or 7d'
+const DURATION_TERM = /(\d+(?:\.\d+)?|\.\d+)\s*(\p{L}+)\s*/gu
+
+/** The library skips what it does not understand and guesses at missing units, so each term is checked first. */
+export function parseDurationMs(input: string): number {
+  const text = input.trim()
+  if (/^[\d.]+$/.test(text)) throw new InvalidArgumentError(`Give it a unit: ${text}s, ${text}m, ${text}h or ${text}d.`)
+  if (text === '' || text.replace(DURATION_TERM, '') !== '') {
+    throw new InvalidArgumentError(`Give a duration with a unit after each number, ${DURATION_EXAMPLES}.`)
+  }
+  let totalMs = 0
+  for (const [, amount, unit] of text.matchAll(DURATION_TERM)) {
+    if (unit === 'M') throw new InvalidArgumentError(`"M" could be minutes or months. Write ${amount}m or ${amount}mo.`)
+    const unitMs = parseDuration(`1${unit}`)
+    if (unitMs === null)
+      throw new InvalidArgumentError(`"${unit}" is not a unit of time. Give one ${DURATION_EXAMPLES}.`)
+    totalMs += Number(amount) * unitMs
+  }
+  const rounded = Math.round(totalMs)
+  if (rounded < 1 || !Number.isSafeInteger(rounded)) {
+    throw new InvalidArgumentError(rounded < 1 ? 'It must be at least 1ms.' : 'It is too long.')
+  }
+  return rounded
+}
+
+export interface HttpAddress {
+  host: string
+  port: number
+}
+
+export function parseHttpAddress(text: string): HttpAddress {
+  const [, host = '', port = ''] = /^(.+):(\d{1,5})$/.exec(text.trim()) ?? []
+  if (host === '' || Number(port) > 65_535) throw new InvalidArgumentError('Give HOST:PORT, such as 127.0.0.1:7480.')
+  if (!isLoopback(host)) {
+    throw new InvalidArgumentError('The control API listens only on loopback: use 127.0.0.1, localhost or [::1].')
+  }
+  return { host: host === 'localhost' ? '127.0.0.1' : host.replace(/^\[|\]$/g, ''), port: Number(port) }
+}

@@ -1,0 +1,34 @@
+import type { Command } from 'commander'
+import { NotFoundError, UnavailableError } from '../../errors.ts'
+import { parseRingPath } from '../arguments.ts'
+import type { Context } from '../context.ts'
+import { counted } from '../output.ts'
+import { withProgress } from '../progress.ts'
+
+export function checkCommand(program: Command, context: Context): void {
+  program
+    .command('check')
+    .summary('count the copies of a stored file or folder')
+    .description(
+      'Asks the holders of every block of a file or folder to verify their copies. ' +
+        'If a block has none, the exit status is 3, or 4 if hosts that did not answer could have it.',
+    )
+    .argument('<cid[/path]>', 'what to check', parseRingPath)
+    .action(async (path: string) => {
+      const found = await withProgress({ label: 'Checked', describe: (done) => counted(done, 'block') }, (report) =>
+        context.call('check', { params: { path }, onProgress: ({ blocks }) => report({ done: blocks }) }),
+      )
+      const { blocks, missing, unavailable, minCopies } = found
+      const copies = missing === 0 ? `, at least ${counted(minCopies, 'copy', 'copies')} of each` : ''
+      await context.result({ blocks, missing, minCopies }, [`${counted(blocks, 'block')}, ${missing} missing${copies}`])
+
+      if (unavailable > 0) {
+        throw new UnavailableError(
+          `${counted(unavailable, 'block')} could be on hosts that did not answer. "ringstore status" lists those.`,
+        )
+      }
+      if (missing > 0) {
+        throw new NotFoundError(`The ring has no copy of ${counted(missing, 'block')}. Add the original again.`)
+      }
+    })
+}

@@ -1,0 +1,22 @@
+import type { Command } from 'commander'
+import { parseNonEmpty } from '../arguments.ts'
+import type { Context } from '../context.ts'
+import { note, shownName } from '../output.ts'
+
+export function forgetCommand(program: Command, context: Context): void {
+  program
+    .command('forget')
+    .summary('give up on a host that is gone')
+    .description(
+      'Gives up on a host that is gone for good, so that its copies are made again at once and it no longer counts ' +
+        'towards a majority. Prints the peer ids that it forgot.',
+    )
+    .argument('[peer]', 'the peer id of the host, as "status" shows it', parseNonEmpty)
+    .option('--lost', 'forget every host that this node misses')
+    .action(async (peer: string | undefined, { lost = false }: { lost?: boolean }, command: Command) => {
+      if (lost === (peer !== undefined)) command.error('error: Give either a peer id or --lost.')
+      const result = await context.call('forget', { params: { peer: peer?.trim() ?? 'lost' } })
+      if (result.forgotten.length === 0) note('There was no lost host to forget.')
+      await context.result(result, result.forgotten.map(shownName))
+    })
+}

@@ -1,0 +1,46 @@
+import { InvalidArgumentError, type Command } from 'commander'
+import { parseNonEmpty, parseRingPath } from '../arguments.ts'
+import type { Context } from '../context.ts'
+import { withProgress } from '../progress.ts'
+import { TreeWriter } from '../tree-writer.ts'
+
+export function getCommand(program: Command, context: Context): void {
+  program
+    .command('get')
+    .summary('write a stored file or folder to disk')
+    .description(
+      'Writes a stored file or folder as the output path itself. Nothing appears there until all of it has arrived. ' +
+        'A folder goes to a new path or into an empty folder.',
+    )
+    .argument('<cid[/path]>', 'what to get', parseRingPath)
+    .requiredOption('-o, --output <path>', 'where to write it', parseOutputPath)
+    .option('-f, --force', 'replace a file or link at that path; a folder is never replaced')
+    .action(async (path: string, { output, force = false }: { output: string; force?: boolean }) => {
+      const writer = new TreeWriter(output, force)
+      const written = { files: 0, bytes: 0 }
+      try {
+        await withProgress({ label: 'Getting' }, async (report) => {
+          let total: number | undefined
+          await context.call('get', {
+            params: { path },
+            onProgress: ({ totalBytes }) => (total = totalBytes),
+            onItem: (item) => {
+              writer.write(item)
+              if (item instanceof Uint8Array) written.bytes += item.length
+              else if (item.type === 'file') written.files++
+              report({ done: written.bytes, total })
+            },
+          })
+        })
+        const { cid, type } = writer.commit()
+        await context.result({ cid, type, path: output, ...written }, [])
+      } finally {
+        writer.cleanUp()
+      }
+    })
+}
+
+function parseOutputPath(text: string): string {
+  if (text === '-') throw new InvalidArgumentError('For standard output, use "ringstore cat".')
+  return parseNonEmpty(text)
+}

@@ -1,0 +1,68 @@
+import type { Command } from 'commander'
+import { messageOf } from '../../errors.ts'
+import { DEFAULT_REPLICAS, MAX_REPLICAS } from '../../limits.ts'
+import { parseDurationMs, parseHttpAddress, parseWholeNumber } from '../arguments.ts'
+import type { Context } from '../context.ts'
+import type { StartFlags } from '../run-node.ts'
+
+export function startCommand(program: Command, context: Context): void {
+  program
+    .command('start')
+    .summary('run a node: found, join or resume a ring')
+    .description(
+      'Runs a node in the foreground, and prints a line that begins "ready" once it serves. On a new data folder it ' +
+        'founds a ring, or joins one with --join. Flags are remembered and new ones override them, so a restart ' +
+        'needs none. Ctrl-C stops it.',
+    )
+    .option('--join <invite>', 'join the ring of this invite, from "ringstore invite"')
+    .option('--bootstrap <multiaddr>', 'also look for members here; can be repeated', collect)
+    .option(
+      '--listen <multiaddr>',
+      'listen here; can be repeated; port 0 picks a free port and keeps it (default: TCP and WebSockets, on every interface)',
+      collect,
+    )
+    .option('--announce <multiaddr>', 'give others this address instead; can be repeated', collect)
+    .option('--http <host:port>', 'the loopback address of the control API (default: 127.0.0.1:0)', parseHttpAddress)
+    .option(
+      '--replicas <n>',
+      `how many copies the ring keeps; fixed at founding (default: ${DEFAULT_REPLICAS})`,
+      parseWholeNumber(1, MAX_REPLICAS),
+    )
+    .option(
+      '--repair-delay <duration>',
+      "how long a host may be silent before its copies are made again, such as 90s (default: the ring's, at first 5m)",
+      parseDurationMs,
+    )
+    .action(async (flags: StartFlags, command: Command) => {
+      const fault = await faultIn(flags)
+      if (fault !== undefined) command.error(`error: ${fault}`)
+      // libp2p takes longer to load than the other commands take to run, so only this one loads it.
+      const { runNode } = await import('../run-node.ts')
+      await runNode(context, flags)
+    })
+}
+
+function collect(value: string, earlier: string[] = []): string[] {
+  return [...earlier, value.trim()]
+}
+
+/** Commander's own report of a bad argument would repeat it, and an invite is a secret. */
+async function faultIn(flags: StartFlags): Promise<string | undefined> {
+  const { parseInvite } = await import('../../access/invite.ts')
+  const { multiaddr } = await import('@multiformats/multiaddr')
+  try {
+    if (flags.join !== undefined) parseInvite(flags.join)
+  } catch (error) {
+    return messageOf(error)
+  }
+  for (const flag of ['bootstrap', 'listen', 'announce'] as const) {
+    for (const address of flags[flag] ?? []) {
+      try {
+        if (multiaddr(address).getComponents().length === 0) throw new Error('it is empty')
+      } catch (error) {
+        return `--${flag} ${JSON.stringify(address)} is not a multiaddr such as /ip4/127.0.0.1/tcp/4001: ${messageOf(error)}.`
+      }
+    }
+  }
+  return undefined
+}

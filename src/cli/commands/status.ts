@@ -1,0 +1,35 @@
+import type { Command } from 'commander'
+import type { Status } from '../../index.ts'
+import type { Context } from '../context.ts'
+import { counted, shownName, shownSize } from '../output.ts'
+
+export function statusCommand(program: Command, context: Context): void {
+  program
+    .command('status')
+    .summary('show the node and what it knows of its ring')
+    .description('Shows the node, the number of live hosts, the hosts that it misses, and its own counters.')
+    .action(async () => {
+      const client = await context.connect()
+      const status = { ...(await client.call('status', {}, context.signal)), http: client.access.url }
+      await context.result(status, linesFor(status, context.dataDir))
+    })
+}
+
+function linesFor(status: Status & { http: string }, dataDir: string): string[] {
+  const rows: Array<[string, ...string[]]> = [
+    ['Peer', status.peerId],
+    ['Ring', status.ring],
+    ['State', `${status.role}, ${status.phase}${status.cutOff ? ', cut off from most of its ring' : ''}`],
+    ['Members', `${status.members} live; the ring keeps ${counted(status.replicas, 'copy', 'copies')}`],
+    ['Lost', ...(status.lost.length === 0 ? ['none'] : status.lost)],
+    ['Stored', shownSize(status.storedBytes)],
+    ['Repaired', `${shownSize(status.repairedBytes)} since it started`],
+    ['Sent', `${shownSize(status.sentBytes)} since it started`],
+    ['Addresses', ...status.addresses],
+    ['HTTP', status.http],
+    ['Data', dataDir],
+  ]
+  return rows.flatMap(([label, ...values]) =>
+    values.map((value, index) => (index === 0 ? label : '').padEnd(11) + shownName(value)),
+  )
+}

@@ -1,0 +1,44 @@
+import { ControlClient, type CallRequest } from '../http/client.ts'
+import type { ResultOf, RouteName } from '../http/routes/index.ts'
+import { jsonText, print } from './output.ts'
+
+interface GlobalOptions {
+  dataDir: string
+  json: boolean
+}
+
+/** What every command gets: the global options, a way to the node, and a way to give its result. */
+export class Context {
+  /** Aborts on Ctrl-C, SIGTERM and SIGHUP. */
+  readonly signal: AbortSignal
+  readonly #options: () => GlobalOptions
+
+  /** The options are read when they are used, as commands are set up before the arguments are parsed. */
+  constructor(signal: AbortSignal, options: () => GlobalOptions) {
+    this.signal = signal
+    this.#options = options
+  }
+
+  get dataDir(): string {
+    return this.#options().dataDir
+  }
+
+  get json(): boolean {
+    return this.#options().json
+  }
+
+  async connect(): Promise<ControlClient> {
+    return ControlClient.connect(this.dataDir, this.signal)
+  }
+
+  /** Makes one call to the node that runs on the data folder. */
+  async call<Name extends RouteName>(name: Name, request: CallRequest<Name> = {}): Promise<ResultOf<Name>> {
+    return (await this.connect()).call(name, request, this.signal)
+  }
+
+  /** Prints a command's result: the value with `--json`, and otherwise the lines. */
+  async result(value: object, lines: string[]): Promise<void> {
+    const chosen = this.json ? [jsonText(value)] : lines
+    if (chosen.length > 0) await print(`${chosen.join('\n')}\n`)
+  }
+}

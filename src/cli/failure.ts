@@ -1,0 +1,32 @@
+import { getSystemErrorMap } from 'node:util'
+import { messageOf } from '../errors.ts'
+
+export const EXIT = { done: 0, failed: 1, usage: 2, notFound: 3, unavailable: 4 } as const
+
+/** Wrong usage is not among these: it is what the argument parsers refuse, before anything has been tried. */
+export function exitStatusOf(error: unknown): number {
+  const name = error instanceof Error ? error.name : undefined
+  if (name === 'NotFoundError') return EXIT.notFound
+  return name === 'UnavailableError' ? EXIT.unavailable : EXIT.failed
+}
+
+export function hasCode(error: unknown, ...codes: string[]): boolean {
+  return error instanceof Error && 'code' in error && codes.includes(String(error.code))
+}
+
+/** What went wrong, without the system call and the code that Node puts in its messages. */
+export function describeFailure(error: unknown): string {
+  const { path } = error as NodeJS.ErrnoException
+  return path === undefined ? systemReason(error) : `${JSON.stringify(path)}: ${systemReason(error)}.`
+}
+
+/** Says what was being done when a system call failed. Other errors say that themselves. */
+export function explained(error: unknown, doing: string): unknown {
+  const isSystemError = error instanceof Error && 'syscall' in error
+  return isSystemError ? new Error(`${doing}: ${systemReason(error)}.`, { cause: error }) : error
+}
+
+function systemReason(error: unknown): string {
+  const { errno } = error as NodeJS.ErrnoException
+  return (errno === undefined ? undefined : getSystemErrorMap().get(errno)?.[1]) ?? messageOf(error)
+}

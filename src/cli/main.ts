@@ -1,0 +1,109 @@
+import { readFileSync } from 'node:fs'
+import { constants } from 'node:os'
+import { resolve } from 'node:path'
+import { Command, CommanderError } from 'commander'
+import envPaths from 'env-paths'
+import { parseNonEmpty } from './arguments.ts'
+import { addCommand } from './commands/add.ts'
+import { catCommand } from './commands/cat.ts'
+import { checkCommand } from './commands/check.ts'
+import { forgetCommand } from './commands/forget.ts'
+import { getCommand } from './commands/get.ts'
+import { inviteCommand } from './commands/invite.ts'
+import { leaveCommand } from './commands/leave.ts'
+import { lsCommand } from './commands/ls.ts'
+import { startCommand } from './commands/start.ts'
+import { statusCommand } from './commands/status.ts'
+import { Context } from './context.ts'
+import { describeFailure, EXIT, exitStatusOf, hasCode } from './failure.ts'
+import { note } from './output.ts'
+
+/** In the order of `--help`. */
+const COMMANDS = [
+  startCommand,
+  inviteCommand,
+  addCommand,
+  getCommand,
+  catCommand,
+  lsCommand,
+  checkCommand,
+  statusCommand,
+  leaveCommand,
+  forgetCommand,
+]
+
+/** How long a command may take to wind down after Ctrl-C. */
+const STOP_DEADLINE_MS = 15_000
+
+const HELP_FOOTER = `
+"start" runs a node. The other commands talk to the node on the same --data.
+
+Example:
+  ringstore start                  on the first machine; it keeps running
+  ringstore invite                 there, in another terminal
+  ringstore start --join INVITE    on each other machine
+  ringstore add photos             on any of them; prints a CID
+  ringstore get CID -o photos      on any of them
+
+Exit status: 0 done, 1 failed, 2 wrong usage, 3 not found, 4 unavailable.`
+
+export async function main(args: string[]): Promise<void> {
+  // A failed write reaches whoever waits for it. Without a listener it would also crash the process.
+  process.stdout.on('error', () => {})
+  process.stderr.on('error', () => {})
+  const interrupted = watchForInterrupts()
+  try {
+    await createProgram(interrupted).parseAsync(args, { from: 'user' })
+  } catch (error) {
+    process.exitCode = report(error, interrupted)
+  }
+}
+
+function createProgram(interrupted: AbortSignal): Command {
+  const { version } = JSON.parse(readFileSync(new URL('../../package.json', import.meta.url), 'utf8')) as {
+    version: string
+  }
+  const usualFolder = process.env.RINGSTORE_DATA || envPaths('ringstore', { suffix: '' }).data
+  const program = new Command('ringstore')
+    .description('A storage network that repairs itself.')
+    .option('--data <dir>', `the node's data folder (default: $RINGSTORE_DATA, now ${usualFolder})`, parseNonEmpty)
+    .option('--json', 'print the result as JSON')
+    .version(version)
+    .configureHelp({ showGlobalOptions: true })
+    .configureOutput({ outputError: (text) => text.trimEnd().split('\n').forEach(note) })
+    .showHelpAfterError('Add --help to see the usage.')
+    .addHelpText('after', HELP_FOOTER)
+    .exitOverride()
+
+  const context = new Context(interrupted, () => {
+    const { data = usualFolder, json = false } = program.opts<{ data?: string; json?: boolean }>()
+    return { dataDir: resolve(data), json }
+  })
+  for (const register of COMMANDS) register(program, context)
+  return program
+}
+
+/** A second signal does not cut the first one's clean-up short, since npm and npx pass each Ctrl-C on twice. */
+function watchForInterrupts(): AbortSignal {
+  const interrupted = new AbortController()
+  for (const name of ['SIGINT', 'SIGTERM', 'SIGHUP'] as const) {
+    process.on(name, () => {
+      if (interrupted.signal.aborted) return
+      interrupted.abort(Object.assign(new Error('Interrupted.'), { exitStatus: 128 + constants.signals[name] }))
+      setTimeout(() => {
+        note(`Gave up on stopping cleanly after ${STOP_DEADLINE_MS / 1000} s.`)
+        process.exit(EXIT.failed)
+      }, STOP_DEADLINE_MS).unref()
+    })
+  }
+  return interrupted.signal
+}
+
+function report(error: unknown, interrupted: AbortSignal): number {
+  if (error instanceof CommanderError) return error.exitCode === 0 ? EXIT.done : EXIT.usage
+  if (interrupted.aborted) return (interrupted.reason as { exitStatus: number }).exitStatus
+  // The reader of the output has what it wanted, as `head` does.
+  if (hasCode(error, 'EPIPE')) return EXIT.done
+  note(`error: ${describeFailure(error)}`)
+  return exitStatusOf(error)
+}

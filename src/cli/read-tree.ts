@@ -1,0 +1,138 @@
+import { isUtf8 } from 'node:buffer'
+import {
+  closeSync,
+  constants,
+  fstatSync,
+  lstatSync,
+  openSync,
+  readdirSync,
+  readlinkSync,
+  readSync,
+  statSync,
+  type Dirent,
+  type Stats,
+} from 'node:fs'
+import { sep } from 'node:path'
+import { setImmediate } from 'node:timers/promises'
+import { InvalidInputError } from '../errors.ts'
+import { namesToStore, quote } from '../files/path.ts'
+import { MAX_CHUNK_BYTES } from '../http/limits.ts'
+import type { AddHeader } from '../http/routes/add.ts'
+import { explained } from './failure.ts'
+import { note } from './output.ts'
+
+// The calls here are synchronous because this process has nothing else to do, and for small files
+// they are several times as fast as a trip through the thread pool.
+
+interface Found {
+  header: AddHeader
+  diskPath: string
+}
+
+/** How many entries are looked at between chances for Ctrl-C to be noticed. */
+const ENTRIES_PER_TURN = 500
+
+/** Sizes up a tree, and finds what cannot be stored before any of it has been sent. */
+export async function surveyTree(
+  root: string,
+  { dataDir, signal, onProgress }: { dataDir: string; signal: AbortSignal; onProgress: (entries: number) => void },
+): Promise<{ bytes: number }> {
+  const dataFolder = statSync(dataDir, { bigint: true })
+  let bytes = 0
+  let entries = 0
+  for (const { header, diskPath } of entriesUnder(root)) {
+    namesToStore(header.path)
+    const stats = reading(diskPath, () => lstatSync(diskPath, { bigint: true }))
+    if (stats.ino === dataFolder.ino && stats.dev === dataFolder.dev) {
+      throw new InvalidInputError(
+        `${quote(diskPath)} is the node's data folder, and holds its keys. Add a path that does not include it.`,
+      )
+    }
+    if (header.type === 'file') bytes += Number(stats.size)
+    if (++entries % ENTRIES_PER_TURN === 0) {
+      onProgress(entries)
+      await setImmediate(undefined, { signal })
+    }
+  }
+  return { bytes }
+}
+
+/** Each entry's header, and after a file's header its content. */
+export function* readTree(root: string): Generator<AddHeader | Uint8Array> {
+  for (const { header, diskPath } of entriesUnder(root)) {
+    yield header
+    if (header.type === 'file') yield* contentOf(diskPath)
+  }
+}
+
+function entriesUnder(root: string): Generator<Found> {
+  return visit(
+    root,
+    '',
+    reading(root, () => lstatSync(root)),
+  )
+}
+
+function* visit(diskPath: string, path: string, kind: Stats | Dirent<Buffer>): Generator<Found> {
+  if (kind.isFile()) {
+    yield { diskPath, header: { type: 'file', path } }
+  } else if (kind.isSymbolicLink()) {
+    const target = reading(diskPath, () => readlinkSync(diskPath, 'buffer'))
+    if (!isUtf8(target)) throw notUtf8(diskPath, 'the target of this link')
+    yield { diskPath, header: { type: 'symlink', path, target: target.toString() } }
+  } else if (kind.isDirectory()) {
+    yield { diskPath, header: { type: 'folder', path } }
+    for (const child of reading(diskPath, () => readdirSync(diskPath, { withFileTypes: true, encoding: 'buffer' }))) {
+      const name = child.name.toString()
+      // Not `join`, which would resolve a ".." in the root without regard to links.
+      const childPath = diskPath.endsWith(sep) ? diskPath + name : diskPath + sep + name
+      if (!isUtf8(child.name)) throw notUtf8(childPath, 'its name')
+      yield* visit(childPath, path === '' ? name : `${path}/${name}`, child)
+    }
+  } else {
+    const what = kind.isFIFO() ? 'a named pipe' : kind.isSocket() ? 'a socket' : 'a device'
+    const advice =
+      path === '' ? 'To store what it gives, pipe that to "ringstore add -".' : 'Move it out of the folder.'
+    throw new InvalidInputError(
+      `Cannot store ${quote(diskPath)}: it is ${what}, and only files, folders and links can be stored. ${advice}`,
+    )
+  }
+}
+
+function* contentOf(diskPath: string): Generator<Uint8Array> {
+  // If the file has been swapped for a link or a pipe since it was listed, neither follow the one nor wait on the other.
+  const flags = constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK
+  const file = reading(diskPath, () => openSync(diskPath, flags))
+  try {
+    const before = fstatSync(file)
+    if (!before.isFile())
+      throw new InvalidInputError(`${quote(diskPath)} stopped being a file while it was being added.`)
+    // The size only guides the buffers. Files under /proc, for one, claim to be empty.
+    for (let left = before.size; ;) {
+      const buffer = Buffer.allocUnsafe(left < 0 ? MAX_CHUNK_BYTES : Math.min(left || 1, MAX_CHUNK_BYTES))
+      const length = reading(diskPath, () => readSync(file, buffer))
+      if (length === 0) break
+      left -= length
+      yield buffer.subarray(0, length)
+    }
+    if (fstatSync(file).mtimeMs !== before.mtimeMs) {
+      note(`warning: ${quote(diskPath)} changed while it was being read, so its copy may mix old and new content.`)
+    }
+  } finally {
+    closeSync(file)
+  }
+}
+
+function reading<Result>(diskPath: string, read: () => Result): Result {
+  try {
+    return read()
+  } catch (error) {
+    throw explained(error, `Cannot read ${quote(diskPath)}`)
+  }
+}
+
+function notUtf8(diskPath: string, what: string): InvalidInputError {
+  return new InvalidInputError(
+    `Cannot store ${quote(diskPath)}: ${what} is not valid UTF-8. Change it, or add a tar archive of the folder.`,
+  )
+}

@@ -1,0 +1,29 @@
+import { InvalidInputError } from '../errors.ts'
+import type { Ringstore } from '../index.ts'
+import type { Frame } from './frames.ts'
+
+/** One request to the control API, as a route sees it. `Item` is what the route streams back before its result. */
+export interface Call<Item = never, Progress = never> {
+  node: Ringstore
+  params: URLSearchParams
+  body: AsyncIterable<Frame>
+  /** Aborts when the caller goes away or the node stops. */
+  signal: AbortSignal
+  /** Waits until the caller has room for more. */
+  send: (item: Item) => Promise<void>
+  /** Reports are dropped if they come too fast, or while the caller is behind. */
+  onProgress: (progress: Progress) => void
+  /** Tells the process that its node has left the ring. */
+  onLeft: () => void
+}
+
+export function requiredParam({ params }: Pick<Call, 'params'>, name: string): string {
+  const value = params.get(name)
+  if (value === null) throw new InvalidInputError(`This call needs the parameter "${name}".`)
+  return value
+}
+
+/** A value after a trip through JSON, in which a CID is given as its text. */
+export type WithTextCid<Value extends { cid: unknown }> = Value extends unknown
+  ? Omit<Value, 'cid'> & { cid: string }
+  : never

@@ -1,0 +1,181 @@
+import { once } from 'node:events'
+import { Agent, request, type ClientRequest, type IncomingMessage } from 'node:http'
+import { connect, type Socket } from 'node:net'
+import { raceSignal } from 'race-signal'
+import {
+  API_PREFIX,
+  HELLO_ROUTE,
+  newSecret,
+  PROOF_HEADER,
+  proofOf,
+  readAccess,
+  secretsMatch,
+  type ControlAccess,
+} from './access.ts'
+import { FrameWriter, isBrokenConnection, readFrames } from './frames.ts'
+import { HANDSHAKE_TIMEOUT_MS } from './limits.ts'
+import type { ItemOf, ProgressOf, ResultOf, RouteName } from './routes/index.ts'
+
+export interface CallRequest<Name extends RouteName> {
+  params?: Record<string, string | number | undefined>
+  body?: AsyncIterable<Uint8Array | object>
+  /** The reply waits for this, so a slow reader slows the node. */
+  onItem?: (item: ItemOf<Name>) => void | Promise<void>
+  onProgress?: (progress: ProgressOf<Name>) => void
+}
+
+/** Nothing that knows the data folder's token answered. */
+export class NoNodeError extends Error {
+  override readonly name = 'NoNodeError'
+}
+
+/** Has one socket to give. Reconnecting could reach another process than the one that proved itself. */
+class OneSocketAgent extends Agent {
+  #unused: Socket | undefined
+
+  constructor(socket: Socket) {
+    super({ keepAlive: true, maxSockets: 1 })
+    this.#unused = socket
+  }
+
+  override createConnection(_options: unknown, failed?: (error: Error, socket: never) => void): Socket | undefined {
+    const socket = this.#unused
+    this.#unused = undefined
+    if (socket === undefined) failed?.(lostNode(), undefined as never)
+    return socket
+  }
+}
+
+/** One connection to the node that runs on a data folder, good for one call. */
+export class ControlClient {
+  readonly access: ControlAccess
+  readonly #socket: Socket
+  readonly #agent: Agent
+
+  /**
+   * A node that died leaves its port to anyone, so the other side has to show that it knows the token
+   * before it is sent the token, or anything else.
+   */
+  static async connect(dataDir: string, signal: AbortSignal): Promise<ControlClient> {
+    const noNode = `No node is running on ${dataDir}.`
+    const advice = 'Start one with "ringstore start", or name its folder with --data.'
+    const access = await readAccess(dataDir)
+    if (access === undefined) throw new NoNodeError(`${noNode} ${advice}`)
+
+    const client = new ControlClient(access)
+    const deadline = AbortSignal.timeout(HANDSHAKE_TIMEOUT_MS)
+    const proved = await client.#challenge(AbortSignal.any([signal, deadline])).catch(() => undefined)
+    if (proved === true) return client
+
+    client.close()
+    signal.throwIfAborted()
+    if (deadline.aborted) {
+      throw new NoNodeError(
+        `The node on ${dataDir} did not answer at ${access.url} within ${HANDSHAKE_TIMEOUT_MS / 1000} s. ` +
+          `See whether process ${access.pid} is suspended or gone.`,
+      )
+    }
+    const stranger = proved === false ? ` Another program has its port, ${access.url}, and was told nothing.` : ''
+    throw new NoNodeError(`${noNode}${stranger} ${advice}`)
+  }
+
+  private constructor(access: ControlAccess) {
+    const { hostname, port } = new URL(access.url)
+    this.access = access
+    this.#socket = connect({ host: hostname.replace(/^\[|\]$/g, ''), port: Number(port || 80), noDelay: true })
+    // Requests report the errors. This covers the moments at which there is none.
+    this.#socket.on('error', () => {})
+    this.#agent = new OneSocketAgent(this.#socket)
+  }
+
+  async call<Name extends RouteName>(
+    name: Name,
+    call: CallRequest<Name>,
+    signal: AbortSignal,
+  ): Promise<ResultOf<Name>> {
+    const ended = new AbortController()
+    const either = AbortSignal.any([signal, ended.signal])
+    const outgoing = this.#request(name, call.params, { authorization: `Bearer ${this.access.token}` })
+    upload(outgoing, call.body ?? [], either).catch((error: unknown) => {
+      // When the connection breaks, the reply may still hold the reason.
+      if (!isBrokenConnection(error)) ended.abort(error)
+    })
+    try {
+      return await raceSignal(readReply(outgoing, call, either), either)
+    } catch (error) {
+      throw isBrokenConnection(error) && this.#socket.destroyed ? lostNode() : error
+    } finally {
+      ended.abort()
+      this.close()
+    }
+  }
+
+  close(): void {
+    this.#socket.destroy()
+  }
+
+  async #challenge(signal: AbortSignal): Promise<boolean> {
+    const socket = this.#socket
+    await once(socket, 'connect', { signal })
+    const challenge = newSecret()
+    const ends = [socket.remoteAddress, socket.remotePort, socket.localAddress, socket.localPort]
+    const response = await responseTo(this.#request(HELLO_ROUTE, { challenge }).end(), signal)
+    if (!secretsMatch(response.headers[PROOF_HEADER], proofOf(this.access.token, challenge, ends))) return false
+    await once(response.resume(), 'end', { signal })
+    return true
+  }
+
+  #request(name: string, params: CallRequest<RouteName>['params'], headers = {}): ClientRequest {
+    const url = new URL(API_PREFIX + name, this.access.url)
+    for (const [key, value] of Object.entries(params ?? {})) {
+      if (value !== undefined) url.searchParams.set(key, String(value))
+    }
+    // Errors before the response reach `responseTo`, and those after it end the response.
+    return request(url, { method: 'POST', agent: this.#agent, headers }).on('error', () => {})
+  }
+}
+
+async function responseTo(outgoing: ClientRequest, signal: AbortSignal): Promise<IncomingMessage> {
+  const [response] = await once(outgoing, 'response', { signal })
+  return response as IncomingMessage
+}
+
+async function upload(
+  outgoing: ClientRequest,
+  body: AsyncIterable<object> | object[],
+  signal: AbortSignal,
+): Promise<void> {
+  const frames = new FrameWriter(outgoing, signal)
+  for await (const item of body) await frames.send(item)
+  signal.throwIfAborted()
+  outgoing.end()
+}
+
+async function readReply<Name extends RouteName>(
+  outgoing: ClientRequest,
+  call: CallRequest<Name>,
+  signal: AbortSignal,
+): Promise<ResultOf<Name>> {
+  const response = await responseTo(outgoing, signal)
+  if (response.statusCode !== 200) {
+    throw new Error(`The node refused the request: ${response.statusCode} ${response.statusMessage}.`)
+  }
+  for await (const frame of readFrames(response)) {
+    signal.throwIfAborted()
+    if (frame.kind === 'bytes') await call.onItem?.(frame.bytes as ItemOf<Name>)
+    else if (frame.kind === 'item') await call.onItem?.(frame.value as ItemOf<Name>)
+    else if (frame.kind === 'progress') call.onProgress?.(frame.value as ProgressOf<Name>)
+    else if (frame.kind === 'result') return frame.value as ResultOf<Name>
+    else throw errorFrom(frame.value as { name: string; message: string })
+  }
+  throw lostNode()
+}
+
+/** Errors are told apart by name, so the name is all that has to survive the trip. */
+function errorFrom({ name, message }: { name: string; message: string }): Error {
+  return Object.assign(new Error(message), { name })
+}
+
+function lostNode(): NoNodeError {
+  return new NoNodeError('The node went away before the command finished. Start it again, then repeat the command.')
+}

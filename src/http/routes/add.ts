@@ -1,0 +1,37 @@
+import { InvalidInputError } from '../../errors.ts'
+import type { TreeEntry } from '../../files/api.ts'
+import type { Call } from '../call.ts'
+import type { Frame } from '../frames.ts'
+
+/** An entry of a tree that is being added. A file's content follows it, up to the next entry or the end of the body. */
+export type AddHeader = { type: 'file'; path: string } | Exclude<TreeEntry, { type: 'file' }>
+
+export async function add({ node, body, signal }: Call): Promise<{ cid: string; copies: number; degraded: boolean }> {
+  let receipt = { copies: 0, degraded: false }
+  const cid = await node.files.addTree(entriesIn(body), { signal, onReceipt: (worst) => (receipt = worst) })
+  return { cid: cid.toString(), ...receipt }
+}
+
+/** An upload that is cut off throws from `body`, so it is never taken for a shorter tree. */
+async function* entriesIn(body: AsyncIterable<Frame>): AsyncGenerator<TreeEntry> {
+  const frames = body[Symbol.asyncIterator]()
+  let next = await frames.next()
+
+  async function* content(): AsyncGenerator<Uint8Array> {
+    for (; next.done !== true && next.value.kind === 'bytes'; next = await frames.next()) yield next.value.bytes
+  }
+
+  while (next.done !== true) {
+    const header = headerIn(next.value)
+    next = await frames.next()
+    yield header.type === 'file' ? { ...header, content: content() } : header
+  }
+}
+
+/** `addTree` checks the fields. */
+function headerIn(frame: Frame): AddHeader {
+  if (frame.kind !== 'item' || typeof frame.value !== 'object' || frame.value === null) {
+    throw new InvalidInputError('The body of an add must be entries, each file followed by its content.')
+  }
+  return frame.value as AddHeader
+}

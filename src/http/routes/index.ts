@@ -1,0 +1,18 @@
+import type { Call } from '../call.ts'
+import { add } from './add.ts'
+import { cat, check, get, ls } from './read.ts'
+import { forget, invite, leave, status } from './ring.ts'
+
+/** Each is served at `POST /api/v1/NAME`. The client takes its types from here, so a new route needs nothing else. */
+export const routes = { add, cat, check, forget, get, invite, leave, ls, status }
+
+export type RouteName = keyof typeof routes
+export type ResultOf<Name extends RouteName> = Awaited<ReturnType<(typeof routes)[Name]>>
+export type ItemOf<Name extends RouteName> = Parameters<CallOf<Name>['send']>[0]
+export type ProgressOf<Name extends RouteName> = Parameters<CallOf<Name>['onProgress']>[0]
+
+type CallOf<Name extends RouteName> = Parameters<(typeof routes)[Name]>[0]
+
+export function findRoute(name: string): ((call: Call<object, object>) => Promise<unknown>) | undefined {
+  return Object.hasOwn(routes, name) ? routes[name as RouteName] : undefined
+}

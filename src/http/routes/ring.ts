@@ -1,0 +1,24 @@
+import { InvalidInputError } from '../../errors.ts'
+import type { Status } from '../../index.ts'
+import { requiredParam, type Call } from '../call.ts'
+
+export async function status({ node, signal }: Call): Promise<Status> {
+  return node.status({ signal })
+}
+
+export async function invite({ node, params, signal }: Call): Promise<{ invite: string }> {
+  const role = params.get('role') ?? 'member'
+  if (role !== 'member' && role !== 'writer') throw new InvalidInputError('The role must be member or writer.')
+  const expiresInMs = params.has('expiresInMs') ? Number(params.get('expiresInMs')) : undefined
+  return { invite: await node.invite({ role, expiresInMs, signal }) }
+}
+
+export async function leave(call: Call<never, { remainingBytes: number }>): Promise<{ left: true }> {
+  await call.node.leave({ signal: call.signal, onProgress: call.onProgress })
+  call.onLeft()
+  return { left: true }
+}
+
+export async function forget(call: Call): Promise<{ forgotten: string[] }> {
+  return { forgotten: await call.node.forget(requiredParam(call, 'peer'), { signal: call.signal }) }
+}

@@ -1,0 +1,149 @@
+import { once } from 'node:events'
+import { createServer, type IncomingMessage, type ServerResponse } from 'node:http'
+import type { AddressInfo } from 'node:net'
+import { raceSignal } from 'race-signal'
+import { InvalidInputError, messageOf, UnavailableError } from '../errors.ts'
+import type { Ringstore } from '../index.ts'
+import {
+  API_PREFIX,
+  HELLO_ROUTE,
+  newSecret,
+  PROOF_HEADER,
+  proofOf,
+  refuseWebPages,
+  requireToken,
+  type ControlAccess,
+} from './access.ts'
+import { FrameWriter, readFrames } from './frames.ts'
+import { CLOSE_GRACE_MS, HANDSHAKE_TIMEOUT_MS, MAX_CALLS, MAX_CONNECTIONS, PROGRESS_INTERVAL_MS } from './limits.ts'
+import { findRoute } from './routes/index.ts'
+
+export interface ControlServerOptions {
+  /** A loopback IP address. */
+  host: string
+  port: number
+  /** The node, or an error that says why there is none yet. The port is taken before the node starts. */
+  node: () => Ringstore
+  onLeft: () => void
+}
+
+/** The control API: what the command line uses to talk to a running node. */
+export class ControlServer {
+  readonly #options: ControlServerOptions
+  readonly #token = newSecret()
+  readonly #calls = new Set<AbortController>()
+  readonly #server = createServer({
+    // A transfer may take days. Only the headers, which come before the token is checked, have a deadline.
+    requestTimeout: 0,
+    headersTimeout: HANDSHAKE_TIMEOUT_MS,
+    connectionsCheckingInterval: HANDSHAKE_TIMEOUT_MS / 2,
+  })
+
+  static async listen(options: ControlServerOptions): Promise<ControlServer> {
+    const control = new ControlServer(options)
+    await once(control.#server.listen(options.port, options.host), 'listening')
+    return control
+  }
+
+  private constructor(options: ControlServerOptions) {
+    this.#options = options
+    this.#server.maxConnections = MAX_CONNECTIONS
+    this.#server.on('request', (request, response) => void this.#answer(request, response))
+  }
+
+  get port(): number {
+    return (this.#server.address() as AddressInfo).port
+  }
+
+  get access(): ControlAccess {
+    const { host } = this.#options
+    return {
+      url: `http://${host.includes(':') ? `[${host}]` : host}:${this.port}`,
+      token: this.#token,
+      pid: process.pid,
+    }
+  }
+
+  async close(): Promise<void> {
+    // A call that has just finished, as `leave` has, gets to send its result first.
+    await new Promise((resolve) => setImmediate(resolve))
+    for (const call of this.#calls)
+      call.abort(new UnavailableError('The node was stopped before the command finished.'))
+    const deadline = setTimeout(() => this.#server.closeAllConnections(), CLOSE_GRACE_MS)
+    await new Promise((resolve) => this.#server.close(resolve))
+    clearTimeout(deadline)
+  }
+
+  async #answer(request: IncomingMessage, response: ServerResponse): Promise<void> {
+    const url = URL.parse(request.url ?? '', 'http://localhost')
+    const name = url?.pathname.startsWith(API_PREFIX) === true ? url.pathname.slice(API_PREFIX.length) : ''
+    const params = url?.searchParams ?? new URLSearchParams()
+    try {
+      refuseWebPages(request)
+      if (name === HELLO_ROUTE) return this.#prove(request, response, params.get('challenge') ?? '')
+      requireToken(request, this.#token)
+    } catch (error) {
+      response.writeHead(403, { 'content-type': 'text/plain; charset=utf-8', connection: 'close' })
+      response.end(`${messageOf(error)}\n`)
+      return
+    }
+    await this.#run(name, params, request, response)
+  }
+
+  #prove({ socket }: IncomingMessage, response: ServerResponse, challenge: string): void {
+    const ends = [socket.localAddress, socket.localPort, socket.remoteAddress, socket.remotePort]
+    response.writeHead(204, { [PROOF_HEADER]: proofOf(this.#token, challenge, ends) }).end()
+  }
+
+  async #run(name: string, params: URLSearchParams, request: IncomingMessage, response: ServerResponse): Promise<void> {
+    const call = new AbortController()
+    const { signal } = call
+    const frames = new FrameWriter(response, signal)
+    const body = request.iterator({ destroyOnReturn: false })
+    let reportedAt = -Infinity
+    response.once('close', () => call.abort())
+    response.writeHead(200, { 'content-type': 'application/octet-stream' })
+    this.#calls.add(call)
+
+    try {
+      const route = request.method === 'POST' ? findRoute(name) : undefined
+      if (route === undefined) {
+        throw new InvalidInputError('The node does not know this command. If it runs another version, restart it.')
+      }
+      if (this.#calls.size > MAX_CALLS) {
+        throw new UnavailableError(`The node is busy with ${MAX_CALLS} commands, which is the limit. Try again later.`)
+      }
+      const result = route({
+        node: this.#options.node(),
+        params,
+        body: readFrames(body),
+        signal,
+        send: async (item) => frames.send(item),
+        onProgress: (progress) => {
+          if (signal.aborted || response.writableNeedDrain || performance.now() < reportedAt + PROGRESS_INTERVAL_MS)
+            return
+          reportedAt = performance.now()
+          frames.post('progress', progress)
+        },
+        onLeft: this.#options.onLeft,
+      })
+      frames.post('result', await raceSignal(result, signal))
+    } catch (error) {
+      frames.post('error', { name: error instanceof Error ? error.name : 'Error', message: messageOf(error) })
+    } finally {
+      this.#calls.delete(call)
+      call.abort()
+      endAndLinger(request, response)
+    }
+  }
+}
+
+/**
+ * Leaves it to the client to close. Closing on an unread upload would reset the connection and lose the error just
+ * sent, and the idle timeout would cut off a reader, such as a pager, that is slow to take the end of the reply.
+ */
+function endAndLinger(request: IncomingMessage, response: ServerResponse): void {
+  const { socket } = request
+  response.end(() => socket.setTimeout(0))
+  request.removeAllListeners('readable').resume()
+}

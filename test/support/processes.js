@@ -1,0 +1,136 @@
+// Real `ringstore` processes for tests. They run the build in dist/, and listen only on loopback.
+import { spawn } from 'node:child_process'
+import { once } from 'node:events'
+import { mkdtempSync, realpathSync, rmSync } from 'node:fs'
+import { tmpdir } from 'node:os'
+import { join } from 'node:path'
+import { fileURLToPath } from 'node:url'
+
+export const BIN = fileURLToPath(new URL('../../dist/cli/bin.js', import.meta.url))
+export const LOOPBACK = ['--listen', '/ip4/127.0.0.1/tcp/0']
+
+/** One run of the command line, with what it has printed so far. */
+export class CliProcess {
+  stderr = ''
+  #stdout = []
+
+  constructor(args, options) {
+    this.child = spawn(process.execPath, [BIN, ...args], options)
+    this.child.stdout.on('data', (chunk) => this.#stdout.push(chunk))
+    this.child.stderr.setEncoding('utf8').on('data', (text) => (this.stderr += text))
+    // A command may exit without reading all of its input.
+    this.child.stdin.on('error', () => {})
+    /** Resolves to `{ status, signal, stdout, stderr, bytes }`, where `bytes` is stdout undecoded. */
+    this.exited = once(this.child, 'close').then(([status, signal]) => {
+      return { status, signal, stdout: this.stdout, stderr: this.stderr, bytes: Buffer.concat(this.#stdout) }
+    })
+  }
+
+  get stdout() {
+    return Buffer.concat(this.#stdout).toString()
+  }
+
+  /** Waits until `stream`, 'stdout' or 'stderr', matches. It fails if the process exits first. */
+  async printed(stream, pattern) {
+    while (!pattern.test(this[stream])) {
+      const gone = await Promise.race([once(this.child[stream], 'data').then(() => false), this.exited])
+      if (gone && !pattern.test(this[stream])) throw new Error(`It exited before printing ${pattern}:\n${this.stderr}`)
+    }
+  }
+
+  async kill(signal = 'SIGKILL') {
+    this.child.kill(signal)
+    return this.exited
+  }
+}
+
+/** A data folder, and the commands that can be run on it. */
+export class NodeFolder {
+  /** The latest `start`. */
+  process
+  #workspace
+
+  constructor(workspace, dataDir) {
+    this.#workspace = workspace
+    this.dataDir = dataDir
+  }
+
+  spawn(...args) {
+    return this.#workspace.spawn('--data', this.dataDir, ...args)
+  }
+
+  /** Runs `start` with just these flags, and waits until it is ready. A first start must include `LOOPBACK`. */
+  async start(...flags) {
+    this.process = this.spawn('start', ...flags)
+    await this.process.printed('stdout', /^ready.*\n/m)
+    return this
+  }
+
+  /** Runs a command to its end, whatever its exit status. */
+  async run(...args) {
+    return this.feed('', ...args)
+  }
+
+  async feed(input, ...args) {
+    const command = this.spawn(...args)
+    command.child.stdin.end(input)
+    return command.exited
+  }
+
+  /** The trimmed output of a command that has to succeed. */
+  async text(...args) {
+    const { status, stdout, stderr } = await this.run(...args)
+    if (status !== 0) throw new Error(`"${args[0]}" exited with ${status}:\n${stderr}`)
+    return stdout.trim()
+  }
+
+  async json(...args) {
+    return JSON.parse(await this.text(...args, '--json'))
+  }
+}
+
+/** A temporary folder, and every process started in it. `close` kills the one and removes the other. */
+export class Workspace {
+  root = realpathSync(mkdtempSync(join(tmpdir(), 'ringstore-test-')))
+  #processes = []
+  #names = 0
+
+  /** A path that nothing has used yet. */
+  path(name) {
+    return join(this.root, `${name}-${++this.#names}`)
+  }
+
+  spawn(...args) {
+    const env = { ...process.env, RINGSTORE_DATA: join(this.root, 'default') }
+    const started = new CliProcess(args, { cwd: this.root, env })
+    this.#processes.push(started)
+    return started
+  }
+
+  folder(dataDir = this.path('node')) {
+    return new NodeFolder(this, dataDir)
+  }
+
+  async startNode(...flags) {
+    return this.folder().start(...LOOPBACK, ...flags)
+  }
+
+  /** Starts a ring, and waits until each of its nodes has settled and knows of all the others. */
+  async startRing(size, ...flags) {
+    const founder = await this.startNode(...flags)
+    const invite = await founder.text('invite')
+    const joiners = Array.from({ length: size - 1 }, async () => this.startNode('--join', invite, ...flags))
+    const nodes = [founder, ...(await Promise.all(joiners))]
+    for (const node of nodes) {
+      let status
+      do status = await node.json('status')
+      while (status.members !== size || status.phase !== 'settled')
+    }
+    return nodes
+  }
+
+  async close() {
+    await Promise.all(this.#processes.map(async (started) => started.kill()))
+    rmSync(this.root, { recursive: true, force: true })
+  }
+}
