@@ -1,4 +1,7 @@
 import type { CID } from 'multiformats/cid'
+import type { Receipt } from '../dhash/write.ts'
+
+export type { Receipt }
 
 export interface CallOptions {
   signal?: AbortSignal
@@ -13,13 +16,6 @@ export interface BlockPutOptions extends CallOptions {
   everyHolder?: boolean
   /** Told how many copies were flushed, just before the call resolves. */
   onReceipt?: (receipt: Receipt) => void
-}
-
-export interface Receipt {
-  /** How many hosts had flushed the write when it was acknowledged. */
-  copies: number
-  /** The write was made while cut off from the ring, so other nodes may miss it until it has been repaired. */
-  degraded: boolean
 }
 
 /** Immutable byte strings of up to 2 MiB, addressed by the sha-256 of their content. */

@@ -1,6 +1,9 @@
 import type { Libp2p } from '@libp2p/interface'
 import type { Blocks, CallOptions } from '../blocks/api.ts'
+import type { LeaveOptions } from '../dhash/leave.ts'
 import type { Files } from '../files/api.ts'
+
+export type { LeaveOptions }
 
 export interface RingstoreInit {
   /** Where this node keeps its keys and its share of the ring's data. Without one, the node is a client. */
@@ -30,6 +33,9 @@ export interface NodeOptions extends RingstoreInit, CallOptions {
   /** How long a first join may take before `createNode` fails as unavailable. The default is 15 seconds. */
   joinTimeoutMs?: number
 }
+
+/** How a node came to its ring. */
+export type Arrival = 'founded' | 'joined' | 'resumed'
 
 export interface InviteOptions extends CallOptions {
   /** A member stores data and can invite others. A writer only reads and writes. The default is member. */
@@ -62,16 +68,12 @@ export interface Status {
   sentBytes: number
 }
 
-export interface LeaveOptions extends CallOptions {
-  onProgress?: (progress: { remainingBytes: number }) => void
-}
-
 /** A node's view of its ring. It is the same whether standalone or embedded. */
 export interface Ringstore {
   readonly blocks: Blocks
   readonly files: Files
   /** Resolves once the node serves, and says how it came to its ring. Calls made earlier wait for this. */
-  ready(options?: CallOptions): Promise<'founded' | 'joined' | 'resumed'>
+  ready(options?: CallOptions): Promise<Arrival>
   /** A string that lets another node into the ring. Only members can make one. */
   invite(options?: InviteOptions): Promise<string>
   status(options?: CallOptions): Promise<Status>

@@ -1,0 +1,113 @@
+import { randomBytes } from '@libp2p/crypto'
+import { generateKeyPairFromSeed, publicKeyFromRaw } from '@libp2p/crypto/keys'
+import type { PrivateKey, PublicKey } from '@libp2p/interface'
+import { InvalidInputError, NotAuthorizedError } from '../errors.ts'
+import type { Host } from '../ring/member.ts'
+import { openGrant, ROLES, type Pass, type RingSettings, type Role } from './grant.ts'
+import type { Invite } from './invite.ts'
+import { Credential, Grant } from './pb/access.ts'
+import { decoding, seal, sign, verify } from './signatures.ts'
+
+const KEY_BYTES = 32
+
+/** What this node holds of its ring's keys: the invite that it came with and, once admitted, the ring key. */
+export class Keyring {
+  private ringKey: PrivateKey | undefined
+  private ringKeySeed: Uint8Array | undefined
+
+  private constructor(
+    readonly invite: Invite,
+    readonly ring: PublicKey,
+    readonly role: Role,
+    readonly settings: RingSettings,
+  ) {}
+
+  static async fromInvite(invite: Invite): Promise<Keyring> {
+    if (invite.ring.length !== KEY_BYTES || invite.seed.length !== KEY_BYTES) {
+      throw new InvalidInputError('The invite is malformed: its keys have the wrong length.')
+    }
+    const ring = publicKeyFromRaw(invite.ring)
+    const { role, replicas, repairDelayMs } = await openGrant(ring, invite.grant)
+    return new Keyring(invite, ring, role, { replicas, repairDelayMs })
+  }
+
+  /** Makes a new ring, whose founder is its first invited member. */
+  static async found(settings: RingSettings): Promise<Keyring> {
+    const seed = randomBytes(KEY_BYTES)
+    const invite = await issue(await keyFrom(seed), settings, { role: 'member', expiresAtMs: Infinity }, [])
+    const keyring = await Keyring.fromInvite(invite)
+    await keyring.takeRingKey(seed)
+    return keyring
+  }
+
+  /** Only the invite that a founder makes for itself names no member. */
+  get founder(): boolean {
+    return this.ringKey !== undefined && this.invite.addresses.length === 0
+  }
+
+  /** The ring key, as it is saved and handed to new members. */
+  get seed(): Uint8Array | undefined {
+    return this.ringKeySeed
+  }
+
+  async takeRingKey(seed: Uint8Array): Promise<void> {
+    const key = seed.length === KEY_BYTES ? await keyFrom(seed) : undefined
+    if (key?.publicKey.equals(this.ring) !== true) throw new InvalidInputError("That key is not this ring's.")
+    this.ringKey = key
+    this.ringKeySeed = seed
+  }
+
+  async issue(pass: Pass, addresses: Uint8Array[]): Promise<Invite> {
+    return issue(this.requireRingKey(), this.settings, pass, addresses)
+  }
+
+  /** The proof that a host is a member. */
+  async admit(host: Host): Promise<Uint8Array> {
+    return sign(this.requireRingKey(), 'admission', host)
+  }
+
+  /** What this host shows to others. It names the host, so it is of no use to anyone who sees it. */
+  async credential(host: Host): Promise<Uint8Array> {
+    if (this.ringKey !== undefined) return Credential.encode({ proof: await this.admit(host) })
+    const proof = await sign(await keyFrom(this.invite.seed), 'bearer', host)
+    return Credential.encode({ grant: this.invite.grant, proof })
+  }
+
+  /** Checks what the peer at the other end of a connection has shown. */
+  async check(host: Host, credential: Uint8Array): Promise<Pass> {
+    const { grant, proof } = decoding('The credential', () => Credential.decode(credential))
+    if (grant === undefined) {
+      if (await verify(this.ring, 'admission', host, proof)) return { role: 'member', expiresAtMs: Infinity }
+    } else {
+      const { bearer, role, expiresAtMs } = await openGrant(this.ring, grant)
+      if (await verify(publicKeyFromRaw(bearer), 'bearer', host, proof)) return { role, expiresAtMs }
+    }
+    throw new NotAuthorizedError('This ring admits only invited peers. Ask a member for an invite.')
+  }
+
+  private requireRingKey(): PrivateKey {
+    if (this.ringKey !== undefined) return this.ringKey
+    throw new NotAuthorizedError('Only a member can invite others, and this node came with a writer invite.')
+  }
+}
+
+function keyFrom(seed: Uint8Array): Promise<PrivateKey> {
+  return generateKeyPairFromSeed('Ed25519', seed)
+}
+
+async function issue(
+  ringKey: PrivateKey,
+  settings: RingSettings,
+  pass: Pass,
+  addresses: Uint8Array[],
+): Promise<Invite> {
+  const seed = randomBytes(KEY_BYTES)
+  const grant = Grant.encode({
+    bearer: (await keyFrom(seed)).publicKey.raw,
+    role: ROLES.indexOf(pass.role),
+    expiresAtMs: pass.expiresAtMs === Infinity ? 0 : Math.ceil(pass.expiresAtMs),
+    replicas: settings.replicas,
+    repairDelayMs: Math.ceil(settings.repairDelayMs),
+  })
+  return { ring: ringKey.publicKey.raw, grant: await seal(ringKey, 'grant', grant), seed, addresses }
+}

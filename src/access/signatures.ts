@@ -1,0 +1,44 @@
+import type { PrivateKey, PublicKey } from '@libp2p/interface'
+import { concat } from 'uint8arrays/concat'
+import { fromString } from 'uint8arrays/from-string'
+import { InvalidInputError, messageOf } from '../errors.ts'
+import { Signed } from './pb/access.ts'
+
+/** What a signature is for. It is part of the signed bytes, so that one kind never passes for another. */
+export type Purpose = 'admission' | 'bearer' | 'grant' | 'member'
+
+function inContext(purpose: Purpose, payload: Uint8Array | string): Uint8Array {
+  return concat([fromString(`ringstore/1/${purpose}\n`), typeof payload === 'string' ? fromString(payload) : payload])
+}
+
+export async function sign(key: PrivateKey, purpose: Purpose, payload: Uint8Array | string): Promise<Uint8Array> {
+  return key.sign(inContext(purpose, payload))
+}
+
+export async function verify(
+  key: PublicKey,
+  purpose: Purpose,
+  payload: Uint8Array | string,
+  signature: Uint8Array,
+): Promise<boolean> {
+  try {
+    return await key.verify(inContext(purpose, payload), signature)
+  } catch {
+    // A signature of the wrong length throws.
+    return false
+  }
+}
+
+/** The payload with its signature, as a `Signed` message. */
+export async function seal(key: PrivateKey, purpose: Purpose, payload: Uint8Array): Promise<Uint8Array> {
+  return Signed.encode({ payload, signature: await sign(key, purpose, payload) })
+}
+
+/** Runs a decoder, and names what was malformed if it throws. */
+export function decoding<T>(what: string, decode: () => T): T {
+  try {
+    return decode()
+  } catch (error) {
+    throw new InvalidInputError(`${what} is malformed: ${messageOf(error)}.`)
+  }
+}

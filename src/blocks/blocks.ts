@@ -1,0 +1,101 @@
+import { CID } from 'multiformats/cid'
+import * as raw from 'multiformats/codecs/raw'
+import * as Digest from 'multiformats/hashes/digest'
+import { identity } from 'multiformats/hashes/identity'
+import { fromString } from 'uint8arrays/from-string'
+import type { DHash } from '../dhash/dhash.ts'
+import { checkBodySize, keyOf } from '../dhash/entry.ts'
+import { InvalidInputError, NotFoundError } from '../errors.ts'
+import { fromHex, sha256, toHex } from '../ring/hash.ts'
+import { ID_BYTES } from '../ring/id.ts'
+import type { Key } from '../storage/engine.ts'
+import type { Blocks } from './api.ts'
+import { parseCid } from './cid.ts'
+import { BLOCK, PIN_BYTES } from './kind.ts'
+
+const SHA256 = 0x12
+
+export interface BlocksHost {
+  /** Runs a call once the node serves, and ends it if the signal aborts or the node stops. */
+  serve<T>(
+    signal: AbortSignal | undefined,
+    call: (dhash: DHash, signal: AbortSignal | undefined) => Promise<T>,
+  ): Promise<T>
+  /** The id of this node's standing pin, as hex. */
+  readonly standingPin: string
+}
+
+export function createBlocks(host: BlocksHost): Blocks {
+  /** Runs a read, unless the CID carries its own bytes. */
+  async function reading<T>(
+    input: CID | string,
+    signal: AbortSignal | undefined,
+    inline: (bytes: Uint8Array) => T,
+    call: (dhash: DHash, key: Key, options: { what: string; signal?: AbortSignal }) => Promise<T>,
+  ): Promise<T> {
+    const cid = parseCid(input)
+    const { code, digest } = cid.multihash
+    if (code === identity.code) return inline(digest)
+    if (code !== SHA256 || digest.length !== ID_BYTES) {
+      throw new InvalidInputError(`${cid.toString()} is not a sha-256 CID, and Ringstore stores no other kind.`)
+    }
+    return host.serve(signal, (dhash, signal) =>
+      call(dhash, keyOf(toHex(digest), BLOCK), { what: `block ${cid.toString()}`, signal }),
+    )
+  }
+
+  return {
+    async put(bytes, { pin = host.standingPin, codec = raw.code, everyHolder, onReceipt, signal } = {}) {
+      if (!new RegExp(`^[0-9a-f]{${2 * PIN_BYTES}}$`, 'i').test(pin)) {
+        throw new InvalidInputError(`A pin's id is ${2 * PIN_BYTES} hex digits.`)
+      }
+      if (!Number.isSafeInteger(codec) || codec < 0)
+        throw new InvalidInputError('A codec is a multicodec code, such as 0x55.')
+      const body = ownBytes(bytes)
+      const digest = sha256(body)
+      const receipt = await host.serve(signal, (dhash, signal) =>
+        dhash.put(keyOf(toHex(digest), BLOCK), { state: fromHex(pin), body }, { everyHolder, signal }),
+      )
+      onReceipt?.(receipt)
+      return CID.createV1(codec, Digest.create(SHA256, digest))
+    },
+
+    get: (cid, { signal } = {}) =>
+      reading(
+        cid,
+        signal,
+        (bytes) => bytes.slice(),
+        async (dhash, key, options) => {
+          const entry = await dhash.get(key, options)
+          if (entry === undefined) throw new NotFoundError(`The ring has no ${options.what}.`)
+          return new Uint8Array(entry.body.buffer, entry.body.byteOffset, entry.body.length)
+        },
+      ),
+
+    has: (cid, { signal } = {}) =>
+      reading(
+        cid,
+        signal,
+        () => true,
+        (dhash, key, options) => dhash.has(key, options),
+      ),
+
+    copies: (cid, { signal } = {}) =>
+      reading(
+        cid,
+        signal,
+        () => Infinity,
+        (dhash, key, options) => dhash.copies(key, options),
+      ),
+  }
+}
+
+/** A copy, since the last holders are sent theirs after the call has resolved and the caller may reuse its buffer. */
+function ownBytes(value: Uint8Array | string): Uint8Array {
+  if (typeof value !== 'string' && !(value instanceof Uint8Array)) {
+    throw new InvalidInputError('A block must be a Uint8Array or a string.')
+  }
+  const bytes = typeof value === 'string' ? fromString(value) : value
+  checkBodySize(bytes)
+  return new Uint8Array(bytes)
+}

@@ -1,0 +1,34 @@
+import { compare } from 'uint8arrays/compare'
+import { concat } from 'uint8arrays/concat'
+import type { Kind } from '../dhash/entry.ts'
+import { InvalidInputError } from '../errors.ts'
+import { sha256, toHex } from '../ring/hash.ts'
+
+export const PIN_BYTES = 32
+
+export function pinsOf(state: Uint8Array): Uint8Array[] {
+  return Array.from({ length: state.length / PIN_BYTES }, (_, index) =>
+    state.subarray(index * PIN_BYTES, (index + 1) * PIN_BYTES),
+  )
+}
+
+/** A block's body is its bytes, and its state is the ids of its pins, in order. Merging takes their union. */
+export const BLOCK: Kind = {
+  code: 0,
+
+  validateBody(id, body) {
+    if (toHex(sha256(body)) !== id) throw new InvalidInputError('The block does not match its hash.')
+  },
+
+  validateState(_id, state) {
+    const pins = state.length % PIN_BYTES === 0 ? pinsOf(state) : []
+    if (pins.length === 0 || pins.some((pin, index) => index > 0 && compare(pins[index - 1]!, pin) >= 0)) {
+      throw new InvalidInputError(`A block needs one or more pin ids of ${PIN_BYTES} bytes, in order.`)
+    }
+  },
+
+  merge(a, b) {
+    const pins = [...pinsOf(a), ...pinsOf(b)].sort(compare)
+    return concat(pins.filter((pin, index) => index === 0 || compare(pins[index - 1]!, pin) !== 0))
+  },
+}

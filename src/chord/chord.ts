@@ -1,0 +1,312 @@
+import { InvalidInputError, UnavailableError } from '../errors.ts'
+import { SECOND_MS } from '../limits.ts'
+import type { Handler, Method, Rpc } from '../net/rpc.ts'
+import { ANTICLOCKWISE, CLOCKWISE } from '../ring/circle.ts'
+import type { Arc, Id } from '../ring/id.ts'
+import { isEstablished, type Host, type Member, type Notary, type Phase } from '../ring/member.ts'
+import { sample } from '../time/clock.ts'
+import { Routine, type Surroundings } from '../time/routine.ts'
+import { Detector } from './detector.ts'
+import { Fingers } from './fingers.ts'
+import { Lookup, serveFindSuccessor, type LookupOptions } from './lookup.ts'
+import { fingerprint } from './neighbourhood.ts'
+import { News } from './news.ts'
+import { OwnRecord, type MetaStore } from './own-record.ts'
+import type { ChordSettings, Parts } from './parts.ts'
+import { Peers } from './peers.ts'
+import type { Health, Ring, Route, Router } from './routing.ts'
+import { isLive, live, type Sighting } from './sighting.ts'
+import { notify, serveStabilize, Stabilizer } from './stabilize.ts'
+import { Table, type Known } from './table.ts'
+import { View } from './view.ts'
+
+export interface ChordInit extends Surroundings {
+  settings: ChordSettings
+  rpc: Rpc
+  notary: Notary
+  store: MetaStore
+  /** Where this host can be dialled now. */
+  addresses(): Uint8Array[]
+}
+
+/** Changes that come within this time of each other are passed on together. */
+const GATHER_MS = 20
+/** In how many rounds a host checks its own place through a stranger. */
+const SELF_CHECK_SHARE = 0.2
+
+/** One node's part in the ring. A client has a view and looks things up, but has no place of its own. */
+export class Chord implements Ring, Router {
+  introduced = false
+  readonly view: View
+  private readonly parts: Parts
+  private readonly stabilizer: Stabilizer
+  private readonly detector: Detector
+  private readonly fingers: Fingers
+  private readonly news: News
+  private readonly routines: Record<'react' | 'refresh' | 'save', Routine>
+  private readonly listeners: (() => void)[] = []
+  private lastFingerprint = ''
+  private stopped = false
+
+  constructor(init: ChordInit) {
+    const { clock, settings } = init
+    const onSuspect = (known: Known): void => this.detector.suspect(known)
+    const table = new Table(settings.successors, () => this.routines.react.wake())
+    const view = new View(table, init.notary, { onSuspect, onMirror: (sighting) => own.reflect(sighting) })
+    const own: OwnRecord = new OwnRecord(init, view, init.store, () => init.addresses())
+    const peers = new Peers(init.rpc, view, clock, onSuspect)
+    const parts = { clock, settings, view, own, peers, onError: (error: unknown) => init.onError(error) }
+    this.parts = parts
+    this.view = view
+    this.stabilizer = new Stabilizer(parts)
+    this.detector = new Detector(parts, (member) => void this.merge(member).catch(parts.onError))
+    this.fingers = new Fingers(parts)
+    this.news = new News(parts)
+    this.routines = {
+      react: new Routine(parts, { everyMs: Infinity, gatherMs: GATHER_MS, run: () => this.react() }),
+      refresh: new Routine(parts, { everyMs: settings.stabilizeMs, gatherMs: 0, run: () => this.refresh() }),
+      save: new Routine(parts, { everyMs: Infinity, gatherMs: SECOND_MS / 4, run: () => own.save() }),
+    }
+    serveFindSuccessor(parts)
+    serveStabilize(parts)
+  }
+
+  get self(): Member | undefined {
+    return this.view.self
+  }
+
+  get cutOff(): boolean {
+    return this.view.neighbourhood.cutOff
+  }
+
+  /** Takes up where this node left off, and says whether it had been in the ring. It waits for no other host. */
+  async resume(): Promise<boolean> {
+    const { own } = this.parts
+    if (!(await own.restore())) return false
+    // A leave that was cut short has given some copies away, so the host is in a joiner's state.
+    await own.publish((current) => (current?.phase === 'leaving' ? 'joining' : undefined))
+    await own.refreshAddresses()
+    this.begin()
+    return true
+  }
+
+  async found(): Promise<void> {
+    await this.parts.own.publish(() => 'settled')
+    this.begin()
+  }
+
+  /** Learns the ring from one of its members, without taking a place in it. */
+  async observe(member: Member): Promise<void> {
+    this.view.learn([live(member)])
+    await this.news.read(member)
+    await this.parts.own.save()
+    this.begin()
+  }
+
+  /** Finds the hosts around each position, and only then tells them, so that none is answered from half a view. */
+  async join(member: Member): Promise<void> {
+    const { own, view } = this.parts
+    view.learn([live(member)])
+    await this.news.read(member)
+    await Promise.all(view.notary.positions.map(({ id }) => this.learnAround(id, { guess: this.news.whole })))
+    // The ring may still count on what this host held before it was wiped.
+    await own.publish(() => (own.mirrored !== undefined && isEstablished(own.mirrored) ? 'returning' : 'joining'))
+    await this.stabilizer.round()
+    this.begin()
+  }
+
+  /** Takes note of a member that was met by chance. If it is in a ring of its own, the two rings become one. */
+  async merge(member: Member): Promise<void> {
+    this.view.learn([live(member)])
+    if (this.self === undefined) return this.news.read(member)
+    await notify(this.parts, member, [])
+    if (this.view.neighbourhood.hosts.has(this.view.table.get(member.host)!)) return
+    await this.checkOwnPlace(member)
+  }
+
+  /** Ends all upkeep at once, and then saves the view. */
+  async stop(): Promise<void> {
+    const running = this.introduced && !this.stopped
+    this.stopped = true
+    for (const routine of [this.stabilizer.routine, ...Object.values(this.routines)]) routine.stop()
+    this.detector.stop()
+    if (running) await this.parts.own.save().catch(this.parts.onError)
+  }
+
+  lookup(id: Id, signal?: AbortSignal): Promise<Route> {
+    return new Lookup(this.parts, id, { guess: this.news.whole, signal }).run()
+  }
+
+  successors(id: Id): Member[] {
+    return this.view.table.list(id, CLOCKWISE).map(({ member }) => member)
+  }
+
+  async locate(id: Id, { afresh = false, signal }: Parameters<Ring['locate']>[1] = {}): Promise<Member[]> {
+    if (!afresh && (this.news.whole || this.view.covers(id))) return this.successors(id)
+    return (await this.learnAround(id, { unconfirmed: !afresh, signal })).successors
+  }
+
+  arcsUpTo(position: Id, visit: (arc: Arc) => boolean): void {
+    let through = position
+    this.view.table.walk(position, ANTICLOCKWISE, ({ id }) => {
+      const arc = { after: id, through }
+      through = id
+      return visit(arc)
+    })
+  }
+
+  health({ host }: Member): Health {
+    const known = this.view.table.get(host)
+    if (known === undefined || known.standing === 'live') return 'live'
+    return known.standing === 'silent' && !known.overdue ? 'silent' : 'overdue'
+  }
+
+  stays(member: Member): boolean {
+    const { phase } = this.view.table.get(member.host)?.member ?? member
+    return phase !== 'leaving' && phase !== 'left'
+  }
+
+  spell({ host }: Member): number {
+    return this.view.table.get(host)?.spell ?? 0
+  }
+
+  async learn(records: Uint8Array[]): Promise<Member[]> {
+    const members = await this.view.notary.open(records)
+    this.view.learn(members.map(live))
+    return members
+  }
+
+  call<Request, Reply>(to: Member, method: Method<Request, Reply>, request: Request): Promise<Reply> {
+    return this.parts.peers.call(to, method, request)
+  }
+
+  handle<Request, Reply>(method: Method<Request, Reply>, handler: Handler<Request, Reply>): void {
+    this.parts.peers.handle(method, handler)
+  }
+
+  expectedMs(to: Member, method: object): number {
+    return this.parts.peers.expectedMs(to, method)
+  }
+
+  patienceMs(to: Member, method: object): number {
+    return this.parts.peers.patienceMs(to, method)
+  }
+
+  onChange(listener: () => void): void {
+    this.listeners.push(listener)
+  }
+
+  settle(record: Member): Promise<void> {
+    return this.parts.own.publish((current) => (current === record ? 'settled' : undefined))
+  }
+
+  doubt(): Promise<void> {
+    return this.parts.own.doubt()
+  }
+
+  refreshAddresses(): Promise<void> {
+    return this.parts.own.refreshAddresses()
+  }
+
+  /** Moves to a step of leaving, or back from one, and tells the neighbours at once. */
+  async announce(phase: Extract<Phase, 'leaving' | 'left' | 'joining'>): Promise<void> {
+    const { hosts } = this.view.neighbourhood
+    if (phase === 'left') await this.stop()
+    await this.parts.own.publish(() => phase)
+    await this.broadcast(hosts, [])
+  }
+
+  /** A connection to the host has closed, which is the first sign that it has stopped. */
+  suspect(host: Host): void {
+    const known = this.view.table.get(host)
+    if (known !== undefined && this.view.neighbourhood.adjacent.has(known)) this.detector.suspect(known)
+  }
+
+  /** The hosts that are silent, or that were lost while they were neighbours. */
+  missing(): Host[] {
+    const { table } = this.view
+    return [...table.hosts(), ...table.goneHosts()]
+      .filter(({ standing, missed }) => standing === 'silent' || missed)
+      .map(({ member }) => member.host)
+  }
+
+  /** Writes off those of the hosts that fail one more try, majority or not, and returns them. */
+  async forget(hosts: Host[]): Promise<Host[]> {
+    const rows = hosts.map((host) => {
+      const known = this.view.table.get(host)
+      if (known === undefined)
+        throw new InvalidInputError(`This node knows no host ${host}. "status" lists those it misses.`)
+      return known
+    })
+    const answered = await Promise.all(rows.map(({ member }) => this.detector.answers(member)))
+    const dead = rows.filter((_, index) => !answered[index])
+    const neighbours = this.view.neighbourhood.hosts
+    for (const known of dead) this.view.writeOff(known, 'forgotten', false)
+    await this.parts.own.save()
+    await this.broadcast(neighbours, dead)
+    return dead.map(({ member }) => member.host)
+  }
+
+  private begin(): void {
+    if (this.stopped || this.introduced) return
+    this.introduced = true
+    // The search for a lost host passes to whoever would be its neighbour now, as all those that knew it may be gone.
+    for (const known of this.view.table.goneHosts()) {
+      known.missed = known.standing === 'lost' && known.member.positions.some(({ id }) => this.view.covers(id))
+      if (known.missed) this.detector.suspect(known)
+    }
+    this.stabilizer.routine.start()
+    for (const routine of Object.values(this.routines)) routine.start()
+  }
+
+  private react(): void {
+    const { view, settings } = this.parts
+    const { neighbourhood } = view
+    if (view.table.size > settings.cacheHosts) {
+      const neighbours = [...neighbourhood.hosts].map(({ member }) => member.host)
+      view.table.trim(new Set([view.notary.host, ...neighbours, ...this.fingers.hosts()]), settings.cacheHosts)
+    }
+    const current =
+      this.self === undefined ? `${view.table.newsCursor}` : `${this.self.number}/${fingerprint(neighbourhood)}`
+    if (current === this.lastFingerprint) return
+    this.lastFingerprint = current
+    this.stabilizer.routine.wake()
+    this.routines.save.wake()
+    for (const listener of this.listeners) listener()
+  }
+
+  /** Keeps up what lies beyond the neighbours. None of it is needed for a lookup to be right. */
+  private async refresh(): Promise<void> {
+    const { view, clock } = this.parts
+    await this.news.follow()
+    if (this.self === undefined) return
+    try {
+      if (!this.news.whole) await this.fingers.fix()
+      if (clock.random() > SELF_CHECK_SHARE) return
+      const { hosts } = view.neighbourhood
+      const strangers = view.table
+        .hosts()
+        .filter((known) => isLive(known) && !hosts.has(known) && known.member !== this.self)
+      for (const { member } of sample(clock, strangers, 1)) await this.checkOwnPlace(member)
+    } catch (error) {
+      if (!(error instanceof UnavailableError)) throw error
+    }
+  }
+
+  /** Stabilization cannot see a second ring, or a ring that winds twice. A lookup that starts elsewhere can. */
+  private async checkOwnPlace(via: Member): Promise<void> {
+    const [position] = sample(this.parts.clock, this.view.notary.positions, 1)
+    await this.learnAround(position!.id, { via, unconfirmed: true })
+  }
+
+  private async learnAround(id: Id, options: LookupOptions): Promise<Route> {
+    const lookup = new Lookup(this.parts, id, options)
+    const route = await lookup.run()
+    this.view.learn(lookup.heard)
+    return route
+  }
+
+  private async broadcast(hosts: Iterable<Known>, news: Sighting[]): Promise<void> {
+    await Promise.allSettled([...hosts].filter(isLive).map(({ member }) => notify(this.parts, member, news)))
+  }
+}

@@ -1,0 +1,157 @@
+import { SECOND_MS } from '../limits.ts'
+import { fromHex } from '../ring/hash.ts'
+import type { Member } from '../ring/member.ts'
+import { Budget } from '../time/budget.ts'
+import { jitter, sample, type Cancel } from '../time/clock.ts'
+import { FIND_SUCCESSOR, PROBE } from './methods.ts'
+import type { Parts } from './parts.ts'
+import { isLive } from './sighting.ts'
+import { notify } from './stabilize.ts'
+import type { Known } from './table.ts'
+
+/** However much gossip there is about a host, it is probed no more often than this. */
+const LEAST_GAP_MS = 250
+const SLOWEST_GAP_MS = 30 * SECOND_MS
+/** A lost host is probed this many times more slowly than a silent one, for ever. */
+const LOST_SLOWDOWN = 20
+/** Well under the 100 dials that libp2p makes at once. */
+const PROBES_AT_ONCE = 48
+/** How many other hosts try a silent one before it is declared lost. */
+const WITNESSES = 3
+
+interface Case {
+  probedAt: number
+  failures: number
+  /** When the repair delay started, for a silent host. */
+  silentSince?: number
+  dueAt: number
+  cancel?: Cancel
+  running: boolean
+}
+
+/** Failure detection. It checks on hosts that are in doubt, keeps trying silent ones, and in the end declares them lost. */
+export class Detector {
+  private readonly cases = new WeakMap<Known, Case>()
+  private readonly waiting = new Set<Case>()
+  private readonly probes = new Budget(PROBES_AT_ONCE)
+  private lastCutOffAt = -Infinity
+  private stopped = false
+
+  constructor(
+    private readonly parts: Parts,
+    /** Hears of a lost host that has answered again. */
+    private readonly onFound: (member: Member) => void,
+  ) {
+    parts.peers.handle(PROBE, async ({ record }) => {
+      const [member] = await parts.view.notary.open([record])
+      return { reached: await this.answers(member!) }
+    })
+  }
+
+  suspect(known: Known): void {
+    const { probedAt } = this.caseOf(known)
+    this.schedule(known, Math.max(0, probedAt + LEAST_GAP_MS - this.parts.clock.now()))
+  }
+
+  stop(): void {
+    this.stopped = true
+    for (const { cancel } of this.waiting) cancel?.()
+  }
+
+  /** Calls the host, and lets it know what this node makes of it. */
+  async answers(member: Member): Promise<boolean> {
+    const { view, peers } = this.parts
+    const known = view.table.get(member.host)
+    try {
+      if (view.self !== undefined) await notify(this.parts, member, known === undefined ? [] : [known])
+      else await peers.call(member, FIND_SUCCESSOR, { id: fromHex(member.positions[0]!.id) })
+      return true
+    } catch {
+      return false
+    }
+  }
+
+  private caseOf(known: Known): Case {
+    const found = this.cases.get(known) ?? { probedAt: -Infinity, failures: 0, dueAt: Infinity, running: false }
+    this.cases.set(known, found)
+    if (known.standing === 'silent') found.silentSince ??= this.parts.clock.now()
+    return found
+  }
+
+  private schedule(known: Known, delayMs: number): void {
+    const { clock } = this.parts
+    const found = this.caseOf(known)
+    if (this.stopped || found.running || clock.now() + delayMs >= found.dueAt) return
+    found.cancel?.()
+    found.dueAt = clock.now() + delayMs
+    found.cancel = clock.after(delayMs, () => {
+      this.probe(known, found).catch((error: unknown) => this.parts.onError(error))
+    })
+    this.waiting.add(found)
+  }
+
+  private async probe(known: Known, found: Case): Promise<void> {
+    const { view, clock } = this.parts
+    this.waiting.delete(found)
+    found.dueAt = Infinity
+    if (view.table.get(known.member.host) !== known || known.member.phase === 'left') return
+    const wasLost = known.standing === 'lost'
+    found.running = true
+    try {
+      const answered = await this.probes.run(1, async () => !this.stopped && this.answers(known.member))
+      found.probedAt = clock.now()
+      found.failures = answered ? 0 : found.failures + 1
+      if (answered && wasLost) this.onFound(known.member)
+      if (found.silentSince !== undefined && known.heardAt >= found.silentSince) found.silentSince = undefined
+      if (known.standing === 'silent') await this.judge(known, this.caseOf(known))
+      else found.silentSince = undefined
+    } finally {
+      found.running = false
+    }
+    if (known.standing === 'silent' || known.missed) this.schedule(known, this.nextProbeMs(known, found))
+  }
+
+  private nextProbeMs(known: Known, { failures, silentSince }: Case): number {
+    const { view, clock, settings } = this.parts
+    const slowestMs = Math.min(Math.max(settings.repairDelayMs / 4, SECOND_MS), SLOWEST_GAP_MS)
+    const matters = known.standing === 'silent' && (view.self === undefined || view.neighbourhood.hosts.has(known))
+    const backoffMs = jitter(clock, Math.min(LEAST_GAP_MS * 3 ** failures, slowestMs * (matters ? 1 : LOST_SLOWDOWN)))
+    const untilVerdictMs = (silentSince ?? -Infinity) + settings.repairDelayMs - clock.now()
+    return untilVerdictMs > 0 ? Math.min(backoffMs, untilVerdictMs) : backoffMs
+  }
+
+  private async judge(known: Known, found: Case): Promise<void> {
+    const { view, clock, settings } = this.parts
+    const silentSince = found.silentSince!
+    if (view.neighbourhood.cutOff) this.lastCutOffAt = clock.now()
+    if (clock.now() < silentSince + settings.repairDelayMs || !view.neighbourhood.hosts.has(known)) return
+    if (!known.overdue) {
+      known.overdue = true
+      view.table.touch()
+    }
+    // After a partition or a power cut the others get a whole repair delay to come back as well.
+    if (!view.neighbourhood.skipped.has(known) || clock.now() < this.lastCutOffAt + settings.repairDelayMs) return
+
+    // The majority must be one that has answered since, and not one that has merely not been tried.
+    const unheard = [...view.neighbourhood.hosts].filter((other) => isLive(other) && other.heardAt < silentSince)
+    await Promise.all(unheard.map(({ member }) => this.probes.run(1, () => this.answers(member))))
+    const testimony = await this.askWitnesses(known.member)
+    if (testimony.includes(true)) found.silentSince = clock.now()
+    else if (testimony.includes(false) && known.standing === 'silent' && !view.neighbourhood.cutOff) {
+      view.writeOff(known, 'lost', true)
+    }
+  }
+
+  private askWitnesses({ record }: Member): Promise<(boolean | undefined)[]> {
+    const { view, clock, peers } = this.parts
+    const witnesses = sample(clock, [...view.neighbourhood.hosts].filter(isLive), WITNESSES)
+    return Promise.all(
+      witnesses.map(({ member }) =>
+        peers.call(member, PROBE, { record }).then(
+          ({ reached }) => reached,
+          () => undefined,
+        ),
+      ),
+    )
+  }
+}

@@ -1,0 +1,56 @@
+import { ANTICLOCKWISE, CLOCKWISE, type Direction } from '../ring/circle.ts'
+import { advance, type Id } from '../ring/id.ts'
+import type { Host, Position } from '../ring/member.ts'
+import { digestOf } from './sighting.ts'
+import type { Known, Table } from './table.ts'
+
+/** The stretch of ring on one side of one of this host's positions. */
+export interface Gap {
+  id: Id
+  direction: Direction
+}
+
+/** The part of the ring that a host keeps exact. */
+export interface Neighbourhood {
+  /** The other hosts in any of its successor or predecessor lists. */
+  hosts: Set<Known>
+  /** The first live host across each gap, which is a position's head or its predecessor, with those gaps. */
+  adjacent: Map<Known, Gap[]>
+  /** The silent hosts that are nearer still. It falls to this host to declare them lost. */
+  skipped: Set<Known>
+  /** It reaches no majority of its neighbours, counting itself. */
+  cutOff: boolean
+}
+
+export function gapsOf(positions: readonly Position[]): Gap[] {
+  return positions.flatMap(({ id }): Gap[] => [
+    { id: advance(id, 1n), direction: CLOCKWISE },
+    { id, direction: ANTICLOCKWISE },
+  ])
+}
+
+export function survey(table: Table, self: Host, gaps: Gap[]): Neighbourhood {
+  const hosts = new Set<Known>()
+  const adjacent = new Map<Known, Gap[]>()
+  const skipped = new Set<Known>()
+  for (const gap of gaps) {
+    for (const known of table.list(gap.id, gap.direction)) if (known.member.host !== self) hosts.add(known)
+    table.walk(gap.id, gap.direction, ({ host }) => {
+      if (host === self) return false
+      const known = table.get(host)!
+      if (known.standing === 'live') adjacent.set(known, [...(adjacent.get(known) ?? []), gap])
+      else skipped.add(known)
+      return known.standing !== 'live'
+    })
+  }
+  for (const known of adjacent.keys()) hosts.add(known)
+  const liveCount = [...hosts].filter(({ standing }) => standing === 'live').length
+  return { hosts, adjacent, skipped, cutOff: 2 * (liveCount + 1) <= hosts.size + 1 }
+}
+
+/** Changes whenever a neighbour does. */
+export function fingerprint({ hosts }: Neighbourhood): string {
+  let spells = 0
+  for (const { spell, overdue } of hosts) spells += 2 * spell + Number(overdue)
+  return `${digestOf(hosts)}/${spells}`
+}

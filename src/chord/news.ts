@@ -1,0 +1,76 @@
+import { MEMBER_CACHE_HOSTS, MAX_GONE_HOSTS } from '../limits.ts'
+import { CLOCKWISE } from '../ring/circle.ts'
+import { sha256, toHex } from '../ring/hash.ts'
+import type { Id } from '../ring/id.ts'
+import type { Member } from '../ring/member.ts'
+import { NEWS } from './methods.ts'
+import type { Parts } from './parts.ts'
+import { encodeSightings, isLive } from './sighting.ts'
+import type { Known } from './table.ts'
+
+/** Following this many hosts at random gets news to everyone in O(log N) rounds. */
+const SOURCES = 3
+const PAGE_HOSTS = 512
+const MAX_PAGES = Math.ceil((MEMBER_CACHE_HOSTS + MAX_GONE_HOSTS) / PAGE_HOSTS) + 2
+
+/** Fills the member cache, by asking a few hosts what they have learnt since they were last asked. */
+export class News {
+  private caughtUp = false
+  private readonly cursors = new WeakMap<Known, { run: number; cursor: number }>()
+  private readonly sourceIds: Id[]
+
+  constructor(private readonly parts: Pick<Parts, 'clock' | 'peers' | 'view' | 'settings'>) {
+    const { table, notary } = parts.view
+    this.sourceIds = Array.from({ length: SOURCES }, (_, index) => toHex(sha256(notary.host, `/${index}`)))
+    // Tells this run's cursors from those of an earlier one.
+    const run = Math.floor(parts.clock.random() * 2 ** 32)
+
+    parts.peers.handle(NEWS, async (request) => {
+      const since = request.run === run ? request.cursor : 0
+      const rows = since >= table.newsCursor ? [] : [...table.hosts(), ...table.goneHosts()]
+      const fresh = rows.filter(({ newsAt }) => newsAt > since).sort((a, b) => a.newsAt - b.newsAt)
+      const sightings = encodeSightings(fresh.slice(0, PAGE_HOSTS))
+      const more = sightings.length < fresh.length
+      return { sightings, run, more, cursor: more ? fresh[sightings.length - 1]!.newsAt : table.newsCursor }
+    })
+  }
+
+  /** The table should have every member of the ring. */
+  get whole(): boolean {
+    return this.caughtUp && !this.parts.view.table.overflowed
+  }
+
+  /** A ring too large for the cache has too much news to follow. There the cache keeps what lookups bring. */
+  private get following(): boolean {
+    return this.parts.settings.cacheHosts > 0 && !this.parts.view.table.overflowed
+  }
+
+  async follow(): Promise<void> {
+    const { table, notary } = this.parts.view
+    const sources = new Set<Member>()
+    for (const id of this.following ? this.sourceIds : []) {
+      table.walk(id, CLOCKWISE, ({ host }) => {
+        const known = table.get(host)!
+        if (host === notary.host || !isLive(known)) return true
+        sources.add(known.member)
+        return false
+      })
+    }
+    await Promise.allSettled([...sources].map((source) => this.read(source)))
+  }
+
+  async read(source: Member): Promise<void> {
+    const { view, peers } = this.parts
+    const known = view.table.get(source.host)
+    let position = (known && this.cursors.get(known)) ?? { run: 0, cursor: 0 }
+    for (let page = 0; page < MAX_PAGES && this.following; page++) {
+      const { sightings, run, cursor, more } = await peers.call(source, NEWS, position)
+      view.learn(await view.open(sightings))
+      position = { run, cursor }
+      if (known !== undefined) this.cursors.set(known, position)
+      if (more) continue
+      this.caughtUp = true
+      return
+    }
+  }
+}

@@ -1,0 +1,115 @@
+import { equals } from 'uint8arrays/equals'
+import { MAX_LIST_HOSTS } from '../limits.ts'
+import type { Member, Phase } from '../ring/member.ts'
+import type { Engine } from '../storage/engine.ts'
+import type { Surroundings } from '../time/routine.ts'
+import { Turns } from '../time/turns.ts'
+import { SavedView } from './pb/chord.ts'
+import { encodeSightings, isWrittenOff, type Sighting } from './sighting.ts'
+import type { View } from './view.ts'
+
+const SAVED_VIEW = 'view'
+
+export type MetaStore = Pick<Engine, 'getMeta' | 'setMeta'>
+
+export function forgetView(store: MetaStore): Promise<void> {
+  return store.setMeta(SAVED_VIEW, new Uint8Array(0))
+}
+
+/** This host's own member record, which it saves along with enough of its view to resume. */
+export class OwnRecord {
+  /** The newest record of this host that another node has shown. */
+  mirrored: Member | undefined
+  /** The number of the last record that was not settled. A verdict on an earlier one has been answered. */
+  private doubtedAt = 0
+  private readonly turns = new Turns()
+
+  constructor(
+    private readonly surroundings: Surroundings,
+    private readonly view: View,
+    private readonly store: MetaStore,
+    private readonly addresses: () => Uint8Array[],
+  ) {}
+
+  /** Loads what was saved, and says whether there was anything. */
+  async restore(): Promise<boolean> {
+    const bytes = await this.store.getMeta(SAVED_VIEW)
+    if (bytes === undefined || bytes.length === 0) return false
+    const { record, doubtedAt, sightings } = SavedView.decode(bytes)
+    const [self] = await this.view.notary.open(record === undefined ? [] : [record])
+    this.doubtedAt = doubtedAt
+    if (self !== undefined) this.view.table.set(self, 'live')
+    this.view.learn(await this.view.open(sightings))
+    return true
+  }
+
+  save(): Promise<void> {
+    return this.turns.run('own', () => this.write(this.view.self))
+  }
+
+  /** Signs a new record with the phase that `next` picks, if it picks one. */
+  publish(next: (current: Member | undefined) => Phase | undefined): Promise<void> {
+    return this.turns.run('own', async () => {
+      const current = this.view.self
+      const phase = next(current)
+      if (phase === undefined) return
+      // The clock puts a wiped host ahead of its earlier records, and what it is shown of them makes sure.
+      const past = Math.max(current?.number ?? 0, this.mirrored?.number ?? 0)
+      const number = Math.max(past + 1, Math.floor(this.surroundings.clock.wallMs()))
+      const member = await this.view.notary.sign({ number, phase, addresses: this.addresses() })
+      if (phase !== 'settled') this.doubtedAt = number
+      // A host with a full disk must still be able to speak for itself.
+      await this.write(member).catch((error: unknown) => this.surroundings.onError(error))
+      this.view.table.set(member, 'live')
+    })
+  }
+
+  /** Resolves once every record asked for so far is published. */
+  published(): Promise<void> {
+    return this.publish(() => undefined)
+  }
+
+  refreshAddresses(): Promise<void> {
+    const same = (a: Uint8Array[], b: Uint8Array[]): boolean =>
+      a.length === b.length && a.every((address) => b.some((other) => equals(address, other)))
+    return this.publish((current) =>
+      current && !same(current.addresses, this.addresses()) ? current.phase : undefined,
+    )
+  }
+
+  doubt(): Promise<void> {
+    return this.publish(doubted)
+  }
+
+  /** Answers a sighting of this host that says it was written off, or that it has forgotten its own past. */
+  reflect(sighting: Sighting): void {
+    const { member } = sighting
+    if (member.number > (this.mirrored?.number ?? 0)) this.mirrored = member
+    const troubling = (current: Member | undefined): boolean =>
+      current !== undefined &&
+      (member.number > current.number ||
+        (member.number === current.number && member.recordTag !== current.recordTag) ||
+        (isWrittenOff(sighting) && member.number >= this.doubtedAt))
+    if (!troubling(this.view.self)) return
+    this.publish((current) => (troubling(current) ? doubted(current) : undefined)).catch((error: unknown) =>
+      this.surroundings.onError(error),
+    )
+  }
+
+  private write(self: Member | undefined): Promise<void> {
+    if (self?.phase === 'left') return forgetView(this.store)
+    const { table, neighbourhood, notary } = this.view
+    const others = table.hosts().filter(({ member }) => member.host !== notary.host)
+    const worthKeeping = new Set([
+      ...(this.view.self === undefined ? others.slice(-MAX_LIST_HOSTS) : neighbourhood.hosts),
+      ...table.goneHosts().filter(({ missed }) => missed),
+    ])
+    const saved = { record: self?.record, doubtedAt: this.doubtedAt, sightings: encodeSightings(worthKeeping) }
+    return this.store.setMeta(SAVED_VIEW, SavedView.encode(saved))
+  }
+}
+
+function doubted(current: Member | undefined): Phase | undefined {
+  if (current === undefined || current.phase === 'left') return undefined
+  return current.phase === 'settled' ? 'returning' : current.phase
+}

@@ -1,0 +1,108 @@
+import { SILENCE_MS } from '../limits.ts'
+import { UnreachableError, type Handler, type Method, type Rpc } from '../net/rpc.ts'
+import type { Member } from '../ring/member.ts'
+import type { Clock } from '../time/clock.ts'
+import type { Known } from './table.ts'
+import type { View } from './view.ts'
+
+/** Below this, a late answer more likely means a busy processor than a dead host. */
+const LEAST_PATIENCE_MS = 100
+/** For a host that has never been timed, and may first have to be dialled. */
+const FIRST_PATIENCE_MS = 500
+
+/** A smoothed round trip and its spread, as TCP keeps them. */
+interface Timing {
+  meanMs: number | undefined
+  spreadMs: number
+  underWay: number
+}
+
+/** Calls to other hosts. Each doubles as a test of the host's life and speed. */
+export class Peers {
+  private readonly handlers = new Map<object, Handler<unknown, unknown>>()
+  private readonly timings = new WeakMap<Known, Map<object, Timing>>()
+
+  constructor(
+    private readonly rpc: Rpc,
+    private readonly view: View,
+    private readonly clock: Clock,
+    private readonly onSuspect: (known: Known) => void,
+  ) {}
+
+  handle<Request, Reply>(method: Method<Request, Reply>, handler: Handler<Request, Reply>): void {
+    const guarded: Handler<Request, Reply> = async (request, caller) => {
+      if (this.view.self === undefined) throw new UnreachableError('has not joined the ring yet')
+      // Its call shows that it can reach this host, and not that this host can reach it.
+      const known = this.view.table.get(caller.host)
+      if (known?.standing === 'silent' || known?.standing === 'lost') this.onSuspect(known)
+      return handler(request, caller)
+    }
+    this.handlers.set(method, guarded as Handler<unknown, unknown>)
+    this.rpc.handle(method, guarded)
+  }
+
+  async call<Request, Reply>(to: Member, method: Method<Request, Reply>, request: Request): Promise<Reply> {
+    if (to.host === this.view.notary.host) {
+      return this.handlers.get(method)!(request, { host: to.host, role: 'member' }) as Promise<Reply>
+    }
+    const known = this.view.table.get(to.host)
+    const member = known !== undefined && known.member.number > to.number ? known.member : to
+    const timing = this.timing(to, method)
+    const startedAt = this.clock.now()
+    timing.underWay++
+    try {
+      const reply = await this.rpc.call(member, method, request)
+      measure(timing, this.clock.now() - startedAt)
+      this.heard(member)
+      return reply
+    } catch (error) {
+      if (error instanceof UnreachableError) this.missed(member, startedAt)
+      throw error
+    } finally {
+      timing.underWay--
+    }
+  }
+
+  expectedMs(to: Member, method: object): number {
+    if (to.host === this.view.notary.host) return -1
+    // A host that has never been timed gets one call, so that it comes to be.
+    const { meanMs, underWay } = this.timing(to, method)
+    return meanMs === undefined ? underWay * FIRST_PATIENCE_MS : (underWay + 1) * meanMs
+  }
+
+  patienceMs(to: Member, method: object): number {
+    const { meanMs, spreadMs } = this.timing(to, method)
+    if (meanMs === undefined) return FIRST_PATIENCE_MS
+    return Math.min(Math.max(LEAST_PATIENCE_MS, 2 * meanMs + 4 * spreadMs), 6 * SILENCE_MS)
+  }
+
+  private heard({ host }: Member): void {
+    const known = this.view.table.get(host)
+    if (known === undefined) return
+    known.heardAt = this.clock.now()
+    if (known.standing === 'silent') this.view.table.set(known.member, 'live')
+  }
+
+  private missed({ host, number }: Member, startedAt: number): void {
+    const known = this.view.table.get(host)
+    if (known?.standing !== 'live' || known.member.phase === 'left') return
+    // If it has since moved or answered, this failure is only a reason to look again.
+    if (known.member.number === number && known.heardAt <= startedAt) this.view.table.set(known.member, 'silent')
+    this.onSuspect(known)
+  }
+
+  private timing({ host }: Member, method: object): Timing {
+    const known = this.view.table.get(host)
+    let byMethod = known && this.timings.get(known)
+    if (known !== undefined && byMethod === undefined) this.timings.set(known, (byMethod = new Map()))
+    const timing = byMethod?.get(method) ?? { meanMs: undefined, spreadMs: 0, underWay: 0 }
+    byMethod?.set(method, timing)
+    return timing
+  }
+}
+
+function measure(timing: Timing, elapsedMs: number): void {
+  const meanMs = timing.meanMs ?? elapsedMs
+  timing.spreadMs += (Math.abs(elapsedMs - meanMs) - timing.spreadMs) / 4
+  timing.meanMs = meanMs + (elapsedMs - meanMs) / 8
+}

@@ -1,0 +1,57 @@
+import type { Handler, Method } from '../net/rpc.ts'
+import type { Arc, Id } from '../ring/id.ts'
+import type { Member } from '../ring/member.ts'
+
+export interface Route {
+  /** The hosts at and after the id, nearest first. */
+  successors: Member[]
+  /** The nearest of them that answered. */
+  owner: Member
+  /** How many other hosts answered on the way, the owner included. */
+  hops: number
+  /** How many were asked and did not. */
+  timeouts: number
+}
+
+/** Answers "who has this id?". */
+export interface Router {
+  lookup(id: Id, signal?: AbortSignal): Promise<Route>
+}
+
+/** An `overdue` host has been silent for the repair delay, but this node may not write it off. */
+export type Health = 'live' | 'silent' | 'overdue'
+
+/** What the storage layer needs of the ring. */
+export interface Ring {
+  /** This host's record. A client has none, nor has a host that is still looking for its place. */
+  readonly self: Member | undefined
+  /** The hosts next to this one know of it. */
+  readonly introduced: boolean
+  readonly cutOff: boolean
+  /** The hosts at and after an id, silent ones included, as this node sees them. Far from it, that is a guess. */
+  successors(id: Id): Member[]
+  /** Likewise, but it asks the ring when the guess is not good enough, or when `afresh` is set. */
+  locate(id: Id, options?: { afresh?: boolean; signal?: AbortSignal }): Promise<Member[]>
+  /** Visits the arcs between positions, from the one that ends at `position` backwards, while `visit` returns true. */
+  arcsUpTo(position: Id, visit: (arc: Arc) => boolean): void
+  health(member: Member): Health
+  /** By the newest record of it that this node has, the host is not leaving. */
+  stays(member: Member): boolean
+  /** Changes whenever the member has come back from silence. */
+  spell(member: Member): number
+  /** Verifies records that a peer sent, and takes note of them. */
+  learn(records: Uint8Array[]): Promise<Member[]>
+  /** Calls a host, which may be this one, and takes note of whether and how fast it answered. */
+  call<Request, Reply>(to: Member, method: Method<Request, Reply>, request: Request): Promise<Reply>
+  handle<Request, Reply>(method: Method<Request, Reply>, handler: Handler<Request, Reply>): void
+  /** How long such a call is likely to take, given those already under way. */
+  expectedMs(to: Member, method: object): number
+  /** How long to wait for such a call before asking another host as well. */
+  patienceMs(to: Member, method: object): number
+  /** Calls back after any change among this host's neighbours, itself included. */
+  onChange(listener: () => void): void
+  /** Says that this host has all that it should, unless its record has changed since `record`. */
+  settle(record: Member): Promise<void>
+  /** Says that this host may have lost something. */
+  doubt(): Promise<void>
+}

@@ -1,0 +1,66 @@
+import { InvalidInputError } from '../errors.ts'
+import type { Member, Notary } from '../ring/member.ts'
+import { MAX_SIGHTINGS_BYTES } from './methods.ts'
+import type * as pb from './pb/chord.ts'
+
+/**
+ * What one node makes of a member, in wire order.
+ *
+ * - `silent`: it failed a call. Routing skips it, but it keeps its place as a holder.
+ * - `lost`: it stayed silent for the repair delay, and no other host reached it either.
+ * - `forgotten`: an operator gave up on it.
+ *
+ * The last two are final for that record. The host comes back by signing a newer one.
+ */
+export const STANDINGS = ['live', 'silent', 'lost', 'forgotten'] as const
+export type Standing = (typeof STANDINGS)[number]
+
+export interface Sighting {
+  readonly member: Member
+  readonly standing: Standing
+}
+
+export function isWrittenOff({ standing }: Sighting): boolean {
+  return standing === 'lost' || standing === 'forgotten'
+}
+
+/** It has no place on the ring any more. */
+export function isGone(sighting: Sighting): boolean {
+  return isWrittenOff(sighting) || sighting.member.phase === 'left'
+}
+
+export function isLive({ standing, member }: Sighting): boolean {
+  return standing === 'live' && member.phase !== 'left'
+}
+
+export function live(member: Member): Sighting {
+  return { member, standing: 'live' }
+}
+
+/** Equal for two nodes that have the same sightings, in any order. */
+export function digestOf(sightings: Iterable<Sighting>): number {
+  let digest = 0
+  for (const { member, standing } of sightings) digest += Math.imul(member.recordTag, standing === 'live' ? 1 : 3)
+  return digest >>> 0
+}
+
+/** As many as fit in one message. */
+export function encodeSightings(sightings: Iterable<Sighting>): pb.Sighting[] {
+  const encoded: pb.Sighting[] = []
+  let bytes = 0
+  for (const { member, standing } of sightings) {
+    bytes += member.record.length + 8
+    if (bytes > MAX_SIGHTINGS_BYTES) break
+    encoded.push({ record: member.record, standing: STANDINGS.indexOf(standing) })
+  }
+  return encoded
+}
+
+export async function openSightings(notary: Pick<Notary, 'open'>, encoded: pb.Sighting[]): Promise<Sighting[]> {
+  const members = await notary.open(encoded.map(({ record }) => record))
+  return members.map((member, index) => {
+    const standing = STANDINGS[encoded[index]!.standing]
+    if (standing === undefined) throw new InvalidInputError(`A sighting of ${member.host} has an unknown standing.`)
+    return { member, standing }
+  })
+}

@@ -1,0 +1,113 @@
+import { InvalidInputError } from '../errors.ts'
+import { MAX_POSITIONS } from '../limits.ts'
+import { UnreachableError } from '../net/rpc.ts'
+import { CLOCKWISE } from '../ring/circle.ts'
+import { fromHex } from '../ring/hash.ts'
+import { idFromBytes } from '../ring/id.ts'
+import type { Member } from '../ring/member.ts'
+import { jitter } from '../time/clock.ts'
+import { Routine } from '../time/routine.ts'
+import { NOTIFY, STABILIZE } from './methods.ts'
+import type { Gap } from './neighbourhood.ts'
+import type { Parts } from './parts.ts'
+import { digestOf, encodeSightings, live, type Sighting } from './sighting.ts'
+import type { Known } from './table.ts'
+
+/** Tells a host of this one, and of anything else that it should know, and learns where it knows better. */
+export async function notify(
+  { peers, view }: Pick<Parts, 'peers' | 'view'>,
+  to: Member,
+  news: Sighting[],
+): Promise<void> {
+  const reply = await peers.call(to, NOTIFY, { sightings: encodeSightings([live(view.self!), ...news]) })
+  view.learn(await view.open(reply.corrections))
+}
+
+/** One round of stabilization with the host across some gaps. If the two agree, it is one small exchange. */
+async function stabilize(parts: Pick<Parts, 'peers' | 'view'>, other: Member, gaps: Gap[]): Promise<void> {
+  const { peers, view } = parts
+  const reply = await peers.call(other, STABILIZE, {
+    record: view.self!.record,
+    gaps: gaps.map(({ id }) => ({ id: fromHex(id), digest: digestOf(view.table.around(id)) })),
+  })
+  if (reply.around.length === 0) return
+  const theirs = await view.open(reply.around)
+  view.learn(theirs)
+
+  const said = new Map(theirs.map((sighting) => [sighting.member.host, sighting]))
+  const ours = new Set(gaps.flatMap(({ id }) => [...view.table.around(id)]))
+  const news: Sighting[] = [...ours].filter(({ member, standing }) => said.get(member.host)?.standing !== standing)
+  news.push(...view.corrections(theirs))
+  if (news.length > 0) await notify(parts, other, news)
+}
+
+export function serveStabilize({ peers, view, own }: Pick<Parts, 'peers' | 'view' | 'own'>): void {
+  peers.handle(STABILIZE, async ({ record, gaps }) => {
+    if (gaps.length > 2 * MAX_POSITIONS) throw new InvalidInputError('A host cannot have that many gaps.')
+    const caller = (await view.notary.open([record])).map(live)
+    const reply = new Set(view.corrections(caller))
+    view.learn(caller)
+    for (const { id, digest } of gaps) {
+      const around = view.table.around(idFromBytes(id))
+      if (digestOf(around) !== digest) for (const known of around) reply.add(known)
+    }
+    return { around: encodeSightings(reply) }
+  })
+
+  peers.handle(NOTIFY, async (request) => {
+    const sightings = await view.open(request.sightings)
+    const corrections = view.corrections(sightings)
+    view.learn(sightings)
+    await own.published()
+    return { corrections: encodeSightings([live(view.self!), ...corrections]) }
+  })
+}
+
+/** Stabilizes with each head now and then, and with any head or predecessor as soon as their shared lists change. */
+export class Stabilizer {
+  readonly routine: Routine
+  private readonly rounds = new WeakMap<Known, { digest: number; dueAt: number; running?: Promise<void> }>()
+
+  constructor(private readonly parts: Parts) {
+    this.routine = new Routine(parts, {
+      everyMs: parts.settings.stabilizeMs / 4,
+      gatherMs: 0,
+      run: () => void this.round(),
+    })
+  }
+
+  /** Resolves when every adjacent host has answered or failed. Nothing else waits for that. */
+  async round(): Promise<void> {
+    const { view, clock, settings } = this.parts
+    const running: Promise<void>[] = []
+    for (const [known, gaps] of view.neighbourhood.adjacent) {
+      const last = this.rounds.get(known)
+      if (last?.running !== undefined) {
+        running.push(last.running)
+        continue
+      }
+      const digest = this.digest(gaps)
+      const isHead = gaps.some(({ direction }) => direction === CLOCKWISE)
+      if (last?.digest === digest && !(isHead && clock.now() >= last.dueAt)) continue
+
+      const round: NonNullable<typeof last> = { digest, dueAt: clock.now() + jitter(clock, settings.stabilizeMs) }
+      const { version } = view.table
+      round.running = stabilize(this.parts, known.member, gaps)
+        .catch((error: unknown) => {
+          round.digest = -1
+          if (!(error instanceof UnreachableError)) this.parts.onError(error)
+        })
+        .finally(() => {
+          round.running = undefined
+          if (round.digest !== -1 && view.table.version !== version) this.routine.wake()
+        })
+      this.rounds.set(known, round)
+      running.push(round.running)
+    }
+    await Promise.all(running)
+  }
+
+  private digest(gaps: Gap[]): number {
+    return digestOf(gaps.flatMap(({ id }) => [...this.parts.view.table.around(id)]))
+  }
+}

@@ -1,0 +1,139 @@
+import { MAX_GONE_HOSTS, MAX_LIST_HOSTS } from '../limits.ts'
+import { ANTICLOCKWISE, Circle, CLOCKWISE, type Direction } from '../ring/circle.ts'
+import type { Id } from '../ring/id.ts'
+import { isEstablished, type Host, type Member, type Position } from '../ring/member.ts'
+import { isGone, type Sighting, type Standing } from './sighting.ts'
+
+/** A row of the table. Only the table changes `member` and `standing`. */
+export interface Known extends Sighting {
+  member: Member
+  standing: Standing
+  /** Its place in the news. */
+  newsAt: number
+  /** Counts its returns from silence. */
+  spell: number
+  /** Silent for the whole repair delay. */
+  overdue: boolean
+  /** It was a neighbour when it was lost, so this node keeps looking for it. */
+  missed: boolean
+  heardAt: number
+}
+
+/**
+ * Every member that a node knows, in ring order. Successor lists, predecessors, fingers and the member cache are all
+ * readings of it. Since news of a closer host is added and replaces nothing, a wrong or dead one cannot break the ring.
+ */
+export class Table {
+  /** Counts every change. */
+  version = 0
+  /** Counts the changes that are worth passing on: new records, and hosts that are gone. */
+  newsCursor = 0
+  /** A host was dropped for lack of room, so the table is not the whole ring. */
+  overflowed = false
+  private readonly placed = new Map<Host, Known>()
+  private readonly gone = new Map<Host, Known>()
+  private readonly positions = new Map<Host, readonly Position[]>()
+  private readonly circle = new Circle()
+
+  constructor(
+    /** How many live, established hosts a successor list spans. */
+    private readonly listLength: number,
+    private readonly onChange: () => void,
+  ) {}
+
+  get size(): number {
+    return this.placed.size
+  }
+
+  get(host: Host): Known | undefined {
+    return this.placed.get(host) ?? this.gone.get(host)
+  }
+
+  /** The hosts that have a place on the ring, live or silent. */
+  hosts(): Known[] {
+    return [...this.placed.values()]
+  }
+
+  goneHosts(): Known[] {
+    return [...this.gone.values()]
+  }
+
+  set(member: Member, standing: Standing): Known {
+    const before = this.get(member.host)
+    const known = before ?? { member, standing, newsAt: 0, spell: 0, overdue: false, missed: false, heardAt: -Infinity }
+    if (before?.member !== member || isGone({ member, standing })) known.newsAt = ++this.newsCursor
+    if (standing === 'live' && known.standing !== 'live') known.spell++
+    known.overdue &&= standing === 'silent'
+    known.missed &&= standing === 'lost'
+    known.member = member
+    known.standing = standing
+    if (isGone(known)) this.bury(known)
+    else this.place(known)
+    this.touch()
+    return known
+  }
+
+  /** Reports a change that was made to a row. */
+  touch(): void {
+    this.version++
+    this.onChange()
+  }
+
+  /** Drops the oldest hosts that are not needed, until at most `spare` such are left. */
+  trim(needed: ReadonlySet<Host>, spare: number): void {
+    for (const host of this.placed.keys()) {
+      if (this.placed.size <= needed.size + spare) return
+      if (needed.has(host)) continue
+      this.unplace(host)
+      this.overflowed = true
+      this.version++
+    }
+  }
+
+  walk(id: Id, direction: Direction, visit: (position: Position) => boolean): void {
+    this.circle.walk(id, direction, visit)
+  }
+
+  /** A successor or predecessor list: distinct hosts, nearest first. Silent and unsettled ones stretch it. */
+  list(id: Id, direction: Direction): Known[] {
+    const list: Known[] = []
+    const limit = Math.min(this.placed.size, MAX_LIST_HOSTS)
+    let counted = 0
+    this.circle.walk(id, direction, ({ host }) => {
+      const known = this.placed.get(host)!
+      if (list.includes(known)) return true
+      list.push(known)
+      if (known.standing === 'live' && isEstablished(known.member)) counted++
+      return counted < this.listLength && list.length < limit
+    })
+    return list
+  }
+
+  /** Both lists from an id. Two hosts next to that id should agree on them. */
+  around(id: Id): Set<Known> {
+    return new Set(this.list(id, CLOCKWISE).concat(this.list(id, ANTICLOCKWISE)))
+  }
+
+  private place(known: Known): void {
+    const { host, positions } = known.member
+    this.gone.delete(host)
+    if (this.positions.get(host)?.length === positions.length) return
+    this.unplace(host)
+    this.placed.set(host, known)
+    this.positions.set(host, positions)
+    this.circle.add(positions)
+  }
+
+  private unplace(host: Host): void {
+    const positions = this.positions.get(host)
+    if (positions !== undefined) this.circle.remove(positions)
+    this.positions.delete(host)
+    this.placed.delete(host)
+  }
+
+  private bury(known: Known): void {
+    this.unplace(known.member.host)
+    this.gone.set(known.member.host, known)
+    if (this.gone.size > MAX_GONE_HOSTS) this.gone.delete(this.gone.keys().next().value!)
+  }
+}

@@ -1,0 +1,98 @@
+import type { Id } from '../ring/id.ts'
+import type { Member, Notary } from '../ring/member.ts'
+import { gapsOf, survey, type Gap, type Neighbourhood } from './neighbourhood.ts'
+import type * as pb from './pb/chord.ts'
+import { isGone, isWrittenOff, openSightings, type Sighting } from './sighting.ts'
+import type { Known, Table } from './table.ts'
+
+export interface ViewListener {
+  /** What this node believes of the host is in doubt, or it has just fallen silent. */
+  onSuspect(known: Known): void
+  /** Another node has this sighting of this very host. */
+  onMirror(sighting: Sighting): void
+}
+
+/** A node's picture of the ring, and the rules by which hearsay may change it. */
+export class View {
+  private readonly gaps: Gap[]
+  private surveyed: { version: number; neighbourhood: Neighbourhood } | undefined
+
+  constructor(
+    readonly table: Table,
+    readonly notary: Notary,
+    private readonly listener: ViewListener,
+  ) {
+    this.gaps = gapsOf(notary.positions)
+  }
+
+  get self(): Member | undefined {
+    return this.table.get(this.notary.host)?.member
+  }
+
+  get neighbourhood(): Neighbourhood {
+    const { table } = this
+    if (this.surveyed?.version !== table.version) {
+      const neighbourhood = survey(table, this.notary.host, this.self === undefined ? [] : this.gaps)
+      this.surveyed = { version: table.version, neighbourhood }
+    }
+    return this.surveyed.neighbourhood
+  }
+
+  /** Whether this host is in one of the lists from an id, so that it knows every host between the two. */
+  covers(id: Id, around = this.table.around(id)): boolean {
+    const own = this.table.get(this.notary.host)
+    return own !== undefined && around.has(own)
+  }
+
+  open(encoded: pb.Sighting[]): Promise<Sighting[]> {
+    return openSightings(this.notary, encoded)
+  }
+
+  learn(sightings: Sighting[]): void {
+    const disputed: Sighting[] = []
+    for (const sighting of sightings) {
+      const { member, standing } = sighting
+      const known = this.table.get(member.host)
+      if (member.host === this.notary.host) this.listener.onMirror(sighting)
+      else if (known === undefined || member.number > known.member.number) {
+        // A verdict on a host that has a place here is weighed below, like any other.
+        const weighed = known !== undefined && !isGone(known) && isWrittenOff(sighting)
+        const row = this.table.set(member, weighed ? known.standing : standing)
+        if (weighed) disputed.push(sighting)
+        else if (standing === 'silent') this.listener.onSuspect(row)
+      } else if (member.number === known.member.number && standing !== known.standing) disputed.push(sighting)
+    }
+    if (disputed.length === 0) return
+    const { neighbourhood } = this
+    for (const sighting of disputed) this.weigh(sighting, neighbourhood)
+  }
+
+  /** What this node knows better than a peer who has these sightings. */
+  corrections(sightings: Sighting[]): Sighting[] {
+    return sightings.flatMap((theirs) => {
+      const ours = this.table.get(theirs.member.host)
+      if (ours === undefined) return []
+      // A host that was written off has to hear of it, even if it has a newer record for some other reason.
+      const verdict = isWrittenOff(ours) && ours.standing !== theirs.standing && theirs.standing !== 'forgotten'
+      return verdict || ours.member.number > theirs.member.number
+        ? [{ member: ours.member, standing: ours.standing }]
+        : []
+    })
+  }
+
+  writeOff(known: Known, standing: 'lost' | 'forgotten', wasNeighbour: boolean): void {
+    this.table.set(known.member, standing).missed = wasNeighbour && standing === 'lost'
+  }
+
+  /** A neighbour is judged at first hand: another host's word only makes this one go and see. */
+  private weigh(theirs: Sighting, { hosts, cutOff }: Neighbourhood): void {
+    const known = this.table.get(theirs.member.host)
+    if (known === undefined || known.member.phase === 'left') return
+    const neighbour = hosts.has(known)
+    if (theirs.standing === 'live') this.listener.onSuspect(known)
+    else if (theirs.standing === 'silent' || known.standing === 'forgotten') {
+      if (neighbour && known.standing === 'live') this.listener.onSuspect(known)
+    } else if (neighbour && known.standing === 'live') this.listener.onSuspect(known)
+    else if (!neighbour || !cutOff || theirs.standing === 'forgotten') this.writeOff(known, theirs.standing, neighbour)
+  }
+}

@@ -1,0 +1,133 @@
+import { messageOf, type HostFailure } from '../errors.ts'
+import { comesBefore, type Id } from '../ring/id.ts'
+import { positionAfter, type Host, type Member } from '../ring/member.ts'
+import { Bell } from '../time/bell.ts'
+import type { Parts } from './parts.ts'
+import { digestOfMembers, includes } from './placement.ts'
+
+export interface Poll<Reply> {
+  member: Member
+  /** When to stop counting on it and ask another host as well. */
+  slowAt: number
+  reply?: Reply
+  /** The scope as that host sees it. */
+  scope?: Member[]
+  error?: unknown
+}
+
+export function isPending({ reply, error }: Poll<unknown>): boolean {
+  return reply === undefined && error === undefined
+}
+
+/** The calls that one operation makes to the hosts of one id, and what their replies show of its scope. */
+export class Canvass<Reply extends { scope: Uint8Array[] }> {
+  readonly polls = new Map<Host, Poll<Reply>>()
+  /** The best guess so far: the scope of the last host that was in it, and before that this node's own. */
+  scope: Member[]
+  private readonly bell: Bell
+  private located = false
+
+  constructor(
+    private readonly parts: Pick<Parts, 'clock' | 'ring' | 'placement'>,
+    private readonly id: Id,
+    private successors: Member[],
+    private readonly method: object,
+  ) {
+    this.scope = parts.placement.scope(successors)
+    this.bell = new Bell(parts.clock)
+  }
+
+  /** Calls the host, unless it has been called. `send` is given the digest of the guessed scope. */
+  ask(member: Member, send: (member: Member, scopeDigest: number) => Promise<Reply>): void {
+    if (this.polls.has(member.host)) return
+    const { clock, ring } = this.parts
+    const poll: Poll<Reply> = { member, slowAt: clock.now() + ring.patienceMs(member, this.method) }
+    this.polls.set(member.host, poll)
+    void this.complete(poll, send)
+  }
+
+  /** Every host that anyone has named for this id, nearest first. */
+  named(): Member[] {
+    const newest = new Map<Host, Member>()
+    for (const member of [this.successors, ...[...this.polls.values()].map(({ scope }) => scope ?? [])].flat()) {
+      if (member.number > (newest.get(member.host)?.number ?? -1)) newest.set(member.host, member)
+    }
+    return [...newest.values()].sort((a, b) =>
+      comesBefore(this.id, positionAfter(a, this.id), positionAfter(b, this.id)) ? -1 : 1,
+    )
+  }
+
+  /** The scopes of the hosts that are in them, and so should know. */
+  scopes(): Member[][] {
+    return [...this.polls.values()].flatMap(({ member, scope }) => (scope && includes(scope, member) ? [scope] : []))
+  }
+
+  pending(): Poll<Reply>[] {
+    return [...this.polls.values()].filter(isPending)
+  }
+
+  /** The pending calls that are still expected to answer soon. */
+  awaited(): Poll<Reply>[] {
+    const { clock, ring } = this.parts
+    return this.pending().filter(({ member, slowAt }) => clock.now() < slowAt && ring.health(member) === 'live')
+  }
+
+  /** Waits until a call ends or turns slow. */
+  async next(signal?: AbortSignal): Promise<void> {
+    const slowAt = Math.min(...this.awaited().map((poll) => poll.slowAt))
+    await this.bell.wait(Math.max(slowAt - this.parts.clock.now(), 1), signal)
+  }
+
+  /** Asks the ring where the id is, in case the guess was wrong. It does so once, and says whether it did. */
+  async relocate(signal?: AbortSignal): Promise<boolean> {
+    const failed = [...this.polls.values()].every(({ error }) => error !== undefined)
+    // With every host that it knows already tried, a lookup would only wait for the same ones again.
+    if (
+      this.located ||
+      (failed &&
+        this.successors.every(({ host }) => this.polls.has(host)) &&
+        this.successors.length <= this.scope.length)
+    )
+      return false
+    this.located = true
+    try {
+      this.successors = await this.parts.ring.locate(this.id, { afresh: true, signal })
+      this.scope = this.parts.placement.scope(this.successors)
+    } catch {
+      signal?.throwIfAborted()
+    }
+    return true
+  }
+
+  /** Why hosts did not count. `objection` gives the reason for one that replied. */
+  failures(objection: (reply: Reply) => string | undefined): HostFailure[] {
+    return [...this.polls.values()].flatMap(({ member, reply, error }) => {
+      const reason = reply === undefined ? messageOf(error ?? 'did not answer') : objection(reply)
+      return reason === undefined ? [] : [{ peerId: member.host, reason }]
+    })
+  }
+
+  private async complete(poll: Poll<Reply>, send: Parameters<this['ask']>[1]): Promise<void> {
+    const guess = this.scope
+    try {
+      const reply = await send(poll.member, digestOfMembers(guess))
+      poll.scope = reply.scope.length === 0 ? guess : await this.parts.ring.learn(reply.scope)
+      if (poll.scope !== guess && includes(poll.scope, poll.member)) this.scope = poll.scope
+      poll.reply = reply
+    } catch (error) {
+      poll.error = error
+    }
+    this.bell.ring()
+  }
+}
+
+/** Such as `12D3…k4Hd did not answer; 12D3…9xQa is still joining`. */
+export function describeFailures(failures: HostFailure[]): string {
+  const shown = failures.slice(0, 4).map(({ peerId, reason }) => {
+    const host = `${peerId.slice(0, 4)}…${peerId.slice(-4)}`
+    // A whole sentence is the host's own words, and a phrase is this node's about it.
+    return /^\p{Lu}/u.test(reason) ? `${host} said "${reason}"` : `${host} ${reason}`
+  })
+  if (failures.length > shown.length) shown.push(`and ${failures.length - shown.length} more`)
+  return shown.join('; ') || 'there is no other host to ask'
+}

@@ -1,0 +1,89 @@
+import type { Ring } from '../chord/routing.ts'
+import { InvalidInputError } from '../errors.ts'
+import { WRITE_BUDGET_BYTES } from '../limits.ts'
+import type { Key } from '../storage/engine.ts'
+import { Bell } from '../time/bell.ts'
+import { Budget } from '../time/budget.ts'
+import type { Surroundings } from '../time/routine.ts'
+import { idOf, Kinds, type Entry, type Kind } from './entry.ts'
+import type { Parts } from './parts.ts'
+import { Placement } from './placement.ts'
+import { countCopies, find, read, type ReadOptions } from './read.ts'
+import { Write, type Receipt, type WriteOptions } from './write.ts'
+
+/** Small writes count as this much, which bounds how many are under way. */
+const LEAST_SHARE_BYTES = WRITE_BUDGET_BYTES / 4096
+/** Read repair is a shortcut, since sync would make the same copies. Past this many at once, it is left to sync. */
+const READ_REPAIRS_AT_ONCE = 4
+
+export interface DHashInit extends Surroundings {
+  ring: Ring
+  replicas: number
+  kinds: Kind[]
+}
+
+/** Reads and writes entries of any kind. Clients and hosts use it alike. */
+export class DHash {
+  readonly parts: Parts
+  private readonly writes = new Budget(WRITE_BUDGET_BYTES)
+  private readonly written: Bell
+  private readRepairs = 0
+
+  constructor(init: DHashInit) {
+    const { ring, clock } = init
+    const placement = new Placement(init.replicas, (member) => ring.health(member))
+    this.parts = { ring, clock, placement, kinds: new Kinds(init.kinds), onError: (error) => init.onError(error) }
+    this.written = new Bell(clock)
+  }
+
+  /** Merges an entry into its holders. The caller must not change its bytes afterwards. */
+  put(key: Key, entry: Entry, options: WriteOptions = {}): Promise<Receipt> {
+    const { parts } = this
+    const { w, signal } = options
+    return new Promise((acknowledge, reject) => {
+      if (w !== undefined && !(Number.isInteger(w) && w >= 1 && w <= parts.placement.replicas)) {
+        throw new InvalidInputError(
+          `w must be a whole number from 1 to ${parts.placement.replicas}, the ring's number of copies.`,
+        )
+      }
+      const share = Math.max(entry.state.length + entry.body.length, LEAST_SHARE_BYTES)
+      this.writes
+        .run(share, async () => {
+          signal?.throwIfAborted()
+          const successors = await parts.ring.locate(idOf(key), { signal })
+          await new Write(parts, key, entry, successors, options).run(acknowledge)
+        })
+        .catch(reject)
+        .finally(() => this.written.ring())
+    })
+  }
+
+  /** The verified entry, or `undefined` if there is proof that it was never written. */
+  get(key: Key, options: ReadOptions): Promise<Entry | undefined> {
+    return read(this.parts, key, options, (entry) => this.readRepair(key, entry))
+  }
+
+  async has(key: Key, options: ReadOptions): Promise<boolean> {
+    return (await find(this.parts, key, options)) !== undefined
+  }
+
+  copies(key: Key, options: ReadOptions): Promise<number> {
+    return countCopies(this.parts, key, options)
+  }
+
+  /** Waits, for at most this long, for the copies that are still on their way after their acknowledgement. */
+  async flush(timeoutMs: number): Promise<void> {
+    const { clock } = this.parts
+    const deadline = clock.now() + timeoutMs
+    while (!this.writes.idle && clock.now() < deadline) await this.written.wait(deadline - clock.now())
+  }
+
+  private readRepair(key: Key, { state, body }: Entry): void {
+    if (this.readRepairs >= READ_REPAIRS_AT_ONCE) return
+    this.readRepairs++
+    // The body goes to the reader too, who may change it.
+    this.put(key, { state, body: new Uint8Array(body) }, { everyHolder: true })
+      .catch((error: unknown) => this.parts.onError(error))
+      .finally(() => this.readRepairs--)
+  }
+}

@@ -1,0 +1,81 @@
+import { InvalidInputError, TooLargeError } from '../errors.ts'
+import { MAX_BLOCK_BYTES, MAX_STATE_BYTES } from '../limits.ts'
+import { fromHex, sha256, toHex } from '../ring/hash.ts'
+import { ID_BYTES, type Id } from '../ring/id.ts'
+import { DIGEST_BYTES, type Key } from '../storage/engine.ts'
+
+/** What lives at a key: a body that never changes, and a state that grows by merging. Either may be empty. */
+export interface Entry {
+  state: Uint8Array
+  body: Uint8Array
+}
+
+/** All that the replication manager knows of one kind of entry. */
+export interface Kind {
+  /** The last byte of its keys. */
+  readonly code: number
+  /** Both throw an error that names the cause. */
+  validateBody(id: Id, body: Uint8Array): void
+  validateState(id: Id, state: Uint8Array): Promise<void> | void
+  /** Commutative, associative and idempotent, down to the bytes. Both states are valid. */
+  merge(a: Uint8Array, b: Uint8Array): Uint8Array
+}
+
+export function keyOf(id: Id, { code }: Pick<Kind, 'code'>): Key {
+  return id + code.toString(16).padStart(2, '0')
+}
+
+export function idOf(key: Key): Id {
+  return key.slice(0, 2 * ID_BYTES)
+}
+
+export function keyFromBytes(bytes: Uint8Array): Key {
+  if (bytes.length !== ID_BYTES + 1)
+    throw new InvalidInputError(`A key has ${ID_BYTES + 1} bytes, not ${bytes.length}.`)
+  return toHex(bytes)
+}
+
+export function digestOf(key: Key, state: Uint8Array): Uint8Array {
+  return sha256(fromHex(key), state).subarray(0, DIGEST_BYTES)
+}
+
+/** The kinds that a node knows. */
+export class Kinds {
+  private readonly byCode: Map<number, Kind>
+
+  constructor(kinds: Kind[]) {
+    this.byCode = new Map(kinds.map((kind) => [kind.code, kind]))
+  }
+
+  of(key: Key): Kind {
+    const code = Number.parseInt(key.slice(2 * ID_BYTES), 16)
+    const kind = this.byCode.get(code)
+    if (kind === undefined)
+      throw new InvalidInputError(`This node knows no entries of kind ${code}. It may need an upgrade.`)
+    return kind
+  }
+
+  async validate(key: Key, state: Uint8Array, body: Uint8Array | undefined): Promise<void> {
+    const kind = this.of(key)
+    checkStateSize(state)
+    if (body !== undefined) {
+      checkBodySize(body)
+      kind.validateBody(idOf(key), body)
+    }
+    await kind.validateState(idOf(key), state)
+  }
+}
+
+export function checkBodySize({ length }: Uint8Array): void {
+  if (length <= MAX_BLOCK_BYTES) return
+  throw new TooLargeError(
+    `A block may have ${MAX_BLOCK_BYTES} bytes, and this one has ${length}. Add it as a file instead.`,
+  )
+}
+
+export function checkStateSize({ length }: Uint8Array): void {
+  if (length <= MAX_STATE_BYTES) return
+  throw new TooLargeError(
+    `The pins or versions of one entry may take ${MAX_STATE_BYTES} bytes, and these would take ${length}.`,
+  )
+}

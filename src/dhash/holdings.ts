@@ -1,0 +1,127 @@
+import { equals } from 'uint8arrays/equals'
+import { xor } from 'uint8arrays/xor'
+import { LAST_ID, type Arc } from '../ring/id.ts'
+import type { Engine, Head, Key, KeyRange, Listed, Stored, Summary } from '../storage/engine.ts'
+import { Turns } from '../time/turns.ts'
+import { checkStateSize, digestOf, idOf, type Entry, type Kinds } from './entry.ts'
+import { MAX_SPANS } from './methods.ts'
+
+/** The keys in an arc, as ranges that do not wrap, in clockwise order. */
+function rangesOf({ after, through }: Arc): KeyRange[] {
+  const [first, last] = [`${after}ff`, `${through}ff`]
+  if (after < through) return [{ after: first, through: last }]
+  const head = { after: '', through: last }
+  return after === LAST_ID ? [head] : [{ after: first, through: `${LAST_ID}ff` }, head]
+}
+
+/** This host's own entries. Whatever comes in is validated and merged, and whatever goes out has been verified. */
+export class Holdings {
+  private readonly turns = new Turns()
+  /** Kept until the next write, so that quiet hosts compare without reading the disk. */
+  private summaries = new Map<string, Summary>()
+
+  constructor(
+    readonly engine: Engine,
+    private readonly kinds: Kinds,
+    /** Hears of a bad copy, before it is dropped. */
+    private readonly onDamage: (key: Key) => Promise<void>,
+  ) {}
+
+  async head(key: Key): Promise<Head | undefined> {
+    const head = await this.engine.head(key)
+    return head === undefined || this.intact(key, head) ? head : this.turns.run(key, () => this.verified(key))
+  }
+
+  async get(key: Key): Promise<Stored | undefined> {
+    const stored = await this.engine.get(key)
+    return stored === undefined || this.intact(key, stored) ? stored : this.turns.run(key, () => this.verified(key))
+  }
+
+  /** Resolves to true once the entry is flushed, and to false if that takes a body and none was given. */
+  async merge(key: Key, { state, body }: Pick<Entry, 'state'> & Partial<Entry>): Promise<boolean> {
+    await this.kinds.validate(key, state, body)
+    return this.turns.run(key, async () => {
+      // An acknowledgement vouches for the body, so one that is already here is read and verified.
+      const stored = await this.verified(key)
+      if (stored === undefined) {
+        if (body === undefined) return false
+        await this.changing(this.engine.put(key, { state, digest: digestOf(key, state), body }))
+        return true
+      }
+      const merged = this.kinds.of(key).merge(stored.state, state)
+      if (equals(merged, stored.state)) return true
+      checkStateSize(merged)
+      await this.changing(this.engine.update(key, { state: merged, digest: digestOf(key, merged) }))
+      return true
+    })
+  }
+
+  /** Drops an entry, unless it has changed since it was listed or `allowed` has ceased to hold. */
+  drop({ key, digest }: Listed, allowed: () => boolean): Promise<boolean> {
+    return this.turns.run(key, async () => {
+      const head = await this.engine.head(key)
+      if (head === undefined) return true
+      if (!equals(head.digest, digest) || !allowed()) return false
+      await this.changing(this.engine.delete(key))
+      return true
+    })
+  }
+
+  /** Whether this very state is flushed here. It waits its turn, so a drop that is under way is seen. */
+  async has(key: Key, digest: Uint8Array): Promise<'same' | 'other' | 'none'> {
+    const head = await this.turns.run(key, () => this.engine.head(key))
+    if (head === undefined) return 'none'
+    return equals(head.digest, digest) ? 'same' : 'other'
+  }
+
+  /** The first `limit` entries of an arc, clockwise, after the cursor if there is one. */
+  async list(arc: Arc, cursor: Key | undefined, limit: number): Promise<Listed[]> {
+    let ranges = rangesOf(arc)
+    if (cursor !== undefined) {
+      const index = ranges.findIndex(({ after, through }) => after < cursor && cursor <= through)
+      ranges = index === -1 ? [] : [{ after: cursor, through: ranges[index]!.through }, ...ranges.slice(index + 1)]
+    }
+    const listed: Listed[] = []
+    for (const range of ranges) {
+      if (listed.length < limit) listed.push(...(await this.engine.list(range, limit - listed.length)))
+    }
+    return listed
+  }
+
+  async summarize(arc: Arc): Promise<Summary> {
+    const { summaries } = this
+    const name = arc.after + arc.through
+    let summary = summaries.get(name)
+    if (summary === undefined) {
+      const parts = await Promise.all(rangesOf(arc).map((range) => this.engine.summarize(range)))
+      summary = parts.reduce((a, b) => ({ count: a.count + b.count, fingerprint: xor(a.fingerprint, b.fingerprint) }))
+      if (summaries.size >= MAX_SPANS) summaries.clear()
+      summaries.set(name, summary)
+    }
+    return summary
+  }
+
+  private changing(write: Promise<void>): Promise<void> {
+    // The engine takes calls in order, so any summary asked for from now on includes this write.
+    this.summaries = new Map()
+    return write
+  }
+
+  private async verified(key: Key): Promise<Stored | undefined> {
+    const stored = await this.engine.get(key)
+    if (stored === undefined || this.intact(key, stored)) return stored
+    await this.onDamage(key)
+    await this.changing(this.engine.delete(key))
+    return undefined
+  }
+
+  private intact(key: Key, entry: Head & Partial<Stored>): boolean {
+    const kind = this.kinds.of(key)
+    try {
+      if (entry.body !== undefined) kind.validateBody(idOf(key), entry.body)
+    } catch {
+      return false
+    }
+    return equals(digestOf(key, entry.state), entry.digest)
+  }
+}

@@ -1,0 +1,19 @@
+import type { Ring } from '../chord/routing.ts'
+import type { Surroundings } from '../time/routine.ts'
+import type { Kinds } from './entry.ts'
+import type { Fetcher } from './fetcher.ts'
+import type { Holdings } from './holdings.ts'
+import type { Placement } from './placement.ts'
+
+/** What any node needs to read and write. */
+export interface Parts extends Surroundings {
+  ring: Ring
+  placement: Placement
+  kinds: Kinds
+}
+
+/** What a host that stores for others has as well. */
+export interface HostParts extends Parts {
+  holdings: Holdings
+  fetcher: Fetcher
+}

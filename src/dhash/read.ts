@@ -1,0 +1,115 @@
+import type { Host, Member } from '../ring/member.ts'
+import type { Key } from '../storage/engine.ts'
+import { sleep } from '../time/bell.ts'
+import { Canvass } from './canvass.ts'
+import { idOf, type Entry } from './entry.ts'
+import { GET, STATE, VERIFIED_STATE, WHOLE } from './methods.ts'
+import type { Parts } from './parts.ts'
+import type { GetReply } from './pb/dhash.ts'
+import { getFrom, Search } from './search.ts'
+
+/** A join or a leave can leave a search undecided for a few round trips, so it is repeated after these pauses. */
+const PAUSES_MS = [50, 200, 750]
+/** A search that took longer was waiting for silent hosts, and another would only wait for them again. */
+const QUICK_SEARCH_MS = 2000
+
+export interface ReadOptions {
+  /** Names the entry in errors. */
+  what: string
+  signal?: AbortSignal
+}
+
+/** The whole entry from the quickest host that has it, or `undefined` if there is proof that none does. */
+export async function read(
+  parts: Parts,
+  key: Key,
+  options: ReadOptions,
+  onLacking: (entry: Entry) => void,
+): Promise<Entry | undefined> {
+  const { ring, placement } = parts
+  const successors = await ring.locate(idOf(key), options)
+  const failed = new Map<Host, unknown>()
+  const holders = placement.live(placement.holders(successors))
+  const entry = await fetch(parts, key, successors, holders, failed, options.signal)
+  if (entry !== undefined) return entry
+
+  // An entry that was found can have been handed on before it is fetched, but not again and again.
+  for (let attempt = 0; ; attempt++) {
+    const search = await find(parts, key, options, failed)
+    if (search === undefined) return undefined
+    const owners = search.found().map(({ member }) => member)
+    const moved = await fetch(parts, key, search.canvass.scope, owners, failed, options.signal)
+    if (moved !== undefined) {
+      onLacking(moved)
+      return moved
+    }
+    if (attempt === 2 * placement.replicas) throw search.failure(options.what)
+  }
+}
+
+/** A search that has found the entry, or `undefined` if there is proof that no host has it. */
+export async function find(
+  parts: Parts,
+  key: Key,
+  { what, signal }: ReadOptions,
+  failed?: ReadonlyMap<Host, unknown>,
+): Promise<Search | undefined> {
+  const { ring, clock } = parts
+  const pauses = [...PAUSES_MS]
+  let proof: string | undefined
+  for (;;) {
+    const startedAt = clock.now()
+    const search = new Search(parts, key, await ring.locate(idOf(key), { signal }), STATE, failed)
+    const decided = (): boolean => search.conclusive() && (proof !== undefined || search.canvass.awaited().length === 0)
+    await search.run(() => search.found().length > 0 || decided(), signal)
+    if (search.found().length > 0) return search
+
+    // While one search runs, a copy can move from a host not yet asked to one already asked. So it takes two alike.
+    if (search.conclusive() && proof === search.signature) return undefined
+    const first = search.conclusive() && proof === undefined
+    proof = search.conclusive() ? search.signature : undefined
+    if (first) continue
+    const pauseMs = pauses.shift()
+    if (pauseMs === undefined || clock.now() - startedAt > QUICK_SEARCH_MS) throw search.failure(what)
+    await sleep(clock, pauseMs, signal)
+  }
+}
+
+/** How many hosts have a copy that they have just read and verified. */
+export async function countCopies(parts: Parts, key: Key, options: ReadOptions): Promise<number> {
+  const { ring } = parts
+  const search = new Search(parts, key, await ring.locate(idOf(key), options), VERIFIED_STATE)
+  const heardAll = (): boolean => search.canvass.pending().every(({ member }) => ring.health(member) !== 'live')
+  await search.run(() => heardAll() && (search.found().length > 0 || search.conclusive()), options.signal)
+  if (search.found().length > 0) return search.found().length
+  return (await find(parts, key, options))?.found().length ?? 0
+}
+
+/** Asks the quickest host, and the next as well whenever those asked are slow or have failed. Gives up at a "no". */
+async function fetch(
+  parts: Parts,
+  key: Key,
+  successors: Member[],
+  hosts: Member[],
+  failed: Map<Host, unknown>,
+  signal: AbortSignal | undefined,
+): Promise<Entry | undefined> {
+  const { ring } = parts
+  const canvass = new Canvass<GetReply>(parts, idOf(key), successors, GET)
+  const untried = hosts.toSorted((a, b) => ring.expectedMs(a, GET) - ring.expectedMs(b, GET))
+  for (;;) {
+    for (const { member, reply, error } of canvass.polls.values()) {
+      if (error !== undefined) failed.set(member.host, error)
+      if (reply?.state === undefined) continue
+      // An engine in memory hands out its own bytes, and the caller may change what it is given.
+      return { state: reply.state, body: member.host === ring.self?.host ? new Uint8Array(reply.body) : reply.body }
+    }
+    if (canvass.awaited().length === 0) {
+      const denied = [...canvass.polls.values()].some(({ reply }) => reply !== undefined)
+      const next = denied ? undefined : untried.shift()
+      if (next !== undefined) canvass.ask(next, (to, digest) => getFrom(parts, to, key, WHOLE, digest))
+      else if (denied || canvass.pending().length === 0) return undefined
+    }
+    await canvass.next(signal)
+  }
+}

@@ -1,0 +1,118 @@
+import { equals } from 'uint8arrays/equals'
+import { InvalidInputError } from '../errors.ts'
+import { PAGE_ENTRIES } from '../limits.ts'
+import { fromHex } from '../ring/hash.ts'
+import { idFromBytes, splitArc, type Arc } from '../ring/id.ts'
+import type { Member } from '../ring/member.ts'
+import { DIGEST_BYTES, type Listed } from '../storage/engine.ts'
+import { keyFromBytes } from './entry.ts'
+import { finishAll } from './fetcher.ts'
+import { COMPARE, LIST, MAX_SPANS } from './methods.ts'
+import type { HostParts } from './parts.ts'
+import type { Item } from './pb/dhash.ts'
+import { digestOfMembers, includes } from './placement.ts'
+
+/** Into how many parts an arc that differs is cut. */
+const BRANCHES = 16
+/** An arc with at most this many entries is listed rather than cut. */
+const FEW_ENTRIES = 64
+/** Enough for 10¹¹ entries in one arc. It ends a descent that a peer would keep going. */
+const MAX_DEPTH = 8
+
+export interface Comparison {
+  /** How many entries the other host has there, if its fingerprint is not the one that it was sent. */
+  count: number | undefined
+  /** The hosts that it takes to be able to acknowledge a write there. */
+  takersDigest: number | undefined
+}
+
+export const EMPTY_FINGERPRINT = new Uint8Array(DIGEST_BYTES)
+
+export function toItem({ key, digest, sizeBytes }: Listed): Item {
+  return { key: fromHex(key), digest, sizeBytes }
+}
+
+function toArc({ after, through }: { after: Uint8Array; through: Uint8Array }): Arc {
+  return { after: idFromBytes(after), through: idFromBytes(through) }
+}
+
+export function serveReconcile({ ring, placement, holdings }: HostParts): void {
+  ring.handle(COMPARE, async ({ record, spans }) => {
+    if (spans.length > MAX_SPANS) throw new InvalidInputError(`At most ${MAX_SPANS} spans can be compared at once.`)
+    await ring.learn([record])
+    const arcs = spans.map(toArc)
+    // Taken before the summaries: a write that those miss is refused by then, if this host is no longer among them.
+    const scopeDigests = arcs.map(({ through }) =>
+      digestOfMembers(placement.takers(ring.successors(through)), 'hostTag'),
+    )
+    const summaries = await Promise.all(arcs.map((arc) => holdings.summarize(arc)))
+    const differences = summaries.flatMap(({ count, fingerprint }, index) =>
+      equals(fingerprint, spans[index]!.fingerprint) ? [] : [{ index, count }],
+    )
+    return { differences, scopeDigests }
+  })
+
+  ring.handle(LIST, async (request) => {
+    const cursor = request.cursor && keyFromBytes(request.cursor)
+    const listed = await holdings.list(toArc(request), cursor, PAGE_ENTRIES)
+    return { items: listed.map(toItem), more: listed.length === PAGE_ENTRIES }
+  })
+}
+
+/** Compares arcs with another host in one exchange. */
+export async function compare(
+  { ring }: Pick<HostParts, 'ring'>,
+  other: Member,
+  spans: { arc: Arc; fingerprint: Uint8Array }[],
+): Promise<Comparison[]> {
+  const { differences, scopeDigests } = await ring.call(other, COMPARE, {
+    record: ring.self!.record,
+    spans: spans.map(({ arc, fingerprint }) => ({
+      after: fromHex(arc.after),
+      through: fromHex(arc.through),
+      fingerprint,
+    })),
+  })
+  const counts = new Map(differences.map(({ index, count }) => [index, count]))
+  return spans.map((_, index) => ({ count: counts.get(index), takersDigest: scopeDigests[index] }))
+}
+
+/**
+ * Fetches what another host has in an arc and this one lacks, descending only where their fingerprints differ.
+ * Says whether it got everything. The other host does the same for itself.
+ */
+export async function pull(parts: HostParts, other: Member, arc: Arc, theirCount: number, depth = 0): Promise<boolean> {
+  if (theirCount === 0) return true
+  const { holdings } = parts
+  const { count } = await holdings.summarize(arc)
+  if (theirCount <= FEW_ENTRIES || count < theirCount / 2 || depth === MAX_DEPTH) return pullListed(parts, other, arc)
+
+  const spans = await Promise.all(
+    splitArc(arc, BRANCHES).map(async (part) => ({
+      arc: part,
+      fingerprint: (await holdings.summarize(part)).fingerprint,
+    })),
+  )
+  let complete = true
+  for (const [index, { count: theirs = 0 }] of (await compare(parts, other, spans)).entries()) {
+    if (!(await pull(parts, other, spans[index]!.arc, theirs, depth + 1))) complete = false
+  }
+  return complete
+}
+
+async function pullListed({ ring, placement, fetcher }: HostParts, other: Member, arc: Arc): Promise<boolean> {
+  const wanted = (successors: Member[]): boolean => includes(placement.keepers(successors), ring.self!)
+  const span = { after: fromHex(arc.after), through: fromHex(arc.through) }
+  let complete = true
+  let cursor: Uint8Array | undefined
+  do {
+    const { items, more } = await ring.call(other, LIST, { ...span, cursor })
+    const obtained = await finishAll(items.map((item) => fetcher.obtain(other, item, wanted)))
+    if (obtained.includes(false)) complete = false
+    const last = items.at(-1)?.key
+    if (more && last !== undefined && cursor !== undefined && equals(last, cursor)) return false
+    cursor = more && wanted(ring.successors(arc.through)) ? last : undefined
+    if (more && cursor === undefined) complete = false
+  } while (cursor !== undefined)
+  return complete
+}

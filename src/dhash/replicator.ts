@@ -1,0 +1,61 @@
+import type { Engine } from '../storage/engine.ts'
+import { jitter } from '../time/clock.ts'
+import type { Routine } from '../time/routine.ts'
+import { Fetcher } from './fetcher.ts'
+import { Handoff, serveOffers } from './handoff.ts'
+import { Holdings } from './holdings.ts'
+import type { HostParts, Parts } from './parts.ts'
+import { serveReconcile } from './reconcile.ts'
+import { SCRUB_STEP_MS, scrubber } from './scrub.ts'
+import { serveEntries } from './serve.ts'
+import { divide } from './shares.ts'
+import { Sync } from './sync.ts'
+
+/** The replication manager: all that a host does to store for others and to keep the copies where they belong. */
+export class Replicator {
+  private readonly parts: HostParts
+  private readonly sync: Sync
+  private readonly handoff: Handoff
+  private readonly scrub: Routine
+
+  constructor(parts: Parts, engine: Engine, onDamage: (key: string) => void) {
+    const { ring, placement, kinds } = parts
+    const holdings = new Holdings(engine, kinds, async (key) => {
+      onDamage(key)
+      await ring.doubt()
+    })
+    this.parts = { ...parts, holdings, fetcher: new Fetcher(ring, placement, holdings) }
+    this.sync = new Sync(this.parts)
+    this.handoff = new Handoff(this.parts)
+    this.scrub = scrubber(this.parts)
+    const onSurplus = (): void => this.handoff.routine.wake()
+    serveEntries(this.parts, onSurplus)
+    serveOffers(this.parts, onSurplus)
+    serveReconcile(this.parts)
+    ring.onChange(() => this.plan())
+  }
+
+  get repairedBytes(): number {
+    return this.parts.fetcher.repairedBytes
+  }
+
+  /** Call it once the host has joined: with half a view it would take itself to hold half the ring. */
+  start(): void {
+    this.plan()
+    this.sync.routine.start()
+    this.handoff.routine.start()
+    this.scrub.start(jitter(this.parts.clock, SCRUB_STEP_MS))
+  }
+
+  stop(): void {
+    for (const routine of [this.sync.routine, this.handoff.routine, this.scrub]) routine.stop()
+  }
+
+  private plan(): void {
+    const { self } = this.parts.ring
+    if (self === undefined || self.phase === 'left') return
+    const { shares, surplus } = divide(this.parts, self)
+    this.sync.plan(self, shares)
+    this.handoff.plan(surplus)
+  }
+}

@@ -1,0 +1,109 @@
+import { NotAuthorizedError, UnavailableError } from '../errors.ts'
+import { fromHex } from '../ring/hash.ts'
+import { isEstablished, type Member } from '../ring/member.ts'
+import type { Key } from '../storage/engine.ts'
+import { Canvass, describeFailures, type Poll } from './canvass.ts'
+import { idOf } from './entry.ts'
+import { GET, WHOLE } from './methods.ts'
+import type { Parts } from './parts.ts'
+import type { GetReply } from './pb/dhash.ts'
+import { digestOfMembers } from './placement.ts'
+
+/** Asks a host for some part of an entry, and verifies what it sends. */
+export async function getFrom(
+  parts: Parts,
+  to: Member,
+  key: Key,
+  part: number,
+  scopeDigest: number,
+): Promise<GetReply> {
+  const reply = await parts.ring.call(to, GET, { key: fromHex(key), part, scopeDigest })
+  if (reply.state !== undefined) await parts.kinds.validate(key, reply.state, part === WHOLE ? reply.body : undefined)
+  return reply
+}
+
+/** Asks the whole scope at once who has an entry. */
+export class Search {
+  readonly canvass: Canvass<GetReply>
+
+  constructor(
+    private readonly parts: Parts,
+    private readonly key: Key,
+    successors: Member[],
+    private readonly part: number,
+    /** Hosts whose copy has already failed, and whose answer counts for nothing. */
+    private readonly excluded: ReadonlyMap<string, unknown> = new Map(),
+  ) {
+    this.canvass = new Canvass(parts, idOf(key), successors, GET)
+  }
+
+  /** Ends when `done` says so, or when there is nobody left to ask or wait for. */
+  async run(done: () => boolean, signal?: AbortSignal): Promise<void> {
+    const { canvass } = this
+    const { placement } = this.parts
+    let wide = false
+    for (;;) {
+      const hosts = [canvass.scope, ...canvass.scopes()].flat()
+      // A write by a cut-off node, or one that a partition has left behind, may lie beyond the scope.
+      if (wide) hosts.push(...placement.scope(placement.live(canvass.named()), 2))
+      for (const member of hosts) canvass.ask(member, (to, digest) => this.send(to, digest))
+      if (done()) return
+      if (!wide && canvass.awaited().length === 0) wide = true
+      else if (canvass.pending().length > 0) await canvass.next(signal)
+      else if (!(await canvass.relocate(signal))) return
+    }
+  }
+
+  /** The hosts that have the entry. */
+  found(): Poll<GetReply>[] {
+    return [...this.canvass.polls.values()].filter(({ reply }) => reply?.state !== undefined)
+  }
+
+  /** Whether so many hosts have answered that every acknowledged write is on one of them. */
+  conclusive(): boolean {
+    const scopes = this.canvass.scopes()
+    return !this.parts.ring.cutOff && scopes.length > 0 && scopes.every((scope) => this.shortfall(scope) === 0)
+  }
+
+  /** Stands for the scopes that the hosts reported. */
+  get signature(): string {
+    return [...new Set(this.canvass.scopes().map((scope) => digestOfMembers(scope)))].sort((a, b) => a - b).join()
+  }
+
+  failure(what: string): Error {
+    const { canvass } = this
+    const polls = [...canvass.polls.values()]
+    const refusal = polls.find(({ error }) => error instanceof NotAuthorizedError)?.error
+    if (refusal !== undefined && polls.every(({ reply }) => reply === undefined)) return refusal as Error
+
+    const failures = canvass.failures(({ sure }) => (sure ? undefined : 'cannot vouch for its share yet'))
+    const answered = canvass.scope.filter((member) => this.counts(member)).length
+    const needed = answered + Math.max(1, this.shortfall(canvass.scope))
+    const cause = this.parts.ring.cutOff
+      ? 'This node is cut off from most of the ring'
+      : `Only ${answered} of the ${needed} hosts needed could say`
+    return new UnavailableError(
+      `No host that answered has ${what}, but it may exist. ${cause}: ${describeFailures(failures)}. Retry later.`,
+      { needed, answered, failures },
+    )
+  }
+
+  private async send(to: Member, scopeDigest: number): Promise<GetReply> {
+    if (this.excluded.has(to.host)) throw this.excluded.get(to.host)
+    return getFrom(this.parts, to, this.key, this.part, scopeDigest)
+  }
+
+  /** A joining or leaving host is extra to the scope, so any answer will do. An established one has to be sure. */
+  private counts(member: Member): boolean {
+    const reply = this.canvass.polls.get(member.host)?.reply
+    return reply !== undefined && (reply.sure || !isEstablished(member))
+  }
+
+  /** A write is on `w` hosts of the scope, so `w` − 1 may be unheard. Those heard must also be a majority. */
+  private shortfall(scope: Member[]): number {
+    const unheard = scope.filter((member) => !this.counts(member)).length
+    const established = scope.filter(isEstablished)
+    const sure = established.filter((member) => this.counts(member)).length
+    return Math.max(0, unheard - (this.parts.placement.quorum - 1), Math.floor(established.length / 2) + 1 - sure)
+  }
+}

@@ -1,0 +1,54 @@
+import type { Member } from '../ring/member.ts'
+import { idOf, keyFromBytes } from './entry.ts'
+import { ELSEWHERE, FETCH, FLUSHED, GET, MAX_SCOPE_BYTES, PUT, SEND_BODY, STATE, WHOLE } from './methods.ts'
+import type { HostParts } from './parts.ts'
+import type { GetReply, GetRequest } from './pb/dhash.ts'
+import { digestOfMembers, includes } from './placement.ts'
+
+const NOTHING = new Uint8Array(0)
+
+/** The scope for a caller who has it wrong, and nothing for one who has it right. */
+function correction(scope: Member[], callersDigest: number): Uint8Array[] {
+  if (digestOfMembers(scope) === callersDigest) return []
+  let bytes = 0
+  return scope.map(({ record }) => record).filter(({ length }) => (bytes += length + 4) <= MAX_SCOPE_BYTES)
+}
+
+/** Answers users' reads and writes. Every reply lets the caller check its guess of the scope against this host's. */
+export function serveEntries({ ring, placement, holdings }: HostParts, onSurplus: () => void): void {
+  async function get({ key: keyBytes, part, scopeDigest }: GetRequest): Promise<GetReply> {
+    const key = keyFromBytes(keyBytes)
+    // Read first: a host that settles while the disk is searched must not vouch for a miss from before.
+    const before = ring.self!
+    const stored = await (part === STATE ? holdings.head(key) : holdings.get(key))
+    const scope = placement.scope(ring.successors(idOf(key)))
+    const told = correction(scope, scopeDigest)
+    const whole = told.length === 0 || told.length === scope.length
+    return {
+      state: stored?.state,
+      body: part === WHOLE && stored !== undefined && 'body' in stored ? (stored.body as Uint8Array) : NOTHING,
+      scope: told,
+      sure: whole && before === ring.self && before.phase === 'settled' && includes(scope, before) && !ring.cutOff,
+    }
+  }
+  ring.handle(GET, get)
+  ring.handle(FETCH, get)
+
+  ring.handle(PUT, async ({ key: keyBytes, state, body, anywhere, scopeDigest }) => {
+    const key = keyFromBytes(keyBytes)
+    const takes = (successors: Member[]): boolean =>
+      ring.introduced && includes(placement.takers(anywhere ? [ring.self!] : successors), ring.self!)
+
+    let successors = ring.successors(idOf(key))
+    let outcome = ELSEWHERE
+    if (takes(successors)) {
+      const flushed = await holdings.merge(key, { state, body })
+      // A joiner may have pushed this host out during the flush, and have been told that it had nothing.
+      successors = ring.successors(idOf(key))
+      if (takes(successors)) outcome = flushed ? FLUSHED : SEND_BODY
+      const holders = placement.holders(successors)
+      if (flushed && !includes(holders, ring.self!) && placement.live(holders).length === holders.length) onSurplus()
+    }
+    return { outcome, scope: correction(placement.scope(successors), scopeDigest), cutOff: ring.cutOff }
+  })
+}

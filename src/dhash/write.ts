@@ -1,0 +1,144 @@
+import { RingstoreError, UnavailableError } from '../errors.ts'
+import { EAGER_BODY_BYTES } from '../limits.ts'
+import { UnreachableError } from '../net/rpc.ts'
+import { fromHex } from '../ring/hash.ts'
+import type { Member } from '../ring/member.ts'
+import type { Key } from '../storage/engine.ts'
+import { Canvass, describeFailures, isPending } from './canvass.ts'
+import { idOf, type Entry } from './entry.ts'
+import { ELSEWHERE, FLUSHED, PUT, SEND_BODY } from './methods.ts'
+import type { Parts } from './parts.ts'
+import type { PutReply } from './pb/dhash.ts'
+import { staying } from './placement.ts'
+
+export interface WriteOptions {
+  /** How many hosts must have flushed the entry. The default is the ring's `w`. */
+  w?: number
+  /** Acknowledge only when every reachable holder has its copy. */
+  everyHolder?: boolean
+  signal?: AbortSignal
+}
+
+export interface Receipt {
+  /** How many hosts had flushed the write when it was acknowledged. */
+  copies: number
+  /**
+   * It has fewer copies than the ring's `w`, or was made while cut off from the ring. Until it has been repaired,
+   * a reader may be told that it does not exist.
+   */
+  degraded: boolean
+}
+
+/** Sends an entry to its holders, and to the next hosts in the scope in place of any that fail. */
+export class Write {
+  private readonly canvass: Canvass<PutReply>
+  private anywhere = false
+
+  constructor(
+    private readonly parts: Parts,
+    private readonly key: Key,
+    private readonly entry: Entry,
+    successors: Member[],
+    private readonly options: WriteOptions,
+  ) {
+    this.canvass = new Canvass(parts, idOf(key), successors, PUT)
+  }
+
+  /** Calls `acknowledge` once there are enough copies, and ends when the rest have been made or given up. */
+  async run(acknowledge: (receipt: Receipt) => void): Promise<void> {
+    const { canvass, options } = this
+    let acknowledged = false
+    for (;;) {
+      const enough = this.copies() >= this.needed()
+      for (const member of this.targets(enough)) canvass.ask(member, (to, digest) => this.send(to, digest))
+      const pending = canvass.pending().filter(({ member }) => !enough || this.parts.ring.health(member) === 'live')
+      if (enough && !acknowledged && (pending.length === 0 || options.everyHolder !== true)) {
+        acknowledged = true
+        acknowledge(this.receipt())
+      }
+      if (pending.length > 0) await canvass.next(acknowledged ? undefined : options.signal)
+      else if (acknowledged) return
+      else if (!(await canvass.relocate(options.signal)) && !this.goAnywhere()) throw this.failure()
+    }
+  }
+
+  /** The first `n` hosts that have a copy or are likely to make one, and silent ones too if those are too few. */
+  private targets(enough: boolean): Member[] {
+    const { canvass } = this
+    const { placement, ring } = this.parts
+    const awaited = canvass.awaited()
+    const hosts = this.anywhere ? staying(canvass.named()) : placement.takers(canvass.scope)
+    const hopeful = hosts.filter((member) => {
+      const poll = canvass.polls.get(member.host)
+      if (poll === undefined) return ring.health(member) === 'live'
+      if (!isPending(poll)) return poll.reply?.outcome === FLUSHED
+      // Once the write is safe, a slow holder is waited for, since a stand-in would only have to hand its copy back.
+      return enough ? ring.health(member) === 'live' : awaited.includes(poll)
+    })
+    return !enough && hopeful.length < this.needed()
+      ? hosts
+      : hopeful.slice(0, Math.max(placement.replicas, this.needed()))
+  }
+
+  private async send(to: Member, scopeDigest: number): Promise<PutReply> {
+    const { state, body } = this.entry
+    const request = { key: fromHex(this.key), scopeDigest, state, anywhere: this.anywhere }
+    if (body.length > EAGER_BODY_BYTES) {
+      const reply = await this.parts.ring.call(to, PUT, request)
+      if (reply.outcome !== SEND_BODY) return reply
+    }
+    return this.parts.ring.call(to, PUT, { ...request, body })
+  }
+
+  private copies(): number {
+    return [...this.canvass.polls.values()].filter(({ reply }) => reply?.outcome === FLUSHED).length
+  }
+
+  /** `w` is lowered only when every host that was asked agrees that the whole ring has fewer members. */
+  private needed(): number {
+    const scopes = this.canvass.scopes()
+    const members = Math.max(
+      ...(scopes.length > 0 ? scopes : [this.canvass.scope]).map((scope) => staying(scope).length),
+    )
+    return Math.max(1, Math.min(this.options.w ?? this.parts.placement.quorum, members))
+  }
+
+  private cutOff(): boolean {
+    return this.parts.ring.cutOff || [...this.canvass.polls.values()].some(({ reply }) => reply?.cutOff)
+  }
+
+  /** On the small side of a partition, any hosts will do. */
+  private goAnywhere(): boolean {
+    if (this.anywhere || !this.cutOff()) return false
+    this.anywhere = true
+    for (const [host, { reply }] of this.canvass.polls)
+      if (reply?.outcome === ELSEWHERE) this.canvass.polls.delete(host)
+    return true
+  }
+
+  private receipt(): Receipt {
+    const copies = this.copies()
+    return { copies, degraded: copies < this.parts.placement.quorum || this.anywhere || this.cutOff() }
+  }
+
+  private failure(): Error {
+    const [copies, needed] = [this.copies(), this.needed()]
+    const failures = this.canvass.failures(({ outcome }) =>
+      outcome === FLUSHED ? undefined : 'does not take this entry',
+    )
+    const shortfall = `Only ${copies} of the ${needed} copies needed could be stored: ${describeFailures(failures)}.`
+    const refusals = [...this.canvass.polls.values()].flatMap(({ error }) => (error === undefined ? [] : [error]))
+    const [first] = refusals
+    // When hosts answered and all refused alike, retrying is no cure, and the caller should see their kind of error.
+    if (
+      first instanceof RingstoreError &&
+      !(first instanceof UnreachableError) &&
+      !(first instanceof UnavailableError)
+    ) {
+      if (refusals.every((error) => error instanceof first.constructor))
+        return Object.assign(first, { message: shortfall })
+    }
+    const advice = 'Retry when they are back, or "forget" those that are gone for good.'
+    return new UnavailableError(`${shortfall} ${advice}`, { needed, answered: copies, failures })
+  }
+}

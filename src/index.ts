@@ -1,0 +1,41 @@
+/**
+ * Ringstore: a storage network that repairs itself.
+ *
+ * ```ts
+ * const first = await createNode({ dataDir: './data', found: true })
+ * const client = await createNode({ invite: await first.invite({ role: 'writer' }) })
+ * const cid = await client.files.add('hello world')
+ * ```
+ *
+ * @packageDocumentation
+ */
+
+import type { NodeOptions, Ringstore, RingstoreInit, RingstoreNode } from './service/api.ts'
+import type { RingstoreComponents } from './service/components.ts'
+import { Service } from './service/service.ts'
+import { startNode } from './service/standalone.ts'
+
+export type * from './blocks/api.ts'
+export {
+  InvalidInputError,
+  NotAuthorizedError,
+  NotFoundError,
+  QuotaExceededError,
+  RingstoreError,
+  TooLargeError,
+  UnavailableError,
+} from './errors.ts'
+export type { HostFailure, Shortfall } from './errors.ts'
+export type * from './files/api.ts'
+export type * from './service/api.ts'
+export type { RingstoreComponents }
+
+/** Ringstore as a service of your own libp2p node, which also needs `identify`. It joins in the background. */
+export function ringstore(init: RingstoreInit): (components: RingstoreComponents) => Ringstore {
+  return (components) => new Service(components, init)
+}
+
+/** Starts a libp2p node for Ringstore alone, and resolves once it serves. */
+export function createNode(options: NodeOptions = {}): Promise<RingstoreNode> {
+  return startNode(options)
+}

@@ -1,0 +1,69 @@
+// The ring's defaults and bounds, each with its reason. docs/limits.md lists those that users meet.
+
+export const KiB = 1024
+export const MiB = 1024 * KiB
+export const SECOND_MS = 1000
+export const MINUTE_MS = 60 * SECOND_MS
+export const DAY_MS = 24 * 60 * MINUTE_MS
+
+/** Three copies outlast two deaths at once. */
+export const DEFAULT_REPLICAS = 3
+/** Every neighbour list grows with it. */
+export const MAX_REPLICAS = 8
+/** Two acknowledgements outlast one death, and need not wait for the slowest holder. */
+export const WRITE_QUORUM = 2
+/** Longer than a reboot, so that a reboot moves no data. */
+export const DEFAULT_REPAIR_DELAY_MS = 5 * MINUTE_MS
+/** A member invite leads to the ring key, so a leaked one should soon be worthless. */
+export const MEMBER_INVITE_MS = DAY_MS
+/** Enough for a few attempts at every address of an invite. */
+export const DEFAULT_JOIN_TIMEOUT_MS = 15 * SECOND_MS
+
+/** Enough to even out the hosts' shares. */
+export const DEFAULT_POSITIONS = 16
+/** With only this many to choose from, nobody can pick a place on the ring. */
+export const MAX_POSITIONS = 64
+/** This many hosts in a row must die before a position has to look further for a successor. */
+export const DEFAULT_SUCCESSORS = 8
+/** Bounds a list that has stretched over hosts which are silent or still joining. */
+export const MAX_LIST_HOSTS = 256
+/** Rings up to this size route in one hop. It takes about 10 MiB when full. */
+export const MEMBER_CACHE_HOSTS = 4096
+/** Hosts that left or were lost are remembered so that stale gossip does not bring them back. */
+export const MAX_GONE_HOSTS = 1024
+/** Addresses in a member record. */
+export const MAX_ADDRESSES = 16
+export const MAX_ADDRESS_BYTES = 256
+/** How often, on average, a quiet host checks on its successors. Changes spread at once. */
+export const STABILIZE_MS = 20 * SECOND_MS
+/** Several times what the largest ring needs. It ends a lookup that is being led in circles. */
+export const MAX_LOOKUP_HOPS = 128
+
+/** The largest block that IPFS peers exchange. */
+export const MAX_BLOCK_BYTES = 2 * MiB
+/** Bounds the part of an entry that is merged. For a block that is 65,536 pins. */
+export const MAX_STATE_BYTES = 2 * MiB
+/** Above this, a round trip to ask whether a holder has the body costs less than sending it for nothing. */
+export const EAGER_BODY_BYTES = 64 * KiB
+/** What one node's unfinished writes may hold, including copies still on their way after the acknowledgement. */
+export const WRITE_BUDGET_BYTES = 16 * MiB
+/** What one node may be fetching for repair. */
+export const REPAIR_BUDGET_BYTES = 8 * MiB
+/** Calls that may wait for a budget or a stream. Past it they fail at once. */
+export const MAX_WAITING_CALLS = 100_000
+/** How often, on average, holders compare fingerprints when nothing has changed. */
+export const SYNC_MS = MINUTE_MS
+/** Entries in one list or offer. */
+export const PAGE_ENTRIES = 256
+/** How long the scrub takes to read everything once. */
+export const SCRUB_MS = 14 * DAY_MS
+/** A leave that hands nothing over for this long gives up. */
+export const LEAVE_STALL_MS = MINUTE_MS
+
+/** A peer that sends nothing for this long while it owes a reply is silent. A busy one sends a heartbeat each second. */
+export const SILENCE_MS = 5 * SECOND_MS
+/** Covers a connection's five or so round trips over a slow link. */
+export const DIAL_TIMEOUT_MS = 6 * SECOND_MS
+/** Calls, and bytes of requests, that one stream may have unanswered. The bytes fill 600 Mbit/s at 100 ms. */
+export const STREAM_CALLS = 256
+export const STREAM_BYTES = 8 * MiB

@@ -1,0 +1,31 @@
+import {
+  InvalidInputError,
+  messageOf,
+  NotAuthorizedError,
+  QuotaExceededError,
+  TooLargeError,
+  UnavailableError,
+} from '../errors.ts'
+import { Failure } from './pb/rpc.ts'
+import { UnreachableError } from './rpc.ts'
+
+const MAX_MESSAGE_LENGTH = 500
+
+const BY_NAME = new Map(
+  [InvalidInputError, NotAuthorizedError, QuotaExceededError, TooLargeError, UnreachableError].map((Class) => [
+    new Class().name as string,
+    Class,
+  ]),
+)
+
+export function encodeFailure(error: unknown): Uint8Array {
+  const name = error instanceof Error ? error.name : 'Error'
+  return Failure.encode({ name, message: messageOf(error).slice(0, MAX_MESSAGE_LENGTH) })
+}
+
+export function decodeFailure(payload: Uint8Array): Error {
+  const { name, message } = Failure.decode(payload)
+  const Class = BY_NAME.get(name) ?? UnavailableError
+  // A peer's words end up on terminals and in logs.
+  return new Class(message.slice(0, MAX_MESSAGE_LENGTH).replace(/\p{Cc}/gu, ' '))
+}

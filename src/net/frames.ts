@@ -1,0 +1,118 @@
+import type { Stream } from '@libp2p/interface'
+import { LengthPrefixedDecoder } from '@libp2p/utils'
+import * as varint from 'uint8-varint'
+import { Uint8ArrayList } from 'uint8arraylist'
+import { concat } from 'uint8arrays/concat'
+import { InvalidInputError, messageOf } from '../errors.ts'
+import { KiB, MAX_BLOCK_BYTES, MAX_STATE_BYTES, MiB } from '../limits.ts'
+import { UnreachableError } from './rpc.ts'
+
+export interface Frame {
+  code: number
+  /** Pairs a reply with its request. Id 0 is about the stream itself. */
+  id: number
+  payload: Uint8Array
+}
+
+/** The code of the caller's first frame. Later ones carry a method's code. */
+export const CREDENTIAL = 0
+/** The codes of the responder's frames. */
+export const DONE = 0
+export const FAILED = 1
+export const HEARTBEAT = 2
+
+/** The largest entry, and the scope that may come with it. */
+export const MAX_PAYLOAD_BYTES = MAX_BLOCK_BYTES + MAX_STATE_BYTES + MiB
+const HEADER_BYTES = 5
+/** Smaller writes are joined, since each piece costs a call into the cipher. */
+const JOIN_BELOW_BYTES = 64 * KiB
+
+export interface FrameListener {
+  /** Bytes came, whether or not they finish a frame. If this or `onFrame` throws, the peer has broken the protocol. */
+  onBytes(count: number): void
+  onFrame(frame: Frame): void
+  onSent(count: number): void
+  /** `faulty` says that the peer broke the protocol or fell silent, so its connection is worth nothing. */
+  onClose(reason: Error, faulty: boolean): void
+}
+
+/** Frames over one libp2p stream. The frames of one tick leave in one write. */
+export class FrameStream {
+  closed = false
+  private readonly decoder = new LengthPrefixedDecoder({
+    maxDataLength: HEADER_BYTES + MAX_PAYLOAD_BYTES,
+    // The muxer may deliver many frames at once. Each is still checked against the length above.
+    maxBufferSize: Infinity,
+  })
+  private outgoing: Uint8Array[] = []
+  private outgoingBytes = 0
+
+  constructor(
+    private readonly stream: Stream,
+    private readonly listener: FrameListener,
+  ) {
+    const ended = (): void => this.close(new UnreachableError('closed the connection'))
+    stream.addEventListener('message', ({ data }) => this.receive(data))
+    stream.addEventListener('close', ended)
+    stream.addEventListener('remoteCloseWrite', ended)
+    if (stream.status !== 'open') queueMicrotask(ended)
+  }
+
+  send({ code, id, payload }: Frame): void {
+    if (this.closed) return
+    const length = HEADER_BYTES + payload.length
+    const start = varint.encodingLength(length)
+    const header = varint.encodeUint8Array(length, new Uint8Array(start + HEADER_BYTES))
+    header.set([code, id >>> 24, id >>> 16, id >>> 8, id], start)
+    if (this.outgoing.length === 0) queueMicrotask(() => this.flush())
+    this.outgoing.push(header, payload)
+    this.outgoingBytes += header.length + payload.length
+  }
+
+  /** What has been sent here but not yet taken by the peer's window. */
+  get backlogBytes(): number {
+    return this.outgoingBytes + this.stream.writeBufferLength
+  }
+
+  /** Calls back whenever the backlog may have shrunk. */
+  onDrain(callback: () => void): void {
+    this.stream.addEventListener('idle', () => queueMicrotask(callback))
+  }
+
+  close(reason: Error, faulty = false): void {
+    if (this.closed) return
+    this.closed = true
+    this.stream.abort(reason)
+    this.listener.onClose(reason, faulty)
+  }
+
+  private flush(): void {
+    const { outgoing, outgoingBytes } = this
+    this.outgoing = []
+    this.outgoingBytes = 0
+    if (this.closed) return
+    try {
+      this.stream.send(
+        outgoingBytes < JOIN_BELOW_BYTES ? concat(outgoing, outgoingBytes) : new Uint8ArrayList(...outgoing),
+      )
+      this.listener.onSent(outgoingBytes)
+    } catch (error) {
+      this.close(new UnreachableError(`closed the connection (${messageOf(error)})`))
+    }
+  }
+
+  private receive(data: Uint8Array | Uint8ArrayList): void {
+    try {
+      this.listener.onBytes(data.byteLength)
+      for (const list of this.decoder.decode(data)) {
+        if (this.closed) return
+        if (list.length < HEADER_BYTES) throw new InvalidInputError('A frame is shorter than its header')
+        const bytes = list.subarray()
+        const id = new DataView(bytes.buffer, bytes.byteOffset).getUint32(1)
+        this.listener.onFrame({ code: bytes[0]!, id, payload: bytes.subarray(HEADER_BYTES) })
+      }
+    } catch (error) {
+      this.close(new UnreachableError(`broke the protocol (${messageOf(error)})`), true)
+    }
+  }
+}

@@ -1,0 +1,119 @@
+import type { Stream } from '@libp2p/interface'
+import { InvalidInputError, TooLargeError } from '../errors.ts'
+import { MINUTE_MS, SECOND_MS, SILENCE_MS, STREAM_BYTES, STREAM_CALLS } from '../limits.ts'
+import { Budget } from '../time/budget.ts'
+import { decodeFailure } from './failures.ts'
+import { CREDENTIAL, DONE, FAILED, FrameStream, HEARTBEAT, type Frame } from './frames.ts'
+import { TICK_MS, type Link } from './link.ts'
+import { UnreachableError, type Lane, type Method } from './rpc.ts'
+
+/** Heartbeats keep a call alive only so long. For data this lets a full window cross a link of 250 kbit/s. */
+const DEADLINE_MS: Record<Lane, number> = { chord: 30 * SECOND_MS, data: 5 * MINUTE_MS, repair: 5 * MINUTE_MS }
+
+interface Pending {
+  sentAtTick: number
+  accept(payload: Uint8Array): void
+  reject(error: Error): void
+}
+
+/** The calling end of one long-lived stream. Calls are pipelined, and answered in any order. */
+export class Outbound {
+  private readonly frames: FrameStream
+  private readonly pending = new Map<number, Pending>()
+  private readonly window = new Budget(STREAM_BYTES)
+  private failure: Error | undefined
+  private lastId = 0
+  private timer: ReturnType<typeof setInterval> | undefined
+  private ticks = 0
+  private lastPulse = { pulse: 0, tick: 0 }
+
+  constructor(
+    stream: Stream,
+    private readonly lane: Lane,
+    private readonly link: Link,
+    onClose: () => void,
+  ) {
+    this.frames = new FrameStream(stream, {
+      onBytes: () => link.pulse++,
+      onSent: (count) => link.countSent(count),
+      onFrame: (frame) => this.receive(frame),
+      onClose: (reason, faulty) => {
+        this.failure = reason
+        clearInterval(this.timer)
+        if (faulty) link.drop(reason)
+        onClose()
+        for (const call of this.pending.values()) call.reject(reason)
+        this.pending.clear()
+      },
+    })
+  }
+
+  /** Shows the credential, and resolves once the peer has accepted it. */
+  async introduce(credential: Uint8Array): Promise<void> {
+    try {
+      await this.exchange({ code: CREDENTIAL, id: 0, payload: credential }, () => undefined)
+    } catch (error) {
+      this.close(error as Error)
+      throw error
+    }
+  }
+
+  async call<Request, Reply>(method: Method<Request, Reply>, request: Request): Promise<Reply> {
+    const payload = method.request.encode(request)
+    if (payload.length > method.maxRequestBytes) {
+      throw new TooLargeError(`A request of ${payload.length} bytes is over the limit of ${method.maxRequestBytes}.`)
+    }
+    return this.window.run(windowShare(payload), () => {
+      this.lastId = (this.lastId % 0xffff_ffff) + 1
+      return this.exchange({ code: method.code, id: this.lastId, payload }, (reply) => {
+        if (reply.length > method.maxReplyBytes) throw new TooLargeError('A reply is over its limit')
+        return method.reply.decode(reply)
+      })
+    })
+  }
+
+  close(reason: Error): void {
+    this.frames.close(reason)
+  }
+
+  private exchange<Reply>(frame: Frame, decode: (payload: Uint8Array) => Reply): Promise<Reply> {
+    return new Promise((resolve, reject) => {
+      if (this.failure !== undefined) throw this.failure
+      if (this.pending.size === 0) this.lastPulse = { pulse: this.link.pulse, tick: this.ticks }
+      this.timer ??= setInterval(() => this.tick(), TICK_MS)
+      this.pending.set(frame.id, { sentAtTick: this.ticks, accept: (payload) => resolve(decode(payload)), reject })
+      this.frames.send(frame)
+    })
+  }
+
+  private receive({ code, id, payload }: Frame): void {
+    if (code === HEARTBEAT) return
+    const call = this.pending.get(id)
+    if (call === undefined || (code !== DONE && code !== FAILED)) throw new InvalidInputError('A frame answers no call')
+    if (code === DONE) call.accept(payload)
+    else call.reject(decodeFailure(payload))
+    this.pending.delete(id)
+  }
+
+  /** Time is counted in ticks, so that a stall of this process is not blamed on the peer. */
+  private tick(): void {
+    this.ticks++
+    const [oldest] = this.pending.values()
+    if (oldest === undefined) {
+      clearInterval(this.timer)
+      this.timer = undefined
+    } else if (this.link.pulse !== this.lastPulse.pulse) {
+      this.lastPulse = { pulse: this.link.pulse, tick: this.ticks }
+      if ((this.ticks - oldest.sentAtTick) * TICK_MS > DEADLINE_MS[this.lane]) {
+        this.close(new UnreachableError('never finished a call'))
+      }
+    } else if ((this.ticks - this.lastPulse.tick) * TICK_MS >= SILENCE_MS) {
+      this.frames.close(new UnreachableError('did not answer'), true)
+    }
+  }
+}
+
+/** How much of a stream's window a request takes. The least share is what bounds the number of calls. */
+export function windowShare(payload: Uint8Array): number {
+  return Math.max(payload.length, STREAM_BYTES / STREAM_CALLS)
+}

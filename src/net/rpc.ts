@@ -1,0 +1,43 @@
+import type { Role } from '../access/grant.ts'
+import { RingstoreError } from '../errors.ts'
+import type { Host, Member } from '../ring/member.ts'
+
+/** Each is a libp2p protocol with streams of its own, so that upkeep never queues behind data, nor data behind repair. */
+export const LANES = ['chord', 'data', 'repair'] as const
+export type Lane = (typeof LANES)[number]
+
+export interface Codec<T> {
+  encode(message: T): Uint8Array
+  decode(bytes: Uint8Array): T
+}
+
+export interface Method<Request, Reply> {
+  lane: Lane
+  /** Tells it from the lane's other methods, from 1 to 255. */
+  code: number
+  /** The least role that may call it. */
+  role: Role
+  request: Codec<Request>
+  reply: Codec<Reply>
+  maxRequestBytes: number
+  maxReplyBytes: number
+}
+
+export interface Caller {
+  host: Host
+  role: Role
+}
+
+export type Handler<Request, Reply> = (request: Request, caller: Caller) => Promise<Reply>
+
+/** Calls between hosts, over libp2p or in the simulator. */
+export interface Rpc {
+  /** Always ends: with the reply, with the handler's error, or with `UnreachableError`. */
+  call<Request, Reply>(to: Member, method: Method<Request, Reply>, request: Request): Promise<Reply>
+  handle<Request, Reply>(method: Method<Request, Reply>, handler: Handler<Request, Reply>): void
+}
+
+/** The host did not answer, or is not yet serving. */
+export class UnreachableError extends RingstoreError {
+  override readonly name = 'UnreachableError'
+}

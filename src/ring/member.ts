@@ -1,0 +1,76 @@
+import { sha256, toHex } from './hash.ts'
+import type { Id } from './id.ts'
+
+/** A host's peer id, as text. */
+export type Host = string
+
+/**
+ * Where a member stands with its share of the data, in wire order.
+ *
+ * - `joining`: it takes writes, but the hosts that it pushed out of a scope may still have the only copies.
+ * - `settled`: it has all that it should.
+ * - `returning`: it was written off, wiped or damaged, and may lack what it is expected to have.
+ * - `leaving`: it takes no writes, and is handing its copies over.
+ */
+export const PHASES = ['joining', 'settled', 'returning', 'leaving', 'left'] as const
+export type Phase = (typeof PHASES)[number]
+
+export interface Position {
+  readonly id: Id
+  readonly host: Host
+}
+
+/** What a host chooses about its own record. */
+export interface MemberClaims {
+  readonly number: number
+  readonly phase: Phase
+  /** Binary multiaddrs. */
+  readonly addresses: Uint8Array[]
+}
+
+/** A verified member record. */
+export interface Member extends MemberClaims {
+  readonly host: Host
+  /** In id order. */
+  readonly positions: readonly Position[]
+  /** The signed bytes, for passing on. */
+  readonly record: Uint8Array
+  /** 32 bits that stand for the host, and for this very record, in digests. */
+  readonly hostTag: number
+  readonly recordTag: number
+}
+
+/** Signs this host's records and verifies everyone's. */
+export interface Notary {
+  readonly host: Host
+  readonly positions: readonly Position[]
+  sign(claims: MemberClaims): Promise<Member>
+  /** Fails if any record is malformed, forged or from another ring. */
+  open(records: Uint8Array[]): Promise<Member[]>
+}
+
+export function positionsOf(ringId: Uint8Array, host: Host, count: number): Position[] {
+  return Array.from({ length: count }, (_, index) => toHex(sha256(ringId, host, Uint8Array.of(index))))
+    .sort()
+    .map((id) => ({ id, host }))
+}
+
+export function tagOf(source: Uint8Array | string): number {
+  const hash = sha256(source)
+  return new DataView(hash.buffer, hash.byteOffset).getUint32(0)
+}
+
+/** Whether a member counts towards the length of a scope. The others stretch it. */
+export function isEstablished({ phase }: Member): boolean {
+  return phase === 'settled' || phase === 'returning'
+}
+
+/** The member's first position at or after an id. */
+export function positionAfter({ positions }: Member, id: Id): Id {
+  return (positions.find((position) => position.id >= id) ?? positions[0]!).id
+}
+
+/** The member's last position before an id. */
+export function positionBefore({ positions }: Member, id: Id): Id {
+  return (positions.findLast((position) => position.id < id) ?? positions.at(-1)!).id
+}

@@ -1,0 +1,37 @@
+import type { Multiaddr } from '@multiformats/multiaddr'
+import type { Keyring } from '../access/keyring.ts'
+import { GreetReply, GreetRequest } from '../access/pb/access.ts'
+import type { Ring } from '../chord/routing.ts'
+import { NotAuthorizedError } from '../errors.ts'
+import { KiB } from '../limits.ts'
+import type { Libp2pRpc } from '../net/libp2p-rpc.ts'
+import { UnreachableError, type Method } from '../net/rpc.ts'
+import type { Member, Notary } from '../ring/member.ts'
+
+export const GREET: Method<GreetRequest, GreetReply> = {
+  lane: 'chord',
+  code: 1,
+  role: 'writer',
+  request: GreetRequest,
+  reply: GreetReply,
+  maxRequestBytes: KiB,
+  maxReplyBytes: 16 * KiB,
+}
+
+export function serveGreetings(ring: Pick<Ring, 'handle' | 'self'>, keyring: Keyring): void {
+  ring.handle(GREET, async ({ wantsKey }, caller) => {
+    if (wantsKey && caller.role !== 'member')
+      throw new NotAuthorizedError('A writer invite does not lead to the ring key.')
+    return { record: ring.self!.record, key: wantsKey ? keyring.seed : undefined }
+  })
+}
+
+/** Finds out which member is at an address, and takes the ring key from it if this node is due one. */
+export async function greet(rpc: Libp2pRpc, keyring: Keyring, notary: Notary, addresses: Multiaddr[]): Promise<Member> {
+  const wantsKey = keyring.role === 'member' && keyring.seed === undefined
+  const { host, reply } = await rpc.callAt(addresses, GREET, { wantsKey })
+  const [member] = await notary.open([reply.record])
+  if (member?.host !== host) throw new UnreachableError("showed another host's record")
+  if (wantsKey) await keyring.takeRingKey(reply.key ?? new Uint8Array(0))
+  return member
+}

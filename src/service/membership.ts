@@ -1,0 +1,77 @@
+import { equals } from 'uint8arrays/equals'
+import { checkSettings } from '../access/grant.ts'
+import { parseInvite } from '../access/invite.ts'
+import { Keyring } from '../access/keyring.ts'
+import { Invite } from '../access/pb/access.ts'
+import { forgetView, type MetaStore } from '../chord/own-record.ts'
+import { InvalidInputError } from '../errors.ts'
+import { DEFAULT_REPAIR_DELAY_MS, DEFAULT_REPLICAS } from '../limits.ts'
+import { parseAddress } from '../net/addresses.ts'
+import type { RingstoreInit } from './api.ts'
+
+const INVITE = 'invite'
+const RING_KEY = 'ring-key'
+const ERASED = new Uint8Array(0)
+
+/** Refuses bad options before anything is created on disk. */
+export function checkInit(init: RingstoreInit): void {
+  checkSettings(init)
+  if (init.invite !== undefined) parseInvite(init.invite)
+  for (const address of init.bootstrap ?? []) parseAddress(address)
+}
+
+/** Decides which ring a node belongs to, from what it has saved and what it is told now. */
+export async function openKeyring(store: MetaStore, init: RingstoreInit, durable: boolean): Promise<Keyring> {
+  const saved = await loadKeyring(store)
+  const given = init.invite === undefined ? undefined : await Keyring.fromInvite(parseInvite(init.invite))
+  const sameRing = given === undefined || saved === undefined || equals(given.invite.ring, saved.invite.ring)
+  if (saved?.seed !== undefined && !sameRing) {
+    throw new InvalidInputError(
+      'The data folder belongs to another ring than the invite. Use another folder, or leave that ring first.',
+    )
+  }
+
+  // Until a node has the ring key, a new invite takes the place of the old, which may have expired.
+  const keyring = (saved?.seed === undefined ? given : undefined) ?? saved ?? (await foundRing(init, durable))
+  const { replicas } = keyring.settings
+  if (init.replicas !== undefined && init.replicas !== replicas) {
+    throw new InvalidInputError(
+      `This ring keeps ${replicas} copies, which was fixed at its founding. Leave replicas out.`,
+    )
+  }
+  if (keyring !== saved) {
+    if (!sameRing || keyring.role !== saved?.role) await forgetView(store)
+    await saveRingKey(store, keyring)
+    await store.setMeta(INVITE, Invite.encode(keyring.invite))
+  }
+  return keyring
+}
+
+export function saveRingKey(store: MetaStore, keyring: Keyring): Promise<void> {
+  return store.setMeta(RING_KEY, keyring.seed ?? ERASED)
+}
+
+/** Frees the data folder for another ring. */
+export async function eraseKeyring(store: MetaStore): Promise<void> {
+  await store.setMeta(INVITE, ERASED)
+  await store.setMeta(RING_KEY, ERASED)
+}
+
+async function loadKeyring(store: MetaStore): Promise<Keyring | undefined> {
+  const [invite = ERASED, seed = ERASED] = await Promise.all([store.getMeta(INVITE), store.getMeta(RING_KEY)])
+  if (invite.length === 0) return undefined
+  const keyring = await Keyring.fromInvite(Invite.decode(invite))
+  if (seed.length > 0) await keyring.takeRingKey(seed)
+  return keyring
+}
+
+function foundRing(init: RingstoreInit, durable: boolean): Promise<Keyring> {
+  if (init.found !== true) {
+    throw new InvalidInputError('This node belongs to no ring. Give it an invite to join one, or tell it to found one.')
+  }
+  if (!durable) throw new InvalidInputError('Founding a ring takes a dataDir, as the ring needs a disk to write to.')
+  return Keyring.found({
+    replicas: init.replicas ?? DEFAULT_REPLICAS,
+    repairDelayMs: init.repairDelayMs ?? DEFAULT_REPAIR_DELAY_MS,
+  })
+}

@@ -1,0 +1,69 @@
+import type { PeerInfo } from '@libp2p/interface'
+import type { Multiaddr } from '@multiformats/multiaddr'
+import { LRUCache } from 'lru-cache'
+import { messageOf, NotAuthorizedError, UnavailableError, type HostFailure } from '../errors.ts'
+import type { Member } from '../ring/member.ts'
+import { Bell } from '../time/bell.ts'
+import { systemClock } from '../time/clock.ts'
+
+/** Peers from libp2p's discovery that are kept to try. Most will be in no ring. */
+const MAX_DISCOVERED = 32
+/** How long one address has to itself. Hosts limit how fast new connections may come from one place. */
+const HEAD_START_MS = 300
+
+/** Looks for any member of the ring, at the addresses that the node was given and among the peers that libp2p finds. */
+export class Seeker {
+  private readonly discovered = new LRUCache<string, Multiaddr[]>({ max: MAX_DISCOVERED })
+
+  constructor(
+    private readonly given: Multiaddr[],
+    private readonly greet: (addresses: Multiaddr[]) => Promise<Member>,
+  ) {}
+
+  discover({ id, multiaddrs }: PeerInfo): void {
+    const suffix = `/p2p/${id.toString()}`
+    const addresses = multiaddrs.map((address) =>
+      address.toString().endsWith(suffix) ? address : address.encapsulate(suffix),
+    )
+    if (addresses.length > 0) this.discovered.set(suffix, addresses)
+  }
+
+  /** The first member to answer that `fits`. */
+  async find(fits: (member: Member) => boolean): Promise<Member> {
+    const untried = [...this.given.map((address) => [address]), ...this.discovered.values()]
+    const total = untried.length
+    const failures: HostFailure[] = []
+    const bell = new Bell(systemClock)
+    let found: Member | undefined
+    let refusal: NotAuthorizedError | undefined
+
+    const attempt = async (addresses: Multiaddr[], given: boolean): Promise<void> => {
+      try {
+        const member = await this.greet(addresses)
+        if (!fits(member)) throw new Error('is known already')
+        found ??= member
+      } catch (error) {
+        if (given && error instanceof NotAuthorizedError) refusal = error
+        failures.push({ peerId: addresses[0]!.toString(), reason: messageOf(error) })
+      }
+      bell.ring()
+    }
+
+    while (found === undefined && failures.length < total) {
+      const given = total - untried.length < this.given.length
+      const next = untried.shift()
+      if (next !== undefined) void attempt(next, given)
+      await bell.wait(untried.length > 0 ? HEAD_START_MS : Infinity)
+    }
+    if (found !== undefined) return found
+    const causes = failures.slice(0, 3).map(({ peerId, reason }) => `${peerId} ${reason}`)
+    throw (
+      refusal ??
+      new UnavailableError(
+        `No member of the ring answered: ${causes.join('; ') || 'this node has no address for one'}. ` +
+          'Check that one is running and can be reached from here.',
+        { needed: 1, answered: 0, failures },
+      )
+    )
+  }
+}

@@ -1,0 +1,233 @@
+import type { Logger, PeerId, PeerInfo } from '@libp2p/interface'
+import type { Multiaddr } from '@multiformats/multiaddr'
+import { parseInvite } from '../access/invite.ts'
+import type { Keyring } from '../access/keyring.ts'
+import { createNotary } from '../access/notary.ts'
+import { BLOCK } from '../blocks/kind.ts'
+import { Chord } from '../chord/chord.ts'
+import { isLive } from '../chord/sighting.ts'
+import { DHash } from '../dhash/dhash.ts'
+import { Replicator } from '../dhash/replicator.ts'
+import { messageOf, NotAuthorizedError } from '../errors.ts'
+import { DEFAULT_SUCCESSORS, MEMBER_CACHE_HOSTS, SECOND_MS, STABILIZE_MS } from '../limits.ts'
+import { decodeAddresses, encodeAddresses, parseAddress } from '../net/addresses.ts'
+import { Libp2pRpc } from '../net/libp2p-rpc.ts'
+import type { Member } from '../ring/member.ts'
+import type { Engine } from '../storage/engine.ts'
+import { Bell } from '../time/bell.ts'
+import { systemClock as clock } from '../time/clock.ts'
+import { Routine, type Surroundings } from '../time/routine.ts'
+import type { Arrival, RingstoreInit } from './api.ts'
+import type { RingstoreComponents } from './components.ts'
+import { greet, serveGreetings } from './greeting.ts'
+import { KeepAlive } from './keep-alive.ts'
+import { saveRingKey } from './membership.ts'
+import { reportChanges } from './notices.ts'
+import { Seeker } from './seeker.ts'
+
+const SLOWEST_JOIN_RETRY_MS = 10 * SECOND_MS
+/** How long a stop waits for the last copies of writes that were already acknowledged. */
+const FLUSH_MS = SECOND_MS
+
+export interface SessionInit {
+  components: RingstoreComponents
+  init: RingstoreInit
+  keyring: Keyring
+  engine: Engine
+  /** The engine outlasts the process, or the node is part of a testnet. */
+  durable: boolean
+}
+
+/** The parts of a node wired together, from one start to the next stop. */
+export class Session {
+  readonly keyring: Keyring
+  readonly engine: Engine
+  readonly rpc: Libp2pRpc
+  readonly chord: Chord
+  readonly dhash: DHash
+  /** A client has none. */
+  readonly replicator: Replicator | undefined
+  /** Why the node has not joined yet. */
+  obstacle: unknown
+  private readonly components: RingstoreComponents
+  private readonly log: Logger
+  private readonly surroundings: Surroundings
+  private readonly stopping = new AbortController()
+  private readonly seeker: Seeker
+  private readonly keepAlive: KeepAlive
+  private readonly discovery = new Bell(clock)
+  private readonly routines: Record<'addresses' | 'seek', Routine>
+  private readonly say: (message: string) => void
+
+  constructor({ components, init, keyring, engine, durable }: SessionInit) {
+    this.components = components
+    this.keyring = keyring
+    this.engine = engine
+    this.log = components.logger.forComponent('ringstore')
+    const onError = (error: unknown): void => this.log.error('%e', error)
+    this.surroundings = { clock, onError }
+    this.say = (message) => {
+      this.log('%s', message)
+      try {
+        init.onNotice?.(message)
+      } catch (error) {
+        onError(error)
+      }
+    }
+
+    const notary = createNotary(keyring, components.privateKey)
+    const { replicas, repairDelayMs } = keyring.settings
+    this.rpc = new Libp2pRpc(components, keyring, notary.host)
+    this.chord = new Chord({
+      ...this.surroundings,
+      rpc: this.rpc,
+      notary,
+      store: engine,
+      addresses: () => encodeAddresses(this.addresses(), notary.host),
+      settings: {
+        successors: Math.max(DEFAULT_SUCCESSORS, 2 * replicas + 2),
+        cacheHosts: MEMBER_CACHE_HOSTS,
+        stabilizeMs: STABILIZE_MS,
+        repairDelayMs: init.repairDelayMs ?? repairDelayMs,
+      },
+    })
+    this.dhash = new DHash({ ...this.surroundings, ring: this.chord, replicas, kinds: [BLOCK] })
+    if (durable && keyring.role === 'member') {
+      const onDamage = (): void => this.say('A damaged copy was found on this disk. It is being fetched again.')
+      this.replicator = new Replicator(this.dhash.parts, engine, onDamage)
+      serveGreetings(this.chord, keyring)
+    }
+
+    const invites = [keyring.invite, ...(init.invite === undefined ? [] : [parseInvite(init.invite)])]
+    const addresses = [
+      ...(init.bootstrap ?? []).map(parseAddress),
+      ...invites.flatMap((invite) => decodeAddresses(invite.addresses)),
+    ]
+    const given = [...new Map(addresses.map((address) => [address.toString(), address])).values()]
+    this.seeker = new Seeker(given, (addresses) => greet(this.rpc, keyring, notary, addresses))
+    this.keepAlive = new KeepAlive(components.peerStore, this.rpc.ringName)
+    this.routines = {
+      addresses: new Routine(this.surroundings, {
+        everyMs: STABILIZE_MS,
+        gatherMs: 100,
+        run: () => this.chord.refreshAddresses(),
+      }),
+      seek: new Routine(this.surroundings, {
+        everyMs: STABILIZE_MS,
+        gatherMs: SECOND_MS,
+        run: () => this.seekOthers(),
+      }),
+    }
+    this.listenToLibp2p()
+  }
+
+  get signal(): AbortSignal {
+    return this.stopping.signal
+  }
+
+  /** libp2p holds back a public address that it listens on until some other service has confirmed it. */
+  addresses(): Multiaddr[] {
+    const { addressManager } = this.components
+    const unconfirmed = addressManager
+      .getAddressesWithMetadata()
+      .filter(({ type, verified }) => type === 'transport' && !verified)
+    return [...addressManager.getAddresses(), ...unconfirmed.map(({ multiaddr }) => multiaddr)]
+  }
+
+  /** Resolves once the node serves. It keeps trying until then, unless the ring refuses it. */
+  async arrive(): Promise<Arrival> {
+    const { chord, replicator, keyring } = this
+    if (replicator !== undefined) await this.rpc.listen()
+    let arrival: Arrival = 'resumed'
+    if (!(await chord.resume())) {
+      arrival = keyring.founder ? 'founded' : 'joined'
+      await (arrival === 'founded' ? chord.found() : this.join())
+    }
+    this.signal.throwIfAborted()
+    replicator?.start()
+    for (const routine of Object.values(this.routines)) routine.start()
+    reportChanges(chord, this.say)
+    chord.onChange(() => this.tagAdjacent())
+    this.tagAdjacent()
+    return arrival
+  }
+
+  async stop(reason: Error): Promise<void> {
+    await this.dhash.flush(FLUSH_MS)
+    this.stopping.abort(reason)
+    for (const routine of Object.values(this.routines)) routine.stop()
+    this.replicator?.stop()
+    await this.chord.stop()
+    await this.keepAlive.set([]).catch(this.surroundings.onError)
+    await this.rpc.stop()
+  }
+
+  private async join(): Promise<void> {
+    const { chord, signal } = this
+    for (let retryMs = SECOND_MS / 4; ; retryMs = Math.min(2 * retryMs, SLOWEST_JOIN_RETRY_MS)) {
+      try {
+        const member = await this.seeker.find(() => true)
+        await saveRingKey(this.engine, this.keyring)
+        return await (this.replicator === undefined ? chord.observe(member) : chord.join(member))
+      } catch (error) {
+        signal.throwIfAborted()
+        if (error instanceof NotAuthorizedError) throw error
+        if (messageOf(error) !== messageOf(this.obstacle)) this.say(`${messageOf(error)} Still trying.`)
+        this.obstacle = error
+      }
+      await this.discovery.wait(retryMs, signal)
+    }
+  }
+
+  /** When the saved members have all moved, or this node is alone, the addresses that it was given are the way back. */
+  private async seekOthers(): Promise<'again' | void> {
+    const { chord } = this
+    const { table, notary } = chord.view
+    const known = (host: string): boolean =>
+      host === notary.host || (table.get(host) !== undefined && isLive(table.get(host)!))
+    if (!chord.cutOff && table.hosts().some((row) => row.member.host !== notary.host && isLive(row))) return
+    let member: Member
+    try {
+      member = await this.seeker.find(({ host }) => !known(host))
+    } catch {
+      return table.size > 1 ? 'again' : undefined
+    }
+    await chord.merge(member)
+    return 'again'
+  }
+
+  private tagAdjacent(): void {
+    if (this.signal.aborted) return
+    const hosts = [...this.chord.view.neighbourhood.adjacent.keys()].map(({ member }) => member.host)
+    this.keepAlive.set(hosts).catch(this.surroundings.onError)
+    if (this.chord.cutOff || this.replicator === undefined) this.routines.seek.wake()
+  }
+
+  private listenToLibp2p(): void {
+    const { events, peerStore } = this.components
+    const discover = (peer: PeerInfo): void => {
+      this.seeker.discover(peer)
+      this.discovery.ring()
+      this.routines.seek.wake()
+    }
+    const onDiscovery = ({ detail }: CustomEvent<PeerInfo>): void => discover(detail)
+    const onDisconnect = ({ detail }: CustomEvent<PeerId>): void => this.chord.suspect(detail.toString())
+    const onMove = (): void => this.routines.addresses.wake()
+    events.addEventListener('peer:discovery', onDiscovery)
+    events.addEventListener('peer:disconnect', onDisconnect)
+    events.addEventListener('self:peer:update', onMove)
+    this.signal.addEventListener('abort', () => {
+      events.removeEventListener('peer:discovery', onDiscovery)
+      events.removeEventListener('peer:disconnect', onDisconnect)
+      events.removeEventListener('self:peer:update', onMove)
+    })
+    // Some were found before this service started. Those that have said what they speak are worth a try only if it fits.
+    const protocol = this.rpc.protocol('chord')
+    peerStore
+      .all({ filters: [({ protocols }) => protocols.length === 0 || protocols.includes(protocol)], limit: 32 })
+      .then((peers) => {
+        for (const { id, addresses } of peers) discover({ id, multiaddrs: addresses.map(({ multiaddr }) => multiaddr) })
+      })
+      .catch(this.surroundings.onError)
+  }
+}
