@@ -36,10 +36,12 @@ function readArguments() {
 
 async function measure({ names, repeats, small }) {
   let workspace
-  let interruption
+  let interruption = Promise.resolve()
   for (const signal of ['SIGINT', 'SIGTERM']) {
     process.on(signal, () => {
-      interruption ??= workspace.close().then(() => process.exit(128 + constants.signals[signal]))
+      interruption = interruption
+        .then(() => workspace.close())
+        .then(() => process.exit(128 + constants.signals[signal]))
     })
   }
 

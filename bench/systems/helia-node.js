@@ -26,7 +26,9 @@ const files = unixfs(helia)
 
 serve({
   address: () => helia.libp2p.getMultiaddrs()[0].toString(),
-  connect: async (address) => void (await helia.libp2p.dial(multiaddr(address))),
+  async connect(address) {
+    await helia.libp2p.dial(multiaddr(address))
+  },
   add: async (file) => (await files.addByteStream(contentOf(file))).toString(),
   read: (cid) => timeRead(() => files.cat(CID.parse(cid))),
 })
