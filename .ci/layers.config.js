@@ -17,11 +17,10 @@ const LAYERS = [
 
 const BELOW_EVERYTHING = ['errors.ts', 'limits.ts']
 
-/** What is built on the public API may also use its types, and a few parsers that load without libp2p. */
-const PUBLIC_API = ['index.ts', 'files/api.ts']
+/** These are built on the public API. The command line also checks paths, invites and folders before it has a node. */
 const ON_TOP = {
-  http: PUBLIC_API,
-  cli: [...PUBLIC_API, 'http', 'sim', 'files/path.ts', 'access/invite.ts', 'storage/data-folder.ts'],
+  http: ['index.ts'],
+  cli: ['index.ts', 'http', 'sim', 'files/path.ts', 'access/invite.ts', 'storage/data-folder.ts'],
 }
 
 const EVERY_PART = [...LAYERS.flat(), ...Object.keys(ON_TOP), 'index.ts', ...BELOW_EVERYTHING]

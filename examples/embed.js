@@ -34,10 +34,10 @@ console.log(`The application has ${await store.ready()} the ring.`)
 
 const note = 'This outlives the application that wrote it.'
 const cid = await store.files.addTree([{ type: 'file', path: 'notes/first.txt', content: note }])
-console.log(`It stored ${cid}, and now stops.`)
+console.log(`It stored ${cid.toString()}, and now stops.`)
 await app.stop()
 
-const found = await text(founder.files.cat(`${cid}/notes/first.txt`))
+const found = await text(founder.files.cat(`${cid.toString()}/notes/first.txt`))
 assert.equal(found, note)
 console.log(`The other node reads: ${found}`)
 

@@ -66,7 +66,7 @@ function createProgram(interrupted: AbortSignal): Command {
   const usualFolder = process.env.RINGSTORE_DATA || envPaths('ringstore', { suffix: '' }).data
   const program = new Command('ringstore')
     .description('A storage network that repairs itself.')
-    .option('--data <dir>', `the node's data folder (default: $RINGSTORE_DATA, now ${usualFolder})`, parseNonEmpty)
+    .option('--data <dir>', `the node's data folder (default: ${usualFolder}; RINGSTORE_DATA sets it)`, parseNonEmpty)
     .option('--json', 'print the result as JSON')
     .version(version)
     .configureHelp({ showGlobalOptions: true })

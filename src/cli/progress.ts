@@ -1,4 +1,4 @@
-import { Format, SingleBar, type Options } from 'cli-progress'
+import cliProgress, { type Options } from 'cli-progress'
 import { isTerminal, shownSize } from './output.ts'
 
 export interface Reading {
@@ -6,6 +6,8 @@ export interface Reading {
   /** Without one there is no bar, only the count. */
   total?: number
 }
+
+const { Format, SingleBar } = cliProgress
 
 const MAX_BAR_COLUMNS = 30
 const MIN_BAR_COLUMNS = 8

@@ -1,5 +1,4 @@
 import { once } from 'node:events'
-import { isDeepStrictEqual } from 'node:util'
 import { InvalidInputError, UnavailableError } from '../errors.ts'
 import { publishAccess, withdrawAccess } from '../http/access.ts'
 import { ControlClient } from '../http/client.ts'
@@ -54,7 +53,10 @@ export async function runNode(context: Context, given: StartFlags): Promise<void
   })
   const { access } = server
   let published: Promise<void> | undefined
-  const publish = async (): Promise<void> => (published ??= publishAccess(dataDir, access))
+  // By now the node listens, which proves every flag good but --bootstrap.
+  const proved = { ...flags, bootstrap: saved.bootstrap, lastHttpPort: server.port }
+  const publish = async (): Promise<void> =>
+    (published ??= remember(dataDir, saved, proved).then(async () => publishAccess(dataDir, access)))
 
   try {
     node = await createNode({
@@ -79,7 +81,7 @@ export async function runNode(context: Context, given: StartFlags): Promise<void
     await publish().catch((error: unknown) => {
       throw explained(error, `Cannot write to ${dataDir}`)
     })
-    await remember(dataDir, saved, { ...flags, lastHttpPort: server.port })
+    await remember(dataDir, proved, { ...proved, bootstrap: flags.bootstrap })
     await announceReady(context, node, access.url)
 
     const ended = AbortSignal.any([signal, left.signal])
@@ -122,9 +124,9 @@ async function listen(
   }
 }
 
-/** Only flags with which a node has come up are kept, so that a mistake does not outlive its command. */
+/** Only flags that have worked are kept, so that a mistake does not outlive its command. */
 async function remember(dataDir: string, saved: SavedFlags, flags: SavedFlags): Promise<void> {
-  if (isDeepStrictEqual(saved, JSON.parse(JSON.stringify(flags)))) return
+  if (JSON.stringify(saved) === JSON.stringify(flags)) return
   try {
     await saveFlags(dataDir, flags)
   } catch (error) {

@@ -4,6 +4,7 @@ import { concat } from 'uint8arrays/concat'
 import { InvalidInputError } from '../errors.ts'
 import type { FileContent } from './api.ts'
 import type { BlockWriter } from './block-writer.ts'
+import { indexLayout } from './file-index.ts'
 import type { Child } from './folder-builder.ts'
 
 /** The size at which the unixfs-v1-2025 profile cuts files. */
@@ -38,7 +39,11 @@ export async function storeSymlink(writer: BlockWriter, target: string): Promise
 
 async function importOne(writer: BlockWriter, candidate: ImportCandidate): Promise<Child> {
   // The writer does the pipelining, and takes one block at a time.
-  const results = importer([candidate], writer, { profile: 'unixfs-v1-2025', blockWriteConcurrency: 1 })
+  const results = importer([candidate], writer, {
+    profile: 'unixfs-v1-2025',
+    blockWriteConcurrency: 1,
+    layout: indexLayout(writer),
+  })
   for await (const result of results) return result
   throw new Error('The importer returned no result.')
 }

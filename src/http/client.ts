@@ -12,7 +12,7 @@ import {
   secretsMatch,
   type ControlAccess,
 } from './access.ts'
-import { FrameWriter, isBrokenConnection, readFrames } from './frames.ts'
+import { FrameWriter, isBrokenConnection, readFrames, type Frame } from './frames.ts'
 import { HANDSHAKE_TIMEOUT_MS } from './limits.ts'
 import type { ItemOf, ProgressOf, ResultOf, RouteName } from './routes/index.ts'
 
@@ -102,8 +102,6 @@ export class ControlClient {
     })
     try {
       return await raceSignal(readReply(outgoing, call, either), either)
-    } catch (error) {
-      throw isBrokenConnection(error) && this.#socket.destroyed ? lostNode() : error
     } finally {
       ended.abort()
       this.close()
@@ -156,11 +154,7 @@ async function readReply<Name extends RouteName>(
   call: CallRequest<Name>,
   signal: AbortSignal,
 ): Promise<ResultOf<Name>> {
-  const response = await responseTo(outgoing, signal)
-  if (response.statusCode !== 200) {
-    throw new Error(`The node refused the request: ${response.statusCode} ${response.statusMessage}.`)
-  }
-  for await (const frame of readFrames(response)) {
+  for await (const frame of replyFrames(outgoing, signal)) {
     signal.throwIfAborted()
     if (frame.kind === 'bytes') await call.onItem?.(frame.bytes as ItemOf<Name>)
     else if (frame.kind === 'item') await call.onItem?.(frame.value as ItemOf<Name>)
@@ -169,6 +163,19 @@ async function readReply<Name extends RouteName>(
     else throw errorFrom(frame.value as { name: string; message: string })
   }
   throw lostNode()
+}
+
+/** Apart from its reader, so that a broken pipe of the reader's own is not blamed on the node. */
+async function* replyFrames(outgoing: ClientRequest, signal: AbortSignal): AsyncGenerator<Frame> {
+  try {
+    const response = await responseTo(outgoing, signal)
+    if (response.statusCode !== 200) {
+      throw new Error(`The node refused the request: ${response.statusCode} ${response.statusMessage}.`)
+    }
+    yield* readFrames(response)
+  } catch (error) {
+    throw isBrokenConnection(error) ? lostNode() : error
+  }
 }
 
 /** Errors are told apart by name, so the name is all that has to survive the trip. */

@@ -70,7 +70,8 @@ test('a joiner that reaches nobody says so, stops on Ctrl-C, and joins once the 
   await expect.poll(() => joiner.run('status')).toMatchObject({ status: 4, stderr: expect.stringMatching(/not ready/) })
   expect(await interrupted.kill('SIGINT')).toMatchObject({ status: 0, stdout: '' })
 
-  const patient = joiner.spawn('start', ...LOOPBACK)
+  expect(JSON.parse(readFileSync(join(joiner.dataDir, 'flags.json'), 'utf8')).listen).toEqual([LOOPBACK[1]])
+  const patient = joiner.spawn('start')
   await patient.printed('stderr', /trying/i)
   await founder.start()
   await patient.printed('stdout', /^ready: joined/)

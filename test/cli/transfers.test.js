@@ -30,11 +30,15 @@ function newFolder() {
 }
 
 test('add prints the CID and nothing else, and cat prints the bytes and nothing else', async () => {
-  expect(await node.feed('hello world', 'add', '-')).toMatchObject({ status: 0, stdout: `${HELLO}\n`, stderr: '' })
+  expect(await node.feed('hello world', 'add', '-')).toMatchObject({
+    status: 0,
+    stdout: `${HELLO}\n`,
+    stderr: expect.stringMatching(/^warning: .*only one copy.*\n$/),
+  })
   expect(await node.run('cat', ` "${HELLO}" `)).toMatchObject({ status: 0, stdout: 'hello world', stderr: '' })
   expect(await node.text('cat', `${root}/-rf & ?a=b#c+%2F`)).toBe('shell and URL syntax')
   expect((await node.run('cat', `${root}/large.bin`)).bytes.equals(readFileSync(`${source}/large.bin`))).toBe(true)
-  expect(await node.json('add', `${source}/empty`)).toMatchObject({ files: 1, bytes: 0, copies: 1, degraded: false })
+  expect(await node.json('add', `${source}/empty`)).toMatchObject({ files: 1, bytes: 0, copies: 1, degraded: true })
 })
 
 test('get writes a folder as the path itself, or into an empty folder, and leaves nothing else', async () => {

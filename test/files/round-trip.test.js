@@ -98,6 +98,13 @@ test('the deepest tree that can be stored can be walked and checked', async () =
   expect(await files.check(cid)).toMatchObject({ blocks: MAX_PATH_DEPTH + 1, missing: 0 })
 })
 
+test('a file whose size needs the 32nd bit can be read to its end', async () => {
+  const content = [...Array(2048).fill(Buffer.alloc(MIB)), 'the end']
+  const cid = await files.addTree([{ type: 'file', path: 'large', content }])
+  expect(await files.stat(`${cid}/large`)).toMatchObject({ sizeBytes: 2 ** 31 + 7 })
+  expect(String(await bytesOf(files.cat(`${cid}/large`, { offset: 2 ** 31 - 1 })))).toBe('\0the end')
+})
+
 test('any range of a file is exactly those bytes', async () => {
   const content = randomBytes(3 * MIB + 7)
   const cid = await files.add(content)

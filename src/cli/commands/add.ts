@@ -23,11 +23,21 @@ export function addCommand(program: Command, context: Context): void {
     .argument('<path>', 'a file or folder, or - for standard input', parseNonEmpty)
     .action(async (path: string) => {
       const { cid, copies, degraded, files, bytes } = await (path === '-' ? addInput(context) : addPath(context, path))
-      if (degraded) {
-        note('warning: This node is cut off from most of its ring. Other nodes may not find this until it is back.')
-      }
+      if (degraded) note(await degradedWarning(context, copies))
       await context.result({ cid, files, bytes, copies, degraded }, [cid])
     })
+}
+
+async function degradedWarning(context: Context, copies: number): Promise<string> {
+  // The add has succeeded, and its CID has to be printed whatever becomes of this call.
+  const status = await context.call('status').catch(() => undefined)
+  if (status?.members === 1 && !status.cutOff) {
+    return 'warning: The ring has one live host, so there is only one copy. More are made as hosts join.'
+  }
+  return (
+    `warning: Too few of the usual hosts could be reached. There ${copies === 1 ? 'is' : 'are'} at least ` +
+    `${counted(copies, 'copy', 'copies')}, but other nodes may not find this until the ring has repaired itself.`
+  )
 }
 
 async function addPath(context: Context, path: string) {

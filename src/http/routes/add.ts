@@ -1,5 +1,5 @@
 import { InvalidInputError } from '../../errors.ts'
-import type { TreeEntry } from '../../files/api.ts'
+import type { TreeEntry } from '../../index.ts'
 import type { Call } from '../call.ts'
 import type { Frame } from '../frames.ts'
 

@@ -1,4 +1,4 @@
-import type { CheckReport, FolderEntry, Stat, TransferProgress } from '../../files/api.ts'
+import type { CheckReport, FolderEntry, Stat, TransferProgress } from '../../index.ts'
 import { requiredParam, type Call, type WithTextCid } from '../call.ts'
 
 /** An entry of a tree that is being read. A file's content follows it. */
