@@ -23,8 +23,10 @@ export const DEFAULT_JOIN_TIMEOUT_MS = 15 * SECOND_MS
 export const DEFAULT_POSITIONS = 16
 /** With only this many to choose from, nobody can pick a place on the ring. */
 export const MAX_POSITIONS = 64
-/** This many hosts in a row must die before a position has to look further for a successor. */
-export const DEFAULT_SUCCESSORS = 8
+/** How many hosts a successor list spans: a scope and two more, and enough that they hardly ever all die at once. */
+export function listLength(replicas: number): number {
+  return Math.max(8, 2 * replicas + 2)
+}
 /** Bounds a list that has stretched over hosts which are silent or still joining. */
 export const MAX_LIST_HOSTS = 256
 /** Rings up to this size route in one hop. It takes about 10 MiB when full. */

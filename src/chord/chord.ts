@@ -55,7 +55,7 @@ export class Chord implements Ring, Router {
     const view = new View(table, init.notary, { onSuspect, onMirror: (sighting) => own.reflect(sighting) })
     const own: OwnRecord = new OwnRecord(init, view, init.store, () => init.addresses())
     const peers = new Peers(init.rpc, view, clock, onSuspect)
-    const parts = { clock, settings, view, own, peers, onError: (error: unknown) => init.onError(error) }
+    const parts = { clock, settings, view, own, peers, onError: init.onError }
     this.parts = parts
     this.view = view
     this.stabilizer = new Stabilizer(parts)

@@ -85,7 +85,7 @@ export class Detector {
     found.cancel?.()
     found.dueAt = clock.now() + delayMs
     found.cancel = clock.after(delayMs, () => {
-      this.probe(known, found).catch((error: unknown) => this.parts.onError(error))
+      this.probe(known, found).catch(this.parts.onError)
     })
     this.waiting.add(found)
   }

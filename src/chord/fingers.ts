@@ -5,17 +5,19 @@ import type { Parts } from './parts.ts'
 import { isLive, live } from './sighting.ts'
 
 /** Besides those that are missing or dead, this many are checked each round. */
-const CHECKS_PER_ROUND = 2
+const CHECKS_PER_ROUND = 1
+/** With a spare, a dead finger costs a timeout but no extra hop. */
+const HOSTS_PER_FINGER = 2
 
 /** For each position, the hosts at doubling distances from it. They halve what is left of a lookup at each hop. */
 export class Fingers {
-  private readonly owners = new Map<Id, Host>()
+  private readonly owners = new Map<Id, Host[]>()
   private turn = 0
 
   constructor(private readonly parts: Pick<Parts, 'clock' | 'peers' | 'view'>) {}
 
   hosts(): Iterable<Host> {
-    return this.owners.values()
+    return [...this.owners.values()].flat()
   }
 
   async fix(): Promise<void> {
@@ -25,12 +27,16 @@ export class Fingers {
     this.turn = (this.turn + CHECKS_PER_ROUND) % Math.max(targets.length, 1)
 
     for (const [index, target] of targets.entries()) {
-      const finger = view.table.get(this.owners.get(target) ?? '')
+      const finger = view.table.get(this.owners.get(target)?.[0] ?? '')
       const sound = finger !== undefined && isLive(finger)
       if (sound && (index - this.turn + targets.length) % targets.length >= CHECKS_PER_ROUND) continue
-      const { owner } = await new Lookup(this.parts, target, { guess: sound }).run()
-      this.owners.set(target, owner.host)
-      view.learn([live(owner)])
+      const { owner, successors } = await new Lookup(this.parts, target, { guess: sound }).run()
+      const members = successors.slice(successors.indexOf(owner)).slice(0, HOSTS_PER_FINGER)
+      this.owners.set(
+        target,
+        members.map(({ host }) => host),
+      )
+      view.learn(members.map(live))
     }
   }
 

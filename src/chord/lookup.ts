@@ -31,8 +31,7 @@ interface Candidate {
 export function serveFindSuccessor({ peers, view }: Pick<Parts, 'peers' | 'view'>): void {
   peers.handle(FIND_SUCCESSOR, async (request) => {
     const id = idFromBytes(request.id)
-    const around = view.table.around(id)
-    return { around: encodeSightings(around), covered: view.covers(id, around) }
+    return { around: encodeSightings(view.table.around(id)), covered: view.covers(id) }
   })
 }
 
@@ -43,6 +42,8 @@ export class Lookup {
   private readonly candidates = new Map<Host, Candidate>()
   private readonly failures: HostFailure[] = []
   private readonly bell: Bell
+  private latest: { candidate: Candidate; slowAt: number } | undefined
+  /** Some host has the id within its lists. */
   private near = false
   private asked = 0
   private hops = 0
@@ -56,9 +57,8 @@ export class Lookup {
     const { view } = parts
     if (options.via !== undefined) this.consider([live(options.via)])
     else {
-      const around = view.table.around(id)
-      this.consider(around)
-      this.near = view.covers(id, around)
+      this.consider(view.table.around(id))
+      this.near = view.covers(id)
       const own = this.candidates.get(view.notary.host)
       if (own !== undefined) Object.assign(own, { state: 'answered', covers: true })
     }
@@ -69,15 +69,14 @@ export class Lookup {
       const owner = this.nearest('after', ({ state }) => state !== 'failed' && state !== 'silent')
       if (owner !== undefined && (owner.covers || (this.near && this.options.unconfirmed))) return this.route(owner)
 
-      const next = this.asked < MAX_LOOKUP_HOPS ? this.choose(owner) : undefined
-      if (next !== undefined) void this.ask(next)
-      else if (!this.nearest('after', ({ state }) => state === 'asked')) {
-        if (owner?.state === 'answered') return this.route(owner)
-        throw this.unavailable()
-      }
       // A slow host is not waited out: the next best is asked beside it.
-      const patienceMs = next === undefined ? Infinity : this.parts.peers.patienceMs(next.member, FIND_SUCCESSOR)
-      await this.bell.wait(patienceMs, this.options.signal)
+      const patienceMs = this.latest?.candidate.state === 'asked' ? this.latest.slowAt - this.parts.clock.now() : 0
+      const next = patienceMs <= 0 && this.asked < MAX_LOOKUP_HOPS ? this.choose(owner) : undefined
+      if (next !== undefined) void this.ask(next)
+      else if (this.nearest('after', ({ state }) => state === 'asked')) {
+        await this.bell.wait(patienceMs > 0 ? patienceMs : Infinity, this.options.signal)
+      } else if (owner?.state === 'answered') return this.route(owner)
+      else throw this.unavailable()
     }
   }
 
@@ -92,8 +91,9 @@ export class Lookup {
   }
 
   private async ask(candidate: Candidate): Promise<void> {
-    const { peers, view } = this.parts
+    const { clock, peers, view } = this.parts
     const { member } = candidate
+    this.latest = { candidate, slowAt: clock.now() + peers.patienceMs(member, FIND_SUCCESSOR) }
     const remote = Number(member.host !== view.notary.host)
     candidate.state = 'asked'
     this.asked += remote

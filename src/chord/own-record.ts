@@ -12,6 +12,18 @@ const SAVED_VIEW = 'view'
 
 export type MetaStore = Pick<Engine, 'getMeta' | 'setMeta'>
 
+export function saveView(
+  store: MetaStore,
+  self: Member | undefined,
+  doubtedAt: number,
+  others: Iterable<Sighting>,
+): Promise<void> {
+  return store.setMeta(
+    SAVED_VIEW,
+    SavedView.encode({ record: self?.record, doubtedAt, sightings: encodeSightings(others) }),
+  )
+}
+
 export function forgetView(store: MetaStore): Promise<void> {
   return store.setMeta(SAVED_VIEW, new Uint8Array(0))
 }
@@ -59,7 +71,7 @@ export class OwnRecord {
       const member = await this.view.notary.sign({ number, phase, addresses: this.addresses() })
       if (phase !== 'settled') this.doubtedAt = number
       // A host with a full disk must still be able to speak for itself.
-      await this.write(member).catch((error: unknown) => this.surroundings.onError(error))
+      await this.write(member).catch(this.surroundings.onError)
       this.view.table.set(member, 'live')
     })
   }
@@ -91,9 +103,7 @@ export class OwnRecord {
         (member.number === current.number && member.recordTag !== current.recordTag) ||
         (isWrittenOff(sighting) && member.number >= this.doubtedAt))
     if (!troubling(this.view.self)) return
-    this.publish((current) => (troubling(current) ? doubted(current) : undefined)).catch((error: unknown) =>
-      this.surroundings.onError(error),
-    )
+    this.publish((current) => (troubling(current) ? doubted(current) : undefined)).catch(this.surroundings.onError)
   }
 
   private write(self: Member | undefined): Promise<void> {
@@ -104,8 +114,7 @@ export class OwnRecord {
       ...(this.view.self === undefined ? others.slice(-MAX_LIST_HOSTS) : neighbourhood.hosts),
       ...table.goneHosts().filter(({ missed }) => missed),
     ])
-    const saved = { record: self?.record, doubtedAt: this.doubtedAt, sightings: encodeSightings(worthKeeping) }
-    return this.store.setMeta(SAVED_VIEW, SavedView.encode(saved))
+    return saveView(this.store, self, this.doubtedAt, worthKeeping)
   }
 }
 

@@ -10,7 +10,7 @@ import { Routine } from '../time/routine.ts'
 import { NOTIFY, STABILIZE } from './methods.ts'
 import type { Gap } from './neighbourhood.ts'
 import type { Parts } from './parts.ts'
-import { digestOf, encodeSightings, live, type Sighting } from './sighting.ts'
+import { encodeSightings, live, type Sighting } from './sighting.ts'
 import type { Known } from './table.ts'
 
 /** Tells a host of this one, and of anything else that it should know, and learns where it knows better. */
@@ -28,14 +28,14 @@ async function stabilize(parts: Pick<Parts, 'peers' | 'view'>, other: Member, ga
   const { peers, view } = parts
   const reply = await peers.call(other, STABILIZE, {
     record: view.self!.record,
-    gaps: gaps.map(({ id }) => ({ id: fromHex(id), digest: digestOf(view.table.around(id)) })),
+    gaps: gaps.map(({ id }) => ({ id: fromHex(id), digest: view.table.digestAround(id) })),
   })
   if (reply.around.length === 0) return
   const theirs = await view.open(reply.around)
   view.learn(theirs)
 
   const said = new Map(theirs.map((sighting) => [sighting.member.host, sighting]))
-  const ours = new Set(gaps.flatMap(({ id }) => [...view.table.around(id)]))
+  const ours = new Set(gaps.flatMap(({ id }) => view.table.around(id)))
   const news: Sighting[] = [...ours].filter(({ member, standing }) => said.get(member.host)?.standing !== standing)
   news.push(...view.corrections(theirs))
   if (news.length > 0) await notify(parts, other, news)
@@ -47,9 +47,9 @@ export function serveStabilize({ peers, view, own }: Pick<Parts, 'peers' | 'view
     const caller = (await view.notary.open([record])).map(live)
     const reply = new Set(view.corrections(caller))
     view.learn(caller)
-    for (const { id, digest } of gaps) {
-      const around = view.table.around(idFromBytes(id))
-      if (digestOf(around) !== digest) for (const known of around) reply.add(known)
+    for (const gap of gaps) {
+      const id = idFromBytes(gap.id)
+      if (view.table.digestAround(id) !== gap.digest) for (const known of view.table.around(id)) reply.add(known)
     }
     return { around: encodeSightings(reply) }
   })
@@ -63,10 +63,20 @@ export function serveStabilize({ peers, view, own }: Pick<Parts, 'peers' | 'view
   })
 }
 
+/** The last round with one host. */
+interface Round {
+  /** What this host knew of their shared lists, and a version of the table in which that was still so. */
+  digest: number
+  version: number
+  failed: boolean
+  dueAt: number
+  running?: Promise<void>
+}
+
 /** Stabilizes with each head now and then, and with any head or predecessor as soon as their shared lists change. */
 export class Stabilizer {
   readonly routine: Routine
-  private readonly rounds = new WeakMap<Known, { digest: number; dueAt: number; running?: Promise<void> }>()
+  private readonly rounds = new WeakMap<Known, Round>()
 
   constructor(private readonly parts: Parts) {
     this.routine = new Routine(parts, {
@@ -86,20 +96,23 @@ export class Stabilizer {
         running.push(last.running)
         continue
       }
-      const digest = this.digest(gaps)
-      const isHead = gaps.some(({ direction }) => direction === CLOCKWISE)
-      if (last?.digest === digest && !(isHead && clock.now() >= last.dueAt)) continue
-
-      const round: NonNullable<typeof last> = { digest, dueAt: clock.now() + jitter(clock, settings.stabilizeMs) }
       const { version } = view.table
+      const digest = last?.version === version ? last.digest : this.digest(gaps)
+      const isHead = gaps.some(({ direction }) => direction === CLOCKWISE)
+      if (last?.digest === digest && !last.failed && !(isHead && clock.now() >= last.dueAt)) {
+        last.version = version
+        continue
+      }
+
+      const round: Round = { version, digest, failed: false, dueAt: clock.now() + jitter(clock, settings.stabilizeMs) }
       round.running = stabilize(this.parts, known.member, gaps)
         .catch((error: unknown) => {
-          round.digest = -1
+          round.failed = true
           if (!(error instanceof UnreachableError)) this.parts.onError(error)
         })
         .finally(() => {
           round.running = undefined
-          if (round.digest !== -1 && view.table.version !== version) this.routine.wake()
+          if (!round.failed && view.table.version !== version) this.routine.wake()
         })
       this.rounds.set(known, round)
       running.push(round.running)
@@ -108,6 +121,6 @@ export class Stabilizer {
   }
 
   private digest(gaps: Gap[]): number {
-    return digestOf(gaps.flatMap(({ id }) => [...this.parts.view.table.around(id)]))
+    return gaps.reduce((sum, { id }) => sum + this.parts.view.table.digestAround(id), 0)
   }
 }

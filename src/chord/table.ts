@@ -2,7 +2,7 @@ import { MAX_GONE_HOSTS, MAX_LIST_HOSTS } from '../limits.ts'
 import { ANTICLOCKWISE, Circle, CLOCKWISE, type Direction } from '../ring/circle.ts'
 import type { Id } from '../ring/id.ts'
 import { isEstablished, type Host, type Member, type Position } from '../ring/member.ts'
-import { isGone, type Sighting, type Standing } from './sighting.ts'
+import { digestOf, isGone, type Sighting, type Standing } from './sighting.ts'
 
 /** A row of the table. Only the table changes `member` and `standing`. */
 export interface Known extends Sighting {
@@ -34,6 +34,8 @@ export class Table {
   private readonly gone = new Map<Host, Known>()
   private readonly positions = new Map<Host, readonly Position[]>()
   private readonly circle = new Circle()
+  /** The lists that have been read since the last change, by their first position. */
+  private readonly lists = { [CLOCKWISE]: new Map<Position, Known[]>(), [ANTICLOCKWISE]: new Map<Position, Known[]>() }
 
   constructor(
     /** How many live, established hosts a successor list spans. */
@@ -76,6 +78,7 @@ export class Table {
   /** Reports a change that was made to a row. */
   touch(): void {
     this.version++
+    for (const lists of [this.lists[CLOCKWISE], this.lists[ANTICLOCKWISE]]) if (lists.size > 0) lists.clear()
     this.onChange()
   }
 
@@ -86,7 +89,7 @@ export class Table {
       if (needed.has(host)) continue
       this.unplace(host)
       this.overflowed = true
-      this.version++
+      this.touch()
     }
   }
 
@@ -95,23 +98,35 @@ export class Table {
   }
 
   /** A successor or predecessor list: distinct hosts, nearest first. Silent and unsettled ones stretch it. */
-  list(id: Id, direction: Direction): Known[] {
+  list(id: Id, direction: Direction): readonly Known[] {
     const list: Known[] = []
-    const limit = Math.min(this.placed.size, MAX_LIST_HOSTS)
+    let kept: readonly Known[] | undefined
     let counted = 0
-    this.circle.walk(id, direction, ({ host }) => {
-      const known = this.placed.get(host)!
+    const lists = this.lists[direction]
+    const limit = Math.min(this.placed.size, MAX_LIST_HOSTS)
+    this.circle.walk(id, direction, (position) => {
+      if (list.length === 0) {
+        kept = lists.get(position)
+        if (kept !== undefined) return false
+        lists.set(position, list)
+      }
+      const known = this.placed.get(position.host)!
       if (list.includes(known)) return true
       list.push(known)
       if (known.standing === 'live' && isEstablished(known.member)) counted++
       return counted < this.listLength && list.length < limit
     })
-    return list
+    return kept ?? list
   }
 
   /** Both lists from an id. Two hosts next to that id should agree on them. */
-  around(id: Id): Set<Known> {
-    return new Set(this.list(id, CLOCKWISE).concat(this.list(id, ANTICLOCKWISE)))
+  around(id: Id): readonly Known[] {
+    const successors = this.list(id, CLOCKWISE)
+    return successors.concat(this.list(id, ANTICLOCKWISE).filter((known) => !successors.includes(known)))
+  }
+
+  digestAround(id: Id): number {
+    return (digestOf(this.list(id, CLOCKWISE)) + digestOf(this.list(id, ANTICLOCKWISE))) >>> 0
   }
 
   private place(known: Known): void {

@@ -1,3 +1,4 @@
+import { ANTICLOCKWISE, CLOCKWISE } from '../ring/circle.ts'
 import type { Id } from '../ring/id.ts'
 import type { Member, Notary } from '../ring/member.ts'
 import { gapsOf, survey, type Gap, type Neighbourhood } from './neighbourhood.ts'
@@ -39,9 +40,10 @@ export class View {
   }
 
   /** Whether this host is in one of the lists from an id, so that it knows every host between the two. */
-  covers(id: Id, around = this.table.around(id)): boolean {
-    const own = this.table.get(this.notary.host)
-    return own !== undefined && around.has(own)
+  covers(id: Id): boolean {
+    const { table } = this
+    const own = table.get(this.notary.host)
+    return own !== undefined && (table.list(id, CLOCKWISE).includes(own) || table.list(id, ANTICLOCKWISE).includes(own))
   }
 
   open(encoded: pb.Sighting[]): Promise<Sighting[]> {

@@ -28,6 +28,16 @@ export function parseWholeNumber(min: number, max: number): (text: string) => nu
   }
 }
 
+/** A share such as 0.25 or 25%, or any other number from 0 up to `max`. */
+export function parseDecimal(max: number): (text: string) => number {
+  return (text) => {
+    const [, digits, percent] = /^\s*(\d+\.?\d*|\.\d+)\s*(%?)\s*$/.exec(text) ?? []
+    const value = Number(digits) / (percent ? 100 : 1)
+    if (!(value <= max)) throw new InvalidArgumentError(`Give a number from 0 to ${max}, such as 0.25.`)
+    return value
+  }
+}
+
 const DURATION_EXAMPLES = 'such as 90s, 5m, 1h30m or 7d'
 const DURATION_TERM = /(\d+(?:\.\d+)?|\.\d+)\s*(\p{L}+)\s*/gu
 

@@ -12,6 +12,7 @@ import { getCommand } from './commands/get.ts'
 import { inviteCommand } from './commands/invite.ts'
 import { leaveCommand } from './commands/leave.ts'
 import { lsCommand } from './commands/ls.ts'
+import { simCommand } from './commands/sim.ts'
 import { startCommand } from './commands/start.ts'
 import { statusCommand } from './commands/status.ts'
 import { Context } from './context.ts'
@@ -30,6 +31,7 @@ const COMMANDS = [
   statusCommand,
   leaveCommand,
   forgetCommand,
+  simCommand,
 ]
 
 /** How long a command may take to wind down after Ctrl-C. */

@@ -32,7 +32,7 @@ export class DHash {
   constructor(init: DHashInit) {
     const { ring, clock } = init
     const placement = new Placement(init.replicas, (member) => ring.health(member))
-    this.parts = { ring, clock, placement, kinds: new Kinds(init.kinds), onError: (error) => init.onError(error) }
+    this.parts = { ring, clock, placement, kinds: new Kinds(init.kinds), onError: init.onError }
     this.written = new Bell(clock)
   }
 
@@ -83,7 +83,7 @@ export class DHash {
     this.readRepairs++
     // The body goes to the reader too, who may change it.
     this.put(key, { state, body: new Uint8Array(body) }, { everyHolder: true })
-      .catch((error: unknown) => this.parts.onError(error))
+      .catch(this.parts.onError)
       .finally(() => this.readRepairs--)
   }
 }

@@ -5,10 +5,11 @@ import { comesBefore, type Arc } from '../ring/id.ts'
 import { positionAfter, type Member } from '../ring/member.ts'
 import type { Key, Listed } from '../storage/engine.ts'
 import { Routine } from '../time/routine.ts'
-import { idOf } from './entry.ts'
+import { idOf, keyFromBytes } from './entry.ts'
 import { finishAll } from './fetcher.ts'
 import { OFFER } from './methods.ts'
 import type { HostParts } from './parts.ts'
+import type { Item } from './pb/dhash.ts'
 import { includes, staying } from './placement.ts'
 import { toItem } from './reconcile.ts'
 
@@ -23,7 +24,9 @@ export function serveOffers({ ring, placement, fetcher }: HostParts, onSurplus: 
     const wanted = (successors: Member[]): boolean =>
       includes(placement.takers(successors), ring.self!) || includes(placement.keepers(successors), ring.self!)
     const kept = await finishAll(items.map((item) => fetcher.obtain(from, item, wanted)))
-    onSurplus()
+    const passing = ({ key }: Item): boolean =>
+      !includes(placement.keepers(ring.successors(idOf(keyFromBytes(key)))), ring.self!)
+    if (items.some((item, index) => kept[index] && passing(item))) onSurplus()
     return { kept }
   })
 }
@@ -78,7 +81,8 @@ export class Handoff {
     const replies = await Promise.all(receivers.map((member) => this.offer(member, batch)))
     const enough =
       heirs.length >= Math.max(1, leaving ? Math.min(placement.quorum, staying(successors).length) : placement.replicas)
-    if (!enough || !heirs.every((heir) => includes(receivers, heir))) return replies.every((kept) => kept.length > 0)
+    if (ring.cutOff || !enough || !heirs.every((heir) => includes(receivers, heir)))
+      return replies.every((kept) => kept.length > 0)
 
     const { number } = self
     const allowed = (): boolean =>

@@ -1,6 +1,6 @@
 import { equals } from 'uint8arrays/equals'
 import { xor } from 'uint8arrays/xor'
-import { LAST_ID, type Arc } from '../ring/id.ts'
+import { LAST_ID, type Arc, type Id } from '../ring/id.ts'
 import type { Engine, Head, Key, KeyRange, Listed, Stored, Summary } from '../storage/engine.ts'
 import { Turns } from '../time/turns.ts'
 import { checkStateSize, digestOf, idOf, type Entry, type Kinds } from './entry.ts'
@@ -17,8 +17,8 @@ function rangesOf({ after, through }: Arc): KeyRange[] {
 /** This host's own entries. Whatever comes in is validated and merged, and whatever goes out has been verified. */
 export class Holdings {
   private readonly turns = new Turns()
-  /** Kept until the next write, so that quiet hosts compare without reading the disk. */
-  private summaries = new Map<string, Summary>()
+  /** By the arc's end. Kept until the next write, so that quiet hosts compare without reading the disk. */
+  private summaries = new Map<Id, Summary & Pick<Arc, 'after'>>()
 
   constructor(
     readonly engine: Engine,
@@ -90,13 +90,13 @@ export class Holdings {
 
   async summarize(arc: Arc): Promise<Summary> {
     const { summaries } = this
-    const name = arc.after + arc.through
-    let summary = summaries.get(name)
-    if (summary === undefined) {
+    let summary = summaries.get(arc.through)
+    if (summary?.after !== arc.after) {
       const parts = await Promise.all(rangesOf(arc).map((range) => this.engine.summarize(range)))
-      summary = parts.reduce((a, b) => ({ count: a.count + b.count, fingerprint: xor(a.fingerprint, b.fingerprint) }))
+      const sum = parts.reduce((a, b) => ({ count: a.count + b.count, fingerprint: xor(a.fingerprint, b.fingerprint) }))
+      summary = { ...sum, after: arc.after }
       if (summaries.size >= MAX_SPANS) summaries.clear()
-      summaries.set(name, summary)
+      summaries.set(arc.through, summary)
     }
     return summary
   }

@@ -23,12 +23,12 @@ interface Duty {
   /** `pull` what it has; see that it is `empty`; or only see that it `agrees` on the scope. */
   aim: 'pull' | 'empty' | 'agrees'
   takersDigest: number
+  done: boolean
 }
 
 interface Partner {
   member: Member
   duties: Duty[]
-  done: Set<string>
   running: boolean
   /** When duties that are done are repeated, and when those that failed may be tried again. */
   repeatAt: number
@@ -48,8 +48,7 @@ export class Sync {
   private readonly slots = new Budget(HOSTS_AT_ONCE)
   /** The record of this host for which the duties were drawn up. */
   private planned: Member | undefined
-  /** Counts the times that all duties were started afresh. */
-  private epoch = 0
+  private duties = new Map<string, Duty>()
 
   constructor(private readonly parts: HostParts) {
     this.routine = new Routine(parts, { everyMs: SYNC_MS / 4, gatherMs: 0, run: () => this.run() })
@@ -57,17 +56,20 @@ export class Sync {
 
   /** Whether every duty has been done since it arose. */
   get finished(): boolean {
-    return [...this.partners.values()].every(({ duties, done }) => duties.every(({ name }) => done.has(name)))
+    return [...this.duties.values()].every(({ done }) => done)
   }
 
   plan(self: Member, shares: Share[]): void {
     const before = this.partners
     // A new record that is not settled means that what was done before can no longer be relied on.
-    const afresh = self !== this.planned && self.phase !== 'settled'
+    const earlier = self !== this.planned && self.phase !== 'settled' ? undefined : this.duties
+    this.duties = new Map()
     this.planned = self
     this.partners = new Map()
     for (const share of shares) {
-      for (const [member, duty] of this.dutiesFor(self, share)) {
+      for (const [member, fresh] of this.dutiesFor(self, share)) {
+        const duty = earlier?.get(fresh.name) ?? fresh
+        this.duties.set(duty.name, duty)
         let partner = this.partners.get(member.host)
         if (partner === undefined) {
           partner = before.get(member.host) ?? newPartner(member)
@@ -77,11 +79,6 @@ export class Sync {
         partner.duties.push(duty)
       }
     }
-    for (const partner of this.partners.values()) {
-      const names = partner.duties.map(({ name }) => name)
-      partner.done = new Set(afresh ? [] : names.filter((name) => partner.done.has(name)))
-    }
-    if (afresh) this.epoch++
     this.routine.wake()
   }
 
@@ -90,7 +87,7 @@ export class Sync {
     const keepers = placement.keepers(successors)
     const takers = placement.takers(successors)
     const takersDigest = digestOfMembers(takers, 'hostTag')
-    const company = `${arc.after}${arc.through}/${takersDigest}/${digestOfMembers(keepers, 'hostTag')}`
+    const company = `${arc.after.slice(0, 12)}${arc.through.slice(0, 12)}/${takersDigest}/${digestOfMembers(keepers, 'hostTag')}`
     const settling = isSettling(self)
     const reach = self.phase === 'returning' ? RETURNING_REACH : 0
     const others = settling ? placement.scope(successors, reach) : kept ? keepers : []
@@ -98,7 +95,10 @@ export class Sync {
       .filter(({ host }) => host !== self.host)
       .map((member) => {
         const aim = !includes(takers, member) && settling ? 'empty' : kept ? 'pull' : 'agrees'
-        return [member, { name: `${company}/${aim}/${ring.spell(member)}`, arc, aim, takersDigest }]
+        return [
+          member,
+          { name: `${company}/${aim}/${member.hostTag}/${ring.spell(member)}`, arc, aim, takersDigest, done: false },
+        ]
       })
   }
 
@@ -108,9 +108,7 @@ export class Sync {
     let nextRetryAt = Infinity
     for (const partner of this.partners.values()) {
       if (partner.running || ring.health(partner.member) !== 'live') continue
-      const duties = partner.duties.filter(
-        ({ name, aim }) => !partner.done.has(name) || (aim === 'pull' && now >= partner.repeatAt),
-      )
+      const duties = partner.duties.filter(({ done, aim }) => !done || (aim === 'pull' && now >= partner.repeatAt))
       if (duties.length === 0) continue
       if (now >= partner.retryAt) void this.attend(partner, duties)
       else nextRetryAt = Math.min(nextRetryAt, partner.retryAt)
@@ -124,7 +122,7 @@ export class Sync {
     partner.running = true
     let succeeded = false
     try {
-      succeeded = await this.slots.run(1, () => this.perform(partner, duties))
+      succeeded = await this.slots.run(1, () => this.perform(partner.member, duties))
     } catch (error) {
       if (!(error instanceof UnreachableError)) this.parts.onError(error)
     }
@@ -139,8 +137,8 @@ export class Sync {
     this.routine.wake()
   }
 
-  private async perform(partner: Partner, duties: Duty[]): Promise<boolean> {
-    const { parts, epoch } = this
+  private async perform(other: Member, duties: Duty[]): Promise<boolean> {
+    const { parts } = this
     const settling = isSettling(this.planned!)
     const spans = await Promise.all(
       duties.map(async ({ arc, aim }) => ({
@@ -149,11 +147,10 @@ export class Sync {
       })),
     )
     let succeeded = true
-    for (const [index, { count = 0, takersDigest }] of (await compare(parts, partner.member, spans)).entries()) {
+    for (const [index, { count = 0, takersDigest }] of (await compare(parts, other, spans)).entries()) {
       const duty = duties[index]!
-      const met =
-        duty.aim === 'pull' ? await pull(parts, partner.member, duty.arc, count) : duty.aim === 'agrees' || count === 0
-      if (met && epoch === this.epoch && (!settling || takersDigest === duty.takersDigest)) partner.done.add(duty.name)
+      const met = duty.aim === 'pull' ? await pull(parts, other, duty.arc, count) : duty.aim === 'agrees' || count === 0
+      if (met && (!settling || takersDigest === duty.takersDigest)) duty.done = true
       else succeeded = false
     }
     return succeeded
@@ -165,5 +162,5 @@ function isSettling({ phase }: Member): boolean {
 }
 
 function newPartner(member: Member): Partner {
-  return { member, duties: [], done: new Set(), running: false, repeatAt: 0, retryAt: 0, retryMs: FIRST_RETRY_MS }
+  return { member, duties: [], running: false, repeatAt: 0, retryAt: 0, retryMs: FIRST_RETRY_MS }
 }

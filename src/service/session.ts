@@ -9,7 +9,7 @@ import { isLive } from '../chord/sighting.ts'
 import { DHash } from '../dhash/dhash.ts'
 import { Replicator } from '../dhash/replicator.ts'
 import { messageOf, NotAuthorizedError } from '../errors.ts'
-import { DEFAULT_SUCCESSORS, MEMBER_CACHE_HOSTS, SECOND_MS, STABILIZE_MS } from '../limits.ts'
+import { listLength, MEMBER_CACHE_HOSTS, SECOND_MS, STABILIZE_MS } from '../limits.ts'
 import { decodeAddresses, encodeAddresses, parseAddress } from '../net/addresses.ts'
 import { Libp2pRpc } from '../net/libp2p-rpc.ts'
 import type { Member } from '../ring/member.ts'
@@ -85,7 +85,7 @@ export class Session {
       store: engine,
       addresses: () => encodeAddresses(this.addresses(), notary.host),
       settings: {
-        successors: Math.max(DEFAULT_SUCCESSORS, 2 * replicas + 2),
+        successors: listLength(replicas),
         cacheHosts: MEMBER_CACHE_HOSTS,
         stabilizeMs: STABILIZE_MS,
         repairDelayMs: init.repairDelayMs ?? repairDelayMs,

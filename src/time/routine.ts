@@ -12,7 +12,7 @@ export interface RoutineOptions {
 export interface Surroundings {
   clock: Clock
   /** Hears of errors that no caller is waiting for. */
-  onError(error: unknown): void
+  onError: (error: unknown) => void
 }
 
 const FIRST_RETRY_MS = 200

@@ -1,0 +1,80 @@
+import { Option, type Command } from 'commander'
+import { MAX_POSITIONS, MAX_REPLICAS } from '../../limits.ts'
+import type { ScenarioName, SimInput } from '../../sim/index.ts'
+import { parseDecimal, parseWholeNumber } from '../arguments.ts'
+import type { Context } from '../context.ts'
+import { note } from '../output.ts'
+
+/** Named here so that the other commands start without loading the simulator. */
+const SCENARIOS: Record<ScenarioName, string> = {
+  lookups: 'hops and wrong answers, with --fail or --churn as in the Chord paper',
+  faults: 'a small ring in use under random faults, with every promise checked',
+  split: 'a ring is cut in two, written to on both sides, and healed',
+  'mass-death': 'the share in --fail dies at once, and every block is read',
+  movement: 'how much data an outage, a death and a join move',
+  upkeep: 'what an idle host keeps and sends',
+}
+const OVERLAYS: NonNullable<SimInput['overlay']>[] = ['one-hop', 'chord']
+const SHOWN_VIOLATIONS = 5
+
+interface SimOptions extends SimInput {
+  scenario: ScenarioName
+  runs: number
+  trace?: boolean
+}
+
+export function simCommand(program: Command, context: Context): void {
+  const scenarios = Object.entries(SCENARIOS).map(([name, what]) => `  ${name.padEnd(12)}${what}`)
+  program
+    .command('sim')
+    .summary("run the ring's own code on simulated hosts")
+    .description(
+      "Runs the ring's own code on simulated hosts, in virtual time. It needs no node. The same seed gives the same " +
+        'run. It fails if a promise is broken, and prints the command that replays that run.',
+    )
+    .option('--nodes <n>', 'how many hosts', parseWholeNumber(1, 65_536))
+    .option('--seed <s>', 'the seed of the first run', parseWholeNumber(0, 2 ** 32), 1)
+    .option('--runs <n>', 'run this many seeds in a row, and give the means', parseWholeNumber(1, 1_000_000), 1)
+    .addOption(new Option('--scenario <name>', 'what to simulate').choices(Object.keys(SCENARIOS)).default('lookups'))
+    .addOption(new Option('--overlay <name>', 'chord turns the member cache off (default: one-hop)').choices(OVERLAYS))
+    .option('--fail <fraction>', 'the share of hosts that stop at once', parseDecimal(0.99))
+    .option('--churn <per-second>', 'joins a second, with as many leaves', parseDecimal(10))
+    .option(
+      '--positions <v>',
+      'positions for each host (default: 1 for lookups, else 16)',
+      parseWholeNumber(1, MAX_POSITIONS),
+    )
+    .option('--successors <r>', 'hosts in a successor list (default: 8)', parseWholeNumber(1, 64))
+    .option('--replicas <n>', 'copies of each block (default: 3)', parseWholeNumber(1, MAX_REPLICAS))
+    .option('--lookups <n>', 'how many lookups to make (default: 10000)', parseWholeNumber(1, 1_000_000))
+    .option('--trace', 'list the faults of each run on stderr')
+    .addHelpText('after', `\nScenarios:\n${scenarios.join('\n')}`)
+    .action(async ({ scenario, runs, trace, ...input }: SimOptions, command: Command) => {
+      const { simulate, replayCommand } = await import('../../sim/index.ts')
+      // There is nothing to clean up, so an interrupt need not wait for the run.
+      context.signal.addEventListener('abort', () =>
+        process.exit((context.signal.reason as { exitStatus: number }).exitStatus),
+      )
+      const sums: Record<string, number> = {}
+      let failedRuns = 0
+      for (let seed = input.seed; seed < input.seed + runs; seed++) {
+        const result = await simulate(scenario, { ...input, seed }).catch((error: Error) => {
+          if (error.name === 'InvalidInputError') command.error(`error: ${error.message}`)
+          return { figures: {}, violations: [error.message], trace: [] }
+        })
+        for (const [name, value] of Object.entries(result.figures)) sums[name] = (sums[name] ?? 0) + value
+        if (trace === true) result.trace?.forEach(note)
+        if (result.violations.length === 0) continue
+        failedRuns++
+        result.violations.slice(0, SHOWN_VIOLATIONS).forEach(note)
+        note(`Replay it with: ${replayCommand(scenario, { ...input, seed })} --trace`)
+      }
+      const means = Object.entries(sums).map(([name, sum]): [string, number] => [name, Number((sum / runs).toFixed(4))])
+      const figures = Object.fromEntries(runs === 1 ? means : [['runs', runs], ['failedRuns', failedRuns], ...means])
+      await context.result(
+        figures,
+        Object.entries(figures).map(([name, value]) => `${name.padEnd(24)}${value}`),
+      )
+      if (failedRuns > 0) throw new Error(`${failedRuns} of ${runs} runs broke a promise.`)
+    })
+}

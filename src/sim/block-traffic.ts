@@ -1,0 +1,98 @@
+import { fromString } from 'uint8arrays/from-string'
+import { BLOCK, PIN_BYTES } from '../blocks/kind.ts'
+import { keyOf } from '../dhash/entry.ts'
+import { RingstoreError } from '../errors.ts'
+import { MINUTE_MS } from '../limits.ts'
+import { sha256, toHex } from '../ring/hash.ts'
+import type { Key } from '../storage/engine.ts'
+import { Budget } from '../time/budget.ts'
+import type { Machine } from './machine.ts'
+import type { World } from './world.ts'
+
+const PIN = new Uint8Array(PIN_BYTES)
+const BLOCK_BYTES = 256
+
+export interface Written {
+  key: Key
+  degraded: boolean
+}
+
+export type Outcome = 'found' | 'not found' | 'unavailable'
+
+/** Writes and reads blocks as users would, and holds each answer against where the copies really are. */
+export class BlockTraffic {
+  /** The writes that were acknowledged. */
+  readonly written: Written[] = []
+  readonly outcomes: Record<Outcome | 'refused', number> = { found: 0, 'not found': 0, unavailable: 0, refused: 0 }
+  private count = 0
+
+  constructor(
+    private readonly world: World,
+    /** Whether promise 4 is in force for an entry just now. By default it always is. */
+    private readonly vouched: (written: Written) => boolean = () => true,
+  ) {}
+
+  async write({ process, host }: Machine, everyHolder = false): Promise<void> {
+    const { world } = this
+    const body = fromString(`block ${this.count++}`.padEnd(BLOCK_BYTES))
+    const key = keyOf(toHex(sha256(body)), BLOCK)
+    try {
+      const { copies, degraded } = await process!.dhash.put(key, { state: PIN, body }, { everyHolder })
+      const { on, destroyed } = world.ledger.of(key)
+      const promised = degraded ? 1 : Math.min(2, world.settings.replicas)
+      if (copies < promised || on.size + destroyed < Math.min(promised, copies)) {
+        world.violate(`${host} was told of ${copies} copies of ${key.slice(0, 8)}, and ${on.size} are on disk`)
+      }
+      this.written.push({ key, degraded })
+    } catch (error) {
+      this.outcomes.refused++
+      world.onError(error)
+    }
+  }
+
+  async read(machine: Machine, written: Written): Promise<Outcome> {
+    const vouched = this.vouched(written)
+    const outcome = await this.get(machine, written.key)
+    const { on, wipedOut } = this.world.ledger.of(written.key)
+    if (outcome === 'not found' && !wipedOut && vouched && this.vouched(written)) {
+      this.world.violate(
+        `${machine.host} was told that ${written.key.slice(0, 8)} does not exist, and it is on [${[...on].join(', ')}]`,
+      )
+    }
+    return outcome
+  }
+
+  readAbsent(machine: Machine): Promise<Outcome> {
+    return this.get(machine, keyOf(toHex(sha256(`absent ${this.count++}`)), BLOCK))
+  }
+
+  /** Writes blocks through hosts picked at random, a few hundred at a time. */
+  async fill(count: number, through = this.world.members()): Promise<void> {
+    await this.inBulk(Array.from({ length: count }, () => () => this.write(this.world.timeline.pick(through)!, true)))
+  }
+
+  /** Reads every acknowledged block through a host picked at random, and returns those that could not be read. */
+  async readAll(): Promise<Written[]> {
+    const readers = this.world.members()
+    const outcomes = await this.inBulk(
+      this.written.map((written) => () => this.read(this.world.timeline.pick(readers)!, written)),
+    )
+    return this.written.filter((_, index) => outcomes[index] !== 'found')
+  }
+
+  private inBulk<T>(jobs: (() => Promise<T>)[]): Promise<T[]> {
+    const budget = new Budget(1000)
+    return this.world.timeline.finish(Promise.all(jobs.map((job) => budget.run(1, job))), 60 * MINUTE_MS)
+  }
+
+  private async get({ process }: Machine, key: Key): Promise<Outcome> {
+    let outcome: Outcome = 'unavailable'
+    try {
+      outcome = (await process!.dhash.get(key, { what: 'the block' })) === undefined ? 'not found' : 'found'
+    } catch (error) {
+      if (!(error instanceof RingstoreError)) this.world.onError(error)
+    }
+    this.outcomes[outcome]++
+    return outcome
+  }
+}

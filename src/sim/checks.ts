@@ -1,0 +1,55 @@
+import { gapsOf } from '../chord/neighbourhood.ts'
+import type { Known } from '../chord/table.ts'
+import { idOf } from '../dhash/entry.ts'
+import { Placement } from '../dhash/placement.ts'
+import { CLOCKWISE } from '../ring/circle.ts'
+import type { World } from './world.ts'
+
+function describe(list: readonly Known[]): string {
+  return list.map(({ member, standing }) => `${member.host}#${member.number} ${standing}`).join(', ')
+}
+
+/** What keeps the running hosts from being one ordered ring of settled members, if anything does. */
+export function ringFault(world: World): string | undefined {
+  const waiting = world.machines.find(({ process }) => process?.serving === false)
+  if (waiting !== undefined) return `${waiting.host} has not joined`
+  const truth = world.truth()
+  for (const { host, process, notary } of world.members()) {
+    const { self, view } = process!.chord
+    if (self!.phase !== 'settled') return `${host} is still ${self!.phase}`
+    for (const { id, direction } of gapsOf(notary.positions)) {
+      const [has, wanted] = [describe(view.table.list(id, direction)), describe(truth.list(id, direction))]
+      if (has !== wanted) return `${host} has the list [${has}], and the ring has [${wanted}]`
+    }
+  }
+  return undefined
+}
+
+/** An entry that is not on exactly its holders, if there is one. */
+export function copiesFault(world: World): string | undefined {
+  const truth = world.truth()
+  const placement = new Placement(world.settings.replicas, () => 'live')
+  for (const [key, { on }] of world.ledger.entries()) {
+    if (on.size === 0) continue
+    const holders = placement
+      .holders(truth.list(idOf(key), CLOCKWISE).map(({ member }) => member))
+      .map(({ host }) => host)
+    if (holders.length !== on.size || holders.some((host) => !on.has(host))) {
+      return `${key.slice(0, 8)} is on [${[...on].join(', ')}], and its holders are [${holders.join(', ')}]`
+    }
+  }
+  return undefined
+}
+
+/** Runs until both checks pass, and reports a violation if they do not in time. Returns how long that took. */
+export async function converge(world: World, withinMs: number, stepMs: number, eachStep?: () => void): Promise<number> {
+  const { timeline } = world
+  const startedAt = timeline.now()
+  const fault = (): string | undefined => ringFault(world) ?? copiesFault(world)
+  const sound = (): boolean => {
+    eachStep?.()
+    return fault() === undefined
+  }
+  if (!(await timeline.until(sound, withinMs, stepMs))) world.violate(`the ring has not converged: ${fault()}`)
+  return timeline.now() - startedAt
+}

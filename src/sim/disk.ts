@@ -1,0 +1,102 @@
+import { QuotaExceededError } from '../errors.ts'
+import type { Engine, Head, Key, KeyRange, Listed, Stored, Summary } from '../storage/engine.ts'
+import type { MemoryEngine } from '../storage/memory-engine.ts'
+import type { Clock } from '../time/clock.ts'
+
+const MEAN_FLUSH_MS = 8
+
+/** What outlasts a crash. */
+export interface Platter {
+  engine: MemoryEngine
+  full: boolean
+}
+
+export interface DiskWatcher {
+  onPut(key: Key): void
+  onDelete(key: Key): void
+}
+
+/** A disk as one process sees it. Writes take a while to flush, and those not flushed when it dies are lost. */
+export class Disk implements Engine {
+  private queue: (() => void)[] = []
+  private readonly engine: MemoryEngine
+
+  constructor(
+    private readonly platter: Platter,
+    private readonly clock: Clock,
+    private readonly watcher: DiskWatcher,
+  ) {
+    this.engine = platter.engine
+  }
+
+  get storedBytes(): number {
+    return this.engine.storedBytes
+  }
+
+  get entryCount(): number {
+    return this.engine.entryCount
+  }
+
+  head(key: Key): Promise<Head | undefined> {
+    return this.read(() => this.engine.head(key))
+  }
+
+  get(key: Key): Promise<Stored | undefined> {
+    return this.read(() => this.engine.get(key))
+  }
+
+  list(range: KeyRange, limit: number): Promise<Listed[]> {
+    return this.read(() => this.engine.list(range, limit))
+  }
+
+  summarize(range: KeyRange): Promise<Summary> {
+    return this.read(() => this.engine.summarize(range))
+  }
+
+  getMeta(name: string): Promise<Uint8Array | undefined> {
+    return this.read(() => this.engine.getMeta(name))
+  }
+
+  put(key: Key, entry: Stored): Promise<void> {
+    return this.grow(() => {
+      this.watcher.onPut(key)
+      return this.engine.put(key, entry)
+    })
+  }
+
+  update(key: Key, head: Head): Promise<void> {
+    return this.grow(() => this.engine.update(key, head))
+  }
+
+  setMeta(name: string, value: Uint8Array): Promise<void> {
+    return this.inTurn(() => this.engine.setMeta(name, value))
+  }
+
+  delete(key: Key): Promise<void> {
+    return this.inTurn(() => {
+      this.watcher.onDelete(key)
+      return this.engine.delete(key)
+    })
+  }
+
+  close(): Promise<void> {
+    return this.read(async () => undefined)
+  }
+
+  private read<T>(call: () => Promise<T>): Promise<T> {
+    return this.queue.length === 0 ? call() : this.inTurn(call)
+  }
+
+  private grow(call: () => Promise<void>): Promise<void> {
+    return this.inTurn(() => (this.platter.full ? Promise.reject(new QuotaExceededError('The disk is full.')) : call()))
+  }
+
+  private inTurn<T>(call: () => Promise<T>): Promise<T> {
+    if (this.queue.length === 0) {
+      this.clock.after(2 * MEAN_FLUSH_MS * this.clock.random(), () => {
+        for (const run of this.queue.splice(0)) run()
+      })
+    }
+    return new Promise((resolve) => this.queue.push(() => resolve(call())))
+  }
+}

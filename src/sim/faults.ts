@@ -1,0 +1,178 @@
+import { SECOND_MS } from '../limits.ts'
+import type { Host } from '../ring/member.ts'
+import { sample } from '../time/clock.ts'
+import type { Machine } from './machine.ts'
+import type { World } from './world.ts'
+
+/** Histories stay small, so that many can run and a failing one can be read. */
+const MAX_MACHINES = 40
+
+/** Does random harm to a ring, and undoes what can be undone. */
+export class Faults {
+  private readonly leaving = new Set<Machine>()
+  private moved = false
+
+  constructor(
+    private readonly world: World,
+    private readonly trace: (line: string) => void,
+  ) {}
+
+  /** Each does one kind of harm, and says what it did, or nothing if it could not. */
+  readonly kinds: Record<string, () => string | undefined> = {
+    crash: () => this.each(this.some(3), 'crashes', (machine) => this.outage(machine)),
+    powerCut: () => this.each(this.world.members(), 'loses power', (machine) => this.outage(machine)),
+    death: () => this.each(this.expendable(2), 'dies for good', (machine) => this.kill(machine)),
+    wipe: () =>
+      this.each(this.expendable(1), 'is wiped', (machine) => {
+        machine.wipe()
+        this.restartLater(machine)
+      }),
+    move: () =>
+      // Were two to move while apart, neither could find the other without being given an address.
+      this.each(this.moved ? [] : this.some(1), 'moves to a new address', (machine) => {
+        this.moved = true
+        machine.address++
+        this.outage(machine)
+      }),
+    pause: () => this.each(this.some(2), 'pauses', (machine) => machine.pause(this.durationMs())),
+    skew: () =>
+      this.each(this.some(3), 'has its clock set wrong', (machine) => {
+        machine.skewMs = this.world.timeline.between(-3600, 3600) * SECOND_MS
+      }),
+    fullDisk: () =>
+      this.each(this.some(2), 'has a full disk', ({ platter }) => {
+        platter.full = true
+        this.world.timeline.after(this.durationMs(), () => (platter.full = false))
+      }),
+    rot: () => this.each(this.some(1), 'has a copy rot', (machine) => this.rot(machine)),
+    join: () => {
+      const count = Math.min(this.world.timeline.between(1, 6), MAX_MACHINES - this.world.machines.length)
+      const joiners = Array.from({ length: count }, () => this.world.add())
+      return this.each(joiners, 'joins', (machine) => this.start(machine))
+    },
+    leave: () => this.each(this.expendable(3), 'leaves', (machine) => this.leave(machine)),
+    partition: () => this.cut('is cut off from the rest', (side) => (from, to) => side.has(from) !== side.has(to)),
+    oneWay: () =>
+      this.cut('can hear the rest but not be heard', (side) => (from, to) => side.has(from) && !side.has(to)),
+    bridged: () =>
+      this.cut('cannot reach some that others can', (side) => {
+        const far = this.side()
+        return (from, to) => (side.has(from) && far.has(to)) || (side.has(to) && far.has(from))
+      }),
+    loss: () => {
+      const { network, timeline } = this.world
+      network.lossRate = timeline.random() * 0.1
+      network.stallRate = timeline.random() * 0.2
+      timeline.after(this.durationMs(), () => (network.lossRate = network.stallRate = 0))
+      return `the network loses ${(100 * network.lossRate).toFixed(1)}% of messages, and holds others up`
+    },
+  }
+
+  strike(kind: string): void {
+    const what = this.kinds[kind]!()
+    if (what !== undefined) this.note(what)
+  }
+
+  /** Mends the network and the disks, and starts every machine that still exists. */
+  heal(): void {
+    const { network, machines } = this.world
+    Object.assign(network, { blocked: () => false, lossRate: 0, stallRate: 0 })
+    for (const machine of machines) {
+      machine.platter.full = false
+      this.start(machine)
+    }
+    this.note('all faults end')
+  }
+
+  private note(what: string): void {
+    this.trace(`${(this.world.timeline.now() / 1000).toFixed(3)} s: ${what}`)
+  }
+
+  private each(machines: Machine[], what: string, act: (machine: Machine) => void): string | undefined {
+    for (const machine of machines) act(machine)
+    return machines.length === 0 ? undefined : `${machines.map(({ host }) => host).join(', ')}: ${what}`
+  }
+
+  private some(most: number): Machine[] {
+    const { timeline } = this.world
+    return sample(
+      timeline,
+      this.world.members().filter((machine) => !this.leaving.has(machine)),
+      timeline.between(1, most),
+    )
+  }
+
+  /** Hosts that can go for good while two that have settled stay, or there would be no ring left to judge. */
+  private expendable(most: number): Machine[] {
+    const settled = this.world
+      .members()
+      .filter((machine) => !this.leaving.has(machine) && machine.process!.chord.self!.phase === 'settled')
+    return this.some(most).slice(0, Math.max(0, settled.length - 2))
+  }
+
+  /** As often shorter than the repair delay as longer. */
+  private durationMs(): number {
+    const { timeline, settings } = this.world
+    return settings.repairDelayMs * timeline.random() * timeline.pick([0.1, 1, 3, 4])!
+  }
+
+  private outage(machine: Machine): void {
+    machine.crash(this.world.timeline.random() < 0.5)
+    this.leaving.delete(machine)
+    this.restartLater(machine)
+  }
+
+  private kill(machine: Machine): void {
+    machine.crash(this.world.timeline.random() < 0.5)
+    machine.retired = true
+    this.world.ledger.destroy(machine.host)
+  }
+
+  private restartLater(machine: Machine): void {
+    this.world.timeline.after(this.durationMs(), () => this.start(machine))
+  }
+
+  private start(machine: Machine): void {
+    if (machine.process !== undefined || machine.retired) return
+    this.note(`${machine.host} starts`)
+    machine.start().catch(this.world.onError)
+  }
+
+  private leave(machine: Machine): void {
+    this.leaving.add(machine)
+    machine.leave().then((left) => {
+      this.leaving.delete(machine)
+      this.note(`${machine.host} ${left ? 'has left' : 'could not leave'}`)
+    }, this.world.onError)
+  }
+
+  private rot({ host, platter }: Machine): void {
+    const { ledger, timeline } = this.world
+    const key = timeline.pick([...ledger.entries()].filter(([, { on }]) => on.has(host)))?.[0]
+    if (key === undefined) return
+    ledger.destroy(host, key)
+    platter.engine
+      .get(key)
+      .then((stored) => stored && platter.engine.put(key, { ...stored, body: Uint8Array.of(0) }))
+      .catch(this.world.onError)
+  }
+
+  private side(): Set<Host> {
+    const { timeline, machines } = this.world
+    const share = timeline.random()
+    return new Set(machines.filter(() => timeline.random() < share).map(({ host }) => host))
+  }
+
+  private cut(what: string, rule: (side: Set<Host>) => World['network']['blocked']): string | undefined {
+    const { network, timeline } = this.world
+    const side = this.side()
+    const blocked = rule(side)
+    network.blocked = blocked
+    timeline.after(this.durationMs(), () => {
+      if (network.blocked !== blocked) return
+      network.blocked = () => false
+      this.note('the network is whole again')
+    })
+    return `[${[...side].join(', ')}] ${what}`
+  }
+}

@@ -1,0 +1,47 @@
+/** The simulator: the shipped `chord/` and `dhash/` code on virtual hosts, in virtual time, from a seed. */
+
+import { InvalidInputError } from '../errors.ts'
+import { runMovement, runUpkeep } from './scenarios/costs.ts'
+import { runMassDeath, runSplit } from './scenarios/disasters.ts'
+import { runHistory } from './scenarios/history.ts'
+import type { SimInput, SimResult } from './scenarios/input.ts'
+import { runLookups } from './scenarios/lookups.ts'
+
+export type { SimInput, SimResult } from './scenarios/input.ts'
+
+interface Scenario {
+  run(input: SimInput): Promise<SimResult>
+  /** The inputs that it reads, besides the seed. */
+  reads: (keyof SimInput)[]
+}
+
+const RING = ['nodes', 'positions', 'successors', 'overlay'] as const
+
+export const SCENARIOS = {
+  lookups: { run: runLookups, reads: [...RING, 'fail', 'churn', 'lookups'] },
+  faults: { run: runHistory, reads: [] },
+  split: { run: runSplit, reads: [...RING, 'replicas'] },
+  'mass-death': { run: runMassDeath, reads: [...RING, 'replicas', 'fail'] },
+  movement: { run: runMovement, reads: [...RING, 'replicas'] },
+  upkeep: { run: runUpkeep, reads: [...RING, 'replicas'] },
+} satisfies Record<string, Scenario>
+
+export type ScenarioName = keyof typeof SCENARIOS
+
+export async function simulate(name: ScenarioName, input: SimInput): Promise<SimResult> {
+  const scenario: Scenario = SCENARIOS[name]
+  for (const [option, value] of Object.entries(input)) {
+    if (value !== undefined && option !== 'seed' && !scenario.reads.includes(option as keyof SimInput)) {
+      throw new InvalidInputError(`The ${name} scenario has no use for --${option}.`)
+    }
+  }
+  return scenario.run(input)
+}
+
+/** The command that gives this very run again. */
+export function replayCommand(name: ScenarioName, input: SimInput): string {
+  const options = Object.entries(input).flatMap(([option, value]) =>
+    value === undefined ? [] : [`--${option} ${value}`],
+  )
+  return `ringstore sim --scenario ${name} ${options.join(' ')}`
+}

@@ -1,0 +1,56 @@
+import type { Host } from '../ring/member.ts'
+import type { Key } from '../storage/engine.ts'
+import type { DiskWatcher } from './disk.ts'
+import type { Machine } from './machine.ts'
+
+export interface Copies {
+  /** The hosts that have an intact copy on disk, running or not. */
+  on: Set<Host>
+  /** How many copies a fault has destroyed. */
+  destroyed: number
+  /** A fault destroyed the last one, so the code is not to blame if the entry is gone. */
+  wipedOut: boolean
+}
+
+/** Where every copy really is. It watches the disks, and takes no host's word. */
+export class Ledger {
+  private readonly copies = new Map<Key, Copies>()
+
+  constructor(
+    private readonly replicas: number,
+    private readonly violate: (message: string) => void,
+  ) {}
+
+  of(key: Key): Copies {
+    const copies = this.copies.get(key) ?? { on: new Set(), destroyed: 0, wipedOut: false }
+    this.copies.set(key, copies)
+    return copies
+  }
+
+  entries(): Iterable<[Key, Copies]> {
+    return this.copies
+  }
+
+  watcher(machine: Machine): DiskWatcher {
+    const { host } = machine
+    return {
+      onPut: (key) => void this.of(key).on.add(host),
+      onDelete: (key) => {
+        const { on, destroyed } = this.of(key)
+        if (!on.delete(host)) return
+        const least = machine.process?.chord.self?.phase === 'leaving' ? 1 : this.replicas
+        if (on.size + destroyed < least)
+          this.violate(`${host} dropped ${key.slice(0, 8)} and left only ${on.size} copies`)
+      },
+    }
+  }
+
+  /** Notes that a fault has taken one of a host's copies, or all of them. */
+  destroy(host: Host, key?: Key): void {
+    for (const copies of key === undefined ? this.copies.values() : [this.of(key)]) {
+      if (!copies.on.delete(host)) continue
+      copies.destroyed++
+      copies.wipedOut ||= copies.on.size === 0
+    }
+  }
+}

@@ -1,0 +1,140 @@
+import { BLOCK } from '../blocks/kind.ts'
+import { Chord } from '../chord/chord.ts'
+import { DHash } from '../dhash/dhash.ts'
+import { leave } from '../dhash/leave.ts'
+import { Replicator } from '../dhash/replicator.ts'
+import { RingstoreError } from '../errors.ts'
+import { SECOND_MS } from '../limits.ts'
+import type { Host, Notary } from '../ring/member.ts'
+import { MemoryEngine } from '../storage/memory-engine.ts'
+import { sleep } from '../time/bell.ts'
+import type { Clock } from '../time/clock.ts'
+import { Disk, type Platter } from './disk.ts'
+import { addressBytes, Endpoint } from './network.ts'
+import type { World } from './world.ts'
+
+/** The shipped code, from one start to the next stop. */
+export interface Process {
+  clock: Clock
+  endpoint: Endpoint
+  disk: Disk
+  chord: Chord
+  dhash: DHash
+  /** Left out where a scenario is about routing alone, and on a client. */
+  replicator: Replicator | undefined
+  /** It has founded, joined or resumed. */
+  serving: boolean
+}
+
+/** One simulated host: its key, its disk, and the process that may be running on it. */
+export class Machine {
+  readonly notary: Notary
+  platter: Platter = { engine: new MemoryEngine(), full: false }
+  process: Process | undefined
+  address = 0
+  /** How far its wall clock is off, and how fast its timers run. */
+  skewMs = 0
+  pace = 1
+  cacheHosts: number
+  /** It has left, or died for good. */
+  retired = false
+  private pausedUntil = 0
+  private readonly accessMs: number
+
+  constructor(
+    private readonly world: World,
+    readonly host: Host,
+    readonly client: boolean,
+  ) {
+    this.notary = world.registry.notary(host, world.settings.positions)
+    this.cacheHosts = world.settings.cacheHosts
+    // Two of these make a mean delay of 50 ms between hosts, as in the Chord paper.
+    this.accessMs = world.timeline.between(5, 45)
+  }
+
+  /** Resumes if it can. Otherwise it founds the ring or, like a real joiner, keeps trying until it has joined. */
+  async start({ found = false } = {}): Promise<void> {
+    const process = this.spawn()
+    const { chord, clock } = process
+    if (!(await chord.resume())) {
+      if (found) await chord.found()
+      while (!chord.introduced) {
+        const member = this.world.timeline.pick(this.world.members())?.process!.chord.self
+        if (member !== undefined)
+          await (this.client ? chord.observe(member) : chord.join(member)).catch(this.world.onError)
+        if (!chord.introduced) await sleep(clock, 2 * SECOND_MS)
+      }
+    }
+    if (process.replicator !== undefined) process.replicator.start()
+    else if (chord.self?.phase === 'joining') await chord.settle(chord.self)
+    process.serving = true
+  }
+
+  /** Stops dead. With `refusing` the machine stays up and refuses calls, and without it they go unanswered. */
+  crash(refusing: boolean): void {
+    if (this.process !== undefined) this.world.network.detach(this.process.endpoint, refusing)
+    this.process = undefined
+    this.pausedUntil = 0
+  }
+
+  wipe(): void {
+    this.crash(true)
+    this.world.ledger.destroy(this.host)
+    this.platter = { engine: new MemoryEngine(), full: false }
+  }
+
+  pause(durationMs: number): void {
+    this.pausedUntil = Math.max(this.pausedUntil, this.world.timeline.now() + durationMs)
+  }
+
+  /** Says whether it managed to. It never ends if the process dies first. */
+  async leave(): Promise<boolean> {
+    const { chord, disk, clock } = this.process!
+    try {
+      await leave({ chord, engine: disk, clock }, {})
+    } catch (error) {
+      if (error instanceof RingstoreError) return false
+      throw error
+    }
+    this.retired = true
+    this.crash(true)
+    return true
+  }
+
+  private spawn(): Process {
+    const { world, notary, host } = this
+    const { timeline, network, settings, onError } = world
+    const paused = (): boolean => timeline.now() < this.pausedUntil
+    const clock: Clock = {
+      now: () => timeline.now() * this.pace,
+      wallMs: () => timeline.wallMs() + this.skewMs,
+      random: () => timeline.random(),
+      after: (delayMs, callback) => {
+        const fire = (): void => {
+          if (this.process !== process) return
+          if (paused()) cancel = timeline.after(this.pausedUntil - timeline.now(), fire)
+          else callback()
+        }
+        let cancel = timeline.after(delayMs / this.pace, fire)
+        return () => cancel()
+      },
+    }
+    const endpoint = new Endpoint(network, host, this.address, this.accessMs, clock, paused)
+    const disk = new Disk(this.platter, clock, world.ledger.watcher(this))
+    const chord = new Chord({
+      clock,
+      onError,
+      notary,
+      rpc: endpoint,
+      store: disk,
+      settings: { ...settings, cacheHosts: this.cacheHosts },
+      addresses: () => [addressBytes(endpoint.address)],
+    })
+    const dhash = new DHash({ clock, onError, ring: chord, replicas: settings.replicas, kinds: [BLOCK] })
+    const replicator = settings.stores && !this.client ? new Replicator(dhash.parts, disk, () => undefined) : undefined
+    const process: Process = { clock, endpoint, disk, chord, dhash, replicator, serving: false }
+    this.process = process
+    network.attach(endpoint)
+    return process
+  }
+}

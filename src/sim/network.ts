@@ -1,0 +1,121 @@
+import { SILENCE_MS } from '../limits.ts'
+import { UnreachableError, type Handler, type Method, type Rpc } from '../net/rpc.ts'
+import type { Host, Member } from '../ring/member.ts'
+import type { Clock } from '../time/clock.ts'
+import type { Timeline } from './timeline.ts'
+
+/** What framing, the muxer, the cipher and TCP/IP add to a small message. */
+const OVERHEAD_BYTES = 90
+
+/** One running process on the network. */
+export class Endpoint implements Rpc {
+  readonly handlers = new Map<object, Handler<unknown, unknown>>()
+  /** Fails each call that this process is serving, should it stop. */
+  readonly serving = new Set<() => void>()
+  sentBytes = 0
+  /** The hosts that it has called or been called by, when traffic is counted. */
+  readonly contacts = new Set<Host>()
+
+  constructor(
+    private readonly network: Network,
+    readonly host: Host,
+    readonly address: number,
+    /** The delay between this host and the core of the network. */
+    readonly accessMs: number,
+    /** Its timers stop when it dies, and wait while it is paused. */
+    readonly clock: Clock,
+    readonly paused: () => boolean,
+  ) {}
+
+  call<Request, Reply>(to: Member, method: Method<Request, Reply>, request: Request): Promise<Reply> {
+    return this.network.call(this, to, method, request)
+  }
+
+  handle<Request, Reply>(method: Method<Request, Reply>, handler: Handler<Request, Reply>): void {
+    this.handlers.set(method, handler as Handler<unknown, unknown>)
+  }
+}
+
+export function addressBytes(address: number): Uint8Array {
+  return Uint8Array.of(address % 256)
+}
+
+/** Carries calls between endpoints. As over libp2p, a call that is lost either way ends after the silence limit. */
+export class Network {
+  /** Whether messages from one host to another are dropped. It need be neither symmetric nor transitive. */
+  blocked: (from: Host, to: Host) => boolean = () => false
+  /** The share of messages that are lost. */
+  lossRate = 0
+  /** The share that are held up for as much as three seconds. */
+  stallRate = 0
+  /** Sends every message through its real codec, and counts its bytes. It is slow, so it is off unless needed. */
+  onTheWire = false
+  calls = 0
+  private readonly endpoints = new Map<Host, Endpoint>()
+  /** Hosts whose machine is up with nothing listening, so that a call is refused at once. */
+  private readonly refusing = new Set<Host>()
+
+  constructor(private readonly timeline: Timeline) {}
+
+  attach(endpoint: Endpoint): void {
+    this.endpoints.set(endpoint.host, endpoint)
+  }
+
+  detach(endpoint: Endpoint, refusing: boolean): void {
+    this.endpoints.delete(endpoint.host)
+    if (refusing) this.refusing.add(endpoint.host)
+    else this.refusing.delete(endpoint.host)
+    for (const fail of endpoint.serving) fail()
+  }
+
+  call<Request, Reply>(from: Endpoint, to: Member, method: Method<Request, Reply>, request: Request): Promise<Reply> {
+    this.calls++
+    return new Promise((resolve, reject) => {
+      const fail = (): void => {
+        const refused = this.refusing.has(to.host) && !this.blocked(from.host, to.host) && !this.endpoints.has(to.host)
+        const error = new UnreachableError(refused ? 'could not be reached' : 'did not answer')
+        from.clock.after(refused ? 4 * from.accessMs : SILENCE_MS, () => reject(error))
+      }
+      const target = this.endpoints.get(to.host)
+      if (target === undefined || to.addresses[0]![0] !== target.address % 256 || this.loses(from, target))
+        return fail()
+      // A paused host still gets the call in the end, after its caller has given up.
+      if (target.paused()) fail()
+      target.serving.add(fail)
+
+      const answer = (settle: () => void): void => {
+        if (!target.serving.delete(fail)) return
+        if (this.loses(target, from)) fail()
+        else from.clock.after(this.delayMs(target, from), settle)
+      }
+      const received = this.carry(from, target, method.request, request)
+      target.clock.after(this.delayMs(from, target), () => {
+        const handler = target.handlers.get(method) ?? (() => Promise.reject(new UnreachableError('serves nothing')))
+        handler(received, { host: from.host, role: 'member' }).then(
+          (reply) => answer(() => resolve(this.carry(target, from, method.reply, reply as Reply))),
+          (error: unknown) => answer(() => reject(error)),
+        )
+      })
+    })
+  }
+
+  private loses(from: Endpoint, to: Endpoint): boolean {
+    return this.blocked(from.host, to.host) || (this.lossRate > 0 && this.timeline.random() < this.lossRate)
+  }
+
+  private delayMs(from: Endpoint, to: Endpoint): number {
+    const stalled = this.stallRate > 0 && this.timeline.random() < this.stallRate
+    return (
+      (from.accessMs + to.accessMs) * (0.8 + 0.4 * this.timeline.random()) +
+      (stalled ? this.timeline.between(0, 3000) : 0)
+    )
+  }
+
+  private carry<T>(from: Endpoint, to: Endpoint, codec: Method<T, T>['request'], message: T): T {
+    if (!this.onTheWire) return message
+    const bytes = codec.encode(message)
+    from.sentBytes += bytes.length + OVERHEAD_BYTES
+    from.contacts.add(to.host)
+    return codec.decode(bytes)
+  }
+}

@@ -1,0 +1,132 @@
+import { isWrittenOff } from '../../chord/sighting.ts'
+import { MEMBER_CACHE_HOSTS, MINUTE_MS, SECOND_MS } from '../../limits.ts'
+import type { Host } from '../../ring/member.ts'
+import { sample } from '../../time/clock.ts'
+import { BlockTraffic, type Written } from '../block-traffic.ts'
+import { converge } from '../checks.ts'
+import { Faults } from '../faults.ts'
+import { Timeline } from '../timeline.ts'
+import { World } from '../world.ts'
+import type { SimInput, SimResult } from './input.ts'
+
+const FAULTY_MS = 4 * MINUTE_MS
+/** Long enough for the slowest probes and for the scrub to come round. */
+const HEALING_MS = 120 * MINUTE_MS
+const CALL_EVERY_MS = 400
+
+/** Grows a small ring, uses it under a random mix of faults, lets it heal, and checks every promise on the way. */
+export async function runHistory({ seed }: SimInput): Promise<SimResult> {
+  const dice = new Timeline(-seed)
+  const world = new World(seed, {
+    replicas: dice.pick([1, 2, 3, 3, 3, 3, 4])!,
+    positions: dice.pick([1, 1, 2, 4, 16])!,
+    cacheHosts: dice.pick([0, MEMBER_CACHE_HOSTS])!,
+    repairDelayMs: dice.pick([20, 60, 300])! * SECOND_MS,
+  })
+  const { timeline } = world
+  const trace = [JSON.stringify(world.settings)]
+  const faults = new Faults(world, (line) => trace.push(line))
+  const promise = new NotFoundPromise(world)
+  const traffic = new BlockTraffic(world, (written) => promise.covers(written))
+
+  await timeline.finish(world.add().start({ found: true }), MINUTE_MS)
+  const client = world.add({ client: true })
+  client.cacheHosts = MEMBER_CACHE_HOSTS
+  const joiners = Array.from({ length: dice.pick([0, 1, 2, 3, 4, 6, 9, 14, 22])! }, () => world.add())
+  for (const machine of joiners) machine.pace = 0.95 + 0.1 * timeline.random()
+  await timeline.finish(Promise.all([client, ...joiners].map((machine) => machine.start())), MINUTE_MS)
+  await converge(world, 5 * MINUTE_MS, SECOND_MS)
+  await traffic.fill(40)
+
+  // Each history has only some kinds of fault, since one kind can hide what another would show.
+  const kinds = sample(dice, Object.keys(faults.kinds), dice.between(1, 6))
+  const faultEveryMs = dice.pick([4, 15, 40])! * SECOND_MS
+  let vouchedReads = 0
+  for (
+    const end = timeline.now() + FAULTY_MS;
+    timeline.now() < end;
+    await timeline.run(timeline.exponential(CALL_EVERY_MS))
+  ) {
+    if (timeline.random() < CALL_EVERY_MS / faultEveryMs) faults.strike(timeline.pick(kinds)!)
+    promise.watch()
+    const user = timeline.pick([client, ...world.members()])!
+    const written = timeline.pick(timeline.random() < 0.5 ? traffic.written : traffic.written.slice(-5))!
+    const action = timeline.random()
+    if (action < 0.25) void traffic.write(user)
+    else if (action < 0.3) void traffic.readAbsent(user)
+    else {
+      vouchedReads += Number(promise.covers(written))
+      void traffic.read(user, written)
+    }
+  }
+
+  faults.heal()
+  await timeline.run(4 * world.settings.repairDelayMs)
+  await converge(world, HEALING_MS, 15 * SECOND_MS, () => forgetTheDead(world))
+  if (world.violations.length === 0) await checkReads(world, traffic)
+  const { found, 'not found': notFound, unavailable, refused } = traffic.outcomes
+  const figures = {
+    written: traffic.written.length,
+    refused,
+    found,
+    notFound,
+    unavailable,
+    vouchedReads,
+    calls: world.network.calls,
+  }
+  return { figures, violations: world.violations, trace }
+}
+
+/** What an operator has to do when too many have died for a majority to write them off. */
+function forgetTheDead(world: World): void {
+  const dead = new Set(world.machines.filter(({ retired }) => retired).map(({ host }) => host))
+  for (const { process } of world.members()) {
+    const { chord } = process!
+    if (chord.cutOff) chord.forget(chord.missing().filter((host) => dead.has(host))).catch(world.onError)
+  }
+}
+
+async function checkReads(world: World, traffic: BlockTraffic): Promise<void> {
+  for (const { key } of await traffic.readAll()) {
+    if (!world.ledger.of(key).wipedOut) world.violate(`${key.slice(0, 8)} was acknowledged and cannot be read`)
+  }
+  const absent = world.members().map((machine) => traffic.readAbsent(machine))
+  const outcomes = await world.timeline.finish(Promise.all(absent), MINUTE_MS)
+  if (outcomes.some((outcome) => outcome !== 'not found'))
+    world.violate('a healthy ring cannot say that a block is absent')
+}
+
+/**
+ * When "not found" has to be true. It rests on `w` copies that the reader's side of the ring still counts on, so it
+ * does not cover a degraded write, one that has lost a copy to a fault, or a time when a living host is written off.
+ */
+class NotFoundPromise {
+  private readonly exiledAt = new Map<Host, number>()
+
+  constructor(private readonly world: World) {}
+
+  watch(): void {
+    const { machines, timeline } = this.world
+    for (const { host, process, retired } of machines) {
+      if (retired) continue
+      const newest = process?.chord.self
+      const writtenOff = machines.some(({ process: other }) => {
+        const known = other?.chord.view.table.get(host)
+        return known !== undefined && isWrittenOff(known) && !other!.chord.cutOff && other!.replicator !== undefined
+      })
+      if (writtenOff || (this.exiledAt.has(host) && newest?.phase !== 'settled'))
+        this.exiledAt.set(host, timeline.now())
+      else if (timeline.now() - (this.exiledAt.get(host) ?? 0) > 30 * SECOND_MS) this.exiledAt.delete(host)
+    }
+  }
+
+  covers({ key, degraded }: Written): boolean {
+    const { on, destroyed } = this.world.ledger.of(key)
+    return (
+      !degraded &&
+      destroyed === 0 &&
+      [...on].filter((host) => !this.exiledAt.has(host)).length >=
+        Math.min(2, this.world.settings.replicas, this.exiledAt.size === 0 ? 1 : 2)
+    )
+  }
+}

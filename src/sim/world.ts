@@ -1,0 +1,110 @@
+import { gapsOf } from '../chord/neighbourhood.ts'
+import { saveView } from '../chord/own-record.ts'
+import type { ChordSettings } from '../chord/parts.ts'
+import { live } from '../chord/sighting.ts'
+import { Table } from '../chord/table.ts'
+import { RingstoreError } from '../errors.ts'
+import {
+  DEFAULT_POSITIONS,
+  DEFAULT_REPAIR_DELAY_MS,
+  DEFAULT_REPLICAS,
+  listLength,
+  MEMBER_CACHE_HOSTS,
+  MINUTE_MS,
+  STABILIZE_MS,
+} from '../limits.ts'
+import type { Member } from '../ring/member.ts'
+import { Ledger } from './ledger.ts'
+import { Machine } from './machine.ts'
+import { addressBytes, Network } from './network.ts'
+import { Registry } from './registry.ts'
+import { Timeline } from './timeline.ts'
+
+export interface WorldSettings extends ChordSettings {
+  replicas: number
+  positions: number
+  /** Hosts run DHash as well as Chord. */
+  stores: boolean
+}
+
+/** A ring of simulated machines, and what is needed to judge it. */
+export class World {
+  readonly settings: WorldSettings
+  readonly timeline: Timeline
+  readonly network: Network
+  readonly registry: Registry
+  readonly ledger: Ledger
+  readonly machines: Machine[] = []
+  /** Each promise that was broken. */
+  readonly violations: string[] = []
+
+  constructor(seed: number, settings: Partial<WorldSettings> = {}) {
+    const replicas = settings.replicas ?? DEFAULT_REPLICAS
+    this.settings = {
+      replicas,
+      positions: settings.positions ?? DEFAULT_POSITIONS,
+      successors: settings.successors ?? listLength(replicas),
+      cacheHosts: settings.cacheHosts ?? MEMBER_CACHE_HOSTS,
+      stabilizeMs: settings.stabilizeMs ?? STABILIZE_MS,
+      repairDelayMs: settings.repairDelayMs ?? DEFAULT_REPAIR_DELAY_MS,
+      stores: settings.stores ?? true,
+    }
+    this.timeline = new Timeline(seed)
+    this.network = new Network(this.timeline)
+    this.registry = new Registry(seed)
+    this.ledger = new Ledger(replicas, (message) => this.violate(message))
+  }
+
+  /** Failed calls are a ring's daily bread. Any other error is a bug. */
+  readonly onError = (error: unknown): void => {
+    if (!(error instanceof RingstoreError))
+      this.violate(`an error escaped: ${error instanceof Error ? error.stack : String(error)}`)
+  }
+
+  violate(message: string): void {
+    this.violations.push(`at ${(this.timeline.now() / 1000).toFixed(3)} s, ${message}`)
+  }
+
+  add({ client = false } = {}): Machine {
+    const machine = new Machine(this, `${client ? 'client' : 'host'}-${this.machines.length}`, client)
+    this.machines.push(machine)
+    return machine
+  }
+
+  /** The hosts that are running and have joined. */
+  members(): Machine[] {
+    return this.machines.filter(({ process, client }) => process?.serving === true && !client)
+  }
+
+  /** The ring as it really is, in the form in which a node would know it. */
+  truth(members = this.members().map(({ process }) => process!.chord.self!)): Table {
+    const table = new Table(this.settings.successors, () => undefined)
+    for (const member of members) table.set(member, 'live')
+    return table
+  }
+
+  /**
+   * Starts a settled ring, as after a power cut: each host has its neighbours on disk, and finds the rest itself.
+   * That takes a fraction of the time that joining one by one would.
+   */
+  async populate(count: number, prepare?: (machine: Machine) => void): Promise<void> {
+    const machines = Array.from({ length: count }, () => this.add())
+    const members: Member[] = []
+    for (const { notary, address } of machines) {
+      members.push(await notary.sign({ number: 1, phase: 'settled', addresses: [addressBytes(address)] }))
+    }
+    const truth = this.truth(members)
+    for (const [index, machine] of machines.entries()) {
+      const self = members[index]!
+      const neighbours = new Set(gapsOf(self.positions).flatMap(({ id, direction }) => truth.list(id, direction)))
+      await saveView(
+        machine.platter.engine,
+        self,
+        0,
+        [...neighbours].map(({ member }) => live(member)),
+      )
+      prepare?.(machine)
+    }
+    await this.timeline.finish(Promise.all(machines.map((machine) => machine.start())), MINUTE_MS)
+  }
+}
