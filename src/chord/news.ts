@@ -46,9 +46,10 @@ export class News {
   }
 
   async follow(): Promise<void> {
+    if (!this.following) return
     const { table, notary } = this.parts.view
     const sources = new Set<Member>()
-    for (const id of this.following ? this.sourceIds : []) {
+    for (const id of this.sourceIds) {
       table.walk(id, CLOCKWISE, ({ host }) => {
         const known = table.get(host)!
         if (host === notary.host || !isLive(known)) return true

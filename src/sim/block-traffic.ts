@@ -1,6 +1,7 @@
 import { fromString } from 'uint8arrays/from-string'
 import { BLOCK, PIN_BYTES } from '../blocks/kind.ts'
 import { keyOf } from '../dhash/entry.ts'
+import { staying } from '../dhash/placement.ts'
 import { RingstoreError } from '../errors.ts'
 import { MINUTE_MS } from '../limits.ts'
 import { sha256, toHex } from '../ring/hash.ts'
@@ -36,10 +37,11 @@ export class BlockTraffic {
     const { world } = this
     const body = fromString(`block ${this.count++}`.padEnd(BLOCK_BYTES))
     const key = keyOf(toHex(sha256(body)), BLOCK)
+    const wasSmall = this.ringMayBeOne()
     try {
       const { copies, degraded } = await process!.dhash.put(key, { state: PIN, body }, { everyHolder })
       const { on, destroyed } = world.ledger.of(key)
-      const promised = degraded ? 1 : Math.min(2, world.settings.replicas)
+      const promised = degraded && (wasSmall || this.ringMayBeOne()) ? 1 : Math.min(2, world.settings.replicas)
       if (copies < promised || on.size + destroyed < Math.min(promised, copies)) {
         world.violate(`${host} was told of ${copies} copies of ${key.slice(0, 8)}, and ${on.size} are on disk`)
       }
@@ -78,6 +80,14 @@ export class BlockTraffic {
       this.written.map((written) => () => this.read(this.world.timeline.pick(readers)!, written)),
     )
     return this.written.filter((_, index) => outcomes[index] !== 'found')
+  }
+
+  /** Only a ring with a single member may make do with a single copy. */
+  private ringMayBeOne(): boolean {
+    return this.world.machines.some(({ process }) => {
+      const table = process?.replicator && process.chord.view.table
+      return table !== undefined && table.size < 8 && staying(table.hosts().map(({ member }) => member)).length < 2
+    })
   }
 
   private inBulk<T>(jobs: (() => Promise<T>)[]): Promise<T[]> {

@@ -1,0 +1,65 @@
+import { afterEach, expect, test, vi } from 'vitest'
+import { Detector } from '../../src/chord/detector.ts'
+import { Handoff } from '../../src/dhash/handoff.ts'
+import { Placement } from '../../src/dhash/placement.ts'
+import { Search } from '../../src/dhash/search.ts'
+import { Sync } from '../../src/dhash/sync.ts'
+import { Write } from '../../src/dhash/write.ts'
+import { replayCommand, simulate } from '../../src/sim/index.ts'
+
+afterEach(() => vi.restoreAllMocks())
+
+test.for([1, 2, 3, 4, 5, 6])('fault history %i keeps every promise', async (seed) => {
+  const { violations, figures } = await simulate('faults', { seed })
+  expect(violations, `Replay it with: ${replayCommand('faults', { seed })} --trace`).toEqual([])
+  expect(figures.found).toBeGreaterThan(0)
+})
+
+test('the same seed gives the same run, and another seed another', async () => {
+  const first = await simulate('faults', { seed: 2 })
+  expect(await simulate('faults', { seed: 2 })).toEqual(first)
+  expect((await simulate('faults', { seed: 3 })).figures.calls).not.toBe(first.figures.calls)
+})
+
+const replace = (Class, name, body) => vi.spyOn(Class.prototype, name).mockImplementation(body)
+
+/** Each breaks one rule. The seed is a history in which that rule matters. */
+const SABOTAGE = {
+  'one copy is enough to acknowledge a write': [2, /was told of 1 copies/, () => replace(Write, 'needed', () => 1)],
+  'any "no" proves absence': [3, /does not exist/, () => replace(Search, 'shortfall', () => 0)],
+  'a joiner pushes a host out of the scope at once': [
+    6,
+    /does not exist/,
+    () => {
+      replace(Placement, 'scope', function (successors) {
+        return successors.slice(0, 2 * this.replicas)
+      })
+      replace(Search, 'shortfall', function (scope) {
+        return Math.max(0, scope.filter((member) => !this.counts(member)).length - 1)
+      })
+    },
+  ],
+  'a copy is dropped without asking the holders': [
+    3,
+    /dropped .* and left only/,
+    () => replace(Handoff, 'offer', async (_, batch) => batch.map(() => true)),
+  ],
+  'copies are never handed on': [3, /its holders are|is still/, () => replace(Handoff, 'run', async () => {})],
+  'holders never pull from each other': [
+    2,
+    /its holders are/,
+    () => replace(Sync, 'perform', async (_, duties) => duties.every((duty) => (duty.done = true))),
+  ],
+  'silent and lost hosts are never tried again': [3, /has the list/, () => replace(Detector, 'suspect', () => {})],
+}
+
+test.for(Object.keys(SABOTAGE))('the simulator notices when %s', async (rule) => {
+  const [first, complaint, sabotage] = SABOTAGE[rule]
+  sabotage()
+  // Any change to the code shifts the histories, so the next few are tried too.
+  let found = ''
+  for (let seed = first; found === '' && seed < first + 40; seed++) {
+    found = (await simulate('faults', { seed })).violations.find((violation) => complaint.test(violation)) ?? ''
+  }
+  expect(found).toMatch(complaint)
+})
