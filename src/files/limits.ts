@@ -19,7 +19,7 @@ export const MAX_DAG_DEPTH = 1024
 export const MAX_HELD_NODE_BYTES = 96 * MIB
 
 /** Enough bytes to keep the holders' disks busy, and enough small blocks to share each flush. */
-export const WRITE_WINDOW = { bytes: 8 * MIB, blocks: 256 }
+export const WRITE_WINDOW = { bytes: 8 * MIB, blocks: 128 }
 
 /** How many of its latest blocks an `add` remembers, so as not to send repeated content again. */
 export const RECENT_WRITES = 4096

@@ -1,3 +1,4 @@
+import { setFlagsFromString } from 'node:v8'
 import type { Command } from 'commander'
 import { messageOf } from '../../errors.ts'
 import { DEFAULT_REPLICAS, MAX_REPLICAS } from '../../limits.ts'
@@ -36,10 +37,20 @@ export function startCommand(program: Command, context: Context): void {
     .action(async (flags: StartFlags, command: Command) => {
       const fault = await faultIn(flags)
       if (fault !== undefined) command.error(`error: ${fault}`)
+      keepHeapSmall()
       // libp2p takes longer to load than the other commands take to run, so only this one loads it.
       const { runNode } = await import('../run-node.ts')
       await runNode(context, flags)
     })
+}
+
+/**
+ * On a machine with plenty of memory, V8 lets garbage take over 200 MiB during a transfer. These make it collect
+ * sooner, and unlike the heap's size limits they can be set once the process is running.
+ */
+function keepHeapSmall(): void {
+  setFlagsFromString('--semi-space-growth-factor=1')
+  setFlagsFromString('--heap-growing-percent=50')
 }
 
 function collect(value: string, earlier: string[] = []): string[] {
