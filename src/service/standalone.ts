@@ -9,6 +9,7 @@ import { createLibp2p } from 'libp2p'
 import { decoding } from '../access/signatures.ts'
 import { DEFAULT_JOIN_TIMEOUT_MS } from '../limits.ts'
 import { parseAddress } from '../net/addresses.ts'
+import { withFrugalWrites } from '../net/frugal-writes.ts'
 import { readOrCreateSecret } from '../storage/data-folder.ts'
 import type { Engine } from '../storage/engine.ts'
 import type { NodeOptions, RingstoreNode } from './api.ts'
@@ -42,7 +43,7 @@ export async function startNode(options: NodeOptions, engine?: Engine): Promise<
     privateKey: dataDir === undefined ? undefined : await identityIn(dataDir),
     addresses: { announce },
     transports: [tcp(), webSockets()],
-    connectionEncrypters: [noise()],
+    connectionEncrypters: [withFrugalWrites(noise())],
     streamMuxers: [yamux()],
     connectionManager: {
       maxConnections: MAX_CONNECTIONS,

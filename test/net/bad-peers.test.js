@@ -47,7 +47,7 @@ async function setUp(lane) {
     call,
     host: peer.peerId.toString(),
     admit: async () => expect(await call(0, 0, await keyring.credential(peer.peerId.toString()))).toBe('done'),
-    async expectDropped() {
+    expectDropped: async () => {
       await expect.poll(() => connection.status).not.toBe('open')
       await expectReadable(bystander, blocks)
     },

@@ -45,12 +45,14 @@ export function startCommand(program: Command, context: Context): void {
 }
 
 /**
- * On a machine with plenty of memory, V8 lets garbage take over 200 MiB during a transfer. These make it collect
- * sooner, and unlike the heap's size limits they can be set once the process is running.
+ * A transfer makes buffers that die young, and little else. Left alone, V8 lets them pile up to over 200 MiB, and then
+ * marks the whole heap for every few MiB sent. These have it free them early in cheap minor collections instead.
+ * Unlike the heap's size limits, they can be set once the process is running.
  */
 function keepHeapSmall(): void {
   setFlagsFromString('--semi-space-growth-factor=1')
-  setFlagsFromString('--heap-growing-percent=50')
+  setFlagsFromString('--minor-gc-task-trigger=2')
+  setFlagsFromString('--heap-growing-percent=150')
 }
 
 function collect(value: string, earlier: string[] = []): string[] {

@@ -13,7 +13,8 @@ import { MAX_CACHING_HOSTS, worldFor, type SimInput, type SimResult } from './in
 const CACHING_SAMPLE = 128
 /** The paper's hosts stabilize every 15 to 45 seconds. */
 const STABILIZE_MS = 30 * SECOND_MS
-const LOOKUP_EVERY_MS = 100
+/** The paper makes one a second. Coming faster, each meets the same churn, and the run is shorter. */
+const LOOKUP_EVERY_MS = 40
 
 /** The Chord paper's experiments: lookups of random ids in a stable ring, after a mass failure, or under churn. */
 export async function runLookups(input: SimInput): Promise<SimResult> {
