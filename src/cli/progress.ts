@@ -1,4 +1,4 @@
-import cliProgress, { type Options } from 'cli-progress'
+import cliProgress from 'cli-progress'
 import { isTerminal, shownSize } from './output.ts'
 
 export interface Reading {
@@ -33,11 +33,9 @@ export async function withProgress<Result>(
     // Turning wrapping off would outlast a killed process. This cuts long lines instead.
     linewrap: true,
     clearOnComplete: true,
-    barCompleteChar: '█',
-    barIncompleteChar: '░',
-    format: (options) =>
+    format: () =>
       describe === undefined
-        ? transferLine(label, reading, performance.now() - startedAt, options)
+        ? transferLine(label, reading, performance.now() - startedAt, process.stderr.columns)
         : `${label} ${describe(reading.done)}`,
   })
   bar.start(1, 0)
@@ -52,7 +50,7 @@ export async function withProgress<Result>(
   }
 }
 
-function transferLine(label: string, { done, total }: Reading, elapsedMs: number, options: Options): string {
+export function transferLine(label: string, { done, total }: Reading, elapsedMs: number, columns: number): string {
   const perSecond = elapsedMs < RATE_AFTER_MS ? 0 : Math.round((done * 1000) / elapsedMs)
   const rate = perSecond === 0 ? '' : `, ${shownSize(perSecond)}/s`
   if (total === undefined || total === 0) return `${label} ${shownSize(done)}${rate}`
@@ -61,11 +59,12 @@ function transferLine(label: string, { done, total }: Reading, elapsedMs: number
   const left = perSecond === 0 || fraction === 1 ? '' : `, ${shownSeconds((total - done) / perSecond)} left`
   const figures = `${String(Math.floor(fraction * 100)).padStart(3)}%  ${shownSize(done)} of ${shownSize(total)}${rate}${left}`
   // The width allows for the longest figures, so that the bar keeps its size as they change.
-  const barsize = Math.min(MAX_BAR_COLUMNS, process.stderr.columns - label.length - LONGEST_FIGURES.length - 3)
+  const barsize = Math.min(MAX_BAR_COLUMNS, columns - label.length - LONGEST_FIGURES.length - 3)
   if (barsize < MIN_BAR_COLUMNS) return `${label} ${figures}`
-  return `${label} ${Format.BarFormat(fraction, { ...options, barsize })} ${figures}`
+  const filled = Math.floor(fraction * barsize)
+  return `${label} ${'█'.repeat(filled).padEnd(barsize, '░')} ${figures}`
 }
 
 function shownSeconds(seconds: number): string {
-  return Format.TimeFormat(Math.ceil(seconds), {}, 1)
+  return Format.TimeFormat(Math.ceil(seconds), { autopaddingChar: '' }, 1)
 }
