@@ -6,13 +6,14 @@ import { rateOf } from './harness/load.js'
 import { Workspace } from './harness/workspace.js'
 
 const newKey = () => randomBytes(33).toString('hex')
+const newLabel = () => randomBytes(32).toString('hex')
 const entryOf = (bodyBytes) => ({ state: randomBytes(40), digest: randomBytes(16), body: randomBytes(bodyBytes) })
 
 async function measureBodies(dataDir, bodyBytes, inFlight) {
   const engine = await openDiskEngine(dataDir)
   const entry = entryOf(bodyBytes)
   const keys = Array.from({ length: Math.min(20_000, (160 * MiB) / bodyBytes) }, newKey)
-  const puts = await rateOf(keys.length, inFlight, (index) => engine.put(keys[index], entry))
+  const puts = await rateOf(keys.length, inFlight, (index) => engine.put(keys[index], entry, [newLabel()]))
   const gets = await rateOf(keys.length, inFlight, async (index) => {
     if (!entry.body.equals((await engine.get(keys[index])).body)) throw new Error('A body came back wrong.')
   })
@@ -23,7 +24,7 @@ async function measureBodies(dataDir, bodyBytes, inFlight) {
 async function measureScale(workspace, dataDir, entryCount) {
   const engine = await openDiskEngine(dataDir)
   const entry = entryOf(100)
-  await rateOf(entryCount - engine.entryCount, 512, () => engine.put(newKey(), entry))
+  await rateOf(entryCount - engine.entryCount, 512, () => engine.put(newKey(), entry, [newLabel()]))
   await engine.close()
   // Filling has grown this process's heap, so a new one opens the store.
   const reopening = workspace.spawn('The reopened store', [import.meta.filename, dataDir])

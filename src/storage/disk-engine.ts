@@ -5,9 +5,9 @@ import { BodyFiles } from './disk/body-files.ts'
 import { fullDiskError, isFullDisk, makeFolder, syncFolder } from './disk/flush.ts'
 import { diskError, IndexClient } from './disk/index-client.ts'
 import { MAX_INLINE_BODY_BYTES, MAX_PENDING_CALLS } from './disk/limits.ts'
-import type { Call, Results } from './disk/messages.ts'
-import type { Engine, Head, Key, KeyRange, Listed, Stored, Summary } from './engine.ts'
-import { checkHead, checkKey, checkLimit, checkRange, closedError } from './keys.ts'
+import type { Call, LabelledHead, Results } from './disk/messages.ts'
+import type { Engine, Head, Key, KeyRange, Label, Labelled, Listed, Stored, Summary } from './engine.ts'
+import { checkHead, checkKey, checkLabels, checkLimit, checkRange, closedError, startOfSearch } from './keys.ts'
 
 /**
  * Opens the store in a data folder, creating both if need be, and holds it until `close`.
@@ -33,7 +33,7 @@ export async function openDiskEngine(dataDir: string): Promise<Engine> {
 
 /**
  * The index takes calls in order, but a large put reaches it only once its file is flushed. Later calls on that key,
- * and on ranges that hold it, wait for that. Calls on other keys go ahead.
+ * on ranges that hold it, and on labels wait for that. Calls on other keys go ahead.
  */
 class DiskEngine implements Engine {
   readonly #dataDir: string
@@ -73,9 +73,9 @@ class DiskEngine implements Engine {
     })
   }
 
-  put(key: Key, entry: Stored): Promise<void> {
+  put(key: Key, entry: Stored, labels: Label[]): Promise<void> {
     return this.#admit(async () => {
-      const head = sendable(entry)
+      const head = sendable(entry, labels)
       const replaced =
         entry.body.length > MAX_INLINE_BODY_BYTES
           ? await this.#putAsFile(key, head, entry.body)
@@ -84,8 +84,8 @@ class DiskEngine implements Engine {
     })
   }
 
-  update(key: Key, head: Head): Promise<void> {
-    return this.#admit(() => this.#callOnKey({ op: 'update', key, ...sendable(head) }))
+  update(key: Key, head: Head, labels: Label[]): Promise<void> {
+    return this.#admit(() => this.#callOnKey({ op: 'update', key, ...sendable(head, labels) }))
   }
 
   delete(key: Key): Promise<void> {
@@ -99,6 +99,15 @@ class DiskEngine implements Engine {
     return this.#admit(() => {
       checkLimit(limit)
       return this.#callOnRange({ op: 'list', range: { after, through }, limit })
+    })
+  }
+
+  find(prefix: Label, after: Labelled | undefined, limit: number): Promise<Labelled[]> {
+    return this.#admit(async () => {
+      checkLimit(limit)
+      const start = startOfSearch(prefix, after)
+      if (this.#held.size > 0) await Promise.all(this.#held.values())
+      return await this.#index.call({ op: 'find', prefix, after: start, limit })
     })
   }
 
@@ -138,7 +147,7 @@ class DiskEngine implements Engine {
     }
   }
 
-  async #putAsFile(key: Key, head: Head, body: Uint8Array): Promise<number | undefined> {
+  async #putAsFile(key: Key, head: LabelledHead, body: Uint8Array): Promise<number | undefined> {
     checkKey(key)
     const { earlier, release } = this.#hold(key)
     try {
@@ -197,9 +206,10 @@ class DiskEngine implements Engine {
   }
 }
 
-function sendable(head: Head): Head {
+function sendable(head: Head, labels: Label[]): LabelledHead {
   checkHead(head)
-  return { state: alone(head.state), digest: alone(head.digest) }
+  checkLabels(labels)
+  return { state: alone(head.state), digest: alone(head.digest), labels: [...labels] }
 }
 
 /** Sending a view to a worker copies the whole of its buffer. */

@@ -20,6 +20,18 @@ export interface Head {
   digest: Uint8Array
 }
 
+/**
+ * Names under which an entry can be found, as lowercase hex of up to 4,400 digits. An entry usually has one, and
+ * may have 65,536. They are distinct, and are given with every write.
+ */
+export type Label = string
+
+/** One place in the index of labels, which is in order of label and then of key. */
+export interface Labelled {
+  label: Label
+  key: Key
+}
+
 export interface Stored extends Head {
   /** The part of an entry that never changes, up to 2 MiB. It may be empty. */
   body: Uint8Array
@@ -53,12 +65,14 @@ export interface Engine {
   /** A body that was damaged or removed behind the engine's back comes back as whatever is left of it. */
   get(key: Key): Promise<Stored | undefined>
   /** Adds an entry, or replaces all of it. */
-  put(key: Key, entry: Stored): Promise<void>
-  /** Replaces an entry's head and keeps its body. Does nothing if the entry is absent. */
-  update(key: Key, head: Head): Promise<void>
+  put(key: Key, entry: Stored, labels: Label[]): Promise<void>
+  /** Replaces an entry's head and labels, and keeps its body. Does nothing if the entry is absent. */
+  update(key: Key, head: Head, labels: Label[]): Promise<void>
   delete(key: Key): Promise<void>
   /** The first `limit` entries of the range, in key order. */
   list(range: KeyRange, limit: number): Promise<Listed[]>
+  /** The first `limit` places after `after` whose labels begin with `prefix`. Its cost follows `limit` alone. */
+  find(prefix: Label, after: Labelled | undefined, limit: number): Promise<Labelled[]>
   /** Costs far less than listing the range. */
   summarize(range: KeyRange): Promise<Summary>
   /** Small named values that belong to the node, not to the ring. Some are secret. */

@@ -1,7 +1,10 @@
 import { InvalidInputError } from '../errors.ts'
-import { DIGEST_BYTES, type Head, type Key, type KeyRange } from './engine.ts'
+import { DIGEST_BYTES, type Head, type Key, type KeyRange, type Label, type Labelled } from './engine.ts'
 
 const KEY = /^[0-9a-f]{66}$/
+const HEX = /^[0-9a-f]*$/
+
+export const MAX_LABEL_DIGITS = 4400
 
 /** Keys become file names and index bytes, so no engine takes one on trust. */
 export function checkKey(key: Key): void {
@@ -13,6 +16,26 @@ export function checkKey(key: Key): void {
 export function checkRange(range: KeyRange): void {
   if (range.after !== '') checkKey(range.after)
   checkKey(range.through)
+}
+
+export function checkLabels(labels: Label[]): void {
+  for (const label of labels) {
+    if (label.length <= MAX_LABEL_DIGITS && HEX.test(label)) continue
+    throw new InvalidInputError(
+      `"${label.slice(0, 80)}" is not a label. Pass up to ${MAX_LABEL_DIGITS} lowercase hex digits.`,
+    )
+  }
+}
+
+/** The place after which a search begins: the cursor, unless the prefix lies beyond it. */
+export function startOfSearch(prefix: Label, after: Labelled | undefined): Labelled {
+  checkLabels([prefix])
+  if (after !== undefined) {
+    checkLabels([after.label])
+    if (after.key !== '') checkKey(after.key)
+    if (after.label >= prefix) return { label: after.label, key: after.key }
+  }
+  return { label: prefix, key: '' }
 }
 
 export function checkLimit(limit: number): void {

@@ -1,6 +1,16 @@
 import { DIGEST_BYTES } from './engine.ts'
-import type { Engine, Head, Key, KeyRange, Listed, Stored, Summary } from './engine.ts'
-import { checkHead, checkKey, checkLimit, checkRange, closedError, toggleDigest } from './keys.ts'
+import type { Engine, Head, Key, KeyRange, Label, Labelled, Listed, Stored, Summary } from './engine.ts'
+import {
+  checkHead,
+  checkKey,
+  checkLabels,
+  checkLimit,
+  checkRange,
+  closedError,
+  startOfSearch,
+  toggleDigest,
+} from './keys.ts'
+import { MemoryLabels } from './memory-labels.ts'
 
 /** A run splits above this, which balances the cost of an insert against the number of runs that a summary visits. */
 const MAX_RUN_ENTRIES = 256
@@ -10,6 +20,7 @@ const MAX_PINNED_BYTES = 256
 
 interface Row extends Stored {
   key: Key
+  labels: Label[]
 }
 
 /** Neighbouring entries in key order, never empty. */
@@ -23,6 +34,7 @@ interface Run {
 export class MemoryEngine implements Engine {
   readonly #rows = new Map<Key, Row>()
   readonly #runs: Run[] = []
+  readonly #labels = new MemoryLabels()
   readonly #meta = new Map<string, Uint8Array>()
   #storedBytes = 0
   #closed = false
@@ -36,30 +48,33 @@ export class MemoryEngine implements Engine {
   }
 
   async head(key: Key): Promise<Head | undefined> {
-    const row = this.#find(key)
+    const row = this.#row(key)
     return row && { state: row.state, digest: row.digest }
   }
 
   async get(key: Key): Promise<Stored | undefined> {
-    const row = this.#find(key)
+    const row = this.#row(key)
     return row && { state: row.state, digest: row.digest, body: row.body }
   }
 
-  async put(key: Key, entry: Stored): Promise<void> {
-    const old = this.#find(key)
+  async put(key: Key, entry: Stored, labels: Label[]): Promise<void> {
+    const old = this.#row(key)
     checkHead(entry)
-    if (old !== undefined) return this.#change(old, entry, unpinned(entry.body))
-    this.#insert({ key, state: unpinned(entry.state), digest: unpinned(entry.digest), body: unpinned(entry.body) })
+    checkLabels(labels)
+    if (old !== undefined) return this.#change(old, entry, unpinned(entry.body), labels)
+    const { state, digest, body } = entry
+    this.#insert({ key, state: unpinned(state), digest: unpinned(digest), body: unpinned(body), labels: [...labels] })
   }
 
-  async update(key: Key, head: Head): Promise<void> {
-    const row = this.#find(key)
+  async update(key: Key, head: Head, labels: Label[]): Promise<void> {
+    const row = this.#row(key)
     checkHead(head)
-    if (row !== undefined) this.#change(row, head, row.body)
+    checkLabels(labels)
+    if (row !== undefined) this.#change(row, head, row.body, labels)
   }
 
   async delete(key: Key): Promise<void> {
-    const row = this.#find(key)
+    const row = this.#row(key)
     if (row === undefined) return
     const index = this.#runIndex(key)
     const run = this.#runs[index]!
@@ -67,6 +82,7 @@ export class MemoryEngine implements Engine {
     run.fingerprint = undefined
     if (run.rows.length === 0) this.#runs.splice(index, 1)
     this.#rows.delete(key)
+    this.#labels.replace(key, row.labels, [])
     this.#storedBytes -= sizeOf(row)
   }
 
@@ -84,6 +100,12 @@ export class MemoryEngine implements Engine {
       }
     }
     return listed
+  }
+
+  async find(prefix: Label, after: Labelled | undefined, limit: number): Promise<Labelled[]> {
+    this.#checkOpen()
+    checkLimit(limit)
+    return this.#labels.find(prefix, startOfSearch(prefix, after), limit)
   }
 
   async summarize(range: KeyRange): Promise<Summary> {
@@ -125,7 +147,7 @@ export class MemoryEngine implements Engine {
     if (this.#closed) throw closedError()
   }
 
-  #find(key: Key): Row | undefined {
+  #row(key: Key): Row | undefined {
     this.#checkOpen()
     const row = this.#rows.get(key)
     if (row === undefined) checkKey(key)
@@ -134,6 +156,7 @@ export class MemoryEngine implements Engine {
 
   #insert(row: Row): void {
     this.#rows.set(row.key, row)
+    this.#labels.replace(row.key, [], row.labels)
     this.#storedBytes += sizeOf(row)
     const index = this.#runIndex(row.key)
     const run = (this.#runs[index] ??= { rows: [], fingerprint: undefined })
@@ -144,7 +167,9 @@ export class MemoryEngine implements Engine {
     }
   }
 
-  #change(row: Row, head: Head, body: Uint8Array): void {
+  #change(row: Row, head: Head, body: Uint8Array, labels: Label[]): void {
+    this.#labels.replace(row.key, row.labels, labels)
+    row.labels = [...labels]
     this.#storedBytes += head.state.length + body.length - sizeOf(row)
     row.state = unpinned(head.state)
     row.digest = unpinned(head.digest)

@@ -1,10 +1,10 @@
+import { execFile } from 'node:child_process'
 import { chmod, mkdir, readdir, readFile, stat, writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
+import { promisify } from 'node:util'
 import { expect, test } from 'vitest'
 import { prepareDataFolder, readOrCreateSecret } from '../../src/storage/data-folder.ts'
 import { scratchFolder } from './fixtures.js'
-
-const hasModes = process.platform !== 'win32'
 
 function refusal(text) {
   return { name: 'InvalidInputError', message: expect.stringContaining(text) }
@@ -52,12 +52,18 @@ test('a file, a path under a file and an empty path are refused', async () => {
   await expect(prepareDataFolder('')).rejects.toMatchObject(refusal('empty'))
 })
 
-// Root may write anywhere.
-test.skipIf(!hasModes || process.getuid() === 0)('a folder that cannot be written is refused', async () => {
+test('a folder that cannot be written is refused', async () => {
   const dataDir = await scratchFolder()
-  await chmod(dataDir, 0o500)
-  await expect(prepareDataFolder(dataDir)).rejects.toMatchObject(refusal('not writable'))
-  await expect(prepareDataFolder(join(dataDir, 'inside'))).rejects.toMatchObject(refusal('not writable'))
+  await chmod(dataDir, 0o555)
+  // Root may write anywhere, so the child becomes `nobody` once it has loaded the code.
+  const script = `
+    import { prepareDataFolder } from '${new URL('../../src/storage/data-folder.ts', import.meta.url).href}'
+    if (process.getuid() === 0) process.setuid(65534)
+    const outcomes = await Promise.allSettled(process.argv.slice(1).map((path) => prepareDataFolder(path)))
+    console.log(JSON.stringify(outcomes.map(({ reason }) => ({ name: reason?.name, message: reason?.message }))))`
+  const args = ['--input-type=module', '-e', script, dataDir, join(dataDir, 'inside')]
+  const { stdout } = await promisify(execFile)(process.execPath, args)
+  expect(JSON.parse(stdout)).toEqual([refusal('not writable'), refusal('not writable')])
 })
 
 test('callers that race for a secret all get the same one, and it is never made again', async () => {
@@ -69,7 +75,7 @@ test('callers that race for a secret all get the same one, and it is never made 
   expect(new Set(await readdir(dataDir))).toEqual(new Set(['identity.key', 'ringstore.version']))
 })
 
-test.skipIf(!hasModes)('a new folder and its secrets are for their owner only', async () => {
+test('a new folder and its secrets are for their owner only', async () => {
   const dataDir = join(await scratchFolder(), 'data')
   await readOrCreateSecret(dataDir, 'identity.key', async () => Uint8Array.of(1))
   expect((await stat(dataDir)).mode & 0o777).toBe(0o700)

@@ -39,11 +39,11 @@ function runBuilt(code, env = {}) {
   return promisify(execFile)(process.execPath, ['--input-type=module', '-e', script], { env })
 }
 
-test('entries, totals, fingerprints and meta values survive a restart', async () => {
+test('entries, labels, totals, fingerprints and meta values survive a restart', async () => {
   const dataDir = await scratchFolder()
   const entries = [entryOf(0, 10), entryOf(1, LARGE)]
   const first = await openOnDisk(dataDir)
-  await Promise.all(entries.map((entry, seed) => first.put(keyOf(seed), entry)))
+  await Promise.all(entries.map((entry, seed) => first.put(keyOf(seed), entry, [`a${seed}`])))
   await first.setMeta('ring', Uint8Array.of(7))
   await first.close()
 
@@ -51,6 +51,7 @@ test('entries, totals, fingerprints and meta values survive a restart', async ()
   expect([second.entryCount, second.storedBytes]).toEqual([2, first.storedBytes])
   expect(brief(await second.get(keyOf(1)))).toEqual(brief(entries[1]))
   expect(await second.summarize(EVERYTHING)).toEqual(summaryOf(entries))
+  expect(await second.find('a', undefined, 9)).toEqual([0, 1].map((seed) => ({ label: `a${seed}`, key: keyOf(seed) })))
   expect(await second.getMeta('ring')).toEqual(Uint8Array.of(7))
 })
 
@@ -72,6 +73,9 @@ test('kill -9 during writes loses nothing acknowledged and leaves no stray file'
       expect(`${createHash('sha256').update(body).digest('hex')}00`).toBe(key)
     }
     expect(await engine.summarize(EVERYTHING)).toEqual(summaryOf(listed))
+    expect(await engine.find('', undefined, Infinity)).toEqual(
+      listed.map(({ key }) => ({ label: key.slice(0, 8), key })),
+    )
     expect(engine.storedBytes).toBe(listed.reduce((sum, { sizeBytes }) => sum + sizeBytes, 0))
     expect(await bodyFiles(dataDir)).toHaveLength(listed.filter(({ sizeBytes }) => sizeBytes >= LARGE).length)
     await engine.close()
@@ -108,10 +112,10 @@ test('a dead worker fails calls instead of the process, and the folder opens aga
   const dataDir = await scratchFolder()
   const started = once(process, 'worker')
   const engine = await openOnDisk(dataDir)
-  await engine.put(keyOf(1), entryOf(1))
+  await engine.put(keyOf(1), entryOf(1), [])
   const [worker] = await started
   const stopped = worker.terminate()
-  const calls = await Promise.allSettled([engine.get(keyOf(1)), engine.put(keyOf(2), entryOf(2, LARGE))])
+  const calls = await Promise.allSettled([engine.get(keyOf(1)), engine.put(keyOf(2), entryOf(2, LARGE), [])])
   await stopped
   const dead = { name: 'UnavailableError', message: expect.stringContaining('Restart the node') }
   expect(calls[1].reason).toMatchObject(dead)
@@ -122,9 +126,9 @@ test('a dead worker fails calls instead of the process, and the folder opens aga
   expect(await bodyFiles(dataDir)).toEqual([])
 })
 
-test.skipIf(process.platform === 'win32')('only the owner can read anything in the store', async () => {
+test('only the owner can read anything in the store', async () => {
   const dataDir = await scratchFolder()
-  await (await openOnDisk(dataDir)).put(keyOf(1), entryOf(1, LARGE))
+  await (await openOnDisk(dataDir)).put(keyOf(1), entryOf(1, LARGE), [])
   const names = await readdir(dataDir, { recursive: true })
   expect(names).toEqual(expect.arrayContaining(['store/index.db', 'store/index.db-wal']))
   for (const name of names) expect([name, (await stat(join(dataDir, name))).mode & 0o077]).toEqual([name, 0])
@@ -134,13 +138,13 @@ test('a truncated or removed body comes back as what is left, and can be stored 
   const dataDir = await scratchFolder()
   const engine = await openOnDisk(dataDir)
   const entry = entryOf(1, LARGE)
-  await engine.put(keyOf(1), entry)
+  await engine.put(keyOf(1), entry, [])
   const [file] = await bodyFiles(dataDir)
   await truncate(file, 10)
   expect((await engine.get(keyOf(1))).body).toEqual(entry.body.slice(0, 10))
   await rm(dirname(file), { recursive: true })
   expect((await engine.get(keyOf(1))).body).toHaveLength(0)
-  await engine.put(keyOf(1), entry)
+  await engine.put(keyOf(1), entry, [])
   expect(brief(await engine.get(keyOf(1)))).toEqual(brief(entry))
 })
 
@@ -149,7 +153,7 @@ test('deleting gives the room back to the file system', async () => {
   const engine = await openOnDisk(dataDir)
   const [small, large] = [entryOf(0, 16_000), entryOf(0, LARGE)]
   const keys = Array.from({ length: 2 * (FILES_PER_FOLDER + 1) }, (_, seed) => keyOf(seed))
-  await Promise.all(keys.map((key, index) => engine.put(key, index % 2 ? small : large)))
+  await Promise.all(keys.map((key, index) => engine.put(key, index % 2 ? small : large, [])))
   const indexBytes = async () => (await stat(join(dataDir, 'store', 'index.db'))).size
   expect(await indexBytes()).toBeGreaterThan(8_000_000)
 
@@ -158,10 +162,22 @@ test('deleting gives the room back to the file system', async () => {
   await expect.poll(indexBytes).toBeLessThan(200_000)
 })
 
+test('an update that changes one of many labels writes only a few pages', async () => {
+  const dataDir = await scratchFolder()
+  const labels = Array.from({ length: 10_000 }, (_, seed) => keyOf(seed))
+  const first = await openOnDisk(dataDir)
+  await first.put(keyOf(1), entryOf(1), labels)
+  await first.close()
+
+  const second = await openOnDisk(dataDir)
+  await second.update(keyOf(1), entryOf(2), labels.with(0, 'ab'))
+  expect((await stat(join(dataDir, 'store', 'index.db-wal'))).size).toBeLessThan(100_000)
+})
+
 test('a damaged index is named, and removing the store gives an empty one', async () => {
   const dataDir = await scratchFolder()
   const engine = await openOnDisk(dataDir)
-  await engine.put(keyOf(1), entryOf(1))
+  await engine.put(keyOf(1), entryOf(1), [])
   await engine.close()
   await writeFile(join(dataDir, 'store', 'index.db'), 'not a database'.repeat(1000))
   await expect(openDiskEngine(dataDir)).rejects.toThrow(/index .* is damaged/)

@@ -12,7 +12,7 @@ async function write(lane) {
     const body = Buffer.alloc(lane % 2 ? MAX_INLINE_BODY_BYTES + 1 : 1000, `${round} ${lane} ${count};`)
     const hash = createHash('sha256').update(body).digest()
     const key = `${hash.toString('hex')}00`
-    await engine.put(key, { state: Uint8Array.of(lane), digest: hash.subarray(0, 16), body })
+    await engine.put(key, { state: Uint8Array.of(lane), digest: hash.subarray(0, 16), body }, [key.slice(0, 8)])
     if (count % 3 === 2) await engine.delete(key)
     writeSync(1, `${count % 3 === 2 ? 'deleted' : 'stored'} ${key}\n`)
   }

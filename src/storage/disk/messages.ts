@@ -1,4 +1,4 @@
-import type { Head, Key, KeyRange, Listed, Summary } from '../engine.ts'
+import type { Head, Key, KeyRange, Label, Labelled, Listed, Summary } from '../engine.ts'
 
 /** A body kept as a file. Numbers only rise, so a replaced body never shares a name with its successor. */
 export interface BodyFile {
@@ -13,17 +13,22 @@ export interface Indexed extends Head {
   body: Body
 }
 
+export interface LabelledHead extends Head {
+  labels: Label[]
+}
+
 export type Read =
   | { op: 'head'; key: Key }
   | { op: 'get'; key: Key }
   | { op: 'list'; range: KeyRange; limit: number }
+  | { op: 'find'; prefix: Label; after: Labelled; limit: number }
   | { op: 'summarize'; range: KeyRange }
   | { op: 'getMeta'; name: string }
   | { op: 'unused'; files: BodyFile[] }
 
 export type Write =
-  | ({ op: 'put'; key: Key } & Indexed)
-  | ({ op: 'update'; key: Key } & Head)
+  | ({ op: 'put'; key: Key; body: Body } & LabelledHead)
+  | ({ op: 'update'; key: Key } & LabelledHead)
   | { op: 'delete'; key: Key }
   | { op: 'setMeta'; name: string; value: Uint8Array }
   | { op: 'checkRoom' }
@@ -34,6 +39,7 @@ export interface Results {
   head: Head | undefined
   get: Indexed | undefined
   list: Listed[]
+  find: Labelled[]
   summarize: Summary
   getMeta: Uint8Array | undefined
   /** Those of the files that no entry uses. */
@@ -100,7 +106,11 @@ export function isWrite(call: Call): call is Write {
 
 /** The bytes that a call carries to the worker, leaving out keys and digests. */
 export function payloadBytes(call: Call): number {
-  if (call.op === 'put') return call.state.length + (call.body instanceof Uint8Array ? call.body.length : 0)
-  if (call.op === 'update') return call.state.length
+  if (call.op === 'put') return headBytes(call) + (call.body instanceof Uint8Array ? call.body.length : 0)
+  if (call.op === 'update') return headBytes(call)
   return call.op === 'setMeta' ? call.value.length : 0
+}
+
+function headBytes({ state, labels }: LabelledHead): number {
+  return labels.reduce((sum, label) => sum + label.length, state.length)
 }

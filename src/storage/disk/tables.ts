@@ -1,7 +1,8 @@
 import type { DatabaseSync, StatementSync } from 'node:sqlite'
 import type { Head, Key, KeyRange, Listed } from '../engine.ts'
 import { Fingerprints } from './fingerprints.ts'
-import type { BodyFile, Call, FileLedger, FileNews, Indexed, Results } from './messages.ts'
+import { Labels } from './labels.ts'
+import type { BodyFile, Call, FileLedger, FileNews, Indexed, LabelledHead, Results } from './messages.ts'
 
 const JOINED = 'FROM entries JOIN contents ON id = content WHERE key = unhex(?)'
 
@@ -40,6 +41,7 @@ export class Tables {
   readonly #db: DatabaseSync
   readonly #sql: Record<keyof typeof STATEMENTS, StatementSync>
   readonly #fingerprints: Fingerprints
+  readonly #labels: Labels
   #counters: Counters
 
   constructor(db: DatabaseSync) {
@@ -47,6 +49,7 @@ export class Tables {
     const prepared = Object.entries(STATEMENTS).map(([name, text]) => [name, db.prepare(text)])
     this.#sql = Object.fromEntries(prepared) as Record<keyof typeof STATEMENTS, StatementSync>
     this.#fingerprints = new Fingerprints(db)
+    this.#labels = new Labels(db)
     this.#counters = { ...(this.#sql.counters.get() as Counters) }
   }
 
@@ -90,6 +93,8 @@ export class Tables {
         return this.#get(call.key)
       case 'list':
         return this.#list(call.range, call.limit)
+      case 'find':
+        return this.#labels.find(call.prefix, call.after, wholeLimit(call.limit))
       case 'summarize':
         return this.#fingerprints.summarize(call.range)
       case 'getMeta': {
@@ -151,7 +156,7 @@ export class Tables {
   }
 
   #list({ after, through }: KeyRange, limit: number): Listed[] {
-    const rows = this.#sql.list.all(after, through, Math.min(Math.floor(limit), Number.MAX_SAFE_INTEGER))
+    const rows = this.#sql.list.all(after, through, wholeLimit(limit))
     return (rows as Array<EntryRow & { hex: string }>).map((row) => ({
       key: row.hex,
       digest: row.digest,
@@ -159,12 +164,14 @@ export class Tables {
     }))
   }
 
-  #put(key: Key, { state, digest, body }: Indexed): number | undefined {
+  #put(key: Key, { state, digest, body, labels }: Indexed & LabelledHead): number | undefined {
     const old = this.#find(key)
     const inline = body instanceof Uint8Array
     const size = state.length + (inline ? body.length : body.lengthBytes)
-    const content = this.#sql.putContent.run(old?.content ?? null, state, inline ? body : null).lastInsertRowid
+    const content = Number(this.#sql.putContent.run(old?.content ?? null, state, inline ? body : null).lastInsertRowid)
     this.#sql.putEntry.run(key, digest, size, content, inline ? null : body.number)
+    if (old === undefined) this.#labels.add(key, content, labels)
+    else this.#labels.replace(key, content, labels)
     this.#fingerprints.replace(key, old?.digest, digest)
     this.#counters.storedBytes += size - (old?.size ?? 0)
     if (old === undefined) this.#counters.entryCount++
@@ -172,12 +179,13 @@ export class Tables {
     return old && this.#discardFile(key, old)
   }
 
-  #update(key: Key, { state, digest }: Head): undefined {
+  #update(key: Key, { state, digest, labels }: LabelledHead): undefined {
     const old = this.#find(key)
     if (old === undefined) return
     const growthBytes = state.length - Number(this.#sql.stateBytes.get(old.content)?.bytes ?? 0)
     this.#sql.setState.run(state, old.content)
     this.#sql.putEntry.run(key, digest, old.size + growthBytes, old.content, old.file)
+    this.#labels.replace(key, old.content, labels)
     this.#fingerprints.replace(key, old.digest, digest)
     this.#counters.storedBytes += growthBytes
   }
@@ -187,6 +195,7 @@ export class Tables {
     if (old === undefined) return undefined
     this.#sql.deleteEntry.run(key)
     this.#sql.deleteContent.run(old.content)
+    this.#labels.replace(key, old.content, [])
     this.#fingerprints.replace(key, old.digest, undefined)
     this.#counters.storedBytes -= old.size
     this.#counters.entryCount--
@@ -199,4 +208,9 @@ export class Tables {
     this.#sql.discard.run(file, key)
     return file
   }
+}
+
+/** SQLite takes only an integer as a limit. */
+function wholeLimit(limit: number): number {
+  return Math.min(Math.floor(limit), Number.MAX_SAFE_INTEGER)
 }

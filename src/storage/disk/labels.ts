@@ -1,0 +1,59 @@
+import type { DatabaseSync, StatementSync } from 'node:sqlite'
+import type { Key, Label, Labelled } from '../engine.ts'
+import { MAX_LABEL_DIGITS } from '../keys.ts'
+
+const DIGITS = 'substr(lower(hex(label)), 1, 2 * length(label) - 1 + even)'
+
+/**
+ * The index of labels. `places` is in the order that `find` reads. `labels` says what each entry has, by its row in
+ * `contents`, so that a new entry's are appended and a put touches only one page at random.
+ */
+export class Labels {
+  readonly #ofEntry: StatementSync
+  readonly #addLabel: StatementSync
+  readonly #addPlace: StatementSync
+  readonly #removeLabel: StatementSync
+  readonly #removePlace: StatementSync
+  readonly #find: StatementSync
+
+  constructor(db: DatabaseSync) {
+    this.#ofEntry = db.prepare(`SELECT ${DIGITS} AS digits FROM labels WHERE content = ?`)
+    this.#addLabel = db.prepare('INSERT OR IGNORE INTO labels VALUES (?, unhex(?), ?)')
+    this.#addPlace = db.prepare('INSERT OR IGNORE INTO places VALUES (unhex(?), ?, unhex(?))')
+    this.#removeLabel = db.prepare('DELETE FROM labels WHERE content = ? AND label = unhex(?) AND even = ?')
+    this.#removePlace = db.prepare('DELETE FROM places WHERE label = unhex(?) AND even = ? AND key = unhex(?)')
+    this.#find = db.prepare(`
+      SELECT ${DIGITS} AS digits, lower(hex(key)) AS hex FROM places
+      WHERE (label, even, key) > (unhex(?), ?, unhex(?)) AND label <= unhex(?) ORDER BY label, even, key LIMIT ?`)
+  }
+
+  add(key: Key, content: number, labels: Iterable<Label>): void {
+    for (const label of labels) {
+      const [bytes, even] = columnsOf(label)
+      this.#addLabel.run(content, bytes, even)
+      this.#addPlace.run(bytes, even, key)
+    }
+  }
+
+  /** Writes only the difference from what the entry has. */
+  replace(key: Key, content: number, labels: Label[]): void {
+    const missing = new Set(labels)
+    for (const { digits } of this.#ofEntry.all(content) as Array<{ digits: Label }>) {
+      if (missing.delete(digits)) continue
+      const [bytes, even] = columnsOf(digits)
+      this.#removeLabel.run(content, bytes, even)
+      this.#removePlace.run(bytes, even, key)
+    }
+    this.add(key, content, missing)
+  }
+
+  find(prefix: Label, after: Labelled, limit: number): Labelled[] {
+    const rows = this.#find.all(...columnsOf(after.label), after.key, prefix.padEnd(MAX_LABEL_DIGITS, 'f'), limit)
+    return (rows as Array<{ digits: Label; hex: Key }>).map(({ digits, hex }) => ({ label: digits, key: hex }))
+  }
+}
+
+/** A label is kept as bytes. An odd one is padded with a zero, and its flag sorts it below the even one that results. */
+function columnsOf(label: Label): [bytes: string, even: number] {
+  return label.length % 2 === 0 ? [label, 1] : [`${label}0`, 0]
+}
