@@ -1,14 +1,16 @@
 import { constants } from 'node:os'
 import { parseArgs } from 'node:util'
-import { publish, render } from './harness/report.js'
+import { publish, render, sectionOf } from './harness/report.js'
 import { Workspace } from './harness/workspace.js'
 import { blocks } from './scenarios/blocks.js'
 import { fileRead } from './scenarios/file-read.js'
+import { idle } from './scenarios/idle.js'
 import { join } from './scenarios/join.js'
 import { memory } from './scenarios/memory.js'
+import { records } from './scenarios/records.js'
 
 /** Each takes `{ workspace, repeats, small }` and returns rows for the report. */
-const SCENARIOS = { 'file-read': fileRead, blocks, memory, join }
+const SCENARIOS = { 'file-read': fileRead, blocks, records, memory, join, idle }
 const DEFAULT_REPEATS = 5
 
 const USAGE = `Usage: npm run bench -- [SCENARIO]... [--small] [--repeats N]
@@ -17,7 +19,7 @@ Scenarios: ${Object.keys(SCENARIOS).join(', ')}. The default is all of them.
   --small      small sizes, to check that the benchmark works
   --repeats N  timed rounds after the warm-up (default ${DEFAULT_REPEATS})
 
-A run of every scenario at full size, with at least ${DEFAULT_REPEATS} repeats, updates docs/benchmarks.md.`
+A scenario that is run at full size, with at least ${DEFAULT_REPEATS} repeats, replaces its own rows in docs/benchmarks.md.`
 
 function readArguments() {
   const options = { small: { type: 'boolean' }, repeats: { type: 'string' }, help: { type: 'boolean' } }
@@ -45,12 +47,14 @@ async function measure({ names, repeats, small }) {
     })
   }
 
-  const rows = []
+  const sections = []
   for (const name of names) {
     console.error(name)
     workspace = new Workspace()
     try {
-      rows.push(...(await SCENARIOS[name]({ workspace, repeats, small })))
+      const section = sectionOf(name, await SCENARIOS[name]({ workspace, repeats, small }))
+      sections.push(section)
+      if (!small && repeats >= DEFAULT_REPEATS) await publish(section, Object.keys(SCENARIOS))
     } catch (error) {
       await interruption
       console.error(`The scenario ${name} failed. ${error.stack}`)
@@ -60,10 +64,7 @@ async function measure({ names, repeats, small }) {
     }
   }
 
-  const report = render(rows, repeats)
-  console.log(`\n${report}`)
-  const whole = names.size === Object.keys(SCENARIOS).length && !small && repeats >= DEFAULT_REPEATS
-  if (whole && !process.exitCode) await publish(report)
+  console.log(`\n${render(sections)}`)
 }
 
 const settings = readArguments()

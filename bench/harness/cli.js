@@ -28,6 +28,7 @@ export async function startNode(workspace, invite) {
   }
 
   return {
+    pid: running.child.pid,
     run,
     /** What a command prints, without the line break. */
     ask: async (args, input) => (await run(args, { input })).output.trim(),

@@ -10,6 +10,10 @@ export function* contentOf({ seed, sizeBytes }) {
   for (let done = 0; done < sizeBytes; done += MiB) yield cipher.update(zeros.subarray(0, sizeBytes - done))
 }
 
+export function bytesOf(content) {
+  return Buffer.concat([...contentOf(content)])
+}
+
 export async function hashOf(chunks) {
   const hash = createHash('sha256')
   for await (const chunk of chunks) hash.update(chunk)

@@ -9,6 +9,13 @@ export async function rateOf(count, inFlight, work) {
   return (count * 1000) / (performance.now() - start)
 }
 
+/** By nearest rank. */
+export function percentilesOf(samples) {
+  const sorted = samples.toSorted((a, b) => a - b)
+  const at = (perMille) => sorted[Math.ceil((sorted.length * perMille) / 1000) - 1]
+  return { p50: at(500), p99: at(990), 'p99.9': at(999), slowest: at(1000) }
+}
+
 /**
  * Runs each contender in turn, round after round, so that a slow spell of the machine falls on all of them.
  * The first round warms up and is left out. Returns each contender's results.

@@ -3,39 +3,62 @@ import { availableParallelism, cpus, totalmem } from 'node:os'
 
 const PAGE = new URL('../../docs/benchmarks.md', import.meta.url)
 const RESULTS = /(?<=<!-- results -->\n)[^]*(?=<!-- end of results -->)/
+const HEADINGS = ['scenario', 'work', 'Ringstore', 'peer', 'ratio', 'target', 'result']
 
 /**
  * @typedef {object} Row
  * @property {string} work
  * @property {string} unit
  * @property {number[]} ours One figure for each repeat.
- * @property {{ name: string, samples: number[] }} [peer] Only for figures of which more is better.
+ * @property {{ name: string, samples: number[] }} [peer]
  * @property {number} [minRatio] A target for our median over the peer's.
  * @property {number} [max] A target for the highest of our figures.
  */
 
-/** A Markdown table that also lines up on a terminal, and a line on the machine. */
-export function render(rows, repeats) {
-  const lines = [['work', 'Ringstore', 'peer', 'ratio', 'target', 'result'], ...rows.map(cellsOf)]
-  const widths = lines[0].map((_, column) => Math.max(...lines.map((cells) => cells[column].length)))
-  lines.splice(
-    1,
-    0,
-    widths.map((width) => '-'.repeat(width)),
-  )
-  const table = lines.map((cells) => `| ${cells.map((cell, column) => cell.padEnd(widths[column])).join(' | ')} |`)
+/** What one scenario adds to the report: its lines of the table, and a note on how they were measured. */
+export function sectionOf(name, rows) {
+  const repeats = Math.max(...rows.map(({ ours }) => ours.length))
+  const method = repeats > 1 ? `Medians of ${repeats} repeats, with the range in brackets` : 'One run'
   const machine = `${availableParallelism()} cores (${cpus()[0]?.model}), ${Math.round(totalmem() / 2 ** 30)} GiB`
   const system = `${process.platform} ${process.arch}, Node ${process.versions.node}`
-  return `${table.join('\n')}\n\nMedians of ${repeats} repeats, with the range in brackets. ${machine}, ${system}.\n`
+  return { name, lines: rows.map(cellsOf), note: `${method}. ${machine}, ${system}.` }
 }
 
-export async function publish(report) {
+/** A Markdown table that also lines up on a terminal, and each scenario's note. */
+export function render(sections) {
+  const body = sections.flatMap(({ name, lines }) => lines.map((cells) => [`\`${name}\``, ...cells]))
+  const widths = HEADINGS.map((_, column) => Math.max(...[HEADINGS, ...body].map((cells) => cells[column].length)))
+  const table = [HEADINGS, widths.map((width) => '-'.repeat(width)), ...body].map(
+    (cells) => `| ${cells.map((cell, column) => cell.padEnd(widths[column])).join(' | ')} |`,
+  )
+  const notes = sections.map(({ name, note }) => `- \`${name}\`: ${note}`)
+  return `${table.join('\n')}\n\n${notes.join('\n')}\n`
+}
+
+/** Replaces one scenario's rows on the page, and keeps those of the others, in the order of `names`. */
+export async function publish(section, names) {
   const page = await readFile(PAGE, 'utf8')
-  if (!RESULTS.test(page)) throw new Error('docs/benchmarks.md has lost the comments around its results. Restore them.')
+  const results = RESULTS.exec(page)?.[0]
+  if (results === undefined)
+    throw new Error('docs/benchmarks.md has lost the comments around its results. Restore them.')
+  const sections = names.map((name) => (name === section.name ? section : sectionIn(results, name)))
+  const report = render(sections.filter(({ lines }) => lines.length > 0))
   await writeFile(
     PAGE,
     page.replace(RESULTS, () => `\n${report}\n`),
   )
+}
+
+function sectionIn(results, name) {
+  const following = (start) =>
+    results.split('\n').flatMap((line) => (line.startsWith(start) ? line.slice(start.length) : []))
+  const lines = following(`| \`${name}\``).map((line) =>
+    line
+      .split('|')
+      .slice(1, -1)
+      .map((cell) => cell.trim()),
+  )
+  return { name, lines, note: following(`- \`${name}\`: `).join(' ') }
 }
 
 /** A peer's name with the version that is installed. */

@@ -7,7 +7,7 @@ import { versioned } from '../harness/report.js'
 const NODES = 32
 
 export async function blocks({ workspace, repeats, small }) {
-  const load = { count: small ? 500 : 5000, blockBytes: KiB, inFlight: 32 }
+  const load = { count: small ? 500 : 5000, valueBytes: KiB, inFlight: 32 }
   const contenders = []
   for (const system of ['ringstore-swarm', 'hyperdht-swarm']) {
     const swarm = await startSystem(workspace, system)

@@ -1,6 +1,7 @@
 // A testnet on loopback, with every node on disk.
-import { blockRound } from '../harness/block-rounds.js'
 import { serve } from '../harness/remote.js'
+import { swarmRound } from '../harness/swarm-round.js'
+import { watchRound } from '../harness/watch-round.js'
 import { importBuilt } from './ringstore-package.js'
 
 const { createTestnet } = await importBuilt('ringstore/testnet')
@@ -9,9 +10,19 @@ const blocks = {
   put: (node, bytes) => node.blocks.put(bytes),
   get: (node, cid) => node.blocks.get(cid),
 }
+const records = {
+  newName: (seed) => seed,
+  async put(node, bytes, key) {
+    await node.records.put(key, bytes)
+    return key
+  },
+  get: async (node, key) => (await node.records.get(key))?.value,
+}
 let testnet
 
 serve({
   start: async ({ count, dataDir }) => void (testnet = await createTestnet(count, { dataDir })),
-  blockRound: (load) => blockRound(testnet.nodes, blocks, load),
+  blockRound: (load) => swarmRound(testnet.nodes, blocks, load),
+  recordRound: (load) => swarmRound(testnet.nodes, records, load),
+  watchRound: (load) => watchRound(testnet.nodes, load),
 })
