@@ -27,6 +27,8 @@ export {
 } from './errors.ts'
 export type { HostFailure, Shortfall } from './errors.ts'
 export type * from './files/api.ts'
+export type * from './pins/api.ts'
+export type * from './records/api.ts'
 export type * from './service/api.ts'
 export type { RingstoreComponents }
 

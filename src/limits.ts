@@ -43,8 +43,27 @@ export const MAX_LOOKUP_HOPS = 128
 
 /** The largest block that IPFS peers exchange. */
 export const MAX_BLOCK_BYTES = 2 * MiB
-/** Bounds the part of an entry that is merged. For a block that is 65,536 pins. */
-export const MAX_STATE_BYTES = 2 * MiB
+/** A block, and room for what encryption adds to it. */
+export const MAX_BODY_BYTES = MAX_BLOCK_BYTES + 64
+/** Bounds the part of an entry that is merged. It holds five concurrent values of the largest size. */
+export const MAX_STATE_BYTES = 6 * MiB
+export const MAX_PINS_ON_BLOCK = 65_536
+/** Larger things belong in files, with their CID in a record. */
+export const MAX_VALUE_BYTES = MiB
+/** Twice what S3 allows. */
+export const MAX_KEY_BYTES = 2 * KiB
+/** Actors that a context remembers, besides those of the versions read. Each takes about 25 bytes. */
+export const MAX_CONTEXT_ACTORS = 256
+/** A pin's name, which is often a path. */
+export const MAX_NAME_BYTES = 4 * KiB
+/** Time to notice a mistaken removal. */
+export const DEFAULT_TRASH_MS = 7 * DAY_MS
+/** An ended pin can be restored for this long, which is also the longest trash period. */
+export const RESTORE_MS = 30 * DAY_MS
+/** Watches that one node may have open with one host. Each costs that host about a kilobyte. */
+export const MAX_WATCHES = 8192
+/** A host that is alive but finishes no write for this long has a stuck disk, and writers go round it. */
+export const STALL_MS = 15 * SECOND_MS
 /** Above this, a round trip to ask whether a holder has the body costs less than sending it for nothing. */
 export const EAGER_BODY_BYTES = 64 * KiB
 /** What one node's unfinished writes may hold, including copies still on their way after the acknowledgement. */

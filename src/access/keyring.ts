@@ -3,15 +3,16 @@ import { generateKeyPairFromSeed, publicKeyFromRaw } from '@libp2p/crypto/keys'
 import type { PrivateKey, PublicKey } from '@libp2p/interface'
 import { InvalidInputError, NotAuthorizedError } from '../errors.ts'
 import type { Host } from '../ring/member.ts'
+import { deriveKey, KEY_BYTES } from './cipher.ts'
 import { openGrant, ROLES, type Pass, type RingSettings, type Role } from './grant.ts'
 import type { Invite } from './invite.ts'
 import { Credential, Grant } from './pb/access.ts'
 import { decoding, seal, sign, verify } from './signatures.ts'
 
-const KEY_BYTES = 32
-
 /** What this node holds of its ring's keys: the invite that it came with and, once admitted, the ring key. */
 export class Keyring {
+  /** The seed of the shared space's key. A member derives it, and a writer is told it when it greets one. */
+  sharedSeed: Uint8Array | undefined
   private ringKey: PrivateKey | undefined
   private ringKeySeed: Uint8Array | undefined
 
@@ -55,6 +56,7 @@ export class Keyring {
     if (key?.publicKey.equals(this.ring) !== true) throw new InvalidInputError("That key is not this ring's.")
     this.ringKey = key
     this.ringKeySeed = seed
+    this.sharedSeed = deriveKey(seed, 'shared space')
   }
 
   async issue(pass: Pass, addresses: Uint8Array[]): Promise<Invite> {

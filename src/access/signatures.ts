@@ -5,7 +5,7 @@ import { InvalidInputError, messageOf } from '../errors.ts'
 import { Signed } from './pb/access.ts'
 
 /** What a signature is for. It is part of the signed bytes, so that one kind never passes for another. */
-export type Purpose = 'admission' | 'bearer' | 'grant' | 'member'
+export type Purpose = 'admission' | 'bearer' | 'grant' | 'member' | 'version'
 
 function inContext(purpose: Purpose, payload: Uint8Array | string): Uint8Array {
   return concat([fromString(`ringstore/1/${purpose}\n`), typeof payload === 'string' ? fromString(payload) : payload])

@@ -8,8 +8,14 @@ export interface CallOptions {
 }
 
 export interface BlockPutOptions extends CallOptions {
-  /** The id of the pin to store the block under, as 64 hex digits. The default is this node's standing pin. */
-  pin?: string
+  /** The pin to store the block under, or its id. The default is this node's standing pin. */
+  pin?: { id: string } | string
+  /** How many hosts must flush it, from 1 to `n`. The default is 2. */
+  w?: number
+  /** Ask each holder whether it has the block before sending it. A block above 64 KiB is always asked about first. */
+  askFirst?: boolean
+  /** Told whenever the bytes are sent to a holder. */
+  onBodySent?: () => void
   /** The multicodec code for the CID. The default is raw (0x55). */
   codec?: number
   /** Resolve only when every reachable holder has its copy, not at the first `w`. */

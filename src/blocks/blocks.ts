@@ -3,26 +3,23 @@ import * as raw from 'multiformats/codecs/raw'
 import * as Digest from 'multiformats/hashes/digest'
 import { identity } from 'multiformats/hashes/identity'
 import { fromString } from 'uint8arrays/from-string'
-import type { DHash } from '../dhash/dhash.ts'
+import type { Cipher } from '../access/cipher.ts'
+import type { DHash, Gate } from '../dhash/dhash.ts'
 import { checkBodySize, keyOf } from '../dhash/entry.ts'
 import { InvalidInputError, NotFoundError } from '../errors.ts'
 import { fromHex, sha256, toHex } from '../ring/hash.ts'
 import { ID_BYTES } from '../ring/id.ts'
 import type { Key } from '../storage/engine.ts'
-import type { Blocks } from './api.ts'
+import type { BlockPutOptions, Blocks } from './api.ts'
 import { parseCid } from './cid.ts'
-import { BLOCK, PIN_BYTES } from './kind.ts'
+import { BLOCK } from './kind.ts'
 
 const SHA256 = 0x12
 
-export interface BlocksHost {
-  /** Runs a call once the node serves, and ends it if the signal aborts or the node stops. */
-  serve<T>(
-    signal: AbortSignal | undefined,
-    call: (dhash: DHash, signal: AbortSignal | undefined) => Promise<T>,
-  ): Promise<T>
-  /** The id of this node's standing pin, as hex. */
-  readonly standingPin: string
+export interface BlocksHost extends Gate {
+  /** The id of a pin that is fit to store blocks under: the one given, or this node's standing pin. */
+  pinFor(options: BlockPutOptions): Promise<string>
+  maxBytes: number
 }
 
 export function createBlocks(host: BlocksHost): Blocks {
@@ -39,22 +36,22 @@ export function createBlocks(host: BlocksHost): Blocks {
     if (code !== SHA256 || digest.length !== ID_BYTES) {
       throw new InvalidInputError(`${cid.toString()} is not a sha-256 CID, and Ringstore stores no other kind.`)
     }
-    return host.serve(signal, (dhash, signal) =>
+    return host.serve(signal, (dhash) =>
       call(dhash, keyOf(toHex(digest), BLOCK), { what: `block ${cid.toString()}`, signal }),
     )
   }
 
   return {
-    async put(bytes, { pin = host.standingPin, codec = raw.code, everyHolder, onReceipt, signal } = {}) {
-      if (!new RegExp(`^[0-9a-f]{${2 * PIN_BYTES}}$`, 'i').test(pin)) {
-        throw new InvalidInputError(`A pin's id is ${2 * PIN_BYTES} hex digits.`)
-      }
+    async put(bytes, options = {}) {
+      const { codec = raw.code, onReceipt, signal } = options
       if (!Number.isSafeInteger(codec) || codec < 0)
         throw new InvalidInputError('A codec is a multicodec code, such as 0x55.')
-      const body = ownBytes(bytes)
+      // A copy, since the last holders are sent theirs after the call has resolved and the caller may reuse its buffer.
+      const body = new Uint8Array(blockBytes(bytes, host.maxBytes))
       const digest = sha256(body)
-      const receipt = await host.serve(signal, (dhash, signal) =>
-        dhash.put(keyOf(toHex(digest), BLOCK), { state: fromHex(pin), body }, { everyHolder, signal }),
+      const state = fromHex(await host.pinFor(options))
+      const receipt = await host.serve(signal, (dhash) =>
+        dhash.put(keyOf(toHex(digest), BLOCK), { state, body }, options),
       )
       onReceipt?.(receipt)
       return CID.createV1(codec, Digest.create(SHA256, digest))
@@ -90,12 +87,20 @@ export function createBlocks(host: BlocksHost): Blocks {
   }
 }
 
-/** A copy, since the last holders are sent theirs after the call has resolved and the caller may reuse its buffer. */
-function ownBytes(value: Uint8Array | string): Uint8Array {
+/** The same blocks, encrypted. A block's CID is that of its ciphertext. */
+export function encrypted(blocks: Blocks, cipher: Cipher): Blocks {
+  return {
+    ...blocks,
+    put: async (bytes, options) => blocks.put(cipher.sealBlock(blockBytes(bytes)), options),
+    get: async (cid, options) => cipher.openBlock(await blocks.get(cid, options)),
+  }
+}
+
+function blockBytes(value: Uint8Array | string, limit?: number): Uint8Array {
   if (typeof value !== 'string' && !(value instanceof Uint8Array)) {
     throw new InvalidInputError('A block must be a Uint8Array or a string.')
   }
   const bytes = typeof value === 'string' ? fromString(value) : value
-  checkBodySize(bytes)
-  return new Uint8Array(bytes)
+  checkBodySize(bytes, limit)
+  return bytes
 }

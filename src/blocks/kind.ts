@@ -1,10 +1,13 @@
 import { compare } from 'uint8arrays/compare'
 import { concat } from 'uint8arrays/concat'
 import type { Kind } from '../dhash/entry.ts'
-import { InvalidInputError } from '../errors.ts'
+import { InvalidInputError, TooLargeError } from '../errors.ts'
+import { MAX_PINS_ON_BLOCK } from '../limits.ts'
 import { sha256, toHex } from '../ring/hash.ts'
 
 export const PIN_BYTES = 32
+/** A block has a label for each of its pins: this, and the pin's id. */
+export const PIN_LABEL = '00'
 
 export function pinsOf(state: Uint8Array): Uint8Array[] {
   return Array.from({ length: state.length / PIN_BYTES }, (_, index) =>
@@ -31,4 +34,11 @@ export const BLOCK: Kind = {
     const pins = [...pinsOf(a), ...pinsOf(b)].sort(compare)
     return concat(pins.filter((pin, index) => index === 0 || compare(pins[index - 1]!, pin) !== 0))
   },
+
+  checkLimits({ length }) {
+    if (length > MAX_PINS_ON_BLOCK * PIN_BYTES)
+      throw new TooLargeError(`A block can be under ${MAX_PINS_ON_BLOCK} pins.`)
+  },
+
+  labels: (state) => pinsOf(state).map((pin) => PIN_LABEL + toHex(pin)),
 }

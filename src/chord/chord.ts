@@ -1,4 +1,4 @@
-import { InvalidInputError, UnavailableError } from '../errors.ts'
+import { InvalidInputError, TooLargeError, UnavailableError } from '../errors.ts'
 import { SECOND_MS } from '../limits.ts'
 import type { Handler, Method, Rpc } from '../net/rpc.ts'
 import { ANTICLOCKWISE, CLOCKWISE } from '../ring/circle.ts'
@@ -79,6 +79,10 @@ export class Chord implements Ring, Router {
     return this.view.neighbourhood.cutOff
   }
 
+  get damaged(): boolean {
+    return this.parts.own.damaged
+  }
+
   /** Takes up where this node left off, and says whether it had been in the ring. It waits for no other host. */
   async resume(): Promise<boolean> {
     const { own } = this.parts
@@ -110,6 +114,7 @@ export class Chord implements Ring, Router {
     await this.news.read(member)
     await Promise.all(view.notary.positions.map(({ id }) => this.learnAround(id, { guess: this.news.whole })))
     // The ring may still count on what this host held before it was wiped.
+    own.damaged = own.mirrored !== undefined && own.mirrored.phase !== 'left'
     await own.publish(() => (own.mirrored !== undefined && isEstablished(own.mirrored) ? 'returning' : 'joining'))
     await this.stabilizer.round()
     this.begin()
@@ -143,7 +148,18 @@ export class Chord implements Ring, Router {
 
   async locate(id: Id, { afresh = false, signal }: Parameters<Ring['locate']>[1] = {}): Promise<Member[]> {
     if (!afresh && (this.news.whole || this.view.covers(id))) return this.successors(id)
-    return (await this.learnAround(id, { unconfirmed: !afresh, signal })).successors
+    const { owner, successors } = await this.learnAround(id, { unconfirmed: !afresh, signal })
+    // Only the news tells a client who has gone.
+    if (afresh && this.self === undefined) await this.news.read(owner).catch(this.parts.onError)
+    return successors
+  }
+
+  async members(): Promise<Member[]> {
+    const { table } = this.view
+    if (table.overflowed)
+      throw new TooLargeError(`Listing works in rings of up to ${this.parts.settings.cacheHosts} members.`)
+    await this.news.follow()
+    return table.hosts().map(({ member }) => member)
   }
 
   arcsUpTo(position: Id, visit: (arc: Arc) => boolean): void {
@@ -190,6 +206,10 @@ export class Chord implements Ring, Router {
 
   patienceMs(to: Member, method: object): number {
     return this.parts.peers.patienceMs(to, method)
+  }
+
+  stalled(to: Member, method: object): boolean {
+    return this.parts.peers.stalled(to, method)
   }
 
   onChange(listener: () => void): void {

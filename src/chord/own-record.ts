@@ -14,14 +14,10 @@ export type MetaStore = Pick<Engine, 'getMeta' | 'setMeta'>
 
 export function saveView(
   store: MetaStore,
-  self: Member | undefined,
-  doubtedAt: number,
+  own: Partial<Omit<SavedView, 'sightings'>>,
   others: Iterable<Sighting>,
 ): Promise<void> {
-  return store.setMeta(
-    SAVED_VIEW,
-    SavedView.encode({ record: self?.record, doubtedAt, sightings: encodeSightings(others) }),
-  )
+  return store.setMeta(SAVED_VIEW, SavedView.encode({ ...own, sightings: encodeSightings(others) }))
 }
 
 export function forgetView(store: MetaStore): Promise<void> {
@@ -32,6 +28,8 @@ export function forgetView(store: MetaStore): Promise<void> {
 export class OwnRecord {
   /** The newest record of this host that another node has shown. */
   mirrored: Member | undefined
+  /** It was wiped or has lost a copy, and has not settled since. */
+  damaged = false
   /** The number of the last record that was not settled. A verdict on an earlier one has been answered. */
   private doubtedAt = 0
   private readonly turns = new Turns()
@@ -47,9 +45,10 @@ export class OwnRecord {
   async restore(): Promise<boolean> {
     const bytes = await this.store.getMeta(SAVED_VIEW)
     if (bytes === undefined || bytes.length === 0) return false
-    const { record, doubtedAt, sightings } = SavedView.decode(bytes)
+    const { record, doubtedAt, damaged, sightings } = SavedView.decode(bytes)
     const [self] = await this.view.notary.open(record === undefined ? [] : [record])
     this.doubtedAt = doubtedAt
+    this.damaged = damaged
     if (self !== undefined) this.view.table.set(self, 'live')
     this.view.learn(await this.view.open(sightings))
     return true
@@ -69,7 +68,8 @@ export class OwnRecord {
       const past = Math.max(current?.number ?? 0, this.mirrored?.number ?? 0)
       const number = Math.max(past + 1, Math.floor(this.surroundings.clock.wallMs()))
       const member = await this.view.notary.sign({ number, phase, addresses: this.addresses() })
-      if (phase !== 'settled') this.doubtedAt = number
+      if (phase === 'settled') this.damaged = false
+      else this.doubtedAt = number
       // A host with a full disk must still be able to speak for itself.
       await this.write(member).catch(this.surroundings.onError)
       this.view.table.set(member, 'live')
@@ -90,7 +90,10 @@ export class OwnRecord {
   }
 
   doubt(): Promise<void> {
-    return this.publish(doubted)
+    return this.publish((current) => {
+      this.damaged = true
+      return doubted(current)
+    })
   }
 
   /** Answers a sighting of this host that says it was written off, or that it has forgotten its own past. */
@@ -114,7 +117,11 @@ export class OwnRecord {
       ...(this.view.self === undefined ? others.slice(-MAX_LIST_HOSTS) : neighbourhood.hosts),
       ...table.goneHosts().filter(({ missed }) => missed),
     ])
-    return saveView(this.store, self, this.doubtedAt, worthKeeping)
+    return saveView(
+      this.store,
+      { record: self?.record, doubtedAt: this.doubtedAt, damaged: this.damaged },
+      worthKeeping,
+    )
   }
 }
 

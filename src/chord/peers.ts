@@ -1,4 +1,4 @@
-import { SILENCE_MS } from '../limits.ts'
+import { SILENCE_MS, STALL_MS } from '../limits.ts'
 import { UnreachableError, type Handler, type Method, type Rpc } from '../net/rpc.ts'
 import type { Member } from '../ring/member.ts'
 import type { Clock } from '../time/clock.ts'
@@ -15,6 +15,8 @@ interface Timing {
   meanMs: number | undefined
   spreadMs: number
   underWay: number
+  /** When a call last ended, or began with none under way. */
+  movedAt: number
 }
 
 /** Calls to other hosts. Each doubles as a test of the host's life and speed. */
@@ -42,24 +44,25 @@ export class Peers {
   }
 
   async call<Request, Reply>(to: Member, method: Method<Request, Reply>, request: Request): Promise<Reply> {
-    if (to.host === this.view.notary.host) {
-      return this.handlers.get(method)!(request, { host: to.host, role: 'member' }) as Promise<Reply>
-    }
+    const local = to.host === this.view.notary.host
     const known = this.view.table.get(to.host)
     const member = known !== undefined && known.member.number > to.number ? known.member : to
     const timing = this.timing(to, method)
     const startedAt = this.clock.now()
-    timing.underWay++
+    if (timing.underWay++ === 0) timing.movedAt = startedAt
     try {
-      const reply = await this.rpc.call(member, method, request)
+      const reply = await (local
+        ? (this.handlers.get(method)!(request, { host: to.host, role: 'member' }) as Promise<Reply>)
+        : this.rpc.call(member, method, request))
       measure(timing, this.clock.now() - startedAt)
       this.heard(member)
       return reply
     } catch (error) {
-      if (error instanceof UnreachableError) this.missed(member, startedAt)
+      if (error instanceof UnreachableError && !local) this.missed(member, startedAt)
       throw error
     } finally {
       timing.underWay--
+      timing.movedAt = this.clock.now()
     }
   }
 
@@ -74,6 +77,11 @@ export class Peers {
     const { meanMs, spreadMs } = this.timing(to, method)
     if (meanMs === undefined) return FIRST_PATIENCE_MS
     return Math.min(Math.max(LEAST_PATIENCE_MS, 2 * meanMs + 4 * spreadMs), 6 * SILENCE_MS)
+  }
+
+  stalled(to: Member, method: object): boolean {
+    const { underWay, movedAt } = this.timing(to, method)
+    return underWay > 0 && this.clock.now() - movedAt >= STALL_MS
   }
 
   private heard({ host }: Member): void {
@@ -95,7 +103,7 @@ export class Peers {
     const known = this.view.table.get(host)
     let byMethod = known && this.timings.get(known)
     if (known !== undefined && byMethod === undefined) this.timings.set(known, (byMethod = new Map()))
-    const timing = byMethod?.get(method) ?? { meanMs: undefined, spreadMs: 0, underWay: 0 }
+    const timing = byMethod?.get(method) ?? { meanMs: undefined, spreadMs: 0, underWay: 0, movedAt: 0 }
     byMethod?.set(method, timing)
     return timing
   }

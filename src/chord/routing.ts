@@ -28,10 +28,14 @@ export interface Ring {
   /** The hosts next to this one know of it. */
   readonly introduced: boolean
   readonly cutOff: boolean
+  /** This host was wiped or has lost a copy, and has not settled since. */
+  readonly damaged: boolean
   /** The hosts at and after an id, silent ones included, as this node sees them. Far from it, that is a guess. */
   successors(id: Id): Member[]
   /** Likewise, but it asks the ring when the guess is not good enough, or when `afresh` is set. */
   locate(id: Id, options?: { afresh?: boolean; signal?: AbortSignal }): Promise<Member[]>
+  /** Every member, after catching up on the news. It fails in a ring too large for the cache. */
+  members(): Promise<Member[]>
   /** Visits the arcs between positions, from the one that ends at `position` backwards, while `visit` returns true. */
   arcsUpTo(position: Id, visit: (arc: Arc) => boolean): void
   health(member: Member): Health
@@ -48,6 +52,8 @@ export interface Ring {
   expectedMs(to: Member, method: object): number
   /** How long to wait for such a call before asking another host as well. */
   patienceMs(to: Member, method: object): number
+  /** The host has such calls under way, and has finished none for a long time. */
+  stalled(to: Member, method: object): boolean
   /** Calls back after any change among this host's neighbours, itself included. */
   onChange(listener: () => void): void
   /** Says that this host has all that it should, unless its record has changed since `record`. */

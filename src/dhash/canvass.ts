@@ -1,9 +1,10 @@
 import { messageOf, type HostFailure } from '../errors.ts'
+import { STALL_MS } from '../limits.ts'
 import { comesBefore, type Id } from '../ring/id.ts'
 import { positionAfter, type Host, type Member } from '../ring/member.ts'
 import { Bell } from '../time/bell.ts'
 import type { Parts } from './parts.ts'
-import { digestOfMembers, includes } from './placement.ts'
+import { digestOfMembers, includes, staying } from './placement.ts'
 
 export interface Poll<Reply> {
   member: Member
@@ -62,6 +63,14 @@ export class Canvass<Reply extends { scope: Uint8Array[] }> {
     return [...this.polls.values()].flatMap(({ member, scope }) => (scope && includes(scope, member) ? [scope] : []))
   }
 
+  /** Those scopes, and this node's own if it is the longer: no host's word alone makes the ring smaller. */
+  binding(): Member[][] {
+    const scopes = this.scopes()
+    const own = this.parts.placement.scope(this.parts.ring.successors(this.id))
+    const length = (scope: Member[]): number => Math.min(staying(scope).length, 2 * this.parts.placement.replicas)
+    return scopes.some((scope) => length(scope) >= length(own)) ? scopes : [...scopes, own]
+  }
+
   pending(): Poll<Reply>[] {
     return [...this.polls.values()].filter(isPending)
   }
@@ -72,9 +81,9 @@ export class Canvass<Reply extends { scope: Uint8Array[] }> {
     return this.pending().filter(({ member, slowAt }) => clock.now() < slowAt && ring.health(member) === 'live')
   }
 
-  /** Waits until a call ends or turns slow. */
+  /** Waits until a call ends or turns slow, and for no longer than it takes a host to stall. */
   async next(signal?: AbortSignal): Promise<void> {
-    const slowAt = Math.min(...this.awaited().map((poll) => poll.slowAt))
+    const slowAt = Math.min(this.parts.clock.now() + STALL_MS / 3, ...this.awaited().map((poll) => poll.slowAt))
     await this.bell.wait(Math.max(slowAt - this.parts.clock.now(), 1), signal)
   }
 

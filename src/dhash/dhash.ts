@@ -1,5 +1,4 @@
 import type { Ring } from '../chord/routing.ts'
-import { InvalidInputError } from '../errors.ts'
 import { WRITE_BUDGET_BYTES } from '../limits.ts'
 import type { Key } from '../storage/engine.ts'
 import { Bell } from '../time/bell.ts'
@@ -9,6 +8,7 @@ import { idOf, Kinds, type Entry, type Kind } from './entry.ts'
 import type { Parts } from './parts.ts'
 import { Placement } from './placement.ts'
 import { countCopies, find, read, type ReadOptions } from './read.ts'
+import { readState, type StateReadOptions } from './read-state.ts'
 import { Write, type Receipt, type WriteOptions } from './write.ts'
 
 /** Small writes count as this much, which bounds how many are under way. */
@@ -20,6 +20,13 @@ export interface DHashInit extends Surroundings {
   ring: Ring
   replicas: number
   kinds: Kind[]
+  stopping: AbortSignal
+}
+
+/** The way from a public call to the ring. */
+export interface Gate {
+  /** Runs a call once the node serves, and ends it if the signal aborts. */
+  serve<T>(signal: AbortSignal | undefined, call: (dhash: DHash) => Promise<T>): Promise<T>
 }
 
 /** Reads and writes entries of any kind. Clients and hosts use it alike. */
@@ -32,7 +39,14 @@ export class DHash {
   constructor(init: DHashInit) {
     const { ring, clock } = init
     const placement = new Placement(init.replicas, (member) => ring.health(member))
-    this.parts = { ring, clock, placement, kinds: new Kinds(init.kinds), onError: init.onError }
+    this.parts = {
+      ring,
+      clock,
+      placement,
+      kinds: new Kinds(init.kinds),
+      onError: init.onError,
+      stopping: init.stopping,
+    }
     this.written = new Bell(clock)
   }
 
@@ -41,11 +55,7 @@ export class DHash {
     const { parts } = this
     const { w, signal } = options
     return new Promise((acknowledge, reject) => {
-      if (w !== undefined && !(Number.isInteger(w) && w >= 1 && w <= parts.placement.replicas)) {
-        throw new InvalidInputError(
-          `w must be a whole number from 1 to ${parts.placement.replicas}, the ring's number of copies.`,
-        )
-      }
+      parts.placement.checkQuorum('w', w)
       const share = Math.max(entry.state.length + entry.body.length, LEAST_SHARE_BYTES)
       this.writes
         .run(share, async () => {
@@ -61,6 +71,11 @@ export class DHash {
   /** The verified entry, or `undefined` if there is proof that it was never written. */
   get(key: Key, options: ReadOptions): Promise<Entry | undefined> {
     return read(this.parts, key, options, (entry) => this.readRepair(key, entry))
+  }
+
+  /** The merged state of an entry that changes, from `r` hosts. */
+  getState(key: Key, options: StateReadOptions): Promise<Uint8Array | undefined> {
+    return readState(this.parts, key, options, (state) => this.readRepair(key, { state, body: new Uint8Array(0) }))
   }
 
   async has(key: Key, options: ReadOptions): Promise<boolean> {

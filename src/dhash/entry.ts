@@ -1,8 +1,8 @@
 import { InvalidInputError, TooLargeError } from '../errors.ts'
-import { MAX_BLOCK_BYTES, MAX_STATE_BYTES } from '../limits.ts'
+import { MAX_BLOCK_BYTES, MAX_BODY_BYTES, MAX_STATE_BYTES } from '../limits.ts'
 import { fromHex, sha256, toHex } from '../ring/hash.ts'
 import { ID_BYTES, type Id } from '../ring/id.ts'
-import { DIGEST_BYTES, type Key } from '../storage/engine.ts'
+import { DIGEST_BYTES, type Key, type Label } from '../storage/engine.ts'
 
 /** What lives at a key: a body that never changes, and a state that grows by merging. Either may be empty. */
 export interface Entry {
@@ -19,6 +19,14 @@ export interface Kind {
   validateState(id: Id, state: Uint8Array): Promise<void> | void
   /** Commutative, associative and idempotent, down to the bytes. Both states are valid. */
   merge(a: Uint8Array, b: Uint8Array): Uint8Array
+  /** Throws if a merged state is more than one host may keep. A reader may still merge such a state. */
+  checkLimits(state: Uint8Array): void
+  /** What it can be found by. Each begins with the kind's code. */
+  labels(state: Uint8Array): Label[]
+  /** If its entries may be listed, by their one label: how much of a label the caller has to know. */
+  readonly leastPrefixBytes?: number
+  /** Drops from a state what time has made useless. A merge with a state that still has it brings it back. */
+  prune?(state: Uint8Array, wallMs: number): Uint8Array
 }
 
 export function keyOf(id: Id, { code }: Pick<Kind, 'code'>): Key {
@@ -59,15 +67,15 @@ export class Kinds {
     const kind = this.of(key)
     checkStateSize(state)
     if (body !== undefined) {
-      checkBodySize(body)
+      checkBodySize(body, MAX_BODY_BYTES)
       kind.validateBody(idOf(key), body)
     }
     await kind.validateState(idOf(key), state)
   }
 }
 
-export function checkBodySize({ length }: Uint8Array): void {
-  if (length <= MAX_BLOCK_BYTES) return
+export function checkBodySize({ length }: Uint8Array, limit = MAX_BLOCK_BYTES): void {
+  if (length <= limit) return
   throw new TooLargeError(
     `A block may have ${MAX_BLOCK_BYTES} bytes, and this one has ${length}. Add it as a file instead.`,
   )
@@ -76,6 +84,6 @@ export function checkBodySize({ length }: Uint8Array): void {
 export function checkStateSize({ length }: Uint8Array): void {
   if (length <= MAX_STATE_BYTES) return
   throw new TooLargeError(
-    `The pins or versions of one entry may take ${MAX_STATE_BYTES} bytes, and these would take ${length}.`,
+    `A record's concurrent versions may take ${MAX_STATE_BYTES} bytes, and these would take ${length}. Merge them first.`,
   )
 }

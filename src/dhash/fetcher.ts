@@ -1,49 +1,103 @@
-import { REPAIR_BUDGET_BYTES } from '../limits.ts'
-import type { Ring } from '../chord/routing.ts'
+import { QuotaExceededError, TooLargeError } from '../errors.ts'
+import { REPAIR_BUDGET_BYTES, SECOND_MS } from '../limits.ts'
+import { UnreachableError } from '../net/rpc.ts'
 import { fromHex } from '../ring/hash.ts'
 import type { Member } from '../ring/member.ts'
+import type { Key } from '../storage/engine.ts'
 import { Budget } from '../time/budget.ts'
 import { Turns } from '../time/turns.ts'
 import { idOf, keyFromBytes } from './entry.ts'
 import type { Holdings } from './holdings.ts'
 import { FETCH, STATE, WHOLE } from './methods.ts'
-import type { Item } from './pb/dhash.ts'
-import { digestOfMembers, type Placement } from './placement.ts'
+import type { Parts } from './parts.ts'
+import type { GetReply, Item } from './pb/dhash.ts'
+import { digestOfMembers } from './placement.ts'
 
 /** Small entries count as this much, which bounds how many are fetched at once. */
 const LEAST_SHARE_BYTES = REPAIR_BUDGET_BYTES / 128
+/** While the disk is full, one entry is fetched this often to see whether it still is. */
+const FULL_RETRY_MS = 5 * SECOND_MS
+
+/** What a host has reclaimed, and must not fetch again from holders that have yet to. */
+export interface Refuse {
+  /** Whether it is worth fetching the state first to see. */
+  mayInclude(key: Key): boolean
+  includes(state: Uint8Array): boolean
+}
+
+export interface Errand {
+  /** Whether this host still has a use for an entry with these successors. */
+  wanted(successors: Member[]): boolean
+  /** The other host may drop its copy on the strength of the answer. */
+  offered: boolean
+}
 
 /** The one way in which repair moves data. The receiver pulls, so an entry comes once however many hosts have it. */
 export class Fetcher {
   repairedBytes = 0
   private readonly budget = new Budget(REPAIR_BUDGET_BYTES)
   private readonly turns = new Turns()
+  /** Set while the disk is full. */
+  private retryAt: number | undefined
 
   constructor(
-    private readonly ring: Ring,
-    private readonly placement: Placement,
+    private readonly parts: Parts,
     private readonly holdings: Holdings,
+    private readonly refuse: Refuse,
   ) {}
 
-  /** Merges another host's entry into this one's, and says whether all of it is now flushed here. */
-  async obtain(from: Member, item: Item, wanted: (successors: Member[]) => boolean): Promise<boolean> {
-    const key = keyFromBytes(item.key)
-    return this.turns.run(key, async () => {
-      const here = await this.holdings.has(key, item.digest)
-      if (here === 'same') return wanted(this.ring.successors(idOf(key)))
-      return this.budget.run(Math.max(item.sizeBytes, LEAST_SHARE_BYTES), async () => {
-        const successors = this.ring.successors(idOf(key))
-        if (!wanted(successors)) return false
-        const { state, body } = await this.ring.call(from, FETCH, {
-          key: fromHex(key),
-          part: here === 'none' ? WHOLE : STATE,
-          scopeDigest: digestOfMembers(this.placement.scope(successors)),
-        })
-        if (state === undefined) return false
-        this.repairedBytes += state.length + body.length
-        return this.holdings.merge(key, here === 'none' ? { state, body } : { state })
-      })
+  /**
+   * Merges another host's entries into this one's, and says of each whether that is done. An entry that fails holds
+   * up no other. It throws only when the host stops answering.
+   */
+  obtain(from: Member, items: Item[], errand: Errand): Promise<boolean[]> {
+    return finishAll(
+      items.map(async (item) => {
+        const key = keyFromBytes(item.key)
+        try {
+          return await this.turns.run(key, () => this.obtainOne(from, key, item, errand))
+        } catch (error) {
+          if (error instanceof UnreachableError) throw error
+          if (error instanceof QuotaExceededError) this.retryAt = this.parts.clock.now() + FULL_RETRY_MS
+          this.parts.onError(error)
+          // Two holders' versions of a record may not fit together. Readers merge them, and sync can do no more.
+          return error instanceof TooLargeError && !errand.offered
+        }
+      }),
+    )
+  }
+
+  private async obtainOne(from: Member, key: Key, item: Item, errand: Errand): Promise<boolean> {
+    const { ring, placement } = this.parts
+    return this.budget.run(Math.max(item.sizeBytes, LEAST_SHARE_BYTES), async () => {
+      const here = await this.holdings.has(key, item.digest, errand.offered)
+      const successors = ring.successors(idOf(key))
+      if (!errand.wanted(successors)) return false
+      if (here === 'same') return true
+      if (!this.mayHaveRoom()) return false
+
+      const scopeDigest = digestOfMembers(placement.scope(successors))
+      const fetch = (part: number): Promise<GetReply> =>
+        ring.call(from, FETCH, { key: fromHex(key), part, scopeDigest })
+      if (here === 'none' && !errand.offered && this.refuse.mayInclude(key)) {
+        const { state } = await fetch(STATE)
+        if (state !== undefined && this.refuse.includes(state)) return true
+      }
+      const { state, body } = await fetch(here === 'none' ? WHOLE : STATE)
+      if (state === undefined) return false
+      this.repairedBytes += state.length + body.length
+      const flushed = await this.holdings.merge(key, here === 'none' ? { state, body } : { state })
+      this.retryAt = undefined
+      return flushed
     })
+  }
+
+  private mayHaveRoom(): boolean {
+    const now = this.parts.clock.now()
+    if (this.retryAt === undefined) return true
+    if (now < this.retryAt) return false
+    this.retryAt = now + FULL_RETRY_MS
+    return true
   }
 }
 

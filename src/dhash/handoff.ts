@@ -23,7 +23,7 @@ export function serveOffers({ ring, placement, fetcher }: HostParts, onSurplus: 
     if (items.length > PAGE_ENTRIES) throw new InvalidInputError(`An offer may have ${PAGE_ENTRIES} entries.`)
     const wanted = (successors: Member[]): boolean =>
       includes(placement.takers(successors), ring.self!) || includes(placement.keepers(successors), ring.self!)
-    const kept = await finishAll(items.map((item) => fetcher.obtain(from, item, wanted)))
+    const kept = await fetcher.obtain(from, items, { wanted, offered: true })
     const passing = ({ key }: Item): boolean =>
       !includes(placement.keepers(ring.successors(idOf(keyFromBytes(key)))), ring.self!)
     if (items.some((item, index) => kept[index] && passing(item))) onSurplus()
@@ -38,6 +38,7 @@ export function serveOffers({ ring, placement, fetcher }: HostParts, onSurplus: 
 export class Handoff {
   readonly routine: Routine
   private surplus: Arc[] = []
+  private retrying = false
 
   constructor(private readonly parts: HostParts) {
     this.routine = new Routine(parts, { everyMs: SYNC_MS, gatherMs: GATHER_MS, run: () => this.run() })
@@ -46,6 +47,11 @@ export class Handoff {
   plan(surplus: Arc[]): void {
     this.surplus = surplus
     this.routine.wake(0)
+  }
+
+  /** There is a new entry to hand on. If others are stuck, it waits for their next try. */
+  nudge(): void {
+    if (!this.retrying) this.routine.wake()
   }
 
   private async run(): Promise<'again' | void> {
@@ -63,6 +69,7 @@ export class Handoff {
         }
       }
     }
+    this.retrying = !finished
     if (!finished) return 'again'
   }
 

@@ -1,7 +1,8 @@
 import { equals } from 'uint8arrays/equals'
 import { xor } from 'uint8arrays/xor'
-import { LAST_ID, type Arc, type Id } from '../ring/id.ts'
+import { advance, LAST_ID, type Arc, type Id } from '../ring/id.ts'
 import type { Engine, Head, Key, KeyRange, Listed, Stored, Summary } from '../storage/engine.ts'
+import type { Clock } from '../time/clock.ts'
 import { Turns } from '../time/turns.ts'
 import { checkStateSize, digestOf, idOf, type Entry, type Kinds } from './entry.ts'
 import { MAX_SPANS } from './methods.ts'
@@ -14,6 +15,16 @@ function rangesOf({ after, through }: Arc): KeyRange[] {
   return after === LAST_ID ? [head] : [{ after: first, through: `${LAST_ID}ff` }, head]
 }
 
+function headOf(key: Key, state: Uint8Array): Head {
+  return { state, digest: digestOf(key, state) }
+}
+
+export interface HoldingsListener {
+  /** Hears of a bad copy, before it is dropped. */
+  onDamage(key: Key): Promise<void>
+  onChange(key: Key): void
+}
+
 /** This host's own entries. Whatever comes in is validated and merged, and whatever goes out has been verified. */
 export class Holdings {
   private readonly turns = new Turns()
@@ -23,13 +34,16 @@ export class Holdings {
   constructor(
     readonly engine: Engine,
     private readonly kinds: Kinds,
-    /** Hears of a bad copy, before it is dropped. */
-    private readonly onDamage: (key: Key) => Promise<void>,
+    private readonly clock: Clock,
+    private readonly listener: HoldingsListener,
   ) {}
 
-  async head(key: Key): Promise<Head | undefined> {
-    const head = await this.engine.head(key)
-    return head === undefined || this.intact(key, head) ? head : this.turns.run(key, () => this.verified(key))
+  /** It waits for a write to the key that is under way, so that a reader does not overtake its own. */
+  head(key: Key): Promise<Head | undefined> {
+    return this.turns.run(key, async () => {
+      const head = await this.engine.head(key)
+      return head === undefined || this.intact(key, head) ? head : this.verified(key)
+    })
   }
 
   async get(key: Key): Promise<Stored | undefined> {
@@ -43,17 +57,37 @@ export class Holdings {
     return this.turns.run(key, async () => {
       // An acknowledgement vouches for the body, so one that is already here is read and verified.
       const stored = await this.verified(key)
-      if (stored === undefined) {
-        if (body === undefined) return false
-        await this.changing(this.engine.put(key, { state, digest: digestOf(key, state), body }))
-        return true
-      }
-      const merged = this.kinds.of(key).merge(stored.state, state)
-      if (equals(merged, stored.state)) return true
+      const kind = this.kinds.of(key)
+      const merged = this.pruned(key, kind.merge(stored?.state ?? state, state))
       checkStateSize(merged)
-      await this.changing(this.engine.update(key, { state: merged, digest: digestOf(key, merged) }))
+      kind.checkLimits(merged)
+      if (stored !== undefined) await this.replace(key, stored, merged)
+      else if (body === undefined) return false
+      else await this.changing(key, this.engine.put(key, { ...headOf(key, merged), body }, kind.labels(merged)))
       return true
     })
+  }
+
+  /** Gives an entry the state that `change` makes of its present one. `undefined` drops it, and the result is its size. */
+  rewrite(key: Key, change: (state: Uint8Array) => Uint8Array | undefined): Promise<number> {
+    return this.turns.run(key, async () => {
+      const head = await this.engine.head(key)
+      if (head === undefined || !this.intact(key, head)) return 0
+      const state = change(head.state)
+      if (state !== undefined) {
+        await this.replace(key, head, state)
+        return 0
+      }
+      const near = await this.engine.list({ after: `${advance(idOf(key), -1n)}ff`, through: key }, 256)
+      await this.changing(key, this.engine.delete(key))
+      return near.at(-1)?.sizeBytes ?? head.state.length
+    })
+  }
+
+  /** Verifies an entry, and lets go of whatever in it has expired. */
+  async scrub(key: Key): Promise<void> {
+    if ((await this.get(key)) === undefined || this.kinds.of(key).prune === undefined) return
+    await this.rewrite(key, (state) => this.pruned(key, state))
   }
 
   /** Drops an entry, unless it has changed since it was listed or `allowed` has ceased to hold. */
@@ -62,14 +96,14 @@ export class Holdings {
       const head = await this.engine.head(key)
       if (head === undefined) return true
       if (!equals(head.digest, digest) || !allowed()) return false
-      await this.changing(this.engine.delete(key))
+      await this.changing(key, this.engine.delete(key))
       return true
     })
   }
 
   /** Whether this very state is flushed here. It waits its turn, so a drop that is under way is seen. */
-  async has(key: Key, digest: Uint8Array): Promise<'same' | 'other' | 'none'> {
-    const head = await this.turns.run(key, () => this.engine.head(key))
+  async has(key: Key, digest: Uint8Array, verify: boolean): Promise<'same' | 'other' | 'none'> {
+    const head = await this.turns.run(key, () => (verify ? this.verified(key) : this.engine.head(key)))
     if (head === undefined) return 'none'
     return equals(head.digest, digest) ? 'same' : 'other'
   }
@@ -101,17 +135,27 @@ export class Holdings {
     return summary
   }
 
-  private changing(write: Promise<void>): Promise<void> {
+  private pruned(key: Key, state: Uint8Array): Uint8Array {
+    return this.kinds.of(key).prune?.(state, this.clock.wallMs()) ?? state
+  }
+
+  private async replace(key: Key, before: Head, state: Uint8Array): Promise<void> {
+    if (equals(state, before.state)) return
+    await this.changing(key, this.engine.update(key, headOf(key, state), this.kinds.of(key).labels(state)))
+  }
+
+  private async changing(key: Key, write: Promise<void>): Promise<void> {
     // The engine takes calls in order, so any summary asked for from now on includes this write.
     this.summaries = new Map()
-    return write
+    await write
+    this.listener.onChange(key)
   }
 
   private async verified(key: Key): Promise<Stored | undefined> {
     const stored = await this.engine.get(key)
     if (stored === undefined || this.intact(key, stored)) return stored
-    await this.onDamage(key)
-    await this.changing(this.engine.delete(key))
+    await this.listener.onDamage(key)
+    await this.changing(key, this.engine.delete(key))
     return undefined
   }
 

@@ -12,11 +12,19 @@ export interface LeaveOptions {
   onProgress?: (progress: { remainingBytes: number }) => void
 }
 
+interface Leaver {
+  chord: Chord
+  engine: Pick<Engine, 'storedBytes' | 'entryCount'>
+  clock: Clock
+  /** Runs before the farewell, so that a host which dies during that cannot come back as a ring of its own. */
+  forgetRing?: () => Promise<void>
+}
+
 const CHECK_MS = 50
 
 /** Waits while handoff empties the store, then tells the ring. If it cannot finish, the host takes its place again. */
 export async function leave(
-  { chord, engine, clock }: { chord: Chord; engine: Pick<Engine, 'storedBytes' | 'entryCount'>; clock: Clock },
+  { chord, engine, clock, forgetRing }: Leaver,
   { signal, onProgress }: LeaveOptions,
 ): Promise<void> {
   const checkHeirs = (): void => {
@@ -54,5 +62,6 @@ export async function leave(
     await chord.announce('joining')
     throw error
   }
+  await forgetRing?.()
   await chord.announce('left')
 }

@@ -60,3 +60,21 @@ export const OFFER: Method<pb.OfferRequest, pb.OfferReply> = {
   request: pb.OfferRequest,
   reply: pb.OfferReply,
 }
+
+export const SCAN: Method<pb.ScanRequest, pb.ScanReply> = {
+  ...GET,
+  code: 3,
+  request: pb.ScanRequest,
+  reply: pb.ScanReply,
+  maxRequestBytes: 8 * KiB,
+}
+
+export const WATCH: Method<pb.WatchRequest, pb.WatchReply> = {
+  lane: 'watch',
+  code: 1,
+  role: 'writer',
+  request: pb.WatchRequest,
+  reply: pb.WatchReply,
+  maxRequestBytes: KiB,
+  maxReplyBytes: KiB,
+}

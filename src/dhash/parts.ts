@@ -10,6 +10,8 @@ export interface Parts extends Surroundings {
   ring: Ring
   placement: Placement
   kinds: Kinds
+  /** Aborts when the node stops. */
+  stopping: AbortSignal
 }
 
 /** What a host that stores for others has as well. */

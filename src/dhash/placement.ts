@@ -1,4 +1,5 @@
 import type { Health } from '../chord/routing.ts'
+import { InvalidInputError } from '../errors.ts'
 import { WRITE_QUORUM } from '../limits.ts'
 import { isEstablished, type Member } from '../ring/member.ts'
 
@@ -13,6 +14,12 @@ export class Placement {
   /** `w`, in a ring that is large enough. */
   get quorum(): number {
     return Math.min(WRITE_QUORUM, this.replicas)
+  }
+
+  checkQuorum(name: 'r' | 'w', count: number | undefined): void {
+    if (count === undefined || (Number.isInteger(count) && count >= 1 && count <= this.replicas)) return
+    const what = name === 'w' ? 'The copies to wait for (w)' : 'The hosts to read from (r)'
+    throw new InvalidInputError(`${what} must be a whole number from 1 to ${this.replicas}, as many as the ring keeps.`)
   }
 
   /** Wherever an acknowledged write can be: `2n` established hosts, and any that join or leave among them. */

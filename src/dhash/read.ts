@@ -71,7 +71,7 @@ export async function find(
     if (first) continue
     const pauseMs = pauses.shift()
     if (pauseMs === undefined || clock.now() - startedAt > QUICK_SEARCH_MS) throw search.failure(what)
-    await sleep(clock, pauseMs, signal)
+    await sleep(clock, pauseMs, AbortSignal.any([parts.stopping, ...(signal === undefined ? [] : [signal])]))
   }
 }
 

@@ -1,12 +1,12 @@
 import { equals } from 'uint8arrays/equals'
+import { xor } from 'uint8arrays/xor'
 import { InvalidInputError } from '../errors.ts'
 import { PAGE_ENTRIES } from '../limits.ts'
-import { fromHex } from '../ring/hash.ts'
-import { idFromBytes, splitArc, type Arc } from '../ring/id.ts'
+import { fromHex, toHex } from '../ring/hash.ts'
+import { comesBefore, idFromBytes, splitArc, type Arc } from '../ring/id.ts'
 import type { Member } from '../ring/member.ts'
-import { DIGEST_BYTES, type Listed } from '../storage/engine.ts'
+import { DIGEST_BYTES, type Key, type Listed } from '../storage/engine.ts'
 import { keyFromBytes } from './entry.ts'
-import { finishAll } from './fetcher.ts'
 import { COMPARE, LIST, MAX_SPANS } from './methods.ts'
 import type { HostParts } from './parts.ts'
 import type { Item } from './pb/dhash.ts'
@@ -22,6 +22,8 @@ const MAX_DEPTH = 8
 export interface Comparison {
   /** How many entries the other host has there, if its fingerprint is not the one that it was sent. */
   count: number | undefined
+  /** Stands for the entries that only one of the two has. Writes that reach both leave it as it is. */
+  difference: string
   /** The hosts that it takes to be able to acknowledge a write there. */
   takersDigest: number | undefined
 }
@@ -47,7 +49,7 @@ export function serveReconcile({ ring, placement, holdings }: HostParts): void {
     )
     const summaries = await Promise.all(arcs.map((arc) => holdings.summarize(arc)))
     const differences = summaries.flatMap(({ count, fingerprint }, index) =>
-      equals(fingerprint, spans[index]!.fingerprint) ? [] : [{ index, count }],
+      equals(fingerprint, spans[index]!.fingerprint) ? [] : [{ index, count, fingerprint }],
     )
     return { differences, scopeDigests }
   })
@@ -73,8 +75,12 @@ export async function compare(
       fingerprint,
     })),
   })
-  const counts = new Map(differences.map(({ index, count }) => [index, count]))
-  return spans.map((_, index) => ({ count: counts.get(index), takersDigest: scopeDigests[index] }))
+  const differing = new Map(differences.map((difference) => [difference.index, difference]))
+  return spans.map(({ fingerprint }, index) => {
+    const theirs = differing.get(index)
+    const difference = theirs?.fingerprint.length === DIGEST_BYTES ? toHex(xor(fingerprint, theirs.fingerprint)) : ''
+    return { count: theirs?.count, difference, takersDigest: scopeDigests[index] }
+  })
 }
 
 /**
@@ -104,15 +110,19 @@ async function pullListed({ ring, placement, fetcher }: HostParts, other: Member
   const wanted = (successors: Member[]): boolean => includes(placement.keepers(successors), ring.self!)
   const span = { after: fromHex(arc.after), through: fromHex(arc.through) }
   let complete = true
-  let cursor: Uint8Array | undefined
-  do {
-    const { items, more } = await ring.call(other, LIST, { ...span, cursor })
-    const obtained = await finishAll(items.map((item) => fetcher.obtain(other, item, wanted)))
-    if (obtained.includes(false)) complete = false
-    const last = items.at(-1)?.key
-    if (more && last !== undefined && cursor !== undefined && equals(last, cursor)) return false
-    cursor = more && wanted(ring.successors(arc.through)) ? last : undefined
-    if (more && cursor === undefined) complete = false
-  } while (cursor !== undefined)
-  return complete
+  let cursor: Key | undefined
+  for (;;) {
+    const { items, more } = await ring.call(other, LIST, {
+      ...span,
+      cursor: cursor === undefined ? undefined : fromHex(cursor),
+    })
+    if (items.length > PAGE_ENTRIES) return false
+    if ((await fetcher.obtain(other, items, { wanted, offered: false })).includes(false)) complete = false
+    if (!more) return complete
+    const last = items.length === 0 ? undefined : keyFromBytes(items.at(-1)!.key)
+    // A list that does not move on would never end.
+    const onward = last !== undefined && (cursor === undefined || comesBefore(`${arc.after}ff`, cursor, last))
+    if (!onward || !wanted(ring.successors(arc.through))) return false
+    cursor = last
+  }
 }

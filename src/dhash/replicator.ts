@@ -1,35 +1,51 @@
 import type { Engine } from '../storage/engine.ts'
 import { jitter } from '../time/clock.ts'
 import type { Routine } from '../time/routine.ts'
-import { Fetcher } from './fetcher.ts'
+import { Fetcher, type Refuse } from './fetcher.ts'
 import { Handoff, serveOffers } from './handoff.ts'
 import { Holdings } from './holdings.ts'
 import type { HostParts, Parts } from './parts.ts'
 import { serveReconcile } from './reconcile.ts'
+import { serveScans } from './scan.ts'
 import { SCRUB_STEP_MS, scrubber } from './scrub.ts'
 import { serveEntries } from './serve.ts'
 import { divide } from './shares.ts'
 import { Sync } from './sync.ts'
+import { Watchers } from './watch.ts'
+
+export interface ReplicatorInit {
+  engine: Engine
+  refuse: Refuse
+  onDamage: () => void
+  /** A write was refused for lack of room. */
+  onFull: () => void
+}
 
 /** The replication manager: all that a host does to store for others and to keep the copies where they belong. */
 export class Replicator {
-  private readonly parts: HostParts
+  readonly parts: HostParts
   private readonly sync: Sync
   private readonly handoff: Handoff
   private readonly scrub: Routine
+  private readonly watchers: Watchers
 
-  constructor(parts: Parts, engine: Engine, onDamage: (key: string) => void) {
-    const { ring, placement, kinds } = parts
-    const holdings = new Holdings(engine, kinds, async (key) => {
-      onDamage(key)
-      await ring.doubt()
+  constructor(parts: Parts, { engine, refuse, onDamage, onFull }: ReplicatorInit) {
+    const { ring, kinds, clock } = parts
+    const holdings = new Holdings(engine, kinds, clock, {
+      onChange: (key) => this.watchers.changed(key),
+      onDamage: async () => {
+        onDamage()
+        await ring.doubt()
+      },
     })
-    this.parts = { ...parts, holdings, fetcher: new Fetcher(ring, placement, holdings) }
+    this.parts = { ...parts, holdings, fetcher: new Fetcher(parts, holdings, refuse) }
+    this.watchers = new Watchers(this.parts)
     this.sync = new Sync(this.parts)
     this.handoff = new Handoff(this.parts)
     this.scrub = scrubber(this.parts)
-    const onSurplus = (): void => this.handoff.routine.wake()
-    serveEntries(this.parts, onSurplus)
+    const onSurplus = (): void => this.handoff.nudge()
+    serveEntries(this.parts, onSurplus, onFull)
+    serveScans(this.parts)
     serveOffers(this.parts, onSurplus)
     serveReconcile(this.parts)
     ring.onChange(() => this.plan())
@@ -47,7 +63,13 @@ export class Replicator {
     this.scrub.start(jitter(this.parts.clock, SCRUB_STEP_MS))
   }
 
+  /** Call it when the host has ceased to refuse something. */
+  reconsider(): void {
+    this.sync.reconsider()
+  }
+
   stop(): void {
+    this.watchers.stop()
     for (const routine of [this.sync.routine, this.handoff.routine, this.scrub]) routine.stop()
   }
 

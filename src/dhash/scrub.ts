@@ -21,7 +21,7 @@ export function scrubber(parts: HostParts): Routine {
     do {
       const limit = Math.min(quota, PAGE_ENTRIES)
       const page = await holdings.list(WHOLE_RING, cursor, limit)
-      for (const { key } of page) await holdings.get(key)
+      for (const { key } of page) await holdings.scrub(key).catch(parts.onError)
       quota -= limit
       cursor = page.length === limit ? page.at(-1)!.key : undefined
     } while (cursor !== undefined && quota > 0)

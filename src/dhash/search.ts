@@ -43,7 +43,7 @@ export class Search {
     const { placement } = this.parts
     let wide = false
     for (;;) {
-      const hosts = [canvass.scope, ...canvass.scopes()].flat()
+      const hosts = [canvass.scope, ...canvass.binding()].flat()
       // A write by a cut-off node, or one that a partition has left behind, may lie beyond the scope.
       if (wide) hosts.push(...placement.scope(placement.live(canvass.named()), 2))
       for (const member of hosts) canvass.ask(member, (to, digest) => this.send(to, digest))
@@ -61,8 +61,12 @@ export class Search {
 
   /** Whether so many hosts have answered that every acknowledged write is on one of them. */
   conclusive(): boolean {
-    const scopes = this.canvass.scopes()
-    return !this.parts.ring.cutOff && scopes.length > 0 && scopes.every((scope) => this.shortfall(scope) === 0)
+    const scopes = this.canvass.binding()
+    return (
+      !this.parts.ring.cutOff &&
+      this.canvass.scopes().length > 0 &&
+      scopes.every((scope) => this.shortfall(scope) === 0)
+    )
   }
 
   /** Stands for the scopes that the hosts reported. */
@@ -93,10 +97,10 @@ export class Search {
     return getFrom(this.parts, to, this.key, this.part, scopeDigest)
   }
 
-  /** A joining or leaving host is extra to the scope, so any answer will do. An established one has to be sure. */
+  /** A joining or leaving host is extra to the scope, so it need only be undamaged. An established one has to be sure. */
   private counts(member: Member): boolean {
     const reply = this.canvass.polls.get(member.host)?.reply
-    return reply !== undefined && (reply.sure || !isEstablished(member))
+    return reply !== undefined && (reply.sure || !(isEstablished(member) || reply.damaged))
   }
 
   /** A write is on `w` hosts of the scope, so `w` − 1 may be unheard. Those heard must also be a majority. */

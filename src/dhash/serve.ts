@@ -1,3 +1,4 @@
+import { QuotaExceededError } from '../errors.ts'
 import type { Member } from '../ring/member.ts'
 import { idOf, keyFromBytes } from './entry.ts'
 import { ELSEWHERE, FETCH, FLUSHED, GET, MAX_SCOPE_BYTES, PUT, SEND_BODY, STATE, WHOLE } from './methods.ts'
@@ -15,11 +16,15 @@ function correction(scope: Member[], callersDigest: number): Uint8Array[] {
 }
 
 /** Answers users' reads and writes. Every reply lets the caller check its guess of the scope against this host's. */
-export function serveEntries({ ring, placement, holdings }: HostParts, onSurplus: () => void): void {
+export function serveEntries(
+  { ring, placement, holdings }: HostParts,
+  onSurplus: () => void,
+  onFull: () => void,
+): void {
   async function get({ key: keyBytes, part, scopeDigest }: GetRequest): Promise<GetReply> {
     const key = keyFromBytes(keyBytes)
     // Read first: a host that settles while the disk is searched must not vouch for a miss from before.
-    const before = ring.self!
+    const [before, damaged] = [ring.self!, ring.damaged]
     const stored = await (part === STATE ? holdings.head(key) : holdings.get(key))
     const scope = placement.scope(ring.successors(idOf(key)))
     const told = correction(scope, scopeDigest)
@@ -28,6 +33,7 @@ export function serveEntries({ ring, placement, holdings }: HostParts, onSurplus
       state: stored?.state,
       body: part === WHOLE && stored !== undefined && 'body' in stored ? (stored.body as Uint8Array) : NOTHING,
       scope: told,
+      damaged: damaged || ring.damaged,
       sure: whole && before === ring.self && before.phase === 'settled' && includes(scope, before) && !ring.cutOff,
     }
   }
@@ -42,7 +48,10 @@ export function serveEntries({ ring, placement, holdings }: HostParts, onSurplus
     let successors = ring.successors(idOf(key))
     let outcome = ELSEWHERE
     if (takes(successors)) {
-      const flushed = await holdings.merge(key, { state, body })
+      const flushed = await holdings.merge(key, { state, body }).catch((error: unknown) => {
+        if (error instanceof QuotaExceededError) onFull()
+        throw error
+      })
       // A joiner may have pushed this host out during the flush, and have been told that it had nothing.
       successors = ring.successors(idOf(key))
       if (takes(successors)) outcome = flushed ? FLUSHED : SEND_BODY

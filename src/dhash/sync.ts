@@ -24,6 +24,8 @@ interface Duty {
   aim: 'pull' | 'empty' | 'agrees'
   takersDigest: number
   done: boolean
+  /** The difference that was last pulled. If it is found again, it is one that pulling does not close. */
+  pulled?: string
 }
 
 interface Partner {
@@ -79,6 +81,13 @@ export class Sync {
         partner.duties.push(duty)
       }
     }
+    this.routine.wake()
+  }
+
+  /** Has every difference looked at again, as this host may now want what it did not. */
+  reconsider(): void {
+    for (const duty of this.duties.values())
+      Object.assign(duty, { pulled: undefined, done: duty.done && duty.aim !== 'pull' })
     this.routine.wake()
   }
 
@@ -147,9 +156,13 @@ export class Sync {
       })),
     )
     let succeeded = true
-    for (const [index, { count = 0, takersDigest }] of (await compare(parts, other, spans)).entries()) {
+    for (const [index, { count = 0, difference, takersDigest }] of (await compare(parts, other, spans)).entries()) {
       const duty = duties[index]!
-      const met = duty.aim === 'pull' ? await pull(parts, other, duty.arc, count) : duty.aim === 'agrees' || count === 0
+      let met = duty.aim === 'agrees' || count === 0
+      if (duty.aim === 'pull') {
+        met = difference === duty.pulled || (await pull(parts, other, duty.arc, count))
+        duty.pulled = met && difference !== '' ? difference : undefined
+      }
       if (met && (!settling || takersDigest === duty.takersDigest)) duty.done = true
       else succeeded = false
     }

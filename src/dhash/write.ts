@@ -16,6 +16,10 @@ export interface WriteOptions {
   w?: number
   /** Acknowledge only when every reachable holder has its copy. */
   everyHolder?: boolean
+  /** Ask each host whether it has the body before sending it, however small it is. */
+  askFirst?: boolean
+  /** Told whenever the body is sent to a host. */
+  onBodySent?: () => void
   signal?: AbortSignal
 }
 
@@ -51,7 +55,7 @@ export class Write {
     for (;;) {
       const enough = this.copies() >= this.needed()
       for (const member of this.targets(enough)) canvass.ask(member, (to, digest) => this.send(to, digest))
-      const pending = canvass.pending().filter(({ member }) => !enough || this.parts.ring.health(member) === 'live')
+      const pending = canvass.pending().filter(({ member }) => !enough || this.working(member))
       if (enough && !acknowledged && (pending.length === 0 || options.everyHolder !== true)) {
         acknowledged = true
         acknowledge(this.receipt())
@@ -65,28 +69,35 @@ export class Write {
   /** The first `n` hosts that have a copy or are likely to make one, and silent ones too if those are too few. */
   private targets(enough: boolean): Member[] {
     const { canvass } = this
-    const { placement, ring } = this.parts
+    const { placement } = this.parts
     const awaited = canvass.awaited()
-    const hosts = this.anywhere ? staying(canvass.named()) : placement.takers(canvass.scope)
+    const hosts = this.anywhere
+      ? staying(canvass.named())
+      : placement.takers(canvass.scope.length < this.needed() ? canvass.named() : canvass.scope)
     const hopeful = hosts.filter((member) => {
       const poll = canvass.polls.get(member.host)
-      if (poll === undefined) return ring.health(member) === 'live'
+      if (poll === undefined) return this.working(member)
       if (!isPending(poll)) return poll.reply?.outcome === FLUSHED
       // Once the write is safe, a slow holder is waited for, since a stand-in would only have to hand its copy back.
-      return enough ? ring.health(member) === 'live' : awaited.includes(poll)
+      return enough ? this.working(member) : awaited.includes(poll)
     })
     return !enough && hopeful.length < this.needed()
       ? hosts
       : hopeful.slice(0, Math.max(placement.replicas, this.needed()))
   }
 
+  private working(member: Member): boolean {
+    return this.parts.ring.health(member) === 'live' && !this.parts.ring.stalled(member, PUT)
+  }
+
   private async send(to: Member, scopeDigest: number): Promise<PutReply> {
     const { state, body } = this.entry
     const request = { key: fromHex(this.key), scopeDigest, state, anywhere: this.anywhere }
-    if (body.length > EAGER_BODY_BYTES) {
+    if (body.length > EAGER_BODY_BYTES || this.options.askFirst === true) {
       const reply = await this.parts.ring.call(to, PUT, request)
       if (reply.outcome !== SEND_BODY) return reply
     }
+    this.options.onBodySent?.()
     return this.parts.ring.call(to, PUT, { ...request, body })
   }
 
@@ -94,12 +105,9 @@ export class Write {
     return [...this.canvass.polls.values()].filter(({ reply }) => reply?.outcome === FLUSHED).length
   }
 
-  /** `w` is lowered only when every host that was asked agrees that the whole ring has fewer members. */
+  /** `w` is lowered only when this node and every host that has answered agree that the whole ring has fewer members. */
   private needed(): number {
-    const scopes = this.canvass.scopes()
-    const members = Math.max(
-      ...(scopes.length > 0 ? scopes : [this.canvass.scope]).map((scope) => staying(scope).length),
-    )
+    const members = Math.max(...this.canvass.binding().map((scope) => staying(scope).length))
     return Math.max(1, Math.min(this.options.w ?? this.parts.placement.quorum, members))
   }
 
@@ -138,7 +146,7 @@ export class Write {
       if (refusals.every((error) => error instanceof first.constructor))
         return Object.assign(first, { message: shortfall })
     }
-    const advice = 'Retry when they are back, or "forget" those that are gone for good.'
+    const advice = `Retry, or "forget" hosts that are gone for good${copies > 0 ? ', or accept fewer copies with w (--min-copies)' : ''}.`
     return new UnavailableError(`${shortfall} ${advice}`, { needed, answered: copies, failures })
   }
 }

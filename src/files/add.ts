@@ -1,9 +1,8 @@
 import type { CID } from 'multiformats/cid'
 import { raceSignal } from 'race-signal'
-import type { Blocks } from '../blocks/api.ts'
 import { InvalidInputError } from '../errors.ts'
 import type { AddOptions, TreeEntry } from './api.ts'
-import { BlockWriter } from './block-writer.ts'
+import { BlockWriter, type BlockSink } from './block-writer.ts'
 import { storeFile, storeSymlink } from './content.ts'
 import type { Child } from './folder-builder.ts'
 import { faultInTarget, namesToStore, quote } from './path.ts'
@@ -11,7 +10,7 @@ import { TreeBuilder } from './tree-builder.ts'
 
 type Entries = Iterable<TreeEntry> | AsyncIterable<TreeEntry>
 
-export async function addTree(blocks: Pick<Blocks, 'put'>, entries: Entries, options: AddOptions = {}): Promise<CID> {
+export async function addTree(blocks: BlockSink, entries: Entries, options: AddOptions = {}): Promise<CID> {
   options.signal?.throwIfAborted()
   const writer = new BlockWriter(blocks, options)
   try {

@@ -1,5 +1,6 @@
 import type { CID } from 'multiformats/cid'
 import type { CallOptions } from '../blocks/api.ts'
+import type { Pin, PinRef, PinWriteOptions } from '../pins/api.ts'
 
 /** A file's bytes. A stream must not change a chunk after it has handed it over. */
 export type FileContent =
@@ -42,8 +43,13 @@ export interface TransferProgress {
 }
 
 export interface AddOptions extends CallOptions {
-  /** The pin to store every block under. The default is this node's standing pin. */
-  pin?: string
+  /** The name and lifetime of the pin that the add makes. An interrupted add of the same name is taken up again. */
+  name?: string
+  ttlMs?: number
+  /** A pin to store every block under, in place of one of the add's own. */
+  pin?: PinRef
+  /** How many hosts must flush each block, from 1 to `n`. The default is 2. */
+  w?: number
   onProgress?: (progress: TransferProgress) => void
   /** Told, just before the call resolves, the fewest copies that any block got, and whether any was degraded. */
   onReceipt?: (receipt: { copies: number; degraded: boolean }) => void
@@ -91,6 +97,10 @@ export interface Files {
    * but in any order. Only empty folders need an entry. Each file is read to its end before the next entry is taken.
    */
   addTree(entries: Iterable<TreeEntry> | AsyncIterable<TreeEntry>, options?: AddOptions): Promise<CID>
+  /** Ends this node's pins on what it added, and returns them. If only other nodes have pins on it, the error lists those. */
+  remove(cid: CID | string, options?: PinWriteOptions): Promise<Pin[]>
+  /** Brings back the pin on it that ended last, this node's if there is one. `check` tells whether its blocks remain. */
+  restore(cid: CID | string, options?: PinWriteOptions): Promise<Pin>
   /** Streams a file, or a range of it. Reading ahead stops when the caller does. */
   cat(path: FilePath, options?: CatOptions): AsyncIterable<Uint8Array>
   /** Says what is at a path. Links are never followed. */

@@ -7,35 +7,44 @@ import { InvalidInputError } from '../errors.ts'
 import type { AddOptions } from './api.ts'
 import { RECENT_WRITES, WRITE_WINDOW } from './limits.ts'
 
+export type Seal = (block: Uint8Array) => Uint8Array
+
+export interface BlockSink extends Pick<Blocks, 'put'> {
+  seal: Seal
+}
+
+/** After this many new blocks in a row, small ones are sent unasked, and only one in this many is asked about first. */
+const NEW_STREAK = 16
+
 /**
- * The importer's blockstore for one `add`. A put returns once the block is on its way, so that the importer, which
- * waits for each, keeps a whole window in flight. Puts must come one at a time. The first failure cancels the rest.
+ * The writes of one `add`. `store` returns once the block is on its way, so that a caller that waits for each keeps a
+ * whole window in flight. Calls must come one at a time. The first failure cancels the rest.
  */
 export class BlockWriter {
   /** Aborts when the caller cancels or a write fails. */
   readonly signal: AbortSignal
-  readonly #blocks: Pick<Blocks, 'put'>
-  readonly #pin: string | undefined
+  readonly #blocks: BlockSink
+  readonly #options: Pick<AddOptions, 'pin' | 'w'>
   readonly #failed = new AbortController()
   readonly #recent = new LRUCache<string, true>({ maxSize: RECENT_WRITES, sizeCalculation: () => 1 })
   readonly #inFlight = new Set<Promise<void>>()
   readonly #receipt: Receipt = { copies: Infinity, degraded: false }
   #bytesInFlight = 0
+  #started = 0
+  /** How many blocks have had to be sent since the holders last had one already. */
+  #streak = 0
   #onSettled: (() => void) | undefined
 
-  constructor(blocks: Pick<Blocks, 'put'>, { pin, signal }: AddOptions) {
+  constructor(blocks: BlockSink, { pin, w, signal }: AddOptions) {
     this.#blocks = blocks
-    this.#pin = pin
+    this.#options = { pin, w }
     this.signal = signal === undefined ? this.#failed.signal : AbortSignal.any([signal, this.#failed.signal])
     setMaxListeners(Infinity, this.signal)
   }
 
-  async store(codec: number, block: Uint8Array): Promise<CID> {
-    return this.put(CID.createV1(codec, await sha256.digest(block)), block)
-  }
-
-  async put(cid: CID, block: Uint8Array | Iterable<Uint8Array> | AsyncIterable<Uint8Array>): Promise<CID> {
-    if (!(block instanceof Uint8Array)) throw new TypeError('The importer must hand over whole blocks.')
+  async store(codec: number, plain: Uint8Array): Promise<CID> {
+    const block = this.#blocks.seal(plain)
+    const cid = CID.createV1(codec, await sha256.digest(block))
     while (this.#inFlight.size > 0 && !this.#hasRoomFor(block)) {
       await new Promise<void>((resolve) => (this.#onSettled = resolve))
     }
@@ -74,9 +83,12 @@ export class BlockWriter {
   }
 
   async #write(cid: CID, block: Uint8Array): Promise<void> {
+    let sent = false
     const stored = await this.#blocks.put(block, {
+      ...this.#options,
       codec: cid.code,
-      pin: this.#pin,
+      askFirst: this.#streak < NEW_STREAK || this.#started++ % NEW_STREAK === 0,
+      onBodySent: () => (sent = true),
       everyHolder: true,
       signal: this.signal,
       onReceipt: ({ copies, degraded }) => {
@@ -84,6 +96,7 @@ export class BlockWriter {
         this.#receipt.degraded ||= degraded
       },
     })
+    this.#streak = sent ? this.#streak + 1 : 0
     if (!stored.equals(cid)) {
       throw new InvalidInputError('The content changed while it was being stored. Do not reuse its buffers.')
     }

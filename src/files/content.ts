@@ -1,4 +1,6 @@
-import { importer, type ImportCandidate } from 'ipfs-unixfs-importer'
+import * as dagPb from '@ipld/dag-pb'
+import { UnixFS } from 'ipfs-unixfs'
+import { importer } from 'ipfs-unixfs-importer'
 import * as raw from 'multiformats/codecs/raw'
 import { concat } from 'uint8arrays/concat'
 import { InvalidInputError } from '../errors.ts'
@@ -27,22 +29,33 @@ export async function storeFile(
       start.push(next.value)
       length += next.value.length
     }
-    return await importOne(writer, { content: resumed(start, pieces) })
+    return await importChunks(writer, resumed(start, pieces))
   } finally {
     await pieces.return(undefined)
   }
 }
 
 export async function storeSymlink(writer: BlockWriter, target: string): Promise<Child> {
-  return importOne(writer, { path: 'link', link: target })
+  const block = dagPb.encode({
+    Data: new UnixFS({ type: 'symlink', data: encoder.encode(target) }).marshal(),
+    Links: [],
+  })
+  return { cid: await writer.store(dagPb.code, block), size: BigInt(block.length) }
 }
 
-async function importOne(writer: BlockWriter, candidate: ImportCandidate): Promise<Child> {
-  // The writer does the pipelining, and takes one block at a time.
-  const results = importer([candidate], writer, {
+/** The importer cuts the file and shapes its tree. The writer names each block, as it may have to encrypt it first. */
+async function importChunks(writer: BlockWriter, content: AsyncIterable<Uint8Array>): Promise<Child> {
+  const unused = { put: () => Promise.reject(new Error('The importer stored a block by itself.')) }
+  const results = importer([{ content }], unused, {
     profile: 'unixfs-v1-2025',
+    // The writer does the pipelining, and takes one block at a time.
     blockWriteConcurrency: 1,
     layout: indexLayout(writer),
+    async *bufferImporter(file) {
+      for await (const block of file.content) {
+        yield async () => ({ cid: await writer.store(raw.code, block), size: BigInt(block.length), block })
+      }
+    },
   })
   for await (const result of results) return result
   throw new Error('The importer returned no result.')

@@ -4,7 +4,7 @@ import * as varint from 'uint8-varint'
 import { Uint8ArrayList } from 'uint8arraylist'
 import { concat } from 'uint8arrays/concat'
 import { InvalidInputError, messageOf } from '../errors.ts'
-import { KiB, MAX_BLOCK_BYTES, MAX_STATE_BYTES, MiB } from '../limits.ts'
+import { KiB, MAX_STATE_BYTES, MiB } from '../limits.ts'
 import { UnreachableError } from './rpc.ts'
 
 export interface Frame {
@@ -22,7 +22,7 @@ export const FAILED = 1
 export const HEARTBEAT = 2
 
 /** The largest entry, and the scope that may come with it. */
-export const MAX_PAYLOAD_BYTES = MAX_BLOCK_BYTES + MAX_STATE_BYTES + MiB
+export const MAX_PAYLOAD_BYTES = MAX_STATE_BYTES + MiB
 const HEADER_BYTES = 5
 /** Smaller writes are joined, since each piece costs a call into the cipher. */
 const JOIN_BELOW_BYTES = 64 * KiB

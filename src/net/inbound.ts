@@ -4,15 +4,15 @@ import { InvalidInputError, NotAuthorizedError, TooLargeError } from '../errors.
 import { KiB, MiB, SILENCE_MS, STREAM_BYTES } from '../limits.ts'
 import type { Host } from '../ring/member.ts'
 import { encodeFailure } from './failures.ts'
-import { CREDENTIAL, DONE, FAILED, FrameStream, HEARTBEAT, type Frame } from './frames.ts'
+import { CREDENTIAL, DONE, FAILED, FrameStream, HEARTBEAT, MAX_PAYLOAD_BYTES, type Frame } from './frames.ts'
 import { TICK_MS, type Link } from './link.ts'
 import { windowShare } from './outbound.ts'
-import type { Handler, Method } from './rpc.ts'
+import type { Handler, Lane, Method } from './rpc.ts'
 
 /** All that a peer may send before it is admitted. */
 const MAX_CREDENTIAL_BYTES = KiB
 /** The most that the calls being served on one stream could reply. It lets twelve reads of any size run at once. */
-const REPLY_BUDGET_BYTES = 60 * MiB
+const REPLY_BUDGET_BYTES = 12 * MAX_PAYLOAD_BYTES
 /** No new call starts while this much waits for a slow reader. */
 const MAX_BACKLOG_BYTES = 2 * MiB
 const NOTHING = new Uint8Array(0)
@@ -24,6 +24,7 @@ export interface Route {
 
 export interface Reception {
   host: Host
+  lane: Lane
   link: Link
   routes: ReadonlyMap<number, Route>
   check(credential: Uint8Array): Promise<Pass>
@@ -94,7 +95,7 @@ export class Inbound {
       void this.admit(frame.payload)
       return
     }
-    this.windowBytes += windowShare(frame.payload)
+    this.windowBytes += windowShare(this.reception.lane, frame.payload)
     if (this.windowBytes > STREAM_BYTES) throw new TooLargeError('More calls are in flight than the window allows')
     this.waiting.push(frame)
     this.startWaiting()
@@ -134,7 +135,7 @@ export class Inbound {
       this.frames.send({ code: FAILED, id, payload: encodeFailure(error) })
     }
     this.promisedBytes -= promisedBytes
-    this.windowBytes -= windowShare(payload)
+    this.windowBytes -= windowShare(this.reception.lane, payload)
     this.startWaiting()
   }
 

@@ -27,7 +27,12 @@ export class Libp2pRpc implements Rpc {
   sentBytes = 0
   /** Short for the ring's id, in the names of protocols and tags. */
   readonly ringName: string
-  private readonly routes: Record<Lane, Map<number, Route>> = { chord: new Map(), data: new Map(), repair: new Map() }
+  private readonly routes: Record<Lane, Map<number, Route>> = {
+    chord: new Map(),
+    data: new Map(),
+    repair: new Map(),
+    watch: new Map(),
+  }
   private readonly outbound = new Map<string, Outbound>()
   private readonly introductions = new Map<string, Promise<Outbound>>()
   private readonly dials = new Map<string, Promise<Connection>>()
@@ -82,12 +87,20 @@ export class Libp2pRpc implements Rpc {
     request: Request,
   ): Promise<{ host: Host; reply: Reply }> {
     const host = addresses[0]?.getComponents().findLast(({ name }) => name === 'p2p')?.value
-    const connection = (host === undefined ? undefined : this.connectionTo(host)) ?? (await this.dial(addresses))
-    const outbound = await this.introduce(connection, method.lane)
+    const existing = host === undefined ? undefined : this.connectionTo(host)
+    const connection = existing ?? (await this.dial(addresses))
+    const answering = connection.remotePeer.toString()
+    let outbound: Outbound | undefined
+    let useful = false
     try {
-      return { host: connection.remotePeer.toString(), reply: await outbound.call(method, request) }
+      outbound = await this.introduce(connection, method.lane)
+      const reply = await outbound.call(method, request)
+      useful = this.connectionTo(answering) === connection
+      return { host: answering, reply }
     } finally {
-      outbound.close(new UnreachableError('is no longer needed'))
+      outbound?.close(new UnreachableError('is no longer needed'))
+      // An address need not say whose it is, so this may be a second connection to a member, or one to a stranger.
+      if (existing === undefined && !useful) connection.close().catch((error: Error) => connection.abort(error))
     }
   }
 
@@ -151,6 +164,7 @@ export class Libp2pRpc implements Rpc {
     const host = connection.remotePeer.toString()
     const inbound: Inbound = new Inbound(stream, {
       host,
+      lane,
       link: this.linkOf(connection),
       routes: this.routes[lane],
       check: (credential) => this.keyring.check(host, credential),
@@ -172,7 +186,9 @@ export class Libp2pRpc implements Rpc {
         countSent: (bytes) => (this.sentBytes += bytes),
         drop: (reason) => {
           this.dropped.add(connection)
-          const ours = ({ protocol }: Stream): boolean => protocol === '' || protocol.endsWith(this.ringName)
+          // Identify runs on every new connection, so it is no sign that the host application wants this one.
+          const ours = ({ protocol }: Stream): boolean =>
+            protocol === '' || protocol.endsWith(this.ringName) || protocol.startsWith('/ipfs/id/')
           if (connection.streams.every(ours)) connection.abort(reason)
         },
       }

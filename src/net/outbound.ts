@@ -1,6 +1,6 @@
 import type { Stream } from '@libp2p/interface'
 import { InvalidInputError, TooLargeError } from '../errors.ts'
-import { MINUTE_MS, SECOND_MS, SILENCE_MS, STREAM_BYTES, STREAM_CALLS } from '../limits.ts'
+import { MAX_WATCHES, MINUTE_MS, SECOND_MS, SILENCE_MS, STREAM_BYTES, STREAM_CALLS } from '../limits.ts'
 import { Budget } from '../time/budget.ts'
 import { decodeFailure } from './failures.ts'
 import { CREDENTIAL, DONE, FAILED, FrameStream, HEARTBEAT, type Frame } from './frames.ts'
@@ -8,7 +8,12 @@ import { TICK_MS, type Link } from './link.ts'
 import { UnreachableError, type Lane, type Method } from './rpc.ts'
 
 /** Heartbeats keep a call alive only so long. For data this lets a full window cross a link of 250 kbit/s. */
-const DEADLINE_MS: Record<Lane, number> = { chord: 30 * SECOND_MS, data: 5 * MINUTE_MS, repair: 5 * MINUTE_MS }
+const DEADLINE_MS: Record<Lane, number> = {
+  chord: 30 * SECOND_MS,
+  data: 5 * MINUTE_MS,
+  repair: 5 * MINUTE_MS,
+  watch: 5 * MINUTE_MS,
+}
 
 interface Pending {
   sentAtTick: number
@@ -63,7 +68,7 @@ export class Outbound {
     if (payload.length > method.maxRequestBytes) {
       throw new TooLargeError(`A request of ${payload.length} bytes is over the limit of ${method.maxRequestBytes}.`)
     }
-    return this.window.run(windowShare(payload), () => {
+    return this.window.run(windowShare(this.lane, payload), () => {
       this.lastId = (this.lastId % 0xffff_ffff) + 1
       return this.exchange({ code: method.code, id: this.lastId, payload }, (reply) => {
         if (reply.length > method.maxReplyBytes) throw new TooLargeError('A reply is over its limit')
@@ -114,6 +119,6 @@ export class Outbound {
 }
 
 /** How much of a stream's window a request takes. The least share is what bounds the number of calls. */
-export function windowShare(payload: Uint8Array): number {
-  return Math.max(payload.length, STREAM_BYTES / STREAM_CALLS)
+export function windowShare(lane: Lane, payload: Uint8Array): number {
+  return Math.max(payload.length, STREAM_BYTES / (lane === 'watch' ? MAX_WATCHES : STREAM_CALLS))
 }

@@ -3,7 +3,7 @@ import { RingstoreError } from '../errors.ts'
 import type { Host, Member } from '../ring/member.ts'
 
 /** Each is a libp2p protocol with streams of its own, so that upkeep never queues behind data, nor data behind repair. */
-export const LANES = ['chord', 'data', 'repair'] as const
+export const LANES = ['chord', 'data', 'repair', 'watch'] as const
 export type Lane = (typeof LANES)[number]
 
 export interface Codec<T> {

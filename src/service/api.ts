@@ -2,6 +2,8 @@ import type { Libp2p } from '@libp2p/interface'
 import type { Blocks, CallOptions } from '../blocks/api.ts'
 import type { LeaveOptions } from '../dhash/leave.ts'
 import type { Files } from '../files/api.ts'
+import type { Pins, Reclaimed } from '../pins/api.ts'
+import type { Records } from '../records/api.ts'
 
 export type { LeaveOptions }
 
@@ -18,6 +20,10 @@ export interface RingstoreInit {
   replicas?: number
   /** How long a host may be silent before its copies are made again. The default is the ring's, at first 5 minutes. */
   repairDelayMs?: number
+  /** How long this host keeps a block after all its pins have ended. The default is 7 days. */
+  trashMs?: number
+  /** A recovery secret, which brings back its spaces. A `dataDir` remembers it. */
+  secret?: string
   /** Hears, in plain sentences, what an operator would want to know: joins, losses, trouble reaching the ring. */
   onNotice?: (message: string) => void
 }
@@ -68,10 +74,51 @@ export interface Status {
   sentBytes: number
 }
 
-/** A node's view of its ring. It is the same whether standalone or embedded. */
-export interface Ringstore {
+/** What every space has. */
+export interface SpaceContents {
+  readonly records: Records
   readonly blocks: Blocks
   readonly files: Files
+  readonly pins: Pins
+}
+
+export interface SpaceInfo {
+  /** Its public key, as hex. */
+  readonly id: string
+  /** Its name in the user's list. One opened by token alone has none. */
+  readonly name?: string
+  /** Holders can read a public space. A private one is encrypted. */
+  readonly public: boolean
+  readonly writable: boolean
+}
+
+/** A namespace with a key of its own. Only those who have that key can change it. */
+export interface Space extends SpaceInfo, SpaceContents {
+  /** A token with which another node of the ring can read the space, or with `write` also change it. It cannot be revoked. */
+  share(options?: { write?: boolean }): string
+}
+
+/** A user's own spaces. Their list is kept in the ring, encrypted under the recovery secret. */
+export interface Spaces {
+  /** Makes a space, private unless `public` is set. If the user has one of that name and kind, it opens that. */
+  create(name: string, options?: CallOptions & { public?: boolean }): Promise<Space>
+  /** Opens a space of the user's by name, or anyone's by token. With `name`, a token is added to the user's list. */
+  open(nameOrToken: string, options?: CallOptions & { name?: string }): Promise<Space>
+  /** In order of name. */
+  list(options?: CallOptions): Promise<SpaceInfo[]>
+  /** Whether this node has a recovery secret yet. The first `create`, named `open` or `secret` makes one. */
+  hasSecret(): Promise<boolean>
+  /** The recovery secret. Whoever has it and an invite has every one of the user's spaces. */
+  secret(): Promise<string>
+  /** Takes on another device's secret, and lists its spaces. It refuses to replace one that has spaces of its own. */
+  recover(secret: string, options?: CallOptions): Promise<SpaceInfo[]>
+}
+
+/** A node's view of its ring, and the ring's shared space. It is the same whether standalone or embedded. */
+export interface Ringstore extends SpaceContents {
+  readonly spaces: Spaces
+  /** Empties this host's trash now. Other hosts keep their copies until their own trash period ends. */
+  gc(options?: CallOptions): Promise<Reclaimed>
   /** Resolves once the node serves, and says how it came to its ring. Calls made earlier wait for this. */
   ready(options?: CallOptions): Promise<Arrival>
   /** A string that lets another node into the ring. Only members can make one. */

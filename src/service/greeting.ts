@@ -1,4 +1,5 @@
 import type { Multiaddr } from '@multiformats/multiaddr'
+import { KEY_BYTES } from '../access/cipher.ts'
 import type { Keyring } from '../access/keyring.ts'
 import { GreetReply, GreetRequest } from '../access/pb/access.ts'
 import type { Ring } from '../chord/routing.ts'
@@ -22,7 +23,7 @@ export function serveGreetings(ring: Pick<Ring, 'handle' | 'self'>, keyring: Key
   ring.handle(GREET, async ({ wantsKey }, caller) => {
     if (wantsKey && caller.role !== 'member')
       throw new NotAuthorizedError('A writer invite does not lead to the ring key.')
-    return { record: ring.self!.record, key: wantsKey ? keyring.seed : undefined }
+    return { record: ring.self!.record, key: wantsKey ? keyring.seed : undefined, sharedSeed: keyring.sharedSeed! }
   })
 }
 
@@ -33,5 +34,7 @@ export async function greet(rpc: Libp2pRpc, keyring: Keyring, notary: Notary, ad
   const [member] = await notary.open([reply.record])
   if (member?.host !== host) throw new UnreachableError("showed another host's record")
   if (wantsKey) await keyring.takeRingKey(reply.key ?? new Uint8Array(0))
+  else if (reply.sharedSeed.length !== KEY_BYTES) throw new UnreachableError('gave no key to the shared space')
+  keyring.sharedSeed ??= Uint8Array.from(reply.sharedSeed)
   return member
 }

@@ -1,21 +1,27 @@
 import { equals } from 'uint8arrays/equals'
-import { checkSettings } from '../access/grant.ts'
+import { checkDuration, checkSettings } from '../access/grant.ts'
 import { parseInvite } from '../access/invite.ts'
 import { Keyring } from '../access/keyring.ts'
 import { Invite } from '../access/pb/access.ts'
+import { parseSecret } from '../access/space-keys.ts'
 import { forgetView, type MetaStore } from '../chord/own-record.ts'
 import { InvalidInputError } from '../errors.ts'
-import { DEFAULT_REPAIR_DELAY_MS, DEFAULT_REPLICAS } from '../limits.ts'
+import { DAY_MS, DEFAULT_REPAIR_DELAY_MS, DEFAULT_REPLICAS, RESTORE_MS } from '../limits.ts'
 import { parseAddress } from '../net/addresses.ts'
 import type { RingstoreInit } from './api.ts'
 
 const INVITE = 'invite'
 const RING_KEY = 'ring-key'
+const SHARED_KEY = 'shared-key'
 const ERASED = new Uint8Array(0)
 
 /** Refuses bad options before anything is created on disk. */
 export function checkInit(init: RingstoreInit): void {
   checkSettings(init)
+  if (init.secret !== undefined) parseSecret(init.secret)
+  if (init.trashMs !== undefined) checkDuration('The trash period', init.trashMs)
+  if ((init.trashMs ?? 0) > RESTORE_MS)
+    throw new InvalidInputError(`The trash period may be ${RESTORE_MS / DAY_MS} days at most.`)
   if (init.invite !== undefined) parseInvite(init.invite)
   for (const address of init.bootstrap ?? []) parseAddress(address)
 }
@@ -41,26 +47,30 @@ export async function openKeyring(store: MetaStore, init: RingstoreInit, durable
   }
   if (keyring !== saved) {
     if (!sameRing || keyring.role !== saved?.role) await forgetView(store)
+    else keyring.sharedSeed = saved.sharedSeed
     await saveRingKey(store, keyring)
     await store.setMeta(INVITE, Invite.encode(keyring.invite))
   }
   return keyring
 }
 
-export function saveRingKey(store: MetaStore, keyring: Keyring): Promise<void> {
-  return store.setMeta(RING_KEY, keyring.seed ?? ERASED)
+export async function saveRingKey(store: MetaStore, keyring: Keyring): Promise<void> {
+  await store.setMeta(SHARED_KEY, keyring.sharedSeed ?? ERASED)
+  await store.setMeta(RING_KEY, keyring.seed ?? ERASED)
 }
 
 /** Frees the data folder for another ring. */
 export async function eraseKeyring(store: MetaStore): Promise<void> {
-  await store.setMeta(INVITE, ERASED)
-  await store.setMeta(RING_KEY, ERASED)
+  for (const name of [INVITE, RING_KEY, SHARED_KEY]) await store.setMeta(name, ERASED)
 }
 
 async function loadKeyring(store: MetaStore): Promise<Keyring | undefined> {
-  const [invite = ERASED, seed = ERASED] = await Promise.all([store.getMeta(INVITE), store.getMeta(RING_KEY)])
+  const [invite = ERASED, seed = ERASED, shared = ERASED] = await Promise.all(
+    [INVITE, RING_KEY, SHARED_KEY].map((name) => store.getMeta(name)),
+  )
   if (invite.length === 0) return undefined
   const keyring = await Keyring.fromInvite(Invite.decode(invite))
+  if (shared.length > 0) keyring.sharedSeed = shared
   if (seed.length > 0) await keyring.takeRingKey(seed)
   return keyring
 }

@@ -8,12 +8,14 @@ import { systemClock } from '../time/clock.ts'
 
 /** Peers from libp2p's discovery that are kept to try. Most will be in no ring. */
 const MAX_DISCOVERED = 32
+const TRIES = 3
 /** How long one address has to itself. Hosts limit how fast new connections may come from one place. */
 const HEAD_START_MS = 300
 
 /** Looks for any member of the ring, at the addresses that the node was given and among the peers that libp2p finds. */
 export class Seeker {
   private readonly discovered = new LRUCache<string, Multiaddr[]>({ max: MAX_DISCOVERED })
+  private readonly strikes = new WeakMap<Multiaddr[], number>()
 
   constructor(
     private readonly given: Multiaddr[],
@@ -30,7 +32,10 @@ export class Seeker {
 
   /** The first member to answer that `fits`. */
   async find(fits: (member: Member) => boolean): Promise<Member> {
-    const untried = [...this.given.map((address) => [address]), ...this.discovered.values()]
+    const untried = [
+      ...this.given.map((address) => [address]),
+      ...[...this.discovered.values()].filter((peer) => (this.strikes.get(peer) ?? 0) < TRIES),
+    ]
     const total = untried.length
     const failures: HostFailure[] = []
     const bell = new Bell(systemClock)
@@ -43,6 +48,8 @@ export class Seeker {
         if (!fits(member)) throw new Error('is known already')
         found ??= member
       } catch (error) {
+        // Most peers that libp2p finds are in no ring. Each gets only a few tries.
+        if (!given) this.strikes.set(addresses, (this.strikes.get(addresses) ?? 0) + 1)
         if (given && error instanceof NotAuthorizedError) refusal = error
         failures.push({ peerId: addresses[0]!.toString(), reason: messageOf(error) })
       }

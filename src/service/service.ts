@@ -1,23 +1,25 @@
 import { serviceCapabilities, serviceDependencies, setMaxListeners, type Startable } from '@libp2p/interface'
 import { raceSignal } from 'race-signal'
 import type { Blocks, CallOptions } from '../blocks/api.ts'
-import { createBlocks } from '../blocks/blocks.ts'
 import { leave } from '../dhash/leave.ts'
 import { InvalidInputError, UnavailableError } from '../errors.ts'
-import { createFiles, type Files } from '../files/index.ts'
+import type { Files } from '../files/api.ts'
 import { DEFAULT_JOIN_TIMEOUT_MS, SECOND_MS } from '../limits.ts'
-import { sha256, toHex } from '../ring/hash.ts'
+import type { Pins, Reclaimed } from '../pins/api.ts'
+import type { Records } from '../records/api.ts'
 import { openDiskEngine } from '../storage/disk-engine.ts'
 import type { Engine } from '../storage/engine.ts'
 import { MemoryEngine } from '../storage/memory-engine.ts'
 import { sleep } from '../time/bell.ts'
 import { systemClock } from '../time/clock.ts'
 import { Turns } from '../time/turns.ts'
-import type { Arrival, InviteOptions, LeaveOptions, Ringstore, RingstoreInit, Status } from './api.ts'
+import type { Arrival, InviteOptions, LeaveOptions, Ringstore, RingstoreInit, Spaces, Status } from './api.ts'
 import type { RingstoreComponents } from './components.ts'
 import { checkInit, eraseKeyring, openKeyring } from './membership.ts'
 import { forget, invite, status } from './operations.ts'
 import { Session } from './session.ts'
+import { createContents, type SpaceHost } from './space.ts'
+import { keepSecret, OwnSpaces } from './spaces.ts'
 
 /** What a standalone node does differently from one that is a guest. */
 export interface Hosting {
@@ -40,6 +42,9 @@ export class Service implements Ringstore, Startable {
   readonly [serviceDependencies] = ['@libp2p/identify']
   readonly blocks: Blocks
   readonly files: Files
+  readonly records: Records
+  readonly pins: Pins
+  readonly spaces: Spaces
   private run: Run | undefined
   private begin: (() => void) | undefined
   private readonly turns = new Turns()
@@ -50,11 +55,22 @@ export class Service implements Ringstore, Startable {
     private readonly hosting: Hosting = {},
   ) {
     checkInit(init)
-    this.blocks = createBlocks({
-      standingPin: toHex(sha256('ringstore/1/standing-pin\n', components.peerId.toString())),
-      serve: (signal, call) => this.serve(signal, ({ dhash }) => call(dhash, signal)),
-    })
-    this.files = createFiles(this.blocks)
+    const host: SpaceHost = {
+      peerId: components.peerId.toString(),
+      serve: (signal, call) => this.serve(signal, ({ dhash }) => call(dhash)),
+      meta: () => this.running().session.engine,
+      ringId: () => this.running().session.keyring.invite.ring,
+    }
+    const shared = createContents(host, () => this.running().session.sharedKeys())
+    this.records = shared.records
+    this.blocks = shared.blocks
+    this.files = shared.files
+    this.pins = shared.pins
+    this.spaces = new OwnSpaces(host, () =>
+      this.run?.session.say(
+        'A recovery secret has been made. Save it: without it, your spaces are lost with this device.',
+      ),
+    )
   }
 
   start(): Promise<void> {
@@ -65,6 +81,7 @@ export class Service implements Ringstore, Startable {
       const engine =
         hosting.engine ?? (init.dataDir === undefined ? new MemoryEngine() : await openDiskEngine(init.dataDir))
       try {
+        if (init.secret !== undefined) await keepSecret(engine, init.secret)
         const session = new Session({
           components,
           init,
@@ -138,6 +155,10 @@ export class Service implements Ringstore, Startable {
     return status(this.running().session)
   }
 
+  gc({ signal }: CallOptions = {}): Promise<Reclaimed> {
+    return this.serve(signal, async ({ reclaimer }) => reclaimer?.emptyTrash(signal) ?? { blocks: 0, freedBytes: 0 })
+  }
+
   forget(peerId: string, { signal }: CallOptions = {}): Promise<string[]> {
     return this.serve(signal, (session) => forget(session, peerId))
   }
@@ -149,8 +170,10 @@ export class Service implements Ringstore, Startable {
       if (replicator === undefined)
         throw new InvalidInputError('This node is a client and holds no data, so just stop it.')
       const either = AbortSignal.any(signal === undefined ? [stopping] : [signal, stopping])
-      await leave({ chord, engine, clock: systemClock }, { signal: either, onProgress })
-      await eraseKeyring(engine)
+      await leave(
+        { chord, engine, clock: systemClock, forgetRing: () => eraseKeyring(engine) },
+        { signal: either, onProgress },
+      )
       await this.stop()
     })
   }

@@ -3,15 +3,18 @@ import type { Multiaddr } from '@multiformats/multiaddr'
 import { parseInvite } from '../access/invite.ts'
 import type { Keyring } from '../access/keyring.ts'
 import { createNotary } from '../access/notary.ts'
+import { SpaceKeys } from '../access/space-keys.ts'
 import { BLOCK } from '../blocks/kind.ts'
 import { Chord } from '../chord/chord.ts'
 import { isLive } from '../chord/sighting.ts'
 import { DHash } from '../dhash/dhash.ts'
-import { Replicator } from '../dhash/replicator.ts'
+import type { Replicator } from '../dhash/replicator.ts'
 import { messageOf, NotAuthorizedError } from '../errors.ts'
-import { listLength, MEMBER_CACHE_HOSTS, SECOND_MS, STABILIZE_MS } from '../limits.ts'
+import { DEFAULT_TRASH_MS, listLength, MEMBER_CACHE_HOSTS, SECOND_MS, STABILIZE_MS } from '../limits.ts'
 import { decodeAddresses, encodeAddresses, parseAddress } from '../net/addresses.ts'
 import { Libp2pRpc } from '../net/libp2p-rpc.ts'
+import { Reclaimer } from '../pins/reclaimer.ts'
+import { createRecordKind } from '../records/kind.ts'
 import type { Member } from '../ring/member.ts'
 import type { Engine } from '../storage/engine.ts'
 import { Bell } from '../time/bell.ts'
@@ -45,8 +48,10 @@ export class Session {
   readonly rpc: Libp2pRpc
   readonly chord: Chord
   readonly dhash: DHash
-  /** A client has none. */
+  /** A client has neither. */
+  readonly reclaimer: Reclaimer | undefined
   readonly replicator: Replicator | undefined
+  readonly say: (message: string) => void
   /** Why the node has not joined yet. */
   obstacle: unknown
   private readonly components: RingstoreComponents
@@ -57,7 +62,7 @@ export class Session {
   private readonly keepAlive: KeepAlive
   private readonly discovery = new Bell(clock)
   private readonly routines: Record<'addresses' | 'seek', Routine>
-  private readonly say: (message: string) => void
+  private shared: Promise<SpaceKeys> | undefined
 
   constructor({ components, init, keyring, engine, durable }: SessionInit) {
     this.components = components
@@ -91,10 +96,17 @@ export class Session {
         repairDelayMs: init.repairDelayMs ?? repairDelayMs,
       },
     })
-    this.dhash = new DHash({ ...this.surroundings, ring: this.chord, replicas, kinds: [BLOCK] })
+    this.dhash = new DHash({
+      ...this.surroundings,
+      ring: this.chord,
+      replicas,
+      kinds: [BLOCK, createRecordKind()],
+      stopping: this.signal,
+    })
     if (durable && keyring.role === 'member') {
       const onDamage = (): void => this.say('A damaged copy was found on this disk. It is being fetched again.')
-      this.replicator = new Replicator(this.dhash.parts, engine, onDamage)
+      this.reclaimer = new Reclaimer(this.dhash, { engine, onDamage, trashMs: init.trashMs ?? DEFAULT_TRASH_MS })
+      this.replicator = this.reclaimer.replicator
       serveGreetings(this.chord, keyring)
     }
 
@@ -125,6 +137,11 @@ export class Session {
     return this.stopping.signal
   }
 
+  /** Call it only once the node has arrived. */
+  sharedKeys(): Promise<SpaceKeys> {
+    return (this.shared ??= SpaceKeys.fromSeed(this.keyring.invite.ring, this.keyring.sharedSeed!, false))
+  }
+
   /** libp2p holds back a public address that it listens on until some other service has confirmed it. */
   addresses(): Multiaddr[] {
     const { addressManager } = this.components
@@ -143,8 +160,8 @@ export class Session {
       arrival = keyring.founder ? 'founded' : 'joined'
       await (arrival === 'founded' ? chord.found() : this.join())
     }
+    await this.reclaimer?.start()
     this.signal.throwIfAborted()
-    replicator?.start()
     for (const routine of Object.values(this.routines)) routine.start()
     reportChanges(chord, this.say)
     chord.onChange(() => this.tagAdjacent())
@@ -156,7 +173,7 @@ export class Session {
     await this.dhash.flush(FLUSH_MS)
     this.stopping.abort(reason)
     for (const routine of Object.values(this.routines)) routine.stop()
-    this.replicator?.stop()
+    this.reclaimer?.stop()
     await this.chord.stop()
     await this.keepAlive.set([]).catch(this.surroundings.onError)
     await this.rpc.stop()

@@ -11,7 +11,7 @@ import { startNode } from './standalone.ts'
 const MAX_NODES = 100
 const SETTLE_TIMEOUT_MS = 2 * MINUTE_MS
 
-export interface TestnetOptions extends Pick<NodeOptions, 'replicas' | 'repairDelayMs' | 'signal'> {
+export interface TestnetOptions extends Pick<NodeOptions, 'replicas' | 'repairDelayMs' | 'trashMs' | 'signal'> {
   /** Each node stores in a numbered folder under this one. By default they store in memory. */
   dataDir?: string
 }

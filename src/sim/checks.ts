@@ -3,6 +3,7 @@ import type { Known } from '../chord/table.ts'
 import { idOf } from '../dhash/entry.ts'
 import { Placement } from '../dhash/placement.ts'
 import { CLOCKWISE } from '../ring/circle.ts'
+import { toHex } from '../ring/hash.ts'
 import type { World } from './world.ts'
 
 function describe(list: readonly Known[]): string {
@@ -25,10 +26,11 @@ export function ringFault(world: World): string | undefined {
   return undefined
 }
 
-/** An entry that is not on exactly its holders, if there is one. */
-export function copiesFault(world: World): string | undefined {
+/** An entry that is not on exactly its holders, or that they do not agree on, if there is one. */
+export async function copiesFault(world: World): Promise<string | undefined> {
   const truth = world.truth()
   const placement = new Placement(world.settings.replicas, () => 'live')
+  const engines = new Map(world.machines.map(({ host, platter }) => [host, platter.engine]))
   for (const [key, { on }] of world.ledger.entries()) {
     if (on.size === 0) continue
     const holders = placement
@@ -37,19 +39,23 @@ export function copiesFault(world: World): string | undefined {
     if (holders.length !== on.size || holders.some((host) => !on.has(host))) {
       return `${key.slice(0, 8)} is on [${[...on].join(', ')}], and its holders are [${holders.join(', ')}]`
     }
+    const digests = await Promise.all(holders.map(async (host) => toHex((await engines.get(host)!.head(key))!.digest)))
+    if (new Set(digests).size > 1) return `the holders of ${key.slice(0, 8)} disagree`
   }
   return undefined
 }
 
-/** Runs until both checks pass, and reports a violation if they do not in time. Returns how long that took. */
-export async function converge(world: World, withinMs: number, stepMs: number, eachStep?: () => void): Promise<number> {
+/** Runs until every check passes, and reports a violation if one does not in time. Returns how long that took. */
+export async function converge(
+  world: World,
+  withinMs: number,
+  stepMs: number,
+  otherFault?: () => string | undefined,
+): Promise<number> {
   const { timeline } = world
   const startedAt = timeline.now()
-  const fault = (): string | undefined => ringFault(world) ?? copiesFault(world)
-  const sound = (): boolean => {
-    eachStep?.()
-    return fault() === undefined
-  }
-  if (!(await timeline.until(sound, withinMs, stepMs))) world.violate(`the ring has not converged: ${fault()}`)
+  const fault = async (): Promise<string | undefined> => otherFault?.() ?? ringFault(world) ?? copiesFault(world)
+  const sound = async (): Promise<boolean> => (await fault()) === undefined
+  if (!(await timeline.until(sound, withinMs, stepMs))) world.violate(`the ring has not converged: ${await fault()}`)
   return timeline.now() - startedAt
 }

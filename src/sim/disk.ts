@@ -1,5 +1,5 @@
 import { QuotaExceededError } from '../errors.ts'
-import type { Engine, Head, Key, KeyRange, Listed, Stored, Summary } from '../storage/engine.ts'
+import type { Engine, Head, Key, KeyRange, Label, Labelled, Listed, Stored, Summary } from '../storage/engine.ts'
 import type { MemoryEngine } from '../storage/memory-engine.ts'
 import type { Clock } from '../time/clock.ts'
 
@@ -9,6 +9,8 @@ const MEAN_FLUSH_MS = 8
 export interface Platter {
   engine: MemoryEngine
   full: boolean
+  /** Until this time of the host's clock, no flush ends. */
+  stuckUntil?: number
 }
 
 export interface DiskWatcher {
@@ -49,6 +51,10 @@ export class Disk implements Engine {
     return this.read(() => this.engine.list(range, limit))
   }
 
+  find(prefix: Label, after: Labelled | undefined, limit: number): Promise<Labelled[]> {
+    return this.read(() => this.engine.find(prefix, after, limit))
+  }
+
   summarize(range: KeyRange): Promise<Summary> {
     return this.read(() => this.engine.summarize(range))
   }
@@ -57,15 +63,15 @@ export class Disk implements Engine {
     return this.read(() => this.engine.getMeta(name))
   }
 
-  put(key: Key, entry: Stored): Promise<void> {
+  put(key: Key, entry: Stored, labels: Label[]): Promise<void> {
     return this.grow(() => {
       this.watcher.onPut(key)
-      return this.engine.put(key, entry)
+      return this.engine.put(key, entry, labels)
     })
   }
 
-  update(key: Key, head: Head): Promise<void> {
-    return this.grow(() => this.engine.update(key, head))
+  update(key: Key, head: Head, labels: Label[]): Promise<void> {
+    return this.grow(() => this.engine.update(key, head, labels))
   }
 
   setMeta(name: string, value: Uint8Array): Promise<void> {
@@ -93,7 +99,8 @@ export class Disk implements Engine {
 
   private inTurn<T>(call: () => Promise<T>): Promise<T> {
     if (this.queue.length === 0) {
-      this.clock.after(2 * MEAN_FLUSH_MS * this.clock.random(), () => {
+      const stuckMs = Math.max(0, (this.platter.stuckUntil ?? 0) - this.clock.now())
+      this.clock.after(stuckMs + 2 * MEAN_FLUSH_MS * this.clock.random(), () => {
         for (const run of this.queue.splice(0)) run()
       })
     }

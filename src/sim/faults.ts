@@ -1,4 +1,4 @@
-import { SECOND_MS } from '../limits.ts'
+import { MINUTE_MS, SECOND_MS } from '../limits.ts'
 import type { Host } from '../ring/member.ts'
 import { sample } from '../time/clock.ts'
 import type { Machine } from './machine.ts'
@@ -43,6 +43,10 @@ export class Faults {
       this.each(this.some(2), 'has a full disk', ({ platter }) => {
         platter.full = true
         this.world.timeline.after(this.durationMs(), () => (platter.full = false))
+      }),
+    stuckDisk: () =>
+      this.each(this.some(1), 'has its disk hang', ({ platter, process }) => {
+        platter.stuckUntil = process!.clock.now() + Math.min(this.durationMs(), 2 * MINUTE_MS)
       }),
     rot: () => this.each(this.some(1), 'has a copy rot', (machine) => this.rot(machine)),
     join: () => {
@@ -125,7 +129,7 @@ export class Faults {
   private kill(machine: Machine): void {
     machine.crash(this.world.timeline.random() < 0.5)
     machine.retired = true
-    this.world.ledger.destroy(machine.host)
+    this.world.ledger.destroy(machine.host, undefined, true)
   }
 
   private restartLater(machine: Machine): void {
@@ -153,7 +157,7 @@ export class Faults {
     ledger.destroy(host, key)
     platter.engine
       .get(key)
-      .then((stored) => stored && platter.engine.put(key, { ...stored, body: Uint8Array.of(0) }))
+      .then((stored) => stored && platter.engine.put(key, { ...stored, body: Uint8Array.of(0) }, []))
       .catch(this.world.onError)
   }
 

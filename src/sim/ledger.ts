@@ -8,6 +8,11 @@ export interface Copies {
   on: Set<Host>
   /** How many copies a fault has destroyed. */
   destroyed: number
+  /** How many of those have not been made again, and whether one of them went with a host that died. */
+  missing: number
+  bereaved: boolean
+  /** Its pins may end, so a host may rightly drop it. */
+  reclaimable: boolean
   /** A fault destroyed the last one, so the code is not to blame if the entry is gone. */
   wipedOut: boolean
 }
@@ -22,7 +27,14 @@ export class Ledger {
   ) {}
 
   of(key: Key): Copies {
-    const copies = this.copies.get(key) ?? { on: new Set(), destroyed: 0, wipedOut: false }
+    const copies = this.copies.get(key) ?? {
+      on: new Set(),
+      destroyed: 0,
+      missing: 0,
+      bereaved: false,
+      reclaimable: false,
+      wipedOut: false,
+    }
     this.copies.set(key, copies)
     return copies
   }
@@ -34,22 +46,30 @@ export class Ledger {
   watcher(machine: Machine): DiskWatcher {
     const { host } = machine
     return {
-      onPut: (key) => void this.of(key).on.add(host),
+      onPut: (key) => {
+        const copies = this.of(key)
+        copies.on.add(host)
+        // A host may drop its copy for one that was confirmed and then destroyed, so a loss counts until there is a spare.
+        if (copies.on.size >= this.replicas) copies.bereaved = false
+        if (copies.on.size > this.replicas) copies.missing = 0
+      },
       onDelete: (key) => {
-        const { on, destroyed } = this.of(key)
-        if (!on.delete(host)) return
+        const { on, missing, reclaimable } = this.of(key)
+        if (!on.delete(host) || reclaimable) return
         const least = machine.process?.chord.self?.phase === 'leaving' ? 1 : this.replicas
-        if (on.size + destroyed < least)
+        if (on.size + missing < least)
           this.violate(`${host} dropped ${key.slice(0, 8)} and left only ${on.size} copies`)
       },
     }
   }
 
   /** Notes that a fault has taken one of a host's copies, or all of them. */
-  destroy(host: Host, key?: Key): void {
+  destroy(host: Host, key?: Key, died = false): void {
     for (const copies of key === undefined ? this.copies.values() : [this.of(key)]) {
       if (!copies.on.delete(host)) continue
       copies.destroyed++
+      copies.missing++
+      copies.bereaved ||= died
       copies.wipedOut ||= copies.on.size === 0
     }
   }

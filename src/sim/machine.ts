@@ -2,9 +2,12 @@ import { BLOCK } from '../blocks/kind.ts'
 import { Chord } from '../chord/chord.ts'
 import { DHash } from '../dhash/dhash.ts'
 import { leave } from '../dhash/leave.ts'
-import { Replicator } from '../dhash/replicator.ts'
+import type { Replicator } from '../dhash/replicator.ts'
 import { RingstoreError } from '../errors.ts'
 import { SECOND_MS } from '../limits.ts'
+import { Reclaimer } from '../pins/reclaimer.ts'
+import { Author } from '../records/author.ts'
+import { RecordStore, type WithStore } from '../records/store.ts'
 import type { Host, Notary } from '../ring/member.ts'
 import { MemoryEngine } from '../storage/memory-engine.ts'
 import { sleep } from '../time/bell.ts'
@@ -22,6 +25,8 @@ export interface Process {
   dhash: DHash
   /** Left out where a scenario is about routing alone, and on a client. */
   replicator: Replicator | undefined
+  reclaimer: Reclaimer | undefined
+  withStore: WithStore
   /** It has founded, joined or resumed. */
   serving: boolean
 }
@@ -65,7 +70,7 @@ export class Machine {
         if (!chord.introduced) await sleep(clock, 2 * SECOND_MS)
       }
     }
-    if (process.replicator !== undefined) process.replicator.start()
+    if (process.reclaimer !== undefined) await process.reclaimer.start()
     else if (chord.self?.phase === 'joining') await chord.settle(chord.self)
     process.serving = true
   }
@@ -130,9 +135,35 @@ export class Machine {
       settings: { ...settings, cacheHosts: this.cacheHosts },
       addresses: () => [addressBytes(endpoint.address)],
     })
-    const dhash = new DHash({ clock, onError, ring: chord, replicas: settings.replicas, kinds: [BLOCK] })
-    const replicator = settings.stores && !this.client ? new Replicator(dhash.parts, disk, () => undefined) : undefined
-    const process: Process = { clock, endpoint, disk, chord, dhash, replicator, serving: false }
+    // A process that dies is simply never run again, so nothing has to stop it.
+    const stopping = new AbortController().signal
+    const dhash = new DHash({
+      clock,
+      onError,
+      ring: chord,
+      replicas: settings.replicas,
+      kinds: [BLOCK, world.recordKind],
+      stopping,
+    })
+    const stores = settings.stores && !this.client
+    const reclaimer = stores
+      ? new Reclaimer(dhash, { engine: disk, trashMs: settings.trashMs, onDamage: () => undefined })
+      : undefined
+    let store: Promise<RecordStore> | undefined
+    const randomBytes = (length: number): Uint8Array => Uint8Array.from({ length }, () => timeline.between(0, 255))
+    const withStore: WithStore = async (_signal, call) =>
+      call(await (store ??= world.spaceKeys().then((keys) => new RecordStore(dhash, new Author(keys, randomBytes)))))
+    const process: Process = {
+      clock,
+      endpoint,
+      disk,
+      chord,
+      dhash,
+      reclaimer,
+      replicator: reclaimer?.replicator,
+      withStore,
+      serving: false,
+    }
     this.process = process
     network.attach(endpoint)
     return process

@@ -1,3 +1,4 @@
+import { SpaceKeys } from '../access/space-keys.ts'
 import { gapsOf } from '../chord/neighbourhood.ts'
 import { saveView } from '../chord/own-record.ts'
 import type { ChordSettings } from '../chord/parts.ts'
@@ -8,11 +9,14 @@ import {
   DEFAULT_POSITIONS,
   DEFAULT_REPAIR_DELAY_MS,
   DEFAULT_REPLICAS,
+  DEFAULT_TRASH_MS,
   listLength,
   MEMBER_CACHE_HOSTS,
   MINUTE_MS,
   STABILIZE_MS,
 } from '../limits.ts'
+import { createRecordKind } from '../records/kind.ts'
+import { sha256 } from '../ring/hash.ts'
 import type { Member } from '../ring/member.ts'
 import { Ledger } from './ledger.ts'
 import { Machine } from './machine.ts'
@@ -23,6 +27,7 @@ import { Timeline } from './timeline.ts'
 export interface WorldSettings extends ChordSettings {
   replicas: number
   positions: number
+  trashMs: number
   /** Hosts run DHash as well as Chord. */
   stores: boolean
 }
@@ -34,6 +39,8 @@ export class World {
   readonly network: Network
   readonly registry: Registry
   readonly ledger: Ledger
+  /** Shared by all hosts, so that each real signature is checked once. */
+  readonly recordKind = createRecordKind()
   readonly machines: Machine[] = []
   /** Each promise that was broken. */
   readonly violations: string[] = []
@@ -47,6 +54,7 @@ export class World {
       cacheHosts: settings.cacheHosts ?? MEMBER_CACHE_HOSTS,
       stabilizeMs: settings.stabilizeMs ?? STABILIZE_MS,
       repairDelayMs: settings.repairDelayMs ?? DEFAULT_REPAIR_DELAY_MS,
+      trashMs: settings.trashMs ?? DEFAULT_TRASH_MS,
       stores: settings.stores ?? true,
     }
     this.timeline = new Timeline(seed)
@@ -59,6 +67,11 @@ export class World {
   readonly onError = (error: unknown): void => {
     if (!(error instanceof RingstoreError))
       this.violate(`an error escaped: ${error instanceof Error ? error.stack : String(error)}`)
+  }
+
+  /** The one space that every simulated user writes in. */
+  spaceKeys(): Promise<SpaceKeys> {
+    return SpaceKeys.fromSeed(sha256('ring'), sha256('space'), false)
   }
 
   violate(message: string): void {
@@ -99,8 +112,7 @@ export class World {
       const neighbours = new Set(gapsOf(self.positions).flatMap(({ id, direction }) => truth.list(id, direction)))
       await saveView(
         machine.platter.engine,
-        self,
-        0,
+        { record: self.record },
         [...neighbours].map(({ member }) => live(member)),
       )
       prepare?.(machine)

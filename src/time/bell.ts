@@ -2,11 +2,14 @@ import type { Clock } from './clock.ts'
 
 /** Lets a loop sleep until something has happened. */
 export class Bell {
+  /** How often it has rung. A loop that awaits something else compares this, so as not to sleep through a ring. */
+  rings = 0
   private readonly sleepers = new Set<(rung: boolean) => void>()
 
   constructor(private readonly clock: Clock) {}
 
   ring(): void {
+    this.rings++
     for (const wake of this.sleepers) wake(true)
   }
 

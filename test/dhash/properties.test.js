@@ -17,7 +17,7 @@ async function store(engine, number, pins) {
   const body = Buffer.from(`${number}`)
   const key = keyOf(toHex(sha256(body)), BLOCK)
   const state = stateOf(pins)
-  await engine.put(key, { state, body, digest: digestOf(key, state) })
+  await engine.put(key, { state, body, digest: digestOf(key, state) }, [])
   return key
 }
 
@@ -41,7 +41,7 @@ test('paging through an arc, or summing it up, covers exactly its entries', asyn
       const engine = new MemoryEngine()
       const keys = stored.map((id) => keyOf(id, BLOCK))
       for (const key of keys)
-        await engine.put(key, { state: stateOf([1]), body: Buffer.of(), digest: digestOf(key, stateOf([1])) })
+        await engine.put(key, { state: stateOf([1]), body: Buffer.of(), digest: digestOf(key, stateOf([1])) }, [])
       const holdings = new Holdings(engine)
       const listed = []
       for (let page; (page = await holdings.list(arc, listed.at(-1), limit)).length > 0;)

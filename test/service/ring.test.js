@@ -129,8 +129,9 @@ test('a large block that the holders have is not sent again', async () => {
   const client = await clientOf(nodes[0])
   const body = randomBytes(2 ** 20)
   await client.blocks.put(body, { everyHolder: true })
+  const pin = await client.pins.create()
   const before = (await client.status()).sentBytes
-  await client.blocks.put(body, { everyHolder: true, pin: 'ab'.repeat(32) })
+  await client.blocks.put(body, { everyHolder: true, pin })
   expect((await client.status()).sentBytes - before).toBeLessThan(2000)
 })
 

@@ -52,7 +52,7 @@ export function startCommand(program: Command, context: Context): void {
 function keepHeapSmall(): void {
   setFlagsFromString('--semi-space-growth-factor=1')
   setFlagsFromString('--minor-gc-task-trigger=2')
-  setFlagsFromString('--heap-growing-percent=150')
+  setFlagsFromString('--heap-growing-percent=100')
 }
 
 function collect(value: string, earlier: string[] = []): string[] {

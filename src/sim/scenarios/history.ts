@@ -5,6 +5,9 @@ import { sample } from '../../time/clock.ts'
 import { BlockTraffic, type Written } from '../block-traffic.ts'
 import { converge } from '../checks.ts'
 import { Faults } from '../faults.ts'
+import type { Machine } from '../machine.ts'
+import { PinTraffic } from '../pin-traffic.ts'
+import { RecordTraffic } from '../record-traffic.ts'
 import { Timeline } from '../timeline.ts'
 import { World } from '../world.ts'
 import type { SimInput, SimResult } from './input.ts'
@@ -21,6 +24,7 @@ export async function runHistory({ seed }: SimInput): Promise<SimResult> {
     replicas: dice.pick([1, 2, 3, 3, 3, 3, 4])!,
     positions: dice.pick([1, 1, 2, 4, 16])!,
     cacheHosts: dice.pick([0, MEMBER_CACHE_HOSTS])!,
+    trashMs: 4 * MINUTE_MS,
     repairDelayMs: dice.pick([20, 60, 300])! * SECOND_MS,
   })
   const { timeline } = world
@@ -28,6 +32,9 @@ export async function runHistory({ seed }: SimInput): Promise<SimResult> {
   const faults = new Faults(world, (line) => trace.push(line))
   const promise = new NotFoundPromise(world)
   const traffic = new BlockTraffic(world, (written) => promise.covers(written))
+  const records = new RecordTraffic(world)
+  const pins = new PinTraffic(world)
+  const unfinished = new Set<{ machine: Machine; process: unknown }>()
 
   await timeline.finish(world.add().start({ found: true }), MINUTE_MS)
   const client = world.add({ client: true })
@@ -37,6 +44,7 @@ export async function runHistory({ seed }: SimInput): Promise<SimResult> {
   await timeline.finish(Promise.all([client, ...joiners].map((machine) => machine.start())), MINUTE_MS)
   await converge(world, 5 * MINUTE_MS, SECOND_MS)
   await traffic.fill(40)
+  for (const machine of [client, timeline.pick(world.members())!]) records.watch(machine)
 
   // Each history has only some kinds of fault, since one kind can hide what another would show.
   const kinds = sample(dice, Object.keys(faults.kinds), dice.between(1, 6))
@@ -52,18 +60,34 @@ export async function runHistory({ seed }: SimInput): Promise<SimResult> {
     const user = timeline.pick([client, ...world.members()])!
     const written = timeline.pick(timeline.random() < 0.5 ? traffic.written : traffic.written.slice(-5))!
     const action = timeline.random()
-    if (action < 0.25) void traffic.write(user)
-    else if (action < 0.3) void traffic.readAbsent(user)
+    let use: Promise<unknown>
+    if (action < 0.15) use = traffic.write(user)
+    else if (action < 0.2) use = traffic.readAbsent(user)
+    else if (action < 0.4) use = records.use(user)
+    else if (action < 0.46) use = pins.use(user)
     else {
       vouchedReads += Number(promise.covers(written))
-      void traffic.read(user, written)
+      use = traffic.read(user, written)
     }
+    const call = { machine: user, process: user.process }
+    unfinished.add(call)
+    void use.catch(world.onError).finally(() => unfinished.delete(call))
   }
 
   faults.heal()
   await timeline.run(4 * world.settings.repairDelayMs)
-  await converge(world, HEALING_MS, 15 * SECOND_MS, () => forgetTheDead(world))
-  if (world.violations.length === 0) await checkReads(world, traffic)
+  await converge(world, HEALING_MS, 15 * SECOND_MS, () => {
+    forgetTheDead(world)
+    const hung = [...unfinished].find(({ machine, process }) => machine.process === process)
+    return hung === undefined ? pins.leak() : `a call on ${hung.machine.host} has not ended`
+  })
+  if (world.violations.length === 0) {
+    // A watcher's hosts may have been away until just now.
+    await timeline.run(MINUTE_MS)
+    await checkReads(world, traffic)
+    await records.check()
+    await pins.check()
+  }
   const { found, 'not found': notFound, unavailable, refused } = traffic.outcomes
   const figures = {
     written: traffic.written.length,
@@ -72,6 +96,7 @@ export async function runHistory({ seed }: SimInput): Promise<SimResult> {
     notFound,
     unavailable,
     vouchedReads,
+    recordWrites: records.attempts.length,
     calls: world.network.calls,
   }
   return { figures, violations: world.violations, trace }
@@ -97,8 +122,8 @@ async function checkReads(world: World, traffic: BlockTraffic): Promise<void> {
 }
 
 /**
- * When "not found" has to be true. It rests on `w` copies that the reader's side of the ring still counts on, so it
- * does not cover a degraded write, one that has lost a copy to a fault, or a time when a living host is written off.
+ * When "not found" has to be true. It rests on copies that the reader's side of the ring still counts on, so it does not
+ * cover a degraded write, or one that is left with fewer than `w` copies on hosts that have not been written off.
  */
 class NotFoundPromise {
   private readonly exiledAt = new Map<Host, number>()
@@ -121,12 +146,10 @@ class NotFoundPromise {
   }
 
   covers({ key, degraded }: Written): boolean {
-    const { on, destroyed } = this.world.ledger.of(key)
-    return (
-      !degraded &&
-      destroyed === 0 &&
-      [...on].filter((host) => !this.exiledAt.has(host)).length >=
-        Math.min(2, this.world.settings.replicas, this.exiledAt.size === 0 ? 1 : 2)
-    )
+    const { on, bereaved } = this.world.ledger.of(key)
+    const counted = [...on].filter((host) => !this.exiledAt.has(host)).length
+    // One copy is enough while every host that has lost one is there to say so.
+    const needed = bereaved || this.exiledAt.size > 0 ? Math.min(2, this.world.settings.replicas) : 1
+    return !degraded && counted >= needed
   }
 }

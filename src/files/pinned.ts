@@ -1,0 +1,68 @@
+import { CID } from 'multiformats/cid'
+import { parseCid } from '../blocks/cid.ts'
+import { InvalidInputError, NotFoundError } from '../errors.ts'
+import type { Pin } from '../pins/api.ts'
+import type { PinKeeper } from '../pins/keeper.ts'
+import { isEnded } from '../pins/pins.ts'
+import type { AddOptions, Files } from './api.ts'
+import type { PlainFiles } from './index.ts'
+
+/** Gives each add a pin of its own, so that it can be removed without touching any other. */
+export function withPins(files: PlainFiles, keeper: PinKeeper): Files {
+  const { pins } = keeper
+
+  async function pinned(options: AddOptions, add: (options: AddOptions) => Promise<CID>): Promise<CID> {
+    if (options.pin !== undefined) {
+      if (options.name === undefined && options.ttlMs === undefined) return add(options)
+      throw new InvalidInputError('An add under an existing pin takes its name and lifetime from that pin.')
+    }
+    const { cid } = await keeper.during(options, async (pin) => {
+      let sizeBytes = 0
+      const root = await add({
+        ...options,
+        pin,
+        onProgress(progress) {
+          sizeBytes = progress.bytes
+          options.onProgress?.(progress)
+        },
+      })
+      return { cid: root.toString(), sizeBytes }
+    })
+    return CID.parse(cid)
+  }
+
+  async function pinsOn(cid: CID | string, signal: AbortSignal | undefined): Promise<Pin[]> {
+    const text = parseCid(cid).toV1().toString()
+    const found = (await pins.list({ ended: true, signal })).filter((pin) => pin.cid === text)
+    if (found.length > 0) return found
+    throw new NotFoundError(`No pin in this space is on ${text}. Only what was added as a whole has one.`)
+  }
+
+  const isOurs = ({ node }: Pin): boolean => node === pins.node
+
+  return {
+    ...files,
+    add: (content, options = {}) => pinned(options, (under) => files.add(content, under)),
+    addTree: (entries, options = {}) => pinned(options, (under) => files.addTree(entries, under)),
+
+    async remove(cid, options = {}) {
+      const inForce = (await pinsOn(cid, options.signal)).filter((pin) => !isEnded(pin))
+      const removed: Pin[] = []
+      for (const pin of inForce.filter(isOurs)) removed.push(await pins.remove(pin, options))
+      if (removed.length > 0) return removed
+      if (inForce.length === 0) throw new NotFoundError('Every pin on it has ended already.')
+      const others = inForce.slice(0, 10).map(({ id, node }) => `${id.slice(0, 12)} (by ${node})`)
+      throw new NotFoundError(
+        `This node has no pin on it. To end another's, remove it by its id: ${others.join(', ')}.`,
+      )
+    },
+
+    async restore(cid, options = {}) {
+      const found = await pinsOn(cid, options.signal)
+      const [last] = found
+        .filter(isEnded)
+        .sort((a, b) => Number(isOurs(b)) - Number(isOurs(a)) || b.endsAtMs! - a.endsAtMs!)
+      return last === undefined ? (found.find(isOurs) ?? found[0]!) : pins.restore(last, options)
+    },
+  }
+}

@@ -1,0 +1,52 @@
+import type { CallOptions } from '../blocks/api.ts'
+
+/** Keeps blocks alive. A block is reclaimed only when every pin on it has ended, and the trash period has passed. */
+export interface Pin {
+  /** 64 hex digits. */
+  id: string
+  name: string
+  /** `unfinished` is an add that is under way or was interrupted. `removed` and `expired` pins have ended. */
+  state: 'kept' | 'unfinished' | 'removed' | 'expired'
+  /** The peer id of the node that made it. */
+  node: string
+  createdAtMs: number
+  /** When it expires, or when it ended. */
+  endsAtMs?: number
+  /** How long each renewal lasts. */
+  ttlMs?: number
+  /** What was added under it, if it was made by a finished add. */
+  cid?: string
+  sizeBytes?: number
+}
+
+/** A pin, or its id. The first 8 or more digits will do, except in a put or an add. */
+export type PinRef = Pin | string
+
+export interface PinWriteOptions extends CallOptions {
+  /** How many hosts must flush the write, from 1 to `n`. The default is 2. */
+  w?: number
+}
+
+export interface PinOptions extends PinWriteOptions {
+  name?: string
+  /** The pin ends after this long, unless it is renewed. By default it lasts until it is removed. */
+  ttlMs?: number
+}
+
+/** The pins of one space, whichever node made them. */
+export interface Pins {
+  create(options?: PinOptions): Promise<Pin>
+  /** Oldest first. With `ended`, also those that have been removed or have expired. */
+  list(options?: CallOptions & { ended?: boolean }): Promise<Pin[]>
+  /** Starts its time again, with the same `ttlMs` or a new one. `Infinity` keeps it until it is removed. */
+  renew(pin: PinRef, options?: PinWriteOptions & { ttlMs?: number }): Promise<Pin>
+  remove(pin: PinRef, options?: PinWriteOptions): Promise<Pin>
+  /** Brings an ended pin back, and with it whichever of its blocks are still in the trash. */
+  restore(pin: PinRef, options?: PinWriteOptions): Promise<Pin>
+}
+
+/** What one host freed. */
+export interface Reclaimed {
+  blocks: number
+  freedBytes: number
+}

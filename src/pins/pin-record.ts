@@ -1,0 +1,69 @@
+import { fromString } from 'uint8arrays/from-string'
+import { decoding } from '../access/signatures.ts'
+import type { Address } from '../records/author.ts'
+import { textOf } from '../records/author.ts'
+import type { RecordStore } from '../records/store.ts'
+import { contextOf, hasExpired, isDeletion, newestFirst, type Opened } from '../records/versions.ts'
+import type { Pin, PinWriteOptions } from './api.ts'
+
+/** A pin's value, as JSON. */
+export type PinFacts = Pick<Pin, 'name' | 'node' | 'createdAtMs' | 'ttlMs' | 'cid' | 'sizeBytes'> & {
+  unfinished?: true
+}
+
+/** A pin as it was read, with what is needed to write it again. */
+export interface PinRecord extends Address {
+  versions: Opened[]
+}
+
+/** When the last of a pin's versions ended, by the times that were signed. If any has not, neither has the pin. */
+export function endedAtMs(versions: Opened[], wallMs: number): number | undefined {
+  if (versions.some((version) => !isDeletion(version) && !hasExpired(version, wallMs))) return undefined
+  return Math.max(...versions.map(({ dot, expiresAtMs }) => Math.max(dot.atMs, expiresAtMs)))
+}
+
+/** Of concurrent versions, the one that lasts longest speaks for the pin. */
+function leading(versions: Opened[]): Opened | undefined {
+  const lasts = ({ expiresAtMs }: Opened): number => expiresAtMs || Number.MAX_VALUE
+  return newestFirst(versions.filter(({ value }) => value !== undefined)).sort((a, b) => lasts(b) - lasts(a))[0]
+}
+
+export function factsOf(store: RecordStore, { id, versions }: PinRecord): PinFacts {
+  const version = leading(versions)
+  const blank = { name: '', node: '', createdAtMs: 0 }
+  if (version === undefined) return blank
+  return {
+    ...blank,
+    ...decoding(`The pin ${id}`, () => JSON.parse(textOf(store.author.valueOf(id, version))) as PinFacts),
+  }
+}
+
+export function describePin(store: RecordStore, record: PinRecord): Pin {
+  const { unfinished, ...facts } = factsOf(store, record)
+  const expiresAtMs = leading(record.versions)?.expiresAtMs ?? 1
+  const ended = endedAtMs(record.versions, store.wallMs())
+  const endsAtMs = ended ?? (expiresAtMs || undefined)
+  const living = unfinished ? 'unfinished' : 'kept'
+  const state = ended === undefined ? living : expiresAtMs === 1 ? 'removed' : 'expired'
+  return { ...facts, id: record.id, state, ...(endsAtMs === undefined ? {} : { endsAtMs }) }
+}
+
+/**
+ * Writes a pin over the versions that were read. A removed pin is one that expired at the dawn of time, so that it has
+ * ended by any clock, and still says what it was.
+ */
+export async function writePin(
+  store: RecordStore,
+  record: PinRecord,
+  facts: PinFacts,
+  options: PinWriteOptions & { removed?: boolean },
+): Promise<PinRecord> {
+  // An add may take any time, so a lease starts only when it has finished.
+  const ttlMs = options.removed ? -Infinity : facts.unfinished ? Infinity : (facts.ttlMs ?? Infinity)
+  const { version } = await store.write(
+    record,
+    { value: fromString(JSON.stringify(facts)), context: contextOf(record.versions), ttlMs },
+    options,
+  )
+  return { ...record, versions: [version] }
+}

@@ -1,0 +1,145 @@
+import { equals } from 'uint8arrays/equals'
+import { fromString } from 'uint8arrays/from-string'
+import { checkDuration } from '../access/grant.ts'
+import type { CallOptions } from '../blocks/api.ts'
+import { InvalidInputError, NotFoundError, TooLargeError } from '../errors.ts'
+import { DAY_MS, MAX_NAME_BYTES, RESTORE_MS } from '../limits.ts'
+import { AREAS } from '../records/kind.ts'
+import { readRecord, type RecordStore, type WithStore } from '../records/store.ts'
+import { toHex } from '../ring/hash.ts'
+import type { Pin, PinOptions, PinRef, Pins, PinWriteOptions } from './api.ts'
+import { describePin, factsOf, writePin, type PinFacts, type PinRecord } from './pin-record.ts'
+
+export function isEnded({ state }: Pin): boolean {
+  return state === 'removed' || state === 'expired'
+}
+
+export function pinIdOf(pin: PinRef | { id: string }): string {
+  const id: unknown = typeof pin === 'string' ? pin.trim().toLowerCase() : pin?.id
+  if (typeof id === 'string' && /^[0-9a-f]{8,64}$/.test(id)) return id
+  throw new InvalidInputError("A pin's id is 64 hex digits, or at least the first 8 of them.")
+}
+
+/** One space's pins. */
+export class SpacePins implements Pins {
+  constructor(
+    private readonly withStore: WithStore,
+    /** This node's peer id. */
+    readonly node: string,
+    private readonly onEnded: (id: string) => void,
+  ) {}
+
+  create(options: PinOptions = {}): Promise<Pin> {
+    return this.withStore(options.signal, async (store) => describePin(store, await this.begin(store, options)))
+  }
+
+  /** Writes a new pin, with a random id. */
+  async begin(store: RecordStore, options: PinOptions, extra: Partial<PinFacts> = {}): Promise<PinRecord> {
+    checkPinOptions(options)
+    const { name = '', ttlMs } = options
+    const address = store.author.address(AREAS.pin, toHex(store.author.randomBytes(16)))
+    const facts = { name, node: this.node, createdAtMs: Math.floor(store.wallMs()), ttlMs, ...extra }
+    return writePin(store, { ...address, versions: [] }, facts, options)
+  }
+
+  list({ ended = false, signal }: CallOptions & { ended?: boolean } = {}): Promise<Pin[]> {
+    return this.withStore(signal, async (store) => {
+      const pins: Pin[] = []
+      for await (const record of store.list(AREAS.pin, '', signal)) {
+        const pin = describePin(store, record)
+        if (!isEnded(pin) || (ended && restorable(pin, store))) pins.push(pin)
+      }
+      return pins.sort((a, b) => a.createdAtMs - b.createdAtMs)
+    })
+  }
+
+  renew(pin: PinRef, options: PinWriteOptions & { ttlMs?: number } = {}): Promise<Pin> {
+    return this.rewrite(pin, options, (found, facts, store) => {
+      const { ttlMs = facts.ttlMs } = options
+      if (ttlMs !== undefined && ttlMs !== Infinity) checkDuration("A pin's lifetime", ttlMs)
+      if (found.state === 'removed')
+        throw new InvalidInputError(`The pin ${found.id} has been removed. Restore it instead.`)
+      checkRestorable(found, store)
+      return { ...facts, ttlMs: ttlMs === Infinity ? undefined : ttlMs }
+    })
+  }
+
+  async remove(pin: PinRef, options: PinWriteOptions = {}): Promise<Pin> {
+    const removed = await this.rewrite(pin, { ...options, removed: true }, (found, facts) =>
+      found.state === 'removed' ? undefined : facts,
+    )
+    this.onEnded(removed.id)
+    return removed
+  }
+
+  restore(pin: PinRef, options: PinWriteOptions = {}): Promise<Pin> {
+    return this.rewrite(pin, options, (found, facts, store) => {
+      checkRestorable(found, store)
+      // Written even if it seems to be in force, as this read may have missed its removal by a writer who had not seen that.
+      return facts
+    })
+  }
+
+  /** The pin with this id, or `undefined` if this space has none. Without `certain`, an outage gives that too. */
+  async read(
+    store: RecordStore,
+    id: string,
+    signal: AbortSignal | undefined,
+    certain = true,
+  ): Promise<PinRecord | undefined> {
+    const record = await readRecord(store.dhash, id, {
+      what: `the pin ${id}`,
+      prove: certain ? 'absence' : 'nothing',
+      signal,
+    })
+    const ours =
+      record !== undefined && equals(record.space, store.author.keys.publicKey) && record.name[0] === AREAS.pin
+    return ours ? { ...record, id } : undefined
+  }
+
+  private rewrite(
+    pin: PinRef,
+    options: PinWriteOptions & { removed?: boolean },
+    change: (found: Pin, facts: PinFacts, store: RecordStore) => PinFacts | undefined,
+  ): Promise<Pin> {
+    const { signal } = options
+    return this.withStore(signal, async (store) => {
+      store.author.keys.signer()
+      const id = await this.expand(pinIdOf(pin), signal)
+      const record = await this.read(store, id, signal)
+      if (record === undefined) throw noSuchPin(id)
+      const facts = change(describePin(store, record), factsOf(store, record), store)
+      return describePin(store, facts === undefined ? record : await writePin(store, record, facts, options))
+    })
+  }
+
+  private async expand(start: string, signal: AbortSignal | undefined): Promise<string> {
+    if (start.length === 64) return start
+    const [only, other] = (await this.list({ ended: true, signal })).filter(({ id }) => id.startsWith(start))
+    if (only === undefined) throw noSuchPin(start)
+    if (other !== undefined) throw new InvalidInputError(`Several pins begin with ${start}. Give more of the id.`)
+    return only.id
+  }
+}
+
+export function checkPinOptions({ name = '', ttlMs }: PinOptions): void {
+  if (typeof name !== 'string') throw new InvalidInputError("A pin's name must be a string.")
+  if (fromString(name).length > MAX_NAME_BYTES)
+    throw new TooLargeError(`A pin's name may have ${MAX_NAME_BYTES} bytes.`)
+  if (ttlMs !== undefined) checkDuration("A pin's lifetime", ttlMs)
+}
+
+export function noSuchPin(id: string): NotFoundError {
+  return new NotFoundError(`This space has no pin ${id}.`)
+}
+
+function restorable(pin: Pin, store: RecordStore): boolean {
+  return !isEnded(pin) || store.wallMs() - pin.endsAtMs! < RESTORE_MS
+}
+
+function checkRestorable(pin: Pin, store: RecordStore): void {
+  if (restorable(pin, store)) return
+  throw new NotFoundError(
+    `The pin ${pin.id} ended more than ${RESTORE_MS / DAY_MS} days ago, and cannot be brought back.`,
+  )
+}

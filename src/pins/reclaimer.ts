@@ -1,0 +1,197 @@
+import { concat } from 'uint8arrays/concat'
+import { PIN_LABEL, pinsOf } from '../blocks/kind.ts'
+import type { DHash } from '../dhash/dhash.ts'
+import { finishAll } from '../dhash/fetcher.ts'
+import { Replicator } from '../dhash/replicator.ts'
+import { past } from '../dhash/scan.ts'
+import { UnavailableError } from '../errors.ts'
+import { DAY_MS, MINUTE_MS, PAGE_ENTRIES, RESTORE_MS } from '../limits.ts'
+import { AREAS } from '../records/kind.ts'
+import { readRecord } from '../records/store.ts'
+import { toHex } from '../ring/hash.ts'
+import type { Engine, Labelled } from '../storage/engine.ts'
+import { jitter } from '../time/clock.ts'
+import { Routine } from '../time/routine.ts'
+import { Turns } from '../time/turns.ts'
+import type { Reclaimed } from './api.ts'
+import { endedAtMs } from './pin-record.ts'
+import { Trash } from './trash.ts'
+
+/** Each sweep reads every pin that the host has blocks under, so they are hours apart. */
+const SLOWEST_SWEEP_MS = DAY_MS / 4
+const FIRST_SWEEP_MS = 10 * MINUTE_MS
+const PINS_AT_ONCE = 16
+/** So long after a pin can no longer be restored, whatever the clocks, its id is taken off the blocks that outlive it. */
+const FINAL_MS = 2 * RESTORE_MS
+
+export interface ReclaimerInit {
+  engine: Engine
+  trashMs: number
+  onDamage: () => void
+}
+
+/** One sweep's terms and takings. */
+interface Sweep extends Reclaimed {
+  /** The trash period does not apply. */
+  now: boolean
+  signal: AbortSignal | undefined
+  /** Why some pin could not be judged. */
+  obstacle?: UnavailableError
+}
+
+/** Frees the blocks whose pins have all ended. When in doubt it keeps them, and looks again at the next sweep. */
+export class Reclaimer {
+  /** It has to know what was reclaimed, or it would fetch that again. */
+  readonly replicator: Replicator
+  private readonly trash: Trash
+  private readonly routine: Routine
+  private readonly turns = new Turns()
+  private readonly sweepMs: number
+  private lastFullAt = -Infinity
+
+  constructor(
+    private readonly dhash: DHash,
+    private readonly init: ReclaimerInit,
+  ) {
+    this.trash = new Trash(init.engine)
+    this.replicator = new Replicator(dhash.parts, { ...init, refuse: this.trash, onFull: () => this.makeRoom() })
+    this.sweepMs = Math.min(Math.max(init.trashMs / 4, 100), SLOWEST_SWEEP_MS)
+    this.routine = new Routine(dhash.parts, {
+      everyMs: this.sweepMs,
+      gatherMs: 0,
+      run: async () => void (await this.sweep(false)),
+    })
+  }
+
+  async start(): Promise<void> {
+    await this.trash.load()
+    if (this.dhash.parts.stopping.aborted) return
+    this.replicator.start()
+    this.routine.start(jitter(this.dhash.parts.clock, Math.min(this.sweepMs, FIRST_SWEEP_MS)))
+  }
+
+  stop(): void {
+    this.routine.stop()
+    this.replicator.stop()
+  }
+
+  async emptyTrash(signal?: AbortSignal): Promise<Reclaimed> {
+    const { blocks, freedBytes, obstacle } = await this.sweep(true, signal)
+    if (obstacle === undefined) return { blocks, freedBytes }
+    throw new UnavailableError(
+      `${blocks} blocks were freed, and others kept because their pins cannot be checked. ${obstacle.message}`,
+      obstacle,
+    )
+  }
+
+  private makeRoom(): void {
+    const { clock, onError } = this.dhash.parts
+    if (clock.now() < this.lastFullAt + MINUTE_MS) return
+    this.lastFullAt = clock.now()
+    this.sweep(true).catch(onError)
+  }
+
+  private sweep(now: boolean, signal?: AbortSignal): Promise<Sweep> {
+    return this.turns.run('sweep', async () => {
+      const sweep: Sweep = { now, signal, blocks: 0, freedBytes: 0 }
+      const blockless = new Set(this.trash.marks.keys())
+      for await (const pins of this.storedPins()) {
+        for (const pin of pins) blockless.delete(pin)
+        await finishAll(pins.map((pin) => this.look(pin, 'nothing', sweep)))
+        for (const pin of pins) if (this.ripe(pin, sweep)) await this.empty(pin, sweep)
+      }
+      // These are remembered until the other holders have surely emptied theirs, and watched in case they come back.
+      for (const pin of blockless) {
+        if (this.wallMs() - this.trash.marks.get(pin)!.seenAtMs > 3 * this.init.trashMs) this.trash.marks.delete(pin)
+        else await this.look(pin, 'nothing', sweep)
+      }
+      await this.trash.save().catch(this.dhash.parts.onError)
+      return sweep
+    })
+  }
+
+  private async *storedPins(): AsyncGenerator<string[]> {
+    const pins: string[] = []
+    for (let after: Labelled | undefined; ;) {
+      const [next] = await this.init.engine.find(PIN_LABEL, after, 1)
+      if (next === undefined) return yield pins
+      if (pins.push(next.label.slice(PIN_LABEL.length)) === PINS_AT_ONCE) yield pins.splice(0)
+      after = past(next.label)
+    }
+  }
+
+  /** Reads a pin, brings its mark up to date, and says whether it was seen ended. A pin that nobody has never is. */
+  private async look(pin: string, prove: 'nothing' | 'everything', sweep: Sweep): Promise<boolean> {
+    let record
+    try {
+      record = await readRecord(this.dhash, pin, { what: `the pin ${pin}`, prove, signal: sweep.signal })
+    } catch (error) {
+      if (!(error instanceof UnavailableError)) throw error
+      sweep.obstacle = error
+    }
+    if (record?.name[0] !== AREAS.pin) return false
+    const ended = endedAtMs(record.versions, this.wallMs())
+    const mark = this.trash.marks.get(pin)
+    if (mark?.endedAtMs !== ended) {
+      if (ended === undefined) this.trash.marks.delete(pin)
+      else this.trash.marks.set(pin, { endedAtMs: ended, seenAtMs: this.wallMs() })
+      if (mark?.emptiedAtMs !== undefined) this.replicator.reconsider()
+    }
+    return ended !== undefined
+  }
+
+  /** Whether the pin has been in the trash long enough. */
+  private due(pin: string, { now }: Sweep): boolean {
+    const mark = this.trash.marks.get(pin)
+    return (
+      mark !== undefined &&
+      (now || mark.emptiedAtMs !== undefined || this.wallMs() - mark.seenAtMs >= this.init.trashMs)
+    )
+  }
+
+  /** Blocks that other pins keep alive stay under this one too, and are not worth going through at every sweep. */
+  private ripe(pin: string, sweep: Sweep): boolean {
+    const { emptiedAtMs = -Infinity } = this.trash.marks.get(pin) ?? {}
+    return this.due(pin, sweep) && (sweep.now || this.wallMs() - emptiedAtMs >= this.init.trashMs)
+  }
+
+  private async empty(pin: string, sweep: Sweep): Promise<void> {
+    const { holdings } = this.replicator.parts
+    const { engine } = this.init
+    for (
+      let page: Labelled[] = [];
+      (page = await engine.find(PIN_LABEL + pin, page.at(-1), PAGE_ENTRIES)).length > 0;
+    ) {
+      // Each page gets fresh proof for every pin involved, since a restore can come at any time.
+      const proofs = new Map<string, Promise<boolean>>()
+      const proven = new Set<string>()
+      const prove = async (other: string): Promise<boolean> => {
+        if (!proofs.has(other))
+          proofs.set(other, this.due(other, sweep) ? this.look(other, 'everything', sweep) : Promise.resolve(false))
+        return (await proofs.get(other)!) && this.due(other, sweep) && proven.add(other).has(other)
+      }
+      if (!(await prove(pin))) return
+      const mark = this.trash.marks.get(pin)!
+      const final = this.wallMs() - mark.endedAtMs > FINAL_MS
+      this.trash.emptying(mark, this.wallMs())
+
+      await finishAll(
+        page.map(async ({ key }) => {
+          const pins = pinsOf((await holdings.head(key))?.state ?? new Uint8Array(0)).map(toHex)
+          if (pins.every((other) => this.due(other, sweep))) for (const other of pins) await prove(other)
+          else if (!final) return
+          const freedBytes = await holdings.rewrite(key, (state) => {
+            if (pinsOf(state).every((other) => proven.has(toHex(other)))) return undefined
+            return final ? concat(pinsOf(state).filter((other) => toHex(other) !== pin)) : state
+          })
+          sweep.blocks += Number(freedBytes > 0)
+          sweep.freedBytes += freedBytes
+        }),
+      )
+    }
+  }
+
+  private wallMs(): number {
+    return this.dhash.parts.clock.wallMs()
+  }
+}

@@ -1,0 +1,56 @@
+import { fromString } from 'uint8arrays/from-string'
+import { toString } from 'uint8arrays/to-string'
+import { BLOCK, pinsOf } from '../blocks/kind.ts'
+import type { MetaStore } from '../chord/own-record.ts'
+import { idOf, keyOf } from '../dhash/entry.ts'
+import type { Refuse } from '../dhash/fetcher.ts'
+import { toHex } from '../ring/hash.ts'
+import type { Key } from '../storage/engine.ts'
+
+const SAVED = 'trash'
+
+/** What a host has noted of a pin that it saw ended. */
+export interface Mark {
+  /** The end that was signed. Another means that the pin came back in between, and its time starts again. */
+  endedAtMs: number
+  /** When this host first saw that, by its own clock. */
+  seenAtMs: number
+  /** When it last went through the pin's blocks, if it has. */
+  emptiedAtMs?: number
+}
+
+/** The ended pins that a host knows of, by id. They are saved, so that a restart does not restart the trash period. */
+export class Trash implements Refuse {
+  readonly marks = new Map<string, Mark>()
+  private saved = '[]'
+  private anyEmptied = false
+
+  constructor(private readonly store: MetaStore) {}
+
+  async load(): Promise<void> {
+    this.saved = toString((await this.store.getMeta(SAVED)) ?? fromString('[]'))
+    for (const [id, mark] of JSON.parse(this.saved) as [string, Mark][]) this.marks.set(id, mark)
+    await this.save()
+  }
+
+  async save(): Promise<void> {
+    this.anyEmptied = [...this.marks.values()].some(({ emptiedAtMs }) => emptiedAtMs !== undefined)
+    const text = JSON.stringify([...this.marks])
+    if (text === this.saved) return
+    await this.store.setMeta(SAVED, fromString(text))
+    this.saved = text
+  }
+
+  emptying(mark: Mark, wallMs: number): void {
+    mark.emptiedAtMs = wallMs
+    this.anyEmptied = true
+  }
+
+  mayInclude(key: Key): boolean {
+    return this.anyEmptied && key === keyOf(idOf(key), BLOCK)
+  }
+
+  includes(state: Uint8Array): boolean {
+    return state.length > 0 && pinsOf(state).every((pin) => this.marks.get(toHex(pin))?.emptiedAtMs !== undefined)
+  }
+}

@@ -1,0 +1,128 @@
+import { LRUCache } from 'lru-cache'
+import { concat } from 'uint8arrays/concat'
+import { fromString } from 'uint8arrays/from-string'
+import { sign } from '../access/signatures.ts'
+import type { SpaceKeys } from '../access/space-keys.ts'
+import { InvalidInputError, TooLargeError } from '../errors.ts'
+import { MAX_KEY_BYTES, MINUTE_MS } from '../limits.ts'
+import { sha256, toHex } from '../ring/hash.ts'
+import type { Id } from '../ring/id.ts'
+import { ACTOR_BYTES, recordId, signedBytes } from './kind.ts'
+import { Claim, Context, type Dot } from './pb/records.ts'
+import { coverage, type Opened } from './versions.ts'
+
+/** Records whose last write is remembered. Past it, a write takes a new actor, which costs 25 bytes of context. */
+const REMEMBERED_WRITES = 16_384
+/** The same write any later than this, or than half its lifetime, is meant afresh. */
+const RETRY_MS = 10 * MINUTE_MS
+const NOTHING = new Uint8Array(0)
+
+/** Where a record lives. */
+export interface Address {
+  id: Id
+  name: Uint8Array
+}
+
+export interface Draft {
+  /** None for a deletion. */
+  value: Uint8Array | undefined
+  context: Dot[]
+  /** `Infinity` for never, and `-Infinity` for a version that has ended as it is written. */
+  ttlMs: number
+}
+
+/** What, besides its draft, makes a version the one that it is. */
+type Stamp = Pick<Opened, 'dot' | 'expiresAtMs'>
+
+/** Turns a space's keys and values into what its holders store, and back. */
+export class Author {
+  private readonly lastWrites = new LRUCache<Id, Dot>({ maxSize: REMEMBERED_WRITES, sizeCalculation: () => 1 })
+  /** Writes that failed and may yet have left a copy, by their drafts. */
+  private readonly failed = new LRUCache<string, Stamp>({ maxSize: REMEMBERED_WRITES, sizeCalculation: () => 1 })
+
+  constructor(
+    readonly keys: SpaceKeys,
+    readonly randomBytes: (length: number) => Uint8Array,
+  ) {}
+
+  address(area: number, key: string): Address {
+    const bytes = keyBytes(key)
+    if (bytes.length === 0) throw new InvalidInputError('A key cannot be empty.')
+    const name = concat([Uint8Array.of(area), this.keys.cipher?.seal(`key ${area}`, bytes) ?? bytes])
+    return { id: recordId(this.keys.publicKey, name), name }
+  }
+
+  keyOf(name: Uint8Array): string {
+    const bytes = this.keys.cipher?.open(`key ${name[0]}`, name.subarray(1)) ?? name.subarray(1)
+    return textOf(bytes)
+  }
+
+  /** A copy that the caller may keep and change. */
+  valueOf(id: Id, { dot, value }: Opened): Uint8Array {
+    return this.keys.cipher?.open(placeOf(id, dot), value!) ?? new Uint8Array(value!)
+  }
+
+  /**
+   * Signs a version, and has `send` store it. An actor goes on only from a context that covers its last write, as
+   * remembered in this process, so no dot is ever used twice. A failed write that is tried again is the same version.
+   */
+  async write<T>(id: Id, draft: Draft, wallMs: number, send: (version: Opened) => Promise<T>): Promise<T> {
+    const signer = this.keys.signer()
+    const { context } = draft
+    const stamp = this.retried(id, draft, wallMs) ?? this.stamp(id, draft, wallMs)
+    const { dot, expiresAtMs } = stamp
+    const value = draft.value && (this.keys.cipher?.seal(placeOf(id, dot), draft.value) ?? draft.value)
+    const fields = { dot, context, expiresAtMs, valueHash: value === undefined ? NOTHING : sha256(value) }
+    const claim = Claim.encode(fields)
+    try {
+      return await send({ ...fields, claim, value, signature: await sign(signer, 'version', signedBytes(id, claim)) })
+    } catch (error) {
+      this.failed.set(summarize(id, draft), stamp)
+      throw error
+    }
+  }
+
+  private retried(id: Id, draft: Draft, wallMs: number): Stamp | undefined {
+    if (this.failed.size === 0) return undefined
+    const name = summarize(id, draft)
+    const stamp = this.failed.get(name)
+    this.failed.delete(name)
+    return stamp !== undefined && wallMs - stamp.dot.atMs < Math.min(RETRY_MS, Math.abs(draft.ttlMs) / 2)
+      ? stamp
+      : undefined
+  }
+
+  private stamp(id: Id, { context, ttlMs }: Draft, wallMs: number): Stamp {
+    const last = this.lastWrites.get(id)
+    const atMs = Math.max(1, Math.floor(wallMs))
+    const goesOn = last !== undefined && coverage(context)(last)
+    const dot = goesOn
+      ? { actor: last.actor, counter: last.counter + 1, atMs }
+      : { actor: this.randomBytes(ACTOR_BYTES), counter: 1, atMs }
+    this.lastWrites.set(id, dot)
+    return { dot, expiresAtMs: ttlMs === Infinity ? 0 : Math.max(1, Math.ceil(atMs + ttlMs)) }
+  }
+}
+
+export function keyBytes(key: string): Uint8Array {
+  if (typeof key !== 'string' || !key.isWellFormed())
+    throw new InvalidInputError('A key must be a string of Unicode text.')
+  const bytes = fromString(key)
+  if (bytes.length <= MAX_KEY_BYTES) return bytes
+  throw new TooLargeError(`A key may have ${MAX_KEY_BYTES} bytes of UTF-8, and this one has ${bytes.length}.`)
+}
+
+const decoder = new TextDecoder('utf-8', { ignoreBOM: true })
+
+/** Keeps a byte order mark at the start, which is a character like any other here. */
+export function textOf(bytes: Uint8Array): string {
+  return decoder.decode(bytes)
+}
+
+function placeOf(id: Id, { actor, counter }: Dot): string {
+  return `value ${id} ${toHex(actor)} ${counter}`
+}
+
+function summarize(id: Id, { value, context, ttlMs }: Draft): string {
+  return toHex(sha256(`${id} ${ttlMs} ${value?.length}\n`, value ?? NOTHING, Context.encode({ dots: context })))
+}

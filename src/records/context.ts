@@ -1,0 +1,30 @@
+import { equals } from 'uint8arrays/equals'
+import { PastedForm } from '../access/pasted.ts'
+import { decoding } from '../access/signatures.ts'
+import { InvalidInputError } from '../errors.ts'
+import { fromHex } from '../ring/hash.ts'
+import type { Id } from '../ring/id.ts'
+import { Context, type Dot } from './pb/records.ts'
+
+const FORM = new PastedForm(
+  'ctx1',
+  'context',
+  'That is not a context: one begins with "ctx1", and comes from a read or a write.',
+)
+
+function markOf(id: Id): Uint8Array {
+  return fromHex(id.slice(0, 16))
+}
+
+export function formatContext(id: Id, dots: Dot[]): string {
+  return FORM.format(Context.encode({ record: markOf(id), dots }))
+}
+
+export function parseContext(id: Id, pasted: string): Dot[] {
+  const bytes = FORM.parse(pasted)
+  const { record, dots } = decoding('The context', () => Context.decode(bytes))
+  if (equals(record, markOf(id))) return dots
+  throw new InvalidInputError(
+    'The context comes from another key or space. Read this key, and use the context that it gives.',
+  )
+}

@@ -1,0 +1,128 @@
+import { publicKeyFromRaw } from '@libp2p/crypto/keys'
+import { LRUCache } from 'lru-cache'
+import { concat } from 'uint8arrays/concat'
+import { equals } from 'uint8arrays/equals'
+import { KEY_BYTES, SEAL_BYTES } from '../access/cipher.ts'
+import { decoding, verify } from '../access/signatures.ts'
+import type { Kind } from '../dhash/entry.ts'
+import { InvalidInputError, NotAuthorizedError, TooLargeError } from '../errors.ts'
+import { MAX_KEY_BYTES, MAX_VALUE_BYTES } from '../limits.ts'
+import { fromHex, sha256, toHex } from '../ring/hash.ts'
+import type { Id } from '../ring/id.ts'
+import type { Label } from '../storage/engine.ts'
+import { RecordState } from './pb/records.ts'
+import { coverage, hasExpired, isDeletion, openVersion, survivors, type Opened } from './versions.ts'
+
+export const RECORD_CODE = 1
+export const ACTOR_BYTES = 12
+/** The first byte of a record's name keeps users' keys apart from Ringstore's own. */
+export const AREAS = { user: 0, pin: 1 } as const
+
+/** Each costs a signature check. A context that names them all still fits on a command line. */
+const MAX_VERSIONS = 2048
+/** Reading a record again is common, and a signature takes ten times as long to check as the rest. */
+const REMEMBERED_SIGNATURES = 4096
+
+export interface OpenedRecord extends Omit<RecordState, 'versions'> {
+  versions: Opened[]
+}
+
+export function recordId(space: Uint8Array, name: Uint8Array): Id {
+  return toHex(sha256(space, name))
+}
+
+export function recordLabel(space: Uint8Array, name: Uint8Array): Label {
+  return toHex(concat([Uint8Array.of(RECORD_CODE), space, name]))
+}
+
+/** What a version's signature covers. */
+export function signedBytes(id: Id, claim: Uint8Array): Uint8Array {
+  return concat([fromHex(id), claim])
+}
+
+export function openRecord(state: Uint8Array): OpenedRecord {
+  return decoding('A record', () => {
+    // A reader merges what several holders have, each of which is within the limit.
+    const record = RecordState.decode(state, { limits: { versions: 32 * MAX_VERSIONS } })
+    return { ...record, versions: record.versions.map(openVersion) }
+  })
+}
+
+/** A record has no body. Its state is its concurrent versions, each signed by the key of its space. */
+export function createRecordKind(): Kind {
+  const checked = new LRUCache<string, true>({ maxSize: REMEMBERED_SIGNATURES, sizeCalculation: () => 1 })
+
+  async function checkSignature(id: Id, space: Uint8Array, { claim, signature }: Opened): Promise<void> {
+    const signed = signedBytes(id, claim)
+    const name = toHex(sha256(Uint8Array.of(signature.length), signature, signed))
+    if (checked.get(name) === true) return
+    if (!(await verify(publicKeyFromRaw(space), 'version', signed, signature))) {
+      throw new NotAuthorizedError('A version of the record is not signed by the key of its space.')
+    }
+    checked.set(name, true)
+  }
+
+  return {
+    code: RECORD_CODE,
+    leastPrefixBytes: 1 + KEY_BYTES,
+
+    validateBody(_id, body) {
+      if (body.length > 0) throw new InvalidInputError('A record has no body.')
+    },
+
+    async validateState(id, state) {
+      const { space, name, versions } = openRecord(state)
+      if (space.length !== KEY_BYTES || recordId(space, name) !== id || versions.length === 0) {
+        throw new InvalidInputError('The record does not belong at this id, or has no version.')
+      }
+      if (name.length > 1 + MAX_KEY_BYTES + SEAL_BYTES)
+        throw new TooLargeError(`A key may have ${MAX_KEY_BYTES} bytes.`)
+      for (const version of versions) {
+        checkVersion(version)
+        await checkSignature(id, space, version)
+      }
+    },
+
+    checkLimits(state) {
+      if (RecordState.decode(state).versions.length <= MAX_VERSIONS) return
+      throw new TooLargeError(`A record may have ${MAX_VERSIONS} concurrent versions. Merge them first.`)
+    },
+
+    merge(a, b) {
+      const record = openRecord(a)
+      return RecordState.encode({ ...record, versions: survivors([...record.versions, ...openRecord(b).versions]) })
+    },
+
+    labels(state) {
+      const { space, name } = RecordState.decode(state)
+      return [recordLabel(space, name)]
+    },
+
+    prune(state, wallMs) {
+      const record = openRecord(state)
+      const spent = (version: Opened): boolean => version.value !== undefined && hasExpired(version, wallMs)
+      // An ended pin keeps its few bytes, so that it can be restored.
+      if (record.name[0] === AREAS.pin || !record.versions.some(spent)) return state
+      const versions = record.versions.map((version) => (spent(version) ? { ...version, value: undefined } : version))
+      return RecordState.encode({ ...record, versions })
+    },
+  }
+}
+
+function checkVersion(version: Opened): void {
+  const { dot, context, value, valueHash, expiresAtMs, signature } = version
+  const wellFormed = [dot, ...context].every(
+    ({ actor, counter }) => actor.length === ACTOR_BYTES && counter >= 1 && Number.isSafeInteger(counter + 1),
+  )
+  if (!wellFormed || coverage(context)(dot))
+    throw new InvalidInputError('A version of the record has a malformed dot or context.')
+  if (signature.length !== 64) throw new NotAuthorizedError('A version of the record has no valid signature.')
+  if (value === undefined) {
+    if (!isDeletion(version) && expiresAtMs === 0)
+      throw new InvalidInputError('A version of the record lacks its value.')
+  } else if (value.length > MAX_VALUE_BYTES + SEAL_BYTES) {
+    throw new TooLargeError(`A value may have ${MAX_VALUE_BYTES} bytes.`)
+  } else if (!equals(sha256(value), valueHash)) {
+    throw new NotAuthorizedError('A value of the record is not the one that was signed.')
+  }
+}

@@ -1,0 +1,179 @@
+import { v7 as uuid } from 'uuid'
+import { checkDuration } from '../access/grant.ts'
+import { Watch } from '../dhash/watch.ts'
+import { UnavailableError } from '../errors.ts'
+import { SECOND_MS } from '../limits.ts'
+import { toHex } from '../ring/hash.ts'
+import type { Id } from '../ring/id.ts'
+import { sleep } from '../time/bell.ts'
+import type { CodecOptions, RecordReceipt, Records, RecordState, RecordWriteOptions, ValueCodec } from './api.ts'
+import { keyBytes, type Address } from './author.ts'
+import { formatContext, parseContext } from './context.ts'
+import { AREAS, openRecord } from './kind.ts'
+import { readRecord, recordKey, type RecordStore, type WithStore } from './store.ts'
+import { codecOf, decodeValue, encodeValue } from './values.ts'
+import { contextOf, hasExpired, newestFirst, type Dot, type Opened } from './versions.ts'
+
+export function createRecords(withStore: WithStore): Records {
+  async function put(
+    key: string,
+    value: Uint8Array | undefined,
+    options: RecordWriteOptions<unknown>,
+  ): Promise<RecordReceipt> {
+    return withStore(options.signal, async (store) => {
+      const address = writable(store, key, options)
+      const context =
+        options.context === undefined
+          ? contextOf(await readable(store, key, address, options))
+          : parseContext(address.id, options.context)
+      return write(store, address, value, context, options)
+    })
+  }
+
+  return {
+    get: (key, options = {}) =>
+      withStore(options.signal, async (store) => {
+        const codec = codecOf(options)
+        const { id } = store.author.address(AREAS.user, key)
+        const record = await readRecord(store.dhash, id, { what: describe(key), r: options.r, signal: options.signal })
+        return present(store, key, id, record?.versions ?? [], codec)
+      }),
+
+    put: async (key: string, value: unknown, options: RecordWriteOptions<unknown> = {}) =>
+      put(key, encodeValue(value, codecOf(options)), options),
+
+    delete: (key, { context, w, signal } = {}) => put(key, undefined, { context, w, signal }),
+
+    async update(key, merge, options = {}) {
+      const codec = codecOf(options)
+      const { address, versions, state } = await withStore(options.signal, async (store) => {
+        const address = writable(store, key, options)
+        const versions = await readable(store, key, address, options)
+        return { address, versions, state: present(store, key, address.id, versions, codec) }
+      })
+      const value = encodeValue<unknown>(await merge(state?.versions.map((version) => version.value) ?? []), codec)
+      return withStore(options.signal, (store) => write(store, address, value, contextOf(versions), options))
+    },
+
+    async *watch(key, options = {}) {
+      const store = await withStore(options.signal, async (entered) => entered)
+      yield* watch(store, key, options)
+    },
+
+    async *list(options = {}) {
+      const { prefix = '', signal } = options
+      const codec = codecOf(options)
+      const store = await withStore(signal, async (entered) => entered)
+      for await (const { key, id, versions } of store.list(AREAS.user, prefix, either(store, signal))) {
+        const state = present(store, key, id, versions, codec)
+        if (state !== undefined) yield { key, ...state }
+      }
+    },
+
+    uniqueKey(prefix = '') {
+      const key = prefix + uuid()
+      keyBytes(key)
+      return key
+    },
+  }
+}
+
+function describe(key: string): string {
+  return `the record ${JSON.stringify(key.slice(0, 100))}`
+}
+
+function either({ dhash }: RecordStore, signal: AbortSignal | undefined): AbortSignal {
+  const { stopping } = dhash.parts
+  return signal === undefined ? stopping : AbortSignal.any([signal, stopping])
+}
+
+/** Refuses a write that cannot work before anything is read. */
+function writable({ author, dhash }: RecordStore, key: string, { ttlMs, w }: RecordWriteOptions<unknown>): Address {
+  author.keys.signer()
+  if (ttlMs !== undefined) checkDuration("A record's lifetime", ttlMs)
+  dhash.parts.placement.checkQuorum('w', w)
+  return author.address(AREAS.user, key)
+}
+
+/** A version that this misses is not lost. It stays beside the write that follows. */
+async function readable(
+  store: RecordStore,
+  key: string,
+  { id }: Address,
+  { r, signal }: { r?: number; signal?: AbortSignal },
+): Promise<Opened[]> {
+  const record = await readRecord(store.dhash, id, { what: describe(key), r, prove: 'nothing', signal })
+  return record?.versions ?? []
+}
+
+async function write(
+  store: RecordStore,
+  address: Address,
+  value: Uint8Array | undefined,
+  context: Dot[],
+  options: RecordWriteOptions<unknown>,
+): Promise<RecordReceipt> {
+  const written = await store.write(address, { value, context, ttlMs: options.ttlMs ?? Infinity }, options)
+  return { context: formatContext(address.id, written.context), copies: written.copies, degraded: written.degraded }
+}
+
+function withValues(versions: Opened[], wallMs: number): Opened[] {
+  return newestFirst(versions.filter((version) => version.value !== undefined && !hasExpired(version, wallMs)))
+}
+
+function present<T>(
+  store: RecordStore,
+  key: string,
+  id: Id,
+  all: Opened[],
+  codec: ValueCodec<T>,
+  wallMs = store.wallMs(),
+): RecordState<T> | undefined {
+  const versions = withValues(all, wallMs).map((version) => ({
+    value: decodeValue(key, store.author.valueOf(id, version), codec),
+    writtenAtMs: version.dot.atMs,
+    ...(version.expiresAtMs === 0 ? {} : { expiresAtMs: version.expiresAtMs }),
+  }))
+  return versions[0] && { value: versions[0].value, versions, context: formatContext(id, contextOf(all)) }
+}
+
+async function* watch<T>(
+  store: RecordStore,
+  key: string,
+  options: CodecOptions<T>,
+): AsyncGenerator<RecordState<T> | undefined> {
+  const codec = codecOf(options)
+  const signal = either(store, options.signal)
+  const { id } = store.author.address(AREAS.user, key)
+  const watching = new Watch(store.dhash.parts, recordKey(id), await firstState(store, key, id, signal))
+  let shown: string | undefined
+  for (;;) {
+    signal.throwIfAborted()
+    const { state } = watching
+    const versions = state === undefined ? [] : openRecord(state).versions
+    const wallMs = store.wallMs()
+    const visible = withValues(versions, wallMs)
+    const summary = visible.map(({ signature }) => toHex(signature)).join()
+    if (summary !== shown) yield present(store, key, id, versions, codec, wallMs)
+    shown = summary
+    const nextExpiryMs = Math.min(...visible.map(({ expiresAtMs }) => expiresAtMs || Infinity))
+    await watching.changed(state, nextExpiryMs - store.wallMs(), signal)
+  }
+}
+
+/** A watch outlasts outages, so it waits one out at its start too. */
+async function firstState(
+  { dhash }: RecordStore,
+  key: string,
+  id: Id,
+  signal: AbortSignal,
+): Promise<Uint8Array | undefined> {
+  for (;;) {
+    try {
+      return await dhash.getState(recordKey(id), { what: describe(key), signal })
+    } catch (error) {
+      if (!(error instanceof UnavailableError)) throw error
+      await sleep(dhash.parts.clock, SECOND_MS, signal)
+    }
+  }
+}

@@ -1,0 +1,73 @@
+import { compare } from 'uint8arrays/compare'
+import { MAX_CONTEXT_ACTORS } from '../limits.ts'
+import { toHex } from '../ring/hash.ts'
+import { Claim, type Dot, type Version } from './pb/records.ts'
+
+export type { Dot }
+
+/** A version with its claim decoded. */
+export interface Opened extends Version, Omit<Claim, 'dot'> {
+  dot: Dot
+}
+
+export function openVersion(version: Version): Opened {
+  const { dot, ...claim } = Claim.decode(version.claim)
+  if (dot === undefined) throw new Error('a version has no dot')
+  return { ...version, ...claim, dot }
+}
+
+export function isDeletion({ valueHash }: Opened): boolean {
+  return valueHash.length === 0
+}
+
+export function hasExpired({ expiresAtMs }: Opened, wallMs: number): boolean {
+  return expiresAtMs !== 0 && expiresAtMs <= wallMs
+}
+
+/** For each actor, its last write among the dots. */
+function latest(dots: Dot[]): Map<string, Dot> {
+  const byActor = new Map<string, Dot>()
+  for (const dot of dots) {
+    const actor = toHex(dot.actor)
+    if (dot.counter > (byActor.get(actor)?.counter ?? 0)) byActor.set(actor, dot)
+  }
+  return byActor
+}
+
+/** An actor writes again only after replacing its last write, so covering one of its dots covers those before. */
+export function coverage(context: Dot[]): (dot: Dot) => boolean {
+  const byActor = latest(context)
+  return ({ actor, counter }) => counter <= (byActor.get(toHex(actor))?.counter ?? 0)
+}
+
+/** The versions that no other's context covers, each once, in the order of their claims. */
+export function survivors(versions: Opened[]): Opened[] {
+  const distinct = versions
+    .toSorted(
+      (a, b) =>
+        compare(a.claim, b.claim) ||
+        // A holder may have dropped a value that it took to be expired. One that kept it is believed.
+        Number(a.value === undefined) - Number(b.value === undefined) ||
+        compare(a.signature, b.signature),
+    )
+    .filter((version, index, sorted) => index === 0 || compare(sorted[index - 1]!.claim, version.claim) !== 0)
+  const covered = coverage(distinct.flatMap(({ context }) => context))
+  const left = distinct.filter(({ dot }) => !covered(dot))
+  // Only versions made up to replace each other can leave none.
+  return left.length > 0 ? left : distinct
+}
+
+/** What a write needs in order to replace these versions. Dropping the oldest actors can revive a version, but never lose one. */
+export function contextOf(versions: Pick<Opened, 'dot' | 'context'>[]): Dot[] {
+  const present = new Set(versions.map(({ dot }) => toHex(dot.actor)))
+  let room = MAX_CONTEXT_ACTORS
+  return [...latest(versions.flatMap(({ dot, context }) => [dot, ...context]))]
+    .sort(([actorA, a], [actorB, b]) => b.atMs - a.atMs || (actorA < actorB ? -1 : 1))
+    .filter(([actor]) => present.has(actor) || room-- > 0)
+    .map(([, dot]) => dot)
+}
+
+/** The latest by its author's clock first, and ties broken alike everywhere. */
+export function newestFirst(versions: Opened[]): Opened[] {
+  return versions.toSorted((a, b) => b.dot.atMs - a.dot.atMs || compare(b.claim, a.claim))
+}

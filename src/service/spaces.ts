@@ -1,0 +1,219 @@
+import { LRUCache } from 'lru-cache'
+import { equals } from 'uint8arrays/equals'
+import { deriveKey } from '../access/cipher.ts'
+import { formatSecret, newSecret, parseSecret, SpaceKeys, TOKEN } from '../access/space-keys.ts'
+import type { CallOptions } from '../blocks/api.ts'
+import type { MetaStore } from '../chord/own-record.ts'
+import { InvalidInputError, NotFoundError } from '../errors.ts'
+import type { Records } from '../records/api.ts'
+import { sha256, toHex } from '../ring/hash.ts'
+import { Turns } from '../time/turns.ts'
+import type { Space, SpaceContents, SpaceInfo, Spaces } from './api.ts'
+import { createContents, type SpaceHost } from './space.ts'
+
+const SECRET = 'secret'
+const MAX_NAME_LENGTH = 200
+/** Open spaces that keep their memory of pins and writes. Others work all the same. */
+const REMEMBERED_SPACES = 1024
+
+/** A row of a user's list of spaces. */
+interface Listing {
+  name: string
+  token: string
+}
+
+/** Saves the secret that a node was started with. */
+export async function keepSecret(store: MetaStore, pasted: string): Promise<void> {
+  const [secret, before] = [parseSecret(pasted), await store.getMeta(SECRET)]
+  if (before === undefined) return store.setMeta(SECRET, secret)
+  if (!equals(before, secret)) {
+    throw new InvalidInputError(
+      'The data folder has another recovery secret. Use another folder, or call spaces.recover.',
+    )
+  }
+}
+
+/** A user's spaces. The list of them is itself a private space, whose keys follow from the recovery secret. */
+export class OwnSpaces implements Spaces {
+  private readonly contents = new LRUCache<string, SpaceContents>({
+    maxSize: REMEMBERED_SPACES,
+    sizeCalculation: () => 1,
+  })
+  private readonly turns = new Turns()
+
+  constructor(
+    private readonly host: SpaceHost,
+    /** Hears that a secret has been made, which the user now has to save. */
+    private readonly onNewSecret: () => void,
+  ) {}
+
+  async create(
+    name: string,
+    { public: open = false, signal }: CallOptions & { public?: boolean } = {},
+  ): Promise<Space> {
+    const { shown, key } = checkName(name)
+    const secret = await this.secretBytes(true)
+    const existing = await this.find(secret, key, signal)
+    if (existing !== undefined) {
+      const ours = await this.derive(secret, existing.public, key)
+      if (existing.id !== ours.id)
+        throw new InvalidInputError(`You have opened someone else's space as "${shown}". Pick another name.`)
+      if (existing.public === open) return existing
+      throw new InvalidInputError(
+        `You have a ${existing.public ? 'public' : 'private'} space named "${shown}" already, and that cannot change.`,
+      )
+    }
+    // The keys follow from the name, so two devices that create it at once make the same space.
+    return this.enlist(secret, { shown, key }, await this.derive(secret, open, key), signal)
+  }
+
+  async open(nameOrToken: string, { name, signal }: CallOptions & { name?: string } = {}): Promise<Space> {
+    if (!TOKEN.matches(nameOrToken)) {
+      if (name !== undefined) TOKEN.parse(nameOrToken)
+      const { shown, key } = checkName(nameOrToken)
+      const secret = await this.saved()
+      const space = secret && (await this.find(secret, key, signal))
+      if (space !== undefined) return space
+      throw new NotFoundError(
+        `You have no space named "${shown}".${secret ? '' : ' If it was made on another device, recover its secret here.'}`,
+      )
+    }
+    const keys = await SpaceKeys.fromToken(this.host.ringId(), nameOrToken)
+    if (name === undefined) return this.space(keys)
+    const named = checkName(name)
+    const secret = await this.secretBytes(true)
+    const existing = await this.find(secret, named.key, signal)
+    if (existing !== undefined && existing.id !== keys.id) {
+      throw new InvalidInputError(`You have another space named "${named.shown}". Pick another name.`)
+    }
+    return existing !== undefined && (existing.writable || !keys.writable)
+      ? existing
+      : this.enlist(secret, named, keys, signal)
+  }
+
+  async list({ signal }: CallOptions = {}): Promise<SpaceInfo[]> {
+    const secret = await this.saved()
+    return secret === undefined ? [] : this.listUnder(secret, signal)
+  }
+
+  async hasSecret(): Promise<boolean> {
+    return (await this.saved()) !== undefined
+  }
+
+  async secret(): Promise<string> {
+    return formatSecret(await this.secretBytes(false))
+  }
+
+  async recover(pasted: string, { signal }: CallOptions = {}): Promise<SpaceInfo[]> {
+    await this.adopt(pasted, signal)
+    return this.list({ signal })
+  }
+
+  /** Makes it this node's secret. One that is there already may be the only key to its spaces, and is then kept. */
+  private adopt(pasted: string, signal: AbortSignal | undefined): Promise<void> {
+    return this.turns.run(SECRET, async () => {
+      const secret = parseSecret(pasted)
+      const before = await this.host.meta().getMeta(SECRET)
+      if (before !== undefined && equals(before, secret)) return
+      const names = before === undefined ? [] : (await this.listUnder(before, signal)).map(({ name }) => `"${name}"`)
+      if (names.length > 0) {
+        throw new InvalidInputError(
+          `This node has another recovery secret, with the spaces ${names.slice(0, 5).join(', ')}. ` +
+            'Use another data folder, or bring spaces over with their write tokens.',
+        )
+      }
+      await this.host.meta().setMeta(SECRET, secret)
+    })
+  }
+
+  private saved(): Promise<Uint8Array | undefined> {
+    return this.turns.run(SECRET, async () => this.host.meta().getMeta(SECRET))
+  }
+
+  private secretBytes(unasked: boolean): Promise<Uint8Array> {
+    return this.turns.run(SECRET, async () => {
+      const saved = await this.host.meta().getMeta(SECRET)
+      if (saved !== undefined) return saved
+      const secret = newSecret()
+      await this.host.meta().setMeta(SECRET, secret)
+      if (unasked) this.onNewSecret()
+      return secret
+    })
+  }
+
+  private derive(secret: Uint8Array, open: boolean, key: string): Promise<SpaceKeys> {
+    const ringId = this.host.ringId()
+    const seed = deriveKey(secret, `${open ? 'public' : 'private'} space ${toHex(sha256(key))}`, ringId)
+    return SpaceKeys.fromSeed(ringId, seed, !open)
+  }
+
+  private async directory(secret: Uint8Array): Promise<Records> {
+    const ringId = this.host.ringId()
+    return this.space(await SpaceKeys.fromSeed(ringId, deriveKey(secret, 'list of spaces', ringId), true)).records
+  }
+
+  private async find(secret: Uint8Array, key: string, signal: AbortSignal | undefined): Promise<Space | undefined> {
+    const found = await (await this.directory(secret)).get<Listing>(key, { codec: 'json', signal })
+    return found && this.chosen(found.versions)
+  }
+
+  private async listUnder(secret: Uint8Array, signal: AbortSignal | undefined): Promise<SpaceInfo[]> {
+    const spaces: SpaceInfo[] = []
+    for await (const { versions } of (await this.directory(secret)).list<Listing>({ codec: 'json', signal })) {
+      const { id, name, public: open, writable } = await this.chosen(versions)
+      spaces.push({ id, name, public: open, writable })
+    }
+    return spaces.sort((a, b) => a.name!.localeCompare(b.name!))
+  }
+
+  /** If two devices gave one name to different spaces at once, a private one wins, so that nothing is exposed by surprise. */
+  private async chosen(versions: { value: Listing }[]): Promise<Space> {
+    const ringId = this.host.ringId()
+    const spaces = await Promise.all(
+      versions.map(async ({ value }) => this.space(await SpaceKeys.fromToken(ringId, value.token), value.name)),
+    )
+    return spaces.find((space) => !space.public) ?? spaces[0]!
+  }
+
+  private async enlist(
+    secret: Uint8Array,
+    { shown, key }: Name,
+    keys: SpaceKeys,
+    signal: AbortSignal | undefined,
+  ): Promise<Space> {
+    const listing: Listing = { name: shown, token: keys.token(keys.writable) }
+    await (await this.directory(secret)).put(key, listing, { codec: 'json', signal })
+    return this.space(keys, shown)
+  }
+
+  private space(keys: SpaceKeys, name?: string): Space {
+    const { id, writable, cipher } = keys
+    const token = keys.token(writable)
+    const contents = this.contents.get(token) ?? createContents(this.host, async () => keys, cipher)
+    this.contents.set(token, contents)
+    return {
+      ...contents,
+      id,
+      name,
+      public: cipher === undefined,
+      writable,
+      share: ({ write = false } = {}) => keys.token(write),
+    }
+  }
+}
+
+interface Name {
+  shown: string
+  /** The same for names that differ only in case, in how accents are encoded, or in spaces around them. */
+  key: string
+}
+
+function checkName(name: string): Name {
+  const shown = typeof name === 'string' ? name.trim().normalize() : ''
+  if (/^\W*ringstore(1|-space1|-secret1)/i.test(shown))
+    throw new InvalidInputError("That is an invite, a token or a secret, and not a space's name.")
+  if (shown === '' || shown.length > MAX_NAME_LENGTH || /\p{Cc}/u.test(shown)) {
+    throw new InvalidInputError(`A space's name is one line of 1 to ${MAX_NAME_LENGTH} characters.`)
+  }
+  return { shown, key: shown.toLowerCase() }
+}

@@ -1,0 +1,79 @@
+import { fromString } from 'uint8arrays/from-string'
+import { BLOCK } from '../blocks/kind.ts'
+import { keyOf } from '../dhash/entry.ts'
+import { MINUTE_MS } from '../limits.ts'
+import { SpacePins } from '../pins/pins.ts'
+import { recordKey } from '../records/store.ts'
+import { fromHex, sha256, toHex } from '../ring/hash.ts'
+import type { Key } from '../storage/engine.ts'
+import type { Machine } from './machine.ts'
+import type { World } from './world.ts'
+
+/** Few, so that pins share blocks. */
+const BODIES = Array.from({ length: 24 }, (_, index) => fromString(`pinned ${index}`))
+
+interface Held {
+  id: string
+  /** Each block that was sent under it, with how many copies were acknowledged, less those destroyed before. */
+  blocks: Map<Key, { copies: number; destroyedBefore: number }>
+  removal: 'none' | 'tried' | 'done'
+}
+
+/** Stores the same few blocks under many pins, removes some pins and empties trash, and judges what is left. */
+export class PinTraffic {
+  private readonly pins: Held[] = []
+
+  constructor(private readonly world: World) {}
+
+  async use(machine: Machine): Promise<void> {
+    const { timeline, ledger } = this.world
+    const { withStore, dhash, reclaimer } = machine.process!
+    const pins = new SpacePins(withStore, machine.host, () => undefined)
+    const action = timeline.random()
+    const old = timeline.pick(this.pins.filter(({ removal }) => removal !== 'done'))
+    if (action < 0.2) await reclaimer?.emptyTrash()
+    else if (action < 0.6 && old !== undefined) {
+      old.removal = 'tried'
+      await pins.remove(old.id)
+      old.removal = 'done'
+    } else {
+      const held: Held = { id: (await pins.create()).id, blocks: new Map(), removal: 'none' }
+      this.pins.push(held)
+      for (const body of new Set([timeline.pick(BODIES)!, timeline.pick(BODIES)!])) {
+        const key = keyOf(toHex(sha256(body)), BLOCK)
+        const block = { copies: 0, destroyedBefore: ledger.of(key).destroyed }
+        ledger.of(key).reclaimable = true
+        held.blocks.set(key, block)
+        block.copies = (await dhash.put(key, { state: fromHex(held.id), body })).copies
+      }
+    }
+  }
+
+  /** A block that should be gone by now and is not, if there is one. */
+  leak(): string | undefined {
+    const { ledger } = this.world
+    const surelyEnded = ({ id, removal }: Held): boolean =>
+      removal === 'done' && ledger.of(recordKey(id)).destroyed === 0
+    for (const key of new Set(this.pins.flatMap(({ blocks }) => [...blocks.keys()]))) {
+      const { on } = ledger.of(key)
+      if (on.size > 0 && this.pins.filter(({ blocks }) => blocks.has(key)).every(surelyEnded)) {
+        return `${key.slice(0, 8)} has no pin left, and is still on [${[...on].join(', ')}]`
+      }
+    }
+    return undefined
+  }
+
+  /** Call it once the ring has converged. */
+  async check(): Promise<void> {
+    const { world } = this
+    const { dhash } = world.members()[0]!.process!
+    for (const { id, blocks } of this.pins.filter(({ removal }) => removal === 'none')) {
+      for (const [key, { copies, destroyedBefore }] of blocks) {
+        if (world.ledger.of(key).destroyed - destroyedBefore >= copies) continue
+        const entry = await world.timeline.finish(dhash.get(key, { what: 'the block' }), MINUTE_MS)
+        if (entry === undefined || !toHex(entry.state).includes(id))
+          world.violate(`the pin ${id.slice(0, 8)} was never removed, and has lost ${key.slice(0, 8)}`)
+      }
+    }
+  }
+}

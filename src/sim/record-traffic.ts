@@ -1,0 +1,150 @@
+import { textOf } from '../records/author.ts'
+import { AREAS, openRecord } from '../records/kind.ts'
+import { createRecords } from '../records/records.ts'
+import { recordKey } from '../records/store.ts'
+import { UnavailableError } from '../errors.ts'
+import { MINUTE_MS } from '../limits.ts'
+import type { Key } from '../storage/engine.ts'
+import type { Machine, Process } from './machine.ts'
+import type { World } from './world.ts'
+
+/** Few, so that writes collide. */
+const KEYS = ['a', 'b', 'c', 'd', 'e', 'f']
+const TEXT = { codec: 'text' } as const
+
+/** One write as its user knows it. The model has no dots or contexts, so it shares no mistake with the code. */
+interface Attempt {
+  key: string
+  /** Unique. A deletion has none. */
+  value: string | undefined
+  /** The values that the user had read, and meant to replace. */
+  saw: string[]
+  /** Once acknowledged: on how many disks, and how many copies of the record faults had destroyed before it began. */
+  copies?: number
+  destroyedBefore: number
+}
+
+/** Reads, writes, deletes and watches a few records as users would, and judges the history at the end. */
+export class RecordTraffic {
+  readonly attempts: Attempt[] = []
+  private readonly watchers: { process: Process; machine: Machine; key: string; last?: string }[] = []
+
+  constructor(private readonly world: World) {}
+
+  async use(machine: Machine): Promise<void> {
+    const { timeline } = this.world
+    const process = machine.process!
+    const records = createRecords(process.withStore)
+    const key = timeline.pick(KEYS)!
+    const w = timeline.pick([undefined, undefined, undefined, 1])
+    const state = await records.get<string>(key, TEXT).catch((error: unknown) => (this.world.onError(error), null))
+    let saw = state?.versions.map(({ value }) => value) ?? []
+    for (const value of saw) {
+      if (!this.attempts.some((attempt) => attempt.value === value && attempt.key === key))
+        this.world.violate(`${key} had a value that nobody wrote`)
+    }
+    if (state === undefined || state === null) {
+      const attempt = await this.begin(process, key, false, saw)
+      const merge = (values: string[]): string => ((attempt.saw = values), attempt.value!)
+      return void (await this.finish(attempt, () => records.update<string>(key, merge, { ...TEXT, w }), 0))
+    }
+    // A user may think for a while, and may then write several times from the contexts of its own receipts.
+    await new Promise<void>((resolve) => process.clock.after(timeline.exponential(2000), resolve))
+    for (let context: string | undefined = state.context; context !== undefined;) {
+      const attempt = await this.begin(process, key, timeline.random() < 0.2, saw)
+      const options: { context: string; w: number | undefined } = { context, w }
+      const { value } = attempt
+      context = await this.finish(
+        attempt,
+        () => (value === undefined ? records.delete(key, options) : records.put(key, value, options)),
+        2,
+      )
+      saw = value === undefined ? [] : [value]
+      if (timeline.random() < 0.7) return
+    }
+  }
+
+  /** Starts a watch that lasts as long as the machine's process. */
+  watch(machine: Machine): void {
+    const watcher: (typeof this.watchers)[number] = {
+      machine,
+      process: machine.process!,
+      key: this.world.timeline.pick(KEYS)!,
+    }
+    this.watchers.push(watcher)
+    const follow = async (): Promise<void> => {
+      for await (const state of createRecords(watcher.process.withStore).watch<string>(watcher.key, TEXT)) {
+        watcher.last =
+          state?.versions
+            .map(({ value }) => value)
+            .sort()
+            .join() ?? ''
+      }
+    }
+    follow().catch((error: unknown) => this.world.violate(`a watch ended: ${String(error)}`))
+  }
+
+  /** Call it once the ring has converged. */
+  async check(): Promise<void> {
+    const { world } = this
+    const reader = world.members()[0]!.process!
+    for (const key of KEYS) {
+      const stored = await this.keyOf(reader, key)
+      const { on, destroyed } = world.ledger.of(stored)
+      const reading = createRecords(reader.withStore).get<string>(key, TEXT)
+      const final = (await world.timeline.finish(reading, MINUTE_MS))?.versions.map(({ value }) => value) ?? []
+      for (const { host, platter } of world.machines.filter((machine) => on.has(machine.host))) {
+        const held = openRecord((await platter.engine.head(stored))!.state).versions.flatMap(({ value }) =>
+          value ? textOf(value) : [],
+        )
+        if (held.toSorted().join() !== final.toSorted().join())
+          world.violate(`${host} has ${key} as [${held.join()}], and a reader gets [${final.join()}]`)
+      }
+
+      const attempts = this.attempts.filter((attempt) => attempt.key === key)
+      const seen = new Set(attempts.flatMap(({ saw }) => saw))
+      for (const { value, saw, copies = 0, destroyedBefore } of attempts) {
+        if (destroyed - destroyedBefore >= copies) continue
+        if (value !== undefined && !final.includes(value) && !seen.has(value))
+          world.violate(`${value} was acknowledged and has vanished`)
+        for (const old of saw)
+          if (final.includes(old)) world.violate(`${old} was replaced or deleted and has come back`)
+      }
+      // A watcher keeps what it has heard, so it is ahead of the ring if a fault has destroyed that.
+      for (const { machine, process, last } of this.watchers.filter(
+        (watcher) => watcher.key === key && destroyed === 0,
+      )) {
+        if (machine.process === process && last !== final.toSorted().join()) {
+          world.violate(`a watcher on ${machine.host} ended on [${last}], and ${key} is [${final.join()}]`)
+        }
+      }
+    }
+  }
+
+  private keyOf(process: Process, key: string): Promise<Key> {
+    return process.withStore(undefined, async ({ author }) => recordKey(author.address(AREAS.user, key).id))
+  }
+
+  private async begin(process: Process, key: string, deleting: boolean, saw: string[]): Promise<Attempt> {
+    const destroyedBefore = this.world.ledger.of(await this.keyOf(process, key)).destroyed
+    const attempt = { key, value: deleting ? undefined : `${key}${this.attempts.length}`, saw, destroyedBefore }
+    this.attempts.push(attempt)
+    return attempt
+  }
+
+  /** Returns the receipt's context, if the write or one of its retries was acknowledged. */
+  private async finish(
+    attempt: Attempt,
+    write: () => Promise<{ context: string; copies: number }>,
+    retries: number,
+  ): Promise<string | undefined> {
+    try {
+      const { context, copies } = await write()
+      attempt.copies = copies
+      return context
+    } catch (error) {
+      this.world.onError(error)
+      return error instanceof UnavailableError && retries > 0 ? this.finish(attempt, write, retries - 1) : undefined
+    }
+  }
+}
