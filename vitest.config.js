@@ -3,6 +3,8 @@ import { defineConfig } from 'vitest/config'
 export default defineConfig({
   test: {
     include: ['test/**/*.test.js'],
+    // Those need root, and have their own script.
+    exclude: ['test/faults/**'],
     // These only end a test that hangs. Tests wait for conditions and never assert on time.
     testTimeout: 90_000,
     hookTimeout: 90_000,

@@ -1,4 +1,4 @@
-// Real `ringstore` processes for tests. They run the build in dist/, and listen only on loopback.
+// Real `ringstore` processes for tests. They run the build in dist/, and listen only on loopback or in a test's own namespace.
 import { spawn } from 'node:child_process'
 import { once } from 'node:events'
 import { mkdtempSync, realpathSync, rmSync } from 'node:fs'
@@ -14,8 +14,10 @@ export class CliProcess {
   stderr = ''
   #stdout = []
 
-  constructor(args, options) {
-    this.child = spawn(process.execPath, [BIN, ...args], options)
+  /** `launcher` is a command that becomes Node, as `nsenter` does. `nodeFlags` are for Node itself. */
+  constructor(args, { launcher = [], nodeFlags = [], ...options } = {}) {
+    const [program, ...rest] = [...launcher, process.execPath, ...nodeFlags, BIN, ...args]
+    this.child = spawn(program, rest, options)
     this.child.stdout.on('data', (chunk) => this.#stdout.push(chunk))
     this.child.stderr.setEncoding('utf8').on('data', (text) => (this.stderr += text))
     // A command may exit without reading all of its input.
@@ -49,14 +51,16 @@ export class NodeFolder {
   /** The latest `start`. */
   process
   #workspace
+  #options
 
-  constructor(workspace, dataDir) {
+  constructor(workspace, dataDir, options) {
+    this.#options = options
     this.#workspace = workspace
     this.dataDir = dataDir
   }
 
   spawn(...args) {
-    return this.#workspace.spawn('--data', this.dataDir, ...args)
+    return this.#workspace.spawnWith(this.#options, '--data', this.dataDir, ...args)
   }
 
   /** Runs `start` with just these flags, and waits until it is ready. A first start must include `LOOPBACK`. */
@@ -101,14 +105,19 @@ export class Workspace {
   }
 
   spawn(...args) {
+    return this.spawnWith({}, ...args)
+  }
+
+  spawnWith(options, ...args) {
     const env = { ...process.env, RINGSTORE_DATA: join(this.root, 'default') }
-    const started = new CliProcess(args, { cwd: this.root, env })
+    const started = new CliProcess(args, { cwd: this.root, env, ...options })
     this.#processes.push(started)
     return started
   }
 
-  folder(dataDir = this.path('node')) {
-    return new NodeFolder(this, dataDir)
+  /** `options` go to each `CliProcess` that is run on the folder. */
+  folder(dataDir = this.path('node'), options = {}) {
+    return new NodeFolder(this, dataDir, options)
   }
 
   async startNode(...flags) {
