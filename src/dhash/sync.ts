@@ -1,36 +1,23 @@
 import { SECOND_MS, SYNC_MS } from '../limits.ts'
 import { UnreachableError } from '../net/rpc.ts'
-import type { Arc } from '../ring/id.ts'
 import type { Host, Member } from '../ring/member.ts'
 import { Budget } from '../time/budget.ts'
 import { jitter } from '../time/clock.ts'
 import { Routine } from '../time/routine.ts'
+import { dutiesOf, isSettling, sameDuty, type Duty } from './duties.ts'
+import { MAX_SPANS } from './methods.ts'
 import type { HostParts } from './parts.ts'
-import { digestOfMembers, includes } from './placement.ts'
 import { compare, EMPTY_FINGERPRINT, pull } from './reconcile.ts'
 import type { Share } from './shares.ts'
 
 const HOSTS_AT_ONCE = 16
 const FIRST_RETRY_MS = SECOND_MS / 5
-/** Two rings that merge leave copies further out than a join does. */
-const RETURNING_REACH = 2
-
-/** What this host has to do with one other about one arc. */
-interface Duty {
-  /** Changes whenever the duty has to be done afresh. */
-  name: string
-  arc: Arc
-  /** `pull` what it has; see that it is `empty`; or only see that it `agrees` on the scope. */
-  aim: 'pull' | 'empty' | 'agrees'
-  takersDigest: number
-  done: boolean
-  /** The difference that was last pulled. If it is found again, it is one that pulling does not close. */
-  pulled?: string
-}
 
 interface Partner {
   member: Member
   duties: Duty[]
+  /** Those that are not done. */
+  open: Duty[]
   running: boolean
   /** When duties that are done are repeated, and when those that failed may be tried again. */
   repeatAt: number
@@ -38,19 +25,13 @@ interface Partner {
   retryMs: number
 }
 
-/**
- * Keeps this host's share complete, by pulling from the other keepers of each arc.
- *
- * A host that is joining or returning has more duties, and settles when all are done: every host in its scopes agrees
- * on who is in them, it has what they have, and the hosts that it pushed out have handed everything on.
- */
+/** Keeps this host's share complete by doing its duties, and settles the host when all are done. */
 export class Sync {
   readonly routine: Routine
   private partners = new Map<Host, Partner>()
   private readonly slots = new Budget(HOSTS_AT_ONCE)
   /** The record of this host for which the duties were drawn up. */
   private planned: Member | undefined
-  private duties = new Map<string, Duty>()
 
   constructor(private readonly parts: HostParts) {
     this.routine = new Routine(parts, { everyMs: SYNC_MS / 4, gatherMs: 0, run: () => this.run() })
@@ -58,57 +39,35 @@ export class Sync {
 
   /** Whether every duty has been done since it arose. */
   get finished(): boolean {
-    return [...this.duties.values()].every(({ done }) => done)
+    return [...this.partners.values()].every(({ open }) => open.length === 0)
   }
 
   plan(self: Member, shares: Share[]): void {
-    const before = this.partners
     // A new record that is not settled means that what was done before can no longer be relied on.
-    const earlier = self !== this.planned && self.phase !== 'settled' ? undefined : this.duties
-    this.duties = new Map()
+    const afresh = self !== this.planned && self.phase !== 'settled'
+    const before = this.partners
     this.planned = self
     this.partners = new Map()
-    for (const share of shares) {
-      for (const [member, fresh] of this.dutiesFor(self, share)) {
-        const duty = earlier?.get(fresh.name) ?? fresh
-        this.duties.set(duty.name, duty)
-        let partner = this.partners.get(member.host)
-        if (partner === undefined) {
-          partner = before.get(member.host) ?? newPartner(member)
-          Object.assign(partner, { member, duties: [], retryAt: 0, retryMs: FIRST_RETRY_MS })
-          this.partners.set(member.host, partner)
-        }
-        partner.duties.push(duty)
-      }
+    for (const [host, { member, duties: fresh }] of dutiesOf(this.parts, self, shares)) {
+      const partner = before.get(host) ?? newPartner(member)
+      const earlier = new Map(afresh ? [] : partner.duties.map((duty) => [duty.arc.through, duty]))
+      const duties = fresh.map((duty) => {
+        const old = earlier.get(duty.arc.through)
+        return old !== undefined && sameDuty(old, duty) ? old : duty
+      })
+      const open = duties.filter(({ done }) => !done)
+      this.partners.set(host, Object.assign(partner, { member, duties, open, retryAt: 0, retryMs: FIRST_RETRY_MS }))
     }
     this.routine.wake()
   }
 
   /** Has every difference looked at again, as this host may now want what it did not. */
   reconsider(): void {
-    for (const duty of this.duties.values())
-      Object.assign(duty, { pulled: undefined, done: duty.done && duty.aim !== 'pull' })
+    for (const partner of this.partners.values()) {
+      for (const duty of partner.duties) duty.pulled = undefined
+      partner.repeatAt = 0
+    }
     this.routine.wake()
-  }
-
-  private dutiesFor(self: Member, { arc, successors, kept }: Share): [Member, Duty][] {
-    const { ring, placement } = this.parts
-    const keepers = placement.keepers(successors)
-    const takers = placement.takers(successors)
-    const takersDigest = digestOfMembers(takers, 'hostTag')
-    const company = `${arc.after.slice(0, 12)}${arc.through.slice(0, 12)}/${takersDigest}/${digestOfMembers(keepers, 'hostTag')}`
-    const settling = isSettling(self)
-    const reach = self.phase === 'returning' ? RETURNING_REACH : 0
-    const others = settling ? placement.scope(successors, reach) : kept ? keepers : []
-    return others
-      .filter(({ host }) => host !== self.host)
-      .map((member) => {
-        const aim = !includes(takers, member) && settling ? 'empty' : kept ? 'pull' : 'agrees'
-        return [
-          member,
-          { name: `${company}/${aim}/${member.hostTag}/${ring.spell(member)}`, arc, aim, takersDigest, done: false },
-        ]
-      })
   }
 
   private async run(): Promise<void> {
@@ -117,10 +76,14 @@ export class Sync {
     let nextRetryAt = Infinity
     for (const partner of this.partners.values()) {
       if (partner.running || ring.health(partner.member) !== 'live') continue
-      const duties = partner.duties.filter(({ done, aim }) => !done || (aim === 'pull' && now >= partner.repeatAt))
-      if (duties.length === 0) continue
-      if (now >= partner.retryAt) void this.attend(partner, duties)
-      else nextRetryAt = Math.min(nextRetryAt, partner.retryAt)
+      const repeating = now >= partner.repeatAt
+      if (!repeating && partner.open.length === 0) continue
+      if (now < partner.retryAt) nextRetryAt = Math.min(nextRetryAt, partner.retryAt)
+      else
+        void this.attend(
+          partner,
+          repeating ? partner.duties.filter(({ done, aim }) => !done || aim === 'pull') : partner.open,
+        )
     }
     if (this.planned !== undefined && isSettling(this.planned) && this.finished) await ring.settle(this.planned)
     this.routine.wake(nextRetryAt - now)
@@ -131,11 +94,13 @@ export class Sync {
     partner.running = true
     let succeeded = false
     try {
-      succeeded = await this.slots.run(1, () => this.perform(partner.member, duties))
+      succeeded =
+        duties.length === 0 || (await this.slots.run(1, () => this.perform(partner.member, duties.slice(0, MAX_SPANS))))
     } catch (error) {
       if (!(error instanceof UnreachableError)) this.parts.onError(error)
     }
     partner.running = false
+    partner.open = partner.open.filter(({ done }) => !done)
     if (succeeded) {
       if (clock.now() >= partner.repeatAt) partner.repeatAt = clock.now() + jitter(clock, SYNC_MS)
       partner.retryMs = FIRST_RETRY_MS
@@ -170,10 +135,6 @@ export class Sync {
   }
 }
 
-function isSettling({ phase }: Member): boolean {
-  return phase === 'joining' || phase === 'returning'
-}
-
 function newPartner(member: Member): Partner {
-  return { member, duties: [], running: false, repeatAt: 0, retryAt: 0, retryMs: FIRST_RETRY_MS }
+  return { member, duties: [], open: [], running: false, repeatAt: 0, retryAt: 0, retryMs: FIRST_RETRY_MS }
 }

@@ -5,7 +5,8 @@ import type { Machine } from './machine.ts'
 import type { World } from './world.ts'
 
 /** Histories stay small, so that many can run and a failing one can be read. */
-const MAX_MACHINES = 40
+const MAX_MACHINES = 30
+const MAX_POSITIONS = 256
 
 /** Does random harm to a ring, and undoes what can be undone. */
 export class Faults {
@@ -50,7 +51,9 @@ export class Faults {
       }),
     rot: () => this.each(this.some(1), 'has a copy rot', (machine) => this.rot(machine)),
     join: () => {
-      const count = Math.min(this.world.timeline.between(1, 6), MAX_MACHINES - this.world.machines.length)
+      const { timeline, machines, settings } = this.world
+      const room = Math.min(MAX_MACHINES, MAX_POSITIONS / settings.positions) - machines.length
+      const count = Math.max(0, Math.min(timeline.between(1, 6), room))
       const joiners = Array.from({ length: count }, () => this.world.add())
       return this.each(joiners, 'joins', (machine) => this.start(machine))
     },

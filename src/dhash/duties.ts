@@ -1,0 +1,64 @@
+import type { Arc } from '../ring/id.ts'
+import type { Host, Member } from '../ring/member.ts'
+import type { Parts } from './parts.ts'
+import { digestOfMembers, includes } from './placement.ts'
+import type { Share } from './shares.ts'
+
+/** Two rings that merge leave copies further out than a join does. */
+const RETURNING_REACH = 2
+
+/** What this host has to do with one other about one arc. */
+export interface Duty {
+  arc: Arc
+  /** `pull` what it has; see that it is `empty`; or only see that it `agrees` on the takers. */
+  aim: 'pull' | 'empty' | 'agrees'
+  takersDigest: number
+  /** Stands for the arc's keepers and for the other host's absences. When it changes, the duty is done afresh. */
+  company: number
+  done: boolean
+  /** The difference that was last pulled. If it is found again, it is one that pulling does not close. */
+  pulled?: string
+}
+
+export function isSettling({ phase }: Member): boolean {
+  return phase === 'joining' || phase === 'returning'
+}
+
+export function sameDuty(a: Duty, b: Duty): boolean {
+  return a.aim === b.aim && a.company === b.company && a.takersDigest === b.takersDigest && a.arc.after === b.arc.after
+}
+
+/**
+ * A settled host pulls from the other keepers of each arc that it keeps. One that is joining or returning must also see
+ * that its fellow takers agree on who they are, and that the hosts beyond them have handed everything on.
+ */
+export function dutiesOf(
+  { ring, placement }: Pick<Parts, 'ring' | 'placement'>,
+  self: Member,
+  shares: Share[],
+): Map<Host, { member: Member; duties: Duty[] }> {
+  const byHost = new Map<Host, { member: Member; duties: Duty[] }>()
+  const settling = isSettling(self)
+  for (const { arc, successors, kept } of shares) {
+    if (!settling && !kept) continue
+    const keepers = placement.keepers(successors)
+    const takers = placement.takers(successors)
+    const [takersDigest, keepersDigest] = [digestOfMembers(takers, 'hostTag'), digestOfMembers(keepers, 'hostTag')]
+    const involved = kept || includes(takers, self)
+
+    for (const member of settling
+      ? placement.scope(successors, self.phase === 'returning' ? RETURNING_REACH : 0)
+      : keepers) {
+      const aim = settling && !takers.includes(member) ? 'empty' : kept ? 'pull' : 'agrees'
+      if (member.host === self.host || (aim === 'agrees' && !involved)) continue
+      const partner = byHost.get(member.host) ?? { member, duties: [] }
+      if (partner.duties.length === 0) byHost.set(member.host, partner)
+      // Shares come in order going backwards, and a host that is no taker for one arc is none for the one before it.
+      const last = partner.duties.at(-1)
+      if (aim === 'empty' && last?.aim === 'empty' && last.arc.after === arc.through)
+        last.arc = { ...last.arc, after: arc.after }
+      else partner.duties.push({ arc, aim, takersDigest, company: keepersDigest + ring.spell(member), done: false })
+    }
+  }
+  return byHost
+}
