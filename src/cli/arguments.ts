@@ -20,6 +20,30 @@ export function parseRingPath(text: string): string {
   return text
 }
 
+/** What was added, or one pin. */
+export type PinTarget = { cid: string } | { pin: string }
+
+export function parsePinTarget(text: string): PinTarget {
+  const bare = unquoted(text)
+  if (/^[\da-f]{8,64}$/i.test(bare)) return { pin: bare.toLowerCase() }
+  let path
+  try {
+    path = parseFilePath(text)
+  } catch {
+    throw new InvalidArgumentError(
+      'Give a CID, or at least the first 8 digits of a pin\'s id. "ringstore ls" shows both.',
+    )
+  }
+  if (path.names.length > 0)
+    throw new InvalidArgumentError('A pin is on all that was added. Give its CID with no path.')
+  return { cid: path.root.toV1().toString() }
+}
+
+/** Without the spaces and quotes that pasting puts round it. */
+export function unquoted(text: string): string {
+  return text.replace(/[\p{Quotation_Mark}`]/gu, '').trim()
+}
+
 export function parseWholeNumber(min: number, max: number): (text: string) => number {
   return (text) => {
     const value = /^\s*\d+\s*$/.test(text) ? Number(text) : Number.NaN

@@ -10,6 +10,10 @@ export function exitStatusOf(error: unknown): number {
   return name === 'UnavailableError' ? EXIT.unavailable : EXIT.failed
 }
 
+export function isUnavailable(error: unknown): boolean {
+  return exitStatusOf(error) === EXIT.unavailable
+}
+
 export function hasCode(error: unknown, ...codes: string[]): boolean {
   return error instanceof Error && 'code' in error && codes.includes(String(error.code))
 }

@@ -8,16 +8,24 @@ import { addCommand } from './commands/add.ts'
 import { catCommand } from './commands/cat.ts'
 import { checkCommand } from './commands/check.ts'
 import { forgetCommand } from './commands/forget.ts'
+import { gcCommand } from './commands/gc.ts'
 import { getCommand } from './commands/get.ts'
 import { inviteCommand } from './commands/invite.ts'
+import { kvCommand } from './commands/kv/index.ts'
 import { leaveCommand } from './commands/leave.ts'
 import { lsCommand } from './commands/ls.ts'
+import { recoverCommand } from './commands/recover.ts'
+import { renewCommand } from './commands/renew.ts'
+import { restoreCommand } from './commands/restore.ts'
+import { rmCommand } from './commands/rm.ts'
+import { secretCommand } from './commands/secret.ts'
 import { simCommand } from './commands/sim.ts'
+import { spaceCommand } from './commands/space/index.ts'
 import { startCommand } from './commands/start.ts'
 import { statusCommand } from './commands/status.ts'
 import { Context } from './context.ts'
 import { describeFailure, EXIT, exitStatusOf, hasCode } from './failure.ts'
-import { note } from './output.ts'
+import { note, withoutSecrets } from './output.ts'
 
 /** In the order of `--help`. */
 const COMMANDS = [
@@ -28,6 +36,14 @@ const COMMANDS = [
   catCommand,
   lsCommand,
   checkCommand,
+  rmCommand,
+  restoreCommand,
+  renewCommand,
+  gcCommand,
+  kvCommand,
+  spaceCommand,
+  secretCommand,
+  recoverCommand,
   statusCommand,
   leaveCommand,
   forgetCommand,
@@ -72,7 +88,7 @@ function createProgram(interrupted: AbortSignal): Command {
     .option('--json', 'print the result as JSON')
     .version(version)
     .configureHelp({ showGlobalOptions: true })
-    .configureOutput({ outputError: (text) => text.trimEnd().split('\n').forEach(note) })
+    .configureOutput({ outputError: (text) => withoutSecrets(text).trimEnd().split('\n').forEach(note) })
     .showHelpAfterError('Add --help to see the usage.')
     .addHelpText('after', HELP_FOOTER)
     .exitOverride()

@@ -1,8 +1,19 @@
 import prettyBytes from 'pretty-bytes'
+import { DAY_MS, MINUTE_MS, SECOND_MS } from '../limits.ts'
 import { explained, hasCode } from './failure.ts'
 
 /** Characters that a terminal would obey instead of showing, and those that reorder the text around them. */
 const UNPRINTABLE = /[\p{Cc}\u2028-\u202e\u2066-\u2069]/gu
+
+const TIME_UNITS = [
+  ['d', DAY_MS],
+  ['h', 60 * MINUTE_MS],
+  ['m', MINUTE_MS],
+] as const
+
+/** An invite, token or recovery secret, even one that has lost its first letters or been wrapped. */
+const SECRET =
+  /(ringstore1|ringstore-(?:space|secret)1|(?:space|secret)1(?=[a-z2-7]{40}))[a-z2-7]+(?:(?:\s|\\n)+[a-z2-7]{20,})*/gi
 
 /** Writes to stdout, and waits until it has taken the data. */
 export async function print(data: string | Uint8Array): Promise<void> {
@@ -12,7 +23,12 @@ export async function print(data: string | Uint8Array): Promise<void> {
 
 /** One line for the user on stderr. It first clears the line, where a progress bar may be. */
 export function note(message: string): void {
-  process.stderr.write(`${isTerminal() ? '\r\u001b[K' : ''}${escaped(message)}\n`)
+  process.stderr.write(`${isTerminal() ? '\r\u001b[K' : ''}${escaped(withoutSecrets(message))}\n`)
+}
+
+/** Errors repeat arguments, and a secret that was pasted in the wrong place must not reach a log that way. */
+export function withoutSecrets(text: string): string {
+  return text.replace(SECRET, '$1…')
 }
 
 export function isTerminal(): boolean {
@@ -27,6 +43,26 @@ export function jsonText(value: object | string): string {
 /** A name as it is, or in JSON's quotes if it has characters that cannot be shown. */
 export function shownName(name: string): string {
   return escaped(name) === name && !name.startsWith('"') ? name : jsonText(name)
+}
+
+/** Text with its lines and tabs, but nothing else that a terminal would obey. */
+export function shownText(text: string): string {
+  return text.replace(/[^\t\n]+/g, escaped)
+}
+
+/** In its largest unit, to the nearest one. */
+export function shownDuration(durationMs: number): string {
+  const [unit, unitMs] = TIME_UNITS.find(([, length]) => durationMs >= 2 * length) ?? ['s', SECOND_MS]
+  return `${Math.max(0, Math.round(durationMs / unitMs))}${unit}`
+}
+
+/** Rows as lines, with each column but the last padded to its widest cell. */
+export function aligned(rows: string[][]): string[] {
+  const widths: number[] = []
+  for (const row of rows) row.forEach((cell, column) => (widths[column] = Math.max(widths[column] ?? 0, cell.length)))
+  return rows.map((row) =>
+    row.map((cell, column) => (column === row.length - 1 ? cell : cell.padEnd(widths[column]!))).join('  '),
+  )
 }
 
 export function shownSize(bytes: number): string {

@@ -19,6 +19,7 @@ export interface StartFlags {
   http?: HttpAddress
   replicas?: number
   repairDelay?: number
+  trash?: number
 }
 
 const DEFAULT_HTTP: HttpAddress = { host: '127.0.0.1', port: 0 }
@@ -38,6 +39,7 @@ export async function runNode(context: Context, given: StartFlags): Promise<void
     announce: given.announce ?? saved.announce,
     http: given.http ?? saved.http,
     repairDelayMs: given.repairDelay ?? saved.repairDelayMs,
+    trashMs: given.trash ?? saved.trashMs,
   }
 
   let node: RingstoreNode | undefined
@@ -68,6 +70,7 @@ export async function runNode(context: Context, given: StartFlags): Promise<void
       listen: flags.listen,
       announce: flags.announce,
       repairDelayMs: flags.repairDelayMs,
+      trashMs: flags.trashMs,
       joinTimeoutMs: Infinity,
       signal,
       onNotice(message) {

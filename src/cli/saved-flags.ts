@@ -10,6 +10,7 @@ export interface SavedFlags {
   announce?: string[]
   http?: HttpAddress
   repairDelayMs?: number
+  trashMs?: number
   /** The port that the control API last had, to be tried first when any free port will do. */
   lastHttpPort?: number
 }
@@ -17,6 +18,7 @@ export interface SavedFlags {
 const FLAGS_FILE = 'flags.json'
 
 const isTextList = (value: unknown): boolean => Array.isArray(value) && value.every((item) => typeof item === 'string')
+const isDuration = (value: unknown): boolean => Number.isSafeInteger(value) && Number(value) > 0
 const isPort = (value: unknown): boolean => Number.isInteger(value) && Number(value) >= 0 && Number(value) <= 65_535
 
 const CHECKS: Record<keyof SavedFlags, (value: unknown) => boolean> = {
@@ -27,7 +29,8 @@ const CHECKS: Record<keyof SavedFlags, (value: unknown) => boolean> = {
     const { host, port } = Object(value) as Record<string, unknown>
     return typeof host === 'string' && (host === '::1' || isLoopback(host)) && isPort(port)
   },
-  repairDelayMs: (value) => Number.isSafeInteger(value) && Number(value) > 0,
+  repairDelayMs: isDuration,
+  trashMs: isDuration,
   lastHttpPort: isPort,
 }
 

@@ -1,5 +1,5 @@
 import { InvalidInputError } from '../errors.ts'
-import type { Ringstore } from '../index.ts'
+import type { Ringstore, Space, SpaceContents } from '../index.ts'
 import type { Frame } from './frames.ts'
 
 /** One request to the control API, as a route sees it. `Item` is what the route streams back before its result. */
@@ -21,6 +21,29 @@ export function requiredParam({ params }: Pick<Call, 'params'>, name: string): s
   const value = params.get(name)
   if (value === null) throw new InvalidInputError(`This call needs the parameter "${name}".`)
   return value
+}
+
+export function numberParam({ params }: Pick<Call, 'params'>, name: string): number | undefined {
+  return params.has(name) ? Number(params.get(name)) : undefined
+}
+
+export function flagParam({ params }: Pick<Call, 'params'>, name: string): boolean {
+  return params.get(name) === 'true'
+}
+
+/** The space that the call names, by name or token, or else the ring's shared one. */
+export async function spaceOf({
+  node,
+  params,
+  signal,
+}: Pick<Call, 'node' | 'params' | 'signal'>): Promise<Space | SpaceContents> {
+  const space = params.get('space')
+  return space === null ? node : node.spaces.open(space, { signal })
+}
+
+/** The options that every write takes. */
+export function writeOptions(call: Pick<Call, 'params' | 'signal'>): { w?: number; signal: AbortSignal } {
+  return { w: numberParam(call, 'minCopies'), signal: call.signal }
 }
 
 /** A value after a trip through JSON, in which a CID is given as its text. */

@@ -17,8 +17,8 @@ import { HANDSHAKE_TIMEOUT_MS } from './limits.ts'
 import type { ItemOf, ProgressOf, ResultOf, RouteName } from './routes/index.ts'
 
 export interface CallRequest<Name extends RouteName> {
-  params?: Record<string, string | number | undefined>
-  body?: AsyncIterable<Uint8Array | object>
+  params?: Record<string, string | number | boolean | undefined>
+  body?: AsyncIterable<Uint8Array | object> | Iterable<Uint8Array | object>
   /** The reply waits for this, so a slow reader slows the node. */
   onItem?: (item: ItemOf<Name>) => void | Promise<void>
   onProgress?: (progress: ProgressOf<Name>) => void
@@ -95,8 +95,8 @@ export class ControlClient {
   ): Promise<ResultOf<Name>> {
     const ended = new AbortController()
     const either = AbortSignal.any([signal, ended.signal])
-    const outgoing = this.#request(name, call.params, { authorization: `Bearer ${this.access.token}` })
-    upload(outgoing, call.body ?? [], either).catch((error: unknown) => {
+    const outgoing = this.#request(name, { authorization: `Bearer ${this.access.token}` })
+    upload(outgoing, call, either).catch((error: unknown) => {
       // When the connection breaks, the reply may still hold the reason.
       if (!isBrokenConnection(error)) ended.abort(error)
     })
@@ -117,17 +117,14 @@ export class ControlClient {
     await once(socket, 'connect', { signal })
     const challenge = newSecret()
     const ends = [socket.remoteAddress, socket.remotePort, socket.localAddress, socket.localPort]
-    const response = await responseTo(this.#request(HELLO_ROUTE, { challenge }).end(), signal)
+    const response = await responseTo(this.#request(`${HELLO_ROUTE}?challenge=${challenge}`).end(), signal)
     if (!secretsMatch(response.headers[PROOF_HEADER], proofOf(this.access.token, challenge, ends))) return false
     await once(response.resume(), 'end', { signal })
     return true
   }
 
-  #request(name: string, params: CallRequest<RouteName>['params'], headers = {}): ClientRequest {
-    const url = new URL(API_PREFIX + name, this.access.url)
-    for (const [key, value] of Object.entries(params ?? {})) {
-      if (value !== undefined) url.searchParams.set(key, String(value))
-    }
+  #request(route: string, headers = {}): ClientRequest {
+    const url = new URL(API_PREFIX + route, this.access.url)
     // Errors before the response reach `responseTo`, and those after it end the response.
     return request(url, { method: 'POST', agent: this.#agent, headers }).on('error', () => {})
   }
@@ -140,10 +137,13 @@ async function responseTo(outgoing: ClientRequest, signal: AbortSignal): Promise
 
 async function upload(
   outgoing: ClientRequest,
-  body: AsyncIterable<object> | object[],
+  { params = {}, body = [] }: Pick<CallRequest<RouteName>, 'params' | 'body'>,
   signal: AbortSignal,
 ): Promise<void> {
   const frames = new FrameWriter(outgoing, signal)
+  const given = Object.entries(params).filter(([, value]) => value !== undefined)
+  // As text, since JSON has no Infinity.
+  frames.post('params', Object.fromEntries(given.map(([name, value]) => [name, String(value)])))
   for await (const item of body) await frames.send(item)
   signal.throwIfAborted()
   outgoing.end()

@@ -6,10 +6,11 @@ import { InvalidInputError, messageOf } from '../errors.ts'
 import { MAX_CHUNK_BYTES, MAX_FRAME_BYTES } from './limits.ts'
 
 /**
- * The bodies of control calls are frames: a varint length, a byte for the kind, then bytes or JSON. A reply ends with
- * a `result` or an `error`, so that a failure half way through a transfer still reaches the user with its cause.
+ * The bodies of control calls are frames: a varint length, a byte for the kind, then bytes or JSON. A request begins
+ * with its `params`, which keeps tokens and secrets out of URLs. A reply ends with a `result` or an `error`, so that a
+ * failure half way through a transfer still reaches the user with its cause.
  */
-const KINDS = ['bytes', 'item', 'progress', 'result', 'error'] as const
+const KINDS = ['bytes', 'item', 'progress', 'result', 'error', 'params'] as const
 
 export type Frame = { kind: 'bytes'; bytes: Uint8Array } | { kind: JsonKind; value: unknown }
 type JsonKind = Exclude<(typeof KINDS)[number], 'bytes'>
@@ -68,6 +69,14 @@ export async function* readFrames(source: AsyncIterable<Uint8Array>): AsyncGener
     if (isBrokenConnection(error)) throw error
     throw new InvalidInputError(`The control API got a malformed frame: ${messageOf(error)}.`)
   }
+}
+
+/** Takes a request's first frame. An empty body has no parameters. */
+export async function readParams(body: AsyncIterator<Frame>): Promise<URLSearchParams> {
+  const first = await body.next()
+  if (first.done === true) return new URLSearchParams()
+  if (first.value.kind !== 'params') throw new InvalidInputError('The body of a call must begin with its parameters.')
+  return new URLSearchParams(Object(first.value.value) as Record<string, string>)
 }
 
 export function isBrokenConnection(error: unknown): boolean {

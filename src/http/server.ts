@@ -14,7 +14,7 @@ import {
   requireToken,
   type ControlAccess,
 } from './access.ts'
-import { FrameWriter, readFrames } from './frames.ts'
+import { FrameWriter, readFrames, readParams } from './frames.ts'
 import { CLOSE_GRACE_MS, HANDSHAKE_TIMEOUT_MS, MAX_CALLS, MAX_CONNECTIONS, PROGRESS_INTERVAL_MS } from './limits.ts'
 import { findRoute } from './routes/index.ts'
 
@@ -77,17 +77,16 @@ export class ControlServer {
   async #answer(request: IncomingMessage, response: ServerResponse): Promise<void> {
     const url = URL.parse(request.url ?? '', 'http://localhost')
     const name = url?.pathname.startsWith(API_PREFIX) === true ? url.pathname.slice(API_PREFIX.length) : ''
-    const params = url?.searchParams ?? new URLSearchParams()
     try {
       refuseWebPages(request)
-      if (name === HELLO_ROUTE) return this.#prove(request, response, params.get('challenge') ?? '')
+      if (name === HELLO_ROUTE) return this.#prove(request, response, url?.searchParams.get('challenge') ?? '')
       requireToken(request, this.#token)
     } catch (error) {
       response.writeHead(403, { 'content-type': 'text/plain; charset=utf-8', connection: 'close' })
       response.end(`${messageOf(error)}\n`)
       return
     }
-    await this.#run(name, params, request, response)
+    await this.#run(name, request, response)
   }
 
   #prove({ socket }: IncomingMessage, response: ServerResponse, challenge: string): void {
@@ -95,11 +94,11 @@ export class ControlServer {
     response.writeHead(204, { [PROOF_HEADER]: proofOf(this.#token, challenge, ends) }).end()
   }
 
-  async #run(name: string, params: URLSearchParams, request: IncomingMessage, response: ServerResponse): Promise<void> {
+  async #run(name: string, request: IncomingMessage, response: ServerResponse): Promise<void> {
     const call = new AbortController()
     const { signal } = call
     const frames = new FrameWriter(response, signal)
-    const body = request.iterator({ destroyOnReturn: false })
+    const body = readFrames(request.iterator({ destroyOnReturn: false }))
     let reportedAt = -Infinity
     response.once('close', () => call.abort())
     response.writeHead(200, { 'content-type': 'application/octet-stream' })
@@ -115,8 +114,8 @@ export class ControlServer {
       }
       const result = route({
         node: this.#options.node(),
-        params,
-        body: readFrames(body),
+        params: await raceSignal(readParams(body), signal),
+        body,
         signal,
         send: async (item) => frames.send(item),
         onProgress: (progress) => {

@@ -114,7 +114,8 @@ test.each([
   ['an unknown kind', [1, 99], /Unknown kind of frame/],
   ['a length above the limit', [0xff, 0xff, 0xff, 0x7f], /too long/],
   ['an end in the middle', [9, 0, 1], /Unexpected end/],
-  ['content with no entry', [2, 0, 1], /must be entries/],
+  ['no parameters before it', [2, 0, 1], /must begin with its parameters/],
+  ['content with no entry', [3, 5, ...Buffer.from('{}'), 2, 0, 1], /must be entries/],
 ])('a frame with %s fails its own call and nothing else', async (_name, bytes, message) => {
   expect((await post('add', withToken(), Buffer.from(bytes))).body).toMatch(message)
   expect(await call('status')).toEqual({ members: 1 })

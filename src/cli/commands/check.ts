@@ -1,9 +1,10 @@
 import type { Command } from 'commander'
 import { NotFoundError, UnavailableError } from '../../errors.ts'
 import { parseRingPath } from '../arguments.ts'
+import { checkBlocks } from '../check-blocks.ts'
 import type { Context } from '../context.ts'
+import { spaceOption, type ReadFlags } from '../options.ts'
 import { counted } from '../output.ts'
-import { withProgress } from '../progress.ts'
 
 export function checkCommand(program: Command, context: Context): void {
   program
@@ -14,10 +15,9 @@ export function checkCommand(program: Command, context: Context): void {
         'If a block has none, the exit status is 3, or 4 if hosts that did not answer could have it.',
     )
     .argument('<cid[/path]>', 'what to check', parseRingPath)
-    .action(async (path: string) => {
-      const found = await withProgress({ label: 'Checked', describe: (done) => counted(done, 'block') }, (report) =>
-        context.call('check', { params: { path }, onProgress: ({ blocks }) => report({ done: blocks }) }),
-      )
+    .addOption(spaceOption())
+    .action(async (path: string, { space }: ReadFlags) => {
+      const found = await checkBlocks(context, path, space)
       const { blocks, missing, unavailable, minCopies } = found
       const copies = missing === 0 ? `, at least ${counted(minCopies, 'copy', 'copies')} of each` : ''
       await context.result({ blocks, missing, minCopies }, [`${counted(blocks, 'block')}, ${missing} missing${copies}`])

@@ -1,6 +1,7 @@
 import { InvalidArgumentError, type Command } from 'commander'
 import { parseNonEmpty, parseRingPath } from '../arguments.ts'
 import type { Context } from '../context.ts'
+import { spaceOption, type ReadFlags } from '../options.ts'
 import { withProgress } from '../progress.ts'
 import { TreeWriter } from '../tree-writer.ts'
 
@@ -15,14 +16,15 @@ export function getCommand(program: Command, context: Context): void {
     .argument('<cid[/path]>', 'what to get', parseRingPath)
     .requiredOption('-o, --output <path>', 'where to write it', parseOutputPath)
     .option('-f, --force', 'replace a file or link at that path; a folder is never replaced')
-    .action(async (path: string, { output, force = false }: { output: string; force?: boolean }) => {
+    .addOption(spaceOption())
+    .action(async (path: string, { output, force = false, space }: ReadFlags & { output: string; force?: boolean }) => {
       const writer = new TreeWriter(output, force)
       const written = { files: 0, bytes: 0 }
       try {
         await withProgress({ label: 'Getting' }, async (report) => {
           let total: number | undefined
           await context.call('get', {
-            params: { path },
+            params: { path, space },
             onProgress: ({ totalBytes }) => (total = totalBytes),
             onItem: (item) => {
               writer.write(item)

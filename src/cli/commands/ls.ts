@@ -2,27 +2,45 @@ import type { Command } from 'commander'
 import type { ItemOf } from '../../http/routes/index.ts'
 import { parseRingPath } from '../arguments.ts'
 import type { Context } from '../context.ts'
-import { jsonText, print, shownName, shownSize } from '../output.ts'
+import { Listing } from '../listing.ts'
+import { spaceOption, type ReadFlags } from '../options.ts'
+import { note, shownName, shownSize } from '../output.ts'
+import { pinTable } from '../pin-lines.ts'
 
 const SIZE_COLUMNS = '1020 KiB'.length
 
 export function lsCommand(program: Command, context: Context): void {
   program
     .command('ls')
-    .summary("list a stored folder's entries")
-    .description("Lists a stored folder's entries: the CID, size and name of each.")
-    .argument('<cid[/path]>', 'the folder to list', parseRingPath)
-    .action(async (path: string) => {
-      let count = 0
-      // The array is printed as it arrives, so that a folder of any size takes no memory.
-      await context.call('ls', {
-        params: { path },
-        onItem: async (entry) => {
-          await print(context.json ? `${count++ === 0 ? '[' : ','}\n${jsonText(entry)}` : `${lineFor(entry)}\n`)
-        },
-      })
-      if (context.json) await print(count === 0 ? '[]\n' : '\n]\n')
+    .summary("list what was added, or a stored folder's entries")
+    .description(
+      "Lists the space's pins, whichever node made them: one for each add. " +
+        "With a CID, lists that folder's entries: the CID, size and name of each.",
+    )
+    .argument('[cid[/path]]', 'the folder to list', parseRingPath)
+    .option('-a, --all', 'also list pins that have been removed or have expired')
+    .addOption(spaceOption())
+    .action(async (path: string | undefined, flags: ReadFlags & { all?: boolean }, command: Command) => {
+      if (path === undefined) return listPins(context, flags)
+      if (flags.all === true) command.error('error: --all is for the list of pins. Leave it out, or the CID.')
+      const listing = new Listing(context, lineFor)
+      await context.call('ls', { params: { path, space: flags.space }, onItem: async (entry) => listing.add(entry) })
+      await listing.end()
     })
+}
+
+async function listPins(context: Context, { space, all }: ReadFlags & { all?: boolean }): Promise<void> {
+  const pins: ItemOf<'pinList'>[] = []
+  await context.call('pinList', { params: { space, ended: all }, onItem: (pin) => void pins.push(pin) })
+  await context.result(pins, pinTable(pins, Date.now()))
+  if (context.json) return
+  if (pins.length === 0)
+    note(`This space has no pins${all === true ? '' : ' in force. --all also lists those that have ended'}.`)
+  if (pins.some(({ state }) => state === 'unfinished')) {
+    note(
+      'An unfinished add is under way or was interrupted. Run it again to finish it, or free its room with "ringstore rm PIN".',
+    )
+  }
 }
 
 function lineFor(entry: ItemOf<'ls'>): string {

@@ -1,7 +1,7 @@
 import { setFlagsFromString } from 'node:v8'
-import type { Command } from 'commander'
+import { InvalidArgumentError, type Command } from 'commander'
 import { messageOf } from '../../errors.ts'
-import { DEFAULT_REPLICAS, MAX_REPLICAS } from '../../limits.ts'
+import { DAY_MS, DEFAULT_REPLICAS, DEFAULT_TRASH_MS, MAX_REPLICAS, RESTORE_MS } from '../../limits.ts'
 import { parseDurationMs, parseHttpAddress, parseWholeNumber } from '../arguments.ts'
 import type { Context } from '../context.ts'
 import type { StartFlags } from '../run-node.ts'
@@ -34,6 +34,11 @@ export function startCommand(program: Command, context: Context): void {
       "how long a host may be silent before its copies are made again, such as 90s (default: the ring's, at first 5m)",
       parseDurationMs,
     )
+    .option(
+      '--trash <duration>',
+      `how long this host keeps what has been removed, up to ${RESTORE_MS / DAY_MS}d (default: ${DEFAULT_TRASH_MS / DAY_MS}d)`,
+      parseTrashMs,
+    )
     .action(async (flags: StartFlags, command: Command) => {
       const fault = await faultIn(flags)
       if (fault !== undefined) command.error(`error: ${fault}`)
@@ -53,6 +58,12 @@ function keepHeapSmall(): void {
   setFlagsFromString('--semi-space-growth-factor=1')
   setFlagsFromString('--minor-gc-task-trigger=2')
   setFlagsFromString('--heap-growing-percent=100')
+}
+
+function parseTrashMs(text: string): number {
+  const trashMs = parseDurationMs(text)
+  if (trashMs > RESTORE_MS) throw new InvalidArgumentError(`It may be ${RESTORE_MS / DAY_MS}d at most.`)
+  return trashMs
 }
 
 function collect(value: string, earlier: string[] = []): string[] {

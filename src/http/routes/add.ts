@@ -1,14 +1,20 @@
 import { InvalidInputError } from '../../errors.ts'
 import type { TreeEntry } from '../../index.ts'
-import type { Call } from '../call.ts'
+import { numberParam, spaceOf, writeOptions, type Call } from '../call.ts'
 import type { Frame } from '../frames.ts'
 
 /** An entry of a tree that is being added. A file's content follows it, up to the next entry or the end of the body. */
 export type AddHeader = { type: 'file'; path: string } | Exclude<TreeEntry, { type: 'file' }>
 
-export async function add({ node, body, signal }: Call): Promise<{ cid: string; copies: number; degraded: boolean }> {
+export async function add(call: Call): Promise<{ cid: string; copies: number; degraded: boolean }> {
   let receipt = { copies: 0, degraded: false }
-  const cid = await node.files.addTree(entriesIn(body), { signal, onReceipt: (worst) => (receipt = worst) })
+  const { files } = await spaceOf(call)
+  const cid = await files.addTree(entriesIn(call.body), {
+    ...writeOptions(call),
+    name: call.params.get('name') ?? undefined,
+    ttlMs: numberParam(call, 'ttlMs'),
+    onReceipt: (worst) => (receipt = worst),
+  })
   return { cid: cid.toString(), ...receipt }
 }
 

@@ -1,10 +1,39 @@
 import type { Call } from '../call.ts'
 import { add } from './add.ts'
+import { gc, pinList, pinRemove, pinRenew, pinRestore } from './pins.ts'
 import { cat, check, get, ls } from './read.ts'
+import { recordDelete, recordGet, recordList, recordPut, recordWatch } from './records.ts'
 import { forget, invite, leave, status } from './ring.ts'
+import { recover, secret, spaceCreate, spaceList, spaceOpen, spaceShare } from './spaces.ts'
 
 /** Each is served at `POST /api/v1/NAME`. The client takes its types from here, so a new route needs nothing else. */
-export const routes = { add, cat, check, forget, get, invite, leave, ls, status }
+export const routes = {
+  add,
+  cat,
+  check,
+  forget,
+  gc,
+  get,
+  invite,
+  leave,
+  ls,
+  pinList,
+  pinRemove,
+  pinRenew,
+  pinRestore,
+  recordDelete,
+  recordGet,
+  recordList,
+  recordPut,
+  recordWatch,
+  recover,
+  secret,
+  spaceCreate,
+  spaceList,
+  spaceOpen,
+  spaceShare,
+  status,
+}
 
 export type RouteName = keyof typeof routes
 export type ResultOf<Name extends RouteName> = Awaited<ReturnType<(typeof routes)[Name]>>

@@ -1,6 +1,6 @@
 import { InvalidInputError } from '../../errors.ts'
 import type { Status } from '../../index.ts'
-import { requiredParam, type Call } from '../call.ts'
+import { numberParam, requiredParam, type Call } from '../call.ts'
 
 export async function status({ node, signal }: Call): Promise<Status> {
   return node.status({ signal })
@@ -9,7 +9,7 @@ export async function status({ node, signal }: Call): Promise<Status> {
 export async function invite({ node, params, signal }: Call): Promise<{ invite: string }> {
   const role = params.get('role') ?? 'member'
   if (role !== 'member' && role !== 'writer') throw new InvalidInputError('The role must be member or writer.')
-  const expiresInMs = params.has('expiresInMs') ? Number(params.get('expiresInMs')) : undefined
+  const expiresInMs = numberParam({ params }, 'expiresInMs')
   return { invite: await node.invite({ role, expiresInMs, signal }) }
 }
 

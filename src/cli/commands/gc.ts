@@ -1,0 +1,17 @@
+import type { Command } from 'commander'
+import type { Context } from '../context.ts'
+import { counted, shownSize } from '../output.ts'
+
+export function gcCommand(program: Command, context: Context): void {
+  program
+    .command('gc')
+    .summary("empty this node's trash")
+    .description(
+      "Frees this node's copies of all that has been removed or has expired, in every space, without waiting for the " +
+        'trash period. Other hosts keep theirs until their own ends.',
+    )
+    .action(async () => {
+      const result = await context.call('gc')
+      await context.result(result, [`${counted(result.blocks, 'block')}, ${shownSize(result.freedBytes)} freed`])
+    })
+}

@@ -1,0 +1,40 @@
+import { isUtf8 } from 'node:buffer'
+import type { Command } from 'commander'
+import { InvalidInputError, NotFoundError } from '../../../errors.ts'
+import { quote } from '../../../files/path.ts'
+import { parseNonEmpty } from '../../arguments.ts'
+import type { Context } from '../../context.ts'
+import { spaceOption, type ReadFlags } from '../../options.ts'
+import { counted, print, shownText } from '../../output.ts'
+import { eachState, valueOf, warnIfConcurrent } from './states.ts'
+
+export function getCommand(parent: Command, context: Context): void {
+  parent
+    .command('get')
+    .summary("print a key's value")
+    .description(
+      "Prints a key's value: its exact bytes, unless the output is a terminal. --json gives every concurrent version " +
+        'and the context. If the key is absent, deleted or expired, the exit status is 3.',
+    )
+    .argument('<key>', 'the key to read', parseNonEmpty)
+    .addOption(spaceOption())
+    .action(async (key: string, { space }: ReadFlags) => {
+      const onItem = eachState(async (state) => {
+        const value = valueOf(state)
+        if (value === undefined) throw new NotFoundError(`The key ${quote(key)} has no value in this space.`)
+        warnIfConcurrent(state)
+        if (context.json) await context.result(state, [])
+        else await print(process.stdout.isTTY ? forTerminal(value) : value)
+      })
+      await context.call('recordGet', { params: { key, space }, onItem })
+    })
+}
+
+function forTerminal(value: Buffer): string {
+  if (!isUtf8(value)) {
+    throw new InvalidInputError(
+      `The value, of ${counted(value.length, 'byte')}, is not text. Send it to a file or pipe, or use --json.`,
+    )
+  }
+  return shownText(value.toString().replaceAll('\r\n', '\n')).replace(/\n?$/, '\n')
+}

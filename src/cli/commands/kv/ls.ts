@@ -1,0 +1,69 @@
+import type { Command } from 'commander'
+import { TooLargeError } from '../../../errors.ts'
+import type { ListPart } from '../../../http/routes/records.ts'
+import { MiB } from '../../../limits.ts'
+import type { Context } from '../../context.ts'
+import { isUnavailable } from '../../failure.ts'
+import { Listing } from '../../listing.ts'
+import { spaceOption, type ReadFlags } from '../../options.ts'
+import { counted, shownName, shownSize } from '../../output.ts'
+
+type Entry = Extract<ListPart, { key: string }>
+
+/** A private space's keys come in no order, and are sorted in memory. These keep that to a few hundred MiB. */
+const MAX_SORTED_KEYS = 1_000_000
+const MAX_SORTED_BYTES = 64 * MiB
+
+export function lsCommand(parent: Command, context: Context): void {
+  parent
+    .command('ls')
+    .alias('list')
+    .summary('list keys')
+    .description(
+      'Lists the keys that have a value, in the order of their bytes. ' +
+        'If some could be on hosts that did not answer, it prints those that it found, and the exit status is 4.',
+    )
+    .argument('[prefix]', 'only the keys that begin with this')
+    .addOption(spaceOption())
+    .action(async (prefix: string | undefined, { space }: ReadFlags) => {
+      const listing = new Listing<Entry>(context, ({ key }) => shownName(key))
+      const unsorted = new Sorter()
+      let sorted = false
+      let shortfall: unknown
+      try {
+        await context.call('recordList', {
+          params: { prefix, space },
+          onItem: async (part) => {
+            if ('sorted' in part) sorted = part.sorted
+            else if (sorted) await listing.add(part)
+            else unsorted.add(part)
+          },
+        })
+      } catch (error) {
+        if (!isUnavailable(error)) throw error
+        shortfall = error
+      }
+      for (const entry of unsorted.inOrder()) await listing.add(entry)
+      await listing.end()
+      if (shortfall !== undefined) throw shortfall
+    })
+}
+
+class Sorter {
+  readonly #held: Array<{ entry: Entry; bytes: string }> = []
+  #heldBytes = 0
+
+  add(entry: Entry): void {
+    // With one character for each byte, strings compare as their UTF-8 does.
+    const bytes = Buffer.from(entry.key).toString('latin1')
+    this.#heldBytes += bytes.length
+    if (this.#held.push({ entry, bytes }) <= MAX_SORTED_KEYS && this.#heldBytes <= MAX_SORTED_BYTES) return
+    throw new TooLargeError(
+      `A private space's list may have ${counted(MAX_SORTED_KEYS, 'key')} and ${shownSize(MAX_SORTED_BYTES)} of them. Give a longer prefix.`,
+    )
+  }
+
+  inOrder(): Entry[] {
+    return this.#held.sort((a, b) => (a.bytes < b.bytes ? -1 : 1)).map(({ entry }) => entry)
+  }
+}

@@ -1,0 +1,32 @@
+import type { Command } from 'commander'
+import type { SpaceInfo } from '../../index.ts'
+import type { Context } from '../context.ts'
+import { readPasted } from '../input.ts'
+import { note } from '../output.ts'
+import { spaceLines } from '../space-lines.ts'
+
+export function recoverCommand(program: Command, context: Context): void {
+  program
+    .command('recover')
+    .summary('bring back your spaces with their recovery secret')
+    .description(
+      "Takes on another device's recovery secret, and lists its spaces. The node must have joined the same ring, and " +
+        'have no spaces under another secret.',
+    )
+    // Variadic, since the shell splits a secret that was pasted with spaces in it.
+    .argument(
+      '[secret...]',
+      "leave it out, or give -, to keep it out of the shell's history: it is then asked for, or read from standard input",
+    )
+    .action(async (words: string[]) => {
+      // Nobody should fetch their secret only to learn that there is no node.
+      ;(await context.connect()).close()
+      const given = words.join('')
+      const secret = words.length === 0 || given === '-' ? await readPasted('recovery secret', context.signal) : given
+      const spaces: SpaceInfo[] = []
+      await context.call('recover', { params: { secret }, onItem: (space) => void spaces.push(space) })
+      if (spaces.length === 0)
+        note('warning: The secret has no spaces in this ring. Check that the node has joined the right one.')
+      await context.result(spaces, spaceLines(spaces))
+    })
+}

@@ -1,0 +1,30 @@
+import type { Command } from 'commander'
+import { parseDurationMs, parsePinTarget, type PinTarget } from '../arguments.ts'
+import { requireBlocksOf } from '../check-blocks.ts'
+import type { Context } from '../context.ts'
+import { minCopiesOption, spaceOption, type WriteFlags } from '../options.ts'
+import { pinLine } from '../pin-lines.ts'
+
+export function renewCommand(program: Command, context: Context): void {
+  program
+    .command('renew')
+    .summary('put off the expiry of what was added')
+    .description("Starts the time of this node's pins on a CID again, or that of any one pin by its id.")
+    .argument('<cid|pin>', 'a CID or a pin\'s id, as "ls" shows them', parsePinTarget)
+    .option(
+      '--ttl <duration>',
+      'a new lifetime, such as 30d, or "forever" (default: the one that it has)',
+      parseLifetimeMs,
+    )
+    .addOption(spaceOption())
+    .addOption(minCopiesOption())
+    .action(async (target: PinTarget, { ttl, ...flags }: WriteFlags & { ttl?: number }) => {
+      const { renewed, revived } = await context.call('pinRenew', { params: { ...target, ...flags, ttlMs: ttl } })
+      if (revived !== undefined) await requireBlocksOf(context, revived, flags.space)
+      await context.result({ pins: renewed }, renewed.map(pinLine))
+    })
+}
+
+function parseLifetimeMs(text: string): number {
+  return /^(forever|never|none)$/i.test(text.trim()) ? Infinity : parseDurationMs(text)
+}

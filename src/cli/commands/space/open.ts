@@ -1,0 +1,27 @@
+import type { Command } from 'commander'
+import { parseNonEmpty, unquoted } from '../../arguments.ts'
+import type { Context } from '../../context.ts'
+import { withSecretSaved } from '../../first-space.ts'
+import { readPasted } from '../../input.ts'
+import { spaceLines } from '../../space-lines.ts'
+
+export function openCommand(parent: Command, context: Context): void {
+  parent
+    .command('open')
+    .summary("add someone's space to yours, by its token")
+    .description(
+      'Adds the space of a token to your list, under a name of your choice. With your first space, it gives you your recovery secret, as "create" does.',
+    )
+    .argument('<token>', 'from "ringstore space share", or - to be asked for it or to pipe it in')
+    .argument('<name>', 'what --space will call it', parseNonEmpty)
+    .action(async (given: string, name: string, _flags: unknown, command: Command) => {
+      const token = given === '-' ? await readPasted('token', context.signal) : given
+      if (!/^ringstore-space1/i.test(unquoted(token).replace(/[\s\p{Cf}]/gu, ''))) {
+        command.error('error: Give the token first, and then a name. A token begins with "ringstore-space1".')
+      }
+      // A bad token is refused before the user is made to save a secret.
+      await context.call('spaceOpen', { params: { token } })
+      const space = await withSecretSaved(context, async () => context.call('spaceOpen', { params: { token, name } }))
+      await context.result(space, spaceLines([space]))
+    })
+}

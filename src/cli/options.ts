@@ -1,0 +1,29 @@
+import { Option } from 'commander'
+import { MAX_REPLICAS, WRITE_QUORUM } from '../limits.ts'
+import { parseNonEmpty, parseWholeNumber } from './arguments.ts'
+
+/** The options that several commands share. Their names are also those of the control API's parameters. */
+
+export interface ReadFlags {
+  space?: string
+}
+
+export interface WriteFlags extends ReadFlags {
+  minCopies?: number
+}
+
+/** An empty one is refused, so that an unset variable cannot send private data to the shared space. */
+export function spaceOption(): Option {
+  const meaning = "one of your spaces, or anyone's by its token (default: the ring's shared space)"
+  return new Option('--space <name|token>', meaning).argParser(parseNonEmpty)
+}
+
+export function minCopiesOption(): Option {
+  const meaning = `fail unless this many hosts have flushed the write (default: ${WRITE_QUORUM})`
+  return new Option('--min-copies <n>', meaning).argParser(parseWholeNumber(1, MAX_REPLICAS))
+}
+
+export function contextOption(): Option {
+  const meaning = 'replace only the versions that "kv get --json" gave with this (default: all that can be read now)'
+  return new Option('--context <context>', meaning).argParser(parseNonEmpty)
+}

@@ -1,0 +1,35 @@
+import type { SpaceInfo } from '../../index.ts'
+import { flagParam, requiredParam, type Call } from '../call.ts'
+
+export async function spaceCreate(call: Call): Promise<SpaceInfo> {
+  const { node, signal } = call
+  return infoOf(await node.spaces.create(requiredParam(call, 'name'), { public: flagParam(call, 'public'), signal }))
+}
+
+/** With no name it changes nothing, and so only checks the token. */
+export async function spaceOpen(call: Call): Promise<SpaceInfo> {
+  const { node, params, signal } = call
+  return infoOf(await node.spaces.open(requiredParam(call, 'token'), { name: params.get('name') ?? undefined, signal }))
+}
+
+export async function spaceShare(call: Call): Promise<{ token: string }> {
+  const space = await call.node.spaces.open(requiredParam(call, 'space'), { signal: call.signal })
+  return { token: space.share({ write: flagParam(call, 'write') }) }
+}
+
+export async function spaceList({ node, signal, send }: Call<SpaceInfo>): Promise<void> {
+  for (const space of await node.spaces.list({ signal })) await send(space)
+}
+
+export async function secret({ node }: Call): Promise<{ secret: string }> {
+  return { secret: await node.spaces.secret() }
+}
+
+export async function recover(call: Call<SpaceInfo>): Promise<void> {
+  const spaces = await call.node.spaces.recover(requiredParam(call, 'secret'), { signal: call.signal })
+  for (const space of spaces) await call.send(space)
+}
+
+function infoOf({ id, name, public: open, writable }: SpaceInfo): SpaceInfo {
+  return { id, name, public: open, writable }
+}
