@@ -18,7 +18,7 @@ const NONE = new Uint8Array(0)
 /** Sees to it that whatever this node writes into one space goes under a pin that is in force. */
 export class PinKeeper {
   readonly pins: SpacePins
-  /** Until when, by the monotonic clock, each pin needs no second look. */
+  /** Until when each pin needs no second look. It goes by the wall clock, which runs on while a laptop sleeps. */
   private readonly trusted = new LRUCache<string, number>({ maxSize: 4096, sizeCalculation: () => 1 })
   /** The pins of the adds that are under way. */
   private readonly adding = new Set<string>()
@@ -125,15 +125,13 @@ export class PinKeeper {
   }
 
   private trusts(store: RecordStore, id: string): boolean {
-    return store.dhash.parts.clock.now() < (this.trusted.get(id) ?? -Infinity)
+    const leftMs = (this.trusted.get(id) ?? -Infinity) - store.wallMs()
+    return leftMs > 0 && leftMs <= TRUST_MS
   }
 
   private trust(store: RecordStore, { id, versions }: Pick<PinRecord, 'id' | 'versions'>): void {
-    const leftMs = Math.min(
-      TRUST_MS,
-      ...versions.map(({ expiresAtMs }) => (expiresAtMs > 1 ? expiresAtMs - store.wallMs() : Infinity)),
-    )
-    this.trusted.set(id, store.dhash.parts.clock.now() + leftMs)
+    const ends = versions.map(({ expiresAtMs }) => (expiresAtMs > 1 ? expiresAtMs : Infinity))
+    this.trusted.set(id, Math.min(store.wallMs() + TRUST_MS, ...ends))
   }
 }
 

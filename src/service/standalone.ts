@@ -2,9 +2,11 @@ import { noise } from '@chainsafe/libp2p-noise'
 import { yamux } from '@chainsafe/libp2p-yamux'
 import { generateKeyPair, privateKeyFromProtobuf, privateKeyToProtobuf } from '@libp2p/crypto/keys'
 import { identify } from '@libp2p/identify'
-import type { Libp2p, PrivateKey } from '@libp2p/interface'
+import type { AbortOptions, Libp2p, PrivateKey } from '@libp2p/interface'
 import { tcp } from '@libp2p/tcp'
 import { webSockets } from '@libp2p/websockets'
+import { MemoryDatastore } from 'datastore-core/memory'
+import type { Key } from 'interface-datastore'
 import { createLibp2p } from 'libp2p'
 import { decoding } from '../access/signatures.ts'
 import { DEFAULT_JOIN_TIMEOUT_MS } from '../limits.ts'
@@ -24,6 +26,25 @@ const NEW_CONNECTIONS = 256
 /** Room for some 300 neighbours, and for clients beside them. */
 const MAX_CONNECTIONS = 1024
 
+/** The peer store's values are small views of 64 KiB buffers, and would keep one of those alive for each peer. */
+class CopyingDatastore extends MemoryDatastore {
+  override put(key: Key, value: Uint8Array, options?: AbortOptions): Key | Promise<Key> {
+    return super.put(key, new Uint8Array(value), options)
+  }
+}
+
+/** Members' addresses are in their records, so libp2p need not remember every client that ever came. */
+function forgetVisitors(libp2p: Libp2p): void {
+  libp2p.addEventListener('peer:disconnect', ({ detail: peerId }) => {
+    libp2p.peerStore
+      .get(peerId)
+      .then(({ tags }) => (tags.size === 0 ? libp2p.peerStore.delete(peerId) : undefined))
+      .catch((error: unknown) =>
+        libp2p.logger.forComponent('ringstore')('%p was not in the peer store: %e', peerId, error),
+      )
+  })
+}
+
 async function identityIn(dataDir: string): Promise<PrivateKey> {
   const bytes = await readOrCreateSecret(dataDir, IDENTITY_FILE, async () =>
     privateKeyToProtobuf(await generateKeyPair('Ed25519')),
@@ -42,6 +63,7 @@ export async function startNode(options: NodeOptions, engine?: Engine): Promise<
   const libp2p = await createLibp2p({
     privateKey: dataDir === undefined ? undefined : await identityIn(dataDir),
     addresses: { announce },
+    datastore: new CopyingDatastore(),
     transports: [tcp(), webSockets()],
     connectionEncrypters: [withFrugalWrites(noise())],
     streamMuxers: [yamux()],
@@ -64,6 +86,7 @@ export async function startNode(options: NodeOptions, engine?: Engine): Promise<
     },
   })
 
+  forgetVisitors(libp2p)
   const service = libp2p.services.store
   try {
     await service.readyWithin(joinTimeoutMs, signal)

@@ -16,7 +16,7 @@ export const systemClock: Clock = {
   wallMs: () => Date.now(),
   after(delayMs, callback) {
     // A longer delay would overflow, and fire at once.
-    const timer = setTimeout(callback, Math.min(delayMs, 2 ** 31 - 1))
+    const timer = setTimeout(callback, Math.min(Math.max(delayMs, 0), 2 ** 31 - 1))
     return () => clearTimeout(timer)
   },
   random: () => Math.random(),

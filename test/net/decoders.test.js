@@ -5,26 +5,20 @@ import { expect, test } from 'vitest'
 import { formatInvite, parseInvite } from '../../src/access/invite.ts'
 import { Keyring } from '../../src/access/keyring.ts'
 import { createNotary } from '../../src/access/notary.ts'
+import { PastedForm } from '../../src/access/pasted.ts'
+import { SpaceKeys, TOKEN } from '../../src/access/space-keys.ts'
 import { RingstoreError } from '../../src/errors.ts'
 import { decodeAddresses } from '../../src/net/addresses.ts'
 import { decodeFailure, encodeFailure } from '../../src/net/failures.ts'
 import { FrameStream } from '../../src/net/frames.ts'
 import { UnreachableError } from '../../src/net/rpc.ts'
+import { formatContext, parseContext } from '../../src/records/context.ts'
+import { createRecords } from '../../src/records/records.ts'
 import { BlockTraffic } from '../../src/sim/block-traffic.ts'
 import { converge } from '../../src/sim/checks.ts'
+import { RecordTraffic } from '../../src/sim/record-traffic.ts'
 import { World } from '../../src/sim/world.ts'
-import { holds } from '../support/properties.js'
-
-function damaged(good) {
-  const spliced = fc.tuple(fc.nat(good.length), fc.nat(4), fc.uint8Array({ maxLength: 4 }))
-  return fc
-    .oneof(
-      fc.uint8Array({ maxLength: 200 }),
-      spliced.map(([at, cut, added]) => Buffer.concat([good.subarray(0, at), added, good.subarray(at + cut)])),
-      fc.nat(good.length).map((length) => good.subarray(0, length)),
-    )
-    .filter((bytes) => Buffer.compare(bytes, good) !== 0)
-}
+import { damaged, holds } from '../support/properties.js'
 
 /** The result, or undefined if it was refused with one of Ringstore's own errors. */
 async function unlessRefused(read) {
@@ -75,6 +69,23 @@ test('an invite with any text or any field damaged is refused, or grants no more
     expect([undefined, 'writer']).toContain((await unlessRefused(() => Keyring.fromInvite(parseInvite(text))))?.role)
   })
   return holds(property, 1000)
+})
+
+test('a damaged token or context is refused, or opens no other space or record', async () => {
+  const keys = await SpaceKeys.fromSeed(keyring.invite.ring, Buffer.alloc(32, 1), true)
+  const id = 'ab'.repeat(32)
+  const context = formatContext(id, [{ actor: Buffer.alloc(12), counter: 3, atMs: 1 }])
+  const inside = (form, text) => damaged(form.parse(text)).map((bytes) => form.format(bytes))
+  const property = fc.asyncProperty(
+    inside(TOKEN, keys.token(true)),
+    inside(new PastedForm('ctx1'), context),
+    async (token, text) => {
+      const opened = await unlessRefused(() => SpaceKeys.fromToken(keyring.invite.ring, token))
+      if (opened?.writable) expect(opened.id).toBe(keys.id)
+      expect(await unlessRefused(() => parseContext('cd'.repeat(32), text))).toBeUndefined()
+    },
+  )
+  await holds(property, 500)
 })
 
 test('addresses that do not parse are left out, and those kept can be shown', () => {
@@ -144,6 +155,7 @@ test('damaged requests and replies of every method raise only named errors, and 
   const { network, timeline } = world
   await world.populate(6)
   const traffic = new BlockTraffic(world)
+  const records = new RecordTraffic(world)
   const timesDamaged = new Map()
   const call = network.call.bind(network)
   let damaging = true
@@ -170,11 +182,17 @@ test('damaged requests and replies of every method raise only named errors, and 
     else oldest.pause(45_000)
     await traffic.fill(30)
     await traffic.readAll()
+    const user = world.members().at(-1)
+    records.watch(user)
+    for (let use = 0; use < 10; use++) {
+      void records.use(user).catch(world.onError)
+      void Array.fromAsync(createRecords(user.process.withStore).list()).catch(world.onError)
+    }
     await timeline.run(60_000)
   }
   damaging = false
   expect(world.violations.filter((violation) => violation.includes('error escaped'))).toEqual([])
   await converge(world, 3_600_000, 15_000)
   expect((await traffic.readAll()).filter(({ key }) => world.ledger.of(key).on.size > 0)).toEqual([])
-  expect(timesDamaged.size).toBe(2 * 10)
+  expect(timesDamaged.size).toBe(2 * 12)
 })

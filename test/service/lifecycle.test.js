@@ -125,6 +125,16 @@ test('stopping an embedded node leaves its host as it was', async () => {
   await expect(host.services.store.blocks.put('x')).rejects.toThrow('not running')
 })
 
+test('a node that is cut off and keeps looking for members does not pile up connections', async () => {
+  const { nodes } = await testnet(3)
+  const seeker = await node({ dataDir: folder(), invite: await nodes[0].invite() })
+  let opened = 0
+  seeker.libp2p.addEventListener('connection:open', () => opened++)
+  await Promise.all([nodes[1].stop(), nodes[2].stop()])
+  await expect.poll(() => opened).toBeGreaterThan(2)
+  await expect.poll(() => seeker.libp2p.getConnections().length).toBeLessThanOrEqual(2)
+})
+
 test('a data folder keeps to its ring and its number of copies', async () => {
   const dataDir = folder()
   await (await node({ dataDir, found: true })).stop()
