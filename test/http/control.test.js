@@ -1,3 +1,4 @@
+import { subscribe, unsubscribe } from 'node:diagnostics_channel'
 import { once } from 'node:events'
 import { statSync } from 'node:fs'
 import { createServer, request } from 'node:http'
@@ -94,6 +95,16 @@ test('a stranger cannot pass by relaying to the real node', async () => {
     }),
   )
   await expect(call('status')).rejects.toThrow(/Another program has its port/)
+})
+
+test("a call's parameters reach the node, and are in no URL", async () => {
+  const urls = []
+  const record = ({ request: { url } }) => urls.push(url)
+  subscribe('http.server.request.start', record)
+  onTestFinished(() => unsubscribe('http.server.request.start', record))
+  const cid = await files.add('found')
+  expect(await call('check', { params: { path: String(cid) } })).toMatchObject({ blocks: 1, missing: 0 })
+  expect(urls).toEqual([expect.stringMatching(/^\/api\/v1\/hello\?/), '/api/v1/check'])
 })
 
 test('a client does not reconnect to whoever has the port after the proof', async () => {
