@@ -18,6 +18,7 @@ export function pinsOf(state: Uint8Array): Uint8Array[] {
 /** A block's body is its bytes, and its state is the ids of its pins, in order. Merging takes their union. */
 export const BLOCK: Kind = {
   code: 0,
+  hasBody: true,
 
   validateBody(id, body) {
     if (toHex(sha256(body)) !== id) throw new InvalidInputError('The block does not match its hash.')

@@ -1,5 +1,4 @@
 import { InvalidInputError, TooLargeError, UnavailableError } from '../errors.ts'
-import { SECOND_MS } from '../limits.ts'
 import type { Handler, Method, Rpc } from '../net/rpc.ts'
 import { ANTICLOCKWISE, CLOCKWISE } from '../ring/circle.ts'
 import type { Arc, Id } from '../ring/id.ts'
@@ -29,8 +28,6 @@ export interface ChordInit extends Surroundings {
   addresses(): Uint8Array[]
 }
 
-/** Changes that come within this time of each other are passed on together. */
-const GATHER_MS = 20
 /** In how many rounds a host checks its own place through a stranger. */
 const SELF_CHECK_SHARE = 0.2
 
@@ -51,8 +48,8 @@ export class Chord implements Ring, Router {
   constructor(init: ChordInit) {
     const { clock, settings } = init
     const onSuspect = (known: Known): void => this.detector.suspect(known)
-    const table = new Table(settings.successors, () => this.routines.react.wake())
-    const view = new View(table, init.notary, { onSuspect, onMirror: (sighting) => own.reflect(sighting) })
+    const table: Table = new Table(settings.successors, () => this.routines.react.wake(view.gatherMs))
+    const view: View = new View(table, init.notary, { onSuspect, onMirror: (sighting) => own.reflect(sighting) })
     const own: OwnRecord = new OwnRecord(init, view, init.store, () => init.addresses())
     const peers = new Peers(init.rpc, view, clock, onSuspect)
     const parts = { clock, settings, view, own, peers, onError: init.onError }
@@ -63,9 +60,9 @@ export class Chord implements Ring, Router {
     this.fingers = new Fingers(parts)
     this.news = new News(parts)
     this.routines = {
-      react: new Routine(parts, { everyMs: Infinity, gatherMs: GATHER_MS, run: () => this.react() }),
+      react: new Routine(parts, { everyMs: Infinity, gatherMs: 0, run: () => this.react() }),
       refresh: new Routine(parts, { everyMs: settings.stabilizeMs, gatherMs: 0, run: () => this.refresh() }),
-      save: new Routine(parts, { everyMs: Infinity, gatherMs: SECOND_MS / 4, run: () => own.save() }),
+      save: new Routine(parts, { everyMs: Infinity, gatherMs: 0, run: () => own.save() }),
     }
     serveFindSuccessor(parts)
     serveStabilize(parts)
@@ -291,7 +288,7 @@ export class Chord implements Ring, Router {
     if (current === this.lastFingerprint) return
     this.lastFingerprint = current
     this.stabilizer.routine.wake()
-    this.routines.save.wake()
+    this.routines.save.wake(8 * view.gatherMs)
     for (const listener of this.listeners) listener()
   }
 

@@ -112,7 +112,7 @@ export class Stabilizer {
         })
         .finally(() => {
           round.running = undefined
-          if (!round.failed && view.table.version !== version) this.routine.wake()
+          if (!round.failed && view.table.version !== version) this.routine.wake(view.gatherMs)
         })
       this.rounds.set(known, round)
       running.push(round.running)

@@ -39,6 +39,11 @@ export class View {
     return this.surveyed.neighbourhood
   }
 
+  /** How long to let changes gather before acting on them. Acting costs more, and changes come thicker, among many. */
+  get gatherMs(): number {
+    return 20 + 4 * (this.surveyed?.neighbourhood.hosts.size ?? 0)
+  }
+
   /** Whether this host is in one of the lists from an id, so that it knows every host between the two. */
   covers(id: Id): boolean {
     const { table } = this

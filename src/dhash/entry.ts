@@ -14,6 +14,7 @@ export interface Entry {
 export interface Kind {
   /** The last byte of its keys. */
   readonly code: number
+  readonly hasBody: boolean
   /** Both throw an error that names the cause. */
   validateBody(id: Id, body: Uint8Array): void
   validateState(id: Id, state: Uint8Array): Promise<void> | void

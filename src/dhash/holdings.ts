@@ -1,11 +1,15 @@
+import { LRUCache } from 'lru-cache'
 import { equals } from 'uint8arrays/equals'
 import { xor } from 'uint8arrays/xor'
+import { MiB } from '../limits.ts'
 import { advance, LAST_ID, type Arc, type Id } from '../ring/id.ts'
 import type { Engine, Head, Key, KeyRange, Listed, Stored, Summary } from '../storage/engine.ts'
 import type { Clock } from '../time/clock.ts'
 import { Turns } from '../time/turns.ts'
 import { checkStateSize, digestOf, idOf, type Entry, type Kinds } from './entry.ts'
 import { MAX_SPANS } from './methods.ts'
+
+const RECENT_BYTES = 2 * MiB
 
 /** The keys in an arc, as ranges that do not wrap, in clockwise order. */
 function rangesOf({ after, through }: Arc): KeyRange[] {
@@ -28,6 +32,11 @@ export interface HoldingsListener {
 /** This host's own entries. Whatever comes in is validated and merged, and whatever goes out has been verified. */
 export class Holdings {
   private readonly turns = new Turns()
+  /** The latest entries with no body, or their absence. A record is read just before it is written, and watched after. */
+  private readonly recent = new LRUCache<Key, { head: Head | undefined }>({
+    maxSize: RECENT_BYTES,
+    sizeCalculation: ({ head }) => 500 + (head?.state.length ?? 0),
+  })
   /** By the arc's end. Kept until the next write, so that quiet hosts compare without reading the disk. */
   private summaries = new Map<Id, Summary & Pick<Arc, 'after'>>()
 
@@ -41,8 +50,12 @@ export class Holdings {
   /** It waits for a write to the key that is under way, so that a reader does not overtake its own. */
   head(key: Key): Promise<Head | undefined> {
     return this.turns.run(key, async () => {
-      const head = await this.engine.head(key)
-      return head === undefined || this.intact(key, head) ? head : this.verified(key)
+      const recent = this.recent.get(key)
+      if (recent !== undefined) return recent.head
+      const read = await this.engine.head(key)
+      const head = read === undefined || this.intact(key, read) ? read : await this.verified(key)
+      this.remember(key, head)
+      return head
     })
   }
 
@@ -51,19 +64,27 @@ export class Holdings {
     return stored === undefined || this.intact(key, stored) ? stored : this.turns.run(key, () => this.verified(key))
   }
 
-  /** Resolves to true once the entry is flushed, and to false if that takes a body and none was given. */
-  async merge(key: Key, { state, body }: Pick<Entry, 'state'> & Partial<Entry>): Promise<boolean> {
+  /**
+   * Resolves to true once the entry is flushed. It is false, and nothing changes, if that takes a body and none was
+   * given, or if it was to be `replacing` and something of the old state would be left.
+   */
+  async merge(key: Key, { state, body }: Pick<Entry, 'state'> & Partial<Entry>, replacing = false): Promise<boolean> {
     await this.kinds.validate(key, state, body)
     return this.turns.run(key, async () => {
       // An acknowledgement vouches for the body, so one that is already here is read and verified.
-      const stored = await this.verified(key)
+      const recent = this.recent.get(key)
+      const stored = recent === undefined ? await this.verified(key) : recent.head
       const kind = this.kinds.of(key)
       const merged = this.pruned(key, kind.merge(stored?.state ?? state, state))
+      if (replacing && stored !== undefined && !equals(merged, state)) return false
       checkStateSize(merged)
       kind.checkLimits(merged)
       if (stored !== undefined) await this.replace(key, stored, merged)
       else if (body === undefined) return false
-      else await this.changing(key, this.engine.put(key, { ...headOf(key, merged), body }, kind.labels(merged)))
+      else {
+        const head = headOf(key, merged)
+        await this.changing(key, this.engine.put(key, { ...head, body }, kind.labels(merged)), head)
+      }
       return true
     })
   }
@@ -135,19 +156,28 @@ export class Holdings {
     return summary
   }
 
+  private remember(key: Key, head: Head | undefined): void {
+    if (this.kinds.of(key).hasBody) return
+    // Copies, since a view would keep the whole buffer that it is part of.
+    this.recent.set(key, { head: head && { state: new Uint8Array(head.state), digest: new Uint8Array(head.digest) } })
+  }
+
   private pruned(key: Key, state: Uint8Array): Uint8Array {
     return this.kinds.of(key).prune?.(state, this.clock.wallMs()) ?? state
   }
 
   private async replace(key: Key, before: Head, state: Uint8Array): Promise<void> {
     if (equals(state, before.state)) return
-    await this.changing(key, this.engine.update(key, headOf(key, state), this.kinds.of(key).labels(state)))
+    const head = headOf(key, state)
+    await this.changing(key, this.engine.update(key, head, this.kinds.of(key).labels(state)), head)
   }
 
-  private async changing(key: Key, write: Promise<void>): Promise<void> {
+  private async changing(key: Key, write: Promise<void>, head?: Head): Promise<void> {
     // The engine takes calls in order, so any summary asked for from now on includes this write.
     this.summaries = new Map()
+    this.recent.delete(key)
     await write
+    this.remember(key, head)
     this.listener.onChange(key)
   }
 

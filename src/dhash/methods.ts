@@ -12,6 +12,7 @@ export const VERIFIED_STATE = 2
 export const FLUSHED = 0
 export const SEND_BODY = 1
 export const ELSEWHERE = 2
+export const BEHIND = 3
 
 /** Room for 64 positions with the longest scopes. */
 export const MAX_SPANS = 2048

@@ -1,7 +1,7 @@
 import { QuotaExceededError } from '../errors.ts'
 import type { Member } from '../ring/member.ts'
 import { idOf, keyFromBytes } from './entry.ts'
-import { ELSEWHERE, FETCH, FLUSHED, GET, MAX_SCOPE_BYTES, PUT, SEND_BODY, STATE, WHOLE } from './methods.ts'
+import { BEHIND, ELSEWHERE, FETCH, FLUSHED, GET, MAX_SCOPE_BYTES, PUT, SEND_BODY, STATE, WHOLE } from './methods.ts'
 import type { HostParts } from './parts.ts'
 import type { GetReply, GetRequest } from './pb/dhash.ts'
 import { digestOfMembers, includes } from './placement.ts'
@@ -40,21 +40,23 @@ export function serveEntries(
   ring.handle(GET, get)
   ring.handle(FETCH, get)
 
-  ring.handle(PUT, async ({ key: keyBytes, state, body, anywhere, scopeDigest }) => {
+  ring.handle(PUT, async ({ key: keyBytes, state, body, anywhere, replacing, scopeDigest }) => {
     const key = keyFromBytes(keyBytes)
     const takes = (successors: Member[]): boolean =>
       ring.introduced && includes(placement.takers(anywhere ? [ring.self!] : successors), ring.self!)
 
     let successors = ring.successors(idOf(key))
     let outcome = ELSEWHERE
-    if (takes(successors)) {
-      const flushed = await holdings.merge(key, { state, body }).catch((error: unknown) => {
+    if (replacing && !(ring.self!.phase === 'settled' && includes(placement.holders(successors), ring.self!)))
+      outcome = BEHIND
+    else if (takes(successors)) {
+      const flushed = await holdings.merge(key, { state, body }, replacing).catch((error: unknown) => {
         if (error instanceof QuotaExceededError) onFull()
         throw error
       })
       // A joiner may have pushed this host out during the flush, and have been told that it had nothing.
       successors = ring.successors(idOf(key))
-      if (takes(successors)) outcome = flushed ? FLUSHED : SEND_BODY
+      if (takes(successors)) outcome = flushed ? FLUSHED : replacing ? BEHIND : SEND_BODY
       const holders = placement.holders(successors)
       if (flushed && !includes(holders, ring.self!) && placement.live(holders).length === holders.length) onSurplus()
     }

@@ -6,7 +6,7 @@ import type { Member } from '../ring/member.ts'
 import type { Key } from '../storage/engine.ts'
 import { Canvass, describeFailures, isPending } from './canvass.ts'
 import { idOf, type Entry } from './entry.ts'
-import { ELSEWHERE, FLUSHED, PUT, SEND_BODY } from './methods.ts'
+import { BEHIND, ELSEWHERE, FLUSHED, PUT, SEND_BODY } from './methods.ts'
 import type { Parts } from './parts.ts'
 import type { PutReply } from './pb/dhash.ts'
 import { staying } from './placement.ts'
@@ -18,6 +18,8 @@ export interface WriteOptions {
   everyHolder?: boolean
   /** Ask each host whether it has the body before sending it, however small it is. */
   askFirst?: boolean
+  /** Fail with `BehindError`, unless the holders that acknowledge it have nothing that it does not replace. */
+  replacing?: boolean
   /** Told whenever the body is sent to a host. */
   onBodySent?: () => void
   signal?: AbortSignal
@@ -33,10 +35,16 @@ export interface Receipt {
   degraded: boolean
 }
 
+/** A write that was to replace everything may not have. Some holders may have taken it all the same. */
+export class BehindError extends RingstoreError {
+  override readonly name = 'BehindError'
+}
+
 /** Sends an entry to its holders, and to the next hosts in the scope in place of any that fail. */
 export class Write {
   private readonly canvass: Canvass<PutReply>
   private anywhere = false
+  private acknowledged = false
 
   constructor(
     private readonly parts: Parts,
@@ -51,17 +59,17 @@ export class Write {
   /** Calls `acknowledge` once there are enough copies, and ends when the rest have been made or given up. */
   async run(acknowledge: (receipt: Receipt) => void): Promise<void> {
     const { canvass, options } = this
-    let acknowledged = false
     for (;;) {
       const enough = this.copies() >= this.needed()
+      if (!this.acknowledged && this.behind()) throw new BehindError('The entry has to be read first.')
       for (const member of this.targets(enough)) canvass.ask(member, (to, digest) => this.send(to, digest))
       const pending = canvass.pending().filter(({ member }) => !enough || this.working(member))
-      if (enough && !acknowledged && (pending.length === 0 || options.everyHolder !== true)) {
-        acknowledged = true
+      if (enough && !this.acknowledged && (pending.length === 0 || options.everyHolder !== true)) {
+        this.acknowledged = true
         acknowledge(this.receipt())
       }
-      if (pending.length > 0) await canvass.next(acknowledged ? undefined : options.signal)
-      else if (acknowledged) return
+      if (pending.length > 0) await canvass.next(this.acknowledged ? undefined : options.signal)
+      else if (this.acknowledged) return
       else if (!(await canvass.relocate(options.signal)) && !this.goAnywhere()) throw this.failure()
     }
   }
@@ -92,7 +100,11 @@ export class Write {
 
   private async send(to: Member, scopeDigest: number): Promise<PutReply> {
     const { state, body } = this.entry
-    const request = { key: fromHex(this.key), scopeDigest, state, anywhere: this.anywhere }
+    const request = { key: fromHex(this.key), scopeDigest, state, anywhere: this.anywhere, replacing: false }
+    if (this.options.replacing === true && !this.acknowledged) {
+      const reply = await this.parts.ring.call(to, PUT, { ...request, body, replacing: true })
+      if (reply.outcome !== BEHIND || !this.acknowledged) return reply
+    }
     if (body.length > EAGER_BODY_BYTES || this.options.askFirst === true) {
       const reply = await this.parts.ring.call(to, PUT, request)
       if (reply.outcome !== SEND_BODY) return reply
@@ -101,14 +113,18 @@ export class Write {
     return this.parts.ring.call(to, PUT, { ...request, body })
   }
 
+  private behind(): boolean {
+    return [...this.canvass.polls.values()].some(({ reply }) => reply?.outcome === BEHIND)
+  }
+
   private copies(): number {
     return [...this.canvass.polls.values()].filter(({ reply }) => reply?.outcome === FLUSHED).length
   }
 
-  /** `w` is lowered only when this node and every host that has answered agree that the whole ring has fewer members. */
+  /** The default `w` is lowered only when this node and every host that has answered agree that the whole ring has fewer members. */
   private needed(): number {
     const members = Math.max(...this.canvass.binding().map((scope) => staying(scope).length))
-    return Math.max(1, Math.min(this.options.w ?? this.parts.placement.quorum, members))
+    return this.options.w ?? Math.max(1, Math.min(this.parts.placement.quorum, members))
   }
 
   private cutOff(): boolean {

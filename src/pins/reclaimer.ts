@@ -5,7 +5,7 @@ import { finishAll } from '../dhash/fetcher.ts'
 import { Replicator } from '../dhash/replicator.ts'
 import { past } from '../dhash/scan.ts'
 import { UnavailableError } from '../errors.ts'
-import { DAY_MS, MINUTE_MS, PAGE_ENTRIES, RESTORE_MS } from '../limits.ts'
+import { DAY_MS, DEFAULT_TRASH_MS, MINUTE_MS, PAGE_ENTRIES, RESTORE_MS } from '../limits.ts'
 import { AREAS } from '../records/kind.ts'
 import { readRecord } from '../records/store.ts'
 import { toHex } from '../ring/hash.ts'
@@ -100,9 +100,10 @@ export class Reclaimer {
         await finishAll(pins.map((pin) => this.look(pin, 'nothing', sweep)))
         for (const pin of pins) if (this.ripe(pin, sweep)) await this.empty(pin, sweep)
       }
-      // These are remembered until the other holders have surely emptied theirs, and watched in case they come back.
+      // These are remembered until the other holders, whose trash periods may be longer, have emptied theirs, and watched in case they come back.
       for (const pin of blockless) {
-        if (this.wallMs() - this.trash.marks.get(pin)!.seenAtMs > 3 * this.init.trashMs) this.trash.marks.delete(pin)
+        if (this.wallMs() - this.trash.marks.get(pin)!.seenAtMs > this.init.trashMs + 2 * DEFAULT_TRASH_MS)
+          this.trash.marks.delete(pin)
         else await this.look(pin, 'nothing', sweep)
       }
       await this.trash.save().catch(this.dhash.parts.onError)

@@ -3,13 +3,14 @@ import { concat } from 'uint8arrays/concat'
 import { fromString } from 'uint8arrays/from-string'
 import { sign } from '../access/signatures.ts'
 import type { SpaceKeys } from '../access/space-keys.ts'
+import { BehindError } from '../dhash/write.ts'
 import { InvalidInputError, TooLargeError } from '../errors.ts'
 import { MAX_KEY_BYTES, MINUTE_MS } from '../limits.ts'
 import { sha256, toHex } from '../ring/hash.ts'
 import type { Id } from '../ring/id.ts'
 import { ACTOR_BYTES, recordId, signedBytes } from './kind.ts'
 import { Claim, Context, type Dot } from './pb/records.ts'
-import { coverage, type Opened } from './versions.ts'
+import { contextOf, coverage, type Opened } from './versions.ts'
 
 /** Records whose last write is remembered. Past it, a write takes a new actor, which costs 25 bytes of context. */
 const REMEMBERED_WRITES = 16_384
@@ -37,6 +38,11 @@ type Stamp = Pick<Opened, 'dot' | 'expiresAtMs'>
 /** Turns a space's keys and values into what its holders store, and back. */
 export class Author {
   private readonly lastWrites = new LRUCache<Id, Dot>({ maxSize: REMEMBERED_WRITES, sizeCalculation: () => 1 })
+  /** The contexts that those leave, once acknowledged. */
+  private readonly lastContexts = new LRUCache<Id, Dot[]>({
+    maxSize: 2 * REMEMBERED_WRITES,
+    sizeCalculation: ({ length }) => length,
+  })
   /** Writes that failed and may yet have left a copy, by their drafts. */
   private readonly failed = new LRUCache<string, Stamp>({ maxSize: REMEMBERED_WRITES, sizeCalculation: () => 1 })
 
@@ -57,6 +63,11 @@ export class Author {
     return textOf(bytes)
   }
 
+  /** What this node's last write to a record replaced, and that write itself. Unless others write too, that is all of it. */
+  lastContext(id: Id): Dot[] {
+    return this.lastContexts.get(id) ?? []
+  }
+
   /** A copy that the caller may keep and change. */
   valueOf(id: Id, { dot, value }: Opened): Uint8Array {
     return this.keys.cipher?.open(placeOf(id, dot), value!) ?? new Uint8Array(value!)
@@ -75,9 +86,20 @@ export class Author {
     const fields = { dot, context, expiresAtMs, valueHash: value === undefined ? NOTHING : sha256(value) }
     const claim = Claim.encode(fields)
     try {
-      return await send({ ...fields, claim, value, signature: await sign(signer, 'version', signedBytes(id, claim)) })
+      const sent = await send({
+        ...fields,
+        claim,
+        value,
+        signature: await sign(signer, 'version', signedBytes(id, claim)),
+      })
+      // Copies, since a view would keep the whole reply that it came in.
+      this.lastContexts.set(
+        id,
+        contextOf([fields]).map((each) => ({ ...each, actor: Uint8Array.from(each.actor) })),
+      )
+      return sent
     } catch (error) {
-      this.failed.set(summarize(id, draft), stamp)
+      if (!(error instanceof BehindError)) this.failed.set(summarize(id, draft), stamp)
       throw error
     }
   }

@@ -64,6 +64,7 @@ export function createRecordKind(): Kind {
 
   return {
     code: RECORD_CODE,
+    hasBody: false,
     leastPrefixBytes: 1 + KEY_BYTES,
 
     validateBody(_id, body) {

@@ -10,7 +10,7 @@ import type { CodecOptions, RecordReceipt, Records, RecordState, RecordWriteOpti
 import { keyBytes, type Address } from './author.ts'
 import { formatContext, parseContext } from './context.ts'
 import { AREAS, openRecord } from './kind.ts'
-import { readRecord, recordKey, type RecordStore, type WithStore } from './store.ts'
+import { readRecord, recordKey, type RecordStore, type WithStore, type Written } from './store.ts'
 import { codecOf, decodeValue, encodeValue } from './values.ts'
 import { contextOf, hasExpired, newestFirst, type Dot, type Opened } from './versions.ts'
 
@@ -22,11 +22,13 @@ export function createRecords(withStore: WithStore): Records {
   ): Promise<RecordReceipt> {
     return withStore(options.signal, async (store) => {
       const address = writable(store, key, options)
-      const context =
-        options.context === undefined
-          ? contextOf(await readable(store, key, address, options))
-          : parseContext(address.id, options.context)
-      return write(store, address, value, context, options)
+      if (options.context !== undefined)
+        return write(store, address, value, parseContext(address.id, options.context), options)
+      const draft = { value, ttlMs: options.ttlMs ?? Infinity }
+      return receiptOf(
+        address,
+        await store.replace(address, draft, options, () => readable(store, key, address, options)),
+      )
     })
   }
 
@@ -113,8 +115,11 @@ async function write(
   context: Dot[],
   options: RecordWriteOptions<unknown>,
 ): Promise<RecordReceipt> {
-  const written = await store.write(address, { value, context, ttlMs: options.ttlMs ?? Infinity }, options)
-  return { context: formatContext(address.id, written.context), copies: written.copies, degraded: written.degraded }
+  return receiptOf(address, await store.write(address, { value, context, ttlMs: options.ttlMs ?? Infinity }, options))
+}
+
+function receiptOf({ id }: Address, { context, copies, degraded }: Written): RecordReceipt {
+  return { context: formatContext(id, context), copies, degraded }
 }
 
 function withValues(versions: Opened[], wallMs: number): Opened[] {

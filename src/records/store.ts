@@ -3,13 +3,20 @@ import type { DHash } from '../dhash/dhash.ts'
 import { keyOf } from '../dhash/entry.ts'
 import type { StateReadOptions } from '../dhash/read-state.ts'
 import { scan } from '../dhash/scan.ts'
-import type { Receipt, WriteOptions } from '../dhash/write.ts'
+import { BehindError, type Receipt, type WriteOptions } from '../dhash/write.ts'
+import { EAGER_BODY_BYTES } from '../limits.ts'
 import type { Id } from '../ring/id.ts'
 import type { Key } from '../storage/engine.ts'
 import { keyBytes, type Address, type Author, type Draft } from './author.ts'
 import { openRecord, RECORD_CODE, recordId, recordLabel, type OpenedRecord } from './kind.ts'
 import { RecordState } from './pb/records.ts'
 import { contextOf, type Dot, type Opened } from './versions.ts'
+
+export interface Written extends Receipt {
+  version: Opened
+  /** Covers that version, and what it replaced. */
+  context: Dot[]
+}
 
 /** One space's records as they are stored, tombstones and all. Users' records and pins are both built on it. */
 export class RecordStore {
@@ -22,20 +29,39 @@ export class RecordStore {
     return this.dhash.parts.clock.wallMs()
   }
 
-  async write(
-    { id, name }: Address,
-    draft: Draft,
-    options: WriteOptions,
-  ): Promise<Receipt & { version: Opened; context: Dot[] }> {
-    return this.author.write(id, draft, this.wallMs(), async (version) => {
-      const state = RecordState.encode({ space: this.author.keys.publicKey, name, versions: [version] })
-      const receipt = await this.dhash.put(
-        recordKey(id),
-        { state, body: new Uint8Array(0) },
-        { w: options.w, signal: options.signal },
-      )
-      return { ...receipt, version, context: contextOf([version]) }
-    })
+  write(address: Address, draft: Draft, { w, signal }: WriteOptions): Promise<Written> {
+    return this.author.write(address.id, draft, this.wallMs(), (version) => this.send(address, version, { w, signal }))
+  }
+
+  /**
+   * Writes over whatever `read` finds. A new record, or one that this node wrote last, needs no read: the holders can
+   * tell that the write replaces all they have. A large value is not sent on that chance.
+   */
+  async replace(
+    address: Address,
+    draft: Omit<Draft, 'context'>,
+    { w, signal }: WriteOptions,
+    read: () => Promise<Opened[]>,
+  ): Promise<Written> {
+    const { author } = this
+    const tried: Opened[] = []
+    // With fewer acknowledgements than a read has answers, it would take less care than the read does.
+    if ((draft.value?.length ?? 0) <= EAGER_BODY_BYTES && (w ?? Infinity) >= this.dhash.parts.placement.quorum) {
+      try {
+        return await author.write(
+          address.id,
+          { ...draft, context: author.lastContext(address.id) },
+          this.wallMs(),
+          (version) => {
+            tried.push(version)
+            return this.send(address, version, { w, signal, replacing: true })
+          },
+        )
+      } catch (error) {
+        if (!(error instanceof BehindError)) throw error
+      }
+    }
+    return this.write(address, { ...draft, context: contextOf([...(await read()), ...tried]) }, { w, signal })
   }
 
   async *list(
@@ -55,6 +81,12 @@ export class RecordStore {
       const key = this.author.keyOf(record.name)
       if (key.startsWith(prefix)) yield { ...record, key, id: recordId(record.space, record.name) }
     }
+  }
+
+  private async send({ id, name }: Address, version: Opened, options: WriteOptions): Promise<Written> {
+    const state = RecordState.encode({ space: this.author.keys.publicKey, name, versions: [version] })
+    const receipt = await this.dhash.put(recordKey(id), { state, body: new Uint8Array(0) }, options)
+    return { ...receipt, version, context: contextOf([version]) }
   }
 }
 

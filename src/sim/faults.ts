@@ -1,3 +1,5 @@
+import { BLOCK } from '../blocks/kind.ts'
+import { idOf, keyOf } from '../dhash/entry.ts'
 import { MINUTE_MS, SECOND_MS } from '../limits.ts'
 import type { Host } from '../ring/member.ts'
 import { sample } from '../time/clock.ts'
@@ -49,7 +51,7 @@ export class Faults {
       this.each(this.some(1), 'has its disk hang', ({ platter, process }) => {
         platter.stuckUntil = process!.clock.now() + Math.min(this.durationMs(), 2 * MINUTE_MS)
       }),
-    rot: () => this.each(this.some(1), 'has a copy rot', (machine) => this.rot(machine)),
+    rot: () => this.each(this.some(1), 'has a block rot', (machine) => this.rot(machine)),
     join: () => {
       const { timeline, machines, settings } = this.world
       const room = Math.min(MAX_MACHINES, MAX_POSITIONS / settings.positions) - machines.length
@@ -155,7 +157,9 @@ export class Faults {
 
   private rot({ host, platter }: Machine): void {
     const { ledger, timeline } = this.world
-    const key = timeline.pick([...ledger.entries()].filter(([, { on }]) => on.has(host)))?.[0]
+    const key = timeline.pick(
+      [...ledger.entries()].filter(([held, { on }]) => on.has(host) && held === keyOf(idOf(held), BLOCK)),
+    )?.[0]
     if (key === undefined) return
     ledger.destroy(host, key)
     platter.engine

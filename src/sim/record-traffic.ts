@@ -19,6 +19,8 @@ interface Attempt {
   value: string | undefined
   /** The values that the user had read, and meant to replace. */
   saw: string[]
+  /** A put with no context may replace any write that began before it ended: the first so many attempts. */
+  blindUntil?: number
   /** Once acknowledged: on how many disks, and how many copies of the record faults had destroyed before it began. */
   copies?: number
   destroyedBefore: number
@@ -37,6 +39,14 @@ export class RecordTraffic {
     const records = createRecords(process.withStore)
     const key = timeline.pick(KEYS)!
     const w = timeline.pick([undefined, undefined, undefined, 1])
+    // Only one key gets these, as they excuse so much.
+    if (key === KEYS[0] && timeline.random() < 0.5) {
+      const attempt = await this.begin(process, key, false, [])
+      attempt.blindUntil = Infinity
+      await this.finish(attempt, () => records.put(key, attempt.value!, { w }), 0)
+      attempt.blindUntil = this.attempts.length
+      return
+    }
     const state = await records.get<string>(key, TEXT).catch((error: unknown) => (this.world.onError(error), null))
     let saw = state?.versions.map(({ value }) => value) ?? []
     for (const value of saw) {
@@ -102,7 +112,9 @@ export class RecordTraffic {
       }
 
       const attempts = this.attempts.filter((attempt) => attempt.key === key)
-      const seen = new Set(attempts.flatMap(({ saw }) => saw))
+      const before = (blind: Attempt): (string | undefined)[] =>
+        this.attempts.slice(0, blind.blindUntil ?? 0).flatMap((other) => (other === blind ? [] : other.value))
+      const seen = new Set(attempts.flatMap((attempt) => [...attempt.saw, ...before(attempt)]))
       for (const { value, saw, copies = 0, destroyedBefore } of attempts) {
         if (destroyed - destroyedBefore >= copies) continue
         if (value !== undefined && !final.includes(value) && !seen.has(value))

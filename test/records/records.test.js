@@ -178,3 +178,17 @@ test('bad keys, values, contexts and quorums are refused with the cause, and cha
   expect(await Array.fromAsync(records.list({ codec: 'text' }))).toMatchObject([{ key: 'other', value: 'x' }])
   await records.put('é'.repeat(1024), new Uint8Array(2 ** 20))
 })
+
+test('puts with no context replace each other, whichever node makes them and however large they are', async () => {
+  const { nodes } = await testnet(5)
+  for (let turn = 0; turn < 24; turn++) {
+    const value = `${turn}`.padEnd(turn % 5 === 0 ? 100_000 : 0)
+    await nodes[Math.floor(turn / 2) % 5].records.put('k', value)
+    expect(await valuesOf(nodes[turn % 5], 'k')).toEqual([value])
+  }
+})
+
+test('a write that asks for more copies than the ring has members fails', async () => {
+  const [only] = (await testnet(1)).nodes
+  await expect(only.records.put('k', 'v', { w: 2 })).rejects.toMatchObject({ needed: 2, answered: 1 })
+})
