@@ -1,7 +1,7 @@
 /** The base of every error that Ringstore raises. Tell them apart by `name`. */
 export abstract class RingstoreError extends Error {}
 
-/** The ring has proof that the thing was never stored. */
+/** The ring has proof that it does not have the thing. */
 export class NotFoundError extends RingstoreError {
   override readonly name = 'NotFoundError'
 }
