@@ -23,6 +23,8 @@ export interface Refuse {
   /** Whether it is worth fetching the state first to see. */
   mayInclude(key: Key): boolean
   includes(state: Uint8Array): boolean
+  /** The state without the parts that this host has let go of for good. It may be left empty. */
+  trim(state: Uint8Array): Uint8Array
 }
 
 export interface Errand {
@@ -79,13 +81,16 @@ export class Fetcher {
       const scopeDigest = digestOfMembers(placement.scope(successors))
       const fetch = (part: number): Promise<GetReply> =>
         ring.call(from, FETCH, { key: fromHex(key), part, scopeDigest })
-      if (here === 'none' && !errand.offered && this.refuse.mayInclude(key)) {
+      const choosy = !errand.offered && this.refuse.mayInclude(key)
+      if (here === 'none' && choosy) {
         const { state } = await fetch(STATE)
         if (state !== undefined && this.refuse.includes(state)) return true
       }
-      const { state, body } = await fetch(here === 'none' ? WHOLE : STATE)
-      if (state === undefined) return false
-      this.repairedBytes += state.length + body.length
+      const { state: theirs, body } = await fetch(here === 'none' ? WHOLE : STATE)
+      if (theirs === undefined) return false
+      this.repairedBytes += theirs.length + body.length
+      const state = choosy ? this.refuse.trim(theirs) : theirs
+      if (choosy && state.length === 0) return true
       const flushed = await this.holdings.merge(key, here === 'none' ? { state, body } : { state })
       this.retryAt = undefined
       return flushed

@@ -26,6 +26,14 @@ export interface Found {
   state: Uint8Array
 }
 
+/** What one host has sent and is yet to be merged, and where its next page starts. */
+interface Feed {
+  member: Member
+  found: Found[]
+  last?: Label
+  more: boolean
+}
+
 /** A place in the index that comes after every entry with this label. */
 export function past(label: Label): Labelled {
   return { label, key: `${LAST_ID}ff` }
@@ -67,31 +75,35 @@ export async function* scan(parts: Parts, prefix: Label, signal: AbortSignal | u
   const silent = members.filter((member) => ring.health(member) !== 'live')
   if (complete(parts, silent)) for (const member of silent) unheard.set(member, 'did not answer')
 
-  let after: Label | undefined
-  for (let hosts = members.filter((member) => !unheard.has(member)); hosts.length > 0;) {
-    const asked = hosts.map((member) =>
-      slots
-        .run(1, () => page(parts, member, prefix, after, limit))
-        .catch((error: unknown) => void unheard.set(member, error)),
-    )
-    const pages = await raceSignal(Promise.all(asked), signal)
+  let feeds = members
+    .filter((member) => !unheard.has(member))
+    .map((member): Feed => ({ member, found: [], more: true }))
+  const refill = async (feed: Feed): Promise<void> => {
+    try {
+      Object.assign(feed, await slots.run(1, () => page(parts, feed.member, prefix, feed.last, limit)))
+      feed.last = feed.found.at(-1)?.label
+    } catch (error) {
+      unheard.set(feed.member, error)
+      feed.more = false
+    }
+  }
+  while (feeds.length > 0) {
+    await raceSignal(Promise.all(feeds.filter(({ found }) => found.length === 0).map(refill)), signal)
     // Beyond the shortest page that has more to come, some host has not had its say.
-    const [reach] = pages.flatMap((each) => (each?.more === true ? each.found.at(-1)!.label : [])).sort()
+    const [reach] = feeds.flatMap(({ more, last }) => (more ? last! : [])).sort()
     const merged = new Map<Label, Found>()
-    for (const found of pages.flatMap((each) => each?.found ?? [])) {
-      if (reach !== undefined && found.label > reach) continue
-      const earlier = merged.get(found.label)?.state
-      merged.set(
-        found.label,
-        earlier === undefined ? found : { ...found, state: kinds.of(found.key).merge(earlier, found.state) },
-      )
+    for (const feed of feeds) {
+      while (feed.found.length > 0 && (reach === undefined || feed.found[0]!.label <= reach)) {
+        const found = feed.found.shift()!
+        const earlier = merged.get(found.label)?.state
+        merged.set(
+          found.label,
+          earlier === undefined ? found : { ...found, state: kinds.of(found.key).merge(earlier, found.state) },
+        )
+      }
     }
     for (const label of [...merged.keys()].sort()) yield merged.get(label)!
-    after = reach
-    hosts = hosts.filter(
-      (_, index) =>
-        reach !== undefined && (pages[index]?.more === true || (pages[index]?.found.at(-1)?.label ?? '') > reach),
-    )
+    feeds = feeds.filter(({ found, more }) => more || found.length > 0)
   }
 
   for (const member of members) if (member.phase === 'returning') unheard.set(member, 'cannot vouch for its share yet')

@@ -67,13 +67,14 @@ interface Line {
   digest: Uint8Array | undefined
   open: boolean
   retryAt: number
+  /** Why its last call failed, if it did. */
+  error?: unknown
 }
 
 /** A watcher's side. It keeps a call open with every live keeper, so the first to flush a write tells it. */
 export class Watch {
   private readonly lines = new Map<Host, Line>()
   private readonly bell: Bell
-  private refusal: unknown
 
   constructor(
     private readonly parts: Parts,
@@ -88,7 +89,9 @@ export class Watch {
   async changed(seen: Uint8Array | undefined, withinMs: number, signal: AbortSignal): Promise<void> {
     const { ring, placement, clock } = this.parts
     for (const until = clock.now() + withinMs; this.state === seen && clock.now() < until;) {
-      if (this.refusal !== undefined) throw this.refusal
+      const errors = [...this.lines.values()].map(({ error }) => error)
+      // One host may be lying, or have a wrong clock.
+      if (errors.length > 0 && errors.every((error) => error instanceof NotAuthorizedError)) throw errors[0]
       const { rings } = this.bell
       const successors = await ring.locate(idOf(this.key), { signal }).catch((error: unknown) => {
         if (error instanceof UnavailableError) return []
@@ -113,8 +116,9 @@ export class Watch {
     if (line.open || clock.now() < line.retryAt) return
     line.open = true
     void this.hear(member, line, scopeDigest)
+      .then(() => (line.error = undefined))
       .catch((error: unknown) => {
-        if (error instanceof NotAuthorizedError) this.refusal = error
+        line.error = error
         line.retryAt = clock.now() + RETRY_MS
       })
       .finally(() => {

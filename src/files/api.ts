@@ -43,7 +43,7 @@ export interface TransferProgress {
 }
 
 export interface AddOptions extends CallOptions {
-  /** The name and lifetime of the pin that the add makes. An interrupted add of the same name is taken up again. */
+  /** The name and lifetime of the pin that the add makes. It replaces that of an interrupted add of the same name. */
   name?: string
   ttlMs?: number
   /** A pin to store every block under, in place of one of the add's own. */

@@ -36,6 +36,8 @@ export interface PinOptions extends PinWriteOptions {
 /** The pins of one space, whichever node made them. */
 export interface Pins {
   create(options?: PinOptions): Promise<Pin>
+  /** Fails with `NotFoundError` if this space has no such pin. */
+  get(pin: PinRef, options?: CallOptions): Promise<Pin>
   /** Oldest first. With `ended`, also those that have been removed or have expired. */
   list(options?: CallOptions & { ended?: boolean }): Promise<Pin[]>
   /** Starts its time again, with the same `ttlMs` or a new one. `Infinity` keeps it until it is removed. */

@@ -42,6 +42,10 @@ export class SpacePins implements Pins {
     return writePin(store, { ...address, versions: [] }, facts, options)
   }
 
+  get(pin: PinRef, { signal }: CallOptions = {}): Promise<Pin> {
+    return this.withStore(signal, async (store) => describePin(store, await this.find(store, pin, signal)))
+  }
+
   list({ ended = false, signal }: CallOptions & { ended?: boolean } = {}): Promise<Pin[]> {
     return this.withStore(signal, async (store) => {
       const pins: Pin[] = []
@@ -105,12 +109,17 @@ export class SpacePins implements Pins {
     const { signal } = options
     return this.withStore(signal, async (store) => {
       store.author.keys.signer()
-      const id = await this.expand(pinIdOf(pin), signal)
-      const record = await this.read(store, id, signal)
-      if (record === undefined) throw noSuchPin(id)
+      const record = await this.find(store, pin, signal)
       const facts = change(describePin(store, record), factsOf(store, record), store)
       return describePin(store, facts === undefined ? record : await writePin(store, record, facts, options))
     })
+  }
+
+  private async find(store: RecordStore, pin: PinRef, signal: AbortSignal | undefined): Promise<PinRecord> {
+    const id = await this.expand(pinIdOf(pin), signal)
+    const record = await this.read(store, id, signal)
+    if (record === undefined) throw noSuchPin(id)
+    return record
   }
 
   private async expand(start: string, signal: AbortSignal | undefined): Promise<string> {

@@ -1,4 +1,3 @@
-import { concat } from 'uint8arrays/concat'
 import { PIN_LABEL, pinsOf } from '../blocks/kind.ts'
 import type { DHash } from '../dhash/dhash.ts'
 import { finishAll } from '../dhash/fetcher.ts'
@@ -10,7 +9,7 @@ import { AREAS } from '../records/kind.ts'
 import { readRecord } from '../records/store.ts'
 import { toHex } from '../ring/hash.ts'
 import type { Engine, Labelled } from '../storage/engine.ts'
-import { jitter } from '../time/clock.ts'
+import { jitter, sample } from '../time/clock.ts'
 import { Routine } from '../time/routine.ts'
 import { Turns } from '../time/turns.ts'
 import type { Reclaimed } from './api.ts'
@@ -21,6 +20,8 @@ import { Trash } from './trash.ts'
 const SLOWEST_SWEEP_MS = DAY_MS / 4
 const FIRST_SWEEP_MS = 10 * MINUTE_MS
 const PINS_AT_ONCE = 16
+/** How many emptied pins are looked at each minute. */
+const LOOKOUT_PINS = 32
 /** So long after a pin can no longer be restored, whatever the clocks, its id is taken off the blocks that outlive it. */
 const FINAL_MS = 2 * RESTORE_MS
 
@@ -45,6 +46,7 @@ export class Reclaimer {
   readonly replicator: Replicator
   private readonly trash: Trash
   private readonly routine: Routine
+  private readonly lookout: Routine
   private readonly turns = new Turns()
   private readonly sweepMs: number
   private lastFullAt = -Infinity
@@ -61,17 +63,20 @@ export class Reclaimer {
       gatherMs: 0,
       run: async () => void (await this.sweep(false)),
     })
+    this.lookout = new Routine(dhash.parts, { everyMs: MINUTE_MS, gatherMs: 0, run: () => this.lookForRestores() })
   }
 
   async start(): Promise<void> {
     await this.trash.load()
     if (this.dhash.parts.stopping.aborted) return
     this.replicator.start()
+    this.lookout.start(MINUTE_MS)
     this.routine.start(jitter(this.dhash.parts.clock, Math.min(this.sweepMs, FIRST_SWEEP_MS)))
   }
 
   stop(): void {
     this.routine.stop()
+    this.lookout.stop()
     this.replicator.stop()
   }
 
@@ -82,6 +87,17 @@ export class Reclaimer {
       `${blocks} blocks were freed, and others kept because their pins cannot be checked. ${obstacle.message}`,
       obstacle,
     )
+  }
+
+  /** Pins that were emptied early are still in others' trash. If one is restored, its copies here should not wait hours. */
+  private lookForRestores(): Promise<void> {
+    return this.turns.run('sweep', async () => {
+      const early = [...this.trash.marks].filter(
+        ([, mark]) => mark.emptiedAtMs !== undefined && this.wallMs() - mark.seenAtMs < DEFAULT_TRASH_MS,
+      )
+      const sweep: Sweep = { now: false, signal: undefined, blocks: 0, freedBytes: 0 }
+      for (const [pin] of sample(this.dhash.parts.clock, early, LOOKOUT_PINS)) await this.look(pin, 'nothing', sweep)
+    })
   }
 
   private makeRoom(): void {
@@ -102,8 +118,8 @@ export class Reclaimer {
       }
       // These are remembered until the other holders, whose trash periods may be longer, have emptied theirs, and watched in case they come back.
       for (const pin of blockless) {
-        if (this.wallMs() - this.trash.marks.get(pin)!.seenAtMs > this.init.trashMs + 2 * DEFAULT_TRASH_MS)
-          this.trash.marks.delete(pin)
+        const { seenAtMs, emptiedAtMs = seenAtMs } = this.trash.marks.get(pin)!
+        if (this.wallMs() - emptiedAtMs > this.init.trashMs + 2 * DEFAULT_TRASH_MS) this.trash.marks.delete(pin)
         else await this.look(pin, 'nothing', sweep)
       }
       await this.trash.save().catch(this.dhash.parts.onError)
@@ -173,7 +189,7 @@ export class Reclaimer {
       }
       if (!(await prove(pin))) return
       const mark = this.trash.marks.get(pin)!
-      const final = this.wallMs() - mark.endedAtMs > FINAL_MS
+      const final = (mark.final = this.wallMs() - mark.endedAtMs > FINAL_MS)
       this.trash.emptying(mark, this.wallMs())
 
       await finishAll(
@@ -183,7 +199,8 @@ export class Reclaimer {
           else if (!final) return
           const freedBytes = await holdings.rewrite(key, (state) => {
             if (pinsOf(state).every((other) => proven.has(toHex(other)))) return undefined
-            return final ? concat(pinsOf(state).filter((other) => toHex(other) !== pin)) : state
+            const trimmed = this.trash.trim(state)
+            return trimmed.length > 0 ? trimmed : state
           })
           sweep.blocks += Number(freedBytes > 0)
           sweep.freedBytes += freedBytes

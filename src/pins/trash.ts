@@ -1,3 +1,4 @@
+import { concat } from 'uint8arrays/concat'
 import { fromString } from 'uint8arrays/from-string'
 import { toString } from 'uint8arrays/to-string'
 import { BLOCK, pinsOf } from '../blocks/kind.ts'
@@ -17,6 +18,8 @@ export interface Mark {
   seenAtMs: number
   /** When it last went through the pin's blocks, if it has. */
   emptiedAtMs?: number
+  /** It can never come back, so its id is taken off the blocks that outlive it. */
+  final?: boolean
 }
 
 /** The ended pins that a host knows of, by id. They are saved, so that a restart does not restart the trash period. */
@@ -48,6 +51,10 @@ export class Trash implements Refuse {
 
   mayInclude(key: Key): boolean {
     return this.anyEmptied && key === keyOf(idOf(key), BLOCK)
+  }
+
+  trim(state: Uint8Array): Uint8Array {
+    return concat(pinsOf(state).filter((pin) => this.marks.get(toHex(pin))?.final !== true))
   }
 
   includes(state: Uint8Array): boolean {

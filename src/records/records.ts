@@ -37,8 +37,7 @@ export function createRecords(withStore: WithStore): Records {
       withStore(options.signal, async (store) => {
         const codec = codecOf(options)
         const { id } = store.author.address(AREAS.user, key)
-        const record = await readRecord(store.dhash, id, { what: describe(key), r: options.r, signal: options.signal })
-        return present(store, key, id, record?.versions ?? [], codec)
+        return present(store, key, id, versionsOf(await readSurely(store, key, id, options)), codec)
       }),
 
     put: async (key: string, value: unknown, options: RecordWriteOptions<unknown> = {}) =>
@@ -122,6 +121,23 @@ function receiptOf({ id }: Address, { context, copies, degraded }: Written): Rec
   return { context: formatContext(id, context), copies, degraded }
 }
 
+function versionsOf(state: Uint8Array | undefined): Opened[] {
+  return state === undefined ? [] : openRecord(state).versions
+}
+
+/** A value may be stale. That there is none is never a guess, whether the record is absent or only has tombstones. */
+async function readSurely(
+  store: RecordStore,
+  key: string,
+  id: Id,
+  { r, signal }: { r?: number; signal?: AbortSignal },
+): Promise<Uint8Array | undefined> {
+  const options = { what: describe(key), signal }
+  const state = await store.dhash.getState(recordKey(id), { ...options, r })
+  if (state === undefined || withValues(versionsOf(state), store.wallMs()).length > 0) return state
+  return store.dhash.getState(recordKey(id), { ...options, prove: 'everything' })
+}
+
 function withValues(versions: Opened[], wallMs: number): Opened[] {
   return newestFirst(versions.filter((version) => version.value !== undefined && !hasExpired(version, wallMs)))
 }
@@ -155,7 +171,7 @@ async function* watch<T>(
   for (;;) {
     signal.throwIfAborted()
     const { state } = watching
-    const versions = state === undefined ? [] : openRecord(state).versions
+    const versions = versionsOf(state)
     const wallMs = store.wallMs()
     const visible = withValues(versions, wallMs)
     const summary = visible.map(({ signature }) => toHex(signature)).join()
@@ -168,17 +184,17 @@ async function* watch<T>(
 
 /** A watch outlasts outages, so it waits one out at its start too. */
 async function firstState(
-  { dhash }: RecordStore,
+  store: RecordStore,
   key: string,
   id: Id,
   signal: AbortSignal,
 ): Promise<Uint8Array | undefined> {
   for (;;) {
     try {
-      return await dhash.getState(recordKey(id), { what: describe(key), signal })
+      return await readSurely(store, key, id, { signal })
     } catch (error) {
       if (!(error instanceof UnavailableError)) throw error
-      await sleep(dhash.parts.clock, SECOND_MS, signal)
+      await sleep(store.dhash.parts.clock, SECOND_MS, signal)
     }
   }
 }

@@ -12,6 +12,8 @@ import type { Space, SpaceContents, SpaceInfo, Spaces } from './api.ts'
 import { createContents, type SpaceHost } from './space.ts'
 
 const SECRET = 'secret'
+/** Changes to the list take turns with a change of secret, which is allowed only while the list is empty. */
+const LIST = 'list'
 const MAX_NAME_LENGTH = 200
 /** Open spaces that keep their memory of pins and writes. Others work all the same. */
 const REMEMBERED_SPACES = 1024
@@ -47,10 +49,11 @@ export class OwnSpaces implements Spaces {
     private readonly onNewSecret: () => void,
   ) {}
 
-  async create(
-    name: string,
-    { public: open = false, signal }: CallOptions & { public?: boolean } = {},
-  ): Promise<Space> {
+  create(name: string, { public: open = false, signal }: CallOptions & { public?: boolean } = {}): Promise<Space> {
+    return this.turns.run(LIST, () => this.createInTurn(name, open, signal))
+  }
+
+  private async createInTurn(name: string, open: boolean, signal: AbortSignal | undefined): Promise<Space> {
     const { shown, key } = checkName(name)
     const secret = await this.secretBytes(true)
     const existing = await this.find(secret, key, signal)
@@ -80,7 +83,10 @@ export class OwnSpaces implements Spaces {
     }
     const keys = await SpaceKeys.fromToken(this.host.ringId(), nameOrToken)
     if (name === undefined) return this.space(keys)
-    const named = checkName(name)
+    return this.turns.run(LIST, () => this.keep(keys, checkName(name), signal))
+  }
+
+  private async keep(keys: SpaceKeys, named: Name, signal: AbortSignal | undefined): Promise<Space> {
     const secret = await this.secretBytes(true)
     const existing = await this.find(secret, named.key, signal)
     if (existing !== undefined && existing.id !== keys.id) {
@@ -105,7 +111,7 @@ export class OwnSpaces implements Spaces {
   }
 
   async recover(pasted: string, { signal }: CallOptions = {}): Promise<SpaceInfo[]> {
-    await this.adopt(pasted, signal)
+    await this.turns.run(LIST, () => this.adopt(pasted, signal))
     return this.list({ signal })
   }
 
@@ -182,7 +188,16 @@ export class OwnSpaces implements Spaces {
     signal: AbortSignal | undefined,
   ): Promise<Space> {
     const listing: Listing = { name: shown, token: keys.token(keys.writable) }
-    await (await this.directory(secret)).put(key, listing, { codec: 'json', signal })
+    const taken = new InvalidInputError(
+      `Another device has just given the name "${shown}" to another space. Pick another name.`,
+    )
+    const ringId = this.host.ringId()
+    const unlessTaken = async (others: Listing[]): Promise<Listing> => {
+      for (const { token } of others) if ((await SpaceKeys.fromToken(ringId, token)).id !== keys.id) throw taken
+      return listing
+    }
+    await (await this.directory(secret)).update<Listing>(key, unlessTaken, { codec: 'json', signal })
+    if (((await this.find(secret, key, signal))?.id ?? keys.id) !== keys.id) throw taken
     return this.space(keys, shown)
   }
 

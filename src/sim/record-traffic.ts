@@ -29,6 +29,8 @@ interface Attempt {
 /** Reads, writes, deletes and watches a few records as users would, and judges the history at the end. */
 export class RecordTraffic {
   readonly attempts: Attempt[] = []
+  /** The puts with no context that have not ended, and whether each one's process is still running. */
+  private readonly blind = new Map<Attempt, () => boolean>()
   private readonly watchers: { process: Process; machine: Machine; key: string; last?: string }[] = []
 
   constructor(private readonly world: World) {}
@@ -42,9 +44,10 @@ export class RecordTraffic {
     // Only one key gets these, as they excuse so much.
     if (key === KEYS[0] && timeline.random() < 0.5) {
       const attempt = await this.begin(process, key, false, [])
-      attempt.blindUntil = Infinity
-      await this.finish(attempt, () => records.put(key, attempt.value!, { w }), 0)
       attempt.blindUntil = this.attempts.length
+      this.blind.set(attempt, () => machine.process === process)
+      await this.finish(attempt, () => records.put(key, attempt.value!, { w }), 0)
+      this.blind.delete(attempt)
       return
     }
     const state = await records.get<string>(key, TEXT).catch((error: unknown) => (this.world.onError(error), null))
@@ -141,6 +144,7 @@ export class RecordTraffic {
     const destroyedBefore = this.world.ledger.of(await this.keyOf(process, key)).destroyed
     const attempt = { key, value: deleting ? undefined : `${key}${this.attempts.length}`, saw, destroyedBefore }
     this.attempts.push(attempt)
+    for (const [blind, running] of this.blind) if (running()) blind.blindUntil = this.attempts.length
     return attempt
   }
 

@@ -182,6 +182,7 @@ describe('pins', () => {
     // At most 9 MiB are missing, from each of the two other hosts.
     expect((await ada.json('status')).sentBytes - sentBytes).toBeLessThan(2 * 10 * MIB)
     expect(await pinsNamed(bob, 'backup', '--all')).toMatchObject([
+      { state: 'removed' },
       { state: 'kept', cid, sizeBytes: content.length, ours: false },
     ])
 

@@ -125,8 +125,32 @@ test('an interrupted add shows as unfinished, and running it again sends only wh
   const before = (await client.status()).sentBytes
   const cid = await client.files.addTree(entries, { name: 'photos' })
   expect((await client.status()).sentBytes - before).toBeLessThan(1.05 * 3 * 100 * 20_000)
-  expect(await member.pins.list()).toMatchObject([{ id: unfinished.id, state: 'kept', cid: cid.toString() }])
+  expect(await member.pins.list()).toMatchObject([{ state: 'kept', cid: cid.toString() }])
   expect(entries[7].content.equals(await bytesOf(member.files.cat(`${cid}/7`)))).toBe(true)
+})
+
+test('what an interrupted add leaves goes when another of its name finishes, and a refused add leaves nothing', async () => {
+  const [member] = (await testnet(1)).nodes
+  async function* interrupted() {
+    yield randomBytes(3 * 2 ** 20)
+    await expect.poll(() => storedBy([member]).then(([bytes]) => bytes)).toBeGreaterThan(2 ** 20)
+    throw new Error('The cable came out.')
+  }
+  await expect(member.files.add(interrupted(), { name: 'n' })).rejects.toThrow('cable')
+  await expect(member.files.add(123)).rejects.toThrow('must be bytes')
+  await member.files.add('tiny', { name: 'n' })
+  await member.gc()
+  expect(await member.pins.list()).toMatchObject([{ name: 'n', sizeBytes: 4 }])
+  expect((await storedBy([member]))[0]).toBeLessThan(5000)
+})
+
+test('a node hears that another has removed its standing pin, and puts no more under it', async () => {
+  const [a, b] = (await testnet(2)).nodes
+  await a.blocks.put('first')
+  await b.pins.remove((await b.pins.list())[0])
+  let count = 0
+  const pinsAfterAPut = async () => (await a.blocks.put(`later ${count++}`)) && b.pins.list()
+  await expect.poll(pinsAfterAPut).toHaveLength(1)
 })
 
 test('an add whose pin is removed under it fails, and does not claim to have stored anything', async () => {

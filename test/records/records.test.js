@@ -192,3 +192,25 @@ test('a write that asks for more copies than the ring has members fails', async 
   const [only] = (await testnet(1)).nodes
   await expect(only.records.put('k', 'v', { w: 2 })).rejects.toMatchObject({ needed: 2, answered: 1 })
 })
+
+test('a stale tombstone on the only host in reach is no proof that a key is absent', async () => {
+  const [a, b] = (await testnet(2)).nodes
+  const dataDir = folder()
+  const stale = await node({ dataDir, invite: await a.invite() })
+  await a.records.delete('k', { w: 3 })
+  await stale.stop()
+  await a.records.put('k', 'written since')
+  await Promise.all([a.stop(), b.stop()])
+  await expect((await node({ dataDir })).records.get('k')).rejects.toMatchObject({ name: 'UnavailableError' })
+})
+
+test('a list fetches each copy once, however unevenly the pages fill', async () => {
+  const { nodes } = await testnet(6)
+  const { records } = await clientOf(nodes[0])
+  for (let index = 0; index < 12; index++) await records.put(`${index}`, new Uint8Array(600_000), { w: 3 })
+  const sent = async () =>
+    (await Promise.all(nodes.map((each) => each.status()))).reduce((sum, { sentBytes }) => sum + sentBytes, 0)
+  const before = await sent()
+  expect(await Array.fromAsync(records.list())).toHaveLength(12)
+  expect((await sent()) - before).toBeLessThan(4 * 12 * 600_000)
+})

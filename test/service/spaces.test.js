@@ -98,3 +98,14 @@ test('names, tokens and secrets that do not fit are refused with the cause', asy
   )
   await expect(space.blocks.get(await theirs.blocks.put('x'))).rejects.toThrow('another space')
 })
+
+test('a name that was created private never opens as public, and a secret in use is never replaced', async () => {
+  const [a, b, c] = (await testnet(3)).nodes
+  await b.spaces.recover(await a.spaces.secret())
+  for (const name of ['one', 'two', 'three', 'four', 'five', 'six']) {
+    const [closed, open] = await Promise.allSettled([a.spaces.create(name), b.spaces.create(name, { public: true })])
+    expect((await a.spaces.open(name)).id).toBe((closed.value ?? open.value).id)
+  }
+  const other = await a.spaces.secret()
+  await Promise.all([c.spaces.create('mine'), expect(c.spaces.recover(other)).rejects.toThrow('"mine"')])
+})

@@ -5,6 +5,8 @@ import { Placement } from '../../src/dhash/placement.ts'
 import { Search } from '../../src/dhash/search.ts'
 import { Sync } from '../../src/dhash/sync.ts'
 import { Write } from '../../src/dhash/write.ts'
+import { Reclaimer } from '../../src/pins/reclaimer.ts'
+import { Author } from '../../src/records/author.ts'
 import { replayCommand, simulate } from '../../src/sim/index.ts'
 
 afterEach(() => vi.restoreAllMocks())
@@ -49,6 +51,34 @@ const SABOTAGE = {
     2,
     /its holders are/,
     () => replace(Sync, 'perform', async (_, duties) => duties.every((duty) => (duty.done = true))),
+  ],
+  'an author goes on with an actor whatever its context': [
+    1,
+    /has vanished/,
+    () => {
+      const stamp = vi.spyOn(Author.prototype, 'stamp')
+      stamp.mockImplementation(function (id, _draft, atMs) {
+        const last = this.lastWrites.get(id) ?? { actor: this.randomBytes(12), counter: 0 }
+        const dot = { actor: last.actor, counter: last.counter + 1, atMs: Math.floor(atMs) }
+        this.lastWrites.set(id, dot)
+        return { dot, expiresAtMs: 0 }
+      })
+    },
+  ],
+  'a write that is tried again is a new version': [
+    7,
+    /has come back/,
+    () => replace(Author, 'retried', () => undefined),
+  ],
+  'a block is reclaimed as soon as any of its pins ends': [
+    1,
+    /was never removed, and has lost/,
+    () =>
+      replace(Reclaimer, 'empty', async function (pin) {
+        const { holdings } = this.replicator.parts
+        for (const { key } of await holdings.engine.find(`00${pin}`, undefined, 100))
+          await holdings.rewrite(key, () => undefined)
+      }),
   ],
   'silent and lost hosts are never tried again': [3, /has the list/, () => replace(Detector, 'suspect', () => {})],
 }

@@ -32,10 +32,10 @@ export async function pinRestore(call: Call): Promise<Pin> {
 export async function pinRenew(call: Call): Promise<{ renewed: Pin[]; revived?: Pin }> {
   const { node, params, signal } = call
   const { pins } = await spaceOf(call)
-  const known = await pins.list({ ended: true, signal })
   const cid = params.get('cid')
-  const ids =
-    cid === null ? [requiredParam(call, 'pin')] : idsToRenew(known, cid, (await node.status({ signal })).peerId)
+  const known =
+    cid === null ? [await pins.get(requiredParam(call, 'pin'), { signal })] : await pins.list({ ended: true, signal })
+  const ids = cid === null ? known.map(({ id }) => id) : idsToRenew(known, cid, (await node.status({ signal })).peerId)
   const renewed: Pin[] = []
   for (const id of ids) renewed.push(await pins.renew(id, { ...writeOptions(call), ttlMs: numberParam(call, 'ttlMs') }))
   const revived = renewed.find(({ id }) => known.some((pin) => pin.id === id && pin.state === 'expired'))

@@ -1,0 +1,43 @@
+// Reclaiming over days and months, in the simulator's time.
+import { expect, test } from 'vitest'
+import { BLOCK } from '../../src/blocks/kind.ts'
+import { keyOf } from '../../src/dhash/entry.ts'
+import { SpacePins } from '../../src/pins/pins.ts'
+import { fromHex, sha256, toHex } from '../../src/ring/hash.ts'
+import { World } from '../../src/sim/world.ts'
+
+const body = Buffer.from('kept')
+const key = keyOf(toHex(sha256(body)), BLOCK)
+
+async function ringWithPins(count) {
+  const world = new World(1, { positions: 1 })
+  await world.populate(3)
+  const { withStore, dhash } = world.machines[0].process
+  const pins = new SpacePins(withStore, 'user', () => {})
+  const done = (promise) => world.timeline.finish(promise, 60_000)
+  const made = await done(Promise.all(Array.from({ length: count }, () => pins.create())))
+  for (const { id } of made) await done(dhash.put(key, { state: fromHex(id), body }, { everyHolder: true }))
+  await done(pins.remove(made[0], { w: 3 }))
+  return { world, pins, made, done, gc: (index) => done(world.machines[index].process.reclaimer.emptyTrash()) }
+}
+
+test('hosts that emptied their trash fetch nothing back, until the pin is restored', async () => {
+  const { world, pins, made, done, gc } = await ringWithPins(1)
+  await gc(1)
+  await gc(2)
+  await world.timeline.run(10 * 60_000)
+  expect(world.ledger.of(key).on.size).toBe(1)
+  await done(pins.restore(made[0]))
+  await world.timeline.run(3 * 60_000)
+  expect(world.ledger.of(key).on.size).toBe(3)
+})
+
+test('a long-ended pin leaves a shared block for good, though the holders shed it at different times', async () => {
+  const { world, made, gc } = await ringWithPins(2)
+  for (const machine of world.machines) machine.skewMs = 61 * 86_400_000
+  for (const index of [0, 1, 2]) {
+    await gc(index)
+    await world.timeline.run(3 * 60_000)
+  }
+  for (const { platter } of world.machines) expect(toHex((await platter.engine.head(key)).state)).toBe(made[1].id)
+})
