@@ -61,7 +61,9 @@ export class Reclaimer {
     this.routine = new Routine(dhash.parts, {
       everyMs: this.sweepMs,
       gatherMs: 0,
-      run: async () => void (await this.sweep(false)),
+      run: async () => {
+        await this.sweep(false)
+      },
     })
     this.lookout = new Routine(dhash.parts, { everyMs: MINUTE_MS, gatherMs: 0, run: () => this.lookForRestores() })
   }

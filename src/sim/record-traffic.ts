@@ -8,8 +8,8 @@ import type { Key } from '../storage/engine.ts'
 import type { Machine, Process } from './machine.ts'
 import type { World } from './world.ts'
 
-/** Few, so that writes collide. */
-const KEYS = ['a', 'b', 'c', 'd', 'e', 'f']
+/** Two keys are in use at a time, so that writes collide, and each is then left alone, so that what went wrong shows. */
+const WRITES_PER_KEY = 6
 const TEXT = { codec: 'text' } as const
 
 /** One write as its user knows it. The model has no dots or contexts, so it shares no mistake with the code. */
@@ -39,10 +39,11 @@ export class RecordTraffic {
     const { timeline } = this.world
     const process = machine.process!
     const records = createRecords(process.withStore)
-    const key = timeline.pick(KEYS)!
+    const number = Math.floor(this.attempts.length / WRITES_PER_KEY) + timeline.between(0, 1)
+    const key = `k${number}`
     const w = timeline.pick([undefined, undefined, undefined, 1])
-    // Only one key gets these, as they excuse so much.
-    if (key === KEYS[0] && timeline.random() < 0.5) {
+    // Only some keys get these, as they excuse so much.
+    if (number % 4 === 3 && timeline.random() < 0.5) {
       const attempt = await this.begin(process, key, false, [])
       attempt.blindUntil = this.attempts.length
       this.blind.set(attempt, () => machine.process === process)
@@ -59,7 +60,8 @@ export class RecordTraffic {
     if (state === undefined || state === null) {
       const attempt = await this.begin(process, key, false, saw)
       const merge = (values: string[]): string => ((attempt.saw = values), attempt.value!)
-      return void (await this.finish(attempt, () => records.update<string>(key, merge, { ...TEXT, w }), 0))
+      await this.finish(attempt, () => records.update<string>(key, merge, { ...TEXT, w }), 0)
+      return
     }
     // A user may think for a while, and may then write several times from the contexts of its own receipts.
     await new Promise<void>((resolve) => process.clock.after(timeline.exponential(2000), resolve))
@@ -82,7 +84,7 @@ export class RecordTraffic {
     const watcher: (typeof this.watchers)[number] = {
       machine,
       process: machine.process!,
-      key: this.world.timeline.pick(KEYS)!,
+      key: `k${this.world.timeline.between(0, 15)}`,
     }
     this.watchers.push(watcher)
     const follow = async (): Promise<void> => {
@@ -101,7 +103,7 @@ export class RecordTraffic {
   async check(): Promise<void> {
     const { world } = this
     const reader = world.members()[0]!.process!
-    for (const key of KEYS) {
+    for (const key of new Set([...this.attempts, ...this.watchers].map((each) => each.key))) {
       const stored = await this.keyOf(reader, key)
       const { on, destroyed } = world.ledger.of(stored)
       const reading = createRecords(reader.withStore).get<string>(key, TEXT)
@@ -142,7 +144,7 @@ export class RecordTraffic {
 
   private async begin(process: Process, key: string, deleting: boolean, saw: string[]): Promise<Attempt> {
     const destroyedBefore = this.world.ledger.of(await this.keyOf(process, key)).destroyed
-    const attempt = { key, value: deleting ? undefined : `${key}${this.attempts.length}`, saw, destroyedBefore }
+    const attempt = { key, value: deleting ? undefined : `${key}/${this.attempts.length}`, saw, destroyedBefore }
     this.attempts.push(attempt)
     for (const [blind, running] of this.blind) if (running()) blind.blindUntil = this.attempts.length
     return attempt

@@ -1,12 +1,16 @@
 import { afterEach, expect, test, vi } from 'vitest'
 import { Detector } from '../../src/chord/detector.ts'
 import { Handoff } from '../../src/dhash/handoff.ts'
+import { Holdings } from '../../src/dhash/holdings.ts'
 import { Placement } from '../../src/dhash/placement.ts'
 import { Search } from '../../src/dhash/search.ts'
 import { Sync } from '../../src/dhash/sync.ts'
 import { Write } from '../../src/dhash/write.ts'
 import { Reclaimer } from '../../src/pins/reclaimer.ts'
 import { Author } from '../../src/records/author.ts'
+import { openRecord } from '../../src/records/kind.ts'
+import { RecordState } from '../../src/records/pb/records.ts'
+import { newestFirst } from '../../src/records/versions.ts'
 import { replayCommand, simulate } from '../../src/sim/index.ts'
 
 afterEach(() => vi.restoreAllMocks())
@@ -52,18 +56,15 @@ const SABOTAGE = {
     /its holders are/,
     () => replace(Sync, 'perform', async (_, duties) => duties.every((duty) => (duty.done = true))),
   ],
-  'an author goes on with an actor whatever its context': [
+  'a holder keeps only the last of concurrent writes': [
     1,
     /has vanished/,
-    () => {
-      const stamp = vi.spyOn(Author.prototype, 'stamp')
-      stamp.mockImplementation(function (id, _draft, atMs) {
-        const last = this.lastWrites.get(id) ?? { actor: this.randomBytes(12), counter: 0 }
-        const dot = { actor: last.actor, counter: last.counter + 1, atMs: Math.floor(atMs) }
-        this.lastWrites.set(id, dot)
-        return { dot, expiresAtMs: 0 }
-      })
-    },
+    () =>
+      replace(Holdings, 'pruned', (key, state) => {
+        if (!key.endsWith('01')) return state
+        const record = openRecord(state)
+        return RecordState.encode({ ...record, versions: newestFirst(record.versions).slice(0, 1) })
+      }),
   ],
   'a write that is tried again is a new version': [
     7,
