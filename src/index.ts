@@ -12,6 +12,7 @@
 
 import type { NodeOptions, Ringstore, RingstoreInit, RingstoreNode } from './service/api.ts'
 import type { RingstoreComponents } from './service/components.ts'
+import { checkOptions } from './service/guard.ts'
 import { Service } from './service/service.ts'
 import { startNode } from './service/standalone.ts'
 
@@ -32,12 +33,16 @@ export type * from './records/api.ts'
 export type * from './service/api.ts'
 export type { RingstoreComponents }
 
+const INIT_OPTIONS = 'dataDir invite found bootstrap replicas repairDelayMs trashMs secret onNotice'
+
 /** Ringstore as a service of your own libp2p node, which also needs `identify`. It joins in the background. */
 export function ringstore(init: RingstoreInit): (components: RingstoreComponents) => Ringstore {
+  checkOptions('ringstore', init, INIT_OPTIONS)
   return (components) => new Service(components, init)
 }
 
 /** Starts a libp2p node for Ringstore alone, and resolves once it serves. */
-export function createNode(options: NodeOptions = {}): Promise<RingstoreNode> {
+export async function createNode(options: NodeOptions = {}): Promise<RingstoreNode> {
+  checkOptions('createNode', options, `${INIT_OPTIONS} listen announce joinTimeoutMs`)
   return startNode(options)
 }

@@ -11,7 +11,7 @@ import { fromHex, sha256, toHex } from '../ring/hash.ts'
 import { ID_BYTES } from '../ring/id.ts'
 import type { Key } from '../storage/engine.ts'
 import type { BlockPutOptions, Blocks } from './api.ts'
-import { parseCid } from './cid.ts'
+import { fromPrivate, parseCid, refusePrivate, toPrivate } from './cid.ts'
 import { BLOCK } from './kind.ts'
 
 const SHA256 = 0x12
@@ -57,9 +57,9 @@ export function createBlocks(host: BlocksHost): Blocks {
       return CID.createV1(codec, Digest.create(SHA256, digest))
     },
 
-    get: (cid, { signal } = {}) =>
+    get: async (cid, { signal } = {}) =>
       reading(
-        cid,
+        refusePrivate(parseCid(cid)),
         signal,
         (bytes) => bytes.slice(),
         async (dhash, key, options) => {
@@ -91,8 +91,8 @@ export function createBlocks(host: BlocksHost): Blocks {
 export function encrypted(blocks: Blocks, cipher: Cipher): Blocks {
   return {
     ...blocks,
-    put: async (bytes, options) => blocks.put(cipher.sealBlock(blockBytes(bytes)), options),
-    get: async (cid, options) => cipher.openBlock(await blocks.get(cid, options)),
+    put: async (bytes, options) => toPrivate(await blocks.put(cipher.sealBlock(blockBytes(bytes)), options)),
+    get: async (cid, options) => cipher.openBlock(await blocks.get(fromPrivate(parseCid(cid)), options)),
   }
 }
 

@@ -15,3 +15,25 @@ export function parseCid(input: CID | string): CID {
     throw new InvalidInputError(`${JSON.stringify(text.slice(0, 100))} is not a CID: ${messageOf(error)}.`)
   }
 }
+
+/** The start of the multicodec table's private range. A private space's CIDs have their codec moved up by it. */
+const PRIVATE_CODECS = 0x30_0000
+
+export function isPrivate({ code }: CID): boolean {
+  return code >= PRIVATE_CODECS && code < PRIVATE_CODECS + 0x10_0000
+}
+
+export function toPrivate(cid: CID): CID {
+  return cid.code < 0x10_0000 ? CID.createV1(cid.code + PRIVATE_CODECS, cid.multihash) : cid
+}
+
+export function fromPrivate(cid: CID): CID {
+  return isPrivate(cid) ? CID.createV1(cid.code - PRIVATE_CODECS, cid.multihash) : cid
+}
+
+export function refusePrivate(cid: CID): CID {
+  if (!isPrivate(cid)) return cid
+  throw new InvalidInputError(
+    `${cid.toString()} is encrypted. Read it through the private space that it was added to (--space).`,
+  )
+}

@@ -115,7 +115,8 @@ export class OwnRecord {
     const others = table.hosts().filter(({ member }) => member.host !== notary.host)
     const worthKeeping = new Set([
       ...(this.view.self === undefined ? others.slice(-MAX_LIST_HOSTS) : neighbourhood.hosts),
-      ...table.goneHosts().filter(({ missed }) => missed),
+      // Without these, a host that has been away could talk this one into waiting for hosts that are long gone.
+      ...table.goneHosts().reverse(),
     ])
     return saveView(
       this.store,

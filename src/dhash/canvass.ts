@@ -130,6 +130,8 @@ export class Canvass<Reply extends { scope: Uint8Array[] }> {
   }
 }
 
+export const RETRY_OR_FORGET = 'Retry later, or "forget" hosts that are gone for good.'
+
 /** Such as `12D3…k4Hd did not answer; 12D3…9xQa is still joining`. */
 export function describeFailures(failures: HostFailure[]): string {
   const shown = failures.slice(0, 4).map(({ peerId, reason }) => {

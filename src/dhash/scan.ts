@@ -6,7 +6,7 @@ import { LAST_ID } from '../ring/id.ts'
 import type { Member } from '../ring/member.ts'
 import type { Key, Label, Labelled } from '../storage/engine.ts'
 import { Budget } from '../time/budget.ts'
-import { describeFailures } from './canvass.ts'
+import { describeFailures, RETRY_OR_FORGET } from './canvass.ts'
 import { keyFromBytes } from './entry.ts'
 import { SCAN } from './methods.ts'
 import type { HostParts, Parts } from './parts.ts'
@@ -106,7 +106,7 @@ export async function* scan(parts: Parts, prefix: Label, signal: AbortSignal | u
     feeds = feeds.filter(({ found, more }) => more || found.length > 0)
   }
 
-  for (const member of members) if (member.phase === 'returning') unheard.set(member, 'cannot vouch for its share yet')
+  for (const member of members) if (member.phase === 'returning') unheard.set(member, 'is still fetching its share')
   if (!complete(parts, [...unheard.keys()])) throw incomplete(members, unheard)
 }
 
@@ -146,5 +146,8 @@ function incomplete(members: Member[], unheard: Map<Member, unknown>): unknown {
   if (errors.length === members.length && errors[0] instanceof NotAuthorizedError) return errors[0]
   const failures: HostFailure[] = [...unheard].map(([{ host }, error]) => ({ peerId: host, reason: messageOf(error) }))
   const shortfall = { needed: members.length, answered: members.length - unheard.size, failures }
-  return new UnavailableError(`The list may be incomplete: ${describeFailures(failures)}. Retry later.`, shortfall)
+  return new UnavailableError(
+    `The list may be incomplete: ${describeFailures(failures)}. ${RETRY_OR_FORGET}`,
+    shortfall,
+  )
 }

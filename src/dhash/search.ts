@@ -2,7 +2,7 @@ import { NotAuthorizedError, UnavailableError } from '../errors.ts'
 import { fromHex } from '../ring/hash.ts'
 import { isEstablished, type Member } from '../ring/member.ts'
 import type { Key } from '../storage/engine.ts'
-import { Canvass, describeFailures, type Poll } from './canvass.ts'
+import { Canvass, describeFailures, RETRY_OR_FORGET, type Poll } from './canvass.ts'
 import { idOf } from './entry.ts'
 import { GET, WHOLE } from './methods.ts'
 import type { Parts } from './parts.ts'
@@ -80,14 +80,14 @@ export class Search {
     const refusal = polls.find(({ error }) => error instanceof NotAuthorizedError)?.error
     if (refusal !== undefined && polls.every(({ reply }) => reply === undefined)) return refusal as Error
 
-    const failures = canvass.failures(({ sure }) => (sure ? undefined : 'cannot vouch for its share yet'))
+    const failures = canvass.failures(({ sure }) => (sure ? undefined : 'is cut off, or still fetching its share'))
     const answered = canvass.scope.filter((member) => this.counts(member)).length
     const needed = answered + Math.max(1, this.shortfall(canvass.scope))
     const cause = this.parts.ring.cutOff
       ? 'This node is cut off from most of the ring'
       : `Only ${answered} of the ${needed} hosts needed could say`
     return new UnavailableError(
-      `No host that answered has ${what}, but it may exist. ${cause}: ${describeFailures(failures)}. Retry later.`,
+      `No host that answered has ${what}, but it may exist. ${cause}: ${describeFailures(failures)}. ${RETRY_OR_FORGET}`,
       { needed, answered, failures },
     )
   }

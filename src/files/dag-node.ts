@@ -51,7 +51,7 @@ export function decodeNode(cid: CID, block: Uint8Array): DagNode {
   try {
     return decodeUnixFs(cid, block)
   } catch (error) {
-    throw malformed(cid, `${messageOf(error)}. If it was added to a private space, read it through that space`)
+    throw malformed(cid, messageOf(error))
   }
 }
 

@@ -35,7 +35,9 @@ export function withPins(files: PlainFiles, keeper: PinKeeper): Files {
     const text = parseCid(cid).toV1().toString()
     const found = (await pins.list({ ended: true, signal })).filter((pin) => pin.cid === text)
     if (found.length > 0) return found
-    throw new NotFoundError(`No pin in this space is on ${text}. Only what was added as a whole has one.`)
+    throw new NotFoundError(
+      `No pin in this space is on ${text}. Only what was added as a whole has one, in the space that it was added to.`,
+    )
   }
 
   const isOurs = ({ node }: Pin): boolean => node === pins.node

@@ -1,4 +1,5 @@
 import type { CallOptions } from '../blocks/api.ts'
+import type { UnavailableError } from '../errors.ts'
 
 /** Keeps blocks alive. A block is reclaimed only when every pin on it has ended, and the trash period has passed. */
 export interface Pin {
@@ -22,6 +23,11 @@ export interface Pin {
 /** A pin, or its id. The first 8 or more digits will do, except in a put or an add. */
 export type PinRef = Pin | string
 
+export interface ListOptions extends CallOptions {
+  /** When too few hosts answer, this hears why and the call gives what it found, where it would otherwise fail. */
+  onIncomplete?: (error: UnavailableError) => void
+}
+
 export interface PinWriteOptions extends CallOptions {
   /** How many hosts must flush the write, from 1 to `n`. The default is 2. */
   w?: number
@@ -39,7 +45,7 @@ export interface Pins {
   /** Fails with `NotFoundError` if this space has no such pin. */
   get(pin: PinRef, options?: CallOptions): Promise<Pin>
   /** Oldest first. With `ended`, also those that have been removed or have expired. */
-  list(options?: CallOptions & { ended?: boolean }): Promise<Pin[]>
+  list(options?: ListOptions & { ended?: boolean }): Promise<Pin[]>
   /** Starts its time again, with the same `ttlMs` or a new one. `Infinity` keeps it until it is removed. */
   renew(pin: PinRef, options?: PinWriteOptions & { ttlMs?: number }): Promise<Pin>
   remove(pin: PinRef, options?: PinWriteOptions): Promise<Pin>

@@ -2,12 +2,12 @@ import { equals } from 'uint8arrays/equals'
 import { fromString } from 'uint8arrays/from-string'
 import { checkDuration } from '../access/grant.ts'
 import type { CallOptions } from '../blocks/api.ts'
-import { InvalidInputError, NotFoundError, TooLargeError } from '../errors.ts'
+import { InvalidInputError, NotFoundError, TooLargeError, UnavailableError } from '../errors.ts'
 import { DAY_MS, MAX_NAME_BYTES, RESTORE_MS } from '../limits.ts'
 import { AREAS } from '../records/kind.ts'
 import { readRecord, type RecordStore, type WithStore } from '../records/store.ts'
 import { toHex } from '../ring/hash.ts'
-import type { Pin, PinOptions, PinRef, Pins, PinWriteOptions } from './api.ts'
+import type { ListOptions, Pin, PinOptions, PinRef, Pins, PinWriteOptions } from './api.ts'
 import { describePin, factsOf, writePin, type PinFacts, type PinRecord } from './pin-record.ts'
 
 export function isEnded({ state }: Pin): boolean {
@@ -46,10 +46,10 @@ export class SpacePins implements Pins {
     return this.withStore(signal, async (store) => describePin(store, await this.find(store, pin, signal)))
   }
 
-  list({ ended = false, signal }: CallOptions & { ended?: boolean } = {}): Promise<Pin[]> {
+  list({ ended = false, signal, onIncomplete }: ListOptions & { ended?: boolean } = {}): Promise<Pin[]> {
     return this.withStore(signal, async (store) => {
       const pins: Pin[] = []
-      for await (const record of store.list(AREAS.pin, '', signal)) {
+      for await (const record of asFarAsKnown(store.list(AREAS.pin, '', signal), onIncomplete)) {
         const pin = describePin(store, record)
         if (!isEnded(pin) || (ended && restorable(pin, store))) pins.push(pin)
       }
@@ -128,6 +128,19 @@ export class SpacePins implements Pins {
     if (only === undefined) throw noSuchPin(start)
     if (other !== undefined) throw new InvalidInputError(`Several pins begin with ${start}. Give more of the id.`)
     return only.id
+  }
+}
+
+/** A list that may be incomplete fails at its end. Given `onIncomplete`, this tells that instead. */
+export async function* asFarAsKnown<T>(
+  list: AsyncIterable<T>,
+  onIncomplete: ListOptions['onIncomplete'],
+): AsyncGenerator<T> {
+  try {
+    yield* list
+  } catch (error) {
+    if (onIncomplete === undefined || !(error instanceof UnavailableError)) throw error
+    onIncomplete(error)
   }
 }
 

@@ -6,28 +6,35 @@ export interface ValueCodec<T> {
   decode(bytes: Uint8Array): T
 }
 
+/** `'json'` for JSON values and `'text'` for strings. With none, values come out as bytes. */
+export type Codec<T> = ValueCodec<T> | 'json' | 'text'
+
 export interface CodecOptions<T> {
-  /** `'json'` for JSON values and `'text'` for strings. With none, values come out as bytes. */
-  codec?: ValueCodec<T> | 'json' | 'text'
-  signal?: AbortSignal
+  codec?: Codec<T> | undefined
+  signal?: AbortSignal | undefined
 }
 
-export interface RecordReadOptions<T> extends CodecOptions<T> {
+export interface RecordReadOptions {
   /** How many hosts must answer, from 1 to `n`. By default 2 are asked, and one that has the record will do if it must. */
-  r?: number
+  r?: number | undefined
+  signal?: AbortSignal | undefined
 }
 
-export interface RecordWriteOptions<T> extends CodecOptions<T> {
+export interface RecordWriteOptions {
   /** What the writer read. The write replaces just those versions. With none, it replaces what is readable now. */
-  context?: string
+  context?: string | undefined
   /** The value reads as deleted after this long. */
-  ttlMs?: number
+  ttlMs?: number | undefined
   /** How many hosts must flush the write, from 1 to `n`. The default is 2. */
-  w?: number
+  w?: number | undefined
+  signal?: AbortSignal | undefined
 }
 
-export interface RecordListOptions<T> extends CodecOptions<T> {
-  prefix?: string
+export type RecordUpdateOptions = Omit<RecordWriteOptions, 'context'> & RecordReadOptions
+
+export interface RecordListOptions {
+  prefix?: string | undefined
+  signal?: AbortSignal | undefined
 }
 
 export interface RecordVersion<T> {
@@ -51,32 +58,48 @@ export interface RecordReceipt extends Receipt {
   context: string
 }
 
-type Input<T> = T extends Uint8Array ? Uint8Array | string : T
+type AsText = { codec: 'text' }
+/** JSON is taken to be the `T` that the caller names, unchecked. */
+type As<T> = { codec: ValueCodec<T> | 'json' }
+type Merge<In, Out = In> = (values: In[]) => Out | Promise<Out>
+type Listed<T> = AsyncIterable<RecordState<T> & { key: string }>
+type Watched<T> = AsyncIterable<RecordState<T> | undefined>
 
 /** Names whose values change. Writes that did not see each other are all kept, until one that saw them replaces them. */
 export interface Records {
   /** `undefined` if the key is absent, deleted or expired. */
-  get<T = Uint8Array>(key: string, options?: RecordReadOptions<T>): Promise<RecordState<T> | undefined>
-  put(key: string, value: Uint8Array | string, options?: RecordWriteOptions<never>): Promise<RecordReceipt>
-  put<T>(
-    key: string,
-    value: T,
-    options: RecordWriteOptions<T> & Required<Pick<CodecOptions<T>, 'codec'>>,
-  ): Promise<RecordReceipt>
+  get(key: string, options: RecordReadOptions & AsText): Promise<RecordState<string> | undefined>
+  get<T = unknown>(key: string, options: RecordReadOptions & As<T>): Promise<RecordState<T> | undefined>
+  get(key: string, options?: RecordReadOptions): Promise<RecordState | undefined>
+
+  put(key: string, value: string, options: RecordWriteOptions & AsText): Promise<RecordReceipt>
+  put<T>(key: string, value: T, options: RecordWriteOptions & As<T>): Promise<RecordReceipt>
+  put(key: string, value: Uint8Array | string, options?: RecordWriteOptions): Promise<RecordReceipt>
+
   /** Reads, gives `merge` every concurrent value (none for a new key), and writes its result in their place. */
-  update<T = Uint8Array>(
+  update<T = unknown>(key: string, merge: Merge<T>, options: RecordUpdateOptions & As<T>): Promise<RecordReceipt>
+  update(key: string, merge: Merge<string>, options: RecordUpdateOptions & AsText): Promise<RecordReceipt>
+  update(
     key: string,
-    merge: (values: T[]) => Input<T> | Promise<Input<T>>,
-    options?: Omit<RecordWriteOptions<T>, 'context'> & RecordReadOptions<T>,
+    merge: Merge<Uint8Array, Uint8Array | string>,
+    options?: RecordUpdateOptions,
   ): Promise<RecordReceipt>
-  delete(key: string, options?: Omit<RecordWriteOptions<never>, 'codec' | 'ttlMs'>): Promise<RecordReceipt>
+
+  delete(key: string, options?: Omit<RecordWriteOptions, 'ttlMs'>): Promise<RecordReceipt>
+
   /** The present state, and then each change. It may skip states, and always comes to the newest. */
-  watch<T = Uint8Array>(key: string, options?: CodecOptions<T>): AsyncIterable<RecordState<T> | undefined>
+  watch(key: string, options: Pick<RecordReadOptions, 'signal'> & AsText): Watched<string>
+  watch<T = unknown>(key: string, options: Pick<RecordReadOptions, 'signal'> & As<T>): Watched<T>
+  watch(key: string, options?: Pick<RecordReadOptions, 'signal'>): Watched<Uint8Array>
+
   /**
    * Every key with a value, in byte order, or in no useful order in a private space. If some could be on hosts that did
    * not answer, it gives those that it found and then fails as unavailable.
    */
-  list<T = Uint8Array>(options?: RecordListOptions<T>): AsyncIterable<RecordState<T> & { key: string }>
+  list(options: RecordListOptions & AsText): Listed<string>
+  list<T = unknown>(options: RecordListOptions & As<T>): Listed<T>
+  list(options?: RecordListOptions): Listed<Uint8Array>
+
   /** A key that no other call, here or elsewhere, will give. Keys with one prefix sort by when they were made. */
   uniqueKey(prefix?: string): string
 }

@@ -6,7 +6,17 @@ import { SECOND_MS } from '../limits.ts'
 import { toHex } from '../ring/hash.ts'
 import type { Id } from '../ring/id.ts'
 import { sleep } from '../time/bell.ts'
-import type { CodecOptions, RecordReceipt, Records, RecordState, RecordWriteOptions, ValueCodec } from './api.ts'
+import type {
+  CodecOptions,
+  RecordListOptions,
+  RecordReadOptions,
+  RecordReceipt,
+  Records,
+  RecordState,
+  RecordUpdateOptions,
+  RecordWriteOptions,
+  ValueCodec,
+} from './api.ts'
 import { keyBytes, type Address } from './author.ts'
 import { formatContext, parseContext } from './context.ts'
 import { AREAS, openRecord } from './kind.ts'
@@ -14,12 +24,10 @@ import { readRecord, recordKey, type RecordStore, type WithStore, type Written }
 import { codecOf, decodeValue, encodeValue } from './values.ts'
 import { contextOf, hasExpired, newestFirst, type Dot, type Opened } from './versions.ts'
 
+type Coded<Options> = Options & CodecOptions<unknown>
+
 export function createRecords(withStore: WithStore): Records {
-  async function put(
-    key: string,
-    value: Uint8Array | undefined,
-    options: RecordWriteOptions<unknown>,
-  ): Promise<RecordReceipt> {
+  async function put(key: string, value: Uint8Array | undefined, options: RecordWriteOptions): Promise<RecordReceipt> {
     return withStore(options.signal, async (store) => {
       const address = writable(store, key, options)
       if (options.context !== undefined)
@@ -32,20 +40,21 @@ export function createRecords(withStore: WithStore): Records {
     })
   }
 
-  return {
-    get: (key, options = {}) =>
+  const records = {
+    get: (key: string, options: Coded<RecordReadOptions> = {}) =>
       withStore(options.signal, async (store) => {
         const codec = codecOf(options)
         const { id } = store.author.address(AREAS.user, key)
         return present(store, key, id, versionsOf(await readSurely(store, key, id, options)), codec)
       }),
 
-    put: async (key: string, value: unknown, options: RecordWriteOptions<unknown> = {}) =>
+    put: async (key: string, value: unknown, options: Coded<RecordWriteOptions> = {}) =>
       put(key, encodeValue(value, codecOf(options)), options),
 
-    delete: (key, { context, w, signal } = {}) => put(key, undefined, { context, w, signal }),
+    delete: (key: string, { context, w, signal }: RecordWriteOptions = {}) =>
+      put(key, undefined, { context, w, signal }),
 
-    async update(key, merge, options = {}) {
+    async update(key: string, merge: (values: unknown[]) => unknown, options: Coded<RecordUpdateOptions> = {}) {
       const codec = codecOf(options)
       const { address, versions, state } = await withStore(options.signal, async (store) => {
         const address = writable(store, key, options)
@@ -56,12 +65,12 @@ export function createRecords(withStore: WithStore): Records {
       return withStore(options.signal, (store) => write(store, address, value, contextOf(versions), options))
     },
 
-    async *watch(key, options = {}) {
+    async *watch(key: string, options: CodecOptions<unknown> = {}) {
       const store = await withStore(options.signal, async (entered) => entered)
       yield* watch(store, key, options)
     },
 
-    async *list(options = {}) {
+    async *list(options: Coded<RecordListOptions> = {}) {
       const { prefix = '', signal } = options
       const codec = codecOf(options)
       const store = await withStore(signal, async (entered) => entered)
@@ -77,6 +86,8 @@ export function createRecords(withStore: WithStore): Records {
       return key
     },
   }
+  // The overloads tell callers what each codec gives. Here a value is whatever its codec says.
+  return records as Records
 }
 
 function describe(key: string): string {
@@ -89,7 +100,7 @@ function either({ dhash }: RecordStore, signal: AbortSignal | undefined): AbortS
 }
 
 /** Refuses a write that cannot work before anything is read. */
-function writable({ author, dhash }: RecordStore, key: string, { ttlMs, w }: RecordWriteOptions<unknown>): Address {
+function writable({ author, dhash }: RecordStore, key: string, { ttlMs, w }: RecordWriteOptions): Address {
   author.keys.signer()
   if (ttlMs !== undefined) checkDuration("A record's lifetime", ttlMs)
   dhash.parts.placement.checkQuorum('w', w)
@@ -112,7 +123,7 @@ async function write(
   address: Address,
   value: Uint8Array | undefined,
   context: Dot[],
-  options: RecordWriteOptions<unknown>,
+  options: RecordWriteOptions,
 ): Promise<RecordReceipt> {
   return receiptOf(address, await store.write(address, { value, context, ttlMs: options.ttlMs ?? Infinity }, options))
 }

@@ -2,16 +2,16 @@ import type { Libp2p } from '@libp2p/interface'
 import type { Blocks, CallOptions } from '../blocks/api.ts'
 import type { LeaveOptions } from '../dhash/leave.ts'
 import type { Files } from '../files/api.ts'
-import type { Pins, Reclaimed } from '../pins/api.ts'
+import type { ListOptions, Pins, Reclaimed } from '../pins/api.ts'
 import type { Records } from '../records/api.ts'
 
 export type { LeaveOptions }
 
 export interface RingstoreInit {
   /** Where this node keeps its keys and its share of the ring's data. Without one, the node is a client. */
-  dataDir?: string
+  dataDir?: string | undefined
   /** Joins the ring that this invite is for. A `dataDir` remembers its ring, so a restart needs none. */
-  invite?: string
+  invite?: string | undefined
   /** Founds a new ring, unless `dataDir` already belongs to one or has been given an invite. */
   found?: boolean
   /** More multiaddrs at which to look for members. */
@@ -23,7 +23,7 @@ export interface RingstoreInit {
   /** How long this host keeps a block after all its pins have ended. The default is 7 days. */
   trashMs?: number
   /** A recovery secret, which brings back its spaces. A `dataDir` remembers it. */
-  secret?: string
+  secret?: string | undefined
   /** Hears, in plain sentences, what an operator would want to know: joins, losses, trouble reaching the ring. */
   onNotice?: (message: string) => void
 }
@@ -105,7 +105,7 @@ export interface Spaces {
   /** Opens a space of the user's by name, or anyone's by token. With `name`, a token is added to the user's list. */
   open(nameOrToken: string, options?: CallOptions & { name?: string }): Promise<Space>
   /** In order of name. */
-  list(options?: CallOptions): Promise<SpaceInfo[]>
+  list(options?: ListOptions): Promise<SpaceInfo[]>
   /** Whether this node has a recovery secret yet. The first `create`, named `open` or `secret` makes one. */
   hasSecret(): Promise<boolean>
   /** The recovery secret. Whoever has it and an invite has every one of the user's spaces. */

@@ -17,6 +17,12 @@ const ERASED = new Uint8Array(0)
 
 /** Refuses bad options before anything is created on disk. */
 export function checkInit(init: RingstoreInit): void {
+  // libp2p needs this too, and without it fails in ways that name nothing.
+  if (!('withResolvers' in Promise)) {
+    throw new InvalidInputError(
+      'Ringstore needs Node 22.13 or later. Run "npm install node@24", and start your program with "npx node".',
+    )
+  }
   checkSettings(init)
   if (init.secret !== undefined) parseSecret(init.secret)
   if (init.trashMs !== undefined) checkDuration('The trash period', init.trashMs)
@@ -33,7 +39,7 @@ export async function openKeyring(store: MetaStore, init: RingstoreInit, durable
   const sameRing = given === undefined || saved === undefined || equals(given.invite.ring, saved.invite.ring)
   if (saved?.seed !== undefined && !sameRing) {
     throw new InvalidInputError(
-      'The data folder belongs to another ring than the invite. Use another folder, or leave that ring first.',
+      'The data folder belongs to another ring than the invite. Use another folder, or start it without the invite, "leave" that ring, and then join.',
     )
   }
 
@@ -77,7 +83,7 @@ async function loadKeyring(store: MetaStore): Promise<Keyring | undefined> {
 
 function foundRing(init: RingstoreInit, durable: boolean): Promise<Keyring> {
   if (init.found !== true) {
-    throw new InvalidInputError('This node belongs to no ring. Give it an invite to join one, or tell it to found one.')
+    throw new InvalidInputError('This node belongs to no ring. Give it an invite (--join), or have it found one.')
   }
   if (!durable) throw new InvalidInputError('Founding a ring takes a dataDir, as the ring needs a disk to write to.')
   return Keyring.found({

@@ -15,6 +15,7 @@ import { systemClock } from '../time/clock.ts'
 import { Turns } from '../time/turns.ts'
 import type { Arrival, InviteOptions, LeaveOptions, Ringstore, RingstoreInit, Spaces, Status } from './api.ts'
 import type { RingstoreComponents } from './components.ts'
+import { checkOptions, guarded } from './guard.ts'
 import { checkInit, eraseKeyring, openKeyring } from './membership.ts'
 import { forget, invite, status } from './operations.ts'
 import { Session } from './session.ts'
@@ -66,11 +67,19 @@ export class Service implements Ringstore, Startable {
     this.blocks = shared.blocks
     this.files = shared.files
     this.pins = shared.pins
-    this.spaces = new OwnSpaces(host, () =>
+    const spaces = new OwnSpaces(host, () =>
       this.run?.session.say(
         'A recovery secret has been made. Save it: without it, your spaces are lost with this device.',
       ),
     )
+    this.spaces = guarded<Spaces>('spaces', spaces, {
+      create: [1, 'public'],
+      open: [1, 'name'],
+      list: [0, 'onIncomplete'],
+      hasSecret: [0, ''],
+      secret: [0, ''],
+      recover: [1, ''],
+    })
   }
 
   start(): Promise<void> {
@@ -147,7 +156,8 @@ export class Service implements Ringstore, Startable {
     await Promise.race([this.ready({ signal }), late]).finally(cancel)
   }
 
-  invite(options: InviteOptions = {}): Promise<string> {
+  async invite(options: InviteOptions = {}): Promise<string> {
+    checkOptions('invite', options, 'role expiresInMs')
     return this.serve(options.signal, (session) => invite(session, options))
   }
 

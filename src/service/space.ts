@@ -6,12 +6,14 @@ import type { MetaStore } from '../chord/own-record.ts'
 import type { Gate } from '../dhash/dhash.ts'
 import { createFiles } from '../files/index.ts'
 import { withPins } from '../files/pinned.ts'
+import { withPrivateCids } from '../files/private.ts'
 import { MAX_BLOCK_BYTES, MAX_BODY_BYTES } from '../limits.ts'
 import { PinKeeper } from '../pins/keeper.ts'
 import { Author } from '../records/author.ts'
 import { createRecords } from '../records/records.ts'
 import { RecordStore, type WithStore } from '../records/store.ts'
 import type { SpaceContents } from './api.ts'
+import { guarded } from './guard.ts'
 
 /** What a space needs of its node. */
 export interface SpaceHost extends Gate {
@@ -42,5 +44,50 @@ export function createContents(host: SpaceHost, keysOf: () => Promise<SpaceKeys>
     { ...blocks, put: (bytes, options) => stored.put(bytes, options) },
     (block) => cipher?.sealBlock(block) ?? block,
   )
-  return { records: createRecords(withStore), blocks, files: withPins(files, keeper), pins: keeper.pins }
+  return guardedContents({
+    records: createRecords(withStore),
+    blocks,
+    files: withPins(cipher === undefined ? files : withPrivateCids(files), keeper),
+    pins: keeper.pins,
+  })
+}
+
+function guardedContents({ records, blocks, files, pins }: SpaceContents): SpaceContents {
+  const adding = 'name ttlMs pin w onProgress onReceipt'
+  return {
+    records: guarded('records', records, {
+      get: [1, 'r codec'],
+      put: [2, 'context ttlMs w codec'],
+      update: [2, 'ttlMs r w codec'],
+      delete: [1, 'context w'],
+      watch: [1, 'codec', 'direct'],
+      list: [0, 'prefix codec', 'direct'],
+      uniqueKey: [1, '', 'direct'],
+    }),
+    blocks: guarded('blocks', blocks, {
+      put: [1, 'pin w codec everyHolder askFirst onReceipt onBodySent'],
+      get: [1, ''],
+      has: [1, ''],
+      copies: [1, ''],
+    }),
+    files: guarded('files', files, {
+      add: [1, adding],
+      addTree: [1, adding],
+      remove: [1, 'w'],
+      restore: [1, 'w'],
+      cat: [1, 'offset length onProgress', 'direct'],
+      stat: [1, ''],
+      ls: [1, '', 'direct'],
+      walk: [1, 'onProgress', 'direct'],
+      check: [1, 'onProgress'],
+    }),
+    pins: guarded('pins', pins, {
+      create: [0, 'name ttlMs w'],
+      get: [1, ''],
+      list: [0, 'ended onIncomplete'],
+      renew: [1, 'ttlMs w'],
+      remove: [1, 'w'],
+      restore: [1, 'w'],
+    }),
+  }
 }

@@ -4,7 +4,9 @@ import { deriveKey } from '../access/cipher.ts'
 import { formatSecret, newSecret, parseSecret, SpaceKeys, TOKEN } from '../access/space-keys.ts'
 import type { CallOptions } from '../blocks/api.ts'
 import type { MetaStore } from '../chord/own-record.ts'
-import { InvalidInputError, NotFoundError } from '../errors.ts'
+import { InvalidInputError, NotFoundError, UnavailableError } from '../errors.ts'
+import type { ListOptions } from '../pins/api.ts'
+import { asFarAsKnown } from '../pins/pins.ts'
 import type { Records } from '../records/api.ts'
 import { sha256, toHex } from '../ring/hash.ts'
 import { Turns } from '../time/turns.ts'
@@ -97,9 +99,9 @@ export class OwnSpaces implements Spaces {
       : this.enlist(secret, named, keys, signal)
   }
 
-  async list({ signal }: CallOptions = {}): Promise<SpaceInfo[]> {
+  async list(options: ListOptions = {}): Promise<SpaceInfo[]> {
     const secret = await this.saved()
-    return secret === undefined ? [] : this.listUnder(secret, signal)
+    return secret === undefined ? [] : this.listUnder(secret, options)
   }
 
   async hasSecret(): Promise<boolean> {
@@ -112,7 +114,15 @@ export class OwnSpaces implements Spaces {
 
   async recover(pasted: string, { signal }: CallOptions = {}): Promise<SpaceInfo[]> {
     await this.turns.run(LIST, () => this.adopt(pasted, signal))
-    return this.list({ signal })
+    return this.list({
+      signal,
+      onIncomplete: (error) => {
+        throw new UnavailableError(
+          `This node has the secret now, but could not list all of its spaces. ${error.message}`,
+          error,
+        )
+      },
+    })
   }
 
   /** Makes it this node's secret. One that is there already may be the only key to its spaces, and is then kept. */
@@ -121,7 +131,8 @@ export class OwnSpaces implements Spaces {
       const secret = parseSecret(pasted)
       const before = await this.host.meta().getMeta(SECRET)
       if (before !== undefined && equals(before, secret)) return
-      const names = before === undefined ? [] : (await this.listUnder(before, signal)).map(({ name }) => `"${name}"`)
+      const names =
+        before === undefined ? [] : (await this.listUnder(before, { signal })).map(({ name }) => `"${name}"`)
       if (names.length > 0) {
         throw new InvalidInputError(
           `This node has another recovery secret, with the spaces ${names.slice(0, 5).join(', ')}. ` +
@@ -163,9 +174,10 @@ export class OwnSpaces implements Spaces {
     return found && this.chosen(found.versions)
   }
 
-  private async listUnder(secret: Uint8Array, signal: AbortSignal | undefined): Promise<SpaceInfo[]> {
+  private async listUnder(secret: Uint8Array, { signal, onIncomplete }: ListOptions): Promise<SpaceInfo[]> {
     const spaces: SpaceInfo[] = []
-    for await (const { versions } of (await this.directory(secret)).list<Listing>({ codec: 'json', signal })) {
+    const listings = (await this.directory(secret)).list<Listing>({ codec: 'json', signal })
+    for await (const { versions } of asFarAsKnown(listings, onIncomplete)) {
       const { id, name, public: open, writable } = await this.chosen(versions)
       spaces.push({ id, name, public: open, writable })
     }

@@ -51,7 +51,7 @@ export class RecordTraffic {
       this.blind.delete(attempt)
       return
     }
-    const state = await records.get<string>(key, TEXT).catch((error: unknown) => (this.world.onError(error), null))
+    const state = await records.get(key, TEXT).catch((error: unknown) => (this.world.onError(error), null))
     let saw = state?.versions.map(({ value }) => value) ?? []
     for (const value of saw) {
       if (!this.attempts.some((attempt) => attempt.value === value && attempt.key === key))
@@ -60,7 +60,7 @@ export class RecordTraffic {
     if (state === undefined || state === null) {
       const attempt = await this.begin(process, key, false, saw)
       const merge = (values: string[]): string => ((attempt.saw = values), attempt.value!)
-      await this.finish(attempt, () => records.update<string>(key, merge, { ...TEXT, w }), 0)
+      await this.finish(attempt, () => records.update(key, merge, { ...TEXT, w }), 0)
       return
     }
     // A user may think for a while, and may then write several times from the contexts of its own receipts.
@@ -88,7 +88,7 @@ export class RecordTraffic {
     }
     this.watchers.push(watcher)
     const follow = async (): Promise<void> => {
-      for await (const state of createRecords(watcher.process.withStore).watch<string>(watcher.key, TEXT)) {
+      for await (const state of createRecords(watcher.process.withStore).watch(watcher.key, TEXT)) {
         watcher.last =
           state?.versions
             .map(({ value }) => value)
@@ -106,7 +106,7 @@ export class RecordTraffic {
     for (const key of new Set([...this.attempts, ...this.watchers].map((each) => each.key))) {
       const stored = await this.keyOf(reader, key)
       const { on, destroyed } = world.ledger.of(stored)
-      const reading = createRecords(reader.withStore).get<string>(key, TEXT)
+      const reading = createRecords(reader.withStore).get(key, TEXT)
       const final = (await world.timeline.finish(reading, MINUTE_MS))?.versions.map(({ value }) => value) ?? []
       for (const { host, platter } of world.machines.filter((machine) => on.has(machine.host))) {
         const held = openRecord((await platter.engine.head(stored))!.state).versions.flatMap(({ value }) =>

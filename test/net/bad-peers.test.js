@@ -89,7 +89,7 @@ test('a block with the wrong hash, size, pins or key is refused with the cause, 
   await admit()
   const { storedBytes } = await member.status()
   const good = { key: keyOf('x'), state: new Uint8Array(32), body: Buffer.from('x') }
-  const huge = Buffer.alloc(2 ** 21 + 1)
+  const huge = Buffer.alloc(2 ** 21 + 100)
   const cases = [
     [{ body: Buffer.from('y') }, 'does not match its hash'],
     [{ key: keyOf(huge), body: huge }, 'may have 2097152 bytes'],

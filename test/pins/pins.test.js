@@ -91,6 +91,10 @@ test('a node that cannot be sure that a pin has ended reclaims nothing', async (
   await Promise.all([b.stop(), c.stop()])
   await expect(a.gc()).rejects.toThrow('0 blocks were freed')
   expect(text(await a.blocks.get(cid))).toBe('precious')
+  const onIncomplete = vi.fn()
+  await expect(a.pins.list()).rejects.toThrow('may be incomplete')
+  expect(await a.pins.list({ ended: true, onIncomplete })).toHaveLength(1)
+  expect(onIncomplete).toHaveBeenCalledOnce()
 })
 
 test('blocks put with no pin go under a standing one, which is made anew once it is removed', async () => {

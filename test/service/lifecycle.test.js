@@ -135,6 +135,20 @@ test('a node that is cut off and keeps looking for members does not pile up conn
   await expect.poll(() => seeker.libp2p.getConnections().length).toBeLessThanOrEqual(2)
 })
 
+test('a node that has been away does not bring back hosts that left or were forgotten', async () => {
+  const dataDir = folder()
+  const [away, keeper, leaver, dead] = (await testnet(4, { dataDir })).nodes
+  await away.stop()
+  await leaver.leave()
+  await dead.stop()
+  await expect.poll(async () => (await keeper.status()).lost).toHaveLength(2)
+  await keeper.forget('lost')
+  await keeper.stop()
+  const back = [await node({ dataDir: join(dataDir, '0') }), await node({ dataDir: join(dataDir, '1') })]
+  for (const each of back)
+    await expect.poll(() => each.status()).toMatchObject({ members: 2, lost: [], cutOff: false, phase: 'settled' })
+})
+
 test('a data folder keeps to its ring and its number of copies', async () => {
   const dataDir = folder()
   await (await node({ dataDir, found: true })).stop()

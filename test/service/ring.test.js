@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto'
 import { expect, test } from 'vitest'
-import { ABSENT, clientOf, expectCopies, expectReadable, putMany, testnet, text } from '../support/nodes.js'
+import { ABSENT, clientOf, expectCopies, expectReadable, node, putMany, testnet, text } from '../support/nodes.js'
 
 test('a ring of one stores and reads, and says that one copy is too few', async () => {
   const [only] = (await testnet(1)).nodes
@@ -154,4 +154,15 @@ test('bad blocks and CIDs are refused with the cause', async () => {
   await expect(blocks.get(ABSENT, { signal: AbortSignal.abort() })).rejects.toMatchObject({ name: 'AbortError' })
   const cid = await blocks.put('')
   expect(await blocks.get(` "${cid.toString().toUpperCase()}"\n`)).toEqual(new Uint8Array(0))
+})
+
+test('a misspelt or misplaced option is refused, not passed over', async () => {
+  const [member] = (await testnet(1)).nodes
+  const { context } = await member.records.put('k', 'v')
+  await expect(member.invite('writer')).rejects.toThrow('go in an object: { role, expiresInMs, signal }')
+  await expect(member.records.put('k', 'w', context)).rejects.toThrow('go in an object')
+  await expect(member.records.put('k', 'w', { ttl: 1 })).rejects.toThrow('no option "ttl". It has context, ttlMs')
+  await expect(member.spaces.create('blog', { pubilc: true })).rejects.toThrow('no option "pubilc"')
+  expect(() => member.records.list('g')).toThrow('go in an object')
+  await expect(node({ datadir: 'x' })).rejects.toThrow('no option "datadir"')
 })

@@ -56,6 +56,8 @@ test('a read token reads and nothing more, and a write token writes', async () =
   await space.records.put('k', 'mine')
   const cid = await space.files.add('a file')
   expect(await other.records.get('k')).toBeUndefined()
+  await expect(bytesOf(other.files.cat(cid))).rejects.toThrow('is encrypted')
+  await expect(other.blocks.get(await space.blocks.put('a block'))).rejects.toThrow('is encrypted')
 
   const reading = await other.spaces.open(space.share())
   expect(text((await reading.records.get('k')).value)).toBe('mine')

@@ -27,6 +27,9 @@ export function getCommand(program: Command, context: Context): void {
             params: { path, space },
             onProgress: ({ totalBytes }) => (total = totalBytes),
             onItem: (item) => {
+              if (output.endsWith('/') && !(item instanceof Uint8Array) && item.path === '' && item.type !== 'folder') {
+                throw new Error(`That is a ${item.type}, and -o names a folder. Give the whole path to write it as.`)
+              }
               writer.write(item)
               if (item instanceof Uint8Array) written.bytes += item.length
               else if (item.type === 'file') written.files++

@@ -31,14 +31,19 @@ export function lsCommand(program: Command, context: Context): void {
 
 async function listPins(context: Context, { space, all }: ReadFlags & { all?: boolean }): Promise<void> {
   const pins: ItemOf<'pinList'>[] = []
-  await context.call('pinList', { params: { space, ended: all }, onItem: (pin) => void pins.push(pin) })
+  await context
+    .call('pinList', { params: { space, ended: all }, onItem: (pin) => void pins.push(pin) })
+    .catch(async (error: unknown) => {
+      if (pins.length > 0) await context.result(pins, pinTable(pins, Date.now()))
+      throw error
+    })
   await context.result(pins, pinTable(pins, Date.now()))
   if (context.json) return
   if (pins.length === 0)
     note(`This space has no pins${all === true ? '' : ' in force. --all also lists those that have ended'}.`)
   if (pins.some(({ state }) => state === 'unfinished')) {
     note(
-      'An unfinished add is under way or was interrupted. Run it again to finish it, or free its room with "ringstore rm PIN".',
+      'An unfinished add is under way or was interrupted. One with a name ends when it is run again. Otherwise free its room with "ringstore rm PIN".',
     )
   }
 }

@@ -9,9 +9,15 @@ export async function pinList(call: Call<Pin & { ours: boolean }>): Promise<void
   const { node, signal } = call
   const { pins } = await spaceOf(call)
   const { peerId } = await node.status({ signal })
-  for (const pin of await pins.list({ ended: flagParam(call, 'ended'), signal })) {
+  let incomplete: Error | undefined
+  for (const pin of await pins.list({
+    ended: flagParam(call, 'ended'),
+    signal,
+    onIncomplete: (error) => (incomplete = error),
+  })) {
     await call.send({ ...pin, ours: pin.node === peerId })
   }
+  if (incomplete !== undefined) throw incomplete
 }
 
 export async function pinRemove(call: Call): Promise<Pin[]> {

@@ -18,7 +18,10 @@ export async function spaceShare(call: Call): Promise<{ token: string }> {
 }
 
 export async function spaceList({ node, signal, send }: Call<SpaceInfo>): Promise<void> {
-  for (const space of await node.spaces.list({ signal })) await send(space)
+  let incomplete: Error | undefined
+  for (const space of await node.spaces.list({ signal, onIncomplete: (error) => (incomplete = error) }))
+    await send(space)
+  if (incomplete !== undefined) throw incomplete
 }
 
 export async function secret({ node }: Call): Promise<{ secret: string }> {

@@ -12,7 +12,10 @@ export function lsCommand(parent: Command, context: Context): void {
     .description('Lists the spaces that you have created or opened, on any device that has your recovery secret.')
     .action(async () => {
       const spaces: SpaceInfo[] = []
-      await context.call('spaceList', { onItem: (space) => void spaces.push(space) })
+      await context.call('spaceList', { onItem: (space) => void spaces.push(space) }).catch(async (error: unknown) => {
+        if (spaces.length > 0) await context.result(spaces, spaceLines(spaces))
+        throw error
+      })
       if (spaces.length === 0 && !context.json) {
         note(
           'You have no spaces. Make one with "ringstore space create", or bring yours back with "ringstore recover".',

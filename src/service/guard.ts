@@ -1,0 +1,33 @@
+import { InvalidInputError } from '../errors.ts'
+
+/** For each call: which argument has its options, and their names besides `signal`. One that gives no promise is `direct`. */
+type Signatures<Api> = { [Call in keyof Api]-?: [index: number, names: string, direct?: 'direct'] }
+
+/**
+ * JavaScript would pass over a misspelt or misplaced option in silence, and `invite('writer')` would invite a member.
+ * Options that are set to `undefined` are let through.
+ */
+export function checkOptions(call: string, options: unknown, names: string): void {
+  if (options === undefined) return
+  const known = `${names} signal`.trim().split(' ')
+  if (typeof options !== 'object' || options === null || Symbol.iterator in options || options instanceof AbortSignal) {
+    throw new InvalidInputError(`The options of ${call} go in an object: { ${known.join(', ')} }.`)
+  }
+  const [unknown] = Object.entries(options).find(([name, value]) => value !== undefined && !known.includes(name)) ?? []
+  if (unknown !== undefined)
+    throw new InvalidInputError(`${call} has no option "${unknown}". It has ${known.join(', ')}.`)
+}
+
+/** The listed calls of an API, each checking its options first. */
+export function guarded<Api extends object>(name: string, api: Api, signatures: Signatures<Api>): Api {
+  const calls = Object.entries(signatures as Record<string, [number, string, 'direct'?]>)
+  return Object.fromEntries(
+    calls.map(([call, [index, names, direct]]) => {
+      const checked = (...args: unknown[]): unknown => {
+        checkOptions(`${name}.${call}`, args[index], names)
+        return (api as Record<string, (...given: unknown[]) => unknown>)[call]!(...args)
+      }
+      return [call, direct ? checked : async (...args: unknown[]) => checked(...args)]
+    }),
+  ) as Api
+}
