@@ -56,7 +56,8 @@ export function startCommand(program: Command, context: Context): void {
  */
 function keepHeapSmall(): void {
   setFlagsFromString('--semi-space-growth-factor=1')
-  setFlagsFromString('--minor-gc-task-trigger=2')
+  setFlagsFromString('--minor-gc-task-trigger=10')
+  setFlagsFromString('--no-parallel-scavenge')
   setFlagsFromString('--heap-growing-percent=100')
 }
 
