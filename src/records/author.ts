@@ -3,14 +3,14 @@ import { concat } from 'uint8arrays/concat'
 import { fromString } from 'uint8arrays/from-string'
 import { sign } from '../access/signatures.ts'
 import type { SpaceKeys } from '../access/space-keys.ts'
-import { BehindError } from '../dhash/write.ts'
 import { InvalidInputError, TooLargeError } from '../errors.ts'
 import { MAX_KEY_BYTES, MINUTE_MS } from '../limits.ts'
 import { sha256, toHex } from '../ring/hash.ts'
 import type { Id } from '../ring/id.ts'
+import type { Clock } from '../time/clock.ts'
 import { ACTOR_BYTES, recordId, signedBytes } from './kind.ts'
 import { Claim, Context, type Dot } from './pb/records.ts'
-import { contextOf, coverage, type Opened } from './versions.ts'
+import { coverage, type Opened } from './versions.ts'
 
 /** Records whose last write is remembered. Past it, a write takes a new actor, which costs 25 bytes of context. */
 const REMEMBERED_WRITES = 16_384
@@ -34,6 +34,9 @@ export interface Draft {
 
 /** What, besides its draft, makes a version the one that it is. */
 type Stamp = Pick<Opened, 'dot' | 'expiresAtMs'>
+/** With when it was made, by the clock that never jumps. */
+type Failed = Stamp & { at: number }
+type Time = Pick<Clock, 'now' | 'wallMs'>
 
 /** Turns a space's keys and values into what its holders store, and back. */
 export class Author {
@@ -44,7 +47,7 @@ export class Author {
     sizeCalculation: ({ length }) => length,
   })
   /** Writes that failed and may yet have left a copy, by their drafts. */
-  private readonly failed = new LRUCache<string, Stamp>({ maxSize: REMEMBERED_WRITES, sizeCalculation: () => 1 })
+  private readonly failed = new LRUCache<string, Failed>({ maxSize: REMEMBERED_WRITES, sizeCalculation: () => 1 })
 
   constructor(
     readonly keys: SpaceKeys,
@@ -77,51 +80,58 @@ export class Author {
    * Signs a version, and has `send` store it. An actor goes on only from a context that covers its last write, as
    * remembered in this process, so no dot is ever used twice. A failed write that is tried again is the same version.
    */
-  async write<T>(id: Id, draft: Draft, wallMs: number, send: (version: Opened) => Promise<T>): Promise<T> {
-    const signer = this.keys.signer()
-    const { context } = draft
-    const stamp = this.retried(id, draft, wallMs) ?? this.stamp(id, draft, wallMs)
-    const { dot, expiresAtMs } = stamp
-    const value = draft.value && (this.keys.cipher?.seal(placeOf(id, dot), draft.value) ?? draft.value)
-    const fields = { dot, context, expiresAtMs, valueHash: value === undefined ? NOTHING : sha256(value) }
-    const claim = Claim.encode(fields)
+  async write<T extends { context: Dot[] }>(
+    id: Id,
+    draft: Draft,
+    clock: Time,
+    send: (version: Opened) => Promise<T>,
+  ): Promise<T> {
+    this.keys.signer()
+    const stamp = this.retried(id, draft, clock) ?? { ...this.stamp(id, draft, clock.wallMs()), at: clock.now() }
     try {
-      const sent = await send({
-        ...fields,
-        claim,
-        value,
-        signature: await sign(signer, 'version', signedBytes(id, claim)),
-      })
+      const sent = await send(await this.sign(id, draft, stamp))
       // Copies, since a view would keep the whole reply that it came in.
       this.lastContexts.set(
         id,
-        contextOf([fields]).map((each) => ({ ...each, actor: Uint8Array.from(each.actor) })),
+        sent.context.map((each) => ({ ...each, actor: Uint8Array.from(each.actor) })),
       )
       return sent
     } catch (error) {
-      if (!(error instanceof BehindError)) this.failed.set(summarize(id, draft), stamp)
+      this.failed.set(summarize(id, draft), stamp)
       throw error
     }
   }
 
-  private retried(id: Id, draft: Draft, wallMs: number): Stamp | undefined {
+  /** A tombstone to go beside a write. It has an actor of its own, since it must not replace that write. */
+  erase(id: Id, context: Dot[], wallMs: number): Promise<Opened> {
+    const draft = { value: undefined, context, ttlMs: Infinity }
+    return this.sign(id, draft, this.stamp(`${id} eraser`, draft, wallMs))
+  }
+
+  private async sign(id: Id, { value: plain, context }: Draft, { dot, expiresAtMs }: Stamp): Promise<Opened> {
+    const value = plain && (this.keys.cipher?.seal(placeOf(id, dot), plain) ?? plain)
+    const fields = { dot, context, expiresAtMs, valueHash: value === undefined ? NOTHING : sha256(value) }
+    const claim = Claim.encode(fields)
+    return { ...fields, claim, value, signature: await sign(this.keys.signer(), 'version', signedBytes(id, claim)) }
+  }
+
+  private retried(id: Id, draft: Draft, clock: Time): Failed | undefined {
     if (this.failed.size === 0) return undefined
     const name = summarize(id, draft)
     const stamp = this.failed.get(name)
     this.failed.delete(name)
-    return stamp !== undefined && wallMs - stamp.dot.atMs < Math.min(RETRY_MS, Math.abs(draft.ttlMs) / 2)
-      ? stamp
-      : undefined
+    if (stamp === undefined || clock.now() - stamp.at >= RETRY_MS) return undefined
+    return clock.wallMs() - stamp.dot.atMs < Math.abs(draft.ttlMs) / 2 ? stamp : undefined
   }
 
-  private stamp(id: Id, { context, ttlMs }: Draft, wallMs: number): Stamp {
-    const last = this.lastWrites.get(id)
+  private stamp(series: string, { context, ttlMs }: Draft, wallMs: number): Stamp {
+    const last = this.lastWrites.get(series)
     const atMs = Math.max(1, Math.floor(wallMs))
     const goesOn = last !== undefined && coverage(context)(last)
     const dot = goesOn
       ? { actor: last.actor, counter: last.counter + 1, atMs }
       : { actor: this.randomBytes(ACTOR_BYTES), counter: 1, atMs }
-    this.lastWrites.set(id, dot)
+    this.lastWrites.set(series, dot)
     return { dot, expiresAtMs: ttlMs === Infinity ? 0 : Math.max(1, Math.ceil(atMs + ttlMs)) }
   }
 }

@@ -10,7 +10,7 @@ import type { Key } from '../storage/engine.ts'
 import { keyBytes, type Address, type Author, type Draft } from './author.ts'
 import { openRecord, RECORD_CODE, recordId, recordLabel, type OpenedRecord } from './kind.ts'
 import { RecordState } from './pb/records.ts'
-import { contextOf, type Dot, type Opened } from './versions.ts'
+import { contextOf, coverage, type Dot, type Opened } from './versions.ts'
 
 export interface Written extends Receipt {
   version: Opened
@@ -30,7 +30,9 @@ export class RecordStore {
   }
 
   write(address: Address, draft: Draft, { w, signal }: WriteOptions): Promise<Written> {
-    return this.author.write(address.id, draft, this.wallMs(), (version) => this.send(address, version, { w, signal }))
+    return this.author.write(address.id, draft, this.dhash.parts.clock, (version) =>
+      this.send(address, [version], { w, signal }),
+    )
   }
 
   /**
@@ -44,24 +46,23 @@ export class RecordStore {
     read: () => Promise<Opened[]>,
   ): Promise<Written> {
     const { author } = this
-    const tried: Opened[] = []
+    const { id } = address
     // With fewer acknowledgements than a read has answers, it would take less care than the read does.
-    if ((draft.value?.length ?? 0) <= EAGER_BODY_BYTES && (w ?? Infinity) >= this.dhash.parts.placement.quorum) {
+    if ((draft.value?.length ?? 0) > EAGER_BODY_BYTES || (w ?? Infinity) < this.dhash.parts.placement.quorum) {
+      return this.write(address, { ...draft, context: contextOf(await read()) }, { w, signal })
+    }
+    return author.write(id, { ...draft, context: author.lastContext(id) }, this.dhash.parts.clock, async (version) => {
       try {
-        return await author.write(
-          address.id,
-          { ...draft, context: author.lastContext(address.id) },
-          this.wallMs(),
-          (version) => {
-            tried.push(version)
-            return this.send(address, version, { w, signal, replacing: true })
-          },
-        )
+        return await this.send(address, [version], { w, signal, replacing: true })
       } catch (error) {
         if (!(error instanceof BehindError)) throw error
       }
-    }
-    return this.write(address, { ...draft, context: contextOf([...(await read()), ...tried]) }, { w, signal })
+      // Someone may have seen this version already, and even replaced it. So it is sent again as it is, never as a new
+      // one, with a tombstone for what came before it.
+      const older = (await read()).filter(({ dot, context }) => !coverage([dot, ...context])(version.dot))
+      const erasers = older.length === 0 ? [] : [await author.erase(id, contextOf(older), this.wallMs())]
+      return this.send(address, [version, ...erasers], { w, signal })
+    })
   }
 
   async *list(
@@ -83,10 +84,10 @@ export class RecordStore {
     }
   }
 
-  private async send({ id, name }: Address, version: Opened, options: WriteOptions): Promise<Written> {
-    const state = RecordState.encode({ space: this.author.keys.publicKey, name, versions: [version] })
+  private async send({ id, name }: Address, versions: [Opened, ...Opened[]], options: WriteOptions): Promise<Written> {
+    const state = RecordState.encode({ space: this.author.keys.publicKey, name, versions })
     const receipt = await this.dhash.put(recordKey(id), { state, body: new Uint8Array(0) }, options)
-    return { ...receipt, version, context: contextOf([version]) }
+    return { ...receipt, version: versions[0], context: contextOf(versions) }
   }
 }
 

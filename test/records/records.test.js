@@ -186,6 +186,8 @@ test('puts with no context replace each other, whichever node makes them and how
     await nodes[Math.floor(turn / 2) % 5].records.put('k', value)
     expect(await valuesOf(nodes[turn % 5], 'k')).toEqual([value])
   }
+  // Two actors for each node at most.
+  expect((await nodes[0].records.get('k')).context.length).toBeLessThan(500)
 })
 
 test('a write that asks for more copies than the ring has members fails', async () => {

@@ -27,7 +27,9 @@ function write(
   { author = new Author(keys, randomBytes), at = id, ttlMs = Infinity, atMs = 1000 } = {},
 ) {
   const draft = { value: value === undefined ? undefined : Buffer.from(value), context: contextOf(replacing), ttlMs }
-  return author.write(at, draft, atMs, async (version) => version)
+  return author
+    .write(at, draft, { now: () => 0, wallMs: () => atMs }, async (version) => ({ context: [version.dot], version }))
+    .then(({ version }) => version)
 }
 
 function holder(wallMs = () => 1000) {

@@ -75,7 +75,7 @@ export async function runHistory({ seed }: SimInput): Promise<SimResult> {
   }
 
   faults.heal()
-  await timeline.run(4 * world.settings.repairDelayMs)
+  await timeline.run(world.settings.repairDelayMs)
   await converge(world, HEALING_MS, 15 * SECOND_MS, () => {
     forgetTheDead(world)
     const hung = [...unfinished].find(({ machine, process }) => machine.process === process)
