@@ -40,7 +40,10 @@ export class Fingers {
     }
   }
 
-  /** Those nearer than the successor list reaches, or further than this host's next position, would never be used. */
+  /**
+   * Nearest first, so that after a restart of the whole ring each can be found through those before it. Any nearer than
+   * the successor list reaches, or further than this host's next position, would never be used.
+   */
   private targets(): Id[] {
     const { view } = this.parts
     const { positions } = view.notary
@@ -53,7 +56,7 @@ export class Fingers {
         const target = advance(id, 1n << BigInt(bit))
         if (!inArc(target, untilNext)) continue
         coveredInARow = view.covers(target) ? coveredInARow + 1 : 0
-        if (coveredInARow === 0) targets.push(target)
+        if (coveredInARow === 0) targets.unshift(target)
       }
       return targets
     })

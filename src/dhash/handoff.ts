@@ -62,7 +62,8 @@ export class Handoff {
       let cursor: Key | undefined
       for (let page; (page = await holdings.list(arc, cursor, PAGE_ENTRIES)).length > 0;) {
         while (page.length > 0) {
-          const successors = await this.parts.ring.locate(idOf(page[0]!.key))
+          // A host at the edge of a list knows the id's owner but not who follows it, so a second try asks the owner.
+          const successors = await this.parts.ring.locate(idOf(page[0]!.key), { afresh: this.retrying })
           const batch = takeBatch(page, successors)
           cursor = batch.at(-1)!.key
           if (!(await this.handOver(batch, successors))) finished = false

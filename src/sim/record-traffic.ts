@@ -131,11 +131,18 @@ export class RecordTraffic {
       for (const { machine, process, last } of this.watchers.filter(
         (watcher) => watcher.key === key && destroyed === 0,
       )) {
-        if (machine.process === process && last !== final.toSorted().join()) {
+        if (machine.process === process && this.knowsTheWay(process) && last !== final.toSorted().join()) {
           world.violate(`a watcher on ${machine.host} ended on [${last}], and ${key} is [${final.join()}]`)
         }
       }
     }
+  }
+
+  /** A client has to be given an address if every host that it knew has moved or gone. */
+  private knowsTheWay({ chord }: Process): boolean {
+    return this.world
+      .members()
+      .some(({ host, address }) => chord.view.table.get(host)?.member.addresses[0]?.[0] === address)
   }
 
   private keyOf(process: Process, key: string): Promise<Key> {

@@ -31,7 +31,12 @@ export async function runHistory({ seed }: SimInput): Promise<SimResult> {
   const trace = [JSON.stringify(world.settings)]
   const faults = new Faults(world, (line) => trace.push(line))
   const promise = new NotFoundPromise(world)
-  const traffic = new BlockTraffic(world, (written) => promise.covers(written))
+  let healed = false
+  const traffic = new BlockTraffic(world, (written) => {
+    // A read that was held up can end after the faults have, and a host can still be written off then.
+    if (healed) promise.watch()
+    return promise.covers(written)
+  })
   const records = new RecordTraffic(world)
   const pins = new PinTraffic(world)
   const unfinished = new Set<{ machine: Machine; process: unknown }>()
@@ -75,6 +80,7 @@ export async function runHistory({ seed }: SimInput): Promise<SimResult> {
   }
 
   faults.heal()
+  healed = true
   await timeline.run(world.settings.repairDelayMs)
   await converge(world, HEALING_MS, 15 * SECOND_MS, () => {
     forgetTheDead(world)
