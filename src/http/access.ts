@@ -43,7 +43,15 @@ export async function readIfPresent(path: string): Promise<string | undefined> {
 
 /** Only the process that holds the data folder may call this. */
 export async function publishAccess(dataDir: string, access: ControlAccess): Promise<void> {
-  await writePrivateJson(join(dataDir, CONTROL_FILE), access)
+  const path = join(dataDir, CONTROL_FILE)
+  try {
+    await writePrivateJson(path, access)
+  } catch (error) {
+    const stale = (error as NodeJS.ErrnoException).code === 'ENOSPC' ? await readIfPresent(path) : undefined
+    if (stale === undefined) throw error
+    // A node that died on a full disk has to start again, and writing over the file that it left takes no room.
+    await writeFile(path, JSON.stringify(access).padEnd(stale.length), { flag: 'r+' })
+  }
 }
 
 export async function withdrawAccess(dataDir: string, { token }: ControlAccess): Promise<void> {

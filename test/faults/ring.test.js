@@ -39,12 +39,13 @@ test('a node that lost every successor serves what it has, and is one ring with 
 
 test('a join that races a leave misses nothing, even with one copy of each block', async () => {
   const workspace = openWorkspace()
-  const [reader, first] = await workspace.startRing(2, '--replicas', '1')
+  const reader = await workspace.startNode('--replicas', '1')
   const folder = await addFolder(workspace, reader, 300)
-  const storedBytes = await totalOf([reader, first], 'storedBytes')
+  // Measured while there is no second host, which could have a spare copy of a block that was slow to flush.
+  const storedBytes = await totalOf([reader], 'storedBytes')
   const invite = await reader.text('invite')
 
-  let leaver = first
+  let leaver = await workspace.startNode('--join', invite)
   for (let round = 0; round < 3; round++) {
     // A node is ready before it has its share, so the leave races the joiner's pull.
     const joiner = await workspace.startNode('--join', invite)
