@@ -32,6 +32,8 @@ export class Sync {
   private readonly slots = new Budget(HOSTS_AT_ONCE)
   /** The record of this host for which the duties were drawn up. */
   private planned: Member | undefined
+  /** Counts the calls of `reconsider`. What a pull refused before one says nothing of what is wanted after it. */
+  private reconsidered = 0
 
   constructor(private readonly parts: HostParts) {
     this.routine = new Routine(parts, { everyMs: SYNC_MS / 4, gatherMs: 0, run: () => this.run() })
@@ -63,6 +65,7 @@ export class Sync {
 
   /** Has every difference looked at again, as this host may now want what it did not. */
   reconsider(): void {
+    this.reconsidered++
     for (const partner of this.partners.values()) {
       for (const duty of partner.duties) duty.pulled = undefined
       partner.repeatAt = 0
@@ -112,7 +115,7 @@ export class Sync {
   }
 
   private async perform(other: Member, duties: Duty[]): Promise<boolean> {
-    const { parts } = this
+    const { parts, reconsidered } = this
     const settling = isSettling(this.planned!)
     const spans = await Promise.all(
       duties.map(async ({ arc, aim }) => ({
@@ -126,7 +129,7 @@ export class Sync {
       let met = duty.aim === 'agrees' || count === 0
       if (duty.aim === 'pull') {
         met = difference === duty.pulled || (await pull(parts, other, duty.arc, count))
-        duty.pulled = met && difference !== '' ? difference : undefined
+        duty.pulled = met && difference !== '' && reconsidered === this.reconsidered ? difference : undefined
       }
       if (met && (!settling || takersDigest === duty.takersDigest)) duty.done = true
       else succeeded = false

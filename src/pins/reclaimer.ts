@@ -121,7 +121,7 @@ export class Reclaimer {
       // These are remembered until the other holders, whose trash periods may be longer, have emptied theirs, and watched in case they come back.
       for (const pin of blockless) {
         const { seenAtMs, emptiedAtMs = seenAtMs } = this.trash.marks.get(pin)!
-        if (this.wallMs() - emptiedAtMs > this.init.trashMs + 2 * DEFAULT_TRASH_MS) this.trash.marks.delete(pin)
+        if (this.wallMs() - emptiedAtMs > this.init.trashMs + 2 * DEFAULT_TRASH_MS) this.unmark(pin)
         else await this.look(pin, 'nothing', sweep)
       }
       await this.trash.save().catch(this.dhash.parts.onError)
@@ -140,23 +140,30 @@ export class Reclaimer {
   }
 
   /** Reads a pin, brings its mark up to date, and says whether it was seen ended. A pin that nobody has never is. */
-  private async look(pin: string, prove: 'nothing' | 'everything', sweep: Sweep): Promise<boolean> {
+  private async look(pin: string, least: 'nothing' | 'everything', sweep: Sweep): Promise<boolean> {
+    // The other holders keep the blocks of a pin that is lost, so its mark has to go. One that is only out of reach stays.
+    const prove = least === 'nothing' && this.trash.marks.has(pin) ? 'absence' : least
     let record
     try {
       record = await readRecord(this.dhash, pin, { what: `the pin ${pin}`, prove, signal: sweep.signal })
     } catch (error) {
       if (!(error instanceof UnavailableError)) throw error
       sweep.obstacle = error
+      return false
     }
-    if (record?.name[0] !== AREAS.pin) return false
-    const ended = endedAtMs(record.versions, this.wallMs())
-    const mark = this.trash.marks.get(pin)
-    if (mark?.endedAtMs !== ended) {
-      if (ended === undefined) this.trash.marks.delete(pin)
-      else this.trash.marks.set(pin, { endedAtMs: ended, seenAtMs: this.wallMs() })
-      if (mark?.emptiedAtMs !== undefined) this.replicator.reconsider()
+    const ended = record?.name[0] === AREAS.pin ? endedAtMs(record.versions, this.wallMs()) : undefined
+    if (this.trash.marks.get(pin)?.endedAtMs !== ended) {
+      this.unmark(pin)
+      if (ended !== undefined) this.trash.marks.set(pin, { endedAtMs: ended, seenAtMs: this.wallMs() })
     }
     return ended !== undefined
+  }
+
+  /** The only way for a mark to go, since sync has to look again at whatever was refused on the strength of it. */
+  private unmark(pin: string): void {
+    const mark = this.trash.marks.get(pin)
+    this.trash.marks.delete(pin)
+    if (mark?.emptiedAtMs !== undefined) this.replicator.reconsider()
   }
 
   /** Whether the pin has been in the trash long enough. */
