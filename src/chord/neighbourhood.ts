@@ -18,7 +18,7 @@ export interface Neighbourhood {
   adjacent: Map<Known, Gap[]>
   /** The silent hosts that are nearer still. It falls to this host to declare them lost. */
   skipped: Set<Known>
-  /** It reaches no majority of its neighbours, counting itself. */
+  /** It reaches no majority of its neighbours, or none of those that are not joining, counting itself. */
   cutOff: boolean
 }
 
@@ -44,8 +44,14 @@ export function survey(table: Table, self: Host, gaps: Gap[]): Neighbourhood {
     })
   }
   for (const known of adjacent.keys()) hosts.add(known)
-  const liveCount = [...hosts].filter(({ standing }) => standing === 'live').length
-  return { hosts, adjacent, skipped, cutOff: 2 * (liveCount + 1) <= hosts.size + 1 }
+  const everyone = [...hosts, table.get(self) ?? []].flat()
+  // The far side of a partition has not heard of this side's joiners, so with their votes both could have a majority.
+  const voters = everyone.filter(({ member }) => member.phase !== 'joining')
+  return { hosts, adjacent, skipped, cutOff: lacksMajority(everyone) || lacksMajority(voters) }
+}
+
+function lacksMajority(hosts: Known[]): boolean {
+  return hosts.length > 0 && 2 * hosts.filter(({ standing }) => standing === 'live').length <= hosts.length
 }
 
 /** Changes whenever a neighbour does. */

@@ -2,14 +2,14 @@ import { RingstoreError, UnavailableError } from '../errors.ts'
 import { EAGER_BODY_BYTES } from '../limits.ts'
 import { UnreachableError } from '../net/rpc.ts'
 import { fromHex } from '../ring/hash.ts'
-import type { Member } from '../ring/member.ts'
+import { isEstablished, type Member } from '../ring/member.ts'
 import type { Key } from '../storage/engine.ts'
 import { Canvass, describeFailures, isPending, RETRY_OR_FORGET } from './canvass.ts'
 import { idOf, type Entry } from './entry.ts'
 import { BEHIND, ELSEWHERE, FLUSHED, PUT, SEND_BODY } from './methods.ts'
 import type { Parts } from './parts.ts'
 import type { PutReply } from './pb/dhash.ts'
-import { staying } from './placement.ts'
+import { includes, staying } from './placement.ts'
 
 export interface WriteOptions {
   /** How many hosts must have flushed the entry. The default is the ring's `w`. */
@@ -29,8 +29,8 @@ export interface Receipt {
   /** How many hosts had flushed the write when it was acknowledged. */
   copies: number
   /**
-   * It has fewer copies than the ring's `w`, or was made while cut off from the ring. Until it has been repaired,
-   * a reader may be told that it does not exist.
+   * It has fewer copies than the ring's `w`, or was made while cut off from the ring or from the established hosts
+   * of its scope. Until it has been repaired, a reader may be told that it does not exist.
    */
   degraded: boolean
 }
@@ -62,9 +62,12 @@ export class Write {
     for (;;) {
       const enough = this.copies() >= this.needed()
       if (!this.acknowledged && this.behind()) throw new BehindError('The entry has to be read first.')
-      for (const member of this.targets(enough)) canvass.ask(member, (to, digest) => this.send(to, digest))
+      const witnesses = enough && !this.acknowledged ? this.likelyWitnesses() : []
+      for (const member of [...this.targets(enough), ...witnesses])
+        canvass.ask(member, (to, digest) => this.send(to, digest))
       const pending = canvass.pending().filter(({ member }) => !enough || this.working(member))
-      if (enough && !this.acknowledged && (pending.length === 0 || options.everyHolder !== true)) {
+      const waiting = options.everyHolder === true ? pending : witnesses
+      if (enough && !this.acknowledged && waiting.length === 0) {
         this.acknowledged = true
         acknowledge(this.receipt())
       }
@@ -92,6 +95,39 @@ export class Write {
     return !enough && hopeful.length < this.needed()
       ? hosts
       : hopeful.slice(0, Math.max(placement.replicas, this.needed()))
+  }
+
+  /**
+   * A reader may not have heard of a joiner, so copies there count only when any proof of absence would run into a
+   * witness: an established host that has flushed the entry, or whose scope has `w` hosts that did.
+   */
+  private witnessesLacking(): number {
+    const { quorum } = this.parts.placement
+    const polls = [...this.canvass.polls.values()]
+    const flushed = polls.filter(({ reply }) => reply?.outcome === FLUSHED).map(({ member }) => member)
+    const witnesses = polls.filter(
+      ({ member, reply, scope = [] }) =>
+        scope.some((other) => other.host === member.host && isEstablished(other)) &&
+        (reply?.outcome === FLUSHED || flushed.filter((other) => includes(scope, other)).length >= quorum),
+    ).length
+    if (witnesses >= quorum) return 0
+    // A proof leaves fewer than `w` established hosts unheard, and fewer than half.
+    const established = Math.max(...this.canvass.binding().map((scope) => scope.filter(isEstablished).length))
+    return Math.max(0, Math.min(quorum, Math.ceil(established / 2)) - witnesses)
+  }
+
+  /** The established hosts to wait for so that the write is not degraded: as many as it lacks, and any that are slow. */
+  private likelyWitnesses(): Member[] {
+    const { canvass } = this
+    let lacking = this.witnessesLacking()
+    if (lacking === 0 || this.degradedAnyway()) return []
+    const awaited = canvass.awaited()
+    return canvass.scope.filter((member) => {
+      const poll = canvass.polls.get(member.host)
+      if (lacking === 0 || !isEstablished(member) || !this.working(member) || (poll && !isPending(poll))) return false
+      if (poll === undefined || awaited.includes(poll)) lacking--
+      return true
+    })
   }
 
   private working(member: Member): boolean {
@@ -140,9 +176,12 @@ export class Write {
     return true
   }
 
+  private degradedAnyway(): boolean {
+    return this.copies() < this.parts.placement.quorum || this.anywhere || this.cutOff()
+  }
+
   private receipt(): Receipt {
-    const copies = this.copies()
-    return { copies, degraded: copies < this.parts.placement.quorum || this.anywhere || this.cutOff() }
+    return { copies: this.copies(), degraded: this.degradedAnyway() || this.witnessesLacking() > 0 }
   }
 
   private failure(): Error {
