@@ -26,6 +26,11 @@ export const MAX_PAYLOAD_BYTES = MAX_STATE_BYTES + MiB
 const HEADER_BYTES = 5
 /** Smaller writes are joined, since each piece costs a call into the cipher. */
 const JOIN_BELOW_BYTES = 64 * KiB
+/**
+ * The muxer delivers nothing of a write until all of it has come, and sends no other stream's bytes meanwhile. This
+ * much crosses a link of 250 kbit/s before its sender would be taken for silent.
+ */
+const MAX_WRITE_BYTES = 128 * KiB
 
 export interface FrameListener {
   /** Bytes came, whether or not they finish a frame. If this or `onFrame` throws, the peer has broken the protocol. */
@@ -44,8 +49,9 @@ export class FrameStream {
     // The muxer may deliver many frames at once. Each is still checked against the length above.
     maxBufferSize: Infinity,
   })
-  private outgoing: Uint8Array[] = []
+  private readonly outgoing: Uint8Array[] = []
   private outgoingBytes = 0
+  private flushDue = false
 
   constructor(
     private readonly stream: Stream,
@@ -54,6 +60,7 @@ export class FrameStream {
     const ended = (): void => this.close(new UnreachableError('closed the connection'))
     stream.addEventListener('message', ({ data }) => this.receive(data))
     stream.addEventListener('close', ended)
+    stream.addEventListener('idle', () => this.flushSoon())
     stream.addEventListener('remoteCloseWrite', ended)
     if (stream.status !== 'open') queueMicrotask(ended)
   }
@@ -64,9 +71,9 @@ export class FrameStream {
     const start = varint.encodingLength(length)
     const header = varint.encodeUint8Array(length, new Uint8Array(start + HEADER_BYTES))
     header.set([code, id >>> 24, id >>> 16, id >>> 8, id], start)
-    if (this.outgoing.length === 0) queueMicrotask(() => this.flush())
     this.outgoing.push(header, payload)
     this.outgoingBytes += header.length + payload.length
+    this.flushSoon()
   }
 
   /** What has been sent here but not yet taken by the peer's window. */
@@ -86,19 +93,39 @@ export class FrameStream {
     this.listener.onClose(reason, faulty)
   }
 
+  private flushSoon(): void {
+    if (this.flushDue || this.outgoingBytes === 0) return
+    this.flushDue = true
+    queueMicrotask(() => {
+      this.flush()
+      this.flushDue = false
+    })
+  }
+
+  /** Writes until the stream is full. What it has to hold back, it would later send as one. */
   private flush(): void {
-    const { outgoing, outgoingBytes } = this
-    this.outgoing = []
-    this.outgoingBytes = 0
-    if (this.closed) return
+    const { stream } = this
     try {
-      this.stream.send(
-        outgoingBytes < JOIN_BELOW_BYTES ? concat(outgoing, outgoingBytes) : new Uint8ArrayList(...outgoing),
-      )
-      this.listener.onSent(outgoingBytes)
+      while (!this.closed && this.outgoingBytes > 0 && stream.writeBufferLength === 0) {
+        const count = Math.min(this.outgoingBytes, MAX_WRITE_BYTES)
+        const pieces = this.take(count)
+        stream.send(count < JOIN_BELOW_BYTES ? concat(pieces, count) : new Uint8ArrayList(...pieces))
+        this.listener.onSent(count)
+      }
     } catch (error) {
       this.close(new UnreachableError(`closed the connection (${messageOf(error)})`))
     }
+  }
+
+  private take(count: number): Uint8Array[] {
+    const { outgoing } = this
+    this.outgoingBytes -= count
+    if (this.outgoingBytes === 0) return outgoing.splice(0)
+    let whole = 0
+    while (outgoing[whole]!.length <= count) count -= outgoing[whole++]!.length
+    const split = outgoing[whole]!
+    outgoing[whole] = split.subarray(count)
+    return [...outgoing.splice(0, whole), split.subarray(0, count)]
   }
 
   private receive(data: Uint8Array | Uint8ArrayList): void {

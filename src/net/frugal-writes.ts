@@ -2,8 +2,7 @@ import type { ConnectionEncrypter, MessageStream, SecuredConnection } from '@lib
 import { Uint8ArrayList } from 'uint8arraylist'
 
 const YAMUX_HEADER_BYTES = 12
-/** An eighth of the smallest yamux window, so that a sender never runs out for want of it. */
-const MAX_HELD_CREDIT_BYTES = 32 * 1024
+const STOCK_WINDOW_BYTES = 256 * 1024
 const MAX_HELD_UPDATES = 32
 
 /**
@@ -20,7 +19,7 @@ export function withFrugalWrites<Components, Extension>(
       encrypter[side] = async (plain, options): Promise<SecuredConnection<Extension>> => {
         const secured = await secure(plain, options)
         flattenWrites(plain)
-        holdWindowUpdates(secured.connection)
+        holdWindowUpdates(secured.connection, STOCK_WINDOW_BYTES)
         return secured
       }
     }
@@ -34,14 +33,17 @@ function flattenWrites(stream: MessageStream): void {
   stream.send = (data) => send(data.subarray())
 }
 
-/** yamux answers every frame with a window update. A small one can wait for the next write that has to be made. */
-function holdWindowUpdates(stream: MessageStream): void {
+/**
+ * yamux answers every frame with a window update. Up to an eighth of the window can wait for the next write that has to
+ * be made, and a sender never runs out for want of it.
+ */
+export function holdWindowUpdates(stream: MessageStream, windowBytes: number): void {
   const send = stream.send.bind(stream)
   let held: Uint8Array[] = []
   let creditBytes = 0
   stream.send = (data) => {
     const credit = creditIn(data)
-    if (credit !== undefined && creditBytes + credit < MAX_HELD_CREDIT_BYTES && held.length < MAX_HELD_UPDATES) {
+    if (credit !== undefined && creditBytes + credit < windowBytes / 8 && held.length < MAX_HELD_UPDATES) {
       held.push(data.subarray())
       creditBytes += credit
       return !stream.writableNeedsDrain

@@ -12,6 +12,7 @@ import { decoding } from '../access/signatures.ts'
 import { DEFAULT_JOIN_TIMEOUT_MS } from '../limits.ts'
 import { parseAddress } from '../net/addresses.ts'
 import { withFrugalWrites } from '../net/frugal-writes.ts'
+import { socketTls } from '../net/tls/encrypter.ts'
 import { readOrCreateSecret } from '../storage/data-folder.ts'
 import type { Engine } from '../storage/engine.ts'
 import type { NodeOptions, RingstoreNode } from './api.ts'
@@ -65,7 +66,7 @@ export async function startNode(options: NodeOptions, engine?: Engine): Promise<
     addresses: { announce },
     datastore: new CopyingDatastore(),
     transports: [tcp(), webSockets()],
-    connectionEncrypters: [withFrugalWrites(noise())],
+    connectionEncrypters: [socketTls(), withFrugalWrites(noise())],
     streamMuxers: [yamux()],
     connectionManager: {
       maxConnections: MAX_CONNECTIONS,

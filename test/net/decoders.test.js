@@ -109,6 +109,7 @@ function frameStream() {
   const heard = { frames: [], closes: [] }
   const stream = Object.assign(new EventTarget(), {
     status: 'open',
+    writeBufferLength: 0,
     abort() {},
     send: (data) => sent.push(data.subarray()),
   })
