@@ -1,3 +1,4 @@
+// Bundlers take `hash.browser.ts` in place of this file.
 import { createHash } from 'node:crypto'
 
 /** The sha-256 of the parts, joined. */

@@ -10,6 +10,8 @@ export type { LeaveOptions }
 export interface RingstoreInit {
   /** Where this node keeps its keys and its share of the ring's data. Without one, the node is a client. */
   dataDir?: string | undefined
+  /** In a browser: makes the tab a member that stores for others. It takes a member invite, and persistent storage. */
+  store?: boolean
   /** Joins the ring that this invite is for. A `dataDir` remembers its ring, so a restart needs none. */
   invite?: string | undefined
   /** Founds a new ring, unless `dataDir` already belongs to one or has been given an invite. */

@@ -7,15 +7,14 @@ import type { Files } from '../files/api.ts'
 import { DEFAULT_JOIN_TIMEOUT_MS, SECOND_MS } from '../limits.ts'
 import type { Pins, Reclaimed } from '../pins/api.ts'
 import type { Records } from '../records/api.ts'
-import { openDiskEngine } from '../storage/disk-engine.ts'
 import type { Engine } from '../storage/engine.ts'
-import { MemoryEngine } from '../storage/memory-engine.ts'
 import { sleep } from '../time/bell.ts'
 import { systemClock } from '../time/clock.ts'
 import { Turns } from '../time/turns.ts'
 import type { Arrival, InviteOptions, LeaveOptions, Ringstore, RingstoreInit, Spaces, Status } from './api.ts'
 import type { RingstoreComponents } from './components.ts'
 import { checkOptions, guarded } from './guard.ts'
+import { openHome, type Home } from './home.ts'
 import { checkInit, eraseKeyring, openKeyring } from './membership.ts'
 import { forget, invite, status } from './operations.ts'
 import { Session } from './session.ts'
@@ -24,13 +23,14 @@ import { keepSecret, OwnSpaces } from './spaces.ts'
 
 /** What a standalone node does differently from one that is a guest. */
 export interface Hosting {
-  /** A store that counts as durable, in place of the one in `dataDir`. */
-  engine?: Engine
+  /** It is open already, as the node's identity came from it. The service closes it. */
+  home?: Home
   /** Opens the listeners, once it is known whether the node is a member. */
   listen?(session: Session): Promise<void>
 }
 
 interface Run {
+  home: Home
   session: Session
   arrival: Promise<Arrival>
   serving: boolean
@@ -86,10 +86,11 @@ export class Service implements Ringstore, Startable {
     return this.turns.run('life', async () => {
       if (this.run !== undefined) return
       const { components, init, hosting } = this
-      const durable = hosting.engine !== undefined || init.dataDir !== undefined
-      const engine =
-        hosting.engine ?? (init.dataDir === undefined ? new MemoryEngine() : await openDiskEngine(init.dataDir))
+      const home = hosting.home ?? (await openHome(init))
+      const { durable } = home
+      let engine: Engine | undefined
       try {
+        engine = await home.openEngine()
         if (init.secret !== undefined) await keepSecret(engine, init.secret)
         const session = new Session({
           components,
@@ -101,6 +102,7 @@ export class Service implements Ringstore, Startable {
         setMaxListeners(Infinity, session.signal)
         const begun = new Promise<void>((resolve) => (this.begin = resolve))
         const run: Run = {
+          home,
           session,
           serving: false,
           arrival: raceSignal(
@@ -112,7 +114,8 @@ export class Service implements Ringstore, Startable {
         run.arrival.catch((error: unknown) => components.logger.forComponent('ringstore').error('%e', error))
         this.run = run
       } catch (error) {
-        await engine.close()
+        await engine?.close()
+        await home.close()
         throw error
       }
     })
@@ -134,7 +137,7 @@ export class Service implements Ringstore, Startable {
       try {
         await run.session.stop(stopped())
       } finally {
-        await run.session.engine.close()
+        await run.session.engine.close().finally(() => run.home.close())
       }
     })
   }

@@ -1,27 +1,17 @@
-import { noise } from '@chainsafe/libp2p-noise'
 import { yamux } from '@chainsafe/libp2p-yamux'
-import { generateKeyPair, privateKeyFromProtobuf, privateKeyToProtobuf } from '@libp2p/crypto/keys'
 import { identify } from '@libp2p/identify'
-import type { AbortOptions, Libp2p, PrivateKey } from '@libp2p/interface'
-import { tcp } from '@libp2p/tcp'
-import { webSockets } from '@libp2p/websockets'
+import type { AbortOptions, Libp2p } from '@libp2p/interface'
 import { MemoryDatastore } from 'datastore-core/memory'
 import type { Key } from 'interface-datastore'
 import { createLibp2p } from 'libp2p'
-import { decoding } from '../access/signatures.ts'
 import { DEFAULT_JOIN_TIMEOUT_MS } from '../limits.ts'
-import { parseAddress } from '../net/addresses.ts'
-import { withFrugalWrites } from '../net/frugal-writes.ts'
-import { socketTls } from '../net/tls/encrypter.ts'
-import { readOrCreateSecret } from '../storage/data-folder.ts'
-import type { Engine } from '../storage/engine.ts'
 import type { NodeOptions, RingstoreNode } from './api.ts'
 import type { RingstoreComponents } from './components.ts'
-import { listen } from './listen.ts'
+import { openHome, type Home } from './home.ts'
 import { checkInit } from './membership.ts'
+import { networkOf, type Network } from './network.ts'
 import { Service } from './service.ts'
 
-const IDENTITY_FILE = 'identity.key'
 /** libp2p's own limits of 5 a second from one address and 10 at a time would turn away a rack or a household. */
 const NEW_CONNECTIONS = 256
 /** Room for some 300 neighbours, and for clients beside them. */
@@ -46,27 +36,34 @@ function forgetVisitors(libp2p: Libp2p): void {
   })
 }
 
-async function identityIn(dataDir: string): Promise<PrivateKey> {
-  const bytes = await readOrCreateSecret(dataDir, IDENTITY_FILE, async () =>
-    privateKeyToProtobuf(await generateKeyPair('Ed25519')),
-  )
-  return decoding(`${IDENTITY_FILE} in ${dataDir}`, () => privateKeyFromProtobuf(bytes))
-}
-
-/** Starts a libp2p node that runs nothing but Ringstore. A testnet gives it an engine in place of a data folder. */
-export async function startNode(options: NodeOptions, engine?: Engine): Promise<RingstoreNode> {
-  const { dataDir, signal, joinTimeoutMs = DEFAULT_JOIN_TIMEOUT_MS } = options
+/** Starts a libp2p node that runs nothing but Ringstore. A testnet gives it a home in place of a data folder. */
+export async function startNode(options: NodeOptions, given?: Home): Promise<RingstoreNode> {
+  const { signal, joinTimeoutMs = DEFAULT_JOIN_TIMEOUT_MS } = options
   signal?.throwIfAborted()
   checkInit(options)
-  const addresses = options.listen?.map(parseAddress)
-  const announce = options.announce?.map((address) => parseAddress(address).toString())
+  const network = await networkOf(options)
+  const home = given ?? (await openHome(options))
+  const libp2p = await startLibp2p(options, network, home).catch(async (error: unknown) => {
+    await home.close()
+    throw error
+  })
 
-  const libp2p = await createLibp2p({
-    privateKey: dataDir === undefined ? undefined : await identityIn(dataDir),
-    addresses: { announce },
+  forgetVisitors(libp2p)
+  const service = libp2p.services.store
+  try {
+    await service.readyWithin(joinTimeoutMs, signal)
+  } catch (error) {
+    await libp2p.stop()
+    throw error
+  }
+  return expose(service, libp2p)
+}
+
+async function startLibp2p(options: NodeOptions, network: Network, home: Home): Promise<Libp2p<{ store: Service }>> {
+  return createLibp2p({
+    ...network.libp2p,
+    privateKey: await home.identity(),
     datastore: new CopyingDatastore(),
-    transports: [tcp(), webSockets()],
-    connectionEncrypters: [socketTls(), withFrugalWrites(noise())],
     streamMuxers: [yamux()],
     connectionManager: {
       maxConnections: MAX_CONNECTIONS,
@@ -79,23 +76,9 @@ export async function startNode(options: NodeOptions, engine?: Engine): Promise<
     services: {
       identify: identify(),
       store: (components: RingstoreComponents) =>
-        new Service(components, options, {
-          engine,
-          listen: ({ engine: store, replicator }) =>
-            listen(components.transportManager, store, addresses ?? (replicator === undefined ? [] : undefined)),
-        }),
+        new Service(components, options, { home, listen: (session) => network.listen(components, session) }),
     },
   })
-
-  forgetVisitors(libp2p)
-  const service = libp2p.services.store
-  try {
-    await service.readyWithin(joinTimeoutMs, signal)
-  } catch (error) {
-    await libp2p.stop()
-    throw error
-  }
-  return expose(service, libp2p)
 }
 
 function expose(service: Service, libp2p: Libp2p): RingstoreNode {

@@ -1,10 +1,10 @@
 import { join } from 'node:path'
 import { InvalidInputError, UnavailableError } from '../errors.ts'
 import { MINUTE_MS } from '../limits.ts'
-import { MemoryEngine } from '../storage/memory-engine.ts'
 import { sleep } from '../time/bell.ts'
 import { systemClock } from '../time/clock.ts'
 import type { NodeOptions, RingstoreNode } from './api.ts'
+import { openHome } from './home.ts'
 import { startNode } from './standalone.ts'
 
 /** Each node keeps a connection to most others, and one process has only so many. */
@@ -43,7 +43,7 @@ export async function createTestnet(
     const options = { ...settings, ...entry, listen: ['/ip4/127.0.0.1/tcp/0'] }
     const folder = `${started++}`
     const node = await (dataDir === undefined
-      ? startNode(options, new MemoryEngine())
+      ? startNode(options, { ...(await openHome({})), durable: true })
       : startNode({ ...options, dataDir: join(dataDir, folder) }))
     nodes.push(node)
     return node

@@ -1,0 +1,39 @@
+import { generateKeyPair, privateKeyFromProtobuf, privateKeyToProtobuf } from '@libp2p/crypto/keys'
+import type { PrivateKey } from '@libp2p/interface'
+import { decoding } from '../access/signatures.ts'
+import { InvalidInputError } from '../errors.ts'
+import { readOrCreateSecret } from '../storage/data-folder.ts'
+import { openDiskEngine } from '../storage/disk-engine.ts'
+import type { Engine } from '../storage/engine.ts'
+import { MemoryEngine } from '../storage/memory-engine.ts'
+import type { RingstoreInit } from './api.ts'
+
+const IDENTITY_FILE = 'identity.key'
+
+/** Where a node keeps what it must remember. Bundlers take `home.browser.ts` in place of this file. */
+export interface Home {
+  /** The node may store for others. */
+  durable: boolean
+  /** The key of a standalone node, if it is to outlast this run. */
+  identity(): Promise<PrivateKey | undefined>
+  openEngine(): Promise<Engine>
+  /** Lets go of whatever was taken, once the engine is closed. */
+  close(): Promise<void>
+}
+
+export async function openHome({ dataDir, store }: RingstoreInit): Promise<Home> {
+  if (store !== undefined) throw new InvalidInputError('"store" is for browsers. Here, a node with a dataDir stores.')
+  return {
+    durable: dataDir !== undefined,
+    identity: async () => (dataDir === undefined ? undefined : identityIn(dataDir)),
+    openEngine: async () => (dataDir === undefined ? new MemoryEngine() : openDiskEngine(dataDir)),
+    close: async () => undefined,
+  }
+}
+
+async function identityIn(dataDir: string): Promise<PrivateKey> {
+  const bytes = await readOrCreateSecret(dataDir, IDENTITY_FILE, async () =>
+    privateKeyToProtobuf(await generateKeyPair('Ed25519')),
+  )
+  return decoding(`${IDENTITY_FILE} in ${dataDir}`, () => privateKeyFromProtobuf(bytes))
+}
