@@ -10,5 +10,7 @@ export default defineConfig({
     hookTimeout: 90_000,
     expect: { poll: { timeout: 45_000, interval: 50 } },
     maxWorkers: 2,
+    alias: { 'aegir/chai': new URL('test/support/chai.js', import.meta.url).pathname },
+    server: { deps: { inline: ['interface-blockstore-tests'] } },
   },
 })

@@ -2,13 +2,19 @@
 import { mkdir, readFile, writeFile } from 'node:fs/promises'
 import { generate } from 'protons'
 
-const layerOf = { access: 'access', chord: 'chord', dhash: 'dhash', records: 'records', rpc: 'net' }
+const layerOf = { access: 'access', chord: 'chord', dhash: 'dhash', reach: 'net', records: 'records', rpc: 'net' }
 
 for (const [schema, layer] of Object.entries(layerOf)) {
   const output = `src/${layer}/pb`
   await mkdir(output, { recursive: true })
   await generate(`protocols/${schema}.proto`, { output, strict: true })
-  // The encoders take any Uint8Array, but their types ask for one that is not backed by shared memory.
   const file = `${output}/${schema}.ts`
-  await writeFile(file, (await readFile(file, 'utf8')).replaceAll('Uint8Array<ArrayBuffer>', 'Uint8Array'))
+  const code = (await readFile(file, 'utf8'))
+    // The encoders take any Uint8Array, but their types ask for one that is not backed by shared memory.
+    .replaceAll('Uint8Array<ArrayBuffer>', 'Uint8Array')
+    // Nothing calls the streaming decoders, and a bundler cannot tell.
+    .replaceAll(/, function \* \([^]*?\n {6}\}\)\n/g, ', function * () {})\n')
+    .replaceAll(/\n {2}export function stream [^]*?\n {2}\}\n/g, '')
+    .replace(', streamMessage }', ' }')
+  await writeFile(file, code)
 }

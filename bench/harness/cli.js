@@ -11,11 +11,11 @@ const SETTLE_TIMEOUT_MS = 60_000
 const SETTLE_POLL_MS = 100
 
 /** Runs `ringstore start` on a new folder, and resolves when it prints that it is ready. */
-export async function startNode(workspace, invite) {
+export async function startNode(workspace, invite, flags = []) {
   const dataDir = workspace.newPath()
   const spawn = (args) =>
     workspace.spawn(`ringstore ${args[0]}`, ['--import', PEAK_MEMORY, BIN, ...args, '--data', dataDir])
-  const running = spawn(['start', ...LOOPBACK, ...(invite ? ['--join', invite] : [])])
+  const running = spawn(['start', ...LOOPBACK, ...flags, ...(invite ? ['--join', invite] : [])])
   await untilReady(running)
 
   /** Runs a command against this node. `input` feeds its stdin, and `read` consumes its stdout. */
@@ -41,10 +41,10 @@ export async function startNode(workspace, invite) {
 }
 
 /** Founds a ring of `count` processes, and resolves once each knows the others and has settled. */
-export async function startRing(workspace, count) {
-  const nodes = [await startNode(workspace)]
+export async function startRing(workspace, count, flags) {
+  const nodes = [await startNode(workspace, undefined, flags)]
   const invite = await nodes[0].ask(['invite'])
-  while (nodes.length < count) nodes.push(await startNode(workspace, invite))
+  while (nodes.length < count) nodes.push(await startNode(workspace, invite, flags))
   await untilSettled(nodes)
   return { nodes, invite }
 }

@@ -1,7 +1,7 @@
 import { publicKeyFromProtobuf, publicKeyToProtobuf } from '@libp2p/crypto/keys'
 import type { PrivateKey } from '@libp2p/interface'
 import { peerIdFromPublicKey } from '@libp2p/peer-id'
-import { LRUCache } from 'lru-cache'
+import QuickLRU from 'quick-lru'
 import { InvalidInputError, NotAuthorizedError } from '../errors.ts'
 import { DEFAULT_POSITIONS, MAX_ADDRESS_BYTES, MAX_ADDRESSES, MAX_POSITIONS, MEMBER_CACHE_HOSTS } from '../limits.ts'
 import { sha256, toHex } from '../ring/hash.ts'
@@ -16,7 +16,7 @@ const MAX_RECORD_BYTES = MAX_ADDRESSES * MAX_ADDRESS_BYTES + 4096
 export function createNotary(keyring: Keyring, hostKey: PrivateKey): Notary {
   const host = peerIdFromPublicKey(hostKey.publicKey).toString()
   // Gossip repeats records, and each costs two signature checks.
-  const verified = new LRUCache<string, Member>({ max: MEMBER_CACHE_HOSTS })
+  const verified = new QuickLRU<string, Member>({ maxSize: MEMBER_CACHE_HOSTS })
 
   async function open(record: Uint8Array): Promise<Member> {
     const name = toHex(sha256(record))

@@ -1,24 +1,21 @@
-import { CID } from 'multiformats/cid'
+import type { CID } from 'multiformats/cid'
 import * as raw from 'multiformats/codecs/raw'
-import * as Digest from 'multiformats/hashes/digest'
 import { identity } from 'multiformats/hashes/identity'
 import { fromString } from 'uint8arrays/from-string'
 import type { Cipher } from '../access/cipher.ts'
 import type { DHash, Gate } from '../dhash/dhash.ts'
-import { checkBodySize, keyOf } from '../dhash/entry.ts'
+import { checkBodySize, idOf, keyOf } from '../dhash/entry.ts'
 import { InvalidInputError, NotFoundError } from '../errors.ts'
 import { fromHex, sha256, toHex } from '../ring/hash.ts'
-import { ID_BYTES } from '../ring/id.ts'
-import type { Key } from '../storage/engine.ts'
+import type { BlockCache, Key } from '../storage/engine.ts'
 import type { BlockPutOptions, Blocks } from './api.ts'
-import { fromPrivate, parseCid, refusePrivate, toPrivate } from './cid.ts'
+import { cidOf, fromPrivate, parseCid, refusePrivate, ringIdOf, toPrivate } from './cid.ts'
 import { BLOCK } from './kind.ts'
-
-const SHA256 = 0x12
 
 export interface BlocksHost extends Gate {
   /** The id of a pin that is fit to store blocks under: the one given, or this node's standing pin. */
   pinFor(options: BlockPutOptions): Promise<string>
+  cache(): BlockCache | undefined
   maxBytes: number
 }
 
@@ -31,14 +28,9 @@ export function createBlocks(host: BlocksHost): Blocks {
     call: (dhash: DHash, key: Key, options: { what: string; signal?: AbortSignal }) => Promise<T>,
   ): Promise<T> {
     const cid = parseCid(input)
-    const { code, digest } = cid.multihash
-    if (code === identity.code) return inline(digest)
-    if (code !== SHA256 || digest.length !== ID_BYTES) {
-      throw new InvalidInputError(`${cid.toString()} is not a sha-256 CID, and Ringstore stores no other kind.`)
-    }
-    return host.serve(signal, (dhash) =>
-      call(dhash, keyOf(toHex(digest), BLOCK), { what: `block ${cid.toString()}`, signal }),
-    )
+    if (cid.multihash.code === identity.code) return inline(cid.multihash.digest)
+    const key = keyOf(ringIdOf(cid), BLOCK)
+    return host.serve(signal, (dhash) => call(dhash, key, { what: `block ${cid.toString()}`, signal }))
   }
 
   return {
@@ -48,13 +40,11 @@ export function createBlocks(host: BlocksHost): Blocks {
         throw new InvalidInputError('A codec is a multicodec code, such as 0x55.')
       // A copy, since the last holders are sent theirs after the call has resolved and the caller may reuse its buffer.
       const body = new Uint8Array(blockBytes(bytes, host.maxBytes))
-      const digest = sha256(body)
+      const id = toHex(sha256(body))
       const state = fromHex(await host.pinFor(options))
-      const receipt = await host.serve(signal, (dhash) =>
-        dhash.put(keyOf(toHex(digest), BLOCK), { state, body }, options),
-      )
+      const receipt = await host.serve(signal, (dhash) => dhash.put(keyOf(id, BLOCK), { state, body }, options))
       onReceipt?.(receipt)
-      return CID.createV1(codec, Digest.create(SHA256, digest))
+      return cidOf(codec, id)
     },
 
     get: async (cid, { signal } = {}) =>
@@ -63,8 +53,12 @@ export function createBlocks(host: BlocksHost): Blocks {
         signal,
         (bytes) => bytes.slice(),
         async (dhash, key, options) => {
+          const cache = host.cache()
+          const cached = cache && (await cache.get(key))
+          if (cached !== undefined && toHex(sha256(cached)) === idOf(key)) return cached
           const entry = await dhash.get(key, options)
           if (entry === undefined) throw new NotFoundError(`The ring has no ${options.what}.`)
+          cache?.put(key, entry.body)
           return new Uint8Array(entry.body.buffer, entry.body.byteOffset, entry.body.length)
         },
       ),

@@ -1,5 +1,20 @@
 import { CID } from 'multiformats/cid'
+import * as Digest from 'multiformats/hashes/digest'
 import { InvalidInputError, messageOf } from '../errors.ts'
+import { fromHex, toHex } from '../ring/hash.ts'
+import { ID_BYTES, type Id } from '../ring/id.ts'
+
+const SHA256 = 0x12
+
+export function cidOf(codec: number, id: Id): CID {
+  return CID.createV1(codec, Digest.create(SHA256, fromHex(id)))
+}
+
+export function ringIdOf(cid: CID): Id {
+  const { code, digest } = cid.multihash
+  if (code === SHA256 && digest.length === ID_BYTES) return toHex(digest)
+  throw new InvalidInputError(`${cid.toString()} is not a sha-256 CID, and Ringstore stores no other kind.`)
+}
 
 /** Reads a CID as people paste it: with spaces or quotes around it, or with its base32 in capitals. */
 export function parseCid(input: CID | string): CID {

@@ -10,7 +10,8 @@ import { Fingers } from './fingers.ts'
 import { Lookup, serveFindSuccessor, type LookupOptions } from './lookup.ts'
 import { fingerprint } from './neighbourhood.ts'
 import { News } from './news.ts'
-import { OwnRecord, type MetaStore } from './own-record.ts'
+import { OwnRecord } from './own-record.ts'
+import type { MetaStore } from '../storage/engine.ts'
 import type { ChordSettings, Parts } from './parts.ts'
 import { Peers } from './peers.ts'
 import type { Health, Ring, Route, Router } from './routing.ts'
@@ -237,6 +238,11 @@ export class Chord implements Ring, Router {
   suspect(host: Host): void {
     const known = this.view.table.get(host)
     if (known !== undefined && this.view.neighbourhood.adjacent.has(known)) this.detector.suspect(known)
+  }
+
+  /** The network is back, so hosts that fell silent meanwhile need not wait for their next probe. */
+  retrySilent(): void {
+    for (const known of this.view.table.hosts()) if (known.standing === 'silent') this.detector.suspect(known)
   }
 
   /** The hosts that are silent, or that were lost while they were neighbours. */

@@ -1,7 +1,7 @@
 import { equals } from 'uint8arrays/equals'
 import { MAX_LIST_HOSTS } from '../limits.ts'
 import type { Member, Phase } from '../ring/member.ts'
-import type { Engine } from '../storage/engine.ts'
+import type { MetaStore } from '../storage/engine.ts'
 import type { Surroundings } from '../time/routine.ts'
 import { Turns } from '../time/turns.ts'
 import { SavedView } from './pb/chord.ts'
@@ -9,8 +9,6 @@ import { encodeSightings, isWrittenOff, type Sighting } from './sighting.ts'
 import type { View } from './view.ts'
 
 const SAVED_VIEW = 'view'
-
-export type MetaStore = Pick<Engine, 'getMeta' | 'setMeta'>
 
 export function saveView(
   store: MetaStore,

@@ -75,7 +75,7 @@ export class Kinds {
   }
 }
 
-export function checkBodySize({ length }: Uint8Array, limit = MAX_BLOCK_BYTES): void {
+export function checkBodySize({ length }: { length: number }, limit = MAX_BLOCK_BYTES): void {
   if (length <= limit) return
   throw new TooLargeError(
     `A block may have ${MAX_BLOCK_BYTES} bytes, and this one has ${length}. Add it as a file instead.`,

@@ -1,9 +1,10 @@
 import { setMaxListeners } from '@libp2p/interface'
-import { LRUCache } from 'lru-cache'
-import { CID } from 'multiformats/cid'
-import { sha256 } from 'multiformats/hashes/sha2'
+import QuickLRU from 'quick-lru'
+import type { CID } from 'multiformats/cid'
 import type { Blocks, Receipt } from '../blocks/api.ts'
+import { cidOf } from '../blocks/cid.ts'
 import { InvalidInputError } from '../errors.ts'
+import { sha256, toHex } from '../ring/hash.ts'
 import type { AddOptions } from './api.ts'
 import { RECENT_WRITES, WRITE_WINDOW } from './limits.ts'
 
@@ -26,7 +27,7 @@ export class BlockWriter {
   readonly #blocks: BlockSink
   readonly #options: Pick<AddOptions, 'pin' | 'w'>
   readonly #failed = new AbortController()
-  readonly #recent = new LRUCache<string, true>({ maxSize: RECENT_WRITES, sizeCalculation: () => 1 })
+  readonly #recent = new QuickLRU<string, true>({ maxSize: RECENT_WRITES })
   readonly #inFlight = new Set<Promise<void>>()
   readonly #receipt: Receipt = { copies: Infinity, degraded: false }
   #bytesInFlight = 0
@@ -44,15 +45,15 @@ export class BlockWriter {
 
   async store(codec: number, plain: Uint8Array): Promise<CID> {
     const block = this.#blocks.seal(plain)
-    const cid = CID.createV1(codec, await sha256.digest(block))
+    const id = toHex(sha256(block))
+    const cid = cidOf(codec, id)
     while (this.#inFlight.size > 0 && !this.#hasRoomFor(block)) {
       await new Promise<void>((resolve) => (this.#onSettled = resolve))
     }
     this.signal.throwIfAborted()
 
-    const key = String.fromCharCode(...cid.bytes)
-    if (this.#recent.get(key) === true) return cid
-    this.#recent.set(key, true)
+    if (this.#recent.get(id) === true) return cid
+    this.#recent.set(id, true)
 
     this.#bytesInFlight += block.length
     const write = this.#write(cid, block)

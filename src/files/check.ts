@@ -8,7 +8,7 @@ import { DagReader, isInline } from './dag-reader.ts'
 import { resolve } from './folders.ts'
 import { CHECK_REMEMBERED_BLOCKS, CHECK_WINDOW_BLOCKS } from './limits.ts'
 import { parseFilePath } from './path.ts'
-import { readAhead } from './read-ahead.ts'
+import { readAhead } from '../time/read-ahead.ts'
 
 type Holders = Pick<Blocks, 'get' | 'has' | 'copies'>
 

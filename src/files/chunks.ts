@@ -2,7 +2,7 @@ import type { CID } from 'multiformats/cid'
 import { isRaw, malformed, type FileNode } from './dag-node.ts'
 import type { DagReader } from './dag-reader.ts'
 import { READ_WINDOW } from './limits.ts'
-import { readAhead } from './read-ahead.ts'
+import { readAhead } from '../time/read-ahead.ts'
 
 /** The part of a block or file from `start` up to `end`. Either may lie outside it. */
 export interface Range {

@@ -1,12 +1,12 @@
 import * as dagPb from '@ipld/dag-pb'
 import { UnixFS } from 'ipfs-unixfs'
-import { importer } from 'ipfs-unixfs-importer'
+import { fixedSize } from 'ipfs-unixfs-importer/chunker'
 import * as raw from 'multiformats/codecs/raw'
 import { concat } from 'uint8arrays/concat'
 import { InvalidInputError } from '../errors.ts'
 import type { FileContent } from './api.ts'
 import type { BlockWriter } from './block-writer.ts'
-import { indexLayout } from './file-index.ts'
+import { storeIndexes } from './file-index.ts'
 import type { Child } from './folder-builder.ts'
 
 /** The size at which the unixfs-v1-2025 profile cuts files. */
@@ -24,7 +24,7 @@ export async function storeFile(
   try {
     for (let length = 0; length <= CHUNK_BYTES;) {
       const next = await pieces.next()
-      // A file of one chunk is just a raw block. Setting the importer up for each would triple the cost of small files.
+      // A file of one chunk is just a raw block.
       if (next.done === true) return { cid: await writer.store(raw.code, joined(start, length)), size: BigInt(length) }
       start.push(next.value)
       length += next.value.length
@@ -43,22 +43,14 @@ export async function storeSymlink(writer: BlockWriter, target: string): Promise
   return { cid: await writer.store(dagPb.code, block), size: BigInt(block.length) }
 }
 
-/** The importer cuts the file and shapes its tree. The writer names each block, as it may have to encrypt it first. */
-async function importChunks(writer: BlockWriter, content: AsyncIterable<Uint8Array>): Promise<Child> {
-  const unused = { put: () => Promise.reject(new Error('The importer stored a block by itself.')) }
-  const results = importer([{ content }], unused, {
-    profile: 'unixfs-v1-2025',
-    // The writer does the pipelining, and takes one block at a time.
-    blockWriteConcurrency: 1,
-    layout: indexLayout(writer),
-    async *bufferImporter(file) {
-      for await (const block of file.content) {
-        yield async () => ({ cid: await writer.store(raw.code, block), size: BigInt(block.length), block })
-      }
-    },
-  })
-  for await (const result of results) return result
-  throw new Error('The importer returned no result.')
+/** The importer's chunker cuts the file. The writer names each block, as it may have to encrypt it first. */
+function importChunks(writer: BlockWriter, content: AsyncIterable<Uint8Array>): Promise<Child> {
+  async function* leaves(): AsyncGenerator<Child> {
+    for await (const block of fixedSize({ chunkSize: CHUNK_BYTES })(content)) {
+      yield { cid: await writer.store(raw.code, block), size: BigInt(block.length) }
+    }
+  }
+  return storeIndexes(writer, leaves())
 }
 
 function joined(pieces: Uint8Array[], length: number): Uint8Array {

@@ -5,7 +5,7 @@ import type { Blocks } from '../blocks/api.ts'
 import { TooLargeError } from '../errors.ts'
 import { decodeNode, type DagNode } from './dag-node.ts'
 import { MAX_DAG_DEPTH, MAX_HELD_NODE_BYTES, NODE_WINDOW } from './limits.ts'
-import { readAhead } from './read-ahead.ts'
+import { readAhead } from '../time/read-ahead.ts'
 
 /** IPFS can put a tiny block inside its own CID. Nobody stores such a block. */
 export function isInline(cid: CID): boolean {

@@ -1,10 +1,11 @@
 import * as dagPb from '@ipld/dag-pb'
 import { UnixFS } from 'ipfs-unixfs'
 import type { InProgressImportResult } from 'ipfs-unixfs-importer'
-import { balanced, type FileLayout } from 'ipfs-unixfs-importer/layout'
+import { balanced } from 'ipfs-unixfs-importer/layout'
 import * as varint from 'uint8-varint'
 import { concat } from 'uint8arrays/concat'
 import type { BlockWriter } from './block-writer.ts'
+import type { Child } from './folder-builder.ts'
 
 /** The unixfs-v1-2025 profile fixes this. */
 const LINKS_PER_INDEX = 1024
@@ -19,9 +20,8 @@ const FILE_TYPE = 2
  * The importer's layout for a file of several chunks, but with the index blocks encoded here. The importer's encoder
  * (protons-runtime 7) garbles sizes from 2^31 up to 2^32, which would make every file of 2 to 4 GiB unreadable.
  */
-export function indexLayout(writer: BlockWriter): FileLayout {
-  const layout = balanced({ maxChildrenPerNode: LINKS_PER_INDEX })
-  return async (leaves) => layout(leaves, async (parts) => storeIndex(writer, parts))
+export function storeIndexes(writer: BlockWriter, leaves: AsyncIterable<Child>): Promise<Child> {
+  return balanced({ maxChildrenPerNode: LINKS_PER_INDEX })(leaves, async (parts) => storeIndex(writer, parts))
 }
 
 async function storeIndex(writer: BlockWriter, parts: InProgressImportResult[]): Promise<InProgressImportResult> {

@@ -1,6 +1,6 @@
-import { LRUCache } from 'lru-cache'
+import QuickLRU from 'quick-lru'
 import type { BlockPutOptions } from '../blocks/api.ts'
-import type { MetaStore } from '../chord/own-record.ts'
+import type { MetaStore } from '../storage/engine.ts'
 import { Watch } from '../dhash/watch.ts'
 import { InvalidInputError } from '../errors.ts'
 import { MINUTE_MS, SECOND_MS } from '../limits.ts'
@@ -24,7 +24,7 @@ const MAX_INTERRUPTED = 32
 export class PinKeeper {
   readonly pins: SpacePins
   /** When each pin that a caller named was last seen in force. */
-  private readonly seenAtMs = new LRUCache<string, number>({ maxSize: 4096, sizeCalculation: () => 1 })
+  private readonly seenAtMs = new QuickLRU<string, number>({ maxSize: 4096 })
   /** The pins of the adds that are under way, and whether a block has been sent under each. */
   private readonly adding = new Map<string, boolean>()
   private readonly turns = new Turns()

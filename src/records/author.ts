@@ -1,4 +1,4 @@
-import { LRUCache } from 'lru-cache'
+import QuickLRU from 'quick-lru'
 import { concat } from 'uint8arrays/concat'
 import { fromString } from 'uint8arrays/from-string'
 import { sign } from '../access/signatures.ts'
@@ -14,6 +14,8 @@ import { coverage, type Opened } from './versions.ts'
 
 /** Records whose last write is remembered. Past it, a write takes a new actor, which costs 25 bytes of context. */
 const REMEMBERED_WRITES = 16_384
+/** A longer context is not remembered. Its record has many writers, so it would soon be out of date. */
+const REMEMBERED_DOTS = 4
 /** The same write any later than this, or than half its lifetime, is meant afresh. */
 const RETRY_MS = 10 * MINUTE_MS
 const NOTHING = new Uint8Array(0)
@@ -40,14 +42,11 @@ type Time = Pick<Clock, 'now' | 'wallMs'>
 
 /** Turns a space's keys and values into what its holders store, and back. */
 export class Author {
-  private readonly lastWrites = new LRUCache<Id, Dot>({ maxSize: REMEMBERED_WRITES, sizeCalculation: () => 1 })
+  private readonly lastWrites = new QuickLRU<Id, Dot>({ maxSize: REMEMBERED_WRITES })
   /** The contexts that those leave, once acknowledged. */
-  private readonly lastContexts = new LRUCache<Id, Dot[]>({
-    maxSize: 2 * REMEMBERED_WRITES,
-    sizeCalculation: ({ length }) => length,
-  })
+  private readonly lastContexts = new QuickLRU<Id, Dot[]>({ maxSize: REMEMBERED_WRITES })
   /** Writes that failed and may yet have left a copy, by their drafts. */
-  private readonly failed = new LRUCache<string, Failed>({ maxSize: REMEMBERED_WRITES, sizeCalculation: () => 1 })
+  private readonly failed = new QuickLRU<string, Failed>({ maxSize: REMEMBERED_WRITES })
 
   constructor(
     readonly keys: SpaceKeys,
@@ -93,7 +92,10 @@ export class Author {
       // Copies, since a view would keep the whole reply that it came in.
       this.lastContexts.set(
         id,
-        sent.context.map((each) => ({ ...each, actor: Uint8Array.from(each.actor) })),
+        (sent.context.length > REMEMBERED_DOTS ? [] : sent.context).map((each) => ({
+          ...each,
+          actor: Uint8Array.from(each.actor),
+        })),
       )
       return sent
     } catch (error) {

@@ -1,5 +1,5 @@
 import { publicKeyFromRaw } from '@libp2p/crypto/keys'
-import { LRUCache } from 'lru-cache'
+import QuickLRU from 'quick-lru'
 import { concat } from 'uint8arrays/concat'
 import { equals } from 'uint8arrays/equals'
 import { KEY_BYTES, SEAL_BYTES } from '../access/cipher.ts'
@@ -50,7 +50,7 @@ export function openRecord(state: Uint8Array): OpenedRecord {
 
 /** A record has no body. Its state is its concurrent versions, each signed by the key of its space. */
 export function createRecordKind(): Kind {
-  const checked = new LRUCache<string, true>({ maxSize: REMEMBERED_SIGNATURES, sizeCalculation: () => 1 })
+  const checked = new QuickLRU<string, true>({ maxSize: REMEMBERED_SIGNATURES })
 
   async function checkSignature(id: Id, space: Uint8Array, { claim, signature }: Opened): Promise<void> {
     const signed = signedBytes(id, claim)

@@ -1,10 +1,19 @@
-import type { ComponentLogger, Libp2pEvents, PeerId, PeerStore, PrivateKey, TypedEventTarget } from '@libp2p/interface'
+import type {
+  ComponentLogger,
+  Libp2pEvents,
+  Metrics,
+  PeerId,
+  PeerStore,
+  PrivateKey,
+  TypedEventTarget,
+} from '@libp2p/interface'
 import type { AddressManager, ConnectionManager, Registrar, TransportManager } from '@libp2p/interface-internal'
 
 /** What the service takes from its libp2p node. */
 export interface RingstoreComponents {
   peerId: PeerId
   privateKey: PrivateKey
+  metrics?: Metrics
   logger: ComponentLogger
   events: TypedEventTarget<Libp2pEvents>
   peerStore: PeerStore

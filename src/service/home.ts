@@ -4,9 +4,10 @@ import { decoding } from '../access/signatures.ts'
 import { InvalidInputError } from '../errors.ts'
 import { readOrCreateSecret } from '../storage/data-folder.ts'
 import { openDiskEngine } from '../storage/disk-engine.ts'
-import type { Engine } from '../storage/engine.ts'
+import type { BlockCache, Engine } from '../storage/engine.ts'
 import { MemoryEngine } from '../storage/memory-engine.ts'
 import type { RingstoreInit } from './api.ts'
+import type { SecretStore } from './spaces.ts'
 
 const IDENTITY_FILE = 'identity.key'
 
@@ -14,6 +15,9 @@ const IDENTITY_FILE = 'identity.key'
 export interface Home {
   /** The node may store for others. */
   durable: boolean
+  cache?: BlockCache
+  /** Where the recovery secret is kept, if not in the engine. */
+  secrets?: SecretStore
   /** The key of a standalone node, if it is to outlast this run. */
   identity(): Promise<PrivateKey | undefined>
   openEngine(): Promise<Engine>

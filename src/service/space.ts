@@ -2,7 +2,7 @@ import { randomBytes } from '@libp2p/crypto'
 import type { Cipher } from '../access/cipher.ts'
 import type { SpaceKeys } from '../access/space-keys.ts'
 import { createBlocks, encrypted } from '../blocks/blocks.ts'
-import type { MetaStore } from '../chord/own-record.ts'
+import type { BlockCache, MetaStore } from '../storage/engine.ts'
 import type { Gate } from '../dhash/dhash.ts'
 import { createFiles } from '../files/index.ts'
 import { withPins } from '../files/pinned.ts'
@@ -19,11 +19,16 @@ import { guarded } from './guard.ts'
 export interface SpaceHost extends Gate {
   peerId: string
   meta: () => MetaStore
+  cache: () => BlockCache | undefined
   ringId: () => Uint8Array
 }
 
 /** Wires one space together. `keysOf` is called only while the node serves, as the shared space's come with joining. */
-export function createContents(host: SpaceHost, keysOf: () => Promise<SpaceKeys>, cipher?: Cipher): SpaceContents {
+export function createContents(
+  host: SpaceHost,
+  keysOf: () => Promise<SpaceKeys>,
+  cipher?: Cipher,
+): { contents: SpaceContents; keeper: PinKeeper } {
   let author: Author | undefined
   const withStore: WithStore = (signal, call) =>
     host.serve(signal, async (dhash) => {
@@ -35,6 +40,7 @@ export function createContents(host: SpaceHost, keysOf: () => Promise<SpaceKeys>
   const keeper = new PinKeeper(withStore, host.meta, host.peerId)
   const stored = createBlocks({
     serve: (signal, call) => host.serve(signal, call),
+    cache: host.cache,
     pinFor: (options) => keeper.pinFor(options),
     maxBytes: cipher === undefined ? MAX_BLOCK_BYTES : MAX_BODY_BYTES,
   })
@@ -44,12 +50,13 @@ export function createContents(host: SpaceHost, keysOf: () => Promise<SpaceKeys>
     { ...blocks, put: (bytes, options) => stored.put(bytes, options) },
     (block) => cipher?.sealBlock(block) ?? block,
   )
-  return guardedContents({
+  const contents = guardedContents({
     records: createRecords(withStore),
     blocks,
     files: withPins(cipher === undefined ? files : withPrivateCids(files), keeper),
     pins: keeper.pins,
   })
+  return { contents, keeper }
 }
 
 function guardedContents({ records, blocks, files, pins }: SpaceContents): SpaceContents {

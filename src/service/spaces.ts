@@ -1,9 +1,9 @@
-import { LRUCache } from 'lru-cache'
+import QuickLRU from 'quick-lru'
 import { equals } from 'uint8arrays/equals'
 import { deriveKey } from '../access/cipher.ts'
 import { formatSecret, newSecret, parseSecret, SpaceKeys, TOKEN } from '../access/space-keys.ts'
 import type { CallOptions } from '../blocks/api.ts'
-import type { MetaStore } from '../chord/own-record.ts'
+import type { MetaStore } from '../storage/engine.ts'
 import { InvalidInputError, NotFoundError, UnavailableError } from '../errors.ts'
 import type { ListOptions } from '../pins/api.ts'
 import { asFarAsKnown } from '../pins/pins.ts'
@@ -26,27 +26,33 @@ interface Listing {
   token: string
 }
 
+/** One that several nodes share can set a value unless there is one, and give the one that stands. */
+export type SecretStore = MetaStore & { claimMeta?(name: string, value: Uint8Array): Promise<Uint8Array> }
+
+async function claimSecret(store: SecretStore, secret: Uint8Array): Promise<Uint8Array> {
+  const saved = await (store.claimMeta?.(SECRET, secret) ?? store.getMeta(SECRET))
+  if (saved === undefined) await store.setMeta(SECRET, secret)
+  return saved ?? secret
+}
+
 /** Saves the secret that a node was started with. */
-export async function keepSecret(store: MetaStore, pasted: string): Promise<void> {
-  const [secret, before] = [parseSecret(pasted), await store.getMeta(SECRET)]
-  if (before === undefined) return store.setMeta(SECRET, secret)
-  if (!equals(before, secret)) {
+export async function keepSecret(store: SecretStore, pasted: string): Promise<void> {
+  const secret = parseSecret(pasted)
+  if (!equals(await claimSecret(store, secret), secret)) {
     throw new InvalidInputError(
-      'The data folder has another recovery secret. Use another folder, or call spaces.recover.',
+      'This node has saved another recovery secret. Use another data folder, or call spaces.recover.',
     )
   }
 }
 
 /** A user's spaces. The list of them is itself a private space, whose keys follow from the recovery secret. */
 export class OwnSpaces implements Spaces {
-  private readonly contents = new LRUCache<string, SpaceContents>({
-    maxSize: REMEMBERED_SPACES,
-    sizeCalculation: () => 1,
-  })
+  private readonly contents = new QuickLRU<string, SpaceContents>({ maxSize: REMEMBERED_SPACES })
   private readonly turns = new Turns()
 
   constructor(
     private readonly host: SpaceHost,
+    private readonly secrets: () => SecretStore,
     /** Hears that a secret has been made, which the user now has to save. */
     private readonly onNewSecret: () => void,
   ) {}
@@ -129,7 +135,7 @@ export class OwnSpaces implements Spaces {
   private adopt(pasted: string, signal: AbortSignal | undefined): Promise<void> {
     return this.turns.run(SECRET, async () => {
       const secret = parseSecret(pasted)
-      const before = await this.host.meta().getMeta(SECRET)
+      const before = await this.secrets().getMeta(SECRET)
       if (before !== undefined && equals(before, secret)) return
       const names =
         before === undefined ? [] : (await this.listUnder(before, { signal })).map(({ name }) => `"${name}"`)
@@ -139,20 +145,19 @@ export class OwnSpaces implements Spaces {
             'Use another data folder, or bring spaces over with their write tokens.',
         )
       }
-      await this.host.meta().setMeta(SECRET, secret)
+      await this.secrets().setMeta(SECRET, secret)
     })
   }
 
   private saved(): Promise<Uint8Array | undefined> {
-    return this.turns.run(SECRET, async () => this.host.meta().getMeta(SECRET))
+    return this.turns.run(SECRET, async () => this.secrets().getMeta(SECRET))
   }
 
   private secretBytes(unasked: boolean): Promise<Uint8Array> {
     return this.turns.run(SECRET, async () => {
-      const saved = await this.host.meta().getMeta(SECRET)
+      const saved = await this.secrets().getMeta(SECRET)
       if (saved !== undefined) return saved
-      const secret = newSecret()
-      await this.host.meta().setMeta(SECRET, secret)
+      const secret = await claimSecret(this.secrets(), newSecret())
       if (unasked) this.onNewSecret()
       return secret
     })
@@ -216,7 +221,7 @@ export class OwnSpaces implements Spaces {
   private space(keys: SpaceKeys, name?: string): Space {
     const { id, writable, cipher } = keys
     const token = keys.token(writable)
-    const contents = this.contents.get(token) ?? createContents(this.host, async () => keys, cipher)
+    const contents = this.contents.get(token) ?? createContents(this.host, async () => keys, cipher).contents
     this.contents.set(token, contents)
     return {
       ...contents,

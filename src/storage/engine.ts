@@ -81,3 +81,12 @@ export interface Engine {
   /** Finishes the calls already made, and refuses later ones. */
   close(): Promise<void>
 }
+
+/** Blocks that a node has read, kept for its own use. They never count as copies, and whoever takes one verifies it. */
+export interface BlockCache {
+  get(key: Key): Promise<Uint8Array | undefined>
+  /** It takes a copy, and may keep it. */
+  put(key: Key, body: Uint8Array): void
+}
+
+export type MetaStore = Pick<Engine, 'getMeta' | 'setMeta'>

@@ -27,3 +27,12 @@ export async function slowLink(port, { bytesPerSecond }) {
   onTestFinished(() => void server.close())
   return { address: `/ip4/127.0.0.1/tcp/${server.address().port}`, carriedBytes: () => carriedBytes }
 }
+
+/** For a listener whose port has to be known before it starts. */
+export async function freePort() {
+  const server = createServer().listen(0, '127.0.0.1')
+  await once(server, 'listening')
+  const { port } = server.address()
+  await once(server.close(), 'close')
+  return port
+}

@@ -1,0 +1,107 @@
+import type { Blockstore, InputPair, Pair } from 'interface-blockstore'
+import QuickLRU from 'quick-lru'
+import type { CID } from 'multiformats/cid'
+import { identity } from 'multiformats/hashes/identity'
+import { Uint8ArrayList } from 'uint8arraylist'
+import { checkBodySize } from '../dhash/entry.ts'
+import { InvalidInputError } from '../errors.ts'
+import { sha256, toHex } from '../ring/hash.ts'
+import { readAhead } from '../time/read-ahead.ts'
+import type { Blocks, CallOptions } from './api.ts'
+import { cidOf, ringIdOf } from './cid.ts'
+
+/** Up to twice as many are kept, in about 50 MiB. A block that has been forgotten is only put again. */
+const REMEMBERED_BLOCKS = 100_000
+/** How many blocks `putMany` has under way. */
+const PUTS_AT_ONCE = 16
+
+type Source<T> = Iterable<T> | AsyncIterable<T>
+
+/** The ring as an `interface-blockstore`, and as a block broker, through which Helia reads what others have put. */
+export interface RingBlockstore extends Blockstore {
+  readonly broker: { name: string; retrieve(cid: CID, options?: CallOptions): Promise<Uint8Array> }
+}
+
+/**
+ * `get` reads the whole ring, but `has`, `getAll` and `delete` concern only what was put here. Helia skips a put when
+ * `has` is true, which would leave the block under a stranger's pin alone, and its `gc` deletes what `getAll` lists.
+ */
+export function createBlockstore(
+  blocks: Blocks,
+  standingPin: (options: CallOptions) => Promise<string>,
+): RingBlockstore {
+  const own = new QuickLRU<string, { code: number; pin: string }>({ maxSize: REMEMBERED_BLOCKS })
+
+  async function put(cid: CID, content: InputPair['bytes'], { signal }: CallOptions = {}): Promise<CID> {
+    signal?.throwIfAborted()
+    if (cid.multihash.code === identity.code) return cid
+    const [id, bytes] = [ringIdOf(cid), await gather(content)]
+    if (toHex(sha256(bytes)) !== id) throw new InvalidInputError(`These bytes are not those of ${cid.toString()}.`)
+    const pin = await standingPin({ signal })
+    await blocks.put(bytes, { signal })
+    own.set(id, { code: cid.code, pin })
+    return cid
+  }
+
+  async function* get(cid: CID, { signal }: CallOptions = {}): AsyncGenerator<Uint8Array> {
+    yield await blocks.get(cid, { signal })
+  }
+
+  async function* getMany(cids: Source<CID>, options: CallOptions = {}): AsyncGenerator<Pair> {
+    for await (const cid of cids) {
+      options.signal?.throwIfAborted()
+      yield { cid, bytes: get(cid, options) }
+    }
+  }
+
+  async function forget(cid: CID, { signal }: CallOptions = {}): Promise<void> {
+    signal?.throwIfAborted()
+    own.delete(toHex(cid.multihash.digest))
+  }
+
+  return {
+    broker: { name: 'ringstore', retrieve: (cid, { signal } = {}) => blocks.get(cid, { signal }) },
+    put,
+    get,
+    getMany,
+    delete: forget,
+
+    async has(cid, { signal } = {}) {
+      signal?.throwIfAborted()
+      const pin = own.get(toHex(cid.multihash.digest))?.pin
+      // Once that pin has been removed, the block has to be put again.
+      return pin !== undefined && pin === (await standingPin({ signal }))
+    },
+
+    putMany: (pairs, options) =>
+      readAhead(pairs, {
+        admits: (_pair, queued) => queued < PUTS_AT_ONCE,
+        load: ({ cid, bytes }) => put(cid, bytes, options),
+      }),
+
+    async *deleteMany(cids, options) {
+      for await (const cid of cids) {
+        await forget(cid, options)
+        yield cid
+      }
+    },
+
+    async *getAll(options) {
+      options?.signal?.throwIfAborted()
+      yield* getMany(
+        [...own.entries()].map(([id, { code }]) => cidOf(code, id)),
+        options,
+      )
+    },
+  }
+}
+
+async function gather(content: InputPair['bytes']): Promise<Uint8Array> {
+  if (content instanceof Uint8Array) return content
+  const pieces = new Uint8ArrayList()
+  for await (const piece of content) {
+    pieces.append(piece)
+    checkBodySize(pieces)
+  }
+  return pieces.subarray()
+}

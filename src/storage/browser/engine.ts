@@ -1,0 +1,146 @@
+import type { Engine, Head, Key, KeyRange, Label, Labelled, Listed, MetaStore, Stored, Summary } from '../engine.ts'
+import { checkHead, checkKey, checkLabels, closedError } from '../keys.ts'
+import { MemoryIndex, type Indexed } from '../memory-index.ts'
+import { alone, change, explain, type Database } from './database.ts'
+
+const ENTRIES = ['rows', 'states', 'bodies'] as const
+const NOTHING = new Uint8Array(0)
+
+/** Only one tab at a time may have it open, as the index is kept in that tab's memory. */
+export async function openIndexedDbEngine(database: Database, meta: MetaStore): Promise<Engine> {
+  const index = new MemoryIndex<Indexed>()
+  for (const row of await database.getAll('rows')) index.set(row.key, row)
+  return new IndexedDbEngine(database, meta, index)
+}
+
+/** IndexedDB runs transactions in the order in which they were made, so each call starts its own at once. */
+class IndexedDbEngine implements Engine {
+  /** Resolves once the index has every write made so far. */
+  #indexed: Promise<unknown> = Promise.resolve()
+  #closed = false
+
+  constructor(
+    private readonly database: Database,
+    private readonly meta: MetaStore,
+    private readonly index: MemoryIndex<Indexed>,
+  ) {}
+
+  get storedBytes(): number {
+    return this.index.storedBytes
+  }
+
+  get entryCount(): number {
+    return this.index.size
+  }
+
+  async head(key: Key): Promise<Head | undefined> {
+    const stored = await this.#read(key, false)
+    return stored && { state: stored.state, digest: stored.digest }
+  }
+
+  get(key: Key): Promise<Stored | undefined> {
+    return this.#read(key, true)
+  }
+
+  put(key: Key, { body, ...head }: Stored, labels: Label[]): Promise<void> {
+    return this.#write(key, head, body, labels)
+  }
+
+  update(key: Key, head: Head, labels: Label[]): Promise<void> {
+    return this.#write(key, head, undefined, labels)
+  }
+
+  async delete(key: Key): Promise<void> {
+    this.#checkOpen()
+    checkKey(key)
+    const deleting = change(this.database, [...ENTRIES], async (transaction) => {
+      await Promise.all(ENTRIES.map((store) => transaction.objectStore(store).delete(key)))
+      return undefined
+    })
+    await this.#commit(key, deleting)
+  }
+
+  list(range: KeyRange, limit: number): Promise<Listed[]> {
+    return this.#ask(() => this.index.list(range, limit))
+  }
+
+  find(prefix: Label, after: Labelled | undefined, limit: number): Promise<Labelled[]> {
+    return this.#ask(() => this.index.find(prefix, after, limit))
+  }
+
+  summarize(range: KeyRange): Promise<Summary> {
+    return this.#ask(() => this.index.summarize(range))
+  }
+
+  async getMeta(name: string): Promise<Uint8Array | undefined> {
+    this.#checkOpen()
+    return this.meta.getMeta(name)
+  }
+
+  async setMeta(name: string, value: Uint8Array): Promise<void> {
+    this.#checkOpen()
+    return this.meta.setMeta(name, value)
+  }
+
+  async close(): Promise<void> {
+    this.#closed = true
+    await this.#indexed
+  }
+
+  #checkOpen(): void {
+    if (this.#closed) throw closedError()
+  }
+
+  async #ask<T>(question: () => T): Promise<T> {
+    this.#checkOpen()
+    return this.#indexed.then(question)
+  }
+
+  async #read(key: Key, withBody: boolean): Promise<Stored | undefined> {
+    this.#checkOpen()
+    checkKey(key)
+    try {
+      const transaction = this.database.transaction([...ENTRIES])
+      const [row, state = NOTHING, body = NOTHING] = await Promise.all([
+        transaction.objectStore('rows').get(key),
+        transaction.objectStore('states').get(key),
+        withBody ? transaction.objectStore('bodies').get(key) : undefined,
+        transaction.done,
+      ])
+      return row && { state, digest: row.digest, body }
+    } catch (error) {
+      throw explain(error)
+    }
+  }
+
+  /** With no body, it keeps the one that is there, and does nothing if there is none. */
+  async #write(key: Key, { state, digest }: Head, body: Uint8Array | undefined, labels: Label[]): Promise<void> {
+    this.#checkOpen()
+    checkKey(key)
+    checkHead({ state, digest })
+    checkLabels(labels)
+    const writing = change(this.database, [...ENTRIES], async (transaction) => {
+      const [rows, states] = [transaction.objectStore('rows'), transaction.objectStore('states')]
+      let bodyBytes = body?.length
+      if (bodyBytes === undefined) {
+        const [old, oldState] = await Promise.all([rows.get(key), states.get(key)])
+        if (old === undefined) return undefined
+        bodyBytes = old.sizeBytes - (oldState?.length ?? 0)
+      }
+      const row = { key, digest: digest.slice(), sizeBytes: state.length + bodyBytes, labels: [...labels] }
+      await Promise.all([
+        rows.put(row, key),
+        states.put(alone(state), key),
+        body && transaction.objectStore('bodies').put(alone(body), key),
+      ])
+      return row
+    })
+    await this.#commit(key, writing)
+  }
+
+  #commit(key: Key, writing: Promise<Indexed | undefined>): Promise<void> {
+    const indexing = Promise.allSettled([writing, this.#indexed]).then(async () => this.index.set(key, await writing))
+    this.#indexed = indexing.catch(() => undefined)
+    return indexing
+  }
+}
