@@ -1,0 +1,14 @@
+// What the parts of the page have in common.
+
+export const $ = (id) => document.getElementById(id)
+
+/** Sets text, never markup. The style sheet colours it by its tone. */
+export function say(id, text, tone = '') {
+  // A screen reader would repeat a status each time that it is set.
+  if ($(id).textContent !== text) $(id).textContent = text
+  $(id).dataset.tone = tone
+}
+
+export function explain(error) {
+  return error.name === 'UnavailableError' ? 'The ring is out of reach. Try again when it is back.' : error.message
+}

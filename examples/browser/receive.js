@@ -1,0 +1,63 @@
+// Shows the file that a link names. Any writer could have stored it, so neither its name nor its bytes are trusted.
+import prettyBytes from 'pretty-bytes'
+import { $, explain, say } from './page.js'
+
+/** A preview is fetched without being asked for. */
+const MAX_PREVIEW_BYTES = 20_000_000
+const IMAGE = /\.(avif|gif|jpe?g|png|svg|webp)$/i
+const PROBLEMS = {
+  InvalidInputError: 'This link is not valid. Check that all of it was copied.',
+  NotFoundError: 'This ring has no such file. The link may belong to another ring.',
+}
+
+export async function receiveFile(node, cid) {
+  if (cid === '') return say('receive-status', PROBLEMS.InvalidInputError, 'bad')
+  try {
+    const file = await find(node, cid)
+    say('receive-name', file.name)
+    say('receive-status', prettyBytes(file.sizeBytes))
+    $('download').hidden = false
+    $('download').addEventListener('click', () => void download(node, file))
+    if (IMAGE.test(file.name) && file.sizeBytes <= MAX_PREVIEW_BYTES) preview(file.name, await read(node, file))
+  } catch (error) {
+    say('receive-status', PROBLEMS[error.name] ?? explain(error), 'bad')
+  }
+}
+
+async function find(node, cid) {
+  const root = await node.files.stat(cid)
+  if (root.type === 'file') return { ...root, name: `${root.cid}` }
+  for await (const entry of node.files.ls(cid)) if (entry.type === 'file') return entry
+  throw new Error('This link names a folder with no file in it.')
+}
+
+async function read(node, { cid, sizeBytes }) {
+  const progress = Object.assign($('receive-progress'), { hidden: false, max: sizeBytes || 1, value: 0 })
+  try {
+    const chunks = await Array.fromAsync(node.files.cat(cid, { onProgress: ({ bytes }) => (progress.value = bytes) }))
+    // A blob's URL has this page's origin. With this type a browser saves it, and never renders it as HTML or SVG.
+    return new Blob(chunks, { type: 'application/octet-stream' })
+  } finally {
+    progress.hidden = true
+  }
+}
+
+async function download(node, file) {
+  try {
+    const href = URL.createObjectURL(await read(node, file))
+    Object.assign(document.createElement('a'), { href, download: file.name }).click()
+    URL.revokeObjectURL(href)
+    say('receive-status', prettyBytes(file.sizeBytes))
+  } catch (error) {
+    say('receive-status', `Not downloaded. ${explain(error)}`, 'bad')
+  }
+}
+
+/** An <img> runs no script, and a data URL has no origin even if the picture is opened in a tab of its own. */
+function preview(name, blob) {
+  const reader = new FileReader()
+  reader.addEventListener('load', () => ($('preview').src = reader.result))
+  $('preview').addEventListener('load', () => ($('preview').hidden = false))
+  // Browsers know the other formats by their first bytes.
+  reader.readAsDataURL(/\.svg$/i.test(name) ? new Blob([blob], { type: 'image/svg+xml' }) : blob)
+}

@@ -1,0 +1,189 @@
+import { execFile, spawn } from 'node:child_process'
+import { randomBytes } from 'node:crypto'
+import { once } from 'node:events'
+import { mkdir, mkdtemp, readdir, readFile, rm } from 'node:fs/promises'
+import { createServer } from 'node:net'
+import { tmpdir } from 'node:os'
+import { join } from 'node:path'
+import { promisify } from 'node:util'
+import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest'
+import { launch, ROOT } from './support/chromium.js'
+
+const VITE_PORT = 4173
+/** The CID of "hello world", which nothing here stores. */
+const ABSENT = 'bafkreifzjut3te2nhyekklss27nh3k72ysco7y32koao5eei66wof36n5e'
+// Vitest's own mode would make Vite build differently than it does for a user.
+const env = { ...process.env, NODE_ENV: undefined, NO_COLOR: '1' }
+
+let scratch, squatter, browser, command, exited, url
+let output = ''
+
+beforeAll(async () => {
+  scratch = await mkdtemp(join(tmpdir(), 'ringstore-example-'))
+  await mkdir(join(scratch, 'tmp'))
+  // If something else has the port already, that does as well.
+  squatter = createServer()
+  await new Promise((resolve) => squatter.on('error', resolve).listen(VITE_PORT, 'localhost', resolve))
+  command = spawn(process.execPath, ['examples/browser/serve.js'], {
+    cwd: ROOT,
+    env: { ...env, TMPDIR: join(scratch, 'tmp') },
+    stdio: ['pipe', 'pipe', 'inherit'],
+  })
+  exited = once(command, 'exit')
+  url = await new Promise((resolve, reject) => {
+    command.stdout.on('data', (chunk) => {
+      const found = /Open (\S+) /.exec((output += chunk))
+      if (found) resolve(found[1])
+    })
+    command.on('exit', () => reject(new Error('The example exited before it gave a URL.')))
+  })
+  browser = await launch()
+})
+
+afterAll(async () => {
+  command?.kill('SIGKILL')
+  squatter?.close()
+  await Promise.all([exited, browser?.close()])
+  await rm(scratch, { recursive: true })
+})
+
+/** Opens a tab in a new profile. An uncaught error, an alert or a request to another site fails the test. */
+async function visit(address = url) {
+  const context = await browser.newContext({ permissions: ['clipboard-read', 'clipboard-write'] })
+  const trouble = []
+  context.on('weberror', (error) => trouble.push(error.error()))
+  context.on('dialog', (dialog) => void (trouble.push(dialog.message()), dialog.dismiss()))
+  context.on('request', (request) => {
+    if (request.url().startsWith('http') && !request.url().startsWith(url)) trouble.push(request.url())
+  })
+  onTestFinished(async () => {
+    await context.close()
+    expect(trouble).toEqual([])
+  })
+  const page = await context.newPage()
+  await page.goto(address)
+  await textOf(page, '#members').toBe('3 members live')
+  return page
+}
+
+const textOf = (page, selector) => expect.poll(() => page.textContent(selector))
+const noteOf = (page) => expect.poll(() => page.inputValue('#note'))
+
+async function copyLink(page) {
+  await page.getByRole('button', { name: 'Copy' }).press('Enter')
+  await textOf(page, '#copy').toBe('Copied')
+  return page.evaluate(() => navigator.clipboard.readText())
+}
+
+async function typeAt(page, key, text) {
+  await page.press('#note', key)
+  await page.keyboard.type(text)
+}
+
+async function pressEnterUntil(message) {
+  output = ''
+  command.stdin.write('\n')
+  await expect.poll(() => output).toContain(message)
+}
+
+test('the example serves on another port when its own is in use', () => {
+  expect(Number(new URL(url).port)).toBeGreaterThan(VITE_PORT)
+})
+
+test('a link gives the file to a second profile after the first has closed', async () => {
+  const file = { name: '<img src=x onerror=alert(1)>.html', mimeType: 'text/html', buffer: randomBytes(2_500_000) }
+  const sender = await visit()
+  await sender.setInputFiles('#chooser', file)
+  const link = await copyLink(sender)
+  await sender.close()
+
+  const receiver = await visit(link)
+  await textOf(receiver, '#receive-name').toBe(file.name)
+  await textOf(receiver, '#receive-status').toBe('2.5 MB')
+  const [download] = await Promise.all([receiver.waitForEvent('download'), receiver.press('#download', 'Enter')])
+  expect(file.buffer.equals(await readFile(await download.path()))).toBe(true)
+})
+
+test("a dropped SVG is previewed, and has no way to run on the page's origin", async () => {
+  const page = await visit()
+  const dataTransfer = await page.evaluateHandle(() => {
+    const svg = '<svg xmlns="http://www.w3.org/2000/svg" width="40" height="40"><script>alert(1)</script></svg>'
+    const transfer = new DataTransfer()
+    transfer.items.add(new File([svg], 'picture.svg'))
+    return transfer
+  })
+  await page.dispatchEvent('#drop', 'drop', { dataTransfer })
+  await page.goto(await copyLink(page))
+  await page.locator('#preview').waitFor()
+  expect(await page.locator('#preview').evaluate(({ src }) => new URL(src).origin)).toBe('null')
+})
+
+test('a link with a bad, empty or absent CID says what is wrong', async () => {
+  const page = await visit()
+  for (const [cid, message] of [
+    ['nonsense', 'not valid'],
+    ['', 'not valid'],
+    [ABSENT, 'no such file'],
+  ]) {
+    await page.goto(`${url}?file=${cid}`)
+    await textOf(page, '#receive-status').toContain(message)
+  }
+})
+
+test('two tabs that type at once keep every keystroke, each at its own caret', async () => {
+  const first = await visit()
+  const second = await first.context().newPage()
+  await second.goto(url)
+  await first.fill('#note', ' | ')
+  await noteOf(second).toBe(' | ')
+  await Promise.all([typeAt(first, 'Control+Home', 'one 😀 two'), typeAt(second, 'Control+End', 'three four')])
+  for (const page of [first, second]) await noteOf(page).toBe('one 😀 two | three four')
+
+  await first.keyboard.type('!')
+  await noteOf(second).toBe('one 😀 two! | three four')
+  await second.keyboard.type('?')
+  await noteOf(first).toBe('one 😀 two! | three four?')
+  for (const page of [first, second]) await textOf(page, '#note-status').toBe('Saved')
+})
+
+test('offline edits on both sides survive a reload, and merge when the ring is back', async () => {
+  const [east, west] = await Promise.all([visit(), visit()])
+  await textOf(east, '#note-status').toBe('Saved')
+  await east.fill('#note', 'bread, milk')
+  await noteOf(west).toBe('bread, milk')
+
+  await pressEnterUntil('The ring is down.')
+  await typeAt(east, 'Control+Home', 'eggs, ')
+  await west.fill('#note', 'bread, tea')
+  for (const [page, text] of [
+    [east, 'eggs, bread, milk'],
+    [west, 'bread, tea'],
+  ]) {
+    await page.reload()
+    await noteOf(page).toBe(text)
+    await textOf(page, '#note-status').toBe('Waiting offline')
+    await textOf(page, '#members').toBe('0 members live')
+  }
+
+  await pressEnterUntil('The ring is back.')
+  for (const page of [east, west]) {
+    await noteOf(page).toBe('eggs, bread, tea')
+    await textOf(page, '#note-status').toBe('Saved')
+  }
+  await noteOf(await visit()).toBe('eggs, bread, tea')
+})
+
+test('on Ctrl-C the command exits and leaves no folder', async () => {
+  expect(await readdir(join(scratch, 'tmp'))).toEqual([expect.stringMatching(/^ringstore-browser-/)])
+  command.kill('SIGINT')
+  expect(await exited).toEqual([0, null])
+  expect(await readdir(join(scratch, 'tmp'))).toEqual([])
+})
+
+test('vite builds the example without externalizing any Node module', async () => {
+  const outDir = join(scratch, 'site')
+  const vite = [join(ROOT, 'node_modules/vite/bin/vite.js'), 'build', 'examples/browser', '--outDir', outDir]
+  const { stdout, stderr } = await promisify(execFile)(process.execPath, vite, { cwd: ROOT, env })
+  expect(stdout + stderr).not.toMatch(/externalized|browser-external/)
+  expect(await readdir(outDir)).toContain('index.html')
+})
