@@ -26,7 +26,7 @@ export interface WriteOptions {
 }
 
 export interface Receipt {
-  /** How many hosts had flushed the write when it was acknowledged. */
+  /** How many hosts had flushed the write when it was acknowledged, up to `n`: any more are about to be dropped. */
   copies: number
   /**
    * It has fewer copies than the ring's `w`, or was made while cut off from the ring or from the established hosts
@@ -181,7 +181,8 @@ export class Write {
   }
 
   private receipt(): Receipt {
-    return { copies: this.copies(), degraded: this.degradedAnyway() || this.witnessesLacking() > 0 }
+    const copies = Math.min(this.copies(), this.parts.placement.replicas)
+    return { copies, degraded: this.degradedAnyway() || this.witnessesLacking() > 0 }
   }
 
   private failure(): Error {
