@@ -1,7 +1,11 @@
 // Hosts that join on one side of a partition, where the other side cannot hear of them.
 import { expect, test } from 'vitest'
+import { BLOCK } from '../../src/blocks/kind.ts'
+import { keyOf } from '../../src/dhash/entry.ts'
+import { sha256, toHex } from '../../src/ring/hash.ts'
 import { BlockTraffic } from '../../src/sim/block-traffic.ts'
 import { converge } from '../../src/sim/checks.ts'
+import { NotFoundPromise } from '../../src/sim/scenarios/history.ts'
 import { World } from '../../src/sim/world.ts'
 
 async function ringOf(count, settings) {
@@ -75,4 +79,36 @@ test.for([1, 2, 3])('with n = %i, a write to joiners is not degraded while the r
   for (const { process } of joiners) delete process.chord.settle
   await converge(world, 600_000, 5000)
   expect(world.violations).toEqual([])
+})
+
+test.for([1, 2, 3])('with n = %i, a receipt does not count the spare copies that witnesses take', async (replicas) => {
+  const { world, machines } = await ringOf(4, { replicas })
+  await addJoiners(world, 12)
+  const writes = Array.from({ length: 50 }, (_, index) => {
+    const body = Buffer.from(`block ${index}`)
+    return machines[0].process.dhash.put(keyOf(toHex(sha256(body)), BLOCK), { state: new Uint8Array(32), body })
+  })
+  const receipts = await world.timeline.finish(Promise.all(writes), 60_000)
+  expect(Math.max(...receipts.map(({ copies }) => copies))).toBe(replicas)
+})
+
+test('copies on unheard-of joiners are vouched for until the host that they joined is written off', async () => {
+  const ring = await ringOf(3, { replicas: 1, positions: 4, repairDelayMs: 300_000 })
+  const { world, traffic, machines } = ring
+  const [alone, reader] = machines
+  await traffic.fill(60)
+  const theirs = traffic.written.filter(({ key }) => world.ledger.of(key).on.has(alone.host))
+  const joiners = await addJoiners(world, 4, cut(world, [alone]))
+  expect(theirs.some(({ key }) => joiners.some(({ host }) => world.ledger.of(key).on.has(host)))).toBe(true)
+
+  const promise = new NotFoundPromise(world)
+  promise.watch()
+  expect(theirs.filter((written) => promise.covers(written))).toEqual(theirs)
+  await readEach(ring, [reader])
+  expect(world.violations).toEqual([])
+
+  await world.timeline.run(600_000)
+  promise.watch()
+  const covered = traffic.written.filter((written) => promise.covers(written))
+  expect(covered).toEqual(traffic.written.filter((written) => !theirs.includes(written)))
 })

@@ -1,11 +1,11 @@
-import { isWrittenOff } from '../../chord/sighting.ts'
+import { isLive, isWrittenOff } from '../../chord/sighting.ts'
 import { MEMBER_CACHE_HOSTS, MINUTE_MS, SECOND_MS } from '../../limits.ts'
 import type { Host } from '../../ring/member.ts'
 import { sample } from '../../time/clock.ts'
 import { BlockTraffic, type Written } from '../block-traffic.ts'
 import { converge } from '../checks.ts'
 import { Faults } from '../faults.ts'
-import type { Machine } from '../machine.ts'
+import type { Machine, Process } from '../machine.ts'
 import { PinTraffic } from '../pin-traffic.ts'
 import { RecordTraffic } from '../record-traffic.ts'
 import { Timeline } from '../timeline.ts'
@@ -130,8 +130,9 @@ async function checkReads(world: World, traffic: BlockTraffic): Promise<void> {
 /**
  * When "not found" has to be true. It rests on copies that the reader's side of the ring still counts on, so it does not
  * cover a degraded write, or one that is left with fewer than `w` copies on hosts that have not been written off.
+ * A host that joined beside one that was written off, and unheard of by those who did that, shares its fate.
  */
-class NotFoundPromise {
+export class NotFoundPromise {
   private readonly exiledAt = new Map<Host, number>()
 
   constructor(private readonly world: World) {}
@@ -145,7 +146,8 @@ class NotFoundPromise {
         const known = other?.chord.view.table.get(host)
         return known !== undefined && isWrittenOff(known) && !other!.chord.cutOff && other!.replicator !== undefined
       })
-      if (writtenOff || (this.exiledAt.has(host) && newest?.phase !== 'settled'))
+      const unheardOf = (newest?.phase === 'joining' || this.exiledAt.has(host)) && this.amongExiles(host, process)
+      if (writtenOff || unheardOf || (this.exiledAt.has(host) && newest?.phase !== 'settled'))
         this.exiledAt.set(host, timeline.now())
       else if (timeline.now() - (this.exiledAt.get(host) ?? 0) > 30 * SECOND_MS) this.exiledAt.delete(host)
     }
@@ -157,5 +159,22 @@ class NotFoundPromise {
     // One copy is enough while every host that has lost one is there to say so.
     const needed = bereaved || this.exiledAt.size > 0 ? Math.min(2, this.world.settings.replicas) : 1
     return !degraded && counted >= needed
+  }
+
+  /** Some host with a majority has never heard of this one, and has written off a running host that this one reaches. */
+  private amongExiles(host: Host, process: Process | undefined): boolean {
+    const members = this.world.members()
+    const reached = members.filter((machine) => {
+      const known = process?.chord.view.table.get(machine.host)
+      return known !== undefined && isLive(known)
+    })
+    return members.some(({ process: other }) => {
+      const { table } = other!.chord.view
+      const wroteOff = (machine: Machine): boolean => {
+        const known = table.get(machine.host)
+        return known !== undefined && isWrittenOff(known)
+      }
+      return table.get(host) === undefined && reached.some(wroteOff) && !other!.chord.cutOff
+    })
   }
 }
