@@ -31,6 +31,7 @@ export type * from './files/api.ts'
 export type * from './pins/api.ts'
 export type * from './records/api.ts'
 export type * from './service/api.ts'
+export { inspectInvite } from './service/inspect-invite.ts'
 export type { RingstoreComponents }
 
 const INIT_OPTIONS = 'dataDir store invite found bootstrap replicas repairDelayMs trashMs secret onNotice'
@@ -43,6 +44,6 @@ export function ringstore(init: RingstoreInit): (components: RingstoreComponents
 
 /** Starts a libp2p node for Ringstore alone, and resolves once it serves. */
 export async function createNode(options: NodeOptions = {}): Promise<RingstoreNode> {
-  checkOptions('createNode', options, `${INIT_OPTIONS} listen announce joinTimeoutMs`)
+  checkOptions('createNode', options, `${INIT_OPTIONS} listen announce lan stun tls joinTimeoutMs`)
   return startNode(options)
 }

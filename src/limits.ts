@@ -88,3 +88,36 @@ export const DIAL_TIMEOUT_MS = 6 * SECOND_MS
 /** Calls, and bytes of requests, that one stream may have unanswered. The bytes fill 600 Mbit/s at 100 ms. */
 export const STREAM_CALLS = 256
 export const STREAM_BYTES = 8 * MiB
+
+/** How long one way to a host has to itself before the next is tried beside it. */
+export const HEAD_START_MS = 300
+/** How long a member's direct dial has before relays are asked too. Most dials across the world have ended by then. */
+export const DETOUR_AFTER_MS = SECOND_MS
+/** Members that are asked to relay to a host that cannot be dialled. Each dials it, so a dead host costs that much more. */
+export const DETOURS = 2
+/** Relays that a member behind a NAT keeps, so that it outlasts the death of one. */
+export const RELAYS = 2
+/** How often, on average, it checks on them. With `SILENCE_MS`, this bounds how long a dead one stays in its record. */
+export const HOLD_MS = 4 * SECOND_MS
+/** Circuits over one connection to a relay: one for each of a host's neighbours. */
+export const MAX_CIRCUITS = 300
+/** Circuits that a relay has agreed to and that are not open yet. */
+export const MAX_RELAY_PERMITS = 4096
+/** Under `DIAL_TIMEOUT_MS`, since a NAT's silence is the usual answer, and a joiner has no relays until it has come. */
+export const DIAL_BACK_MS = 3 * SECOND_MS
+/** Enough for TCP and WebSockets, by name and by number. */
+export const DIAL_BACK_ADDRESSES = 4
+/** Networks from which a member has itself dialled: its own, and a few others. */
+export const DIAL_BACK_NETWORKS = 4
+export const DIAL_BACKS_AT_ONCE = 16
+/** How soon a dial-back, or a try for a direct connection, is repeated. Networks seldom change. */
+export const RECHECK_MS = 5 * MINUTE_MS
+/** Covers loading the module on both sides, and punching. Calls use the relay meanwhile. */
+export const WEBRTC_MS = 15 * SECOND_MS
+/** Tries for direct connections that one node makes at once. */
+export const SHORTCUTS_AT_ONCE = 16
+export const MAX_STUN_SERVERS = 4
+/** As many as a standalone node has connections. */
+export const MAX_STUN_CLIENTS = 1024
+/** For each IP address. It covers all of a member's tries at once, and is some 3 KB. */
+export const STUN_ANSWERS_PER_SECOND = 50

@@ -7,6 +7,7 @@ import { parseNonEmpty } from './arguments.ts'
 import { addCommand } from './commands/add.ts'
 import { catCommand } from './commands/cat.ts'
 import { checkCommand } from './commands/check.ts'
+import { doctorCommand } from './commands/doctor.ts'
 import { forgetCommand } from './commands/forget.ts'
 import { gcCommand } from './commands/gc.ts'
 import { getCommand } from './commands/get.ts'
@@ -45,6 +46,7 @@ const COMMANDS = [
   secretCommand,
   recoverCommand,
   statusCommand,
+  doctorCommand,
   leaveCommand,
   forgetCommand,
   simCommand,

@@ -1,9 +1,10 @@
 import { once } from 'node:events'
+import { readFile } from 'node:fs/promises'
 import { InvalidInputError, UnavailableError } from '../errors.ts'
 import { publishAccess, withdrawAccess } from '../http/access.ts'
 import { ControlClient } from '../http/client.ts'
 import { ControlServer, type ControlServerOptions } from '../http/server.ts'
-import { createNode, type RingstoreNode } from '../index.ts'
+import { createNode, type NodeOptions, type RingstoreNode } from '../index.ts'
 import { prepareDataFolder } from '../storage/data-folder.ts'
 import type { HttpAddress } from './arguments.ts'
 import type { Context } from './context.ts'
@@ -16,6 +17,10 @@ export interface StartFlags {
   bootstrap?: string[]
   listen?: string[]
   announce?: string[]
+  lan?: boolean
+  stun?: string[]
+  tlsCert?: string
+  tlsKey?: string
   http?: HttpAddress
   replicas?: number
   repairDelay?: number
@@ -37,10 +42,15 @@ export async function runNode(context: Context, given: StartFlags): Promise<void
     bootstrap: given.bootstrap ?? saved.bootstrap,
     listen: given.listen ?? saved.listen,
     announce: given.announce ?? saved.announce,
+    lan: given.lan ?? saved.lan,
+    stun: given.stun ?? saved.stun,
+    tlsCert: given.tlsCert ?? saved.tlsCert,
+    tlsKey: given.tlsKey ?? saved.tlsKey,
     http: given.http ?? saved.http,
     repairDelayMs: given.repairDelay ?? saved.repairDelayMs,
     trashMs: given.trash ?? saved.trashMs,
   }
+  const tls = await readCertificate(flags)
 
   let node: RingstoreNode | undefined
   let lastNotice = ''
@@ -69,6 +79,9 @@ export async function runNode(context: Context, given: StartFlags): Promise<void
       bootstrap: flags.bootstrap,
       listen: flags.listen,
       announce: flags.announce,
+      lan: flags.lan,
+      stun: flags.stun,
+      tls,
       repairDelayMs: flags.repairDelayMs,
       trashMs: flags.trashMs,
       joinTimeoutMs: Infinity,
@@ -104,6 +117,16 @@ export async function runNode(context: Context, given: StartFlags): Promise<void
       await node?.stop()
     }
   }
+}
+
+async function readCertificate({ tlsCert, tlsKey }: SavedFlags): Promise<NodeOptions['tls']> {
+  if (tlsCert === undefined && tlsKey === undefined) return undefined
+  if (tlsCert === undefined || tlsKey === undefined) throw new InvalidInputError('Give both --tls-cert and --tls-key.')
+  const read = async (flag: string, path: string): Promise<string> =>
+    readFile(path, 'utf8').catch((error: unknown) => {
+      throw explained(error, `Cannot read ${flag} ${path}`)
+    })
+  return { cert: await read('--tls-cert', tlsCert), key: await read('--tls-key', tlsKey) }
 }
 
 async function listen(

@@ -8,6 +8,11 @@ export interface SavedFlags {
   bootstrap?: string[]
   listen?: string[]
   announce?: string[]
+  lan?: boolean
+  stun?: string[]
+  /** Paths, which are read at each start. */
+  tlsCert?: string
+  tlsKey?: string
   http?: HttpAddress
   repairDelayMs?: number
   trashMs?: number
@@ -17,7 +22,8 @@ export interface SavedFlags {
 
 const FLAGS_FILE = 'flags.json'
 
-const isTextList = (value: unknown): boolean => Array.isArray(value) && value.every((item) => typeof item === 'string')
+const isText = (value: unknown): boolean => typeof value === 'string'
+const isTextList = (value: unknown): boolean => Array.isArray(value) && value.every(isText)
 const isDuration = (value: unknown): boolean => Number.isSafeInteger(value) && Number(value) > 0
 const isPort = (value: unknown): boolean => Number.isInteger(value) && Number(value) >= 0 && Number(value) <= 65_535
 
@@ -25,6 +31,10 @@ const CHECKS: Record<keyof SavedFlags, (value: unknown) => boolean> = {
   bootstrap: isTextList,
   listen: isTextList,
   announce: isTextList,
+  lan: (value) => typeof value === 'boolean',
+  stun: isTextList,
+  tlsCert: isText,
+  tlsKey: isText,
   http(value) {
     const { host, port } = Object(value) as Record<string, unknown>
     return typeof host === 'string' && (host === '::1' || isLoopback(host)) && isPort(port)

@@ -4,12 +4,16 @@ import { isLoopback } from '@libp2p/utils'
 import type { Multiaddr } from '@multiformats/multiaddr'
 import { TCP } from '@multiformats/multiaddr-matcher'
 import { messageOf } from '../errors.ts'
-import { Bell } from '../time/bell.ts'
-import { systemClock } from '../time/clock.ts'
+import { HEAD_START_MS, SECOND_MS } from '../limits.ts'
+import { Bell, sleep } from '../time/bell.ts'
+import { jitter, systemClock } from '../time/clock.ts'
 import { UnreachableError } from './rpc.ts'
 
-/** How long an address has to itself before the next is tried beside it. */
-const HEAD_START_MS = 300
+const MAX_REDIALS = 4
+/** libp2p passes on only the words of an error in the handshake. */
+const HUNG_UP = /ECONNRESET|EPIPE|unexpected EOF|stream has been reset/i
+
+export type Attempt = (signal: AbortSignal) => Promise<Connection>
 
 /** Loopback fails at once when it is wrong, and plain TCP is the fastest transport. */
 function rank(address: Multiaddr): number {
@@ -17,26 +21,54 @@ function rank(address: Multiaddr): number {
 }
 
 /** Opens a new connection at whichever address answers first. libp2p would wait out each dead address in turn. */
-export async function dialAny(
+export function dialAny(
   manager: Pick<ConnectionManager, 'openConnection'>,
   addresses: Multiaddr[],
   signal: AbortSignal,
 ): Promise<Connection> {
-  const untried = addresses.toSorted((a, b) => rank(a) - rank(b))
+  const attempts = addresses
+    .toSorted((a, b) => rank(a) - rank(b))
+    .map(
+      (address): Attempt =>
+        (signal) =>
+          dialPatiently(manager, address, signal),
+    )
+  return firstOf(attempts, HEAD_START_MS, signal)
+}
+
+/** A libp2p node with the stock limits hangs up on the sixth connection from one address in a second. */
+async function dialPatiently(
+  manager: Pick<ConnectionManager, 'openConnection'>,
+  address: Multiaddr,
+  signal: AbortSignal,
+): Promise<Connection> {
+  for (let redials = 0; ; redials++) {
+    try {
+      return await manager.openConnection(address, { force: true, signal })
+    } catch (error) {
+      if (redials === MAX_REDIALS || !HUNG_UP.test(messageOf(error))) throw error
+      await sleep(systemClock, jitter(systemClock, SECOND_MS), signal)
+    }
+  }
+}
+
+/** Starts each attempt when the one before has failed or had its head start, and keeps the first connection made. */
+export async function firstOf(ways: Attempt[], headStartMs: number, signal: AbortSignal): Promise<Connection> {
+  const untried = [...ways]
   const attempts = new Set<AbortController>()
-  const reasons = new Set<string>()
+  const failures: unknown[] = []
   const bell = new Bell(systemClock)
   let winner: Connection | undefined
 
-  async function attempt(address: Multiaddr): Promise<void> {
+  async function attempt(way: Attempt): Promise<void> {
     const controller = new AbortController()
     attempts.add(controller)
     try {
-      const connection = await manager.openConnection(address, { force: true, signal: controller.signal })
+      const connection = await way(controller.signal)
       if (winner === undefined) winner = connection
       else connection.abort(new Error('Another address answered first'))
     } catch (error) {
-      reasons.add(messageOf(error))
+      failures.push(error)
     }
     attempts.delete(controller)
     bell.ring()
@@ -46,7 +78,7 @@ export async function dialAny(
     while (winner === undefined && untried.length + attempts.size > 0) {
       const next = untried.shift()
       if (next !== undefined) void attempt(next)
-      await bell.wait(untried.length > 0 ? HEAD_START_MS : Infinity, signal)
+      await bell.wait(untried.length > 0 ? headStartMs : Infinity, signal)
     }
   } catch {
     throw new UnreachableError('did not answer')
@@ -54,5 +86,8 @@ export async function dialAny(
     for (const controller of attempts) controller.abort()
   }
   if (winner !== undefined) return winner
-  throw new UnreachableError(`could not be reached (${[...reasons][0] ?? 'it has no address'})`)
+  const [failure = 'it has no address that this node can dial'] = failures
+  throw failure instanceof UnreachableError
+    ? failure
+    : new UnreachableError(`could not be reached (${messageOf(failure)})`)
 }

@@ -1,25 +1,39 @@
 import type { Connection, Stream } from '@libp2p/interface'
-import type { ConnectionManager, Registrar } from '@libp2p/interface-internal'
-import { peerIdFromString } from '@libp2p/peer-id'
+import type { ConnectionManager, Registrar, TransportManager } from '@libp2p/interface-internal'
 import type { Multiaddr } from '@multiformats/multiaddr'
 import type { Keyring } from '../access/keyring.ts'
 import { messageOf, RingstoreError } from '../errors.ts'
 import { DIAL_TIMEOUT_MS } from '../limits.ts'
 import { toHex } from '../ring/hash.ts'
 import type { Host, Member } from '../ring/member.ts'
-import { decodeAddresses } from './addresses.ts'
+import { pathOf } from './addresses.ts'
 import { dialAny } from './dialer.ts'
 import { Inbound, type Route } from './inbound.ts'
 import type { Link } from './link.ts'
 import { Outbound } from './outbound.ts'
+import { Paths, type Target } from './paths.ts'
+import { BRIDGE } from './reach-methods.ts'
 import { LANES, UnreachableError, type Handler, type Lane, type Method, type Rpc } from './rpc.ts'
+import { shared } from './shared-jobs.ts'
 
 /** A caller needs one, and a few more while it replaces one that failed. */
 const MAX_STREAMS_PER_LANE = 4
+/** Identify runs on every new connection, and circuits cannot outlive it, so neither says that the host application wants it. */
+const INCIDENTAL = /^$|^\/(ipfs\/id|libp2p\/circuit\/relay|webrtc-signaling)\//
+const RELAY_LIMIT =
+  "is reached through a relay that limits each connection, by libp2p's default to 128 KiB and 2 minutes. Run that relay " +
+  'with applyDefaultLimit: false, or add a standalone member that can be dialled, which relays without a limit'
 
 export interface RpcComponents {
   connectionManager: ConnectionManager
+  transportManager: TransportManager
   registrar: Registrar
+}
+
+interface Line {
+  outbound: Outbound
+  connection: Connection
+  relayed: boolean
 }
 
 /** One ring's calls over a libp2p node, on one long-lived stream for each peer and lane. */
@@ -27,18 +41,17 @@ export class Libp2pRpc implements Rpc {
   sentBytes = 0
   /** Short for the ring's id, in the names of protocols and tags. */
   readonly ringName: string
+  readonly paths: Paths
   private readonly routes: Record<Lane, Map<number, Route>> = {
     chord: new Map(),
     data: new Map(),
     repair: new Map(),
     watch: new Map(),
   }
-  private readonly outbound = new Map<string, Outbound>()
-  private readonly introductions = new Map<string, Promise<Outbound>>()
-  private readonly dials = new Map<string, Promise<Connection>>()
+  private readonly lines = new Map<string, Line>()
+  private readonly introductions = new Map<string, Promise<Line>>()
   private readonly streams = new Set<Outbound | Inbound>()
   private readonly links = new WeakMap<Connection, Link>()
-  private readonly dropped = new WeakSet<Connection>()
   private readonly openings = new Set<AbortController>()
   private listening = false
   private stopped = false
@@ -47,8 +60,16 @@ export class Libp2pRpc implements Rpc {
     private readonly components: RpcComponents,
     private readonly keyring: Keyring,
     private readonly host: Host,
+    memberOf: (host: Host) => Member | undefined,
   ) {
     this.ringName = toHex(keyring.ring.raw.subarray(0, 8))
+    this.paths = new Paths({
+      components,
+      self: host,
+      memberOf,
+      bridge: (relay, request) => this.call(relay, BRIDGE, request),
+      withDeadline: (job) => this.withDeadline(job),
+    })
   }
 
   /** The ring is part of the name, so that two rings can share a libp2p node. */
@@ -75,9 +96,14 @@ export class Libp2pRpc implements Rpc {
     }
   }
 
-  async call<Request, Reply>(to: Member, method: Method<Request, Reply>, request: Request): Promise<Reply> {
-    const outbound = this.outbound.get(`${method.lane}/${to.host}`) ?? (await this.open(to, method.lane))
-    return outbound.call(method, request)
+  async call<Request, Reply>(to: Target, method: Method<Request, Reply>, request: Request): Promise<Reply> {
+    const { outbound, connection } = this.lineTo(to.host, method.lane) ?? (await this.open(to, method.lane))
+    const reply = outbound.call(method, request)
+    if (connection.limits === undefined) return reply
+    // A relay that has had enough just ends the stream.
+    return reply.catch((error: unknown) => {
+      throw error instanceof UnreachableError ? new UnreachableError(RELAY_LIMIT) : error
+    })
   }
 
   /** Calls whoever answers at one of the addresses, and says who that was. */
@@ -87,7 +113,7 @@ export class Libp2pRpc implements Rpc {
     request: Request,
   ): Promise<{ host: Host; reply: Reply }> {
     const host = addresses[0]?.getComponents().findLast(({ name }) => name === 'p2p')?.value
-    const existing = host === undefined ? undefined : this.connectionTo(host)
+    const existing = host === undefined ? undefined : this.paths.best(host)
     const connection = existing ?? (await this.dial(addresses))
     const answering = connection.remotePeer.toString()
     let outbound: Outbound | undefined
@@ -95,7 +121,7 @@ export class Libp2pRpc implements Rpc {
     try {
       outbound = await this.introduce(connection, method.lane)
       const reply = await outbound.call(method, request)
-      useful = this.connectionTo(answering) === connection
+      useful = this.paths.best(answering) === connection
       return { host: answering, reply }
     } finally {
       outbound?.close(new UnreachableError('is no longer needed'))
@@ -111,28 +137,30 @@ export class Libp2pRpc implements Rpc {
     if (this.listening) for (const lane of LANES) await this.components.registrar.unhandle(this.protocol(lane))
   }
 
-  private open(to: Member, lane: Lane): Promise<Outbound> {
-    const name = `${lane}/${to.host}`
-    // With the record's number in the name, a new address is tried at once, not after the old one has timed out.
-    const attempt = `${to.host}/${to.number}`
-    return shared(this.introductions, `${lane}/${attempt}`, async () => {
-      const connection =
-        this.connectionTo(to.host) ??
-        (await shared(this.dials, attempt, () => this.dial(decodeAddresses(to.addresses, to.host))))
-      const outbound = await this.introduce(connection, lane, (closed) => {
-        if (this.outbound.get(name) === closed) this.outbound.delete(name)
-      })
-      const earlier = this.outbound.get(name)
-      if (earlier !== undefined) outbound.close(new UnreachableError('is no longer needed'))
-      else if (this.streams.has(outbound)) this.outbound.set(name, outbound)
-      return earlier ?? outbound
-    })
+  /** A stream through a relay gives way as soon as there is a better connection. */
+  private lineTo(host: Host, lane: Lane): Line | undefined {
+    const name = `${lane}/${host}`
+    const line = this.lines.get(name)
+    if (line?.relayed !== true || this.paths.best(host) === line.connection) return line
+    line.outbound.retire()
+    this.lines.delete(name)
+    return undefined
   }
 
-  private connectionTo(host: Host): Connection | undefined {
-    return this.components.connectionManager
-      .getConnections(peerIdFromString(host))
-      .find((connection) => connection.status === 'open' && !this.dropped.has(connection))
+  private open(to: Target, lane: Lane): Promise<Line> {
+    const name = `${lane}/${to.host}`
+    // A call to a relay has no record, and must not wait for a dial that may itself be waiting for that relay.
+    return shared(this.introductions, `${name}/${to.number}/${to.record === undefined}`, async () => {
+      const connection = await this.paths.connect(to)
+      const outbound = await this.introduce(connection, lane, (closed) => {
+        if (this.lines.get(name)?.outbound === closed) this.lines.delete(name)
+      })
+      const line = { outbound, connection, relayed: pathOf(connection.remoteAddr) === 'relayed' }
+      const earlier = this.lines.get(name)
+      if (earlier !== undefined) outbound.close(new UnreachableError('is no longer needed'))
+      else if (this.streams.has(outbound)) this.lines.set(name, line)
+      return earlier ?? line
+    })
   }
 
   private dial(addresses: Multiaddr[]): Promise<Connection> {
@@ -185,10 +213,8 @@ export class Libp2pRpc implements Rpc {
         pulse: 0,
         countSent: (bytes) => (this.sentBytes += bytes),
         drop: (reason) => {
-          this.dropped.add(connection)
-          // Identify runs on every new connection, so it is no sign that the host application wants this one.
-          const ours = ({ protocol }: Stream): boolean =>
-            protocol === '' || protocol.endsWith(this.ringName) || protocol.startsWith('/ipfs/id/')
+          this.paths.dropped.add(connection)
+          const ours = ({ protocol }: Stream): boolean => protocol.endsWith(this.ringName) || INCIDENTAL.test(protocol)
           if (connection.streams.every(ours)) connection.abort(reason)
         },
       }
@@ -220,11 +246,4 @@ export class Libp2pRpc implements Rpc {
 
 function stoppedError(): UnreachableError {
   return new UnreachableError('was not asked, as this node has stopped')
-}
-
-/** Joins the job of this name if it is under way, and otherwise starts it. */
-function shared<T>(jobs: Map<string, Promise<T>>, name: string, start: () => Promise<T>): Promise<T> {
-  const job = jobs.get(name) ?? start().finally(() => jobs.delete(name))
-  jobs.set(name, job)
-  return job
 }

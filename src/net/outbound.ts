@@ -27,6 +27,7 @@ export class Outbound {
   private readonly pending = new Map<number, Pending>()
   private readonly window = new Budget(STREAM_BYTES)
   private failure: Error | undefined
+  private retired = false
   private lastId = 0
   private timer: ReturnType<typeof setInterval> | undefined
   private ticks = 0
@@ -81,6 +82,12 @@ export class Outbound {
     this.frames.close(reason)
   }
 
+  /** Closes the stream once its calls have been answered. */
+  retire(): void {
+    this.retired = true
+    if (this.failure === undefined) this.timer ??= setInterval(() => this.tick(), TICK_MS)
+  }
+
   private exchange<Reply>(frame: Frame, decode: (payload: Uint8Array) => Reply): Promise<Reply> {
     return new Promise((resolve, reject) => {
       if (this.failure !== undefined) throw this.failure
@@ -107,6 +114,7 @@ export class Outbound {
     if (oldest === undefined) {
       clearInterval(this.timer)
       this.timer = undefined
+      if (this.retired) this.close(new UnreachableError('is no longer needed'))
     } else if (this.link.pulse !== this.lastPulse.pulse) {
       this.lastPulse = { pulse: this.link.pulse, tick: this.ticks }
       if ((this.ticks - oldest.sentAtTick) * TICK_MS > DEADLINE_MS[this.lane]) {

@@ -1,11 +1,12 @@
 import type { Libp2p } from '@libp2p/interface'
 import type { Blocks, CallOptions } from '../blocks/api.ts'
+import type { RingBlockstore } from '../blocks/blockstore.ts'
 import type { LeaveOptions } from '../dhash/leave.ts'
 import type { Files } from '../files/api.ts'
 import type { ListOptions, Pins, Reclaimed } from '../pins/api.ts'
 import type { Records } from '../records/api.ts'
 
-export type { LeaveOptions }
+export type { LeaveOptions, RingBlockstore }
 
 export interface RingstoreInit {
   /** Where this node keeps its keys and its share of the ring's data. Without one, the node is a client. */
@@ -38,6 +39,12 @@ export interface NodeOptions extends RingstoreInit, CallOptions {
   listen?: string[]
   /** Multiaddrs to give to others instead of those that the node listens on. */
   announce?: string[]
+  /** Looks for members on the local network by mDNS, and answers those that look. It is off by default. Not in browsers. */
+  lan?: boolean
+  /** STUN servers, as `host:port`, to use for WebRTC in place of the members that relay for this node. */
+  stun?: string[]
+  /** A certificate chain and its key, as PEM, for listeners on `/tls/ws`. The default WebSocket listener becomes one. */
+  tls?: { cert: string; key: string }
   /** How long a first join may take before `createNode` fails as unavailable. The default is 15 seconds. */
   joinTimeoutMs?: number
 }
@@ -50,6 +57,26 @@ export interface InviteOptions extends CallOptions {
   role?: 'member' | 'writer'
   /** By default a member invite lasts 24 hours, and a writer invite does not expire. */
   expiresInMs?: number
+}
+
+/** How other nodes reach this one. */
+export interface ReachStatus {
+  /**
+   * - `direct`: members have dialled it.
+   * - `relayed`: it cannot be dialled, and is reached through `relays`.
+   * - `unreachable`: it cannot be dialled, and has no relay.
+   * - `unchecked`: it listens, and no member on another machine has tried it yet.
+   * - `client`: nobody needs to reach it.
+   */
+  state: 'direct' | 'relayed' | 'unreachable' | 'unchecked' | 'client'
+  /** The peer ids of the members that relay for it. */
+  relays: string[]
+  /** Its IP address, as another member sees it. */
+  observedAddress?: string | undefined
+  /** How many members it is connected to, by the best path to each. */
+  connections: { direct: number; webrtc: number; relayed: number }
+  /** It can try WebRTC. An embedded node cannot, nor can one that has failed to load the optional module. */
+  webrtc: boolean
 }
 
 export interface Status {
@@ -69,6 +96,7 @@ export interface Status {
   /** It reaches no majority of its neighbours. */
   cutOff: boolean
   addresses: string[]
+  reach: ReachStatus
   storedBytes: number
   /** What it has fetched from other hosts, since it started, to restore or take over copies. */
   repairedBytes: number
@@ -119,6 +147,8 @@ export interface Spaces {
 /** A node's view of its ring, and the ring's shared space. It is the same whether standalone or embedded. */
 export interface Ringstore extends SpaceContents {
   readonly spaces: Spaces
+  /** The shared space's blocks, for Helia and its tools. */
+  readonly blockstore: RingBlockstore
   /** Empties this host's trash now. Other hosts keep their copies until their own trash period ends. */
   gc(options?: CallOptions): Promise<Reclaimed>
   /** Resolves once the node serves, and says how it came to its ring. Calls made earlier wait for this. */

@@ -2,12 +2,13 @@ import type { TransportManager } from '@libp2p/interface-internal'
 import { multiaddr, type Multiaddr } from '@multiformats/multiaddr'
 import { fromString } from 'uint8arrays/from-string'
 import { toString } from 'uint8arrays/to-string'
-import type { MetaStore } from '../chord/own-record.ts'
+import type { MetaStore } from '../storage/engine.ts'
 import { InvalidInputError, messageOf } from '../errors.ts'
 
 const PORTS = 'ports'
-/** A member's usual addresses, and the port that each has if it is free. */
-const USUAL_PORTS: Record<string, number> = { '/ip4/0.0.0.0/tcp/0': 4737, '/ip4/0.0.0.0/tcp/0/ws': 4738 }
+/** The ports that a member's usual listeners have if they are free. */
+const USUAL_TCP_PORT = 4737
+const USUAL_WEBSOCKET_PORT = 4738
 
 const CAUSES: Record<string, string> = {
   EADDRINUSE: 'the port is in use. Stop what uses it, or give another port, or port 0 for any free one',
@@ -29,24 +30,39 @@ function withPort(address: Multiaddr, port: number): Multiaddr {
   )
 }
 
+function usualAddresses(secure: boolean): Multiaddr[] {
+  return ['/ip4/0.0.0.0', '/ip6/::'].flatMap((any) => [
+    multiaddr(`${any}/tcp/0`),
+    multiaddr(`${any}/tcp/0${secure ? '/tls' : ''}/ws`),
+  ])
+}
+
 /** Opens each listener. One with port 0 takes the port that it had before if it can, so that saved addresses hold. */
 export async function listen(
   manager: TransportManager,
   store: MetaStore,
   given: Multiaddr[] | undefined,
+  secure: boolean,
 ): Promise<void> {
   const saved = toString((await store.getMeta(PORTS)) ?? fromString('{}'))
   const ports = JSON.parse(saved) as Record<string, number>
 
-  for (const address of given ?? Object.keys(USUAL_PORTS).map((text) => multiaddr(text))) {
+  for (const address of given ?? usualAddresses(secure)) {
     if (portOf(address) !== 0) {
       await open(manager, address)
       continue
     }
     const name = address.toString()
-    const preferred = ports[name] ?? (given === undefined ? USUAL_PORTS[name] : undefined) ?? 0
+    const usualPort = name.endsWith('/ws') ? USUAL_WEBSOCKET_PORT : USUAL_TCP_PORT
+    const preferred = ports[name] ?? (given === undefined ? usualPort : 0)
     const before = new Set(manager.getListeners())
-    await open(manager, withPort(address, preferred)).catch(() => open(manager, address))
+    try {
+      await open(manager, withPort(address, preferred)).catch(() => open(manager, address))
+    } catch (error) {
+      // Many machines have no IPv6.
+      if (given === undefined && name.startsWith('/ip6/')) continue
+      throw error
+    }
     const [bound] = manager.getListeners().flatMap((listener) => (before.has(listener) ? [] : listener.getAddrs()))
     ports[name] = (bound && portOf(bound)) ?? 0
   }

@@ -1,14 +1,23 @@
 import { noise } from '@chainsafe/libp2p-noise'
+import { yamux } from '@chainsafe/libp2p-yamux'
+import type { CircuitRelayServerComponents } from '@libp2p/circuit-relay-v2'
 import { tcp } from '@libp2p/tcp'
 import { webSockets } from '@libp2p/websockets'
 import type { Libp2pOptions } from 'libp2p'
 import { parseAddress } from '../net/addresses.ts'
+import { circuits } from '../net/circuits.ts'
 import { withFrugalWrites } from '../net/frugal-writes.ts'
+import { withKnock } from '../net/knock.ts'
 import { socketTls } from '../net/tls/encrypter.ts'
+import { parseStunServers } from '../net/stun-urls.ts'
 import type { NodeOptions } from './api.ts'
+import { checkCertificate } from './certificate.ts'
 import type { RingstoreComponents } from './components.ts'
+import { searchLan } from './lan.ts'
 import { listen } from './listen.ts'
+import { serveAsRelay } from './relaying.ts'
 import type { Session } from './session.ts'
+import { useWebRtc } from './use-webrtc.ts'
 
 /** How a standalone node reaches others. Bundlers take `network.browser.ts` in place of this file. */
 export interface Network {
@@ -19,13 +28,29 @@ export interface Network {
 
 export async function networkOf(options: NodeOptions): Promise<Network> {
   const addresses = options.listen?.map(parseAddress)
+  const stun = parseStunServers(options.stun)
+  const { tls } = options
+  checkCertificate(tls, addresses)
   return {
     libp2p: {
       addresses: { announce: options.announce?.map((address) => parseAddress(address).toString()) },
-      transports: [tcp(), webSockets()],
+      transports: [tcp(), withKnock(webSockets({ https: tls && { cert: tls.cert, key: tls.key } })), circuits],
       connectionEncrypters: [socketTls(), withFrugalWrites(noise())],
+      streamMuxers: [yamux()],
     },
-    listen: ({ transportManager }, { engine, replicator }) =>
-      listen(transportManager, engine, addresses ?? (replicator === undefined ? [] : undefined)),
+    async listen(components, session) {
+      const member = session.replicator !== undefined
+      await listen(
+        components.transportManager,
+        session.engine,
+        addresses ?? (member ? undefined : []),
+        tls !== undefined,
+      )
+      if (member && addresses?.length !== 0) {
+        serveAsRelay(components as RingstoreComponents & CircuitRelayServerComponents, session)
+      }
+      if (member) await useWebRtc(components, session, stun)
+      if (options.lan === true) await searchLan(components, session)
+    },
   }
 }

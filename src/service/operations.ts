@@ -3,7 +3,9 @@ import { formatInvite } from '../access/invite.ts'
 import { isLive } from '../chord/sighting.ts'
 import { InvalidInputError, NotAuthorizedError, UnavailableError } from '../errors.ts'
 import { MAX_ADDRESSES, MEMBER_INVITE_MS } from '../limits.ts'
+import { decodeAddresses, isBehindRelays, relayOf } from '../net/addresses.ts'
 import { toHex } from '../ring/hash.ts'
+import type { Member } from '../ring/member.ts'
 import { sample, systemClock } from '../time/clock.ts'
 import type { InviteOptions, Status } from './api.ts'
 import type { Session } from './session.ts'
@@ -19,11 +21,24 @@ export async function invite(
     throw new InvalidInputError(`An invite's role is ${ROLES.join(' or ')}, not ${JSON.stringify(role)}.`)
   if (expiresInMs !== undefined) checkDuration("An invite's lifetime", expiresInMs)
   const others = chord.view.table.hosts().filter((known) => isLive(known) && known.member !== chord.self)
-  const members = [chord.self ?? [], sample(systemClock, others, INVITE_HOSTS).map(({ member }) => member)].flat()
-  const addresses = members.slice(0, INVITE_HOSTS).flatMap((member) => member.addresses)
+  const members = [chord.self ?? [], sample(systemClock, others, others.length).map(({ member }) => member)].flat()
+  const hidden = (member: Member): number => Number(member.addresses.length === 0 || isBehindRelays(member))
+  const addresses = members
+    .sort((a, b) => hidden(a) - hidden(b))
+    .slice(0, INVITE_HOSTS)
+    .flatMap((member) => doorsOf(member, chord))
   if (addresses.length === 0) throw new UnavailableError('This node knows no member that listens on any address.')
   const expiresAtMs = Date.now() + (expiresInMs ?? (role === 'member' ? MEMBER_INVITE_MS : Infinity))
   return formatInvite(await keyring.issue({ role, expiresAtMs }, addresses.slice(0, 2 * MAX_ADDRESSES)))
+}
+
+/** A ring's relays serve nobody who is not yet admitted, so of the circuits only those through other relays are of use. */
+function doorsOf({ addresses, host }: Member, { view }: Session['chord']): Uint8Array[] {
+  return decodeAddresses(addresses).flatMap((address) => {
+    const relay = relayOf(address)
+    if (relay === undefined) return [address.bytes]
+    return view.table.get(relay.host) === undefined ? [address.encapsulate(`/p2p/${host}`).bytes] : []
+  })
 }
 
 export function status(session: Session): Status {
@@ -42,6 +57,7 @@ export function status(session: Session): Status {
       const text = address.toString()
       return text.endsWith(host) ? text : `${text}/p2p/${host}`
     }),
+    reach: session.reach.status(),
     storedBytes: engine.storedBytes,
     repairedBytes: replicator?.repairedBytes ?? 0,
     sentBytes: rpc.sentBytes,

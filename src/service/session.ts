@@ -12,10 +12,11 @@ import type { Replicator } from '../dhash/replicator.ts'
 import { messageOf, NotAuthorizedError } from '../errors.ts'
 import { DEFAULT_TRASH_MS, listLength, MEMBER_CACHE_HOSTS, SECOND_MS, STABILIZE_MS } from '../limits.ts'
 import { decodeAddresses, encodeAddresses, parseAddress } from '../net/addresses.ts'
+import { whyUndialable } from '../net/dialable.ts'
 import { Libp2pRpc } from '../net/libp2p-rpc.ts'
-import { Reclaimer } from '../pins/reclaimer.ts'
+import type { Reclaimer } from '../pins/reclaimer.ts'
 import { createRecordKind } from '../records/kind.ts'
-import type { Member } from '../ring/member.ts'
+import type { Host, Member } from '../ring/member.ts'
 import type { Engine } from '../storage/engine.ts'
 import { Bell } from '../time/bell.ts'
 import { systemClock as clock } from '../time/clock.ts'
@@ -26,6 +27,7 @@ import { greet, serveGreetings } from './greeting.ts'
 import { KeepAlive } from './keep-alive.ts'
 import { saveRingKey } from './membership.ts'
 import { reportChanges } from './notices.ts'
+import { Reach } from './reach.ts'
 import { Seeker } from './seeker.ts'
 
 const SLOWEST_JOIN_RETRY_MS = 10 * SECOND_MS
@@ -37,8 +39,8 @@ export interface SessionInit {
   init: RingstoreInit
   keyring: Keyring
   engine: Engine
-  /** The engine outlasts the process, or the node is part of a testnet. */
-  durable: boolean
+  /** A member's upkeep of its share. A client has none, and a page that is one never loads it. */
+  Upkeep: typeof Reclaimer | undefined
 }
 
 /** The parts of a node wired together, from one start to the next stop. */
@@ -51,7 +53,9 @@ export class Session {
   /** A client has neither. */
   readonly reclaimer: Reclaimer | undefined
   readonly replicator: Replicator | undefined
+  readonly reach: Reach
   readonly say: (message: string) => void
+  readonly onError = (error: unknown): void => this.log.error('%e', error)
   /** Why the node has not joined yet. */
   obstacle: unknown
   private readonly components: RingstoreComponents
@@ -59,17 +63,19 @@ export class Session {
   private readonly surroundings: Surroundings
   private readonly stopping = new AbortController()
   private readonly seeker: Seeker
+  /** The addresses from the invite and the options. */
+  private readonly given: Multiaddr[]
   private readonly keepAlive: KeepAlive
   private readonly discovery = new Bell(clock)
-  private readonly routines: Record<'addresses' | 'seek', Routine>
+  private readonly routines: Record<'addresses' | 'reach' | 'seek', Routine>
   private shared: Promise<SpaceKeys> | undefined
 
-  constructor({ components, init, keyring, engine, durable }: SessionInit) {
+  constructor({ components, init, keyring, engine, Upkeep }: SessionInit) {
     this.components = components
     this.keyring = keyring
     this.engine = engine
     this.log = components.logger.forComponent('ringstore')
-    const onError = (error: unknown): void => this.log.error('%e', error)
+    const { onError } = this
     this.surroundings = { clock, onError }
     this.say = (message) => {
       this.log('%s', message)
@@ -82,7 +88,7 @@ export class Session {
 
     const notary = createNotary(keyring, components.privateKey)
     const { replicas, repairDelayMs } = keyring.settings
-    this.rpc = new Libp2pRpc(components, keyring, notary.host)
+    this.rpc = new Libp2pRpc(components, keyring, notary.host, (host) => this.memberOf(host))
     this.chord = new Chord({
       ...this.surroundings,
       rpc: this.rpc,
@@ -103,9 +109,9 @@ export class Session {
       kinds: [BLOCK, createRecordKind()],
       stopping: this.signal,
     })
-    if (durable && keyring.role === 'member') {
+    if (Upkeep !== undefined) {
       const onDamage = (): void => this.say('A damaged copy was found on this disk. It is being fetched again.')
-      this.reclaimer = new Reclaimer(this.dhash, { engine, onDamage, trashMs: init.trashMs ?? DEFAULT_TRASH_MS })
+      this.reclaimer = new Upkeep(this.dhash, { engine, onDamage, trashMs: init.trashMs ?? DEFAULT_TRASH_MS })
       this.replicator = this.reclaimer.replicator
       serveGreetings(this.chord, keyring)
     }
@@ -115,10 +121,21 @@ export class Session {
       ...(init.bootstrap ?? []).map(parseAddress),
       ...invites.flatMap((invite) => decodeAddresses(invite.addresses)),
     ]
-    const given = [...new Map(addresses.map((address) => [address.toString(), address])).values()]
-    this.seeker = new Seeker(given, (addresses) => greet(this.rpc, keyring, notary, addresses))
+    this.given = [...new Map(addresses.map((address) => [address.toString(), address])).values()]
+    this.seeker = new Seeker(this.given, (addresses) => greet(this.rpc, keyring, notary, addresses))
     this.keepAlive = new KeepAlive(components.peerStore, this.rpc.ringName)
+    this.reach = new Reach({
+      ...this.surroundings,
+      components,
+      rpc: this.rpc,
+      member: this.replicator !== undefined,
+      signal: this.signal,
+      memberOf: (host) => this.memberOf(host),
+      onMove: () => this.routines.addresses.wake(),
+      say: this.say,
+    })
     this.routines = {
+      reach: this.reach.routine,
       addresses: new Routine(this.surroundings, {
         everyMs: STABILIZE_MS,
         gatherMs: 100,
@@ -142,23 +159,25 @@ export class Session {
     return (this.shared ??= SpaceKeys.fromSeed(this.keyring.invite.ring, this.keyring.sharedSeed!, false))
   }
 
-  /** libp2p holds back a public address that it listens on until some other service has confirmed it. */
   addresses(): Multiaddr[] {
-    const { addressManager } = this.components
-    const unconfirmed = addressManager
-      .getAddressesWithMetadata()
-      .filter(({ type, verified }) => type === 'transport' && !verified)
-    return [...addressManager.getAddresses(), ...unconfirmed.map(({ multiaddr }) => multiaddr)]
+    return this.reach.addresses()
   }
 
-  /** Resolves once the node serves. It keeps trying until then, unless the ring refuses it. */
-  async arrive(): Promise<Arrival> {
+  memberOf(host: Host): Member | undefined {
+    return this.chord.view.table.get(host)?.member
+  }
+
+  /**
+   * Resolves once the node serves. It keeps trying until then, unless the ring refuses it, or it can dial none of its
+   * addresses and `discovers` no others.
+   */
+  async arrive(discovers: boolean): Promise<Arrival> {
     const { chord, replicator, keyring } = this
     if (replicator !== undefined) await this.rpc.listen()
     let arrival: Arrival = 'resumed'
     if (!(await chord.resume())) {
       arrival = keyring.founder ? 'founded' : 'joined'
-      await (arrival === 'founded' ? chord.found() : this.join())
+      await (arrival === 'founded' ? chord.found() : this.join(discovers))
     }
     await this.reclaimer?.start()
     this.signal.throwIfAborted()
@@ -179,16 +198,19 @@ export class Session {
     await this.rpc.stop()
   }
 
-  private async join(): Promise<void> {
+  private async join(discovers: boolean): Promise<void> {
     const { chord, signal } = this
     for (let retryMs = SECOND_MS / 4; ; retryMs = Math.min(2 * retryMs, SLOWEST_JOIN_RETRY_MS)) {
       try {
         const member = await this.seeker.find(() => true)
         await saveRingKey(this.engine, this.keyring)
         return await (this.replicator === undefined ? chord.observe(member) : chord.join(member))
-      } catch (error) {
+      } catch (failure) {
         signal.throwIfAborted()
-        if (error instanceof NotAuthorizedError) throw error
+        if (failure instanceof NotAuthorizedError) throw failure
+        const undialable = whyUndialable(this.given, this.components.transportManager)
+        if (undialable !== undefined && !discovers) throw undialable
+        const error = undialable ?? failure
         if (messageOf(error) !== messageOf(this.obstacle)) this.say(`${messageOf(error)} Still trying.`)
         this.obstacle = error
       }
@@ -217,6 +239,7 @@ export class Session {
     if (this.signal.aborted) return
     const hosts = [...this.chord.view.neighbourhood.adjacent.keys()].map(({ member }) => member.host)
     this.keepAlive.set(hosts).catch(this.surroundings.onError)
+    this.reach.routine.wake()
     if (this.chord.cutOff || this.replicator === undefined) this.routines.seek.wake()
   }
 

@@ -1,4 +1,3 @@
-import { yamux } from '@chainsafe/libp2p-yamux'
 import { identify } from '@libp2p/identify'
 import type { AbortOptions, Libp2p } from '@libp2p/interface'
 import { MemoryDatastore } from 'datastore-core/memory'
@@ -64,7 +63,6 @@ async function startLibp2p(options: NodeOptions, network: Network, home: Home): 
     ...network.libp2p,
     privateKey: await home.identity(),
     datastore: new CopyingDatastore(),
-    streamMuxers: [yamux()],
     connectionManager: {
       maxConnections: MAX_CONNECTIONS,
       inboundConnectionThreshold: NEW_CONNECTIONS,
@@ -76,7 +74,7 @@ async function startLibp2p(options: NodeOptions, network: Network, home: Home): 
     services: {
       identify: identify(),
       store: (components: RingstoreComponents) =>
-        new Service(components, options, { home, listen: (session) => network.listen(components, session) }),
+        new Service(components, options, { home, discovers: options.lan === true, listen: (session) => network.listen(components, session) }),
     },
   })
 }
@@ -87,6 +85,7 @@ function expose(service: Service, libp2p: Libp2p): RingstoreNode {
   return {
     libp2p,
     blocks: service.blocks,
+    blockstore: service.blockstore,
     files: service.files,
     records: service.records,
     pins: service.pins,

@@ -1,8 +1,9 @@
+import { resolve } from 'node:path'
 import { setFlagsFromString } from 'node:v8'
 import { InvalidArgumentError, type Command } from 'commander'
 import { messageOf } from '../../errors.ts'
 import { DAY_MS, DEFAULT_REPLICAS, DEFAULT_TRASH_MS, MAX_REPLICAS, RESTORE_MS } from '../../limits.ts'
-import { parseDurationMs, parseHttpAddress, parseWholeNumber } from '../arguments.ts'
+import { parseDurationMs, parseHttpAddress, parseNonEmpty, parseWholeNumber } from '../arguments.ts'
 import type { Context } from '../context.ts'
 import type { StartFlags } from '../run-node.ts'
 
@@ -23,6 +24,15 @@ export function startCommand(program: Command, context: Context): void {
       collect,
     )
     .option('--announce <multiaddr>', 'give others this address instead; can be repeated', collect)
+    .option('--lan', 'look for members on the local network by mDNS, and answer those that look')
+    .option('--no-lan', 'stop doing that')
+    .option(
+      '--stun <host:port>',
+      "use this STUN server for WebRTC, in place of the ring's own; can be repeated",
+      collect,
+    )
+    .option('--tls-cert <file>', 'serve WebSockets as wss, with this PEM certificate chain', parsePath)
+    .option('--tls-key <file>', "the certificate's PEM private key", parsePath)
     .option('--http <host:port>', 'the loopback address of the control API (default: 127.0.0.1:0)', parseHttpAddress)
     .option(
       '--replicas <n>',
@@ -65,6 +75,11 @@ function parseTrashMs(text: string): number {
   const trashMs = parseDurationMs(text)
   if (trashMs > RESTORE_MS) throw new InvalidArgumentError(`It may be ${RESTORE_MS / DAY_MS}d at most.`)
   return trashMs
+}
+
+/** The path is remembered, and the next start may be in another folder. */
+function parsePath(text: string): string {
+  return resolve(parseNonEmpty(text))
 }
 
 function collect(value: string, earlier: string[] = []): string[] {

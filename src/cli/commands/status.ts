@@ -3,11 +3,21 @@ import type { Status } from '../../index.ts'
 import type { Context } from '../context.ts'
 import { counted, shownName, shownSize } from '../output.ts'
 
+const REACHED: Record<Status['reach']['state'], string> = {
+  direct: 'directly',
+  relayed: 'through these relays, as it cannot be dialled',
+  unreachable: 'only by the members that it dials; run "ringstore doctor"',
+  unchecked: 'not checked yet, as no member on another machine has tried',
+  client: 'not at all, as a client only dials out',
+}
+
 export function statusCommand(program: Command, context: Context): void {
   program
     .command('status')
     .summary('show the node and what it knows of its ring')
-    .description('Shows the node, the number of live hosts, the hosts that it misses, and its own counters.')
+    .description(
+      'Shows the node, how it is reached, the number of live hosts, the hosts that it misses, and its own counters.',
+    )
     .action(async () => {
       const client = await context.connect()
       const status = { ...(await client.call('status', {}, context.signal)), http: client.access.url }
@@ -16,11 +26,15 @@ export function statusCommand(program: Command, context: Context): void {
 }
 
 function linesFor(status: Status & { http: string }, dataDir: string): string[] {
+  const { reach } = status
+  const { direct, webrtc, relayed } = reach.connections
   const rows: Array<[string, ...string[]]> = [
     ['Peer', status.peerId],
     ['Ring', status.ring],
     ['State', `${status.role}, ${status.phase}${status.cutOff ? ', cut off from most of its ring' : ''}`],
     ['Members', `${status.members} live; the ring keeps ${counted(status.replicas, 'copy', 'copies')}`],
+    ['Reached', REACHED[reach.state], ...reach.relays],
+    ['Connected', `to ${direct} directly, ${webrtc} over WebRTC, ${relayed} through relays`],
     ['Lost', ...(status.lost.length === 0 ? ['none'] : status.lost)],
     ['Stored', shownSize(status.storedBytes)],
     ['Repaired', `${shownSize(status.repairedBytes)} since it started`],

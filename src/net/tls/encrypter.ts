@@ -86,9 +86,15 @@ function socketOf(plain: MessageStream): Duplex {
   const duplex = new Duplex({
     read() {},
     write(chunk: Buffer, _encoding, done) {
-      if (plain.status !== 'open') done(new Error('The connection closed'))
-      else if (plain.send(chunk)) done()
-      else plain.onDrain().then(() => done(), done)
+      let full: boolean
+      try {
+        full = !plain.send(chunk)
+      } catch (error) {
+        // A circuit can seem open when the stream under it is not.
+        return done(error as Error)
+      }
+      if (full) plain.onDrain().then(() => done(), done)
+      else done()
     },
     destroy(error, done) {
       plain.abort(error ?? new Error('The connection closed'))

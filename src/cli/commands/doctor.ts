@@ -1,0 +1,45 @@
+import type { Command } from 'commander'
+import type { Context } from '../context.ts'
+import type { Finding } from '../doctor/finding.ts'
+import { examineNode } from '../doctor/node-findings.ts'
+import { describeFailure, EXIT, isUnavailable } from '../failure.ts'
+import { shownName } from '../output.ts'
+
+const TRY_INVITE = 'To see why this machine cannot join, run "ringstore doctor INVITE".'
+
+export function doctorCommand(program: Command, context: Context): void {
+  program
+    .command('doctor')
+    .summary('explain why a node cannot join or be reached')
+    .description(
+      'Explains how the running node stands with its ring, and what to do if others cannot reach it. With an invite ' +
+        'it needs no node, and checks whether this machine could join. Exits with 1 if it finds a problem.',
+    )
+    .argument('[invite]', 'an invite to check')
+    .action(async (invite: string | undefined) => {
+      const findings = await (invite === undefined ? askNode(context) : checkInvite(invite, context))
+      const healthy = findings.every(({ level }) => level !== 'problem')
+      await context.result({ healthy, findings }, findings.flatMap(linesFor))
+      if (!healthy) process.exitCode = EXIT.failed
+    })
+}
+
+async function askNode(context: Context): Promise<Finding[]> {
+  try {
+    return examineNode(await context.call('status'))
+  } catch (error) {
+    context.signal.throwIfAborted()
+    const advice = isUnavailable(error) ? `It has not joined its ring. ${TRY_INVITE}` : TRY_INVITE
+    return [{ level: 'problem', text: describeFailure(error), advice }]
+  }
+}
+
+async function checkInvite(invite: string, { signal }: Context): Promise<Finding[]> {
+  // Its libraries take longer to load than most commands take to run.
+  const { examineInvite } = await import('../doctor/invite-findings.ts')
+  return examineInvite(invite, signal)
+}
+
+function linesFor({ level, text, advice }: Finding): string[] {
+  return [level.padEnd(9) + shownName(text), ...(advice === undefined ? [] : [' '.repeat(9) + advice])]
+}

@@ -1,0 +1,63 @@
+import { circuitRelayServer, type CircuitRelayServerComponents, type RelayReservation } from '@libp2p/circuit-relay-v2'
+import { setMaxListeners, start, stop, type Connection, type PeerId } from '@libp2p/interface'
+import { LRUCache } from 'lru-cache'
+import { DIAL_TIMEOUT_MS, MAX_CIRCUITS, MAX_RELAY_PERMITS } from '../limits.ts'
+import type { Host } from '../ring/member.ts'
+import { overlay } from './circuits.ts'
+import type { Paths } from './paths.ts'
+
+/** libp2p's relay, without its limits on time and data, for the circuits that admitted peers have asked for. */
+export class RelayServer {
+  private readonly permits = new LRUCache<string, true>({ max: MAX_RELAY_PERMITS, ttl: DIAL_TIMEOUT_MS })
+  private readonly server: ReturnType<ReturnType<typeof circuitRelayServer>>
+
+  constructor(components: CircuitRelayServerComponents, paths: Paths, isMember: (host: Host) => boolean) {
+    const connectionsTo = (peer?: PeerId): Connection[] => [paths.best(String(peer)) ?? []].flat()
+    this.server = circuitRelayServer({
+      reservations: { applyDefaultLimit: false },
+      maxInboundHopStreams: MAX_CIRCUITS,
+      maxOutboundStopStreams: MAX_CIRCUITS,
+    })(
+      overlay(components, {
+        connectionManager: overlay(components.connectionManager, { getConnections: connectionsTo }),
+        connectionGater: {
+          denyOutboundRelayedConnection: (from, to) => !this.permits.has(`${from.toString()}/${to.toString()}`),
+          // The stock transport of an embedded member asks for a reservation when it is first dialled.
+          denyInboundRelayReservation: (peer) => {
+            const [connection] = connectionsTo(peer)
+            if (connection === undefined || !isMember(peer.toString())) return true
+            this.reserve(connection)
+            return false
+          },
+        },
+      }),
+    )
+  }
+
+  async start(): Promise<void> {
+    await start(this.server)
+  }
+
+  async stop(): Promise<void> {
+    await stop(this.server)
+  }
+
+  /** Lets an admitted peer open a circuit to the member at the far end of a connection. */
+  permit(from: Host, to: Connection): void {
+    this.reserve(to)
+    this.permits.set(`${from}/${to.remotePeer.toString()}`, true)
+  }
+
+  /** A reservation lasts as long as its member is connected. */
+  release(peer: PeerId): void {
+    this.server.reservations.delete(peer)
+  }
+
+  private reserve({ remotePeer, remoteAddr }: Connection): void {
+    if (this.server.reservations.has(remotePeer)) return
+    const timeless = { reset: () => undefined, clear: () => undefined }
+    const signal: RelayReservation['signal'] = Object.assign(new AbortController().signal, timeless)
+    setMaxListeners(Infinity, signal)
+    this.server.reservations.set(remotePeer, { addr: remoteAddr, expiry: new Date(8.64e15), signal })
+  }
+}

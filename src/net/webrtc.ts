@@ -1,0 +1,100 @@
+import {
+  start,
+  type Connection,
+  type MultiaddrConnection,
+  type PeerId,
+  type StreamHandler,
+  type Transport,
+  type Upgrader,
+} from '@libp2p/interface'
+import type { WebRTCTransportComponents } from '@libp2p/webrtc'
+import { multiaddr } from '@multiformats/multiaddr'
+import type { Host } from '../ring/member.ts'
+import { overlay } from './circuits.ts'
+import type { Paths } from './paths.ts'
+
+const SIGNALING = '/webrtc-signaling/0.0.1'
+
+export type WebRtcComponents = WebRTCTransportComponents
+
+/** libp2p's WebRTC transport, loaded when two members first try for a direct connection. */
+export class WebRtc {
+  /** The module is optional, and could not be loaded. */
+  missing = false
+  private loading: Promise<{ transport: Transport; answer: StreamHandler }> | undefined
+
+  constructor(
+    private readonly components: WebRtcComponents,
+    private readonly paths: Paths,
+    private readonly stunUrls: () => string[],
+  ) {}
+
+  /** Offers name addresses to send to, so only members may make them. */
+  async listen(isMember: (host: Host) => boolean): Promise<void> {
+    await this.components.registrar.handle(SIGNALING, async (stream, connection) => {
+      if (!isMember(connection.remotePeer.toString())) throw new Error('Only members may ask for WebRTC')
+      await (await this.load()).answer(stream, connection)
+    })
+  }
+
+  /** Signals over the connection that there is to the host. */
+  async dial(host: Host, signal: AbortSignal): Promise<Connection> {
+    const { transport } = await this.load()
+    return transport.dial(multiaddr(`/webrtc/p2p/${host}`), { upgrader: tidy(this.components.upgrader), signal })
+  }
+
+  private load(): NonNullable<WebRtc['loading']> {
+    return (this.loading ??= this.create().catch((error: unknown) => {
+      this.missing = true
+      throw error
+    }))
+  }
+
+  private async create(): NonNullable<WebRtc['loading']> {
+    const { components } = this
+    const { webRTC } = await import('./webrtc-module.ts')
+    let answer!: StreamHandler
+    // Without `iceServers`, even an empty list, the transport would ask public STUN servers.
+    const rtcConfiguration = (): { iceServers: { urls: string }[] } => ({
+      iceServers: this.stunUrls().map((urls) => ({ urls })),
+    })
+    const transport = webRTC({ rtcConfiguration })(
+      overlay(components, {
+        upgrader: tidy(components.upgrader),
+        registrar: overlay(components.registrar, { handle: async (_, handler) => void (answer = handler) }),
+        connectionManager: overlay(components.connectionManager, {
+          getConnections: (peer?: PeerId) => [this.paths.best(String(peer)) ?? []].flat(),
+        }),
+      }),
+    )
+    await start(transport)
+    return { transport, answer }
+  }
+}
+
+type Channel = EventTarget & { close(): void }
+type PeerConnection = EventTarget & { createDataChannel(...args: unknown[]): Channel }
+
+/** In Node, a data channel that appears just as its connection ends is never closed, and keeps the process alive. */
+function closeChannelsWith<T extends MultiaddrConnection>(connection: T): T {
+  const { peerConnection } = connection as T & { peerConnection: PeerConnection }
+  const channels = new Set<Channel>()
+  const track = (channel: Channel): Channel => {
+    channels.add(channel)
+    channel.addEventListener('close', () => channels.delete(channel))
+    if (connection.status !== 'open') channel.close()
+    return channel
+  }
+  const create = peerConnection.createDataChannel.bind(peerConnection)
+  peerConnection.createDataChannel = (...args) => track(create(...args))
+  peerConnection.addEventListener('datachannel', (event) => track((event as Event & { channel: Channel }).channel))
+  connection.addEventListener('close', () => channels.forEach((channel) => channel.close()))
+  return connection
+}
+
+function tidy(upgrader: Upgrader): Upgrader {
+  return overlay(upgrader, {
+    upgradeInbound: (connection, options) => upgrader.upgradeInbound(closeChannelsWith(connection), options),
+    upgradeOutbound: (connection, options) => upgrader.upgradeOutbound(closeChannelsWith(connection), options),
+  })
+}

@@ -1,0 +1,13 @@
+import { defineConfig } from 'vitest/config'
+
+export default defineConfig({
+  test: {
+    include: ['test/nat/*.test.js'],
+    // These only end a test that hangs. Tests wait for conditions and never assert on time.
+    testTimeout: 180_000,
+    hookTimeout: 90_000,
+    // Most polls start a process.
+    expect: { poll: { timeout: 60_000, interval: 500 } },
+    maxWorkers: 2,
+  },
+})
