@@ -58,5 +58,7 @@ export class InvalidInputError extends RingstoreError {
 
 /** The text of anything that was thrown. */
 export function messageOf(error: unknown): string {
-  return error instanceof Error ? error.message : String(error)
+  // A browser tells a page nothing of why a WebSocket failed.
+  if (error instanceof Event && !('message' in error)) return 'the connection failed'
+  return error instanceof Error || error instanceof Event ? (error as Error).message : String(error)
 }

@@ -34,7 +34,8 @@ export type * from './service/api.ts'
 export { inspectInvite } from './service/inspect-invite.ts'
 export type { RingstoreComponents }
 
-const INIT_OPTIONS = 'dataDir store invite found bootstrap replicas repairDelayMs trashMs secret onNotice'
+const INIT_OPTIONS =
+  'dataDir store invite found bootstrap replicas repairDelayMs trashMs capacityBytes bandwidthBytesPerSecond secret onNotice'
 
 /** Ringstore as a service of your own libp2p node, which also needs `identify`. It joins in the background. */
 export function ringstore(init: RingstoreInit): (components: RingstoreComponents) => Ringstore {

@@ -70,6 +70,10 @@ export const EAGER_BODY_BYTES = 64 * KiB
 export const WRITE_BUDGET_BYTES = 16 * MiB
 /** What one node may be fetching for repair. */
 export const REPAIR_BUDGET_BYTES = 8 * MiB
+/** With less, a batch of hints for three holders would outlast its call. */
+export const LEAST_BANDWIDTH_BYTES_PER_SECOND = 250_000
+/** Room for a few of the largest entries. */
+export const LEAST_CAPACITY_BYTES = 10_000_000
 /** Calls that may wait for a budget or a stream. Past it they fail at once. */
 export const MAX_WAITING_CALLS = 100_000
 /** How often, on average, holders compare fingerprints when nothing has changed. */
@@ -110,7 +114,7 @@ export const DIAL_BACK_ADDRESSES = 4
 /** Networks from which a member has itself dialled: its own, and a few others. */
 export const DIAL_BACK_NETWORKS = 4
 export const DIAL_BACKS_AT_ONCE = 16
-/** How soon a dial-back, or a try for a direct connection, is repeated. Networks seldom change. */
+/** How soon a dial-back is repeated, and the longest gap between tries for a direct connection. Networks seldom change. */
 export const RECHECK_MS = 5 * MINUTE_MS
 /** Covers loading the module on both sides, and punching. Calls use the relay meanwhile. */
 export const WEBRTC_MS = 15 * SECOND_MS

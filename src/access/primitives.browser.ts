@@ -17,3 +17,7 @@ export const encrypt: typeof OnNode.encrypt = (key, nonce, context, plaintext) =
 ]
 
 export const decrypt: typeof OnNode.decrypt = (key, nonce, context, sealed) => gcm(key, nonce, context).decrypt(sealed)
+
+export const signBytes: typeof OnNode.signBytes = (key, bytes) => key.sign(bytes)
+
+export const verifyBytes: typeof OnNode.verifyBytes = (key, bytes, signature) => key.verify(bytes, signature)

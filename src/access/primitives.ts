@@ -1,5 +1,16 @@
-// HKDF and HMAC with SHA-256, and AES-256-GCM. Bundlers take `primitives.browser.ts` in place of this file.
-import { createCipheriv, createDecipheriv, createHmac, hkdfSync } from 'node:crypto'
+// HKDF and HMAC with SHA-256, AES-256-GCM and Ed25519. Bundlers take `primitives.browser.ts` in place of this file.
+import {
+  createCipheriv,
+  createDecipheriv,
+  createHmac,
+  createPrivateKey,
+  createPublicKey,
+  hkdfSync,
+  sign,
+  verify,
+  type KeyObject,
+} from 'node:crypto'
+import type { PrivateKey, PublicKey } from '@libp2p/interface'
 
 export const TAG_BYTES = 16
 
@@ -25,4 +36,27 @@ export function decrypt(key: Uint8Array, nonce: Uint8Array, context: Uint8Array,
     .update(sealed.subarray(0, -TAG_BYTES))
   decipher.final()
   return new Uint8Array(plaintext.buffer, plaintext.byteOffset, plaintext.length)
+}
+
+/** libp2p would import the key afresh for each signature, which takes as long as signing does. */
+const imported = new WeakMap<PrivateKey | PublicKey, KeyObject>()
+
+function jwkOf(publicKey: PublicKey, seed?: Uint8Array): { format: 'jwk'; key: Record<string, string | undefined> } {
+  const [x, d] = [publicKey.raw, seed].map((bytes) => bytes && Buffer.from(bytes).toString('base64url'))
+  return { format: 'jwk', key: { kty: 'OKP', crv: 'Ed25519', x, d } }
+}
+
+export function importPrivateKey(key: PrivateKey): KeyObject {
+  if (!imported.has(key)) imported.set(key, createPrivateKey(jwkOf(key.publicKey, key.raw.subarray(0, 32))))
+  return imported.get(key)!
+}
+
+export function signBytes(key: PrivateKey, bytes: Uint8Array): Uint8Array | Promise<Uint8Array> {
+  return key.type === 'Ed25519' ? sign(null, bytes, importPrivateKey(key)) : key.sign(bytes)
+}
+
+export function verifyBytes(key: PublicKey, bytes: Uint8Array, signature: Uint8Array): boolean | Promise<boolean> {
+  if (key.type !== 'Ed25519') return key.verify(bytes, signature)
+  if (!imported.has(key)) imported.set(key, createPublicKey(jwkOf(key)))
+  return verify(null, bytes, imported.get(key)!, signature)
 }

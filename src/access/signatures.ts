@@ -3,6 +3,7 @@ import { concat } from 'uint8arrays/concat'
 import { fromString } from 'uint8arrays/from-string'
 import { InvalidInputError, messageOf } from '../errors.ts'
 import { Signed } from './pb/access.ts'
+import { signBytes, verifyBytes } from './primitives.ts'
 
 /** What a signature is for. It is part of the signed bytes, so that one kind never passes for another. */
 export type Purpose = 'admission' | 'bearer' | 'grant' | 'member' | 'version'
@@ -12,7 +13,7 @@ function inContext(purpose: Purpose, payload: Uint8Array | string): Uint8Array {
 }
 
 export async function sign(key: PrivateKey, purpose: Purpose, payload: Uint8Array | string): Promise<Uint8Array> {
-  return key.sign(inContext(purpose, payload))
+  return signBytes(key, inContext(purpose, payload))
 }
 
 export async function verify(
@@ -22,7 +23,7 @@ export async function verify(
   signature: Uint8Array,
 ): Promise<boolean> {
   try {
-    return await key.verify(inContext(purpose, payload), signature)
+    return await verifyBytes(key, inContext(purpose, payload), signature)
   } catch {
     // A signature of the wrong length throws.
     return false

@@ -206,6 +206,10 @@ export class Chord implements Ring, Router {
     return this.parts.peers.patienceMs(to, method)
   }
 
+  flowing(from: Member): boolean {
+    return this.parts.peers.flowing(from)
+  }
+
   stalled(to: Member, method: object): boolean {
     return this.parts.peers.stalled(to, method)
   }

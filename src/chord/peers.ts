@@ -79,6 +79,10 @@ export class Peers {
     return Math.min(Math.max(LEAST_PATIENCE_MS, 2 * meanMs + 4 * spreadMs), 6 * SILENCE_MS)
   }
 
+  flowing({ host }: Member): boolean {
+    return (this.rpc.sinceFlowMs?.(host) ?? Infinity) < FIRST_PATIENCE_MS
+  }
+
   stalled(to: Member, method: object): boolean {
     const { underWay, movedAt } = this.timing(to, method)
     return underWay > 0 && this.clock.now() - movedAt >= STALL_MS

@@ -52,6 +52,8 @@ export interface Ring {
   expectedMs(to: Member, method: object): number
   /** How long to wait for such a call before asking another host as well. */
   patienceMs(to: Member, method: object): number
+  /** Large replies are arriving from the host, so one that is late is only waiting for the link. */
+  flowing(from: Member): boolean
   /** The host has such calls under way, and has finished none for a long time. */
   stalled(to: Member, method: object): boolean
   /** Calls back after any change among this host's neighbours, itself included. */

@@ -1,5 +1,7 @@
+import bytes from 'bytes-iec'
 import { InvalidArgumentError } from 'commander'
 import parseDuration from 'parse-duration'
+import prettyBytes from 'pretty-bytes'
 import { messageOf } from '../errors.ts'
 import { parseFilePath } from '../files/path.ts'
 import { isLoopback } from '../http/access.ts'
@@ -85,6 +87,30 @@ export function parseDurationMs(input: string): number {
     throw new InvalidArgumentError(rounded < 1 ? 'It must be at least 1ms.' : 'It is too long.')
   }
   return rounded
+}
+
+/** Reads `10GB` or `1.5 GiB`. `unlimited` undoes a remembered flag. */
+export function parseSizeBytes(leastBytes: number): (text: string) => number {
+  return (text) => {
+    if (/^\s*unlimited\s*$/i.test(text)) return Infinity
+    const [, amount, unit] = /^\s*(\d+(?:\.\d+)?)\s*((?:[kmgtp]i?)?b?)\s*$/i.exec(text) ?? []
+    if (!unit) throw new InvalidArgumentError('Give a number and a unit, such as 500MB or 1.5 GiB, or "unlimited".')
+    const size = bytes.parse(`${amount}${unit.replace(/b?$/i, '')}B`)!
+    if (size < leastBytes) throw new InvalidArgumentError(`It must be at least ${prettyBytes(leastBytes)}.`)
+    return size
+  }
+}
+
+/** Reads `5MB/s`, `5MB`, `40 Mbit/s` or `40Mbps`, and gives bytes a second. */
+export function parseRate(leastBytes: number): (text: string) => number {
+  return (text) => {
+    const size = text.trim().replace(/(\/s|ps)$/i, '')
+    const bits = /bits?$/i.test(size) || text.trim().endsWith('bps')
+    if (!bits && size.endsWith('b')) throw new InvalidArgumentError('"b" could be bits or bytes. Write MB/s or Mbit/s.')
+    const rate = parseSizeBytes(0)(size.replace(/bits?$/i, 'b')) / (bits ? 8 : 1)
+    if (rate < leastBytes) throw new InvalidArgumentError(`It must be at least ${prettyBytes(leastBytes)}/s.`)
+    return rate
+  }
 }
 
 export interface HttpAddress {

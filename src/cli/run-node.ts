@@ -25,9 +25,14 @@ export interface StartFlags {
   replicas?: number
   repairDelay?: number
   trash?: number
+  capacity?: number
+  bandwidth?: number
 }
 
 const DEFAULT_HTTP: HttpAddress = { host: '127.0.0.1', port: 0 }
+
+/** JSON has no Infinity, and no limit is the default. */
+const finite = (limit: number | undefined): number | undefined => (limit === Infinity ? undefined : limit)
 
 /**
  * Runs a node until it is interrupted or leaves its ring. It writes to the data folder only once the node holds the
@@ -49,6 +54,8 @@ export async function runNode(context: Context, given: StartFlags): Promise<void
     http: given.http ?? saved.http,
     repairDelayMs: given.repairDelay ?? saved.repairDelayMs,
     trashMs: given.trash ?? saved.trashMs,
+    capacityBytes: finite(given.capacity ?? saved.capacityBytes),
+    bandwidthBytesPerSecond: finite(given.bandwidth ?? saved.bandwidthBytesPerSecond),
   }
   const tls = await readCertificate(flags)
 
@@ -84,6 +91,8 @@ export async function runNode(context: Context, given: StartFlags): Promise<void
       tls,
       repairDelayMs: flags.repairDelayMs,
       trashMs: flags.trashMs,
+      capacityBytes: flags.capacityBytes,
+      bandwidthBytesPerSecond: flags.bandwidthBytesPerSecond,
       joinTimeoutMs: Infinity,
       signal,
       onNotice(message) {

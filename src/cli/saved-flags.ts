@@ -16,6 +16,8 @@ export interface SavedFlags {
   http?: HttpAddress
   repairDelayMs?: number
   trashMs?: number
+  capacityBytes?: number
+  bandwidthBytesPerSecond?: number
   /** The port that the control API last had, to be tried first when any free port will do. */
   lastHttpPort?: number
 }
@@ -41,6 +43,8 @@ const CHECKS: Record<keyof SavedFlags, (value: unknown) => boolean> = {
   },
   repairDelayMs: isDuration,
   trashMs: isDuration,
+  capacityBytes: Number.isFinite,
+  bandwidthBytesPerSecond: Number.isFinite,
   lastHttpPort: isPort,
 }
 

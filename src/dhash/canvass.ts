@@ -6,10 +6,13 @@ import { Bell } from '../time/bell.ts'
 import type { Parts } from './parts.ts'
 import { digestOfMembers, includes, staying } from './placement.ts'
 
+const FLOW_CHECK_MS = 100
+
 export interface Poll<Reply> {
   member: Member
   /** When to stop counting on it and ask another host as well. */
   slowAt: number
+  askedAt: number
   reply?: Reply
   /** The scope as that host sees it. */
   scope?: Member[]
@@ -42,7 +45,11 @@ export class Canvass<Reply extends { scope: Uint8Array[] }> {
   ask(member: Member, send: (member: Member, scopeDigest: number) => Promise<Reply>): void {
     if (this.polls.has(member.host)) return
     const { clock, ring } = this.parts
-    const poll: Poll<Reply> = { member, slowAt: clock.now() + ring.patienceMs(member, this.method) }
+    const poll: Poll<Reply> = {
+      member,
+      askedAt: clock.now(),
+      slowAt: clock.now() + ring.patienceMs(member, this.method),
+    }
     this.polls.set(member.host, poll)
     void this.complete(poll, send)
   }
@@ -78,7 +85,13 @@ export class Canvass<Reply extends { scope: Uint8Array[] }> {
   /** The pending calls that are still expected to answer soon. */
   awaited(): Poll<Reply>[] {
     const { clock, ring } = this.parts
-    return this.pending().filter(({ member, slowAt }) => clock.now() < slowAt && ring.health(member) === 'live')
+    return this.pending().filter((poll) => {
+      const now = clock.now()
+      // Asking a second host would only put the same bytes on a link that is full already.
+      if (now >= poll.slowAt && now < poll.askedAt + STALL_MS / 3 && ring.flowing(poll.member))
+        poll.slowAt = now + FLOW_CHECK_MS
+      return now < poll.slowAt && ring.health(poll.member) === 'live'
+    })
   }
 
   /** Waits until a call ends or turns slow, and for no longer than it takes a host to stall. */

@@ -1,20 +1,18 @@
 import { QuotaExceededError, TooLargeError } from '../errors.ts'
-import { REPAIR_BUDGET_BYTES, SECOND_MS } from '../limits.ts'
+import { SECOND_MS } from '../limits.ts'
 import { UnreachableError } from '../net/rpc.ts'
 import { fromHex } from '../ring/hash.ts'
 import type { Member } from '../ring/member.ts'
 import type { Key } from '../storage/engine.ts'
-import { Budget } from '../time/budget.ts'
 import { Turns } from '../time/turns.ts'
 import { idOf, keyFromBytes } from './entry.ts'
 import type { Holdings } from './holdings.ts'
 import { FETCH, STATE, WHOLE } from './methods.ts'
+import type { Pacer } from './pacer.ts'
 import type { Parts } from './parts.ts'
 import type { GetReply, Item } from './pb/dhash.ts'
 import { digestOfMembers } from './placement.ts'
 
-/** Small entries count as this much, which bounds how many are fetched at once. */
-const LEAST_SHARE_BYTES = REPAIR_BUDGET_BYTES / 128
 /** While the disk is full, one entry is fetched this often to see whether it still is. */
 const FULL_RETRY_MS = 5 * SECOND_MS
 
@@ -37,7 +35,6 @@ export interface Errand {
 /** The one way in which repair moves data. The receiver pulls, so an entry comes once however many hosts have it. */
 export class Fetcher {
   repairedBytes = 0
-  private readonly budget = new Budget(REPAIR_BUDGET_BYTES)
   private readonly turns = new Turns()
   /** Set while the disk is full. */
   private retryAt: number | undefined
@@ -46,6 +43,7 @@ export class Fetcher {
     private readonly parts: Parts,
     private readonly holdings: Holdings,
     private readonly refuse: Refuse,
+    private readonly pacer: Pacer,
   ) {}
 
   /**
@@ -71,7 +69,7 @@ export class Fetcher {
 
   private async obtainOne(from: Member, key: Key, item: Item, errand: Errand): Promise<boolean> {
     const { ring, placement } = this.parts
-    return this.budget.run(Math.max(item.sizeBytes, LEAST_SHARE_BYTES), async () => {
+    return this.pacer.run(item.sizeBytes, async () => {
       const here = await this.holdings.has(key, item.digest, errand.offered)
       const successors = ring.successors(idOf(key))
       if (!errand.wanted(successors)) return false
@@ -86,8 +84,10 @@ export class Fetcher {
         const { state } = await fetch(STATE)
         if (state !== undefined && this.refuse.includes(state)) return true
       }
+      if (here === 'none') await this.pacer.allow(item.sizeBytes)
       const { state: theirs, body } = await fetch(here === 'none' ? WHOLE : STATE)
       if (theirs === undefined) return false
+      if (here === 'other') await this.pacer.allow(theirs.length)
       this.repairedBytes += theirs.length + body.length
       const state = choosy ? this.refuse.trim(theirs) : theirs
       if (choosy && state.length === 0) return true

@@ -1,7 +1,8 @@
 import { LRUCache } from 'lru-cache'
 import { equals } from 'uint8arrays/equals'
 import { xor } from 'uint8arrays/xor'
-import { MiB } from '../limits.ts'
+import { QuotaExceededError } from '../errors.ts'
+import { EAGER_BODY_BYTES, KiB, MiB } from '../limits.ts'
 import { advance, LAST_ID, type Arc, type Id } from '../ring/id.ts'
 import type { Engine, Head, Key, KeyRange, Listed, Stored, Summary } from '../storage/engine.ts'
 import type { Clock } from '../time/clock.ts'
@@ -10,6 +11,10 @@ import { checkStateSize, digestOf, idOf, type Entry, type Kinds } from './entry.
 import { MAX_SPANS } from './methods.ts'
 
 const RECENT_BYTES = 2 * MiB
+/** New entries leave this much of the capacity, so that a full host can still note that a pin has ended. */
+const CHANGES_BYTES = MiB
+/** Above this, the trip to the disk is a small part of the cost of a read. */
+const MAX_RECENT_BODY_BYTES = 16 * KiB
 
 /** The keys in an arc, as ranges that do not wrap, in clockwise order. */
 function rangesOf({ after, through }: Arc): KeyRange[] {
@@ -37,13 +42,21 @@ export class Holdings {
     maxSize: RECENT_BYTES,
     sizeCalculation: ({ head }) => 500 + (head?.state.length ?? 0),
   })
+  /** The latest small entries with a body. They serve readers, and never vouch for what is on the disk. */
+  private readonly recentWhole = new LRUCache<Key, Stored>({
+    maxSize: RECENT_BYTES,
+    sizeCalculation: ({ state, body }) => 700 + state.length + body.length,
+  })
   /** By the arc's end. Kept until the next write, so that quiet hosts compare without reading the disk. */
   private summaries = new Map<Id, Summary & Pick<Arc, 'after'>>()
+  /** What the writes under way will add. */
+  private growingBytes = 0
 
   constructor(
     readonly engine: Engine,
     private readonly kinds: Kinds,
     private readonly clock: Clock,
+    private readonly capacityBytes: number,
     private readonly listener: HoldingsListener,
   ) {}
 
@@ -64,6 +77,17 @@ export class Holdings {
     return stored === undefined || this.intact(key, stored) ? stored : this.turns.run(key, () => this.verified(key))
   }
 
+  /** Like `get`, but the entry may come from memory. */
+  async serve(key: Key): Promise<Stored | undefined> {
+    const recent = this.recentWhole.get(key)
+    if (recent !== undefined) return recent
+    const { summaries } = this
+    const stored = await this.get(key)
+    // Any write since would have replaced those.
+    if (stored !== undefined && summaries === this.summaries) this.rememberWhole(key, stored)
+    return stored
+  }
+
   /**
    * Resolves to true once the entry is flushed. It is false, and nothing changes, if that takes a body and none was
    * given, or if it was to be `replacing` and something of the old state would be left.
@@ -71,20 +95,27 @@ export class Holdings {
   async merge(key: Key, { state, body }: Pick<Entry, 'state'> & Partial<Entry>, replacing = false): Promise<boolean> {
     await this.kinds.validate(key, state, body)
     return this.turns.run(key, async () => {
-      // An acknowledgement vouches for the body, so one that is already here is read and verified.
-      const recent = this.recent.get(key)
-      const stored = recent === undefined ? await this.verified(key) : recent.head
       const kind = this.kinds.of(key)
-      const merged = this.pruned(key, kind.merge(stored?.state ?? state, state))
-      if (replacing && stored !== undefined && !equals(merged, state)) return false
-      checkStateSize(merged)
-      kind.checkLimits(merged)
-      if (stored !== undefined) await this.replace(key, stored, merged)
-      else if (body === undefined) return false
-      else {
-        const head = headOf(key, merged)
-        await this.changing(key, this.engine.put(key, { ...head, body }, kind.labels(merged)), head)
-      }
+      const mergedWith = (present: Uint8Array): Uint8Array => this.pruned(key, kind.merge(present, state))
+      const recent = this.recent.get(key)
+      // A small entry is most likely new, and trying costs less than looking first.
+      const hasty =
+        recent === undefined &&
+        body !== undefined &&
+        body.length + state.length <= Math.min(EAGER_BODY_BYTES, this.roomBytes())
+      if (hasty && (await this.insert(key, { state: mergedWith(state), body }))) return true
+
+      // An acknowledgement vouches for the body, so one that is already here is read and verified.
+      const stored = recent === undefined ? await this.verified(key) : recent.head
+      const merged = mergedWith(stored?.state ?? state)
+      if (stored === undefined) return body !== undefined && this.insert(key, { state: merged, body })
+      if (replacing && !equals(merged, state)) return false
+      this.checkLimits(key, merged)
+      await this.growing(
+        Math.max(0, merged.length - stored.state.length),
+        () => this.replace(key, stored, merged),
+        true,
+      )
       return true
     })
   }
@@ -162,6 +193,42 @@ export class Holdings {
     this.recent.set(key, { head: head && { state: new Uint8Array(head.state), digest: new Uint8Array(head.digest) } })
   }
 
+  private rememberWhole(key: Key, { state, digest, body }: Stored): void {
+    if (!this.kinds.of(key).hasBody || state.length + body.length > MAX_RECENT_BODY_BYTES) return
+    this.recentWhole.set(key, { state: new Uint8Array(state), digest, body: new Uint8Array(body) })
+  }
+
+  private checkLimits(key: Key, state: Uint8Array): void {
+    checkStateSize(state)
+    this.kinds.of(key).checkLimits(state)
+  }
+
+  private roomBytes(): number {
+    return this.capacityBytes - CHANGES_BYTES - this.engine.storedBytes - this.growingBytes
+  }
+
+  private async growing<T>(bytes: number, write: () => Promise<T>, changing = false): Promise<T> {
+    if (bytes > 0 && bytes > this.roomBytes() + (changing ? CHANGES_BYTES : 0)) {
+      throw new QuotaExceededError('This host has reached its capacity. Remove data, add a host, or raise --capacity.')
+    }
+    this.growingBytes += bytes
+    try {
+      return await write()
+    } finally {
+      this.growingBytes -= bytes
+    }
+  }
+
+  private async insert(key: Key, { state, body }: Entry): Promise<boolean> {
+    this.checkLimits(key, state)
+    const stored = { ...headOf(key, state), body }
+    const inserted = await this.growing(state.length + body.length, () =>
+      this.changing(key, this.engine.insert(key, stored, this.kinds.of(key).labels(state)), stored),
+    )
+    if (inserted) this.rememberWhole(key, stored)
+    return inserted
+  }
+
   private pruned(key: Key, state: Uint8Array): Uint8Array {
     return this.kinds.of(key).prune?.(state, this.clock.wallMs()) ?? state
   }
@@ -172,13 +239,16 @@ export class Holdings {
     await this.changing(key, this.engine.update(key, head, this.kinds.of(key).labels(state)), head)
   }
 
-  private async changing(key: Key, write: Promise<void>, head?: Head): Promise<void> {
+  /** A write that gives false has changed nothing. */
+  private async changing(key: Key, write: Promise<boolean | void>, head?: Head): Promise<boolean> {
     // The engine takes calls in order, so any summary asked for from now on includes this write.
     this.summaries = new Map()
     this.recent.delete(key)
-    await write
+    this.recentWhole.delete(key)
+    if ((await write) === false) return false
     this.remember(key, head)
     this.listener.onChange(key)
+    return true
   }
 
   private async verified(key: Key): Promise<Stored | undefined> {

@@ -1,7 +1,7 @@
 import type { Chord } from '../chord/chord.ts'
 import { isLive } from '../chord/sighting.ts'
 import { UnavailableError } from '../errors.ts'
-import { LEAVE_STALL_MS } from '../limits.ts'
+import { LEAVE_STALL_MS, MAX_REPLICAS, MiB } from '../limits.ts'
 import type { Engine } from '../storage/engine.ts'
 import { sleep } from '../time/bell.ts'
 import type { Clock } from '../time/clock.ts'
@@ -16,6 +16,8 @@ interface Leaver {
   chord: Chord
   engine: Pick<Engine, 'storedBytes' | 'entryCount'>
   clock: Clock
+  /** What the others have fetched. With little bandwidth, a batch takes long to be confirmed. */
+  sentBytes?: () => number
   /** Runs before the farewell, so that a host which dies during that cannot come back as a ring of its own. */
   forgetRing?: () => Promise<void>
 }
@@ -24,7 +26,7 @@ const CHECK_MS = 50
 
 /** Waits while handoff empties the store, then tells the ring. If it cannot finish, the host takes its place again. */
 export async function leave(
-  { chord, engine, clock, forgetRing }: Leaver,
+  { chord, engine, clock, sentBytes = () => 0, forgetRing }: Leaver,
   { signal, onProgress }: LeaveOptions,
 ): Promise<void> {
   const checkHeirs = (): void => {
@@ -43,13 +45,15 @@ export async function leave(
   checkHeirs()
   await chord.announce('leaving')
   try {
-    let progress = { count: Infinity, at: 0 }
+    // A host that is full fetches and fails for ever, so sending counts only up to what there is to send.
+    const mostSent = sentBytes() + MAX_REPLICAS * engine.storedBytes
+    let progress = { count: Infinity, sent: 0, at: 0 }
     // A write that was accepted just before the announcement may still be on its way to the disk.
     do {
       await sleep(clock, CHECK_MS, signal)
       checkHeirs()
-      if (engine.entryCount < progress.count) {
-        progress = { count: engine.entryCount, at: clock.now() }
+      if (engine.entryCount < progress.count || Math.min(sentBytes(), mostSent) > progress.sent + 4 * MiB) {
+        progress = { count: engine.entryCount, sent: sentBytes(), at: clock.now() }
         onProgress?.({ remainingBytes: engine.storedBytes })
       } else if (clock.now() - progress.at > LEAVE_STALL_MS) {
         throw new UnavailableError(

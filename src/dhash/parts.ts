@@ -3,6 +3,7 @@ import type { Surroundings } from '../time/routine.ts'
 import type { Kinds } from './entry.ts'
 import type { Fetcher } from './fetcher.ts'
 import type { Holdings } from './holdings.ts'
+import type { Pacer } from './pacer.ts'
 import type { Placement } from './placement.ts'
 
 /** What any node needs to read and write. */
@@ -18,4 +19,6 @@ export interface Parts extends Surroundings {
 export interface HostParts extends Parts {
   holdings: Holdings
   fetcher: Fetcher
+  /** For repair that comes in, and for what goes out. */
+  pacers: Record<'inward' | 'outward', Pacer>
 }

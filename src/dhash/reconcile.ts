@@ -18,6 +18,8 @@ const BRANCHES = 16
 const FEW_ENTRIES = 64
 /** Enough for 10¹¹ entries in one arc. It ends a descent that a peer would keep going. */
 const MAX_DEPTH = 8
+/** What one line of a list takes on the wire. */
+const ITEM_BYTES = 60
 
 export interface Comparison {
   /** How many entries the other host has there, if its fingerprint is not the one that it was sent. */
@@ -38,7 +40,7 @@ function toArc({ after, through }: { after: Uint8Array; through: Uint8Array }): 
   return { after: idFromBytes(after), through: idFromBytes(through) }
 }
 
-export function serveReconcile({ ring, placement, holdings }: HostParts): void {
+export function serveReconcile({ ring, placement, holdings, pacers }: HostParts): void {
   ring.handle(COMPARE, async ({ record, spans }) => {
     if (spans.length > MAX_SPANS) throw new InvalidInputError(`At most ${MAX_SPANS} spans can be compared at once.`)
     await ring.learn([record])
@@ -57,6 +59,7 @@ export function serveReconcile({ ring, placement, holdings }: HostParts): void {
   ring.handle(LIST, async (request) => {
     const cursor = request.cursor && keyFromBytes(request.cursor)
     const listed = await holdings.list(toArc(request), cursor, PAGE_ENTRIES)
+    await pacers.outward.allow(listed.length * ITEM_BYTES)
     return { items: listed.map(toItem), more: listed.length === PAGE_ENTRIES }
   })
 }
@@ -106,7 +109,7 @@ export async function pull(parts: HostParts, other: Member, arc: Arc, theirCount
   return complete
 }
 
-async function pullListed({ ring, placement, fetcher }: HostParts, other: Member, arc: Arc): Promise<boolean> {
+async function pullListed({ ring, placement, fetcher, pacers }: HostParts, other: Member, arc: Arc): Promise<boolean> {
   const wanted = (successors: Member[]): boolean => includes(placement.keepers(successors), ring.self!)
   const span = { after: fromHex(arc.after), through: fromHex(arc.through) }
   let complete = true
@@ -117,6 +120,7 @@ async function pullListed({ ring, placement, fetcher }: HostParts, other: Member
       cursor: cursor === undefined ? undefined : fromHex(cursor),
     })
     if (items.length > PAGE_ENTRIES) return false
+    await pacers.inward.allow(items.length * ITEM_BYTES)
     if ((await fetcher.obtain(other, items, { wanted, offered: false })).includes(false)) complete = false
     if (!more) return complete
     const last = items.length === 0 ? undefined : keyFromBytes(items.at(-1)!.key)

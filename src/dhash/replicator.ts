@@ -4,6 +4,7 @@ import type { Routine } from '../time/routine.ts'
 import { Fetcher, type Refuse } from './fetcher.ts'
 import { Handoff, serveOffers } from './handoff.ts'
 import { Holdings } from './holdings.ts'
+import { Pacer } from './pacer.ts'
 import type { HostParts, Parts } from './parts.ts'
 import { serveReconcile } from './reconcile.ts'
 import { serveScans } from './scan.ts'
@@ -13,7 +14,14 @@ import { divide } from './shares.ts'
 import { Sync } from './sync.ts'
 import { Watchers } from './watch.ts'
 
-export interface ReplicatorInit {
+/** What an operator lends to the ring. */
+export interface Allowance {
+  capacityBytes?: number | undefined
+  /** For repair and sync, in each direction. */
+  bandwidthBytesPerSecond?: number | undefined
+}
+
+export interface ReplicatorInit extends Allowance {
   engine: Engine
   refuse: Refuse
   onDamage: () => void
@@ -29,16 +37,21 @@ export class Replicator {
   private readonly scrub: Routine
   private readonly watchers: Watchers
 
-  constructor(parts: Parts, { engine, refuse, onDamage, onFull }: ReplicatorInit) {
+  constructor(parts: Parts, init: ReplicatorInit) {
+    const { engine, refuse, onDamage, onFull, capacityBytes = Infinity, bandwidthBytesPerSecond = Infinity } = init
     const { ring, kinds, clock } = parts
-    const holdings = new Holdings(engine, kinds, clock, {
+    const holdings = new Holdings(engine, kinds, clock, capacityBytes, {
       onChange: (key) => this.watchers.changed(key),
       onDamage: async () => {
         onDamage()
         await ring.doubt()
       },
     })
-    this.parts = { ...parts, holdings, fetcher: new Fetcher(parts, holdings, refuse) }
+    const pacers = {
+      inward: new Pacer(parts, bandwidthBytesPerSecond),
+      outward: new Pacer(parts, bandwidthBytesPerSecond),
+    }
+    this.parts = { ...parts, holdings, pacers, fetcher: new Fetcher(parts, holdings, refuse, pacers.inward) }
     this.watchers = new Watchers(this.parts)
     this.sync = new Sync(this.parts)
     this.handoff = new Handoff(this.parts)

@@ -17,15 +17,19 @@ function correction(scope: Member[], callersDigest: number): Uint8Array[] {
 
 /** Answers users' reads and writes. Every reply lets the caller check its guess of the scope against this host's. */
 export function serveEntries(
-  { ring, placement, holdings }: HostParts,
+  { ring, placement, holdings, pacers: { inward, outward } }: HostParts,
   onSurplus: () => void,
   onFull: () => void,
 ): void {
-  async function get({ key: keyBytes, part, scopeDigest }: GetRequest): Promise<GetReply> {
+  async function get({ key: keyBytes, part, scopeDigest }: GetRequest, forUser: boolean): Promise<GetReply> {
     const key = keyFromBytes(keyBytes)
     // Read first: a host that settles while the disk is searched must not vouch for a miss from before.
     const [before, damaged] = [ring.self!, ring.damaged]
-    const stored = await (part === STATE ? holdings.head(key) : holdings.get(key))
+    const stored = await (part === STATE
+      ? holdings.head(key)
+      : forUser && part === WHOLE
+        ? holdings.serve(key)
+        : holdings.get(key))
     const scope = placement.scope(ring.successors(idOf(key)))
     const told = correction(scope, scopeDigest)
     const whole = told.length === 0 || told.length === scope.length
@@ -37,10 +41,24 @@ export function serveEntries(
       sure: whole && before === ring.self && before.phase === 'settled' && includes(scope, before) && !ring.cutOff,
     }
   }
-  ring.handle(GET, get)
-  ring.handle(FETCH, get)
+  function noteUser(): void {
+    inward.noteUser()
+    outward.noteUser()
+  }
+
+  ring.handle(GET, (request) => {
+    noteUser()
+    return get(request, true)
+  })
+
+  ring.handle(FETCH, async (request) => {
+    const reply = await outward.run(0, () => get(request, false))
+    await outward.allow((reply.state?.length ?? 0) + reply.body.length)
+    return reply
+  })
 
   ring.handle(PUT, async ({ key: keyBytes, state, body, anywhere, replacing, scopeDigest }) => {
+    noteUser()
     const key = keyFromBytes(keyBytes)
     const takes = (successors: Member[]): boolean =>
       ring.introduced && includes(placement.takers(anywhere ? [ring.self!] : successors), ring.self!)

@@ -1,8 +1,9 @@
 import type { CID } from 'multiformats/cid'
+import { readAhead } from '../time/read-ahead.ts'
 import { isRaw, malformed, type FileNode } from './dag-node.ts'
 import type { DagReader } from './dag-reader.ts'
 import { READ_WINDOW } from './limits.ts'
-import { readAhead } from '../time/read-ahead.ts'
+import { ReadWindow } from './read-window.ts'
 
 /** The part of a block or file from `start` up to `end`. Either may lie outside it. */
 export interface Range {
@@ -59,19 +60,23 @@ export async function* fetchLeaves<Other extends object>(
   dag: DagReader,
   parts: AsyncIterable<Leaf | Other>,
 ): AsyncGenerator<Uint8Array | Other> {
+  const window = new ReadWindow(() => performance.now())
   let windowBytes = 0
   const fetched = readAhead(parts, {
-    admits: (part, queued) => queued < READ_WINDOW.parts && windowBytes + weightOf(part) <= READ_WINDOW.bytes,
+    admits: (part, queued) => queued < READ_WINDOW.parts && windowBytes + weightOf(part) <= window.bytes,
     async load(part) {
       const weight = weightOf(part)
       windowBytes += weight
-      return { weight, value: isLeaf(part) ? await fetchLeaf(dag, part) : part }
+      if (!isLeaf(part)) return { weight, value: part, fetchMs: Infinity }
+      const startedAt = performance.now()
+      return { weight, value: await fetchLeaf(dag, part), fetchMs: performance.now() - startedAt }
     },
   })
-  for await (const { weight, value } of fetched) {
+  for await (const { weight, value, fetchMs } of fetched) {
     dag.signal.throwIfAborted()
     yield value
     windowBytes -= weight
+    window.taken(weight, fetchMs)
   }
 }
 

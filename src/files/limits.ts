@@ -24,8 +24,8 @@ export const WRITE_WINDOW = { bytes: 8 * MIB, blocks: 128 }
 /** How many of its latest blocks an `add` remembers, so as not to send repeated content again. */
 export const RECENT_WRITES = 4096
 
-/** Content fetched ahead of the reader. */
-export const READ_WINDOW = { bytes: 8 * MIB, parts: 256 }
+/** Content fetched ahead of the reader, at first. The least keeps three holders busy, and the most fills 1 Gbit/s at 250 ms. */
+export const READ_WINDOW = { bytes: 8 * MIB, leastBytes: 4 * MIB, mostBytes: 32 * MIB, parts: 256 }
 
 /** Folder and index blocks fetched ahead. No one level takes it all, since the levels below it are needed sooner. */
 export const NODE_WINDOW = { bytes: 8 * MIB, blocks: 64, linksPerLevel: 16 }

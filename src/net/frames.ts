@@ -1,7 +1,7 @@
 import type { Stream } from '@libp2p/interface'
-import { LengthPrefixedDecoder } from '@libp2p/utils'
 import * as varint from 'uint8-varint'
 import { Uint8ArrayList } from 'uint8arraylist'
+import { allocUnsafe } from 'uint8arrays/alloc'
 import { concat } from 'uint8arrays/concat'
 import { InvalidInputError, messageOf } from '../errors.ts'
 import { KiB, MAX_STATE_BYTES, MiB } from '../limits.ts'
@@ -24,6 +24,7 @@ export const HEARTBEAT = 2
 /** The largest entry, and the scope that may come with it. */
 export const MAX_PAYLOAD_BYTES = MAX_STATE_BYTES + MiB
 const HEADER_BYTES = 5
+const MAX_PREFIX_BYTES = 4
 /** Smaller writes are joined, since each piece costs a call into the cipher. */
 const JOIN_BELOW_BYTES = 64 * KiB
 /**
@@ -44,11 +45,12 @@ export interface FrameListener {
 /** Frames over one libp2p stream. The frames of one tick leave in one write. */
 export class FrameStream {
   closed = false
-  private readonly decoder = new LengthPrefixedDecoder({
-    maxDataLength: HEADER_BYTES + MAX_PAYLOAD_BYTES,
-    // The muxer may deliver many frames at once. Each is still checked against the length above.
-    maxBufferSize: Infinity,
-  })
+  /** Room is set aside for a frame as soon as its length is known. */
+  maxPayloadBytes = MAX_PAYLOAD_BYTES
+  /** The bytes so far of a length that is still incomplete. */
+  private readonly prefix: number[] = []
+  /** A frame that has come only in part. */
+  private partial: { bytes: Uint8Array; filled: number } | undefined
   private readonly outgoing: Uint8Array[] = []
   private outgoingBytes = 0
   private flushDue = false
@@ -131,15 +133,36 @@ export class FrameStream {
   private receive(data: Uint8Array | Uint8ArrayList): void {
     try {
       this.listener.onBytes(data.byteLength)
-      for (const list of this.decoder.decode(data)) {
-        if (this.closed) return
-        if (list.length < HEADER_BYTES) throw new InvalidInputError('A frame is shorter than its header')
-        const bytes = list.subarray()
-        const id = new DataView(bytes.buffer, bytes.byteOffset).getUint32(1)
-        this.listener.onFrame({ code: bytes[0]!, id, payload: bytes.subarray(HEADER_BYTES) })
-      }
+      for (const piece of data instanceof Uint8Array ? [data] : data) this.parse(piece)
     } catch (error) {
       this.close(new UnreachableError(`broke the protocol (${messageOf(error)})`), true)
     }
+  }
+
+  /** A frame within one piece is not copied, and any other just once. libp2p's decoder took a tenth of a small call. */
+  private parse(piece: Uint8Array): void {
+    for (let at = 0; at < piece.length && !this.closed;) {
+      const { partial, prefix } = this
+      if (partial !== undefined) {
+        const part = piece.subarray(at, at + partial.bytes.length - partial.filled)
+        partial.bytes.set(part, partial.filled)
+        at += part.length
+        if ((partial.filled += part.length) === partial.bytes.length) this.deliver(partial.bytes)
+      } else if (prefix.push(piece[at++]!) > MAX_PREFIX_BYTES) {
+        throw new InvalidInputError("A frame's length is malformed")
+      } else if (prefix.at(-1)! < 0x80) {
+        const length = prefix.splice(0).reduceRight((sum, byte) => sum * 0x80 + (byte & 0x7f), 0)
+        if (length < HEADER_BYTES || length > HEADER_BYTES + this.maxPayloadBytes)
+          throw new InvalidInputError(`A frame cannot have ${length} bytes`)
+        if (at + length <= piece.length) this.deliver(piece.subarray(at, (at += length)))
+        else this.partial = { bytes: allocUnsafe(length), filled: 0 }
+      }
+    }
+  }
+
+  private deliver(bytes: Uint8Array): void {
+    this.partial = undefined
+    const id = ((bytes[1]! << 24) | (bytes[2]! << 16) | (bytes[3]! << 8) | bytes[4]!) >>> 0
+    this.listener.onFrame({ code: bytes[0]!, id, payload: bytes.subarray(HEADER_BYTES) })
   }
 }

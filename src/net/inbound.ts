@@ -61,6 +61,7 @@ export class Inbound {
         reception.onClose()
       },
     })
+    this.frames.maxPayloadBytes = MAX_CREDENTIAL_BYTES
     this.frames.onDrain(() => this.startWaiting())
   }
 
@@ -106,6 +107,7 @@ export class Inbound {
       const pass = await this.reception.check(credential)
       checkNotExpired(pass, Date.now())
       this.pass = pass
+      this.frames.maxPayloadBytes = MAX_PAYLOAD_BYTES
       clearTimeout(this.admissionDeadline)
       this.frames.send({ code: DONE, id: 0, payload: NOTHING })
     } catch (error) {

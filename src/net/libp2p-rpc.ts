@@ -106,6 +106,10 @@ export class Libp2pRpc implements Rpc {
     })
   }
 
+  sinceFlowMs(host: Host): number {
+    return performance.now() - (this.lines.get(`data/${host}`)?.outbound.flowedAt ?? -Infinity)
+  }
+
   /** Calls whoever answers at one of the addresses, and says who that was. */
   async callAt<Request, Reply>(
     addresses: Multiaddr[],

@@ -1,6 +1,6 @@
 import type { Stream } from '@libp2p/interface'
 import { InvalidInputError, TooLargeError } from '../errors.ts'
-import { MAX_WATCHES, MINUTE_MS, SECOND_MS, SILENCE_MS, STREAM_BYTES, STREAM_CALLS } from '../limits.ts'
+import { KiB, MAX_WATCHES, MINUTE_MS, SECOND_MS, SILENCE_MS, STREAM_BYTES, STREAM_CALLS } from '../limits.ts'
 import { Budget } from '../time/budget.ts'
 import { decodeFailure } from './failures.ts'
 import { CREDENTIAL, DONE, FAILED, FrameStream, HEARTBEAT, type Frame } from './frames.ts'
@@ -15,6 +15,9 @@ const DEADLINE_MS: Record<Lane, number> = {
   watch: 5 * MINUTE_MS,
 }
 
+/** No burst of small replies or heartbeats is likely to be this large. */
+const FLOW_BYTES = 48 * KiB
+
 interface Pending {
   sentAtTick: number
   accept(payload: Uint8Array): void
@@ -23,6 +26,8 @@ interface Pending {
 
 /** The calling end of one long-lived stream. Calls are pipelined, and answered in any order. */
 export class Outbound {
+  /** When part of a large reply last came. */
+  flowedAt = -Infinity
   private readonly frames: FrameStream
   private readonly pending = new Map<number, Pending>()
   private readonly window = new Budget(STREAM_BYTES)
@@ -40,7 +45,10 @@ export class Outbound {
     onClose: () => void,
   ) {
     this.frames = new FrameStream(stream, {
-      onBytes: () => link.pulse++,
+      onBytes: (count) => {
+        link.pulse++
+        if (count >= FLOW_BYTES) this.flowedAt = performance.now()
+      },
       onSent: (count) => link.countSent(count),
       onFrame: (frame) => this.receive(frame),
       onClose: (reason, faulty) => {

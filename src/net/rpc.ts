@@ -35,6 +35,8 @@ export interface Rpc {
   /** Always ends: with the reply, with the handler's error, or with `UnreachableError`. */
   call<Request, Reply>(to: Member, method: Method<Request, Reply>, request: Request): Promise<Reply>
   handle<Request, Reply>(method: Method<Request, Reply>, handler: Handler<Request, Reply>): void
+  /** How long ago part of a large reply to a user's read came from the host. */
+  sinceFlowMs?(host: Host): number
 }
 
 /** The host did not answer, or is not yet serving. */

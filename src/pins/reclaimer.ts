@@ -1,7 +1,7 @@
 import { PIN_LABEL, pinsOf } from '../blocks/kind.ts'
 import type { DHash } from '../dhash/dhash.ts'
 import { finishAll } from '../dhash/fetcher.ts'
-import { Replicator } from '../dhash/replicator.ts'
+import { Replicator, type Allowance } from '../dhash/replicator.ts'
 import { past } from '../dhash/scan.ts'
 import { UnavailableError } from '../errors.ts'
 import { DAY_MS, DEFAULT_TRASH_MS, MINUTE_MS, PAGE_ENTRIES, RESTORE_MS } from '../limits.ts'
@@ -25,7 +25,7 @@ const LOOKOUT_PINS = 32
 /** So long after a pin can no longer be restored, whatever the clocks, its id is taken off the blocks that outlive it. */
 const FINAL_MS = 2 * RESTORE_MS
 
-export interface ReclaimerInit {
+export interface ReclaimerInit extends Allowance {
   engine: Engine
   trashMs: number
   onDamage: () => void

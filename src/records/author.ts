@@ -14,8 +14,9 @@ import { coverage, type Opened } from './versions.ts'
 
 /** Records whose last write is remembered. Past it, a write takes a new actor, which costs 25 bytes of context. */
 const REMEMBERED_WRITES = 16_384
-/** A longer context is not remembered. Its record has many writers, so it would soon be out of date. */
-const REMEMBERED_DOTS = 4
+/** Longer contexts are remembered for fewer records, which bounds the memory of them all. */
+const SHORT_CONTEXT_DOTS = 2
+const REMEMBERED_LONG_CONTEXTS = 128
 /** The same write any later than this, or than half its lifetime, is meant afresh. */
 const RETRY_MS = 10 * MINUTE_MS
 const NOTHING = new Uint8Array(0)
@@ -44,7 +45,9 @@ type Time = Pick<Clock, 'now' | 'wallMs'>
 export class Author {
   private readonly lastWrites = new QuickLRU<Id, Dot>({ maxSize: REMEMBERED_WRITES })
   /** The contexts that those leave, once acknowledged. */
-  private readonly lastContexts = new QuickLRU<Id, Dot[]>({ maxSize: REMEMBERED_WRITES })
+  private readonly lastContexts = [REMEMBERED_WRITES, REMEMBERED_LONG_CONTEXTS].map(
+    (maxSize) => new QuickLRU<Id, Dot[]>({ maxSize }),
+  )
   /** Writes that failed and may yet have left a copy, by their drafts. */
   private readonly failed = new QuickLRU<string, Failed>({ maxSize: REMEMBERED_WRITES })
 
@@ -67,7 +70,7 @@ export class Author {
 
   /** What this node's last write to a record replaced, and that write itself. Unless others write too, that is all of it. */
   lastContext(id: Id): Dot[] {
-    return this.lastContexts.get(id) ?? []
+    return this.lastContexts.flatMap((contexts) => contexts.get(id) ?? [])
   }
 
   /** A copy that the caller may keep and change. */
@@ -90,13 +93,9 @@ export class Author {
     try {
       const sent = await send(await this.sign(id, draft, stamp))
       // Copies, since a view would keep the whole reply that it came in.
-      this.lastContexts.set(
-        id,
-        (sent.context.length > REMEMBERED_DOTS ? [] : sent.context).map((each) => ({
-          ...each,
-          actor: Uint8Array.from(each.actor),
-        })),
-      )
+      const context = sent.context.map((each) => ({ ...each, actor: Uint8Array.from(each.actor) }))
+      for (const contexts of this.lastContexts) contexts.delete(id)
+      this.lastContexts[Number(context.length > SHORT_CONTEXT_DOTS)]!.set(id, context)
       return sent
     } catch (error) {
       this.failed.set(summarize(id, draft), stamp)

@@ -1,4 +1,5 @@
 import { publicKeyFromRaw } from '@libp2p/crypto/keys'
+import type { PublicKey } from '@libp2p/interface'
 import QuickLRU from 'quick-lru'
 import { concat } from 'uint8arrays/concat'
 import { equals } from 'uint8arrays/equals'
@@ -22,6 +23,7 @@ export const AREAS = { user: 0, pin: 1 } as const
 const MAX_VERSIONS = 2048
 /** Reading a record again is common, and a signature takes ten times as long to check as the rest. */
 const REMEMBERED_SIGNATURES = 4096
+const REMEMBERED_KEYS = 256
 
 export interface OpenedRecord extends Omit<RecordState, 'versions'> {
   versions: Opened[]
@@ -51,12 +53,20 @@ export function openRecord(state: Uint8Array): OpenedRecord {
 /** A record has no body. Its state is its concurrent versions, each signed by the key of its space. */
 export function createRecordKind(): Kind {
   const checked = new QuickLRU<string, true>({ maxSize: REMEMBERED_SIGNATURES })
+  const keys = new QuickLRU<string, PublicKey>({ maxSize: REMEMBERED_KEYS })
+
+  function keyOfSpace(space: Uint8Array): PublicKey {
+    const name = toHex(space)
+    const key = keys.get(name) ?? publicKeyFromRaw(Uint8Array.from(space))
+    keys.set(name, key)
+    return key
+  }
 
   async function checkSignature(id: Id, space: Uint8Array, { claim, signature }: Opened): Promise<void> {
     const signed = signedBytes(id, claim)
     const name = toHex(sha256(Uint8Array.of(signature.length), signature, signed))
     if (checked.get(name) === true) return
-    if (!(await verify(publicKeyFromRaw(space), 'version', signed, signature))) {
+    if (!(await verify(keyOfSpace(space), 'version', signed, signature))) {
       throw new NotAuthorizedError('A version of the record is not signed by the key of its space.')
     }
     checked.set(name, true)

@@ -25,6 +25,10 @@ export interface RingstoreInit {
   repairDelayMs?: number
   /** How long this host keeps a block after all its pins have ended. The default is 7 days. */
   trashMs?: number
+  /** The most that this host stores, as `storedBytes` counts it. Its share of the ring follows this. The default is no limit. */
+  capacityBytes?: number | undefined
+  /** The most that repair and sync may use, in each direction. Users' calls are not limited. The default is no limit. */
+  bandwidthBytesPerSecond?: number | undefined
   /** A recovery secret, which brings back its spaces. A `dataDir` remembers it. */
   secret?: string | undefined
   /** Hears, in plain sentences, what an operator would want to know: joins, losses, trouble reaching the ring. */

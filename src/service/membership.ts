@@ -7,7 +7,14 @@ import { parseSecret } from '../access/space-keys.ts'
 import { forgetView } from '../chord/own-record.ts'
 import type { MetaStore } from '../storage/engine.ts'
 import { InvalidInputError } from '../errors.ts'
-import { DAY_MS, DEFAULT_REPAIR_DELAY_MS, DEFAULT_REPLICAS, RESTORE_MS } from '../limits.ts'
+import {
+  DAY_MS,
+  DEFAULT_REPAIR_DELAY_MS,
+  DEFAULT_REPLICAS,
+  LEAST_BANDWIDTH_BYTES_PER_SECOND,
+  LEAST_CAPACITY_BYTES,
+  RESTORE_MS,
+} from '../limits.ts'
 import { parseAddress } from '../net/addresses.ts'
 import type { RingstoreInit } from './api.ts'
 
@@ -29,8 +36,15 @@ export function checkInit(init: RingstoreInit): void {
   if (init.trashMs !== undefined) checkDuration('The trash period', init.trashMs)
   if ((init.trashMs ?? 0) > RESTORE_MS)
     throw new InvalidInputError(`The trash period may be ${RESTORE_MS / DAY_MS} days at most.`)
+  checkAtLeast('capacityBytes', init.capacityBytes, LEAST_CAPACITY_BYTES)
+  checkAtLeast('bandwidthBytesPerSecond', init.bandwidthBytesPerSecond, LEAST_BANDWIDTH_BYTES_PER_SECOND)
   if (init.invite !== undefined) parseInvite(init.invite)
   for (const address of init.bootstrap ?? []) parseAddress(address)
+}
+
+function checkAtLeast(name: string, value: number | undefined, least: number): void {
+  if (value === undefined || (typeof value === 'number' && value >= least)) return
+  throw new InvalidInputError(`${name} must be a number, and at least ${least}.`)
 }
 
 /** Decides which ring a node belongs to, from what it has saved and what it is told now. */

@@ -1,6 +1,7 @@
 import { serviceCapabilities, serviceDependencies, setMaxListeners, type Startable } from '@libp2p/interface'
 import { raceSignal } from 'race-signal'
 import type { Blocks, CallOptions } from '../blocks/api.ts'
+import { createBlockstore, type RingBlockstore } from '../blocks/blockstore.ts'
 import { leave } from '../dhash/leave.ts'
 import { InvalidInputError, UnavailableError } from '../errors.ts'
 import type { Files } from '../files/api.ts'
@@ -16,15 +17,18 @@ import type { RingstoreComponents } from './components.ts'
 import { checkOptions, guarded } from './guard.ts'
 import { openHome, type Home } from './home.ts'
 import { checkInit, eraseKeyring, openKeyring } from './membership.ts'
+import { registerMetrics } from './metrics.ts'
 import { forget, invite, status } from './operations.ts'
 import { Session } from './session.ts'
 import { createContents, type SpaceHost } from './space.ts'
-import { keepSecret, OwnSpaces } from './spaces.ts'
+import { keepSecret, OwnSpaces, type SecretStore } from './spaces.ts'
 
 /** What a standalone node does differently from one that is a guest. */
 export interface Hosting {
   /** It is open already, as the node's identity came from it. The service closes it. */
   home?: Home
+  /** Whether libp2p may come upon members by itself. A host application's may. */
+  discovers?: boolean
   /** Opens the listeners, once it is known whether the node is a member. */
   listen?(session: Session): Promise<void>
 }
@@ -42,6 +46,7 @@ export class Service implements Ringstore, Startable {
   readonly [serviceCapabilities] = ['ringstore']
   readonly [serviceDependencies] = ['@libp2p/identify']
   readonly blocks: Blocks
+  readonly blockstore: RingBlockstore
   readonly files: Files
   readonly records: Records
   readonly pins: Pins
@@ -60,14 +65,17 @@ export class Service implements Ringstore, Startable {
       peerId: components.peerId.toString(),
       serve: (signal, call) => this.serve(signal, ({ dhash }) => call(dhash)),
       meta: () => this.running().session.engine,
+      cache: () => this.run?.home.cache,
       ringId: () => this.running().session.keyring.invite.ring,
     }
-    const shared = createContents(host, () => this.running().session.sharedKeys())
+    const { contents: shared, keeper } = createContents(host, () => this.running().session.sharedKeys())
     this.records = shared.records
     this.blocks = shared.blocks
     this.files = shared.files
     this.pins = shared.pins
-    const spaces = new OwnSpaces(host, () =>
+    this.blockstore = createBlockstore(shared.blocks, (options) => keeper.pinFor(options))
+    const secrets = (): SecretStore => this.running().home.secrets ?? this.running().session.engine
+    const spaces = new OwnSpaces(host, secrets, () =>
       this.run?.session.say(
         'A recovery secret has been made. Save it: without it, your spaces are lost with this device.',
       ),
@@ -80,6 +88,7 @@ export class Service implements Ringstore, Startable {
       secret: [0, ''],
       recover: [1, ''],
     })
+    if (components.metrics) registerMetrics(components.metrics, () => this.run && status(this.run.session))
   }
 
   start(): Promise<void> {
@@ -91,14 +100,11 @@ export class Service implements Ringstore, Startable {
       let engine: Engine | undefined
       try {
         engine = await home.openEngine()
-        if (init.secret !== undefined) await keepSecret(engine, init.secret)
-        const session = new Session({
-          components,
-          init,
-          engine,
-          durable,
-          keyring: await openKeyring(engine, init, durable),
-        })
+        if (init.secret !== undefined) await keepSecret(home.secrets ?? engine, init.secret)
+        const keyring = await openKeyring(engine, init, durable)
+        const Upkeep =
+          durable && keyring.role === 'member' ? (await import('../pins/reclaimer.ts')).Reclaimer : undefined
+        const session = new Session({ components, init, engine, keyring, Upkeep })
         setMaxListeners(Infinity, session.signal)
         const begun = new Promise<void>((resolve) => (this.begin = resolve))
         const run: Run = {
@@ -184,7 +190,13 @@ export class Service implements Ringstore, Startable {
         throw new InvalidInputError('This node is a client and holds no data, so just stop it.')
       const either = AbortSignal.any(signal === undefined ? [stopping] : [signal, stopping])
       await leave(
-        { chord, engine, clock: systemClock, forgetRing: () => eraseKeyring(engine) },
+        {
+          chord,
+          engine,
+          clock: systemClock,
+          sentBytes: () => replicator.parts.pacers.outward.movedBytes,
+          forgetRing: () => eraseKeyring(engine),
+        },
         { signal: either, onProgress },
       )
       await this.stop()
@@ -194,7 +206,7 @@ export class Service implements Ringstore, Startable {
   private async arrive(run: Run): Promise<Arrival> {
     await (this.hosting.listen?.(run.session) ?? this.listenersOpen(run.session))
     run.session.signal.throwIfAborted()
-    const arrival = await run.session.arrive()
+    const arrival = await run.session.arrive(this.hosting.discovers ?? true)
     run.serving = true
     return arrival
   }

@@ -111,7 +111,8 @@ export class Session {
     })
     if (Upkeep !== undefined) {
       const onDamage = (): void => this.say('A damaged copy was found on this disk. It is being fetched again.')
-      this.reclaimer = new Upkeep(this.dhash, { engine, onDamage, trashMs: init.trashMs ?? DEFAULT_TRASH_MS })
+      const { trashMs = DEFAULT_TRASH_MS, capacityBytes, bandwidthBytesPerSecond } = init
+      this.reclaimer = new Upkeep(this.dhash, { engine, onDamage, trashMs, capacityBytes, bandwidthBytesPerSecond })
       this.replicator = this.reclaimer.replicator
       serveGreetings(this.chord, keyring)
     }

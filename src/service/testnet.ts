@@ -9,11 +9,14 @@ import { startNode } from './standalone.ts'
 
 /** Each node keeps a connection to most others, and one process has only so many. */
 const MAX_NODES = 100
+const LOOPBACK = '/ip4/127.0.0.1/tcp/0'
 const SETTLE_TIMEOUT_MS = 2 * MINUTE_MS
 
 export interface TestnetOptions extends Pick<NodeOptions, 'replicas' | 'repairDelayMs' | 'trashMs' | 'signal'> {
   /** Each node stores in a numbered folder under this one. By default they store in memory. */
   dataDir?: string
+  /** Each node listens on WebSockets too, so that a page can join. */
+  webSockets?: boolean
 }
 
 export interface Testnet {
@@ -30,7 +33,7 @@ export interface Testnet {
 /** Starts a ring of real nodes on loopback, in this process, and resolves once it has settled. */
 export async function createTestnet(
   count: number,
-  { dataDir, signal, ...settings }: TestnetOptions = {},
+  { dataDir, webSockets, signal, ...settings }: TestnetOptions = {},
 ): Promise<Testnet> {
   if (!Number.isInteger(count) || count < 1 || count > MAX_NODES) {
     throw new InvalidInputError(`A testnet has from 1 to ${MAX_NODES} nodes.`)
@@ -40,7 +43,7 @@ export async function createTestnet(
   let started = 0
 
   async function start(entry: NodeOptions): Promise<RingstoreNode> {
-    const options = { ...settings, ...entry, listen: ['/ip4/127.0.0.1/tcp/0'] }
+    const options = { ...settings, ...entry, listen: webSockets === true ? [LOOPBACK, `${LOOPBACK}/ws`] : [LOOPBACK] }
     const folder = `${started++}`
     const node = await (dataDir === undefined
       ? startNode(options, { ...(await openHome({})), durable: true })

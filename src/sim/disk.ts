@@ -70,6 +70,13 @@ export class Disk implements Engine {
     })
   }
 
+  async insert(key: Key, entry: Stored, labels: Label[]): Promise<boolean> {
+    // The caller has the key to itself until this ends.
+    if ((await this.head(key)) !== undefined) return false
+    await this.put(key, entry, labels)
+    return true
+  }
+
   update(key: Key, head: Head, labels: Label[]): Promise<void> {
     return this.grow(() => this.engine.update(key, head, labels))
   }

@@ -2,7 +2,7 @@ import { BLOCK } from '../blocks/kind.ts'
 import { Chord } from '../chord/chord.ts'
 import { DHash } from '../dhash/dhash.ts'
 import { leave } from '../dhash/leave.ts'
-import type { Replicator } from '../dhash/replicator.ts'
+import type { Allowance, Replicator } from '../dhash/replicator.ts'
 import { RingstoreError } from '../errors.ts'
 import { SECOND_MS } from '../limits.ts'
 import { Reclaimer } from '../pins/reclaimer.ts'
@@ -41,6 +41,7 @@ export class Machine {
   skewMs = 0
   pace = 1
   cacheHosts: number
+  allowance: Allowance = {}
   /** It has left, or died for good. */
   retired = false
   private pausedUntil = 0
@@ -147,7 +148,7 @@ export class Machine {
     })
     const stores = settings.stores && !this.client
     const reclaimer = stores
-      ? new Reclaimer(dhash, { engine: disk, trashMs: settings.trashMs, onDamage: () => undefined })
+      ? new Reclaimer(dhash, { ...this.allowance, engine: disk, trashMs: settings.trashMs, onDamage: () => undefined })
       : undefined
     let store: Promise<RecordStore> | undefined
     const randomBytes = (length: number): Uint8Array => Uint8Array.from({ length }, () => timeline.between(0, 255))

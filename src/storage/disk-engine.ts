@@ -9,6 +9,8 @@ import type { Call, LabelledHead, Results } from './disk/messages.ts'
 import type { Engine, Head, Key, KeyRange, Label, Labelled, Listed, Stored, Summary } from './engine.ts'
 import { checkHead, checkKey, checkLabels, checkLimit, checkRange, closedError, startOfSearch } from './keys.ts'
 
+type Storing = 'put' | 'insert'
+
 /**
  * Opens the store in a data folder, creating both if need be, and holds it until `close`.
  * A SQLite index in a worker thread has the heads and the small bodies, and large bodies are files beside it.
@@ -75,13 +77,13 @@ class DiskEngine implements Engine {
 
   put(key: Key, entry: Stored, labels: Label[]): Promise<void> {
     return this.#admit(async () => {
-      const head = sendable(entry, labels)
-      const replaced =
-        entry.body.length > MAX_INLINE_BODY_BYTES
-          ? await this.#putAsFile(key, head, entry.body)
-          : await this.#callOnKey({ op: 'put', key, ...head, body: alone(entry.body) })
-      if (replaced !== undefined) await this.#files.remove({ key, number: replaced })
+      const replaced = await this.#store('put', key, entry, labels)
+      if (typeof replaced === 'number') await this.#files.remove({ key, number: replaced })
     })
+  }
+
+  insert(key: Key, entry: Stored, labels: Label[]): Promise<boolean> {
+    return this.#admit(async () => (await this.#store('insert', key, entry, labels)) === true)
   }
 
   update(key: Key, head: Head, labels: Label[]): Promise<void> {
@@ -147,7 +149,9 @@ class DiskEngine implements Engine {
     }
   }
 
-  async #putAsFile(key: Key, head: LabelledHead, body: Uint8Array): Promise<number | undefined> {
+  async #store(op: Storing, key: Key, entry: Stored, labels: Label[]): Promise<Results[Storing]> {
+    const [head, { body }] = [sendable(entry, labels), entry]
+    if (body.length <= MAX_INLINE_BODY_BYTES) return this.#callOnKey({ op, key, ...head, body: alone(body) })
     checkKey(key)
     const { earlier, release } = this.#hold(key)
     try {
@@ -156,15 +160,16 @@ class DiskEngine implements Engine {
       const file = await this.#files.write(key, body)
       await earlier
       const where = { number: file.number, lengthBytes: body.length }
-      const indexing = this.#index.call({ op: 'put', key, ...head, body: where })
+      const indexing = this.#index.call({ op, key, ...head, body: where })
       release()
-      const replaced = await indexing.catch(async (error: unknown) => {
+      const result = await indexing.catch(async (error: unknown) => {
         // A dead worker may have committed the row. The next start finds out.
         if (!this.#index.dead) await this.#files.remove(file)
         throw error
       })
-      this.#files.settle(file)
-      return replaced
+      if (result === false) await this.#files.remove(file)
+      else this.#files.settle(file)
+      return result
     } finally {
       await earlier
       release()

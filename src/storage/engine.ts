@@ -66,6 +66,8 @@ export interface Engine {
   get(key: Key): Promise<Stored | undefined>
   /** Adds an entry, or replaces all of it. */
   put(key: Key, entry: Stored, labels: Label[]): Promise<void>
+  /** Adds an entry unless there is one, and says whether it did. It saves a read before the write. */
+  insert(key: Key, entry: Stored, labels: Label[]): Promise<boolean>
   /** Replaces an entry's head and labels, and keeps its body. Does nothing if the entry is absent. */
   update(key: Key, head: Head, labels: Label[]): Promise<void>
   delete(key: Key): Promise<void>

@@ -36,6 +36,12 @@ export class MemoryEngine implements Engine {
     this.#write(key, entry, unpinned(entry.body), labels)
   }
 
+  async insert(key: Key, entry: Stored, labels: Label[]): Promise<boolean> {
+    const absent = this.#row(key) === undefined
+    this.#write(key, entry, absent ? unpinned(entry.body) : undefined, labels)
+    return absent
+  }
+
   async update(key: Key, head: Head, labels: Label[]): Promise<void> {
     this.#write(key, head, this.#row(key)?.body, labels)
   }

@@ -45,3 +45,11 @@ test('a site that runs out of room later reads on, without its cache', async () 
   )
   expect(size).toBe(12_000_000)
 })
+
+test('a ring that is down is said not to answer, in words', async () => {
+  const [member] = await ringOn([[WEB_SOCKET]])
+  const invite = await member.invite()
+  await member.stop()
+  const tab = await (await newUser()).tab()
+  expect(await refusal(tab, { invite, joinTimeoutMs: 3000 })).toMatch(/^UnavailableError.*\(the connection failed\)/)
+})

@@ -1,7 +1,7 @@
 import { createHash, randomBytes } from 'node:crypto'
 import { expect, onTestFinished, test } from 'vitest'
 // In a tab, `node` and `text` are globals.
-import { folder, node as startNode, putMany, text as textOf } from '../support/nodes.js'
+import { folder, node as startNode, putMany, testnet, text as textOf } from '../support/nodes.js'
 import { Workspace } from '../support/processes.js'
 import { ringOn, start, TCP, users, WEB_SOCKET } from './support/tabs.js'
 
@@ -60,7 +60,7 @@ test("a tab and a Node process read each other's private files and records", asy
 })
 
 test('a watch in one tab hears the writes of another', async () => {
-  const [member] = await ringOn([BOTH, BOTH, BOTH])
+  const [member] = (await testnet(3, { webSockets: true })).nodes
   const user = await newUser()
   const tabs = [await user.tab(await writer(member)), await user.tab(await writer(member))]
   await watchIn(tabs[0], 'note')

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest'
-import { parseDurationMs, parseHttpAddress } from '../../src/cli/arguments.ts'
+import { parseDurationMs, parseHttpAddress, parseRate, parseSizeBytes } from '../../src/cli/arguments.ts'
 
 test.each([
   ['90s', 90_000],
@@ -34,4 +34,31 @@ test('the control API takes only a loopback address with a port', () => {
     expect(() => parseHttpAddress(text)).toThrow(/only on loopback/)
   }
   for (const text of ['7480', '127.0.0.1', '127.0.0.1:70000']) expect(() => parseHttpAddress(text)).toThrow(/HOST:PORT/)
+})
+
+test.each([
+  [parseSizeBytes, '10GB', 1e10],
+  [parseSizeBytes, ' 1.5 GiB ', 1.5 * 2 ** 30],
+  [parseSizeBytes, '2t', 2e12],
+  [parseSizeBytes, '500 mb', 5e8],
+  [parseSizeBytes, 'Unlimited', Infinity],
+  [parseRate, '5MB/s', 5e6],
+  [parseRate, '5 MiB', 5 * 2 ** 20],
+  [parseRate, '40 Mbit/s', 5e6],
+  [parseRate, '40Mbps', 5e6],
+  [parseRate, '40MBps', 4e7],
+  [parseRate, 'unlimited', Infinity],
+])('%o reads %j as %d bytes', (parser, text, bytes) => {
+  expect(parser(1000)(text)).toBe(bytes)
+})
+
+test.each([
+  [parseSizeBytes, '10', /a number and a unit/],
+  [parseSizeBytes, '1,5GB', /a number and a unit/],
+  [parseSizeBytes, '-1GB', /a number and a unit/],
+  [parseSizeBytes, '999B', /at least 1 kB/],
+  [parseRate, '40Mb/s', /bits or bytes/],
+  [parseRate, '4kbit', /at least 1 kB\/s/],
+])('%o refuses %j, and says why', (parser, text, reason) => {
+  expect(() => parser(1000)(text)).toThrow(reason)
 })

@@ -2,6 +2,7 @@ import { beforeEach, expect, test } from 'vitest'
 import { UnavailableError } from '../../src/errors.ts'
 import { createFiles } from '../../src/files/index.ts'
 import { READ_WINDOW, WRITE_WINDOW } from '../../src/files/limits.ts'
+import { ReadWindow } from '../../src/files/read-window.ts'
 import { bytesOf, MemoryBlocks, settled, untilCancelled } from '../support/memory-blocks.js'
 
 const MIB = 2 ** 20
@@ -112,4 +113,19 @@ test('a walk does not end quietly after its caller has swallowed a failure', asy
     for await (const entry of files.walk(cid)) if (entry.type === 'file') await bytesOf(entry.content).catch(() => {})
   }
   await expect(careless()).rejects.toMatchObject({ name: 'NotFoundError' })
+})
+
+test.each([
+  ['a slow link', 1.25, 100, 4],
+  ['a long, fast one', 100, 100, 22],
+  ['one too large to fill', 1000, 300, 32],
+])('on %s, of %d MiB/s and %d ms, the read window settles at %d MiB', (_link, mibPerSecond, delayMs, settledMib) => {
+  let now = 0
+  const window = new ReadWindow(() => now)
+  const fetchMs = delayMs + 1000 / mibPerSecond
+  for (let block = 0; block < 300; block++) {
+    now += Math.max(1000 / mibPerSecond, (fetchMs * MIB) / window.bytes)
+    window.taken(MIB, fetchMs)
+  }
+  expect(Math.round(window.bytes / MIB)).toBe(settledMib)
 })

@@ -33,7 +33,7 @@ function write(
 }
 
 function holder(wallMs = () => 1000) {
-  const holdings = new Holdings(new MemoryEngine(), new Kinds([kind]), { wallMs }, { onChange() {} })
+  const holdings = new Holdings(new MemoryEngine(), new Kinds([kind]), { wallMs }, Infinity, { onChange() {} })
   return {
     holdings,
     take: (state) => holdings.merge(recordKey(id), { state, body: new Uint8Array(0) }),

@@ -187,7 +187,7 @@ const anyLabels = fc.uniqueArray(anyLabel, { maxLength: 5 })
 const anyCursor = fc.option(fc.record({ label: anyLabel, key: anyKey }), { nil: undefined })
 const anySearch = fc.record({ prefix: anyLabel, cursor: anyCursor })
 const anyCall = fc.oneof(
-  fc.record({ op: fc.constant('put'), key: anyKey, value: anyEntry, labels: anyLabels }),
+  fc.record({ op: fc.constantFrom('put', 'insert'), key: anyKey, value: anyEntry, labels: anyLabels }),
   fc.record({ op: fc.constant('update'), key: anyKey, value: anyHead, labels: anyLabels }),
   fc.record({ op: fc.constantFrom('get', 'head'), key: anyKey }),
   fc.record({ op: fc.constant('delete'), key: anyKey }),
@@ -197,7 +197,8 @@ function applyTo(model, { op, key, value, labels }) {
   const old = model.get(key)
   if (op === 'get') return old && { state: old.state, digest: old.digest, body: old.body }
   if (op === 'head') return old && { state: old.state, digest: old.digest }
-  if (op === 'put') model.set(key, { ...value, labels })
+  if (op === 'put' || (op === 'insert' && !old)) model.set(key, { ...value, labels })
+  if (op === 'insert') return !old
   if (op === 'update' && old) model.set(key, { ...old, ...value, labels })
   if (op === 'delete') model.delete(key)
   return undefined

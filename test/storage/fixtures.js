@@ -29,7 +29,7 @@ export function entryOf(seed, bodyBytes = 100) {
 
 /** An entry in a form that compares quickly and prints briefly. */
 export function brief(entry) {
-  if (entry === undefined) return undefined
+  if (typeof entry !== 'object') return entry
   const hashOf = (bytes) => `${bytes.length}:${createHash('sha1').update(bytes).digest('hex')}`
   return Object.fromEntries(Object.entries(entry).map(([name, bytes]) => [name, hashOf(bytes)]))
 }

@@ -2,8 +2,23 @@ import { resolve } from 'node:path'
 import { setFlagsFromString } from 'node:v8'
 import { InvalidArgumentError, type Command } from 'commander'
 import { messageOf } from '../../errors.ts'
-import { DAY_MS, DEFAULT_REPLICAS, DEFAULT_TRASH_MS, MAX_REPLICAS, RESTORE_MS } from '../../limits.ts'
-import { parseDurationMs, parseHttpAddress, parseNonEmpty, parseWholeNumber } from '../arguments.ts'
+import {
+  DAY_MS,
+  DEFAULT_REPLICAS,
+  DEFAULT_TRASH_MS,
+  LEAST_BANDWIDTH_BYTES_PER_SECOND,
+  LEAST_CAPACITY_BYTES,
+  MAX_REPLICAS,
+  RESTORE_MS,
+} from '../../limits.ts'
+import {
+  parseDurationMs,
+  parseHttpAddress,
+  parseNonEmpty,
+  parseRate,
+  parseSizeBytes,
+  parseWholeNumber,
+} from '../arguments.ts'
 import type { Context } from '../context.ts'
 import type { StartFlags } from '../run-node.ts'
 
@@ -48,6 +63,16 @@ export function startCommand(program: Command, context: Context): void {
       '--trash <duration>',
       `how long this host keeps what has been removed, up to ${RESTORE_MS / DAY_MS}d (default: ${DEFAULT_TRASH_MS / DAY_MS}d)`,
       parseTrashMs,
+    )
+    .option(
+      '--capacity <size>',
+      'the most that this host stores, such as 500GB; its share of the ring follows it (default: unlimited)',
+      parseSizeBytes(LEAST_CAPACITY_BYTES),
+    )
+    .option(
+      '--bandwidth <rate>',
+      'the most that repair and sync use in each direction, such as 5MB/s or 40Mbit/s (default: unlimited)',
+      parseRate(LEAST_BANDWIDTH_BYTES_PER_SECOND),
     )
     .action(async (flags: StartFlags, command: Command) => {
       const fault = await faultIn(flags)

@@ -1,7 +1,8 @@
-import { createPrivateKey, createPublicKey, sign, X509Certificate } from 'node:crypto'
+import { createPublicKey, sign, X509Certificate } from 'node:crypto'
 import { publicKeyFromRaw } from '@libp2p/crypto/keys'
 import type { Ed25519PrivateKey, PeerId } from '@libp2p/interface'
 import { peerIdFromPublicKey } from '@libp2p/peer-id'
+import { importPrivateKey } from '../../access/primitives.ts'
 
 const [INTEGER, BITS, OID, TEXT, TIME, SEQUENCE, SET] = [0x02, 0x03, 0x06, 0x0c, 0x18, 0x30, 0x31]
 
@@ -15,9 +16,8 @@ function der(tag: number, ...parts: (Uint8Array | number[] | string)[]): Buffer 
  * A self-signed certificate whose key is the peer's own. Only that key is ever read, so all else is constant.
  * A library for X.509 would take 22 MiB of every node's memory to write these 230 bytes.
  */
-export function certificateOf({ raw, publicKey }: Ed25519PrivateKey): { key: string; cert: string } {
-  const [d, x] = [raw.subarray(0, 32), publicKey.raw].map((bytes) => Buffer.from(bytes).toString('base64url'))
-  const key = createPrivateKey({ format: 'jwk', key: { kty: 'OKP', crv: 'Ed25519', d, x } })
+export function certificateOf(identity: Ed25519PrivateKey): { key: string; cert: string } {
+  const key = importPrivateKey(identity)
   const ed25519 = der(SEQUENCE, der(OID, [0x2b, 0x65, 0x70]))
   const name = der(SEQUENCE, der(SET, der(SEQUENCE, der(OID, [0x55, 0x04, 0x03]), der(TEXT, 'peer'))))
   const validity = der(SEQUENCE, der(TIME, '20000101000000Z'), der(TIME, '99991231235959Z'))

@@ -9,6 +9,8 @@ import { KiB } from '../../limits.ts'
 const RECORD_BYTES = 16 * KiB
 /** Each delivery passes through several layers of events, so full records are gathered up to this. */
 const DELIVERY_BYTES = 256 * KiB
+/** Node takes a buffer this small from its pool. */
+const JOIN_BELOW_BYTES = 4 * KiB
 
 /** The inside of a TLS session, as the muxer wants it. */
 export class SecuredStream extends AbstractMessageStream {
@@ -32,9 +34,12 @@ export class SecuredStream extends AbstractMessageStream {
 
   sendData(data: Uint8ArrayList): SendResult {
     const { socket } = this
-    socket.cork()
-    for (const piece of data) socket.write(piece)
-    socket.uncork()
+    if (data.byteLength < JOIN_BELOW_BYTES) socket.write(data.subarray())
+    else {
+      socket.cork()
+      for (const piece of data) socket.write(piece)
+      socket.uncork()
+    }
     return { sentBytes: data.byteLength, canSendMore: !socket.writableNeedDrain }
   }
 
@@ -58,6 +63,7 @@ export class SecuredStream extends AbstractMessageStream {
   }
 
   private gather(record: Buffer): void {
+    if (record.length < RECORD_BYTES && this.delivery === undefined) return this.onData(record)
     this.gathered.append(record)
     if (record.length < RECORD_BYTES || this.gathered.byteLength >= DELIVERY_BYTES) this.deliver()
     else this.delivery ??= setImmediate(() => this.deliver())

@@ -42,12 +42,16 @@ class IndexedDbEngine implements Engine {
     return this.#read(key, true)
   }
 
-  put(key: Key, { body, ...head }: Stored, labels: Label[]): Promise<void> {
-    return this.#write(key, head, body, labels)
+  async put(key: Key, entry: Stored, labels: Label[]): Promise<void> {
+    await this.#write(key, entry, labels, () => true)
   }
 
-  update(key: Key, head: Head, labels: Label[]): Promise<void> {
-    return this.#write(key, head, undefined, labels)
+  insert(key: Key, entry: Stored, labels: Label[]): Promise<boolean> {
+    return this.#write(key, entry, labels, (present) => !present)
+  }
+
+  async update(key: Key, { state, digest }: Head, labels: Label[]): Promise<void> {
+    await this.#write(key, { state, digest }, labels, (present) => present)
   }
 
   async delete(key: Key): Promise<void> {
@@ -113,20 +117,23 @@ class IndexedDbEngine implements Engine {
     }
   }
 
-  /** With no body, it keeps the one that is there, and does nothing if there is none. */
-  async #write(key: Key, { state, digest }: Head, body: Uint8Array | undefined, labels: Label[]): Promise<void> {
+  /** Says whether it was `allowed`. With no body, it keeps the one that is there. */
+  async #write(
+    key: Key,
+    { state, digest, body }: Head & Partial<Stored>,
+    labels: Label[],
+    allowed: (present: boolean) => boolean,
+  ): Promise<boolean> {
     this.#checkOpen()
     checkKey(key)
     checkHead({ state, digest })
     checkLabels(labels)
+    let written = false
     const writing = change(this.database, [...ENTRIES], async (transaction) => {
       const [rows, states] = [transaction.objectStore('rows'), transaction.objectStore('states')]
-      let bodyBytes = body?.length
-      if (bodyBytes === undefined) {
-        const [old, oldState] = await Promise.all([rows.get(key), states.get(key)])
-        if (old === undefined) return undefined
-        bodyBytes = old.sizeBytes - (oldState?.length ?? 0)
-      }
+      const old = await rows.get(key)
+      if (!(written = allowed(old !== undefined))) return old
+      const bodyBytes = body?.length ?? old!.sizeBytes - ((await states.get(key))?.length ?? 0)
       const row = { key, digest: digest.slice(), sizeBytes: state.length + bodyBytes, labels: [...labels] }
       await Promise.all([
         rows.put(row, key),
@@ -136,6 +143,7 @@ class IndexedDbEngine implements Engine {
       return row
     })
     await this.#commit(key, writing)
+    return written
   }
 
   #commit(key: Key, writing: Promise<Indexed | undefined>): Promise<void> {

@@ -45,6 +45,11 @@ export class GroupCommit {
       batch.calls.forEach((call, index) => {
         const job = { id: batch.firstId + index, call }
         const subject = subjectOf(call)
+        // An insert that will do nothing needs neither a flush nor room.
+        if (call.op === 'insert' && !written.has(call.key) && this.#has(call.key)) {
+          early.push({ id: job.id, value: false })
+          return
+        }
         if (isWrite(call)) written.add(subject ?? '')
         if (subject === undefined ? written.size > 0 : written.has(subject)) held.push(job)
         else early.push(this.#runAlone(job))
@@ -92,6 +97,15 @@ export class GroupCommit {
       return this.#commit([job])[0]!
     }
     return needsRoom(job.call) ? retry() : this.#reserve.lend(retry)
+  }
+
+  #has(key: string): boolean {
+    try {
+      return this.#tables.has(key)
+    } catch {
+      // The insert itself will fail, and say why.
+      return false
+    }
   }
 
   #hasRoom(): boolean {

@@ -28,6 +28,7 @@ export type Read =
 
 export type Write =
   | ({ op: 'put'; key: Key; body: Body } & LabelledHead)
+  | ({ op: 'insert'; key: Key; body: Body } & LabelledHead)
   | ({ op: 'update'; key: Key } & LabelledHead)
   | { op: 'delete'; key: Key }
   | { op: 'setMeta'; name: string; value: Uint8Array }
@@ -47,6 +48,7 @@ export interface Results {
   /** The number of the file that the entry no longer uses, if it had one. */
   put: number | undefined
   delete: number | undefined
+  insert: boolean
   update: undefined
   setMeta: undefined
   /** Fails as a put would on a full disk. */
@@ -101,12 +103,12 @@ export type Greeting = { totals: Totals; ledger: FileLedger } | { failure: Failu
 
 export function isWrite(call: Call): call is Write {
   const { op } = call
-  return op === 'put' || op === 'update' || op === 'delete' || op === 'setMeta' || op === 'checkRoom'
+  return op === 'put' || op === 'insert' || op === 'update' || op === 'delete' || op === 'setMeta' || op === 'checkRoom'
 }
 
 /** The bytes that a call carries to the worker, leaving out keys and digests. */
 export function payloadBytes(call: Call): number {
-  if (call.op === 'put') return headBytes(call) + (call.body instanceof Uint8Array ? call.body.length : 0)
+  if ('body' in call) return headBytes(call) + (call.body instanceof Uint8Array ? call.body.length : 0)
   if (call.op === 'update') return headBytes(call)
   return call.op === 'setMeta' ? call.value.length : 0
 }

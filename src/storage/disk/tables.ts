@@ -105,6 +105,10 @@ export class Tables {
         return call.files.filter(({ key, number }) => this.#find(key)?.file !== number)
       case 'put':
         return this.#put(call.key, call)
+      case 'insert':
+        if (this.has(call.key)) return false
+        this.#put(call.key, call)
+        return true
       case 'update':
         return this.#update(call.key, call)
       case 'delete':
@@ -115,6 +119,10 @@ export class Tables {
       case 'checkRoom':
         return undefined
     }
+  }
+
+  has(key: Key): boolean {
+    return this.#find(key) !== undefined
   }
 
   /** Copies the log into the database, so that the log's room can be used again and freed pages leave the file. */
