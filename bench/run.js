@@ -3,23 +3,31 @@ import { parseArgs } from 'node:util'
 import { publish, render, sectionOf } from './harness/report.js'
 import { Workspace } from './harness/workspace.js'
 import { blocks } from './scenarios/blocks.js'
+import { browser } from './scenarios/browser.js'
 import { fileRead } from './scenarios/file-read.js'
 import { idle } from './scenarios/idle.js'
 import { join } from './scenarios/join.js'
 import { memory } from './scenarios/memory.js'
 import { records } from './scenarios/records.js'
+import { needsRoot, relayLoss } from './scenarios/relay-loss.js'
 
 /** Each takes `{ workspace, repeats, small }` and returns rows for the report. */
-const SCENARIOS = { 'file-read': fileRead, blocks, records, memory, join, idle }
+const SCENARIOS = { 'file-read': fileRead, blocks, records, memory, join, idle, browser, 'relay-loss': relayLoss }
 const DEFAULT_REPEATS = 5
 
 const USAGE = `Usage: npm run bench -- [SCENARIO]... [--small] [--repeats N]
 
-Scenarios: ${Object.keys(SCENARIOS).join(', ')}. The default is all of them.
+Scenarios: ${Object.keys(SCENARIOS).join(', ')}. The default is all of them; relay-loss only as root.
   --small      small sizes, to check that the benchmark works
   --repeats N  timed rounds after the warm-up (default ${DEFAULT_REPEATS})
 
 A scenario that is run at full size, with at least ${DEFAULT_REPEATS} repeats, replaces its own rows in docs/benchmarks.md.`
+
+function usualNames() {
+  if (process.getuid?.() === 0) return Object.keys(SCENARIOS)
+  console.error(`relay-loss is left out. ${needsRoot}`)
+  return Object.keys(SCENARIOS).filter((name) => name !== 'relay-loss')
+}
 
 function readArguments() {
   const options = { small: { type: 'boolean' }, repeats: { type: 'string' }, help: { type: 'boolean' } }
@@ -29,7 +37,7 @@ function readArguments() {
     if (unknown !== undefined) throw new Error(`There is no scenario "${unknown}".`)
     const repeats = Number(values.repeats ?? DEFAULT_REPEATS)
     if (!Number.isInteger(repeats) || repeats < 1) throw new Error('--repeats needs a whole number, 1 or more.')
-    return { ...values, repeats, names: new Set(positionals.length > 0 ? positionals : Object.keys(SCENARIOS)) }
+    return { ...values, repeats, names: new Set(positionals.length > 0 ? positionals : usualNames()) }
   } catch (error) {
     console.error(`${error.message}\n\n${USAGE}`)
     process.exit(2)

@@ -10,12 +10,19 @@ const LOOPBACK = ['--listen', '/ip4/127.0.0.1/tcp/0', '--http', '127.0.0.1:0']
 const SETTLE_TIMEOUT_MS = 60_000
 const SETTLE_POLL_MS = 100
 
-/** Runs `ringstore start` on a new folder, and resolves when it prints that it is ready. */
-export async function startNode(workspace, invite, flags = []) {
-  const dataDir = workspace.newPath()
+/**
+ * Runs `ringstore start` on a new folder, and resolves when it prints that it is ready. With a `launcher`, which
+ * puts it in a namespace, it listens on its default addresses.
+ */
+export function startNode(workspace, invite, flags = [], launcher = undefined) {
+  return startNodeIn(workspace, workspace.newPath(), [...flags, ...(invite ? ['--join', invite] : [])], launcher)
+}
+
+/** The same on a given folder, which may be that of a node that has stopped. */
+export async function startNodeIn(workspace, dataDir, flags = [], launcher = undefined) {
   const spawn = (args) =>
-    workspace.spawn(`ringstore ${args[0]}`, ['--import', PEAK_MEMORY, BIN, ...args, '--data', dataDir])
-  const running = spawn(['start', ...LOOPBACK, ...flags, ...(invite ? ['--join', invite] : [])])
+    workspace.spawn(`ringstore ${args[0]}`, ['--import', PEAK_MEMORY, BIN, ...args, '--data', dataDir], { launcher })
+  const running = spawn(['start', ...(launcher ? [] : LOOPBACK), ...flags])
   await untilReady(running)
 
   /** Runs a command against this node. `input` feeds its stdin, and `read` consumes its stdout. */
@@ -29,9 +36,15 @@ export async function startNode(workspace, invite, flags = []) {
 
   return {
     pid: running.child.pid,
+    dataDir,
     run,
     /** What a command prints, without the line break. */
     ask: async (args, input) => (await run(args, { input })).output.trim(),
+    /** As `kill -9` does. */
+    async kill() {
+      running.child.kill('SIGKILL')
+      await running.ended
+    },
     /** Stops the node, and returns its peak resident memory. */
     async stop() {
       await running.stop()
@@ -40,11 +53,15 @@ export async function startNode(workspace, invite, flags = []) {
   }
 }
 
-/** Founds a ring of `count` processes, and resolves once each knows the others and has settled. */
+/**
+ * Founds a ring of `count` processes, and resolves once each knows the others and has settled. `flags` is a list, or a
+ * function that makes one for each node.
+ */
 export async function startRing(workspace, count, flags) {
-  const nodes = [await startNode(workspace, undefined, flags)]
+  const nextFlags = typeof flags === 'function' ? flags : () => flags
+  const nodes = [await startNode(workspace, undefined, await nextFlags())]
   const invite = await nodes[0].ask(['invite'])
-  while (nodes.length < count) nodes.push(await startNode(workspace, invite, flags))
+  while (nodes.length < count) nodes.push(await startNode(workspace, invite, await nextFlags()))
   await untilSettled(nodes)
   return { nodes, invite }
 }

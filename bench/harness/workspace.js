@@ -20,9 +20,11 @@ export class Workspace {
   }
 
   /** Starts Node with these arguments. `ended` never rejects, and `failure()` explains an end that came too soon. */
-  spawn(name, args, { ipc = false } = {}) {
+  spawn(name, args, { ipc = false, launcher = [] } = {}) {
     const stdio = ipc ? ['ignore', 'ignore', 'pipe', 'ipc'] : 'pipe'
-    const child = spawn(process.execPath, args, { stdio, timeout: PROCESS_LIFETIME_MS, killSignal: 'SIGKILL' })
+    // A launcher is a command that becomes Node, as `nsenter` does.
+    const [program, ...rest] = [...launcher, process.execPath, ...args]
+    const child = spawn(program, rest, { stdio, timeout: PROCESS_LIFETIME_MS, killSignal: 'SIGKILL' })
     let stderr = ''
     child.stderr.setEncoding('utf8').on('data', (text) => (stderr = (stderr + text).slice(-STDERR_TAIL_CHARS)))
     child.on('error', (error) => (stderr += error.message))

@@ -40,7 +40,7 @@ export class WebRtc {
   /** Signals over the connection that there is to the host. */
   async dial(host: Host, signal: AbortSignal): Promise<Connection> {
     const { transport } = await this.load()
-    return transport.dial(multiaddr(`/webrtc/p2p/${host}`), { upgrader: tidy(this.components.upgrader), signal })
+    return transport.dial(multiaddr(`/webrtc/p2p/${host}`), { upgrader: counting(this.components.upgrader), signal })
   }
 
   private load(): NonNullable<WebRtc['loading']> {
@@ -60,7 +60,7 @@ export class WebRtc {
     })
     const transport = webRTC({ rtcConfiguration })(
       overlay(components, {
-        upgrader: tidy(components.upgrader),
+        upgrader: counting(components.upgrader),
         registrar: overlay(components.registrar, { handle: async (_, handler) => void (answer = handler) }),
         connectionManager: overlay(components.connectionManager, {
           getConnections: (peer?: PeerId) => [this.paths.best(String(peer)) ?? []].flat(),
@@ -72,29 +72,28 @@ export class WebRtc {
   }
 }
 
-type Channel = EventTarget & { close(): void }
-type PeerConnection = EventTarget & { createDataChannel(...args: unknown[]): Channel }
+type PeerConnection = EventTarget & { createDataChannel(...args: unknown[]): EventTarget }
 
-/** In Node, a data channel that appears just as its connection ends is never closed, and keeps the process alive. */
-function closeChannelsWith<T extends MultiaddrConnection>(connection: T): T {
+/** The data channels in this process that have not reported their end. */
+export const unclosed = new Set<symbol>()
+
+function countChannels<T extends MultiaddrConnection>(connection: T): T {
   const { peerConnection } = connection as T & { peerConnection: PeerConnection }
-  const channels = new Set<Channel>()
-  const track = (channel: Channel): Channel => {
-    channels.add(channel)
-    channel.addEventListener('close', () => channels.delete(channel))
-    if (connection.status !== 'open') channel.close()
+  const count = (channel: EventTarget): EventTarget => {
+    const token = Symbol()
+    unclosed.add(token)
+    channel.addEventListener('close', () => unclosed.delete(token))
     return channel
   }
   const create = peerConnection.createDataChannel.bind(peerConnection)
-  peerConnection.createDataChannel = (...args) => track(create(...args))
-  peerConnection.addEventListener('datachannel', (event) => track((event as Event & { channel: Channel }).channel))
-  connection.addEventListener('close', () => channels.forEach((channel) => channel.close()))
+  peerConnection.createDataChannel = (...args) => count(create(...args))
+  peerConnection.addEventListener('datachannel', (event) => count((event as Event & { channel: EventTarget }).channel))
   return connection
 }
 
-function tidy(upgrader: Upgrader): Upgrader {
+function counting(upgrader: Upgrader): Upgrader {
   return overlay(upgrader, {
-    upgradeInbound: (connection, options) => upgrader.upgradeInbound(closeChannelsWith(connection), options),
-    upgradeOutbound: (connection, options) => upgrader.upgradeOutbound(closeChannelsWith(connection), options),
+    upgradeInbound: (connection, options) => upgrader.upgradeInbound(countChannels(connection), options),
+    upgradeOutbound: (connection, options) => upgrader.upgradeOutbound(countChannels(connection), options),
   })
 }

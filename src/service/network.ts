@@ -10,6 +10,7 @@ import { withFrugalWrites } from '../net/frugal-writes.ts'
 import { withKnock } from '../net/knock.ts'
 import { socketTls } from '../net/tls/encrypter.ts'
 import { parseStunServers } from '../net/stun-urls.ts'
+import { freeStuckChannelsAfter } from '../net/webrtc-cleanup.ts'
 import type { NodeOptions } from './api.ts'
 import { checkCertificate } from './certificate.ts'
 import type { RingstoreComponents } from './components.ts'
@@ -49,7 +50,10 @@ export async function networkOf(options: NodeOptions): Promise<Network> {
       if (member && addresses?.length !== 0) {
         serveAsRelay(components as RingstoreComponents & CircuitRelayServerComponents, session)
       }
-      if (member) await useWebRtc(components, session, stun)
+      if (member) {
+        freeStuckChannelsAfter(session.signal, session.onError)
+        await useWebRtc(components, session, stun)
+      }
       if (options.lan === true) await searchLan(components, session)
     },
   }

@@ -23,6 +23,12 @@ export interface ReachParts extends Surroundings {
   say(message: string): void
 }
 
+/** The last try at replacing a relayed connection, and how long after it the next is due. */
+interface Try {
+  at: number
+  gapMs: number
+}
+
 const NOTICES: Partial<Record<ReachStatus['state'], string>> = {
   relayed: 'Others cannot dial this node, so they reach it through members that relay for it.',
   unreachable: 'Others cannot dial this node, and no member relays for it. It keeps looking for one.',
@@ -35,7 +41,7 @@ export class Reach {
   readonly relays: OwnRelays
   readonly routine: Routine
   private readonly witnesses: Witnesses
-  private readonly triedAt = { direct: new WeakMap<Connection, number>(), webrtc: new WeakMap<Connection, number>() }
+  private readonly tries = { direct: new WeakMap<Connection, Try>(), webrtc: new WeakMap<Connection, Try>() }
   private shortcuts = 0
   private published = ''
   private told: ReachStatus['state'] | undefined
@@ -132,23 +138,24 @@ export class Reach {
   private shorten(other: Member, connection: Connection): void {
     const { rpc, clock, components, signal } = this.parts
     // Both ends dial, since often only one of them can be dialled.
-    this.attempt(this.triedAt.direct, connection, () => rpc.paths.connectDirectly(other))
+    this.attempt(this.tries.direct, connection, () => rpc.paths.connectDirectly(other))
     const { webRtc } = this
     if (webRtc === undefined || webRtc.missing || !this.hidden() || !isBehindRelays(other)) return
     // One offer is enough, so it falls to the host with the lower peer id. A plain dial has a head start.
     if (components.peerId.toString() > other.host) return
-    const waitMs = (this.triedAt.direct.get(connection) ?? 0) + HEAD_START_MS - clock.now()
+    const waitMs = (this.tries.direct.get(connection)?.at ?? 0) + HEAD_START_MS - clock.now()
     if (waitMs > 0) return this.routine.wake(waitMs)
     if (this.relays.hosts.length === 0) return
-    this.attempt(this.triedAt.webrtc, connection, () =>
+    this.attempt(this.tries.webrtc, connection, () =>
       webRtc.dial(other.host, AbortSignal.any([signal, AbortSignal.timeout(WEBRTC_MS)])),
     )
   }
 
-  private attempt(triedAt: WeakMap<Connection, number>, relayed: Connection, dial: () => Promise<unknown>): void {
+  private attempt(tries: WeakMap<Connection, Try>, relayed: Connection, dial: () => Promise<unknown>): void {
     const now = this.parts.clock.now()
-    if (this.shortcuts >= SHORTCUTS_AT_ONCE || now < (triedAt.get(relayed) ?? -Infinity) + RECHECK_MS) return
-    triedAt.set(relayed, now)
+    const last = tries.get(relayed)
+    if (this.shortcuts >= SHORTCUTS_AT_ONCE || (last !== undefined && now < last.at + last.gapMs)) return
+    tries.set(relayed, { at: now, gapMs: last === undefined ? WEBRTC_MS : Math.min(4 * last.gapMs, RECHECK_MS) })
     this.shortcuts++
     void dial()
       .catch((error: unknown) => relayed.log('found no direct path: %e', error))

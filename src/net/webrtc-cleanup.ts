@@ -1,0 +1,31 @@
+import { createRequire } from 'node:module'
+import { SECOND_MS } from '../limits.ts'
+import { unclosed } from './webrtc.ts'
+
+/** libp2p has closed every connection by then. */
+const GRACE_MS = SECOND_MS
+let running = 0
+let timer: NodeJS.Timeout | undefined
+
+/**
+ * The native module never lets go of a data channel that appears just as its connection ends, and that keeps the process
+ * alive. Its one cure ends all WebRTC in the process, so it is used only for such a channel, once every node has stopped.
+ */
+export function freeStuckChannelsAfter(stop: AbortSignal, onError: (error: unknown) => void): void {
+  const free = (): void => {
+    if (unclosed.size === 0) return
+    try {
+      const native = createRequire(import.meta.resolve('@libp2p/webrtc'))('node-datachannel') as { cleanup(): void }
+      native.cleanup()
+      unclosed.clear()
+    } catch (error) {
+      onError(error)
+    }
+  }
+  if (stop.aborted) return
+  running++
+  clearTimeout(timer)
+  stop.addEventListener('abort', () => {
+    if (--running === 0) timer = setTimeout(free, GRACE_MS).unref()
+  })
+}
