@@ -4,15 +4,34 @@ import { publish, render, sectionOf } from './harness/report.js'
 import { Workspace } from './harness/workspace.js'
 import { blocks } from './scenarios/blocks.js'
 import { browser } from './scenarios/browser.js'
+import { crash } from './scenarios/crash.js'
+import { fileAdd } from './scenarios/file-add.js'
 import { fileRead } from './scenarios/file-read.js'
+import { folderRead } from './scenarios/folder-read.js'
 import { idle } from './scenarios/idle.js'
 import { join } from './scenarios/join.js'
 import { memory } from './scenarios/memory.js'
 import { records } from './scenarios/records.js'
 import { needsRoot, relayLoss } from './scenarios/relay-loss.js'
+import { scale } from './scenarios/scale.js'
+import { slowLink } from './scenarios/slow-link.js'
 
 /** Each takes `{ workspace, repeats, small }` and returns rows for the report. */
-const SCENARIOS = { 'file-read': fileRead, blocks, records, memory, join, idle, browser, 'relay-loss': relayLoss }
+const SCENARIOS = {
+  'file-read': fileRead,
+  'file-add': fileAdd,
+  'folder-read': folderRead,
+  'slow-link': slowLink,
+  blocks,
+  records,
+  crash,
+  scale,
+  memory,
+  join,
+  idle,
+  browser,
+  'relay-loss': relayLoss,
+}
 const DEFAULT_REPEATS = 5
 
 const USAGE = `Usage: npm run bench -- [SCENARIO]... [--small] [--repeats N]
@@ -21,7 +40,7 @@ Scenarios: ${Object.keys(SCENARIOS).join(', ')}. The default is all of them; rel
   --small      small sizes, to check that the benchmark works
   --repeats N  timed rounds after the warm-up (default ${DEFAULT_REPEATS})
 
-A scenario that is run at full size, with at least ${DEFAULT_REPEATS} repeats, replaces its own rows in docs/benchmarks.md.`
+A scenario that is run at full size, with at least ${DEFAULT_REPEATS} repeats, replaces its own rows and plot in docs/benchmarks.md.`
 
 function usualNames() {
   if (process.getuid?.() === 0) return Object.keys(SCENARIOS)

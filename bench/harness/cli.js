@@ -14,12 +14,12 @@ const SETTLE_POLL_MS = 100
  * Runs `ringstore start` on a new folder, and resolves when it prints that it is ready. With a `launcher`, which
  * puts it in a namespace, it listens on its default addresses.
  */
-export function startNode(workspace, invite, flags = [], launcher = undefined) {
+export function startNode(workspace, invite, flags = [], launcher) {
   return startNodeIn(workspace, workspace.newPath(), [...flags, ...(invite ? ['--join', invite] : [])], launcher)
 }
 
 /** The same on a given folder, which may be that of a node that has stopped. */
-export async function startNodeIn(workspace, dataDir, flags = [], launcher = undefined) {
+export async function startNodeIn(workspace, dataDir, flags = [], launcher) {
   const spawn = (args) =>
     workspace.spawn(`ringstore ${args[0]}`, ['--import', PEAK_MEMORY, BIN, ...args, '--data', dataDir], { launcher })
   const running = spawn(['start', ...(launcher ? [] : LOOPBACK), ...flags])

@@ -1,4 +1,5 @@
 import { createCipheriv, createHash } from 'node:crypto'
+import { timed } from './load.js'
 
 export const KiB = 1024
 export const MiB = 1024 * KiB
@@ -14,6 +15,18 @@ export function bytesOf(content) {
   return Buffer.concat([...contentOf(content)])
 }
 
+export async function bytesIn(chunks) {
+  return Buffer.concat(await Array.fromAsync(chunks))
+}
+
+/** The files of a flat folder, as `[name, bytes]`. */
+export function filesOf({ seed, count, fileBytes }) {
+  return Array.from({ length: count }, (_, index) => [
+    `file-${index}`,
+    bytesOf({ seed: `${seed} ${index}`, sizeBytes: fileBytes }),
+  ])
+}
+
 export async function hashOf(chunks) {
   const hash = createHash('sha256')
   for await (const chunk of chunks) hash.update(chunk)
@@ -22,9 +35,19 @@ export async function hashOf(chunks) {
 
 /** Reads to the end, and says how long it took and what came. */
 export async function timeRead(open) {
-  const start = performance.now()
-  const hash = await hashOf(open())
-  return { hash, seconds: (performance.now() - start) / 1000 }
+  const { result, seconds } = await timed(() => hashOf(open()))
+  return { hash: result, seconds }
+}
+
+/** Covers every name and byte, in whatever order the files came. */
+export function hashOfFiles(files) {
+  return hashOf(files.toSorted(([a], [b]) => (a < b ? -1 : 1)).flatMap(([name, bytes]) => [`/${name}/`, bytes]))
+}
+
+/** Like `timeRead`, for a call that resolves to a folder's files. */
+export async function timeFolderRead(read) {
+  const { result, seconds } = await timed(read)
+  return { hash: await hashOfFiles(result), seconds }
 }
 
 export function checkHash(what, actual, expected) {

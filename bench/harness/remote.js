@@ -2,10 +2,10 @@
 import { once } from 'node:events'
 import { fileURLToPath } from 'node:url'
 
-/** Starts `systems/NAME.js`. `call` runs one of the functions that it serves, one at a time. */
+/** Starts `systems/NAME.js`, whose argument is a folder that it may use. `call` runs one of the functions that it serves, one at a time. */
 export async function startSystem(workspace, name) {
   const script = fileURLToPath(new URL(`../systems/${name}.js`, import.meta.url))
-  const running = workspace.spawn(name, [script], { ipc: true })
+  const running = workspace.spawn(name, [script, workspace.newPath()], { ipc: true })
   const answer = async () => {
     const message = await Promise.race([once(running.child, 'message'), running.ended])
     if (!Array.isArray(message)) throw await running.failure()

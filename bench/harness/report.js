@@ -1,7 +1,11 @@
-import { readFile, writeFile } from 'node:fs/promises'
+import { existsSync } from 'node:fs'
+import { mkdir, readFile, writeFile } from 'node:fs/promises'
 import { availableParallelism, cpus, totalmem } from 'node:os'
+import { medianOf, short } from './figures.js'
+import { plotOf } from './plot.js'
 
 const PAGE = new URL('../../docs/benchmarks.md', import.meta.url)
+const PLOTS = 'plots/'
 const RESULTS = /(?<=<!-- results -->\n)[^]*(?=<!-- end of results -->)/
 const HEADINGS = ['scenario', 'work', 'Ringstore', 'peer', 'ratio', 'target', 'result']
 
@@ -12,16 +16,17 @@ const HEADINGS = ['scenario', 'work', 'Ringstore', 'peer', 'ratio', 'target', 'r
  * @property {number[]} ours One figure for each repeat.
  * @property {{ name: string, samples: number[] }} [peer]
  * @property {number} [minRatio] A target for our median over the peer's.
+ * @property {number} [maxRatio] The same, for a figure that should be low.
  * @property {number} [max] A target for the highest of our figures.
  */
 
-/** What one scenario adds to the report: its lines of the table, and a note on how they were measured. */
+/** What one scenario adds to the report: its lines of the table, its plot, and a note on how they were measured. */
 export function sectionOf(name, rows) {
   const repeats = Math.max(...rows.map(({ ours }) => ours.length))
   const method = repeats > 1 ? `Medians of ${repeats} repeats, with the range in brackets` : 'One run'
   const machine = `${availableParallelism()} cores (${cpus()[0]?.model}), ${Math.round(totalmem() / 2 ** 30)} GiB`
   const system = `${process.platform} ${process.arch}, Node ${process.versions.node}`
-  return { name, lines: rows.map(cellsOf), note: `${method}. ${machine}, ${system}.` }
+  return { name, lines: rows.map(cellsOf), plot: plotOf(rows), note: `${method}. ${machine}, ${system}.` }
 }
 
 /** A Markdown table that also lines up on a terminal, and each scenario's note. */
@@ -35,7 +40,7 @@ export function render(sections) {
   return `${table.join('\n')}\n\n${notes.join('\n')}\n`
 }
 
-/** Replaces one scenario's rows on the page, and keeps those of the others, in the order of `names`. */
+/** Replaces one scenario's rows and plot on the page, and keeps those of the others, in the order of `names`. */
 export async function publish(section, names) {
   const page = await readFile(PAGE, 'utf8')
   const results = RESULTS.exec(page)?.[0]
@@ -43,10 +48,21 @@ export async function publish(section, names) {
     throw new Error('docs/benchmarks.md has lost the comments around its results. Restore them.')
   const sections = names.map((name) => (name === section.name ? section : sectionIn(results, name)))
   const report = render(sections.filter(({ lines }) => lines.length > 0))
+  if (section.plot !== undefined) {
+    await mkdir(new URL(PLOTS, PAGE), { recursive: true })
+    await writeFile(new URL(plotPath(section.name), PAGE), section.plot)
+  }
+  const plots = names
+    .filter((name) => existsSync(new URL(plotPath(name), PAGE)))
+    .map((name) => `![The figures of ${name}, as bars](${plotPath(name)})\n\n`)
   await writeFile(
     PAGE,
-    page.replace(RESULTS, () => `\n${report}\n`),
+    page.replace(RESULTS, () => `\n${report}\n${plots.join('')}`),
   )
+}
+
+function plotPath(name) {
+  return `${PLOTS}${name}.svg`
 }
 
 function sectionIn(results, name) {
@@ -67,11 +83,12 @@ export async function versioned(name, packageName) {
   return `${name} ${JSON.parse(manifest).version}`
 }
 
-function cellsOf({ work, unit, ours, peer, minRatio, max }) {
+function cellsOf({ work, unit, ours, peer, minRatio, maxRatio, max }) {
   const ratio = peer && medianOf(ours) / medianOf(peer.samples)
   const figures = [work, spread(ours, unit), peer ? `${peer.name}: ${spread(peer.samples, unit)}` : '']
   const cells = [...figures, ratio?.toFixed(2) ?? '']
   if (minRatio !== undefined) return [...cells, `ratio at least ${minRatio}`, verdict(ratio >= minRatio)]
+  if (maxRatio !== undefined) return [...cells, `ratio at most ${maxRatio}`, verdict(ratio <= maxRatio)]
   if (max !== undefined) return [...cells, `never above ${max} ${unit}`, verdict(Math.max(...ours) <= max)]
   return [...cells, '', '']
 }
@@ -83,13 +100,4 @@ function verdict(met) {
 function spread(samples, unit) {
   const range = samples.length > 1 ? ` (${short(Math.min(...samples))} to ${short(Math.max(...samples))})` : ''
   return `${short(medianOf(samples))} ${unit}${range}`
-}
-
-function short(value) {
-  return value.toLocaleString('en', { maximumSignificantDigits: 3 })
-}
-
-function medianOf(samples) {
-  const sorted = samples.toSorted((a, b) => a - b)
-  return (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2
 }

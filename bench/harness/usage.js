@@ -1,4 +1,4 @@
-// The kernel's own count of what processes send and compute. It needs Linux, and `ss` from iproute2.
+// The kernel's own count of what processes send, compute and hold. It needs Linux, and `ss` from iproute2.
 import { execFile } from 'node:child_process'
 import { readFile } from 'node:fs/promises'
 import { setTimeout as sleep } from 'node:timers/promises'
@@ -39,6 +39,10 @@ export async function usageOver(pids, windowMs) {
     sentBytesPerSecond: (sentBytes - before[index].sentBytes) / seconds,
     coreShare: (cpuSeconds - before[index].cpuSeconds) / seconds,
   }))
+}
+
+export async function residentMiBOf(pid) {
+  return Number(/VmRSS:\s*(\d+)/.exec(await readFile(`/proc/${pid}/status`, 'utf8'))[1]) / 1024
 }
 
 /** Notes what each socket has sent so far, by process and then by inode. */

@@ -1,40 +1,45 @@
 // Mutable records on a swarm in one process.
 import { KiB } from '../harness/content.js'
 import { inTurns } from '../harness/load.js'
-import { startSystem } from '../harness/remote.js'
 import { versioned } from '../harness/report.js'
+import { loadOf, NODES, startSwarm } from '../harness/swarm.js'
 
-const NODES = 32
+const MIN_RATIOS = { get: 3, put: 2 }
+const MIN_KAD_RATIO = 50
 const MAX_WATCH_MS = 50
 
 export async function records({ workspace, repeats, small }) {
-  const load = { count: small ? 500 : 5000, valueBytes: KiB, inFlight: 32 }
-  const swarms = []
-  for (const system of ['ringstore-swarm', 'hyperdht-swarm']) {
-    const swarm = await startSystem(workspace, system)
-    await swarm.call('start', { count: NODES, dataDir: workspace.newPath() })
-    swarms.push(swarm)
-  }
-  const [ours, theirs, watches] = await inTurns(
+  const load = loadOf(small)
+  // kad-dht would take many minutes over a whole round.
+  const kadLoad = { ...load, count: (small ? 1 : 2) * load.inFlight }
+  const ringstore = await startSwarm(workspace, 'ringstore')
+  const hyperdht = await startSwarm(workspace, 'hyperdht')
+  const kadDht = await startSwarm(workspace, 'kad-dht')
+  const [ours, watches, hyperRounds, kadRounds] = await inTurns(
     repeats,
-    ...swarms.map((swarm) => (round) => swarm.call('recordRound', { round, ...load })),
-    (round) => swarms[0].call('watchRound', { round, count: small ? 32 : 256, valueBytes: KiB }),
+    (round) => ringstore.call('recordRound', { round, ...load }),
+    (round) => ringstore.call('watchRound', { round, count: small ? 32 : 256, valueBytes: KiB }),
+    (round) => hyperdht.call('recordRound', { round, ...load }),
+    (round) => kadDht.call('recordRound', { round, ...kadLoad }),
   )
 
-  const name = await versioned('hyperdht', 'hyperdht')
-  const rowOf = (work, unit, figureOf) => ({
+  const hyper = { name: await versioned('hyperdht', 'hyperdht'), rounds: hyperRounds }
+  const kad = { name: await versioned('kad-dht', '@libp2p/kad-dht'), rounds: kadRounds }
+  const rowOf = ({ name, rounds }, work, unit, figureOf) => ({
     work,
     unit,
     ours: ours.map(figureOf),
-    peer: { name, samples: theirs.map(figureOf) },
+    peer: { name, samples: rounds.map(figureOf) },
+  })
+  const rateRow = (peer, verb, minRatio) => ({
+    ...rowOf(peer, `${verb} 1 KiB records, ${NODES} nodes`, `${verb}s/s`, (round) => round[`${verb}sPerSecond`]),
+    minRatio,
   })
   const rowsOf = (verb) => [
-    {
-      ...rowOf(`${verb} 1 KiB records, ${NODES} nodes`, `${verb}s/s`, (round) => round[`${verb}sPerSecond`]),
-      minRatio: 1,
-    },
+    rateRow(hyper, verb, MIN_RATIOS[verb]),
+    rateRow(kad, verb, MIN_KAD_RATIO),
     ...['p50', 'p99', 'p99.9'].map((rank) =>
-      rowOf(`a record ${verb}, ${rank}`, 'ms', (round) => round[`${verb}Ms`][rank]),
+      rowOf(hyper, `a record ${verb}, ${rank}`, 'ms', (round) => round[`${verb}Ms`][rank]),
     ),
   ]
   const watchRows = ['p50', 'p99', 'slowest'].map((rank) => ({

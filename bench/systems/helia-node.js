@@ -2,27 +2,25 @@
 import { withBitswap } from '@helia/bitswap'
 import { withLibp2pLight } from '@helia/libp2p'
 import { unixfs } from '@helia/unixfs'
-import { identify } from '@libp2p/identify'
-import { noise } from '@libp2p/noise'
-import { tcp } from '@libp2p/tcp'
-import { yamux } from '@libp2p/yamux'
 import { multiaddr } from '@multiformats/multiaddr'
 import { createHeliaLight } from 'helia'
 import { CID } from 'multiformats/cid'
-import { contentOf, timeRead } from '../harness/content.js'
+import { bytesIn, contentOf, filesOf, timeFolderRead, timeRead } from '../harness/content.js'
+import { mapInFlight } from '../harness/load.js'
 import { serve } from '../harness/remote.js'
+import { libp2pOptions } from './libp2p-options.js'
 
-const helia = withBitswap(
-  withLibp2pLight(createHeliaLight(), {
-    addresses: { listen: ['/ip4/127.0.0.1/tcp/0'] },
-    transports: [tcp()],
-    connectionEncrypters: [noise()],
-    streamMuxers: [yamux()],
-    services: { identify: identify() },
-  }),
-)
+/** Bitswap is slower with far fewer wants at once, and with far more. */
+const FILES_IN_FLIGHT = 500
+
+const helia = withBitswap(withLibp2pLight(createHeliaLight(), libp2pOptions()))
 await helia.start()
 const files = unixfs(helia)
+
+async function readFolder(cid) {
+  const entries = await Array.fromAsync(files.ls(cid))
+  return mapInFlight(entries, FILES_IN_FLIGHT, async (entry) => [entry.name, await bytesIn(files.cat(entry.cid))])
+}
 
 serve({
   address: () => helia.libp2p.getMultiaddrs()[0].toString(),
@@ -30,5 +28,10 @@ serve({
     await helia.libp2p.dial(multiaddr(address))
   },
   add: async (file) => (await files.addByteStream(contentOf(file))).toString(),
+  async addFolder(folder) {
+    const entries = filesOf(folder).map(([path, content]) => ({ path, content }))
+    return (await Array.fromAsync(files.addAll(entries, { wrapWithDirectory: true }))).at(-1).cid.toString()
+  },
   read: (cid) => timeRead(() => files.cat(CID.parse(cid))),
+  readFolder: (cid) => timeFolderRead(() => readFolder(CID.parse(cid))),
 })
