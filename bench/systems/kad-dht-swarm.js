@@ -30,7 +30,6 @@ function startNode(count) {
     // The default drops loopback addresses.
     peerInfoMapper: passthroughMapper,
     networkDialTimeout: { minTimeout: TIMEOUT_MS },
-    incomingMessageTimeout: TIMEOUT_MS,
     validators: { [NAMESPACE]: async () => undefined },
     selectors: { [NAMESPACE]: () => 0 },
   })
