@@ -6,6 +6,7 @@ import { startSystem } from '../harness/remote.js'
 import { connected } from '../harness/sources.js'
 
 const MAX_RATIO = 1.5
+const FILL_TIMEOUT_MS = 19 * 60 * 1000
 const HELD = { seed: 'held', blockBytes: KiB }
 
 export async function scale({ workspace, repeats, small }) {
@@ -15,7 +16,7 @@ export async function scale({ workspace, repeats, small }) {
     const dataDir = workspace.newPath()
     const filler = await startSystem(workspace, 'ringstore-client')
     await filler.call('found', dataDir)
-    const rate = await filler.call('putBlocks', { ...HELD, count: total })
+    const rate = await filler.call('putBlocks', { ...HELD, count: total }, FILL_TIMEOUT_MS)
     console.error(`  filled with ${total} blocks, at ${Math.round(rate)} a second`)
     await filler.call('stop')
     await filler.stop()
