@@ -23,6 +23,8 @@ export const DEFAULT_JOIN_TIMEOUT_MS = 15 * SECOND_MS
 export const DEFAULT_POSITIONS = 16
 /** With only this many to choose from, nobody can pick a place on the ring. */
 export const MAX_POSITIONS = 64
+/** A move shifts about a sixteenth of a host's data, so a host that is far from its share takes an hour or two to get there. */
+export const REBALANCE_MS = 10 * MINUTE_MS
 /** How many hosts a successor list spans: a scope and two more, and enough that they hardly ever all die at once. */
 export function listLength(replicas: number): number {
   return Math.max(8, 2 * replicas + 2)
@@ -78,6 +80,9 @@ export const LEAST_CAPACITY_BYTES = 10_000_000
 export const MAX_WAITING_CALLS = 100_000
 /** How often, on average, holders compare fingerprints when nothing has changed. */
 export const SYNC_MS = MINUTE_MS
+/** The memory in which a host caches popular blocks, and how long it keeps one that nobody has pushed to it again. */
+export const CACHE_BYTES = 32 * MiB
+export const CACHE_LEASE_MS = 10 * MINUTE_MS
 /** Entries in one list or offer. */
 export const PAGE_ENTRIES = 256
 /** How long the scrub takes to read everything once. */

@@ -3,9 +3,9 @@ import type { PrivateKey } from '@libp2p/interface'
 import { peerIdFromPublicKey } from '@libp2p/peer-id'
 import QuickLRU from 'quick-lru'
 import { InvalidInputError, NotAuthorizedError } from '../errors.ts'
-import { DEFAULT_POSITIONS, MAX_ADDRESS_BYTES, MAX_ADDRESSES, MAX_POSITIONS, MEMBER_CACHE_HOSTS } from '../limits.ts'
+import { MAX_ADDRESS_BYTES, MAX_ADDRESSES, MAX_POSITIONS, MEMBER_CACHE_HOSTS } from '../limits.ts'
 import { sha256, toHex } from '../ring/hash.ts'
-import { PHASES, positionsOf, tagOf, type Member, type Notary } from '../ring/member.ts'
+import { idAt, PHASES, placesOf, tagOf, type Member, type Notary, type Seats } from '../ring/member.ts'
 import type { Keyring } from './keyring.ts'
 import { MemberRecord, Signed } from './pb/access.ts'
 import { decoding, seal, verify } from './signatures.ts'
@@ -31,14 +31,16 @@ export function createNotary(keyring: Keyring, hostKey: PrivateKey): Notary {
 
   return {
     host,
-    positions: positionsOf(keyring.ring.raw, host, DEFAULT_POSITIONS),
-    async sign({ number, phase, addresses }) {
+    idAt: (index) => idAt(keyring.ring.raw, host, index),
+    async sign({ number, phase, addresses, seats, capacityBytes }) {
       const payload = MemberRecord.encode({
         publicKey: publicKeyToProtobuf(hostKey.publicKey),
         admission: await keyring.admit(host),
         number,
         addresses: addresses.filter((address) => address.length <= MAX_ADDRESS_BYTES).slice(0, MAX_ADDRESSES),
-        positions: DEFAULT_POSITIONS,
+        positions: Uint8Array.from(seats.indexes),
+        retiring: seats.retiring,
+        capacityBytes,
         phase: PHASES.indexOf(phase),
       })
       return open(await seal(hostKey, 'member', payload))
@@ -59,8 +61,9 @@ async function verifyRecord({ ring }: Keyring, record: Uint8Array): Promise<Memb
   const key = decoding(what, () => publicKeyFromProtobuf(fields.publicKey))
   const host = peerIdFromPublicKey(key).toString()
   const phase = PHASES[fields.phase]
-  if (phase === undefined || fields.positions < 1 || fields.positions > MAX_POSITIONS) {
-    throw new InvalidInputError(`The record of ${host} has a phase or a number of positions that is out of range.`)
+  const seats = { indexes: [...fields.positions], retiring: fields.retiring }
+  if (phase === undefined || !areValid(seats) || fields.capacityBytes === 0) {
+    throw new InvalidInputError(`The record of ${host} has a phase, positions or a capacity that are out of range.`)
   }
   if (
     !(await verify(ring, 'admission', host, fields.admission)) ||
@@ -73,9 +76,16 @@ async function verifyRecord({ ring }: Keyring, record: Uint8Array): Promise<Memb
     number: fields.number,
     phase,
     addresses: fields.addresses,
-    positions: positionsOf(ring.raw, host, fields.positions),
+    seats,
+    capacityBytes: fields.capacityBytes,
+    ...placesOf(ring.raw, host, seats),
     record,
     hostTag: tagOf(host),
     recordTag: tagOf(record),
   }
+}
+
+function areValid({ indexes, retiring }: Seats): boolean {
+  const ordered = indexes.every((index, at) => index < MAX_POSITIONS && index > (indexes[at - 1] ?? -1))
+  return ordered && (retiring === undefined ? indexes.length > 0 : indexes.length > 1 && indexes.includes(retiring))
 }

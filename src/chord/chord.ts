@@ -1,9 +1,9 @@
 import { InvalidInputError, TooLargeError, UnavailableError } from '../errors.ts'
 import type { Handler, Method, Rpc } from '../net/rpc.ts'
 import { ANTICLOCKWISE, CLOCKWISE } from '../ring/circle.ts'
-import type { Arc, Id } from '../ring/id.ts'
-import { isEstablished, type Host, type Member, type Notary, type Phase } from '../ring/member.ts'
-import { sample } from '../time/clock.ts'
+import { advance, inArc, type Arc, type Id } from '../ring/id.ts'
+import { isEstablished, towards, type Host, type Member, type Notary, type Phase, type Seats } from '../ring/member.ts'
+import { jitter, sample } from '../time/clock.ts'
 import { Routine, type Surroundings } from '../time/routine.ts'
 import { Detector } from './detector.ts'
 import { Fingers } from './fingers.ts'
@@ -15,6 +15,7 @@ import type { MetaStore } from '../storage/engine.ts'
 import type { ChordSettings, Parts } from './parts.ts'
 import { Peers } from './peers.ts'
 import type { Health, Ring, Route, Router } from './routing.ts'
+import { bestSeats, firstSeats, nextSeats } from './seating.ts'
 import { isLive, live, type Sighting } from './sighting.ts'
 import { notify, serveStabilize, Stabilizer } from './stabilize.ts'
 import { Table, type Known } from './table.ts'
@@ -42,6 +43,7 @@ export class Chord implements Ring, Router {
   private readonly fingers: Fingers
   private readonly news: News
   private readonly routines: Record<'react' | 'refresh' | 'save', Routine>
+  private readonly mover: Routine
   private readonly listeners: (() => void)[] = []
   private lastFingerprint = ''
   private stopped = false
@@ -65,6 +67,7 @@ export class Chord implements Ring, Router {
       refresh: new Routine(parts, { everyMs: settings.stabilizeMs, gatherMs: 0, run: () => this.refresh() }),
       save: new Routine(parts, { everyMs: Infinity, gatherMs: 0, run: () => own.save() }),
     }
+    this.mover = new Routine(parts, { everyMs: settings.rebalanceMs, gatherMs: 0, run: () => this.rebalance() })
     serveFindSuccessor(parts)
     serveStabilize(parts)
   }
@@ -87,13 +90,13 @@ export class Chord implements Ring, Router {
     if (!(await own.restore())) return false
     // A leave that was cut short has given some copies away, so the host is in a joiner's state.
     await own.publish((current) => (current?.phase === 'leaving' ? 'joining' : undefined))
-    await own.refreshAddresses()
+    await own.refresh()
     this.begin()
     return true
   }
 
   async found(): Promise<void> {
-    await this.parts.own.publish(() => 'settled')
+    await this.parts.own.publish(() => 'settled', firstSeats(this.parts.settings.positions))
     this.begin()
   }
 
@@ -110,10 +113,19 @@ export class Chord implements Ring, Router {
     const { own, view } = this.parts
     view.learn([live(member)])
     await this.news.read(member)
-    await Promise.all(view.notary.positions.map(({ id }) => this.learnAround(id, { guess: this.news.whole })))
-    // The ring may still count on what this host held before it was wiped.
-    own.damaged = own.mirrored !== undefined && own.mirrored.phase !== 'left'
-    await own.publish(() => (own.mirrored !== undefined && isEstablished(own.mirrored) ? 'returning' : 'joining'))
+    const chosen = this.news.whole ? bestSeats(this.parts) : firstSeats(this.parts.settings.positions)
+    // The ring may still count on what this host held before it was wiped, and where it held it.
+    const former = (): Member | undefined => (own.mirrored?.phase === 'left' ? undefined : own.mirrored)
+    let seats: Seats
+    do {
+      seats = (view.self ?? former())?.seats ?? chosen
+      await this.learnSeats(seats.indexes)
+    } while (view.self === undefined && seats !== (former()?.seats ?? chosen))
+    own.damaged = former() !== undefined
+    await own.publish(
+      () => (own.mirrored !== undefined && isEstablished(own.mirrored) ? 'returning' : 'joining'),
+      seats,
+    )
     await this.stabilizer.round()
     this.begin()
   }
@@ -131,7 +143,7 @@ export class Chord implements Ring, Router {
   async stop(): Promise<void> {
     const running = this.introduced && !this.stopped
     this.stopped = true
-    for (const routine of [this.stabilizer.routine, ...Object.values(this.routines)]) routine.stop()
+    for (const routine of [this.stabilizer.routine, this.mover, ...Object.values(this.routines)]) routine.stop()
     this.detector.stop()
     if (running) await this.parts.own.save().catch(this.parts.onError)
   }
@@ -141,15 +153,15 @@ export class Chord implements Ring, Router {
   }
 
   successors(id: Id): Member[] {
-    return this.view.table.list(id, CLOCKWISE).map(({ member }) => member)
+    return this.view.table.list(id, CLOCKWISE).map(({ member }) => towards(id, member))
   }
 
-  async locate(id: Id, { afresh = false, signal }: Parameters<Ring['locate']>[1] = {}): Promise<Member[]> {
+  async locate(id: Id, { afresh = false, signal, visit }: Parameters<Ring['locate']>[1] = {}): Promise<Member[]> {
     if (!afresh && (this.news.whole || this.view.covers(id))) return this.successors(id)
-    const { owner, successors } = await this.learnAround(id, { unconfirmed: !afresh, signal })
+    const { owner, successors } = await this.learnAround(id, { unconfirmed: !afresh, signal, visit })
     // Only the news tells a client who has gone.
     if (afresh && this.self === undefined) await this.news.read(owner).catch(this.parts.onError)
-    return successors
+    return successors.map((member) => towards(id, member))
   }
 
   async members(): Promise<Member[]> {
@@ -169,14 +181,26 @@ export class Chord implements Ring, Router {
     })
   }
 
+  hostsIn(arc: Arc): { id: Id; member: Member }[] {
+    const { table } = this.view
+    const found: { id: Id; member: Member }[] = []
+    table.walk(advance(arc.after, 1n), CLOCKWISE, ({ id, host }) => {
+      const known = table.get(host)!
+      if (!inArc(id, arc)) return false
+      if (isLive(known) && known.member !== this.self) found.push({ id, member: known.member })
+      return true
+    })
+    return found
+  }
+
   health({ host }: Member): Health {
     const known = this.view.table.get(host)
     if (known === undefined || known.standing === 'live') return 'live'
     return known.standing === 'silent' && !known.overdue ? 'silent' : 'overdue'
   }
 
-  stays(member: Member): boolean {
-    const { phase } = this.view.table.get(member.host)?.member ?? member
+  stays(member: Member, id: Id): boolean {
+    const { phase } = towards(id, this.view.table.get(member.host)?.member ?? member)
     return phase !== 'leaving' && phase !== 'left'
   }
 
@@ -219,7 +243,11 @@ export class Chord implements Ring, Router {
   }
 
   settle(record: Member): Promise<void> {
-    return this.parts.own.publish((current) => (current === record ? 'settled' : undefined))
+    const { indexes, retiring } = record.seats
+    // Without that position it may be a holder through its next one, so it has to sync once more.
+    const phase = retiring === undefined ? 'settled' : 'joining'
+    const seats = { indexes: indexes.filter((index) => index !== retiring) }
+    return this.parts.own.publish((current) => (current === record ? phase : undefined), seats)
   }
 
   doubt(): Promise<void> {
@@ -227,7 +255,7 @@ export class Chord implements Ring, Router {
   }
 
   refreshAddresses(): Promise<void> {
-    return this.parts.own.refreshAddresses()
+    return this.parts.own.refresh()
   }
 
   /** Moves to a step of leaving, or back from one, and tells the neighbours at once. */
@@ -283,6 +311,7 @@ export class Chord implements Ring, Router {
       if (known.missed) this.detector.suspect(known)
     }
     this.stabilizer.routine.start()
+    this.mover.start(jitter(this.parts.clock, this.parts.settings.rebalanceMs))
     for (const routine of Object.values(this.routines)) routine.start()
   }
 
@@ -322,8 +351,23 @@ export class Chord implements Ring, Router {
 
   /** Stabilization cannot see a second ring, or a ring that winds twice. A lookup that starts elsewhere can. */
   private async checkOwnPlace(via: Member): Promise<void> {
-    const [position] = sample(this.parts.clock, this.view.notary.positions, 1)
+    const [position] = sample(this.parts.clock, this.self!.positions, 1)
     await this.learnAround(position!.id, { via, unconfirmed: true })
+  }
+
+  /** Moves a position if this host is far from its share of the ring. */
+  private async rebalance(): Promise<void> {
+    const { self } = this
+    const seats = this.news.whole ? nextSeats(this.parts) : undefined
+    if (seats === undefined) return
+    await this.learnSeats(seats.indexes.filter((index) => !self!.seats.indexes.includes(index)))
+    await this.parts.own.publish((current) => (current === self && !this.stopped ? 'joining' : undefined), seats)
+  }
+
+  private async learnSeats(indexes: readonly number[]): Promise<void> {
+    await Promise.all(
+      indexes.map((index) => this.learnAround(this.view.notary.idAt(index), { guess: this.news.whole })),
+    )
   }
 
   private async learnAround(id: Id, options: LookupOptions): Promise<Route> {

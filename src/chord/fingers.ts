@@ -1,6 +1,8 @@
+import { fromHex } from '../ring/hash.ts'
 import { advance, ID_BITS, inArc, type Id } from '../ring/id.ts'
 import type { Host } from '../ring/member.ts'
 import { Lookup } from './lookup.ts'
+import { FIND_SUCCESSOR } from './methods.ts'
 import type { Parts } from './parts.ts'
 import { isLive, live } from './sighting.ts'
 
@@ -8,20 +10,23 @@ import { isLive, live } from './sighting.ts'
 const CHECKS_PER_ROUND = 1
 /** With a spare, a dead finger costs a timeout but no extra hop. */
 const HOSTS_PER_FINGER = 2
+/** Server selection needs more to choose from, and times so many hosts each round. */
+const CHOICES_PER_FINGER = 6
+const TIMINGS_PER_ROUND = 16
 
 /** For each position, the hosts at doubling distances from it. They halve what is left of a lookup at each hop. */
 export class Fingers {
   private readonly owners = new Map<Id, Host[]>()
   private turn = 0
 
-  constructor(private readonly parts: Pick<Parts, 'clock' | 'peers' | 'view'>) {}
+  constructor(private readonly parts: Pick<Parts, 'clock' | 'peers' | 'view' | 'settings'>) {}
 
   hosts(): Iterable<Host> {
     return [...this.owners.values()].flat()
   }
 
   async fix(): Promise<void> {
-    const { view } = this.parts
+    const { view, settings } = this.parts
     const targets = this.targets()
     for (const target of this.owners.keys()) if (!targets.includes(target)) this.owners.delete(target)
     this.turn = (this.turn + CHECKS_PER_ROUND) % Math.max(targets.length, 1)
@@ -31,13 +36,28 @@ export class Fingers {
       const sound = finger !== undefined && isLive(finger)
       if (sound && (index - this.turn + targets.length) % targets.length >= CHECKS_PER_ROUND) continue
       const { owner, successors } = await new Lookup(this.parts, target, { guess: sound }).run()
-      const members = successors.slice(successors.indexOf(owner)).slice(0, HOSTS_PER_FINGER)
+      const members = successors
+        .slice(successors.indexOf(owner))
+        .slice(0, settings.selection ? CHOICES_PER_FINGER : HOSTS_PER_FINGER)
       this.owners.set(
         target,
         members.map(({ host }) => host),
       )
       view.learn(members.map(live))
     }
+    if (settings.selection) await this.timeNewcomers()
+  }
+
+  private async timeNewcomers(): Promise<void> {
+    const { view, peers } = this.parts
+    const untimed = [...new Set(this.hosts())]
+      .flatMap((host) => view.table.get(host) ?? [])
+      .filter((known) => isLive(known) && peers.roundTripMs(known.member, FIND_SUCCESSOR) === undefined)
+    await Promise.allSettled(
+      untimed
+        .slice(0, TIMINGS_PER_ROUND)
+        .map(({ member }) => peers.call(member, FIND_SUCCESSOR, { id: fromHex(member.positions[0]!.id) })),
+    )
   }
 
   /**
@@ -46,7 +66,7 @@ export class Fingers {
    */
   private targets(): Id[] {
     const { view } = this.parts
-    const { positions } = view.notary
+    const { positions } = view.self!
     return positions.flatMap(({ id }, index) => {
       const untilNext = { after: id, through: positions[(index + 1) % positions.length]!.id }
       const targets: Id[] = []

@@ -1,7 +1,7 @@
 import { messageOf, UnavailableError, type HostFailure } from '../errors.ts'
 import { MAX_LOOKUP_HOPS } from '../limits.ts'
 import { fromHex } from '../ring/hash.ts'
-import { comesBefore, idFromBytes, type Id } from '../ring/id.ts'
+import { comesBefore, distance, idFromBytes, type Id } from '../ring/id.ts'
 import { positionAfter, positionBefore, type Host, type Member } from '../ring/member.ts'
 import { Bell } from '../time/bell.ts'
 import { FIND_SUCCESSOR } from './methods.ts'
@@ -16,7 +16,9 @@ export interface LookupOptions {
   via?: Member
   /** End as soon as some host knows the successors, without waiting for the owner itself. */
   unconfirmed?: boolean
-  signal?: AbortSignal
+  /** Runs beside the call to each host on the way. If it gives true, the lookup ends there. */
+  visit?: ((member: Member) => Promise<boolean>) | undefined
+  signal?: AbortSignal | undefined
 }
 
 interface Candidate {
@@ -26,12 +28,16 @@ interface Candidate {
   before: Id
   state: 'new' | 'silent' | 'asked' | 'failed' | 'answered'
   covers: boolean
+  /** As timed by this node, or else by the host that named it. */
+  roundTripMs: number | undefined
 }
 
 export function serveFindSuccessor({ peers, view }: Pick<Parts, 'peers' | 'view'>): void {
   peers.handle(FIND_SUCCESSOR, async (request) => {
     const id = idFromBytes(request.id)
-    return { around: encodeSightings(view.table.around(id)), covered: view.covers(id) }
+    const around = view.table.around(id)
+    const roundTripsMs = around.map(({ member }) => Math.ceil(peers.roundTripMs(member, FIND_SUCCESSOR) ?? 0))
+    return { around: encodeSightings(around), covered: view.covers(id), roundTripsMs }
   })
 }
 
@@ -45,11 +51,12 @@ export class Lookup {
   private latest: { candidate: Candidate; slowAt: number } | undefined
   /** Some host has the id within its lists. */
   private near = false
+  private visited: Candidate | undefined
   private asked = 0
   private hops = 0
 
   constructor(
-    private readonly parts: Pick<Parts, 'clock' | 'peers' | 'view'>,
+    private readonly parts: Pick<Parts, 'clock' | 'peers' | 'view' | 'settings'>,
     private readonly id: Id,
     private readonly options: LookupOptions = {},
   ) {
@@ -66,6 +73,7 @@ export class Lookup {
 
   async run(): Promise<Route> {
     for (;;) {
+      if (this.visited !== undefined) return this.route(this.visited)
       const owner = this.nearest('after', ({ state }) => state !== 'failed' && state !== 'silent')
       if (owner !== undefined && (owner.covers || (this.near && this.options.unconfirmed))) return this.route(owner)
 
@@ -86,8 +94,32 @@ export class Lookup {
       if (owner?.state === 'asked') return undefined
     }
     const preceding = this.nearest('before', ({ state }) => state === 'new')
+    if (preceding !== undefined && this.parts.settings.selection) return this.select(preceding, owner)
     if (preceding !== undefined || owner !== undefined) return preceding
     return this.nearest('after', ({ state }) => state === 'silent')
+  }
+
+  /** CFS's server selection: the least sum of a host's own latency, and the mean latency for each hop left after it. */
+  private select(closest: Candidate, owner: Candidate | undefined): Candidate {
+    const { id } = this
+    const reach = this.parts.view.listReach
+    // A host just after the id knows who holds it, and may be one of them.
+    if (this.options.visit !== undefined && owner?.state === 'new' && distance(id, owner.after) < reach / 2)
+      return owner
+    const passed = this.nearest('before', ({ state }) => state === 'answered' || state === 'asked')
+    const onward = [...this.candidates.values()].filter(
+      ({ state, before }) => state === 'new' && (passed === undefined || comesBefore(id, passed.before, before)),
+    )
+    const timed = onward.flatMap(({ roundTripMs }) => roundTripMs ?? [])
+    if (timed.length === 0) return closest
+    const meanMs = timed.reduce((sum, ms) => sum + ms) / timed.length
+    // Each hop takes two bits off the distance on average, and the last needs only to come within a successor list.
+    const hopsAfter = (gap: number): number =>
+      gap < reach / 2 ? 0 : Math.min(gap / reach - 0.5, 1 + Math.log2(gap / reach) / 2)
+    const costs = onward.map(
+      ({ roundTripMs = meanMs, before }) => roundTripMs + meanMs * hopsAfter(distance(before, id)),
+    )
+    return onward[costs.indexOf(Math.min(...costs))]!
   }
 
   private async ask(candidate: Candidate): Promise<void> {
@@ -98,9 +130,11 @@ export class Lookup {
     candidate.state = 'asked'
     this.asked += remote
     try {
+      const visiting = this.options.visit?.(member)
       const reply = await peers.call(member, FIND_SUCCESSOR, { id: fromHex(this.id) })
       const around = await view.open(reply.around)
-      this.consider(around)
+      if (visiting !== undefined && (await visiting)) this.visited = candidate
+      this.consider(around, reply.roundTripsMs)
       if (reply.covered) this.heard.push(...around)
       this.near ||= reply.covered
       this.hops += remote
@@ -112,8 +146,8 @@ export class Lookup {
     this.bell.ring()
   }
 
-  private consider(sightings: Iterable<Sighting>): void {
-    for (const sighting of sightings) {
+  private consider(sightings: readonly Sighting[], roundTripsMs: number[] = []): void {
+    for (const [index, sighting] of sightings.entries()) {
       const { member } = sighting
       const earlier = this.candidates.get(member.host)
       if (earlier !== undefined && (earlier.member.number >= member.number || earlier.state !== 'failed')) continue
@@ -126,6 +160,7 @@ export class Lookup {
         before: positionBefore(member, this.id),
         state: standing === 'live' ? 'new' : 'silent',
         covers: false,
+        roundTripMs: this.parts.peers.roundTripMs(member, FIND_SUCCESSOR) ?? (roundTripsMs[index] || undefined),
       })
     }
   }

@@ -1,9 +1,10 @@
 import { equals } from 'uint8arrays/equals'
 import { MAX_LIST_HOSTS } from '../limits.ts'
-import type { Member, Phase } from '../ring/member.ts'
+import type { Member, Phase, Seats } from '../ring/member.ts'
 import type { MetaStore } from '../storage/engine.ts'
 import type { Surroundings } from '../time/routine.ts'
 import { Turns } from '../time/turns.ts'
+import type { ChordSettings } from './parts.ts'
 import { SavedView } from './pb/chord.ts'
 import { encodeSightings, isWrittenOff, type Sighting } from './sighting.ts'
 import type { View } from './view.ts'
@@ -33,7 +34,7 @@ export class OwnRecord {
   private readonly turns = new Turns()
 
   constructor(
-    private readonly surroundings: Surroundings,
+    private readonly surroundings: Surroundings & { settings: Pick<ChordSettings, 'capacityBytes'> },
     private readonly view: View,
     private readonly store: MetaStore,
     private readonly addresses: () => Uint8Array[],
@@ -56,8 +57,8 @@ export class OwnRecord {
     return this.turns.run('own', () => this.write(this.view.self))
   }
 
-  /** Signs a new record with the phase that `next` picks, if it picks one. */
-  publish(next: (current: Member | undefined) => Phase | undefined): Promise<void> {
+  /** Signs a new record with the phase that `next` picks, if it picks one. The first has to be given its seats. */
+  publish(next: (current: Member | undefined) => Phase | undefined, seats?: Seats): Promise<void> {
     return this.turns.run('own', async () => {
       const current = this.view.self
       const phase = next(current)
@@ -65,7 +66,15 @@ export class OwnRecord {
       // The clock puts a wiped host ahead of its earlier records, and what it is shown of them makes sure.
       const past = Math.max(current?.number ?? 0, this.mirrored?.number ?? 0)
       const number = Math.max(past + 1, Math.floor(this.surroundings.clock.wallMs()))
-      const member = await this.view.notary.sign({ number, phase, addresses: this.addresses() })
+      // The ring looks for this host's copies at the positions in the newest record, even one that it has forgotten.
+      const newest = current !== undefined && current.number === past ? current : this.mirrored
+      const member = await this.view.notary.sign({
+        number,
+        phase,
+        addresses: this.addresses(),
+        seats: seats ?? newest!.seats,
+        capacityBytes: this.surroundings.settings.capacityBytes,
+      })
       if (phase === 'settled') this.damaged = false
       else this.doubtedAt = number
       // A host with a full disk must still be able to speak for itself.
@@ -79,12 +88,13 @@ export class OwnRecord {
     return this.publish(() => undefined)
   }
 
-  refreshAddresses(): Promise<void> {
+  /** Publishes any change of this host's addresses or capacity. */
+  refresh(): Promise<void> {
     const same = (a: Uint8Array[], b: Uint8Array[]): boolean =>
       a.length === b.length && a.every((address) => b.some((other) => equals(address, other)))
-    return this.publish((current) =>
-      current && !same(current.addresses, this.addresses()) ? current.phase : undefined,
-    )
+    const outdated = ({ addresses, capacityBytes }: Member): boolean =>
+      !same(addresses, this.addresses()) || capacityBytes !== this.surroundings.settings.capacityBytes
+    return this.publish((current) => (current && outdated(current) ? current.phase : undefined))
   }
 
   doubt(): Promise<void> {

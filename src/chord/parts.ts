@@ -10,6 +10,15 @@ export interface ChordSettings {
   cacheHosts: number
   stabilizeMs: number
   repairDelayMs: number
+  /** How many positions a host of the usual capacity takes. */
+  positions: number
+  /** With this host's capacity, it decides which positions even the ring out. */
+  replicas: number
+  capacityBytes?: number | undefined
+  /** How often, on average, a host sees whether it should move a position. */
+  rebalanceMs: number
+  /** Lookups weigh each next hop's latency, and not only how close it is to the id. */
+  selection: boolean
 }
 
 /** What the pieces of the protocol share. Each asks for those that it uses. */

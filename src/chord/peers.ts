@@ -73,6 +73,12 @@ export class Peers {
     return meanMs === undefined ? underWay * FIRST_PATIENCE_MS : (underWay + 1) * meanMs
   }
 
+  /** The mean time of such calls, if there has been one. */
+  roundTripMs({ host }: Member, method: object): number | undefined {
+    const known = this.view.table.get(host)
+    return known && this.timings.get(known)?.get(method)?.meanMs
+  }
+
   patienceMs(to: Member, method: object): number {
     const { meanMs, spreadMs } = this.timing(to, method)
     if (meanMs === undefined) return FIRST_PATIENCE_MS

@@ -1,6 +1,7 @@
 import type { Handler, Method } from '../net/rpc.ts'
 import type { Arc, Id } from '../ring/id.ts'
 import type { Member } from '../ring/member.ts'
+import type { LookupOptions } from './lookup.ts'
 
 export interface Route {
   /** The hosts at and after the id, nearest first. */
@@ -33,14 +34,16 @@ export interface Ring {
   /** The hosts at and after an id, silent ones included, as this node sees them. Far from it, that is a guess. */
   successors(id: Id): Member[]
   /** Likewise, but it asks the ring when the guess is not good enough, or when `afresh` is set. */
-  locate(id: Id, options?: { afresh?: boolean; signal?: AbortSignal }): Promise<Member[]>
+  locate(id: Id, options?: { afresh?: boolean } & Pick<LookupOptions, 'signal' | 'visit'>): Promise<Member[]>
   /** Every member, after catching up on the news. It fails in a ring too large for the cache. */
   members(): Promise<Member[]>
   /** Visits the arcs between positions, from the one that ends at `position` backwards, while `visit` returns true. */
   arcsUpTo(position: Id, visit: (arc: Arc) => boolean): void
+  /** The positions in an arc of the other live hosts that this node knows, in order. */
+  hostsIn(arc: Arc): { id: Id; member: Member }[]
   health(member: Member): Health
-  /** By the newest record of it that this node has, the host is not leaving. */
-  stays(member: Member): boolean
+  /** By the newest record of it that this node has, the host is not leaving the id. */
+  stays(member: Member, id: Id): boolean
   /** Changes whenever the member has come back from silence. */
   spell(member: Member): number
   /** Verifies records that a peer sent, and takes note of them. */
@@ -58,7 +61,7 @@ export interface Ring {
   stalled(to: Member, method: object): boolean
   /** Calls back after any change among this host's neighbours, itself included. */
   onChange(listener: () => void): void
-  /** Says that this host has all that it should, unless its record has changed since `record`. */
+  /** Says that this host has all that it should, and nothing at a position that it is giving up, unless its record has changed since `record`. */
   settle(record: Member): Promise<void>
   /** Says that this host may have lost something. */
   doubt(): Promise<void>

@@ -132,7 +132,8 @@ export class Table {
   private place(known: Known): void {
     const { host, positions } = known.member
     this.gone.delete(host)
-    if (this.positions.get(host)?.length === positions.length) return
+    const before = this.positions.get(host)
+    if (before?.length === positions.length && before.every(({ id }, index) => id === positions[index]!.id)) return
     this.unplace(host)
     this.placed.set(host, known)
     this.positions.set(host, positions)

@@ -1,10 +1,12 @@
 import { ANTICLOCKWISE, CLOCKWISE } from '../ring/circle.ts'
-import type { Id } from '../ring/id.ts'
-import type { Member, Notary } from '../ring/member.ts'
+import { distance, type Id } from '../ring/id.ts'
+import { positionAfter, positionBefore, type Member, type Notary } from '../ring/member.ts'
 import { gapsOf, survey, type Gap, type Neighbourhood } from './neighbourhood.ts'
 import type * as pb from './pb/chord.ts'
 import { isGone, isWrittenOff, openSightings, type Sighting } from './sighting.ts'
 import type { Known, Table } from './table.ts'
+
+const REACH_SAMPLES = 6
 
 export interface ViewListener {
   /** What this node believes of the host is in doubt, or it has just fallen silent. */
@@ -15,16 +17,14 @@ export interface ViewListener {
 
 /** A node's picture of the ring, and the rules by which hearsay may change it. */
 export class View {
-  private readonly gaps: Gap[]
+  private gaps: { of: Member | undefined; list: Gap[] } = { of: undefined, list: [] }
   private surveyed: { version: number; neighbourhood: Neighbourhood } | undefined
 
   constructor(
     readonly table: Table,
     readonly notary: Notary,
     private readonly listener: ViewListener,
-  ) {
-    this.gaps = gapsOf(notary.positions)
-  }
+  ) {}
 
   get self(): Member | undefined {
     return this.table.get(this.notary.host)?.member
@@ -33,7 +33,7 @@ export class View {
   get neighbourhood(): Neighbourhood {
     const { table } = this
     if (this.surveyed?.version !== table.version) {
-      const neighbourhood = survey(table, this.notary.host, this.self === undefined ? [] : this.gaps)
+      const neighbourhood = survey(table, this.notary.host, this.ownGaps())
       this.surveyed = { version: table.version, neighbourhood }
     }
     return this.surveyed.neighbourhood
@@ -42,6 +42,21 @@ export class View {
   /** How long to let changes gather before acting on them. Acting costs more, and changes come thicker, among many. */
   get gatherMs(): number {
     return 20 + 4 * (this.surveyed?.neighbourhood.hosts.size ?? 0)
+  }
+
+  /** About what part of the ring a successor list spans. A client, which has none, cannot tell. */
+  get listReach(): number {
+    const { self, table } = this
+    if (self === undefined) return 1
+    const reaches = this.ownGaps()
+      .slice(0, REACH_SAMPLES)
+      .map(({ id, direction }) => {
+        const { member } = table.list(id, direction).at(-1)!
+        return direction === CLOCKWISE
+          ? distance(id, positionAfter(member, id))
+          : distance(positionBefore(member, id), id)
+      })
+    return reaches.reduce((sum, reach) => sum + reach) / reaches.length
   }
 
   /** Whether this host is in one of the lists from an id, so that it knows every host between the two. */
@@ -89,6 +104,12 @@ export class View {
 
   writeOff(known: Known, standing: 'lost' | 'forgotten', wasNeighbour: boolean): void {
     this.table.set(known.member, standing).missed = wasNeighbour && standing === 'lost'
+  }
+
+  private ownGaps(): Gap[] {
+    const { self } = this
+    if (this.gaps.of !== self) this.gaps = { of: self, list: gapsOf(self?.positions ?? []) }
+    return this.gaps.list
   }
 
   /** A neighbour is judged at first hand: another host's word only makes this one go and see. */

@@ -1,7 +1,7 @@
 import { messageOf, type HostFailure } from '../errors.ts'
 import { STALL_MS } from '../limits.ts'
 import { comesBefore, type Id } from '../ring/id.ts'
-import { positionAfter, type Host, type Member } from '../ring/member.ts'
+import { positionAfter, towards, type Host, type Member } from '../ring/member.ts'
 import { Bell } from '../time/bell.ts'
 import type { Parts } from './parts.ts'
 import { digestOfMembers, includes, staying } from './placement.ts'
@@ -133,7 +133,10 @@ export class Canvass<Reply extends { scope: Uint8Array[] }> {
     const guess = this.scope
     try {
       const reply = await send(poll.member, digestOfMembers(guess))
-      poll.scope = reply.scope.length === 0 ? guess : await this.parts.ring.learn(reply.scope)
+      poll.scope =
+        reply.scope.length === 0
+          ? guess
+          : (await this.parts.ring.learn(reply.scope)).map((member) => towards(this.id, member))
       if (poll.scope !== guess && includes(poll.scope, poll.member)) this.scope = poll.scope
       poll.reply = reply
     } catch (error) {

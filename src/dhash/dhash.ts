@@ -1,3 +1,4 @@
+import QuickLRU from 'quick-lru'
 import type { Ring } from '../chord/routing.ts'
 import { WRITE_BUDGET_BYTES } from '../limits.ts'
 import type { Key } from '../storage/engine.ts'
@@ -15,6 +16,7 @@ import { Write, type Receipt, type WriteOptions } from './write.ts'
 const LEAST_SHARE_BYTES = WRITE_BUDGET_BYTES / 4096
 /** Read repair is a shortcut, since sync would make the same copies. Past this many at once, it is left to sync. */
 const READ_REPAIRS_AT_ONCE = 4
+const REMEMBERED_DETOURS = 1024
 
 export interface DHashInit extends Surroundings {
   ring: Ring
@@ -46,6 +48,7 @@ export class DHash {
       kinds: new Kinds(init.kinds),
       onError: init.onError,
       stopping: init.stopping,
+      detours: new QuickLRU({ maxSize: REMEMBERED_DETOURS }),
     }
     this.written = new Bell(clock)
   }

@@ -94,7 +94,7 @@ export class Handoff {
 
     const { number } = self
     const allowed = (): boolean =>
-      ring.self!.number === number && !ring.cutOff && heirs.every((heir) => ring.stays(heir))
+      ring.self!.number === number && !ring.cutOff && heirs.every((heir) => ring.stays(heir, idOf(batch[0]!.key)))
     const dropped = await finishAll(
       batch.map(async (listed, index) => replies.every((kept) => kept[index]) && holdings.drop(listed, allowed)),
     )

@@ -7,6 +7,7 @@ import * as pb from './pb/dhash.ts'
 export const WHOLE = 0
 export const STATE = 1
 export const VERIFIED_STATE = 2
+export const NEAREST = 3
 
 /** `PutReply.outcome`. */
 export const FLUSHED = 0
@@ -68,6 +69,15 @@ export const SCAN: Method<pb.ScanRequest, pb.ScanReply> = {
   request: pb.ScanRequest,
   reply: pb.ScanReply,
   maxRequestBytes: 8 * KiB,
+}
+
+export const KEEP: Method<pb.KeepRequest, pb.KeepReply> = {
+  ...GET,
+  code: 4,
+  request: pb.KeepRequest,
+  reply: pb.KeepReply,
+  maxRequestBytes: 16 * KiB,
+  maxReplyBytes: KiB,
 }
 
 export const WATCH: Method<pb.WatchRequest, pb.WatchReply> = {

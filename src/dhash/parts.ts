@@ -1,10 +1,13 @@
 import type { Ring } from '../chord/routing.ts'
+import type { Member } from '../ring/member.ts'
+import type { Key } from '../storage/engine.ts'
 import type { Surroundings } from '../time/routine.ts'
 import type { Kinds } from './entry.ts'
 import type { Fetcher } from './fetcher.ts'
 import type { Holdings } from './holdings.ts'
 import type { Pacer } from './pacer.ts'
 import type { Placement } from './placement.ts'
+import type { PopularBlocks } from './popular.ts'
 
 /** What any node needs to read and write. */
 export interface Parts extends Surroundings {
@@ -13,6 +16,10 @@ export interface Parts extends Surroundings {
   kinds: Kinds
   /** Aborts when the node stops. */
   stopping: AbortSignal
+  /** For hot blocks, the hosts that this node was sent to in place of their holders. */
+  detours: Map<Key, Member>
+  /** Only a host has one. */
+  cache?: PopularBlocks
 }
 
 /** What a host that stores for others has as well. */

@@ -1,12 +1,13 @@
 import type { Host, Member } from '../ring/member.ts'
 import type { Key } from '../storage/engine.ts'
 import { sleep } from '../time/bell.ts'
-import { Canvass } from './canvass.ts'
+import { Canvass, type Poll } from './canvass.ts'
 import { idOf, type Entry } from './entry.ts'
-import { GET, STATE, VERIFIED_STATE, WHOLE } from './methods.ts'
+import { GET, NEAREST, STATE, VERIFIED_STATE, WHOLE } from './methods.ts'
 import type { Parts } from './parts.ts'
 import type { GetReply } from './pb/dhash.ts'
 import { getFrom, Search } from './search.ts'
+import { Shortcut } from './shortcut.ts'
 
 /** A join or a leave can leave a search undecided for a few round trips, so it is repeated after these pauses. */
 const PAUSES_MS = [50, 200, 750]
@@ -27,21 +28,30 @@ export async function read(
   onLacking: (entry: Entry) => void,
 ): Promise<Entry | undefined> {
   const { ring, placement } = parts
-  const successors = await ring.locate(idOf(key), options)
+  const { signal } = options
+  const shortcut = new Shortcut(parts, key, signal)
+  if (await shortcut.recall()) return shortcut.entry
+  const successors = await ring.locate(idOf(key), { signal, visit: shortcut.visit })
   const failed = new Map<Host, unknown>()
   const holders = placement.live(placement.holders(successors))
-  const entry = await fetch(parts, key, successors, holders, failed, options.signal)
-  if (entry !== undefined) return entry
+  // A holder may send the reader to a cache. If that fails, it is asked again and has to serve.
+  for (const part of [NEAREST, WHOLE]) {
+    if (shortcut.entry !== undefined) break
+    const poll = await fetch(parts, key, part, successors, holders, failed, signal)
+    if (poll === undefined) break
+    await shortcut.follow(poll.member, poll.reply!)
+  }
+  if (shortcut.entry !== undefined) return shortcut.entry
 
   // An entry that was found can have been handed on before it is fetched, but not again and again.
   for (let attempt = 0; ; attempt++) {
     const search = await find(parts, key, options, failed)
     if (search === undefined) return undefined
     const owners = search.found().map(({ member }) => member)
-    const moved = await fetch(parts, key, search.canvass.scope, owners, failed, options.signal)
-    if (moved !== undefined) {
-      onLacking(moved)
-      return moved
+    const moved = await fetch(parts, key, WHOLE, search.canvass.scope, owners, failed, signal)
+    if (moved !== undefined && (await shortcut.follow(moved.member, moved.reply!))) {
+      onLacking(shortcut.entry!)
+      return shortcut.entry
     }
     if (attempt === 2 * placement.replicas) throw search.failure(options.what)
   }
@@ -89,25 +99,24 @@ export async function countCopies(parts: Parts, key: Key, options: ReadOptions):
 async function fetch(
   parts: Parts,
   key: Key,
+  part: number,
   successors: Member[],
   hosts: Member[],
   failed: Map<Host, unknown>,
   signal: AbortSignal | undefined,
-): Promise<Entry | undefined> {
+): Promise<Poll<GetReply> | undefined> {
   const { ring } = parts
   const canvass = new Canvass<GetReply>(parts, idOf(key), successors, GET)
   const untried = hosts.toSorted((a, b) => ring.expectedMs(a, GET) - ring.expectedMs(b, GET))
   for (;;) {
-    for (const { member, reply, error } of canvass.polls.values()) {
-      if (error !== undefined) failed.set(member.host, error)
-      if (reply?.state === undefined) continue
-      // An engine in memory hands out its own bytes, and the caller may change what it is given.
-      return { state: reply.state, body: member.host === ring.self?.host ? new Uint8Array(reply.body) : reply.body }
+    for (const poll of canvass.polls.values()) {
+      if (poll.error !== undefined) failed.set(poll.member.host, poll.error)
+      if ((poll.reply?.state ?? poll.reply?.elsewhere) !== undefined) return poll
     }
     if (canvass.awaited().length === 0) {
       const denied = [...canvass.polls.values()].some(({ reply }) => reply !== undefined)
       const next = denied ? undefined : untried.shift()
-      if (next !== undefined) canvass.ask(next, (to, digest) => getFrom(parts, to, key, WHOLE, digest))
+      if (next !== undefined) canvass.ask(next, (to, digest) => getFrom(parts, to, key, part, digest))
       else if (denied || canvass.pending().length === 0) return undefined
     }
     await canvass.next(signal)

@@ -1,22 +1,26 @@
+import { CACHE_BYTES, CACHE_LEASE_MS } from '../limits.ts'
 import type { Engine } from '../storage/engine.ts'
 import { jitter } from '../time/clock.ts'
-import type { Routine } from '../time/routine.ts'
+import { Routine } from '../time/routine.ts'
 import { Fetcher, type Refuse } from './fetcher.ts'
 import { Handoff, serveOffers } from './handoff.ts'
 import { Holdings } from './holdings.ts'
 import { Pacer } from './pacer.ts'
 import type { HostParts, Parts } from './parts.ts'
+import { PopularBlocks } from './popular.ts'
 import { serveReconcile } from './reconcile.ts'
 import { serveScans } from './scan.ts'
 import { SCRUB_STEP_MS, scrubber } from './scrub.ts'
 import { serveEntries } from './serve.ts'
 import { divide } from './shares.ts'
+import { Spreader } from './spreader.ts'
 import { Sync } from './sync.ts'
 import { Watchers } from './watch.ts'
 
 /** What an operator lends to the ring. */
 export interface Allowance {
   capacityBytes?: number | undefined
+  cacheBytes?: number | undefined
   /** For repair and sync, in each direction. */
   bandwidthBytesPerSecond?: number | undefined
 }
@@ -35,6 +39,7 @@ export class Replicator {
   private readonly sync: Sync
   private readonly handoff: Handoff
   private readonly scrub: Routine
+  private readonly sweeper: Routine
   private readonly watchers: Watchers
 
   constructor(parts: Parts, init: ReplicatorInit) {
@@ -47,6 +52,7 @@ export class Replicator {
         await ring.doubt()
       },
     })
+    const cache = (parts.cache = new PopularBlocks(clock, init.cacheBytes ?? CACHE_BYTES))
     const pacers = {
       inward: new Pacer(parts, bandwidthBytesPerSecond),
       outward: new Pacer(parts, bandwidthBytesPerSecond),
@@ -57,7 +63,8 @@ export class Replicator {
     this.handoff = new Handoff(this.parts)
     this.scrub = scrubber(this.parts)
     const onSurplus = (): void => this.handoff.nudge()
-    serveEntries(this.parts, onSurplus, onFull)
+    this.sweeper = new Routine(parts, { everyMs: CACHE_LEASE_MS / 2, gatherMs: 0, run: () => cache.sweep() })
+    serveEntries(this.parts, new Spreader(this.parts, cache), onSurplus, onFull)
     serveScans(this.parts)
     serveOffers(this.parts, onSurplus)
     serveReconcile(this.parts)
@@ -73,6 +80,7 @@ export class Replicator {
     this.plan()
     this.sync.routine.start()
     this.handoff.routine.start()
+    this.sweeper.start(CACHE_LEASE_MS)
     this.scrub.start(jitter(this.parts.clock, SCRUB_STEP_MS))
   }
 
@@ -83,7 +91,7 @@ export class Replicator {
 
   stop(): void {
     this.watchers.stop()
-    for (const routine of [this.sync.routine, this.handoff.routine, this.scrub]) routine.stop()
+    for (const routine of [this.sync.routine, this.handoff.routine, this.scrub, this.sweeper]) routine.stop()
   }
 
   private plan(): void {

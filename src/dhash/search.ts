@@ -4,7 +4,7 @@ import { isEstablished, type Member } from '../ring/member.ts'
 import type { Key } from '../storage/engine.ts'
 import { Canvass, describeFailures, RETRY_OR_FORGET, type Poll } from './canvass.ts'
 import { idOf } from './entry.ts'
-import { GET, WHOLE } from './methods.ts'
+import { GET, NEAREST, WHOLE } from './methods.ts'
 import type { Parts } from './parts.ts'
 import type { GetReply } from './pb/dhash.ts'
 import { digestOfMembers } from './placement.ts'
@@ -18,7 +18,8 @@ export async function getFrom(
   scopeDigest: number,
 ): Promise<GetReply> {
   const reply = await parts.ring.call(to, GET, { key: fromHex(key), part, scopeDigest })
-  if (reply.state !== undefined) await parts.kinds.validate(key, reply.state, part === WHOLE ? reply.body : undefined)
+  if (reply.state !== undefined)
+    await parts.kinds.validate(key, reply.state, part === WHOLE || part === NEAREST ? reply.body : undefined)
   return reply
 }
 

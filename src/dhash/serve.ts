@@ -1,12 +1,26 @@
 import { QuotaExceededError } from '../errors.ts'
 import type { Member } from '../ring/member.ts'
 import { idOf, keyFromBytes } from './entry.ts'
-import { BEHIND, ELSEWHERE, FETCH, FLUSHED, GET, MAX_SCOPE_BYTES, PUT, SEND_BODY, STATE, WHOLE } from './methods.ts'
+import {
+  BEHIND,
+  ELSEWHERE,
+  FETCH,
+  FLUSHED,
+  GET,
+  MAX_SCOPE_BYTES,
+  NEAREST,
+  PUT,
+  SEND_BODY,
+  STATE,
+  VERIFIED_STATE,
+} from './methods.ts'
 import type { HostParts } from './parts.ts'
 import type { GetReply, GetRequest } from './pb/dhash.ts'
 import { digestOfMembers, includes } from './placement.ts'
+import type { Spreader } from './spreader.ts'
 
 const NOTHING = new Uint8Array(0)
+const NO_COPY = { scope: [], sure: false, damaged: false }
 
 /** The scope for a caller who has it wrong, and nothing for one who has it right. */
 function correction(scope: Member[], callersDigest: number): Uint8Array[] {
@@ -17,25 +31,29 @@ function correction(scope: Member[], callersDigest: number): Uint8Array[] {
 
 /** Answers users' reads and writes. Every reply lets the caller check its guess of the scope against this host's. */
 export function serveEntries(
-  { ring, placement, holdings, pacers: { inward, outward } }: HostParts,
+  { ring, placement, holdings, pacers: { inward, outward }, cache }: HostParts,
+  spreader: Spreader,
   onSurplus: () => void,
   onFull: () => void,
 ): void {
-  async function get({ key: keyBytes, part, scopeDigest }: GetRequest, forUser: boolean): Promise<GetReply> {
+  async function get({ key: keyBytes, part, scopeDigest }: GetRequest): Promise<GetReply> {
     const key = keyFromBytes(keyBytes)
     // Read first: a host that settles while the disk is searched must not vouch for a miss from before.
     const [before, damaged] = [ring.self!, ring.damaged]
     const stored = await (part === STATE
       ? holdings.head(key)
-      : forUser && part === WHOLE
+      : part === NEAREST
         ? holdings.serve(key)
         : holdings.get(key))
+    const cached = stored === undefined && part === NEAREST ? cache?.get(key) : undefined
+    if (cached !== undefined) return { ...NO_COPY, state: cached.state, body: cached.body, popular: true }
     const scope = placement.scope(ring.successors(idOf(key)))
     const told = correction(scope, scopeDigest)
     const whole = told.length === 0 || told.length === scope.length
     return {
       state: stored?.state,
-      body: part === WHOLE && stored !== undefined && 'body' in stored ? (stored.body as Uint8Array) : NOTHING,
+      popular: false,
+      body: part !== VERIFIED_STATE && stored !== undefined && 'body' in stored ? (stored.body as Uint8Array) : NOTHING,
       scope: told,
       damaged: damaged || ring.damaged,
       sure: whole && before === ring.self && before.phase === 'settled' && includes(scope, before) && !ring.cutOff,
@@ -46,13 +64,17 @@ export function serveEntries(
     outward.noteUser()
   }
 
-  ring.handle(GET, (request) => {
+  ring.handle(GET, async (request, caller) => {
     noteUser()
-    return get(request, true)
+    const reply = await get(request)
+    const held = request.part === NEAREST && reply.state !== undefined && !reply.popular
+    return held && caller.host !== ring.self!.host
+      ? spreader.divert(keyFromBytes(request.key), caller.host, reply)
+      : reply
   })
 
   ring.handle(FETCH, async (request) => {
-    const reply = await outward.run(0, () => get(request, false))
+    const reply = await outward.run(0, () => get(request))
     await outward.allow((reply.state?.length ?? 0) + reply.body.length)
     return reply
   })

@@ -1,6 +1,7 @@
 import { SECOND_MS, SYNC_MS } from '../limits.ts'
 import { UnreachableError } from '../net/rpc.ts'
-import type { Host, Member } from '../ring/member.ts'
+import type { Id } from '../ring/id.ts'
+import { positionBefore, type Host, type Member } from '../ring/member.ts'
 import { Budget } from '../time/budget.ts'
 import { jitter } from '../time/clock.ts'
 import { Routine } from '../time/routine.ts'
@@ -88,8 +89,18 @@ export class Sync {
           repeating ? partner.duties.filter(({ done, aim }) => !done || aim === 'pull') : partner.open,
         )
     }
-    if (this.planned !== undefined && isSettling(this.planned) && this.finished) await ring.settle(this.planned)
+    const { planned } = this
+    if (planned !== undefined && isSettling(planned) && this.finished) {
+      if (planned.retiring === undefined || (await this.hasVacated(planned, planned.retiring)))
+        await ring.settle(planned)
+      else nextRetryAt = Math.min(nextRetryAt, now + SECOND_MS)
+    }
     this.routine.wake(nextRetryAt - now)
+  }
+
+  private async hasVacated(self: Member, position: Id): Promise<boolean> {
+    const arc = { after: positionBefore(self, position), through: position }
+    return (await this.parts.holdings.summarize(arc)).count === 0
   }
 
   private async attend(partner: Partner, duties: Duty[]): Promise<void> {

@@ -40,7 +40,7 @@ export class WebRtc {
   /** Signals over the connection that there is to the host. */
   async dial(host: Host, signal: AbortSignal): Promise<Connection> {
     const { transport } = await this.load()
-    return transport.dial(multiaddr(`/webrtc/p2p/${host}`), { upgrader: counting(this.components.upgrader), signal })
+    return transport.dial(multiaddr(`/webrtc/p2p/${host}`), { upgrader: watched(this.components.upgrader), signal })
   }
 
   private load(): NonNullable<WebRtc['loading']> {
@@ -60,7 +60,7 @@ export class WebRtc {
     })
     const transport = webRTC({ rtcConfiguration })(
       overlay(components, {
-        upgrader: counting(components.upgrader),
+        upgrader: watched(components.upgrader),
         registrar: overlay(components.registrar, { handle: async (_, handler) => void (answer = handler) }),
         connectionManager: overlay(components.connectionManager, {
           getConnections: (peer?: PeerId) => [this.paths.best(String(peer)) ?? []].flat(),
@@ -72,13 +72,16 @@ export class WebRtc {
   }
 }
 
-type PeerConnection = EventTarget & { createDataChannel(...args: unknown[]): EventTarget }
+type PeerConnection = EventTarget & { connectionState: string; createDataChannel(...args: unknown[]): EventTarget }
 
 /** The data channels in this process that have not reported their end. */
 export const unclosed = new Set<symbol>()
 
-function countChannels<T extends MultiaddrConnection>(connection: T): T {
+/** Lets a connection that is really up through to libp2p, and counts its channels. */
+function admit<T extends MultiaddrConnection>(connection: T): T {
   const { peerConnection } = connection as T & { peerConnection: PeerConnection }
+  // If signalling is cut short, the transport goes on as if it had succeeded.
+  if (peerConnection.connectionState !== 'connected') throw new Error('WebRTC did not connect')
   const count = (channel: EventTarget): EventTarget => {
     const token = Symbol()
     unclosed.add(token)
@@ -91,9 +94,9 @@ function countChannels<T extends MultiaddrConnection>(connection: T): T {
   return connection
 }
 
-function counting(upgrader: Upgrader): Upgrader {
+function watched(upgrader: Upgrader): Upgrader {
   return overlay(upgrader, {
-    upgradeInbound: (connection, options) => upgrader.upgradeInbound(countChannels(connection), options),
-    upgradeOutbound: (connection, options) => upgrader.upgradeOutbound(countChannels(connection), options),
+    upgradeInbound: (connection, options) => upgrader.upgradeInbound(admit(connection), options),
+    upgradeOutbound: (connection, options) => upgrader.upgradeOutbound(admit(connection), options),
   })
 }

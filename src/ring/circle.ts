@@ -1,3 +1,4 @@
+import { countWhile } from './bisect.ts'
 import type { Id } from './id.ts'
 import type { Position } from './member.ts'
 
@@ -28,7 +29,8 @@ export class Circle {
   walk(id: Id, direction: Direction, visit: (position: Position) => boolean): void {
     this.applyChanges()
     const { sorted } = this
-    const start = firstAtOrAfter(sorted, id, 0) + (direction === CLOCKWISE ? 0 : -1) + sorted.length
+    const start =
+      countWhile(sorted, (position) => position.id < id) + (direction === CLOCKWISE ? 0 : -1) + sorted.length
     for (let step = 0; step < sorted.length; step++) {
       if (!visit(sorted[(start + step * direction) % sorted.length]!)) return
     }
@@ -45,21 +47,10 @@ export class Circle {
     const merged: Position[] = []
     let copied = 0
     for (const position of fresh) {
-      const end = firstAtOrAfter(this.sorted, position.id, copied)
+      const end = countWhile(this.sorted, ({ id }) => id < position.id)
       while (copied < end) merged.push(this.sorted[copied++]!)
       merged.push(position)
     }
     this.sorted = merged.concat(this.sorted.slice(copied))
   }
-}
-
-function firstAtOrAfter(sorted: Position[], id: Id, from: number): number {
-  let low = from
-  let high = sorted.length
-  while (low < high) {
-    const middle = (low + high) >>> 1
-    if (sorted[middle]!.id < id) low = middle + 1
-    else high = middle
-  }
-  return low
 }

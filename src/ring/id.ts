@@ -43,3 +43,13 @@ export function splitArc(arc: Arc, count: number): Arc[] {
   const cut = (index: number): Id => advance(arc.after, (width * BigInt(index)) / parts)
   return Array.from({ length: Number(parts) }, (_, index) => ({ after: cut(index), through: cut(index + 1) }))
 }
+
+/** How far round the ring an id is, from 0 up to 1. It is for estimates, and never decides where anything lives. */
+export function fractionOf(id: Id): number {
+  return Number.parseInt(id.slice(0, 13), 16) / 16 ** 13
+}
+
+/** The part of the ring that lies clockwise from one id to another. */
+export function distance(from: Id, to: Id): number {
+  return (fractionOf(to) - fractionOf(from) + 1) % 1
+}

@@ -20,12 +20,22 @@ export interface Position {
   readonly host: Host
 }
 
+/** Which of the positions that it is allowed a host has taken. */
+export interface Seats {
+  /** In order. */
+  readonly indexes: readonly number[]
+  /** One of them, which the host is giving up. It is `joining` meanwhile, and counts as `leaving` there. */
+  readonly retiring?: number | undefined
+}
+
 /** What a host chooses about its own record. */
 export interface MemberClaims {
   readonly number: number
   readonly phase: Phase
   /** Binary multiaddrs. */
   readonly addresses: Uint8Array[]
+  readonly seats: Seats
+  readonly capacityBytes?: number | undefined
 }
 
 /** A verified member record. */
@@ -33,6 +43,8 @@ export interface Member extends MemberClaims {
   readonly host: Host
   /** In id order. */
   readonly positions: readonly Position[]
+  /** The id of the position that it is giving up. */
+  readonly retiring: Id | undefined
   /** The signed bytes, for passing on. */
   readonly record: Uint8Array
   /** 32 bits that stand for the host, and for this very record, in digests. */
@@ -43,16 +55,30 @@ export interface Member extends MemberClaims {
 /** Signs this host's records and verifies everyone's. */
 export interface Notary {
   readonly host: Host
-  readonly positions: readonly Position[]
+  /** The id of one of the positions that this host is allowed. */
+  idAt(index: number): Id
   sign(claims: MemberClaims): Promise<Member>
   /** Fails if any record is malformed, forged or from another ring. */
   open(records: Uint8Array[]): Promise<Member[]>
 }
 
-export function positionsOf(ringId: Uint8Array, host: Host, count: number): Position[] {
-  return Array.from({ length: count }, (_, index) => toHex(sha256(ringId, host, Uint8Array.of(index))))
-    .sort()
-    .map((id) => ({ id, host }))
+export function idAt(ringId: Uint8Array, host: Host, index: number): Id {
+  return toHex(sha256(ringId, host, Uint8Array.of(index)))
+}
+
+export function placesOf(ringId: Uint8Array, host: Host, seats: Seats): Pick<Member, 'positions' | 'retiring'> {
+  const ids = seats.indexes.map((index) => idAt(ringId, host, index))
+  return {
+    positions: ids.toSorted().map((id) => ({ id, host })),
+    retiring: seats.retiring === undefined ? undefined : idAt(ringId, host, seats.retiring),
+  }
+}
+
+/** The member as it stands towards one id. Where its next position is the one that it is giving up, it is leaving. */
+export function towards(id: Id, member: Member): Member {
+  const going =
+    member.retiring !== undefined && member.phase !== 'left' && positionAfter(member, id) === member.retiring
+  return going ? { ...member, phase: 'leaving' } : member
 }
 
 export function tagOf(source: Uint8Array | string): number {

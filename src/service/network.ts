@@ -1,4 +1,3 @@
-import { noise } from '@chainsafe/libp2p-noise'
 import { yamux } from '@chainsafe/libp2p-yamux'
 import type { CircuitRelayServerComponents } from '@libp2p/circuit-relay-v2'
 import { tcp } from '@libp2p/tcp'
@@ -7,6 +6,7 @@ import type { Libp2pOptions } from 'libp2p'
 import { parseAddress } from '../net/addresses.ts'
 import { circuits } from '../net/circuits.ts'
 import { withFrugalWrites } from '../net/frugal-writes.ts'
+import { noiseOnDemand } from '../net/noise-on-demand.ts'
 import { withKnock } from '../net/knock.ts'
 import { socketTls } from '../net/tls/encrypter.ts'
 import { parseStunServers } from '../net/stun-urls.ts'
@@ -36,7 +36,7 @@ export async function networkOf(options: NodeOptions): Promise<Network> {
     libp2p: {
       addresses: { announce: options.announce?.map((address) => parseAddress(address).toString()) },
       transports: [tcp(), withKnock(webSockets({ https: tls && { cert: tls.cert, key: tls.key } })), circuits],
-      connectionEncrypters: [socketTls(), withFrugalWrites(noise())],
+      connectionEncrypters: [socketTls(), withFrugalWrites(noiseOnDemand)],
       streamMuxers: [yamux()],
     },
     async listen(components, session) {

@@ -10,7 +10,15 @@ import { isLive } from '../chord/sighting.ts'
 import { DHash } from '../dhash/dhash.ts'
 import type { Replicator } from '../dhash/replicator.ts'
 import { messageOf, NotAuthorizedError } from '../errors.ts'
-import { DEFAULT_TRASH_MS, listLength, MEMBER_CACHE_HOSTS, SECOND_MS, STABILIZE_MS } from '../limits.ts'
+import {
+  DEFAULT_POSITIONS,
+  DEFAULT_TRASH_MS,
+  listLength,
+  MEMBER_CACHE_HOSTS,
+  REBALANCE_MS,
+  SECOND_MS,
+  STABILIZE_MS,
+} from '../limits.ts'
 import { decodeAddresses, encodeAddresses, parseAddress } from '../net/addresses.ts'
 import { whyUndialable } from '../net/dialable.ts'
 import { Libp2pRpc } from '../net/libp2p-rpc.ts'
@@ -99,6 +107,11 @@ export class Session {
         successors: listLength(replicas),
         cacheHosts: MEMBER_CACHE_HOSTS,
         stabilizeMs: STABILIZE_MS,
+        positions: DEFAULT_POSITIONS,
+        replicas,
+        capacityBytes: Number.isFinite(init.capacityBytes) ? Math.floor(init.capacityBytes!) : undefined,
+        rebalanceMs: REBALANCE_MS,
+        selection: true,
         repairDelayMs: init.repairDelayMs ?? repairDelayMs,
       },
     })

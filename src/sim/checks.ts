@@ -15,10 +15,10 @@ export function ringFault(world: World): string | undefined {
   const waiting = world.machines.find(({ process }) => process?.serving === false)
   if (waiting !== undefined) return `${waiting.host} has not joined`
   const truth = world.truth()
-  for (const { host, process, notary } of world.members()) {
+  for (const { host, process } of world.members()) {
     const { self, view } = process!.chord
     if (self!.phase !== 'settled') return `${host} is still ${self!.phase}`
-    for (const { id, direction } of gapsOf(notary.positions)) {
+    for (const { id, direction } of gapsOf(self!.positions)) {
       const [has, wanted] = [describe(view.table.list(id, direction)), describe(truth.list(id, direction))]
       if (has !== wanted) return `${host} has the list [${has}], and the ring has [${wanted}]`
     }

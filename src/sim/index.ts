@@ -1,10 +1,13 @@
 /** The simulator: the shipped `chord/` and `dhash/` code on virtual hosts, in virtual time, from a seed. */
 
 import { InvalidInputError } from '../errors.ts'
+import { runBalance } from './scenarios/balance.ts'
 import { runMovement, runUpkeep } from './scenarios/costs.ts'
 import { runMassDeath, runSplit } from './scenarios/disasters.ts'
 import { runHistory } from './scenarios/history.ts'
 import type { SimInput, SimResult } from './scenarios/input.ts'
+import { runLatency } from './scenarios/latency.ts'
+import { runHotBlock, runZipf } from './scenarios/load.ts'
 import { runLookups } from './scenarios/lookups.ts'
 
 export type { SimInput, SimResult } from './scenarios/input.ts'
@@ -24,6 +27,10 @@ export const SCENARIOS = {
   'mass-death': { run: runMassDeath, reads: [...RING, 'replicas', 'fail'] },
   movement: { run: runMovement, reads: [...RING, 'replicas'] },
   upkeep: { run: runUpkeep, reads: [...RING, 'replicas'] },
+  latency: { run: runLatency, reads: ['nodes', 'positions', 'successors', 'lookups'] },
+  zipf: { run: runZipf, reads: [...RING, 'lookups'] },
+  'hot-block': { run: runHotBlock, reads: ['nodes', 'positions', 'lookups'] },
+  balance: { run: runBalance, reads: ['nodes', 'positions', 'replicas', 'fail'] },
 } satisfies Record<string, Scenario>
 
 export type ScenarioName = keyof typeof SCENARIOS

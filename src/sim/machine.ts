@@ -13,7 +13,7 @@ import { MemoryEngine } from '../storage/memory-engine.ts'
 import { sleep } from '../time/bell.ts'
 import type { Clock } from '../time/clock.ts'
 import { Disk, type Platter } from './disk.ts'
-import { addressBytes, Endpoint } from './network.ts'
+import { addressBytes, Endpoint, type Site } from './network.ts'
 import type { World } from './world.ts'
 
 /** The shipped code, from one start to the next stop. */
@@ -37,6 +37,7 @@ export class Machine {
   platter: Platter = { engine: new MemoryEngine(), full: false }
   process: Process | undefined
   address = 0
+  site: Site
   /** How far its wall clock is off, and how fast its timers run. */
   skewMs = 0
   pace = 1
@@ -45,17 +46,16 @@ export class Machine {
   /** It has left, or died for good. */
   retired = false
   private pausedUntil = 0
-  private readonly accessMs: number
 
   constructor(
     private readonly world: World,
     readonly host: Host,
     readonly client: boolean,
   ) {
-    this.notary = world.registry.notary(host, world.settings.positions)
+    this.notary = world.registry.notary(host)
     this.cacheHosts = world.settings.cacheHosts
     // Two of these make a mean delay of 50 ms between hosts, as in the Chord paper.
-    this.accessMs = world.timeline.between(5, 45)
+    this.site = { accessMs: world.timeline.between(5, 45), x: 0, y: 0 }
   }
 
   /** Resumes if it can. Otherwise it founds the ring or, like a real joiner, keeps trying until it has joined. */
@@ -72,7 +72,12 @@ export class Machine {
       }
     }
     if (process.reclaimer !== undefined) await process.reclaimer.start()
-    else if (chord.self?.phase === 'joining') await chord.settle(chord.self)
+    else {
+      // With nothing to fetch or hand over, a join or a move is done as soon as it is announced.
+      const settle = async (): Promise<void> => (chord.self?.phase === 'joining' ? chord.settle(chord.self) : undefined)
+      await settle()
+      chord.onChange(() => void settle().catch(this.world.onError))
+    }
     process.serving = true
   }
 
@@ -125,7 +130,7 @@ export class Machine {
         return () => cancel()
       },
     }
-    const endpoint = new Endpoint(network, host, this.address, this.accessMs, clock, paused)
+    const endpoint = new Endpoint(network, host, this.address, this.site, clock, paused)
     const disk = new Disk(this.platter, clock, world.ledger.watcher(this))
     const chord = new Chord({
       clock,
@@ -133,7 +138,7 @@ export class Machine {
       notary,
       rpc: endpoint,
       store: disk,
-      settings: { ...settings, cacheHosts: this.cacheHosts },
+      settings: { ...settings, cacheHosts: this.cacheHosts, capacityBytes: this.allowance.capacityBytes },
       addresses: () => [addressBytes(endpoint.address)],
     })
     // A process that dies is simply never run again, so nothing has to stop it.
@@ -148,7 +153,13 @@ export class Machine {
     })
     const stores = settings.stores && !this.client
     const reclaimer = stores
-      ? new Reclaimer(dhash, { ...this.allowance, engine: disk, trashMs: settings.trashMs, onDamage: () => undefined })
+      ? new Reclaimer(dhash, {
+          cacheBytes: settings.cacheBytes,
+          ...this.allowance,
+          engine: disk,
+          trashMs: settings.trashMs,
+          onDamage: () => undefined,
+        })
       : undefined
     let store: Promise<RecordStore> | undefined
     const randomBytes = (length: number): Uint8Array => Uint8Array.from({ length }, () => timeline.between(0, 255))

@@ -7,6 +7,13 @@ import type { Timeline } from './timeline.ts'
 /** What framing, the muxer, the cipher and TCP/IP add to a small message. */
 const OVERHEAD_BYTES = 90
 
+/** Where a host is. A message takes both hosts' access delays, and the distance between them. */
+export interface Site {
+  accessMs: number
+  x: number
+  y: number
+}
+
 /** One running process on the network. */
 export class Endpoint implements Rpc {
   readonly handlers = new Map<object, Handler<unknown, unknown>>()
@@ -20,8 +27,7 @@ export class Endpoint implements Rpc {
     private readonly network: Network,
     readonly host: Host,
     readonly address: number,
-    /** The delay between this host and the core of the network. */
-    readonly accessMs: number,
+    readonly site: Site,
     /** Its timers stop when it dies, and wait while it is paused. */
     readonly clock: Clock,
     readonly paused: () => boolean,
@@ -51,6 +57,8 @@ export class Network {
   /** Sends every message through its real codec, and counts its bytes. It is slow, so it is off unless needed. */
   onTheWire = false
   calls = 0
+  /** Hears of each call that a host has served. */
+  onReply: ((host: Host, method: object, reply: unknown) => void) | undefined
   private readonly endpoints = new Map<Host, Endpoint>()
   /** Hosts whose machine is up with nothing listening, so that a call is refused at once. */
   private readonly refusing = new Set<Host>()
@@ -74,7 +82,7 @@ export class Network {
       const fail = (): void => {
         const refused = this.refusing.has(to.host) && !this.blocked(from.host, to.host) && !this.endpoints.has(to.host)
         const error = new UnreachableError(refused ? 'could not be reached' : 'did not answer')
-        from.clock.after(refused ? 4 * from.accessMs : SILENCE_MS, () => reject(error))
+        from.clock.after(refused ? 4 * from.site.accessMs : SILENCE_MS, () => reject(error))
       }
       const target = this.endpoints.get(to.host)
       if (target === undefined || to.addresses[0]![0] !== target.address % 256 || this.loses(from, target))
@@ -92,7 +100,10 @@ export class Network {
       target.clock.after(this.delayMs(from, target), () => {
         const handler = target.handlers.get(method) ?? (() => Promise.reject(new UnreachableError('serves nothing')))
         handler(received, { host: from.host, role: 'member' }).then(
-          (reply) => answer(() => resolve(this.carry(target, from, method.reply, reply as Reply))),
+          (reply) => {
+            this.onReply?.(target.host, method, reply)
+            answer(() => resolve(this.carry(target, from, method.reply, reply as Reply)))
+          },
           (error: unknown) => answer(() => reject(error)),
         )
       })
@@ -103,10 +114,10 @@ export class Network {
     return this.blocked(from.host, to.host) || (this.lossRate > 0 && this.timeline.random() < this.lossRate)
   }
 
-  private delayMs(from: Endpoint, to: Endpoint): number {
+  private delayMs({ site: from }: Endpoint, { site: to }: Endpoint): number {
     const stalled = this.stallRate > 0 && this.timeline.random() < this.stallRate
     return (
-      (from.accessMs + to.accessMs) * (0.8 + 0.4 * this.timeline.random()) +
+      (from.accessMs + to.accessMs + Math.hypot(from.x - to.x, from.y - to.y)) * (0.8 + 0.4 * this.timeline.random()) +
       (stalled ? this.timeline.between(0, 3000) : 0)
     )
   }

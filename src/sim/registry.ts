@@ -1,9 +1,9 @@
 import { InvalidInputError } from '../errors.ts'
 import { sha256 } from '../ring/hash.ts'
-import { positionsOf, tagOf, type Host, type Member, type Notary } from '../ring/member.ts'
+import { idAt, placesOf, tagOf, type Host, type Member, type Notary } from '../ring/member.ts'
 
 /** The size of a real record with four addresses, so that traffic is counted truly. */
-const RECORD_BYTES = 230
+const RECORD_BYTES = 246
 
 /** Stands in for signatures: a record is only its number in a list that all hosts share. */
 export class Registry {
@@ -14,16 +14,16 @@ export class Registry {
     this.ringId = sha256(`ring ${seed}`)
   }
 
-  notary(host: Host, positionCount: number): Notary {
-    const positions = positionsOf(this.ringId, host, positionCount)
+  notary(host: Host): Notary {
     return {
       host,
-      positions,
+      idAt: (index) => idAt(this.ringId, host, index),
       sign: async (claims) => {
         const index = this.members.length
         const record = new Uint8Array(RECORD_BYTES)
         record.set([index >>> 24, index >>> 16, index >>> 8, index])
-        const member = { ...claims, host, positions, record, hostTag: tagOf(host), recordTag: tagOf(record) }
+        const places = placesOf(this.ringId, host, claims.seats)
+        const member = { ...claims, ...places, host, record, hostTag: tagOf(host), recordTag: tagOf(record) }
         this.members.push(member)
         return member
       },

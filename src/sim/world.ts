@@ -2,6 +2,7 @@ import { SpaceKeys } from '../access/space-keys.ts'
 import { gapsOf } from '../chord/neighbourhood.ts'
 import { saveView } from '../chord/own-record.ts'
 import type { ChordSettings } from '../chord/parts.ts'
+import { firstSeats } from '../chord/seating.ts'
 import { live } from '../chord/sighting.ts'
 import { Table } from '../chord/table.ts'
 import { RingstoreError } from '../errors.ts'
@@ -25,9 +26,8 @@ import { Registry } from './registry.ts'
 import { Timeline } from './timeline.ts'
 
 export interface WorldSettings extends ChordSettings {
-  replicas: number
-  positions: number
   trashMs: number
+  cacheBytes?: number | undefined
   /** Hosts run DHash as well as Chord. */
   stores: boolean
 }
@@ -54,6 +54,9 @@ export class World {
       cacheHosts: settings.cacheHosts ?? MEMBER_CACHE_HOSTS,
       stabilizeMs: settings.stabilizeMs ?? STABILIZE_MS,
       repairDelayMs: settings.repairDelayMs ?? DEFAULT_REPAIR_DELAY_MS,
+      rebalanceMs: settings.rebalanceMs ?? Infinity,
+      selection: settings.selection ?? true,
+      cacheBytes: settings.cacheBytes,
       trashMs: settings.trashMs ?? DEFAULT_TRASH_MS,
       stores: settings.stores ?? true,
     }
@@ -103,8 +106,9 @@ export class World {
   async populate(count: number, prepare?: (machine: Machine) => void): Promise<void> {
     const machines = Array.from({ length: count }, () => this.add())
     const members: Member[] = []
+    const seats = firstSeats(this.settings.positions)
     for (const { notary, address } of machines) {
-      members.push(await notary.sign({ number: 1, phase: 'settled', addresses: [addressBytes(address)] }))
+      members.push(await notary.sign({ number: 1, phase: 'settled', addresses: [addressBytes(address)], seats }))
     }
     const truth = this.truth(members)
     for (const [index, machine] of machines.entries()) {

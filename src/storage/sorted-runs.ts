@@ -1,3 +1,5 @@
+import { countWhile } from '../ring/bisect.ts'
+
 /** A run splits above this, which balances the cost of an insert against the number of runs that a walk visits. */
 const MAX_RUN_ITEMS = 256
 
@@ -60,15 +62,4 @@ export class SortedRuns<Item extends Place, Place, Memo = never> {
   #runIndex(place: Place): number {
     return Math.max(0, countWhile(this.#runs, ({ items }) => this.isAtOrBelow(items[0]!, place)) - 1)
   }
-}
-
-/** By bisection, so the test has to hold for the first items and for none after them. */
-function countWhile<T>(items: T[], test: (item: T) => boolean): number {
-  let [low, high] = [0, items.length]
-  while (low < high) {
-    const middle = (low + high) >> 1
-    if (test(items[middle]!)) low = middle + 1
-    else high = middle
-  }
-  return low
 }

@@ -39,7 +39,10 @@ describe.each([
     expect(await hidden[1].json('check', cid)).toMatchObject({ missing: 0, minCopies: 3 })
     expect((await hidden[1].run('cat', cid)).bytes.equals(bytes)).toBe(true)
     await expectReach(open, { state: 'direct', relays: [] })
-    for (const node of [...hidden, open]) expect(await node.process.kill('SIGTERM')).toMatchObject({ status: 0 })
+    for (const node of [...hidden, open]) {
+      const { status, stderr } = await node.process.kill('SIGTERM')
+      expect(status, stderr).toBe(0)
+    }
   })
 
   test('with one copy of each block, each hidden member reads what only the other holds', async () => {

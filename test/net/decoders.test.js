@@ -35,6 +35,7 @@ const notary = createNotary(keyring, await generateKeyPair('Ed25519'))
 
 test('a damaged member record is refused, or says just what its host signed', async () => {
   const { record, host, number, phase, addresses } = await notary.sign({
+    seats: { indexes: [0, 5, 63] },
     number: 7,
     phase: 'settled',
     addresses: [Uint8Array.of(4, 1, 2, 3, 4)],

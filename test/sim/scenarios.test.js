@@ -24,6 +24,25 @@ test('no lookup goes wrong when half of the hosts fail at once', async () => {
   expect(figures.meanTimeouts).toBeGreaterThan(1)
 })
 
+test('server selection cuts the median time of a lookup by over 30%', async () => {
+  expect((await figuresOf('latency', { nodes: 256, lookups: 1000 })).saved).toBeGreaterThan(0.3)
+})
+
+test('with some blocks far more popular than others, a read takes under one hop', async () => {
+  const figures = await figuresOf('zipf', { nodes: 96, positions: 2, overlay: 'chord', lookups: 10_000 })
+  expect(figures.meanHops).toBeLessThan(1)
+  expect(figures.meanObjects).toBeLessThan(400)
+})
+
+test('a block that takes half of all reads is served by many hosts', async () => {
+  expect((await figuresOf('hot-block', { nodes: 96, positions: 4 })).mostServed).toBeLessThan(5)
+})
+
+test('hosts that pick their positions are evenly filled', async () => {
+  const { joined, moved } = await figuresOf('balance', { nodes: 32 })
+  expect(Math.max(joined, moved)).toBeLessThanOrEqual(1.2)
+})
+
 test('a ring that was split and written to on both sides becomes one again', async () => {
   const figures = await figuresOf('split', { nodes: 41, positions: 2 })
   expect(figures.unreadable).toBe(0)

@@ -13,6 +13,10 @@ const SCENARIOS: Record<ScenarioName, string> = {
   'mass-death': 'the share in --fail dies at once, and every block is read',
   movement: 'how much data an outage, a death and a join move',
   upkeep: 'what an idle host keeps and sends',
+  latency: 'how long a lookup takes across the world, with and without server selection',
+  zipf: "hops and objects for each host when some blocks are far more popular, as in Beehive's paper",
+  'hot-block': "the busiest host's load when one block takes half of all reads",
+  balance: "the fullest host's share after joins, after the share in --fail leaves, and after moves",
 }
 const OVERLAYS: NonNullable<SimInput['overlay']>[] = ['one-hop', 'chord']
 const SHOWN_VIOLATIONS = 5
@@ -41,12 +45,16 @@ export function simCommand(program: Command, context: Context): void {
     .option('--churn <per-second>', 'joins a second, with as many leaves', parseDecimal(10))
     .option(
       '--positions <v>',
-      'positions for each host (default: 1 for lookups, else 16)',
+      'positions for each host (default: 1 for lookups and latency, else 16)',
       parseWholeNumber(1, MAX_POSITIONS),
     )
     .option('--successors <r>', 'hosts in a successor list (default: 8)', parseWholeNumber(1, 64))
     .option('--replicas <n>', 'copies of each block (default: 3)', parseWholeNumber(1, MAX_REPLICAS))
-    .option('--lookups <n>', 'how many lookups to make (default: 10000)', parseWholeNumber(1, 1_000_000))
+    .option(
+      '--lookups <n>',
+      'how many lookups or reads to make (default: 10000 for lookups)',
+      parseWholeNumber(1, 1_000_000),
+    )
     .option('--trace', 'list the faults of each run on stderr')
     .addHelpText('after', `\nScenarios:\n${scenarios.join('\n')}`)
     .action(async ({ scenario, runs, trace, ...input }: SimOptions, command: Command) => {

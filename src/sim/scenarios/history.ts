@@ -1,5 +1,5 @@
 import { isLive, isWrittenOff } from '../../chord/sighting.ts'
-import { MEMBER_CACHE_HOSTS, MINUTE_MS, SECOND_MS } from '../../limits.ts'
+import { MEMBER_CACHE_HOSTS, MINUTE_MS, REBALANCE_MS, SECOND_MS } from '../../limits.ts'
 import type { Host } from '../../ring/member.ts'
 import { sample } from '../../time/clock.ts'
 import { BlockTraffic, type Written } from '../block-traffic.ts'
@@ -26,6 +26,7 @@ export async function runHistory({ seed }: SimInput): Promise<SimResult> {
     cacheHosts: dice.pick([0, MEMBER_CACHE_HOSTS])!,
     trashMs: 4 * MINUTE_MS,
     repairDelayMs: dice.pick([20, 60, 300])! * SECOND_MS,
+    rebalanceMs: dice.pick([15 * SECOND_MS, REBALANCE_MS])!,
   })
   const { timeline } = world
   const trace = [JSON.stringify(world.settings)]

@@ -24,7 +24,8 @@ export async function runLookups(input: SimInput): Promise<SimResult> {
   const sampled = overlay !== 'chord' && (input.nodes ?? 0) > MAX_CACHING_HOSTS
   const { world, nodes } = worldFor(
     { ...input, positions, overlay: sampled ? 'chord' : overlay },
-    { stabilizeMs: STABILIZE_MS, stores: false },
+    // The paper's hosts always take the closest finger.
+    { stabilizeMs: STABILIZE_MS, stores: false, selection: false },
   )
   const { timeline } = world
   let caching = sampled ? CACHING_SAMPLE : 0
