@@ -8,8 +8,9 @@ let running = 0
 let timer: NodeJS.Timeout | undefined
 
 /**
- * The native module never lets go of a data channel that appears just as its connection ends, and that keeps the process
- * alive. Its one cure ends all WebRTC in the process, so it is used only for such a channel, once every node has stopped.
+ * The native module never lets go of the data channel of a failed dial, or of one that appears as its connection ends,
+ * and that keeps the process alive. Its one cure ends all WebRTC in the process, so it is used only when there is such a
+ * channel, and every node has stopped.
  */
 export function freeStuckChannelsAfter(stop: AbortSignal, onError: (error: unknown) => void): void {
   const free = (): void => {

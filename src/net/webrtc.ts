@@ -40,7 +40,13 @@ export class WebRtc {
   /** Signals over the connection that there is to the host. */
   async dial(host: Host, signal: AbortSignal): Promise<Connection> {
     const { transport } = await this.load()
-    return transport.dial(multiaddr(`/webrtc/p2p/${host}`), { upgrader: watched(this.components.upgrader), signal })
+    // A dial opens a channel of its own, which is closed only if it succeeds.
+    const token = Symbol()
+    unclosed.add(token)
+    const upgrader = watched(this.components.upgrader)
+    const connection = await transport.dial(multiaddr(`/webrtc/p2p/${host}`), { upgrader, signal })
+    unclosed.delete(token)
+    return connection
   }
 
   private load(): NonNullable<WebRtc['loading']> {
