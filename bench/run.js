@@ -15,6 +15,7 @@ import { records } from './scenarios/records.js'
 import { needsRoot, relayLoss } from './scenarios/relay-loss.js'
 import { scale } from './scenarios/scale.js'
 import { slowLink } from './scenarios/slow-link.js'
+import { tables } from './scenarios/tables.js'
 
 /** Each takes `{ workspace, repeats, small }` and returns rows for the report. */
 const SCENARIOS = {
@@ -26,6 +27,7 @@ const SCENARIOS = {
   records,
   crash,
   scale,
+  tables,
   memory,
   join,
   idle,

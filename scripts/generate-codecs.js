@@ -2,7 +2,7 @@
 import { mkdir, readFile, writeFile } from 'node:fs/promises'
 import { generate } from 'protons'
 
-const layerOf = { access: 'access', chord: 'chord', dhash: 'dhash', reach: 'net', records: 'records', rpc: 'net' }
+const layerOf = { access: 'access', chord: 'chord', dhash: 'dhash', reach: 'net', records: 'records', rpc: 'net', tables: 'tables' }
 
 for (const [schema, layer] of Object.entries(layerOf)) {
   const output = `src/${layer}/pb`

@@ -1,5 +1,6 @@
 import QuickLRU from 'quick-lru'
 import type { Ring } from '../chord/routing.ts'
+import { NotFoundError } from '../errors.ts'
 import { WRITE_BUDGET_BYTES } from '../limits.ts'
 import type { Key } from '../storage/engine.ts'
 import { Bell } from '../time/bell.ts'
@@ -69,6 +70,18 @@ export class DHash {
         .catch(reject)
         .finally(() => this.written.ring())
     })
+  }
+
+  /** Merges a state into an entry that the ring has, on every reachable holder. Its body moves only to one that lacks it. */
+  extend(key: Key, state: Uint8Array): Promise<Receipt> {
+    const what = `block ${key.slice(0, 12)}`
+    let fetching: Promise<Uint8Array> | undefined
+    const fetchBody = (): Promise<Uint8Array> =>
+      (fetching ??= read(this.parts, key, { what }, () => undefined).then((entry) => {
+        if (entry === undefined) throw new NotFoundError(`The ring has no ${what}.`)
+        return entry.body
+      }))
+    return this.put(key, { state, body: new Uint8Array(0) }, { everyHolder: true, fetchBody })
   }
 
   /** The verified entry, or `undefined` if there is proof that it was never written. */

@@ -20,6 +20,8 @@ export interface WriteOptions {
   askFirst?: boolean
   /** Fail with `BehindError`, unless the holders that acknowledge it have nothing that it does not replace. */
   replacing?: boolean
+  /** Gives the body in place of the entry's, and is called only if some host lacks it. */
+  fetchBody?: () => Promise<Uint8Array>
   /** Told whenever the body is sent to a host. */
   onBodySent?: () => void
   signal?: AbortSignal
@@ -141,12 +143,12 @@ export class Write {
       const reply = await this.parts.ring.call(to, PUT, { ...request, body, replacing: true })
       if (reply.outcome !== BEHIND || !this.acknowledged) return reply
     }
-    if (body.length > EAGER_BODY_BYTES || this.options.askFirst === true) {
+    if (body.length > EAGER_BODY_BYTES || this.options.askFirst === true || this.options.fetchBody !== undefined) {
       const reply = await this.parts.ring.call(to, PUT, request)
       if (reply.outcome !== SEND_BODY) return reply
     }
     this.options.onBodySent?.()
-    return this.parts.ring.call(to, PUT, { ...request, body })
+    return this.parts.ring.call(to, PUT, { ...request, body: (await this.options.fetchBody?.()) ?? body })
   }
 
   private behind(): boolean {

@@ -36,6 +36,19 @@ export async function check(blocks: Holders, path: FilePath, options: CheckOptio
   }
 }
 
+/** Every stored block under a CID. It fails if one that has links cannot be read. */
+export async function* blocksOf(blocks: Pick<Blocks, 'get'>, root: CID): AsyncGenerator<CID> {
+  const dag = new DagReader(blocks, undefined)
+  try {
+    for await (const { cid, unread } of blocksUnder(dag, [{ cid: root }], new Set())) {
+      if (unread) throw new UnavailableError(`The block ${cid.toString()} cannot be read.`)
+      yield cid
+    }
+  } finally {
+    dag.close()
+  }
+}
+
 interface Visited {
   cid: CID
   /** It has links, but could not be fetched, so nothing under it was checked. */

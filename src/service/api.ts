@@ -5,6 +5,7 @@ import type { LeaveOptions } from '../dhash/leave.ts'
 import type { Files } from '../files/api.ts'
 import type { ListOptions, Pins, Reclaimed } from '../pins/api.ts'
 import type { Records } from '../records/api.ts'
+import type { Tables } from '../tables/api.ts'
 
 export type { LeaveOptions, RingBlockstore }
 
@@ -114,6 +115,7 @@ export interface SpaceContents {
   readonly blocks: Blocks
   readonly files: Files
   readonly pins: Pins
+  readonly tables: Tables
 }
 
 export interface SpaceInfo {

@@ -1,7 +1,7 @@
 import { InvalidInputError } from '../errors.ts'
 
 /** For each call: which argument has its options, and their names besides `signal`. One that gives no promise is `direct`. */
-type Signatures<Api> = { [Call in keyof Api]-?: [index: number, names: string, direct?: 'direct'] }
+export type Signatures<Api> = { [Call in keyof Api]-?: [index: number, names: string, direct?: 'direct'] }
 
 /**
  * JavaScript would pass over a misspelt or misplaced option in silence, and `invite('writer')` would invite a member.

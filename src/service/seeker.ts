@@ -1,20 +1,20 @@
 import type { PeerInfo } from '@libp2p/interface'
 import type { Multiaddr } from '@multiformats/multiaddr'
-import { LRUCache } from 'lru-cache'
+import QuickLRU from 'quick-lru'
 import { messageOf, NotAuthorizedError, UnavailableError, type HostFailure } from '../errors.ts'
 import type { Member } from '../ring/member.ts'
 import { Bell } from '../time/bell.ts'
 import { systemClock } from '../time/clock.ts'
 
-/** Peers from libp2p's discovery that are kept to try. Most will be in no ring. */
-const MAX_DISCOVERED = 32
+/** Peers from libp2p's discovery that are kept to try, or up to twice as many. Most will be in no ring. */
+const MAX_DISCOVERED = 16
 const TRIES = 3
 /** How long one address has to itself. Hosts limit how fast new connections may come from one place. */
 const HEAD_START_MS = 300
 
 /** Looks for any member of the ring, at the addresses that the node was given and among the peers that libp2p finds. */
 export class Seeker {
-  private readonly discovered = new LRUCache<string, Multiaddr[]>({ max: MAX_DISCOVERED })
+  private readonly discovered = new QuickLRU<string, Multiaddr[]>({ maxSize: MAX_DISCOVERED })
   private readonly strikes = new WeakMap<Multiaddr[], number>()
 
   constructor(

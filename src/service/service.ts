@@ -9,6 +9,7 @@ import { DEFAULT_JOIN_TIMEOUT_MS, SECOND_MS } from '../limits.ts'
 import type { Pins, Reclaimed } from '../pins/api.ts'
 import type { Records } from '../records/api.ts'
 import type { Engine } from '../storage/engine.ts'
+import type { Tables } from '../tables/api.ts'
 import { sleep } from '../time/bell.ts'
 import { systemClock } from '../time/clock.ts'
 import { Turns } from '../time/turns.ts'
@@ -50,6 +51,7 @@ export class Service implements Ringstore, Startable {
   readonly files: Files
   readonly records: Records
   readonly pins: Pins
+  readonly tables: Tables
   readonly spaces: Spaces
   private run: Run | undefined
   private begin: (() => void) | undefined
@@ -73,6 +75,7 @@ export class Service implements Ringstore, Startable {
     this.blocks = shared.blocks
     this.files = shared.files
     this.pins = shared.pins
+    this.tables = shared.tables
     this.blockstore = createBlockstore(shared.blocks, (options) => keeper.pinFor(options))
     const secrets = (): SecretStore => this.running().home.secrets ?? this.running().session.engine
     const spaces = new OwnSpaces(host, secrets, () =>

@@ -4,7 +4,8 @@ import type { SpaceKeys } from '../access/space-keys.ts'
 import { createBlocks, encrypted } from '../blocks/blocks.ts'
 import type { BlockCache, MetaStore } from '../storage/engine.ts'
 import type { Gate } from '../dhash/dhash.ts'
-import { createFiles } from '../files/index.ts'
+import { blocksOf } from '../files/check.ts'
+import { createFiles, type PlainFiles } from '../files/index.ts'
 import { withPins } from '../files/pinned.ts'
 import { withPrivateCids } from '../files/private.ts'
 import { MAX_BLOCK_BYTES, MAX_BODY_BYTES } from '../limits.ts'
@@ -12,8 +13,10 @@ import { PinKeeper } from '../pins/keeper.ts'
 import { Author } from '../records/author.ts'
 import { createRecords } from '../records/records.ts'
 import { RecordStore, type WithStore } from '../records/store.ts'
+import type { TableOptions, Tables } from '../tables/api.ts'
 import type { SpaceContents } from './api.ts'
 import { guarded } from './guard.ts'
+import type { SpaceTables } from './tables.ts'
 
 /** What a space needs of its node. */
 export interface SpaceHost extends Gate {
@@ -23,12 +26,17 @@ export interface SpaceHost extends Gate {
   ringId: () => Uint8Array
 }
 
+/** A space as its users get it, and the parts that more is built on. */
+export interface Wired {
+  contents: SpaceContents
+  keeper: PinKeeper
+  tables(): Promise<SpaceTables>
+  /** Its CIDs are never marked as private, and an add has to be given its pin. */
+  files: PlainFiles
+}
+
 /** Wires one space together. `keysOf` is called only while the node serves, as the shared space's come with joining. */
-export function createContents(
-  host: SpaceHost,
-  keysOf: () => Promise<SpaceKeys>,
-  cipher?: Cipher,
-): { contents: SpaceContents; keeper: PinKeeper } {
+export function createContents(host: SpaceHost, keysOf: () => Promise<SpaceKeys>, cipher?: Cipher): Wired {
   let author: Author | undefined
   const withStore: WithStore = (signal, call) =>
     host.serve(signal, async (dhash) => {
@@ -50,16 +58,25 @@ export function createContents(
     { ...blocks, put: (bytes, options) => stored.put(bytes, options) },
     (block) => cipher?.sealBlock(block) ?? block,
   )
+  // A page that has no tables never loads their code.
+  let loading: Promise<SpaceTables> | undefined
+  const tables = (): Promise<SpaceTables> =>
+    (loading ??= import('./tables.ts').then(
+      (module) => new module.SpaceTables({ withStore, pins: keeper.pins, blocksOf: (file) => blocksOf(blocks, file) }),
+    ))
+  const opener = (call: keyof Tables) => async (name: string, options: TableOptions) =>
+    (await tables())[call](name, options)
   const contents = guardedContents({
+    tables: { open: opener('open'), openList: opener('openList'), openGraph: opener('openGraph') } as Tables,
     records: createRecords(withStore),
     blocks,
     files: withPins(cipher === undefined ? files : withPrivateCids(files), keeper),
     pins: keeper.pins,
   })
-  return { contents, keeper }
+  return { contents, keeper, tables, files }
 }
 
-function guardedContents({ records, blocks, files, pins }: SpaceContents): SpaceContents {
+function guardedContents({ records, blocks, files, pins, tables }: SpaceContents): SpaceContents {
   const adding = 'name ttlMs pin w onProgress onReceipt'
   return {
     records: guarded('records', records, {
@@ -87,6 +104,11 @@ function guardedContents({ records, blocks, files, pins }: SpaceContents): Space
       ls: [1, '', 'direct'],
       walk: [1, 'onProgress', 'direct'],
       check: [1, 'onProgress'],
+    }),
+    tables: guarded('tables', tables, {
+      open: [1, 'codec graceMs'],
+      openList: [1, 'codec graceMs'],
+      openGraph: [1, 'graceMs'],
     }),
     pins: guarded('pins', pins, {
       create: [0, 'name ttlMs w'],

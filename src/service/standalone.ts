@@ -74,7 +74,11 @@ async function startLibp2p(options: NodeOptions, network: Network, home: Home): 
     services: {
       identify: identify(),
       store: (components: RingstoreComponents) =>
-        new Service(components, options, { home, discovers: options.lan === true, listen: (session) => network.listen(components, session) }),
+        new Service(components, options, {
+          home,
+          discovers: options.lan === true,
+          listen: (session) => network.listen(components, session),
+        }),
     },
   })
 }
@@ -89,6 +93,7 @@ function expose(service: Service, libp2p: Libp2p): RingstoreNode {
     files: service.files,
     records: service.records,
     pins: service.pins,
+    tables: service.tables,
     spaces: service.spaces,
     gc: (options) => service.gc(options),
     ready: (options) => service.ready(options),

@@ -9,6 +9,7 @@ import type { SimInput, SimResult } from './scenarios/input.ts'
 import { runLatency } from './scenarios/latency.ts'
 import { runHotBlock, runZipf } from './scenarios/load.ts'
 import { runLookups } from './scenarios/lookups.ts'
+import { runTables } from './scenarios/tables.ts'
 
 export type { SimInput, SimResult } from './scenarios/input.ts'
 
@@ -31,6 +32,7 @@ export const SCENARIOS = {
   zipf: { run: runZipf, reads: [...RING, 'lookups'] },
   'hot-block': { run: runHotBlock, reads: ['nodes', 'positions', 'lookups'] },
   balance: { run: runBalance, reads: ['nodes', 'positions', 'replicas', 'fail'] },
+  tables: { run: runTables, reads: ['nodes', 'positions'] },
 } satisfies Record<string, Scenario>
 
 export type ScenarioName = keyof typeof SCENARIOS

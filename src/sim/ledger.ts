@@ -19,6 +19,8 @@ export interface Copies {
 
 /** Where every copy really is. It watches the disks, and takes no host's word. */
 export class Ledger {
+  /** The scenario judges for itself what may be dropped. */
+  allReclaimable = false
   private readonly copies = new Map<Key, Copies>()
 
   constructor(
@@ -32,7 +34,7 @@ export class Ledger {
       destroyed: 0,
       missing: 0,
       bereaved: false,
-      reclaimable: false,
+      reclaimable: this.allReclaimable,
       wipedOut: false,
     }
     this.copies.set(key, copies)

@@ -17,6 +17,7 @@ const SCENARIOS: Record<ScenarioName, string> = {
   zipf: "hops and objects for each host when some blocks are far more popular, as in Beehive's paper",
   'hot-block': "the busiest host's load when one block takes half of all reads",
   balance: "the fullest host's share after joins, after the share in --fail leaves, and after moves",
+  tables: 'writers change one table on both sides of a partition, while it is collected',
 }
 const OVERLAYS: NonNullable<SimInput['overlay']>[] = ['one-hop', 'chord']
 const SHOWN_VIOLATIONS = 5

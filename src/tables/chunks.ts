@@ -1,0 +1,128 @@
+import QuickLRU from 'quick-lru'
+import { decoding } from '../access/signatures.ts'
+import { BLOCK } from '../blocks/kind.ts'
+import { keyOf } from '../dhash/entry.ts'
+import type { Receipt } from '../dhash/write.ts'
+import { InvalidInputError, NotFoundError } from '../errors.ts'
+import type { RecordStore, WithStore } from '../records/store.ts'
+import { fromHex, sha256, toHex } from '../ring/hash.ts'
+import type { Id } from '../ring/id.ts'
+import { Budget } from '../time/budget.ts'
+import { CACHED_CHUNKS, FETCHES_AT_ONCE } from './limits.ts'
+import * as pb from './pb/tables.ts'
+
+export type Dot = pb.Dot
+
+export interface Cell extends Omit<pb.Cell, 'dot'> {
+  dot: Dot
+}
+
+export interface Row {
+  key: Uint8Array
+  cells: Cell[]
+}
+
+/** A chunk that is stored, or one that so far is only in memory. */
+export interface Link extends pb.Link {
+  unwritten?: Chunk
+}
+
+export interface Chunk {
+  rows: Row[]
+  children: Link[]
+}
+
+/** Reads a table's blocks, and remembers the chunks that were last used. */
+export class Chunks {
+  private readonly cache = new QuickLRU<Id, Promise<Chunk>>({ maxSize: CACHED_CHUNKS })
+  private readonly fetches = new Budget(FETCHES_AT_ONCE)
+
+  constructor(private readonly withStore: WithStore) {}
+
+  /** Callers share a fetch, so it takes no one caller's signal. */
+  load(link: Link): Chunk | Promise<Chunk> {
+    if (link.unwritten !== undefined) return link.unwritten
+    const id = toHex(link.id)
+    let loading = this.cache.get(id)
+    if (loading === undefined) {
+      loading = this.block(link.id).then((bytes) => decodeChunk(bytes, link))
+      loading.catch(() => this.cache.delete(id))
+      this.cache.set(id, loading)
+    }
+    return loading
+  }
+
+  async valueOf({ value, block }: Cell): Promise<Uint8Array> {
+    return block === undefined ? new Uint8Array(value) : this.block(block)
+  }
+
+  remember(link: Link, chunk: Chunk): void {
+    this.cache.set(toHex(link.id), Promise.resolve(chunk))
+  }
+
+  private block(id: Uint8Array): Promise<Uint8Array> {
+    const what = `part ${toHex(id).slice(0, 12)} of the table`
+    return this.fetches.run(1, () =>
+      this.withStore(undefined, async ({ dhash, author }) => {
+        const entry = await dhash.get(keyOf(toHex(id), BLOCK), { what })
+        if (entry === undefined)
+          throw new NotFoundError(`The ring has no ${what}. If this is an old snapshot, it has been collected.`)
+        return author.keys.cipher?.openBlock(entry.body) ?? entry.body
+      }),
+    )
+  }
+}
+
+/** The blocks of one commit. They are named as they are added, and sent together. */
+export class ChunkWriter {
+  private readonly bodies = new Map<Id, Uint8Array>()
+  private readonly written: [Link, Chunk][] = []
+
+  constructor(
+    private readonly store: RecordStore,
+    private readonly chunks: Chunks,
+    private readonly dot: Dot,
+  ) {}
+
+  add(plain: Uint8Array): Uint8Array {
+    const body = this.store.author.keys.cipher?.sealBlock(plain) ?? plain
+    const id = sha256(body)
+    this.bodies.set(toHex(id), body)
+    return id
+  }
+
+  /** Adds whatever of a tree is only in memory. */
+  addTree(link: Link | undefined): Link | undefined {
+    if (link?.unwritten === undefined) return link
+    const { unwritten, ...rest } = link
+    const chunk = { rows: unwritten.rows, children: unwritten.children.map((child) => this.addTree(child)!) }
+    const stored = { ...rest, id: this.add(pb.Chunk.encode(chunk)), dot: this.dot }
+    if (this.written.push([stored, chunk]) > CACHED_CHUNKS) this.written.shift()
+    return stored
+  }
+
+  async send(pin: string): Promise<Receipt[]> {
+    const { dhash } = this.store
+    const state = fromHex(pin)
+    const receipts = await Promise.all(
+      [...this.bodies].map(([id, body]) => dhash.put(keyOf(id, BLOCK), { state, body })),
+    )
+    for (const [link, chunk] of this.written) this.chunks.remember(link, chunk)
+    return receipts
+  }
+}
+
+/** Whoever has the write key could have stored anything, so a chunk has to fit the link that led to it. */
+function decodeChunk(bytes: Uint8Array, { height, count }: Link): Chunk {
+  const chunk = decoding('A chunk of the table', () => pb.Chunk.decode(bytes))
+  const { rows, children } = chunk
+  const fits =
+    height === 0
+      ? rows.length === count &&
+        rows.every(({ cells }) => cells.length > 0 && cells.every(({ dot }) => dot !== undefined))
+      : children.every((child) => child.height === height - 1) &&
+        children.reduce((sum, child) => sum + child.count, 0) === count
+  if (!fits || count === 0)
+    throw new InvalidInputError('A chunk of the table is malformed: it does not fit its parent.')
+  return chunk as Chunk
+}

@@ -1,0 +1,81 @@
+import { compare } from 'uint8arrays/compare'
+import { equals } from 'uint8arrays/equals'
+import { NotFoundError } from '../errors.ts'
+import type { Cell, Link, Row } from './chunks.ts'
+import { RANGE_WINDOW_CHUNKS } from './limits.ts'
+import type { Tree } from './tree.ts'
+
+/** A key whose cells differ. A side that lacks the key has none. */
+export interface Difference {
+  key: Uint8Array
+  before: Cell[]
+  after: Cell[]
+}
+
+/** What is left to compare of one tree, with the next item last. */
+type Stack = (Link | Row)[]
+
+export function sameCell(a: Cell, b: Cell): boolean {
+  return a.dot.counter === b.dot.counter && equals(a.dot.actor, b.dot.actor)
+}
+
+/**
+ * The rows that differ, in order. A chunk that both trees have is not read. If one of `after` is gone and `mayLack`
+ * allows that, its keys are taken to be as before.
+ */
+export async function* diff(before: Tree, after: Tree, mayLack?: (link: Link) => boolean): AsyncGenerator<Difference> {
+  const { chunks } = before
+  const [left, right] = [before, after].map(({ top }): Stack => (top === undefined ? [] : [top])) as [Stack, Stack]
+  /** Rows of `before` are passed over until `after` has something to set against them. */
+  let blind = false
+
+  async function open(stack: Stack, other: Stack): Promise<void> {
+    const link = stack.pop() as Link
+    const loading = chunks.load(link)
+    // The chunks that follow it are fetched meanwhile, unless the other tree may have them too.
+    for (const next of stack.slice(-RANGE_WINDOW_CHUNKS)) {
+      if (isLink(next) && !other.some((item) => isLink(item) && (item.height > next.height || sameChunk(item, next))))
+        void chunks.load(next)
+    }
+    try {
+      const { rows, children } = await loading
+      stack.push(...(link.height === 0 ? rows : children).toReversed())
+    } catch (error) {
+      if (stack === left || !(error instanceof NotFoundError) || mayLack?.(link) !== true) throw error
+      blind = true
+    }
+  }
+
+  for (;;) {
+    const [a, b] = [left.at(-1), right.at(-1)]
+    if (a === undefined && b === undefined) return
+    const order = a === undefined ? 1 : b === undefined ? -1 : compare(a.key, b.key)
+    if (order >= 0) blind = false
+    const [linkA, linkB] = [order <= 0 && isLink(a) ? a : undefined, order >= 0 && isLink(b) ? b : undefined]
+    if (linkA !== undefined && linkB !== undefined && sameChunk(linkA, linkB)) {
+      left.pop()
+      right.pop()
+    } else if (linkA !== undefined && linkA.height >= (linkB?.height ?? 0)) await open(left, right)
+    else if (linkB !== undefined) await open(right, left)
+    else {
+      const [was, is] = [order <= 0 ? left.pop() : undefined, order >= 0 ? right.pop() : undefined] as (
+        | Row
+        | undefined
+      )[]
+      const change = { key: (was ?? is)!.key, before: was?.cells ?? [], after: is?.cells ?? [] }
+      if (!blind && !sameCells(change.before, change.after)) yield change
+    }
+  }
+}
+
+function sameCells(a: Cell[], b: Cell[]): boolean {
+  return a.length === b.length && a.every((cell, index) => sameCell(cell, b[index]!))
+}
+
+function isLink(item: Link | Row | undefined): item is Link {
+  return item !== undefined && !('cells' in item)
+}
+
+function sameChunk(a: Link, b: Link): boolean {
+  return a === b || (a.id.length > 0 && equals(a.id, b.id))
+}

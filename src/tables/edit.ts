@@ -1,0 +1,109 @@
+import { compare } from 'uint8arrays/compare'
+import { countWhile } from '../ring/bisect.ts'
+import type { Cell, Chunk, Link, Row } from './chunks.ts'
+import { LEAST_CHUNK_BYTES, MAX_CHUNK_BYTES } from './limits.ts'
+import { Tree } from './tree.ts'
+
+const UNNAMED = new Uint8Array(0)
+/** About what a dot and the protobuf around it take, and what a link does besides its key. */
+const CELL_BYTES = 32
+const LINK_BYTES = 72
+
+/**
+ * The tree with these rows in place of those with their keys. One with no cells removes its key. The keys have to be
+ * distinct. New chunks stay in memory, and `onReplaced` hears of each row that goes.
+ */
+export async function edit(tree: Tree, rows: Row[], onReplaced?: (row: Row) => void): Promise<Tree> {
+  if (rows.length === 0) return tree
+  const { chunks } = tree
+
+  async function rewrite(link: Link | undefined, edits: Row[]): Promise<Link[]> {
+    const chunk = link === undefined ? { rows: [], children: [] } : await chunks.load(link)
+    const height = link?.height ?? 0
+    if (height === 0) return pack({ rows: splice(chunk.rows, edits, onReplaced), children: [] }, 0)
+    let start = 0
+    const rewritten = chunk.children.map(async (child, index, children) => {
+      const next = children[index + 1]
+      const from = start
+      if (from < edits.length && (next === undefined || compare(edits[from]!.key, next.key) < 0))
+        start = next === undefined ? edits.length : countWhile(edits, ({ key }) => compare(key, next.key) < 0)
+      return from === start ? [child] : rewrite(child, edits.slice(from, start))
+    })
+    return pack({ rows: [], children: await mend((await Promise.all(rewritten)).flat()) }, height)
+  }
+
+  /** Joins each chunk that has become small with its neighbour. */
+  async function mend(links: Link[]): Promise<Link[]> {
+    const mended: Link[] = []
+    for (const link of links) {
+      const last = mended.at(-1)
+      if (last === undefined || !(isSmall(last) || isSmall(link))) mended.push(link)
+      else {
+        const [a, b] = await Promise.all([chunks.load(last), chunks.load(link)])
+        const joined = { rows: [...a.rows, ...b.rows], children: [...a.children, ...b.children] }
+        mended.splice(-1, 1, ...pack(joined, link.height))
+      }
+    }
+    return mended
+  }
+
+  let tops = await rewrite(
+    tree.top,
+    rows.toSorted((a, b) => compare(a.key, b.key)),
+  )
+  while (tops.length > 1) tops = pack({ rows: [], children: tops }, tops[0]!.height + 1)
+  let [top] = tops
+  while (top?.unwritten?.children.length === 1) [top] = top.unwritten.children
+  return new Tree(chunks, top)
+}
+
+function splice(rows: Row[], edits: Row[], onReplaced: ((row: Row) => void) | undefined): Row[] {
+  const spliced: Row[] = []
+  let copied = 0
+  for (const row of edits) {
+    const place = countWhile(rows, ({ key }) => compare(key, row.key) < 0)
+    while (copied < place) spliced.push(rows[copied++]!)
+    if (place < rows.length && compare(rows[place]!.key, row.key) === 0) {
+      onReplaced?.(rows[place]!)
+      copied++
+    }
+    if (row.cells.length > 0) spliced.push(row)
+  }
+  return spliced.concat(rows.slice(copied))
+}
+
+/** Cuts a chunk that is too large into parts of about equal size. An empty one gives none. */
+function pack({ rows, children }: Chunk, height: number): Link[] {
+  const items: (Row | Link)[] = height === 0 ? rows : children
+  const sizes = items.map(sizeOf)
+  const totalBytes = sizes.reduce((sum, bytes) => sum + bytes, 0)
+  const partBytes = totalBytes / Math.ceil(totalBytes / MAX_CHUNK_BYTES)
+  const links: Link[] = []
+  for (let from = 0, to = 0, bytes = 0; to < items.length;) {
+    bytes += sizes[to++]!
+    if (bytes < partBytes * (links.length + 1) && to < items.length) continue
+    const part = { rows: rows.slice(from, to), children: children.slice(from, to) }
+    const count = part.children.reduce((sum, child) => sum + child.count, part.rows.length)
+    links.push({ id: UNNAMED, key: items[from]!.key, count, height, unwritten: part })
+    from = to
+  }
+  return links
+}
+
+function isSmall({ unwritten }: Link): boolean {
+  if (unwritten === undefined) return false
+  let bytes = 0
+  return [unwritten.rows, unwritten.children].every((items) =>
+    items.every((item) => (bytes += sizeOf(item)) < LEAST_CHUNK_BYTES),
+  )
+}
+
+function sizeOf(item: Row | Link): number {
+  return item.key.length + ('cells' in item ? item.cells.reduce((sum, cell) => sum + sizeOfCell(cell), 0) : LINK_BYTES)
+}
+
+function sizeOfCell({ value, block, file, rows }: Cell): number {
+  return (
+    CELL_BYTES + value.length + (block?.length ?? 0) + (file?.length ?? 0) + (rows === undefined ? 0 : sizeOf(rows))
+  )
+}

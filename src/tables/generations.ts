@@ -1,0 +1,98 @@
+import { CID } from 'multiformats/cid'
+import QuickLRU from 'quick-lru'
+import { BLOCK } from '../blocks/kind.ts'
+import { keyOf } from '../dhash/entry.ts'
+import { UnavailableError } from '../errors.ts'
+import { factsOf, writePin, type PinRecord } from '../pins/pin-record.ts'
+import type { SpacePins } from '../pins/pins.ts'
+import { readRecord, type RecordStore } from '../records/store.ts'
+import { fromHex, toHex } from '../ring/hash.ts'
+import { Budget } from '../time/budget.ts'
+import { readAhead } from '../time/read-ahead.ts'
+import type { Cell, Chunks, Link } from './chunks.ts'
+import { REMEMBERED_REPINS, REPINS_AT_ONCE } from './limits.ts'
+
+/** Every block of a stored file. It fails if one that has links cannot be read. */
+export type BlocksOf = (file: CID) => AsyncIterable<CID>
+
+/** The pins of one table's generations. */
+export class GenerationPins {
+  constructor(
+    private readonly pins: SpacePins,
+    private readonly label: string,
+  ) {}
+
+  async create(store: RecordStore): Promise<string> {
+    return (await this.pins.begin(store, { name: this.label })).id
+  }
+
+  /** With `certain`, it fails unless it has every acknowledged version. A pin whose record is lost gives nothing. */
+  async read(store: RecordStore, ids: string[], certain: boolean): Promise<PinRecord[]> {
+    const prove = certain ? 'everything' : 'absence'
+    const records = ids.map(async (id) => {
+      const record = await readRecord(store.dhash, id, { what: `the pin ${id}`, prove })
+      return record === undefined ? [] : [{ ...record, id }]
+    })
+    return (await Promise.all(records)).flat()
+  }
+
+  /** Writes each pin again over the versions that were read: in force, or removed. */
+  async rewrite(store: RecordStore, records: PinRecord[], removed: boolean): Promise<void> {
+    await Promise.all(records.map((record) => writePin(store, record, factsOf(store, record), { removed })))
+  }
+}
+
+/** Adds a pin to every block that some chunks or cells reach. It fails unless all of them are sure to have it. */
+export class Repinner {
+  private readonly done = new QuickLRU<string, true>({ maxSize: REMEMBERED_REPINS })
+  private readonly slots = new Budget(REPINS_AT_ONCE)
+
+  constructor(
+    private readonly store: RecordStore,
+    private readonly chunks: Chunks,
+    private readonly blocksOf: BlocksOf,
+    readonly pin: string,
+  ) {}
+
+  async tree(link: Link | undefined): Promise<void> {
+    if (link === undefined) return
+    // A chunk that is only in memory will be written under the pin, but what it leads to will not.
+    await this.once(link.unwritten === undefined ? link.id : undefined, async () => {
+      const { rows, children } = await this.chunks.load(link)
+      for (const child of children) await this.tree(child)
+      await this.cells(rows.flatMap(({ cells }) => cells))
+      if (link.unwritten === undefined) await this.block(link.id)
+    })
+  }
+
+  async cells(cells: Cell[]): Promise<void> {
+    for (const { rows } of cells) await this.tree(rows)
+    await inParallel(cells, async ({ block, file }) => {
+      if (block !== undefined) await this.once(block, () => this.block(block))
+      if (file !== undefined)
+        await this.once(file, () =>
+          inParallel(this.blocksOf(CID.decode(file)), (cid) => this.block(cid.multihash.digest)),
+        )
+    })
+  }
+
+  private async once(id: Uint8Array | undefined, work: () => Promise<void>): Promise<void> {
+    const name = id && toHex(id)
+    if (name !== undefined && this.done.has(name)) return
+    await work()
+    if (name !== undefined) this.done.set(name, true)
+  }
+
+  private async block(id: Uint8Array): Promise<void> {
+    const { dhash } = this.store
+    const { degraded } = await this.slots.run(1, () => dhash.extend(keyOf(toHex(id), BLOCK), fromHex(this.pin)))
+    // A ring of one host says that of every write.
+    if (degraded && (dhash.parts.ring.cutOff || dhash.parts.ring.successors(toHex(id)).length > 1))
+      throw new UnavailableError('Part of the ring is out of reach, so nothing can be pinned for certain.')
+  }
+}
+
+async function inParallel<T>(items: Iterable<T> | AsyncIterable<T>, work: (item: T) => Promise<void>): Promise<void> {
+  const results = readAhead(items, { admits: (_item, queued) => queued < REPINS_AT_ONCE, load: work })
+  while ((await results.next()).done !== true);
+}

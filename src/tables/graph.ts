@@ -1,0 +1,78 @@
+import { raceSignal } from 'race-signal'
+import type { CallOptions, Receipt } from '../blocks/api.ts'
+import { InvalidInputError } from '../errors.ts'
+import { textOf } from '../records/author.ts'
+import type { Edge, Graph } from './api.ts'
+import type { Change, Draft } from './draft.ts'
+import { keyRange, rowKey, wholeNumber } from './keys.ts'
+import { nextKey } from './list.ts'
+import { abortable } from './reader.ts'
+import { commitChanges, type Opened } from './table.ts'
+
+/**
+ * A table with two rows for each edge. One is in the order of adding, and has the neighbour as its value. The other is
+ * in the order of neighbours, and has the first one's place.
+ */
+export class OpenGraph implements Graph {
+  constructor(private readonly opened: Opened) {}
+
+  async add(from: string, type: string, to: string, { signal }: CallOptions = {}): Promise<Receipt> {
+    const [key, value] = [edgeKey(from, type, to), rowKey(to)]
+    return commitChanges(this.opened, signal, async (draft) => {
+      const place = nextKey(draft)
+      const listed = { key: rowKey(prefixOf('added', from, type) + place), value }
+      return [...(await removal(draft, from, type, key)), listed, { key, value: rowKey(place) }]
+    })
+  }
+
+  async remove(from: string, type: string, to: string, { signal }: CallOptions = {}): Promise<Receipt> {
+    const key = edgeKey(from, type, to)
+    return commitChanges(this.opened, signal, (draft) => removal(draft, from, type, key))
+  }
+
+  async has(from: string, type: string, to: string, { signal }: CallOptions = {}): Promise<boolean> {
+    const key = edgeKey(from, type, to)
+    return (await raceSignal((await this.opened.store.read(signal)).rows.get(key), signal)) !== undefined
+  }
+
+  async *neighbours(from: string, type: string, options: CallOptions & { limit?: number } = {}): AsyncGenerator<Edge> {
+    const prefix = prefixOf('added', from, type)
+    const limit = wholeNumber('limit', options.limit) ?? Infinity
+    const { rows } = await this.opened.store.read(options.signal)
+    // Two writers that add one edge at once each list it.
+    const seen = new Set<string>()
+    for await (const { key, cells } of abortable(rows.rows(keyRange({ prefix, reverse: true })), options.signal)) {
+      if (seen.size >= limit) return
+      const to = textOf(cells[0]!.value)
+      if (!seen.has(to))
+        yield { to, addedAtMs: Number.parseInt(textOf(key).slice(prefix.length, prefix.length + 12), 16) }
+      seen.add(to)
+    }
+  }
+
+  async count(from: string, type: string, { signal }: CallOptions = {}): Promise<number> {
+    const range = keyRange({ prefix: prefixOf('edge', from, type) })
+    return raceSignal((await this.opened.store.read(signal)).rows.count(range), signal)
+  }
+}
+
+async function removal(draft: Draft, from: string, type: string, key: Uint8Array): Promise<Change[]> {
+  const cells = (await (await draft.rows()).get(key))?.cells ?? []
+  const places = cells.map(({ value }) => ({ key: rowKey(prefixOf('added', from, type) + textOf(value)) }))
+  return [...places, { key }]
+}
+
+function edgeKey(from: string, type: string, to: string): Uint8Array {
+  checkText(to)
+  return rowKey(prefixOf('edge', from, type) + to)
+}
+
+function prefixOf(order: 'added' | 'edge', from: string, type: string): string {
+  checkText(from, type)
+  return JSON.stringify([from, type, order])
+}
+
+function checkText(...names: string[]): void {
+  if (names.some((name) => typeof name !== 'string'))
+    throw new InvalidInputError('Both ends of an edge, and its type, must be strings.')
+}

@@ -1,0 +1,30 @@
+import { DAY_MS, KiB, MiB } from '../limits.ts'
+
+/** Some 400 small rows or children, so that a million rows are three chunks deep. */
+export const MAX_CHUNK_BYTES = 32 * KiB
+/** A chunk that a commit leaves smaller than this joins its neighbour. */
+export const LEAST_CHUNK_BYTES = 4 * KiB
+/** A larger value has a block of its own, so that a chunk holds at least a few rows. */
+export const MAX_INLINE_BYTES = 8 * KiB
+/** Linux's longest path, since volumes have paths as keys. */
+export const MAX_ROW_KEY_BYTES = 4 * KiB
+/** One batch is held in memory until it is committed. */
+export const MAX_BATCH = { changes: 250_000, bytes: 64 * MiB }
+/** Calls that go into one commit. */
+export const MAX_GROUP_CALLS = 4096
+/** About 25 KB of a root when full. */
+export const MAX_ROOT_ACTORS = 1024
+
+/** Decoded chunks that an open table keeps, or up to twice as many. */
+export const CACHED_CHUNKS = 128
+/** Chunks and values that one table may be fetching, and how far a range or a scan reads ahead. */
+export const FETCHES_AT_ONCE = 64
+export const RANGE_WINDOW_CHUNKS = 8
+export const SCAN_WINDOW_CHUNKS = 32
+/** Each costs its holders a read of the block. */
+export const REPINS_AT_ONCE = 16
+/** Chunks and files that a collection remembers having pinned, or up to twice as many. Others are pinned again. */
+export const REMEMBERED_REPINS = 100_000
+
+/** Time for readers of an old state, and for writers that are cut off, to come back. */
+export const DEFAULT_GRACE_MS = 7 * DAY_MS

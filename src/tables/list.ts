@@ -1,0 +1,56 @@
+import type { CallOptions, Receipt } from '../blocks/api.ts'
+import { InvalidInputError } from '../errors.ts'
+import type { ValueCodec } from '../records/api.ts'
+import { encodeValue } from '../records/values.ts'
+import { toHex } from '../ring/hash.ts'
+import type { List, ListScanOptions } from './api.ts'
+import type { Draft } from './draft.ts'
+import { rowKey } from './keys.ts'
+import { Reader } from './reader.ts'
+import { commitChanges, type Opened } from './table.ts'
+
+const counts = new WeakMap<Draft, number>()
+
+/** A key that no other commit can give, and that sorts after all that were given before it in any commit seen. */
+export function nextKey(draft: Draft): string {
+  const count = counts.get(draft) ?? 0
+  counts.set(draft, count + 1)
+  return draft.dot.atMs.toString(16).padStart(12, '0') + toHex(draft.dot.actor) + count.toString(16).padStart(4, '0')
+}
+
+/** A table whose keys are given out in order. */
+export class OpenList<T> implements List<T> {
+  constructor(
+    private readonly opened: Opened,
+    private readonly codec: ValueCodec<T>,
+  ) {}
+
+  async append(item: T, { signal }: CallOptions = {}): Promise<Receipt> {
+    const value = encodeValue(item, this.codec)
+    return commitChanges(this.opened, signal, (draft) => [{ key: rowKey(nextKey(draft)), value }])
+  }
+
+  async length({ signal }: CallOptions = {}): Promise<number> {
+    return (await this.opened.store.read(signal)).rows.count()
+  }
+
+  async slice(start = 0, end = Infinity, { signal }: CallOptions = {}): Promise<T[]> {
+    if (![start, end].every((place) => Number.isInteger(place) || Math.abs(place) === Infinity))
+      throw new InvalidInputError('The start and end of a slice must be whole numbers.')
+    const { rows } = await this.opened.store.read(signal)
+    const length = await rows.count()
+    const [from = 0, to = 0] = [start, end].map((place) =>
+      Math.min(place < 0 ? Math.max(length + place, 0) : place, length),
+    )
+    const items: T[] = []
+    const range = { offset: from, limit: Math.max(to - from, 0), signal }
+    for await (const { value } of new Reader(async () => rows, this.codec).range(range)) items.push(value)
+    return items
+  }
+
+  scan<Mapped, Result>(options: ListScanOptions<T, Mapped, Result>): Promise<Result> {
+    const reader = new Reader(async (signal) => (await this.opened.store.read(signal)).rows, this.codec)
+    const { map } = options
+    return reader.scan({ ...options, map: map && (({ value }) => map(value)) })
+  }
+}

@@ -1,0 +1,118 @@
+import type { CallOptions, Receipt } from '../blocks/api.ts'
+import { InvalidInputError, TooLargeError } from '../errors.ts'
+import type { ValueCodec } from '../records/api.ts'
+import { textOf } from '../records/author.ts'
+import { encodeValue } from '../records/values.ts'
+import type { RowChange, Snapshot, Table, TableChange } from './api.ts'
+import { diff } from './diff.ts'
+import type { Change, Draft } from './draft.ts'
+import { rowKey } from './keys.ts'
+import { MAX_BATCH } from './limits.ts'
+import { abortable, Reader } from './reader.ts'
+import type { TableStore } from './store.ts'
+import type { Tree } from './tree.ts'
+
+/** A stored table, and the settings with which one caller opened it. */
+export interface Opened {
+  store: TableStore
+  graceMs: number | undefined
+}
+
+/** Commits whatever changes `decide` gives. */
+export async function commitChanges(
+  { store, graceMs }: Opened,
+  signal: AbortSignal | undefined,
+  decide: (draft: Draft) => Change[] | Promise<Change[]>,
+): Promise<Receipt> {
+  const { receipt } = await store.commit(signal, async (draft) => {
+    draft.change(await decide(draft))
+    if (graceMs !== undefined && graceMs !== draft.state.graceMs) draft.amend({ graceMs })
+  })
+  return receipt
+}
+
+export class OpenTable<T> extends Reader<T> implements Table<T> {
+  constructor(
+    private readonly opened: Opened,
+    codec: ValueCodec<T>,
+    /** Makes a snapshot fit to be given out, and says which one it was given back. */
+    private readonly handles: {
+      wrap(reader: Reader<T>): Snapshot<T>
+      unwrap(snapshot: Snapshot<T>): Reader<T> | undefined
+    },
+  ) {
+    super(async (signal) => (await opened.store.read(signal)).rows, codec)
+  }
+
+  put(key: string, value: T, options?: CallOptions): Promise<Receipt> {
+    return this.batch([{ type: 'put', key, value }], options)
+  }
+
+  delete(key: string, options?: CallOptions): Promise<Receipt> {
+    return this.batch([{ type: 'delete', key }], options)
+  }
+
+  async batch(given: Iterable<TableChange<T>>, { signal }: CallOptions = {}): Promise<Receipt> {
+    if (!(Symbol.iterator in Object(given))) throw new InvalidInputError('A batch is an array of changes.')
+    const changes: Change[] = []
+    let bytes = 0
+    for (const change of given) {
+      if (change?.type !== 'put' && change?.type !== 'delete')
+        throw new InvalidInputError("A change is { type: 'put', key, value } or { type: 'delete', key }.")
+      const [key, value] = [
+        rowKey(change.key),
+        change.type === 'put' ? encodeValue(change.value, this.codec) : undefined,
+      ]
+      bytes += key.length + (value?.length ?? 0)
+      if (changes.push({ key, value }) > MAX_BATCH.changes || bytes > MAX_BATCH.bytes)
+        throw new TooLargeError(`A batch may have ${MAX_BATCH.changes} changes and ${MAX_BATCH.bytes} bytes. Split it.`)
+    }
+    return commitChanges(this.opened, signal, () => changes)
+  }
+
+  async snapshot({ signal }: CallOptions = {}): Promise<Snapshot<T>> {
+    return this.snapshotOf(await this.treeOf(signal))
+  }
+
+  async *diff(from: Snapshot<T>, to?: Snapshot<T>, { signal }: CallOptions = {}): AsyncGenerator<RowChange<T>> {
+    const [older, newer] = [this.handles.unwrap(from), to === undefined ? this : this.handles.unwrap(to)]
+    const [before, after] = await Promise.all([older?.treeOf(signal), newer?.treeOf(signal)])
+    const { chunks } = this.opened.store.head
+    if (before?.chunks !== chunks || after?.chunks !== chunks)
+      throw new InvalidInputError('A diff takes one or two snapshots of this very table, from this node.')
+    for await (const change of abortable(diff(before, after), signal)) {
+      const key = textOf(change.key)
+      const [[was], [is]] = await Promise.all([
+        this.valuesOf(before, key, change.before.slice(0, 1)),
+        this.valuesOf(after, key, change.after.slice(0, 1)),
+      ])
+      yield { key, before: was, after: is }
+    }
+  }
+
+  async *watch({ signal }: CallOptions = {}): AsyncGenerator<Snapshot<T>> {
+    let shown: Tree | undefined
+    for await (const { rows } of this.opened.store.watch(signal)) {
+      // A collection, or the commit of a merge, changes no row.
+      if (
+        shown === undefined ||
+        (
+          await diff(shown, rows)
+            .next()
+            .catch(() => ({ done: false }))
+        ).done !== true
+      )
+        yield this.snapshotOf(rows)
+      shown = rows
+    }
+  }
+
+  destroy({ signal }: CallOptions = {}): Promise<void> {
+    const { store } = this.opened
+    return store.host.withStore(signal, (records) => store.collector.destroy(records))
+  }
+
+  private snapshotOf(tree: Tree): Snapshot<T> {
+    return this.handles.wrap(new Reader(async () => tree, this.codec))
+  }
+}

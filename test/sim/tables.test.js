@@ -1,0 +1,36 @@
+import { afterEach, expect, test, vi } from 'vitest'
+import { simulate } from '../../src/sim/index.ts'
+import { Repinner } from '../../src/tables/generations.ts'
+import { Head } from '../../src/tables/head.ts'
+
+afterEach(() => vi.restoreAllMocks())
+
+const outcomeOf = (seed) => simulate('tables', { seed }).catch((error) => ({ violations: [error.message] }))
+
+test.for([1, 2])(
+  'writers on both sides of a partition converge and lose nothing while they collect, seed %i',
+  async (seed) => {
+    const { violations, figures } = await outcomeOf(seed)
+    expect(violations).toEqual([])
+    expect(figures.whileSplit).toBeGreaterThan(50)
+    expect(figures.pins).toBe(1)
+    expect(figures.freed).toBeGreaterThan(5 * figures.kept)
+  },
+)
+
+test('a collection that pins nothing again is caught', async () => {
+  vi.spyOn(Repinner.prototype, 'block').mockResolvedValue(undefined)
+  expect((await outcomeOf(1)).violations.join()).toMatch(/has no part/)
+})
+
+test('a writer that takes one concurrent root for all of them is caught', async () => {
+  const { known } = Head.prototype
+  vi.spyOn(Head.prototype, 'known').mockImplementation(async function (store) {
+    const { versions } = this
+    this.versions = versions.slice(0, 1)
+    const reading = known.call(this, store)
+    this.versions = versions
+    return { ...(await reading), versions }
+  })
+  expect((await outcomeOf(1)).violations.join()).toMatch(/is lost/)
+})
