@@ -18,7 +18,7 @@ export interface Neighbourhood {
   adjacent: Map<Known, Gap[]>
   /** The silent hosts that are nearer still. It falls to this host to declare them lost. */
   skipped: Set<Known>
-  /** It reaches no majority of its neighbours, or none of those that are not joining, counting itself. */
+  /** It reaches no majority of its neighbours, or none of those that are not newcomers, counting itself. */
   cutOff: boolean
 }
 
@@ -45,8 +45,8 @@ export function survey(table: Table, self: Host, gaps: Gap[]): Neighbourhood {
   }
   for (const known of adjacent.keys()) hosts.add(known)
   const everyone = [...hosts, table.get(self) ?? []].flat()
-  // The far side of a partition has not heard of this side's joiners, so with their votes both could have a majority.
-  const voters = everyone.filter(({ member }) => member.phase !== 'joining')
+  // The far side of a partition has not heard of this side's newcomers, so with their votes both could have a majority.
+  const voters = everyone.filter(({ member, veteran }) => veteran || member.phase !== 'joining')
   return { hosts, adjacent, skipped, cutOff: lacksMajority(everyone) || lacksMajority(voters) }
 }
 

@@ -16,6 +16,8 @@ export interface Known extends Sighting {
   overdue: boolean
   /** It was a neighbour when it was lost, so this node keeps looking for it. */
   missed: boolean
+  /** This node has seen it established. If it is joining now, it is only moving or calling off a leave. */
+  veteran: boolean
   heardAt: number
 }
 
@@ -62,11 +64,21 @@ export class Table {
 
   set(member: Member, standing: Standing): Known {
     const before = this.get(member.host)
-    const known = before ?? { member, standing, newsAt: 0, spell: 0, overdue: false, missed: false, heardAt: -Infinity }
+    const known = before ?? {
+      member,
+      standing,
+      newsAt: 0,
+      spell: 0,
+      overdue: false,
+      missed: false,
+      veteran: false,
+      heardAt: -Infinity,
+    }
     if (before?.member !== member || isGone({ member, standing })) known.newsAt = ++this.newsCursor
     if (standing === 'live' && known.standing !== 'live') known.spell++
     known.overdue &&= standing === 'silent'
     known.missed &&= standing === 'lost'
+    known.veteran = member.phase !== 'left' && (known.veteran || isEstablished(member))
     known.member = member
     known.standing = standing
     if (isGone(known)) this.bury(known)

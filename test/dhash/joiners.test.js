@@ -112,3 +112,18 @@ test('copies on unheard-of joiners are vouched for until the host that they join
   const covered = traffic.written.filter((written) => promise.covers(written))
   expect(covered).toEqual(traffic.written.filter((written) => !theirs.includes(written)))
 })
+
+test('a ring of three writes off a dead host by itself, though another is moving', async () => {
+  const { world, traffic, machines } = await ringOf(3, { repairDelayMs: 60_000 })
+  const [mover, dead] = machines
+  await traffic.fill(10)
+  dead.crash(false)
+  world.ledger.destroy(dead.host)
+  const { chord } = mover.process
+  await world.timeline.finish(
+    chord.parts.own.publish(() => 'joining', { indexes: [0, 1] }),
+    60_000,
+  )
+  await converge(world, 600_000, 5000)
+  expect(world.violations).toEqual([])
+})
