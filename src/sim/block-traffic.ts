@@ -40,9 +40,10 @@ export class BlockTraffic {
     const wasSmall = this.ringMayBeOne()
     try {
       const { copies, degraded } = await process!.dhash.put(key, { state: PIN, body }, { everyHolder })
-      const { on, destroyed } = world.ledger.of(key)
+      const { on, destroyed, leftToOne } = world.ledger.of(key)
       const promised = degraded && (wasSmall || this.ringMayBeOne()) ? 1 : Math.min(2, world.settings.replicas)
-      if (copies < promised || on.size + destroyed < Math.min(promised, copies)) {
+      // A writer that was paused can get its receipt after the ring has shrunk.
+      if (copies < promised || on.size + destroyed < (leftToOne ? 1 : Math.min(promised, copies))) {
         world.violate(`${host} was told of ${copies} copies of ${key.slice(0, 8)}, and ${on.size} are on disk`)
       }
       this.written.push({ key, degraded })

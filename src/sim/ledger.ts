@@ -1,3 +1,5 @@
+import { idOf } from '../dhash/entry.ts'
+import { staying } from '../dhash/placement.ts'
 import type { Host } from '../ring/member.ts'
 import type { Key } from '../storage/engine.ts'
 import type { DiskWatcher } from './disk.ts'
@@ -13,8 +15,10 @@ export interface Copies {
   bereaved: boolean
   /** Its pins may end, so a host may rightly drop it. */
   reclaimable: boolean
-  /** A fault destroyed the last one, so the code is not to blame if the entry is gone. */
+  /** A fault destroyed the last one, or those that it was dropped for, so the code is not to blame if the entry is gone. */
   wipedOut: boolean
+  /** A host that left gave its copy up to a ring with one member. */
+  leftToOne: boolean
 }
 
 /** Where every copy really is. It watches the disks, and takes no host's word. */
@@ -36,6 +40,7 @@ export class Ledger {
       bereaved: false,
       reclaimable: this.allReclaimable,
       wipedOut: false,
+      leftToOne: false,
     }
     this.copies.set(key, copies)
     return copies
@@ -56,11 +61,15 @@ export class Ledger {
         if (copies.on.size > this.replicas) copies.missing = 0
       },
       onDelete: (key) => {
-        const { on, missing, reclaimable } = this.of(key)
+        const copies = this.of(key)
+        const { on, missing, reclaimable } = copies
         if (!on.delete(host) || reclaimable) return
-        const least = machine.process?.chord.self?.phase === 'leaving' ? 1 : this.replicas
-        if (on.size + missing < least)
+        const chord = machine.process?.chord
+        const leaving = chord?.self?.phase === 'leaving'
+        copies.leftToOne ||= leaving && staying(chord.successors(idOf(key))).length === 1
+        if (on.size + missing < (leaving ? 1 : this.replicas))
           this.violate(`${host} dropped ${key.slice(0, 8)} and left only ${on.size} copies`)
+        else copies.wipedOut ||= on.size === 0
       },
     }
   }

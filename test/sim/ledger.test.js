@@ -1,0 +1,35 @@
+// The simulator's own judgement of where the copies are, in races that no host can prevent.
+import { expect, test } from 'vitest'
+import { BlockTraffic } from '../../src/sim/block-traffic.ts'
+import { World } from '../../src/sim/world.ts'
+
+test('a receipt that a paused writer gets after the ring has shrunk to one is not called false', async () => {
+  const world = new World(1, { positions: 1, repairDelayMs: 20_000 })
+  await world.populate(4)
+  const { timeline, machines } = world
+  const [writer, ...others] = machines
+  const traffic = new BlockTraffic(world)
+  writer.pause(300_000)
+  const writes = Array.from({ length: 20 }, () => traffic.write(writer))
+  await timeline.run(120_000)
+  for (const leaver of others.slice(1)) expect(await timeline.finish(leaver.leave(), 60_000)).toBe(true)
+  await timeline.finish(Promise.all(writes), 600_000)
+  expect(traffic.written).toHaveLength(20)
+  expect(world.violations).toEqual([])
+})
+
+test.for([
+  ['is lost to a fault if the copy that it was dropped for has just been destroyed', true, 0],
+  ['is lost by the code if it was dropped for no other', false, 1],
+])('an only copy %s', ([, handedOn, violations]) => {
+  const world = new World(1, { replicas: 1 })
+  const { ledger } = world
+  const [giver, heir] = [world.add(), world.add()]
+  const key = '00'.repeat(33)
+  ledger.watcher(giver).onPut(key)
+  if (handedOn) ledger.watcher(heir).onPut(key)
+  ledger.destroy(heir.host)
+  ledger.watcher(giver).onDelete(key)
+  expect(ledger.of(key).wipedOut).toBe(handedOn)
+  expect(world.violations).toHaveLength(violations)
+})
