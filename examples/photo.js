@@ -6,7 +6,7 @@ const PEOPLE = Array.from({ length: 2000 }, (_, index) => `user ${index}`)
 const { nodes, stop } = await createTestnet(3)
 
 // The photo is a file, so its CID names those very bytes for good.
-const photo = await nodes[0].files.add(crypto.getRandomValues(new Uint8Array(60_000)))
+const photo = (await nodes[0].files.add(crypto.getRandomValues(new Uint8Array(60_000)))).toString()
 const owner = PEOPLE[0]
 
 // Its likes are a list. Three nodes append to it at once, and none overwrites another.

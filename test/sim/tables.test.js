@@ -24,7 +24,7 @@ test('a collection that pins nothing again is caught', async () => {
 })
 
 test('a writer that takes one concurrent root for all of them is caught', async () => {
-  const { known } = Head.prototype
+  const known = Reflect.get(Head.prototype, 'known')
   vi.spyOn(Head.prototype, 'known').mockImplementation(async function (store) {
     const { versions } = this
     this.versions = versions.slice(0, 1)
