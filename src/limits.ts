@@ -25,6 +25,8 @@ export const DEFAULT_POSITIONS = 16
 export const MAX_POSITIONS = 64
 /** A move shifts about a sixteenth of a host's data, so a host that is far from its share takes an hour or two to get there. */
 export const REBALANCE_MS = 10 * MINUTE_MS
+/** A move that hands nothing over for this long is called off. A silent heir has been replaced by then. */
+export const MOVE_STALL_MS = 10 * MINUTE_MS
 /** How many hosts a successor list spans: a scope and two more, and enough that they hardly ever all die at once. */
 export function listLength(replicas: number): number {
   return Math.max(8, 2 * replicas + 2)
@@ -130,3 +132,5 @@ export const MAX_STUN_SERVERS = 4
 export const MAX_STUN_CLIENTS = 1024
 /** For each IP address. It covers all of a member's tries at once, and is some 3 KB. */
 export const STUN_ANSWERS_PER_SECOND = 50
+/** What a relay may have taken in and not yet passed on. It is the windows of a dozen busy circuits. */
+export const MAX_RELAY_BACKLOG_BYTES = 96 * MiB

@@ -32,6 +32,8 @@ export interface ChordInit extends Surroundings {
 
 /** In how many rounds a host checks its own place through a stranger. */
 const SELF_CHECK_SHARE = 0.2
+/** How many chances to move a host passes up after trouble: some six hours. */
+const RESTING_ROUNDS = 36
 
 /** One node's part in the ring. A client has a view and looks things up, but has no place of its own. */
 export class Chord implements Ring, Router {
@@ -47,6 +49,7 @@ export class Chord implements Ring, Router {
   private readonly listeners: (() => void)[] = []
   private lastFingerprint = ''
   private stopped = false
+  private restUntil = -Infinity
 
   constructor(init: ChordInit) {
     const { clock, settings } = init
@@ -250,6 +253,17 @@ export class Chord implements Ring, Router {
     return this.parts.own.publish((current) => (current === record ? phase : undefined), seats)
   }
 
+  callOffMove(record: Member): Promise<void> {
+    this.putOffMoves()
+    return this.parts.own.publish((current) => (current === record ? 'joining' : undefined), {
+      indexes: record.seats.indexes,
+    })
+  }
+
+  putOffMoves(): void {
+    this.restUntil = this.parts.clock.now() + RESTING_ROUNDS * this.parts.settings.rebalanceMs
+  }
+
   doubt(): Promise<void> {
     return this.parts.own.doubt()
   }
@@ -358,7 +372,7 @@ export class Chord implements Ring, Router {
   /** Moves a position if this host is far from its share of the ring. */
   private async rebalance(): Promise<void> {
     const { self } = this
-    const seats = this.news.whole ? nextSeats(this.parts) : undefined
+    const seats = this.news.whole && this.parts.clock.now() >= this.restUntil ? nextSeats(this.parts) : undefined
     if (seats === undefined) return
     await this.learnSeats(seats.indexes.filter((index) => !self!.seats.indexes.includes(index)))
     await this.parts.own.publish((current) => (current === self && !this.stopped ? 'joining' : undefined), seats)

@@ -73,6 +73,7 @@ export class Lookup {
 
   async run(): Promise<Route> {
     for (;;) {
+      this.options.signal?.throwIfAborted()
       if (this.visited !== undefined) return this.route(this.visited)
       const owner = this.nearest('after', ({ state }) => state !== 'failed' && state !== 'silent')
       if (owner !== undefined && (owner.covers || (this.near && this.options.unconfirmed))) return this.route(owner)
@@ -130,7 +131,7 @@ export class Lookup {
     candidate.state = 'asked'
     this.asked += remote
     try {
-      const visiting = this.options.visit?.(member)
+      const visiting = this.options.visit?.(member).catch(() => false)
       const reply = await peers.call(member, FIND_SUCCESSOR, { id: fromHex(this.id) })
       const around = await view.open(reply.around)
       if (visiting !== undefined && (await visiting)) this.visited = candidate

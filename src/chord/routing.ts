@@ -63,6 +63,10 @@ export interface Ring {
   onChange(listener: () => void): void
   /** Says that this host has all that it should, and nothing at a position that it is giving up, unless its record has changed since `record`. */
   settle(record: Member): Promise<void>
+  /** Keeps the position that this host was giving up, unless its record has changed since `record`. */
+  callOffMove(record: Member): Promise<void>
+  /** Says that this host is short of room, and so could not finish the join that a move is. */
+  putOffMoves(): void
   /** Says that this host may have lost something. */
   doubt(): Promise<void>
 }

@@ -1,5 +1,5 @@
 import { QuotaExceededError, TooLargeError } from '../errors.ts'
-import { SECOND_MS } from '../limits.ts'
+import { MAX_BODY_BYTES, MAX_STATE_BYTES, SECOND_MS } from '../limits.ts'
 import { UnreachableError } from '../net/rpc.ts'
 import { fromHex } from '../ring/hash.ts'
 import type { Member } from '../ring/member.ts'
@@ -69,7 +69,9 @@ export class Fetcher {
 
   private async obtainOne(from: Member, key: Key, item: Item, errand: Errand): Promise<boolean> {
     const { ring, placement } = this.parts
-    return this.pacer.run(item.sizeBytes, async () => {
+    // The size is only the other host's word.
+    const claimedBytes = Math.min(item.sizeBytes, MAX_BODY_BYTES + MAX_STATE_BYTES)
+    return this.pacer.run(claimedBytes, async () => {
       const here = await this.holdings.has(key, item.digest, errand.offered)
       const successors = ring.successors(idOf(key))
       if (!errand.wanted(successors)) return false
@@ -84,10 +86,11 @@ export class Fetcher {
         const { state } = await fetch(STATE)
         if (state !== undefined && this.refuse.includes(state)) return true
       }
-      if (here === 'none') await this.pacer.allow(item.sizeBytes)
+      const paidBytes = here === 'none' ? claimedBytes : 0
+      await this.pacer.allow(paidBytes)
       const { state: theirs, body } = await fetch(here === 'none' ? WHOLE : STATE)
       if (theirs === undefined) return false
-      if (here === 'other') await this.pacer.allow(theirs.length)
+      if (theirs.length + body.length > paidBytes) await this.pacer.allow(theirs.length + body.length - paidBytes)
       this.repairedBytes += theirs.length + body.length
       const state = choosy ? this.refuse.trim(theirs) : theirs
       if (choosy && state.length === 0) return true

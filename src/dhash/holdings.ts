@@ -32,6 +32,8 @@ export interface HoldingsListener {
   /** Hears of a bad copy, before it is dropped. */
   onDamage(key: Key): Promise<void>
   onChange(key: Key): void
+  /** A write has found little room, or none. */
+  onTight?(): void
 }
 
 /** This host's own entries. Whatever comes in is validated and merged, and whatever goes out has been verified. */
@@ -208,12 +210,16 @@ export class Holdings {
   }
 
   private async growing<T>(bytes: number, write: () => Promise<T>, changing = false): Promise<T> {
+    if (this.roomBytes() - bytes < this.capacityBytes / 5) this.listener.onTight?.()
     if (bytes > 0 && bytes > this.roomBytes() + (changing ? CHANGES_BYTES : 0)) {
       throw new QuotaExceededError('This host has reached its capacity. Remove data, add a host, or raise --capacity.')
     }
     this.growingBytes += bytes
     try {
       return await write()
+    } catch (error) {
+      if (error instanceof QuotaExceededError) this.listener.onTight?.()
+      throw error
     } finally {
       this.growingBytes -= bytes
     }

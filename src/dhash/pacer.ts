@@ -1,3 +1,4 @@
+import { UnavailableError } from '../errors.ts'
 import { REPAIR_BUDGET_BYTES, SECOND_MS } from '../limits.ts'
 import { sleep } from '../time/bell.ts'
 import { Budget } from '../time/budget.ts'
@@ -9,6 +10,8 @@ const LEAST_SHARE_BYTES = REPAIR_BUDGET_BYTES / 128
 const BUSY_MS = 100
 /** While it is, each entry counts this many times. Repair slows, and never stops. */
 const BUSY_WEIGHT = 8
+/** With the least bandwidth allowed, one host's whole budget takes half of this. */
+const MAX_WAIT_MS = 70 * SECOND_MS
 
 /** Holds repair and sync, in one direction, to the operator's bandwidth and behind users' requests. */
 export class Pacer {
@@ -23,6 +26,11 @@ export class Pacer {
     private readonly parts: Pick<Parts, 'clock' | 'stopping'>,
     private readonly bytesPerSecond: number,
   ) {}
+
+  /** How long bytes that were asked for now would have to wait. */
+  get behindMs(): number {
+    return Math.max(0, this.paidAt - this.parts.clock.now())
+  }
 
   noteUser(): void {
     this.busyUntil = this.parts.clock.now() + BUSY_MS
@@ -43,11 +51,12 @@ export class Pacer {
     })
   }
 
-  /** Waits until so many more bytes may cross the network. */
+  /** Waits until so many more bytes may cross the network. It refuses a wait that would outlast the call. */
   async allow(bytes: number): Promise<void> {
     const { clock, stopping } = this.parts
     const now = clock.now()
-    const waitMs = this.paidAt - now
+    const waitMs = this.behindMs
+    if (waitMs > MAX_WAIT_MS) throw new UnavailableError('Repair is waiting for bandwidth.')
     this.paidAt = Math.max(this.paidAt, now) + (bytes * SECOND_MS) / this.bytesPerSecond
     if (waitMs > 0) await sleep(clock, waitMs, stopping)
     this.movedBytes += bytes

@@ -13,6 +13,10 @@ const COUNTED_ENTRIES = 2048
 /** What keeping an entry costs besides its bytes. */
 const ENTRY_BYTES = 700
 
+export interface Cached extends Entry {
+  ageMs: number
+}
+
 /** How much one entry is being read from this host, and how far this host has pushed it. */
 export interface Heat {
   reads: number
@@ -22,6 +26,9 @@ export interface Heat {
   reach: number
   reachUntil: number
   pushing: boolean
+  /** Readers who were sent to those copies, and who came back empty-handed. */
+  sent: number
+  returned: number
 }
 
 /** Counts the reads of the blocks that this host holds. */
@@ -35,14 +42,19 @@ export class Thermometer {
     const now = this.clock.now()
     let heat = this.heats.get(key)
     if (heat === undefined) {
-      heat = { reads: 0, countedAt: now, lastReader: '', reach: 0, reachUntil: 0, pushing: false }
+      heat = { reads: 0, countedAt: now, lastReader: '', reach: 0, reachUntil: 0, pushing: false, sent: 0, returned: 0 }
       this.heats.set(key, heat)
     }
     heat.reads = heat.reads / 2 ** ((now - heat.countedAt) / HALF_LIFE_MS) + Number(reader !== heat.lastReader)
     heat.countedAt = now
     heat.lastReader = reader
-    if (now >= heat.reachUntil) heat.reach = 0
+    if (heat.reach > 0 && now >= heat.reachUntil) Object.assign(heat, { reach: 0, sent: 0, returned: 0 })
     return heat
+  }
+
+  noteReturn(key: Key): void {
+    const heat = this.heats.peek(key)
+    if (heat !== undefined) heat.returned++
   }
 }
 
@@ -51,7 +63,7 @@ export class Thermometer {
  * least recently used, or when its lease ends, so that neither a block that has cooled nor one that was removed stays.
  */
 export class PopularBlocks {
-  private readonly entries: LRUCache<Key, Entry & { until: number }>
+  private readonly entries: LRUCache<Key, Entry & { since: number }>
 
   constructor(
     private readonly clock: Clock,
@@ -67,22 +79,20 @@ export class PopularBlocks {
     return this.entries.size
   }
 
-  get(key: Key): Entry | undefined {
+  get(key: Key): Cached | undefined {
     const entry = this.entries.get(key)
-    if (entry === undefined || this.clock.now() < entry.until) return entry
-    this.entries.delete(key)
-    return undefined
+    const ageMs = Math.ceil(this.clock.now() - (entry?.since ?? -Infinity))
+    return entry !== undefined && ageMs < CACHE_LEASE_MS ? { state: entry.state, body: entry.body, ageMs } : undefined
   }
 
-  /** It takes a copy. A block that is here already has its lease renewed. */
-  keep(key: Key, { state, body }: Entry): void {
-    const kept = this.entries.peek(key) ?? { state: new Uint8Array(state), body: new Uint8Array(body) }
-    this.entries.set(key, { ...kept, until: this.clock.now() + CACHE_LEASE_MS })
+  /** It takes a copy. The lease runs from when the block left a holder, however many caches it has been through. */
+  keep(key: Key, { state, body, ageMs }: Cached): void {
+    this.entries.set(key, { state: new Uint8Array(state), body: new Uint8Array(body), since: this.clock.now() - ageMs })
   }
 
   /** Frees the blocks whose lease has ended. */
   sweep(): void {
-    const ended = [...this.entries.entries()].filter(([, { until }]) => this.clock.now() >= until)
+    const ended = [...this.entries.entries()].filter(([, { since }]) => this.clock.now() - since >= CACHE_LEASE_MS)
     for (const [key] of ended) this.entries.delete(key)
   }
 }

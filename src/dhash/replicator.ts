@@ -47,6 +47,7 @@ export class Replicator {
     const { ring, kinds, clock } = parts
     const holdings = new Holdings(engine, kinds, clock, capacityBytes, {
       onChange: (key) => this.watchers.changed(key),
+      onTight: () => ring.putOffMoves(),
       onDamage: async () => {
         onDamage()
         await ring.doubt()

@@ -32,6 +32,7 @@ interface Feed {
   found: Found[]
   last?: Label
   more: boolean
+  damaged?: boolean
 }
 
 /** A place in the index that comes after every entry with this label. */
@@ -46,18 +47,19 @@ export function serveScans({ ring, kinds, holdings }: HostParts): void {
       throw new InvalidInputError('That prefix is too short to list by.')
     }
     const limit = Math.min(Math.max(request.limit, 1), PAGE_ENTRIES)
+    const { damaged } = ring
     const places = await holdings.engine.find(prefix, request.after && past(toHex(request.after)), limit)
     const entries: Scanned[] = []
     let bytes = 0
     for (let start = 0; start < places.length; start += READS_AT_ONCE) {
       const batch = places.slice(start, start + READS_AT_ONCE)
       for (const [index, head] of (await Promise.all(batch.map(({ key }) => holdings.head(key)))).entries()) {
-        if (bytes >= PAGE_BYTES) return { entries, more: true }
+        if (bytes >= PAGE_BYTES) return { entries, more: true, damaged: damaged || ring.damaged }
         if (head !== undefined) entries.push({ key: fromHex(batch[index]!.key), state: head.state })
         bytes += (head?.state.length ?? 0) + 64
       }
     }
-    return { entries, more: places.length === limit }
+    return { entries, more: places.length === limit, damaged: damaged || ring.damaged }
   })
 }
 
@@ -82,6 +84,7 @@ export async function* scan(parts: Parts, prefix: Label, signal: AbortSignal | u
     try {
       Object.assign(feed, await slots.run(1, () => page(parts, feed.member, prefix, feed.last, limit)))
       feed.last = feed.found.at(-1)?.label
+      if (feed.damaged === true) unheard.set(feed.member, 'is still fetching its share')
     } catch (error) {
       unheard.set(feed.member, error)
       feed.more = false
@@ -112,7 +115,7 @@ export async function* scan(parts: Parts, prefix: Label, signal: AbortSignal | u
 
 async function page({ ring, kinds }: Parts, member: Member, prefix: Label, after: Label | undefined, limit: number) {
   const request = { prefix: fromHex(prefix), after: after === undefined ? undefined : fromHex(after), limit }
-  const { entries, more } = await ring.call(member, SCAN, request)
+  const { entries, more, damaged } = await ring.call(member, SCAN, request)
   const found: Found[] = []
   for (const { key: keyBytes, state } of entries) {
     const key = keyFromBytes(keyBytes)
@@ -123,7 +126,7 @@ async function page({ ring, kinds }: Parts, member: Member, prefix: Label, after
     found.push({ key, label, state })
   }
   if (more && found.length === 0) throw new Error('gave an empty page')
-  return { found, more }
+  return { found, more, damaged }
 }
 
 /** Whether no scope has so many of these hosts that a write could be on them alone. */

@@ -13,6 +13,7 @@ import {
   SEND_BODY,
   STATE,
   VERIFIED_STATE,
+  WHOLE,
 } from './methods.ts'
 import type { HostParts } from './parts.ts'
 import type { GetReply, GetRequest } from './pb/dhash.ts'
@@ -31,7 +32,7 @@ function correction(scope: Member[], callersDigest: number): Uint8Array[] {
 
 /** Answers users' reads and writes. Every reply lets the caller check its guess of the scope against this host's. */
 export function serveEntries(
-  { ring, placement, holdings, pacers: { inward, outward }, cache }: HostParts,
+  { ring, placement, holdings, pacers: { inward, outward } }: HostParts,
   spreader: Spreader,
   onSurplus: () => void,
   onFull: () => void,
@@ -45,14 +46,15 @@ export function serveEntries(
       : part === NEAREST
         ? holdings.serve(key)
         : holdings.get(key))
-    const cached = stored === undefined && part === NEAREST ? cache?.get(key) : undefined
-    if (cached !== undefined) return { ...NO_COPY, state: cached.state, body: cached.body, popular: true }
+    const cached = stored === undefined && part === NEAREST ? await spreader.cached(key) : undefined
+    if (cached !== undefined) return { ...NO_COPY, ...cached, popular: true }
     const scope = placement.scope(ring.successors(idOf(key)))
     const told = correction(scope, scopeDigest)
     const whole = told.length === 0 || told.length === scope.length
     return {
       state: stored?.state,
       popular: false,
+      ageMs: 0,
       body: part !== VERIFIED_STATE && stored !== undefined && 'body' in stored ? (stored.body as Uint8Array) : NOTHING,
       scope: told,
       damaged: damaged || ring.damaged,
@@ -66,6 +68,7 @@ export function serveEntries(
 
   ring.handle(GET, async (request, caller) => {
     noteUser()
+    if (request.part === WHOLE) spreader.thermometer.noteReturn(keyFromBytes(request.key))
     const reply = await get(request)
     const held = request.part === NEAREST && reply.state !== undefined && !reply.popular
     return held && caller.host !== ring.self!.host

@@ -56,14 +56,14 @@ export class Shortcut {
     return reply !== undefined && (onward ? this.follow(member, reply) : this.take(member, reply))
   }
 
-  private take(from: Member, { state, body, popular }: GetReply): boolean {
+  private take(from: Member, { state, body, popular, ageMs }: GetReply): boolean {
     if (state === undefined || this.entry !== undefined) return this.entry !== undefined
     const { ring, cache } = this.parts
     const local = from.host === ring.self?.host
     // An engine in memory hands out its own bytes, and the caller may change what it is given.
     this.entry = { state, body: local ? new Uint8Array(body) : body }
     if (!popular || local) return true
-    cache?.keep(this.key, this.entry)
+    cache?.keep(this.key, { state, body, ageMs })
     // CFS's caching along the path: the next lookup that comes this way ends a hop sooner.
     if (this.missed !== undefined && this.missed.host !== ring.self?.host)
       ring.call(this.missed, KEEP, { key: fromHex(this.key), source: from.record }).catch(this.parts.onError)

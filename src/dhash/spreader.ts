@@ -10,7 +10,7 @@ import { FETCH, KEEP, NEAREST } from './methods.ts'
 import type { HostParts } from './parts.ts'
 import type { GetReply } from './pb/dhash.ts'
 import { includes } from './placement.ts'
-import { Thermometer, type Heat, type PopularBlocks } from './popular.ts'
+import { Thermometer, type Cached, type Heat, type PopularBlocks } from './popular.ts'
 
 /** A block that one holder has served to so many of late is worth a place in its readers' caches. */
 const POPULAR_READS = 3
@@ -25,7 +25,7 @@ const MAX_FETCHES = 16
 
 /** Beehive's replication by popularity: the more a block is read, the further past its holders it is cached. */
 export class Spreader {
-  private readonly thermometer: Thermometer
+  readonly thermometer: Thermometer
   private readonly fetches = new Map<Key, Promise<unknown>>()
 
   constructor(
@@ -44,11 +44,19 @@ export class Spreader {
     })
   }
 
+  /** A reader can be sent here before the block has arrived. */
+  async cached(key: Key): Promise<Cached | undefined> {
+    await this.fetches.get(key)
+    return this.cache.get(key)
+  }
+
   /** Counts a read of a block that this host holds, and sends the reader elsewhere if the block is hot. */
   divert(key: Key, reader: Host, reply: GetReply): GetReply {
     const { ring, clock, placement } = this.parts
     const heat = this.thermometer.count(key, reader)
-    if (heat.reads < HOT_READS) return { ...reply, popular: heat.reads >= POPULAR_READS }
+    // When more is hot than the caches can hold, sending readers there only costs them round trips.
+    const futile = heat.returned > FAN_OUT && 2 * heat.returned > heat.sent
+    if (heat.reads < HOT_READS || futile) return { ...reply, popular: heat.reads >= POPULAR_READS }
     const id = idOf(key)
     const wanted = this.reachFor(id, heat.reads)
     if (!heat.pushing && wanted >= Math.min(2 * heat.reach, this.furthest()) && wanted > heat.reach)
@@ -57,9 +65,10 @@ export class Spreader {
     // As the block cools, readers are kept to fewer hosts, and the copies beyond those go unused.
     const reach = Math.min(heat.reach, wanted)
     const near = reach === 0 ? [] : ring.hostsIn({ after: id, through: past(id, reach) })
-    const other = sample(clock, near, 1)[0]?.member
+    const [other] = sample(clock, [...new Set(near.map(({ member }) => member))], 1)
     if (other === undefined || includes(placement.holders(ring.successors(id)), other))
       return { ...reply, popular: true }
+    heat.sent++
     const diverted = reply.body.length > REDIRECT_ABOVE_BYTES ? { state: undefined, body: new Uint8Array(0) } : {}
     return { ...reply, ...diverted, popular: true, elsewhere: other.record }
   }
@@ -78,12 +87,15 @@ export class Spreader {
 
   private async widen(key: Key, heat: Heat, reach: number): Promise<void> {
     const id = idOf(key)
-    // The first copies are the first to end, and the holder starts afresh well before they do.
-    if (heat.reach === 0) heat.reachUntil = this.parts.clock.now() + CACHE_LEASE_MS / 2
+    const arc = { after: past(id, heat.reach), through: past(id, reach) }
+    if (heat.reach === 0) {
+      // The first copies are the first to end, and the holder starts afresh well before they do.
+      heat.reachUntil = this.parts.clock.now() + CACHE_LEASE_MS / 2
+      // These few hosts hear of the block about as soon as a reader can come, and the holder needs them most.
+      heat.reach = reach
+    }
     heat.pushing = true
-    await this.push(key, { after: past(id, heat.reach), through: past(id, reach) }).finally(
-      () => (heat.pushing = false),
-    )
+    await this.push(key, arc).finally(() => (heat.pushing = false))
     heat.reach = reach
   }
 
@@ -106,17 +118,17 @@ export class Spreader {
   /** Says whether this host now has the block. */
   private async obtain(key: Key, from: Member): Promise<boolean> {
     const { ring, holdings, kinds, pacers } = this.parts
-    await this.fetches.get(key)
-    const cached = this.cache.get(key)
-    if (cached !== undefined) this.cache.keep(key, cached)
-    if (cached !== undefined || (await holdings.head(key)) !== undefined) return true
-    if (this.fetches.size >= MAX_FETCHES) return false
+    const fresh = ((await this.cached(key))?.ageMs ?? Infinity) < CACHE_LEASE_MS / 2
+    if (fresh || (await holdings.head(key)) !== undefined) return true
+    if (this.fetches.has(key)) return (await this.cached(key)) !== undefined
+    // Repair needs the bandwidth more.
+    if (this.fetches.size >= MAX_FETCHES || pacers.inward.behindMs > 0) return false
 
     const fetch = async (): Promise<boolean> => {
-      const { state, body } = await ring.call(from, FETCH, { key: fromHex(key), part: NEAREST, scopeDigest: 0 })
+      const { state, body, ageMs } = await ring.call(from, FETCH, { key: fromHex(key), part: NEAREST, scopeDigest: 0 })
       if (state === undefined) return false
       await kinds.validate(key, state, body)
-      this.cache.keep(key, { state, body })
+      this.cache.keep(key, { state, body, ageMs })
       await pacers.inward.allow(body.length)
       return true
     }

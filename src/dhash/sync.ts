@@ -1,4 +1,4 @@
-import { SECOND_MS, SYNC_MS } from '../limits.ts'
+import { MOVE_STALL_MS, SECOND_MS, SYNC_MS } from '../limits.ts'
 import { UnreachableError } from '../net/rpc.ts'
 import type { Id } from '../ring/id.ts'
 import { positionBefore, type Host, type Member } from '../ring/member.ts'
@@ -33,6 +33,8 @@ export class Sync {
   private readonly slots = new Budget(HOSTS_AT_ONCE)
   /** The record of this host for which the duties were drawn up. */
   private planned: Member | undefined
+  /** How much was left at the position that this host is giving up, when that last shrank. */
+  private moving: { position: Id; count: number; at: number } | undefined
   /** Counts the calls of `reconsider`. What a pull refused before one says nothing of what is wanted after it. */
   private reconsidered = 0
 
@@ -90,17 +92,25 @@ export class Sync {
         )
     }
     const { planned } = this
-    if (planned !== undefined && isSettling(planned) && this.finished) {
-      if (planned.retiring === undefined || (await this.hasVacated(planned, planned.retiring)))
-        await ring.settle(planned)
-      else nextRetryAt = Math.min(nextRetryAt, now + SECOND_MS)
-    }
+    if (planned?.retiring !== undefined) {
+      await this.vacate(planned, planned.retiring)
+      nextRetryAt = Math.min(nextRetryAt, now + SECOND_MS)
+    } else if (planned !== undefined && isSettling(planned) && this.finished) await ring.settle(planned)
     this.routine.wake(nextRetryAt - now)
   }
 
-  private async hasVacated(self: Member, position: Id): Promise<boolean> {
-    const arc = { after: positionBefore(self, position), through: position }
-    return (await this.parts.holdings.summarize(arc)).count === 0
+  /** A move ends once nothing is left at the old position. It is called off if the others cannot take that. */
+  private async vacate(self: Member, position: Id): Promise<void> {
+    const { ring, placement, holdings, clock, pacers } = this.parts
+    if (!isSettling(self)) return
+    const { count } = await holdings.summarize({ after: positionBefore(self, position), through: position })
+    if (this.moving?.position !== position || count < this.moving.count || pacers.outward.behindMs > 0)
+      this.moving = { position, count, at: clock.now() }
+    const tooFew = placement.holders(ring.successors(position)).length < placement.replicas
+    const stalled = count > 0 && clock.now() - this.moving.at > MOVE_STALL_MS
+    if (!tooFew && !stalled && !(count === 0 && this.finished && this.planned === self)) return
+    this.moving = undefined
+    await (tooFew || stalled ? ring.callOffMove(self) : ring.settle(self))
   }
 
   private async attend(partner: Partner, duties: Duty[]): Promise<void> {

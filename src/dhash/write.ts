@@ -161,7 +161,10 @@ export class Write {
 
   /** The default `w` is lowered only when this node and every host that has answered agree that the whole ring has fewer members. */
   private needed(): number {
-    const members = Math.max(...this.canvass.binding().map((scope) => staying(scope).length))
+    // A host that only moves a position stays in the ring.
+    const stays = ({ phase, retiring }: Member): boolean =>
+      phase !== 'left' && (phase !== 'leaving' || retiring !== undefined)
+    const members = Math.max(...this.canvass.binding().map((scope) => scope.filter(stays).length))
     return this.options.w ?? Math.max(1, Math.min(this.parts.placement.quorum, members))
   }
 

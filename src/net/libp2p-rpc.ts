@@ -53,7 +53,9 @@ export class Libp2pRpc implements Rpc {
   private readonly streams = new Set<Outbound | Inbound>()
   private readonly links = new WeakMap<Connection, Link>()
   private readonly openings = new Set<AbortController>()
-  private listening = false
+  private readonly admitted = new WeakSet<Connection>()
+  private readonly registered: string[] = []
+  private listening: Promise<void> | undefined
   private stopped = false
 
   constructor(
@@ -82,8 +84,18 @@ export class Libp2pRpc implements Rpc {
   }
 
   /** Starts answering. A client never does. */
-  async listen(): Promise<void> {
+  listen(): Promise<void> {
+    return (this.listening = this.register())
+  }
+
+  /** Whether a peer of this ring is at the far end. */
+  knows(connection: Connection): boolean {
+    return this.admitted.has(connection)
+  }
+
+  private async register(): Promise<void> {
     for (const lane of LANES) {
+      if (this.stopped) throw stoppedError()
       await this.components.registrar.handle(
         this.protocol(lane),
         (stream, connection) => this.accept(lane, stream, connection),
@@ -92,7 +104,7 @@ export class Libp2pRpc implements Rpc {
           runOnLimitedConnection: true,
         },
       )
-      this.listening = true
+      this.registered.push(this.protocol(lane))
     }
   }
 
@@ -138,7 +150,8 @@ export class Libp2pRpc implements Rpc {
     this.stopped = true
     for (const opening of this.openings) opening.abort()
     for (const stream of this.streams) stream.close(stoppedError())
-    if (this.listening) for (const lane of LANES) await this.components.registrar.unhandle(this.protocol(lane))
+    await Promise.allSettled([this.listening])
+    for (const protocol of this.registered.splice(0)) await this.components.registrar.unhandle(protocol)
   }
 
   /** A stream through a relay gives way as soon as there is a better connection. */
@@ -189,6 +202,7 @@ export class Libp2pRpc implements Rpc {
     })
     this.track(outbound)
     await outbound.introduce(credential)
+    this.admitted.add(connection)
     return outbound
   }
 
@@ -199,7 +213,11 @@ export class Libp2pRpc implements Rpc {
       lane,
       link: this.linkOf(connection),
       routes: this.routes[lane],
-      check: (credential) => this.keyring.check(host, credential),
+      check: async (credential) => {
+        const pass = await this.keyring.check(host, credential)
+        this.admitted.add(connection)
+        return pass
+      },
       onClose: () => this.streams.delete(inbound),
     })
     this.track(inbound)

@@ -5,6 +5,7 @@ import { DIAL_TIMEOUT_MS, MAX_CIRCUITS, MAX_RELAY_PERMITS } from '../limits.ts'
 import type { Host } from '../ring/member.ts'
 import { overlay } from './circuits.ts'
 import type { Paths } from './paths.ts'
+import { RelayBacklog } from './relay-backlog.ts'
 
 /** libp2p's relay, without its limits on time and data, for the circuits that admitted peers have asked for. */
 export class RelayServer {
@@ -13,13 +14,23 @@ export class RelayServer {
 
   constructor(components: CircuitRelayServerComponents, paths: Paths, isMember: (host: Host) => boolean) {
     const connectionsTo = (peer?: PeerId): Connection[] => [paths.best(String(peer)) ?? []].flat()
+    const [{ registrar }, backlog] = [components, new RelayBacklog()]
     this.server = circuitRelayServer({
       reservations: { applyDefaultLimit: false },
       maxInboundHopStreams: MAX_CIRCUITS,
       maxOutboundStopStreams: MAX_CIRCUITS,
     })(
       overlay(components, {
-        connectionManager: overlay(components.connectionManager, { getConnections: connectionsTo }),
+        registrar: overlay(registrar, {
+          handle: (protocol, handler, options) =>
+            registrar.handle(protocol, (stream, connection) => handler(backlog.watch(stream), connection), options),
+        }),
+        connectionManager: overlay(components.connectionManager, {
+          getConnections: (peer?: PeerId) =>
+            connectionsTo(peer).map((connection) =>
+              overlay(connection, { newStream: async (...args) => backlog.watch(await connection.newStream(...args)) }),
+            ),
+        }),
         connectionGater: {
           denyOutboundRelayedConnection: (from, to) => !this.permits.has(`${from.toString()}/${to.toString()}`),
           // The stock transport of an embedded member asks for a reservation when it is first dialled.

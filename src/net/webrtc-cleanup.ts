@@ -10,11 +10,15 @@ let timer: NodeJS.Timeout | undefined
 /**
  * The native module never lets go of the data channel of a failed dial, or of one that appears as its connection ends,
  * and that keeps the process alive. Its one cure ends all WebRTC in the process, so it is used only when there is such a
- * channel, and every node has stopped.
+ * channel, every node has stopped, and the process has no socket or timer left, as an application with WebRTC of its own would.
  */
 export function freeStuckChannelsAfter(stop: AbortSignal, onError: (error: unknown) => void): void {
   const free = (): void => {
     if (unclosed.size === 0) return
+    if (process.getActiveResourcesInfo().some((name) => /^(TCP|UDP|Timeout)/.test(name))) {
+      timer?.refresh()
+      return
+    }
     try {
       const native = createRequire(import.meta.resolve('@libp2p/webrtc'))('node-datachannel') as { cleanup(): void }
       native.cleanup()

@@ -51,7 +51,9 @@ export class WebRtc {
 
   private load(): NonNullable<WebRtc['loading']> {
     return (this.loading ??= this.create().catch((error: unknown) => {
-      this.missing = true
+      // A page may only have failed to fetch it.
+      if ('document' in globalThis) this.loading = undefined
+      else this.missing = true
       throw error
     }))
   }
@@ -97,6 +99,8 @@ function admit<T extends MultiaddrConnection>(connection: T): T {
   const create = peerConnection.createDataChannel.bind(peerConnection)
   peerConnection.createDataChannel = (...args) => count(create(...args))
   peerConnection.addEventListener('datachannel', (event) => count((event as Event & { channel: EventTarget }).channel))
+  // The transport holds each connection until this event, which the native module never sends.
+  connection.addEventListener('close', () => peerConnection.dispatchEvent(new Event('close')))
   return connection
 }
 

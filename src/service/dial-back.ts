@@ -26,9 +26,12 @@ export function serveDialBacks({ components, rpc, memberOf, signal }: ReachParts
       throw new QuotaExceededError('is dialling back already')
     const observed = multiaddr(connection.remoteAddr.getComponents().slice(0, 1))
     const tails = new Set(decodeAddresses(request.addresses).map(tailOf))
+    // A caller never asks over loopback, so that is the address of a reverse proxy.
     const candidates =
       tails.size > 0
-        ? [...tails].map((tail) => multiaddr(`${observed.toString()}${tail}/p2p/${host}`))
+        ? (isLoopback(connection.remoteAddr) ? [] : [...tails]).map((tail) =>
+            multiaddr(`${observed.toString()}${tail}/p2p/${host}`),
+          )
         : rpc.paths.directAddresses(memberOf(host) ?? { host, number: 0, addresses: [] })
     const addresses = candidates.filter((address) => rpc.paths.canDial(address)).slice(0, DIAL_BACK_ADDRESSES)
 
@@ -87,7 +90,8 @@ export class Witnesses {
   }
 
   check(connected: { member: Member; connection: Connection }[], own: Multiaddr[]): void {
-    if (own.join() !== this.asked) this.verdicts = new Map()
+    // A verdict stands until the next, or a new VPN address would cost a hidden member its relays.
+    if (own.join() !== this.asked) for (const verdict of this.verdicts.values()) verdict.dueAt = 0
     this.asked = own.join()
     const present = new Map<string, Member>()
     for (const { member, connection } of sample(clock, connected, connected.length)) {

@@ -23,7 +23,8 @@ export const openHome: typeof OnNode.openHome = async ({ dataDir, invite, store 
   if (invite === undefined) throw new InvalidInputError('A page needs an invite, each time that it starts a node.')
   const keyring = await Keyring.fromInvite(parseInvite(invite))
   const name = `ringstore/${toHex(keyring.invite.ring)}`
-  const database = await openDatabase(name)
+  const lost = Promise.withResolvers<void>()
+  const database = await openDatabase(name, lost.resolve)
   const unlock = await (store ? becomeStoringTab(name, keyring) : undefined)?.catch((error: unknown) => {
     database.close()
     throw error
@@ -34,6 +35,7 @@ export const openHome: typeof OnNode.openHome = async ({ dataDir, invite, store 
   return {
     durable: store,
     cache,
+    lost: store ? lost.promise : undefined,
     secrets: new IndexedDbMeta(database, ''),
     async identity() {
       const saved = await meta.getMeta('identity')

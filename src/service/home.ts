@@ -16,6 +16,8 @@ export interface Home {
   /** The node may store for others. */
   durable: boolean
   cache?: BlockCache
+  /** Resolves if the store is taken away. The node then stops, or the ring would go on counting its copies. */
+  lost?: Promise<void> | undefined
   /** Where the recovery secret is kept, if not in the engine. */
   secrets?: SecretStore
   /** The key of a standalone node, if it is to outlast this run. */

@@ -20,6 +20,8 @@ export const networkOf: typeof OnNode.networkOf = async (options) => {
       transports: [webSockets(), circuits],
       connectionEncrypters: [withFrugalWrites(noise())],
       streamMuxers: [yamux()],
+      // To resolve /dnsaddr, libp2p would ask public servers. Other names are the browser's to resolve.
+      dns: { query: () => Promise.reject(new Error('a page cannot look up /dnsaddr; announce a /dns address')) },
       // libp2p's browser default refuses plain WebSockets and private addresses, and real rings live there.
       connectionGater: { denyDialMultiaddr: () => false },
     },

@@ -122,6 +122,7 @@ export class Service implements Ringstore, Startable {
         // Whoever calls on the node hears of a refusal. It must not crash a host that never does.
         run.arrival.catch((error: unknown) => components.logger.forComponent('ringstore').error('%e', error))
         this.run = run
+        void home.lost?.then(() => (this.run === run ? this.stop() : undefined)).catch(session.onError)
       } catch (error) {
         await engine?.close()
         await home.close()

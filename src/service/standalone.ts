@@ -10,6 +10,7 @@ import { openHome, type Home } from './home.ts'
 import { checkInit } from './membership.ts'
 import { networkOf, type Network } from './network.ts'
 import { Service } from './service.ts'
+import type { Session } from './session.ts'
 
 /** libp2p's own limits of 5 a second from one address and 10 at a time would turn away a rack or a household. */
 const NEW_CONNECTIONS = 256
@@ -32,6 +33,18 @@ function forgetVisitors(libp2p: Libp2p): void {
       .catch((error: unknown) =>
         libp2p.logger.forComponent('ringstore')('%p was not in the peer store: %e', peerId, error),
       )
+  })
+}
+
+/** A full libp2p node refuses newcomers and prunes nobody, so strangers could keep everyone else out. */
+export function makeRoom({ events, connectionManager }: RingstoreComponents, { rpc }: Session, limit: number): void {
+  events.addEventListener('connection:open', () => {
+    const connections = connectionManager.getConnections()
+    if (connections.length < limit) return
+    const strangers = connections.filter((connection) => connection.direction === 'inbound' && !rpc.knows(connection))
+    const [oldest] = strangers.sort((a, b) => a.timeline.open - b.timeline.open)
+    // The last few may be about to show their invites.
+    if (strangers.length > limit / 16) oldest!.abort(new Error('There is no more room for peers outside the ring'))
   })
 }
 
@@ -77,7 +90,10 @@ async function startLibp2p(options: NodeOptions, network: Network, home: Home): 
         new Service(components, options, {
           home,
           discovers: options.lan === true,
-          listen: (session) => network.listen(components, session),
+          listen(session) {
+            makeRoom(components, session, MAX_CONNECTIONS - 64)
+            return network.listen(components, session)
+          },
         }),
     },
   })

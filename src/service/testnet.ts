@@ -23,11 +23,11 @@ export interface Testnet {
   /** Every node that was started, in order. Stopped ones stay in the list. */
   nodes: RingstoreNode[]
   /** Starts one more member, and resolves as soon as it serves. */
-  add(): Promise<RingstoreNode>
+  add: () => Promise<RingstoreNode>
   /** Resolves when each running node has all that it should, and counts exactly the running nodes as live. */
-  settled(): Promise<void>
+  settled: () => Promise<void>
   /** Stops every node. */
-  stop(): Promise<void>
+  stop: () => Promise<void>
 }
 
 /** Starts a ring of real nodes on loopback, in this process, and resolves once it has settled. */

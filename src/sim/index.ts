@@ -29,7 +29,7 @@ export const SCENARIOS = {
   movement: { run: runMovement, reads: [...RING, 'replicas'] },
   upkeep: { run: runUpkeep, reads: [...RING, 'replicas'] },
   latency: { run: runLatency, reads: ['nodes', 'positions', 'successors', 'lookups'] },
-  zipf: { run: runZipf, reads: [...RING, 'lookups'] },
+  zipf: { run: runZipf, reads: ['nodes', 'positions', 'lookups'] },
   'hot-block': { run: runHotBlock, reads: ['nodes', 'positions', 'lookups'] },
   balance: { run: runBalance, reads: ['nodes', 'positions', 'replicas', 'fail'] },
   tables: { run: runTables, reads: ['nodes', 'positions'] },

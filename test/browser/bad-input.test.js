@@ -53,3 +53,16 @@ test('a ring that is down is said not to answer, in words', async () => {
   const tab = await (await newUser()).tab()
   expect(await refusal(tab, { invite, joinTimeoutMs: 3000 })).toMatch(/^UnavailableError.*\(the connection failed\)/)
 })
+
+test('a /dnsaddr address makes a page ask no public DNS service', async () => {
+  const [member] = await ringOn([[WEB_SOCKET]], { announce: ['/dnsaddr/ring.test'] })
+  const user = await newUser()
+  const outside = []
+  await user.context.route(
+    ({ hostname }) => hostname !== 'localhost',
+    (route) => outside.push(route.request().url()) && route.abort(),
+  )
+  const options = { invite: await member.invite(), joinTimeoutMs: 3000 }
+  expect(await refusal(await user.tab(), options)).toContain('announce a /dns address')
+  expect(outside).toEqual([])
+})

@@ -83,3 +83,12 @@ test('a storing tab with no more room says so, and still serves what it has', as
     .toMatch(/QuotaExceededError.*no more room for this site\. Free/)
   await expectCopies(member, blocks, 2)
 })
+
+test("a storing tab whose site's data is cleared stops, so that the ring makes its copies again", async () => {
+  const [member] = await ringOn([[TCP, WEB_SOCKET]])
+  const { tab } = await storingTab(member)
+  const { peerId } = await statusOf(tab)
+  await command(tab, 'Storage.clearDataForOrigin', { storageTypes: 'indexeddb' })
+  await expect.poll(() => statusOf(tab).catch(String)).toContain('not running')
+  await expect.poll(async () => (await member.status()).lost).toEqual([peerId])
+})

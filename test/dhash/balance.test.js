@@ -69,3 +69,34 @@ test('a wiped host comes back to the positions that it had, and not to new ones'
   await world.timeline.finish(machine.start(), MINUTE_MS)
   expect(machine.process.chord.self).toMatchObject({ phase: 'returning', seats: { indexes: before.indexes } })
 })
+
+/** A ring with blocks, in which the first host has just begun to give up a position. */
+async function midMove(hosts, prepare) {
+  const world = new World(1, { positions: 4, repairDelayMs: 20_000 })
+  await world.populate(hosts)
+  const traffic = new BlockTraffic(world)
+  await traffic.fill(100)
+  await prepare(world.machines, world)
+  const { chord } = world.machines[0].process
+  const moving = chord.parts.own.publish(() => 'joining', { indexes: chord.self.seats.indexes, retiring: 0 })
+  await world.timeline.finish(moving, MINUTE_MS)
+  return { world, traffic, chord }
+}
+
+test('a move is called off when too few hosts are left to take over, and no write has fewer copies for it', async () => {
+  const { world, traffic, chord } = await midMove(3, ([, , last], { timeline }) =>
+    timeline.finish(last.leave(), MINUTE_MS),
+  )
+  await world.timeline.run(5000)
+  expect(chord.self).toMatchObject({ phase: 'settled', retiring: undefined })
+  await traffic.fill(50)
+  expect(traffic.written.filter(({ degraded }) => degraded)).toEqual([])
+})
+
+test('a move is called off when the heirs have no room', async () => {
+  const { world, chord } = await midMove(8, ([, ...others]) => others.forEach(({ platter }) => (platter.full = true)))
+  await world.timeline.run(5 * MINUTE_MS)
+  expect(chord.self.retiring).toBeDefined()
+  await world.timeline.run(10 * MINUTE_MS)
+  expect(chord.self).toMatchObject({ phase: 'settled', retiring: undefined, positions: { length: 4 } })
+})

@@ -1,6 +1,6 @@
 import { createHash, randomBytes } from 'node:crypto'
 import { expect, test } from 'vitest'
-import { GET } from '../../src/dhash/methods.ts'
+import { GET, KEEP } from '../../src/dhash/methods.ts'
 import { CACHE_LEASE_MS } from '../../src/limits.ts'
 import { World } from '../../src/sim/world.ts'
 import { clientOf, testnet } from '../support/nodes.js'
@@ -78,4 +78,34 @@ test('on real nodes, a crowd that reads one block is served by more hosts than h
   )
   expect((await sent())[holder] - before[holder]).toBeLessThan(20 * bytes.length)
   expect(await readers[0].blocks.copies(cid)).toBe(1)
+})
+
+test('no asking, and no passing from cache to cache, keeps a block past its lease once the holders have let it go', async () => {
+  const { world, timeline, clients, key, read, caching } = await ringWithBlock()
+  await read(100)
+  const [source] = caching()
+  for (const { process } of world.members()) void process.replicator.parts.holdings.rewrite(key, () => undefined)
+  world.ledger.of(key).reclaimable = true
+  const request = { key: Buffer.from(key, 'hex'), source: source.process.chord.self.record }
+  for (let minutes = 0; minutes < 11; minutes++) {
+    await timeline.run(MINUTE_MS)
+    for (const { process } of world.members()) void clients[0].process.chord.call(process.chord.self, KEEP, request)
+  }
+  await timeline.run(5000)
+  expect(world.members().filter(({ process }) => process.dhash.parts.cache.get(key))).toEqual([])
+})
+
+test('a read that is aborted in the middle of a lookup leaves no rejection unhandled', async () => {
+  const world = new World(1, { positions: 1, cacheHosts: 0 })
+  await world.populate(100)
+  const controller = new AbortController()
+  const reads = ['3', '8', 'd'].map((digit) =>
+    world.machines[0].process.dhash
+      .get(digit.repeat(64) + '00', { what: 'it', signal: controller.signal })
+      .catch(({ name }) => name),
+  )
+  await world.timeline.run(1)
+  controller.abort()
+  expect(await world.timeline.finish(Promise.all(reads), MINUTE_MS)).toEqual(Array(3).fill('AbortError'))
+  await world.timeline.run(MINUTE_MS)
 })

@@ -1,6 +1,7 @@
 // Ringstore as a guest in libp2p nodes that have the stock limits and other business.
 import { once } from 'node:events'
 import { gossipsub } from '@libp2p/gossipsub'
+import { start } from '@libp2p/interface'
 import { kadDHT, passthroughMapper } from '@libp2p/kad-dht'
 import { defaultLogger } from '@libp2p/logger'
 import { ping } from '@libp2p/ping'
@@ -88,6 +89,21 @@ test.for(['member', 'client'])('a host with a %s starts, stops and starts again'
     await expect(store.records.get('round')).rejects.toThrow('not running')
     await host.start()
   }
+})
+
+test('the service alone stops and starts again, even when it is stopped while it registers its protocols', async () => {
+  const [member] = (await testnet(1)).nodes
+  const host = await app({ store: ringstore({ invite: await member.invite(), dataDir: folder() }) })
+  const { store } = host.services
+  await store.ready()
+  await store.stop()
+  const firstProtocol = once(host, 'self:peer:update')
+  await start(store)
+  await firstProtocol
+  await store.stop()
+  expect(host.getProtocols().filter((name) => name.includes('ringstore'))).toEqual([])
+  await start(store)
+  await expectCopies(member, await putMany(store, 2), 2)
 })
 
 test("it logs through the host's logger, and counts through its metrics", async () => {

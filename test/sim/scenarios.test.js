@@ -29,9 +29,9 @@ test('server selection cuts the median time of a lookup by over 30%', async () =
 })
 
 test('with some blocks far more popular than others, a read takes under one hop', async () => {
-  const figures = await figuresOf('zipf', { nodes: 96, positions: 2, overlay: 'chord', lookups: 10_000 })
+  const figures = await figuresOf('zipf', { nodes: 96, positions: 2, lookups: 10_000 })
   expect(figures.meanHops).toBeLessThan(1)
-  expect(figures.meanObjects).toBeLessThan(400)
+  expect(figures.mostObjects).toBeLessThanOrEqual(400)
 })
 
 test('a block that takes half of all reads is served by many hosts', async () => {

@@ -12,7 +12,7 @@ const REBALANCE_MS = 20 * SECOND_MS
 
 /** The fullest host's share over the mean: as hosts join one by one, after some leave, and once the rest have moved. */
 export async function runBalance(input: SimInput): Promise<SimResult> {
-  const { world, nodes } = worldFor(input, { stores: false, rebalanceMs: REBALANCE_MS })
+  const { world, nodes } = worldFor(input, { stores: false })
   const { timeline } = world
   const settle = (): Promise<number> => converge(world, 30 * MINUTE_MS, SECOND_MS)
   const leavers = Math.round(nodes * (input.fail ?? 0.25))
@@ -26,6 +26,12 @@ export async function runBalance(input: SimInput): Promise<SimResult> {
     machine.crash(true)
   }
   const left = fullest(world)
+  // Until now no host has moved. They take the new setting as they restart.
+  world.settings.rebalanceMs = REBALANCE_MS
+  for (const machine of world.members()) {
+    machine.crash(true)
+    await timeline.finish(machine.start(), MINUTE_MS)
+  }
   await timeline.run(15 * REBALANCE_MS)
   await settle()
   return { figures: { joined, left, moved: fullest(world) }, violations: world.violations }

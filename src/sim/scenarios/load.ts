@@ -24,9 +24,9 @@ const READING_MS = MINUTE_MS
 const CLIENTS = 32
 const HOT_BLOCK_BYTES = 20 * KiB
 
-/** Hosts read blocks by Zipf's law. The last tenth of the reads is measured. */
+/** Hosts read blocks by Zipf's law, with the member cache off. The last tenth of the reads is measured. */
 export async function runZipf(input: SimInput): Promise<SimResult> {
-  const { world, nodes } = worldFor(input, { cacheBytes: CACHE_BYTES })
+  const { world, nodes } = worldFor({ ...input, overlay: 'chord' }, { cacheBytes: CACHE_BYTES })
   const { timeline, network } = world
   await world.populate(nodes)
   const keys = await seed(world, OBJECTS_PER_HOST * nodes, () => 32)

@@ -19,7 +19,8 @@ interface Schema extends DBSchema {
 
 export type Database = IDBPDatabase<Schema>
 
-export async function openDatabase(name: string): Promise<Database> {
+/** `onClosed` hears that the browser has taken it away, as when the site's data is cleared. */
+export async function openDatabase(name: string, onClosed?: () => void): Promise<Database> {
   try {
     const database = await openDB<Schema>(name, FORMAT_VERSION, {
       upgrade(fresh) {
@@ -27,7 +28,11 @@ export async function openDatabase(name: string): Promise<Database> {
         fresh.createObjectStore('uses').createIndex('usedAtMs', 'usedAtMs')
       },
       // Otherwise a tab with a newer version of the page would wait for this one to close.
-      blocking: () => database.close(),
+      blocking() {
+        database.close()
+        onClosed?.()
+      },
+      terminated: () => onClosed?.(),
     })
     return database
   } catch (error) {

@@ -1,0 +1,39 @@
+// The bounds that keep one peer from using up what a public member has for all.
+import { expect, test } from 'vitest'
+import { MAX_RELAY_BACKLOG_BYTES } from '../../src/limits.ts'
+import { RelayBacklog } from '../../src/net/relay-backlog.ts'
+import { makeRoom } from '../../src/service/standalone.ts'
+import { app, clientOf, expectReadable, putMany, testnet } from '../support/nodes.js'
+
+test('near its limit of connections, a member closes those of strangers and keeps those of its ring', async () => {
+  const [member] = (await testnet(1)).nodes
+  const { components, run } = member.libp2p.services.store
+  makeRoom(components, run.session, 5)
+  const client = await clientOf(member)
+  const blocks = await putMany(client, 1)
+  const [connection] = client.libp2p.getConnections()
+  for (let count = 0; count < 8; count++) await (await app()).dial(member.libp2p.getMultiaddrs())
+  await expect.poll(() => member.libp2p.getConnections().length).toBe(4)
+  expect(connection.status).toBe('open')
+  await expectReadable(await clientOf(member), blocks)
+})
+
+test('a relay ends the circuit that is furthest behind, and none that keeps up', async () => {
+  const [relay, peer] = [await app(), await app()]
+  const backlog = new RelayBacklog()
+  await relay.handle('/stuck', (stream) => backlog.watch(stream).addEventListener('message', () => {}))
+  await relay.handle('/echo', (stream) =>
+    backlog.watch(stream).addEventListener('message', ({ data }) => stream.send(data)),
+  )
+  const connection = await peer.dial(relay.getMultiaddrs())
+  async function pour(protocol) {
+    const stream = await connection.newStream(protocol)
+    stream.addEventListener('message', () => {})
+    for (let bytes = 0; bytes < 1.1 * MAX_RELAY_BACKLOG_BYTES && stream.status === 'open'; bytes += 2 ** 20)
+      if (!stream.send(new Uint8Array(2 ** 20))) await stream.onDrain().catch(() => {})
+    return stream
+  }
+  const [echo, stuck] = [await pour('/echo'), await pour('/stuck')]
+  await expect.poll(() => stuck.status).toBe('reset')
+  expect(echo.status).toBe('open')
+})
