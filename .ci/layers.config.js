@@ -37,7 +37,7 @@ function mayImport(folder, parts) {
   const refused = climbingTo(EVERY_PART.filter((part) => !allowed.includes(part)))
   const exceptions = allowed.filter((part) => part.includes('/')).map((file) => `!**/../${file}`)
   // Files are read and written in browsers too.
-  const platform = folder === 'files' ? ['node:*', 'node:*/**'] : []
+  const platform = ['files', 'volumes'].includes(folder) ? ['node:*', 'node:*/**'] : []
   const message = `src/${folder} may import only from: ${allowed.join(', ')}.`
   return restrict([`**/src/${folder}/**`], [...refused, ...platform, ...exceptions], message)
 }

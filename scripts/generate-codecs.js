@@ -2,7 +2,16 @@
 import { mkdir, readFile, writeFile } from 'node:fs/promises'
 import { generate } from 'protons'
 
-const layerOf = { access: 'access', chord: 'chord', dhash: 'dhash', reach: 'net', records: 'records', rpc: 'net', tables: 'tables' }
+const layerOf = {
+  access: 'access',
+  chord: 'chord',
+  dhash: 'dhash',
+  reach: 'net',
+  records: 'records',
+  rpc: 'net',
+  tables: 'tables',
+  volumes: 'volumes',
+}
 
 for (const [schema, layer] of Object.entries(layerOf)) {
   const output = `src/${layer}/pb`

@@ -30,7 +30,7 @@ export function explained(error: unknown, doing: string): unknown {
   return isSystemError ? new Error(`${doing}: ${systemReason(error)}.`, { cause: error }) : error
 }
 
-function systemReason(error: unknown): string {
+export function systemReason(error: unknown): string {
   const { errno } = error as NodeJS.ErrnoException
   return (errno === undefined ? undefined : getSystemErrorMap().get(errno)?.[1]) ?? messageOf(error)
 }

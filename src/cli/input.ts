@@ -3,7 +3,9 @@ import { fstatSync } from 'node:fs'
 import { createInterface } from 'node:readline'
 import { addAbortSignal } from 'node:stream'
 import { setImmediate } from 'node:timers/promises'
+import type { Command } from 'commander'
 import { InvalidInputError, TooLargeError } from '../errors.ts'
+import { unquoted } from './arguments.ts'
 import { note } from './output.ts'
 
 /** Far above any token or secret, however it has been spaced out. */
@@ -35,6 +37,15 @@ export async function readPasted(noun: string, signal: AbortSignal): Promise<str
   if (text === undefined || text.trim() === '')
     throw new InvalidInputError(`No ${noun} was given. Paste it at the prompt, or pipe it in.`)
   return text
+}
+
+/** The token that a command was given before a name, or with `-` is to ask for. */
+export async function readToken(given: string, command: Command, signal: AbortSignal): Promise<string> {
+  const token = given === '-' ? await readPasted('token', signal) : given
+  if (!/^ringstore-space1/i.test(unquoted(token).replace(/[\s\p{Cf}]/gu, ''))) {
+    command.error('error: Give the token first, and then a name. A token begins with "ringstore-space1".')
+  }
+  return token
 }
 
 async function readPiped(noun: string, signal: AbortSignal): Promise<string> {

@@ -24,6 +24,7 @@ import { simCommand } from './commands/sim.ts'
 import { spaceCommand } from './commands/space/index.ts'
 import { startCommand } from './commands/start.ts'
 import { statusCommand } from './commands/status.ts'
+import { volumeCommand } from './commands/volume/index.ts'
 import { Context } from './context.ts'
 import { describeFailure, EXIT, exitStatusOf, hasCode } from './failure.ts'
 import { note, withoutSecrets } from './output.ts'
@@ -41,6 +42,7 @@ const COMMANDS = [
   restoreCommand,
   renewCommand,
   gcCommand,
+  volumeCommand,
   kvCommand,
   spaceCommand,
   secretCommand,

@@ -56,6 +56,11 @@ export function shownDuration(durationMs: number): string {
   return `${Math.max(0, Math.round(durationMs / unitMs))}${unit}`
 }
 
+/** Local time, as `2026-12-31 23:59:59`. */
+export function shownTime(atMs: number): string {
+  return new Date(atMs).toLocaleString('sv-SE')
+}
+
 /** Rows as lines, with each column but the last padded to its widest cell. */
 export function aligned(rows: string[][]): string[] {
   const widths: number[] = []

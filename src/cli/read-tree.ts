@@ -29,8 +29,15 @@ interface Found {
   diskPath: string
 }
 
+interface Walk {
+  /** An entry that is not admitted is passed over, with all that is in it. */
+  admits?(found: Found): boolean
+  /** Hears of an entry that cannot be read or stored. The walk goes on without it. */
+  onFault?(path: string, error: unknown): void
+}
+
 /** How many entries are looked at between chances for Ctrl-C to be noticed. */
-const ENTRIES_PER_TURN = 500
+export const ENTRIES_PER_TURN = 500
 
 /** Sizes up a tree, and finds what cannot be stored before any of it has been sent. */
 export async function surveyTree(
@@ -61,52 +68,68 @@ export async function surveyTree(
 export function* readTree(root: string): Generator<AddHeader | Uint8Array> {
   for (const { header, diskPath } of entriesUnder(root)) {
     yield header
-    if (header.type === 'file') yield* contentOf(diskPath)
-  }
-}
-
-function entriesUnder(root: string): Generator<Found> {
-  return visit(
-    root,
-    '',
-    reading(root, () => lstatSync(root)),
-  )
-}
-
-function* visit(diskPath: string, path: string, kind: Stats | Dirent<Buffer>): Generator<Found> {
-  if (kind.isFile()) {
-    yield { diskPath, header: { type: 'file', path } }
-  } else if (kind.isSymbolicLink()) {
-    const target = reading(diskPath, () => readlinkSync(diskPath, 'buffer'))
-    if (!isUtf8(target)) throw notUtf8(diskPath, 'the target of this link')
-    yield { diskPath, header: { type: 'symlink', path, target: target.toString() } }
-  } else if (kind.isDirectory()) {
-    yield { diskPath, header: { type: 'folder', path } }
-    for (const child of reading(diskPath, () => readdirSync(diskPath, { withFileTypes: true, encoding: 'buffer' }))) {
-      const name = child.name.toString()
-      // Not `join`, which would resolve a ".." in the root without regard to links.
-      const childPath = diskPath.endsWith(sep) ? diskPath + name : diskPath + sep + name
-      if (!isUtf8(child.name)) throw notUtf8(childPath, 'its name')
-      yield* visit(childPath, path === '' ? name : `${path}/${name}`, child)
-    }
-  } else {
-    const what = kind.isFIFO() ? 'a named pipe' : kind.isSocket() ? 'a socket' : 'a device'
-    const advice =
-      path === '' ? 'To store what it gives, pipe that to "ringstore add -".' : 'Move it out of the folder.'
-    throw new InvalidInputError(
-      `Cannot store ${quote(diskPath)}: it is ${what}, and only files, folders and links can be stored. ${advice}`,
+    if (header.type !== 'file') continue
+    yield* contentOf(diskPath, () =>
+      note(`warning: ${quote(diskPath)} changed while it was being read, so its copy may mix old and new content.`),
     )
   }
 }
 
-function* contentOf(diskPath: string): Generator<Uint8Array> {
+/** Each folder comes before what is in it. By default the first fault ends the walk. */
+export function entriesUnder(root: string, walk: Walk = {}): Generator<Found> {
+  return visit(
+    root,
+    '',
+    reading(root, () => lstatSync(root)),
+    walk,
+  )
+}
+
+function* visit(diskPath: string, path: string, kind: Stats | Dirent<Buffer>, walk: Walk): Generator<Found> {
+  let children: Dirent<Buffer>[] = []
+  try {
+    if ('name' in kind && !isUtf8(kind.name)) throw notUtf8(diskPath, 'its name')
+    const found = { diskPath, header: headerOf(diskPath, path, kind) }
+    if (walk.admits?.(found) === false) return
+    yield found
+    if (kind.isDirectory())
+      children = reading(diskPath, () => readdirSync(diskPath, { withFileTypes: true, encoding: 'buffer' }))
+  } catch (error) {
+    if (walk.onFault === undefined) throw error
+    walk.onFault(path, error)
+  }
+  for (const child of children) {
+    const name = child.name.toString()
+    // Not `join`, which would resolve a ".." in the root without regard to links.
+    const childPath = diskPath.endsWith(sep) ? diskPath + name : diskPath + sep + name
+    yield* visit(childPath, path === '' ? name : `${path}/${name}`, child, walk)
+  }
+}
+
+function headerOf(diskPath: string, path: string, kind: Stats | Dirent<Buffer>): AddHeader {
+  if (kind.isFile()) return { type: 'file', path }
+  if (kind.isDirectory()) return { type: 'folder', path }
+  if (kind.isSymbolicLink()) {
+    const target = reading(diskPath, () => readlinkSync(diskPath, 'buffer'))
+    if (!isUtf8(target)) throw notUtf8(diskPath, 'the target of this link')
+    return { type: 'symlink', path, target: target.toString() }
+  }
+  const what = kind.isFIFO() ? 'a named pipe' : kind.isSocket() ? 'a socket' : 'a device'
+  const advice = path === '' ? 'To store what it gives, pipe that to "ringstore add -".' : 'Move it out of the folder.'
+  throw new InvalidInputError(
+    `Cannot store ${quote(diskPath)}: it is ${what}, and only files, folders and links can be stored. ${advice}`,
+  )
+}
+
+/** `onChanged` hears, after the last piece, if the file was written to meanwhile. */
+export function* contentOf(diskPath: string, onChanged: () => void): Generator<Uint8Array> {
   // If the file has been swapped for a link or a pipe since it was listed, neither follow the one nor wait on the other.
   const flags = constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK
   const file = reading(diskPath, () => openSync(diskPath, flags))
   try {
     const before = fstatSync(file)
     if (!before.isFile())
-      throw new InvalidInputError(`${quote(diskPath)} stopped being a file while it was being added.`)
+      throw new InvalidInputError(`${quote(diskPath)} stopped being a file while it was being read.`)
     // The size only guides the buffers. Files under /proc, for one, claim to be empty.
     for (let left = before.size; ;) {
       const buffer = Buffer.allocUnsafe(left < 0 ? MAX_CHUNK_BYTES : Math.min(left || 1, MAX_CHUNK_BYTES))
@@ -115,9 +138,7 @@ function* contentOf(diskPath: string): Generator<Uint8Array> {
       left -= length
       yield buffer.subarray(0, length)
     }
-    if (fstatSync(file).mtimeMs !== before.mtimeMs) {
-      note(`warning: ${quote(diskPath)} changed while it was being read, so its copy may mix old and new content.`)
-    }
+    if (fstatSync(file).mtimeMs !== before.mtimeMs) onChanged()
   } finally {
     closeSync(file)
   }

@@ -18,10 +18,15 @@ import { namesToStore, quote } from '../files/path.ts'
 import type { TreeHeader } from '../http/routes/read.ts'
 import { explained, hasCode } from './failure.ts'
 
-const STAGE_PREFIX = '.ringstore-partial-'
+export const STAGE_PREFIX = '.ringstore-partial-'
 
 /** On Windows these would name another folder, a stream of another file, or a device. */
 const UNSAFE_ON_WINDOWS = /[\\:]|[. ]$|^(?:con|prn|aux|nul|com\d|lpt\d)(?:\.|$)/i
+
+export function checkLocalName(name: string): void {
+  if (process.platform === 'win32' && UNSAFE_ON_WINDOWS.test(name))
+    throw new InvalidInputError(`Windows cannot have a file named ${quote(name)}.`)
+}
 
 /**
  * Writes a tree that arrives as headers and content. It is built in a private, hidden folder and moved to its target
@@ -113,9 +118,7 @@ export class TreeWriter {
     if (name === undefined || this.#folders[names.length] !== names.join('/')) {
       throw new InvalidInputError(`Refusing to write ${quote(path)}: it is not inside a folder of the tree.`)
     }
-    if (process.platform === 'win32' && UNSAFE_ON_WINDOWS.test(name)) {
-      throw new InvalidInputError(`Windows cannot have a file named ${quote(name)}. Read it with "ringstore cat".`)
-    }
+    checkLocalName(name)
     this.#folders.length = names.length + 1
   }
 

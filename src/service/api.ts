@@ -6,6 +6,7 @@ import type { Files } from '../files/api.ts'
 import type { ListOptions, Pins, Reclaimed } from '../pins/api.ts'
 import type { Records } from '../records/api.ts'
 import type { Tables } from '../tables/api.ts'
+import type { Volumes } from '../volumes/api.ts'
 
 export type { LeaveOptions, RingBlockstore }
 
@@ -153,6 +154,7 @@ export interface Spaces {
 /** A node's view of its ring, and the ring's shared space. It is the same whether standalone or embedded. */
 export interface Ringstore extends SpaceContents {
   readonly spaces: Spaces
+  readonly volumes: Volumes
   /** The shared space's blocks, for Helia and its tools. */
   readonly blockstore: RingBlockstore
   /** Empties this host's trash now. Other hosts keep their copies until their own trash period ends. */

@@ -13,6 +13,7 @@ import type { Tables } from '../tables/api.ts'
 import { sleep } from '../time/bell.ts'
 import { systemClock } from '../time/clock.ts'
 import { Turns } from '../time/turns.ts'
+import type { Volumes } from '../volumes/api.ts'
 import type { Arrival, InviteOptions, LeaveOptions, Ringstore, RingstoreInit, Spaces, Status } from './api.ts'
 import type { RingstoreComponents } from './components.ts'
 import { checkOptions, guarded } from './guard.ts'
@@ -23,6 +24,7 @@ import { forget, invite, status } from './operations.ts'
 import { Session } from './session.ts'
 import { createContents, type SpaceHost } from './space.ts'
 import { keepSecret, OwnSpaces, type SecretStore } from './spaces.ts'
+import { lazyVolumes, tendVolumes } from './volume-access.ts'
 
 /** What a standalone node does differently from one that is a guest. */
 export interface Hosting {
@@ -53,6 +55,7 @@ export class Service implements Ringstore, Startable {
   readonly pins: Pins
   readonly tables: Tables
   readonly spaces: Spaces
+  readonly volumes: Volumes
   private run: Run | undefined
   private begin: (() => void) | undefined
   private readonly turns = new Turns()
@@ -91,6 +94,7 @@ export class Service implements Ringstore, Startable {
       secret: [0, ''],
       recover: [1, ''],
     })
+    this.volumes = lazyVolumes(spaces)
     if (components.metrics) registerMetrics(components.metrics, () => this.run && status(this.run.session))
   }
 
@@ -212,6 +216,7 @@ export class Service implements Ringstore, Startable {
     run.session.signal.throwIfAborted()
     const arrival = await run.session.arrive(this.hosting.discovers ?? true)
     run.serving = true
+    tendVolumes(this, run.session)
     return arrival
   }
 

@@ -10,8 +10,8 @@ import { asFarAsKnown } from '../pins/pins.ts'
 import type { Records } from '../records/api.ts'
 import { sha256, toHex } from '../ring/hash.ts'
 import { Turns } from '../time/turns.ts'
-import type { Space, SpaceContents, SpaceInfo, Spaces } from './api.ts'
-import { createContents, type SpaceHost } from './space.ts'
+import type { Space, SpaceInfo, Spaces } from './api.ts'
+import { createContents, type SpaceHost, type Wired } from './space.ts'
 
 const SECRET = 'secret'
 /** Changes to the list take turns with a change of secret, which is allowed only while the list is empty. */
@@ -47,7 +47,8 @@ export async function keepSecret(store: SecretStore, pasted: string): Promise<vo
 
 /** A user's spaces. The list of them is itself a private space, whose keys follow from the recovery secret. */
 export class OwnSpaces implements Spaces {
-  private readonly contents = new QuickLRU<string, SpaceContents>({ maxSize: REMEMBERED_SPACES })
+  private readonly wired = new QuickLRU<string, Wired>({ maxSize: REMEMBERED_SPACES })
+  private readonly parts = new WeakMap<Space, Wired>()
   private readonly turns = new Turns()
 
   constructor(
@@ -108,6 +109,23 @@ export class OwnSpaces implements Spaces {
   async list(options: ListOptions = {}): Promise<SpaceInfo[]> {
     const secret = await this.saved()
     return secret === undefined ? [] : this.listUnder(secret, options)
+  }
+
+  partsOf(space: Space): Wired {
+    return this.parts.get(space)!
+  }
+
+  /** Whether its keys follow from the user's secret and its name. */
+  async owns({ id, name, public: open }: Space): Promise<boolean> {
+    const secret = await this.saved()
+    if (secret === undefined || name === undefined) return false
+    return (await this.derive(secret, open, checkName(name).key)).id === id
+  }
+
+  unlist(name: string, signal: AbortSignal | undefined): Promise<unknown> {
+    return this.turns.run(LIST, async () =>
+      (await this.directory(await this.secretBytes(true))).delete(checkName(name).key, { signal }),
+    )
   }
 
   async hasSecret(): Promise<boolean> {
@@ -221,16 +239,18 @@ export class OwnSpaces implements Spaces {
   private space(keys: SpaceKeys, name?: string): Space {
     const { id, writable, cipher } = keys
     const token = keys.token(writable)
-    const contents = this.contents.get(token) ?? createContents(this.host, async () => keys, cipher).contents
-    this.contents.set(token, contents)
-    return {
-      ...contents,
+    const wired = this.wired.get(token) ?? createContents(this.host, async () => keys, cipher)
+    this.wired.set(token, wired)
+    const space: Space = {
+      ...wired.contents,
       id,
       name,
       public: cipher === undefined,
       writable,
       share: ({ write = false } = {}) => keys.token(write),
     }
+    this.parts.set(space, wired)
+    return space
   }
 }
 

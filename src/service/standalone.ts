@@ -111,6 +111,7 @@ function expose(service: Service, libp2p: Libp2p): RingstoreNode {
     pins: service.pins,
     tables: service.tables,
     spaces: service.spaces,
+    volumes: service.volumes,
     gc: (options) => service.gc(options),
     ready: (options) => service.ready(options),
     invite: (options) => service.invite(options),

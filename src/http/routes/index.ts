@@ -5,6 +5,18 @@ import { cat, check, get, ls } from './read.ts'
 import { recordDelete, recordGet, recordList, recordPut, recordWatch } from './records.ts'
 import { forget, invite, leave, status } from './ring.ts'
 import { recover, secret, spaceCreate, spaceList, spaceOpen, spaceShare } from './spaces.ts'
+import { volumeRead, volumeWrite } from './volume-transfers.ts'
+import {
+  volumeCreate,
+  volumeEntries,
+  volumeList,
+  volumeLog,
+  volumeOpen,
+  volumeRemove,
+  volumeRestore,
+  volumeShare,
+  volumeWalk,
+} from './volumes.ts'
 
 /** Each is served at `POST /api/v1/NAME`. The client takes its types from here, so a new route needs nothing else. */
 export const routes = {
@@ -33,6 +45,17 @@ export const routes = {
   spaceOpen,
   spaceShare,
   status,
+  volumeCreate,
+  volumeEntries,
+  volumeList,
+  volumeLog,
+  volumeOpen,
+  volumeRead,
+  volumeRemove,
+  volumeRestore,
+  volumeShare,
+  volumeWalk,
+  volumeWrite,
 }
 
 export type RouteName = keyof typeof routes

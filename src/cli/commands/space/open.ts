@@ -1,8 +1,8 @@
 import type { Command } from 'commander'
-import { parseNonEmpty, unquoted } from '../../arguments.ts'
+import { parseNonEmpty } from '../../arguments.ts'
 import type { Context } from '../../context.ts'
 import { withSecretSaved } from '../../first-space.ts'
-import { readPasted } from '../../input.ts'
+import { readToken } from '../../input.ts'
 import { spaceLines } from '../../space-lines.ts'
 
 export function openCommand(parent: Command, context: Context): void {
@@ -15,10 +15,7 @@ export function openCommand(parent: Command, context: Context): void {
     .argument('<token>', 'from "ringstore space share", or - to be asked for it or to pipe it in')
     .argument('<name>', 'what --space will call it', parseNonEmpty)
     .action(async (given: string, name: string, _flags: unknown, command: Command) => {
-      const token = given === '-' ? await readPasted('token', context.signal) : given
-      if (!/^ringstore-space1/i.test(unquoted(token).replace(/[\s\p{Cf}]/gu, ''))) {
-        command.error('error: Give the token first, and then a name. A token begins with "ringstore-space1".')
-      }
+      const token = await readToken(given, command, context.signal)
       // A bad token is refused before the user is made to save a secret.
       await context.call('spaceOpen', { params: { token } })
       const space = await withSecretSaved(context, async () => context.call('spaceOpen', { params: { token, name } }))

@@ -1,0 +1,26 @@
+import type { Command } from 'commander'
+import type { Context } from '../../context.ts'
+import { logCommand, restoreCommand } from './history.ts'
+import { lsCommand } from './ls.ts'
+import { createCommand, openCommand, rmCommand, shareCommand } from './manage.ts'
+import { pullCommand, pushCommand } from './transfer.ts'
+
+const COMMANDS = [
+  createCommand,
+  lsCommand,
+  pushCommand,
+  pullCommand,
+  shareCommand,
+  openCommand,
+  logCommand,
+  restoreCommand,
+  rmCommand,
+]
+
+export function volumeCommand(program: Command, context: Context): void {
+  const volume = program
+    .command('volume')
+    .summary('keep folders that change, and share them')
+    .description("A volume is a tree of files that several devices can change without losing each other's changes.")
+  for (const register of COMMANDS) register(volume, context)
+}

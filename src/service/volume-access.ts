@@ -1,0 +1,39 @@
+import { MINUTE_MS } from '../limits.ts'
+import { systemClock } from '../time/clock.ts'
+import { Routine } from '../time/routine.ts'
+import type { Volumes } from '../volumes/api.ts'
+import type { Ringstore } from './api.ts'
+import { guarded } from './guard.ts'
+import type { Session } from './session.ts'
+import type { OwnSpaces } from './spaces.ts'
+
+/** The first look waits until a start has calmed down. Snapshots are kept for days, so hours between looks lose little. */
+const LOOK_MS = { first: 2 * MINUTE_MS, every: 240 * MINUTE_MS }
+
+/** A page that has no volumes never loads their code. */
+export function lazyVolumes(spaces: OwnSpaces): Volumes {
+  const loaded = async (): Promise<Volumes> => new (await import('./volumes.ts')).OwnVolumes(spaces)
+  const calls: Volumes = {
+    create: async (name, options) => (await loaded()).create(name, options),
+    open: async (name, options) => (await loaded()).open(name, options),
+    list: async (options) => (await loaded()).list(options),
+    remove: async (name, options) => (await loaded()).remove(name, options),
+  }
+  return guarded('volumes', calls, {
+    create: [1, 'public keepMs'],
+    open: [1, 'name'],
+    list: [0, 'onIncomplete'],
+    remove: [1, ''],
+  })
+}
+
+/** Reads the user's volumes now and then, which sets off the collection of any that has something to free. */
+export function tendVolumes({ spaces, volumes }: Ringstore, { signal, onError }: Session): void {
+  if (signal.aborted) return
+  const run = async (): Promise<void> => {
+    if (await spaces.hasSecret()) await volumes.list({ signal, onIncomplete: onError }).catch(onError)
+  }
+  const routine = new Routine({ clock: systemClock, onError }, { everyMs: LOOK_MS.every, gatherMs: 0, run })
+  signal.addEventListener('abort', () => routine.stop())
+  routine.start(LOOK_MS.first)
+}

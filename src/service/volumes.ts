@@ -1,0 +1,148 @@
+import { checkDuration } from '../access/grant.ts'
+import { TOKEN } from '../access/space-keys.ts'
+import type { CallOptions } from '../blocks/api.ts'
+import { InvalidInputError, NotFoundError, UnavailableError } from '../errors.ts'
+import type { ListOptions } from '../pins/api.ts'
+import type { State } from '../tables/merge.ts'
+import { readAhead } from '../time/read-ahead.ts'
+import type { Volume, VolumeInfo, Volumes } from '../volumes/api.ts'
+import { SPACES_AT_ONCE } from '../volumes/limits.ts'
+import { isVolume, VolumeStore } from '../volumes/store.ts'
+import { View } from '../volumes/view.ts'
+import { VolumeCalls } from '../volumes/volume.ts'
+import type { Space } from './api.ts'
+import { checkOptions, guarded } from './guard.ts'
+import type { OwnSpaces } from './spaces.ts'
+
+const WRITING = 'mode mtimeMs flag recursive'
+
+interface Found {
+  space: Space
+  store: VolumeStore
+  state: State
+}
+
+/** A user's volumes: those of their spaces that have a volume's table. */
+export class OwnVolumes implements Volumes {
+  constructor(private readonly spaces: OwnSpaces) {}
+
+  async create(...[name, { keepMs, ...options } = {}]: Parameters<Volumes['create']>): Promise<Volume> {
+    if (keepMs !== undefined) checkDuration('The time to keep snapshots', keepMs)
+    const space = await this.spaces.create(name, options)
+    await (await this.storeOf(space)).create(keepMs, options.signal)
+    return this.volume(await this.read(space, options.signal))
+  }
+
+  async open(...[nameOrToken, { name, signal } = {}]: Parameters<Volumes['open']>): Promise<Volume> {
+    if (name !== undefined) TOKEN.parse(nameOrToken)
+    const found = await this.find(nameOrToken, signal)
+    if (!isVolume(found.state)) throw noVolume(found)
+    if (name === undefined) return this.volume(found)
+    return this.volume(await this.read(await this.spaces.open(nameOrToken, { name, signal }), signal))
+  }
+
+  /** Reading a table is also what makes a writer collect it. */
+  async list({ signal, onIncomplete }: ListOptions = {}): Promise<VolumeInfo[]> {
+    const infos = readAhead(await this.spaces.list({ signal, onIncomplete }), {
+      admits: (_space, queued) => queued < SPACES_AT_ONCE,
+      load: async ({ name }) => {
+        try {
+          const found = await this.find(name!, signal)
+          return isVolume(found.state) ? await this.infoOf(found) : undefined
+        } catch (error) {
+          if (!(error instanceof UnavailableError) || onIncomplete === undefined) throw error
+          onIncomplete(error)
+          return undefined
+        }
+      },
+    })
+    const volumes: VolumeInfo[] = []
+    for await (const info of infos) if (info !== undefined) volumes.push(info)
+    return volumes
+  }
+
+  async remove(name: string, { signal }: CallOptions = {}): Promise<{ freed: boolean }> {
+    if (TOKEN.matches(name)) throw new InvalidInputError('A volume is removed by its name, and not by a token.')
+    const found = await this.find(name, signal)
+    const { space, store, state } = found
+    // One that has been freed already may still have to come off the list.
+    if (state.generation === 0) throw noVolume(found)
+    const own = await this.spaces.owns(space)
+    if (own) await store.table.host.withStore(signal, (records) => store.table.collector.destroy(records))
+    if (!own || (await isEmpty(space, signal))) await this.spaces.unlist(name, signal)
+    return { freed: own }
+  }
+
+  private async find(nameOrToken: string, signal: AbortSignal | undefined): Promise<Found> {
+    const space = await this.spaces.open(nameOrToken, { signal }).catch((error: unknown) => {
+      throw error instanceof NotFoundError ? new NotFoundError(error.message.replace('no space', 'no volume')) : error
+    })
+    return this.read(space, signal)
+  }
+
+  private async read(space: Space, signal: AbortSignal | undefined): Promise<Found> {
+    const store = await this.storeOf(space)
+    return { space, store, state: await store.table.read(signal) }
+  }
+
+  private async storeOf(space: Space): Promise<VolumeStore> {
+    const wired = this.spaces.partsOf(space)
+    return new VolumeStore((await wired.tables()).store('volume', ''), wired.files)
+  }
+
+  private async infoOf({ space, state }: Found): Promise<VolumeInfo> {
+    const { id, name, public: open, writable } = space
+    const createdAtMs = (await new View(state.rows).find(''))!.mtimeMs
+    return { id, name, public: open, writable, own: await this.spaces.owns(space), keepMs: state.keepMs, createdAtMs }
+  }
+
+  private async volume(found: Found): Promise<Volume> {
+    const calls = guarded<Pick<VolumeCalls, keyof VolumeCalls>>('volume', new VolumeCalls(found.store), {
+      readFile: [1, 'encoding start end'],
+      writeFile: [2, WRITING],
+      createReadStream: [1, 'start end', 'direct'],
+      createWriteStream: [1, WRITING, 'direct'],
+      readdir: [1, 'withFileTypes recursive'],
+      stat: [1, ''],
+      readlink: [1, ''],
+      mkdir: [1, 'mode mtimeMs recursive'],
+      symlink: [2, ''],
+      rename: [2, ''],
+      rm: [1, 'recursive force'],
+      rmdir: [1, ''],
+      chmod: [2, ''],
+      utimes: [3, ''],
+      watch: [1, 'recursive onReady', 'direct'],
+      walk: [1, '', 'direct'],
+      readMany: [1, '', 'direct'],
+      writeMany: [1, 'onReceipt', 'direct'],
+      log: [0, '', 'direct'],
+      restore: [1, ''],
+    })
+    return {
+      ...(await this.infoOf(found)),
+      ...calls,
+      // As in `node:fs`, an encoding may stand in for the options.
+      readFile: (path, options) => calls.readFile(path, typeof options === 'string' ? { encoding: options } : options),
+      writeFile: (path, content, options) =>
+        calls.writeFile(path, content, options === 'utf8' || options === 'utf-8' ? {} : options),
+      share(options) {
+        checkOptions('volume.share', options, 'write')
+        return found.space.share(options)
+      },
+    } as Volume
+  }
+}
+
+function noVolume({ space, state }: Found): NotFoundError {
+  const which = space.name === undefined ? 'of that token' : JSON.stringify(space.name)
+  return new NotFoundError(
+    state.generation > 0 ? `The volume ${which} has been removed.` : `The space ${which} holds no volume.`,
+  )
+}
+
+/** A space that holds anything besides its volume stays on the list. */
+async function isEmpty({ pins, records }: Space, signal: AbortSignal | undefined): Promise<boolean> {
+  for await (const _ of records.list({ signal })) return false
+  return (await pins.list({ signal })).length === 0
+}

@@ -1,0 +1,168 @@
+import type { CallOptions, Receipt } from '../blocks/api.ts'
+import type { FileContent } from '../files/api.ts'
+import type { ListOptions } from '../pins/api.ts'
+
+/** What is at a path. */
+export interface VolumeEntry {
+  /** From the volume's root, with `/` between names. */
+  path: string
+  type: 'file' | 'folder' | 'symlink'
+  /** A file's length in bytes. It is 0 for anything else. */
+  size: number
+  /** The permission bits. */
+  mode: number
+  mtimeMs: number
+  /** Where a link leads. */
+  target?: string | undefined
+  /** Changes whenever the content, mode or time does. */
+  version: string
+}
+
+/** Serves as both `Stats` and `Dirent` of `node:fs`. */
+export interface VolumeStats extends VolumeEntry {
+  name: string
+  mtime: Date
+  isFile(): boolean
+  isDirectory(): boolean
+  isSymbolicLink(): boolean
+}
+
+export interface EntryOptions {
+  mode?: number | undefined
+  /** The default is now. */
+  mtimeMs?: number | undefined
+}
+
+export interface WriteFileOptions extends CallOptions, EntryOptions {
+  /** `wx` fails if this node sees something at the path. It does not shut out a concurrent writer on another. */
+  flag?: 'w' | 'wx'
+  /** Makes the folders above it, if they are missing. */
+  recursive?: boolean
+}
+
+/** `end` is the last byte to read, as in `node:fs`. */
+export interface ByteRange extends CallOptions {
+  start?: number
+  end?: number
+}
+
+/** One step of `writeMany`. Folders above the path are implied. Removing a folder leaves whatever is still in it. */
+export type VolumeChange = EntryOptions & {
+  path: string
+  /**
+   * The version that the caller has seen at the path, or `null` for none. If another is there, that one stays: a file
+   * or link becomes a conflict copy beside it, and a removal does nothing.
+   */
+  replaces?: string | null | undefined
+} & (
+    | { type: 'file'; content: FileContent }
+    | { type: 'symlink'; target: string }
+    | { type: 'folder' }
+    | { type: 'remove' }
+    | { type: 'removeFolder' }
+  )
+
+/** What became of one change. `kept` is a removal that met another version. */
+export type VolumeOutcome = { path: string } & (
+  | { status: 'written'; version: string }
+  | { status: 'conflict'; copy: string }
+  | { status: 'removed' | 'kept' }
+  | { status: 'refused'; error: Error }
+)
+
+/** `content` is empty for a folder or link. It throws if the file cannot be read. */
+export type VolumeReading =
+  | { path: string; entry: VolumeEntry; content: AsyncIterable<Uint8Array> | Iterable<Uint8Array> }
+  | { path: string; entry: undefined }
+
+/** `rename` says that the path has come or gone, as in `node:fs`. */
+export interface VolumeEvent {
+  eventType: 'rename' | 'change'
+  /** Relative to the watched folder. */
+  filename: string
+}
+
+export interface VolumeSnapshot {
+  id: string
+  /** By its writer's clock. */
+  atMs: number
+  /** How many files, links and folders it has rows for. */
+  entries: number
+}
+
+export interface VolumeInfo {
+  /** That of its space. */
+  readonly id: string
+  /** Its name in the user's list. One opened by token alone has none. */
+  readonly name?: string | undefined
+  readonly public: boolean
+  readonly writable: boolean
+  /** The user made it under this name, so removing it frees it. */
+  readonly own: boolean
+  /** How long a snapshot is kept once a later one has replaced it. */
+  readonly keepMs: number
+  /** Tells it from an earlier volume of the same name, which had the same id. */
+  readonly createdAtMs: number
+}
+
+/**
+ * A tree of files that several writers can change. Calls are named as in `node:fs/promises`, and their errors have its
+ * `code`, `syscall` and `path`. Paths are relative to the root. Links are never followed.
+ */
+export interface Volume extends VolumeInfo {
+  readFile(path: string, options: 'utf8' | 'utf-8' | (ByteRange & { encoding: 'utf8' | 'utf-8' })): Promise<string>
+  readFile(path: string, options?: ByteRange): Promise<Uint8Array>
+  writeFile(path: string, content: FileContent, options?: WriteFileOptions | 'utf8' | 'utf-8'): Promise<Receipt>
+  createReadStream(path: string, options?: ByteRange): ReadableStream<Uint8Array>
+  /** The file appears, whole, when the stream has closed. An aborted stream changes nothing. */
+  createWriteStream(path: string, options?: WriteFileOptions): WritableStream<Uint8Array | string>
+  readdir(path: string, options: CallOptions & { withFileTypes: true; recursive?: boolean }): Promise<VolumeStats[]>
+  readdir(path?: string, options?: CallOptions & { withFileTypes?: false; recursive?: boolean }): Promise<string[]>
+  stat(path: string, options?: CallOptions): Promise<VolumeStats>
+  mkdir(path: string, options?: CallOptions & EntryOptions & { recursive?: boolean }): Promise<Receipt>
+  rename(from: string, to: string, options?: CallOptions): Promise<Receipt>
+  rm(path: string, options?: CallOptions & { recursive?: boolean; force?: boolean }): Promise<Receipt>
+  rmdir(path: string, options?: CallOptions): Promise<Receipt>
+  symlink(target: string, path: string, options?: CallOptions): Promise<Receipt>
+  readlink(path: string, options?: CallOptions): Promise<string>
+  chmod(path: string, mode: number, options?: CallOptions): Promise<Receipt>
+  /** A number is in seconds. The time of access is not kept. */
+  utimes(path: string, atime: Date | number, mtime: Date | number, options?: CallOptions): Promise<Receipt>
+  /** Changes to a file, or to what is in a folder, from when the loop begins. `onReady` hears when that is. */
+  watch(
+    path?: string,
+    options?: CallOptions & { recursive?: boolean; onReady?: () => void },
+  ): AsyncIterable<VolumeEvent>
+
+  /** Everything under a folder at one moment, each folder before what is in it. */
+  walk(path?: string, options?: CallOptions): AsyncIterable<VolumeEntry>
+  /** Reads many paths at one moment, in the order given, and fetches ahead. */
+  readMany(paths: Iterable<string> | AsyncIterable<string>, options?: CallOptions): AsyncIterable<VolumeReading>
+  /**
+   * Makes many changes in few commits, and gives each one's outcome, in order, once it is committed. Content that is a
+   * stream is read to its end before the next change is taken.
+   */
+  writeMany(
+    changes: Iterable<VolumeChange> | AsyncIterable<VolumeChange>,
+    options?: CallOptions & { onReceipt?: (receipt: Receipt) => void },
+  ): AsyncIterable<VolumeOutcome>
+
+  /** The snapshots that are kept, newest first. Each commit makes one. */
+  log(options?: CallOptions): AsyncIterable<VolumeSnapshot>
+  /** Makes the volume as it was in a snapshot. That is a new change, so it can be undone in the same way. */
+  restore(snapshot: string, options?: CallOptions): Promise<{ changed: number }>
+  /** A token with which another node of the ring can read the volume, or with `write` also change it. */
+  share(options?: { write?: boolean }): string
+}
+
+/** A user's volumes. Each is in the space of the same name. */
+export interface Volumes {
+  /** Makes a volume, private unless `public` is set. If the user has it already, it opens that, and sets any `keepMs`. */
+  create(name: string, options?: CallOptions & { public?: boolean; keepMs?: number | undefined }): Promise<Volume>
+  /** Opens one of the user's by name, or anyone's by token. With `name`, a token is added to the user's list. */
+  open(nameOrToken: string, options?: CallOptions & { name?: string | undefined }): Promise<Volume>
+  /** In order of name. Spaces that hold no volume are left out. */
+  list(options?: ListOptions): Promise<VolumeInfo[]>
+  /** Frees a volume of the user's own, with its snapshots, for everyone. Anyone else's is only taken off the list. */
+  remove(name: string, options?: CallOptions): Promise<{ freed: boolean }>
+}

@@ -1,0 +1,82 @@
+import type { Change } from '../tables/draft.ts'
+import type { EntryOptions, WriteFileOptions } from './api.ts'
+import { newItem, putOf, removalOf, type Item } from './item.ts'
+import { MAX_COMMIT } from './limits.ts'
+import { checkLength, folderKey, fsError, parentOf, type Doing } from './path.ts'
+import { rangeOf, type View } from './view.ts'
+
+// Each of these reads a view, and gives the changes for one call or fails as `node:fs` would. Of two changes to one
+// key the later stands.
+
+/** Writes a file or link. One that replaces a file keeps its mode, unless `mode` is given. */
+export async function put(view: View, item: Item, options: WriteFileOptions, doing: Doing): Promise<Change[]> {
+  const old = await view.find(item.path)
+  if (old !== undefined && options.flag === 'wx') throw fsError('EEXIST', doing)
+  if (old !== undefined && old.type !== 'file') throw fsError(old.type === 'folder' ? 'EISDIR' : 'ELOOP', doing)
+  return [
+    ...(await makeAbove(view, item.path, options.recursive, doing)),
+    ...(await view.settle(item.path)),
+    putOf(options.mode === undefined && old !== undefined ? { ...item, mode: old.mode } : item),
+  ]
+}
+
+export async function mkdir(view: View, folder: Item, recursive: boolean, doing: Doing): Promise<Change[]> {
+  const old = await view.find(folder.path)
+  if (old?.type === 'folder' && recursive) return []
+  if (old !== undefined) throw fsError('EEXIST', doing)
+  return [...(await makeAbove(view, folder.path, recursive, doing)), putOf(folder)]
+}
+
+export async function amend(view: View, path: string, given: EntryOptions, doing: Doing): Promise<Change[]> {
+  if (path === '') throw fsError('EINVAL', doing, 'the root has no mode or time to set')
+  const item = await view.require(path, doing)
+  const { mode = item.mode, mtimeMs = item.mtimeMs } = given
+  return [...(await view.settle(path)), putOf({ ...item, mode, mtimeMs })]
+}
+
+export async function remove(view: View, item: Item, doing: Doing): Promise<Change[]> {
+  const { path } = item
+  if (path === '') throw fsError('EINVAL', doing, 'the root cannot be removed')
+  const changes = await view.settle(path)
+  // A folder that only this entry implied has to outlast it.
+  const parent = parentOf(path)
+  if (parent !== '' && !(await view.hasRow(folderKey(parent)))) changes.push(putOf(newItem('folder', parent)))
+  if (item.type !== 'folder') return [...changes, removalOf(path)]
+  if ((await view.tree.count(rangeOf(path))) > MAX_COMMIT.changes) throw tooMuch(doing)
+  // Copies, so that the chunks that the keys came from need not stay in memory.
+  for await (const { key } of view.tree.rows(rangeOf(path))) changes.push({ key: new Uint8Array(key) })
+  return changes
+}
+
+export async function rename(view: View, from: string, to: string, doing: Doing): Promise<Change[]> {
+  for (const path of [from, to]) await view.requireFolder(parentOf(path), doing)
+  const item = await view.require(from, doing)
+  if (from === to) return []
+  if (to.startsWith(folderKey(from))) throw fsError('EINVAL', doing, 'a folder cannot move into itself')
+  if (from.startsWith(folderKey(to))) throw fsError('ENOTEMPTY', doing)
+  const old = await view.find(to)
+  if (old !== undefined && (old.type === 'folder') !== (item.type === 'folder'))
+    throw fsError(old.type === 'folder' ? 'EISDIR' : 'ENOTDIR', doing)
+  if (old?.type === 'folder' && !(await view.isEmpty(to))) throw fsError('ENOTEMPTY', doing)
+
+  const changes = [...(await view.settle(to)), ...(await remove(view, item, doing)), putOf({ ...item, path: to })]
+  if (item.type !== 'folder') return changes
+  let bytes = 0
+  for await (const inner of view.walk(from)) {
+    const path = to + inner.path.slice(from.length)
+    checkLength(path, doing)
+    if ((bytes += path.length + inner.content.length) > MAX_COMMIT.bytes) throw tooMuch(doing)
+    changes.push(putOf({ ...inner, path }))
+  }
+  return changes
+}
+
+async function makeAbove(view: View, path: string, allowed: boolean | undefined, doing: Doing): Promise<Change[]> {
+  const missing = await view.missingAbove(path, doing)
+  if (missing.length > 0 && allowed !== true) throw fsError('ENOENT', doing)
+  return missing.map((folder) => putOf(newItem('folder', folder)))
+}
+
+function tooMuch(doing: Doing): Error {
+  return fsError('EFBIG', doing, 'the folder holds too much for one commit, so take its subfolders one at a time')
+}

@@ -1,0 +1,75 @@
+import { NotFoundError } from '../errors.ts'
+import { quote } from '../files/path.ts'
+import { textOf } from '../records/author.ts'
+import { fromHex, toHex } from '../ring/hash.ts'
+import { diff, type Difference } from '../tables/diff.ts'
+import type { Change } from '../tables/draft.ts'
+import type { State } from '../tables/merge.ts'
+import { Tree } from '../tables/tree.ts'
+import type { VolumeEvent, VolumeSnapshot } from './api.ts'
+import { itemsOf } from './conflicts.ts'
+import { putOf, versionOf, type Item } from './item.ts'
+import { BATCH } from './limits.ts'
+import type { VolumeStore } from './store.ts'
+
+export async function* log({ history }: State): AsyncGenerator<VolumeSnapshot> {
+  for await (const { key, cells } of history.rows({ reverse: true })) {
+    const { dot, rows } = cells[0]!
+    // The root has a row too.
+    yield { id: toHex(key), atMs: dot.atMs, entries: Math.max(0, (rows?.count ?? 0) - 1) }
+  }
+}
+
+export async function restore(store: VolumeStore, id: string, signal: AbortSignal | undefined): Promise<number> {
+  const state = await store.state(signal)
+  const batch = { changes: [] as Change[], bytes: 0 }
+  const copies: Change[] = []
+  let changed = 0
+
+  async function commit(changes: Change[]): Promise<void> {
+    await store.commit(signal, async (_view, draft) => {
+      // Its files are sure to be pinned only while it is kept.
+      await rowsOf(draft.state, id)
+      return changes
+    })
+    changed += changes.length
+    Object.assign(batch, { changes: [], bytes: 0 })
+  }
+
+  for await (const difference of diff(state.rows, await rowsOf(state, id))) {
+    signal?.throwIfAborted()
+    const [now, [item, ...others]] = sidesOf(difference)
+    const same = now.length === 1 && item !== undefined && others.length === 0 && versionOf(item) === versionOf(now[0]!)
+    if (same || difference.key.length === 0) continue
+    // These go last, as their paths may be among those that are removed.
+    copies.push(...others.map(putOf))
+    const change = item === undefined ? { key: new Uint8Array(difference.key) } : putOf(item)
+    batch.bytes += change.key.length + (change.value?.length ?? 0)
+    if (batch.changes.push(change) >= BATCH.changes || batch.bytes >= BATCH.bytes) await commit(batch.changes)
+  }
+  if (batch.changes.length + copies.length > 0) await commit([...batch.changes, ...copies])
+  return changed
+}
+
+/** The paths that differ between two states. */
+export async function* eventsBetween(before: Tree, after: Tree): AsyncGenerator<VolumeEvent> {
+  for await (const difference of diff(before, after)) {
+    const [was, is] = sidesOf(difference).map((items) => new Map(items.map((item) => [item.path, versionOf(item)])))
+    for (const filename of new Set([...was!.keys(), ...is!.keys()])) {
+      if (was!.get(filename) === is!.get(filename)) continue
+      yield { eventType: was!.has(filename) && is!.has(filename) ? 'change' : 'rename', filename }
+    }
+  }
+}
+
+function sidesOf({ key, before, after }: Difference): [Item[], Item[]] {
+  const text = textOf(key)
+  return [itemsOf(text, before), itemsOf(text, after)]
+}
+
+async function rowsOf({ history }: State, id: string): Promise<Tree> {
+  const bare = String(id).trim().toLowerCase()
+  const row = /^[\da-f]{20}$/.test(bare) ? await history.get(fromHex(bare)) : undefined
+  if (row === undefined) throw new NotFoundError(`The volume keeps no snapshot ${quote(bare)}. Its log has their ids.`)
+  return new Tree(history.chunks, row.cells[0]!.rows)
+}

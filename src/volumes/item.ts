@@ -1,0 +1,81 @@
+import { equals } from 'uint8arrays/equals'
+import { fromString } from 'uint8arrays/from-string'
+import { decoding } from '../access/signatures.ts'
+import { quote } from '../files/path.ts'
+import { textOf } from '../records/author.ts'
+import { sha256, toHex } from '../ring/hash.ts'
+import type { Cell } from '../tables/chunks.ts'
+import type { Change } from '../tables/draft.ts'
+import type { EntryOptions, VolumeEntry, VolumeStats } from './api.ts'
+import { DEFAULT_MODES } from './limits.ts'
+import { folderKey, fsError, isFolderKey, nameOf, type Doing } from './path.ts'
+import { Entry } from './pb/volumes.ts'
+
+export const NOTHING = new Uint8Array(0)
+
+/** A file, link or folder, with all that it takes to write its row. */
+export interface Item extends Entry {
+  path: string
+  type: VolumeEntry['type']
+  /** The CID of its content, unless that is in the row. */
+  file?: Uint8Array | undefined
+  /** The pin that the content has just been stored under. */
+  pin?: string | undefined
+}
+
+export function newItem(type: Item['type'], path: string, { mode, mtimeMs }: EntryOptions = {}): Item {
+  return { type, path, mode: mode ?? DEFAULT_MODES[type], mtimeMs: mtimeMs ?? Date.now(), size: 0, content: NOTHING }
+}
+
+/** A mode may come straight from `stat` of `node:fs`, with the type in its upper bits. */
+export function checkedOptions({ mode, mtimeMs }: EntryOptions, doing: Doing): EntryOptions {
+  if (mode !== undefined && !(Number.isInteger(mode) && mode >= 0))
+    throw fsError('EINVAL', doing, 'a mode is a whole number such as 0o644')
+  if (mtimeMs !== undefined && (typeof mtimeMs !== 'number' || Number.isNaN(new Date(mtimeMs).getTime())))
+    throw fsError('EINVAL', doing, 'the time is not a valid one')
+  return { mode: mode === undefined ? undefined : mode & 0o7777, mtimeMs }
+}
+
+export function itemIn(key: string, { value, file }: Cell): Item {
+  const entry = decoding(`The entry of ${quote(key)}`, () => Entry.decode(value))
+  if (isFolderKey(key)) return { ...entry, type: 'folder', path: key.slice(0, -1) }
+  return { ...entry, type: entry.target === undefined ? 'file' : 'symlink', path: key, file }
+}
+
+export function keyOf({ type, path }: Pick<Item, 'type' | 'path'>): string {
+  return type === 'folder' ? folderKey(path) : path
+}
+
+export function putOf(item: Item): Change {
+  return { key: fromString(keyOf(item)), value: Entry.encode(item), file: item.file, pin: item.pin }
+}
+
+export function removalOf(key: string): Change {
+  return { key: fromString(key) }
+}
+
+export function sameContent(a: Item, b: Item): boolean {
+  return (['content', 'file', 'target'] as const).every((field) => equals(a[field] ?? NOTHING, b[field] ?? NOTHING))
+}
+
+/** It does not depend on the path or the commit, so a rename or a restore keeps it. */
+export function versionOf({ type, mode, mtimeMs, content, file, target }: Item): string {
+  return toHex(sha256(`${type} ${mode} ${mtimeMs} ${file !== undefined}\n`, target ?? file ?? content).subarray(0, 12))
+}
+
+export function entryOf(item: Item): VolumeEntry {
+  const { path, type, size, mode, mtimeMs, target } = item
+  return { path, type, size, mode, mtimeMs, ...(target && { target: textOf(target) }), version: versionOf(item) }
+}
+
+export function statsOf(item: Item): VolumeStats {
+  const { type } = item
+  return {
+    ...entryOf(item),
+    name: nameOf(item.path),
+    mtime: new Date(item.mtimeMs),
+    isFile: () => type === 'file',
+    isDirectory: () => type === 'folder',
+    isSymbolicLink: () => type === 'symlink',
+  }
+}

@@ -1,0 +1,28 @@
+import { DAY_MS, KiB, MiB, SECOND_MS } from '../limits.ts'
+
+/** Long enough to notice a mistake after a holiday. */
+export const DEFAULT_KEEP_MS = 30 * DAY_MS
+/** What a umask of 022 gives. */
+export const DEFAULT_MODES = { file: 0o644, folder: 0o755, symlink: 0o777 }
+
+/** A row's key may have 4 KiB. The rest is room for the mark of a conflict copy. */
+export const MAX_PATH_BYTES = 4000
+/** Content up to this size goes in its row, so that seven or more such files cost one block. */
+export const MAX_ROW_CONTENT_BYTES = 4 * KiB
+
+/** One commit of `writeMany` or `restore`. It bounds memory, and how much an interrupted run has to look at again. */
+export const BATCH = { changes: 10_000, bytes: 8 * MiB, ms: 30 * SECOND_MS }
+/** A rename or a removal is one commit, and is held in memory until it is made. */
+export const MAX_COMMIT = { changes: 500_000, bytes: 256 * MiB }
+
+/** Files under way in `writeMany` and `readMany`: enough to share the holders' flushes and hide round trips. */
+export const FILE_WINDOW = { files: 64, bytes: 8 * MiB }
+/** `readMany` fetches a file up to this size ahead of its turn. A larger one has a window of its own. */
+export const MAX_PREFETCH_BYTES = MiB
+/** Paths that `readMany` looks up ahead, so that several chunks of rows are fetched at once. */
+export const LOOKUPS_AHEAD = 128
+/** How long `writeMany` stores under a pin before it asks whether a new generation has begun. */
+export const PIN_FRESH_MS = SECOND_MS
+
+/** Spaces that a listing reads at once. */
+export const SPACES_AT_ONCE = 8

@@ -1,0 +1,66 @@
+import { fromString } from 'uint8arrays/from-string'
+import { InvalidInputError, NotFoundError } from '../errors.ts'
+import { checkDepth, faultInName, quote } from '../files/path.ts'
+import { MAX_PATH_BYTES } from './limits.ts'
+
+const CAUSES = {
+  EEXIST: 'file already exists',
+  EFBIG: 'too much for one commit',
+  EINVAL: 'invalid argument',
+  EISDIR: 'illegal operation on a directory',
+  ELOOP: 'it is a symbolic link, and those are not followed',
+  ENAMETOOLONG: `a path may have ${MAX_PATH_BYTES} bytes`,
+  ENOENT: 'no such file or directory',
+  ENOTDIR: 'not a directory',
+  ENOTEMPTY: 'directory not empty',
+}
+
+/** A call, as its errors name it. */
+export interface Doing {
+  syscall: string
+  path: string
+  dest?: string
+}
+
+export function fsError(code: keyof typeof CAUSES, doing: Doing, cause: string = CAUSES[code]): Error {
+  const paths = doing.dest === undefined ? quote(doing.path) : `${quote(doing.path)} -> ${quote(doing.dest)}`
+  const message = `${code}: ${cause}, ${doing.syscall} ${paths}`
+  return Object.assign(new (code === 'ENOENT' ? NotFoundError : InvalidInputError)(message), { code, ...doing })
+}
+
+/** The path as it is stored: `./a//b/` is `a/b`, and the root is `''`. */
+export function cleanPath(doing: Doing, path: string = doing.path): string {
+  if (typeof path !== 'string') throw new InvalidInputError(`The path for ${doing.syscall} must be a string.`)
+  if (path.startsWith('/') && path !== '/')
+    throw fsError('EINVAL', doing, 'a path in a volume is relative, so leave out the first "/"')
+  const names = path.split('/').filter((name) => name !== '' && name !== '.')
+  for (const name of names) {
+    const fault = name === '..' ? 'is ".."' : faultInName(name)
+    if (fault !== undefined) throw fsError('EINVAL', doing, `a name in the path ${fault}`)
+  }
+  checkDepth(names.length, path)
+  const clean = names.join('/')
+  checkLength(clean, doing)
+  return clean
+}
+
+export function checkLength(path: string, doing: Doing): void {
+  if (path.length * 3 > MAX_PATH_BYTES && fromString(path).length > MAX_PATH_BYTES) throw fsError('ENAMETOOLONG', doing)
+}
+
+export function parentOf(path: string): string {
+  return path.slice(0, Math.max(0, path.lastIndexOf('/')))
+}
+
+export function nameOf(path: string): string {
+  return path.slice(path.lastIndexOf('/') + 1)
+}
+
+/** The key of a folder's own row, with which the keys of everything in it begin. */
+export function folderKey(path: string): string {
+  return path === '' ? '' : `${path}/`
+}
+
+export function isFolderKey(key: string): boolean {
+  return key === '' || key.endsWith('/')
+}

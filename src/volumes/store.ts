@@ -1,0 +1,99 @@
+import { CID } from 'multiformats/cid'
+import { fromString } from 'uint8arrays/from-string'
+import type { Receipt } from '../blocks/api.ts'
+import { NotFoundError } from '../errors.ts'
+import type { FileContent, PlainFiles } from '../files/index.ts'
+import { faultInTarget } from '../files/path.ts'
+import type { Change, Draft } from '../tables/draft.ts'
+import { DEFAULT_GRACE_MS } from '../tables/limits.ts'
+import type { State } from '../tables/merge.ts'
+import type { TableStore } from '../tables/store.ts'
+import type { ByteRange, EntryOptions } from './api.ts'
+import { newItem, putOf, type Item } from './item.ts'
+import { DEFAULT_KEEP_MS, MAX_ROW_CONTENT_BYTES } from './limits.ts'
+import { fsError, type Doing } from './path.ts'
+import { View } from './view.ts'
+
+/** A volume always keeps snapshots. A table that was never made, or has been destroyed, keeps none. */
+export function isVolume({ keepMs }: State): boolean {
+  return keepMs > 0
+}
+
+export function worstOf(a: Receipt, b: Receipt = a): Receipt {
+  return { copies: Math.min(a.copies, b.copies), degraded: a.degraded || b.degraded }
+}
+
+export function linkItem(path: string, target: string, options: EntryOptions, doing: Doing): Item {
+  const fault = faultInTarget(target)
+  if (fault !== undefined) throw fsError('EINVAL', doing, `the link's target ${fault}`)
+  return { ...newItem('symlink', path, options), target: fromString(target) }
+}
+
+/** A file's content, stored and ready for a row. */
+export interface Stored extends Pick<Item, 'size' | 'file' | 'pin'> {
+  content?: Uint8Array
+  receipt?: Receipt | undefined
+}
+
+/** One volume as it is stored: a table, and the files that its rows keep alive. */
+export class VolumeStore {
+  constructor(
+    readonly table: TableStore,
+    private readonly files: PlainFiles,
+  ) {}
+
+  /** Makes the volume unless it is there. The root's row is written once, and so tells when that was. */
+  async create(given: number | undefined, signal: AbortSignal | undefined): Promise<void> {
+    await this.table.commit(signal, async (draft) => {
+      const made = await new View(await draft.rows()).hasRow('')
+      const keepMs = Math.ceil(given ?? (draft.state.keepMs || DEFAULT_KEEP_MS))
+      if (keepMs !== draft.state.keepMs) draft.amend({ keepMs, graceMs: Math.min(DEFAULT_GRACE_MS, keepMs) })
+      if (!made) draft.change([putOf(newItem('folder', '', { mtimeMs: draft.dot.atMs }))])
+    })
+  }
+
+  async state(signal: AbortSignal | undefined): Promise<State> {
+    return present(await this.table.read(signal))
+  }
+
+  async view(signal: AbortSignal | undefined): Promise<View> {
+    return new View((await this.state(signal)).rows)
+  }
+
+  async commit(
+    signal: AbortSignal | undefined,
+    edit: (view: View, draft: Draft) => Promise<Change[]>,
+  ): Promise<Receipt> {
+    const { receipt } = await this.table.commit(signal, async (draft) => {
+      present(draft.state)
+      draft.change(await edit(new View(await draft.rows()), draft))
+    })
+    return receipt
+  }
+
+  /** `pinFor` is asked only if the content is too large for its row, or is a stream. */
+  async store(given: FileContent, pinFor: () => Promise<string>, signal: AbortSignal | undefined): Promise<Stored> {
+    const content = typeof given === 'string' ? fromString(given) : given
+    if (content instanceof Uint8Array && content.length <= MAX_ROW_CONTENT_BYTES)
+      return { size: content.length, content: new Uint8Array(content) }
+    const stored: Stored = { size: 0, pin: await pinFor() }
+    const cid = await this.files.add(content, {
+      pin: stored.pin,
+      signal,
+      onProgress: ({ bytes }) => (stored.size = bytes),
+      onReceipt: (receipt) => (stored.receipt = receipt),
+    })
+    return { ...stored, file: cid.bytes }
+  }
+
+  async *read({ file, content }: Item, { start = 0, end = Infinity, signal }: ByteRange): AsyncGenerator<Uint8Array> {
+    if (file !== undefined) yield* this.files.cat(CID.decode(file), { offset: start, length: end + 1 - start, signal })
+    // A copy, as the row's bytes are those of a cached chunk.
+    else if (start < content.length) yield new Uint8Array(content.subarray(start, end + 1))
+  }
+}
+
+function present(state: State): State {
+  if (!isVolume(state)) throw new NotFoundError('The volume has been removed.')
+  return state
+}

@@ -1,0 +1,44 @@
+/** Not every browser has `ReadableStream.from`. */
+export function readableOf(pieces: AsyncGenerator<Uint8Array>): ReadableStream<Uint8Array> {
+  return new ReadableStream<Uint8Array>(
+    {
+      async pull(controller) {
+        const { done, value } = await pieces.next()
+        if (done === true) controller.close()
+        else controller.enqueue(value)
+      },
+      async cancel() {
+        await pieces.return(undefined)
+      },
+    },
+    { highWaterMark: 0 },
+  )
+}
+
+/** A stream that feeds `consume`. It fails when that does, and closes only when that has finished. */
+export function writableInto<Piece>(
+  consume: (pieces: ReadableStream<Piece>) => Promise<unknown>,
+): WritableStream<Piece> {
+  const { readable, writable } = new TransformStream<Piece, Piece>()
+  const writer = writable.getWriter()
+  let consumed: Promise<unknown>
+  return new WritableStream<Piece>({
+    start(controller) {
+      consumed = consume(readable)
+      consumed.catch((error: unknown) => {
+        controller.error(error)
+        // This ends a write that waits for a reader who will never come.
+        if (!readable.locked) readable.cancel(error).catch(() => {})
+      })
+    },
+    // When a write fails, the consumer has the cause.
+    async write(piece) {
+      await writer.write(piece).catch(() => consumed)
+    },
+    async close() {
+      await writer.close().catch(() => {})
+      await consumed
+    },
+    abort: (reason: unknown) => writer.abort(reason ?? new DOMException('The write was aborted.', 'AbortError')),
+  })
+}

@@ -1,0 +1,131 @@
+import { fromString } from 'uint8arrays/from-string'
+import { faultInName } from '../files/path.ts'
+import { textOf } from '../records/author.ts'
+import type { Cell } from '../tables/chunks.ts'
+import type { Change } from '../tables/draft.ts'
+import type { KeyRange, Tree } from '../tables/tree.ts'
+import { itemsOf, originalOf } from './conflicts.ts'
+import { newItem, putOf, removalOf, type Item } from './item.ts'
+import { folderKey, fsError, isFolderKey, nameOf, parentOf, type Doing } from './path.ts'
+
+/** The keys in a folder, its own included. `0` is the character after `/`. */
+export function rangeOf(path: string): KeyRange {
+  return path === '' ? {} : { gte: fromString(`${path}/`), lt: fromString(`${path}0`) }
+}
+
+function implied(path: string): Item {
+  return newItem('folder', path, { mtimeMs: 0 })
+}
+
+/** A table's rows as a tree of files, with implied folders and conflict copies. */
+export class View {
+  constructor(readonly tree: Tree) {}
+
+  async find(path: string): Promise<Item | undefined> {
+    if (await this.isFolder(path))
+      return itemsOf(folderKey(path), await this.cellsAt(folderKey(path)))[0] ?? implied(path)
+    const [item] = itemsOf(path, await this.cellsAt(path))
+    const original = item === undefined ? originalOf(path) : undefined
+    return original === undefined ? item : (await this.shownBy(original)).find((copy) => copy.path === path)
+  }
+
+  async require(path: string, doing: Doing): Promise<Item> {
+    const item = await this.find(path)
+    if (item !== undefined) return item
+    await this.missingAbove(path, doing)
+    throw fsError('ENOENT', doing)
+  }
+
+  async requireFolder(path: string, doing: Doing): Promise<void> {
+    if ((await this.require(path, doing)).type !== 'folder') throw fsError('ENOTDIR', doing)
+  }
+
+  /** The folders that would have to be made for a path. It fails if a file or link is in the way. */
+  async missingAbove(path: string, doing: Doing): Promise<string[]> {
+    const parent = parentOf(path)
+    const item = await this.find(parent)
+    if (item === undefined) return [...(await this.missingAbove(parent, doing)), parent]
+    if (item.type !== 'folder') throw fsError('ENOTDIR', doing)
+    return []
+  }
+
+  async isEmpty(path: string): Promise<boolean> {
+    return (await this.tree.count(rangeOf(path))) === Number(await this.hasRow(folderKey(path)))
+  }
+
+  async hasRow(key: string): Promise<boolean> {
+    return (await this.cellsAt(key)).length > 0
+  }
+
+  /** Gives rows of their own to the conflict copies that a write to this path would disturb. */
+  async settle(path: string): Promise<Change[]> {
+    const changes: Change[] = []
+    for (const key of [path, originalOf(path)]) {
+      if (key === undefined || key === '') continue
+      const items = await this.shownBy(key)
+      if (items.some((item) => item.path !== key && (key === path || item.path === path)))
+        changes.push(removalOf(key), ...items.map(putOf))
+    }
+    return changes
+  }
+
+  /** What is directly in a folder. It skips over the rows in each subfolder. */
+  async *children(path: string): AsyncGenerator<Item> {
+    const prefix = folderKey(path)
+    const { lt } = rangeOf(path)
+    for (let gte: Uint8Array | undefined = fromString(`${prefix}\0`); gte !== undefined;) {
+      const rows = this.rows({ gte, lt })
+      gte = undefined
+      for await (const [key, items] of rows) {
+        const slash = key.indexOf('/', prefix.length)
+        const shown = slash === -1 || slash === key.length - 1 ? items : [implied(key.slice(0, slash))]
+        // Whoever has the write key could have stored any name.
+        yield* shown.filter((item) => faultInName(nameOf(item.path)) === undefined)
+        if (slash === -1) continue
+        // A key that is not UTF-8 has no text from which to go on.
+        if (key.includes('\ufffd') && !(await this.isFolder(key.slice(0, slash)))) continue
+        gte = fromString(`${key.slice(0, slash)}0`)
+        break
+      }
+    }
+  }
+
+  /** Everything under a folder, each folder before what is in it. */
+  async *walk(path: string): AsyncGenerator<Item> {
+    const prefix = folderKey(path)
+    let last = prefix
+    for await (const [key, items] of this.rows({ ...rangeOf(path), gte: fromString(`${prefix}\0`) })) {
+      for (let at = key.indexOf('/', prefix.length); at !== -1 && at < key.length - 1; at = key.indexOf('/', at + 1))
+        if (!last.startsWith(key.slice(0, at + 1))) yield implied(key.slice(0, at))
+      yield* items
+      last = key
+    }
+  }
+
+  private async *rows(range: KeyRange): AsyncGenerator<[key: string, items: Item[]]> {
+    let held: { key: string; cells: Cell[] } | undefined
+    for await (const row of this.tree.rows(range)) {
+      const key = textOf(row.key)
+      if (held !== undefined) {
+        // A folder of the same name can follow only if the very next key begins with that name.
+        const besideFolder = !isFolderKey(held.key) && key.startsWith(held.key) && (await this.isFolder(held.key))
+        yield [held.key, itemsOf(held.key, held.cells, besideFolder)]
+      }
+      held = { key, cells: row.cells }
+    }
+    if (held !== undefined) yield [held.key, itemsOf(held.key, held.cells)]
+  }
+
+  private async shownBy(key: string): Promise<Item[]> {
+    const cells = await this.cellsAt(key)
+    return cells.length === 0 ? [] : itemsOf(key, cells, await this.isFolder(key))
+  }
+
+  private async isFolder(path: string): Promise<boolean> {
+    return path === '' || (await this.tree.count(rangeOf(path))) > 0
+  }
+
+  private async cellsAt(key: string): Promise<Cell[]> {
+    return (await this.tree.get(fromString(key)))?.cells ?? []
+  }
+}

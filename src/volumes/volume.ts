@@ -1,0 +1,202 @@
+import { concat } from 'uint8arrays/concat'
+import type { CallOptions, Receipt } from '../blocks/api.ts'
+import type { FileContent } from '../files/api.ts'
+import { textOf } from '../records/author.ts'
+import { abortable } from '../tables/reader.ts'
+import type { Tree } from '../tables/tree.ts'
+import type { ByteRange, EntryOptions, Volume, VolumeEvent, VolumeStats, WriteFileOptions } from './api.ts'
+import * as edits from './edits.ts'
+import { eventsBetween, log, restore } from './history.ts'
+import { checkedOptions, entryOf, newItem, statsOf, type Item } from './item.ts'
+import { cleanPath, folderKey, fsError, nameOf, parentOf, type Doing } from './path.ts'
+import { readMany } from './read-many.ts'
+import { linkItem, worstOf, type VolumeStore } from './store.ts'
+import { readableOf, writableInto } from './streams.ts'
+import { View } from './view.ts'
+import { writeMany } from './write-many.ts'
+
+type OptionsOf<Call extends 'mkdir' | 'rm' | 'watch'> = NonNullable<Parameters<Volume[Call]>[1]>
+
+/** The calls of an open volume. */
+export class VolumeCalls {
+  constructor(private readonly store: VolumeStore) {}
+
+  async readFile(path: string, options: ByteRange & { encoding?: string } = {}): Promise<Uint8Array | string> {
+    const { encoding } = options
+    if (encoding !== undefined && !/^utf-?8$/i.test(encoding))
+      throw fsError('EINVAL', { syscall: 'open', path }, 'the only encoding is "utf8"')
+    const pieces: Uint8Array[] = []
+    for await (const piece of this.read(path, options)) pieces.push(piece)
+    const bytes = new Uint8Array(concat(pieces))
+    return encoding === undefined ? bytes : textOf(bytes)
+  }
+
+  async writeFile(given: string, content: FileContent, options: WriteFileOptions = {}): Promise<Receipt> {
+    const { store } = this
+    const { signal, flag = 'w' } = options
+    const doing = { syscall: 'open', path: given }
+    const path = cleanPath(doing)
+    const facts = checkedOptions(options, doing)
+    if (flag !== 'w' && flag !== 'wx') throw fsError('EINVAL', doing, 'the flag is "w" or "wx"')
+    if (given.endsWith('/')) throw fsError('EISDIR', doing)
+    const pinFor = async (): Promise<string> => {
+      // A write that is bound to fail should do so before its content is sent.
+      await edits.put(await store.view(signal), newItem('file', path), options, doing)
+      return store.table.contentPin(signal)
+    }
+    const { receipt, ...stored } = await store.store(content, pinFor, signal)
+    const item = { ...newItem('file', path, facts), ...stored }
+    return worstOf(await store.commit(signal, (view) => edits.put(view, item, options, doing)), receipt)
+  }
+
+  createReadStream(path: string, options: ByteRange = {}): ReadableStream<Uint8Array> {
+    return readableOf(this.read(path, options))
+  }
+
+  createWriteStream(path: string, options?: WriteFileOptions): WritableStream<Uint8Array> {
+    return writableInto((pieces) => this.writeFile(path, pieces, options))
+  }
+
+  async readdir(
+    given = '',
+    { withFileTypes, recursive, signal }: CallOptions & { withFileTypes?: boolean; recursive?: boolean } = {},
+  ): Promise<(string | VolumeStats)[]> {
+    const { view, path } = await this.folder({ syscall: 'scandir', path: given }, signal)
+    const found: (string | VolumeStats)[] = []
+    for await (const item of abortable(recursive === true ? view.walk(path) : view.children(path), signal))
+      found.push(withFileTypes === true ? statsOf(item) : item.path.slice(folderKey(path).length))
+    const pathOf = (entry: string | VolumeStats): string => (typeof entry === 'string' ? entry : entry.path)
+    return found.sort((a, b) => (pathOf(a) < pathOf(b) ? -1 : 1))
+  }
+
+  async stat(path: string, { signal }: CallOptions = {}): Promise<VolumeStats> {
+    return statsOf(await this.item({ syscall: 'stat', path }, signal))
+  }
+
+  async readlink(path: string, { signal }: CallOptions = {}): Promise<string> {
+    const doing = { syscall: 'readlink', path }
+    const { target } = await this.item(doing, signal)
+    if (target === undefined) throw fsError('EINVAL', doing, 'it is not a link')
+    return textOf(target)
+  }
+
+  mkdir(path: string, { recursive = false, signal, ...facts }: OptionsOf<'mkdir'> = {}): Promise<Receipt> {
+    const doing = { syscall: 'mkdir', path }
+    const folder = newItem('folder', cleanPath(doing), checkedOptions(facts, doing))
+    return this.store.commit(signal, (view) => edits.mkdir(view, folder, recursive, doing))
+  }
+
+  symlink(target: string, path: string, { signal }: CallOptions = {}): Promise<Receipt> {
+    const doing = { syscall: 'symlink', path }
+    const link = linkItem(cleanPath(doing), target, {}, doing)
+    return this.store.commit(signal, (view) => edits.put(view, link, { flag: 'wx' }, doing))
+  }
+
+  rename(path: string, dest: string, { signal }: CallOptions = {}): Promise<Receipt> {
+    const doing = { syscall: 'rename', path, dest }
+    const [from, to] = [cleanPath(doing), cleanPath(doing, dest ?? null)]
+    return this.store.commit(signal, (view) => edits.rename(view, from, to, doing))
+  }
+
+  rm(given: string, { recursive, force, signal }: OptionsOf<'rm'> = {}): Promise<Receipt> {
+    const doing = { syscall: 'rm', path: given }
+    const path = cleanPath(doing)
+    return this.store.commit(signal, async (view) => {
+      if (force === true && (await view.find(path)) === undefined) return []
+      const item = await view.require(path, doing)
+      if (item.type === 'folder' && recursive !== true)
+        throw Object.assign(fsError('EISDIR', doing, 'it is a folder, which needs { recursive: true }'), {
+          code: 'ERR_FS_EISDIR',
+        })
+      return edits.remove(view, item, doing)
+    })
+  }
+
+  rmdir(given: string, { signal }: CallOptions = {}): Promise<Receipt> {
+    const doing = { syscall: 'rmdir', path: given }
+    const path = cleanPath(doing)
+    return this.store.commit(signal, async (view) => {
+      await view.requireFolder(path, doing)
+      if (!(await view.isEmpty(path))) throw fsError('ENOTEMPTY', doing)
+      return edits.remove(view, await view.require(path, doing), doing)
+    })
+  }
+
+  chmod(path: string, mode: number, { signal }: CallOptions = {}): Promise<Receipt> {
+    return this.amend({ syscall: 'chmod', path }, { mode: mode ?? NaN }, signal)
+  }
+
+  utimes(path: string, _atime: unknown, mtime: Date | number, { signal }: CallOptions = {}): Promise<Receipt> {
+    return this.amend({ syscall: 'utime', path }, { mtimeMs: mtime instanceof Date ? +mtime : mtime * 1000 }, signal)
+  }
+
+  async *watch(given = '', { recursive, onReady, signal }: OptionsOf<'watch'> = {}): AsyncGenerator<VolumeEvent> {
+    const doing = { syscall: 'watch', path: given }
+    const path = cleanPath(doing)
+    const prefix = folderKey(path)
+    let shown: Tree | undefined
+    for await (const { rows } of this.store.table.watch(signal)) {
+      if (shown === undefined) {
+        await new View(rows).require(path, doing)
+        onReady?.()
+      }
+      for await (const { eventType, filename } of eventsBetween(shown ?? rows, rows)) {
+        if (filename === path) yield { eventType, filename: nameOf(path) }
+        else if (recursive === true ? filename.startsWith(prefix) : parentOf(filename) === path)
+          yield { eventType, filename: filename.slice(prefix.length) }
+      }
+      shown = rows
+    }
+  }
+
+  async *walk(given = '', { signal }: CallOptions = {}): ReturnType<Volume['walk']> {
+    const { view, path } = await this.folder({ syscall: 'scandir', path: given }, signal)
+    for await (const item of view.walk(path)) {
+      signal?.throwIfAborted()
+      yield entryOf(item)
+    }
+  }
+
+  readMany(...[paths, options]: Parameters<Volume['readMany']>): ReturnType<Volume['readMany']> {
+    return readMany(this.store, paths, options?.signal)
+  }
+
+  writeMany(...given: Parameters<Volume['writeMany']>): ReturnType<Volume['writeMany']> {
+    return writeMany(this.store, ...given)
+  }
+
+  async *log({ signal }: CallOptions = {}): ReturnType<Volume['log']> {
+    yield* abortable(log(await this.store.state(signal)), signal)
+  }
+
+  async restore(snapshot: string, { signal }: CallOptions = {}): Promise<{ changed: number }> {
+    return { changed: await restore(this.store, snapshot, signal) }
+  }
+
+  private async *read(path: string, range: ByteRange): AsyncGenerator<Uint8Array> {
+    const doing = { syscall: 'open', path }
+    const { start = 0, end = Infinity } = range
+    if (!Number.isSafeInteger(start) || start < 0 || !(end >= start) || Math.floor(end) !== end)
+      throw fsError('EINVAL', doing, 'start and end are whole numbers, with 0 <= start <= end')
+    const item = await this.item(doing, range.signal)
+    if (item.type !== 'file') throw fsError(item.type === 'folder' ? 'EISDIR' : 'ELOOP', doing)
+    yield* this.store.read(item, range)
+  }
+
+  private async item(doing: Doing, signal: AbortSignal | undefined): Promise<Item> {
+    const path = cleanPath(doing)
+    return (await this.store.view(signal)).require(path, doing)
+  }
+
+  private async folder(doing: Doing, signal: AbortSignal | undefined): Promise<{ view: View; path: string }> {
+    const path = cleanPath(doing)
+    const view = await this.store.view(signal)
+    await view.requireFolder(path, doing)
+    return { view, path }
+  }
+
+  private amend(doing: Doing, given: EntryOptions, signal: AbortSignal | undefined): Promise<Receipt> {
+    const [path, facts] = [cleanPath(doing), checkedOptions(given, doing)]
+    return this.store.commit(signal, (view) => edits.amend(view, path, facts, doing))
+  }
+}

@@ -1,0 +1,132 @@
+import type { Receipt } from '../blocks/api.ts'
+import { InvalidInputError, TooLargeError } from '../errors.ts'
+import type { Dot } from '../tables/chunks.ts'
+import type { Change } from '../tables/draft.ts'
+import { readAhead } from '../time/read-ahead.ts'
+import type { Volume, VolumeChange, VolumeOutcome } from './api.ts'
+import { copyPath } from './conflicts.ts'
+import { checkedOptions, newItem, putOf, removalOf, sameContent, versionOf, type Item } from './item.ts'
+import { BATCH, FILE_WINDOW, PIN_FRESH_MS } from './limits.ts'
+import { cleanPath, folderKey, fsError } from './path.ts'
+import { linkItem, worstOf, type VolumeStore } from './store.ts'
+import type { View } from './view.ts'
+
+type Given = Parameters<Volume['writeMany']>
+
+/** A change whose content has been stored. With no item it is a removal. */
+interface Step extends Pick<VolumeChange, 'path' | 'replaces'> {
+  key: string
+  item?: Item
+  receipt?: Receipt | undefined
+  error?: Error
+}
+
+export async function* writeMany(
+  store: VolumeStore,
+  changes: Given[0],
+  { signal, onReceipt }: Given[1] = {},
+): AsyncGenerator<VolumeOutcome> {
+  const batch = { steps: [] as Step[], keys: new Set<string>(), bytes: 0, startedAt: performance.now() }
+
+  async function commit(): Promise<VolumeOutcome[]> {
+    const steps = batch.steps
+    const outcomes: VolumeOutcome[] = []
+    const receipt = await store.commit(signal, async (view, { dot }) => {
+      // Every step sees the same rows, so one step's settling must not undo what another has written.
+      const [settled, made]: [Change[], Change[]] = [[], []]
+      for (const step of steps) {
+        const { outcome, change } = await decide(view, step, dot)
+        outcomes.push(outcome)
+        if (change === undefined) continue
+        if (!step.key.endsWith('/')) settled.push(...(await view.settle(step.key)))
+        made.push(change)
+      }
+      return [...settled, ...made]
+    })
+    if (receipt.copies > 0) onReceipt?.(steps.reduce((worst, step) => worstOf(worst, step.receipt), receipt))
+    Object.assign(batch, { steps: [], keys: new Set(), bytes: 0, startedAt: performance.now() })
+    return outcomes
+  }
+
+  for await (const step of stepsOf(store, changes, signal)) {
+    if (batch.keys.has(step.key)) yield* await commit()
+    batch.keys.add(step.key)
+    batch.bytes += step.key.length + (step.item?.content.length ?? 0)
+    const full = batch.steps.push(step) >= BATCH.changes || batch.bytes >= BATCH.bytes
+    if (full || performance.now() - batch.startedAt >= BATCH.ms) yield* await commit()
+  }
+  if (batch.steps.length > 0) yield* await commit()
+}
+
+async function decide(view: View, step: Step, dot: Dot): Promise<{ outcome: VolumeOutcome; change?: Change }> {
+  const { path, key, item, replaces, error } = step
+  if (error !== undefined) return { outcome: { path, status: 'refused', error } }
+  const found = replaces === undefined || key.endsWith('/') ? undefined : await view.find(key)
+  const unseen = found !== undefined && found.type !== 'folder' && versionOf(found) !== replaces ? found : undefined
+  if (item === undefined)
+    return unseen
+      ? { outcome: { path, status: 'kept' } }
+      : { outcome: { path, status: 'removed' }, change: removalOf(key) }
+  if (unseen === undefined)
+    return { outcome: { path, status: 'written', version: versionOf(item) }, change: putOf(item) }
+  if (sameContent(unseen, item)) return { outcome: { path, status: 'written', version: versionOf(unseen) } }
+  const copy = copyPath(key, dot)
+  return { outcome: { path, status: 'conflict', copy }, change: putOf({ ...item, path: copy }) }
+}
+
+/** Stores the contents, a window of them at once. */
+async function* stepsOf(store: VolumeStore, changes: Given[0], signal: AbortSignal | undefined): AsyncGenerator<Step> {
+  let latest: { pin: Promise<string>; at: number } | undefined
+  function pinFor(): Promise<string> {
+    if (latest === undefined || performance.now() - latest.at > PIN_FRESH_MS)
+      latest = { pin: store.state(signal).then(() => store.table.contentPin(signal)), at: performance.now() }
+    return latest.pin
+  }
+
+  async function prepare(change: VolumeChange): Promise<Step> {
+    const { path, replaces } = change
+    const doing = { syscall: 'write', path }
+    const clean = cleanPath(doing)
+    if (clean === '') throw fsError('EINVAL', doing, 'the root cannot be changed')
+    const options = checkedOptions(change, doing)
+    const step = { path, replaces, key: clean }
+    if (change.type === 'remove') return step
+    if (change.type === 'removeFolder') return { ...step, key: folderKey(clean) }
+    if (change.type === 'folder') return { ...step, key: folderKey(clean), item: newItem('folder', clean, options) }
+    if (change.type === 'symlink') return { ...step, item: linkItem(clean, change.target, options, doing) }
+    if (change.type !== 'file') throw fsError('EINVAL', doing, 'the change has no known type')
+    const { receipt, ...stored } = await store.store(change.content, pinFor, signal)
+    return { ...step, receipt, item: { ...newItem('file', clean, options), ...stored } }
+  }
+
+  async function load(change: VolumeChange): Promise<Step> {
+    return prepare(change).catch((error: unknown) => {
+      if (!(error instanceof InvalidInputError || error instanceof TooLargeError)) throw error
+      return { path: change.path, key: `/${String(change.path)}`, error }
+    })
+  }
+
+  async function* jobs(): AsyncGenerator<{ bytes: number; run: () => Promise<Step> | Step }> {
+    for await (const change of changes) {
+      const content = change.type === 'file' ? change.content : ''
+      if (typeof content === 'string' || content instanceof Uint8Array) {
+        yield { bytes: content.length, run: () => load(change) }
+      } else {
+        const step = await load(change)
+        yield { bytes: 0, run: () => step }
+      }
+    }
+  }
+
+  let windowBytes = 0
+  const steps = readAhead(jobs(), {
+    admits: ({ bytes }, queued) => queued < FILE_WINDOW.files && windowBytes + bytes <= FILE_WINDOW.bytes,
+    async load({ bytes, run }) {
+      windowBytes += bytes
+      const step = await run()
+      windowBytes -= bytes
+      return step
+    },
+  })
+  yield* steps
+}
