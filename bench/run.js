@@ -16,6 +16,7 @@ import { needsRoot, relayLoss } from './scenarios/relay-loss.js'
 import { scale } from './scenarios/scale.js'
 import { slowLink } from './scenarios/slow-link.js'
 import { tables } from './scenarios/tables.js'
+import { volumes } from './scenarios/volumes.js'
 
 /** Each takes `{ workspace, repeats, small }` and returns rows for the report. */
 const SCENARIOS = {
@@ -28,6 +29,7 @@ const SCENARIOS = {
   crash,
   scale,
   tables,
+  volumes,
   memory,
   join,
   idle,

@@ -1,5 +1,7 @@
 // One Corestore on disk, with a drive for each thing added. It replicates over a socket, and joins no swarm.
+import { mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs'
 import { connect, createServer } from 'node:net'
+import { join } from 'node:path'
 import { pipeline } from 'node:stream/promises'
 import Corestore from 'corestore'
 import Hyperdrive from 'hyperdrive'
@@ -25,6 +27,14 @@ async function publish(seed, write) {
   await drive.ready()
   await write(drive)
   return drive.key.toString('hex')
+}
+
+function publishFiles(seed, files) {
+  return publish(seed, async (drive) => {
+    const batch = drive.batch()
+    for (const [name, bytes] of files) await batch.put(name, bytes)
+    await batch.flush()
+  })
 }
 
 /** Asks for all of a drive at once, which is faster than fetching each block when it is read. */
@@ -56,12 +66,16 @@ serve({
   connect: (port) => replicate(connect({ host: HOST, port, noDelay: true }), true),
   // Each write of 1 MiB becomes a block. That reads faster than the usual 64 KiB.
   add: (file) => publish(file.seed, (drive) => pipeline(contentOf(file), drive.createWriteStream(FILE))),
-  addFolder: (folder) =>
-    publish(folder.seed, async (drive) => {
-      const batch = drive.batch()
-      for (const [name, bytes] of filesOf(folder)) await batch.put(name, bytes)
-      await batch.flush()
-    }),
+  addFolder: (folder) => publishFiles(folder.seed, filesOf(folder)),
+  pushFolder: ({ seed, path }) =>
+    publishFiles(
+      seed,
+      readdirSync(path).map((name) => [name, readFileSync(join(path, name))]),
+    ),
+  async pullFolder({ key, path }) {
+    mkdirSync(path)
+    for (const [name, bytes] of await readFolder(key)) writeFileSync(join(path, name), bytes)
+  },
   read: (key) => timeRead(() => readFile(key)),
   readFolder: (key) => timeFolderRead(() => readFolder(key)),
 })

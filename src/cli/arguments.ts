@@ -13,6 +13,12 @@ export function parseNonEmpty(text: string): string {
   return text
 }
 
+export function parseSwitch(text: string): boolean {
+  if (/^\s*(true|yes|on|1)\s*$/i.test(text)) return true
+  if (/^\s*(false|no|off|0)\s*$/i.test(text)) return false
+  throw new InvalidArgumentError('Give true or false.')
+}
+
 export function parseRingPath(text: string): string {
   try {
     parseFilePath(text)
@@ -89,12 +95,12 @@ export function parseDurationMs(input: string): number {
   return rounded
 }
 
-/** Reads `10GB` or `1.5 GiB`. `unlimited` undoes a remembered flag. */
+/** Reads `10GB`, `1.5 GiB` or `unlimited`. */
 export function parseSizeBytes(leastBytes: number): (text: string) => number {
   return (text) => {
     if (/^\s*unlimited\s*$/i.test(text)) return Infinity
     const [, amount, unit] = /^\s*(\d+(?:\.\d+)?)\s*((?:[kmgtp]i?)?b?)\s*$/i.exec(text) ?? []
-    if (!unit) throw new InvalidArgumentError('Give a number and a unit, such as 500MB or 1.5 GiB, or "unlimited".')
+    if (!unit) throw new InvalidArgumentError('Give a number and a unit, such as 500MB or 1.5GiB, or "unlimited".')
     const size = bytes.parse(`${amount}${unit.replace(/b?$/i, '')}B`)!
     if (size < leastBytes) throw new InvalidArgumentError(`It must be at least ${prettyBytes(leastBytes)}.`)
     return size

@@ -11,7 +11,7 @@ export const MAX_PATH_BYTES = 4000
 export const MAX_ROW_CONTENT_BYTES = 4 * KiB
 
 /** One commit of `writeMany` or `restore`. It bounds memory, and how much an interrupted run has to look at again. */
-export const BATCH = { changes: 10_000, bytes: 8 * MiB, ms: 30 * SECOND_MS }
+export const BATCH = { changes: 5000, bytes: 4 * MiB, ms: 30 * SECOND_MS }
 /** A rename or a removal is one commit, and is held in memory until it is made. */
 export const MAX_COMMIT = { changes: 500_000, bytes: 256 * MiB }
 

@@ -4,6 +4,7 @@ import { messageOf, NotAuthorizedError } from '../../errors.ts'
 import { namesToStore } from '../../files/path.ts'
 import type { VolumeEntry } from '../../index.ts'
 import type { Context } from '../context.ts'
+import { keepHeapSmall } from '../heap.ts'
 import { counted } from '../output.ts'
 import { withProgress } from '../progress.ts'
 import { contentOf } from '../read-tree.ts'
@@ -59,6 +60,7 @@ export class Comparison {
     { verb, folder, volume, dryRun = false }: SyncFlags & { verb: 'push' | 'pull'; folder: string; volume: string },
     work: (comparison: Comparison) => Promise<void>,
   ): Promise<void> {
+    keepHeapSmall()
     const { dataDir, signal } = context
     const info = await context.call('volumeOpen', { params: { volume } })
     if (verb === 'push' && !info.writable)

@@ -93,7 +93,7 @@ export async function scanFolder(
   const entries = entriesUnder(root, {
     admits({ header: { type, path }, diskPath }) {
       if (path !== '' && basename(diskPath).startsWith(STAGE_PREFIX)) {
-        if (type !== 'folder') scan.partials.push(diskPath)
+        if (type !== 'folder' && /-[\da-f]{16}$/.test(path)) scan.partials.push(diskPath)
         return false
       }
       if (diskPath === dataFolder)

@@ -1,0 +1,121 @@
+import { InvalidArgumentError } from 'commander'
+import {
+  DAY_MS,
+  DEFAULT_REPLICAS,
+  DEFAULT_TRASH_MS,
+  LEAST_BANDWIDTH_BYTES_PER_SECOND,
+  LEAST_CAPACITY_BYTES,
+  MAX_REPLICAS,
+  RESTORE_MS,
+} from '../../limits.ts'
+import {
+  parseDurationMs,
+  parseHttpAddress,
+  parseNonEmpty,
+  parseRate,
+  parseSizeBytes,
+  parseSwitch,
+  parseWholeNumber,
+} from '../arguments.ts'
+
+export interface StartOption {
+  /** How `--help` shows its value. A switch has none. */
+  value?: string
+  help: string
+  parse(text: string): unknown
+  /** It can be repeated. */
+  many?: true
+  /** The node remembers it by itself. */
+  once?: true
+  /** It is made absolute, as the next start may be in another folder. */
+  path?: true
+}
+
+const trimmed = (text: string): string => text.trim()
+
+/** Each is a flag, a variable of the environment and a key of the config file. They are in the order of `--help`. */
+export const START_OPTIONS = {
+  join: { value: 'invite', help: 'join the ring of this invite, from "ringstore invite"', parse: trimmed, once: true },
+  config: { value: 'file', help: 'take options from this YAML or JSON file', parse: parseNonEmpty, path: true },
+  bootstrap: { value: 'multiaddr', help: 'also look for members here', parse: trimmed, many: true },
+  listen: {
+    value: 'multiaddr',
+    help: 'listen here; port 0 picks a free port and keeps it (default: TCP and WebSockets, on every interface)',
+    parse: trimmed,
+    many: true,
+  },
+  announce: { value: 'multiaddr', help: 'give others this address instead', parse: trimmed, many: true },
+  lan: { help: 'look for members on the local network by mDNS, and answer those that look', parse: parseSwitch },
+  stun: {
+    value: 'host:port',
+    help: "use this STUN server for WebRTC, in place of the ring's own",
+    parse: trimmed,
+    many: true,
+  },
+  tlsCert: {
+    value: 'file',
+    help: 'serve WebSockets as wss, with this PEM certificate chain',
+    parse: parseNonEmpty,
+    path: true,
+  },
+  tlsKey: { value: 'file', help: "the certificate's PEM private key", parse: parseNonEmpty, path: true },
+  http: {
+    value: 'host:port',
+    help: 'the loopback address of the control API (default: 127.0.0.1:0)',
+    parse: parseHttpAddress,
+  },
+  replicas: {
+    value: 'n',
+    help: `how many copies the ring keeps; fixed at founding (default: ${DEFAULT_REPLICAS})`,
+    parse: parseWholeNumber(1, MAX_REPLICAS),
+    once: true,
+  },
+  repairDelay: {
+    value: 'duration',
+    help: "how long a host may be silent before its copies are made again, such as 90s (default: the ring's, at first 5m)",
+    parse: parseDurationMs,
+  },
+  trash: {
+    value: 'duration',
+    help: `how long this host keeps what has been removed, up to ${RESTORE_MS / DAY_MS}d (default: ${DEFAULT_TRASH_MS / DAY_MS}d)`,
+    parse: parseTrashMs,
+  },
+  capacity: {
+    value: 'size',
+    help: 'the most that this host stores, such as 500GB; its share of the ring follows it (default: unlimited)',
+    parse: parseSizeBytes(LEAST_CAPACITY_BYTES),
+  },
+  bandwidth: {
+    value: 'rate',
+    help: 'the most that repair and sync use in each direction, such as 5MB/s or 40Mbit/s (default: unlimited)',
+    parse: parseRate(LEAST_BANDWIDTH_BYTES_PER_SECOND),
+  },
+} as const satisfies Record<string, StartOption>
+
+export type OptionName = keyof typeof START_OPTIONS
+export const OPTIONS = Object.entries(START_OPTIONS) as [OptionName, StartOption][]
+
+/** Options as they were typed. */
+export type Texts = Partial<Record<OptionName, string[]>>
+
+export type Settings = {
+  [Name in OptionName]?: (typeof START_OPTIONS)[Name] extends { many: true } ? Parsed<Name>[] : Parsed<Name>
+}
+type Parsed<Name extends OptionName> = ReturnType<(typeof START_OPTIONS)[Name]['parse']>
+
+/** `repairDelay` is `repair-delay`. */
+export function flagOf(name: OptionName): string {
+  return name.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`)
+}
+
+/** The option that a key stands for, in whatever case and with whatever between its words. */
+export function optionNamed(key: string): OptionName | undefined {
+  const bare = key.replace(/[-_\s]/g, '').toLowerCase()
+  return OPTIONS.find(([name]) => name.toLowerCase() === bare)?.[0]
+}
+
+function parseTrashMs(text: string): number {
+  const trashMs = parseDurationMs(text)
+  if (trashMs > RESTORE_MS) throw new InvalidArgumentError(`It may be ${RESTORE_MS / DAY_MS}d at most.`)
+  return trashMs
+}

@@ -1,0 +1,137 @@
+import { once } from 'node:events'
+import { readFile } from 'node:fs/promises'
+import { InvalidInputError, UnavailableError } from '../../errors.ts'
+import { publishAccess, withdrawAccess } from '../../http/access.ts'
+import { ControlClient } from '../../http/client.ts'
+import { ControlServer, type ControlServerOptions } from '../../http/server.ts'
+import { createNode, type NodeOptions, type RingstoreNode } from '../../index.ts'
+import { prepareDataFolder } from '../../storage/data-folder.ts'
+import type { HttpAddress } from '../arguments.ts'
+import type { Context } from '../context.ts'
+import { explained, hasCode } from '../failure.ts'
+import { note } from '../output.ts'
+import type { Plan } from './plan.ts'
+
+const DEFAULT_HTTP: HttpAddress = { host: '127.0.0.1', port: 0 }
+
+/**
+ * Runs a node until it is interrupted or leaves its ring. It writes to the data folder only once the node holds the
+ * folder's lock, so a second `start` cannot disturb the first.
+ */
+export async function runNode(context: Context, plan: Plan): Promise<void> {
+  const { dataDir, signal } = context
+  const { settings, flags, saved } = plan
+  await prepareDataFolder(dataDir)
+  const tls = await readCertificate(plan)
+
+  let node: RingstoreNode | undefined
+  let lastNotice = ''
+  const left = new AbortController()
+  // The port is taken first, so that a mistake in it founds or joins nothing.
+  const server = await listen(context, plan, {
+    onLeft: () => left.abort(),
+    node() {
+      if (node === undefined) throw new UnavailableError(`The node is running, but not ready yet. ${lastNotice}`.trim())
+      return node
+    },
+  })
+  const { access } = server
+  let published: Promise<void> | undefined
+  // By now the node listens, which proves every flag good but --bootstrap.
+  const proved = { ...flags, bootstrap: undefined }
+  const publish = async (): Promise<void> =>
+    (published ??= saved.remember(proved, { http: server.port }).then(async () => publishAccess(dataDir, access)))
+
+  try {
+    node = await createNode({
+      dataDir,
+      invite: settings.join,
+      found: settings.join === undefined && settings.bootstrap === undefined,
+      replicas: settings.replicas,
+      bootstrap: settings.bootstrap,
+      listen: settings.listen,
+      announce: settings.announce,
+      lan: settings.lan,
+      stun: settings.stun,
+      tls,
+      repairDelayMs: settings.repairDelay,
+      trashMs: settings.trash,
+      capacityBytes: settings.capacity,
+      bandwidthBytesPerSecond: settings.bandwidth,
+      joinTimeoutMs: Infinity,
+      signal,
+      onNotice(message) {
+        note(message)
+        lastNotice = message
+        // A node with something to say holds the lock. If its join drags on, other commands can then tell why.
+        // A failure here is met again below.
+        publish().catch(() => {})
+      },
+    })
+    await publish().catch((error: unknown) => {
+      throw explained(error, `Cannot write to ${dataDir}`)
+    })
+    await saved.remember(flags, {})
+    await announceReady(context, node, access.url)
+
+    const ended = AbortSignal.any([signal, left.signal])
+    if (!ended.aborted) await once(ended, 'abort')
+    note(left.signal.aborted ? 'Left the ring.' : 'Stopping.')
+  } catch (error) {
+    // For a node, being told to stop is the usual way to end.
+    if (!signal.aborted) throw error
+  } finally {
+    await server.close()
+    try {
+      await published?.then(
+        async () => withdrawAccess(dataDir, access),
+        () => {},
+      )
+    } finally {
+      await node?.stop()
+    }
+  }
+}
+
+async function readCertificate(plan: Plan): Promise<NodeOptions['tls']> {
+  const { tlsCert, tlsKey } = plan.settings
+  if (tlsCert === undefined || tlsKey === undefined) return undefined
+  const read = async (name: 'tlsCert' | 'tlsKey', path: string): Promise<string> =>
+    readFile(path, 'utf8').catch((error: unknown) => {
+      throw explained(error, `${plan.label(name)} is ${path}, which cannot be read`)
+    })
+  return { cert: await read('tlsCert', tlsCert), key: await read('tlsKey', tlsKey) }
+}
+
+async function listen(
+  { dataDir, signal }: Context,
+  { settings: { http = DEFAULT_HTTP }, saved }: Plan,
+  handlers: Omit<ControlServerOptions, keyof HttpAddress>,
+): Promise<ControlServer> {
+  const open = async (port: number): Promise<ControlServer> => ControlServer.listen({ ...handlers, ...http, port })
+  try {
+    return http.port === 0 ? await open(saved.ports.http ?? 0).catch(async () => open(0)) : await open(http.port)
+  } catch (error) {
+    const where = `port ${http.port} of ${http.host}`
+    if (!hasCode(error, 'EADDRINUSE')) throw explained(error, `The control API cannot listen on ${where}`)
+    const running = await ControlClient.connect(dataDir, signal).catch(() => undefined)
+    running?.close()
+    throw new InvalidInputError(
+      running === undefined
+        ? `The control API's ${where} is in use. Choose another with --http, where port 0 picks a free one.`
+        : `${dataDir} is in use by another node, process ${running.access.pid}. Stop it, or choose another folder with --data.`,
+    )
+  }
+}
+
+async function announceReady(context: Context, node: RingstoreNode, http: string): Promise<void> {
+  const ready = await node.ready({ signal: context.signal })
+  const { peerId, ring, role, addresses } = await node.status({ signal: context.signal })
+  note(`Data folder: ${context.dataDir}`)
+  for (const address of addresses) note(`Address: ${address}`)
+  if (ready === 'founded') note('To add a node, give what "ringstore invite" prints to "ringstore start --join".')
+
+  const line = `ready: ${ready} ring ${ring.slice(0, 12)} as ${role} ${peerId}`
+  // A node outlives whatever reads its output.
+  await context.result({ ready, peerId, ring, addresses, http }, [line]).catch(() => {})
+}

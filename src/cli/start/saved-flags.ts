@@ -1,0 +1,61 @@
+import { join } from 'node:path'
+import { InvalidInputError } from '../../errors.ts'
+import { readIfPresent, writePrivateJson } from '../../http/access.ts'
+import { describeFailure } from '../failure.ts'
+import { note } from '../output.ts'
+import { flagOf, OPTIONS, type OptionName, type Texts } from './options.ts'
+import type { Source } from './sources.ts'
+
+const FLAGS_FILE = 'flags.json'
+
+interface Saved {
+  flags: Texts
+  /** The port that each HTTP listener last had, to be tried first when any free port will do. */
+  ports: Record<string, number>
+}
+
+/** The flags of earlier starts. What came from the environment or a config file is not among them. */
+export class SavedFlags {
+  private constructor(
+    private readonly path: string,
+    private saved: Saved,
+    /** The flags that are to be forgotten. */
+    private readonly unset: OptionName[],
+  ) {}
+
+  static async load(dataDir: string, unset: OptionName[]): Promise<SavedFlags> {
+    const path = join(dataDir, FLAGS_FILE)
+    const text = (await readIfPresent(path)) ?? '{}'
+    try {
+      const { flags = {}, ports = {} } = JSON.parse(text) as Partial<Saved>
+      const lists = Object.values(flags).every((texts) => texts.every((item) => typeof item === 'string'))
+      if (lists && Object.values(ports).every(Number.isInteger)) return new SavedFlags(path, { flags, ports }, unset)
+    } catch {
+      // It has some other shape.
+    }
+    throw new InvalidInputError(`${path} is damaged. Delete it, and give "start" its flags again.`)
+  }
+
+  get source(): Source {
+    const kept = Object.entries(this.saved.flags).filter(([name]) => !this.unset.includes(name as OptionName))
+    return { texts: Object.fromEntries(kept), label: (name) => `The remembered --${flagOf(name)}` }
+  }
+
+  get ports(): Saved['ports'] {
+    return this.saved.ports
+  }
+
+  /** Call it only with flags that have worked, so that a mistake does not outlive its command. */
+  async remember(given: Texts, ports: Saved['ports']): Promise<void> {
+    const flags = this.source.texts
+    for (const [name, { once }] of OPTIONS) if (!once && given[name] !== undefined) flags[name] = given[name]
+    const next = { flags, ports: { ...this.ports, ...ports } }
+    if (JSON.stringify(next) === JSON.stringify(this.saved)) return
+    try {
+      await writePrivateJson(this.path, next)
+      this.saved = next
+    } catch (error) {
+      note(`warning: The flags could not be saved, so give them again at the next start. ${describeFailure(error)}`)
+    }
+  }
+}
