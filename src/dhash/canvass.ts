@@ -146,15 +146,18 @@ export class Canvass<Reply extends { scope: Uint8Array[] }> {
   }
 }
 
-export const RETRY_OR_FORGET = 'Retry later, or "forget" hosts that are gone for good.'
+export function retryAdvice({ self }: Parts['ring']): string {
+  return self === undefined ? 'Retry later.' : 'Retry later, or "forget" hosts that are gone for good.'
+}
 
 /** Such as `12D3…k4Hd did not answer; 12D3…9xQa is still joining`. */
 export function describeFailures(failures: HostFailure[]): string {
-  const shown = failures.slice(0, 4).map(({ peerId, reason }) => {
-    const host = `${peerId.slice(0, 4)}…${peerId.slice(-4)}`
+  const shown = [...Map.groupBy(failures.slice(0, 4), ({ reason }) => reason)].map(([reason, alike]) => {
+    const hosts = alike.map(({ peerId }) => `${peerId.slice(0, 4)}…${peerId.slice(-4)}`)
     // A whole sentence is the host's own words, and a phrase is this node's about it.
-    return /^\p{Lu}/u.test(reason) ? `${host} said "${reason}"` : `${host} ${reason}`
+    if (/^\p{Lu}/u.test(reason)) return `${new Intl.ListFormat('en-GB').format(hosts)} said "${reason}"`
+    return hosts.map((host) => `${host} ${reason}`).join('; ')
   })
-  if (failures.length > shown.length) shown.push(`and ${failures.length - shown.length} more`)
+  if (failures.length > 4) shown.push(`and ${failures.length - 4} more`)
   return shown.join('; ') || 'there is no other host to ask'
 }

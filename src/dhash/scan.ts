@@ -6,7 +6,7 @@ import { LAST_ID } from '../ring/id.ts'
 import type { Member } from '../ring/member.ts'
 import type { Key, Label, Labelled } from '../storage/engine.ts'
 import { Budget } from '../time/budget.ts'
-import { describeFailures, RETRY_OR_FORGET } from './canvass.ts'
+import { describeFailures, retryAdvice } from './canvass.ts'
 import { keyFromBytes } from './entry.ts'
 import { SCAN } from './methods.ts'
 import type { HostParts, Parts } from './parts.ts'
@@ -110,7 +110,7 @@ export async function* scan(parts: Parts, prefix: Label, signal: AbortSignal | u
   }
 
   for (const member of members) if (member.phase === 'returning') unheard.set(member, 'is still fetching its share')
-  if (!complete(parts, [...unheard.keys()])) throw incomplete(members, unheard)
+  if (!complete(parts, [...unheard.keys()])) throw incomplete(parts, members, unheard)
 }
 
 async function page({ ring, kinds }: Parts, member: Member, prefix: Label, after: Label | undefined, limit: number) {
@@ -144,13 +144,13 @@ function complete({ ring, placement }: Parts, unheard: Member[]): boolean {
   )
 }
 
-function incomplete(members: Member[], unheard: Map<Member, unknown>): unknown {
+function incomplete({ ring }: Parts, members: Member[], unheard: Map<Member, unknown>): unknown {
   const errors = [...unheard.values()]
   if (errors.length === members.length && errors[0] instanceof NotAuthorizedError) return errors[0]
   const failures: HostFailure[] = [...unheard].map(([{ host }, error]) => ({ peerId: host, reason: messageOf(error) }))
   const shortfall = { needed: members.length, answered: members.length - unheard.size, failures }
   return new UnavailableError(
-    `The list may be incomplete: ${describeFailures(failures)}. ${RETRY_OR_FORGET}`,
+    `The list may be incomplete: ${describeFailures(failures)}. ${retryAdvice(ring)}`,
     shortfall,
   )
 }

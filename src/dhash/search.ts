@@ -2,7 +2,7 @@ import { NotAuthorizedError, UnavailableError } from '../errors.ts'
 import { fromHex } from '../ring/hash.ts'
 import { isEstablished, type Member } from '../ring/member.ts'
 import type { Key } from '../storage/engine.ts'
-import { Canvass, describeFailures, RETRY_OR_FORGET, type Poll } from './canvass.ts'
+import { Canvass, describeFailures, retryAdvice, type Poll } from './canvass.ts'
 import { idOf } from './entry.ts'
 import { GET, NEAREST, WHOLE } from './methods.ts'
 import type { Parts } from './parts.ts'
@@ -88,7 +88,7 @@ export class Search {
       ? 'This node is cut off from most of the ring'
       : `Only ${answered} of the ${needed} hosts needed could say`
     return new UnavailableError(
-      `No host that answered has ${what}, but it may exist. ${cause}: ${describeFailures(failures)}. ${RETRY_OR_FORGET}`,
+      `No host that answered has ${what}, but it may exist. ${cause}: ${describeFailures(failures)}. ${retryAdvice(this.parts.ring)}`,
       { needed, answered, failures },
     )
   }

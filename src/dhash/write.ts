@@ -4,7 +4,7 @@ import { UnreachableError } from '../net/rpc.ts'
 import { fromHex } from '../ring/hash.ts'
 import { isEstablished, type Member } from '../ring/member.ts'
 import type { Key } from '../storage/engine.ts'
-import { Canvass, describeFailures, isPending, RETRY_OR_FORGET } from './canvass.ts'
+import { Canvass, describeFailures, isPending, retryAdvice } from './canvass.ts'
 import { idOf, type Entry } from './entry.ts'
 import { BEHIND, ELSEWHERE, FLUSHED, PUT, SEND_BODY } from './methods.ts'
 import type { Parts } from './parts.ts'
@@ -208,7 +208,7 @@ export class Write {
         return Object.assign(first, { message: shortfall })
     }
     const partly = ' What was stored may yet be read. To accept fewer copies, lower w (--min-copies).'
-    const advice = RETRY_OR_FORGET + (copies > 0 ? partly : '')
+    const advice = retryAdvice(this.parts.ring) + (copies > 0 ? partly : '')
     return new UnavailableError(`${shortfall} ${advice}`, { needed, answered: copies, failures })
   }
 }

@@ -26,14 +26,15 @@ export function dialAny(
   addresses: Multiaddr[],
   signal: AbortSignal,
 ): Promise<Connection> {
-  const attempts = addresses
-    .toSorted((a, b) => rank(a) - rank(b))
-    .map(
-      (address): Attempt =>
-        (signal) =>
-          dialPatiently(manager, address, signal),
-    )
-  return firstOf(attempts, HEAD_START_MS, signal)
+  const ranked = addresses.toSorted((a, b) => rank(a) - rank(b))
+  const attempts = ranked.map(
+    (address): Attempt =>
+      (signal) =>
+        dialPatiently(manager, address, signal),
+  )
+  // What answers at a far host's loopback address is some node on this machine, and says nothing of that host.
+  const blamed = attempts[ranked.findIndex((address) => !isLoopback(address))]
+  return firstOf(attempts, HEAD_START_MS, signal, blamed)
 }
 
 /** A libp2p node with the stock limits hangs up on the sixth connection from one address in a second. */
@@ -52,8 +53,16 @@ async function dialPatiently(
   }
 }
 
-/** Starts each attempt when the one before has failed or had its head start, and keeps the first connection made. */
-export async function firstOf(ways: Attempt[], headStartMs: number, signal: AbortSignal): Promise<Connection> {
+/**
+ * Starts each attempt when the one before has failed or had its head start, and keeps the first connection made.
+ * If none is, it fails as `blamed` did, or else as the first to fail.
+ */
+export async function firstOf(
+  ways: Attempt[],
+  headStartMs: number,
+  signal: AbortSignal,
+  blamed?: Attempt,
+): Promise<Connection> {
   const untried = [...ways]
   const attempts = new Set<AbortController>()
   const failures: unknown[] = []
@@ -68,7 +77,8 @@ export async function firstOf(ways: Attempt[], headStartMs: number, signal: Abor
       if (winner === undefined) winner = connection
       else connection.abort(new Error('Another address answered first'))
     } catch (error) {
-      failures.push(error)
+      if (way === blamed) failures.unshift(error)
+      else failures.push(error)
     }
     attempts.delete(controller)
     bell.ring()

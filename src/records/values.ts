@@ -11,11 +11,21 @@ const BUILT_IN = new Map<unknown, ValueCodec<unknown>>([
   [
     'json',
     {
-      encode: (value) => JSON.stringify(value),
+      encode: jsonOf,
       decode: (bytes) => JSON.parse(new TextDecoder().decode(bytes)) as unknown,
     },
   ],
 ])
+
+function jsonOf(value: unknown): string {
+  try {
+    const text = JSON.stringify(value) as string | undefined
+    if (text === undefined) throw new Error(`It is ${value === undefined ? 'undefined' : `a ${typeof value}`}`)
+    return text
+  } catch (error) {
+    throw new InvalidInputError(`The value has no JSON form. ${messageOf(error)}.`, { cause: error })
+  }
+}
 
 export function codecOf<T>({ codec }: CodecOptions<T>): ValueCodec<T> {
   const found = (BUILT_IN.get(codec) ?? codec) as ValueCodec<T> | null

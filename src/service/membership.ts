@@ -1,4 +1,6 @@
 import { equals } from 'uint8arrays/equals'
+import { fromString } from 'uint8arrays/from-string'
+import { toString } from 'uint8arrays/to-string'
 import { checkDuration, checkSettings } from '../access/grant.ts'
 import { parseInvite } from '../access/invite.ts'
 import { Keyring } from '../access/keyring.ts'
@@ -16,11 +18,13 @@ import {
   RESTORE_MS,
 } from '../limits.ts'
 import { parseAddress } from '../net/addresses.ts'
+import type { Host } from '../ring/member.ts'
 import type { RingstoreInit } from './api.ts'
 
 const INVITE = 'invite'
 const RING_KEY = 'ring-key'
 const SHARED_KEY = 'shared-key'
+const HOST = 'host'
 const ERASED = new Uint8Array(0)
 
 /** Refuses bad options before anything is created on disk. */
@@ -75,6 +79,17 @@ export async function openKeyring(store: MetaStore, init: RingstoreInit, durable
   return keyring
 }
 
+/** The ring looks for a member's copies by its peer id, so a folder that has joined under one is of no use to another. */
+export async function claimFolder(store: MetaStore, keyring: Keyring, host: Host): Promise<void> {
+  const earlier = toString((await store.getMeta(HOST)) ?? ERASED)
+  if (earlier === host) return
+  if (earlier === '' || keyring.seed === undefined) return store.setMeta(HOST, fromString(host))
+  throw new InvalidInputError(
+    `The data folder belongs to the member ${earlier}, and this node is ${host}. Give libp2p the privateKey that it had ` +
+      'then. If that is lost, join with a new folder, and "forget" the old member.',
+  )
+}
+
 export async function saveRingKey(store: MetaStore, keyring: Keyring): Promise<void> {
   await store.setMeta(SHARED_KEY, keyring.sharedSeed ?? ERASED)
   await store.setMeta(RING_KEY, keyring.seed ?? ERASED)
@@ -82,7 +97,7 @@ export async function saveRingKey(store: MetaStore, keyring: Keyring): Promise<v
 
 /** Frees the data folder for another ring. */
 export async function eraseKeyring(store: MetaStore): Promise<void> {
-  for (const name of [INVITE, RING_KEY, SHARED_KEY]) await store.setMeta(name, ERASED)
+  for (const name of [INVITE, RING_KEY, SHARED_KEY, HOST]) await store.setMeta(name, ERASED)
 }
 
 async function loadKeyring(store: MetaStore): Promise<Keyring | undefined> {

@@ -2,6 +2,7 @@ import { yamux } from '@chainsafe/libp2p-yamux'
 import type { CircuitRelayServerComponents } from '@libp2p/circuit-relay-v2'
 import { tcp } from '@libp2p/tcp'
 import { webSockets } from '@libp2p/websockets'
+import { WebSockets } from '@multiformats/multiaddr-matcher'
 import type { Libp2pOptions } from 'libp2p'
 import { parseAddress } from '../net/addresses.ts'
 import { circuits } from '../net/circuits.ts'
@@ -11,6 +12,7 @@ import { withKnock } from '../net/knock.ts'
 import { socketTls } from '../net/tls/encrypter.ts'
 import { parseStunServers } from '../net/stun-urls.ts'
 import { freeStuckChannelsAfter } from '../net/webrtc-cleanup.ts'
+import { parseAnnounced } from './announce.ts'
 import type { NodeOptions } from './api.ts'
 import { checkCertificate } from './certificate.ts'
 import type { RingstoreComponents } from './components.ts'
@@ -32,9 +34,12 @@ export async function networkOf(options: NodeOptions): Promise<Network> {
   const stun = parseStunServers(options.stun)
   const { tls } = options
   checkCertificate(tls, addresses)
+  const onlySecureSockets = tls !== undefined && !addresses?.some((address) => WebSockets.exactMatch(address))
   return {
     libp2p: {
-      addresses: { announce: options.announce?.map((address) => parseAddress(address).toString()) },
+      addresses: {
+        announce: options.announce?.map((address) => parseAnnounced(address, onlySecureSockets).toString()),
+      },
       transports: [tcp(), withKnock(webSockets({ https: tls && { cert: tls.cert, key: tls.key } })), circuits],
       connectionEncrypters: [socketTls(), withFrugalWrites(noiseOnDemand)],
       streamMuxers: [yamux()],

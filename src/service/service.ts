@@ -18,7 +18,7 @@ import type { Arrival, InviteOptions, LeaveOptions, Ringstore, RingstoreInit, Sp
 import type { RingstoreComponents } from './components.ts'
 import { checkOptions, guarded } from './guard.ts'
 import { openHome, type Home } from './home.ts'
-import { checkInit, eraseKeyring, openKeyring } from './membership.ts'
+import { checkInit, claimFolder, eraseKeyring, openKeyring } from './membership.ts'
 import { registerMetrics } from './metrics.ts'
 import { forget, invite, status } from './operations.ts'
 import { Session } from './session.ts'
@@ -111,6 +111,7 @@ export class Service implements Ringstore, Startable {
         const keyring = await openKeyring(engine, init, durable)
         const Upkeep =
           durable && keyring.role === 'member' ? (await import('../pins/reclaimer.ts')).Reclaimer : undefined
+        if (Upkeep !== undefined) await claimFolder(engine, keyring, components.peerId.toString())
         const session = new Session({ components, init, engine, keyring, Upkeep })
         setMaxListeners(Infinity, session.signal)
         const begun = new Promise<void>((resolve) => (this.begin = resolve))

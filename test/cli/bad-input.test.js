@@ -39,6 +39,7 @@ test.each([
   [['forget'], /either a peer id or --lost/],
   [['rm', 'photos'], /Give a CID, or .* a pin's id/],
   [['kv', 'put', 'key', 'value', '--space', ''], /--space.*It is empty/],
+  [['start', ...LOOPBACK, '--tls-cert', 'cert.pem'], /both --tls-cert and --tls-key/],
   [['start', ...LOOPBACK, '--trash', '31d'], /30d at most/],
   [['invite', '--role', 'king'], /member, writer/],
   [['start', ...LOOPBACK, '--join', 'nonsense'], /not an invite/],

@@ -191,7 +191,9 @@ describe('pins', () => {
     for (const [index, node] of [ada, bob, cyd].entries()) {
       await expect.poll(() => full[index] - diskBytes(node)).toBeGreaterThan(20 * MIB)
     }
-    expect(JSON.parse(readFileSync(join(ada.dataDir, 'flags.json'), 'utf8'))).toMatchObject({ trashMs: 1000 })
+    expect(JSON.parse(readFileSync(join(ada.dataDir, 'flags.json'), 'utf8'))).toMatchObject({
+      flags: { trash: ['1s'] },
+    })
   })
 })
 

@@ -58,15 +58,17 @@ test('a member behind a reverse proxy is reached at the wss address that it anno
   await expectUsable(workspace, member, cert)
 })
 
-test('a bad certificate or STUN server is refused with the cause', async () => {
+test('a bad certificate, address or STUN server is refused with the cause', async () => {
   const workspace = openWorkspace()
   const [{ cert, key }, other] = [makeCertificate(workspace), makeCertificate(workspace)]
   const secure = ['--listen', '/ip4/127.0.0.1/tcp/0/tls/ws']
   for (const [flags, message] of [
     [secure, /takes a certificate.*--tls-cert/],
-    [[...secure, '--tls-cert', cert], /both --tls-cert and --tls-key/],
+    [[...LOOPBACK, '--announce', '/ip4/0.0.0.0/tcp/4737'], /an address to listen on/],
+    [[...LOOPBACK, '--announce', '/ip4/127.0.0.2'], /needs a TCP port/],
+    [[...secure, '--tls-cert', cert, '--tls-key', key, '--announce', '/dns/localhost/tcp/4738/ws'], /takes only wss/],
     [[...secure, '--tls-cert', cert, '--tls-key', other.key], /cannot be used.*its own private key/],
-    [[...secure, '--tls-cert', `${cert}x`, '--tls-key', key], /Cannot read --tls-cert .*no such file/],
+    [[...secure, '--tls-cert', `${cert}x`, '--tls-key', key], /--tls-cert is .*cannot be read: no such file/],
     [[...LOOPBACK, '--tls-cert', cert, '--tls-key', key], /No listener uses the certificate/],
     [[...LOOPBACK, '--stun', 'http://stun'], /is not a STUN server such as/],
   ]) {
@@ -92,5 +94,5 @@ test('doctor explains a node that is not running, one that cannot join, and an i
   await expect
     .poll(() => joiner.run('doctor'))
     .toMatchObject(problem(/No member of the ring answered[^]*doctor INVITE/))
-  expect(await joiner.run('doctor', invite)).toMatchObject(problem(/refuses the connection/))
+  expect(await joiner.run('doctor', invite)).toMatchObject(problem(/refuses the connection[^]*member is running/))
 })

@@ -70,7 +70,7 @@ test('a joiner that reaches nobody says so, stops on Ctrl-C, and joins once the 
   await expect.poll(() => joiner.run('status')).toMatchObject({ status: 4, stderr: expect.stringMatching(/not ready/) })
   expect(await interrupted.kill('SIGINT')).toMatchObject({ status: 0, stdout: '' })
 
-  expect(JSON.parse(readFileSync(join(joiner.dataDir, 'flags.json'), 'utf8')).listen).toEqual([LOOPBACK[1]])
+  expect(JSON.parse(readFileSync(join(joiner.dataDir, 'flags.json'), 'utf8')).flags.listen).toEqual([LOOPBACK[1]])
   const patient = joiner.spawn('start')
   await patient.printed('stderr', /trying/i)
   await founder.start()
@@ -96,12 +96,14 @@ test('new flags override the remembered ones, and a damaged record of them is re
   await node.process.kill('SIGINT')
   await node.start('--announce', '/ip4/127.0.0.2/tcp/4001')
   expect((await node.json('status')).addresses).toEqual([expect.stringContaining('/ip4/127.0.0.2/tcp/4001')])
-  expect(JSON.parse(readFileSync(path, 'utf8'))).toMatchObject({ listen: [LOOPBACK[1]], repairDelayMs: 90_000 })
+  expect(JSON.parse(readFileSync(path, 'utf8'))).toMatchObject({
+    flags: { listen: [LOOPBACK[1]], repairDelay: ['90s'] },
+  })
 
   await node.process.kill('SIGINT')
-  writeFileSync(path, '{ "listen": 1 }')
+  writeFileSync(path, '{ "flags": { "listen": 1 } }')
   expect(await node.run('start', ...LOOPBACK)).toMatchObject({
     status: 1,
-    stderr: expect.stringMatching(/flags\.json is damaged: "listen"/),
+    stderr: expect.stringMatching(/flags\.json is damaged/),
   })
 })

@@ -1,5 +1,6 @@
 // Ringstore as a guest in libp2p nodes that have the stock limits and other business.
 import { once } from 'node:events'
+import { generateKeyPair } from '@libp2p/crypto/keys'
 import { gossipsub } from '@libp2p/gossipsub'
 import { start } from '@libp2p/interface'
 import { kadDHT, passthroughMapper } from '@libp2p/kad-dht'
@@ -142,4 +143,14 @@ test('a host with no transport for any address of the invite is told what it lac
   await expect
     .poll(() => notices[0])
     .toMatch(/no transport for any address in the invite, such as .*\/tcp\/.*Give this/)
+})
+
+test('a member that comes back under another peer id is told so, and its own still works', async () => {
+  const privateKey = await generateKeyPair('Ed25519')
+  const init = { dataDir: folder(), found: true }
+  const first = await app({ store: ringstore(init) }, { privateKey })
+  await first.services.store.ready()
+  await first.stop()
+  await expect(app({ store: ringstore(init) })).rejects.toThrow(/belongs to the member .*privateKey/)
+  expect(await (await app({ store: ringstore(init) }, { privateKey })).services.store.ready()).toBe('resumed')
 })

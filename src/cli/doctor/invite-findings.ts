@@ -8,6 +8,8 @@ import { DIAL_BACK_MS } from '../../limits.ts'
 import { describeFailure, hasCode } from '../failure.ts'
 import type { Finding } from './finding.ts'
 
+const REFUSED = 'refuses the connection: no node listens on that port'
+
 /** Whether this machine could join with an invite. It opens one TCP connection to each address, and sends nothing. */
 export async function examineInvite(text: string, signal: AbortSignal): Promise<Finding[]> {
   let addresses: Multiaddr[]
@@ -35,10 +37,11 @@ export async function examineInvite(text: string, signal: AbortSignal): Promise<
     {
       level: 'problem',
       text: "None of the invite's addresses can be reached from here.",
-      advice: tried.every((address) => isPrivate(address))
-        ? 'All are private addresses, which work only on their own network. From anywhere else, the member needs a ' +
-          'public one: start it with --announce and make a new invite, or join with --bootstrap and that address.'
-        : 'Check that the member is running and that its firewall lets TCP in on that port, or ask for a new invite.',
+      advice:
+        !faults.includes(REFUSED) && tried.every((address) => isPrivate(address))
+          ? 'All are private addresses, which work only on their own network. From anywhere else, the member needs a ' +
+            'public one: start it with --announce and make a new invite, or join with --bootstrap and that address.'
+          : 'Check that the member is running and that its firewall lets TCP in on that port, or ask for a new invite.',
     },
   ]
 }
@@ -53,7 +56,7 @@ async function faultOf(address: Multiaddr, interrupted: AbortSignal): Promise<st
     return undefined
   } catch (error) {
     if (hasCode(error, 'ABORT_ERR')) return 'does not answer: the machine is off, or a firewall or NAT is in the way'
-    if (hasCode(error, 'ECONNREFUSED')) return 'refuses the connection: no node listens on that port'
+    if (hasCode(error, 'ECONNREFUSED')) return REFUSED
     if (hasCode(error, 'ENETUNREACH', 'EHOSTUNREACH')) return 'is on a network to which this machine has no route'
     if (hasCode(error, 'ENOTFOUND', 'EAI_AGAIN')) return 'has a name that DNS does not resolve'
     return `cannot be reached: ${describeFailure(error)}`

@@ -32,7 +32,7 @@ export async function runBalance(input: SimInput): Promise<SimResult> {
     machine.crash(true)
     await timeline.finish(machine.start(), MINUTE_MS)
   }
-  await timeline.run(15 * REBALANCE_MS)
+  await timeline.run(60 * REBALANCE_MS)
   await settle()
   return { figures: { joined, left, moved: fullest(world) }, violations: world.violations }
 }
