@@ -17,7 +17,7 @@ const REMEMBERED_WRITES = 16_384
 /** Longer contexts are remembered for fewer records, which bounds the memory of them all. */
 const SHORT_CONTEXT_DOTS = 2
 const REMEMBERED_LONG_CONTEXTS = 128
-/** The same write any later than this, or than half its lifetime, is meant afresh. */
+/** The same write so long after it last failed, or after half its lifetime, is meant afresh. */
 const RETRY_MS = 10 * MINUTE_MS
 const NOTHING = new Uint8Array(0)
 
@@ -37,7 +37,7 @@ export interface Draft {
 
 /** What, besides its draft, makes a version the one that it is. */
 type Stamp = Pick<Opened, 'dot' | 'expiresAtMs'>
-/** With when it was made, by the clock that never jumps. */
+/** With when it last failed, by the clock that never jumps. */
 type Failed = Stamp & { at: number }
 type Time = Pick<Clock, 'now' | 'wallMs'>
 
@@ -89,7 +89,7 @@ export class Author {
     send: (version: Opened) => Promise<T>,
   ): Promise<T> {
     this.keys.signer()
-    const stamp = this.retried(id, draft, clock) ?? { ...this.stamp(id, draft, clock.wallMs()), at: clock.now() }
+    const stamp = this.retried(id, draft, clock) ?? this.stamp(id, draft, clock.wallMs())
     try {
       const sent = await send(await this.sign(id, draft, stamp))
       // Copies, since a view would keep the whole reply that it came in.
@@ -98,7 +98,8 @@ export class Author {
       this.lastContexts[Number(context.length > SHORT_CONTEXT_DOTS)]!.set(id, context)
       return sent
     } catch (error) {
-      this.failed.set(summarize(id, draft), stamp)
+      // A call can take any time on a machine that sleeps, and its caller could not have retried before now.
+      this.failed.set(summarize(id, draft), { ...stamp, at: clock.now() })
       throw error
     }
   }
