@@ -102,13 +102,11 @@ test('copies on unheard-of joiners are vouched for until the host that they join
   expect(theirs.some(({ key }) => joiners.some(({ host }) => world.ledger.of(key).on.has(host)))).toBe(true)
 
   const promise = new NotFoundPromise(world)
-  promise.watch()
   expect(theirs.filter((written) => promise.covers(written))).toEqual(theirs)
   await readEach(ring, [reader])
   expect(world.violations).toEqual([])
 
   await world.timeline.run(600_000)
-  promise.watch()
   const covered = traffic.written.filter((written) => promise.covers(written))
   expect(covered).toEqual(traffic.written.filter((written) => !theirs.includes(written)))
 })

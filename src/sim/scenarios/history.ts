@@ -32,12 +32,7 @@ export async function runHistory({ seed }: SimInput): Promise<SimResult> {
   const trace = [JSON.stringify(world.settings)]
   const faults = new Faults(world, (line) => trace.push(line))
   const promise = new NotFoundPromise(world)
-  let healed = false
-  const traffic = new BlockTraffic(world, (written) => {
-    // A read that was held up can end after the faults have, and a host can still be written off then.
-    if (healed) promise.watch()
-    return promise.covers(written)
-  })
+  const traffic = new BlockTraffic(world, (written) => promise.covers(written))
   const records = new RecordTraffic(world)
   const pins = new PinTraffic(world)
   const unfinished = new Set<{ machine: Machine; process: unknown }>()
@@ -81,7 +76,6 @@ export async function runHistory({ seed }: SimInput): Promise<SimResult> {
   }
 
   faults.heal()
-  healed = true
   await timeline.run(world.settings.repairDelayMs)
   await converge(world, HEALING_MS, 15 * SECOND_MS, () => {
     forgetTheDead(world)
@@ -155,6 +149,8 @@ export class NotFoundPromise {
   }
 
   covers({ key, degraded }: Written): boolean {
+    // A host can be written off at any moment of a read.
+    this.watch()
     const { on, bereaved } = this.world.ledger.of(key)
     const counted = [...on].filter((host) => !this.exiledAt.has(host)).length
     // One copy is enough while every host that has lost one is there to say so.
