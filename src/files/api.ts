@@ -2,7 +2,7 @@ import type { CID } from 'multiformats/cid'
 import type { CallOptions } from '../blocks/api.ts'
 import type { Pin, PinRef, PinWriteOptions } from '../pins/api.ts'
 
-/** A file's bytes. A stream must not change a chunk after it has handed it over. */
+/** A file's bytes. A stream may fill its buffer again as soon as it is asked for the next piece. */
 export type FileContent =
   | Uint8Array
   | ArrayBuffer

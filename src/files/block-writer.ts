@@ -3,7 +3,6 @@ import QuickLRU from 'quick-lru'
 import type { CID } from 'multiformats/cid'
 import type { Blocks, Receipt } from '../blocks/api.ts'
 import { cidOf } from '../blocks/cid.ts'
-import { InvalidInputError } from '../errors.ts'
 import { sha256, toHex } from '../ring/hash.ts'
 import type { AddOptions } from './api.ts'
 import { RECENT_WRITES, WRITE_WINDOW } from './limits.ts'
@@ -85,7 +84,7 @@ export class BlockWriter {
 
   async #write(cid: CID, block: Uint8Array): Promise<void> {
     let sent = false
-    const stored = await this.#blocks.put(block, {
+    await this.#blocks.put(block, {
       ...this.#options,
       codec: cid.code,
       askFirst: this.#streak < NEW_STREAK || this.#started++ % NEW_STREAK === 0,
@@ -98,8 +97,5 @@ export class BlockWriter {
       },
     })
     this.#streak = sent ? this.#streak + 1 : 0
-    if (!stored.equals(cid)) {
-      throw new InvalidInputError('The content changed while it was being stored. Do not reuse its buffers.')
-    }
   }
 }

@@ -1,8 +1,7 @@
 import * as dagPb from '@ipld/dag-pb'
 import { UnixFS } from 'ipfs-unixfs'
-import { fixedSize } from 'ipfs-unixfs-importer/chunker'
 import * as raw from 'multiformats/codecs/raw'
-import { concat } from 'uint8arrays/concat'
+import { allocUnsafe } from 'uint8arrays/alloc'
 import { InvalidInputError } from '../errors.ts'
 import type { FileContent } from './api.ts'
 import type { BlockWriter } from './block-writer.ts'
@@ -11,6 +10,7 @@ import type { Child } from './folder-builder.ts'
 
 /** The size at which the unixfs-v1-2025 profile cuts files. */
 const CHUNK_BYTES = 1024 * 1024
+const NOTHING = new Uint8Array(0)
 const encoder = new TextEncoder()
 
 /** `onTaken` hears the length of each piece once it has been dealt with. */
@@ -19,20 +19,11 @@ export async function storeFile(
   content: FileContent,
   onTaken: (bytes: number) => void,
 ): Promise<Child> {
-  const pieces = slicesOf(content, writer.signal, onTaken)
-  const start: Uint8Array[] = []
-  try {
-    for (let length = 0; length <= CHUNK_BYTES;) {
-      const next = await pieces.next()
-      // A file of one chunk is just a raw block.
-      if (next.done === true) return { cid: await writer.store(raw.code, joined(start, length)), size: BigInt(length) }
-      start.push(next.value)
-      length += next.value.length
-    }
-    return await importChunks(writer, resumed(start, pieces))
-  } finally {
-    await pieces.return(undefined)
+  const chunks = chunksOf(content, writer.signal, onTaken)
+  async function* leaves(): AsyncGenerator<Child> {
+    for await (const chunk of chunks) yield { cid: await writer.store(raw.code, chunk), size: BigInt(chunk.length) }
   }
+  return storeIndexes(writer, leaves())
 }
 
 export async function storeSymlink(writer: BlockWriter, target: string): Promise<Child> {
@@ -43,41 +34,40 @@ export async function storeSymlink(writer: BlockWriter, target: string): Promise
   return { cid: await writer.store(dagPb.code, block), size: BigInt(block.length) }
 }
 
-/** The importer's chunker cuts the file. The writer names each block, as it may have to encrypt it first. */
-function importChunks(writer: BlockWriter, content: AsyncIterable<Uint8Array>): Promise<Child> {
-  async function* leaves(): AsyncGenerator<Child> {
-    for await (const block of fixedSize({ chunkSize: CHUNK_BYTES })(content)) {
-      yield { cid: await writer.store(raw.code, block), size: BigInt(block.length) }
-    }
-  }
-  return storeIndexes(writer, leaves())
-}
-
-function joined(pieces: Uint8Array[], length: number): Uint8Array {
-  return pieces.length === 1 && pieces[0] !== undefined ? pieces[0] : concat(pieces, length)
-}
-
-async function* resumed(start: Uint8Array[], rest: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
-  yield* start.splice(0)
-  yield* rest
-}
-
-/** No slice is larger than a chunk, so that progress moves even when the content is one large buffer. */
-async function* slicesOf(
+/**
+ * Cuts content into chunks, of which there is at least one. Each piece is copied before the next is asked for, since a
+ * source often fills one buffer again and again.
+ */
+async function* chunksOf(
   content: FileContent,
   signal: AbortSignal,
   onTaken: (bytes: number) => void,
 ): AsyncGenerator<Uint8Array> {
+  let chunk: Uint8Array = NOTHING
+  let [filled, totalBytes] = [0, 0]
   for await (const piece of piecesOf(content)) {
     signal.throwIfAborted()
     const bytes = typeof piece === 'string' ? encoder.encode(piece) : piece
     if (!(bytes instanceof Uint8Array)) throw new InvalidInputError('A stream must give Uint8Arrays or strings.')
-    for (let start = 0; start < bytes.length; start += CHUNK_BYTES) {
-      const slice = bytes.length <= CHUNK_BYTES ? bytes : bytes.subarray(start, start + CHUNK_BYTES)
-      yield slice
+    for (let start = 0; start < bytes.length;) {
+      const slice = bytes.subarray(start, (start += CHUNK_BYTES - filled))
+      if (filled + slice.length > chunk.length) {
+        // Most files are small, and come in one piece.
+        const larger = allocUnsafe(totalBytes === 0 ? slice.length : CHUNK_BYTES)
+        larger.set(chunk)
+        chunk = larger
+      }
+      chunk.set(slice, filled)
+      filled += slice.length
+      totalBytes += slice.length
+      if (filled === CHUNK_BYTES) {
+        yield chunk
+        ;[chunk, filled] = [NOTHING, 0]
+      }
       onTaken(slice.length)
     }
   }
+  if (filled > 0 || totalBytes === 0) yield chunk.subarray(0, filled)
 }
 
 function piecesOf(content: FileContent): Iterable<Uint8Array | string> | AsyncIterable<Uint8Array | string> {

@@ -17,11 +17,15 @@ const PART_SIZE_TAG = 0x20
 const FILE_TYPE = 2
 
 /**
- * The importer's layout for a file of several chunks, but with the index blocks encoded here. The importer's encoder
+ * The importer's layout for a file, but with the index blocks encoded here. The importer's encoder
  * (protons-runtime 7) garbles sizes from 2^31 up to 2^32, which would make every file of 2 to 4 GiB unreadable.
  */
 export function storeIndexes(writer: BlockWriter, leaves: AsyncIterable<Child>): Promise<Child> {
-  return balanced({ maxChildrenPerNode: LINKS_PER_INDEX })(leaves, async (parts) => storeIndex(writer, parts))
+  let indexes = 0
+  return balanced({ maxChildrenPerNode: LINKS_PER_INDEX })(leaves, async (parts) => {
+    // A file of one chunk is just a raw block.
+    return ++indexes === 1 && parts.length === 1 ? parts[0]! : storeIndex(writer, parts)
+  })
 }
 
 async function storeIndex(writer: BlockWriter, parts: InProgressImportResult[]): Promise<InProgressImportResult> {

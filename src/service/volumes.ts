@@ -14,7 +14,7 @@ import type { Space } from './api.ts'
 import { checkOptions, guarded } from './guard.ts'
 import type { OwnSpaces } from './spaces.ts'
 
-const WRITING = 'mode mtimeMs flag recursive'
+const WRITING = 'mode mtimeMs flag encoding recursive'
 
 interface Found {
   space: Space
@@ -50,8 +50,10 @@ export class OwnVolumes implements Volumes {
           const found = await this.find(name!, signal)
           return isVolume(found.state) ? await this.infoOf(found) : undefined
         } catch (error) {
-          if (!(error instanceof UnavailableError) || onIncomplete === undefined) throw error
-          onIncomplete(error)
+          // A volume that has lost a chunk should not hide the others.
+          const unread = error instanceof NotFoundError ? new UnavailableError(`${name}: ${error.message}`) : error
+          if (!(unread instanceof UnavailableError) || onIncomplete === undefined) throw error
+          onIncomplete(unread)
           return undefined
         }
       },

@@ -36,6 +36,7 @@ export interface EntryOptions {
 export interface WriteFileOptions extends CallOptions, EntryOptions {
   /** `wx` fails if this node sees something at the path. It does not shut out a concurrent writer on another. */
   flag?: 'w' | 'wx'
+  encoding?: 'utf8' | 'utf-8'
   /** Makes the folders above it, if they are missing. */
   recursive?: boolean
 }

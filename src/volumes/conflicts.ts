@@ -1,25 +1,32 @@
+import { fromString } from 'uint8arrays/from-string'
 import { sha256, toHex } from '../ring/hash.ts'
 import type { Cell, Dot } from '../tables/chunks.ts'
-import { itemIn, sameContent, type Item } from './item.ts'
-import { isFolderKey, nameOf } from './path.ts'
+import { itemIn, sameContent, versionOf, type Item } from './item.ts'
+import { COPY_MARK, isFolderKey, nameOf } from './path.ts'
 
-const COPY = /^(.*) \(conflict \d{4}-\d\d-\d\d [\da-f]{6}\)(\.[^./]*)?$/s
+const COPY = new RegExp(`^(.*)${COPY_MARK.source}(\\.[^./]*)?$`, 's')
+/** The longest name that common file systems hold. */
+const NAME_BYTES = 255
 /** The end of the year 9999. A writer's clock may say anything. */
 const LAST_MS = 253_402_300_799_999
 
-/** `report.txt` gives `report (conflict 2026-12-31 a1b2c3).txt`, after the commit that wrote the version. */
-export function copyPath(path: string, { actor, counter, atMs }: Dot): string {
-  const name = nameOf(path)
-  const extension = name.lastIndexOf('.') > 0 ? name.slice(name.lastIndexOf('.')) : ''
+/** `report.txt` gives `report (conflict 2026-12-31 a1b2c3).txt`, after the version and the commit that wrote it. */
+export function copyPath(item: Item, { actor, counter, atMs }: Dot): string {
+  const name = nameOf(item.path)
+  const [, stem = name, extension = ''] = /^(.+)(\.[^.]{0,16})$/su.exec(name) ?? []
   const day = new Date(Math.min(atMs, LAST_MS)).toISOString().slice(0, 10)
-  const mark = toHex(sha256(actor, `${counter}`)).slice(0, 6)
-  return `${path.slice(0, path.length - extension.length)} (conflict ${day} ${mark})${extension}`
+  const mark = toHex(sha256(actor, `${counter} ${versionOf(item)}`)).slice(0, 6)
+  const ending = ` (conflict ${day} ${mark})${extension}`
+  const { read } = new TextEncoder().encodeInto(stem, new Uint8Array(NAME_BYTES - fromString(ending).length))
+  return item.path.slice(0, -name.length) + stem.slice(0, read) + ending
 }
 
-/** The path that this one would be a conflict copy of. */
-export function originalOf(path: string): string | undefined {
+/** The path that this one would be a conflict copy of. If that may have been cut short, `start` is how it begins. */
+export function originalOf(path: string): { path: string; start: string | undefined } | undefined {
   const [, stem, extension = ''] = COPY.exec(path) ?? []
-  return stem === undefined ? undefined : stem + extension
+  if (stem === undefined) return undefined
+  // A cut leaves out a whole character, of up to four bytes.
+  return { path: stem + extension, start: fromString(nameOf(path)).length > NAME_BYTES - 4 ? stem : undefined }
 }
 
 /** What a row shows. Its latest version has the row's own path, unless a folder has taken that. */
@@ -29,7 +36,7 @@ export function itemsOf(key: string, cells: Cell[], besideFolder = false): Item[
   for (const cell of cells) {
     const item = itemIn(key, cell)
     if (items.some((other) => sameContent(item, other))) continue
-    items.push(items.length === 0 && !besideFolder ? item : { ...item, path: copyPath(key, cell.dot) })
+    items.push(items.length === 0 && !besideFolder ? item : { ...item, path: copyPath(item, cell.dot) })
   }
   return items
 }

@@ -1,6 +1,8 @@
+import type { Dot } from '../tables/chunks.ts'
 import type { Change } from '../tables/draft.ts'
 import type { EntryOptions, WriteFileOptions } from './api.ts'
-import { newItem, putOf, removalOf, type Item } from './item.ts'
+import { copyPath } from './conflicts.ts'
+import { newItem, putOf, removalOf, sameContent, type Item } from './item.ts'
 import { MAX_COMMIT } from './limits.ts'
 import { checkLength, folderKey, fsError, parentOf, type Doing } from './path.ts'
 import { rangeOf, type View } from './view.ts'
@@ -18,6 +20,13 @@ export async function put(view: View, item: Item, options: WriteFileOptions, doi
     ...(await view.settle(item.path)),
     putOf(options.mode === undefined && old !== undefined ? { ...item, mode: old.mode } : item),
   ]
+}
+
+/** Keeps, as a conflict copy, whatever another writer has put at an item's path since the version `seen` was there. */
+export async function keepUnseen(view: View, item: Item, seen: Item | undefined, dot: Dot): Promise<Change[]> {
+  const now = await view.find(item.path)
+  if (now === undefined || sameContent(now, item) || (seen !== undefined && sameContent(now, seen))) return []
+  return [putOf({ ...now, path: copyPath(now, dot) })]
 }
 
 export async function mkdir(view: View, folder: Item, recursive: boolean, doing: Doing): Promise<Change[]> {
@@ -51,6 +60,7 @@ export async function remove(view: View, item: Item, doing: Doing): Promise<Chan
 export async function rename(view: View, from: string, to: string, doing: Doing): Promise<Change[]> {
   for (const path of [from, to]) await view.requireFolder(parentOf(path), doing)
   const item = await view.require(from, doing)
+  if (item.type !== 'folder' && doing.dest?.endsWith('/') === true) throw fsError('ENOTDIR', doing)
   if (from === to) return []
   if (to.startsWith(folderKey(from))) throw fsError('EINVAL', doing, 'a folder cannot move into itself')
   if (from.startsWith(folderKey(to))) throw fsError('ENOTEMPTY', doing)

@@ -15,6 +15,9 @@ const CAUSES = {
   ENOTEMPTY: 'directory not empty',
 }
 
+/** What sets a conflict copy's name apart. It does not count towards the length of a path. */
+export const COPY_MARK = / \(conflict \d{4}-\d\d-\d\d [\da-f]{6}\)/
+
 /** A call, as its errors name it. */
 export interface Doing {
   syscall: string
@@ -45,7 +48,8 @@ export function cleanPath(doing: Doing, path: string = doing.path): string {
 }
 
 export function checkLength(path: string, doing: Doing): void {
-  if (path.length * 3 > MAX_PATH_BYTES && fromString(path).length > MAX_PATH_BYTES) throw fsError('ENAMETOOLONG', doing)
+  if (path.length * 3 <= MAX_PATH_BYTES) return
+  if (fromString(path.replace(COPY_MARK, '')).length > MAX_PATH_BYTES) throw fsError('ENAMETOOLONG', doing)
 }
 
 export function parentOf(path: string): string {

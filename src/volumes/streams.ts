@@ -33,7 +33,8 @@ export function writableInto<Piece>(
     },
     // When a write fails, the consumer has the cause.
     async write(piece) {
-      await writer.write(piece).catch(() => consumed)
+      // The caller may fill its buffer again once this resolves, which can be before the consumer has looked at it.
+      await writer.write(piece instanceof Uint8Array ? (new Uint8Array(piece) as Piece) : piece).catch(() => consumed)
     },
     async close() {
       await writer.close().catch(() => {})

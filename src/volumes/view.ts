@@ -25,12 +25,17 @@ export class View {
     if (await this.isFolder(path))
       return itemsOf(folderKey(path), await this.cellsAt(folderKey(path)))[0] ?? implied(path)
     const [item] = itemsOf(path, await this.cellsAt(path))
-    const original = item === undefined ? originalOf(path) : undefined
-    return original === undefined ? item : (await this.shownBy(original)).find((copy) => copy.path === path)
+    if (item !== undefined) return item
+    for (const key of await this.originalsOf(path)) {
+      const copy = (await this.shownBy(key)).find((shown) => shown.path === path)
+      if (copy !== undefined) return copy
+    }
+    return undefined
   }
 
   async require(path: string, doing: Doing): Promise<Item> {
     const item = await this.find(path)
+    if (item !== undefined && item.type !== 'folder' && /\/\.?$/.test(doing.path)) throw fsError('ENOTDIR', doing)
     if (item !== undefined) return item
     await this.missingAbove(path, doing)
     throw fsError('ENOENT', doing)
@@ -60,8 +65,8 @@ export class View {
   /** Gives rows of their own to the conflict copies that a write to this path would disturb. */
   async settle(path: string): Promise<Change[]> {
     const changes: Change[] = []
-    for (const key of [path, originalOf(path)]) {
-      if (key === undefined || key === '') continue
+    for (const key of new Set([path, ...(await this.originalsOf(path))])) {
+      if (key === '') continue
       const items = await this.shownBy(key)
       if (items.some((item) => item.path !== key && (key === path || item.path === path)))
         changes.push(removalOf(key), ...items.map(putOf))
@@ -114,6 +119,16 @@ export class View {
       held = { key, cells: row.cells }
     }
     if (held !== undefined) yield [held.key, itemsOf(held.key, held.cells)]
+  }
+
+  /** The keys of the rows that could show a conflict copy at this path. */
+  private async originalsOf(path: string): Promise<string[]> {
+    const original = originalOf(path)
+    if (original?.start === undefined) return original === undefined ? [] : [original.path]
+    const [gte, keys] = [fromString(original.start), [] as string[]]
+    for await (const { key } of this.tree.rows({ gte, lt: Uint8Array.of(...gte, 0xff) }))
+      if (!textOf(key).includes('/', original.start.length)) keys.push(textOf(key))
+    return keys
   }
 
   private async shownBy(key: string): Promise<Item[]> {

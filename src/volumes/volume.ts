@@ -23,8 +23,7 @@ export class VolumeCalls {
 
   async readFile(path: string, options: ByteRange & { encoding?: string } = {}): Promise<Uint8Array | string> {
     const { encoding } = options
-    if (encoding !== undefined && !/^utf-?8$/i.test(encoding))
-      throw fsError('EINVAL', { syscall: 'open', path }, 'the only encoding is "utf8"')
+    checkEncoding(encoding, path)
     const pieces: Uint8Array[] = []
     for await (const piece of this.read(path, options)) pieces.push(piece)
     const bytes = new Uint8Array(concat(pieces))
@@ -37,16 +36,22 @@ export class VolumeCalls {
     const doing = { syscall: 'open', path: given }
     const path = cleanPath(doing)
     const facts = checkedOptions(options, doing)
+    checkEncoding(options.encoding, given)
     if (flag !== 'w' && flag !== 'wx') throw fsError('EINVAL', doing, 'the flag is "w" or "wx"')
     if (given.endsWith('/')) throw fsError('EISDIR', doing)
+    let before: View | undefined
     const pinFor = async (): Promise<string> => {
       // A write that is bound to fail should do so before its content is sent.
-      await edits.put(await store.view(signal), newItem('file', path), options, doing)
+      await edits.put((before = await store.view(signal)), newItem('file', path), options, doing)
       return store.table.contentPin(signal)
     }
     const { receipt, ...stored } = await store.store(content, pinFor, signal)
     const item = { ...newItem('file', path, facts), ...stored }
-    return worstOf(await store.commit(signal, (view) => edits.put(view, item, options, doing)), receipt)
+    const committed = await store.commit(signal, async (view, { dot }) => [
+      ...(await edits.put(view, item, options, doing)),
+      ...(before === undefined ? [] : await edits.keepUnseen(view, item, await before.find(path), dot)),
+    ])
+    return worstOf(committed, receipt)
   }
 
   createReadStream(path: string, options: ByteRange = {}): ReadableStream<Uint8Array> {
@@ -101,6 +106,7 @@ export class VolumeCalls {
   rm(given: string, { recursive, force, signal }: OptionsOf<'rm'> = {}): Promise<Receipt> {
     const doing = { syscall: 'rm', path: given }
     const path = cleanPath(doing)
+    if (given.endsWith('/.')) throw fsError('EINVAL', doing)
     return this.store.commit(signal, async (view) => {
       if (force === true && (await view.find(path)) === undefined) return []
       const item = await view.require(path, doing)
@@ -199,4 +205,9 @@ export class VolumeCalls {
     const [path, facts] = [cleanPath(doing), checkedOptions(given, doing)]
     return this.store.commit(signal, (view) => edits.amend(view, path, facts, doing))
   }
+}
+
+function checkEncoding(encoding: string | undefined, path: string): void {
+  if (encoding !== undefined && !/^utf-?8$/i.test(encoding))
+    throw fsError('EINVAL', { syscall: 'open', path }, 'the only encoding is "utf8"')
 }

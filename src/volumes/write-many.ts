@@ -26,7 +26,7 @@ export async function* writeMany(
   changes: Given[0],
   { signal, onReceipt }: Given[1] = {},
 ): AsyncGenerator<VolumeOutcome> {
-  const batch = { steps: [] as Step[], keys: new Set<string>(), bytes: 0, startedAt: performance.now() }
+  const batch = { steps: [] as Step[], keys: new Set<string>(), bytes: 0 }
 
   async function commit(): Promise<VolumeOutcome[]> {
     const steps = batch.steps
@@ -44,18 +44,44 @@ export async function* writeMany(
       return [...settled, ...made]
     })
     if (receipt.copies > 0) onReceipt?.(steps.reduce((worst, step) => worstOf(worst, step.receipt), receipt))
-    Object.assign(batch, { steps: [], keys: new Set(), bytes: 0, startedAt: performance.now() })
+    Object.assign(batch, { steps: [], keys: new Set(), bytes: 0 })
     return outcomes
   }
 
-  for await (const step of stepsOf(store, changes, signal)) {
-    if (batch.keys.has(step.key)) yield* await commit()
+  for await (const step of withPauses(stepsOf(store, changes, signal), BATCH.ms)) {
+    if (batch.steps.length > 0 && (step === undefined || batch.keys.has(step.key))) yield* await commit()
+    if (step === undefined) continue
     batch.keys.add(step.key)
     batch.bytes += step.key.length + (step.item?.content.length ?? 0)
-    const full = batch.steps.push(step) >= BATCH.changes || batch.bytes >= BATCH.bytes
-    if (full || performance.now() - batch.startedAt >= BATCH.ms) yield* await commit()
+    if (batch.steps.push(step) >= BATCH.changes || batch.bytes >= BATCH.bytes) yield* await commit()
   }
   if (batch.steps.length > 0) yield* await commit()
+}
+
+/** Gives `undefined` every so often, even while the next item is long in coming. */
+async function* withPauses<T>(items: AsyncGenerator<T>, everyMs: number): AsyncGenerator<T | undefined> {
+  let due = false
+  let wake = (): void => undefined
+  const timer = setInterval(() => {
+    due = true
+    wake()
+  }, everyMs)
+  try {
+    for (let next = items.next(); ;) {
+      const result = await new Promise<IteratorResult<T> | void>((resolve, reject) => {
+        next.then(resolve, reject)
+        wake = resolve
+        if (due) resolve()
+      })
+      if (result?.done === true) return
+      if (result === undefined) due = false
+      yield result?.value
+      if (result !== undefined) next = items.next()
+    }
+  } finally {
+    clearInterval(timer)
+    items.return(undefined).catch(() => {})
+  }
 }
 
 async function decide(view: View, step: Step, dot: Dot): Promise<{ outcome: VolumeOutcome; change?: Change }> {
@@ -70,7 +96,7 @@ async function decide(view: View, step: Step, dot: Dot): Promise<{ outcome: Volu
   if (unseen === undefined)
     return { outcome: { path, status: 'written', version: versionOf(item) }, change: putOf(item) }
   if (sameContent(unseen, item)) return { outcome: { path, status: 'written', version: versionOf(unseen) } }
-  const copy = copyPath(key, dot)
+  const copy = copyPath(item, dot)
   return { outcome: { path, status: 'conflict', copy }, change: putOf({ ...item, path: copy }) }
 }
 
@@ -110,7 +136,12 @@ async function* stepsOf(store: VolumeStore, changes: Given[0], signal: AbortSign
     for await (const change of changes) {
       const content = change.type === 'file' ? change.content : ''
       if (typeof content === 'string' || content instanceof Uint8Array) {
-        yield { bytes: content.length, run: () => load(change) }
+        // The caller may fill its buffer again for the next change.
+        const own =
+          change.type === 'file' && typeof content !== 'string'
+            ? { ...change, content: new Uint8Array(content) }
+            : change
+        yield { bytes: content.length, run: () => load(own) }
       } else {
         const step = await load(change)
         yield { bytes: 0, run: () => step }

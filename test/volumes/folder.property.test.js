@@ -21,7 +21,13 @@ const calls = fc.oneof(
   call('rm', paths, fc.record({ recursive: fc.boolean() })),
   call('rmdir', paths),
   call('chmod', paths, fc.constantFrom(0o700, 0o751)),
-  call('readFile', paths),
+  call(
+    'readFile',
+    fc.oneof(
+      paths,
+      paths.map((path) => `${path}/`),
+    ),
+  ),
   call('readdir', paths),
 )
 

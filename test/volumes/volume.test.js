@@ -164,3 +164,53 @@ test('the recovery secret brings a volume back, and only its owner frees it', as
   await expect(volume.writeFile('c', '')).rejects.toThrow(/has been removed/)
   expect(await (await volumes.create('mine')).readdir()).toEqual([])
 })
+
+test('a source may fill one buffer again and again', async () => {
+  const [mine] = await shared('reuse')
+  const buffer = Buffer.alloc(700_000)
+  const pieces = function* () {
+    for (const byte of [1, 2, 3]) yield buffer.fill(byte)
+  }
+  const whole = Buffer.concat([1, 2, 3].map((byte) => Buffer.alloc(buffer.length, byte)))
+  await mine.writeFile('iterated', pieces())
+  const writer = mine.createWriteStream('streamed').getWriter()
+  for (const piece of pieces()) await writer.write(piece)
+  await writer.close()
+  await all(mine.writeMany(pieces().map((content, index) => ({ type: 'file', path: `${index}`, content }))))
+
+  for (const paths of [['iterated'], ['streamed'], ['0', '1', '2']])
+    expect(Buffer.concat(await Promise.all(paths.map((path) => mine.readFile(path)))).equals(whole)).toBe(true)
+})
+
+test('a long write keeps what another writer stored at its path meanwhile', async () => {
+  const [mine, theirs] = await shared('overtaken')
+  await mine.writeFile(
+    'report.txt',
+    (async function* () {
+      yield 'mine'
+      await theirs.writeFile('report.txt', 'theirs')
+    })(),
+  )
+  expect(Object.entries(await texts(mine)).sort()).toEqual([
+    [expect.stringMatching(COPY), 'theirs'],
+    ['report.txt', 'mine'],
+  ])
+})
+
+test('conflict copies from one commit are all kept, under names that a disk can hold', async () => {
+  const [mine, theirs] = await shared('crowded')
+  const [first, second] = ['a', 'b'].map((end) => `${'報'.repeat(82)}${end}.txt`)
+  await mine.writeFile(first, 'old')
+  const write = (content) => all(mine.writeMany([{ type: 'file', path: first, content, replaces: null }]))
+  await Promise.all(['one', 'two', 'three'].map(write))
+  await concurrently(
+    () => Promise.all([mine.writeFile(second, 'mine'), theirs.writeFile(second, 'theirs')]),
+    async () => (await mine.readdir()).length === 6,
+  )
+
+  const found = await texts(theirs)
+  expect(Object.values(found).sort()).toEqual(['mine', 'old', 'one', 'theirs', 'three', 'two'])
+  expect(Math.max(...Object.keys(found).map((name) => Buffer.byteLength(name)))).toBeLessThanOrEqual(255)
+  for (const path of Object.keys(found)) await mine.rm(path)
+  expect(await theirs.readdir()).toEqual([])
+})
