@@ -1,4 +1,5 @@
 import QuickLRU from 'quick-lru'
+import { equals } from 'uint8arrays/equals'
 import { decoding } from '../access/signatures.ts'
 import { BLOCK } from '../blocks/kind.ts'
 import { keyOf } from '../dhash/entry.ts'
@@ -32,22 +33,40 @@ export interface Chunk {
   children: Link[]
 }
 
+export function sameChunk(a: Link, b: Link): boolean {
+  return a === b || (a.id.length > 0 && equals(a.id, b.id))
+}
+
+type Cache = QuickLRU<string, Promise<Chunk>>
+
+/** A node has one cache for all its tables, so that its memory does not grow with their number. */
+const caches = new WeakMap<RecordStore['dhash'], Cache>()
+let tablesOpened = 0
+
 /** Reads a table's blocks, and remembers the chunks that were last used. */
 export class Chunks {
-  private readonly cache = new QuickLRU<Id, Promise<Chunk>>({ maxSize: CACHED_CHUNKS })
+  private cache: Cache | undefined
+  /** Cached chunks are plain text, so a link in one table must not find those of another. */
+  private readonly prefix = `${tablesOpened++} `
   private readonly fetches = new Budget(FETCHES_AT_ONCE)
 
   constructor(private readonly withStore: WithStore) {}
 
+  /** Takes up the cache of the running node. */
+  attach({ dhash }: RecordStore): void {
+    this.cache = caches.get(dhash) ?? new QuickLRU({ maxSize: CACHED_CHUNKS })
+    caches.set(dhash, this.cache)
+  }
+
   /** Callers share a fetch, so it takes no one caller's signal. */
   load(link: Link): Chunk | Promise<Chunk> {
     if (link.unwritten !== undefined) return link.unwritten
-    const id = toHex(link.id)
-    let loading = this.cache.get(id)
+    const id = this.prefix + toHex(link.id)
+    let loading = this.cache?.get(id)
     if (loading === undefined) {
       loading = this.block(link.id).then((bytes) => decodeChunk(bytes, link))
-      loading.catch(() => this.cache.delete(id))
-      this.cache.set(id, loading)
+      loading.catch(() => this.cache?.delete(id))
+      this.cache?.set(id, loading)
     }
     return loading
   }
@@ -57,7 +76,7 @@ export class Chunks {
   }
 
   remember(link: Link, chunk: Chunk): void {
-    this.cache.set(toHex(link.id), Promise.resolve(chunk))
+    this.cache?.set(this.prefix + toHex(link.id), Promise.resolve(chunk))
   }
 
   private block(id: Uint8Array): Promise<Uint8Array> {
@@ -77,6 +96,8 @@ export class Chunks {
 export class ChunkWriter {
   private readonly bodies = new Map<Id, Uint8Array>()
   private readonly written: [Link, Chunk][] = []
+  /** The rows and a snapshot may share chunks that are only in memory. */
+  private readonly added = new WeakMap<Chunk, Link>()
 
   constructor(
     private readonly store: RecordStore,
@@ -95,9 +116,11 @@ export class ChunkWriter {
   addTree(link: Link | undefined): Link | undefined {
     if (link?.unwritten === undefined) return link
     const { unwritten, ...rest } = link
+    if (this.added.has(unwritten)) return this.added.get(unwritten)
     const chunk = { rows: unwritten.rows, children: unwritten.children.map((child) => this.addTree(child)!) }
     const stored = { ...rest, id: this.add(pb.Chunk.encode(chunk)), dot: this.dot }
     if (this.written.push([stored, chunk]) > CACHED_CHUNKS) this.written.shift()
+    this.added.set(unwritten, stored)
     return stored
   }
 

@@ -1,5 +1,7 @@
 import { MINUTE_MS } from '../limits.ts'
+import { describePin } from '../pins/pin-record.ts'
 import type { RecordStore } from '../records/store.ts'
+import { coverage } from '../records/versions.ts'
 import { Routine } from '../time/routine.ts'
 import { Turns } from '../time/turns.ts'
 import { snapshotKey, type Draft } from './draft.ts'
@@ -25,7 +27,9 @@ export class Collector {
     const { parts } = store.dhash
     if (!store.author.keys.writable || this.routine?.of === store.dhash || parts.stopping.aborted) return
     if (!mayHaveLitter(state, snapshots)) return
-    const everyMs = Math.min(Math.max(Math.min(state.graceMs, state.keepMs || Infinity) / 4, 100), SLOWEST_CHECK_MS)
+    // The routine must not hold the state, whose chunks may be in memory.
+    const { graceMs, keepMs } = state
+    const everyMs = Math.min(Math.max(Math.min(graceMs, keepMs || Infinity) / 4, 100), SLOWEST_CHECK_MS)
     const stop = (): void => {
       routine.stop()
       parts.stopping.removeEventListener('abort', stop)
@@ -35,11 +39,7 @@ export class Collector {
       // A failure waits for the next look. Trying again sooner would repeat the walk.
       await this.collect(store).catch(parts.onError)
       const { state: after } = await this.table.head.read(store)
-      if (
-        mayHaveLitter(after, after.history.top?.count ?? 0) &&
-        after.graceMs === state.graceMs &&
-        after.keepMs === state.keepMs
-      )
+      if (mayHaveLitter(after, after.history.top?.count ?? 0) && after.graceMs === graceMs && after.keepMs === keepMs)
         return
       stop()
       this.plan(store, after)
@@ -55,23 +55,13 @@ export class Collector {
   collect(store: RecordStore): Promise<void> {
     return this.turns.run('', async () => {
       const { table } = this
-      const due = ({ generationAtMs, graceMs }: State): boolean => store.wallMs() - generationAtMs >= graceMs
-      const ripe = (state: State): boolean => state.littered && state.pins.length === 1 && due(state)
       await table.commit(undefined, (draft) => dropOldSnapshots(draft, store.wallMs()))
+      await this.startGeneration(store)
       const { state } = await table.head.read(store)
-      if (state.pins.length > 1 && due(state)) return this.endOlderPins(store, state.pins[0]!)
-      if (!ripe(state)) return
-      await table.commit(undefined, async (draft) => {
-        if (!ripe(draft.state)) return
-        const { pins, generation } = draft.state
-        const fresh = await table.pins.create(store)
-        draft.amend({
-          pins: [fresh, ...pins],
-          generation: generation + 1,
-          generationAtMs: store.wallMs(),
-          littered: false,
-        })
-      })
+      if (state.pins.length < 2) return
+      const repinner = new Repinner(store, table.head.chunks, table.host.blocksOf, state.pins[0]!)
+      if (state.unwalked.length > 0) await this.startGrace(repinner, state)
+      else if (graceIsOver(store, state, repinner.pin)) await this.endOlderPins(store, repinner, state)
     })
   }
 
@@ -97,30 +87,59 @@ export class Collector {
     })
   }
 
-  private async endOlderPins(store: RecordStore, pin: string): Promise<void> {
+  private async startGeneration(store: RecordStore): Promise<void> {
     const { table } = this
-    const repinner = new Repinner(store, table.head.chunks, table.host.blocksOf, pin)
-    const walk = async ({ rows, history }: State): Promise<void> => {
-      await repinner.tree(rows.top)
-      await repinner.tree(history.top)
-    }
+    await table.commit(undefined, async (draft) => {
+      const { littered, pins, generation, generationAtMs, graceMs } = draft.state
+      if (!littered || pins.length !== 1 || store.wallMs() - generationAtMs < graceMs) return
+      draft.amend({
+        pins: [await table.pins.create(store), ...pins],
+        generation: generation + 1,
+        generationAtMs: draft.dot.atMs,
+        littered: false,
+        unwalked: [draft.dot],
+      })
+    })
+  }
+
+  /** The first walk. Whatever it leaves under the older pins alone was replaced before the grace period began. */
+  private async startGrace(repinner: Repinner, state: State): Promise<void> {
+    await repinner.walk(state)
+    const walked = coverage(state.context)
+    await this.table.commit(undefined, (draft) => {
+      const { pins, unwalked } = draft.state
+      if (pins[0] === repinner.pin && unwalked.some(walked))
+        draft.amend({ unwalked: unwalked.filter((dot) => !walked(dot)), walkedAtMs: draft.dot.atMs })
+    })
+  }
+
+  /** The second walk. It is outside any commit, as this node's writes would wait for it there. */
+  private async endOlderPins(store: RecordStore, repinner: Repinner, start: State): Promise<void> {
+    const { table } = this
+    const older = start.pins.slice(1)
+    // Most of the work comes first, so that few commits fall between reading the pins and ending them.
+    await repinner.walk(start)
     for (let pass = 0; pass < MAX_PASSES; pass++) {
-      const [current, ...older] = (await table.head.read(store)).state.pins
-      if (current !== pin || older.length === 0) return
       // The pins are read first. A commit that the walk misses writes to its pin after this, and that outlives the removal.
       const records = await table.pins.read(store, older, true)
-      await walk((await table.head.read(store, true)).state)
-      const { result: dropped, receipt } = await table.commit(undefined, async (draft) => {
-        if (draft.state.pins[0] !== pin) return false
-        await draft.rows()
-        await walk(draft.state)
-        draft.amend({ pins: draft.state.pins.filter((other) => !older.includes(other)) })
+      const inForce = records.filter((record) => describePin(store, record).state !== 'removed')
+      const { state } = await table.head.read(store, true)
+      if (inForce.length === 0 && !state.pins.some((pin) => older.includes(pin))) return
+      if (!graceIsOver(store, state, repinner.pin)) return
+      await repinner.walk(state)
+      const { result: dropped, receipt } = await table.commit(undefined, (draft) => {
+        if (!graceIsOver(store, draft.state, repinner.pin)) return false
+        draft.amend({ pins: draft.state.pins.filter((pin) => !older.includes(pin)) })
         return true
       })
       if (!dropped || (receipt.degraded && store.dhash.parts.ring.cutOff)) return
-      await table.pins.rewrite(store, records, true)
+      await table.pins.rewrite(store, inForce, true)
     }
   }
+}
+
+function graceIsOver(store: RecordStore, { pins, unwalked, walkedAtMs, graceMs }: State, pin: string): boolean {
+  return pins[0] === pin && unwalked.length === 0 && store.wallMs() - walkedAtMs >= graceMs
 }
 
 function mayHaveLitter({ littered, pins }: State, snapshots: number): boolean {

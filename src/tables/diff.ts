@@ -1,7 +1,7 @@
 import { compare } from 'uint8arrays/compare'
 import { equals } from 'uint8arrays/equals'
 import { NotFoundError } from '../errors.ts'
-import type { Cell, Link, Row } from './chunks.ts'
+import { sameChunk, type Cell, type Link, type Row } from './chunks.ts'
 import { RANGE_WINDOW_CHUNKS } from './limits.ts'
 import type { Tree } from './tree.ts'
 
@@ -21,13 +21,12 @@ export function sameCell(a: Cell, b: Cell): boolean {
 
 /**
  * The rows that differ, in order. A chunk that both trees have is not read. If one of `after` is gone and `mayLack`
- * allows that, its keys are taken to be as before.
+ * allows that, it is taken to have those cells of `before` that it could have: within its keys, and no later than it.
  */
 export async function* diff(before: Tree, after: Tree, mayLack?: (link: Link) => boolean): AsyncGenerator<Difference> {
   const { chunks } = before
   const [left, right] = [before, after].map(({ top }): Stack => (top === undefined ? [] : [top])) as [Stack, Stack]
-  /** Rows of `before` are passed over until `after` has something to set against them. */
-  let blind = false
+  let gone: Link | undefined
 
   async function open(stack: Stack, other: Stack): Promise<void> {
     const link = stack.pop() as Link
@@ -42,7 +41,7 @@ export async function* diff(before: Tree, after: Tree, mayLack?: (link: Link) =>
       stack.push(...(link.height === 0 ? rows : children).toReversed())
     } catch (error) {
       if (stack === left || !(error instanceof NotFoundError) || mayLack?.(link) !== true) throw error
-      blind = true
+      gone = link
     }
   }
 
@@ -50,7 +49,6 @@ export async function* diff(before: Tree, after: Tree, mayLack?: (link: Link) =>
     const [a, b] = [left.at(-1), right.at(-1)]
     if (a === undefined && b === undefined) return
     const order = a === undefined ? 1 : b === undefined ? -1 : compare(a.key, b.key)
-    if (order >= 0) blind = false
     const [linkA, linkB] = [order <= 0 && isLink(a) ? a : undefined, order >= 0 && isLink(b) ? b : undefined]
     if (linkA !== undefined && linkB !== undefined && sameChunk(linkA, linkB)) {
       left.pop()
@@ -63,7 +61,9 @@ export async function* diff(before: Tree, after: Tree, mayLack?: (link: Link) =>
         | undefined
       )[]
       const change = { key: (was ?? is)!.key, before: was?.cells ?? [], after: is?.cells ?? [] }
-      if (!blind && !sameCells(change.before, change.after)) yield change
+      if (gone !== undefined && compare(change.key, gone.last) <= 0)
+        change.after = change.before.filter(({ dot }) => dot.atMs <= (gone?.dot?.atMs ?? Infinity))
+      if (!sameCells(change.before, change.after)) yield change
     }
   }
 }
@@ -74,8 +74,4 @@ function sameCells(a: Cell[], b: Cell[]): boolean {
 
 function isLink(item: Link | Row | undefined): item is Link {
   return item !== undefined && !('cells' in item)
-}
-
-function sameChunk(a: Link, b: Link): boolean {
-  return a === b || (a.id.length > 0 && equals(a.id, b.id))
 }

@@ -1,6 +1,6 @@
 import { concat } from 'uint8arrays/concat'
 import { toHex } from '../ring/hash.ts'
-import type { Cell, ChunkWriter, Dot, Row } from './chunks.ts'
+import { sameChunk, type Cell, type ChunkWriter, type Dot, type Link, type Row } from './chunks.ts'
 import { edit } from './edit.ts'
 import { MAX_INLINE_BYTES } from './limits.ts'
 import { joinDots, type State } from './merge.ts'
@@ -35,6 +35,8 @@ export class Draft {
   /** It takes content that may be only under an older generation's pin. */
   borrows = false
   private rowsChanged = false
+  /** The rows before any change. */
+  private start: Tree
   private readonly pending = new Map<string, Row>()
   private readonly replaced = new Map<string, Dot>()
 
@@ -43,7 +45,9 @@ export class Draft {
     public state: State,
     readonly dot: Dot,
     private readonly writer: ChunkWriter,
-  ) {}
+  ) {
+    this.start = state.rows
+  }
 
   get changed(): boolean {
     return this.amended || this.rowsChanged
@@ -73,7 +77,11 @@ export class Draft {
   }
 
   amend(fields: Partial<State>): void {
+    const { keepMs, graceMs } = this.state
     this.state = { ...this.state, ...fields }
+    if (this.state.keepMs !== keepMs) this.state.keepSetAtMs = this.dot.atMs
+    if (this.state.graceMs !== graceMs) this.state.graceSetAtMs = this.dot.atMs
+    this.start = fields.rows ?? this.start
     this.amended = true
   }
 
@@ -86,12 +94,24 @@ export class Draft {
   async finish(): Promise<Root> {
     const { dot, writer } = this
     const rows = writer.addTree((await this.rows()).top)
-    let { history, littered } = this.state
-    if (this.rowsChanged && this.state.keepMs === 0) littered = true
-    else if (this.rowsChanged)
-      history = await edit(history, [{ key: snapshotKey(dot.atMs, dot.actor), cells: [{ dot, value: NOTHING, rows }] }])
+    const { keepMs } = this.state
+    const history = await edit(this.state.history, keepMs === 0 ? [] : await this.snapshots(rows))
+    const littered = this.state.littered || (this.rowsChanged && keepMs === 0)
     const context = joinDots([dot, ...this.replaced.values(), ...this.state.context])
     return { ...this.state, context, rows, history: writer.addTree(history.top), littered }
+  }
+
+  private async snapshots(rows: Link | undefined): Promise<Row[]> {
+    const { dot, start, state } = this
+    const snapshot = (atMs: number, top: Link | undefined): Row => ({
+      key: snapshotKey(atMs, dot.actor),
+      cells: [{ dot: { ...dot, atMs }, value: NOTHING, rows: top }],
+    })
+    const snapshots = this.rowsChanged ? [snapshot(dot.atMs, rows)] : []
+    // No commit made the state that a merge gives, so the first to build on it has to keep it.
+    if (!(await endsWith(state.history, start.top)))
+      snapshots.push(snapshot((state.context[0]?.atMs ?? 0) + 1, this.writer.addTree(start.top)))
+    return snapshots
   }
 
   /** The actor of an old row may have left the context, and without it a merge would take the row for a new one. */
@@ -99,4 +119,10 @@ export class Draft {
     for (const { dot } of cells)
       this.replaced.set(`${toHex(dot.actor)} ${dot.counter}`, { ...dot, atMs: this.dot.atMs - 1 })
   }
+}
+
+/** Whether these rows are the newest snapshot. */
+async function endsWith(history: Tree, rows: Link | undefined): Promise<boolean> {
+  const newest = history.top && (await history.get(history.top.last))?.cells[0]?.rows
+  return newest === undefined || rows === undefined ? newest === rows : sameChunk(newest, rows)
 }

@@ -5,7 +5,7 @@ import { LEAST_CHUNK_BYTES, MAX_CHUNK_BYTES } from './limits.ts'
 import { Tree } from './tree.ts'
 
 const UNNAMED = new Uint8Array(0)
-/** About what a dot and the protobuf around it take, and what a link does besides its key. */
+/** About what a dot and the protobuf around it take, and what a link does besides its keys. */
 const CELL_BYTES = 32
 const LINK_BYTES = 72
 
@@ -84,7 +84,8 @@ function pack({ rows, children }: Chunk, height: number): Link[] {
     if (bytes < partBytes * (links.length + 1) && to < items.length) continue
     const part = { rows: rows.slice(from, to), children: children.slice(from, to) }
     const count = part.children.reduce((sum, child) => sum + child.count, part.rows.length)
-    links.push({ id: UNNAMED, key: items[from]!.key, count, height, unwritten: part })
+    const last = part.children.at(-1)?.last ?? items[to - 1]!.key
+    links.push({ id: UNNAMED, key: items[from]!.key, last, count, height, unwritten: part })
     from = to
   }
   return links
@@ -99,7 +100,8 @@ function isSmall({ unwritten }: Link): boolean {
 }
 
 function sizeOf(item: Row | Link): number {
-  return item.key.length + ('cells' in item ? item.cells.reduce((sum, cell) => sum + sizeOfCell(cell), 0) : LINK_BYTES)
+  if (!('cells' in item)) return item.key.length + item.last.length + LINK_BYTES
+  return item.cells.reduce((sum, cell) => sum + sizeOfCell(cell), item.key.length)
 }
 
 function sizeOfCell({ value, block, file, rows }: Cell): number {

@@ -10,7 +10,10 @@ import { fromHex, toHex } from '../ring/hash.ts'
 import { Budget } from '../time/budget.ts'
 import { readAhead } from '../time/read-ahead.ts'
 import type { Cell, Chunks, Link } from './chunks.ts'
+import { sameCell } from './diff.ts'
 import { REMEMBERED_REPINS, REPINS_AT_ONCE } from './limits.ts'
+import type { State } from './merge.ts'
+import { Tree } from './tree.ts'
 
 /** Every block of a stored file. It fails if one that has links cannot be read. */
 export type BlocksOf = (file: CID) => AsyncIterable<CID>
@@ -42,9 +45,15 @@ export class GenerationPins {
   }
 }
 
-/** Adds a pin to every block that some chunks or cells reach. It fails unless all of them are sure to have it. */
+/**
+ * Adds a pin to every block that some states or cells reach. It fails unless all of them are sure to have it. Each tree
+ * is compared with the one walked before it, so what they share costs nothing, however large it is.
+ */
 export class Repinner {
-  private readonly done = new QuickLRU<string, true>({ maxSize: REMEMBERED_REPINS })
+  private readonly pinned: { rows?: Tree; history?: Tree } = {}
+  /** These spare what that comparison misses: files that have moved, and the snapshots of writers that were apart. */
+  private readonly doneChunks = new QuickLRU<string, true>({ maxSize: REMEMBERED_REPINS })
+  private readonly doneContents = new QuickLRU<string, true>({ maxSize: REMEMBERED_REPINS })
   private readonly slots = new Budget(REPINS_AT_ONCE)
 
   constructor(
@@ -54,33 +63,45 @@ export class Repinner {
     readonly pin: string,
   ) {}
 
-  async tree(link: Link | undefined): Promise<void> {
-    if (link === undefined) return
+  /** The snapshots go first, from the oldest, so that each tree is close to the last. */
+  async walk({ rows, history }: Pick<State, 'rows' | 'history'>): Promise<void> {
+    await this.tree('history', history.top)
+    await this.tree('rows', rows.top)
+  }
+
+  async cells(cells: Cell[]): Promise<void> {
+    for (const { rows } of cells) await this.tree('rows', rows)
+    await inParallel(cells, async ({ block, file }) => {
+      if (block !== undefined) await once(this.doneContents, block, () => this.block(block))
+      if (file !== undefined) await once(this.doneContents, file, () => this.file(file))
+    })
+  }
+
+  private async tree(kind: 'rows' | 'history', top: Link | undefined): Promise<void> {
+    if (top === undefined) return
+    await this.chunk(top, this.pinned[kind])
+    this.pinned[kind] = new Tree(this.chunks, top)
+  }
+
+  private async chunk(link: Link, pinned: Tree | undefined): Promise<void> {
     // A chunk that is only in memory will be written under the pin, but what it leads to will not.
-    await this.once(link.unwritten === undefined ? link.id : undefined, async () => {
+    await once(this.doneChunks, link.unwritten === undefined ? link.id : undefined, async () => {
+      if ((await pinned?.has(link)) === true) return
       const { rows, children } = await this.chunks.load(link)
-      for (const child of children) await this.tree(child)
-      await this.cells(rows.flatMap(({ cells }) => cells))
+      for (const child of children) await this.chunk(child, pinned)
+      const fresh: Cell[] = []
+      for (const { key, cells } of rows) {
+        const leading = cells.filter((cell) => (cell.block ?? cell.file ?? cell.rows) !== undefined)
+        const known = leading.length === 0 ? [] : ((await pinned?.get(key))?.cells ?? [])
+        fresh.push(...leading.filter((cell) => !known.some((other) => sameCell(cell, other))))
+      }
+      await this.cells(fresh)
       if (link.unwritten === undefined) await this.block(link.id)
     })
   }
 
-  async cells(cells: Cell[]): Promise<void> {
-    for (const { rows } of cells) await this.tree(rows)
-    await inParallel(cells, async ({ block, file }) => {
-      if (block !== undefined) await this.once(block, () => this.block(block))
-      if (file !== undefined)
-        await this.once(file, () =>
-          inParallel(this.blocksOf(CID.decode(file)), (cid) => this.block(cid.multihash.digest)),
-        )
-    })
-  }
-
-  private async once(id: Uint8Array | undefined, work: () => Promise<void>): Promise<void> {
-    const name = id && toHex(id)
-    if (name !== undefined && this.done.has(name)) return
-    await work()
-    if (name !== undefined) this.done.set(name, true)
+  private file(file: Uint8Array): Promise<void> {
+    return inParallel(this.blocksOf(CID.decode(file)), (cid) => this.block(cid.multihash.digest))
   }
 
   private async block(id: Uint8Array): Promise<void> {
@@ -90,6 +111,17 @@ export class Repinner {
     if (degraded && (dhash.parts.ring.cutOff || dhash.parts.ring.successors(toHex(id)).length > 1))
       throw new UnavailableError('Part of the ring is out of reach, so nothing can be pinned for certain.')
   }
+}
+
+async function once(
+  done: QuickLRU<string, true>,
+  id: Uint8Array | undefined,
+  work: () => Promise<void>,
+): Promise<void> {
+  const name = id && toHex(id)
+  if (name !== undefined && done.has(name)) return
+  await work()
+  if (name !== undefined) done.set(name, true)
 }
 
 async function inParallel<T>(items: Iterable<T> | AsyncIterable<T>, work: (item: T) => Promise<void>): Promise<void> {

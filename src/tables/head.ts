@@ -87,6 +87,7 @@ export class Head {
 
   private known(store: RecordStore): Promise<Reading> {
     const { versions, chunks } = this
+    chunks.attach(store)
     const name = versions.map(({ signature }) => toHex(signature)).join()
     if (this.merged?.name === name) return this.merged.reading
 

@@ -1,6 +1,6 @@
 import { DAY_MS, KiB, MiB } from '../limits.ts'
 
-/** Some 400 small rows or children, so that a million rows are three chunks deep. */
+/** Some 400 small rows or 300 children, so that a million rows are three chunks deep. */
 export const MAX_CHUNK_BYTES = 32 * KiB
 /** A chunk that a commit leaves smaller than this joins its neighbour. */
 export const LEAST_CHUNK_BYTES = 4 * KiB
@@ -15,7 +15,7 @@ export const MAX_GROUP_CALLS = 4096
 /** About 25 KB of a root when full. */
 export const MAX_ROOT_ACTORS = 1024
 
-/** Decoded chunks that an open table keeps, or up to twice as many. */
+/** Decoded chunks that a node keeps for all its tables, or up to twice as many. */
 export const CACHED_CHUNKS = 128
 /** Chunks and values that one table may be fetching, and how far a range or a scan reads ahead. */
 export const FETCHES_AT_ONCE = 64
@@ -23,8 +23,8 @@ export const RANGE_WINDOW_CHUNKS = 8
 export const SCAN_WINDOW_CHUNKS = 32
 /** Each costs its holders a read of the block. */
 export const REPINS_AT_ONCE = 16
-/** Chunks and files that a collection remembers having pinned, or up to twice as many. Others are pinned again. */
-export const REMEMBERED_REPINS = 100_000
+/** Chunks, and as many files, that a walk remembers having pinned, or up to twice that. Others may be pinned again. */
+export const REMEMBERED_REPINS = 20_000
 
 /** Time for readers of an old state, and for writers that are cut off, to come back. */
 export const DEFAULT_GRACE_MS = 7 * DAY_MS

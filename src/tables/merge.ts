@@ -14,6 +14,9 @@ export interface State extends Omit<Root, 'rows' | 'history'> {
   history: Tree
 }
 
+/** Whether each of two roots has seen a commit. */
+type Seen = Record<'here' | 'there', (dot: Dot) => boolean>
+
 export function stateOf(chunks: Chunks, root?: Root): State {
   const blank = {
     context: [],
@@ -23,6 +26,10 @@ export function stateOf(chunks: Chunks, root?: Root): State {
     generationAtMs: 0,
     pins: [],
     littered: false,
+    keepSetAtMs: 0,
+    graceSetAtMs: 0,
+    unwalked: [],
+    walkedAtMs: 0,
   }
   return { ...blank, ...root, rows: new Tree(chunks, root?.rows), history: new Tree(chunks, root?.history) }
 }
@@ -41,15 +48,24 @@ export function joinDots(dots: Dot[]): Dot[] {
 /** Merges concurrent roots row by row, in memory. The same roots give the same rows in any order. */
 export async function mergeStates(states: State[]): Promise<State> {
   // The root that was collected last is the one that is sure to be whole.
-  const [first, ...others] = states.toSorted((a, b) => b.generation - a.generation || a.pins.length - b.pins.length)
+  const [first, ...others] = states.toSorted(
+    (a, b) => b.generation - a.generation || b.walkedAtMs - a.walkedAtMs || a.pins.length - b.pins.length,
+  )
   let merged = first!
   for (const other of others) {
     const seen = { here: coverage(merged.context), there: coverage(other.context) }
-    const newer = (other.context[0]?.atMs ?? 0) > (merged.context[0]?.atMs ?? 0) ? other : merged
+    // The later change of a setting stands, and of two at one moment that which keeps more.
+    const { keepMs, keepSetAtMs } =
+      (other.keepSetAtMs - merged.keepSetAtMs || other.keepMs - merged.keepMs) > 0 ? other : merged
+    const { graceMs, graceSetAtMs } =
+      (other.graceSetAtMs - merged.graceSetAtMs || other.graceMs - merged.graceMs) > 0 ? other : merged
     merged = {
       ...merged,
-      keepMs: newer.keepMs,
-      graceMs: newer.graceMs,
+      keepMs,
+      keepSetAtMs,
+      graceMs,
+      graceSetAtMs,
+      unwalked: mergeUnwalked(merged, other, seen),
       rows: await mergeTrees(merged.rows, other.rows, seen),
       history: await mergeTrees(merged.history, other.history, seen),
       context: joinDots([...merged.context, ...other.context]),
@@ -60,11 +76,17 @@ export async function mergeStates(states: State[]): Promise<State> {
   return merged
 }
 
-async function mergeTrees(
-  ours: Tree,
-  theirs: Tree,
-  seen: Record<'here' | 'there', (dot: Dot) => boolean>,
-): Promise<Tree> {
+/** They merge as cells do. A root of another generation has written under another pin, and so adds its own commit. */
+function mergeUnwalked(ours: State, theirs: State, seen: Seen): Dot[] {
+  const listed = { here: coverage(ours.unwalked), there: coverage(theirs.unwalked) }
+  return joinDots([
+    ...ours.unwalked.filter((dot) => listed.there(dot) || !seen.there(dot)),
+    ...theirs.unwalked.filter((dot) => listed.here(dot) || !seen.here(dot)),
+    ...(theirs.pins[0] === ours.pins[0] ? [] : theirs.context.slice(0, 1)),
+  ])
+}
+
+async function mergeTrees(ours: Tree, theirs: Tree, seen: Seen): Promise<Tree> {
   const rows: Row[] = []
   // A chunk from a commit that this side has seen holds nothing new to it.
   for await (const { key, before, after } of diff(ours, theirs, ({ dot }) => dot !== undefined && seen.here(dot))) {

@@ -151,9 +151,12 @@ export class TableStore {
       call.resolve({ result, receipt: { copies: receipt.copies, degraded: receipt.degraded } })
   }
 
-  /** Its time is after that of every commit seen, so a later version is the latest whatever the clocks say. */
+  /**
+   * Its time is after that of every commit seen, so a later version is the latest whatever the clocks say. It leaves
+   * a moment between for the snapshot of their merge.
+   */
   private nextDot(store: RecordStore, { context }: State): Dot {
-    const atMs = Math.max(Math.floor(store.wallMs()), (context[0]?.atMs ?? 0) + 1)
+    const atMs = Math.max(Math.floor(store.wallMs()), (context[0]?.atMs ?? 0) + 2)
     const { actor, counter } = this.last ?? { actor: store.author.randomBytes(ACTOR_BYTES), counter: 0 }
     return { actor, counter: counter + 1, atMs }
   }

@@ -2,7 +2,7 @@ import { compare } from 'uint8arrays/compare'
 import { equals } from 'uint8arrays/equals'
 import { countWhile } from '../ring/bisect.ts'
 import { readAhead } from '../time/read-ahead.ts'
-import type { Chunks, Link, Row } from './chunks.ts'
+import { sameChunk, type Chunks, type Link, type Row } from './chunks.ts'
 import { RANGE_WINDOW_CHUNKS } from './limits.ts'
 
 export interface KeyRange {
@@ -31,6 +31,16 @@ export class Tree {
   async get(key: Uint8Array): Promise<Row | undefined> {
     const { row } = await this.seek(key)
     return row !== undefined && equals(row.key, key) ? row : undefined
+  }
+
+  /** Whether a chunk is part of this tree. It reads only those above that one. */
+  async has(chunk: Link): Promise<boolean> {
+    let link = this.top
+    while (link !== undefined && link.height > chunk.height) {
+      const { children } = await this.chunks.load(link)
+      link = children[countWhile(children, ({ key }) => compare(key, chunk.key) <= 0) - 1]
+    }
+    return link !== undefined && sameChunk(link, chunk)
   }
 
   async count(range: KeyRange = {}): Promise<number> {

@@ -13,6 +13,7 @@ test.for([1, 2])(
     const { violations, figures } = await outcomeOf(seed)
     expect(violations).toEqual([])
     expect(figures.whileSplit).toBeGreaterThan(50)
+    for (const figure of ['files', 'moved', 'strays']) expect(figures[figure]).toBeGreaterThan(5)
     expect(figures.pins).toBe(1)
     expect(figures.freed).toBeGreaterThan(5 * figures.kept)
   },
@@ -21,6 +22,11 @@ test.for([1, 2])(
 test('a collection that pins nothing again is caught', async () => {
   vi.spyOn(Repinner.prototype, 'block').mockResolvedValue(undefined)
   expect((await outcomeOf(1)).violations.join()).toMatch(/has no part/)
+})
+
+test('a collection that passes over files is caught', async () => {
+  vi.spyOn(Repinner.prototype, 'file').mockResolvedValue(undefined)
+  expect((await outcomeOf(1)).violations.join()).toMatch(/is not whole/)
 })
 
 test('a writer that takes one concurrent root for all of them is caught', async () => {

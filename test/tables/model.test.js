@@ -1,7 +1,9 @@
 import * as fc from 'fast-check'
 import { expect, test } from 'vitest'
+import { NotFoundError } from '../../src/errors.ts'
 import { diff } from '../../src/tables/diff.ts'
 import { edit } from '../../src/tables/edit.ts'
+import { mergeStates, stateOf } from '../../src/tables/merge.ts'
 import { Tree } from '../../src/tables/tree.ts'
 import { clientOf, testnet } from '../support/nodes.js'
 import { holds } from '../support/properties.js'
@@ -113,9 +115,48 @@ test('a tree of any depth stays in order and in balance, and a diff finds just w
         after: each.after[0]?.dot.counter,
       }))
       expect(found).toEqual(changesBetween(before, model))
+      expect(tree.top && name(tree.top.last)).toBe(select(model, {}).at(-1)?.[0])
       expect(tree.top?.height ?? 0).toBeLessThanOrEqual(Math.log2(model.size + 1))
     }
   })
   await holds(property, 60)
   expect([...depths]).toEqual(expect.arrayContaining([undefined, 0, 1, 2]))
+})
+
+test('a merge that lacks a collected chunk revives no row, beside that chunk or within its keys', async () => {
+  const dot = (actor, counter, atMs) => ({ actor: Buffer.from(actor), counter, atMs })
+  const [first, third, near, far] = [dot('o', 1, 1), dot('t', 1, 2), dot('n', 1, 3), dot('f', 1, 4)]
+  const row = (name, written = first) => ({ key: Buffer.from(name), cells: [{ dot: written, value: Buffer.of() }] })
+  const stored = new Map()
+  function link(id, written, rows, children = []) {
+    stored.set(id, { rows, children })
+    const [height, items] = children.length > 0 ? [1, children] : [0, rows]
+    const count = children.reduce((sum, child) => sum + child.count, rows.length)
+    return {
+      id: Buffer.from(id),
+      key: items[0].key,
+      last: items.at(-1).last ?? items.at(-1).key,
+      count,
+      height,
+      dot: written,
+    }
+  }
+  const load = async ({ id, unwritten }) =>
+    unwritten ?? stored.get(String(id)) ?? Promise.reject(new NotFoundError('It has been collected.'))
+  const state = (generation, context, leaves) =>
+    stateOf({ load }, { generation, context, rows: link(`top ${generation}`, context[0], [], leaves) })
+
+  // The far side has deleted c, and has heard both that a third writer added a1 and that it was deleted.
+  const theirs = state(1, [far, third, first], [link('ab', first, [row('a'), row('b')]), link('d', far, [row('d')])])
+  const ours = state(
+    2,
+    [near, third, first],
+    [
+      link('new ab', near, [row('a'), row('a1', third), row('a2', near), row('b')]),
+      link('cd', first, [row('c'), row('d')]),
+    ],
+  )
+  stored.delete('ab')
+  const { rows } = await mergeStates([theirs, ours])
+  expect((await Array.fromAsync(rows.rows())).map((each) => String(each.key))).toEqual(['a', 'a2', 'b', 'd'])
 })

@@ -3,10 +3,13 @@ import { toString } from 'uint8arrays/to-string'
 import { MINUTE_MS, SECOND_MS } from '../../limits.ts'
 import { SpacePins } from '../../pins/pins.ts'
 import { recordKey } from '../../records/store.ts'
+import type { Change, Draft } from '../../tables/draft.ts'
 import { TableStore } from '../../tables/store.ts'
+import { Tree } from '../../tables/tree.ts'
 import { sample } from '../../time/clock.ts'
 import { converge } from '../checks.ts'
 import type { Machine } from '../machine.ts'
+import { blocksOfFile, isWhole, storeFile } from '../table-files.ts'
 import type { World } from '../world.ts'
 import { worldFor, type SimInput, type SimResult } from './input.ts'
 
@@ -23,9 +26,14 @@ interface Attempt {
   value: string | undefined
   saw: string[]
   acknowledged: boolean
+  /** A file for the row: one that has just been stored, or with no pin one that another row had. */
+  content?: Pick<Change, 'file' | 'pin'>
 }
 
-/** Writers change one table before, during and after a partition, while it is collected and the trash is emptied. */
+/**
+ * Writers change one table, and store and move its files, before, during and after a partition, while it is collected
+ * and the trash is emptied.
+ */
 export async function runTables(input: SimInput): Promise<SimResult> {
   const { world, nodes } = worldFor(
     { ...input, nodes: input.nodes ?? 10, positions: input.positions ?? 2 },
@@ -41,14 +49,20 @@ export async function runTables(input: SimInput): Promise<SimResult> {
   const tables = shuffled.slice(0, WRITERS).map(openTable)
   const attempts: Attempt[] = []
   const keepMs = timeline.pick([0, GRACE_MS])!
+  const files = { moved: 0, strays: 0 }
 
   async function write(table: TableStore, count: number): Promise<void> {
     const mine = Array.from({ length: count }, (): Attempt => {
       const value = timeline.random() < 0.2 ? undefined : `${attempts.length} ${timeline.random()}`
       return { key: `key ${timeline.between(0, KEYS)}`, value, saw: [], acknowledged: false }
     }).filter(({ key }, index, all) => all.findIndex((other) => other.key === key) === index)
-    await table.commit(undefined, async (draft) => {
+    const [first] = mine as [Attempt]
+    const kind = first.value === undefined || count === KEYS ? 'plain' : timeline.pick(['plain', 'store', 'move'])
+    // A slow upload may outlast the generation whose pin it is under.
+    if (kind === 'store') first.content = await storeFile(table, first.value!, timeline.between(0, GRACE_MS))
+    const { result: strays } = await table.commit(undefined, async (draft) => {
       const rows = await draft.rows()
+      if (kind === 'move') await moveFile(draft, mine)
       for (const attempt of mine) {
         const cells = (await rows.get(fromString(attempt.key)))?.cells ?? []
         attempt.saw = await Promise.all(cells.map(async (cell) => toString(await rows.chunks.valueOf(cell)).trim()))
@@ -57,14 +71,30 @@ export async function runTables(input: SimInput): Promise<SimResult> {
       // Some values are large enough to have blocks of their own.
       const padded = (value: string): Uint8Array => fromString(value.padEnd(timeline.random() < 0.1 ? 9000 : 900))
       draft.change(
-        mine.map(({ key, value }) => ({
+        mine.map(({ key, value, content }) => ({
+          ...content,
           key: fromString(key),
           value: value === undefined ? undefined : padded(value),
         })),
       )
       draft.amend({ graceMs: GRACE_MS, keepMs })
+      return draft.strays.some(({ file }) => file === first.content?.file)
     })
     for (const attempt of mine) attempt.acknowledged = true
+    if (strays) files.strays++
+    if (kind === 'move' && first.content !== undefined) files.moved++
+  }
+
+  /** Gives the first attempt the file of some other row, and removes that row. */
+  async function moveFile(draft: Draft, mine: Attempt[]): Promise<void> {
+    const offset = timeline.between(0, KEYS)
+    for await (const { key, cells } of (await draft.rows()).rows({ offset })) {
+      const { file } = cells[0]!
+      if (file === undefined || mine.some((attempt) => attempt.key === toString(key))) continue
+      mine[0]!.content = { file }
+      mine.push({ key: toString(key), value: undefined, saw: [], acknowledged: false })
+      return
+    }
   }
 
   const calls: Promise<void>[] = []
@@ -96,12 +126,15 @@ export async function runTables(input: SimInput): Promise<SimResult> {
   )
   if (new Set(views.map((view) => view.join())).size > 1) world.violate('the writers do not have the same rows')
   judge(world, attempts, new Set(views.at(-1)))
+  const fileCount = await timeline.finish(judgeFiles(world, openTable(shuffled.at(-1)!)), 10 * MINUTE_MS)
   const { generation, pins } = await timeline.finish(tables[0]!.read(undefined), MINUTE_MS)
   const blocks = [...world.ledger.entries()].filter(([key]) => key !== recordKey(key.slice(0, 64)))
   const freed = blocks.filter(([, { on }]) => on.size === 0).length
   const figures = {
     writes: acknowledged(),
     whileSplit,
+    files: fileCount,
+    ...files,
     generation,
     pins: pins.length,
     freed,
@@ -110,10 +143,10 @@ export async function runTables(input: SimInput): Promise<SimResult> {
   return { figures, violations: world.violations }
 }
 
-function openTable({ process, host }: Machine): TableStore {
+export function openTable({ process, host }: Machine): TableStore {
   const { withStore } = process!
-  async function* blocksOf(): AsyncGenerator<never> {}
-  return new TableStore({ withStore, pins: new SpacePins(withStore, host, () => undefined), blocksOf }, 'table', '')
+  const pins = new SpacePins(withStore, host, () => undefined)
+  return new TableStore({ withStore, pins, blocksOf: (file) => blocksOfFile(withStore, file) }, 'table', '')
 }
 
 async function valuesOf(table: TableStore): Promise<string[]> {
@@ -122,6 +155,24 @@ async function valuesOf(table: TableStore): Promise<string[]> {
   for await (const { cells } of rows.rows())
     for (const cell of cells) values.push(toString(await rows.chunks.valueOf(cell)).trim())
   return values
+}
+
+/** Every file of the rows and of the kept snapshots has to be whole. It gives their number. */
+async function judgeFiles(world: World, table: TableStore): Promise<number> {
+  const { rows, history } = await table.read(undefined)
+  const trees = [rows]
+  for await (const { cells } of history.rows()) trees.push(new Tree(rows.chunks, cells[0]!.rows))
+  const judged = new Set<string>()
+  for (const tree of trees) {
+    for await (const { key, cells } of tree.rows()) {
+      for (const { file } of cells) {
+        if (file === undefined || judged.has(file.join())) continue
+        judged.add(file.join())
+        if (!(await isWhole(table.host.withStore, file))) world.violate(`the file of "${toString(key)}" is not whole`)
+      }
+    }
+  }
+  return judged.size
 }
 
 function judge(world: World, attempts: Attempt[], present: Set<string>): void {
