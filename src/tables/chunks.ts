@@ -48,6 +48,7 @@ export class Chunks {
   private cache: Cache | undefined
   /** Cached chunks are plain text, so a link in one table must not find those of another. */
   private readonly prefix = `${tablesOpened++} `
+  private readonly names = new WeakMap<Link, string>()
   private readonly fetches = new Budget(FETCHES_AT_ONCE)
 
   constructor(private readonly withStore: WithStore) {}
@@ -61,7 +62,7 @@ export class Chunks {
   /** Callers share a fetch, so it takes no one caller's signal. */
   load(link: Link): Chunk | Promise<Chunk> {
     if (link.unwritten !== undefined) return link.unwritten
-    const id = this.prefix + toHex(link.id)
+    const id = this.nameOf(link)
     let loading = this.cache?.get(id)
     if (loading === undefined) {
       loading = this.block(link.id).then((bytes) => decodeChunk(bytes, link))
@@ -76,7 +77,14 @@ export class Chunks {
   }
 
   remember(link: Link, chunk: Chunk): void {
-    this.cache?.set(this.prefix + toHex(link.id), Promise.resolve(chunk))
+    this.cache?.set(this.nameOf(link), Promise.resolve(chunk))
+  }
+
+  /** Every lookup passes the same few links, so their names are worth keeping. */
+  private nameOf(link: Link): string {
+    let name = this.names.get(link)
+    if (name === undefined) this.names.set(link, (name = this.prefix + toHex(link.id)))
+    return name
   }
 
   private block(id: Uint8Array): Promise<Uint8Array> {

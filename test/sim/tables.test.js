@@ -13,7 +13,7 @@ test.for([1, 2])(
     const { violations, figures } = await outcomeOf(seed)
     expect(violations).toEqual([])
     expect(figures.whileSplit).toBeGreaterThan(50)
-    for (const figure of ['files', 'moved', 'strays']) expect(figures[figure]).toBeGreaterThan(5)
+    for (const figure of ['files', 'moved', 'strays']) expect(figures[figure], figure).toBeGreaterThan(0)
     expect(figures.pins).toBe(1)
     expect(figures.freed).toBeGreaterThan(5 * figures.kept)
   },

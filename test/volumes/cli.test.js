@@ -1,11 +1,30 @@
 import { execFileSync, spawn } from 'node:child_process'
 import { once } from 'node:events'
 import * as fs from 'node:fs'
+import { dirname } from 'node:path'
 import { fileURLToPath } from 'node:url'
-import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest'
+import { Command } from 'commander'
+import { afterAll, beforeAll, expect, onTestFinished, test, vi } from 'vitest'
+import { rmCommand } from '../../src/cli/commands/volume/manage.ts'
+import { pullCommand, pushCommand } from '../../src/cli/commands/volume/transfer.ts'
+import { Context } from '../../src/cli/context.ts'
+import { FolderWriter } from '../../src/cli/sync/folder-writer.ts'
+import { NotFoundError } from '../../src/errors.ts'
 import { node } from '../support/nodes.js'
 import { Workspace } from '../support/processes.js'
 import { snapshot, writeAwkwardTree } from '../support/trees.js'
+
+// Mounting takes a privilege, so a folder's device is all that a test changes.
+const otherDevices = vi.hoisted(() => new Set())
+vi.mock('node:fs', async (original) => {
+  const real = await original()
+  const lstatSync = (path, options) => {
+    const stats = real.lstatSync(path, options)
+    if (otherDevices.has(path)) stats.dev++
+    return stats
+  }
+  return { ...real, lstatSync }
+})
 
 const workspace = new Workspace()
 let first, second, third
@@ -14,12 +33,49 @@ afterAll(() => workspace.close())
 
 const volume = (...args) => first.json('volume', ...args)
 const read = (path) => fs.readFileSync(path, 'utf8')
+const modeOf = (path) => fs.statSync(path).mode & 0o7777
 
 function folderOf(files) {
   const root = workspace.path('folder')
   fs.mkdirSync(root)
-  for (const [name, content] of Object.entries(files)) fs.writeFileSync(`${root}/${name}`, content)
+  for (const [name, content] of Object.entries(files)) {
+    fs.mkdirSync(dirname(`${root}/${name}`), { recursive: true })
+    fs.writeFileSync(`${root}/${name}`, content)
+  }
   return root
+}
+
+const newContext = () => new Context(new AbortController().signal, () => ({ dataDir: first.dataDir, json: false }))
+const call = (route, params, more) => newContext().call(route, { params, ...more })
+
+/** Runs a command in this process, which saves starting one. `said` is all that it printed. */
+async function run(...args) {
+  const [context, program, said] = [newContext(), new Command(), []]
+  let result
+  context.result = async (value, lines) => void said.push(...(result = { ...value, lines }).lines)
+  for (const add of [pushCommand, pullCommand, rmCommand]) add(program, context)
+  const stderr = vi.spyOn(process.stderr, 'write').mockImplementation((text) => said.push(text))
+  const error = await program.parseAsync(args, { from: 'user' }).then(
+    () => undefined,
+    ({ message }) => message,
+  )
+  stderr.mockRestore()
+  return { ...result, error, said: said.join('\n') }
+}
+
+async function ok(...args) {
+  const result = await run(...args)
+  expect(result.error, result.said).toBeUndefined()
+  return result
+}
+
+/** A new volume, and two folders that have these files and have seen it. */
+async function pairOf(name, files) {
+  const [a, b] = [folderOf(files), workspace.path('b')]
+  await call('volumeCreate', { volume: name })
+  await ok('push', a, name)
+  await ok('pull', name, b)
+  return [a, b]
 }
 
 function modesAndTimes(root) {
@@ -86,6 +142,140 @@ test('a pull writes nothing through a link, and names what the file system canno
     expect(stderr).toMatch(cause)
   expect([fs.readdirSync(root), fs.readdirSync(outside)]).toEqual([['good', 'out'], []])
   expect(fs.statSync(`${root}/good`).mode & 0o7777).toBe(0o755)
+})
+
+test('another folder at the same path has seen nothing, and the first still has when it comes back', async () => {
+  const [a] = await pairOf('swapped', { doc: 'newer', other: '1' })
+  fs.renameSync(a, `${a}.old`)
+  fs.renameSync(folderOf({ doc: 'ancient' }), a)
+  expect(await ok('push', a, 'swapped', '--delete')).toMatchObject({ deleted: 0, conflicts: [{ path: 'doc' }] })
+  fs.rmSync(a, { recursive: true })
+  fs.renameSync(`${a}.old`, a)
+  fs.writeFileSync(`${a}/doc`, 'newest')
+  expect(await ok('push', a, 'swapped')).toMatchObject({ files: 1, conflicts: [] })
+})
+
+test('a push deletes nothing for a disk that is no longer mounted inside the folder', async () => {
+  const root = folderOf({ 'disk/photo': '1' })
+  await call('volumeCreate', { volume: 'mounted' })
+  otherDevices.add(`${root}/disk`)
+  await ok('push', root, 'mounted')
+  otherDevices.clear()
+  fs.rmSync(`${root}/disk/photo`)
+  expect(await ok('push', root, 'mounted', '--delete')).toMatchObject({ deleted: 0 })
+})
+
+test('a file whose push became a conflict copy stays until that copy has come back', async () => {
+  const [a, b] = await pairOf('copied', { f: 'old' })
+  fs.writeFileSync(`${a}/f`, 'theirs')
+  fs.writeFileSync(`${b}/f`, 'mine')
+  await ok('push', a, 'copied')
+  const [{ copy: lost }] = (await ok('push', b, 'copied')).conflicts
+  vi.spyOn(FolderWriter.prototype, 'finish').mockImplementationOnce(() => fs.readFileSync(b))
+  expect((await run('pull', 'copied', b)).said).toMatch(/f" is left as it is, since its conflict copy/)
+  expect(read(`${b}/f`)).toBe('mine')
+
+  await call('volumeWrite', { volume: 'copied' }, { body: [{ type: 'remove', path: lost }] })
+  expect((await run('pull', 'copied', b, '--delete')).said).toMatch(/f" has changed both here and in the volume/)
+  const [{ copy }] = (await ok('push', b, 'copied')).conflicts
+  await ok('pull', 'copied', b)
+  expect(snapshot(b)).toEqual(snapshot(folderOf({ f: 'theirs', [copy]: 'mine' })))
+})
+
+test('a mode moves only from the side that has changed it, or with --force', async () => {
+  const [a, b] = [0, 1].map(() => folderOf({ 'own/run': 'same', 'own/key': 'same', 'drop/x': '1' }))
+  const modes = (root) => ['own', 'own/run', 'own/key', 'drop'].map((path) => modeOf(`${root}/${path}`))
+  const setModes = (root, given) =>
+    Object.entries(given).forEach(([path, mode]) => fs.chmodSync(`${root}/${path}`, mode))
+  setModes(a, { own: 0o755, 'own/run': 0o755, 'own/key': 0o644, drop: 0o3777 })
+  setModes(b, { own: 0o700, 'own/run': 0o644, 'own/key': 0o600 })
+  fs.rmSync(`${b}/drop`, { recursive: true })
+  await call('volumeCreate', { volume: 'modes' })
+  await ok('push', a, 'modes')
+  await ok('pull', 'modes', b)
+  for (const path of ['own/key', 'own/new', 'drop/new']) fs.writeFileSync(`${b}/${path}`, 'changed')
+  await ok('push', b, 'modes')
+  await ok('pull', 'modes', a)
+  fs.writeFileSync(`${a}/own/key`, 'changed again')
+  await ok('push', a, 'modes')
+  await ok('pull', 'modes', b)
+  expect([modes(a), modes(b)]).toEqual([
+    [0o755, 0o755, 0o644, 0o3777],
+    [0o700, 0o644, 0o600, 0o1777],
+  ])
+
+  setModes(a, { own: 0o750 })
+  const changes = [{ action: 'mode', path: 'own/' }]
+  expect(await ok('push', a, 'modes', '--dry-run')).toMatchObject({ changes })
+  await ok('push', a, 'modes')
+  expect(await ok('pull', 'modes', b, '--dry-run')).toMatchObject({ changes })
+  await ok('pull', 'modes', b)
+  expect(modes(b)).toEqual([0o750, 0o644, 0o600, 0o1777])
+  await ok('pull', 'modes', b, '--delete', '--force')
+  expect(modes(b)).toEqual([0o750, 0o755, 0o644, 0o1777])
+})
+
+test('a pull changes what is in a read-only folder, and leaves it read-only', async () => {
+  const [a, b] = await pairOf('shut', { 'ro/changed': '1', 'ro/gone': '1' })
+  const setMode = (root, mode) => fs.chmodSync(`${root}/ro`, mode)
+  onTestFinished(() => [a, b].forEach((root) => setMode(root, 0o755)))
+  setMode(a, 0o555)
+  await ok('push', a, 'shut')
+  await ok('pull', 'shut', b)
+  setMode(a, 0o755)
+  fs.writeFileSync(`${a}/ro/changed`, '22')
+  fs.rmSync(`${a}/ro/gone`)
+  fs.mkdirSync(`${a}/ro/new`)
+  setMode(a, 0o555)
+  await ok('push', a, 'shut', '--delete')
+  // Modes bind root only once it has given up its right to pass over them.
+  const launcher = process.getuid() === 0 ? ['setpriv', '--bounding-set=-dac_override', '--inh-caps=-dac_override'] : []
+  await workspace.folder(first.dataDir, { launcher }).text('volume', 'pull', 'shut', b, '--delete')
+  expect([snapshot(b), modesAndTimes(b)]).toEqual([snapshot(a), modesAndTimes(a)])
+})
+
+test.for([
+  ['a file that became a folder', 'x', 'x/inner'],
+  ['a folder that became a file', 'x/inner', 'x'],
+])('an edit to %s elsewhere is kept as a conflict copy', async ([name, before, after]) => {
+  const [a, b] = await pairOf(name, { [before]: 'old' })
+  fs.rmSync(`${a}/x`, { recursive: true })
+  fs.renameSync(`${folderOf({ [after]: 'theirs' })}/x`, `${a}/x`)
+  expect((await run('push', a, name)).said).toMatch(/of that name. Rename it, or use --delete/)
+  await ok('push', a, name, '--delete')
+  fs.writeFileSync(`${b}/${before}`, 'mine')
+  const refused = await run('pull', name, b, '--delete', '--dry-run')
+  expect(refused.said).toMatch(/Push and then pull to keep both, or add --force to/)
+  expect(refused.error).toBe('1 path would not go through. The rest would.')
+
+  const pushed = await ok('push', b, name, '--delete')
+  expect(pushed.conflicts).toEqual([{ path: before, copy: expect.stringMatching(/^x \(conflict /) }])
+  expect(refused.said + pushed.said).not.toContain('--delete')
+  expect(await ok('push', b, name, '--delete')).toMatchObject({ files: 0, deleted: 0 })
+  for (const root of [a, b]) {
+    await ok('pull', name, root, '--delete')
+    expect(snapshot(root)).toEqual(snapshot(folderOf({ [after]: 'theirs', [pushed.conflicts[0].copy]: 'mine' })))
+  }
+})
+
+test("only a pull's own partial files are passed over", async () => {
+  const mine = { '.ringstore-partial-notes/a': '1', '.ringstore-partial-x-0123456789abcdef': '2' }
+  const [a, b] = await pairOf('partial', { ...mine, '.ringstore-partial-0123456789abcdef': 'half' })
+  await ok('pull', 'partial', a)
+  expect([snapshot(a), snapshot(b)]).toEqual([snapshot(folderOf(mine)), snapshot(folderOf(mine))])
+})
+
+test('rm asks about a volume that cannot be read, and says if its owner has deleted it', async () => {
+  const { token } = await call('volumeCreate', { volume: 'doomed' }).then(() =>
+    call('volumeShare', { volume: 'doomed' }),
+  )
+  for (const name of ['early', 'late']) await call('volumeOpen', { volume: token, name })
+  vi.spyOn(Context.prototype, 'call').mockRejectedValueOnce(new NotFoundError('The ring has no part 12 of the table.'))
+  expect((await run('rm', 'doomed')).error).toMatch(/cannot be read.*Add --yes/)
+  expect((await ok('rm', 'early')).said).toBe('Took "early" off your list. Its owner still has it.')
+  await ok('rm', 'doomed', '--yes')
+  expect((await ok('rm', 'late')).said).toBe('Took "late" off your list. It had been deleted already.')
+  expect((await run('rm', 'late')).error).toBe('You have no volume named "late".')
 })
 
 test('a real tree survives a push, the death of the pushing node, and a pull with only the token', async () => {

@@ -1,3 +1,4 @@
+import { mkdirSync } from 'node:fs'
 import { join } from 'node:path'
 import { setImmediate } from 'node:timers/promises'
 import { messageOf, NotAuthorizedError } from '../../errors.ts'
@@ -13,18 +14,19 @@ import {
   digestOf,
   foldersAbove,
   hashOfLink,
+  identityOf,
   isFolderKey,
   newHash,
   pathOf,
   rootOf,
   sameStamp,
   scanFolder,
-  stampOf,
   type Local,
   type Scan,
 } from './folder.ts'
+import { samePermissions } from './modes.ts'
 import { Report } from './report.ts'
-import { SeenFile } from './seen.ts'
+import { SeenFile, type Seen } from './seen.ts'
 
 export interface SyncFlags {
   delete?: boolean
@@ -34,6 +36,8 @@ export interface SyncFlags {
 
 export type Remote = Omit<VolumeEntry, 'path' | 'type'>
 
+type Agreed = Pick<Seen, 'version' | 'volumeMode' | 'hash' | 'copy'>
+
 /** How long hashing may keep Ctrl-C waiting. */
 const TURN_MS = 100
 
@@ -41,7 +45,7 @@ const TURN_MS = 100
 export class Comparison {
   readonly report = new Report()
   readonly remote = new Map<string, Remote>()
-  /** Keys whose content or mode has changed here since they were seen, or that never were. */
+  /** Keys whose content or mode has changed here since they were seen, that never were, or whose conflict copy is gone. */
   readonly edited = new Set<string>()
   /** Paths in the volume that no folder could hold, and why. */
   readonly unfit = new Map<string, string>()
@@ -66,7 +70,8 @@ export class Comparison {
     if (verb === 'push' && !info.writable)
       throw new NotAuthorizedError('This volume was opened with a read token. Ask its owner for a write token.')
     const root = rootOf(folder, dataDir, verb === 'push')
-    const seen = new SeenFile(dataDir, root, info, dryRun)
+    if (verb === 'pull' && !dryRun) mkdirSync(root, { recursive: true })
+    const seen = new SeenFile(dataDir, `${identityOf(root)} ${root}`, info, dryRun)
     await seen.load()
     const looking = { label: 'Looking at', describe: (done: number) => counted(done, 'file') }
     const local = await withProgress(looking, (report) =>
@@ -100,8 +105,19 @@ export class Comparison {
     return version !== undefined && version === this.seen.entries.get(key)?.version
   }
 
-  record(key: string, local: Local, version: string, hash = ''): void {
-    this.seen.set(key, { ...stampOf(local), version, hash })
+  /** Whether the volume's file at `copy` has been here, and had the content that was seen at `key`. */
+  isCopiedTo(key: string, copy: string): boolean {
+    return this.knows(copy) && this.seen.entries.get(copy)?.hash === this.seen.entries.get(key)?.hash
+  }
+
+  record(key: string, { size, mode, mtimeMs, ctimeMs }: Local, { version, volumeMode, hash, copy }: Agreed): void {
+    const mount = this.local.entries.get(key)?.mount
+    this.seen.set(key, { size, mode, mtimeMs, ctimeMs, version, volumeMode, hash, copy, mount })
+  }
+
+  /** Notes that a folder's mode is a pull's doing, and that it has yet to get the volume's. */
+  recordUnfinished(key: string, folder: Local): void {
+    this.record(key, folder, { version: '', hash: '' })
   }
 
   async #compare(onProgress: (entries: number) => void): Promise<void> {
@@ -119,35 +135,47 @@ export class Comparison {
         onProgress(remote.size)
       },
     })
+    this.#forgetOtherMounts()
     for (const key of seen.entries.keys())
       if (!local.entries.has(key) && !remote.has(key) && this.faultAt(key) === undefined) seen.set(key, undefined)
     for (const [key, entry] of local.entries) if (await this.#isEdited(key, entry)) this.edited.add(key)
     await this.#findEqual()
   }
 
+  /** What was seen on a file system says nothing of another in its place, or of the bare mount point. */
+  #forgetOtherMounts(): void {
+    const { local, seen } = this
+    for (const [folder, { mount }] of seen.entries) {
+      if (!isFolderKey(folder) || mount === local.entries.get(folder)?.mount || this.faultAt(folder) !== undefined)
+        continue
+      for (const key of seen.entries.keys()) if (key.startsWith(folder)) seen.set(key, undefined)
+    }
+  }
+
+  /** Until a pull has fetched the copy and compared it, its time stands for its content. */
+  #hasLostCopy(key: string, { copy, mtimeMs }: Seen): boolean {
+    if (copy === undefined) return false
+    return this.knows(copy) ? !this.isCopiedTo(key, copy) : this.remote.get(copy)?.mtimeMs !== mtimeMs
+  }
+
   async #isEdited(key: string, local: Local): Promise<boolean> {
     const seen = this.seen.entries.get(key)
-    if (seen === undefined || seen.mode !== local.mode) return true
+    if (seen === undefined || seen.mode !== local.mode || this.#hasLostCopy(key, seen)) return true
     if (isFolderKey(key) || sameStamp(seen, local)) return false
     if (seen.size !== local.size || seen.hash !== (await this.#hashOf(key, local))) return true
     // Only its times have moved. A new time of modification is left for a push to find.
-    if (seen.mtimeMs === local.mtimeMs) this.record(key, local, seen.version, seen.hash)
+    if (seen.mtimeMs === local.mtimeMs) this.record(key, local, seen)
     return false
   }
 
   /** What is new on both sides may be the same, as after an interruption, or in a folder that was copied. */
   async #findEqual(): Promise<void> {
-    const agree = (key: string, version: string, hash?: string): void => {
-      this.record(key, this.local.entries.get(key)!, version, hash)
-      this.edited.delete(key)
-    }
     const paths: { path: string }[] = []
     for (const key of this.edited) {
       const [local, remote] = [this.local.entries.get(key)!, this.remote.get(key)]
       if (remote === undefined || this.knows(key) || local.target !== remote.target) continue
-      if (local.target !== undefined) agree(key, remote.version, hashOfLink(local.target))
-      // A folder that was made here and never finished has yet to get its mode.
-      else if (isFolderKey(key) && !this.seen.entries.has(key)) agree(key, '')
+      if (local.target !== undefined) this.#agree(key, hashOfLink(local.target))
+      else if (isFolderKey(key) && !this.seen.entries.has(key)) this.#agree(key, '')
       else if (!isFolderKey(key) && local.size === remote.size) paths.push({ path: key })
     }
     if (paths.length === 0) return
@@ -160,9 +188,18 @@ export class Comparison {
         if (item.type !== 'end') return void ([hash, version] = [newHash(), item.type === 'file' ? item.version : ''])
         if (item.failure !== undefined || version !== this.remote.get(item.path)?.version) return
         const ours = await this.#hashOf(item.path, this.local.entries.get(item.path)!)
-        if (ours === digestOf(hash)) agree(item.path, version, ours)
+        if (ours === digestOf(hash)) this.#agree(item.path, ours)
       },
     })
+  }
+
+  /** Both sides have this content. A mode that either has changed since it was seen is still to be moved. */
+  #agree(key: string, hash: string): void {
+    const [local, remote, before] = [this.local.entries.get(key)!, this.remote.get(key)!, this.seen.entries.get(key)]
+    const settled = before === undefined || local.target !== undefined || samePermissions(local.mode, remote.mode)
+    const { mode, volumeMode } = settled ? { mode: local.mode, volumeMode: remote.mode } : before
+    this.record(key, { ...local, mode }, { version: remote.version, volumeMode, hash })
+    if (mode === local.mode) this.edited.delete(key)
   }
 
   /** A file that cannot be read has none, and so counts as changed. */

@@ -1,4 +1,4 @@
-import { randomBytes, type Hash } from 'node:crypto'
+import type { Hash } from 'node:crypto'
 import {
   chmodSync,
   closeSync,
@@ -14,29 +14,31 @@ import {
   unlinkSync,
   writeFileSync,
 } from 'node:fs'
-import { dirname, join } from 'node:path'
+import { dirname, join, sep } from 'node:path'
 import { InvalidInputError } from '../../errors.ts'
-import { checkLocalName, STAGE_PREFIX } from '../tree-writer.ts'
+import { checkLocalName } from '../tree-writer.ts'
 import type { Remote } from './comparison.ts'
 import {
   digestOf,
   foldersAbove,
   hashOfLink,
   isFolderKey,
+  isPartialName,
   newHash,
+  newPartialName,
   pathOf,
   sameStamp,
   stampOf,
   type Local,
 } from './folder.ts'
-
-/** A volume's other writers do not get to make a program here run as its owner. */
-const PERMISSIONS = 0o777
+import { PERMISSIONS } from './modes.ts'
 
 interface Partial {
   key: string
   remote: Remote
   path: string
+  /** Where it goes when it is whole. */
+  place: string
   descriptor?: number | undefined
   hash: Hash
   bytes: number
@@ -49,18 +51,20 @@ interface Partial {
 export class FolderWriter {
   readonly #root: string
   readonly #entries: Map<string, Local>
-  readonly #partialName = STAGE_PREFIX + randomBytes(8).toString('hex')
+  readonly #partialName = newPartialName()
+  readonly #beforeChangeIn: (folder: string) => void
   #partial: Partial | undefined
   #checkedParent: string | undefined
 
   /** It keeps `entries` up to date. */
-  constructor(root: string, entries: Map<string, Local>) {
+  constructor(root: string, entries: Map<string, Local>, beforeChangeIn: (folder: string) => void) {
+    this.#beforeChangeIn = beforeChangeIn
     this.#root = root
     this.#entries = entries
   }
 
   remove(key: string): void {
-    const path = this.#placeOf(key)
+    const path = this.#placeToChange(key)
     if (isFolderKey(key)) rmdirSync(path)
     else {
       this.#checkUnchanged(key, path)
@@ -70,26 +74,29 @@ export class FolderWriter {
     this.#checkedParent = undefined
   }
 
-  /** It stays private and writable until `finishFolder`. */
+  /** It stays private and writable until `adjust`. */
   makeFolder(key: string): void {
-    const path = this.#placeOf(key)
+    const path = this.#placeToChange(key)
     this.#checkUnchanged(key, path)
     mkdirSync(path, 0o700)
     this.#entries.set(key, stampOf(lstatSync(path)))
   }
 
-  finishFolder(key: string, { mode, mtimeMs }: Remote): Local {
+  /** Gives a file or folder that is there its mode and time. */
+  adjust(key: string, mode: number, mtimeMs: number): Local {
     const path = this.#placeOf(key)
-    if (!lstatSync(path).isDirectory()) throw new InvalidInputError('it is no longer a folder.')
-    chmodSync(path, mode & PERMISSIONS)
+    if (!isFolderKey(key)) this.#checkUnchanged(key, path)
+    else if (!lstatSync(path).isDirectory()) throw new InvalidInputError('it is no longer a folder.')
+    if (mode !== this.#entries.get(key)?.mode) chmodSync(path, mode)
     // A folder that is only implied has no time.
-    if (mtimeMs !== 0) setTime(path, mtimeMs)
+    if (mtimeMs !== 0 || !isFolderKey(key)) setTime(path, mtimeMs)
     return stampOf(lstatSync(path))
   }
 
   begin(key: string, remote: Remote): void {
-    const path = join(dirname(this.#placeOf(key)), this.#partialName)
-    this.#partial = { key, remote, path, hash: newHash(), bytes: 0 }
+    const place = this.#placeToChange(key)
+    const path = dirname(place) + sep + this.#partialName
+    this.#partial = { key, remote, path, place, hash: newHash(), bytes: 0 }
     if (remote.target === undefined) this.#partial.descriptor = openSync(path, 'wx', 0o600)
     else symlinkSync(remote.target, path)
   }
@@ -105,7 +112,7 @@ export class FolderWriter {
   /** Puts the file or link in its place. */
   finish(): { local: Local; hash: string } {
     const partial = this.#partial!
-    const { key, remote, descriptor } = partial
+    const { key, remote, descriptor, place } = partial
     if (descriptor !== undefined) {
       if (partial.bytes !== remote.size) throw wrongSize()
       fchmodSync(descriptor, remote.mode & PERMISSIONS)
@@ -113,12 +120,14 @@ export class FolderWriter {
       closeSync(descriptor)
     }
     setTime(partial.path, remote.mtimeMs)
-    const path = this.#placeOf(key)
-    this.#checkUnchanged(key, path)
-    renameSync(partial.path, path)
+    this.#checkUnchanged(key, place)
+    renameSync(partial.path, place)
     this.#partial = undefined
     const hash = remote.target === undefined ? digestOf(partial.hash) : hashOfLink(remote.target)
-    return { local: stampOf(lstatSync(path)), hash }
+    const local: Local = stampOf(lstatSync(place))
+    if (remote.target !== undefined) local.target = remote.target
+    this.#entries.set(key, local)
+    return { local, hash }
   }
 
   /** Removes a file that was begun and not finished. */
@@ -129,12 +138,19 @@ export class FolderWriter {
     if (partial !== undefined) rmSync(partial.path, { force: true })
   }
 
+  #placeToChange(key: string): string {
+    const place = this.#placeOf(key)
+    this.#beforeChangeIn(this.#checkedParent!)
+    return place
+  }
+
   #placeOf(key: string): string {
     const path = pathOf(key)
     const parent = path.slice(0, path.lastIndexOf('/') + 1)
     const name = path.slice(parent.length)
     checkLocalName(name)
-    if (name.startsWith(STAGE_PREFIX)) throw new InvalidInputError('such names are kept for unfinished files.')
+    if (!isFolderKey(key) && isPartialName(name))
+      throw new InvalidInputError('such names are kept for unfinished files.')
     if (parent !== this.#checkedParent) {
       for (const folder of foldersAbove(key)) {
         if (!this.#entries.has(folder) || !lstatSync(join(this.#root, pathOf(folder))).isDirectory())

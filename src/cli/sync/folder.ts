@@ -1,4 +1,4 @@
-import { createHash, type Hash } from 'node:crypto'
+import { createHash, randomBytes, type Hash } from 'node:crypto'
 import { lstatSync, realpathSync, statSync, type Stats } from 'node:fs'
 import { basename, dirname, join, resolve, sep } from 'node:path'
 import { setImmediate } from 'node:timers/promises'
@@ -15,6 +15,8 @@ const MAX_ENTRIES = 2_000_000
 export interface Local extends Stamp {
   /** Only a link has one. */
   target?: string | undefined
+  /** Only a folder on which another file system is mounted has one: the identity of that. */
+  mount?: string | undefined
 }
 
 /** A folder on disk. Its entries are known by key: the path, with a `/` after that of a folder. */
@@ -24,6 +26,24 @@ export interface Scan {
   faults: Map<string, string>
   /** Files that an interrupted pull has left. */
   partials: string[]
+}
+
+export function newPartialName(): string {
+  return STAGE_PREFIX + randomBytes(8).toString('hex')
+}
+
+/** Whether a file's name is one that `newPartialName` gives. Any other is the user's. */
+export function isPartialName(name: string): boolean {
+  return name.startsWith(STAGE_PREFIX) && /^[\da-f]{16}$/.test(name.slice(STAGE_PREFIX.length))
+}
+
+/**
+ * Tells a folder from others that have been at its path. An inode's number is used again, so its time of birth goes
+ * with it. A device's number may change at a restart, so it serves only where that time is not kept.
+ */
+export function identityOf(path: string): string {
+  const stats = lstatSync(path, { bigint: true, throwIfNoEntry: false })
+  return stats === undefined ? '' : `${stats.ino} ${stats.birthtimeNs || stats.dev}`
 }
 
 export function isFolderKey(key: string): boolean {
@@ -66,7 +86,7 @@ export function checkCount(entries: number): void {
     throw new TooLargeError(`A push or pull takes up to ${MAX_ENTRIES} entries. Split them over several volumes.`)
 }
 
-/** The folder's real path, which is what it is known by. One that is pulled into need not be there yet. */
+/** The folder's real path. One that is pulled into need not be there yet. */
 export function rootOf(given: string, dataDir: string, mustExist: boolean): string {
   const stats = statSync(given, { throwIfNoEntry: false })
   if (stats === undefined && mustExist) throw new NotFoundError(`There is no folder ${quote(given)}.`)
@@ -92,8 +112,8 @@ export async function scanFolder(
   let stats: Stats
   const entries = entriesUnder(root, {
     admits({ header: { type, path }, diskPath }) {
-      if (path !== '' && basename(diskPath).startsWith(STAGE_PREFIX)) {
-        if (type !== 'folder' && /-[\da-f]{16}$/.test(path)) scan.partials.push(diskPath)
+      if (type !== 'folder' && isPartialName(basename(diskPath))) {
+        scan.partials.push(diskPath)
         return false
       }
       if (diskPath === dataFolder)
@@ -110,10 +130,13 @@ export async function scanFolder(
       scan.faults.set(path, describeFailure(error))
     },
   })
-  for (const { header } of entries) {
+  const devices = new Map<string, number>()
+  for (const { header, diskPath } of entries) {
+    if (header.type === 'folder') devices.set(diskPath, stats!.dev)
     if (header.path === '') continue
     const local: Local = stampOf(stats!)
     if (header.type === 'symlink') local.target = header.target
+    if (header.type === 'folder' && stats!.dev !== devices.get(dirname(diskPath))) local.mount = identityOf(diskPath)
     scan.entries.set(header.type === 'folder' ? `${header.path}/` : header.path, local)
     if (scan.entries.size % ENTRIES_PER_TURN !== 0) continue
     checkCount(scan.entries.size)

@@ -1,110 +1,99 @@
-import { mkdirSync, rmSync } from 'node:fs'
+import { rmSync } from 'node:fs'
 import { quote } from '../../files/path.ts'
 import type { ReadItem } from '../../http/routes/volume-transfers.ts'
 import { explained, hasCode, systemReason } from '../failure.ts'
-import { counted, note } from '../output.ts'
 import { withProgress } from '../progress.ts'
-import { obstacleTo, removable, type Comparison, type Remote, type SyncFlags } from './comparison.ts'
+import type { Comparison, Remote, SyncFlags } from './comparison.ts'
 import { FolderWriter } from './folder-writer.ts'
-import { foldersAbove, isFolderKey, pathOf } from './folder.ts'
+import { isFolderKey, pathOf } from './folder.ts'
+import { modeToPull } from './modes.ts'
+import { copiesToFetch, holdUncopied, planPull, type PullPlan } from './pull-plan.ts'
+import { ReadOnlyFolders } from './read-only-folders.ts'
 
 export async function pull(comparison: Comparison, flags: SyncFlags): Promise<void> {
-  const { local, remote, seen, report } = comparison
+  const { local, seen, report } = comparison
+  const force = flags.force === true
   for (const [path, message] of comparison.unfit) report.fail(path, message)
-  const removals = flags.delete === true ? chooseRemovals(comparison, flags) : new Set<string>()
-  const writes = chooseWrites(comparison, removals, flags)
-  if (flags.dryRun === true) {
-    for (const path of removals) report.changes.push({ action: 'delete', path })
-    report.deleted = removals.size
-    for (const path of writes) {
-      report.changes.push({ action: local.entries.has(path) ? 'replace' : 'add', path })
-      if (!isFolderKey(path)) report.files++
-      report.bytes += remote.get(path)!.size
-    }
-    return
-  }
+  if (flags.dryRun === true) return preview(comparison, planPull(comparison, flags), force)
 
-  mkdirSync(comparison.root, { recursive: true })
   for (const partial of local.partials) rmSync(partial, { force: true })
-  const writer = new FolderWriter(comparison.root, local.entries)
+  const readOnly = new ReadOnlyFolders(comparison, force)
+  const disturbed = new Set<string>()
+  const writer = new FolderWriter(comparison.root, local.entries, (folder) => {
+    readOnly.open(folder)
+    disturbed.add(folder)
+  })
   try {
+    // A file whose push became a conflict copy gives way only once that copy is here.
+    const copies = force ? [] : copiesToFetch(comparison)
+    await write(comparison, writer, copies, force)
+    const { removals, writes } = planPull(
+      comparison,
+      flags,
+      new Set(force ? [] : [...copies, ...holdUncopied(comparison)]),
+    )
     for (const key of [...removals].reverse()) {
       if (!attempt(comparison, key, () => writer.remove(key))) continue
       seen.set(key, undefined)
       report.deleted++
     }
-    for (const key of writes.filter(isFolderKey)) attempt(comparison, key, () => writer.makeFolder(key))
-    await fetchFiles(
-      comparison,
-      writer,
-      writes.filter((key) => !isFolderKey(key)),
-    )
+    await write(comparison, writer, writes, force)
   } finally {
     writer.abandon()
+    for (const key of readOnly.opened) attempt(comparison, key, () => readOnly.shut(key))
   }
 
   // Writing in a folder moves its time, and its mode may forbid writing, so folders come last, from the bottom up.
-  const disturbed = new Set<string>()
-  for (const keys of [writes, removals])
-    for (const key of keys) for (const above of foldersAbove(key)) disturbed.add(above)
-  for (const key of writes) if (isFolderKey(key)) disturbed.add(key)
-  for (const key of [...remote.keys()].filter(isFolderKey).reverse()) {
-    if (!local.entries.has(key) || (comparison.edited.has(key) && flags.force !== true)) continue
-    if (comparison.knows(key) && !disturbed.has(key) && !comparison.edited.has(key)) continue
-    const folder = remote.get(key)!
-    attempt(comparison, key, () => comparison.record(key, writer.finishFolder(key, folder), folder.version))
+  for (const { key, mode } of adjustments(comparison, force, disturbed).reverse()) {
+    const { version, mode: volumeMode, mtimeMs } = comparison.remote.get(key)!
+    const agreed = { version, volumeMode, hash: seen.entries.get(key)?.hash ?? '' }
+    attempt(comparison, key, () => comparison.record(key, writer.adjust(key, mode, mtimeMs), agreed))
   }
 }
 
-function chooseRemovals(comparison: Comparison, { force = false }: SyncFlags): Set<string> {
-  const { local, remote, edited } = comparison
-  let kept = 0
-  const removals = removable([...local.entries.keys(), ...local.faults.keys()], (key) => {
-    if (remote.has(key) || local.faults.has(key)) return false
-    if (force || !edited.has(key)) return true
-    if (!isFolderKey(key)) kept++
-    return false
-  })
-  if (kept > 0)
-    note(`Kept ${counted(kept, 'file')} with changes that have not been pushed. --force would delete such files too.`)
-  return removals
+function preview(comparison: Comparison, { removals, writes }: PullPlan, force: boolean): void {
+  const { local, remote, report } = comparison
+  for (const path of removals) report.changes.push({ action: 'delete', path })
+  report.deleted = removals.size
+  for (const path of writes) {
+    report.changes.push({ action: local.entries.has(path) ? 'replace' : 'add', path })
+    if (!isFolderKey(path)) report.files++
+    report.bytes += remote.get(path)!.size
+  }
+  for (const { key, mode } of adjustments(comparison, force, new Set()))
+    if (mode !== local.entries.get(key)!.mode) report.changes.push({ action: 'mode', path: key })
 }
 
-function chooseWrites(comparison: Comparison, removals: Set<string>, { force = false }: SyncFlags): string[] {
-  const { local, remote, edited, report } = comparison
-  const writes: string[] = []
-  const refused = new Set<string>()
-  const refuse = (path: string, message: string): void => {
-    if (!refused.has(path)) report.fail(path, message)
-    refused.add(path)
+/** The folders, and the files with the volume's content, that are to get its mode or time. */
+function adjustments(comparison: Comparison, force: boolean, disturbed: Set<string>): { key: string; mode: number }[] {
+  const found: { key: string; mode: number }[] = []
+  for (const [key, remote] of comparison.remote) {
+    const local = comparison.local.entries.get(key)
+    if (local === undefined || local.target !== undefined) continue
+    const [edited, known] = [comparison.edited.has(key), comparison.knows(key)]
+    if (isFolderKey(key) ? edited && !force : edited || !known) continue
+    const mode = modeToPull(comparison, key, remote, force)
+    const wrongTime = disturbed.has(key) || (force && Math.abs(local.mtimeMs - remote.mtimeMs) >= 1)
+    if (edited || !known || wrongTime || mode !== local.mode) found.push({ key, mode })
   }
-  for (const key of remote.keys()) {
-    const fault = comparison.faultAt(key)
-    if (fault !== undefined) {
-      refuse(fault, `Cannot pull ${quote(fault)}: what is there cannot be compared. ${local.faults.get(fault)}`)
-    } else if (!local.entries.has(key)) {
-      const obstacle = obstacleTo(key, (other) => local.entries.has(other) && !removals.has(other))
-      if (obstacle === undefined) writes.push(key)
-      else {
-        const [path, what] = [pathOf(obstacle), isFolderKey(obstacle) ? 'folder' : 'file or link']
-        refuse(path, `Cannot pull ${quote(path)}: a ${what} of that name is in the way. Move it, or use --delete.`)
-      }
-    } else if (!isFolderKey(key)) {
-      if (edited.has(key) ? force : !comparison.knows(key)) writes.push(key)
-      else if (!comparison.knows(key)) {
-        report.conflicts.push({ path: key })
-        refuse(
-          key,
-          `${quote(comparison.diskPath(key))} has changed both here and in the volume, and is left as it is. ` +
-            'Push and then pull to keep both versions, or pull with --force to give up yours.',
-        )
-      }
-    }
-  }
-  return writes
+  return found
 }
 
-async function fetchFiles(comparison: Comparison, writer: FolderWriter, keys: string[]): Promise<void> {
+async function write(comparison: Comparison, writer: FolderWriter, keys: string[], force: boolean): Promise<void> {
+  for (const key of keys.filter(isFolderKey))
+    if (attempt(comparison, key, () => writer.makeFolder(key)))
+      comparison.recordUnfinished(key, comparison.local.entries.get(key)!)
+  // If a kill lost these lines, the folders would keep their private modes as if the user had chosen those.
+  comparison.seen.flush()
+  await fetchFiles(
+    comparison,
+    writer,
+    keys.filter((key) => !isFolderKey(key)),
+    force,
+  )
+}
+
+async function fetchFiles(comparison: Comparison, writer: FolderWriter, keys: string[], force: boolean): Promise<void> {
   const { context, volume, remote, report } = comparison
   if (keys.length === 0) return
   const total = keys.reduce((sum, key) => sum + remote.get(key)!.size, 0)
@@ -114,10 +103,13 @@ async function fetchFiles(comparison: Comparison, writer: FolderWriter, keys: st
   function take(key: string, item: ReadItem): void {
     if (item instanceof Uint8Array) return writer.append(item)
     if (item.type === 'folder') throw new Error('it has just become a folder in the volume.')
-    if (item.type !== 'end') return writer.begin(key, (entry = item))
+    if (item.type !== 'end') {
+      entry = item
+      return writer.begin(key, { ...item, mode: modeToPull(comparison, key, item, force) })
+    }
     if (item.failure !== undefined) throw new Error(item.failure)
     const { local, hash } = writer.finish()
-    comparison.record(key, local, entry!.version, hash)
+    comparison.record(key, local, { version: entry!.version, volumeMode: entry!.mode, hash })
     report.files++
     report.bytes += entry!.size
   }

@@ -3,29 +3,20 @@ import { quote } from '../../files/path.ts'
 import type { WriteHeader, WriteOutcome } from '../../http/routes/volume-transfers.ts'
 import { warnIfDegraded } from '../degraded.ts'
 import { describeFailure } from '../failure.ts'
-import { counted, note } from '../output.ts'
+import { note } from '../output.ts'
 import { withProgress } from '../progress.ts'
 import { contentOf } from '../read-tree.ts'
-import { obstacleTo, removable, type Comparison, type SyncFlags } from './comparison.ts'
+import type { Comparison, SyncFlags } from './comparison.ts'
 import { digestOf, hashOfLink, isFolderKey, newHash, pathOf, sameStamp, stampOf } from './folder.ts'
+import { modeToPush } from './modes.ts'
+import { planPush, type PushPlan } from './push-plan.ts'
 
 export async function push(comparison: Comparison, flags: SyncFlags): Promise<void> {
-  const { context, volume, local, remote, report } = comparison
+  const { context, volume, local, report } = comparison
   for (const [path, message] of local.faults) report.fail(path, message)
-  const removals = flags.delete === true ? chooseRemovals(comparison) : new Set<string>()
-  const writes = chooseWrites(comparison, removals)
-  if (flags.dryRun === true) {
-    for (const path of removals) report.changes.push({ action: 'delete', path })
-    report.deleted = removals.size
-    for (const path of writes) {
-      if (isFolderKey(path) && remote.has(path)) continue
-      const action = !remote.has(path) ? 'add' : comparison.knows(path) ? 'replace' : 'conflict'
-      report.changes.push({ action, path })
-      if (action === 'conflict') report.conflicts.push({ path })
-      count(comparison, path)
-    }
-    return
-  }
+  const plan = planPush(comparison, flags)
+  if (flags.dryRun === true) return preview(comparison, plan)
+  const { removals, writes, diverted } = plan
   const keys = [...removals, ...writes]
   if (keys.length === 0) return
 
@@ -37,7 +28,7 @@ export async function push(comparison: Comparison, flags: SyncFlags): Promise<vo
     function* body(): Generator<WriteHeader | Uint8Array> {
       let done = 0
       for (const key of keys) {
-        for (const part of partsOf(comparison, key, hashes)) {
+        for (const part of partsOf(comparison, key, diverted.get(key) ?? pathOf(key), hashes)) {
           yield part
           if (part instanceof Uint8Array) onProgress({ done: (done += part.length), total })
         }
@@ -45,7 +36,13 @@ export async function push(comparison: Comparison, flags: SyncFlags): Promise<vo
     }
     const onItem = (outcome: WriteOutcome): void => {
       const key = keys[answered++]!
-      settle(comparison, key, outcome, hashes.get(key))
+      const copied = outcome.status === 'written' && diverted.has(key)
+      settle(
+        comparison,
+        key,
+        copied ? { path: pathOf(key), status: 'conflict', copy: outcome.path } : outcome,
+        hashes.get(key),
+      )
       hashes.delete(key)
     }
     return context.call('volumeWrite', { params: { volume }, body: body(), onItem })
@@ -53,64 +50,38 @@ export async function push(comparison: Comparison, flags: SyncFlags): Promise<vo
   if (receipt !== null) await warnIfDegraded(context, receipt)
 }
 
-function chooseRemovals(comparison: Comparison): Set<string> {
-  const { local, remote, seen } = comparison
-  let unseen = 0
-  const removals = removable(remote.keys(), (key) => {
-    if (local.entries.has(key) || comparison.faultAt(key) !== undefined) return false
-    if (isFolderKey(key)) return seen.entries.has(key)
-    if (!comparison.knows(key)) unseen++
-    return comparison.knows(key)
-  })
-  if (unseen > 0) note(`Kept ${counted(unseen, 'file')} in the volume that this folder has not seen. Pull first.`)
-  return removals
-}
-
-function chooseWrites(comparison: Comparison, removals: Set<string>): string[] {
-  const { local, remote, seen, edited, report } = comparison
-  const writes: string[] = []
-  let gone = 0
-  for (const [key, { mtimeMs }] of local.entries) {
-    const touched = mtimeMs !== seen.entries.get(key)?.mtimeMs && (!remote.has(key) || comparison.knows(key))
-    if (!edited.has(key) && !touched) {
-      if (!remote.has(key) && !isFolderKey(key)) gone++
+function preview(comparison: Comparison, { removals, writes, diverted }: PushPlan): void {
+  const { remote, report } = comparison
+  for (const path of removals) report.changes.push({ action: 'delete', path })
+  report.deleted = removals.size
+  for (const path of writes) {
+    const there = remote.get(path)
+    if (isFolderKey(path) && there !== undefined) {
+      if (modeToPush(comparison, path) !== there.mode) report.changes.push({ action: 'mode', path })
       continue
     }
-    const obstacle = obstacleTo(key, (other) => remote.has(other) && !removals.has(other))
-    if (obstacle === undefined) writes.push(key)
-    else if (pathOf(obstacle) === pathOf(key) || !report.failed.some(({ path }) => path === pathOf(obstacle))) {
-      const what = isFolderKey(obstacle) ? 'folder' : 'file'
-      report.fail(
-        pathOf(obstacle),
-        `Cannot push ${quote(pathOf(obstacle))}: the volume has a ${what} of that name. Rename it, or use --delete.`,
-      )
-    }
+    const conflicts = diverted.has(path) || (there !== undefined && !comparison.knows(path))
+    report.changes.push({ action: conflicts ? 'conflict' : there === undefined ? 'add' : 'replace', path })
+    if (conflicts && !isFolderKey(path)) report.conflicts.push({ path })
+    count(comparison, path)
   }
-  if (gone > 0) {
-    note(
-      `Did not send ${counted(gone, 'unchanged file')} that the volume no longer has. ` +
-        'Touch one to send it again, or remove them here with "pull --delete".',
-    )
-  }
-  // In the order of the volume's rows, each commit rewrites few of its chunks.
-  return writes.sort()
 }
 
 function* partsOf(
   comparison: Comparison,
   key: string,
+  path: string,
   hashes: Map<string, string>,
 ): Generator<WriteHeader | Uint8Array> {
-  const path = pathOf(key)
   const replaces = comparison.seen.entries.get(key)?.version ?? null
   const local = comparison.local.entries.get(key)
   if (local === undefined)
     return yield isFolderKey(key) ? { type: 'removeFolder', path } : { type: 'remove', path, replaces }
-  const { mode, mtimeMs, target } = local
-  if (isFolderKey(key)) return yield { type: 'folder', path, mode, mtimeMs }
+  const { mtimeMs, target } = local
+  if (isFolderKey(key)) return yield { type: 'folder', path, mode: modeToPush(comparison, key), mtimeMs }
   if (target !== undefined) {
     hashes.set(key, hashOfLink(target))
-    return yield { type: 'symlink', path, mode, mtimeMs, replaces, target }
+    return yield { type: 'symlink', path, mode: local.mode, mtimeMs, replaces, target }
   }
 
   const diskPath = comparison.diskPath(key)
@@ -121,7 +92,7 @@ function* partsOf(
   } catch {
     // Opening it fails too, and gives the cause.
   }
-  yield { type: 'file', path, mode: local.mode, mtimeMs: local.mtimeMs, replaces }
+  yield { type: 'file', path, mode: modeToPush(comparison, key), mtimeMs: local.mtimeMs, replaces }
   const hash = newHash()
   const changed = (): void => void (reason = `${quote(diskPath)} changed while it was being read. Push again.`)
   try {
@@ -137,9 +108,9 @@ function* partsOf(
   else yield { type: 'discard', reason }
 }
 
-function settle(comparison: Comparison, key: string, outcome: WriteOutcome, hash: string | undefined): void {
+function settle(comparison: Comparison, key: string, outcome: WriteOutcome, hash = ''): void {
   const { report, local, seen } = comparison
-  const { path } = outcome
+  const path = pathOf(key)
   if (outcome.status === 'refused') return report.fail(path, outcome.reason)
   if (outcome.status === 'kept') return note(`Kept ${quote(path)} in the volume: someone has just changed it.`)
   if (outcome.status === 'removed') {
@@ -147,12 +118,14 @@ function settle(comparison: Comparison, key: string, outcome: WriteOutcome, hash
     return seen.set(key, undefined)
   }
   count(comparison, key)
-  comparison.record(key, local.entries.get(key)!, outcome.status === 'written' ? outcome.version : '', hash)
-  if (outcome.status !== 'conflict') return
-  report.conflicts.push({ path, copy: outcome.copy })
+  const version = outcome.status === 'written' ? outcome.version : ''
+  const copy = outcome.status === 'conflict' && !isFolderKey(key) ? outcome.copy : undefined
+  comparison.record(key, local.entries.get(key)!, { version, volumeMode: modeToPush(comparison, key), hash, copy })
+  if (copy === undefined) return
+  report.conflicts.push({ path, copy })
   note(
     `warning: The volume has a version of ${quote(path)} that this folder has not seen, ` +
-      `so yours is stored as ${quote(outcome.copy)}. Pull to get both.`,
+      `so yours is stored as ${quote(copy)}. Pull to get both.`,
   )
 }
 

@@ -28,6 +28,8 @@ export class Report {
       ...changes.map(({ action, path }) => `${action.padEnd(8)}  ${shownName(path)}`),
       `${dryRun ? `Would ${verb}` : did} ${moved}${deletions}.`,
     ])
-    if (failed.length > 0) throw new Error(`${counted(failed.length, 'path')} did not go through. The rest did.`)
+    const does = dryRun ? 'would' : 'did'
+    if (failed.length > 0)
+      throw new Error(`${counted(failed.length, 'path')} ${does} not go through. The rest ${does}.`)
   }
 }

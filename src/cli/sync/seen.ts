@@ -14,8 +14,14 @@ export interface Stamp {
 
 /** An entry as it was when the folder and the volume last agreed on it. */
 export interface Seen extends Stamp {
-  /** The volume's version. It is empty if the volume has this content only as a conflict copy. */
+  /** The volume's version. It is empty if the volume has this content only as a conflict copy, or a pull is not done with it. */
   version: string
+  /** The volume's mode, which may differ. A folder that a pull is not done with has none. */
+  volumeMode?: number | undefined
+  /** The path of that conflict copy. */
+  copy?: string | undefined
+  /** What was mounted on this folder. */
+  mount?: string | undefined
   /** Of the content, or of a link's target. */
   hash: string
 }
@@ -33,13 +39,14 @@ export class SeenFile {
   #unwritten: string[] = []
   #lines = 0
 
+  /** Another folder at the same path has seen nothing, so `folder` has to tell them apart. */
   constructor(
     dataDir: string,
-    root: string,
+    folder: string,
     { id, createdAtMs }: VolumeInfo,
     private readonly readOnly: boolean,
   ) {
-    const name = createHash('sha256').update(`${id} ${createdAtMs} ${root}`).digest('hex').slice(0, 32)
+    const name = createHash('sha256').update(`${id} ${createdAtMs} ${folder}`).digest('hex').slice(0, 32)
     this.#path = join(dataDir, 'folders', `${name}.jsonl`)
   }
 
@@ -62,10 +69,14 @@ export class SeenFile {
     if (this.#unwritten.push(JSON.stringify([key, seen])) >= LINES_PER_WRITE) this.#write(this.#path)
   }
 
+  flush(): void {
+    this.#write(this.#path)
+  }
+
   /** Once most of the lines are out of date, the file is written anew. */
   close(): void {
     if (this.readOnly) return
-    this.#write(this.#path)
+    this.flush()
     if (this.#lines <= 2 * this.entries.size) return
     const fresh = `${this.#path}.${process.pid}`
     writeFileSync(fresh, '', { mode: 0o600 })

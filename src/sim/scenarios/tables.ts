@@ -59,7 +59,7 @@ export async function runTables(input: SimInput): Promise<SimResult> {
     const [first] = mine as [Attempt]
     const kind = first.value === undefined || count === KEYS ? 'plain' : timeline.pick(['plain', 'store', 'move'])
     // A slow upload may outlast the generation whose pin it is under.
-    if (kind === 'store') first.content = await storeFile(table, first.value!, timeline.between(0, GRACE_MS))
+    if (kind === 'store') first.content = await storeFile(table, first.value!, timeline.between(0, 2 * GRACE_MS))
     const { result: strays } = await table.commit(undefined, async (draft) => {
       const rows = await draft.rows()
       if (kind === 'move') await moveFile(draft, mine)

@@ -3,7 +3,6 @@ import { InvalidInputError } from '../../../errors.ts'
 import { quote } from '../../../files/path.ts'
 import { parseDurationMs, parseNonEmpty, unquoted } from '../../arguments.ts'
 import type { Context } from '../../context.ts'
-import { EXIT, exitStatusOf } from '../../failure.ts'
 import { withSecretSaved } from '../../first-space.ts'
 import { ask, isInteractive, readToken } from '../../input.ts'
 import { spaceLines } from '../../space-lines.ts'
@@ -66,26 +65,37 @@ export function rmCommand(parent: Command, context: Context): void {
     .argument('<name>', 'the volume', parseNonEmpty)
     .option('-y, --yes', 'do not ask')
     .action(async (volume: string, { yes = false }: { yes?: boolean }) => {
-      if (!yes && (await wouldFree(context, volume))) await confirm(context, volume)
+      const standing = await standingOf(context, volume)
+      const loss = `${quote(volume)} and all its snapshots, for everyone, and cannot be undone.`
+      if (!yes && standing === 'own') await confirm(context, `This deletes ${loss}`)
+      if (!yes && standing === 'unreadable')
+        await confirm(context, `The volume cannot be read. If it is yours, this deletes ${loss}`)
       const result = await context.call('volumeRemove', { params: { volume } })
+      const rest = {
+        lent: ' Its owner still has it.',
+        deleted: ' It had been deleted already.',
+        own: '',
+        unreadable: '',
+      }
       await context.result(result, [
-        result.freed ? `Deleted ${quote(volume)}.` : `Took ${quote(volume)} off your list. Its owner still has it.`,
+        result.freed ? `Deleted ${quote(volume)}.` : `Took ${quote(volume)} off your list.${rest[standing]}`,
       ])
     })
 }
 
-async function wouldFree(context: Context, volume: string): Promise<boolean> {
+/** A missing part is "not found" too, so only the node's own word shows that there is nothing to lose. */
+async function standingOf(context: Context, volume: string): Promise<'own' | 'lent' | 'deleted' | 'unreadable'> {
   try {
-    return (await context.call('volumeOpen', { params: { volume } })).own
+    return (await context.call('volumeOpen', { params: { volume } })).own ? 'own' : 'lent'
   } catch (error) {
-    // One that has been freed already may still be on the list.
-    if (exitStatusOf(error) === EXIT.notFound) return false
-    throw error
+    if (!(error instanceof Error) || !['NotFoundError', 'InvalidInputError'].includes(error.name)) throw error
+    if (/^The volume .* has been removed\.$/.test(error.message)) return 'deleted'
+    if (/^(You have no volume named|The space .* holds no volume)/.test(error.message)) throw error
+    return 'unreadable'
   }
 }
 
-async function confirm({ signal }: Context, volume: string): Promise<void> {
-  const warning = `This deletes ${quote(volume)} and all its snapshots, for everyone, and cannot be undone.`
+async function confirm({ signal }: Context, warning: string): Promise<void> {
   if (!isInteractive()) throw new InvalidInputError(`${warning} Add --yes to go ahead.`)
   const answer = await ask(`${warning} Delete it? [y/N] `, { signal })
   if (!/^y(es)?$/i.test(unquoted(answer ?? ''))) throw new InvalidInputError('Nothing was deleted.')

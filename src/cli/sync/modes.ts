@@ -1,0 +1,37 @@
+// A mode moves only from the side on which it has changed. Where the two have always differed, each keeps its own.
+import type { Comparison, Remote } from './comparison.ts'
+import { isFolderKey } from './folder.ts'
+
+/** A volume's other writers do not get to make a program here run as its owner. */
+export const PERMISSIONS = 0o777
+const SPECIAL_BITS = 0o7000
+/** It only forbids, so a folder without it would be more open than its owner made it. */
+const STICKY = 0o1000
+
+export function samePermissions(a: number, b: number): boolean {
+  return (a & PERMISSIONS) === (b & PERMISSIONS)
+}
+
+/** The mode that a pull leaves an entry with. */
+export function modeToPull({ local, seen }: Comparison, key: string, remote: Remote, force: boolean): number {
+  const here = local.entries.get(key)
+  const permissions = remote.mode & PERMISSIONS
+  if (here === undefined || here.target !== undefined) return permissions
+  const volumeMode = seen.entries.get(key)?.volumeMode
+  if (!force && volumeMode !== undefined && (volumeMode === remote.mode || isImplied(key, remote))) return here.mode
+  if (isFolderKey(key)) return permissions | (remote.mode & STICKY) | (here.mode & SPECIAL_BITS)
+  return samePermissions(here.mode, permissions) ? here.mode : permissions
+}
+
+/** The mode that a push gives an entry in the volume. */
+export function modeToPush(comparison: Comparison, key: string): number {
+  const { mode, target } = comparison.local.entries.get(key)!
+  if (!comparison.knows(key) || mode !== comparison.seen.entries.get(key)?.mode) return mode
+  const remote = comparison.remote.get(key)!
+  return (target ?? remote.target) !== undefined || isImplied(key, remote) ? mode : remote.mode
+}
+
+/** Nobody chose the mode of a folder that is there only because something is in it. */
+function isImplied(key: string, { mode, mtimeMs }: Remote): boolean {
+  return isFolderKey(key) && mtimeMs === 0 && mode === 0o755
+}

@@ -1,0 +1,93 @@
+import { quote } from '../../files/path.ts'
+import { counted, note } from '../output.ts'
+import { obstacleTo, removable, type Comparison, type SyncFlags } from './comparison.ts'
+import { foldersAbove, isFolderKey, pathOf } from './folder.ts'
+
+export interface PullPlan {
+  removals: Set<string>
+  writes: string[]
+}
+
+/** The conflict copies that hold files of this folder, and the folders that they need, from the top down. */
+export function copiesToFetch(comparison: Comparison): string[] {
+  const keys = [...awaitingCopies(comparison)].flatMap(([, copy]) => [...foldersAbove(copy), copy])
+  return [...new Set(keys)].filter((key) => !comparison.local.entries.has(key) && comparison.faultAt(key) === undefined)
+}
+
+/** Names, and gives, the files that have to stay, as their conflict copies have not come back with the same content. */
+export function holdUncopied(comparison: Comparison): string[] {
+  const held = [...awaitingCopies(comparison)].filter(([key, copy]) => !comparison.isCopiedTo(key, copy))
+  for (const [key, copy] of held) {
+    comparison.report.fail(
+      key,
+      `${quote(comparison.diskPath(key))} is left as it is, since its conflict copy ${quote(copy)} is not here yet. ` +
+        'Pull again, or pull with --force to give up yours.',
+    )
+  }
+  return held.map(([key]) => key)
+}
+
+function* awaitingCopies({ seen, local, edited }: Comparison): Generator<[key: string, copy: string]> {
+  for (const [key, { copy }] of seen.entries)
+    if (copy !== undefined && local.entries.has(key) && !edited.has(key)) yield [key, copy]
+}
+
+/** It reports what cannot be pulled. The keys in `settled` are neither written nor removed. */
+export function planPull(comparison: Comparison, flags: SyncFlags, settled = new Set<string>()): PullPlan {
+  const { local, remote, edited, report } = comparison
+  const force = flags.force === true
+  const isExtra = (key: string): boolean => !remote.has(key) && !local.faults.has(key) && !settled.has(key)
+  const known = new Map<boolean, Set<string>>()
+  /** What `--delete` removes, with or without `--force`. */
+  function deletable(forced: boolean): Set<string> {
+    const goes = (key: string): boolean => isExtra(key) && (forced || !edited.has(key))
+    if (!known.has(forced)) known.set(forced, removable([...local.entries.keys(), ...local.faults.keys()], goes))
+    return known.get(forced)!
+  }
+
+  function adviceOn(obstacle: string): string {
+    if (deletable(force).has(obstacle)) return 'Move it, or use --delete.'
+    if (!deletable(true).has(obstacle)) return 'Move it.'
+    const missing = flags.delete === true ? '--force' : '--delete --force'
+    return `It has changes that have not been pushed. Push and then pull to keep both, or add ${missing} to give up yours.`
+  }
+
+  const refused = new Set<string>()
+  function refuse(path: string, message: string): void {
+    if (!refused.has(path)) report.fail(path, message)
+    refused.add(path)
+  }
+
+  const removals = flags.delete === true ? deletable(force) : new Set<string>()
+  const kept =
+    flags.delete === true && !force ? [...edited].filter((key) => isExtra(key) && !isFolderKey(key)).length : 0
+  if (kept > 0)
+    note(`Kept ${counted(kept, 'file')} with changes that have not been pushed. --force would delete such files too.`)
+
+  const writes: string[] = []
+  for (const key of remote.keys()) {
+    if (settled.has(key)) continue
+    const fault = comparison.faultAt(key)
+    if (fault !== undefined) {
+      refuse(fault, `Cannot pull ${quote(fault)}: what is there cannot be compared. ${local.faults.get(fault)}`)
+    } else if (!local.entries.has(key)) {
+      const obstacle = obstacleTo(key, (other) => local.entries.has(other) && !removals.has(other))
+      if (obstacle === undefined) writes.push(key)
+      else {
+        const [path, what] = [pathOf(obstacle), isFolderKey(obstacle) ? 'folder' : 'file or link']
+        refuse(path, `Cannot pull ${quote(path)}: a ${what} of that name is in the way. ${adviceOn(obstacle)}`)
+      }
+    } else if (!isFolderKey(key)) {
+      if (edited.has(key) ? force : !comparison.knows(key)) writes.push(key)
+      else if (!comparison.knows(key)) {
+        report.conflicts.push({ path: key })
+        refuse(
+          key,
+          `${quote(comparison.diskPath(key))} has changed both here and in the volume, and is left as it is. ` +
+            'Push and then pull to keep both versions, or pull with --force to give up yours.',
+        )
+      }
+    }
+  }
+  return { removals, writes }
+}
