@@ -37,7 +37,7 @@ export function sameChunk(a: Link, b: Link): boolean {
   return a === b || (a.id.length > 0 && equals(a.id, b.id))
 }
 
-type Cache = QuickLRU<string, Promise<Chunk>>
+type Cache = QuickLRU<string, Promise<Chunk> | Uint8Array>
 
 /** A node has one cache for all its tables, so that its memory does not grow with their number. */
 const caches = new WeakMap<RecordStore['dhash'], Cache>()
@@ -63,12 +63,11 @@ export class Chunks {
   load(link: Link): Chunk | Promise<Chunk> {
     if (link.unwritten !== undefined) return link.unwritten
     const id = this.nameOf(link)
-    let loading = this.cache?.get(id)
-    if (loading === undefined) {
-      loading = this.block(link.id).then((bytes) => decodeChunk(bytes, link))
-      loading.catch(() => this.cache?.delete(id))
-      this.cache?.set(id, loading)
-    }
+    const cached = this.cache?.get(id)
+    if (cached instanceof Promise) return cached
+    const loading = Promise.resolve(cached ?? this.block(link.id)).then((bytes) => decodeChunk(bytes, link))
+    loading.catch(() => this.cache?.delete(id))
+    this.cache?.set(id, loading)
     return loading
   }
 
@@ -76,8 +75,9 @@ export class Chunks {
     return block === undefined ? new Uint8Array(value) : this.block(block)
   }
 
-  remember(link: Link, chunk: Chunk): void {
-    this.cache?.set(this.nameOf(link), Promise.resolve(chunk))
+  /** A chunk that was written is kept as bytes. Its rows take several times the room, and most are not read again. */
+  remember(link: Link, bytes: Uint8Array): void {
+    this.cache?.set(this.nameOf(link), bytes)
   }
 
   /** Every lookup passes the same few links, so their names are worth keeping. */
@@ -103,7 +103,7 @@ export class Chunks {
 /** The blocks of one commit. They are named as they are added, and sent together. */
 export class ChunkWriter {
   private readonly bodies = new Map<Id, Uint8Array>()
-  private readonly written: [Link, Chunk][] = []
+  private readonly written: [Link, Uint8Array][] = []
   /** The rows and a snapshot may share chunks that are only in memory. */
   private readonly added = new WeakMap<Chunk, Link>()
 
@@ -126,8 +126,9 @@ export class ChunkWriter {
     const { unwritten, ...rest } = link
     if (this.added.has(unwritten)) return this.added.get(unwritten)
     const chunk = { rows: unwritten.rows, children: unwritten.children.map((child) => this.addTree(child)!) }
-    const stored = { ...rest, id: this.add(pb.Chunk.encode(chunk)), dot: this.dot }
-    if (this.written.push([stored, chunk]) > CACHED_CHUNKS) this.written.shift()
+    const bytes = pb.Chunk.encode(chunk)
+    const stored = { ...rest, id: this.add(bytes), dot: this.dot }
+    if (this.written.push([stored, bytes]) > CACHED_CHUNKS) this.written.shift()
     this.added.set(unwritten, stored)
     return stored
   }
@@ -138,7 +139,7 @@ export class ChunkWriter {
     const receipts = await Promise.all(
       [...this.bodies].map(([id, body]) => dhash.put(keyOf(id, BLOCK), { state, body })),
     )
-    for (const [link, chunk] of this.written) this.chunks.remember(link, chunk)
+    for (const [link, bytes] of this.written) this.chunks.remember(link, bytes)
     return receipts
   }
 }

@@ -15,7 +15,7 @@ export const MAX_GROUP_CALLS = 4096
 /** About 25 KB of a root when full. */
 export const MAX_ROOT_ACTORS = 1024
 
-/** Decoded chunks that a node keeps for all its tables, or up to twice as many. */
+/** Chunks that a node keeps for all its tables, or up to twice as many. */
 export const CACHED_CHUNKS = 128
 /** Chunks and values that one table may be fetching, and how far a range or a scan reads ahead. */
 export const FETCHES_AT_ONCE = 64

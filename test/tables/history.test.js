@@ -156,6 +156,6 @@ test("a node's tables share one cache, and none finds another's chunks in it", a
   }
   expect(await fetchesToLoad()).toEqual([0, 1])
   for (let index = 0; index < 2 * CACHED_CHUNKS; index++)
-    other.head.chunks.remember({ id: Buffer.from(`${index}`) }, {})
+    other.head.chunks.remember({ id: Buffer.from(`${index}`) }, Buffer.of())
   expect(await fetchesToLoad()).toEqual([1, 2])
 })
