@@ -5,7 +5,8 @@ import { Head } from '../../src/tables/head.ts'
 
 afterEach(() => vi.restoreAllMocks())
 
-const outcomeOf = (seed) => simulate('tables', { seed }).catch((error) => ({ violations: [error.message] }))
+const outcomeOf = (seed, nodes) =>
+  simulate('tables', { seed, nodes }).catch((error) => ({ violations: [error.message] }))
 
 test.for([1, 2])(
   'writers on both sides of a partition converge and lose nothing while they collect, seed %i',
@@ -26,7 +27,7 @@ test('a collection that pins nothing again is caught', async () => {
 
 test('a collection that passes over files is caught', async () => {
   vi.spyOn(Repinner.prototype, 'file').mockResolvedValue(undefined)
-  expect((await outcomeOf(1)).violations.join()).toMatch(/is not whole/)
+  expect((await outcomeOf(1, 6)).violations.join()).toMatch(/is not whole/)
 })
 
 test('a writer that takes one concurrent root for all of them is caught', async () => {
@@ -38,5 +39,5 @@ test('a writer that takes one concurrent root for all of them is caught', async 
     this.versions = versions
     return { ...(await reading), versions }
   })
-  expect((await outcomeOf(1)).violations.join()).toMatch(/is lost/)
+  expect((await outcomeOf(1, 6)).violations.join()).toMatch(/is lost/)
 })
