@@ -13,6 +13,7 @@ import { join } from './scenarios/join.js'
 import { memory } from './scenarios/memory.js'
 import { records } from './scenarios/records.js'
 import { needsRoot, relayLoss } from './scenarios/relay-loss.js'
+import { s3 } from './scenarios/s3.js'
 import { scale } from './scenarios/scale.js'
 import { slowLink } from './scenarios/slow-link.js'
 import { tables } from './scenarios/tables.js'
@@ -30,6 +31,7 @@ const SCENARIOS = {
   scale,
   tables,
   volumes,
+  s3,
   memory,
   join,
   idle,

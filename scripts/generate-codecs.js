@@ -22,8 +22,9 @@ for (const [schema, layer] of Object.entries(layerOf)) {
     // The encoders take any Uint8Array, but their types ask for one that is not backed by shared memory.
     .replaceAll('Uint8Array<ArrayBuffer>', 'Uint8Array')
     // Nothing calls the streaming decoders, and a bundler cannot tell.
-    .replaceAll(/, function \* \([^]*?\n {6}\}\)\n/g, ', function * () {})\n')
-    .replaceAll(/\n {2}export function stream [^]*?\n {2}\}\n/g, '')
+    .replaceAll(/\n( +)\}, function \* \([^]*?\n\1\}\)\n/g, '\n$1}, function * () {})\n')
+    .replaceAll(/\n( +)export function stream [^]*?\n\1\}\n/g, '')
     .replace(', streamMessage }', ' }')
-  await writeFile(file, code)
+  // In some schemas only the streaming decoders use this one.
+  await writeFile(file, code.includes('new MaxLengthError') ? code : code.replace('MaxLengthError, ', ''))
 }

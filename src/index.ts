@@ -34,6 +34,7 @@ export type * from './service/api.ts'
 export { inspectInvite } from './service/inspect-invite.ts'
 export type * from './tables/api.ts'
 export type * from './volumes/api.ts'
+export type * from './volumes/objects-api.ts'
 export type { RingstoreComponents }
 
 const INIT_OPTIONS =

@@ -5,6 +5,7 @@ import prettyBytes from 'pretty-bytes'
 import { messageOf } from '../errors.ts'
 import { parseFilePath } from '../files/path.ts'
 import { isLoopback } from '../http/access.ts'
+import type { HttpAddress } from '../http/listener.ts'
 
 /** Each of these checks one kind of argument for commander, which reports a refusal as wrong usage. */
 
@@ -119,16 +120,20 @@ export function parseRate(leastBytes: number): (text: string) => number {
   }
 }
 
-export interface HttpAddress {
-  host: string
-  port: number
+export function parseListenAddress(text: string): HttpAddress {
+  const [, host = '', port = ''] = /^([\w.-]+|\[[\da-f:.]+\]):(\d{1,5})$/i.exec(text.trim()) ?? []
+  if (host === '' || Number(port) > 65_535) throw new InvalidArgumentError('Give HOST:PORT, such as 127.0.0.1:7480.')
+  return { host: host === 'localhost' ? '127.0.0.1' : host.replace(/^\[|\]$/g, ''), port: Number(port) }
 }
 
 export function parseHttpAddress(text: string): HttpAddress {
-  const [, host = '', port = ''] = /^(.+):(\d{1,5})$/.exec(text.trim()) ?? []
-  if (host === '' || Number(port) > 65_535) throw new InvalidArgumentError('Give HOST:PORT, such as 127.0.0.1:7480.')
-  if (!isLoopback(host)) {
+  const address = parseListenAddress(text)
+  if (!isOnLoopback(address)) {
     throw new InvalidArgumentError('The control API listens only on loopback: use 127.0.0.1, localhost or [::1].')
   }
-  return { host: host === 'localhost' ? '127.0.0.1' : host.replace(/^\[|\]$/g, ''), port: Number(port) }
+  return address
+}
+
+export function isOnLoopback({ host }: HttpAddress): boolean {
+  return isLoopback(host) || isLoopback(`[${host}]`)
 }

@@ -11,6 +11,8 @@ interface GlobalOptions {
 export class Context {
   /** Aborts on Ctrl-C, SIGTERM and SIGHUP. */
   readonly signal: AbortSignal
+  /** How long the command may take to wind down after that. */
+  stopDeadlineMs = 15_000
   readonly #options: () => GlobalOptions
 
   /** The options are read when they are used, as commands are set up before the arguments are parsed. */

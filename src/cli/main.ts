@@ -7,14 +7,18 @@ import { parseNonEmpty } from './arguments.ts'
 import { addCommand } from './commands/add.ts'
 import { catCommand } from './commands/cat.ts'
 import { checkCommand } from './commands/check.ts'
+import { s3Command, webdavCommand } from './commands/credentials.ts'
 import { doctorCommand } from './commands/doctor.ts'
+import { exportCommand } from './commands/export.ts'
 import { forgetCommand } from './commands/forget.ts'
 import { gcCommand } from './commands/gc.ts'
 import { getCommand } from './commands/get.ts'
+import { importCommand } from './commands/import.ts'
 import { inviteCommand } from './commands/invite.ts'
 import { kvCommand } from './commands/kv/index.ts'
 import { leaveCommand } from './commands/leave.ts'
 import { lsCommand } from './commands/ls.ts'
+import { mountCommand } from './commands/mount.ts'
 import { recoverCommand } from './commands/recover.ts'
 import { renewCommand } from './commands/renew.ts'
 import { restoreCommand } from './commands/restore.ts'
@@ -42,7 +46,12 @@ const COMMANDS = [
   restoreCommand,
   renewCommand,
   gcCommand,
+  importCommand,
+  exportCommand,
   volumeCommand,
+  mountCommand,
+  s3Command,
+  webdavCommand,
   kvCommand,
   spaceCommand,
   secretCommand,
@@ -53,9 +62,6 @@ const COMMANDS = [
   forgetCommand,
   simCommand,
 ]
-
-/** How long a command may take to wind down after Ctrl-C. */
-const STOP_DEADLINE_MS = 15_000
 
 const HELP_FOOTER = `
 "start" runs a node. The other commands talk to the node on the same --data.
@@ -101,6 +107,7 @@ function createProgram(interrupted: AbortSignal): Command {
     const { data = usualFolder, json = false } = program.opts<{ data?: string; json?: boolean }>()
     return { dataDir: resolve(data), json }
   })
+  interrupted.addEventListener('abort', () => exitAfter(context.stopDeadlineMs))
   for (const register of COMMANDS) register(program, context)
   return program
 }
@@ -112,13 +119,16 @@ function watchForInterrupts(): AbortSignal {
     process.on(name, () => {
       if (interrupted.signal.aborted) return
       interrupted.abort(Object.assign(new Error('Interrupted.'), { exitStatus: 128 + constants.signals[name] }))
-      setTimeout(() => {
-        note(`Gave up on stopping cleanly after ${STOP_DEADLINE_MS / 1000} s.`)
-        process.exit(EXIT.failed)
-      }, STOP_DEADLINE_MS).unref()
     })
   }
   return interrupted.signal
+}
+
+function exitAfter(deadlineMs: number): void {
+  setTimeout(() => {
+    note(`Gave up on stopping cleanly after ${deadlineMs / 1000} s.`)
+    process.exit(EXIT.failed)
+  }, deadlineMs).unref()
 }
 
 function report(error: unknown, interrupted: AbortSignal): number {

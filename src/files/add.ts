@@ -1,21 +1,65 @@
 import type { CID } from 'multiformats/cid'
 import { raceSignal } from 'race-signal'
+import { parseCid, ringIdOf } from '../blocks/cid.ts'
 import { InvalidInputError } from '../errors.ts'
-import type { AddOptions, TreeEntry } from './api.ts'
+import { sha256, toHex } from '../ring/hash.ts'
+import type { AddOptions, Block, TreeEntry } from './api.ts'
 import { BlockWriter, type BlockSink } from './block-writer.ts'
 import { storeFile, storeSymlink } from './content.ts'
+import { isInline } from './dag-reader.ts'
+import { storeIndexes } from './file-index.ts'
 import type { Child } from './folder-builder.ts'
 import { faultInTarget, namesToStore, quote } from './path.ts'
 import { TreeBuilder } from './tree-builder.ts'
 
 type Entries = Iterable<TreeEntry> | AsyncIterable<TreeEntry>
 
-export async function addTree(blocks: BlockSink, entries: Entries, options: AddOptions = {}): Promise<CID> {
+export interface FilePart {
+  cid: CID
+  sizeBytes: number
+}
+
+export function addTree(blocks: BlockSink, entries: Entries, options: AddOptions = {}): Promise<CID> {
+  return writing(blocks, options, (writer) => storeTree(writer, entries, options))
+}
+
+export function addBlocks(
+  blocks: BlockSink,
+  root: CID | string,
+  given: Iterable<Block> | AsyncIterable<Block>,
+  options: AddOptions = {},
+): Promise<CID> {
+  const result = { cid: parseCid(root).toV1() }
+  return writing(blocks, options, async (writer) => {
+    let taken = 0
+    for await (const { cid, bytes } of given) {
+      if (isInline(cid)) continue
+      if (toHex(sha256(bytes)) !== ringIdOf(cid))
+        throw new InvalidInputError(`The bytes given for the block ${cid.toString()} do not match its hash.`)
+      await writer.store(cid.code, bytes)
+      options.onProgress?.({ bytes: (taken += bytes.length) })
+    }
+    return result
+  })
+}
+
+export function join(blocks: BlockSink, parts: FilePart[], options: AddOptions): Promise<CID> {
+  async function* children(): AsyncGenerator<Child> {
+    for (const { cid, sizeBytes } of parts) yield { cid, size: BigInt(sizeBytes) }
+  }
+  return writing(blocks, options, (writer) => storeIndexes(writer, children()))
+}
+
+async function writing(
+  blocks: BlockSink,
+  options: AddOptions,
+  store: (writer: BlockWriter) => Promise<{ cid: CID }>,
+): Promise<CID> {
   options.signal?.throwIfAborted()
   const writer = new BlockWriter(blocks, options)
   try {
     // The race ends the call even while the source is stalled.
-    const { cid } = await raceSignal(storeTree(writer, entries, options), writer.signal)
+    const { cid } = await raceSignal(store(writer), writer.signal)
     const receipt = await writer.finish()
     options.onReceipt?.(receipt)
     return cid

@@ -66,6 +66,16 @@ export interface CatOptions extends ReadOptions {
   length?: number
 }
 
+export interface StatOptions extends CallOptions {
+  /** Told of each block from the root to what is at the path, in order. Together they prove that it is there. */
+  onBlock?: (cid: CID) => void
+}
+
+export interface Block {
+  cid: CID
+  bytes: Uint8Array
+}
+
 export interface CheckReport {
   /** The distinct blocks that were asked about. Those that only a missing block links to cannot be known. */
   blocks: number
@@ -97,6 +107,11 @@ export interface Files {
    * but in any order. Only empty folders need an entry. Each file is read to its end before the next entry is taken.
    */
   addTree(entries: Iterable<TreeEntry> | AsyncIterable<TreeEntry>, options?: AddOptions): Promise<CID>
+  /**
+   * Stores blocks that were made elsewhere, as one add of `root`. Each has to match its CID. Whether they are all that
+   * the root leads to is the caller's to know. A private space refuses, as encrypting them would change their CIDs.
+   */
+  addBlocks(root: CID | string, blocks: Iterable<Block> | AsyncIterable<Block>, options?: AddOptions): Promise<CID>
   /** Ends this node's pins on what it added, and returns them. If only other nodes have pins on it, the error lists those. */
   remove(cid: CID | string, options?: PinWriteOptions): Promise<Pin[]>
   /** Brings back the pin on it that ended last, this node's if there is one. `check` tells whether its blocks remain. */
@@ -104,7 +119,7 @@ export interface Files {
   /** Streams a file, or a range of it. Reading ahead stops when the caller does. */
   cat(path: FilePath, options?: CatOptions): AsyncIterable<Uint8Array>
   /** Says what is at a path. Links are never followed. */
-  stat(path: FilePath, options?: CallOptions): Promise<Stat>
+  stat(path: FilePath, options?: StatOptions): Promise<Stat>
   /** A folder's entries in stored order: by name, or by the hash of the name in a very large folder. */
   ls(path: FilePath, options?: CallOptions): AsyncIterable<FolderEntry>
   /** Streams a whole tree, each folder before what is in it, and reads ahead from one file into the next. */

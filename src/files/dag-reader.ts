@@ -16,12 +16,14 @@ export function isInline(cid: CID): boolean {
 export class DagReader {
   readonly signal: AbortSignal
   readonly #blocks: Pick<Blocks, 'get'>
+  readonly #onBlock: ((cid: CID) => void) | undefined
   readonly #closed = new AbortController()
   #depth = 0
   #heldBlocks = 0
   #heldBytes = 0
 
-  constructor(blocks: Pick<Blocks, 'get'>, signal: AbortSignal | undefined) {
+  constructor(blocks: Pick<Blocks, 'get'>, signal: AbortSignal | undefined, onBlock?: (cid: CID) => void) {
+    this.#onBlock = onBlock
     this.#blocks = blocks
     this.signal = signal === undefined ? this.#closed.signal : AbortSignal.any([signal, this.#closed.signal])
     setMaxListeners(Infinity, this.signal)
@@ -29,6 +31,7 @@ export class DagReader {
 
   async block(cid: CID): Promise<Uint8Array> {
     this.signal.throwIfAborted()
+    this.#onBlock?.(cid)
     return isInline(cid) ? cid.multihash.digest : this.#blocks.get(cid, { signal: this.signal })
   }
 

@@ -1,6 +1,7 @@
+import type { CID } from 'multiformats/cid'
 import type { Blocks } from '../blocks/api.ts'
-import { addTree } from './add.ts'
-import type { Files } from './api.ts'
+import { addBlocks, addTree, join, type FilePart } from './add.ts'
+import type { AddOptions, Files } from './api.ts'
 import type { BlockSink, Seal } from './block-writer.ts'
 import { check } from './check.ts'
 import { cat, ls, stat } from './read.ts'
@@ -11,12 +12,19 @@ export type * from './api.ts'
 /** All but what needs pins. */
 export type PlainFiles = Omit<Files, 'remove' | 'restore'>
 
+export interface JoiningFiles extends PlainFiles {
+  /** Makes one file of stored ones, without reading them. Only its new index blocks go under the pin. */
+  join(parts: FilePart[], options: AddOptions): Promise<CID>
+}
+
 /** Files and folders on top of any store of blocks. `seal` is applied to each block before it is named and put. */
-export function createFiles(blocks: Blocks, seal: Seal = (block) => block): PlainFiles {
+export function createFiles(blocks: Blocks, seal: Seal = (block) => block): JoiningFiles {
   const sink: BlockSink = { put: (bytes, options) => blocks.put(bytes, options), seal }
   return {
     add: async (content, options) => addTree(sink, [{ type: 'file', path: '', content }], options),
     addTree: async (entries, options) => addTree(sink, entries, options),
+    addBlocks: async (root, given, options) => addBlocks(sink, root, given, options),
+    join: async (parts, options) => join(sink, parts, options),
     cat: (path, options) => cat(blocks, path, options),
     stat: async (path, options) => stat(blocks, path, options),
     ls: (path, options) => ls(blocks, path, options),

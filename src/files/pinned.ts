@@ -46,6 +46,7 @@ export function withPins(files: PlainFiles, keeper: PinKeeper): Files {
     ...files,
     add: (content, options = {}) => pinned(options, (under) => files.add(content, under)),
     addTree: (entries, options = {}) => pinned(options, (under) => files.addTree(entries, under)),
+    addBlocks: (root, blocks, options = {}) => pinned(options, (under) => files.addBlocks(root, blocks, under)),
 
     async remove(cid, options = {}) {
       const inForce = (await pinsOn(cid, options.signal)).filter((pin) => !isEnded(pin))

@@ -1,5 +1,6 @@
 import type { CID } from 'multiformats/cid'
 import { fromPrivate, toPrivate } from '../blocks/cid.ts'
+import { InvalidInputError } from '../errors.ts'
 import type { FilePath } from './api.ts'
 import type { PlainFiles } from './index.ts'
 import { parseFilePath } from './path.ts'
@@ -18,7 +19,13 @@ export function withPrivateCids(files: PlainFiles): PlainFiles {
   return {
     add: async (content, options) => toPrivate(await files.add(content, options)),
     addTree: async (entries, options) => toPrivate(await files.addTree(entries, options)),
-    stat: async (path, options) => marked(await files.stat(inner(path), options)),
+    addBlocks() {
+      throw new InvalidInputError(
+        'Blocks cannot keep their CIDs in a private space. Use a public one, or add the files.',
+      )
+    },
+    stat: async (path, options) =>
+      marked(await files.stat(inner(path), { ...options, onBlock: (cid) => options?.onBlock?.(toPrivate(cid)) })),
     check: async (path, options) => files.check(inner(path), options),
     async *cat(path, options) {
       yield* files.cat(inner(path), options)

@@ -1,6 +1,6 @@
 import type { Blocks, CallOptions } from '../blocks/api.ts'
 import { InvalidInputError } from '../errors.ts'
-import type { CatOptions, FilePath, FolderEntry, Stat } from './api.ts'
+import type { CatOptions, FilePath, FolderEntry, Stat, StatOptions } from './api.ts'
 import { chunksOf, fetchLeaves } from './chunks.ts'
 import { isRaw, statOf, type DagNode, type Link } from './dag-node.ts'
 import { DagReader } from './dag-reader.ts'
@@ -29,8 +29,8 @@ export async function* cat(blocks: Source, path: FilePath, options: CatOptions =
   }
 }
 
-export async function stat(blocks: Source, path: FilePath, options: CallOptions = {}): Promise<Stat> {
-  return statOf(await resolve(new DagReader(blocks, options.signal), path))
+export async function stat(blocks: Source, path: FilePath, { signal, onBlock }: StatOptions = {}): Promise<Stat> {
+  return statOf(await resolve(new DagReader(blocks, signal, onBlock), path))
 }
 
 export async function* ls(blocks: Source, path: FilePath, options: CallOptions = {}): AsyncGenerator<FolderEntry> {

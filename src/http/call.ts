@@ -1,10 +1,12 @@
 import { InvalidInputError } from '../errors.ts'
 import type { Ringstore, Space, SpaceContents } from '../index.ts'
 import type { Frame } from './frames.ts'
+import type { Gateways } from './gateways.ts'
 
 /** One request to the control API, as a route sees it. `Item` is what the route streams back before its result. */
 export interface Call<Item = never, Progress = never> {
   node: Ringstore
+  gateways: Gateways | undefined
   params: URLSearchParams
   body: AsyncIterable<Frame>
   /** Aborts when the caller goes away or the node stops. */

@@ -18,3 +18,12 @@ export const CLOSE_GRACE_MS = 1000
 
 /** The shortest time between two progress reports of one call. */
 export const PROGRESS_INTERVAL_MS = 100
+
+/** The same bound for each gateway's port. A browser opens six, and a busy S3 client some tens. */
+export const MAX_GATEWAY_CONNECTIONS = 1024
+
+/** How long an idle connection is kept. Clients that reuse one just as it closes have to try again. */
+export const KEEP_ALIVE_MS = 30_000
+
+/** A WebDAV move names two paths of up to 4,000 bytes, each of which may be escaped. */
+export const MAX_HEADER_BYTES = 64 * 1024

@@ -1,6 +1,4 @@
-import { once } from 'node:events'
-import { createServer, type IncomingMessage, type ServerResponse } from 'node:http'
-import type { AddressInfo } from 'node:net'
+import type { IncomingMessage, ServerResponse } from 'node:http'
 import { raceSignal } from 'race-signal'
 import { InvalidInputError, messageOf, UnavailableError } from '../errors.ts'
 import type { Ringstore } from '../index.ts'
@@ -15,7 +13,9 @@ import {
   type ControlAccess,
 } from './access.ts'
 import { FrameWriter, readFrames, readParams } from './frames.ts'
-import { CLOSE_GRACE_MS, HANDSHAKE_TIMEOUT_MS, MAX_CALLS, MAX_CONNECTIONS, PROGRESS_INTERVAL_MS } from './limits.ts'
+import type { Gateways } from './gateways.ts'
+import { MAX_CALLS, MAX_CONNECTIONS, PROGRESS_INTERVAL_MS } from './limits.ts'
+import { lazily, Listener } from './listener.ts'
 import { findRoute } from './routes/index.ts'
 
 export interface ControlServerOptions {
@@ -24,6 +24,7 @@ export interface ControlServerOptions {
   port: number
   /** The node, or an error that says why there is none yet. The port is taken before the node starts. */
   node: () => Ringstore
+  gateways?: Gateways
   onLeft: () => void
 }
 
@@ -32,36 +33,28 @@ export class ControlServer {
   readonly #options: ControlServerOptions
   readonly #token = newSecret()
   readonly #calls = new Set<AbortController>()
-  readonly #server = createServer({
-    // A transfer may take days. Only the headers, which come before the token is checked, have a deadline.
-    requestTimeout: 0,
-    headersTimeout: HANDSHAKE_TIMEOUT_MS,
-    connectionsCheckingInterval: HANDSHAKE_TIMEOUT_MS / 2,
-  })
+  readonly #ipfs = lazily(async () => (await import('./ipfs/gateway.ts')).ipfsGateway(this.#options.node))
+  #listener!: Listener
 
   static async listen(options: ControlServerOptions): Promise<ControlServer> {
     const control = new ControlServer(options)
-    await once(control.#server.listen(options.port, options.host), 'listening')
+    control.#listener = await Listener.open({ ...options, maxConnections: MAX_CONNECTIONS }, (request, response) => {
+      if (isForIpfs(request)) control.#ipfs(request, response)
+      else void control.#answer(request, response)
+    })
     return control
   }
 
   private constructor(options: ControlServerOptions) {
     this.#options = options
-    this.#server.maxConnections = MAX_CONNECTIONS
-    this.#server.on('request', (request, response) => void this.#answer(request, response))
   }
 
   get port(): number {
-    return (this.#server.address() as AddressInfo).port
+    return this.#listener.port
   }
 
   get access(): ControlAccess {
-    const { host } = this.#options
-    return {
-      url: `http://${host.includes(':') ? `[${host}]` : host}:${this.port}`,
-      token: this.#token,
-      pid: process.pid,
-    }
+    return { url: this.#listener.url, token: this.#token, pid: process.pid }
   }
 
   async close(): Promise<void> {
@@ -69,9 +62,7 @@ export class ControlServer {
     await new Promise((resolve) => setImmediate(resolve))
     for (const call of this.#calls)
       call.abort(new UnavailableError('The node was stopped before the command finished.'))
-    const deadline = setTimeout(() => this.#server.closeAllConnections(), CLOSE_GRACE_MS)
-    await new Promise((resolve) => this.#server.close(resolve))
-    clearTimeout(deadline)
+    await this.#listener.close()
   }
 
   async #answer(request: IncomingMessage, response: ServerResponse): Promise<void> {
@@ -114,6 +105,7 @@ export class ControlServer {
       }
       const result = route({
         node: this.#options.node(),
+        gateways: this.#options.gateways,
         params: await raceSignal(readParams(body), signal),
         body,
         signal,
@@ -135,6 +127,11 @@ export class ControlServer {
       endAndLinger(request, response)
     }
   }
+}
+
+/** A host under `ipfs.localhost` is the origin of stored pages, so nothing else may answer to it. */
+function isForIpfs({ url = '', headers: { host = '' } }: IncomingMessage): boolean {
+  return url.startsWith('/ipfs/') || /\.ipfs\.localhost(:\d+)?$/i.test(host)
 }
 
 /**

@@ -5,7 +5,7 @@ import { createBlocks, encrypted } from '../blocks/blocks.ts'
 import type { BlockCache, MetaStore } from '../storage/engine.ts'
 import type { Gate } from '../dhash/dhash.ts'
 import { blocksOf } from '../files/check.ts'
-import { createFiles, type PlainFiles } from '../files/index.ts'
+import { createFiles, type JoiningFiles } from '../files/index.ts'
 import { withPins } from '../files/pinned.ts'
 import { withPrivateCids } from '../files/private.ts'
 import { MAX_BLOCK_BYTES, MAX_BODY_BYTES } from '../limits.ts'
@@ -32,7 +32,7 @@ export interface Wired {
   keeper: PinKeeper
   tables(): Promise<SpaceTables>
   /** Its CIDs are never marked as private, and an add has to be given its pin. */
-  files: PlainFiles
+  files: JoiningFiles
 }
 
 /** Wires one space together. `keysOf` is called only while the node serves, as the shared space's come with joining. */
@@ -97,10 +97,11 @@ function guardedContents({ records, blocks, files, pins, tables }: SpaceContents
     files: guarded('files', files, {
       add: [1, adding],
       addTree: [1, adding],
+      addBlocks: [2, adding],
       remove: [1, 'w'],
       restore: [1, 'w'],
       cat: [1, 'offset length onProgress', 'direct'],
-      stat: [1, ''],
+      stat: [1, 'onBlock'],
       ls: [1, '', 'direct'],
       walk: [1, 'onProgress', 'direct'],
       check: [1, 'onProgress'],

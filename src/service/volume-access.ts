@@ -23,7 +23,7 @@ export function lazyVolumes(spaces: OwnSpaces): Volumes {
     create: [1, 'public keepMs'],
     open: [1, 'name'],
     list: [0, 'onIncomplete'],
-    remove: [1, ''],
+    remove: [1, 'ifEmpty'],
   })
 }
 

@@ -1,20 +1,22 @@
 import { checkDuration } from '../access/grant.ts'
 import { TOKEN } from '../access/space-keys.ts'
-import type { CallOptions } from '../blocks/api.ts'
 import { InvalidInputError, NotFoundError, UnavailableError } from '../errors.ts'
 import type { ListOptions } from '../pins/api.ts'
 import type { State } from '../tables/merge.ts'
 import { readAhead } from '../time/read-ahead.ts'
 import type { Volume, VolumeInfo, Volumes } from '../volumes/api.ts'
 import { SPACES_AT_ONCE } from '../volumes/limits.ts'
+import type { Objects, Uploads } from '../volumes/objects-api.ts'
+import { ObjectCalls } from '../volumes/objects.ts'
 import { isVolume, VolumeStore } from '../volumes/store.ts'
+import { UploadCalls } from '../volumes/uploads.ts'
 import { View } from '../volumes/view.ts'
 import { VolumeCalls } from '../volumes/volume.ts'
 import type { Space } from './api.ts'
 import { checkOptions, guarded } from './guard.ts'
 import type { OwnSpaces } from './spaces.ts'
 
-const WRITING = 'mode mtimeMs flag encoding recursive'
+const WRITING = 'mode mtimeMs flag encoding recursive metadata'
 
 interface Found {
   space: Space
@@ -63,14 +65,16 @@ export class OwnVolumes implements Volumes {
     return volumes
   }
 
-  async remove(name: string, { signal }: CallOptions = {}): Promise<{ freed: boolean }> {
+  async remove(...[name, { ifEmpty, signal } = {}]: Parameters<Volumes['remove']>): Promise<{ freed: boolean }> {
     if (TOKEN.matches(name)) throw new InvalidInputError('A volume is removed by its name, and not by a token.')
     const found = await this.find(name, signal)
     const { space, store, state } = found
     // One that has been freed already may still have to come off the list.
     if (state.generation === 0) throw noVolume(found)
     const own = await this.spaces.owns(space)
-    if (own) await store.table.host.withStore(signal, (records) => store.table.collector.destroy(records))
+    if (own && ifEmpty === true) await store.closeIfEmpty(name, signal)
+    for (const table of own ? [store.table, store.uploads] : [])
+      await table.host.withStore(signal, (records) => table.collector.destroy(records))
     if (!own || (await isEmpty(space, signal))) await this.spaces.unlist(name, signal)
     return { freed: own }
   }
@@ -89,7 +93,8 @@ export class OwnVolumes implements Volumes {
 
   private async storeOf(space: Space): Promise<VolumeStore> {
     const wired = this.spaces.partsOf(space)
-    return new VolumeStore((await wired.tables()).store('volume', ''), wired.files)
+    const tables = await wired.tables()
+    return new VolumeStore(tables.store('volume', ''), wired.files, tables.store('uploads', ''))
   }
 
   private async infoOf({ space, state }: Found): Promise<VolumeInfo> {
@@ -106,6 +111,9 @@ export class OwnVolumes implements Volumes {
       createWriteStream: [1, WRITING, 'direct'],
       readdir: [1, 'withFileTypes recursive'],
       stat: [1, ''],
+      open: [1, ''],
+      cp: [2, 'recursive'],
+      updateMetadata: [2, ''],
       readlink: [1, ''],
       mkdir: [1, 'mode mtimeMs recursive'],
       symlink: [2, ''],
@@ -124,6 +132,22 @@ export class OwnVolumes implements Volumes {
     return {
       ...(await this.infoOf(found)),
       ...calls,
+      objects: guarded<Objects>('volume.objects', new ObjectCalls(found.store), {
+        get: [1, ''],
+        put: [2, 'metadata'],
+        copy: [2, 'metadata'],
+        remove: [1, ''],
+        list: [0, 'prefix after delimiter', 'direct'],
+      }),
+      uploads: guarded<Uploads>('volume.uploads', new UploadCalls(found.store), {
+        begin: [1, 'metadata'],
+        get: [1, ''],
+        list: [0, ''],
+        putPart: [3, 'metadata'],
+        parts: [1, ''],
+        complete: [2, 'metadata'],
+        abort: [1, ''],
+      }),
       // As in `node:fs`, an encoding may stand in for the options.
       readFile: (path, options) => calls.readFile(path, typeof options === 'string' ? { encoding: options } : options),
       writeFile: (path, content, options) =>

@@ -1,6 +1,7 @@
 import type { CallOptions, Receipt } from '../blocks/api.ts'
 import type { FileContent } from '../files/api.ts'
 import type { ListOptions } from '../pins/api.ts'
+import type { Metadata, Objects, Uploads } from './objects-api.ts'
 
 /** What is at a path. */
 export interface VolumeEntry {
@@ -16,6 +17,14 @@ export interface VolumeEntry {
   target?: string | undefined
   /** Changes whenever the content, mode or time does. */
   version: string
+  /** What its writer has said about it, if anything. It goes with a rename or a copy, and is replaced with the content. */
+  metadata?: Metadata | undefined
+}
+
+/** One version of an entry. Later writes to its path do not change what it reads. */
+export interface OpenEntry extends VolumeEntry {
+  /** It gives nothing for a folder or link. */
+  read(range?: ByteRange): AsyncIterable<Uint8Array>
 }
 
 /** Serves as both `Stats` and `Dirent` of `node:fs`. */
@@ -39,6 +48,7 @@ export interface WriteFileOptions extends CallOptions, EntryOptions {
   encoding?: 'utf8' | 'utf-8'
   /** Makes the folders above it, if they are missing. */
   recursive?: boolean
+  metadata?: Metadata | undefined
 }
 
 /** `end` is the last byte to read, as in `node:fs`. */
@@ -111,6 +121,9 @@ export interface VolumeInfo {
  * `code`, `syscall` and `path`. Paths are relative to the root. Links are never followed.
  */
 export interface Volume extends VolumeInfo {
+  readonly objects: Objects
+  readonly uploads: Uploads
+
   readFile(path: string, options: 'utf8' | 'utf-8' | (ByteRange & { encoding: 'utf8' | 'utf-8' })): Promise<string>
   readFile(path: string, options?: ByteRange): Promise<Uint8Array>
   writeFile(path: string, content: FileContent, options?: WriteFileOptions | 'utf8' | 'utf-8'): Promise<Receipt>
@@ -120,6 +133,11 @@ export interface Volume extends VolumeInfo {
   readdir(path: string, options: CallOptions & { withFileTypes: true; recursive?: boolean }): Promise<VolumeStats[]>
   readdir(path?: string, options?: CallOptions & { withFileTypes?: false; recursive?: boolean }): Promise<string[]>
   stat(path: string, options?: CallOptions): Promise<VolumeStats>
+  open(path: string, options?: CallOptions): Promise<OpenEntry>
+  /** Moves no bytes. It replaces a file with a file, and fails on anything else that is in the way. */
+  cp(from: string, to: string, options?: CallOptions & { recursive?: boolean }): Promise<Receipt>
+  /** `change` runs inside the commit. */
+  updateMetadata(path: string, change: (metadata: Metadata) => Metadata, options?: CallOptions): Promise<Receipt>
   mkdir(path: string, options?: CallOptions & EntryOptions & { recursive?: boolean }): Promise<Receipt>
   rename(from: string, to: string, options?: CallOptions): Promise<Receipt>
   rm(path: string, options?: CallOptions & { recursive?: boolean; force?: boolean }): Promise<Receipt>
@@ -164,6 +182,9 @@ export interface Volumes {
   open(nameOrToken: string, options?: CallOptions & { name?: string | undefined }): Promise<Volume>
   /** In order of name. Spaces that hold no volume are left out. */
   list(options?: ListOptions): Promise<VolumeInfo[]>
-  /** Frees a volume of the user's own, with its snapshots, for everyone. Anyone else's is only taken off the list. */
-  remove(name: string, options?: CallOptions): Promise<{ freed: boolean }>
+  /**
+   * Frees a volume of the user's own, with its snapshots, for everyone. Anyone else's is only taken off the list.
+   * With `ifEmpty`, one of the user's own that has more than folders in it fails with `ENOTEMPTY`.
+   */
+  remove(name: string, options?: CallOptions & { ifEmpty?: boolean }): Promise<{ freed: boolean }>
 }

@@ -4,6 +4,8 @@ import type { EntryOptions, WriteFileOptions } from './api.ts'
 import { copyPath } from './conflicts.ts'
 import { newItem, putOf, removalOf, sameContent, type Item } from './item.ts'
 import { MAX_COMMIT } from './limits.ts'
+import { checkedMetadata, weightOf } from './metadata.ts'
+import type { Metadata } from './objects-api.ts'
 import { checkLength, folderKey, fsError, parentOf, type Doing } from './path.ts'
 import { rangeOf, type View } from './view.ts'
 
@@ -43,6 +45,18 @@ export async function amend(view: View, path: string, given: EntryOptions, doing
   return [...(await view.settle(path)), putOf({ ...item, mode, mtimeMs })]
 }
 
+export async function updateMetadata(
+  view: View,
+  path: string,
+  change: (metadata: Metadata) => Metadata,
+  doing: Doing,
+): Promise<Change[]> {
+  if (path === '') throw fsError('EINVAL', doing, 'the root has no metadata')
+  const item = await view.require(path, doing)
+  const metadata = checkedMetadata(change(Object.fromEntries(item.metadata)))
+  return [...(await view.settle(path)), putOf({ ...item, metadata })]
+}
+
 export async function remove(view: View, item: Item, doing: Doing): Promise<Change[]> {
   const { path } = item
   if (path === '') throw fsError('EINVAL', doing, 'the root cannot be removed')
@@ -69,13 +83,30 @@ export async function rename(view: View, from: string, to: string, doing: Doing)
     throw fsError(old.type === 'folder' ? 'EISDIR' : 'ENOTDIR', doing)
   if (old?.type === 'folder' && !(await view.isEmpty(to))) throw fsError('ENOTEMPTY', doing)
 
-  const changes = [...(await view.settle(to)), ...(await remove(view, item, doing)), putOf({ ...item, path: to })]
+  return [...(await view.settle(to)), ...(await remove(view, item, doing)), ...(await placedAt(view, item, to, doing))]
+}
+
+export async function copy(view: View, from: string, to: string, recursive: boolean, doing: Doing): Promise<Change[]> {
+  await view.requireFolder(parentOf(to), doing)
+  const item = await view.require(from, doing)
+  if (item.type === 'folder' && !recursive)
+    throw fsError('EISDIR', doing, 'it is a folder, which needs { recursive: true }')
+  if (from === to || to.startsWith(folderKey(from))) throw fsError('EINVAL', doing, 'nothing can be copied into itself')
+  const old = await view.find(to)
+  if (old !== undefined && (old.type === 'folder' || item.type === 'folder')) throw fsError('EEXIST', doing)
+  return [...(await view.settle(to)), ...(await placedAt(view, item, to, doing))]
+}
+
+/** The rows of an item, and of all that is in it, at another path. */
+async function placedAt(view: View, item: Item, to: string, doing: Doing): Promise<Change[]> {
+  const changes = [putOf({ ...item, path: to })]
   if (item.type !== 'folder') return changes
   let bytes = 0
-  for await (const inner of view.walk(from)) {
-    const path = to + inner.path.slice(from.length)
+  for await (const inner of view.walk(item.path)) {
+    const path = to + inner.path.slice(item.path.length)
     checkLength(path, doing)
-    if ((bytes += path.length + inner.content.length) > MAX_COMMIT.bytes) throw tooMuch(doing)
+    bytes += path.length + inner.content.length + weightOf(inner.metadata)
+    if (bytes > MAX_COMMIT.bytes || changes.length > MAX_COMMIT.changes) throw tooMuch(doing)
     changes.push(putOf({ ...inner, path }))
   }
   return changes

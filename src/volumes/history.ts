@@ -1,3 +1,4 @@
+import { equals } from 'uint8arrays/equals'
 import { NotFoundError } from '../errors.ts'
 import { quote } from '../files/path.ts'
 import { textOf } from '../records/author.ts'
@@ -39,7 +40,7 @@ export async function restore(store: VolumeStore, id: string, signal: AbortSigna
   for await (const difference of diff(state.rows, await rowsOf(state, id))) {
     signal?.throwIfAborted()
     const [now, [item, ...others]] = sidesOf(difference)
-    const same = now.length === 1 && item !== undefined && others.length === 0 && versionOf(item) === versionOf(now[0]!)
+    const same = now.length === 1 && item !== undefined && others.length === 0 && sameRow(item, now[0]!)
     if (same || difference.key.length === 0) continue
     // These go last, as their paths may be among those that are removed.
     copies.push(...others.map(putOf))
@@ -60,6 +61,11 @@ export async function* eventsBetween(before: Tree, after: Tree): AsyncGenerator<
       yield { eventType: was!.has(filename) && is!.has(filename) ? 'change' : 'rename', filename }
     }
   }
+}
+
+/** A version does not cover the metadata. */
+function sameRow(a: Item, b: Item): boolean {
+  return versionOf(a) === versionOf(b) && equals(putOf(a).value!, putOf(b).value!)
 }
 
 function sidesOf({ key, before, after }: Difference): [Item[], Item[]] {

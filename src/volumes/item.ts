@@ -8,6 +8,7 @@ import type { Cell } from '../tables/chunks.ts'
 import type { Change } from '../tables/draft.ts'
 import type { EntryOptions, VolumeEntry, VolumeStats } from './api.ts'
 import { DEFAULT_MODES } from './limits.ts'
+import { NO_METADATA } from './metadata.ts'
 import { folderKey, fsError, isFolderKey, nameOf, type Doing } from './path.ts'
 import { Entry } from './pb/volumes.ts'
 
@@ -24,7 +25,8 @@ export interface Item extends Entry {
 }
 
 export function newItem(type: Item['type'], path: string, { mode, mtimeMs }: EntryOptions = {}): Item {
-  return { type, path, mode: mode ?? DEFAULT_MODES[type], mtimeMs: mtimeMs ?? Date.now(), size: 0, content: NOTHING }
+  const empty = { size: 0, content: NOTHING, metadata: NO_METADATA, keyed: false }
+  return { type, path, mode: mode ?? DEFAULT_MODES[type], mtimeMs: mtimeMs ?? Date.now(), ...empty }
 }
 
 /** A mode may come straight from `stat` of `node:fs`, with the type in its upper bits. */
@@ -38,7 +40,7 @@ export function checkedOptions({ mode, mtimeMs }: EntryOptions, doing: Doing): E
 
 export function itemIn(key: string, { value, file }: Cell): Item {
   const entry = decoding(`The entry of ${quote(key)}`, () => Entry.decode(value))
-  if (isFolderKey(key)) return { ...entry, type: 'folder', path: key.slice(0, -1) }
+  if (isFolderKey(key)) return { ...entry, type: 'folder', path: key.slice(0, -1), file }
   return { ...entry, type: entry.target === undefined ? 'file' : 'symlink', path: key, file }
 }
 
@@ -64,8 +66,18 @@ export function versionOf({ type, mode, mtimeMs, content, file, target }: Item):
 }
 
 export function entryOf(item: Item): VolumeEntry {
-  const { path, type, size, mode, mtimeMs, target } = item
-  return { path, type, size, mode, mtimeMs, ...(target && { target: textOf(target) }), version: versionOf(item) }
+  const { path, type, size, mode, mtimeMs, target, metadata } = item
+  return {
+    path,
+    type,
+    // An object whose key ends in a slash may have content.
+    size: type === 'file' ? size : 0,
+    mode,
+    mtimeMs,
+    ...(target && { target: textOf(target) }),
+    version: versionOf(item),
+    ...(metadata.size > 0 && { metadata: Object.fromEntries(metadata) }),
+  }
 }
 
 export function statsOf(item: Item): VolumeStats {

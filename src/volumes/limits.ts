@@ -9,6 +9,14 @@ export const DEFAULT_MODES = { file: 0o644, folder: 0o755, symlink: 0o777 }
 export const MAX_PATH_BYTES = 4000
 /** Content up to this size goes in its row, so that seven or more such files cost one block. */
 export const MAX_ROW_CONTENT_BYTES = 4 * KiB
+/** With the most content, an entry still fits in its row. S3 allows users 2 KB, and its own headers need room too. */
+export const MAX_METADATA_BYTES = 4000
+
+/** Both are S3's limit on parts. A listing of either is held in memory. */
+export const MAX_PARTS = 10_000
+export const MAX_OPEN_UPLOADS = 10_000
+/** Rows that a listing of objects asks for at once. It starts small after each skip, so as not to fetch what it will skip next. */
+export const LISTING_ROWS = { least: 4, most: 1024 }
 
 /** One commit of `writeMany` or `restore`. It bounds memory, and how much an interrupted run has to look at again. */
 export const BATCH = { changes: 5000, bytes: 4 * MiB, ms: 30 * SECOND_MS }

@@ -1,6 +1,7 @@
 import { fromString } from 'uint8arrays/from-string'
 import { InvalidInputError, NotFoundError } from '../errors.ts'
 import { checkDepth, faultInName, quote } from '../files/path.ts'
+import type { ByteRange } from './api.ts'
 import { MAX_PATH_BYTES } from './limits.ts'
 
 const CAUSES = {
@@ -50,6 +51,11 @@ export function cleanPath(doing: Doing, path: string = doing.path): string {
 export function checkLength(path: string, doing: Doing): void {
   if (path.length * 3 <= MAX_PATH_BYTES) return
   if (fromString(path.replace(COPY_MARK, '')).length > MAX_PATH_BYTES) throw fsError('ENAMETOOLONG', doing)
+}
+
+export function checkRange({ start = 0, end = Infinity }: ByteRange, doing: Doing): void {
+  if (!Number.isSafeInteger(start) || start < 0 || !(end >= start) || Math.floor(end) !== end)
+    throw fsError('EINVAL', doing, 'start and end are whole numbers, with 0 <= start <= end')
 }
 
 export function parentOf(path: string): string {

@@ -23,6 +23,7 @@ export async function* readMany(
       const weight = weightOf(item)
       windowBytes += weight
       if (item === undefined) return { weight, reading: { path, entry: undefined } }
+      if (item.type !== 'file') return { weight, reading: { path, entry: entryOf(item), content: [] } }
       const content = store.read(item, { signal })
       return { weight, reading: { path, entry: entryOf(item), content: weight > 0 ? begun(content) : content } }
     },

@@ -2,7 +2,7 @@ import { CID } from 'multiformats/cid'
 import { fromString } from 'uint8arrays/from-string'
 import type { Receipt } from '../blocks/api.ts'
 import { NotFoundError } from '../errors.ts'
-import type { FileContent, PlainFiles } from '../files/index.ts'
+import type { FileContent, JoiningFiles } from '../files/index.ts'
 import { faultInTarget } from '../files/path.ts'
 import type { Change, Draft } from '../tables/draft.ts'
 import { DEFAULT_GRACE_MS } from '../tables/limits.ts'
@@ -39,7 +39,9 @@ export interface Stored extends Pick<Item, 'size' | 'file' | 'pin'> {
 export class VolumeStore {
   constructor(
     readonly table: TableStore,
-    private readonly files: PlainFiles,
+    readonly files: JoiningFiles,
+    /** The table of its unfinished uploads. */
+    readonly uploads: TableStore,
   ) {}
 
   /** Makes the volume unless it is there. The root's row is written once, and so tells when that was. */
@@ -76,14 +78,54 @@ export class VolumeStore {
     const content = typeof given === 'string' ? fromString(given) : given
     if (content instanceof Uint8Array && content.length <= MAX_ROW_CONTENT_BYTES)
       return { size: content.length, content: new Uint8Array(content) }
-    const stored: Stored = { size: 0, pin: await pinFor() }
-    const cid = await this.files.add(content, {
-      pin: stored.pin,
-      signal,
-      onProgress: ({ bytes }) => (stored.size = bytes),
-      onReceipt: (receipt) => (stored.receipt = receipt),
+    return this.storeFile(content, await pinFor(), signal)
+  }
+
+  async storeFile(
+    content: FileContent,
+    pin: string,
+    signal: AbortSignal | undefined,
+  ): Promise<Stored & { file: Uint8Array }> {
+    const stored: Stored = { size: 0, pin }
+    try {
+      const cid = await this.files.add(content, {
+        pin,
+        signal,
+        onProgress: ({ bytes }) => (stored.size = bytes),
+        onReceipt: (receipt) => (stored.receipt = receipt),
+      })
+      return { ...stored, file: cid.bytes }
+    } catch (error) {
+      // Should this fail too, the blocks stay until something else is freed.
+      if (stored.size > 0) this.litter(undefined).catch(() => {})
+      throw error
+    }
+  }
+
+  /** The pin to store content under. */
+  async pin(signal: AbortSignal | undefined): Promise<string> {
+    return (await this.state(signal)).pins[0] ?? this.table.contentPin(signal)
+  }
+
+  /** Sees to it that this generation will be collected, as it has blocks that no row may ever reach. Gives its pin. */
+  async litter(signal: AbortSignal | undefined): Promise<string> {
+    const { littered, pins } = await this.state(signal)
+    if (littered && pins[0] !== undefined) return pins[0]
+    const { result } = await this.table.commit(signal, (draft) => {
+      if (!present(draft.state).littered) draft.amend({ littered: true })
+      return draft.state.pins[0]
     })
-    return { ...stored, file: cid.bytes }
+    return result ?? this.table.contentPin(signal)
+  }
+
+  /** Ends the volume in the commit that finds it empty, so that no write through this node can come in between. */
+  async closeIfEmpty(name: string, signal: AbortSignal | undefined): Promise<void> {
+    await this.commit(signal, async (view, draft) => {
+      for await (const { type, keyed } of view.walk(''))
+        if (type !== 'folder' || keyed) throw fsError('ENOTEMPTY', { syscall: 'remove', path: name })
+      draft.amend({ keepMs: 0 })
+      return []
+    })
   }
 
   async *read({ file, content }: Item, { start = 0, end = Infinity, signal }: ByteRange): AsyncGenerator<Uint8Array> {
@@ -94,6 +136,6 @@ export class VolumeStore {
 }
 
 function present(state: State): State {
-  if (!isVolume(state)) throw new NotFoundError('The volume has been removed.')
+  if (!isVolume(state)) throw Object.assign(new NotFoundError('The volume has been removed.'), { code: 'EREMOVED' })
   return state
 }

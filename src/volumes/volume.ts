@@ -4,11 +4,13 @@ import type { FileContent } from '../files/api.ts'
 import { textOf } from '../records/author.ts'
 import { abortable } from '../tables/reader.ts'
 import type { Tree } from '../tables/tree.ts'
-import type { ByteRange, EntryOptions, Volume, VolumeEvent, VolumeStats, WriteFileOptions } from './api.ts'
+import type { ByteRange, EntryOptions, OpenEntry, Volume, VolumeEvent, VolumeStats, WriteFileOptions } from './api.ts'
 import * as edits from './edits.ts'
 import { eventsBetween, log, restore } from './history.ts'
 import { checkedOptions, entryOf, newItem, statsOf, type Item } from './item.ts'
-import { cleanPath, folderKey, fsError, nameOf, parentOf, type Doing } from './path.ts'
+import { checkedMetadata } from './metadata.ts'
+import type { Metadata } from './objects-api.ts'
+import { checkRange, cleanPath, folderKey, fsError, nameOf, parentOf, type Doing } from './path.ts'
 import { readMany } from './read-many.ts'
 import { linkItem, worstOf, type VolumeStore } from './store.ts'
 import { readableOf, writableInto } from './streams.ts'
@@ -37,6 +39,7 @@ export class VolumeCalls {
     const path = cleanPath(doing)
     const facts = checkedOptions(options, doing)
     checkEncoding(options.encoding, given)
+    const metadata = checkedMetadata(options.metadata)
     if (flag !== 'w' && flag !== 'wx') throw fsError('EINVAL', doing, 'the flag is "w" or "wx"')
     if (given.endsWith('/')) throw fsError('EISDIR', doing)
     let before: View | undefined
@@ -46,7 +49,7 @@ export class VolumeCalls {
       return store.table.contentPin(signal)
     }
     const { receipt, ...stored } = await store.store(content, pinFor, signal)
-    const item = { ...newItem('file', path, facts), ...stored }
+    const item = { ...newItem('file', path, facts), ...stored, metadata }
     const committed = await store.commit(signal, async (view, { dot }) => [
       ...(await edits.put(view, item, options, doing)),
       ...(before === undefined ? [] : await edits.keepUnseen(view, item, await before.find(path), dot)),
@@ -78,6 +81,19 @@ export class VolumeCalls {
     return statsOf(await this.item({ syscall: 'stat', path }, signal))
   }
 
+  async open(path: string, { signal }: CallOptions = {}): Promise<OpenEntry> {
+    const { store } = this
+    const doing = { syscall: 'open', path }
+    const item = await this.item(doing, signal)
+    return {
+      ...entryOf(item),
+      async *read(range = {}) {
+        checkRange(range, doing)
+        if (item.type === 'file') yield* store.read(item, range)
+      },
+    }
+  }
+
   async readlink(path: string, { signal }: CallOptions = {}): Promise<string> {
     const doing = { syscall: 'readlink', path }
     const { target } = await this.item(doing, signal)
@@ -101,6 +117,22 @@ export class VolumeCalls {
     const doing = { syscall: 'rename', path, dest }
     const [from, to] = [cleanPath(doing), cleanPath(doing, dest ?? null)]
     return this.store.commit(signal, (view) => edits.rename(view, from, to, doing))
+  }
+
+  cp(path: string, dest: string, { recursive = false, signal }: OptionsOf<'rm'> = {}): Promise<Receipt> {
+    const doing = { syscall: 'cp', path, dest }
+    const [from, to] = [cleanPath(doing), cleanPath(doing, dest ?? null)]
+    return this.store.commit(signal, (view) => edits.copy(view, from, to, recursive, doing))
+  }
+
+  updateMetadata(
+    given: string,
+    change: (metadata: Metadata) => Metadata,
+    { signal }: CallOptions = {},
+  ): Promise<Receipt> {
+    const doing = { syscall: 'updateMetadata', path: given }
+    const path = cleanPath(doing)
+    return this.store.commit(signal, (view) => edits.updateMetadata(view, path, change, doing))
   }
 
   rm(given: string, { recursive, force, signal }: OptionsOf<'rm'> = {}): Promise<Receipt> {
@@ -181,9 +213,7 @@ export class VolumeCalls {
 
   private async *read(path: string, range: ByteRange): AsyncGenerator<Uint8Array> {
     const doing = { syscall: 'open', path }
-    const { start = 0, end = Infinity } = range
-    if (!Number.isSafeInteger(start) || start < 0 || !(end >= start) || Math.floor(end) !== end)
-      throw fsError('EINVAL', doing, 'start and end are whole numbers, with 0 <= start <= end')
+    checkRange(range, doing)
     const item = await this.item(doing, range.signal)
     if (item.type !== 'file') throw fsError(item.type === 'folder' ? 'EISDIR' : 'ELOOP', doing)
     yield* this.store.read(item, range)

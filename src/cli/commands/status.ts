@@ -25,7 +25,10 @@ export function statusCommand(program: Command, context: Context): void {
     })
 }
 
-function linesFor(status: Status & { http: string }, dataDir: string): string[] {
+function linesFor(
+  status: Status & { http: string; s3?: string; webdav?: string; sites?: string },
+  dataDir: string,
+): string[] {
   const { reach } = status
   const { direct, webrtc, relayed } = reach.connections
   const rows: Array<[string, ...string[]]> = [
@@ -41,6 +44,9 @@ function linesFor(status: Status & { http: string }, dataDir: string): string[] 
     ['Sent', `${shownSize(status.sentBytes)} since it started`],
     ['Addresses', ...status.addresses],
     ['HTTP', status.http],
+    ['S3', status.s3 ?? 'none'],
+    ['WebDAV', status.webdav ?? 'none'],
+    ['Sites', status.sites ?? 'none'],
     ['Data', dataDir],
   ]
   return rows.flatMap(([label, ...values]) =>

@@ -11,6 +11,7 @@ import {
 import {
   parseDurationMs,
   parseHttpAddress,
+  parseListenAddress,
   parseNonEmpty,
   parseRate,
   parseSizeBytes,
@@ -63,6 +64,13 @@ export const START_OPTIONS = {
     value: 'host:port',
     help: 'the loopback address of the control API (default: 127.0.0.1:0)',
     parse: parseHttpAddress,
+  },
+  s3: { value: 'host:port', help: 'serve S3 here (default: 127.0.0.1:0)', parse: parseListenAddress },
+  webdav: { value: 'host:port', help: 'serve WebDAV here (default: 127.0.0.1:0)', parse: parseListenAddress },
+  public: {
+    value: 'host:port',
+    help: 'serve your public volumes here as websites, to anyone and under any name (default: only to this machine)',
+    parse: parseListenAddress,
   },
   replicas: {
     value: 'n',

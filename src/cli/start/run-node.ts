@@ -1,18 +1,14 @@
 import { once } from 'node:events'
 import { readFile } from 'node:fs/promises'
-import { InvalidInputError, UnavailableError } from '../../errors.ts'
+import { UnavailableError } from '../../errors.ts'
 import { publishAccess, withdrawAccess } from '../../http/access.ts'
-import { ControlClient } from '../../http/client.ts'
-import { ControlServer, type ControlServerOptions } from '../../http/server.ts'
 import { createNode, type NodeOptions, type RingstoreNode } from '../../index.ts'
 import { prepareDataFolder } from '../../storage/data-folder.ts'
-import type { HttpAddress } from '../arguments.ts'
 import type { Context } from '../context.ts'
-import { explained, hasCode } from '../failure.ts'
+import { explained } from '../failure.ts'
 import { note } from '../output.ts'
+import { listen } from './listen.ts'
 import type { Plan } from './plan.ts'
-
-const DEFAULT_HTTP: HttpAddress = { host: '127.0.0.1', port: 0 }
 
 /**
  * Runs a node until it is interrupted or leaves its ring. It writes to the data folder only once the node holds the
@@ -27,8 +23,8 @@ export async function runNode(context: Context, plan: Plan): Promise<void> {
   let node: RingstoreNode | undefined
   let lastNotice = ''
   const left = new AbortController()
-  // The port is taken first, so that a mistake in it founds or joins nothing.
-  const server = await listen(context, plan, {
+  // The ports are taken first, so that a mistake in one founds or joins nothing.
+  const { server, gateways } = await listen(context, plan, {
     onLeft: () => left.abort(),
     node() {
       if (node === undefined) throw new UnavailableError(`The node is running, but not ready yet. ${lastNotice}`.trim())
@@ -40,7 +36,9 @@ export async function runNode(context: Context, plan: Plan): Promise<void> {
   // By now the node listens, which proves every flag good but --bootstrap.
   const proved = { ...flags, bootstrap: undefined }
   const publish = async (): Promise<void> =>
-    (published ??= saved.remember(proved, { http: server.port }).then(async () => publishAccess(dataDir, access)))
+    (published ??= saved
+      .remember(proved, { http: server.port, ...gateways.ports })
+      .then(async () => publishAccess(dataDir, access)))
 
   try {
     node = await createNode({
@@ -81,7 +79,7 @@ export async function runNode(context: Context, plan: Plan): Promise<void> {
     // For a node, being told to stop is the usual way to end.
     if (!signal.aborted) throw error
   } finally {
-    await server.close()
+    await Promise.all([server.close(), gateways.close()])
     try {
       await published?.then(
         async () => withdrawAccess(dataDir, access),
@@ -101,27 +99,6 @@ async function readCertificate(plan: Plan): Promise<NodeOptions['tls']> {
       throw explained(error, `${plan.label(name)} is ${path}, which cannot be read`)
     })
   return { cert: await read('tlsCert', tlsCert), key: await read('tlsKey', tlsKey) }
-}
-
-async function listen(
-  { dataDir, signal }: Context,
-  { settings: { http = DEFAULT_HTTP }, saved }: Plan,
-  handlers: Omit<ControlServerOptions, keyof HttpAddress>,
-): Promise<ControlServer> {
-  const open = async (port: number): Promise<ControlServer> => ControlServer.listen({ ...handlers, ...http, port })
-  try {
-    return http.port === 0 ? await open(saved.ports.http ?? 0).catch(async () => open(0)) : await open(http.port)
-  } catch (error) {
-    const where = `port ${http.port} of ${http.host}`
-    if (!hasCode(error, 'EADDRINUSE')) throw explained(error, `The control API cannot listen on ${where}`)
-    const running = await ControlClient.connect(dataDir, signal).catch(() => undefined)
-    running?.close()
-    throw new InvalidInputError(
-      running === undefined
-        ? `The control API's ${where} is in use. Choose another with --http, where port 0 picks a free one.`
-        : `${dataDir} is in use by another node, process ${running.access.pid}. Stop it, or choose another folder with --data.`,
-    )
-  }
 }
 
 async function announceReady(context: Context, node: RingstoreNode, http: string): Promise<void> {

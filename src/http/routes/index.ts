@@ -1,5 +1,7 @@
 import type { Call } from '../call.ts'
 import { add } from './add.ts'
+import { carExport, carImport } from './cars.ts'
+import { gatewayAccess } from './gateways.ts'
 import { gc, pinList, pinRemove, pinRenew, pinRestore } from './pins.ts'
 import { cat, check, get, ls } from './read.ts'
 import { recordDelete, recordGet, recordList, recordPut, recordWatch } from './records.ts'
@@ -21,9 +23,12 @@ import {
 /** Each is served at `POST /api/v1/NAME`. The client takes its types from here, so a new route needs nothing else. */
 export const routes = {
   add,
+  carExport,
+  carImport,
   cat,
   check,
   forget,
+  gatewayAccess,
   gc,
   get,
   invite,

@@ -1,9 +1,10 @@
 import { InvalidInputError } from '../../errors.ts'
 import type { Status } from '../../index.ts'
 import { numberParam, requiredParam, type Call } from '../call.ts'
+import type { Gateways } from '../gateways.ts'
 
-export async function status({ node, signal }: Call): Promise<Status> {
-  return node.status({ signal })
+export async function status({ node, gateways, signal }: Call): Promise<Status & Partial<Gateways['urls']>> {
+  return { ...(await node.status({ signal })), ...gateways?.urls }
 }
 
 export async function invite({ node, params, signal }: Call): Promise<{ invite: string }> {

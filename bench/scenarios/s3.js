@@ -1,0 +1,106 @@
+// One large object goes in and out over S3, beside `add` and `cat` of the same bytes, and beside rclone's S3 server.
+import { execFile } from 'node:child_process'
+import { once } from 'node:events'
+import { mkdir, rm } from 'node:fs/promises'
+import { Readable } from 'node:stream'
+import { promisify } from 'node:util'
+import { S3 } from '@aws-sdk/client-s3'
+import { startRing } from '../harness/cli.js'
+import { checkHash, contentOf, hashOf, MiB } from '../harness/content.js'
+import { inTurns, timed } from '../harness/load.js'
+
+const COPIES = 3
+const MIN_RATIO = 0.7
+const MAX_MIB = 250
+
+export async function s3({ workspace, repeats, small }) {
+  const sizeMiB = small ? 32 : 1024
+  const file = { seed: 's3', sizeBytes: sizeMiB * MiB }
+  const expected = await hashOf(contentOf(file))
+
+  async function inAndOut(name, write, read) {
+    const written = await timed(write)
+    const { result: hash, seconds } = await timed(() => read(written.result))
+    checkHash(name, hash, expected)
+    return { put: sizeMiB / written.seconds, get: sizeMiB / seconds }
+  }
+
+  async function overS3(name, { endpoint, ...credentials }, options) {
+    const client = new S3({ endpoint, credentials, region: 'us-east-1', ...options })
+    const object = { Bucket: 'bench', Key: 'large' }
+    await client.createBucket({ Bucket: object.Bucket })
+    const Body = Readable.from(contentOf(file), { objectMode: false })
+    return inAndOut(
+      name,
+      () => client.putObject({ ...object, Body, ContentLength: file.sizeBytes }),
+      async () => hashOf((await client.getObject(object)).Body),
+    ).finally(() => client.destroy())
+  }
+
+  /** Each round has a ring of its own, so that the disk holds one round's copies at a time. */
+  const onNewRing = (work) => async () => {
+    const { nodes } = await startRing(workspace, COPIES)
+    const rates = await work(nodes[0])
+    const [peakMiB] = await Promise.all(nodes.map((node) => node.stop()))
+    for (const { dataDir } of nodes) await rm(dataDir, { recursive: true })
+    return { ...rates, peakMiB }
+  }
+  const gateway = onNewRing(async (node) =>
+    overS3('The S3 gateway', JSON.parse(await node.ask(['s3', 'credentials', '--json']))),
+  )
+  const commands = onNewRing((node) =>
+    inAndOut(
+      'ringstore cat',
+      () => node.ask(['add', '-'], contentOf(file)),
+      async (cid) => (await node.run(['cat', cid], { read: hashOf })).output,
+    ),
+  )
+
+  async function rclone() {
+    const folder = workspace.newPath()
+    await mkdir(folder)
+    const args = ['serve', 's3', folder, '--config=', '--addr=127.0.0.1:0', '--auth-key=bench,bench']
+    const server = workspace.spawn('rclone', args, { launcher: ['sh', '-c', 'shift && exec rclone "$@"', 'sh'] })
+    let endpoint
+    while ((endpoint = /http:\/\/127\.0\.0\.1:\d+/.exec(server.stderr())?.[0]) === undefined) {
+      if (!Array.isArray(await Promise.race([once(server.child.stderr, 'data'), server.ended])))
+        throw await server.failure()
+    }
+    // It is sent no trailing checksum, which not all of its versions can read.
+    const access = { endpoint, accessKeyId: 'bench', secretAccessKey: 'bench' }
+    const rates = await overS3('rclone', access, { requestChecksumCalculation: 'WHEN_REQUIRED' })
+    await server.stop()
+    await rm(folder, { recursive: true })
+    return rates
+  }
+
+  const version = await rcloneWithS3()
+  const [ours, own, theirs] = await inTurns(repeats, gateway, commands, ...(version === undefined ? [] : [rclone]))
+  const rowOf = (call, name, rounds, target) => ({
+    work: `S3 ${call} of ${sizeMiB} MiB`,
+    unit: 'MiB/s',
+    ours: ours.map((round) => round[call]),
+    peer: { name, samples: rounds.map((round) => round[call]) },
+    ...target,
+  })
+  return [
+    rowOf('put', '`ringstore add`', own, { minRatio: MIN_RATIO }),
+    rowOf('get', '`ringstore cat`', own, { minRatio: MIN_RATIO }),
+    ...(theirs === undefined ? [] : ['put', 'get'].map((call) => rowOf(call, `rclone ${version}`, theirs))),
+    {
+      work: 'peak memory of the node that serves S3',
+      unit: 'MiB',
+      ours: ours.map(({ peakMiB }) => peakMiB),
+      max: MAX_MIB,
+    },
+  ]
+}
+
+/** The version of the rclone on the PATH, if it can serve S3. */
+async function rcloneWithS3() {
+  const { stdout } = await promisify(execFile)('rclone', ['version']).catch(() => ({ stdout: '' }))
+  const [version, major, minor] = /(\d+)\.(\d+)\.\d+/.exec(stdout) ?? []
+  if (Number(major) > 1 || Number(minor) >= 65) return version
+  console.error('  rclone is left out. It needs version 1.65 or later on the PATH.')
+  return undefined
+}

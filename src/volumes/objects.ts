@@ -1,0 +1,94 @@
+import type { CallOptions, Receipt } from '../blocks/api.ts'
+import { InvalidInputError, TooLargeError } from '../errors.ts'
+import type { FileContent } from '../files/api.ts'
+import { abortable } from '../tables/reader.ts'
+import type { Tree } from '../tables/tree.ts'
+import { keyOf, versionOf, type Item } from './item.ts'
+import { BATCH } from './limits.ts'
+import { checkedMetadata } from './metadata.ts'
+import { newObject, objectAt, objectsIn, place, removals } from './object-rows.ts'
+import type { MetadataOptions, ObjectListOptions, Objects, VolumeObject } from './objects-api.ts'
+import { checkLength, checkRange, fsError } from './path.ts'
+import { worstOf, type VolumeStore } from './store.ts'
+
+export class ObjectCalls implements Objects {
+  constructor(private readonly store: VolumeStore) {}
+
+  async get(key: string, { signal }: CallOptions = {}): Promise<VolumeObject | undefined> {
+    checkKey(key)
+    const item = await objectAt((await this.store.state(signal)).rows, key)
+    return item && objectOf(this.store, item)
+  }
+
+  async put(key: string, content: FileContent, { metadata, signal }: MetadataOptions = {}): ReturnType<Objects['put']> {
+    const { store } = this
+    checkKey(key)
+    if (typeof metadata !== 'function') checkedMetadata(metadata)
+    const { receipt, ...stored } = await store.store(content, () => store.pin(signal), signal)
+    const item = { ...newObject(key), ...stored, metadata: checkedMetadata(metadata) }
+    return commitObject(store, () => item, { receipt, signal })
+  }
+
+  copy(...[from, to, { metadata, signal } = {}]: Parameters<Objects['copy']>): ReturnType<Objects['copy']> {
+    const { store } = this
+    for (const key of [from, to]) checkKey(key)
+    async function copied(tree: Tree): Promise<Item> {
+      const source = await objectAt(tree, from)
+      if (source === undefined) throw fsError('ENOENT', { syscall: 'copy', path: from, dest: to })
+      const { size, content, file } = source
+      const said = metadata === undefined ? source.metadata : checkedMetadata(metadata(objectOf(store, source)))
+      return { ...newObject(to), size, content, file, metadata: said }
+    }
+    return commitObject(store, copied, { signal })
+  }
+
+  remove(keys: string[], { signal }: CallOptions = {}): Promise<Receipt> {
+    if (!Array.isArray(keys)) throw new InvalidInputError('Give the keys to remove as an array.')
+    if (keys.length > BATCH.changes) throw new TooLargeError(`One call may remove ${BATCH.changes} objects.`)
+    for (const key of keys) checkKey(key)
+    return this.store.commit(signal, ({ tree }) => removals(tree, keys))
+  }
+
+  async *list(options: ObjectListOptions = {}): ReturnType<Objects['list']> {
+    const { rows } = await this.store.state(options.signal)
+    for await (const found of abortable(objectsIn(rows, options), options.signal))
+      yield typeof found === 'string' ? { type: 'prefix', key: found } : objectOf(this.store, found)
+  }
+}
+
+export function checkKey(key: string): void {
+  if (typeof key !== 'string' || key === '' || key.includes('\0') || !key.isWellFormed())
+    throw new InvalidInputError("An object's key is Unicode text of one or more characters, none of them NUL.")
+  checkLength(key, { syscall: 'key', path: key })
+}
+
+/** `receipt` is that of its content. */
+export async function commitObject(
+  store: VolumeStore,
+  make: (tree: Tree) => Item | Promise<Item>,
+  { receipt, signal }: { receipt?: Receipt | undefined; signal: AbortSignal | undefined },
+): Promise<VolumeObject & Receipt> {
+  let item!: Item
+  const committed = await store.commit(signal, async ({ tree }) => {
+    const { placed, changes } = await place(tree, await make(tree))
+    item = placed
+    return changes
+  })
+  return { ...objectOf(store, item), ...worstOf(committed, receipt) }
+}
+
+function objectOf(store: VolumeStore, item: Item): VolumeObject {
+  const key = keyOf(item)
+  return {
+    type: 'object',
+    key,
+    size: item.size,
+    mtimeMs: item.mtimeMs,
+    version: versionOf(item),
+    metadata: Object.fromEntries(item.metadata),
+    async *read(range = {}) {
+      checkRange(range, { syscall: 'read', path: key })
+      yield* store.read(item, range)
+    },
+  }
+}

@@ -1,0 +1,15 @@
+import { defineConfig } from 'vitest/config'
+
+export default defineConfig({
+  test: {
+    include: ['test/gateways/*.test.js'],
+    globalSetup: 'test/gateways/support/ring.js',
+    // These only end a test that hangs. Tests wait for conditions and never assert on time.
+    testTimeout: 240_000,
+    hookTimeout: 240_000,
+    expect: { poll: { timeout: 90_000, interval: 100 } },
+    maxWorkers: 2,
+    // AWS's SDK warns of every empty body.
+    silent: 'passed-only',
+  },
+})
