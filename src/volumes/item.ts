@@ -44,7 +44,9 @@ export function itemIn(key: string, { value, file }: Cell): Item {
   return { ...entry, type: entry.target === undefined ? 'file' : 'symlink', path: key, file }
 }
 
-export function keyOf({ type, path }: Pick<Item, 'type' | 'path'>): string {
+export function keyOf({ type, path, keyed }: Item): string {
+  // The object "/" has an empty path too, and must not be taken for the root.
+  if (type === 'folder' && keyed) return `${path}/`
   return type === 'folder' ? folderKey(path) : path
 }
 

@@ -18,7 +18,7 @@ test('a listing gives what sorting and grouping the keys would', async () => {
   const volume = await net.nodes[0].volumes.create('listed')
   const text = (minLength) =>
     fc.string({ unit: fc.constantFrom('a', '/', '.', '0', '\uff5e', '🙂'), minLength, maxLength: 4 })
-  const keys = [...new Set(fc.sample(text(1), { numRuns: 150, seed: 1 }))].sort(byBytes)
+  const keys = [...new Set(['/', ...(await fc.sample(text(1), { numRuns: 150, seed: 1 }))])].sort(byBytes)
   await Promise.all(keys.map((key) => volume.objects.put(key, key)))
 
   const listing = fc.asyncProperty(
