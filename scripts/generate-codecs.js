@@ -6,6 +6,7 @@ const layerOf = {
   access: 'access',
   chord: 'chord',
   dhash: 'dhash',
+  operate: 'service',
   reach: 'net',
   records: 'records',
   rpc: 'net',

@@ -32,13 +32,15 @@ export type * from './pins/api.ts'
 export type * from './records/api.ts'
 export type * from './service/api.ts'
 export { inspectInvite } from './service/inspect-invite.ts'
+export { GAUGES } from './service/metrics.ts'
+export type * from './service/operator-api.ts'
 export type * from './tables/api.ts'
 export type * from './volumes/api.ts'
 export type * from './volumes/objects-api.ts'
 export type { RingstoreComponents }
 
 const INIT_OPTIONS =
-  'dataDir store invite found bootstrap replicas repairDelayMs trashMs capacityBytes bandwidthBytesPerSecond secret onNotice'
+  'dataDir store invite found bootstrap replicas open addressQuotaBytes zone repairDelayMs trashMs capacityBytes bandwidthBytesPerSecond secret onNotice'
 
 /** Ringstore as a service of your own libp2p node, which also needs `identify`. It joins in the background. */
 export function ringstore(init: RingstoreInit): (components: RingstoreComponents) => Ringstore {

@@ -31,6 +31,9 @@ export const MOVE_STALL_MS = 10 * MINUTE_MS
 export function listLength(replicas: number): number {
   return Math.max(8, 2 * replicas + 2)
 }
+/** How many hosts a scope may span in search of a second zone. With two equal zones, it finds one all but 2⁻³¹ of the time. */
+export const ZONE_REACH = 32
+export const MAX_ZONE_LENGTH = 64
 /** Bounds a list that has stretched over hosts which are silent or still joining. */
 export const MAX_LIST_HOSTS = 256
 /** Rings up to this size route in one hop. It takes about 10 MiB when full. */
@@ -66,6 +69,8 @@ export const DEFAULT_TRASH_MS = 7 * DAY_MS
 export const RESTORE_MS = 30 * DAY_MS
 /** Watches that one node may have open with one host. Each costs that host about a kilobyte. */
 export const MAX_WATCHES = 8192
+/** A page follows a few things, and a host may have a thousand pages. */
+export const MAX_STRANGER_WATCHES = 1024
 /** A host that is alive but finishes no write for this long has a stuck disk, and writers go round it. */
 export const STALL_MS = 15 * SECOND_MS
 /** Above this, a round trip to ask whether a holder has the body costs less than sending it for nothing. */
@@ -82,6 +87,8 @@ export const LEAST_CAPACITY_BYTES = 10_000_000
 export const MAX_WAITING_CALLS = 100_000
 /** How often, on average, holders compare fingerprints when nothing has changed. */
 export const SYNC_MS = MINUTE_MS
+/** With a full host, fingerprints differ for good and everywhere, so they are compared less often. */
+export const FULL_SYNC_MS = 10 * MINUTE_MS
 /** The memory in which a host caches popular blocks, and how long it keeps one that nobody has pushed to it again. */
 export const CACHE_BYTES = 32 * MiB
 export const CACHE_LEASE_MS = 10 * MINUTE_MS
@@ -100,6 +107,25 @@ export const DIAL_TIMEOUT_MS = 6 * SECOND_MS
 export const STREAM_CALLS = 256
 export const STREAM_BYTES = 8 * MiB
 
+/** What one peer may have under way at a host, on one lane. It is two windows, as a stream may be being replaced. */
+export const PEER_CALLS = 2 * STREAM_CALLS
+export const PEER_BYTES = 2 * STREAM_BYTES
+/** On one lane. The tabs of a site are one peer. */
+export const PEER_STREAMS = 16
+/** Past this much in all of a host's unanswered requests, no peer may have more than one large one. */
+export const ALL_PEERS_BYTES = 64 * MiB
+
+/** How long an open ring keeps what nobody renews. It outlasts a holiday. */
+export const LEASE_MS = 30 * DAY_MS
+/** Holders keep it this much longer, which covers wrong clocks, and a pin that was renewed earlier in the day. */
+export const LEASE_GRACE_MS = 2 * DAY_MS
+/** What one address may store in the whole of an open ring, unless its founder says otherwise. */
+export const DEFAULT_ADDRESS_QUOTA_BYTES = 1_000_000_000
+/** A household's machines, or a trial on one. Together they have only the address's `MAX_POSITIONS` places. */
+export const MAX_HOSTS_AT_ADDRESS = 8
+/** Invites that members keep track of. They fit in one message. */
+export const MAX_LISTED_INVITES = 8192
+
 /** How long one way to a host has to itself before the next is tried beside it. */
 export const HEAD_START_MS = 300
 /** How long a member's direct dial has before relays are asked too. Most dials across the world have ended by then. */
@@ -112,6 +138,8 @@ export const RELAYS = 2
 export const HOLD_MS = 4 * SECOND_MS
 /** Circuits over one connection to a relay: one for each of a host's neighbours. */
 export const MAX_CIRCUITS = 300
+/** What one peer may have open through one relay. The rest is room to tell it so. */
+export const PEER_CIRCUITS = { guest: 64, writer: 280, member: 280 }
 /** Circuits that a relay has agreed to and that are not open yet. */
 export const MAX_RELAY_PERMITS = 4096
 /** Under `DIAL_TIMEOUT_MS`, since a NAT's silence is the usual answer, and a joiner has no relays until it has come. */

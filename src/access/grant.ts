@@ -1,26 +1,56 @@
 import type { PublicKey } from '@libp2p/interface'
 import { InvalidInputError, NotAuthorizedError } from '../errors.ts'
 import { MAX_REPLICAS } from '../limits.ts'
+import { toHex } from '../ring/hash.ts'
 import { Grant, Signed } from './pb/access.ts'
 import { decoding, verify } from './signatures.ts'
 
-/** In wire order. */
-export const ROLES = ['writer', 'member'] as const
+/** In wire order. Each may do all that those before it may. */
+export const ROLES = ['guest', 'writer', 'member'] as const
 export type Role = (typeof ROLES)[number]
+
+const INVITE_ID_BYTES = 8
 
 export interface RingSettings {
   replicas: number
   repairDelayMs: number
+  /** Only an open ring has one. */
+  addressQuotaBytes?: number | undefined
 }
 
-/** What a peer has proved that it may do. */
-export interface Pass {
+/** What an invite allows. */
+export interface Terms {
   role: Role
   /** By the wall clock. */
   expiresAtMs: number
+  quotaBytes?: number | undefined
+  quotaEachBytes?: number | undefined
 }
 
-export function checkSettings({ replicas, repairDelayMs }: Partial<RingSettings>): void {
+/** What a peer has proved that it may do. */
+export interface Pass extends Terms {
+  /** The id of its invite. A member that has the ring key shows none. */
+  invite?: string | undefined
+  /** Stands for its IP address, where that has a quota. */
+  address?: string | undefined
+}
+
+export interface OpenedGrant extends Terms, RingSettings {
+  invite: string
+  bearer: Uint8Array
+}
+
+export function atLeast(role: Role, least: Role): boolean {
+  return ROLES.indexOf(role) >= ROLES.indexOf(least)
+}
+
+export function checkQuota(name: string, bytes: number | undefined): void {
+  if (bytes === undefined || (Number.isSafeInteger(bytes) && bytes >= 0)) return
+  throw new InvalidInputError(`${name} must be a whole number of bytes, 0 or more.`)
+}
+
+export function checkSettings({ replicas, repairDelayMs, addressQuotaBytes }: Partial<RingSettings>): void {
+  checkQuota('addressQuotaBytes', addressQuotaBytes)
   if (replicas !== undefined && !(Number.isInteger(replicas) && replicas >= 1 && replicas <= MAX_REPLICAS)) {
     throw new InvalidInputError(`The number of replicas must be a whole number from 1 to ${MAX_REPLICAS}.`)
   }
@@ -34,10 +64,7 @@ export function checkDuration(what: string, durationMs: number): void {
   }
 }
 
-export async function openGrant(
-  ring: PublicKey,
-  signed: Uint8Array,
-): Promise<Pass & RingSettings & { bearer: Uint8Array }> {
+export async function openGrant(ring: PublicKey, signed: Uint8Array): Promise<OpenedGrant> {
   const { payload, signature } = decoding('The grant', () => Signed.decode(signed))
   if (!(await verify(ring, 'grant', payload, signature))) {
     throw new NotAuthorizedError('The invite was not signed by this ring.')
@@ -46,10 +73,11 @@ export async function openGrant(
   const role = ROLES[grant.role]
   if (role === undefined) throw new NotAuthorizedError('The invite is for a role that this version does not know.')
   checkSettings(grant)
-  return { ...grant, role, expiresAtMs: grant.expiresAtMs === 0 ? Infinity : grant.expiresAtMs }
+  const invite = toHex(grant.bearer.subarray(0, INVITE_ID_BYTES))
+  return { ...grant, role, invite, expiresAtMs: grant.expiresAtMs === 0 ? Infinity : grant.expiresAtMs }
 }
 
-export function checkNotExpired({ expiresAtMs }: Pass, wallMs: number): void {
+export function checkNotExpired({ expiresAtMs }: Terms, wallMs: number): void {
   if (wallMs < expiresAtMs) return
   throw new NotAuthorizedError(
     `The invite expired at ${new Date(expiresAtMs).toISOString()}. Ask a member for a new one.`,

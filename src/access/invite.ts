@@ -14,6 +14,10 @@ export function formatInvite(invite: Invite): string {
   return FORM.format(Invite.encode(invite))
 }
 
+export function isInvite(pasted: string): boolean {
+  return FORM.matches(pasted)
+}
+
 export function parseInvite(pasted: string): Invite {
   const bytes = FORM.parse(pasted)
   return decoding('The invite', () => Invite.decode(bytes))

@@ -2,34 +2,41 @@ import { randomBytes } from '@libp2p/crypto'
 import { generateKeyPairFromSeed, publicKeyFromRaw } from '@libp2p/crypto/keys'
 import type { PrivateKey, PublicKey } from '@libp2p/interface'
 import { InvalidInputError, NotAuthorizedError } from '../errors.ts'
+import { toHex } from '../ring/hash.ts'
 import type { Host } from '../ring/member.ts'
 import { deriveKey, KEY_BYTES } from './cipher.ts'
-import { openGrant, ROLES, type Pass, type RingSettings, type Role } from './grant.ts'
+import { openGrant, ROLES, type OpenedGrant, type Pass, type RingSettings, type Role, type Terms } from './grant.ts'
 import type { Invite } from './invite.ts'
-import { Credential, Grant } from './pb/access.ts'
+import { Credential, Grant, Signed, Visa } from './pb/access.ts'
 import { decoding, seal, sign, verify } from './signatures.ts'
 
 /** What this node holds of its ring's keys: the invite that it came with and, once admitted, the ring key. */
 export class Keyring {
   /** The seed of the shared space's key. A member derives it, and a writer is told it when it greets one. */
   sharedSeed: Uint8Array | undefined
+  /** What a member gave this node at its greeting, to show from which address it came. */
+  visa: Uint8Array | undefined
+  readonly role: Role
+  readonly settings: RingSettings
   private ringKey: PrivateKey | undefined
   private ringKeySeed: Uint8Array | undefined
 
   private constructor(
     readonly invite: Invite,
     readonly ring: PublicKey,
-    readonly role: Role,
-    readonly settings: RingSettings,
-  ) {}
+    readonly grant: OpenedGrant,
+  ) {
+    const { role, replicas, repairDelayMs, addressQuotaBytes } = grant
+    this.role = role
+    this.settings = { replicas, repairDelayMs, addressQuotaBytes }
+  }
 
   static async fromInvite(invite: Invite): Promise<Keyring> {
     if (invite.ring.length !== KEY_BYTES || invite.seed.length !== KEY_BYTES) {
       throw new InvalidInputError('The invite is malformed: its keys have the wrong length.')
     }
     const ring = publicKeyFromRaw(invite.ring)
-    const { role, replicas, repairDelayMs } = await openGrant(ring, invite.grant)
-    return new Keyring(invite, ring, role, { replicas, repairDelayMs })
+    return new Keyring(invite, ring, await openGrant(ring, invite.grant))
   }
 
   /** Makes a new ring, whose founder is its first invited member. */
@@ -46,6 +53,11 @@ export class Keyring {
     return this.ringKey !== undefined && this.invite.addresses.length === 0
   }
 
+  /** An open ring's invite is for everyone, so its key is no secret, and what is signed with it proves nothing. */
+  get open(): boolean {
+    return this.settings.addressQuotaBytes !== undefined
+  }
+
   /** The ring key, as it is saved and handed to new members. */
   get seed(): Uint8Array | undefined {
     return this.ringKeySeed
@@ -59,8 +71,8 @@ export class Keyring {
     this.sharedSeed = deriveKey(seed, 'shared space')
   }
 
-  async issue(pass: Pass, addresses: Uint8Array[]): Promise<Invite> {
-    return issue(this.requireRingKey(), this.settings, pass, addresses)
+  async issue(terms: Terms, addresses: Uint8Array[]): Promise<Invite> {
+    return issue(this.requireRingKey(), this.settings, terms, addresses)
   }
 
   /** The proof that a host is a member. */
@@ -68,28 +80,43 @@ export class Keyring {
     return sign(this.requireRingKey(), 'admission', host)
   }
 
+  /** Every holder can then count a peer under one address, even those that it reaches only through a relay. */
+  async issueVisa(host: Host, address: string): Promise<Uint8Array> {
+    const key = this.requireRingKey()
+    const hidden = toHex(deriveKey(this.ringKeySeed!, `address ${address}`).subarray(0, 8))
+    return seal(key, 'visa', Visa.encode({ host, address: hidden }))
+  }
+
   /** What this host shows to others. It names the host, so it is of no use to anyone who sees it. */
   async credential(host: Host): Promise<Uint8Array> {
     if (this.ringKey !== undefined) return Credential.encode({ proof: await this.admit(host) })
     const proof = await sign(await keyFrom(this.invite.seed), 'bearer', host)
-    return Credential.encode({ grant: this.invite.grant, proof })
+    return Credential.encode({ grant: this.invite.grant, proof, visa: this.visa })
   }
 
   /** Checks what the peer at the other end of a connection has shown. */
   async check(host: Host, credential: Uint8Array): Promise<Pass> {
-    const { grant, proof } = decoding('The credential', () => Credential.decode(credential))
+    const { grant, proof, visa } = decoding('The credential', () => Credential.decode(credential))
     if (grant === undefined) {
       if (await verify(this.ring, 'admission', host, proof)) return { role: 'member', expiresAtMs: Infinity }
     } else {
-      const { bearer, role, expiresAtMs } = await openGrant(this.ring, grant)
-      if (await verify(publicKeyFromRaw(bearer), 'bearer', host, proof)) return { role, expiresAtMs }
+      const { bearer, role, expiresAtMs, invite, quotaBytes, quotaEachBytes } = await openGrant(this.ring, grant)
+      const address = visa && (await this.addressIn(visa, host))
+      if (await verify(publicKeyFromRaw(bearer), 'bearer', host, proof))
+        return { role, expiresAtMs, invite, quotaBytes, quotaEachBytes, address }
     }
     throw new NotAuthorizedError('This ring admits only invited peers. Ask a member for an invite.')
   }
 
+  private async addressIn(signed: Uint8Array, host: Host): Promise<string | undefined> {
+    const { payload, signature } = decoding('The visa', () => Signed.decode(signed))
+    const visa = (await verify(this.ring, 'visa', payload, signature)) ? Visa.decode(payload) : undefined
+    return visa?.host === host ? visa.address : undefined
+  }
+
   private requireRingKey(): PrivateKey {
     if (this.ringKey !== undefined) return this.ringKey
-    throw new NotAuthorizedError('Only a member can invite others, and this node came with a writer invite.')
+    throw new NotAuthorizedError(`Only a member can invite others, and this node came with a ${this.role} invite.`)
   }
 }
 
@@ -100,15 +127,16 @@ function keyFrom(seed: Uint8Array): Promise<PrivateKey> {
 async function issue(
   ringKey: PrivateKey,
   settings: RingSettings,
-  pass: Pass,
+  terms: Terms,
   addresses: Uint8Array[],
 ): Promise<Invite> {
   const seed = randomBytes(KEY_BYTES)
   const grant = Grant.encode({
+    ...settings,
+    ...terms,
     bearer: (await keyFrom(seed)).publicKey.raw,
-    role: ROLES.indexOf(pass.role),
-    expiresAtMs: pass.expiresAtMs === Infinity ? 0 : Math.ceil(pass.expiresAtMs),
-    replicas: settings.replicas,
+    role: ROLES.indexOf(terms.role),
+    expiresAtMs: terms.expiresAtMs === Infinity ? 0 : Math.ceil(terms.expiresAtMs),
     repairDelayMs: Math.ceil(settings.repairDelayMs),
   })
   return { ring: ringKey.publicKey.raw, grant: await seal(ringKey, 'grant', grant), seed, addresses }

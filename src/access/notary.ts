@@ -3,20 +3,34 @@ import type { PrivateKey } from '@libp2p/interface'
 import { peerIdFromPublicKey } from '@libp2p/peer-id'
 import QuickLRU from 'quick-lru'
 import { InvalidInputError, NotAuthorizedError } from '../errors.ts'
-import { MAX_ADDRESS_BYTES, MAX_ADDRESSES, MAX_POSITIONS, MEMBER_CACHE_HOSTS } from '../limits.ts'
+import { DEFAULT_POSITIONS, MAX_ADDRESS_BYTES, MAX_ADDRESSES, MAX_POSITIONS, MEMBER_CACHE_HOSTS } from '../limits.ts'
 import { sha256, toHex } from '../ring/hash.ts'
-import { idAt, PHASES, placesOf, tagOf, type Member, type Notary, type Seats } from '../ring/member.ts'
+import {
+  idAt,
+  isZone,
+  PHASES,
+  placesOf,
+  tagOf,
+  type Host,
+  type Member,
+  type Notary,
+  type Seats,
+} from '../ring/member.ts'
 import type { Keyring } from './keyring.ts'
+import { originAmong, type Origin } from './origin.ts'
 import { MemberRecord, Signed } from './pb/access.ts'
 import { decoding, seal, verify } from './signatures.ts'
 
 /** Room for the most addresses, and for an RSA host key with its signature. */
 const MAX_RECORD_BYTES = MAX_ADDRESSES * MAX_ADDRESS_BYTES + 4096
 
-export function createNotary(keyring: Keyring, hostKey: PrivateKey): Notary {
+/** In an open ring, the host's positions follow from its `addresses`. */
+export function createNotary(keyring: Keyring, hostKey: PrivateKey, addresses: () => Uint8Array[] = () => []): Notary {
   const host = peerIdFromPublicKey(hostKey.publicKey).toString()
   // Gossip repeats records, and each costs two signature checks.
   const verified = new QuickLRU<string, Member>({ maxSize: MEMBER_CACHE_HOSTS })
+
+  const origin = (): string | undefined => originIn(keyring, host, addresses)?.address
 
   async function open(record: Uint8Array): Promise<Member> {
     const name = toHex(sha256(record))
@@ -31,8 +45,9 @@ export function createNotary(keyring: Keyring, hostKey: PrivateKey): Notary {
 
   return {
     host,
-    idAt: (index) => idAt(keyring.ring.raw, host, index),
-    async sign({ number, phase, addresses, seats, capacityBytes }) {
+    origin,
+    idAt: (index) => idAt(keyring.ring.raw, { host, origin: origin() }, index),
+    async sign({ number, phase, addresses, seats, capacityBytes, zone, full }) {
       const payload = MemberRecord.encode({
         publicKey: publicKeyToProtobuf(hostKey.publicKey),
         admission: await keyring.admit(host),
@@ -41,6 +56,8 @@ export function createNotary(keyring: Keyring, hostKey: PrivateKey): Notary {
         positions: Uint8Array.from(seats.indexes),
         retiring: seats.retiring,
         capacityBytes,
+        zone,
+        full,
         phase: PHASES.indexOf(phase),
       })
       return open(await seal(hostKey, 'member', payload))
@@ -53,7 +70,17 @@ export function createNotary(keyring: Keyring, hostKey: PrivateKey): Notary {
   }
 }
 
-async function verifyRecord({ ring }: Keyring, record: Uint8Array): Promise<Member> {
+function originIn({ open }: Keyring, host: Host, addresses: () => Uint8Array[]): Origin | undefined {
+  if (!open) return undefined
+  const origin = decoding(`An address of ${host}`, () => originAmong(addresses()))
+  if (origin !== undefined) return origin
+  throw new InvalidInputError(
+    `A member of an open ring has to listen on or announce an IP address, and ${host} has none.`,
+  )
+}
+
+async function verifyRecord(keyring: Keyring, record: Uint8Array): Promise<Member> {
+  const { ring, open } = keyring
   const what = 'A member record'
   if (record.length > MAX_RECORD_BYTES) throw new InvalidInputError(`${what} is over ${MAX_RECORD_BYTES} bytes.`)
   const { payload, signature } = decoding(what, () => Signed.decode(record))
@@ -62,8 +89,12 @@ async function verifyRecord({ ring }: Keyring, record: Uint8Array): Promise<Memb
   const host = peerIdFromPublicKey(key).toString()
   const phase = PHASES[fields.phase]
   const seats = { indexes: [...fields.positions], retiring: fields.retiring }
-  if (phase === undefined || !areValid(seats) || fields.capacityBytes === 0) {
-    throw new InvalidInputError(`The record of ${host} has a phase, positions or a capacity that are out of range.`)
+  const greedy = open && (seats.indexes.length > DEFAULT_POSITIONS || seats.retiring !== undefined)
+  const badZone = fields.zone !== undefined && !isZone(fields.zone)
+  if (phase === undefined || !areValid(seats) || greedy || badZone || fields.capacityBytes === 0) {
+    throw new InvalidInputError(
+      `The record of ${host} has a phase, positions, a zone or a capacity that are out of range.`,
+    )
   }
   if (
     !(await verify(ring, 'admission', host, fields.admission)) ||
@@ -71,6 +102,7 @@ async function verifyRecord({ ring }: Keyring, record: Uint8Array): Promise<Memb
   ) {
     throw new NotAuthorizedError(`The record of ${host} is forged, or is for another ring.`)
   }
+  const origin = originIn(keyring, host, () => fields.addresses)
   return {
     host,
     number: fields.number,
@@ -78,7 +110,10 @@ async function verifyRecord({ ring }: Keyring, record: Uint8Array): Promise<Memb
     addresses: fields.addresses,
     seats,
     capacityBytes: fields.capacityBytes,
-    ...placesOf(ring.raw, host, seats),
+    zone: origin?.network ?? fields.zone,
+    full: fields.full,
+    origin: origin?.address,
+    ...placesOf(ring.raw, { host, origin: origin?.address }, seats),
     record,
     hostTag: tagOf(host),
     recordTag: tagOf(record),

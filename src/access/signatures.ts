@@ -6,7 +6,7 @@ import { Signed } from './pb/access.ts'
 import { signBytes, verifyBytes } from './primitives.ts'
 
 /** What a signature is for. It is part of the signed bytes, so that one kind never passes for another. */
-export type Purpose = 'admission' | 'bearer' | 'grant' | 'member' | 'version'
+export type Purpose = 'admission' | 'bearer' | 'grant' | 'member' | 'owner' | 'version' | 'visa'
 
 function inContext(purpose: Purpose, payload: Uint8Array | string): Uint8Array {
   return concat([fromString(`ringstore/1/${purpose}\n`), typeof payload === 'string' ? fromString(payload) : payload])

@@ -5,6 +5,7 @@ import { fromString } from 'uint8arrays/from-string'
 import type { Cipher } from '../access/cipher.ts'
 import type { DHash, Gate } from '../dhash/dhash.ts'
 import { checkBodySize, idOf, keyOf } from '../dhash/entry.ts'
+import type { Owner } from '../dhash/write.ts'
 import { InvalidInputError, NotFoundError } from '../errors.ts'
 import { fromHex, sha256, toHex } from '../ring/hash.ts'
 import type { BlockCache, Key } from '../storage/engine.ts'
@@ -15,6 +16,8 @@ import { BLOCK } from './kind.ts'
 export interface BlocksHost extends Gate {
   /** The id of a pin that is fit to store blocks under: the one given, or this node's standing pin. */
   pinFor(options: BlockPutOptions): Promise<string>
+  /** It is known once `pinFor` has resolved. */
+  owner(): Owner | undefined
   cache(): BlockCache | undefined
   maxBytes: number
 }
@@ -42,7 +45,8 @@ export function createBlocks(host: BlocksHost): Blocks {
       const body = new Uint8Array(blockBytes(bytes, host.maxBytes))
       const id = toHex(sha256(body))
       const state = fromHex(await host.pinFor(options))
-      const receipt = await host.serve(signal, (dhash) => dhash.put(keyOf(id, BLOCK), { state, body }, options))
+      const owned = { ...options, owner: host.owner() }
+      const receipt = await host.serve(signal, (dhash) => dhash.put(keyOf(id, BLOCK), { state, body }, owned))
       onReceipt?.(receipt)
       return cidOf(codec, id)
     },

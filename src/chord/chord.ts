@@ -15,11 +15,11 @@ import type { MetaStore } from '../storage/engine.ts'
 import type { ChordSettings, Parts } from './parts.ts'
 import { Peers } from './peers.ts'
 import type { Health, Ring, Route, Router } from './routing.ts'
-import { bestSeats, firstSeats, nextSeats } from './seating.ts'
+import { anySeats, bestSeats, checkCrowd, firstSeats, nextSeats } from './seating.ts'
 import { isLive, live, type Sighting } from './sighting.ts'
 import { notify, serveStabilize, Stabilizer } from './stabilize.ts'
 import { Table, type Known } from './table.ts'
-import { View } from './view.ts'
+import { View, type ViewListener } from './view.ts'
 
 export interface ChordInit extends Surroundings {
   settings: ChordSettings
@@ -28,6 +28,7 @@ export interface ChordInit extends Surroundings {
   store: MetaStore
   /** Where this host can be dialled now. */
   addresses(): Uint8Array[]
+  vet?: ViewListener['vet']
 }
 
 /** In how many rounds a host checks its own place through a stranger. */
@@ -55,7 +56,11 @@ export class Chord implements Ring, Router {
     const { clock, settings } = init
     const onSuspect = (known: Known): void => this.detector.suspect(known)
     const table: Table = new Table(settings.successors, () => this.routines.react.wake(view.gatherMs))
-    const view: View = new View(table, init.notary, { onSuspect, onMirror: (sighting) => own.reflect(sighting) })
+    const view: View = new View(table, init.notary, {
+      onSuspect,
+      onMirror: (sighting) => own.reflect(sighting),
+      vet: init.vet,
+    })
     const own: OwnRecord = new OwnRecord(init, view, init.store, () => init.addresses())
     const peers = new Peers(init.rpc, view, clock, onSuspect)
     const parts = { clock, settings, view, own, peers, onError: init.onError }
@@ -116,7 +121,10 @@ export class Chord implements Ring, Router {
     const { own, view } = this.parts
     view.learn([live(member)])
     await this.news.read(member)
-    const chosen = this.news.whole ? bestSeats(this.parts) : firstSeats(this.parts.settings.positions)
+    if (this.parts.settings.open === true) await view.vetted()
+    checkCrowd(this.parts)
+    const { open = false, positions } = this.parts.settings
+    const chosen = open ? anySeats(this.parts) : this.news.whole ? bestSeats(this.parts) : firstSeats(positions)
     // The ring may still count on what this host held before it was wiped, and where it held it.
     const former = (): Member | undefined => (own.mirrored?.phase === 'left' ? undefined : own.mirrored)
     let seats: Seats
@@ -266,6 +274,11 @@ export class Chord implements Ring, Router {
 
   doubt(): Promise<void> {
     return this.parts.own.doubt()
+  }
+
+  setFull(full: boolean): Promise<void> {
+    this.parts.own.full = full
+    return this.parts.own.refresh()
   }
 
   refreshAddresses(): Promise<void> {

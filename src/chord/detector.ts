@@ -103,6 +103,8 @@ export class Detector {
       found.failures = answered ? 0 : found.failures + 1
       if (answered && wasLost) this.onFound(known.member)
       if (found.silentSince !== undefined && known.heardAt >= found.silentSince) found.silentSince = undefined
+      if (known.accused === true && known.standing === 'silent') view.writeOff(known, 'lost', false)
+      known.accused = false
       if (known.standing === 'silent') await this.judge(known, this.caseOf(known))
       else found.silentSince = undefined
     } finally {

@@ -47,6 +47,7 @@ export class Lookup {
   readonly heard: Sighting[] = []
   private readonly candidates = new Map<Host, Candidate>()
   private readonly failures: HostFailure[] = []
+  private readonly path: Route['path'] = []
   private readonly bell: Bell
   private latest: { candidate: Candidate; slowAt: number } | undefined
   /** Some host has the id within its lists. */
@@ -130,9 +131,12 @@ export class Lookup {
     const remote = Number(member.host !== view.notary.host)
     candidate.state = 'asked'
     this.asked += remote
+    const [step, askedAt]: [Route['path'][number], number] = [{ member }, clock.now()]
+    this.path.push(step)
     try {
       const visiting = this.options.visit?.(member).catch(() => false)
       const reply = await peers.call(member, FIND_SUCCESSOR, { id: fromHex(this.id) })
+      step.ms = clock.now() - askedAt
       const around = await view.open(reply.around)
       if (visiting !== undefined && (await visiting)) this.visited = candidate
       this.consider(around, reply.roundTripsMs)
@@ -181,7 +185,7 @@ export class Lookup {
     const successors = [...this.candidates.values()]
       .sort((a, b) => (comesBefore(this.id, a.after, b.after) ? -1 : 1))
       .map(({ member }) => member)
-    return { successors, owner: owner.member, hops: this.hops, timeouts: this.asked - this.hops }
+    return { successors, owner: owner.member, hops: this.hops, timeouts: this.asked - this.hops, path: this.path }
   }
 
   private unavailable(): UnavailableError {

@@ -16,7 +16,7 @@ function method<Request, Reply>(
 
 export const FIND_SUCCESSOR = method<pb.FindSuccessorRequest, pb.FindSuccessorReply>(
   2,
-  'writer',
+  'guest',
   pb.FindSuccessorRequest,
   pb.FindSuccessorReply,
 )
@@ -28,4 +28,4 @@ export const STABILIZE = method<pb.StabilizeRequest, pb.StabilizeReply>(
 )
 export const NOTIFY = method<pb.NotifyRequest, pb.NotifyReply>(4, 'member', pb.NotifyRequest, pb.NotifyReply)
 export const PROBE = method<pb.ProbeRequest, pb.ProbeReply>(5, 'member', pb.ProbeRequest, pb.ProbeReply)
-export const NEWS = method<pb.NewsRequest, pb.NewsReply>(6, 'writer', pb.NewsRequest, pb.NewsReply)
+export const NEWS = method<pb.NewsRequest, pb.NewsReply>(6, 'guest', pb.NewsRequest, pb.NewsReply)

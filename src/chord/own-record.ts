@@ -29,12 +29,13 @@ export class OwnRecord {
   mirrored: Member | undefined
   /** It was wiped or has lost a copy, and has not settled since. */
   damaged = false
+  full = false
   /** The number of the last record that was not settled. A verdict on an earlier one has been answered. */
   private doubtedAt = 0
   private readonly turns = new Turns()
 
   constructor(
-    private readonly surroundings: Surroundings & { settings: Pick<ChordSettings, 'capacityBytes'> },
+    private readonly surroundings: Surroundings & { settings: Pick<ChordSettings, 'capacityBytes' | 'zone'> },
     private readonly view: View,
     private readonly store: MetaStore,
     private readonly addresses: () => Uint8Array[],
@@ -49,7 +50,7 @@ export class OwnRecord {
     this.doubtedAt = doubtedAt
     this.damaged = damaged
     if (self !== undefined) this.view.table.set(self, 'live')
-    this.view.learn(await this.view.open(sightings))
+    this.view.learn(await this.view.open(sightings), true)
     return true
   }
 
@@ -74,6 +75,8 @@ export class OwnRecord {
         addresses: this.addresses(),
         seats: seats ?? newest!.seats,
         capacityBytes: this.surroundings.settings.capacityBytes,
+        zone: this.surroundings.settings.zone,
+        full: this.full,
       })
       if (phase === 'settled') this.damaged = false
       else this.doubtedAt = number
@@ -88,13 +91,21 @@ export class OwnRecord {
     return this.publish(() => undefined)
   }
 
-  /** Publishes any change of this host's addresses or capacity. */
+  /** Publishes any change in what this host says of itself. */
   refresh(): Promise<void> {
+    const { settings } = this.surroundings
     const same = (a: Uint8Array[], b: Uint8Array[]): boolean =>
       a.length === b.length && a.every((address) => b.some((other) => equals(address, other)))
-    const outdated = ({ addresses, capacityBytes }: Member): boolean =>
-      !same(addresses, this.addresses()) || capacityBytes !== this.surroundings.settings.capacityBytes
-    return this.publish((current) => (current && outdated(current) ? current.phase : undefined))
+    const outdated = ({ addresses, capacityBytes, full = false }: Member): boolean =>
+      !same(addresses, this.addresses()) || capacityBytes !== settings.capacityBytes || full !== this.full
+    const moved = ({ zone, origin }: Member): boolean =>
+      origin === undefined ? zone !== settings.zone : origin !== this.view.notary.origin()
+    return this.publish((current) => {
+      if (current === undefined) return undefined
+      // Another zone or address gives it another share, and can push hosts out of scopes, as a join does.
+      if (moved(current)) return current.phase === 'settled' ? 'joining' : current.phase
+      return outdated(current) ? current.phase : undefined
+    })
   }
 
   doubt(): Promise<void> {

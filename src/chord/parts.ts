@@ -15,6 +15,9 @@ export interface ChordSettings {
   /** With this host's capacity, it decides which positions even the ring out. */
   replicas: number
   capacityBytes?: number | undefined
+  zone?: string | undefined
+  /** Anyone may be a member, so places follow from addresses, and no host's word is taken that another is gone. */
+  open?: boolean
   /** How often, on average, a host sees whether it should move a position. */
   rebalanceMs: number
   /** Lookups weigh each next hop's latency, and not only how close it is to the id. */

@@ -12,6 +12,8 @@ export interface Route {
   hops: number
   /** How many were asked and did not. */
   timeouts: number
+  /** Each host that was asked, in order. One that has not answered has no time. */
+  path: { member: Member; ms?: number }[]
 }
 
 /** Answers "who has this id?". */
@@ -67,6 +69,8 @@ export interface Ring {
   callOffMove(record: Member): Promise<void>
   /** Says that this host is short of room, and so could not finish the join that a move is. */
   putOffMoves(): void
+  /** Says whether this host has no room for new entries. */
+  setFull(full: boolean): Promise<void>
   /** Says that this host may have lost something. */
   doubt(): Promise<void>
 }

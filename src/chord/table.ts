@@ -1,7 +1,7 @@
-import { MAX_GONE_HOSTS, MAX_LIST_HOSTS } from '../limits.ts'
+import { MAX_GONE_HOSTS, MAX_LIST_HOSTS, ZONE_REACH } from '../limits.ts'
 import { ANTICLOCKWISE, Circle, CLOCKWISE, type Direction } from '../ring/circle.ts'
 import type { Id } from '../ring/id.ts'
-import { isEstablished, type Host, type Member, type Position } from '../ring/member.ts'
+import { isEstablished, sameZone, type Host, type Member, type Position } from '../ring/member.ts'
 import { digestOf, isGone, type Sighting, type Standing } from './sighting.ts'
 
 /** A row of the table. Only the table changes `member` and `standing`. */
@@ -19,6 +19,8 @@ export interface Known extends Sighting {
   /** This node has seen it established. If it is joining now, it is only moving or calling off a leave. */
   veteran: boolean
   heardAt: number
+  /** Another host has written it off, and this node has yet to try it. */
+  accused?: boolean
 }
 
 /**
@@ -109,11 +111,13 @@ export class Table {
     this.circle.walk(id, direction, visit)
   }
 
-  /** A successor or predecessor list: distinct hosts, nearest first. Silent and unsettled ones stretch it. */
+  /** A successor or predecessor list: distinct hosts, nearest first. Silent and unsettled ones stretch it, and so does a run of one zone. */
   list(id: Id, direction: Direction): readonly Known[] {
     const list: Known[] = []
     let kept: readonly Known[] | undefined
     let counted = 0
+    let first: Member | undefined
+    let mixed = false
     const lists = this.lists[direction]
     const limit = Math.min(this.placed.size, MAX_LIST_HOSTS)
     this.circle.walk(id, direction, (position) => {
@@ -125,8 +129,11 @@ export class Table {
       const known = this.placed.get(position.host)!
       if (list.includes(known)) return true
       list.push(known)
-      if (known.standing === 'live' && isEstablished(known.member)) counted++
-      return counted < this.listLength && list.length < limit
+      if (known.standing === 'live' && isEstablished(known.member)) {
+        counted++
+        mixed ||= (first ??= known.member).zone === undefined || !sameZone(first, known.member)
+      }
+      return counted < (mixed ? this.listLength : Math.max(this.listLength, ZONE_REACH)) && list.length < limit
     })
     return kept ?? list
   }

@@ -1,3 +1,4 @@
+import { MAX_HOSTS_AT_ADDRESS } from '../limits.ts'
 import { ANTICLOCKWISE, CLOCKWISE } from '../ring/circle.ts'
 import { distance, type Id } from '../ring/id.ts'
 import { positionAfter, positionBefore, type Member, type Notary } from '../ring/member.ts'
@@ -13,11 +14,14 @@ export interface ViewListener {
   onSuspect(known: Known): void
   /** Another node has this sighting of this very host. */
   onMirror(sighting: Sighting): void
+  /** In an open ring: whether the host is at the address that its positions follow from. It may have to go and see. */
+  vet?: ((member: Member) => boolean | Promise<boolean>) | undefined
 }
 
 /** A node's picture of the ring, and the rules by which hearsay may change it. */
 export class View {
   private gaps: { of: Member | undefined; list: Gap[] } = { of: undefined, list: [] }
+  private readonly vetting = new Set<Promise<unknown>>()
   private surveyed: { version: number; neighbourhood: Neighbourhood } | undefined
 
   constructor(
@@ -70,13 +74,15 @@ export class View {
     return openSightings(this.notary, encoded)
   }
 
-  learn(sightings: Sighting[]): void {
+  /** Those that are `vetted` were admitted before. */
+  learn(sightings: Sighting[], vetted = false): void {
     const disputed: Sighting[] = []
     for (const sighting of sightings) {
       const { member, standing } = sighting
       const known = this.table.get(member.host)
       if (member.host === this.notary.host) this.listener.onMirror(sighting)
       else if (known === undefined || member.number > known.member.number) {
+        if (member.origin !== undefined && !this.admits(sighting, known, vetted)) continue
         // A verdict on a host that has a place here is weighed below, like any other.
         const weighed = known !== undefined && !isGone(known) && isWrittenOff(sighting)
         const row = this.table.set(member, weighed ? known.standing : standing)
@@ -87,6 +93,11 @@ export class View {
     if (disputed.length === 0) return
     const { neighbourhood } = this
     for (const sighting of disputed) this.weigh(sighting, neighbourhood)
+  }
+
+  /** Resolves once each host heard of so far has been admitted or turned down. */
+  async vetted(): Promise<void> {
+    await Promise.all(this.vetting)
   }
 
   /** What this node knows better than a peer who has these sightings. */
@@ -106,13 +117,31 @@ export class View {
     this.table.set(known.member, standing).missed = wasNeighbour && standing === 'lost'
   }
 
+  /** An open ring's limits. A host that has yet to be vetted is learnt afterwards. */
+  private admits(sighting: Sighting, known: Known | undefined, vetted: boolean): boolean {
+    const { member } = sighting
+    if (known?.member.origin === member.origin && (!isGone(known!) || isGone(sighting))) return true
+    const crowd = this.table.hosts().filter((other) => other.member.origin === member.origin)
+    if (isGone(sighting) || crowd.length >= MAX_HOSTS_AT_ADDRESS) return false
+    const verdict = vetted || (this.listener.vet?.(member) ?? true)
+    if (typeof verdict === 'boolean') return verdict
+    const learning = verdict
+      .then((genuine) => genuine && this.learn([sighting], true))
+      .finally(() => this.vetting.delete(learning))
+    this.vetting.add(learning)
+    return false
+  }
+
   private ownGaps(): Gap[] {
     const { self } = this
     if (this.gaps.of !== self) this.gaps = { of: self, list: gapsOf(self?.positions ?? []) }
     return this.gaps.list
   }
 
-  /** A neighbour is judged at first hand: another host's word only makes this one go and see. */
+  /**
+   * A neighbour is judged at first hand: another host's word only makes this one go and see. So is every host by a client,
+   * which has no neighbours to put it right, and in an open ring.
+   */
   private weigh(theirs: Sighting, { hosts, cutOff }: Neighbourhood): void {
     const known = this.table.get(theirs.member.host)
     if (known === undefined || known.member.phase === 'left') return
@@ -120,7 +149,13 @@ export class View {
     if (theirs.standing === 'live') this.listener.onSuspect(known)
     else if (theirs.standing === 'silent' || known.standing === 'forgotten') {
       if (neighbour && known.standing === 'live') this.listener.onSuspect(known)
-    } else if (neighbour && known.standing === 'live') this.listener.onSuspect(known)
-    else if (!neighbour || !cutOff || theirs.standing === 'forgotten') this.writeOff(known, theirs.standing, neighbour)
+    } else if (
+      known.standing === 'live' &&
+      (neighbour || this.self === undefined || known.member.origin !== undefined)
+    ) {
+      known.accused = !neighbour
+      this.listener.onSuspect(known)
+    } else if (!neighbour || !cutOff || theirs.standing === 'forgotten')
+      this.writeOff(known, theirs.standing, neighbour)
   }
 }

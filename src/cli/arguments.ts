@@ -108,6 +108,12 @@ export function parseSizeBytes(leastBytes: number): (text: string) => number {
   }
 }
 
+export function parseQuota(text: string): number {
+  const size = /^\s*0\s*$/.test(text) ? 0 : Math.floor(parseSizeBytes(0)(text))
+  if (Number.isSafeInteger(size)) return size
+  throw new InvalidArgumentError('A quota is a size, such as 10GB.')
+}
+
 /** Reads `5MB/s`, `5MB`, `40 Mbit/s` or `40Mbps`, and gives bytes a second. */
 export function parseRate(leastBytes: number): (text: string) => number {
   return (text) => {

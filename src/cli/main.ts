@@ -18,6 +18,7 @@ import { inviteCommand } from './commands/invite.ts'
 import { kvCommand } from './commands/kv/index.ts'
 import { leaveCommand } from './commands/leave.ts'
 import { lsCommand } from './commands/ls.ts'
+import { membersCommand } from './commands/members.ts'
 import { mountCommand } from './commands/mount.ts'
 import { recoverCommand } from './commands/recover.ts'
 import { renewCommand } from './commands/renew.ts'
@@ -28,6 +29,7 @@ import { simCommand } from './commands/sim.ts'
 import { spaceCommand } from './commands/space/index.ts'
 import { startCommand } from './commands/start.ts'
 import { statusCommand } from './commands/status.ts'
+import { usageCommand } from './commands/usage.ts'
 import { volumeCommand } from './commands/volume/index.ts'
 import { Context } from './context.ts'
 import { describeFailure, EXIT, exitStatusOf, hasCode } from './failure.ts'
@@ -57,6 +59,8 @@ const COMMANDS = [
   secretCommand,
   recoverCommand,
   statusCommand,
+  membersCommand,
+  usageCommand,
   doctorCommand,
   leaveCommand,
   forgetCommand,

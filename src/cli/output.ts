@@ -74,6 +74,11 @@ export function shownSize(bytes: number): string {
   return prettyBytes(bytes, { binary: true })
 }
 
+/** In the units that people give one in. */
+export function shownQuota(bytes: number | undefined): string {
+  return bytes === undefined ? '-' : prettyBytes(bytes, { binary: bytes > 0 && bytes % 1000 !== 0 })
+}
+
 export function counted(count: number, one: string, many = `${one}s`): string {
   return `${count.toLocaleString('en-US')} ${count === 1 ? one : many}`
 }

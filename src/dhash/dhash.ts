@@ -11,7 +11,7 @@ import type { Parts } from './parts.ts'
 import { Placement } from './placement.ts'
 import { countCopies, find, read, type ReadOptions } from './read.ts'
 import { readState, type StateReadOptions } from './read-state.ts'
-import { Write, type Receipt, type WriteOptions } from './write.ts'
+import { Write, type Owner, type Receipt, type WriteOptions } from './write.ts'
 
 /** Small writes count as this much, which bounds how many are under way. */
 const LEAST_SHARE_BYTES = WRITE_BUDGET_BYTES / 4096
@@ -19,7 +19,7 @@ const LEAST_SHARE_BYTES = WRITE_BUDGET_BYTES / 4096
 const READ_REPAIRS_AT_ONCE = 4
 const REMEMBERED_DETOURS = 1024
 
-export interface DHashInit extends Surroundings {
+export interface DHashInit extends Surroundings, Pick<Parts, 'leaseMs' | 'limited'> {
   ring: Ring
   replicas: number
   kinds: Kind[]
@@ -49,6 +49,8 @@ export class DHash {
       kinds: new Kinds(init.kinds),
       onError: init.onError,
       stopping: init.stopping,
+      leaseMs: init.leaseMs,
+      limited: init.limited,
       detours: new QuickLRU({ maxSize: REMEMBERED_DETOURS }),
     }
     this.written = new Bell(clock)
@@ -73,7 +75,7 @@ export class DHash {
   }
 
   /** Merges a state into an entry that the ring has, on every reachable holder. Its body moves only to one that lacks it. */
-  extend(key: Key, state: Uint8Array): Promise<Receipt> {
+  extend(key: Key, state: Uint8Array, owner?: Owner): Promise<Receipt> {
     const what = `block ${key.slice(0, 12)}`
     let fetching: Promise<Uint8Array> | undefined
     const fetchBody = (): Promise<Uint8Array> =>
@@ -81,7 +83,7 @@ export class DHash {
         if (entry === undefined) throw new NotFoundError(`The ring has no ${what}.`)
         return entry.body
       }))
-    return this.put(key, { state, body: new Uint8Array(0) }, { everyHolder: true, fetchBody })
+    return this.put(key, { state, body: new Uint8Array(0) }, { everyHolder: true, fetchBody, owner })
   }
 
   /** The verified entry, or `undefined` if there is proof that it was never written. */
@@ -110,7 +112,7 @@ export class DHash {
   }
 
   private readRepair(key: Key, { state, body }: Entry): void {
-    if (this.readRepairs >= READ_REPAIRS_AT_ONCE) return
+    if (this.readRepairs >= READ_REPAIRS_AT_ONCE || this.parts.limited === true) return
     this.readRepairs++
     // The body goes to the reader too, who may change it.
     this.put(key, { state, body: new Uint8Array(body) }, { everyHolder: true })

@@ -13,11 +13,13 @@ export interface Duty {
   /** `pull` what it has; see that it is `empty`; or only see that it `agrees` on the takers. */
   aim: 'pull' | 'empty' | 'agrees'
   takersDigest: number
-  /** Stands for the arc's keepers and for the other host's absences. When it changes, the duty is done afresh. */
+  /** Stands for the arc's keepers, for a full host's understudy, and for the other host's absences. When it changes, the duty is done afresh. */
   company: number
   done: boolean
   /** The difference that was last pulled. If it is found again, it is one that pulling does not close. */
   pulled?: string
+  /** How many entries the other host had there, while this one has yet to get them. */
+  theirCount?: number
 }
 
 export function isSettling({ phase }: Member): boolean {
@@ -44,6 +46,7 @@ export function dutiesOf(
     const keepers = placement.keepers(successors)
     const takers = placement.takers(successors)
     const [takersDigest, keepersDigest] = [digestOfMembers(takers, 'hostTag'), digestOfMembers(keepers, 'hostTag')]
+    const understudy = self.full ? (placement.understudies(successors).get(self.host)?.hostTag ?? 1) : 0
     const involved = kept || includes(takers, self)
 
     for (const member of settling
@@ -57,7 +60,14 @@ export function dutiesOf(
       const last = partner.duties.at(-1)
       if (aim === 'empty' && last?.aim === 'empty' && last.arc.after === arc.through)
         last.arc = { ...last.arc, after: arc.after }
-      else partner.duties.push({ arc, aim, takersDigest, company: keepersDigest + ring.spell(member), done: false })
+      else
+        partner.duties.push({
+          arc,
+          aim,
+          takersDigest,
+          company: keepersDigest + understudy + ring.spell(member),
+          done: false,
+        })
     }
   }
   return byHost

@@ -28,6 +28,8 @@ export interface Kind {
   readonly leastPrefixBytes?: number
   /** Drops from a state what time has made useless. A merge with a state that still has it brings it back. */
   prune?(state: Uint8Array, wallMs: number): Uint8Array
+  /** If its entries live on a lease: whether that has run out. It throws if a state claims a longer one than any may have. */
+  hasLapsed?: ((state: Uint8Array, wallMs: number) => boolean) | undefined
 }
 
 export function keyOf(id: Id, { code }: Pick<Kind, 'code'>): Key {

@@ -3,7 +3,7 @@ import { MAX_BODY_BYTES, MAX_STATE_BYTES, SECOND_MS } from '../limits.ts'
 import { UnreachableError } from '../net/rpc.ts'
 import { fromHex } from '../ring/hash.ts'
 import type { Member } from '../ring/member.ts'
-import type { Key } from '../storage/engine.ts'
+import { ENTRY_OVERHEAD_BYTES, type Key } from '../storage/engine.ts'
 import { Turns } from '../time/turns.ts'
 import { idOf, keyFromBytes } from './entry.ts'
 import type { Holdings } from './holdings.ts'
@@ -12,6 +12,8 @@ import type { Pacer } from './pacer.ts'
 import type { Parts } from './parts.ts'
 import type { GetReply, Item } from './pb/dhash.ts'
 import { digestOfMembers } from './placement.ts'
+import type { Payer } from './policy.ts'
+import { OverQuotaError } from './quotas.ts'
 
 /** While the disk is full, one entry is fetched this often to see whether it still is. */
 const FULL_RETRY_MS = 5 * SECOND_MS
@@ -30,6 +32,8 @@ export interface Errand {
   wanted(successors: Member[]): boolean
   /** The other host may drop its copy on the strength of the answer. */
   offered: boolean
+  /** Who is charged, if the other host's word for that is not to be taken. */
+  payer?: Payer | undefined
 }
 
 /** The one way in which repair moves data. The receiver pulls, so an entry comes once however many hosts have it. */
@@ -58,7 +62,9 @@ export class Fetcher {
           return await this.turns.run(key, () => this.obtainOne(from, key, item, errand))
         } catch (error) {
           if (error instanceof UnreachableError) throw error
-          if (error instanceof QuotaExceededError) this.retryAt = this.parts.clock.now() + FULL_RETRY_MS
+          if (error instanceof OverQuotaError) return false
+          if (error instanceof QuotaExceededError && !this.holdings.room.full)
+            this.retryAt = this.parts.clock.now() + FULL_RETRY_MS
           this.parts.onError(error)
           // Two holders' versions of a record may not fit together. Readers merge them, and sync can do no more.
           return error instanceof TooLargeError && !errand.offered
@@ -86,15 +92,19 @@ export class Fetcher {
         const { state } = await fetch(STATE)
         if (state !== undefined && this.refuse.includes(state)) return true
       }
+      if (here === 'none' && !this.holdings.room.fits({ bytes: claimedBytes + ENTRY_OVERHEAD_BYTES, slight: false }))
+        return false
       const paidBytes = here === 'none' ? claimedBytes : 0
       await this.pacer.allow(paidBytes)
-      const { state: theirs, body } = await fetch(here === 'none' ? WHOLE : STATE)
+      const { state: theirs, body, accounts } = await fetch(here === 'none' ? WHOLE : STATE)
       if (theirs === undefined) return false
       if (theirs.length + body.length > paidBytes) await this.pacer.allow(theirs.length + body.length - paidBytes)
       this.repairedBytes += theirs.length + body.length
       const state = choosy ? this.refuse.trim(theirs) : theirs
       if (choosy && state.length === 0) return true
-      const flushed = await this.holdings.merge(key, here === 'none' ? { state, body } : { state })
+      if (here === 'none' && this.holdings.hasLapsed(key, state)) return true
+      const payer = errand.payer ?? { accounts: accountsIn(accounts), quotas: [] }
+      const flushed = await this.holdings.merge(key, here === 'none' ? { state, body } : { state }, { payer })
       this.retryAt = undefined
       return flushed
     })
@@ -107,6 +117,10 @@ export class Fetcher {
     this.retryAt = now + FULL_RETRY_MS
     return true
   }
+}
+
+function accountsIn(text = ''): string[] {
+  return [...new Set(text.split(' ').filter((account) => /^[\w:]{1,64}$/.test(account)))]
 }
 
 /** Waits for all the jobs, so that none outlives a failure, and then fails with the first that did. */

@@ -1,7 +1,7 @@
 import { InvalidInputError } from '../errors.ts'
-import { PAGE_ENTRIES, REPAIR_BUDGET_BYTES, SYNC_MS } from '../limits.ts'
-import { UnreachableError } from '../net/rpc.ts'
-import { comesBefore, type Arc } from '../ring/id.ts'
+import { FULL_SYNC_MS, PAGE_ENTRIES, REPAIR_BUDGET_BYTES, SYNC_MS } from '../limits.ts'
+import { UnreachableError, type Caller } from '../net/rpc.ts'
+import { comesBefore, type Arc, type Id } from '../ring/id.ts'
 import { positionAfter, type Member } from '../ring/member.ts'
 import type { Key, Listed } from '../storage/engine.ts'
 import { Routine } from '../time/routine.ts'
@@ -9,27 +9,15 @@ import { idOf, keyFromBytes } from './entry.ts'
 import { finishAll } from './fetcher.ts'
 import { OFFER } from './methods.ts'
 import type { HostParts } from './parts.ts'
-import type { Item } from './pb/dhash.ts'
+import type { Item, OfferReply, OfferRequest } from './pb/dhash.ts'
 import { includes, staying } from './placement.ts'
 import { toItem } from './reconcile.ts'
 
 /** Lets a burst of hints gather, and a slow holder's own copy arrive. */
 const GATHER_MS = 200
 
-export function serveOffers({ ring, placement, fetcher }: HostParts, onSurplus: () => void): void {
-  ring.handle(OFFER, async ({ record, items }, caller) => {
-    const [from] = await ring.learn([record])
-    if (from?.host !== caller.host) throw new InvalidInputError("An offer must come with the caller's own record.")
-    if (items.length > PAGE_ENTRIES) throw new InvalidInputError(`An offer may have ${PAGE_ENTRIES} entries.`)
-    const wanted = (successors: Member[]): boolean =>
-      includes(placement.takers(successors), ring.self!) || includes(placement.keepers(successors), ring.self!)
-    const kept = await fetcher.obtain(from, items, { wanted, offered: true })
-    const passing = ({ key }: Item): boolean =>
-      !includes(placement.keepers(ring.successors(idOf(keyFromBytes(key)))), ring.self!)
-    if (items.some((item, index) => kept[index] && passing(item))) onSurplus()
-    return { kept }
-  })
-}
+/** With `done`, all that can be done for now has been. With `no room`, this host is left with what a full one lacks. */
+type Outcome = 'done' | 'again' | 'no room'
 
 /**
  * Gives entries that this host does not keep to those that do, and then drops them. That covers hints, copies that a
@@ -39,13 +27,28 @@ export class Handoff {
   readonly routine: Routine
   private surplus: Arc[] = []
   private retrying = false
+  /** When next to look at the arcs in which this host keeps what a full one cannot. */
+  private readonly resting = new Map<Id, number>()
+  /** The entries being handed over that this host has not vouched for meanwhile, and the offers that it is answering. */
+  private droppable = new Set<Key>()
+  private readonly answering = new Set<Set<Key>>()
 
   constructor(private readonly parts: HostParts) {
     this.routine = new Routine(parts, { everyMs: SYNC_MS, gatherMs: GATHER_MS, run: () => this.run() })
+    parts.ring.handle(OFFER, (request, caller) => this.answer(request, caller))
+  }
+
+  /** How many entries are here only until their holders have them. */
+  async surplusEntries(): Promise<number> {
+    let count = 0
+    for (const arc of this.surplus)
+      if (!this.resting.has(arc.through)) count += (await this.parts.holdings.summarize(arc)).count
+    return count
   }
 
   plan(surplus: Arc[]): void {
     this.surplus = surplus
+    this.resting.clear()
     this.routine.wake(0)
   }
 
@@ -54,57 +57,122 @@ export class Handoff {
     if (!this.retrying) this.routine.wake()
   }
 
+  private async answer({ record, items, keeping }: OfferRequest, caller: Caller): Promise<OfferReply> {
+    const { ring, placement, fetcher, policy } = this.parts
+    const [from] = await ring.learn([record])
+    if (!keeping && from!.host !== caller.host)
+      throw new InvalidInputError("An offer must come with the caller's own record.")
+    if (items.length > PAGE_ENTRIES) throw new InvalidInputError(`An offer may have ${PAGE_ENTRIES} entries.`)
+    const wanted = (successors: Member[]): boolean =>
+      includes(placement.takers(successors), ring.self!) || includes(placement.keepers(successors), ring.self!)
+
+    // Two hosts that see the ring differently could each drop a copy for the other's, unless vouching for one keeps it.
+    const keys = new Set(items.map(({ key }) => keyFromBytes(key)))
+    if (!keeping) this.answering.add(keys)
+    const errand = { wanted, offered: !keeping, payer: policy.offererOf(caller) }
+    const kept = await fetcher.obtain(from!, items, errand).finally(() => {
+      if (this.answering.delete(keys)) for (const key of keys) this.droppable.delete(key)
+    })
+    const passing = ({ key }: Item): boolean =>
+      !includes(placement.keepers(ring.successors(idOf(keyFromBytes(key)))), ring.self!)
+    if (items.some((item, index) => kept[index] && passing(item))) this.nudge()
+    return { kept }
+  }
+
   private async run(): Promise<'again' | void> {
-    const { holdings } = this.parts
+    const { holdings, clock } = this.parts
     let finished = true
     for (const arc of this.surplus) {
+      if (clock.now() < (this.resting.get(arc.through) ?? 0)) continue
+      this.resting.delete(arc.through)
       if (holdings.engine.entryCount === 0 || (await holdings.summarize(arc)).count === 0) continue
-      let cursor: Key | undefined
-      for (let page; (page = await holdings.list(arc, cursor, PAGE_ENTRIES)).length > 0;) {
-        while (page.length > 0) {
-          // A host at the edge of a list knows the id's owner but not who follows it, so a second try asks the owner.
-          const successors = await this.parts.ring.locate(idOf(page[0]!.key), { afresh: this.retrying })
-          const batch = takeBatch(page, successors)
-          cursor = batch.at(-1)!.key
-          if (!(await this.handOver(batch, successors))) finished = false
-        }
-      }
+      const { surplus } = this
+      const outcomes = await this.empty(arc)
+      if (outcomes.has('again')) finished = false
+      else if (outcomes.has('no room') && surplus === this.surplus)
+        this.resting.set(arc.through, clock.now() + FULL_SYNC_MS)
     }
     this.retrying = !finished
     if (!finished) return 'again'
   }
 
-  /** Says whether all that can be done for now has been. */
-  private async handOver(batch: Listed[], successors: Member[]): Promise<boolean> {
+  private async empty(arc: Arc): Promise<Set<Outcome>> {
+    const { ring, holdings } = this.parts
+    const outcomes = new Set<Outcome>()
+    let cursor: Key | undefined
+    for (let page; (page = await holdings.list(arc, cursor, PAGE_ENTRIES)).length > 0;) {
+      while (page.length > 0) {
+        // A host at the edge of a list knows the id's owner but not who follows it, so a second try asks the owner.
+        const successors = await ring.locate(idOf(page[0]!.key), { afresh: this.retrying })
+        const batch = takeBatch(page, successors)
+        cursor = batch.at(-1)!.key
+        this.droppable = new Set(batch.map(({ key }) => key))
+        outcomes.add(await this.handOver(batch, successors))
+      }
+    }
+    return outcomes
+  }
+
+  private async handOver(whole: Listed[], successors: Member[]): Promise<Outcome> {
     const { ring, placement, holdings } = this.parts
     const self = ring.self!
     const keepers = placement.keepers(successors)
-    if (includes(keepers, self)) return true
+    if (includes(keepers, self)) return 'done'
 
-    // A host that stays drops a copy only for `n` that come before it on the ring, so two hosts never drop for each
-    // other. One that leaves cannot wait for a silent holder, and gives that copy to the next host instead.
+    // A host that leaves cannot wait for a silent holder, and gives that copy to the next host instead.
     const leaving = self.phase === 'leaving'
-    const heirs = placement.holders(leaving ? placement.live(successors) : successors)
+    const candidates = leaving ? placement.live(successors) : successors
+    const heirs = placement.holders(candidates)
     const receivers = leaving ? heirs : keepers
-    const replies = await Promise.all(receivers.map((member) => this.offer(member, batch)))
+    const understudies = placement.understudies(candidates)
+    const others = receivers.filter(({ host }) => !understudies.has(host))
+
+    let batch = whole
+    for (const full of receivers.filter(({ host }) => understudies.has(host)))
+      batch = await this.placedFor(full, understudies.get(full.host), batch)
+    const staysHere = whole.filter((listed) => !batch.includes(listed))
+    const [replies, shared] = await Promise.all([
+      Promise.all(others.map((member) => this.offer(member, batch))),
+      Promise.all(others.map((member) => this.offer(member, staysHere, true))),
+    ])
+    const rest =
+      staysHere.length === 0 ? 'done' : leaving || shared.some((kept) => kept.length === 0) ? 'again' : 'no room'
+    if (batch.length === 0) return rest
+
     const enough =
       heirs.length >= Math.max(1, leaving ? Math.min(placement.quorum, staying(successors).length) : placement.replicas)
     if (ring.cutOff || !enough || !heirs.every((heir) => includes(receivers, heir)))
-      return replies.every((kept) => kept.length > 0)
+      return replies.every((kept) => kept.length > 0) ? rest : 'again'
 
-    const { number } = self
-    const allowed = (): boolean =>
-      ring.self!.number === number && !ring.cutOff && heirs.every((heir) => ring.stays(heir, idOf(batch[0]!.key)))
+    const allowed = (key: Key): boolean =>
+      ring.self!.number === self.number &&
+      !ring.cutOff &&
+      heirs.every((heir) => ring.stays(heir, idOf(key))) &&
+      this.droppable.has(key) &&
+      ![...this.answering].some((keys) => keys.has(key))
     const dropped = await finishAll(
-      batch.map(async (listed, index) => replies.every((kept) => kept[index]) && holdings.drop(listed, allowed)),
+      batch.map(
+        async (listed, index) =>
+          replies.every((kept) => kept[index]) && holdings.drop(listed, () => allowed(listed.key)),
+      ),
     )
-    return !dropped.includes(false)
+    return dropped.includes(false) ? 'again' : rest
   }
 
-  private async offer(to: Member, batch: Listed[]): Promise<boolean[]> {
+  /** Those of the entries that a full host has, or that its understudy has taken for it. */
+  private async placedFor(full: Member, understudy: Member | undefined, batch: Listed[]): Promise<Listed[]> {
+    const kept = await this.offer(full, batch)
+    const lacking = batch.filter((_, index) => !kept[index])
+    const other = understudy?.host === this.parts.ring.self!.host ? undefined : understudy
+    const taken = other === undefined ? [] : await this.offer(other, lacking)
+    return batch.filter((listed, index) => kept[index] || taken[lacking.indexOf(listed)])
+  }
+
+  private async offer(to: Member, batch: Listed[], keeping = false): Promise<boolean[]> {
     const { ring } = this.parts
+    if (batch.length === 0) return []
     try {
-      return (await ring.call(to, OFFER, { record: ring.self!.record, items: batch.map(toItem) })).kept
+      return (await ring.call(to, OFFER, { record: ring.self!.record, items: batch.map(toItem), keeping })).kept
     } catch (error) {
       if (!(error instanceof UnreachableError)) this.parts.onError(error)
       return []

@@ -1,18 +1,24 @@
 import { LRUCache } from 'lru-cache'
 import { equals } from 'uint8arrays/equals'
 import { xor } from 'uint8arrays/xor'
-import { QuotaExceededError } from '../errors.ts'
+import { InvalidInputError } from '../errors.ts'
 import { EAGER_BODY_BYTES, KiB, MiB } from '../limits.ts'
 import { advance, LAST_ID, type Arc, type Id } from '../ring/id.ts'
+import { ENTRY_OVERHEAD_BYTES } from '../storage/engine.ts'
 import type { Engine, Head, Key, KeyRange, Listed, Stored, Summary } from '../storage/engine.ts'
 import type { Clock } from '../time/clock.ts'
 import { Turns } from '../time/turns.ts'
 import { checkStateSize, digestOf, idOf, type Entry, type Kinds } from './entry.ts'
 import { MAX_SPANS } from './methods.ts'
+import { NOBODY, type Payer } from './policy.ts'
+import { Quotas } from './quotas.ts'
+import type { Growth, Room } from './room.ts'
 
 const RECENT_BYTES = 2 * MiB
-/** New entries leave this much of the capacity, so that a full host can still note that a pin has ended. */
-const CHANGES_BYTES = MiB
+/** More than a record grows by when it is deleted, or a pin when it is removed. */
+const SLIGHT_BYTES = 256
+/** A block that everyone has, such as the empty one, is charged only to the first so many accounts. */
+const MAX_ACCOUNTS = 64
 /** Above this, the trip to the disk is a small part of the cost of a read. */
 const MAX_RECENT_BODY_BYTES = 16 * KiB
 
@@ -24,20 +30,30 @@ function rangesOf({ after, through }: Arc): KeyRange[] {
   return after === LAST_ID ? [head] : [{ after: first, through: `${LAST_ID}ff` }, head]
 }
 
-function headOf(key: Key, state: Uint8Array): Head {
-  return { state, digest: digestOf(key, state) }
+function headOf(key: Key, state: Uint8Array, accounts: string | undefined): Head {
+  return { state, digest: digestOf(key, state), accounts }
+}
+
+function chargedTo(before: string | undefined, { accounts }: Payer): string | undefined {
+  const all = before === undefined ? accounts : [...new Set([...before.split(' '), ...accounts])]
+  return all.length === 0 ? undefined : all.slice(0, MAX_ACCOUNTS).join(' ')
+}
+
+export interface MergeOptions {
+  /** Nothing of the old state may be left. */
+  replacing?: boolean
+  payer?: Payer | undefined
 }
 
 export interface HoldingsListener {
   /** Hears of a bad copy, before it is dropped. */
   onDamage(key: Key): Promise<void>
   onChange(key: Key): void
-  /** A write has found little room, or none. */
-  onTight?(): void
 }
 
 /** This host's own entries. Whatever comes in is validated and merged, and whatever goes out has been verified. */
 export class Holdings {
+  readonly quotas: Quotas
   private readonly turns = new Turns()
   /** The latest entries with no body, or their absence. A record is read just before it is written, and watched after. */
   private readonly recent = new LRUCache<Key, { head: Head | undefined }>({
@@ -51,16 +67,16 @@ export class Holdings {
   })
   /** By the arc's end. Kept until the next write, so that quiet hosts compare without reading the disk. */
   private summaries = new Map<Id, Summary & Pick<Arc, 'after'>>()
-  /** What the writes under way will add. */
-  private growingBytes = 0
 
   constructor(
     readonly engine: Engine,
     private readonly kinds: Kinds,
     private readonly clock: Clock,
-    private readonly capacityBytes: number,
+    readonly room: Room,
     private readonly listener: HoldingsListener,
-  ) {}
+  ) {
+    this.quotas = new Quotas(engine)
+  }
 
   /** It waits for a write to the key that is under way, so that a reader does not overtake its own. */
   head(key: Key): Promise<Head | undefined> {
@@ -94,8 +110,13 @@ export class Holdings {
    * Resolves to true once the entry is flushed. It is false, and nothing changes, if that takes a body and none was
    * given, or if it was to be `replacing` and something of the old state would be left.
    */
-  async merge(key: Key, { state, body }: Pick<Entry, 'state'> & Partial<Entry>, replacing = false): Promise<boolean> {
+  async merge(
+    key: Key,
+    { state, body }: Pick<Entry, 'state'> & Partial<Entry>,
+    { replacing = false, payer = NOBODY }: MergeOptions = {},
+  ): Promise<boolean> {
     await this.kinds.validate(key, state, body)
+    const lapsed = this.hasLapsed(key, state)
     return this.turns.run(key, async () => {
       const kind = this.kinds.of(key)
       const mergedWith = (present: Uint8Array): Uint8Array => this.pruned(key, kind.merge(present, state))
@@ -104,22 +125,33 @@ export class Holdings {
       const hasty =
         recent === undefined &&
         body !== undefined &&
-        body.length + state.length <= Math.min(EAGER_BODY_BYTES, this.roomBytes())
-      if (hasty && (await this.insert(key, { state: mergedWith(state), body }))) return true
+        !lapsed &&
+        payer.quotas.length === 0 &&
+        body.length + state.length <= Math.min(EAGER_BODY_BYTES, this.room.bytes - ENTRY_OVERHEAD_BYTES)
+      if (hasty && (await this.insert(key, { state: mergedWith(state), body }, payer))) return true
 
       // An acknowledgement vouches for the body, so one that is already here is read and verified.
-      const stored = recent === undefined ? await this.verified(key) : recent.head
+      const stored: (Head & Partial<Stored>) | undefined = recent === undefined ? await this.verified(key) : recent.head
       const merged = mergedWith(stored?.state ?? state)
-      if (stored === undefined) return body !== undefined && this.insert(key, { state: merged, body })
+      if (stored === undefined) {
+        if (lapsed) throw new InvalidInputError("The write's lease has run out already. Check this node's clock.")
+        return body !== undefined && this.insert(key, { state: merged, body }, payer)
+      }
       if (replacing && !equals(merged, state)) return false
+      if (equals(merged, stored.state)) return true
       this.checkLimits(key, merged)
-      await this.growing(
-        Math.max(0, merged.length - stored.state.length),
-        () => this.replace(key, stored, merged),
-        true,
-      )
+      const bytes = merged.length - stored.state.length
+      const growth = { bytes, slight: !kind.hasBody && bytes <= SLIGHT_BYTES }
+      const whole = { slight: false, bytes: merged.length + (stored.body?.length ?? 0) + ENTRY_OVERHEAD_BYTES }
+      const replace = (): Promise<void> => this.replace(key, stored, merged, chargedTo(stored.accounts, payer))
+      await this.growing(payer, growth, replace, (account) => (stored.accounts?.includes(account) ? growth : whole))
       return true
     })
+  }
+
+  /** Whether a valid state's lease has run out. */
+  hasLapsed(key: Key, state: Uint8Array): boolean {
+    return this.kinds.of(key).hasLapsed?.(state, this.clock.wallMs()) ?? false
   }
 
   /** Gives an entry the state that `change` makes of its present one. `undefined` drops it, and the result is its size. */
@@ -129,7 +161,7 @@ export class Holdings {
       if (head === undefined || !this.intact(key, head)) return 0
       const state = change(head.state)
       if (state !== undefined) {
-        await this.replace(key, head, state)
+        await this.replace(key, head, state, head.accounts)
         return 0
       }
       const near = await this.engine.list({ after: `${advance(idOf(key), -1n)}ff`, through: key }, 256)
@@ -141,7 +173,7 @@ export class Holdings {
   /** Verifies an entry, and lets go of whatever in it has expired. */
   async scrub(key: Key): Promise<void> {
     if ((await this.get(key)) === undefined || this.kinds.of(key).prune === undefined) return
-    await this.rewrite(key, (state) => this.pruned(key, state))
+    await this.rewrite(key, (state) => (this.hasLapsed(key, state) ? undefined : this.pruned(key, state)))
   }
 
   /** Drops an entry, unless it has changed since it was listed or `allowed` has ceased to hold. */
@@ -192,7 +224,9 @@ export class Holdings {
   private remember(key: Key, head: Head | undefined): void {
     if (this.kinds.of(key).hasBody) return
     // Copies, since a view would keep the whole buffer that it is part of.
-    this.recent.set(key, { head: head && { state: new Uint8Array(head.state), digest: new Uint8Array(head.digest) } })
+    this.recent.set(key, {
+      head: head && { state: new Uint8Array(head.state), digest: new Uint8Array(head.digest), accounts: head.accounts },
+    })
   }
 
   private rememberWhole(key: Key, { state, digest, body }: Stored): void {
@@ -205,30 +239,22 @@ export class Holdings {
     this.kinds.of(key).checkLimits(state)
   }
 
-  private roomBytes(): number {
-    return this.capacityBytes - CHANGES_BYTES - this.engine.storedBytes - this.growingBytes
+  /** An account that is new to an entry is charged for all of it, and so may grow by more than the entry does. */
+  private growing<T>(
+    payer: Payer,
+    growth: Growth,
+    write: () => Promise<T>,
+    growthOf = (_account: string) => growth,
+  ): Promise<T> {
+    const inRoom = (): Promise<T> => this.room.take(growth, write)
+    return payer.quotas.length === 0 ? inRoom() : this.quotas.take(payer, growthOf, inRoom)
   }
 
-  private async growing<T>(bytes: number, write: () => Promise<T>, changing = false): Promise<T> {
-    if (this.roomBytes() - bytes < this.capacityBytes / 5) this.listener.onTight?.()
-    if (bytes > 0 && bytes > this.roomBytes() + (changing ? CHANGES_BYTES : 0)) {
-      throw new QuotaExceededError('This host has reached its capacity. Remove data, add a host, or raise --capacity.')
-    }
-    this.growingBytes += bytes
-    try {
-      return await write()
-    } catch (error) {
-      if (error instanceof QuotaExceededError) this.listener.onTight?.()
-      throw error
-    } finally {
-      this.growingBytes -= bytes
-    }
-  }
-
-  private async insert(key: Key, { state, body }: Entry): Promise<boolean> {
+  private async insert(key: Key, { state, body }: Entry, payer: Payer): Promise<boolean> {
     this.checkLimits(key, state)
-    const stored = { ...headOf(key, state), body }
-    const inserted = await this.growing(state.length + body.length, () =>
+    const stored = { ...headOf(key, state, chargedTo(undefined, payer)), body }
+    const growth = { bytes: state.length + body.length + ENTRY_OVERHEAD_BYTES, slight: false }
+    const inserted = await this.growing(payer, growth, () =>
       this.changing(key, this.engine.insert(key, stored, this.kinds.of(key).labels(state)), stored),
     )
     if (inserted) this.rememberWhole(key, stored)
@@ -239,9 +265,9 @@ export class Holdings {
     return this.kinds.of(key).prune?.(state, this.clock.wallMs()) ?? state
   }
 
-  private async replace(key: Key, before: Head, state: Uint8Array): Promise<void> {
+  private async replace(key: Key, before: Head, state: Uint8Array, accounts: string | undefined): Promise<void> {
     if (equals(state, before.state)) return
-    const head = headOf(key, state)
+    const head = headOf(key, state, accounts)
     await this.changing(key, this.engine.update(key, head, this.kinds.of(key).labels(state)), head)
   }
 

@@ -23,7 +23,7 @@ export const MAX_SCOPE_BYTES = 96 * KiB
 export const GET: Method<pb.GetRequest, pb.GetReply> = {
   lane: 'data',
   code: 1,
-  role: 'writer',
+  role: 'guest',
   request: pb.GetRequest,
   reply: pb.GetReply,
   maxRequestBytes: KiB,
@@ -33,7 +33,7 @@ export const GET: Method<pb.GetRequest, pb.GetReply> = {
 export const PUT: Method<pb.PutRequest, pb.PutReply> = {
   lane: 'data',
   code: 2,
-  role: 'writer',
+  role: 'guest',
   request: pb.PutRequest,
   reply: pb.PutReply,
   maxRequestBytes: MAX_PAYLOAD_BYTES,
@@ -74,6 +74,7 @@ export const SCAN: Method<pb.ScanRequest, pb.ScanReply> = {
 export const KEEP: Method<pb.KeepRequest, pb.KeepReply> = {
   ...GET,
   code: 4,
+  role: 'writer',
   request: pb.KeepRequest,
   reply: pb.KeepReply,
   maxRequestBytes: 16 * KiB,
@@ -83,7 +84,7 @@ export const KEEP: Method<pb.KeepRequest, pb.KeepReply> = {
 export const WATCH: Method<pb.WatchRequest, pb.WatchReply> = {
   lane: 'watch',
   code: 1,
-  role: 'writer',
+  role: 'guest',
   request: pb.WatchRequest,
   reply: pb.WatchReply,
   maxRequestBytes: KiB,

@@ -7,6 +7,7 @@ import type { Fetcher } from './fetcher.ts'
 import type { Holdings } from './holdings.ts'
 import type { Pacer } from './pacer.ts'
 import type { Placement } from './placement.ts'
+import type { Policy } from './policy.ts'
 import type { PopularBlocks } from './popular.ts'
 
 /** What any node needs to read and write. */
@@ -16,6 +17,10 @@ export interface Parts extends Surroundings {
   kinds: Kinds
   /** Aborts when the node stops. */
   stopping: AbortSignal
+  /** Only in an open ring: how long an entry is kept unless it is renewed. */
+  leaseMs?: number | undefined
+  /** Its writes count against a quota, so it makes none for others' sake. */
+  limited?: boolean | undefined
   /** For hot blocks, the hosts that this node was sent to in place of their holders. */
   detours: Map<Key, Member>
   /** Only a host has one. */
@@ -26,6 +31,7 @@ export interface Parts extends Surroundings {
 export interface HostParts extends Parts {
   holdings: Holdings
   fetcher: Fetcher
+  policy: Policy
   /** For repair that comes in, and for what goes out. */
   pacers: Record<'inward' | 'outward', Pacer>
 }

@@ -1,7 +1,7 @@
 import type { Health } from '../chord/routing.ts'
 import { InvalidInputError } from '../errors.ts'
-import { WRITE_QUORUM } from '../limits.ts'
-import { isEstablished, type Member } from '../ring/member.ts'
+import { WRITE_QUORUM, ZONE_REACH } from '../limits.ts'
+import { isEstablished, sameZone, type Host, type Member } from '../ring/member.ts'
 
 /** Which of an id's successors, given nearest first, play which part. */
 export class Placement {
@@ -24,21 +24,16 @@ export class Placement {
 
   /** Wherever an acknowledged write can be: `2n` established hosts, and any that join or leave among them. */
   scope(successors: Member[], extra = 0): Member[] {
-    let counted = 0
-    return successors.filter((member) => {
-      if (counted >= 2 * this.replicas + extra) return false
-      if (isEstablished(member)) counted++
-      return true
-    })
+    return firstOf(successors, 2 * this.replicas + extra, isEstablished)
   }
 
   /** Those that may acknowledge a write: the holders, and as many again to take it with a hint. */
   takers(successors: Member[]): Member[] {
-    return staying(successors).slice(0, 2 * this.replicas)
+    return firstOf(staying(successors), 2 * this.replicas, () => true)
   }
 
   holders(successors: Member[]): Member[] {
-    return staying(successors).slice(0, this.replicas)
+    return spread(this.takers(successors), this.replicas)
   }
 
   /**
@@ -48,7 +43,7 @@ export class Placement {
   keepers(successors: Member[]): Member[] {
     const keepers: Member[] = []
     let places = 0
-    for (const member of staying(successors)) {
+    for (const member of new Set([...this.holders(successors), ...staying(successors)])) {
       if (places >= this.replicas && keepers.length >= this.quorum) break
       const health = this.health(member)
       if (health !== 'overdue') places++
@@ -57,9 +52,52 @@ export class Placement {
     return keepers
   }
 
+  /** For each holder that is full, the next host with room, if there is one. It has whatever that holder could not take. */
+  understudies(successors: Member[]): Map<Host, Member | undefined> {
+    const holders = this.holders(successors)
+    const spare = this.live(this.takers(successors)).filter((member) => !member.full && !holders.includes(member))
+    return new Map(
+      holders
+        .filter(({ full }) => full)
+        .map((holder) => {
+          const nearest = Math.max(
+            0,
+            spare.findIndex((member) => sameZone(member, holder)),
+          )
+          return [holder.host, spare.splice(nearest, 1)[0]]
+        }),
+    )
+  }
+
   live(members: Member[]): Member[] {
     return members.filter((member) => this.health(member) === 'live')
   }
+}
+
+/** The members up to the last of `count` that are counted. If those are all in one zone, it goes on to one that is not. */
+function firstOf(members: Member[], count: number, counts: (member: Member) => boolean): Member[] {
+  let first: Member | undefined
+  let [counted, usual, seen, mixed] = [0, members.length, 0, false]
+  while (seen < members.length && counted < Math.max(count, ZONE_REACH)) {
+    const member = members[seen++]!
+    if (!counts(member)) continue
+    mixed ||= !sameZone((first ??= member), member)
+    if (++counted === count) usual = seen
+    if (counted >= count && mixed) return members.slice(0, seen)
+  }
+  // A host of another zone that is not counted yet, or no longer, may still have a copy.
+  const other = members.slice(0, seen).findLastIndex((member) => first !== undefined && !sameZone(first, member))
+  return members.slice(0, Math.max(usual, other + 1))
+}
+
+/** The nearest member of each zone, and then the nearest of the rest, up to `count`. They keep their order. */
+export function spread(members: Member[], count: number): Member[] {
+  const firsts: Member[] = []
+  for (const member of members) {
+    if (!firsts.some((other) => sameZone(other, member)) && firsts.push(member) === count) return firsts
+  }
+  let places = count - firsts.length
+  return members.filter((member) => firsts.includes(member) || places-- > 0)
 }
 
 export function staying(members: Member[]): Member[] {

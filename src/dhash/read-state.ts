@@ -40,7 +40,7 @@ export async function readState(
 
   let canvass = prove === 'everything' ? undefined : await askHolders(parts, key, successors, wanted, signal)
   if (canvass === undefined) {
-    // Some holder is down, slow or new, so its part of the write may be anywhere in the scope.
+    // Some holder is down, slow, full or new, so its part of the write may be anywhere in the scope.
     const search = new Search(parts, key, successors, STATE)
     const asked = (canvass = search.canvass)
     const enough = (): boolean =>
@@ -88,7 +88,7 @@ async function askHolders(
 ): Promise<Canvass<GetReply> | undefined> {
   const { ring, placement } = parts
   const holders = placement.holders(successors)
-  if (placement.live(holders).length < holders.length) return undefined
+  if (placement.live(holders).length < holders.length || holders.some(({ full }) => full)) return undefined
   const canvass = new Canvass<GetReply>(parts, idOf(key), successors, GET)
   const guess = canvass.scope
   const quickest = holders.toSorted((a, b) => ring.expectedMs(a, GET) - ring.expectedMs(b, GET)).slice(0, wanted(guess))

@@ -1,3 +1,4 @@
+import { NotAuthorizedError } from '../errors.ts'
 import type { Host, Member } from '../ring/member.ts'
 import type { Key } from '../storage/engine.ts'
 import { sleep } from '../time/bell.ts'
@@ -80,7 +81,9 @@ export async function find(
     proof = search.conclusive() ? search.signature : undefined
     if (first) continue
     const pauseMs = pauses.shift()
-    if (pauseMs === undefined || clock.now() - startedAt > QUICK_SEARCH_MS) throw search.failure(what)
+    const failure = search.failure(what)
+    const hopeless = failure instanceof NotAuthorizedError || clock.now() - startedAt > QUICK_SEARCH_MS
+    if (pauseMs === undefined || hopeless) throw failure
     await sleep(clock, pauseMs, AbortSignal.any([parts.stopping, ...(signal === undefined ? [] : [signal])]))
   }
 }

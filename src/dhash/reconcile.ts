@@ -7,7 +7,7 @@ import { comesBefore, idFromBytes, splitArc, type Arc } from '../ring/id.ts'
 import type { Member } from '../ring/member.ts'
 import { DIGEST_BYTES, type Key, type Listed } from '../storage/engine.ts'
 import { keyFromBytes } from './entry.ts'
-import { COMPARE, LIST, MAX_SPANS } from './methods.ts'
+import { COMPARE, LIST, MAX_SPANS, OFFER } from './methods.ts'
 import type { HostParts } from './parts.ts'
 import type { Item } from './pb/dhash.ts'
 import { digestOfMembers, includes } from './placement.ts'
@@ -109,7 +109,16 @@ export async function pull(parts: HostParts, other: Member, arc: Arc, theirCount
   return complete
 }
 
-async function pullListed({ ring, placement, fetcher, pacers }: HostParts, other: Member, arc: Arc): Promise<boolean> {
+/** Has a full host's understudy fetch what that host could not, and says whether it has. */
+async function delegate({ ring, placement }: HostParts, from: Member, arc: Arc, items: Item[]): Promise<boolean> {
+  const understudy = placement.understudies(ring.successors(arc.through)).get(ring.self!.host)
+  if (understudy === undefined) return false
+  const { kept } = await ring.call(understudy, OFFER, { record: from.record, items, keeping: true })
+  return items.every((_, index) => kept[index])
+}
+
+async function pullListed(parts: HostParts, other: Member, arc: Arc): Promise<boolean> {
+  const { ring, placement, fetcher, pacers } = parts
   const wanted = (successors: Member[]): boolean => includes(placement.keepers(successors), ring.self!)
   const span = { after: fromHex(arc.after), through: fromHex(arc.through) }
   let complete = true
@@ -121,7 +130,9 @@ async function pullListed({ ring, placement, fetcher, pacers }: HostParts, other
     })
     if (items.length > PAGE_ENTRIES) return false
     await pacers.inward.allow(items.length * ITEM_BYTES)
-    if ((await fetcher.obtain(other, items, { wanted, offered: false })).includes(false)) complete = false
+    const obtained = await fetcher.obtain(other, items, { wanted, offered: false })
+    const lacking = items.filter((_, index) => !obtained[index])
+    if (lacking.length > 0 && !(await delegate(parts, other, arc, lacking))) complete = false
     if (!more) return complete
     const last = items.length === 0 ? undefined : keyFromBytes(items.at(-1)!.key)
     // A list that does not move on would never end.

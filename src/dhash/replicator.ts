@@ -1,14 +1,18 @@
-import { CACHE_BYTES, CACHE_LEASE_MS } from '../limits.ts'
+import { CACHE_BYTES, CACHE_LEASE_MS, SECOND_MS } from '../limits.ts'
+import { widthOf } from '../ring/id.ts'
 import type { Engine } from '../storage/engine.ts'
 import { jitter } from '../time/clock.ts'
 import { Routine } from '../time/routine.ts'
 import { Fetcher, type Refuse } from './fetcher.ts'
-import { Handoff, serveOffers } from './handoff.ts'
+import { Handoff } from './handoff.ts'
 import { Holdings } from './holdings.ts'
 import { Pacer } from './pacer.ts'
 import type { HostParts, Parts } from './parts.ts'
+import { includes } from './placement.ts'
+import { FREE_FOR_ALL, type Policy } from './policy.ts'
 import { PopularBlocks } from './popular.ts'
 import { serveReconcile } from './reconcile.ts'
+import { Room } from './room.ts'
 import { serveScans } from './scan.ts'
 import { SCRUB_STEP_MS, scrubber } from './scrub.ts'
 import { serveEntries } from './serve.ts'
@@ -16,6 +20,9 @@ import { divide } from './shares.ts'
 import { Spreader } from './spreader.ts'
 import { Sync } from './sync.ts'
 import { Watchers } from './watch.ts'
+
+/** How often a full host sees whether it still is. */
+const FULL_CHECK_MS = SECOND_MS
 
 /** What an operator lends to the ring. */
 export interface Allowance {
@@ -28,6 +35,7 @@ export interface Allowance {
 export interface ReplicatorInit extends Allowance {
   engine: Engine
   refuse: Refuse
+  policy?: Policy | undefined
   onDamage: () => void
   /** A write was refused for lack of room. */
   onFull: () => void
@@ -36,18 +44,23 @@ export interface ReplicatorInit extends Allowance {
 /** The replication manager: all that a host does to store for others and to keep the copies where they belong. */
 export class Replicator {
   readonly parts: HostParts
-  private readonly sync: Sync
-  private readonly handoff: Handoff
+  readonly sync: Sync
+  readonly handoff: Handoff
+  private readonly fullness: Routine
   private readonly scrub: Routine
   private readonly sweeper: Routine
   private readonly watchers: Watchers
 
   constructor(parts: Parts, init: ReplicatorInit) {
-    const { engine, refuse, onDamage, onFull, capacityBytes = Infinity, bandwidthBytesPerSecond = Infinity } = init
+    const { engine, refuse, onDamage, onFull, policy = FREE_FOR_ALL, bandwidthBytesPerSecond = Infinity } = init
     const { ring, kinds, clock } = parts
-    const holdings = new Holdings(engine, kinds, clock, capacityBytes, {
-      onChange: (key) => this.watchers.changed(key),
+    const room = new Room(engine, init.capacityBytes, {
       onTight: () => ring.putOffMoves(),
+      onFull: () => this.fullness.wake(ring.self?.full === true ? FULL_CHECK_MS : 0),
+    })
+    this.fullness = new Routine(parts, { everyMs: Infinity, gatherMs: 0, run: () => this.publishFullness() })
+    const holdings = new Holdings(engine, kinds, clock, room, {
+      onChange: (key) => this.watchers.changed(key),
       onDamage: async () => {
         onDamage()
         await ring.doubt()
@@ -58,7 +71,7 @@ export class Replicator {
       inward: new Pacer(parts, bandwidthBytesPerSecond),
       outward: new Pacer(parts, bandwidthBytesPerSecond),
     }
-    this.parts = { ...parts, holdings, pacers, fetcher: new Fetcher(parts, holdings, refuse, pacers.inward) }
+    this.parts = { ...parts, holdings, pacers, policy, fetcher: new Fetcher(parts, holdings, refuse, pacers.inward) }
     this.watchers = new Watchers(this.parts)
     this.sync = new Sync(this.parts)
     this.handoff = new Handoff(this.parts)
@@ -67,7 +80,6 @@ export class Replicator {
     this.sweeper = new Routine(parts, { everyMs: CACHE_LEASE_MS / 2, gatherMs: 0, run: () => cache.sweep() })
     serveEntries(this.parts, new Spreader(this.parts, cache), onSurplus, onFull)
     serveScans(this.parts)
-    serveOffers(this.parts, onSurplus)
     serveReconcile(this.parts)
     ring.onChange(() => this.plan())
   }
@@ -81,6 +93,7 @@ export class Replicator {
     this.plan()
     this.sync.routine.start()
     this.handoff.routine.start()
+    this.fullness.start(Infinity)
     this.sweeper.start(CACHE_LEASE_MS)
     this.scrub.start(jitter(this.parts.clock, SCRUB_STEP_MS))
   }
@@ -92,13 +105,25 @@ export class Replicator {
 
   stop(): void {
     this.watchers.stop()
-    for (const routine of [this.sync.routine, this.handoff.routine, this.scrub, this.sweeper]) routine.stop()
+    for (const routine of [this.sync.routine, this.handoff.routine, this.scrub, this.sweeper, this.fullness])
+      routine.stop()
+  }
+
+  private async publishFullness(): Promise<void> {
+    const { ring, holdings } = this.parts
+    const { full } = holdings.room
+    if (full) this.fullness.wake(FULL_CHECK_MS)
+    if (full === (ring.self!.full ?? false)) return
+    await ring.setFull(full)
+    if (!full) this.sync.reconsider()
   }
 
   private plan(): void {
     const { self } = this.parts.ring
     if (self === undefined || self.phase === 'left') return
     const { shares, surplus } = divide(this.parts, self)
+    const held = shares.filter(({ successors }) => includes(this.parts.placement.holders(successors), self))
+    this.parts.holdings.quotas.share = held.reduce((sum, { arc }) => sum + widthOf(arc), 0)
     this.sync.plan(self, shares)
     this.handoff.plan(surplus)
   }

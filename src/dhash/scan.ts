@@ -40,9 +40,10 @@ export function past(label: Label): Labelled {
   return { label, key: `${LAST_ID}ff` }
 }
 
-export function serveScans({ ring, kinds, holdings }: HostParts): void {
-  ring.handle(SCAN, async (request) => {
+export function serveScans({ ring, kinds, holdings, policy }: HostParts): void {
+  ring.handle(SCAN, async (request, caller) => {
     const prefix = toHex(request.prefix)
+    policy.checkList(caller, prefix)
     if (request.prefix.length < (kinds.of(LAST_ID + prefix.slice(0, 2)).leastPrefixBytes ?? Infinity)) {
       throw new InvalidInputError('That prefix is too short to list by.')
     }

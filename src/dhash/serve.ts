@@ -18,6 +18,7 @@ import {
 import type { HostParts } from './parts.ts'
 import type { GetReply, GetRequest } from './pb/dhash.ts'
 import { digestOfMembers, includes } from './placement.ts'
+import { OverQuotaError } from './quotas.ts'
 import type { Spreader } from './spreader.ts'
 
 const NOTHING = new Uint8Array(0)
@@ -32,12 +33,12 @@ function correction(scope: Member[], callersDigest: number): Uint8Array[] {
 
 /** Answers users' reads and writes. Every reply lets the caller check its guess of the scope against this host's. */
 export function serveEntries(
-  { ring, placement, holdings, pacers: { inward, outward } }: HostParts,
+  { ring, placement, holdings, policy, pacers: { inward, outward } }: HostParts,
   spreader: Spreader,
   onSurplus: () => void,
   onFull: () => void,
 ): void {
-  async function get({ key: keyBytes, part, scopeDigest }: GetRequest): Promise<GetReply> {
+  async function get({ key: keyBytes, part, scopeDigest }: GetRequest, repair = false): Promise<GetReply> {
     const key = keyFromBytes(keyBytes)
     // Read first: a host that settles while the disk is searched must not vouch for a miss from before.
     const [before, damaged] = [ring.self!, ring.damaged]
@@ -53,6 +54,7 @@ export function serveEntries(
     const whole = told.length === 0 || told.length === scope.length
     return {
       state: stored?.state,
+      accounts: repair ? stored?.accounts : undefined,
       popular: false,
       ageMs: 0,
       body: part !== VERIFIED_STATE && stored !== undefined && 'body' in stored ? (stored.body as Uint8Array) : NOTHING,
@@ -70,6 +72,7 @@ export function serveEntries(
     noteUser()
     if (request.part === WHOLE) spreader.thermometer.noteReturn(keyFromBytes(request.key))
     const reply = await get(request)
+    if (reply.state !== undefined) policy.checkRead(caller, keyFromBytes(request.key), reply.state)
     const held = request.part === NEAREST && reply.state !== undefined && !reply.popular
     return held && caller.host !== ring.self!.host
       ? spreader.divert(keyFromBytes(request.key), caller.host, reply)
@@ -77,24 +80,33 @@ export function serveEntries(
   })
 
   ring.handle(FETCH, async (request) => {
-    const reply = await outward.run(0, () => get(request))
+    const reply = await outward.run(0, () => get(request, true))
     await outward.allow((reply.state?.length ?? 0) + reply.body.length)
     return reply
   })
 
-  ring.handle(PUT, async ({ key: keyBytes, state, body, anywhere, replacing, scopeDigest }) => {
+  ring.handle(PUT, async (request, caller) => {
     noteUser()
-    const key = keyFromBytes(keyBytes)
+    const { state, body, replacing, scopeDigest } = request
+    const key = keyFromBytes(request.key)
+    const payer = await policy.payerOf(caller, key, request)
+    const limited = payer.quotas.length > 0
+    const anywhere = request.anywhere && (!limited || ring.cutOff)
+    // A hint is handed on and then counts here no more, so it must not be a way round a holder's refusal.
+    const needed = (holders: Member[]): boolean =>
+      includes(holders, ring.self!) || holders.some((holder) => holder.full || ring.health(holder) !== 'live')
     const takes = (successors: Member[]): boolean =>
-      ring.introduced && includes(placement.takers(anywhere ? [ring.self!] : successors), ring.self!)
+      ring.introduced &&
+      includes(placement.takers(anywhere ? [ring.self!] : successors), ring.self!) &&
+      (!limited || anywhere || needed(placement.holders(successors)))
 
     let successors = ring.successors(idOf(key))
     let outcome = ELSEWHERE
     if (replacing && !(ring.self!.phase === 'settled' && includes(placement.holders(successors), ring.self!)))
       outcome = BEHIND
     else if (takes(successors)) {
-      const flushed = await holdings.merge(key, { state, body }, replacing).catch((error: unknown) => {
-        if (error instanceof QuotaExceededError) onFull()
+      const flushed = await holdings.merge(key, { state, body }, { replacing, payer }).catch((error: unknown) => {
+        if (error instanceof QuotaExceededError && !(error instanceof OverQuotaError)) onFull()
         throw error
       })
       // A joiner may have pushed this host out during the flush, and have been told that it had nothing.

@@ -65,7 +65,7 @@ export class Shortcut {
     if (!popular || local) return true
     cache?.keep(this.key, { state, body, ageMs })
     // CFS's caching along the path: the next lookup that comes this way ends a hop sooner.
-    if (this.missed !== undefined && this.missed.host !== ring.self?.host)
+    if (this.missed !== undefined && this.parts.limited !== true && this.missed.host !== ring.self?.host)
       ring.call(this.missed, KEEP, { key: fromHex(this.key), source: from.record }).catch(this.parts.onError)
     return true
   }

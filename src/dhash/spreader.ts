@@ -29,7 +29,7 @@ export class Spreader {
   private readonly fetches = new Map<Key, Promise<unknown>>()
 
   constructor(
-    private readonly parts: Omit<HostParts, 'fetcher'>,
+    private readonly parts: HostParts,
     private readonly cache: PopularBlocks,
   ) {
     this.thermometer = new Thermometer(parts.clock)

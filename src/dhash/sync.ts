@@ -1,4 +1,4 @@
-import { MOVE_STALL_MS, SECOND_MS, SYNC_MS } from '../limits.ts'
+import { FULL_SYNC_MS, MOVE_STALL_MS, SECOND_MS, SYNC_MS } from '../limits.ts'
 import { UnreachableError } from '../net/rpc.ts'
 import type { Id } from '../ring/id.ts'
 import { positionBefore, type Host, type Member } from '../ring/member.ts'
@@ -45,6 +45,18 @@ export class Sync {
   /** Whether every duty has been done since it arose. */
   get finished(): boolean {
     return [...this.partners.values()].every(({ open }) => open.length === 0)
+  }
+
+  /** About how many entries this host lacks, as far as it has compared. */
+  async missingEntries(): Promise<number> {
+    const most = new Map<Id, Duty>()
+    for (const duty of [...this.partners.values()].flatMap(({ duties }) => duties)) {
+      if ((duty.theirCount ?? 0) > (most.get(duty.arc.through)?.theirCount ?? 0)) most.set(duty.arc.through, duty)
+    }
+    let missing = 0
+    for (const { arc, theirCount = 0 } of most.values())
+      missing += Math.max(0, theirCount - (await this.parts.holdings.summarize(arc)).count)
+    return missing
   }
 
   plan(self: Member, shares: Share[]): void {
@@ -125,12 +137,14 @@ export class Sync {
     }
     partner.running = false
     partner.open = partner.open.filter(({ done }) => !done)
+    const full = this.planned!.full === true
     if (succeeded) {
-      if (clock.now() >= partner.repeatAt) partner.repeatAt = clock.now() + jitter(clock, SYNC_MS)
+      if (clock.now() >= partner.repeatAt)
+        partner.repeatAt = clock.now() + jitter(clock, full || partner.member.full ? FULL_SYNC_MS : SYNC_MS)
       partner.retryMs = FIRST_RETRY_MS
     } else {
       partner.retryAt = clock.now() + jitter(clock, partner.retryMs)
-      partner.retryMs = Math.min(2 * partner.retryMs, SYNC_MS / 4)
+      partner.retryMs = Math.min(2 * partner.retryMs, full ? FULL_SYNC_MS : SYNC_MS / 4)
     }
     this.routine.wake()
   }
@@ -149,7 +163,9 @@ export class Sync {
       const duty = duties[index]!
       let met = duty.aim === 'agrees' || count === 0
       if (duty.aim === 'pull') {
+        if (difference !== duty.pulled) duty.theirCount = count
         met = difference === duty.pulled || (await pull(parts, other, duty.arc, count))
+        if (met) duty.theirCount = 0
         duty.pulled = met && difference !== '' && reconsidered === this.reconsidered ? difference : undefined
       }
       if (met && (!settling || takersDigest === duty.takersDigest)) duty.done = true

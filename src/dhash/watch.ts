@@ -1,5 +1,5 @@
 import { equals } from 'uint8arrays/equals'
-import { NotAuthorizedError, UnavailableError } from '../errors.ts'
+import { NotAuthorizedError, QuotaExceededError, UnavailableError } from '../errors.ts'
 import { MINUTE_MS, SECOND_MS } from '../limits.ts'
 import { fromHex } from '../ring/hash.ts'
 import type { Host, Member } from '../ring/member.ts'
@@ -25,9 +25,9 @@ export class Watchers {
   private readonly bells = new Map<Key, Set<Bell>>()
   private stopped = false
 
-  constructor({ ring, placement, holdings, clock }: HostParts) {
+  constructor({ ring, placement, holdings, clock, policy }: HostParts) {
     ring.onChange(() => this.ringAll())
-    ring.handle(WATCH, async (request) => {
+    ring.handle(WATCH, async (request, caller) => {
       const key = keyFromBytes(request.key)
       const scopeDigest = (): number => digestOfMembers(placement.scope(ring.successors(idOf(key))))
       const [scopeBefore, until, bell] = [scopeDigest(), clock.now() + HOLD_MS, new Bell(clock)]
@@ -36,7 +36,9 @@ export class Watchers {
       try {
         for (;;) {
           const { rings } = bell
-          const digest = (await holdings.head(key))?.digest ?? NO_ENTRY
+          const head = await holdings.head(key)
+          if (head !== undefined) policy.checkRead(caller, key, head.state)
+          const digest = head?.digest ?? NO_ENTRY
           const moved = scopeDigest() !== scopeBefore
           if (moved || this.stopped || clock.now() >= until || !equals(digest, request.digest)) return { digest, moved }
           if (bell.rings === rings) await bell.wait(until - clock.now())
@@ -91,19 +93,26 @@ export class Watch {
     for (const until = clock.now() + withinMs; this.state === seen && clock.now() < until;) {
       const errors = [...this.lines.values()].map(({ error }) => error)
       // One host may be lying, or have a wrong clock.
-      if (errors.length > 0 && errors.every((error) => error instanceof NotAuthorizedError)) throw errors[0]
+      if (
+        errors.length > 0 &&
+        errors.every((error) => error instanceof NotAuthorizedError || error instanceof QuotaExceededError)
+      )
+        throw errors[0]
       const { rings } = this.bell
       const successors = await ring.locate(idOf(this.key), { signal }).catch((error: unknown) => {
         if (error instanceof UnavailableError) return []
         throw error
       })
-      const keepers = placement.keepers(successors)
+      const usual = placement.keepers(successors)
+      const keepers = [
+        ...usual,
+        ...[...placement.understudies(successors).values()].filter((host) => host !== undefined),
+      ]
       for (const [host, { open }] of this.lines)
         if (!open && !keepers.some((keeper) => keeper.host === host)) this.lines.delete(host)
       for (const member of keepers) this.listen(member, digestOfMembers(placement.scope(successors)))
       const allOpen =
-        keepers.length === placement.holders(successors).length &&
-        keepers.every(({ host }) => this.lines.get(host)!.open)
+        usual.length === placement.holders(successors).length && keepers.every(({ host }) => this.lines.get(host)!.open)
       if (this.bell.rings === rings)
         await this.bell.wait(Math.min(until - clock.now(), allOpen && keepers.length > 0 ? HOLD_MS : RETRY_MS), signal)
     }

@@ -2,14 +2,14 @@ import { RingstoreError, UnavailableError } from '../errors.ts'
 import { EAGER_BODY_BYTES } from '../limits.ts'
 import { UnreachableError } from '../net/rpc.ts'
 import { fromHex } from '../ring/hash.ts'
-import { isEstablished, type Member } from '../ring/member.ts'
+import { isEstablished, sameZone, type Member } from '../ring/member.ts'
 import type { Key } from '../storage/engine.ts'
-import { Canvass, describeFailures, isPending, retryAdvice } from './canvass.ts'
+import { Canvass, describeFailures, isPending, retryAdvice, type Poll } from './canvass.ts'
 import { idOf, type Entry } from './entry.ts'
 import { BEHIND, ELSEWHERE, FLUSHED, PUT, SEND_BODY } from './methods.ts'
 import type { Parts } from './parts.ts'
-import type { PutReply } from './pb/dhash.ts'
-import { includes, staying } from './placement.ts'
+import type { PutReply, PutRequest } from './pb/dhash.ts'
+import { includes, spread, staying } from './placement.ts'
 
 export interface WriteOptions {
   /** How many hosts must have flushed the entry. The default is the ring's `w`. */
@@ -22,10 +22,14 @@ export interface WriteOptions {
   replacing?: boolean
   /** Gives the body in place of the entry's, and is called only if some host lacks it. */
   fetchBody?: () => Promise<Uint8Array>
+  /** Whose block it is. */
+  owner?: Owner | undefined
   /** Told whenever the body is sent to a host. */
   onBodySent?: () => void
   signal?: AbortSignal
 }
+
+export type Owner = Pick<PutRequest, 'space' | 'spaceProof'>
 
 export interface Receipt {
   /** How many hosts had flushed the write when it was acknowledged, up to `n`: any more are about to be dropped. */
@@ -35,6 +39,15 @@ export interface Receipt {
    * of its scope. Until it has been repaired, a reader may be told that it does not exist.
    */
   degraded: boolean
+  /** Only in an open ring: after this time it may be dropped, unless it has been renewed. */
+  leaseEndsAtMs?: number
+}
+
+/** The receipt of several writes. */
+export function worstOf(a: Receipt, b: Receipt = a): Receipt {
+  const ends = [a, b].flatMap(({ leaseEndsAtMs }) => leaseEndsAtMs ?? [])
+  const lease = ends.length === 0 ? {} : { leaseEndsAtMs: Math.min(...ends) }
+  return { copies: Math.min(a.copies, b.copies), degraded: a.degraded || b.degraded, ...lease }
 }
 
 /** A write that was to replace everything may not have. Some holders may have taken it all the same. */
@@ -68,7 +81,7 @@ export class Write {
       for (const member of [...this.targets(enough), ...witnesses])
         canvass.ask(member, (to, digest) => this.send(to, digest))
       const pending = canvass.pending().filter(({ member }) => !enough || this.working(member))
-      const waiting = options.everyHolder === true ? pending : witnesses
+      const waiting = options.everyHolder === true ? pending : [...witnesses, ...this.inSecondZone(pending)]
       if (enough && !this.acknowledged && waiting.length === 0) {
         this.acknowledged = true
         acknowledge(this.receipt())
@@ -96,7 +109,14 @@ export class Write {
     })
     return !enough && hopeful.length < this.needed()
       ? hosts
-      : hopeful.slice(0, Math.max(placement.replicas, this.needed()))
+      : spread(hopeful, Math.max(placement.replicas, this.needed()))
+  }
+
+  /** While all its copies are in one zone, a write waits for one that is on its way to another. */
+  private inSecondZone(pending: Poll<PutReply>[]): Poll<PutReply>[] {
+    const [first, ...others] = this.flushed()
+    const together = others.length > 0 && others.every((member) => sameZone(first!, member))
+    return together ? pending.filter(({ member }) => !sameZone(first!, member)) : []
   }
 
   /**
@@ -106,7 +126,7 @@ export class Write {
   private witnessesLacking(): number {
     const { quorum } = this.parts.placement
     const polls = [...this.canvass.polls.values()]
-    const flushed = polls.filter(({ reply }) => reply?.outcome === FLUSHED).map(({ member }) => member)
+    const flushed = this.flushed()
     const witnesses = polls.filter(
       ({ member, reply, scope = [] }) =>
         scope.some((other) => other.host === member.host && isEstablished(other)) &&
@@ -138,7 +158,14 @@ export class Write {
 
   private async send(to: Member, scopeDigest: number): Promise<PutReply> {
     const { state, body } = this.entry
-    const request = { key: fromHex(this.key), scopeDigest, state, anywhere: this.anywhere, replacing: false }
+    const request = {
+      ...this.options.owner,
+      key: fromHex(this.key),
+      scopeDigest,
+      state,
+      anywhere: this.anywhere,
+      replacing: false,
+    }
     if (this.options.replacing === true && !this.acknowledged) {
       const reply = await this.parts.ring.call(to, PUT, { ...request, body, replacing: true })
       if (reply.outcome !== BEHIND || !this.acknowledged) return reply
@@ -155,8 +182,14 @@ export class Write {
     return [...this.canvass.polls.values()].some(({ reply }) => reply?.outcome === BEHIND)
   }
 
+  private flushed(): Member[] {
+    return [...this.canvass.polls.values()]
+      .filter(({ reply }) => reply?.outcome === FLUSHED)
+      .map(({ member }) => member)
+  }
+
   private copies(): number {
-    return [...this.canvass.polls.values()].filter(({ reply }) => reply?.outcome === FLUSHED).length
+    return this.flushed().length
   }
 
   /** The default `w` is lowered only when this node and every host that has answered agree that the whole ring has fewer members. */
@@ -187,7 +220,9 @@ export class Write {
 
   private receipt(): Receipt {
     const copies = Math.min(this.copies(), this.parts.placement.replicas)
-    return { copies, degraded: this.degradedAnyway() || this.witnessesLacking() > 0 }
+    const { leaseMs, clock } = this.parts
+    const lease = leaseMs === undefined ? {} : { leaseEndsAtMs: Math.floor(clock.wallMs()) + leaseMs }
+    return { copies, degraded: this.degradedAnyway() || this.witnessesLacking() > 0, ...lease }
   }
 
   private failure(): Error {

@@ -1,5 +1,5 @@
 import type { CID } from 'multiformats/cid'
-import type { CallOptions } from '../blocks/api.ts'
+import type { CallOptions, Receipt } from '../blocks/api.ts'
 import type { Pin, PinRef, PinWriteOptions } from '../pins/api.ts'
 
 /** A file's bytes. A stream may fill its buffer again as soon as it is asked for the next piece. */
@@ -52,7 +52,7 @@ export interface AddOptions extends CallOptions {
   w?: number
   onProgress?: (progress: TransferProgress) => void
   /** Told, just before the call resolves, the fewest copies that any block got, and whether any was degraded. */
-  onReceipt?: (receipt: { copies: number; degraded: boolean }) => void
+  onReceipt?: (receipt: Receipt) => void
 }
 
 export interface ReadOptions extends CallOptions {

@@ -3,6 +3,7 @@ import QuickLRU from 'quick-lru'
 import type { CID } from 'multiformats/cid'
 import type { Blocks, Receipt } from '../blocks/api.ts'
 import { cidOf } from '../blocks/cid.ts'
+import { worstOf } from '../dhash/write.ts'
 import { sha256, toHex } from '../ring/hash.ts'
 import type { AddOptions } from './api.ts'
 import { RECENT_WRITES, WRITE_WINDOW } from './limits.ts'
@@ -28,7 +29,7 @@ export class BlockWriter {
   readonly #failed = new AbortController()
   readonly #recent = new QuickLRU<string, true>({ maxSize: RECENT_WRITES })
   readonly #inFlight = new Set<Promise<void>>()
-  readonly #receipt: Receipt = { copies: Infinity, degraded: false }
+  #receipt: Receipt = { copies: Infinity, degraded: false }
   #bytesInFlight = 0
   #started = 0
   /** How many blocks have had to be sent since the holders last had one already. */
@@ -91,10 +92,7 @@ export class BlockWriter {
       onBodySent: () => (sent = true),
       everyHolder: true,
       signal: this.signal,
-      onReceipt: ({ copies, degraded }) => {
-        this.#receipt.copies = Math.min(this.#receipt.copies, copies)
-        this.#receipt.degraded ||= degraded
-      },
+      onReceipt: (receipt) => (this.#receipt = worstOf(this.#receipt, receipt)),
     })
     this.#streak = sent ? this.#streak + 1 : 0
   }

@@ -1,20 +1,20 @@
 import type { Stream } from '@libp2p/interface'
-import { checkNotExpired, type Pass } from '../access/grant.ts'
+import { atLeast, type Pass } from '../access/grant.ts'
 import { InvalidInputError, NotAuthorizedError, TooLargeError } from '../errors.ts'
-import { KiB, MiB, SILENCE_MS, STREAM_BYTES } from '../limits.ts'
+import { KiB, MAX_WATCHES, SILENCE_MS } from '../limits.ts'
 import type { Host } from '../ring/member.ts'
+import type { Admissions, Share } from './admissions.ts'
 import { encodeFailure } from './failures.ts'
 import { CREDENTIAL, DONE, FAILED, FrameStream, HEARTBEAT, MAX_PAYLOAD_BYTES, type Frame } from './frames.ts'
 import { TICK_MS, type Link } from './link.ts'
-import { windowShare } from './outbound.ts'
-import type { Handler, Lane, Method } from './rpc.ts'
+import type { Caller, Handler, Lane, Method } from './rpc.ts'
+
+export { Admissions } from './admissions.ts'
 
 /** All that a peer may send before it is admitted. */
 const MAX_CREDENTIAL_BYTES = KiB
-/** The most that the calls being served on one stream could reply. It lets twelve reads of any size run at once. */
-const REPLY_BUDGET_BYTES = 12 * MAX_PAYLOAD_BYTES
-/** No new call starts while this much waits for a slow reader. */
-const MAX_BACKLOG_BYTES = 2 * MiB
+/** A peer that has been refused more calls than a window holds, and has not read those replies, is not listening. */
+const MAX_UNREAD_REFUSALS = 2 * MAX_WATCHES
 const NOTHING = new Uint8Array(0)
 
 export interface Route {
@@ -27,7 +27,10 @@ export interface Reception {
   lane: Lane
   link: Link
   routes: ReadonlyMap<number, Route>
+  admissions: Admissions
   check(credential: Uint8Array): Promise<Pass>
+  /** Throws if the pass has expired or been revoked. */
+  recheck(pass: Pass): void
   onClose(): void
 }
 
@@ -35,11 +38,11 @@ export interface Reception {
 export class Inbound {
   private readonly frames: FrameStream
   private readonly waiting: Frame[] = []
-  private pass: Pass | undefined
+  private admitted: { caller: Caller & Pass; share: Share } | undefined
   private introduced = false
   private strangerBytes = 0
-  private windowBytes = 0
-  private promisedBytes = 0
+  private unanswered = 0
+  private unreadRefusals = 0
   private midFrame = false
   private heartbeat: ReturnType<typeof setTimeout> | undefined
   private readonly admissionDeadline: ReturnType<typeof setTimeout>
@@ -58,11 +61,28 @@ export class Inbound {
         clearTimeout(this.heartbeat)
         clearTimeout(this.admissionDeadline)
         if (faulty) link.drop(reason)
+        for (const { payload } of this.waiting.splice(0)) this.admitted?.share.release(payload.length)
+        this.admitted?.share.leave(this)
         reception.onClose()
       },
     })
     this.frames.maxPayloadBytes = MAX_CREDENTIAL_BYTES
-    this.frames.onDrain(() => this.startWaiting())
+    this.frames.onDrain(() => {
+      if (this.backlogBytes === 0) this.unreadRefusals = 0
+      this.admitted?.share.wake()
+    })
+  }
+
+  get backlogBytes(): number {
+    return this.frames.backlogBytes
+  }
+
+  startWaiting(): void {
+    while (this.waiting.length > 0) {
+      const route = this.reception.routes.get(this.waiting[0]!.code)
+      if (!this.admitted!.share.start(route?.method.maxReplyBytes ?? 0)) return
+      void this.serve(this.waiting.shift()!, route)
+    }
   }
 
   close(reason: Error): void {
@@ -71,7 +91,7 @@ export class Inbound {
 
   private noteBytes(count: number): void {
     this.reception.link.pulse++
-    if (this.pass === undefined && (this.strangerBytes += count) > MAX_CREDENTIAL_BYTES) {
+    if (this.admitted === undefined && (this.strangerBytes += count) > MAX_CREDENTIAL_BYTES) {
       throw new TooLargeError('A peer sent too much before it was admitted')
     }
     this.midFrame = true
@@ -80,7 +100,7 @@ export class Inbound {
 
   /** Tells a caller that is kept waiting, by a slow link or a slow disk, that this host is alive. */
   private beat(): void {
-    const owesReply = this.windowBytes > 0
+    const owesReply = this.unanswered > 0
     if ((owesReply || this.midFrame) && this.frames.backlogBytes === 0) {
       this.frames.send({ code: HEARTBEAT, id: 0, payload: NOTHING })
     }
@@ -90,23 +110,30 @@ export class Inbound {
 
   private receive(frame: Frame): void {
     this.midFrame = false
-    if (this.pass === undefined) {
+    if (this.admitted === undefined) {
       if (frame.code !== CREDENTIAL || this.introduced) throw new NotAuthorizedError('A call came before admission')
       this.introduced = true
       void this.admit(frame.payload)
       return
     }
-    this.windowBytes += windowShare(this.reception.lane, frame.payload)
-    if (this.windowBytes > STREAM_BYTES) throw new TooLargeError('More calls are in flight than the window allows')
+    const refusal = this.admitted.share.take(frame.payload.length)
+    if (refusal !== undefined) {
+      this.unreadRefusals = this.backlogBytes === 0 ? 0 : this.unreadRefusals + 1
+      if (this.unreadRefusals > MAX_UNREAD_REFUSALS) throw refusal
+      return this.frames.send({ code: FAILED, id: frame.id, payload: encodeFailure(refusal) })
+    }
+    this.unanswered++
     this.waiting.push(frame)
     this.startWaiting()
   }
 
   private async admit(credential: Uint8Array): Promise<void> {
+    const { reception } = this
+    const { host, lane, admissions } = reception
     try {
-      const pass = await this.reception.check(credential)
-      checkNotExpired(pass, Date.now())
-      this.pass = pass
+      const pass = await reception.check(credential)
+      if (this.frames.closed) return
+      this.admitted = { caller: { ...pass, host }, share: admissions.join(host, lane, pass, this) }
       this.frames.maxPayloadBytes = MAX_PAYLOAD_BYTES
       clearTimeout(this.admissionDeadline)
       this.frames.send({ code: DONE, id: 0, payload: NOTHING })
@@ -115,30 +142,28 @@ export class Inbound {
     }
   }
 
-  private startWaiting(): void {
-    while (this.waiting.length > 0 && !this.frames.closed && this.frames.backlogBytes < MAX_BACKLOG_BYTES) {
-      const route = this.reception.routes.get(this.waiting[0]!.code)
-      if (this.promisedBytes + (route?.method.maxReplyBytes ?? 0) > REPLY_BUDGET_BYTES) return
-      void this.serve(this.waiting.shift()!, route, this.pass!)
-    }
+  private async serve({ code, id, payload }: Frame, route: Route | undefined): Promise<void> {
+    const { caller, share } = this.admitted!
+    const reply = await this.answer(code, payload, route, caller).then(
+      (bytes) => ({ code: DONE, id, payload: bytes }),
+      (error: unknown) => ({ code: FAILED, id, payload: encodeFailure(error) }),
+    )
+    this.frames.send(reply)
+    this.unanswered--
+    share.release(payload.length, route?.method.maxReplyBytes, reply.payload.length)
   }
 
-  private async serve({ code, id, payload }: Frame, route: Route | undefined, pass: Pass): Promise<void> {
-    const promisedBytes = route?.method.maxReplyBytes ?? 0
-    this.promisedBytes += promisedBytes
-    try {
-      if (route === undefined) throw new InvalidInputError(`This host has no method ${code}. It may need an upgrade.`)
-      const { method, handler } = route
-      checkNotExpired(pass, Date.now())
-      if (method.role === 'member' && pass.role !== 'member') throw new NotAuthorizedError('Only members may ask that.')
-      const reply = await handler(this.decode(method, payload), { host: this.reception.host, role: pass.role })
-      this.frames.send({ code: DONE, id, payload: method.reply.encode(reply) })
-    } catch (error) {
-      this.frames.send({ code: FAILED, id, payload: encodeFailure(error) })
-    }
-    this.promisedBytes -= promisedBytes
-    this.windowBytes -= windowShare(this.reception.lane, payload)
-    this.startWaiting()
+  private async answer(
+    code: number,
+    payload: Uint8Array,
+    route: Route | undefined,
+    caller: Caller & Pass,
+  ): Promise<Uint8Array> {
+    if (route === undefined) throw new InvalidInputError(`This host has no method ${code}. It may need an upgrade.`)
+    const { method, handler } = route
+    this.reception.recheck(caller)
+    if (!atLeast(caller.role, method.role)) throw new NotAuthorizedError(`A ${caller.role} may not ask that.`)
+    return method.reply.encode(await handler(this.decode(method, payload), caller))
   }
 
   private decode(method: Route['method'], payload: Uint8Array): unknown {

@@ -1,14 +1,16 @@
 import type { Connection, Stream } from '@libp2p/interface'
 import type { ConnectionManager, Registrar, TransportManager } from '@libp2p/interface-internal'
 import type { Multiaddr } from '@multiformats/multiaddr'
+import { checkNotExpired, type Pass } from '../access/grant.ts'
 import type { Keyring } from '../access/keyring.ts'
-import { messageOf, RingstoreError } from '../errors.ts'
+import { originOf } from '../access/origin.ts'
+import { messageOf, NotAuthorizedError, RingstoreError } from '../errors.ts'
 import { DIAL_TIMEOUT_MS } from '../limits.ts'
 import { toHex } from '../ring/hash.ts'
 import type { Host, Member } from '../ring/member.ts'
 import { pathOf } from './addresses.ts'
 import { dialAny } from './dialer.ts'
-import { Inbound, type Route } from './inbound.ts'
+import type * as Answering from './inbound.ts'
 import type { Link } from './link.ts'
 import { Outbound } from './outbound.ts'
 import { Paths, type Target } from './paths.ts'
@@ -39,10 +41,11 @@ interface Line {
 /** One ring's calls over a libp2p node, on one long-lived stream for each peer and lane. */
 export class Libp2pRpc implements Rpc {
   sentBytes = 0
+  isRevoked: (invite: string) => boolean = () => false
   /** Short for the ring's id, in the names of protocols and tags. */
   readonly ringName: string
   readonly paths: Paths
-  private readonly routes: Record<Lane, Map<number, Route>> = {
+  private readonly routes: Record<Lane, Map<number, Answering.Route>> = {
     chord: new Map(),
     data: new Map(),
     repair: new Map(),
@@ -50,7 +53,7 @@ export class Libp2pRpc implements Rpc {
   }
   private readonly lines = new Map<string, Line>()
   private readonly introductions = new Map<string, Promise<Line>>()
-  private readonly streams = new Set<Outbound | Inbound>()
+  private readonly streams = new Set<Outbound | Answering.Inbound>()
   private readonly links = new WeakMap<Connection, Link>()
   private readonly openings = new Set<AbortController>()
   private readonly admitted = new WeakSet<Connection>()
@@ -80,7 +83,7 @@ export class Libp2pRpc implements Rpc {
   }
 
   handle<Request, Reply>(method: Method<Request, Reply>, handler: Handler<Request, Reply>): void {
-    this.routes[method.lane].set(method.code, { method, handler } as Route)
+    this.routes[method.lane].set(method.code, { method, handler } as Answering.Route)
   }
 
   /** Starts answering. A client never does. */
@@ -94,11 +97,27 @@ export class Libp2pRpc implements Rpc {
   }
 
   private async register(): Promise<void> {
+    // A page that is a client never loads these.
+    const { Admissions, Inbound } = await import('./inbound.ts')
+    const admissions = new Admissions(this.keyring.open)
+    const accept = (lane: Lane, stream: Stream, connection: Connection): void => {
+      const inbound: Answering.Inbound = new Inbound(stream, {
+        host: connection.remotePeer.toString(),
+        lane,
+        admissions,
+        link: this.linkOf(connection),
+        routes: this.routes[lane],
+        check: (credential) => this.check(connection, credential),
+        recheck: (pass) => this.recheck(pass),
+        onClose: () => this.streams.delete(inbound),
+      })
+      this.track(inbound)
+    }
     for (const lane of LANES) {
       if (this.stopped) throw stoppedError()
       await this.components.registrar.handle(
         this.protocol(lane),
-        (stream, connection) => this.accept(lane, stream, connection),
+        (stream, connection) => accept(lane, stream, connection),
         {
           maxInboundStreams: MAX_STREAMS_PER_LANE,
           runOnLimitedConnection: true,
@@ -206,24 +225,21 @@ export class Libp2pRpc implements Rpc {
     return outbound
   }
 
-  private accept(lane: Lane, stream: Stream, connection: Connection): void {
-    const host = connection.remotePeer.toString()
-    const inbound: Inbound = new Inbound(stream, {
-      host,
-      lane,
-      link: this.linkOf(connection),
-      routes: this.routes[lane],
-      check: async (credential) => {
-        const pass = await this.keyring.check(host, credential)
-        this.admitted.add(connection)
-        return pass
-      },
-      onClose: () => this.streams.delete(inbound),
-    })
-    this.track(inbound)
+  private async check(connection: Connection, credential: Uint8Array): Promise<Pass> {
+    const pass = await this.keyring.check(connection.remotePeer.toString(), credential)
+    this.recheck(pass)
+    this.admitted.add(connection)
+    // Anyone could sign a visa there, so the connection has to show the address.
+    return this.keyring.open ? { ...pass, address: originOf(connection.remoteAddr)?.address } : pass
   }
 
-  private track(stream: Outbound | Inbound): void {
+  private recheck(pass: Pass): void {
+    checkNotExpired(pass, Date.now())
+    if (pass.invite !== undefined && this.isRevoked(pass.invite))
+      throw new NotAuthorizedError('The invite has been revoked. Ask a member for a new one.')
+  }
+
+  private track(stream: Outbound | Answering.Inbound): void {
     this.streams.add(stream)
     if (this.stopped) stream.close(stoppedError())
   }

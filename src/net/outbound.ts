@@ -134,7 +134,10 @@ export class Outbound {
   }
 }
 
-/** How much of a stream's window a request takes. The least share is what bounds the number of calls. */
-export function windowShare(lane: Lane, payload: Uint8Array): number {
-  return Math.max(payload.length, STREAM_BYTES / (lane === 'watch' ? MAX_WATCHES : STREAM_CALLS))
+/**
+ * How much of a stream's window a request takes. The least share is what bounds the number of calls. A watch past
+ * the host's limit has to reach it, to be refused, since it could wait here for ever.
+ */
+function windowShare(lane: Lane, payload: Uint8Array): number {
+  return Math.max(payload.length, STREAM_BYTES / (lane === 'watch' ? 2 * MAX_WATCHES : STREAM_CALLS))
 }

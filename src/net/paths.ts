@@ -4,6 +4,7 @@ import { peerIdFromString } from '@libp2p/peer-id'
 import { isLoopback } from '@libp2p/utils'
 import { multiaddr, type Multiaddr } from '@multiformats/multiaddr'
 import { raceSignal } from 'race-signal'
+import { QuotaExceededError } from '../errors.ts'
 import { DETOUR_AFTER_MS, DETOURS, HEAD_START_MS } from '../limits.ts'
 import type { Host, Member } from '../ring/member.ts'
 import { sample, systemClock } from '../time/clock.ts'
@@ -164,7 +165,7 @@ export class Paths {
       } catch (error) {
         // The libp2p node of an embedded member may have relays of its own, which know nothing of the ring.
         const foreign = this.init.memberOf(relay.host) === undefined || !(error instanceof UnreachableError)
-        if (onward || !foreign) throw error
+        if (onward || !foreign || error instanceof QuotaExceededError) throw error
       }
       const circuit = multiaddr(`/p2p/${relay.host}/p2p-circuit/p2p/${to.host}`)
       return this.init.components.connectionManager.openConnection(circuit, { force: true, signal })

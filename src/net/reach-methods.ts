@@ -12,6 +12,6 @@ function method<Request, Reply>(
   return { lane: 'chord', code, role, request, reply, maxRequestBytes: 16 * KiB, maxReplyBytes: 4 * KiB }
 }
 
-export const BRIDGE = method<pb.BridgeRequest, pb.BridgeReply>(7, 'writer', pb.BridgeRequest, pb.BridgeReply)
+export const BRIDGE = method<pb.BridgeRequest, pb.BridgeReply>(7, 'guest', pb.BridgeRequest, pb.BridgeReply)
 export const HOLD = method<pb.HoldRequest, pb.HoldReply>(8, 'member', pb.HoldRequest, pb.HoldReply)
 export const DIAL_BACK = method<pb.DialBackRequest, pb.DialBackReply>(9, 'member', pb.DialBackRequest, pb.DialBackReply)

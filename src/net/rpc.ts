@@ -1,4 +1,4 @@
-import type { Role } from '../access/grant.ts'
+import type { Pass, Role } from '../access/grant.ts'
 import { RingstoreError } from '../errors.ts'
 import type { Host, Member } from '../ring/member.ts'
 
@@ -23,9 +23,8 @@ export interface Method<Request, Reply> {
   maxReplyBytes: number
 }
 
-export interface Caller {
+export interface Caller extends Omit<Pass, 'expiresAtMs'> {
   host: Host
-  role: Role
 }
 
 export type Handler<Request, Reply> = (request: Request, caller: Caller) => Promise<Reply>

@@ -107,8 +107,10 @@ export class PinKeeper {
     if (id.length < 64) throw new InvalidInputError("A put or an add needs all 64 hex digits of a pin's id.")
     // A pin that was once seen is not doubted just because its holders are down.
     const record = await this.pins.read(store, id, signal, seenAtMs === undefined)
-    if (record !== undefined) checkInForce(store, record)
-    else if (seenAtMs === undefined) throw noSuchPin(id)
+    if (record !== undefined) {
+      checkInForce(store, record)
+      await store.renew(record, signal)
+    } else if (seenAtMs === undefined) throw noSuchPin(id)
     this.seenAtMs.set(id, store.wallMs())
   }
 
@@ -127,7 +129,7 @@ export class PinKeeper {
     if (record === undefined || endedAtMs(record.versions, store.wallMs()) !== undefined) {
       const fresh = (record = await this.pins.begin(store, { ...options, name: STANDING_NAME }))
       await this.amend(store, slot, () => [fresh.id])
-    }
+    } else await store.renew(record, options.signal)
 
     const { parts } = store.dhash
     const state = RecordState.encode({ ...record, space: store.author.keys.publicKey })

@@ -1,11 +1,12 @@
 import { PIN_LABEL, pinsOf } from '../blocks/kind.ts'
 import type { DHash } from '../dhash/dhash.ts'
 import { finishAll } from '../dhash/fetcher.ts'
+import type { Policy } from '../dhash/policy.ts'
 import { Replicator, type Allowance } from '../dhash/replicator.ts'
 import { past } from '../dhash/scan.ts'
 import { UnavailableError } from '../errors.ts'
-import { DAY_MS, DEFAULT_TRASH_MS, MINUTE_MS, PAGE_ENTRIES, RESTORE_MS } from '../limits.ts'
-import { AREAS } from '../records/kind.ts'
+import { DAY_MS, DEFAULT_TRASH_MS, MINUTE_MS, PAGE_ENTRIES, RESTORE_MS, SECOND_MS } from '../limits.ts'
+import { accountOfSpace, AREAS } from '../records/kind.ts'
 import { readRecord } from '../records/store.ts'
 import { toHex } from '../ring/hash.ts'
 import type { Engine, Labelled } from '../storage/engine.ts'
@@ -25,9 +26,14 @@ const LOOKOUT_PINS = 32
 /** So long after a pin can no longer be restored, whatever the clocks, its id is taken off the blocks that outlive it. */
 const FINAL_MS = 2 * RESTORE_MS
 
+/** A guest can ask for a sweep with every write, so those take a twentieth of the time at most. */
+const HURRY_GAP = { leastMs: 2 * SECOND_MS, times: 20 }
+const MAX_HURRIED_SPACES = 1024
+
 export interface ReclaimerInit extends Allowance {
   engine: Engine
   trashMs: number
+  policy?: Policy
   onDamage: () => void
 }
 
@@ -35,6 +41,8 @@ export interface ReclaimerInit extends Allowance {
 interface Sweep extends Reclaimed {
   /** The trash period does not apply. */
   now: boolean
+  /** Nor does it to the pins of these spaces, which are over a quota. `pins` are those that have turned out to be theirs. */
+  hurried?: { spaces: ReadonlySet<string>; pins: Set<string> }
   signal: AbortSignal | undefined
   /** Why some pin could not be judged. */
   obstacle?: UnavailableError
@@ -49,6 +57,9 @@ export class Reclaimer {
   private readonly lookout: Routine
   private readonly turns = new Turns()
   private readonly sweepMs: number
+  private readonly hurry: Routine
+  private overQuota = new Set<string>()
+  private hurriedAgainAt = -Infinity
   private lastFullAt = -Infinity
 
   constructor(
@@ -66,6 +77,7 @@ export class Reclaimer {
       },
     })
     this.lookout = new Routine(dhash.parts, { everyMs: MINUTE_MS, gatherMs: 0, run: () => this.lookForRestores() })
+    this.hurry = new Routine(dhash.parts, { everyMs: Infinity, gatherMs: 0, run: () => this.freeQuotas() })
   }
 
   async start(): Promise<void> {
@@ -73,13 +85,21 @@ export class Reclaimer {
     if (this.dhash.parts.stopping.aborted) return
     this.replicator.start()
     this.lookout.start(MINUTE_MS)
+    this.hurry.start(Infinity)
     this.routine.start(jitter(this.dhash.parts.clock, Math.min(this.sweepMs, FIRST_SWEEP_MS)))
   }
 
   stop(): void {
     this.routine.stop()
     this.lookout.stop()
+    this.hurry.stop()
     this.replicator.stop()
+  }
+
+  /** What a space has removed stops counting against its quota soon after that has refused a write. */
+  freeQuotaOf(space: string): void {
+    if (this.overQuota.size < MAX_HURRIED_SPACES) this.overQuota.add(space)
+    this.hurry.wake(Math.max(0, this.hurriedAgainAt - this.dhash.parts.clock.now()))
   }
 
   async emptyTrash(signal?: AbortSignal): Promise<Reclaimed> {
@@ -109,9 +129,18 @@ export class Reclaimer {
     this.sweep(true).catch(onError)
   }
 
-  private sweep(now: boolean, signal?: AbortSignal): Promise<Sweep> {
+  private async freeQuotas(): Promise<void> {
+    const { clock } = this.dhash.parts
+    const [spaces, startedAt] = [this.overQuota, clock.now()]
+    this.overQuota = new Set()
+    this.hurriedAgainAt = startedAt + HURRY_GAP.leastMs
+    await this.sweep(false, undefined, { spaces, pins: new Set() })
+    this.hurriedAgainAt += HURRY_GAP.times * (clock.now() - startedAt)
+  }
+
+  private sweep(now: boolean, signal?: AbortSignal, hurried?: Sweep['hurried']): Promise<Sweep> {
     return this.turns.run('sweep', async () => {
-      const sweep: Sweep = { now, signal, blocks: 0, freedBytes: 0 }
+      const sweep: Sweep = { now, signal, hurried, blocks: 0, freedBytes: 0 }
       const blockless = new Set(this.trash.marks.keys())
       for await (const pins of this.storedPins()) {
         for (const pin of pins) blockless.delete(pin)
@@ -139,10 +168,14 @@ export class Reclaimer {
     }
   }
 
-  /** Reads a pin, brings its mark up to date, and says whether it was seen ended. A pin that nobody has never is. */
+  /**
+   * Reads a pin, brings its mark up to date, and says whether it was seen ended. A pin that nobody has never is,
+   * except in an open ring, where that is what becomes of one whose lease has run out.
+   */
   private async look(pin: string, least: 'nothing' | 'everything', sweep: Sweep): Promise<boolean> {
     // The other holders keep the blocks of a pin that is lost, so its mark has to go. One that is only out of reach stays.
-    const prove = least === 'nothing' && this.trash.marks.has(pin) ? 'absence' : least
+    const leased = this.dhash.parts.leaseMs !== undefined
+    const prove = least === 'nothing' && (leased || this.trash.marks.has(pin)) ? 'absence' : least
     let record
     try {
       record = await readRecord(this.dhash, pin, { what: `the pin ${pin}`, prove, signal: sweep.signal })
@@ -151,7 +184,8 @@ export class Reclaimer {
       sweep.obstacle = error
       return false
     }
-    const ended = record?.name[0] === AREAS.pin ? endedAtMs(record.versions, this.wallMs()) : undefined
+    const ended = record?.name[0] === AREAS.pin ? endedAtMs(record.versions, this.wallMs()) : leased ? 0 : undefined
+    if (record !== undefined && sweep.hurried?.spaces.has(accountOfSpace(record.space))) sweep.hurried.pins.add(pin)
     if (this.trash.marks.get(pin)?.endedAtMs !== ended) {
       this.unmark(pin)
       if (ended !== undefined) this.trash.marks.set(pin, { endedAtMs: ended, seenAtMs: this.wallMs() })
@@ -167,18 +201,18 @@ export class Reclaimer {
   }
 
   /** Whether the pin has been in the trash long enough. */
-  private due(pin: string, { now }: Sweep): boolean {
+  private due(pin: string, sweep: Sweep): boolean {
     const mark = this.trash.marks.get(pin)
     return (
       mark !== undefined &&
-      (now || mark.emptiedAtMs !== undefined || this.wallMs() - mark.seenAtMs >= this.init.trashMs)
+      (isHurried(pin, sweep) || mark.emptiedAtMs !== undefined || this.wallMs() - mark.seenAtMs >= this.init.trashMs)
     )
   }
 
   /** Blocks that other pins keep alive stay under this one too, and are not worth going through at every sweep. */
   private ripe(pin: string, sweep: Sweep): boolean {
     const { emptiedAtMs = -Infinity } = this.trash.marks.get(pin) ?? {}
-    return this.due(pin, sweep) && (sweep.now || this.wallMs() - emptiedAtMs >= this.init.trashMs)
+    return this.due(pin, sweep) && (isHurried(pin, sweep) || this.wallMs() - emptiedAtMs >= this.init.trashMs)
   }
 
   private async empty(pin: string, sweep: Sweep): Promise<void> {
@@ -221,4 +255,8 @@ export class Reclaimer {
   private wallMs(): number {
     return this.dhash.parts.clock.wallMs()
   }
+}
+
+function isHurried(pin: string, { now, hurried }: Sweep): boolean {
+  return now || hurried?.pins.has(pin) === true
 }

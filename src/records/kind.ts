@@ -7,15 +7,16 @@ import { KEY_BYTES, SEAL_BYTES } from '../access/cipher.ts'
 import { decoding, verify } from '../access/signatures.ts'
 import type { Kind } from '../dhash/entry.ts'
 import { InvalidInputError, NotAuthorizedError, TooLargeError } from '../errors.ts'
-import { MAX_KEY_BYTES, MAX_VALUE_BYTES } from '../limits.ts'
+import { LEASE_GRACE_MS, MAX_KEY_BYTES, MAX_VALUE_BYTES } from '../limits.ts'
 import { fromHex, sha256, toHex } from '../ring/hash.ts'
 import type { Id } from '../ring/id.ts'
 import type { Label } from '../storage/engine.ts'
 import { RecordState } from './pb/records.ts'
-import { coverage, hasExpired, isDeletion, openVersion, survivors, type Opened } from './versions.ts'
+import { coverage, hasExpired, isDeletion, openVersion, renewedAtMs, survivors, type Opened } from './versions.ts'
 
 export const RECORD_CODE = 1
 export const ACTOR_BYTES = 12
+export const SPACE_TAG_BYTES = 8
 /** The first byte of a record's name keeps users' keys apart from Ringstore's own. */
 export const AREAS = { user: 0, pin: 1, table: 2 } as const
 
@@ -37,6 +38,11 @@ export function recordLabel(space: Uint8Array, name: Uint8Array): Label {
   return toHex(concat([Uint8Array.of(RECORD_CODE), space, name]))
 }
 
+/** What a holder charges a space's entries to. It takes the first bytes of the space's key. */
+export function accountOfSpace(space: Uint8Array): string {
+  return `s:${toHex(space.subarray(0, SPACE_TAG_BYTES))}`
+}
+
 /** What a version's signature covers. */
 export function signedBytes(id: Id, claim: Uint8Array): Uint8Array {
   return concat([fromHex(id), claim])
@@ -50,8 +56,11 @@ export function openRecord(state: Uint8Array): OpenedRecord {
   })
 }
 
-/** A record has no body. Its state is its concurrent versions, each signed by the key of its space. */
-export function createRecordKind(): Kind {
+/**
+ * A record has no body. Its state is its concurrent versions, each signed by the key of its space. In an open ring
+ * it lasts for `leaseMs` after the newest of them.
+ */
+export function createRecordKind(leaseMs?: number): Kind {
   const checked = new QuickLRU<string, true>({ maxSize: REMEMBERED_SIGNATURES })
   const keys = new QuickLRU<string, PublicKey>({ maxSize: REMEMBERED_KEYS })
 
@@ -108,6 +117,16 @@ export function createRecordKind(): Kind {
       const { space, name } = RecordState.decode(state)
       return [recordLabel(space, name)]
     },
+
+    hasLapsed:
+      leaseMs === undefined
+        ? undefined
+        : (state, wallMs) => {
+            const ageMs = wallMs - renewedAtMs(openRecord(state).versions)
+            if (ageMs < -LEASE_GRACE_MS)
+              throw new InvalidInputError("The write is dated days ahead. Check this node's clock.")
+            return ageMs > leaseMs + LEASE_GRACE_MS
+          },
 
     prune(state, wallMs) {
       const record = openRecord(state)

@@ -1,6 +1,7 @@
 import { v7 as uuid } from 'uuid'
 import { checkDuration } from '../access/grant.ts'
 import { Watch } from '../dhash/watch.ts'
+import { worstOf } from '../dhash/write.ts'
 import { UnavailableError } from '../errors.ts'
 import { SECOND_MS } from '../limits.ts'
 import { toHex } from '../ring/hash.ts'
@@ -128,8 +129,8 @@ async function write(
   return receiptOf(address, await store.write(address, { value, context, ttlMs: options.ttlMs ?? Infinity }, options))
 }
 
-function receiptOf({ id }: Address, { context, copies, degraded }: Written): RecordReceipt {
-  return { context: formatContext(id, context), copies, degraded }
+function receiptOf({ id }: Address, written: Written): RecordReceipt {
+  return { context: formatContext(id, written.context), ...worstOf(written) }
 }
 
 function versionsOf(state: Uint8Array | undefined): Opened[] {

@@ -3,14 +3,14 @@ import type { DHash } from '../dhash/dhash.ts'
 import { keyOf } from '../dhash/entry.ts'
 import type { StateReadOptions } from '../dhash/read-state.ts'
 import { scan } from '../dhash/scan.ts'
-import { BehindError, type Receipt, type WriteOptions } from '../dhash/write.ts'
-import { EAGER_BODY_BYTES } from '../limits.ts'
+import { BehindError, type Owner, type Receipt, type WriteOptions } from '../dhash/write.ts'
+import { DAY_MS, EAGER_BODY_BYTES } from '../limits.ts'
 import type { Id } from '../ring/id.ts'
 import type { Key } from '../storage/engine.ts'
 import { keyBytes, type Address, type Author, type Draft } from './author.ts'
 import { openRecord, RECORD_CODE, recordId, recordLabel, type OpenedRecord } from './kind.ts'
 import { RecordState } from './pb/records.ts'
-import { contextOf, coverage, type Dot, type Opened } from './versions.ts'
+import { contextOf, coverage, hasExpired, isDeletion, renewedAtMs, type Dot, type Opened } from './versions.ts'
 
 export interface Written extends Receipt {
   version: Opened
@@ -23,6 +23,8 @@ export class RecordStore {
   constructor(
     readonly dhash: DHash,
     readonly author: Author,
+    /** Goes with each block that is stored for this space. */
+    readonly owner?: Owner,
   ) {}
 
   wallMs(): number {
@@ -63,6 +65,32 @@ export class RecordStore {
       const erasers = older.length === 0 ? [] : [await author.erase(id, contextOf(older), this.wallMs())]
       return this.send(address, [version, ...erasers], { w, signal })
     })
+  }
+
+  /**
+   * In an open ring, starts a record's lease again if it has a value and was last renewed over `afterMs` ago. It writes
+   * a deletion that deletes nothing, so it cannot undo or clash with anyone's write. Says whether it did.
+   */
+  async renew(
+    record: Address & { versions: Opened[] },
+    signal: AbortSignal | undefined,
+    afterMs = DAY_MS,
+  ): Promise<boolean> {
+    const { id, versions } = record
+    const wallMs = this.wallMs()
+    const living = versions.some((version) => version.value !== undefined && !hasExpired(version, wallMs))
+    if (this.dhash.parts.leaseMs === undefined || !living || wallMs - renewedAtMs(versions) <= afterMs) return false
+    await this.send(record, [await this.author.erase(id, contextOf(versions.filter(isDeletion)), wallMs)], { signal })
+    return true
+  }
+
+  /** The space's records of every area, pins and tables' roots among them. */
+  async *everything(signal: AbortSignal | undefined): AsyncGenerator<OpenedRecord & Address> {
+    const label = recordLabel(this.author.keys.publicKey, new Uint8Array(0))
+    for await (const { state } of scan(this.dhash.parts, label, signal)) {
+      const record = openRecord(state)
+      yield { ...record, id: recordId(record.space, record.name) }
+    }
   }
 
   async *list(

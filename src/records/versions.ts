@@ -24,6 +24,11 @@ export function hasExpired({ expiresAtMs }: Opened, wallMs: number): boolean {
   return expiresAtMs !== 0 && expiresAtMs <= wallMs
 }
 
+/** When a record was last written or renewed. */
+export function renewedAtMs(versions: Opened[]): number {
+  return versions.reduce((newest, { dot }) => Math.max(newest, dot.atMs), 0)
+}
+
 /** For each actor, its last write among the dots. */
 function latest(dots: Dot[]): Map<string, Dot> {
   const byActor = new Map<string, Dot>()

@@ -49,6 +49,11 @@ export function fractionOf(id: Id): number {
   return Number.parseInt(id.slice(0, 13), 16) / 16 ** 13
 }
 
+/** The part of the ring that an arc is. */
+export function widthOf({ after, through }: Arc): number {
+  return after === through ? 1 : distance(after, through)
+}
+
 /** The part of the ring that lies clockwise from one id to another. */
 export function distance(from: Id, to: Id): number {
   return (fractionOf(to) - fractionOf(from) + 1) % 1

@@ -1,3 +1,4 @@
+import { MAX_ZONE_LENGTH } from '../limits.ts'
 import { sha256, toHex } from './hash.ts'
 import type { Id } from './id.ts'
 
@@ -36,11 +37,17 @@ export interface MemberClaims {
   readonly addresses: Uint8Array[]
   readonly seats: Seats
   readonly capacityBytes?: number | undefined
+  /** Hosts of one zone may fail together. A host with none is a zone of its own. */
+  readonly zone?: string | undefined
+  /** It has no room for new entries. */
+  readonly full?: boolean | undefined
 }
 
 /** A verified member record. */
 export interface Member extends MemberClaims {
   readonly host: Host
+  /** In an open ring, the address that its positions follow from. */
+  readonly origin?: string | undefined
   /** In id order. */
   readonly positions: readonly Position[]
   /** The id of the position that it is giving up. */
@@ -55,6 +62,8 @@ export interface Member extends MemberClaims {
 /** Signs this host's records and verifies everyone's. */
 export interface Notary {
   readonly host: Host
+  /** In an open ring, the address that this host's positions follow from. */
+  origin(): string | undefined
   /** The id of one of the positions that this host is allowed. */
   idAt(index: number): Id
   sign(claims: MemberClaims): Promise<Member>
@@ -62,16 +71,34 @@ export interface Notary {
   open(records: Uint8Array[]): Promise<Member[]>
 }
 
-export function idAt(ringId: Uint8Array, host: Host, index: number): Id {
-  return toHex(sha256(ringId, host, Uint8Array.of(index)))
+type Placed = Pick<Member, 'host' | 'origin'>
+
+/**
+ * Keys cost nothing, so in an open ring the address decides the place, as in CFS. The key only sets hosts at one address
+ * a hair apart.
+ */
+export function idAt(ringId: Uint8Array, { host, origin }: Placed, index: number): Id {
+  const byKey = toHex(sha256(ringId, host, Uint8Array.of(index)))
+  return origin === undefined
+    ? byKey
+    : toHex(sha256(ringId, origin, Uint8Array.of(index))).slice(0, 32) + byKey.slice(32)
 }
 
-export function placesOf(ringId: Uint8Array, host: Host, seats: Seats): Pick<Member, 'positions' | 'retiring'> {
-  const ids = seats.indexes.map((index) => idAt(ringId, host, index))
+export function placesOf(ringId: Uint8Array, placed: Placed, seats: Seats): Pick<Member, 'positions' | 'retiring'> {
+  const ids = seats.indexes.map((index) => idAt(ringId, placed, index))
   return {
-    positions: ids.toSorted().map((id) => ({ id, host })),
-    retiring: seats.retiring === undefined ? undefined : idAt(ringId, host, seats.retiring),
+    positions: ids.toSorted().map((id) => ({ id, host: placed.host })),
+    retiring: seats.retiring === undefined ? undefined : idAt(ringId, placed, seats.retiring),
   }
+}
+
+export function isZone(name: string): boolean {
+  return name !== '' && name.length <= MAX_ZONE_LENGTH && !/\p{Cc}/u.test(name)
+}
+
+/** Whether one failure could take both hosts. */
+export function sameZone(a: Member, b: Member): boolean {
+  return a.zone === undefined ? a.host === b.host : a.zone === b.zone
 }
 
 /** The member as it stands towards one id. Where its next position is the one that it is giving up, it is leaving. */

@@ -1,4 +1,5 @@
 import type { Libp2p } from '@libp2p/interface'
+import type { CID } from 'multiformats/cid'
 import type { Blocks, CallOptions } from '../blocks/api.ts'
 import type { RingBlockstore } from '../blocks/blockstore.ts'
 import type { LeaveOptions } from '../dhash/leave.ts'
@@ -7,6 +8,7 @@ import type { ListOptions, Pins, Reclaimed } from '../pins/api.ts'
 import type { Records } from '../records/api.ts'
 import type { Tables } from '../tables/api.ts'
 import type { Volumes } from '../volumes/api.ts'
+import type { InviteOptions, Invites, Survey, Trace, Usage, ZoneStatus } from './operator-api.ts'
 
 export type { LeaveOptions, RingBlockstore }
 
@@ -23,11 +25,20 @@ export interface RingstoreInit {
   bootstrap?: string[]
   /** How many copies the ring keeps, from 1 to 8. It is fixed at founding. The default is 3. */
   replicas?: number
+  /** Founds a ring that anyone may join, in which data lives on a lease. It is fixed at founding. */
+  open?: boolean | undefined
+  /** What one IP address may store in an open ring. It is fixed at founding. The default is 1 GB. */
+  addressQuotaBytes?: number | undefined
+  /** Hosts that could fail together, as in one building, give the same name. Copies are spread over zones. */
+  zone?: string | undefined
   /** How long a host may be silent before its copies are made again. The default is the ring's, at first 5 minutes. */
   repairDelayMs?: number
   /** How long this host keeps a block after all its pins have ended. The default is 7 days. */
   trashMs?: number
-  /** The most that this host stores, as `storedBytes` counts it. Its share of the ring follows this. The default is no limit. */
+  /**
+   * The most that this host stores, with some 300 bytes for each entry. Its share of the ring follows this. By default it
+   * stores until a tenth of the disk, or 2 GiB, is left. `Infinity` lifts that.
+   */
   capacityBytes?: number | undefined
   /** The most that repair and sync may use, in each direction. Users' calls are not limited. The default is no limit. */
   bandwidthBytesPerSecond?: number | undefined
@@ -58,11 +69,10 @@ export interface NodeOptions extends RingstoreInit, CallOptions {
 /** How a node came to its ring. */
 export type Arrival = 'founded' | 'joined' | 'resumed'
 
-export interface InviteOptions extends CallOptions {
-  /** A member stores data and can invite others. A writer only reads and writes. The default is member. */
-  role?: 'member' | 'writer'
-  /** By default a member invite lasts 24 hours, and a writer invite does not expire. */
-  expiresInMs?: number
+export interface Renewal {
+  /** How many records were written. One that had been renewed within a day is left as it is. */
+  renewed: number
+  leaseEndsAtMs: number
 }
 
 /** How other nodes reach this one. */
@@ -95,15 +105,28 @@ export interface Status {
   phase: 'joining' | 'settled' | 'returning' | 'leaving' | 'left'
   /** How many copies the ring keeps. */
   replicas: number
+  /** Anyone may join the ring. */
+  open: boolean
   /** The live hosts that this node knows, itself included if it is one. */
   members: number
   /** The peer ids of the hosts that it misses. */
   lost: string[]
+  /** Those of the hosts that have no room for new data, itself included. */
+  full: string[]
+  /** It is absent unless some host has a zone. */
+  zones?: ZoneStatus | undefined
   /** It reaches no majority of its neighbours. */
   cutOff: boolean
   addresses: string[]
   reach: ReachStatus
   storedBytes: number
+  /** Its blocks and records. */
+  entries: number
+  capacityBytes?: number | undefined
+  /** What is left for new data, by its capacity or else its disk. */
+  roomBytes?: number | undefined
+  /** It has compared all of its share with the other holders since the ring last changed. */
+  synced: boolean
   /** What it has fetched from other hosts, since it started, to restore or take over copies. */
   repairedBytes: number
   /** What it has sent to other nodes since it started. */
@@ -163,6 +186,15 @@ export interface Ringstore extends SpaceContents {
   ready(options?: CallOptions): Promise<Arrival>
   /** A string that lets another node into the ring. Only members can make one. */
   invite(options?: InviteOptions): Promise<string>
+  readonly invites: Invites
+  /** Asks every host how it stands, and says whether all data has its copies. */
+  survey(options?: CallOptions): Promise<Survey>
+  /** Asks every host what it stores for each space and each invite. A writer is told only of its own invite. */
+  usage(options?: CallOptions): Promise<Usage>
+  /** Looks up a block, or a record of the shared space, and says by which way. It need not exist. */
+  trace(target: { cid: CID | string } | { key: string }, options?: CallOptions): Promise<Trace>
+  /** In an open ring, renews all that this node added and all of the user's spaces. A running node does so by itself. */
+  renewLeases(options?: CallOptions): Promise<Renewal>
   status(options?: CallOptions): Promise<Status>
   /** Hands this node's data to the others, leaves the ring for good, and stops. */
   leave(options?: LeaveOptions): Promise<void>

@@ -58,7 +58,7 @@ export const openHome: typeof OnNode.openHome = async ({ dataDir, invite, store 
 /** Resolves to the way to step down. */
 async function becomeStoringTab(name: string, { role }: Keyring): Promise<() => void> {
   if (role !== 'member')
-    throw new NotAuthorizedError('"store: true" takes a member invite, and this is a writer invite.')
+    throw new NotAuthorizedError(`"store: true" takes a member invite, and this is a ${role} invite.`)
   if (!isSecureContext) throw new InvalidInputError('"store: true" works only on a page from https or localhost.')
   if (!(await navigator.storage.persist())) {
     throw new NotAuthorizedError(

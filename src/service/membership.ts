@@ -11,19 +11,22 @@ import type { MetaStore } from '../storage/engine.ts'
 import { InvalidInputError } from '../errors.ts'
 import {
   DAY_MS,
+  DEFAULT_ADDRESS_QUOTA_BYTES,
   DEFAULT_REPAIR_DELAY_MS,
   DEFAULT_REPLICAS,
   LEAST_BANDWIDTH_BYTES_PER_SECOND,
   LEAST_CAPACITY_BYTES,
+  MAX_ZONE_LENGTH,
   RESTORE_MS,
 } from '../limits.ts'
 import { parseAddress } from '../net/addresses.ts'
-import type { Host } from '../ring/member.ts'
+import { isZone, type Host } from '../ring/member.ts'
 import type { RingstoreInit } from './api.ts'
 
 const INVITE = 'invite'
 const RING_KEY = 'ring-key'
 const SHARED_KEY = 'shared-key'
+const VISA = 'visa'
 const HOST = 'host'
 const ERASED = new Uint8Array(0)
 
@@ -42,6 +45,12 @@ export function checkInit(init: RingstoreInit): void {
     throw new InvalidInputError(`The trash period may be ${RESTORE_MS / DAY_MS} days at most.`)
   checkAtLeast('capacityBytes', init.capacityBytes, LEAST_CAPACITY_BYTES)
   checkAtLeast('bandwidthBytesPerSecond', init.bandwidthBytesPerSecond, LEAST_BANDWIDTH_BYTES_PER_SECOND)
+  if (init.zone !== undefined && !(typeof init.zone === 'string' && isZone(init.zone.trim())))
+    throw new InvalidInputError(`A zone's name is one line of 1 to ${MAX_ZONE_LENGTH} characters.`)
+  if (init.addressQuotaBytes !== undefined && init.open !== true)
+    throw new InvalidInputError(
+      'A quota for each address is for an open ring (--open). In a closed one, give invites quotas.',
+    )
   if (init.invite !== undefined) parseInvite(init.invite)
   for (const address of init.bootstrap ?? []) parseAddress(address)
 }
@@ -64,19 +73,30 @@ export async function openKeyring(store: MetaStore, init: RingstoreInit, durable
 
   // Until a node has the ring key, a new invite takes the place of the old, which may have expired.
   const keyring = (saved?.seed === undefined ? given : undefined) ?? saved ?? (await foundRing(init, durable))
-  const { replicas } = keyring.settings
-  if (init.replicas !== undefined && init.replicas !== replicas) {
-    throw new InvalidInputError(
-      `This ring keeps ${replicas} copies, which was fixed at its founding. Leave replicas out.`,
-    )
-  }
+  checkAgainst(keyring, init)
   if (keyring !== saved) {
-    if (!sameRing || keyring.role !== saved?.role) await forgetView(store)
-    else keyring.sharedSeed = saved.sharedSeed
+    const needsVisa = keyring.grant.quotaEachBytes !== undefined && saved?.visa === undefined
+    if (!sameRing || keyring.role !== saved?.role || needsVisa) await forgetView(store)
+    else Object.assign(keyring, { sharedSeed: saved.sharedSeed, visa: saved.visa })
     await saveRingKey(store, keyring)
     await store.setMeta(INVITE, Invite.encode(keyring.invite))
   }
   return keyring
+}
+
+/** Refuses options that differ from what was fixed at the ring's founding. */
+function checkAgainst({ settings, open }: Keyring, init: RingstoreInit): void {
+  const fixed = (fact: string, option: string): Error =>
+    new InvalidInputError(`This ring ${fact}, which was fixed at its founding. Leave ${option} out.`)
+  const { replicas, addressQuotaBytes } = settings
+  if ((init.replicas ?? replicas) !== replicas) throw fixed(`keeps ${replicas} copies`, 'replicas')
+  if ((init.open ?? open) !== open) throw fixed(open ? 'is open' : 'is closed', 'open')
+  if ((init.addressQuotaBytes ?? addressQuotaBytes) !== addressQuotaBytes)
+    throw fixed(`lets each address store ${addressQuotaBytes} bytes`, 'the quota')
+  if (open && init.zone !== undefined)
+    throw new InvalidInputError(
+      "In an open ring a host's network is its zone, as its word cannot be taken. Leave zone out.",
+    )
 }
 
 /** The ring looks for a member's copies by its peer id, so a folder that has joined under one is of no use to another. */
@@ -92,21 +112,23 @@ export async function claimFolder(store: MetaStore, keyring: Keyring, host: Host
 
 export async function saveRingKey(store: MetaStore, keyring: Keyring): Promise<void> {
   await store.setMeta(SHARED_KEY, keyring.sharedSeed ?? ERASED)
+  await store.setMeta(VISA, keyring.visa ?? ERASED)
   await store.setMeta(RING_KEY, keyring.seed ?? ERASED)
 }
 
 /** Frees the data folder for another ring. */
 export async function eraseKeyring(store: MetaStore): Promise<void> {
-  for (const name of [INVITE, RING_KEY, SHARED_KEY, HOST]) await store.setMeta(name, ERASED)
+  for (const name of [INVITE, RING_KEY, SHARED_KEY, VISA, HOST]) await store.setMeta(name, ERASED)
 }
 
 async function loadKeyring(store: MetaStore): Promise<Keyring | undefined> {
-  const [invite = ERASED, seed = ERASED, shared = ERASED] = await Promise.all(
-    [INVITE, RING_KEY, SHARED_KEY].map((name) => store.getMeta(name)),
+  const [invite = ERASED, seed = ERASED, shared = ERASED, visa = ERASED] = await Promise.all(
+    [INVITE, RING_KEY, SHARED_KEY, VISA].map((name) => store.getMeta(name)),
   )
   if (invite.length === 0) return undefined
   const keyring = await Keyring.fromInvite(Invite.decode(invite))
   if (shared.length > 0) keyring.sharedSeed = shared
+  if (visa.length > 0) keyring.visa = visa
   if (seed.length > 0) await keyring.takeRingKey(seed)
   return keyring
 }
@@ -119,5 +141,6 @@ function foundRing(init: RingstoreInit, durable: boolean): Promise<Keyring> {
   return Keyring.found({
     replicas: init.replicas ?? DEFAULT_REPLICAS,
     repairDelayMs: init.repairDelayMs ?? DEFAULT_REPAIR_DELAY_MS,
+    addressQuotaBytes: init.open === true ? (init.addressQuotaBytes ?? DEFAULT_ADDRESS_QUOTA_BYTES) : undefined,
   })
 }

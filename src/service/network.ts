@@ -52,10 +52,12 @@ export async function networkOf(options: NodeOptions): Promise<Network> {
         addresses ?? (member ? undefined : []),
         tls !== undefined,
       )
-      if (member && addresses?.length !== 0) {
+      // Strangers get no relay, and an open ring's members have to be at their own addresses.
+      const relays = member && !session.keyring.open
+      if (relays && addresses?.length !== 0) {
         serveAsRelay(components as RingstoreComponents & CircuitRelayServerComponents, session)
       }
-      if (member) {
+      if (relays) {
         freeStuckChannelsAfter(session.signal, session.onError)
         await useWebRtc(components, session, stun)
       }

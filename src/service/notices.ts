@@ -19,6 +19,7 @@ export function reportChanges(chord: Chord, say: (message: string) => void): voi
     new Map([...chord.view.neighbourhood.hosts].map((known) => [known, stateOf(known)]))
   let before = snapshot()
   let wasCutOff = false
+  let wasFull = false
 
   chord.onChange(() => {
     const now = snapshot()
@@ -31,6 +32,10 @@ export function reportChanges(chord: Chord, say: (message: string) => void): voi
       }
     }
     before = now
+    if ((chord.self?.full ?? false) !== wasFull) {
+      wasFull = !wasFull
+      say(wasFull ? 'This host is full, so new data goes to others.' : 'This host has room again.')
+    }
     if (chord.cutOff === wasCutOff) return
     wasCutOff = chord.cutOff
     say(

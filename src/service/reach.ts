@@ -16,6 +16,8 @@ export interface ReachParts extends Surroundings {
   rpc: Libp2pRpc
   /** This node stores, so others have to reach it. */
   member: boolean
+  /** An open ring has no relays. */
+  open: boolean
   signal: AbortSignal
   memberOf: (host: Host) => Member | undefined
   /** This node's addresses may have changed. */
@@ -33,6 +35,9 @@ const NOTICES: Partial<Record<ReachStatus['state'], string>> = {
   relayed: 'Others cannot dial this node, so they reach it through members that relay for it.',
   unreachable: 'Others cannot dial this node, and no member relays for it. It keeps looking for one.',
 }
+
+const SHUT_OUT =
+  'Others cannot dial this node, so it cannot store for an open ring. Forward its ports, or join with a writer invite.'
 
 /** Keeps a member reachable, and moves relayed connections to direct ones where it can. */
 export class Reach {
@@ -116,7 +121,7 @@ export class Reach {
     if (member) {
       const listening = this.listening()
       this.witnesses.check(listening.length > 0 ? connected : [], listening)
-      this.relays.keep(this.hidden() && rpc.paths.canUseRelays ? connected : [])
+      this.relays.keep(this.hidden() && rpc.paths.canUseRelays && !this.parts.open ? connected : [])
       this.publish()
     }
     for (const { member: other, connection } of connected) {
@@ -131,7 +136,7 @@ export class Reach {
     const state = this.state()
     if (state === this.told || (state === 'unreachable' && this.relays.asking)) return
     this.told = state
-    if (NOTICES[state] !== undefined) this.parts.say(NOTICES[state])
+    if (NOTICES[state] !== undefined) this.parts.say(this.parts.open ? SHUT_OUT : NOTICES[state])
   }
 
   /** Calls go on over the relay meanwhile, and move when a better connection appears. */

@@ -1,6 +1,9 @@
-import type { CircuitRelayServerComponents } from '@libp2p/circuit-relay-v2'
+import { RELAY_V2_HOP_CODEC, type CircuitRelayServerComponents } from '@libp2p/circuit-relay-v2'
 import type { PeerId } from '@libp2p/interface'
+import { peerIdFromString } from '@libp2p/peer-id'
 import { isLoopback } from '@libp2p/utils'
+import { QuotaExceededError } from '../errors.ts'
+import { PEER_CIRCUITS } from '../limits.ts'
 import { machineOf } from '../net/addresses.ts'
 import { BRIDGE, HOLD } from '../net/reach-methods.ts'
 import { RelayServer } from '../net/relay-server.ts'
@@ -30,6 +33,13 @@ export function serveAsRelay(components: RingstoreComponents & CircuitRelayServe
   }
 
   rpc.handle(BRIDGE, async ({ record, onward }, caller) => {
+    const circuits = components.connectionManager
+      .getConnections(peerIdFromString(caller.host))
+      .flatMap(({ streams }) => streams.filter(({ protocol }) => protocol === RELAY_V2_HOP_CODEC))
+    if (circuits.length >= PEER_CIRCUITS[caller.role])
+      throw new QuotaExceededError(
+        `A ${caller.role} may have ${PEER_CIRCUITS[caller.role]} circuits through one relay.`,
+      )
     const [shown] = await chord.view.notary.open([record])
     const known = session.memberOf(shown!.host)
     const to = known !== undefined && known.number > shown!.number ? known : shown!

@@ -2,28 +2,30 @@ import { serviceCapabilities, serviceDependencies, setMaxListeners, type Startab
 import { raceSignal } from 'race-signal'
 import type { Blocks, CallOptions } from '../blocks/api.ts'
 import { createBlockstore, type RingBlockstore } from '../blocks/blockstore.ts'
-import { leave } from '../dhash/leave.ts'
 import { InvalidInputError, UnavailableError } from '../errors.ts'
 import type { Files } from '../files/api.ts'
 import { DEFAULT_JOIN_TIMEOUT_MS, SECOND_MS } from '../limits.ts'
 import type { Pins, Reclaimed } from '../pins/api.ts'
 import type { Records } from '../records/api.ts'
+import type { WithStore } from '../records/store.ts'
 import type { Engine } from '../storage/engine.ts'
 import type { Tables } from '../tables/api.ts'
 import { sleep } from '../time/bell.ts'
 import { systemClock } from '../time/clock.ts'
 import { Turns } from '../time/turns.ts'
 import type { Volumes } from '../volumes/api.ts'
-import type { Arrival, InviteOptions, LeaveOptions, Ringstore, RingstoreInit, Spaces, Status } from './api.ts'
+import type { Arrival, LeaveOptions, Renewal, Ringstore, RingstoreInit, Spaces, Status } from './api.ts'
 import type { RingstoreComponents } from './components.ts'
 import { checkOptions, guarded } from './guard.ts'
 import { openHome, type Home } from './home.ts'
-import { checkInit, claimFolder, eraseKeyring, openKeyring } from './membership.ts'
+import { checkInit, claimFolder, openKeyring } from './membership.ts'
 import { registerMetrics } from './metrics.ts'
-import { forget, invite, status } from './operations.ts'
+import type { InviteOptions, Invites, Survey, Trace, Usage } from './operator-api.ts'
+import type * as Operator from './operator.ts'
 import { Session } from './session.ts'
 import { createContents, type SpaceHost } from './space.ts'
 import { keepSecret, OwnSpaces, type SecretStore } from './spaces.ts'
+import { status } from './status.ts'
 import { lazyVolumes, tendVolumes } from './volume-access.ts'
 
 /** What a standalone node does differently from one that is a guest. */
@@ -56,6 +58,9 @@ export class Service implements Ringstore, Startable {
   readonly tables: Tables
   readonly spaces: Spaces
   readonly volumes: Volumes
+  readonly invites: Invites
+  /** The spaces whose leases this node renews. */
+  private readonly leased: (signal?: AbortSignal) => Promise<WithStore[]>
   private run: Run | undefined
   private begin: (() => void) | undefined
   private readonly turns = new Turns()
@@ -72,14 +77,16 @@ export class Service implements Ringstore, Startable {
       meta: () => this.running().session.engine,
       cache: () => this.run?.home.cache,
       ringId: () => this.running().session.keyring.invite.ring,
+      isGuest: () => this.running().session.keyring.role === 'guest',
     }
-    const { contents: shared, keeper } = createContents(host, () => this.running().session.sharedKeys())
+    const shared = createContents(host, () => this.running().session.sharedKeys()).contents
+    const { contents: pinned, keeper, withStore } = createContents(host, () => this.running().session.pinKeys())
     this.records = shared.records
-    this.blocks = shared.blocks
-    this.files = shared.files
-    this.pins = shared.pins
     this.tables = shared.tables
-    this.blockstore = createBlockstore(shared.blocks, (options) => keeper.pinFor(options))
+    this.blocks = pinned.blocks
+    this.files = pinned.files
+    this.pins = pinned.pins
+    this.blockstore = createBlockstore(pinned.blocks, (options) => keeper.pinFor(options))
     const secrets = (): SecretStore => this.running().home.secrets ?? this.running().session.engine
     const spaces = new OwnSpaces(host, secrets, () =>
       this.run?.session.say(
@@ -95,6 +102,12 @@ export class Service implements Ringstore, Startable {
       recover: [1, ''],
     })
     this.volumes = lazyVolumes(spaces)
+    this.leased = async (signal) => [withStore, ...(await spaces.writable(signal)).map((wired) => wired.withStore)]
+    const invites: Invites = {
+      list: (options) => this.operate(options, ({ listInvites }, session) => listInvites(session)),
+      revoke: (target, options) => this.operate(options, ({ revoke }, session) => revoke(session, target)),
+    }
+    this.invites = guarded('invites', invites, { list: [0, ''], revoke: [1, ''] })
     if (components.metrics) registerMetrics(components.metrics, () => this.run && status(this.run.session))
   }
 
@@ -109,10 +122,9 @@ export class Service implements Ringstore, Startable {
         engine = await home.openEngine()
         if (init.secret !== undefined) await keepSecret(home.secrets ?? engine, init.secret)
         const keyring = await openKeyring(engine, init, durable)
-        const Upkeep =
-          durable && keyring.role === 'member' ? (await import('../pins/reclaimer.ts')).Reclaimer : undefined
-        if (Upkeep !== undefined) await claimFolder(engine, keyring, components.peerId.toString())
-        const session = new Session({ components, init, engine, keyring, Upkeep })
+        const stewardship = durable && keyring.role === 'member' ? await import('./steward.ts') : undefined
+        if (stewardship !== undefined) await claimFolder(engine, keyring, components.peerId.toString())
+        const session = new Session({ components, init, engine, keyring, stewardship })
         setMaxListeners(Infinity, session.signal)
         const begun = new Promise<void>((resolve) => (this.begin = resolve))
         const run: Run = {
@@ -175,8 +187,31 @@ export class Service implements Ringstore, Startable {
   }
 
   async invite(options: InviteOptions = {}): Promise<string> {
-    checkOptions('invite', options, 'role expiresInMs')
-    return this.serve(options.signal, (session) => invite(session, options))
+    checkOptions('invite', options, 'role expiresInMs quotaBytes quotaEachBytes name')
+    return this.operate(options, ({ invite }, session) => invite(session, options))
+  }
+
+  survey(options?: CallOptions): Promise<Survey> {
+    return this.operate(options, ({ survey }, session) => survey(session))
+  }
+
+  usage(options?: CallOptions): Promise<Usage> {
+    return this.operate(options, async ({ usage }, session) =>
+      usage(session, await this.spaces.list({ signal: options?.signal, onIncomplete: session.onError })),
+    )
+  }
+
+  trace(...[target, options]: Parameters<Ringstore['trace']>): Promise<Trace> {
+    return this.operate(options, ({ trace }, session) => trace(session, target, options))
+  }
+
+  renewLeases(options?: CallOptions): Promise<Renewal> {
+    return this.operate(options, async ({ renewLeases }, { keyring }) => {
+      if (keyring.open) return renewLeases(await this.leased(options?.signal), options?.signal)
+      throw new InvalidInputError(
+        'Only an open ring has leases. This one keeps what it is given until that is removed.',
+      )
+    })
   }
 
   async status(): Promise<Status> {
@@ -184,30 +219,20 @@ export class Service implements Ringstore, Startable {
   }
 
   gc({ signal }: CallOptions = {}): Promise<Reclaimed> {
-    return this.serve(signal, async ({ reclaimer }) => reclaimer?.emptyTrash(signal) ?? { blocks: 0, freedBytes: 0 })
+    return this.serve(
+      signal,
+      async ({ steward }) => steward?.reclaimer.emptyTrash(signal) ?? { blocks: 0, freedBytes: 0 },
+    )
   }
 
-  forget(peerId: string, { signal }: CallOptions = {}): Promise<string[]> {
-    return this.serve(signal, (session) => forget(session, peerId))
+  forget(peerId: string, options?: CallOptions): Promise<string[]> {
+    return this.operate(options, ({ forget }, session) => forget(session, peerId))
   }
 
   async leave({ signal, onProgress }: LeaveOptions = {}): Promise<void> {
     await this.readyWithin(DEFAULT_JOIN_TIMEOUT_MS, signal)
     await this.turns.run('leave', async () => {
-      const { chord, engine, replicator, signal: stopping } = this.running().session
-      if (replicator === undefined)
-        throw new InvalidInputError('This node is a client and holds no data, so just stop it.')
-      const either = AbortSignal.any(signal === undefined ? [stopping] : [signal, stopping])
-      await leave(
-        {
-          chord,
-          engine,
-          clock: systemClock,
-          sentBytes: () => replicator.parts.pacers.outward.movedBytes,
-          forgetRing: () => eraseKeyring(engine),
-        },
-        { signal: either, onProgress },
-      )
+      await (await import('./operator.ts')).leave(this.running().session, { signal, onProgress })
       await this.stop()
     })
   }
@@ -218,6 +243,7 @@ export class Service implements Ringstore, Startable {
     const arrival = await run.session.arrive(this.hosting.discovers ?? true)
     run.serving = true
     tendVolumes(this, run.session)
+    if (run.session.keyring.open) (await import('./operator.ts')).keepRenewing(run.session, () => this.leased())
     return arrival
   }
 
@@ -235,6 +261,13 @@ export class Service implements Ringstore, Startable {
   private running(): Run {
     if (this.run === undefined) throw stopped()
     return this.run
+  }
+
+  private operate<T>(
+    options: CallOptions | undefined,
+    call: (operator: typeof Operator, session: Session) => T | Promise<T>,
+  ): Promise<T> {
+    return this.serve(options?.signal, async (session) => call(await import('./operator.ts'), session))
   }
 
   private async serve<T>(signal: AbortSignal | undefined, call: (session: Session) => Promise<T>): Promise<T> {

@@ -3,7 +3,7 @@ import type { Multiaddr } from '@multiformats/multiaddr'
 import { parseInvite } from '../access/invite.ts'
 import type { Keyring } from '../access/keyring.ts'
 import { createNotary } from '../access/notary.ts'
-import { SpaceKeys } from '../access/space-keys.ts'
+import { newSecret, SpaceKeys } from '../access/space-keys.ts'
 import { BLOCK } from '../blocks/kind.ts'
 import { Chord } from '../chord/chord.ts'
 import { isLive } from '../chord/sighting.ts'
@@ -12,7 +12,7 @@ import type { Replicator } from '../dhash/replicator.ts'
 import { messageOf, NotAuthorizedError } from '../errors.ts'
 import {
   DEFAULT_POSITIONS,
-  DEFAULT_TRASH_MS,
+  LEASE_MS,
   listLength,
   MEMBER_CACHE_HOSTS,
   REBALANCE_MS,
@@ -22,7 +22,6 @@ import {
 import { decodeAddresses, encodeAddresses, parseAddress } from '../net/addresses.ts'
 import { whyUndialable } from '../net/dialable.ts'
 import { Libp2pRpc } from '../net/libp2p-rpc.ts'
-import type { Reclaimer } from '../pins/reclaimer.ts'
 import { createRecordKind } from '../records/kind.ts'
 import type { Host, Member } from '../ring/member.ts'
 import type { Engine } from '../storage/engine.ts'
@@ -31,13 +30,14 @@ import { systemClock as clock } from '../time/clock.ts'
 import { Routine, type Surroundings } from '../time/routine.ts'
 import type { Arrival, RingstoreInit } from './api.ts'
 import type { RingstoreComponents } from './components.ts'
-import { greet, serveGreetings } from './greeting.ts'
+import { greet } from './greeting.ts'
 import { KeepAlive } from './keep-alive.ts'
 import { saveRingKey } from './membership.ts'
-import { reportChanges } from './notices.ts'
 import { Reach } from './reach.ts'
 import { Seeker } from './seeker.ts'
+import type * as Stewardship from './steward.ts'
 
+const OWN_PINS = 'own-pins'
 const SLOWEST_JOIN_RETRY_MS = 10 * SECOND_MS
 /** How long a stop waits for the last copies of writes that were already acknowledged. */
 const FLUSH_MS = SECOND_MS
@@ -47,8 +47,8 @@ export interface SessionInit {
   init: RingstoreInit
   keyring: Keyring
   engine: Engine
-  /** A member's upkeep of its share. A client has none, and a page that is one never loads it. */
-  Upkeep: typeof Reclaimer | undefined
+  /** Only a member has it. */
+  stewardship: typeof Stewardship | undefined
 }
 
 /** The parts of a node wired together, from one start to the next stop. */
@@ -59,7 +59,7 @@ export class Session {
   readonly chord: Chord
   readonly dhash: DHash
   /** A client has neither. */
-  readonly reclaimer: Reclaimer | undefined
+  readonly steward: Stewardship.Steward | undefined
   readonly replicator: Replicator | undefined
   readonly reach: Reach
   readonly say: (message: string) => void
@@ -77,8 +77,9 @@ export class Session {
   private readonly discovery = new Bell(clock)
   private readonly routines: Record<'addresses' | 'reach' | 'seek', Routine>
   private shared: Promise<SpaceKeys> | undefined
+  private own: Promise<SpaceKeys> | undefined
 
-  constructor({ components, init, keyring, engine, Upkeep }: SessionInit) {
+  constructor({ components, init, keyring, engine, stewardship }: SessionInit) {
     this.components = components
     this.keyring = keyring
     this.engine = engine
@@ -94,7 +95,10 @@ export class Session {
       }
     }
 
-    const notary = createNotary(keyring, components.privateKey)
+    const ownAddresses = (): Uint8Array[] => encodeAddresses(this.addresses(), components.peerId.toString())
+    const notary = createNotary(keyring, components.privateKey, ownAddresses)
+    const { open, grant } = keyring
+    const leaseMs = open ? LEASE_MS : undefined
     const { replicas, repairDelayMs } = keyring.settings
     this.rpc = new Libp2pRpc(components, keyring, notary.host, (host) => this.memberOf(host))
     this.chord = new Chord({
@@ -102,7 +106,8 @@ export class Session {
       rpc: this.rpc,
       notary,
       store: engine,
-      addresses: () => encodeAddresses(this.addresses(), notary.host),
+      addresses: ownAddresses,
+      vet: open ? stewardship?.vetter(components.connectionManager, this.signal) : undefined,
       settings: {
         successors: listLength(replicas),
         cacheHosts: MEMBER_CACHE_HOSTS,
@@ -110,6 +115,9 @@ export class Session {
         positions: DEFAULT_POSITIONS,
         replicas,
         capacityBytes: Number.isFinite(init.capacityBytes) ? Math.floor(init.capacityBytes!) : undefined,
+        // Zones that differ only in case would be taken to fail apart.
+        zone: init.zone?.trim().normalize().toLowerCase(),
+        open,
         rebalanceMs: REBALANCE_MS,
         selection: true,
         repairDelayMs: init.repairDelayMs ?? repairDelayMs,
@@ -119,16 +127,13 @@ export class Session {
       ...this.surroundings,
       ring: this.chord,
       replicas,
-      kinds: [BLOCK, createRecordKind()],
+      kinds: [BLOCK, createRecordKind(leaseMs)],
+      leaseMs,
+      limited: open || grant.quotaBytes !== undefined,
       stopping: this.signal,
     })
-    if (Upkeep !== undefined) {
-      const onDamage = (): void => this.say('A damaged copy was found on this disk. It is being fetched again.')
-      const { trashMs = DEFAULT_TRASH_MS, capacityBytes, bandwidthBytesPerSecond } = init
-      this.reclaimer = new Upkeep(this.dhash, { engine, onDamage, trashMs, capacityBytes, bandwidthBytesPerSecond })
-      this.replicator = this.reclaimer.replicator
-      serveGreetings(this.chord, keyring)
-    }
+    this.steward = stewardship && new stewardship.Steward(this, init)
+    this.replicator = this.steward?.replicator
 
     const invites = [keyring.invite, ...(init.invite === undefined ? [] : [parseInvite(init.invite)])]
     const addresses = [
@@ -143,6 +148,7 @@ export class Session {
       components,
       rpc: this.rpc,
       member: this.replicator !== undefined,
+      open,
       signal: this.signal,
       memberOf: (host) => this.memberOf(host),
       onMove: () => this.routines.addresses.wake(),
@@ -169,8 +175,23 @@ export class Session {
   }
 
   /** Call it only once the node has arrived. */
-  sharedKeys(): Promise<SpaceKeys> {
-    return (this.shared ??= SpaceKeys.fromSeed(this.keyring.invite.ring, this.keyring.sharedSeed!, false))
+  async sharedKeys(): Promise<SpaceKeys> {
+    const { invite, sharedSeed } = this.keyring
+    if (sharedSeed !== undefined) return (this.shared ??= SpaceKeys.fromSeed(invite.ring, sharedSeed, false))
+    throw new NotAuthorizedError(
+      "A guest can only read the shared space's blocks, by their CIDs. For anything else, create a space of your own.",
+    )
+  }
+
+  /** For the pins that name no space. In an open ring any stranger could end those of the shared one, so each node has its own. */
+  pinKeys(): Promise<SpaceKeys> {
+    const { engine, keyring } = this
+    async function load(): Promise<SpaceKeys> {
+      const seed = (await engine.getMeta(OWN_PINS)) ?? newSecret()
+      await engine.setMeta(OWN_PINS, seed)
+      return SpaceKeys.fromSeed(keyring.invite.ring, seed, false)
+    }
+    return keyring.open ? (this.own ??= load()) : this.sharedKeys()
   }
 
   addresses(): Multiaddr[] {
@@ -187,16 +208,16 @@ export class Session {
    */
   async arrive(discovers: boolean): Promise<Arrival> {
     const { chord, replicator, keyring } = this
+    await this.steward?.prepare()
     if (replicator !== undefined) await this.rpc.listen()
     let arrival: Arrival = 'resumed'
     if (!(await chord.resume())) {
       arrival = keyring.founder ? 'founded' : 'joined'
       await (arrival === 'founded' ? chord.found() : this.join(discovers))
     }
-    await this.reclaimer?.start()
+    await this.steward?.start()
     this.signal.throwIfAborted()
     for (const routine of Object.values(this.routines)) routine.start()
-    reportChanges(chord, this.say)
     chord.onChange(() => this.tagAdjacent())
     this.tagAdjacent()
     return arrival
@@ -206,7 +227,7 @@ export class Session {
     await this.dhash.flush(FLUSH_MS)
     this.stopping.abort(reason)
     for (const routine of Object.values(this.routines)) routine.stop()
-    this.reclaimer?.stop()
+    this.steward?.stop()
     await this.chord.stop()
     await this.keepAlive.set([]).catch(this.surroundings.onError)
     await this.rpc.stop()
@@ -218,6 +239,7 @@ export class Session {
       try {
         const member = await this.seeker.find(() => true)
         await saveRingKey(this.engine, this.keyring)
+        await this.steward?.prepare()
         return await (this.replicator === undefined ? chord.observe(member) : chord.join(member))
       } catch (failure) {
         signal.throwIfAborted()

@@ -1,9 +1,11 @@
 import { randomBytes } from '@libp2p/crypto'
 import type { Cipher } from '../access/cipher.ts'
+import { sign } from '../access/signatures.ts'
 import type { SpaceKeys } from '../access/space-keys.ts'
 import { createBlocks, encrypted } from '../blocks/blocks.ts'
 import type { BlockCache, MetaStore } from '../storage/engine.ts'
 import type { Gate } from '../dhash/dhash.ts'
+import type { Owner } from '../dhash/write.ts'
 import { blocksOf } from '../files/check.ts'
 import { createFiles, type JoiningFiles } from '../files/index.ts'
 import { withPins } from '../files/pinned.ts'
@@ -11,6 +13,7 @@ import { withPrivateCids } from '../files/private.ts'
 import { MAX_BLOCK_BYTES, MAX_BODY_BYTES } from '../limits.ts'
 import { PinKeeper } from '../pins/keeper.ts'
 import { Author } from '../records/author.ts'
+import { SPACE_TAG_BYTES } from '../records/kind.ts'
 import { createRecords } from '../records/records.ts'
 import { RecordStore, type WithStore } from '../records/store.ts'
 import type { TableOptions, Tables } from '../tables/api.ts'
@@ -24,12 +27,15 @@ export interface SpaceHost extends Gate {
   meta: () => MetaStore
   cache: () => BlockCache | undefined
   ringId: () => Uint8Array
+  /** A guest has to prove whose each block is. */
+  isGuest: () => boolean
 }
 
 /** A space as its users get it, and the parts that more is built on. */
 export interface Wired {
   contents: SpaceContents
   keeper: PinKeeper
+  withStore: WithStore
   tables(): Promise<SpaceTables>
   /** Its CIDs are never marked as private, and an add has to be given its pin. */
   files: JoiningFiles
@@ -38,17 +44,22 @@ export interface Wired {
 /** Wires one space together. `keysOf` is called only while the node serves, as the shared space's come with joining. */
 export function createContents(host: SpaceHost, keysOf: () => Promise<SpaceKeys>, cipher?: Cipher): Wired {
   let author: Author | undefined
+  let owner: Owner | undefined
   const withStore: WithStore = (signal, call) =>
     host.serve(signal, async (dhash) => {
       const keys = await keysOf()
-      if (author?.keys !== keys) author = new Author(keys, randomBytes)
-      return call(new RecordStore(dhash, author))
+      if (author?.keys !== keys) {
+        owner = await ownerOf(host, keys)
+        if (author?.keys !== keys) author = new Author(keys, randomBytes)
+      }
+      return call(new RecordStore(dhash, author, owner))
     })
 
   const keeper = new PinKeeper(withStore, host.meta, host.peerId)
   const stored = createBlocks({
     serve: (signal, call) => host.serve(signal, call),
     cache: host.cache,
+    owner: () => owner,
     pinFor: (options) => keeper.pinFor(options),
     maxBytes: cipher === undefined ? MAX_BLOCK_BYTES : MAX_BODY_BYTES,
   })
@@ -73,7 +84,12 @@ export function createContents(host: SpaceHost, keysOf: () => Promise<SpaceKeys>
     files: withPins(cipher === undefined ? files : withPrivateCids(files), keeper),
     pins: keeper.pins,
   })
-  return { contents, keeper, tables, files }
+  return { contents, keeper, withStore, tables, files }
+}
+
+async function ownerOf(host: SpaceHost, keys: SpaceKeys): Promise<Owner> {
+  if (!host.isGuest() || !keys.writable) return { space: keys.publicKey.subarray(0, SPACE_TAG_BYTES) }
+  return { space: keys.publicKey, spaceProof: await sign(keys.signer(), 'owner', host.peerId) }
 }
 
 function guardedContents({ records, blocks, files, pins, tables }: SpaceContents): SpaceContents {

@@ -111,6 +111,16 @@ export class OwnSpaces implements Spaces {
     return secret === undefined ? [] : this.listUnder(secret, options)
   }
 
+  /** Those of the user's spaces that this node can write, and the one that lists them. */
+  async writable(signal: AbortSignal | undefined): Promise<Wired[]> {
+    const secret = await this.saved()
+    if (secret === undefined) return []
+    const spaces = [await this.directorySpace(secret)]
+    for await (const { versions } of spaces[0]!.records.list<Listing>({ codec: 'json', signal }))
+      spaces.push(await this.chosen(versions))
+    return spaces.filter(({ writable }) => writable).map((space) => this.partsOf(space))
+  }
+
   partsOf(space: Space): Wired {
     return this.parts.get(space)!
   }
@@ -188,8 +198,12 @@ export class OwnSpaces implements Spaces {
   }
 
   private async directory(secret: Uint8Array): Promise<Records> {
+    return (await this.directorySpace(secret)).records
+  }
+
+  private async directorySpace(secret: Uint8Array): Promise<Space> {
     const ringId = this.host.ringId()
-    return this.space(await SpaceKeys.fromSeed(ringId, deriveKey(secret, 'list of spaces', ringId), true)).records
+    return this.space(await SpaceKeys.fromSeed(ringId, deriveKey(secret, 'list of spaces', ringId), true))
   }
 
   private async find(secret: Uint8Array, key: string, signal: AbortSignal | undefined): Promise<Space | undefined> {

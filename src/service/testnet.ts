@@ -12,18 +12,25 @@ const MAX_NODES = 100
 const LOOPBACK = '/ip4/127.0.0.1/tcp/0'
 const SETTLE_TIMEOUT_MS = 2 * MINUTE_MS
 
-export interface TestnetOptions extends Pick<NodeOptions, 'replicas' | 'repairDelayMs' | 'trashMs' | 'signal'> {
+export type MemberOptions = Pick<NodeOptions, 'zone' | 'capacityBytes'>
+
+export interface TestnetOptions extends Pick<
+  NodeOptions,
+  'replicas' | 'repairDelayMs' | 'trashMs' | 'open' | 'addressQuotaBytes' | 'signal'
+> {
   /** Each node stores in a numbered folder under this one. By default they store in memory. */
   dataDir?: string
   /** Each node listens on WebSockets too, so that a page can join. */
   webSockets?: boolean
+  /** The options of each of the first members, by its place in `nodes`. */
+  each?: (index: number) => MemberOptions
 }
 
 export interface Testnet {
   /** Every node that was started, in order. Stopped ones stay in the list. */
   nodes: RingstoreNode[]
   /** Starts one more member, and resolves as soon as it serves. */
-  add: () => Promise<RingstoreNode>
+  add: (options?: MemberOptions) => Promise<RingstoreNode>
   /** Resolves when each running node has all that it should, and counts exactly the running nodes as live. */
   settled: () => Promise<void>
   /** Stops every node. */
@@ -33,7 +40,7 @@ export interface Testnet {
 /** Starts a ring of real nodes on loopback, in this process, and resolves once it has settled. */
 export async function createTestnet(
   count: number,
-  { dataDir, webSockets, signal, ...settings }: TestnetOptions = {},
+  { dataDir, webSockets, each, signal, ...settings }: TestnetOptions = {},
 ): Promise<Testnet> {
   if (!Number.isInteger(count) || count < 1 || count > MAX_NODES) {
     throw new InvalidInputError(`A testnet has from 1 to ${MAX_NODES} nodes.`)
@@ -52,10 +59,10 @@ export async function createTestnet(
     return node
   }
 
-  async function add(signal?: AbortSignal): Promise<RingstoreNode> {
+  async function add(options?: MemberOptions, signal?: AbortSignal): Promise<RingstoreNode> {
     const [member] = running()
     if (member === undefined) throw new UnavailableError('No node of this testnet is running.')
-    return start({ invite: await member.invite(), signal })
+    return start({ ...options, invite: await member.invite(), signal })
   }
 
   async function settled(signal?: AbortSignal): Promise<void> {
@@ -73,12 +80,12 @@ export async function createTestnet(
   }
 
   try {
-    await start({ found: true, signal })
-    while (nodes.length < count) await add(signal)
+    await start({ ...each?.(0), found: true, signal })
+    while (nodes.length < count) await add(each?.(nodes.length), signal)
     await settled(signal)
   } catch (error) {
     await stop()
     throw error
   }
-  return { nodes, add: () => add(), settled: () => settled(), stop }
+  return { nodes, add: (options) => add(options), settled: () => settled(), stop }
 }

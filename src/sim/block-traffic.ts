@@ -75,8 +75,7 @@ export class BlockTraffic {
   }
 
   /** Reads every acknowledged block through a host picked at random, and returns those that could not be read. */
-  async readAll(): Promise<Written[]> {
-    const readers = this.world.members()
+  async readAll(readers = this.world.members()): Promise<Written[]> {
     const outcomes = await this.inBulk(
       this.written.map((written) => () => this.read(this.world.timeline.pick(readers)!, written)),
     )

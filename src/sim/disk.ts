@@ -1,5 +1,5 @@
 import { QuotaExceededError } from '../errors.ts'
-import type { Engine, Head, Key, KeyRange, Label, Labelled, Listed, Stored, Summary } from '../storage/engine.ts'
+import type { Engine, Head, Key, KeyRange, Label, Labelled, Listed, Stored, Summary, Total } from '../storage/engine.ts'
 import type { MemoryEngine } from '../storage/memory-engine.ts'
 import type { Clock } from '../time/clock.ts'
 
@@ -57,6 +57,10 @@ export class Disk implements Engine {
 
   summarize(range: KeyRange): Promise<Summary> {
     return this.read(() => this.engine.summarize(range))
+  }
+
+  totals(prefix: string, limit: number): Promise<Total[]> {
+    return this.read(() => this.engine.totals(prefix, limit))
   }
 
   getMeta(name: string): Promise<Uint8Array | undefined> {

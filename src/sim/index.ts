@@ -7,6 +7,7 @@ import { runMassDeath, runSplit } from './scenarios/disasters.ts'
 import { runHistory } from './scenarios/history.ts'
 import type { SimInput, SimResult } from './scenarios/input.ts'
 import { runLatency } from './scenarios/latency.ts'
+import { runLiars } from './scenarios/liars.ts'
 import { runHotBlock, runZipf } from './scenarios/load.ts'
 import { runLookups } from './scenarios/lookups.ts'
 import { runTables } from './scenarios/tables.ts'
@@ -23,9 +24,10 @@ const RING = ['nodes', 'positions', 'successors', 'overlay'] as const
 
 export const SCENARIOS = {
   lookups: { run: runLookups, reads: [...RING, 'fail', 'churn', 'lookups'] },
-  faults: { run: runHistory, reads: [] },
+  faults: { run: runHistory, reads: ['zones'] },
   split: { run: runSplit, reads: [...RING, 'replicas'] },
-  'mass-death': { run: runMassDeath, reads: [...RING, 'replicas', 'fail'] },
+  'mass-death': { run: runMassDeath, reads: [...RING, 'replicas', 'fail', 'zones'] },
+  liars: { run: runLiars, reads: [...RING, 'replicas', 'fail'] },
   movement: { run: runMovement, reads: [...RING, 'replicas'] },
   upkeep: { run: runUpkeep, reads: [...RING, 'replicas'] },
   latency: { run: runLatency, reads: ['nodes', 'positions', 'successors', 'lookups'] },

@@ -43,6 +43,7 @@ export class Machine {
   pace = 1
   cacheHosts: number
   allowance: Allowance = {}
+  zone: string | undefined
   /** It has left, or died for good. */
   retired = false
   private pausedUntil = 0
@@ -52,7 +53,7 @@ export class Machine {
     readonly host: Host,
     readonly client: boolean,
   ) {
-    this.notary = world.registry.notary(host)
+    this.notary = world.registry.notary(host, world.settings.open === true ? `address of ${host}` : undefined)
     this.cacheHosts = world.settings.cacheHosts
     // Two of these make a mean delay of 50 ms between hosts, as in the Chord paper.
     this.site = { accessMs: world.timeline.between(5, 45), x: 0, y: 0 }
@@ -138,7 +139,12 @@ export class Machine {
       notary,
       rpc: endpoint,
       store: disk,
-      settings: { ...settings, cacheHosts: this.cacheHosts, capacityBytes: this.allowance.capacityBytes },
+      settings: {
+        ...settings,
+        cacheHosts: this.cacheHosts,
+        capacityBytes: this.allowance.capacityBytes,
+        zone: this.zone,
+      },
       addresses: () => [addressBytes(endpoint.address)],
     })
     // A process that dies is simply never run again, so nothing has to stop it.

@@ -14,16 +14,18 @@ export class Registry {
     this.ringId = sha256(`ring ${seed}`)
   }
 
-  notary(host: Host): Notary {
+  /** In an open ring, a host has an `origin`. */
+  notary(host: Host, origin?: string): Notary {
     return {
       host,
-      idAt: (index) => idAt(this.ringId, host, index),
+      origin: () => origin,
+      idAt: (index) => idAt(this.ringId, { host, origin }, index),
       sign: async (claims) => {
         const index = this.members.length
         const record = new Uint8Array(RECORD_BYTES)
         record.set([index >>> 24, index >>> 16, index >>> 8, index])
-        const places = placesOf(this.ringId, host, claims.seats)
-        const member = { ...claims, ...places, host, record, hostTag: tagOf(host), recordTag: tagOf(record) }
+        const places = placesOf(this.ringId, { host, origin }, claims.seats)
+        const member = { ...claims, ...places, host, origin, record, hostTag: tagOf(host), recordTag: tagOf(record) }
         this.members.push(member)
         return member
       },

@@ -30,6 +30,8 @@ export interface WorldSettings extends ChordSettings {
   cacheBytes?: number | undefined
   /** Hosts run DHash as well as Chord. */
   stores: boolean
+  /** Each host is put in one of so many zones, at random. */
+  zones?: number | undefined
 }
 
 /** A ring of simulated machines, and what is needed to judge it. */
@@ -59,6 +61,8 @@ export class World {
       cacheBytes: settings.cacheBytes,
       trashMs: settings.trashMs ?? DEFAULT_TRASH_MS,
       stores: settings.stores ?? true,
+      zones: settings.zones,
+      open: settings.open ?? false,
     }
     this.timeline = new Timeline(seed)
     this.network = new Network(this.timeline)
@@ -83,6 +87,8 @@ export class World {
 
   add({ client = false } = {}): Machine {
     const machine = new Machine(this, `${client ? 'client' : 'host'}-${this.machines.length}`, client)
+    const { zones } = this.settings
+    if (zones !== undefined) machine.zone = `zone-${this.timeline.between(1, zones)}`
     this.machines.push(machine)
     return machine
   }
@@ -107,8 +113,8 @@ export class World {
     const machines = Array.from({ length: count }, () => this.add())
     const members: Member[] = []
     const seats = firstSeats(this.settings.positions)
-    for (const { notary, address } of machines) {
-      members.push(await notary.sign({ number: 1, phase: 'settled', addresses: [addressBytes(address)], seats }))
+    for (const { notary, address, zone } of machines) {
+      members.push(await notary.sign({ number: 1, phase: 'settled', addresses: [addressBytes(address)], seats, zone }))
     }
     const truth = this.truth(members)
     for (const [index, machine] of machines.entries()) {

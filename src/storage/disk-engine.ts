@@ -5,8 +5,9 @@ import { BodyFiles } from './disk/body-files.ts'
 import { fullDiskError, isFullDisk, makeFolder, syncFolder } from './disk/flush.ts'
 import { diskError, IndexClient } from './disk/index-client.ts'
 import { MAX_INLINE_BODY_BYTES, MAX_PENDING_CALLS } from './disk/limits.ts'
+import { Margin } from './disk/margin.ts'
 import type { Call, LabelledHead, Results } from './disk/messages.ts'
-import type { Engine, Head, Key, KeyRange, Label, Labelled, Listed, Stored, Summary } from './engine.ts'
+import type { Engine, Head, Key, KeyRange, Label, Labelled, Listed, Stored, Summary, Total } from './engine.ts'
 import { checkHead, checkKey, checkLabels, checkLimit, checkRange, closedError, startOfSearch } from './keys.ts'
 
 type Storing = 'put' | 'insert'
@@ -26,7 +27,7 @@ export async function openDiskEngine(dataDir: string): Promise<Engine> {
     const client = (index = new IndexClient(dataDir, storeDir, () => files.takeNews()))
     await files.recover(await client.opened, (suspects) => client.call({ op: 'unused', files: suspects }))
     await syncFolder(storeDir)
-    return new DiskEngine(dataDir, client, files)
+    return new DiskEngine(dataDir, client, files, new Margin(storeDir))
   } catch (error) {
     await index?.close()
     throw explain(error, dataDir)
@@ -41,13 +42,15 @@ class DiskEngine implements Engine {
   readonly #dataDir: string
   readonly #index: IndexClient
   readonly #files: BodyFiles
+  readonly #margin: Margin
   /** For each key with calls held back: resolves once the last of them has gone to the index, or has failed. */
   readonly #held = new Map<Key, Promise<void>>()
   #pendingCalls = 0
   #onIdle: (() => void) | undefined
   #closing: Promise<void> | undefined
 
-  constructor(dataDir: string, index: IndexClient, files: BodyFiles) {
+  constructor(dataDir: string, index: IndexClient, files: BodyFiles, margin: Margin) {
+    this.#margin = margin
     this.#dataDir = dataDir
     this.#index = index
     this.#files = files
@@ -61,6 +64,10 @@ class DiskEngine implements Engine {
     return this.#index.totals.entryCount
   }
 
+  get spareBytes(): number {
+    return this.#margin.spareBytes(this.storedBytes)
+  }
+
   head(key: Key): Promise<Head | undefined> {
     return this.#admit(() => this.#callOnKey({ op: 'head', key }))
   }
@@ -69,9 +76,9 @@ class DiskEngine implements Engine {
     return this.#admit(async () => {
       const found = await this.#callOnKey({ op: 'get', key })
       if (found === undefined) return undefined
-      const { state, digest, body } = found
-      if (body instanceof Uint8Array) return { state, digest, body }
-      return { state, digest, body: await this.#files.read({ key, number: body.number }, body.lengthBytes) }
+      const { state, digest, accounts, body } = found
+      if (body instanceof Uint8Array) return { state, digest, accounts, body }
+      return { state, digest, accounts, body: await this.#files.read({ key, number: body.number }, body.lengthBytes) }
     })
   }
 
@@ -115,6 +122,14 @@ class DiskEngine implements Engine {
 
   summarize({ after, through }: KeyRange): Promise<Summary> {
     return this.#admit(() => this.#callOnRange({ op: 'summarize', range: { after, through } }))
+  }
+
+  totals(prefix: string, limit: number): Promise<Total[]> {
+    return this.#admit(async () => {
+      checkLimit(limit)
+      if (this.#held.size > 0) await Promise.all(this.#held.values())
+      return await this.#index.call({ op: 'totals', prefix, limit })
+    })
   }
 
   getMeta(name: string): Promise<Uint8Array | undefined> {
@@ -214,7 +229,7 @@ class DiskEngine implements Engine {
 function sendable(head: Head, labels: Label[]): LabelledHead {
   checkHead(head)
   checkLabels(labels)
-  return { state: alone(head.state), digest: alone(head.digest), labels: [...labels] }
+  return { state: alone(head.state), digest: alone(head.digest), accounts: head.accounts, labels: [...labels] }
 }
 
 /** Sending a view to a worker copies the whole of its buffer. */

@@ -18,6 +18,17 @@ export interface Head {
   state: Uint8Array
   /** Stands for the key and the state in fingerprints. The caller computes it. */
   digest: Uint8Array
+  /** The accounts that the entry is charged to, each in full, with spaces between them. They are no part of its digest. */
+  accounts?: string | undefined
+}
+
+/** About what an entry takes in the index. Capacity and accounts count it, or tiny entries could fill a disk. */
+export const ENTRY_OVERHEAD_BYTES = 300
+
+export interface Total {
+  account: string
+  /** The sizes of its entries, with their overhead. */
+  bytes: number
 }
 
 /**
@@ -61,6 +72,8 @@ export interface Engine {
   /** The sum of every entry's `sizeBytes`. */
   readonly storedBytes: number
   readonly entryCount: number
+  /** What can be written before the disk has only its margin left, where that is known. */
+  readonly spareBytes?: number
   head(key: Key): Promise<Head | undefined>
   /** A body that was damaged or removed behind the engine's back comes back as whatever is left of it. */
   get(key: Key): Promise<Stored | undefined>
@@ -77,6 +90,8 @@ export interface Engine {
   find(prefix: Label, after: Labelled | undefined, limit: number): Promise<Labelled[]>
   /** Costs far less than listing the range. */
   summarize(range: KeyRange): Promise<Summary>
+  /** The `limit` largest of the accounts whose names begin with `prefix`, largest first. */
+  totals(prefix: string, limit: number): Promise<Total[]>
   /** Small named values that belong to the node, not to the ring. Some are secret. */
   getMeta(name: string): Promise<Uint8Array | undefined>
   setMeta(name: string, value: Uint8Array): Promise<void>

@@ -1,5 +1,13 @@
 import { InvalidInputError } from '../errors.ts'
-import { DIGEST_BYTES, type Head, type Key, type KeyRange, type Label, type Labelled } from './engine.ts'
+import {
+  DIGEST_BYTES,
+  ENTRY_OVERHEAD_BYTES,
+  type Head,
+  type Key,
+  type KeyRange,
+  type Label,
+  type Labelled,
+} from './engine.ts'
 
 const KEY = /^[0-9a-f]{66}$/
 const HEX = /^[0-9a-f]*$/
@@ -52,6 +60,19 @@ export function checkHead({ digest }: Head): void {
 /** Adds a digest to a fingerprint, or takes it out again. */
 export function toggleDigest(fingerprint: Uint8Array, digest: Uint8Array): void {
   for (let i = 0; i < DIGEST_BYTES; i++) fingerprint[i]! ^= digest[i]!
+}
+
+/** Adds an entry to its accounts, or takes it out again. An account that comes to nothing is dropped. */
+export function charge(
+  totals: Map<string, number>,
+  { accounts, sizeBytes }: { accounts?: string | null | undefined; sizeBytes: number },
+  sign: 1 | -1,
+): void {
+  for (const account of accounts?.split(' ') ?? []) {
+    const bytes = (totals.get(account) ?? 0) + sign * (sizeBytes + ENTRY_OVERHEAD_BYTES)
+    if (bytes === 0) totals.delete(account)
+    else totals.set(account, bytes)
+  }
 }
 
 export function closedError(): InvalidInputError {

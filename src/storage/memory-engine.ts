@@ -1,4 +1,4 @@
-import type { Engine, Head, Key, KeyRange, Label, Labelled, Listed, Stored, Summary } from './engine.ts'
+import type { Engine, Head, Key, KeyRange, Label, Labelled, Listed, Stored, Summary, Total } from './engine.ts'
 import { checkHead, checkKey, checkLabels, closedError } from './keys.ts'
 import { MemoryIndex, type Indexed } from './memory-index.ts'
 
@@ -23,12 +23,12 @@ export class MemoryEngine implements Engine {
 
   async head(key: Key): Promise<Head | undefined> {
     const row = this.#row(key)
-    return row && { state: row.state, digest: row.digest }
+    return row && { state: row.state, digest: row.digest, accounts: row.accounts }
   }
 
   async get(key: Key): Promise<Stored | undefined> {
     const row = this.#row(key)
-    return row && { state: row.state, digest: row.digest, body: row.body }
+    return row && { state: row.state, digest: row.digest, accounts: row.accounts, body: row.body }
   }
 
   async put(key: Key, entry: Stored, labels: Label[]): Promise<void> {
@@ -65,6 +65,11 @@ export class MemoryEngine implements Engine {
     return this.#index.summarize(range)
   }
 
+  async totals(prefix: string, limit: number): Promise<Total[]> {
+    this.#checkOpen()
+    return this.#index.totals(prefix, limit)
+  }
+
   async getMeta(name: string): Promise<Uint8Array | undefined> {
     this.#checkOpen()
     return this.#meta.get(name)
@@ -95,7 +100,8 @@ export class MemoryEngine implements Engine {
     checkLabels(labels)
     if (body === undefined) return
     const [state, digest] = [unpinned(head.state), unpinned(head.digest)]
-    this.#index.set(key, { key, state, digest, body, labels: [...labels], sizeBytes: state.length + body.length })
+    const sizeBytes = state.length + body.length
+    this.#index.set(key, { key, state, digest, body, labels: [...labels], accounts: head.accounts, sizeBytes })
   }
 }
 

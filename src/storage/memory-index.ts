@@ -6,18 +6,21 @@ import {
   type Labelled,
   type Listed,
   type Summary,
+  type Total,
 } from './engine.ts'
-import { checkLimit, checkRange, startOfSearch, toggleDigest } from './keys.ts'
+import { charge, checkLimit, checkRange, startOfSearch, toggleDigest } from './keys.ts'
 import { SortedRuns } from './sorted-runs.ts'
 
 export interface Indexed extends Listed {
   labels: Label[]
+  accounts?: string | undefined
 }
 
 /** Answers an engine's questions about ranges and labels from memory. */
 export class MemoryIndex<Row extends Indexed> {
   storedBytes = 0
   readonly #rows = new Map<Key, Row>()
+  readonly #totals = new Map<string, number>()
   /** A run remembers its fingerprint. */
   readonly #byKey = new SortedRuns<Row, { key: Key }, Uint8Array>((a, b) => a.key <= b.key)
   readonly #byLabel = new SortedRuns<Labelled, Labelled>((a, b) =>
@@ -42,6 +45,8 @@ export class MemoryIndex<Row extends Indexed> {
       this.#byKey.insert(row)
     }
     this.storedBytes += (row?.sizeBytes ?? 0) - (old?.sizeBytes ?? 0)
+    if (old !== undefined) charge(this.#totals, old, -1)
+    if (row !== undefined) charge(this.#totals, row, 1)
 
     const missing = new Set(row?.labels)
     for (const label of new Set(old?.labels)) if (!missing.delete(label)) this.#byLabel.remove({ label, key })
@@ -61,6 +66,14 @@ export class MemoryIndex<Row extends Indexed> {
     return this.#byLabel
       .take(startOfSearch(prefix, after), limit, ({ label }) => label.startsWith(prefix))
       .map((place) => ({ ...place }))
+  }
+
+  totals(prefix: string, limit: number): Total[] {
+    checkLimit(limit)
+    return [...this.#totals]
+      .flatMap(([account, bytes]) => (account.startsWith(prefix) ? { account, bytes } : []))
+      .sort((a, b) => b.bytes - a.bytes)
+      .slice(0, limit)
   }
 
   summarize(range: KeyRange): Summary {

@@ -134,10 +134,10 @@ export class ChunkWriter {
   }
 
   async send(pin: string): Promise<Receipt[]> {
-    const { dhash } = this.store
+    const { dhash, owner } = this.store
     const state = fromHex(pin)
     const receipts = await Promise.all(
-      [...this.bodies].map(([id, body]) => dhash.put(keyOf(id, BLOCK), { state, body })),
+      [...this.bodies].map(([id, body]) => dhash.put(keyOf(id, BLOCK), { state, body }, { owner })),
     )
     for (const [link, bytes] of this.written) this.chunks.remember(link, bytes)
     return receipts

@@ -106,7 +106,9 @@ export class Repinner {
 
   private async block(id: Uint8Array): Promise<void> {
     const { dhash } = this.store
-    const { degraded } = await this.slots.run(1, () => dhash.extend(keyOf(toHex(id), BLOCK), fromHex(this.pin)))
+    const { degraded } = await this.slots.run(1, () =>
+      dhash.extend(keyOf(toHex(id), BLOCK), fromHex(this.pin), this.store.owner),
+    )
     // A ring of one host says that of every write.
     if (degraded && (dhash.parts.ring.cutOff || dhash.parts.ring.successors(toHex(id)).length > 1))
       throw new UnavailableError('Part of the ring is out of reach, so nothing can be pinned for certain.')

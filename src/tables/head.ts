@@ -92,12 +92,15 @@ export class Head {
     if (this.merged?.name === name) return this.merged.reading
 
     const { id } = this.address(store)
-    const states = versions.map((version) =>
-      stateOf(
-        chunks,
-        decoding('The root of the table', () => Root.decode(store.author.valueOf(id, version))),
-      ),
-    )
+    // A version with no value only renews a lease.
+    const states = versions
+      .filter(({ value }) => value !== undefined)
+      .map((version) =>
+        stateOf(
+          chunks,
+          decoding('The root of the table', () => Root.decode(store.author.valueOf(id, version))),
+        ),
+      )
     const reading = mergeStates(states.length === 0 ? [stateOf(chunks)] : states).then((state) => ({ state, versions }))
     const merged = (this.merged = { name, reading })
     reading.catch(() => {

@@ -1,3 +1,4 @@
+import { worstOf } from '../dhash/write.ts'
 import { raceSignal } from 'race-signal'
 import type { Receipt } from '../dhash/write.ts'
 import { UnavailableError } from '../errors.ts'
@@ -119,7 +120,7 @@ export class TableStore {
       }
     }
 
-    let receipt = { copies: 0, degraded: false }
+    let receipt: Receipt = { copies: 0, degraded: false }
     if (draft.changed) {
       this.last = undefined
       const destroyed = reading.state.pins.length > 0 && (await draft.rows()).top === undefined
@@ -141,14 +142,10 @@ export class TableStore {
       // A collector that has not seen this commit cannot have seen these versions, and so cannot end their pins.
       await pins.rewrite(store, relied, false)
       this.last = dot
-      receipt = receipts.reduce((a, b) => ({
-        copies: Math.min(a.copies, b.copies),
-        degraded: a.degraded || b.degraded,
-      }))
+      receipt = receipts.reduce((a, b) => worstOf(a, b))
       this.collector.plan(store, { ...draft.state, littered: root.littered }, root.history?.count)
     }
-    for (const [call, result] of results)
-      call.resolve({ result, receipt: { copies: receipt.copies, degraded: receipt.degraded } })
+    for (const [call, result] of results) call.resolve({ result, receipt: worstOf(receipt) })
   }
 
   /**

@@ -19,10 +19,6 @@ export function isVolume({ keepMs }: State): boolean {
   return keepMs > 0
 }
 
-export function worstOf(a: Receipt, b: Receipt = a): Receipt {
-  return { copies: Math.min(a.copies, b.copies), degraded: a.degraded || b.degraded }
-}
-
 export function linkItem(path: string, target: string, options: EntryOptions, doing: Doing): Item {
   const fault = faultInTarget(target)
   if (fault !== undefined) throw fsError('EINVAL', doing, `the link's target ${fault}`)

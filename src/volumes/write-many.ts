@@ -1,4 +1,5 @@
 import type { Receipt } from '../blocks/api.ts'
+import { worstOf } from '../dhash/write.ts'
 import { InvalidInputError, TooLargeError } from '../errors.ts'
 import type { Dot } from '../tables/chunks.ts'
 import type { Change } from '../tables/draft.ts'
@@ -8,7 +9,7 @@ import { copyPath } from './conflicts.ts'
 import { checkedOptions, newItem, putOf, removalOf, sameContent, versionOf, type Item } from './item.ts'
 import { BATCH, FILE_WINDOW, PIN_FRESH_MS } from './limits.ts'
 import { cleanPath, folderKey, fsError } from './path.ts'
-import { linkItem, worstOf, type VolumeStore } from './store.ts'
+import { linkItem, type VolumeStore } from './store.ts'
 import type { View } from './view.ts'
 
 type Given = Parameters<Volume['writeMany']>

@@ -6,9 +6,10 @@ import { expect, test } from 'vitest'
 import { parseInvite } from '../../src/access/invite.ts'
 import { Keyring } from '../../src/access/keyring.ts'
 import { GreetRequest } from '../../src/access/pb/access.ts'
+import { PUT, WATCH } from '../../src/dhash/methods.ts'
 import { GetRequest, PutRequest } from '../../src/dhash/pb/dhash.ts'
 import { Failure } from '../../src/net/pb/rpc.ts'
-import { app, clientOf, expectReadable, putMany, testnet } from '../support/nodes.js'
+import { app, clientOf, expectReadable, node, putMany, sessionOf, testnet } from '../support/nodes.js'
 
 const keyOf = (body) => Buffer.concat([createHash('sha256').update(body).digest(), Buffer.of(0)])
 
@@ -109,13 +110,51 @@ test.for([
   ['is longer than any may be', () => varint.encode(2 ** 30)],
   ['is shorter than its header', () => Buffer.of(2, 1, 1)],
   ['does not decode', () => frame(1, 1, Buffer.of(0x0a, 0x7f))],
-  [
-    'overruns the window',
-    () => Buffer.concat(Array.from({ length: 300 }, (_, id) => frame(1, id, GetRequest.encode({ key: keyOf('x') })))),
-  ],
 ])('a frame that %s costs its sender the connection, and nothing more', async ([, bytes]) => {
   const { stream, admit, expectDropped } = await setUp('data')
   await admit()
   stream.send(bytes())
   await expectDropped()
+})
+
+test('a peer with too many calls under way is refused by name, and the others are served', async () => {
+  const { member, stream, admit, replies } = await setUp('data')
+  await admit()
+  stream.send(
+    Buffer.concat(Array.from({ length: 600 }, (_, id) => frame(1, id + 1, GetRequest.encode({ key: keyOf('x') })))),
+  )
+  await expect.poll(() => replies.size).toBe(601)
+  const refusals = [...replies.values()].filter((reply) => reply !== 'done')
+  expect(refusals).toHaveLength(600 - 512)
+  expect(refusals[0]).toEqual({ name: 'QuotaExceededError', message: expect.stringContaining('512 calls under way') })
+  expect(await (await clientOf(member)).blocks.put('served')).toBeDefined()
+})
+
+test('a peer with too many bytes under way is refused by name', async () => {
+  const { member, stream, admit, replies } = await setUp('data')
+  await admit()
+  const stuck = Promise.withResolvers()
+  sessionOf(member).rpc.handle(PUT, () => stuck.promise)
+  for (let id = 1; id <= 9; id++)
+    stream.send(frame(2, id, PutRequest.encode({ key: keyOf('x'), body: Buffer.alloc(2_000_000) })))
+  await expect.poll(() => replies.get(9)).toMatchObject({ message: expect.stringContaining('16 MiB of requests') })
+  stuck.resolve({ scope: [] })
+  await expect.poll(() => replies.get(8)).toBe('done')
+})
+
+test("a guest's watch past its limit fails by name, and a writer's goes on", async () => {
+  const [member] = (await testnet(1)).nodes
+  const guest = await node({ invite: await member.invite({ role: 'guest' }), listen: [] })
+  const space = await member.spaces.create('news')
+  const { chord } = sessionOf(guest)
+  const [host] = chord.view.table.hosts()
+  for (let index = 0; index < 1024; index++)
+    chord.call(host.member, WATCH, { key: keyOf(`${index}`), digest: Buffer.alloc(0) }).catch(() => {})
+  const { records } = await guest.spaces.open(space.share())
+  await expect(Array.fromAsync(records.watch('key'))).rejects.toThrow(/1024 watches/)
+
+  const watching = (await (await clientOf(member)).spaces.open(space.share())).records.watch('key', { codec: 'text' })
+  await watching.next()
+  const [{ value }] = await Promise.all([watching.next(), space.records.put('key', 'new')])
+  expect(value.value).toBe('new')
 })

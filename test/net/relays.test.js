@@ -4,7 +4,7 @@ import { tcp } from '@libp2p/tcp'
 import { multiaddr } from '@multiformats/multiaddr'
 import { expect, test } from 'vitest'
 import { ringstore } from '../../src/index.ts'
-import { app, clientOf, expectReadable, folder, LISTEN, node, putMany } from '../support/nodes.js'
+import { app, clientOf, expectReadable, folder, LISTEN, node, putMany, sessionOf } from '../support/nodes.js'
 
 const reachOf = async (member) => (await member.status()).reach
 const addressOf = (member) => member.libp2p.getMultiaddrs()[0]
@@ -112,4 +112,17 @@ test('10 MB sent through a relay with stock limits fails with an error that name
     name: 'UnavailableError',
     message: expect.stringMatching(/relay that limits .* 128 KiB and 2 minutes.*applyDefaultLimit: false/),
   })
+})
+
+test('a guest past its limit of circuits through a relay is refused by name', async () => {
+  const relay = await node({ dataDir: folder(), found: true })
+  const hidden = await node({ dataDir: folder(), invite: await relay.invite(), listen: [] })
+  await expect.poll(() => reachOf(hidden)).toMatchObject({ state: 'relayed' })
+  const guest = await node({ invite: await relay.invite({ role: 'guest' }), listen: [] })
+  const { paths } = sessionOf(guest).rpc
+  const open = () =>
+    paths.through(sessionOf(relay).chord.self, sessionOf(hidden).chord.self, false)(AbortSignal.timeout(30_000))
+  for (let circuits = 0; circuits < 64; circuits++) await open()
+  await expect(open()).rejects.toThrow(/guest may have 64 circuits/)
+  await expectReadable(await clientOf(relay), await putMany(hidden, 3))
 })

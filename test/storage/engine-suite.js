@@ -24,6 +24,26 @@ export function engineSuite(open) {
     expect([engine.entryCount, engine.storedBytes]).toEqual([1, size])
   })
 
+  test('keeps the total of each account through puts, updates and deletes', async () => {
+    const engine = await open()
+    const sized = (seed, bodyBytes, accounts) => ({ ...entryOf(seed, bodyBytes), ...headOf(seed, 10), accounts })
+    await Promise.all([
+      engine.put(keyOf(1), sized(1, LARGE, 's:a i:x'), []),
+      engine.insert(keyOf(2), sized(2, 90, 's:b i:x'), []),
+      engine.put(keyOf(3), sized(3, 5, 's:c'), []),
+      engine.update(keyOf(2), { ...headOf(2, 110), accounts: 's:b i:x i:y' }, []),
+      engine.delete(keyOf(3)),
+    ])
+    expect(await engine.head(keyOf(2))).toMatchObject({ accounts: 's:b i:x i:y' })
+    expect(await engine.totals('s:', 9)).toEqual([
+      { account: 's:a', bytes: LARGE + 310 },
+      { account: 's:b', bytes: 500 },
+    ])
+    await engine.put(keyOf(1), sized(1, 0, undefined), [])
+    expect(await engine.totals('i:x', 9)).toEqual([{ account: 'i:x', bytes: 500 }])
+    expect(await engine.totals('', 2)).toHaveLength(2)
+  })
+
   test('keeps a state of several MiB', async () => {
     const engine = await open()
     const entry = { ...headOf(1, 5 * 1024 * 1024), body: new Uint8Array(0) }

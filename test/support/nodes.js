@@ -38,6 +38,11 @@ export async function clientOf(member) {
   return node({ invite: await member.invite({ role: 'writer' }), listen: [] })
 }
 
+/** The insides of a running node, for tests that play a part which the API does not offer. */
+export function sessionOf({ libp2p }) {
+  return libp2p.services.store.run.session
+}
+
 /** Someone else's libp2p app, with stock limits. */
 export async function app(services = {}, options = {}) {
   const libp2p = await createLibp2p({

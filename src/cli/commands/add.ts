@@ -35,11 +35,11 @@ export function addCommand(program: Command, context: Context): void {
     .addOption(spaceOption())
     .addOption(minCopiesOption())
     .action(async (path: string, flags: AddFlags) => {
-      const { cid, copies, degraded, files, bytes } = await (path === '-'
+      const { cid, files, bytes, ...receipt } = await (path === '-'
         ? addInput(context, flags)
         : addPath(context, path, flags))
-      await warnIfDegraded(context, { copies, degraded })
-      await context.result({ cid, files, bytes, copies, degraded }, [cid])
+      await warnIfDegraded(context, receipt)
+      await context.result({ cid, files, bytes, ...receipt }, [cid])
     })
 }
 

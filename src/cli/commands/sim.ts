@@ -10,7 +10,8 @@ const SCENARIOS: Record<ScenarioName, string> = {
   lookups: 'hops and wrong answers, with --fail or --churn as in the Chord paper',
   faults: 'a small ring in use under random faults, with every promise checked',
   split: 'a ring is cut in two, written to on both sides, and healed',
-  'mass-death': 'the share in --fail dies at once, and every block is read',
+  'mass-death': 'the share in --fail, or one of the --zones, dies at once, and every block is read',
+  liars: 'the share in --fail of an open ring lies about routing, and the rest write and read',
   movement: 'how much data an outage, a death and a join move',
   upkeep: 'what an idle host keeps and sends',
   latency: 'how long a lookup takes across the world, with and without server selection',
@@ -56,6 +57,7 @@ export function simCommand(program: Command, context: Context): void {
       'how many lookups or reads to make (default: 10000 for lookups)',
       parseWholeNumber(1, 1_000_000),
     )
+    .option('--zones <n>', 'put each host in one of so many zones', parseWholeNumber(1, 64))
     .option('--trace', 'list the faults of each run on stderr')
     .addHelpText('after', `\nScenarios:\n${scenarios.join('\n')}`)
     .action(async ({ scenario, runs, trace, ...input }: SimOptions, command: Command) => {

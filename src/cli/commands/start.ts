@@ -14,9 +14,10 @@ export function startCommand(program: Command, context: Context): void {
         'needs none. Each can also come from a config file, or from the environment, as RINGSTORE_REPAIR_DELAY ' +
         'does. Ctrl-C stops it.',
     )
-  for (const [name, { value, help, many }] of OPTIONS) {
+  for (const [name, { value, help, many, once }] of OPTIONS) {
     const flag = flagOf(name)
-    if (value === undefined) start.option(`--${flag}`, help).option(`--no-${flag}`, 'stop doing that')
+    if (value === undefined && once) start.option(`--${flag}`, help)
+    else if (value === undefined) start.option(`--${flag}`, help).option(`--no-${flag}`, 'stop doing that')
     else if (many) start.option(`--${flag} <${value}>`, `${help}; can be repeated`, collect)
     else start.option(`--${flag} <${value}>`, help)
   }

@@ -1,7 +1,7 @@
 import type { Command } from 'commander'
 import type { Status } from '../../index.ts'
 import type { Context } from '../context.ts'
-import { counted, shownName, shownSize } from '../output.ts'
+import { counted, shownName, shownQuota, shownSize } from '../output.ts'
 
 const REACHED: Record<Status['reach']['state'], string> = {
   direct: 'directly',
@@ -35,11 +35,16 @@ function linesFor(
     ['Peer', status.peerId],
     ['Ring', status.ring],
     ['State', `${status.role}, ${status.phase}${status.cutOff ? ', cut off from most of its ring' : ''}`],
-    ['Members', `${status.members} live; the ring keeps ${counted(status.replicas, 'copy', 'copies')}`],
+    [
+      'Members',
+      `${status.members} live; the ring keeps ${counted(status.replicas, 'copy', 'copies')}${status.open ? ', and is open to anyone' : ''}`,
+    ],
+    ['Zones', ...zoneLines(status)],
     ['Reached', REACHED[reach.state], ...reach.relays],
     ['Connected', `to ${direct} directly, ${webrtc} over WebRTC, ${relayed} through relays`],
     ['Lost', ...(status.lost.length === 0 ? ['none'] : status.lost)],
-    ['Stored', shownSize(status.storedBytes)],
+    ['Full', ...status.full.map((peerId) => (peerId === status.peerId ? 'this host' : peerId))],
+    ['Stored', storedLine(status)],
     ['Repaired', `${shownSize(status.repairedBytes)} since it started`],
     ['Sent', `${shownSize(status.sentBytes)} since it started`],
     ['Addresses', ...status.addresses],
@@ -52,4 +57,19 @@ function linesFor(
   return rows.flatMap(([label, ...values]) =>
     values.map((value, index) => (index === 0 ? label : '').padEnd(11) + shownName(value)),
   )
+}
+
+function storedLine({ storedBytes, capacityBytes, roomBytes }: Status): string {
+  const capacity = capacityBytes === undefined ? '' : ` of ${shownQuota(capacityBytes)}`
+  return (
+    shownSize(storedBytes) + capacity + (roomBytes === undefined ? '' : `, with room for ${shownSize(roomBytes)} more`)
+  )
+}
+
+function zoneLines({ zones }: Status): string[] {
+  if (zones === undefined) return []
+  const names = Object.entries(zones.hosts).map(
+    ([zone, hosts]) => `${zone} (${hosts}${zone === zones.own ? ', with this host' : ''})`,
+  )
+  return [names.sort().join(', '), zones.warning ?? 'Losing any one of them loses nothing.']
 }

@@ -4,7 +4,29 @@ import type { Finding } from './finding.ts'
 
 /** What a running node's status means for its operator. */
 export function examineNode(status: Status): Finding[] {
-  return [membership(status), reachability(status), ...detours(status)]
+  return [membership(status), reachability(status), ...detours(status), ...room(status), ...zones(status)]
+}
+
+function room({ full, peerId, members, replicas }: Status): Finding[] {
+  if (full.length === 0) return []
+  const which = full.includes(peerId)
+    ? 'This host is full'
+    : `${counted(full.length, 'host')} of the ring ${full.length === 1 ? 'is' : 'are'} full`
+  const enough = members - full.length >= replicas
+  return [
+    {
+      level: enough ? 'note' : 'problem',
+      text: enough
+        ? `${which}, and others take its new copies.`
+        : `${which}, so new data cannot have all of its copies.`,
+      advice:
+        'Remove data with "rm" and then "gc", add a host, or raise --capacity. "usage" shows what takes the room.',
+    },
+  ]
+}
+
+function zones(status: Status): Finding[] {
+  return status.zones?.warning === undefined ? [] : [{ level: 'note', text: status.zones.warning }]
 }
 
 function membership({ role, members, lost, cutOff, ring }: Status): Finding {
@@ -47,7 +69,9 @@ function reachability(status: Status): Finding {
   return {
     level: 'problem',
     text: `${cause} No member relays for it, so only the members that it dials can reach it.`,
-    advice: `A ring needs one running member that all others can dial. Start one, or ${cure}.`,
+    advice: status.open
+      ? `An open ring has no relays, so ${cure}, or join with a writer invite.`
+      : `A ring needs one running member that all others can dial. Start one, or ${cure}.`,
   }
 }
 

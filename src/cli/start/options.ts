@@ -13,6 +13,7 @@ import {
   parseHttpAddress,
   parseListenAddress,
   parseNonEmpty,
+  parseQuota,
   parseRate,
   parseSizeBytes,
   parseSwitch,
@@ -78,6 +79,22 @@ export const START_OPTIONS = {
     parse: parseWholeNumber(1, MAX_REPLICAS),
     once: true,
   },
+  open: {
+    help: 'found a ring that anyone may join, in which data lives on a lease; fixed at founding',
+    parse: parseSwitch,
+    once: true,
+  },
+  addressQuota: {
+    value: 'size',
+    help: 'what one IP address may store in an open ring; fixed at founding (default: 1GB)',
+    parse: parseQuota,
+    once: true,
+  },
+  zone: {
+    value: 'name',
+    help: 'the name that hosts which could fail together share; copies are spread over zones',
+    parse: parseNonEmpty,
+  },
   repairDelay: {
     value: 'duration',
     help: "how long a host may be silent before its copies are made again, such as 90s (default: the ring's, at first 5m)",
@@ -90,7 +107,7 @@ export const START_OPTIONS = {
   },
   capacity: {
     value: 'size',
-    help: 'the most that this host stores, such as 500GB; its share of the ring follows it (default: unlimited)',
+    help: 'the most that this host stores, such as 500GB; its share of the ring follows it (default: all but a tenth of the disk, or 2 GiB)',
     parse: parseSizeBytes(LEAST_CAPACITY_BYTES),
   },
   bandwidth: {

@@ -3,6 +3,7 @@ import { readFile } from 'node:fs/promises'
 import { UnavailableError } from '../../errors.ts'
 import { publishAccess, withdrawAccess } from '../../http/access.ts'
 import { createNode, type NodeOptions, type RingstoreNode } from '../../index.ts'
+import { DAY_MS, LEASE_MS } from '../../limits.ts'
 import { prepareDataFolder } from '../../storage/data-folder.ts'
 import type { Context } from '../context.ts'
 import { explained } from '../failure.ts'
@@ -46,6 +47,9 @@ export async function runNode(context: Context, plan: Plan): Promise<void> {
       invite: settings.join,
       found: settings.join === undefined && settings.bootstrap === undefined,
       replicas: settings.replicas,
+      open: settings.open,
+      addressQuotaBytes: settings.addressQuota,
+      zone: settings.zone,
       bootstrap: settings.bootstrap,
       listen: settings.listen,
       announce: settings.announce,
@@ -103,9 +107,11 @@ async function readCertificate(plan: Plan): Promise<NodeOptions['tls']> {
 
 async function announceReady(context: Context, node: RingstoreNode, http: string): Promise<void> {
   const ready = await node.ready({ signal: context.signal })
-  const { peerId, ring, role, addresses } = await node.status({ signal: context.signal })
+  const { peerId, ring, role, open, addresses } = await node.status({ signal: context.signal })
   note(`Data folder: ${context.dataDir}`)
   for (const address of addresses) note(`Address: ${address}`)
+  if (open)
+    note(`This ring is open: anyone can join it, and it keeps data only on a lease of ${LEASE_MS / DAY_MS} days.`)
   if (ready === 'founded') note('To add a node, give what "ringstore invite" prints to "ringstore start --join".')
 
   const line = `ready: ${ready} ring ${ring.slice(0, 12)} as ${role} ${peerId}`

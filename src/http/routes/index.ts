@@ -5,7 +5,7 @@ import { gatewayAccess } from './gateways.ts'
 import { gc, pinList, pinRemove, pinRenew, pinRestore } from './pins.ts'
 import { cat, check, get, ls } from './read.ts'
 import { recordDelete, recordGet, recordList, recordPut, recordWatch } from './records.ts'
-import { forget, invite, leave, status } from './ring.ts'
+import { forget, invite, inviteList, inviteRevoke, leave, renewLeases, status, survey, trace, usage } from './ring.ts'
 import { recover, secret, spaceCreate, spaceList, spaceOpen, spaceShare } from './spaces.ts'
 import { volumeRead, volumeWrite } from './volume-transfers.ts'
 import {
@@ -32,6 +32,8 @@ export const routes = {
   gc,
   get,
   invite,
+  inviteList,
+  inviteRevoke,
   leave,
   ls,
   pinList,
@@ -44,12 +46,16 @@ export const routes = {
   recordPut,
   recordWatch,
   recover,
+  renewLeases,
   secret,
   spaceCreate,
   spaceList,
   spaceOpen,
   spaceShare,
   status,
+  survey,
+  trace,
+  usage,
   volumeCreate,
   volumeEntries,
   volumeList,

@@ -1,5 +1,4 @@
-import { InvalidInputError } from '../../errors.ts'
-import type { Status } from '../../index.ts'
+import type { InviteInfo, Renewal, Role, Status, Survey, Trace, Usage } from '../../index.ts'
 import { numberParam, requiredParam, type Call } from '../call.ts'
 import type { Gateways } from '../gateways.ts'
 
@@ -7,11 +6,40 @@ export async function status({ node, gateways, signal }: Call): Promise<Status &
   return { ...(await node.status({ signal })), ...gateways?.urls }
 }
 
-export async function invite({ node, params, signal }: Call): Promise<{ invite: string }> {
-  const role = params.get('role') ?? 'member'
-  if (role !== 'member' && role !== 'writer') throw new InvalidInputError('The role must be member or writer.')
-  const expiresInMs = numberParam({ params }, 'expiresInMs')
-  return { invite: await node.invite({ role, expiresInMs, signal }) }
+export async function survey({ node, signal }: Call): Promise<Survey> {
+  return node.survey({ signal })
+}
+
+export async function usage({ node, signal }: Call): Promise<Usage> {
+  return node.usage({ signal })
+}
+
+export async function trace(call: Call): Promise<Trace> {
+  const key = call.params.get('key')
+  return call.node.trace(key === null ? { cid: requiredParam(call, 'cid') } : { key }, { signal: call.signal })
+}
+
+export async function renewLeases({ node, signal }: Call): Promise<Renewal> {
+  return node.renewLeases({ signal })
+}
+
+export async function invite(call: Call): Promise<{ invite: string }> {
+  const options = {
+    role: (call.params.get('role') ?? undefined) as Role | undefined,
+    name: call.params.get('name') ?? undefined,
+    expiresInMs: numberParam(call, 'expiresInMs'),
+    quotaBytes: numberParam(call, 'quotaBytes'),
+    quotaEachBytes: numberParam(call, 'quotaEachBytes'),
+  }
+  return { invite: await call.node.invite({ ...options, signal: call.signal }) }
+}
+
+export async function inviteList({ node, signal, send }: Call<InviteInfo>): Promise<void> {
+  for (const listed of await node.invites.list({ signal })) await send(listed)
+}
+
+export async function inviteRevoke(call: Call): Promise<InviteInfo> {
+  return call.node.invites.revoke(requiredParam(call, 'invite'), { signal: call.signal })
 }
 
 export async function leave(call: Call<never, { remainingBytes: number }>): Promise<{ left: true }> {

@@ -23,8 +23,13 @@ export type ReadItem = VolumeEntry | Uint8Array | { type: 'end'; path: string; f
 /** Gives one outcome for each change, in order. */
 export async function volumeWrite(call: Call<WriteOutcome>): Promise<Receipt | null> {
   let worst: Receipt | null = null
-  const onReceipt = ({ copies, degraded }: Receipt): void => {
-    worst = { copies: Math.min(copies, worst?.copies ?? copies), degraded: degraded || worst?.degraded === true }
+  const onReceipt = ({ copies, degraded, leaseEndsAtMs }: Receipt): void => {
+    worst = {
+      leaseEndsAtMs,
+      ...worst,
+      copies: Math.min(copies, worst?.copies ?? copies),
+      degraded: degraded || worst?.degraded === true,
+    }
   }
   const volume = await volumeOf(call)
   for await (const outcome of volume.writeMany(changesIn(call.body), { signal: call.signal, onReceipt })) {

@@ -1,3 +1,4 @@
+import { InvalidInputError } from '../../errors.ts'
 import { MINUTE_MS, SECOND_MS } from '../../limits.ts'
 import { sample } from '../../time/clock.ts'
 import { BlockTraffic } from '../block-traffic.ts'
@@ -57,7 +58,7 @@ export async function runSplit(input: SimInput): Promise<SimResult> {
   return { figures, violations: world.violations }
 }
 
-/** Kills a share of the hosts at once, and reads every block before anything has been repaired. */
+/** Kills a share of the hosts at once, or one whole zone, and reads every block before anything has been repaired. */
 export async function runMassDeath({ fail = 0.5, ...input }: SimInput): Promise<SimResult> {
   const world = await runningRing(input)
   const { timeline, machines, ledger } = world
@@ -65,7 +66,12 @@ export async function runMassDeath({ fail = 0.5, ...input }: SimInput): Promise<
   await traffic.fill(BLOCKS_PER_HOST * machines.length)
   await converge(world, 10 * MINUTE_MS, 5 * SECOND_MS)
 
-  const dead = sample(timeline, machines, Math.min(Math.round(fail * machines.length), machines.length - 1))
+  const dead =
+    input.zones === undefined
+      ? sample(timeline, machines, Math.min(Math.round(fail * machines.length), machines.length - 1))
+      : machines.filter(({ zone }) => zone === machines[0]!.zone)
+  if (dead.length === machines.length)
+    throw new InvalidInputError('Every host fell in one zone. Give more --nodes or --zones.')
   for (const machine of dead) machine.crash(false)
   const deadHosts = new Set(dead.map(({ host }) => host))
   const orphans = new Set(

@@ -18,9 +18,10 @@ const HEALING_MS = 120 * MINUTE_MS
 const CALL_EVERY_MS = 400
 
 /** Grows a small ring, uses it under a random mix of faults, lets it heal, and checks every promise on the way. */
-export async function runHistory({ seed }: SimInput): Promise<SimResult> {
+export async function runHistory({ seed, zones }: SimInput): Promise<SimResult> {
   const dice = new Timeline(-seed)
   const world = new World(seed, {
+    zones,
     replicas: dice.pick([1, 2, 3, 3, 3, 3, 4])!,
     positions: dice.pick([1, 1, 2, 4, 16])!,
     cacheHosts: dice.pick([0, MEMBER_CACHE_HOSTS])!,

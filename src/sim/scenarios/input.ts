@@ -18,6 +18,7 @@ export interface SimInput {
   positions?: number
   successors?: number
   replicas?: number
+  zones?: number
   overlay?: 'one-hop' | 'chord'
   lookups?: number
 }
@@ -37,6 +38,7 @@ export function worldFor(input: SimInput, overrides: Partial<WorldSettings> = {}
     positions,
     successors,
     replicas,
+    zones: input.zones,
     cacheHosts: overlay === 'chord' ? 0 : MEMBER_CACHE_HOSTS,
     ...overrides,
   }

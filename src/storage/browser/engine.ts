@@ -1,4 +1,16 @@
-import type { Engine, Head, Key, KeyRange, Label, Labelled, Listed, MetaStore, Stored, Summary } from '../engine.ts'
+import type {
+  Engine,
+  Head,
+  Key,
+  KeyRange,
+  Label,
+  Labelled,
+  Listed,
+  MetaStore,
+  Stored,
+  Summary,
+  Total,
+} from '../engine.ts'
 import { checkHead, checkKey, checkLabels, closedError } from '../keys.ts'
 import { MemoryIndex, type Indexed } from '../memory-index.ts'
 import { alone, change, explain, type Database } from './database.ts'
@@ -35,7 +47,7 @@ class IndexedDbEngine implements Engine {
 
   async head(key: Key): Promise<Head | undefined> {
     const stored = await this.#read(key, false)
-    return stored && { state: stored.state, digest: stored.digest }
+    return stored && { state: stored.state, digest: stored.digest, accounts: stored.accounts }
   }
 
   get(key: Key): Promise<Stored | undefined> {
@@ -50,8 +62,8 @@ class IndexedDbEngine implements Engine {
     return this.#write(key, entry, labels, (present) => !present)
   }
 
-  async update(key: Key, { state, digest }: Head, labels: Label[]): Promise<void> {
-    await this.#write(key, { state, digest }, labels, (present) => present)
+  async update(key: Key, { state, digest, accounts }: Head, labels: Label[]): Promise<void> {
+    await this.#write(key, { state, digest, accounts }, labels, (present) => present)
   }
 
   async delete(key: Key): Promise<void> {
@@ -74,6 +86,10 @@ class IndexedDbEngine implements Engine {
 
   summarize(range: KeyRange): Promise<Summary> {
     return this.#ask(() => this.index.summarize(range))
+  }
+
+  totals(prefix: string, limit: number): Promise<Total[]> {
+    return this.#ask(() => this.index.totals(prefix, limit))
   }
 
   async getMeta(name: string): Promise<Uint8Array | undefined> {
@@ -111,7 +127,7 @@ class IndexedDbEngine implements Engine {
         withBody ? transaction.objectStore('bodies').get(key) : undefined,
         transaction.done,
       ])
-      return row && { state, digest: row.digest, body }
+      return row && { state, digest: row.digest, accounts: row.accounts, body }
     } catch (error) {
       throw explain(error)
     }
@@ -120,7 +136,7 @@ class IndexedDbEngine implements Engine {
   /** Says whether it was `allowed`. With no body, it keeps the one that is there. */
   async #write(
     key: Key,
-    { state, digest, body }: Head & Partial<Stored>,
+    { state, digest, accounts, body }: Head & Partial<Stored>,
     labels: Label[],
     allowed: (present: boolean) => boolean,
   ): Promise<boolean> {
@@ -134,7 +150,7 @@ class IndexedDbEngine implements Engine {
       const old = await rows.get(key)
       if (!(written = allowed(old !== undefined))) return old
       const bodyBytes = body?.length ?? old!.sizeBytes - ((await states.get(key))?.length ?? 0)
-      const row = { key, digest: digest.slice(), sizeBytes: state.length + bodyBytes, labels: [...labels] }
+      const row = { key, digest: digest.slice(), sizeBytes: state.length + bodyBytes, labels: [...labels], accounts }
       await Promise.all([
         rows.put(row, key),
         states.put(alone(state), key),

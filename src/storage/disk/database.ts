@@ -12,7 +12,8 @@ const SCHEMA = `
   CREATE TABLE entries (
     key BLOB PRIMARY KEY, digest BLOB NOT NULL, size INTEGER NOT NULL, content INTEGER NOT NULL, file INTEGER
   ) WITHOUT ROWID;
-  CREATE TABLE contents (id INTEGER PRIMARY KEY, state BLOB, body BLOB);
+  CREATE TABLE contents (id INTEGER PRIMARY KEY, state BLOB, accounts TEXT, body BLOB);
+  CREATE TABLE totals (account TEXT PRIMARY KEY, bytes INTEGER NOT NULL) WITHOUT ROWID;
   CREATE TABLE labels (content INTEGER, label BLOB, even INTEGER, PRIMARY KEY (content, label, even)) WITHOUT ROWID;
   CREATE TABLE places (label BLOB, even INTEGER, key BLOB, PRIMARY KEY (label, even, key)) WITHOUT ROWID;
   CREATE TABLE buckets (id INTEGER PRIMARY KEY, tallies BLOB NOT NULL);

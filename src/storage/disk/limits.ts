@@ -29,6 +29,11 @@ export const CHECKPOINT_BYTES = 4 * MiB
 /** Room to copy a whole log and one more batch into the database, and then to log a delete. */
 export const RESERVE_BYTES = 8 * MiB
 
+/** What a node with no stated capacity leaves free: enough for the system to log, swap and update itself. */
+export const MARGIN = { share: 0.1, mostBytes: 2048 * MiB }
+/** Other programs fill and free the disk too, so it is looked at this often while there are writes. */
+export const MARGIN_FRESH_MS = 250
+
 /** The reserve leaves this much for the node's other files, so that it can start on a full disk. */
 export const SLACK_BYTES = 128 * KiB
 

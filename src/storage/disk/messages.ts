@@ -1,4 +1,4 @@
-import type { Head, Key, KeyRange, Label, Labelled, Listed, Summary } from '../engine.ts'
+import type { Head, Key, KeyRange, Label, Labelled, Listed, Summary, Total } from '../engine.ts'
 
 /** A body kept as a file. Numbers only rise, so a replaced body never shares a name with its successor. */
 export interface BodyFile {
@@ -23,6 +23,7 @@ export type Read =
   | { op: 'list'; range: KeyRange; limit: number }
   | { op: 'find'; prefix: Label; after: Labelled; limit: number }
   | { op: 'summarize'; range: KeyRange }
+  | { op: 'totals'; prefix: string; limit: number }
   | { op: 'getMeta'; name: string }
   | { op: 'unused'; files: BodyFile[] }
 
@@ -42,6 +43,7 @@ export interface Results {
   list: Listed[]
   find: Labelled[]
   summarize: Summary
+  totals: Total[]
   getMeta: Uint8Array | undefined
   /** Those of the files that no entry uses. */
   unused: BodyFile[]

@@ -1,5 +1,6 @@
 import type { DatabaseSync, StatementSync } from 'node:sqlite'
 import type { Head, Key, KeyRange, Listed } from '../engine.ts'
+import { Accounts } from './accounts.ts'
 import { Fingerprints } from './fingerprints.ts'
 import { Labels } from './labels.ts'
 import type { BodyFile, Call, FileLedger, FileNews, Indexed, LabelledHead, Results } from './messages.ts'
@@ -10,14 +11,14 @@ const STATEMENTS = {
   begin: 'BEGIN',
   commit: 'COMMIT',
   find: 'SELECT digest, size, content, file FROM entries WHERE key = unhex(?)',
-  head: `SELECT state, digest ${JOINED}`,
-  get: `SELECT state, digest, body, size, file ${JOINED}`,
+  head: `SELECT state, digest, accounts ${JOINED}`,
+  get: `SELECT state, digest, accounts, body, size, file ${JOINED}`,
   list: `SELECT lower(hex(key)) AS hex, digest, size FROM entries
          WHERE key > unhex(?) AND key <= unhex(?) ORDER BY key LIMIT ?`,
   putEntry: 'REPLACE INTO entries VALUES (unhex(?), ?, ?, ?, ?)',
-  putContent: 'REPLACE INTO contents VALUES (?, ?, ?)',
-  stateBytes: 'SELECT length(state) AS bytes FROM contents WHERE id = ?',
-  setState: 'UPDATE contents SET state = ? WHERE id = ?',
+  putContent: 'REPLACE INTO contents VALUES (?, ?, ?, ?)',
+  content: 'SELECT length(state) AS stateBytes, accounts FROM contents WHERE id = ?',
+  setState: 'UPDATE contents SET state = ?, accounts = ? WHERE id = ?',
   deleteEntry: 'DELETE FROM entries WHERE key = unhex(?)',
   deleteContent: 'DELETE FROM contents WHERE id = ?',
   discard: 'REPLACE INTO discarded VALUES (?, unhex(?))',
@@ -34,7 +35,7 @@ const EMPTY = new Uint8Array(0)
 
 type Counters = { storedBytes: number; entryCount: number; settledBelow: number; nextNumber: number }
 type EntryRow = { digest: Uint8Array; size: number; content: number; file: number | null }
-type ContentRow = { state: Uint8Array | null; body: Uint8Array | null }
+type ContentRow = { state: Uint8Array | null; accounts: string | null; body: Uint8Array | null }
 
 /** The engine's calls as SQL. Writes are made inside `transact`. */
 export class Tables {
@@ -42,6 +43,7 @@ export class Tables {
   readonly #sql: Record<keyof typeof STATEMENTS, StatementSync>
   readonly #fingerprints: Fingerprints
   readonly #labels: Labels
+  readonly #accounts: Accounts
   #counters: Counters
 
   constructor(db: DatabaseSync) {
@@ -50,6 +52,7 @@ export class Tables {
     this.#sql = Object.fromEntries(prepared) as Record<keyof typeof STATEMENTS, StatementSync>
     this.#fingerprints = new Fingerprints(db)
     this.#labels = new Labels(db)
+    this.#accounts = new Accounts(db)
     this.#counters = { ...(this.#sql.counters.get() as Counters) }
   }
 
@@ -70,6 +73,7 @@ export class Tables {
       const result = work()
       for (const number of news.removed) this.#sql.forgetDiscarded.run(number)
       this.#fingerprints.save()
+      this.#accounts.save()
       const counters = this.#counters
       counters.settledBelow = news.settledBelow
       counters.nextNumber = Math.max(counters.nextNumber, news.settledBelow)
@@ -81,6 +85,7 @@ export class Tables {
       this.#rollBack()
       this.#counters = before
       this.#fingerprints.rolledBack()
+      this.#accounts.rolledBack()
       throw error
     }
   }
@@ -97,6 +102,8 @@ export class Tables {
         return this.#labels.find(call.prefix, call.after, wholeLimit(call.limit))
       case 'summarize':
         return this.#fingerprints.summarize(call.range)
+      case 'totals':
+        return this.#accounts.largest(call.prefix, wholeLimit(call.limit))
       case 'getMeta': {
         const row = this.#sql.getMeta.get(call.name)
         return row && ((row.value as Uint8Array | null) ?? EMPTY)
@@ -152,7 +159,7 @@ export class Tables {
 
   #head(key: Key): Head | undefined {
     const row = this.#sql.head.get(key) as (EntryRow & ContentRow) | undefined
-    return row && { state: row.state ?? EMPTY, digest: row.digest }
+    return row && { state: row.state ?? EMPTY, digest: row.digest, accounts: row.accounts ?? undefined }
   }
 
   #get(key: Key): Indexed | undefined {
@@ -160,7 +167,7 @@ export class Tables {
     if (row === undefined) return undefined
     const state = row.state ?? EMPTY
     const body = row.file === null ? (row.body ?? EMPTY) : { number: row.file, lengthBytes: row.size - state.length }
-    return { state, digest: row.digest, body }
+    return { state, digest: row.digest, accounts: row.accounts ?? undefined, body }
   }
 
   #list({ after, through }: KeyRange, limit: number): Listed[] {
@@ -172,11 +179,14 @@ export class Tables {
     }))
   }
 
-  #put(key: Key, { state, digest, body, labels }: Indexed & LabelledHead): number | undefined {
+  #put(key: Key, { state, digest, accounts, body, labels }: Indexed & LabelledHead): number | undefined {
     const old = this.#find(key)
     const inline = body instanceof Uint8Array
     const size = state.length + (inline ? body.length : body.lengthBytes)
-    const content = Number(this.#sql.putContent.run(old?.content ?? null, state, inline ? body : null).lastInsertRowid)
+    if (old !== undefined) this.#discharge(old)
+    this.#accounts.charge(accounts, size, 1)
+    const added = this.#sql.putContent.run(old?.content ?? null, state, accounts ?? null, inline ? body : null)
+    const content = Number(added.lastInsertRowid)
     this.#sql.putEntry.run(key, digest, size, content, inline ? null : body.number)
     if (old === undefined) this.#labels.add(key, content, labels)
     else this.#labels.replace(key, content, labels)
@@ -187,11 +197,12 @@ export class Tables {
     return old && this.#discardFile(key, old)
   }
 
-  #update(key: Key, { state, digest, labels }: LabelledHead): undefined {
+  #update(key: Key, { state, digest, accounts, labels }: LabelledHead): undefined {
     const old = this.#find(key)
     if (old === undefined) return
-    const growthBytes = state.length - Number(this.#sql.stateBytes.get(old.content)?.bytes ?? 0)
-    this.#sql.setState.run(state, old.content)
+    const growthBytes = state.length - this.#discharge(old)
+    this.#accounts.charge(accounts, old.size + growthBytes, 1)
+    this.#sql.setState.run(state, accounts ?? null, old.content)
     this.#sql.putEntry.run(key, digest, old.size + growthBytes, old.content, old.file)
     this.#labels.replace(key, old.content, labels)
     this.#fingerprints.replace(key, old.digest, digest)
@@ -201,6 +212,7 @@ export class Tables {
   #delete(key: Key): number | undefined {
     const old = this.#find(key)
     if (old === undefined) return undefined
+    this.#discharge(old)
     this.#sql.deleteEntry.run(key)
     this.#sql.deleteContent.run(old.content)
     this.#labels.replace(key, old.content, [])
@@ -208,6 +220,13 @@ export class Tables {
     this.#counters.storedBytes -= old.size
     this.#counters.entryCount--
     return this.#discardFile(key, old)
+  }
+
+  /** Takes an entry out of its accounts, and gives the length of its state. */
+  #discharge({ content, size }: EntryRow): number {
+    const row = this.#sql.content.get(content)
+    this.#accounts.charge(row?.accounts as string | null | undefined, size, -1)
+    return Number(row?.stateBytes ?? 0)
   }
 
   /** The file can go only after the commit, so a note makes sure that it goes even if the process dies in between. */

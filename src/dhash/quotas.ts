@@ -1,0 +1,64 @@
+import { QuotaExceededError } from '../errors.ts'
+import { KiB } from '../limits.ts'
+import type { Engine } from '../storage/engine.ts'
+import type { Payer, Quota } from './policy.ts'
+import type { Growth } from './room.ts'
+
+/** Slight changes may go this far over a quota, so that one who has used it up can still remove things. */
+const CHANGES_BYTES = 64 * KiB
+
+/** The host has room, and the writer has not. */
+export class OverQuotaError extends QuotaExceededError {}
+
+/** An account's total while writes to it are under way, counting those. */
+interface Tally {
+  loaded: Promise<void>
+  bytes: number
+  writes: number
+}
+
+/** Holds each account to this host's share of its quota. */
+export class Quotas {
+  /** The part of the ring that this host holds. It falls as 1/N. */
+  share = 1
+  private readonly tallies = new Map<string, Tally>()
+
+  constructor(private readonly engine: Pick<Engine, 'totals'>) {}
+
+  /** Runs a write if it takes none of the payer's quotas too far. */
+  async take<T>(payer: Payer, growthOf: (account: string) => Growth, write: () => Promise<T>): Promise<T> {
+    const charges = payer.quotas.map((quota) => ({ quota, ...growthOf(quota.account), tally: this.open(quota) }))
+    try {
+      await Promise.all(charges.map(({ tally }) => tally.loaded))
+      const over = charges.find((charge) => charge.tally.bytes + charge.bytes > this.allowance(charge.quota, charge))
+      if (over !== undefined) {
+        payer.onRefused?.()
+        throw new OverQuotaError(
+          `The write would go over ${over.quota.name()}. Remove data, or ask for a larger quota.`,
+        )
+      }
+      for (const { tally, bytes } of charges) tally.bytes += bytes
+      return await write()
+    } finally {
+      for (const { quota, tally } of charges) if (--tally.writes === 0) this.tallies.delete(quota.account)
+    }
+  }
+
+  /** Entries fall on hosts by chance, so the share has two standard deviations added, and room for one more entry. */
+  private allowance({ bytes: quotaBytes }: Quota, { bytes, slight }: Growth): number {
+    if (bytes <= 0) return Infinity
+    const fairBytes = quotaBytes * this.share
+    return Math.min(quotaBytes, fairBytes + 2 * Math.sqrt(fairBytes * bytes) + bytes) + (slight ? CHANGES_BYTES : 0)
+  }
+
+  private open({ account }: Quota): Tally {
+    const tally: Tally = this.tallies.get(account) ?? {
+      bytes: 0,
+      writes: 0,
+      loaded: this.engine.totals(account, 1).then(([total]) => void (tally.bytes += total?.bytes ?? 0)),
+    }
+    tally.writes++
+    this.tallies.set(account, tally)
+    return tally
+  }
+}

@@ -1,0 +1,143 @@
+import type { Pass } from '../access/grant.ts'
+import { QuotaExceededError } from '../errors.ts'
+import {
+  ALL_PEERS_BYTES,
+  KiB,
+  MAX_STRANGER_WATCHES,
+  MAX_WATCHES,
+  MiB,
+  PEER_BYTES,
+  PEER_CALLS,
+  PEER_STREAMS,
+} from '../limits.ts'
+import type { Host } from '../ring/member.ts'
+import { MAX_PAYLOAD_BYTES } from './frames.ts'
+import type { Lane } from './rpc.ts'
+
+/** The most that the calls being served for one peer could reply. It lets twelve reads of any size run at once. */
+const REPLY_BUDGET_BYTES = 12 * MAX_PAYLOAD_BYTES
+/** No new call of a peer's starts while this much waits for it to read. */
+const MAX_BACKLOG_BYTES = 2 * MiB
+/** A peer with more calls than this under way is crowding the host, and counts as doing so for a while. */
+const CROWDING = { calls: 64, forMs: 1000 }
+/** How long after another peer's call a crowding one is held back. */
+const YIELD_MS = 50
+/** What it is then served in a millisecond: about a fifth of a core. Each 32 KiB counts as one more call. */
+const YIELDING = { callsPerMs: 2, callBytes: 32 * KiB, burstMs: 2 }
+
+export interface Waiting {
+  readonly backlogBytes: number
+  startWaiting(): void
+}
+
+/** What all peers have under way at this host. */
+export class Admissions {
+  bytes = 0
+  /** When a user who was not crowding the host last called. */
+  modestAt = -Infinity
+  private readonly shares = new Map<string, Share>()
+
+  /** In an `open` ring every peer is a stranger. */
+  constructor(private readonly open: boolean) {}
+
+  join(host: Host, lane: Lane, pass: Pass, stream: Waiting): Share {
+    const name = `${lane}/${host}`
+    const watches = this.open || pass.role === 'guest' ? MAX_STRANGER_WATCHES : MAX_WATCHES
+    const share =
+      this.shares.get(name) ??
+      new Share(this, lane, lane === 'watch' ? watches : PEER_CALLS, () => this.shares.delete(name))
+    if (share.streams.size >= PEER_STREAMS) throw limit(`${PEER_STREAMS} streams of a kind open`)
+    this.shares.set(name, share)
+    share.streams.add(stream)
+    return share
+  }
+}
+
+/** What one peer has under way on one lane, over all its streams and connections. */
+export class Share {
+  readonly streams = new Set<Waiting>()
+  private calls = 0
+  private bytes = 0
+  private promisedBytes = 0
+  private crowdedAt = -Infinity
+  /** While it is held back: the time up to which it has been served. */
+  private paidUntil = 0
+  private timer: ReturnType<typeof setTimeout> | undefined
+
+  constructor(
+    private readonly all: Admissions,
+    private readonly lane: Lane,
+    private readonly maxCalls: number,
+    private readonly onIdle: () => void,
+  ) {}
+
+  /** Counts a call that has come, or gives the reason to refuse it. */
+  take(bytes: number): Error | undefined {
+    const { all, lane } = this
+    if (this.calls >= this.maxCalls)
+      return limit(`${this.maxCalls} ${lane === 'watch' ? 'watches' : 'calls under way'}`)
+    if (this.bytes + bytes > PEER_BYTES) return limit(`${PEER_BYTES / MiB} MiB of requests under way`)
+    if (all.bytes + bytes > ALL_PEERS_BYTES && this.bytes > MiB)
+      return new QuotaExceededError(`This host has ${ALL_PEERS_BYTES / MiB} MiB of requests under way. Retry shortly.`)
+    this.calls++
+    this.bytes += bytes
+    all.bytes += bytes
+    // Repair has a pacer of its own, and a watch costs nothing while it waits.
+    if (lane === 'repair' || lane === 'watch') return undefined
+    const now = performance.now()
+    if (this.calls > CROWDING.calls) this.crowdedAt = now
+    else if (lane === 'data' && now > this.crowdedAt + CROWDING.forMs) all.modestAt = now
+    return undefined
+  }
+
+  /** Says whether a call may start now. If not, the streams are told when to try again. */
+  start(replyBytes: number): boolean {
+    if (this.promisedBytes + replyBytes > REPLY_BUDGET_BYTES || this.timer !== undefined) return false
+    let backlogBytes = 0
+    for (const stream of this.streams) backlogBytes += stream.backlogBytes
+    if (backlogBytes >= MAX_BACKLOG_BYTES) return false
+
+    const now = performance.now()
+    if (this.yielding(now)) {
+      if (this.paidUntil > now) {
+        this.timer = setTimeout(() => this.wake(true), Math.min(this.paidUntil - now, YIELD_MS))
+        return false
+      }
+      this.paidUntil = Math.max(this.paidUntil, now - YIELDING.burstMs) + 1 / YIELDING.callsPerMs
+    }
+    this.promisedBytes += replyBytes
+    return true
+  }
+
+  /** Ends a call, whether or not it was started. */
+  release(requestBytes: number, promisedBytes = 0, sentBytes = 0): void {
+    this.calls--
+    this.bytes -= requestBytes
+    this.all.bytes -= requestBytes
+    this.promisedBytes -= promisedBytes
+    if (this.yielding(performance.now()))
+      this.paidUntil += (requestBytes + sentBytes) / YIELDING.callBytes / YIELDING.callsPerMs
+    this.wake()
+  }
+
+  leave(stream: Waiting): void {
+    this.streams.delete(stream)
+    this.wake()
+  }
+
+  wake(due = false): void {
+    if (due) this.timer = undefined
+    for (const stream of this.streams) stream.startWaiting()
+    if (this.streams.size > 0 || this.calls > 0) return
+    clearTimeout(this.timer)
+    this.onIdle()
+  }
+
+  private yielding(now: number): boolean {
+    return now < this.crowdedAt + CROWDING.forMs && now < this.all.modestAt + YIELD_MS
+  }
+}
+
+function limit(what: string): Error {
+  return new QuotaExceededError(`A peer may have ${what} at one host, and this node has reached that.`)
+}

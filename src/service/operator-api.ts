@@ -1,0 +1,133 @@
+import type { Role } from '../access/grant.ts'
+import type { CallOptions } from '../blocks/api.ts'
+import type { Phase } from '../ring/member.ts'
+
+export type { Role }
+
+export interface InviteOptions extends CallOptions {
+  /**
+   * A member stores data and can invite others. A writer only reads and writes. A guest reads the blocks whose CIDs it
+   * knows, and writes only its own spaces. The default is member.
+   */
+  role?: Role | undefined
+  /** By default a member invite to a closed ring lasts 24 hours, and any other does not expire. */
+  expiresInMs?: number | undefined
+  /** What all who use the invite may store together. The default is nothing for guests, and no limit for writers. */
+  quotaBytes?: number | undefined
+  /** What each space, and each IP address, may store of that. */
+  quotaEachBytes?: number | undefined
+  /** For the list of invites, of up to 64 bytes. */
+  name?: string | undefined
+}
+
+export interface InviteInfo {
+  id: string
+  name: string
+  role: Role
+  state: 'valid' | 'expired' | 'revoked'
+  createdAtMs: number
+  expiresAtMs?: number | undefined
+  quotaBytes?: number | undefined
+  quotaEachBytes?: number | undefined
+}
+
+/** The invites that any member has made. Only members can see them. */
+export interface Invites {
+  /** Oldest first. */
+  list(options?: CallOptions): Promise<InviteInfo[]>
+  /**
+   * Shuts out the writers and guests of an invite, given as itself or by the start of its id. Nobody can join with it any
+   * more, but those who have become members stay. What was stored with it stays too.
+   */
+  revoke(inviteOrId: string, options?: CallOptions): Promise<InviteInfo>
+}
+
+/** What a host says of itself when it is asked. */
+export interface HostReport {
+  storedBytes: number
+  /** What is left for new entries, if there is a limit. */
+  roomBytes?: number | undefined
+  /** Blocks and records that it should have and lacks, as of its last comparison. */
+  missingEntries: number
+  /** Those that it has only until their holders do. */
+  surplusEntries: number
+  /** It has compared all of its share with the other holders since the ring last changed. */
+  synced: boolean
+  /** As `reach.state` of its own status. */
+  reach: string
+  repairedBytes: number
+}
+
+export interface MemberInfo {
+  peerId: string
+  /** It is the node that was asked. */
+  self: boolean
+  /** A `silent` host keeps its place for the repair delay. After that it is `lost`, and has none. */
+  state: Exclude<Phase, 'left'> | 'silent' | 'lost'
+  zone?: string | undefined
+  full: boolean
+  capacityBytes?: number | undefined
+  /** Where it is on the ring, each from 0 up to 1. It owns the arc that ends at each. */
+  positions: number[]
+  /** The part of the ring's data that it holds a copy of. */
+  share: number
+  addresses: string[]
+  /** How this node is connected to it. */
+  path?: 'direct' | 'webrtc' | 'relayed' | undefined
+  /** It is absent if the host did not answer. */
+  report?: HostReport | undefined
+}
+
+export interface Health {
+  /** `safe`: all data has its copies. `repairing`: it soon will. `at-risk`: not unless someone acts, or a host returns. */
+  state: 'safe' | 'repairing' | 'at-risk'
+  /** One or two sentences that say why. */
+  summary: string
+  /** The copies that are known to be missing, and those that are on their way to their holders. */
+  missingEntries: number
+  surplusEntries: number
+}
+
+export interface Survey {
+  health: Health
+  /** In order of peer id. */
+  members: MemberInfo[]
+}
+
+export interface UsageRow {
+  /** The start of a space's id, or an invite's id. */
+  id: string
+  /** That of one of the user's spaces, `(shared)`, or an invite's. */
+  name?: string | undefined
+  /** One copy, with some 300 bytes for each block and record. It includes the trash. */
+  bytes: number
+  quotaBytes?: number | undefined
+}
+
+/** Largest first, and at most 1,000 of each. What several of them store counts for each. */
+export interface Usage {
+  spaces: UsageRow[]
+  invites: UsageRow[]
+  /** The hosts that did not answer, whose part is left out. */
+  unheard: string[]
+}
+
+export interface Trace {
+  /** Where the entry is on the ring, from 0 up to 1. */
+  position: number
+  /** The hosts that were asked the way, in order. One that did not answer has no time. */
+  path: { peerId: string; ms?: number | undefined }[]
+  holders: string[]
+}
+
+/** Whether the ring can lose a whole zone. */
+export interface ZoneStatus {
+  /** This host's. In an open ring it is its network. */
+  own?: string | undefined
+  /** The live hosts in each. */
+  hosts: Record<string, number>
+  /** The part of the ring's data that has all its copies in one zone, or on one host. */
+  exposed: number
+  /** Says what stands in the way, if anything does. */
+  warning?: string | undefined
+}

@@ -1,0 +1,88 @@
+import type { Replicator } from '../dhash/replicator.ts'
+import { DEFAULT_TRASH_MS } from '../limits.ts'
+import { Reclaimer } from '../pins/reclaimer.ts'
+import { systemClock as clock } from '../time/clock.ts'
+import type { RingstoreInit } from './api.ts'
+import { serveGreetings } from './greeting.ts'
+import { InviteBook } from './invite-book.ts'
+import { reportChanges } from './notices.ts'
+import type { HostReport } from './operator-api.ts'
+import { REPORT, USAGE, USAGE_ROWS } from './operator-methods.ts'
+import { INVITE_ACCOUNT, RingPolicy } from './policy.ts'
+import type { Session } from './session.ts'
+
+export { vetter } from './vetting.ts'
+
+/** All that a member does besides what a client does. A page that is a client never loads it. */
+export class Steward {
+  readonly reclaimer: Reclaimer
+  readonly replicator: Replicator
+  /** An open ring has none, as nobody can be shut out of it. */
+  readonly invites: InviteBook | undefined
+  private shared: Uint8Array = new Uint8Array(0)
+
+  constructor(
+    private readonly session: Session,
+    { trashMs = DEFAULT_TRASH_MS, capacityBytes, bandwidthBytesPerSecond }: RingstoreInit,
+  ) {
+    const { chord, dhash, engine, keyring, rpc, say, onError } = session
+    const policy = new RingPolicy({
+      keyring,
+      self: chord.view.notary.host,
+      shared: () => this.shared,
+      onOverQuota: (space) => this.reclaimer.freeQuotaOf(space),
+    })
+    const onDamage = (): void => say('A damaged copy was found on this disk. It is being fetched again.')
+    this.reclaimer = new Reclaimer(dhash, { engine, policy, onDamage, trashMs, capacityBytes, bandwidthBytesPerSecond })
+    this.replicator = this.reclaimer.replicator
+    if (!keyring.open) {
+      const book = new InviteBook({ clock, onError }, chord, engine, ({ id }) =>
+        say(`The invite ${id} has been revoked.`),
+      )
+      rpc.isRevoked = (id) => book.isRevoked(id)
+      this.invites = book
+    }
+
+    serveGreetings(session)
+    chord.handle(REPORT, () => this.report())
+    chord.handle(USAGE, async (_, { invite }) => {
+      // A writer learns only what its own invite has stored.
+      const prefixes = invite === undefined ? ['s:', INVITE_ACCOUNT] : [INVITE_ACCOUNT + invite]
+      const totals = await Promise.all(prefixes.map((prefix) => engine.totals(prefix, USAGE_ROWS)))
+      return { accounts: totals.flat().map(({ account, bytes }) => ({ name: account, bytes })) }
+    })
+  }
+
+  /** Call it before the host answers anyone, and again once it has the ring key. */
+  async prepare(): Promise<void> {
+    await this.invites?.load()
+    if (this.session.keyring.seed !== undefined) this.shared = (await this.session.sharedKeys()).publicKey
+  }
+
+  async start(): Promise<void> {
+    const { chord, signal, say } = this.session
+    await this.reclaimer.start()
+    signal.throwIfAborted()
+    this.invites?.routine.start()
+    reportChanges(chord, say)
+  }
+
+  stop(): void {
+    this.invites?.routine.stop()
+    this.reclaimer.stop()
+  }
+
+  private async report(): Promise<HostReport> {
+    const { sync, handoff, parts, repairedBytes } = this.replicator
+    const { room, engine } = parts.holdings
+    return {
+      storedBytes: engine.storedBytes,
+      roomBytes: room.stated,
+      missingEntries: await sync.missingEntries(),
+      surplusEntries: await handoff.surplusEntries(),
+      synced: sync.finished,
+      reach: this.session.reach.status().state,
+      repairedBytes,
+    }
+  }
+}

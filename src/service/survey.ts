@@ -1,0 +1,112 @@
+import { parseCid, fromPrivate, ringIdOf } from '../blocks/cid.ts'
+import type { Known } from '../chord/table.ts'
+import { InvalidInputError, NotAuthorizedError } from '../errors.ts'
+import { decodeAddresses, pathOf } from '../net/addresses.ts'
+import type { Method } from '../net/rpc.ts'
+import { Author } from '../records/author.ts'
+import { accountOfSpace, AREAS } from '../records/kind.ts'
+import { fromHex } from '../ring/hash.ts'
+import { fractionOf } from '../ring/id.ts'
+import type { Host } from '../ring/member.ts'
+import { Budget } from '../time/budget.ts'
+import type { Ringstore, SpaceInfo } from './api.ts'
+import { judge } from './health.ts'
+import type { MemberInfo, Survey, Trace, Usage, UsageRow } from './operator-api.ts'
+import { REPORT, USAGE, USAGE_ROWS } from './operator-methods.ts'
+import type { Session } from './session.ts'
+import { shapeOf, zonesOf } from './shape.ts'
+
+const HOSTS_AT_ONCE = 64
+
+/** The replies of the hosts that answer. One that is known to be silent is not waited for. */
+async function askEveryone<Reply>(
+  { chord, keyring }: Session,
+  method: Method<object, Reply>,
+): Promise<Map<Host, Reply>> {
+  if (keyring.role === 'guest') throw new NotAuthorizedError('A guest cannot look over the ring.')
+  const slots = new Budget(HOSTS_AT_ONCE)
+  const replies = new Map<Host, Reply>()
+  const live = (await chord.members()).filter((member) => chord.health(member) === 'live')
+  const outcomes = await Promise.allSettled(
+    live.map((member) => slots.run(1, async () => replies.set(member.host, await chord.call(member, method, {})))),
+  )
+  const [first] = outcomes
+  if (replies.size === 0 && first?.status === 'rejected' && first.reason instanceof NotAuthorizedError)
+    throw first.reason
+  return replies
+}
+
+export async function survey(session: Session): Promise<Survey> {
+  const { chord, keyring, rpc } = session
+  const reports = await askEveryone(session, REPORT)
+  const { table } = chord.view
+  const { shares } = shapeOf(session)
+
+  function describe({ member, standing, missed }: Known): MemberInfo {
+    const { host, zone, full = false, capacityBytes, phase } = member
+    const connection = rpc.paths.best(host)
+    return {
+      peerId: host,
+      self: member === chord.self,
+      state: missed ? 'lost' : standing === 'silent' || phase === 'left' ? 'silent' : phase,
+      zone,
+      full,
+      capacityBytes,
+      positions: missed ? [] : member.positions.map(({ id }) => fractionOf(id)),
+      share: shares.get(host) ?? 0,
+      addresses: decodeAddresses(member.addresses).map(String),
+      path: connection && pathOf(connection.remoteAddr),
+      report: reports.get(host),
+    }
+  }
+
+  const members = [...table.hosts(), ...table.goneHosts().filter(({ missed }) => missed)]
+    .map(describe)
+    .sort((a, b) => (a.peerId < b.peerId ? -1 : 1))
+  const { replicas } = keyring.settings
+  return { members, health: judge({ members, replicas, cutOff: chord.cutOff, zones: zonesOf(session) }) }
+}
+
+export async function usage(session: Session, spaces: SpaceInfo[]): Promise<Usage> {
+  const { chord, keyring, steward } = session
+  const replies = await askEveryone(session, USAGE)
+  const hosts = chord.view.table.hosts().map(({ member }) => member.host)
+  const copies = Math.min(keyring.settings.replicas, hosts.length)
+  const totals = new Map<string, number>()
+  for (const { name, bytes } of [...replies.values()].flatMap(({ accounts }) => accounts))
+    totals.set(name, (totals.get(name) ?? 0) + bytes / copies)
+
+  const known = new Map<string, Pick<UsageRow, 'name' | 'quotaBytes'>>([
+    ...spaces.map(({ id, name }) => [accountOfSpace(fromHex(id)), { name }] as const),
+    [accountOfSpace((await session.pinKeys()).publicKey), { name: '(added by this node)' }],
+    [accountOfSpace((await session.sharedKeys()).publicKey), { name: '(shared)' }],
+    [`i:${keyring.grant.invite}`, { quotaBytes: keyring.grant.quotaBytes }],
+    ...(steward?.invites?.list() ?? []).map(({ id, name, quotaBytes }) => [`i:${id}`, { name, quotaBytes }] as const),
+  ])
+  const rows = (prefix: string): UsageRow[] =>
+    [...totals]
+      .filter(([account]) => account.startsWith(prefix))
+      .map(([account, bytes]) => ({
+        id: account.slice(prefix.length),
+        ...known.get(account),
+        bytes: Math.round(bytes),
+      }))
+      .sort((a, b) => b.bytes - a.bytes)
+      .slice(0, USAGE_ROWS)
+  return { spaces: rows('s:'), invites: rows('i:'), unheard: hosts.filter((host) => !replies.has(host)) }
+}
+
+export async function trace(session: Session, ...[target, options]: Parameters<Ringstore['trace']>): Promise<Trace> {
+  const { cid, key } = Object(target) as { cid?: string; key?: string }
+  if ((cid === undefined) === (key === undefined)) throw new InvalidInputError('Trace either a { cid } or a { key }.')
+  const id =
+    key === undefined
+      ? ringIdOf(fromPrivate(parseCid(cid!)))
+      : new Author(await session.sharedKeys(), (length) => new Uint8Array(length)).address(AREAS.user, key).id
+  const { path, successors } = await session.chord.lookup(id, options?.signal)
+  return {
+    position: fractionOf(id),
+    path: path.map(({ member, ms }) => ({ peerId: member.host, ms })),
+    holders: session.dhash.parts.placement.holders(successors).map(({ host }) => host),
+  }
+}
