@@ -152,10 +152,13 @@ export function retryAdvice({ self }: Parts['ring']): string {
 
 /** Such as `12D3…k4Hd did not answer; 12D3…9xQa is still joining`. */
 export function describeFailures(failures: HostFailure[]): string {
-  const shown = [...Map.groupBy(failures.slice(0, 4), ({ reason }) => reason)].map(([reason, alike]) => {
+  // What a host said tells more than that another did not answer.
+  const said = ({ reason }: HostFailure): boolean => /^\p{Lu}/u.test(reason)
+  const first = failures.toSorted((a, b) => Number(said(b)) - Number(said(a))).slice(0, 4)
+  const shown = [...Map.groupBy(first, ({ reason }) => reason)].map(([reason, alike]) => {
     const hosts = alike.map(({ peerId }) => `${peerId.slice(0, 4)}…${peerId.slice(-4)}`)
     // A whole sentence is the host's own words, and a phrase is this node's about it.
-    if (/^\p{Lu}/u.test(reason)) return `${new Intl.ListFormat('en-GB').format(hosts)} said "${reason}"`
+    if (said(alike[0]!)) return `${new Intl.ListFormat('en-GB').format(hosts)} said "${reason}"`
     return hosts.map((host) => `${host} ${reason}`).join('; ')
   })
   if (failures.length > 4) shown.push(`and ${failures.length - 4} more`)

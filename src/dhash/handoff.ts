@@ -15,6 +15,8 @@ import { toItem } from './reconcile.ts'
 
 /** Lets a burst of hints gather, and a slow holder's own copy arrive. */
 const GATHER_MS = 200
+/** What a full host lacks can stay for months, so going through it again takes only a small part of the time. */
+const REST_TIMES = 50
 
 /** With `done`, all that can be done for now has been. With `no room`, this host is left with what a full one lacks. */
 type Outcome = 'done' | 'again' | 'no room'
@@ -83,14 +85,19 @@ export class Handoff {
     const { holdings, clock } = this.parts
     let finished = true
     for (const arc of this.surplus) {
-      if (clock.now() < (this.resting.get(arc.through) ?? 0)) continue
+      const startedAt = clock.now()
+      const restMs = (this.resting.get(arc.through) ?? 0) - startedAt
+      if (restMs > 0) {
+        this.routine.wake(restMs)
+        continue
+      }
       this.resting.delete(arc.through)
       if (holdings.engine.entryCount === 0 || (await holdings.summarize(arc)).count === 0) continue
       const { surplus } = this
       const outcomes = await this.empty(arc)
       if (outcomes.has('again')) finished = false
       else if (outcomes.has('no room') && surplus === this.surplus)
-        this.resting.set(arc.through, clock.now() + FULL_SYNC_MS)
+        this.resting.set(arc.through, clock.now() + Math.min(REST_TIMES * (clock.now() - startedAt), FULL_SYNC_MS))
     }
     this.retrying = !finished
     if (!finished) return 'again'

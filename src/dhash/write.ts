@@ -231,17 +231,17 @@ export class Write {
       outcome === FLUSHED ? undefined : 'does not take this entry',
     )
     const shortfall = `Only ${copies} of the ${needed} copies needed could be stored: ${describeFailures(failures)}.`
-    const refusals = [...this.canvass.polls.values()].flatMap(({ error }) => (error === undefined ? [] : [error]))
+    const errors = [...this.canvass.polls.values()].flatMap(({ error }) => (error === undefined ? [] : [error]))
+    const refusals = errors.filter((error) => !(error instanceof UnreachableError))
     const [first] = refusals
-    // When hosts answered and all refused alike, retrying is no cure, and the caller should see their kind of error.
+    // When enough hosts answered and all refused alike, retrying is no cure, and the caller should see their kind of error.
     if (
       first instanceof RingstoreError &&
-      !(first instanceof UnreachableError) &&
-      !(first instanceof UnavailableError)
-    ) {
-      if (refusals.every((error) => error instanceof first.constructor))
-        return Object.assign(first, { message: shortfall })
-    }
+      !(first instanceof UnavailableError) &&
+      refusals.length >= Math.min(needed, errors.length) &&
+      refusals.every((error) => error instanceof first.constructor)
+    )
+      return Object.assign(first, { message: shortfall })
     const partly = ' What was stored may yet be read. To accept fewer copies, lower w (--min-copies).'
     const advice = retryAdvice(this.parts.ring) + (copies > 0 ? partly : '')
     return new UnavailableError(`${shortfall} ${advice}`, { needed, answered: copies, failures })

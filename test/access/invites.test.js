@@ -31,7 +31,7 @@ test('a writer cannot raise its own role', async () => {
   const [member] = (await testnet(1)).nodes
   const invite = parseInvite(await member.invite({ role: 'writer' }))
   const { payload, signature } = Signed.decode(invite.grant)
-  const grant = Signed.encode({ payload: Grant.encode({ ...Grant.decode(payload), role: 1 }), signature })
+  const grant = Signed.encode({ payload: Grant.encode({ ...Grant.decode(payload), role: 2 }), signature })
   await expect(node({ invite: formatInvite({ ...invite, grant }) })).rejects.toThrow('not signed by this ring')
 })
 

@@ -22,7 +22,7 @@ async function startOnSmallDisk(workspace, ...flags) {
 
 test('on a full disk a write fails clearly and reads go on, and writes resume with nothing lost', async () => {
   const workspace = openWorkspace()
-  const { node, take, free } = await startOnSmallDisk(workspace)
+  const { node, take, free } = await startOnSmallDisk(workspace, '--capacity', 'unlimited')
   const acknowledged = [await addFolder(workspace, node)]
   take(20 * 2 ** 20)
 
@@ -61,4 +61,15 @@ test('a ring writes round a host whose disk is full, and that host catches up on
   await expectReadable(node, folder)
   free()
   await expectCopies(others[0], 3, folder)
+})
+
+test('by default a node leaves a tenth of its disk free, says that it is full, and still removes', async () => {
+  const workspace = openWorkspace()
+  const { node, take } = await startOnSmallDisk(workspace)
+  const { cid } = await addFolder(workspace, node)
+  const added = await node.feed(randomBytes(DISK_BYTES), 'add', '-')
+  expect(added).toMatchObject({ status: 1, stderr: expect.stringMatching(/disk is nearly full/) })
+  take(DISK_BYTES / 10)
+  expect(await node.run('doctor')).toMatchObject({ status: 1, stdout: expect.stringMatching(/This host is full/) })
+  await node.text('rm', cid)
 })

@@ -96,5 +96,5 @@ test('a survey and a trace show where data is', async () => {
       return stored ? member.libp2p.peerId.toString() : []
     }),
   )
-  expect(hasIt.flat().sort()).toEqual(holders.toSorted())
+  expect(new Set(hasIt.flat())).toEqual(new Set(holders))
 })

@@ -5,6 +5,7 @@ import { expect, test } from 'vitest'
 import { SpaceKeys } from '../../src/access/space-keys.ts'
 import { Kinds } from '../../src/dhash/entry.ts'
 import { Holdings } from '../../src/dhash/holdings.ts'
+import { Room } from '../../src/dhash/room.ts'
 import { RingstoreError } from '../../src/errors.ts'
 import { Author } from '../../src/records/author.ts'
 import { createRecordKind, openRecord } from '../../src/records/kind.ts'
@@ -33,7 +34,10 @@ function write(
 }
 
 function holder(wallMs = () => 1000) {
-  const holdings = new Holdings(new MemoryEngine(), new Kinds([kind]), { wallMs }, Infinity, { onChange() {} })
+  const engine = new MemoryEngine()
+  const holdings = new Holdings(engine, new Kinds([kind]), { wallMs }, new Room(engine, Infinity, {}), {
+    onChange() {},
+  })
   return {
     holdings,
     take: (state) => holdings.merge(recordKey(id), { state, body: new Uint8Array(0) }),

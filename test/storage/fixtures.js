@@ -31,7 +31,7 @@ export function entryOf(seed, bodyBytes = 100) {
 export function brief(entry) {
   if (typeof entry !== 'object') return entry
   const hashOf = (bytes) => `${bytes.length}:${createHash('sha1').update(bytes).digest('hex')}`
-  return Object.fromEntries(Object.entries(entry).map(([name, bytes]) => [name, hashOf(bytes)]))
+  return Object.fromEntries(Object.entries(entry).map(([name, bytes]) => [name, bytes && hashOf(bytes)]))
 }
 
 /** What `summarize` must say about these entries. */

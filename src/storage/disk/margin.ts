@@ -5,7 +5,11 @@ import { MARGIN, MARGIN_FRESH_MS } from './limits.ts'
 export class Margin {
   #measured = { at: -Infinity, spareBytes: Infinity, storedBytes: 0 }
 
-  constructor(private readonly folder: string) {}
+  readonly #folder: string
+
+  constructor(folder: string) {
+    this.#folder = folder
+  }
 
   /** Between two looks at the disk, it goes by what the store has grown. */
   spareBytes(storedBytes: number): number {
@@ -16,7 +20,7 @@ export class Margin {
 
   #measure(): number {
     try {
-      const { blocks, bavail, bsize } = statfsSync(this.folder)
+      const { blocks, bavail, bsize } = statfsSync(this.#folder)
       return blocks > 0 ? bavail * bsize - Math.min(MARGIN.share * blocks * bsize, MARGIN.mostBytes) : Infinity
     } catch {
       // A file system that does not say is written to until it refuses.
