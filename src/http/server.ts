@@ -34,12 +34,14 @@ export class ControlServer {
   readonly #token = newSecret()
   readonly #calls = new Set<AbortController>()
   readonly #ipfs = lazily(async () => (await import('./ipfs/gateway.ts')).ipfsGateway(this.#options.node))
+  readonly #monitoring = lazily(async () => (await import('./monitoring.ts')).monitoring(this.#options.node))
   #listener!: Listener
 
   static async listen(options: ControlServerOptions): Promise<ControlServer> {
     const control = new ControlServer(options)
     control.#listener = await Listener.open({ ...options, maxConnections: MAX_CONNECTIONS }, (request, response) => {
       if (isForIpfs(request)) control.#ipfs(request, response)
+      else if (/^\/(health|metrics)\/?(\?|$)/.test(request.url ?? '')) control.#monitoring(request, response)
       else void control.#answer(request, response)
     })
     return control

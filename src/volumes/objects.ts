@@ -1,4 +1,5 @@
 import type { CallOptions, Receipt } from '../blocks/api.ts'
+import { worstOf } from '../dhash/write.ts'
 import { InvalidInputError, TooLargeError } from '../errors.ts'
 import type { FileContent } from '../files/api.ts'
 import { abortable } from '../tables/reader.ts'
@@ -9,7 +10,7 @@ import { checkedMetadata } from './metadata.ts'
 import { newObject, objectAt, objectsIn, place, removals } from './object-rows.ts'
 import type { MetadataOptions, ObjectListOptions, Objects, VolumeObject } from './objects-api.ts'
 import { checkLength, checkRange, fsError } from './path.ts'
-import { worstOf, type VolumeStore } from './store.ts'
+import type { VolumeStore } from './store.ts'
 
 export class ObjectCalls implements Objects {
   constructor(private readonly store: VolumeStore) {}
