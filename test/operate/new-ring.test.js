@@ -1,0 +1,37 @@
+import { execFile } from 'node:child_process'
+import { readFileSync } from 'node:fs'
+import { promisify } from 'node:util'
+import { expect, onTestFinished, test } from 'vitest'
+import { BIN, Workspace } from '../support/processes.js'
+
+const PAGE = readFileSync(new URL('../../docs/operating.md', import.meta.url), 'utf8')
+const FOLDER = new URL('../../protocols', import.meta.url).pathname
+const KEYS = { greeting: 'hello', '-two words \\ and more': 'ends in a line\n' }
+
+test("the operator's recipe moves everything to a new ring, to which nothing of the old gives access", async () => {
+  const workspace = new Workspace()
+  onTestFinished(() => workspace.close())
+  const [old, fresh] = await Promise.all([workspace.startNode(), workspace.startNode()])
+  await old.text('volume', 'create', 'work')
+  await old.text('volume', 'push', FOLDER, 'work')
+  const cid = await old.text('add', FOLDER)
+  for (const [key, value] of Object.entries(KEYS)) await old.feed(value, 'kv', 'put', '--', key, '-')
+  const stolen = { token: await old.text('volume', 'share', 'work', '--write'), secret: await old.text('secret') }
+
+  const [, recipe] = /## After a member is stolen[^]*?```sh\n([^]*?)```/.exec(PAGE)
+  const script = `set -eo pipefail\nringstore() { "$NODE" "$BIN" "$@"; }\n${recipe}`
+  const env = { NODE: process.execPath, BIN, OLD: old.dataDir, NEW: fresh.dataDir, CID: cid }
+  await promisify(execFile)('/bin/bash', ['-c', script], { cwd: workspace.root, env })
+  await old.process.kill()
+
+  const [pulled, got] = [workspace.path('pulled'), workspace.path('got')]
+  await fresh.text('volume', 'pull', 'work', pulled)
+  await fresh.text('get', cid, '-o', got)
+  for (const copy of [pulled, got]) await promisify(execFile)('diff', ['-r', FOLDER, copy])
+  for (const [key, value] of Object.entries(KEYS)) expect((await fresh.run('kv', 'get', '--', key)).stdout).toBe(value)
+  expect(await fresh.text('secret')).not.toBe(stolen.secret)
+  expect(await fresh.run('volume', 'ls', stolen.token)).toMatchObject({
+    status: 1,
+    stderr: expect.stringMatching(/another ring/),
+  })
+})
