@@ -1,8 +1,10 @@
-// One large object goes in and out over S3, beside `add` and `cat` of the same bytes, and beside rclone's S3 server.
+// One large object goes in and out over S3, beside `add` and `cat` of the same bytes, and beside `rclone serve`.
 import { execFile } from 'node:child_process'
 import { once } from 'node:events'
 import { mkdir, rm } from 'node:fs/promises'
+import { request } from 'node:http'
 import { Readable } from 'node:stream'
+import { pipeline } from 'node:stream/promises'
 import { promisify } from 'node:util'
 import { S3 } from '@aws-sdk/client-s3'
 import { startRing } from '../harness/cli.js'
@@ -25,13 +27,13 @@ export async function s3({ workspace, repeats, small }) {
     return { put: sizeMiB / written.seconds, get: sizeMiB / seconds }
   }
 
-  async function overS3(name, { endpoint, ...credentials }, options) {
-    const client = new S3({ endpoint, credentials, region: 'us-east-1', ...options })
+  async function overS3({ endpoint, ...credentials }) {
+    const client = new S3({ endpoint, credentials, region: 'us-east-1' })
     const object = { Bucket: 'bench', Key: 'large' }
     await client.createBucket({ Bucket: object.Bucket })
     const Body = Readable.from(contentOf(file), { objectMode: false })
     return inAndOut(
-      name,
+      'The S3 gateway',
       () => client.putObject({ ...object, Body, ContentLength: file.sizeBytes }),
       async () => hashOf((await client.getObject(object)).Body),
     ).finally(() => client.destroy())
@@ -45,9 +47,7 @@ export async function s3({ workspace, repeats, small }) {
     for (const { dataDir } of nodes) await rm(dataDir, { recursive: true })
     return { ...rates, peakMiB }
   }
-  const gateway = onNewRing(async (node) =>
-    overS3('The S3 gateway', JSON.parse(await node.ask(['s3', 'credentials', '--json']))),
-  )
+  const gateway = onNewRing(async (node) => overS3(JSON.parse(await node.ask(['s3', 'credentials', '--json']))))
   const commands = onNewRing((node) =>
     inAndOut(
       'ringstore cat',
@@ -59,22 +59,30 @@ export async function s3({ workspace, repeats, small }) {
   async function rclone() {
     const folder = workspace.newPath()
     await mkdir(folder)
-    const args = ['serve', 's3', folder, '--config=', '--addr=127.0.0.1:0', '--auth-key=bench,bench']
+    const args = ['serve', 'webdav', folder, '--config=', '--addr=127.0.0.1:0']
     const server = workspace.spawn('rclone', args, { launcher: ['sh', '-c', 'shift && exec rclone "$@"', 'sh'] })
     let endpoint
     while ((endpoint = /http:\/\/127\.0\.0\.1:\d+/.exec(server.stderr())?.[0]) === undefined) {
       if (!Array.isArray(await Promise.race([once(server.child.stderr, 'data'), server.ended])))
         throw await server.failure()
     }
-    // It is sent no trailing checksum, which not all of its versions can read.
-    const access = { endpoint, accessKeyId: 'bench', secretAccessKey: 'bench' }
-    const rates = await overS3('rclone', access, { requestChecksumCalculation: 'WHEN_REQUIRED' })
+    async function send(method, body = []) {
+      const outgoing = request(`${endpoint}/large`, { method, agent: false })
+      const [[response]] = await Promise.all([once(outgoing, 'response'), pipeline(body, outgoing)])
+      if (response.statusCode >= 300) throw new Error(`rclone answered a ${method} with ${response.statusCode}.`)
+      return hashOf(response)
+    }
+    const rates = await inAndOut(
+      'rclone',
+      () => send('PUT', contentOf(file)),
+      () => send('GET'),
+    )
     await server.stop()
     await rm(folder, { recursive: true })
     return rates
   }
 
-  const version = await rcloneWithS3()
+  const version = await rcloneVersion()
   const [ours, own, theirs] = await inTurns(repeats, gateway, commands, ...(version === undefined ? [] : [rclone]))
   const rowOf = (call, name, rounds, target) => ({
     work: `S3 ${call} of ${sizeMiB} MiB`,
@@ -86,7 +94,7 @@ export async function s3({ workspace, repeats, small }) {
   return [
     rowOf('put', '`ringstore add`', own, { minRatio: MIN_RATIO }),
     rowOf('get', '`ringstore cat`', own, { minRatio: MIN_RATIO }),
-    ...(theirs === undefined ? [] : ['put', 'get'].map((call) => rowOf(call, `rclone ${version}`, theirs))),
+    ...(theirs === undefined ? [] : ['put', 'get'].map((call) => rowOf(call, `rclone ${version} over WebDAV`, theirs))),
     {
       work: 'peak memory of the node that serves S3',
       unit: 'MiB',
@@ -96,11 +104,8 @@ export async function s3({ workspace, repeats, small }) {
   ]
 }
 
-/** The version of the rclone on the PATH, if it can serve S3. */
-async function rcloneWithS3() {
+async function rcloneVersion() {
   const { stdout } = await promisify(execFile)('rclone', ['version']).catch(() => ({ stdout: '' }))
-  const [version, major, minor] = /(\d+)\.(\d+)\.\d+/.exec(stdout) ?? []
-  if (Number(major) > 1 || Number(minor) >= 65) return version
-  console.error('  rclone is left out. It needs version 1.65 or later on the PATH.')
-  return undefined
+  if (stdout === '') console.error('  rclone is left out, as it is not on the PATH.')
+  return /\d+\.\d+\.\d+/.exec(stdout)?.[0]
 }
