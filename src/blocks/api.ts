@@ -16,6 +16,8 @@ export interface BlockPutOptions extends CallOptions {
   askFirst?: boolean
   /** Told whenever the bytes are sent to a holder. */
   onBodySent?: () => void
+  /** @internal The caller will never change the bytes, so they need not be copied. */
+  handedOver?: boolean
   /** The multicodec code for the CID. The default is raw (0x55). */
   codec?: number
   /** Resolve only when every reachable holder has its copy, not at the first `w`. */

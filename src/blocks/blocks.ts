@@ -42,7 +42,9 @@ export function createBlocks(host: BlocksHost): Blocks {
       if (!Number.isSafeInteger(codec) || codec < 0)
         throw new InvalidInputError('A codec is a multicodec code, such as 0x55.')
       // A copy, since the last holders are sent theirs after the call has resolved and the caller may reuse its buffer.
-      const body = new Uint8Array(blockBytes(bytes, host.maxBytes))
+      const given = blockBytes(bytes, host.maxBytes)
+      const body =
+        options.handedOver === true && given.length === given.buffer.byteLength ? given : new Uint8Array(given)
       const id = toHex(sha256(body))
       const state = fromHex(await host.pinFor(options))
       const owned = { ...options, owner: host.owner() }

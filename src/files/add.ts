@@ -36,7 +36,7 @@ export function addBlocks(
       if (isInline(cid)) continue
       if (toHex(sha256(bytes)) !== ringIdOf(cid))
         throw new InvalidInputError(`The bytes given for the block ${cid.toString()} do not match its hash.`)
-      await writer.store(cid.code, bytes)
+      await writer.store(cid.code, new Uint8Array(bytes))
       options.onProgress?.({ bytes: (taken += bytes.length) })
     }
     return result

@@ -12,6 +12,8 @@ export type Seal = (block: Uint8Array) => Uint8Array
 
 export interface BlockSink extends Pick<Blocks, 'put'> {
   seal: Seal
+  /** The writers that have blocks in flight. They share one window. */
+  busy: Set<BlockWriter>
 }
 
 /** After this many new blocks in a row, small ones are sent unasked, and only one in this many is asked about first. */
@@ -44,13 +46,13 @@ export class BlockWriter {
   }
 
   async store(codec: number, plain: Uint8Array): Promise<CID> {
-    const block = this.#blocks.seal(plain)
-    const id = toHex(sha256(block))
-    const cid = cidOf(codec, id)
-    while (this.#inFlight.size > 0 && !this.#hasRoomFor(block)) {
+    while (this.#inFlight.size > 0 && !this.#hasRoomFor(plain)) {
       await new Promise<void>((resolve) => (this.#onSettled = resolve))
     }
     this.signal.throwIfAborted()
+    const block = this.#blocks.seal(plain)
+    const id = toHex(sha256(block))
+    const cid = cidOf(codec, id)
 
     if (this.#recent.get(id) === true) return cid
     this.#recent.set(id, true)
@@ -60,10 +62,12 @@ export class BlockWriter {
       .catch((error: unknown) => this.#failed.abort(error))
       .finally(() => {
         this.#inFlight.delete(write)
+        if (this.#inFlight.size === 0) this.#blocks.busy.delete(this)
         this.#bytesInFlight -= block.length
         this.#onSettled?.()
       })
     this.#inFlight.add(write)
+    this.#blocks.busy.add(this)
     return cid
   }
 
@@ -80,7 +84,8 @@ export class BlockWriter {
   }
 
   #hasRoomFor(block: Uint8Array): boolean {
-    return this.#inFlight.size < WRITE_WINDOW.blocks && this.#bytesInFlight + block.length <= WRITE_WINDOW.bytes
+    const share = WRITE_WINDOW.bytes / this.#blocks.busy.size
+    return this.#inFlight.size < WRITE_WINDOW.blocks && this.#bytesInFlight + block.length <= share
   }
 
   async #write(cid: CID, block: Uint8Array): Promise<void> {
@@ -91,6 +96,7 @@ export class BlockWriter {
       askFirst: this.#streak < NEW_STREAK || this.#started++ % NEW_STREAK === 0,
       onBodySent: () => (sent = true),
       everyHolder: true,
+      handedOver: true,
       signal: this.signal,
       onReceipt: (receipt) => (this.#receipt = worstOf(this.#receipt, receipt)),
     })

@@ -19,7 +19,7 @@ export interface JoiningFiles extends PlainFiles {
 
 /** Files and folders on top of any store of blocks. `seal` is applied to each block before it is named and put. */
 export function createFiles(blocks: Blocks, seal: Seal = (block) => block): JoiningFiles {
-  const sink: BlockSink = { put: (bytes, options) => blocks.put(bytes, options), seal }
+  const sink: BlockSink = { put: (bytes, options) => blocks.put(bytes, options), seal, busy: new Set() }
   return {
     add: async (content, options) => addTree(sink, [{ type: 'file', path: '', content }], options),
     addTree: async (entries, options) => addTree(sink, entries, options),

@@ -18,7 +18,7 @@ export const MAX_DAG_DEPTH = 1024
 /** Bytes of folder and index blocks that one read may hold. The deepest nest of the fullest folders takes 64 MiB. */
 export const MAX_HELD_NODE_BYTES = 96 * MIB
 
-/** Enough bytes to keep the holders' disks busy, and enough small blocks to share each flush. */
+/** Enough bytes to keep the holders' disks busy, and enough small blocks to share each flush. A space's adds share the bytes. */
 export const WRITE_WINDOW = { bytes: 8 * MIB, blocks: 128 }
 
 /** How many of its latest blocks an `add` remembers, so as not to send repeated content again. */
