@@ -65,9 +65,11 @@ test('cp, mv, rm, diff and git work on a mount, and Ctrl-C stores what was writt
   )
 
   const first = await mount(dir)
+  // The folder is moved while its files are still to be uploaded.
   await shell(
-    'cp -r "$SOURCE" "$MOUNT/tree"; diff -r "$SOURCE" "$MOUNT/tree"; git clone -q --template= repo "$MOUNT/clone"',
+    'cp -r "$SOURCE" "$MOUNT/tree"; cd "$MOUNT"; mv tree moved; diff -r "$SOURCE" moved; mv moved/empty moved/void; rm moved/gone',
   )
+  await shell('git clone -q --template= repo "$MOUNT/clone"; cd "$SOURCE"; mv empty void; rm gone')
   await writeFile(`${dir}/last`, 'written just before Ctrl-C')
   expect(await first.kill('SIGINT')).toMatchObject({ status: 0 })
   expect(readdirSync(dir)).toEqual([])
@@ -75,9 +77,6 @@ test('cp, mv, rm, diff and git work on a mount, and Ctrl-C stores what was writt
 
   // Its cache has gone, so all that this one reads comes from the ring.
   const second = await mount(dir)
-  await shell(
-    'cd "$MOUNT"; mv tree moved; mv moved/empty moved/void; rm moved/gone; cd "$SOURCE"; mv empty void; rm gone',
-  )
   await shell(
     'diff -r "$SOURCE" "$MOUNT/moved"; cd "$MOUNT/clone"; git fsck --strict; diff -r -x .git . "$PROTOCOLS"; cd ..; rm -r clone',
   )

@@ -1,7 +1,7 @@
 import { Option, type Command } from 'commander'
 import type { Context } from '../context.ts'
 import { readPasted } from '../input.ts'
-import { aligned } from '../output.ts'
+import { aligned, note } from '../output.ts'
 
 interface Flags {
   rotate?: boolean
@@ -14,7 +14,11 @@ export function s3Command(program: Command, context: Context): void {
     .summary('use your volumes as S3 buckets')
     .description('Every running node serves your volumes as S3 buckets.')
   credentialsCommand(s3, 'Prints the endpoint and keys, as lines for a shell to run.').action(async (flags: Flags) => {
-    const { s3: endpoint, accessKeyId, secretAccessKey } = await access(context, flags)
+    const { s3: endpoint, accessKeyId, secretAccessKey, hasSecret } = await access(context, flags)
+    if (!hasSecret)
+      note(
+        'Run "ringstore secret", and save your recovery secret away from this device. Without it, your buckets are lost with this one.',
+      )
     await context.result({ endpoint, accessKeyId, secretAccessKey }, [
       `export AWS_ENDPOINT_URL='${endpoint}'`,
       `export AWS_ACCESS_KEY_ID=${accessKeyId}`,

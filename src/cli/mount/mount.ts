@@ -10,7 +10,8 @@ import { MINUTE_MS, SECOND_MS } from '../../limits.ts'
 import type { Context } from '../context.ts'
 import { explained, hasCode } from '../failure.ts'
 import { counted, note, shownName } from '../output.ts'
-import { detach, Rclone } from './rclone.ts'
+import { detach, Rclone, unsentIn, type MountPlan } from './rclone.ts'
+import { openRelay } from './relay.ts'
 
 const MOUNT_MS = 30 * SECOND_MS
 /** Enough for some tens of gigabytes. What is left after it stays in the cache. */
@@ -21,7 +22,6 @@ const ECHO_MS = SECOND_MS
 
 /** Keeps a volume mounted until the command is interrupted or the folder is unmounted. */
 export async function mount(context: Context, name: string, given: string): Promise<void> {
-  const { signal } = context
   const volume = await context.call('volumeOpen', { params: { volume: name } })
   if (volume.name === undefined)
     throw new InvalidInputError('Give the token a name with "ringstore volume open", and mount that.')
@@ -31,21 +31,14 @@ export async function mount(context: Context, name: string, given: string): Prom
   const mark = createHash('sha256').update(`${volume.id} ${volume.createdAtMs} ${dir}`).digest('hex')
   const cacheDir = join(context.dataDir, 'mounts', mark.slice(0, 16))
   await mkdir(cacheDir, { recursive: true, mode: 0o700 })
-  const url = `${webdav}/${encodeURIComponent(volume.name)}/`
 
   context.stopDeadlineMs += FLUSH_MS + MOUNT_MS
-  const rclone = await Rclone.start({ url, secret: secretAccessKey, dir, cacheDir, readOnly: !volume.writable })
-  try {
-    await untilMounted(rclone, dir, signal)
-    await context.result({ volume: volume.name, path: dir }, [`mounted ${shownName(volume.name)} on ${shownName(dir)}`])
-    await Promise.race([rclone.exited, signal.aborted || once(signal, 'abort')])
-    await flush(context, rclone)
-  } finally {
-    await rclone.stop()
-    if (await isMounted(dir)) await detach(dir)
-  }
+  const relay = await openRelay(webdav, () => unsentIn(cacheDir))
+  const url = `${relay.url}/${encodeURIComponent(volume.name)}/`
+  const plan = { url, secret: secretAccessKey, dir, cacheDir, readOnly: !volume.writable }
+  await runRclone(context, volume.name, plan).finally(() => relay.close())
 
-  const unsent = await rclone.unsent()
+  const unsent = await unsentIn(cacheDir)
   if (unsent.length > 0) {
     // An interrupted command's errors are not shown.
     note(
@@ -56,6 +49,25 @@ export async function mount(context: Context, name: string, given: string): Prom
   }
   await rm(cacheDir, { recursive: true, force: true })
   note('Unmounted.')
+}
+
+async function runRclone(context: Context, volume: string, plan: MountPlan): Promise<void> {
+  const { signal } = context
+  const { dir, cacheDir } = plan
+  const rclone = await Rclone.start(plan)
+  try {
+    await untilMounted(rclone, dir, signal)
+    await context.result({ volume, path: dir }, [`mounted ${shownName(volume)} on ${shownName(dir)}`])
+    await Promise.race([rclone.exited, signal.aborted || once(signal, 'abort')])
+    if (rclone.failed && !signal.aborted) {
+      note('error: rclone has stopped unasked.')
+      process.exitCode = 1
+    }
+    await flush(context, rclone, cacheDir)
+  } finally {
+    await rclone.stop()
+    if (await isMounted(dir)) await detach(dir)
+  }
 }
 
 async function emptyFolder(path: string): Promise<string> {
@@ -92,13 +104,13 @@ async function untilMounted(rclone: Rclone, dir: string, signal: AbortSignal): P
 }
 
 /** Waits for rclone's uploads, unless they cannot end or the user says not to. */
-async function flush({ dataDir }: Context, rclone: Rclone): Promise<void> {
+async function flush({ dataDir }: Context, rclone: Rclone, cacheDir: string): Promise<void> {
   const startedAt = performance.now()
   let patient = true
   const giveUp = (): void => void (patient &&= performance.now() - startedAt < ECHO_MS)
   process.on('SIGINT', giveUp).on('SIGTERM', giveUp)
   for (let round = 0; patient && rclone.running && performance.now() - startedAt < FLUSH_MS; round++) {
-    const unsent = await rclone.unsent()
+    const unsent = await unsentIn(cacheDir)
     if (unsent.length === 0) return
     if (round === 0) note(`Waiting for ${described(unsent)} to be closed and stored. Ctrl-C again stops at once.`)
     const client = await ControlClient.connect(dataDir, new AbortController().signal).catch(() => undefined)

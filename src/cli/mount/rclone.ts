@@ -15,6 +15,9 @@ const INSTALL =
   '"mount" needs rclone, and there is none on the PATH. Install it with "sudo apt install rclone fuse3" on Debian or ' +
   'Ubuntu, or from https://rclone.org/install/. On macOS it also needs macFUSE.'
 
+/** It calls success an error, and a folder that is still in use is dealt with here. */
+const UNMOUNTING = /: (Unmounted rclone mount$|Failed to unmount: )/
+
 const FLAGS = [
   // Programs can then seek, append and read what they write.
   '--vfs-cache-mode=writes',
@@ -47,6 +50,7 @@ export class Rclone {
       `[${REMOTE}]`,
       'type = webdav',
       'vendor = owncloud',
+      'pacer_min_sleep = 1ms',
       `url = ${plan.url}`,
       `bearer_token = ${plan.secret}`,
     ]
@@ -59,7 +63,9 @@ export class Rclone {
       await rm(configOf(plan))
       throw hasCode(error, 'ENOENT') ? new Error(INSTALL) : error
     })
-    createInterface(child.stderr).on('line', (line) => note(`rclone: ${line}`))
+    createInterface(child.stderr).on('line', (line) => {
+      if (!UNMOUNTING.test(line)) note(`rclone: ${line}`)
+    })
     return new Rclone(child, plan)
   }
 
@@ -70,16 +76,9 @@ export class Rclone {
     this.exited = new Promise((resolve) => child.once('close', resolve)).then(() => (this.running = false))
   }
 
-  /** The files whose changes are only in its cache, whether they wait their turn or are still open. */
-  async unsent(): Promise<string[]> {
-    const root = join(this.plan.cacheDir, 'vfsMeta')
-    const paths: string[] = []
-    for (const path of await filesUnder(root)) {
-      // One that has just gone or is being rewritten is looked at again.
-      const state = await readFile(path, 'utf8').catch(() => '')
-      if (!/"Dirty":\s*false/.test(state)) paths.push(relative(root, path).split(sep).slice(1).join('/'))
-    }
-    return paths
+  /** It ended in some other way than by being unmounted. */
+  get failed(): boolean {
+    return !this.running && this.child.exitCode !== 0
   }
 
   async stop(): Promise<void> {
@@ -89,6 +88,18 @@ export class Rclone {
     clearTimeout(deadline)
     await rm(configOf(this.plan), { force: true })
   }
+}
+
+/** The files whose changes are only in rclone's cache, whether they wait their turn or are still open. */
+export async function unsentIn(cacheDir: string): Promise<string[]> {
+  const root = join(cacheDir, 'vfsMeta')
+  const paths: string[] = []
+  for (const path of await filesUnder(root)) {
+    // One that has just gone or is being rewritten is looked at again.
+    const state = await readFile(path, 'utf8').catch(() => '')
+    if (!/"Dirty":\s*false/.test(state)) paths.push(relative(root, path).split(sep).slice(1).join('/'))
+  }
+  return paths
 }
 
 /** Takes away a mount whose rclone has gone, as it does when a program is still in the folder. */

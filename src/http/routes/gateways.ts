@@ -4,10 +4,14 @@ import type { Credentials } from '../credentials.ts'
 import type { Gateways } from '../gateways.ts'
 
 /** `rotate` first makes new credentials, and `set` takes another node's. */
-export async function gatewayAccess(call: Call): Promise<Credentials & Gateways['urls']> {
+export async function gatewayAccess(call: Call): Promise<Credentials & Gateways['urls'] & { hasSecret: boolean }> {
   if (call.gateways === undefined) throw new UnavailableError('This node runs no gateways.')
   const { credentials, urls } = call.gateways
   const given = call.params.get('set') ?? undefined
   const replacing = given !== undefined || flagParam(call, 'rotate')
-  return { ...(await (replacing ? credentials.replace(given) : credentials.get())), ...urls }
+  return {
+    ...(await (replacing ? credentials.replace(given) : credentials.get())),
+    ...urls,
+    hasSecret: await call.node.spaces.hasSecret(),
+  }
 }

@@ -25,7 +25,7 @@ export class Torrents {
     this.#pieces.set(etag, pieces)
     const torrent = bencode.encode({
       info: { name, length: size, 'piece length': pieceBytes, pieces },
-      'url-list': [origin + exchange.rawPath.replace(/\/+$/, '')],
+      'url-list': [origin + exchange.rawPath.replace(/(?<!\/)\/+$/, '')],
     })
     await sendContent(exchange, contentOf(torrent, { etag: `${etag}.torrent` }), {
       'content-type': 'application/x-bittorrent',
