@@ -26,7 +26,7 @@ test('a listing gives what sorting and grouping the keys would', async () => {
     text(0),
     fc.constantFrom('', '/', 'a.'),
     async (start, after, delimiter) => {
-      const prefix = [...start].slice(0, 2).join('')
+      const prefix = Array.from(start).slice(0, 2).join('')
       const grouped = keys
         .filter((key) => key.startsWith(prefix))
         .map((key) => {
