@@ -1,8 +1,12 @@
 import { randomBytes } from 'node:crypto'
 import { readFileSync, writeFileSync } from 'node:fs'
 import { CarReader } from '@ipld/car'
+import { blockLength, createWriter, headerLength } from '@ipld/car/buffer-writer'
+import * as dagCbor from '@ipld/dag-cbor'
 import bencode from 'bencode'
 import { exporter } from 'ipfs-unixfs-exporter'
+import { encode } from 'multiformats/block'
+import { sha256 } from 'multiformats/hashes/sha2'
 import { afterAll, beforeAll, expect, test } from 'vitest'
 import { launch } from '../browser/support/chromium.js'
 import { snapshot } from '../support/trees.js'
@@ -115,6 +119,20 @@ test('export and import move a tree to another ring, and a damaged or partial CA
   await stranger.text('get', cid, '-o', copy)
   expect(snapshot(copy)).toEqual(snapshot(site))
   expect((await stranger.json('rm', cid)).pins).toHaveLength(1)
+})
+
+test('a CAR of version 2 is imported, and its dag-cbor links are followed', async () => {
+  const leaf = await encode({ value: { leaf: true }, codec: dagCbor, hasher: sha256 })
+  const root = await encode({ value: { twice: [leaf.cid, leaf.cid] }, codec: dagCbor, hasher: sha256 })
+  const roots = [root.cid]
+  const room = new ArrayBuffer(headerLength({ roots }) + blockLength(root) + blockLength(leaf))
+  const inner = Buffer.from(createWriter(room, { roots }).write(root).write(leaf).close())
+  const header = Buffer.concat([Buffer.from('0aa16776657273696f6e02', 'hex'), Buffer.alloc(40)])
+  header.writeBigUInt64LE(BigInt(header.length), 27)
+  header.writeBigUInt64LE(BigInt(inner.length), 35)
+  const { stdout } = await nodes[0].feed(Buffer.concat([header, inner, Buffer.from('an index')]), 'import', '-')
+  expect(stdout).toBe(`${root.cid.toString()}\n`)
+  expect((await send(status.http, `/ipfs/${stdout.trim()}?format=car`)).bytes).toEqual(inner)
 })
 
 test('Chromium loads a stored website, with its modules, links and error page', async () => {
