@@ -7,7 +7,7 @@ import { counted, note, shownTime } from './output.ts'
 export async function warnIfDegraded(context: Context, { copies, degraded, leaseEndsAtMs }: Receipt): Promise<void> {
   if (leaseEndsAtMs !== undefined) {
     note(
-      `This open ring keeps it until ${shownTime(leaseEndsAtMs)}. While your node runs it renews what you add and your own ` +
+      `This open ring keeps data only on a lease, which ends ${shownTime(leaseEndsAtMs)}. While your node runs it renews what you add and your own ` +
         'spaces, as "ringstore renew" does. A key in the shared space has to be put again.',
     )
   }

@@ -1,5 +1,6 @@
+import { equals } from 'uint8arrays/equals'
 import { InvalidInputError } from '../errors.ts'
-import { FULL_SYNC_MS, PAGE_ENTRIES, REPAIR_BUDGET_BYTES, SYNC_MS } from '../limits.ts'
+import { FULL_SYNC_MS, PAGE_ENTRIES, REPAIR_BUDGET_BYTES, SECOND_MS, SYNC_MS } from '../limits.ts'
 import { UnreachableError, type Caller } from '../net/rpc.ts'
 import { comesBefore, type Arc, type Id } from '../ring/id.ts'
 import { positionAfter, type Member } from '../ring/member.ts'
@@ -18,6 +19,14 @@ const GATHER_MS = 200
 /** What a full host lacks can stay for months, so going through it again takes only a small part of the time. */
 const REST_TIMES = 50
 
+/** A pause in going through an arc. It doubles while the arc stays as it is, and is `leastMs` once that changes. */
+interface Rest {
+  since: number
+  fingerprint: Uint8Array
+  leastMs: number
+  ms: number
+}
+
 /** With `done`, all that can be done for now has been. With `no room`, this host is left with what a full one lacks. */
 type Outcome = 'done' | 'again' | 'no room'
 
@@ -29,8 +38,8 @@ export class Handoff {
   readonly routine: Routine
   private surplus: Arc[] = []
   private retrying = false
-  /** When next to look at the arcs in which this host keeps what a full one cannot. */
-  private readonly resting = new Map<Id, number>()
+  /** The arcs in which this host keeps what a full one cannot. */
+  private readonly resting = new Map<Id, Rest>()
   /** The entries being handed over that this host has not vouched for meanwhile, and the offers that it is answering. */
   private droppable = new Set<Key>()
   private readonly answering = new Set<Set<Key>>()
@@ -85,19 +94,23 @@ export class Handoff {
     const { holdings, clock } = this.parts
     let finished = true
     for (const arc of this.surplus) {
-      const startedAt = clock.now()
-      const restMs = (this.resting.get(arc.through) ?? 0) - startedAt
-      if (restMs > 0) {
-        this.routine.wake(restMs)
+      if (holdings.engine.entryCount === 0) break
+      const { count, fingerprint } = await holdings.summarize(arc)
+      const [startedAt, rest, { surplus }] = [clock.now(), this.resting.get(arc.through), this]
+      const same = rest !== undefined && equals(rest.fingerprint, fingerprint)
+      const waitMs = rest === undefined ? 0 : rest.since + (same ? rest.ms : rest.leastMs) - startedAt
+      if (waitMs > 0) {
+        this.routine.wake(waitMs)
         continue
       }
-      this.resting.delete(arc.through)
-      if (holdings.engine.entryCount === 0 || (await holdings.summarize(arc)).count === 0) continue
-      const { surplus } = this
-      const outcomes = await this.empty(arc)
+      const outcomes = count === 0 ? new Set<Outcome>() : await this.empty(arc)
       if (outcomes.has('again')) finished = false
-      else if (outcomes.has('no room') && surplus === this.surplus)
-        this.resting.set(arc.through, clock.now() + Math.min(REST_TIMES * (clock.now() - startedAt), FULL_SYNC_MS))
+      this.resting.delete(arc.through)
+      if (outcomes.has('again') || !outcomes.has('no room') || surplus !== this.surplus) continue
+      const leastMs = Math.min(Math.max(REST_TIMES * (clock.now() - startedAt), SECOND_MS), FULL_SYNC_MS)
+      const ms = Math.min(Math.max(same ? 2 * rest.ms : 0, leastMs), FULL_SYNC_MS)
+      this.resting.set(arc.through, { since: clock.now(), fingerprint, leastMs, ms })
+      this.routine.wake(ms)
     }
     this.retrying = !finished
     if (!finished) return 'again'

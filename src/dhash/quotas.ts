@@ -1,10 +1,10 @@
 import { QuotaExceededError } from '../errors.ts'
-import { KiB } from '../limits.ts'
+import { KiB, MAX_STATE_BYTES } from '../limits.ts'
 import type { Engine } from '../storage/engine.ts'
 import type { Payer, Quota } from './policy.ts'
 import type { Growth } from './room.ts'
 
-/** Slight changes may go this far over a quota, so that one who has used it up can still remove things. */
+/** With the doubled allowance, it lets one who has used up a quota still remove and renew things. */
 const CHANGES_BYTES = 64 * KiB
 
 /** The host has room, and the writer has not. */
@@ -32,7 +32,7 @@ export class Quotas {
       await Promise.all(charges.map(({ tally }) => tally.loaded))
       const over = charges.find((charge) => charge.tally.bytes + charge.bytes > this.allowance(charge.quota, charge))
       if (over !== undefined) {
-        payer.onRefused?.()
+        payer.onRefused?.(over.quota.account)
         throw new OverQuotaError(
           `The write would go over ${over.quota.name()}. Remove data, or ask for a larger quota.`,
         )
@@ -45,10 +45,12 @@ export class Quotas {
   }
 
   /** Entries fall on hosts by chance, so the share has two standard deviations added, and room for one more entry. */
-  private allowance({ bytes: quotaBytes }: Quota, { bytes, slight }: Growth): number {
+  private allowance(quota: Quota, { bytes, slight }: Growth): number {
     if (bytes <= 0) return Infinity
-    const fairBytes = quotaBytes * this.share
-    return Math.min(quotaBytes, fairBytes + 2 * Math.sqrt(fairBytes * bytes) + bytes) + (slight ? CHANGES_BYTES : 0)
+    // Large writes, and repair, can take an account far past what a small one would be allowed.
+    if (slight) return 2 * this.allowance(quota, { bytes: MAX_STATE_BYTES, slight: false }) + CHANGES_BYTES
+    const fairBytes = quota.bytes * this.share
+    return Math.min(quota.bytes, fairBytes + 2 * Math.sqrt(fairBytes * bytes) + bytes)
   }
 
   private open({ account }: Quota): Tally {

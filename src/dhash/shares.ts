@@ -18,7 +18,7 @@ export interface Shares {
   surplus: Arc[]
 }
 
-/** Divides the ring by what it means to this host. Its part in an arc shrinks the further that lies behind a position. */
+/** Divides the ring by what it means to this host. Once it is out of an arc's scope, it is out of those before it. */
 export function divide({ ring, placement }: Pick<Parts, 'ring' | 'placement'>, self: Member): Shares {
   const shares: Share[] = []
   const surplus: Arc[] = []
@@ -30,6 +30,8 @@ export function divide({ ring, placement }: Pick<Parts, 'ring' | 'placement'>, s
       const kept = includes(placement.keepers(successors), self)
       if (!kept && !includes(placement.scope(successors), self)) return false
       shares.push({ arc, successors, kept })
+      // With zones, a host can keep an arc and not the one after it.
+      if (kept && arc.through !== (keptAfter ?? id)) surplus.push({ after: arc.through, through: keptAfter ?? id })
       if (kept) keptAfter = arc.after
       return arc.after !== previous
     })

@@ -12,12 +12,12 @@ import {
 } from '../limits.ts'
 import type { Host } from '../ring/member.ts'
 import { MAX_PAYLOAD_BYTES } from './frames.ts'
-import type { Lane } from './rpc.ts'
+import { BusyError, type Lane } from './rpc.ts'
 
 /** The most that the calls being served for one peer could reply. It lets twelve reads of any size run at once. */
 const REPLY_BUDGET_BYTES = 12 * MAX_PAYLOAD_BYTES
-/** No new call of a peer's starts while this much waits for it to read. */
-const MAX_BACKLOG_BYTES = 2 * MiB
+/** No new call starts while this much waits to be read on its stream, or on all of its peer's. One of those may be dead. */
+const MAX_BACKLOG_BYTES = { stream: 2 * MiB, peer: 64 * MiB }
 /** A peer with more calls than this under way is crowding the host, and counts as doing so for a while. */
 const CROWDING = { calls: 64, forMs: 1000 }
 /** How long after another peer's call a crowding one is held back. */
@@ -46,7 +46,8 @@ export class Admissions {
     const share =
       this.shares.get(name) ??
       new Share(this, lane, lane === 'watch' ? watches : PEER_CALLS, () => this.shares.delete(name))
-    if (share.streams.size >= PEER_STREAMS) throw limit(`${PEER_STREAMS} streams of a kind open`)
+    if (share.streams.size >= PEER_STREAMS)
+      throw new QuotaExceededError(limit(`${PEER_STREAMS} streams of a kind open`))
     this.shares.set(name, share)
     share.streams.add(stream)
     return share
@@ -74,11 +75,14 @@ export class Share {
   /** Counts a call that has come, or gives the reason to refuse it. */
   take(bytes: number): Error | undefined {
     const { all, lane } = this
-    if (this.calls >= this.maxCalls)
-      return limit(`${this.maxCalls} ${lane === 'watch' ? 'watches' : 'calls under way'}`)
-    if (this.bytes + bytes > PEER_BYTES) return limit(`${PEER_BYTES / MiB} MiB of requests under way`)
+    if (this.calls >= this.maxCalls) {
+      return lane === 'watch'
+        ? new QuotaExceededError(limit(`${this.maxCalls} watches`))
+        : new BusyError(limit(`${this.maxCalls} calls under way`))
+    }
+    if (this.bytes + bytes > PEER_BYTES) return new BusyError(limit(`${PEER_BYTES / MiB} MiB of requests under way`))
     if (all.bytes + bytes > ALL_PEERS_BYTES && this.bytes > MiB)
-      return new QuotaExceededError(`This host has ${ALL_PEERS_BYTES / MiB} MiB of requests under way. Retry shortly.`)
+      return new BusyError(`This host has ${ALL_PEERS_BYTES / MiB} MiB of requests under way, which is its limit.`)
     this.calls++
     this.bytes += bytes
     all.bytes += bytes
@@ -91,11 +95,11 @@ export class Share {
   }
 
   /** Says whether a call may start now. If not, the streams are told when to try again. */
-  start(replyBytes: number): boolean {
+  start(on: Waiting, replyBytes: number): boolean {
     if (this.promisedBytes + replyBytes > REPLY_BUDGET_BYTES || this.timer !== undefined) return false
     let backlogBytes = 0
     for (const stream of this.streams) backlogBytes += stream.backlogBytes
-    if (backlogBytes >= MAX_BACKLOG_BYTES) return false
+    if (on.backlogBytes >= MAX_BACKLOG_BYTES.stream || backlogBytes >= MAX_BACKLOG_BYTES.peer) return false
 
     const now = performance.now()
     if (this.yielding(now)) {
@@ -138,6 +142,6 @@ export class Share {
   }
 }
 
-function limit(what: string): Error {
-  return new QuotaExceededError(`A peer may have ${what} at one host, and this node has reached that.`)
+function limit(what: string): string {
+  return `A peer may have ${what} at one host, and this node has reached that.`
 }

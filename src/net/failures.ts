@@ -7,15 +7,14 @@ import {
   UnavailableError,
 } from '../errors.ts'
 import { Failure } from './pb/rpc.ts'
-import { UnreachableError } from './rpc.ts'
+import { BusyError, UnreachableError } from './rpc.ts'
 
 const MAX_MESSAGE_LENGTH = 500
 
 const BY_NAME = new Map(
-  [InvalidInputError, NotAuthorizedError, QuotaExceededError, TooLargeError, UnreachableError].map((Class) => [
-    new Class().name as string,
-    Class,
-  ]),
+  [BusyError, InvalidInputError, NotAuthorizedError, QuotaExceededError, TooLargeError, UnreachableError].map(
+    (Class) => [new Class().name as string, Class],
+  ),
 )
 
 export function encodeFailure(error: unknown): Uint8Array {

@@ -15,6 +15,8 @@ export { Admissions } from './admissions.ts'
 const MAX_CREDENTIAL_BYTES = KiB
 /** A peer that has been refused more calls than a window holds, and has not read those replies, is not listening. */
 const MAX_UNREAD_REFUSALS = 2 * MAX_WATCHES
+/** A caller that keeps calls waiting, and for so long takes nothing of its replies, has gone. */
+const MAX_DEAF_TICKS = 60
 const NOTHING = new Uint8Array(0)
 
 export interface Route {
@@ -43,6 +45,7 @@ export class Inbound {
   private strangerBytes = 0
   private unanswered = 0
   private unreadRefusals = 0
+  private deafTicks = 0
   private midFrame = false
   private heartbeat: ReturnType<typeof setTimeout> | undefined
   private readonly admissionDeadline: ReturnType<typeof setTimeout>
@@ -55,7 +58,10 @@ export class Inbound {
     this.admissionDeadline = setTimeout(() => this.frames.close(new Error('was not admitted'), true), 2 * SILENCE_MS)
     this.frames = new FrameStream(stream, {
       onBytes: (count) => this.noteBytes(count),
-      onSent: (count) => link.countSent(count),
+      onSent: (count) => {
+        this.deafTicks = 0
+        link.countSent(count)
+      },
       onFrame: (frame) => this.receive(frame),
       onClose: (reason, faulty) => {
         clearTimeout(this.heartbeat)
@@ -80,7 +86,7 @@ export class Inbound {
   startWaiting(): void {
     while (this.waiting.length > 0) {
       const route = this.reception.routes.get(this.waiting[0]!.code)
-      if (!this.admitted!.share.start(route?.method.maxReplyBytes ?? 0)) return
+      if (!this.admitted!.share.start(this, route?.method.maxReplyBytes ?? 0)) return
       void this.serve(this.waiting.shift()!, route)
     }
   }
@@ -101,6 +107,7 @@ export class Inbound {
   /** Tells a caller that is kept waiting, by a slow link or a slow disk, that this host is alive. */
   private beat(): void {
     const owesReply = this.unanswered > 0
+    if (this.backlogBytes > 0 && ++this.deafTicks > MAX_DEAF_TICKS) return this.close(new Error('reads no replies'))
     if ((owesReply || this.midFrame) && this.frames.backlogBytes === 0) {
       this.frames.send({ code: HEARTBEAT, id: 0, payload: NOTHING })
     }

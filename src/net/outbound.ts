@@ -1,11 +1,13 @@
 import type { Stream } from '@libp2p/interface'
-import { InvalidInputError, TooLargeError } from '../errors.ts'
+import { InvalidInputError, TooLargeError, UnavailableError } from '../errors.ts'
 import { KiB, MAX_WATCHES, MINUTE_MS, SECOND_MS, SILENCE_MS, STREAM_BYTES, STREAM_CALLS } from '../limits.ts'
+import { sleep } from '../time/bell.ts'
 import { Budget } from '../time/budget.ts'
+import { jitter, systemClock } from '../time/clock.ts'
 import { decodeFailure } from './failures.ts'
 import { CREDENTIAL, DONE, FAILED, FrameStream, HEARTBEAT, type Frame } from './frames.ts'
 import { TICK_MS, type Link } from './link.ts'
-import { UnreachableError, type Lane, type Method } from './rpc.ts'
+import { BusyError, UnreachableError, type Lane, type Method } from './rpc.ts'
 
 /** Heartbeats keep a call alive only so long. For data this lets a full window cross a link of 250 kbit/s. */
 const DEADLINE_MS: Record<Lane, number> = {
@@ -17,6 +19,9 @@ const DEADLINE_MS: Record<Lane, number> = {
 
 /** No burst of small replies or heartbeats is likely to be this large. */
 const FLOW_BYTES = 48 * KiB
+
+/** The pauses before a busy host is asked again. They come to about two minutes. */
+const BUSY = { firstMs: 100, slowestMs: SECOND_MS, tries: 120 }
 
 interface Pending {
   sentAtTick: number
@@ -77,13 +82,14 @@ export class Outbound {
     if (payload.length > method.maxRequestBytes) {
       throw new TooLargeError(`A request of ${payload.length} bytes is over the limit of ${method.maxRequestBytes}.`)
     }
-    return this.window.run(windowShare(this.lane, payload), () => {
+    const send = (): Promise<Reply> => {
       this.lastId = (this.lastId % 0xffff_ffff) + 1
       return this.exchange({ code: method.code, id: this.lastId, payload }, (reply) => {
         if (reply.length > method.maxReplyBytes) throw new TooLargeError('A reply is over its limit')
         return method.reply.decode(reply)
       })
-    })
+    }
+    return this.window.run(windowShare(this.lane, payload), () => send().catch((error: unknown) => resend(send, error)))
   }
 
   close(reason: Error): void {
@@ -132,6 +138,14 @@ export class Outbound {
       this.frames.close(new UnreachableError('did not answer'), true)
     }
   }
+}
+
+/** A call that a busy host has turned away keeps its place in the window, so the caller slows down as a whole. */
+async function resend<Reply>(send: () => Promise<Reply>, error: unknown, tries = 0): Promise<Reply> {
+  if (!(error instanceof BusyError)) throw error
+  if (tries === BUSY.tries) throw new UnavailableError(error.message)
+  await sleep(systemClock, jitter(systemClock, Math.min(BUSY.firstMs * 2 ** tries, BUSY.slowestMs)))
+  return send().catch((again: unknown) => resend(send, again, tries + 1))
 }
 
 /**

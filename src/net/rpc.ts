@@ -42,3 +42,8 @@ export interface Rpc {
 export class UnreachableError extends RingstoreError {
   override readonly name = 'UnreachableError'
 }
+
+/** The host has too much under way, from this peer or from all. The call did nothing, and can be made again. */
+export class BusyError extends RingstoreError {
+  override readonly name = 'BusyError'
+}

@@ -6,7 +6,7 @@ import { Replicator, type Allowance } from '../dhash/replicator.ts'
 import { past } from '../dhash/scan.ts'
 import { UnavailableError } from '../errors.ts'
 import { DAY_MS, DEFAULT_TRASH_MS, MINUTE_MS, PAGE_ENTRIES, RESTORE_MS, SECOND_MS } from '../limits.ts'
-import { accountOfSpace, AREAS } from '../records/kind.ts'
+import { AREAS } from '../records/kind.ts'
 import { readRecord } from '../records/store.ts'
 import { toHex } from '../ring/hash.ts'
 import type { Engine, Labelled } from '../storage/engine.ts'
@@ -28,7 +28,9 @@ const FINAL_MS = 2 * RESTORE_MS
 
 /** A guest can ask for a sweep with every write, so those take a twentieth of the time at most. */
 const HURRY_GAP = { leastMs: 2 * SECOND_MS, times: 20 }
-const MAX_HURRIED_SPACES = 1024
+const MAX_HURRIED_ACCOUNTS = 1024
+/** How many of a pin's blocks are looked at to tell whose it is. */
+const SAMPLED_BLOCKS = 16
 
 export interface ReclaimerInit extends Allowance {
   engine: Engine
@@ -41,8 +43,8 @@ export interface ReclaimerInit extends Allowance {
 interface Sweep extends Reclaimed {
   /** The trash period does not apply. */
   now: boolean
-  /** Nor does it to the pins of these spaces, which are over a quota. `pins` are those that have turned out to be theirs. */
-  hurried?: { spaces: ReadonlySet<string>; pins: Set<string> }
+  /** Nor does it to what is charged to these accounts, which are over a quota. `pins` are those found to be such. */
+  hurried?: { accounts: ReadonlySet<string>; pins: Set<string> }
   signal: AbortSignal | undefined
   /** Why some pin could not be judged. */
   obstacle?: UnavailableError
@@ -96,10 +98,10 @@ export class Reclaimer {
     this.replicator.stop()
   }
 
-  /** What a space has removed stops counting against its quota soon after that has refused a write. */
-  freeQuotaOf(space: string): void {
-    if (this.overQuota.size < MAX_HURRIED_SPACES) this.overQuota.add(space)
-    this.hurry.wake(Math.max(0, this.hurriedAgainAt - this.dhash.parts.clock.now()))
+  /** What an account has removed stops counting against its quota soon after that has refused a write. */
+  freeQuotaOf(account: string): void {
+    if (this.overQuota.size < MAX_HURRIED_ACCOUNTS) this.overQuota.add(account)
+    this.hurry.wake()
   }
 
   async emptyTrash(signal?: AbortSignal): Promise<Reclaimed> {
@@ -131,11 +133,19 @@ export class Reclaimer {
 
   private async freeQuotas(): Promise<void> {
     const { clock } = this.dhash.parts
-    const [spaces, startedAt] = [this.overQuota, clock.now()]
+    const [accounts, startedAt] = [this.overQuota, clock.now()]
+    if (startedAt < this.hurriedAgainAt) return this.hurry.wake(this.hurriedAgainAt - startedAt)
     this.overQuota = new Set()
-    this.hurriedAgainAt = startedAt + HURRY_GAP.leastMs
-    await this.sweep(false, undefined, { spaces, pins: new Set() })
-    this.hurriedAgainAt += HURRY_GAP.times * (clock.now() - startedAt)
+    await this.sweep(false, undefined, { accounts, pins: new Set() }).finally(() => {
+      this.hurriedAgainAt = startedAt + HURRY_GAP.leastMs + HURRY_GAP.times * (clock.now() - startedAt)
+    })
+  }
+
+  private async isChargedTo(pin: string, accounts: ReadonlySet<string>): Promise<boolean> {
+    const { engine } = this.init
+    const places = await engine.find(PIN_LABEL + pin, undefined, SAMPLED_BLOCKS)
+    const heads = await Promise.all(places.map(({ key }) => engine.head(key)))
+    return heads.every((head) => head?.accounts?.split(' ').some((account) => accounts.has(account)))
   }
 
   private sweep(now: boolean, signal?: AbortSignal, hurried?: Sweep['hurried']): Promise<Sweep> {
@@ -145,7 +155,11 @@ export class Reclaimer {
       for await (const pins of this.storedPins()) {
         for (const pin of pins) blockless.delete(pin)
         await finishAll(pins.map((pin) => this.look(pin, 'nothing', sweep)))
-        for (const pin of pins) if (this.ripe(pin, sweep)) await this.empty(pin, sweep)
+        for (const pin of pins) {
+          if (hurried !== undefined && this.trash.marks.has(pin) && (await this.isChargedTo(pin, hurried.accounts)))
+            hurried.pins.add(pin)
+          if (this.ripe(pin, sweep)) await this.empty(pin, sweep)
+        }
       }
       // These are remembered until the other holders, whose trash periods may be longer, have emptied theirs, and watched in case they come back.
       for (const pin of blockless) {
@@ -185,7 +199,6 @@ export class Reclaimer {
       return false
     }
     const ended = record?.name[0] === AREAS.pin ? endedAtMs(record.versions, this.wallMs()) : leased ? 0 : undefined
-    if (record !== undefined && sweep.hurried?.spaces.has(accountOfSpace(record.space))) sweep.hurried.pins.add(pin)
     if (this.trash.marks.get(pin)?.endedAtMs !== ended) {
       this.unmark(pin)
       if (ended !== undefined) this.trash.marks.set(pin, { endedAtMs: ended, seenAtMs: this.wallMs() })

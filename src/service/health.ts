@@ -4,6 +4,8 @@ interface Facts {
   members: MemberInfo[]
   replicas: number
   cutOff: boolean
+  /** Some full host has nobody to stand in for it. */
+  cramped: boolean
   zones: ZoneStatus | undefined
 }
 
@@ -44,7 +46,7 @@ export function judge(facts: Facts): Health {
   return { state: 'safe', summary, ...counts }
 }
 
-function riskIn({ members, replicas, cutOff, zones }: Facts): string | undefined {
+function riskIn({ members, replicas, cutOff, cramped, zones }: Facts): string | undefined {
   const placed = members.filter(({ state }) => state !== 'lost')
   const answering = placed.filter(({ report }) => report !== undefined)
   const silent = placed.length - answering.length
@@ -61,12 +63,8 @@ function riskIn({ members, replicas, cutOff, zones }: Facts): string | undefined
   }
   if (placed.length < replicas)
     return `The ring has ${counted(placed.length, 'host', 'hosts')}, so data has only ${placed.length} of its ${replicas} copies. Add ${replicas - placed.length} more.`
-  const stuck = answering.filter(({ full, report }) => full && !(report!.synced && report!.missingEntries === 0))
-  if (
-    stuck.length > 0 ||
-    (answering.some(({ full }) => full) && answering.filter(({ full }) => !full).length < replicas)
-  )
-    return `${counted(answering.filter(({ full }) => full).length, 'host is', 'hosts are')} full, so some data lacks a copy. Remove data, add a host, or raise --capacity.`
+  if (cramped)
+    return `${counted(placed.filter(({ full }) => full).length, 'host is', 'hosts are')} full, so some new data lacks a copy. Remove data, add a host, or raise --capacity.`
   return zones !== undefined && zones.exposed > 0 ? zones.warning : undefined
 }
 

@@ -7,11 +7,11 @@ import type { Member } from '../ring/member.ts'
 import type { MetaStore } from '../storage/engine.ts'
 import { sample } from '../time/clock.ts'
 import { Routine, type Surroundings } from '../time/routine.ts'
+import { INVITE_BOOK } from './membership.ts'
 import type { InviteInfo } from './operator-api.ts'
 import { INVITES } from './operator-methods.ts'
 import { Listings, type Listing } from './pb/operate.ts'
 
-const SAVED = 'invites'
 /** Changes are passed on at once. This only catches up a host that missed one. */
 const COMPARE_MS = MINUTE_MS / 2
 
@@ -46,7 +46,7 @@ export class InviteBook {
   }
 
   async load(): Promise<void> {
-    this.merge(Listings.decode((await this.store.getMeta(SAVED)) ?? new Uint8Array(0)).listings)
+    this.merge(Listings.decode((await this.store.getMeta(INVITE_BOOK)) ?? new Uint8Array(0)).listings)
   }
 
   isRevoked(id: string): boolean {
@@ -107,7 +107,7 @@ export class InviteBook {
     this.routine.wake()
     // A host whose disk is full still has it in memory, and the others have it on theirs.
     await this.store
-      .setMeta(SAVED, Listings.encode({ listings: [...this.listings.values()] }))
+      .setMeta(INVITE_BOOK, Listings.encode({ listings: [...this.listings.values()] }))
       .catch(this.surroundings.onError)
   }
 

@@ -1,4 +1,5 @@
 import { DAY_MS, LEASE_MS, MINUTE_MS } from '../limits.ts'
+import type { ListOptions } from '../pins/api.ts'
 import type { WithStore } from '../records/store.ts'
 import { systemClock } from '../time/clock.ts'
 import { readAhead } from '../time/read-ahead.ts'
@@ -10,15 +11,14 @@ import type { Session } from './session.ts'
 const UNAIDED = { firstMs: MINUTE_MS / 2, everyMs: DAY_MS / 4, afterMs: 7 * DAY_MS }
 const RENEWALS_AT_ONCE = 16
 
+/** The spaces whose leases a node renews. */
+export type Leased = (options: ListOptions) => Promise<WithStore[]>
+
 /** Renews each record of the spaces, unless that was done lately. Blocks live as long as their pins, which are records. */
-export async function renewLeases(
-  spaces: WithStore[],
-  signal: AbortSignal | undefined,
-  afterMs?: number,
-): Promise<Renewal> {
+export async function renewLeases(spaces: Leased, signal: AbortSignal | undefined, afterMs?: number): Promise<Renewal> {
   const renewal = { renewed: 0, leaseEndsAtMs: Date.now() + LEASE_MS }
   const failures: unknown[] = []
-  for (const withStore of spaces) {
+  for (const withStore of await spaces({ signal, onIncomplete: (error) => failures.push(error) })) {
     const renewing = withStore(signal, async (store) => {
       const results = readAhead(store.everything(signal), {
         admits: (_record, queued) => queued < RENEWALS_AT_ONCE,
@@ -33,11 +33,11 @@ export async function renewLeases(
   return renewal
 }
 
-export function keepRenewing({ signal, onError, say }: Session, spaces: () => Promise<WithStore[]>): void {
+export function keepRenewing({ signal, onError, say }: Session, spaces: Leased): void {
   if (signal.aborted) return
   async function run(): Promise<void> {
     try {
-      await renewLeases(await spaces(), signal, UNAIDED.afterMs)
+      await renewLeases(spaces, signal, UNAIDED.afterMs)
     } catch (error) {
       if (!signal.aborted) say(`Some leases could not be renewed, and will be tried again. ${(error as Error).message}`)
       routine.wake(10 * MINUTE_MS)

@@ -26,6 +26,8 @@ import type { RingstoreInit } from './api.ts'
 const INVITE = 'invite'
 const RING_KEY = 'ring-key'
 const SHARED_KEY = 'shared-key'
+/** The ring's list of invites, which a member keeps. */
+export const INVITE_BOOK = 'invites'
 const VISA = 'visa'
 const HOST = 'host'
 const ERASED = new Uint8Array(0)
@@ -118,7 +120,7 @@ export async function saveRingKey(store: MetaStore, keyring: Keyring): Promise<v
 
 /** Frees the data folder for another ring. */
 export async function eraseKeyring(store: MetaStore): Promise<void> {
-  for (const name of [INVITE, RING_KEY, SHARED_KEY, VISA, HOST]) await store.setMeta(name, ERASED)
+  for (const name of [INVITE, RING_KEY, SHARED_KEY, VISA, HOST, INVITE_BOOK]) await store.setMeta(name, ERASED)
 }
 
 async function loadKeyring(store: MetaStore): Promise<Keyring | undefined> {

@@ -13,7 +13,7 @@ import { accountOfSpace, recordLabel } from '../records/kind.ts'
 import { RecordState } from '../records/pb/records.ts'
 import { recordKey } from '../records/store.ts'
 import { toHex } from '../ring/hash.ts'
-import type { Host } from '../ring/member.ts'
+import type { Member } from '../ring/member.ts'
 import type { Key, Label } from '../storage/engine.ts'
 
 /** Proofs of spaces that have been checked: a few for each guest that a host can have at once. */
@@ -22,10 +22,11 @@ export const INVITE_ACCOUNT = 'i:'
 
 export interface PolicyParts {
   keyring: Keyring
-  self: Host
+  /** This host's record. */
+  self: () => Member
   /** The public key of the shared space. */
   shared: () => Uint8Array
-  onOverQuota: (space: string) => void
+  onOverQuota: (account: string) => void
 }
 
 /** What each role may do at a holder, and which accounts and quotas its writes count against. */
@@ -54,7 +55,7 @@ export class RingPolicy implements Policy {
     const invites = caller.invite === undefined ? [] : [INVITE_ACCOUNT + caller.invite]
     const quotas = this.quotasOf(caller, spaces[0] ?? 's:')
     const accounts = [...new Set([...spaces, ...invites, ...quotas.map(({ account }) => account)])]
-    return { accounts, quotas, onRefused: () => spaces.forEach(this.parts.onOverQuota) }
+    return { accounts, quotas, onRefused: this.parts.onOverQuota }
   }
 
   /** In an open ring, a stranger could otherwise call anything a hint. What this refuses comes from the other holders. */
@@ -77,8 +78,10 @@ export class RingPolicy implements Policy {
 
   private openQuotas(caller: Caller, kind: string): Quota[] {
     const bytes = this.parts.keyring.settings.addressQuotaBytes
-    if (bytes === undefined || caller.host === this.parts.self) return []
-    return [quota(`${kind}:${addressOf(caller)}:`, bytes, "this open ring's quota for each address")]
+    if (bytes === undefined) return []
+    const self = this.parts.self()
+    const address = caller.host === self.host ? self.origin : addressOf(caller)
+    return [quota(`${kind}:${address}:`, bytes, "this open ring's quota for each address")]
   }
 
   private checkSpace(space: Uint8Array): void {

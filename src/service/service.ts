@@ -7,7 +7,6 @@ import type { Files } from '../files/api.ts'
 import { DEFAULT_JOIN_TIMEOUT_MS, SECOND_MS } from '../limits.ts'
 import type { Pins, Reclaimed } from '../pins/api.ts'
 import type { Records } from '../records/api.ts'
-import type { WithStore } from '../records/store.ts'
 import type { Engine } from '../storage/engine.ts'
 import type { Tables } from '../tables/api.ts'
 import { sleep } from '../time/bell.ts'
@@ -60,7 +59,7 @@ export class Service implements Ringstore, Startable {
   readonly volumes: Volumes
   readonly invites: Invites
   /** The spaces whose leases this node renews. */
-  private readonly leased: (signal?: AbortSignal) => Promise<WithStore[]>
+  private readonly leased: Operator.Leased
   private run: Run | undefined
   private begin: (() => void) | undefined
   private readonly turns = new Turns()
@@ -102,7 +101,7 @@ export class Service implements Ringstore, Startable {
       recover: [1, ''],
     })
     this.volumes = lazyVolumes(spaces)
-    this.leased = async (signal) => [withStore, ...(await spaces.writable(signal)).map((wired) => wired.withStore)]
+    this.leased = async (options) => [withStore, ...(await spaces.writable(options)).map((wired) => wired.withStore)]
     const invites: Invites = {
       list: (options) => this.operate(options, ({ listInvites }, session) => listInvites(session)),
       revoke: (target, options) => this.operate(options, ({ revoke }, session) => revoke(session, target)),
@@ -207,7 +206,7 @@ export class Service implements Ringstore, Startable {
 
   renewLeases(options?: CallOptions): Promise<Renewal> {
     return this.operate(options, async ({ renewLeases }, { keyring }) => {
-      if (keyring.open) return renewLeases(await this.leased(options?.signal), options?.signal)
+      if (keyring.open) return renewLeases(this.leased, options?.signal)
       throw new InvalidInputError(
         'Only an open ring has leases. This one keeps what it is given until that is removed.',
       )
@@ -243,7 +242,7 @@ export class Service implements Ringstore, Startable {
     const arrival = await run.session.arrive(this.hosting.discovers ?? true)
     run.serving = true
     tendVolumes(this, run.session)
-    if (run.session.keyring.open) (await import('./operator.ts')).keepRenewing(run.session, () => this.leased())
+    if (run.session.keyring.open) (await import('./operator.ts')).keepRenewing(run.session, this.leased)
     return arrival
   }
 

@@ -1,9 +1,10 @@
 import type { Logger, PeerId, PeerInfo } from '@libp2p/interface'
 import type { Multiaddr } from '@multiformats/multiaddr'
+import { deriveKey } from '../access/cipher.ts'
 import { parseInvite } from '../access/invite.ts'
 import type { Keyring } from '../access/keyring.ts'
 import { createNotary } from '../access/notary.ts'
-import { newSecret, SpaceKeys } from '../access/space-keys.ts'
+import { SpaceKeys } from '../access/space-keys.ts'
 import { BLOCK } from '../blocks/kind.ts'
 import { Chord } from '../chord/chord.ts'
 import { isLive } from '../chord/sighting.ts'
@@ -37,7 +38,6 @@ import { Reach } from './reach.ts'
 import { Seeker } from './seeker.ts'
 import type * as Stewardship from './steward.ts'
 
-const OWN_PINS = 'own-pins'
 const SLOWEST_JOIN_RETRY_MS = 10 * SECOND_MS
 /** How long a stop waits for the last copies of writes that were already acknowledged. */
 const FLUSH_MS = SECOND_MS
@@ -185,13 +185,9 @@ export class Session {
 
   /** For the pins that name no space. In an open ring any stranger could end those of the shared one, so each node has its own. */
   pinKeys(): Promise<SpaceKeys> {
-    const { engine, keyring } = this
-    async function load(): Promise<SpaceKeys> {
-      const seed = (await engine.getMeta(OWN_PINS)) ?? newSecret()
-      await engine.setMeta(OWN_PINS, seed)
-      return SpaceKeys.fromSeed(keyring.invite.ring, seed, false)
-    }
-    return keyring.open ? (this.own ??= load()) : this.sharedKeys()
+    if (!this.keyring.open) return this.sharedKeys()
+    const { ring } = this.keyring.invite
+    return (this.own ??= SpaceKeys.fromSeed(ring, deriveKey(this.components.privateKey.raw, 'own pins', ring), false))
   }
 
   addresses(): Multiaddr[] {

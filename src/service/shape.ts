@@ -12,23 +12,28 @@ interface Shape {
   shares: Map<Host, number>
   /** The part whose holders could all fail together. */
   exposed: number
+  /** The part in which a holder is full, and no host has room to stand in for it. */
+  cramped: number
 }
 
 const shapes = new WeakMap<Table, Shape>()
 
 export function shapeOf({ chord, dhash }: Session): Shape {
-  const { table } = chord.view
+  const [{ table }, { placement }] = [chord.view, dhash.parts]
   if (shapes.get(table)?.version === table.version) return shapes.get(table)!
-  const shape: Shape = { version: table.version, shares: new Map(), exposed: 0 }
+  const shape: Shape = { version: table.version, shares: new Map(), exposed: 0, cramped: 0 }
   const ids = table
     .hosts()
     .flatMap(({ member }) => member.positions.map(({ id }) => id))
     .sort()
   for (const [index, through] of ids.entries()) {
     const width = widthOf({ after: ids.at(index - 1) ?? LAST_ID, through })
-    const holders = dhash.parts.placement.holders(chord.successors(through))
+    const successors = chord.successors(through)
+    const [holders, understudies] = [placement.holders(successors), placement.understudies(successors)]
+    const takingNew = holders.flatMap((holder) => (holder.full ? (understudies.get(holder.host) ?? []) : holder))
     for (const { host } of holders) shape.shares.set(host, (shape.shares.get(host) ?? 0) + width)
-    if (holders.every((holder) => sameZone(holders[0]!, holder))) shape.exposed += width
+    if (takingNew.every((host) => sameZone(takingNew[0]!, host))) shape.exposed += width
+    if (takingNew.length < holders.length) shape.cramped += width
   }
   shapes.set(table, shape)
   return shape
@@ -52,6 +57,8 @@ export function zonesOf(session: Session): ZoneStatus | undefined {
     if (keyring.settings.replicas === 1) return `The ring keeps one copy, so losing a ${word} loses data.`
     if (zones.size === 1 && unzoned === 0)
       return `Every live host is in one ${word}, so losing it loses everything. Add hosts in another.`
+    if (exposed > 0 && members.some(({ full }) => full))
+      return `As hosts are full, ${Math.ceil(exposed * 100)}% of new data has all its copies in one ${word}. Give them room.`
     if (exposed > 0)
       return `${Math.ceil(exposed * 100)}% of the data has all its copies in one ${word}. Add hosts to the smaller ones.`
     if (unzoned > 0)

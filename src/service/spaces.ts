@@ -112,11 +112,14 @@ export class OwnSpaces implements Spaces {
   }
 
   /** Those of the user's spaces that this node can write, and the one that lists them. */
-  async writable(signal: AbortSignal | undefined): Promise<Wired[]> {
+  async writable({ signal, onIncomplete }: ListOptions): Promise<Wired[]> {
     const secret = await this.saved()
     if (secret === undefined) return []
     const spaces = [await this.directorySpace(secret)]
-    for await (const { versions } of spaces[0]!.records.list<Listing>({ codec: 'json', signal }))
+    for await (const { versions } of asFarAsKnown(
+      spaces[0]!.records.list<Listing>({ codec: 'json', signal }),
+      onIncomplete,
+    ))
       spaces.push(await this.chosen(versions))
     return spaces.filter(({ writable }) => writable).map((space) => this.partsOf(space))
   }

@@ -28,9 +28,9 @@ export class Steward {
     const { chord, dhash, engine, keyring, rpc, say, onError } = session
     const policy = new RingPolicy({
       keyring,
-      self: chord.view.notary.host,
+      self: () => chord.self!,
       shared: () => this.shared,
-      onOverQuota: (space) => this.reclaimer.freeQuotaOf(space),
+      onOverQuota: (account) => this.reclaimer.freeQuotaOf(account),
     })
     const onDamage = (): void => say('A damaged copy was found on this disk. It is being fetched again.')
     this.reclaimer = new Reclaimer(dhash, { engine, policy, onDamage, trashMs, capacityBytes, bandwidthBytesPerSecond })

@@ -40,7 +40,7 @@ export async function survey(session: Session): Promise<Survey> {
   const { chord, keyring, rpc } = session
   const reports = await askEveryone(session, REPORT)
   const { table } = chord.view
-  const { shares } = shapeOf(session)
+  const { shares, cramped } = shapeOf(session)
 
   function describe({ member, standing, missed }: Known): MemberInfo {
     const { host, zone, full = false, capacityBytes, phase } = member
@@ -64,7 +64,10 @@ export async function survey(session: Session): Promise<Survey> {
     .map(describe)
     .sort((a, b) => (a.peerId < b.peerId ? -1 : 1))
   const { replicas } = keyring.settings
-  return { members, health: judge({ members, replicas, cutOff: chord.cutOff, zones: zonesOf(session) }) }
+  return {
+    members,
+    health: judge({ members, replicas, cutOff: chord.cutOff, cramped: cramped > 0, zones: zonesOf(session) }),
+  }
 }
 
 export async function usage(session: Session, spaces: SpaceInfo[]): Promise<Usage> {

@@ -1,6 +1,5 @@
-import { worstOf } from '../dhash/write.ts'
 import { raceSignal } from 'race-signal'
-import type { Receipt } from '../dhash/write.ts'
+import { worstOf, type Receipt } from '../dhash/write.ts'
 import { UnavailableError } from '../errors.ts'
 import { MAX_WAITING_CALLS } from '../limits.ts'
 import type { SpacePins } from '../pins/pins.ts'

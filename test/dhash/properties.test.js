@@ -3,6 +3,7 @@ import { expect, test, vi } from 'vitest'
 import { BLOCK } from '../../src/blocks/kind.ts'
 import { digestOf, idOf, keyOf } from '../../src/dhash/entry.ts'
 import { Holdings } from '../../src/dhash/holdings.ts'
+import { divide } from '../../src/dhash/shares.ts'
 import { sha256, toHex } from '../../src/ring/hash.ts'
 import { inArc } from '../../src/ring/id.ts'
 import { World } from '../../src/sim/world.ts'
@@ -98,4 +99,17 @@ test('holders that agree read nothing from disk to find that out', async () => {
   await world.timeline.run(25_000)
   expect(calls.mock.calls.filter(([, , method]) => method.lane === 'repair').length).toBeGreaterThan(0)
   for (const read of reads) expect(read).not.toHaveBeenCalled()
+})
+
+test('with zones, every arc is either kept by a host or surplus to it, and never both', async () => {
+  const world = new World(1, { zones: 3, positions: 8 })
+  await world.populate(12)
+  for (const { process } of world.machines) {
+    const { parts } = process.dhash
+    const { surplus } = divide(parts, process.chord.self)
+    for (const { id } of world.machines.flatMap((machine) => machine.process.chord.self.positions)) {
+      const kept = parts.placement.keepers(process.chord.successors(id)).includes(process.chord.self)
+      expect(surplus.filter((arc) => inArc(id, arc))).toHaveLength(kept ? 0 : 1)
+    }
+  }
 })

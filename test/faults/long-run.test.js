@@ -55,5 +55,5 @@ test('heap, timers and listeners stay flat while nodes come, crash and go', asyn
     const grown = Object.keys(allowed).filter((name) => after[name] - before[name] > allowed[name])
     return grown.map((name) => `${name} grew from ${before[name]} to ${after[name]}`)
   }
-  await expect.poll(excess, { interval: 2000, timeout: 45_000 }).toEqual([])
+  await expect.poll(async () => String(await excess()), { interval: 2000, timeout: 45_000 }).toBe('')
 })

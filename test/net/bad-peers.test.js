@@ -1,5 +1,5 @@
 // A hand-driven peer that speaks the frames of protocols/rpc.md, well or badly, to a real node.
-import { createHash } from 'node:crypto'
+import { createHash, randomBytes } from 'node:crypto'
 import { LengthPrefixedDecoder } from '@libp2p/utils'
 import * as varint from 'uint8-varint'
 import { expect, test } from 'vitest'
@@ -126,7 +126,7 @@ test('a peer with too many calls under way is refused by name, and the others ar
   await expect.poll(() => replies.size).toBe(601)
   const refusals = [...replies.values()].filter((reply) => reply !== 'done')
   expect(refusals).toHaveLength(600 - 512)
-  expect(refusals[0]).toEqual({ name: 'QuotaExceededError', message: expect.stringContaining('512 calls under way') })
+  expect(refusals[0]).toEqual({ name: 'BusyError', message: expect.stringContaining('512 calls under way') })
   expect(await (await clientOf(member)).blocks.put('served')).toBeDefined()
 })
 
@@ -157,4 +157,19 @@ test("a guest's watch past its limit fails by name, and a writer's goes on", asy
   await watching.next()
   const [{ value }] = await Promise.all([watching.next(), space.records.put('key', 'new')])
   expect(value.value).toBe('new')
+})
+
+test('writers that a busy host turns away wait their turn, and all get through', async () => {
+  const [member] = (await testnet(1)).nodes
+  const writers = await Promise.all(Array.from({ length: 10 }, () => clientOf(member)))
+  for (const { blocks } of writers) await blocks.put('makes the standing pin')
+  const { engine, rpc } = sessionOf(member)
+  const [insert, disk] = [engine.insert.bind(engine), Promise.withResolvers()]
+  engine.insert = (...args) => disk.promise.then(() => insert(...args))
+  const bodies = writers.map(() => Array.from({ length: 128 }, () => randomBytes(60_000)))
+  const putting = Promise.all(writers.flatMap(({ blocks }, index) => bodies[index].map((body) => blocks.put(body))))
+  const [{ reception }] = [...rpc.streams].filter((stream) => stream.reception)
+  await expect.poll(() => reception.admissions.bytes).toBeGreaterThan(63.5 * 2 ** 20)
+  disk.resolve()
+  expect(await putting).toHaveLength(1280)
 })

@@ -51,7 +51,7 @@ test('metrics and health need no token, and health fails when the node is cut of
 
 test('an open ring says at every write how long it keeps it', async () => {
   const open = await workspace.startNode('--open', '--address-quota', '5GB')
-  const leased = { status: 0, stderr: expect.stringMatching(/open ring keeps it until \d{4}-/) }
+  const leased = { status: 0, stderr: expect.stringMatching(/only on a lease, which ends \d{4}-/) }
   expect(await open.feed('text', 'add', '-')).toMatchObject(leased)
   expect(await open.run('kv', 'put', 'key', 'value')).toMatchObject(leased)
   await open.text('volume', 'create', 'docs')

@@ -98,6 +98,24 @@ test('in a larger ring each holder enforces its share, and a quota outlasts the 
   expect(await fill(space, 5)).toBe(0)
 })
 
+test("whoever has used up a quota can still remove, and that empties nobody else's trash", async () => {
+  const { nodes } = await testnet(6)
+  const others = await nodes[0].files.add('removed by mistake')
+  await nodes[0].files.remove(others)
+  const { files } = await guestOf(await nodes[0].invite({ role: 'writer', quotaBytes: 6000 * KB }))
+  const added = []
+  for (let refusals = 0; refusals < 4;)
+    await files.add(randomBytes(1000 * KB)).then(
+      (cid) => added.push(cid),
+      () => refusals++,
+    )
+  for (const cid of added) await files.remove(cid)
+
+  const bytes = randomBytes(3000 * KB)
+  await expect.poll(() => files.add(bytes).catch(String), { interval: 500 }).not.toBeTypeOf('string')
+  expect(await nodes[0].blocks.copies(others)).toBe(3)
+})
+
 test('a revoked invite is shut out at every member, even one that joins later, and others are not', async () => {
   const net = await testnet(4)
   const [first, , , last] = net.nodes

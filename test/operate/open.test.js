@@ -68,6 +68,7 @@ test('an address may store only its quota, of which each host allows less as the
     name: 'QuotaExceededError',
     message: expect.stringMatching(/open ring's quota for each address, 1 MB/),
   })
+  await expect(net.nodes[0].blocks.put(randomBytes(200 * KB), { w: 1 })).rejects.toThrow(/quota for each address/)
   const shares = () =>
     net.nodes.reduce((sum, member) => sum + sessionOf(member).replicator.parts.holdings.quotas.share, 0)
   for (let more = 0; more < 5; more++) await net.add()
@@ -78,6 +79,19 @@ test('an address may store only its quota, of which each host allows less as the
   expect(new Set(places).size).toBeLessThanOrEqual(64)
   await expect(net.add()).rejects.toThrow(/8 hosts at one address/)
   expect(await membersOf(net.nodes[0])).toBe(8)
+})
+
+test('leases are renewed as far as can be while too many hosts are down to list everything', async () => {
+  const { nodes } = await testnet(5, { open: true })
+  const [owner] = nodes
+  const { records } = await owner.spaces.create('mine')
+  await records.put('key', 'value', { w: 3 })
+  await Promise.all(nodes.slice(3).map((member) => member.stop()))
+  vi.useFakeTimers({ toFake: ['Date'], shouldAdvanceTime: true, now: Date.now() + 20 * DAY_MS })
+  onTestFinished(() => void vi.useRealTimers())
+  const { context } = await records.get('key')
+  await expect(owner.renewLeases()).rejects.toMatchObject({ name: 'UnavailableError' })
+  expect((await records.get('key')).context).not.toBe(context)
 })
 
 test('copies go to distinct networks, and a host that is not at the address it claims is not taken in', async () => {

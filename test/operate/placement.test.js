@@ -82,6 +82,15 @@ test('a full ring refuses writes with the cause, and says so, while reads and re
   await writers[2].files.add(randomBytes(MB))
 })
 
+test('a full host that is alone in its zone is reported as the end of that safety', async () => {
+  const each = (index) => (index === 0 ? { zone: 'cellar', capacityBytes: 10 * MB } : { zone: 'attic' })
+  const { nodes } = await testnet(4, { each })
+  await nodes[1].files.add(randomBytes(12 * MB))
+  await expect
+    .poll(() => healthOf(nodes[1]))
+    .toMatchObject({ state: 'at-risk', summary: expect.stringMatching(/100% of new data .* one zone/) })
+})
+
 test('a survey and a trace show where data is', async () => {
   const { nodes } = await testnet(4)
   const [{ cid }] = await putMany(nodes[0], 1)

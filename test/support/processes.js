@@ -4,10 +4,15 @@ import { once } from 'node:events'
 import { mkdtempSync, realpathSync, rmSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
+import { setTimeout as sleep } from 'node:timers/promises'
 import { fileURLToPath } from 'node:url'
+import { ControlClient } from '../../dist/http/client.js'
 
 export const BIN = fileURLToPath(new URL('../../dist/cli/bin.js', import.meta.url))
 export const LOOPBACK = ['--listen', '/ip4/127.0.0.1/tcp/0']
+
+/** Compiling is a third of what it takes to start a node. */
+const COMPILE_CACHE = fileURLToPath(new URL('../../node_modules/.cache/compiled', import.meta.url))
 
 /** One run of the command line, with what it has printed so far. */
 export class CliProcess {
@@ -91,6 +96,13 @@ export class NodeFolder {
   async json(...args) {
     return JSON.parse(await this.text(...args, '--json'))
   }
+
+  /** What `status` gives. It spares a process, unless the node is in a namespace of its own. */
+  async status() {
+    if (this.#options.launcher !== undefined) return this.json('status')
+    const signal = AbortSignal.timeout(60_000)
+    return (await ControlClient.connect(this.dataDir, signal)).call('status', {}, signal)
+  }
 }
 
 /** A temporary folder, and every process started in it. `close` kills the one and removes the other. */
@@ -109,7 +121,7 @@ export class Workspace {
   }
 
   spawnWith(options, ...args) {
-    const env = { ...process.env, RINGSTORE_DATA: join(this.root, 'default') }
+    const env = { ...process.env, NODE_COMPILE_CACHE: COMPILE_CACHE, RINGSTORE_DATA: join(this.root, 'default') }
     const started = new CliProcess(args, { cwd: this.root, env, ...options })
     this.#processes.push(started)
     return started
@@ -131,9 +143,8 @@ export class Workspace {
     const joiners = Array.from({ length: size - 1 }, async () => this.startNode('--join', invite, ...flags))
     const nodes = [founder, ...(await Promise.all(joiners))]
     for (const node of nodes) {
-      let status
-      do status = await node.json('status')
-      while (status.members !== size || status.phase !== 'settled')
+      const settled = ({ members, phase }) => members === size && phase === 'settled'
+      while (!settled(await node.status())) await sleep(50)
     }
     return nodes
   }

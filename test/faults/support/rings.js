@@ -50,15 +50,13 @@ export async function expectCopies(reader, copies, ...folders) {
 /** Waits until each of these nodes has settled, and counts just these as live. */
 export async function expectOneRing(nodes) {
   for (const node of nodes) {
-    await expect
-      .poll(() => node.json('status'))
-      .toMatchObject({ members: nodes.length, phase: 'settled', cutOff: false })
+    await expect.poll(() => node.status()).toMatchObject({ members: nodes.length, phase: 'settled', cutOff: false })
   }
 }
 
 /** The sum of one field of `status`. */
 export async function totalOf(nodes, field) {
-  const states = await Promise.all(nodes.map((node) => node.json('status')))
+  const states = await Promise.all(nodes.map((node) => node.status()))
   return states.reduce((sum, status) => sum + status[field], 0)
 }
 
