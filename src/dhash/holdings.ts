@@ -214,7 +214,8 @@ export class Holdings {
     if (summary?.after !== arc.after) {
       const parts = await Promise.all(rangesOf(arc).map((range) => this.engine.summarize(range)))
       const sum = parts.reduce((a, b) => ({ count: a.count + b.count, fingerprint: xor(a.fingerprint, b.fingerprint) }))
-      summary = { ...sum, after: arc.after }
+      // A copy, since the XOR is a view of a pooled buffer.
+      summary = { count: sum.count, fingerprint: new Uint8Array(sum.fingerprint), after: arc.after }
       if (summaries.size >= MAX_SPANS) summaries.clear()
       summaries.set(arc.through, summary)
     }

@@ -44,6 +44,8 @@ test('heap, timers and listeners stay flat while nodes come, crash and go', asyn
   }
 
   await churn(WARM_UP_ROUNDS)
+  // This fills the memory that a holder has of its latest small blocks, which would otherwise pass for a leak.
+  await addFolder(workspace, watched, 1000)
   const before = await censusAtRest(watched)
   expect(Math.min(...Object.values(before))).toBeGreaterThan(0)
   await churn(ROUNDS)
