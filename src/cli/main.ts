@@ -29,6 +29,7 @@ import { simCommand } from './commands/sim.ts'
 import { spaceCommand } from './commands/space/index.ts'
 import { startCommand } from './commands/start.ts'
 import { statusCommand } from './commands/status.ts'
+import { uiCommand } from './commands/ui.ts'
 import { usageCommand } from './commands/usage.ts'
 import { volumeCommand } from './commands/volume/index.ts'
 import { Context } from './context.ts'
@@ -61,6 +62,7 @@ const COMMANDS = [
   statusCommand,
   membersCommand,
   usageCommand,
+  uiCommand,
   doctorCommand,
   leaveCommand,
   forgetCommand,

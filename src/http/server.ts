@@ -35,6 +35,9 @@ export class ControlServer {
   readonly #calls = new Set<AbortController>()
   readonly #ipfs = lazily(async () => (await import('./ipfs/gateway.ts')).ipfsGateway(this.#options.node))
   readonly #monitoring = lazily(async () => (await import('./monitoring.ts')).monitoring(this.#options.node))
+  readonly #dashboard = lazily(async () =>
+    (await import('./ui/dashboard.ts')).dashboard(this.#options.node, this.#token),
+  )
   #listener!: Listener
 
   static async listen(options: ControlServerOptions): Promise<ControlServer> {
@@ -42,6 +45,7 @@ export class ControlServer {
     control.#listener = await Listener.open({ ...options, maxConnections: MAX_CONNECTIONS }, (request, response) => {
       if (isForIpfs(request)) control.#ipfs(request, response)
       else if (/^\/(health|metrics)\/?(\?|$)/.test(request.url ?? '')) control.#monitoring(request, response)
+      else if (/^\/ui(\/|\?|$)/.test(request.url ?? '')) control.#dashboard(request, response)
       else void control.#answer(request, response)
     })
     return control

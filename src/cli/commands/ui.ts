@@ -1,0 +1,47 @@
+import type { Command } from 'commander'
+import { messageOf } from '../../errors.ts'
+import { TICKET_MS } from '../../http/ui/limits.ts'
+import { newTicket } from '../../http/ui/tickets.ts'
+import { MINUTE_MS } from '../../limits.ts'
+import type { Context } from '../context.ts'
+import { note } from '../output.ts'
+
+export function uiCommand(program: Command, context: Context): void {
+  const terms = `works once, within ${TICKET_MS.printed / MINUTE_MS} minutes`
+  program
+    .command('ui')
+    .summary('open the dashboard in a browser')
+    .description(
+      `Opens the node's dashboard, and prints a link to it that ${terms}. Whoever follows it can read and write your files.`,
+    )
+    .option('--no-open', 'only print the link, as --json does too')
+    .action(async (options: { open: boolean }) => {
+      // Connecting proves that the port is still the node's.
+      const client = await context.connect()
+      client.close()
+      const { url: http, token } = client.access
+      const linkFor = (lifeMs: number): string => `${http}/ui/#${newTicket(token, lifeMs)}`
+      const url = linkFor(TICKET_MS.printed)
+      await context.result({ url }, [url])
+      if (context.json) return
+      note(`The link ${terms}.`)
+      if (process.env.SSH_CONNECTION !== undefined) {
+        const { port, host } = new URL(http)
+        note(`To follow it on your own machine, first run there: ssh -N -L ${port}:${host} THIS-HOST`)
+      } else if (options.open && hasDesktop()) await launch(linkFor(TICKET_MS.launched))
+    })
+}
+
+/** Without one, a text browser might be started, unseen. */
+function hasDesktop(): boolean {
+  const signs = ['DISPLAY', 'WAYLAND_DISPLAY', 'WSL_DISTRO_NAME', 'BROWSER']
+  return ['darwin', 'win32'].includes(process.platform) || signs.some((name) => process.env[name])
+}
+
+async function launch(url: string): Promise<void> {
+  try {
+    await (await import('open')).default(url)
+  } catch (error) {
+    note(`No browser could be started, so follow the link yourself. ${messageOf(error)}`)
+  }
+}
