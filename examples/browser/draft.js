@@ -3,8 +3,8 @@ import { fromString, toString } from 'uint8arrays'
 import * as Y from 'yjs'
 import { say } from './page.js'
 
-export function keepDraft(doc, ring) {
-  const prefix = `note/${ring}/`
+export function keepDraft(doc, spaceId) {
+  const prefix = `note/${spaceId}/`
   // Each tab has a key of its own, or two that are offline would overwrite each other.
   const write = () => {
     try {

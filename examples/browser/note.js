@@ -3,12 +3,22 @@
 import * as Y from 'yjs'
 import { keepDraft } from './draft.js'
 import { bindEditor } from './editor.js'
-import { $, say } from './page.js'
+import { $, copyOnClick, linkWith, say } from './page.js'
 
 const KEY = 'note'
 const RETRY_MS = 1000
 
-export function startNote(node, ring) {
+/** The space of the note that a link names, or else that of the visitor's own. */
+export async function openNote(node, token) {
+  if (token !== null) return node.spaces.open(token)
+  // Finding a space by its name takes the ring. Opening it by its token works offline.
+  const key = `own-note/${(await node.status()).ring}`
+  if (localStorage.getItem(key) === null)
+    localStorage.setItem(key, (await node.spaces.create('note')).share({ write: true }))
+  return node.spaces.open(localStorage.getItem(key))
+}
+
+export function startNote(space) {
   const doc = new Y.Doc()
   // What the ring is known to have. Whatever else is in `doc` has yet to be saved.
   const stored = new Y.Doc()
@@ -18,8 +28,12 @@ export function startNote(node, ring) {
   let saving = false
   let failure
 
-  keepDraft(doc, ring)
+  keepDraft(doc, space.id)
   const editor = bindEditor($('note'), doc.getText())
+
+  $('note-link').value = linkWith({ note: space.share({ write: true }) })
+  $('note-link-row').hidden = false
+  copyOnClick('note-copy', 'note-link')
 
   async function merge(values) {
     await editor.ready()
@@ -35,7 +49,7 @@ export function startNote(node, ring) {
       try {
         let merged
         // `update` writes with the context of its read, so it replaces only the versions that were merged here.
-        await node.records.update(KEY, async (values) => {
+        await space.records.update(KEY, async (values) => {
           await merge(values)
           return (merged = Y.encodeStateAsUpdate(doc))
         })
@@ -54,7 +68,7 @@ export function startNote(node, ring) {
 
   /** A watch outlasts outages, so it needs no retries. */
   async function follow() {
-    for await (const state of node.records.watch(KEY)) {
+    for await (const state of space.records.watch(KEY)) {
       await merge(state?.versions.map(({ value }) => value) ?? [])
       opened = true
       show()

@@ -9,6 +9,21 @@ export function say(id, text, tone = '') {
   $(id).dataset.tone = tone
 }
 
+/** Tokens go in the fragment, which a browser sends to no server. */
+export function linkWith(fields) {
+  return new URL(`#${new URLSearchParams(fields)}`, location.href).href
+}
+
+export function copyOnClick(buttonId, fieldId) {
+  $(buttonId).addEventListener('click', () => {
+    $(fieldId).select()
+    navigator.clipboard.writeText($(fieldId).value).then(
+      () => say(buttonId, 'Copied'),
+      () => say('problem', 'The browser refused to copy. The link is selected, so copy it by hand.', 'bad'),
+    )
+  })
+}
+
 export function explain(error) {
   return error.name === 'UnavailableError' ? 'The ring is out of reach. Try again when it is back.' : error.message
 }

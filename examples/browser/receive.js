@@ -1,4 +1,4 @@
-// Shows the file that a link names. Any writer could have stored it, so neither its name nor its bytes are trusted.
+// Shows the file that a link names. Any visitor could have stored it, so neither its name nor its bytes are trusted.
 import prettyBytes from 'pretty-bytes'
 import { $, explain, say } from './page.js'
 
@@ -10,31 +10,32 @@ const PROBLEMS = {
   NotFoundError: 'This ring has no such file. The link may belong to another ring.',
 }
 
-export async function receiveFile(node, cid) {
-  if (cid === '') return say('receive-status', PROBLEMS.InvalidInputError, 'bad')
+export async function receiveFile(node, cid, token) {
+  if (!cid || !token) return say('receive-status', PROBLEMS.InvalidInputError, 'bad')
   try {
-    const file = await find(node, cid)
+    const space = await node.spaces.open(token)
+    const file = await find(space, cid)
     say('receive-name', file.name)
     say('receive-status', prettyBytes(file.sizeBytes))
     $('download').hidden = false
-    $('download').addEventListener('click', () => void download(node, file))
-    if (IMAGE.test(file.name) && file.sizeBytes <= MAX_PREVIEW_BYTES) preview(file.name, await read(node, file))
+    $('download').addEventListener('click', () => void download(space, file))
+    if (IMAGE.test(file.name) && file.sizeBytes <= MAX_PREVIEW_BYTES) preview(file.name, await read(space, file))
   } catch (error) {
     say('receive-status', PROBLEMS[error.name] ?? explain(error), 'bad')
   }
 }
 
-async function find(node, cid) {
-  const root = await node.files.stat(cid)
+async function find(space, cid) {
+  const root = await space.files.stat(cid)
   if (root.type === 'file') return { ...root, name: `${root.cid}` }
-  for await (const entry of node.files.ls(cid)) if (entry.type === 'file') return entry
+  for await (const entry of space.files.ls(cid)) if (entry.type === 'file') return entry
   throw new Error('This link names a folder with no file in it.')
 }
 
-async function read(node, { cid, sizeBytes }) {
+async function read(space, { cid, sizeBytes }) {
   const progress = Object.assign($('receive-progress'), { hidden: false, max: sizeBytes || 1, value: 0 })
   try {
-    const chunks = await Array.fromAsync(node.files.cat(cid, { onProgress: ({ bytes }) => (progress.value = bytes) }))
+    const chunks = await Array.fromAsync(space.files.cat(cid, { onProgress: ({ bytes }) => (progress.value = bytes) }))
     // A blob's URL has this page's origin. With this type a browser saves it, and never renders it as HTML or SVG.
     return new Blob(chunks, { type: 'application/octet-stream' })
   } finally {
@@ -42,9 +43,9 @@ async function read(node, { cid, sizeBytes }) {
   }
 }
 
-async function download(node, file) {
+async function download(space, file) {
   try {
-    const href = URL.createObjectURL(await read(node, file))
+    const href = URL.createObjectURL(await read(space, file))
     Object.assign(document.createElement('a'), { href, download: file.name }).click()
     URL.revokeObjectURL(href)
     say('receive-status', prettyBytes(file.sizeBytes))

@@ -1,4 +1,4 @@
-// Starts a ring of three members on loopback, and serves the page with an invite to it. Run `npm run example:browser`.
+// Starts a ring of three members on loopback, and serves the page with a guest invite to it. Run `npm run example:browser`.
 import { mkdtempSync, rmSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
@@ -7,6 +7,8 @@ import { createNode } from 'ringstore'
 import { build, preview } from 'vite'
 
 const MEMBERS = 3
+// The second holds for each space and for each IP address. Here every visitor comes from loopback, so all share one.
+const QUOTAS = { quotaBytes: 500_000_000, quotaEachBytes: 20_000_000 }
 // A page cannot dial TCP. Port 0 takes a free port, which the member keeps when it starts again.
 const listen = ['/ip4/127.0.0.1/tcp/0/ws']
 
@@ -24,8 +26,8 @@ async function startRing() {
 }
 await startRing()
 
-// Vite hands the page each variable that starts with VITE_. Whoever can load the page can write to the ring.
-process.env.VITE_INVITE = await members[0].invite({ role: 'writer' })
+// Vite hands the page each variable that starts with VITE_. Whoever can load the page has the invite, so it is a guest's.
+process.env.VITE_INVITE = await members[0].invite({ role: 'guest', name: 'example page', ...QUOTAS })
 const site = { root: import.meta.dirname, logLevel: 'error', build: { outDir: join(folder, 'site') } }
 await build(site)
 const { resolvedUrls } = await preview(site)

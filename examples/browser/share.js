@@ -1,6 +1,6 @@
 // Stores a dropped or chosen file, and gives a link to it.
 import prettyBytes from 'pretty-bytes'
-import { $, explain, say } from './page.js'
+import { $, copyOnClick, explain, linkWith, say } from './page.js'
 
 export function shareFiles(node) {
   let adding
@@ -14,10 +14,13 @@ export function shareFiles(node) {
     Object.assign($('share-progress'), { hidden: false, max: file.size || 1, value: 0 })
     $('shared').hidden = false
     $('link-row').hidden = true
+    let space
     try {
       let copies
+      // A token opens the whole of its space, so each file gets one to itself. It is encrypted: holders cannot read it.
+      space = await node.spaces.create(`file ${crypto.getRandomValues(new BigUint64Array(1))[0]}`, { signal })
       // A file's CID covers only its bytes. With a folder around it, one CID gives the name too.
-      const cid = await node.files.addTree([{ type: 'file', path: file.name, content: file }], {
+      const cid = await space.files.addTree([{ type: 'file', path: file.name, content: file }], {
         signal,
         onProgress: ({ bytes }) => ($('share-progress').value = bytes),
         onReceipt: (receipt) => (copies = receipt.copies),
@@ -25,9 +28,11 @@ export function shareFiles(node) {
       signal.throwIfAborted()
       say('share-status', `${prettyBytes(file.size)} · ${copies} ${copies === 1 ? 'copy' : 'copies'} stored`)
       say('copy', 'Copy')
-      $('link').value = new URL(`?file=${cid}`, location.href).href
+      $('link').value = linkWith({ file: cid, space: space.share() })
       $('link-row').hidden = false
     } catch (error) {
+      // If the ring is out of reach, the error below says so already.
+      if (space !== undefined) await discard(space).catch(() => {})
       if (signal.aborted) return
       say('share-status', `Not stored. ${explain(error)}`, 'bad')
     }
@@ -51,11 +56,10 @@ export function shareFiles(node) {
     })
   }
 
-  $('copy').addEventListener('click', () => {
-    $('link').select()
-    navigator.clipboard.writeText($('link').value).then(
-      () => say('copy', 'Copied'),
-      () => say('share-status', 'The browser refused to copy. The link is selected, so copy it by hand.', 'bad'),
-    )
-  })
+  copyOnClick('copy', 'link')
+}
+
+/** What a failed add has stored counts against the quota for as long as its pin lasts. */
+async function discard({ pins }) {
+  for (const pin of await pins.list()) await pins.remove(pin)
 }

@@ -1,7 +1,7 @@
 import { execFile, spawn } from 'node:child_process'
 import { randomBytes } from 'node:crypto'
 import { once } from 'node:events'
-import { mkdir, mkdtemp, readdir, readFile, rm } from 'node:fs/promises'
+import { mkdir, mkdtemp, readdir, readFile, rm, writeFile } from 'node:fs/promises'
 import { createServer } from 'node:net'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
@@ -70,9 +70,14 @@ const textOf = (page, selector) => expect.poll(() => page.textContent(selector))
 const noteOf = (page) => expect.poll(() => page.inputValue('#note'))
 
 async function copyLink(page) {
-  await page.getByRole('button', { name: 'Copy' }).press('Enter')
+  await page.locator('#copy:visible').press('Enter')
   await textOf(page, '#copy').toBe('Copied')
   return page.evaluate(() => navigator.clipboard.readText())
+}
+
+async function noteLinkOf(page) {
+  await textOf(page, '#note-status').toBe('Saved')
+  return page.inputValue('#note-link')
 }
 
 async function typeAt(page, key, text) {
@@ -96,6 +101,7 @@ test('a link gives the file to a second profile after the first has closed', asy
   await sender.setInputFiles('#chooser', file)
   const link = await copyLink(sender)
   await sender.close()
+  expect(link.startsWith(`${url}#`)).toBe(true)
 
   const receiver = await visit(link)
   await textOf(receiver, '#receive-name').toBe(file.name)
@@ -118,14 +124,16 @@ test("a dropped SVG is previewed, and has no way to run on the page's origin", a
   expect(await page.locator('#preview').evaluate(({ src }) => new URL(src).origin)).toBe('null')
 })
 
-test('a link with a bad, empty or absent CID says what is wrong', async () => {
+test('a link with a bad, empty or absent CID, or a cut token, says what is wrong', async () => {
   const page = await visit()
-  for (const [cid, message] of [
-    ['nonsense', 'not valid'],
-    ['', 'not valid'],
-    [ABSENT, 'no such file'],
+  const token = (await noteLinkOf(page)).split('#note=')[1]
+  for (const [fragment, message] of [
+    [`file=nonsense&space=${token}`, 'not valid'],
+    [`file=&space=${token}`, 'not valid'],
+    [`file=${ABSENT}&space=${token.slice(0, -9)}`, 'not valid'],
+    [`file=${ABSENT}&space=${token}`, 'no such file'],
   ]) {
-    await page.goto(`${url}?file=${cid}`)
+    await Promise.all([page.waitForEvent('load'), page.goto(`${url}#${fragment}`)])
     await textOf(page, '#receive-status').toContain(message)
   }
 })
@@ -147,8 +155,9 @@ test('two tabs that type at once keep every keystroke, each at its own caret', a
 })
 
 test('offline edits on both sides survive a reload, and merge when the ring is back', async () => {
-  const [east, west] = await Promise.all([visit(), visit()])
-  await textOf(east, '#note-status').toBe('Saved')
+  const east = await visit()
+  const link = await noteLinkOf(east)
+  const west = await visit(link)
   await east.fill('#note', 'bread, milk')
   await noteOf(west).toBe('bread, milk')
 
@@ -170,7 +179,27 @@ test('offline edits on both sides survive a reload, and merge when the ring is b
     await noteOf(page).toBe('eggs, bread, tea')
     await textOf(page, '#note-status').toBe('Saved')
   }
-  await noteOf(await visit()).toBe('eggs, bread, tea')
+  await noteOf(await visit(link)).toBe('eggs, bread, tea')
+
+  const stranger = await visit()
+  expect(await noteLinkOf(stranger)).not.toBe(link)
+  expect(await stranger.inputValue('#note')).toBe('')
+})
+
+test("a file above a visitor's quota is refused, and the room that it took comes back", async () => {
+  const page = await visit()
+  await writeFile(join(scratch, 'large'), randomBytes(22_000_000))
+  await page.setInputFiles('#chooser', join(scratch, 'large'))
+  await textOf(page, '#share-status').toMatch(/^Not stored.*quota for each/)
+
+  const file = { name: 'small', mimeType: 'text/plain', buffer: randomBytes(3_000_000) }
+  // The holders free it once a write has been refused.
+  const outcome = async () => {
+    await page.setInputFiles('#chooser', file)
+    await textOf(page, '#share-status').not.toMatch(/^Storing/)
+    return page.textContent('#share-status')
+  }
+  await expect.poll(outcome, { interval: 1000 }).toMatch(/copies stored/)
 })
 
 test('on Ctrl-C the command exits and leaves no folder', async () => {

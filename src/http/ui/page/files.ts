@@ -69,17 +69,25 @@ export class FileBrowser {
     const trail = this.#trail
     this.#showPlaces()
     byId('trail').hidden = trail.length === 1
-    // A listener here holds its row, so none is kept from one listing to the next.
-    byId('trail').replaceChildren(
-      ...trail.map(({ name }, index) => {
-        const attributes = {
-          'aria-current': index === trail.length - 1,
-          click: () => this.#go(trail.slice(0, index + 1)),
-        }
-        return html('button', attributes, html('bdi', {}, visible(name)))
+    show(
+      byId('trail'),
+      trail.map(({ name }, index) => {
+        const above = trail.slice(0, index + 1)
+        return html(
+          'button',
+          {
+            'data-key': JSON.stringify(above),
+            'aria-current': index === trail.length - 1,
+            click: () => this.#go(above),
+          },
+          html('bdi', {}, visible(name)),
+        )
       }),
     )
-    byId('rows').replaceChildren(...(this.#listing?.rows ?? []).map((row) => this.#rowOf(row)))
+    show(
+      byId('rows'),
+      this.#listing?.rows.map((row) => this.#rowOf(row)),
+    )
     byId('upload').toggleAttribute('disabled', this.target === undefined)
     byId('earlier').hidden = this.#pages.length === 0
     byId('later').hidden = this.#listing?.next === undefined
@@ -111,7 +119,7 @@ export class FileBrowser {
     const { cid } = place
     return html(
       'tr',
-      {},
+      { 'data-key': JSON.stringify([row.name, place, atMs]) },
       html(
         'th',
         { scope: 'row' },

@@ -13,7 +13,7 @@ import { Uploads } from './uploads.ts'
 import { refreshUsage } from './usage.ts'
 import { reasonOf, time } from './words.ts'
 
-const RETRY_MS = 2000
+const RETRY_MS = 1000
 
 type State = 'starting' | 'live' | 'gone' | 'locked'
 let state: State = 'starting'
