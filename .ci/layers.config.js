@@ -9,7 +9,7 @@ const LAYERS = [
   ['chord'],
   ['dhash'],
   ['blocks', 'records'],
-  ['pins'],
+  ['pins', 'providers'],
   ['files', 'tables'],
   ['volumes'],
   ['service', 'sim'],

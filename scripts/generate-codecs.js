@@ -7,6 +7,8 @@ const layerOf = {
   chord: 'chord',
   dhash: 'dhash',
   operate: 'service',
+  overlays: 'sim',
+  providers: 'providers',
   reach: 'net',
   records: 'records',
   rpc: 'net',

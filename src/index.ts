@@ -29,6 +29,7 @@ export {
 export type { HostFailure, Shortfall } from './errors.ts'
 export type * from './files/api.ts'
 export type * from './pins/api.ts'
+export type * from './providers/api.ts'
 export type * from './records/api.ts'
 export type * from './service/api.ts'
 export { inspectInvite } from './service/inspect-invite.ts'
@@ -40,7 +41,7 @@ export type * from './volumes/objects-api.ts'
 export type { RingstoreComponents }
 
 const INIT_OPTIONS =
-  'dataDir store invite found bootstrap replicas open addressQuotaBytes zone repairDelayMs trashMs capacityBytes bandwidthBytesPerSecond secret onNotice'
+  'dataDir store invite found bootstrap replicas open addressQuotaBytes zone repairDelayMs trashMs capacityBytes bandwidthBytesPerSecond secret contentRouting onNotice'
 
 /** Ringstore as a service of your own libp2p node, which also needs `identify`. It joins in the background. */
 export function ringstore(init: RingstoreInit): (components: RingstoreComponents) => Ringstore {

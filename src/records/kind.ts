@@ -18,7 +18,7 @@ export const RECORD_CODE = 1
 export const ACTOR_BYTES = 12
 export const SPACE_TAG_BYTES = 8
 /** The first byte of a record's name keeps users' keys apart from Ringstore's own. */
-export const AREAS = { user: 0, pin: 1, table: 2 } as const
+export const AREAS = { user: 0, pin: 1, table: 2, provider: 3 } as const
 
 /** Each costs a signature check. A context that names them all still fits on a command line. */
 const MAX_VERSIONS = 2048

@@ -5,6 +5,7 @@ import type { RingBlockstore } from '../blocks/blockstore.ts'
 import type { LeaveOptions } from '../dhash/leave.ts'
 import type { Files } from '../files/api.ts'
 import type { ListOptions, Pins, Reclaimed } from '../pins/api.ts'
+import type { Providers } from '../providers/api.ts'
 import type { Records } from '../records/api.ts'
 import type { Tables } from '../tables/api.ts'
 import type { Volumes } from '../volumes/api.ts'
@@ -44,6 +45,8 @@ export interface RingstoreInit {
   bandwidthBytesPerSecond?: number | undefined
   /** A recovery secret, which brings back its spaces. A `dataDir` remembers it. */
   secret?: string | undefined
+  /** Makes `providers` one of the libp2p node's content routers. It is off by default, as a failure here fails that node's `provide`. */
+  contentRouting?: boolean
   /** Hears, in plain sentences, what an operator would want to know: joins, losses, trouble reaching the ring. */
   onNotice?: (message: string) => void
 }
@@ -178,6 +181,7 @@ export interface Spaces {
 export interface Ringstore extends SpaceContents {
   readonly spaces: Spaces
   readonly volumes: Volumes
+  readonly providers: Providers
   /** The shared space's blocks, for Helia and its tools. */
   readonly blockstore: RingBlockstore
   /** Empties this host's trash now. Other hosts keep their copies until their own trash period ends. */

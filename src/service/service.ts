@@ -1,4 +1,10 @@
-import { serviceCapabilities, serviceDependencies, setMaxListeners, type Startable } from '@libp2p/interface'
+import {
+  contentRoutingSymbol,
+  serviceCapabilities,
+  serviceDependencies,
+  setMaxListeners,
+  type Startable,
+} from '@libp2p/interface'
 import { raceSignal } from 'race-signal'
 import type { Blocks, CallOptions } from '../blocks/api.ts'
 import { createBlockstore, type RingBlockstore } from '../blocks/blockstore.ts'
@@ -6,6 +12,7 @@ import { InvalidInputError, UnavailableError } from '../errors.ts'
 import type { Files } from '../files/api.ts'
 import { DEFAULT_JOIN_TIMEOUT_MS, SECOND_MS } from '../limits.ts'
 import type { Pins, Reclaimed } from '../pins/api.ts'
+import type { Providers } from '../providers/api.ts'
 import type { Records } from '../records/api.ts'
 import type { Engine } from '../storage/engine.ts'
 import type { Tables } from '../tables/api.ts'
@@ -21,6 +28,7 @@ import { checkInit, claimFolder, openKeyring } from './membership.ts'
 import { registerMetrics } from './metrics.ts'
 import type { InviteOptions, Invites, Survey, Trace, Usage } from './operator-api.ts'
 import type * as Operator from './operator.ts'
+import { lazyProviders, type ProviderRouting } from './provider-access.ts'
 import { Session } from './session.ts'
 import { createContents, type SpaceHost } from './space.ts'
 import { keepSecret, OwnSpaces, type SecretStore } from './spaces.ts'
@@ -49,6 +57,7 @@ export class Service implements Ringstore, Startable {
   readonly [Symbol.toStringTag] = 'ringstore'
   readonly [serviceCapabilities] = ['ringstore']
   readonly [serviceDependencies] = ['@libp2p/identify']
+  readonly [contentRoutingSymbol]: ProviderRouting | undefined
   readonly blocks: Blocks
   readonly blockstore: RingBlockstore
   readonly files: Files
@@ -57,6 +66,7 @@ export class Service implements Ringstore, Startable {
   readonly tables: Tables
   readonly spaces: Spaces
   readonly volumes: Volumes
+  readonly providers: Providers
   readonly invites: Invites
   /** The spaces whose leases this node renews. */
   private readonly leased: Operator.Leased
@@ -78,7 +88,7 @@ export class Service implements Ringstore, Startable {
       ringId: () => this.running().session.keyring.invite.ring,
       isGuest: () => this.running().session.keyring.role === 'guest',
     }
-    const shared = createContents(host, () => this.running().session.sharedKeys()).contents
+    const { contents: shared, withStore: inShared } = createContents(host, () => this.running().session.sharedKeys())
     const { contents: pinned, keeper, withStore } = createContents(host, () => this.running().session.pinKeys())
     this.records = shared.records
     this.tables = shared.tables
@@ -101,6 +111,9 @@ export class Service implements Ringstore, Startable {
       recover: [1, ''],
     })
     this.volumes = lazyVolumes(spaces)
+    const [providers, routing] = lazyProviders(components, () => this.running().session, inShared)
+    this.providers = providers
+    this[contentRoutingSymbol] = init.contentRouting === true ? routing : undefined
     this.leased = async (options) => [withStore, ...(await spaces.writable(options)).map((wired) => wired.withStore)]
     const invites: Invites = {
       list: (options) => this.operate(options, ({ listInvites }, session) => listInvites(session)),

@@ -112,6 +112,7 @@ function expose(service: Service, libp2p: Libp2p): RingstoreNode {
     tables: service.tables,
     spaces: service.spaces,
     volumes: service.volumes,
+    providers: service.providers,
     invites: service.invites,
     survey: (options) => service.survey(options),
     usage: (options) => service.usage(options),

@@ -1,0 +1,138 @@
+import type { PeerId, PrivateKey } from '@libp2p/interface'
+import type { CID } from 'multiformats/cid'
+import QuickLRU from 'quick-lru'
+import { checkDuration } from '../access/grant.ts'
+import { worstOf } from '../dhash/write.ts'
+import { InvalidInputError, TooLargeError } from '../errors.ts'
+import { DAY_MS } from '../limits.ts'
+import type { Address } from '../records/author.ts'
+import { AREAS } from '../records/kind.ts'
+import { readRecord, type RecordStore } from '../records/store.ts'
+import { contextOf, type Dot, type Opened } from '../records/versions.ts'
+import { fromHex, sha256, toHex } from '../ring/hash.ts'
+import { Turns } from '../time/turns.ts'
+import { openAnnouncement, sealAnnouncement, type Announced } from './announcement.ts'
+import type { AnnounceOptions, AnnounceReceipt } from './api.ts'
+import {
+  DEFAULT_TTL_MS,
+  INHERITED_DOTS,
+  MAX_PROVIDERS,
+  MAX_SKEW_MS,
+  MAX_TTL_MS,
+  REMEMBERED_ANNOUNCEMENTS,
+} from './limits.ts'
+
+/** A crowd that announces all at once can fill a record. Whoever reads it afterwards clears it. */
+const ATTEMPTS = 3
+
+interface Listing extends Announced {
+  version: Opened
+}
+
+/** A record as it was read. */
+interface Reading {
+  versions: Opened[]
+  /** Each provider's latest announcement that is in force, the longest-lived first. */
+  listings: Listing[]
+}
+
+/**
+ * Announcements in the ring. A CID has one record, with a concurrent version for each provider. An announcer replaces
+ * every version but those of the providers that stay, so the record never grows past them.
+ */
+export class Board {
+  private readonly opened = new QuickLRU<string, Announced>({ maxSize: REMEMBERED_ANNOUNCEMENTS })
+  private readonly turns = new Turns()
+
+  constructor(private readonly self: { peerId: PeerId; privateKey: PrivateKey }) {}
+
+  async announce(
+    store: RecordStore,
+    cid: CID,
+    addresses: Uint8Array[],
+    { ttlMs = DEFAULT_TTL_MS, signal }: AnnounceOptions = {},
+  ): Promise<AnnounceReceipt> {
+    checkDuration("An announcement's lifetime", ttlMs)
+    if (ttlMs > MAX_TTL_MS)
+      throw new InvalidInputError(`An announcement lasts ${MAX_TTL_MS / DAY_MS} days at most. Announce again to stay.`)
+    const address = addressOf(store, cid)
+    return this.turns.run(address.id, async () => {
+      for (let attempt = 1; ; attempt++) {
+        const reading = await this.read(store, cid, 'nothing', signal)
+        const announcedAtMs = Math.floor(store.wallMs())
+        const expiresAtMs = Math.ceil(announcedAtMs + ttlMs)
+        const fields = { record: fromHex(address.id), addresses, announcedAtMs, expiresAtMs }
+        const value = await sealAnnouncement(this.self.privateKey, fields)
+        try {
+          const written = await store.write(address, { value, ttlMs, context: this.replacing(reading, 1) }, { signal })
+          return { ...worstOf(written), expiresAtMs }
+        } catch (error) {
+          if (!(error instanceof TooLargeError) || attempt === ATTEMPTS) throw error
+        }
+      }
+    })
+  }
+
+  withdraw(store: RecordStore, cid: CID, signal?: AbortSignal): Promise<void> {
+    const address = addressOf(store, cid)
+    return this.turns.run(address.id, async () => {
+      const reading = await this.read(store, cid, 'absence', signal)
+      if (!reading.listings.some(({ peer }) => peer.equals(this.self.peerId))) return
+      await store.write(address, { value: undefined, ttlMs: Infinity, context: this.replacing(reading, 0) }, { signal })
+    })
+  }
+
+  /** A list may be stale. That there is no provider is never a guess. */
+  async list(store: RecordStore, cid: CID, signal?: AbortSignal): Promise<Announced[]> {
+    let reading = await this.read(store, cid, 'absence', signal)
+    if (reading.versions.length > 0 && reading.listings.length === 0)
+      reading = await this.read(store, cid, 'everything', signal)
+    return reading.listings.slice(0, MAX_PROVIDERS)
+  }
+
+  /** The context of a write that leaves only the other providers, and room for so many more. */
+  private replacing({ versions, listings }: Reading, room: number): Dot[] {
+    const others = listings.filter(({ peer }) => !peer.equals(this.self.peerId))
+    const staying = new Set(others.slice(0, MAX_PROVIDERS - room).map(({ version }) => version))
+    const going = versions.filter((version) => !staying.has(version))
+    const dots = [...going.map(({ dot }) => dot), ...contextOf(going).slice(0, INHERITED_DOTS)]
+    return contextOf(dots.map((dot) => ({ dot, context: [] })))
+  }
+
+  private async read(
+    store: RecordStore,
+    cid: CID,
+    prove: 'nothing' | 'absence' | 'everything',
+    signal: AbortSignal | undefined,
+  ): Promise<Reading> {
+    const { id } = addressOf(store, cid)
+    const what = `the providers of ${cid.toString()}`
+    const { versions = [] } = (await readRecord(store.dhash, id, { what, prove, signal })) ?? {}
+    const wallMs = store.wallMs()
+    const latest = new Map<string, Listing>()
+    for (const version of versions) {
+      const announced = await this.open(version)
+      if (announced === undefined || toHex(announced.record) !== id) continue
+      const name = announced.peer.toString()
+      if (announced.announcedAtMs >= (latest.get(name)?.announcedAtMs ?? 0)) latest.set(name, { ...announced, version })
+    }
+    const listings = [...latest.values()]
+      .filter(({ expiresAtMs }) => expiresAtMs > wallMs && expiresAtMs <= wallMs + MAX_TTL_MS + MAX_SKEW_MS)
+      .sort((a, b) => b.expiresAtMs - a.expiresAtMs)
+    return { versions, listings }
+  }
+
+  private async open({ value, valueHash }: Opened): Promise<Announced | undefined> {
+    if (value === undefined) return undefined
+    const name = toHex(valueHash)
+    // The copy lets go of the reply that it came in.
+    const announced = this.opened.get(name) ?? (await openAnnouncement(Uint8Array.from(value)))
+    if (announced !== undefined) this.opened.set(name, announced)
+    return announced
+  }
+}
+
+/** The key is hashed, so that holders do not learn the CID, and any multihash fits. */
+export function addressOf({ author }: RecordStore, cid: CID): Address {
+  return author.address(AREAS.provider, toHex(sha256(cid.multihash.bytes)))
+}

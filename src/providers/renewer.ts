@@ -1,0 +1,82 @@
+import type { CID } from 'multiformats/cid'
+import { QuotaExceededError } from '../errors.ts'
+import { toHex } from '../ring/hash.ts'
+import { Routine, type Surroundings } from '../time/routine.ts'
+import { DEFAULT_TTL_MS, MAX_PROVIDED, RENEWAL_CHECK_MS, RENEWALS_AT_ONCE } from './limits.ts'
+
+export interface RenewerInit extends Surroundings {
+  announce(cid: CID, signal?: AbortSignal): Promise<unknown>
+  /** Stands for this node's present addresses. */
+  whereabouts(): string
+  stopping: AbortSignal
+}
+
+interface Provided {
+  cid: CID
+  /** By the wall clock, which unlike the other runs on while the machine sleeps. */
+  dueAtMs: number
+  whereabouts?: string
+}
+
+/** Keeps CIDs announced while the node runs, as libp2p expects of `provide`. */
+export class Renewer {
+  /** The longest untried first. */
+  private readonly provided = new Map<string, Provided>()
+
+  constructor(private readonly init: RenewerInit) {
+    const routine = new Routine(init, { everyMs: RENEWAL_CHECK_MS, gatherMs: 0, run: () => this.renew() })
+    init.stopping.addEventListener('abort', () => routine.stop())
+    if (!init.stopping.aborted) routine.start(RENEWAL_CHECK_MS)
+  }
+
+  /** If the first announcement fails, so does this, and the CID is not kept. */
+  async provide(cid: CID, signal?: AbortSignal): Promise<void> {
+    const name = nameOf(cid)
+    if (!this.provided.has(name) && this.provided.size >= MAX_PROVIDED)
+      throw new QuotaExceededError(`A node can provide ${MAX_PROVIDED} CIDs. Provide only the roots of your content.`)
+    const entry = this.provided.get(name) ?? { cid, dueAtMs: 0 }
+    this.provided.set(name, entry)
+    try {
+      await this.announce(entry, signal)
+    } catch (error) {
+      if (entry.whereabouts === undefined) this.provided.delete(name)
+      throw error
+    }
+  }
+
+  /** The last announcement is left to expire. */
+  cancel(cid: CID): void {
+    this.provided.delete(nameOf(cid))
+  }
+
+  private async renew(): Promise<void> {
+    const { clock, onError, stopping } = this.init
+    const whereabouts = this.init.whereabouts()
+    const due = [...this.provided].filter(
+      ([, entry]) => clock.wallMs() >= entry.dueAtMs || entry.whereabouts !== whereabouts,
+    )
+    while (due.length > 0 && !stopping.aborted) {
+      const batch = due.splice(0, RENEWALS_AT_ONCE).filter(([name, entry]) => this.provided.get(name) === entry)
+      const results = await Promise.allSettled(
+        batch.map(([name, entry]) => {
+          this.provided.delete(name)
+          this.provided.set(name, entry)
+          return this.announce(entry)
+        }),
+      )
+      const failures = results.filter((result) => result.status === 'rejected')
+      // The ring is likely out of reach, so the rest wait for the next round.
+      if (failures.length > 0 && failures.length === batch.length) return onError(failures[0]!.reason)
+    }
+  }
+
+  private async announce(entry: Provided, signal?: AbortSignal): Promise<void> {
+    const fresh = { whereabouts: this.init.whereabouts(), dueAtMs: this.init.clock.wallMs() + DEFAULT_TTL_MS / 2 }
+    await this.init.announce(entry.cid, signal)
+    Object.assign(entry, fresh)
+  }
+}
+
+function nameOf({ multihash }: CID): string {
+  return toHex(multihash.bytes)
+}
