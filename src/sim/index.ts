@@ -5,14 +5,16 @@ import { runBalance } from './scenarios/balance.ts'
 import { runMovement, runUpkeep } from './scenarios/costs.ts'
 import { runMassDeath, runSplit } from './scenarios/disasters.ts'
 import { runHistory } from './scenarios/history.ts'
-import type { SimInput, SimResult } from './scenarios/input.ts'
+import { isOther, type SimInput, type SimResult } from './scenarios/input.ts'
 import { runLatency } from './scenarios/latency.ts'
 import { runLiars } from './scenarios/liars.ts'
 import { runHotBlock, runZipf } from './scenarios/load.ts'
 import { runLookups } from './scenarios/lookups.ts'
 import { runTables } from './scenarios/tables.ts'
 
-export type { SimInput, SimResult } from './scenarios/input.ts'
+export { compare, type CompareInput, type Comparison } from './lookups/compare.ts'
+export { plotOf, tableOf } from './lookups/report.ts'
+export type { OverlayName, SimInput, SimResult } from './scenarios/input.ts'
 
 interface Scenario {
   run(input: SimInput): Promise<SimResult>
@@ -23,7 +25,7 @@ interface Scenario {
 const RING = ['nodes', 'positions', 'successors', 'overlay'] as const
 
 export const SCENARIOS = {
-  lookups: { run: runLookups, reads: [...RING, 'fail', 'churn', 'lookups'] },
+  lookups: { run: runLookups, reads: [...RING, 'dimensions', 'fail', 'wait', 'churn', 'lookups'] },
   faults: { run: runHistory, reads: ['zones'] },
   split: { run: runSplit, reads: [...RING, 'replicas'] },
   'mass-death': { run: runMassDeath, reads: [...RING, 'replicas', 'fail', 'zones'] },
@@ -45,6 +47,9 @@ export async function simulate(name: ScenarioName, input: SimInput): Promise<Sim
     if (value !== undefined && option !== 'seed' && !scenario.reads.includes(option as keyof SimInput)) {
       throw new InvalidInputError(`The ${name} scenario has no use for --${option}.`)
     }
+  }
+  if (name !== 'lookups' && input.overlay !== undefined && isOther(input.overlay)) {
+    throw new InvalidInputError(`The ${name} scenario runs on the ring, so --overlay is one-hop or chord.`)
   }
   return scenario.run(input)
 }

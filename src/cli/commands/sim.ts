@@ -1,9 +1,10 @@
 import { Option, type Command } from 'commander'
 import { MAX_POSITIONS, MAX_REPLICAS } from '../../limits.ts'
-import type { ScenarioName, SimInput } from '../../sim/index.ts'
+import type { OverlayName, ScenarioName, SimInput } from '../../sim/index.ts'
 import { parseDecimal, parseWholeNumber } from '../arguments.ts'
 import type { Context } from '../context.ts'
 import { note } from '../output.ts'
+import { runComparison } from './sim-compare.ts'
 
 /** Named here so that the other commands start without loading the simulator. */
 const SCENARIOS: Record<ScenarioName, string> = {
@@ -20,17 +21,33 @@ const SCENARIOS: Record<ScenarioName, string> = {
   balance: "the fullest host's share after joins, after the share in --fail leaves, and after moves",
   tables: 'writers change one table on both sides of a partition, while it is collected',
 }
-const OVERLAYS: NonNullable<SimInput['overlay']>[] = ['one-hop', 'chord']
+const OVERLAYS: Record<OverlayName, string> = {
+  'one-hop': 'the ring as it is shipped: Chord, with a cache of its members',
+  chord: 'the ring with that cache off',
+  can: 'CAN: greedy routing through the zones of a torus',
+  flood: 'Gnutella: queries flood a mesh of ultrapeers',
+  directory: 'Napster: one server lists who has each key',
+}
+/** A comparison gives every design the same run, which these would change. */
+const NOT_COMPARED = 'scenario overlay runs fail wait churn positions successors replicas zones trace'.split(' ')
+const DEFAULT_PLOT = 'lookups.svg'
 const SHOWN_VIOLATIONS = 5
 
 interface SimOptions extends SimInput {
   scenario: ScenarioName
   runs: number
   trace?: boolean
+  compare?: boolean
+  plot?: string
+}
+
+function listed(choices: Record<string, string>): string {
+  return Object.entries(choices)
+    .map(([name, what]) => `  ${name.padEnd(12)}${what}`)
+    .join('\n')
 }
 
 export function simCommand(program: Command, context: Context): void {
-  const scenarios = Object.entries(SCENARIOS).map(([name, what]) => `  ${name.padEnd(12)}${what}`)
   program
     .command('sim')
     .summary("run the ring's own code on simulated hosts")
@@ -38,12 +55,26 @@ export function simCommand(program: Command, context: Context): void {
       "Runs the ring's own code on simulated hosts, in virtual time. It needs no node. The same seed gives the same " +
         'run. It fails if a promise is broken, and prints the command that replays that run.',
     )
-    .option('--nodes <n>', 'how many hosts', parseWholeNumber(1, 65_536))
+    .option(
+      '--nodes <n>',
+      'how many hosts, or with --compare the most (default there: 4096)',
+      parseWholeNumber(1, 65_536),
+    )
     .option('--seed <s>', 'the seed of the first run', parseWholeNumber(0, 2 ** 32), 1)
     .option('--runs <n>', 'run this many seeds in a row, and give the means', parseWholeNumber(1, 1_000_000), 1)
     .addOption(new Option('--scenario <name>', 'what to simulate').choices(Object.keys(SCENARIOS)).default('lookups'))
-    .addOption(new Option('--overlay <name>', 'chord turns the member cache off (default: one-hop)').choices(OVERLAYS))
+    .addOption(new Option('--overlay <name>', 'how keys are found (default: one-hop)').choices(Object.keys(OVERLAYS)))
+    .option('--dimensions <d>', "of CAN's torus (default: 2)", parseWholeNumber(1, 10))
+    .addOption(
+      new Option('--compare', 'measure every overlay from 64 hosts up, which takes minutes').conflicts(NOT_COMPARED),
+    )
+    .option('--plot <file>', `where --compare writes its SVG (default: ${DEFAULT_PLOT})`)
     .option('--fail <fraction>', 'the share of hosts that stop at once', parseDecimal(0.99))
+    .option(
+      '--wait <seconds>',
+      'time for repair between --fail and the lookups (default: 0)',
+      parseWholeNumber(0, 3600),
+    )
     .option('--churn <per-second>', 'joins a second, with as many leaves', parseDecimal(10))
     .option(
       '--positions <v>',
@@ -54,23 +85,33 @@ export function simCommand(program: Command, context: Context): void {
     .option('--replicas <n>', 'copies of each block (default: 3)', parseWholeNumber(1, MAX_REPLICAS))
     .option(
       '--lookups <n>',
-      'how many lookups or reads to make (default: 10000 for lookups)',
+      'how many lookups or reads to make (default: 10000 for lookups, 4096 for --compare)',
       parseWholeNumber(1, 1_000_000),
     )
     .option('--zones <n>', 'put each host in one of so many zones', parseWholeNumber(1, 64))
     .option('--trace', 'list the faults of each run on stderr')
-    .addHelpText('after', `\nScenarios:\n${scenarios.join('\n')}`)
-    .action(async ({ scenario, runs, trace, ...input }: SimOptions, command: Command) => {
+    .addHelpText('after', `\nScenarios:\n${listed(SCENARIOS)}\n\nOverlays:\n${listed(OVERLAYS)}`)
+    .action(async ({ scenario, runs, trace, compare, plot, ...input }: SimOptions, command: Command) => {
       const { simulate, replayCommand } = await import('../../sim/index.ts')
       // There is nothing to clean up, so an interrupt need not wait for the run.
       context.signal.addEventListener('abort', () =>
         process.exit((context.signal.reason as { exitStatus: number }).exitStatus),
       )
+      const refuseMisuse = (error: Error): void => {
+        if (error.name === 'InvalidInputError') command.error(`error: ${error.message}`)
+      }
+      if (compare === true) {
+        return runComparison(context, input, plot ?? DEFAULT_PLOT).catch((error: Error) => {
+          refuseMisuse(error)
+          throw error
+        })
+      }
+      if (plot !== undefined) command.error('error: --plot is for --compare.')
       const sums: Record<string, number> = {}
       let failedRuns = 0
       for (let seed = input.seed; seed < input.seed + runs; seed++) {
         const result = await simulate(scenario, { ...input, seed }).catch((error: Error) => {
-          if (error.name === 'InvalidInputError') command.error(`error: ${error.message}`)
+          refuseMisuse(error)
           return { figures: {}, violations: [error.message], trace: [] }
         })
         for (const [name, value] of Object.entries(result.figures)) sums[name] = (sums[name] ?? 0) + value

@@ -1,0 +1,47 @@
+import { NotAuthorizedError, RingstoreError } from '../../errors.ts'
+import type { Caller, Handler, Method, Rpc } from '../../net/rpc.ts'
+import type { Member, Notary } from '../../ring/member.ts'
+
+/** All that a host of an overlay has of the others: calls, and the records that come in them. */
+export class Calls {
+  private readonly handlers = new Map<object, Handler<unknown, unknown>>()
+
+  constructor(
+    private readonly rpc: Rpc,
+    private readonly notary: Pick<Notary, 'open'>,
+    readonly self: Member,
+  ) {}
+
+  handle<Request, Reply>(method: Method<Request, Reply>, handler: Handler<Request, Reply>): void {
+    this.handlers.set(method, handler as Handler<unknown, unknown>)
+    this.rpc.handle(method, handler)
+  }
+
+  /** Calls a host, which may be this one. */
+  call<Request, Reply>(to: Member, method: Method<Request, Reply>, request: Request): Promise<Reply> {
+    if (to.host !== this.self.host) return this.rpc.call(to, method, request)
+    return this.handlers.get(method)!(request, { host: to.host, role: 'member' }) as Promise<Reply>
+  }
+
+  /** Like `call`, but gives `undefined` if the host is silent or refuses. */
+  attempt<Request, Reply>(to: Member, method: Method<Request, Reply>, request: Request): Promise<Reply | undefined> {
+    return this.call(to, method, request).catch(passOver)
+  }
+
+  open(records: Uint8Array[]): Promise<Member[]> {
+    return this.notary.open(records)
+  }
+
+  /** The member of a record that has to be the caller's own. */
+  async openOwn(record: Uint8Array, { host }: Pick<Caller, 'host'>): Promise<Member> {
+    const [member] = await this.open([record])
+    if (member?.host === host) return member
+    throw new NotAuthorizedError('A host can speak only for itself.')
+  }
+}
+
+/** Swallows the failures that any network has, and no others. */
+export function passOver(error: unknown): undefined {
+  if (error instanceof RingstoreError) return undefined
+  throw error
+}
