@@ -18,12 +18,18 @@ import { BusyError, type Lane } from './rpc.ts'
 const REPLY_BUDGET_BYTES = 12 * MAX_PAYLOAD_BYTES
 /** No new call starts while this much waits to be read on its stream, or on all of its peer's. One of those may be dead. */
 const MAX_BACKLOG_BYTES = { stream: 2 * MiB, peer: 64 * MiB }
-/** A peer with more calls than this under way is crowding the host, and counts as doing so for a while. */
-const CROWDING = { calls: 64, forMs: 1000 }
-/** How long after another peer's call a crowding one is held back. */
-const YIELD_MS = 50
-/** What it is then served in a millisecond: about a fifth of a core. Each 32 KiB counts as one more call. */
-const YIELDING = { callsPerMs: 2, callBytes: 32 * KiB, burstMs: 2 }
+/**
+ * A peer is crowding the host if it has more calls than this under way, or if its large calls move more bytes than this
+ * within the time. It then counts as doing so for that time.
+ */
+const CROWDING = { calls: 64, largeCallBytes: 32 * KiB, bytes: 8 * MiB, forMs: 1000 }
+/** How long after another peer's call a crowding one is held back. It is short, so that a light user costs a transfer little. */
+const YIELD_MS = 20
+/**
+ * What it is then served in a millisecond: about a fifth of a core. Each 8 KiB counts as one more call. It is served in
+ * bursts, whose replies share a write.
+ */
+const YIELDING = { callsPerMs: 2, callBytes: 8 * KiB, burstMs: 10 }
 
 export interface Waiting {
   readonly backlogBytes: number
@@ -61,6 +67,7 @@ export class Share {
   private bytes = 0
   private promisedBytes = 0
   private crowdedAt = -Infinity
+  private moved = { bytes: 0, since: -Infinity }
   /** While it is held back: the time up to which it has been served. */
   private paidUntil = 0
   private timer: ReturnType<typeof setTimeout> | undefined
@@ -104,7 +111,7 @@ export class Share {
     const now = performance.now()
     if (this.yielding(now)) {
       if (this.paidUntil > now) {
-        this.timer = setTimeout(() => this.wake(true), Math.min(this.paidUntil - now, YIELD_MS))
+        this.timer = setTimeout(() => this.wake(true), YIELDING.burstMs)
         return false
       }
       this.paidUntil = Math.max(this.paidUntil, now - YIELDING.burstMs) + 1 / YIELDING.callsPerMs
@@ -119,8 +126,9 @@ export class Share {
     this.bytes -= requestBytes
     this.all.bytes -= requestBytes
     this.promisedBytes -= promisedBytes
-    if (this.yielding(performance.now()))
-      this.paidUntil += (requestBytes + sentBytes) / YIELDING.callBytes / YIELDING.callsPerMs
+    const now = performance.now()
+    if (this.lane === 'data') this.countMoved(requestBytes + sentBytes, now)
+    if (this.yielding(now)) this.paidUntil += (requestBytes + sentBytes) / YIELDING.callBytes / YIELDING.callsPerMs
     this.wake()
   }
 
@@ -135,6 +143,13 @@ export class Share {
     if (this.streams.size > 0 || this.calls > 0) return
     clearTimeout(this.timer)
     this.onIdle()
+  }
+
+  /** A few large calls at a time keep a host as busy as many small ones. */
+  private countMoved(bytes: number, now: number): void {
+    if (bytes < CROWDING.largeCallBytes) return
+    if (now > this.moved.since + CROWDING.forMs) this.moved = { bytes: 0, since: now }
+    if ((this.moved.bytes += bytes) > CROWDING.bytes) this.crowdedAt = now
   }
 
   private yielding(now: number): boolean {
