@@ -16,7 +16,7 @@ const SETTLE = { timeoutMs: 120_000, pollMs: 250 }
 
 /** The last quarter over the second. One handle leaked in each round would be well above this. */
 const MAX_GROWTH = { heap: 1.1, handles: 1.15 }
-/** A full run adds and removes 150 MiB. */
+/** A full run adds and removes 60 MiB. */
 const MAX_STORED_MIB = 16
 
 export async function soak({ workspace, small }) {

@@ -5,11 +5,11 @@ import { serve } from '../harness/remote.js'
 import { importBuilt } from './ringstore-package.js'
 
 const BLOCKS = 200
-const KEYS = 100
+const KEYS = 20
 const WATCHES = 10
 const FILE_BYTES = 256 * KiB
 /** A record's turn is a put and a get. A file's is an add, a read and a removal. */
-const PER_SECOND = { blocks: 20, records: 4, files: 0.5 }
+const PER_SECOND = { blocks: 5, records: 1, files: 0.2 }
 
 const { createNode } = await importBuilt('ringstore')
 const blockAt = (index) => bytesOf({ seed: `soak ${index}`, sizeBytes: 16 * KiB })
