@@ -12,7 +12,7 @@ export const BIN = fileURLToPath(new URL('../../dist/cli/bin.js', import.meta.ur
 export const LOOPBACK = ['--listen', '/ip4/127.0.0.1/tcp/0']
 
 /** Compiling is a third of what it takes to start a node. */
-const COMPILE_CACHE = fileURLToPath(new URL('../../node_modules/.cache/compiled', import.meta.url))
+export const COMPILE_CACHE = fileURLToPath(new URL('../../node_modules/.cache/compiled', import.meta.url))
 
 /** One run of the command line, with what it has printed so far. */
 export class CliProcess {

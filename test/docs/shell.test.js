@@ -1,0 +1,96 @@
+import { expect, test } from 'vitest'
+import { snippet, snippets } from './support/pages.js'
+import { runAlone } from './support/sandbox.js'
+
+const NODE = 'ringstore start'
+const ADDED = `${NODE}; mkdir photos/docs; echo 'a text' >photos/docs/a.txt; CID=$(ringstore add photos)`
+const COPIED = { check: 'cat copy/2031/cat.jpg', prints: /a cat\n$/ }
+const SIMULATED = (smaller, prints) => ({ given: `SMALLER='${smaller}'`, prints })
+const ANNOUNCED = (prints, given) => ({ given, check: 'ringstore status', prints })
+
+/** For each block: what the reader has by then, what shows that it worked, and what all of it prints. */
+const RUNS = {
+  'README.md: Use': COPIED,
+  'docs/cli.md: The command line': COPIED,
+  'docs/cli.md: kv get KEY': {
+    given: `${NODE}; ringstore kv put colour red; ringstore kv get colour --json | field context >pasted/ctx1…`,
+    check: 'ringstore kv get colour',
+    prints: /purple$/,
+  },
+  'docs/cli.md: The recovery secret': {
+    given: `${NODE}; ringstore invite; ringstore space create diary; exec <<<"$(ringstore secret)"`,
+    prints: /joined[^]*diary/,
+  },
+  'docs/browser.md: Carrying an invite': { given: NODE, check: 'ringstore invite ls', prints: /guest.*website/ },
+  'docs/deploy.md: Deploying across the internet': { prints: /founded[^]*joined/ },
+  'docs/deploy.md: The public members': ANNOUNCED(/ring\.example\.org\/tcp\/4738\/ws/),
+  'docs/deploy.md: wss for browsers': ANNOUNCED(
+    /ring\.example\.org\/tcp\/4738\/tls\/ws/,
+    'openssl req -x509 -newkey ed25519 -nodes -subj /CN=ring.example.org -keyout privkey.pem -out fullchain.pem',
+  ),
+  'docs/deploy.md: wss for browsers 2': ANNOUNCED(/ring\.example\.org\/tcp\/443\/tls\/ws/),
+  'docs/gateways.md: S3': {
+    given: `${NODE}; export RESTIC_PASSWORD=secret`,
+    check: 'restic ls latest; ringstore volume ls photos 2031',
+    prints: /work\/plan\.txt[^]*cat\.jpg/,
+  },
+  'docs/gateways.md: One bucket on several nodes': {
+    given: `${NODE}; start_other; ringstore volume create photos; ringstore volume share photos --write
+      exec <<<"$(ringstore secret)"; ringstore() { ssh other ringstore "\${@/#TOKEN/$(cat pasted/TOKEN)}"; }
+      ssh first ringstore s3 credentials --json >keys`,
+    check: 'ringstore volume ls',
+    prints: /photos.*\n$/,
+  },
+  'docs/gateways.md: A mounted folder': {
+    given: `${NODE}; ringstore volume create work; ringstore volume push work work; rm work/*`,
+    check: 'cat work/plan.txt',
+    prints: /mounted[^]*a plan\n$/,
+  },
+  'docs/gateways.md: Websites': { given: NODE, check: 'curl -fsS localhost:8080/blog/', prints: /My blog<\/h1>\n$/ },
+  'docs/gateways.md: Websites 2': {
+    given: `${NODE} --public 127.0.0.1:80; ringstore volume create example.org --public; ringstore volume push public example.org
+      echo '127.0.0.1 example.org' >hosts; mount --bind hosts /etc/hosts
+      mkdir .aria2; printf '%s\\n' seed-time=0 enable-dht=false async-dns=false >.aria2/aria2.conf`,
+    check: 'cat talk.mp4',
+    prints: /a talk\n$/,
+  },
+  'docs/gateways.md: IPFS paths and CAR files': {
+    given: `${ADDED}; HTTP=$(ringstore status --json | field http)`,
+    prints: /a text\nbafy\w+\n$/,
+  },
+  'docs/operating.md: Is the data safe?': { given: ADDED, prints: /shared[^]*\/ui\/#/i },
+  'docs/operating.md: Guests and quotas': { given: NODE, prints: /guest.*site/ },
+  'docs/simulator.md: Fault histories': SIMULATED('--runs 2', /\d/),
+  "docs/simulator.md: The Chord paper's tables": SIMULATED('--nodes 100 --runs 1 --lookups 100', /hops/i),
+  'docs/simulator.md: Hops': SIMULATED('--nodes 100 --lookups 100', /hops/i),
+  'docs/volumes.md: Volumes': {
+    given: `${NODE}; start_other`,
+    check: 'rm -r work; ringstore volume pull work work; cat work/plan.txt',
+    prints: /a plan\n$/,
+  },
+}
+
+const NOT_RUN_HERE = {
+  'README.md: Ringstore': '.ci/run runs it',
+  'README.md: Install': '.ci/installs runs it',
+  'CONTRIBUTING.md: Contributing': '.ci/run runs it',
+  'docs/benchmarks.md: Benchmarks': 'it takes an hour',
+  'docs/deploy.md: Running under systemd': "it changes the machine's users and programs",
+  'docs/deploy.md: Running under systemd 2': 'it needs systemd',
+  'docs/operating.md: After a member is stolen': 'test/operate/new-ring.test.js runs it',
+}
+
+test('every shell block in the docs is run, or has a reason not to be', () => {
+  const names = snippets('sh').map(({ name }) => name)
+  expect(names.sort()).toEqual(Object.keys({ ...RUNS, ...NOT_RUN_HERE }).sort())
+})
+
+test.for(Object.entries(RUNS))('%s', async ([name, { given = '', check = '', prints }]) => {
+  expect(await runAlone(`${given}\n${snippet('sh', name)}\n${check}`)).toMatch(prints)
+})
+
+test('a node starts on the config file of docs/cli.md', async () => {
+  const script = `mount -t tmpfs none /var/lib; unset RINGSTORE_DATA; ringstore start --config ring.yaml
+    ringstore status --data /var/lib/ringstore --json | field capacityBytes`
+  expect(await runAlone(script, { 'ring.yaml': snippet('yaml', 'docs/cli.md: start') })).toMatch(/\n500000000000\n$/)
+})

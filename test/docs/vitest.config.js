@@ -1,0 +1,11 @@
+import { defineConfig } from 'vitest/config'
+
+export default defineConfig({
+  test: {
+    include: ['test/docs/*.test.js'],
+    // This only ends a test that hangs. Tests wait for conditions and never assert on time.
+    testTimeout: 240_000,
+    expect: { poll: { timeout: 90_000, interval: 100 } },
+    maxWorkers: 2,
+  },
+})
