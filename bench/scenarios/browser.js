@@ -3,7 +3,8 @@ import { createWriteStream } from 'node:fs'
 import { pipeline } from 'node:stream/promises'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { gzipSync } from 'node:zlib'
-import { bundle, launch, serve } from '../../test/browser/support/chromium.js'
+import { build } from 'vite'
+import { bundle, launch, ROOT, serve } from '../../test/browser/support/chromium.js'
 import { startRing } from '../harness/cli.js'
 import { bytesOf, checkHash, contentOf, hashOf, KiB } from '../harness/content.js'
 import { inTurns } from '../harness/load.js'
@@ -18,12 +19,12 @@ const SCRIPT = `
 export async function browser({ workspace, repeats, small }) {
   const { nodes } = await startRing(workspace, 3, ['--listen', '/ip4/127.0.0.1/tcp/0/ws'])
   const invite = await nodes[0].ask(['invite', '--role', 'writer'])
-  const files = await bundle(SCRIPT)
-  const [chromium, site] = await Promise.all([launch(), serve(files)])
+  const [files, others] = await Promise.all([bundleWithVite(SCRIPT), bundle(SCRIPT)])
+  const [chromium, site, otherSite] = await Promise.all([launch(), serve(files), serve(others)])
   try {
-    const newTab = async () => {
+    const newTab = async ({ url } = site) => {
       const tab = await chromium.newPage()
-      await tab.goto(site.url)
+      await tab.goto(url)
       return tab
     }
     const probe = bytesOf({ seed: 'probe', sizeBytes: KiB })
@@ -32,12 +33,12 @@ export async function browser({ workspace, repeats, small }) {
     const sizeBytes = (small ? 50 : 500) * MB
     const passage = await passThrough(await newTab(), { workspace, invite, sizeBytes, node: nodes[1] })
 
-    const gzippedKB = (paths) => paths.reduce((sum, path) => sum + gzipSync(files.get(path)).length, 0) / 1000
-    const loaded = [...site.requested].filter((path) => files.has(path))
+    await firstRead(() => newTab(otherSite), { invite, cid }, probe)
     const work = `a ${sizeBytes / MB} MB file in a tab`
     return [
-      { work: 'the bundle that a client tab loads, gzipped', unit: 'KB', ours: [gzippedKB(loaded)], max: 210 },
-      { work: 'with the parts for relays, storing and WebRTC', unit: 'KB', ours: [gzippedKB([...files.keys()])] },
+      { work: 'what a client tab loads, gzipped, by Vite', unit: 'KB', ours: [gzippedKB(files, site)], max: 210 },
+      { work: 'the same by esbuild', unit: 'KB', ours: [gzippedKB(others, otherSite)], max: 210 },
+      { work: 'with all that is loaded on use, by Vite', unit: 'KB', ours: [gzippedKB(files)] },
       { work: "a new tab's first read", unit: 'ms', ours: firstReads, max: 500 },
       { work: `${work}: peak heap`, unit: 'MB', ours: [passage.peakBytes / MB], max: 200 },
       { work: `${work}: added at`, unit: 'MB/s', ours: [sizeBytes / 1000 / passage.addMs] },
@@ -46,7 +47,26 @@ export async function browser({ workspace, repeats, small }) {
   } finally {
     await chromium.close()
     site.close()
+    otherSite.close()
   }
+}
+
+/** Vite's build with its defaults, under the names that `serve` expects. */
+async function bundleWithVite(script) {
+  const input = `${ROOT}stdin.js`
+  const { output } = await build({
+    root: ROOT,
+    logLevel: 'error',
+    plugins: [{ name: 'script', resolveId: (id) => (id === input ? id : null), load: (id) => (id === input ? script : null) }],
+    build: { write: false, rolldownOptions: { input, output: { entryFileNames: 'stdin.js' } } },
+  })
+  return new Map(output.map(({ fileName, code }) => [`/${fileName}`, code]))
+}
+
+/** The files that tabs asked a site for, or without one, all of them. */
+function gzippedKB(files, site) {
+  const counted = [...files].filter(([path]) => site?.requested.has(path) ?? true)
+  return counted.reduce((sum, [, bytes]) => sum + gzipSync(bytes).length, 0) / 1000
 }
 
 /** From the call to `createNode`, in a profile that has saved nothing. */

@@ -86,9 +86,9 @@ export class Libp2pRpc implements Rpc {
     this.routes[method.lane].set(method.code, { method, handler } as Answering.Route)
   }
 
-  /** Starts answering. A client never does. */
-  listen(): Promise<void> {
-    return (this.listening = this.register())
+  /** Starts answering. A client never does, so the code for it is handed in, and a page need not load it. */
+  listen(answering: typeof Answering): Promise<void> {
+    return (this.listening = this.register(answering))
   }
 
   /** Whether a peer of this ring is at the far end. */
@@ -96,9 +96,7 @@ export class Libp2pRpc implements Rpc {
     return this.admitted.has(connection)
   }
 
-  private async register(): Promise<void> {
-    // A page that is a client never loads these.
-    const { Admissions, Inbound } = await import('./inbound.ts')
+  private async register({ Admissions, Inbound }: typeof Answering): Promise<void> {
     const admissions = new Admissions(this.keyring.open)
     const accept = (lane: Lane, stream: Stream, connection: Connection): void => {
       const inbound: Answering.Inbound = new Inbound(stream, {

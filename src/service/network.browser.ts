@@ -27,7 +27,7 @@ export const networkOf: typeof OnNode.networkOf = async (options) => {
     },
     async listen(components, session) {
       followPage(components, session)
-      if (session.replicator !== undefined) await (await import('./use-webrtc.ts')).useWebRtc(components, session, stun)
+      if (session.replicator !== undefined) await (await import('./steward.ts')).useWebRtc(components, session, stun)
     },
   }
 }

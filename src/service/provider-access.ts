@@ -20,7 +20,7 @@ export function lazyProviders(
   async function loaded(): Promise<NodeProviders> {
     const session = running()
     if (!loading.has(session)) {
-      const made = import('./providers.ts').then((module) => new module.NodeProviders(components, session, shared))
+      const made = import('./extras.ts').then((module) => new module.NodeProviders(components, session, shared))
       loading.set(session, made)
     }
     return loading.get(session)!

@@ -27,7 +27,7 @@ import { openHome, type Home } from './home.ts'
 import { checkInit, claimFolder, openKeyring } from './membership.ts'
 import { registerMetrics } from './metrics.ts'
 import type { InviteOptions, Invites, Survey, Trace, Usage } from './operator-api.ts'
-import type * as Operator from './operator.ts'
+import type * as Extras from './extras.ts'
 import { lazyProviders, type ProviderRouting } from './provider-access.ts'
 import { Session } from './session.ts'
 import { createContents, type SpaceHost } from './space.ts'
@@ -69,7 +69,7 @@ export class Service implements Ringstore, Startable {
   readonly providers: Providers
   readonly invites: Invites
   /** The spaces whose leases this node renews. */
-  private readonly leased: Operator.Leased
+  private readonly leased: Extras.Leased
   private run: Run | undefined
   private begin: (() => void) | undefined
   private readonly turns = new Turns()
@@ -244,7 +244,7 @@ export class Service implements Ringstore, Startable {
   async leave({ signal, onProgress }: LeaveOptions = {}): Promise<void> {
     await this.readyWithin(DEFAULT_JOIN_TIMEOUT_MS, signal)
     await this.turns.run('leave', async () => {
-      await (await import('./operator.ts')).leave(this.running().session, { signal, onProgress })
+      await (await import('./extras.ts')).leave(this.running().session, { signal, onProgress })
       await this.stop()
     })
   }
@@ -255,7 +255,7 @@ export class Service implements Ringstore, Startable {
     const arrival = await run.session.arrive(this.hosting.discovers ?? true)
     run.serving = true
     tendVolumes(this, run.session)
-    if (run.session.keyring.open) (await import('./operator.ts')).keepRenewing(run.session, this.leased)
+    if (run.session.keyring.open) (await import('./extras.ts')).keepRenewing(run.session, this.leased)
     return arrival
   }
 
@@ -277,9 +277,9 @@ export class Service implements Ringstore, Startable {
 
   private operate<T>(
     options: CallOptions | undefined,
-    call: (operator: typeof Operator, session: Session) => T | Promise<T>,
+    call: (extras: typeof Extras, session: Session) => T | Promise<T>,
   ): Promise<T> {
-    return this.serve(options?.signal, async (session) => call(await import('./operator.ts'), session))
+    return this.serve(options?.signal, async (session) => call(await import('./extras.ts'), session))
   }
 
   private async serve<T>(signal: AbortSignal | undefined, call: (session: Session) => Promise<T>): Promise<T> {

@@ -203,9 +203,9 @@ export class Session {
    * addresses and `discovers` no others.
    */
   async arrive(discovers: boolean): Promise<Arrival> {
-    const { chord, replicator, keyring } = this
+    const { chord, keyring } = this
     await this.steward?.prepare()
-    if (replicator !== undefined) await this.rpc.listen()
+    await this.steward?.listen()
     let arrival: Arrival = 'resumed'
     if (!(await chord.resume())) {
       arrival = keyring.founder ? 'founded' : 'joined'

@@ -72,7 +72,7 @@ export function createContents(host: SpaceHost, keysOf: () => Promise<SpaceKeys>
   // A page that has no tables never loads their code.
   let loading: Promise<SpaceTables> | undefined
   const tables = (): Promise<SpaceTables> =>
-    (loading ??= import('./tables.ts').then(
+    (loading ??= import('./extras.ts').then(
       (module) => new module.SpaceTables({ withStore, pins: keeper.pins, blocksOf: (file) => blocksOf(blocks, file) }),
     ))
   const opener = (call: keyof Tables) => async (name: string, options: TableOptions) =>

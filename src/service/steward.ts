@@ -1,5 +1,6 @@
 import type { Replicator } from '../dhash/replicator.ts'
 import { DEFAULT_TRASH_MS } from '../limits.ts'
+import * as answering from '../net/inbound.ts'
 import { Reclaimer } from '../pins/reclaimer.ts'
 import { systemClock as clock } from '../time/clock.ts'
 import type { RingstoreInit } from './api.ts'
@@ -11,6 +12,7 @@ import { REPORT, USAGE, USAGE_ROWS } from './operator-methods.ts'
 import { INVITE_ACCOUNT, RingPolicy } from './policy.ts'
 import type { Session } from './session.ts'
 
+export { useWebRtc } from './use-webrtc.ts'
 export { vetter } from './vetting.ts'
 
 /** All that a member does besides what a client does. A page that is a client never loads it. */
@@ -57,6 +59,10 @@ export class Steward {
   async prepare(): Promise<void> {
     await this.invites?.load()
     if (this.session.keyring.seed !== undefined) this.shared = (await this.session.sharedKeys()).publicKey
+  }
+
+  listen(): Promise<void> {
+    return this.session.rpc.listen(answering)
   }
 
   async start(): Promise<void> {

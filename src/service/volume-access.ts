@@ -12,7 +12,7 @@ const LOOK_MS = { first: 2 * MINUTE_MS, every: 240 * MINUTE_MS }
 
 /** A page that has no volumes never loads their code. */
 export function lazyVolumes(spaces: OwnSpaces): Volumes {
-  const loaded = async (): Promise<Volumes> => new (await import('./volumes.ts')).OwnVolumes(spaces)
+  const loaded = async (): Promise<Volumes> => new (await import('./extras.ts')).OwnVolumes(spaces)
   const calls: Volumes = {
     create: async (name, options) => (await loaded()).create(name, options),
     open: async (name, options) => (await loaded()).open(name, options),

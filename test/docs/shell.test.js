@@ -58,6 +58,8 @@ const RUNS = {
     given: `${ADDED}; HTTP=$(ringstore status --json | field http)`,
     prints: /a text\nbafy\w+\n$/,
   },
+  'docs/lookups.md: The comparison': SIMULATED('--nodes 64 --lookups 100', /one-hop[^]*directory/),
+  'docs/lookups.md: One design at a time': SIMULATED('--nodes 32 --lookups 100', /hops/i),
   'docs/operating.md: Is the data safe?': { given: ADDED, prints: /shared[^]*\/ui\/#/i },
   'docs/operating.md: Guests and quotas': { given: NODE, prints: /guest.*site/ },
   'docs/simulator.md: Fault histories': SIMULATED('--runs 2', /\d/),

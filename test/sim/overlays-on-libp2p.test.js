@@ -4,6 +4,7 @@ import { Keyring } from '../../src/access/keyring.ts'
 import { createNotary } from '../../src/access/notary.ts'
 import { RingstoreError } from '../../src/errors.ts'
 import { encodeAddresses } from '../../src/net/addresses.ts'
+import * as answering from '../../src/net/inbound.ts'
 import { Libp2pRpc } from '../../src/net/libp2p-rpc.ts'
 import { keyAt } from '../../src/sim/lookups/deployment.ts'
 import { Can } from '../../src/sim/overlays/can/can.ts'
@@ -32,7 +33,7 @@ async function hostsOf(count, create) {
     const self = await notary.sign({ number: 1, phase: 'settled', addresses, seats: { indexes: [0] } })
     const rpc = new Libp2pRpc(components, keyring, host, () => undefined)
     const overlay = create({ clock: systemClock, onError, rpc, notary, self, upkeepMs: 50 }, index)
-    await rpc.listen()
+    await rpc.listen(answering)
     async function stop() {
       overlay.stop()
       await rpc.stop()

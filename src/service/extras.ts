@@ -1,0 +1,8 @@
+// What many pages never call, and so load only on first use. As one module it costs a page far fewer chunks than as four.
+export { invite, listInvites, revoke } from './inviting.ts'
+export { keepRenewing, renewLeases, type Leased } from './leases.ts'
+export { forget, leave } from './parting.ts'
+export { NodeProviders } from './providers.ts'
+export { survey, trace, usage } from './survey.ts'
+export { SpaceTables } from './tables.ts'
+export { OwnVolumes } from './volumes.ts'
