@@ -57,7 +57,9 @@ async function bundleWithVite(script) {
   const { output } = await build({
     root: ROOT,
     logLevel: 'error',
-    plugins: [{ name: 'script', resolveId: (id) => (id === input ? id : null), load: (id) => (id === input ? script : null) }],
+    plugins: [
+      { name: 'script', resolveId: (id) => (id === input ? id : null), load: (id) => (id === input ? script : null) },
+    ],
     build: { write: false, rolldownOptions: { input, output: { entryFileNames: 'stdin.js' } } },
   })
   return new Map(output.map(({ fileName, code }) => [`/${fileName}`, code]))

@@ -25,7 +25,11 @@ const RUNS = {
     check: 'console.log((await helia.libp2p.services.store.providers.find(cid)).length); await helia.stop()',
     prints: /^1\n$/,
   },
-  'docs/providers.md: Providers': onNodes(/^true\n$/, 'console.log(nearest.id.equals(node.libp2p.peerId))', "const cid = await node.files.add('hello')"),
+  'docs/providers.md: Providers': onNodes(
+    /^true\n$/,
+    'console.log(nearest.id.equals(node.libp2p.peerId))',
+    "const cid = await node.files.add('hello')",
+  ),
   'docs/files.md: Files and folders': onNodes(/^hello$/),
   'docs/gateways.md: S3': {
     shell: A_RING,
@@ -66,7 +70,6 @@ test(IN_A_BROWSER, async () => {
   const [browser, site] = await Promise.all([launch(), bundle(`${given}\n${snippet('js', IN_A_BROWSER)}`).then(serve)])
   onTestFinished(() => Promise.all([browser.close(), site.close()]))
   const page = await browser.newPage()
-  page.on('pageerror', (error) => console.error(error))
   await page.goto(site.url)
   const shown = () => page.evaluate(() => globalThis.shown)
 

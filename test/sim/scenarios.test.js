@@ -55,6 +55,16 @@ test('with half of the hosts dead, just the blocks with no live copy are unreada
   expect(figures.withNoLiveCopy).toBeGreaterThan(0)
 })
 
+test('with two zones, the loss of one leaves every block readable', async () => {
+  expect(await figuresOf('mass-death', { nodes: 40, positions: 2, zones: 2 })).toMatchObject({ unreadable: 0 })
+})
+
+test('with a tenth of the hosts of an open ring lying, 99% of reads succeed', async () => {
+  const figures = await figuresOf('liars', { nodes: 60, positions: 2, overlay: 'chord' })
+  expect(figures.liars).toBe(6)
+  expect(figures.readable).toBeGreaterThanOrEqual(0.99)
+})
+
 test('a short outage moves nothing, and a death or a join moves each copy once', async () => {
   expect(await figuresOf('movement', { nodes: 8, positions: 4 })).toEqual({ outage: 0, death: 1, join: 1 })
 })
