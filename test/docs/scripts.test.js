@@ -68,7 +68,7 @@ test(IN_A_BROWSER, async () => {
     const input = { files: [new File(['a photo'], 'photo.jpg')] }
     const show = (value) => (globalThis.shown = { value, cid: String(cid), token: space.share({ write: true }) })`
   const [browser, site] = await Promise.all([launch(), bundle(`${given}\n${snippet('js', IN_A_BROWSER)}`).then(serve)])
-  onTestFinished(() => Promise.all([browser.close(), site.close()]))
+  onTestFinished(() => browser.close().finally(site.close))
   const page = await browser.newPage()
   await page.goto(site.url)
   const shown = () => page.evaluate(() => globalThis.shown)
