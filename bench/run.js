@@ -7,6 +7,7 @@ import { browser } from './scenarios/browser.js'
 import { crash } from './scenarios/crash.js'
 import { fileAdd } from './scenarios/file-add.js'
 import { fileRead } from './scenarios/file-read.js'
+import { flood } from './scenarios/flood.js'
 import { folderRead } from './scenarios/folder-read.js'
 import { idle } from './scenarios/idle.js'
 import { join } from './scenarios/join.js'
@@ -16,6 +17,7 @@ import { needsRoot, relayLoss } from './scenarios/relay-loss.js'
 import { s3 } from './scenarios/s3.js'
 import { scale } from './scenarios/scale.js'
 import { slowLink } from './scenarios/slow-link.js'
+import { soak } from './scenarios/soak.js'
 import { tables } from './scenarios/tables.js'
 import { volumes } from './scenarios/volumes.js'
 
@@ -28,6 +30,7 @@ const SCENARIOS = {
   blocks,
   records,
   crash,
+  flood,
   scale,
   tables,
   volumes,
@@ -37,21 +40,23 @@ const SCENARIOS = {
   idle,
   browser,
   'relay-loss': relayLoss,
+  soak,
 }
 const DEFAULT_REPEATS = 5
 
 const USAGE = `Usage: npm run bench -- [SCENARIO]... [--small] [--repeats N]
 
-Scenarios: ${Object.keys(SCENARIOS).join(', ')}. The default is all of them; relay-loss only as root.
+Scenarios: ${Object.keys(SCENARIOS).join(', ')}. The default is all but soak; relay-loss only as root.
   --small      small sizes, to check that the benchmark works
   --repeats N  timed rounds after the warm-up (default ${DEFAULT_REPEATS})
 
 A scenario that is run at full size, with at least ${DEFAULT_REPEATS} repeats, replaces its own rows and plot in docs/benchmarks.md.`
 
 function usualNames() {
-  if (process.getuid?.() === 0) return Object.keys(SCENARIOS)
+  const names = Object.keys(SCENARIOS).filter((name) => name !== 'soak')
+  if (process.getuid?.() === 0) return names
   console.error(`relay-loss is left out. ${needsRoot}`)
-  return Object.keys(SCENARIOS).filter((name) => name !== 'relay-loss')
+  return names.filter((name) => name !== 'relay-loss')
 }
 
 function readArguments() {
