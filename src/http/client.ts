@@ -25,7 +25,7 @@ export interface CallRequest<Name extends RouteName> {
 }
 
 /** Nothing that knows the data folder's token answered. */
-export class NoNodeError extends Error {
+class NoNodeError extends Error {
   override readonly name = 'NoNodeError'
 }
 

@@ -5,7 +5,7 @@ import { gatewayAccess } from './gateways.ts'
 import { gc, pinList, pinRemove, pinRenew, pinRestore } from './pins.ts'
 import { cat, check, get, ls } from './read.ts'
 import { recordDelete, recordGet, recordList, recordPut, recordWatch } from './records.ts'
-import { forget, invite, inviteList, inviteRevoke, leave, renewLeases, status, survey, trace, usage } from './ring.ts'
+import { forget, invite, inviteList, inviteRevoke, leave, renewLeases, status, survey, usage } from './ring.ts'
 import { recover, secret, spaceCreate, spaceList, spaceOpen, spaceShare } from './spaces.ts'
 import { volumeRead, volumeWrite } from './volume-transfers.ts'
 import {
@@ -21,7 +21,7 @@ import {
 } from './volumes.ts'
 
 /** Each is served at `POST /api/v1/NAME`. The client takes its types from here, so a new route needs nothing else. */
-export const routes = {
+const routes = {
   add,
   carExport,
   carImport,
@@ -54,7 +54,6 @@ export const routes = {
   spaceShare,
   status,
   survey,
-  trace,
   usage,
   volumeCreate,
   volumeEntries,

@@ -1,4 +1,4 @@
-import type { InviteInfo, Renewal, Role, Status, Survey, Trace, Usage } from '../../index.ts'
+import type { InviteInfo, Renewal, Role, Status, Survey, Usage } from '../../index.ts'
 import { numberParam, requiredParam, type Call } from '../call.ts'
 import type { Gateways } from '../gateways.ts'
 
@@ -12,11 +12,6 @@ export async function survey({ node, signal }: Call): Promise<Survey> {
 
 export async function usage({ node, signal }: Call): Promise<Usage> {
   return node.usage({ signal })
-}
-
-export async function trace(call: Call): Promise<Trace> {
-  const key = call.params.get('key')
-  return call.node.trace(key === null ? { cid: requiredParam(call, 'cid') } : { key }, { signal: call.signal })
 }
 
 export async function renewLeases({ node, signal }: Call): Promise<Renewal> {

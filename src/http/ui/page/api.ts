@@ -11,7 +11,7 @@ export const NO_ANSWER = 0
 export const SIGNED_OUT = 401
 export const TAKEN = 409
 
-export class CallError extends Error {
+class CallError extends Error {
   constructor(
     readonly status: number,
     message = 'The node does not answer.',
