@@ -23,11 +23,15 @@ export function newSecret(): string {
 }
 
 /** Replaces a file in one step, readable by its owner only. */
-export async function writePrivateJson(path: string, value: unknown): Promise<void> {
+export async function writePrivate(path: string, text: string): Promise<void> {
   const draft = `${path}.new`
   await rm(draft, { force: true })
-  await writeFile(draft, `${JSON.stringify(value, null, 2)}\n`, { mode: 0o600, flag: 'wx', flush: true })
+  await writeFile(draft, text, { mode: 0o600, flag: 'wx', flush: true })
   await rename(draft, path)
+}
+
+export function writePrivateJson(path: string, value: unknown): Promise<void> {
+  return writePrivate(path, `${JSON.stringify(value, null, 2)}\n`)
 }
 
 /** A file's text, or `undefined` if there is no such file. */

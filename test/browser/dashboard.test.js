@@ -1,7 +1,8 @@
 import { createHash, randomBytes } from 'node:crypto'
 import { once } from 'node:events'
-import { readFile } from 'node:fs/promises'
+import { readFile, stat, writeFile } from 'node:fs/promises'
 import { get } from 'node:http'
+import { pathToFileURL } from 'node:url'
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest'
 import { publishAccess } from '../../dist/http/access.js'
 import { ControlServer } from '../../dist/http/server.js'
@@ -92,6 +93,32 @@ test('the link that "ui" prints lets one tab in, for longer than a reload, and n
   await second.goto(url)
   await textOf(second, '#link').toBe('Signed out')
 })
+
+test.runIf(process.platform === 'linux')(
+  'the browser that "ui" starts is let in with no ticket on its command line, which other users can read',
+  async () => {
+    const server = await serve()
+    const workspace = new Workspace()
+    onTestFinished(() => workspace.close())
+    await publishAccess(workspace.root, server.access)
+    const BROWSER = workspace.path('browser')
+    await writeFile(BROWSER, '#!/bin/sh\necho "$@" > "$0.arguments"\n', { mode: 0o700 })
+    // Where there is one, xdg-open would try it first.
+    await writeFile(`${workspace.root}/run-mailcap`, '#!/bin/sh\nexit 1\n', { mode: 0o700 })
+    const env = { PATH: `${workspace.root}:${process.env.PATH}`, BROWSER }
+    await workspace.folder(workspace.root, { env }).text('ui')
+    const given = () => readFile(`${BROWSER}.arguments`, 'utf8')
+    await expect.poll(given).toMatch(/\n$/)
+    const path = (await given()).trim()
+    expect(path).toBe(`${workspace.root}/dashboard.html`)
+    expect((await stat(path)).mode & 0o777).toBe(0o600)
+
+    const page = await browser.newPage()
+    onTestFinished(() => page.close())
+    await page.goto(pathToFileURL(path).href, { waitUntil: 'commit' })
+    await textOf(page, '#link').toBe('Live')
+  },
+)
 
 test('a call needs a session and its own host and origin, and stored content is only ever an attachment', async () => {
   const server = await serve()

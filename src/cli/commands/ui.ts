@@ -1,10 +1,14 @@
+import { join } from 'node:path'
 import type { Command } from 'commander'
 import { messageOf } from '../../errors.ts'
+import { writePrivate } from '../../http/access.ts'
 import { TICKET_MS } from '../../http/ui/limits.ts'
 import { newTicket } from '../../http/ui/tickets.ts'
 import { MINUTE_MS } from '../../limits.ts'
 import type { Context } from '../context.ts'
 import { note } from '../output.ts'
+
+const LAUNCH_FILE = 'dashboard.html'
 
 export function uiCommand(program: Command, context: Context): void {
   const terms = `works once, within ${TICKET_MS.printed / MINUTE_MS} minutes`
@@ -28,7 +32,7 @@ export function uiCommand(program: Command, context: Context): void {
       if (process.env.SSH_CONNECTION !== undefined) {
         const { port, host } = new URL(http)
         note(`To follow it on your own machine, first run there: ssh -N -L ${port}:${host} THIS-HOST`)
-      } else if (options.open && hasDesktop()) await launch(linkFor(TICKET_MS.launched))
+      } else if (options.open && hasDesktop()) await launch(context.dataDir, linkFor(TICKET_MS.launched))
     })
 }
 
@@ -38,9 +42,13 @@ function hasDesktop(): boolean {
   return ['darwin', 'win32'].includes(process.platform) || signs.some((name) => process.env[name])
 }
 
-async function launch(url: string): Promise<void> {
+/** Every user of the machine can read a browser's command line, so the link goes by way of a private file. */
+async function launch(dataDir: string, url: string): Promise<void> {
+  const path = join(dataDir, LAUNCH_FILE)
   try {
-    await (await import('open')).default(url)
+    await writePrivate(path, `<!doctype html><meta http-equiv="refresh" content="0; url=${url}">\n`)
+    await (await import('open')).default(path)
+    note('If the dashboard does not open by itself, follow the link.')
   } catch (error) {
     note(`No browser could be started, so follow the link yourself. ${messageOf(error)}`)
   }
