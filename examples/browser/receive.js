@@ -5,6 +5,8 @@ import { $, explain, say } from './page.js'
 /** A preview is fetched without being asked for. */
 const MAX_PREVIEW_BYTES = 20_000_000
 const IMAGE = /\.(avif|gif|jpe?g|png|svg|webp)$/i
+/** These reorder the text around them, which can make a program's name look like a picture's. */
+const REORDERING = /\p{Bidi_Control}/gu
 const PROBLEMS = {
   InvalidInputError: 'This link is not valid. Check that all of it was copied.',
   NotFoundError: 'This ring has no such file. The link may belong to another ring.',
@@ -15,7 +17,7 @@ export async function receiveFile(node, cid, token) {
   try {
     const space = await node.spaces.open(token)
     const file = await find(space, cid)
-    say('receive-name', file.name)
+    say('receive-name', file.name.replace(REORDERING, '\ufffd'))
     say('receive-status', prettyBytes(file.sizeBytes))
     $('download').hidden = false
     $('download').addEventListener('click', () => void download(space, file))

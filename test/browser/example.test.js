@@ -110,6 +110,13 @@ test('a link gives the file to a second profile after the first has closed', asy
   expect(file.buffer.equals(await readFile(await download.path()))).toBe(true)
 })
 
+test("a file's name cannot turn its own ending round", async () => {
+  const page = await visit()
+  await page.setInputFiles('#chooser', { name: 'photo\u202egnp.exe', mimeType: 'image/png', buffer: randomBytes(10) })
+  await page.goto(await copyLink(page))
+  await textOf(page, '#receive-name').toBe('photo\ufffdgnp.exe')
+})
+
 test("a dropped SVG is previewed, and has no way to run on the page's origin", async () => {
   const page = await visit()
   const dataTransfer = await page.evaluateHandle(() => {
