@@ -1,7 +1,7 @@
 import { createHash, randomBytes } from 'node:crypto'
 import { once } from 'node:events'
 import { readFile, stat, writeFile } from 'node:fs/promises'
-import { get } from 'node:http'
+import { get, request as httpRequest } from 'node:http'
 import { pathToFileURL } from 'node:url'
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest'
 import { publishAccess } from '../../dist/http/access.js'
@@ -208,6 +208,31 @@ test('a file with a hostile name is uploaded, traced to its holders and download
   await upload(page, HOSTILE, Buffer.from('the third'))
   await press(page, 'Skip')
   expect(await volume.readFile(`drafts/${HOSTILE}`, 'utf8')).toBe('the second')
+})
+
+test('an upload that is cut off is not listed, and leaves the file that it was to replace', async () => {
+  const volume = await node.volumes.create('cut')
+  await volume.writeFile('half', 'the first')
+  let writing
+  const { access } = await serve({
+    files: { add: (...given) => (writing = node.files.add(...given)) },
+    volumes: { open: async () => ({ name: 'cut', writeFile: (...given) => (writing = volume.writeFile(...given)) }) },
+  })
+  const call = async (method, path, secret) =>
+    (await fetch(`${access.url}/ui/api/${path}`, { method, headers: { authorization: `Bearer ${secret}` } })).json()
+  const { session } = await call('POST', 'session', newTicket(access.token, 60_000))
+
+  for (const query of ['name=half', 'name=half&volume=cut&replace=true']) {
+    writing = undefined
+    const headers = { authorization: `Bearer ${session}`, 'content-length': 4_000_000 }
+    const request = httpRequest(`${access.url}/ui/api/file?${query}`, { method: 'PUT', headers }).on('error', () => {})
+    await new Promise((resolve) => request.write(randomBytes(2_000_000), resolve))
+    await expect.poll(() => writing !== undefined).toBe(true)
+    request.destroy()
+    await expect(writing).rejects.toThrow()
+  }
+  expect((await call('GET', 'list', session)).rows.map(({ name }) => name)).not.toContain('half')
+  expect(await volume.readFile('half', 'utf8')).toBe('the first')
 })
 
 test('a ring of 300 hosts fits a narrow screen, is surveyed once for all tabs, and not from a hidden one', async () => {
