@@ -1,21 +1,22 @@
-import { InvalidInputError, TooLargeError, UnavailableError } from '../errors.ts'
+import { InvalidInputError, TooLargeError } from '../errors.ts'
 import type { Handler, Method, Rpc } from '../net/rpc.ts'
 import { ANTICLOCKWISE, CLOCKWISE } from '../ring/circle.ts'
 import { advance, inArc, type Arc, type Id } from '../ring/id.ts'
 import { isEstablished, towards, type Host, type Member, type Notary, type Phase, type Seats } from '../ring/member.ts'
-import { jitter, sample } from '../time/clock.ts'
+import type { MetaStore } from '../storage/engine.ts'
 import { Routine, type Surroundings } from '../time/routine.ts'
+import { checkOwnPlace, lookAfar } from './afar.ts'
 import { Detector } from './detector.ts'
 import { Fingers } from './fingers.ts'
-import { Lookup, serveFindSuccessor, type LookupOptions } from './lookup.ts'
+import { learnAround, Lookup, serveFindSuccessor } from './lookup.ts'
+import { Mover } from './mover.ts'
 import { fingerprint } from './neighbourhood.ts'
 import { News } from './news.ts'
 import { OwnRecord } from './own-record.ts'
-import type { MetaStore } from '../storage/engine.ts'
 import type { ChordSettings, Parts } from './parts.ts'
 import { Peers } from './peers.ts'
 import type { Health, Ring, Route, Router } from './routing.ts'
-import { anySeats, bestSeats, checkCrowd, firstSeats, nextSeats } from './seating.ts'
+import { anySeats, bestSeats, checkCrowd, firstSeats, learnSeats } from './seating.ts'
 import { isLive, live, type Sighting } from './sighting.ts'
 import { notify, serveStabilize, Stabilizer } from './stabilize.ts'
 import { Table, type Known } from './table.ts'
@@ -31,12 +32,10 @@ export interface ChordInit extends Surroundings {
   vet?: ViewListener['vet']
 }
 
-/** In how many rounds a host checks its own place through a stranger. */
-const SELF_CHECK_SHARE = 0.2
-/** How many chances to move a host passes up after trouble: some six hours. */
-const RESTING_ROUNDS = 36
-
-/** One node's part in the ring. A client has a view and looks things up, but has no place of its own. */
+/**
+ * One node's part in the ring: it starts and stops the pieces of the protocol, and is their one face to the layers above.
+ * A client has a view and looks things up, but has no place of its own.
+ */
 export class Chord implements Ring, Router {
   introduced = false
   readonly view: View
@@ -46,11 +45,10 @@ export class Chord implements Ring, Router {
   private readonly fingers: Fingers
   private readonly news: News
   private readonly routines: Record<'react' | 'refresh' | 'save', Routine>
-  private readonly mover: Routine
+  private readonly mover: Mover
   private readonly listeners: (() => void)[] = []
   private lastFingerprint = ''
   private stopped = false
-  private restUntil = -Infinity
 
   constructor(init: ChordInit) {
     const { clock, settings } = init
@@ -72,10 +70,14 @@ export class Chord implements Ring, Router {
     this.news = new News(parts)
     this.routines = {
       react: new Routine(parts, { everyMs: Infinity, gatherMs: 0, run: () => this.react() }),
-      refresh: new Routine(parts, { everyMs: settings.stabilizeMs, gatherMs: 0, run: () => this.refresh() }),
+      refresh: new Routine(parts, {
+        everyMs: settings.stabilizeMs,
+        gatherMs: 0,
+        run: () => lookAfar(parts, this.news, this.fingers),
+      }),
       save: new Routine(parts, { everyMs: Infinity, gatherMs: 0, run: () => own.save() }),
     }
-    this.mover = new Routine(parts, { everyMs: settings.rebalanceMs, gatherMs: 0, run: () => this.rebalance() })
+    this.mover = new Mover(parts, this.news)
     serveFindSuccessor(parts)
     serveStabilize(parts)
   }
@@ -103,6 +105,7 @@ export class Chord implements Ring, Router {
     return true
   }
 
+  /** Begins a ring of one. */
   async found(): Promise<void> {
     await this.parts.own.publish(() => 'settled', firstSeats(this.parts.settings.positions))
     this.begin()
@@ -130,7 +133,7 @@ export class Chord implements Ring, Router {
     let seats: Seats
     do {
       seats = (view.self ?? former())?.seats ?? chosen
-      await this.learnSeats(seats.indexes)
+      await learnSeats(this.parts, seats.indexes, this.news.whole)
     } while (view.self === undefined && seats !== (former()?.seats ?? chosen))
     own.damaged = former() !== undefined
     await own.publish(
@@ -147,7 +150,7 @@ export class Chord implements Ring, Router {
     if (this.self === undefined) return this.news.read(member)
     await notify(this.parts, member, [])
     if (this.view.neighbourhood.hosts.has(this.view.table.get(member.host)!)) return
-    await this.checkOwnPlace(member)
+    await checkOwnPlace(this.parts, member)
   }
 
   /** Ends all upkeep at once, and then saves the view. */
@@ -169,7 +172,7 @@ export class Chord implements Ring, Router {
 
   async locate(id: Id, { afresh = false, signal, visit }: Parameters<Ring['locate']>[1] = {}): Promise<Member[]> {
     if (!afresh && (this.news.whole || this.view.covers(id))) return this.successors(id)
-    const { owner, successors } = await this.learnAround(id, { unconfirmed: !afresh, signal, visit })
+    const { owner, successors } = await learnAround(this.parts, id, { unconfirmed: !afresh, signal, visit })
     // Only the news tells a client who has gone.
     if (afresh && this.self === undefined) await this.news.read(owner).catch(this.parts.onError)
     return successors.map((member) => towards(id, member))
@@ -269,7 +272,7 @@ export class Chord implements Ring, Router {
   }
 
   putOffMoves(): void {
-    this.restUntil = this.parts.clock.now() + RESTING_ROUNDS * this.parts.settings.rebalanceMs
+    this.mover.putOff()
   }
 
   doubt(): Promise<void> {
@@ -281,6 +284,7 @@ export class Chord implements Ring, Router {
     return this.parts.own.refresh()
   }
 
+  /** Signs a new record if this host's addresses have changed. */
   refreshAddresses(): Promise<void> {
     return this.parts.own.refresh()
   }
@@ -338,10 +342,11 @@ export class Chord implements Ring, Router {
       if (known.missed) this.detector.suspect(known)
     }
     this.stabilizer.routine.start()
-    this.mover.start(jitter(this.parts.clock, this.parts.settings.rebalanceMs))
+    this.mover.start()
     for (const routine of Object.values(this.routines)) routine.start()
   }
 
+  /** Runs after the table changes: it keeps the cache within its bound, and tells those who follow the neighbours. */
   private react(): void {
     const { view, settings } = this.parts
     const { neighbourhood } = view
@@ -356,52 +361,6 @@ export class Chord implements Ring, Router {
     this.stabilizer.routine.wake()
     this.routines.save.wake(8 * view.gatherMs)
     for (const listener of this.listeners) listener()
-  }
-
-  /** Keeps up what lies beyond the neighbours. None of it is needed for a lookup to be right. */
-  private async refresh(): Promise<void> {
-    const { view, clock } = this.parts
-    await this.news.follow()
-    if (this.self === undefined) return
-    try {
-      if (!this.news.whole) await this.fingers.fix()
-      if (clock.random() > SELF_CHECK_SHARE) return
-      const { hosts } = view.neighbourhood
-      const strangers = view.table
-        .hosts()
-        .filter((known) => isLive(known) && !hosts.has(known) && known.member !== this.self)
-      for (const { member } of sample(clock, strangers, 1)) await this.checkOwnPlace(member)
-    } catch (error) {
-      if (!(error instanceof UnavailableError)) throw error
-    }
-  }
-
-  /** Stabilization cannot see a second ring, or a ring that winds twice. A lookup that starts elsewhere can. */
-  private async checkOwnPlace(via: Member): Promise<void> {
-    const [position] = sample(this.parts.clock, this.self!.positions, 1)
-    await this.learnAround(position!.id, { via, unconfirmed: true })
-  }
-
-  /** Moves a position if this host is far from its share of the ring. */
-  private async rebalance(): Promise<void> {
-    const { self } = this
-    const seats = this.news.whole && this.parts.clock.now() >= this.restUntil ? nextSeats(this.parts) : undefined
-    if (seats === undefined) return
-    await this.learnSeats(seats.indexes.filter((index) => !self!.seats.indexes.includes(index)))
-    await this.parts.own.publish((current) => (current === self && !this.stopped ? 'joining' : undefined), seats)
-  }
-
-  private async learnSeats(indexes: readonly number[]): Promise<void> {
-    await Promise.all(
-      indexes.map((index) => this.learnAround(this.view.notary.idAt(index), { guess: this.news.whole })),
-    )
-  }
-
-  private async learnAround(id: Id, options: LookupOptions): Promise<Route> {
-    const lookup = new Lookup(this.parts, id, options)
-    const route = await lookup.run()
-    this.view.learn(lookup.heard)
-    return route
   }
 
   private async broadcast(hosts: Iterable<Known>, news: Sighting[]): Promise<void> {

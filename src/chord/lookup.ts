@@ -9,6 +9,8 @@ import type { Parts } from './parts.ts'
 import type { Route } from './routing.ts'
 import { encodeSightings, isGone, live, type Sighting } from './sighting.ts'
 
+export type LookupParts = Pick<Parts, 'clock' | 'peers' | 'view' | 'settings'>
+
 export interface LookupOptions {
   /** The table probably has the owner, so ask that host first. */
   guess?: boolean
@@ -41,6 +43,14 @@ export function serveFindSuccessor({ peers, view }: Pick<Parts, 'peers' | 'view'
   })
 }
 
+/** Looks an id up, and keeps what the hosts near it said of each other. */
+export async function learnAround(parts: LookupParts, id: Id, options: LookupOptions): Promise<Route> {
+  const lookup = new Lookup(parts, id, options)
+  const route = await lookup.run()
+  parts.view.learn(lookup.heard)
+  return route
+}
+
 /** Chord's find-successor, done iteratively: this node asks each host on the way itself. */
 export class Lookup {
   /** What the hosts near the id said of each other. */
@@ -57,7 +67,7 @@ export class Lookup {
   private hops = 0
 
   constructor(
-    private readonly parts: Pick<Parts, 'clock' | 'peers' | 'view' | 'settings'>,
+    private readonly parts: LookupParts,
     private readonly id: Id,
     private readonly options: LookupOptions = {},
   ) {

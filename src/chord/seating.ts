@@ -3,6 +3,7 @@ import { MAX_HOSTS_AT_ADDRESS, MAX_POSITIONS } from '../limits.ts'
 import { chooseMove, choosePositions, type Balancing } from '../ring/balance.ts'
 import type { Seats } from '../ring/member.ts'
 import { sample } from '../time/clock.ts'
+import { learnAround, type LookupParts } from './lookup.ts'
 import type { Parts } from './parts.ts'
 import { isLive } from './sighting.ts'
 
@@ -41,6 +42,11 @@ export function nextSeats(parts: Seating): Seats | undefined {
   const move = chooseMove(balancingOf(parts), indexes)
   if (move === undefined) return undefined
   return { indexes: [...indexes, move.add ?? []].flat().sort((a, b) => a - b), retiring: move.drop }
+}
+
+/** Finds the hosts around positions that this host is about to take. */
+export async function learnSeats(parts: LookupParts, indexes: readonly number[], guess: boolean): Promise<void> {
+  await Promise.all(indexes.map((index) => learnAround(parts, parts.view.notary.idAt(index), { guess })))
 }
 
 function balancingOf({ view: { table, notary }, settings }: Seating): Balancing {

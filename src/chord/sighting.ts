@@ -12,7 +12,7 @@ import type * as pb from './pb/chord.ts'
  *
  * The last two are final for that record. The host comes back by signing a newer one.
  */
-export const STANDINGS = ['live', 'silent', 'lost', 'forgotten'] as const
+const STANDINGS = ['live', 'silent', 'lost', 'forgotten'] as const
 export type Standing = (typeof STANDINGS)[number]
 
 export interface Sighting {

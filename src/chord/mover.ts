@@ -1,0 +1,45 @@
+import { jitter } from '../time/clock.ts'
+import { Routine } from '../time/routine.ts'
+import type { News } from './news.ts'
+import type { Parts } from './parts.ts'
+import { learnSeats, nextSeats } from './seating.ts'
+
+/** How many chances to move a host passes up after trouble: some six hours. */
+const RESTING_ROUNDS = 36
+
+/** Now and then moves a position, if this host is far from its share of the ring. Sync finishes the move. */
+export class Mover {
+  private readonly routine: Routine
+  private restUntil = -Infinity
+  private stopped = false
+
+  constructor(
+    private readonly parts: Parts,
+    private readonly news: Pick<News, 'whole'>,
+  ) {
+    this.routine = new Routine(parts, { everyMs: parts.settings.rebalanceMs, gatherMs: 0, run: () => this.move() })
+  }
+
+  start(): void {
+    this.routine.start(jitter(this.parts.clock, this.parts.settings.rebalanceMs))
+  }
+
+  stop(): void {
+    this.stopped = true
+    this.routine.stop()
+  }
+
+  putOff(): void {
+    this.restUntil = this.parts.clock.now() + RESTING_ROUNDS * this.parts.settings.rebalanceMs
+  }
+
+  private async move(): Promise<void> {
+    const { parts, news } = this
+    const { self } = parts.view
+    const seats = news.whole && parts.clock.now() >= this.restUntil ? nextSeats(parts) : undefined
+    if (seats === undefined) return
+    const added = seats.indexes.filter((index) => !self!.seats.indexes.includes(index))
+    await learnSeats(parts, added, news.whole)
+    await parts.own.publish((current) => (current === self && !this.stopped ? 'joining' : undefined), seats)
+  }
+}
