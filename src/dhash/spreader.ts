@@ -10,7 +10,8 @@ import { FETCH, KEEP, NEAREST } from './methods.ts'
 import type { HostParts } from './parts.ts'
 import type { GetReply } from './pb/dhash.ts'
 import { includes } from './placement.ts'
-import { Thermometer, type Cached, type Heat, type PopularBlocks } from './popular.ts'
+import type { Cached, PopularBlocks } from './popular.ts'
+import { Thermometer, type Heat } from './thermometer.ts'
 
 /** A block that one holder has served to so many of late is worth a place in its readers' caches. */
 const POPULAR_READS = 3
