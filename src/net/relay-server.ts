@@ -3,7 +3,7 @@ import { setMaxListeners, start, stop, type Connection, type PeerId } from '@lib
 import { LRUCache } from 'lru-cache'
 import { DIAL_TIMEOUT_MS, MAX_CIRCUITS, MAX_RELAY_PERMITS } from '../limits.ts'
 import type { Host } from '../ring/member.ts'
-import { overlay } from './circuits.ts'
+import { amended } from './amended.ts'
 import type { Paths } from './paths.ts'
 import { RelayBacklog } from './relay-backlog.ts'
 
@@ -20,15 +20,15 @@ export class RelayServer {
       maxInboundHopStreams: MAX_CIRCUITS,
       maxOutboundStopStreams: MAX_CIRCUITS,
     })(
-      overlay(components, {
-        registrar: overlay(registrar, {
+      amended(components, {
+        registrar: amended(registrar, {
           handle: (protocol, handler, options) =>
             registrar.handle(protocol, (stream, connection) => handler(backlog.watch(stream), connection), options),
         }),
-        connectionManager: overlay(components.connectionManager, {
+        connectionManager: amended(components.connectionManager, {
           getConnections: (peer?: PeerId) =>
             connectionsTo(peer).map((connection) =>
-              overlay(connection, { newStream: async (...args) => backlog.watch(await connection.newStream(...args)) }),
+              amended(connection, { newStream: async (...args) => backlog.watch(await connection.newStream(...args)) }),
             ),
         }),
         connectionGater: {

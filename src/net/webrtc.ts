@@ -10,7 +10,7 @@ import {
 import type { WebRTCTransportComponents } from '@libp2p/webrtc'
 import { multiaddr } from '@multiformats/multiaddr'
 import type { Host } from '../ring/member.ts'
-import { overlay } from './circuits.ts'
+import { amended } from './amended.ts'
 import type { Paths } from './paths.ts'
 
 const SIGNALING = '/webrtc-signaling/0.0.1'
@@ -67,10 +67,10 @@ export class WebRtc {
       iceServers: this.stunUrls().map((urls) => ({ urls })),
     })
     const transport = webRTC({ rtcConfiguration })(
-      overlay(components, {
+      amended(components, {
         upgrader: watched(components.upgrader),
-        registrar: overlay(components.registrar, { handle: async (_, handler) => void (answer = handler) }),
-        connectionManager: overlay(components.connectionManager, {
+        registrar: amended(components.registrar, { handle: async (_, handler) => void (answer = handler) }),
+        connectionManager: amended(components.connectionManager, {
           getConnections: (peer?: PeerId) => [this.paths.best(String(peer)) ?? []].flat(),
         }),
       }),
@@ -105,7 +105,7 @@ function admit<T extends MultiaddrConnection>(connection: T): T {
 }
 
 function watched(upgrader: Upgrader): Upgrader {
-  return overlay(upgrader, {
+  return amended(upgrader, {
     upgradeInbound: (connection, options) => upgrader.upgradeInbound(admit(connection), options),
     upgradeOutbound: (connection, options) => upgrader.upgradeOutbound(admit(connection), options),
   })
