@@ -1,5 +1,6 @@
 import { join, resolve } from 'node:path'
 import { messageOf, RingstoreError, UnavailableError } from '../errors.ts'
+import { alone } from './alone.ts'
 import { prepareDataFolder } from './data-folder.ts'
 import { BodyFiles } from './disk/body-files.ts'
 import { fullDiskError, isFullDisk, makeFolder, syncFolder } from './disk/flush.ts'
@@ -230,11 +231,6 @@ function sendable(head: Head, labels: Label[]): LabelledHead {
   checkHead(head)
   checkLabels(labels)
   return { state: alone(head.state), digest: alone(head.digest), accounts: head.accounts, labels: [...labels] }
-}
-
-/** Sending a view to a worker copies the whole of its buffer. */
-function alone(bytes: Uint8Array): Uint8Array {
-  return bytes.byteLength === bytes.buffer.byteLength ? bytes : new Uint8Array(bytes)
 }
 
 function explain(error: unknown, dataDir: string): Error {

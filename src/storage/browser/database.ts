@@ -64,11 +64,6 @@ export async function change<const Stores extends StoreNames<Schema>[], T>(
   }
 }
 
-/** IndexedDB would store the whole of a view's buffer. */
-export function alone(bytes: Uint8Array): Uint8Array {
-  return bytes.byteLength === bytes.buffer.byteLength ? bytes : bytes.slice()
-}
-
 export function explain(error: unknown): Error {
   if (error instanceof RingstoreError) return error
   return isNamed(error, 'QuotaExceededError')

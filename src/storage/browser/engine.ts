@@ -1,3 +1,4 @@
+import { alone } from '../alone.ts'
 import type {
   Engine,
   Head,
@@ -13,7 +14,7 @@ import type {
 } from '../engine.ts'
 import { checkHead, checkKey, checkLabels, closedError } from '../keys.ts'
 import { MemoryIndex, type Indexed } from '../memory-index.ts'
-import { alone, change, explain, type Database } from './database.ts'
+import { change, explain, type Database } from './database.ts'
 
 const ENTRIES = ['rows', 'states', 'bodies'] as const
 const NOTHING = new Uint8Array(0)

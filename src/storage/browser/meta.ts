@@ -1,5 +1,6 @@
+import { alone } from '../alone.ts'
 import type { MetaStore } from '../engine.ts'
-import { alone, change, explain, type Database } from './database.ts'
+import { change, explain, type Database } from './database.ts'
 
 /** The named values of a site's tabs, each name under a prefix. */
 export class IndexedDbMeta implements MetaStore {

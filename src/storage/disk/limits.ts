@@ -1,5 +1,4 @@
-const KiB = 1024
-const MiB = 1024 * KiB
+import { KiB, MiB } from '../../limits.ts'
 
 /** Larger bodies become files. Below this, a flush for each file costs more than writing twice through the log. */
 export const MAX_INLINE_BODY_BYTES = 64 * KiB
