@@ -46,14 +46,14 @@ export function serveReconcile({ ring, placement, holdings, pacers }: HostParts)
     await ring.learn([record])
     const arcs = spans.map(toArc)
     // Taken before the summaries: a write that those miss is refused by then, if this host is no longer among them.
-    const scopeDigests = arcs.map(({ through }) =>
+    const takersDigests = arcs.map(({ through }) =>
       digestOfMembers(placement.takers(ring.successors(through)), 'hostTag'),
     )
     const summaries = await Promise.all(arcs.map((arc) => holdings.summarize(arc)))
     const differences = summaries.flatMap(({ count, fingerprint }, index) =>
       equals(fingerprint, spans[index]!.fingerprint) ? [] : [{ index, count, fingerprint }],
     )
-    return { differences, scopeDigests }
+    return { differences, takersDigests }
   })
 
   ring.handle(LIST, async (request) => {
@@ -70,7 +70,7 @@ export async function compare(
   other: Member,
   spans: { arc: Arc; fingerprint: Uint8Array }[],
 ): Promise<Comparison[]> {
-  const { differences, scopeDigests } = await ring.call(other, COMPARE, {
+  const { differences, takersDigests } = await ring.call(other, COMPARE, {
     record: ring.self!.record,
     spans: spans.map(({ arc, fingerprint }) => ({
       after: fromHex(arc.after),
@@ -82,7 +82,7 @@ export async function compare(
   return spans.map(({ fingerprint }, index) => {
     const theirs = differing.get(index)
     const difference = theirs?.fingerprint.length === DIGEST_BYTES ? toHex(xor(fingerprint, theirs.fingerprint)) : ''
-    return { count: theirs?.count, difference, takersDigest: scopeDigests[index] }
+    return { count: theirs?.count, difference, takersDigest: takersDigests[index] }
   })
 }
 
