@@ -180,9 +180,10 @@ export class Chord implements Ring, Router {
 
   async members(): Promise<Member[]> {
     const { table } = this.view
+    // It may be this very news that overflows the cache.
+    await this.news.follow()
     if (table.overflowed)
       throw new TooLargeError(`Listing works in rings of up to ${this.parts.settings.cacheHosts} members.`)
-    await this.news.follow()
     return table.hosts().map(({ member }) => member)
   }
 
