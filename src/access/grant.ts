@@ -64,6 +64,7 @@ export function checkDuration(what: string, durationMs: number): void {
   }
 }
 
+/** Verifies a signed grant and reads it. Its expiry is left to the caller, who has the clock. */
 export async function openGrant(ring: PublicKey, signed: Uint8Array): Promise<OpenedGrant> {
   const { payload, signature } = decoding('The grant', () => Signed.decode(signed))
   if (!(await verify(ring, 'grant', payload, signature))) {

@@ -14,6 +14,7 @@ export interface Origin {
   network: string
 }
 
+/** An address that does not begin with an IP address has none. */
 export function originOf({ bytes }: Multiaddr): Origin | undefined {
   const widths = WIDTHS[bytes[0]!]
   const start = (length: number): string => toHex(bytes.subarray(0, 1 + length))

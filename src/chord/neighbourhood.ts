@@ -22,6 +22,7 @@ export interface Neighbourhood {
   cutOff: boolean
 }
 
+/** The two gaps of each position. */
 export function gapsOf(positions: readonly Position[]): Gap[] {
   return positions.flatMap(({ id }): Gap[] => [
     { id: advance(id, 1n), direction: CLOCKWISE },
@@ -29,6 +30,7 @@ export function gapsOf(positions: readonly Position[]): Gap[] {
   ])
 }
 
+/** Reads a host's neighbourhood off the table. */
 export function survey(table: Table, self: Host, gaps: Gap[]): Neighbourhood {
   const hosts = new Set<Known>()
   const adjacent = new Map<Known, Gap[]>()

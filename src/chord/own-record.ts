@@ -11,6 +11,7 @@ import type { View } from './view.ts'
 
 const SAVED_VIEW = 'view'
 
+/** Writes what a node resumes from. */
 export function saveView(
   store: MetaStore,
   own: Partial<Omit<SavedView, 'sightings'>>,
@@ -19,6 +20,7 @@ export function saveView(
   return store.setMeta(SAVED_VIEW, SavedView.encode({ ...own, sightings: encodeSightings(others) }))
 }
 
+/** Leaves nothing to resume from, so that the next start joins afresh. */
 export function forgetView(store: MetaStore): Promise<void> {
   return store.setMeta(SAVED_VIEW, new Uint8Array(0))
 }

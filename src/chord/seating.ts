@@ -9,6 +9,7 @@ import { isLive } from './sighting.ts'
 
 type Seating = Pick<Parts, 'view' | 'settings'>
 
+/** For a founder, and for a joiner that does not know the whole ring. */
 export function firstSeats(count: number): Seats {
   return { indexes: Array.from({ length: count }, (_, index) => index) }
 }

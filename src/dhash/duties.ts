@@ -22,6 +22,7 @@ export interface Duty {
   theirCount?: number
 }
 
+/** Whether it has to finish its duties before it may vouch for its share. */
 export function isSettling({ phase }: Member): boolean {
   return phase === 'joining' || phase === 'returning'
 }

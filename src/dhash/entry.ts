@@ -46,6 +46,7 @@ export function keyFromBytes(bytes: Uint8Array): Key {
   return toHex(bytes)
 }
 
+/** Stands for an entry in fingerprints. The body is left out, since the key already decides it. */
 export function digestOf(key: Key, state: Uint8Array): Uint8Array {
   return sha256(fromHex(key), state).subarray(0, DIGEST_BYTES)
 }

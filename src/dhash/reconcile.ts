@@ -40,6 +40,7 @@ function toArc({ after, through }: { after: Uint8Array; through: Uint8Array }): 
   return { after: idFromBytes(after), through: idFromBytes(through) }
 }
 
+/** Answers the two questions of sync: where arcs differ, and what is in one. */
 export function serveReconcile({ ring, placement, holdings, pacers }: HostParts): void {
   ring.handle(COMPARE, async ({ record, spans }) => {
     if (spans.length > MAX_SPANS) throw new InvalidInputError(`At most ${MAX_SPANS} spans can be compared at once.`)

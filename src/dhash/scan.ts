@@ -40,6 +40,7 @@ export function past(label: Label): Labelled {
   return { label, key: `${LAST_ID}ff` }
 }
 
+/** Answers with a page of this host's entries, in label order. */
 export function serveScans({ ring, kinds, holdings, policy }: HostParts): void {
   ring.handle(SCAN, async (request, caller) => {
     const prefix = toHex(request.prefix)

@@ -22,6 +22,7 @@ export function encodeFailure(error: unknown): Uint8Array {
   return Failure.encode({ name, message: messageOf(error).slice(0, MAX_MESSAGE_LENGTH) })
 }
 
+/** The peer's error in its own class. One of any other name becomes an `UnavailableError`. */
 export function decodeFailure(payload: Uint8Array): Error {
   const { name, message } = Failure.decode(payload)
   const Class = BY_NAME.get(name) ?? UnavailableError

@@ -30,6 +30,7 @@ export function comesBefore(origin: Id, a: Id, b: Id): boolean {
   return a >= origin === b >= origin ? a < b : a >= origin
 }
 
+/** The id so far clockwise, or anticlockwise if the distance is negative. */
 export function advance(id: Id, distance: bigint): Id {
   return BigInt.asUintN(ID_BITS, BigInt(`0x${id}`) + distance)
     .toString(16)

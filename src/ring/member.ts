@@ -84,6 +84,7 @@ export function idAt(ringId: Uint8Array, { host, origin }: Placed, index: number
     : toHex(sha256(ringId, origin, Uint8Array.of(index))).slice(0, 32) + byKey.slice(32)
 }
 
+/** The ids that a host's seats stand for. */
 export function placesOf(ringId: Uint8Array, placed: Placed, seats: Seats): Pick<Member, 'positions' | 'retiring'> {
   const ids = seats.indexes.map((index) => idAt(ringId, placed, index))
   return {
@@ -108,6 +109,7 @@ export function towards(id: Id, member: Member): Member {
   return going ? { ...member, phase: 'leaving' } : member
 }
 
+/** The first 32 bits of the sha-256. */
 export function tagOf(source: Uint8Array | string): number {
   const hash = sha256(source)
   return new DataView(hash.buffer, hash.byteOffset).getUint32(0)
