@@ -76,18 +76,17 @@ export class Board {
   withdraw(store: RecordStore, cid: CID, signal?: AbortSignal): Promise<void> {
     const address = addressOf(store, cid)
     return this.turns.run(address.id, async () => {
-      const reading = await this.read(store, cid, 'absence', signal)
-      if (!reading.listings.some(({ peer }) => peer.equals(this.self.peerId))) return
+      const isListed = (listings: Listing[]): boolean => listings.some(({ peer }) => peer.equals(this.self.peerId))
+      const reading = await this.readSurely(store, cid, isListed, signal)
+      if (!isListed(reading.listings)) return
       await store.write(address, { value: undefined, ttlMs: Infinity, context: this.replacing(reading, 0) }, { signal })
     })
   }
 
   /** A list may be stale. That there is no provider is never a guess. */
   async list(store: RecordStore, cid: CID, signal?: AbortSignal): Promise<Announced[]> {
-    let reading = await this.read(store, cid, 'absence', signal)
-    if (reading.versions.length > 0 && reading.listings.length === 0)
-      reading = await this.read(store, cid, 'everything', signal)
-    return reading.listings.slice(0, MAX_PROVIDERS)
+    const { listings } = await this.readSurely(store, cid, ({ length }) => length > 0, signal)
+    return listings.slice(0, MAX_PROVIDERS)
   }
 
   /** The context of a write that leaves only the other providers, and room for so many more. */
@@ -97,6 +96,18 @@ export class Board {
     const going = versions.filter((version) => !staying.has(version))
     const dots = [...going.map(({ dot }) => dot), ...contextOf(going).slice(0, INHERITED_DOTS)]
     return contextOf(dots.map((dot) => ({ dot, context: [] })))
+  }
+
+  /** A reading that lacks what is wanted may be a stale holder's, so it is made again with proof. */
+  private async readSurely(
+    store: RecordStore,
+    cid: CID,
+    hasWanted: (listings: Listing[]) => boolean,
+    signal: AbortSignal | undefined,
+  ): Promise<Reading> {
+    const reading = await this.read(store, cid, 'absence', signal)
+    if (reading.versions.length === 0 || hasWanted(reading.listings)) return reading
+    return this.read(store, cid, 'everything', signal)
   }
 
   private async read(

@@ -92,6 +92,17 @@ test('an announcer that meets a full record reads it again, but not for ever', a
   await expect(finish(new Board(peer).announce(store, cid, ADDRESSES))).rejects.toThrow('full')
 })
 
+test("a withdrawal does not take a stale holder's word that there is nothing to withdraw", async () => {
+  const { store, finish, listed, state } = await ring()
+  const [staying, leaving] = [await identity(), await identity()]
+  await finish(new Board(staying).announce(store, cid, ADDRESSES))
+  const stale = await state()
+  await finish(new Board(leaving).announce(store, cid, ADDRESSES))
+  vi.spyOn(store.dhash, 'getState').mockResolvedValueOnce(stale)
+  await finish(new Board(leaving).withdraw(store, cid))
+  expect(await listed()).toEqual([staying.name])
+})
+
 test("a writer cannot announce in another's name, move or prolong its announcement, or stay for ever", async () => {
   const { store, finish, listed, state } = await ring()
   const [victim, forger, honest] = [await identity(), await identity(), await identity()]
