@@ -15,7 +15,10 @@ interface Provided {
   cid: CID
   /** By the wall clock, which unlike the other runs on while the machine sleeps. */
   dueAtMs: number
+  /** Where it was last announced from. It is absent until it has been. */
   whereabouts?: string
+  /** The calls of `provide` for it that are under way. */
+  callers: number
 }
 
 /** Keeps CIDs announced while the node runs, as libp2p expects of `provide`. */
@@ -29,18 +32,19 @@ export class Renewer {
     if (!init.stopping.aborted) routine.start(RENEWAL_CHECK_MS)
   }
 
-  /** If the first announcement fails, so does this, and the CID is not kept. */
+  /** If the first announcement fails, so does this, and the CID is not kept unless another call for it succeeds. */
   async provide(cid: CID, signal?: AbortSignal): Promise<void> {
     const name = nameOf(cid)
     if (!this.provided.has(name) && this.provided.size >= MAX_PROVIDED)
       throw new QuotaExceededError(`A node can provide ${MAX_PROVIDED} CIDs. Provide only the roots of your content.`)
-    const entry = this.provided.get(name) ?? { cid, dueAtMs: 0 }
+    const entry = this.provided.get(name) ?? { cid, dueAtMs: 0, callers: 0 }
     this.provided.set(name, entry)
+    entry.callers++
     try {
       await this.announce(entry, signal)
-    } catch (error) {
-      if (entry.whereabouts === undefined) this.provided.delete(name)
-      throw error
+    } finally {
+      const abandoned = --entry.callers === 0 && entry.whereabouts === undefined
+      if (abandoned && this.provided.get(name) === entry) this.provided.delete(name)
     }
   }
 

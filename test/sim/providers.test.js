@@ -182,3 +182,19 @@ test('what is provided is announced again at half time, after a move and after a
   stopper.abort()
   expect(await after(DAY_MS)).toEqual([])
 })
+
+test('a CID stays provided when one of two calls for it fails', async () => {
+  const clock = new Timeline(1)
+  const announced = []
+  const renewer = new Renewer({
+    clock,
+    onError: () => undefined,
+    stopping: new AbortController().signal,
+    whereabouts: () => 'here',
+    announce: (cid, signal) => sleep(clock, 100, signal).then(() => announced.push(cid)),
+  })
+  const calls = Promise.allSettled([renewer.provide(cid, AbortSignal.abort()), renewer.provide(cid)])
+  expect((await clock.finish(calls, MINUTE_MS)).map(({ status }) => status)).toEqual(['rejected', 'fulfilled'])
+  await clock.run(0.6 * DAY_MS)
+  expect(announced).toEqual([cid, cid])
+})
