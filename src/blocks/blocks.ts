@@ -1,6 +1,5 @@
 import type { CID } from 'multiformats/cid'
 import * as raw from 'multiformats/codecs/raw'
-import { identity } from 'multiformats/hashes/identity'
 import { fromString } from 'uint8arrays/from-string'
 import type { Cipher } from '../access/cipher.ts'
 import type { DHash, Gate } from '../dhash/dhash.ts'
@@ -10,7 +9,7 @@ import { InvalidInputError, NotFoundError } from '../errors.ts'
 import { fromHex, sha256, toHex } from '../ring/hash.ts'
 import type { BlockCache, Key } from '../storage/engine.ts'
 import type { BlockPutOptions, Blocks } from './api.ts'
-import { cidOf, fromPrivate, parseCid, refusePrivate, ringIdOf, toPrivate } from './cid.ts'
+import { cidOf, fromPrivate, isInline, parseCid, refusePrivate, ringIdOf, toPrivate } from './cid.ts'
 import { BLOCK } from './kind.ts'
 
 export interface BlocksHost extends Gate {
@@ -31,7 +30,7 @@ export function createBlocks(host: BlocksHost): Blocks {
     call: (dhash: DHash, key: Key, options: { what: string; signal?: AbortSignal }) => Promise<T>,
   ): Promise<T> {
     const cid = parseCid(input)
-    if (cid.multihash.code === identity.code) return inline(cid.multihash.digest)
+    if (isInline(cid)) return inline(cid.multihash.digest)
     const key = keyOf(ringIdOf(cid), BLOCK)
     return host.serve(signal, (dhash) => call(dhash, key, { what: `block ${cid.toString()}`, signal }))
   }

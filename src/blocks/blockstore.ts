@@ -1,14 +1,13 @@
 import type { Blockstore, InputPair, Pair } from 'interface-blockstore'
 import QuickLRU from 'quick-lru'
 import type { CID } from 'multiformats/cid'
-import { identity } from 'multiformats/hashes/identity'
 import { Uint8ArrayList } from 'uint8arraylist'
 import { checkBodySize } from '../dhash/entry.ts'
 import { InvalidInputError } from '../errors.ts'
 import { sha256, toHex } from '../ring/hash.ts'
 import { readAhead } from '../time/read-ahead.ts'
 import type { Blocks, CallOptions } from './api.ts'
-import { cidOf, ringIdOf } from './cid.ts'
+import { cidOf, isInline, ringIdOf } from './cid.ts'
 
 /** Up to twice as many are kept, in about 50 MiB. A block that has been forgotten is only put again. */
 const REMEMBERED_BLOCKS = 100_000
@@ -34,7 +33,7 @@ export function createBlockstore(
 
   async function put(cid: CID, content: InputPair['bytes'], { signal }: CallOptions = {}): Promise<CID> {
     signal?.throwIfAborted()
-    if (cid.multihash.code === identity.code) return cid
+    if (isInline(cid)) return cid
     const [id, bytes] = [ringIdOf(cid), await gather(content)]
     if (toHex(sha256(bytes)) !== id) throw new InvalidInputError(`These bytes are not those of ${cid.toString()}.`)
     const pin = await standingPin({ signal })

@@ -1,5 +1,6 @@
 import { CID } from 'multiformats/cid'
 import * as Digest from 'multiformats/hashes/digest'
+import { identity } from 'multiformats/hashes/identity'
 import { InvalidInputError, messageOf } from '../errors.ts'
 import { fromHex, toHex } from '../ring/hash.ts'
 import { ID_BYTES, type Id } from '../ring/id.ts'
@@ -8,6 +9,11 @@ const SHA256 = 0x12
 
 export function cidOf(codec: number, id: Id): CID {
   return CID.createV1(codec, Digest.create(SHA256, fromHex(id)))
+}
+
+/** IPFS can put a tiny block inside its own CID. Nobody stores such a block. */
+export function isInline(cid: CID): boolean {
+  return cid.multihash.code === identity.code
 }
 
 export function ringIdOf(cid: CID): Id {

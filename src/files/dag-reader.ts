@@ -1,16 +1,12 @@
 import { setMaxListeners } from '@libp2p/interface'
 import type { CID } from 'multiformats/cid'
-import { identity } from 'multiformats/hashes/identity'
 import type { Blocks } from '../blocks/api.ts'
+import { isInline } from '../blocks/cid.ts'
 import { TooLargeError } from '../errors.ts'
+import { MiB } from '../limits.ts'
 import { decodeNode, type DagNode } from './dag-node.ts'
 import { MAX_DAG_DEPTH, MAX_HELD_NODE_BYTES, NODE_WINDOW } from './limits.ts'
 import { readAhead } from '../time/read-ahead.ts'
-
-/** IPFS can put a tiny block inside its own CID. Nobody stores such a block. */
-export function isInline(cid: CID): boolean {
-  return cid.multihash.code === identity.code
-}
 
 /** The block reads of one call. It keeps the budget that all levels of the tree share, and cancels what is left. */
 export class DagReader {
@@ -89,7 +85,7 @@ export class DagReader {
     this.#heldBytes += block.length
     if (this.#heldBytes > MAX_HELD_NODE_BYTES) {
       throw new TooLargeError(
-        `The stored tree nests more than ${MAX_HELD_NODE_BYTES / 2 ** 20} MiB of folder and index blocks, which is the limit.`,
+        `The stored tree nests more than ${MAX_HELD_NODE_BYTES / MiB} MiB of folder and index blocks, which is the limit.`,
       )
     }
     return block

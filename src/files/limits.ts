@@ -1,4 +1,4 @@
-const MIB = 1024 * 1024
+import { MiB } from '../limits.ts'
 
 /** Above the longest name of any common file system: 255 UTF-16 units are at most 765 bytes. */
 export const MAX_NAME_BYTES = 1024
@@ -16,19 +16,19 @@ export const MAX_OPEN_ENTRIES = 1_000_000
 export const MAX_DAG_DEPTH = 1024
 
 /** Bytes of folder and index blocks that one read may hold. The deepest nest of the fullest folders takes 64 MiB. */
-export const MAX_HELD_NODE_BYTES = 96 * MIB
+export const MAX_HELD_NODE_BYTES = 96 * MiB
 
 /** Enough bytes to keep the holders' disks busy, and enough small blocks to share each flush. A space's adds share the bytes. */
-export const WRITE_WINDOW = { bytes: 8 * MIB, blocks: 128 }
+export const WRITE_WINDOW = { bytes: 8 * MiB, blocks: 128 }
 
 /** How many of its latest blocks an `add` remembers, so as not to send repeated content again. */
 export const RECENT_WRITES = 4096
 
 /** Content fetched ahead of the reader, at first. The least keeps three holders busy, and the most fills 1 Gbit/s at 250 ms. */
-export const READ_WINDOW = { bytes: 8 * MIB, leastBytes: 4 * MIB, mostBytes: 32 * MIB, parts: 256 }
+export const READ_WINDOW = { bytes: 8 * MiB, leastBytes: 4 * MiB, mostBytes: 32 * MiB, parts: 256 }
 
 /** Folder and index blocks fetched ahead. No one level takes it all, since the levels below it are needed sooner. */
-export const NODE_WINDOW = { bytes: 8 * MIB, blocks: 64, linksPerLevel: 16 }
+export const NODE_WINDOW = { bytes: 8 * MiB, blocks: 64, linksPerLevel: 16 }
 
 /** Blocks that `check` asks about at once. Each costs its holders a read of the whole block. */
 export const CHECK_WINDOW_BLOCKS = 16

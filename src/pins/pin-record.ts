@@ -1,7 +1,6 @@
 import { fromString } from 'uint8arrays/from-string'
 import { decoding } from '../access/signatures.ts'
-import type { Address } from '../records/author.ts'
-import { textOf } from '../records/author.ts'
+import { textOf, type Address } from '../records/author.ts'
 import type { RecordStore } from '../records/store.ts'
 import { contextOf, hasExpired, isDeletion, newestFirst, type Opened } from '../records/versions.ts'
 import type { Pin, PinWriteOptions } from './api.ts'

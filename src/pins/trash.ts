@@ -2,11 +2,10 @@ import { concat } from 'uint8arrays/concat'
 import { fromString } from 'uint8arrays/from-string'
 import { toString } from 'uint8arrays/to-string'
 import { BLOCK, pinsOf } from '../blocks/kind.ts'
-import type { MetaStore } from '../storage/engine.ts'
 import { idOf, keyOf } from '../dhash/entry.ts'
 import type { Refuse } from '../dhash/fetcher.ts'
 import { toHex } from '../ring/hash.ts'
-import type { Key } from '../storage/engine.ts'
+import type { Key, MetaStore } from '../storage/engine.ts'
 
 const SAVED = 'trash'
 

@@ -10,7 +10,7 @@ import { UnreachableError, type Method } from '../net/rpc.ts'
 import type { Member, Notary } from '../ring/member.ts'
 import type { Session } from './session.ts'
 
-export const GREET: Method<GreetRequest, GreetReply> = {
+const GREET: Method<GreetRequest, GreetReply> = {
   lane: 'chord',
   code: 1,
   role: 'guest',

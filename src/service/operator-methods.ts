@@ -19,3 +19,5 @@ export const USAGE = method<pb.UsageRequest, pb.UsageReply>(12, 'writer', pb.Usa
 
 /** The accounts of each kind in a usage report. */
 export const USAGE_ROWS = 1000
+/** How the name of an invite's account begins. */
+export const INVITE_ACCOUNT = 'i:'

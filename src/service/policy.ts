@@ -15,10 +15,10 @@ import { recordKey } from '../records/store.ts'
 import { toHex } from '../ring/hash.ts'
 import type { Member } from '../ring/member.ts'
 import type { Key, Label } from '../storage/engine.ts'
+import { INVITE_ACCOUNT } from './operator-methods.ts'
 
 /** Proofs of spaces that have been checked: a few for each guest that a host can have at once. */
 const REMEMBERED_PROOFS = 4096
-export const INVITE_ACCOUNT = 'i:'
 
 export interface PolicyParts {
   keyring: Keyring

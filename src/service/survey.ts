@@ -12,7 +12,7 @@ import { Budget } from '../time/budget.ts'
 import type { Ringstore, SpaceInfo } from './api.ts'
 import { judge } from './health.ts'
 import type { MemberInfo, Survey, Trace, Usage, UsageRow } from './operator-api.ts'
-import { REPORT, USAGE, USAGE_ROWS } from './operator-methods.ts'
+import { INVITE_ACCOUNT, REPORT, USAGE, USAGE_ROWS } from './operator-methods.ts'
 import type { Session } from './session.ts'
 import { shapeOf, zonesOf } from './shape.ts'
 
@@ -83,8 +83,10 @@ export async function usage(session: Session, spaces: SpaceInfo[]): Promise<Usag
     ...spaces.map(({ id, name }) => [accountOfSpace(fromHex(id)), { name }] as const),
     [accountOfSpace((await session.pinKeys()).publicKey), { name: '(added by this node)' }],
     [accountOfSpace((await session.sharedKeys()).publicKey), { name: '(shared)' }],
-    [`i:${keyring.grant.invite}`, { quotaBytes: keyring.grant.quotaBytes }],
-    ...(steward?.invites?.list() ?? []).map(({ id, name, quotaBytes }) => [`i:${id}`, { name, quotaBytes }] as const),
+    [`${INVITE_ACCOUNT}${keyring.grant.invite}`, { quotaBytes: keyring.grant.quotaBytes }],
+    ...(steward?.invites?.list() ?? []).map(
+      ({ id, name, quotaBytes }) => [INVITE_ACCOUNT + id, { name, quotaBytes }] as const,
+    ),
   ])
   const rows = (prefix: string): UsageRow[] =>
     [...totals]
@@ -96,7 +98,7 @@ export async function usage(session: Session, spaces: SpaceInfo[]): Promise<Usag
       }))
       .sort((a, b) => b.bytes - a.bytes)
       .slice(0, USAGE_ROWS)
-  return { spaces: rows('s:'), invites: rows('i:'), unheard: hosts.filter((host) => !replies.has(host)) }
+  return { spaces: rows('s:'), invites: rows(INVITE_ACCOUNT), unheard: hosts.filter((host) => !replies.has(host)) }
 }
 
 export async function trace(session: Session, ...[target, options]: Parameters<Ringstore['trace']>): Promise<Trace> {

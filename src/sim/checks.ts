@@ -11,7 +11,7 @@ function describe(list: readonly Known[]): string {
 }
 
 /** What keeps the running hosts from being one ordered ring of settled members, if anything does. */
-export function ringFault(world: World): string | undefined {
+function ringFault(world: World): string | undefined {
   const waiting = world.machines.find(({ process }) => process?.serving === false)
   if (waiting !== undefined) return `${waiting.host} has not joined`
   const truth = world.truth()
@@ -27,7 +27,7 @@ export function ringFault(world: World): string | undefined {
 }
 
 /** An entry that is not on exactly its holders, or that they do not agree on, if there is one. */
-export async function copiesFault(world: World): Promise<string | undefined> {
+async function copiesFault(world: World): Promise<string | undefined> {
   const truth = world.truth()
   const placement = new Placement(world.settings.replicas, () => 'live')
   const engines = new Map(world.machines.map(({ host, platter }) => [host, platter.engine]))

@@ -1,8 +1,8 @@
 // The least that serves a table as a file: a root block that is the id of one more block.
 import { CID } from 'multiformats/cid'
 import { code as RAW } from 'multiformats/codecs/raw'
-import { create as digestOf } from 'multiformats/hashes/digest'
 import { fromString } from 'uint8arrays/from-string'
+import { cidOf } from '../blocks/cid.ts'
 import { BLOCK } from '../blocks/kind.ts'
 import { keyOf } from '../dhash/entry.ts'
 import { NotFoundError } from '../errors.ts'
@@ -10,8 +10,6 @@ import type { WithStore } from '../records/store.ts'
 import { fromHex, sha256, toHex } from '../ring/hash.ts'
 import type { TableStore } from '../tables/store.ts'
 import { sleep } from '../time/bell.ts'
-
-const SHA_256 = 0x12
 
 /** Stores a file under the pin of the table's generation, and takes this long to finish. */
 export async function storeFile(
@@ -26,13 +24,13 @@ export async function storeFile(
     for (const body of [leaf, root]) await dhash.put(keyOf(toHex(sha256(body)), BLOCK), { state: fromHex(pin), body })
     await sleep(dhash.parts.clock, durationMs, dhash.parts.stopping)
   })
-  return { file: cidOf(sha256(root)).bytes, pin }
+  return { file: cidOf(RAW, toHex(sha256(root))).bytes, pin }
 }
 
 export async function* blocksOfFile(withStore: WithStore, file: CID): AsyncGenerator<CID> {
   const root = await bodyOf(withStore, file.multihash.digest)
   if (root === undefined) throw new NotFoundError(`The ring has no file ${file.toString()}.`)
-  yield* [file, cidOf(root)]
+  yield* [file, cidOf(RAW, toHex(root))]
 }
 
 export async function isWhole(withStore: WithStore, file: Uint8Array): Promise<boolean> {
@@ -42,8 +40,4 @@ export async function isWhole(withStore: WithStore, file: Uint8Array): Promise<b
 
 function bodyOf(withStore: WithStore, id: Uint8Array): Promise<Uint8Array | undefined> {
   return withStore(undefined, async ({ dhash }) => (await dhash.get(keyOf(toHex(id), BLOCK), { what: 'a file' }))?.body)
-}
-
-function cidOf(id: Uint8Array): CID {
-  return CID.createV1(RAW, digestOf(SHA_256, id))
 }

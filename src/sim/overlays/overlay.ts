@@ -10,7 +10,7 @@ import { Calls } from './calls.ts'
 import { Trail } from './trail.ts'
 
 /** The keys that one host may have. They all fit in one message. */
-export const MAX_KEYS = 8192
+const MAX_KEYS = 8192
 
 export interface OverlayInit extends Surroundings {
   rpc: Rpc

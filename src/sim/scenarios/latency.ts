@@ -1,5 +1,5 @@
 import { MINUTE_MS } from '../../limits.ts'
-import { sha256, toHex } from '../../ring/hash.ts'
+import { keyAt } from '../lookups/deployment.ts'
 import { worldFor, type SimInput, type SimResult } from './input.ts'
 
 /** Hosts lie at random on a square whose side is this one-way delay, so round trips run from about 10 to 450 ms. */
@@ -29,7 +29,7 @@ async function medianMs(input: SimInput, selection: boolean, violations: string[
   const timings: Promise<number>[] = []
   for (let index = 0; index < lookups; index++) {
     const startedAt = timeline.now()
-    const locating = timeline.pick(world.machines)!.process!.chord.locate(toHex(sha256(`${input.seed}/${index}`)))
+    const locating = timeline.pick(world.machines)!.process!.chord.locate(keyAt(input.seed, index))
     timings.push(locating.then(() => timeline.now() - startedAt))
     await timeline.run(1)
   }

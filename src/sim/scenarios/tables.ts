@@ -1,5 +1,6 @@
 import { fromString } from 'uint8arrays/from-string'
 import { toString } from 'uint8arrays/to-string'
+import { idOf } from '../../dhash/entry.ts'
 import { MINUTE_MS, SECOND_MS } from '../../limits.ts'
 import { SpacePins } from '../../pins/pins.ts'
 import { recordKey } from '../../records/store.ts'
@@ -128,7 +129,7 @@ export async function runTables(input: SimInput): Promise<SimResult> {
   judge(world, attempts, new Set(views.at(-1)))
   const fileCount = await timeline.finish(judgeFiles(world, openTable(shuffled.at(-1)!)), 10 * MINUTE_MS)
   const { generation, pins } = await timeline.finish(tables[0]!.read(undefined), MINUTE_MS)
-  const blocks = [...world.ledger.entries()].filter(([key]) => key !== recordKey(key.slice(0, 64)))
+  const blocks = [...world.ledger.entries()].filter(([key]) => key !== recordKey(idOf(key)))
   const freed = blocks.filter(([, { on }]) => on.size === 0).length
   const figures = {
     writes: acknowledged(),

@@ -3,7 +3,7 @@ import { sha256, toHex } from '../../../ring/hash.ts'
 
 export const DEFAULT_DIMENSIONS = 2
 /** With this many, the largest simulated overlay is under three zones across. */
-export const MAX_DIMENSIONS = 10
+const MAX_DIMENSIONS = 10
 /** Few enough that every edge and coordinate is exact as a number. */
 const COORDINATE_BITS = 40
 /** A point lies this far past a multiple of the finest cut, so it is never on an edge. */
