@@ -1,4 +1,4 @@
-// What many pages never call, and so load only on first use. As one module it costs a page far fewer chunks than as four.
+// What many pages never call, and so load only on first use. As one module it costs a page far fewer chunks.
 export { invite, listInvites, revoke } from './inviting.ts'
 export { keepRenewing, renewLeases, type Leased } from './leases.ts'
 export { forget, leave } from './parting.ts'

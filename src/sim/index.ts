@@ -1,4 +1,4 @@
-/** The simulator: the shipped `chord/` and `dhash/` code on virtual hosts, in virtual time, from a seed. */
+/** The simulator: the shipped code, from `chord/` up to `tables/`, on virtual hosts, in virtual time, from a seed. */
 
 import { InvalidInputError } from '../errors.ts'
 import { runBalance } from './scenarios/balance.ts'
