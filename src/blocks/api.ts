@@ -3,10 +3,13 @@ import type { Receipt } from '../dhash/write.ts'
 
 export type { Receipt }
 
+/** What every call takes. */
 export interface CallOptions {
+  /** Cancels the call. A write that is cancelled may have been stored all the same. */
   signal?: AbortSignal
 }
 
+/** The options of `blocks.put`. */
 export interface BlockPutOptions extends CallOptions {
   /** The pin to store the block under, or its id. The default is this node's standing pin. */
   pin?: { id: string } | string

@@ -27,6 +27,7 @@ export type Stat =
   | { type: 'folder'; cid: CID }
   | { type: 'symlink'; cid: CID; target: string }
 
+/** One thing in a folder, with its name there. */
 export type FolderEntry = Stat & { name: string }
 
 /** A file's `content` can be read once, and only until the next entry is asked for. */
@@ -35,6 +36,7 @@ export type WalkEntry =
   | { type: 'folder'; path: string; cid: CID }
   | { type: 'symlink'; path: string; cid: CID; target: string }
 
+/** How far an add or a read has come. */
 export interface TransferProgress {
   /** The bytes of content that have been taken from the source, or handed to the reader. */
   bytes: number
@@ -42,23 +44,29 @@ export interface TransferProgress {
   totalBytes?: number
 }
 
+/** The options of `files.add`, `files.addTree` and `files.addBlocks`. */
 export interface AddOptions extends CallOptions {
-  /** The name and lifetime of the pin that the add makes. It replaces that of an interrupted add of the same name. */
+  /** The name of the pin that the add makes. It replaces that of an interrupted add of the same name. */
   name?: string
+  /** The lifetime of that pin, from the end of the add. By default it lasts until it is removed. */
   ttlMs?: number
   /** A pin to store every block under, in place of one of the add's own. */
   pin?: PinRef
   /** How many hosts must flush each block, from 1 to `n`. The default is 2. */
   w?: number
+  /** Told as content is taken from the source. */
   onProgress?: (progress: TransferProgress) => void
   /** Told, just before the call resolves, the fewest copies that any block got, and whether any was degraded. */
   onReceipt?: (receipt: Receipt) => void
 }
 
+/** The options of a call that streams content. */
 export interface ReadOptions extends CallOptions {
+  /** Told as content is handed to the reader. */
   onProgress?: (progress: TransferProgress) => void
 }
 
+/** The options of `files.cat`. */
 export interface CatOptions extends ReadOptions {
   /** The first byte to read. At or past the end of the file, nothing is read. */
   offset?: number
@@ -66,16 +74,21 @@ export interface CatOptions extends ReadOptions {
   length?: number
 }
 
+/** The options of `files.stat`. */
 export interface StatOptions extends CallOptions {
   /** Told of each block from the root to what is at the path, in order. Together they prove that it is there. */
   onBlock?: (cid: CID) => void
 }
 
+/** A block that was made elsewhere, such as one from a CAR file. */
 export interface Block {
+  /** Its hash has to be sha-256. */
   cid: CID
+  /** Up to 2 MiB. */
   bytes: Uint8Array
 }
 
+/** What the holders said of the blocks under a path. */
 export interface CheckReport {
   /** The distinct blocks that were asked about. Those that only a missing block links to cannot be known. */
   blocks: number
@@ -87,7 +100,9 @@ export interface CheckReport {
   minCopies: number
 }
 
+/** The options of `files.check`. */
 export interface CheckOptions extends CallOptions {
+  /** Told after each block. */
   onProgress?: (soFar: CheckReport) => void
 }
 

@@ -5,11 +5,13 @@ import type { UnavailableError } from '../errors.ts'
 export interface Pin {
   /** 64 hex digits. */
   id: string
+  /** For listings. It may be empty, and need not be unique. */
   name: string
   /** `unfinished` is an add that is under way or was interrupted. `removed` and `expired` pins have ended. */
   state: 'kept' | 'unfinished' | 'removed' | 'expired'
   /** The peer id of the node that made it. */
   node: string
+  /** By the clock of the node that made it. */
   createdAtMs: number
   /** When it expires, or when it ended. */
   endsAtMs?: number
@@ -17,23 +19,28 @@ export interface Pin {
   ttlMs?: number
   /** What was added under it, if it was made by a finished add. */
   cid?: string
+  /** The size of the content that was added. */
   sizeBytes?: number
 }
 
 /** A pin, or its id. The first 8 or more digits will do, except in a put or an add. */
 export type PinRef = Pin | string
 
+/** The options of a listing, which has to hear from the whole ring. */
 export interface ListOptions extends CallOptions {
   /** When too few hosts answer, this hears why and the call gives what it found, where it would otherwise fail. */
   onIncomplete?: (error: UnavailableError) => void
 }
 
+/** The options of a call that changes a pin. */
 export interface PinWriteOptions extends CallOptions {
   /** How many hosts must flush the write, from 1 to `n`. The default is 2. */
   w?: number
 }
 
+/** The options of `pins.create`. */
 export interface PinOptions extends PinWriteOptions {
+  /** For listings. It need not be unique. */
   name?: string
   /** The pin ends after this long, unless it is renewed. By default it lasts until it is removed. */
   ttlMs?: number
@@ -41,6 +48,7 @@ export interface PinOptions extends PinWriteOptions {
 
 /** The pins of one space, whichever node made them. */
 export interface Pins {
+  /** Makes a pin, to give to puts and adds. */
   create(options?: PinOptions): Promise<Pin>
   /** Fails with `NotFoundError` if this space has no such pin. */
   get(pin: PinRef, options?: CallOptions): Promise<Pin>
@@ -48,6 +56,7 @@ export interface Pins {
   list(options?: ListOptions & { ended?: boolean }): Promise<Pin[]>
   /** Starts its time again, with the same `ttlMs` or a new one. `Infinity` keeps it until it is removed. */
   renew(pin: PinRef, options?: PinWriteOptions & { ttlMs?: number }): Promise<Pin>
+  /** Ends a pin. The blocks that no other pin keeps go to the trash. */
   remove(pin: PinRef, options?: PinWriteOptions): Promise<Pin>
   /** Brings an ended pin back, and with it whichever of its blocks are still in the trash. */
   restore(pin: PinRef, options?: PinWriteOptions): Promise<Pin>
@@ -55,6 +64,8 @@ export interface Pins {
 
 /** What one host freed. */
 export interface Reclaimed {
+  /** How many blocks it dropped. */
   blocks: number
+  /** The room that they took. */
   freedBytes: number
 }

@@ -6,19 +6,23 @@ import type { Receipt } from '../dhash/write.ts'
 
 /** A peer that says it has some content. libp2p takes it as a `PeerInfo`. */
 export interface Provider {
+  /** The peer whose key signed the announcement. */
   id: PeerId
   /** Each ends in its peer id, ready for `libp2p.dial`. */
   multiaddrs: Multiaddr[]
+  /** When its announcement ends. */
   expiresAtMs: number
   /** From this node. It is absent if the peer was not reached in time. */
   roundTripMs?: number
 }
 
+/** The options of `providers.announce`. */
 export interface AnnounceOptions extends CallOptions {
   /** How long the announcement lasts. The default is a day, and the most is 7. */
   ttlMs?: number | undefined
 }
 
+/** What `providers.announce` gives. */
 export interface AnnounceReceipt extends Receipt {
   /** Announce again before then, to stay listed. */
   expiresAtMs: number

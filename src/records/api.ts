@@ -2,24 +2,32 @@ import type { Receipt } from '../dhash/write.ts'
 
 /** Turns an application's values into bytes and back. */
 export interface ValueCodec<T> {
+  /** A string is stored as UTF-8. */
   encode(value: T): Uint8Array | string
+  /** If it throws, the read fails with `InvalidInputError`. */
   decode(bytes: Uint8Array): T
 }
 
 /** `'json'` for JSON values and `'text'` for strings. With none, values come out as bytes. */
 export type Codec<T> = ValueCodec<T> | 'json' | 'text'
 
+/** The options of a call that takes or gives values. */
 export interface CodecOptions<T> {
+  /** How values become bytes, and back. */
   codec?: Codec<T> | undefined
+  /** Cancels the call. */
   signal?: AbortSignal | undefined
 }
 
+/** The options of `records.get`. */
 export interface RecordReadOptions {
   /** How many hosts must answer, from 1 to `n`. By default 2 are asked, and one that has the record will do if it must. */
   r?: number | undefined
+  /** Cancels the call. */
   signal?: AbortSignal | undefined
 }
 
+/** The options of `records.put` and `records.delete`. */
 export interface RecordWriteOptions {
   /** What the writer read. The write replaces just those versions. With none, it replaces what is readable now. */
   context?: string | undefined
@@ -27,23 +35,32 @@ export interface RecordWriteOptions {
   ttlMs?: number | undefined
   /** How many hosts must flush the write, from 1 to `n`. The default is 2. */
   w?: number | undefined
+  /** Cancels the call. The write may have been stored all the same. */
   signal?: AbortSignal | undefined
 }
 
+/** The options of `records.update`, which takes its context from its own read. */
 export type RecordUpdateOptions = Omit<RecordWriteOptions, 'context'> & RecordReadOptions
 
+/** The options of `records.list`. */
 export interface RecordListOptions {
+  /** Only the keys that begin with this. */
   prefix?: string | undefined
+  /** Ends the listing. */
   signal?: AbortSignal | undefined
 }
 
+/** One write that no other has replaced. */
 export interface RecordVersion<T> {
+  /** As the codec gives it. */
   value: T
   /** By its writer's clock. */
   writtenAtMs: number
+  /** When it comes to read as deleted, if it was written with `ttlMs`. */
   expiresAtMs?: number
 }
 
+/** A record as it was read. */
 export interface RecordState<T = Uint8Array> {
   /** The value of the first version. Every reader picks the same one. */
   value: T
@@ -53,6 +70,7 @@ export interface RecordState<T = Uint8Array> {
   context: string
 }
 
+/** What a write of a record gives. */
 export interface RecordReceipt extends Receipt {
   /** Covers this write and what it replaced, so the next write needs no read. */
   context: string
@@ -72,6 +90,7 @@ export interface Records {
   get<T = unknown>(key: string, options: RecordReadOptions & As<T>): Promise<RecordState<T> | undefined>
   get(key: string, options?: RecordReadOptions): Promise<RecordState | undefined>
 
+  /** Writes a value of up to 1 MiB, and resolves once `w` hosts have flushed it. */
   put(key: string, value: string, options: RecordWriteOptions & AsText): Promise<RecordReceipt>
   put<T>(key: string, value: T, options: RecordWriteOptions & As<T>): Promise<RecordReceipt>
   put(key: string, value: Uint8Array | string, options?: RecordWriteOptions): Promise<RecordReceipt>
@@ -85,6 +104,7 @@ export interface Records {
     options?: RecordUpdateOptions,
   ): Promise<RecordReceipt>
 
+  /** Replaces versions as `put` does, but with no value. A concurrent write survives it. */
   delete(key: string, options?: Omit<RecordWriteOptions, 'ttlMs'>): Promise<RecordReceipt>
 
   /** The present state, and then each change. It may skip states, and always comes to the newest. */

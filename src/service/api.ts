@@ -13,6 +13,7 @@ import type { InviteOptions, Invites, Survey, Trace, Usage, ZoneStatus } from '.
 
 export type { LeaveOptions, RingBlockstore }
 
+/** The options of the service, whether it is embedded or standalone. */
 export interface RingstoreInit {
   /** Where this node keeps its keys and its share of the ring's data. Without one, the node is a client. */
   dataDir?: string | undefined
@@ -51,6 +52,7 @@ export interface RingstoreInit {
   onNotice?: (message: string) => void
 }
 
+/** The options of `createNode`: those of the service, and those of its libp2p node. */
 export interface NodeOptions extends RingstoreInit, CallOptions {
   /**
    * Multiaddrs to listen on. Port 0 picks a free port, and keeps it across restarts if it can.
@@ -72,9 +74,11 @@ export interface NodeOptions extends RingstoreInit, CallOptions {
 /** How a node came to its ring. */
 export type Arrival = 'founded' | 'joined' | 'resumed'
 
+/** What `renewLeases` did. */
 export interface Renewal {
   /** How many records were written. One that had been renewed within a day is left as it is. */
   renewed: number
+  /** Renew again before then. */
   leaseEndsAtMs: number
 }
 
@@ -98,7 +102,9 @@ export interface ReachStatus {
   webrtc: boolean
 }
 
+/** How a node stands, and what it knows of its ring without asking anyone. */
 export interface Status {
+  /** This node's. */
   peerId: string
   /** The ring's id, as hex. */
   ring: string
@@ -120,11 +126,15 @@ export interface Status {
   zones?: ZoneStatus | undefined
   /** It reaches no majority of its neighbours. */
   cutOff: boolean
+  /** The multiaddrs that it gives to others, each with its peer id. */
   addresses: string[]
+  /** How others reach it. */
   reach: ReachStatus
+  /** What it holds for the ring. */
   storedBytes: number
   /** Its blocks and records. */
   entries: number
+  /** The most that it stores, if it was given a limit. */
   capacityBytes?: number | undefined
   /** What is left for new data, by its capacity or else its disk. */
   roomBytes?: number | undefined
@@ -138,13 +148,19 @@ export interface Status {
 
 /** What every space has. */
 export interface SpaceContents {
+  /** Keys whose values change. */
   readonly records: Records
+  /** Immutable bytes, by CID. */
   readonly blocks: Blocks
+  /** Files and folders, by CID. */
   readonly files: Files
+  /** How long blocks and files live. */
   readonly pins: Pins
+  /** Ordered maps, lists and graphs. */
   readonly tables: Tables
 }
 
+/** A space as it is listed. */
 export interface SpaceInfo {
   /** Its public key, as hex. */
   readonly id: string
@@ -152,6 +168,7 @@ export interface SpaceInfo {
   readonly name?: string
   /** Holders can read a public space. A private one is encrypted. */
   readonly public: boolean
+  /** This node has its signing key, and not only a read token. */
   readonly writable: boolean
 }
 
@@ -179,8 +196,11 @@ export interface Spaces {
 
 /** A node's view of its ring, and the ring's shared space. It is the same whether standalone or embedded. */
 export interface Ringstore extends SpaceContents {
+  /** The user's own spaces, and those opened by token. */
   readonly spaces: Spaces
+  /** File trees that change. */
   readonly volumes: Volumes
+  /** Who has content that the ring itself does not store. */
   readonly providers: Providers
   /** The shared space's blocks, for Helia and its tools. */
   readonly blockstore: RingBlockstore
@@ -190,6 +210,7 @@ export interface Ringstore extends SpaceContents {
   ready(options?: CallOptions): Promise<Arrival>
   /** A string that lets another node into the ring. Only members can make one. */
   invite(options?: InviteOptions): Promise<string>
+  /** Lists and revokes the ring's invites. */
   readonly invites: Invites
   /** Asks every host how it stands, and says whether all data has its copies. */
   survey(options?: CallOptions): Promise<Survey>
@@ -199,6 +220,7 @@ export interface Ringstore extends SpaceContents {
   trace(target: { cid: CID | string } | { key: string }, options?: CallOptions): Promise<Trace>
   /** In an open ring, renews all that this node added and all of the user's spaces. A running node does so by itself. */
   renewLeases(options?: CallOptions): Promise<Renewal>
+  /** How this node stands. It asks nobody, and works while the node is joining. */
   status(options?: CallOptions): Promise<Status>
   /** Hands this node's data to the others, leaves the ring for good, and stops. */
   leave(options?: LeaveOptions): Promise<void>
@@ -208,6 +230,8 @@ export interface Ringstore extends SpaceContents {
   stop(): Promise<void>
 }
 
+/** A standalone node, as `createNode` gives it. */
 export interface RingstoreNode extends Ringstore {
+  /** The libp2p node that it runs on, which `stop` stops too. */
   readonly libp2p: Libp2p
 }

@@ -9,7 +9,7 @@ import type {
 } from '@libp2p/interface'
 import type { AddressManager, ConnectionManager, Registrar, TransportManager } from '@libp2p/interface-internal'
 
-/** What the service takes from its libp2p node. */
+/** What the service takes from its libp2p node. Each is libp2p's own component of that name. */
 export interface RingstoreComponents {
   peerId: PeerId
   privateKey: PrivateKey

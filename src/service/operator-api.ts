@@ -4,6 +4,7 @@ import type { Phase } from '../ring/member.ts'
 
 export type { Role }
 
+/** What an invite grants. */
 export interface InviteOptions extends CallOptions {
   /**
    * A member stores data and can invite others. A writer only reads and writes. A guest reads the blocks whose CIDs it
@@ -20,14 +21,23 @@ export interface InviteOptions extends CallOptions {
   name?: string | undefined
 }
 
+/** An invite as it is listed. It is not enough to join with. */
 export interface InviteInfo {
+  /** As hex. `revoke` takes it, or its first 4 or more digits. */
   id: string
+  /** The one that it was given, or empty. */
   name: string
+  /** What it makes of those who use it. */
   role: Role
+  /** One that is both revoked and expired is `revoked`. */
   state: 'valid' | 'expired' | 'revoked'
+  /** When it was first listed. */
   createdAtMs: number
+  /** It is absent if the invite never expires. */
   expiresAtMs?: number | undefined
+  /** What all who use it may store together, if there is a limit. */
   quotaBytes?: number | undefined
+  /** What each space, and each IP address, may store of that. */
   quotaEachBytes?: number | undefined
 }
 
@@ -44,6 +54,7 @@ export interface Invites {
 
 /** What a host says of itself when it is asked. */
 export interface HostReport {
+  /** What it holds for the ring. */
   storedBytes: number
   /** What is left for new entries, if there is a limit. */
   roomBytes?: number | undefined
@@ -55,22 +66,29 @@ export interface HostReport {
   synced: boolean
   /** As `reach.state` of its own status. */
   reach: string
+  /** What it has fetched, since it started, to restore or take over copies. */
   repairedBytes: number
 }
 
+/** One host in a survey. */
 export interface MemberInfo {
+  /** The host's. */
   peerId: string
   /** It is the node that was asked. */
   self: boolean
   /** A `silent` host keeps its place for the repair delay. After that it is `lost`, and has none. */
   state: Exclude<Phase, 'left'> | 'silent' | 'lost'
+  /** The name that it shares with the hosts that could fail with it. */
   zone?: string | undefined
+  /** It has no room for new data. */
   full: boolean
+  /** The most that it stores, if it was given a limit. */
   capacityBytes?: number | undefined
   /** Where it is on the ring, each from 0 up to 1. It owns the arc that ends at each. */
   positions: number[]
   /** The part of the ring's data that it holds a copy of. */
   share: number
+  /** The multiaddrs in its record, without its peer id. */
   addresses: string[]
   /** How this node is connected to it. */
   path?: 'direct' | 'webrtc' | 'relayed' | undefined
@@ -78,22 +96,27 @@ export interface MemberInfo {
   report?: HostReport | undefined
 }
 
+/** Whether all data has its copies. */
 export interface Health {
   /** `safe`: all data has its copies. `repairing`: it soon will. `at-risk`: not unless someone acts, or a host returns. */
   state: 'safe' | 'repairing' | 'at-risk'
   /** One or two sentences that say why. */
   summary: string
-  /** The copies that are known to be missing, and those that are on their way to their holders. */
+  /** The copies that are known to be missing. */
   missingEntries: number
+  /** The copies that are on their way to their holders. */
   surplusEntries: number
 }
 
+/** How the whole ring stands, by its hosts' own reports. */
 export interface Survey {
+  /** The verdict on them all. */
   health: Health
   /** In order of peer id. */
   members: MemberInfo[]
 }
 
+/** What one space or one invite stores. */
 export interface UsageRow {
   /** The start of a space's id, or an invite's id. */
   id: string
@@ -101,22 +124,27 @@ export interface UsageRow {
   name?: string | undefined
   /** One copy, with some 300 bytes for each block and record. It includes the trash. */
   bytes: number
+  /** An invite's quota, if it has one. */
   quotaBytes?: number | undefined
 }
 
 /** Largest first, and at most 1,000 of each. What several of them store counts for each. */
 export interface Usage {
+  /** By the space that it is in. */
   spaces: UsageRow[]
+  /** By the invite that it was stored with. */
   invites: UsageRow[]
   /** The hosts that did not answer, whose part is left out. */
   unheard: string[]
 }
 
+/** The way that one lookup took. */
 export interface Trace {
   /** Where the entry is on the ring, from 0 up to 1. */
   position: number
   /** The hosts that were asked the way, in order. One that did not answer has no time. */
   path: { peerId: string; ms?: number | undefined }[]
+  /** The peer ids of the hosts that should have the entry. */
   holders: string[]
 }
 

@@ -12,8 +12,10 @@ const MAX_NODES = 100
 const LOOPBACK = '/ip4/127.0.0.1/tcp/0'
 const SETTLE_TIMEOUT_MS = 2 * MINUTE_MS
 
+/** The options in which the members of a testnet may differ. */
 export type MemberOptions = Pick<NodeOptions, 'zone' | 'capacityBytes'>
 
+/** The options of `createTestnet`. Those that `createNode` has too are given to every node. */
 export interface TestnetOptions extends Pick<
   NodeOptions,
   'replicas' | 'repairDelayMs' | 'trashMs' | 'open' | 'addressQuotaBytes' | 'signal'
@@ -26,6 +28,7 @@ export interface TestnetOptions extends Pick<
   each?: (index: number) => MemberOptions
 }
 
+/** A ring of real nodes in this process. */
 export interface Testnet {
   /** Every node that was started, in order. Stopped ones stay in the list. */
   nodes: RingstoreNode[]

@@ -1,6 +1,7 @@
 import type { CallOptions, Receipt } from '../blocks/api.ts'
 import type { ValueCodec } from '../records/api.ts'
 
+/** The options with which a table, a list or a graph is opened. */
 export interface TableOptions extends CallOptions {
   /** How long what is no longer in the table stays readable, at least, through an earlier snapshot. The default is 7 days. */
   graceMs?: number
@@ -13,16 +14,23 @@ type Bytes = Uint8Array | string
 
 /** Keys are text, in the order of their UTF-8 bytes. With several bounds, a key has to be within them all. */
 export interface RangeOptions extends CallOptions {
+  /** Only this key and those after it. */
   gte?: string | undefined
+  /** Only the keys before this one. */
   lt?: string | undefined
+  /** Only the keys that begin with this. */
   prefix?: string | undefined
+  /** Starts from the greatest key. */
   reverse?: boolean | undefined
   /** How many rows to pass over first. That costs no reads. */
   offset?: number | undefined
+  /** The most rows to give. */
   limit?: number | undefined
 }
 
+/** A row as it was read. */
 export interface TableRow<T> {
+  /** Up to 4 KiB of UTF-8. */
   key: string
   /** That of the latest commit by its writer's clock. Every reader picks the same. */
   value: T
@@ -30,6 +38,7 @@ export interface TableRow<T> {
   values: T[]
 }
 
+/** A range, and how to fold its rows into one result. */
 export interface ScanOptions<T, Mapped, Result> extends RangeOptions {
   /** Runs on many chunks at once. */
   map: (row: TableRow<T>) => Mapped | Promise<Mapped>
@@ -41,26 +50,35 @@ export interface ScanOptions<T, Mapped, Result> extends RangeOptions {
   concurrency?: number
 }
 
+/** How to fold a list's items into one result. */
 export interface ListScanOptions<T, Mapped, Result> extends Pick<
   ScanOptions<T, Mapped, Result>,
   'reduce' | 'initial' | 'concurrency' | 'signal'
 > {
+  /** Runs on many chunks at once. */
   map: (item: T) => Mapped | Promise<Mapped>
 }
 
 /** A row that was added, changed or removed. */
 export interface RowChange<T> {
+  /** The row's key. */
   key: string
+  /** Its value in the first snapshot, or `undefined` if it was added. */
   before: T | undefined
+  /** Its value in the second, or `undefined` if it was removed. */
   after: T | undefined
 }
 
+/** One change in a batch. */
 export type TableChange<In> = { type: 'put'; key: string; value: In } | { type: 'delete'; key: string }
 
+/** The reads of a table or a snapshot. Each call sees one state, from its start to its end. */
 export interface TableReader<T> {
+  /** A key's value, or of several concurrent ones the latest. `undefined` if there is no such row. */
   get(key: string, options?: CallOptions): Promise<T | undefined>
   /** Every concurrent value of a key. A write to it replaces them all. */
   getAll(key: string, options?: CallOptions): Promise<T[]>
+  /** The rows within the bounds, in order. */
   range(options?: RangeOptions): AsyncIterable<TableRow<T>>
   /** It reads only the chunks at the ends of the range. */
   count(options?: RangeOptions): Promise<number>
@@ -74,10 +92,13 @@ export type Snapshot<T = Uint8Array> = TableReader<T>
 
 /** An ordered map that any number of writers can change at once. */
 export interface Table<T = Uint8Array, In = T> extends TableReader<T> {
+  /** Sets a row. Calls that are made at once share a commit. */
   put(key: string, value: In, options?: CallOptions): Promise<Receipt>
+  /** Removes a row. A concurrent put to it survives. */
   delete(key: string, options?: CallOptions): Promise<Receipt>
   /** No reader sees some of the changes without the others. Of two to one key, the later stands. */
   batch(changes: Iterable<TableChange<In>>, options?: CallOptions): Promise<Receipt>
+  /** The table as it is now. It stays readable for the grace period at least. */
   snapshot(options?: CallOptions): Promise<Snapshot<T>>
   /** What changed from one snapshot to another, or to now. It reads only the chunks that differ. */
   diff(from: Snapshot<T>, to?: Snapshot<T>, options?: CallOptions): AsyncIterable<RowChange<T>>
@@ -89,7 +110,9 @@ export interface Table<T = Uint8Array, In = T> extends TableReader<T> {
 
 /** A sequence that many writers can append to. Items that were appended at once fall in the order of their writers' clocks. */
 export interface List<T = Uint8Array, In = T> {
+  /** Adds an item at the end. */
   append(value: In, options?: CallOptions): Promise<Receipt>
+  /** How many items there are. It reads none of them. */
   length(options?: CallOptions): Promise<number>
   /** As for an array: negative places count from the end. */
   slice(start?: number, end?: number, options?: CallOptions): Promise<T[]>
@@ -98,8 +121,11 @@ export interface List<T = Uint8Array, In = T> {
   scan<Mapped>(options: ListScanOptions<T, Mapped, Mapped>): Promise<Mapped | undefined>
 }
 
+/** An edge, as seen from where it starts. */
 export interface Edge {
+  /** Where it leads. */
   to: string
+  /** When it was last added, by its writer's clock. */
   addedAtMs: number
 }
 
@@ -107,20 +133,26 @@ export interface Edge {
 export interface Graph {
   /** Adding an edge again makes it the newest. */
   add(from: string, type: string, to: string, options?: CallOptions): Promise<Receipt>
+  /** Removes an edge, if there is one. */
   remove(from: string, type: string, to: string, options?: CallOptions): Promise<Receipt>
+  /** Whether there is such an edge. */
   has(from: string, type: string, to: string, options?: CallOptions): Promise<boolean>
   /** Newest first. */
   neighbours(from: string, type: string, options?: CallOptions & { limit?: number }): AsyncIterable<Edge>
+  /** How many edges of the type start there. */
   count(from: string, type: string, options?: CallOptions): Promise<number>
 }
 
 /** Each is made by its first write. A table, a list and a graph of one name are three things. */
 export interface Tables {
+  /** Opens an ordered map. */
   open(name: string, options: TableOptions & AsText): Promise<Table<string>>
   open<T = unknown>(name: string, options: TableOptions & As<T>): Promise<Table<T>>
   open(name: string, options?: TableOptions): Promise<Table<Uint8Array, Bytes>>
+  /** Opens a sequence. */
   openList(name: string, options: TableOptions & AsText): Promise<List<string>>
   openList<T = unknown>(name: string, options: TableOptions & As<T>): Promise<List<T>>
   openList(name: string, options?: TableOptions): Promise<List<Uint8Array, Bytes>>
+  /** Opens a set of typed edges. */
   openGraph(name: string, options?: TableOptions): Promise<Graph>
 }
