@@ -16,7 +16,7 @@ import type { Space } from './api.ts'
 import { checkOptions, guarded } from './guard.ts'
 import type { OwnSpaces } from './spaces.ts'
 
-const WRITING = 'mode mtimeMs flag encoding recursive metadata'
+const WRITING = 'mode mtimeMs flag encoding recursive metadata replaces onVersion'
 
 interface Found {
   space: Space
@@ -81,7 +81,7 @@ export class OwnVolumes implements Volumes {
 
   private async find(nameOrToken: string, signal: AbortSignal | undefined): Promise<Found> {
     const space = await this.spaces.open(nameOrToken, { signal }).catch((error: unknown) => {
-      throw error instanceof NotFoundError ? new NotFoundError(error.message.replace('no space', 'no volume')) : error
+      throw error instanceof NotFoundError ? absent(error.message.replace('no space', 'no volume')) : error
     })
     return this.read(space, signal)
   }
@@ -111,19 +111,19 @@ export class OwnVolumes implements Volumes {
       createWriteStream: [1, WRITING, 'direct'],
       readdir: [1, 'withFileTypes recursive'],
       stat: [1, ''],
-      open: [1, ''],
+      open: [1, 'version'],
       cp: [2, 'recursive'],
       updateMetadata: [2, ''],
       readlink: [1, ''],
       mkdir: [1, 'mode mtimeMs recursive'],
       symlink: [2, ''],
-      rename: [2, ''],
-      rm: [1, 'recursive force'],
+      rename: [2, 'replaces'],
+      rm: [1, 'recursive force replaces'],
       rmdir: [1, ''],
       chmod: [2, ''],
       utimes: [3, ''],
       watch: [1, 'recursive onReady', 'direct'],
-      walk: [1, '', 'direct'],
+      walk: [1, 'recursive', 'direct'],
       readMany: [1, '', 'direct'],
       writeMany: [1, 'onReceipt', 'direct'],
       log: [0, '', 'direct'],
@@ -162,9 +162,12 @@ export class OwnVolumes implements Volumes {
 
 function noVolume({ space, state }: Found): NotFoundError {
   const which = space.name === undefined ? 'of that token' : JSON.stringify(space.name)
-  return new NotFoundError(
-    state.generation > 0 ? `The volume ${which} has been removed.` : `The space ${which} holds no volume.`,
-  )
+  return absent(state.generation > 0 ? `The volume ${which} has been removed.` : `The space ${which} holds no volume.`)
+}
+
+/** The code tells it from a volume that has lost a chunk. */
+function absent(message: string): NotFoundError {
+  return Object.assign(new NotFoundError(message), { code: 'ENOENT' })
 }
 
 /** A space that holds anything besides its volume stays on the list. */

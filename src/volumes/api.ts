@@ -42,13 +42,23 @@ export interface EntryOptions {
   mtimeMs?: number | undefined
 }
 
-export interface WriteFileOptions extends CallOptions, EntryOptions {
+export interface Replacing {
+  /**
+   * The version that the caller has seen at the path, or `null` for none. A file or link of another version is not
+   * lost: a write or rename keeps it as a conflict copy, and `rm` leaves it.
+   */
+  replaces?: string | null | undefined
+}
+
+export interface WriteFileOptions extends CallOptions, EntryOptions, Replacing {
   /** `wx` fails if this node sees something at the path. It does not shut out a concurrent writer on another. */
   flag?: 'w' | 'wx'
   encoding?: 'utf8' | 'utf-8'
   /** Makes the folders above it, if they are missing. */
   recursive?: boolean
   metadata?: Metadata | undefined
+  /** Hears the version that was written, which a later `stat` might no longer find. */
+  onVersion?: (version: string) => void
 }
 
 /** `end` is the last byte to read, as in `node:fs`. */
@@ -133,14 +143,15 @@ export interface Volume extends VolumeInfo {
   readdir(path: string, options: CallOptions & { withFileTypes: true; recursive?: boolean }): Promise<VolumeStats[]>
   readdir(path?: string, options?: CallOptions & { withFileTypes?: false; recursive?: boolean }): Promise<string[]>
   stat(path: string, options?: CallOptions): Promise<VolumeStats>
-  open(path: string, options?: CallOptions): Promise<OpenEntry>
+  /** With `version`, it opens that one, if the path has it now or had it in one of the last 1,000 snapshots. */
+  open(path: string, options?: CallOptions & { version?: string | undefined }): Promise<OpenEntry>
   /** Moves no bytes. It replaces a file with a file, and fails on anything else that is in the way. */
   cp(from: string, to: string, options?: CallOptions & { recursive?: boolean }): Promise<Receipt>
   /** `change` runs inside the commit. */
   updateMetadata(path: string, change: (metadata: Metadata) => Metadata, options?: CallOptions): Promise<Receipt>
   mkdir(path: string, options?: CallOptions & EntryOptions & { recursive?: boolean }): Promise<Receipt>
-  rename(from: string, to: string, options?: CallOptions): Promise<Receipt>
-  rm(path: string, options?: CallOptions & { recursive?: boolean; force?: boolean }): Promise<Receipt>
+  rename(from: string, to: string, options?: CallOptions & Replacing): Promise<Receipt>
+  rm(path: string, options?: CallOptions & Replacing & { recursive?: boolean; force?: boolean }): Promise<Receipt>
   rmdir(path: string, options?: CallOptions): Promise<Receipt>
   symlink(target: string, path: string, options?: CallOptions): Promise<Receipt>
   readlink(path: string, options?: CallOptions): Promise<string>
@@ -153,8 +164,8 @@ export interface Volume extends VolumeInfo {
     options?: CallOptions & { recursive?: boolean; onReady?: () => void },
   ): AsyncIterable<VolumeEvent>
 
-  /** Everything under a folder at one moment, each folder before what is in it. */
-  walk(path?: string, options?: CallOptions): AsyncIterable<VolumeEntry>
+  /** Everything under a folder at one moment, each folder before what is in it. `recursive: false` stays out of subfolders. */
+  walk(path?: string, options?: CallOptions & { recursive?: boolean }): AsyncIterable<VolumeEntry>
   /** Reads many paths at one moment, in the order given, and fetches ahead. */
   readMany(paths: Iterable<string> | AsyncIterable<string>, options?: CallOptions): AsyncIterable<VolumeReading>
   /**

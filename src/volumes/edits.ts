@@ -1,8 +1,8 @@
 import type { Dot } from '../tables/chunks.ts'
 import type { Change } from '../tables/draft.ts'
-import type { EntryOptions, WriteFileOptions } from './api.ts'
+import type { EntryOptions, Replacing, WriteFileOptions } from './api.ts'
 import { copyPath } from './conflicts.ts'
-import { newItem, putOf, removalOf, sameContent, type Item } from './item.ts'
+import { newItem, putOf, removalOf, sameContent, versionOf, type Item } from './item.ts'
 import { MAX_COMMIT } from './limits.ts'
 import { checkedMetadata, weightOf } from './metadata.ts'
 import type { Metadata } from './objects-api.ts'
@@ -24,10 +24,16 @@ export async function put(view: View, item: Item, options: WriteFileOptions, doi
   ]
 }
 
-/** Keeps, as a conflict copy, whatever another writer has put at an item's path since the version `seen` was there. */
-export async function keepUnseen(view: View, item: Item, seen: Item | undefined, dot: Dot): Promise<Change[]> {
+/** Keeps, as a conflict copy, whatever is at an item's path, unless its writer has seen that. */
+export async function keepUnseen(
+  view: View,
+  item: Item,
+  seen: Item | Replacing['replaces'],
+  dot: Dot,
+): Promise<Change[]> {
   const now = await view.find(item.path)
-  if (now === undefined || sameContent(now, item) || (seen !== undefined && sameContent(now, seen))) return []
+  if (now === undefined || now.type === 'folder' || sameContent(now, item)) return []
+  if (typeof seen === 'string' ? versionOf(now) === seen : seen && sameContent(now, seen)) return []
   return [putOf({ ...now, path: copyPath(now, dot) })]
 }
 
@@ -42,7 +48,7 @@ export async function amend(view: View, path: string, given: EntryOptions, doing
   if (path === '') throw fsError('EINVAL', doing, 'the root has no mode or time to set')
   const item = await view.require(path, doing)
   const { mode = item.mode, mtimeMs = item.mtimeMs } = given
-  return [...(await view.settle(path)), putOf({ ...item, mode, mtimeMs })]
+  return [...(await view.settleAround(item)), putOf({ ...item, mode, mtimeMs })]
 }
 
 export async function updateMetadata(
@@ -54,13 +60,13 @@ export async function updateMetadata(
   if (path === '') throw fsError('EINVAL', doing, 'the root has no metadata')
   const item = await view.require(path, doing)
   const metadata = checkedMetadata(change(Object.fromEntries(item.metadata)))
-  return [...(await view.settle(path)), putOf({ ...item, metadata })]
+  return [...(await view.settleAround(item)), putOf({ ...item, metadata })]
 }
 
 export async function remove(view: View, item: Item, doing: Doing): Promise<Change[]> {
   const { path } = item
   if (path === '') throw fsError('EINVAL', doing, 'the root cannot be removed')
-  const changes = await view.settle(path)
+  const changes = await view.settleAround(item)
   // A folder that only this entry implied has to outlast it.
   const parent = parentOf(path)
   if (parent !== '' && !(await view.hasRow(folderKey(parent)))) changes.push(putOf(newItem('folder', parent)))
@@ -83,7 +89,8 @@ export async function rename(view: View, from: string, to: string, doing: Doing)
     throw fsError(old.type === 'folder' ? 'EISDIR' : 'ENOTDIR', doing)
   if (old?.type === 'folder' && !(await view.isEmpty(to))) throw fsError('ENOTEMPTY', doing)
 
-  return [...(await view.settle(to)), ...(await remove(view, item, doing)), ...(await placedAt(view, item, to, doing))]
+  const settled = await (old === undefined ? view.settle(to) : view.settleAround(old))
+  return [...settled, ...(await remove(view, item, doing)), ...(await placedAt(view, item, to, doing))]
 }
 
 export async function copy(view: View, from: string, to: string, recursive: boolean, doing: Doing): Promise<Change[]> {

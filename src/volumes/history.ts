@@ -10,8 +10,9 @@ import { Tree } from '../tables/tree.ts'
 import type { VolumeEvent, VolumeSnapshot } from './api.ts'
 import { itemsOf } from './conflicts.ts'
 import { putOf, versionOf, type Item } from './item.ts'
-import { BATCH } from './limits.ts'
+import { BATCH, VERSION_SNAPSHOTS } from './limits.ts'
 import type { VolumeStore } from './store.ts'
+import { View } from './view.ts'
 
 export async function* log({ history }: State): AsyncGenerator<VolumeSnapshot> {
   for await (const { key, cells } of history.rows({ reverse: true })) {
@@ -19,6 +20,26 @@ export async function* log({ history }: State): AsyncGenerator<VolumeSnapshot> {
     // The root has a row too.
     yield { id: toHex(key), atMs: dot.atMs, entries: Math.max(0, (rows?.count ?? 0) - 1) }
   }
+}
+
+/** One version of what is or lately was at a path. */
+export async function findVersion(
+  { rows, history }: State,
+  path: string,
+  version: string,
+  signal: AbortSignal | undefined,
+): Promise<Item | undefined> {
+  async function* trees(): AsyncGenerator<Tree> {
+    yield rows
+    for await (const { cells } of history.rows({ reverse: true, limit: VERSION_SNAPSHOTS }))
+      yield new Tree(history.chunks, cells[0]!.rows)
+  }
+  for await (const tree of trees()) {
+    signal?.throwIfAborted()
+    const item = await new View(tree).find(path)
+    if (item !== undefined && versionOf(item) === version) return item
+  }
+  return undefined
 }
 
 export async function restore(store: VolumeStore, id: string, signal: AbortSignal | undefined): Promise<number> {

@@ -32,5 +32,8 @@ export const LOOKUPS_AHEAD = 128
 /** How long `writeMany` stores under a pin before it asks whether a new generation has begun. */
 export const PIN_FRESH_MS = SECOND_MS
 
+/** How far back `open` looks for a version. Its callers have seen that one lately, and each snapshot costs a look-up. */
+export const VERSION_SNAPSHOTS = 1000
+
 /** Spaces that a listing reads at once. */
 export const SPACES_AT_ONCE = 8

@@ -74,6 +74,11 @@ export class View {
     return changes
   }
 
+  /** The same, for a change to an item. An object that has a folder's name has to keep its key, so it is left as it is. */
+  async settleAround({ type, path }: Item): Promise<Change[]> {
+    return type === 'folder' && (await this.shownBy(path))[0]?.keyed === true ? [] : this.settle(path)
+  }
+
   /** What is directly in a folder. It skips over the rows in each subfolder. */
   async *children(path: string): AsyncGenerator<Item> {
     const prefix = folderKey(path)

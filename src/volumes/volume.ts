@@ -5,10 +5,19 @@ import type { FileContent } from '../files/api.ts'
 import { textOf } from '../records/author.ts'
 import { abortable } from '../tables/reader.ts'
 import type { Tree } from '../tables/tree.ts'
-import type { ByteRange, EntryOptions, OpenEntry, Volume, VolumeEvent, VolumeStats, WriteFileOptions } from './api.ts'
+import type {
+  ByteRange,
+  EntryOptions,
+  OpenEntry,
+  Replacing,
+  Volume,
+  VolumeEvent,
+  VolumeStats,
+  WriteFileOptions,
+} from './api.ts'
 import * as edits from './edits.ts'
-import { eventsBetween, log, restore } from './history.ts'
-import { checkedOptions, entryOf, newItem, statsOf, type Item } from './item.ts'
+import { eventsBetween, findVersion, log, restore } from './history.ts'
+import { checkedOptions, entryOf, newItem, statsOf, versionOf, type Item } from './item.ts'
 import { checkedMetadata } from './metadata.ts'
 import type { Metadata } from './objects-api.ts'
 import { checkRange, cleanPath, folderKey, fsError, nameOf, parentOf, type Doing } from './path.ts'
@@ -18,7 +27,7 @@ import { readableOf, writableInto } from './streams.ts'
 import { View } from './view.ts'
 import { writeMany } from './write-many.ts'
 
-type OptionsOf<Call extends 'mkdir' | 'rm' | 'watch'> = NonNullable<Parameters<Volume[Call]>[1]>
+type OptionsOf<Call extends 'mkdir' | 'open' | 'rm' | 'walk' | 'watch'> = NonNullable<Parameters<Volume[Call]>[1]>
 
 /** The calls of an open volume. */
 export class VolumeCalls {
@@ -35,7 +44,7 @@ export class VolumeCalls {
 
   async writeFile(given: string, content: FileContent, options: WriteFileOptions = {}): Promise<Receipt> {
     const { store } = this
-    const { signal, flag = 'w' } = options
+    const { signal, replaces, flag = 'w' } = options
     const doing = { syscall: 'open', path: given }
     const path = cleanPath(doing)
     const facts = checkedOptions(options, doing)
@@ -51,10 +60,15 @@ export class VolumeCalls {
     }
     const { receipt, ...stored } = await store.store(content, pinFor, signal)
     const item = { ...newItem('file', path, facts), ...stored, metadata }
-    const committed = await store.commit(signal, async (view, { dot }) => [
-      ...(await edits.put(view, item, options, doing)),
-      ...(before === undefined ? [] : await edits.keepUnseen(view, item, await before.find(path), dot)),
-    ])
+    let written = item
+    const committed = await store.commit(signal, async (view, { dot }) => {
+      const changes = await edits.put(view, item, options, doing)
+      written = { ...item, mode: facts.mode ?? (await view.find(path))?.mode ?? item.mode }
+      if (replaces === undefined && before === undefined) return changes
+      const seen = replaces === undefined ? await before?.find(path) : replaces
+      return [...changes, ...(await edits.keepUnseen(view, item, seen, dot))]
+    })
+    options.onVersion?.(versionOf(written))
     return worstOf(committed, receipt)
   }
 
@@ -82,10 +96,14 @@ export class VolumeCalls {
     return statsOf(await this.item({ syscall: 'stat', path }, signal))
   }
 
-  async open(path: string, { signal }: CallOptions = {}): Promise<OpenEntry> {
+  async open(path: string, { version, signal }: OptionsOf<'open'> = {}): Promise<OpenEntry> {
     const { store } = this
     const doing = { syscall: 'open', path }
-    const item = await this.item(doing, signal)
+    const item =
+      version === undefined
+        ? await this.item(doing, signal)
+        : await findVersion(await store.state(signal), cleanPath(doing), version, signal)
+    if (item === undefined) throw fsError('ENOENT', doing, 'no recent snapshot has that version')
     return {
       ...entryOf(item),
       async *read(range = {}) {
@@ -114,10 +132,15 @@ export class VolumeCalls {
     return this.store.commit(signal, (view) => edits.put(view, link, { flag: 'wx' }, doing))
   }
 
-  rename(path: string, dest: string, { signal }: CallOptions = {}): Promise<Receipt> {
+  rename(path: string, dest: string, { replaces, signal }: CallOptions & Replacing = {}): Promise<Receipt> {
     const doing = { syscall: 'rename', path, dest }
     const [from, to] = [cleanPath(doing), cleanPath(doing, dest ?? null)]
-    return this.store.commit(signal, (view) => edits.rename(view, from, to, doing))
+    return this.store.commit(signal, async (view, { dot }) => {
+      const changes = await edits.rename(view, from, to, doing)
+      if (replaces === undefined) return changes
+      const moved = { ...(await view.require(from, doing)), path: to }
+      return [...changes, ...(await edits.keepUnseen(view, moved, replaces, dot))]
+    })
   }
 
   cp(path: string, dest: string, { recursive = false, signal }: OptionsOf<'rm'> = {}): Promise<Receipt> {
@@ -136,7 +159,7 @@ export class VolumeCalls {
     return this.store.commit(signal, (view) => edits.updateMetadata(view, path, change, doing))
   }
 
-  rm(given: string, { recursive, force, signal }: OptionsOf<'rm'> = {}): Promise<Receipt> {
+  rm(given: string, { recursive, force, replaces, signal }: OptionsOf<'rm'> = {}): Promise<Receipt> {
     const doing = { syscall: 'rm', path: given }
     const path = cleanPath(doing)
     if (given.endsWith('/.')) throw fsError('EINVAL', doing)
@@ -147,6 +170,7 @@ export class VolumeCalls {
         throw Object.assign(fsError('EISDIR', doing, 'it is a folder, which needs { recursive: true }'), {
           code: 'ERR_FS_EISDIR',
         })
+      if (replaces !== undefined && item.type !== 'folder' && versionOf(item) !== replaces) return []
       return edits.remove(view, item, doing)
     })
   }
@@ -188,9 +212,9 @@ export class VolumeCalls {
     }
   }
 
-  async *walk(given = '', { signal }: CallOptions = {}): ReturnType<Volume['walk']> {
+  async *walk(given = '', { recursive = true, signal }: OptionsOf<'walk'> = {}): ReturnType<Volume['walk']> {
     const { view, path } = await this.folder({ syscall: 'scandir', path: given }, signal)
-    for await (const item of view.walk(path)) {
+    for await (const item of recursive ? view.walk(path) : view.children(path)) {
       signal?.throwIfAborted()
       yield entryOf(item)
     }

@@ -213,3 +213,21 @@ test('conflict copies from one commit are all kept, under names that a disk can 
   for (const path of Object.keys(found)) await mine.rm(path)
   expect(await theirs.readdir()).toEqual([])
 })
+
+test('a version that its replacer has not seen is kept, and a replaced one can still be opened', async () => {
+  const volume = await net.nodes[0].volumes.create('versions')
+  let first
+  await volume.writeFile('report.txt', 'first', { onVersion: (version) => (first = version) })
+  await volume.writeFile('report.txt', 'second', { replaces: first })
+  await volume.rm('report.txt', { replaces: first })
+  expect(await texts(volume)).toEqual({ 'report.txt': 'second' })
+  expect(await volume.open('report.txt', { version: first })).toMatchObject({ size: 5, version: first })
+  await expect(volume.open('report.txt', { version: 'other' })).rejects.toMatchObject({ code: 'ENOENT' })
+
+  await volume.writeFile('draft', 'third')
+  await volume.rename('draft', 'report.txt', { replaces: first })
+  expect(Object.entries(await texts(volume))).toEqual([
+    [expect.stringMatching(COPY), 'second'],
+    ['report.txt', 'third'],
+  ])
+})
