@@ -129,6 +129,14 @@ test('what cannot be pushed is named, and the other files go through', async () 
   expect(await volume('ls', 'faults')).toMatchObject([{ path: 'good' }])
 })
 
+test('a push to a public volume warns of names that often hold secrets', async () => {
+  await call('volumeCreate', { volume: 'published', public: true })
+  const folder = folderOf({ '.env': 'x', 'a/.git/config': 'x', 'a/.git/HEAD': 'x', '.gitignore': 'x' })
+  expect((await run('push', folder, 'published')).said).toMatch(
+    /is public, and ".*" and 1 more like it may hold secrets/,
+  )
+})
+
 test('a pull writes nothing through a link, and names what the file system cannot hold', async () => {
   const { volumes } = await node({ invite: await first.text('invite', '--role', 'writer'), listen: [] })
   const theirs = await volumes.create('theirs')

@@ -54,6 +54,7 @@ export class Comparison {
   private constructor(
     readonly context: Context,
     readonly volume: string,
+    readonly isPublic: boolean,
     readonly root: string,
     readonly local: Scan,
     readonly seen: SeenFile,
@@ -77,7 +78,7 @@ export class Comparison {
     const local = await withProgress(looking, (report) =>
       scanFolder(root, { dataDir, signal, onProgress: (done) => report({ done }) }),
     )
-    const comparison = new Comparison(context, volume, root, local, seen)
+    const comparison = new Comparison(context, volume, info.public, root, local, seen)
     try {
       await withProgress({ ...looking, label: 'Comparing' }, (report) =>
         comparison.#compare((done) => report({ done })),

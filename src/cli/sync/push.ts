@@ -11,10 +11,14 @@ import { digestOf, hashOfLink, isFolderKey, newHash, pathOf, sameStamp, stampOf 
 import { modeToPush } from './modes.ts'
 import { planPush, type PushPlan } from './push-plan.ts'
 
+/** The start of a path, up to a name that often holds passwords or keys. */
+const SECRET = /^(.*?\/)??\.(env(\.[^/]*)?|git|ssh|aws|netrc|npmrc)(?=\/|$)/s
+
 export async function push(comparison: Comparison, flags: SyncFlags): Promise<void> {
   const { context, volume, local, report } = comparison
   for (const [path, message] of local.faults) report.fail(path, message)
   const plan = planPush(comparison, flags)
+  if (comparison.isPublic) warnOfSecrets(plan.writes)
   if (flags.dryRun === true) return preview(comparison, plan)
   const { removals, writes, diverted } = plan
   const keys = [...removals, ...writes]
@@ -48,6 +52,15 @@ export async function push(comparison: Comparison, flags: SyncFlags): Promise<vo
     return context.call('volumeWrite', { params: { volume }, body: body(), onItem })
   })
   if (receipt !== null) await warnIfDegraded(context, receipt)
+}
+
+function warnOfSecrets(keys: Iterable<string>): void {
+  const [first, ...others] = new Set(Array.from(keys).flatMap((key) => SECRET.exec(key)?.[0] ?? []))
+  if (first === undefined) return
+  note(
+    `warning: The volume is public, and ${quote(first)}${others.length > 0 ? ` and ${others.length} more like it` : ''} ` +
+      'may hold secrets. Anyone can read what is pushed, and its snapshots. Push a folder that has only what is to be published.',
+  )
 }
 
 function preview(comparison: Comparison, { removals, writes, diverted }: PushPlan): void {
