@@ -4,7 +4,7 @@ import { Readable } from 'node:stream'
 import { GetObjectCommand, PutObjectCommand } from '@aws-sdk/client-s3'
 import { getSignedUrl } from '@aws-sdk/s3-request-presigner'
 import { beforeAll, expect, test } from 'vitest'
-import { MiB, sdkFor, send, sharedRing, writeTree } from './support/clients.js'
+import { awsEnv, MiB, run, sdkFor, send, sharedRing, writeTree } from './support/clients.js'
 
 const { workspace, nodes } = sharedRing()
 const Bucket = 'calls'
@@ -277,6 +277,33 @@ test('what is not implemented says so, and changes nothing', async () => {
   expect(String(await read('plain'))).toBe('first')
   await refused(s3.createBucket({ Bucket }), 'BucketAlreadyOwnedByYou')
   await refused(s3.createBucket({ Bucket: 'No_Good' }), 'InvalidBucketName')
+})
+
+test('an aborted upload cannot be completed, though the key has the same bytes', async () => {
+  async function begun() {
+    const upload = { Bucket, Key: 'twice', ...(await s3.createMultipartUpload({ Bucket, Key: 'twice' })) }
+    const { ETag } = await s3.uploadPart({ ...upload, PartNumber: 1, Body: 'same' })
+    return { ...upload, MultipartUpload: { Parts: [{ PartNumber: 1, ETag }] } }
+  }
+  await s3.completeMultipartUpload(await begun())
+  const aborted = await begun()
+  await s3.abortMultipartUpload(aborted)
+  await refused(s3.completeMultipartUpload(aborted), 'NoSuchUpload')
+})
+
+test('a public volume takes no private object, and rclone can be told to ask for none', async () => {
+  await nodes[0].text('volume', 'create', 'open', '--public')
+  await refused(s3.putObject({ Bucket: 'open', Key: 'secret', Body: 'x', ACL: 'private' }), 'NotImplemented')
+  const env = {
+    ...awsEnv(access),
+    RCLONE_S3_PROVIDER: 'Other',
+    RCLONE_S3_ENV_AUTH: 'true',
+    RCLONE_S3_ENDPOINT: access.endpoint,
+  }
+  const args = ['copy', writeTree(workspace.path('page'), { page: 'x' }), ':s3:open']
+  await expect(run(workspace, 'rclone', args, env)).rejects.toThrow('--s3-acl public-read')
+  await run(workspace, 'rclone', [...args, '--s3-acl', 'public-read'], env)
+  expect(await keysOf({ Bucket: 'open' })).toEqual(['page'])
 })
 
 test("a pushed folder is a bucket, on someone else's node too", async () => {

@@ -32,11 +32,11 @@ export async function createBucket(call: S3Call): Promise<void> {
   const configuration = await readXml(payloadOf(call).chunks, MAX_S3_XML_BYTES)
   const setting = elementsIn(configuration).find(({ name }) => name !== 'LocationConstraint')
   if (setting !== undefined) throw notImplemented(`the bucket setting ${setting.name}`)
-  if (call.header('x-amz-acl') === 'public-read')
-    throw notImplemented('ACLs. Use "ringstore volume create NAME --public"')
   call.volumes.forget(bucket)
   if ((await call.volumes.find(bucket)) !== undefined)
     throw new S3Error('BucketAlreadyOwnedByYou', 'You have a volume of that name.')
+  if (call.header('x-amz-acl') === 'public-read')
+    throw notImplemented('ACLs. Use "ringstore volume create NAME --public"')
   if (!/^[a-z\d][a-z\d.-]{1,61}[a-z\d]$/.test(bucket) || bucket.includes('..'))
     throw new S3Error('InvalidBucketName', "A bucket's name has 3 to 63 small letters, digits, dots and hyphens.")
   await call.node.volumes.create(bucket, { signal }).catch((error: unknown) => {

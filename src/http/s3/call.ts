@@ -63,7 +63,13 @@ export class S3Call {
   async writableVolume(): Promise<Volume> {
     const volume = await this.volume()
     if (!volume.writable) throw new S3Error('AccessDenied', 'This node has only a read token for the volume.')
-    if (this.header('x-amz-acl') === 'public-read' && !volume.public)
+    const acl = this.header('x-amz-acl') ?? ''
+    if (volume.public && acl !== '' && acl !== 'public-read')
+      throw new S3Error(
+        'NotImplemented',
+        'Ringstore has no ACLs, and anyone can read this volume. Send none, or public-read (in rclone, --s3-acl public-read).',
+      )
+    if (acl === 'public-read' && !volume.public)
       throw new S3Error('NotImplemented', 'Ringstore has no ACLs. Only a public volume can be read by anyone.')
     return volume
   }

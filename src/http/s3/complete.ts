@@ -9,6 +9,9 @@ import { S3Error } from './failure.ts'
 import { CHECKSUM_ALGORITHM, CHECKSUM_TYPE, ofUpload, uploadOf } from './multipart.ts'
 import { xmlOf } from './payload.ts'
 
+/** In an object's metadata. It tells an upload that was completed from one of the same bytes that was aborted. */
+const UPLOAD_ID = 'upload-id'
+
 /** A part as the client remembers it. */
 interface Named {
   number: number
@@ -28,7 +31,7 @@ export async function completeMultipartUpload(call: S3Call): Promise<void> {
       // A client that has missed the answer asks again.
       const ended = error instanceof S3Error && error.code === 'NoSuchUpload'
       const object = ended ? await volume.objects.get(key, { signal }) : undefined
-      if (object?.metadata.etag !== etag) throw error
+      if (object?.metadata.etag !== etag || object.metadata[UPLOAD_ID] !== call.params.get('uploadId')) throw error
       return object
     })
     const Location = `http://${exchange.header('host')}${exchange.rawPath}`
@@ -58,7 +61,7 @@ async function complete(call: S3Call, volume: Volume, named: Named[], etag: stri
     throw new S3Error('InvalidRequest', `The parts have ${size} bytes, which is not the x-amz-mp-object-size.`)
 
   const { [CHECKSUM_ALGORITHM]: _, ...description } = upload.metadata
-  const metadata = { ...description, ...(await checksumOf(call, upload.metadata, parts)), etag }
+  const metadata = { ...description, ...(await checksumOf(call, upload.metadata, parts)), etag, [UPLOAD_ID]: upload.id }
   return ofUpload(volume.uploads.complete(upload.id, parts, { metadata, signal }))
 }
 
