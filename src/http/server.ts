@@ -28,6 +28,8 @@ export interface ControlServerOptions {
   onLeft: () => void
 }
 
+const BROWSER_HINT = 'In a browser, open /ipfs/CID here, or run "ringstore ui" for the dashboard.\n'
+
 /** The control API: what the command line uses to talk to a running node. */
 export class ControlServer {
   readonly #options: ControlServerOptions
@@ -80,7 +82,7 @@ export class ControlServer {
       requireToken(request, this.#token)
     } catch (error) {
       response.writeHead(403, { 'content-type': 'text/plain; charset=utf-8', connection: 'close' })
-      response.end(`${messageOf(error)}\n`)
+      response.end(`${messageOf(error)}\n${request.method === 'GET' ? BROWSER_HINT : ''}`)
       return
     }
     await this.#run(name, request, response)

@@ -6,10 +6,10 @@ import type { GatewayHost } from './gateways.ts'
 import type { Handler } from './listener.ts'
 import { sendContent, type Content } from './web/content.ts'
 import type { Exchange } from './web/exchange.ts'
-import { asHttpError, HttpError } from './web/failure.ts'
+import { asVolumeError, HttpError } from './web/failure.ts'
 import { handlerOf, refuseInText } from './web/handler.ts'
 import { SMALL_BODY_BYTES } from './web/limits.ts'
-import { redirectedToSlash, sendListing, type Listed } from './web/listing.ts'
+import { redirectedFromSlash, redirectedToSlash, sendListing, type Listed } from './web/listing.ts'
 import { CONTENT_HEADERS, headersIn, typeOfFile } from './web/media-type.ts'
 import { encoded, isName, namesIn, pathOf } from './web/names.ts'
 import { entryAt, OpenVolumes } from './web/open-volumes.ts'
@@ -56,10 +56,11 @@ export function sitesGateway({ node, isPublic }: GatewayHost): Handler {
 
   return handlerOf(serve, (exchange, error) => {
     // The ring's own errors name its members, which are none of a visitor's business.
-    const { status } = asHttpError(error)
+    const failure = asVolumeError(error)
+    const { status } = failure
     refuseInText(
       exchange,
-      isPublic && !(error instanceof HttpError) ? new HttpError(status, STATUS_CODES[status]!) : error,
+      isPublic && !(error instanceof HttpError) ? new HttpError(status, STATUS_CODES[status]!) : failure,
     )
   })
 }
@@ -79,6 +80,8 @@ async function serveSite(exchange: Exchange, volume: Volume, path: string, torre
   const isFolder = entry?.type === 'folder'
   if (isFolder && redirectedToSlash(exchange)) return
   const page = entry?.type === 'file' ? entry : await fileAt(isFolder ? `./${path}/index.html` : `${path}.html`)
+  // A volume's root is a folder, so there is a name before the slash.
+  if (page !== undefined && !isFolder && redirectedFromSlash(exchange)) return
   if (page !== undefined) return sendContent(exchange, contentIn(page), headersOf(page))
   if (isFolder)
     return sendListing(exchange, { title: `/${path}`, hasParent: path !== '' }, childrenOf(volume, path, signal))

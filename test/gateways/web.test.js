@@ -155,6 +155,15 @@ test('Chromium loads a stored website, with its modules, links and error page', 
   }
 })
 
+test("a page's address loses its last slash, so that its relative links work", async () => {
+  const { status: code, headers } = await send(status.sites, '/site/inline/?a=1')
+  expect([code, new URL(headers.location, 'http://host/site/inline/').href]).toEqual([
+    301,
+    'http://host/site/inline?a=1',
+  ])
+  expect((await send(status.http, '/')).text).toContain('ringstore ui')
+})
+
 test("a stored page runs on an origin of its own, and never on the control API's", async () => {
   const page = await browser.newPage()
   await page.goto(`${status.http}/ipfs/${cid}/inline.html`)

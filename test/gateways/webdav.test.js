@@ -1,10 +1,12 @@
-import { randomBytes } from 'node:crypto'
+import { createHash, randomBytes } from 'node:crypto'
+import { once } from 'node:events'
 import { readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs'
 import { open, writeFile } from 'node:fs/promises'
+import { request } from 'node:http'
 import { fileURLToPath } from 'node:url'
 import { beforeAll, expect, onTestFinished, test } from 'vitest'
 import { snapshot } from '../support/trees.js'
-import { MiB, run, send, sharedRing, writeTree } from './support/clients.js'
+import { MiB, run, sdkFor, send, sharedRing, writeTree } from './support/clients.js'
 
 const { workspace, nodes } = sharedRing()
 const [node, other] = nodes
@@ -49,6 +51,63 @@ test('it needs the password, keeps names as text, and runs no stored page', asyn
   expect(
     await dav('PROPFIND', '/dav/', { body: '<a>'.repeat(100_000), headers: { connection: 'keep-alive' } }),
   ).toMatchObject({ status: 413 })
+})
+
+test('of writes at once on one condition, only one is made', async () => {
+  const statuses = async (calls) => (await Promise.all(calls)).map(({ status }) => status).sort((a, b) => a - b)
+  for (const [name, bytes] of [
+    ['small', 10],
+    ['large', MiB],
+  ]) {
+    const { etag } = (await dav('PUT', `/dav/${name}`, { body: name })).headers
+    const put = () => dav('PUT', `/dav/${name}`, { body: randomBytes(bytes), headers: { 'if-match': etag } })
+    expect(await statuses([put(), put()])).toEqual([204, 412])
+  }
+  const move = (name) => dav('MOVE', `/dav/${name}`, { headers: { destination: '/dav/taken', overwrite: 'F' } })
+  expect(await statuses([move('small'), move('large')])).toEqual([201, 412])
+})
+
+test('a lock that is granted during a slow PUT stops it', async () => {
+  await dav('PUT', '/dav/slow', { body: 'old' })
+  const auth = `${access.user}:${access.password}`
+  const slow = request(`${access.url}/dav/slow`, { method: 'PUT', auth, headers: { expect: '100-continue' } })
+  await once(slow, 'continue')
+  const body = '<lockinfo xmlns="DAV:"><lockscope><exclusive/></lockscope><locktype><write/></locktype></lockinfo>'
+  expect(await dav('LOCK', '/dav/slow', { body })).toMatchObject({ status: 200 })
+  const [answer] = await once(slow.end('new'), 'response')
+  expect(answer.resume().statusCode).toBe(423)
+  expect(await dav('GET', '/dav/slow')).toMatchObject({ text: 'old' })
+})
+
+test('a PUT is stored only if it has its checksums', async () => {
+  for (const body of [Buffer.from('short'), randomBytes(MiB)]) {
+    const md5 = (bytes) => ({ 'content-md5': createHash('md5').update(bytes).digest('base64') })
+    const sha1 = (bytes) => ({ 'oc-checksum': `SHA1:${createHash('sha1').update(bytes).digest('hex')}` })
+    const put = async (headers) => (await dav('PUT', `/dav/sum${body.length}`, { body, headers })).status
+    expect([await put(md5('other')), await put(sha1('other'))]).toEqual([400, 400])
+    expect(await put({ ...md5(body), ...sha1(body) })).toBe(201)
+  }
+})
+
+test('a namespace cannot multiply the size of a request', async () => {
+  for (const chars of [60_000, 250]) {
+    const body = `<propfind xmlns="DAV:"><prop xmlns:x="${'n'.repeat(chars)}">${'<x:a/>'.repeat(4000)}</prop></propfind>`
+    expect(await dav('PROPFIND', '/dav/', { body })).toMatchObject({
+      status: 400,
+      text: expect.stringContaining('namespace'),
+    })
+  }
+})
+
+test('deleting a folder touches no key that it does not show', async () => {
+  const [s3, Bucket] = [sdkFor(await node.json('s3', 'credentials')), 'keys']
+  await s3.createBucket({ Bucket })
+  for (const Key of ['a', 'a/b', 'h//x']) await s3.putObject({ Bucket, Key, Body: Key })
+  expect(await dav('DELETE', '/keys/a/')).toMatchObject({ status: 204 })
+  expect(await dav('DELETE', '/keys/a/')).toMatchObject({ status: 404 })
+  expect(await dav('DELETE', '/keys/h/')).toMatchObject({ status: 409 })
+  expect(await dav('MOVE', '/keys/a', { headers: { destination: '/keys/h' } })).toMatchObject({ status: 409 })
+  expect((await s3.listObjectsV2({ Bucket })).Contents.map(({ Key }) => Key)).toEqual(['a', 'h//x'])
 })
 
 test('cp, mv, rm, diff and git work on a mount, and Ctrl-C stores what was written last', async () => {

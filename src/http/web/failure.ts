@@ -1,5 +1,5 @@
 import type { OutgoingHttpHeaders } from 'node:http'
-import { messageOf } from '../../errors.ts'
+import { messageOf, NotFoundError } from '../../errors.ts'
 
 /** A refusal that the gateway itself has decided on. */
 export class HttpError extends Error {
@@ -23,9 +23,25 @@ const STATUSES: Record<string, number> = {
   QuotaExceededError: 507,
 }
 
+/** A gateway's clients have no way to follow it. */
+const COPIES_ADVICE = / To accept fewer copies, .*?\(--min-copies\)\./
+
 export function asHttpError(error: unknown): HttpError {
   if (error instanceof HttpError) return error
-  return new HttpError(STATUSES[error instanceof Error ? error.name : ''] ?? 500, messageOf(error))
+  return new HttpError(
+    STATUSES[error instanceof Error ? error.name : ''] ?? 500,
+    messageOf(error).replace(COPIES_ADVICE, ''),
+  )
+}
+
+/** Whether a volume, or a path in one, is not there. A block that the ring has lost is also "not found", but has no code. */
+export function isAbsence(error: unknown): boolean {
+  return error instanceof NotFoundError && codeOf(error) !== undefined
+}
+
+/** A client would take 404 for lost data to mean that it was deleted, and delete its own copy. */
+export function asVolumeError(error: unknown): HttpError {
+  return error instanceof NotFoundError && !isAbsence(error) ? new HttpError(500, error.message) : asHttpError(error)
 }
 
 /** The code that a volume's error has in common with `node:fs`. */

@@ -19,7 +19,8 @@ export const OPEN_VOLUMES = { count: 16, freshMs: SECOND_MS }
 export const MAX_S3_XML_BYTES = 8 * MiB
 /** Far above the properties that an entry can keep. */
 export const MAX_DAV_XML_BYTES = 256 * KiB
-export const MAX_XML = { depth: 32, elements: 100_000 }
+/** Attributes count as elements. The parser copies a namespace for each of those that is in it. */
+export const MAX_XML = { depth: 32, elements: 100_000, namespaceChars: 256 }
 
 /** These are S3's own. */
 export const S3 = {

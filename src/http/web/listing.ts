@@ -50,3 +50,14 @@ export function redirectedToSlash(exchange: Exchange): boolean {
   exchange.reply(301, { location, 'cache-control': 'no-cache' })
   return true
 }
+
+/** Those in a file's page work only if its address does not. */
+export function redirectedFromSlash(exchange: Exchange): boolean {
+  const { rawPath, rawQuery } = exchange
+  if (!rawPath.endsWith('/')) return false
+  const names = rawPath.split('/')
+  const at = names.findLastIndex((name) => name !== '')
+  const location = `${'../'.repeat(names.length - 1 - at)}${names[at]}${rawQuery && `?${rawQuery}`}`
+  exchange.reply(301, { location, 'cache-control': 'no-cache' })
+  return true
+}

@@ -1,7 +1,7 @@
 import QuickLRU from 'quick-lru'
-import { InvalidInputError, NotFoundError } from '../../errors.ts'
+import { InvalidInputError } from '../../errors.ts'
 import type { OpenEntry, Ringstore, Volume } from '../../index.ts'
-import { codeOf } from './failure.ts'
+import { codeOf, isAbsence } from './failure.ts'
 import { OPEN_VOLUMES } from './limits.ts'
 
 /** The volumes on the user's list. Requests that come together share one look-up. */
@@ -35,15 +35,20 @@ export class OpenVolumes {
       // A token in place of a name would let anyone have the node serve any volume.
       return volume.name === undefined ? undefined : volume
     } catch (error) {
-      if (error instanceof NotFoundError || error instanceof InvalidInputError) return undefined
+      if (isAbsence(error) || error instanceof InvalidInputError) return undefined
       throw error
     }
   }
 }
 
-export async function entryAt(volume: Volume, path: string, signal: AbortSignal): Promise<OpenEntry | undefined> {
+export async function entryAt(
+  volume: Volume,
+  path: string,
+  signal: AbortSignal,
+  version?: string,
+): Promise<OpenEntry | undefined> {
   try {
-    return await volume.open(path, { signal })
+    return await volume.open(path, { version, signal })
   } catch (error) {
     if (codeOf(error) === 'ENOENT' || codeOf(error) === 'ENOTDIR') return undefined
     throw error

@@ -25,7 +25,9 @@ export async function readXml(chunks: AsyncIterable<Uint8Array>, maxBytes: numbe
     pieces.push(chunk)
   }
   try {
-    return bytes === 0 ? undefined : parse(new TextDecoder('utf-8', { fatal: true }).decode(Buffer.concat(pieces)))
+    return bytes === 0
+      ? undefined
+      : parse(new TextDecoder('utf-8', { fatal: true }).decode(Buffer.concat(pieces)), maxBytes)
   } catch (error) {
     throw new MalformedXmlError(messageOf(error))
   }
@@ -43,13 +45,24 @@ export function textIn(parent: XmlElement | undefined, name: string): string | u
     .join('')
 }
 
-function parse(text: string): XmlElement | undefined {
+function parse(text: string, maxChars: number): XmlElement | undefined {
   const open: XmlElement[] = [{ uri: '', name: '', children: [] }]
   const parser = new SaxesParser({ xmlns: true })
-  let count = 0
-  parser.on('opentag', ({ uri, local }) => {
+  let [count, namespaceChars] = [0, 0]
+  function countOne(): void {
     if (open.length > MAX_XML.depth || ++count > MAX_XML.elements)
-      throw new Error(`it may have ${MAX_XML.elements} elements, nested ${MAX_XML.depth} deep.`)
+      throw new Error(`it may have ${MAX_XML.elements} elements and attributes, nested ${MAX_XML.depth} deep.`)
+  }
+  parser.on('attribute', ({ name, value }) => {
+    countOne()
+    if (/^xmlns(:|$)/.test(name) && value.length > MAX_XML.namespaceChars)
+      throw new Error(`a namespace may have ${MAX_XML.namespaceChars} characters.`)
+  })
+  parser.on('opentag', ({ uri, local }) => {
+    countOne()
+    // A namespace is declared once, but is stored and sent back with each element.
+    if ((namespaceChars += uri.length) > maxChars)
+      throw new Error(`the namespaces of its elements may add up to ${maxChars} characters.`)
     const child = { uri, name: local, children: [] }
     open.at(-1)!.children.push(child)
     open.push(child)

@@ -1,22 +1,25 @@
-import { contentOf, sendContent } from '../web/content.ts'
+import { conditionFailed, contentOf, sendContent } from '../web/content.ts'
 import { splitTarget } from '../web/exchange.ts'
 import { HttpError } from '../web/failure.ts'
-import { sendListing } from '../web/listing.ts'
+import { sendListing, type Listed } from '../web/listing.ts'
 import { typeOfFile } from '../web/media-type.ts'
-import { existing, locate, sizeOf, type DavCall } from './resource.ts'
-import { isStoredProperty } from './stored-properties.ts'
+import { isName } from '../web/names.ts'
+import { inTurn, toRead } from './conditions.ts'
+import { existing, locate, sizeOf, type DavRequest, type Resource } from './resource.ts'
+import { replacedBy, VERSION_HEADER } from './versions.ts'
 
 /** Serves HEAD too. */
-export async function get({ exchange, resource, signal }: DavCall): Promise<void> {
+export async function get(asked: DavRequest): Promise<void> {
+  const { exchange, resource, signal } = await toRead(asked, asked.exchange.header(VERSION_HEADER))
   const { volume, name, path } = resource
   const entry = existing(resource)
-  if (entry.type === 'folder') {
-    const entries = (await volume.readdir(path, { withFileTypes: true, signal })).map((child) => {
-      const isFolder = child.isDirectory()
-      return { name: child.name, isFolder, size: isFolder ? undefined : sizeOf(child) }
-    })
-    return sendListing(exchange, { title: `${name}/${path}`, hasParent: true }, entries)
+  async function* children(): AsyncGenerator<Listed> {
+    for await (const child of volume.walk(path, { recursive: false, signal })) {
+      const isFolder = child.type === 'folder'
+      yield { name: child.path.split('/').at(-1)!, isFolder, size: isFolder ? undefined : sizeOf(child) }
+    }
   }
+  if (entry.type === 'folder') return sendListing(exchange, { title: `${name}/${path}`, hasParent: true }, children())
   const validators = { etag: entry.version, mtimeMs: entry.mtimeMs }
   const content =
     entry.target === undefined ? { ...entry, ...validators } : contentOf(Buffer.from(entry.target), validators)
@@ -26,24 +29,8 @@ export async function get({ exchange, resource, signal }: DavCall): Promise<void
   })
 }
 
-export async function put({ exchange, resource, locks, tokens, signal }: DavCall): Promise<void> {
-  const { volume, path, entry } = resource
-  if (entry !== undefined && entry.type !== 'file') throw new HttpError(405, `A ${entry.type} is at that path.`)
-  if (exchange.header('content-range') !== undefined) throw new HttpError(400, 'A file can only be written whole.')
-  if ((exchange.header('content-encoding') ?? 'identity') !== 'identity')
-    throw new HttpError(415, 'The body cannot be encoded.')
-  locks.check(resource, tokens, entry === undefined ? 'existence' : 'content')
-  const seconds = exchange.header('x-oc-mtime')
-  await volume.writeFile(path, await exchange.toStore(exchange.body()), {
-    flag: exchange.header('if-none-match') === '*' ? 'wx' : 'w',
-    mtimeMs: seconds === undefined ? undefined : Number(seconds) * 1000,
-    metadata: Object.fromEntries(Object.entries(entry?.metadata ?? {}).filter(([name]) => isStoredProperty(name))),
-    signal,
-  })
-  exchange.reply(entry === undefined ? 201 : 204, seconds === undefined ? {} : { 'x-oc-mtime': 'accepted' })
-}
-
-export async function mkcol({ exchange, resource, locks, tokens, signal }: DavCall): Promise<void> {
+export async function mkcol(asked: DavRequest): Promise<void> {
+  const { exchange, resource, locks, tokens, signal } = await inTurn(asked)
   if (exchange.hasBody) throw new HttpError(415, 'MKCOL takes no body.')
   if (resource.entry !== undefined) throw new HttpError(405, 'Something is at that path already.')
   locks.check(resource, tokens, 'existence')
@@ -51,22 +38,43 @@ export async function mkcol({ exchange, resource, locks, tokens, signal }: DavCa
   exchange.reply(201)
 }
 
-export async function remove({ exchange, resource, locks, tokens, signal }: DavCall): Promise<void> {
-  existing(resource)
-  if (resource.path === '') throw new HttpError(403, 'A volume is removed with "ringstore volume rm".')
+export async function remove(asked: DavRequest): Promise<void> {
+  const { exchange, resource, locks, tokens, signal } = await inTurn(asked)
+  const { volume, path } = resource
+  const entry = existing(resource)
+  if (path === '') throw new HttpError(403, 'A volume is removed with "ringstore volume rm".')
+  const namesFolder = exchange.rawPath.endsWith('/')
+  if (namesFolder && entry.type !== 'folder') throw new HttpError(404, 'The volume has no folder at that path.')
   locks.check(resource, tokens, 'existence')
-  await resource.volume.rm(resource.path, { recursive: true, signal })
+  const replaces = replacedBy(exchange, entry)
+  if (replaces === undefined) await removeShown(resource, signal)
+  else if (namesFolder) await volume.rmdir(path, { signal })
+  else if (replaces === null) throw conditionFailed()
+  else await volume.rm(path, { replaces, signal })
   locks.removeWithin(resource)
   exchange.reply(204)
 }
 
+/** S3 can store keys that are no paths, such as `a//b`. No listing has shown those, so the client cannot mean them. */
+async function removeShown({ volume, path, entry }: Resource, signal: AbortSignal): Promise<void> {
+  for await (const inner of entry?.type === 'folder' ? volume.walk(path, { signal }) : []) {
+    if (!inner.path.split('/').every(isName))
+      throw new HttpError(
+        409,
+        `The folder holds the key ${JSON.stringify(inner.path)}, which only S3 can show or delete.`,
+      )
+  }
+  await volume.rm(path, { recursive: true, signal })
+}
+
 /** Serves COPY and MOVE. Either is one commit, unless a folder is replaced or replaces something. */
-export async function relocate({ exchange, resource, locks, tokens, volumes, signal }: DavCall): Promise<void> {
+export async function relocate(asked: DavRequest): Promise<void> {
+  const destination = asked.exchange.header('destination')
+  if (destination === undefined) throw new HttpError(400, 'The request needs a Destination.')
+  const { exchange, resource, locks, tokens, volumes, signal } = await inTurn(asked, splitTarget(destination).path)
   const { volume, path: from } = resource
   const source = existing(resource)
   const moves = exchange.method === 'MOVE'
-  const destination = exchange.header('destination')
-  if (destination === undefined) throw new HttpError(400, 'The request needs a Destination.')
   const target = await locate(volumes, splitTarget(destination).path, signal)
   if (target?.volume.id !== volume.id) throw new HttpError(502, 'The destination has to be in the same volume.')
   const { path: to, entry: old } = target
@@ -77,9 +85,14 @@ export async function relocate({ exchange, resource, locks, tokens, volumes, sig
   locks.check(target, tokens, old?.type === 'file' ? 'content' : 'existence')
   if (moves) locks.check(resource, tokens, 'existence')
 
-  if (old !== undefined && (old.type === 'folder' || source.type === 'folder'))
-    await volume.rm(to, { recursive: true, signal })
-  if (moves) await volume.rename(from, to, { signal })
+  const replaces = replacedBy(exchange, old)
+  if (old !== undefined && (old.type === 'folder' || source.type === 'folder')) {
+    if (replaces !== undefined) throw conditionFailed()
+    if (old.type === 'folder' && (await volume.objects.get(to, { signal })) !== undefined)
+      throw new HttpError(409, 'The destination is both a folder and a key, and only the folder was named.')
+    await removeShown(target, signal)
+  }
+  if (moves) await volume.rename(from, to, { replaces, signal })
   else if (source.type === 'folder' && exchange.header('depth') === '0') await volume.mkdir(to, { signal })
   else await volume.cp(from, to, { recursive: true, signal })
   if (moves) locks.removeWithin(resource)

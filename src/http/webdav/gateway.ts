@@ -3,21 +3,21 @@ import { secretsMatch } from '../access.ts'
 import type { Credentials } from '../credentials.ts'
 import type { GatewayHost } from '../gateways.ts'
 import type { Handler } from '../listener.ts'
-import { conditionFailed, judge } from '../web/content.ts'
 import type { Exchange } from '../web/exchange.ts'
-import { codeOf, HttpError } from '../web/failure.ts'
+import { asVolumeError, codeOf, HttpError } from '../web/failure.ts'
 import { handlerOf, refuseInText } from '../web/handler.ts'
 import { sendListing } from '../web/listing.ts'
 import { encoded, namesIn } from '../web/names.ts'
 import { OpenVolumes } from '../web/open-volumes.ts'
-import { get, mkcol, put, relocate, remove } from './files.ts'
-import { checkIfHeader } from './if-header.ts'
+import { get, mkcol, relocate, remove } from './files.ts'
 import { lock, unlock } from './locking.ts'
 import { Locks } from './locks.ts'
 import { answerPropfind, propfind, proppatch } from './properties.ts'
-import { locate, type DavCall } from './resource.ts'
+import { put } from './put.ts'
+import type { DavRequest } from './resource.ts'
+import { Turns } from './turns.ts'
 
-type Method = (call: DavCall) => Promise<void>
+type Method = (request: DavRequest) => Promise<void>
 
 const READS: Record<string, Method> = { GET: get, HEAD: get, PROPFIND: propfind }
 const WRITES: Record<string, Method> = {
@@ -39,6 +39,7 @@ const CONFLICTS = ['ENOENT', 'ENOTDIR', 'EISDIR', 'ENOTEMPTY', 'ELOOP']
 export function webdavGateway(host: GatewayHost): Handler {
   const volumes = new OpenVolumes(host.node)
   const locks = new Locks()
+  const turns = new Turns()
 
   async function serve(exchange: Exchange): Promise<void> {
     const { method, signal, response } = exchange
@@ -50,21 +51,8 @@ export function webdavGateway(host: GatewayHost): Handler {
     if (method === 'OPTIONS') return exchange.reply(200, { dav: '1, 2', allow: ALLOW, 'ms-author-via': 'DAV' })
     const run = READS[method] ?? WRITES[method]
     if (run === undefined) throw new HttpError(405, `WebDAV has no ${method}.`, { allow: ALLOW })
-    const writes = method in WRITES
-    if (!writes && namesIn(exchange.rawPath).length === 0) return serveRoot(exchange, node)
-
-    const resource = await locate(volumes, exchange.rawPath, signal)
-    if (resource === undefined)
-      throw new HttpError(writes ? 403 : 404, 'The path is in no volume. "ringstore volume create" makes one.')
-    if (writes && !resource.volume.writable) throw new HttpError(403, 'This node has only a read token for the volume.')
-    const { entry } = resource
-    if (
-      writes &&
-      judge((name) => exchange.header(name), entry && { etag: entry.version, mtimeMs: entry.mtimeMs }) !== 'go'
-    )
-      throw conditionFailed()
-    const call = { exchange, signal, resource, locks, volumes }
-    await run({ ...call, tokens: await checkIfHeader(call) })
+    if (method in READS && namesIn(exchange.rawPath).length === 0) return serveRoot(exchange, node)
+    await run({ exchange, signal, locks, turns, volumes })
   }
 
   return handlerOf(serve, (exchange, error) => {
@@ -72,7 +60,10 @@ export function webdavGateway(host: GatewayHost): Handler {
     const taken = code === 'EEXIST' && { MKCOL: 405, PUT: 412 }[exchange.method]
     const status =
       taken || (code === 'EEXIST' || (CONFLICTS.includes(code) && exchange.method in WRITES) ? 409 : undefined)
-    refuseInText(exchange, status === undefined ? error : new HttpError(status, (error as Error).message))
+    refuseInText(
+      exchange,
+      status === undefined ? asVolumeError(error) : new HttpError(status, (error as Error).message),
+    )
   })
 }
 
@@ -95,10 +86,9 @@ async function serveRoot(exchange: Exchange, { volumes }: Ringstore): Promise<vo
     const entry: VolumeEntry = { path: '', type: 'folder', size: 0, mode: 0o755, mtimeMs, version: '' }
     return { href, entry, locks: [] }
   }
-  await answerPropfind(exchange, true, async (withChildren) => [
-    folder('/', 0),
-    ...(withChildren ? await list() : []).map(({ name = '', createdAtMs }) =>
-      folder(`/${encoded(name)}/`, createdAtMs),
-    ),
-  ])
+  await answerPropfind(exchange, true, async function* (withChildren) {
+    yield folder('/', 0)
+    for (const { name = '', createdAtMs } of withChildren ? await list() : [])
+      yield folder(`/${encoded(name)}/`, createdAtMs)
+  })
 }

@@ -2,17 +2,19 @@ import { HttpError } from '../web/failure.ts'
 import { LOCKS, MAX_DAV_XML_BYTES } from '../web/limits.ts'
 import { element, fields, tag, XML_HEAD, XML_TYPE, type Markup } from '../web/markup.ts'
 import { elementsIn, MalformedXmlError, readXml } from '../web/xml.ts'
+import { inTurn } from './conditions.ts'
 import type { Lock } from './locks.ts'
 import { markupOf } from './markup.ts'
-import { DAV, hrefOf, type DavCall } from './resource.ts'
+import { DAV, hrefOf, type DavRequest } from './resource.ts'
 
 export const SUPPORTED_LOCKS = ['D:exclusive', 'D:shared'].map((scope) =>
   tag('D:lockentry', tag('D:lockscope', tag(scope)), tag('D:locktype', tag('D:write'))),
 )
 
-export async function lock({ exchange, resource, locks, tokens, signal }: DavCall): Promise<void> {
+export async function lock(asked: DavRequest): Promise<void> {
+  const request = await readXml(asked.exchange.body(), MAX_DAV_XML_BYTES)
+  const { exchange, resource, locks, tokens, signal } = await inTurn(asked)
   const { volume, path, entry } = resource
-  const request = await readXml(exchange.body(), MAX_DAV_XML_BYTES)
   const askedMs = Number(/^Second-(\d+)/i.exec(exchange.header('timeout') ?? '')?.[1] ?? Infinity) * 1000
   const expiresAtMs = Date.now() + Math.min(askedMs, LOCKS.longestMs)
   function answer(status: number, held: Lock): void {
@@ -47,7 +49,8 @@ export async function lock({ exchange, resource, locks, tokens, signal }: DavCal
   answer(entry === undefined ? 201 : 200, made)
 }
 
-export async function unlock({ exchange, resource, locks }: DavCall): Promise<void> {
+export async function unlock(asked: DavRequest): Promise<void> {
+  const { exchange, resource, locks } = await inTurn(asked)
   const held = locks.covering(resource).find(({ token }) => `<${token}>` === exchange.header('lock-token'))
   if (held === undefined) throw new HttpError(409, 'No lock on it has that token.')
   locks.remove(held)

@@ -28,7 +28,10 @@ export function responseOf(href: string, groups: Record<number, Markup[]>): Mark
   )
 }
 
-export function sendMultiStatus(exchange: Exchange, responses: Iterable<Markup>): Promise<void> {
+export function sendMultiStatus(
+  exchange: Exchange,
+  responses: AsyncIterable<Markup> | Iterable<Markup>,
+): Promise<void> {
   return exchange.stream(
     207,
     XML_TYPE,

@@ -6,10 +6,11 @@ import { MAX_DAV_XML_BYTES } from '../web/limits.ts'
 import { tag, type Child, type Markup } from '../web/markup.ts'
 import { typeOfFile } from '../web/media-type.ts'
 import { elementsIn, MalformedXmlError, readXml, textIn, type XmlElement } from '../web/xml.ts'
+import { inTurn, toRead } from './conditions.ts'
 import { describeLock, SUPPORTED_LOCKS } from './locking.ts'
 import type { Lock } from './locks.ts'
 import { named, responseOf, sendMultiStatus } from './markup.ts'
-import { DAV, existing, hrefOf, sizeOf, type DavCall } from './resource.ts'
+import { DAV, existing, hrefOf, sizeOf, type DavRequest } from './resource.ts'
 import { storedProperties, storedNameOf, storedValueOf, type Property } from './stored-properties.ts'
 
 /** These follow from the entry, and cannot be set. */
@@ -22,23 +23,25 @@ export interface Subject {
   locks: Lock[]
 }
 
-export async function propfind({ exchange, resource, locks, signal }: DavCall): Promise<void> {
+export async function propfind(asked: DavRequest): Promise<void> {
+  const { exchange, resource, locks, signal } = await toRead(asked)
   const { volume, name, path } = resource
   const self = existing(resource)
-  await answerPropfind(exchange, self.type === 'folder', async (withChildren) => {
-    const entries = [self, ...(withChildren ? await volume.readdir(path, { withFileTypes: true, signal }) : [])]
-    return entries.map((entry) => ({
-      href: hrefOf({ name, path: entry.path, entry }),
-      entry,
-      locks: locks.covering({ volume, path: entry.path }),
-    }))
+  const subjectOf = (entry: VolumeEntry): Subject => ({
+    href: hrefOf({ name, path: entry.path, entry }),
+    entry,
+    locks: locks.covering({ volume, path: entry.path }),
+  })
+  await answerPropfind(exchange, self.type === 'folder', async function* (withChildren) {
+    yield subjectOf(self)
+    if (withChildren) for await (const entry of volume.walk(path, { recursive: false, signal })) yield subjectOf(entry)
   })
 }
 
 export async function answerPropfind(
   exchange: Exchange,
   isFolder: boolean,
-  find: (withChildren: boolean) => Promise<Subject[]>,
+  find: (withChildren: boolean) => AsyncIterable<Subject>,
 ): Promise<void> {
   const request = await readXml(exchange.body(), MAX_DAV_XML_BYTES)
   if (request !== undefined && request.name !== 'propfind') throw new MalformedXmlError('its root is not propfind.')
@@ -47,8 +50,8 @@ export async function answerPropfind(
   const [wanted] = elementsIn(request, 'prop')
   const namesOnly = elementsIn(request, 'propname').length > 0
 
-  function* responses(subjects: Subject[]): Generator<Markup> {
-    for (const subject of subjects) {
+  async function* responses(subjects: AsyncIterable<Subject>): AsyncGenerator<Markup> {
+    for await (const subject of subjects) {
       const properties = propertiesOf(subject)
       const groups = { 200: [] as Markup[], 404: [] as Markup[] }
       for (const asked of wanted === undefined ? properties : elementsIn(wanted)) {
@@ -58,15 +61,16 @@ export async function answerPropfind(
       yield responseOf(subject.href, groups)
     }
   }
-  await sendMultiStatus(exchange, responses(await find(isFolder && depth === '1')))
+  await sendMultiStatus(exchange, responses(find(isFolder && depth === '1')))
 }
 
 /** Either all of the changes are made, or none is. */
-export async function proppatch({ exchange, resource, locks, tokens, signal }: DavCall): Promise<void> {
+export async function proppatch(asked: DavRequest): Promise<void> {
+  const request = await readXml(asked.exchange.body(), MAX_DAV_XML_BYTES)
+  const { exchange, resource, locks, tokens, signal } = await inTurn(asked)
   const { volume, path } = resource
   existing(resource)
   locks.check(resource, tokens, 'content')
-  const request = await readXml(exchange.body(), MAX_DAV_XML_BYTES)
   if (request?.name !== 'propertyupdate') throw new MalformedXmlError('its root is not propertyupdate.')
   const changes = elementsIn(request).flatMap((step) =>
     elementsIn(step, 'prop').flatMap((group) =>

@@ -4,6 +4,7 @@ import { HttpError } from '../web/failure.ts'
 import { encoded, encodedPath, namesIn, pathOf } from '../web/names.ts'
 import { entryAt, type OpenVolumes } from '../web/open-volumes.ts'
 import type { Locks } from './locks.ts'
+import type { Turns } from './turns.ts'
 
 export const DAV = 'DAV:'
 
@@ -16,15 +17,20 @@ export interface Resource<Entry extends VolumeEntry | undefined = OpenEntry | un
   entry: Entry
 }
 
-/** One request that has been authenticated, and whose `If` header holds. */
-export interface DavCall {
+/** One request that has been authenticated. */
+export interface DavRequest {
   exchange: Exchange
   signal: AbortSignal
-  resource: Resource
   locks: Locks
+  turns: Turns
+  volumes: OpenVolumes
+}
+
+/** One whose conditions hold. */
+export interface DavCall extends DavRequest {
+  resource: Resource
   /** The lock tokens that it has shown. */
   tokens: Set<string>
-  volumes: OpenVolumes
 }
 
 /** Gives nothing if the path is in no volume. */
@@ -32,11 +38,12 @@ export async function locate(
   volumes: OpenVolumes,
   rawPath: string,
   signal: AbortSignal,
+  version?: string,
 ): Promise<Resource | undefined> {
   const [name, ...names] = namesIn(rawPath)
   const path = pathOf(names)
   const volume = name === undefined ? undefined : await volumes.find(name)
-  return volume && { volume, name: name!, path, entry: await entryAt(volume, path, signal) }
+  return volume && { volume, name: name!, path, entry: await entryAt(volume, path, signal, version) }
 }
 
 export function hrefOf({ name, path, entry }: Omit<Resource<VolumeEntry | undefined>, 'volume'>): string {

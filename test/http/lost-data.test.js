@@ -1,0 +1,41 @@
+import { randomBytes } from 'node:crypto'
+import { expect, onTestFinished, test, vi } from 'vitest'
+import { BLOCK } from '../../src/blocks/kind.ts'
+import { keyOf } from '../../src/dhash/entry.ts'
+import { Gateways } from '../../src/http/gateways.ts'
+import { sdkFor, send } from '../gateways/support/clients.js'
+import { folder, node, sessionOf } from '../support/nodes.js'
+
+test('data that the ring has lost is an error of the node, and never said to be absent', async () => {
+  const dataDir = folder()
+  let member = await node({ dataDir, found: true })
+  const gateways = new Gateways(folder(), { node: () => member, isPublic: false })
+  onTestFinished(() => gateways.close())
+  for (const name of ['s3', 'webdav', 'sites']) await gateways.listen(name, { host: '127.0.0.1', port: 0 })
+  const credentials = await gateways.credentials.get()
+  const s3 = sdkFor({ endpoint: gateways.urls.s3, ...credentials }, { maxAttempts: 1, forcePathStyle: true })
+  async function statuses(Bucket, Key) {
+    const auth = `${credentials.accessKeyId}:${credentials.secretAccessKey}`
+    const { $metadata } = await s3.getObject({ Bucket, Key }).catch((error) => error)
+    const others = ['webdav', 'sites'].map((name) => send(gateways.urls[name], `/${Bucket}/${Key}`, { auth }))
+    return [$metadata.httpStatusCode, ...(await Promise.all(others)).map(({ status }) => status)]
+  }
+
+  const { dhash, replicator } = sessionOf(member)
+  const { holdings } = replicator.parts
+  const volumes = await Promise.all(['blocks', 'chunks'].map((name) => member.volumes.create(name, { public: true })))
+  const puts = vi.spyOn(dhash, 'put')
+  // The rows of the second fill several chunks, so opening it needs one.
+  await volumes[0].writeFile('f', randomBytes(10_000))
+  await Promise.all(Array.from({ length: 100 }, (_, index) => volumes[1].writeFile(`${index}`, randomBytes(2000))))
+  expect(await statuses('blocks', 'absent')).toEqual([404, 404, 404])
+  expect(await statuses('absent', 'f')).toEqual([404, 404, 404])
+
+  for (const [key] of puts.mock.calls.filter(([key]) => key === keyOf(key.slice(0, 64), BLOCK)))
+    await holdings.drop({ key, ...(await holdings.head(key)) }, () => true)
+  expect(await statuses('blocks', 'f')).toEqual([500, 500, 500])
+  // A restart empties the cache of chunks.
+  await member.stop()
+  member = await node({ dataDir })
+  expect(await statuses('chunks', '0')).toEqual([500, 500, 500])
+})
