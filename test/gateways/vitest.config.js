@@ -9,6 +9,8 @@ export default defineConfig({
     hookTimeout: 240_000,
     expect: { poll: { timeout: 90_000, interval: 100 } },
     maxWorkers: 2,
+    // The tests of a mount mostly wait for its caches.
+    maxConcurrency: 10,
     // AWS's SDK warns of every empty body.
     silent: 'passed-only',
   },

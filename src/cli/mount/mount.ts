@@ -5,12 +5,15 @@ import { dirname, join } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { InvalidInputError, UnavailableError } from '../../errors.ts'
 import { quote } from '../../files/path.ts'
+import { newSecret } from '../../http/access.ts'
 import { ControlClient } from '../../http/client.ts'
 import { MINUTE_MS, SECOND_MS } from '../../limits.ts'
 import type { Context } from '../context.ts'
 import { explained, hasCode } from '../failure.ts'
 import { counted, note, shownName } from '../output.ts'
-import { detach, Rclone, unsentIn, type MountPlan } from './rclone.ts'
+import { unsentIn } from './cache.ts'
+import { detach, Rclone, type MountPlan } from './rclone.ts'
+import { Refresher } from './refresher.ts'
 import { openRelay } from './relay.ts'
 
 const MOUNT_MS = 30 * SECOND_MS
@@ -25,7 +28,8 @@ export async function mount(context: Context, name: string, given: string): Prom
   const volume = await context.call('volumeOpen', { params: { volume: name } })
   if (volume.name === undefined)
     throw new InvalidInputError('Give the token a name with "ringstore volume open", and mount that.')
-  const { webdav, secretAccessKey } = await context.call('gatewayAccess')
+  // A node that runs no gateways should say so before anything is mounted.
+  await context.call('gatewayAccess')
   const dir = await emptyFolder(given)
   // The next mount of this volume here finds whatever this one could not upload.
   const mark = createHash('sha256').update(`${volume.id} ${volume.createdAtMs} ${dir}`).digest('hex')
@@ -33,10 +37,12 @@ export async function mount(context: Context, name: string, given: string): Prom
   await mkdir(cacheDir, { recursive: true, mode: 0o700 })
 
   context.stopDeadlineMs += FLUSH_MS + MOUNT_MS
-  const relay = await openRelay(webdav, () => unsentIn(cacheDir))
+  const secret = newSecret()
+  const refresher = new Refresher(dir)
+  const relay = await openRelay({ dataDir: context.dataDir, cacheDir, secret, refresher })
   const url = `${relay.url}/${encodeURIComponent(volume.name)}/`
-  const plan = { url, secret: secretAccessKey, dir, cacheDir, readOnly: !volume.writable }
-  await runRclone(context, volume.name, plan).finally(() => relay.close())
+  const plan = { url, secret, dir, cacheDir, readOnly: !volume.writable }
+  await runRclone(context, volume.name, plan, refresher).finally(() => relay.close())
 
   const unsent = await unsentIn(cacheDir)
   if (unsent.length > 0) {
@@ -51,12 +57,13 @@ export async function mount(context: Context, name: string, given: string): Prom
   note('Unmounted.')
 }
 
-async function runRclone(context: Context, volume: string, plan: MountPlan): Promise<void> {
+async function runRclone(context: Context, volume: string, plan: MountPlan, refresher: Refresher): Promise<void> {
   const { signal } = context
   const { dir, cacheDir } = plan
   const rclone = await Rclone.start(plan)
   try {
     await untilMounted(rclone, dir, signal)
+    void refresher.run(signal)
     await context.result({ volume, path: dir }, [`mounted ${shownName(volume)} on ${shownName(dir)}`])
     await Promise.race([rclone.exited, signal.aborted || once(signal, 'abort')])
     if (rclone.failed && !signal.aborted) {

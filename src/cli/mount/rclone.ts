@@ -1,7 +1,7 @@
 import { execFile, spawn, type ChildProcess } from 'node:child_process'
 import { once } from 'node:events'
-import { readdir, readFile, rm, writeFile } from 'node:fs/promises'
-import { join, relative, sep } from 'node:path'
+import { rm, writeFile } from 'node:fs/promises'
+import { join } from 'node:path'
 import { createInterface } from 'node:readline'
 import { promisify } from 'node:util'
 import { hasCode } from '../failure.ts'
@@ -25,6 +25,14 @@ const FLAGS = [
   // So that what other nodes write shows soon.
   '--dir-cache-time=5s',
   '--poll-interval=0',
+  // A file in the cache is read at the version that it began as, so none is kept once it is closed and stored.
+  '--vfs-cache-max-age=1ms',
+  '--vfs-cache-poll-interval=1s',
+  // The kernel would cut a new version to the size of the last.
+  '--attr-timeout=0',
+  // What the relay gives as a checksum is a version. The node checks each upload's.
+  '--no-checksum',
+  '--ignore-checksum',
   '--transfers=16',
   '--log-level=ERROR',
 ]
@@ -90,18 +98,6 @@ export class Rclone {
   }
 }
 
-/** The files whose changes are only in rclone's cache, whether they wait their turn or are still open. */
-export async function unsentIn(cacheDir: string): Promise<string[]> {
-  const root = join(cacheDir, 'vfsMeta')
-  const paths: string[] = []
-  for (const path of await filesUnder(root)) {
-    // One that has just gone or is being rewritten is looked at again.
-    const state = await readFile(path, 'utf8').catch(() => '')
-    if (!/"Dirty":\s*false/.test(state)) paths.push(relative(root, path).split(sep).slice(1).join('/'))
-  }
-  return paths
-}
-
 /** Takes away a mount whose rclone has gone, as it does when a program is still in the folder. */
 export async function detach(dir: string): Promise<void> {
   const commands = process.platform === 'linux' ? ['fusermount3', 'fusermount'] : ['umount']
@@ -120,15 +116,4 @@ export async function detach(dir: string): Promise<void> {
 
 function configOf({ cacheDir }: MountPlan): string {
   return join(cacheDir, 'rclone.conf')
-}
-
-async function filesUnder(folder: string): Promise<string[]> {
-  const entries = await readdir(folder, { withFileTypes: true }).catch((error: unknown) => {
-    if (hasCode(error, 'ENOENT')) return []
-    throw error
-  })
-  const paths: string[][] = []
-  for (const entry of entries)
-    paths.push(entry.isDirectory() ? await filesUnder(join(folder, entry.name)) : [join(folder, entry.name)])
-  return paths.flat()
 }

@@ -1,0 +1,153 @@
+// A mount beside other writers, and a node that comes and goes.
+import { once } from 'node:events'
+import { mkdir, open, readdir, readFile, rename, rm, rmdir, stat, writeFile } from 'node:fs/promises'
+import { createServer } from 'node:http'
+import { afterAll, beforeAll, expect, test, vi } from 'vitest'
+import { Workspace } from '../support/processes.js'
+import { run, sdkFor } from './support/clients.js'
+
+const workspace = new Workspace()
+const Bucket = 'work'
+const dir = workspace.path('mount')
+let node, s3, mount
+
+beforeAll(async () => {
+  node = await workspace.startNode()
+  s3 = sdkFor(await node.json('s3', 'credentials'))
+  await s3.createBucket({ Bucket })
+  mount = node.spawn('mount', Bucket, dir)
+  await mount.printed('stdout', /^mounted/)
+})
+
+afterAll(async () => {
+  const ended = await mount.kill('SIGINT')
+  await workspace.close()
+  expect(ended).toMatchObject({ status: 0 })
+})
+
+/** `expect.poll` cannot tell tests apart that run at once. */
+const until = (check) => vi.waitFor(check, { timeout: 90_000, interval: 100 })
+const put = (Key, Body) => s3.putObject({ Bucket, Key, Body })
+const read = (path) => readFile(`${dir}/${path}`, 'utf8')
+const shell = (script) => run(workspace, 'sh', ['-ec', `cd "$MOUNT"; ${script}`], { MOUNT: dir })
+
+/** What the volume holds under a prefix, with the marks of conflict copies cut short. */
+async function stored(Prefix) {
+  const files = {}
+  for (const { Key } of (await s3.listObjectsV2({ Bucket, Prefix })).Contents ?? []) {
+    const text = await (await s3.getObject({ Bucket, Key })).Body.transformToString()
+    files[Key.slice(Prefix.length).replace(/ \(conflict .*\)/, ' (conflict)')] = text
+  }
+  return files
+}
+
+/** Puts a file, and waits until the mount shows it. */
+async function given(path, text) {
+  await put(path, text)
+  await until(async () => expect((await stat(`${dir}/${path}`)).size).toBe(text.length))
+}
+
+const both = { doc: 'mine', 'doc (conflict)': 'their longer text' }
+
+test.concurrent.for(['a longer version', 'short'])(
+  'a file that has just become %j is read and added to whole',
+  async (next) => {
+    const folder = `whole${next.length}/`
+    await given(`${folder}f`, '0123456789')
+    await put(`${folder}f`, next)
+    expect(['0123456789', next]).toContain(await read(`${folder}f`))
+    await shell(`printf +tail >> ${folder}f`)
+    await until(async () =>
+      expect(await stored(folder)).toBeOneOf([{ f: '0123456789+tail', 'f (conflict)': next }, { f: `${next}+tail` }]),
+    )
+  },
+)
+
+test.concurrent.for(['before', 'after'])('a save by renaming %s its upload keeps an unseen write', async (when) => {
+  await given(`${when}/doc`, 'first')
+  await read(`${when}/doc`)
+  await put(`${when}/doc`, 'their longer text')
+  await writeFile(`${dir}/${when}/tmp`, 'mine')
+  if (when === 'after') {
+    await until(async () => expect(await stored('after/')).toHaveProperty('tmp'))
+    await until(async () => expect((await stat(`${dir}/after/doc`)).size).toBe(17))
+  }
+  await rename(`${dir}/${when}/tmp`, `${dir}/${when}/doc`)
+  await until(async () => expect(await stored(`${when}/`)).toEqual(both))
+})
+
+test.concurrent('a file that is held open across a write and a listing keeps both versions whole', async () => {
+  await given('held/doc', 'mi')
+  const file = await open(`${dir}/held/doc`, 'a')
+  await file.write('ne')
+  await put('held/doc', 'their longer text')
+  await given('held/later', 'x')
+  await file.close()
+  await until(async () => expect(await stored('held/')).toEqual({ ...both, later: 'x' }))
+})
+
+test.concurrent('edits that follow one another make no conflict copy', async () => {
+  await given('calm/doc', 'theirs')
+  const steps = {
+    'printf 1 > doc': { doc: '1' },
+    'printf 2 >> doc': { doc: '12' },
+    'printf 3 > tmp; mv tmp doc': { doc: '3' },
+    'printf 4 > tmp': { doc: '3', tmp: '4' },
+    'mv tmp doc': { doc: '4' },
+    'mv doc doc~; printf 5 > doc; rm doc~': { doc: '5' },
+  }
+  for (const [script, files] of Object.entries(steps)) {
+    await shell(`cd calm; ${script}`)
+    await until(async () => expect(await stored('calm/')).toEqual(files))
+  }
+  await rm(`${dir}/calm/doc`)
+  await until(async () => expect(await stored('calm/')).toEqual({ '': '' }))
+})
+
+test.concurrent('a file that was written through the mount shows later writes of the same size', async () => {
+  await mkdir(`${dir}/fresh`)
+  await writeFile(`${dir}/fresh/cfg`, 'port=1111')
+  await until(async () => expect(await stored('fresh/')).toEqual({ cfg: 'port=1111' }))
+  for (const text of ['port=2222', 'port=3333']) {
+    await put('fresh/cfg', text)
+    await until(async () => expect(await read('fresh/cfg')).toBe(text))
+  }
+})
+
+test.concurrent('an upload that fails deletes nothing', async () => {
+  await mkdir(`${dir}/failed`)
+  const file = await open(`${dir}/failed/x`, 'w')
+  await file.write('mine')
+  await put('failed/x/precious', 'theirs')
+  await file.close()
+  await mount.printed('stderr', /failed\/x: vfs cache: failed to upload/)
+  expect(await stored('failed/')).toEqual({ 'x/precious': 'theirs' })
+  await s3.deleteObject({ Bucket, Key: 'failed/x/precious' })
+  await until(async () => expect(await stored('failed/')).toEqual({ x: 'mine' }))
+})
+
+test.concurrent('a folder that only looks empty is not removed', async () => {
+  await put('hidden//x', 'kept')
+  await until(async () => expect(await readdir(`${dir}/hidden`)).toEqual([]))
+  await expect(rmdir(`${dir}/hidden`)).rejects.toThrow()
+  expect(await stored('hidden/')).toEqual({ '/x': 'kept' })
+})
+
+test("a mount outlasts new credentials and a restart, and tells nothing to whoever takes the node's port", async () => {
+  s3 = sdkFor(await node.json('s3', 'credentials', '--rotate'))
+  await mkdir(`${dir}/rotated`)
+  const { port } = new URL((await node.json('webdav', 'credentials')).url)
+  await node.process.kill()
+  let connections = 0
+  const stranger = createServer((_request, response) => response.end()).on('connection', () => connections++)
+  await once(stranger.listen(Number(port), '127.0.0.1'), 'listening')
+  // It may fail, or be tried again until the node is back.
+  const meanwhile = Promise.allSettled([mkdir(`${dir}/meanwhile`)])
+  // The port is taken, so the node comes back on another.
+  await node.start()
+  await meanwhile
+  await mkdir(`${dir}/again`)
+  expect(await stored('again/')).toEqual({ '': '' })
+  stranger.close()
+  expect(connections).toBe(0)
+})
