@@ -114,6 +114,15 @@ test.concurrent('a file that was written through the mount shows later writes of
   }
 })
 
+test.concurrent('a new file that is deleted as its upload ends stays deleted', async () => {
+  await mkdir(`${dir}/brief`)
+  const names = Array.from({ length: 12 }, (_, index) => `${index}`)
+  for (const name of names) await writeFile(`${dir}/brief/${name}`, name)
+  await vi.waitFor(async () => expect(await stored('brief/')).toHaveProperty('0'), { timeout: 90_000, interval: 5 })
+  await Promise.all(names.map((name) => rm(`${dir}/brief/${name}`)))
+  await until(async () => expect(await stored('brief/')).toEqual({ '': '' }))
+})
+
 test.concurrent('an upload that fails deletes nothing', async () => {
   await mkdir(`${dir}/failed`)
   const file = await open(`${dir}/failed/x`, 'w')

@@ -10,7 +10,7 @@ export default defineConfig({
     expect: { poll: { timeout: 90_000, interval: 100 } },
     maxWorkers: 2,
     // The tests of a mount mostly wait for its caches.
-    maxConcurrency: 10,
+    maxConcurrency: 16,
     // AWS's SDK warns of every empty body.
     silent: 'passed-only',
   },

@@ -1,3 +1,4 @@
+import { once } from 'node:events'
 import { request as send, type IncomingMessage, type OutgoingHttpHeaders, type ServerResponse } from 'node:http'
 import { pipeline } from 'node:stream/promises'
 import { setTimeout as sleep } from 'node:timers/promises'
@@ -15,7 +16,8 @@ import type { Refresher } from './refresher.ts'
 import { Versions } from './versions.ts'
 
 /** A file that stays open is never uploaded, so a move stops waiting when uploads do. rclone gives up after 5 minutes. */
-const MOVE_WAIT = { quietMs: 5 * SECOND_MS, longestMs: 4 * MINUTE_MS, pollMs: 100 }
+const MOVE_WAIT = { quietMs: 5 * SECOND_MS, longestMs: 4 * MINUTE_MS }
+const POLL_MS = 100
 
 interface RelayPlan {
   dataDir: string
@@ -53,6 +55,8 @@ class Relay {
   readonly #versions: Versions
   /** The latest of each path, until the node has answered it. */
   readonly #uploads = new Map<string, Promise<unknown>>()
+  /** The uploads of new files that the node has stored, until rclone knows that. */
+  readonly #unheard = new Map<string, IncomingMessage>()
   #lastUploadAt = 0
 
   constructor(
@@ -77,6 +81,7 @@ class Relay {
   async #list(call: Call): Promise<void> {
     const answer = await this.#forward(call, { 'content-length': PROPFIND_BODY.length }, PROPFIND_BODY)
     if (answer.statusCode !== 207) return pass(answer, call)
+    if (!call.response.destroyed) this.#unheard.delete(call.path)
     const text = withChecksums(answer.setEncoding('utf8'), async (file) =>
       file.path === call.path ? this.#versions.lookedUp(file) : this.#versions.listed(file),
     )
@@ -93,18 +98,47 @@ class Relay {
 
   async #put(call: Call): Promise<void> {
     const { path } = call
-    const upload = Promise.allSettled([this.#uploads.get(path)]).then(async () => {
-      const answer = await this.#forward(call, { [REPLACES_HEADER]: await this.#versions.toReplace(path) })
-      if (succeeded(answer)) this.#versions.wrote(path, answer.headers.etag!.slice(1, -1))
-      return answer
-    })
-    this.#uploads.set(path, upload)
     this.refresher.wrote(path)
-    const answer = await upload.finally(() => {
+    const answer = await this.#inTurn(path, async () => {
+      const isCached = (await cachedAt(this.cacheDir, path)) !== undefined
+      const put = await this.#forward(call, { [REPLACES_HEADER]: await this.#versions.toReplace(path) })
+      if (!succeeded(put)) return put
+      const version = put.headers.etag!.slice(1, -1)
+      this.#versions.wrote(path, version)
+      if (isCached && (put.statusCode === 201 || this.#unheard.has(path)))
+        this.#undoIfDropped(call, version).catch(() => {})
+      return put
+    })
+    await pass(answer, call)
+  }
+
+  #inTurn<T>(path: string, work: () => Promise<T>): Promise<T> {
+    const upload = Promise.allSettled([this.#uploads.get(path)]).then(work)
+    this.#uploads.set(path, upload)
+    return upload.finally(() => {
       if (this.#uploads.get(path) === upload) this.#uploads.delete(path)
       this.#lastUploadAt = performance.now()
     })
-    await pass(answer, call)
+  }
+
+  /**
+   * If a new file is deleted or renamed as its upload ends, rclone takes it never to have been stored, and it would come
+   * back. An upload that rclone counts ends with its looking the file up, and only then can that leave the cache.
+   */
+  async #undoIfDropped({ path, request }: Call, version: string): Promise<void> {
+    const { agent } = this
+    const isUnheard = (): boolean => this.#unheard.get(path) === request
+    this.#unheard.set(path, request)
+    while (isUnheard() && (await cachedAt(this.cacheDir, path)) !== undefined)
+      await sleep(POLL_MS, undefined, { ref: false })
+    if (!isUnheard()) return
+    await this.#inTurn(path, async () => {
+      if (!isUnheard()) return
+      this.#unheard.delete(path)
+      const headers = { authorization: `Bearer ${await agent.secret()}`, [REPLACES_HEADER]: version }
+      const [answer] = await once(send({ agent, method: 'DELETE', path: request.url, headers }).end(), 'response')
+      ;(answer as IncomingMessage).resume()
+    })
   }
 
   async #delete(call: Call): Promise<void> {
@@ -144,7 +178,7 @@ class Relay {
     while (!response.destroyed && (await unsentIn(this.cacheDir)).some((path) => path.startsWith(`${folder}/`))) {
       const quietMs = this.#uploads.size > 0 ? 0 : performance.now() - Math.max(startedAt, this.#lastUploadAt)
       if (quietMs > MOVE_WAIT.quietMs || performance.now() - startedAt > MOVE_WAIT.longestMs) return
-      await sleep(MOVE_WAIT.pollMs)
+      await sleep(POLL_MS)
     }
   }
 
