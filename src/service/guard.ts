@@ -7,7 +7,7 @@ export type Signatures<Api> = { [Call in keyof Api]-?: [index: number, names: st
  * JavaScript would pass over a misspelt or misplaced option in silence, and `invite('writer')` would invite a member.
  * Options that are set to `undefined` are let through.
  */
-export function checkOptions(call: string, options: unknown, names: string): void {
+export function checkOptions(call: string, options: unknown, names = ''): void {
   if (options === undefined) return
   const known = `${names} signal`.trim().split(' ')
   if (typeof options !== 'object' || options === null || Symbol.iterator in options || options instanceof AbortSignal) {

@@ -181,8 +181,9 @@ export class Service implements Ringstore, Startable {
     })
   }
 
-  async ready({ signal }: CallOptions = {}): Promise<Arrival> {
-    return raceSignal(this.running().arrival, signal)
+  async ready(options?: CallOptions): Promise<Arrival> {
+    checkOptions('ready', options)
+    return raceSignal(this.running().arrival, options?.signal)
   }
 
   /** Like `ready`, but it fails with what stands in the way once the time is up. */
@@ -203,21 +204,25 @@ export class Service implements Ringstore, Startable {
     return this.operate(options, ({ invite }, session) => invite(session, options))
   }
 
-  survey(options?: CallOptions): Promise<Survey> {
+  async survey(options?: CallOptions): Promise<Survey> {
+    checkOptions('survey', options)
     return this.operate(options, ({ survey }, session) => survey(session))
   }
 
-  usage(options?: CallOptions): Promise<Usage> {
+  async usage(options?: CallOptions): Promise<Usage> {
+    checkOptions('usage', options)
     return this.operate(options, async ({ usage }, session) =>
       usage(session, await this.spaces.list({ signal: options?.signal, onIncomplete: session.onError })),
     )
   }
 
-  trace(...[target, options]: Parameters<Ringstore['trace']>): Promise<Trace> {
+  async trace(...[target, options]: Parameters<Ringstore['trace']>): Promise<Trace> {
+    checkOptions('trace', options)
     return this.operate(options, ({ trace }, session) => trace(session, target, options))
   }
 
-  renewLeases(options?: CallOptions): Promise<Renewal> {
+  async renewLeases(options?: CallOptions): Promise<Renewal> {
+    checkOptions('renewLeases', options)
     return this.operate(options, async ({ renewLeases }, { keyring }) => {
       if (keyring.open) return renewLeases(this.leased, options?.signal)
       throw new InvalidInputError(
@@ -226,22 +231,28 @@ export class Service implements Ringstore, Startable {
     })
   }
 
-  async status(): Promise<Status> {
+  async status(options?: CallOptions): Promise<Status> {
+    checkOptions('status', options)
     return status(this.running().session)
   }
 
-  gc({ signal }: CallOptions = {}): Promise<Reclaimed> {
+  async gc(options: CallOptions = {}): Promise<Reclaimed> {
+    checkOptions('gc', options)
+    const { signal } = options
     return this.serve(
       signal,
       async ({ steward }) => steward?.reclaimer.emptyTrash(signal) ?? { blocks: 0, freedBytes: 0 },
     )
   }
 
-  forget(peerId: string, options?: CallOptions): Promise<string[]> {
+  async forget(peerId: string, options?: CallOptions): Promise<string[]> {
+    checkOptions('forget', options)
     return this.operate(options, ({ forget }, session) => forget(session, peerId))
   }
 
-  async leave({ signal, onProgress }: LeaveOptions = {}): Promise<void> {
+  async leave(options: LeaveOptions = {}): Promise<void> {
+    checkOptions('leave', options, 'onProgress')
+    const { signal, onProgress } = options
     await this.readyWithin(DEFAULT_JOIN_TIMEOUT_MS, signal)
     await this.turns.run('leave', async () => {
       await (await import('./extras.ts')).leave(this.running().session, { signal, onProgress })

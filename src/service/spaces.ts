@@ -11,6 +11,7 @@ import type { Records } from '../records/api.ts'
 import { sha256, toHex } from '../ring/hash.ts'
 import { Turns } from '../time/turns.ts'
 import type { Space, SpaceInfo, Spaces } from './api.ts'
+import { checkOptions } from './guard.ts'
 import { createContents, type SpaceHost, type Wired } from './space.ts'
 
 const SECRET = 'secret'
@@ -264,7 +265,10 @@ export class OwnSpaces implements Spaces {
       name,
       public: cipher === undefined,
       writable,
-      share: ({ write = false } = {}) => keys.token(write),
+      share(options) {
+        checkOptions('share', options, 'write')
+        return keys.token(options?.write ?? false)
+      },
     }
     this.parts.set(space, wired)
     return space

@@ -121,7 +121,7 @@ function expose(service: Service, libp2p: Libp2p): RingstoreNode {
     gc: (options) => service.gc(options),
     ready: (options) => service.ready(options),
     invite: (options) => service.invite(options),
-    status: () => service.status(),
+    status: (options) => service.status(options),
     forget: (peerId, options) => service.forget(peerId, options),
     leave: (options) => service.leave(options).then(stop),
     stop,

@@ -13,7 +13,7 @@ import { UploadCalls } from '../volumes/uploads.ts'
 import { View } from '../volumes/view.ts'
 import { VolumeCalls } from '../volumes/volume.ts'
 import type { Space } from './api.ts'
-import { checkOptions, guarded } from './guard.ts'
+import { guarded } from './guard.ts'
 import type { OwnSpaces } from './spaces.ts'
 
 const WRITING = 'mode mtimeMs flag encoding recursive metadata replaces onVersion'
@@ -152,10 +152,7 @@ export class OwnVolumes implements Volumes {
       readFile: (path, options) => calls.readFile(path, typeof options === 'string' ? { encoding: options } : options),
       writeFile: (path, content, options) =>
         calls.writeFile(path, content, options === 'utf8' || options === 'utf-8' ? {} : options),
-      share(options) {
-        checkOptions('volume.share', options, 'write')
-        return found.space.share(options)
-      },
+      share: (options) => found.space.share(options),
     } as Volume
   }
 }
