@@ -16,6 +16,7 @@ import { checkOptions } from './service/guard.ts'
 import { Service } from './service/service.ts'
 import { startNode } from './service/standalone.ts'
 
+export type { CID } from 'multiformats/cid'
 export type * from './blocks/api.ts'
 export {
   InvalidInputError,

@@ -2,10 +2,10 @@ import { isLoopback, isPrivate } from '@libp2p/utils'
 import { multiaddr, type Multiaddr } from '@multiformats/multiaddr'
 import { toHex } from '../ring/hash.ts'
 
-/** By the code of an IP version: the bytes that tell one subscriber from another, and one network from another. */
-const WIDTHS: Record<number, { address: number; network: number }> = {
-  0x04: { address: 4, network: 3 },
-  0x29: { address: 7, network: 4 },
+/** By the code of an IP version: the bytes of an address, those that tell one subscriber from another, and one network from another. */
+const WIDTHS: Record<number, { whole: number; address: number; network: number }> = {
+  0x04: { whole: 4, address: 4, network: 3 },
+  0x29: { whole: 16, address: 7, network: 4 },
 }
 
 /** Where a peer is, as far as limits go: an IPv4 address and its /24, or an IPv6 /56 and its /32. */
@@ -17,8 +17,12 @@ export interface Origin {
 /** An address that does not begin with an IP address has none. */
 export function originOf({ bytes }: Multiaddr): Origin | undefined {
   const widths = WIDTHS[bytes[0]!]
-  const start = (length: number): string => toHex(bytes.subarray(0, 1 + length))
-  return widths && { address: start(widths.address), network: start(widths.network) }
+  if (widths === undefined) return undefined
+  const first = Uint8Array.from(bytes.subarray(0, 1 + widths.whole)).fill(0, 1 + widths.network)
+  return {
+    address: toHex(bytes.subarray(0, 1 + widths.address)),
+    network: `${multiaddr(first).getComponents()[0]!.value}/${8 * widths.network}`,
+  }
 }
 
 /** That of a member record: its first public IP address, or else its first private one, or else loopback. */

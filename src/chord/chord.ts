@@ -181,7 +181,7 @@ export class Chord implements Ring, Router {
   async members(): Promise<Member[]> {
     const { table } = this.view
     // It may be this very news that overflows the cache.
-    await this.news.follow()
+    await this.news.catchUp()
     if (table.overflowed)
       throw new TooLargeError(`Listing works in rings of up to ${this.parts.settings.cacheHosts} members.`)
     return table.hosts().map(({ member }) => member)

@@ -1,3 +1,4 @@
+import { NotAuthorizedError, UnavailableError } from '../errors.ts'
 import { MEMBER_CACHE_HOSTS, MAX_GONE_HOSTS } from '../limits.ts'
 import { CLOCKWISE } from '../ring/circle.ts'
 import { sha256, toHex } from '../ring/hash.ts'
@@ -10,6 +11,8 @@ import type { Known } from './table.ts'
 
 /** Following this many hosts at random gets news to everyone in O(log N) rounds. */
 const SOURCES = 3
+/** Each try goes past the sources that did not answer the last. */
+const CATCH_UP_TRIES = 8
 const PAGE_HOSTS = 512
 const MAX_PAGES = Math.ceil((MEMBER_CACHE_HOSTS + MAX_GONE_HOSTS) / PAGE_HOSTS) + 2
 
@@ -45,8 +48,19 @@ export class News {
     return this.parts.settings.cacheHosts > 0 && !this.parts.view.table.overflowed
   }
 
-  async follow(): Promise<void> {
-    if (!this.following) return
+  /** Like `follow`, but a node that so far has only the members that it saved does not make do with those. */
+  async catchUp(): Promise<void> {
+    for (let tries = 0; tries < CATCH_UP_TRIES; tries++) {
+      const outcomes = await this.follow()
+      if (this.caughtUp || outcomes.length === 0) return
+      for (const outcome of outcomes)
+        if (outcome.status === 'rejected' && outcome.reason instanceof NotAuthorizedError) throw outcome.reason
+    }
+    throw new UnavailableError('No host that was asked has said who is in the ring. Retry later.')
+  }
+
+  async follow(): Promise<PromiseSettledResult<void>[]> {
+    if (!this.following) return []
     const { table, notary } = this.parts.view
     const sources = new Set<Member>()
     for (const id of this.sourceIds) {
@@ -57,7 +71,7 @@ export class News {
         return false
       })
     }
-    await Promise.allSettled([...sources].map((source) => this.read(source)))
+    return Promise.allSettled([...sources].map((source) => this.read(source)))
   }
 
   async read(source: Member): Promise<void> {

@@ -70,14 +70,14 @@ const COMMANDS = [
 ]
 
 const HELP_FOOTER = `
-"start" runs a node. The other commands talk to the node on the same --data.
+"start" runs a node, until Ctrl-C. The other commands talk to the node on the same --data.
 
 Example:
   ringstore start                  on the first machine; it keeps running
   ringstore invite                 there, in another terminal
   ringstore start --join INVITE    on each other machine
   ringstore add photos             on any of them; prints a CID
-  ringstore get CID -o photos      on any of them
+  ringstore get CID -o copy        on any of them
 
 Exit status: 0 done, 1 failed, 2 wrong usage, 3 not found, 4 unavailable.`
 

@@ -19,7 +19,7 @@ export function spaceOption(): Option {
 }
 
 export function minCopiesOption(): Option {
-  const meaning = `how many hosts must flush the write, or all in a smaller ring (default: ${WRITE_QUORUM})`
+  const meaning = `how many hosts must flush the write (default: ${WRITE_QUORUM}, or 1 in a ring of one)`
   return new Option('--min-copies <n>', meaning).argParser(parseWholeNumber(1, MAX_REPLICAS))
 }
 

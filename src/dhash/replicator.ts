@@ -94,6 +94,7 @@ export class Replicator {
     this.sync.routine.start()
     this.handoff.routine.start()
     this.fullness.start(Infinity)
+    this.parts.holdings.room.check()
     this.sweeper.start(CACHE_LEASE_MS)
     this.scrub.start(jitter(this.parts.clock, SCRUB_STEP_MS))
   }

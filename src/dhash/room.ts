@@ -52,6 +52,11 @@ export class Room {
     return this.lackedBytes !== undefined
   }
 
+  /** A host that starts with no room is full before any write has found that out. */
+  check(): void {
+    this.fits({ bytes: ENTRY_OVERHEAD_BYTES, slight: false })
+  }
+
   /** If it does not, the host counts as full. */
   fits({ bytes, slight }: Growth): boolean {
     // Other programs can take a disk past its margin, and removals have to go on even then.
@@ -80,7 +85,7 @@ export class Room {
     return new QuotaExceededError(
       this.capacityBytes === undefined
         ? "This host's disk is nearly full. Free some space on it, remove data (unfinished adds too), or add a host."
-        : 'This host has reached its capacity. Remove data (unfinished adds too), add a host, or raise --capacity.',
+        : 'This host has reached its capacity. Add a host, raise --capacity, or remove data (unfinished adds too) and retry in a minute.',
     )
   }
 }

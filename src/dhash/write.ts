@@ -230,7 +230,7 @@ export class Write {
     const failures = this.canvass.failures(({ outcome }) =>
       outcome === FLUSHED ? undefined : 'does not take this entry',
     )
-    const shortfall = `Only ${copies} of the ${needed} copies needed could be stored: ${describeFailures(failures)}.`
+    const shortfall = `${needed === 1 ? 'No copy' : `Only ${copies} of the ${needed} copies needed`} could be stored: ${describeFailures(failures)}.`
     const errors = [...this.canvass.polls.values()].flatMap(({ error }) => (error === undefined ? [] : [error]))
     const refusals = errors.filter((error) => !(error instanceof UnreachableError))
     const [first] = refusals
@@ -243,7 +243,8 @@ export class Write {
     )
       return Object.assign(first, { message: shortfall })
     const partly = ' What was stored may yet be read. To accept fewer copies, lower w (--min-copies).'
-    const advice = retryAdvice(this.parts.ring) + (copies > 0 ? partly : '')
+    const advice =
+      (failures.length === 0 && copies > 0 ? 'Add a host.' : retryAdvice(this.parts.ring)) + (copies > 0 ? partly : '')
     return new UnavailableError(`${shortfall} ${advice}`, { needed, answered: copies, failures })
   }
 }

@@ -1,7 +1,7 @@
 import type { Stream } from '@libp2p/interface'
 import { InvalidInputError, TooLargeError, UnavailableError } from '../errors.ts'
 import { KiB, MAX_WATCHES, MINUTE_MS, SECOND_MS, SILENCE_MS, STREAM_BYTES, STREAM_CALLS } from '../limits.ts'
-import { sleep } from '../time/bell.ts'
+import { Bell } from '../time/bell.ts'
 import { Budget } from '../time/budget.ts'
 import { jitter, systemClock } from '../time/clock.ts'
 import { decodeFailure } from './failures.ts'
@@ -36,6 +36,7 @@ export class Outbound {
   private readonly frames: FrameStream
   private readonly pending = new Map<number, Pending>()
   private readonly window = new Budget(STREAM_BYTES)
+  private readonly closing = new Bell(systemClock)
   private failure: Error | undefined
   private retired = false
   private lastId = 0
@@ -59,6 +60,7 @@ export class Outbound {
       onClose: (reason, faulty) => {
         this.failure = reason
         clearInterval(this.timer)
+        this.closing.ring()
         if (faulty) link.drop(reason)
         onClose()
         for (const call of this.pending.values()) call.reject(reason)
@@ -89,7 +91,9 @@ export class Outbound {
         return method.reply.decode(reply)
       })
     }
-    return this.window.run(windowShare(this.lane, payload), () => send().catch((error: unknown) => resend(send, error)))
+    return this.window.run(windowShare(this.lane, payload), () =>
+      send().catch((error: unknown) => this.resend(send, error)),
+    )
   }
 
   close(reason: Error): void {
@@ -100,6 +104,15 @@ export class Outbound {
   retire(): void {
     this.retired = true
     if (this.failure === undefined) this.timer ??= setInterval(() => this.tick(), TICK_MS)
+  }
+
+  /** A call that a busy host has turned away keeps its place in the window, so the caller slows down as a whole. */
+  private async resend<Reply>(send: () => Promise<Reply>, error: unknown, tries = 0): Promise<Reply> {
+    if (!(error instanceof BusyError)) throw error
+    if (tries === BUSY.tries) throw new UnavailableError(error.message)
+    if (this.failure === undefined)
+      await this.closing.wait(jitter(systemClock, Math.min(BUSY.firstMs * 2 ** tries, BUSY.slowestMs)))
+    return send().catch((again: unknown) => this.resend(send, again, tries + 1))
   }
 
   private exchange<Reply>(frame: Frame, decode: (payload: Uint8Array) => Reply): Promise<Reply> {
@@ -138,14 +151,6 @@ export class Outbound {
       this.frames.close(new UnreachableError('did not answer'), true)
     }
   }
-}
-
-/** A call that a busy host has turned away keeps its place in the window, so the caller slows down as a whole. */
-async function resend<Reply>(send: () => Promise<Reply>, error: unknown, tries = 0): Promise<Reply> {
-  if (!(error instanceof BusyError)) throw error
-  if (tries === BUSY.tries) throw new UnavailableError(error.message)
-  await sleep(systemClock, jitter(systemClock, Math.min(BUSY.firstMs * 2 ** tries, BUSY.slowestMs)))
-  return send().catch((again: unknown) => resend(send, again, tries + 1))
 }
 
 /**

@@ -1,3 +1,4 @@
+import { raceSignal } from 'race-signal'
 import { v7 as uuid } from 'uuid'
 import { checkDuration } from '../access/grant.ts'
 import { Watch } from '../dhash/watch.ts'
@@ -7,6 +8,7 @@ import { SECOND_MS } from '../limits.ts'
 import { toHex } from '../ring/hash.ts'
 import type { Id } from '../ring/id.ts'
 import { sleep } from '../time/bell.ts'
+import { Turns } from '../time/turns.ts'
 import type {
   CodecOptions,
   RecordListOptions,
@@ -26,8 +28,12 @@ import { codecOf, decodeValue, encodeValue } from './values.ts'
 import { contextOf, hasExpired, newestFirst, type Dot, type Opened } from './versions.ts'
 
 type Coded<Options> = Options & CodecOptions<unknown>
+type Merge = (values: unknown[]) => unknown
 
 export function createRecords(withStore: WithStore): Records {
+  // One node's updates of a key take turns, so that they leave one version and not one each.
+  const updates = new Turns()
+
   async function put(key: string, value: Uint8Array | undefined, options: RecordWriteOptions): Promise<RecordReceipt> {
     return withStore(options.signal, async (store) => {
       const address = writable(store, key, options)
@@ -39,6 +45,17 @@ export function createRecords(withStore: WithStore): Records {
         await store.replace(address, draft, options, () => readable(store, key, address, options)),
       )
     })
+  }
+
+  async function update(key: string, merge: Merge, options: Coded<RecordUpdateOptions>): Promise<RecordReceipt> {
+    const codec = codecOf(options)
+    const { address, versions, state } = await withStore(options.signal, async (store) => {
+      const address = writable(store, key, options)
+      const versions = await readable(store, key, address, options)
+      return { address, versions, state: present(store, key, address.id, versions, codec) }
+    })
+    const value = encodeValue<unknown>(await merge(state?.versions.map((version) => version.value) ?? []), codec)
+    return withStore(options.signal, (store) => write(store, address, value, contextOf(versions), options))
   }
 
   const records = {
@@ -55,15 +72,12 @@ export function createRecords(withStore: WithStore): Records {
     delete: (key: string, { context, w, signal }: RecordWriteOptions = {}) =>
       put(key, undefined, { context, w, signal }),
 
-    async update(key: string, merge: (values: unknown[]) => unknown, options: Coded<RecordUpdateOptions> = {}) {
-      const codec = codecOf(options)
-      const { address, versions, state } = await withStore(options.signal, async (store) => {
-        const address = writable(store, key, options)
-        const versions = await readable(store, key, address, options)
-        return { address, versions, state: present(store, key, address.id, versions, codec) }
-      })
-      const value = encodeValue<unknown>(await merge(state?.versions.map((version) => version.value) ?? []), codec)
-      return withStore(options.signal, (store) => write(store, address, value, contextOf(versions), options))
+    async update(key: string, merge: Merge, options: Coded<RecordUpdateOptions> = {}) {
+      keyBytes(key)
+      return raceSignal(
+        updates.run(key, () => update(key, merge, options)),
+        options.signal,
+      )
     },
 
     async *watch(key: string, options: CodecOptions<unknown> = {}) {

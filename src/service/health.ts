@@ -15,7 +15,7 @@ export function judge(facts: Facts): Health {
   const missingEntries = reports.reduce((sum, report) => sum + report.missingEntries, 0)
   const surplusEntries = reports.reduce((sum, report) => sum + report.surplusEntries, 0)
   const counts = { missingEntries, surplusEntries }
-  const risk = riskIn(facts)
+  const risk = riskIn(facts, missingEntries)
   if (risk !== undefined) return { state: 'at-risk', summary: risk, ...counts }
   if (missingEntries > 0)
     return {
@@ -46,7 +46,7 @@ export function judge(facts: Facts): Health {
   return { state: 'safe', summary, ...counts }
 }
 
-function riskIn({ members, replicas, cutOff, cramped, zones }: Facts): string | undefined {
+function riskIn({ members, replicas, cutOff, cramped, zones }: Facts, missingEntries: number): string | undefined {
   const placed = members.filter(({ state }) => state !== 'lost')
   const answering = placed.filter(({ report }) => report !== undefined)
   const silent = placed.length - answering.length
@@ -63,8 +63,14 @@ function riskIn({ members, replicas, cutOff, cramped, zones }: Facts): string | 
   }
   if (placed.length < replicas)
     return `The ring has ${counted(placed.length, 'host', 'hosts')}, so data has only ${placed.length} of its ${replicas} copies. Add ${replicas - placed.length} more.`
-  if (cramped)
-    return `${counted(placed.filter(({ full }) => full).length, 'host is', 'hosts are')} full, so some new data lacks a copy. Remove data, add a host, or raise --capacity.`
+  if (cramped) {
+    const full = counted(placed.filter((member) => member.full).length, 'host is', 'hosts are')
+    const effect =
+      missingEntries > 0
+        ? `about ${counted(missingEntries, 'copy is', 'copies are')} missing, and there is no room to repair that`
+        : 'new data may not get all of its copies. None is known to be missing so far'
+    return `${full} full, so ${effect}. Remove data, add a host, or raise --capacity.`
+  }
   return zones !== undefined && zones.exposed > 0 ? zones.warning : undefined
 }
 

@@ -91,7 +91,8 @@ function checkAgainst({ settings, open }: Keyring, init: RingstoreInit): void {
   const fixed = (fact: string, option: string): Error =>
     new InvalidInputError(`This ring ${fact}, which was fixed at its founding. Leave ${option} out.`)
   const { replicas, addressQuotaBytes } = settings
-  if ((init.replicas ?? replicas) !== replicas) throw fixed(`keeps ${replicas} copies`, 'replicas')
+  if ((init.replicas ?? replicas) !== replicas)
+    throw fixed(`keeps ${replicas} ${replicas === 1 ? 'copy' : 'copies'}`, 'replicas')
   if ((init.open ?? open) !== open) throw fixed(open ? 'is open' : 'is closed', 'open')
   if ((init.addressQuotaBytes ?? addressQuotaBytes) !== addressQuotaBytes)
     throw fixed(`lets each address store ${addressQuotaBytes} bytes`, 'the quota')
@@ -137,7 +138,9 @@ async function loadKeyring(store: MetaStore): Promise<Keyring | undefined> {
 
 function foundRing(init: RingstoreInit, durable: boolean): Promise<Keyring> {
   if (init.found !== true) {
-    throw new InvalidInputError('This node belongs to no ring. Give it an invite (--join), or have it found one.')
+    throw new InvalidInputError(
+      'This node belongs to no ring. Give it an invite (--join), or a dataDir and "found: true".',
+    )
   }
   if (!durable) throw new InvalidInputError('Founding a ring takes a dataDir, as the ring needs a disk to write to.')
   return Keyring.found({

@@ -74,6 +74,7 @@ export class SpaceTables {
       length: [0, ''],
       slice: [2, ''],
       scan: [0, 'map reduce initial concurrency'],
+      destroy: [0, ''],
     })
   }
 
@@ -84,6 +85,7 @@ export class SpaceTables {
       has: [3, ''],
       neighbours: [2, 'limit', 'direct'],
       count: [2, ''],
+      destroy: [0, ''],
     })
   }
 

@@ -4,6 +4,7 @@ import { MINUTE_MS } from '../limits.ts'
 import { sleep } from '../time/bell.ts'
 import { systemClock } from '../time/clock.ts'
 import type { NodeOptions, RingstoreNode } from './api.ts'
+import { checkOptions } from './guard.ts'
 import { openHome } from './home.ts'
 import { startNode } from './standalone.ts'
 
@@ -41,12 +42,11 @@ export interface Testnet {
 }
 
 /** Starts a ring of real nodes on loopback, in this process, and resolves once it has settled. */
-export async function createTestnet(
-  count: number,
-  { dataDir, webSockets, each, signal, ...settings }: TestnetOptions = {},
-): Promise<Testnet> {
+export async function createTestnet(count: number, given: TestnetOptions = {}): Promise<Testnet> {
+  checkOptions('createTestnet', given, 'dataDir webSockets each replicas repairDelayMs trashMs open addressQuotaBytes')
+  const { dataDir, webSockets, each, signal, ...settings } = given
   if (!Number.isInteger(count) || count < 1 || count > MAX_NODES) {
-    throw new InvalidInputError(`A testnet has from 1 to ${MAX_NODES} nodes.`)
+    throw new InvalidInputError(`A testnet has from 1 to ${MAX_NODES} nodes, as in createTestnet(5).`)
   }
   const nodes: RingstoreNode[] = []
   const running = (): RingstoreNode[] => nodes.filter(({ libp2p }) => libp2p.status === 'started')
@@ -63,6 +63,7 @@ export async function createTestnet(
   }
 
   async function add(options?: MemberOptions, signal?: AbortSignal): Promise<RingstoreNode> {
+    checkOptions('testnet.add', options, 'zone capacityBytes')
     const [member] = running()
     if (member === undefined) throw new UnavailableError('No node of this testnet is running.')
     return start({ ...options, invite: await member.invite(), signal })

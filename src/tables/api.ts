@@ -119,6 +119,8 @@ export interface List<T = Uint8Array, In = T> {
   /** Fetches and maps the items' chunks in parallel. */
   scan<Mapped, Result>(options: ListScanOptions<T, Mapped, Result> & { initial: Result }): Promise<Result>
   scan<Mapped>(options: ListScanOptions<T, Mapped, Mapped>): Promise<Mapped | undefined>
+  /** Removes every item, and ends the list's pins. */
+  destroy(options?: CallOptions): Promise<void>
 }
 
 /** An edge, as seen from where it starts. */
@@ -141,6 +143,8 @@ export interface Graph {
   neighbours(from: string, type: string, options?: CallOptions & { limit?: number }): AsyncIterable<Edge>
   /** How many edges of the type start there. */
   count(from: string, type: string, options?: CallOptions): Promise<number>
+  /** Removes every edge, and ends the graph's pins. */
+  destroy(options?: CallOptions): Promise<void>
 }
 
 /** Each is made by its first write. A table, a list and a graph of one name are three things. */

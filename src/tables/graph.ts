@@ -7,7 +7,7 @@ import type { Change, Draft } from './draft.ts'
 import { keyRange, rowKey, wholeNumber } from './keys.ts'
 import { nextKey } from './list.ts'
 import { abortable } from './reader.ts'
-import { commitChanges, type Opened } from './table.ts'
+import { commitChanges, destroy, type Opened } from './table.ts'
 
 /**
  * A table with two rows for each edge. One is in the order of adding, and has the neighbour as its value. The other is
@@ -28,6 +28,10 @@ export class OpenGraph implements Graph {
   async remove(from: string, type: string, to: string, { signal }: CallOptions = {}): Promise<Receipt> {
     const key = edgeKey(from, type, to)
     return commitChanges(this.opened, signal, (draft) => removal(draft, from, type, key))
+  }
+
+  destroy({ signal }: CallOptions = {}): Promise<void> {
+    return destroy(this.opened, signal)
   }
 
   async has(from: string, type: string, to: string, { signal }: CallOptions = {}): Promise<boolean> {

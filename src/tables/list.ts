@@ -7,7 +7,7 @@ import type { List, ListScanOptions } from './api.ts'
 import type { Draft } from './draft.ts'
 import { rowKey } from './keys.ts'
 import { Reader } from './reader.ts'
-import { commitChanges, type Opened } from './table.ts'
+import { commitChanges, destroy, type Opened } from './table.ts'
 
 const counts = new WeakMap<Draft, number>()
 
@@ -28,6 +28,10 @@ export class OpenList<T> implements List<T> {
   async append(item: T, { signal }: CallOptions = {}): Promise<Receipt> {
     const value = encodeValue(item, this.codec)
     return commitChanges(this.opened, signal, (draft) => [{ key: rowKey(nextKey(draft)), value }])
+  }
+
+  destroy({ signal }: CallOptions = {}): Promise<void> {
+    return destroy(this.opened, signal)
   }
 
   async length({ signal }: CallOptions = {}): Promise<number> {

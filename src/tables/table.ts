@@ -108,11 +108,15 @@ export class OpenTable<T> extends Reader<T> implements Table<T> {
   }
 
   destroy({ signal }: CallOptions = {}): Promise<void> {
-    const { store } = this.opened
-    return store.host.withStore(signal, (records) => store.collector.destroy(records))
+    return destroy(this.opened, signal)
   }
 
   private snapshotOf(tree: Tree): Snapshot<T> {
     return this.handles.wrap(new Reader(async () => tree, this.codec))
   }
+}
+
+/** Removes every row, and ends the pins. */
+export function destroy({ store }: Opened, signal: AbortSignal | undefined): Promise<void> {
+  return store.host.withStore(signal, (records) => store.collector.destroy(records))
 }

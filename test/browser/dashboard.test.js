@@ -274,6 +274,19 @@ test('a ring of 300 hosts fits a narrow screen, is surveyed once for all tabs, a
   expect(surveys - before).toBeLessThanOrEqual(1)
 })
 
+test('the room for data counts on no host for more than one copy', async () => {
+  const { members, health } = await node.survey()
+  const hosts = [100, 10, 10].map((roomMiB, index) => ({
+    ...members[0],
+    peerId: `host ${index}`,
+    report: { ...members[0].report, roomBytes: roomMiB * 2 ** 20 },
+  }))
+  const server = await serve({ survey: async () => ({ members: hosts, health }) })
+  const page = await newTab(server)
+  await page.goto(linkTo(server))
+  await textOf(page, '#room').toMatch(/\D10 MiB/)
+})
+
 test('repair is shown as the part that is done of the most that was missing', async () => {
   const { members } = await node.survey()
   const health = { state: 'repairing', summary: 'Repairing.', missingEntries: 2000, surplusEntries: 0 }

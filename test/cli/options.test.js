@@ -43,6 +43,8 @@ test.for([
   ['capacity: [1GB, 2GB]', /takes one value/],
   ['capacity = 10GB', /one option on each line/],
   ['trash: 1d\ntrash: 2d', /not YAML or JSON.*line 2/],
+  [Buffer.from('zone: büro', 'latin1'), /not in UTF-8/],
+  [Buffer.from('\ufeffcapacity: 20MB', 'utf16le'), /not in UTF-8/],
   ['{ "lan": "perhaps" }', /true or false/],
 ])('the config file %j is refused with the cause', async ([text, cause]) => {
   const workspace = openWorkspace()

@@ -20,3 +20,23 @@ test('a listing that finds the ring has outgrown the cache fails, and does not l
 
   await expect(timeline.finish(chord.members(), MINUTE_MS)).rejects.toMatchObject({ name: 'TooLargeError' })
 })
+
+test('a node that has just restarted lists every member, though the first hosts that it asks are out of reach', async () => {
+  const world = new World(1, { positions: 1 })
+  const { timeline, network } = world
+  await world.populate(12)
+  const client = world.add({ client: true })
+  await timeline.finish(client.start(), MINUTE_MS)
+  await timeline.run(MINUTE_MS)
+  client.crash(true)
+  for (let count = 0; count < 4; count++) await timeline.finish(world.add().start(), MINUTE_MS)
+  await timeline.run(MINUTE_MS)
+  await timeline.finish(client.start(), MINUTE_MS)
+  const { chord } = client.process
+  chord.routines.refresh.stop()
+  const [askedAt, sources] = [timeline.now(), new Set()]
+  network.blocked = (from, to) =>
+    from === client.host && (timeline.now() === askedAt ? sources.add(to) : sources).has(to)
+
+  expect(await timeline.finish(chord.members(), MINUTE_MS)).toHaveLength(16)
+})

@@ -37,10 +37,7 @@ const RUNS = {
     after: 'ringstore volume ls',
     prints: /made/,
   },
-  'docs/records.md: Records and removal': onNodes(
-    /^\["Ada"\]\n$/,
-    "console.log((await other.records.get('guests', { codec: 'text' })).value)",
-  ),
+  'docs/records.md: Records and removal': onNodes(/^Set\(1\) \{ 'Ada' \}\n$/),
   'docs/tables.md: Tables, lists and graphs': onNodes(/^2031\/ada 97\n$/),
   'docs/volumes.md: From code': onNodes(
     /^hello\na film\n$/,
@@ -49,10 +46,11 @@ const RUNS = {
   ),
 }
 const IN_A_BROWSER = 'docs/browser.md: In a browser'
+const IN_TEST_OPERATE = 'docs/operating.md: After a member is stolen'
 
 test('every script in the docs is run', () => {
   const names = snippets('js', 'ts').map(({ name }) => name)
-  expect(names.sort()).toEqual([...Object.keys(RUNS), IN_A_BROWSER].sort())
+  expect(names.sort()).toEqual([...Object.keys(RUNS), IN_A_BROWSER, IN_TEST_OPERATE].sort())
 })
 
 test.for(Object.entries(RUNS))('%s', async ([name, { shell = '', given = '', check = '', after = '', prints }]) => {

@@ -31,11 +31,13 @@ test('a quota is listed, counted, enforced and revoked from the command line', a
   expect(await west.text('usage')).toMatch(/58\d KiB +\(shared\)[^]*58\d KiB +1 MB +backups/)
 
   const [id] = (await west.text('invite', 'ls')).match(/[\da-f]{16}(?= +writer +valid)/)
+  expect(await writer.run('doctor')).toMatchObject({ status: 0 })
   expect(await west.text('invite', 'revoke', id)).toMatch(/revoked/)
   expect(await writer.run('kv', 'put', 'key', 'value')).toMatchObject({
     status: 1,
     stderr: expect.stringMatching(/revoked/),
   })
+  expect(await writer.run('doctor')).toMatchObject({ status: 1, stdout: expect.stringMatching(/problem.*revoked/) })
   await east.process.printed('stderr', new RegExp(`The invite ${id} has been revoked`))
 })
 
@@ -58,6 +60,7 @@ test('an open ring says at every write how long it keeps it', async () => {
   expect(await open.run('volume', 'push', new URL('../support', import.meta.url).pathname, 'docs')).toMatchObject(
     leased,
   )
+  expect((await open.status()).zones.own).toBe('127.0.0.0/24')
   expect(await open.text('renew')).toMatch(/kept until \d{4}-/)
   expect(await east.run('renew')).toMatchObject({ status: 2 })
 })

@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto'
 import { expect, test } from 'vitest'
-import { clientOf, expectCopies, expectReadable, putMany, sessionOf, testnet } from '../support/nodes.js'
+import { clientOf, expectCopies, expectReadable, folder, node, putMany, sessionOf, testnet } from '../support/nodes.js'
 
 const MB = 1_000_000
 const healthOf = async (member) => (await member.survey()).health
@@ -80,6 +80,20 @@ test('a full ring refuses writes with the cause, and says so, while reads and re
   await writers[0].files.remove(cid)
   for (const member of nodes) await member.gc()
   await writers[2].files.add(randomBytes(MB))
+})
+
+test('a host that restarts with less capacity than it holds is full at once, and missing copies are named', async () => {
+  const dataDir = folder()
+  const first = await node({ dataDir, found: true, replicas: 2 })
+  await first.files.add(randomBytes(12 * MB))
+  await first.stop()
+  const again = await node({ dataDir, capacityBytes: 10 * MB })
+  await expect.poll(async () => (await again.status()).full).toHaveLength(1)
+
+  await node({ dataDir: folder(), invite: await again.invite(), capacityBytes: 10 * MB })
+  await expect
+    .poll(() => healthOf(again))
+    .toMatchObject({ state: 'at-risk', summary: expect.stringMatching(/copies are missing, and there is no room/) })
 })
 
 test('a full host that is alone in its zone is reported as the end of that safety', async () => {

@@ -62,6 +62,27 @@ test('20 concurrent updates that each add to a set lose none', async () => {
   expect(versions.map(({ value }) => value.length)).toEqual([21])
 })
 
+test("one node's concurrent updates take turns, and one that fails or is aborted holds up no other", async () => {
+  const [member] = (await testnet(1)).nodes
+  const add = (item, signal) =>
+    member.records.update('set', (sets) => [...sets.flat(), item], { ...JSON_VALUES, signal })
+  const abort = new AbortController()
+  const calls = [
+    add('a'),
+    member.records.update('set', () => Promise.reject(new Error('no'))),
+    add('b', abort.signal),
+    add('c'),
+  ]
+  abort.abort()
+  expect((await Promise.allSettled(calls)).map(({ status }) => status === 'fulfilled')).toEqual([
+    true,
+    false,
+    false,
+    true,
+  ])
+  expect((await member.records.get('set', JSON_VALUES)).versions).toMatchObject([{ value: ['a', 'c'] }])
+})
+
 test('with ten writers on one key while a node leaves, there are never more than ten versions', async () => {
   const { nodes } = await testnet(5)
   let most = 0

@@ -81,6 +81,15 @@ test("a private space's table shows holders nothing, and a read token reads it b
   expect(files.filter((path) => readFileSync(path).includes('MARKER'))).toEqual([])
 })
 
+test('a list and a graph that are destroyed are empty, and have no pin in force', async () => {
+  const [{ tables, pins }] = (await testnet(1)).nodes
+  const [list, graph] = [await tables.openList('log'), await tables.openGraph('friends')]
+  await Promise.all([list.append('first'), graph.add('a', 'knows', 'b')])
+  expect(await pins.list()).toHaveLength(2)
+  await Promise.all([list.destroy(), graph.destroy()])
+  expect([await list.length(), await graph.count('a', 'knows'), await pins.list()]).toEqual([0, 0, []])
+})
+
 test('what a table no longer reaches is freed unaided, and all of it once it is destroyed', async () => {
   const { nodes } = await testnet(2, { trashMs: 200 })
   const table = await nodes[0].tables.open('churn', { graceMs: 300 })

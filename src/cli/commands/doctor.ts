@@ -6,6 +6,8 @@ import { describeFailure, EXIT, isUnavailable } from '../failure.ts'
 import { shownName } from '../output.ts'
 
 const TRY_INVITE = 'To see why this machine cannot join, run "ringstore doctor INVITE".'
+const NEW_INVITE = 'Start it again with --join and a new invite.'
+const EMPTY_FILE = 'bafkreihdwdcefgh4dqkjv67uzcmw7ojee6xedzdetojuzjevtenxquvyku'
 
 export function doctorCommand(program: Command, context: Context): void {
   program
@@ -26,12 +28,24 @@ export function doctorCommand(program: Command, context: Context): void {
 
 async function askNode(context: Context): Promise<Finding[]> {
   try {
-    return examineNode(await context.call('status'))
+    const status = await context.call('status')
+    return [...examineNode(status), ...(status.role === 'client' ? await refusalOf(context) : [])]
   } catch (error) {
     context.signal.throwIfAborted()
     const advice = isUnavailable(error) ? `It has not joined its ring. ${TRY_INVITE}` : TRY_INVITE
     return [{ level: 'problem', text: describeFailure(error), advice }]
   }
+}
+
+/** A client learns that its invite was revoked, or has expired, only when it asks for something. */
+async function refusalOf(context: Context): Promise<Finding[]> {
+  try {
+    await context.call('check', { params: { path: EMPTY_FILE } })
+  } catch (error) {
+    if (error instanceof Error && error.name === 'NotAuthorizedError')
+      return [{ level: 'problem', text: `The ring refuses this node. ${error.message}`, advice: NEW_INVITE }]
+  }
+  return []
 }
 
 async function checkInvite(invite: string, { signal }: Context): Promise<Finding[]> {

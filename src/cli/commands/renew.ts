@@ -3,7 +3,7 @@ import { parseDurationMs, parsePinTarget, type PinTarget } from '../arguments.ts
 import { requireBlocksOf } from '../check-blocks.ts'
 import type { Context } from '../context.ts'
 import { minCopiesOption, spaceOption, type WriteFlags } from '../options.ts'
-import { shownTime } from '../output.ts'
+import { note, shownTime } from '../output.ts'
 import { pinLine } from '../pin-lines.ts'
 
 export function renewCommand(program: Command, context: Context): void {
@@ -32,6 +32,8 @@ export function renewCommand(program: Command, context: Context): void {
         }
         const { renewed, revived } = await context.call('pinRenew', { params: { ...target, ...flags, ttlMs: ttl } })
         if (revived !== undefined) await requireBlocksOf(context, revived, flags.space)
+        if ((await context.call('status')).open)
+          note('In this open ring a pin also lasts only as long as its lease, which your running node renews.')
         await context.result({ pins: renewed }, renewed.map(pinLine))
       },
     )

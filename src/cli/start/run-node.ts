@@ -1,5 +1,5 @@
 import { once } from 'node:events'
-import { readFile } from 'node:fs/promises'
+import { readFile, statfs } from 'node:fs/promises'
 import { UnavailableError } from '../../errors.ts'
 import { publishAccess, withdrawAccess } from '../../http/access.ts'
 import { createNode, type NodeOptions, type RingstoreNode } from '../../index.ts'
@@ -7,7 +7,7 @@ import { DAY_MS, LEASE_MS } from '../../limits.ts'
 import { prepareDataFolder } from '../../storage/data-folder.ts'
 import type { Context } from '../context.ts'
 import { explained } from '../failure.ts'
-import { note } from '../output.ts'
+import { note, shownSize } from '../output.ts'
 import { listen } from './listen.ts'
 import type { Plan } from './plan.ts'
 
@@ -107,9 +107,20 @@ async function readCertificate(plan: Plan): Promise<NodeOptions['tls']> {
 
 async function announceReady(context: Context, node: RingstoreNode, http: string): Promise<void> {
   const ready = await node.ready({ signal: context.signal })
-  const { peerId, ring, role, open, addresses } = await node.status({ signal: context.signal })
+  const {
+    peerId,
+    ring,
+    role,
+    open,
+    addresses,
+    capacityBytes,
+    roomBytes = 0,
+  } = await node.status({ signal: context.signal })
   note(`Data folder: ${context.dataDir}`)
   for (const address of addresses) note(`Address: ${address}`)
+  const { bavail, bsize } = await statfs(context.dataDir)
+  if (capacityBytes !== undefined && roomBytes > bavail * bsize)
+    note(`warning: The disk has only ${shownSize(bavail * bsize)} free, and with this capacity the node may fill it.`)
   if (open)
     note(`This ring is open: anyone can join it, and it keeps data only on a lease of ${LEASE_MS / DAY_MS} days.`)
   if (ready === 'founded') note('To add a node, give what "ringstore invite" prints to "ringstore start --join".')

@@ -1,3 +1,4 @@
+import { isUtf8 } from 'node:buffer'
 import { readFile } from 'node:fs/promises'
 import { dirname, resolve } from 'node:path'
 import { InvalidArgumentError } from 'commander'
@@ -80,11 +81,12 @@ export async function fileSource(path: string): Promise<Source & { dataDir: stri
 }
 
 async function readKeys(path: string): Promise<object> {
-  const text = await readFile(path, 'utf8').catch((error: unknown) => {
+  const bytes = await readFile(path).catch((error: unknown) => {
     throw new InvalidArgumentError(`Cannot read the config file ${path}: ${systemReason(error)}.`)
   })
+  if (!isUtf8(bytes)) throw new InvalidArgumentError(`${path} is not in UTF-8. Save it in that encoding.`)
   // In this schema every value stays text, so that it means what the same flag would.
-  const document = parseDocument(text, { schema: 'failsafe' })
+  const document = parseDocument(bytes.toString(), { schema: 'failsafe' })
   const [fault] = document.errors
   if (fault !== undefined)
     throw new InvalidArgumentError(`${path} is not YAML or JSON: ${fault.message.split(':\n')[0]}.`)

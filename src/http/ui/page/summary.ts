@@ -36,11 +36,12 @@ export function showSummary(overview: Overview): void {
   )
   byId('totals').hidden = reports.length === 0
   const stored = `all copies, on ${counted(reports.length, 'host')}`
-  const limited = Number.isFinite(roomBytes)
+  const usableBytes = roomForData(reports, copies)
+  const limited = Number.isFinite(usableBytes)
   tile('stored', size(storedBytes), stored, bar(storedBytes, storedBytes + roomBytes))
   tile(
     'room',
-    limited ? size(roomBytes / copies) : 'No limit',
+    limited ? size(usableBytes) : 'No limit',
     limited ? `at most, with ${counted(copies, 'copy', 'copies')} each` : 'a host has set none',
   )
   tile(
@@ -74,4 +75,12 @@ function repairOf(
 
 function tile(id: string, figure: string, detail: string, progress?: HTMLElement): void {
   show(byId(id), html('strong', {}, figure), html('small', {}, detail), progress)
+}
+
+/** A host keeps only one copy of anything, so the roomiest cannot make up for the others. */
+function roomForData(reports: HostReport[], copies: number): number {
+  const rooms = reports.map(({ roomBytes = Infinity }) => roomBytes).sort((a, b) => b - a || 0)
+  const without = (roomiest: number): number =>
+    rooms.slice(roomiest).reduce((sum, bytes) => sum + bytes, 0) / (copies - roomiest)
+  return Math.min(...Array.from({ length: copies }, (_, roomiest) => without(roomiest)))
 }
