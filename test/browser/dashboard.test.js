@@ -284,7 +284,7 @@ test('the room for data counts on no host for more than one copy', async () => {
   const server = await serve({ survey: async () => ({ members: hosts, health }) })
   const page = await newTab(server)
   await page.goto(linkTo(server))
-  await textOf(page, '#room').toMatch(/\D10 MiB/)
+  await textOf(page, '#room').toMatch(/^10 MiB/)
 })
 
 test('repair is shown as the part that is done of the most that was missing', async () => {
