@@ -116,10 +116,13 @@ test.concurrent('a file that was written through the mount shows later writes of
 
 test.concurrent('a new file that is deleted as its upload ends stays deleted', async () => {
   await mkdir(`${dir}/brief`)
-  const names = Array.from({ length: 12 }, (_, index) => `${index}`)
-  for (const name of names) await writeFile(`${dir}/brief/${name}`, name)
-  await vi.waitFor(async () => expect(await stored('brief/')).toHaveProperty('0'), { timeout: 90_000, interval: 5 })
-  await Promise.all(names.map((name) => rm(`${dir}/brief/${name}`)))
+  // rclone spaces its requests, so with many files it hears late of each upload.
+  const left = new Set(Array.from({ length: 24 }, (_, index) => `brief/${index}`))
+  for (const path of left) await writeFile(`${dir}/${path}`, path)
+  while (left.size > 0) {
+    const { Contents } = await s3.listObjectsV2({ Bucket, Prefix: 'brief/' })
+    for (const { Key } of Contents) if (left.delete(Key)) await rm(`${dir}/${Key}`)
+  }
   await until(async () => expect(await stored('brief/')).toEqual({ '': '' }))
 })
 
