@@ -62,3 +62,8 @@ export function messageOf(error: unknown): string {
   if (error instanceof Event && !('message' in error)) return 'the connection failed'
   return error instanceof Error || error instanceof Event ? (error as Error).message : String(error)
 }
+
+/** The `code` that Node, and a volume, give their errors. */
+export function codeOf(error: unknown): string | undefined {
+  return error instanceof Error && 'code' in error ? String(error.code) : undefined
+}

@@ -1,5 +1,5 @@
 import { getSystemErrorMap } from 'node:util'
-import { messageOf } from '../errors.ts'
+import { codeOf, messageOf } from '../errors.ts'
 
 export const EXIT = { done: 0, failed: 1, usage: 2, notFound: 3, unavailable: 4 } as const
 
@@ -15,7 +15,7 @@ export function isUnavailable(error: unknown): boolean {
 }
 
 export function hasCode(error: unknown, ...codes: string[]): boolean {
-  return error instanceof Error && 'code' in error && codes.includes(String(error.code))
+  return codes.includes(codeOf(error) ?? '')
 }
 
 /** What went wrong, without the system call and the code that Node puts in its messages. */

@@ -1,8 +1,8 @@
 import { randomUUID } from 'node:crypto'
 import { access, constants, link, readdir, readFile, rename, rm } from 'node:fs/promises'
 import { join } from 'node:path'
-import { InvalidInputError, messageOf, RingstoreError } from '../errors.ts'
-import { codeOf, fullDiskError, isFullDisk, makeFolder, syncFolder, writeFlushed } from './disk/flush.ts'
+import { codeOf, InvalidInputError, messageOf, RingstoreError } from '../errors.ts'
+import { fullDiskError, isFullDisk, makeFolder, syncFolder, writeFlushed } from './disk/flush.ts'
 
 /** The layout that this release reads and writes. */
 export const FORMAT_VERSION = 1

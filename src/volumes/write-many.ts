@@ -121,7 +121,8 @@ async function* stepsOf(store: VolumeStore, changes: Given[0], signal: AbortSign
     if (change.type === 'removeFolder') return { ...step, key: folderKey(clean) }
     if (change.type === 'folder') return { ...step, key: folderKey(clean), item: newItem('folder', clean, options) }
     if (change.type === 'symlink') return { ...step, item: linkItem(clean, change.target, options, doing) }
-    if (change.type !== 'file') throw fsError('EINVAL', doing, 'the change has no known type')
+    if (change.type !== 'file')
+      throw fsError('EINVAL', doing, 'the type of a change is file, symlink, folder, remove or removeFolder')
     const { receipt, ...stored } = await store.store(change.content, pinFor, signal)
     return { ...step, receipt, item: { ...newItem('file', clean, options), ...stored } }
   }

@@ -3,7 +3,7 @@ import { NotFoundError } from '../../errors.ts'
 import type { Ringstore, Stat } from '../../index.ts'
 import { isLoopback } from '../access.ts'
 import type { Handler } from '../listener.ts'
-import { sendContent, settledByConditions, type Content } from '../web/content.ts'
+import { contentOfFile, sendContent, settledByConditions, type Content } from '../web/content.ts'
 import type { Exchange } from '../web/exchange.ts'
 import { HttpError } from '../web/failure.ts'
 import { handlerOf } from '../web/handler.ts'
@@ -129,14 +129,6 @@ async function sendFolder(exchange: Exchange, node: Ringstore, { root, path, cid
     { title: `/ipfs/${root.toString()}/${path}`, hasParent: path !== '', headers: listed },
     entries(),
   )
-}
-
-function contentOfFile({ files }: Ringstore, { cid, sizeBytes }: Stat & { type: 'file' }): Content {
-  return {
-    etag: cid.toString(),
-    size: sizeBytes,
-    read: ({ start = 0, end = Infinity, signal }) => files.cat(cid, { offset: start, length: end + 1 - start, signal }),
-  }
 }
 
 async function startOf(content: Content, signal: AbortSignal): Promise<Buffer> {

@@ -1,5 +1,4 @@
-import { InvalidInputError } from '../../errors.ts'
-import { codeOf } from '../web/failure.ts'
+import { codeOf, InvalidInputError } from '../../errors.ts'
 import { MAX_S3_XML_BYTES } from '../web/limits.ts'
 import { fields, tag } from '../web/markup.ts'
 import { elementsIn, readXml } from '../web/xml.ts'

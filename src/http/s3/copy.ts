@@ -1,7 +1,7 @@
+import { codeOf } from '../../errors.ts'
 import type { Metadata, Volume, VolumeObject } from '../../index.ts'
 import { conditionFailed, judge } from '../web/content.ts'
 import { splitTarget } from '../web/exchange.ts'
-import { codeOf } from '../web/failure.ts'
 import { fields } from '../web/markup.ts'
 import { headersIn } from '../web/media-type.ts'
 import { objectNamed, type S3Call } from './call.ts'

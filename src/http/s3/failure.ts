@@ -1,5 +1,5 @@
-import { NotFoundError } from '../../errors.ts'
-import { asHttpError, codeOf, HttpError } from '../web/failure.ts'
+import { codeOf, NotFoundError } from '../../errors.ts'
+import { asHttpError, HttpError } from '../web/failure.ts'
 import { fields, tag, type Markup } from '../web/markup.ts'
 import { MalformedXmlError } from '../web/xml.ts'
 

@@ -1,5 +1,5 @@
+import { codeOf } from '../../errors.ts'
 import type { Metadata, Upload, Volume } from '../../index.ts'
-import { codeOf } from '../web/failure.ts'
 import { fields } from '../web/markup.ts'
 import type { S3Call } from './call.ts'
 import { algorithmNamed, checksumFields, isCrc, type Algorithm } from './checksums.ts'

@@ -1,6 +1,6 @@
 import { LRUCache } from 'lru-cache'
 import { newSecret } from '../access.ts'
-import { sendContent, type Content } from '../web/content.ts'
+import { contentOfFile, sendContent, type Content } from '../web/content.ts'
 import type { Exchange } from '../web/exchange.ts'
 import { HttpError } from '../web/failure.ts'
 import { BINARY } from '../web/media-type.ts'
@@ -41,13 +41,8 @@ async function contentAt(stores: Stores, exchange: Exchange): Promise<Content> {
     if (found === undefined) throw new HttpError(404, 'The file is no longer there.')
     return { etag: found.version, size: found.size, read: (range) => found.read(range) }
   }
-  const { files } = stores.node()
-  const found = await files.stat(cid, { signal: exchange.signal })
+  const node = stores.node()
+  const found = await node.files.stat(cid, { signal: exchange.signal })
   if (found.type !== 'file') throw new HttpError(400, 'Only a file can be downloaded. "ringstore get" takes a folder.')
-  return {
-    etag: found.cid.toString(),
-    size: found.sizeBytes,
-    read: ({ start = 0, end = Infinity, signal }) =>
-      files.cat(found.cid, { offset: start, length: end + 1 - start, signal }),
-  }
+  return contentOfFile(node, found)
 }

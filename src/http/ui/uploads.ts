@@ -1,6 +1,7 @@
+import { codeOf } from '../../errors.ts'
 import type { Receipt } from '../../index.ts'
 import type { Exchange } from '../web/exchange.ts'
-import { codeOf, HttpError } from '../web/failure.ts'
+import { HttpError } from '../web/failure.ts'
 import { isName } from '../web/names.ts'
 import { entryAt } from '../web/open-volumes.ts'
 import { placeIn, volumeNamed, type Stores } from './places.ts'

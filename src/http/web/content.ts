@@ -1,4 +1,5 @@
 import type { OutgoingHttpHeaders } from 'node:http'
+import type { Ringstore, Stat } from '../../index.ts'
 import type { Chunks, Exchange } from './exchange.ts'
 import { HttpError } from './failure.ts'
 import { SMALL_BODY_BYTES } from './limits.ts'
@@ -13,6 +14,14 @@ export interface Validators {
 export interface Content extends Validators {
   size: number
   read(range: { start?: number; end?: number; signal: AbortSignal }): Chunks
+}
+
+export function contentOfFile({ files }: Ringstore, { cid, sizeBytes }: Stat & { type: 'file' }): Content {
+  return {
+    etag: cid.toString(),
+    size: sizeBytes,
+    read: ({ start = 0, end = Infinity, signal }) => files.cat(cid, { offset: start, length: end + 1 - start, signal }),
+  }
 }
 
 /** What a request's conditions say, in the order of RFC 9110. With no validators, nothing is there. */

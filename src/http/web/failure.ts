@@ -1,5 +1,5 @@
 import type { OutgoingHttpHeaders } from 'node:http'
-import { messageOf, NotFoundError } from '../../errors.ts'
+import { codeOf, messageOf, NotFoundError } from '../../errors.ts'
 
 /** A refusal that the gateway itself has decided on. */
 export class HttpError extends Error {
@@ -42,9 +42,4 @@ export function isAbsence(error: unknown): boolean {
 /** A client would take 404 for lost data to mean that it was deleted, and delete its own copy. */
 export function asVolumeError(error: unknown): HttpError {
   return error instanceof NotFoundError && !isAbsence(error) ? new HttpError(500, error.message) : asHttpError(error)
-}
-
-/** The code that a volume's error has in common with `node:fs`. */
-export function codeOf(error: unknown): string | undefined {
-  return error instanceof Error && 'code' in error ? String(error.code) : undefined
 }

@@ -1,7 +1,7 @@
 import QuickLRU from 'quick-lru'
-import { InvalidInputError } from '../../errors.ts'
+import { codeOf, InvalidInputError } from '../../errors.ts'
 import type { OpenEntry, Ringstore, Volume } from '../../index.ts'
-import { codeOf, isAbsence } from './failure.ts'
+import { isAbsence } from './failure.ts'
 import { OPEN_VOLUMES } from './limits.ts'
 
 /** The volumes on the user's list. Requests that come together share one look-up. */

@@ -1,8 +1,9 @@
 import { open, readdir, rmdir, unlink } from 'node:fs/promises'
 import { join } from 'node:path'
 import PQueue from 'p-queue'
+import { codeOf } from '../../errors.ts'
 import type { Key } from '../engine.ts'
-import { codeOf, makeFolder, syncFolder, writeFlushed } from './flush.ts'
+import { makeFolder, syncFolder, writeFlushed } from './flush.ts'
 import { FILES_PER_FOLDER, MAX_FILE_READS, MAX_FILE_WRITES } from './limits.ts'
 import type { BodyFile, FileLedger, FileNews } from './messages.ts'
 

@@ -1,6 +1,6 @@
 import { mkdir, open, stat } from 'node:fs/promises'
 import { dirname, resolve } from 'node:path'
-import { QuotaExceededError } from '../../errors.ts'
+import { codeOf, QuotaExceededError } from '../../errors.ts'
 
 /** Writes a file that only its owner can read, and flushes its contents. Its name still needs `syncFolder`. */
 export async function writeFlushed(path: string, bytes: Uint8Array): Promise<void> {
@@ -41,11 +41,6 @@ export async function makeFolder(path: string): Promise<void> {
     throw error
   }
   await syncFolder(parent)
-}
-
-/** The code of a failed system call, such as `ENOENT`. */
-export function codeOf(error: unknown): string | undefined {
-  return (error as NodeJS.ErrnoException | undefined)?.code
 }
 
 export function isFullDisk(error: unknown): boolean {
