@@ -1,6 +1,6 @@
 import { CID } from 'multiformats/cid'
 import { NotFoundError } from '../../errors.ts'
-import type { Ringstore, Stat } from '../../index.ts'
+import type { Ringstore } from '../../index.ts'
 import { isLoopback } from '../access.ts'
 import type { Handler } from '../listener.ts'
 import { contentOfFile, sendContent, settledByConditions, type Content } from '../web/content.ts'
