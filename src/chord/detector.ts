@@ -1,4 +1,5 @@
 import { SECOND_MS } from '../limits.ts'
+import { CLOCKWISE } from '../ring/circle.ts'
 import { fromHex } from '../ring/hash.ts'
 import type { Member } from '../ring/member.ts'
 import { Budget } from '../time/budget.ts'
@@ -126,7 +127,11 @@ export class Detector {
     const { view, clock, settings } = this.parts
     const silentSince = found.silentSince!
     if (view.neighbourhood.cutOff) this.lastCutOffAt = clock.now()
-    if (clock.now() < silentSince + settings.repairDelayMs || !view.neighbourhood.hosts.has(known)) return
+    if (clock.now() < silentSince + settings.repairDelayMs) return
+    if (!view.neighbourhood.hosts.has(known)) {
+      if (clock.now() >= silentSince + 2 * settings.repairDelayMs) await this.askForVerdict(known)
+      return
+    }
     if (!known.overdue) {
       known.overdue = true
       view.table.touch()
@@ -142,6 +147,15 @@ export class Detector {
     else if (testimony.includes(false) && known.standing === 'silent' && !view.neighbourhood.cutOff) {
       view.writeOff(known, 'lost', true)
     }
+  }
+
+  /** Only its neighbours judge a host. Where no news brings their verdict, it would stay a silent holder here for good. */
+  private async askForVerdict(known: Known): Promise<void> {
+    const { view } = this.parts
+    const neighbour = view.table.list(known.member.positions[0]!.id, CLOCKWISE).find(isLive)
+    if (view.self === undefined || neighbour === undefined) return
+    // If it fails, the next probe asks again.
+    await notify(this.parts, neighbour.member, [known]).catch(() => undefined)
   }
 
   private askWitnesses({ record }: Member): Promise<(boolean | undefined)[]> {

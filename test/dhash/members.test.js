@@ -40,3 +40,22 @@ test('a node that has just restarted lists every member, though the first hosts 
 
   expect(await timeline.finish(chord.members(), MINUTE_MS)).toHaveLength(16)
 })
+
+test('a host that hears no news learns that a far one is lost, and stops counting on it', async () => {
+  const world = new World(1, { positions: 1, cacheHosts: 0, repairDelayMs: MINUTE_MS })
+  const { timeline } = world
+  await world.populate(40)
+  await timeline.run(MINUTE_MS)
+  const { chord } = world.machines[0].process
+  chord.routines.refresh.stop()
+  const far = chord.view.table
+    .hosts()
+    .find((known) => known.member !== chord.self && !chord.view.neighbourhood.hosts.has(known))
+  world.machines.find(({ host }) => host === far.member.host).crash(true)
+  chord.suspect(far.member.host)
+  await timeline.run(MINUTE_MS / 2)
+  expect(far.standing).toBe('silent')
+
+  await timeline.run(20 * MINUTE_MS)
+  expect(far.standing).toBe('lost')
+})
