@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest'
+import { NEWS } from '../../src/chord/methods.ts'
 import { MINUTE_MS } from '../../src/limits.ts'
 import { World } from '../../src/sim/world.ts'
 
@@ -52,8 +53,9 @@ test('a host that hears no news learns that a far one is lost, and stops countin
     .hosts()
     .find((known) => known.member !== chord.self && !chord.view.neighbourhood.hosts.has(known))
   world.machines.find(({ host }) => host === far.member.host).crash(true)
-  chord.suspect(far.member.host)
-  await timeline.run(MINUTE_MS / 2)
+  await expect(timeline.finish(chord.call(far.member, NEWS, {}), MINUTE_MS)).rejects.toMatchObject({
+    name: 'UnreachableError',
+  })
   expect(far.standing).toBe('silent')
 
   await timeline.run(20 * MINUTE_MS)
