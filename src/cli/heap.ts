@@ -7,7 +7,7 @@ import { setFlagsFromString } from 'node:v8'
  */
 export function keepHeapSmall(): void {
   setFlagsFromString('--semi-space-growth-factor=1')
-  setFlagsFromString('--minor-gc-task-trigger=10')
+  setFlagsFromString('--minor-gc-task-trigger=25')
   setFlagsFromString('--no-parallel-scavenge')
   setFlagsFromString('--heap-growing-percent=100')
 }

@@ -29,13 +29,14 @@ export function startCommand(program: Command, context: Context): void {
   }
 
   start.action(async (given: GivenFlags) => {
+    // First, or loading would grow the heap.
+    keepHeapSmall()
     // libp2p takes longer to load than the other commands take to run, so only this one loads it.
     const { planStart } = await import('../start/plan.ts')
     const plan = await planStart(context, given, useFolder).catch((error: unknown) => {
       if (error instanceof InvalidArgumentError) start.error(`error: ${error.message}`)
       throw error
     })
-    keepHeapSmall()
     const { runNode } = await import('../start/run-node.ts')
     await runNode(context, plan)
   })
