@@ -1,7 +1,7 @@
 // Bundlers take `hash.browser.ts` in place of this file.
 import { createHash, hash as hashOnce } from 'node:crypto'
 
-const JOIN_BELOW_BYTES = 4096
+const JOIN_BELOW_BYTES = 8192
 
 /** The sha-256 of the parts, joined. */
 export function sha256(...parts: (Uint8Array | string)[]): Uint8Array {

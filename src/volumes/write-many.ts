@@ -7,7 +7,7 @@ import { readAhead } from '../time/read-ahead.ts'
 import type { Volume, VolumeChange, VolumeOutcome } from './api.ts'
 import { copyPath } from './conflicts.ts'
 import { checkedOptions, newItem, putOf, removalOf, sameContent, versionOf, type Item } from './item.ts'
-import { BATCH, FILE_WINDOW, PIN_FRESH_MS } from './limits.ts'
+import { BATCH, FILE_WINDOW, MAX_ROW_CONTENT_BYTES, PIN_FRESH_MS } from './limits.ts'
 import { cleanPath, folderKey, fsError } from './path.ts'
 import { linkItem, type VolumeStore } from './store.ts'
 import type { View } from './view.ts'
@@ -138,9 +138,9 @@ async function* stepsOf(store: VolumeStore, changes: Given[0], signal: AbortSign
     for await (const change of changes) {
       const content = change.type === 'file' ? change.content : ''
       if (typeof content === 'string' || content instanceof Uint8Array) {
-        // The caller may fill its buffer again for the next change.
+        // The caller may fill its buffer again for the next change. What goes in a row is copied as it is loaded.
         const own =
-          change.type === 'file' && typeof content !== 'string'
+          change.type === 'file' && typeof content !== 'string' && content.length > MAX_ROW_CONTENT_BYTES
             ? { ...change, content: new Uint8Array(content) }
             : change
         yield { bytes: content.length, run: () => load(own) }

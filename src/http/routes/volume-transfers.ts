@@ -91,7 +91,7 @@ async function* changesIn(body: AsyncIterable<Frame>): AsyncGenerator<VolumeChan
       next = await frames.next()
     }
     const whole = next.done === true || (next.value.kind !== 'bytes' && discard() === undefined)
-    yield { ...header, content: whole ? Buffer.concat(start) : content(start) }
+    yield { ...header, content: whole ? (start.length === 1 ? start[0]! : Buffer.concat(start)) : content(start) }
     // Content that was refused is still in the body.
     while (next.done !== true && (next.value.kind === 'bytes' || discard() !== undefined)) next = await frames.next()
   }
