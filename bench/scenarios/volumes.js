@@ -57,13 +57,14 @@ export async function volumes({ workspace, repeats, small }) {
   }
 
   const name = await versioned('Hyperdrive', 'hyperdrive')
-  const rates = (rounds, verb) => rounds.map((round) => count / round[verb].seconds)
+  const rates = (rounds, verbs) =>
+    rounds.map((round) => count / verbs.reduce((sum, verb) => sum + round[verb].seconds, 0))
   return [
-    ...['push', 'pull'].map((verb) => ({
-      work: `${verb} ${count.toLocaleString('en')} files of 4 KiB`,
+    ...[['push'], ['pull'], ['push', 'pull']].map((verbs) => ({
+      work: `${verbs.join(' and ')} ${count.toLocaleString('en')} files of 4 KiB`,
       unit: 'files/s',
-      ours: rates(ourRounds, verb),
-      peer: { name, samples: rates(theirRounds, verb) },
+      ours: rates(ourRounds, verbs),
+      peer: { name, samples: rates(theirRounds, verbs) },
       minRatio: 1,
     })),
     { work: 'a push with nothing changed sends', unit: 'files', ours: [again.files], max: 0 },
