@@ -2,6 +2,8 @@ import { READ_WINDOW } from './limits.ts'
 
 /** A quicker fetch came from this node's own disk or cache, and says nothing of the link. */
 const LOCAL_MS = 10
+/** What is already fetched is taken in a burst, so a rate over less time than this would be far above the link's. */
+const LEAST_RATE_MS = 100
 
 /** How much content to fetch ahead: twice what the link holds, going by its rate and its quickest fetch. */
 export class ReadWindow {
@@ -17,8 +19,9 @@ export class ReadWindow {
   /** The reader has taken a part, whose fetch took this long. The window is set anew after each windowful. */
   taken(bytes: number, fetchMs: number): void {
     if (fetchMs >= LOCAL_MS) this.#quickestMs = Math.min(this.#quickestMs, fetchMs)
-    if ((this.#takenBytes += bytes) < this.bytes) return
-    const bytesPerMs = this.#takenBytes / Math.max(1, this.now() - this.#since)
+    const elapsedMs = this.now() - this.#since
+    if ((this.#takenBytes += bytes) < this.bytes || elapsedMs < LEAST_RATE_MS) return
+    const bytesPerMs = this.#takenBytes / elapsedMs
     this.bytes = Math.min(
       Math.max(2 * bytesPerMs * (this.#quickestMs === Infinity ? 0 : this.#quickestMs), READ_WINDOW.leastBytes),
       READ_WINDOW.mostBytes,

@@ -129,3 +129,16 @@ test.each([
   }
   expect(Math.round(window.bytes / MIB)).toBe(settledMib)
 })
+
+test('blocks that are taken in bursts do not make a near link look like a long one', () => {
+  let now = 0
+  const window = new ReadWindow(() => now)
+  const sizes = new Set()
+  for (let block = 0; block < 300; block++) {
+    now += block % 12 === 0 ? 60 : 0.1
+    window.taken(MIB, 10)
+    sizes.add(window.bytes)
+  }
+  expect(Math.max(...sizes)).toBe(READ_WINDOW.bytes)
+  expect(window.bytes).toBeLessThan(READ_WINDOW.bytes)
+})
