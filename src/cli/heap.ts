@@ -7,7 +7,8 @@ import { setFlagsFromString } from 'node:v8'
  */
 export function keepHeapSmall(): void {
   setFlagsFromString('--semi-space-growth-factor=1')
-  setFlagsFromString('--minor-gc-task-trigger=25')
+  // A minor collection is due once the young buffers take four times this.
+  setFlagsFromString('--scavenger-max-new-space-capacity-mb=4')
   setFlagsFromString('--no-parallel-scavenge')
   setFlagsFromString('--heap-growing-percent=100')
 }

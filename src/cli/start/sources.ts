@@ -2,7 +2,6 @@ import { isUtf8 } from 'node:buffer'
 import { readFile } from 'node:fs/promises'
 import { dirname, resolve } from 'node:path'
 import { InvalidArgumentError } from 'commander'
-import { parseDocument } from 'yaml'
 import { messageOf } from '../../errors.ts'
 import { systemReason } from '../failure.ts'
 import { note } from '../output.ts'
@@ -85,6 +84,7 @@ async function readKeys(path: string): Promise<object> {
     throw new InvalidArgumentError(`Cannot read the config file ${path}: ${systemReason(error)}.`)
   })
   if (!isUtf8(bytes)) throw new InvalidArgumentError(`${path} is not in UTF-8. Save it in that encoding.`)
+  const { parseDocument } = await import('yaml')
   // In this schema every value stays text, so that it means what the same flag would.
   const document = parseDocument(bytes.toString(), { schema: 'failsafe' })
   const [fault] = document.errors
