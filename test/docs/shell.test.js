@@ -76,7 +76,7 @@ const NOT_RUN_HERE = {
   'README.md: Ringstore': '.ci/run runs it',
   'README.md: Install': '.ci/installs runs it',
   'CONTRIBUTING.md: Contributing': '.ci/run runs it',
-  'docs/benchmarks.md: Benchmarks': 'it takes an hour',
+  'docs/benchmarks.md: Benchmarks': 'it takes 40 minutes',
   'docs/deploy.md: Running under systemd': "it changes the machine's users and programs",
   'docs/deploy.md: Running under systemd 2': 'it needs systemd',
   'docs/operating.md: After a member is stolen': 'test/operate/new-ring.test.js runs it',
