@@ -41,7 +41,7 @@ export class IndexedDbCache implements BlockCache {
     if (this.waitingBytes >= MAX_WAITING_BYTES) return
     this.waitingBytes += ROW_BYTES + (body?.length ?? 0)
     this.waiting.set(key, body?.slice())
-    this.flushing ??= this.writeAll().finally(() => (this.flushing = undefined))
+    this.flushing ??= this.writeAll()
   }
 
   private async writeAll(): Promise<void> {
@@ -51,6 +51,7 @@ export class IndexedDbCache implements BlockCache {
       this.waitingBytes = 0
       await this.write(batch).catch(() => this.shrink())
     }
+    this.flushing = undefined
   }
 
   /** The site is most likely out of room, and its keys and its share of the ring need that more. */
