@@ -72,6 +72,14 @@ test('a watch in one tab hears the writes of another', async () => {
   expect((await member.records.get('note')).versions).toHaveLength(1)
 })
 
+function cachedBlocks(tab) {
+  return tab.evaluate(async () => {
+    const done = (request) => new Promise((resolve) => (request.onsuccess = () => resolve(request.result)))
+    const database = await done(indexedDB.open((await indexedDB.databases())[0].name))
+    return done(database.transaction('cached').objectStore('cached').count())
+  })
+}
+
 test('a reload keeps the identity, the spaces and the cache, and with the ring gone other calls are unavailable', async () => {
   const [member] = await ringOn([BOTH])
   const [seen, unseen] = await putMany(member, 2)
@@ -80,6 +88,8 @@ test('a reload keeps the identity, the spaces and the cache, and with the ring g
   const peerId = await peerIdOf(tab)
   await tab.evaluate(async () => (await node.spaces.create('mine')).records.put('key', 'value'))
   expect(await read(tab, seen.cid)).toBe(seen.text)
+  // A read does not wait for the cache's write, and a reload would abort that.
+  await expect.poll(() => cachedBlocks(tab)).toBeGreaterThan(0)
 
   await tab.reload()
   await start(tab, options)
