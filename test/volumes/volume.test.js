@@ -182,6 +182,14 @@ test('a source may fill one buffer again and again', async () => {
     expect(Buffer.concat(await Promise.all(paths.map((path) => mine.readFile(path)))).equals(whole)).toBe(true)
 })
 
+test('a source of many small files may fill one buffer again and again', async () => {
+  const [mine] = await shared('refilled rows')
+  const names = Array.from({ length: 200 }, (_, index) => `${100 + index}`)
+  const buffer = Buffer.alloc(3)
+  await all(mine.writeMany(names.values().map((path) => ({ type: 'file', path, content: buffer.fill(path) }))))
+  expect(await texts(mine)).toEqual(Object.fromEntries(names.map((name) => [name, name])))
+})
+
 test('a long write keeps what another writer stored at its path meanwhile', async () => {
   const [mine, theirs] = await shared('overtaken')
   await mine.writeFile(
