@@ -5,7 +5,7 @@ import { InvalidInputError } from '../errors.ts'
 import { EAGER_BODY_BYTES, KiB, MiB } from '../limits.ts'
 import { advance, LAST_ID, type Arc, type Id } from '../ring/id.ts'
 import { ENTRY_OVERHEAD_BYTES } from '../storage/engine.ts'
-import type { Engine, Head, Key, KeyRange, Listed, Stored, Summary } from '../storage/engine.ts'
+import type { Engine, Head, IndexDamage, Key, KeyRange, Listed, Stored, Summary } from '../storage/engine.ts'
 import type { Clock } from '../time/clock.ts'
 import { Turns } from '../time/turns.ts'
 import { checkStateSize, digestOf, idOf, type Entry, type Kinds } from './entry.ts'
@@ -42,7 +42,15 @@ function chargedTo(before: string | undefined, { accounts }: Payer): string | un
 export interface MergeOptions {
   /** Nothing of the old state may be left. */
   replacing?: boolean
+  /** The writer says that this is a step towards freeing space. */
+  frees?: boolean
   payer?: Payer | undefined
+}
+
+/** What a host has found wrong on its own disk since it started. */
+export interface Damage extends IndexDamage {
+  /** Copies that failed verification, and were dropped to be fetched again. */
+  copies: number
 }
 
 export interface HoldingsListener {
@@ -67,6 +75,7 @@ export class Holdings {
   })
   /** By the arc's end. Kept until the next write, so that quiet hosts compare without reading the disk. */
   private summaries = new Map<Id, Summary & Pick<Arc, 'after'>>()
+  private damagedCopies = 0
 
   constructor(
     readonly engine: Engine,
@@ -76,6 +85,16 @@ export class Holdings {
     private readonly listener: HoldingsListener,
   ) {
     this.quotas = new Quotas(engine)
+  }
+
+  get damage(): Damage {
+    return {
+      indexRebuilds: 0,
+      lostEntries: 0,
+      indexUnrepaired: false,
+      ...this.engine.damage,
+      copies: this.damagedCopies,
+    }
   }
 
   /** It waits for a write to the key that is under way, so that a reader does not overtake its own. */
@@ -287,6 +306,7 @@ export class Holdings {
   private async verified(key: Key): Promise<Stored | undefined> {
     const stored = await this.engine.get(key)
     if (stored === undefined || this.intact(key, stored)) return stored
+    this.damagedCopies++
     await this.listener.onDamage(key)
     await this.changing(key, this.engine.delete(key))
     return undefined

@@ -2,8 +2,9 @@ import { createHmac, randomBytes, timingSafeEqual } from 'node:crypto'
 import { readFile, rename, rm, writeFile } from 'node:fs/promises'
 import type { IncomingMessage } from 'node:http'
 import { isIPv4 } from 'node:net'
-import { join } from 'node:path'
+import { dirname, join } from 'node:path'
 import { NotAuthorizedError } from '../errors.ts'
+import { keepOwner, syncFolder } from '../storage/data-folder.ts'
 
 /** How to reach the node that runs on a data folder. The token is new at every start. */
 export interface ControlAccess {
@@ -22,12 +23,14 @@ export function newSecret(): string {
   return randomBytes(32).toString('base64url')
 }
 
-/** Replaces a file in one step, readable by its owner only. */
+/** Replaces a file of the data folder in one step that survives a power cut. Only the folder's user can read it. */
 export async function writePrivate(path: string, text: string): Promise<void> {
   const draft = `${path}.new`
   await rm(draft, { force: true })
   await writeFile(draft, text, { mode: 0o600, flag: 'wx', flush: true })
+  keepOwner(dirname(path), draft)
   await rename(draft, path)
+  await syncFolder(dirname(path))
 }
 
 export function writePrivateJson(path: string, value: unknown): Promise<void> {

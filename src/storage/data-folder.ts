@@ -3,11 +3,15 @@ import { access, constants, link, readdir, readFile, rename, rm } from 'node:fs/
 import { join } from 'node:path'
 import { codeOf, InvalidInputError, messageOf, RingstoreError } from '../errors.ts'
 import { fullDiskError, isFullDisk, makeFolder, syncFolder, writeFlushed } from './disk/flush.ts'
+import { keepOwner, VERSION_FILE } from './owner.ts'
+
+export { syncFolder } from './disk/flush.ts'
+export { freeBytes } from './disk/space.ts'
+export { keepOwner } from './owner.ts'
 
 /** The layout that this release reads and writes. */
 export const FORMAT_VERSION = 1
 
-const VERSION_FILE = 'ringstore.version'
 const DRAFT_PREFIX = '.ringstore-draft-'
 
 /** What file systems, desktops and version control leave in a folder that its owner thinks of as empty. */
@@ -113,6 +117,7 @@ async function createOnce(folder: string, name: string, bytes: Uint8Array): Prom
   const path = join(folder, name)
   try {
     await writeFlushed(draft, bytes)
+    keepOwner(folder, draft)
     await link(draft, path).catch(async (error: unknown) => {
       if (codeOf(error) === 'EEXIST') return
       if (!['EPERM', 'ENOTSUP', 'ENOSYS', 'EISDIR'].includes(codeOf(error) ?? '')) throw error

@@ -61,6 +61,21 @@ export interface Summary {
   fingerprint: Uint8Array
 }
 
+export interface StoreOptions {
+  /** The write is a step towards freeing space, so on a full disk it may use the room that is kept for deletes. */
+  frees?: boolean | undefined
+}
+
+/** What an engine has found wrong with its index since it was opened. */
+export interface IndexDamage {
+  /** How often the index was built again from what could still be read. */
+  indexRebuilds: number
+  /** The entries that are known to have been lost from it. */
+  lostEntries: number
+  /** It is damaged now, and the last try to rebuild it failed. */
+  indexUnrepaired: boolean
+}
+
 /**
  * A host's local store. It neither merges nor verifies: `dhash/` does both.
  *
@@ -74,15 +89,16 @@ export interface Engine {
   readonly entryCount: number
   /** What can be written before the disk has only its margin left, where that is known. */
   readonly spareBytes?: number
+  readonly damage?: Readonly<IndexDamage>
   head(key: Key): Promise<Head | undefined>
   /** A body that was damaged or removed behind the engine's back comes back as whatever is left of it. */
   get(key: Key): Promise<Stored | undefined>
   /** Adds an entry, or replaces all of it. */
-  put(key: Key, entry: Stored, labels: Label[]): Promise<void>
+  put(key: Key, entry: Stored, labels: Label[], options?: StoreOptions): Promise<void>
   /** Adds an entry unless there is one, and says whether it did. It saves a read before the write. */
-  insert(key: Key, entry: Stored, labels: Label[]): Promise<boolean>
+  insert(key: Key, entry: Stored, labels: Label[], options?: StoreOptions): Promise<boolean>
   /** Replaces an entry's head and labels, and keeps its body. Does nothing if the entry is absent. */
-  update(key: Key, head: Head, labels: Label[]): Promise<void>
+  update(key: Key, head: Head, labels: Label[], options?: StoreOptions): Promise<void>
   delete(key: Key): Promise<void>
   /** The first `limit` entries of the range, in key order. */
   list(range: KeyRange, limit: number): Promise<Listed[]>

@@ -1,10 +1,10 @@
 import { once } from 'node:events'
-import { readFile, statfs } from 'node:fs/promises'
+import { readFile } from 'node:fs/promises'
 import { UnavailableError } from '../../errors.ts'
 import { publishAccess, withdrawAccess } from '../../http/access.ts'
 import { createNode, type NodeOptions, type RingstoreNode } from '../../index.ts'
 import { DAY_MS, LEASE_MS } from '../../limits.ts'
-import { prepareDataFolder } from '../../storage/data-folder.ts'
+import { freeBytes, prepareDataFolder } from '../../storage/data-folder.ts'
 import type { Context } from '../context.ts'
 import { explained } from '../failure.ts'
 import { note, shownSize } from '../output.ts'
@@ -118,9 +118,9 @@ async function announceReady(context: Context, node: RingstoreNode, http: string
   } = await node.status({ signal: context.signal })
   note(`Data folder: ${context.dataDir}`)
   for (const address of addresses) note(`Address: ${address}`)
-  const { bavail, bsize } = await statfs(context.dataDir)
-  if (capacityBytes !== undefined && roomBytes > bavail * bsize)
-    note(`warning: The disk has only ${shownSize(bavail * bsize)} free, and with this capacity the node may fill it.`)
+  const diskBytes = freeBytes(context.dataDir)
+  if (capacityBytes !== undefined && roomBytes > diskBytes)
+    note(`warning: The disk has only ${shownSize(diskBytes)} free, and with this capacity the node may fill it.`)
   if (open)
     note(`This ring is open: anyone can join it, and it keeps data only on a lease of ${LEASE_MS / DAY_MS} days.`)
   if (ready === 'founded') note('To add a node, give what "ringstore invite" prints to "ringstore start --join".')

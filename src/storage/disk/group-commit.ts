@@ -3,7 +3,8 @@ import { causeOf } from './database.ts'
 import { MAX_BATCH_CALLS, RESERVE_BYTES, SHRINK_DELAY_MS } from './limits.ts'
 import { isWrite } from './messages.ts'
 import type { Batch, Call, Failure, FileNews, Outcome, Totals } from './messages.ts'
-import { freeBytes, Reserve } from './reserve.ts'
+import { Reserve } from './reserve.ts'
+import { freeBytes } from './space.ts'
 import type { Tables } from './tables.ts'
 
 interface Job {

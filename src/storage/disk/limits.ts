@@ -33,6 +33,9 @@ export const MARGIN = { share: 0.1, mostBytes: 2048 * MiB }
 /** Other programs fill and free the disk too, so it is looked at this often while there are writes. */
 export const MARGIN_FRESH_MS = 250
 
+/** The wait for the system's `stat` program, which is run at most once for a folder. */
+export const STAT_TIMEOUT_MS = 2000
+
 /** The reserve leaves this much for the node's other files, so that it can start on a full disk. */
 export const SLACK_BYTES = 128 * KiB
 

@@ -1,5 +1,5 @@
-import { statfsSync } from 'node:fs'
 import { MARGIN, MARGIN_FRESH_MS } from './limits.ts'
+import { diskSpace } from './space.ts'
 
 /** Tells how far a disk is from the margin that is left to other programs. */
 export class Margin {
@@ -19,12 +19,8 @@ export class Margin {
   }
 
   #measure(): number {
-    try {
-      const { blocks, bavail, bsize } = statfsSync(this.#folder)
-      return blocks > 0 ? bavail * bsize - Math.min(MARGIN.share * blocks * bsize, MARGIN.mostBytes) : Infinity
-    } catch {
-      // A file system that does not say is written to until it refuses.
-      return Infinity
-    }
+    const space = diskSpace(this.#folder)
+    if (space === undefined) return Infinity
+    return space.freeBytes - Math.min(MARGIN.share * space.totalBytes, MARGIN.mostBytes)
   }
 }

@@ -1,8 +1,9 @@
 import { randomBytes } from 'node:crypto'
-import { appendFileSync, statfsSync, statSync, truncateSync } from 'node:fs'
+import { appendFileSync, statSync, truncateSync } from 'node:fs'
 import { join } from 'node:path'
 import { isFullDisk } from './flush.ts'
 import { RESERVE_BYTES, SLACK_BYTES } from './limits.ts'
+import { freeBytes } from './space.ts'
 
 const PIECE_BYTES = 128 * 1024
 
@@ -67,15 +68,5 @@ export class Reserve {
 
   #sizeOnDisk(): number {
     return statSync(this.#path, { throwIfNoEntry: false })?.size ?? 0
-  }
-}
-
-/** The room left on the disk, or infinity where the file system does not say. */
-export function freeBytes(folder: string): number {
-  try {
-    const { blocks, bavail, bsize } = statfsSync(folder)
-    return blocks > 0 ? bavail * bsize : Infinity
-  } catch {
-    return Infinity
   }
 }
