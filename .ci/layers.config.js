@@ -21,7 +21,7 @@ const BELOW_EVERYTHING = ['errors.ts', 'limits.ts']
 
 /** These are built on the public API. The command line also checks paths, invites and folders before it has a node. */
 const ON_TOP = {
-  http: ['index.ts'],
+  http: ['index.ts', 'storage/data-folder.ts'],
   cli: ['index.ts', 'http', 'sim', 'sync', 'files/path.ts', 'access/invite.ts', 'storage/data-folder.ts'],
 }
 

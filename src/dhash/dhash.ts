@@ -75,7 +75,7 @@ export class DHash {
   }
 
   /** Merges a state into an entry that the ring has, on every reachable holder. Its body moves only to one that lacks it. */
-  extend(key: Key, state: Uint8Array, owner?: Owner): Promise<Receipt> {
+  extend(key: Key, state: Uint8Array, owner?: Owner, { frees }: Pick<WriteOptions, 'frees'> = {}): Promise<Receipt> {
     const what = `block ${key.slice(0, 12)}`
     let fetching: Promise<Uint8Array> | undefined
     const fetchBody = (): Promise<Uint8Array> =>
@@ -83,7 +83,7 @@ export class DHash {
         if (entry === undefined) throw new NotFoundError(`The ring has no ${what}.`)
         return entry.body
       }))
-    return this.put(key, { state, body: new Uint8Array(0) }, { everyHolder: true, fetchBody, owner })
+    return this.put(key, { state, body: new Uint8Array(0) }, { everyHolder: true, fetchBody, owner, frees })
   }
 
   /** The verified entry, or `undefined` if there is proof that it was never written. */

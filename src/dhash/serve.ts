@@ -87,7 +87,7 @@ export function serveEntries(
 
   ring.handle(PUT, async (request, caller) => {
     noteUser()
-    const { state, body, replacing, scopeDigest } = request
+    const { state, body, replacing, frees, scopeDigest } = request
     const key = keyFromBytes(request.key)
     const payer = await policy.payerOf(caller, key, request)
     const limited = payer.quotas.length > 0
@@ -105,10 +105,12 @@ export function serveEntries(
     if (replacing && !(ring.self!.phase === 'settled' && includes(placement.holders(successors), ring.self!)))
       outcome = BEHIND
     else if (takes(successors)) {
-      const flushed = await holdings.merge(key, { state, body }, { replacing, payer }).catch((error: unknown) => {
-        if (error instanceof QuotaExceededError && !(error instanceof OverQuotaError)) onFull()
-        throw error
-      })
+      const flushed = await holdings
+        .merge(key, { state, body }, { replacing, frees, payer })
+        .catch((error: unknown) => {
+          if (error instanceof QuotaExceededError && !(error instanceof OverQuotaError)) onFull()
+          throw error
+        })
       // A joiner may have pushed this host out during the flush, and have been told that it had nothing.
       successors = ring.successors(idOf(key))
       if (takes(successors)) outcome = flushed ? FLUSHED : replacing ? BEHIND : SEND_BODY

@@ -22,6 +22,8 @@ export interface WriteOptions {
   replacing?: boolean
   /** Gives the body in place of the entry's, and is called only if some host lacks it. */
   fetchBody?: () => Promise<Uint8Array>
+  /** The write is a step towards freeing space, so full hosts and used-up quotas take it from their reserves. */
+  frees?: boolean | undefined
   /** Whose block it is. */
   owner?: Owner | undefined
   /** Told whenever the body is sent to a host. */
@@ -165,6 +167,7 @@ export class Write {
       state,
       anywhere: this.anywhere,
       replacing: false,
+      frees: this.options.frees === true,
     }
     if (this.options.replacing === true && !this.acknowledged) {
       const reply = await this.parts.ring.call(to, PUT, { ...request, body, replacing: true })
@@ -175,6 +178,8 @@ export class Write {
       if (reply.outcome !== SEND_BODY) return reply
     }
     this.options.onBodySent?.()
+    // Copying a block to a host that lacks it frees nothing, and would soon use up the reserve.
+    if (this.options.fetchBody !== undefined) request.frees = false
     return this.parts.ring.call(to, PUT, { ...request, body: (await this.options.fetchBody?.()) ?? body })
   }
 
