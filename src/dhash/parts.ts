@@ -1,6 +1,7 @@
 import type { Ring } from '../chord/routing.ts'
 import type { Member } from '../ring/member.ts'
 import type { Key } from '../storage/engine.ts'
+import type { RingClock } from '../time/ring-clock.ts'
 import type { Surroundings } from '../time/routine.ts'
 import type { Kinds } from './entry.ts'
 import type { Fetcher } from './fetcher.ts'
@@ -12,6 +13,7 @@ import type { PopularBlocks } from './popular.ts'
 
 /** What any node needs to read and write. */
 export interface Parts extends Surroundings {
+  clock: RingClock
   ring: Ring
   placement: Placement
   kinds: Kinds

@@ -28,6 +28,7 @@ import type { Host, Member } from '../ring/member.ts'
 import type { Engine } from '../storage/engine.ts'
 import { Bell } from '../time/bell.ts'
 import { systemClock as clock } from '../time/clock.ts'
+import { trusted } from '../time/ring-clock.ts'
 import { Routine, type Surroundings } from '../time/routine.ts'
 import type { Arrival, RingstoreInit } from './api.ts'
 import type { RingstoreComponents } from './components.ts'
@@ -125,6 +126,7 @@ export class Session {
     })
     this.dhash = new DHash({
       ...this.surroundings,
+      clock: trusted(clock),
       ring: this.chord,
       replicas,
       kinds: [BLOCK, createRecordKind(leaseMs)],
