@@ -20,6 +20,7 @@ const READ_REPAIRS_AT_ONCE = 4
 const REMEMBERED_DETOURS = 1024
 
 export interface DHashInit extends Surroundings, Pick<Parts, 'leaseMs' | 'limited'> {
+  clock: Parts['clock']
   ring: Ring
   replicas: number
   kinds: Kind[]

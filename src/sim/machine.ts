@@ -12,6 +12,7 @@ import type { Host, Notary } from '../ring/member.ts'
 import { MemoryEngine } from '../storage/memory-engine.ts'
 import { sleep } from '../time/bell.ts'
 import type { Clock } from '../time/clock.ts'
+import { trusted } from '../time/ring-clock.ts'
 import { Disk, type Platter } from './disk.ts'
 import { addressBytes, Endpoint, type Site } from './network.ts'
 import type { World } from './world.ts'
@@ -150,7 +151,7 @@ export class Machine {
     // A process that dies is simply never run again, so nothing has to stop it.
     const stopping = new AbortController().signal
     const dhash = new DHash({
-      clock,
+      clock: trusted(clock),
       onError,
       ring: chord,
       replicas: settings.replicas,
