@@ -6,6 +6,7 @@ import { positionAfter, positionBefore, type Host, type Member } from '../ring/m
 import { Bell } from '../time/bell.ts'
 import { FIND_SUCCESSOR } from './methods.ts'
 import type { Parts } from './parts.ts'
+import { QUIET_MS } from './patience.ts'
 import type { Route } from './routing.ts'
 import { encodeSightings, isGone, live, type Sighting } from './sighting.ts'
 
@@ -86,7 +87,7 @@ export class Lookup {
     for (;;) {
       this.options.signal?.throwIfAborted()
       if (this.visited !== undefined) return this.route(this.visited)
-      const owner = this.nearest('after', ({ state }) => state !== 'failed' && state !== 'silent')
+      const owner = this.nearest('after', (candidate) => this.mayAnswer(candidate))
       if (owner !== undefined && (owner.covers || (this.near && this.options.unconfirmed))) return this.route(owner)
 
       // A slow host is not waited out: the next best is asked beside it.
@@ -94,10 +95,15 @@ export class Lookup {
       const next = patienceMs <= 0 && this.asked < MAX_LOOKUP_HOPS ? this.choose(owner) : undefined
       if (next !== undefined) void this.ask(next)
       else if (this.nearest('after', ({ state }) => state === 'asked')) {
-        await this.bell.wait(patienceMs > 0 ? patienceMs : Infinity, this.options.signal)
+        await this.bell.wait(patienceMs > 0 ? patienceMs : QUIET_MS, this.options.signal)
       } else if (owner?.state === 'answered') return this.route(owner)
       else throw this.unavailable()
     }
+  }
+
+  private mayAnswer({ member, state }: Candidate): boolean {
+    if (state === 'asked') return this.parts.peers.responsiveness(member, FIND_SUCCESSOR) === 'answering'
+    return state !== 'failed' && state !== 'silent'
   }
 
   private choose(owner: Candidate | undefined): Candidate | undefined {

@@ -6,6 +6,7 @@ import type { Id } from '../ring/id.ts'
 import type { Member } from '../ring/member.ts'
 import { NEWS } from './methods.ts'
 import type { Parts } from './parts.ts'
+import { waitUnless } from './patience.ts'
 import { encodeSightings, isLive } from './sighting.ts'
 import type { Known } from './table.ts'
 
@@ -51,27 +52,51 @@ export class News {
   /** Like `follow`, but a node that so far has only the members that it saved does not make do with those. */
   async catchUp(): Promise<void> {
     for (let tries = 0; tries < CATCH_UP_TRIES; tries++) {
-      const outcomes = await this.follow()
-      if (this.caughtUp || outcomes.length === 0) return
-      for (const outcome of outcomes)
-        if (outcome.status === 'rejected' && outcome.reason instanceof NotAuthorizedError) throw outcome.reason
+      const sources = this.sources({ distinct: true })
+      const failures = await this.readUnlessQuiet(sources)
+      if (this.caughtUp || sources.length === 0) return
+      for (const failure of failures) if (failure instanceof NotAuthorizedError) throw failure
     }
     throw new UnavailableError('No host that was asked has said who is in the ring. Retry later.')
   }
 
-  async follow(): Promise<PromiseSettledResult<void>[]> {
+  async follow(): Promise<void> {
+    await this.readUnlessQuiet(this.sources({ distinct: false }))
+  }
+
+  /** Once one source has told all that it knows, a quiet one is not waited for. Gives the errors of those that failed. */
+  private async readUnlessQuiet(sources: Member[]): Promise<unknown[]> {
+    const { clock, peers } = this.parts
+    const unread = new Set(sources)
+    const failures: unknown[] = []
+    const readings = sources.map(async (source) => {
+      await this.read(source).catch((error: unknown) => failures.push(error))
+      unread.delete(source)
+    })
+    await waitUnless(
+      clock,
+      readings,
+      () =>
+        unread.size + failures.length < sources.length &&
+        [...unread].every((source) => peers.responsiveness(source, NEWS) !== 'answering'),
+    )
+    return failures
+  }
+
+  /** In a small ring, several of the ids can lead to one host. A user's call must not depend on that one alone. */
+  private sources({ distinct }: { distinct: boolean }): Member[] {
     if (!this.following) return []
     const { table, notary } = this.parts.view
     const sources = new Set<Member>()
     for (const id of this.sourceIds) {
       table.walk(id, CLOCKWISE, ({ host }) => {
         const known = table.get(host)!
-        if (host === notary.host || !isLive(known)) return true
+        if (host === notary.host || !isLive(known) || (distinct && sources.has(known.member))) return true
         sources.add(known.member)
         return false
       })
     }
-    return Promise.allSettled([...sources].map((source) => this.read(source)))
+    return [...sources]
   }
 
   async read(source: Member): Promise<void> {

@@ -2,6 +2,7 @@ import { SILENCE_MS, STALL_MS } from '../limits.ts'
 import { UnreachableError, type Handler, type Method, type Rpc } from '../net/rpc.ts'
 import type { Member } from '../ring/member.ts'
 import type { Clock } from '../time/clock.ts'
+import { FROZEN_MS, QUIET_MS, type Responsiveness } from './patience.ts'
 import type { Known } from './table.ts'
 import type { View } from './view.ts'
 
@@ -17,6 +18,8 @@ interface Timing {
   underWay: number
   /** When a call last ended, or began with none under way. */
   movedAt: number
+  /** How the host was doing when it last fell behind, and how many of the calls that it owed then have yet to end. */
+  lapse?: { responsiveness: Responsiveness; calls: number } | undefined
 }
 
 /** Calls to other hosts. Each doubles as a test of the host's life and speed. */
@@ -63,11 +66,13 @@ export class Peers {
     } finally {
       timing.underWay--
       timing.movedAt = this.clock.now()
+      if (timing.lapse !== undefined && --timing.lapse.calls === 0) timing.lapse = undefined
     }
   }
 
   expectedMs(to: Member, method: object): number {
     if (to.host === this.view.notary.host) return -1
+    if (this.responsiveness(to, method) !== 'answering') return Number.MAX_SAFE_INTEGER
     // A host that has never been timed gets one call, so that it comes to be.
     const { meanMs, underWay } = this.timing(to, method)
     return meanMs === undefined ? underWay * FIRST_PATIENCE_MS : (underWay + 1) * meanMs
@@ -80,9 +85,19 @@ export class Peers {
   }
 
   patienceMs(to: Member, method: object): number {
-    const { meanMs, spreadMs } = this.timing(to, method)
-    if (meanMs === undefined) return FIRST_PATIENCE_MS
-    return Math.min(Math.max(LEAST_PATIENCE_MS, 2 * meanMs + 4 * spreadMs), 6 * SILENCE_MS)
+    return this.responsiveness(to, method) === 'answering' ? usualPatienceMs(this.timing(to, method)) : 0
+  }
+
+  responsiveness(to: Member, method: object): Responsiveness {
+    if (to.host === this.view.notary.host) return 'answering'
+    const timing = this.timing(to, method)
+    const quietMs = this.rpc.quietMs?.(to.host) ?? this.unansweredMs(to, timing)
+    // Writers stop counting what they have sent to a quiet host. If one heartbeat made it count as answering again,
+    // they could pile up more for it without bound. So it first has to work off what it owed.
+    if (quietMs < Math.max(QUIET_MS, usualPatienceMs(timing))) return timing.lapse?.responsiveness ?? 'answering'
+    const responsiveness = quietMs < FROZEN_MS ? 'quiet' : 'frozen'
+    if (timing.underWay > 0) timing.lapse = { responsiveness, calls: timing.underWay }
+    return responsiveness
   }
 
   flowing({ host }: Member): boolean {
@@ -92,6 +107,12 @@ export class Peers {
   stalled(to: Member, method: object): boolean {
     const { underWay, movedAt } = this.timing(to, method)
     return underWay > 0 && this.clock.now() - movedAt >= STALL_MS
+  }
+
+  /** Where there are no heartbeats, as in the simulator, only replies show that a host is alive. */
+  private unansweredMs({ host }: Member, { underWay, movedAt }: Timing): number {
+    const heardAt = this.view.table.get(host)?.heardAt ?? -Infinity
+    return underWay === 0 ? 0 : this.clock.now() - Math.max(movedAt, heardAt)
   }
 
   private heard({ host }: Member): void {
@@ -117,6 +138,11 @@ export class Peers {
     byMethod?.set(method, timing)
     return timing
   }
+}
+
+function usualPatienceMs({ meanMs, spreadMs }: Timing): number {
+  if (meanMs === undefined) return FIRST_PATIENCE_MS
+  return Math.min(Math.max(LEAST_PATIENCE_MS, 2 * meanMs + 4 * spreadMs), 6 * SILENCE_MS)
 }
 
 function measure(timing: Timing, elapsedMs: number): void {

@@ -2,6 +2,7 @@ import type { Handler, Method } from '../net/rpc.ts'
 import type { Arc, Id } from '../ring/id.ts'
 import type { Member } from '../ring/member.ts'
 import type { LookupOptions } from './lookup.ts'
+import type { Responsiveness } from './patience.ts'
 
 export interface Route {
   /** The hosts at and after the id, nearest first. */
@@ -57,6 +58,8 @@ export interface Ring {
   expectedMs(to: Member, method: object): number
   /** How long to wait for such a call before asking another host as well. */
   patienceMs(to: Member, method: object): number
+  /** Whether the host still shows signs of life while such calls wait for it. */
+  responsiveness(to: Member, method: object): Responsiveness
   /** Large replies are arriving from the host, so one that is late is only waiting for the link. */
   flowing(from: Member): boolean
   /** The host has such calls under way, and has finished none for a long time. */

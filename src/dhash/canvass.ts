@@ -1,3 +1,4 @@
+import { lookAgainMs } from '../chord/patience.ts'
 import { messageOf, type HostFailure } from '../errors.ts'
 import { STALL_MS } from '../limits.ts'
 import { comesBefore, type Id } from '../ring/id.ts'
@@ -94,10 +95,14 @@ export class Canvass<Reply extends { scope: Uint8Array[] }> {
     })
   }
 
-  /** Waits until a call ends or turns slow, and for no longer than it takes a host to stall. */
+  /** Waits until a call ends or turns slow, or until it is time to see whether a slow host has gone quiet or stalled. */
   async next(signal?: AbortSignal): Promise<void> {
-    const slowAt = Math.min(this.parts.clock.now() + STALL_MS / 3, ...this.awaited().map((poll) => poll.slowAt))
-    await this.bell.wait(Math.max(slowAt - this.parts.clock.now(), 1), signal)
+    const { clock, ring } = this.parts
+    const awaited = this.awaited()
+    const waitsMs = this.pending()
+      .filter(({ member }) => ring.health(member) === 'live')
+      .map((poll) => (awaited.includes(poll) ? poll.slowAt - clock.now() : lookAgainMs(clock.now() - poll.askedAt)))
+    await this.bell.wait(Math.max(Math.min(STALL_MS / 3, ...waitsMs), 1), signal)
   }
 
   /** Asks the ring where the id is, in case the guess was wrong. It does so once, and says whether it did. */

@@ -1,4 +1,5 @@
 import { raceSignal } from 'race-signal'
+import { waitUnless } from '../chord/patience.ts'
 import { InvalidInputError, messageOf, NotAuthorizedError, UnavailableError, type HostFailure } from '../errors.ts'
 import { MiB, PAGE_ENTRIES } from '../limits.ts'
 import { fromHex, toHex } from '../ring/hash.ts'
@@ -82,18 +83,38 @@ export async function* scan(parts: Parts, prefix: Label, signal: AbortSignal | u
   let feeds = members
     .filter((member) => !unheard.has(member))
     .map((member): Feed => ({ member, found: [], more: true }))
+  const returning = members.filter(({ phase }) => phase === 'returning')
+  const awaited = new Set<Feed>()
   const refill = async (feed: Feed): Promise<void> => {
     try {
-      Object.assign(feed, await slots.run(1, () => page(parts, feed.member, prefix, feed.last, limit)))
+      const next = await slots.run(1, () => page(parts, feed.member, prefix, feed.last, limit))
+      // The list has gone on without this host.
+      if (!feed.more) return
+      Object.assign(feed, next)
       feed.last = feed.found.at(-1)?.label
       if (feed.damaged === true) unheard.set(feed.member, 'is still fetching its share')
     } catch (error) {
       unheard.set(feed.member, error)
       feed.more = false
+    } finally {
+      awaited.delete(feed)
     }
   }
+  const canGoOn = (): boolean => {
+    const late = [...awaited].map(({ member }) => member)
+    return (
+      late.every((member) => ring.responsiveness(member, SCAN) !== 'answering') &&
+      complete(parts, [...late, ...unheard.keys(), ...returning])
+    )
+  }
   while (feeds.length > 0) {
-    await raceSignal(Promise.all(feeds.filter(({ found }) => found.length === 0).map(refill)), signal)
+    for (const feed of feeds) if (feed.found.length === 0) awaited.add(feed)
+    await raceSignal(waitUnless(parts.clock, [...awaited].map(refill), canGoOn), signal)
+    for (const feed of awaited) {
+      unheard.set(feed.member, 'did not answer')
+      feed.more = false
+    }
+    awaited.clear()
     // Beyond the shortest page that has more to come, some host has not had its say.
     const [reach] = feeds.flatMap(({ more, last }) => (more ? last! : [])).sort()
     const merged = new Map<Label, Found>()
@@ -111,7 +132,7 @@ export async function* scan(parts: Parts, prefix: Label, signal: AbortSignal | u
     feeds = feeds.filter(({ found, more }) => more || found.length > 0)
   }
 
-  for (const member of members) if (member.phase === 'returning') unheard.set(member, 'is still fetching its share')
+  for (const member of returning) unheard.set(member, 'is still fetching its share')
   if (!complete(parts, [...unheard.keys()])) throw incomplete(parts, members, unheard)
 }
 

@@ -14,7 +14,7 @@ import { includes, spread, staying } from './placement.ts'
 export interface WriteOptions {
   /** How many hosts must have flushed the entry. The default is the ring's `w`. */
   w?: number
-  /** Acknowledge only when every reachable holder has its copy. */
+  /** Acknowledge only when every holder that answers has its copy. The next host stands in for one that does not. */
   everyHolder?: boolean
   /** Ask each host whether it has the body before sending it, however small it is. */
   askFirst?: boolean
@@ -57,6 +57,10 @@ export class BehindError extends RingstoreError {
   override readonly name = 'BehindError'
 }
 
+function spansZones(members: Member[]): boolean {
+  return members.some((member) => !sameZone(members[0]!, member))
+}
+
 /** Sends an entry to its holders, and to the next hosts in the scope in place of any that fail. */
 export class Write {
   private readonly canvass: Canvass<PutReply>
@@ -82,7 +86,7 @@ export class Write {
       const witnesses = enough && !this.acknowledged ? this.likelyWitnesses() : []
       for (const member of [...this.targets(enough), ...witnesses])
         canvass.ask(member, (to, digest) => this.send(to, digest))
-      const pending = canvass.pending().filter(({ member }) => !enough || this.working(member))
+      const pending = canvass.pending().filter(({ member }) => !enough || this.worthWaitingFor(member, witnesses))
       const waiting = options.everyHolder === true ? pending : [...witnesses, ...this.inSecondZone(pending)]
       if (enough && !this.acknowledged && waiting.length === 0) {
         this.acknowledged = true
@@ -97,21 +101,35 @@ export class Write {
   /** The first `n` hosts that have a copy or are likely to make one, and silent ones too if those are too few. */
   private targets(enough: boolean): Member[] {
     const { canvass } = this
-    const { placement } = this.parts
+    const { placement, ring } = this.parts
     const awaited = canvass.awaited()
     const hosts = this.anywhere
       ? staying(canvass.named())
       : placement.takers(canvass.scope.length < this.needed() ? canvass.named() : canvass.scope)
     const hopeful = hosts.filter((member) => {
       const poll = canvass.polls.get(member.host)
-      if (poll === undefined) return this.working(member)
+      if (poll === undefined) return this.usable(member)
       if (!isPending(poll)) return poll.reply?.outcome === FLUSHED
       // Once the write is safe, a slow holder is waited for, since a stand-in would only have to hand its copy back.
-      return enough ? this.working(member) : awaited.includes(poll)
+      return enough ? this.usable(member) : awaited.includes(poll)
     })
-    return !enough && hopeful.length < this.needed()
-      ? hosts
-      : spread(hopeful, Math.max(placement.replicas, this.needed()))
+    if (!enough && hopeful.length < this.needed()) return hosts
+    const count = Math.max(placement.replicas, this.needed())
+    const answering = hopeful.filter(
+      (member) =>
+        canvass.polls.get(member.host)?.reply !== undefined || ring.responsiveness(member, PUT) === 'answering',
+    )
+    const [usual, instead] = [spread(hopeful, count), spread(answering, count)]
+    return instead.length === usual.length && spansZones(instead) === spansZones(usual) ? instead : usual
+  }
+
+  /** Once the write is safe, a quiet host is waited for only until others have made up for it, and a frozen one not at all. */
+  private worthWaitingFor(member: Member, witnesses: Member[]): boolean {
+    if (includes(witnesses, member)) return true
+    if (!this.usable(member)) return false
+    if (this.parts.ring.responsiveness(member, PUT) === 'answering') return true
+    const flushed = this.flushed()
+    return flushed.length < this.parts.placement.replicas || spansZones([...flushed, member]) !== spansZones(flushed)
   }
 
   /** While all its copies are in one zone, a write waits for one that is on its way to another. */
@@ -156,6 +174,10 @@ export class Write {
 
   private working(member: Member): boolean {
     return this.parts.ring.health(member) === 'live' && !this.parts.ring.stalled(member, PUT)
+  }
+
+  private usable(member: Member): boolean {
+    return this.working(member) && this.parts.ring.responsiveness(member, PUT) !== 'frozen'
   }
 
   private async send(to: Member, scopeDigest: number): Promise<PutReply> {

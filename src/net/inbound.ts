@@ -1,12 +1,12 @@
 import type { Stream } from '@libp2p/interface'
 import { atLeast, type Pass } from '../access/grant.ts'
 import { InvalidInputError, NotAuthorizedError, TooLargeError } from '../errors.ts'
-import { KiB, MAX_WATCHES, SILENCE_MS } from '../limits.ts'
+import { KiB, MAX_WATCHES, MINUTE_MS, SILENCE_MS } from '../limits.ts'
 import type { Host } from '../ring/member.ts'
 import type { Admissions, Share } from './admissions.ts'
 import { encodeFailure } from './failures.ts'
 import { CREDENTIAL, DONE, FAILED, FrameStream, HEARTBEAT, MAX_PAYLOAD_BYTES, type Frame } from './frames.ts'
-import { TICK_MS, type Link } from './link.ts'
+import { HEARTBEAT_MS, type Link } from './link.ts'
 import type { Caller, Handler, Lane, Method } from './rpc.ts'
 
 export { Admissions } from './admissions.ts'
@@ -16,7 +16,7 @@ const MAX_CREDENTIAL_BYTES = KiB
 /** A peer that has been refused more calls than a window holds, and has not read those replies, is not listening. */
 const MAX_UNREAD_REFUSALS = 2 * MAX_WATCHES
 /** A caller that keeps calls waiting, and for so long takes nothing of its replies, has gone. */
-const MAX_DEAF_TICKS = 60
+const MAX_DEAF_MS = MINUTE_MS
 const NOTHING = new Uint8Array(0)
 
 export interface Route {
@@ -45,7 +45,7 @@ export class Inbound {
   private strangerBytes = 0
   private unanswered = 0
   private unreadRefusals = 0
-  private deafTicks = 0
+  private deafMs = 0
   private midFrame = false
   private heartbeat: ReturnType<typeof setTimeout> | undefined
   private readonly admissionDeadline: ReturnType<typeof setTimeout>
@@ -59,7 +59,7 @@ export class Inbound {
     this.frames = new FrameStream(stream, {
       onBytes: (count) => this.noteBytes(count),
       onSent: (count) => {
-        this.deafTicks = 0
+        this.deafMs = 0
         link.countSent(count)
       },
       onFrame: (frame) => this.receive(frame),
@@ -101,18 +101,19 @@ export class Inbound {
       throw new TooLargeError('A peer sent too much before it was admitted')
     }
     this.midFrame = true
-    this.heartbeat ??= setTimeout(() => this.beat(), TICK_MS)
+    this.heartbeat ??= setTimeout(() => this.beat(), HEARTBEAT_MS[this.reception.lane])
   }
 
   /** Tells a caller that is kept waiting, by a slow link or a slow disk, that this host is alive. */
   private beat(): void {
     const owesReply = this.unanswered > 0
-    if (this.backlogBytes > 0 && ++this.deafTicks > MAX_DEAF_TICKS) return this.close(new Error('reads no replies'))
+    const beatMs = HEARTBEAT_MS[this.reception.lane]
+    if (this.backlogBytes > 0 && (this.deafMs += beatMs) > MAX_DEAF_MS) return this.close(new Error('reads no replies'))
     if ((owesReply || this.midFrame) && this.frames.backlogBytes === 0) {
       this.frames.send({ code: HEARTBEAT, id: 0, payload: NOTHING })
     }
     this.midFrame = false
-    this.heartbeat = owesReply ? setTimeout(() => this.beat(), TICK_MS) : undefined
+    this.heartbeat = owesReply ? setTimeout(() => this.beat(), beatMs) : undefined
   }
 
   private receive(frame: Frame): void {

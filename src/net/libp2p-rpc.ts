@@ -1,5 +1,6 @@
 import type { Connection, Stream } from '@libp2p/interface'
 import type { ConnectionManager, Registrar, TransportManager } from '@libp2p/interface-internal'
+import { peerIdFromString } from '@libp2p/peer-id'
 import type { Multiaddr } from '@multiformats/multiaddr'
 import { checkNotExpired, type Pass } from '../access/grant.ts'
 import type { Keyring } from '../access/keyring.ts'
@@ -11,9 +12,10 @@ import type { Host, Member } from '../ring/member.ts'
 import { pathOf } from './addresses.ts'
 import { dialAny } from './dialer.ts'
 import type * as Answering from './inbound.ts'
-import type { Link } from './link.ts'
+import { HEARTBEAT_MS, TICK_MS, type Link } from './link.ts'
 import { Outbound } from './outbound.ts'
 import { Paths, type Target } from './paths.ts'
+import { QuietTimer } from './quiet-timer.ts'
 import { BRIDGE } from './reach-methods.ts'
 import { LANES, UnreachableError, type Handler, type Lane, type Method, type Rpc } from './rpc.ts'
 import { shared } from './shared-jobs.ts'
@@ -57,6 +59,7 @@ export class Libp2pRpc implements Rpc {
   private readonly links = new WeakMap<Connection, Link>()
   private readonly openings = new Set<AbortController>()
   private readonly admitted = new WeakSet<Connection>()
+  private readonly quiet = new QuietTimer((host) => this.pulseOf(host))
   private readonly registered: string[] = []
   private listening: Promise<void> | undefined
   private stopped = false
@@ -126,8 +129,12 @@ export class Libp2pRpc implements Rpc {
   }
 
   async call<Request, Reply>(to: Target, method: Method<Request, Reply>, request: Request): Promise<Reply> {
-    const { outbound, connection } = this.lineTo(to.host, method.lane) ?? (await this.open(to, method.lane))
-    const reply = outbound.call(method, request)
+    const { lane } = method
+    // On a lane with slow heartbeats, a live host is quiet most of the time.
+    const timed = <T>(kind: 'calls' | 'openings', wait: Promise<T>): Promise<T> =>
+      HEARTBEAT_MS[lane] < TICK_MS ? this.quiet.during(to.host, kind, wait) : wait
+    const { outbound, connection } = this.lineTo(to.host, lane) ?? (await timed('openings', this.open(to, lane)))
+    const reply = timed('calls', outbound.call(method, request))
     if (connection.limits === undefined) return reply
     // A relay that has had enough just ends the stream.
     return reply.catch((error: unknown) => {
@@ -137,6 +144,10 @@ export class Libp2pRpc implements Rpc {
 
   sinceFlowMs(host: Host): number {
     return performance.now() - (this.lines.get(`data/${host}`)?.outbound.flowedAt ?? -Infinity)
+  }
+
+  quietMs(host: Host): number {
+    return this.quiet.quietMs(host)
   }
 
   /** Calls whoever answers at one of the addresses, and says who that was. */
@@ -240,6 +251,11 @@ export class Libp2pRpc implements Rpc {
   private track(stream: Outbound | Answering.Inbound): void {
     this.streams.add(stream)
     if (this.stopped) stream.close(stoppedError())
+  }
+
+  private pulseOf(host: Host): number {
+    const connections = this.components.connectionManager.getConnections(peerIdFromString(host))
+    return connections.reduce((sum, connection) => sum + 1 + (this.links.get(connection)?.pulse ?? 0), 0)
   }
 
   private linkOf(connection: Connection): Link {

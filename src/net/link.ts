@@ -1,3 +1,5 @@
+import type { Lane } from './rpc.ts'
+
 /** What the streams of one connection share. */
 export interface Link {
   /** Counts up whenever the peer sends anything, on any stream. One busy stream can hold the others back. */
@@ -7,5 +9,11 @@ export interface Link {
   drop(reason: Error): void
 }
 
-/** How often a waiting caller looks for a pulse, and a busy responder sends one. */
+/** How often a waiting caller looks for a pulse. */
 export const TICK_MS = 1000
+
+/**
+ * How often a responder that owes a reply sends a heartbeat. Where a user may be waiting, that is often enough to tell
+ * a frozen host from a slow disk within a moment.
+ */
+export const HEARTBEAT_MS: Record<Lane, number> = { chord: 100, data: 100, repair: TICK_MS, watch: TICK_MS }

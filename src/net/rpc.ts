@@ -36,6 +36,8 @@ export interface Rpc {
   handle<Request, Reply>(method: Method<Request, Reply>, handler: Handler<Request, Reply>): void
   /** How long ago part of a large reply to a user's read came from the host. */
   sinceFlowMs?(host: Host): number
+  /** How long the host has sent nothing, not even a heartbeat, while it owed this node an answer. */
+  quietMs?(host: Host): number
 }
 
 /** The host did not answer, or is not yet serving. */
