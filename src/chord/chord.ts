@@ -14,6 +14,7 @@ import { fingerprint } from './neighbourhood.ts'
 import { News } from './news.ts'
 import { OwnRecord } from './own-record.ts'
 import type { ChordSettings, Parts } from './parts.ts'
+import type { Responsiveness } from './patience.ts'
 import { Peers } from './peers.ts'
 import type { Health, Ring, Route, Router } from './routing.ts'
 import { anySeats, bestSeats, checkCrowd, firstSeats, learnSeats } from './seating.ts'
@@ -243,6 +244,10 @@ export class Chord implements Ring, Router {
 
   patienceMs(to: Member, method: object): number {
     return this.parts.peers.patienceMs(to, method)
+  }
+
+  responsiveness(to: Member, method: object): Responsiveness {
+    return this.parts.peers.responsiveness(to, method)
   }
 
   flowing(from: Member): boolean {
