@@ -9,6 +9,7 @@ import { readRecord, type RecordStore, type WithStore } from '../records/store.t
 import { toHex } from '../ring/hash.ts'
 import type { ListOptions, Pin, PinOptions, PinRef, Pins, PinWriteOptions } from './api.ts'
 import { describePin, factsOf, writePin, type PinFacts, type PinRecord } from './pin-record.ts'
+import { checkNotTablePin, isTablePin } from './table-pins.ts'
 
 export function isEnded({ state }: Pin): boolean {
   return state === 'removed' || state === 'expired'
@@ -29,7 +30,10 @@ export class SpacePins implements Pins {
     private readonly onEnded: (id: string) => void,
   ) {}
 
-  create(options: PinOptions = {}): Promise<Pin> {
+  async create(options: PinOptions = {}): Promise<Pin> {
+    checkPinOptions(options)
+    if (isTablePin({ name: options.name ?? '' }))
+      throw new InvalidInputError('Such a name marks the pins of tables and volumes. Pick another.')
     return this.withStore(options.signal, async (store) => describePin(store, await this.begin(store, options)))
   }
 
@@ -59,8 +63,12 @@ export class SpacePins implements Pins {
 
   renew(pin: PinRef, options: PinWriteOptions & { ttlMs?: number } = {}): Promise<Pin> {
     return this.rewrite(pin, options, (found, facts, store) => {
-      const { ttlMs = facts.ttlMs } = options
-      if (ttlMs !== undefined && ttlMs !== Infinity) checkDuration("A pin's lifetime", ttlMs)
+      // An earlier version let a table's pin be given a lifetime, which a plain renewal takes away.
+      const { ttlMs = isTablePin(facts) ? undefined : facts.ttlMs } = options
+      if (ttlMs !== undefined && ttlMs !== Infinity) {
+        checkDuration("A pin's lifetime", ttlMs)
+        checkNotTablePin(found.id, facts)
+      }
       if (found.state === 'removed')
         throw new InvalidInputError(`The pin ${found.id} has been removed. Restore it instead.`)
       checkRestorable(found, store)
@@ -69,9 +77,10 @@ export class SpacePins implements Pins {
   }
 
   async remove(pin: PinRef, options: PinWriteOptions = {}): Promise<Pin> {
-    const removed = await this.rewrite(pin, { ...options, removed: true }, (found, facts) =>
-      found.state === 'removed' ? undefined : facts,
-    )
+    const removed = await this.rewrite(pin, { ...options, removed: true }, (found, facts) => {
+      checkNotTablePin(found.id, facts)
+      return found.state === 'removed' ? undefined : facts
+    })
     this.onEnded(removed.id)
     return removed
   }
@@ -80,7 +89,7 @@ export class SpacePins implements Pins {
     return this.rewrite(pin, options, (found, facts, store) => {
       checkRestorable(found, store)
       // Written even if it seems to be in force, as this read may have missed its removal by a writer who had not seen that.
-      return facts
+      return isTablePin(facts) ? { ...facts, ttlMs: undefined } : facts
     })
   }
 
