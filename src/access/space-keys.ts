@@ -1,4 +1,3 @@
-import { randomBytes } from '@libp2p/crypto'
 import { generateKeyPairFromSeed } from '@libp2p/crypto/keys'
 import type { PrivateKey } from '@libp2p/interface'
 import { equals } from 'uint8arrays/equals'
@@ -17,15 +16,18 @@ export const TOKEN = new PastedForm(
   'That is not the token of a space: one begins with "ringstore-space1".',
 )
 
+/** A volume has a space to itself, whose keys this holds. */
+export const VOLUME_TOKEN = new PastedForm(
+  'ringstore-volume1',
+  'token',
+  'That is not the token of a volume: one begins with "ringstore-volume1".',
+)
+
 const SECRET = new PastedForm(
   'ringstore-secret1',
   'recovery secret',
   'That is not a recovery secret: one begins with "ringstore-secret1".',
 )
-
-export function newSecret(): Uint8Array {
-  return randomBytes(KEY_BYTES)
-}
 
 export function formatSecret(secret: Uint8Array): string {
   return SECRET.format(secret)
@@ -46,6 +48,8 @@ export class SpaceKeys {
   private constructor(
     private readonly fields: SpaceToken,
     private readonly signingKey: PrivateKey | undefined,
+    /** Why it cannot sign, if that is not for lack of a write token. */
+    private readonly refusal?: Error,
   ) {
     this.id = toHex(fields.publicKey)
     this.cipher = fields.readKey && new Cipher(fields.readKey)
@@ -60,8 +64,8 @@ export class SpaceKeys {
     )
   }
 
-  static async fromToken(ringId: Uint8Array, pasted: string): Promise<SpaceKeys> {
-    const bytes = TOKEN.parse(pasted)
+  static async fromToken(ringId: Uint8Array, pasted: string, form = TOKEN): Promise<SpaceKeys> {
+    const bytes = form.parse(pasted)
     const fields = decoding('The token', () => SpaceToken.decode(bytes))
     const { ring, publicKey, readKey, seed } = fields
     if (!equals(ring, ringId.subarray(0, RING_PREFIX_BYTES))) {
@@ -85,11 +89,19 @@ export class SpaceKeys {
 
   signer(): PrivateKey {
     if (this.signingKey !== undefined) return this.signingKey
-    throw new NotAuthorizedError('This space was opened with a read token. Ask its owner for a write token.')
+    throw (
+      this.refusal ??
+      new NotAuthorizedError('This space was opened with a read token. Ask its owner for a write token.')
+    )
   }
 
-  token(write: boolean): string {
+  /** The same keys for reading only. Whatever needs to sign fails with `refusal`. */
+  readOnly(refusal: Error): SpaceKeys {
+    return new SpaceKeys({ ...this.fields, seed: undefined }, undefined, refusal)
+  }
+
+  token(write: boolean, form = TOKEN): string {
     if (write) this.signer()
-    return TOKEN.format(SpaceToken.encode({ ...this.fields, seed: write ? this.fields.seed : undefined }))
+    return form.format(SpaceToken.encode({ ...this.fields, seed: write ? this.fields.seed : undefined }))
   }
 }

@@ -42,8 +42,10 @@ export async function readPasted(noun: string, signal: AbortSignal): Promise<str
 /** The token that a command was given before a name, or with `-` is to ask for. */
 export async function readToken(given: string, command: Command, signal: AbortSignal): Promise<string> {
   const token = given === '-' ? await readPasted('token', signal) : given
-  if (!/^ringstore-space1/i.test(unquoted(token).replace(/[\s\p{Cf}]/gu, ''))) {
-    command.error('error: Give the token first, and then a name. A token begins with "ringstore-space1".')
+  if (!/^ringstore-(space|volume)1/i.test(unquoted(token).replace(/[\s\p{Cf}]/gu, ''))) {
+    command.error(
+      'error: Give the token first, and then a name. A token begins with "ringstore-space1" or "ringstore-volume1".',
+    )
   }
   return token
 }

@@ -18,6 +18,7 @@ import { createRecords } from '../records/records.ts'
 import { RecordStore, type WithStore } from '../records/store.ts'
 import type { TableOptions, Tables } from '../tables/api.ts'
 import type { SpaceContents } from './api.ts'
+import type * as Extras from './extras.ts'
 import { guarded } from './guard.ts'
 import type { SpaceTables } from './tables.ts'
 
@@ -29,6 +30,10 @@ export interface SpaceHost extends Gate {
   ringId: () => Uint8Array
   /** A guest has to prove whose each block is. */
   isGuest: () => boolean
+  /** For keys and actors. Only a simulator gives its own. */
+  randomBytes?: (length: number) => Uint8Array
+  /** Loads the code of tables and volumes. A simulator has it at hand, since an import takes real time. */
+  extras?: () => Promise<Pick<typeof Extras, 'SpaceTables' | 'hasVolume'>>
 }
 
 /** A space as its users get it, and the parts that more is built on. */
@@ -37,6 +42,7 @@ export interface Wired {
   keeper: PinKeeper
   withStore: WithStore
   tables(): Promise<SpaceTables>
+  hasVolume(signal: AbortSignal | undefined): Promise<boolean>
   /** Its CIDs are never marked as private, and an add has to be given its pin. */
   files: JoiningFiles
 }
@@ -50,7 +56,7 @@ export function createContents(host: SpaceHost, keysOf: () => Promise<SpaceKeys>
       const keys = await keysOf()
       if (author?.keys !== keys) {
         owner = await ownerOf(host, keys)
-        if (author?.keys !== keys) author = new Author(keys, randomBytes)
+        if (author?.keys !== keys) author = new Author(keys, randomnessOf(host))
       }
       return call(new RecordStore(dhash, author, owner))
     })
@@ -70,9 +76,10 @@ export function createContents(host: SpaceHost, keysOf: () => Promise<SpaceKeys>
     (block) => cipher?.sealBlock(block) ?? block,
   )
   // A page that has no tables never loads their code.
+  const extras = host.extras ?? (() => import('./extras.ts'))
   let loading: Promise<SpaceTables> | undefined
   const tables = (): Promise<SpaceTables> =>
-    (loading ??= import('./extras.ts').then(
+    (loading ??= extras().then(
       (module) => new module.SpaceTables({ withStore, pins: keeper.pins, blocksOf: (file) => blocksOf(blocks, file) }),
     ))
   const opener = (call: keyof Tables) => async (name: string, options: TableOptions) =>
@@ -84,7 +91,12 @@ export function createContents(host: SpaceHost, keysOf: () => Promise<SpaceKeys>
     files: withPins(cipher === undefined ? files : withPrivateCids(files), keeper),
     pins: keeper.pins,
   })
-  return { contents, keeper, withStore, tables, files }
+  const hasVolume: Wired['hasVolume'] = async (signal) => (await extras()).hasVolume(await tables(), signal)
+  return { contents, keeper, withStore, tables, hasVolume, files }
+}
+
+export function randomnessOf(host: SpaceHost): (length: number) => Uint8Array {
+  return host.randomBytes ?? randomBytes
 }
 
 async function ownerOf(host: SpaceHost, keys: SpaceKeys): Promise<Owner> {

@@ -1,23 +1,24 @@
 import QuickLRU from 'quick-lru'
 import { equals } from 'uint8arrays/equals'
-import { deriveKey } from '../access/cipher.ts'
-import { formatSecret, newSecret, parseSecret, SpaceKeys, TOKEN } from '../access/space-keys.ts'
+import { deriveKey, KEY_BYTES } from '../access/cipher.ts'
+import { formatSecret, parseSecret, SpaceKeys, TOKEN, VOLUME_TOKEN } from '../access/space-keys.ts'
 import type { CallOptions } from '../blocks/api.ts'
 import type { MetaStore } from '../storage/engine.ts'
 import { InvalidInputError, NotFoundError, UnavailableError } from '../errors.ts'
 import type { ListOptions } from '../pins/api.ts'
 import { asFarAsKnown } from '../pins/pins.ts'
-import type { Records } from '../records/api.ts'
 import { sha256, toHex } from '../ring/hash.ts'
 import { Turns } from '../time/turns.ts'
 import type { Space, SpaceInfo, Spaces } from './api.ts'
 import { checkOptions } from './guard.ts'
-import { createContents, type SpaceHost, type Wired } from './space.ts'
+import { SpaceHistory, type Refusals } from './old-volumes.ts'
+import { checkName, type Name } from './space-names.ts'
+import { createContents, randomnessOf, type SpaceHost, type Wired } from './space.ts'
+import { VolumeList, type ListedVolume, type ListWriteOptions } from './volume-list.ts'
 
 const SECRET = 'secret'
-/** Changes to the list take turns with a change of secret, which is allowed only while the list is empty. */
+/** Changes to the lists take turns with a change of secret, which is allowed only while they are empty. */
 const LIST = 'list'
-const MAX_NAME_LENGTH = 200
 /** Open spaces that keep their memory of pins and writes. Others work all the same. */
 const REMEMBERED_SPACES = 1024
 
@@ -25,6 +26,18 @@ const REMEMBERED_SPACES = 1024
 interface Listing {
   name: string
   token: string
+  /** Its keys have never been a volume's. The first release did not see to that. */
+  volumeless?: true
+}
+
+interface Listed {
+  keys: SpaceKeys
+  listing: Listing
+}
+
+/** One space's parts, as this node keeps them between calls. */
+export interface OpenSpace extends Wired {
+  history: SpaceHistory
 }
 
 /** One that several nodes share can set a value unless there is one, and give the one that stands. */
@@ -46,100 +59,142 @@ export async function keepSecret(store: SecretStore, pasted: string): Promise<vo
   }
 }
 
-/** A user's spaces. The list of them is itself a private space, whose keys follow from the recovery secret. */
+/** A user's spaces. Their list, and that of the user's volumes, are private spaces whose keys follow from the recovery secret. */
 export class OwnSpaces implements Spaces {
-  private readonly wired = new QuickLRU<string, Wired>({ maxSize: REMEMBERED_SPACES })
-  private readonly parts = new WeakMap<Space, Wired>()
+  private readonly wired = new QuickLRU<string, OpenSpace>({ maxSize: REMEMBERED_SPACES })
   private readonly turns = new Turns()
 
   constructor(
-    private readonly host: SpaceHost,
+    readonly host: SpaceHost,
     private readonly secrets: () => SecretStore,
     /** Hears that a secret has been made, which the user now has to save. */
     private readonly onNewSecret: () => void,
   ) {}
 
   create(name: string, { public: open = false, signal }: CallOptions & { public?: boolean } = {}): Promise<Space> {
-    return this.turns.run(LIST, () => this.createInTurn(name, open, signal))
+    return this.changeLists(checkName(name), (secret, named) => this.createInTurn(secret, named, open, signal))
   }
 
-  private async createInTurn(name: string, open: boolean, signal: AbortSignal | undefined): Promise<Space> {
-    const { shown, key } = checkName(name)
-    const secret = await this.secretBytes(true)
-    const existing = await this.find(secret, key, signal)
+  private async createInTurn(secret: Uint8Array, name: Name, open: boolean, signal?: AbortSignal): Promise<Space> {
+    const existing = await this.find(secret, name, signal)
     if (existing !== undefined) {
-      const ours = await this.derive(secret, existing.public, key)
-      if (existing.id !== ours.id)
-        throw new InvalidInputError(`You have opened someone else's space as "${shown}". Pick another name.`)
-      if (existing.public === open) return existing
-      throw new InvalidInputError(
-        `You have a ${existing.public ? 'public' : 'private'} space named "${shown}" already, and that cannot change.`,
-      )
+      if (!(await this.owns(secret, existing)))
+        throw new InvalidInputError(`You have opened someone else's space as "${name.shown}". Pick another name.`)
+      const refusals = await this.refusals(secret, existing, signal)
+      if (refusals.vacant === undefined) {
+        if (refusals.write !== undefined) throw refusals.write
+        const space = this.space(existing.keys, existing.listing.name, refusals)
+        if (space.public === open) return space
+        throw new InvalidInputError(
+          `You have a ${space.public ? 'public' : 'private'} space named "${name.shown}" already, and that cannot change.`,
+        )
+      }
     }
     // The keys follow from the name, so two devices that create it at once make the same space.
-    return this.enlist(secret, { shown, key }, await this.derive(secret, open, key), signal)
+    const [usual, spare] = await this.keysFor(secret, name, open)
+    const keys = (await this.partsOf(usual).history.hadVolume(signal)) ? spare : usual
+    const listing: Listing = { name: name.shown, token: keys.token(true), volumeless: true }
+    await this.enlist(secret, { keys, listing }, existing?.keys, signal)
+    return this.space(keys, name.shown)
   }
 
   async open(nameOrToken: string, { name, signal }: CallOptions & { name?: string } = {}): Promise<Space> {
+    if (VOLUME_TOKEN.matches(nameOrToken))
+      throw new InvalidInputError('That is the token of a volume, which opens no space. Open it as a volume.')
     if (!TOKEN.matches(nameOrToken)) {
       if (name !== undefined) TOKEN.parse(nameOrToken)
-      const { shown, key } = checkName(nameOrToken)
+      const named = checkName(nameOrToken)
       const secret = await this.saved()
-      const space = secret && (await this.find(secret, key, signal))
-      if (space !== undefined) return space
+      const found = secret && (await this.find(secret, named, signal))
+      if (secret && found) return this.space(found.keys, found.listing.name, await this.refusals(secret, found, signal))
       throw new NotFoundError(
-        `You have no space named "${shown}".${secret ? '' : ' If it was made on another device, recover its secret here.'}`,
+        `You have no space named "${named.shown}".${secret ? '' : ' If it was made on another device, recover its secret here.'}`,
       )
     }
     const keys = await SpaceKeys.fromToken(this.host.ringId(), nameOrToken)
     if (name === undefined) return this.space(keys)
-    return this.turns.run(LIST, () => this.keep(keys, checkName(name), signal))
+    return this.changeLists(checkName(name), (secret, named) => this.keep(secret, keys, named, signal))
   }
 
-  private async keep(keys: SpaceKeys, named: Name, signal: AbortSignal | undefined): Promise<Space> {
-    const secret = await this.secretBytes(true)
-    const existing = await this.find(secret, named.key, signal)
-    if (existing !== undefined && existing.id !== keys.id) {
-      throw new InvalidInputError(`You have another space named "${named.shown}". Pick another name.`)
+  private async keep(secret: Uint8Array, keys: SpaceKeys, name: Name, signal?: AbortSignal): Promise<Space> {
+    const existing = await this.find(secret, name, signal)
+    if (existing !== undefined && existing.keys.id !== keys.id) {
+      throw new InvalidInputError(`You have another space named "${name.shown}". Pick another name.`)
     }
-    return existing !== undefined && (existing.writable || !keys.writable)
-      ? existing
-      : this.enlist(secret, named, keys, signal)
+    if (existing !== undefined && (existing.keys.writable || !keys.writable))
+      return this.space(existing.keys, existing.listing.name, await this.refusals(secret, existing, signal))
+    const listing = { name: name.shown, token: keys.token(keys.writable) }
+    await this.enlist(secret, { keys, listing }, undefined, signal)
+    return this.space(keys, name.shown)
   }
 
   async list(options: ListOptions = {}): Promise<SpaceInfo[]> {
     const secret = await this.saved()
-    return secret === undefined ? [] : this.listUnder(secret, options)
+    const listed = secret === undefined ? [] : await this.listUnder(secret, options)
+    return listed.map(({ keys, listing }) => infoOf(keys, listing.name))
   }
 
-  /** Those of the user's spaces that this node can write, and the one that lists them. */
-  async writable({ signal, onIncomplete }: ListOptions): Promise<Wired[]> {
+  /** The spaces of the user's that this node can write: those of volumes too, and the two that list them. */
+  async writable(options: ListOptions): Promise<Wired[]> {
     const secret = await this.saved()
     if (secret === undefined) return []
-    const spaces = [await this.directorySpace(secret)]
-    for await (const { versions } of asFarAsKnown(
-      spaces[0]!.records.list<Listing>({ codec: 'json', signal }),
-      onIncomplete,
-    ))
-      spaces.push(await this.chosen(versions))
-    return spaces.filter(({ writable }) => writable).map((space) => this.partsOf(space))
+    const volumes = await this.volumesUnder(secret, options)
+    const keys = [
+      await this.listKeys(secret, 'spaces'),
+      await this.listKeys(secret, 'volumes'),
+      ...(await this.listUnder(secret, options)).map((listed) => listed.keys),
+      ...(await Promise.all(volumes.map(({ token }) => this.volumeKeys(token)))),
+    ]
+    return keys.filter(({ writable }) => writable).map((each) => this.partsOf(each))
   }
 
-  partsOf(space: Space): Wired {
-    return this.parts.get(space)!
+  partsOf(keys: SpaceKeys): OpenSpace {
+    const token = keys.token(keys.writable)
+    let parts = this.wired.get(token)
+    if (parts === undefined) {
+      const wired = createContents(this.host, async () => keys, keys.cipher)
+      this.wired.set(token, (parts = { ...wired, history: new SpaceHistory(wired) }))
+    }
+    return parts
   }
 
-  /** Whether its keys follow from the user's secret and its name. */
-  async owns({ id, name, public: open }: Space): Promise<boolean> {
+  /** Runs a change to one name in the user's lists, and first makes a recovery secret if there is none. */
+  changeLists<T>(name: Name, change: (secret: Uint8Array, name: Name) => Promise<T>): Promise<T> {
+    return this.turns.run(LIST, async () => change(await this.secretBytes(true), name))
+  }
+
+  /** A node with no recovery secret has none. */
+  async volumeList(): Promise<VolumeList | undefined> {
     const secret = await this.saved()
-    if (secret === undefined || name === undefined) return false
-    return (await this.derive(secret, open, checkName(name).key)).id === id
+    return secret && new VolumeList(await this.records(secret, 'volumes'))
   }
 
-  unlist(name: string, signal: AbortSignal | undefined): Promise<unknown> {
-    return this.turns.run(LIST, async () =>
-      (await this.directory(await this.secretBytes(true))).delete(checkName(name).key, { signal }),
-    )
+  /** A volume of the first release has a space's token. */
+  volumeKeys(token: string): Promise<SpaceKeys> {
+    return SpaceKeys.fromToken(this.host.ringId(), token, TOKEN.matches(token) ? TOKEN : VOLUME_TOKEN)
+  }
+
+  /** The volume that the first release made in the space of this name, even if it has been removed since. */
+  async volumeInSpace(name: Name, signal?: AbortSignal): Promise<{ volume?: ListedVolume; stale: boolean }> {
+    const secret = await this.saved()
+    try {
+      const found = secret && (await this.find(secret, name, signal))
+      if (!secret || !found || found.listing.volumeless) return { stale: false }
+      const { keys, listing, stale } = found
+      if (!(await this.partsOf(keys).history.hadVolume(signal))) return { stale }
+      const own = await this.owns(secret, found)
+      return { volume: { ...listing, id: keys.id, public: keys.cipher === undefined, own, inSpace: true }, stale }
+    } catch (error) {
+      if (error instanceof UnavailableError) return { stale: true }
+      throw error
+    }
+  }
+
+  /** Takes a space off the list, unless its name has gone to another meanwhile. Call it within `changeLists`. */
+  async unlist(secret: Uint8Array, name: Name, id: string, { w, signal }: ListWriteOptions): Promise<void> {
+    const found = await this.find(secret, name, signal)
+    if (found?.keys.id !== id) return
+    await (await this.records(secret, 'spaces')).delete(name.key, { context: found.context, w, signal })
   }
 
   async hasSecret(): Promise<boolean> {
@@ -169,12 +224,13 @@ export class OwnSpaces implements Spaces {
       const secret = parseSecret(pasted)
       const before = await this.secrets().getMeta(SECRET)
       if (before !== undefined && equals(before, secret)) return
-      const names =
-        before === undefined ? [] : (await this.listUnder(before, { signal })).map(({ name }) => `"${name}"`)
+      const spaces = before === undefined ? [] : await this.listUnder(before, { signal })
+      const volumes = before === undefined ? [] : await this.volumesUnder(before, { signal })
+      const names = [...spaces.map(({ listing }) => listing), ...volumes].map(({ name }) => `"${name}"`)
       if (names.length > 0) {
         throw new InvalidInputError(
-          `This node has another recovery secret, with the spaces ${names.slice(0, 5).join(', ')}. ` +
-            'Use another data folder, or bring spaces over with their write tokens.',
+          `This node has another recovery secret, with the spaces or volumes ${names.slice(0, 5).join(', ')}. ` +
+            'Use another data folder, or bring them over with their write tokens.',
         )
       }
       await this.secrets().setMeta(SECRET, secret)
@@ -189,104 +245,116 @@ export class OwnSpaces implements Spaces {
     return this.turns.run(SECRET, async () => {
       const saved = await this.secrets().getMeta(SECRET)
       if (saved !== undefined) return saved
-      const secret = await claimSecret(this.secrets(), newSecret())
+      const secret = await claimSecret(this.secrets(), randomnessOf(this.host)(KEY_BYTES))
       if (unasked) this.onNewSecret()
       return secret
     })
   }
 
-  private derive(secret: Uint8Array, open: boolean, key: string): Promise<SpaceKeys> {
+  /** The keys that a space of this name has, and the spare ones for when the first release gave those to a volume. */
+  private keysFor(secret: Uint8Array, { key }: Name, open: boolean): Promise<[SpaceKeys, SpaceKeys]> {
     const ringId = this.host.ringId()
-    const seed = deriveKey(secret, `${open ? 'public' : 'private'} space ${toHex(sha256(key))}`, ringId)
-    return SpaceKeys.fromSeed(ringId, seed, !open)
+    const derive = (purpose: string): Promise<SpaceKeys> =>
+      SpaceKeys.fromSeed(ringId, deriveKey(secret, purpose, ringId), !open)
+    const purpose = `${open ? 'public' : 'private'} space ${toHex(sha256(key))}`
+    return Promise.all([derive(purpose), derive(`${purpose} spare`)])
   }
 
-  private async directory(secret: Uint8Array): Promise<Records> {
-    return (await this.directorySpace(secret)).records
+  /** Whether the user made it, and did not open it by someone's token. */
+  private async owns(secret: Uint8Array, { keys, listing }: Listed): Promise<boolean> {
+    const ours = await this.keysFor(secret, checkName(listing.name), keys.cipher === undefined)
+    return ours.some(({ id }) => id === keys.id)
   }
 
-  private async directorySpace(secret: Uint8Array): Promise<Space> {
+  private async refusals(
+    secret: Uint8Array,
+    found: Listed & { stale: boolean },
+    signal?: AbortSignal,
+  ): Promise<Refusals> {
+    if (found.listing.volumeless || !(await this.owns(secret, found))) return {}
+    return this.partsOf(found.keys).history.refusalsForSpace(found.listing.name, found.stale, signal)
+  }
+
+  private listKeys(secret: Uint8Array, list: 'spaces' | 'volumes'): Promise<SpaceKeys> {
     const ringId = this.host.ringId()
-    return this.space(await SpaceKeys.fromSeed(ringId, deriveKey(secret, 'list of spaces', ringId), true))
+    return SpaceKeys.fromSeed(ringId, deriveKey(secret, `list of ${list}`, ringId), true)
   }
 
-  private async find(secret: Uint8Array, key: string, signal: AbortSignal | undefined): Promise<Space | undefined> {
-    const found = await (await this.directory(secret)).get<Listing>(key, { codec: 'json', signal })
-    return found && this.chosen(found.versions)
+  private async records(secret: Uint8Array, list: 'spaces' | 'volumes'): Promise<Space['records']> {
+    return this.partsOf(await this.listKeys(secret, list)).contents.records
   }
 
-  private async listUnder(secret: Uint8Array, { signal, onIncomplete }: ListOptions): Promise<SpaceInfo[]> {
-    const spaces: SpaceInfo[] = []
-    const listings = (await this.directory(secret)).list<Listing>({ codec: 'json', signal })
-    for await (const { versions } of asFarAsKnown(listings, onIncomplete)) {
-      const { id, name, public: open, writable } = await this.chosen(versions)
-      spaces.push({ id, name, public: open, writable })
-    }
-    return spaces.sort((a, b) => a.name!.localeCompare(b.name!))
+  private async find(
+    secret: Uint8Array,
+    { key }: Name,
+    signal: AbortSignal | undefined,
+  ): Promise<(Listed & { context: string; stale: boolean }) | undefined> {
+    const found = await (await this.records(secret, 'spaces')).get<Listing>(key, { codec: 'json', signal })
+    if (found === undefined) return undefined
+    const stale = 'stale' in found && found.stale === true
+    return { ...(await this.chosen(found.versions)), context: found.context, stale }
+  }
+
+  private async listUnder(secret: Uint8Array, { signal, onIncomplete }: ListOptions): Promise<Listed[]> {
+    const spaces: Listed[] = []
+    const listings = (await this.records(secret, 'spaces')).list<Listing>({ codec: 'json', signal })
+    for await (const { versions } of asFarAsKnown(listings, onIncomplete)) spaces.push(await this.chosen(versions))
+    return spaces.sort((a, b) => a.listing.name.localeCompare(b.listing.name))
+  }
+
+  private async volumesUnder(secret: Uint8Array, options: ListOptions): Promise<ListedVolume[]> {
+    const listings = await new VolumeList(await this.records(secret, 'volumes')).all(options)
+    return listings.flatMap(({ volumes }) => volumes)
   }
 
   /** If two devices gave one name to different spaces at once, a private one wins, so that nothing is exposed by surprise. */
-  private async chosen(versions: { value: Listing }[]): Promise<Space> {
+  private async chosen(versions: { value: Listing }[]): Promise<Listed> {
     const ringId = this.host.ringId()
     const spaces = await Promise.all(
-      versions.map(async ({ value }) => this.space(await SpaceKeys.fromToken(ringId, value.token), value.name)),
+      versions.map(async ({ value }) => ({ keys: await SpaceKeys.fromToken(ringId, value.token), listing: value })),
     )
-    return spaces.find((space) => !space.public) ?? spaces[0]!
+    return spaces.find(({ keys }) => keys.cipher !== undefined) ?? spaces[0]!
   }
 
   private async enlist(
     secret: Uint8Array,
-    { shown, key }: Name,
-    keys: SpaceKeys,
+    { keys, listing }: Listed,
+    replaced: SpaceKeys | undefined,
     signal: AbortSignal | undefined,
-  ): Promise<Space> {
-    const listing: Listing = { name: shown, token: keys.token(keys.writable) }
+  ): Promise<void> {
+    const name = checkName(listing.name)
     const taken = new InvalidInputError(
-      `Another device has just given the name "${shown}" to another space. Pick another name.`,
+      `Another device has just given the name "${name.shown}" to another space. Pick another name.`,
     )
-    const ringId = this.host.ringId()
     const unlessTaken = async (others: Listing[]): Promise<Listing> => {
-      for (const { token } of others) if ((await SpaceKeys.fromToken(ringId, token)).id !== keys.id) throw taken
+      for (const { token } of others) {
+        const { id } = await SpaceKeys.fromToken(this.host.ringId(), token)
+        if (id !== keys.id && id !== replaced?.id) throw taken
+      }
       return listing
     }
-    await (await this.directory(secret)).update<Listing>(key, unlessTaken, { codec: 'json', signal })
-    if (((await this.find(secret, key, signal))?.id ?? keys.id) !== keys.id) throw taken
-    return this.space(keys, shown)
+    await (await this.records(secret, 'spaces')).update<Listing>(name.key, unlessTaken, { codec: 'json', signal })
+    if (((await this.find(secret, name, signal))?.keys.id ?? keys.id) !== keys.id) throw taken
   }
 
-  private space(keys: SpaceKeys, name?: string): Space {
-    const { id, writable, cipher } = keys
-    const token = keys.token(writable)
-    const wired = this.wired.get(token) ?? createContents(this.host, async () => keys, cipher)
-    this.wired.set(token, wired)
-    const space: Space = {
-      ...wired.contents,
-      id,
-      name,
-      public: cipher === undefined,
-      writable,
+  private space(keys: SpaceKeys, name?: string, refusals: Refusals = {}): Space {
+    const { contents } = this.partsOf(keys)
+    const readOnly = refusals.write && keys.readOnly(refusals.write)
+    const usable = readOnly ? createContents(this.host, async () => readOnly, keys.cipher).contents : contents
+    return {
+      ...usable,
+      // A volume's pin that has been ended by mistake can still be restored.
+      pins: { ...contents.pins, create: (options) => usable.pins.create(options) },
+      ...infoOf(readOnly ?? keys, name),
       share(options) {
         checkOptions('share', options, 'write')
+        if (refusals.share !== undefined) throw refusals.share
         return keys.token(options?.write ?? false)
       },
     }
-    this.parts.set(space, wired)
-    return space
   }
 }
 
-interface Name {
-  shown: string
-  /** The same for names that differ only in case, in how accents are encoded, or in spaces around them. */
-  key: string
-}
-
-function checkName(name: string): Name {
-  const shown = typeof name === 'string' ? name.trim().normalize() : ''
-  if (/^\W*ringstore(1|-space1|-secret1)/i.test(shown))
-    throw new InvalidInputError("That is an invite, a token or a secret, and not a space's name.")
-  if (shown === '' || shown.length > MAX_NAME_LENGTH || /\p{Cc}/u.test(shown)) {
-    throw new InvalidInputError(`A space's name is one line of 1 to ${MAX_NAME_LENGTH} characters.`)
-  }
-  return { shown, key: shown.toLowerCase() }
+function infoOf({ id, cipher, writable }: SpaceKeys, name: string | undefined): SpaceInfo {
+  return { id, name, public: cipher === undefined, writable }
 }

@@ -1,10 +1,9 @@
 import { MINUTE_MS } from '../limits.ts'
-import { systemClock } from '../time/clock.ts'
+import type { DHash } from '../dhash/dhash.ts'
 import { Routine } from '../time/routine.ts'
 import type { Volumes } from '../volumes/api.ts'
 import type { Ringstore } from './api.ts'
 import { guarded } from './guard.ts'
-import type { Session } from './session.ts'
 import type { OwnSpaces } from './spaces.ts'
 
 /** The first look waits until a start has calmed down. Snapshots are kept for days, so hours between looks lose little. */
@@ -28,12 +27,16 @@ export function lazyVolumes(spaces: OwnSpaces): Volumes {
 }
 
 /** Reads the user's volumes now and then, which sets off the collection of any that has something to free. */
-export function tendVolumes({ spaces, volumes }: Ringstore, { signal, onError }: Session): void {
+export function tendVolumes(
+  { spaces, volumes }: Pick<Ringstore, 'spaces' | 'volumes'>,
+  { dhash }: { dhash: DHash },
+): void {
+  const { stopping: signal, onError } = dhash.parts
   if (signal.aborted) return
   const run = async (): Promise<void> => {
     if (await spaces.hasSecret()) await volumes.list({ signal, onIncomplete: onError }).catch(onError)
   }
-  const routine = new Routine({ clock: systemClock, onError }, { everyMs: LOOK_MS.every, gatherMs: 0, run })
+  const routine = new Routine(dhash.parts, { everyMs: LOOK_MS.every, gatherMs: 0, run })
   signal.addEventListener('abort', () => routine.stop())
   routine.start(LOOK_MS.first)
 }

@@ -1,7 +1,9 @@
+import { deriveKey, KEY_BYTES } from '../access/cipher.ts'
 import { checkDuration } from '../access/grant.ts'
-import { TOKEN } from '../access/space-keys.ts'
+import { SpaceKeys, TOKEN, VOLUME_TOKEN } from '../access/space-keys.ts'
 import { InvalidInputError, NotFoundError, UnavailableError } from '../errors.ts'
 import type { ListOptions } from '../pins/api.ts'
+import { sha256, toHex } from '../ring/hash.ts'
 import type { State } from '../tables/merge.ts'
 import { readAhead } from '../time/read-ahead.ts'
 import type { Volume, VolumeInfo, Volumes } from '../volumes/api.ts'
@@ -12,98 +14,197 @@ import { isVolume, VolumeStore } from '../volumes/store.ts'
 import { UploadCalls } from '../volumes/uploads.ts'
 import { View } from '../volumes/view.ts'
 import { VolumeCalls } from '../volumes/volume.ts'
-import type { Space } from './api.ts'
-import { guarded } from './guard.ts'
+import { checkOptions, guarded } from './guard.ts'
+import { checkName } from './space-names.ts'
+import { randomnessOf } from './space.ts'
 import type { OwnSpaces } from './spaces.ts'
+import type { SpaceTables } from './tables.ts'
+import type { ListedVolume, VolumeList } from './volume-list.ts'
+import { checkNewName, listedVolume, unprovenName, VolumeNames, type Lookup } from './volume-names.ts'
 
 const WRITING = 'mode mtimeMs flag encoding recursive metadata replaces onVersion'
 
+/** Each round of a create moves the list on by one volume. It takes two, unless the list has been lost or others race. */
+const MAX_CREATE_ROUNDS = 32
+
+/** How a call, and the handle that it gives, read and write. */
+interface Access {
+  allowStale?: boolean | undefined
+  w?: number | undefined
+  signal?: AbortSignal | undefined
+}
+
 interface Found {
-  space: Space
+  keys: SpaceKeys
+  token: string
+  /** One that was opened by token alone is not on the list. */
+  listed: ListedVolume | undefined
   store: VolumeStore
   state: State
 }
 
-/** A user's volumes: those of their spaces that have a volume's table. */
+/** A user's volumes. Each has a space to itself, whose keys no other volume or space has had. */
 export class OwnVolumes implements Volumes {
-  constructor(private readonly spaces: OwnSpaces) {}
+  private readonly names: VolumeNames
 
-  async create(...[name, { keepMs, ...options } = {}]: Parameters<Volumes['create']>): Promise<Volume> {
-    if (keepMs !== undefined) checkDuration('The time to keep snapshots', keepMs)
-    const space = await this.spaces.create(name, options)
-    await (await this.storeOf(space)).create(keepMs, options.signal)
-    return this.volume(await this.read(space, options.signal))
+  constructor(private readonly spaces: OwnSpaces) {
+    this.names = new VolumeNames(spaces)
   }
 
-  async open(...[nameOrToken, { name, signal } = {}]: Parameters<Volumes['open']>): Promise<Volume> {
-    if (name !== undefined) TOKEN.parse(nameOrToken)
-    const found = await this.find(nameOrToken, signal)
-    if (!isVolume(found.state)) throw noVolume(found)
-    if (name === undefined) return this.volume(found)
-    return this.volume(await this.read(await this.spaces.open(nameOrToken, { name, signal }), signal))
+  async create(...[name, options = {}]: Parameters<Volumes['create']>): Promise<Volume> {
+    const { keepMs, public: open = false, ...access } = options
+    if (keepMs !== undefined) checkDuration('The time to keep snapshots', keepMs)
+    checkNewName(name)
+    return this.spaces.changeLists(checkName(name), async (secret) => {
+      for (let round = 0; round < MAX_CREATE_ROUNDS; round++) {
+        const lookup = await this.lookUpToGive(name, access)
+        const listed = lookup.volume ?? listedVolume(await this.newKeys(secret, lookup, open), lookup, true)
+        if (!listed.own)
+          throw new InvalidInputError(`You have opened someone else's volume as "${listed.name}". Pick another name.`)
+        const found = await this.read(listed.token, listed, access)
+        // Its removal broke off, or the list has been lost. Either way these keys are spent.
+        if (wasRemoved(found.state)) {
+          await this.end(secret, lookup, found, access)
+          continue
+        }
+        if (listed.public !== open) {
+          const kind = listed.public ? 'public' : 'private'
+          throw new InvalidInputError(
+            `You have a ${kind} volume named "${listed.name}" already, and that cannot change.`,
+          )
+        }
+        await found.store.create(keepMs, access.signal)
+        if (lookup.volume !== undefined) return this.volume(await this.read(listed.token, listed, access), access)
+        // The next round finds out whether another device has given the name to something else meanwhile.
+        await (await this.volumeList()).add(lookup.name, listed, access)
+      }
+      throw new UnavailableError(`The volume "${name}" was removed each time that it was made. Try again.`)
+    })
+  }
+
+  async open(...[nameOrToken, { name, ...access } = {}]: Parameters<Volumes['open']>): Promise<Volume> {
+    const byName = name === undefined && !isToken(nameOrToken)
+    const lookup = byName ? await this.names.lookUp(nameOrToken, access.signal) : undefined
+    const listed = lookup && (await this.required(lookup, nameOrToken))
+    const found = await this.read(listed?.token ?? nameOrToken, listed, access)
+    if (!isVolume(found.state)) throw lookup?.stale === true ? unprovenName(lookup) : noVolume(found)
+    return this.volume(name === undefined ? found : await this.keep(found, name, access), access)
   }
 
   /** Reading a table is also what makes a writer collect it. */
   async list({ signal, onIncomplete }: ListOptions = {}): Promise<VolumeInfo[]> {
-    const infos = readAhead(await this.spaces.list({ signal, onIncomplete }), {
-      admits: (_space, queued) => queued < SPACES_AT_ONCE,
-      load: async ({ name }) => {
-        try {
-          const found = await this.find(name!, signal)
-          return isVolume(found.state) ? await this.infoOf(found) : undefined
-        } catch (error) {
-          // A volume that has lost a chunk should not hide the others.
-          const unread = error instanceof NotFoundError ? new UnavailableError(`${name}: ${error.message}`) : error
-          if (!(unread instanceof UnavailableError) || onIncomplete === undefined) throw error
-          onIncomplete(unread)
-          return undefined
-        }
+    const unless = (name: string) => (error: unknown) => {
+      // A volume that has lost a chunk should not hide the others.
+      const unread = error instanceof NotFoundError ? new UnavailableError(`${name}: ${error.message}`) : error
+      if (!(unread instanceof UnavailableError) || onIncomplete === undefined) throw error
+      onIncomplete(unread)
+      return []
+    }
+    const infosOf = async (listed: ListedVolume): Promise<VolumeInfo[]> => {
+      const found = await this.read(listed.token, listed, { signal })
+      return isVolume(found.state) ? [await infoOf(found)] : []
+    }
+    const infos = readAhead(await this.names.all({ signal, onIncomplete }), {
+      admits: (_name, queued) => queued < SPACES_AT_ONCE,
+      load: async (name) => {
+        const lookup = await this.names.lookUp(name, signal)
+        const found = await Promise.all(lookup.volumes.map((each) => infosOf(each).catch(unless(each.name))))
+        return lookup.stale && found.flat().length === 0 ? unless(name)(unprovenName(lookup)) : found.flat()
       },
     })
     const volumes: VolumeInfo[] = []
-    for await (const info of infos) if (info !== undefined) volumes.push(info)
-    return volumes
+    for await (const some of infos) volumes.push(...some)
+    return volumes.sort((a, b) => a.name!.localeCompare(b.name!))
   }
 
-  async remove(...[name, { ifEmpty, signal } = {}]: Parameters<Volumes['remove']>): Promise<{ freed: boolean }> {
-    if (TOKEN.matches(name)) throw new InvalidInputError('A volume is removed by its name, and not by a token.')
-    const found = await this.find(name, signal)
-    const { space, store, state } = found
-    // One that has been freed already may still have to come off the list.
-    if (state.generation === 0) throw noVolume(found)
-    const own = await this.spaces.owns(space)
-    if (own && ifEmpty === true) await store.closeIfEmpty(name, signal)
-    for (const table of own ? [store.table, store.uploads] : [])
+  async remove(...[name, { ifEmpty, ...access } = {}]: Parameters<Volumes['remove']>): Promise<{ freed: boolean }> {
+    if (isToken(name)) throw new InvalidInputError('A volume is removed by its name, and not by a token.')
+    const lookup = await this.names.lookUp(name, access.signal)
+    const listed = await this.required(lookup, name)
+    const found = await this.read(listed.token, listed, access)
+    if (lookup.stale && !isVolume(found.state)) throw unprovenName(lookup)
+    if (listed.own && ifEmpty === true && isVolume(found.state)) await found.store.closeIfEmpty(name, access.signal)
+    await this.spaces.changeLists(lookup.name, (secret) => this.end(secret, lookup, found, access))
+    return { freed: listed.own }
+  }
+
+  /** Frees a volume of the user's own, and takes any off the list. That comes last, so that a second try finds it. */
+  private async end(secret: Uint8Array, lookup: Lookup, found: Found, access: Access): Promise<void> {
+    const { store, keys } = found
+    const listed = found.listed!
+    const { signal } = access
+    for (const table of listed.own ? [store.table, store.uploads] : [])
       await table.host.withStore(signal, (records) => table.collector.destroy(records))
-    if (!own || (await isEmpty(space, signal))) await this.spaces.unlist(name, signal)
-    return { freed: own }
+    // A space that has held anything besides its volume stays on its list.
+    if (listed.inSpace && (!listed.own || (await this.spaces.partsOf(keys).history.hadOtherContents(signal)) === false))
+      await this.spaces.unlist(secret, lookup.name, keys.id, access)
+    await (await this.volumeList()).remove(lookup.name, listed, lookup.volumes, access)
   }
 
-  private async find(nameOrToken: string, signal: AbortSignal | undefined): Promise<Found> {
-    const space = await this.spaces.open(nameOrToken, { signal }).catch((error: unknown) => {
-      throw error instanceof NotFoundError ? absent(error.message.replace('no space', 'no volume')) : error
+  /** Puts a volume that was opened by its token on the list. */
+  private async keep(found: Found, name: string, access: Access): Promise<Found> {
+    checkNewName(name)
+    return this.spaces.changeLists(checkName(name), async () => {
+      let lookup = await this.lookUpToGive(name, access)
+      if ((lookup.volume?.id ?? found.keys.id) === found.keys.id && lookup.volume?.own !== true) {
+        const listed = { ...listedVolume(found.keys, lookup, false), token: tokenOf(found, found.keys.writable) }
+        await (await this.volumeList()).add(lookup.name, listed, access)
+        lookup = await this.lookUpToGive(name, access)
+      }
+      if (lookup.volume?.id === found.keys.id) return this.read(lookup.volume.token, lookup.volume, access)
+      throw new InvalidInputError(`You have another volume named "${lookup.name.shown}". Pick another name.`)
     })
-    return this.read(space, signal)
   }
 
-  private async read(space: Space, signal: AbortSignal | undefined): Promise<Found> {
-    const store = await this.storeOf(space)
-    return { space, store, state: await store.table.read(signal) }
+  /**
+   * The keys follow from the name and from how many volumes have had it, so two devices that create it at once make the
+   * same volume. A count that may be stale could give those of a removed one, so then they are random.
+   */
+  private async newKeys(secret: Uint8Array, { name, removals, stale }: Lookup, open: boolean): Promise<SpaceKeys> {
+    const { host } = this.spaces
+    const ringId = host.ringId()
+    if (stale) return SpaceKeys.fromSeed(ringId, randomnessOf(host)(KEY_BYTES), !open)
+    // An open ring forgets the count when its lease runs out, which is never in the period in which it was written.
+    const period = await host.serve(undefined, async ({ parts }) =>
+      Math.floor(parts.clock.wallMs() / (parts.leaseMs ?? Infinity)),
+    )
+    const purpose = `${open ? 'public' : 'private'} volume ${toHex(sha256(name.key))} ${removals} ${period}`
+    return SpaceKeys.fromSeed(ringId, deriveKey(secret, purpose, ringId), !open)
   }
 
-  private async storeOf(space: Space): Promise<VolumeStore> {
-    const wired = this.spaces.partsOf(space)
+  /** Looks up a name that is about to be given. Only a caller who has lowered `w` takes the chance that it is in use. */
+  private async lookUpToGive(name: string, { w, signal }: Access): Promise<Lookup> {
+    const lookup = await this.names.lookUp(name, signal)
+    if (lookup.stale && lookup.volume === undefined && w === undefined) throw unprovenName(lookup)
+    return lookup
+  }
+
+  private async required(lookup: Lookup, name: string): Promise<ListedVolume> {
+    if (lookup.volume !== undefined) return lookup.volume
+    if (lookup.stale) throw unprovenName(lookup)
+    const advice = (await this.spaces.hasSecret()) ? '' : ' If it was made on another device, recover its secret here.'
+    throw absent(`You have no volume named "${name.trim()}".${advice}`)
+  }
+
+  /** Call it within `changeLists`, which sees to it that there is one. */
+  private async volumeList(): Promise<VolumeList> {
+    return (await this.spaces.volumeList())!
+  }
+
+  private async read(token: string, listed: ListedVolume | undefined, { signal }: Access): Promise<Found> {
+    const keys = await this.spaces.volumeKeys(token)
+    const wired = this.spaces.partsOf(keys)
     const tables = await wired.tables()
-    return new VolumeStore(tables.store('volume', ''), wired.files, tables.store('uploads', ''))
+    const store = new VolumeStore(tables.store('volume', ''), wired.files, tables.store('uploads', ''))
+    return { keys, token, listed, store, state: await store.table.read(signal) }
   }
 
-  private async infoOf({ space, state }: Found): Promise<VolumeInfo> {
-    const { id, name, public: open, writable } = space
-    const createdAtMs = (await new View(state.rows).find(''))!.mtimeMs
-    return { id, name, public: open, writable, own: await this.spaces.owns(space), keepMs: state.keepMs, createdAtMs }
-  }
-
-  private async volume(found: Found): Promise<Volume> {
+  private async volume(found: Found, { signal }: Access): Promise<Volume> {
+    const { keys, listed } = found
+    const ownInSpace = listed?.own === true && listed.inSpace === true
+    const refusal = ownInSpace
+      ? await this.spaces.partsOf(keys).history.refusalForVolume(listed.name, signal)
+      : undefined
     const calls = guarded<Pick<VolumeCalls, keyof VolumeCalls>>('volume', new VolumeCalls(found.store), {
       readFile: [1, 'encoding start end'],
       writeFile: [2, WRITING],
@@ -130,7 +231,7 @@ export class OwnVolumes implements Volumes {
       restore: [1, ''],
     })
     return {
-      ...(await this.infoOf(found)),
+      ...(await infoOf(found)),
       ...calls,
       objects: guarded<Objects>('volume.objects', new ObjectCalls(found.store), {
         get: [1, ''],
@@ -152,23 +253,45 @@ export class OwnVolumes implements Volumes {
       readFile: (path, options) => calls.readFile(path, typeof options === 'string' ? { encoding: options } : options),
       writeFile: (path, content, options) =>
         calls.writeFile(path, content, options === 'utf8' || options === 'utf-8' ? {} : options),
-      share: (options) => found.space.share(options),
+      share(options) {
+        checkOptions('share', options, 'write')
+        if (refusal !== undefined) throw refusal
+        return tokenOf(found, options?.write ?? false)
+      },
     } as Volume
   }
 }
 
-function noVolume({ space, state }: Found): NotFoundError {
-  const which = space.name === undefined ? 'of that token' : JSON.stringify(space.name)
-  return absent(state.generation > 0 ? `The volume ${which} has been removed.` : `The space ${which} holds no volume.`)
+export async function hasVolume(tables: SpaceTables, signal: AbortSignal | undefined): Promise<boolean> {
+  return isVolume(await tables.store('volume', '').read(signal))
+}
+
+function wasRemoved(state: State): boolean {
+  return state.generation > 0 && !isVolume(state)
+}
+
+function isToken(text: string): boolean {
+  return VOLUME_TOKEN.matches(text) || TOKEN.matches(text)
+}
+
+/** Someone else's space may hold more than its volume, so what came as a space's token is passed on as one. */
+function tokenOf({ keys, token, listed }: Found, write: boolean): string {
+  return keys.token(write, TOKEN.matches(token) && listed?.own !== true ? TOKEN : VOLUME_TOKEN)
+}
+
+async function infoOf({ keys, listed, state }: Found): Promise<VolumeInfo> {
+  const { id, writable, cipher } = keys
+  const createdAtMs = (await new View(state.rows).find(''))!.mtimeMs
+  const own = listed?.own ?? false
+  return { id, name: listed?.name, public: cipher === undefined, writable, own, keepMs: state.keepMs, createdAtMs }
+}
+
+function noVolume({ listed, state }: Found): NotFoundError {
+  const which = listed === undefined ? 'of that token' : JSON.stringify(listed.name)
+  return absent(wasRemoved(state) ? `The volume ${which} has been removed.` : `The space ${which} holds no volume.`)
 }
 
 /** The code tells it from a volume that has lost a chunk. */
 function absent(message: string): NotFoundError {
   return Object.assign(new NotFoundError(message), { code: 'ENOENT' })
-}
-
-/** A space that holds anything besides its volume stays on the list. */
-async function isEmpty({ pins, records }: Space, signal: AbortSignal | undefined): Promise<boolean> {
-  for await (const _ of records.list({ signal })) return false
-  return (await pins.list({ signal })).length === 0
 }

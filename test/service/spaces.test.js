@@ -96,7 +96,7 @@ test('names, tokens and secrets that do not fit are refused with the cause', asy
   await expect(spaces.open(foreign.share())).rejects.toThrow('another ring')
   await expect(spaces.open(await spaces.secret())).rejects.toThrow("not a space's name")
   await expect(spaces.recover(await member.spaces.secret())).rejects.toThrow(
-    'another recovery secret, with the spaces "notes"',
+    'another recovery secret, with the spaces or volumes "notes"',
   )
   await expect(space.blocks.get(await theirs.blocks.put('x'))).rejects.toThrow('another space')
 })

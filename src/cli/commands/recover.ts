@@ -8,10 +8,10 @@ import { spaceLines } from '../space-lines.ts'
 export function recoverCommand(program: Command, context: Context): void {
   program
     .command('recover')
-    .summary('bring back your spaces with their recovery secret')
+    .summary('bring back your spaces and volumes with their recovery secret')
     .description(
-      "Takes on another device's recovery secret, and lists its spaces. The node must have joined the same ring, and " +
-        'have no spaces under another secret.',
+      "Takes on another device's recovery secret, and lists its spaces and volumes. The node must have joined the same ring, and " +
+        'have none under another secret.',
     )
     // Variadic, since the shell splits a secret that was pasted with spaces in it.
     .argument(
@@ -23,10 +23,11 @@ export function recoverCommand(program: Command, context: Context): void {
       ;(await context.connect()).close()
       const given = words.join('')
       const secret = words.length === 0 || given === '-' ? await readPasted('recovery secret', context.signal) : given
-      const spaces: SpaceInfo[] = []
+      const spaces: (SpaceInfo & { volume?: true })[] = []
       await context.call('recover', { params: { secret }, onItem: (space) => void spaces.push(space) })
       if (spaces.length === 0)
-        note('warning: The secret has no spaces in this ring. Check that the node has joined the right one.')
-      await context.result(spaces, spaceLines(spaces))
+        note('warning: The secret has no spaces or volumes in this ring. Check that the node has joined the right one.')
+      const shown = spaces.map((each) => (each.volume ? { ...each, name: `${each.name} (volume)` } : each))
+      await context.result(spaces, spaceLines(shown))
     })
 }

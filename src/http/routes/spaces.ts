@@ -1,4 +1,4 @@
-import type { SpaceInfo } from '../../index.ts'
+import type { SpaceInfo, VolumeInfo } from '../../index.ts'
 import { flagParam, requiredParam, type Call } from '../call.ts'
 
 export async function spaceCreate(call: Call): Promise<SpaceInfo> {
@@ -28,11 +28,14 @@ export async function secret({ node }: Call): Promise<{ secret: string }> {
   return { secret: await node.spaces.secret() }
 }
 
-export async function recover(call: Call<SpaceInfo>): Promise<void> {
+/** Gives the secret's spaces, and then its volumes. */
+export async function recover(call: Call<SpaceInfo & { volume?: true }>): Promise<void> {
   const spaces = await call.node.spaces.recover(requiredParam(call, 'secret'), { signal: call.signal })
   for (const space of spaces) await call.send(space)
+  for (const volume of await call.node.volumes.list({ signal: call.signal }))
+    await call.send({ ...infoOf(volume), volume: true })
 }
 
-function infoOf({ id, name, public: open, writable }: SpaceInfo): SpaceInfo {
+function infoOf({ id, name, public: open, writable }: SpaceInfo | VolumeInfo): SpaceInfo {
   return { id, name, public: open, writable }
 }

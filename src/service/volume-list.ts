@@ -1,0 +1,117 @@
+import { UnavailableError } from '../errors.ts'
+import type { ListOptions } from '../pins/api.ts'
+import { asFarAsKnown } from '../pins/pins.ts'
+import type { Records } from '../records/api.ts'
+import type { Name } from './space-names.ts'
+
+/** For each name. Their keys are all that leads to what they left in the trash. */
+const REMEMBERED_REMOVALS = 32
+
+/** One volume on a user's list. */
+export interface ListedVolume {
+  /** That of its space. */
+  id: string
+  name: string
+  token: string
+  /** The user made it, and did not open it by someone's token. */
+  own: boolean
+  public: boolean
+  /** It was made while the list could not be proven current, so the name may have had a volume already. */
+  unproven?: true
+  /** It lost the name to another volume. It must not get it when that one is removed, or its tokens would come with it. */
+  displaced?: true
+  /** The first release made it, and it is on the list of spaces. */
+  inSpace?: true
+}
+
+/** All that the list says about one name. */
+export interface Listing {
+  /** More than one only if devices gave the name to different volumes at once. */
+  volumes: ListedVolume[]
+  /** The user's own that had the name, oldest first. */
+  removed: ListedVolume[]
+  /** How many volumes have given up the name. The keys of the next follow from it. */
+  removals: number
+}
+
+export interface ListWriteOptions {
+  w?: number | undefined
+  signal?: AbortSignal | undefined
+}
+
+/** A user's volumes by name: one record for each name, in a private space. */
+export class VolumeList {
+  constructor(private readonly records: Records) {}
+
+  /** The last reachable state, which is `stale` unless it is proven to be the present one. */
+  async read({ key }: Name, signal: AbortSignal | undefined): Promise<Listing & { stale: boolean }> {
+    try {
+      const found = await this.records.get<Listing>(key, { codec: 'json', signal })
+      const stale = found !== undefined && 'stale' in found && found.stale === true
+      return { ...merged(found?.versions.map(({ value }) => value) ?? []), stale }
+    } catch (error) {
+      if (error instanceof UnavailableError) return { ...merged([]), stale: true }
+      throw error
+    }
+  }
+
+  async all({ signal, onIncomplete }: ListOptions): Promise<Listing[]> {
+    const listings: Listing[] = []
+    for await (const { versions } of asFarAsKnown(this.records.list<Listing>({ codec: 'json', signal }), onIncomplete))
+      listings.push(merged(versions.map(({ value }) => value)))
+    return listings
+  }
+
+  /** It has no effect if the volume has been removed meanwhile. */
+  add(name: Name, volume: ListedVolume, options: ListWriteOptions): Promise<void> {
+    return this.change(name, options, (listing) => merged([listing, { volumes: [volume], removed: [], removals: 0 }]))
+  }
+
+  /** `rivals` are the other volumes that were seen under the name. */
+  remove(name: Name, volume: ListedVolume, rivals: ListedVolume[], options: ListWriteOptions): Promise<void> {
+    return this.change(name, options, (listing) => {
+      if (includes(listing.removed, volume)) return listing
+      const volumes = listing.volumes
+        .filter(({ id }) => id !== volume.id)
+        .map((other): ListedVolume => (includes(rivals, other) ? { ...other, displaced: true } : other))
+      // Someone else's volume lives on, and the user may open it again.
+      const removed = volume.own ? [...listing.removed, volume] : listing.removed
+      // The list of spaces may go on naming a volume that was in a space, so that removal is never forgotten.
+      const kept = removed.filter(({ inSpace }, index) => inSpace || index >= removed.length - REMEMBERED_REMOVALS)
+      return { volumes, removed: kept, removals: listing.removals + 1 }
+    })
+  }
+
+  private async change({ key }: Name, { w, signal }: ListWriteOptions, edit: (old: Listing) => Listing): Promise<void> {
+    await this.records.update<Listing>(key, (listings) => edit(merged(listings)), { codec: 'json', w, signal })
+  }
+}
+
+export function includes(volumes: ListedVolume[], { id }: Pick<ListedVolume, 'id'>): boolean {
+  return volumes.some((other) => other.id === id)
+}
+
+/** Every volume of concurrent listings stays, unless one of them has removed it. */
+function merged(listings: Listing[]): Listing {
+  const removed = distinct(listings.flatMap((listing) => listing.removed))
+  const volumes = distinct(listings.flatMap((listing) => listing.volumes))
+  return {
+    volumes: volumes.filter((volume) => !includes(removed, volume)),
+    removed,
+    removals: Math.max(0, ...listings.map(({ removals }) => removals)),
+  }
+}
+
+function distinct(volumes: ListedVolume[]): ListedVolume[] {
+  const byId = new Map<string, ListedVolume>()
+  for (const volume of volumes) {
+    const other = byId.get(volume.id) ?? volume
+    // Of two tokens for one volume, the longer is the one that can write.
+    byId.set(volume.id, {
+      ...volume,
+      ...other,
+      token: volume.token.length > other.token.length ? volume.token : other.token,
+    })
+  }
+  return [...byId.values()]
+}

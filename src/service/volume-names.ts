@@ -1,0 +1,87 @@
+import { VOLUME_TOKEN, type SpaceKeys } from '../access/space-keys.ts'
+import { InvalidInputError, UnavailableError } from '../errors.ts'
+import type { ListOptions } from '../pins/api.ts'
+import { checkName, type Name } from './space-names.ts'
+import type { OwnSpaces } from './spaces.ts'
+import { includes, type ListedVolume, type Listing } from './volume-list.ts'
+
+const CONFLICT_ID_DIGITS = 6
+const CONFLICT_SUFFIX = / \(conflict [0-9a-f]{6}\)$/i
+
+/** What a name stands for. */
+export interface Lookup extends Pick<Listing, 'removals'> {
+  /** The name that the list has it under, without any conflict suffix. */
+  name: Name
+  /** Each under the name that it is shown by. */
+  volumes: ListedVolume[]
+  /** The one of those that was asked for. */
+  volume: ListedVolume | undefined
+  /**
+   * The list may have moved on. A volume is ended before it leaves the list, so one whose own table is in force still
+   * has its name. Nothing else can be concluded.
+   */
+  stale: boolean
+}
+
+/** Finds a user's volumes by name: in the list of volumes, and for those of the first release in the list of spaces. */
+export class VolumeNames {
+  constructor(private readonly spaces: OwnSpaces) {}
+
+  async lookUp(given: string, signal: AbortSignal | undefined): Promise<Lookup> {
+    const suffix = (typeof given === 'string' && CONFLICT_SUFFIX.exec(given.trim())?.[0]) || ''
+    const name = checkName(suffix === '' ? given : given.trim().slice(0, -suffix.length), 'volume')
+    const list = await this.spaces.volumeList()
+    if (list === undefined) return { name, volumes: [], volume: undefined, removals: 0, stale: false }
+
+    const listing = await list.read(name, signal)
+    // A volume that was given the name with proof shows that no older one had it.
+    const settled = listing.volumes.some(({ unproven, displaced }) => !unproven && !displaced)
+    const old = settled ? { stale: false } : await this.spaces.volumeInSpace(name, signal)
+    const inSpace = old.volume === undefined || includes(listing.removed, old.volume) ? [] : [old.volume]
+    const volumes = withShownNames([...inSpace, ...listing.volumes.filter((volume) => !includes(inSpace, volume))])
+    const volume = volumes.find((each) => each.name.toLowerCase() === name.key + suffix.toLowerCase())
+    return { name, volumes, volume, removals: listing.removals, stale: listing.stale || old.stale }
+  }
+
+  /** Every name that may have a volume, each once. */
+  async all(options: ListOptions): Promise<string[]> {
+    const list = await this.spaces.volumeList()
+    const [listings = [], spaces] = await Promise.all([list?.all(options), this.spaces.list(options)])
+    const names = [...listings.flatMap(({ volumes }) => volumes), ...spaces].map(({ name }) => name!)
+    return [...new Map(names.map((name) => [name.toLowerCase(), name])).values()]
+  }
+}
+
+export function unprovenName({ name }: Lookup): UnavailableError {
+  return new UnavailableError(
+    `Too few hosts answered to be sure which volume is named "${name.shown}" now, if any. Retry when more of them are up.`,
+  )
+}
+
+/** A name to give to a volume. */
+export function checkNewName(given: string): void {
+  if (CONFLICT_SUFFIX.test(checkName(given, 'volume').shown))
+    throw new InvalidInputError('Such a name is kept for a volume that has lost its own to another. Pick another name.')
+}
+
+export function listedVolume(keys: SpaceKeys, { name, stale }: Lookup, own: boolean): ListedVolume {
+  const token = keys.token(keys.writable, VOLUME_TOKEN)
+  const listed = { id: keys.id, name: name.shown, token, own, public: keys.cipher === undefined }
+  return stale ? { ...listed, unproven: true } : listed
+}
+
+/**
+ * Only one volume can have the name, and the others are shown beside it. Whatever is written to the name from now on
+ * goes to the winner, so that is the user's own before anyone else's, and a private one before a public one.
+ */
+function withShownNames(volumes: ListedVolume[]): ListedVolume[] {
+  const rank = (volume: ListedVolume): string =>
+    [volume.displaced, !volume.own, volume.public, volume.unproven].map((worse) => (worse ? 1 : 0)).join('') + volume.id
+  return volumes
+    .toSorted((a, b) => (rank(a) < rank(b) ? -1 : 1))
+    .map((volume, index) =>
+      index === 0 && !volume.displaced
+        ? volume
+        : { ...volume, name: `${volume.name} (conflict ${volume.id.slice(0, CONFLICT_ID_DIGITS)})` },
+    )
+}
