@@ -1,5 +1,6 @@
 import {
   closeSync,
+  existsSync,
   linkSync,
   lstatSync,
   mkdirSync,
@@ -16,9 +17,9 @@ import { dirname, join, resolve } from 'node:path'
 import { InvalidInputError } from '../errors.ts'
 import { namesToStore, quote } from '../files/path.ts'
 import type { TreeHeader } from '../http/routes/read.ts'
+import { STAGE_PREFIX } from '../sync/index.ts'
 import { explained, hasCode } from './failure.ts'
-
-export const STAGE_PREFIX = '.ringstore-partial-'
+import { flushAll, foldersUpTo } from './flush.ts'
 
 /** On Windows these would name another folder, a stream of another file, or a device. */
 const UNSAFE_ON_WINDOWS = /[\\:]|[. ]$|^(?:con|prn|aux|nul|com\d|lpt\d)(?:\.|$)/i
@@ -30,7 +31,7 @@ export function checkLocalName(name: string): void {
 
 /**
  * Writes a tree that arrives as headers and content. It is built in a private, hidden folder and moved to its target
- * only when whole. Everything in there is created exclusively, under a folder that this writer made, so that not even
+ * only when it is whole and flushed. Everything in there is created exclusively, under a folder that this writer made, so that not even
  * two names that the file system takes for one can lead a write through a link.
  *
  * The calls are synchronous: that is fastest for small files, and holds the node back when the disk is slow.
@@ -42,6 +43,10 @@ export class TreeWriter {
   #root: TreeHeader | undefined
   /** The path of each folder on the way to the current entry, the root's first. */
   readonly #folders: string[] = []
+  /** The files and folders in the stage. A link is flushed with its folder. */
+  readonly #unflushed: string[] = []
+  /** The folders whose names the move to the target relies on. */
+  #parents: string[] = []
   #file: { descriptor: number; path: string; missingBytes: number } | undefined
 
   constructor(target: string, force: boolean) {
@@ -64,12 +69,16 @@ export class TreeWriter {
   }
 
   /** Moves the finished tree to its target, and returns the header of its root. */
-  commit(): TreeHeader {
+  async commit(): Promise<TreeHeader> {
     const root = this.#root
     if (root === undefined) throw new Error('The node sent nothing to write.')
     try {
       this.#closeFile()
+      // A file system may record a rename long before the content, which a power cut would then leave empty.
+      await flushAll(this.#unflushed)
       this.#moveIntoPlace(root)
+      this.cleanUp()
+      await flushAll(this.#parents)
     } catch (error) {
       throw explained(error, `Cannot write ${quote(this.#target)}`)
     }
@@ -94,6 +103,7 @@ export class TreeWriter {
     else this.#checkPlace(header.path)
 
     const path = join(this.#staged, header.path)
+    if (header.type !== 'symlink') this.#unflushed.push(path)
     if (header.type === 'file') {
       this.#file = { descriptor: openSync(path, 'wx'), path: header.path, missingBytes: header.sizeBytes }
     } else if (header.type === 'folder') {
@@ -107,7 +117,8 @@ export class TreeWriter {
   #begin(root: TreeHeader): void {
     // An empty folder is filled, not replaced: it may be a mount point, or the shell's current folder.
     const parent = this.#checkTarget(root) === 'empty folder' ? this.#target : dirname(this.#target)
-    if (lstatSync(parent, { throwIfNoEntry: false }) === undefined) mkdirSync(parent, { recursive: true })
+    const firstMade = existsSync(parent) ? undefined : mkdirSync(parent, { recursive: true })
+    this.#parents = foldersUpTo(parent, firstMade === undefined ? parent : dirname(firstMade))
     this.#stage = mkdtempSync(join(parent, STAGE_PREFIX))
     this.#root = root
   }

@@ -27,20 +27,20 @@ test.each([
   ['a folder in place of a link', () => [folder(''), link('a', outside), folder('a'), file('a/x')], /another name/],
   ['a file in place of a link', () => [folder(''), link('a', `${outside}/x`), file('a')], /another name/],
   ['a file that is cut short', () => [file('', 5), Buffer.from('abc')], /wrong size/],
-])('%s is refused, and nothing is left', (_name, items, message) => {
-  expect(() => {
+])('%s is refused, and nothing is left', async (_name, items, message) => {
+  await expect(async () => {
     for (const item of items()) writer.write(item)
-    writer.commit()
-  }).toThrow(message)
+    await writer.commit()
+  }).rejects.toThrow(message)
   writer.cleanUp()
   expect(readdirSync(workspace.root, { recursive: true })).toEqual(['outside'])
 })
 
-test('the target does not exist until the end, and one that appears meanwhile is kept', () => {
+test('the target does not exist until the end, and one that appears meanwhile is kept', async () => {
   writer.write(file('', 3))
   writer.write(Buffer.from('new'))
   writeFileSync(`${workspace.root}/target`, 'theirs', { flag: 'wx' })
-  expect(() => writer.commit()).toThrow(/already exists/)
+  await expect(writer.commit()).rejects.toThrow(/already exists/)
   writer.cleanUp()
   expect(readFileSync(`${workspace.root}/target`, 'utf8')).toBe('theirs')
 })

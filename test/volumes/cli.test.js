@@ -8,8 +8,8 @@ import { afterAll, beforeAll, expect, onTestFinished, test, vi } from 'vitest'
 import { rmCommand } from '../../src/cli/commands/volume/manage.ts'
 import { pullCommand, pushCommand } from '../../src/cli/commands/volume/transfer.ts'
 import { Context } from '../../src/cli/context.ts'
-import { FolderWriter } from '../../src/cli/sync/folder-writer.ts'
 import { NotFoundError } from '../../src/errors.ts'
+import { FolderWriter } from '../../src/sync/folder-writer.ts'
 import { node } from '../support/nodes.js'
 import { Workspace } from '../support/processes.js'
 import { snapshot, writeAwkwardTree } from '../support/trees.js'
@@ -129,12 +129,37 @@ test('what cannot be pushed is named, and the other files go through', async () 
   expect(await volume('ls', 'faults')).toMatchObject([{ path: 'good' }])
 })
 
-test('a push to a public volume warns of names that often hold secrets', async () => {
+test('a push to a public volume leaves out names that often hold secrets, unless they are asked for', async () => {
   await call('volumeCreate', { volume: 'published', public: true })
-  const folder = folderOf({ '.env': 'x', 'a/.git/config': 'x', 'a/.git/HEAD': 'x', '.gitignore': 'x' })
-  expect((await run('push', folder, 'published')).said).toMatch(
-    /is public, and ".*" and 1 more like it may hold secrets/,
-  )
+  const [open, secret] = [
+    { '.gitignore': 'x', 'a/page': 'x' },
+    { '.env': 'x', 'a/.git/config': 'x', 'a/.ENV.local': 'x' },
+  ]
+  const [folder, copy] = [folderOf({ ...open, ...secret }), workspace.path('copy')]
+  const pushed = await ok('push', folder, 'published')
+  expect(pushed.leftOut.toSorted()).toEqual(['.env', 'a/.ENV.local', 'a/.git'])
+  expect(pushed.said).toMatch(/Left out .*"\.env".* --include-secrets/)
+  await ok('pull', 'published', copy)
+  expect(snapshot(copy)).toEqual(snapshot(folderOf(open)))
+  expect(await ok('pull', 'published', folder, '--delete')).toMatchObject({ deleted: 0 })
+
+  await ok('push', folder, 'published', '--include-secrets')
+  await ok('pull', 'published', copy)
+  expect(snapshot(copy)).toEqual(snapshot(folder))
+  expect((await ok('push', folder, 'published')).said).toMatch(/The volume has .* from an earlier push/)
+})
+
+test('a push that would delete all or most of a volume needs a yes, and one that moves it does not', async () => {
+  const names = Array.from({ length: 12 }, (_, index) => `old/${index}`)
+  const [a] = await pairOf('guarded', { kept: 'x', ...Object.fromEntries(names.map((name) => [name, name])) })
+  fs.renameSync(`${a}/old`, `${a}/new`)
+  expect(await ok('push', a, 'guarded', '--delete')).toMatchObject({ files: 12, deleted: 13 })
+  fs.rmSync(`${a}/new`, { recursive: true })
+  expect((await run('push', a, 'guarded', '--delete')).error).toMatch(/deletes 12 of the volume's 13 files. Add --yes/)
+  expect(await ok('push', a, 'guarded', '--delete', '--yes')).toMatchObject({ deleted: 13 })
+  fs.rmSync(`${a}/kept`)
+  expect((await run('push', a, 'guarded', '--delete')).error).toMatch(/has no files left.*Add --yes/)
+  expect(await volume('ls', 'guarded')).toMatchObject([{ path: 'kept' }])
 })
 
 test('a pull writes nothing through a link, and names what the file system cannot hold', async () => {

@@ -1,17 +1,18 @@
 import { randomUUID } from 'node:crypto'
 import { lstatSync } from 'node:fs'
-import { open, rename, rm } from 'node:fs/promises'
+import { open, realpath, rename, rm } from 'node:fs/promises'
 import { dirname, join } from 'node:path'
 import type { Command } from 'commander'
 import { InvalidInputError } from '../../errors.ts'
 import { parseFilePath, quote } from '../../files/path.ts'
+import { STAGE_PREFIX } from '../../sync/index.ts'
 import { parseNonEmpty, parseRingPath } from '../arguments.ts'
 import type { Context } from '../context.ts'
 import { explained } from '../failure.ts'
+import { flushAll } from '../flush.ts'
 import { spaceOption, type ReadFlags } from '../options.ts'
 import { print } from '../output.ts'
 import { withProgress } from '../progress.ts'
-import { STAGE_PREFIX } from '../tree-writer.ts'
 
 type Write = (chunk: Uint8Array) => Promise<void>
 
@@ -64,7 +65,9 @@ async function intoFile<Result>(
   try {
     const file = await open(draft, 'wx')
     const result = await work((chunk) => file.writeFile(chunk)).finally(() => file.close())
+    await flushAll([draft])
     await rename(draft, path)
+    await flushAll([await realpath(dirname(path))])
     return result
   } catch (error) {
     await rm(draft, { force: true })

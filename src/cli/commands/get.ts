@@ -37,7 +37,7 @@ export function getCommand(program: Command, context: Context): void {
             },
           })
         })
-        const { cid, type } = writer.commit()
+        const { cid, type } = await writer.commit()
         await context.result({ cid, type, path: output, ...written }, [])
       } finally {
         writer.cleanUp()

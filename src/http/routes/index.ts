@@ -7,7 +7,7 @@ import { cat, check, get, ls } from './read.ts'
 import { recordDelete, recordGet, recordList, recordPut, recordWatch } from './records.ts'
 import { forget, invite, inviteList, inviteRevoke, leave, renewLeases, status, survey, usage } from './ring.ts'
 import { recover, secret, spaceCreate, spaceList, spaceOpen, spaceShare } from './spaces.ts'
-import { volumeRead, volumeWrite } from './volume-transfers.ts'
+import { volumeRead, volumeWalk, volumeWrite } from './volume-transfers.ts'
 import {
   volumeCreate,
   volumeEntries,
@@ -17,7 +17,6 @@ import {
   volumeRemove,
   volumeRestore,
   volumeShare,
-  volumeWalk,
 } from './volumes.ts'
 
 /** Each is served at `POST /api/v1/NAME`. The client takes its types from here, so a new route needs nothing else. */

@@ -36,10 +36,6 @@ export async function volumeEntries(call: Call<VolumeEntry>): Promise<void> {
   for (const entry of entries) await call.send(entry)
 }
 
-export async function volumeWalk(call: Call<VolumeEntry>): Promise<void> {
-  for await (const entry of (await volumeOf(call)).walk('', { signal: call.signal })) await call.send(entry)
-}
-
 export async function volumeLog(call: Call<VolumeSnapshot>): Promise<void> {
   for await (const snapshot of (await volumeOf(call)).log({ signal: call.signal })) await call.send(snapshot)
 }

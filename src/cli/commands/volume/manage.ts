@@ -1,11 +1,11 @@
 import type { Command } from 'commander'
-import { InvalidInputError } from '../../../errors.ts'
 import { quote } from '../../../files/path.ts'
-import { parseDurationMs, parseNonEmpty, unquoted } from '../../arguments.ts'
+import { parseDurationMs, parseNonEmpty } from '../../arguments.ts'
 import type { Context } from '../../context.ts'
 import { withSecretSaved } from '../../first-space.ts'
-import { ask, isInteractive, readToken } from '../../input.ts'
+import { readToken } from '../../input.ts'
 import { spaceLines } from '../../space-lines.ts'
+import { confirm } from './confirm.ts'
 
 export function createCommand(parent: Command, context: Context): void {
   parent
@@ -67,9 +67,9 @@ export function rmCommand(parent: Command, context: Context): void {
     .action(async (volume: string, { yes = false }: { yes?: boolean }) => {
       const standing = await standingOf(context, volume)
       const loss = `${quote(volume)} and all its snapshots, for everyone, and cannot be undone.`
-      if (!yes && standing === 'own') await confirm(context, `This deletes ${loss}`)
+      if (!yes && standing === 'own') await confirm(context, `This deletes ${loss}`, 'Delete it?')
       if (!yes && standing === 'unreadable')
-        await confirm(context, `The volume cannot be read. If it is yours, this deletes ${loss}`)
+        await confirm(context, `The volume cannot be read. If it is yours, this deletes ${loss}`, 'Delete it?')
       const result = await context.call('volumeRemove', { params: { volume } })
       const rest = {
         lent: ' Its owner still has it.',
@@ -93,10 +93,4 @@ async function standingOf(context: Context, volume: string): Promise<'own' | 'le
     if (/^(You have no volume named|The space .* holds no volume)/.test(error.message)) throw error
     return 'unreadable'
   }
-}
-
-async function confirm({ signal }: Context, warning: string): Promise<void> {
-  if (!isInteractive()) throw new InvalidInputError(`${warning} Add --yes to go ahead.`)
-  const answer = await ask(`${warning} Delete it? [y/N] `, { signal })
-  if (!/^y(es)?$/i.test(unquoted(answer ?? ''))) throw new InvalidInputError('Nothing was deleted.')
 }

@@ -1,25 +1,46 @@
 import type { Command } from 'commander'
+import { NotFoundError, UnavailableError } from '../../../errors.ts'
+import { pull, push, type PullOptions, type PushOptions, type Report } from '../../../sync/index.ts'
 import { parseNonEmpty } from '../../arguments.ts'
 import type { Context } from '../../context.ts'
-import { Comparison, type SyncFlags } from '../../sync/comparison.ts'
-import { pull } from '../../sync/pull.ts'
-import { push } from '../../sync/push.ts'
+import { warnIfDegraded } from '../../degraded.ts'
+import { rootOf } from '../../disk.ts'
+import { keepHeapSmall } from '../../heap.ts'
+import { counted, shownName, shownSize } from '../../output.ts'
+import { confirm } from './confirm.ts'
+import { nodeVolume } from './node-volume.ts'
+import { machineParts } from './sync-parts.ts'
+
+type PushFlags = Omit<PushOptions, 'confirm'> & { yes?: boolean; minCopies?: number }
+type PullFlags = PullOptions & { allowStale?: boolean }
 
 export function pushCommand(parent: Command, context: Context): void {
   parent
     .command('push')
     .summary("send a folder's changes to a volume")
     .description(
-      'Sends what has changed in a folder. It never replaces a version that this folder has not seen: yours is then ' +
-        'stored beside it as a conflict copy. If it is interrupted, run it again.',
+      'Sends what has changed in a folder, and what the volume has lost. It never replaces a version that this folder ' +
+        'has not seen: yours is then stored beside it as a conflict copy. If it is interrupted, run it again.',
     )
     .argument('<dir>', 'the folder', parseNonEmpty)
     .argument('<name>', 'the volume, or a write token', parseNonEmpty)
     .option('--delete', 'also delete from the volume what has been deleted here')
+    .option('-y, --yes', "do not ask before deleting all or most of the volume's files")
+    .option('--include-secrets', 'send .env, .git and such names to a public volume too')
     .option('-n, --dry-run', 'list what would change, and change nothing')
-    .action((folder: string, volume: string, flags: SyncFlags) =>
-      Comparison.run(context, { ...flags, verb: 'push', folder, volume }, (comparison) => push(comparison, flags)),
-    )
+    .action(async (folder: string, volume: string, flags: PushFlags) => {
+      keepHeapSmall()
+      const root = rootOf(folder, context.dataDir, true)
+      const params = { volume }
+      const info = await context.call('volumeOpen', { params })
+      const parts = { ...machineParts(context), volume: nodeVolume(context, params, info), losses: [] }
+      const report = await push(parts, root, {
+        ...flags,
+        confirm: async (warning) => (flags.yes === true ? undefined : confirm(context, warning)),
+      })
+      if (report.receipt !== null) await warnIfDegraded(context, report.receipt)
+      await finish(context, report, 'push', flags.dryRun === true)
+    })
 }
 
 export function pullCommand(parent: Command, context: Context): void {
@@ -28,14 +49,48 @@ export function pullCommand(parent: Command, context: Context): void {
     .summary("bring a volume's changes into a folder")
     .description(
       'Fetches what is new or has changed in a volume, and what the folder lacks. A file that has changed here is left ' +
-        'as it is. If it is interrupted, run it again.',
+        'as it is. If it is interrupted, run it again. If the volume has lost data, it fetches the rest, deletes ' +
+        'nothing, and the exit status is 3.',
     )
     .argument('<name>', 'the volume, or a token', parseNonEmpty)
     .argument('<dir>', 'the folder, which is made if it is missing', parseNonEmpty)
     .option('--delete', 'also delete here what has been deleted from the volume')
     .option('--force', 'give up local changes: replace edited files, and with --delete remove new ones')
     .option('-n, --dry-run', 'list what would change, and change nothing')
-    .action((volume: string, folder: string, flags: SyncFlags) =>
-      Comparison.run(context, { ...flags, verb: 'pull', folder, volume }, (comparison) => pull(comparison, flags)),
-    )
+    .action(async (volume: string, folder: string, flags: PullFlags) => {
+      keepHeapSmall()
+      const root = rootOf(folder, context.dataDir, false)
+      const params = { volume, allowStale: flags.allowStale }
+      const info = await context.call('volumeOpen', { params })
+      const parts = { ...machineParts(context), volume: nodeVolume(context, params, info), losses: [] }
+      await finish(context, await pull(parts, root, flags), 'pull', flags.dryRun === true)
+    })
+}
+
+/** Prints the result, and then fails if anything did not go through. */
+async function finish(context: Context, report: Report, verb: 'push' | 'pull', dryRun: boolean): Promise<void> {
+  const { files, bytes, deleted, conflicts, failed, changes, leftOut, stale, damage } = report
+  const moved = `${counted(files, 'file')} (${shownSize(bytes)})`
+  const did = { push: 'Pushed', pull: 'Pulled' }[verb]
+  const deletions =
+    deleted === 0 ? '' : `, and ${dryRun ? 'delete' : 'deleted'} ${counted(deleted, 'entry', 'entries')}`
+  const notable = {
+    ...(dryRun && { changes }),
+    ...(stale && { stale }),
+    ...(leftOut.length > 0 && { leftOut }),
+    damage,
+  }
+  await context.result({ files, bytes, deleted, conflicts, failed, ...notable }, [
+    ...changes.map(({ action, path }) => `${action.padEnd(8)}  ${shownName(path)}`),
+    `${dryRun ? `Would ${verb}` : did} ${moved}${deletions}.`,
+  ])
+
+  const does = dryRun ? 'would' : 'did'
+  const shortfall = failed.length === 0 ? [] : [`${counted(failed.length, 'path')} ${does} not go through.`]
+  const summary = [damage ?? [], shortfall, `The rest ${does}${failed.length === 0 ? ' go through' : ''}.`]
+    .flat()
+    .join(' ')
+  if (report.has('lost')) throw new NotFoundError(`${summary} To mend the volume, push a folder that has what it lost.`)
+  if (report.has('unavailable')) throw new UnavailableError(summary)
+  if (failed.length > 0) throw new Error(summary)
 }

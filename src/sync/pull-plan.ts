@@ -1,7 +1,8 @@
-import { quote } from '../../files/path.ts'
-import { counted, note } from '../output.ts'
-import { obstacleTo, removable, type Comparison, type SyncFlags } from './comparison.ts'
-import { foldersAbove, isFolderKey, pathOf } from './folder.ts'
+import { quote } from '../files/path.ts'
+import type { PullOptions } from './api.ts'
+import type { Comparison } from './comparison.ts'
+import { foldersAbove, isFolderKey, obstacleTo, pathOf, removable } from './folder.ts'
+import { counted } from './report.ts'
 
 export interface PullPlan {
   removals: Set<string>
@@ -32,10 +33,37 @@ function* awaitingCopies({ seen, local, edited }: Comparison): Generator<[key: s
     if (copy !== undefined && local.entries.has(key) && !edited.has(key)) yield [key, copy]
 }
 
+/**
+ * Names, and gives, the keys on which the folder is ahead of the volume: versions that the volume has lost, and files
+ * that it has only because it has lost their deletion.
+ */
+export function holdAhead(comparison: Comparison): string[] {
+  const { local, remote, seen, report } = comparison
+  const lost = [...local.entries.keys()].filter((key) => comparison.isLost(key))
+  const undeleted = removable(remote.keys(), (key) => seen.deletions.has(key) && comparison.wentBack(key))
+  const lostFiles = lost.filter((key) => !isFolderKey(key))
+  if (report.stale && lostFiles.length > 0)
+    report.note(
+      `warning: Kept ${counted(lostFiles.length, 'file')} that this folder has from a later state of the volume.`,
+    )
+  for (const key of report.stale ? [] : lostFiles) {
+    const message = `The volume has lost the version of ${quote(key)} that this folder has, which is left as it is.`
+    report.fail(key, `${message} Push to send it again.`, 'lost')
+  }
+  const undeletedFiles = [...undeleted].filter((key) => !isFolderKey(key)).length
+  if (undeletedFiles > 0) {
+    report.note(
+      `warning: Did not fetch ${counted(undeletedFiles, 'file')} whose deletion the volume lacks. ` +
+        '"push --delete" deletes such files again, and a pull into a new folder fetches them.',
+    )
+  }
+  return [...lost, ...undeleted]
+}
+
 /** It reports what cannot be pulled. The keys in `settled` are neither written nor removed. */
-export function planPull(comparison: Comparison, flags: SyncFlags, settled = new Set<string>()): PullPlan {
+export function planPull(comparison: Comparison, options: PullOptions, settled: Set<string>): PullPlan {
   const { local, remote, edited, report } = comparison
-  const force = flags.force === true
+  const force = options.force === true
   const isExtra = (key: string): boolean => !remote.has(key) && !local.faults.has(key) && !settled.has(key)
   const known = new Map<boolean, Set<string>>()
   /** What `--delete` removes, with or without `--force`. */
@@ -48,7 +76,7 @@ export function planPull(comparison: Comparison, flags: SyncFlags, settled = new
   function adviceOn(obstacle: string): string {
     if (deletable(force).has(obstacle)) return 'Move it, or use --delete.'
     if (!deletable(true).has(obstacle)) return 'Move it.'
-    const missing = flags.delete === true ? '--force' : '--delete --force'
+    const missing = options.delete === true ? '--force' : '--delete --force'
     return `It has changes that have not been pushed. Push and then pull to keep both, or add ${missing} to give up yours.`
   }
 
@@ -58,11 +86,13 @@ export function planPull(comparison: Comparison, flags: SyncFlags, settled = new
     refused.add(path)
   }
 
-  const removals = flags.delete === true ? deletable(force) : new Set<string>()
+  const removals = options.delete === true ? deletable(force) : new Set<string>()
   const kept =
-    flags.delete === true && !force ? [...edited].filter((key) => isExtra(key) && !isFolderKey(key)).length : 0
+    options.delete === true && !force ? [...edited].filter((key) => isExtra(key) && !isFolderKey(key)).length : 0
   if (kept > 0)
-    note(`Kept ${counted(kept, 'file')} with changes that have not been pushed. --force would delete such files too.`)
+    report.note(
+      `Kept ${counted(kept, 'file')} with changes that have not been pushed. --force would delete such files too.`,
+    )
 
   const writes: string[] = []
   for (const key of remote.keys()) {

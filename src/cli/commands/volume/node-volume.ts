@@ -1,0 +1,24 @@
+import type { VolumeInfo } from '../../../index.ts'
+import type { SyncVolume } from '../../../sync/index.ts'
+import type { Context } from '../../context.ts'
+
+/** Which volume a call is about, and how it is opened. */
+export type VolumeParams = { volume: string; allowStale?: boolean | undefined; minCopies?: number | undefined }
+
+/** A volume of the running node, as push and pull use it. */
+export function nodeVolume(context: Context, params: VolumeParams, info: VolumeInfo): SyncVolume {
+  return {
+    info,
+    list: ({ since, expected }, onItem) =>
+      context.call('volumeWalk', { params: { ...params, since, expected: JSON.stringify(expected) }, onItem }),
+    read(paths, onItem) {
+      async function* body(): AsyncGenerator<{ path: string }> {
+        for await (const path of paths) yield { path }
+      }
+      return context.call('volumeRead', { params, body: body(), onItem })
+    },
+    write: (body, onItem) => context.call('volumeWrite', { params, body, onItem }),
+    check: () => Promise.reject(new Error('A volume cannot be checked yet.')),
+    acceptLoss: () => Promise.reject(new Error('A volume cannot give up rows yet.')),
+  }
+}

@@ -1,0 +1,289 @@
+import { messageOf } from '../errors.ts'
+import { namesToStore, quote } from '../files/path.ts'
+import type { ListedEntry, Progress, Stage, SyncParts } from './api.ts'
+import {
+  checkCount,
+  digestOf,
+  diskPathOf,
+  foldersAbove,
+  hashOfLink,
+  isFolderKey,
+  newHash,
+  parentOf,
+  pathOf,
+  sameStamp,
+  stampAt,
+  type Local,
+} from './folder.ts'
+import { samePermissions } from './modes.ts'
+import { Pauses } from './pauses.ts'
+import { Report } from './report.ts'
+import { markLosses, queryFor } from './rollback.ts'
+import { scanFolder, type Scan } from './scan.ts'
+import { SeenFile, type Seen } from './seen.ts'
+
+export type Remote = Omit<ListedEntry, 'path' | 'type'>
+
+type Agreed = Pick<Seen, 'version' | 'volumeMode' | 'hash' | 'copy'>
+
+/** A folder, a volume, and what the one has seen of the other. Both push and pull start from this. */
+export class Comparison {
+  readonly report: Report
+  readonly remote = new Map<string, Remote>()
+  /** Keys whose content or mode has changed here since they were seen, that never were, or that the volume has lost. */
+  readonly edited = new Set<string>()
+  /** Paths in the volume that no folder could hold, and why. */
+  readonly unfit = new Map<string, string>()
+  /** The volume lacks a state that this folder has seen. */
+  behind = false
+  /** Says which of the volume's rows are lost, if any are. */
+  damage: string | undefined
+  /** The keys of files and folders that have to be flushed before the state is saved. */
+  readonly #unflushed = new Set<string>()
+  readonly #pauses: Pauses
+
+  private constructor(
+    readonly parts: SyncParts,
+    readonly root: string,
+    readonly local: Scan,
+    readonly seen: SeenFile,
+    private readonly dryRun: boolean,
+  ) {
+    this.report = new Report(parts.onNote)
+    this.#pauses = new Pauses(parts)
+  }
+
+  static async run(
+    parts: SyncParts,
+    root: string,
+    dryRun: boolean,
+    work: (comparison: Comparison) => Promise<void>,
+  ): Promise<Report> {
+    const identity = parts.fs.stat(root) === undefined ? '' : parts.fs.identityOf(root)
+    const seen = new SeenFile(parts, `${identity} ${root}`, dryRun)
+    seen.load()
+    const local = await during(parts, 'scanning', (progress) => scanFolder(parts, root, progress))
+    const comparison = new Comparison(parts, root, local, seen, dryRun)
+    try {
+      await during(parts, 'comparing', (progress) => comparison.#compare(progress))
+      await work(comparison)
+    } catch (error) {
+      // What was finished need not be done again. If the disk is at fault this fails too, and the first cause matters more.
+      await comparison.save().catch(() => {})
+      throw error
+    }
+    await comparison.save()
+    await seen.compact()
+    return comparison.report
+  }
+
+  diskPath(key: string): string {
+    return diskPathOf(this.root, key)
+  }
+
+  /** The path at or above a key that could not be read. */
+  faultAt(key: string): string | undefined {
+    const { faults } = this.local
+    return faults.size === 0 ? undefined : [...foldersAbove(key), key].map(pathOf).find((path) => faults.has(path))
+  }
+
+  /** Whether the volume's version is the one that this folder has seen. */
+  knows(key: string): boolean {
+    const version = this.remote.get(key)?.version
+    return version !== undefined && version === this.seen.entries.get(key)?.version
+  }
+
+  /** Whether the volume has gone back to a version that this folder has since seen replaced or deleted. */
+  wentBack(key: string): boolean {
+    const version = this.remote.get(key)?.version
+    return version !== undefined && version === (this.seen.entries.get(key)?.lost ?? this.seen.deletions.get(key))
+  }
+
+  /** Whether the volume has lost the version that this folder had from it, or gave it. */
+  isLost(key: string): boolean {
+    return this.seen.entries.get(key)?.lost !== undefined
+  }
+
+  /** Whether the volume's file at `copy` has been here, and had the content that was seen at `key`. */
+  isCopiedTo(key: string, copy: string): boolean {
+    return this.knows(copy) && this.seen.entries.get(copy)?.hash === this.seen.entries.get(key)?.hash
+  }
+
+  /** Notes that the two sides agree on an entry. Unless its content is `flushed`, `save` sees to that. */
+  record(key: string, local: Local, { version, volumeMode, hash, copy }: Agreed, flushed = false): void {
+    const { size, mode, mtimeMs, ctimeMs } = local
+    const { mount, target } = this.local.entries.get(key) ?? local
+    this.seen.set(key, { size, mode, mtimeMs, ctimeMs, version, volumeMode, hash, copy, mount })
+    if (!flushed && target === undefined) this.#unflushed.add(key)
+    this.#unflushed.add(parentOf(key))
+  }
+
+  /** Notes that a folder's mode is a pull's doing, and that it has yet to get the volume's. */
+  recordUnfinished(key: string, folder: Local): void {
+    this.record(key, folder, { version: '', hash: '' })
+  }
+
+  /** Puts back what was seen of a folder before a pull opened it. */
+  restore(key: string, seen: Seen | undefined): void {
+    this.seen.set(key, seen)
+    this.#unflushed.add(key)
+  }
+
+  /** Notes that neither side has an entry any more. */
+  recordDeleted(key: string): void {
+    this.seen.setDeleted(key)
+    this.#unflushed.add(parentOf(key))
+  }
+
+  /**
+   * Saves the state, once all that it describes is on disk. Otherwise a power cut could leave a file empty or missing
+   * which the state says was whole, and the next push would take that for the user's change. This goes for files that
+   * were pushed as well, as the program that wrote them may not have flushed them.
+   */
+  async save(): Promise<void> {
+    if (this.dryRun) return
+    const stillThere = [...this.#unflushed].filter((key) => key === '' || this.local.entries.has(key))
+    if (stillThere.length > 0) await this.parts.fs.flush(stillThere.map((key) => this.diskPath(key)))
+    this.#unflushed.clear()
+    await this.seen.save()
+  }
+
+  /** Saves a checkpoint. That comes before any entry from it is recorded, so no saved entry is newer than the saved checkpoint. */
+  async reach(checkpoint: string): Promise<void> {
+    if (checkpoint === this.seen.marks.newest) return
+    this.seen.mark({ newest: checkpoint })
+    await this.save()
+  }
+
+  async #compare(progress: Progress): Promise<void> {
+    const { remote, local, seen, parts } = this
+    const state = await parts.volume.list(
+      queryFor(seen),
+      ({ path, type, size, mode, mtimeMs, version, target, newer }) => {
+        try {
+          namesToStore(path || '/')
+        } catch (error) {
+          return void this.unfit.set(path, messageOf(error).replace('Cannot store', 'Refusing to write'))
+        }
+        remote.set(type === 'folder' ? `${path}/` : path, { size, mode, mtimeMs, version, target, newer })
+        checkCount(remote.size)
+        progress({ done: remote.size })
+      },
+    )
+    this.report.stale = state.stale
+    this.damage = state.damage
+    this.#forgetOtherMounts()
+    this.behind = markLosses(seen, remote, state, parts.losses.length > 0)
+    for (const [key, { lost }] of seen.entries) {
+      // If the volume has only lost it, it may yet come back, and the deletion here still has to be pushed.
+      if (local.entries.has(key) || remote.has(key) || lost !== undefined) continue
+      if (this.faultAt(key) === undefined) this.recordDeleted(key)
+    }
+    // Hosts that took commits with them may have taken blocks too. No mark of a verification is empty.
+    if (this.behind && !state.stale) seen.mark({ verified: '' })
+    // The old checkpoints are the only evidence of a rollback until its marks are on disk.
+    await this.save()
+    seen.mark({ listed: state.checkpoint, newest: state.checkpoint })
+    await this.save()
+
+    for (const [key, entry] of local.entries) if (await this.#isEdited(key, entry)) this.edited.add(key)
+    await this.#findEqual()
+  }
+
+  /** What was seen on a file system says nothing of another in its place, or of the bare mount point. */
+  #forgetOtherMounts(): void {
+    const { local, seen } = this
+    for (const [folder, { mount }] of seen.entries) {
+      if (!isFolderKey(folder) || mount === local.entries.get(folder)?.mount || this.faultAt(folder) !== undefined)
+        continue
+      for (const key of seen.entries.keys()) if (key.startsWith(folder)) seen.set(key, undefined)
+    }
+  }
+
+  /** Until a pull has fetched the copy and compared it, its time stands for its content. */
+  #hasLostCopy(key: string, { copy, mtimeMs }: Seen): boolean {
+    if (copy === undefined) return false
+    return this.knows(copy) ? !this.isCopiedTo(key, copy) : this.remote.get(copy)?.mtimeMs !== mtimeMs
+  }
+
+  async #isEdited(key: string, local: Local): Promise<boolean> {
+    const seen = this.seen.entries.get(key)
+    if (seen !== undefined && !isFolderKey(key) && wasEmptiedByCrash(seen, local)) {
+      this.report.note(
+        `warning: A crash has emptied ${quote(this.diskPath(key))}. It is not pushed, and a pull fetches it again.`,
+      )
+      this.record(key, local, { version: '', hash: digestOf(newHash()) })
+      return false
+    }
+    if (seen === undefined || seen.mode !== local.mode || this.isLost(key) || this.#hasLostCopy(key, seen)) return true
+    if (isFolderKey(key) || sameStamp(seen, local)) return false
+    if (seen.size !== local.size || seen.hash !== (await this.#hashOf(key, local))) return true
+    // Only its times have moved. A new time of modification is left for a push to find.
+    if (seen.mtimeMs === local.mtimeMs) this.seen.set(key, { ...seen, ctimeMs: local.ctimeMs })
+    return false
+  }
+
+  /** What is new on both sides may be the same, as after an interruption, or in a folder that was copied. */
+  async #findEqual(): Promise<void> {
+    const paths: string[] = []
+    for (const key of this.edited) {
+      const [local, remote] = [this.local.entries.get(key)!, this.remote.get(key)]
+      if (remote === undefined || this.knows(key) || this.wentBack(key) || local.target !== remote.target) continue
+      if (local.target !== undefined) this.#agree(key, hashOfLink(local.target))
+      else if (isFolderKey(key) && (!this.seen.entries.has(key) || this.isLost(key))) this.#agree(key, '')
+      else if (!isFolderKey(key) && local.size === remote.size) paths.push(key)
+    }
+    if (paths.length === 0) return
+    let [hash, version] = [newHash(), '']
+    await this.parts.volume.read(paths, async (item) => {
+      if (item instanceof Uint8Array) return void hash.update(item)
+      if (item.type === 'checkpoint') return this.reach(item.checkpoint)
+      if (item.type !== 'end') return void ([hash, version] = [newHash(), item.type === 'file' ? item.version : ''])
+      if (item.failure !== undefined || version !== this.remote.get(item.path)?.version) return
+      const ours = await this.#hashOf(item.path, this.local.entries.get(item.path)!)
+      if (ours === digestOf(hash)) this.#agree(item.path, ours)
+    })
+  }
+
+  /** Both sides have this content. A mode that either has changed since it was seen is still to be moved. */
+  #agree(key: string, hash: string): void {
+    const [local, remote, before] = [this.local.entries.get(key)!, this.remote.get(key)!, this.seen.entries.get(key)]
+    const settled = before === undefined || local.target !== undefined || samePermissions(local.mode, remote.mode)
+    const { mode, volumeMode } = settled ? { mode: local.mode, volumeMode: remote.mode } : before
+    this.record(key, { ...local, mode }, { version: remote.version, volumeMode, hash })
+    if (mode === local.mode) this.edited.delete(key)
+  }
+
+  /** A file that cannot be read, or that changes meanwhile, has none, and so counts as changed. */
+  async #hashOf(key: string, local: Local): Promise<string | undefined> {
+    if (local.target !== undefined) return hashOfLink(local.target)
+    const { fs, signal } = this.parts
+    const hash = newHash()
+    try {
+      for (const piece of fs.read(this.diskPath(key))) {
+        hash.update(piece)
+        if (this.#pauses.isDue) await this.#pauses.giveWay()
+      }
+      return sameStamp(local, stampAt(fs, this.diskPath(key))) ? digestOf(hash) : undefined
+    } catch {
+      signal.throwIfAborted()
+      return undefined
+    }
+  }
+}
+
+export function during<Result>(
+  parts: Pick<SyncParts, 'during'>,
+  stage: Stage,
+  work: (progress: Progress) => Promise<Result>,
+): Promise<Result> {
+  return parts.during === undefined ? work(() => {}) : parts.during(stage, work)
+}
+
+/**
+ * A program that empties a file sets both of its times to that moment. A file that is empty with its old times has lost
+ * content that had not reached the disk, as on a disk that ignores flushes.
+ */
+function wasEmptiedByCrash(seen: Seen, local: Local): boolean {
+  return local.size === 0 && seen.size > 0 && sameStamp({ ...seen, size: 0 }, local) && local.mtimeMs !== local.ctimeMs
+}

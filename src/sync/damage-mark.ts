@@ -1,0 +1,43 @@
+import type { SyncParts } from './api.ts'
+import { failureTo, makeFolders, randomHex } from './folder.ts'
+import { linesIn, statesFolderIn } from './seen.ts'
+
+/**
+ * A node's note that a check or a pull has found something missing from a volume. It holds a random word, which each
+ * finding replaces. A folder keeps the word that it last verified under, so every folder on the node verifies once.
+ */
+export class DamageMark {
+  readonly #path: string
+
+  constructor(
+    private readonly parts: Pick<SyncParts, 'fs' | 'clock' | 'dataDir'>,
+    volumeId: string,
+  ) {
+    this.#path = `${statesFolderIn(parts.dataDir)}/${volumeId}.damaged`
+  }
+
+  read(): string | undefined {
+    const { fs } = this.parts
+    return fs.stat(this.#path) === undefined ? undefined : [...linesIn(fs, this.#path)].join('')
+  }
+
+  async renew(): Promise<void> {
+    const { fs, clock, dataDir } = this.parts
+    const word = randomHex(clock, 16)
+    const draft = `${this.#path}.${word}`
+    await makeFolders(fs, statesFolderIn(dataDir), 0o700)
+    try {
+      const file = fs.open(draft, 'create')
+      try {
+        file.write(new TextEncoder().encode(word))
+      } finally {
+        file.close()
+      }
+      await fs.flush([draft])
+      fs.rename(draft, this.#path)
+      await fs.flush([statesFolderIn(dataDir)])
+    } catch (error) {
+      throw failureTo('write', this.#path, error)
+    }
+  }
+}

@@ -1,0 +1,111 @@
+import { concat } from 'uint8arrays/concat'
+import type { Receipt } from '../blocks/api.ts'
+import { InvalidInputError, messageOf } from '../errors.ts'
+import type { Volume, VolumeChange } from '../volumes/api.ts'
+import type { FailureKind, Source, SyncVolume, WriteHeader } from './api.ts'
+import { MAX_WHOLE_FILE_BYTES } from './limits.ts'
+
+interface Options {
+  signal: AbortSignal
+  /** A file whose hosts do not answer fails alone. Otherwise it ends the read, as an outage would fail each file, slowly. */
+  skipUnavailable?: boolean
+}
+
+/** An open volume as push and pull use it. The control API serves these same calls. */
+export function libraryVolume(volume: Volume, { signal, skipUnavailable = false }: Options): SyncVolume {
+  function kindOf(error: unknown): FailureKind {
+    const name = error instanceof Error ? error.name : undefined
+    if (name === 'NotFoundError') return 'lost'
+    if (name === 'InvalidInputError') return 'other'
+    if (name === 'UnavailableError' && skipUnavailable) return 'unavailable'
+    throw error
+  }
+
+  return {
+    info: volume,
+
+    async list({ expected }, onEntry) {
+      for await (const entry of volume.walk('', { signal })) await onEntry(entry)
+      return { checkpoint: '', stale: false, included: expected.map(() => true) }
+    },
+
+    async read(paths, onItem) {
+      for await (const reading of volume.readMany(paths, { signal })) {
+        const end = { type: 'end', path: reading.path } as const
+        if (reading.entry === undefined) {
+          await onItem({ ...end, failure: 'it has just been removed from the volume.' })
+          continue
+        }
+        await onItem(reading.entry)
+        let failed: { failure: string; kind: FailureKind } | undefined
+        try {
+          for await (const piece of reading.content) await onItem(piece)
+        } catch (error) {
+          failed = { kind: kindOf(error), failure: messageOf(error) }
+        }
+        await onItem({ ...end, ...failed })
+      }
+    },
+
+    async write(parts, onItem) {
+      let worst: Receipt | null = null
+      const onReceipt = ({ copies, degraded, leaseEndsAtMs }: Receipt): void => {
+        worst = {
+          leaseEndsAtMs,
+          ...worst,
+          copies: Math.min(copies, worst?.copies ?? copies),
+          degraded: degraded || worst?.degraded === true,
+        }
+      }
+      for await (const outcome of volume.writeMany(changesIn(parts), { signal, onReceipt })) {
+        const { path, status } = outcome
+        await onItem(status === 'refused' ? { path, status, reason: outcome.error.message } : outcome)
+      }
+      return worst
+    },
+
+    check: () => Promise.reject(new InvalidInputError('A volume cannot be checked yet.')),
+    acceptLoss: () => Promise.reject(new InvalidInputError('A volume cannot give up rows yet.')),
+  }
+}
+
+/** A source that is cut off throws, so it is never taken for a shorter file. */
+async function* changesIn(source: Source<WriteHeader | Uint8Array>): AsyncGenerator<VolumeChange> {
+  const parts = Symbol.asyncIterator in source ? source[Symbol.asyncIterator]() : source[Symbol.iterator]()
+  let next: WriteHeader | Uint8Array | undefined
+  const advance = async (): Promise<void> => void (next = (await parts.next()).value as typeof next)
+  const bytes = (): Uint8Array | undefined => (next instanceof Uint8Array ? next : undefined)
+  const header = (): WriteHeader | undefined => (next instanceof Uint8Array ? undefined : next)
+
+  async function* content(start: Uint8Array[]): AsyncGenerator<Uint8Array> {
+    yield* start
+    for (; bytes() !== undefined; await advance()) yield bytes()!
+    const after = header()
+    if (after?.type === 'discard') throw new InvalidInputError(after.reason)
+  }
+
+  try {
+    for (await advance(); next !== undefined;) {
+      const change = header()
+      if (change === undefined || change.type === 'discard')
+        throw new InvalidInputError('The changes must be entries, each file followed by its content.')
+      await advance()
+      if (change.type !== 'file') {
+        yield change
+        continue
+      }
+      const start: Uint8Array[] = []
+      for (let size = 0; size <= MAX_WHOLE_FILE_BYTES && bytes() !== undefined; await advance()) {
+        start.push(bytes()!)
+        size += bytes()!.length
+      }
+      const goesOn = (): boolean => bytes() !== undefined || header()?.type === 'discard'
+      yield { ...change, content: goesOn() ? content(start) : start.length === 1 ? start[0]! : concat(start) }
+      // Content that was refused is still in the source.
+      while (goesOn()) await advance()
+    }
+  } finally {
+    // This closes a file that was being read. The body of a call is left for its server to end.
+    if (Symbol.iterator in source) await parts.return?.()
+  }
+}

@@ -1,0 +1,25 @@
+import { MiB, SECOND_MS } from '../limits.ts'
+
+/** A push or pull holds up to 1 KiB for each entry, and Node's heap may be as small as 2 GiB. */
+export const MAX_ENTRIES = 2_000_000
+
+/** How long scanning or hashing may keep Ctrl-C waiting. */
+export const TURN_MS = 100
+
+/** What a pull flushes together. Small files share the wait for the disk, and a kill costs no more than this. */
+export const PULL_BATCH = { files: 2000, bytes: 64 * MiB, ms: 5 * SECOND_MS }
+
+/** A file up to this size goes to the volume whole, which lets many be stored at once. */
+export const MAX_WHOLE_FILE_BYTES = MiB
+
+/** Deleting more than half of a volume's files needs a yes from this many on. With fewer, half is an ordinary day's work. */
+export const MANY_DELETIONS = 10
+
+/** The latest deletions that a folder remembers. An older one could be undone only by a volume that lost as many changes. */
+export const MAX_REMEMBERED_DELETIONS = 100_000
+
+/** Lines of a folder's state that are joined into one write. */
+export const LINES_PER_WRITE = 1024
+
+/** The longest name that common file systems hold. */
+export const NAME_BYTES = 255

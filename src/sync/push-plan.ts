@@ -1,0 +1,140 @@
+import { quote } from '../files/path.ts'
+import type { Clock } from '../time/clock.ts'
+import type { PushOptions } from './api.ts'
+import type { Comparison } from './comparison.ts'
+import { foldersAbove, isFolderKey, obstacleTo, pathOf, randomHex, removable } from './folder.ts'
+import { MANY_DELETIONS, NAME_BYTES } from './limits.ts'
+import { counted } from './report.ts'
+import { secretIn } from './secrets.ts'
+
+export interface PushPlan {
+  removals: Set<string>
+  writes: string[]
+  /** The paths for those writes that go to a conflict copy, as one side has a file where the other has a folder. */
+  diverted: Map<string, string>
+}
+
+/** It reports what cannot be pushed. `missing` has the paths whose content the volume has lost. */
+export function planPush(comparison: Comparison, options: PushOptions, missing: Set<string>): PushPlan {
+  const { local, remote, seen, edited, report } = comparison
+  const isLeftOut = leaveOutSecrets(comparison, options)
+  for (const [path, message] of local.faults) if (!isLeftOut(path)) report.fail(path, message)
+  const { deletable, unseen } = findDeleted(comparison)
+  const removals = options.delete === true ? deletable : new Set<string>()
+  if (options.delete === true && unseen > 0)
+    report.note(`Kept ${counted(unseen, 'file')} in the volume that this folder has not seen. Pull first.`)
+
+  const writes: string[] = []
+  const clashes = new Map<string, string>()
+  const refused = new Set<string>()
+  let gone = 0
+  for (const [key, { mtimeMs }] of local.entries) {
+    if (isLeftOut(key)) continue
+    const before = seen.entries.get(key)
+    const touched = mtimeMs !== before?.mtimeMs && (!remote.has(key) || comparison.knows(key))
+    const mends = before?.copy === undefined ? missing.has(key) && comparison.knows(key) : missing.has(before.copy)
+    if (!edited.has(key) && !touched && !mends) {
+      if (!remote.has(key) && !isFolderKey(key) && before?.copy === undefined) gone++
+      continue
+    }
+    const obstacle = obstacleTo(key, (other) => remote.has(other) && !removals.has(other))
+    if (obstacle === undefined) writes.push(key)
+    else if (deletable.has(obstacle)) refused.add(obstacle)
+    else if (edited.has(key) || !isFolderKey(key)) {
+      // The folders above it go too, so that they keep their modes.
+      const path = pathOf(obstacle)
+      for (const each of [...foldersAbove(key), key]) if (pathOf(each).length >= path.length) clashes.set(each, path)
+    }
+  }
+  for (const obstacle of refused) {
+    const [path, what] = [pathOf(obstacle), isFolderKey(obstacle) ? 'folder' : 'file']
+    report.fail(path, `Cannot push ${quote(path)}: the volume has a ${what} of that name. Rename it, or use --delete.`)
+  }
+  if (gone > 0) {
+    report.note(
+      `Did not send ${counted(gone, 'unchanged file')} that the volume no longer has. ` +
+        'Touch one to send it again, or remove them here with "pull --delete".',
+    )
+  }
+  // In the order of the volume's rows, each commit rewrites few of its chunks.
+  return { removals, writes: [...writes, ...clashes.keys()].sort(), diverted: divert(clashes, comparison.parts.clock) }
+}
+
+/** Says which secrets stay out of a public volume, and gives the test for them. */
+function leaveOutSecrets({ parts, local, remote, report }: Comparison, options: PushOptions): (key: string) => boolean {
+  if (!parts.volume.info.public || options.includeSecrets === true) return () => false
+  const secrets = new Set([...local.entries.keys(), ...local.faults.keys()].flatMap((key) => secretIn(key) ?? []))
+  for (const secret of secrets) report.leftOut.push(secret)
+  if (secrets.size > 0) {
+    report.note(
+      `Left out ${named(report.leftOut)}, as the volume is public and such names often hold secrets. ` +
+        'To publish them, add --include-secrets.',
+    )
+  }
+  const published = report.leftOut.filter((path) => remote.has(path) || remote.has(`${path}/`))
+  if (published.length > 0)
+    report.note(`warning: The volume has ${named(published)} from an earlier push. Change any secret that was in it.`)
+  return (key) => secretIn(key) !== undefined
+}
+
+/** The first few paths, and how many more there are. */
+export function named(paths: string[]): string {
+  const shown = paths.slice(0, 5).map((path) => quote(path))
+  return shown.join(', ') + (paths.length > shown.length ? ` and ${paths.length - shown.length} more` : '')
+}
+
+/** The warning for a plan that looks like an accident: a folder that was emptied by mistake, or that has lost most of its files. */
+export function warningFor({ local, remote, root }: Comparison, { removals, writes }: PushPlan): string | undefined {
+  const filesIn = (keys: Iterable<string>): string[] => [...keys].filter((key) => !isFolderKey(key))
+  const [removed, total] = [filesIn(removals), filesIn(remote.keys()).length]
+  const deletes = `${removed.length.toLocaleString('en-US')} of the volume's ${counted(total, 'file')}`
+  if (removed.length > 0 && filesIn(local.entries.keys()).length === 0)
+    return `${quote(root)} has no files left, so this deletes ${deletes}.`
+  // A file that has been moved keeps its size and time, and is no loss.
+  const likeness = ({ size, mtimeMs }: { size: number; mtimeMs: number }): string => `${size} ${Math.round(mtimeMs)}`
+  const arriving = new Map<string, number>()
+  for (const key of filesIn(writes).filter((written) => !remote.has(written))) {
+    const like = likeness(local.entries.get(key)!)
+    arriving.set(like, (arriving.get(like) ?? 0) + 1)
+  }
+  let gone = 0
+  for (const key of removed) {
+    const like = likeness(remote.get(key)!)
+    const moved = arriving.get(like) ?? 0
+    if (moved > 0) arriving.set(like, moved - 1)
+    else gone++
+  }
+  return gone >= MANY_DELETIONS && gone > total / 2 ? `This deletes ${deletes}.` : undefined
+}
+
+/** What `--delete` removes, and how many files it leaves as this folder has not seen them. */
+function findDeleted(comparison: Comparison): { deletable: Set<string>; unseen: number } {
+  const { local, remote, seen } = comparison
+  let unseen = 0
+  const deletable = removable(remote.keys(), (key) => {
+    if (local.entries.has(key) || comparison.faultAt(key) !== undefined) return false
+    if (comparison.wentBack(key)) return true
+    if (isFolderKey(key)) return seen.entries.has(key)
+    if (!comparison.knows(key)) unseen++
+    return comparison.knows(key)
+  })
+  return { deletable, unseen }
+}
+
+/** Gives each key a path in or at the conflict copy of the path at which it clashes. */
+function divert(clashes: Map<string, string>, clock: Clock): Map<string, string> {
+  const copies = new Map([...new Set(clashes.values())].map((path) => [path, newCopyPath(path, clock)]))
+  return new Map([...clashes].map(([key, path]) => [key, copies.get(path)! + pathOf(key).slice(path.length)]))
+}
+
+/** In the form that the volume gives its own conflict copies. */
+function newCopyPath(path: string, clock: Clock): string {
+  const name = path.slice(path.lastIndexOf('/') + 1)
+  const [, stem = name, extension = ''] = /^(.+)(\.[^.]{0,16})$/su.exec(name) ?? []
+  const ending = ` (conflict ${new Date(clock.wallMs()).toISOString().slice(0, 10)} ${randomHex(clock, 6)})${extension}`
+  const { read } = new TextEncoder().encodeInto(
+    stem,
+    new Uint8Array(NAME_BYTES - new TextEncoder().encode(ending).length),
+  )
+  return path.slice(0, -name.length) + stem.slice(0, read) + ending
+}

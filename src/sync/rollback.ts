@@ -1,0 +1,76 @@
+/**
+ * A volume can go back: its newest state may be on hosts that are away or gone, or some of its rows may be lost. To a
+ * folder that looks just like someone's edits and deletions, and a pull would copy them over the only good files.
+ *
+ * So a folder keeps the checkpoint of the newest state that it has seen. If the volume no longer includes that, each
+ * entry on which the two differ is marked as lost. A pull leaves such an entry alone, and a push sends it. The marks are
+ * saved, so the folder can then follow the volume's present state, and still knows what it owes after an interruption.
+ */
+import type { ListedEntry, ListedState, ListingQuery } from './api.ts'
+import { isFolderKey } from './folder.ts'
+import type { Seen, SeenFile } from './seen.ts'
+
+type Listed = Map<string, Pick<ListedEntry, 'version' | 'newer'>>
+
+export function queryFor({ marks: { listed, newest, missed } }: SeenFile): ListingQuery {
+  return { since: listed, expected: [newest, missed].filter((checkpoint) => checkpoint !== undefined) }
+}
+
+/** Marks what the volume has lost, and says whether it is behind the folder. */
+export function markLosses(seen: SeenFile, listed: Listed, state: ListedState, ringHasLost: boolean): boolean {
+  const { newest, missed } = seen.marks
+  const { expected } = queryFor(seen)
+  const includes = (checkpoint: string): boolean => state.included[expected.indexOf(checkpoint)] === true
+  if (missed !== undefined && includes(missed)) forgetLosses(seen)
+  const hadLosses = hasLosses(seen)
+  // A state from before folders kept checkpoints proves nothing, so any reason for doubt counts.
+  const behind = newest === undefined ? seen.entries.size > 0 && (state.stale || ringHasLost) : !includes(newest)
+  const inDoubt = behind || state.damage !== undefined
+
+  for (const [key, entry] of seen.entries) {
+    const there = listed.get(key)
+    // Where rows are lost and no commit is, a version from a later commit is an ordinary change.
+    const { next, lost } = judge(key, entry, there, behind || (inDoubt && there?.newer !== true))
+    if (next !== entry.next || lost !== entry.lost) seen.set(key, { ...entry, next, lost })
+  }
+  for (const [key, cameBackAs] of [...seen.deletions]) {
+    const there = listed.get(key)
+    if (there?.version === cameBackAs) continue
+    if (there === undefined) {
+      if (cameBackAs !== '') seen.setDeleted(key)
+    } else if (inDoubt && there.newer === false) seen.setDeleted(key, there.version)
+    else seen.set(key, undefined)
+  }
+
+  // Marks from two rollbacks cannot be told apart, so neither checkpoint's return may clear them.
+  if (!hasLosses(seen) || (behind && hadLosses)) seen.mark({ missed: undefined })
+  else if (!hadLosses) seen.mark({ missed: newest })
+  return behind
+}
+
+function judge(
+  key: string,
+  { version, next, lost }: Seen,
+  there: Pick<ListedEntry, 'version' | 'newer'> | undefined,
+  inDoubt: boolean,
+): Pick<Seen, 'next' | 'lost'> {
+  const now = there?.version ?? ''
+  if (version === '' || now === version) return {}
+  if (lost !== undefined || now === next) return { next, lost }
+  if (!inDoubt) return { next: now }
+  // The last listing had the folder's own version here, so a version that was written before that listing is an earlier one.
+  if (there?.newer === false && next === undefined) return { lost: now }
+  // Any other may be someone's work, so both are kept. A folder has no content to keep.
+  return there !== undefined && isFolderKey(key) ? { next: now } : { lost: '' }
+}
+
+function hasLosses({ entries, deletions }: SeenFile): boolean {
+  for (const { lost } of entries.values()) if (lost !== undefined) return true
+  for (const cameBackAs of deletions.values()) if (cameBackAs !== '') return true
+  return false
+}
+
+function forgetLosses(seen: SeenFile): void {
+  for (const [key, entry] of seen.entries) if (entry.lost !== undefined) seen.set(key, { ...entry, lost: undefined })
+  for (const [key, cameBackAs] of [...seen.deletions]) if (cameBackAs !== '') seen.setDeleted(key)
+}

@@ -1,0 +1,175 @@
+import { sha256, toHex } from '../ring/hash.ts'
+import type { FileSystem, Stamp, SyncParts } from './api.ts'
+import { failureTo, makeFolders, randomHex } from './folder.ts'
+import { LINES_PER_WRITE, MAX_REMEMBERED_DELETIONS } from './limits.ts'
+
+/** An entry as it was when the folder and the volume last agreed on it. */
+export interface Seen extends Stamp {
+  /** The volume's version. It is empty if the volume has this content only as a conflict copy, or a pull is not done with it. */
+  version: string
+  /** The volume's mode, which may differ. A folder that a pull is not done with has none. */
+  volumeMode?: number | undefined
+  /** The path of that conflict copy. */
+  copy?: string | undefined
+  /** What was mounted on this folder. */
+  mount?: string | undefined
+  /** Of the content, or of a link's target. */
+  hash: string
+  /** The later version that the volume was seen to have, and that has not been pulled. It is empty for a deletion. */
+  next?: string | undefined
+  /** Set if the volume has lost `version`. It is the earlier version that the volume went back to, or empty if none is known. */
+  lost?: string | undefined
+}
+
+/** What a folder knows of the volume as a whole. */
+export interface Marks {
+  /** The checkpoint of its last listing. */
+  listed?: string | undefined
+  /** The newest checkpoint that any of its entries has come from. */
+  newest?: string | undefined
+  /** The checkpoint that the volume was found to lack. If that comes back, nothing is lost after all. */
+  missed?: string | undefined
+  /** Stands for the losses that were known when a push last verified the volume. */
+  verified?: string | undefined
+}
+
+/** An entry, a deletion, a key that is forgotten, or the marks. */
+type Line = [key: string, seen: Seen] | [key: string, seen: null, cameBackAs?: string] | Marks
+
+export function statesFolderIn(dataDir: string): string {
+  return `${dataDir}/folders`
+}
+
+/**
+ * What one folder has seen of one volume, as lines of JSON of which the last for a key stands. It is kept in the node's
+ * data folder, so a folder that is pushed may be read-only, and one that is pulled holds nothing but the volume's files.
+ * Nothing reaches the disk before `save`. If a kill loses lines, the next run compares those files and finds them equal.
+ */
+export class SeenFile {
+  readonly entries = new Map<string, Seen>()
+  /** Keys that have gone from both sides, oldest first. The value is empty, or the version with which a rollback brought it back. */
+  readonly deletions = new Map<string, string>()
+  marks: Marks = {}
+  readonly #path: string
+  #unsaved: Line[] = []
+  #lines = 0
+
+  /** Another folder at the same path has seen nothing, so `folder` has to tell them apart. */
+  constructor(
+    private readonly parts: Pick<SyncParts, 'fs' | 'clock' | 'dataDir' | 'volume'>,
+    folder: string,
+    private readonly readOnly: boolean,
+  ) {
+    const { id, createdAtMs } = parts.volume.info
+    const name = toHex(sha256(`${id} ${createdAtMs} ${folder}`)).slice(0, 32)
+    this.#path = `${statesFolderIn(parts.dataDir)}/${name}.jsonl`
+  }
+
+  load(): void {
+    try {
+      if (this.parts.fs.stat(this.#path) === undefined) return
+      for (const text of linesIn(this.parts.fs, this.#path)) {
+        const line = parsed(text)
+        if (line !== undefined) this.#apply(line)
+      }
+    } catch (error) {
+      throw failureTo('read', this.#path, error)
+    }
+  }
+
+  set(key: string, seen: Seen | undefined): void {
+    this.#add(seen === undefined ? [key, null] : [key, seen])
+  }
+
+  setDeleted(key: string, cameBackAs = ''): void {
+    this.#add([key, null, cameBackAs])
+  }
+
+  mark(changes: Marks): void {
+    const marks = { ...this.marks, ...changes }
+    if (JSON.stringify(marks) !== JSON.stringify(this.marks)) this.#add(marks)
+  }
+
+  /** The caller has to flush the files that the new lines describe first. */
+  async save(): Promise<void> {
+    if (this.#unsaved.length > 0) await this.#append(this.#path, this.#unsaved.splice(0))
+  }
+
+  /** Once most of the saved lines are out of date, the file is written anew. */
+  async compact(): Promise<void> {
+    const { fs, clock, dataDir } = this.parts
+    if (this.readOnly || this.#lines <= 2 * (this.entries.size + this.deletions.size + 1)) return
+    const fresh = `${this.#path}.${randomHex(clock, 8)}`
+    const deletions = Array.from(this.deletions, ([key, cameBackAs]): Line => [key, null, cameBackAs])
+    try {
+      await this.#append(fresh, [this.marks, ...this.entries, ...deletions])
+      fs.rename(fresh, this.#path)
+    } finally {
+      if (fs.stat(fresh) !== undefined) fs.removeFile(fresh)
+    }
+    await fs.flush([statesFolderIn(dataDir)])
+  }
+
+  #add(line: Line): void {
+    this.#apply(line)
+    if (!this.readOnly) this.#unsaved.push(line)
+  }
+
+  #apply(line: Line): void {
+    this.#lines++
+    if (!Array.isArray(line)) return void (this.marks = line)
+    const [key, seen, cameBackAs] = line
+    this.deletions.delete(key)
+    if (seen) return void this.entries.set(key, seen)
+    this.entries.delete(key)
+    if (cameBackAs !== undefined) this.deletions.set(key, cameBackAs)
+    if (this.deletions.size <= MAX_REMEMBERED_DELETIONS) return
+    // A tenth goes at once, as finding a map's first key is slow after many have been deleted.
+    const oldest = [...this.deletions.keys()].slice(0, MAX_REMEMBERED_DELETIONS / 10)
+    for (const forgotten of oldest) this.deletions.delete(forgotten)
+  }
+
+  async #append(path: string, lines: Line[]): Promise<void> {
+    const { fs, dataDir } = this.parts
+    const folder = statesFolderIn(dataDir)
+    await makeFolders(fs, folder, 0o700)
+    try {
+      const isNew = fs.stat(path) === undefined
+      const file = fs.open(path, 'append')
+      try {
+        for (let at = 0; at < lines.length; at += LINES_PER_WRITE) {
+          const texts = lines.slice(at, at + LINES_PER_WRITE).map((line) => JSON.stringify(line))
+          // The first line break ends a line that was cut short.
+          file.write(new TextEncoder().encode(`\n${texts.join('\n')}`))
+        }
+      } finally {
+        file.close()
+      }
+      await fs.flush(isNew ? [path, folder] : [path])
+    } catch (error) {
+      throw failureTo('write', path, error)
+    }
+  }
+}
+
+export function* linesIn(fs: FileSystem, path: string): Generator<string> {
+  const decoder = new TextDecoder()
+  let rest = ''
+  for (const piece of fs.read(path)) {
+    const lines = (rest + decoder.decode(piece, { stream: true })).split('\n')
+    rest = lines.pop()!
+    yield* lines
+  }
+  yield rest
+}
+
+/** A damaged line is passed over. That is safe, as nothing that is not known to have been seen is replaced. */
+function parsed(text: string): Line | undefined {
+  try {
+    const value: unknown = JSON.parse(text)
+    const fits = Array.isArray(value) ? typeof value[0] === 'string' : typeof value === 'object' && value !== null
+    return fits ? (value as Line) : undefined
+  } catch {
+    return undefined
+  }
+}

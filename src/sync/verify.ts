@@ -1,0 +1,30 @@
+import { messageOf } from '../errors.ts'
+import { sha256, toHex } from '../ring/hash.ts'
+import type { PushOptions, SyncVolume } from './api.ts'
+import { during, type Comparison } from './comparison.ts'
+import { DamageMark } from './damage-mark.ts'
+
+export interface Verified extends Awaited<ReturnType<SyncVolume['check']>> {
+  /** What the folder notes once it has sent all that it can mend. */
+  mark: string | undefined
+}
+
+/**
+ * A push skips the files that the volume lists already, and a listing does not show that a file's blocks are gone. So
+ * it has the volume checked if there is a reason for doubt that this folder has not yet looked into.
+ */
+export async function verifyIfDue(comparison: Comparison, options: PushOptions): Promise<Verified | undefined> {
+  const { parts, seen, report, damage } = comparison
+  const reasons = [...parts.losses.toSorted(), new DamageMark(parts, parts.volume.info.id).read() ?? []].flat()
+  const mark = reasons.length === 0 ? undefined : toHex(sha256(reasons.join('\n'))).slice(0, 32)
+  if (options.verify !== true && damage === undefined && mark === seen.marks.verified) return undefined
+  try {
+    return { ...(await during(parts, 'verifying', () => parts.volume.check())), mark }
+  } catch (error) {
+    if (options.verify === true || !(error instanceof Error) || error.name !== 'UnavailableError') throw error
+    report.note(
+      `warning: The volume may have lost data, and cannot be verified now. The next push tries again. ${messageOf(error)}`,
+    )
+    return undefined
+  }
+}
