@@ -59,3 +59,12 @@ export async function converge(
   if (!(await timeline.until(sound, withinMs, stepMs))) world.violate(`the ring has not converged: ${await fault()}`)
   return timeline.now() - startedAt
 }
+
+/** What an operator has to do when too many have died for a majority to write them off. */
+export function forgetTheDead(world: World): void {
+  const dead = new Set(world.machines.filter(({ retired }) => retired).map(({ host }) => host))
+  for (const { process } of world.members()) {
+    const { chord } = process!
+    if (chord.cutOff) chord.forget(chord.missing().filter((host) => dead.has(host))).catch(world.onError)
+  }
+}

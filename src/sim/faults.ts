@@ -18,6 +18,7 @@ export class Faults {
   constructor(
     private readonly world: World,
     private readonly trace: (line: string) => void,
+    private readonly maxMachines = MAX_MACHINES,
   ) {}
 
   /** Each does one kind of harm, and says what it did, or nothing if it could not. */
@@ -54,7 +55,7 @@ export class Faults {
     rot: () => this.each(this.some(1), 'has a block rot', (machine) => this.rot(machine)),
     join: () => {
       const { timeline, machines, settings } = this.world
-      const room = Math.min(MAX_MACHINES, MAX_POSITIONS / settings.positions) - machines.length
+      const room = Math.min(this.maxMachines, MAX_POSITIONS / settings.positions) - machines.length
       const count = Math.max(0, Math.min(timeline.between(1, 6), room))
       const joiners = Array.from({ length: count }, () => this.world.add())
       return this.each(joiners, 'joins', (machine) => this.start(machine))
@@ -93,11 +94,11 @@ export class Faults {
     this.note('all faults end')
   }
 
-  private note(what: string): void {
+  note(what: string): void {
     this.trace(`${(this.world.timeline.now() / 1000).toFixed(3)} s: ${what}`)
   }
 
-  private each(machines: Machine[], what: string, act: (machine: Machine) => void): string | undefined {
+  each(machines: Machine[], what: string, act: (machine: Machine) => void): string | undefined {
     for (const machine of machines) act(machine)
     return machines.length === 0 ? undefined : `${machines.map(({ host }) => host).join(', ')}: ${what}`
   }
@@ -125,10 +126,10 @@ export class Faults {
     return settings.repairDelayMs * timeline.random() * timeline.pick([0.1, 1, 3, 4])!
   }
 
-  private outage(machine: Machine): void {
+  outage(machine: Machine, durationMs?: number): void {
     machine.crash(this.world.timeline.random() < 0.5)
     this.leaving.delete(machine)
-    this.restartLater(machine)
+    this.restartLater(machine, durationMs)
   }
 
   private kill(machine: Machine): void {
@@ -137,11 +138,11 @@ export class Faults {
     this.world.ledger.destroy(machine.host, undefined, true)
   }
 
-  private restartLater(machine: Machine): void {
-    this.world.timeline.after(this.durationMs(), () => this.start(machine))
+  private restartLater(machine: Machine, durationMs = this.durationMs()): void {
+    this.world.timeline.after(durationMs, () => this.start(machine))
   }
 
-  private start(machine: Machine): void {
+  start(machine: Machine): void {
     if (machine.process !== undefined || machine.retired) return
     this.note(`${machine.host} starts`)
     machine.start().catch(this.world.onError)
@@ -175,15 +176,18 @@ export class Faults {
   }
 
   private cut(what: string, rule: (side: Set<Host>) => World['network']['blocked']): string | undefined {
-    const { network, timeline } = this.world
     const side = this.side()
-    const blocked = rule(side)
+    this.block(rule(side), this.durationMs())
+    return `[${[...side].join(', ')}] ${what}`
+  }
+
+  block(blocked: World['network']['blocked'], durationMs: number): void {
+    const { network, timeline } = this.world
     network.blocked = blocked
-    timeline.after(this.durationMs(), () => {
+    timeline.after(durationMs, () => {
       if (network.blocked !== blocked) return
       network.blocked = () => false
       this.note('the network is whole again')
     })
-    return `[${[...side].join(', ')}] ${what}`
   }
 }

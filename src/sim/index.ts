@@ -1,4 +1,4 @@
-/** The simulator: the shipped code, from `chord/` up to `tables/`, on virtual hosts, in virtual time, from a seed. */
+/** The simulator: the shipped code, from `chord/` up to `sync/`, on virtual hosts, in virtual time, from a seed. */
 
 import { InvalidInputError } from '../errors.ts'
 import { runBalance } from './scenarios/balance.ts'
@@ -10,6 +10,7 @@ import { runLatency } from './scenarios/latency.ts'
 import { runLiars } from './scenarios/liars.ts'
 import { runHotBlock, runZipf } from './scenarios/load.ts'
 import { runLookups } from './scenarios/lookups.ts'
+import { runStack } from './scenarios/stack.ts'
 import { runTables } from './scenarios/tables.ts'
 
 export { compare, type CompareInput, type Comparison } from './lookups/compare.ts'
@@ -27,6 +28,7 @@ const RING = ['nodes', 'positions', 'successors', 'overlay'] as const
 export const SCENARIOS = {
   lookups: { run: runLookups, reads: [...RING, 'dimensions', 'fail', 'wait', 'churn', 'lookups'] },
   faults: { run: runHistory, reads: ['zones'] },
+  stack: { run: runStack, reads: [] },
   split: { run: runSplit, reads: [...RING, 'replicas'] },
   'mass-death': { run: runMassDeath, reads: [...RING, 'replicas', 'fail', 'zones'] },
   liars: { run: runLiars, reads: [...RING, 'replicas', 'fail'] },

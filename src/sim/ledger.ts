@@ -25,6 +25,8 @@ export interface Copies {
 export class Ledger {
   /** The scenario judges for itself what may be dropped. */
   allReclaimable = false
+  /** Hears of each copy that a fault takes, while the disk still has it. */
+  onDestroy: ((host: Host, key: Key) => void) | undefined
   private readonly copies = new Map<Key, Copies>()
 
   constructor(
@@ -76,8 +78,10 @@ export class Ledger {
 
   /** Notes that a fault has taken one of a host's copies, or all of them. */
   destroy(host: Host, key?: Key, died = false): void {
-    for (const copies of key === undefined ? this.copies.values() : [this.of(key)]) {
+    for (const held of key === undefined ? this.copies.keys() : [key]) {
+      const copies = this.of(held)
       if (!copies.on.delete(host)) continue
+      this.onDestroy?.(host, held)
       copies.destroyed++
       copies.missing++
       copies.bereaved ||= died

@@ -11,6 +11,7 @@ const EPOCH_MS = Date.UTC(2030, 0)
 /** Virtual time and seeded chance. Nothing else orders events, so a seed gives the same run every time. */
 export class Timeline implements Clock {
   private nowMs = 0
+  private leaptMs = 0
   private readonly times = new FlatQueue<number>()
   private readonly events = new Map<number, ((() => void) | undefined)[]>()
   private readonly generator: ReturnType<typeof xoroshiro128plus>
@@ -26,7 +27,12 @@ export class Timeline implements Clock {
   }
 
   wallMs(): number {
-    return EPOCH_MS + this.nowMs
+    return EPOCH_MS + this.leaptMs + this.nowMs
+  }
+
+  /** Time passes while every machine is suspended: wall clocks move on, and timers and monotonic clocks do not. */
+  leap(durationMs: number): void {
+    this.leaptMs += durationMs
   }
 
   random(): number {

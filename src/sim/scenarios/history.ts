@@ -3,7 +3,7 @@ import { MEMBER_CACHE_HOSTS, MINUTE_MS, REBALANCE_MS, SECOND_MS } from '../../li
 import type { Host } from '../../ring/member.ts'
 import { sample } from '../../time/clock.ts'
 import { BlockTraffic, type Written } from '../block-traffic.ts'
-import { converge } from '../checks.ts'
+import { converge, forgetTheDead } from '../checks.ts'
 import { Faults } from '../faults.ts'
 import type { Machine, Process } from '../machine.ts'
 import { PinTraffic } from '../pin-traffic.ts'
@@ -102,15 +102,6 @@ export async function runHistory({ seed, zones }: SimInput): Promise<SimResult> 
     calls: world.network.calls,
   }
   return { figures, violations: world.violations, trace }
-}
-
-/** What an operator has to do when too many have died for a majority to write them off. */
-function forgetTheDead(world: World): void {
-  const dead = new Set(world.machines.filter(({ retired }) => retired).map(({ host }) => host))
-  for (const { process } of world.members()) {
-    const { chord } = process!
-    if (chord.cutOff) chord.forget(chord.missing().filter((host) => dead.has(host))).catch(world.onError)
-  }
 }
 
 async function checkReads(world: World, traffic: BlockTraffic): Promise<void> {

@@ -1,0 +1,111 @@
+import { MINUTE_MS, REBALANCE_MS, SECOND_MS } from '../../limits.ts'
+import { sample } from '../../time/clock.ts'
+import { converge } from '../checks.ts'
+import { Faults } from '../faults.ts'
+import { Ending } from '../stack/ending.ts'
+import { Facts } from '../stack/facts.ts'
+import { lifeFaults } from '../stack/life-faults.ts'
+import { People } from '../stack/people.ts'
+import { FAULTY_MS, TRASH_MS } from '../stack/periods.ts'
+import { PinWork } from '../stack/pin-work.ts'
+import { RecordWork } from '../stack/record-work.ts'
+import { TableWork } from '../stack/table-work.ts'
+import { VolumeWork } from '../stack/volume-work.ts'
+import type { Setting, Workload } from '../stack/workload.ts'
+import { Timeline } from '../timeline.ts'
+import { World } from '../world.ts'
+import type { SimInput, SimResult } from './input.ts'
+
+const CALL_EVERY_MS = 2 * SECOND_MS
+const CLIENTS = 2
+const MAX_MACHINES = 11
+
+const WORKLOADS: ((setting: Setting) => Workload)[] = [
+  (setting) => new RecordWork(setting),
+  (setting) => new TableWork(setting),
+  (setting) => new VolumeWork(setting),
+  (setting) => new PinWork(setting),
+]
+
+/** People use records, tables, volumes and folders on a small ring, under faults, and are told nothing that is untrue. */
+export async function runStack({ seed }: SimInput): Promise<SimResult> {
+  const dice = new Timeline(-seed)
+  const world = new World(seed, {
+    replicas: dice.pick([2, 3, 3, 3, 3, 3])!,
+    positions: dice.pick([1, 2, 4])!,
+    trashMs: TRASH_MS,
+    repairDelayMs: dice.pick([20, 60, 300])! * SECOND_MS,
+    rebalanceMs: dice.pick([MINUTE_MS, REBALANCE_MS, REBALANCE_MS])!,
+  })
+  const { timeline } = world
+  world.ledger.allReclaimable = true
+  const facts = new Facts(world)
+  const people = new People(world, facts)
+  const setting = { world, facts, public: dice.random() < 0.6 }
+  // Each history has only some workloads and some kinds of fault, since one can hide what another would show.
+  const workloads = sample(dice, WORKLOADS, dice.between(1, 2)).map((create) => create(setting))
+  const hosts = dice.pick([1, 2, 3, 3, 3, 3, 4, 4, 5, 5, 6, 7])!
+  const names = workloads.map(({ model }) => model.name)
+  const trace = [JSON.stringify({ hosts, workloads: names, public: setting.public, ...world.settings })]
+  const faults = new Faults(world, (line) => trace.push(line), MAX_MACHINES)
+  const life = lifeFaults(world, faults)
+  const kinds = [
+    ...sample(dice, Object.keys(faults.kinds), dice.between(0, 3)),
+    ...sample(dice, Object.keys(life), dice.between(1, 3)),
+  ]
+  Object.assign(faults.kinds, life)
+
+  await world.populate(hosts)
+  const clients = Array.from({ length: CLIENTS }, () => world.add({ client: true }))
+  await timeline.finish(Promise.all(clients.map((client) => client.start())), MINUTE_MS)
+  await converge(world, 5 * MINUTE_MS, SECOND_MS)
+  for (const workload of workloads) await timeline.finish(workload.prepare(people.resident(clients[0]!)), MINUTE_MS)
+
+  const faultEveryMs = dice.pick([15, 40, 90])! * SECOND_MS
+  let crowd = crowdSize(dice)
+  const crowded = dice.pick(workloads.filter((workload) => workload.visit !== undefined))
+  const end = timeline.now() + FAULTY_MS
+  while (timeline.now() < end && world.violations.length === 0) {
+    if (timeline.random() < CALL_EVERY_MS / faultEveryMs) {
+      faults.strike(timeline.pick(kinds)!)
+      if (crowd > 0 && crowded !== undefined) {
+        faults.note(`${crowd} short-lived programs begin to write to ${crowded.model.name}`)
+        people.crowd(crowded, crowd, 1)
+        crowd = 0
+      }
+    }
+    facts.watch()
+    people.watch()
+    const machine = timeline.pick(world.machines.filter(({ process }) => process?.serving === true))
+    if (machine !== undefined) {
+      // Some calls come from a program that has just started, and so has nothing in memory to go by.
+      const fresh = timeline.random() < 0.15
+      const user = fresh ? people.newcomer(machine) : people.resident(machine)
+      void people.call(user, () => timeline.pick(workloads)!.use(user)).then(() => fresh && user.end())
+    }
+    await timeline.run(timeline.exponential(CALL_EVERY_MS))
+  }
+
+  faults.heal()
+  for (const machine of world.machines) machine.skewMs = 0
+  await new Ending(world, facts, people, workloads).run()
+  const sum = (name: keyof Workload['model']['counts']): number =>
+    workloads.reduce((total, { model }) => total + model.counts[name], 0)
+  const figures = {
+    writes: sum('acknowledged'),
+    degradedWrites: sum('degraded'),
+    currentAnswers: sum('current'),
+    staleAnswers: sum('stale'),
+    ...people.counts,
+    dataDestroyed: Number(facts.destroyedAt.size > 0),
+    clocksMisled: Number(facts.clocksMisled),
+    calls: world.network.calls,
+  }
+  return { figures, violations: world.violations, trace }
+}
+
+/** Most histories have no crowd, as one costs more than all the rest. A context has room for 128 writers in line. */
+function crowdSize(dice: Timeline): number {
+  const chance = dice.random()
+  return chance < 0.004 ? dice.between(1100, 2500) : chance < 0.12 ? dice.between(140, 300) : 0
+}

@@ -1,0 +1,101 @@
+import { toString } from 'uint8arrays/to-string'
+import { BLOCK } from '../../blocks/kind.ts'
+import { idOf, keyOf } from '../../dhash/entry.ts'
+import { messageOf, NotFoundError } from '../../errors.ts'
+import { MINUTE_MS, SECOND_MS } from '../../limits.ts'
+import { converge, forgetTheDead } from '../checks.ts'
+import type { World } from '../world.ts'
+import type { Facts } from './facts.ts'
+import type { People } from './people.ts'
+import { LIFE_CYCLE_MS } from './periods.ts'
+import type { User } from './user.ts'
+import type { Workload } from './workload.ts'
+
+/** Long enough for the slowest probes and for the scrub to come round. */
+const HEALING_MS = 120 * MINUTE_MS
+const FREEING_MS = 30 * MINUTE_MS
+const STEP_MS = 10 * SECOND_MS
+
+/** The last part of a history: the faults have ended, and what is left is held against what users were told. */
+export class Ending {
+  constructor(
+    private readonly world: World,
+    private readonly facts: Facts,
+    private readonly people: People,
+    private readonly workloads: Workload[],
+  ) {}
+
+  /** Each step counts on those before, so the first that finds a broken promise is the last. */
+  async run(): Promise<void> {
+    const steps = [() => this.heal(), () => this.awaitCollection(), () => this.check(), () => this.clear()]
+    for (const step of steps) if (this.world.violations.length === 0) await step()
+  }
+
+  private async heal(): Promise<void> {
+    const { world, people } = this
+    await converge(world, HEALING_MS, STEP_MS, () => {
+      forgetTheDead(world)
+      return people.unfinished()
+    })
+    // Every lifetime ends in this time.
+    await world.timeline.run(2 * MINUTE_MS + STEP_MS)
+  }
+
+  /** Reads everything as a program that has nothing in memory. It gives the values that are left. */
+  private async check(): Promise<Set<string>> {
+    const user = this.newcomer()
+    const values = await this.each('be read', (workload) => workload.check(user))
+    return new Set(values.flatMap((some) => some ?? []))
+  }
+
+  /** No block may be left that holds the content of a replaced row or file. */
+  private async awaitCollection(): Promise<void> {
+    const { world, facts } = this
+    const live = await this.check()
+    if (world.violations.length > 0 || facts.destroyedAt.size > 0) return
+    await world.timeline.run(LIFE_CYCLE_MS / 2)
+    await this.awaitFreeing('replaced', (start) => {
+      const [, value] = /^(\w+#\d+) \d+ \./.exec(start) ?? []
+      return value !== undefined && !live.has(value)
+    })
+  }
+
+  private async clear(): Promise<void> {
+    // What a lost part of a table led to cannot be found, and its pins may be lost too, so that space may stay taken.
+    const whole = this.facts.destroyedAt.size === 0
+    const user = this.newcomer()
+    await this.each('be removed', (workload) => workload.clear(user))
+    if (whole && this.world.violations.length === 0) await this.awaitFreeing('removed', () => true)
+  }
+
+  private async awaitFreeing(why: string, isGarbage: (start: string) => boolean): Promise<void> {
+    const { world } = this
+    const leak = async (): Promise<string | undefined> => {
+      for (const [key, { on }] of world.ledger.entries()) {
+        if (on.size === 0 || key !== keyOf(idOf(key), BLOCK)) continue
+        const { body } = (await world.machines.find(({ host }) => on.has(host))!.platter.engine.get(key))!
+        const start = toString(body.subarray(0, 24))
+        if (isGarbage(start)) return `${key.slice(0, 8)} (${JSON.stringify(start)}) is on [${[...on].join(', ')}]`
+      }
+      return undefined
+    }
+    if (!(await world.timeline.until(async () => (await leak()) === undefined, FREEING_MS, STEP_MS)))
+      world.violate(`what was ${why} is never freed: ${await leak()}`)
+  }
+
+  private newcomer(): User {
+    return this.people.newcomer(this.world.timeline.pick(this.world.members())!)
+  }
+
+  private each<T>(what: string, call: (workload: Workload) => Promise<T>): Promise<(T | undefined)[]> {
+    const { world, facts } = this
+    const calls = this.workloads.map((workload) =>
+      call(workload).catch((error: unknown) => {
+        if (error instanceof NotFoundError && facts.destroyedAt.size > 0) workload.model.sawLoss = true
+        else world.violate(`in a healed ring, ${workload.model.name} cannot ${what}: ${messageOf(error)}`)
+        return undefined
+      }),
+    )
+    return world.timeline.finish(Promise.all(calls), 10 * MINUTE_MS)
+  }
+}

@@ -1,0 +1,50 @@
+import { equals } from 'uint8arrays/equals'
+import { BLOCK } from '../../blocks/kind.ts'
+import { idOf, keyOf } from '../../dhash/entry.ts'
+import type { Host } from '../../ring/member.ts'
+import type { Key } from '../../storage/engine.ts'
+import type { World } from '../world.ts'
+import { CLOCK_ERROR_MS } from './periods.ts'
+
+/**
+ * What has happened to the world that no program could make up for. These are the only excuses for a broken promise,
+ * and they come from the disks and the clocks themselves, never from what a node believes.
+ */
+export class Facts {
+  /** For each entry of which a fault has destroyed something that no other disk had: when that last happened. */
+  readonly destroyedAt = new Map<Key, number>()
+  /** At some time most hosts' clocks were ahead, or most were behind. */
+  clocksMisled = false
+  diskWasFull = false
+
+  constructor(private readonly world: World) {
+    world.ledger.onDestroy = (host, key) => void this.noteDestruction(host, key).catch(world.onError)
+  }
+
+  /** When a fault last destroyed the only copy of one of these entries, or by default of any. */
+  lastLossAt(keys: Iterable<Key> = this.destroyedAt.keys()): number {
+    return Math.max(...Array.from(keys, (key) => this.destroyedAt.get(key) ?? -Infinity))
+  }
+
+  /** Call it after each fault. */
+  watch(): void {
+    this.diskWasFull ||= this.world.machines.some(({ platter }) => platter.full)
+    const hosts = this.world.machines.filter(({ client, retired }) => !client && !retired)
+    for (const sign of [1, -1]) {
+      const wrong = hosts.filter(({ skewMs }) => sign * skewMs > CLOCK_ERROR_MS)
+      this.clocksMisled ||= wrong.length > hosts.length / 2
+    }
+  }
+
+  private async noteDestruction(host: Host, key: Key): Promise<void> {
+    const { machines, ledger, recordKind, timeline } = this.world
+    const kind = key === keyOf(idOf(key), BLOCK) ? BLOCK : recordKind
+    // The engines answer from memory, so these are the states at the moment of the fault.
+    const heads = [host, ...ledger.of(key).on].map((each) =>
+      machines.find((machine) => machine.host === each)!.platter.engine.head(key),
+    )
+    const [destroyed, ...others] = (await Promise.all(heads)).map((head) => head!.state)
+    const left = others.reduce((a, b) => kind.merge(a, b), others[0]!) as Uint8Array | undefined
+    if (left === undefined || !equals(kind.merge(left, destroyed!), left)) this.destroyedAt.set(key, timeline.now())
+  }
+}

@@ -1,0 +1,84 @@
+import { codeOf, messageOf, NotFoundError, QuotaExceededError, UnavailableError } from '../../errors.ts'
+import type { Machine } from '../machine.ts'
+import type { World } from '../world.ts'
+import type { Facts } from './facts.ts'
+import { User } from './user.ts'
+import type { Workload } from './workload.ts'
+
+/** Runs the programs that use the ring, and judges the errors that they get. */
+export class People {
+  readonly counts = { refused: 0, visitors: 0 }
+  /** A user was told that data is lost. */
+  toldOfLoss = false
+  private readonly residents = new Map<Machine, User>()
+  private readonly users = new Set<User>()
+  private readonly calls = new Set<{ user: User }>()
+  private started = 0
+
+  constructor(
+    private readonly world: World,
+    private readonly facts: Facts,
+  ) {}
+
+  /** The program that runs for as long as the machine's process does. */
+  resident(machine: Machine): User {
+    if (this.residents.get(machine)?.running !== true) this.residents.set(machine, this.newcomer(machine))
+    return this.residents.get(machine)!
+  }
+
+  newcomer(machine: Machine): User {
+    const user = new User(this.world, machine, `${machine.host}/${++this.started}`)
+    this.users.add(user)
+    return user
+  }
+
+  /** Call it after each fault. */
+  watch(): void {
+    for (const user of this.users) {
+      if (user.running) continue
+      user.end()
+      this.users.delete(user)
+    }
+  }
+
+  /** It never fails, and never ends if the user's machine stops first. */
+  async call(user: User, work: () => Promise<unknown>): Promise<void> {
+    const call = { user }
+    this.calls.add(call)
+    await work().catch((error: unknown) => this.judge(user, error))
+    this.calls.delete(call)
+  }
+
+  /** So many programs start one after another, write once and end, as the runs of a cron job do. */
+  crowd(workload: Workload, count: number, gapMs: number): void {
+    const { timeline, machines } = this.world
+    const machine = timeline.pick(machines.filter(({ process }) => process?.serving === true))
+    if (machine === undefined) return
+    const resident = this.resident(machine)
+    void this.call(resident, async () => {
+      for (let left = count; left > 0; left--) {
+        const user = this.newcomer(machine)
+        await this.call(user, () => workload.visit!(user))
+        user.end()
+        this.counts.visitors++
+        await resident.wait(gapMs)
+      }
+    })
+  }
+
+  /** A call that is still under way, if there is one. */
+  unfinished(): string | undefined {
+    const call = [...this.calls].find(({ user }) => user.running)
+    return call && `a call of ${call.user.name} has not ended`
+  }
+
+  private judge(user: User, error: unknown): void {
+    const { world, facts } = this
+    this.counts.refused++
+    if (error instanceof UnavailableError || (error instanceof QuotaExceededError && facts.diskWasFull)) return
+    if (error instanceof NotFoundError && facts.destroyedAt.size > 0) this.toldOfLoss ||= codeOf(error) === 'ELOST'
+    else if (error instanceof NotFoundError)
+      world.violate(`"not found" is false, since no fault has destroyed data: ${user.name} was told: ${error.message}`)
+    else world.violate(`${user.name} got the error: ${error instanceof Error ? error.stack : messageOf(error)}`)
+  }
+}

@@ -1,0 +1,104 @@
+import type { CID } from 'multiformats/cid'
+import { InvalidInputError, NotFoundError } from '../../errors.ts'
+import { MINUTE_MS, SECOND_MS } from '../../limits.ts'
+import type { Space } from '../../service/api.ts'
+import { Model } from './model.ts'
+import { CLOCK_ERROR_MS, TRASH_MS } from './periods.ts'
+import type { User } from './user.ts'
+import { bytesOf, contentOf, valueIn, type Setting, type Workload } from './workload.ts'
+
+interface Added {
+  value: string
+  cid: CID
+  pin: string
+  begunAt: number
+  degraded: boolean
+  /** By true time, the earliest that its pin can have ended. */
+  endsAtMs: number
+}
+
+/** Adds files under pins of their own, some with a lifetime, and removes some. Each has to last as long as it was told to. */
+export class PinWork implements Workload {
+  readonly model: Model
+  private readonly added: Added[] = []
+  private count = 0
+  private token = ''
+
+  constructor(private readonly setting: Setting) {
+    const { world, facts } = setting
+    this.model = new Model(world, facts, 'file', { lastLossAt: () => facts.lastLossAt() })
+  }
+
+  async prepare(user: User): Promise<void> {
+    this.token = (await user.spaces.create('files', { public: this.setting.public })).share({ write: true })
+    await this.add(user)
+  }
+
+  async use(user: User): Promise<void> {
+    const { timeline } = this.setting.world
+    const added = timeline.pick(this.added.slice(-6))!
+    const action = timeline.random()
+    if (action < 0.25) return this.add(user)
+    if (action < 0.9) return this.read(user, added, false)
+    const { pins } = await this.open(user)
+    added.endsAtMs = Math.min(added.endsAtMs, timeline.wallMs())
+    await pins.remove(added.pin).catch((error: unknown) => {
+      if (!(error instanceof NotFoundError && added.degraded)) throw error
+    })
+  }
+
+  async check(user: User): Promise<string[]> {
+    await Promise.all(this.added.map((added) => this.read(user, added, true)))
+    // An add or a removal that failed leaves a pin in force, which its user can see in the list.
+    const pins = await (await this.open(user)).pins.list()
+    return pins.map(({ name }) => name)
+  }
+
+  async clear(user: User): Promise<void> {
+    const { pins } = await this.open(user)
+    await Promise.all((await pins.list()).map((pin) => pins.remove(pin)))
+  }
+
+  private open(user: User): Promise<Space> {
+    return user.handle('files', () => user.spaces.open(this.token))
+  }
+
+  private async add(user: User): Promise<void> {
+    const { timeline } = this.setting.world
+    const { files, pins } = await this.open(user)
+    const value = `file#${++this.count}`
+    const ttlMs = timeline.random() < 0.6 ? timeline.between(20 * SECOND_MS, 2 * MINUTE_MS) : undefined
+    const w = timeline.random() < 0.25 ? 1 : undefined
+    const [begunAt, endsAtMs] = [timeline.now(), timeline.wallMs() + (ttlMs ?? Infinity)]
+    const { id: pin } = await pins.create({ name: value, ttlMs, w })
+    let degraded = true
+    try {
+      const cid = await files.add(contentOf(value, 500), { pin, w, onReceipt: (told) => (degraded = told.degraded) })
+      this.added.push({ value, cid, pin, begunAt, endsAtMs, degraded: degraded || w === 1 })
+    } catch (error) {
+      // An add is refused if its pin has run out meanwhile.
+      if (!(error instanceof InvalidInputError && this.mayBeOver(endsAtMs))) throw error
+    }
+  }
+
+  private mayBeOver(atMs: number): boolean {
+    const { world, facts } = this.setting
+    return atMs < Infinity && (facts.clocksMisled || world.timeline.wallMs() >= atMs - CLOCK_ERROR_MS)
+  }
+
+  private async read(user: User, added: Added, final: boolean): Promise<void> {
+    const { world, facts } = this.setting
+    const { files } = await this.open(user)
+    try {
+      const found = valueIn(await bytesOf(files.cat(added.cid)))
+      if (found !== added.value) world.violate(`${added.value} was read as ${found}`)
+    } catch (error) {
+      if (!(error instanceof NotFoundError)) throw error
+      // A host that is full empties its trash at once.
+      const trashMs = facts.diskWasFull ? 0 : TRASH_MS
+      if (this.mayBeOver(added.endsAtMs + trashMs) || (added.degraded && !final)) return
+      if (added.begunAt <= facts.lastLossAt()) this.model.sawLoss ||= !added.degraded
+      else world.violate(`a file with time left to live is not found: ${user.name} asked for ${added.value}`)
+    }
+  }
+}

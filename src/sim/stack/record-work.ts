@@ -1,0 +1,137 @@
+import { SpaceKeys } from '../../access/space-keys.ts'
+import { MINUTE_MS, SECOND_MS } from '../../limits.ts'
+import type { Records, RecordState } from '../../records/api.ts'
+import { Author } from '../../records/author.ts'
+import { AREAS } from '../../records/kind.ts'
+import { recordKey } from '../../records/store.ts'
+import type { Key } from '../../storage/engine.ts'
+import { Model, type Answer } from './model.ts'
+import { RING_ID, type User } from './user.ts'
+import { someKey, type Setting, type Workload } from './workload.ts'
+
+const KEYS = 12
+const TEXT = { codec: 'text' } as const
+/** The key that short-lived writers share. */
+const CROWDED = 'k3'
+
+/** Reads, writes and deletes a few records, some of which have a lifetime. */
+export class RecordWork implements Workload {
+  readonly model: Model
+  private readonly stored = new Map<string, Key>()
+  private token = ''
+
+  constructor(private readonly setting: Setting) {
+    const { world, facts } = setting
+    this.model = new Model(world, facts, 'records', { lastLossAt: (key) => facts.lastLossAt([this.stored.get(key)!]) })
+  }
+
+  async prepare(user: User): Promise<void> {
+    const space = await user.spaces.create('records', { public: this.setting.public })
+    this.token = space.share({ write: true })
+    const author = new Author(await SpaceKeys.fromToken(RING_ID, this.token), (length) => new Uint8Array(length))
+    for (let index = 0; index < KEYS; index++)
+      this.stored.set(`k${index}`, recordKey(author.address(AREAS.user, `k${index}`).id))
+    await Promise.all([...this.stored.keys()].slice(0, KEYS / 2).map((key) => this.writeBlindly(user, key)))
+  }
+
+  async use(user: User): Promise<void> {
+    const { world } = this.setting
+    const key = someKey(world, KEYS)
+    const action = world.timeline.random()
+    if (action < 0.4) await this.read(user, key, 'current')
+    else if (action < 0.5) await this.list(user)
+    else if (action < 0.7) await this.readThenWrite(user, key)
+    else if (action < 0.8) await this.update(user, key)
+    else if (action < 0.95) await this.writeBlindly(user, key)
+    else await Promise.all([1, 2, 3].map(() => this.writeBlindly(user, key)))
+  }
+
+  visit(user: User): Promise<void> {
+    return this.update(user, CROWDED)
+  }
+
+  async check(user: User): Promise<string[]> {
+    const states = await Promise.all([...this.stored.keys()].map((key) => this.read(user, key, 'final')))
+    return states.flatMap(valuesIn)
+  }
+
+  /** A deletion is a record too, so there is nothing that this could free. */
+  async clear(): Promise<void> {}
+
+  private open(user: User): Promise<Records> {
+    return user.handle('records', async () => (await user.spaces.open(this.token)).records)
+  }
+
+  private async read(user: User, key: string, claim: Answer['claim']): Promise<RecordState<string> | undefined> {
+    const { world } = this.setting
+    const records = await this.open(user)
+    const askedAt = world.timeline.now()
+    const state = await records.get(key, TEXT)
+    const stale = isStale(state)
+    if (stale && claim === 'final') world.violate(`a healed ring cannot prove ${key} of the records`)
+    this.model.judge({ user, askedAt, claim: stale ? 'stale' : claim, values: new Map([[key, valuesIn(state)]]) })
+    return state
+  }
+
+  /** A listing that ends without an error says that it is whole and current. */
+  private async list(user: User): Promise<void> {
+    const records = await this.open(user)
+    const askedAt = this.setting.world.timeline.now()
+    const values = new Map([...this.stored.keys()].map((key): [string, string[]] => [key, []]))
+    for await (const state of records.list(TEXT)) values.set(state.key, valuesIn(state))
+    this.model.judge({ user, askedAt, claim: 'current', values })
+  }
+
+  private async readThenWrite(user: User, key: string): Promise<void> {
+    const { timeline } = this.setting.world
+    const records = await this.open(user)
+    const state = await this.read(user, key, 'current')
+    await user.wait(timeline.exponential(2 * SECOND_MS))
+    const deleting = state !== undefined && timeline.random() < 0.3
+    const { w, ttlMs } = this.someOptions()
+    const write = this.model.begin(user, { key, saw: valuesIn(state), deleting, ttlMs })
+    const options = { context: state?.context, w }
+    await this.model.settle(
+      [write],
+      deleting ? records.delete(key, options) : records.put(key, write.value!, { ...options, ttlMs }),
+    )
+  }
+
+  private async update(user: User, key: string): Promise<void> {
+    const records = await this.open(user)
+    const { w } = this.someOptions()
+    const write = this.model.begin(user, { key, saw: [] })
+    const merge = (values: string[]): string => {
+      write.saw = values
+      return write.value!
+    }
+    await this.model.settle([write], records.update(key, merge, { ...TEXT, w }))
+  }
+
+  private async writeBlindly(user: User, key: string): Promise<void> {
+    const records = await this.open(user)
+    const deleting = this.setting.world.timeline.random() < 0.25
+    const { w, ttlMs } = this.someOptions()
+    const write = this.model.begin(user, { key, saw: 'blind', deleting, ttlMs })
+    await this.model.settle(
+      [write],
+      deleting ? records.delete(key, { w }) : records.put(key, write.value!, { w, ttlMs }),
+    )
+  }
+
+  private someOptions(): { w: number | undefined; ttlMs: number | undefined } {
+    const { timeline } = this.setting.world
+    return {
+      w: timeline.random() < 0.25 ? 1 : undefined,
+      ttlMs: timeline.random() < 0.25 ? timeline.between(20 * SECOND_MS, 2 * MINUTE_MS) : undefined,
+    }
+  }
+}
+
+function isStale(state: RecordState<string> | undefined): boolean {
+  return state !== undefined && 'stale' in state && state.stale === true
+}
+
+function valuesIn(state: RecordState<string> | undefined): string[] {
+  return state?.versions.map(({ value }) => value) ?? []
+}

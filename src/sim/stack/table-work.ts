@@ -1,0 +1,132 @@
+import { NotFoundError } from '../../errors.ts'
+import type { Table, TableChange, TableReader } from '../../tables/api.ts'
+import { Model, type Answer } from './model.ts'
+import { CLOCK_ERROR_MS, GRACE_MS } from './periods.ts'
+import type { User } from './user.ts'
+import {
+  anyManner,
+  contentOf,
+  LARGE_BYTES,
+  MANNERS,
+  someKey,
+  valueIn,
+  type Manner,
+  type Setting,
+  type Workload,
+} from './workload.ts'
+
+/** With rows of this size, they fill a few chunks. */
+const KEYS = 60
+const ROW_BYTES = 900
+
+/** Reads and changes the rows of one table, which is collected meanwhile. */
+export class TableWork implements Workload {
+  readonly model: Model
+  private readonly keys = Array.from({ length: KEYS }, (_, index) => `k${index}`)
+  /** In some histories the table is destroyed now and then, and used again. */
+  private readonly destroys: boolean
+  private token = ''
+
+  constructor(private readonly setting: Setting) {
+    const { world, facts } = setting
+    this.model = new Model(world, facts, 'table', { lastLossAt: () => facts.lastLossAt() })
+    this.destroys = world.timeline.random() < 0.15
+  }
+
+  async prepare(user: User): Promise<void> {
+    this.token = (await user.spaces.create('tables', { public: this.setting.public })).share({ write: true })
+    await this.write(user, 'careful', this.keys)
+  }
+
+  async use(user: User): Promise<void> {
+    const { world } = this.setting
+    const manner = anyManner(world)
+    const key = someKey(world, KEYS)
+    const action = world.timeline.random()
+    if (action < 0.3) await this.get(user, manner, key)
+    else if (action < 0.42) await this.range(user, manner, MANNERS[manner].claim)
+    else if (action < 0.45) await this.readOldSnapshot(user)
+    else if (action < 0.6) await this.update(user, manner, key)
+    else if (action < 0.63 && this.destroys) await this.clear(user)
+    else if (action < 0.9) await this.write(user, manner, [key])
+    else await this.write(user, manner, [...new Set([key, someKey(world, KEYS), someKey(world, KEYS)])])
+  }
+
+  visit(user: User): Promise<void> {
+    return this.write(user, 'careful', ['k0'])
+  }
+
+  async check(user: User): Promise<string[]> {
+    return [...(await this.range(user, 'careful', 'final')).values()].flat()
+  }
+
+  async clear(user: User): Promise<void> {
+    const table = await this.open(user, 'careful')
+    const writes = this.keys.map((key) => this.model.begin(user, { key, saw: 'blind', deleting: true }))
+    await this.model.settle(
+      writes,
+      table.destroy().then(() => ({ degraded: false })),
+    )
+  }
+
+  private open(user: User, manner: Manner): Promise<Table> {
+    return user.handle(`table ${manner}`, async () =>
+      (await user.spaces.open(this.token)).tables.open('table', { graceMs: GRACE_MS, ...MANNERS[manner].options }),
+    )
+  }
+
+  private async get(user: User, manner: Manner, key: string): Promise<void> {
+    const table = await this.open(user, manner)
+    const askedAt = this.setting.world.timeline.now()
+    const values = new Map([[key, (await table.getAll(key)).map(valueIn)]])
+    this.model.judge({ user, askedAt, values, claim: MANNERS[manner].claim })
+  }
+
+  private async range(user: User, manner: Manner, claim: Answer['claim']): Promise<Answer['values']> {
+    const table = await this.open(user, manner)
+    const askedAt = this.setting.world.timeline.now()
+    const values = await this.rowsOf(table)
+    this.model.judge({ user, askedAt, values, claim })
+    return values
+  }
+
+  /** A snapshot has to stay readable for the grace period, by true time. */
+  private async readOldSnapshot(user: User): Promise<void> {
+    const { world, facts } = this.setting
+    const { timeline } = world
+    const table = await this.open(user, 'careful')
+    const [askedAt, takenAtMs] = [timeline.now(), timeline.wallMs()]
+    const snapshot = await table.snapshot()
+    await user.wait(0.8 * GRACE_MS)
+    try {
+      this.model.judge({ user, askedAt, values: await this.rowsOf(snapshot), claim: 'current' })
+    } catch (error) {
+      const mayBeFreed = facts.clocksMisled || timeline.wallMs() > takenAtMs + GRACE_MS - CLOCK_ERROR_MS
+      if (!(error instanceof NotFoundError && (mayBeFreed || this.destroys))) throw error
+    }
+  }
+
+  private async rowsOf(table: TableReader<Uint8Array>): Promise<Answer['values']> {
+    const rows = new Map(this.keys.map((key): [string, string[]] => [key, []]))
+    for await (const { key, values } of table.range()) rows.set(key, values.map(valueIn))
+    return rows
+  }
+
+  private async update(user: User, manner: Manner, key: string): Promise<void> {
+    await this.write(user, manner, [key])
+  }
+
+  private async write(user: User, manner: Manner, keys: string[]): Promise<void> {
+    const { timeline } = this.setting.world
+    const table = await this.open(user, manner)
+    const writes = keys.map((key) => this.model.begin(user, { key, saw: 'blind', deleting: timeline.random() < 0.3 }))
+    const changes = writes.map(({ key, value }): TableChange<Uint8Array> =>
+      value === undefined ? { type: 'delete', key } : { type: 'put', key, value: this.padded(value) },
+    )
+    await this.model.settle(writes, table.batch(changes))
+  }
+
+  private padded(value: string): Uint8Array {
+    return contentOf(value, this.setting.world.timeline.random() < 0.15 ? LARGE_BYTES : ROW_BYTES)
+  }
+}

@@ -1,0 +1,98 @@
+import { formatSecret } from '../../access/space-keys.ts'
+import { BLOCK } from '../../blocks/kind.ts'
+import { DHash } from '../../dhash/dhash.ts'
+import { UnavailableError } from '../../errors.ts'
+import { sha256 } from '../../ring/hash.ts'
+import type { SpaceHost } from '../../service/space.ts'
+import { keepSecret, OwnSpaces } from '../../service/spaces.ts'
+import { SpaceTables } from '../../service/tables.ts'
+import { hasVolume, OwnVolumes } from '../../service/volumes.ts'
+import { MemoryEngine } from '../../storage/memory-engine.ts'
+import type { TableStore } from '../../tables/store.ts'
+import type { Machine, Process } from '../machine.ts'
+import type { World } from '../world.ts'
+
+export const RING_ID = sha256('ring')
+
+/** A real node lets the garbage collector close a table that nobody has open, at a moment that no seed decides. */
+class HeldTables extends SpaceTables {
+  private readonly held = new Set<TableStore>()
+
+  override store(...names: Parameters<SpaceTables['store']>): TableStore {
+    const store = super.store(...names)
+    this.held.add(store)
+    return store
+  }
+}
+
+/**
+ * One run of a program that uses the ring, on a machine's process. It starts with nothing in memory, and has the spaces
+ * and volumes that a real node has. All users are one person's devices, and share a recovery secret.
+ */
+export class User {
+  readonly process: Process
+  readonly spaces: OwnSpaces
+  readonly volumes: OwnVolumes
+  /** When the program ended, or its machine was seen to have stopped. */
+  endedAt = Infinity
+  private readonly stopping = new AbortController()
+  private readonly handles = new Map<string, Promise<unknown>>()
+  private readonly ready: Promise<void>
+
+  constructor(
+    private readonly world: World,
+    readonly machine: Machine,
+    readonly name: string,
+  ) {
+    const process = (this.process = machine.process!)
+    const dhash = new DHash({
+      ...process.dhash.parts,
+      replicas: world.settings.replicas,
+      kinds: [BLOCK, world.recordKind],
+      stopping: this.stopping.signal,
+    })
+    const host: SpaceHost = {
+      peerId: machine.host,
+      serve: (_signal, call) => call(dhash),
+      meta: () => process.disk,
+      cache: () => undefined,
+      ringId: () => RING_ID,
+      isGuest: () => false,
+      randomBytes: (length) => Uint8Array.from({ length }, () => world.timeline.between(0, 255)),
+      extras: async () => ({ SpaceTables: HeldTables, hasVolume }),
+    }
+    const secrets = new MemoryEngine()
+    this.ready = keepSecret(secrets, formatSecret(sha256('secret')))
+    this.spaces = new OwnSpaces(
+      host,
+      () => secrets,
+      () => undefined,
+    )
+    this.volumes = new OwnVolumes(this.spaces)
+  }
+
+  get running(): boolean {
+    return this.endedAt === Infinity && this.machine.process === this.process
+  }
+
+  /** Opens something once, and keeps it as a program would. If that fails, the next call tries again. */
+  handle<T>(name: string, open: () => Promise<T>): Promise<T> {
+    if (!this.handles.has(name)) {
+      const opening = this.ready.then(open)
+      this.handles.set(name, opening)
+      opening.catch(() => this.handles.delete(name))
+    }
+    return this.handles.get(name) as Promise<T>
+  }
+
+  /** Never ends if the machine stops first. */
+  wait(durationMs: number): Promise<void> {
+    return new Promise((resolve) => this.process.clock.after(durationMs, resolve))
+  }
+
+  end(): void {
+    this.endedAt = Math.min(this.endedAt, this.world.timeline.now())
+    // The code on a machine that has stopped is never run again, so nothing may wake it.
+    if (this.machine.process === this.process) this.stopping.abort(new UnavailableError('This node is not running.'))
+  }
+}

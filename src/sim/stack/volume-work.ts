@@ -1,0 +1,178 @@
+import { codeOf, NotFoundError } from '../../errors.ts'
+import { SECOND_MS } from '../../limits.ts'
+import type { Volume, VolumeEntry } from '../../volumes/api.ts'
+import { Model, type Answer, type Write } from './model.ts'
+import { CLOCK_ERROR_MS, KEEP_MS } from './periods.ts'
+import type { User } from './user.ts'
+import {
+  anyManner,
+  bytesOf,
+  contentOf,
+  LARGE_BYTES,
+  MANNERS,
+  someKey,
+  valueIn,
+  type Manner,
+  type Setting,
+  type Workload,
+} from './workload.ts'
+
+const KEYS = 24
+const SMALL_BYTES = 2500
+
+/** A version that a user has written, and may want back. */
+interface Saved {
+  path: string
+  version: string
+  write: Write
+  /** By true time. */
+  begunAtMs: number
+}
+
+/**
+ * Reads and changes the files of one volume. Each key of the model is a folder, and its values are the files in that,
+ * so a conflict copy or a renamed file still counts. A file's time is the number of its write, so a listing tells all.
+ */
+export class VolumeWork implements Workload {
+  readonly model: Model
+  private readonly keys = Array.from({ length: KEYS }, (_, index) => `k${index}`)
+  private readonly saved: Saved[] = []
+  private token = ''
+
+  constructor(
+    private readonly setting: Setting,
+    private readonly name = 'volume',
+  ) {
+    const { world, facts } = setting
+    this.model = new Model(world, facts, name, { lastLossAt: () => facts.lastLossAt(), keepsUnseen: true })
+  }
+
+  async prepare(user: User): Promise<void> {
+    const volume = await user.volumes.create(this.name, { public: this.setting.public, keepMs: KEEP_MS })
+    this.token = volume.share({ write: true })
+    await Promise.all(this.keys.map((key) => volume.mkdir(key)))
+    await Promise.all(this.keys.slice(0, 18).map((key) => this.change(user, 'careful', key, 'write')))
+  }
+
+  async use(user: User): Promise<void> {
+    const { world } = this.setting
+    const manner = anyManner(world)
+    const key = someKey(world, KEYS)
+    const action = world.timeline.random()
+    if (action < 0.1) await this.list(user, manner, this.keys)
+    else if (action < 0.35) await this.read(user, manner, await this.list(user, manner, [key]))
+    else if (action < 0.45) await this.readOldVersion(user)
+    else await this.change(user, manner, key, action < 0.8 ? 'write' : action < 0.93 ? 'remove' : 'rename')
+  }
+
+  visit(user: User): Promise<void> {
+    return this.change(user, 'careful', 'k0', 'write')
+  }
+
+  async check(user: User): Promise<string[]> {
+    const files = await this.list(user, 'careful', this.keys, 'final')
+    await this.read(user, 'careful', files)
+    return files.map((file) => this.valueOf(file))
+  }
+
+  async clear(user: User): Promise<void> {
+    await user.handle('removal', () => user.volumes.remove(this.name))
+  }
+
+  private open(user: User, manner: Manner): Promise<Volume> {
+    // Finding it by name reads the user's list of spaces too.
+    const nameOrToken = manner === 'careful' ? this.name : this.token
+    return user.handle(`${this.name} ${manner}`, () => user.volumes.open(nameOrToken, MANNERS[manner].options))
+  }
+
+  private valueOf({ mtimeMs }: VolumeEntry): string {
+    return `${this.name}#${mtimeMs}`
+  }
+
+  private async list(user: User, manner: Manner, keys: string[], claim?: Answer['claim']): Promise<VolumeEntry[]> {
+    const volume = await this.open(user, manner)
+    const askedAt = this.setting.world.timeline.now()
+    const values = new Map(keys.map((key): [string, string[]] => [key, []]))
+    const files: VolumeEntry[] = []
+    for await (const entry of volume.walk(keys.length === 1 ? keys[0] : '')) {
+      if (entry.type !== 'file') continue
+      files.push(entry)
+      values.get(entry.path.split('/')[0]!)!.push(this.valueOf(entry))
+    }
+    this.model.judge({ user, askedAt, values, claim: claim ?? MANNERS[manner].claim })
+    return files
+  }
+
+  private async read(user: User, manner: Manner, files: VolumeEntry[]): Promise<void> {
+    const volume = await this.open(user, manner)
+    for await (const reading of volume.readMany(files.map(({ path }) => path))) {
+      if (reading.entry !== undefined) this.checkContent(reading.entry, await bytesOf(reading.content))
+    }
+  }
+
+  private checkContent(entry: VolumeEntry, content: Uint8Array): void {
+    if (valueIn(content) !== this.valueOf(entry))
+      this.setting.world.violate(`${entry.path} should hold ${this.valueOf(entry)}, and holds ${valueIn(content)}`)
+  }
+
+  /** A version is in the snapshot of its own commit, so it can be read for as long as snapshots are kept. */
+  private async readOldVersion(user: User): Promise<void> {
+    const { world, facts } = this.setting
+    const { timeline } = world
+    const isKept = ({ begunAtMs, write }: Saved): boolean =>
+      timeline.wallMs() < begunAtMs + KEEP_MS - CLOCK_ERROR_MS &&
+      !facts.clocksMisled &&
+      write.begunAt > facts.lastLossAt()
+    const saved = this.saved.find(isKept)
+    if (saved === undefined) return
+    const volume = await this.open(user, 'careful')
+    try {
+      const entry = await volume.open(saved.path, { version: saved.version })
+      this.checkContent(entry, await bytesOf(entry.read()))
+    } catch (error) {
+      if (!(error instanceof NotFoundError)) throw error
+      if (isKept(saved)) world.violate(`a snapshot went early: ${user.name} cannot open ${saved.write.value}`)
+    }
+  }
+
+  /** Looks into a folder, thinks for a moment, and changes one of the files that it saw. */
+  private async change(user: User, manner: Manner, key: string, how: 'write' | 'remove' | 'rename'): Promise<void> {
+    const { timeline } = this.setting.world
+    const volume = await this.open(user, manner)
+    const provenAt = manner === 'careful' ? timeline.now() : undefined
+    const files = await this.list(user, manner, [key])
+    const old = timeline.pick(files)
+    if (timeline.random() < 0.3) await user.wait(timeline.exponential(2 * SECOND_MS))
+    if (how !== 'write' && old === undefined) return
+    const saw = old === undefined || how === 'rename' ? [] : [this.valueOf(old)]
+    // Of a value that is there twice, one is left.
+    const twice = files.filter(({ mtimeMs }) => mtimeMs === old?.mtimeMs).length > 1
+    const write = this.model.begin(user, {
+      key,
+      saw,
+      provenAt: twice ? undefined : provenAt,
+      deleting: how !== 'write',
+    })
+    const path = old?.path ?? `${key}/file.txt`
+    const replaces = old?.version ?? null
+    if (how === 'write') return this.write(volume, write, path, replaces)
+    const call =
+      how === 'remove'
+        ? volume.rm(path, { replaces })
+        : volume.rename(path, `${key}/${timeline.now()} by ${user.name}.txt`, { replaces: null })
+    await this.model.settle([write], call).catch((error: unknown) => {
+      // Another user has been quicker. The next listing shows whether that is true.
+      if (codeOf(error) !== 'ENOENT') throw error
+    })
+  }
+
+  private async write(volume: Volume, write: Write, path: string, replaces: string | null): Promise<void> {
+    const { timeline } = this.setting.world
+    const content = contentOf(write.value!, timeline.random() < 0.4 ? LARGE_BYTES : SMALL_BYTES)
+    const saved = { path, version: '', write, begunAtMs: timeline.wallMs() }
+    const mtimeMs = Number(write.value!.split('#')[1])
+    const onVersion = (version: string): void => void (saved.version = version)
+    await this.model.settle([write], volume.writeFile(path, content, { replaces, mtimeMs, onVersion }))
+    if (write.told === 'stored') this.saved.push(saved)
+  }
+}
