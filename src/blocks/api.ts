@@ -19,6 +19,8 @@ export interface BlockPutOptions extends CallOptions {
   askFirst?: boolean
   /** Told whenever the bytes are sent to a holder. */
   onBodySent?: () => void
+  /** Told the id of the pin that the block went under, just before the call resolves. */
+  onPin?: (id: string) => void
   /** @internal The caller will never change the bytes, so they need not be copied. */
   handedOver?: boolean
   /** The multicodec code for the CID. The default is raw (0x55). */

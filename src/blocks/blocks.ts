@@ -13,9 +13,9 @@ import { cidOf, fromPrivate, isInline, parseCid, refusePrivate, ringIdOf, toPriv
 import { BLOCK } from './kind.ts'
 
 export interface BlocksHost extends Gate {
-  /** The id of a pin that is fit to store blocks under: the one given, or this node's standing pin. */
-  pinFor(options: BlockPutOptions): Promise<string>
-  /** It is known once `pinFor` has resolved. */
+  /** Runs a write under a pin that is fit to store blocks under: the one given, or this node's standing pin. */
+  underPin<T>(options: BlockPutOptions, write: (pin: string) => Promise<T>): Promise<T>
+  /** It is known by the time that `underPin` runs a write. */
   owner(): Owner | undefined
   cache(): BlockCache | undefined
   maxBytes: number
@@ -45,9 +45,16 @@ export function createBlocks(host: BlocksHost): Blocks {
       const body =
         options.handedOver === true && given.length === given.buffer.byteLength ? given : new Uint8Array(given)
       const id = toHex(sha256(body))
-      const state = fromHex(await host.pinFor(options))
-      const owned = { ...options, owner: host.owner() }
-      const receipt = await host.serve(signal, (dhash) => dhash.put(keyOf(id, BLOCK), { state, body }, owned))
+      const { pin, receipt } = await host.underPin(options, (under) =>
+        host.serve(signal, async (dhash) => {
+          const [entry, owned] = [
+            { state: fromHex(under), body },
+            { ...options, owner: host.owner() },
+          ]
+          return { pin: under, receipt: await dhash.put(keyOf(id, BLOCK), entry, owned) }
+        }),
+      )
+      options.onPin?.(pin)
       onReceipt?.(receipt)
       return cidOf(codec, id)
     },

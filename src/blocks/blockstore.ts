@@ -36,9 +36,7 @@ export function createBlockstore(
     if (isInline(cid)) return cid
     const [id, bytes] = [ringIdOf(cid), await gather(content)]
     if (toHex(sha256(bytes)) !== id) throw new InvalidInputError(`These bytes are not those of ${cid.toString()}.`)
-    const pin = await standingPin({ signal })
-    await blocks.put(bytes, { signal })
-    own.set(id, { code: cid.code, pin })
+    await blocks.put(bytes, { signal, onPin: (pin) => void own.set(id, { code: cid.code, pin }) })
     return cid
   }
 

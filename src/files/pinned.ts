@@ -5,7 +5,19 @@ import type { Pin } from '../pins/api.ts'
 import type { PinKeeper } from '../pins/keeper.ts'
 import { isEnded } from '../pins/pins.ts'
 import type { AddOptions, Files } from './api.ts'
-import type { PlainFiles } from './index.ts'
+import type { JoiningFiles, PlainFiles } from './index.ts'
+
+/** For a volume, which names the pin of each add, and sees to it when it commits that the file is still kept. */
+export function underGivenPin(files: JoiningFiles, keeper: PinKeeper): JoiningFiles {
+  return {
+    ...files,
+    add: (content, options = {}) => keeper.under(options, (pin) => files.add(content, { ...options, pin })),
+    addTree: (entries, options = {}) => keeper.under(options, (pin) => files.addTree(entries, { ...options, pin })),
+    addBlocks: (root, blocks, options = {}) =>
+      keeper.under(options, (pin) => files.addBlocks(root, blocks, { ...options, pin })),
+    join: (parts, options) => keeper.under(options, (pin) => files.join(parts, { ...options, pin })),
+  }
+}
 
 /** Gives each add a pin of its own, so that it can be removed without touching any other. */
 export function withPins(files: PlainFiles, keeper: PinKeeper): Files {
@@ -13,8 +25,12 @@ export function withPins(files: PlainFiles, keeper: PinKeeper): Files {
 
   async function pinned(options: AddOptions, add: (options: AddOptions) => Promise<CID>): Promise<CID> {
     if (options.pin !== undefined) {
-      if (options.name === undefined && options.ttlMs === undefined) return add(options)
-      throw new InvalidInputError('An add under an existing pin takes its name and lifetime from that pin.')
+      if (options.name !== undefined || options.ttlMs !== undefined)
+        throw new InvalidInputError('An add under an existing pin takes its name and lifetime from that pin.')
+      const root = await add({ ...options, pin: await keeper.pinFor(options) })
+      // An add can take hours, and the pin may have ended in that time.
+      await keeper.pinFor(options)
+      return root
     }
     const { cid } = await keeper.during(options, async (pin) => {
       let sizeBytes = 0

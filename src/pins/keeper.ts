@@ -1,59 +1,66 @@
-import QuickLRU from 'quick-lru'
 import type { BlockPutOptions } from '../blocks/api.ts'
 import type { MetaStore } from '../storage/engine.ts'
-import { Watch } from '../dhash/watch.ts'
-import { InvalidInputError } from '../errors.ts'
-import { MINUTE_MS, SECOND_MS } from '../limits.ts'
-import { RecordState } from '../records/pb/records.ts'
-import { recordKey, type RecordStore, type WithStore } from '../records/store.ts'
+import { InvalidInputError, UnavailableError } from '../errors.ts'
+import type { RecordStore, WithStore } from '../records/store.ts'
 import { fromHex, sha256, toHex } from '../ring/hash.ts'
 import { Turns } from '../time/turns.ts'
 import type { PinOptions } from './api.ts'
-import { describePin, endedAtMs, factsOf, writePin, type PinFacts, type PinRecord } from './pin-record.ts'
+import { PinChecks, type Verdict } from './checks.ts'
+import { describePin, endedAtMs, factsOf, writePin, type PinFacts } from './pin-record.ts'
 import { checkPinOptions, noSuchPin, pinIdOf, SpacePins } from './pins.ts'
 
-/** For how long one look at a pin that the caller named serves its puts. */
-const TRUST_MS = SECOND_MS
-/** The standing pin is watched, and so trusted, for this long after each look. Anyone may remove it unannounced. */
-const WATCH_MS = MINUTE_MS
 const STANDING_NAME = '(blocks put without a pin)'
+/** How many standing pins one put tries. It needs a third only if someone removes each as soon as it is made. */
+const MAX_STANDING_PINS = 4
 /** How many interrupted adds of one name are remembered. Earlier ones stay in the list until someone removes them. */
 const MAX_INTERRUPTED = 32
+
+export type PinUse = Pick<BlockPutOptions, 'pin' | 'w' | 'signal'>
+type Outcome<T> = { verdict: 'in force'; result: T } | { verdict: Exclude<Verdict, 'in force'> }
 
 /** Sees to it that whatever this node writes into one space goes under a pin that is in force. */
 export class PinKeeper {
   readonly pins: SpacePins
-  /** When each pin that a caller named was last seen in force. */
-  private readonly seenAtMs = new QuickLRU<string, number>({ maxSize: 4096 })
+  private readonly checks: PinChecks
   /** The pins of the adds that are under way, and whether a block has been sent under each. */
   private readonly adding = new Map<string, boolean>()
   private readonly turns = new Turns()
-  /** Set while it is being watched. */
-  private standing: { id: string; sinceMs: number } | undefined
+  /** The pin of this node's puts that name none. */
+  private standing: string | undefined
 
   constructor(
     private readonly withStore: WithStore,
     private readonly meta: () => MetaStore,
     node: string,
   ) {
-    this.pins = new SpacePins(withStore, node, (id) => {
-      this.seenAtMs.delete(id)
-      if (this.standing?.id === id) this.standing = undefined
+    this.pins = new SpacePins(withStore, node, (id) => this.checks.forget(id))
+    this.checks = new PinChecks(this.pins)
+  }
+
+  /**
+   * Runs a write under the pin that it names, and fails unless that was in force at some moment after the call. With
+   * none named it uses the standing pin, and runs the write again under a new one if that has ended.
+   */
+  under<T>(use: PinUse, write: (pin: string) => Promise<T>): Promise<T> {
+    return this.withStore(use.signal, (store) => {
+      store.author.keys.signer()
+      store.dhash.parts.placement.checkQuorum('w', use.w)
+      return use.pin === undefined
+        ? this.underStanding(store, use, write)
+        : this.underNamed(store, pinIdOf(use.pin), use, write)
     })
   }
 
-  /** The id of the pin that a put is to go under. */
-  pinFor({ pin, w, signal }: BlockPutOptions): Promise<string> {
-    return this.withStore(signal, async (store) => {
-      store.author.keys.signer()
-      // Many puts may start at once. They take turns, so that one look at the pin serves them all.
-      if (pin === undefined)
-        return this.watched(store) ?? this.turns.run('', () => this.standingPin(store, { w, signal }))
-      const id = pinIdOf(pin)
-      if (this.adding.has(id)) this.adding.set(id, true)
-      else await this.turns.run(id, () => this.check(store, id, signal))
-      return id
-    })
+  /** The id of the pin that a put would go under, once it has been found in force. */
+  pinFor(use: PinUse): Promise<string> {
+    return this.under(use, async (pin) => pin)
+  }
+
+  /** The pin of one block of an add. That is checked for the add as a whole, and not for each block. */
+  pinOfAdd({ pin }: PinUse): string {
+    const id = pinIdOf(pin!)
+    if (this.adding.has(id)) this.adding.set(id, true)
+    return id
   }
 
   /** Runs an add under a pin of its own, which is written first so that an add that dies cannot leak unseen. */
@@ -70,7 +77,8 @@ export class PinKeeper {
       const result = await add(begun.id)
       await this.withStore(signal, async () => {
         const record = (await this.pins.read(store, begun.id, signal, false)) ?? begun
-        checkInForce(store, record)
+        if (endedAtMs(record.versions, store.wallMs()) !== undefined) throw hasEnded(record.id)
+        // This version outlives any removal that the read has missed.
         await writePin(store, record, { ...factsOf(store, record), unfinished: undefined, ttlMs, ...result }, options)
       })
       if (name !== '') await this.endInterrupted(store, slot, begun.id, options).catch(store.dhash.parts.onError)
@@ -101,46 +109,65 @@ export class PinKeeper {
     await this.amend(store, slot, (ids) => ids.filter((id) => id !== finished && !over.includes(id)))
   }
 
-  private async check(store: RecordStore, id: string, signal: AbortSignal | undefined): Promise<void> {
-    const seenAtMs = this.seenAtMs.get(id)
-    if (seenAtMs !== undefined && isWithin(store, seenAtMs, TRUST_MS)) return
+  private async underNamed<T>(
+    store: RecordStore,
+    id: string,
+    use: PinUse,
+    write: (pin: string) => Promise<T>,
+  ): Promise<T> {
     if (id.length < 64) throw new InvalidInputError("A put or an add needs all 64 hex digits of a pin's id.")
-    // A pin that was once seen is not doubted just because its holders are down.
-    const record = await this.pins.read(store, id, signal, seenAtMs === undefined)
-    if (record !== undefined) {
-      checkInForce(store, record)
-      await store.renew(record, signal)
-    } else if (seenAtMs === undefined) throw noSuchPin(id)
-    this.seenAtMs.set(id, store.wallMs())
+    let outcome = await this.attempt(store, id, use, write)
+    if (outcome.verdict === 'unknown') {
+      // This read tells a pin that does not exist from one that is out of reach.
+      const record = await this.pins.read(store, id, use.signal)
+      if (record === undefined) throw noSuchPin(id)
+      this.checks.remember(record)
+      outcome = await this.attempt(store, id, use, write)
+    }
+    if (outcome.verdict !== 'in force') throw hasEnded(id)
+    return outcome.result
   }
 
-  private watched(store: RecordStore): string | undefined {
-    return this.standing !== undefined && isWithin(store, this.standing.sinceMs, WATCH_MS)
-      ? this.standing.id
-      : undefined
+  private async underStanding<T>(store: RecordStore, use: PinUse, write: (pin: string) => Promise<T>): Promise<T> {
+    let unfit: string | undefined
+    for (let tries = 0; tries < MAX_STANDING_PINS; tries++) {
+      const id = (unfit === undefined && this.standing) || (await this.standingPin(store, unfit, use))
+      const outcome = await this.attempt(store, id, use, write)
+      if (outcome.verdict === 'in force') return outcome.result
+      unfit = id
+    }
+    throw new UnavailableError("This node's standing pin is removed as fast as it is made. Retry, or name a pin.")
   }
 
-  private async standingPin(store: RecordStore, options: PinOptions): Promise<string> {
-    const known = this.watched(store)
-    if (known !== undefined) return known
-    const slot = `standing/${store.author.keys.id}`
-    const [id] = await this.saved(slot)
-    let record = id === undefined ? undefined : await this.pins.read(store, id, options.signal, false)
-    if (record === undefined || endedAtMs(record.versions, store.wallMs()) !== undefined) {
-      const fresh = (record = await this.pins.begin(store, { ...options, name: STANDING_NAME }))
-      await this.amend(store, slot, () => [fresh.id])
-    } else await store.renew(record, options.signal)
+  private async attempt<T>(
+    store: RecordStore,
+    id: string,
+    { w }: PinUse,
+    write: (pin: string) => Promise<T>,
+  ): Promise<Outcome<T>> {
+    const checking = this.checks.check(store, id, w)
+    // Hosts keep a block for ever if they cannot find its pin, so nothing is sent under one that may not exist.
+    if (!this.checks.wasInForce(id)) {
+      const verdict = await checking
+      return verdict === 'in force' ? { verdict, result: await write(id) } : { verdict }
+    }
+    // A check that fails still waits for the write, which may be reading from its caller.
+    const [result] = await Promise.all([write(id), Promise.allSettled([checking])])
+    const verdict = await checking
+    return verdict === 'in force' ? { verdict, result } : { verdict }
+  }
 
-    const { parts } = store.dhash
-    const state = RecordState.encode({ ...record, space: store.author.keys.publicKey })
-    const standing = (this.standing = { id: record.id, sinceMs: store.wallMs() })
-    void new Watch(parts, recordKey(record.id), state)
-      .changed(state, WATCH_MS, parts.stopping)
-      .catch(() => undefined)
-      .finally(() => {
-        if (this.standing === standing) this.standing = undefined
-      })
-    return record.id
+  /** Many puts may need a new one at once. They take turns, so that they all get the same. */
+  private standingPin(store: RecordStore, unfit: string | undefined, { w, signal }: PinUse): Promise<string> {
+    return this.turns.run('standing', async () => {
+      const slot = `standing/${store.author.keys.id}`
+      this.standing ??= (await this.saved(slot))[0]
+      if (this.standing !== undefined && this.standing !== unfit) return this.standing
+      const record = await this.pins.begin(store, { name: STANDING_NAME, w, signal })
+      this.checks.remember(record)
+      await this.amend(store, slot, () => [record.id])
+      return (this.standing = record.id)
+    })
   }
 
   private async saved(slot: string): Promise<string[]> {
@@ -155,14 +182,8 @@ export class PinKeeper {
   }
 }
 
-/** By the wall clock, which runs on while a laptop sleeps. */
-function isWithin(store: RecordStore, sinceMs: number, durationMs: number): boolean {
-  return Math.abs(store.wallMs() - sinceMs) < durationMs
-}
-
-function checkInForce(store: RecordStore, { id, versions }: PinRecord): void {
-  if (endedAtMs(versions, store.wallMs()) === undefined) return
-  throw new InvalidInputError(
+function hasEnded(id: string): InvalidInputError {
+  return new InvalidInputError(
     `The pin ${id} has ended, so blocks under it would be reclaimed. Restore it, or use another.`,
   )
 }

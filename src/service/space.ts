@@ -2,13 +2,13 @@ import { randomBytes } from '@libp2p/crypto'
 import type { Cipher } from '../access/cipher.ts'
 import { sign } from '../access/signatures.ts'
 import type { SpaceKeys } from '../access/space-keys.ts'
-import { createBlocks, encrypted } from '../blocks/blocks.ts'
+import { createBlocks, encrypted, type BlocksHost } from '../blocks/blocks.ts'
 import type { BlockCache, MetaStore } from '../storage/engine.ts'
 import type { Gate } from '../dhash/dhash.ts'
 import type { Owner } from '../dhash/write.ts'
 import { blocksOf } from '../files/check.ts'
 import { createFiles, type JoiningFiles } from '../files/index.ts'
-import { withPins } from '../files/pinned.ts'
+import { underGivenPin, withPins } from '../files/pinned.ts'
 import { withPrivateCids } from '../files/private.ts'
 import { MAX_BLOCK_BYTES, MAX_BODY_BYTES } from '../limits.ts'
 import { PinKeeper } from '../pins/keeper.ts'
@@ -62,17 +62,19 @@ export function createContents(host: SpaceHost, keysOf: () => Promise<SpaceKeys>
     })
 
   const keeper = new PinKeeper(withStore, host.meta, host.peerId)
-  const stored = createBlocks({
+  const blocksHost: BlocksHost = {
     serve: (signal, call) => host.serve(signal, call),
     cache: host.cache,
     owner: () => owner,
-    pinFor: (options) => keeper.pinFor(options),
+    underPin: (options, write) => keeper.under(options, write),
     maxBytes: cipher === undefined ? MAX_BLOCK_BYTES : MAX_BODY_BYTES,
-  })
+  }
+  const stored = createBlocks(blocksHost)
+  const ofAdds = createBlocks({ ...blocksHost, underPin: (options, write) => write(keeper.pinOfAdd(options)) })
   const blocks = cipher === undefined ? stored : encrypted(stored, cipher)
   // A file's links have to name ciphertexts, so it seals each block itself before it goes on to the parent.
   const files = createFiles(
-    { ...blocks, put: (bytes, options) => stored.put(bytes, options) },
+    { ...blocks, put: (bytes, options) => ofAdds.put(bytes, options) },
     (block) => cipher?.sealBlock(block) ?? block,
   )
   // A page that has no tables never loads their code.
@@ -92,7 +94,7 @@ export function createContents(host: SpaceHost, keysOf: () => Promise<SpaceKeys>
     pins: keeper.pins,
   })
   const hasVolume: Wired['hasVolume'] = async (signal) => (await extras()).hasVolume(await tables(), signal)
-  return { contents, keeper, withStore, tables, hasVolume, files }
+  return { contents, keeper, withStore, tables, hasVolume, files: underGivenPin(files, keeper) }
 }
 
 export function randomnessOf(host: SpaceHost): (length: number) => Uint8Array {
@@ -117,7 +119,7 @@ function guardedContents({ records, blocks, files, pins, tables }: SpaceContents
       uniqueKey: [1, '', 'direct'],
     }),
     blocks: guarded('blocks', blocks, {
-      put: [1, 'pin w codec everyHolder askFirst onReceipt onBodySent'],
+      put: [1, 'pin w codec everyHolder askFirst onReceipt onBodySent onPin'],
       get: [1, ''],
       has: [1, ''],
       copies: [1, ''],

@@ -34,6 +34,11 @@ export interface Listing {
   removals: number
 }
 
+/** What the maker of a change had read. The change reads again, and may then reach less. */
+export interface Seen extends Pick<Listing, 'volumes' | 'removals'> {
+  name: Name
+}
+
 export interface ListWriteOptions {
   w?: number | undefined
   signal?: AbortSignal | undefined
@@ -63,12 +68,12 @@ export class VolumeList {
   }
 
   /** It has no effect if the volume has been removed meanwhile. */
-  add(name: Name, volume: ListedVolume, options: ListWriteOptions): Promise<void> {
-    return this.change(name, options, (listing) => merged([listing, { volumes: [volume], removed: [], removals: 0 }]))
+  add({ name, removals }: Seen, volume: ListedVolume, options: ListWriteOptions): Promise<void> {
+    return this.change(name, options, (listing) => merged([listing, { volumes: [volume], removed: [], removals }]))
   }
 
-  /** `rivals` are the other volumes that were seen under the name. */
-  remove(name: Name, volume: ListedVolume, rivals: ListedVolume[], options: ListWriteOptions): Promise<void> {
+  /** The other volumes that were seen under the name keep the names that they are shown by. */
+  remove({ name, volumes: rivals, removals }: Seen, volume: ListedVolume, options: ListWriteOptions): Promise<void> {
     return this.change(name, options, (listing) => {
       if (includes(listing.removed, volume)) return listing
       const volumes = listing.volumes
@@ -78,7 +83,7 @@ export class VolumeList {
       const removed = volume.own ? [...listing.removed, volume] : listing.removed
       // The list of spaces may go on naming a volume that was in a space, so that removal is never forgotten.
       const kept = removed.filter(({ inSpace }, index) => inSpace || index >= removed.length - REMEMBERED_REMOVALS)
-      return { volumes, removed: kept, removals: listing.removals + 1 }
+      return { volumes, removed: kept, removals: Math.max(listing.removals, removals) + 1 }
     })
   }
 

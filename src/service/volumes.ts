@@ -76,7 +76,7 @@ export class OwnVolumes implements Volumes {
         await found.store.create(keepMs, access.signal)
         if (lookup.volume !== undefined) return this.volume(await this.read(listed.token, listed, access), access)
         // The next round finds out whether another device has given the name to something else meanwhile.
-        await (await this.volumeList()).add(lookup.name, listed, access)
+        await (await this.volumeList()).add(lookup, listed, access)
       }
       throw new UnavailableError(`The volume "${name}" was removed each time that it was made. Try again.`)
     })
@@ -138,7 +138,7 @@ export class OwnVolumes implements Volumes {
     // A space that has held anything besides its volume stays on its list.
     if (listed.inSpace && (!listed.own || (await this.spaces.partsOf(keys).history.hadOtherContents(signal)) === false))
       await this.spaces.unlist(secret, lookup.name, keys.id, access)
-    await (await this.volumeList()).remove(lookup.name, listed, lookup.volumes, access)
+    await (await this.volumeList()).remove(lookup, listed, access)
   }
 
   /** Puts a volume that was opened by its token on the list. */
@@ -148,7 +148,7 @@ export class OwnVolumes implements Volumes {
       let lookup = await this.lookUpToGive(name, access)
       if ((lookup.volume?.id ?? found.keys.id) === found.keys.id && lookup.volume?.own !== true) {
         const listed = { ...listedVolume(found.keys, lookup, false), token: tokenOf(found, found.keys.writable) }
-        await (await this.volumeList()).add(lookup.name, listed, access)
+        await (await this.volumeList()).add(lookup, listed, access)
         lookup = await this.lookUpToGive(name, access)
       }
       if (lookup.volume?.id === found.keys.id) return this.read(lookup.volume.token, lookup.volume, access)

@@ -1,0 +1,69 @@
+import QuickLRU from 'quick-lru'
+import type { RecordStore } from '../records/store.ts'
+import { Turns } from '../time/turns.ts'
+import { endedAtMs, factsOf, writePin, type PinRecord } from './pin-record.ts'
+import type { SpacePins } from './pins.ts'
+import { isTablePin } from './table-pins.ts'
+
+/** A put under any other pin waits for its check, where it would have run beside it. */
+const REMEMBERED_PINS = 4096
+
+/** A pin is `unknown` if this node has never seen it, and no host that answered has it. */
+export type Verdict = 'in force' | 'ended' | 'unknown'
+
+/** Tells whether a pin is in force. Any node may end one at any time, so no answer is good for a later call. */
+export class PinChecks {
+  /** Those that were in force when last seen. */
+  private readonly seen = new QuickLRU<string, PinRecord>({ maxSize: REMEMBERED_PINS })
+  /** The checks that have not begun yet. */
+  private readonly queued = new Map<string, Promise<Verdict>>()
+  private readonly turns = new Turns()
+
+  constructor(private readonly pins: Pick<SpacePins, 'read'>) {}
+
+  wasInForce(id: string): boolean {
+    return this.seen.has(id)
+  }
+
+  remember(record: PinRecord): void {
+    this.seen.set(record.id, record)
+  }
+
+  forget(id: string): void {
+    this.seen.delete(id)
+  }
+
+  /** Callers share a check, but never one that began before they called. `w` is that of the write that needs it. */
+  check(store: RecordStore, id: string, w: number | undefined): Promise<Verdict> {
+    const name = `${id} ${w}`
+    let check = this.queued.get(name)
+    if (check === undefined) {
+      const begin = (): Promise<Verdict> => {
+        this.queued.delete(name)
+        return this.read(store, id, w)
+      }
+      check = Promise.resolve().then(() => this.turns.run(name, begin))
+      this.queued.set(name, check)
+    }
+    return check
+  }
+
+  private async read(store: RecordStore, id: string, w: number | undefined): Promise<Verdict> {
+    const found = await this.pins.read(store, id, undefined, false)
+    let record: PinRecord | undefined = found ?? this.seen.get(id)
+    if (record === undefined) return 'unknown'
+    if (endedAtMs(record.versions, store.wallMs()) !== undefined) {
+      this.forget(id)
+      return 'ended'
+    }
+    if (found !== undefined && !('stale' in found && found.stale === true)) await store.renew(record, undefined)
+    else {
+      // A host that did not answer may have the pin's removal. A new version outlives any removal that has not seen it.
+      // A table's commit writes that version itself, and only if the table still needs the pin.
+      const facts = factsOf(store, record)
+      if (!isTablePin(facts)) record = await writePin(store, record, facts, { w })
+    }
+    this.remember(record)
+    return 'in force'
+  }
+}
