@@ -21,8 +21,17 @@ const BELOW_EVERYTHING = ['errors.ts', 'limits.ts']
 
 /** These are built on the public API. The command line also checks paths, invites and folders before it has a node. */
 const ON_TOP = {
-  http: ['index.ts', 'storage/data-folder.ts'],
-  cli: ['index.ts', 'http', 'sim', 'sync', 'files/path.ts', 'access/invite.ts', 'storage/data-folder.ts'],
+  http: ['index.ts', 'sync', 'storage/data-folder.ts'],
+  cli: [
+    'index.ts',
+    'http',
+    'sim',
+    'sync',
+    'time/clock.ts',
+    'files/path.ts',
+    'access/invite.ts',
+    'storage/data-folder.ts',
+  ],
 }
 
 const EVERY_PART = [...LAYERS.flat(), ...Object.keys(ON_TOP), 'index.ts', ...BELOW_EVERYTHING]
