@@ -9,6 +9,12 @@ export const PIN_BYTES = 32
 /** A block has a label for each of its pins: this, and the pin's id. */
 export const PIN_LABEL = '00'
 
+/**
+ * The state of a block whose body outlived the index that had its pins. No pin has this id, so it never ends and the
+ * block is kept. It gives way to any real pin, so that the other holders' copies are still freed when their pins end.
+ */
+export const SALVAGED = sha256('ringstore salvaged block')
+
 export function pinsOf(state: Uint8Array): Uint8Array[] {
   return Array.from({ length: state.length / PIN_BYTES }, (_, index) =>
     state.subarray(index * PIN_BYTES, (index + 1) * PIN_BYTES),
@@ -32,7 +38,8 @@ export const BLOCK: Kind = {
   },
 
   merge(a, b) {
-    const pins = [...pinsOf(a), ...pinsOf(b)].sort(compare)
+    const pins = [...pinsOf(a), ...pinsOf(b)].filter((pin) => compare(pin, SALVAGED) !== 0).sort(compare)
+    if (pins.length === 0 && a.length + b.length > 0) return SALVAGED
     return concat(pins.filter((pin, index) => index === 0 || compare(pins[index - 1]!, pin) !== 0))
   },
 

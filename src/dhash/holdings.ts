@@ -15,7 +15,7 @@ import { Quotas } from './quotas.ts'
 import type { Growth, Room } from './room.ts'
 
 const RECENT_BYTES = 2 * MiB
-/** More than a record grows by when it is deleted, or a pin when it is removed. */
+/** More than a record grows by when it is renewed, or when a deletion reaches it through repair. */
 const SLIGHT_BYTES = 256
 /** A block that everyone has, such as the empty one, is charged only to the first so many accounts. */
 const MAX_ACCOUNTS = 64
@@ -54,8 +54,8 @@ export interface Damage extends IndexDamage {
 }
 
 export interface HoldingsListener {
-  /** Hears of a bad copy, before it is dropped. */
-  onDamage(key: Key): Promise<void>
+  /** Hears of a bad copy before it is dropped. With no key, it is the index that was damaged, and any may be gone. */
+  onDamage(key: Key | undefined): Promise<void>
   onChange(key: Key): void
 }
 
@@ -85,6 +85,12 @@ export class Holdings {
     private readonly listener: HoldingsListener,
   ) {
     this.quotas = new Quotas(engine)
+    engine.onLoss?.(() => {
+      this.summaries = new Map()
+      this.recent.clear()
+      this.recentWhole.clear()
+      return listener.onDamage(undefined)
+    })
   }
 
   get damage(): Damage {
@@ -132,7 +138,7 @@ export class Holdings {
   async merge(
     key: Key,
     { state, body }: Pick<Entry, 'state'> & Partial<Entry>,
-    { replacing = false, payer = NOBODY }: MergeOptions = {},
+    { replacing = false, frees = false, payer = NOBODY }: MergeOptions = {},
   ): Promise<boolean> {
     await this.kinds.validate(key, state, body)
     const lapsed = this.hasLapsed(key, state)
@@ -147,22 +153,30 @@ export class Holdings {
         !lapsed &&
         payer.quotas.length === 0 &&
         body.length + state.length <= Math.min(EAGER_BODY_BYTES, this.room.bytes - ENTRY_OVERHEAD_BYTES)
-      if (hasty && (await this.insert(key, { state: mergedWith(state), body }, payer))) return true
+      if (hasty && (await this.insert(key, { state: mergedWith(state), body }, payer, frees))) return true
 
       // An acknowledgement vouches for the body, so one that is already here is read and verified.
       const stored: (Head & Partial<Stored>) | undefined = recent === undefined ? await this.verified(key) : recent.head
       const merged = mergedWith(stored?.state ?? state)
       if (stored === undefined) {
         if (lapsed) throw new InvalidInputError("The write's lease has run out already. Check this node's clock.")
-        return body !== undefined && this.insert(key, { state: merged, body }, payer)
+        return body !== undefined && this.insert(key, { state: merged, body }, payer, frees)
       }
       if (replacing && !equals(merged, state)) return false
       if (equals(merged, stored.state)) return true
       this.checkLimits(key, merged)
       const bytes = merged.length - stored.state.length
-      const growth = { bytes, slight: !kind.hasBody && bytes <= SLIGHT_BYTES }
-      const whole = { slight: false, bytes: merged.length + (stored.body?.length ?? 0) + ENTRY_OVERHEAD_BYTES }
-      const replace = (): Promise<void> => this.replace(key, stored, merged, chargedTo(stored.accounts, payer))
+      const growth: Growth = {
+        bytes,
+        slight: !kind.hasBody && bytes <= SLIGHT_BYTES,
+        frees: frees ? 'state' : undefined,
+      }
+      const whole = {
+        ...growth,
+        slight: false,
+        bytes: merged.length + (stored.body?.length ?? 0) + ENTRY_OVERHEAD_BYTES,
+      }
+      const replace = (): Promise<void> => this.replace(key, stored, merged, chargedTo(stored.accounts, payer), frees)
       await this.growing(payer, growth, replace, (account) => (stored.accounts?.includes(account) ? growth : whole))
       return true
     })
@@ -180,7 +194,7 @@ export class Holdings {
       if (head === undefined || !this.intact(key, head)) return 0
       const state = change(head.state)
       if (state !== undefined) {
-        await this.replace(key, head, state, head.accounts)
+        await this.replace(key, head, state, head.accounts, state.length < head.state.length)
         return 0
       }
       const near = await this.engine.list({ after: `${advance(idOf(key), -1n)}ff`, through: key }, 256)
@@ -270,12 +284,13 @@ export class Holdings {
     return payer.quotas.length === 0 ? inRoom() : this.quotas.take(payer, growthOf, inRoom)
   }
 
-  private async insert(key: Key, { state, body }: Entry, payer: Payer): Promise<boolean> {
+  private async insert(key: Key, { state, body }: Entry, payer: Payer, frees: boolean): Promise<boolean> {
     this.checkLimits(key, state)
     const stored = { ...headOf(key, state, chargedTo(undefined, payer)), body }
-    const growth = { bytes: state.length + body.length + ENTRY_OVERHEAD_BYTES, slight: false }
+    const growth: Growth = { bytes: state.length + body.length + ENTRY_OVERHEAD_BYTES, slight: false }
+    if (frees) growth.frees = body.length > 0 ? 'block' : 'state'
     const inserted = await this.growing(payer, growth, () =>
-      this.changing(key, this.engine.insert(key, stored, this.kinds.of(key).labels(state)), stored),
+      this.changing(key, this.engine.insert(key, stored, this.kinds.of(key).labels(state), { frees }), stored),
     )
     if (inserted) this.rememberWhole(key, stored)
     return inserted
@@ -285,10 +300,16 @@ export class Holdings {
     return this.kinds.of(key).prune?.(state, this.clock.wallMs()) ?? state
   }
 
-  private async replace(key: Key, before: Head, state: Uint8Array, accounts: string | undefined): Promise<void> {
+  private async replace(
+    key: Key,
+    before: Head,
+    state: Uint8Array,
+    accounts: string | undefined,
+    frees: boolean,
+  ): Promise<void> {
     if (equals(state, before.state)) return
     const head = headOf(key, state, accounts)
-    await this.changing(key, this.engine.update(key, head, this.kinds.of(key).labels(state)), head)
+    await this.changing(key, this.engine.update(key, head, this.kinds.of(key).labels(state), { frees }), head)
   }
 
   /** A write that gives false has changed nothing. */

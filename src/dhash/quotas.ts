@@ -4,8 +4,10 @@ import type { Engine } from '../storage/engine.ts'
 import type { Payer, Quota } from './policy.ts'
 import type { Growth } from './room.ts'
 
-/** With the doubled allowance, it lets one who has used up a quota still remove and renew things. */
+/** With the doubled allowance, it lets one who has used up a quota still renew things. */
 const CHANGES_BYTES = 64 * KiB
+/** Beyond that, only writes that free space may go. New blocks get less, so that a pin can always be ended. */
+const RESERVE_BYTES = { block: 384 * KiB, state: 512 * KiB }
 
 /** The host has room, and the writer has not. */
 export class OverQuotaError extends QuotaExceededError {}
@@ -43,8 +45,9 @@ export class Quotas {
   }
 
   /** Entries fall on hosts by chance, so the share has two standard deviations added, and room for one more entry. */
-  private allowance(quota: Quota, { bytes, slight }: Growth): number {
+  private allowance(quota: Quota, { bytes, slight, frees }: Growth): number {
     if (bytes <= 0) return Infinity
+    if (frees !== undefined) return this.allowance(quota, { bytes, slight: true }) + RESERVE_BYTES[frees]
     // Large writes, and repair, can take an account far past what a small one would be allowed.
     if (slight) return 2 * this.allowance(quota, { bytes: MAX_STATE_BYTES, slight: false }) + CHANGES_BYTES
     const fairBytes = quota.bytes * this.share

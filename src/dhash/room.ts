@@ -2,16 +2,24 @@ import { QuotaExceededError } from '../errors.ts'
 import { MiB } from '../limits.ts'
 import { ENTRY_OVERHEAD_BYTES, type Engine } from '../storage/engine.ts'
 
-/** Only small changes may use the last of the capacity, so that a full host can still note a removal. */
+/** Only small changes may use the last of the capacity, so that a full host can still renew a pin. */
 const CHANGES_BYTES = MiB
 /** A host counts as full until it has this much more than it lacked, so that it does not come and go with each write. */
 const RELIEF = { share: 0.1, mostBytes: 4 * MiB }
 
+/**
+ * How far the writes that free space may take a host past its limit. Pruning adds a pin to every live block before it
+ * frees any. New blocks may not use the last part, so that the record which ends a pin can always be written.
+ */
+const RESERVE = { bytes: 4 * MiB, bytesPerEntry: 32, lastBytes: MiB }
+
 /** What one write adds. */
 export interface Growth {
   bytes: number
-  /** It is no more than it takes to remove something. */
+  /** It is a small change to a record. */
   slight: boolean
+  /** It is a step towards freeing space: a new block, or else a record or a block's new pin. */
+  frees?: 'block' | 'state' | undefined
 }
 
 export interface RoomListener {
@@ -26,6 +34,9 @@ export class Room {
   private growingBytes = 0
   /** The size of the last new entry that there was no room for. */
   private lackedBytes: number | undefined
+  /** What has been taken from the reserve, and not yet paid back by freeing as much. */
+  private borrowedBytes = 0
+  private lastUsedBytes = 0
 
   constructor(
     private readonly engine: Engine,
@@ -35,9 +46,8 @@ export class Room {
 
   /** For new entries. */
   get bytes(): number {
-    const { storedBytes, entryCount, spareBytes = Infinity } = this.engine
-    const usedBytes = storedBytes + entryCount * ENTRY_OVERHEAD_BYTES
-    const leftBytes = this.capacityBytes === undefined ? spareBytes : this.capacityBytes - usedBytes
+    const { spareBytes = Infinity } = this.engine
+    const leftBytes = this.capacityBytes === undefined ? spareBytes : this.capacityBytes - this.usedBytes
     return leftBytes - CHANGES_BYTES - this.growingBytes
   }
 
@@ -59,7 +69,7 @@ export class Room {
 
   /** If it does not, the host counts as full. */
   fits({ bytes, slight }: Growth): boolean {
-    // Other programs can take a disk past its margin, and removals have to go on even then.
+    // Other programs can take a disk past its margin, and renewals have to go on even then.
     if (bytes <= 0 || (slight && this.capacityBytes === undefined)) return true
     if (bytes <= this.bytes + (slight ? CHANGES_BYTES : 0)) return true
     this.lackedBytes = bytes
@@ -69,16 +79,40 @@ export class Room {
 
   async take<T>(growth: Growth, write: () => Promise<T>): Promise<T> {
     if (this.bytes - growth.bytes < (this.capacityBytes ?? this.engine.storedBytes) / 5) this.listener.onTight()
-    if (!this.fits(growth)) throw this.refusal()
+    const loanBytes = this.fits(growth) ? 0 : this.borrow(growth)
     this.growingBytes += growth.bytes
     try {
       return await write()
     } catch (error) {
+      this.borrowedBytes = Math.max(0, this.borrowedBytes - loanBytes)
       if (error instanceof QuotaExceededError) this.listener.onTight()
       throw error
     } finally {
       this.growingBytes -= growth.bytes
+      this.payBack()
     }
+  }
+
+  private get usedBytes(): number {
+    return this.engine.storedBytes + this.engine.entryCount * ENTRY_OVERHEAD_BYTES
+  }
+
+  /** The reserve is counted apart from the limit, so it is there even on a host whose capacity has been lowered. */
+  private borrow({ bytes, frees }: Growth): number {
+    this.payBack()
+    const reserveBytes = RESERVE.bytes + this.engine.entryCount * RESERVE.bytesPerEntry
+    const allowedBytes = reserveBytes - (frees === 'block' ? RESERVE.lastBytes : 0)
+    if (frees === undefined || this.borrowedBytes + bytes > allowedBytes) throw this.refusal()
+    this.borrowedBytes += bytes
+    return bytes
+  }
+
+  private payBack(): void {
+    if (this.borrowedBytes > 0) {
+      const freedBytes = this.bytes > 0 && !this.full ? Infinity : Math.max(0, this.lastUsedBytes - this.usedBytes)
+      this.borrowedBytes = Math.max(0, this.borrowedBytes - freedBytes)
+    }
+    this.lastUsedBytes = this.usedBytes
   }
 
   private refusal(): Error {

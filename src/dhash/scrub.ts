@@ -25,6 +25,7 @@ export function scrubber(parts: HostParts): Routine {
       quota -= limit
       cursor = page.length === limit ? page.at(-1)!.key : undefined
     } while (cursor !== undefined && quota > 0)
+    if (cursor === undefined) await engine.check?.().catch(parts.onError)
     if (cursor !== undefined || (saved?.length ?? 0) > 0) await engine.setMeta(CURSOR, fromHex(cursor ?? ''))
   }
 

@@ -7,9 +7,12 @@ import { openDiskEngine } from '../storage/disk-engine.ts'
 import type { BlockCache, Engine } from '../storage/engine.ts'
 import { MemoryEngine } from '../storage/memory-engine.ts'
 import type { RingstoreInit } from './api.ts'
+import { createIdentify, describeRebuild } from './salvage.ts'
 import type { SecretStore } from './spaces.ts'
 
 const IDENTITY_FILE = 'identity.key'
+/** These change often, and losing them only delays the scrub or the freeing of space. */
+const UNCOPIED_VALUES = ['scrub', 'trash', 'unfinished/']
 
 /** Where a node keeps what it must remember. Bundlers take `home.browser.ts` in place of this file. */
 export interface Home {
@@ -27,14 +30,28 @@ export interface Home {
   close(): Promise<void>
 }
 
-export async function openHome({ dataDir, store }: RingstoreInit): Promise<Home> {
+export async function openHome({ dataDir, store, onNotice }: RingstoreInit): Promise<Home> {
   if (store !== undefined) throw new InvalidInputError('"store" is for browsers. Here, a node with a dataDir stores.')
   return {
     durable: dataDir !== undefined,
     identity: async () => (dataDir === undefined ? undefined : identityIn(dataDir)),
-    openEngine: async () => (dataDir === undefined ? new MemoryEngine() : openDiskEngine(dataDir)),
+    openEngine: async () => (dataDir === undefined ? new MemoryEngine() : engineIn(dataDir, onNotice)),
     close: async () => undefined,
   }
+}
+
+function engineIn(dataDir: string, onNotice: RingstoreInit['onNotice']): Promise<Engine> {
+  return openDiskEngine(dataDir, {
+    uncopiedValues: UNCOPIED_VALUES,
+    identify: createIdentify(),
+    onRebuilt(report) {
+      try {
+        onNotice?.(describeRebuild(report))
+      } catch {
+        // The application's listener must not stop the repair, which the node's status reports too.
+      }
+    },
+  })
 }
 
 async function identityIn(dataDir: string): Promise<PrivateKey> {

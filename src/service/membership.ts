@@ -6,8 +6,9 @@ import { parseInvite } from '../access/invite.ts'
 import { Keyring } from '../access/keyring.ts'
 import { Invite } from '../access/pb/access.ts'
 import { parseSecret } from '../access/space-keys.ts'
+import { markDamaged } from '../chord/damaged-view.ts'
 import { forgetView } from '../chord/own-record.ts'
-import type { MetaStore } from '../storage/engine.ts'
+import { ENTRIES_LOST, VALUES_LOST, type MetaStore } from '../storage/engine.ts'
 import { InvalidInputError } from '../errors.ts'
 import {
   DAY_MS,
@@ -74,7 +75,7 @@ export async function openKeyring(store: MetaStore, init: RingstoreInit, durable
   }
 
   // Until a node has the ring key, a new invite takes the place of the old, which may have expired.
-  const keyring = (saved?.seed === undefined ? given : undefined) ?? saved ?? (await foundRing(init, durable))
+  const keyring = (saved?.seed === undefined ? given : undefined) ?? saved ?? (await foundRing(store, init, durable))
   checkAgainst(keyring, init)
   if (keyring !== saved) {
     const needsVisa = keyring.grant.quotaEachBytes !== undefined && saved?.visa === undefined
@@ -82,6 +83,10 @@ export async function openKeyring(store: MetaStore, init: RingstoreInit, durable
     else Object.assign(keyring, { sharedSeed: saved.sharedSeed, visa: saved.visa })
     await saveRingKey(store, keyring)
     await store.setMeta(INVITE, Invite.encode(keyring.invite))
+  }
+  if (await isSet(store, ENTRIES_LOST)) {
+    await markDamaged(store)
+    await store.setMeta(ENTRIES_LOST, ERASED)
   }
   return keyring
 }
@@ -121,7 +126,8 @@ export async function saveRingKey(store: MetaStore, keyring: Keyring): Promise<v
 
 /** Frees the data folder for another ring. */
 export async function eraseKeyring(store: MetaStore): Promise<void> {
-  for (const name of [INVITE, RING_KEY, SHARED_KEY, VISA, HOST, INVITE_BOOK]) await store.setMeta(name, ERASED)
+  for (const name of [INVITE, RING_KEY, SHARED_KEY, VISA, HOST, INVITE_BOOK, VALUES_LOST])
+    await store.setMeta(name, ERASED)
 }
 
 async function loadKeyring(store: MetaStore): Promise<Keyring | undefined> {
@@ -136,7 +142,18 @@ async function loadKeyring(store: MetaStore): Promise<Keyring | undefined> {
   return keyring
 }
 
-function foundRing(init: RingstoreInit, durable: boolean): Promise<Keyring> {
+async function isSet(store: MetaStore, name: string): Promise<boolean> {
+  return ((await store.getMeta(name)) ?? ERASED).length > 0
+}
+
+async function foundRing(store: MetaStore, init: RingstoreInit, durable: boolean): Promise<Keyring> {
+  if (await isSet(store, VALUES_LOST)) {
+    throw new InvalidInputError(
+      'This data folder has been used before, and has lost the keys of its ring. What is left of its data is kept. ' +
+        'Start it with an invite from a member of that ring. If there is no other member, found a ring in a new ' +
+        'folder, and join this one to it.',
+    )
+  }
   if (init.found !== true) {
     throw new InvalidInputError(
       'This node belongs to no ring. Give it an invite (--join), or a dataDir and "found: true".',

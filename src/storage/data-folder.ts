@@ -1,8 +1,9 @@
 import { randomUUID } from 'node:crypto'
-import { access, constants, link, readdir, readFile, rename, rm } from 'node:fs/promises'
+import { access, constants, link, readdir, readFile, rename, rm, writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
 import { codeOf, InvalidInputError, messageOf, RingstoreError } from '../errors.ts'
 import { fullDiskError, isFullDisk, makeFolder, syncFolder, writeFlushed } from './disk/flush.ts'
+import { encodeState, STATE_FILE } from './disk/node-state.ts'
 import { keepOwner, VERSION_FILE } from './owner.ts'
 
 export { syncFolder } from './disk/flush.ts'
@@ -10,7 +11,7 @@ export { freeBytes } from './disk/space.ts'
 export { keepOwner } from './owner.ts'
 
 /** The layout that this release reads and writes. */
-export const FORMAT_VERSION = 1
+export const FORMAT_VERSION = 2
 
 const DRAFT_PREFIX = '.ringstore-draft-'
 
@@ -36,7 +37,7 @@ const CLUTTER = new Set([
   '.gitkeep',
   '.keep',
 ])
-const CLUTTER_PREFIXES = [DRAFT_PREFIX, '._', '.Trash-']
+const CLUTTER_PREFIXES = [DRAFT_PREFIX, STATE_FILE, '._', '.Trash-']
 
 /** Makes `dataDir` a data folder, or checks that it is one that this release can use. It writes nothing to one that is. */
 export async function prepareDataFolder(dataDir: string): Promise<void> {
@@ -47,12 +48,21 @@ export async function prepareDataFolder(dataDir: string): Promise<void> {
     const names = await readdir(dataDir)
     if (!names.includes(VERSION_FILE)) {
       checkEmpty(dataDir, names)
+      // This comes first, so that a data folder with neither a state nor an index has surely lost them.
+      await createOnce(dataDir, STATE_FILE, encodeState({ commits: 0, entryCount: 0, values: new Map() }))
       await createOnce(dataDir, VERSION_FILE, Buffer.from(`${FORMAT_VERSION}\n`))
     }
     await checkVersion(dataDir)
   } catch (error) {
     throw explain(error, dataDir)
   }
+}
+
+/** Marks an upgraded folder, which older releases then refuse. Only the holder of the folder's lock may call it. */
+export async function raiseFormat(dataDir: string): Promise<void> {
+  if ((await checkVersion(dataDir)) === FORMAT_VERSION) return
+  // Writing over one digit cannot be half done, and takes no room on a full disk.
+  await writeFile(join(dataDir, VERSION_FILE), `${FORMAT_VERSION}\n`, { flag: 'r+', flush: true })
 }
 
 /**
@@ -86,12 +96,17 @@ export async function readOrCreateSecret(
 function checkEmpty(dataDir: string, names: string[]): void {
   const foreign = names.find((name) => !CLUTTER.has(name) && !CLUTTER_PREFIXES.some((start) => name.startsWith(start)))
   if (foreign === undefined) return
+  if (names.includes(STATE_FILE)) {
+    throw new InvalidInputError(
+      `${dataDir} has lost its ${VERSION_FILE}. Write ${FORMAT_VERSION} into a file of that name.`,
+    )
+  }
   throw new InvalidInputError(
     `${dataDir} is not a Ringstore data folder: it holds "${foreign}" and no ${VERSION_FILE}. Choose a new or empty folder.`,
   )
 }
 
-async function checkVersion(dataDir: string): Promise<void> {
+async function checkVersion(dataDir: string): Promise<number> {
   const path = join(dataDir, VERSION_FILE)
   const text = await readFile(path, 'utf8').catch((error: unknown) => {
     if (codeOf(error) === 'EISDIR') return ''
@@ -109,6 +124,7 @@ async function checkVersion(dataDir: string): Promise<void> {
         `${FORMAT_VERSION}. Upgrade Ringstore, or choose another folder.`,
     )
   }
+  return Number(text)
 }
 
 /** Gives the file its name only once it is whole, and leaves one that already has the name alone. */

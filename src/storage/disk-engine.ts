@@ -1,34 +1,46 @@
 import { join, resolve } from 'node:path'
 import { messageOf, RingstoreError, UnavailableError } from '../errors.ts'
 import { alone } from './alone.ts'
-import { prepareDataFolder } from './data-folder.ts'
+import { prepareDataFolder, raiseFormat } from './data-folder.ts'
 import { BodyFiles } from './disk/body-files.ts'
 import { fullDiskError, isFullDisk, makeFolder, syncFolder } from './disk/flush.ts'
 import { diskError, IndexClient } from './disk/index-client.ts'
 import { MAX_INLINE_BODY_BYTES, MAX_PENDING_CALLS } from './disk/limits.ts'
 import { Margin } from './disk/margin.ts'
+import { Mender, type MenderOptions } from './disk/mender.ts'
 import type { Call, LabelledHead, Results } from './disk/messages.ts'
-import type { Engine, Head, Key, KeyRange, Label, Labelled, Listed, Stored, Summary, Total } from './engine.ts'
+import type { Engine, Head, IndexDamage, Key, KeyRange, Label, Labelled, Listed } from './engine.ts'
+import type { Stored, StoreOptions, Summary, Total } from './engine.ts'
 import { checkHead, checkKey, checkLabels, checkLimit, checkRange, closedError, startOfSearch } from './keys.ts'
 
 type Storing = 'put' | 'insert'
+
+export interface DiskOptions extends MenderOptions {
+  /** The prefixes of the names of those values that change often, and that the node can lose with its store. */
+  uncopiedValues?: string[]
+}
 
 /**
  * Opens the store in a data folder, creating both if need be, and holds it until `close`.
  * A SQLite index in a worker thread has the heads and the small bodies, and large bodies are files beside it.
  */
-export async function openDiskEngine(dataDir: string): Promise<Engine> {
+export async function openDiskEngine(dataDir: string, options: DiskOptions = {}): Promise<Engine> {
   await prepareDataFolder(dataDir)
   // Absolute, as the host may change its working folder.
   const storeDir = resolve(dataDir, 'store')
-  const files = new BodyFiles(join(storeDir, 'bodies'))
+  const files = new BodyFiles(resolve(dataDir), join(storeDir, 'bodies'))
   let index: IndexClient | undefined
   try {
     await makeFolder(storeDir)
-    const client = (index = new IndexClient(dataDir, storeDir, () => files.takeNews()))
-    await files.recover(await client.opened, (suspects) => client.call({ op: 'unused', files: suspects }))
+    const setup = { dataDir: resolve(dataDir), storeDir, uncopiedValues: options.uncopiedValues ?? [] }
+    const client = (index = new IndexClient(setup, () => files.takeNews()))
+    const { ledger, rebuilt } = await client.opened
+    await raiseFormat(dataDir)
+    const mender = new Mender(client, () => files.inUse, options)
+    await files.recover(ledger, (suspects) => mender.call({ op: 'unused', files: suspects }))
     await syncFolder(storeDir)
-    return new DiskEngine(dataDir, client, files, new Margin(storeDir))
+    await mender.start(rebuilt)
+    return new DiskEngine(dataDir, mender, files, new Margin(storeDir))
   } catch (error) {
     await index?.close()
     throw explain(error, dataDir)
@@ -41,7 +53,7 @@ export async function openDiskEngine(dataDir: string): Promise<Engine> {
  */
 class DiskEngine implements Engine {
   readonly #dataDir: string
-  readonly #index: IndexClient
+  readonly #index: Mender
   readonly #files: BodyFiles
   readonly #margin: Margin
   /** For each key with calls held back: resolves once the last of them has gone to the index, or has failed. */
@@ -50,7 +62,7 @@ class DiskEngine implements Engine {
   #onIdle: (() => void) | undefined
   #closing: Promise<void> | undefined
 
-  constructor(dataDir: string, index: IndexClient, files: BodyFiles, margin: Margin) {
+  constructor(dataDir: string, index: Mender, files: BodyFiles, margin: Margin) {
     this.#margin = margin
     this.#dataDir = dataDir
     this.#index = index
@@ -69,6 +81,18 @@ class DiskEngine implements Engine {
     return this.#margin.spareBytes(this.storedBytes)
   }
 
+  get damage(): IndexDamage {
+    return this.#index.damage
+  }
+
+  onLoss(listener: () => Promise<void>): void {
+    this.#index.onLoss(listener)
+  }
+
+  check(): Promise<void> {
+    return this.#admit(() => this.#index.call({ op: 'check' }))
+  }
+
   head(key: Key): Promise<Head | undefined> {
     return this.#admit(() => this.#callOnKey({ op: 'head', key }))
   }
@@ -83,19 +107,19 @@ class DiskEngine implements Engine {
     })
   }
 
-  put(key: Key, entry: Stored, labels: Label[]): Promise<void> {
+  put(key: Key, entry: Stored, labels: Label[], options?: StoreOptions): Promise<void> {
     return this.#admit(async () => {
-      const replaced = await this.#store('put', key, entry, labels)
+      const replaced = await this.#store('put', key, entry, labels, options)
       if (typeof replaced === 'number') await this.#files.remove({ key, number: replaced })
     })
   }
 
-  insert(key: Key, entry: Stored, labels: Label[]): Promise<boolean> {
-    return this.#admit(async () => (await this.#store('insert', key, entry, labels)) === true)
+  insert(key: Key, entry: Stored, labels: Label[], options?: StoreOptions): Promise<boolean> {
+    return this.#admit(async () => (await this.#store('insert', key, entry, labels, options)) === true)
   }
 
-  update(key: Key, head: Head, labels: Label[]): Promise<void> {
-    return this.#admit(() => this.#callOnKey({ op: 'update', key, ...sendable(head, labels) }))
+  update(key: Key, head: Head, labels: Label[], { frees }: StoreOptions = {}): Promise<void> {
+    return this.#admit(() => this.#callOnKey({ op: 'update', key, frees, ...sendable(head, labels) }))
   }
 
   delete(key: Key): Promise<void> {
@@ -165,9 +189,17 @@ class DiskEngine implements Engine {
     }
   }
 
-  async #store(op: Storing, key: Key, entry: Stored, labels: Label[]): Promise<Results[Storing]> {
+  async #store(
+    op: Storing,
+    key: Key,
+    entry: Stored,
+    labels: Label[],
+    { frees }: StoreOptions = {},
+  ): Promise<Results[Storing]> {
     const [head, { body }] = [sendable(entry, labels), entry]
-    if (body.length <= MAX_INLINE_BODY_BYTES) return this.#callOnKey({ op, key, ...head, body: alone(body) })
+    // Only the index can borrow from the reserve.
+    if (body.length <= MAX_INLINE_BODY_BYTES || frees === true)
+      return this.#callOnKey({ op, key, frees, ...head, body: alone(body) })
     checkKey(key)
     const { earlier, release } = this.#hold(key)
     try {

@@ -61,6 +61,11 @@ export interface Summary {
   fingerprint: Uint8Array
 }
 
+/** An engine sets this value when it has lost entries. Whoever has told the ring of that empties it. */
+export const ENTRIES_LOST = 'entries-lost'
+/** An engine sets this value when it has lost the node's own values, so that a used store is not taken for a new one. */
+export const VALUES_LOST = 'values-lost'
+
 export interface StoreOptions {
   /** The write is a step towards freeing space, so on a full disk it may use the room that is kept for deletes. */
   frees?: boolean | undefined
@@ -70,7 +75,7 @@ export interface StoreOptions {
 export interface IndexDamage {
   /** How often the index was built again from what could still be read. */
   indexRebuilds: number
-  /** The entries that are known to have been lost from it. */
+  /** The entries that were lost from it. A loss of unknown size counts as at least one. */
   lostEntries: number
   /** It is damaged now, and the last try to rebuild it failed. */
   indexUnrepaired: boolean
@@ -90,6 +95,13 @@ export interface Engine {
   /** What can be written before the disk has only its margin left, where that is known. */
   readonly spareBytes?: number
   readonly damage?: Readonly<IndexDamage>
+  /**
+   * The listener is called when a rebuild of the index has lost entries. Calls on entries wait until it has finished,
+   * so that none is reported absent before then. It may use the node's own values.
+   */
+  onLoss?(listener: () => Promise<void>): void
+  /** Looks for damage in the parts of the index that reading the entries does not reach, and mends it. */
+  check?(): Promise<void>
   head(key: Key): Promise<Head | undefined>
   /** A body that was damaged or removed behind the engine's back comes back as whatever is left of it. */
   get(key: Key): Promise<Stored | undefined>

@@ -10,11 +10,11 @@ function refusal(text) {
   return { name: 'InvalidInputError', message: expect.stringContaining(text) }
 }
 
-test('callers that race make one folder with format 1', async () => {
+test('callers that race make one folder with format 2', async () => {
   const dataDir = join(await scratchFolder(), 'a', 'b')
   await Promise.all(Array.from({ length: 8 }, () => prepareDataFolder(dataDir)))
-  expect(await readdir(dataDir)).toEqual(['ringstore.version'])
-  expect(await readFile(join(dataDir, 'ringstore.version'), 'utf8')).toBe('1\n')
+  expect(await readdir(dataDir)).toEqual(['node.state', 'ringstore.version'])
+  expect(await readFile(join(dataDir, 'ringstore.version'), 'utf8')).toBe('2\n')
 })
 
 test('a folder with only clutter counts as empty, and stays ours once others add files', async () => {
@@ -34,7 +34,7 @@ test("a folder of someone else's files is refused and left as it is", async () =
 })
 
 test.each([
-  ['2\n', 'newer version'],
+  ['3\n', 'newer version'],
   ['', 'damaged'],
   ['0', 'damaged'],
   ['1 or so', 'damaged'],
@@ -72,7 +72,7 @@ test('callers that race for a secret all get the same one, and it is never made 
   const secrets = await Promise.all([1, 2, 3, 4].map(secretOf))
   expect(secrets[0]).toHaveLength(64)
   expect([...secrets, await secretOf(5)]).toEqual(Array(5).fill(secrets[0]))
-  expect(new Set(await readdir(dataDir))).toEqual(new Set(['identity.key', 'ringstore.version']))
+  expect(new Set(await readdir(dataDir))).toEqual(new Set(['identity.key', 'node.state', 'ringstore.version']))
 })
 
 test('a new folder and its secrets are for their owner only', async () => {

@@ -174,20 +174,22 @@ test('an update that changes one of many labels writes only a few pages', async 
   expect((await stat(join(dataDir, 'store', 'index.db-wal'))).size).toBeLessThan(100_000)
 })
 
-test('a damaged index is named, and removing the store gives an empty one', async () => {
+test("an index that is not a database is replaced, and the node's values outlive it", async () => {
   const dataDir = await scratchFolder()
-  const engine = await openOnDisk(dataDir)
-  await engine.put(keyOf(1), entryOf(1), [])
-  await engine.close()
+  const first = await openOnDisk(dataDir)
+  await first.put(keyOf(1), entryOf(1), [])
+  await first.setMeta('ring', Uint8Array.of(7))
+  await first.close()
   await writeFile(join(dataDir, 'store', 'index.db'), 'not a database'.repeat(1000))
-  await expect(openDiskEngine(dataDir)).rejects.toThrow(/index .* is damaged/)
-  await rm(join(dataDir, 'store'), { recursive: true })
-  expect((await openOnDisk(dataDir)).entryCount).toBe(0)
+
+  const second = await openOnDisk(dataDir)
+  expect(second.damage).toEqual({ indexRebuilds: 1, lostEntries: 1, indexUnrepaired: false })
+  expect(await second.getMeta('ring')).toEqual(Uint8Array.of(7))
 })
 
 test('a folder from a newer version is refused and left as it is', async () => {
   const dataDir = await scratchFolder()
-  await writeFile(join(dataDir, 'ringstore.version'), '2\n')
+  await writeFile(join(dataDir, 'ringstore.version'), '3\n')
   await expect(openDiskEngine(dataDir)).rejects.toThrow(/newer version/)
   expect(await readdir(dataDir)).toEqual(['ringstore.version'])
 })

@@ -1,11 +1,13 @@
+import { existsSync, readdirSync } from 'node:fs'
 import { open, readdir, rmdir, unlink } from 'node:fs/promises'
 import { join } from 'node:path'
 import PQueue from 'p-queue'
 import { codeOf } from '../../errors.ts'
 import type { Key } from '../engine.ts'
+import { keepOwner } from '../owner.ts'
 import { makeFolder, syncFolder, writeFlushed } from './flush.ts'
 import { FILES_PER_FOLDER, MAX_FILE_READS, MAX_FILE_WRITES } from './limits.ts'
-import type { BodyFile, FileLedger, FileNews } from './messages.ts'
+import type { BodyFile, FileLedger, FileNews, FilesInUse } from './messages.ts'
 
 const FILE_NAME = /^(\d+)-([0-9a-f]{66})$/
 
@@ -20,6 +22,7 @@ const LOST_BODY_CODES = new Set(['ENOENT', 'ENOTDIR', 'EISDIR', 'EIO'])
  * of their folder, and whatever a crash orphans is in the last folders.
  */
 export class BodyFiles {
+  readonly #dataDir: string
   readonly #root: string
   readonly #writes = new PQueue({ concurrency: MAX_FILE_WRITES })
   readonly #reads = new PQueue({ concurrency: MAX_FILE_READS })
@@ -33,13 +36,15 @@ export class BodyFiles {
   #removed: number[] = []
   #nextNumber = 0
 
-  constructor(root: string) {
+  constructor(dataDir: string, root: string) {
+    this.#dataDir = dataDir
     this.#root = root
   }
 
   /** Removes what the last run left behind, looking only where the ledger says that it can be. */
   async recover(ledger: FileLedger, unusedOf: (files: BodyFile[]) => Promise<BodyFile[]>): Promise<void> {
     await makeFolder(this.#root)
+    keepOwner(this.#dataDir, this.#root)
     this.#nextNumber = ledger.nextNumber
     const folders = (await readdir(this.#root)).map(Number).filter((name) => name >= folderOf(ledger.settledBelow))
     const suspects = [...ledger.discarded]
@@ -52,6 +57,10 @@ export class BodyFiles {
       }
     }
     await Promise.all((await unusedOf(suspects)).map((file) => this.remove(file)))
+  }
+
+  get inUse(): FilesInUse {
+    return { unsettled: [...this.#unsettled], nextNumber: this.#nextNumber }
   }
 
   takeNews(): FileNews {
@@ -130,6 +139,8 @@ export class BodyFiles {
     } catch (error) {
       this.#newest = undefined
       throw error
+    } finally {
+      keepOwner(this.#dataDir, this.#path(file))
     }
   }
 
@@ -153,6 +164,25 @@ export class BodyFiles {
   #path({ key, number }: BodyFile): string {
     return join(this.#folderPath(folderOf(number)), `${number}-${key}`)
   }
+}
+
+export interface FoundFile extends BodyFile {
+  path: string
+}
+
+/** Every body file that is where its number says. */
+export function listBodyFiles(root: string): FoundFile[] {
+  const folders = existsSync(root) ? readdirSync(root, { withFileTypes: true }) : []
+  return folders
+    .filter((folder) => folder.isDirectory())
+    .flatMap((folder) =>
+      readdirSync(join(root, folder.name)).flatMap((name) => {
+        const [, digits, key] = FILE_NAME.exec(name) ?? []
+        const number = Number(digits)
+        if (key === undefined || String(folderOf(number)) !== folder.name) return []
+        return [{ key, number, path: join(root, folder.name, name) }]
+      }),
+    )
 }
 
 function folderOf(number: number): number {

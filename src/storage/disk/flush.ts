@@ -1,3 +1,4 @@
+import { closeSync, fsyncSync, openSync } from 'node:fs'
 import { mkdir, open, stat } from 'node:fs/promises'
 import { dirname, resolve } from 'node:path'
 import { codeOf, QuotaExceededError } from '../../errors.ts'
@@ -22,11 +23,28 @@ export async function syncFolder(path: string): Promise<void> {
   try {
     await folder.sync()
   } catch (error) {
-    // Some network and FUSE file systems have no such call.
-    if (codeOf(error) !== 'EINVAL' && codeOf(error) !== 'ENOTSUP') throw error
+    ignoreUnsupported(error)
   } finally {
     await folder.close()
   }
+}
+
+/** `syncFolder` for a thread that may block. */
+export function syncFolderNow(path: string): void {
+  if (process.platform === 'win32') return
+  const folder = openSync(path, 'r')
+  try {
+    fsyncSync(folder)
+  } catch (error) {
+    ignoreUnsupported(error)
+  } finally {
+    closeSync(folder)
+  }
+}
+
+/** Some network and FUSE file systems cannot flush a folder. */
+function ignoreUnsupported(error: unknown): void {
+  if (codeOf(error) !== 'EINVAL' && codeOf(error) !== 'ENOTSUP') throw error
 }
 
 /** Creates a folder and any missing parents, for their owner only, so that they survive a power cut. */

@@ -1,11 +1,7 @@
-import { messageOf } from '../../errors.ts'
-import { causeOf } from './database.ts'
-import { MAX_BATCH_CALLS, RESERVE_BYTES, SHRINK_DELAY_MS } from './limits.ts'
+import type { IndexFile } from './index-file.ts'
+import { MAX_BATCH_CALLS, REBUILD_GAP_MS, SHRINK_DELAY_MS, STATE_DELAY_MS } from './limits.ts'
 import { isWrite } from './messages.ts'
-import type { Batch, Call, Failure, FileNews, Outcome, Totals } from './messages.ts'
-import { Reserve } from './reserve.ts'
-import { freeBytes } from './space.ts'
-import type { Tables } from './tables.ts'
+import type { Batch, Call, Failure, FileNews, FilesInUse, Outcome, Rebuilt, Totals, Write } from './messages.ts'
 
 interface Job {
   id: number
@@ -14,25 +10,29 @@ interface Job {
 
 const FULL: Failure = { cause: 'full', message: 'there is no room for the reserve' }
 
-/** Runs batches of calls with one flush for all their writes, and decides what may be done on a full disk. */
+/** Runs batches of calls with one flush for all their writes, and decides what may be done on a full or damaged disk. */
 export class GroupCommit {
-  readonly #storeDir: string
-  readonly #tables: Tables
-  readonly #reserve: Reserve
-  #settledBelow = 0
+  readonly #index: IndexFile
+  #counts: Pick<Totals, 'storedBytes' | 'entryCount'>
+  #settledBelow: number
   /** Removed files that the index still lists as discarded. */
   readonly #removed: number[] = []
   #shrinkTimer: NodeJS.Timeout | undefined
+  #stateTimer: NodeJS.Timeout | undefined
+  /** The answer to every call from when damage is met until the rebuild, so that none overtakes one that has to wait. */
+  #suspension: Failure | undefined
+  #unrepaired = false
+  #nextRebuildAt = 0
 
-  constructor(storeDir: string, tables: Tables) {
-    this.#storeDir = storeDir
-    this.#tables = tables
-    this.#reserve = new Reserve(storeDir)
+  constructor(index: IndexFile) {
+    this.#index = index
+    this.#counts = { ...index.tables.counters }
+    this.#settledBelow = index.tables.counters.settledBelow
   }
 
   get totals(): Totals {
-    const { storedBytes, entryCount } = this.#tables.counters
-    return { storedBytes, entryCount, hasReserve: this.#reserve.whole }
+    const { storedBytes, entryCount } = this.#counts
+    return { storedBytes, entryCount, hasReserve: this.#index.reserve.whole, unrepaired: this.#unrepaired }
   }
 
   /** Answers the reads that no earlier write affects at once, and everything else after the flush. */
@@ -63,12 +63,14 @@ export class GroupCommit {
 
   close(): void {
     clearTimeout(this.#shrinkTimer)
-    this.#tables.close()
+    clearTimeout(this.#stateTimer)
+    this.#index.close()
   }
 
   /** Undefined if the jobs must be run one by one, so that each gets its own outcome. */
   #runTogether(jobs: Job[]): Outcome[] | undefined {
     try {
+      if (this.#suspension !== undefined) return undefined
       if (jobs.some(({ call }) => needsRoom(call)) && !this.#hasRoom()) return undefined
       return this.#commit(jobs)
     } catch {
@@ -78,31 +80,57 @@ export class GroupCommit {
 
   #runAlone(job: Job): Outcome {
     const { id, call } = job
+    if (this.#suspension !== undefined && call.op !== 'rebuild') return { id, failure: this.#suspension }
     try {
-      if (!isWrite(call)) return { id, value: this.#tables.run(call) }
+      if (!isWrite(call)) return { id, value: this.#perform(call) }
       if (needsRoom(call) && !this.#hasRoom()) return { id, failure: FULL }
-      return this.#commitMakingRoom(job)
+      return this.#commitMakingRoom({ id, call })
     } catch (error) {
-      return { id, failure: failureOf(error, this.#storeDir) }
+      return { id, failure: this.#failureOf(error) }
     }
   }
 
-  #commitMakingRoom(job: Job): Outcome {
+  #perform(call: Call): unknown {
+    if (call.op === 'rebuild') return this.#rebuild(call.inUse)
+    return call.op === 'check' ? this.#index.check() : this.#index.tables.run(call)
+  }
+
+  #failureOf(error: unknown): Failure {
+    const failure = this.#index.failureOf(error)
+    if (failure.cause !== 'damaged') return failure
+    this.#unrepaired = true
+    if (performance.now() < this.#nextRebuildAt) return failure
+    return (this.#suspension = { ...failure, cause: 'suspended' })
+  }
+
+  #rebuild(inUse: FilesInUse): Rebuilt {
+    try {
+      const rebuilt = this.#index.rebuild(this.#suspension!.message, inUse)
+      this.#counts = { ...this.#index.tables.counters }
+      this.#unrepaired = false
+      return rebuilt
+    } finally {
+      this.#suspension = undefined
+      this.#nextRebuildAt = performance.now() + REBUILD_GAP_MS
+    }
+  }
+
+  #commitMakingRoom(job: Job & { call: Write }): Outcome {
     try {
       return this.#commit([job])[0]!
     } catch (error) {
-      if (failureOf(error, this.#storeDir).cause !== 'full') throw error
+      if (this.#index.failureOf(error).cause !== 'full') throw error
     }
     const retry = (): Outcome => {
       this.#checkpoint()
       return this.#commit([job])[0]!
     }
-    return needsRoom(job.call) ? retry() : this.#reserve.lend(retry)
+    return needsRoom(job.call) ? retry() : this.#index.withRoom(retry)
   }
 
   #has(key: string): boolean {
     try {
-      return this.#tables.has(key)
+      return this.#suspension === undefined && this.#index.tables.has(key)
     } catch {
       // The insert itself will fail, and say why.
       return false
@@ -110,39 +138,56 @@ export class GroupCommit {
   }
 
   #hasRoom(): boolean {
-    if (this.#reserve.fill()) return true
+    const fill = (): boolean => this.#index.reserve.fill(this.#counts.entryCount)
+    if (fill()) return true
     if (this.#shrinkTimer === undefined) return false
     // The room that recent deletes freed is still inside the database file.
     this.#checkpoint()
-    return this.#reserve.fill()
+    return fill()
   }
 
   #commit(jobs: Job[]): Outcome[] {
+    const { tables } = this.#index
     const news: FileNews = { settledBelow: this.#settledBelow, removed: this.#removed.slice(0, MAX_BATCH_CALLS) }
-    const outcomes = this.#tables.transact(news, () =>
-      jobs.map(({ id, call }) => ({ id, value: this.#tables.run(call) })),
-    )
+    const outcomes = tables.transact(news, () => jobs.map(({ id, call }) => ({ id, value: this.#perform(call) })))
+    this.#counts = { ...tables.counters }
     this.#removed.splice(0, news.removed.length)
     if (jobs.some(({ call }) => call.op === 'delete')) {
-      this.#shrinkTimer ??= setTimeout(() => this.#checkpoint(), SHRINK_DELAY_MS)
+      this.#shrinkTimer ??= setTimeout(() => this.#shrink(), SHRINK_DELAY_MS)
     }
+    const copyNow = jobs.some(({ call }) => call.op === 'setMeta' && this.#index.isCopied(call.name))
+    if (!copyNow || !this.#index.saveState(true)) this.#saveStateSoon()
     return outcomes
+  }
+
+  #saveStateSoon(): void {
+    this.#stateTimer ??= setTimeout(() => {
+      this.#stateTimer = undefined
+      this.#index.saveState(false)
+    }, STATE_DELAY_MS)
+  }
+
+  /** What deletes have freed goes to the reserve first, before another program can take it. */
+  #shrink(): void {
+    try {
+      this.#checkpoint()
+      this.#index.reserve.fill(this.#counts.entryCount)
+    } catch {
+      // The next put tries again, and reports this.
+    }
   }
 
   #checkpoint(): void {
     clearTimeout(this.#shrinkTimer)
     this.#shrinkTimer = undefined
-    this.#tables.checkpoint()
+    this.#index.tables.checkpoint()
   }
 }
 
-export function failureOf(error: unknown, storeDir: string): Failure {
-  return { cause: causeOf(error, () => freeBytes(storeDir) < RESERVE_BYTES), message: messageOf(error) }
-}
-
-/** Deletes make room, and a node cannot start without saving its own state, so only those may use the reserve. */
+/** The reserve is for what frees space, and for what a node needs in order to start: its own values and its salvage. */
 function needsRoom(call: Call): boolean {
-  return isWrite(call) && call.op !== 'delete' && call.op !== 'setMeta'
+  if (call.op === 'put' || call.op === 'insert' || call.op === 'update') return call.frees !== true
+  return call.op === 'checkRoom'
 }
 
 /** The one thing that a call reads or writes, or undefined if it may touch any. */

@@ -1,10 +1,14 @@
-import { extname, join } from 'node:path'
+import { extname } from 'node:path'
 import { Worker } from 'node:worker_threads'
 import { InvalidInputError, messageOf, UnavailableError } from '../../errors.ts'
 import { fullDiskError } from './flush.ts'
 import { MAX_BATCH_BYTES, MAX_BATCH_CALLS, WORKER_YOUNG_HEAP_MIB } from './limits.ts'
 import { payloadBytes } from './messages.ts'
-import type { Call, Failure, FileLedger, FileNews, Greeting, Reply, Request, Results, Totals } from './messages.ts'
+import type { Call, Failure, FileLedger, FileNews, Greeting, Rebuilt } from './messages.ts'
+import type { Reply, Request, Results, Setup, Totals } from './messages.ts'
+
+/** The call had no effect, because the index has to be rebuilt first. */
+export class SuspendedError extends Error {}
 
 interface Waiter {
   resolve(value: unknown): void
@@ -13,9 +17,9 @@ interface Waiter {
 
 /** The main thread's end of the index: it sends calls to the worker in order and in batches. */
 export class IndexClient {
-  totals: Totals = { storedBytes: 0, entryCount: 0, hasReserve: false }
+  totals: Totals = { storedBytes: 0, entryCount: 0, hasReserve: false, unrepaired: false }
   /** Resolves once the index is open and locked. */
-  readonly opened: Promise<FileLedger>
+  readonly opened: Promise<{ ledger: FileLedger; rebuilt: Rebuilt | undefined }>
   readonly #dataDir: string
   readonly #takeNews: () => FileNews
   readonly #worker: Worker
@@ -26,10 +30,10 @@ export class IndexClient {
   #nextId = 0
   #death: Error | undefined
 
-  constructor(dataDir: string, storeDir: string, takeNews: () => FileNews) {
-    this.#dataDir = dataDir
+  constructor(setup: Setup, takeNews: () => FileNews) {
+    this.#dataDir = setup.dataDir
     this.#takeNews = takeNews
-    this.#worker = startWorker(storeDir)
+    this.#worker = startWorker(setup)
     this.#worker.on('error', (error) => this.#die(messageOf(error)))
     this.#exited = new Promise((resolve) => {
       this.#worker.once('exit', (code) => {
@@ -43,7 +47,7 @@ export class IndexClient {
         if ('failure' in greeting) return reject(this.#explain(greeting.failure))
         this.totals = greeting.totals
         this.#worker.on('message', (reply: Reply) => this.#receive(reply))
-        resolve(greeting.ledger)
+        resolve(greeting)
       })
     })
   }
@@ -91,9 +95,9 @@ export class IndexClient {
     }
   }
 
-  #receive(reply: Reply): void {
-    this.totals = { storedBytes: reply.storedBytes, entryCount: reply.entryCount, hasReserve: reply.hasReserve }
-    for (const outcome of reply.outcomes) {
+  #receive({ outcomes, ...totals }: Reply): void {
+    this.totals = totals
+    for (const outcome of outcomes) {
       const waiter = this.#waiters.get(outcome.id)
       this.#waiters.delete(outcome.id)
       if ('failure' in outcome) waiter?.reject(this.#explain(outcome.failure))
@@ -120,10 +124,12 @@ export class IndexClient {
           `The data folder ${dataDir} is in use by another node. Stop that node, or choose another folder.`,
         )
       case 'damaged':
-        return new InvalidInputError(
-          `The index in ${dataDir} is damaged (${message}). Stop the node, move ${join(dataDir, 'store')} away, ` +
-            'and join the ring again to fetch its data from the other holders.',
+        return new UnavailableError(
+          `The index in ${dataDir} is damaged (${message}), and could not be rebuilt yet. ` +
+            'Check that the disk is sound, and has room for a second copy of the index.',
         )
+      case 'suspended':
+        return new SuspendedError(message)
       case 'other':
         return diskError(dataDir, message)
     }
@@ -136,11 +142,11 @@ export function diskError(dataDir: string, reason: string): UnavailableError {
   )
 }
 
-function startWorker(storeDir: string): Worker {
+function startWorker(setup: Setup): Worker {
   const extension = extname(new URL(import.meta.url).pathname) === '.ts' ? 'ts' : 'js'
   return new Worker(new URL(`./index-worker.${extension}`, import.meta.url), {
     name: 'ringstore index',
-    workerData: storeDir,
+    workerData: setup,
     // The host's flags and NODE_OPTIONS are not for this thread: `--input-type` would stop it, and preloads would run
     // again. Node 22 warns that SQLite is experimental, which a user can do nothing about.
     execArgv: ['--no-warnings'],

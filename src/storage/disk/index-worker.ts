@@ -4,16 +4,16 @@
  */
 import { setTimeout as sleep } from 'node:timers/promises'
 import { type MessagePort, parentPort, receiveMessageOnPort, workerData } from 'node:worker_threads'
-import { openDatabase } from './database.ts'
-import { failureOf, GroupCommit } from './group-commit.ts'
+import { GroupCommit } from './group-commit.ts'
+import { failureOf, IndexFile } from './index-file.ts'
 import { LOCK_ATTEMPTS, MAX_BATCH_BYTES, MAX_BATCH_CALLS, MAX_LOCK_PAUSE_MS } from './limits.ts'
-import { type Batch, type Greeting, payloadBytes, type Reply, type Request } from './messages.ts'
-import { Tables } from './tables.ts'
+import { lockFolder } from './lock.ts'
+import { type Batch, type Greeting, payloadBytes, type Reply, type Request, type Setup } from './messages.ts'
 
-async function openTables(storeDir: string): Promise<Tables> {
+async function onceUnlocked<T>(open: () => T, { storeDir }: Setup): Promise<T> {
   for (let attempt = 1; ; attempt++) {
     try {
-      return new Tables(openDatabase(storeDir))
+      return open()
     } catch (error) {
       if (attempt === LOCK_ATTEMPTS || failureOf(error, storeDir).cause !== 'locked') throw error
       await sleep(Math.random() * MAX_LOCK_PAUSE_MS)
@@ -37,22 +37,26 @@ function gather(port: MessagePort, first: Request): { batches: Batch[]; closing:
   return { batches, closing: request === 'close' }
 }
 
-async function serve(port: MessagePort, storeDir: string): Promise<void> {
+async function serve(port: MessagePort, setup: Setup): Promise<void> {
+  let lock: { close(): void }
   let commits: GroupCommit
   try {
-    const tables = await openTables(storeDir)
-    commits = new GroupCommit(storeDir, tables)
-    port.postMessage({ totals: commits.totals, ledger: tables.ledger() } satisfies Greeting)
+    lock = await onceUnlocked(() => lockFolder(setup.dataDir), setup)
+    const index = await onceUnlocked(() => new IndexFile(setup), setup)
+    commits = new GroupCommit(index)
+    const greeting = { totals: commits.totals, ledger: index.tables.ledger(), rebuilt: index.rebuiltAtStart }
+    port.postMessage(greeting satisfies Greeting)
   } catch (error) {
-    return port.postMessage({ failure: failureOf(error, storeDir) } satisfies Greeting)
+    return port.postMessage({ failure: failureOf(error, setup.storeDir) } satisfies Greeting)
   }
   port.on('message', (request: Request) => {
     const { batches, closing } = gather(port, request)
     commits.run(batches, (outcomes) => port.postMessage({ outcomes, ...commits.totals } satisfies Reply))
     if (!closing) return
     commits.close()
+    lock.close()
     port.close()
   })
 }
 
-if (parentPort !== null) await serve(parentPort, workerData as string)
+if (parentPort !== null) await serve(parentPort, workerData as Setup)

@@ -2,7 +2,8 @@ import type { DatabaseSync, StatementSync } from 'node:sqlite'
 import type { Key, Label, Labelled } from '../engine.ts'
 import { MAX_LABEL_DIGITS } from '../keys.ts'
 
-const DIGITS = 'substr(lower(hex(label)), 1, 2 * length(label) - 1 + even)'
+/** A row's label as hex digits. */
+export const DIGITS = 'substr(lower(hex(label)), 1, 2 * length(label) - 1 + even)'
 
 /**
  * The index of labels. `places` is in the order that `find` reads. `labels` says what each entry has, by its row in

@@ -25,8 +25,19 @@ export const PAGE_CACHE_BYTES = 2 * MiB
 /** The log is copied into the database at this size. */
 export const CHECKPOINT_BYTES = 4 * MiB
 
-/** Room to copy a whole log and one more batch into the database, and then to log a delete. */
-export const RESERVE_BYTES = 8 * MiB
+/** Room to copy a whole log and one more batch into the database, and 4 MiB more for the writes that free space. */
+export const RESERVE_BYTES = 12 * MiB
+/** Pruning adds a pin to every live block before it frees any, and a pin takes about this much in the index. */
+export const RESERVE_FOR_PINS = { bytesPerEntry: 200, stepBytes: MiB, mostBytes: 256 * MiB }
+/** The reserve is lent in steps that double from this, which is enough for most deletes. */
+export const FIRST_LOAN_BYTES = 128 * KiB
+
+/** An index up to this size is checked whole at every start, which takes about a tenth of a second. */
+export const MAX_CHECKED_INDEX_BYTES = 64 * MiB
+/** A rebuild holds up every call, so a disk that keeps failing must not cause one after another. */
+export const REBUILD_GAP_MS = 60_000
+/** How soon a commit is counted in the node's state. An index that loses only newer commits is not noticed. */
+export const STATE_DELAY_MS = 1000
 
 /** What a node with no stated capacity leaves free: enough for the system to log, swap and update itself. */
 export const MARGIN = { share: 0.1, mostBytes: 2048 * MiB }

@@ -1,4 +1,4 @@
-import type { Head, Key, KeyRange, Label, Labelled, Listed, Summary, Total } from '../engine.ts'
+import type { Head, Key, KeyRange, Label, Labelled, Listed, StoreOptions, Summary, Total } from '../engine.ts'
 
 /** A body kept as a file. Numbers only rise, so a replaced body never shares a name with its successor. */
 export interface BodyFile {
@@ -17,6 +17,44 @@ export interface LabelledHead extends Head {
   labels: Label[]
 }
 
+/** What a rebuild found of an entry that it could not copy whole. */
+export interface Stray {
+  id: number
+  key?: Key | undefined
+  state?: Uint8Array | undefined
+  accounts?: string | undefined
+  /** Those that were found, in order, if it has a key and no state. */
+  labels: Label[]
+  body: Body
+}
+
+/** The files that writes under way will index themselves: the unsettled ones, and all from `nextNumber` on. */
+export interface FilesInUse {
+  unsettled: number[]
+  nextNumber: number
+}
+
+export interface Rebuilt {
+  /** What was wrong with the old index. */
+  reason: string
+  /** How many entries it had, if that is known. */
+  entriesBefore: number | undefined
+  /** That number is the old index's own, and was up to date. */
+  countIsExact: boolean
+  /** The new one may lack some, or parts of some. */
+  entriesLost: boolean
+  /** The node's own values could not all be read, and had no copy. */
+  valuesLost: boolean
+}
+
+/** What the worker is started with. */
+export interface Setup {
+  dataDir: string
+  storeDir: string
+  /** The prefixes of the names of the values that need no copy outside the index. */
+  uncopiedValues: string[]
+}
+
 export type Read =
   | { op: 'head'; key: Key }
   | { op: 'get'; key: Key }
@@ -26,16 +64,19 @@ export type Read =
   | { op: 'totals'; prefix: string; limit: number }
   | { op: 'getMeta'; name: string }
   | { op: 'unused'; files: BodyFile[] }
+  | { op: 'strays' }
+  | { op: 'check' }
 
 export type Write =
-  | ({ op: 'put'; key: Key; body: Body } & LabelledHead)
-  | ({ op: 'insert'; key: Key; body: Body } & LabelledHead)
-  | ({ op: 'update'; key: Key } & LabelledHead)
+  | ({ op: 'put'; key: Key; body: Body } & LabelledHead & StoreOptions)
+  | ({ op: 'insert'; key: Key; body: Body } & LabelledHead & StoreOptions)
+  | ({ op: 'update'; key: Key } & LabelledHead & StoreOptions)
   | { op: 'delete'; key: Key }
   | { op: 'setMeta'; name: string; value: Uint8Array }
   | { op: 'checkRoom' }
+  | { op: 'adopt'; id: number; entry: ({ key: Key; body: Body } & LabelledHead) | undefined }
 
-export type Call = Read | Write
+export type Call = Read | Write | { op: 'rebuild'; inUse: FilesInUse }
 
 export interface Results {
   head: Head | undefined
@@ -55,6 +96,12 @@ export interface Results {
   setMeta: undefined
   /** Fails as a put would on a full disk. */
   checkRoom: undefined
+  /** The first of those that are left. */
+  strays: Stray[]
+  /** Ends a stray, and stores the entry that it has turned out to be, unless the index has that already. */
+  adopt: undefined
+  check: undefined
+  rebuild: Rebuilt
 }
 
 /** What the main thread knows about files. It rides along with the next commit, and so costs no flush of its own. */
@@ -75,7 +122,8 @@ export type Request = Batch | 'close'
 
 /** Errors lose their class between threads. */
 export interface Failure {
-  cause: 'full' | 'locked' | 'damaged' | 'other'
+  /** `suspended` means that the call had no effect, and should be made again after a rebuild. */
+  cause: 'full' | 'locked' | 'damaged' | 'suspended' | 'other'
   message: string
 }
 
@@ -86,6 +134,8 @@ export interface Totals {
   entryCount: number
   /** False from when the disk fills until it has room again. */
   hasReserve: boolean
+  /** A call has failed on damage, and no rebuild has succeeded since. */
+  unrepaired: boolean
 }
 
 export interface Reply extends Totals {
@@ -101,11 +151,12 @@ export interface FileLedger {
 }
 
 /** The worker's first message. */
-export type Greeting = { totals: Totals; ledger: FileLedger } | { failure: Failure }
+export type Greeting = { totals: Totals; ledger: FileLedger; rebuilt: Rebuilt | undefined } | { failure: Failure }
+
+const WRITES = new Set<Call['op']>(['put', 'insert', 'update', 'delete', 'setMeta', 'checkRoom', 'adopt'])
 
 export function isWrite(call: Call): call is Write {
-  const { op } = call
-  return op === 'put' || op === 'insert' || op === 'update' || op === 'delete' || op === 'setMeta' || op === 'checkRoom'
+  return WRITES.has(call.op)
 }
 
 /** The bytes that a call carries to the worker, leaving out keys and digests. */

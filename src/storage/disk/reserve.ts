@@ -1,38 +1,73 @@
 import { randomBytes } from 'node:crypto'
 import { appendFileSync, statSync, truncateSync } from 'node:fs'
 import { join } from 'node:path'
+import { keepOwner } from '../owner.ts'
 import { isFullDisk } from './flush.ts'
-import { RESERVE_BYTES, SLACK_BYTES } from './limits.ts'
+import { FIRST_LOAN_BYTES, RESERVE_BYTES, RESERVE_FOR_PINS, SLACK_BYTES } from './limits.ts'
 import { freeBytes } from './space.ts'
 
 const PIECE_BYTES = 128 * 1024
 
-/** A file that holds room on the disk, because SQLite has to write in order to delete. */
+/** A file that holds room on the disk, because freeing space takes writes: SQLite has to write even to delete. */
 export class Reserve {
+  readonly #dataDir: string
   readonly #storeDir: string
   readonly #path: string
   #heldBytes: number
+  #wantedBytes = RESERVE_BYTES
 
-  constructor(storeDir: string) {
+  constructor(dataDir: string, storeDir: string) {
+    this.#dataDir = dataDir
     this.#storeDir = storeDir
     this.#path = join(storeDir, 'reserve')
     this.#heldBytes = this.#sizeOnDisk()
     // A node that starts on a full disk has small files to write beside the store.
-    if (freeBytes(storeDir) < SLACK_BYTES && this.#heldBytes > RESERVE_BYTES / 2) {
+    if (freeBytes(storeDir) < SLACK_BYTES && this.#heldBytes > RESERVE_BYTES / 4) {
       this.#shrinkTo(this.#heldBytes - SLACK_BYTES)
     }
-    this.fill()
   }
 
   get whole(): boolean {
-    return this.#heldBytes >= RESERVE_BYTES
+    return this.#heldBytes >= this.#wantedBytes
   }
 
   /** Takes as much of the missing room as the disk has, before something else does. Says whether it is now whole. */
-  fill(): boolean {
-    if (this.whole) return true
-    const targetBytes = Math.min(RESERVE_BYTES, this.#heldBytes + freeBytes(this.#storeDir) - SLACK_BYTES)
-    if (targetBytes <= this.#heldBytes) return false
+  fill(entryCount: number): boolean {
+    const { bytesPerEntry, stepBytes, mostBytes } = RESERVE_FOR_PINS
+    const forPinsBytes = Math.floor((entryCount * bytesPerEntry) / stepBytes) * stepBytes
+    this.#wantedBytes = RESERVE_BYTES + Math.min(forPinsBytes, mostBytes)
+    if (this.#heldBytes > this.#wantedBytes + stepBytes) this.#shrinkTo(this.#wantedBytes)
+    if (!this.whole)
+      this.#growTo(Math.min(this.#wantedBytes, this.#heldBytes + freeBytes(this.#storeDir) - SLACK_BYTES))
+    return this.whole
+  }
+
+  /**
+   * Tries the work again with more and more of the room for as long as it fails for lack of any, and then takes back
+   * what is left. The program that filled the disk may still be writing, and would take whatever is freed needlessly.
+   */
+  lendAsNeeded<T>(work: () => T, lacksRoom: (error: unknown) => boolean): T {
+    const heldBefore = this.#heldBytes
+    try {
+      for (let loanBytes = FIRST_LOAN_BYTES; ; loanBytes *= 2) {
+        try {
+          return work()
+        } catch (error) {
+          if (!lacksRoom(error) || this.#sizeOnDisk() === 0) throw error
+        }
+        this.#shrinkTo(Math.max(0, this.#heldBytes - loanBytes))
+      }
+    } finally {
+      try {
+        this.#growTo(heldBefore)
+      } catch {
+        // The work's own outcome must stand. The next put tries again, and reports this.
+      }
+    }
+  }
+
+  #growTo(targetBytes: number): void {
+    if (targetBytes <= this.#heldBytes) return
     // A file system that compresses would keep no room for zeros.
     const piece = randomBytes(PIECE_BYTES)
     try {
@@ -43,21 +78,7 @@ export class Reserve {
       if (!isFullDisk(error)) throw error
     } finally {
       this.#heldBytes = this.#sizeOnDisk()
-    }
-    return this.whole
-  }
-
-  /** Frees the room for the length of the work. */
-  lend<T>(work: () => T): T {
-    if (this.#sizeOnDisk() > 0) this.#shrinkTo(0)
-    try {
-      return work()
-    } finally {
-      try {
-        this.fill()
-      } catch {
-        // The work's own outcome must stand. The next put tries again, and reports this.
-      }
+      keepOwner(this.#dataDir, this.#path)
     }
   }
 

@@ -1,9 +1,12 @@
 import type { DatabaseSync, StatementSync } from 'node:sqlite'
 import type { Head, Key, KeyRange, Listed } from '../engine.ts'
 import { Accounts } from './accounts.ts'
+import { DamageError } from './database.ts'
 import { Fingerprints } from './fingerprints.ts'
 import { Labels } from './labels.ts'
 import type { BodyFile, Call, FileLedger, FileNews, Indexed, LabelledHead, Results } from './messages.ts'
+import { Strays } from './strays.ts'
+import { Values } from './values.ts'
 
 const JOINED = 'FROM entries JOIN contents ON id = content WHERE key = unhex(?)'
 
@@ -24,21 +27,23 @@ const STATEMENTS = {
   discard: 'REPLACE INTO discarded VALUES (?, unhex(?))',
   forgetDiscarded: 'DELETE FROM discarded WHERE file = ?',
   discarded: 'SELECT lower(hex(key)) AS key, file AS number FROM discarded',
-  getMeta: 'SELECT value FROM meta WHERE name = ?',
-  setMeta: 'REPLACE INTO meta VALUES (?, ?)',
+  anyFile: 'SELECT 1 FROM entries WHERE file IS NOT NULL LIMIT 1',
+  withoutBodies: "SELECT name FROM sqlite_schema WHERE type = 'table' AND name != 'contents'",
   counters: 'SELECT * FROM counters',
-  setCounters: 'UPDATE counters SET storedBytes = ?, entryCount = ?, settledBelow = ?, nextNumber = ?',
+  setCounters: 'UPDATE counters SET storedBytes = ?, entryCount = ?, settledBelow = ?, nextNumber = ?, commits = ?',
 }
 
 /** Some releases of node:sqlite bind an empty array as NULL, so the columns that can be empty allow it. */
 const EMPTY = new Uint8Array(0)
 
-type Counters = { storedBytes: number; entryCount: number; settledBelow: number; nextNumber: number }
-type EntryRow = { digest: Uint8Array; size: number; content: number; file: number | null }
-type ContentRow = { state: Uint8Array | null; accounts: string | null; body: Uint8Array | null }
+export type Counters = Record<'storedBytes' | 'entryCount' | 'settledBelow' | 'nextNumber' | 'commits', number>
+export type EntryRow = { digest: Uint8Array; size: number; content: number; file: number | null }
+export type ContentRow = { state: Uint8Array | null; accounts: string | null; body: Uint8Array | null }
 
 /** The engine's calls as SQL. Writes are made inside `transact`. */
 export class Tables {
+  readonly values: Values
+  readonly strays: Strays
   readonly #db: DatabaseSync
   readonly #sql: Record<keyof typeof STATEMENTS, StatementSync>
   readonly #fingerprints: Fingerprints
@@ -53,6 +58,8 @@ export class Tables {
     this.#fingerprints = new Fingerprints(db)
     this.#labels = new Labels(db)
     this.#accounts = new Accounts(db)
+    this.values = new Values(db)
+    this.strays = new Strays(db)
     this.#counters = { ...(this.#sql.counters.get() as Counters) }
   }
 
@@ -77,7 +84,8 @@ export class Tables {
       const counters = this.#counters
       counters.settledBelow = news.settledBelow
       counters.nextNumber = Math.max(counters.nextNumber, news.settledBelow)
-      this.#sql.setCounters.run(counters.storedBytes, counters.entryCount, counters.settledBelow, counters.nextNumber)
+      const { storedBytes, entryCount, settledBelow, nextNumber } = counters
+      this.#sql.setCounters.run(storedBytes, entryCount, settledBelow, nextNumber, ++counters.commits)
       this.#sql.commit.run()
       this.#fingerprints.committed()
       return result
@@ -90,7 +98,7 @@ export class Tables {
     }
   }
 
-  run(call: Call): Results[Call['op']] {
+  run(call: Exclude<Call, { op: 'check' | 'rebuild' }>): Results[Call['op']] {
     switch (call.op) {
       case 'head':
         return this.#head(call.key)
@@ -104,10 +112,8 @@ export class Tables {
         return this.#fingerprints.summarize(call.range)
       case 'totals':
         return this.#accounts.largest(call.prefix, wholeLimit(call.limit))
-      case 'getMeta': {
-        const row = this.#sql.getMeta.get(call.name)
-        return row && ((row.value as Uint8Array | null) ?? EMPTY)
-      }
+      case 'getMeta':
+        return this.values.get(call.name)
       case 'unused':
         return call.files.filter(({ key, number }) => this.#find(key)?.file !== number)
       case 'put':
@@ -121,7 +127,13 @@ export class Tables {
       case 'delete':
         return this.#delete(call.key)
       case 'setMeta':
-        this.#sql.setMeta.run(call.name, call.value)
+        this.values.set(call.name, call.value)
+        return undefined
+      case 'strays':
+        return this.strays.first()
+      case 'adopt':
+        if (call.entry !== undefined && !this.has(call.entry.key)) this.#put(call.entry.key, call.entry)
+        this.strays.remove(call.id)
         return undefined
       case 'checkRoom':
         return undefined
@@ -130,6 +142,24 @@ export class Tables {
 
   has(key: Key): boolean {
     return this.#find(key) !== undefined
+  }
+
+  hasFiles(): boolean {
+    return this.#sql.anyFile.get() !== undefined
+  }
+
+  /** Notes a file that no entry uses, so that it goes even if the process dies before removing it. */
+  discard({ key, number }: BodyFile): void {
+    this.#sql.discard.run(number, key)
+  }
+
+  /** Has SQLite read every page, or all but those of states and bodies, and throws if it finds a fault. */
+  check(withBodies: boolean): void {
+    const scopes = withBodies ? [1] : this.#sql.withoutBodies.all().map(({ name }) => name as string)
+    for (const scope of scopes) {
+      const [verdict] = Object.values(this.#db.prepare(`PRAGMA quick_check(${scope})`).all()[0]!)
+      if (verdict !== 'ok') throw new DamageError('some of its pages were malformed')
+    }
   }
 
   /** Copies the log into the database, so that the log's room can be used again and freed pages leave the file. */
@@ -229,10 +259,10 @@ export class Tables {
     return Number(row?.stateBytes ?? 0)
   }
 
-  /** The file can go only after the commit, so a note makes sure that it goes even if the process dies in between. */
+  /** The file can go only after the commit. */
   #discardFile(key: Key, { file }: EntryRow): number | undefined {
     if (file === null) return undefined
-    this.#sql.discard.run(file, key)
+    this.discard({ key, number: file })
     return file
   }
 }

@@ -1,0 +1,144 @@
+import { ENTRIES_LOST, type IndexDamage, type Key } from '../engine.ts'
+import { SuspendedError, type IndexClient } from './index-client.ts'
+import type { Call, FilesInUse, LabelledHead, Rebuilt, Results, Stray, Totals } from './messages.ts'
+
+/** The engine knows nothing of kinds, so whoever opens it says what entry a stray is part of, if that can be told. */
+export type Identify = (stray: Stray) => Promise<(LabelledHead & { key: Key }) | undefined>
+
+export interface RebuildReport extends Rebuilt {
+  /** How many entries the new index has. */
+  entries: number
+}
+
+export interface MenderOptions {
+  identify?: Identify
+  onRebuilt?: (report: RebuildReport) => void
+}
+
+interface Held {
+  order: number
+  call: Call
+  send(): void
+}
+
+/**
+ * Makes calls on the index, and hides its rebuilding from the callers. Once the worker meets damage it refuses every
+ * call. Those calls wait here, and are made again in their first order when the new index is ready.
+ */
+export class Mender {
+  readonly #client: IndexClient
+  readonly #filesInUse: () => FilesInUse
+  readonly #options: MenderOptions
+  readonly #counts = { indexRebuilds: 0, lostEntries: 0 }
+  /** The node's own values go ahead before its entries do, because the ring has to be told of a loss in between. */
+  #holding: 'nothing' | 'entries' | 'everything' = 'nothing'
+  #held: Held[] = []
+  #nextOrder = 0
+  #straysLeft = false
+  #onLoss: (() => Promise<void>) | undefined
+
+  constructor(client: IndexClient, filesInUse: () => FilesInUse, options: MenderOptions) {
+    this.#client = client
+    this.#filesInUse = filesInUse
+    this.#options = options
+  }
+
+  get totals(): Totals {
+    return this.#client.totals
+  }
+
+  get dead(): boolean {
+    return this.#client.dead
+  }
+
+  get damage(): IndexDamage {
+    return { ...this.#counts, indexUnrepaired: this.totals.unrepaired || this.#straysLeft }
+  }
+
+  /** Finishes a rebuild that was made at this start, or that the last run was stopped in. */
+  async start(rebuilt: Rebuilt | undefined): Promise<void> {
+    await this.#adoptStrays((call) => this.call(call))
+    if (rebuilt !== undefined) this.#report(rebuilt)
+  }
+
+  onLoss(listener: () => Promise<void>): void {
+    this.#onLoss = listener
+  }
+
+  call<C extends Call>(call: C): Promise<Results[C['op']]> {
+    return new Promise((resolve, reject) => {
+      const held: Held = {
+        order: this.#nextOrder++,
+        call,
+        send: () => {
+          if (this.#holding === 'everything' || (this.#holding === 'entries' && !('name' in call)))
+            return void this.#held.push(held)
+          this.#client.call(call).then(resolve, (error: unknown) => {
+            if (!(error instanceof SuspendedError)) return reject(error)
+            this.#held.push(held)
+            if (this.#holding !== 'everything') void this.#mend()
+          })
+        },
+      }
+      held.send()
+    })
+  }
+
+  close(): Promise<void> {
+    return this.#client.close()
+  }
+
+  async #mend(): Promise<void> {
+    this.#holding = 'everything'
+    try {
+      const rebuilt = await this.#client.call({ op: 'rebuild', inUse: this.#filesInUse() })
+      await this.#adoptStrays((call) => this.#client.call(call))
+      this.#report(rebuilt)
+      this.#release('entries')
+      if (rebuilt.entriesLost) await this.#tellOfLoss()
+    } catch {
+      // The calls are made again, and those that meet the damage fail with its cause.
+    }
+    this.#release('nothing')
+  }
+
+  /** Until the listener has finished, the index keeps a note of the loss for the next start. */
+  async #tellOfLoss(): Promise<void> {
+    if (this.#onLoss === undefined) return
+    await this.#onLoss()
+    await this.call({ op: 'setMeta', name: ENTRIES_LOST, value: new Uint8Array(0) })
+  }
+
+  #release(holding: 'nothing' | 'entries'): void {
+    this.#holding = holding
+    const held = this.#held.sort((a, b) => a.order - b.order)
+    this.#held = []
+    for (const each of held) each.send()
+  }
+
+  async #adoptStrays(call: IndexClient['call']): Promise<void> {
+    try {
+      for (let strays: Stray[]; (strays = await call({ op: 'strays' })).length > 0;) {
+        const entries = await Promise.all(strays.map(async (stray) => this.#options.identify?.(stray)))
+        await Promise.all(
+          strays.map(({ id, body }, index) => {
+            const entry = entries[index]
+            return call({ op: 'adopt', id, entry: entry && { ...entry, body } })
+          }),
+        )
+      }
+      this.#straysLeft = false
+    } catch {
+      // They stay in the index for the next start, and the node serves the rest meanwhile.
+      this.#straysLeft = true
+    }
+  }
+
+  #report(rebuilt: Rebuilt): void {
+    const entries = this.totals.entryCount
+    const leastLost = rebuilt.entriesLost && !rebuilt.countIsExact ? 1 : 0
+    this.#counts.indexRebuilds++
+    this.#counts.lostEntries += Math.max(leastLost, (rebuilt.entriesBefore ?? 0) - entries)
+    this.#options.onRebuilt?.({ ...rebuilt, entries })
+  }
+}

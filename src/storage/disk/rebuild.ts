@@ -1,0 +1,181 @@
+import { statSync } from 'node:fs'
+import type { DatabaseSync } from 'node:sqlite'
+import { ENTRIES_LOST, VALUES_LOST, type Key, type Label } from '../engine.ts'
+import type { FoundFile } from './body-files.ts'
+import { DIGITS } from './labels.ts'
+import { MAX_BATCH_BYTES, MAX_BATCH_CALLS } from './limits.ts'
+import type { Body, FilesInUse, Rebuilt } from './messages.ts'
+import type { NodeState } from './node-state.ts'
+import type { Remains } from './remains.ts'
+import { Tables, type ContentRow, type Counters, type EntryRow } from './tables.ts'
+import { valueIn, type ValueRow } from './values.ts'
+
+/** Entries are read in this many ranges, by their keys' first three hex digits. Damage cuts short only its own range. */
+const RANGES = 16 ** 3
+const EMPTY = new Uint8Array(0)
+const SET = Uint8Array.of(1)
+
+export interface Sources {
+  remains: Remains
+  state: NodeState | undefined
+  /** Every body file on the disk. */
+  files: FoundFile[]
+  inUse: FilesInUse
+  /** The index may lack entries even if all of it can be read. */
+  outdated: boolean
+}
+
+/** Fills a new index from the remains of the old one, the body files, and the copy of the node's values. */
+export class Rebuild {
+  readonly #sources: Sources
+  readonly #db: DatabaseSync
+  readonly #tables: Tables
+  readonly #before: Partial<Counters>
+  readonly #nextNumber: number
+  /** The files that no entry has claimed yet, by name. */
+  readonly #unclaimed = new Map<string, FoundFile>()
+  /** The rows of `contents` that an entry has claimed: 32 to a number, as there may be many millions. */
+  readonly #claimedRows = new Map<number, number>()
+  #allEntriesRead = true
+  #allEntriesKept = true
+
+  constructor(db: DatabaseSync, sources: Sources) {
+    const { remains, state, files, inUse } = sources
+    this.#sources = sources
+    this.#db = db
+    this.#before = remains.all<Counters>('SELECT * FROM counters')?.[0] ?? {}
+    const commits = Math.max(this.#before.commits ?? 0, state?.commits ?? 0)
+    db.prepare('UPDATE counters SET commits = ?').run(commits)
+    this.#tables = new Tables(db)
+    this.#nextNumber = files.reduce((next, { number }) => Math.max(next, number + 1), this.#before.nextNumber ?? 0)
+    const unsettled = new Set(inUse.unsettled)
+    for (const file of files)
+      if (file.number < inUse.nextNumber && !unsettled.has(file.number)) this.#unclaimed.set(nameOf(file), file)
+  }
+
+  run(): Omit<Rebuilt, 'reason'> {
+    const { state, outdated } = this.#sources
+    this.#inBatches(this.#copyEntries())
+    if (!this.#allEntriesRead) this.#inBatches(this.#gatherRows())
+    this.#inBatches(this.#gatherFiles())
+    const stateIsNewer = state !== undefined && state.commits >= (this.#before.commits ?? 0)
+    const entriesBefore = stateIsNewer ? state.entryCount : this.#before.entryCount
+    const entriesLost =
+      outdated ||
+      !this.#allEntriesRead ||
+      !this.#allEntriesKept ||
+      this.#tables.counters.entryCount < (entriesBefore ?? 0)
+    const { values, valuesLost } = this.#mergeValues(stateIsNewer)
+    if (entriesLost) values.set(ENTRIES_LOST, SET)
+    if (valuesLost) values.set(VALUES_LOST, SET)
+    this.#commit(() => values.forEach((value, name) => this.#tables.values.set(name, value)))
+    this.#db.exec('PRAGMA wal_checkpoint(TRUNCATE)')
+    const countIsExact = !outdated && this.#before.entryCount !== undefined
+    return { entriesBefore, countIsExact, entriesLost, valuesLost }
+  }
+
+  *#copyEntries(): Generator<number> {
+    const { remains } = this.#sources
+    const sql = 'SELECT *, lower(hex(key)) AS hex FROM entries WHERE key >= unhex(?) AND key <= unhex(?) ORDER BY key'
+    for (let range = 0; range < RANGES; range++) {
+      const prefix = range.toString(16).padStart(3, '0')
+      const { failures } = remains
+      const rows = [...remains.rows<EntryRow & { hex: Key }>(sql, `${prefix}0`, prefix.padEnd(66, 'f'))]
+      if (remains.failures > failures) this.#allEntriesRead = false
+      for (const row of rows) yield this.#copyEntry(row.hex, row)
+    }
+  }
+
+  /** Gives the bytes that it wrote. */
+  #copyEntry(key: Key, { digest, size, content, file }: EntryRow): number {
+    const { remains } = this.#sources
+    this.#claimedRows.set(
+      Math.floor(content / 32),
+      (this.#claimedRows.get(Math.floor(content / 32)) ?? 0) | bitOf(content),
+    )
+    const [row] = remains.all<ContentRow>('SELECT * FROM contents WHERE id = ?', content) ?? []
+    // A file whose row is lost stays unclaimed, and is gathered with the others.
+    if (row === undefined || (file !== null && !this.#unclaimed.delete(nameOf({ key, number: file })))) {
+      this.#allEntriesKept = false
+      return 0
+    }
+    const [state, accounts] = [row.state ?? EMPTY, row.accounts ?? undefined]
+    const body: Body = file === null ? (row.body ?? EMPTY) : { number: file, lengthBytes: size - state.length }
+    const labels = remains.all<{ digits: Label }>(`SELECT ${DIGITS} AS digits FROM labels WHERE content = ?`, content)
+    if (labels === undefined) this.#tables.strays.add({ key, state, accounts, body })
+    else this.#tables.run({ op: 'put', key, state, digest, accounts, body, labels: labels.map(({ digits }) => digits) })
+    return state.length + (row.body?.length ?? 0)
+  }
+
+  /** States and small bodies whose keys are lost. */
+  *#gatherRows(): Generator<number> {
+    for (const { id, state, accounts, body } of this.#sources.remains.scan<ContentRow & { id: number }>('contents')) {
+      if (((this.#claimedRows.get(Math.floor(id / 32)) ?? 0) & bitOf(id)) !== 0) continue
+      this.#tables.strays.add({ state: state ?? EMPTY, accounts: accounts ?? undefined, body: body ?? EMPTY })
+      yield (state?.length ?? 0) + (body?.length ?? 0)
+    }
+  }
+
+  /** Files whose entries are lost. A file's name has its key, and by that its labels may still be found. */
+  *#gatherFiles(): Generator<number> {
+    const { remains } = this.#sources
+    const discarded = 'SELECT lower(hex(key)) AS key, file AS number FROM discarded'
+    for (const file of remains.rows<Omit<FoundFile, 'path'>>(discarded)) {
+      if (this.#unclaimed.delete(nameOf(file))) this.#tables.discard(file)
+      yield 0
+    }
+    if (this.#unclaimed.size === 0) return
+    for (const { key, number, path } of this.#unclaimed.values()) {
+      const found = statSync(path, { throwIfNoEntry: false })
+      if (found !== undefined) this.#tables.strays.add({ key, body: { number, lengthBytes: found.size } })
+      yield 0
+    }
+    const places = `SELECT ${DIGITS} AS digits, lower(hex(key)) AS hex FROM places`
+    for (const { digits, hex } of remains.rows<{ digits: Label; hex: Key }>(places)) {
+      this.#tables.strays.label(hex, digits)
+      yield 0
+    }
+  }
+
+  #mergeValues(stateIsNewer: boolean): { values: Map<string, Uint8Array>; valuesLost: boolean } {
+    const { remains, state } = this.#sources
+    const indexed = new Map<string, Uint8Array>()
+    let { failures } = remains
+    for (const row of remains.scan<ValueRow>('meta')) {
+      try {
+        indexed.set(row.name, valueIn(row))
+      } catch {
+        failures = -1
+      }
+    }
+    const copied = state?.values ?? []
+    const values = new Map(stateIsNewer ? [...indexed, ...copied] : [...copied, ...indexed])
+    return { values, valuesLost: state === undefined && remains.failures !== failures }
+  }
+
+  /** Commits the work of a generator, which gives the bytes of each step, in transactions of bounded size. */
+  #inBatches(steps: Generator<number>): void {
+    for (let done = false; !done;) {
+      this.#commit(() => {
+        for (let count = 0, bytes = 0; !done && count < MAX_BATCH_CALLS && bytes < MAX_BATCH_BYTES; count++) {
+          const step = steps.next()
+          if (step.done === true) done = true
+          else bytes += step.value
+        }
+      })
+    }
+  }
+
+  /** Every file counts as settled, so that the next start takes none for the leftover of a crash. */
+  #commit(work: () => void): void {
+    this.#tables.transact({ settledBelow: this.#nextNumber, removed: [] }, work)
+  }
+}
+
+function nameOf({ key, number }: Pick<FoundFile, 'key' | 'number'>): string {
+  return `${number}-${key}`
+}
+
+function bitOf(row: number): number {
+  return 1 << (row % 32)
+}

@@ -1,0 +1,97 @@
+import { existsSync, readFileSync, statSync, writeFileSync } from 'node:fs'
+import { DatabaseSync, type SQLInputValue, type StatementSync } from 'node:sqlite'
+import { createFirstFormat, PAGE_BYTES, removeDatabase } from './database.ts'
+
+/** Where SQLite's header has the number of pages. If that is zero, SQLite goes by the size of the file. */
+const PAGE_COUNT_AT = 28
+/** After each failure in a row, a scan skips this much further, so that it gets past any amount of damage. */
+const SKIP_GROWTH = 1.01
+
+/** Reads what is left of a damaged index. Nothing here fails: a query gives the rows that it reached. */
+export class Remains {
+  /** How many queries have been cut short. */
+  failures = 0
+  readonly #db: DatabaseSync | undefined
+  readonly #statements = new Map<string, StatementSync>()
+
+  constructor(path: string) {
+    if (!hasPages(path)) {
+      if (!hasLog(path)) return
+      // SQLite deletes the log of an empty database, and a young node has everything in its log.
+      graftFirstPage(path)
+    }
+    this.#db = openIfReadable(path)
+    if (this.#db !== undefined) return
+    graftFirstPage(path)
+    this.#db = openIfReadable(path)
+  }
+
+  *rows<Row>(sql: string, ...parameters: SQLInputValue[]): Generator<Row> {
+    try {
+      if (this.#db === undefined) throw new Error('Nothing is left of the index.')
+      if (!this.#statements.has(sql)) this.#statements.set(sql, this.#db.prepare(sql))
+      yield* this.#statements.get(sql)!.iterate(...parameters) as Iterable<Row>
+    } catch {
+      this.failures++
+    }
+  }
+
+  /** `undefined` unless the query ran to its end. */
+  all<Row>(sql: string, ...parameters: SQLInputValue[]): Row[] | undefined {
+    const { failures } = this
+    const rows = [...this.rows<Row>(sql, ...parameters)]
+    return failures === this.failures ? rows : undefined
+  }
+
+  /** Every row of a table that can be reached, going on after each stretch that cannot. */
+  *scan<Row>(table: 'contents' | 'meta'): Generator<Row> {
+    for (let after = 0, skip = 1; after < Number.MAX_SAFE_INTEGER; after += Math.floor((skip *= SKIP_GROWTH))) {
+      let { failures } = this
+      const sql = `SELECT rowid AS position, * FROM ${table} WHERE rowid > ? ORDER BY rowid`
+      for (const row of this.rows<Row & { position: number }>(sql, after)) {
+        yield row
+        after = Math.max(after, row.position)
+        skip = 1
+        failures = this.failures
+      }
+      if (failures === this.failures) return
+    }
+  }
+
+  close(): void {
+    this.#db?.close()
+  }
+}
+
+export function hasPages(path: string): boolean {
+  return existsSync(path) && statSync(path).size >= PAGE_BYTES
+}
+
+export function hasLog(path: string): boolean {
+  return existsSync(`${path}-wal`) && statSync(`${path}-wal`).size > 0
+}
+
+function openIfReadable(path: string): DatabaseSync | undefined {
+  const db = new DatabaseSync(path)
+  try {
+    db.exec('PRAGMA locking_mode = EXCLUSIVE; SELECT * FROM sqlite_schema')
+    return db
+  } catch {
+    db.close()
+    return undefined
+  }
+}
+
+/**
+ * The first page says where each table begins, and without it SQLite reads nothing. The tables of format 1 begin at the
+ * same pages in every index, so the first page of a new one serves as well.
+ */
+function graftFirstPage(path: string): void {
+  const model = `${path}.model`
+  removeDatabase(model)
+  createFirstFormat(model)
+  const page = readFileSync(model).subarray(0, PAGE_BYTES)
+  removeDatabase(model)
+  page.writeUInt32BE(0, PAGE_COUNT_AT)
+  writeFileSync(path, page, { flag: existsSync(path) ? 'r+' : 'w', mode: 0o600 })
+}

@@ -1,0 +1,67 @@
+import type { DatabaseSync, StatementSync } from 'node:sqlite'
+import type { Key, Label } from '../engine.ts'
+import { MAX_BATCH_BYTES, MAX_BATCH_CALLS } from './limits.ts'
+import type { Body, Stray } from './messages.ts'
+
+type Row = {
+  id: number
+  key: Key | null
+  state: Uint8Array | null
+  accounts: string | null
+  labels: string
+  body: Uint8Array | null
+  file: number | null
+  fileBytes: number
+}
+
+/** What a rebuild found of entries that it could not copy whole. Each waits here until it has been identified. */
+export class Strays {
+  readonly #add: StatementSync
+  readonly #label: StatementSync
+  readonly #first: StatementSync
+  readonly #remove: StatementSync
+
+  constructor(db: DatabaseSync) {
+    this.#add = db.prepare(`INSERT OR IGNORE INTO strays VALUES (NULL, ?, ?, ?, '', ?, ?, ?)`)
+    this.#label = db.prepare(`UPDATE strays SET labels = labels || ? || ' ' WHERE key = ?`)
+    this.#first = db.prepare('SELECT * FROM strays ORDER BY id LIMIT ?')
+    this.#remove = db.prepare('DELETE FROM strays WHERE id = ?')
+  }
+
+  /** Of two with one key, the first stays. */
+  add({ key, state, accounts, body }: Omit<Stray, 'id' | 'labels'>): void {
+    const [bytes, file] = body instanceof Uint8Array ? [body, undefined] : [null, body]
+    this.#add.run(key ?? null, state ?? null, accounts ?? null, bytes, file?.number ?? null, file?.lengthBytes ?? 0)
+  }
+
+  label(key: Key, label: Label): void {
+    this.#label.run(label, key)
+  }
+
+  /** About one batch of them. */
+  first(): Stray[] {
+    const strays: Stray[] = []
+    let bytes = 0
+    for (const row of this.#first.iterate(MAX_BATCH_CALLS) as Iterable<Row>) {
+      const body: Body =
+        row.file === null ? (row.body ?? new Uint8Array(0)) : { number: row.file, lengthBytes: row.fileBytes }
+      const labels = row.labels.split(' ').slice(0, -1)
+      const { id, key, state, accounts } = row
+      strays.push({
+        id,
+        key: key ?? undefined,
+        state: state ?? undefined,
+        accounts: accounts ?? undefined,
+        labels,
+        body,
+      })
+      bytes += (state?.length ?? 0) + (row.body?.length ?? 0)
+      if (bytes >= MAX_BATCH_BYTES) break
+    }
+    return strays
+  }
+
+  remove(id: number): void {
+    this.#remove.run(id)
+  }
+}
