@@ -23,6 +23,10 @@ export function minCopiesOption(): Option {
   return new Option('--min-copies <n>', meaning).argParser(parseWholeNumber(1, MAX_REPLICAS))
 }
 
+export function allowStaleOption(): Option {
+  return new Option('--allow-stale', 'if too few hosts answer to prove the state current, take the last that can be reached')
+}
+
 export function contextOption(): Option {
   const meaning = 'replace only the versions that "kv get --json" gave with this (default: all that can be read now)'
   return new Option('--context <context>', meaning).argParser(parseNonEmpty)

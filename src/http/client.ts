@@ -160,7 +160,7 @@ async function readReply<Name extends RouteName>(
     else if (frame.kind === 'item') await call.onItem?.(frame.value as ItemOf<Name>)
     else if (frame.kind === 'progress') call.onProgress?.(frame.value as ProgressOf<Name>)
     else if (frame.kind === 'result') return frame.value as ResultOf<Name>
-    else throw errorFrom(frame.value as { name: string; message: string })
+    else throw errorFrom(frame.value as SentError)
   }
   throw lostNode()
 }
@@ -178,9 +178,15 @@ async function* replyFrames(outgoing: ClientRequest, signal: AbortSignal): Async
   }
 }
 
-/** Errors are told apart by name, so the name is all that has to survive the trip. */
-function errorFrom({ name, message }: { name: string; message: string }): Error {
-  return Object.assign(new Error(message), { name })
+/** Errors are told apart by name and code, so those are all that has to survive the trip. */
+interface SentError {
+  name: string
+  message: string
+  code?: string
+}
+
+function errorFrom({ name, message, code }: SentError): Error {
+  return Object.assign(new Error(message), { name }, code === undefined ? {} : { code })
 }
 
 function lostNode(): NoNodeError {

@@ -1,6 +1,6 @@
 import type { IncomingMessage, ServerResponse } from 'node:http'
 import { raceSignal } from 'race-signal'
-import { InvalidInputError, messageOf, UnavailableError } from '../errors.ts'
+import { codeOf, InvalidInputError, messageOf, UnavailableError } from '../errors.ts'
 import type { Ringstore } from '../index.ts'
 import {
   API_PREFIX,
@@ -128,7 +128,7 @@ export class ControlServer {
       })
       frames.post('result', await raceSignal(result, signal))
     } catch (error) {
-      frames.post('error', { name: error instanceof Error ? error.name : 'Error', message: messageOf(error) })
+      frames.post('error', { name: error instanceof Error ? error.name : 'Error', message: messageOf(error), code: codeOf(error) })
     } finally {
       this.#calls.delete(call)
       call.abort()

@@ -1,8 +1,9 @@
-import { access, constants, stat, writeFile } from 'node:fs/promises'
+import { access, constants, realpath, stat, writeFile } from 'node:fs/promises'
 import { dirname, resolve } from 'node:path'
 import type { CompareInput, Comparison } from '../../sim/index.ts'
 import type { Context } from '../context.ts'
 import { explained } from '../failure.ts'
+import { flushAll } from '../flush.ts'
 import { aligned, note, shownName } from '../output.ts'
 
 /** `sim --compare`: prints the table, and writes the plot. */
@@ -23,5 +24,7 @@ export async function runComparison(context: Context, input: CompareInput, plotP
   }
   await context.result({ results, plot }, aligned(tableOf(results)))
   await writeFile(plot, plotOf(results)).catch(explain)
+  const written = await realpath(plot)
+  await flushAll([written, dirname(written)])
   note(`The plot is in ${shownName(plot)}.`)
 }

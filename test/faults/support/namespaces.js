@@ -9,7 +9,7 @@ import { onTestFinished } from 'vitest'
  * A namespace has no name, and lasts only while a process is in it. Its keeper ends when this process's pipe closes,
  * so there is nothing to remove even after a test run that was killed.
  */
-async function openNamespace(kind) {
+export async function openNamespace(kind) {
   const keeper = spawn('unshare', [`--${kind}`, 'sh', '-c', 'echo; exec cat'])
   let stderr = ''
   keeper.stderr.on('data', (text) => (stderr += text))
