@@ -3,6 +3,7 @@ import { constants } from 'node:os'
 import { resolve } from 'node:path'
 import { Command, CommanderError } from 'commander'
 import envPaths from 'env-paths'
+import { describeWithAdvice } from './advice.ts'
 import { parseNonEmpty } from './arguments.ts'
 import { addCommand } from './commands/add.ts'
 import { catCommand } from './commands/cat.ts'
@@ -33,7 +34,7 @@ import { uiCommand } from './commands/ui.ts'
 import { usageCommand } from './commands/usage.ts'
 import { volumeCommand } from './commands/volume/index.ts'
 import { Context } from './context.ts'
-import { describeFailure, EXIT, exitStatusOf, hasCode } from './failure.ts'
+import { EXIT, exitStatusOf, hasCode } from './failure.ts'
 import { note, withoutSecrets } from './output.ts'
 
 /** In the order of `--help`. */
@@ -86,10 +87,13 @@ export async function main(args: string[]): Promise<void> {
   process.stdout.on('error', () => {})
   process.stderr.on('error', () => {})
   const interrupted = watchForInterrupts()
+  let running: Command | undefined
   try {
-    await createProgram(interrupted).parseAsync(args, { from: 'user' })
+    await createProgram(interrupted)
+      .hook('preAction', (_program, command) => void (running = command))
+      .parseAsync(args, { from: 'user' })
   } catch (error) {
-    process.exitCode = report(error, interrupted)
+    process.exitCode = report(error, interrupted, running)
   }
 }
 
@@ -137,11 +141,11 @@ function exitAfter(deadlineMs: number): void {
   }, deadlineMs).unref()
 }
 
-function report(error: unknown, interrupted: AbortSignal): number {
+function report(error: unknown, interrupted: AbortSignal, command: Command | undefined): number {
   if (error instanceof CommanderError) return error.exitCode === 0 ? EXIT.done : EXIT.usage
   if (interrupted.aborted) return (interrupted.reason as { exitStatus: number }).exitStatus
   // The reader of the output has what it wanted, as `head` does.
   if (hasCode(error, 'EPIPE')) return EXIT.done
-  note(`error: ${describeFailure(error)}`)
+  note(`error: ${describeWithAdvice(error, command)}`)
   return exitStatusOf(error)
 }

@@ -24,7 +24,10 @@ export function minCopiesOption(): Option {
 }
 
 export function allowStaleOption(): Option {
-  return new Option('--allow-stale', 'if too few hosts answer to prove the state current, take the last that can be reached')
+  return new Option(
+    '--allow-stale',
+    'if too few hosts answer to prove the state current, take the last that can be reached',
+  )
 }
 
 export function contextOption(): Option {

@@ -128,7 +128,11 @@ export class ControlServer {
       })
       frames.post('result', await raceSignal(result, signal))
     } catch (error) {
-      frames.post('error', { name: error instanceof Error ? error.name : 'Error', message: messageOf(error), code: codeOf(error) })
+      frames.post('error', {
+        name: error instanceof Error ? error.name : 'Error',
+        message: messageOf(error),
+        code: codeOf(error),
+      })
     } finally {
       this.#calls.delete(call)
       call.abort()

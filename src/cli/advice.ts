@@ -1,0 +1,27 @@
+import type { Command } from 'commander'
+import { describeFailure, isUnavailable } from './failure.ts'
+
+/** The library's advice names its own options, and it cannot know which command is running. */
+const ON_COPIES = / To accept fewer copies, [^.]*\./
+const ON_STALE_READS = / [^.]*\ballowStale\b[^.]*\./
+
+/** What went wrong, with the flag that would get past it if the command has one. */
+export function describeWithAdvice(error: unknown, command: Command | undefined): string {
+  const given = describeFailure(error)
+  const cause = given.replace(ON_COPIES, '').replace(ON_STALE_READS, '')
+  if (command === undefined || !isUnavailable(error)) return cause
+  const has = (flag: string): boolean => command.options.some(({ long }) => long === flag)
+  const { allowStale, minCopies } = command.opts<{ allowStale?: boolean; minCopies?: number }>()
+  const canLower = has('--min-copies') && minCopies !== 1
+
+  if (ON_COPIES.test(given)) {
+    if (!canLower) return cause
+    return `${cause} To accept fewer copies, ${minCopies === undefined ? 'add --min-copies 1' : 'lower --min-copies'}.`
+  }
+  if (has('--allow-stale') && allowStale !== true)
+    return `${cause} To take the last state that can be reached, add --allow-stale.`
+  // A volume is read before it is written, and --min-copies lets that read go without proof.
+  if (canLower && minCopies === undefined && command.parent?.name() === 'volume')
+    return `${cause} To go on with the hosts that answer, add --min-copies 1.`
+  return cause
+}
