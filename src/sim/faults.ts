@@ -17,7 +17,6 @@ export class Faults {
 
   constructor(
     private readonly world: World,
-    private readonly trace: (line: string) => void,
     private readonly maxMachines = MAX_MACHINES,
   ) {}
 
@@ -80,7 +79,7 @@ export class Faults {
 
   strike(kind: string): void {
     const what = this.kinds[kind]!()
-    if (what !== undefined) this.note(what)
+    if (what !== undefined) this.world.note(what)
   }
 
   /** Mends the network and the disks, and starts every machine that still exists. */
@@ -91,11 +90,7 @@ export class Faults {
       machine.platter.full = false
       this.start(machine)
     }
-    this.note('all faults end')
-  }
-
-  note(what: string): void {
-    this.trace(`${(this.world.timeline.now() / 1000).toFixed(3)} s: ${what}`)
+    this.world.note('all faults end')
   }
 
   each(machines: Machine[], what: string, act: (machine: Machine) => void): string | undefined {
@@ -144,7 +139,7 @@ export class Faults {
 
   start(machine: Machine): void {
     if (machine.process !== undefined || machine.retired) return
-    this.note(`${machine.host} starts`)
+    this.world.note(`${machine.host} starts`)
     machine.start().catch(this.world.onError)
   }
 
@@ -152,7 +147,7 @@ export class Faults {
     this.leaving.add(machine)
     machine.leave().then((left) => {
       this.leaving.delete(machine)
-      this.note(`${machine.host} ${left ? 'has left' : 'could not leave'}`)
+      this.world.note(`${machine.host} ${left ? 'has left' : 'could not leave'}`)
     }, this.world.onError)
   }
 
@@ -187,7 +182,7 @@ export class Faults {
     timeline.after(durationMs, () => {
       if (network.blocked !== blocked) return
       network.blocked = () => false
-      this.note('the network is whole again')
+      this.world.note('the network is whole again')
     })
   }
 }

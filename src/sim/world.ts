@@ -46,6 +46,8 @@ export class World {
   readonly machines: Machine[] = []
   /** Each promise that was broken. */
   readonly violations: string[] = []
+  /** What was done to the ring, in order. */
+  readonly trace: string[] = []
 
   constructor(seed: number, settings: Partial<WorldSettings> = {}) {
     const replicas = settings.replicas ?? DEFAULT_REPLICAS
@@ -79,6 +81,10 @@ export class World {
   /** The one space that every simulated user writes in. */
   spaceKeys(): Promise<SpaceKeys> {
     return SpaceKeys.fromSeed(sha256('ring'), sha256('space'), false)
+  }
+
+  note(what: string): void {
+    this.trace.push(`${(this.timeline.now() / 1000).toFixed(3)} s: ${what}`)
   }
 
   violate(message: string): void {

@@ -29,9 +29,9 @@ export async function runHistory({ seed, zones }: SimInput): Promise<SimResult> 
     repairDelayMs: dice.pick([20, 60, 300])! * SECOND_MS,
     rebalanceMs: dice.pick([15 * SECOND_MS, REBALANCE_MS])!,
   })
-  const { timeline } = world
-  const trace = [JSON.stringify(world.settings)]
-  const faults = new Faults(world, (line) => trace.push(line))
+  const { timeline, trace } = world
+  trace.push(JSON.stringify(world.settings))
+  const faults = new Faults(world)
   const promise = new NotFoundPromise(world)
   const traffic = new BlockTraffic(world, (written) => promise.covers(written))
   const records = new RecordTraffic(world)

@@ -4,6 +4,7 @@ import { converge } from '../checks.ts'
 import { Faults } from '../faults.ts'
 import { Ending } from '../stack/ending.ts'
 import { Facts } from '../stack/facts.ts'
+import { FolderWork } from '../stack/folder-work.ts'
 import { lifeFaults } from '../stack/life-faults.ts'
 import { People } from '../stack/people.ts'
 import { FAULTY_MS, TRASH_MS } from '../stack/periods.ts'
@@ -24,6 +25,7 @@ const WORKLOADS: ((setting: Setting) => Workload)[] = [
   (setting) => new RecordWork(setting),
   (setting) => new TableWork(setting),
   (setting) => new VolumeWork(setting),
+  (setting) => new FolderWork(setting),
   (setting) => new PinWork(setting),
 ]
 
@@ -37,17 +39,17 @@ export async function runStack({ seed }: SimInput): Promise<SimResult> {
     repairDelayMs: dice.pick([20, 60, 300])! * SECOND_MS,
     rebalanceMs: dice.pick([MINUTE_MS, REBALANCE_MS, REBALANCE_MS])!,
   })
-  const { timeline } = world
+  const { timeline, trace } = world
   world.ledger.allReclaimable = true
   const facts = new Facts(world)
   const people = new People(world, facts)
-  const setting = { world, facts, public: dice.random() < 0.6 }
+  const setting = { world, facts, people, public: dice.random() < 0.6 }
   // Each history has only some workloads and some kinds of fault, since one can hide what another would show.
   const workloads = sample(dice, WORKLOADS, dice.between(1, 2)).map((create) => create(setting))
   const hosts = dice.pick([1, 2, 3, 3, 3, 3, 4, 4, 5, 5, 6, 7])!
   const names = workloads.map(({ model }) => model.name)
-  const trace = [JSON.stringify({ hosts, workloads: names, public: setting.public, ...world.settings })]
-  const faults = new Faults(world, (line) => trace.push(line), MAX_MACHINES)
+  trace.push(JSON.stringify({ hosts, workloads: names, public: setting.public, ...world.settings }))
+  const faults = new Faults(world, MAX_MACHINES)
   const life = lifeFaults(world, faults)
   const kinds = [
     ...sample(dice, Object.keys(faults.kinds), dice.between(0, 3)),
@@ -69,19 +71,21 @@ export async function runStack({ seed }: SimInput): Promise<SimResult> {
     if (timeline.random() < CALL_EVERY_MS / faultEveryMs) {
       faults.strike(timeline.pick(kinds)!)
       if (crowd > 0 && crowded !== undefined) {
-        faults.note(`${crowd} short-lived programs begin to write to ${crowded.model.name}`)
+        world.note(`${crowd} short-lived programs begin to write to ${crowded.model.name}`)
         people.crowd(crowded, crowd, 1)
         crowd = 0
       }
     }
     facts.watch()
     people.watch()
-    const machine = timeline.pick(world.machines.filter(({ process }) => process?.serving === true))
+    const workload = timeline.pick(workloads)!
+    const machines = workload.machines?.() ?? world.machines
+    const machine = timeline.pick(machines.filter(({ process }) => process?.serving === true))
     if (machine !== undefined) {
       // Some calls come from a program that has just started, and so has nothing in memory to go by.
       const fresh = timeline.random() < 0.15
       const user = fresh ? people.newcomer(machine) : people.resident(machine)
-      void people.call(user, () => timeline.pick(workloads)!.use(user)).then(() => fresh && user.end())
+      void people.call(user, () => workload.use(user)).then(() => fresh && user.end())
     }
     await timeline.run(timeline.exponential(CALL_EVERY_MS))
   }

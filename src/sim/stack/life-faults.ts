@@ -21,7 +21,7 @@ export function lifeFaults(world: World, faults: Faults): Faults['kinds'] {
     timeline.after(timeline.pick([5 * SECOND_MS, MINUTE_MS, longMs()])!, () => {
       const wrong = chosen.filter(({ skewMs }) => skewMs === errorMs)
       const what = faults.each(wrong, 'has its clock set right', (machine) => (machine.skewMs = 0))
-      if (what !== undefined) faults.note(what)
+      if (what !== undefined) world.note(what)
     })
     return faults.each(chosen, `has its clock off by ${(errorMs / DAY_MS).toFixed(2)} days`, () => undefined)
   }

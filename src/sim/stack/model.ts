@@ -89,7 +89,11 @@ export class Model {
       for (const write of writes) write.told = degraded ? 'degraded' : 'stored'
       this.counts[degraded ? 'degraded' : 'acknowledged']++
     } finally {
-      for (const write of writes) write.endedAt = this.world.timeline.now()
+      for (const write of writes) {
+        write.endedAt = this.world.timeline.now()
+        const over = write.saw === 'blind' ? '' : ` over [${write.saw.join(', ')}]`
+        this.world.note(`  ${write.key} of ${this.name} gets ${describe(write)}${over}`)
+      }
     }
   }
 

@@ -75,6 +75,7 @@ export class People {
   private judge(user: User, error: unknown): void {
     const { world, facts } = this
     this.counts.refused++
+    world.note(`  ${user.name} is refused: ${messageOf(error)}`)
     if (error instanceof UnavailableError || (error instanceof QuotaExceededError && facts.diskWasFull)) return
     if (error instanceof NotFoundError && facts.destroyedAt.size > 0) this.toldOfLoss ||= codeOf(error) === 'ELOST'
     else if (error instanceof NotFoundError)

@@ -1,14 +1,17 @@
 import { fromString } from 'uint8arrays/from-string'
 import { toString } from 'uint8arrays/to-string'
+import type { Machine } from '../machine.ts'
 import type { World } from '../world.ts'
 import type { Facts } from './facts.ts'
 import type { Answer, Model } from './model.ts'
+import type { People } from './people.ts'
 import type { User } from './user.ts'
 
 /** What every workload is given. */
 export interface Setting {
   world: World
   facts: Facts
+  people: Pick<People, 'resident' | 'newcomer'>
   /** Whether the spaces are public. Only then can a block on a disk be told by what it says. */
   public: boolean
 }
@@ -18,6 +21,8 @@ export interface Workload {
   readonly model: Model
   /** Runs before any fault. */
   prepare(user: User): Promise<void>
+  /** The machines on which it can be used, if not all. */
+  machines?(): Machine[]
   /** Makes one call, or a few that belong together. */
   use(user: User): Promise<void>
   /** What a program does that starts, writes once and ends. */

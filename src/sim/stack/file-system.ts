@@ -1,0 +1,193 @@
+import type { DiskEntry, FileSystem, OpenFile } from '../../sync/index.ts'
+import type { Clock } from '../../time/clock.ts'
+
+const MEAN_FLUSH_MS = 20
+const NOTHING = new Uint8Array(0)
+
+/** What a file or folder holds at one moment. It is never changed, only replaced. */
+interface State extends Pick<DiskEntry, 'mode' | 'mtimeMs' | 'ctimeMs'> {
+  content: Uint8Array
+  names: ReadonlyMap<string, Inode>
+}
+
+interface Inode {
+  number: number
+  type: 'file' | 'folder' | 'symlink'
+  now: State
+  /** What a power cut can take it back to. */
+  flushed: State
+}
+
+/**
+ * A disk with files and folders, which keeps only what was flushed for certain. In a power cut each file and each folder
+ * goes back or not on its own, so a file can come back with its new name and none of its bytes, as on ext4.
+ */
+export class SimulatedFiles implements FileSystem {
+  private readonly root: Inode
+  private inodes = 0
+  private changes = 0
+
+  /** `clock` gives that of the process that is running on the machine. */
+  constructor(private readonly clock: () => Clock) {
+    this.root = this.newInode('folder', 0o755)
+  }
+
+  cutPower(inode = this.root): void {
+    const chance = this.clock().random()
+    const { now, flushed } = inode
+    if (chance < 0.5) inode.now = flushed
+    else if (chance < 0.6 && inode.type === 'file' && now.content.length > flushed.content.length)
+      inode.now = { ...now, content: now.content.subarray(0, (flushed.content.length + now.content.length) >> 1) }
+    inode.flushed = inode.now
+    for (const child of inode.now.names.values()) this.cutPower(child)
+  }
+
+  /** Writes a file in place, or removes it, as a careful editor does: once this returns, no power cut undoes it. */
+  save(path: string, content: Uint8Array | undefined): void {
+    if (content === undefined) this.removeFile(path)
+    else this.change(this.find(path) ?? this.add(path, 'file', 0o644), { content, mtimeMs: this.timeMs() })
+    for (let each = path; each !== ''; each = parentOf(each)) this.flushNow(each)
+    this.flushNow('')
+  }
+
+  /** The content of each file under a folder, by its path from there. */
+  filesUnder(path: string): Map<string, Uint8Array> {
+    const files = new Map<string, Uint8Array>()
+    for (const [name, { type, now }] of this.require(path).now.names) {
+      if (type === 'file') files.set(name, now.content)
+      for (const [inner, content] of type === 'folder' ? this.filesUnder(`${path}/${name}`) : [])
+        files.set(`${name}/${inner}`, content)
+    }
+    return files
+  }
+
+  stat(path: string): DiskEntry | undefined {
+    const inode = this.find(path)
+    if (inode === undefined) return undefined
+    const { content, mode, mtimeMs, ctimeMs } = inode.now
+    return { type: inode.type, size: content.length, mode, mtimeMs, ctimeMs, device: 1 }
+  }
+
+  identityOf(path: string): string {
+    return `${this.find(path)?.number ?? ''}`
+  }
+
+  list(path: string): string[] {
+    return [...this.require(path).now.names.keys()].sort()
+  }
+
+  readLink(path: string): string {
+    return new TextDecoder().decode(this.require(path).now.content)
+  }
+
+  read(path: string): Iterable<Uint8Array> {
+    const { content } = this.require(path).now
+    return content.length === 0 ? [] : [new Uint8Array(content)]
+  }
+
+  open(path: string, how: 'create' | 'append'): OpenFile {
+    const inode = (how === 'append' ? this.find(path) : undefined) ?? this.add(path, 'file', 0o600)
+    return {
+      write: (bytes) =>
+        this.change(inode, { content: Buffer.concat([inode.now.content, bytes]), mtimeMs: this.timeMs() }),
+      close: () => undefined,
+    }
+  }
+
+  makeFolder(path: string, mode: number): void {
+    this.add(path, 'folder', mode & 0o755)
+  }
+
+  makeLink(path: string, target: string): void {
+    const inode = this.add(path, 'symlink', 0o777)
+    inode.now = inode.flushed = { ...inode.now, content: new TextEncoder().encode(target) }
+  }
+
+  rename(from: string, to: string): void {
+    const inode = this.require(from)
+    if (this.find(to)?.type === 'folder') throw failure('EISDIR', to)
+    this.link(to, inode)
+    this.link(from, undefined)
+    this.change(inode, {})
+  }
+
+  removeFile(path: string): void {
+    if (this.require(path).type === 'folder') throw failure('EISDIR', path)
+    this.link(path, undefined)
+  }
+
+  removeFolder(path: string): void {
+    if (this.list(path).length > 0) throw failure('ENOTEMPTY', path)
+    this.link(path, undefined)
+  }
+
+  setMode(path: string, mode: number): void {
+    this.change(this.require(path), { mode })
+  }
+
+  setTime(path: string, mtimeMs: number): void {
+    this.change(this.require(path), { mtimeMs })
+  }
+
+  async flush(paths: string[]): Promise<void> {
+    const clock = this.clock()
+    await new Promise<void>((resolve) => clock.after(2 * MEAN_FLUSH_MS * clock.random(), resolve))
+    for (const path of paths) this.flushNow(path)
+  }
+
+  private flushNow(path: string): void {
+    const inode = this.find(path)
+    if (inode !== undefined) inode.flushed = inode.now
+  }
+
+  /** A real disk counts nanoseconds, so no two changes have the same time. */
+  private timeMs(): number {
+    return this.clock().wallMs() + (++this.changes % 1000) / 1000
+  }
+
+  private newInode(type: Inode['type'], mode: number): Inode {
+    const atMs = this.timeMs()
+    const state = { mode, mtimeMs: atMs, ctimeMs: atMs, content: NOTHING, names: new Map<string, Inode>() }
+    return { number: ++this.inodes, type, now: state, flushed: state }
+  }
+
+  private add(path: string, type: Inode['type'], mode: number): Inode {
+    if (this.find(path) !== undefined) throw failure('EEXIST', path)
+    const inode = this.newInode(type, mode)
+    this.link(path, inode)
+    return inode
+  }
+
+  private link(path: string, inode: Inode | undefined): void {
+    const folder = this.require(parentOf(path))
+    if (folder.type !== 'folder') throw failure('ENOTDIR', path)
+    const name = path.slice(path.lastIndexOf('/') + 1)
+    const names = new Map(folder.now.names)
+    if (inode === undefined) names.delete(name)
+    else names.set(name, inode)
+    this.change(folder, { names, mtimeMs: this.timeMs() })
+  }
+
+  private change(inode: Inode, changes: Partial<State>): void {
+    inode.now = { ...inode.now, ...changes, ctimeMs: this.timeMs() }
+  }
+
+  private find(path: string): Inode | undefined {
+    const names = path.split('/').filter((name) => name !== '')
+    return names.reduce<Inode | undefined>((inode, name) => inode?.now.names.get(name), this.root)
+  }
+
+  private require(path: string): Inode {
+    const inode = this.find(path)
+    if (inode === undefined) throw failure('ENOENT', path)
+    return inode
+  }
+}
+
+function parentOf(path: string): string {
+  return path.slice(0, path.lastIndexOf('/'))
+}
+
+function failure(code: string, path: string): Error {
+  return Object.assign(new Error(`${code} at ${path}`), { code })
+}

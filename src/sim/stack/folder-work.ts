@@ -1,0 +1,231 @@
+import { libraryVolume, pull, push, type Report, type SyncParts } from '../../sync/index.ts'
+import type { Volume } from '../../volumes/api.ts'
+import type { Machine } from '../machine.ts'
+import { DATA_DIR, Folder, ROOT } from './folder.ts'
+import { Model, type Answer, type Write } from './model.ts'
+import { lossesKnownTo } from './operator.ts'
+import { KEEP_MS } from './periods.ts'
+import type { User } from './user.ts'
+import {
+  anyManner,
+  bytesOf,
+  contentOf,
+  LARGE_BYTES,
+  MANNERS,
+  someKey,
+  valueIn,
+  type Manner,
+  type Setting,
+  type Workload,
+} from './workload.ts'
+
+const NAME = 'folder'
+const KEYS = 16
+const SMALL_BYTES = 2500
+/** Rounds of push and pull in which every change, and then every conflict copy, reaches every folder. */
+const LAST_ROUNDS = 3
+
+/**
+ * People edit their own copies of one folder, and push and pull it. Each key of the model is a file's name, and its
+ * values are that file and its conflict copies.
+ */
+export class FolderWork implements Workload {
+  readonly model: Model
+  private readonly folders = new Map<Machine, Folder>()
+  private readonly keys = Array.from({ length: KEYS }, (_, index) => `k${index}`)
+  /** Each value that a user has saved, and the one that it was saved over. */
+  private readonly parents = new Map<string, string | undefined>()
+  /** The values that a user has overwritten or deleted. */
+  private readonly givenUp = new Set<string>()
+  /** Each overwrite or deletion, with the path at which it was made. */
+  private readonly replacements: { write: Write; path: string; old: string }[] = []
+  private token = ''
+
+  constructor(private readonly setting: Setting) {
+    const { world, facts } = setting
+    this.model = new Model(world, facts, NAME, { lastLossAt: () => facts.lastLossAt(), keepsUnseen: true })
+  }
+
+  async prepare(user: User): Promise<void> {
+    const { world } = this.setting
+    this.token = (await user.volumes.create(NAME, { public: this.setting.public, keepMs: KEEP_MS })).share({
+      write: true,
+    })
+    const clients = world.machines.filter(({ client }) => client)
+    for (const machine of [...clients, world.members()[0]!]) this.folders.set(machine, new Folder(machine))
+    const folder = this.folders.get(user.machine)!
+    for (const key of this.keys.slice(0, 12)) this.edit(user, folder, key)
+    await this.push(user, folder, 'careful', false)
+  }
+
+  /** Only some machines have a folder. */
+  machines(): Machine[] {
+    return [...this.folders.keys()]
+  }
+
+  async use(user: User): Promise<void> {
+    const { world } = this.setting
+    const { timeline } = world
+    const folder = this.folders.get(user.machine)!
+    folder.resume()
+    this.inspect(folder)
+    const action = timeline.random()
+    // A user goes on editing while a push or pull runs.
+    if (action < 0.45 || folder.busy) this.edit(user, folder, someKey(world, KEYS))
+    if (action < 0.2 || folder.busy) return
+    folder.busy = true
+    const [manner, deleting] = [anyManner(world), timeline.random() < 0.8]
+    const running = action < 0.6 ? this.push(user, folder, manner, deleting) : this.pull(user, folder, manner, deleting)
+    await running.finally(() => (folder.busy = false))
+  }
+
+  /** Everyone pushes and pulls. Then all that was saved and not given up is in the volume, and in every folder. */
+  async check(user: User): Promise<string[]> {
+    const { world } = this.setting
+    const folders = [...this.folders.values()].filter(({ machine }) => machine.process !== undefined)
+    for (const folder of folders) folder.resume()
+    const kept = new Set(folders.flatMap((folder) => [...folder.values().values()]))
+    const users = folders.map(({ machine }) => this.setting.people.resident(machine))
+    for (let round = 0; round < LAST_ROUNDS; round++) {
+      for (const [index, folder] of folders.entries()) {
+        await this.push(users[index]!, folder, 'careful', true)
+        await this.pull(users[index]!, folder, 'careful', true)
+      }
+    }
+    const stored = await this.valuesIn(await this.open(user, 'careful'))
+    const values = new Set(stored.values())
+    this.model.judge({ user, askedAt: world.timeline.now(), claim: 'final', values: this.byKey(stored) })
+    // Even if a fault has destroyed it in the ring, a push brings back what some folder still has.
+    for (const value of kept)
+      if (!this.givenUp.has(value) && !values.has(value)) world.violate(`${value} was in a folder, and is lost`)
+    for (const { write, path, old } of this.replacements) {
+      if (write.told !== 'nothing' && stored.get(path) === old && write.begunAt > this.setting.facts.lastLossAt())
+        world.violate(`a replaced value has come back: ${old} is at ${path}, after ${write.user.name} replaced it`)
+    }
+    for (const folder of this.setting.facts.destroyedAt.size === 0 ? folders : []) {
+      const here = folder.values()
+      const path = [...here.keys(), ...stored.keys()].find((each) => here.get(each) !== stored.get(each))
+      if (path !== undefined)
+        world.violate(
+          `${folder.machine.host} ends with ${here.get(path)} at ${path}, and the volume with ${stored.get(path)}`,
+        )
+    }
+    return [...values]
+  }
+
+  async clear(user: User): Promise<void> {
+    await user.handle('folder removal', () => user.volumes.remove(NAME))
+  }
+
+  private open(user: User, manner: Manner): Promise<Volume> {
+    return user.handle(`${NAME} ${manner}`, () => user.volumes.open(this.token, MANNERS[manner].options))
+  }
+
+  private async partsFor(user: User, { fs }: Folder, manner: Manner): Promise<SyncParts> {
+    const { signal } = new AbortController()
+    const volume = libraryVolume(await this.open(user, manner), { signal, skipUnavailable: manner === 'regardless' })
+    const losses = lossesKnownTo(this.setting.world)
+    return { fs, volume, signal, losses, clock: user.process.endpoint.clock, dataDir: DATA_DIR }
+  }
+
+  private edit(user: User, folder: Folder, key: string): void {
+    const { timeline } = this.setting.world
+    const usual = `${Number(key.slice(1)) % 2 === 0 ? 'notes/' : ''}${key}.txt`
+    const [path = usual, old] = timeline.pick([...folder.values()].filter(([each]) => keyOf(each) === key)) ?? []
+    const deleting = old !== undefined && timeline.random() < 0.3
+    const write = this.model.begin(user, { key, saw: old === undefined ? [] : [old], deleting })
+    const { value } = write
+    const bytes = timeline.random() < 0.4 ? LARGE_BYTES : SMALL_BYTES
+    if (folder.fs.stat(`${ROOT}/notes`) === undefined) folder.fs.makeFolder(`${ROOT}/notes`, 0o755)
+    folder.fs.save(`${ROOT}/${path}`, value === undefined ? undefined : contentOf(value, bytes))
+    folder.unpushed.push(write)
+    this.setting.world.note(`  ${user.name} ${value === undefined ? 'deletes' : `saves ${value} at`} ${path}`)
+    if (old !== undefined) {
+      this.givenUp.add(old)
+      this.replacements.push({ write, path, old })
+    }
+    if (value === undefined) return
+    this.parents.set(value, old)
+    folder.show(path, value)
+  }
+
+  private async push(user: User, folder: Folder, manner: Manner, deleting: boolean): Promise<void> {
+    const writes = folder.unpushed.filter(({ value }) => deleting || value !== undefined)
+    const parts = await this.partsFor(user, folder, manner)
+    const report = await push(parts, ROOT, { delete: deleting, confirm: async () => undefined })
+    this.note(user, `pushed${deleting ? ' with deletions' : ''}`, report)
+    // A file that was edited while the push ran may or may not have gone with it.
+    const edited = new Set(folder.unpushed.filter((write) => !writes.includes(write)).map(({ key }) => key))
+    const taken = writes.filter(({ key }) => !edited.has(key) && isSound(report, key))
+    folder.unpushed = folder.unpushed.filter((write) => !taken.includes(write))
+    // With no receipt it found nothing to send, as an earlier push that seemed to fail had stored it all.
+    const degraded = report.stale || (report.receipt?.degraded ?? true)
+    if (taken.length > 0) await this.model.settle(taken, Promise.resolve({ degraded }))
+  }
+
+  private async pull(user: User, folder: Folder, manner: Manner, deleting: boolean): Promise<void> {
+    const askedAt = this.setting.world.timeline.now()
+    const report = await pull(await this.partsFor(user, folder, manner), ROOT, { delete: deleting })
+    this.note(user, `pulled${deleting ? ' with deletions' : ''}`, report)
+    this.inspect(folder)
+    const here = folder.values()
+    for (const [path, value] of here) folder.show(path, value)
+    // A pull leaves alone what has been changed here.
+    const settled = (key: string): boolean =>
+      isSound(report, key) && folder.unpushed.every((write) => write.key !== key)
+    const values = new Map([...this.byKey(here)].filter(([key]) => settled(key)))
+    this.model.judge({ user, askedAt, values, claim: report.stale || !deleting ? 'stale' : 'current' })
+  }
+
+  private note(user: User, did: string, { files, deleted, stale, receipt, conflicts, failed, damage }: Report): void {
+    const told = { files, deleted, stale, receipt, conflicts, failed, damage }
+    this.setting.world.note(`  ${user.name} has ${did}: ${JSON.stringify(told)}`)
+  }
+
+  /** No file may be damaged, or older than one that was at its path. Nor may a change vanish before it is pushed. */
+  private inspect(folder: Folder): void {
+    const { world } = this.setting
+    const { host } = folder.machine
+    const here = folder.values()
+    for (const [path, value] of here) {
+      if (!this.parents.has(value)) world.violate(`a file is damaged: ${host} has ${value} at ${path}`)
+      const newer = folder.shown.get(path)?.find((shown) => this.descendsFrom(shown, value))
+      if (newer !== undefined)
+        world.violate(`a folder has gone back: ${host} had ${newer} at ${path}, and has ${value}`)
+    }
+    const values = new Set(here.values())
+    for (const { value } of folder.unpushed) {
+      if (value !== undefined && !values.has(value) && !this.givenUp.has(value))
+        world.violate(`${value} was saved on ${host}, and has vanished before it was pushed`)
+    }
+  }
+
+  private descendsFrom(value: string, ancestor: string): boolean {
+    const parent = this.parents.get(value)
+    return parent !== undefined && (parent === ancestor || this.descendsFrom(parent, ancestor))
+  }
+
+  private byKey(files: Map<string, string>): Answer['values'] {
+    const values = new Map(this.keys.map((key): [string, string[]] => [key, []]))
+    for (const [path, value] of files) values.get(keyOf(path))!.push(value)
+    return values
+  }
+
+  private async valuesIn(volume: Volume): Promise<Map<string, string>> {
+    const paths: string[] = []
+    for await (const { type, path } of volume.walk()) if (type === 'file') paths.push(path)
+    const values = new Map<string, string>()
+    for await (const reading of volume.readMany(paths))
+      if (reading.entry !== undefined) values.set(reading.path, valueIn(await bytesOf(reading.content)))
+    return values
+  }
+}
+
+function keyOf(path: string): string {
+  return /k\d+/.exec(path)?.[0] ?? ''
+}
+
+/** Whether the report names no trouble with the files of this key. */
+function isSound({ failed, damage }: Report, key: string): boolean {
+  return damage === undefined && failed.every(({ path }) => keyOf(path) !== key && keyOf(path) !== '')
+}

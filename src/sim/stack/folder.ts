@@ -1,0 +1,46 @@
+import { STAGE_PREFIX } from '../../sync/index.ts'
+import type { Machine, Process } from '../machine.ts'
+import { SimulatedFiles } from './file-system.ts'
+import type { Write } from './model.ts'
+import { valueIn } from './workload.ts'
+
+export const ROOT = '/work'
+export const DATA_DIR = '/node'
+
+/** One machine's copy of a synced folder, and what its user knows of it. */
+export class Folder {
+  readonly fs: SimulatedFiles
+  /** A push or pull is under way. */
+  busy = false
+  /** By path, the values that its user has saved there or been told were pulled, the newest last. */
+  readonly shown = new Map<string, string[]>()
+  /** The user's changes that no push has taken yet. */
+  unpushed: Write[] = []
+  private process: Process
+
+  constructor(readonly machine: Machine) {
+    this.process = machine.process!
+    this.fs = new SimulatedFiles(() => this.process.endpoint.clock)
+    for (const path of [ROOT, `${ROOT}/notes`, DATA_DIR]) this.fs.makeFolder(path, 0o755)
+    this.fs.save(`${DATA_DIR}/key`, new Uint8Array(1))
+  }
+
+  /** Call it before each use. If the machine has stopped since the last, that was a kill or a power cut. */
+  resume(): void {
+    if (this.machine.process === this.process) return
+    this.process = this.machine.process!
+    this.busy = false
+    if (this.process.clock.random() < 0.8) this.fs.cutPower()
+  }
+
+  /** The value in each file, by path. The temporary files of a pull are left out. */
+  values(): Map<string, string> {
+    const files = [...this.fs.filesUnder(ROOT)].filter(([path]) => !path.includes(STAGE_PREFIX))
+    return new Map(files.map(([path, content]) => [path, valueIn(content)]))
+  }
+
+  show(path: string, value: string): void {
+    const before = this.shown.get(path) ?? []
+    if (before.at(-1) !== value) this.shown.set(path, [...before, value])
+  }
+}
