@@ -8,6 +8,7 @@ import { sha256, toHex } from '../ring/hash.ts'
 import {
   idAt,
   isZone,
+  phaseOf,
   PHASES,
   placesOf,
   tagOf,
@@ -16,12 +17,13 @@ import {
   type Notary,
   type Seats,
 } from '../ring/member.ts'
+import { FEATURES, isFeatureName, MAX_FEATURES, PROTOCOL } from '../ring/versions.ts'
 import type { Keyring } from './keyring.ts'
 import { originAmong, type Origin } from './origin.ts'
 import { MemberRecord, Signed } from './pb/access.ts'
 import { decoding, seal, verify } from './signatures.ts'
 
-/** Room for the most addresses, and for an RSA host key with its signature. */
+/** Room for the most addresses and features, and for an RSA host key with its signature. */
 const MAX_RECORD_BYTES = MAX_ADDRESSES * MAX_ADDRESS_BYTES + 4096
 
 /** In an open ring, the host's positions follow from its `addresses`. */
@@ -47,7 +49,7 @@ export function createNotary(keyring: Keyring, hostKey: PrivateKey, addresses: (
     host,
     origin,
     idAt: (index) => idAt(keyring.ring.raw, { host, origin: origin() }, index),
-    async sign({ number, phase, addresses, seats, capacityBytes, zone, full }) {
+    async sign({ number, phase, addresses, seats, capacityBytes, zone, full, features = [] }) {
       const payload = MemberRecord.encode({
         publicKey: publicKeyToProtobuf(hostKey.publicKey),
         admission: await keyring.admit(host),
@@ -59,6 +61,8 @@ export function createNotary(keyring: Keyring, hostKey: PrivateKey, addresses: (
         zone,
         full,
         phase: PHASES.indexOf(phase),
+        protocol: PROTOCOL,
+        features: [...features],
       })
       return open(await seal(hostKey, 'member', payload))
     },
@@ -87,14 +91,15 @@ async function verifyRecord(keyring: Keyring, record: Uint8Array): Promise<Membe
   const fields = decoding(what, () => MemberRecord.decode(payload, { limits: { addresses: MAX_ADDRESSES } }))
   const key = decoding(what, () => publicKeyFromProtobuf(fields.publicKey))
   const host = peerIdFromPublicKey(key).toString()
-  const phase = PHASES[fields.phase]
-  const seats = { indexes: [...fields.positions], retiring: fields.retiring }
+  const features = fields.features.filter(isFeatureName).slice(0, MAX_FEATURES)
+  const claimed = { indexes: [...fields.positions], retiring: fields.retiring }
+  // To ignore a newer member would be to vouch for scopes that it may be in. In an open ring anyone could claim to be one.
+  const unplaceable = !open && !areValid(claimed) && features.some((feature) => !FEATURES.includes(feature))
+  const seats: Seats = unplaceable ? { indexes: [0] } : claimed
   const greedy = open && (seats.indexes.length > DEFAULT_POSITIONS || seats.retiring !== undefined)
   const badZone = fields.zone !== undefined && !isZone(fields.zone)
-  if (phase === undefined || !areValid(seats) || greedy || badZone || fields.capacityBytes === 0) {
-    throw new InvalidInputError(
-      `The record of ${host} has a phase, positions, a zone or a capacity that are out of range.`,
-    )
+  if (!areValid(seats) || greedy || badZone || fields.capacityBytes === 0) {
+    throw new InvalidInputError(`The record of ${host} has positions, a zone or a capacity that are out of range.`)
   }
   if (
     !(await verify(ring, 'admission', host, fields.admission)) ||
@@ -106,12 +111,15 @@ async function verifyRecord(keyring: Keyring, record: Uint8Array): Promise<Membe
   return {
     host,
     number: fields.number,
-    phase,
+    phase: phaseOf(fields.phase),
     addresses: fields.addresses,
     seats,
     capacityBytes: fields.capacityBytes,
     zone: origin?.network ?? fields.zone,
     full: fields.full,
+    features,
+    protocol: fields.protocol ?? 1,
+    unplaceable,
     origin: origin?.address,
     ...placesOf(ring.raw, { host, origin: origin?.address }, seats),
     record,

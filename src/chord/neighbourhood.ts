@@ -1,8 +1,9 @@
+import { WRITE_QUORUM } from '../limits.ts'
 import { ANTICLOCKWISE, CLOCKWISE, type Direction } from '../ring/circle.ts'
 import { advance, type Id } from '../ring/id.ts'
 import type { Host, Position } from '../ring/member.ts'
 import { digestOf } from './sighting.ts'
-import type { Known, Table } from './table.ts'
+import { isForeign, type Known, type Table } from './table.ts'
 
 /** The stretch of ring on one side of one of this host's positions. */
 export interface Gap {
@@ -18,7 +19,7 @@ export interface Neighbourhood {
   adjacent: Map<Known, Gap[]>
   /** The silent hosts that are nearer still. It falls to this host to declare them lost. */
   skipped: Set<Known>
-  /** It reaches no majority of its neighbours, or none of those that are not newcomers, counting itself. */
+  /** It reaches no majority of its neighbours, or none of those that are not newcomers, counting itself. Or the ring is split by version. */
   cutOff: boolean
 }
 
@@ -49,7 +50,24 @@ export function survey(table: Table, self: Host, gaps: Gap[]): Neighbourhood {
   const everyone = [...hosts, table.get(self) ?? []].flat()
   // The far side of a partition has not heard of this side's newcomers, so with their votes both could have a majority.
   const voters = everyone.filter(({ member, veteran }) => veteran || member.phase !== 'joining')
-  return { hosts, adjacent, skipped, cutOff: lacksMajority(everyone) || lacksMajority(voters) }
+  return {
+    hosts,
+    adjacent,
+    skipped,
+    cutOff: lacksMajority(everyone) || lacksMajority(voters) || isSplitByVersion(table, self),
+  }
+}
+
+/**
+ * While hosts are upgraded one by one, those that are left write off each in turn, and so keep their majority however few
+ * they become. Any two of them can go on acknowledging writes, so a majority on this side proves nothing.
+ * A member whose place is unknown could have a copy of anything.
+ */
+function isSplitByVersion(table: Table, self: Host): boolean {
+  if (!table.mixed) return false
+  // In an open ring two strangers could stop all the others this way.
+  const others = table.hosts().filter(({ member }) => member.host !== self && member.origin === undefined)
+  return others.filter(isForeign).length >= WRITE_QUORUM || others.some(({ member }) => member.unplaceable)
 }
 
 function lacksMajority(hosts: Known[]): boolean {

@@ -1,6 +1,7 @@
 import { equals } from 'uint8arrays/equals'
 import { MAX_LIST_HOSTS } from '../limits.ts'
 import type { Member, Phase, Seats } from '../ring/member.ts'
+import { FEATURES, PROTOCOL, supports } from '../ring/versions.ts'
 import type { MetaStore } from '../storage/engine.ts'
 import type { Surroundings } from '../time/routine.ts'
 import { Turns } from '../time/turns.ts'
@@ -37,11 +38,17 @@ export class OwnRecord {
   private readonly turns = new Turns()
 
   constructor(
-    private readonly surroundings: Surroundings & { settings: Pick<ChordSettings, 'capacityBytes' | 'zone'> },
+    private readonly surroundings: Surroundings & {
+      settings: Pick<ChordSettings, 'capacityBytes' | 'zone' | 'features'>
+    },
     private readonly view: View,
     private readonly store: MetaStore,
     private readonly addresses: () => Uint8Array[],
   ) {}
+
+  private get features(): readonly string[] {
+    return this.surroundings.settings.features ?? FEATURES
+  }
 
   /** Loads what was saved, and says whether there was anything. */
   async restore(): Promise<boolean> {
@@ -79,6 +86,7 @@ export class OwnRecord {
         capacityBytes: this.surroundings.settings.capacityBytes,
         zone: this.surroundings.settings.zone,
         full: this.full,
+        features: this.features,
       })
       if (phase === 'settled') this.damaged = false
       else this.doubtedAt = number
@@ -98,14 +106,27 @@ export class OwnRecord {
     const { settings } = this.surroundings
     const same = (a: Uint8Array[], b: Uint8Array[]): boolean =>
       a.length === b.length && a.every((address) => b.some((other) => equals(address, other)))
-    const outdated = ({ addresses, capacityBytes, full = false }: Member): boolean =>
-      !same(addresses, this.addresses()) || capacityBytes !== settings.capacityBytes || full !== this.full
+    const outdated = ({
+      addresses,
+      capacityBytes,
+      full = false,
+      features = [],
+      protocol = PROTOCOL,
+    }: Member): boolean =>
+      !same(addresses, this.addresses()) ||
+      capacityBytes !== settings.capacityBytes ||
+      full !== this.full ||
+      features.length !== this.features.length ||
+      protocol !== PROTOCOL
     const moved = ({ zone, origin }: Member): boolean =>
       origin === undefined ? zone !== settings.zone : origin !== this.view.notary.origin()
     return this.publish((current) => {
       if (current === undefined) return undefined
       // Another zone or address gives it another share, and can push hosts out of scopes, as a join does.
       if (moved(current)) return current.phase === 'settled' ? 'joining' : current.phase
+      // It may now know a kind of entry that it has been passing over, and must fetch those before it says "no" to any.
+      if (!this.features.every((feature) => supports(current, feature)))
+        return current.phase === 'settled' ? 'joining' : current.phase
       return outdated(current) ? current.phase : undefined
     })
   }

@@ -16,6 +16,8 @@ export interface ChordSettings {
   replicas: number
   capacityBytes?: number | undefined
   zone?: string | undefined
+  /** What this host says that it supports. The default is all that this version does. */
+  features?: readonly string[] | undefined
   /** Anyone may be a member, so places follow from addresses, and no host's word is taken that another is gone. */
   open?: boolean
   /** How often, on average, a host sees whether it should move a position. */

@@ -1,5 +1,5 @@
 import { SILENCE_MS, STALL_MS } from '../limits.ts'
-import { UnreachableError, type Handler, type Method, type Rpc } from '../net/rpc.ts'
+import { OtherProtocolError, UnreachableError, type Handler, type Method, type Rpc } from '../net/rpc.ts'
 import type { Member } from '../ring/member.ts'
 import type { Clock } from '../time/clock.ts'
 import { FROZEN_MS, QUIET_MS, type Responsiveness } from './patience.ts'
@@ -61,6 +61,7 @@ export class Peers {
       this.heard(member)
       return reply
     } catch (error) {
+      if (error instanceof OtherProtocolError && known !== undefined) this.view.table.setForeign(known, true)
       if (error instanceof UnreachableError && !local) this.missed(member, startedAt)
       throw error
     } finally {
@@ -119,6 +120,7 @@ export class Peers {
     const known = this.view.table.get(host)
     if (known === undefined) return
     known.heardAt = this.clock.now()
+    this.view.table.setForeign(known, false)
     if (known.standing === 'silent') this.view.table.set(known.member, 'live')
   }
 

@@ -56,11 +56,17 @@ export function encodeSightings(sightings: Iterable<Sighting>): pb.Sighting[] {
   return encoded
 }
 
+/** A record that cannot be read is left out, so that the rest still spread. A forged one fails them all. */
 export async function openSightings(notary: Pick<Notary, 'open'>, encoded: pb.Sighting[]): Promise<Sighting[]> {
-  const members = await notary.open(encoded.map(({ record }) => record))
-  return members.map((member, index) => {
-    const standing = STANDINGS[encoded[index]!.standing]
-    if (standing === undefined) throw new InvalidInputError(`A sighting of ${member.host} has an unknown standing.`)
-    return { member, standing }
-  })
+  const sightings: Sighting[] = []
+  for (const { record, standing } of encoded) {
+    try {
+      const [member] = await notary.open([record])
+      // An unknown standing is read as the one that takes nobody's place away, and makes this node go and see.
+      sightings.push({ member: member!, standing: STANDINGS[standing] ?? 'silent' })
+    } catch (error) {
+      if (!(error instanceof InvalidInputError)) throw error
+    }
+  }
+  return sightings
 }

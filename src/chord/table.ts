@@ -2,6 +2,7 @@ import { MAX_GONE_HOSTS, MAX_LIST_HOSTS, ZONE_REACH } from '../limits.ts'
 import { ANTICLOCKWISE, Circle, CLOCKWISE, type Direction } from '../ring/circle.ts'
 import type { Id } from '../ring/id.ts'
 import { isEstablished, sameZone, type Host, type Member, type Position } from '../ring/member.ts'
+import { PROTOCOL } from '../ring/versions.ts'
 import { digestOf, isGone, type Sighting, type Standing } from './sighting.ts'
 
 /** A row of the table. Only the table changes `member` and `standing`. */
@@ -21,6 +22,13 @@ export interface Known extends Sighting {
   heardAt: number
   /** Another host has written it off, and this node has yet to try it. */
   accused?: boolean
+  /** When it was last called, it spoke another version of the wire protocol. */
+  foreign?: boolean
+}
+
+/** It speaks another version of the wire protocol, or did when it signed its newest record. */
+export function isForeign({ member, foreign = false }: Pick<Known, 'member' | 'foreign'>): boolean {
+  return foreign || (member.protocol ?? PROTOCOL) !== PROTOCOL
 }
 
 /**
@@ -34,6 +42,8 @@ export class Table {
   newsCursor = 0
   /** A host was dropped for lack of room, so the table is not the whole ring. */
   overflowed = false
+  /** It has had a member that this node cannot talk to or place. Until then, no time is spent looking for one. */
+  mixed = false
   private readonly placed = new Map<Host, Known>()
   private readonly gone = new Map<Host, Known>()
   private readonly positions = new Map<Host, readonly Position[]>()
@@ -81,12 +91,20 @@ export class Table {
     known.overdue &&= standing === 'silent'
     known.missed &&= standing === 'lost'
     known.veteran = member.phase !== 'left' && (known.veteran || isEstablished(member))
+    this.mixed ||= isForeign({ member }) || member.unplaceable === true
     known.member = member
     known.standing = standing
     if (isGone(known)) this.bury(known)
     else this.place(known)
     this.touch()
     return known
+  }
+
+  setForeign(known: Known, foreign: boolean): void {
+    if ((known.foreign ?? false) === foreign) return
+    known.foreign = foreign
+    this.mixed = true
+    this.touch()
   }
 
   /** Reports a change that was made to a row. */

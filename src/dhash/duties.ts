@@ -20,6 +20,10 @@ export interface Duty {
   pulled?: string
   /** How many entries the other host had there, while this one has yet to get them. */
   theirCount?: number
+  /** How many of its entries there this host cannot take, as it does not know their kind. */
+  unknownCount?: number
+  /** Stands for what the other host had yet to hand on, at the last look. */
+  left?: string
 }
 
 /** Whether it has to finish its duties before it may vouch for its share. */

@@ -15,6 +15,8 @@ export interface Kind {
   /** The last byte of its keys. */
   readonly code: number
   readonly hasBody: boolean
+  /** The feature that members state if they know this kind. One that every member knows has none. */
+  readonly feature?: string
   /** Both throw an error that names the cause. */
   validateBody(id: Id, body: Uint8Array): void
   validateState(id: Id, state: Uint8Array): Promise<void> | void
@@ -40,6 +42,10 @@ export function idOf(key: Key): Id {
   return key.slice(0, 2 * ID_BYTES)
 }
 
+function codeOf(key: Key): number {
+  return Number.parseInt(key.slice(2 * ID_BYTES), 16)
+}
+
 export function keyFromBytes(bytes: Uint8Array): Key {
   if (bytes.length !== ID_BYTES + 1)
     throw new InvalidInputError(`A key has ${ID_BYTES + 1} bytes, not ${bytes.length}.`)
@@ -59,8 +65,12 @@ export class Kinds {
     this.byCode = new Map(kinds.map((kind) => [kind.code, kind]))
   }
 
+  knows(key: Key): boolean {
+    return this.byCode.has(codeOf(key))
+  }
+
   of(key: Key): Kind {
-    const code = Number.parseInt(key.slice(2 * ID_BYTES), 16)
+    const code = codeOf(key)
     const kind = this.byCode.get(code)
     if (kind === undefined)
       throw new InvalidInputError(`This node knows no entries of kind ${code}. It may need an upgrade.`)

@@ -58,6 +58,8 @@ export class Fetcher {
     return finishAll(
       items.map(async (item) => {
         const key = keyFromBytes(item.key)
+        // It could be neither verified nor merged, and the other host must not drop its copy.
+        if (!this.parts.kinds.knows(key)) return false
         try {
           return await this.turns.run(key, () => this.obtainOne(from, key, item, errand))
         } catch (error) {

@@ -30,6 +30,13 @@ export interface Comparison {
   takersDigest: number | undefined
 }
 
+export interface Pulled {
+  /** This host now has every entry there whose kind it knows. */
+  complete: boolean
+  /** How many it passed over, because they are of a kind that only newer versions know. */
+  unknownCount: number
+}
+
 export const EMPTY_FINGERPRINT = new Uint8Array(DIGEST_BYTES)
 
 export function toItem({ key, digest, sizeBytes }: Listed): Item {
@@ -89,10 +96,11 @@ export async function compare(
 
 /**
  * Fetches what another host has in an arc and this one lacks, descending only where their fingerprints differ.
- * Says whether it got everything. The other host does the same for itself.
+ * The other host does the same for itself.
  */
-export async function pull(parts: HostParts, other: Member, arc: Arc, theirCount: number, depth = 0): Promise<boolean> {
-  if (theirCount === 0) return true
+export async function pull(parts: HostParts, other: Member, arc: Arc, theirCount: number, depth = 0): Promise<Pulled> {
+  const pulled = { complete: true, unknownCount: 0 }
+  if (theirCount === 0) return pulled
   const { holdings } = parts
   const { count } = await holdings.summarize(arc)
   if (theirCount <= FEW_ENTRIES || count < theirCount / 2 || depth === MAX_DEPTH) return pullListed(parts, other, arc)
@@ -103,11 +111,12 @@ export async function pull(parts: HostParts, other: Member, arc: Arc, theirCount
       fingerprint: (await holdings.summarize(part)).fingerprint,
     })),
   )
-  let complete = true
   for (const [index, { count: theirs = 0 }] of (await compare(parts, other, spans)).entries()) {
-    if (!(await pull(parts, other, spans[index]!.arc, theirs, depth + 1))) complete = false
+    const { complete, unknownCount } = await pull(parts, other, spans[index]!.arc, theirs, depth + 1)
+    pulled.complete &&= complete
+    pulled.unknownCount += unknownCount
   }
-  return complete
+  return pulled
 }
 
 /** Has a full host's understudy fetch what that host could not, and says whether it has. */
@@ -118,11 +127,29 @@ async function delegate({ ring, placement }: HostParts, from: Member, arc: Arc, 
   return items.every((_, index) => kept[index])
 }
 
-async function pullListed(parts: HostParts, other: Member, arc: Arc): Promise<boolean> {
-  const { ring, placement, fetcher, pacers } = parts
+async function pullListed(parts: HostParts, other: Member, arc: Arc): Promise<Pulled> {
+  const { ring, placement, fetcher, kinds } = parts
   const wanted = (successors: Member[]): boolean => includes(placement.keepers(successors), ring.self!)
+  const pulled = { complete: true, unknownCount: 0 }
+  const listed = await eachPage(parts, other, arc, async (page, more) => {
+    const items = page.filter(({ key }) => kinds.knows(keyFromBytes(key)))
+    pulled.unknownCount += page.length - items.length
+    const obtained = await fetcher.obtain(other, items, { wanted, offered: false })
+    const lacking = items.filter((_, index) => !obtained[index])
+    if (lacking.length > 0 && !(await delegate(parts, other, arc, lacking))) pulled.complete = false
+    return !more || wanted(ring.successors(arc.through))
+  })
+  return { ...pulled, complete: pulled.complete && listed }
+}
+
+/** Goes through another host's entries in an arc while `visit` gives true, and says whether it got to the end. */
+export async function eachPage(
+  { ring, pacers }: HostParts,
+  other: Member,
+  arc: Arc,
+  visit: (items: Item[], more: boolean) => Promise<boolean>,
+): Promise<boolean> {
   const span = { after: fromHex(arc.after), through: fromHex(arc.through) }
-  let complete = true
   let cursor: Key | undefined
   for (;;) {
     const { items, more } = await ring.call(other, LIST, {
@@ -131,14 +158,11 @@ async function pullListed(parts: HostParts, other: Member, arc: Arc): Promise<bo
     })
     if (items.length > PAGE_ENTRIES) return false
     await pacers.inward.allow(items.length * ITEM_BYTES)
-    const obtained = await fetcher.obtain(other, items, { wanted, offered: false })
-    const lacking = items.filter((_, index) => !obtained[index])
-    if (lacking.length > 0 && !(await delegate(parts, other, arc, lacking))) complete = false
-    if (!more) return complete
+    if (!(await visit(items, more))) return false
+    if (!more) return true
     const last = items.length === 0 ? undefined : keyFromBytes(items.at(-1)!.key)
     // A list that does not move on would never end.
-    const onward = last !== undefined && (cursor === undefined || comesBefore(`${arc.after}ff`, cursor, last))
-    if (!onward || !wanted(ring.successors(arc.through))) return false
+    if (last === undefined || (cursor !== undefined && !comesBefore(`${arc.after}ff`, cursor, last))) return false
     cursor = last
   }
 }

@@ -6,6 +6,7 @@ import { Budget } from '../time/budget.ts'
 import { jitter } from '../time/clock.ts'
 import { Routine } from '../time/routine.ts'
 import { dutiesOf, isSettling, sameDuty, type Duty } from './duties.ts'
+import { onlyLeftoversOn } from './leftovers.ts'
 import { MAX_SPANS } from './methods.ts'
 import type { HostParts } from './parts.ts'
 import { compare, EMPTY_FINGERPRINT, pull } from './reconcile.ts'
@@ -50,10 +51,12 @@ export class Sync {
   /** About how many entries this host lacks, as far as it has compared. */
   async missingEntries(): Promise<number> {
     const most = new Map<Id, Duty>()
+    const unknown = new Map<Id, number>()
     for (const duty of [...this.partners.values()].flatMap(({ duties }) => duties)) {
+      unknown.set(duty.arc.through, Math.max(duty.unknownCount ?? 0, unknown.get(duty.arc.through) ?? 0))
       if ((duty.theirCount ?? 0) > (most.get(duty.arc.through)?.theirCount ?? 0)) most.set(duty.arc.through, duty)
     }
-    let missing = 0
+    let missing = [...unknown.values()].reduce((sum, count) => sum + count, 0)
     for (const { arc, theirCount = 0 } of most.values())
       missing += Math.max(0, theirCount - (await this.parts.holdings.summarize(arc)).count)
     return missing
@@ -164,9 +167,14 @@ export class Sync {
       let met = duty.aim === 'agrees' || count === 0
       if (duty.aim === 'pull') {
         if (difference !== duty.pulled) duty.theirCount = count
-        met = difference === duty.pulled || (await pull(parts, other, duty.arc, count))
+        met = difference === duty.pulled
+        if (!met) ({ complete: met, unknownCount: duty.unknownCount } = await pull(parts, other, duty.arc, count))
         if (met) duty.theirCount = 0
         duty.pulled = met && difference !== '' && reconsidered === this.reconsidered ? difference : undefined
+      } else if (!met) {
+        // A host that is still handing entries on is not worth a closer look.
+        met = difference === duty.left && (await onlyLeftoversOn(parts, other, duty.arc))
+        duty.left = difference
       }
       if (met && (!settling || takersDigest === duty.takersDigest)) duty.done = true
       else succeeded = false

@@ -1,12 +1,13 @@
-import type { Connection, Stream } from '@libp2p/interface'
+import type { Connection, PeerStore, Stream } from '@libp2p/interface'
 import type { ConnectionManager, Registrar, TransportManager } from '@libp2p/interface-internal'
 import { peerIdFromString } from '@libp2p/peer-id'
 import type { Multiaddr } from '@multiformats/multiaddr'
+import QuickLRU from 'quick-lru'
 import { checkNotExpired, type Pass } from '../access/grant.ts'
 import type { Keyring } from '../access/keyring.ts'
 import { originOf } from '../access/origin.ts'
 import { messageOf, NotAuthorizedError, RingstoreError } from '../errors.ts'
-import { DIAL_TIMEOUT_MS } from '../limits.ts'
+import { DIAL_TIMEOUT_MS, MAX_LIST_HOSTS } from '../limits.ts'
 import { toHex } from '../ring/hash.ts'
 import type { Host, Member } from '../ring/member.ts'
 import { pathOf } from './addresses.ts'
@@ -15,9 +16,10 @@ import type * as Answering from './inbound.ts'
 import { HEARTBEAT_MS, TICK_MS, type Link } from './link.ts'
 import { Outbound } from './outbound.ts'
 import { Paths, type Target } from './paths.ts'
+import { describeProtocol, otherProtocolOf, protocolName } from './protocol.ts'
 import { QuietTimer } from './quiet-timer.ts'
 import { BRIDGE } from './reach-methods.ts'
-import { LANES, UnreachableError, type Handler, type Lane, type Method, type Rpc } from './rpc.ts'
+import { LANES, OtherProtocolError, UnreachableError, type Handler, type Lane, type Method, type Rpc } from './rpc.ts'
 import { shared } from './shared-jobs.ts'
 
 /** A caller needs one, and a few more while it replaces one that failed. */
@@ -32,6 +34,7 @@ export interface RpcComponents {
   connectionManager: ConnectionManager
   transportManager: TransportManager
   registrar: Registrar
+  peerStore: PeerStore
 }
 
 interface Line {
@@ -44,6 +47,10 @@ interface Line {
 export class Libp2pRpc implements Rpc {
   sentBytes = 0
   isRevoked: (invite: string) => boolean = () => false
+  /** Hears, once, of what an operator should know. */
+  say: (message: string) => void = () => undefined
+  /** The hosts that spoke another version of the protocol when they were last tried. */
+  readonly otherProtocols = new QuickLRU<Host, number>({ maxSize: MAX_LIST_HOSTS })
   /** Short for the ring's id, in the names of protocols and tags. */
   readonly ringName: string
   readonly paths: Paths
@@ -80,9 +87,8 @@ export class Libp2pRpc implements Rpc {
     })
   }
 
-  /** The ring is part of the name, so that two rings can share a libp2p node. */
   protocol(lane: Lane): string {
-    return `/ringstore/${lane}/1/${this.ringName}`
+    return protocolName(lane, this.ringName)
   }
 
   handle<Request, Reply>(method: Method<Request, Reply>, handler: Handler<Request, Reply>): void {
@@ -196,7 +202,10 @@ export class Libp2pRpc implements Rpc {
     const name = `${lane}/${to.host}`
     // A call to a relay has no record, and must not wait for a dial that may itself be waiting for that relay.
     return shared(this.introductions, `${name}/${to.number}/${to.record === undefined}`, async () => {
-      const connection = await this.paths.connect(to)
+      const connection = await this.paths.connect(to).catch((error: unknown) => {
+        this.otherProtocols.delete(to.host)
+        throw error
+      })
       const outbound = await this.introduce(connection, lane, (closed) => {
         if (this.lines.get(name)?.outbound === closed) this.lines.delete(name)
       })
@@ -221,9 +230,10 @@ export class Libp2pRpc implements Rpc {
         return await connection.newStream(this.protocol(lane), { signal, runOnLimitedConnection: true })
       } catch (error) {
         if (signal.aborted && !this.stopped && link.pulse === pulse) link.drop(error as Error)
-        throw error
+        throw (error as Error).name === 'UnsupportedProtocolError' ? await this.whyRefused(connection, signal) : error
       }
     })
+    this.otherProtocols.delete(connection.remotePeer.toString())
     const outbound: Outbound = new Outbound(stream, lane, link, () => {
       this.streams.delete(outbound)
       onClose?.(outbound)
@@ -232,6 +242,15 @@ export class Libp2pRpc implements Rpc {
     await outbound.introduce(credential)
     this.admitted.add(connection)
     return outbound
+  }
+
+  private async whyRefused(connection: Connection, signal: AbortSignal): Promise<UnreachableError> {
+    const host = connection.remotePeer.toString()
+    const version = await otherProtocolOf(connection, this.ringName, this.components.peerStore, signal)
+    if (version === undefined) return new UnreachableError('is not a member of this ring')
+    if (this.otherProtocols.get(host) !== version) this.say(`${host} ${describeProtocol(version)}.`)
+    this.otherProtocols.set(host, version)
+    return new OtherProtocolError(describeProtocol(version))
   }
 
   private async check(connection: Connection, credential: Uint8Array): Promise<Pass> {
@@ -285,10 +304,7 @@ export class Libp2pRpc implements Rpc {
     } catch (error) {
       if (error instanceof RingstoreError) throw error
       if (opening.signal.aborted) throw new UnreachableError('did not answer')
-      const stranger = error instanceof Error && error.name === 'UnsupportedProtocolError'
-      throw new UnreachableError(
-        stranger ? 'is not a member of this ring' : `could not be reached (${messageOf(error)})`,
-      )
+      throw new UnreachableError(`could not be reached (${messageOf(error)})`)
     } finally {
       clearTimeout(timer)
       this.openings.delete(opening)

@@ -45,6 +45,9 @@ export class UnreachableError extends RingstoreError {
   override readonly name = 'UnreachableError'
 }
 
+/** The host is running, but speaks another version of the wire protocol. */
+export class OtherProtocolError extends UnreachableError {}
+
 /** The host has too much under way, from this peer or from all. The call did nothing, and can be made again. */
 export class BusyError extends RingstoreError {
   override readonly name = 'BusyError'

@@ -16,6 +16,14 @@ export type Host = string
 export const PHASES = ['joining', 'settled', 'returning', 'leaving', 'left'] as const
 export type Phase = (typeof PHASES)[number]
 
+/**
+ * A phase of a newer version is read as `returning`. Such a host keeps its place and is asked for what it has, but its
+ * "no" counts only if it says that it is sure.
+ */
+export function phaseOf(code: number): Phase {
+  return PHASES[code] ?? 'returning'
+}
+
 export interface Position {
   readonly id: Id
   readonly host: Host
@@ -41,6 +49,8 @@ export interface MemberClaims {
   readonly zone?: string | undefined
   /** It has no room for new entries. */
   readonly full?: boolean | undefined
+  /** What it supports beyond its protocol. */
+  readonly features?: readonly string[] | undefined
 }
 
 /** A verified member record. */
@@ -48,6 +58,10 @@ export interface Member extends MemberClaims {
   readonly host: Host
   /** In an open ring, the address that its positions follow from. */
   readonly origin?: string | undefined
+  /** The wire protocol that it spoke when it signed. Without one, that is this node's. */
+  readonly protocol?: number | undefined
+  /** It is of a newer version, whose way of choosing positions this node does not know. Those given here are made up. */
+  readonly unplaceable?: boolean | undefined
   /** In id order. */
   readonly positions: readonly Position[]
   /** The id of the position that it is giving up. */
