@@ -61,7 +61,9 @@ export class News {
   }
 
   async follow(): Promise<void> {
-    await this.readUnlessQuiet(this.sources({ distinct: false }))
+    // An idle client would take back the room that it has just given up. Replies put its view right when it next calls.
+    const sources = this.sources({ distinct: false }).filter((source) => !this.parts.peers.gaveWayTo(source))
+    await this.readUnlessQuiet(sources)
   }
 
   /** Once one source has told all that it knows, a quiet one is not waited for. Gives the errors of those that failed. */

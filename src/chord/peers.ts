@@ -101,6 +101,10 @@ export class Peers {
     return responsiveness
   }
 
+  gaveWayTo({ host }: Member): boolean {
+    return this.rpc.gaveWayTo?.(host) ?? false
+  }
+
   flowing({ host }: Member): boolean {
     return (this.rpc.sinceFlowMs?.(host) ?? Infinity) < FIRST_PATIENCE_MS
   }

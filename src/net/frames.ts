@@ -20,6 +20,7 @@ export const CREDENTIAL = 0
 export const DONE = 0
 export const FAILED = 1
 export const HEARTBEAT = 2
+export const GIVE_WAY = 3
 
 /** The largest entry, and the scope that may come with it. */
 export const MAX_PAYLOAD_BYTES = MAX_STATE_BYTES + MiB

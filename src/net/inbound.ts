@@ -5,11 +5,12 @@ import { KiB, MAX_WATCHES, MINUTE_MS, SILENCE_MS } from '../limits.ts'
 import type { Host } from '../ring/member.ts'
 import type { Admissions, Share } from './admissions.ts'
 import { encodeFailure } from './failures.ts'
-import { CREDENTIAL, DONE, FAILED, FrameStream, HEARTBEAT, MAX_PAYLOAD_BYTES, type Frame } from './frames.ts'
+import { CREDENTIAL, DONE, FAILED, FrameStream, GIVE_WAY, HEARTBEAT, MAX_PAYLOAD_BYTES, type Frame } from './frames.ts'
 import { HEARTBEAT_MS, type Link } from './link.ts'
 import type { Caller, Handler, Lane, Method } from './rpc.ts'
 
 export { Admissions } from './admissions.ts'
+export { Room } from './room.ts'
 
 /** All that a peer may send before it is admitted. */
 const MAX_CREDENTIAL_BYTES = KiB
@@ -42,6 +43,8 @@ export class Inbound {
   private readonly waiting: Frame[] = []
   private admitted: { caller: Caller & Pass; share: Share } | undefined
   private introduced = false
+  private dismissed = false
+  private usedAt = performance.now()
   private strangerBytes = 0
   private unanswered = 0
   private unreadRefusals = 0
@@ -83,6 +86,22 @@ export class Inbound {
     return this.frames.backlogBytes
   }
 
+  /** When the caller last had a use for this stream. A watch that is waiting is not a use. */
+  get activeAt(): number {
+    const busy = this.reception.lane !== 'watch' && (this.unanswered > 0 || this.backlogBytes > 0)
+    return busy ? performance.now() : this.usedAt
+  }
+
+  get watching(): boolean {
+    return this.reception.lane === 'watch' && this.unanswered > 0
+  }
+
+  /** No call is served from now on, so the caller can safely make any that is unanswered again. */
+  askToGiveWay(): void {
+    this.dismissed = true
+    this.frames.send({ code: GIVE_WAY, id: 0, payload: NOTHING })
+  }
+
   startWaiting(): void {
     while (this.waiting.length > 0) {
       const route = this.reception.routes.get(this.waiting[0]!.code)
@@ -97,6 +116,7 @@ export class Inbound {
 
   private noteBytes(count: number): void {
     this.reception.link.pulse++
+    this.usedAt = performance.now()
     if (this.admitted === undefined && (this.strangerBytes += count) > MAX_CREDENTIAL_BYTES) {
       throw new TooLargeError('A peer sent too much before it was admitted')
     }
@@ -118,6 +138,7 @@ export class Inbound {
 
   private receive(frame: Frame): void {
     this.midFrame = false
+    if (this.dismissed) return
     if (this.admitted === undefined) {
       if (frame.code !== CREDENTIAL || this.introduced) throw new NotAuthorizedError('A call came before admission')
       this.introduced = true
@@ -158,6 +179,7 @@ export class Inbound {
     )
     this.frames.send(reply)
     this.unanswered--
+    this.usedAt = performance.now()
     share.release(payload.length, route?.method.maxReplyBytes, reply.payload.length)
   }
 

@@ -1,4 +1,4 @@
-import type { Connection, PeerStore, Stream } from '@libp2p/interface'
+import type { Connection, Libp2pEvents, PeerStore, Stream, TypedEventTarget } from '@libp2p/interface'
 import type { ConnectionManager, Registrar, TransportManager } from '@libp2p/interface-internal'
 import { peerIdFromString } from '@libp2p/peer-id'
 import type { Multiaddr } from '@multiformats/multiaddr'
@@ -6,11 +6,14 @@ import QuickLRU from 'quick-lru'
 import { checkNotExpired, type Pass } from '../access/grant.ts'
 import type { Keyring } from '../access/keyring.ts'
 import { originOf } from '../access/origin.ts'
-import { messageOf, NotAuthorizedError, RingstoreError } from '../errors.ts'
-import { DIAL_TIMEOUT_MS, MAX_LIST_HOSTS } from '../limits.ts'
+import { messageOf, NotAuthorizedError, RingstoreError, UnavailableError } from '../errors.ts'
+import { DIAL_TIMEOUT_MS, MAX_LIST_HOSTS, MINUTE_MS, SECOND_MS } from '../limits.ts'
 import { toHex } from '../ring/hash.ts'
 import type { Host, Member } from '../ring/member.ts'
+import { Bell } from '../time/bell.ts'
+import { jitter, systemClock } from '../time/clock.ts'
 import { pathOf } from './addresses.ts'
+import { connectionStatus, type ConnectionStatus } from './connections.ts'
 import { dialAny } from './dialer.ts'
 import type * as Answering from './inbound.ts'
 import { HEARTBEAT_MS, TICK_MS, type Link } from './link.ts'
@@ -19,13 +22,27 @@ import { Paths, type Target } from './paths.ts'
 import { describeProtocol, otherProtocolOf, protocolName } from './protocol.ts'
 import { QuietTimer } from './quiet-timer.ts'
 import { BRIDGE } from './reach-methods.ts'
-import { LANES, OtherProtocolError, UnreachableError, type Handler, type Lane, type Method, type Rpc } from './rpc.ts'
+import {
+  GaveWayError,
+  LANES,
+  OtherProtocolError,
+  UnreachableError,
+  type Handler,
+  type Lane,
+  type Method,
+  type Rpc,
+} from './rpc.ts'
 import { shared } from './shared-jobs.ts'
 
 /** A caller needs one, and a few more while it replaces one that failed. */
 const MAX_STREAMS_PER_LANE = 4
 /** Identify runs on every new connection, and circuits cannot outlive it, so neither says that the host application wants it. */
 const INCIDENTAL = /^$|^\/(ipfs\/id|libp2p\/circuit\/relay|webrtc-signaling)\//
+/**
+ * After giving way, a watch comes back in about `watchMs`, or watchers would push each other out without a pause. A node
+ * that has nothing to ask stays away for `idleMs`. One call gives way at most `times` in a row.
+ */
+const GIVING_WAY = { watchMs: 4 * SECOND_MS, idleMs: 10 * MINUTE_MS, times: 3 }
 const RELAY_LIMIT =
   "is reached through a relay that limits each connection, by libp2p's default to 128 KiB and 2 minutes. Run that relay " +
   'with applyDefaultLimit: false, or add a standalone member that can be dialled, which relays without a limit'
@@ -35,6 +52,7 @@ export interface RpcComponents {
   transportManager: TransportManager
   registrar: Registrar
   peerStore: PeerStore
+  events: TypedEventTarget<Libp2pEvents>
 }
 
 interface Line {
@@ -68,6 +86,9 @@ export class Libp2pRpc implements Rpc {
   private readonly admitted = new WeakSet<Connection>()
   private readonly quiet = new QuietTimer((host) => this.pulseOf(host))
   private readonly registered: string[] = []
+  private readonly gaveWay = new QuickLRU<Host, true>({ maxSize: MAX_LIST_HOSTS, maxAge: GIVING_WAY.idleMs })
+  private readonly stopping = new Bell(systemClock)
+  private room: Answering.Room | undefined
   private listening: Promise<void> | undefined
   private stopped = false
 
@@ -75,7 +96,7 @@ export class Libp2pRpc implements Rpc {
     private readonly components: RpcComponents,
     private readonly keyring: Keyring,
     private readonly host: Host,
-    memberOf: (host: Host) => Member | undefined,
+    private readonly memberOf: (host: Host) => Member | undefined,
   ) {
     this.ringName = toHex(keyring.ring.raw.subarray(0, 8))
     this.paths = new Paths({
@@ -105,7 +126,20 @@ export class Libp2pRpc implements Rpc {
     return this.admitted.has(connection)
   }
 
-  private async register({ Admissions, Inbound }: typeof Answering): Promise<void> {
+  connections(): ConnectionStatus {
+    return connectionStatus(this.components.connectionManager, this.room?.idleCount() ?? 0)
+  }
+
+  private async register({ Admissions, Inbound, Room }: typeof Answering): Promise<void> {
+    if (this.stopped) throw stoppedError()
+    const room = (this.room = new Room({
+      components: this.components,
+      isClients: (connection) =>
+        connection.direction === 'inbound' &&
+        this.knows(connection) &&
+        this.memberOf(connection.remotePeer.toString()) === undefined &&
+        this.isOursAlone(connection),
+    }))
     const admissions = new Admissions(this.keyring.open)
     const accept = (lane: Lane, stream: Stream, connection: Connection): void => {
       const inbound: Answering.Inbound = new Inbound(stream, {
@@ -116,8 +150,12 @@ export class Libp2pRpc implements Rpc {
         routes: this.routes[lane],
         check: (credential) => this.check(connection, credential),
         recheck: (pass) => this.recheck(pass),
-        onClose: () => this.streams.delete(inbound),
+        onClose: () => {
+          this.streams.delete(inbound)
+          room.remove(connection, inbound)
+        },
       })
+      room.add(connection, inbound)
       this.track(inbound)
     }
     for (const lane of LANES) {
@@ -135,6 +173,22 @@ export class Libp2pRpc implements Rpc {
   }
 
   async call<Request, Reply>(to: Target, method: Method<Request, Reply>, request: Request): Promise<Reply> {
+    for (let times = 0; ; times++) {
+      try {
+        return await this.callOnce(to, method, request)
+      } catch (error) {
+        if (!(error instanceof GaveWayError)) throw error
+        if (times === GIVING_WAY.times) throw new UnavailableError('This host has no room for more connections.')
+        if (method.lane === 'watch' && !this.stopped) await this.stopping.wait(jitter(systemClock, GIVING_WAY.watchMs))
+      }
+    }
+  }
+
+  gaveWayTo(host: Host): boolean {
+    return this.gaveWay.has(host)
+  }
+
+  private async callOnce<Request, Reply>(to: Target, method: Method<Request, Reply>, request: Request): Promise<Reply> {
     const { lane } = method
     // On a lane with slow heartbeats, a live host is quiet most of the time.
     const timed = <T>(kind: 'calls' | 'openings', wait: Promise<T>): Promise<T> =>
@@ -144,7 +198,9 @@ export class Libp2pRpc implements Rpc {
     if (connection.limits === undefined) return reply
     // A relay that has had enough just ends the stream.
     return reply.catch((error: unknown) => {
-      throw error instanceof UnreachableError ? new UnreachableError(RELAY_LIMIT) : error
+      throw error instanceof UnreachableError && !(error instanceof GaveWayError)
+        ? new UnreachableError(RELAY_LIMIT)
+        : error
     })
   }
 
@@ -182,6 +238,8 @@ export class Libp2pRpc implements Rpc {
 
   async stop(): Promise<void> {
     this.stopped = true
+    this.stopping.ring()
+    this.room?.stop()
     for (const opening of this.openings) opening.abort()
     for (const stream of this.streams) stream.close(stoppedError())
     await Promise.allSettled([this.listening])
@@ -229,6 +287,7 @@ export class Libp2pRpc implements Rpc {
       try {
         return await connection.newStream(this.protocol(lane), { signal, runOnLimitedConnection: true })
       } catch (error) {
+        if (link.gaveWay) throw gaveWayError()
         if (signal.aborted && !this.stopped && link.pulse === pulse) link.drop(error as Error)
         throw (error as Error).name === 'UnsupportedProtocolError' ? await this.whyRefused(connection, signal) : error
       }
@@ -241,6 +300,7 @@ export class Libp2pRpc implements Rpc {
     this.track(outbound)
     await outbound.introduce(credential)
     this.admitted.add(connection)
+    this.gaveWay.delete(connection.remotePeer.toString())
     return outbound
   }
 
@@ -285,13 +345,27 @@ export class Libp2pRpc implements Rpc {
         countSent: (bytes) => (this.sentBytes += bytes),
         drop: (reason) => {
           this.paths.dropped.add(connection)
-          const ours = ({ protocol }: Stream): boolean => protocol.endsWith(this.ringName) || INCIDENTAL.test(protocol)
-          if (connection.streams.every(ours)) connection.abort(reason)
+          if (this.isOursAlone(connection)) connection.abort(reason)
         },
+        gaveWay: false,
+        giveWay: () => this.giveWay(connection),
       }
       this.links.set(connection, link)
     }
     return link
+  }
+
+  private giveWay(connection: Connection): void {
+    const link = this.linkOf(connection)
+    link.gaveWay = true
+    this.gaveWay.set(connection.remotePeer.toString(), true)
+    for (const stream of this.streams)
+      if (stream instanceof Outbound && stream.link === link) stream.close(gaveWayError())
+    link.drop(gaveWayError())
+  }
+
+  private isOursAlone({ streams }: Connection): boolean {
+    return streams.every(({ protocol }) => protocol.endsWith(this.ringName) || INCIDENTAL.test(protocol))
   }
 
   private async withDeadline<T>(job: (signal: AbortSignal) => Promise<T>): Promise<T> {
@@ -310,6 +384,10 @@ export class Libp2pRpc implements Rpc {
       this.openings.delete(opening)
     }
   }
+}
+
+function gaveWayError(): GaveWayError {
+  return new GaveWayError('is short of room for connections')
 }
 
 function stoppedError(): UnreachableError {

@@ -7,6 +7,9 @@ export interface Link {
   countSent(bytes: number): void
   /** Ends the connection, unless the host application is using it too. */
   drop(reason: Error): void
+  /** Ends it because the peer has asked for the room. */
+  giveWay(): void
+  gaveWay: boolean
 }
 
 /** How often a waiting caller looks for a pulse. */

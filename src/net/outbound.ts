@@ -5,7 +5,7 @@ import { Bell } from '../time/bell.ts'
 import { Budget } from '../time/budget.ts'
 import { jitter, systemClock } from '../time/clock.ts'
 import { decodeFailure } from './failures.ts'
-import { CREDENTIAL, DONE, FAILED, FrameStream, HEARTBEAT, type Frame } from './frames.ts'
+import { CREDENTIAL, DONE, FAILED, FrameStream, GIVE_WAY, HEARTBEAT, type Frame } from './frames.ts'
 import { TICK_MS, type Link } from './link.ts'
 import { BusyError, UnreachableError, type Lane, type Method } from './rpc.ts'
 
@@ -47,7 +47,7 @@ export class Outbound {
   constructor(
     stream: Stream,
     private readonly lane: Lane,
-    private readonly link: Link,
+    readonly link: Link,
     onClose: () => void,
   ) {
     this.frames = new FrameStream(stream, {
@@ -127,6 +127,7 @@ export class Outbound {
 
   private receive({ code, id, payload }: Frame): void {
     if (code === HEARTBEAT) return
+    if (code === GIVE_WAY) return this.link.giveWay()
     const call = this.pending.get(id)
     if (call === undefined || (code !== DONE && code !== FAILED)) throw new InvalidInputError('A frame answers no call')
     if (code === DONE) call.accept(payload)

@@ -38,6 +38,8 @@ export interface Rpc {
   sinceFlowMs?(host: Host): number
   /** How long the host has sent nothing, not even a heartbeat, while it owed this node an answer. */
   quietMs?(host: Host): number
+  /** The host is short of room, and has lately asked this node to close its idle connection. */
+  gaveWayTo?(host: Host): boolean
 }
 
 /** The host did not answer, or is not yet serving. */
@@ -47,6 +49,9 @@ export class UnreachableError extends RingstoreError {
 
 /** The host is running, but speaks another version of the wire protocol. */
 export class OtherProtocolError extends UnreachableError {}
+
+/** The host has asked this node to close its idle connection. The call did nothing, and can be made on a new one. */
+export class GaveWayError extends UnreachableError {}
 
 /** The host has too much under way, from this peer or from all. The call did nothing, and can be made again. */
 export class BusyError extends RingstoreError {

@@ -91,7 +91,8 @@ async function startLibp2p(options: NodeOptions, network: Network, home: Home): 
           home,
           discovers: options.lan === true,
           listen(session) {
-            makeRoom(components, session, MAX_CONNECTIONS - 64)
+            // Strangers have to go before any of the ring's own clients does.
+            makeRoom(components, session, (MAX_CONNECTIONS * 3) / 4)
             return network.listen(components, session)
           },
         }),

@@ -164,7 +164,8 @@ test('damaged requests and replies of every method raise only named errors, and 
   let seed = 0
   const garbling = (codec, message) => {
     const times = timesDamaged.get(codec) ?? 0
-    if (!damaging || times >= 100 || timeline.random() > 0.2) return message
+    // Some methods are called only a few times, so the first message of each is always damaged.
+    if (!damaging || times >= 100 || (times > 0 && timeline.random() > 0.2)) return message
     const good = codec.encode(message)
     timesDamaged.set(codec, times + 1)
     try {
