@@ -33,13 +33,15 @@ function correction(scope: Member[], callersDigest: number): Uint8Array[] {
 
 /** Answers users' reads and writes. Every reply lets the caller check its guess of the scope against this host's. */
 export function serveEntries(
-  { ring, placement, holdings, policy, pacers: { inward, outward } }: HostParts,
+  { ring, kinds, placement, holdings, policy, pacers: { inward, outward } }: HostParts,
   spreader: Spreader,
   onSurplus: () => void,
   onFull: () => void,
 ): void {
   async function get({ key: keyBytes, part, scopeDigest }: GetRequest, repair = false): Promise<GetReply> {
     const key = keyFromBytes(keyBytes)
+    // This throws for a kind that only newer versions know, of which this host cannot say that there is none.
+    kinds.of(key)
     // Read first: a host that settles while the disk is searched must not vouch for a miss from before.
     const [before, damaged] = [ring.self!, ring.damaged]
     const stored = await (part === STATE

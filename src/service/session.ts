@@ -102,6 +102,7 @@ export class Session {
     const leaseMs = open ? LEASE_MS : undefined
     const { replicas, repairDelayMs } = keyring.settings
     this.rpc = new Libp2pRpc(components, keyring, notary.host, (host) => this.memberOf(host))
+    this.rpc.say = this.say
     this.chord = new Chord({
       ...this.surroundings,
       rpc: this.rpc,
