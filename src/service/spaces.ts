@@ -6,13 +6,13 @@ import type { CallOptions } from '../blocks/api.ts'
 import type { MetaStore } from '../storage/engine.ts'
 import { InvalidInputError, NotFoundError, UnavailableError } from '../errors.ts'
 import type { ListOptions } from '../pins/api.ts'
-import { asFarAsKnown } from '../pins/pins.ts'
 import { sha256, toHex } from '../ring/hash.ts'
 import { Turns } from '../time/turns.ts'
 import type { Space, SpaceInfo, Spaces } from './api.ts'
 import { checkOptions } from './guard.ts'
 import { SpaceHistory, type Refusals } from './old-volumes.ts'
-import { checkName, type Name } from './space-names.ts'
+import { SpaceList, type ListedSpace, type SpaceListing } from './space-list.ts'
+import { checkName, checkNewName, type Name } from './space-names.ts'
 import { createContents, randomnessOf, type SpaceHost, type Wired } from './space.ts'
 import { VolumeList, type ListedVolume, type ListWriteOptions } from './volume-list.ts'
 
@@ -21,19 +21,6 @@ const SECRET = 'secret'
 const LIST = 'list'
 /** Open spaces that keep their memory of pins and writes. Others work all the same. */
 const REMEMBERED_SPACES = 1024
-
-/** A row of a user's list of spaces. */
-interface Listing {
-  name: string
-  token: string
-  /** Its keys have never been a volume's. The first release did not see to that. */
-  volumeless?: true
-}
-
-interface Listed {
-  keys: SpaceKeys
-  listing: Listing
-}
 
 /** One space's parts, as this node keeps them between calls. */
 export interface OpenSpace extends Wired {
@@ -71,19 +58,25 @@ export class OwnSpaces implements Spaces {
     private readonly onNewSecret: () => void,
   ) {}
 
-  create(name: string, { public: open = false, signal }: CallOptions & { public?: boolean } = {}): Promise<Space> {
-    return this.changeLists(checkName(name), (secret, named) => this.createInTurn(secret, named, open, signal))
+  async create(
+    name: string,
+    { public: open = false, ...options }: ListWriteOptions & { public?: boolean } = {},
+  ): Promise<Space> {
+    return this.changeLists(checkNewName(name), (secret, named) => this.createInTurn(secret, named, open, options))
   }
 
-  private async createInTurn(secret: Uint8Array, name: Name, open: boolean, signal?: AbortSignal): Promise<Space> {
-    const existing = await this.find(secret, name, signal)
-    if (existing !== undefined) {
+  private async createInTurn(secret: Uint8Array, name: Name, open: boolean, options: ListWriteOptions): Promise<Space> {
+    const { w, signal } = options
+    const list = await this.spaceList(secret)
+    const existing = await list.find(name, signal).catch(unprovenIfLowered(w))
+    if (existing !== undefined && existing !== 'unproven') {
       if (!(await this.owns(secret, existing)))
         throw new InvalidInputError(`You have opened someone else's space as "${name.shown}". Pick another name.`)
       const refusals = await this.refusals(secret, existing, signal)
       if (refusals.vacant === undefined) {
-        if (refusals.write !== undefined) throw refusals.write
-        const space = this.space(existing.keys, existing.listing.name, refusals)
+        // What is written waits for the hosts to come back, but what can be read need not.
+        if (refusals.write instanceof InvalidInputError) throw refusals.write
+        const space = this.space(existing.keys, existing.name, refusals)
         if (space.public === open) return space
         throw new InvalidInputError(
           `You have a ${space.public ? 'public' : 'private'} space named "${name.shown}" already, and that cannot change.`,
@@ -92,46 +85,49 @@ export class OwnSpaces implements Spaces {
     }
     // The keys follow from the name, so two devices that create it at once make the same space.
     const [usual, spare] = await this.keysFor(secret, name, open)
-    const keys = (await this.partsOf(usual).history.hadVolume(signal)) ? spare : usual
-    const listing: Listing = { name: name.shown, token: keys.token(true), volumeless: true }
-    await this.enlist(secret, { keys, listing }, existing?.keys, signal)
+    const hadVolume = await this.partsOf(usual).history.hadVolume(signal).catch(unprovenIfLowered(w))
+    const keys = hadVolume === false ? usual : spare
+    const listing: SpaceListing = { name: name.shown, token: keys.token(true), volumeless: true }
+    if (existing === 'unproven' || hadVolume === 'unproven') listing.unproven = true
+    await list.add(keys, listing, { w, signal, replaced: existing === 'unproven' ? undefined : existing?.keys })
     return this.space(keys, name.shown)
   }
 
-  async open(nameOrToken: string, { name, signal }: CallOptions & { name?: string } = {}): Promise<Space> {
+  async open(nameOrToken: string, { name, w, signal }: ListWriteOptions & { name?: string } = {}): Promise<Space> {
     if (VOLUME_TOKEN.matches(nameOrToken))
       throw new InvalidInputError('That is the token of a volume, which opens no space. Open it as a volume.')
     if (!TOKEN.matches(nameOrToken)) {
       if (name !== undefined) TOKEN.parse(nameOrToken)
       const named = checkName(nameOrToken)
       const secret = await this.saved()
-      const found = secret && (await this.find(secret, named, signal))
-      if (secret && found) return this.space(found.keys, found.listing.name, await this.refusals(secret, found, signal))
+      const found = secret && (await (await this.spaceList(secret)).find(named, signal))
+      if (secret && found) return this.space(found.keys, found.name, await this.refusals(secret, found, signal))
       throw new NotFoundError(
-        `You have no space named "${named.shown}".${secret ? '' : ' If it was made on another device, recover its secret here.'}`,
+        `You have no space named "${named.shown}${named.suffix}".${secret ? '' : ' If it was made on another device, recover its secret here.'}`,
       )
     }
     const keys = await SpaceKeys.fromToken(this.host.ringId(), nameOrToken)
     if (name === undefined) return this.space(keys)
-    return this.changeLists(checkName(name), (secret, named) => this.keep(secret, keys, named, signal))
+    return this.changeLists(checkNewName(name), (secret, named) => this.keep(secret, keys, named, { w, signal }))
   }
 
-  private async keep(secret: Uint8Array, keys: SpaceKeys, name: Name, signal?: AbortSignal): Promise<Space> {
-    const existing = await this.find(secret, name, signal)
-    if (existing !== undefined && existing.keys.id !== keys.id) {
+  private async keep(secret: Uint8Array, keys: SpaceKeys, name: Name, { w, signal }: ListWriteOptions): Promise<Space> {
+    const list = await this.spaceList(secret)
+    const existing = await list.find(name, signal).catch(unprovenIfLowered(w))
+    const listing: SpaceListing = { name: name.shown, token: keys.token(keys.writable) }
+    if (existing === 'unproven') listing.unproven = true
+    else if (existing !== undefined && existing.keys.id !== keys.id)
       throw new InvalidInputError(`You have another space named "${name.shown}". Pick another name.`)
-    }
-    if (existing !== undefined && (existing.keys.writable || !keys.writable))
-      return this.space(existing.keys, existing.listing.name, await this.refusals(secret, existing, signal))
-    const listing = { name: name.shown, token: keys.token(keys.writable) }
-    await this.enlist(secret, { keys, listing }, undefined, signal)
+    else if (existing !== undefined && (existing.keys.writable || !keys.writable))
+      return this.space(existing.keys, existing.name, await this.refusals(secret, existing, signal))
+    await list.add(keys, listing, { w, signal })
     return this.space(keys, name.shown)
   }
 
   async list(options: ListOptions = {}): Promise<SpaceInfo[]> {
     const secret = await this.saved()
     const listed = secret === undefined ? [] : await this.listUnder(secret, options)
-    return listed.map(({ keys, listing }) => infoOf(keys, listing.name))
+    return listed.map(({ keys, name }) => infoOf(keys, name))
   }
 
   /** The spaces of the user's that this node can write: those of volumes too, and the two that list them. */
@@ -146,6 +142,19 @@ export class OwnSpaces implements Spaces {
       ...(await Promise.all(volumes.map(({ token }) => this.volumeKeys(token)))),
     ]
     return keys.filter(({ writable }) => writable).map((each) => this.partsOf(each))
+  }
+
+  /** What to call each space that the user's lists know of. Volumes that are in use are not among them. */
+  async namesById(options: ListOptions): Promise<Map<string, string>> {
+    const secret = await this.saved()
+    if (secret === undefined) return new Map()
+    const listings = await new VolumeList(await this.records(secret, 'volumes')).all(options)
+    return new Map([
+      [(await this.listKeys(secret, 'spaces')).id, '(your list of spaces)'],
+      [(await this.listKeys(secret, 'volumes')).id, '(your list of volumes)'],
+      ...listings.flatMap(({ removed }) => removed.map(({ id, name }) => [id, `(removed volume ${name})`] as const)),
+      ...(await this.listUnder(secret, options)).map(({ keys, name }) => [keys.id, name] as const),
+    ])
   }
 
   partsOf(keys: SpaceKeys): OpenSpace {
@@ -178,7 +187,7 @@ export class OwnSpaces implements Spaces {
   async volumeInSpace(name: Name, signal?: AbortSignal): Promise<{ volume?: ListedVolume; stale: boolean }> {
     const secret = await this.saved()
     try {
-      const found = secret && (await this.find(secret, name, signal))
+      const found = secret && (await (await this.spaceList(secret)).find(name, signal))
       if (!secret || !found || found.listing.volumeless) return { stale: false }
       const { keys, listing, stale } = found
       if (!(await this.partsOf(keys).history.hadVolume(signal))) return { stale }
@@ -190,11 +199,8 @@ export class OwnSpaces implements Spaces {
     }
   }
 
-  /** Takes a space off the list, unless its name has gone to another meanwhile. Call it within `changeLists`. */
-  async unlist(secret: Uint8Array, name: Name, id: string, { w, signal }: ListWriteOptions): Promise<void> {
-    const found = await this.find(secret, name, signal)
-    if (found?.keys.id !== id) return
-    await (await this.records(secret, 'spaces')).delete(name.key, { context: found.context, w, signal })
+  async spaceList(secret: Uint8Array): Promise<SpaceList> {
+    return new SpaceList(await this.records(secret, 'spaces'), this.host.ringId())
   }
 
   async hasSecret(): Promise<boolean> {
@@ -226,7 +232,7 @@ export class OwnSpaces implements Spaces {
       if (before !== undefined && equals(before, secret)) return
       const spaces = before === undefined ? [] : await this.listUnder(before, { signal })
       const volumes = before === undefined ? [] : await this.volumesUnder(before, { signal })
-      const names = [...spaces.map(({ listing }) => listing), ...volumes].map(({ name }) => `"${name}"`)
+      const names = [...spaces, ...volumes].map(({ name }) => `"${name}"`)
       if (names.length > 0) {
         throw new InvalidInputError(
           `This node has another recovery secret, with the spaces or volumes ${names.slice(0, 5).join(', ')}. ` +
@@ -261,16 +267,12 @@ export class OwnSpaces implements Spaces {
   }
 
   /** Whether the user made it, and did not open it by someone's token. */
-  private async owns(secret: Uint8Array, { keys, listing }: Listed): Promise<boolean> {
+  private async owns(secret: Uint8Array, { keys, listing }: ListedSpace): Promise<boolean> {
     const ours = await this.keysFor(secret, checkName(listing.name), keys.cipher === undefined)
     return ours.some(({ id }) => id === keys.id)
   }
 
-  private async refusals(
-    secret: Uint8Array,
-    found: Listed & { stale: boolean },
-    signal?: AbortSignal,
-  ): Promise<Refusals> {
+  private async refusals(secret: Uint8Array, found: ListedSpace, signal?: AbortSignal): Promise<Refusals> {
     if (found.listing.volumeless || !(await this.owns(secret, found))) return {}
     return this.partsOf(found.keys).history.refusalsForSpace(found.listing.name, found.stale, signal)
   }
@@ -284,57 +286,13 @@ export class OwnSpaces implements Spaces {
     return this.partsOf(await this.listKeys(secret, list)).contents.records
   }
 
-  private async find(
-    secret: Uint8Array,
-    { key }: Name,
-    signal: AbortSignal | undefined,
-  ): Promise<(Listed & { context: string; stale: boolean }) | undefined> {
-    const found = await (await this.records(secret, 'spaces')).get<Listing>(key, { codec: 'json', signal })
-    if (found === undefined) return undefined
-    const stale = 'stale' in found && found.stale === true
-    return { ...(await this.chosen(found.versions)), context: found.context, stale }
-  }
-
-  private async listUnder(secret: Uint8Array, { signal, onIncomplete }: ListOptions): Promise<Listed[]> {
-    const spaces: Listed[] = []
-    const listings = (await this.records(secret, 'spaces')).list<Listing>({ codec: 'json', signal })
-    for await (const { versions } of asFarAsKnown(listings, onIncomplete)) spaces.push(await this.chosen(versions))
-    return spaces.sort((a, b) => a.listing.name.localeCompare(b.listing.name))
+  private async listUnder(secret: Uint8Array, options: ListOptions): Promise<ListedSpace[]> {
+    return (await this.spaceList(secret)).all(options)
   }
 
   private async volumesUnder(secret: Uint8Array, options: ListOptions): Promise<ListedVolume[]> {
     const listings = await new VolumeList(await this.records(secret, 'volumes')).all(options)
     return listings.flatMap(({ volumes }) => volumes)
-  }
-
-  /** If two devices gave one name to different spaces at once, a private one wins, so that nothing is exposed by surprise. */
-  private async chosen(versions: { value: Listing }[]): Promise<Listed> {
-    const ringId = this.host.ringId()
-    const spaces = await Promise.all(
-      versions.map(async ({ value }) => ({ keys: await SpaceKeys.fromToken(ringId, value.token), listing: value })),
-    )
-    return spaces.find(({ keys }) => keys.cipher !== undefined) ?? spaces[0]!
-  }
-
-  private async enlist(
-    secret: Uint8Array,
-    { keys, listing }: Listed,
-    replaced: SpaceKeys | undefined,
-    signal: AbortSignal | undefined,
-  ): Promise<void> {
-    const name = checkName(listing.name)
-    const taken = new InvalidInputError(
-      `Another device has just given the name "${name.shown}" to another space. Pick another name.`,
-    )
-    const unlessTaken = async (others: Listing[]): Promise<Listing> => {
-      for (const { token } of others) {
-        const { id } = await SpaceKeys.fromToken(this.host.ringId(), token)
-        if (id !== keys.id && id !== replaced?.id) throw taken
-      }
-      return listing
-    }
-    await (await this.records(secret, 'spaces')).update<Listing>(name.key, unlessTaken, { codec: 'json', signal })
-    if (((await this.find(secret, name, signal))?.keys.id ?? keys.id) !== keys.id) throw taken
   }
 
   private space(keys: SpaceKeys, name?: string, refusals: Refusals = {}): Space {
@@ -352,6 +310,14 @@ export class OwnSpaces implements Spaces {
         return keys.token(options?.write ?? false)
       },
     }
+  }
+}
+
+/** A caller who has lowered `w` goes on without an answer that too few hosts are up to give. */
+function unprovenIfLowered(w: number | undefined): (error: unknown) => 'unproven' {
+  return (error) => {
+    if (w !== undefined && error instanceof UnavailableError) return 'unproven'
+    throw error
   }
 }
 

@@ -1,16 +1,12 @@
 import { VOLUME_TOKEN, type SpaceKeys } from '../access/space-keys.ts'
-import { InvalidInputError, UnavailableError } from '../errors.ts'
+import { UnavailableError } from '../errors.ts'
 import type { ListOptions } from '../pins/api.ts'
-import { checkName, type Name } from './space-names.ts'
+import { checkName, conflictName, type Name } from './space-names.ts'
 import type { OwnSpaces } from './spaces.ts'
 import { includes, type ListedVolume, type Listing } from './volume-list.ts'
 
-const CONFLICT_ID_DIGITS = 6
-const CONFLICT_SUFFIX = / \(conflict [0-9a-f]{6}\)$/i
-
 /** What a name stands for. */
 export interface Lookup extends Pick<Listing, 'removals'> {
-  /** The name that the list has it under, without any conflict suffix. */
   name: Name
   /** Each under the name that it is shown by. */
   volumes: ListedVolume[]
@@ -28,18 +24,17 @@ export class VolumeNames {
   constructor(private readonly spaces: OwnSpaces) {}
 
   async lookUp(given: string, signal: AbortSignal | undefined): Promise<Lookup> {
-    const suffix = (typeof given === 'string' && CONFLICT_SUFFIX.exec(given.trim())?.[0]) || ''
-    const name = checkName(suffix === '' ? given : given.trim().slice(0, -suffix.length), 'volume')
+    const name = checkName(given, 'volume')
     const list = await this.spaces.volumeList()
     if (list === undefined) return { name, volumes: [], volume: undefined, removals: 0, stale: false }
 
     const listing = await list.read(name, signal)
     // A volume that was given the name with proof shows that no older one had it.
     const settled = listing.volumes.some(({ unproven, displaced }) => !unproven && !displaced)
-    const old = settled ? { stale: false } : await this.spaces.volumeInSpace(name, signal)
+    const old = settled ? { stale: false } : await this.spaces.volumeInSpace({ ...name, suffix: '' }, signal)
     const inSpace = old.volume === undefined || includes(listing.removed, old.volume) ? [] : [old.volume]
     const volumes = withShownNames([...inSpace, ...listing.volumes.filter((volume) => !includes(inSpace, volume))])
-    const volume = volumes.find((each) => each.name.toLowerCase() === name.key + suffix.toLowerCase())
+    const volume = volumes.find((each) => each.name.toLowerCase() === name.key + name.suffix)
     return { name, volumes, volume, removals: listing.removals, stale: listing.stale || old.stale }
   }
 
@@ -47,8 +42,8 @@ export class VolumeNames {
   async all(options: ListOptions): Promise<string[]> {
     const list = await this.spaces.volumeList()
     const [listings = [], spaces] = await Promise.all([list?.all(options), this.spaces.list(options)])
-    const names = [...listings.flatMap(({ volumes }) => volumes), ...spaces].map(({ name }) => name!)
-    return [...new Map(names.map((name) => [name.toLowerCase(), name])).values()]
+    const names = [...listings.flatMap(({ volumes }) => volumes), ...spaces].map(({ name }) => checkName(name!))
+    return [...new Map(names.map(({ key, shown }) => [key, shown])).values()]
   }
 }
 
@@ -56,12 +51,6 @@ export function unprovenName({ name }: Lookup): UnavailableError {
   return new UnavailableError(
     `Too few hosts answered to be sure which volume is named "${name.shown}" now, if any. Retry when more of them are up.`,
   )
-}
-
-/** A name to give to a volume. */
-export function checkNewName(given: string): void {
-  if (CONFLICT_SUFFIX.test(checkName(given, 'volume').shown))
-    throw new InvalidInputError('Such a name is kept for a volume that has lost its own to another. Pick another name.')
 }
 
 export function listedVolume(keys: SpaceKeys, { name, stale }: Lookup, own: boolean): ListedVolume {
@@ -80,8 +69,6 @@ function withShownNames(volumes: ListedVolume[]): ListedVolume[] {
   return volumes
     .toSorted((a, b) => (rank(a) < rank(b) ? -1 : 1))
     .map((volume, index) =>
-      index === 0 && !volume.displaced
-        ? volume
-        : { ...volume, name: `${volume.name} (conflict ${volume.id.slice(0, CONFLICT_ID_DIGITS)})` },
+      index === 0 && !volume.displaced ? volume : { ...volume, name: conflictName(volume.name, volume.id) },
     )
 }

@@ -15,12 +15,12 @@ import { UploadCalls } from '../volumes/uploads.ts'
 import { View } from '../volumes/view.ts'
 import { VolumeCalls } from '../volumes/volume.ts'
 import { checkOptions, guarded } from './guard.ts'
-import { checkName } from './space-names.ts'
+import { checkNewName } from './space-names.ts'
 import { randomnessOf } from './space.ts'
 import type { OwnSpaces } from './spaces.ts'
 import type { SpaceTables } from './tables.ts'
 import type { ListedVolume, VolumeList } from './volume-list.ts'
-import { checkNewName, listedVolume, unprovenName, VolumeNames, type Lookup } from './volume-names.ts'
+import { listedVolume, unprovenName, VolumeNames, type Lookup } from './volume-names.ts'
 
 const WRITING = 'mode mtimeMs flag encoding recursive metadata replaces onVersion'
 
@@ -54,8 +54,7 @@ export class OwnVolumes implements Volumes {
   async create(...[name, options = {}]: Parameters<Volumes['create']>): Promise<Volume> {
     const { keepMs, public: open = false, ...access } = options
     if (keepMs !== undefined) checkDuration('The time to keep snapshots', keepMs)
-    checkNewName(name)
-    return this.spaces.changeLists(checkName(name), async (secret) => {
+    return this.spaces.changeLists(checkNewName(name, 'volume'), async (secret) => {
       for (let round = 0; round < MAX_CREATE_ROUNDS; round++) {
         const lookup = await this.lookUpToGive(name, access)
         const listed = lookup.volume ?? listedVolume(await this.newKeys(secret, lookup, open), lookup, true)
@@ -67,6 +66,8 @@ export class OwnVolumes implements Volumes {
           await this.end(secret, lookup, found, access)
           continue
         }
+        // The list may have missed its removal, and then the same keys must not be given a new root.
+        if (lookup.stale && lookup.volume !== undefined && !isVolume(found.state)) throw unprovenName(lookup)
         if (listed.public !== open) {
           const kind = listed.public ? 'public' : 'private'
           throw new InvalidInputError(
@@ -102,6 +103,7 @@ export class OwnVolumes implements Volumes {
     }
     const infosOf = async (listed: ListedVolume): Promise<VolumeInfo[]> => {
       const found = await this.read(listed.token, listed, { signal })
+      if (hasLostRoot(found)) throw noVolume(found)
       return isVolume(found.state) ? [await infoOf(found)] : []
     }
     const infos = readAhead(await this.names.all({ signal, onIncomplete }), {
@@ -137,14 +139,13 @@ export class OwnVolumes implements Volumes {
       await table.host.withStore(signal, (records) => table.collector.destroy(records))
     // A space that has held anything besides its volume stays on its list.
     if (listed.inSpace && (!listed.own || (await this.spaces.partsOf(keys).history.hadOtherContents(signal)) === false))
-      await this.spaces.unlist(secret, lookup.name, keys.id, access)
+      await (await this.spaces.spaceList(secret)).remove(lookup.name, keys.id, access)
     await (await this.volumeList()).remove(lookup, listed, access)
   }
 
   /** Puts a volume that was opened by its token on the list. */
   private async keep(found: Found, name: string, access: Access): Promise<Found> {
-    checkNewName(name)
-    return this.spaces.changeLists(checkName(name), async () => {
+    return this.spaces.changeLists(checkNewName(name, 'volume'), async () => {
       let lookup = await this.lookUpToGive(name, access)
       if ((lookup.volume?.id ?? found.keys.id) === found.keys.id && lookup.volume?.own !== true) {
         const listed = { ...listedVolume(found.keys, lookup, false), token: tokenOf(found, found.keys.writable) }
@@ -286,7 +287,17 @@ async function infoOf({ keys, listed, state }: Found): Promise<VolumeInfo> {
   return { id, name: listed?.name, public: cipher === undefined, writable, own, keepMs: state.keepMs, createdAtMs }
 }
 
-function noVolume({ listed, state }: Found): NotFoundError {
+/** A volume is made before it is listed, so one that is listed and has no root has lost it. */
+function hasLostRoot({ listed, state }: Found): boolean {
+  return listed !== undefined && state.generation === 0
+}
+
+function noVolume(found: Found): NotFoundError {
+  const { listed, state } = found
+  if (hasLostRoot(found)) {
+    const message = `The ring has lost the root of the volume "${listed!.name}". Push the original again, or remove it.`
+    return Object.assign(new NotFoundError(message), { code: 'ELOST', public: listed!.public })
+  }
   const which = listed === undefined ? 'of that token' : JSON.stringify(listed.name)
   return absent(wasRemoved(state) ? `The volume ${which} has been removed.` : `The space ${which} holds no volume.`)
 }

@@ -1,15 +1,16 @@
+import { UnavailableError } from '../../errors.ts'
 import type { SpaceInfo, VolumeInfo } from '../../index.ts'
-import { flagParam, requiredParam, type Call } from '../call.ts'
+import { flagParam, requiredParam, writeOptions, type Call } from '../call.ts'
 
 export async function spaceCreate(call: Call): Promise<SpaceInfo> {
-  const { node, signal } = call
-  return infoOf(await node.spaces.create(requiredParam(call, 'name'), { public: flagParam(call, 'public'), signal }))
+  const options = { public: flagParam(call, 'public'), ...writeOptions(call) }
+  return infoOf(await call.node.spaces.create(requiredParam(call, 'name'), options))
 }
 
 /** With no name it changes nothing, and so only checks the token. */
 export async function spaceOpen(call: Call): Promise<SpaceInfo> {
-  const { node, params, signal } = call
-  return infoOf(await node.spaces.open(requiredParam(call, 'token'), { name: params.get('name') ?? undefined, signal }))
+  const options = { name: call.params.get('name') ?? undefined, ...writeOptions(call) }
+  return infoOf(await call.node.spaces.open(requiredParam(call, 'token'), options))
 }
 
 export async function spaceShare(call: Call): Promise<{ token: string }> {
@@ -32,8 +33,13 @@ export async function secret({ node }: Call): Promise<{ secret: string }> {
 export async function recover(call: Call<SpaceInfo & { volume?: true }>): Promise<void> {
   const spaces = await call.node.spaces.recover(requiredParam(call, 'secret'), { signal: call.signal })
   for (const space of spaces) await call.send(space)
-  for (const volume of await call.node.volumes.list({ signal: call.signal }))
-    await call.send({ ...infoOf(volume), volume: true })
+  let incomplete: Error | undefined
+  const volumes = await call.node.volumes.list({ signal: call.signal, onIncomplete: (error) => (incomplete = error) })
+  for (const volume of volumes) await call.send({ ...infoOf(volume), volume: true })
+  if (incomplete !== undefined)
+    throw new UnavailableError(
+      `This node has the secret now, but could not list all of its volumes. ${incomplete.message}`,
+    )
 }
 
 function infoOf({ id, name, public: open, writable }: SpaceInfo | VolumeInfo): SpaceInfo {

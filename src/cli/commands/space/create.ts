@@ -2,6 +2,7 @@ import type { Command } from 'commander'
 import { parseNonEmpty } from '../../arguments.ts'
 import type { Context } from '../../context.ts'
 import { withSecretSaved } from '../../first-space.ts'
+import { minCopiesOption } from '../../options.ts'
 import { spaceLines } from '../../space-lines.ts'
 
 export function createCommand(parent: Command, context: Context): void {
@@ -14,7 +15,8 @@ export function createCommand(parent: Command, context: Context): void {
     )
     .argument('<name>', 'what --space will call it; case does not matter', parseNonEmpty)
     .option('--public', 'do not encrypt it, so that hosts can read it; this cannot be changed')
-    .action(async (name: string, flags: { public?: boolean }) => {
+    .addOption(minCopiesOption())
+    .action(async (name: string, flags: { public?: boolean; minCopies?: number }) => {
       const space = await withSecretSaved(context, async () =>
         context.call('spaceCreate', { params: { name, ...flags } }),
       )

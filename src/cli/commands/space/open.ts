@@ -3,6 +3,7 @@ import { parseNonEmpty } from '../../arguments.ts'
 import type { Context } from '../../context.ts'
 import { withSecretSaved } from '../../first-space.ts'
 import { readToken } from '../../input.ts'
+import { minCopiesOption } from '../../options.ts'
 import { spaceLines } from '../../space-lines.ts'
 
 export function openCommand(parent: Command, context: Context): void {
@@ -14,11 +15,14 @@ export function openCommand(parent: Command, context: Context): void {
     )
     .argument('<token>', 'from "ringstore space share", or - to be asked for it or to pipe it in')
     .argument('<name>', 'what --space will call it', parseNonEmpty)
-    .action(async (given: string, name: string, _flags: unknown, command: Command) => {
+    .addOption(minCopiesOption())
+    .action(async (given: string, name: string, flags: { minCopies?: number }, command: Command) => {
       const token = await readToken(given, command, context.signal)
       // A bad token is refused before the user is made to save a secret.
       await context.call('spaceOpen', { params: { token } })
-      const space = await withSecretSaved(context, async () => context.call('spaceOpen', { params: { token, name } }))
+      const space = await withSecretSaved(context, async () =>
+        context.call('spaceOpen', { params: { token, name, ...flags } }),
+      )
       await context.result(space, spaceLines([space]))
     })
 }
