@@ -13,6 +13,7 @@ const layerOf = {
   records: 'records',
   rpc: 'net',
   tables: 'tables',
+  trash: 'service',
   volumes: 'volumes',
 }
 

@@ -181,9 +181,9 @@ export interface Space extends SpaceInfo, SpaceContents {
 /** A user's own spaces. Their list is kept in the ring, encrypted under the recovery secret. */
 export interface Spaces {
   /** Makes a space, private unless `public` is set. If the user has one of that name and kind, it opens that. */
-  create(name: string, options?: CallOptions & { public?: boolean }): Promise<Space>
+  create(name: string, options?: CallOptions & { public?: boolean; w?: number }): Promise<Space>
   /** Opens a space of the user's by name, or anyone's by token. With `name`, a token is added to the user's list. */
-  open(nameOrToken: string, options?: CallOptions & { name?: string }): Promise<Space>
+  open(nameOrToken: string, options?: CallOptions & { name?: string; w?: number }): Promise<Space>
   /** In order of name. */
   list(options?: ListOptions): Promise<SpaceInfo[]>
   /** Whether this node has a recovery secret yet. The first `create`, named `open` or `secret` makes one. */

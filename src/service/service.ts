@@ -103,8 +103,8 @@ export class Service implements Ringstore, Startable {
       ),
     )
     this.spaces = guarded<Spaces>('spaces', spaces, {
-      create: [1, 'public'],
-      open: [1, 'name'],
+      create: [1, 'public w'],
+      open: [1, 'name w'],
       list: [0, 'onIncomplete'],
       hasSecret: [0, ''],
       secret: [0, ''],
