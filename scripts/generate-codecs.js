@@ -5,6 +5,7 @@ import { generate } from 'protons'
 const layerOf = {
   access: 'access',
   chord: 'chord',
+  custody: 'dhash',
   dhash: 'dhash',
   operate: 'service',
   overlays: 'sim',

@@ -18,7 +18,7 @@ import type { Responsiveness } from './patience.ts'
 import { Peers } from './peers.ts'
 import type { Health, Ring, Route, Router } from './routing.ts'
 import { anySeats, bestSeats, checkCrowd, firstSeats, learnSeats } from './seating.ts'
-import { isLive, live, type Sighting } from './sighting.ts'
+import { isLive, isWrittenOff, live, type Sighting } from './sighting.ts'
 import { notify, serveStabilize, Stabilizer } from './stabilize.ts'
 import { Table, type Known } from './table.ts'
 import { View, type ViewListener } from './view.ts'
@@ -101,6 +101,7 @@ export class Chord implements Ring, Router {
     if (!(await own.restore())) return false
     // A leave that was cut short has given some copies away, so the host is in a joiner's state.
     await own.publish((current) => (current?.phase === 'leaving' ? 'joining' : undefined))
+    if (own.damaged && this.self?.phase === 'settled') await own.doubt()
     await own.refresh()
     this.begin()
     return true
@@ -213,6 +214,14 @@ export class Chord implements Ring, Router {
     const known = this.view.table.get(host)
     if (known === undefined || known.standing === 'live') return 'live'
     return known.standing === 'silent' && !known.overdue ? 'silent' : 'overdue'
+  }
+
+  sighting(host: Host): Sighting | undefined {
+    return this.view.table.get(host)
+  }
+
+  writtenOff(): Member[] {
+    return this.view.table.goneHosts().flatMap((known) => (isWrittenOff(known) ? known.member : []))
   }
 
   stays(member: Member, id: Id): boolean {

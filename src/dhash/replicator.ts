@@ -1,8 +1,10 @@
 import { CACHE_BYTES, CACHE_LEASE_MS, SECOND_MS } from '../limits.ts'
 import { widthOf } from '../ring/id.ts'
-import type { Engine } from '../storage/engine.ts'
+import type { Engine, Key } from '../storage/engine.ts'
 import { jitter } from '../time/clock.ts'
 import { Routine } from '../time/routine.ts'
+import { Custody } from './custody/custody.ts'
+import { idOf } from './entry.ts'
 import { Fetcher, type Refuse } from './fetcher.ts'
 import { Handoff } from './handoff.ts'
 import { Holdings } from './holdings.ts'
@@ -36,7 +38,8 @@ export interface ReplicatorInit extends Allowance {
   engine: Engine
   refuse: Refuse
   policy?: Policy | undefined
-  onDamage: () => void
+  /** With no key, it is the index that was damaged. */
+  onDamage: (key: Key | undefined) => void
   /** A write was refused for lack of room. */
   onFull: () => void
 }
@@ -46,6 +49,7 @@ export class Replicator {
   readonly parts: HostParts
   readonly sync: Sync
   readonly handoff: Handoff
+  readonly custody: Custody
   private readonly fullness: Routine
   private readonly scrub: Routine
   private readonly sweeper: Routine
@@ -61,8 +65,9 @@ export class Replicator {
     this.fullness = new Routine(parts, { everyMs: Infinity, gatherMs: 0, run: () => this.publishFullness() })
     const holdings = new Holdings(engine, kinds, clock, room, {
       onChange: (key) => this.watchers.changed(key),
-      onDamage: async () => {
-        onDamage()
+      onDamage: async (key) => {
+        onDamage(key)
+        await (key === undefined ? this.custody.noteWipe() : this.custody.noteDamage(idOf(key))).catch(parts.onError)
         await ring.doubt()
       },
     })
@@ -75,11 +80,12 @@ export class Replicator {
     this.watchers = new Watchers(this.parts)
     this.sync = new Sync(this.parts)
     this.handoff = new Handoff(this.parts)
+    this.custody = new Custody(this.parts, this.sync)
     this.scrub = scrubber(this.parts)
     const onSurplus = (): void => this.handoff.nudge()
     this.sweeper = new Routine(parts, { everyMs: CACHE_LEASE_MS / 2, gatherMs: 0, run: () => cache.sweep() })
-    serveEntries(this.parts, new Spreader(this.parts, cache), onSurplus, onFull)
-    serveScans(this.parts)
+    serveEntries(this.parts, new Spreader(this.parts, cache), this.custody, onSurplus, onFull)
+    serveScans(this.parts, this.custody)
     serveReconcile(this.parts)
     ring.onChange(() => this.plan())
   }
@@ -93,6 +99,7 @@ export class Replicator {
     this.plan()
     this.sync.routine.start()
     this.handoff.routine.start()
+    this.custody.start()
     this.fullness.start(Infinity)
     this.parts.holdings.room.check()
     this.sweeper.start(CACHE_LEASE_MS)
@@ -106,6 +113,7 @@ export class Replicator {
 
   stop(): void {
     this.watchers.stop()
+    this.custody.stop()
     for (const routine of [this.sync.routine, this.handoff.routine, this.scrub, this.sweeper, this.fullness])
       routine.stop()
   }
@@ -127,5 +135,6 @@ export class Replicator {
     this.parts.holdings.quotas.share = held.reduce((sum, { arc }) => sum + widthOf(arc), 0)
     this.sync.plan(self, shares)
     this.handoff.plan(surplus)
+    this.custody.plan(shares)
   }
 }

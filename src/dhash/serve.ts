@@ -1,5 +1,6 @@
 import { QuotaExceededError } from '../errors.ts'
 import type { Member } from '../ring/member.ts'
+import type { Custody } from './custody/custody.ts'
 import { idOf, keyFromBytes } from './entry.ts'
 import {
   BEHIND,
@@ -22,7 +23,7 @@ import { OverQuotaError } from './quotas.ts'
 import type { Spreader } from './spreader.ts'
 
 const NOTHING = new Uint8Array(0)
-const NO_COPY = { scope: [], sure: false, damaged: false }
+const NO_COPY = { scope: [], sure: false, damaged: false, restsOn: [] }
 
 /** The scope for a caller who has it wrong, and nothing for one who has it right. */
 function correction(scope: Member[], callersDigest: number): Uint8Array[] {
@@ -35,6 +36,7 @@ function correction(scope: Member[], callersDigest: number): Uint8Array[] {
 export function serveEntries(
   { ring, kinds, placement, holdings, policy, pacers: { inward, outward } }: HostParts,
   spreader: Spreader,
+  custody: Custody,
   onSurplus: () => void,
   onFull: () => void,
 ): void {
@@ -44,6 +46,8 @@ export function serveEntries(
     kinds.of(key)
     // Read first: a host that settles while the disk is searched must not vouch for a miss from before.
     const [before, damaged] = [ring.self!, ring.damaged]
+    await custody.load()
+    const restedOn = custody.restsOn(idOf(key))
     const stored = await (part === STATE
       ? holdings.head(key)
       : part === NEAREST
@@ -54,6 +58,9 @@ export function serveEntries(
     const scope = placement.scope(ring.successors(idOf(key)))
     const told = correction(scope, scopeDigest)
     const whole = told.length === 0 || told.length === scope.length
+    const vouches =
+      whole && before === ring.self && before.phase === 'settled' && includes(scope, before) && !ring.cutOff
+    const restsOn = vouches ? [...new Set([...restedOn, ...custody.restsOn(idOf(key))])] : []
     return {
       state: stored?.state,
       accounts: repair ? stored?.accounts : undefined,
@@ -62,7 +69,8 @@ export function serveEntries(
       body: part !== VERIFIED_STATE && stored !== undefined && 'body' in stored ? (stored.body as Uint8Array) : NOTHING,
       scope: told,
       damaged: damaged || ring.damaged,
-      sure: whole && before === ring.self && before.phase === 'settled' && includes(scope, before) && !ring.cutOff,
+      sure: vouches && restsOn.length === 0,
+      restsOn,
     }
   }
   function noteUser(): void {

@@ -15,7 +15,10 @@ export async function leave(
       engine,
       clock: systemClock,
       sentBytes: () => replicator.parts.pacers.outward.movedBytes,
-      forgetRing: () => eraseKeyring(engine),
+      forgetRing: async () => {
+        await eraseKeyring(engine)
+        await replicator.custody.erase()
+      },
     },
     { signal: AbortSignal.any(signal === undefined ? [stopping] : [signal, stopping]), onProgress },
   )

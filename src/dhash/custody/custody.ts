@@ -1,0 +1,373 @@
+import { SECOND_MS } from '../../limits.ts'
+import { sha256, toHex } from '../../ring/hash.ts'
+import { comesBefore, type Arc, type Id } from '../../ring/id.ts'
+import { isEstablished, positionAfter, type Host, type Member } from '../../ring/member.ts'
+import { Bell } from '../../time/bell.ts'
+import { Routine } from '../../time/routine.ts'
+import { Turns } from '../../time/turns.ts'
+import type { HostParts } from '../parts.ts'
+import { ArcRecords, type Lineage, type LossEntry } from '../pb/custody.ts'
+import { includes, staying } from '../placement.ts'
+import { divide, type Share } from '../shares.ts'
+import type { Piece } from './arc-map.ts'
+import { caughtUpWith } from './catch-up.ts'
+import { Exchange, type Charge } from './exchange.ts'
+import { MAX_OPEN_LOSSES, QUICK_ROUNDS, REPORT_WAIT_MS, REVIEW_MS, SLOWEST_RECHECK_MS } from './limits.ts'
+import {
+  advanced,
+  copiesLeft,
+  copiesOn,
+  isGone,
+  lossIdOf,
+  mustBeHeard,
+  nameOf,
+  sourcesFor,
+  tidied,
+  withWhole,
+  type Situation,
+} from './lineage.ts'
+import { LossBook } from './loss-book.ts'
+import { ACKNOWLEDGED, OPEN, RECOVERED, roughly } from './loss-list.ts'
+import { CUSTODY } from './methods.ts'
+import { custodians, CustodyRecords, fromWire, toWire, type Custodians } from './records.ts'
+import { newLife, Trustees, unasked } from './trustees.ts'
+
+const SAVED_RECORDS = 'custody'
+const GATHER_MS = 20
+
+/**
+ * Keeps count of which hosts have each arc's data, which is not always those that should. When a host is lost, the next
+ * one becomes a holder at once, and an empty arc looks just like one that was never written. So the scope keeps a record
+ * that names a host only once it has fetched everything. If all that it names are gone, the arc is lost.
+ */
+export class Custody {
+  readonly book: LossBook
+  private readonly records = new CustodyRecords()
+  private readonly trustees: Trustees
+  private readonly exchange: Exchange
+  private readonly routine: Routine
+  private readonly review: Routine
+  private readonly turns = new Turns()
+  private readonly roundEnded: Bell
+  private charges: Charge[] = []
+  private loading: Promise<void> | undefined
+  private saved = ''
+  private stopped = false
+  /** Counts the reasons for a round, and those that a round has seen to in full. */
+  private wanted = 1
+  private done = 0
+  private recheckMs = GATHER_MS
+  /** Each round adds a second. It runs ahead of the clock while rounds come faster than that. */
+  private busyUntil = 0
+
+  constructor(
+    private readonly parts: HostParts,
+    private readonly sync: { finished: boolean },
+  ) {
+    const { ring, holdings, clock } = parts
+    this.trustees = new Trustees(ring)
+    this.exchange = new Exchange(parts, this.records, this.trustees)
+    this.book = new LossBook(parts, holdings.engine)
+    this.roundEnded = new Bell(clock)
+    this.routine = new Routine(parts, { everyMs: Infinity, gatherMs: GATHER_MS, run: () => this.round() })
+    this.review = new Routine(parts, { everyMs: REVIEW_MS, gatherMs: 0, run: () => this.startAfresh() })
+    this.book.onChange(() => this.wake())
+    ring.handle(CUSTODY, async (request, { host }) => {
+      await this.load()
+      const { version } = this.records
+      const known = this.trustees.of(host).life
+      const reply = this.exchange.answer(request, host)
+      if (this.records.version !== version || request.life !== known) this.wake()
+      return reply
+    })
+  }
+
+  /** Its records are up to date and passed on, and count this host wherever it should have a copy. */
+  get settled(): boolean {
+    return this.done === this.wanted
+  }
+
+  start(): void {
+    this.routine.start()
+    this.review.start(REVIEW_MS)
+    this.book.routine.start()
+  }
+
+  stop(): void {
+    this.stopped = true
+    for (const routine of [this.routine, this.review, this.book.routine]) routine.stop()
+  }
+
+  /** Reads what was saved. It does so once, and needs this host to have its place on the ring. */
+  load(): Promise<void> {
+    return (this.loading ??= this.restore().catch((error: unknown) => {
+      this.loading = undefined
+      throw error
+    }))
+  }
+
+  /** Frees the store for another ring. */
+  async erase(): Promise<void> {
+    this.stop()
+    await this.turns.run('save', () => this.parts.holdings.engine.setMeta(SAVED_RECORDS, new Uint8Array(0)))
+    await this.book.erase()
+  }
+
+  plan(shares: Share[]): void {
+    const before = new Map(this.charges.map((charge) => [charge.arc.through, charge]))
+    this.charges = shares.map((share) => {
+      const old = before.get(share.arc.through)
+      const same = old !== undefined && old.arc.after === share.arc.after
+      return { ...share, compared: same ? old.compared : new Map() }
+    })
+    this.wake()
+  }
+
+  /** The other hosts that a reader has to hear from, before it may take this host's answer about an id for the whole truth. */
+  restsOn(id: Id): Host[] {
+    return this.hostsNeededBy(this.records.at(id)?.lineages ?? [this.presumed(id)])
+  }
+
+  /** The same, for all ids that this host keeps. */
+  allRestOn(): Host[] {
+    const kept = this.charges.flatMap(({ arc, kept }) => (kept ? this.records.within(arc) : []))
+    return [...new Set(kept.flatMap(({ arc }) => this.restsOn(arc.through)))]
+  }
+
+  /** Waits a little while this host keeps an arc whose loss it has yet to list, so that no report passes it over. */
+  async lossesListed(): Promise<void> {
+    const { clock, ring, placement } = this.parts
+    const deadline = clock.now() + REPORT_WAIT_MS
+    await this.load()
+    const unlisted = ({ arc, value }: Piece<Custodians>): boolean =>
+      this.lostAmong(value!.lineages).some((lineage) => this.book.list.get(lossIdOf(lineage)) === undefined) &&
+      includes(placement.keepers(ring.successors(arc.through)), ring.self!)
+    const hasRoom = (): boolean => this.book.list.entries().length < MAX_OPEN_LOSSES
+    while (clock.now() < deadline && !ring.cutOff && hasRoom() && this.records.all().some(unlisted))
+      await this.roundEnded.wait(deadline - clock.now())
+  }
+
+  /** This host has dropped a damaged entry. That is a loss if no other host was counted on to have it. */
+  async noteDamage(id: Id): Promise<void> {
+    await this.load()
+    const { fateOf } = this.trustees
+    const self = this.trustees.of(this.parts.ring.self!.host)
+    const alone = (lineage: Lineage): boolean =>
+      lineage.whole.some(({ host }) => host === self.host) &&
+      copiesOn(lineage, (trustee) => trustee.host !== self.host && !isGone(fateOf(trustee))) === 0
+    if (this.records.at(id)?.lineages.some(alone) !== true) return
+    // A failing disk has many, which all go into one loss until that is acknowledged.
+    const open = this.book.list
+      .entries()
+      .find(({ state, damaged, lineage }) => state === OPEN && damaged && lineage!.whole[0]?.host === self.host)
+    const lineage = { whole: [{ ...self, wiped: true }], partial: [], partialCopies: 0 }
+    const fresh = toHex(sha256(self.host, id, `${this.parts.clock.random()}`)).slice(0, 16)
+    const entry = this.entryFor(lineage, { after: id, through: id })
+    await this.book.learn([{ ...entry, id: open?.id ?? fresh, damaged: true }])
+  }
+
+  /** This host has lost entries, and cannot say which. What it was counted on for no longer holds. */
+  async noteWipe(): Promise<void> {
+    await this.load()
+    this.trustees.ownLife = newLife(this.parts.clock, true)
+    for (const { compared } of this.charges) compared.clear()
+    this.wake()
+    await this.save()
+  }
+
+  private wake(): void {
+    this.wanted++
+    this.recheckMs = GATHER_MS
+    const aheadMs = this.busyUntil - this.parts.clock.now()
+    this.routine.wake(aheadMs > QUICK_ROUNDS * SECOND_MS ? SECOND_MS : GATHER_MS)
+  }
+
+  private startAfresh(): void {
+    if (!this.settled) return
+    this.records.keepOnly(this.charges.map(({ arc }) => arc))
+    this.trustees.prune()
+    for (const { compared } of this.charges) compared.clear()
+    this.wake()
+  }
+
+  private async restore(): Promise<void> {
+    const { ring, holdings, clock, placement } = this.parts
+    const { damaged } = ring
+    const settled = ring.self!.phase === 'settled'
+    const { life, arcs } = ArcRecords.decode((await holdings.engine.getMeta(SAVED_RECORDS)) ?? new Uint8Array(0))
+    await this.book.load()
+    for (const piece of arcs) this.records.merge(fromWire(piece))
+    const intact = life !== 0 && holdings.damage.lostEntries === 0
+    this.trustees.ownLife = intact ? life : newLife(clock, damaged || life !== 0)
+    if (intact) this.saved = `${life}/${this.records.version}`
+    // A founder, or a host whose earlier version kept no records, takes the holders to have what they should.
+    if (life === 0 && settled) {
+      for (const { arc, successors } of divide(this.parts, ring.self!).shares) {
+        const whole = placement.holders(successors.filter(isEstablished)).map(({ host }) => unasked(host))
+        this.records.merge({ arc, value: custodians(0, [tidied({ whole, partial: [], partialCopies: 0 })]) })
+      }
+    }
+    await this.save()
+  }
+
+  private async round(): Promise<void> {
+    const { ring, clock } = this.parts
+    const { wanted, charges } = this
+    this.busyUntil = Math.min(
+      Math.max(this.busyUntil, clock.now()) + SECOND_MS,
+      clock.now() + 2 * QUICK_ROUNDS * SECOND_MS,
+    )
+    await this.load()
+    // Only a host that has heard the rest of the scope, and is on the larger side of any partition, may change a record.
+    const mayChange = (): Charge[] =>
+      ring.cutOff || this.charges !== charges ? [] : charges.filter((one) => one.kept && this.exchange.isShared(one))
+    await this.share(charges)
+    const informed = mayChange()
+    for (const charge of informed) this.change(charge, (lineage) => lineage)
+    await this.listLosses(informed)
+    await this.share(charges)
+    const whole = await this.catchUp(mayChange)
+    await this.share(charges)
+    await this.save()
+    this.roundEnded.ring()
+
+    if (whole && charges.every((charge) => this.exchange.isShared(charge))) this.done = wanted
+    else this.routine.wake((this.recheckMs = Math.min(2 * this.recheckMs, SLOWEST_RECHECK_MS)))
+  }
+
+  private async share(charges: Charge[]): Promise<void> {
+    const { version } = this.records
+    const answered = await this.exchange.run(charges)
+    if (this.records.version === version) return
+    this.wake()
+    if (answered) await this.exchange.run(charges)
+  }
+
+  private situationOf({ through }: Arc): Situation {
+    const { ring, placement } = this.parts
+    const successors = ring.successors(through)
+    return {
+      fateOf: this.trustees.fateOf,
+      keepers: placement.keepers(successors).map(({ host }) => this.trustees.of(host)),
+      quorum: Math.min(placement.quorum, staying(successors).length),
+    }
+  }
+
+  /** Brings an arc's record up to date, with `edit` applied to each lineage. If that changes it, it is a new epoch. */
+  private change(charge: Charge, edit: (lineage: Lineage, situation: Situation) => Lineage): void {
+    const situation = this.situationOf(charge.arc)
+    if (!situation.keepers.some(({ host }) => host === this.parts.ring.self!.host)) return
+    const pieces = this.records.within(charge.arc)
+    const epoch = 1 + Math.max(...pieces.map(({ value }) => value?.epoch ?? 0))
+    const next = pieces.map(({ arc, value }) => {
+      const marked = (value?.lineages ?? [this.presumed(arc.through)]).map((lineage) => this.trustees.marked(lineage))
+      const current = advanced(
+        marked.filter((lineage) => !this.isGivenUp(lineage)),
+        situation,
+      )
+      const edited = current.map((lineage) => edit(lineage, situation))
+      return { arc, value: custodians(epoch, advanced(edited, situation)) }
+    })
+    if (next.every(({ value }, index) => value.text === pieces[index]!.value?.text)) return
+    for (const piece of next) this.records.merge(piece)
+    charge.compared.clear()
+  }
+
+  /** Has this host counted wherever it has fetched everything, and says whether that is everywhere that it can be. */
+  private async catchUp(mayChange: () => Charge[]): Promise<boolean> {
+    const { ring } = this.parts
+    const self = this.trustees.of(ring.self!.host)
+    const needsOf = ({ arc }: Charge): ReturnType<typeof sourcesFor>[] => {
+      const situation = this.situationOf(arc)
+      const lineages = this.records.within(arc).flatMap(({ value }) => value?.lineages ?? [])
+      return lineages.map((lineage) => sourcesFor(self, lineage, situation)).filter((sources) => sources !== undefined)
+    }
+    const behind = mayChange().filter((charge) => needsOf(charge).length > 0)
+    const errands = behind.flatMap((charge) =>
+      needsOf(charge).flatMap((all) => all!.map((source) => ({ charge, source }))),
+    )
+    const fetched = new Set<string>()
+    await Promise.all(
+      [...Map.groupBy(errands, ({ source }) => nameOf(source))].map(async ([name, batch]) => {
+        const { member } = ring.sighting(batch[0]!.source.host)!
+        const arcs = [...new Set(batch.map(({ charge }) => charge.arc))]
+        const done = await caughtUpWith(this.parts, member, arcs, this.sync.finished)
+        // A host that was wiped just before would have had nothing to fetch. This shows whether it was.
+        if (await this.exchange.compare(member, done)) for (const { through } of done) fetched.add(`${name}/${through}`)
+      }),
+    )
+    for (const charge of mayChange().filter((one) => behind.includes(one))) {
+      this.change(charge, (lineage, situation) => {
+        const has = (source: typeof self): boolean => fetched.has(`${nameOf(source)}/${charge.arc.through}`)
+        const sources = sourcesFor(self, lineage, situation)
+        const whole = sources !== undefined && (sources.every(has) || lineage.whole.some(has))
+        return whole && self.life === this.trustees.ownLife ? withWhole(lineage, self) : lineage
+      })
+    }
+    return ring.cutOff || this.charges.every((charge) => !charge.kept || needsOf(charge).length === 0)
+  }
+
+  /** Lists the losses in these arcs, and closes those whose hosts are back with their data. */
+  private async listLosses(charges: Charge[]): Promise<void> {
+    const found = charges.flatMap((charge) =>
+      this.records
+        .within(charge.arc)
+        .flatMap(({ arc, value }) =>
+          this.lostAmong(value?.lineages ?? []).map((lineage) => this.entryFor(lineage, arc)),
+        ),
+    )
+    const there = (trustee: Lineage['whole'][number]): boolean =>
+      trustee.writtenOff === 0 ? !isGone(this.trustees.fateOf(trustee)) : this.trustees.isBack(trustee)
+    const over = this.book.list
+      .entries()
+      .filter(({ state, lineage }) => state === OPEN && copiesOn(lineage!, there) > 0)
+    await this.book.learn([...found, ...over.map((entry) => ({ ...entry, state: RECOVERED }))])
+  }
+
+  private entryFor(lineage: Lineage, arc: Arc): LossEntry {
+    const foundAtMs = Math.max(0, Math.floor(this.parts.clock.wallMs()))
+    return { id: lossIdOf(lineage), state: OPEN, foundAtMs, lineage, arcs: [roughly(arc)], damaged: false }
+  }
+
+  private lostAmong(lineages: Lineage[]): Lineage[] {
+    const { trustees } = this
+    return lineages.filter((one) => copiesLeft(one, trustees.fateOf) === 0).map((one) => trustees.marked(one))
+  }
+
+  private isGivenUp(lineage: Lineage): boolean {
+    return this.lostAmong([lineage]).some((lost) => this.book.list.get(lossIdOf(lost))?.state === ACKNOWLEDGED)
+  }
+
+  private hostsNeededBy(lineages: Lineage[]): Host[] {
+    const { ring, placement, leaseMs } = this.parts
+    // In an open ring any stranger could write a record, and so stop every proof in its arcs.
+    if (leaseMs !== undefined) return []
+    return lineages
+      .filter((lineage) => !this.isGivenUp(lineage))
+      .flatMap((lineage) => mustBeHeard(lineage, this.trustees.fateOf, placement.quorum))
+      .flatMap(({ host }) => (host === ring.self!.host ? [] : host))
+  }
+
+  /** Where the whole scope has gone, so has the record. Then the holders were probably the nearest hosts ever known. */
+  private presumed(id: Id): Lineage {
+    const { ring, placement } = this.parts
+    const nearer = (a: Member, b: Member): number =>
+      comesBefore(id, positionAfter(a, id), positionAfter(b, id)) ? -1 : 1
+    const holders = placement.holders([...ring.successors(id), ...ring.writtenOff()].sort(nearer))
+    return tidied({ whole: holders.map(({ host }) => unasked(host)), partial: [], partialCopies: 0 })
+  }
+
+  /** A host whose disk is full still has its records in memory, and the rest of the scope has them on theirs. */
+  private save(): Promise<void> {
+    const { records, trustees, parts } = this
+    return this.turns
+      .run('save', async () => {
+        const stamp = `${trustees.ownLife}/${records.version}`
+        if (stamp === this.saved || this.stopped) return
+        const bytes = ArcRecords.encode({ life: trustees.ownLife, arcs: records.all().map(toWire) })
+        await parts.holdings.engine.setMeta(SAVED_RECORDS, bytes)
+        this.saved = stamp
+      })
+      .catch(parts.onError)
+  }
+}

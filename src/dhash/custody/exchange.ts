@@ -1,0 +1,120 @@
+import { InvalidInputError } from '../../errors.ts'
+import { BusyError, UnreachableError } from '../../net/rpc.ts'
+import type { Arc } from '../../ring/id.ts'
+import type { Host, Member } from '../../ring/member.ts'
+import { Budget } from '../../time/budget.ts'
+import type { Parts } from '../parts.ts'
+import type { ArcRecords } from '../pb/custody.ts'
+import { digestOfMembers } from '../placement.ts'
+import type { Share } from '../shares.ts'
+import { ARCS_PER_MESSAGE, HOSTS_AT_ONCE } from './limits.ts'
+import { trusteesOf } from './lineage.ts'
+import { CUSTODY } from './methods.ts'
+import { fromWire, toWire, type CustodyRecords } from './records.ts'
+import type { Trustees } from './trustees.ts'
+
+/** An arc in whose scope this host is. */
+export interface Charge extends Share {
+  /** The hosts with which its record has been compared, each with the circumstances. When those change it is done again. */
+  compared: Map<Host, string>
+}
+
+/** Keeps an arc's custody record the same on all hosts of its scope, so that it outlasts the holders. */
+export class Exchange {
+  private readonly slots = new Budget(HOSTS_AT_ONCE)
+
+  constructor(
+    private readonly parts: Parts,
+    private readonly records: CustodyRecords,
+    private readonly trustees: Trustees,
+  ) {}
+
+  answer({ life, arcs }: ArcRecords, caller: Host): ArcRecords {
+    if (arcs.length > ARCS_PER_MESSAGE)
+      throw new InvalidInputError(`At most ${ARCS_PER_MESSAGE} custody records can be compared at once.`)
+    const theirs = arcs.map(fromWire)
+    for (const piece of theirs) this.records.merge(piece)
+    this.noteLife(caller, life, theirs)
+    return { life: this.trustees.ownLife, arcs: theirs.flatMap((piece) => this.records.newerThan(piece)).map(toWire) }
+  }
+
+  /** Whether every live host that should have heard of this arc's record has. */
+  isShared(charge: Charge): boolean {
+    return this.due(charge).length === 0
+  }
+
+  /** Compares records with the hosts that are due, and says whether all of them answered. */
+  async run(charges: Charge[]): Promise<boolean> {
+    const errands = charges.flatMap((charge) => this.due(charge).map((due) => ({ charge, ...due })))
+    const answered = await Promise.all(
+      [...Map.groupBy(errands, ({ other }) => other.host).values()].map((batch) =>
+        this.slots.run(1, async () => {
+          const { other } = batch[0]!
+          const arcs = batch.map(({ charge }) => charge.arc)
+          const before = arcs.map((arc) => this.stampOf(arc))
+          if (!(await this.compare(other, arcs))) return false
+          for (const [index, { charge, circumstances }] of batch.entries()) {
+            // What this host has just learnt may be news to the others too.
+            if (this.stampOf(charge.arc) !== before[index]) charge.compared.clear()
+            charge.compared.set(other.host, circumstances)
+          }
+          return true
+        }),
+      ),
+    )
+    return !answered.includes(false)
+  }
+
+  /** Says whether the host answered. Either way of using it also shows which store the host has now. */
+  async compare(other: Member, arcs: Arc[]): Promise<boolean> {
+    const { records, trustees, parts } = this
+    const pieces = arcs.flatMap((arc) => records.within(arc))
+    try {
+      for (let start = 0; start < pieces.length; start += ARCS_PER_MESSAGE) {
+        const ours = pieces.slice(start, start + ARCS_PER_MESSAGE)
+        const reply = await parts.ring.call(other, CUSTODY, { life: trustees.ownLife, arcs: ours.map(toWire) })
+        for (const piece of reply.arcs) records.merge(fromWire(piece))
+        this.noteLife(other.host, reply.life, ours)
+      }
+      return true
+    } catch (error) {
+      if (!(error instanceof UnreachableError || error instanceof BusyError)) parts.onError(error)
+      return false
+    }
+  }
+
+  /** A keeper deals with the whole scope and with the hosts that the record names. The rest deal with the keepers. */
+  private due({ arc, kept, compared }: Charge): { other: Member; circumstances: string }[] {
+    const { ring, placement } = this.parts
+    const successors = ring.successors(arc.through)
+    const keepers = placement.keepers(successors)
+    const named = (): Member[] => this.namedIn(arc).flatMap(({ host }) => ring.sighting(host)?.member ?? [])
+    const others = kept ? [...placement.scope(successors), ...keepers, ...named()] : keepers
+    // If another keeper has failed, it may have told only some hosts of its last change.
+    const company = kept ? digestOfMembers(keepers, 'hostTag') : 0
+    return [...new Map(others.map((other) => [other.host, other])).values()]
+      .filter(({ host, phase }) => host !== ring.self!.host && phase !== 'left')
+      .filter(({ host }) => ring.sighting(host)?.standing === 'live')
+      .map((other) => ({ other, circumstances: `${company}/${ring.spell(other)}/${other.number}` }))
+      .filter(({ other, circumstances }) => compared.get(other.host) !== circumstances)
+  }
+
+  private namedIn(arc: Arc): ReturnType<typeof trusteesOf> {
+    return this.records.within(arc).flatMap(({ value }) => value?.lineages.flatMap(trusteesOf) ?? [])
+  }
+
+  private stampOf(arc: Arc): string {
+    return this.records
+      .within(arc)
+      .map(({ value }) => `${value?.epoch}/${value?.text}`)
+      .join()
+  }
+
+  private noteLife(host: Host, life: number, pieces: { arc: Arc }[]): void {
+    this.trustees.heard(
+      host,
+      life,
+      pieces.flatMap(({ arc }) => this.namedIn(arc)),
+    )
+  }
+}

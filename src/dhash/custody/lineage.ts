@@ -1,0 +1,127 @@
+// The rules by which the ring keeps count of an arc's copies. They do no I/O. protocols/custody.md has worked examples.
+import { sha256, toHex } from '../../ring/hash.ts'
+import type { Lineage, Trustee } from '../pb/custody.ts'
+import { MAX_LINEAGES, MAX_PARTIAL_HOSTS } from './limits.ts'
+
+/**
+ * What has become of a trustee. One that is `away` does not answer, and still has its place. One that has `left` handed
+ * its copies on. The last three are gone: written off by the ring, given up by an operator, or back with an empty store.
+ */
+export type Fate = 'live' | 'away' | 'left' | 'lost' | 'forgotten' | 'wiped'
+export type FateOf = (trustee: Trustee) => Fate
+
+/** How one arc stands now. */
+export interface Situation {
+  fateOf: FateOf
+  /** The live hosts that should have a copy. */
+  keepers: Trustee[]
+  /** `w`, or the number of hosts in a ring that has fewer. */
+  quorum: number
+}
+
+export function isGone(fate: Fate): boolean {
+  return fate === 'lost' || fate === 'forgotten' || fate === 'wiped'
+}
+
+export function nameOf({ host, life }: Trustee): string {
+  return `${host}/${life}`
+}
+
+export function isAmong(trustees: Trustee[], { host, life }: Trustee): boolean {
+  return trustees.some((other) => other.host === host && other.life === life)
+}
+
+export function trusteesOf({ whole, partial }: Lineage): Trustee[] {
+  return [...whole, ...partial]
+}
+
+/** How many copies each entry is sure to have on the trustees that pass the test. */
+export function copiesOn({ whole, partial, partialCopies }: Lineage, counts: (trustee: Trustee) => boolean): number {
+  return whole.filter(counts).length + Math.max(0, partialCopies - partial.filter((one) => !counts(one)).length)
+}
+
+/** With none left, some entry may have lost every copy. */
+export function copiesLeft(lineage: Lineage, fateOf: FateOf): number {
+  return copiesOn(lineage, (trustee) => !isGone(fateOf(trustee)))
+}
+
+function isReachable(lineage: Lineage, fateOf: FateOf): boolean {
+  return copiesOn(lineage, (trustee) => ['live', 'left'].includes(fateOf(trustee))) > 0
+}
+
+/** The same for every arc that lost these hosts at this time, and another if they come back and are lost again. */
+export function lossIdOf(lineage: Lineage): string {
+  const gone = trusteesOf(lineage).filter(({ writtenOff, wiped }) => writtenOff > 0 || wiped)
+  return toHex(sha256(gone.map((trustee) => `${nameOf(trustee)}/${trustee.writtenOff}`).join())).slice(0, 16)
+}
+
+/** Equal for lineages that say the same. */
+export function textOf(lineage: Lineage): string {
+  const list = (trustees: Trustee[]): string =>
+    trustees.map((trustee) => `${nameOf(trustee)}/${trustee.writtenOff}/${Number(trustee.wiped)}`).join()
+  return `${list(lineage.whole)}|${list(lineage.partial)}|${lineage.partialCopies}`
+}
+
+export function tidied({ whole, partial, partialCopies }: Lineage): Lineage {
+  const sorted = (trustees: Trustee[]): Trustee[] =>
+    trustees
+      .filter((trustee, index) => !isAmong(trustees.slice(0, index), trustee))
+      .sort((a, b) => (nameOf(a) < nameOf(b) ? -1 : 1))
+  const others = partialCopies === 0 ? [] : sorted(partial.filter((trustee) => !isAmong(whole, trustee)))
+  return { whole: sorted(whole), partial: others, partialCopies: Math.min(partialCopies, others.length) }
+}
+
+/**
+ * Brings an arc's lineages up to date with who keeps it now. One that is out of reach stays as it is, as the account of
+ * who has to come back. If all are, new writes go to other hosts, and those begin a lineage of their own.
+ */
+export function advanced(lineages: Lineage[], situation: Situation): Lineage[] {
+  const { fateOf, keepers } = situation
+  const next = lineages.map((lineage) => (isReachable(lineage, fateOf) ? followed(lineage, situation) : lineage))
+  if (!next.some((lineage) => isReachable(lineage, fateOf)) && next.length < MAX_LINEAGES)
+    next.push(tidied({ whole: keepers, partial: [], partialCopies: 0 }))
+  return [...new Map(next.map((lineage) => [textOf(lineage), lineage])).values()]
+}
+
+/** A trustee that is no keeper misses the writes from now on, so it can no longer stand for a whole copy by itself. */
+function followed(lineage: Lineage, { fateOf, keepers, quorum }: Situation): Lineage {
+  const whole = lineage.whole.filter((trustee) => isAmong(keepers, trustee))
+  if (whole.length === keepers.length && whole.length >= quorum) return { whole, partial: [], partialCopies: 0 }
+
+  const others = lineage.whole.filter((trustee) => !isAmong(keepers, trustee))
+  // What such a host had is either still there or on the hosts that it handed it to.
+  const handing = others.filter((trustee) => ['live', 'left'].includes(fateOf(trustee)))
+  const absent = others.filter((trustee) => !handing.includes(trustee))
+  // Absent hosts are struck off, unless the count would then fall below the `w` copies that every write has.
+  const counted = whole.length + lineage.partialCopies + handing.length
+  const needed = Math.min(Math.max(0, quorum - counted), absent.length)
+  const partial = [...lineage.partial, ...handing, ...(needed > 0 ? absent : []), ...keepers].filter(
+    (trustee) => fateOf(trustee) !== 'left',
+  )
+  const next = tidied({ whole, partial, partialCopies: lineage.partialCopies + handing.length + needed })
+  return next.partial.length > MAX_PARTIAL_HOSTS ? lineage : next
+}
+
+/** The hosts from which a keeper has to fetch everything in order to be whole. There are none if it is, or cannot be. */
+export function sourcesFor(self: Trustee, lineage: Lineage, { fateOf, keepers }: Situation): Trustee[] | undefined {
+  if (isAmong(lineage.whole, self) || !isReachable(lineage, fateOf)) return undefined
+  const whole = lineage.whole.find((trustee) => isAmong(keepers, trustee))
+  if (whole !== undefined) return [whole]
+  return trusteesOf(lineage).filter((trustee) => trustee.host !== self.host && fateOf(trustee) === 'live')
+}
+
+export function withWhole({ whole, partial, partialCopies }: Lineage, self: Trustee): Lineage {
+  return tidied({ whole: [...whole, self], partial, partialCopies: partialCopies - Number(isAmong(partial, self)) })
+}
+
+/**
+ * A proof of absence leaves up to `w` − 1 hosts unheard. Where fewer than `w` copies are left, those could be all that
+ * have an entry, so the proof has to include these hosts.
+ */
+export function mustBeHeard(lineage: Lineage, fateOf: FateOf, quorum: number): Trustee[] {
+  const left = copiesLeft(lineage, fateOf)
+  if (left >= quorum) return []
+  if (left === 0) return trusteesOf(lineage).filter((trustee) => fateOf(trustee) === 'lost')
+  const there = (trustee: Trustee): boolean => ['live', 'away'].includes(fateOf(trustee))
+  return lineage.whole.some(there) ? lineage.whole.filter(there) : lineage.partial.filter(there)
+}

@@ -1,0 +1,86 @@
+import { InvalidInputError } from '../../errors.ts'
+import { MAX_REPLICAS } from '../../limits.ts'
+import { fromHex } from '../../ring/hash.ts'
+import { idFromBytes, WHOLE_RING, type Arc, type Id } from '../../ring/id.ts'
+import type { ArcRecord, CustodyRecord, Lineage } from '../pb/custody.ts'
+import { ArcMap, type Piece } from './arc-map.ts'
+import { MAX_LINEAGES, MAX_PARTIAL_HOSTS, MAX_RECORDED_ARCS } from './limits.ts'
+import { textOf, trusteesOf } from './lineage.ts'
+
+/** No peer id is longer. */
+const MAX_HOST_LENGTH = 64
+
+/** Who has the copies of one arc. */
+export interface Custodians extends CustodyRecord {
+  /** Equal for records that say the same. */
+  text: string
+}
+
+export function custodians(epoch: number, lineages: Lineage[]): Custodians {
+  return { epoch, lineages, text: lineages.map(textOf).join(';') }
+}
+
+export function isWellFormed(lineage: Lineage): boolean {
+  return (
+    lineage.whole.length <= 2 * MAX_REPLICAS &&
+    lineage.partial.length <= MAX_PARTIAL_HOSTS &&
+    trusteesOf(lineage).every(({ host }) => host.length <= MAX_HOST_LENGTH)
+  )
+}
+
+export function toWire({ arc, value }: Piece<Custodians>): ArcRecord {
+  return { after: fromHex(arc.after), through: fromHex(arc.through), record: value }
+}
+
+export function fromWire({ after, through, record }: ArcRecord): Piece<Custodians> {
+  if (record !== undefined && (record.lineages.length > MAX_LINEAGES || !record.lineages.every(isWellFormed)))
+    throw new InvalidInputError('A custody record names too many hosts.')
+  return {
+    arc: { after: idFromBytes(after), through: idFromBytes(through) },
+    value: record && custodians(record.epoch, record.lineages),
+  }
+}
+
+/** Of two records with one epoch any will do, if all hosts pick the same: the other's author makes its change again. */
+function isNewer(a: Custodians | undefined, b: Custodians | undefined): boolean {
+  return a !== undefined && (b === undefined || a.epoch > b.epoch || (a.epoch === b.epoch && a.text > b.text))
+}
+
+/** The newest custody record that this host has seen of each arc. */
+export class CustodyRecords {
+  /** Counts the changes. */
+  version = 0
+  private readonly map = new ArcMap<Custodians>((a, b) => a?.epoch === b?.epoch && a?.text === b?.text)
+
+  at(id: Id): Custodians | undefined {
+    return this.map.at(id)
+  }
+
+  within(arc: Arc): Piece<Custodians>[] {
+    return this.map.within(arc)
+  }
+
+  all(): Piece<Custodians>[] {
+    return this.map.within(WHOLE_RING).filter(({ value }) => value !== undefined)
+  }
+
+  /** Takes a record wherever it is the newer, and says whether it was anywhere. */
+  merge({ arc, value }: Piece<Custodians>): boolean {
+    const older = this.map.within(arc).filter((piece) => isNewer(value, piece.value))
+    if (older.length === 0 || this.map.size >= MAX_RECORDED_ARCS) return false
+    for (const piece of older) this.map.set(piece.arc, value)
+    this.version++
+    return true
+  }
+
+  newerThan({ arc, value }: Piece<Custodians>): Piece<Custodians>[] {
+    return this.map.within(arc).filter((piece) => isNewer(piece.value, value))
+  }
+
+  keepOnly(arcs: Arc[]): void {
+    const [kept, sizeBefore] = [arcs.flatMap((arc) => this.map.within(arc)), this.map.size]
+    this.map.set(WHOLE_RING, undefined)
+    for (const { arc, value } of kept) this.map.set(arc, value)
+    if (this.map.size !== sizeBefore) this.version++
+  }
+}
