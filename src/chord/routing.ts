@@ -1,7 +1,8 @@
 import type { Handler, Method } from '../net/rpc.ts'
 import type { Arc, Id } from '../ring/id.ts'
-import type { Member } from '../ring/member.ts'
+import type { Host, Member } from '../ring/member.ts'
 import type { LookupOptions } from './lookup.ts'
+import type { Sighting } from './sighting.ts'
 import type { Responsiveness } from './patience.ts'
 
 export interface Route {
@@ -45,6 +46,10 @@ export interface Ring {
   /** The positions in an arc of the other live hosts that this node knows, in order. */
   hostsIn(arc: Arc): { id: Id; member: Member }[]
   health(member: Member): Health
+  /** What this node makes of a host, even of one that is gone. */
+  sighting(host: Host): Sighting | undefined
+  /** The hosts that are lost or forgotten. */
+  writtenOff(): Member[]
   /** By the newest record of it that this node has, the host is not leaving the id. */
   stays(member: Member, id: Id): boolean
   /** Changes whenever the member has come back from silence. */

@@ -8,10 +8,12 @@ import type { Member } from '../ring/member.ts'
 import type { Key, Label, Labelled } from '../storage/engine.ts'
 import { Budget } from '../time/budget.ts'
 import { describeFailures, retryAdvice } from './canvass.ts'
+import type { Custody } from './custody/custody.ts'
 import { keyFromBytes } from './entry.ts'
 import { SCAN } from './methods.ts'
 import type { HostParts, Parts } from './parts.ts'
 import type { Scanned } from './pb/dhash.ts'
+import { describeNeeded } from './rests-on.ts'
 
 /** A page ends with the entry that takes it past this. */
 const PAGE_BYTES = MiB / 2
@@ -42,7 +44,7 @@ export function past(label: Label): Labelled {
 }
 
 /** Answers with a page of this host's entries, in label order. */
-export function serveScans({ ring, kinds, holdings, policy }: HostParts): void {
+export function serveScans({ ring, kinds, holdings, policy }: HostParts, custody: Custody): void {
   ring.handle(SCAN, async (request, caller) => {
     const prefix = toHex(request.prefix)
     policy.checkList(caller, prefix)
@@ -51,18 +53,20 @@ export function serveScans({ ring, kinds, holdings, policy }: HostParts): void {
     }
     const limit = Math.min(Math.max(request.limit, 1), PAGE_ENTRIES)
     const { damaged } = ring
+    await custody.load()
+    const restsOn = custody.allRestOn()
     const places = await holdings.engine.find(prefix, request.after && past(toHex(request.after)), limit)
     const entries: Scanned[] = []
     let bytes = 0
     for (let start = 0; start < places.length; start += READS_AT_ONCE) {
       const batch = places.slice(start, start + READS_AT_ONCE)
       for (const [index, head] of (await Promise.all(batch.map(({ key }) => holdings.head(key)))).entries()) {
-        if (bytes >= PAGE_BYTES) return { entries, more: true, damaged: damaged || ring.damaged }
+        if (bytes >= PAGE_BYTES) return { entries, more: true, damaged: damaged || ring.damaged, restsOn }
         if (head !== undefined) entries.push({ key: fromHex(batch[index]!.key), state: head.state })
         bytes += (head?.state.length ?? 0) + 64
       }
     }
-    return { entries, more: places.length === limit, damaged: damaged || ring.damaged }
+    return { entries, more: places.length === limit, damaged: damaged || ring.damaged, restsOn }
   })
 }
 
@@ -85,12 +89,14 @@ export async function* scan(parts: Parts, prefix: Label, signal: AbortSignal | u
     .map((member): Feed => ({ member, found: [], more: true }))
   const returning = members.filter(({ phase }) => phase === 'returning')
   const awaited = new Set<Feed>()
+  const needed = new Set<string>()
   const refill = async (feed: Feed): Promise<void> => {
     try {
       const next = await slots.run(1, () => page(parts, feed.member, prefix, feed.last, limit))
       // The list has gone on without this host.
       if (!feed.more) return
       Object.assign(feed, next)
+      for (const host of next.restsOn) needed.add(host)
       feed.last = feed.found.at(-1)?.label
       if (feed.damaged === true) unheard.set(feed.member, 'is still fetching its share')
     } catch (error) {
@@ -134,11 +140,13 @@ export async function* scan(parts: Parts, prefix: Label, signal: AbortSignal | u
 
   for (const member of returning) unheard.set(member, 'is still fetching its share')
   if (!complete(parts, [...unheard.keys()])) throw incomplete(parts, members, unheard)
+  for (const member of members) if (!unheard.has(member)) needed.delete(member.host)
+  if (needed.size > 0) throw new UnavailableError(`The list may be incomplete. ${describeNeeded([...needed])}`)
 }
 
 async function page({ ring, kinds }: Parts, member: Member, prefix: Label, after: Label | undefined, limit: number) {
   const request = { prefix: fromHex(prefix), after: after === undefined ? undefined : fromHex(after), limit }
-  const { entries, more, damaged } = await ring.call(member, SCAN, request)
+  const { entries, more, damaged, restsOn } = await ring.call(member, SCAN, request)
   const found: Found[] = []
   for (const { key: keyBytes, state } of entries) {
     const key = keyFromBytes(keyBytes)
@@ -149,7 +157,7 @@ async function page({ ring, kinds }: Parts, member: Member, prefix: Label, after
     found.push({ key, label, state })
   }
   if (more && found.length === 0) throw new Error('gave an empty page')
-  return { found, more, damaged }
+  return { found, more, damaged, restsOn }
 }
 
 /** Whether no scope has so many of these hosts that a write could be on them alone. */

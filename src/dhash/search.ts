@@ -8,6 +8,7 @@ import { GET, NEAREST, WHOLE } from './methods.ts'
 import type { Parts } from './parts.ts'
 import type { GetReply } from './pb/dhash.ts'
 import { digestOfMembers } from './placement.ts'
+import { describeNeeded } from './rests-on.ts'
 
 /** Asks a host for some part of an entry, and verifies what it sends. */
 export async function getFrom(
@@ -84,6 +85,11 @@ export class Search {
     const failures = canvass.failures(({ sure }) => (sure ? undefined : 'is cut off, or still fetching its share'))
     const answered = canvass.scope.filter((member) => this.counts(member)).length
     const needed = answered + Math.max(1, this.shortfall(canvass.scope))
+    const absent = polls.flatMap(({ reply }) => this.unheard(reply?.restsOn ?? []))
+    if (absent.length > 0) {
+      const message = `No host that answered has ${what}, but it may exist. ${describeNeeded(absent)}`
+      return new UnavailableError(message, { needed, answered, failures })
+    }
     const cause = this.parts.ring.cutOff
       ? 'This node is cut off from most of the ring'
       : `Only ${answered} of the ${needed} hosts needed could say`
@@ -101,7 +107,12 @@ export class Search {
   /** A joining or leaving host is extra to the scope, so it need only be undamaged. An established one has to be sure. */
   private counts(member: Member): boolean {
     const reply = this.canvass.polls.get(member.host)?.reply
+    if (reply !== undefined && reply.restsOn.length > 0) return this.unheard(reply.restsOn).length === 0
     return reply !== undefined && (reply.sure || !(isEstablished(member) || reply.damaged))
+  }
+
+  private unheard(hosts: string[]): string[] {
+    return hosts.filter((host) => this.canvass.polls.get(host)?.reply?.damaged !== false)
   }
 
   /** A write is on `w` hosts of the scope, so `w` − 1 may be unheard. Those heard must also be a majority. */

@@ -60,11 +60,12 @@ export async function converge(
   return timeline.now() - startedAt
 }
 
-/** What an operator has to do when too many have died for a majority to write them off. */
+/** What an operator has to do when too many have died for a majority to write them off, or with the only copies. */
 export function forgetTheDead(world: World): void {
   const dead = new Set(world.machines.filter(({ retired }) => retired).map(({ host }) => host))
   for (const { process } of world.members()) {
-    const { chord } = process!
-    if (chord.cutOff) chord.forget(chord.missing().filter((host) => dead.has(host))).catch(world.onError)
+    const { chord, replicator } = process!
+    const awaited = replicator?.custody.allRestOn().some((host) => dead.has(host)) === true
+    if (chord.cutOff || awaited) chord.forget(chord.missing().filter((host) => dead.has(host))).catch(world.onError)
   }
 }

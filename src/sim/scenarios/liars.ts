@@ -65,6 +65,7 @@ function lie({ process }: Machine, truth: Table, theirs: Table): void {
     scope: theirs.list(idOf(keyFromBytes(key)), CLOCKWISE).map(({ member }) => member.record),
     sure: true,
     damaged: false,
+    restsOn: [],
     popular: false,
     ageMs: 0,
   }))
