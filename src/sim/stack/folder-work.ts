@@ -1,8 +1,8 @@
 import { libraryVolume, pull, push, type Report, type SyncParts } from '../../sync/index.ts'
 import type { Volume } from '../../volumes/api.ts'
 import type { Machine } from '../machine.ts'
-import { DATA_DIR, Folder, ROOT } from './folder.ts'
-import { Model, type Answer, type Write } from './model.ts'
+import { DATA_DIR, Folder, ROOT, type Edit } from './folder.ts'
+import { Model, type Answer } from './model.ts'
 import { lossesKnownTo } from './operator.ts'
 import { KEEP_MS } from './periods.ts'
 import type { User } from './user.ts'
@@ -37,8 +37,7 @@ export class FolderWork implements Workload {
   private readonly parents = new Map<string, string | undefined>()
   /** The values that a user has overwritten or deleted. */
   private readonly givenUp = new Set<string>()
-  /** Each overwrite or deletion, with the path at which it was made. */
-  private readonly replacements: { write: Write; path: string; old: string }[] = []
+  private readonly edits: Edit[] = []
   private token = ''
 
   constructor(private readonly setting: Setting) {
@@ -83,7 +82,10 @@ export class FolderWork implements Workload {
   async check(user: User): Promise<string[]> {
     const { world } = this.setting
     const folders = [...this.folders.values()].filter(({ machine }) => machine.process !== undefined)
-    for (const folder of folders) folder.resume()
+    for (const folder of folders) {
+      folder.resume()
+      this.inspect(folder)
+    }
     const kept = new Set(folders.flatMap((folder) => [...folder.values().values()]))
     const users = folders.map(({ machine }) => this.setting.people.resident(machine))
     for (let round = 0; round < LAST_ROUNDS; round++) {
@@ -98,8 +100,13 @@ export class FolderWork implements Workload {
     // Even if a fault has destroyed it in the ring, a push brings back what some folder still has.
     for (const value of kept)
       if (!this.givenUp.has(value) && !values.has(value)) world.violate(`${value} was in a folder, and is lost`)
-    for (const { write, path, old } of this.replacements) {
-      if (write.told !== 'nothing' && stored.get(path) === old && write.begunAt > this.setting.facts.lastLossAt())
+    for (const { write, path, old } of this.edits) {
+      if (
+        old !== undefined &&
+        write.told !== 'nothing' &&
+        stored.get(path) === old &&
+        write.begunAt > this.setting.facts.lastLossAt()
+      )
         world.violate(`a replaced value has come back: ${old} is at ${path}, after ${write.user.name} replaced it`)
     }
     for (const folder of this.setting.facts.destroyedAt.size === 0 ? folders : []) {
@@ -138,29 +145,32 @@ export class FolderWork implements Workload {
     const bytes = timeline.random() < 0.4 ? LARGE_BYTES : SMALL_BYTES
     if (folder.fs.stat(`${ROOT}/notes`) === undefined) folder.fs.makeFolder(`${ROOT}/notes`, 0o755)
     folder.fs.save(`${ROOT}/${path}`, value === undefined ? undefined : contentOf(value, bytes))
-    folder.unpushed.push(write)
+    for (const edits of [folder.unpushed, this.edits]) edits.push({ write, path, old })
     this.setting.world.note(`  ${user.name} ${value === undefined ? 'deletes' : `saves ${value} at`} ${path}`)
-    if (old !== undefined) {
-      this.givenUp.add(old)
-      this.replacements.push({ write, path, old })
-    }
+    if (old !== undefined) this.givenUp.add(old)
     if (value === undefined) return
     this.parents.set(value, old)
     folder.show(path, value)
   }
 
   private async push(user: User, folder: Folder, manner: Manner, deleting: boolean): Promise<void> {
-    const writes = folder.unpushed.filter(({ value }) => deleting || value !== undefined)
+    // Without deletions, a push passes over a file that has gone, and so over what was saved there before.
+    const here = folder.values()
+    const edits = folder.unpushed.filter(({ path }) => deleting || here.has(path))
     const parts = await this.partsFor(user, folder, manner)
     const report = await push(parts, ROOT, { delete: deleting, confirm: async () => undefined })
     this.note(user, `pushed${deleting ? ' with deletions' : ''}`, report)
     // A file that was edited while the push ran may or may not have gone with it.
-    const edited = new Set(folder.unpushed.filter((write) => !writes.includes(write)).map(({ key }) => key))
-    const taken = writes.filter(({ key }) => !edited.has(key) && isSound(report, key))
-    folder.unpushed = folder.unpushed.filter((write) => !taken.includes(write))
+    const edited = new Set(folder.unpushed.filter((edit) => !edits.includes(edit)).map(({ path }) => path))
+    const taken = edits.filter(({ path, write }) => !edited.has(path) && isSound(report, write.key))
+    folder.unpushed = folder.unpushed.filter((edit) => !taken.includes(edit))
     // With no receipt it found nothing to send, as an earlier push that seemed to fail had stored it all.
     const degraded = report.stale || (report.receipt?.degraded ?? true)
-    if (taken.length > 0) await this.model.settle(taken, Promise.resolve({ degraded }))
+    if (taken.length > 0)
+      await this.model.settle(
+        taken.map(({ write }) => write),
+        Promise.resolve({ degraded }),
+      )
   }
 
   private async pull(user: User, folder: Folder, manner: Manner, deleting: boolean): Promise<void> {
@@ -172,7 +182,7 @@ export class FolderWork implements Workload {
     for (const [path, value] of here) folder.show(path, value)
     // A pull leaves alone what has been changed here.
     const settled = (key: string): boolean =>
-      isSound(report, key) && folder.unpushed.every((write) => write.key !== key)
+      isSound(report, key) && folder.unpushed.every(({ write }) => write.key !== key)
     const values = new Map([...this.byKey(here)].filter(([key]) => settled(key)))
     this.model.judge({ user, askedAt, values, claim: report.stale || !deleting ? 'stale' : 'current' })
   }
@@ -186,6 +196,7 @@ export class FolderWork implements Workload {
   private inspect(folder: Folder): void {
     const { world } = this.setting
     const { host } = folder.machine
+    folder.noteRestored()
     const here = folder.values()
     for (const [path, value] of here) {
       if (!this.parents.has(value)) world.violate(`a file is damaged: ${host} has ${value} at ${path}`)
@@ -194,7 +205,7 @@ export class FolderWork implements Workload {
         world.violate(`a folder has gone back: ${host} had ${newer} at ${path}, and has ${value}`)
     }
     const values = new Set(here.values())
-    for (const { value } of folder.unpushed) {
+    for (const { value } of folder.unpushed.map(({ write }) => write)) {
       if (value !== undefined && !values.has(value) && !this.givenUp.has(value))
         world.violate(`${value} was saved on ${host}, and has vanished before it was pushed`)
     }

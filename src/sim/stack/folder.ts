@@ -7,6 +7,13 @@ import { valueIn } from './workload.ts'
 export const ROOT = '/work'
 export const DATA_DIR = '/node'
 
+/** A save or a deletion, and the value that was at its path. */
+export interface Edit {
+  write: Write
+  path: string
+  old: string | undefined
+}
+
 /** One machine's copy of a synced folder, and what its user knows of it. */
 export class Folder {
   readonly fs: SimulatedFiles
@@ -15,7 +22,7 @@ export class Folder {
   /** By path, the values that its user has saved there or been told were pulled, the newest last. */
   readonly shown = new Map<string, string[]>()
   /** The user's changes that no push has taken yet. */
-  unpushed: Write[] = []
+  unpushed: Edit[] = []
   private process: Process
 
   constructor(readonly machine: Machine) {
@@ -37,6 +44,22 @@ export class Folder {
   values(): Map<string, string> {
     const files = [...this.fs.filesUnder(ROOT)].filter(([path]) => !path.includes(STAGE_PREFIX))
     return new Map(files.map(([path, content]) => [path, valueIn(content)]))
+  }
+
+  /** A pull fetches whatever the folder lacks, so it takes back a deletion that has not been pushed, and the edits before it. */
+  noteRestored(): void {
+    const here = this.values()
+    const last = new Map(this.unpushed.map(({ path, write }) => [path, write]))
+    for (const [path, { value }] of last) {
+      if (value !== undefined || !here.has(path)) continue
+      const undone = this.unpushed.filter((edit) => edit.path === path)
+      this.unpushed = this.unpushed.filter((edit) => edit.path !== path)
+      const shown = this.shown.get(path) ?? []
+      this.shown.set(
+        path,
+        shown.filter((each) => undone.every(({ write }) => write.value !== each)),
+      )
+    }
   }
 
   show(path: string, value: string): void {
