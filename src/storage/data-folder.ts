@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto'
 import { access, constants, link, readdir, readFile, rename, rm, writeFile } from 'node:fs/promises'
-import { join } from 'node:path'
+import { dirname, join, resolve } from 'node:path'
 import { codeOf, InvalidInputError, messageOf, RingstoreError } from '../errors.ts'
 import { fullDiskError, isFullDisk, makeFolder, syncFolder, writeFlushed } from './disk/flush.ts'
 import { encodeState, STATE_FILE } from './disk/node-state.ts'
@@ -48,6 +48,8 @@ export async function prepareDataFolder(dataDir: string): Promise<void> {
     const names = await readdir(dataDir)
     if (!names.includes(VERSION_FILE)) {
       checkEmpty(dataDir, names)
+      // Whoever made the folder may not have flushed its name. Its parent may be closed to this user.
+      await syncFolder(dirname(resolve(dataDir))).catch(() => {})
       // This comes first, so that a data folder with neither a state nor an index has surely lost them.
       await createOnce(dataDir, STATE_FILE, encodeState({ commits: 0, entryCount: 0, values: new Map() }))
       await createOnce(dataDir, VERSION_FILE, Buffer.from(`${FORMAT_VERSION}\n`))

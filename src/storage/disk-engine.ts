@@ -86,7 +86,11 @@ class DiskEngine implements Engine {
   }
 
   onLoss(listener: () => Promise<void>): void {
-    this.#index.onLoss(listener)
+    this.#index.onLoss(async () => {
+      await listener()
+      // What the listener tried to save was refused, so the next start has to hear of the loss.
+      if (this.#closing !== undefined) throw closedError()
+    })
   }
 
   check(): Promise<void> {

@@ -21,11 +21,12 @@ export class GroupCommit {
   #stateTimer: NodeJS.Timeout | undefined
   /** The answer to every call from when damage is met until the rebuild, so that none overtakes one that has to wait. */
   #suspension: Failure | undefined
-  #unrepaired = false
+  #unrepaired: boolean
   #nextRebuildAt = 0
 
   constructor(index: IndexFile) {
     this.#index = index
+    this.#unrepaired = index.damagedAtStart
     this.#counts = { ...index.tables.counters }
     this.#settledBelow = index.tables.counters.settledBelow
   }

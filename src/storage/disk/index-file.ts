@@ -25,6 +25,8 @@ export class IndexFile {
   readonly reserve: Reserve
   /** Set if the index had to be rebuilt before it could be opened. */
   readonly rebuiltAtStart: Rebuilt | undefined
+  /** Set if it was found damaged at the start, and has to serve as it is for want of room to rebuild it. */
+  readonly damagedAtStart: boolean = false
   readonly #setup: Setup
   readonly #path: string
   readonly #bodiesDir: string
@@ -41,11 +43,19 @@ export class IndexFile {
     this.reserve = new Reserve(dataDir, storeDir)
     keepOwner(dataDir, storeDir)
     this.#finishReplacing()
+    let usable = false
     try {
       this.withRoom(() => this.#openAndInspect())
-    } catch (error) {
-      if (this.failureOf(error).cause !== 'damaged') throw error
-      this.rebuiltAtStart = this.rebuild(messageOf(error), NONE_IN_USE, error instanceof OutdatedError)
+      usable = true
+      if (this.#isSmall()) this.check()
+    } catch (damage) {
+      if (this.failureOf(damage).cause !== 'damaged') throw damage
+      try {
+        this.rebuiltAtStart = this.rebuild(messageOf(damage), NONE_IN_USE, damage instanceof OutdatedError)
+      } catch (error) {
+        if (!usable || this.failureOf(error).cause !== 'full') throw error
+        this.damagedAtStart = true
+      }
     }
     this.saveState(true)
     this.reserve.fill(this.tables.counters.entryCount)
@@ -157,7 +167,6 @@ export class IndexFile {
     if (!existsSync(this.#bodiesDir) && tables.hasFiles()) throw new DamageError('the folder of bodies was missing')
     tables.ledger()
     for (const name of tables.values.names()) tables.values.get(name)
-    if (this.#isSmall()) tables.check(true)
   }
 
   /** The old index is kept if something was lost, as it may hold the only copy, where a person can still find it. */

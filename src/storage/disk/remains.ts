@@ -33,6 +33,8 @@ export class Remains {
       yield* this.#statements.get(sql)!.iterate(...parameters) as Iterable<Row>
     } catch {
       this.failures++
+      // A statement that has failed would report that again at its next use.
+      this.#statements.delete(sql)
     }
   }
 

@@ -1,7 +1,7 @@
 import type { DatabaseSync, StatementSync } from 'node:sqlite'
 import type { Key, Label } from '../engine.ts'
 import { MAX_BATCH_BYTES, MAX_BATCH_CALLS } from './limits.ts'
-import type { Body, Stray } from './messages.ts'
+import type { Body, BodyFile, Stray } from './messages.ts'
 
 type Row = {
   id: number
@@ -19,12 +19,14 @@ export class Strays {
   readonly #add: StatementSync
   readonly #label: StatementSync
   readonly #first: StatementSync
+  readonly #hasFile: StatementSync
   readonly #remove: StatementSync
 
   constructor(db: DatabaseSync) {
     this.#add = db.prepare(`INSERT OR IGNORE INTO strays VALUES (NULL, ?, ?, ?, '', ?, ?, ?)`)
     this.#label = db.prepare(`UPDATE strays SET labels = labels || ? || ' ' WHERE key = ?`)
     this.#first = db.prepare('SELECT * FROM strays ORDER BY id LIMIT ?')
+    this.#hasFile = db.prepare('SELECT 1 FROM strays WHERE key = ? AND file = ?')
     this.#remove = db.prepare('DELETE FROM strays WHERE id = ?')
   }
 
@@ -59,6 +61,10 @@ export class Strays {
       if (bytes >= MAX_BATCH_BYTES) break
     }
     return strays
+  }
+
+  hasFile({ key, number }: BodyFile): boolean {
+    return this.#hasFile.get(key, number) !== undefined
   }
 
   remove(id: number): void {

@@ -115,7 +115,7 @@ export class Tables {
       case 'getMeta':
         return this.values.get(call.name)
       case 'unused':
-        return call.files.filter(({ key, number }) => this.#find(key)?.file !== number)
+        return call.files.filter((file) => this.#find(file.key)?.file !== file.number && !this.strays.hasFile(file))
       case 'put':
         return this.#put(call.key, call)
       case 'insert':
