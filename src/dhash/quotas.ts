@@ -35,7 +35,7 @@ export class Quotas {
       const over = charges.find((charge) => charge.tally.bytes + charge.bytes > this.allowance(charge.quota, charge))
       if (over !== undefined) {
         payer.onRefused?.(over.quota.account)
-        throw new OverQuotaError(`The write would go over ${over.quota.name()}. Remove data to make room within it.`)
+        throw new OverQuotaError(`The write would go over ${over.quota.name()}. Free space within it.`)
       }
       for (const { tally, bytes } of charges) tally.bytes += bytes
       return await write()

@@ -118,8 +118,8 @@ export class Room {
   private refusal(): Error {
     return new QuotaExceededError(
       this.capacityBytes === undefined
-        ? "This host's disk is nearly full. Free some space on it, remove data (unfinished adds too), or add a host."
-        : 'This host has reached its capacity. Add a host, raise --capacity, or remove data (unfinished adds too) and retry in a minute.',
+        ? "This host's disk is nearly full. Free some space on it or in the ring, or add a host."
+        : 'This host has reached its capacity. Free space in the ring and retry in a minute, add a host, or give this one more.',
     )
   }
 }

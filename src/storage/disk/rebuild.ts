@@ -89,11 +89,9 @@ export class Rebuild {
   /** Gives the bytes that it wrote. */
   #copyEntry(key: Key, { digest, size, content, file }: EntryRow): number {
     const { remains } = this.#sources
-    this.#claimedRows.set(
-      Math.floor(content / 32),
-      (this.#claimedRows.get(Math.floor(content / 32)) ?? 0) | bitOf(content),
-    )
     const [row] = remains.all<ContentRow>('SELECT * FROM contents WHERE id = ?', content) ?? []
+    if (row === undefined) this.#allEntriesRead = false
+    else this.#claimRow(content)
     // A file whose row is lost stays unclaimed, and is gathered with the others.
     if (row === undefined || (file !== null && !this.#unclaimed.delete(nameOf({ key, number: file })))) {
       this.#allEntriesKept = false
@@ -107,9 +105,14 @@ export class Rebuild {
     return state.length + (row.body?.length ?? 0)
   }
 
-  /** States and small bodies whose keys are lost. */
+  #claimRow(id: number): void {
+    const group = Math.floor(id / 32)
+    this.#claimedRows.set(group, (this.#claimedRows.get(group) ?? 0) | bitOf(id))
+  }
+
+  /** States and small bodies that no entry led to. */
   *#gatherRows(): Generator<number> {
-    for (const { id, state, accounts, body } of this.#sources.remains.scan<ContentRow & { id: number }>('contents')) {
+    for (const { id, state, accounts, body } of this.#sources.remains.contents()) {
       if (((this.#claimedRows.get(Math.floor(id / 32)) ?? 0) & bitOf(id)) !== 0) continue
       this.#tables.strays.add({ state: state ?? EMPTY, accounts: accounts ?? undefined, body: body ?? EMPTY })
       yield (state?.length ?? 0) + (body?.length ?? 0)
@@ -140,17 +143,18 @@ export class Rebuild {
   #mergeValues(stateIsNewer: boolean): { values: Map<string, Uint8Array>; valuesLost: boolean } {
     const { remains, state } = this.#sources
     const indexed = new Map<string, Uint8Array>()
-    let { failures } = remains
-    for (const row of remains.scan<ValueRow>('meta')) {
+    const { failures } = remains
+    let allSound = true
+    for (const row of remains.rows<ValueRow>('SELECT * FROM meta')) {
       try {
         indexed.set(row.name, valueIn(row))
       } catch {
-        failures = -1
+        allSound = false
       }
     }
     const copied = state?.values ?? []
     const values = new Map(stateIsNewer ? [...indexed, ...copied] : [...copied, ...indexed])
-    return { values, valuesLost: state === undefined && remains.failures !== failures }
+    return { values, valuesLost: state === undefined && (!allSound || remains.failures > failures) }
   }
 
   /** Commits the work of a generator, which gives the bytes of each step, in transactions of bounded size. */

@@ -1,20 +1,21 @@
 import { existsSync, readFileSync, statSync, writeFileSync } from 'node:fs'
 import { DatabaseSync, type SQLInputValue, type StatementSync } from 'node:sqlite'
 import { createFirstFormat, PAGE_BYTES, removeDatabase } from './database.ts'
+import { looseRows, type LooseRow } from './loose-rows.ts'
 
 /** Where SQLite's header has the number of pages. If that is zero, SQLite goes by the size of the file. */
 const PAGE_COUNT_AT = 28
-/** After each failure in a row, a scan skips this much further, so that it gets past any amount of damage. */
-const SKIP_GROWTH = 1.01
 
 /** Reads what is left of a damaged index. Nothing here fails: a query gives the rows that it reached. */
 export class Remains {
   /** How many queries have been cut short. */
   failures = 0
+  readonly #path: string
   readonly #db: DatabaseSync | undefined
   readonly #statements = new Map<string, StatementSync>()
 
   constructor(path: string) {
+    this.#path = path
     if (!hasPages(path)) {
       if (!hasLog(path)) return
       // SQLite deletes the log of an empty database, and a young node has everything in its log.
@@ -45,19 +46,10 @@ export class Remains {
     return failures === this.failures ? rows : undefined
   }
 
-  /** Every row of a table that can be reached, going on after each stretch that cannot. */
-  *scan<Row>(table: 'contents' | 'meta'): Generator<Row> {
-    for (let after = 0, skip = 1; after < Number.MAX_SAFE_INTEGER; after += Math.floor((skip *= SKIP_GROWTH))) {
-      let { failures } = this
-      const sql = `SELECT rowid AS position, * FROM ${table} WHERE rowid > ? ORDER BY rowid`
-      for (const row of this.rows<Row & { position: number }>(sql, after)) {
-        yield row
-        after = Math.max(after, row.position)
-        skip = 1
-        failures = this.failures
-      }
-      if (failures === this.failures) return
-    }
+  /** Every row of `contents` that is whole, whether or not SQLite can reach it. */
+  *contents(): Generator<LooseRow> {
+    this.all('PRAGMA wal_checkpoint(TRUNCATE)')
+    if (hasPages(this.#path)) yield* looseRows(this.#path)
   }
 
   close(): void {
