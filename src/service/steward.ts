@@ -11,6 +11,7 @@ import type { HostReport } from './operator-api.ts'
 import { INVITE_ACCOUNT, REPORT, USAGE, USAGE_ROWS } from './operator-methods.ts'
 import { RingPolicy } from './policy.ts'
 import type { Session } from './session.ts'
+import { serveTrash } from './trash-method.ts'
 
 export { useWebRtc } from './use-webrtc.ts'
 export { vetter } from './vetting.ts'
@@ -46,6 +47,7 @@ export class Steward {
     }
 
     serveGreetings(session)
+    serveTrash(dhash, engine)
     chord.handle(REPORT, () => this.report())
     chord.handle(USAGE, async (_, { invite }) => {
       // A writer learns only what its own invite has stored.
