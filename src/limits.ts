@@ -59,8 +59,8 @@ export const MAX_PINS_ON_BLOCK = 65_536
 export const MAX_VALUE_BYTES = MiB
 /** Twice what S3 allows. */
 export const MAX_KEY_BYTES = 2 * KiB
-/** Actors that a context remembers, besides those of the versions read. Each takes about 25 bytes. */
-export const MAX_CONTEXT_ACTORS = 256
+/** Writers that a context names, besides those of the versions read. Each takes about 25 bytes. Older ones are archived. */
+export const MAX_CONTEXT_ACTORS = 128
 /** A pin's name, which is often a path. */
 export const MAX_NAME_BYTES = 4 * KiB
 /** Time to notice a mistaken removal. */

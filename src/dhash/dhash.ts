@@ -10,7 +10,7 @@ import { idOf, Kinds, type Entry, type Kind } from './entry.ts'
 import type { Parts } from './parts.ts'
 import { Placement } from './placement.ts'
 import { countCopies, find, read, type ReadOptions } from './read.ts'
-import { readState, type StateReadOptions } from './read-state.ts'
+import { readState, type StateReading, type StateReadOptions } from './read-state.ts'
 import { Write, type Owner, type Receipt, type WriteOptions } from './write.ts'
 
 /** Small writes count as this much, which bounds how many are under way. */
@@ -76,7 +76,12 @@ export class DHash {
   }
 
   /** Merges a state into an entry that the ring has, on every reachable holder. Its body moves only to one that lacks it. */
-  extend(key: Key, state: Uint8Array, owner?: Owner, { frees }: Pick<WriteOptions, 'frees'> = {}): Promise<Receipt> {
+  extend(
+    key: Key,
+    state: Uint8Array,
+    owner?: Owner,
+    { w, frees }: Pick<WriteOptions, 'w' | 'frees'> = {},
+  ): Promise<Receipt> {
     const what = `block ${key.slice(0, 12)}`
     let fetching: Promise<Uint8Array> | undefined
     const fetchBody = (): Promise<Uint8Array> =>
@@ -84,7 +89,7 @@ export class DHash {
         if (entry === undefined) throw new NotFoundError(`The ring has no ${what}.`)
         return entry.body
       }))
-    return this.put(key, { state, body: new Uint8Array(0) }, { everyHolder: true, fetchBody, owner, frees })
+    return this.put(key, { state, body: new Uint8Array(0) }, { everyHolder: true, fetchBody, owner, w, frees })
   }
 
   /** The verified entry, or `undefined` if there is proof that it was never written. */
@@ -93,7 +98,7 @@ export class DHash {
   }
 
   /** The merged state of an entry that changes, from `r` hosts. */
-  getState(key: Key, options: StateReadOptions): Promise<Uint8Array | undefined> {
+  getState(key: Key, options: StateReadOptions): Promise<StateReading> {
     return readState(this.parts, key, options, (state) => this.readRepair(key, { state, body: new Uint8Array(0) }))
   }
 

@@ -1,28 +1,40 @@
 import { equals } from 'uint8arrays/equals'
 import { UnavailableError } from '../errors.ts'
 import { MAX_STATE_BYTES } from '../limits.ts'
-import type { Member } from '../ring/member.ts'
+import { isEstablished, type Member } from '../ring/member.ts'
 import type { Key } from '../storage/engine.ts'
 import { Canvass, describeFailures, type Poll } from './canvass.ts'
 import { idOf } from './entry.ts'
 import { GET, STATE } from './methods.ts'
+import { holdersToHear } from './overlap.ts'
 import type { Parts } from './parts.ts'
 import type { GetReply } from './pb/dhash.ts'
-import { includes, staying } from './placement.ts'
+import { digestOfMembers, includes, staying } from './placement.ts'
 import { find, type ReadOptions } from './read.ts'
 import { getFrom, Search } from './search.ts'
 
 export interface StateReadOptions extends ReadOptions {
-  /** How many hosts must answer. By default `w` are asked, and any that has the entry will do if it must. */
+  /** How many hosts must answer. By default the read asks as many as prove it current, and makes do with one. */
   r?: number
   /**
    * What has to be certain, or else the read fails as unavailable.
    *
    * - `nothing`: not even that an entry which was not found is absent.
    * - `absence`, the default: that much.
-   * - `everything`: that the result has every acknowledged write.
+   * - `everything`: that the result has every acknowledged write, by the word of the scope and not of the holders alone.
    */
   prove?: 'nothing' | 'absence' | 'everything'
+}
+
+export interface StateReading {
+  state: Uint8Array | undefined
+  /** Why a newer state may exist. With none, this one has every write that was acknowledged and not degraded. */
+  doubt?: Error | undefined
+}
+
+/** The hosts that a read has asked, and why their answers do not prove it current, if they do not. */
+interface Asked extends Pick<StateReading, 'doubt'> {
+  canvass: Canvass<GetReply>
 }
 
 /** Merges the states that several hosts have of an entry. `onStale` gets the result if a holder lacked part of it. */
@@ -31,51 +43,47 @@ export async function readState(
   key: Key,
   options: StateReadOptions,
   onStale: (state: Uint8Array) => void,
-): Promise<Uint8Array | undefined> {
+): Promise<StateReading> {
   const { ring, placement, kinds } = parts
-  const { r, prove = 'absence', signal } = options
-  placement.checkQuorum('r', r)
+  const { prove = 'absence' } = options
+  placement.checkQuorum('r', options.r)
   const successors = await ring.locate(idOf(key), options)
-  const wanted = (scope: Member[]): number => Math.max(1, Math.min(r ?? placement.quorum, staying(scope).length))
+  const holdersWillDo = prove !== 'everything' && options.overlap !== 'scope'
+  let asked = holdersWillDo ? await askHolders(parts, key, successors, options) : undefined
+  asked ??= await askScope(parts, key, successors, options)
 
-  let canvass = prove === 'everything' ? undefined : await askHolders(parts, key, successors, wanted, signal)
-  if (canvass === undefined) {
-    // Some holder is down, slow, full or new, so its part of the write may be anywhere in the scope.
-    const search = new Search(parts, key, successors, STATE)
-    const asked = (canvass = search.canvass)
-    const enough = (): boolean =>
-      prove === 'everything' ? search.conclusive() : answers(asked).length >= wanted(asked.scope)
-    const lenient = (): boolean =>
-      r === undefined && prove !== 'everything' && (prove === 'nothing' || search.found().length > 0)
-    const heardLive = (): boolean => asked.pending().every(({ member }) => ring.health(member) !== 'live')
-    await search.run(
-      () => (enough() && asked.awaited().length === 0) || (lenient() && heardLive() && asked.scopes().length > 0),
-      signal,
-    )
-    if (!enough() && !(lenient() && answers(asked).length > 0)) {
-      throw r === undefined || prove === 'everything'
-        ? search.failure(options.what)
-        : tooFew(asked, wanted(asked.scope))
-    }
+  if (prove !== 'nothing' && answers(asked.canvass).every(({ reply }) => reply!.state === undefined)) {
+    if ((await find(parts, key, options)) === undefined) return { state: undefined }
+    // The first host that has the entry ends that search, and may not have its newest state.
+    asked = await askScope(parts, key, await ring.locate(idOf(key), options), options)
   }
-
-  let polls = answers(canvass)
-  if (prove !== 'nothing' && polls.every(({ reply }) => reply!.state === undefined)) {
-    polls = (await find(parts, key, options))?.found() ?? []
-  }
+  const { canvass, doubt } = asked
+  const polls = answers(canvass)
   const states = polls.flatMap(({ reply }) => reply!.state ?? [])
-  if (states.length === 0) return undefined
+  if (states.length === 0) {
+    if (prove === 'nothing') return { state: undefined, doubt }
+    throw doubt ?? new UnavailableError(`The host that has ${options.what} has stopped answering. Retry.`)
+  }
   const merged = states.reduce((a, b) => (equals(a, b) ? a : kinds.of(key).merge(a, b)))
   const holders = placement.holders(canvass.scope)
   const stale = polls.some(
     ({ member, reply }) => includes(holders, member) && !(reply!.state && equals(reply!.state, merged)),
   )
   if (stale && merged.length <= MAX_STATE_BYTES) onStale(merged)
-  return merged
+  return { state: merged, doubt }
 }
 
 function answers(canvass: Canvass<GetReply>): Poll<GetReply>[] {
   return [...canvass.polls.values()].filter(({ reply }) => reply !== undefined)
+}
+
+function answersWanted({ placement }: Parts, scope: Member[], r: number | undefined): number {
+  return Math.max(1, Math.min(r ?? holdersToHear(placement, scope), staying(scope).length))
+}
+
+/** While hosts join or leave, or a holder is full, a write need not be on those that are the holders now. */
+function holdersHaveEveryWrite({ placement, ring }: Parts, scope: Member[]): boolean {
+  return !ring.cutOff && scope.every(isEstablished) && !placement.holders(scope).some(({ full }) => full)
 }
 
 /** The usual read: the quickest holders, if all are up, and those asked vouch for their share in good time. */
@@ -83,19 +91,54 @@ async function askHolders(
   parts: Parts,
   key: Key,
   successors: Member[],
-  wanted: (scope: Member[]) => number,
-  signal: AbortSignal | undefined,
-): Promise<Canvass<GetReply> | undefined> {
+  { r, what, signal }: StateReadOptions,
+): Promise<Asked | undefined> {
   const { ring, placement } = parts
   const holders = placement.holders(successors)
-  if (placement.live(holders).length < holders.length || holders.some(({ full }) => full)) return undefined
   const canvass = new Canvass<GetReply>(parts, idOf(key), successors, GET)
   const guess = canvass.scope
-  const quickest = holders.toSorted((a, b) => ring.expectedMs(a, GET) - ring.expectedMs(b, GET)).slice(0, wanted(guess))
+  if (placement.live(holders).length < holders.length || !holdersHaveEveryWrite(parts, guess)) return undefined
+  const wanted = answersWanted(parts, guess, r)
+  const quickest = holders.toSorted((a, b) => ring.expectedMs(a, GET) - ring.expectedMs(b, GET)).slice(0, wanted)
   for (const member of quickest) canvass.ask(member, (to, digest) => getFrom(parts, to, key, STATE, digest))
   while (canvass.awaited().length > 0) await canvass.next(signal)
-  const sound = answers(canvass).filter(({ reply, scope }) => reply!.sure && scope === guess)
-  return sound.length === wanted(guess) ? canvass : undefined
+  if (answers(canvass).filter(({ reply, scope }) => reply!.sure && scope === guess).length < wanted) return undefined
+  if (wanted >= holdersToHear(placement, guess)) return { canvass }
+  return { canvass, doubt: new UnavailableError(`Too few hosts were asked to be sure of ${what}. Raise r.`) }
+}
+
+/** Asks every host that a write could have gone to, and waits for the live ones unless it has proof without them. */
+async function askScope(parts: Parts, key: Key, successors: Member[], options: StateReadOptions): Promise<Asked> {
+  const { r, prove, overlap, signal } = options
+  const search = new Search(parts, key, successors, STATE, { overlap })
+  const { canvass } = search
+  const proven = (): boolean =>
+    search.conclusive() || (prove !== 'everything' && overlap !== 'scope' && heardHolders(parts, canvass))
+  const needed = (): number => (r === undefined ? 1 : answersWanted(parts, canvass.scope, r))
+  const enough = (): boolean => (prove === 'everything' ? proven() : answers(canvass).length >= needed())
+  const heardLive = (): boolean =>
+    canvass.scopes().length > 0 && canvass.pending().every(({ member }) => parts.ring.health(member) !== 'live')
+  const worthHaving = (): boolean => prove === 'nothing' || search.found().length > 0
+  await search.run(
+    () => enough() && canvass.awaited().length === 0 && (proven() || r !== undefined || (heardLive() && worthHaving())),
+    signal,
+  )
+  if (!enough())
+    throw r === undefined || prove === 'everything' ? search.failure(options.what) : tooFew(canvass, needed())
+  return proven() ? { canvass } : { canvass, doubt: search.failure(options.what) }
+}
+
+/** Whether enough holders have vouched for their share, with no host in doubt about who the holders are. */
+function heardHolders(parts: Parts, canvass: Canvass<GetReply>): boolean {
+  const { placement } = parts
+  const { scope } = canvass
+  const digest = digestOfMembers(scope)
+  const heard = placement.holders(scope).filter(({ host }) => canvass.polls.get(host)?.reply?.sure === true)
+  return (
+    heard.length >= holdersToHear(placement, scope) &&
+    holdersHaveEveryWrite(parts, scope) &&
+    canvass.binding().every((other) => digestOfMembers(other) === digest)
+  )
 }
 
 function tooFew(canvass: Canvass<GetReply>, needed: number): UnavailableError {

@@ -5,6 +5,7 @@ import { sleep } from '../time/bell.ts'
 import { Canvass, type Poll } from './canvass.ts'
 import { idOf, type Entry } from './entry.ts'
 import { GET, NEAREST, STATE, VERIFIED_STATE, WHOLE } from './methods.ts'
+import type { Overlap } from './overlap.ts'
 import type { Parts } from './parts.ts'
 import type { GetReply } from './pb/dhash.ts'
 import { getFrom, Search } from './search.ts'
@@ -18,6 +19,8 @@ const QUICK_SEARCH_MS = 2000
 export interface ReadOptions {
   /** Names the entry in errors. */
   what: string
+  /** The entry is always written with `overlap: 'scope'`, so a proof can do without more hosts. */
+  overlap?: Overlap
   signal?: AbortSignal
 }
 
@@ -62,7 +65,7 @@ export async function read(
 export async function find(
   parts: Parts,
   key: Key,
-  { what, signal }: ReadOptions,
+  { what, signal, overlap }: ReadOptions,
   failed?: ReadonlyMap<Host, unknown>,
 ): Promise<Search | undefined> {
   const { ring, clock } = parts
@@ -70,7 +73,10 @@ export async function find(
   let proof: string | undefined
   for (;;) {
     const startedAt = clock.now()
-    const search = new Search(parts, key, await ring.locate(idOf(key), { signal }), STATE, failed)
+    const search = new Search(parts, key, await ring.locate(idOf(key), { signal }), STATE, {
+      excluded: failed,
+      overlap,
+    })
     const decided = (): boolean => search.conclusive() && (proof !== undefined || search.canvass.awaited().length === 0)
     await search.run(() => search.found().length > 0 || decided(), signal)
     if (search.found().length > 0) return search

@@ -4,7 +4,8 @@ import { isEstablished, type Member } from '../ring/member.ts'
 import type { Key } from '../storage/engine.ts'
 import { Canvass, describeFailures, retryAdvice, type Poll } from './canvass.ts'
 import { idOf } from './entry.ts'
-import { GET, NEAREST, WHOLE } from './methods.ts'
+import { GET, NEAREST, STATE, WHOLE } from './methods.ts'
+import { copiesInScope, type Overlap } from './overlap.ts'
 import type { Parts } from './parts.ts'
 import type { GetReply } from './pb/dhash.ts'
 import { digestOfMembers } from './placement.ts'
@@ -33,8 +34,11 @@ export class Search {
     private readonly key: Key,
     successors: Member[],
     private readonly part: number,
-    /** Hosts whose copy has already failed, and whose answer counts for nothing. */
-    private readonly excluded: ReadonlyMap<string, unknown> = new Map(),
+    private readonly options: {
+      /** Hosts whose copy has already failed, and whose answer counts for nothing. */
+      excluded?: ReadonlyMap<string, unknown> | undefined
+      overlap?: Overlap | undefined
+    } = {},
   ) {
     this.canvass = new Canvass(parts, idOf(key), successors, GET)
   }
@@ -76,31 +80,37 @@ export class Search {
     return [...new Set(this.canvass.scopes().map((scope) => digestOfMembers(scope)))].sort((a, b) => a - b).join()
   }
 
-  failure(what: string): Error {
+  failure(what: string): NotAuthorizedError | UnavailableError {
     const { canvass } = this
     const polls = [...canvass.polls.values()]
     const refusal = polls.find(({ error }) => error instanceof NotAuthorizedError)?.error
-    if (refusal !== undefined && polls.every(({ reply }) => reply === undefined)) return refusal as Error
+    if (refusal !== undefined && polls.every(({ reply }) => reply === undefined)) return refusal as NotAuthorizedError
 
     const failures = canvass.failures(({ sure }) => (sure ? undefined : 'is cut off, or still fetching its share'))
     const answered = canvass.scope.filter((member) => this.counts(member)).length
     const needed = answered + Math.max(1, this.shortfall(canvass.scope))
+    const doubt =
+      this.part === STATE && this.found().length > 0
+        ? `Hosts that did not answer may have a newer state of ${what}`
+        : `No host that answered has ${what}, but it may exist`
     const absent = polls.flatMap(({ reply }) => this.unheard(reply?.restsOn ?? []))
     if (absent.length > 0) {
-      const message = `No host that answered has ${what}, but it may exist. ${describeNeeded(absent)}`
+      const message = `${doubt}. ${describeNeeded(absent)}`
       return new UnavailableError(message, { needed, answered, failures })
     }
     const cause = this.parts.ring.cutOff
       ? 'This node is cut off from most of the ring'
       : `Only ${answered} of the ${needed} hosts needed could say`
-    return new UnavailableError(
-      `No host that answered has ${what}, but it may exist. ${cause}: ${describeFailures(failures)}. ${retryAdvice(this.parts.ring)}`,
-      { needed, answered, failures },
-    )
+    return new UnavailableError(`${doubt}. ${cause}: ${describeFailures(failures)}. ${retryAdvice(this.parts.ring)}`, {
+      needed,
+      answered,
+      failures,
+    })
   }
 
   private async send(to: Member, scopeDigest: number): Promise<GetReply> {
-    if (this.excluded.has(to.host)) throw this.excluded.get(to.host)
+    const { excluded } = this.options
+    if (excluded?.has(to.host) === true) throw excluded.get(to.host)
     return getFrom(this.parts, to, this.key, this.part, scopeDigest)
   }
 
@@ -115,11 +125,12 @@ export class Search {
     return hosts.filter((host) => this.canvass.polls.get(host)?.reply?.damaged !== false)
   }
 
-  /** A write is on `w` hosts of the scope, so `w` − 1 may be unheard. Those heard must also be a majority. */
+  /** One host fewer than have each write may be unheard. Those heard must also be a majority. */
   private shortfall(scope: Member[]): number {
     const unheard = scope.filter((member) => !this.counts(member)).length
     const established = scope.filter(isEstablished)
     const sure = established.filter((member) => this.counts(member)).length
-    return Math.max(0, unheard - (this.parts.placement.quorum - 1), Math.floor(established.length / 2) + 1 - sure)
+    const copies = copiesInScope(this.parts.placement, scope, this.options.overlap)
+    return Math.max(0, unheard - (copies - 1), Math.floor(established.length / 2) + 1 - sure)
   }
 }

@@ -118,6 +118,12 @@ export class Watch {
     }
   }
 
+  /** Takes in a state, wherever it was heard. */
+  absorb(state: Uint8Array): void {
+    const merged = this.state === undefined ? state : this.parts.kinds.of(this.key).merge(this.state, state)
+    if (this.state === undefined || !equals(merged, this.state)) this.state = merged
+  }
+
   private listen(member: Member, scopeDigest: number): void {
     const { clock } = this.parts
     const line = this.lines.get(member.host) ?? { digest: undefined, open: false, retryAt: 0 }
@@ -148,9 +154,7 @@ export class Watch {
     const { state, scope } = await getFrom(parts, member, key, STATE, scopeDigest)
     await parts.ring.learn(scope)
     line.digest = this.digestOf(state)
-    if (state === undefined) return
-    const merged = this.state === undefined ? state : parts.kinds.of(key).merge(this.state, state)
-    if (this.state === undefined || !equals(merged, this.state)) this.state = merged
+    if (state !== undefined) this.absorb(state)
   }
 
   private digestOf(state: Uint8Array | undefined): Uint8Array {

@@ -2,11 +2,12 @@ import { RingstoreError, UnavailableError } from '../errors.ts'
 import { EAGER_BODY_BYTES } from '../limits.ts'
 import { UnreachableError } from '../net/rpc.ts'
 import { fromHex } from '../ring/hash.ts'
-import { isEstablished, sameZone, type Member } from '../ring/member.ts'
+import { sameZone, type Member } from '../ring/member.ts'
 import type { Key } from '../storage/engine.ts'
 import { Canvass, describeFailures, isPending, retryAdvice, type Poll } from './canvass.ts'
 import { idOf, type Entry } from './entry.ts'
 import { BEHIND, ELSEWHERE, FLUSHED, PUT, SEND_BODY } from './methods.ts'
+import { shortfallsOf, type Overlap, type Shortfall } from './overlap.ts'
 import type { Parts } from './parts.ts'
 import type { PutReply, PutRequest } from './pb/dhash.ts'
 import { includes, spread, staying } from './placement.ts'
@@ -24,6 +25,8 @@ export interface WriteOptions {
   fetchBody?: () => Promise<Uint8Array>
   /** The write is a step towards freeing space, so full hosts and used-up quotas take it from their reserves. */
   frees?: boolean | undefined
+  /** For an entry that changes: how far the write has to get for its readers to find it. */
+  overlap?: Overlap | undefined
   /** Whose block it is. */
   owner?: Owner | undefined
   /** Told whenever the body is sent to a host. */
@@ -37,8 +40,8 @@ export interface Receipt {
   /** How many hosts had flushed the write when it was acknowledged, up to `n`: any more are about to be dropped. */
   copies: number
   /**
-   * It has fewer copies than the ring's `w`, or was made while cut off from the ring or from the established hosts
-   * of its scope. Until it has been repaired, a reader may be told that it does not exist.
+   * It has fewer copies than the ring's `w`, or too many of the hosts that readers ask were out of reach. Until it has
+   * been repaired, a reader may miss it. It may also have left in place a version that it could not see.
    */
   degraded: boolean
   /** Only in an open ring: after this time it may be dropped, unless it has been renewed. */
@@ -139,37 +142,24 @@ export class Write {
     return together ? pending.filter(({ member }) => !sameZone(first!, member)) : []
   }
 
-  /**
-   * A reader may not have heard of a joiner, so copies there count only when any proof of absence would run into a
-   * witness: an established host that has flushed the entry, or whose scope has `w` hosts that did.
-   */
-  private witnessesLacking(): number {
-    const { quorum } = this.parts.placement
-    const polls = [...this.canvass.polls.values()]
-    const flushed = this.flushed()
-    const witnesses = polls.filter(
-      ({ member, reply, scope = [] }) =>
-        scope.some((other) => other.host === member.host && isEstablished(other)) &&
-        (reply?.outcome === FLUSHED || flushed.filter((other) => includes(scope, other)).length >= quorum),
-    ).length
-    if (witnesses >= quorum) return 0
-    // A proof leaves fewer than `w` established hosts unheard, and fewer than half.
-    const established = Math.max(...this.canvass.binding().map((scope) => scope.filter(isEstablished).length))
-    return Math.max(0, Math.min(quorum, Math.ceil(established / 2)) - witnesses)
+  private shortfalls(): Shortfall[] {
+    return shortfallsOf(this.parts.placement, this.canvass, this.options.overlap)
   }
 
-  /** The established hosts to wait for so that the write is not degraded: as many as it lacks, and any that are slow. */
+  /** The hosts to wait for so that the write is not degraded: as many as it lacks, and any that are slow. */
   private likelyWitnesses(): Member[] {
     const { canvass } = this
-    let lacking = this.witnessesLacking()
-    if (lacking === 0 || this.degradedAnyway()) return []
+    const shortfalls = this.shortfalls()
+    if (shortfalls.length === 0 || this.degradedAnyway()) return []
     const awaited = canvass.awaited()
-    return canvass.scope.filter((member) => {
-      const poll = canvass.polls.get(member.host)
-      if (lacking === 0 || !isEstablished(member) || !this.working(member) || (poll && !isPending(poll))) return false
-      if (poll === undefined || awaited.includes(poll)) lacking--
-      return true
-    })
+    return shortfalls.flatMap(({ among, lacking }) =>
+      among.filter((member) => {
+        const poll = canvass.polls.get(member.host)
+        if (lacking === 0 || !this.working(member) || (poll && !isPending(poll))) return false
+        if (poll === undefined ? this.usable(member) : awaited.includes(poll)) lacking--
+        return true
+      }),
+    )
   }
 
   private working(member: Member): boolean {
@@ -249,7 +239,7 @@ export class Write {
     const copies = Math.min(this.copies(), this.parts.placement.replicas)
     const { leaseMs, clock } = this.parts
     const lease = leaseMs === undefined ? {} : { leaseEndsAtMs: Math.floor(clock.wallMs()) + leaseMs }
-    return { copies, degraded: this.degradedAnyway() || this.witnessesLacking() > 0, ...lease }
+    return { copies, degraded: this.degradedAnyway() || this.shortfalls().length > 0, ...lease }
   }
 
   private failure(): Error {

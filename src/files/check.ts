@@ -18,7 +18,7 @@ export async function check(blocks: Holders, path: FilePath, options: CheckOptio
   try {
     const { root, names } = parseFilePath(path)
     const cid = names.length === 0 ? root : (await resolve(dag, path)).cid
-    const answers = readAhead(blocksUnder(dag, [{ cid }], new Set()), {
+    const answers = readAhead(blocksUnder(dag, [{ cid }], new Set(), tolerateAbsence), {
       admits: (_block, queued) => queued < CHECK_WINDOW_BLOCKS,
       load: async (block) => askHolders(blocks, block, dag.signal),
     })
@@ -41,10 +41,7 @@ export async function check(blocks: Holders, path: FilePath, options: CheckOptio
 export async function* blocksOf(blocks: Pick<Blocks, 'get'>, root: CID): AsyncGenerator<CID> {
   const dag = new DagReader(blocks, undefined)
   try {
-    for await (const { cid, unread } of blocksUnder(dag, [{ cid: root }], new Set())) {
-      if (unread) throw new UnavailableError(`The block ${cid.toString()} cannot be read.`)
-      yield cid
-    }
+    for await (const { cid } of blocksUnder(dag, [{ cid: root }], new Set(), undefined)) yield cid
   } finally {
     dag.close()
   }
@@ -56,10 +53,15 @@ interface Visited {
   unread: boolean
 }
 
-async function* blocksUnder(dag: DagReader, links: Iterable<{ cid: CID }>, seen: Set<string>): AsyncGenerator<Visited> {
-  for await (const [{ cid }, node] of dag.descend(unseen(links, seen), (link) => !isRaw(link.cid), tolerateAbsence)) {
+async function* blocksUnder(
+  dag: DagReader,
+  links: Iterable<{ cid: CID }>,
+  seen: Set<string>,
+  onUnread: ((error: unknown) => void) | undefined,
+): AsyncGenerator<Visited> {
+  for await (const [{ cid }, node] of dag.descend(unseen(links, seen), (link) => !isRaw(link.cid), onUnread)) {
     if (!isInline(cid)) yield { cid, unread: node === undefined && !isRaw(cid) }
-    if (node !== undefined) yield* blocksUnder(dag, node.links(), seen)
+    if (node !== undefined) yield* blocksUnder(dag, node.links(), seen, onUnread)
   }
 }
 

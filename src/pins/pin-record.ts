@@ -8,6 +8,8 @@ import type { Pin, PinWriteOptions } from './api.ts'
 /** A pin's value, as JSON. */
 export type PinFacts = Pick<Pin, 'name' | 'node' | 'createdAtMs' | 'ttlMs' | 'cid' | 'sizeBytes'> & {
   unfinished?: true
+  /** In a table's pin, the commit that this version keeps it in force for. */
+  commit?: { actor: string; counter: number; atMs: number } | undefined
 }
 
 /** A pin as it was read, with what is needed to write it again. */
@@ -38,7 +40,7 @@ export function factsOf(store: RecordStore, { id, versions }: PinRecord): PinFac
 }
 
 export function describePin(store: RecordStore, record: PinRecord): Pin {
-  const { unfinished, ...facts } = factsOf(store, record)
+  const { unfinished, commit: _commit, ...facts } = factsOf(store, record)
   const expiresAtMs = leading(record.versions)?.expiresAtMs ?? 1
   const ended = endedAtMs(record.versions, store.wallMs())
   const endsAtMs = ended ?? (expiresAtMs || undefined)

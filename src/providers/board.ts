@@ -8,7 +8,7 @@ import { DAY_MS } from '../limits.ts'
 import type { Address } from '../records/author.ts'
 import { AREAS } from '../records/kind.ts'
 import { readRecord, type RecordStore } from '../records/store.ts'
-import { contextOf, type Dot, type Opened } from '../records/versions.ts'
+import { contextOf, type Context, type Opened } from '../records/versions.ts'
 import { fromHex, sha256, toHex } from '../ring/hash.ts'
 import { Turns } from '../time/turns.ts'
 import { openAnnouncement, sealAnnouncement, type Announced } from './announcement.ts'
@@ -90,12 +90,12 @@ export class Board {
   }
 
   /** The context of a write that leaves only the other providers, and room for so many more. */
-  private replacing({ versions, listings }: Reading, room: number): Dot[] {
+  private replacing({ versions, listings }: Reading, room: number): Context {
     const others = listings.filter(({ peer }) => !peer.equals(this.self.peerId))
     const staying = new Set(others.slice(0, MAX_PROVIDERS - room).map(({ version }) => version))
     const going = versions.filter((version) => !staying.has(version))
-    const dots = [...going.map(({ dot }) => dot), ...contextOf(going).slice(0, INHERITED_DOTS)]
-    return contextOf(dots.map((dot) => ({ dot, context: [] })))
+    const dots = [...going.map(({ dot }) => dot), ...contextOf(going).dots.slice(0, INHERITED_DOTS)]
+    return contextOf(dots.map((dot) => ({ dot, context: [], archives: [] })))
   }
 
   /** A reading that lacks what is wanted may be a stale holder's, so it is made again with proof. */

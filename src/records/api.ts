@@ -21,7 +21,7 @@ export interface CodecOptions<T> {
 
 /** The options of `records.get`. */
 export interface RecordReadOptions {
-  /** How many hosts must answer, from 1 to `n`. By default 2 are asked, and one that has the record will do if it must. */
+  /** How many hosts must answer, from 1 to `n`. By default enough are asked to prove the answer current. */
   r?: number | undefined
   /** Cancels the call. */
   signal?: AbortSignal | undefined
@@ -29,7 +29,10 @@ export interface RecordReadOptions {
 
 /** The options of `records.put` and `records.delete`. */
 export interface RecordWriteOptions {
-  /** What the writer read. The write replaces just those versions. With none, it replaces what is readable now. */
+  /**
+   * What the writer read. The write replaces just those versions, so `undefined`, from a read that found nothing,
+   * replaces none. If the option is left out, the write replaces whatever the key has.
+   */
   context?: string | undefined
   /** The value reads as deleted after this long. */
   ttlMs?: number | undefined
@@ -68,6 +71,8 @@ export interface RecordState<T = Uint8Array> {
   versions: RecordVersion<T>[]
   /** Give it to a write, to replace these versions. */
   context: string
+  /** Set if too few hosts answered to prove that there is no newer version. */
+  stale?: true
 }
 
 /** What a write of a record gives. */
@@ -79,7 +84,8 @@ export interface RecordReceipt extends Receipt {
 type AsText = { codec: 'text' }
 /** JSON is taken to be the `T` that the caller names, unchecked. */
 type As<T> = { codec: ValueCodec<T> | 'json' }
-type Merge<In, Out = In> = (values: In[]) => Out | Promise<Out>
+/** Gets every concurrent value of a key, or none if the key is new, and gives the value that replaces them. */
+export type Merge<In, Out = In> = (values: In[]) => Out | Promise<Out>
 type Listed<T> = AsyncIterable<RecordState<T> & { key: string }>
 type Watched<T> = AsyncIterable<RecordState<T> | undefined>
 
@@ -95,7 +101,10 @@ export interface Records {
   put<T>(key: string, value: T, options: RecordWriteOptions & As<T>): Promise<RecordReceipt>
   put(key: string, value: Uint8Array | string, options?: RecordWriteOptions): Promise<RecordReceipt>
 
-  /** Reads, gives `merge` every concurrent value (none for a new key), and writes its result in their place. */
+  /**
+   * Reads, gives `merge` every concurrent value (none for a new key), and writes its result in their place. This node's
+   * other writes to the key wait for it, so `merge` must not wait for one of those.
+   */
   update<T = unknown>(key: string, merge: Merge<T>, options: RecordUpdateOptions & As<T>): Promise<RecordReceipt>
   update(key: string, merge: Merge<string>, options: RecordUpdateOptions & AsText): Promise<RecordReceipt>
   update(

@@ -9,8 +9,8 @@ import { sha256, toHex } from '../ring/hash.ts'
 import type { Id } from '../ring/id.ts'
 import type { Clock } from '../time/clock.ts'
 import { ACTOR_BYTES, recordId, signedBytes } from './kind.ts'
-import { Claim, Context, type Dot } from './pb/records.ts'
-import { coverage, type Opened } from './versions.ts'
+import * as pb from './pb/records.ts'
+import { coverage, NOTHING_SEEN, type Context, type Dot, type Opened } from './versions.ts'
 
 /** Records whose last write is remembered. Past it, a write takes a new actor, which costs 25 bytes of context. */
 const REMEMBERED_WRITES = 16_384
@@ -19,6 +19,8 @@ const SHORT_CONTEXT_DOTS = 2
 const REMEMBERED_LONG_CONTEXTS = 128
 /** The same write so long after it last failed, or after half its lifetime, is meant afresh. */
 const RETRY_MS = 10 * MINUTE_MS
+/** How far a write's date may run ahead of the clock in order to follow that of the write before it. */
+const MAX_LEAD_MS = MINUTE_MS
 const NOTHING = new Uint8Array(0)
 
 /** Where a record lives. */
@@ -30,7 +32,9 @@ export interface Address {
 export interface Draft {
   /** None for a deletion. */
   value: Uint8Array | undefined
-  context: Dot[]
+  context: Context
+  /** The value holds no secret, and whoever reads the record's versions may need it, with or without the space's keys. */
+  unencrypted?: boolean
   /** `Infinity` for never, and `-Infinity` for a version that has ended as it is written. */
   ttlMs: number
 }
@@ -46,7 +50,7 @@ export class Author {
   private readonly lastWrites = new QuickLRU<Id, Dot>({ maxSize: REMEMBERED_WRITES })
   /** The contexts that those leave, once acknowledged. */
   private readonly lastContexts = [REMEMBERED_WRITES, REMEMBERED_LONG_CONTEXTS].map(
-    (maxSize) => new QuickLRU<Id, Dot[]>({ maxSize }),
+    (maxSize) => new QuickLRU<Id, Context>({ maxSize }),
   )
   /** Writes that failed and may yet have left a copy, by their drafts. */
   private readonly failed = new QuickLRU<string, Failed>({ maxSize: REMEMBERED_WRITES })
@@ -69,8 +73,8 @@ export class Author {
   }
 
   /** What this node's last write to a record replaced, and that write itself. Unless others write too, that is all of it. */
-  lastContext(id: Id): Dot[] {
-    return this.lastContexts.flatMap((contexts) => contexts.get(id) ?? [])
+  lastContext(id: Id): Context {
+    return this.lastContexts.flatMap((contexts) => contexts.get(id) ?? [])[0] ?? NOTHING_SEEN
   }
 
   /** A copy that the caller may keep and change. */
@@ -82,7 +86,7 @@ export class Author {
    * Signs a version, and has `send` store it. An actor goes on only from a context that covers its last write, as
    * remembered in this process, so no dot is ever used twice. A failed write that is tried again is the same version.
    */
-  async write<T extends { context: Dot[] }>(
+  async write<T extends { context: Context }>(
     id: Id,
     draft: Draft,
     clock: Time,
@@ -93,9 +97,13 @@ export class Author {
     try {
       const sent = await send(await this.sign(id, draft, stamp))
       // Copies, since a view would keep the whole reply that it came in.
-      const context = sent.context.map((each) => ({ ...each, actor: Uint8Array.from(each.actor) }))
+      const context = {
+        direct: sent.context.direct,
+        dots: sent.context.dots.map((dot) => ({ ...dot, actor: Uint8Array.from(dot.actor) })),
+        archives: sent.context.archives.map((link) => ({ ...link, hash: Uint8Array.from(link.hash) })),
+      }
       for (const contexts of this.lastContexts) contexts.delete(id)
-      this.lastContexts[Number(context.length > SHORT_CONTEXT_DOTS)]!.set(id, context)
+      this.lastContexts[Number(context.dots.length > SHORT_CONTEXT_DOTS)]!.set(id, context)
       return sent
     } catch (error) {
       // A call can take any time on a machine that sleeps, and its caller could not have retried before now.
@@ -105,15 +113,17 @@ export class Author {
   }
 
   /** A tombstone to go beside a write. It has an actor of its own, since it must not replace that write. */
-  erase(id: Id, context: Dot[], wallMs: number): Promise<Opened> {
+  erase(id: Id, context: Context, wallMs: number): Promise<Opened> {
     const draft = { value: undefined, context, ttlMs: Infinity }
     return this.sign(id, draft, this.stamp(`${id} eraser`, draft, wallMs))
   }
 
-  private async sign(id: Id, { value: plain, context }: Draft, { dot, expiresAtMs }: Stamp): Promise<Opened> {
-    const value = plain && (this.keys.cipher?.seal(placeOf(id, dot), plain) ?? plain)
-    const fields = { dot, context, expiresAtMs, valueHash: value === undefined ? NOTHING : sha256(value) }
-    const claim = Claim.encode(fields)
+  private async sign(id: Id, draft: Draft, { dot, expiresAtMs }: Stamp): Promise<Opened> {
+    const cipher = draft.unencrypted === true ? undefined : this.keys.cipher
+    const value = draft.value && (cipher?.seal(placeOf(id, dot), draft.value) ?? draft.value)
+    const { dots: context, archives } = draft.context
+    const fields = { dot, context, archives, expiresAtMs, valueHash: value === undefined ? NOTHING : sha256(value) }
+    const claim = pb.Claim.encode(fields)
     return { ...fields, claim, value, signature: await sign(this.keys.signer(), 'version', signedBytes(id, claim)) }
   }
 
@@ -128,13 +138,17 @@ export class Author {
 
   private stamp(series: string, { context, ttlMs }: Draft, wallMs: number): Stamp {
     const last = this.lastWrites.get(series)
-    const atMs = Math.max(1, Math.floor(wallMs))
-    const goesOn = last !== undefined && coverage(context)(last)
+    const nowMs = Math.max(1, Math.floor(wallMs))
+    // Of two writes in one millisecond, the second has to count as the later. An archive is searched by date, so an
+    // actor's dates must never go back: after a clock has been set back, a new actor takes over.
+    const follows = last !== undefined && last.atMs < nowMs + MAX_LEAD_MS
+    const atMs = follows ? Math.max(nowMs, last.atMs + 1) : nowMs
+    const goesOn = follows && coverage(context.dots)(last)
     const dot = goesOn
       ? { actor: last.actor, counter: last.counter + 1, atMs }
       : { actor: this.randomBytes(ACTOR_BYTES), counter: 1, atMs }
     this.lastWrites.set(series, dot)
-    return { dot, expiresAtMs: ttlMs === Infinity ? 0 : Math.max(1, Math.ceil(atMs + ttlMs)) }
+    return { dot, expiresAtMs: ttlMs === Infinity ? 0 : Math.max(1, Math.ceil(nowMs + ttlMs)) }
   }
 }
 
@@ -158,5 +172,5 @@ function placeOf(id: Id, { actor, counter }: Dot): string {
 }
 
 function summarize(id: Id, { value, context, ttlMs }: Draft): string {
-  return toHex(sha256(`${id} ${ttlMs} ${value?.length}\n`, value ?? NOTHING, Context.encode({ dots: context })))
+  return toHex(sha256(`${id} ${ttlMs} ${value?.length}\n`, value ?? NOTHING, pb.Context.encode(context)))
 }

@@ -4,7 +4,8 @@ import { decoding } from '../access/signatures.ts'
 import { InvalidInputError } from '../errors.ts'
 import { fromHex } from '../ring/hash.ts'
 import type { Id } from '../ring/id.ts'
-import { Context, type Dot } from './pb/records.ts'
+import * as pb from './pb/records.ts'
+import type { Context } from './versions.ts'
 
 const FORM = new PastedForm(
   'ctx1',
@@ -16,14 +17,14 @@ function markOf(id: Id): Uint8Array {
   return fromHex(id.slice(0, 16))
 }
 
-export function formatContext(id: Id, dots: Dot[]): string {
-  return FORM.format(Context.encode({ record: markOf(id), dots }))
+export function formatContext(id: Id, context: Context): string {
+  return FORM.format(pb.Context.encode({ ...context, record: markOf(id) }))
 }
 
-export function parseContext(id: Id, pasted: string): Dot[] {
+export function parseContext(id: Id, pasted: string): Context {
   const bytes = FORM.parse(pasted)
-  const { record, dots } = decoding('The context', () => Context.decode(bytes))
-  if (equals(record, markOf(id))) return dots
+  const { record, ...context } = decoding('The context', () => pb.Context.decode(bytes))
+  if (equals(record, markOf(id))) return context
   throw new InvalidInputError(
     'The context comes from another key or space. Read this key, and use the context that it gives.',
   )

@@ -5,12 +5,12 @@ import { concat } from 'uint8arrays/concat'
 import { equals } from 'uint8arrays/equals'
 import { KEY_BYTES, SEAL_BYTES } from '../access/cipher.ts'
 import { decoding, verify } from '../access/signatures.ts'
-import type { Kind } from '../dhash/entry.ts'
+import { keyOf, type Kind } from '../dhash/entry.ts'
 import { InvalidInputError, NotAuthorizedError, TooLargeError } from '../errors.ts'
 import { LEASE_GRACE_MS, MAX_KEY_BYTES, MAX_VALUE_BYTES } from '../limits.ts'
 import { fromHex, sha256, toHex } from '../ring/hash.ts'
 import type { Id } from '../ring/id.ts'
-import type { Label } from '../storage/engine.ts'
+import type { Key, Label } from '../storage/engine.ts'
 import { RecordState } from './pb/records.ts'
 import { coverage, hasExpired, isDeletion, openVersion, renewedAtMs, survivors, type Opened } from './versions.ts'
 
@@ -18,7 +18,7 @@ export const RECORD_CODE = 1
 export const ACTOR_BYTES = 12
 export const SPACE_TAG_BYTES = 8
 /** The first byte of a record's name keeps users' keys apart from Ringstore's own. */
-export const AREAS = { user: 0, pin: 1, table: 2, provider: 3 } as const
+export const AREAS = { user: 0, pin: 1, table: 2, provider: 3, archive: 4 } as const
 
 /** Each costs a signature check. A context that names them all still fits on a command line. */
 const MAX_VERSIONS = 2048
@@ -32,6 +32,10 @@ export interface OpenedRecord extends Omit<RecordState, 'versions'> {
 
 export function recordId(space: Uint8Array, name: Uint8Array): Id {
   return toHex(sha256(space, name))
+}
+
+export function recordKey(id: Id): Key {
+  return keyOf(id, { code: RECORD_CODE })
 }
 
 export function recordLabel(space: Uint8Array, name: Uint8Array): Label {

@@ -1,14 +1,13 @@
-import { raceSignal } from 'race-signal'
 import { v7 as uuid } from 'uuid'
 import { checkDuration } from '../access/grant.ts'
+import type { StateReadOptions } from '../dhash/read-state.ts'
 import { Watch } from '../dhash/watch.ts'
 import { worstOf } from '../dhash/write.ts'
-import { UnavailableError } from '../errors.ts'
+import { unlessUnavailable } from '../errors.ts'
 import { SECOND_MS } from '../limits.ts'
 import { toHex } from '../ring/hash.ts'
 import type { Id } from '../ring/id.ts'
 import { sleep } from '../time/bell.ts'
-import { Turns } from '../time/turns.ts'
 import type {
   CodecOptions,
   RecordListOptions,
@@ -21,64 +20,78 @@ import type {
   ValueCodec,
 } from './api.ts'
 import { keyBytes, type Address } from './author.ts'
+import { CallOrder } from './call-order.ts'
 import { formatContext, parseContext } from './context.ts'
-import { AREAS, openRecord } from './kind.ts'
-import { readRecord, recordKey, type RecordStore, type WithStore, type Written } from './store.ts'
+import { AREAS, recordKey } from './kind.ts'
+import { degradedIf, openCurrent, type FoundRecord, type RecordStore, type WithStore, type Written } from './store.ts'
 import { codecOf, decodeValue, encodeValue } from './values.ts'
-import { contextOf, hasExpired, newestFirst, type Dot, type Opened } from './versions.ts'
+import { contextOf, hasExpired, newestFirst, NOTHING_SEEN, type Opened } from './versions.ts'
 
 type Coded<Options> = Options & CodecOptions<unknown>
 type Merge = (values: unknown[]) => unknown
 
-export function createRecords(withStore: WithStore): Records {
-  // One node's updates of a key take turns, so that they leave one version and not one each.
-  const updates = new Turns()
+/** What a read found. A record that is absent has no versions. */
+type Found = Pick<FoundRecord, 'versions' | 'stale'>
+type ReadOptions = { r?: number; signal?: AbortSignal }
 
-  async function put(key: string, value: Uint8Array | undefined, options: RecordWriteOptions): Promise<RecordReceipt> {
-    return withStore(options.signal, async (store) => {
-      const address = writable(store, key, options)
-      if (options.context !== undefined)
-        return write(store, address, value, parseContext(address.id, options.context), options)
-      const draft = { value, ttlMs: options.ttlMs ?? Infinity }
-      return receiptOf(
-        address,
-        await store.replace(address, draft, options, () => readable(store, key, address, options)),
-      )
-    })
+/** How long a watch that began on a stale answer waits before it tries for proof again. */
+const PROOF_RETRY_MS = 5 * SECOND_MS
+
+export function createRecords(withStore: WithStore): Records {
+  const order = new CallOrder()
+
+  function put(key: string, value: Uint8Array | undefined, options: RecordWriteOptions): Promise<RecordReceipt> {
+    return order.write(key, options.signal, () =>
+      withStore(options.signal, async (store) => {
+        const address = writable(store, key, options)
+        const draft = { value, ttlMs: options.ttlMs ?? Infinity }
+        const read = (): Promise<Found> => readable(store, key, address, options)
+        let written: Promise<Written>
+        if (options.context !== undefined)
+          written = store.write(address, { ...draft, context: parseContext(address.id, options.context) }, options)
+        else if ('context' in options) {
+          // The caller found no value, so it replaces none. Tombstones and expired versions would otherwise pile up.
+          const spent = async (): Promise<Found> => withoutValues(store, await read())
+          written = store.replace(address, { ...draft, guess: NOTHING_SEEN }, options, spent)
+        } else
+          written = store.replace(address, { ...draft, guess: store.author.lastContext(address.id) }, options, read)
+        return receiptOf(address, await written)
+      }),
+    )
   }
 
   async function update(key: string, merge: Merge, options: Coded<RecordUpdateOptions>): Promise<RecordReceipt> {
+    const { signal, ttlMs = Infinity } = options
     const codec = codecOf(options)
-    const { address, versions, state } = await withStore(options.signal, async (store) => {
+    const { address, found, state } = await withStore(signal, async (store) => {
       const address = writable(store, key, options)
-      const versions = await readable(store, key, address, options)
-      return { address, versions, state: present(store, key, address.id, versions, codec) }
+      const found = await readable(store, key, address, options)
+      return { address, found, state: present(store, key, address.id, found, codec) }
     })
-    const value = encodeValue<unknown>(await merge(state?.versions.map((version) => version.value) ?? []), codec)
-    return withStore(options.signal, (store) => write(store, address, value, contextOf(versions), options))
+    const values = state?.versions.map((version) => version.value) ?? []
+    const value = encodeValue<unknown>(await order.merging(key, signal, () => merge(values)), codec)
+    const draft = { value, ttlMs, context: contextOf(found.versions) }
+    const written = await withStore(signal, (store) => store.write(address, draft, options))
+    return receiptOf(address, degradedIf(found.stale, written))
   }
 
   const records = {
-    get: (key: string, options: Coded<RecordReadOptions> = {}) =>
-      withStore(options.signal, async (store) => {
+    async get(key: string, options: Coded<RecordReadOptions> = {}) {
+      await order.afterWrites(key, options.signal)
+      return withStore(options.signal, async (store) => {
         const codec = codecOf(options)
         const { id } = store.author.address(AREAS.user, key)
-        return present(store, key, id, versionsOf(await readSurely(store, key, id, options)), codec)
-      }),
+        return present(store, key, id, await readSurely(store, key, id, options), codec)
+      })
+    },
 
     put: async (key: string, value: unknown, options: Coded<RecordWriteOptions> = {}) =>
       put(key, encodeValue(value, codecOf(options)), options),
 
-    delete: (key: string, { context, w, signal }: RecordWriteOptions = {}) =>
-      put(key, undefined, { context, w, signal }),
+    delete: async (key: string, options: RecordWriteOptions = {}) => put(key, undefined, options),
 
-    async update(key: string, merge: Merge, options: Coded<RecordUpdateOptions> = {}) {
-      keyBytes(key)
-      return raceSignal(
-        updates.run(key, () => update(key, merge, options)),
-        options.signal,
-      )
-    },
+    update: async (key: string, merge: Merge, options: Coded<RecordUpdateOptions> = {}) =>
+      order.write(key, options.signal, () => update(key, merge, options)),
 
     async *watch(key: string, options: CodecOptions<unknown> = {}) {
       const store = await withStore(options.signal, async (entered) => entered)
@@ -90,7 +103,7 @@ export function createRecords(withStore: WithStore): Records {
       const codec = codecOf(options)
       const store = await withStore(signal, async (entered) => entered)
       for await (const { key, id, versions } of store.list(AREAS.user, prefix, either(store, signal))) {
-        const state = present(store, key, id, versions, codec)
+        const state = present(store, key, id, { versions, stale: false }, codec)
         if (state !== undefined) yield { key, ...state }
       }
     },
@@ -123,45 +136,43 @@ function writable({ author, dhash }: RecordStore, key: string, { ttlMs, w }: Rec
 }
 
 /** A version that this misses is not lost. It stays beside the write that follows. */
-async function readable(
-  store: RecordStore,
-  key: string,
-  { id }: Address,
-  { r, signal }: { r?: number; signal?: AbortSignal },
-): Promise<Opened[]> {
-  const record = await readRecord(store.dhash, id, { what: describe(key), r, prove: 'nothing', signal })
-  return record?.versions ?? []
+async function readable(store: RecordStore, key: string, { id }: Address, { r, signal }: ReadOptions): Promise<Found> {
+  const { state, doubt } = await store.dhash.getState(recordKey(id), {
+    what: describe(key),
+    r,
+    prove: 'nothing',
+    signal,
+  })
+  return { versions: await versionsOf(store, state, signal), stale: doubt !== undefined }
 }
 
-async function write(
-  store: RecordStore,
-  address: Address,
-  value: Uint8Array | undefined,
-  context: Dot[],
-  options: RecordWriteOptions,
-): Promise<RecordReceipt> {
-  return receiptOf(address, await store.write(address, { value, context, ttlMs: options.ttlMs ?? Infinity }, options))
+function withoutValues(store: RecordStore, { versions }: Found): Found {
+  const living = withValues(versions, store.wallMs())
+  return { versions: versions.filter((version) => !living.includes(version)), stale: false }
 }
 
 function receiptOf({ id }: Address, written: Written): RecordReceipt {
   return { context: formatContext(id, written.context), ...worstOf(written) }
 }
 
-function versionsOf(state: Uint8Array | undefined): Opened[] {
-  return state === undefined ? [] : openRecord(state).versions
+async function versionsOf(store: RecordStore, state: Uint8Array | undefined, signal?: AbortSignal): Promise<Opened[]> {
+  return state === undefined ? [] : (await openCurrent(store.dhash, state, signal)).versions
 }
 
-/** A value may be stale. That there is none is never a guess, whether the record is absent or only has tombstones. */
+/** A value may be stale, and then says so. That there is none is never a guess, whether or not there are tombstones. */
 async function readSurely(
   store: RecordStore,
   key: string,
   id: Id,
-  { r, signal }: { r?: number; signal?: AbortSignal },
-): Promise<Uint8Array | undefined> {
-  const options = { what: describe(key), signal }
-  const state = await store.dhash.getState(recordKey(id), { ...options, r })
-  if (state === undefined || withValues(versionsOf(state), store.wallMs()).length > 0) return state
-  return store.dhash.getState(recordKey(id), { ...options, prove: 'everything' })
+  { r, signal }: ReadOptions,
+): Promise<Found & { state: Uint8Array | undefined }> {
+  const read = async (options: Partial<StateReadOptions>): ReturnType<typeof readSurely> => {
+    const { state, doubt } = await store.dhash.getState(recordKey(id), { ...options, what: describe(key), signal })
+    return { state, versions: await versionsOf(store, state, signal), stale: doubt !== undefined }
+  }
+  const found = await read({ r })
+  const settled = found.state === undefined || withValues(found.versions, store.wallMs()).length > 0
+  return settled ? found : read({ prove: 'everything' })
 }
 
 function withValues(versions: Opened[], wallMs: number): Opened[] {
@@ -172,18 +183,21 @@ function present<T>(
   store: RecordStore,
   key: string,
   id: Id,
-  all: Opened[],
+  found: Found,
   codec: ValueCodec<T>,
   wallMs = store.wallMs(),
 ): RecordState<T> | undefined {
-  const versions = withValues(all, wallMs).map((version) => ({
+  const versions = withValues(found.versions, wallMs).map((version) => ({
     value: decodeValue(key, store.author.valueOf(id, version), codec),
     writtenAtMs: version.dot.atMs,
     ...(version.expiresAtMs === 0 ? {} : { expiresAtMs: version.expiresAtMs }),
   }))
-  return versions[0] && { value: versions[0].value, versions, context: formatContext(id, contextOf(all)) }
+  if (versions[0] === undefined) return undefined
+  const context = formatContext(id, contextOf(found.versions))
+  return { value: versions[0].value, versions, context, ...(found.stale && { stale: true }) }
 }
 
+/** A watch outlasts outages. If it has to begin on a stale answer, it gives the state again once that is proven. */
 async function* watch<T>(
   store: RecordStore,
   key: string,
@@ -191,36 +205,30 @@ async function* watch<T>(
 ): AsyncGenerator<RecordState<T> | undefined> {
   const codec = codecOf(options)
   const signal = either(store, options.signal)
+  const { parts } = store.dhash
   const { id } = store.author.address(AREAS.user, key)
-  const watching = new Watch(store.dhash.parts, recordKey(id), await firstState(store, key, id, signal))
+  const watching = new Watch(parts, recordKey(id), undefined)
+  let stale = true
   let shown: string | undefined
   for (;;) {
     signal.throwIfAborted()
+    if (stale) {
+      const found = await unlessUnavailable(readSurely(store, key, id, { signal }))
+      stale = found?.stale ?? true
+      if (found?.state !== undefined) watching.absorb(found.state)
+    }
     const { state } = watching
-    const versions = versionsOf(state)
+    const versions = await unlessUnavailable(versionsOf(store, state, signal))
     const wallMs = store.wallMs()
-    const visible = withValues(versions, wallMs)
-    const summary = visible.map(({ signature }) => toHex(signature)).join()
-    if (summary !== shown) yield present(store, key, id, versions, codec, wallMs)
+    const visible = withValues(versions ?? [], wallMs)
+    if (versions === undefined || (stale && visible.length === 0)) {
+      await sleep(parts.clock, SECOND_MS, signal)
+      continue
+    }
+    const summary = [stale, ...visible.map(({ signature }) => toHex(signature))].join()
+    if (summary !== shown) yield present(store, key, id, { versions, stale }, codec, wallMs)
     shown = summary
     const nextExpiryMs = Math.min(...visible.map(({ expiresAtMs }) => expiresAtMs || Infinity))
-    await watching.changed(state, nextExpiryMs - store.wallMs(), signal)
-  }
-}
-
-/** A watch outlasts outages, so it waits one out at its start too. */
-async function firstState(
-  store: RecordStore,
-  key: string,
-  id: Id,
-  signal: AbortSignal,
-): Promise<Uint8Array | undefined> {
-  for (;;) {
-    try {
-      return await readSurely(store, key, id, { signal })
-    } catch (error) {
-      if (!(error instanceof UnavailableError)) throw error
-      await sleep(store.dhash.parts.clock, SECOND_MS, signal)
-    }
+    await watching.changed(state, Math.min(nextExpiryMs - store.wallMs(), stale ? PROOF_RETRY_MS : Infinity), signal)
   }
 }

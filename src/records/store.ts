@@ -1,21 +1,40 @@
+import { raceSignal } from 'race-signal'
 import { concat } from 'uint8arrays/concat'
 import type { DHash } from '../dhash/dhash.ts'
-import { keyOf } from '../dhash/entry.ts'
 import type { StateReadOptions } from '../dhash/read-state.ts'
 import { scan } from '../dhash/scan.ts'
 import { BehindError, type Owner, type Receipt, type WriteOptions } from '../dhash/write.ts'
 import { DAY_MS, EAGER_BODY_BYTES } from '../limits.ts'
+import { sha256 } from '../ring/hash.ts'
 import type { Id } from '../ring/id.ts'
-import type { Key } from '../storage/engine.ts'
+import { archiveAddress, exactCoverage, shorten, withoutOutlived } from './archive.ts'
 import { keyBytes, type Address, type Author, type Draft } from './author.ts'
-import { openRecord, RECORD_CODE, recordId, recordLabel, type OpenedRecord } from './kind.ts'
+import { openRecord, recordId, recordKey, recordLabel, type OpenedRecord } from './kind.ts'
 import { RecordState } from './pb/records.ts'
-import { contextOf, coverage, hasExpired, isDeletion, renewedAtMs, type Dot, type Opened } from './versions.ts'
+import {
+  contextOf,
+  hasExpired,
+  isDeletion,
+  NOTHING_SEEN,
+  renewedAtMs,
+  type Context,
+  type Dot,
+  type Opened,
+} from './versions.ts'
 
 export interface Written extends Receipt {
   version: Opened
   /** Covers that version, and what it replaced. */
-  context: Dot[]
+  context: Context
+}
+
+export function degradedIf<T extends Receipt>(doubted: boolean, receipt: T): T {
+  return doubted ? { ...receipt, degraded: true } : receipt
+}
+
+/** A deletion, or the end of a pin. Hosts that are full take these all the same. */
+function endsData({ value, ttlMs }: Pick<Draft, 'value' | 'ttlMs'>): boolean {
+  return value === undefined || ttlMs === -Infinity
 }
 
 /** One space's records as they are stored, tombstones and all. Users' records and pins are both built on it. */
@@ -31,40 +50,64 @@ export class RecordStore {
     return this.dhash.parts.clock.wallMs()
   }
 
-  write(address: Address, draft: Draft, { w, signal }: WriteOptions): Promise<Written> {
-    return this.author.write(address.id, draft, this.dhash.parts.clock, (version) =>
-      this.send(address, [version], { w, signal }),
+  async write(address: Address, draft: Draft, { w, signal, overlap, frees }: WriteOptions): Promise<Written> {
+    const options = { w, signal, overlap, frees: frees === true || endsData(draft) }
+    const context = await this.shorten(draft.context, options)
+    return this.author.write(address.id, { ...draft, context }, this.dhash.parts.clock, (version) =>
+      this.send(address, [version], options),
     )
   }
 
   /**
-   * Writes over whatever `read` finds. A new record, or one that this node wrote last, needs no read: the holders can
-   * tell that the write replaces all they have. A large value is not sent on that chance.
+   * Writes over the versions that `read` gives. It first tries without a read, with `guess` as its context: for a new
+   * record, or one that this node wrote last, the holders can tell that the write replaces all they have. A large value
+   * is not sent on that chance. If the read may have missed a version, that one stays, and the write is degraded.
    */
   async replace(
     address: Address,
-    draft: Omit<Draft, 'context'>,
+    draft: Omit<Draft, 'context'> & { guess: Context },
     { w, signal }: WriteOptions,
-    read: () => Promise<Opened[]>,
+    read: () => Promise<Pick<FoundRecord, 'versions' | 'stale'>>,
   ): Promise<Written> {
     const { author } = this
     const { id } = address
-    // With fewer acknowledgements than a read has answers, it would take less care than the read does.
-    if ((draft.value?.length ?? 0) > EAGER_BODY_BYTES || (w ?? Infinity) < this.dhash.parts.placement.quorum) {
-      return this.write(address, { ...draft, context: contextOf(await read()) }, { w, signal })
+    const { placement, clock } = this.dhash.parts
+    const options = { w, signal, frees: endsData(draft) }
+    // The holders that acknowledge it must be as many as a read hears, or all of them could have missed the last write.
+    const leastHolders = Math.max(placement.quorum, placement.replicas - placement.quorum + 1)
+    if ((draft.value?.length ?? 0) > EAGER_BODY_BYTES || (w ?? placement.quorum) < leastHolders) {
+      const { versions, stale } = await read()
+      return degradedIf(stale, await this.write(address, { ...draft, context: contextOf(versions) }, options))
     }
-    return author.write(id, { ...draft, context: author.lastContext(id) }, this.dhash.parts.clock, async (version) => {
+    const context = await this.shorten(draft.guess, options)
+    return author.write(id, { ...draft, context }, clock, async (version) => {
       try {
-        return await this.send(address, [version], { w, signal, replacing: true })
+        return await this.send(address, [version], { ...options, replacing: true })
       } catch (error) {
         if (!(error instanceof BehindError)) throw error
       }
       // Someone may have seen this version already, and even replaced it. So it is sent again as it is, never as a new
       // one, with a tombstone for what came before it.
-      const older = (await read()).filter(({ dot, context }) => !coverage([dot, ...context])(version.dot))
-      const erasers = older.length === 0 ? [] : [await author.erase(id, contextOf(older), this.wallMs())]
-      return this.send(address, [version, ...erasers], { w, signal })
+      const { versions, stale } = await read()
+      const older: Opened[] = []
+      for (const other of versions) if (!(await this.coverageOf(contextOf([other]))(version.dot))) older.push(other)
+      const erasers = older.length === 0 ? [] : [await this.eraser(id, older, options)]
+      return degradedIf(stale, await this.send(address, [version, ...erasers], options))
     })
+  }
+
+  /** Moves the oldest writers of a long context to archives in this space. */
+  shorten(context: Context, { w, signal, frees }: WriteOptions): Promise<Context> {
+    return shorten(context, (value) => {
+      const address = archiveAddress(this.author.keys.publicKey, sha256(value))
+      const draft = { value, context: NOTHING_SEEN, ttlMs: Infinity, unencrypted: true }
+      return this.write(address, draft, { w, signal, frees, overlap: 'scope' })
+    })
+  }
+
+  /** Says whether a context of this space covers a write. */
+  coverageOf(context: Pick<Context, 'dots' | 'archives'>): (dot: Dot) => Promise<boolean> {
+    return exactCoverage(this.dhash, this.author.keys.publicKey, context)
   }
 
   /**
@@ -80,7 +123,7 @@ export class RecordStore {
     const wallMs = this.wallMs()
     const living = versions.some((version) => version.value !== undefined && !hasExpired(version, wallMs))
     if (this.dhash.parts.leaseMs === undefined || !living || wallMs - renewedAtMs(versions) <= afterMs) return false
-    await this.send(record, [await this.author.erase(id, contextOf(versions.filter(isDeletion)), wallMs)], { signal })
+    await this.send(record, [await this.eraser(id, versions.filter(isDeletion), { signal })], { signal })
     return true
   }
 
@@ -88,7 +131,7 @@ export class RecordStore {
   async *everything(signal: AbortSignal | undefined): AsyncGenerator<OpenedRecord & Address> {
     const label = recordLabel(this.author.keys.publicKey, new Uint8Array(0))
     for await (const { state } of scan(this.dhash.parts, label, signal)) {
-      const record = openRecord(state)
+      const record = await openCurrent(this.dhash, state, signal)
       yield { ...record, id: recordId(record.space, record.name) }
     }
   }
@@ -106,15 +149,20 @@ export class RecordStore {
       concat([Uint8Array.of(area), ...(keys.cipher === undefined ? [start] : [])]),
     )
     for await (const { state } of scan(this.dhash.parts, label, signal)) {
-      const record = openRecord(state)
+      const record = await openCurrent(this.dhash, state, signal)
       const key = this.author.keyOf(record.name)
       if (key.startsWith(prefix)) yield { ...record, key, id: recordId(record.space, record.name) }
     }
   }
 
+  private async eraser(id: Id, versions: Opened[], options: WriteOptions): Promise<Opened> {
+    return this.author.erase(id, await this.shorten(contextOf(versions), options), this.wallMs())
+  }
+
   private async send({ id, name }: Address, versions: [Opened, ...Opened[]], options: WriteOptions): Promise<Written> {
     const state = RecordState.encode({ space: this.author.keys.publicKey, name, versions })
-    const receipt = await this.dhash.put(recordKey(id), { state, body: new Uint8Array(0) }, options)
+    const entry = { state, body: new Uint8Array(0) }
+    const receipt = await this.dhash.put(recordKey(id), entry, { ...options, overlap: options.overlap ?? 'holders' })
     return { ...receipt, version: versions[0], context: contextOf(versions) }
   }
 }
@@ -122,11 +170,22 @@ export class RecordStore {
 /** The way from a public call to one space's records. */
 export type WithStore = <T>(signal: AbortSignal | undefined, call: (store: RecordStore) => Promise<T>) => Promise<T>
 
-export function recordKey(id: Id): Key {
-  return keyOf(id, { code: RECORD_CODE })
+export { recordKey }
+
+/** A record as it was read. */
+export interface FoundRecord extends OpenedRecord {
+  /** It could not be proven to have every acknowledged write. */
+  stale: boolean
 }
 
-export async function readRecord(dhash: DHash, id: Id, options: StateReadOptions): Promise<OpenedRecord | undefined> {
-  const state = await dhash.getState(recordKey(id), options)
-  return state && openRecord(state)
+export async function readRecord(dhash: DHash, id: Id, options: StateReadOptions): Promise<FoundRecord | undefined> {
+  const { state, doubt } = await dhash.getState(recordKey(id), options)
+  return state && { ...(await openCurrent(dhash, state, options.signal)), stale: doubt !== undefined }
+}
+
+/** Opens a record's state, with only the versions that nothing has replaced. */
+export async function openCurrent(dhash: DHash, state: Uint8Array, signal?: AbortSignal): Promise<OpenedRecord> {
+  const record = openRecord(state)
+  if (record.versions.length === 1) return record
+  return { ...record, versions: await raceSignal(withoutOutlived(dhash, record.space, record.versions), signal) }
 }

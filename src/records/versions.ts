@@ -1,13 +1,26 @@
 import { compare } from 'uint8arrays/compare'
-import { MAX_CONTEXT_ACTORS } from '../limits.ts'
 import { toHex } from '../ring/hash.ts'
-import { Claim, type Dot, type Version } from './pb/records.ts'
+import { Claim, type ArchiveLink, type Dot, type Version } from './pb/records.ts'
 
-export type { Dot }
+export type { ArchiveLink, Dot }
+
+/** The writes that someone has seen. */
+export interface Context {
+  /** For each of the recent writers, its last write. */
+  dots: Dot[]
+  /** The writers from before those. */
+  archives: ArchiveLink[]
+  /** How many of the first dots are those of the versions that were read. Holders have to see these to drop those. */
+  direct: number
+}
+
+export const NOTHING_SEEN: Context = { dots: [], archives: [], direct: 0 }
 
 /** A version with its claim decoded. */
 export interface Opened extends Version, Omit<Claim, 'dot'> {
   dot: Dot
+  /** Older versions that holders still keep beside this one, because only its archives show that it replaces them. */
+  outlived?: Dot[]
 }
 
 export function openVersion(version: Version): Opened {
@@ -62,14 +75,24 @@ export function survivors(versions: Opened[]): Opened[] {
   return left.length > 0 ? left : distinct
 }
 
-/** What a write needs in order to replace these versions. Dropping the oldest actors can revive a version, but never lose one. */
-export function contextOf(versions: Pick<Opened, 'dot' | 'context'>[]): Dot[] {
-  const present = new Set(versions.map(({ dot }) => toHex(dot.actor)))
-  let room = MAX_CONTEXT_ACTORS
-  return [...latest(versions.flatMap(({ dot, context }) => [dot, ...context]))]
-    .sort(([actorA, a], [actorB, b]) => b.atMs - a.atMs || (actorA < actorB ? -1 : 1))
-    .filter(([actor]) => present.has(actor) || room-- > 0)
+/** What a write needs in order to replace these versions. */
+export function contextOf(versions: Pick<Opened, 'dot' | 'context' | 'archives' | 'outlived'>[]): Context {
+  const read = versions.flatMap(({ dot, outlived = [] }) => [dot, ...outlived])
+  const direct = new Set(read.map(({ actor }) => toHex(actor)))
+  const dots = [...latest([...read, ...versions.flatMap(({ context }) => context)])]
+    .sort(
+      ([actorA, a], [actorB, b]) =>
+        Number(direct.has(actorB)) - Number(direct.has(actorA)) || b.atMs - a.atMs || (actorA < actorB ? -1 : 1),
+    )
     .map(([, dot]) => dot)
+  return { dots, archives: distinctArchives(versions.flatMap(({ archives }) => archives)), direct: direct.size }
+}
+
+/** Each link once, the newest first. */
+export function distinctArchives(links: ArchiveLink[]): ArchiveLink[] {
+  return [...new Map(links.map((link) => [toHex(link.hash), link])).values()].sort(
+    (a, b) => b.newestAtMs - a.newestAtMs || compare(a.hash, b.hash),
+  )
 }
 
 /** The latest by its author's clock first, and ties broken alike everywhere. */

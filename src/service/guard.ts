@@ -5,7 +5,7 @@ export type Signatures<Api> = { [Call in keyof Api]-?: [index: number, names: st
 
 /** The text 'false' would count as true, and so make a space public or share a write token. Neither can be undone. */
 const SWITCHES = new Set(
-  'public write open found store lan contentRouting webSockets ended everyHolder askFirst reverse recursive force withFileTypes ifEmpty'.split(
+  'public write open found store lan contentRouting webSockets ended everyHolder askFirst reverse recursive force withFileTypes ifEmpty allowStale'.split(
     ' ',
   ),
 )

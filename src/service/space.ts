@@ -137,9 +137,9 @@ function guardedContents({ records, blocks, files, pins, tables }: SpaceContents
       check: [1, 'onProgress'],
     }),
     tables: guarded('tables', tables, {
-      open: [1, 'codec graceMs'],
-      openList: [1, 'codec graceMs'],
-      openGraph: [1, 'graceMs'],
+      open: [1, 'codec graceMs allowStale w'],
+      openList: [1, 'codec graceMs allowStale w'],
+      openGraph: [1, 'graceMs allowStale w'],
     }),
     pins: guarded('pins', pins, {
       create: [0, 'name ttlMs w'],

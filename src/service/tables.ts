@@ -58,11 +58,13 @@ export class SpaceTables {
     return guarded<Table<unknown>>('table', table, {
       ...READS,
       put: [2, ''],
+      update: [2, ''],
       delete: [1, ''],
       batch: [1, ''],
       snapshot: [0, ''],
       diff: [2, '', 'direct'],
       watch: [0, '', 'direct'],
+      acceptLoss: [0, ''],
       destroy: [0, ''],
     })
   }
@@ -74,6 +76,7 @@ export class SpaceTables {
       length: [0, ''],
       slice: [2, ''],
       scan: [0, 'map reduce initial concurrency'],
+      acceptLoss: [0, ''],
       destroy: [0, ''],
     })
   }
@@ -85,15 +88,16 @@ export class SpaceTables {
       has: [3, ''],
       neighbours: [2, 'limit', 'direct'],
       count: [2, ''],
+      acceptLoss: [0, ''],
       destroy: [0, ''],
     })
   }
 
-  private opened(kind: 'table' | 'list' | 'graph', name: string, { graceMs, signal }: Options): Opened {
+  private opened(kind: 'table' | 'list' | 'graph', name: string, { graceMs, allowStale, w, signal }: Options): Opened {
     signal?.throwIfAborted()
     if (typeof name !== 'string' || name === '') throw new InvalidInputError(`A ${kind} needs a name.`)
     keyBytes(`${kind}/${name}`)
     if (graceMs !== undefined) checkDuration('The grace period', graceMs)
-    return { store: this.store(kind, name), graceMs }
+    return { store: this.store(kind, name), graceMs, allowStale, w }
   }
 }

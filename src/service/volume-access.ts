@@ -19,10 +19,10 @@ export function lazyVolumes(spaces: OwnSpaces): Volumes {
     remove: async (name, options) => (await loaded()).remove(name, options),
   }
   return guarded('volumes', calls, {
-    create: [1, 'public keepMs'],
-    open: [1, 'name'],
+    create: [1, 'public keepMs allowStale w'],
+    open: [1, 'name allowStale w'],
     list: [0, 'onIncomplete'],
-    remove: [1, 'ifEmpty'],
+    remove: [1, 'ifEmpty w'],
   })
 }
 

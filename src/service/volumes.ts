@@ -4,7 +4,7 @@ import { SpaceKeys, TOKEN, VOLUME_TOKEN } from '../access/space-keys.ts'
 import { InvalidInputError, NotFoundError, UnavailableError } from '../errors.ts'
 import type { ListOptions } from '../pins/api.ts'
 import { sha256, toHex } from '../ring/hash.ts'
-import type { State } from '../tables/merge.ts'
+import type { State } from '../tables/state.ts'
 import { readAhead } from '../time/read-ahead.ts'
 import type { Volume, VolumeInfo, Volumes } from '../volumes/api.ts'
 import { SPACES_AT_ONCE } from '../volumes/limits.ts'
@@ -88,6 +88,8 @@ export class OwnVolumes implements Volumes {
     const lookup = byName ? await this.names.lookUp(nameOrToken, access.signal) : undefined
     const listed = lookup && (await this.required(lookup, nameOrToken))
     const found = await this.read(listed?.token ?? nameOrToken, listed, access)
+    // That there is no volume needs proof, whatever the caller accepts otherwise.
+    if (!isVolume(found.state)) found.state = await found.store.table.read(access.signal)
     if (!isVolume(found.state)) throw lookup?.stale === true ? unprovenName(lookup) : noVolume(found)
     return this.volume(name === undefined ? found : await this.keep(found, name, access), access)
   }
@@ -192,12 +194,12 @@ export class OwnVolumes implements Volumes {
     return (await this.spaces.volumeList())!
   }
 
-  private async read(token: string, listed: ListedVolume | undefined, { signal }: Access): Promise<Found> {
+  private async read(token: string, listed: ListedVolume | undefined, { signal, ...access }: Access): Promise<Found> {
     const keys = await this.spaces.volumeKeys(token)
     const wired = this.spaces.partsOf(keys)
     const tables = await wired.tables()
-    const store = new VolumeStore(tables.store('volume', ''), wired.files, tables.store('uploads', ''))
-    return { keys, token, listed, store, state: await store.table.read(signal) }
+    const store = new VolumeStore(tables.store('volume', ''), wired.files, tables.store('uploads', ''), access)
+    return { keys, token, listed, store, state: await store.stateAtOpening(signal) }
   }
 
   private async volume(found: Found, { signal }: Access): Promise<Volume> {
@@ -225,11 +227,17 @@ export class OwnVolumes implements Volumes {
       chmod: [2, ''],
       utimes: [3, ''],
       watch: [1, 'recursive onReady', 'direct'],
-      walk: [1, 'recursive', 'direct'],
+      walk: [1, 'recursive since', 'direct'],
       readMany: [1, '', 'direct'],
       writeMany: [1, 'onReceipt', 'direct'],
       log: [0, '', 'direct'],
       restore: [1, ''],
+      prune: [0, 'keepMs'],
+      usage: [0, ''],
+      checkpoint: [0, ''],
+      includes: [1, ''],
+      check: [0, ''],
+      acceptLoss: [0, ''],
     })
     return {
       ...(await infoOf(found)),

@@ -1,10 +1,14 @@
 import type { CallOptions, Receipt } from '../blocks/api.ts'
-import type { ValueCodec } from '../records/api.ts'
+import type { Merge, ValueCodec } from '../records/api.ts'
 
 /** The options with which a table, a list or a graph is opened. */
 export interface TableOptions extends CallOptions {
   /** How long what is no longer in the table stays readable, at least, through an earlier snapshot. The default is 7 days. */
   graceMs?: number
+  /** If too few hosts answer to prove that a state is the newest, read the last one in reach, and do not fail. */
+  allowStale?: boolean | undefined
+  /** How many hosts must flush each write, from 1 to `n`. The default is 2. */
+  w?: number | undefined
 }
 
 type AsText = { codec: 'text' }
@@ -94,6 +98,11 @@ export type Snapshot<T = Uint8Array> = TableReader<T>
 export interface Table<T = Uint8Array, In = T> extends TableReader<T> {
   /** Sets a row. Calls that are made at once share a commit. */
   put(key: string, value: In, options?: CallOptions): Promise<Receipt>
+  /**
+   * Gives `merge` every concurrent value of a key (none for a new one), and writes its result in their place. What
+   * another node writes meanwhile stays beside it. This node's other writes to the table wait for `merge`.
+   */
+  update(key: string, merge: Merge<T, In>, options?: CallOptions): Promise<Receipt>
   /** Removes a row. A concurrent put to it survives. */
   delete(key: string, options?: CallOptions): Promise<Receipt>
   /** No reader sees some of the changes without the others. Of two to one key, the later stands. */
@@ -104,6 +113,8 @@ export interface Table<T = Uint8Array, In = T> extends TableReader<T> {
   diff(from: Snapshot<T>, to?: Snapshot<T>, options?: CallOptions): AsyncIterable<RowChange<T>>
   /** The table now, and after each change. It may skip states, and always ends on the newest. */
   watch(options?: CallOptions): AsyncIterable<Snapshot<T>>
+  /** Gives up, for good, the rows that the ring has lost, so that reads no longer fail with `ELOST`. */
+  acceptLoss(options?: CallOptions): Promise<Receipt>
   /** Removes every row, and ends the table's pins. */
   destroy(options?: CallOptions): Promise<void>
 }
@@ -119,6 +130,8 @@ export interface List<T = Uint8Array, In = T> {
   /** Fetches and maps the items' chunks in parallel. */
   scan<Mapped, Result>(options: ListScanOptions<T, Mapped, Result> & { initial: Result }): Promise<Result>
   scan<Mapped>(options: ListScanOptions<T, Mapped, Mapped>): Promise<Mapped | undefined>
+  /** Gives up, for good, the items that the ring has lost, so that reads no longer fail with `ELOST`. */
+  acceptLoss(options?: CallOptions): Promise<Receipt>
   /** Removes every item, and ends the list's pins. */
   destroy(options?: CallOptions): Promise<void>
 }
@@ -143,6 +156,8 @@ export interface Graph {
   neighbours(from: string, type: string, options?: CallOptions & { limit?: number }): AsyncIterable<Edge>
   /** How many edges of the type start there. */
   count(from: string, type: string, options?: CallOptions): Promise<number>
+  /** Gives up, for good, the edges that the ring has lost, so that reads no longer fail with `ELOST`. */
+  acceptLoss(options?: CallOptions): Promise<Receipt>
   /** Removes every edge, and ends the graph's pins. */
   destroy(options?: CallOptions): Promise<void>
 }

@@ -1,15 +1,18 @@
 import QuickLRU from 'quick-lru'
+import { compare } from 'uint8arrays/compare'
 import { equals } from 'uint8arrays/equals'
 import { decoding } from '../access/signatures.ts'
 import { BLOCK } from '../blocks/kind.ts'
 import { keyOf } from '../dhash/entry.ts'
-import type { Receipt } from '../dhash/write.ts'
+import type { Receipt, WriteOptions } from '../dhash/write.ts'
 import { InvalidInputError, NotFoundError } from '../errors.ts'
+import { textOf } from '../records/author.ts'
 import type { RecordStore, WithStore } from '../records/store.ts'
 import { fromHex, sha256, toHex } from '../ring/hash.ts'
 import type { Id } from '../ring/id.ts'
 import { Budget } from '../time/budget.ts'
-import { CACHED_CHUNKS, FETCHES_AT_ONCE } from './limits.ts'
+import type { Clock } from '../time/clock.ts'
+import { CACHED_CHUNKS, FETCHES_AT_ONCE, MISSING_MS } from './limits.ts'
 import * as pb from './pb/tables.ts'
 
 export type Dot = pb.Dot
@@ -37,18 +40,51 @@ export function sameChunk(a: Link, b: Link): boolean {
   return a === b || (a.id.length > 0 && equals(a.id, b.id))
 }
 
+/** Whether two chunks could have a key in common. */
+export function overlaps(a: Pick<Link, 'key' | 'last'>, b: Pick<Link, 'key' | 'last'>): boolean {
+  return compare(a.key, b.last) <= 0 && compare(b.key, a.last) <= 0
+}
+
+/** The ring has proof that it lacks a part of a table. */
+export class LostPartError extends NotFoundError {
+  readonly code = 'ELOST'
+
+  constructor(
+    message: string,
+    /** Set if the part is a chunk that a tree still leads to. */
+    readonly link?: Link,
+  ) {
+    super(message)
+  }
+}
+
+/** The error for a read that needs the rows of a lost chunk. */
+export function lostRows({ key, last, count }: Link, inTree?: Link): LostPartError {
+  const [from, to] = [key, last].map((bytes) => JSON.stringify(textOf(bytes).slice(0, 100)))
+  return new LostPartError(
+    `The ring has lost the part that had ${count === 1 ? `the row ${from}` : `${count} rows, from ${from} to ${to}`}. ` +
+      'If this is an old snapshot, it has been collected.',
+    inTree,
+  )
+}
+
 type Cache = QuickLRU<string, Promise<Chunk> | Uint8Array>
 
 /** A node has one cache for all its tables, so that its memory does not grow with their number. */
 const caches = new WeakMap<RecordStore['dhash'], Cache>()
 let tablesOpened = 0
+/** More than the chunks of a million rows. */
+const REMEMBERED_MISSING = 4096
 
 /** Reads a table's blocks, and remembers the chunks that were last used. */
 export class Chunks {
   private cache: Cache | undefined
   /** Cached chunks are plain text, so a link in one table must not find those of another. */
-  private readonly prefix = `${tablesOpened++} `
-  private readonly names = new WeakMap<Link, string>()
+  private prefix = `${tablesOpened++} `
+  private names = new WeakMap<Link, string>()
+  /** When each chunk was last found to be missing. Proving that takes two rounds of calls. */
+  private readonly missingAt = new QuickLRU<string, number>({ maxSize: REMEMBERED_MISSING })
+  private clock: Clock | undefined
   private readonly fetches = new Budget(FETCHES_AT_ONCE)
 
   constructor(private readonly withStore: WithStore) {}
@@ -57,6 +93,13 @@ export class Chunks {
   attach({ dhash }: RecordStore): void {
     this.cache = caches.get(dhash) ?? new QuickLRU({ maxSize: CACHED_CHUNKS })
     caches.set(dhash, this.cache)
+    this.clock = dhash.parts.clock
+  }
+
+  /** From now on every chunk is fetched again, so that the cache does not hide what the ring has lost. */
+  forget(): void {
+    this.prefix = `${tablesOpened++} `
+    this.names = new WeakMap()
   }
 
   /** Callers share a fetch, so it takes no one caller's signal. */
@@ -65,14 +108,26 @@ export class Chunks {
     const id = this.nameOf(link)
     const cached = this.cache?.get(id)
     if (cached instanceof Promise) return cached
-    const loading = Promise.resolve(cached ?? this.block(link.id)).then((bytes) => decodeChunk(bytes, link))
+    const loading = Promise.resolve(cached ?? this.fetch(link, id)).then((bytes) => decodeChunk(bytes, link))
     loading.catch(() => this.cache?.delete(id))
     this.cache?.set(id, loading)
     return loading
   }
 
+  /** The chunk, or `undefined` if the ring has lost it. */
+  async loadUnlessLost(link: Link): Promise<Chunk | undefined> {
+    try {
+      return await this.load(link)
+    } catch (error) {
+      if (error instanceof LostPartError) return undefined
+      throw error
+    }
+  }
+
   async valueOf({ value, block }: Cell): Promise<Uint8Array> {
-    return block === undefined ? new Uint8Array(value) : this.block(block)
+    const bytes = block === undefined ? new Uint8Array(value) : await this.block(block)
+    if (bytes !== undefined) return bytes
+    throw new LostPartError("The ring has lost this row's value. If this is an old snapshot, it has been collected.")
   }
 
   /** A chunk that was written is kept as bytes. Its rows take several times the room, and most are not read again. */
@@ -87,14 +142,22 @@ export class Chunks {
     return name
   }
 
-  private block(id: Uint8Array): Promise<Uint8Array> {
+  private async fetch(link: Link, name: string): Promise<Uint8Array> {
+    const now = (): number => this.clock?.now() ?? 0
+    if (now() >= (this.missingAt.get(name) ?? -Infinity) + MISSING_MS) {
+      const bytes = await this.block(link.id)
+      if (bytes !== undefined) return bytes
+      this.missingAt.set(name, now())
+    }
+    throw lostRows(link, link)
+  }
+
+  private block(id: Uint8Array): Promise<Uint8Array | undefined> {
     const what = `part ${toHex(id).slice(0, 12)} of the table`
     return this.fetches.run(1, () =>
       this.withStore(undefined, async ({ dhash, author }) => {
         const entry = await dhash.get(keyOf(toHex(id), BLOCK), { what })
-        if (entry === undefined)
-          throw new NotFoundError(`The ring has no ${what}. If this is an old snapshot, it has been collected.`)
-        return author.keys.cipher?.openBlock(entry.body) ?? entry.body
+        return entry && (author.keys.cipher?.openBlock(entry.body) ?? entry.body)
       }),
     )
   }
@@ -133,11 +196,11 @@ export class ChunkWriter {
     return stored
   }
 
-  async send(pin: string): Promise<Receipt[]> {
+  async send(pin: string, { w, frees }: WriteOptions): Promise<Receipt[]> {
     const { dhash, owner } = this.store
     const state = fromHex(pin)
     const receipts = await Promise.all(
-      [...this.bodies].map(([id, body]) => dhash.put(keyOf(id, BLOCK), { state, body }, { owner })),
+      [...this.bodies].map(([id, body]) => dhash.put(keyOf(id, BLOCK), { state, body }, { owner, w, frees })),
     )
     for (const [link, bytes] of this.written) this.chunks.remember(link, bytes)
     return receipts

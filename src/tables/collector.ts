@@ -1,21 +1,25 @@
+import { UnavailableError } from '../errors.ts'
 import { MINUTE_MS } from '../limits.ts'
-import { describePin } from '../pins/pin-record.ts'
 import type { RecordStore } from '../records/store.ts'
-import { coverage } from '../records/versions.ts'
 import { Routine } from '../time/routine.ts'
 import { Turns } from '../time/turns.ts'
-import { snapshotKey, type Draft } from './draft.ts'
-import { Repinner } from './generations.ts'
-import { MAX_BATCH } from './limits.ts'
-import type { State } from './merge.ts'
-import type { TableStore } from './store.ts'
+import type { Dot } from './chunks.ts'
+import type { Draft } from './draft.ts'
+import { FUTURE_MS, MAX_BATCH } from './limits.ts'
+import { Repinner } from './repinner.ts'
+import { dropOldSnapshots } from './snapshots.ts'
+import { commitsOf, isRemovedVolume, type State } from './state.ts'
+import type { Committed, TableStore, Transaction } from './store.ts'
 import { Tree } from './tree.ts'
 
 const SLOWEST_CHECK_MS = 60 * MINUTE_MS
-/** How often a collection starts over because another writer's commit has brought an older pin back. */
+/** How often a step starts over because another writer's commit has brought an older pin back. */
 const MAX_PASSES = 3
 
-/** Frees what a table no longer reaches, by moving all that it does reach to a new pin, and then ending the old one. */
+/**
+ * Frees what a table no longer reaches, by moving all that it does reach to a new pin, and then ending the old one.
+ * Every step needs proof that the state is the newest, so a node that is cut off frees nothing.
+ */
 export class Collector {
   private routine: { of: RecordStore['dhash']; routine: Routine } | undefined
   private readonly turns = new Turns()
@@ -23,10 +27,10 @@ export class Collector {
   constructor(private readonly table: TableStore) {}
 
   /** A writer looks in on the table for as long as it may have something to free. */
-  plan(store: RecordStore, state: State, snapshots = state.history.top?.count ?? 0): void {
+  plan(store: RecordStore, state: State): void {
     const { parts } = store.dhash
     if (!store.author.keys.writable || this.routine?.of === store.dhash || parts.stopping.aborted) return
-    if (!mayHaveLitter(state, snapshots)) return
+    if (!mayHaveLitter(state)) return
     // The routine must not hold the state, whose chunks may be in memory.
     const { graceMs, keepMs } = state
     const everyMs = Math.min(Math.max(Math.min(graceMs, keepMs || Infinity) / 4, 100), SLOWEST_CHECK_MS)
@@ -38,9 +42,8 @@ export class Collector {
     const run = async (): Promise<void> => {
       // A failure waits for the next look. Trying again sooner would repeat the walk.
       await this.collect(store).catch(parts.onError)
-      const { state: after } = await this.table.head.read(store)
-      if (mayHaveLitter(after, after.history.top?.count ?? 0) && after.graceMs === graceMs && after.keepMs === keepMs)
-        return
+      const { state: after, doubt } = await this.table.head.read(store)
+      if (doubt !== undefined || (mayHaveLitter(after) && after.graceMs === graceMs && after.keepMs === keepMs)) return
       stop()
       this.plan(store, after)
     }
@@ -54,104 +57,161 @@ export class Collector {
   /** Takes whichever steps are due. */
   collect(store: RecordStore): Promise<void> {
     return this.turns.run('', async () => {
-      const { table } = this
-      await table.commit(undefined, (draft) => dropOldSnapshots(draft, store.wallMs()))
-      await this.startGeneration(store)
-      const { state } = await table.head.read(store)
+      const { clock } = store.dhash.parts
+      const { state } = await this.commit(async (draft) => {
+        if (isRemovedVolume(draft.state)) return
+        mendFutureDates(draft, Math.floor(clock.wallMs()))
+        await dropOldSnapshots(draft, draft.state.keepMs, clock)
+        const { littered, pins, generationAtMs, graceMs } = draft.state
+        if (littered && pins.length === 1 && clock.provenAgeMs(generationAtMs) >= graceMs)
+          await this.startGeneration(store, draft)
+      })
+      if (isRemovedVolume(state)) return this.destroyInTurn(store)
+      await this.endUnlisted(store, state)
       if (state.pins.length < 2) return
-      const repinner = new Repinner(store, table.head.chunks, table.host.blocksOf, state.pins[0]!)
-      if (state.unwalked.length > 0) await this.startGrace(repinner, state)
+      const repinner = this.repinner(store, state)
+      if (state.unwalked.length > 0) await this.startGrace(store, repinner, state)
       else if (graceIsOver(store, state, repinner.pin)) await this.endOlderPins(store, repinner, state)
     })
   }
 
-  /** Empties the table, snapshots and all, and ends its pins. What another writer commits at the same time stays. */
-  destroy(store: RecordStore): Promise<void> {
+  /**
+   * Drops the snapshots from before the period, and ends the older pins with no grace period. `files` gives others that
+   * are to stay for now, though no row has them. Gives how many snapshots went.
+   */
+  prune(store: RecordStore, keepMs: number, files: () => Promise<Uint8Array[]>): Promise<number> {
     return this.turns.run('', async () => {
-      const { table } = this
-      const records = await table.pins.read(store, (await table.head.read(store, true)).state.pins, true)
-      await table.head.read(store, true)
-      if (records.length === 0) return
-      await table.commit(undefined, async (draft) => {
-        const empty = new Tree((await draft.rows()).chunks, undefined)
-        draft.amend({
-          rows: empty,
-          history: empty,
-          pins: [],
-          keepMs: 0,
-          generation: draft.state.generation + 1,
-          littered: false,
-        })
+      let snapshots = 0
+      for (let dropped = Infinity; dropped >= MAX_BATCH.changes; snapshots += dropped)
+        dropped = (await this.commit((draft) => dropOldSnapshots(draft, keepMs, store.dhash.parts.clock))).result
+      let { state } = await this.commit(async (draft) => {
+        ;(await draft.rowsWithGaps()).checkNoGap({})
+        if (draft.state.littered) await this.startGeneration(store, draft)
       })
-      await table.pins.rewrite(store, records, true)
+      for (let pass = 0; state.pins.length > 1; pass++) {
+        if (pass === MAX_PASSES)
+          throw new UnavailableError(
+            'The snapshots have been dropped, but other nodes keep writing under the old pin, so their space is not in the trash yet. Try again.',
+          )
+        const repinner = this.repinner(store, state)
+        const kept = await files()
+        await repinner.files(kept)
+        await this.startGrace(store, repinner, state, kept.length > 0)
+        await this.endOlderPins(store, repinner, state, 0)
+        ;({ state } = await this.table.head.readProven(store))
+      }
+      await this.endUnlisted(store, state)
+      return snapshots
     })
   }
 
-  private async startGeneration(store: RecordStore): Promise<void> {
-    const { table } = this
-    await table.commit(undefined, async (draft) => {
-      const { littered, pins, generation, generationAtMs, graceMs } = draft.state
-      if (!littered || pins.length !== 1 || store.wallMs() - generationAtMs < graceMs) return
-      draft.amend({
-        pins: [await table.pins.create(store), ...pins],
-        generation: generation + 1,
-        generationAtMs: draft.dot.atMs,
-        littered: false,
-        unwalked: [draft.dot],
+  /**
+   * Empties the table, snapshots and all, and ends its pins. What another writer commits to a table at the same time
+   * stays. What it commits to a volume goes too.
+   */
+  destroy(store: RecordStore): Promise<void> {
+    return this.turns.run('', () => this.destroyInTurn(store))
+  }
+
+  private async destroyInTurn(store: RecordStore): Promise<void> {
+    for (let pass = 0; pass < MAX_PASSES; pass++) {
+      const { state } = await this.commit((draft) => {
+        const { pins, endingPins, rows, generation } = draft.state
+        if (pins.length === 0) return
+        const empty = new Tree(rows.chunks, undefined)
+        const emptied = { rows: empty, rowGaps: [], history: empty, historyGaps: [], littered: false, unwalked: [] }
+        draft.amend({
+          ...emptied,
+          pins: [],
+          endingPins: [...endingPins, ...pins],
+          keepMs: 0,
+          generation: generation + 1,
+        })
       })
+      const after = await this.endUnlisted(store, state)
+      if (!isRemovedVolume(after) || after.pins.length === 0) return
+    }
+  }
+
+  /**
+   * Ends the pins that the table has let go of. They stay named in its root until that is done, so a collector that
+   * dies leaks nothing. They are read before the table is: a writer that renews one later sees it unlisted, and ends it.
+   */
+  private async endUnlisted(store: RecordStore, start: State): Promise<State> {
+    const { table } = this
+    const { endingPins } = start
+    if (endingPins.length === 0) return start
+    const records = await table.pins.read(store, endingPins, true)
+    const { state } = await table.head.readProven(store)
+    const unlisted = records.filter(({ id }) => !state.pins.includes(id))
+    await table.pins.end(store, unlisted, state)
+    const done = await this.commit((draft) => {
+      draft.amend({ endingPins: draft.state.endingPins.filter((pin) => !endingPins.includes(pin)) })
+    })
+    return done.state
+  }
+
+  private commit<T>(run: Transaction<T>): Promise<Committed<T>> {
+    return this.table.commit(undefined, run, { proven: true, frees: true })
+  }
+
+  private repinner(store: RecordStore, { pins }: State): Repinner {
+    return new Repinner(store, this.table.head.chunks, this.table.host.blocksOf, pins[0]!)
+  }
+
+  private async startGeneration(store: RecordStore, draft: Draft): Promise<void> {
+    const { pins, generation } = draft.state
+    draft.amend({
+      pins: [await this.table.pins.create(store, { frees: true }), ...pins],
+      generation: generation + 1,
+      generationAtMs: Math.floor(store.wallMs()),
+      littered: false,
+      unwalked: [draft.dot],
     })
   }
 
   /** The first walk. Whatever it leaves under the older pins alone was replaced before the grace period began. */
-  private async startGrace(repinner: Repinner, state: State): Promise<void> {
+  private async startGrace(store: RecordStore, repinner: Repinner, state: State, litters = false): Promise<void> {
     await repinner.walk(state)
-    const walked = coverage(state.context)
-    await this.table.commit(undefined, (draft) => {
-      const { pins, unwalked } = draft.state
-      if (pins[0] === repinner.pin && unwalked.some(walked))
-        draft.amend({ unwalked: unwalked.filter((dot) => !walked(dot)), walkedAtMs: draft.dot.atMs })
+    const walked = store.coverageOf(commitsOf(state))
+    await this.commit(async (draft) => {
+      const unwalked: Dot[] = []
+      for (const dot of draft.state.unwalked) if (!(await walked(dot))) unwalked.push(dot)
+      if (litters) draft.amend({ littered: true })
+      if (draft.state.pins[0] === repinner.pin && unwalked.length < draft.state.unwalked.length)
+        draft.amend({ unwalked, walkedAtMs: Math.floor(store.wallMs()) })
     })
   }
 
-  /** The second walk. It is outside any commit, as this node's writes would wait for it there. */
-  private async endOlderPins(store: RecordStore, repinner: Repinner, start: State): Promise<void> {
-    const { table } = this
-    const older = start.pins.slice(1)
-    // Most of the work comes first, so that few commits fall between reading the pins and ending them.
+  /** The second walk. Only its last step is inside a commit, as this node's writes wait for it there. */
+  private async endOlderPins(store: RecordStore, repinner: Repinner, start: State, graceMs?: number): Promise<void> {
     await repinner.walk(start)
-    for (let pass = 0; pass < MAX_PASSES; pass++) {
-      // The pins are read first. A commit that the walk misses writes to its pin after this, and that outlives the removal.
-      const records = await table.pins.read(store, older, true)
-      const inForce = records.filter((record) => describePin(store, record).state !== 'removed')
-      const { state } = await table.head.read(store, true)
-      if (inForce.length === 0 && !state.pins.some((pin) => older.includes(pin))) return
-      if (!graceIsOver(store, state, repinner.pin)) return
-      await repinner.walk(state)
-      const { result: dropped, receipt } = await table.commit(undefined, (draft) => {
-        if (!graceIsOver(store, draft.state, repinner.pin)) return false
-        draft.amend({ pins: draft.state.pins.filter((pin) => !older.includes(pin)) })
-        return true
-      })
-      if (!dropped || (receipt.degraded && store.dhash.parts.ring.cutOff)) return
-      await table.pins.rewrite(store, inForce, true)
-    }
+    await repinner.walk((await this.table.head.readProven(store)).state)
+    const { state } = await this.commit(async (draft) => {
+      const { pins, endingPins } = draft.state
+      if (!graceIsOver(store, draft.state, repinner.pin, graceMs)) return
+      await repinner.catchUp(draft.state)
+      draft.amend({ pins: [repinner.pin], endingPins: [...endingPins, ...pins.slice(1)] })
+    })
+    await this.endUnlisted(store, state)
   }
 }
 
-function graceIsOver(store: RecordStore, { pins, unwalked, walkedAtMs, graceMs }: State, pin: string): boolean {
-  return pins[0] === pin && unwalked.length === 0 && store.wallMs() - walkedAtMs >= graceMs
+/** Lost chunks may yet turn up, under any of the table's pins. */
+function graceIsOver(store: RecordStore, state: State, pin: string, graceMs = state.graceMs): boolean {
+  const { pins, unwalked, walkedAtMs, rowGaps } = state
+  const waited = store.dhash.parts.clock.provenAgeMs(walkedAtMs) >= graceMs
+  return pins[0] === pin && unwalked.length === 0 && rowGaps.length === 0 && waited
 }
 
-function mayHaveLitter({ littered, pins }: State, snapshots: number): boolean {
-  return (littered && pins.length > 0) || pins.length > 1 || snapshots > 1
+/** A period that a wrong clock has started in the future starts again now. */
+function mendFutureDates(draft: Draft, nowMs: number): void {
+  for (const field of ['generationAtMs', 'walkedAtMs'] as const)
+    if (draft.state[field] > nowMs + FUTURE_MS) draft.amend({ [field]: nowMs })
 }
 
-/** Keeps the state of every moment within the period, and so also the last snapshot from before it. */
-async function dropOldSnapshots(draft: Draft, nowMs: number): Promise<void> {
-  const { history, keepMs } = draft.state
-  const old = (await history.count({ lt: snapshotKey(nowMs - keepMs) })) - Number(keepMs > 0)
-  if (old <= 0) return
-  const keys: Uint8Array[] = []
-  for await (const { key } of history.rows({ limit: Math.min(old, MAX_BATCH.changes) })) keys.push(key)
-  await draft.dropSnapshots(keys)
+function mayHaveLitter(state: State): boolean {
+  const { littered, pins, endingPins, history } = state
+  const pinsNeeded = littered || isRemovedVolume(state) ? 0 : 1
+  return pins.length > pinsNeeded || endingPins.length > 0 || (history.top?.count ?? 0) > 1
 }

@@ -1,6 +1,5 @@
 import { compare } from 'uint8arrays/compare'
 import { equals } from 'uint8arrays/equals'
-import { NotFoundError } from '../errors.ts'
 import { sameChunk, type Cell, type Link, type Row } from './chunks.ts'
 import { RANGE_WINDOW_CHUNKS } from './limits.ts'
 import type { Tree } from './tree.ts'
@@ -20,29 +19,28 @@ export function sameCell(a: Cell, b: Cell): boolean {
 }
 
 /**
- * The rows that differ, in order. A chunk that both trees have is not read. If one of `after` is gone and `mayLack`
- * allows that, it is taken to have those cells of `before` that it could have: within its keys, and no later than it.
+ * The rows that differ, in order. A chunk that both trees have is not read. With `onLost`, a chunk that the ring has
+ * lost counts as empty, and is reported before any row that it could have had.
  */
-export async function* diff(before: Tree, after: Tree, mayLack?: (link: Link) => boolean): AsyncGenerator<Difference> {
+export async function* diff(
+  before: Tree,
+  after: Tree,
+  onLost?: (link: Link, side: 'before' | 'after') => void,
+): AsyncGenerator<Difference> {
   const { chunks } = before
   const [left, right] = [before, after].map(({ top }): Stack => (top === undefined ? [] : [top])) as [Stack, Stack]
-  let gone: Link | undefined
 
   async function open(stack: Stack, other: Stack): Promise<void> {
     const link = stack.pop() as Link
-    const loading = chunks.load(link)
+    const loading = onLost === undefined ? chunks.load(link) : chunks.loadUnlessLost(link)
     // The chunks that follow it are fetched meanwhile, unless the other tree may have them too.
     for (const next of stack.slice(-RANGE_WINDOW_CHUNKS)) {
       if (isLink(next) && !other.some((item) => isLink(item) && (item.height > next.height || sameChunk(item, next))))
         void chunks.load(next)
     }
-    try {
-      const { rows, children } = await loading
-      stack.push(...(link.height === 0 ? rows : children).toReversed())
-    } catch (error) {
-      if (stack === left || !(error instanceof NotFoundError) || mayLack?.(link) !== true) throw error
-      gone = link
-    }
+    const chunk = await loading
+    if (chunk === undefined) onLost?.(link, stack === left ? 'before' : 'after')
+    else stack.push(...(link.height === 0 ? chunk.rows : chunk.children).toReversed())
   }
 
   for (;;) {
@@ -61,8 +59,6 @@ export async function* diff(before: Tree, after: Tree, mayLack?: (link: Link) =>
         | undefined
       )[]
       const change = { key: (was ?? is)!.key, before: was?.cells ?? [], after: is?.cells ?? [] }
-      if (gone !== undefined && compare(change.key, gone.last) <= 0)
-        change.after = change.before.filter(({ dot }) => dot.atMs <= (gone?.dot?.atMs ?? Infinity))
       if (!sameCells(change.before, change.after)) yield change
     }
   }

@@ -1,13 +1,17 @@
 import { concat } from 'uint8arrays/concat'
+import { compare } from 'uint8arrays/compare'
+import { TooLargeError } from '../errors.ts'
+import { KiB } from '../limits.ts'
 import { toHex } from '../ring/hash.ts'
 import { sameChunk, type Cell, type ChunkWriter, type Dot, type Link, type Row } from './chunks.ts'
 import { edit } from './edit.ts'
-import { MAX_INLINE_BYTES } from './limits.ts'
-import { joinDots, type State } from './merge.ts'
-import type { Root } from './pb/tables.ts'
-import type { Tree } from './tree.ts'
+import { MAX_GAPS, MAX_INLINE_BYTES } from './limits.ts'
+import { commitsOf, joinDots, NO_COMMITS, type Gap, type State } from './state.ts'
+import { Tree } from './tree.ts'
 
 const NOTHING = new Uint8Array(0)
+/** A commit that removes rows counts as freeing space if it adds no more than this, such as a row for an emptied folder. */
+const SMALL_ADDITION_BYTES = KiB
 
 /** One change to a row. With no value it removes the key. */
 export interface Change {
@@ -26,38 +30,97 @@ export function snapshotKey(atMs: number, actor: Uint8Array = NOTHING): Uint8Arr
   return concat([time.subarray(2), actor.subarray(0, 4)])
 }
 
+/** When a commit was made, as far as its writer knew. */
+export function dateOf({ atMs, dateMs }: Dot): number {
+  return dateMs ?? atMs
+}
+
 /** A commit that is being put together. Each call in it sees the changes of those before it. */
 export class Draft {
+  /** Its rows lack the latest changes. `rows()` has them. */
+  state: State
   /** Something other than the rows has changed, so it has to be committed even if none of them has. */
   amended = false
-  /** Files that were stored under a pin which is not, or no longer, the generation's. */
-  readonly strays: Cell[] = []
-  /** It takes content that may be only under an older generation's pin. */
-  borrows = false
+  /** The table must have a pin afterwards, even if it has no rows. */
+  needsPin = false
+  /** The files that its changes name, each with the pin that it was stored under, or with none if it is borrowed. */
+  readonly files: { file: Uint8Array; pin: string | undefined }[] = []
   private rowsChanged = false
+  private removes = false
+  private addedBytes = 0
   /** The rows before any change. */
   private start: Tree
   private readonly pending = new Map<string, Row>()
-  private readonly replaced = new Map<string, Dot>()
+  /** The large values of its changes, by the ids of their blocks. */
+  private readonly unsent = new Map<string, Uint8Array>()
+  /** The chunks that this commit has found to be lost. */
+  private readonly lost = { rows: [] as Link[], history: [] as Link[] }
 
   constructor(
-    /** Its rows lack the latest changes. `rows()` has them. */
-    public state: State,
+    private readonly base: State,
     readonly dot: Dot,
     private readonly writer: ChunkWriter,
+    /** Why the state that it builds on may not be the newest. */
+    readonly doubt?: Error,
   ) {
-    this.start = state.rows
+    // A write goes ahead whatever rows have been lost. If they turn up, they count as concurrent with it.
+    this.start = new Tree(base.rows.chunks, base.rows.top)
+    this.state = { ...base, rows: this.start }
   }
 
   get changed(): boolean {
-    return this.amended || this.rowsChanged
+    return this.amended || this.rowsChanged || this.needsPin
+  }
+
+  /** Whether it is a step towards freeing space, which full hosts have to take. */
+  get frees(): boolean {
+    return this.removes && this.addedBytes <= SMALL_ADDITION_BYTES
   }
 
   async rows(): Promise<Tree> {
-    const rows = await edit(this.state.rows, [...this.pending.values()], (row) => this.noteReplaced(row))
+    const onLost = (link: Link): unknown => this.lost.rows.push(link)
+    const rows = await edit(this.state.rows, [...this.pending.values()], { onLost })
     this.pending.clear()
     this.state = { ...this.state, rows }
     return rows
+  }
+
+  /** The rows, for a call that must not take a lost one for absent. */
+  async rowsWithGaps(): Promise<Tree> {
+    const { chunks, top } = await this.rows()
+    return new Tree(chunks, top, [...this.state.rowGaps.flatMap(({ links }) => links), ...this.lost.rows])
+  }
+
+  /** A cell whose value can be read, even if an earlier call has put that in a block which is yet to be sent. */
+  readable(cell: Cell): Cell {
+    const value = cell.block && this.unsent.get(toHex(cell.block))
+    return value === undefined ? cell : { dot: cell.dot, value }
+  }
+
+  /** Cuts a lost chunk out of the rows, so that the keys around it can be written. Says whether it was among them. */
+  async cut(link: Link): Promise<boolean> {
+    const rows = await this.rows()
+    if (!(await rows.has(link))) return false
+    const onLost = (other: Link): unknown => this.lost.rows.push(other)
+    this.state = { ...this.state, rows: await edit(rows, [], { cut: [link], onLost }) }
+    this.lost.rows.push(link)
+    return true
+  }
+
+  /** Gives up, for good, the lost rows that have been cut out. */
+  acceptLoss(): void {
+    if (this.state.rowGaps.length + this.lost.rows.length === 0) return
+    this.lost.rows = []
+    this.amend({ rowGaps: [], lossAcceptedAtMs: this.dot.atMs, littered: true })
+    this.snapshotAgain()
+  }
+
+  /** Fails if these changes do nothing here, and might have done something to a newer state. */
+  async checkEffect(changes: Change[]): Promise<void> {
+    if (this.doubt === undefined) return
+    const rows = await this.rows()
+    for (const { key, value } of changes) if (value !== undefined || (await rows.get(key)) !== undefined) return
+    throw this.doubt
   }
 
   /** Each change replaces every version that its key has now. */
@@ -68,37 +131,66 @@ export class Draft {
         file,
         ...(value.length > MAX_INLINE_BYTES ? { value: NOTHING, block: this.writer.add(value) } : { value }),
       }
-      if (cell?.file !== undefined && pin === undefined) this.borrows = true
-      else if (cell?.file !== undefined && pin !== this.state.pins[0])
-        this.strays.push({ dot: this.dot, value: NOTHING, file })
+      if (cell && 'block' in cell) this.unsent.set(toHex(cell.block), value!)
+      if (cell?.file !== undefined) this.files.push({ file: cell.file, pin })
       this.pending.set(toHex(key), { key, cells: cell === undefined ? [] : [cell] })
       this.rowsChanged = true
+      this.removes ||= value === undefined
+      this.addedBytes += value?.length ?? 0
     }
   }
 
   amend(fields: Partial<State>): void {
     const { keepMs, graceMs } = this.state
     this.state = { ...this.state, ...fields }
-    if (this.state.keepMs !== keepMs) this.state.keepSetAtMs = this.dot.atMs
-    if (this.state.graceMs !== graceMs) this.state.graceSetAtMs = this.dot.atMs
+    if (this.state.keepMs !== keepMs) this.state.keepSetAtMs = fields.keepSetAtMs ?? this.dot.atMs
+    if (this.state.graceMs !== graceMs) this.state.graceSetAtMs = fields.graceSetAtMs ?? this.dot.atMs
     this.start = fields.rows ?? this.start
     this.amended = true
   }
 
-  async dropSnapshots(keys: Uint8Array[]): Promise<void> {
-    const rows = keys.map((key) => ({ key, cells: [] }))
-    this.amend({ history: await edit(this.state.history, rows, (row) => this.noteReplaced(row)), littered: true })
+  /** Keeps a snapshot of this commit, even if it changes no row. */
+  snapshotAgain(): void {
+    this.rowsChanged = true
   }
 
-  /** Hands every new chunk to the writer. */
-  async finish(): Promise<Root> {
+  /** Drops the oldest snapshots, given in order, and gives up any lost ones from before the first that stays. */
+  async dropSnapshots(keys: Uint8Array[], firstKept: Uint8Array | undefined, lost: Link[]): Promise<void> {
+    const isKept = ({ last }: Link): boolean => firstKept !== undefined && compare(last, firstKept) > 0
+    const removals = keys.map((key) => ({ key, cells: [] }))
+    const losses = { cut: lost.filter((link) => !isKept(link)), onLost: (link: Link) => this.lost.history.push(link) }
+    const historyGaps = this.state.historyGaps
+      .map((gap) => ({ ...gap, links: gap.links.filter(isKept) }))
+      .filter(({ links }) => links.length > 0)
+    this.amend({ history: await edit(this.state.history, removals, losses), historyGaps, littered: true })
+  }
+
+  /** Hands every new chunk to the writer, and gives the new state. */
+  async finish(): Promise<State> {
     const { dot, writer } = this
+    const { chunks } = this.start
     const rows = writer.addTree((await this.rows()).top)
-    const { keepMs } = this.state
-    const history = await edit(this.state.history, keepMs === 0 ? [] : await this.snapshots(rows))
-    const littered = this.state.littered || (this.rowsChanged && keepMs === 0)
-    const context = joinDots([dot, ...this.replaced.values(), ...this.state.context])
-    return { ...this.state, context, rows, history: writer.addTree(history.top), littered }
+    const { state } = this
+    const snapshots = state.keepMs === 0 ? [] : await this.snapshots(rows)
+    const history = await edit(state.history, snapshots, { onLost: (link) => this.lost.history.push(link) })
+    const rowGaps = this.withGap(state.rowGaps, this.lost.rows)
+    if (rowGaps.length > MAX_GAPS && this.lost.rows.length > 0)
+      throw new TooLargeError(
+        `The table has met lost rows ${MAX_GAPS} times. Accept their loss, to go on writing there.`,
+      )
+    return {
+      ...state,
+      context: joinDots([dot, ...state.context]),
+      rows: new Tree(chunks, rows),
+      rowGaps,
+      history: new Tree(chunks, writer.addTree(history.top)),
+      historyGaps: this.withGap(state.historyGaps, this.lost.history).slice(-MAX_GAPS),
+      littered: state.littered || (this.rowsChanged && state.keepMs === 0),
+    }
+  }
+
+  private withGap(gaps: Gap[], links: Link[]): Gap[] {
+    return links.length === 0 ? gaps : [...gaps, { links, had: commitsOf(this.base), known: NO_COMMITS }]
   }
 
   private async snapshots(rows: Link | undefined): Promise<Row[]> {
@@ -113,16 +205,14 @@ export class Draft {
       snapshots.push(snapshot((state.context[0]?.atMs ?? 0) + 1, this.writer.addTree(start.top)))
     return snapshots
   }
+}
 
-  /** The actor of an old row may have left the context, and without it a merge would take the row for a new one. */
-  private noteReplaced({ cells }: Row): void {
-    for (const { dot } of cells)
-      this.replaced.set(`${toHex(dot.actor)} ${dot.counter}`, { ...dot, atMs: this.dot.atMs - 1 })
-  }
+export async function newestSnapshot(history: Tree): Promise<Cell | undefined> {
+  return history.top && (await history.getIfSound(history.top.last))?.cells[0]
 }
 
 /** Whether these rows are the newest snapshot. */
-async function endsWith(history: Tree, rows: Link | undefined): Promise<boolean> {
-  const newest = history.top && (await history.get(history.top.last))?.cells[0]?.rows
+export async function endsWith(history: Tree, rows: Link | undefined): Promise<boolean> {
+  const newest = (await newestSnapshot(history))?.rows
   return newest === undefined || rows === undefined ? newest === rows : sameChunk(newest, rows)
 }

@@ -1,6 +1,6 @@
 import { compare } from 'uint8arrays/compare'
 import { countWhile } from '../ring/bisect.ts'
-import type { Cell, Chunk, Link, Row } from './chunks.ts'
+import { overlaps, sameChunk, type Cell, type Chunk, type Link, type Row } from './chunks.ts'
 import { LEAST_CHUNK_BYTES, MAX_CHUNK_BYTES } from './limits.ts'
 import { Tree } from './tree.ts'
 
@@ -9,25 +9,47 @@ const UNNAMED = new Uint8Array(0)
 const CELL_BYTES = 32
 const LINK_BYTES = 72
 
+/** How to edit a tree that may have lost chunks. */
+export interface Losses {
+  /** Chunks that are known to be lost, and are to be left out. */
+  cut?: Link[]
+  /** Hears of each other chunk that an edit needed and that is lost. That one is left out too. */
+  onLost(link: Link): void
+}
+
 /**
  * The tree with these rows in place of those with their keys. One with no cells removes its key. The keys have to be
- * distinct. New chunks stay in memory, and `onReplaced` hears of each row that goes.
+ * distinct. New chunks stay in memory.
  */
-export async function edit(tree: Tree, rows: Row[], onReplaced?: (row: Row) => void): Promise<Tree> {
-  if (rows.length === 0) return tree
+export async function edit(tree: Tree, rows: Row[], losses?: Losses): Promise<Tree> {
+  const cut = losses?.cut ?? []
+  if (rows.length === 0 && cut.length === 0) return tree
   const { chunks } = tree
 
+  async function open(link: Link): Promise<Chunk | undefined> {
+    if (losses === undefined) return chunks.load(link)
+    if (cut.some((lost) => sameChunk(lost, link))) return undefined
+    const chunk = await chunks.loadUnlessLost(link)
+    if (chunk === undefined) losses.onLost(link)
+    return chunk
+  }
+
   async function rewrite(link: Link | undefined, edits: Row[]): Promise<Link[]> {
-    const chunk = link === undefined ? { rows: [], children: [] } : await chunks.load(link)
+    const chunk = link && (await open(link))
     const height = link?.height ?? 0
-    if (height === 0) return pack({ rows: splice(chunk.rows, edits, onReplaced), children: [] }, 0)
+    if (chunk === undefined || height === 0) {
+      let links = pack({ rows: splice(chunk?.rows ?? [], edits), children: [] }, 0)
+      for (let above = 1; above <= height; above++) links = pack({ rows: [], children: links }, above)
+      return links
+    }
     let start = 0
     const rewritten = chunk.children.map(async (child, index, children) => {
       const next = children[index + 1]
       const from = start
       if (from < edits.length && (next === undefined || compare(edits[from]!.key, next.key) < 0))
         start = next === undefined ? edits.length : countWhile(edits, ({ key }) => compare(key, next.key) < 0)
-      return from === start ? [child] : rewrite(child, edits.slice(from, start))
+      const untouched = from === start && !cut.some((lost) => overlaps(lost, child))
+      return untouched ? [child] : rewrite(child, edits.slice(from, start))
     })
     return pack({ rows: [], children: await mend((await Promise.all(rewritten)).flat()) }, height)
   }
@@ -37,9 +59,10 @@ export async function edit(tree: Tree, rows: Row[], onReplaced?: (row: Row) => v
     const mended: Link[] = []
     for (const link of links) {
       const last = mended.at(-1)
-      if (last === undefined || !(isSmall(last) || isSmall(link))) mended.push(link)
+      const joins = last !== undefined && (isSmall(last) || isSmall(link))
+      const [a, b] = joins ? await Promise.all([chunks.loadUnlessLost(last), chunks.loadUnlessLost(link)]) : []
+      if (a === undefined || b === undefined) mended.push(link)
       else {
-        const [a, b] = await Promise.all([chunks.load(last), chunks.load(link)])
         const joined = { rows: [...a.rows, ...b.rows], children: [...a.children, ...b.children] }
         mended.splice(-1, 1, ...pack(joined, link.height))
       }
@@ -57,16 +80,13 @@ export async function edit(tree: Tree, rows: Row[], onReplaced?: (row: Row) => v
   return new Tree(chunks, top)
 }
 
-function splice(rows: Row[], edits: Row[], onReplaced: ((row: Row) => void) | undefined): Row[] {
+function splice(rows: Row[], edits: Row[]): Row[] {
   const spliced: Row[] = []
   let copied = 0
   for (const row of edits) {
     const place = countWhile(rows, ({ key }) => compare(key, row.key) < 0)
     while (copied < place) spliced.push(rows[copied++]!)
-    if (place < rows.length && compare(rows[place]!.key, row.key) === 0) {
-      onReplaced?.(rows[place]!)
-      copied++
-    }
+    if (place < rows.length && compare(rows[place]!.key, row.key) === 0) copied++
     if (row.cells.length > 0) spliced.push(row)
   }
   return spliced.concat(rows.slice(copied))

@@ -3,11 +3,12 @@ import type { CallOptions, Receipt } from '../blocks/api.ts'
 import { InvalidInputError } from '../errors.ts'
 import { textOf } from '../records/author.ts'
 import type { Edge, Graph } from './api.ts'
+import { acceptLoss } from './damage.ts'
 import type { Change, Draft } from './draft.ts'
 import { keyRange, rowKey, wholeNumber } from './keys.ts'
 import { nextKey } from './list.ts'
 import { abortable } from './reader.ts'
-import { commitChanges, destroy, type Opened } from './table.ts'
+import { commitChanges, destroy, rowsOf, type Opened } from './table.ts'
 
 /**
  * A table with two rows for each edge. One is in the order of adding, and has the neighbour as its value. The other is
@@ -30,19 +31,23 @@ export class OpenGraph implements Graph {
     return commitChanges(this.opened, signal, (draft) => removal(draft, from, type, key))
   }
 
+  acceptLoss({ signal }: CallOptions = {}): Promise<Receipt> {
+    return acceptLoss(this.opened.store, signal, this.opened)
+  }
+
   destroy({ signal }: CallOptions = {}): Promise<void> {
     return destroy(this.opened, signal)
   }
 
   async has(from: string, type: string, to: string, { signal }: CallOptions = {}): Promise<boolean> {
     const key = edgeKey(from, type, to)
-    return (await raceSignal((await this.opened.store.read(signal)).rows.get(key), signal)) !== undefined
+    return (await raceSignal((await rowsOf(this.opened, signal)).get(key), signal)) !== undefined
   }
 
   async *neighbours(from: string, type: string, options: CallOptions & { limit?: number } = {}): AsyncGenerator<Edge> {
     const prefix = prefixOf('added', from, type)
     const limit = wholeNumber('limit', options.limit) ?? Infinity
-    const { rows } = await this.opened.store.read(options.signal)
+    const rows = await rowsOf(this.opened, options.signal)
     // Two writers that add one edge at once each list it.
     const seen = new Set<string>()
     for await (const { key, cells } of abortable(rows.rows(keyRange({ prefix, reverse: true })), options.signal)) {
@@ -56,7 +61,7 @@ export class OpenGraph implements Graph {
 
   async count(from: string, type: string, { signal }: CallOptions = {}): Promise<number> {
     const range = keyRange({ prefix: prefixOf('edge', from, type) })
-    return raceSignal((await this.opened.store.read(signal)).rows.count(range), signal)
+    return raceSignal((await rowsOf(this.opened, signal)).count(range), signal)
   }
 }
 

@@ -1,66 +1,84 @@
-import { decoding } from '../access/signatures.ts'
 import { Watch } from '../dhash/watch.ts'
-import { UnavailableError } from '../errors.ts'
+import type { WriteOptions } from '../dhash/write.ts'
+import { UnavailableError, unlessUnavailable } from '../errors.ts'
 import { SECOND_MS } from '../limits.ts'
+import { withoutOutlived } from '../records/archive.ts'
 import type { Address } from '../records/author.ts'
-import { AREAS, openRecord } from '../records/kind.ts'
-import { readRecord, recordKey, type RecordStore, type WithStore, type Written } from '../records/store.ts'
+import { AREAS, openRecord, recordKey } from '../records/kind.ts'
+import type { RecordStore, WithStore, Written } from '../records/store.ts'
 import { contextOf, survivors, type Opened } from '../records/versions.ts'
 import { toHex } from '../ring/hash.ts'
 import { sleep } from '../time/bell.ts'
 import { Chunks } from './chunks.ts'
-import { mergeStates, stateOf, type State } from './merge.ts'
-import { Root } from './pb/tables.ts'
+import { MISSING_MS } from './limits.ts'
+import { mergeStates } from './merge.ts'
+import { decodeState, encodeState, type State } from './state.ts'
 
 /** A state, and the versions of the record that it is the merge of. */
-export interface Reading {
+export interface Merged {
   state: State
   versions: Opened[]
+  /** This node knows of a commit that the ring has lost. The next commit puts it back. */
+  unsaved: boolean
+}
+
+export interface Reading extends Merged {
+  /** Why a newer state may exist. With none, this one has every commit that was acknowledged and not degraded. */
+  doubt: Error | undefined
 }
 
 /** A table's record as this node knows it. What it reads is merged with what it has seen, so it never goes back. */
 export class Head {
   readonly chunks: Chunks
   private versions: Opened[] = []
-  private merged: { name: string; reading: Promise<Reading> } | undefined
+  /** Set while the ring is proven to lack some of those: their names, and what the ring has in their place. */
+  private rolledBack: { lost: Set<string>; ring: Opened[] } | undefined
+  private merged: { name: string; result: Promise<Merged>; goodUntil: number } | undefined
   private reading: Promise<unknown> | undefined
-  private nextReading: Promise<void> | undefined
+  private nextReading: Promise<Error | undefined> | undefined
 
   constructor(
     readonly withStore: WithStore,
     readonly name: string,
+    /** What errors call it. */
+    private readonly what: string,
   ) {
     this.chunks = new Chunks(withStore)
   }
 
-  /** With `certain`, it fails unless it has every acknowledged commit. */
-  async read(store: RecordStore, certain = false): Promise<Reading> {
-    await (certain ? this.fetch(store, 'everything') : this.refresh(store))
-    return this.known(store)
+  /** The newest state in reach, proven or not. */
+  async read(store: RecordStore): Promise<Reading> {
+    const doubt = await this.refresh(store)
+    return { ...(await this.known(store)), doubt }
   }
 
-  async write(store: RecordStore, { versions }: Reading, root: Root): Promise<Written> {
-    const draft = { value: Root.encode(root), context: contextOf(versions), ttlMs: Infinity }
-    const written = await store.write(this.address(store), draft, {})
+  /** It fails unless it has every acknowledged commit. */
+  async readProven(store: RecordStore): Promise<Reading> {
+    const doubt = await this.refresh(store)
+    if (doubt !== undefined) throw doubt
+    return { ...(await this.known(store)), doubt }
+  }
+
+  async write(store: RecordStore, { versions }: Merged, state: State, options: WriteOptions): Promise<Written> {
+    const draft = { value: encodeState(state), context: contextOf(versions), ttlMs: Infinity }
+    const written = await store.write(this.address(store), draft, { ...options, overlap: 'scope' })
     this.absorb([written.version])
     return written
   }
 
-  /** The present state, and then each later one. It waits out any outage. */
-  async *watch(store: RecordStore, signal: AbortSignal): AsyncGenerator<State> {
+  /** The state that `first` reads, and then each later one. It waits out any outage. */
+  async *watch(store: RecordStore, first: () => Promise<Merged>, signal: AbortSignal): AsyncGenerator<State> {
     const { parts } = store.dhash
     const watching = new Watch(parts, recordKey(this.address(store).id), undefined)
-    let shown: Reading | undefined
+    let shown: State | undefined
     for (;;) {
       const heard = watching.state
       if (heard !== undefined) this.absorb(openRecord(heard).versions)
-      const reading = await (shown === undefined ? this.read(store) : this.known(store)).catch((error: unknown) => {
-        if (!(error instanceof UnavailableError)) throw error
-      })
+      const state = (await unlessUnavailable(shown === undefined ? first() : this.known(store)))?.state
       signal.throwIfAborted()
-      if (reading === undefined) await sleep(parts.clock, SECOND_MS, signal)
-      else if (reading === shown) await watching.changed(heard, Infinity, signal)
-      else yield (shown = reading).state
+      if (state === undefined) await sleep(parts.clock, SECOND_MS, signal)
+      else if (state === shown) await watching.changed(heard, state.rowGaps.length > 0 ? MISSING_MS : Infinity, signal)
+      else yield (shown = state)
     }
   }
 
@@ -69,43 +87,79 @@ export class Head {
   }
 
   /** Callers share a read, but never one that began before they called. */
-  private refresh(store: RecordStore): Promise<void> {
+  private refresh(store: RecordStore): Promise<Error | undefined> {
     return (this.nextReading ??= Promise.allSettled([this.reading]).then(() => {
       this.nextReading = undefined
-      return (this.reading = this.fetch(store, 'absence'))
+      return (this.reading = this.fetch(store))
     }))
   }
 
-  private async fetch(store: RecordStore, prove: 'absence' | 'everything'): Promise<void> {
-    const what = `the table ${JSON.stringify(this.name.slice(0, 100))}`
-    this.absorb((await readRecord(store.dhash, this.address(store).id, { what, prove }))?.versions ?? [])
+  /** Gives the reason for doubt, if there is any. */
+  private async fetch(store: RecordStore): Promise<Error | undefined> {
+    const before = this.versions
+    try {
+      const key = recordKey(this.address(store).id)
+      const { state, doubt } = await store.dhash.getState(key, { what: this.what, overlap: 'scope' })
+      const ring = state === undefined ? [] : openRecord(state).versions
+      this.absorb(ring)
+      if (doubt === undefined) this.noteRollback(before, ring)
+      return doubt
+    } catch (error) {
+      if (error instanceof UnavailableError) return error
+      throw error
+    }
+  }
+
+  /**
+   * A root can die with all its holders, and its chunks with it. A commit on that root alone would replace the older
+   * one that the ring still has whole. So the two are merged, and what the ring has of each chunk decides.
+   */
+  private noteRollback(before: Opened[], ring: Opened[]): void {
+    const held = new Set(ring.map(nameOf))
+    const lost = before.filter((version) => this.versions.includes(version) && !held.has(nameOf(version))).map(nameOf)
+    if (lost.some((name) => this.rolledBack?.lost.has(name) !== true)) this.chunks.forget()
+    this.rolledBack = lost.length === 0 ? undefined : { lost: new Set(lost), ring }
   }
 
   private absorb(versions: Opened[]): void {
     this.versions = survivors([...this.versions, ...versions])
   }
 
-  private known(store: RecordStore): Promise<Reading> {
-    const { versions, chunks } = this
-    chunks.attach(store)
-    const name = versions.map(({ signature }) => toHex(signature)).join()
-    if (this.merged?.name === name) return this.merged.reading
+  private known(store: RecordStore): Promise<Merged> {
+    const { clock } = store.dhash.parts
+    this.chunks.attach(store)
+    const name = [this.rolledBack !== undefined, ...this.versions.map(nameOf)].join()
+    if (this.merged?.name === name && clock.now() < this.merged.goodUntil) return this.merged.result
+
+    const merged = (this.merged = { name, result: this.merge(store), goodUntil: Infinity })
+    merged.result.then(
+      ({ state }) => {
+        // Lost chunks are looked for again from time to time.
+        if (state.rowGaps.length > 0) merged.goodUntil = clock.now() + MISSING_MS
+      },
+      () => (merged.goodUntil = -Infinity),
+    )
+    return merged.result
+  }
+
+  private async merge(store: RecordStore): Promise<Merged> {
+    const { chunks, rolledBack } = this
+    const current = (versions: Opened[]): Promise<Opened[]> =>
+      withoutOutlived(store.dhash, store.author.keys.publicKey, versions)
+    const versions = await current(this.versions)
+    const names = versions.map(nameOf)
+    const unsaved = names.some((name) => rolledBack?.lost.has(name))
+    const older = unsaved ? (await current(rolledBack!.ring)).filter((version) => !names.includes(nameOf(version))) : []
 
     const { id } = this.address(store)
     // A version with no value only renews a lease.
-    const states = versions
+    const states = [...older, ...versions]
       .filter(({ value }) => value !== undefined)
-      .map((version) =>
-        stateOf(
-          chunks,
-          decoding('The root of the table', () => Root.decode(store.author.valueOf(id, version))),
-        ),
-      )
-    const reading = mergeStates(states.length === 0 ? [stateOf(chunks)] : states).then((state) => ({ state, versions }))
-    const merged = (this.merged = { name, reading })
-    reading.catch(() => {
-      if (this.merged === merged) this.merged = undefined
-    })
-    return reading
+      .map((version) => decodeState(chunks, store.author.valueOf(id, version)))
+    return { state: await mergeStates(store, states.length === 0 ? [decodeState(chunks)] : states), versions, unsaved }
   }
+}
+
+function nameOf({ signature }: Opened): string {
+  return toHex(signature)
 }

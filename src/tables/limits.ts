@@ -1,4 +1,4 @@
-import { DAY_MS, KiB, MiB } from '../limits.ts'
+import { DAY_MS, KiB, MiB, MINUTE_MS, SECOND_MS } from '../limits.ts'
 
 /** Some 400 small rows or 300 children, so that a million rows are three chunks deep. */
 export const MAX_CHUNK_BYTES = 32 * KiB
@@ -12,8 +12,14 @@ export const MAX_ROW_KEY_BYTES = 4 * KiB
 export const MAX_BATCH = { changes: 250_000, bytes: 64 * MiB }
 /** Calls that go into one commit. */
 export const MAX_GROUP_CALLS = 4096
-/** About 25 KB of a root when full. */
-export const MAX_ROOT_ACTORS = 1024
+/** The table's other writes wait while an update's function runs. */
+export const MAX_MERGE_MS = 30 * SECOND_MS
+/** Times that a table may meet lost chunks before someone accepts the loss. Each takes up to 8 KB of its root. */
+export const MAX_GAPS = 64
+/** How long a chunk that was not found is taken to be missing. It may only be on its way from a host that was cut off. */
+export const MISSING_MS = 5 * SECOND_MS
+/** Dates within this of the present are not taken for those of a wrong clock. */
+export const FUTURE_MS = MINUTE_MS
 
 /** Chunks that a node keeps for all its tables, or up to twice as many. */
 export const CACHED_CHUNKS = 128

@@ -4,10 +4,11 @@ import type { ValueCodec } from '../records/api.ts'
 import { encodeValue } from '../records/values.ts'
 import { toHex } from '../ring/hash.ts'
 import type { List, ListScanOptions } from './api.ts'
+import { acceptLoss } from './damage.ts'
 import type { Draft } from './draft.ts'
 import { rowKey } from './keys.ts'
 import { Reader } from './reader.ts'
-import { commitChanges, destroy, type Opened } from './table.ts'
+import { commitChanges, destroy, rowsOf, type Opened } from './table.ts'
 
 const counts = new WeakMap<Draft, number>()
 
@@ -30,18 +31,22 @@ export class OpenList<T> implements List<T> {
     return commitChanges(this.opened, signal, (draft) => [{ key: rowKey(nextKey(draft)), value }])
   }
 
+  acceptLoss({ signal }: CallOptions = {}): Promise<Receipt> {
+    return acceptLoss(this.opened.store, signal, this.opened)
+  }
+
   destroy({ signal }: CallOptions = {}): Promise<void> {
     return destroy(this.opened, signal)
   }
 
   async length({ signal }: CallOptions = {}): Promise<number> {
-    return (await this.opened.store.read(signal)).rows.count()
+    return (await rowsOf(this.opened, signal)).count()
   }
 
   async slice(start = 0, end = Infinity, { signal }: CallOptions = {}): Promise<T[]> {
     if (![start, end].every((place) => Number.isInteger(place) || Math.abs(place) === Infinity))
       throw new InvalidInputError('The start and end of a slice must be whole numbers.')
-    const { rows } = await this.opened.store.read(signal)
+    const rows = await rowsOf(this.opened, signal)
     const length = await rows.count()
     const [from = 0, to = 0] = [start, end].map((place) =>
       Math.min(place < 0 ? Math.max(length + place, 0) : place, length),
@@ -53,7 +58,7 @@ export class OpenList<T> implements List<T> {
   }
 
   scan<Mapped, Result>(options: ListScanOptions<T, Mapped, Result>): Promise<Result> {
-    const reader = new Reader(async (signal) => (await this.opened.store.read(signal)).rows, this.codec)
+    const reader = new Reader((signal) => rowsOf(this.opened, signal), this.codec)
     const { map } = options
     return reader.scan({ ...options, map: map && (({ value }) => map(value)) })
   }

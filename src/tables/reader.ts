@@ -9,7 +9,7 @@ import type { RangeOptions, ScanOptions, TableReader, TableRow } from './api.ts'
 import type { Cell, Row } from './chunks.ts'
 import { keyRange, rowKey, wholeNumber } from './keys.ts'
 import { RANGE_WINDOW_CHUNKS, SCAN_WINDOW_CHUNKS } from './limits.ts'
-import type { Slice, Tree } from './tree.ts'
+import { soundFirst, type Slice, type Tree } from './tree.ts'
 
 /** The reads of a table or a snapshot. Each call works on one state, from start to end. */
 export class Reader<T> implements TableReader<T> {
@@ -33,10 +33,13 @@ export class Reader<T> implements TableReader<T> {
     const range = keyRange(options)
     const tree = await this.treeOf(options.signal)
     // Rows are read ahead by the chunk, and their large values by the row.
-    const rows = readAhead(tree.rows(range), {
-      admits: (_row, queued) => queued < RANGE_WINDOW_CHUNKS,
-      load: (row) => this.present(tree, row),
-    })
+    const rows = readAhead(
+      soundFirst((onLost) => tree.rows(range, onLost)),
+      {
+        admits: (_row, queued) => queued < RANGE_WINDOW_CHUNKS,
+        load: (row) => this.present(tree, row),
+      },
+    )
     yield* abortable(rows, options.signal)
   }
 
@@ -52,6 +55,7 @@ export class Reader<T> implements TableReader<T> {
     const concurrency = wholeNumber('concurrency', options.concurrency, 1) ?? SCAN_WINDOW_CHUNKS
     const range = keyRange(options)
     const tree = await this.treeOf(signal)
+    tree.checkNoGap(range)
     const mapChunk = async (slice: Slice): Promise<Mapped[]> => {
       const rows = await tree.rowsOf(slice)
       const mapped: Mapped[] = []

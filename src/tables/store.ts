@@ -1,17 +1,19 @@
 import { raceSignal } from 'race-signal'
-import { worstOf, type Receipt } from '../dhash/write.ts'
-import { UnavailableError } from '../errors.ts'
+import { worstOf, type Receipt, type WriteOptions } from '../dhash/write.ts'
+import { UnavailableError, unlessUnavailable } from '../errors.ts'
 import { MAX_WAITING_CALLS } from '../limits.ts'
 import type { SpacePins } from '../pins/pins.ts'
 import { ACTOR_BYTES } from '../records/kind.ts'
-import type { RecordStore, WithStore } from '../records/store.ts'
-import { ChunkWriter, type Dot } from './chunks.ts'
+import { degradedIf, type RecordStore, type WithStore } from '../records/store.ts'
+import type { RingClock } from '../time/ring-clock.ts'
+import { ChunkWriter, LostPartError, type Dot } from './chunks.ts'
 import { Collector } from './collector.ts'
 import { Draft } from './draft.ts'
-import { GenerationPins, Repinner, type BlocksOf } from './generations.ts'
-import { Head } from './head.ts'
-import { MAX_GROUP_CALLS } from './limits.ts'
-import type { State } from './merge.ts'
+import { GenerationPins } from './generations.ts'
+import { Head, type Reading } from './head.ts'
+import { FUTURE_MS, MAX_GROUP_CALLS } from './limits.ts'
+import { Repinner, type BlocksOf } from './repinner.ts'
+import { commitsOf, type State } from './state.ts'
 
 /** What a table needs of its space. */
 export interface TableHost {
@@ -20,13 +22,39 @@ export interface TableHost {
   blocksOf: BlocksOf
 }
 
-/** It reads through the draft, and then makes its changes in one step that cannot fail, so that a call is all or nothing. */
+/** What a caller is ready to accept while hosts are out of reach. */
+export interface Access {
+  /** Reads give the last state in reach, if they cannot prove that it is the newest. */
+  allowStale?: boolean | undefined
+  /** How many hosts must flush each write. */
+  w?: number | undefined
+}
+
+export interface CommitOptions extends Access {
+  /** It must not be made on a state that may be stale. */
+  proven?: boolean
+  /** It is a step towards freeing space, so full hosts have to take it. */
+  frees?: boolean
+}
+
+/**
+ * It reads through the draft, and then makes its changes in one step that cannot fail, so that a call is all or nothing.
+ * If it runs into a lost chunk, it is run again without that.
+ */
 export type Transaction<T> = (draft: Draft) => Promise<T> | T
+
+export interface Committed<T> {
+  result: T
+  receipt: Receipt
+  /** The table just afterwards, with whatever others committed meanwhile. */
+  state: State
+}
 
 interface Call {
   run: Transaction<unknown>
+  options: CommitOptions
   signal: AbortSignal | undefined
-  resolve(outcome: { result: unknown; receipt: Receipt }): void
+  resolve(outcome: Committed<unknown>): void
   reject(error: unknown): void
 }
 
@@ -35,6 +63,8 @@ export class TableStore {
   readonly head: Head
   readonly pins: GenerationPins
   readonly collector: Collector
+  /** That of the running node, from the table's first read or commit on. */
+  clock!: RingClock
   private readonly waiting: Call[] = []
   private committing = false
   /** This node's last commit. After a failure there is none, so that a dot is never used twice. */
@@ -43,55 +73,65 @@ export class TableStore {
   constructor(
     readonly host: TableHost,
     name: string,
-    /** What its pins are called in a listing. */
+    /** What its pins are called in a listing, in brackets. */
     label: string,
   ) {
-    this.head = new Head(host.withStore, name)
+    this.head = new Head(host.withStore, name, label.slice(1, -1).slice(0, 100))
     this.pins = new GenerationPins(host.pins, label)
     this.collector = new Collector(this)
   }
 
-  read(signal: AbortSignal | undefined): Promise<State> {
+  async read(signal: AbortSignal | undefined, access: Access = {}): Promise<State> {
+    return (await this.reading(signal, access)).state
+  }
+
+  /** Unless `allowStale` is set, it fails if the state cannot be proven to be the newest. */
+  reading(signal: AbortSignal | undefined, { allowStale, w }: Access = {}): Promise<Reading> {
     return this.host.withStore(signal, async (store) => {
-      const { state } = await this.head.read(store)
-      this.collector.plan(store, state)
-      return state
+      this.clock = store.dhash.parts.clock
+      const reading = await (allowStale === true ? this.head.read(store) : this.head.readProven(store))
+      checkReached(reading, w)
+      if (reading.unsaved && !this.committing && store.author.keys.writable)
+        await unlessUnavailable(this.commit(signal, () => undefined, { w }))
+      this.collector.plan(store, reading.state)
+      return reading
     })
   }
 
-  async *watch(signal: AbortSignal | undefined): AsyncGenerator<State> {
+  async *watch(signal: AbortSignal | undefined, { allowStale }: Access = {}): AsyncGenerator<State> {
     const store = await this.host.withStore(signal, async (entered) => entered)
-    yield* this.head.watch(store, AbortSignal.any([store.dhash.parts.stopping, ...(signal ? [signal] : [])]))
+    const either = AbortSignal.any([store.dhash.parts.stopping, ...(signal ? [signal] : [])])
+    yield* this.head.watch(store, () => this.reading(signal, { allowStale }), either)
   }
 
   /** Calls that are made while a commit is under way go into the next one together. */
-  commit<T>(signal: AbortSignal | undefined, run: Transaction<T>): Promise<{ result: T; receipt: Receipt }> {
-    const outcome = new Promise<{ result: unknown; receipt: Receipt }>((resolve, reject) => {
+  commit<T>(signal: AbortSignal | undefined, run: Transaction<T>, options: CommitOptions = {}): Promise<Committed<T>> {
+    const outcome = new Promise<Committed<unknown>>((resolve, reject) => {
       signal?.throwIfAborted()
       if (this.waiting.length >= MAX_WAITING_CALLS)
         throw new UnavailableError(
           `${MAX_WAITING_CALLS} calls are already waiting. Start fewer at once, or use a batch.`,
         )
-      this.waiting.push({ run, signal, resolve, reject })
+      this.waiting.push({ run, options, signal, resolve, reject })
       if (!this.committing) void this.commitAll()
     })
-    return raceSignal(outcome as Promise<{ result: T; receipt: Receipt }>, signal)
+    return raceSignal(outcome as Promise<Committed<T>>, signal)
   }
 
   /** The pin to store a file under before a row can have it. */
-  async contentPin(signal: AbortSignal | undefined): Promise<string> {
+  async contentPin(signal: AbortSignal | undefined, { w }: Access = {}): Promise<string> {
     await this.host.withStore(signal, async ({ author }) => author.keys.signer())
-    const [pin] = (await this.read(signal)).pins
+    const [pin] = (await this.read(signal, { allowStale: true, w })).pins
     if (pin !== undefined) return pin
-    await this.commit(signal, (draft) => draft.amend({}))
-    return this.contentPin(signal)
+    await this.commit(signal, (draft) => (draft.needsPin = true), { w })
+    return this.contentPin(signal, { w })
   }
 
   private async commitAll(): Promise<void> {
     this.committing = true
     while (this.waiting.length > 0) {
       let calls: Call[] | undefined
-      const take = (): Call[] => (calls ??= this.waiting.splice(0, MAX_GROUP_CALLS))
+      const take = (): Call[] => (calls ??= this.nextGroup())
       await this.host
         .withStore(undefined, (store) => this.commitGroup(store, take))
         .catch((error: unknown) => {
@@ -101,50 +141,91 @@ export class TableStore {
     this.committing = false
   }
 
+  /** The first of the waiting calls, as far as they ask for the same number of copies. */
+  private nextGroup(): Call[] {
+    const { w } = this.waiting[0]!.options
+    const end = this.waiting.findIndex(({ options }, index) => index === MAX_GROUP_CALLS || options.w !== w)
+    return this.waiting.splice(0, end === -1 ? MAX_GROUP_CALLS : end)
+  }
+
   private async commitGroup(store: RecordStore, take: () => Call[]): Promise<void> {
-    const { head, pins } = this
+    const { head } = this
+    this.clock = store.dhash.parts.clock
     store.author.keys.signer()
     // Taken first, as a call has to replace whatever was acknowledged before it was made.
     const calls = take()
+    const { w } = calls[0]!.options
+    store.dhash.parts.placement.checkQuorum('w', w)
     const reading = await head.read(store)
+    checkReached(reading, w)
     const dot = this.nextDot(store, reading.state)
     const writer = new ChunkWriter(store, head.chunks, dot)
-    const draft = new Draft(reading.state, dot, writer)
+    const draft = new Draft(reading.state, dot, writer, reading.doubt)
+    if (reading.unsaved) draft.amend({})
     const results = new Map<Call, unknown>()
     for (const call of calls.filter(({ signal }) => signal?.aborted !== true)) {
       try {
-        results.set(call, await call.run(draft))
+        if (call.options.proven === true && reading.doubt !== undefined) throw reading.doubt
+        results.set(call, await runPastLosses(call.run, draft))
       } catch (error) {
         call.reject(error)
       }
     }
 
-    let receipt: Receipt = { copies: 0, degraded: false }
-    if (draft.changed) {
-      this.last = undefined
-      const destroyed = reading.state.pins.length > 0 && (await draft.rows()).top === undefined
-      if (draft.state.pins.length === 0 && !destroyed) {
-        draft.amend({
-          pins: [await pins.create(store)],
-          generation: draft.state.generation + 1,
-          generationAtMs: dot.atMs,
-        })
-      }
-      const root = await draft.finish()
-      const [pin] = root.pins
-      const [receipts, relied] = await Promise.all([
-        pin === undefined ? ([] as Receipt[]) : writer.send(pin),
-        pins.read(store, draft.borrows ? root.pins : root.pins.slice(0, 1), false),
-        pin && new Repinner(store, head.chunks, this.host.blocksOf, pin).cells(draft.strays),
-      ])
-      receipts.push(await head.write(store, reading, root))
-      // A collector that has not seen this commit cannot have seen these versions, and so cannot end their pins.
-      await pins.rewrite(store, relied, false)
-      this.last = dot
-      receipt = receipts.reduce((a, b) => worstOf(a, b))
-      this.collector.plan(store, { ...draft.state, littered: root.littered }, root.history?.count)
+    const frees = draft.frees || calls.every(({ options }) => options.frees)
+    const { receipt, state } = draft.changed
+      ? await this.save(store, { reading, draft, writer }, { w, frees })
+      : { receipt: { copies: 0, degraded: false }, state: reading.state }
+    for (const [call, result] of results) call.resolve({ result, receipt: worstOf(receipt), state })
+  }
+
+  /** Writes the chunks, then the root, and then the pins that the root relies on. */
+  private async save(
+    store: RecordStore,
+    { reading, draft, writer }: { reading: Reading; draft: Draft; writer: ChunkWriter },
+    options: WriteOptions,
+  ): Promise<Omit<Committed<unknown>, 'result'>> {
+    const { head, pins } = this
+    const stale = reading.doubt !== undefined
+    this.last = undefined
+    if (draft.state.pins.length === 0 && (draft.needsPin || (await draft.rows()).top !== undefined)) {
+      const [generation, generationAtMs] = [draft.state.generation + 1, Math.floor(store.wallMs())]
+      draft.amend({ pins: [await pins.create(store, options)], generation, generationAtMs })
     }
-    for (const [call, result] of results) call.resolve({ result, receipt: worstOf(receipt) })
+    const finished = await draft.finish()
+    const [pin] = finished.pins
+    const storeBlocks = async (files: Draft['files']): Promise<Receipt[]> => {
+      if (pin === undefined) return []
+      const repinner = new Repinner(store, head.chunks, this.host.blocksOf, pin, { ...options, mayDegrade: true })
+      return (await Promise.all([writer.send(pin, options), repinner.files(files.map(({ file }) => file))]))[0]
+    }
+    // Borrowed content is under one of the table's pins, unless a collector beyond this node's reach has freed it.
+    const strays = draft.files.filter((file) => (file.pin === undefined ? stale : file.pin !== pin))
+    const borrows = draft.files.some((file) => file.pin === undefined)
+    const [receipts, relied, commits] = await Promise.all([
+      storeBlocks(strays),
+      pins.read(store, borrows ? finished.pins : finished.pins.slice(0, 1), false),
+      store.shorten({ ...commitsOf(finished), direct: 1 }, options),
+    ])
+    const saved = { ...finished, context: commits.dots, archives: commits.archives }
+    receipts.push(await head.write(store, reading, saved, options))
+    // A collector that has not seen this commit cannot have seen these versions, and so cannot end their pins.
+    const renewed = await pins.renew(store, relied, saved, options)
+    this.last = draft.dot
+
+    // The pins may have ended, and blocks have gone, before that renewal. Only a new generation can have ended them.
+    const { state } = (await unlessUnavailable(head.read(store))) ?? { state: saved }
+    const unneeded = renewed.filter(({ id }) => !state.pins.includes(id))
+    if (state.generation !== saved.generation && state.pins.includes(pin!)) await storeBlocks(draft.files)
+    await unlessUnavailable(pins.end(store, unneeded, state))
+    this.collector.plan(store, state)
+    return {
+      receipt: degradedIf(
+        stale,
+        receipts.reduce((a, b) => worstOf(a, b)),
+      ),
+      state,
+    }
   }
 
   /**
@@ -152,8 +233,24 @@ export class TableStore {
    * a moment between for the snapshot of their merge.
    */
   private nextDot(store: RecordStore, { context }: State): Dot {
-    const atMs = Math.max(Math.floor(store.wallMs()), (context[0]?.atMs ?? 0) + 2)
+    const nowMs = Math.floor(store.wallMs())
+    const atMs = Math.max(nowMs, (context[0]?.atMs ?? 0) + 2)
     const { actor, counter } = this.last ?? { actor: store.author.randomBytes(ACTOR_BYTES), counter: 0 }
-    return { actor, counter: counter + 1, atMs }
+    return { actor, counter: counter + 1, atMs, ...(atMs > nowMs + FUTURE_MS && { dateMs: nowMs }) }
+  }
+}
+
+/** With no state in reach there is nothing to go by. Only a caller who has set `w` takes the table to be a new one. */
+function checkReached({ versions, doubt }: Reading, w: number | undefined): void {
+  if (doubt !== undefined && versions.length === 0 && w === undefined) throw doubt
+}
+
+async function runPastLosses<T>(run: Transaction<T>, draft: Draft): Promise<T> {
+  for (;;) {
+    try {
+      return await run(draft)
+    } catch (error) {
+      if (!(error instanceof LostPartError && error.link !== undefined && (await draft.cut(error.link)))) throw error
+    }
   }
 }

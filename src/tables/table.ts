@@ -1,34 +1,44 @@
+import { raceSignal } from 'race-signal'
 import type { CallOptions, Receipt } from '../blocks/api.ts'
 import { InvalidInputError, TooLargeError } from '../errors.ts'
-import type { ValueCodec } from '../records/api.ts'
+import { SECOND_MS } from '../limits.ts'
+import type { Merge, ValueCodec } from '../records/api.ts'
 import { textOf } from '../records/author.ts'
 import { encodeValue } from '../records/values.ts'
+import type { Clock } from '../time/clock.ts'
 import type { RowChange, Snapshot, Table, TableChange } from './api.ts'
+import { acceptLoss } from './damage.ts'
 import { diff } from './diff.ts'
 import type { Change, Draft } from './draft.ts'
 import { rowKey } from './keys.ts'
-import { MAX_BATCH } from './limits.ts'
+import { MAX_BATCH, MAX_MERGE_MS } from './limits.ts'
 import { abortable, Reader } from './reader.ts'
-import type { TableStore } from './store.ts'
+import type { Access, TableStore } from './store.ts'
 import type { Tree } from './tree.ts'
 
 /** A stored table, and the settings with which one caller opened it. */
-export interface Opened {
+export interface Opened extends Access {
   store: TableStore
   graceMs: number | undefined
 }
 
+export async function rowsOf(opened: Opened, signal: AbortSignal | undefined): Promise<Tree> {
+  return (await opened.store.read(signal, opened)).rows
+}
+
 /** Commits whatever changes `decide` gives. */
 export async function commitChanges(
-  { store, graceMs }: Opened,
+  { store, graceMs, allowStale, w }: Opened,
   signal: AbortSignal | undefined,
   decide: (draft: Draft) => Change[] | Promise<Change[]>,
 ): Promise<Receipt> {
-  const { receipt } = await store.commit(signal, async (draft) => {
-    draft.change(await decide(draft))
+  const run = async (draft: Draft): Promise<void> => {
+    const changes = await decide(draft)
+    if (allowStale !== true && changes.length > 0) await draft.checkEffect(changes)
+    draft.change(changes)
     if (graceMs !== undefined && graceMs !== draft.state.graceMs) draft.amend({ graceMs })
-  })
-  return receipt
+  }
+  return (await store.commit(signal, run, { w })).receipt
 }
 
 export class OpenTable<T> extends Reader<T> implements Table<T> {
@@ -41,7 +51,7 @@ export class OpenTable<T> extends Reader<T> implements Table<T> {
       unwrap(snapshot: Snapshot<T>): Reader<T> | undefined
     },
   ) {
-    super(async (signal) => (await opened.store.read(signal)).rows, codec)
+    super((signal) => rowsOf(opened, signal), codec)
   }
 
   put(key: string, value: T, options?: CallOptions): Promise<Receipt> {
@@ -50,6 +60,22 @@ export class OpenTable<T> extends Reader<T> implements Table<T> {
 
   delete(key: string, options?: CallOptions): Promise<Receipt> {
     return this.batch([{ type: 'delete', key }], options)
+  }
+
+  async update(key: string, merge: Merge<T>, { signal }: CallOptions = {}): Promise<Receipt> {
+    const bytes = rowKey(key)
+    if (typeof merge !== 'function') throw new InvalidInputError('An update needs a function that gives the new value.')
+    return commitChanges(this.opened, signal, async (draft) => {
+      const rows = await draft.rowsWithGaps()
+      const cells = (await rows.get(bytes))?.cells ?? []
+      const values = await this.valuesOf(
+        rows,
+        key,
+        cells.map((cell) => draft.readable(cell)),
+      )
+      const merged = await inTime(this.opened.store.clock, Promise.resolve(merge(values)), signal)
+      return [{ key: bytes, value: encodeValue(merged, this.codec) }]
+    })
   }
 
   async batch(given: Iterable<TableChange<T>>, { signal }: CallOptions = {}): Promise<Receipt> {
@@ -92,7 +118,7 @@ export class OpenTable<T> extends Reader<T> implements Table<T> {
 
   async *watch({ signal }: CallOptions = {}): AsyncGenerator<Snapshot<T>> {
     let shown: Tree | undefined
-    for await (const { rows } of this.opened.store.watch(signal)) {
+    for await (const { rows } of this.opened.store.watch(signal, this.opened)) {
       // A collection, or the commit of a merge, changes no row.
       if (
         shown === undefined ||
@@ -107,12 +133,28 @@ export class OpenTable<T> extends Reader<T> implements Table<T> {
     }
   }
 
+  acceptLoss({ signal }: CallOptions = {}): Promise<Receipt> {
+    return acceptLoss(this.opened.store, signal, this.opened)
+  }
+
   destroy({ signal }: CallOptions = {}): Promise<void> {
     return destroy(this.opened, signal)
   }
 
   private snapshotOf(tree: Tree): Snapshot<T> {
     return this.handles.wrap(new Reader(async () => tree, this.codec))
+  }
+}
+
+/** A merge runs inside a commit, so one that hangs would hold up every write to the table. */
+async function inTime<T>(clock: Clock, merging: Promise<T>, signal: AbortSignal | undefined): Promise<T> {
+  const late = Promise.withResolvers<never>()
+  const message = `An update's function may take ${MAX_MERGE_MS / SECOND_MS} s, and must not wait for a write to the same table.`
+  const cancel = clock.after(MAX_MERGE_MS, () => late.reject(new InvalidInputError(message)))
+  try {
+    return await raceSignal(Promise.race([merging, late.promise]), signal)
+  } finally {
+    cancel()
   }
 }
 

@@ -2,7 +2,7 @@ import { compare } from 'uint8arrays/compare'
 import { equals } from 'uint8arrays/equals'
 import { countWhile } from '../ring/bisect.ts'
 import { readAhead } from '../time/read-ahead.ts'
-import { sameChunk, type Chunks, type Link, type Row } from './chunks.ts'
+import { lostRows, sameChunk, type Chunks, type Link, type Row } from './chunks.ts'
 import { RANGE_WINDOW_CHUNKS } from './limits.ts'
 
 export interface KeyRange {
@@ -21,14 +21,35 @@ export interface Slice {
   to: number
 }
 
-/** The rows under one link, which never change. */
+/** Where a key falls among the rows. */
+interface Place {
+  /** How many rows come before it. */
+  index: number
+  /** The next row, if it is in the same chunk. */
+  row?: Row | undefined
+  /** The key is within this chunk, which is lost. The index is that of the chunk's start. */
+  lost?: Link
+}
+
+/** The rows under one link, which never change. A read that may need lost rows fails, and never passes over them unsaid. */
 export class Tree {
   constructor(
     readonly chunks: Chunks,
     readonly top: Link | undefined,
+    /** Lost chunks that have been cut out of it. It may have other rows among their keys. */
+    readonly gaps: Link[] = [],
   ) {}
 
   async get(key: Uint8Array): Promise<Row | undefined> {
+    const { row, lost } = await this.seek(key)
+    if (row !== undefined && equals(row.key, key)) return row
+    const gap = lost ?? this.gaps.find((link) => compare(link.key, key) <= 0 && compare(key, link.last) <= 0)
+    if (gap !== undefined) throw lostRows(gap, lost)
+    return undefined
+  }
+
+  /** For a caller that can do without a row that is lost. */
+  async getIfSound(key: Uint8Array): Promise<Row | undefined> {
     const { row } = await this.seek(key)
     return row !== undefined && equals(row.key, key) ? row : undefined
   }
@@ -37,29 +58,61 @@ export class Tree {
   async has(chunk: Link): Promise<boolean> {
     let link = this.top
     while (link !== undefined && link.height > chunk.height) {
-      const { children } = await this.chunks.load(link)
+      const children = (await this.chunks.loadUnlessLost(link))?.children ?? []
       link = children[countWhile(children, ({ key }) => compare(key, chunk.key) <= 0) - 1]
     }
     return link !== undefined && sameChunk(link, chunk)
   }
 
   async count(range: KeyRange = {}): Promise<number> {
-    const [from, to] = await this.placesOf(range)
+    this.checkNoGap(range)
+    const { from, to, lost } = await this.placesOf(range)
+    if (lost !== undefined) throw lostRows(lost, lost)
     return to - from
   }
 
-  async *rows(range: KeyRange = {}): AsyncGenerator<Row> {
-    const window = {
-      admits: (_slice: Slice, queued: number) => queued < RANGE_WINDOW_CHUNKS,
-      load: (slice: Slice) => this.rowsOf(slice),
-    }
-    for await (const rows of readAhead(this.slices(range), window))
-      yield* range.reverse === true ? rows.reverse() : rows
+  /** Whether some row, lost or not, is known to be within the bounds. */
+  async hasRowIn({ gte, lt }: KeyRange): Promise<boolean> {
+    const [first, last] = await Promise.all([gte && this.seek(gte), lt && this.seek(lt)])
+    const from = (first?.index ?? 0) + (first?.lost?.count ?? 0)
+    // Of a lost chunk, only the first and last keys are known.
+    const known = [...this.gaps, first?.lost, last?.lost].flatMap((link) => (link ? [link.key, link.last] : []))
+    return (last?.index ?? this.top?.count ?? 0) > from || known.some((key) => reaches({ gte, lt }, key, key))
   }
 
-  /** Says where a range's rows are, and fetches only the chunks above them to do so. */
+  checkNoGap(range: KeyRange): void {
+    const gap = this.gaps.find(({ key, last }) => reaches(range, key, last))
+    if (gap !== undefined) throw lostRows(gap)
+  }
+
+  /** With `onLost` it reports each lost chunk that it comes to, and goes on. Without, it fails there. */
+  async *rows(range: KeyRange = {}, onLost: (link: Link, inTree?: Link) => void = fail): AsyncGenerator<Row> {
+    const { reverse = false, limit = Infinity } = range
+    const gaps = this.gaps
+      .filter(({ key, last }) => reaches(range, key, last))
+      .sort((a, b) => (reverse ? compare(a.last, b.last) : compare(b.key, a.key)))
+    const isBehind = (gap: Link, { key }: Row): boolean =>
+      reverse ? compare(gap.last, key) >= 0 : compare(gap.key, key) <= 0
+    const window = {
+      admits: (_slice: Slice, queued: number) => queued < RANGE_WINDOW_CHUNKS,
+      load: async (slice: Slice) => ({ slice, chunk: await this.chunks.loadUnlessLost(slice.link) }),
+    }
+    let given = 0
+    for await (const { slice, chunk } of readAhead(this.slices(range), window)) {
+      if (chunk === undefined) onLost(slice.link, slice.link)
+      const rows = chunk?.rows.slice(slice.from, slice.to) ?? []
+      for (const row of reverse ? rows.reverse() : rows) {
+        while (gaps.length > 0 && isBehind(gaps.at(-1)!, row)) onLost(gaps.pop()!)
+        yield row
+      }
+      given += rows.length
+    }
+    if (given < limit) for (const gap of gaps) onLost(gap)
+  }
+
+  /** Says where a range's rows are, and fetches only the chunks above them to do so. A lost chunk is one slice. */
   async *slices(range: KeyRange): AsyncGenerator<Slice> {
-    const [from, to] = await this.placesOf(range)
+    const { from, to } = await this.placesOf(range)
     if (from < to) yield* this.within({ link: this.top!, from, to }, range.reverse === true)
   }
 
@@ -68,10 +121,11 @@ export class Tree {
   }
 
   private async *within(slice: Slice, reverse: boolean): AsyncGenerator<Slice> {
-    if (slice.link.height === 0) return yield slice
+    const chunk = slice.link.height === 0 ? undefined : await this.chunks.loadUnlessLost(slice.link)
+    if (chunk === undefined) return yield slice
     const parts: Slice[] = []
     let start = 0
-    for (const link of (await this.chunks.load(slice.link)).children) {
+    for (const link of chunk.children) {
       const [from, to] = [Math.max(slice.from - start, 0), Math.min(slice.to - start, link.count)]
       if (from < to) parts.push({ link, from, to })
       start += link.count
@@ -79,28 +133,55 @@ export class Tree {
     for (const part of reverse ? parts.reverse() : parts) yield* this.within(part, reverse)
   }
 
-  private async placesOf({ gte, lt, reverse, offset = 0, limit = Infinity }: KeyRange): Promise<[number, number]> {
+  /** If a bound falls within a lost chunk, the whole of that chunk is taken to be in the range. */
+  private async placesOf(range: KeyRange): Promise<{ from: number; to: number; lost: Link | undefined }> {
+    const { gte, lt, reverse, offset = 0, limit = Infinity } = range
     const [first, last] = await Promise.all([gte && this.seek(gte), lt && this.seek(lt)])
-    const from = first?.place ?? 0
-    const to = Math.max(from, last?.place ?? this.top?.count ?? 0)
-    const skipped = Math.min(offset, to - from)
-    const length = Math.min(limit, to - from - skipped)
-    return reverse === true ? [to - skipped - length, to - skipped] : [from + skipped, from + skipped + length]
+    const endsInLost = last?.lost !== undefined && !equals(last.lost.key, lt!)
+    const start = first?.index ?? 0
+    const end = Math.max(
+      start,
+      last === undefined ? (this.top?.count ?? 0) : last.index + (endsInLost ? last.lost!.count : 0),
+    )
+    const skipped = Math.min(offset, end - start)
+    const length = Math.min(limit, end - start - skipped)
+    const from = reverse === true ? end - skipped - length : start + skipped
+    const lost = first?.lost ?? (endsInLost ? last.lost : undefined)
+    if (lost !== undefined && offset > 0) throw lostRows(lost, lost)
+    return { from, to: from + length, lost }
   }
 
-  /** How many rows come before a key, and the next row if it is in the same chunk. */
-  private async seek(key: Uint8Array): Promise<{ place: number; row?: Row | undefined }> {
-    let place = 0
+  private async seek(key: Uint8Array): Promise<Place> {
+    let index = 0
     for (let link = this.top; link !== undefined && compare(link.key, key) <= 0;) {
-      const { rows, children } = await this.chunks.load(link)
+      const chunk = await this.chunks.loadUnlessLost(link)
+      if (chunk === undefined)
+        return compare(key, link.last) > 0 ? { index: index + link.count } : { index, lost: link }
+      const { rows, children } = chunk
       if (link.height === 0) {
-        const index = countWhile(rows, (row) => compare(row.key, key) < 0)
-        return { place: place + index, row: rows[index] }
+        const before = countWhile(rows, (row) => compare(row.key, key) < 0)
+        return { index: index + before, row: rows[before] }
       }
-      const index = Math.max(0, countWhile(children, (child) => compare(child.key, key) <= 0) - 1)
-      for (let passed = 0; passed < index; passed++) place += children[passed]!.count
-      link = children[index]
+      const taken = Math.max(0, countWhile(children, (child) => compare(child.key, key) <= 0) - 1)
+      for (let passed = 0; passed < taken; passed++) index += children[passed]!.count
+      link = children[taken]
     }
-    return { place }
+    return { index }
   }
+}
+
+/** Goes through all that is sound, and then fails if anything was lost. */
+export async function* soundFirst<T>(read: (onLost: (link: Link) => void) => AsyncIterable<T>): AsyncGenerator<T> {
+  let lost: Link | undefined
+  yield* read((link) => (lost ??= link))
+  if (lost !== undefined) throw lostRows(lost, lost)
+}
+
+function fail(link: Link, inTree?: Link): never {
+  throw lostRows(link, inTree)
+}
+
+/** Whether some key from `first` to `last` is within the bounds. */
+function reaches({ gte, lt }: KeyRange, first: Uint8Array, last: Uint8Array): boolean {
+  return (gte === undefined || compare(last, gte) >= 0) && (lt === undefined || compare(first, lt) < 0)
 }

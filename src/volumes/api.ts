@@ -111,6 +111,36 @@ export interface VolumeSnapshot {
   entries: number
 }
 
+/** Each is the size of one copy, with equal files counted once. */
+export interface VolumeUsage {
+  /** The files that it has now. */
+  liveBytes: number
+  /** The files that only its snapshots have. */
+  historyBytes: number
+}
+
+/** What a check of a volume has found. */
+export interface VolumeCheck {
+  /** How many files it checked. */
+  files: number
+  /** The files whose content the ring has lost, in whole or in part. */
+  missing: string[]
+  /** The files that could not be checked, because hosts did not answer. */
+  unavailable: string[]
+  /** Where the ring has lost the entries themselves: those whose paths sort from `from` to `to`. */
+  lostRanges: { from: string; to: string }[]
+  /** The fewest verified copies that any block has. */
+  minCopies: number
+}
+
+/** What a volume's handle accepts while hosts are out of reach. */
+export interface VolumeAccess {
+  /** If too few hosts answer to prove that a state is the newest, read the last one in reach, and do not fail. */
+  allowStale?: boolean | undefined
+  /** How many hosts must flush each write, from 1 to `n`. The default is 2. */
+  w?: number | undefined
+}
+
 export interface VolumeInfo {
   /** That of its space. */
   readonly id: string
@@ -164,8 +194,15 @@ export interface Volume extends VolumeInfo {
     options?: CallOptions & { recursive?: boolean; onReady?: () => void },
   ): AsyncIterable<VolumeEvent>
 
-  /** Everything under a folder at one moment, each folder before what is in it. `recursive: false` stays out of subfolders. */
-  walk(path?: string, options?: CallOptions & { recursive?: boolean }): AsyncIterable<VolumeEntry>
+  /**
+   * Everything under a folder at one moment, each folder before what is in it. `recursive: false` stays out of
+   * subfolders. With a checkpoint as `since`, each entry says whether a commit that the checkpoint lacks wrote it.
+   * If the ring has lost some rows, it gives the rest and then fails with `ELOST`.
+   */
+  walk(
+    path?: string,
+    options?: CallOptions & { recursive?: boolean; since?: string | undefined },
+  ): AsyncIterable<VolumeEntry & { newer?: boolean }>
   /** Reads many paths at one moment, in the order given, and fetches ahead. */
   readMany(paths: Iterable<string> | AsyncIterable<string>, options?: CallOptions): AsyncIterable<VolumeReading>
   /**
@@ -181,21 +218,41 @@ export interface Volume extends VolumeInfo {
   log(options?: CallOptions): AsyncIterable<VolumeSnapshot>
   /** Makes the volume as it was in a snapshot. That is a new change, so it can be undone in the same way. */
   restore(snapshot: string, options?: CallOptions): Promise<{ changed: number }>
+  /** Moves the snapshots from before the last `keepMs`, by default all but the present, to the trash at once. */
+  prune(options?: CallOptions & { keepMs?: number | undefined }): Promise<{ snapshots: number }>
+  /** How much its files take, and how much more its snapshots keep. */
+  usage(options?: CallOptions): Promise<VolumeUsage>
+
+  /** Names the present state, for `includes`. It is `stale` only on a handle that allows that. */
+  checkpoint(options?: CallOptions): Promise<{ checkpoint: string; stale: boolean }>
+  /** False if the volume has gone back since that checkpoint, because the ring has lost changes to it. */
+  includes(checkpoint: string, options?: CallOptions): Promise<boolean>
+  /** Has the holders verify every block that the volume needs. Writing a missing file again mends it. */
+  check(options?: CallOptions): Promise<VolumeCheck>
+  /** Gives up, for good, the entries that the ring has lost, so that listings no longer fail with `ELOST`. */
+  acceptLoss(options?: CallOptions): Promise<Receipt>
+
   /** A token with which another node of the ring can read the volume, or with `write` also change it. */
   share(options?: { write?: boolean }): string
 }
 
-/** A user's volumes. Each is in the space of the same name. */
+/** A user's volumes. Each has keys of its own. */
 export interface Volumes {
   /** Makes a volume, private unless `public` is set. If the user has it already, it opens that, and sets any `keepMs`. */
-  create(name: string, options?: CallOptions & { public?: boolean; keepMs?: number | undefined }): Promise<Volume>
+  create(
+    name: string,
+    options?: CallOptions & VolumeAccess & { public?: boolean; keepMs?: number | undefined },
+  ): Promise<Volume>
   /** Opens one of the user's by name, or anyone's by token. With `name`, a token is added to the user's list. */
-  open(nameOrToken: string, options?: CallOptions & { name?: string | undefined }): Promise<Volume>
+  open(nameOrToken: string, options?: CallOptions & VolumeAccess & { name?: string | undefined }): Promise<Volume>
   /** In order of name. Spaces that hold no volume are left out. */
   list(options?: ListOptions): Promise<VolumeInfo[]>
   /**
    * Frees a volume of the user's own, with its snapshots, for everyone. Anyone else's is only taken off the list.
    * With `ifEmpty`, one of the user's own that has more than folders in it fails with `ENOTEMPTY`.
    */
-  remove(name: string, options?: CallOptions & { ifEmpty?: boolean }): Promise<{ freed: boolean }>
+  remove(
+    name: string,
+    options?: CallOptions & Pick<VolumeAccess, 'w'> & { ifEmpty?: boolean },
+  ): Promise<{ freed: boolean }>
 }

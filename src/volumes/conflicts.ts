@@ -1,6 +1,7 @@
 import { fromString } from 'uint8arrays/from-string'
 import { sha256, toHex } from '../ring/hash.ts'
 import type { Cell, Dot } from '../tables/chunks.ts'
+import { dateOf } from '../tables/draft.ts'
 import { itemIn, sameContent, versionOf, type Item } from './item.ts'
 import { COPY_MARK, isFolderKey, nameOf } from './path.ts'
 
@@ -11,10 +12,11 @@ const NAME_BYTES = 255
 const LAST_MS = 253_402_300_799_999
 
 /** `report.txt` gives `report (conflict 2026-12-31 a1b2c3).txt`, after the version and the commit that wrote it. */
-export function copyPath(item: Item, { actor, counter, atMs }: Dot): string {
+export function copyPath(item: Item, dot: Dot): string {
+  const { actor, counter } = dot
   const name = nameOf(item.path)
   const [, stem = name, extension = ''] = /^(.+)(\.[^.]{0,16})$/su.exec(name) ?? []
-  const day = new Date(Math.min(atMs, LAST_MS)).toISOString().slice(0, 10)
+  const day = new Date(Math.min(dateOf(dot), LAST_MS)).toISOString().slice(0, 10)
   const mark = toHex(sha256(actor, `${counter} ${versionOf(item)}`)).slice(0, 6)
   const ending = ` (conflict ${day} ${mark})${extension}`
   const { read } = new TextEncoder().encodeInto(stem, new Uint8Array(NAME_BYTES - fromString(ending).length))

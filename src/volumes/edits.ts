@@ -69,7 +69,8 @@ export async function remove(view: View, item: Item, doing: Doing): Promise<Chan
   const changes = await view.settleAround(item)
   // A folder that only this entry implied has to outlast it.
   const parent = parentOf(path)
-  if (parent !== '' && !(await view.hasRow(folderKey(parent)))) changes.push(putOf(newItem('folder', parent)))
+  if (parent !== '' && !(await view.hasRow(folderKey(parent))))
+    changes.push(putOf(newItem('folder', parent, view.nowMs)))
   if (item.type !== 'folder') return [...changes, removalOf(path)]
   if ((await view.tree.count(rangeOf(path))) > MAX_COMMIT.changes) throw tooMuch(doing)
   // Copies, so that the chunks that the keys came from need not stay in memory.
@@ -122,7 +123,7 @@ async function placedAt(view: View, item: Item, to: string, doing: Doing): Promi
 async function makeAbove(view: View, path: string, allowed: boolean | undefined, doing: Doing): Promise<Change[]> {
   const missing = await view.missingAbove(path, doing)
   if (missing.length > 0 && allowed !== true) throw fsError('ENOENT', doing)
-  return missing.map((folder) => putOf(newItem('folder', folder)))
+  return missing.map((folder) => putOf(newItem('folder', folder, view.nowMs)))
 }
 
 function tooMuch(doing: Doing): Error {

@@ -3,10 +3,12 @@ import { NotFoundError } from '../errors.ts'
 import { quote } from '../files/path.ts'
 import { textOf } from '../records/author.ts'
 import { fromHex, toHex } from '../ring/hash.ts'
+import { lostRows, type Link } from '../tables/chunks.ts'
 import { diff, type Difference } from '../tables/diff.ts'
-import type { Change } from '../tables/draft.ts'
-import type { State } from '../tables/merge.ts'
-import { Tree } from '../tables/tree.ts'
+import { dateOf, type Change } from '../tables/draft.ts'
+import { FUTURE_MS } from '../tables/limits.ts'
+import type { State } from '../tables/state.ts'
+import { soundFirst, Tree } from '../tables/tree.ts'
 import type { VolumeEvent, VolumeSnapshot } from './api.ts'
 import { itemsOf } from './conflicts.ts'
 import { putOf, versionOf, type Item } from './item.ts'
@@ -14,11 +16,15 @@ import { BATCH, VERSION_SNAPSHOTS } from './limits.ts'
 import type { VolumeStore } from './store.ts'
 import { View } from './view.ts'
 
-export async function* log({ history }: State): AsyncGenerator<VolumeSnapshot> {
-  for await (const { key, cells } of history.rows({ reverse: true })) {
+export async function* log({ history }: State, nowMs: number): AsyncGenerator<VolumeSnapshot> {
+  let laterMs = nowMs
+  for await (const { key, cells } of soundFirst((onLost) => history.rows({ reverse: true }, onLost))) {
     const { dot, rows } = cells[0]!
+    // One that a wrong clock has dated in the future was made before the next, at the latest.
+    const atMs = dateOf(dot) > nowMs + FUTURE_MS ? laterMs : dateOf(dot)
+    laterMs = atMs
     // The root has a row too.
-    yield { id: toHex(key), atMs: dot.atMs, entries: Math.max(0, (rows?.count ?? 0) - 1) }
+    yield { id: toHex(key), atMs, entries: Math.max(0, (rows?.count ?? 0) - 1) }
   }
 }
 
@@ -58,7 +64,11 @@ export async function restore(store: VolumeStore, id: string, signal: AbortSigna
     Object.assign(batch, { changes: [], bytes: 0 })
   }
 
-  for await (const difference of diff(state.rows, await rowsOf(state, id))) {
+  // Rows that the present has lost come back from the snapshot. A snapshot that has lost some cannot be restored.
+  const onLost = (link: Link, side: 'before' | 'after'): void => {
+    if (side === 'after') throw lostRows(link)
+  }
+  for await (const difference of diff(state.rows, await rowsOf(state, id), onLost)) {
     signal?.throwIfAborted()
     const [now, [item, ...others]] = sidesOf(difference)
     const same = now.length === 1 && item !== undefined && others.length === 0 && sameRow(item, now[0]!)
@@ -75,7 +85,7 @@ export async function restore(store: VolumeStore, id: string, signal: AbortSigna
 
 /** The paths that differ between two states. */
 export async function* eventsBetween(before: Tree, after: Tree): AsyncGenerator<VolumeEvent> {
-  for await (const difference of diff(before, after)) {
+  for await (const difference of diff(before, after, () => undefined)) {
     const [was, is] = sidesOf(difference).map((items) => new Map(items.map((item) => [item.path, versionOf(item)])))
     for (const filename of new Set([...was!.keys(), ...is!.keys()])) {
       if (was!.get(filename) === is!.get(filename)) continue

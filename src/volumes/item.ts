@@ -4,7 +4,7 @@ import { decoding } from '../access/signatures.ts'
 import { quote } from '../files/path.ts'
 import { textOf } from '../records/author.ts'
 import { sha256, toHex } from '../ring/hash.ts'
-import type { Cell } from '../tables/chunks.ts'
+import type { Cell, Dot } from '../tables/chunks.ts'
 import type { Change } from '../tables/draft.ts'
 import type { EntryOptions, VolumeEntry, VolumeStats } from './api.ts'
 import { DEFAULT_MODES } from './limits.ts'
@@ -22,11 +22,13 @@ export interface Item extends Entry {
   file?: Uint8Array | undefined
   /** The pin that the content has just been stored under. */
   pin?: string | undefined
+  /** The commit that wrote its row. */
+  dot?: Dot
 }
 
-export function newItem(type: Item['type'], path: string, { mode, mtimeMs }: EntryOptions = {}): Item {
+export function newItem(type: Item['type'], path: string, nowMs: number, { mode, mtimeMs }: EntryOptions = {}): Item {
   const empty = { size: 0, content: NOTHING, metadata: NO_METADATA, keyed: false }
-  return { type, path, mode: mode ?? DEFAULT_MODES[type], mtimeMs: mtimeMs ?? Date.now(), ...empty }
+  return { type, path, mode: mode ?? DEFAULT_MODES[type], mtimeMs: mtimeMs ?? Math.floor(nowMs), ...empty }
 }
 
 /** A mode may come straight from `stat` of `node:fs`, with the type in its upper bits. */
@@ -38,10 +40,10 @@ export function checkedOptions({ mode, mtimeMs }: EntryOptions, doing: Doing): E
   return { mode: mode === undefined ? undefined : mode & 0o7777, mtimeMs }
 }
 
-export function itemIn(key: string, { value, file }: Cell): Item {
+export function itemIn(key: string, { value, file, dot }: Cell): Item {
   const entry = decoding(`The entry of ${quote(key)}`, () => Entry.decode(value))
-  if (isFolderKey(key)) return { ...entry, type: 'folder', path: key.slice(0, -1), file }
-  return { ...entry, type: entry.target === undefined ? 'file' : 'symlink', path: key, file }
+  if (isFolderKey(key)) return { ...entry, type: 'folder', path: key.slice(0, -1), file, dot }
+  return { ...entry, type: entry.target === undefined ? 'file' : 'symlink', path: key, file, dot }
 }
 
 export function keyOf({ type, path, keyed }: Item): string {

@@ -27,6 +27,8 @@ export const MAX_COMMIT = { changes: 500_000, bytes: 256 * MiB }
 export const FILE_WINDOW = { files: 64, bytes: 8 * MiB }
 /** `readMany` fetches a file up to this size ahead of its turn. A larger one has a window of its own. */
 export const MAX_PREFETCH_BYTES = MiB
+/** Each has a window of its own blocks too. */
+export const CHECKED_FILES_AT_ONCE = 16
 /** Paths that `readMany` looks up ahead, so that several chunks of rows are fetched at once. */
 export const LOOKUPS_AHEAD = 128
 /** How long `writeMany` stores under a pin before it asks whether a new generation has begun. */

@@ -14,8 +14,9 @@ import { isFolderKey } from './path.ts'
 
 // A table's rows as objects, and the changes that put and remove them.
 
-export function newObject(key: string): Item {
-  return { ...(isFolderKey(key) ? newItem('folder', key.slice(0, -1)) : newItem('file', key)), keyed: true }
+export function newObject(key: string, nowMs: number): Item {
+  const item = isFolderKey(key) ? newItem('folder', key.slice(0, -1), nowMs) : newItem('file', key, nowMs)
+  return { ...item, keyed: true }
 }
 
 export async function objectAt(tree: Tree, key: string): Promise<Item | undefined> {

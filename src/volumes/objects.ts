@@ -26,7 +26,7 @@ export class ObjectCalls implements Objects {
     checkKey(key)
     if (typeof metadata !== 'function') checkedMetadata(metadata)
     const { receipt, ...stored } = await store.store(content, () => store.pin(signal), signal)
-    const item = { ...newObject(key), ...stored, metadata: checkedMetadata(metadata) }
+    const item = { ...newObject(key, store.nowMs()), ...stored, metadata: checkedMetadata(metadata) }
     return commitObject(store, () => item, { receipt, signal })
   }
 
@@ -38,7 +38,7 @@ export class ObjectCalls implements Objects {
       if (source === undefined) throw fsError('ENOENT', { syscall: 'copy', path: from, dest: to })
       const { size, content, file } = source
       const said = metadata === undefined ? source.metadata : checkedMetadata(metadata(objectOf(store, source)))
-      return { ...newObject(to), size, content, file, metadata: said }
+      return { ...newObject(to, store.nowMs()), size, content, file, metadata: said }
     }
     return commitObject(store, copied, { signal })
   }
@@ -47,7 +47,9 @@ export class ObjectCalls implements Objects {
     if (!Array.isArray(keys)) throw new InvalidInputError('Give the keys to remove as an array.')
     if (keys.length > BATCH.changes) throw new TooLargeError(`One call may remove ${BATCH.changes} objects.`)
     for (const key of keys) checkKey(key)
-    return this.store.commit(signal, ({ tree }) => removals(tree, keys))
+    // An object has one value, so a removal that may have missed the newest must not look as if it had worked.
+    const { allowStale, w } = this.store.access
+    return this.store.commit(signal, ({ tree }) => removals(tree, keys), { proven: !allowStale && w === undefined })
   }
 
   async *list(options: ObjectListOptions = {}): ReturnType<Objects['list']> {

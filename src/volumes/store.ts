@@ -1,28 +1,41 @@
 import { CID } from 'multiformats/cid'
 import { fromString } from 'uint8arrays/from-string'
 import type { Receipt } from '../blocks/api.ts'
-import { NotFoundError } from '../errors.ts'
+import { codeOf, NotFoundError, unlessUnavailable } from '../errors.ts'
 import type { FileContent, JoiningFiles } from '../files/index.ts'
-import { faultInTarget } from '../files/path.ts'
-import type { Change, Draft } from '../tables/draft.ts'
+import { faultInTarget, quote } from '../files/path.ts'
+import { LostPartError } from '../tables/chunks.ts'
+import { dateOf, type Change, type Draft } from '../tables/draft.ts'
+import type { Reading } from '../tables/head.ts'
 import { DEFAULT_GRACE_MS } from '../tables/limits.ts'
-import type { State } from '../tables/merge.ts'
-import type { TableStore } from '../tables/store.ts'
+import type { State } from '../tables/state.ts'
+import type { Access, TableStore } from '../tables/store.ts'
 import type { ByteRange, EntryOptions } from './api.ts'
 import { newItem, putOf, type Item } from './item.ts'
 import { DEFAULT_KEEP_MS, MAX_ROW_CONTENT_BYTES } from './limits.ts'
 import { fsError, type Doing } from './path.ts'
 import { View } from './view.ts'
 
+/** The errors that tell what is, or is not, at a path. */
+const DEPENDS_ON_STATE = new Set<string | undefined>([
+  'ENOENT',
+  'EEXIST',
+  'EISDIR',
+  'ERR_FS_EISDIR',
+  'ENOTDIR',
+  'ENOTEMPTY',
+  'ELOOP',
+])
+
 /** A volume always keeps snapshots. A table that was never made, or has been destroyed, keeps none. */
 export function isVolume({ keepMs }: State): boolean {
   return keepMs > 0
 }
 
-export function linkItem(path: string, target: string, options: EntryOptions, doing: Doing): Item {
+export function linkItem(path: string, target: string, nowMs: number, options: EntryOptions, doing: Doing): Item {
   const fault = faultInTarget(target)
   if (fault !== undefined) throw fsError('EINVAL', doing, `the link's target ${fault}`)
-  return { ...newItem('symlink', path, options), target: fromString(target) }
+  return { ...newItem('symlink', path, nowMs, options), target: fromString(target) }
 }
 
 /** A file's content, stored and ready for a row. */
@@ -38,35 +51,78 @@ export class VolumeStore {
     readonly files: JoiningFiles,
     /** The table of its unfinished uploads. */
     readonly uploads: TableStore,
+    readonly access: Access = {},
   ) {}
+
+  /** The ring's time. Call it only once the volume has been read. */
+  nowMs(): number {
+    return Math.floor(this.table.clock.wallMs())
+  }
 
   /** Makes the volume unless it is there. The root's row is written once, and so tells when that was. */
   async create(given: number | undefined, signal: AbortSignal | undefined): Promise<void> {
-    await this.table.commit(signal, async (draft) => {
+    const run = async (draft: Draft): Promise<void> => {
       const made = await new View(await draft.rows()).hasRow('')
       const keepMs = Math.ceil(given ?? (draft.state.keepMs || DEFAULT_KEEP_MS))
-      if (keepMs !== draft.state.keepMs) draft.amend({ keepMs, graceMs: Math.min(DEFAULT_GRACE_MS, keepMs) })
-      if (!made) draft.change([putOf(newItem('folder', '', { mtimeMs: draft.dot.atMs }))])
-    })
+      // A default must not win over a period that someone has chosen, on a node that this one has not heard from.
+      const yields = given === undefined && draft.state.keepSetAtMs === 0 ? { keepSetAtMs: 1, graceSetAtMs: 1 } : {}
+      if (keepMs !== draft.state.keepMs) draft.amend({ keepMs, graceMs: Math.min(DEFAULT_GRACE_MS, keepMs), ...yields })
+      if (!made) draft.change([putOf(newItem('folder', '', dateOf(draft.dot)))])
+    }
+    await this.table.commit(signal, run, { w: this.access.w })
+  }
+
+  /** The table's state, whether or not it is a volume's. A handle that has set `w` may be opened on a stale one. */
+  async stateAtOpening(signal: AbortSignal | undefined): Promise<State> {
+    const { allowStale, w } = this.access
+    const { state, doubt } = await this.table.reading(signal, { allowStale: allowStale === true || w !== undefined, w })
+    if (doubt !== undefined && !isVolume(state) && w === undefined) throw doubt
+    return state
   }
 
   async state(signal: AbortSignal | undefined): Promise<State> {
-    return present(await this.table.read(signal))
+    return (await this.reading(signal)).state
+  }
+
+  /** The state, if `access` allows for any doubt about it. */
+  async reading(signal: AbortSignal | undefined, access = this.access): Promise<Reading> {
+    const reading = await this.table.reading(signal, access)
+    if (!isVolume(reading.state)) throw reading.doubt ?? removed()
+    return reading
+  }
+
+  /** For the steps before a write, which goes ahead on a stale state. */
+  readingToWrite(signal: AbortSignal | undefined): Promise<Reading> {
+    return this.reading(signal, { ...this.access, allowStale: true })
   }
 
   async view(signal: AbortSignal | undefined): Promise<View> {
     return new View((await this.state(signal)).rows)
   }
 
+  /** On a state that may be stale, an edit that fails or does nothing for what it finds there is unavailable. */
   async commit(
     signal: AbortSignal | undefined,
     edit: (view: View, draft: Draft) => Promise<Change[]>,
+    { proven = false } = {},
   ): Promise<Receipt> {
-    const { receipt } = await this.table.commit(signal, async (draft) => {
-      present(draft.state)
-      draft.change(await edit(new View(await draft.rows()), draft))
-    })
-    return receipt
+    const { table } = this
+    const { allowStale = false, w } = this.access
+    let closes = false
+    const run = async (draft: Draft): Promise<void> => {
+      if (!isVolume(draft.state)) throw draft.doubt ?? removed()
+      const changes = await edit(new View(await draft.rows(), dateOf(draft.dot)), draft).catch((error: unknown) => {
+        throw (!allowStale && DEPENDS_ON_STATE.has(codeOf(error)) && draft.doubt) || error
+      })
+      if (!allowStale) await draft.checkEffect(changes)
+      draft.change(changes)
+      closes = !isVolume(draft.state)
+    }
+    const { receipt, state } = await table.commit(signal, run, { w, proven })
+    if (isVolume(state) || closes) return receipt
+    // The volume was removed during this commit, whose blocks would otherwise be kept for good.
+    await unlessUnavailable(table.host.withStore(signal, (records) => table.collector.destroy(records)))
+    throw removed()
   }
 
   /** `pinFor` is asked only if the content is too large for its row, or is a stream. */
@@ -86,6 +142,7 @@ export class VolumeStore {
     try {
       const cid = await this.files.add(content, {
         pin,
+        w: this.access.w,
         signal,
         onProgress: ({ bytes }) => (stored.size = bytes),
         onReceipt: (receipt) => (stored.receipt = receipt),
@@ -100,38 +157,50 @@ export class VolumeStore {
 
   /** The pin to store content under. */
   async pin(signal: AbortSignal | undefined): Promise<string> {
-    return (await this.state(signal)).pins[0] ?? this.table.contentPin(signal)
+    return (await this.readingToWrite(signal)).state.pins[0] ?? this.table.contentPin(signal, this.access)
   }
 
   /** Sees to it that this generation will be collected, as it has blocks that no row may ever reach. Gives its pin. */
   async litter(signal: AbortSignal | undefined): Promise<string> {
-    const { littered, pins } = await this.state(signal)
+    const { littered, pins } = (await this.readingToWrite(signal)).state
     if (littered && pins[0] !== undefined) return pins[0]
-    const { result } = await this.table.commit(signal, (draft) => {
-      if (!present(draft.state).littered) draft.amend({ littered: true })
+    const run = (draft: Draft): string | undefined => {
+      if (!isVolume(draft.state)) throw removed()
+      if (!draft.state.littered) draft.amend({ littered: true })
       return draft.state.pins[0]
-    })
-    return result ?? this.table.contentPin(signal)
+    }
+    return (await this.table.commit(signal, run, { w: this.access.w })).result ?? this.pin(signal)
   }
 
   /** Ends the volume in the commit that finds it empty, so that no write through this node can come in between. */
   async closeIfEmpty(name: string, signal: AbortSignal | undefined): Promise<void> {
-    await this.commit(signal, async (view, draft) => {
-      for await (const { type, keyed } of view.walk(''))
+    const close = async (_view: View, draft: Draft): Promise<Change[]> => {
+      for await (const { type, keyed } of new View(await draft.rowsWithGaps()).walk(''))
         if (type !== 'folder' || keyed) throw fsError('ENOTEMPTY', { syscall: 'remove', path: name })
       draft.amend({ keepMs: 0 })
       return []
-    })
+    }
+    await this.commit(signal, close, { proven: true })
   }
 
-  async *read({ file, content }: Item, { start = 0, end = Infinity, signal }: ByteRange): AsyncGenerator<Uint8Array> {
-    if (file !== undefined) yield* this.files.cat(CID.decode(file), { offset: start, length: end + 1 - start, signal })
-    // A copy, as the row's bytes are those of a cached chunk.
-    else if (start < content.length) yield new Uint8Array(content.subarray(start, end + 1))
+  async *read(
+    { path, file, content }: Item,
+    { start = 0, end = Infinity, signal }: ByteRange,
+  ): AsyncGenerator<Uint8Array> {
+    try {
+      if (file !== undefined)
+        yield* this.files.cat(CID.decode(file), { offset: start, length: end + 1 - start, signal })
+      // A copy, as the row's bytes are those of a cached chunk.
+      else if (start < content.length) yield new Uint8Array(content.subarray(start, end + 1))
+    } catch (error) {
+      if (!(error instanceof NotFoundError)) throw error
+      throw new LostPartError(
+        `The ring has lost part of the content of ${quote(path)}. Write the file again to mend it.`,
+      )
+    }
   }
 }
 
-function present(state: State): State {
-  if (!isVolume(state)) throw Object.assign(new NotFoundError('The volume has been removed.'), { code: 'EREMOVED' })
-  return state
+function removed(): Error {
+  return Object.assign(new NotFoundError('The volume has been removed.'), { code: 'EREMOVED' })
 }

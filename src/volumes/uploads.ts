@@ -1,4 +1,3 @@
-import { randomBytes } from '@libp2p/crypto'
 import { CID } from 'multiformats/cid'
 import { fromString } from 'uint8arrays/from-string'
 import { decoding } from '../access/signatures.ts'
@@ -8,9 +7,10 @@ import type { FileContent } from '../files/api.ts'
 import { textOf } from '../records/author.ts'
 import { toHex } from '../ring/hash.ts'
 import type { Row } from '../tables/chunks.ts'
-import type { Change } from '../tables/draft.ts'
+import type { Change, Draft } from '../tables/draft.ts'
 import { keyRange } from '../tables/keys.ts'
 import type { KeyRange, Tree } from '../tables/tree.ts'
+import type { RingClock } from '../time/ring-clock.ts'
 import { MAX_OPEN_UPLOADS, MAX_PARTS } from './limits.ts'
 import { checkedMetadata } from './metadata.ts'
 import { newObject } from './object-rows.ts'
@@ -33,28 +33,29 @@ export class UploadCalls implements Uploads {
 
   async begin(key: string, { metadata, signal }: MetadataOptions = {}): Promise<Upload> {
     checkKey(key)
-    const upload = { key: fromString(key), createdAtMs: Date.now(), metadata: checkedMetadata(metadata) }
-    // No pin that a part goes under can end sooner than this.
-    const { graceMs } = await this.store.state(signal)
-    const id = timeDigits(upload.createdAtMs + graceMs) + toHex(randomBytes(RANDOM_BYTES))
+    const { store } = this
+    const said = checkedMetadata(metadata)
+    // No pin that a part goes under can end sooner than this, unless a prune has moved the part to a new one.
+    const { graceMs } = (await store.readingToWrite(signal)).state
+    const upload = { key: fromString(key), createdAtMs: store.nowMs(), metadata: said }
+    const random = await store.table.host.withStore(signal, async ({ author }) => author.randomBytes(RANDOM_BYTES))
+    const id = timeDigits(upload.createdAtMs + graceMs) + toHex(random)
     await this.commit(signal, async (tree) => {
-      if ((await tree.count(unexpired())) >= MAX_OPEN_UPLOADS)
+      if ((await tree.count(unexpired(store))) >= MAX_OPEN_UPLOADS)
         throw new QuotaExceededError(`The volume has ${MAX_OPEN_UPLOADS} unfinished uploads. Complete or abort some.`)
-      const expired = ['u/', 'p/'].map((prefix) =>
-        keyRange({ prefix, lt: prefix + timeDigits(Date.now()), limit: MAX_PARTS }),
-      )
+      const expired = await expiredIn(tree, store.table.clock)
       return [...(await removalsIn(tree, expired)), { key: fromString(`u/${id}`), value: pb.Upload.encode(upload) }]
     })
     return uploadOf(id, upload)
   }
 
   async get(id: string, { signal }: CallOptions = {}): Promise<Upload> {
-    return uploadIn(await this.rows(signal), id)
+    return this.uploadIn(await this.rows(signal), id)
   }
 
   async list({ signal }: CallOptions = {}): Promise<Upload[]> {
     const uploads: Upload[] = []
-    for await (const row of (await this.rows(signal)).rows(unexpired()))
+    for await (const row of (await this.rows(signal)).rows(unexpired(this.store)))
       uploads.push(uploadOf(textOf(row.key).slice(2), decoded(row, pb.Upload)))
     return uploads
   }
@@ -70,9 +71,9 @@ export class UploadCalls implements Uploads {
     await this.get(id, { signal })
     const pin = await this.store.litter(signal)
     const { file, size } = await this.store.storeFile(content, pin, signal)
-    const part = { file, pin, size, mtimeMs: Date.now(), metadata: checkedMetadata(metadata) }
+    const part = { file, pin, size, mtimeMs: this.store.nowMs(), metadata: checkedMetadata(metadata) }
     await this.commit(signal, async (tree) => {
-      await uploadIn(tree, id)
+      await this.uploadIn(tree, id)
       return [{ key: fromString(`p/${id}/${String(number).padStart(5, '0')}`), value: pb.Part.encode(part) }]
     })
     return partOf(id, number, part)
@@ -80,7 +81,7 @@ export class UploadCalls implements Uploads {
 
   async parts(id: string, { signal }: CallOptions = {}): Promise<UploadPart[]> {
     const tree = await this.rows(signal)
-    await uploadIn(tree, id)
+    await this.uploadIn(tree, id)
     const parts: UploadPart[] = []
     for await (const row of tree.rows(keyRange({ prefix: `p/${id}/`, limit: MAX_PARTS })))
       parts.push(partOf(id, Number(textOf(row.key).slice(-5)), decoded(row, pb.Part)))
@@ -104,10 +105,10 @@ export class UploadCalls implements Uploads {
     let receipt: Receipt | undefined
     const cid = await store.files.join(
       parts.map(({ file, size }) => ({ cid: CID.decode(file), sizeBytes: size })),
-      { pin, signal, onReceipt: (worst) => (receipt = worst) },
+      { pin, w: store.access.w, signal, onReceipt: (worst) => (receipt = worst) },
     )
     const item = {
-      ...newObject(upload.key),
+      ...newObject(upload.key, store.nowMs()),
       size: parts.reduce((total, { size }) => total + size, 0),
       file: cid.bytes,
       pin: parts.every((part) => part.pin === pin) ? pin : MIXED_PINS,
@@ -120,27 +121,59 @@ export class UploadCalls implements Uploads {
 
   abort(id: string, { signal }: CallOptions = {}): Promise<Receipt> {
     return this.commit(signal, async (tree) => {
-      await uploadIn(tree, id)
+      await this.uploadIn(tree, id)
       return removalsIn(tree, rangesOf(id))
     })
   }
 
+  /** A handle that has set `w` writes while hosts are out of reach, and an upload is a write. */
   private async rows(signal: AbortSignal | undefined): Promise<Tree> {
-    return (await this.store.uploads.read(signal)).rows
+    const { allowStale, w } = this.store.access
+    return (await this.store.uploads.read(signal, { allowStale: allowStale === true || w !== undefined, w })).rows
   }
 
   private async commit(signal: AbortSignal | undefined, edit: (tree: Tree) => Promise<Change[]>): Promise<Receipt> {
-    return (await this.store.uploads.commit(signal, async (draft) => draft.change(await edit(await draft.rows()))))
-      .receipt
+    const { w } = this.store.access
+    const run = async (draft: Draft): Promise<void> => draft.change(await edit(await draft.rows()))
+    return (await this.store.uploads.commit(signal, run, { w, proven: w === undefined })).receipt
   }
+
+  private async uploadIn(tree: Tree, id: string): Promise<Upload> {
+    const row = await tree.get(fromString(`u/${id}`))
+    const upload = row && uploadOf(id, decoded(row, pb.Upload))
+    if (upload !== undefined && upload.expiresAtMs >= this.store.nowMs()) return upload
+    const message = 'There is no such upload. It may have been completed or aborted, or have expired.'
+    throw Object.assign(new NotFoundError(message), { code: 'ENOENT' })
+  }
+}
+
+/** The CIDs of the parts that may yet be completed. */
+export async function filesOfOpenUploads(store: VolumeStore, signal: AbortSignal | undefined): Promise<Uint8Array[]> {
+  const { rows } = await store.uploads.read(signal)
+  const files: Uint8Array[] = []
+  for await (const row of rows.rows(unexpired(store, 'p/'))) files.push(decoded(row, pb.Part).file)
+  return files
+}
+
+/** The rows of the oldest uploads, as far as it is proven that they have expired. */
+async function expiredIn(tree: Tree, clock: RingClock): Promise<KeyRange[]> {
+  let last: string | undefined
+  for await (const row of tree.rows(keyRange({ prefix: 'u/', limit: MAX_OPEN_UPLOADS }))) {
+    const { id, createdAtMs, expiresAtMs } = uploadOf(textOf(row.key).slice(2), decoded(row, pb.Upload))
+    if (clock.provenAgeMs(createdAtMs) <= expiresAtMs - createdAtMs) break
+    last = id
+  }
+  if (last === undefined) return []
+  // "~" comes after every character of a key.
+  return ['u/', 'p/'].map((prefix) => keyRange({ prefix, lt: `${prefix}${last}~`, limit: MAX_PARTS }))
 }
 
 function timeDigits(atMs: number): string {
   return Math.floor(atMs).toString(16).padStart(TIME_DIGITS, '0')
 }
 
-function unexpired(): KeyRange {
-  return keyRange({ prefix: 'u/', gte: `u/${timeDigits(Date.now())}` })
+function unexpired(store: VolumeStore, prefix = 'u/'): KeyRange {
+  return keyRange({ prefix, gte: prefix + timeDigits(store.nowMs()) })
 }
 
 function rangesOf(id: string): KeyRange[] {
@@ -151,14 +184,6 @@ async function removalsIn(tree: Tree, ranges: KeyRange[]): Promise<Change[]> {
   const changes: Change[] = []
   for (const range of ranges) for await (const { key } of tree.rows(range)) changes.push({ key: new Uint8Array(key) })
   return changes
-}
-
-async function uploadIn(tree: Tree, id: string): Promise<Upload> {
-  const row = await tree.get(fromString(`u/${id}`))
-  const upload = row && uploadOf(id, decoded(row, pb.Upload))
-  if (upload !== undefined && upload.expiresAtMs >= Date.now()) return upload
-  const message = 'There is no such upload. It may have been completed or aborted, or have expired.'
-  throw Object.assign(new NotFoundError(message), { code: 'ENOENT' })
 }
 
 function decoded<T>({ cells }: Row, codec: { decode(bytes: Uint8Array): T }): T {

@@ -1,12 +1,14 @@
 import { fromString } from 'uint8arrays/from-string'
 import { faultInName } from '../files/path.ts'
 import { textOf } from '../records/author.ts'
-import type { Cell } from '../tables/chunks.ts'
+import type { Cell, Link } from '../tables/chunks.ts'
 import type { Change } from '../tables/draft.ts'
-import type { KeyRange, Tree } from '../tables/tree.ts'
+import { soundFirst, type KeyRange, type Tree } from '../tables/tree.ts'
 import { itemsOf, originalOf } from './conflicts.ts'
 import { newItem, putOf, removalOf, type Item } from './item.ts'
 import { folderKey, fsError, isFolderKey, nameOf, parentOf, type Doing } from './path.ts'
+
+type OnLost = (link: Link) => void
 
 /** The keys in a folder, its own included. `0` is the character after `/`. */
 export function rangeOf(path: string): KeyRange {
@@ -14,22 +16,29 @@ export function rangeOf(path: string): KeyRange {
 }
 
 function implied(path: string): Item {
-  return newItem('folder', path, { mtimeMs: 0 })
+  return newItem('folder', path, 0)
 }
 
 /** A table's rows as a tree of files, with implied folders and conflict copies. */
 export class View {
-  constructor(readonly tree: Tree) {}
+  constructor(
+    readonly tree: Tree,
+    /** In a commit, the time to give to the folders that it makes. */
+    readonly nowMs = 0,
+  ) {}
 
   async find(path: string): Promise<Item | undefined> {
     if (await this.isFolder(path))
-      return itemsOf(folderKey(path), await this.cellsAt(folderKey(path)))[0] ?? implied(path)
-    const [item] = itemsOf(path, await this.cellsAt(path))
+      return itemsOf(folderKey(path), await this.soundCellsAt(folderKey(path)))[0] ?? implied(path)
+    const [item] = itemsOf(path, await this.soundCellsAt(path))
     if (item !== undefined) return item
     for (const key of await this.originalsOf(path)) {
       const copy = (await this.shownBy(key)).find((shown) => shown.path === path)
       if (copy !== undefined) return copy
     }
+    // These fail if the path, or a folder of its name, could be among lost rows.
+    await this.cellsAt(path)
+    if (this.tree.gaps.length > 0) await this.tree.count(rangeOf(path))
     return undefined
   }
 
@@ -79,12 +88,22 @@ export class View {
     return type === 'folder' && (await this.shownBy(path))[0]?.keyed === true ? [] : this.settle(path)
   }
 
-  /** What is directly in a folder. It skips over the rows in each subfolder. */
-  async *children(path: string): AsyncGenerator<Item> {
+  /** What is directly in a folder. If rows have been lost, it gives the rest and then fails. */
+  children(path: string): AsyncGenerator<Item> {
+    return soundFirst((onLost) => this.soundChildren(path, onLost))
+  }
+
+  /** Everything under a folder, each folder before what is in it. It fails as `children` does. */
+  walk(path: string): AsyncGenerator<Item> {
+    return soundFirst((onLost) => this.walkSound(path, onLost))
+  }
+
+  /** It skips over the rows in each subfolder. */
+  private async *soundChildren(path: string, onLost: OnLost): AsyncGenerator<Item> {
     const prefix = folderKey(path)
     const { lt } = rangeOf(path)
     for (let gte: Uint8Array | undefined = fromString(`${prefix}\0`); gte !== undefined;) {
-      const rows = this.rows({ gte, lt })
+      const rows = this.rows({ gte, lt }, onLost)
       gte = undefined
       for await (const [key, items] of rows) {
         const slash = key.indexOf('/', prefix.length)
@@ -100,11 +119,10 @@ export class View {
     }
   }
 
-  /** Everything under a folder, each folder before what is in it. */
-  async *walk(path: string): AsyncGenerator<Item> {
+  async *walkSound(path: string, onLost: OnLost): AsyncGenerator<Item> {
     const prefix = folderKey(path)
     let last = prefix
-    for await (const [key, items] of this.rows({ ...rangeOf(path), gte: fromString(`${prefix}\0`) })) {
+    for await (const [key, items] of this.rows({ ...rangeOf(path), gte: fromString(`${prefix}\0`) }, onLost)) {
       for (let at = key.indexOf('/', prefix.length); at !== -1 && at < key.length - 1; at = key.indexOf('/', at + 1))
         if (!last.startsWith(key.slice(0, at + 1))) yield implied(key.slice(0, at))
       yield* items
@@ -112,9 +130,9 @@ export class View {
     }
   }
 
-  private async *rows(range: KeyRange): AsyncGenerator<[key: string, items: Item[]]> {
+  private async *rows(range: KeyRange, onLost: OnLost): AsyncGenerator<[key: string, items: Item[]]> {
     let held: { key: string; cells: Cell[] } | undefined
-    for await (const row of this.tree.rows(range)) {
+    for await (const row of this.tree.rows(range, onLost)) {
       const key = textOf(row.key)
       if (held !== undefined) {
         // A folder of the same name can follow only if the very next key begins with that name.
@@ -142,7 +160,11 @@ export class View {
   }
 
   private async isFolder(path: string): Promise<boolean> {
-    return path === '' || (await this.tree.count(rangeOf(path))) > 0
+    return path === '' || this.tree.hasRowIn(rangeOf(path))
+  }
+
+  private async soundCellsAt(key: string): Promise<Cell[]> {
+    return (await this.tree.getIfSound(fromString(key)))?.cells ?? []
   }
 
   private async cellsAt(key: string): Promise<Cell[]> {

@@ -1,8 +1,13 @@
 import { concat } from 'uint8arrays/concat'
+import { checkDuration } from '../access/grant.ts'
 import type { CallOptions, Receipt } from '../blocks/api.ts'
 import { worstOf } from '../dhash/write.ts'
 import type { FileContent } from '../files/api.ts'
 import { textOf } from '../records/author.ts'
+import type { WithStore } from '../records/store.ts'
+import { formatCheckpoint, includesCheckpoint, parseCheckpoint } from '../tables/checkpoint.ts'
+import { LostPartError } from '../tables/chunks.ts'
+import { acceptLoss } from '../tables/damage.ts'
 import { abortable } from '../tables/reader.ts'
 import type { Tree } from '../tables/tree.ts'
 import type {
@@ -15,6 +20,7 @@ import type {
   VolumeStats,
   WriteFileOptions,
 } from './api.ts'
+import { check } from './check.ts'
 import * as edits from './edits.ts'
 import { eventsBetween, findVersion, log, restore } from './history.ts'
 import { checkedOptions, entryOf, newItem, statsOf, versionOf, type Item } from './item.ts'
@@ -24,6 +30,8 @@ import { checkRange, cleanPath, folderKey, fsError, nameOf, parentOf, type Doing
 import { readMany } from './read-many.ts'
 import { linkItem, type VolumeStore } from './store.ts'
 import { readableOf, writableInto } from './streams.ts'
+import { filesOfOpenUploads } from './uploads.ts'
+import { usage } from './usage.ts'
 import { View } from './view.ts'
 import { writeMany } from './write-many.ts'
 
@@ -54,18 +62,20 @@ export class VolumeCalls {
     if (given.endsWith('/')) throw fsError('EISDIR', doing)
     let before: View | undefined
     const pinFor = async (): Promise<string> => {
-      // A write that is bound to fail should do so before its content is sent.
-      await edits.put((before = await store.view(signal)), newItem('file', path), options, doing)
-      return store.table.contentPin(signal)
+      const { state, doubt } = await store.readingToWrite(signal)
+      before = new View(state.rows)
+      // A write that is bound to fail should do so before its content is sent. Where that is unsure, the commit decides.
+      if (doubt === undefined) await unlessLost(edits.put(before, newItem('file', path, 0), options, doing))
+      return state.pins[0] ?? store.pin(signal)
     }
     const { receipt, ...stored } = await store.store(content, pinFor, signal)
-    const item = { ...newItem('file', path, facts), ...stored, metadata }
+    const item = { ...newItem('file', path, store.nowMs(), facts), ...stored, metadata }
     let written = item
     const committed = await store.commit(signal, async (view, { dot }) => {
       const changes = await edits.put(view, item, options, doing)
       written = { ...item, mode: facts.mode ?? (await view.find(path))?.mode ?? item.mode }
       if (replaces === undefined && before === undefined) return changes
-      const seen = replaces === undefined ? await before?.find(path) : replaces
+      const seen = replaces === undefined ? await unlessLost(before!.find(path)) : replaces
       return [...changes, ...(await edits.keepUnseen(view, item, seen, dot))]
     })
     options.onVersion?.(versionOf(written))
@@ -122,13 +132,13 @@ export class VolumeCalls {
 
   mkdir(path: string, { recursive = false, signal, ...facts }: OptionsOf<'mkdir'> = {}): Promise<Receipt> {
     const doing = { syscall: 'mkdir', path }
-    const folder = newItem('folder', cleanPath(doing), checkedOptions(facts, doing))
+    const folder = newItem('folder', cleanPath(doing), this.store.nowMs(), checkedOptions(facts, doing))
     return this.store.commit(signal, (view) => edits.mkdir(view, folder, recursive, doing))
   }
 
   symlink(target: string, path: string, { signal }: CallOptions = {}): Promise<Receipt> {
     const doing = { syscall: 'symlink', path }
-    const link = linkItem(cleanPath(doing), target, {}, doing)
+    const link = linkItem(cleanPath(doing), target, this.store.nowMs(), {}, doing)
     return this.store.commit(signal, (view) => edits.put(view, link, { flag: 'wx' }, doing))
   }
 
@@ -198,7 +208,7 @@ export class VolumeCalls {
     const path = cleanPath(doing)
     const prefix = folderKey(path)
     let shown: Tree | undefined
-    for await (const { rows } of this.store.table.watch(signal)) {
+    for await (const { rows } of this.store.table.watch(signal, this.store.access)) {
       if (shown === undefined) {
         await new View(rows).require(path, doing)
         onReady?.()
@@ -212,11 +222,14 @@ export class VolumeCalls {
     }
   }
 
-  async *walk(given = '', { recursive = true, signal }: OptionsOf<'walk'> = {}): ReturnType<Volume['walk']> {
+  async *walk(given = '', { recursive = true, since, signal }: OptionsOf<'walk'> = {}): ReturnType<Volume['walk']> {
+    const commits = since === undefined ? undefined : parseCheckpoint(since).commits
+    const hadSeen = commits && (await this.withStore(signal, async (records) => records.coverageOf(commits)))
     const { view, path } = await this.folder({ syscall: 'scandir', path: given }, signal)
     for await (const item of recursive ? view.walk(path) : view.children(path)) {
       signal?.throwIfAborted()
-      yield entryOf(item)
+      if (hadSeen === undefined) yield entryOf(item)
+      else yield { ...entryOf(item), newer: item.dot !== undefined && !(await hadSeen(item.dot)) }
     }
   }
 
@@ -229,11 +242,45 @@ export class VolumeCalls {
   }
 
   async *log({ signal }: CallOptions = {}): ReturnType<Volume['log']> {
-    yield* abortable(log(await this.store.state(signal)), signal)
+    yield* abortable(log(await this.store.state(signal), this.store.nowMs()), signal)
   }
 
   async restore(snapshot: string, { signal }: CallOptions = {}): Promise<{ changed: number }> {
     return { changed: await restore(this.store, snapshot, signal) }
+  }
+
+  async checkpoint({ signal }: CallOptions = {}): ReturnType<Volume['checkpoint']> {
+    const { state, doubt } = await this.store.reading(signal)
+    return { checkpoint: formatCheckpoint(state), stale: doubt !== undefined }
+  }
+
+  async includes(checkpoint: string, { signal }: CallOptions = {}): Promise<boolean> {
+    const state = await this.store.state(signal)
+    return this.withStore(signal, (records) => includesCheckpoint(records, state, checkpoint))
+  }
+
+  check({ signal }: CallOptions = {}): ReturnType<Volume['check']> {
+    return check(this.store, signal)
+  }
+
+  acceptLoss({ signal }: CallOptions = {}): Promise<Receipt> {
+    return acceptLoss(this.store.table, signal, this.store.access)
+  }
+
+  async usage({ signal }: CallOptions = {}): ReturnType<Volume['usage']> {
+    return usage(await this.store.state(signal), signal)
+  }
+
+  async prune({ keepMs = 0, signal }: CallOptions & { keepMs?: number } = {}): ReturnType<Volume['prune']> {
+    const { store } = this
+    if (keepMs !== 0) checkDuration('The time to keep snapshots', keepMs)
+    await store.state(signal)
+    const parts = (): Promise<Uint8Array[]> => filesOfOpenUploads(store, signal)
+    return { snapshots: await this.withStore(signal, (records) => store.table.collector.prune(records, keepMs, parts)) }
+  }
+
+  private get withStore(): WithStore {
+    return this.store.table.host.withStore
   }
 
   private async *read(path: string, range: ByteRange): AsyncGenerator<Uint8Array> {
@@ -259,6 +306,15 @@ export class VolumeCalls {
   private amend(doing: Doing, given: EntryOptions, signal: AbortSignal | undefined): Promise<Receipt> {
     const [path, facts] = [cleanPath(doing), checkedOptions(given, doing)]
     return this.store.commit(signal, (view) => edits.amend(view, path, facts, doing))
+  }
+}
+
+async function unlessLost<T>(reading: Promise<T>): Promise<T | undefined> {
+  try {
+    return await reading
+  } catch (error) {
+    if (error instanceof LostPartError) return undefined
+    throw error
   }
 }
 

@@ -3,6 +3,7 @@ import { worstOf } from '../dhash/write.ts'
 import { InvalidInputError, TooLargeError } from '../errors.ts'
 import type { Dot } from '../tables/chunks.ts'
 import type { Change } from '../tables/draft.ts'
+import type { Clock } from '../time/clock.ts'
 import { readAhead } from '../time/read-ahead.ts'
 import type { Volume, VolumeChange, VolumeOutcome } from './api.ts'
 import { copyPath } from './conflicts.ts'
@@ -33,6 +34,7 @@ export async function* writeMany(
     const steps = batch.steps
     const outcomes: VolumeOutcome[] = []
     const receipt = await store.commit(signal, async (view, { dot }) => {
+      outcomes.length = 0
       // Every step sees the same rows, so one step's settling must not undo what another has written.
       const [settled, made]: [Change[], Change[]] = [[], []]
       for (const step of steps) {
@@ -49,7 +51,7 @@ export async function* writeMany(
     return outcomes
   }
 
-  for await (const step of withPauses(stepsOf(store, changes, signal), BATCH.ms)) {
+  for await (const step of withPauses(stepsOf(store, changes, signal), store.table.clock, BATCH.ms)) {
     if (batch.steps.length > 0 && (step === undefined || batch.keys.has(step.key))) yield* await commit()
     if (step === undefined) continue
     batch.keys.add(step.key)
@@ -60,13 +62,15 @@ export async function* writeMany(
 }
 
 /** Gives `undefined` every so often, even while the next item is long in coming. */
-async function* withPauses<T>(items: AsyncGenerator<T>, everyMs: number): AsyncGenerator<T | undefined> {
+async function* withPauses<T>(items: AsyncGenerator<T>, clock: Clock, everyMs: number): AsyncGenerator<T | undefined> {
   let due = false
   let wake = (): void => undefined
-  const timer = setInterval(() => {
+  const tick = (): void => {
     due = true
     wake()
-  }, everyMs)
+    cancel = clock.after(everyMs, tick)
+  }
+  let cancel = clock.after(everyMs, tick)
   try {
     for (let next = items.next(); ;) {
       const result = await new Promise<IteratorResult<T> | void>((resolve, reject) => {
@@ -80,7 +84,7 @@ async function* withPauses<T>(items: AsyncGenerator<T>, everyMs: number): AsyncG
       if (result !== undefined) next = items.next()
     }
   } finally {
-    clearInterval(timer)
+    cancel()
     items.return(undefined).catch(() => {})
   }
 }
@@ -105,8 +109,8 @@ async function decide(view: View, step: Step, dot: Dot): Promise<{ outcome: Volu
 async function* stepsOf(store: VolumeStore, changes: Given[0], signal: AbortSignal | undefined): AsyncGenerator<Step> {
   let latest: { pin: Promise<string>; at: number } | undefined
   function pinFor(): Promise<string> {
-    if (latest === undefined || performance.now() - latest.at > PIN_FRESH_MS)
-      latest = { pin: store.state(signal).then(() => store.table.contentPin(signal)), at: performance.now() }
+    const now = store.table.clock.now()
+    if (latest === undefined || now - latest.at > PIN_FRESH_MS) latest = { pin: store.pin(signal), at: now }
     return latest.pin
   }
 
@@ -119,12 +123,14 @@ async function* stepsOf(store: VolumeStore, changes: Given[0], signal: AbortSign
     const step = { path, replaces, key: clean }
     if (change.type === 'remove') return step
     if (change.type === 'removeFolder') return { ...step, key: folderKey(clean) }
-    if (change.type === 'folder') return { ...step, key: folderKey(clean), item: newItem('folder', clean, options) }
-    if (change.type === 'symlink') return { ...step, item: linkItem(clean, change.target, options, doing) }
+    if (change.type === 'folder')
+      return { ...step, key: folderKey(clean), item: newItem('folder', clean, store.nowMs(), options) }
+    if (change.type === 'symlink')
+      return { ...step, item: linkItem(clean, change.target, store.nowMs(), options, doing) }
     if (change.type !== 'file')
       throw fsError('EINVAL', doing, 'the type of a change is file, symlink, folder, remove or removeFolder')
     const { receipt, ...stored } = await store.store(change.content, pinFor, signal)
-    return { ...step, receipt, item: { ...newItem('file', clean, options), ...stored } }
+    return { ...step, receipt, item: { ...newItem('file', clean, store.nowMs(), options), ...stored } }
   }
 
   async function load(change: VolumeChange): Promise<Step> {

@@ -29,7 +29,10 @@ function write(
 ) {
   const draft = { value: value === undefined ? undefined : Buffer.from(value), context: contextOf(replacing), ttlMs }
   return author
-    .write(at, draft, { now: () => 0, wallMs: () => atMs }, async (version) => ({ context: [version.dot], version }))
+    .write(at, draft, { now: () => 0, wallMs: () => atMs }, async (version) => ({
+      context: contextOf([version]),
+      version,
+    }))
     .then(({ version }) => version)
 }
 
@@ -110,15 +113,6 @@ test("only a holder's own clock makes it drop an expired value, and the tombston
   await holdings.scrub(recordKey(id))
   await take(stateOf(old))
   expect(await values()).toEqual([undefined])
-})
-
-test('a context forgets its oldest actors, but never a version that was read', async () => {
-  let last = await write('0')
-  const first = last
-  for (let atMs = 2000; atMs < 2300; atMs++) last = await write('next', [last], { atMs })
-  expect(last.context).toHaveLength(257)
-  expect(valuesIn(kind.merge(stateOf(first), stateOf(last)))).toHaveLength(2)
-  expect(valuesIn(kind.merge(stateOf(first, last), stateOf(await write('both', [first, last]))))).toEqual(['both'])
 })
 
 test('a holder refuses concurrent values past its limit, and takes the write that merges them', async () => {

@@ -35,7 +35,8 @@ async function ring() {
     restarted: () => new RecordStore(store.dhash, new Author(store.author.keys, store.author.randomBytes)),
     skip: (ms) => machines.forEach((machine) => (machine.skewMs += ms)),
     listed: async (of = cid) => (await finish(reader.list(store, of))).map(({ peer }) => peer.toString()),
-    state: () => finish(store.dhash.getState(recordKey(addressOf(store, cid).id), { what: 'it', r: 3 })),
+    state: async () =>
+      (await finish(store.dhash.getState(recordKey(addressOf(store, cid).id), { what: 'it', r: 3 }))).state,
   }
 }
 
@@ -98,7 +99,7 @@ test("a withdrawal does not take a stale holder's word that there is nothing to 
   await finish(new Board(staying).announce(store, cid, ADDRESSES))
   const stale = await state()
   await finish(new Board(leaving).announce(store, cid, ADDRESSES))
-  vi.spyOn(store.dhash, 'getState').mockResolvedValueOnce(stale)
+  vi.spyOn(store.dhash, 'getState').mockResolvedValueOnce({ state: stale })
   await finish(new Board(leaving).withdraw(store, cid))
   expect(await listed()).toEqual([staying.name])
 })

@@ -1,6 +1,6 @@
 import { afterEach, expect, test, vi } from 'vitest'
 import { simulate } from '../../src/sim/index.ts'
-import { Repinner } from '../../src/tables/generations.ts'
+import { Repinner } from '../../src/tables/repinner.ts'
 import { Head } from '../../src/tables/head.ts'
 
 afterEach(() => vi.restoreAllMocks())
@@ -22,7 +22,7 @@ test.for([1, 2])(
 
 test('a collection that pins nothing again is caught', async () => {
   vi.spyOn(Repinner.prototype, 'block').mockResolvedValue(undefined)
-  expect((await outcomeOf(1)).violations.join()).toMatch(/has no part/)
+  expect((await outcomeOf(1)).violations.join()).toMatch(/has lost/)
 })
 
 test('a collection that passes over files is caught', async () => {

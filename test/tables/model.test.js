@@ -1,9 +1,10 @@
 import * as fc from 'fast-check'
 import { expect, test } from 'vitest'
-import { NotFoundError } from '../../src/errors.ts'
+import { coverage } from '../../src/records/versions.ts'
 import { diff } from '../../src/tables/diff.ts'
 import { edit } from '../../src/tables/edit.ts'
-import { mergeStates, stateOf } from '../../src/tables/merge.ts'
+import { mergeStates } from '../../src/tables/merge.ts'
+import { decodeState } from '../../src/tables/state.ts'
 import { Tree } from '../../src/tables/tree.ts'
 import { clientOf, testnet } from '../support/nodes.js'
 import { holds } from '../support/properties.js'
@@ -82,7 +83,7 @@ test('a table on real nodes agrees with a sorted map, and so do its snapshots an
 })
 
 test('a tree of any depth stays in order and in balance, and a diff finds just what was edited', async () => {
-  const chunks = { load: ({ unwritten }) => unwritten }
+  const chunks = { load: ({ unwritten }) => unwritten, loadUnlessLost: ({ unwritten }) => unwritten }
   const depths = new Set()
   const run = fc.record({
     from: fc.nat(600),
@@ -141,10 +142,14 @@ test('a merge that lacks a collected chunk revives no row, beside that chunk or 
       dot: written,
     }
   }
-  const load = async ({ id, unwritten }) =>
-    unwritten ?? stored.get(String(id)) ?? Promise.reject(new NotFoundError('It has been collected.'))
-  const state = (generation, context, leaves) =>
-    stateOf({ load }, { generation, context, rows: link(`top ${generation}`, context[0], [], leaves) })
+  const loadUnlessLost = async ({ id, unwritten }) => unwritten ?? stored.get(String(id))
+  const chunks = { load: loadUnlessLost, loadUnlessLost }
+  const state = (generation, context, leaves) => ({
+    ...decodeState(chunks),
+    generation,
+    context,
+    rows: new Tree(chunks, link(`top ${generation}`, context[0], [], leaves)),
+  })
 
   // The far side has deleted c, and has heard both that a third writer added a1 and that it was deleted.
   const theirs = state(1, [far, third, first], [link('ab', first, [row('a'), row('b')]), link('d', far, [row('d')])])
@@ -157,6 +162,6 @@ test('a merge that lacks a collected chunk revives no row, beside that chunk or 
     ],
   )
   stored.delete('ab')
-  const { rows } = await mergeStates([theirs, ours])
+  const { rows } = await mergeStates({ coverageOf: ({ dots }) => coverage(dots) }, [theirs, ours])
   expect((await Array.fromAsync(rows.rows())).map((each) => String(each.key))).toEqual(['a', 'a2', 'b', 'd'])
 })

@@ -25,15 +25,14 @@ export async function recordPut(call: Call): Promise<RecordReceipt> {
   const { records } = await spaceOf(call)
   return records.put(requiredParam(call, 'key'), await valueIn(call.body), {
     ...writeOptions(call),
-    context: call.params.get('context') ?? undefined,
+    ...contextIn(call),
     ttlMs: numberParam(call, 'ttlMs'),
   })
 }
 
 export async function recordDelete(call: Call): Promise<RecordReceipt> {
   const { records } = await spaceOf(call)
-  const context = call.params.get('context') ?? undefined
-  return records.delete(requiredParam(call, 'key'), { ...writeOptions(call), context })
+  return records.delete(requiredParam(call, 'key'), { ...writeOptions(call), ...contextIn(call) })
 }
 
 export async function recordList(call: Call<ListPart>): Promise<void> {
@@ -43,6 +42,12 @@ export async function recordList(call: Call<ListPart>): Promise<void> {
   for await (const { key, value, versions } of space.records.list({ prefix, signal: call.signal })) {
     await call.send({ key, versions: versions.length, sizeBytes: value.length })
   }
+}
+
+/** With no context the option has to be left out, since `undefined` would say that the writer found the key absent. */
+function contextIn({ params }: Call): { context?: string } {
+  const context = params.get('context')
+  return context === null ? {} : { context }
 }
 
 async function sendState(call: Call<StatePart>, state: RecordState | undefined): Promise<void> {

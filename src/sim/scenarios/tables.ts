@@ -79,7 +79,9 @@ export async function runTables(input: SimInput): Promise<SimResult> {
         })),
       )
       draft.amend({ graceMs: GRACE_MS, keepMs })
-      return draft.strays.some(({ file }) => file === first.content?.file)
+      return draft.files.some(
+        ({ file, pin }) => file === first.content?.file && ![undefined, draft.state.pins[0]].includes(pin),
+      )
     })
     for (const attempt of mine) attempt.acknowledged = true
     if (strays) files.strays++

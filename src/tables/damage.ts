@@ -1,0 +1,53 @@
+import { BLOCK } from '../blocks/kind.ts'
+import { keyOf } from '../dhash/entry.ts'
+import type { Receipt } from '../dhash/write.ts'
+import type { RecordStore } from '../records/store.ts'
+import { toHex } from '../ring/hash.ts'
+import { readAhead } from '../time/read-ahead.ts'
+import type { Link } from './chunks.ts'
+import { FETCHES_AT_ONCE } from './limits.ts'
+import type { Access, TableStore } from './store.ts'
+import type { Tree } from './tree.ts'
+
+/** Has the holders verify each chunk of a tree. It gives those that are lost, and the fewest copies that any other has. */
+export async function checkChunks(
+  { dhash }: RecordStore,
+  { chunks, top, gaps }: Tree,
+  signal: AbortSignal | undefined,
+): Promise<{ lost: Link[]; minCopies: number }> {
+  const report = { lost: [...gaps], minCopies: Infinity }
+  for (let level = top === undefined ? [] : [top]; level.length > 0;) {
+    const checked = readAhead(level, {
+      admits: (_link, queued) => queued < FETCHES_AT_ONCE,
+      async load(link) {
+        const options = { what: 'a part of the table', signal }
+        const copies = link.unwritten ? Infinity : await dhash.copies(keyOf(toHex(link.id), BLOCK), options)
+        return { link, copies, children: copies === 0 || link.height === 0 ? [] : (await chunks.load(link)).children }
+      },
+    })
+    level = []
+    for await (const { link, copies, children } of checked) {
+      if (copies === 0) report.lost.push(link)
+      else report.minCopies = Math.min(report.minCopies, copies)
+      level.push(...children)
+    }
+  }
+  if (report.lost.length > gaps.length) chunks.forget()
+  return report
+}
+
+/** Gives up, for good, the rows that the ring has lost, so that the rest reads without errors. */
+export function acceptLoss(table: TableStore, signal: AbortSignal | undefined, { w }: Access): Promise<Receipt> {
+  return table.host.withStore(signal, async (store) => {
+    const { lost } = await checkChunks(store, (await table.read(signal)).rows, signal)
+    const { receipt } = await table.commit(
+      signal,
+      async (draft) => {
+        for (const link of lost) await draft.cut(link)
+        draft.acceptLoss()
+      },
+      { w, proven: true },
+    )
+    return receipt
+  })
+}

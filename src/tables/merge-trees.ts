@@ -1,0 +1,133 @@
+// Two trees merge cell by cell: a cell stays unless the other side has seen its commit and no longer has it.
+// A side that has lost a chunk cannot say which of those rows it had, so there the lack of a cell shows nothing.
+import { compare } from 'uint8arrays/compare'
+import { concat } from 'uint8arrays/concat'
+import { UnavailableError } from '../errors.ts'
+import type { RecordStore } from '../records/store.ts'
+import { LostPartError, overlaps, sameChunk, type Cell, type Dot, type Link, type Row } from './chunks.ts'
+import { diff, sameCell } from './diff.ts'
+import { edit } from './edit.ts'
+import { joinCommits, NO_COMMITS, type Commits, type Gap } from './state.ts'
+import { Tree } from './tree.ts'
+
+type Archives = Pick<RecordStore, 'coverageOf'>
+
+/** A tree, and the lost chunks that have been cut out of it. */
+export interface Gapped {
+  tree: Tree
+  gaps: Gap[]
+}
+
+/** One side of a merge. */
+class Side {
+  /** Chunks of its tree that this merge has found to be lost, in order. */
+  readonly lost: Link[] = []
+  readonly hasSeen: (dot: Dot) => Promise<boolean>
+  private readonly known: Map<Gap, Side['hasSeen']>
+
+  constructor(
+    archives: Archives,
+    readonly tree: Tree,
+    readonly gaps: Gap[],
+    readonly commits: Commits,
+  ) {
+    this.hasSeen = archives.coverageOf(commits)
+    this.known = new Map(gaps.map((gap) => [gap, archives.coverageOf(gap.known)]))
+  }
+
+  /** Whether its not having a cell shows that it has replaced or removed that cell. */
+  async hasReplaced(key: Uint8Array, { dot }: Cell): Promise<boolean> {
+    // A chunk cannot have a cell from after its own commit.
+    const mayHave = (link: Link): boolean =>
+      overlaps(link, { key, last: key }) && dot.atMs <= (link.dot?.atMs ?? Infinity)
+    if (this.lost.slice(-1).some(mayHave)) return false
+    for (const [{ links }, isKnown] of this.known) if (links.some(mayHave) && !(await isKnown(dot))) return false
+    return this.hasSeen(dot)
+  }
+
+  /** Whether it has all that another side's lost chunk had, or has replaced that. */
+  async accountsFor(link: Link): Promise<boolean> {
+    const lacking = [...this.lost, ...this.gaps.flatMap(({ links }) => links)]
+    return link.dot !== undefined && !lacking.some((own) => overlaps(own, link)) && this.hasSeen(link.dot)
+  }
+
+  /** Its gaps, old and new, less the chunks that the other side makes up for. */
+  async gapsBeside(other: Side): Promise<Gap[]> {
+    const vouched = other.lost.length + other.gaps.length === 0 ? other.commits : NO_COMMITS
+    const gaps: Gap[] = []
+    for (const gap of [...this.gaps, { links: this.lost, had: this.commits, known: NO_COMMITS }]) {
+      const links: Link[] = []
+      for (const link of gap.links) if (!(await other.accountsFor(link))) links.push(link)
+      gaps.push({ links, had: gap.had, known: joinCommits(gap.known, vouched) })
+    }
+    return gaps
+  }
+}
+
+/** The result is built on our tree, with new chunks only where the other brings a change. */
+export async function mergeTrees(
+  archives: Archives,
+  ...given: [ours: Gapped & { commits: Commits }, theirs: Gapped & { commits: Commits }]
+): Promise<Gapped> {
+  const [ours, theirs] = given.map(({ tree, gaps, commits }) => new Side(archives, tree, gaps, commits)) as [Side, Side]
+  const rows = await changesToOurs(ours, theirs)
+  const tree = await edit(ours.tree, rows, { cut: [...ours.lost], onLost: (link) => ours.lost.push(link) })
+  return { tree, gaps: tidied([...(await ours.gapsBeside(theirs)), ...(await theirs.gapsBeside(ours))]) }
+}
+
+/** Merges in the lost chunks that have turned up, as those of a writer that was cut off do once they are handed on. */
+export async function fillGaps(archives: Archives, { tree, gaps }: Gapped): Promise<Gapped> {
+  const { chunks } = tree
+  const left: Gap[] = []
+  for (const gap of gaps) {
+    const found = await Promise.all(gap.links.map((link) => chunks.loadUnlessLost(link).catch(passOver)))
+    const links: Link[] = []
+    for (const [index, link] of gap.links.entries()) {
+      const filled = found[index] && (await fill(archives, tree, gap, link).catch(passOver))
+      tree = filled?.tree ?? tree
+      links.push(...(filled?.lost ?? [link]))
+    }
+    left.push({ ...gap, links })
+  }
+  return { tree, gaps: tidied(left) }
+}
+
+async function fill(archives: Archives, tree: Tree, gap: Gap, link: Link): Promise<{ tree: Tree; lost: Link[] }> {
+  const among: Row[] = []
+  for await (const row of tree.rows({ gte: link.key, lt: concat([link.last, Uint8Array.of(0)]) })) among.push(row)
+  const ours = new Side(archives, await edit(new Tree(tree.chunks, undefined), among), [], gap.known)
+  const theirs = new Side(archives, new Tree(tree.chunks, link), [], gap.had)
+  return { tree: await edit(tree, await changesToOurs(ours, theirs)), lost: theirs.lost }
+}
+
+/** A gap that cannot be filled now stays as it is. */
+function passOver(error: unknown): undefined {
+  if (error instanceof UnavailableError || error instanceof LostPartError) return undefined
+  throw error
+}
+
+async function changesToOurs(ours: Side, theirs: Side): Promise<Row[]> {
+  const rows: Row[] = []
+  const differences = diff(ours.tree, theirs.tree, (link, side) => (side === 'before' ? ours : theirs).lost.push(link))
+  for await (const { key, before, after } of differences) {
+    const [kept, added] = [[] as Cell[], [] as Cell[]]
+    for (const cell of before)
+      if (after.some((other) => sameCell(cell, other)) || !(await theirs.hasReplaced(key, cell))) kept.push(cell)
+    for (const cell of after)
+      if (!before.some((other) => sameCell(cell, other)) && !(await ours.hasReplaced(key, cell))) added.push(cell)
+    if (added.length > 0 || kept.length < before.length)
+      rows.push({ key, cells: [...kept, ...added].sort(latestFirst) })
+  }
+  return rows
+}
+
+/** Each lost chunk once, and no gap that is empty. */
+function tidied(gaps: Gap[]): Gap[] {
+  const listed: Link[] = []
+  const isNew = (link: Link): boolean => !listed.some((other) => sameChunk(link, other)) && listed.push(link) > 0
+  return gaps.map((gap) => ({ ...gap, links: gap.links.filter(isNew) })).filter(({ links }) => links.length > 0)
+}
+
+function latestFirst({ dot: a }: Cell, { dot: b }: Cell): number {
+  return b.atMs - a.atMs || compare(b.actor, a.actor)
+}

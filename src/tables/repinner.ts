@@ -1,0 +1,134 @@
+import { CID } from 'multiformats/cid'
+import QuickLRU from 'quick-lru'
+import { BLOCK } from '../blocks/kind.ts'
+import { keyOf } from '../dhash/entry.ts'
+import type { WriteOptions } from '../dhash/write.ts'
+import { NotFoundError, UnavailableError } from '../errors.ts'
+import type { RecordStore } from '../records/store.ts'
+import { fromHex, toHex } from '../ring/hash.ts'
+import { Budget } from '../time/budget.ts'
+import { readAhead } from '../time/read-ahead.ts'
+import type { Cell, Chunks, Link } from './chunks.ts'
+import { sameCell } from './diff.ts'
+import { REMEMBERED_REPINS, REPINS_AT_ONCE } from './limits.ts'
+import type { State } from './state.ts'
+import { Tree } from './tree.ts'
+
+/** Every block of a stored file. It fails if one that has links cannot be read. */
+export type BlocksOf = (file: CID) => AsyncIterable<CID>
+
+export interface RepinOptions extends Pick<WriteOptions, 'w' | 'frees'> {
+  /** No pin is going to end on the strength of it, so it need not be sure to have reached the holders. */
+  mayDegrade?: boolean
+}
+
+/**
+ * Adds a pin to every block that some states or files reach. It fails unless all of them are sure to have it. Each tree
+ * is compared with the one walked before it, so what they share costs nothing, however large it is.
+ */
+export class Repinner {
+  private readonly pinned: Partial<Record<'rows' | 'history' | 'snapshot', Tree>> = {}
+  /** These spare what that comparison misses: files that have moved, and the snapshots of writers that were apart. */
+  private readonly doneChunks = new QuickLRU<string, true>({ maxSize: REMEMBERED_REPINS })
+  private readonly doneContents = new QuickLRU<string, true>({ maxSize: REMEMBERED_REPINS })
+  private readonly slots = new Budget(REPINS_AT_ONCE)
+  private inHistory = false
+
+  constructor(
+    private readonly store: RecordStore,
+    private readonly chunks: Chunks,
+    private readonly blocksOf: BlocksOf,
+    readonly pin: string,
+    private readonly options: RepinOptions = { frees: true },
+  ) {}
+
+  /**
+   * The rows must be whole. A snapshot need not be: one from a writer that was long cut off lacks what was freed
+   * meanwhile, and must not hold up collection for as long as it is kept.
+   */
+  walk(state: Pick<State, 'rows' | 'history'>): Promise<void> {
+    return this.catchUp(state)
+  }
+
+  /** The same, for a state that has had only a few commits since the last walk, and so takes no time to speak of. */
+  async catchUp({ rows, history }: Pick<State, 'rows' | 'history'>): Promise<void> {
+    this.inHistory = false
+    await this.tree('rows', rows.top)
+    // Chunks and rows are taken from the last, so each snapshot is close to the tree before it.
+    this.pinned.snapshot = this.pinned.rows
+    this.inHistory = true
+    await this.tree('history', history.top)
+  }
+
+  files(files: Uint8Array[]): Promise<void> {
+    return inParallel(files, (file) => this.once(this.doneContents, file, () => this.file(file)))
+  }
+
+  private async cells(cells: Cell[]): Promise<void> {
+    for (const { rows } of cells) await this.tree('snapshot', rows)
+    await inParallel(cells, async ({ block, file }) => {
+      if (block !== undefined) await this.once(this.doneContents, block, () => this.block(block))
+      if (file !== undefined) await this.once(this.doneContents, file, () => this.file(file))
+    })
+  }
+
+  private async tree(kind: keyof Repinner['pinned'], top: Link | undefined): Promise<void> {
+    if (top === undefined) return
+    await this.chunk(top, this.pinned[kind])
+    this.pinned[kind] = new Tree(this.chunks, top)
+  }
+
+  private async chunk(link: Link, pinned: Tree | undefined): Promise<void> {
+    // A chunk that is only in memory will be written under the pin, but what it leads to will not.
+    await this.once(this.doneChunks, link.unwritten === undefined ? link.id : undefined, async () => {
+      if ((await pinned?.has(link)) === true) return
+      const { rows, children } = await this.chunks.load(link)
+      for (const child of children.toReversed()) await this.chunk(child, pinned)
+      const fresh: Cell[] = []
+      for (const { key, cells } of rows.toReversed()) {
+        const leading = cells.filter((cell) => (cell.block ?? cell.file ?? cell.rows) !== undefined)
+        const known = leading.length === 0 ? [] : ((await pinned?.getIfSound(key))?.cells ?? [])
+        fresh.push(...leading.filter((cell) => !known.some((other) => sameCell(cell, other))))
+      }
+      await this.cells(fresh)
+      if (link.unwritten === undefined) await this.block(link.id)
+    })
+  }
+
+  private file(file: Uint8Array): Promise<void> {
+    return inParallel(this.blocksOf(CID.decode(file)), (cid) => this.block(cid.multihash.digest))
+  }
+
+  private async block(id: Uint8Array): Promise<void> {
+    const { dhash, owner } = this.store
+    const { ring } = dhash.parts
+    const { w, frees, mayDegrade = false } = this.options
+    const { degraded } = await this.slots.run(1, () =>
+      dhash.extend(keyOf(toHex(id), BLOCK), fromHex(this.pin), owner, { w, frees }),
+    )
+    // A ring of one host says that of every write.
+    if (degraded && !mayDegrade && (ring.cutOff || ring.successors(toHex(id)).length > 1))
+      throw new UnavailableError('Part of the ring is out of reach, so nothing can be pinned for certain.')
+  }
+
+  private async once(
+    done: QuickLRU<string, true>,
+    id: Uint8Array | undefined,
+    work: () => Promise<void>,
+  ): Promise<void> {
+    const name = id && toHex(id)
+    if (name !== undefined && done.has(name)) return
+    try {
+      await work()
+    } catch (error) {
+      if (this.inHistory && error instanceof NotFoundError) return
+      throw error
+    }
+    if (name !== undefined) done.set(name, true)
+  }
+}
+
+async function inParallel<T>(items: Iterable<T> | AsyncIterable<T>, work: (item: T) => Promise<void>): Promise<void> {
+  const results = readAhead(items, { admits: (_item, queued) => queued < REPINS_AT_ONCE, load: work })
+  while ((await results.next()).done !== true);
+}

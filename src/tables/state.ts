@@ -1,0 +1,90 @@
+import { reader } from 'protons-runtime'
+import { concat } from 'uint8arrays/concat'
+import { decoding } from '../access/signatures.ts'
+import { distinctArchives } from '../records/versions.ts'
+import { toHex } from '../ring/hash.ts'
+import type { Chunks, Dot, Link } from './chunks.ts'
+import { DEFAULT_GRACE_MS } from './limits.ts'
+import { Root, type Commits } from './pb/tables.ts'
+import { Tree } from './tree.ts'
+
+export type { Commits }
+
+/** The highest field number of a root that this version knows. */
+const LAST_KNOWN_FIELD = 18
+
+export const NO_COMMITS: Commits = { dots: [], archives: [] }
+
+/** Lost chunks that have been cut out of a tree, with what it takes to merge them if they turn up. */
+export interface Gap {
+  links: Link[]
+  had: Commits
+  known: Commits
+}
+
+/** A root, or several merged. */
+export interface State extends Omit<Root, 'rows' | 'history' | 'rowGaps' | 'historyGaps'> {
+  rows: Tree
+  history: Tree
+  rowGaps: Gap[]
+  historyGaps: Gap[]
+  /** What a newer version has put in the root, still encoded, by field number. */
+  unknownFields: Map<number, Uint8Array>
+}
+
+/** With no root, it is the state of a table that has never been written. */
+export function decodeState(chunks: Chunks, encoded?: Uint8Array): State {
+  const bytes = encoded ?? Root.encode({ graceMs: DEFAULT_GRACE_MS })
+  return decoding('The root of the table', () => {
+    const root = Root.decode(bytes)
+    const [rowGaps = [], historyGaps = []] = [root.rowGaps, root.historyGaps].map((gaps) =>
+      gaps.map(({ links, had = NO_COMMITS, known = NO_COMMITS }) => ({ links, had, known })),
+    )
+    const [rows, history] = [new Tree(chunks, root.rows), new Tree(chunks, root.history)]
+    return { ...root, rows, history, rowGaps, historyGaps, unknownFields: unknownFieldsOf(bytes) }
+  })
+}
+
+/** Its chunks must all have been given to a writer. */
+export function encodeState(state: State): Uint8Array {
+  const known = Root.encode({ ...state, rows: state.rows.top, history: state.history.top })
+  return concat([known, ...state.unknownFields.values()])
+}
+
+function unknownFieldsOf(root: Uint8Array): State['unknownFields'] {
+  const fields = new Map<number, Uint8Array>()
+  for (const fieldsLeft = reader(root); fieldsLeft.pos < fieldsLeft.len;) {
+    const start = fieldsLeft.pos
+    const tag = fieldsLeft.uint32()
+    fieldsLeft.skipType(tag & 7)
+    const number = tag >>> 3
+    if (number > LAST_KNOWN_FIELD)
+      fields.set(number, concat([fields.get(number) ?? new Uint8Array(0), root.subarray(start, fieldsLeft.pos)]))
+  }
+  return fields
+}
+
+/** Every commit that a state has seen. */
+export function commitsOf({ context, archives }: State): Commits {
+  return { dots: context, archives }
+}
+
+export function joinCommits(a: Commits, b: Commits): Commits {
+  return { dots: joinDots([...a.dots, ...b.dots]), archives: distinctArchives([...a.archives, ...b.archives]) }
+}
+
+/** For each actor its highest counter, and the latest time at which it was named. The most recent come first. */
+export function joinDots(dots: Dot[]): Dot[] {
+  const byActor = new Map<string, Dot>()
+  for (const dot of dots) {
+    const name = toHex(dot.actor)
+    const { counter, atMs } = byActor.get(name) ?? dot
+    byActor.set(name, { actor: dot.actor, counter: Math.max(counter, dot.counter), atMs: Math.max(atMs, dot.atMs) })
+  }
+  return [...byActor.values()].sort((a, b) => b.atMs - a.atMs)
+}
+
+/** Only a volume keeps snapshots, and it stops only when it is removed. */
+export function isRemovedVolume({ keepMs, keepSetAtMs }: State): boolean {
+  return keepMs === 0 && keepSetAtMs > 0
+}

@@ -1,0 +1,35 @@
+import { CID } from 'multiformats/cid'
+import { textOf } from '../records/author.ts'
+import { checkChunks } from '../tables/damage.ts'
+import { readAhead } from '../time/read-ahead.ts'
+import type { VolumeCheck } from './api.ts'
+import type { Item } from './item.ts'
+import { CHECKED_FILES_AT_ONCE } from './limits.ts'
+import type { VolumeStore } from './store.ts'
+import { View } from './view.ts'
+
+/** Has the holders verify every block that the volume needs now. Its snapshots are not checked. */
+export async function check(store: VolumeStore, signal: AbortSignal | undefined): Promise<VolumeCheck> {
+  const { rows } = await store.state(signal)
+  const chunks = await store.table.host.withStore(signal, (records) => checkChunks(records, rows, signal))
+  const lostRanges = chunks.lost.map(({ key, last }) => ({ from: textOf(key), to: textOf(last) }))
+  const report: VolumeCheck = { files: 0, missing: [], unavailable: [], lostRanges, minCopies: chunks.minCopies }
+  const items = new View(rows).walkSound('', () => undefined)
+  const checked = readAhead(items, {
+    admits: (_item, queued) => queued < CHECKED_FILES_AT_ONCE,
+    load: async (item: Item) => ({
+      item,
+      blocks: item.file && (await store.files.check(CID.decode(item.file), { signal })),
+    }),
+  })
+  for await (const { item, blocks } of checked) {
+    signal?.throwIfAborted()
+    if (item.type === 'file') report.files++
+    if (blocks === undefined || blocks.blocks === 0) continue
+    report.minCopies = Math.min(report.minCopies, blocks.minCopies)
+    if (blocks.missing > blocks.unavailable) report.missing.push(item.path)
+    else if (blocks.unavailable > 0) report.unavailable.push(item.path)
+  }
+  if (lostRanges.length > 0 || report.minCopies === Infinity) report.minCopies = 0
+  return report
+}

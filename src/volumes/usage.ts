@@ -1,0 +1,38 @@
+import { textOf } from '../records/author.ts'
+import { toHex } from '../ring/hash.ts'
+import type { Cell } from '../tables/chunks.ts'
+import { diff } from '../tables/diff.ts'
+import type { State } from '../tables/state.ts'
+import { Tree } from '../tables/tree.ts'
+import type { VolumeUsage } from './api.ts'
+import { itemIn } from './item.ts'
+
+/** What has been lost takes no space. */
+const passOver = (): void => undefined
+
+/** It reads the rows once, and of each snapshot only what differs from the next. */
+export async function usage({ rows, history }: State, signal: AbortSignal | undefined): Promise<VolumeUsage> {
+  // Equal files share their blocks. Content that is in a row is stored again with each row.
+  const counted = new Set<string>()
+  function bytesOf(key: Uint8Array, cells: Cell[]): number {
+    signal?.throwIfAborted()
+    let bytes = 0
+    for (const cell of cells) {
+      const name = cell.file && toHex(cell.file.subarray(-8))
+      if (name !== undefined && counted.has(name)) continue
+      if (name !== undefined) counted.add(name)
+      bytes += itemIn(textOf(key), cell).size
+    }
+    return bytes
+  }
+
+  const total = { liveBytes: 0, historyBytes: 0 }
+  for await (const { key, cells } of rows.rows({}, passOver)) total.liveBytes += bytesOf(key, cells)
+  let later = rows
+  for await (const { cells } of history.rows({ reverse: true }, passOver)) {
+    const earlier = new Tree(history.chunks, cells[0]!.rows)
+    for await (const { key, after } of diff(later, earlier, passOver)) total.historyBytes += bytesOf(key, after)
+    later = earlier
+  }
+  return total
+}
