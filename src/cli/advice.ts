@@ -3,12 +3,11 @@ import { describeFailure, isUnavailable } from './failure.ts'
 
 /** The library's advice names its own options, and it cannot know which command is running. */
 const ON_COPIES = / To accept fewer copies, [^.]*\./
-const ON_STALE_READS = / [^.]*\ballowStale\b[^.]*\./
 
 /** What went wrong, with the flag that would get past it if the command has one. */
 export function describeWithAdvice(error: unknown, command: Command | undefined): string {
   const given = describeFailure(error)
-  const cause = given.replace(ON_COPIES, '').replace(ON_STALE_READS, '')
+  const cause = given.replace(ON_COPIES, '')
   if (command === undefined || !isUnavailable(error)) return cause
   const has = (flag: string): boolean => command.options.some(({ long }) => long === flag)
   const { allowStale, minCopies } = command.opts<{ allowStale?: boolean; minCopies?: number }>()

@@ -1,6 +1,6 @@
 import type { Receipt } from '../blocks/api.ts'
 import type { Clock } from '../time/clock.ts'
-import type { VolumeChange, VolumeEntry, VolumeInfo, VolumeOutcome } from '../volumes/api.ts'
+import type { VolumeChange, VolumeCheck, VolumeEntry, VolumeInfo, VolumeOutcome } from '../volumes/api.ts'
 
 /** What `lstat` says of an entry. The time of change shows an edit that has put the other time back. */
 export interface Stamp {
@@ -94,6 +94,9 @@ export type WriteOutcome =
   | Exclude<VolumeOutcome, { status: 'refused' }>
   | { path: string; status: 'refused'; reason: string }
 
+/** What a check has found amiss. */
+export type Findings = Pick<VolumeCheck, 'missing' | 'unavailable' | 'lostRanges'>
+
 export type Source<Item> = Iterable<Item> | AsyncIterable<Item>
 export type Sink<Item> = (item: Item) => void | Promise<void>
 
@@ -104,8 +107,8 @@ export interface SyncVolume {
   read(paths: Source<string>, onItem: Sink<ReadItem | Reached>): Promise<void>
   /** Gives one outcome for each change, in order, and the worst receipt if anything was committed. */
   write(parts: Source<WriteHeader | Uint8Array>, onItem: Sink<WriteOutcome | Reached>): Promise<Receipt | null>
-  /** Verifies every block, and gives the files that have lost content and the ranges of paths that have lost their rows. */
-  check(): Promise<{ missing: string[]; lostRanges: { from?: string | undefined; to?: string | undefined }[] }>
+  /** Verifies every block that the volume needs. */
+  check(): Promise<Findings>
   acceptLoss(): Promise<void>
 }
 

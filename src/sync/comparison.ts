@@ -1,6 +1,6 @@
 import { messageOf } from '../errors.ts'
 import { namesToStore, quote } from '../files/path.ts'
-import type { ListedEntry, Progress, Stage, SyncParts } from './api.ts'
+import type { FailureKind, ListedEntry, Progress, Stage, SyncParts } from './api.ts'
 import {
   checkCount,
   digestOf,
@@ -34,6 +34,8 @@ export class Comparison {
   readonly edited = new Set<string>()
   /** Paths in the volume that no folder could hold, and why. */
   readonly unfit = new Map<string, string>()
+  /** Files that could not be compared, as the ring did not give the volume's content, and why. */
+  readonly unread = new Map<string, { failure: string; kind: FailureKind }>()
   /** The volume lacks a state that this folder has seen. */
   behind = false
   /** Says which of the volume's rows are lost, if any are. */
@@ -239,7 +241,9 @@ export class Comparison {
       if (item instanceof Uint8Array) return void hash.update(item)
       if (item.type === 'checkpoint') return this.reach(item.checkpoint)
       if (item.type !== 'end') return void ([hash, version] = [newHash(), item.type === 'file' ? item.version : ''])
-      if (item.failure !== undefined || version !== this.remote.get(item.path)?.version) return
+      const { failure, kind = 'other' } = item
+      if (failure !== undefined) return void this.unread.set(item.path, { failure, kind })
+      if (version !== this.remote.get(item.path)?.version) return
       const ours = await this.#hashOf(item.path, this.local.entries.get(item.path)!)
       if (ours === digestOf(hash)) this.#agree(item.path, ours)
     })

@@ -1,8 +1,8 @@
 import { concat } from 'uint8arrays/concat'
 import type { Receipt } from '../blocks/api.ts'
-import { InvalidInputError, messageOf } from '../errors.ts'
+import { codeOf, InvalidInputError, messageOf } from '../errors.ts'
 import type { Volume, VolumeChange } from '../volumes/api.ts'
-import type { FailureKind, Source, SyncVolume, WriteHeader } from './api.ts'
+import type { FailureKind, Reached, Source, SyncVolume, WriteHeader } from './api.ts'
 import { MAX_WHOLE_FILE_BYTES } from './limits.ts'
 
 interface Options {
@@ -21,16 +21,36 @@ export function libraryVolume(volume: Volume, { signal, skipUnavailable = false 
     throw error
   }
 
+  async function reached(): Promise<Reached> {
+    return { type: 'checkpoint', checkpoint: (await volume.checkpoint({ signal })).checkpoint }
+  }
+
   return {
     info: volume,
 
-    async list({ expected }, onEntry) {
-      for await (const entry of volume.walk('', { signal })) await onEntry(entry)
-      return { checkpoint: '', stale: false, included: expected.map(() => true) }
+    async list({ since, expected }, onEntry) {
+      const includesEach = (): Promise<boolean[]> =>
+        Promise.all(expected.map((each) => volume.includes(each, { signal })))
+      const { checkpoint, stale } = await volume.checkpoint({ signal })
+      const before = await includesEach()
+      let damage: string | undefined
+      try {
+        for await (const entry of volume.walk('', { since, signal })) await onEntry(entry)
+      } catch (error) {
+        if (codeOf(error) !== 'ELOST') throw error
+        damage = messageOf(error)
+      }
+      // The volume may have caught up since the walk began, or someone may have given up lost rows just before it.
+      const after = await includesEach()
+      return { checkpoint, stale, damage, included: before.map((included, index) => included && after[index]!) }
     },
 
     async read(paths, onItem) {
+      let begun = false
       for await (const reading of volume.readMany(paths, { signal })) {
+        // All the readings are of one state, which is fixed by the time that the first one comes.
+        if (!begun) await onItem(await reached())
+        begun = true
         const end = { type: 'end', path: reading.path } as const
         if (reading.entry === undefined) {
           await onItem({ ...end, failure: 'it has just been removed from the volume.' })
@@ -49,7 +69,9 @@ export function libraryVolume(volume: Volume, { signal, skipUnavailable = false 
 
     async write(parts, onItem) {
       let worst: Receipt | null = null
+      let unreported = true
       const onReceipt = ({ copies, degraded, leaseEndsAtMs }: Receipt): void => {
+        unreported = true
         worst = {
           leaseEndsAtMs,
           ...worst,
@@ -58,14 +80,16 @@ export function libraryVolume(volume: Volume, { signal, skipUnavailable = false 
         }
       }
       for await (const outcome of volume.writeMany(changesIn(parts), { signal, onReceipt })) {
+        if (unreported) await onItem(await reached())
+        unreported = false
         const { path, status } = outcome
         await onItem(status === 'refused' ? { path, status, reason: outcome.error.message } : outcome)
       }
       return worst
     },
 
-    check: () => Promise.reject(new InvalidInputError('A volume cannot be checked yet.')),
-    acceptLoss: () => Promise.reject(new InvalidInputError('A volume cannot give up rows yet.')),
+    check: () => volume.check({ signal }),
+    acceptLoss: async () => void (await volume.acceptLoss({ signal })),
   }
 }
 

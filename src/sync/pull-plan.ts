@@ -48,7 +48,7 @@ export function holdAhead(comparison: Comparison): string[] {
     )
   for (const key of report.stale ? [] : lostFiles) {
     const message = `The volume has lost the version of ${quote(key)} that this folder has, which is left as it is.`
-    report.fail(key, `${message} Push to send it again.`, 'lost')
+    report.fail(key, `${message} Push to send it again, or delete it here to give it up.`, 'lost')
   }
   const undeletedFiles = [...undeleted].filter((key) => !isFolderKey(key)).length
   if (undeletedFiles > 0) {
@@ -108,7 +108,9 @@ export function planPull(comparison: Comparison, options: PullOptions, settled: 
         refuse(path, `Cannot pull ${quote(path)}: a ${what} of that name is in the way. ${adviceOn(obstacle)}`)
       }
     } else if (!isFolderKey(key)) {
-      if (edited.has(key) ? force : !comparison.knows(key)) writes.push(key)
+      const unread = comparison.unread.get(key)
+      if (unread !== undefined) report.fail(key, `Cannot pull ${quote(key)}: ${unread.failure}`, unread.kind)
+      else if (edited.has(key) ? force : !comparison.knows(key)) writes.push(key)
       else if (!comparison.knows(key)) {
         report.conflicts.push({ path: key })
         refuse(

@@ -70,8 +70,8 @@ async function change(comparison: Comparison, options: PullOptions, ahead: strin
     // Removals wait for the files. If a file was renamed in the volume and its content is lost, the old one is the last copy.
     const { free, blocked } = splitWrites(plan)
     await write(free)
-    if (plan.removals.size > 0 && report.has('lost')) {
-      report.note('warning: Nothing here is deleted, as the volume has lost data.')
+    if (plan.removals.size > 0 && (report.has('lost') || report.has('unavailable'))) {
+      report.note('warning: Nothing here is deleted, as not all of the volume could be fetched.')
       for (const key of blocked)
         report.fail(pathOf(key), `Cannot pull ${quote(key)}: something would have to be deleted first.`)
     } else {

@@ -18,7 +18,8 @@ export async function push(parts: SyncParts, root: string, options: PushOptions 
   return Comparison.run(parts, root, options.dryRun === true, async (comparison) => {
     const { report, seen } = comparison
     const verified = await verifyIfDue(comparison, options)
-    const plan = planPush(comparison, options, new Set(verified?.missing))
+    // Content that no host vouches for is sent again, whether or not it is known to be lost.
+    const plan = planPush(comparison, options, new Set(verified && [...verified.missing, ...verified.unavailable]))
     noteLosses(comparison, plan, verified?.missing ?? [])
     if (options.dryRun === true) return preview(comparison, plan)
 
@@ -56,7 +57,7 @@ async function giveUpLostRows(
   options: PushOptions,
 ): Promise<void> {
   const isAmongLost = (key: string): boolean =>
-    verified?.lostRanges.some(({ from, to }) => inOrder(from ?? '', key) && (!to || inOrder(key, to))) === true
+    verified?.lostRanges.some(({ from, to }) => inOrder(from, key) && inOrder(key, to)) === true
   if (report.stale || (options.verify !== true && !writes.some(isAmongLost)))
     return report.note(`warning: ${damage} This push does not mend that.`)
   await parts.volume.acceptLoss()

@@ -1,10 +1,10 @@
 import { messageOf } from '../errors.ts'
 import { sha256, toHex } from '../ring/hash.ts'
-import type { PushOptions, SyncVolume } from './api.ts'
+import type { Findings, PushOptions } from './api.ts'
 import { during, type Comparison } from './comparison.ts'
 import { DamageMark } from './damage-mark.ts'
 
-export interface Verified extends Awaited<ReturnType<SyncVolume['check']>> {
+export interface Verified extends Findings {
   /** What the folder notes once it has sent all that it can mend. */
   mark: string | undefined
 }

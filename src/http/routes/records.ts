@@ -5,7 +5,7 @@ import { numberParam, requiredParam, spaceOf, writeOptions, type Call } from '..
 import type { Frame } from '../frames.ts'
 
 /** A state can outgrow a frame, so it goes as its versions, with values in base64, and then its end. An absent key has no context. */
-export type StatePart = { version: RecordVersion<string> } | { end: { context?: string } }
+export type StatePart = { version: RecordVersion<string> } | { end: { context?: string; stale?: boolean } }
 
 /** A list begins by saying whether its keys come in order. */
 export type ListPart = { sorted: boolean } | { key: string; versions: number; sizeBytes: number }
@@ -54,7 +54,7 @@ async function sendState(call: Call<StatePart>, state: RecordState | undefined):
   for (const version of state?.versions ?? []) {
     await call.send({ version: { ...version, value: Buffer.from(version.value).toString('base64') } })
   }
-  await call.send({ end: { context: state?.context } })
+  await call.send({ end: { context: state?.context, stale: state?.stale } })
 }
 
 async function valueIn(body: AsyncIterable<Frame>): Promise<Uint8Array> {

@@ -5,8 +5,9 @@ import { MiB } from '../../../limits.ts'
 import type { Context } from '../../context.ts'
 import { isUnavailable } from '../../failure.ts'
 import { Listing } from '../../listing.ts'
-import { spaceOption, type ReadFlags } from '../../options.ts'
+import { allowStaleOption, spaceOption, type ReadFlags } from '../../options.ts'
 import { counted, shownName, shownSize } from '../../output.ts'
+import { warnIfStale } from '../../stale.ts'
 
 type Entry = Extract<ListPart, { key: string }>
 
@@ -25,7 +26,8 @@ export function lsCommand(parent: Command, context: Context): void {
     )
     .argument('[prefix]', 'only the keys that begin with this')
     .addOption(spaceOption())
-    .action(async (prefix: string | undefined, { space }: ReadFlags) => {
+    .addOption(allowStaleOption())
+    .action(async (prefix: string | undefined, { space, allowStale }: ReadFlags & { allowStale?: boolean }) => {
       const listing = new Listing<Entry>(context, ({ key }) => shownName(key))
       const unsorted = new Sorter()
       let sorted = false
@@ -45,7 +47,8 @@ export function lsCommand(parent: Command, context: Context): void {
       }
       for (const entry of unsorted.inOrder()) await listing.add(entry)
       await listing.end()
-      if (shortfall !== undefined) throw shortfall
+      if (shortfall !== undefined && allowStale !== true) throw shortfall
+      warnIfStale(shortfall !== undefined)
     })
 }
 

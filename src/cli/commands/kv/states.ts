@@ -6,6 +6,7 @@ import { note } from '../../output.ts'
 export interface State {
   versions: RecordVersion<string>[]
   context?: string
+  stale?: boolean
 }
 
 /** Puts states together again from the parts in which they travel. */

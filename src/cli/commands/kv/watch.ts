@@ -12,7 +12,7 @@ export function watchCommand(parent: Command, context: Context): void {
     .summary("print a key's value, and again at each change")
     .description(
       "Prints a line for a key's present state and one for each change, until Ctrl-C. " +
-        'It may skip states, as it does for a slow reader, and always comes to the newest.',
+        'It may skip states, as it does for a slow reader, and always comes to the newest. One that cannot be proven current is marked "(stale)".',
     )
     .argument('<key>', 'the key to watch', parseNonEmpty)
     .addOption(spaceOption())
@@ -20,7 +20,7 @@ export function watchCommand(parent: Command, context: Context): void {
       const onItem = eachState(async (state) => {
         if (context.json) return context.result(state, [])
         warnIfConcurrent(state)
-        await context.result(state, [lineFor(valueOf(state))])
+        await context.result(state, [(state.stale === true ? '(stale) ' : '') + lineFor(valueOf(state))])
       })
       await context.call('recordWatch', { params: { key, space }, onItem })
     })

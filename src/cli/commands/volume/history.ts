@@ -1,22 +1,31 @@
 import type { Command } from 'commander'
+import { quote } from '../../../files/path.ts'
 import type { VolumeSnapshot } from '../../../index.ts'
-import { parseNonEmpty, unquoted } from '../../arguments.ts'
+import { parseDurationMs, parseNonEmpty, unquoted } from '../../arguments.ts'
 import type { Context } from '../../context.ts'
 import { Listing } from '../../listing.ts'
-import { counted, shownTime } from '../../output.ts'
+import { allowStaleOption, minCopiesOption } from '../../options.ts'
+import { counted, shownDuration, shownTime } from '../../output.ts'
+import { warnIfStale } from '../../stale.ts'
+import { confirm } from './confirm.ts'
 
 export function logCommand(parent: Command, context: Context): void {
   parent
     .command('log')
     .summary('list the snapshots that are kept, newest first')
     .argument('<name>', 'the volume, or a token', parseNonEmpty)
-    .action(async (volume: string) => {
+    .addOption(allowStaleOption())
+    .action(async (volume: string, flags: { allowStale?: boolean }) => {
       const listing = new Listing<VolumeSnapshot>(
         context,
         ({ id, atMs, entries }) => `${id}  ${shownTime(atMs)}  ${counted(entries, 'entry', 'entries')}`,
       )
-      await context.call('volumeLog', { params: { volume }, onItem: (snapshot) => listing.add(snapshot) })
+      const { stale } = await context.call('volumeLog', {
+        params: { volume, ...flags },
+        onItem: (snapshot) => listing.add(snapshot),
+      })
       await listing.end()
+      warnIfStale(stale)
     })
 }
 
@@ -27,10 +36,46 @@ export function restoreCommand(parent: Command, context: Context): void {
     .description('Makes the volume as it was in a snapshot. The later snapshots stay, so this can be undone.')
     .argument('<name>', 'the volume, or a write token', parseNonEmpty)
     .argument('<snapshot>', 'an id from "ringstore volume log"', parseNonEmpty)
-    .action(async (volume: string, snapshot: string) => {
-      const result = await context.call('volumeRestore', { params: { volume, snapshot: unquoted(snapshot) } })
+    .addOption(minCopiesOption())
+    .action(async (volume: string, snapshot: string, flags: { minCopies?: number }) => {
+      const result = await context.call('volumeRestore', { params: { volume, snapshot: unquoted(snapshot), ...flags } })
       await context.result(result, [
         `Changed ${counted(result.changed, 'entry', 'entries')}. "volume pull --delete" brings a folder into line.`,
       ])
     })
+}
+
+export function pruneCommand(parent: Command, context: Context): void {
+  parent
+    .command('prune')
+    .summary("free a volume's history now")
+    .description(
+      "Moves a volume's earlier snapshots to the trash, with no grace period. The files that it has now stay. " +
+        'A host that is full frees its trash at once, and so does "ringstore gc".',
+    )
+    .argument('<name>', 'the volume', parseNonEmpty)
+    .option(
+      '--keep <duration>',
+      'keep the snapshots of this last stretch of time, such as 2d (default: none)',
+      parseKeepMs,
+    )
+    .option('-y, --yes', 'do not ask')
+    .addOption(minCopiesOption())
+    .action(
+      async (volume: string, { keep = 0, yes, minCopies }: { keep?: number; yes?: boolean; minCopies?: number }) => {
+        // A wrong name is refused before the question.
+        const { name } = await context.call('volumeOpen', { params: { volume, minCopies } })
+        const which = keep === 0 ? 'all earlier snapshots' : `all but the last ${shownDuration(keep)} of the history`
+        if (yes !== true)
+          await confirm(context, `This deletes ${which} of ${name ? quote(name) : 'the volume'}, for everyone.`)
+        const result = await context.call('volumePrune', { params: { volume, keepMs: keep, minCopies } })
+        await context.result(result, [
+          `Moved ${counted(result.snapshots, 'snapshot')} to the trash. A full host frees that at once, and so does "ringstore gc".`,
+        ])
+      },
+    )
+}
+
+function parseKeepMs(text: string): number {
+  return /^0+[a-z]*$/.test(text.trim()) ? 0 : parseDurationMs(text)
 }

@@ -1,6 +1,7 @@
 import type { Command } from 'commander'
 import type { Context } from '../../context.ts'
-import { logCommand, restoreCommand } from './history.ts'
+import { checkCommand } from './check.ts'
+import { logCommand, pruneCommand, restoreCommand } from './history.ts'
 import { lsCommand } from './ls.ts'
 import { createCommand, openCommand, rmCommand, shareCommand } from './manage.ts'
 import { pullCommand, pushCommand } from './transfer.ts'
@@ -14,6 +15,8 @@ const COMMANDS = [
   openCommand,
   logCommand,
   restoreCommand,
+  checkCommand,
+  pruneCommand,
   rmCommand,
 ]
 

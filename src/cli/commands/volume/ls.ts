@@ -2,9 +2,13 @@ import type { Command } from 'commander'
 import type { VolumeEntry, VolumeInfo } from '../../../index.ts'
 import { parseNonEmpty } from '../../arguments.ts'
 import type { Context } from '../../context.ts'
+import { isUnavailable } from '../../failure.ts'
 import { Listing } from '../../listing.ts'
+import { allowStaleOption } from '../../options.ts'
 import { note, shownName, shownSize, shownTime } from '../../output.ts'
 import { spaceLines } from '../../space-lines.ts'
+import { warnIfStale } from '../../stale.ts'
+import type { VolumeParams } from './node-volume.ts'
 
 export function lsCommand(parent: Command, context: Context): void {
   parent
@@ -13,26 +17,32 @@ export function lsCommand(parent: Command, context: Context): void {
     .summary('list your volumes, or a folder in one')
     .argument('[name]', 'a volume, or a token', parseNonEmpty)
     .argument('[path]', 'a folder or file in it')
-    .action((volume?: string, path?: string) =>
-      volume === undefined ? listVolumes(context) : listEntries(context, volume, path),
+    .addOption(allowStaleOption())
+    .action((volume: string | undefined, path: string | undefined, { allowStale }: { allowStale?: boolean }) =>
+      volume === undefined ? listVolumes(context, allowStale) : listEntries(context, { volume, path, allowStale }),
     )
 }
 
-async function listVolumes(context: Context): Promise<void> {
+async function listVolumes(context: Context, allowStale: boolean | undefined): Promise<void> {
   const volumes: VolumeInfo[] = []
-  await context.call('volumeList', { onItem: (volume) => void volumes.push(volume) }).catch(async (error: unknown) => {
-    if (volumes.length > 0) await context.result(volumes, spaceLines(volumes))
+  try {
+    await context.call('volumeList', { params: { allowStale }, onItem: (volume) => void volumes.push(volume) })
+  } catch (error) {
+    const excused = allowStale === true && isUnavailable(error)
+    if (excused || volumes.length > 0) await context.result(volumes, spaceLines(volumes))
+    if (excused) return warnIfStale(true)
     throw error
-  })
+  }
   if (volumes.length === 0 && !context.json)
     note('You have no volumes. Make one with "ringstore volume create", or bring yours back with "ringstore recover".')
   await context.result(volumes, spaceLines(volumes))
 }
 
-async function listEntries(context: Context, volume: string, path: string | undefined): Promise<void> {
+async function listEntries(context: Context, params: VolumeParams & { path: string | undefined }): Promise<void> {
   const listing = new Listing(context, entryLine)
-  await context.call('volumeEntries', { params: { volume, path }, onItem: (entry) => listing.add(entry) })
+  const { stale } = await context.call('volumeEntries', { params, onItem: (entry) => listing.add(entry) })
   await listing.end()
+  warnIfStale(stale)
 }
 
 function entryLine({ path, type, size, mode, mtimeMs, target }: VolumeEntry): string {

@@ -4,8 +4,10 @@ import { parseDurationMs, parseNonEmpty } from '../../arguments.ts'
 import type { Context } from '../../context.ts'
 import { withSecretSaved } from '../../first-space.ts'
 import { readToken } from '../../input.ts'
+import { allowStaleOption, minCopiesOption } from '../../options.ts'
 import { spaceLines } from '../../space-lines.ts'
 import { confirm } from './confirm.ts'
+import type { VolumeParams } from './node-volume.ts'
 
 export function createCommand(parent: Command, context: Context): void {
   parent
@@ -17,8 +19,9 @@ export function createCommand(parent: Command, context: Context): void {
     .argument('<name>', 'what you will call it; case does not matter', parseNonEmpty)
     .option('--public', 'do not encrypt it, so that hosts can read it; this cannot be changed')
     .option('--keep <duration>', 'how long earlier snapshots are kept (default: 30d)', parseDurationMs)
-    .action(async (volume: string, flags: { public?: boolean; keep?: number }) => {
-      const params = { volume, public: flags.public, keepMs: flags.keep }
+    .addOption(minCopiesOption())
+    .action(async (volume: string, flags: { public?: boolean; keep?: number; minCopies?: number }) => {
+      const params = { volume, public: flags.public, keepMs: flags.keep, minCopies: flags.minCopies }
       const info = await withSecretSaved(context, async () => context.call('volumeCreate', { params }))
       await context.result(info, spaceLines([info]))
     })
@@ -33,7 +36,8 @@ export function shareCommand(parent: Command, context: Context): void {
     )
     .argument('<name>', 'the volume', parseNonEmpty)
     .option('--write', 'let its holder change and remove anything in the volume too')
-    .action(async (volume: string, flags: { write?: boolean }) => {
+    .addOption(allowStaleOption())
+    .action(async (volume: string, flags: { write?: boolean; allowStale?: boolean }) => {
       const result = await context.call('volumeShare', { params: { volume, ...flags } })
       await context.result(result, [result.token])
     })
@@ -45,11 +49,14 @@ export function openCommand(parent: Command, context: Context): void {
     .summary("add someone's volume to yours, by its token")
     .argument('<token>', 'from "ringstore volume share", or - to be asked for it or to pipe it in')
     .argument('<name>', 'what you will call it', parseNonEmpty)
-    .action(async (given: string, name: string, _flags: unknown, command: Command) => {
+    .addOption(minCopiesOption())
+    .action(async (given: string, name: string, flags: { minCopies?: number }, command: Command) => {
       const volume = await readToken(given, command, context.signal)
       // A bad token is refused before the user is made to save a secret.
-      await context.call('volumeOpen', { params: { volume } })
-      const info = await withSecretSaved(context, async () => context.call('volumeOpen', { params: { volume, name } }))
+      await context.call('volumeOpen', { params: { volume, ...flags } })
+      const info = await withSecretSaved(context, async () =>
+        context.call('volumeOpen', { params: { volume, name, ...flags } }),
+      )
       await context.result(info, spaceLines([info]))
     })
 }
@@ -64,13 +71,15 @@ export function rmCommand(parent: Command, context: Context): void {
     )
     .argument('<name>', 'the volume', parseNonEmpty)
     .option('-y, --yes', 'do not ask')
-    .action(async (volume: string, { yes = false }: { yes?: boolean }) => {
-      const standing = await standingOf(context, volume)
+    .addOption(minCopiesOption())
+    .action(async (volume: string, { yes = false, minCopies }: { yes?: boolean; minCopies?: number }) => {
+      const params = { volume, minCopies }
+      const standing = await standingOf(context, params)
       const loss = `${quote(volume)} and all its snapshots, for everyone, and cannot be undone.`
       if (!yes && standing === 'own') await confirm(context, `This deletes ${loss}`, 'Delete it?')
       if (!yes && standing === 'unreadable')
         await confirm(context, `The volume cannot be read. If it is yours, this deletes ${loss}`, 'Delete it?')
-      const result = await context.call('volumeRemove', { params: { volume } })
+      const result = await context.call('volumeRemove', { params })
       const rest = {
         lent: ' Its owner still has it.',
         deleted: ' It had been deleted already.',
@@ -84,9 +93,9 @@ export function rmCommand(parent: Command, context: Context): void {
 }
 
 /** A missing part is "not found" too, so only the node's own word shows that there is nothing to lose. */
-async function standingOf(context: Context, volume: string): Promise<'own' | 'lent' | 'deleted' | 'unreadable'> {
+async function standingOf(context: Context, params: VolumeParams): Promise<'own' | 'lent' | 'deleted' | 'unreadable'> {
   try {
-    return (await context.call('volumeOpen', { params: { volume } })).own ? 'own' : 'lent'
+    return (await context.call('volumeOpen', { params })).own ? 'own' : 'lent'
   } catch (error) {
     if (!(error instanceof Error) || !['NotFoundError', 'InvalidInputError'].includes(error.name)) throw error
     if (/^The volume .* has been removed\.$/.test(error.message)) return 'deleted'

@@ -1,5 +1,6 @@
+import type { ResultOf } from '../../../http/routes/index.ts'
 import type { VolumeInfo } from '../../../index.ts'
-import type { SyncVolume } from '../../../sync/index.ts'
+import type { Findings, SyncVolume } from '../../../sync/index.ts'
 import type { Context } from '../../context.ts'
 
 /** Which volume a call is about, and how it is opened. */
@@ -18,7 +19,19 @@ export function nodeVolume(context: Context, params: VolumeParams, info: VolumeI
       return context.call('volumeRead', { params, body: body(), onItem })
     },
     write: (body, onItem) => context.call('volumeWrite', { params, body, onItem }),
-    check: () => Promise.reject(new Error('A volume cannot be checked yet.')),
-    acceptLoss: () => Promise.reject(new Error('A volume cannot give up rows yet.')),
+    check: () => checkVolume(context, params),
+    acceptLoss: () => context.call('volumeAcceptLoss', { params }),
   }
+}
+
+export async function checkVolume(context: Context, params: VolumeParams): Promise<ResultOf<'volumeCheck'> & Findings> {
+  const found: Findings = { missing: [], unavailable: [], lostRanges: [] }
+  const totals = await context.call('volumeCheck', {
+    params,
+    onItem(item) {
+      if ('range' in item) found.lostRanges.push(item.range)
+      else found[item.state].push(item.path)
+    },
+  })
+  return { ...totals, ...found }
 }

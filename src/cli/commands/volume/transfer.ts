@@ -1,14 +1,18 @@
 import type { Command } from 'commander'
-import { NotFoundError, UnavailableError } from '../../../errors.ts'
+import { messageOf, NotFoundError, UnavailableError } from '../../../errors.ts'
+import type { VolumeInfo } from '../../../index.ts'
 import { pull, push, type PullOptions, type PushOptions, type Report } from '../../../sync/index.ts'
 import { parseNonEmpty } from '../../arguments.ts'
 import type { Context } from '../../context.ts'
 import { warnIfDegraded } from '../../degraded.ts'
 import { rootOf } from '../../disk.ts'
+import { hasCode } from '../../failure.ts'
 import { keepHeapSmall } from '../../heap.ts'
-import { counted, shownName, shownSize } from '../../output.ts'
+import { allowStaleOption, minCopiesOption } from '../../options.ts'
+import { counted, note, shownName, shownSize } from '../../output.ts'
+import { warnIfStale } from '../../stale.ts'
 import { confirm } from './confirm.ts'
-import { nodeVolume } from './node-volume.ts'
+import { nodeVolume, type VolumeParams } from './node-volume.ts'
 import { machineParts } from './sync-parts.ts'
 
 type PushFlags = Omit<PushOptions, 'confirm'> & { yes?: boolean; minCopies?: number }
@@ -26,18 +30,26 @@ export function pushCommand(parent: Command, context: Context): void {
     .argument('<name>', 'the volume, or a write token', parseNonEmpty)
     .option('--delete', 'also delete from the volume what has been deleted here')
     .option('-y, --yes', "do not ask before deleting all or most of the volume's files")
+    .option('--verify', "check the volume's blocks, and send again what is missing (default: only after a loss)")
+    .addOption(minCopiesOption())
     .option('--include-secrets', 'send .env, .git and such names to a public volume too')
     .option('-n, --dry-run', 'list what would change, and change nothing')
     .action(async (folder: string, volume: string, flags: PushFlags) => {
       keepHeapSmall()
       const root = rootOf(folder, context.dataDir, true)
-      const params = { volume }
-      const info = await context.call('volumeOpen', { params })
-      const parts = { ...machineParts(context), volume: nodeVolume(context, params, info), losses: [] }
+      // A push replaces only versions that the folder has seen, so a state that may be stale can cost it nothing.
+      const params = { volume, minCopies: flags.minCopies, allowStale: flags.minCopies !== undefined }
+      const losses = [] as string[]
+      const info = await openToPush(context, params, flags, losses)
+      const parts = { ...machineParts(context), volume: nodeVolume(context, params, info), losses }
       const report = await push(parts, root, {
         ...flags,
         confirm: async (warning) => (flags.yes === true ? undefined : confirm(context, warning)),
       })
+      if (report.stale)
+        note(
+          `warning: Too few hosts answered to prove the volume's state. Any change that this push did not see is kept.`,
+        )
       if (report.receipt !== null) await warnIfDegraded(context, report.receipt)
       await finish(context, report, 'push', flags.dryRun === true)
     })
@@ -56,15 +68,42 @@ export function pullCommand(parent: Command, context: Context): void {
     .argument('<dir>', 'the folder, which is made if it is missing', parseNonEmpty)
     .option('--delete', 'also delete here what has been deleted from the volume')
     .option('--force', 'give up local changes: replace edited files, and with --delete remove new ones')
+    .addOption(allowStaleOption())
     .option('-n, --dry-run', 'list what would change, and change nothing')
     .action(async (volume: string, folder: string, flags: PullFlags) => {
       keepHeapSmall()
       const root = rootOf(folder, context.dataDir, false)
       const params = { volume, allowStale: flags.allowStale }
-      const info = await context.call('volumeOpen', { params })
-      const parts = { ...machineParts(context), volume: nodeVolume(context, params, info), losses: [] }
-      await finish(context, await pull(parts, root, flags), 'pull', flags.dryRun === true)
+      const [info, losses] = await Promise.all([context.call('volumeOpen', { params }), [] as string[]])
+      const parts = { ...machineParts(context), volume: nodeVolume(context, params, info), losses }
+      const report = await pull(parts, root, flags)
+      warnIfStale(report.stale)
+      await finish(context, report, 'pull', flags.dryRun === true)
     })
+}
+
+/** A volume that has lost its root is made again, with the same keys, for the push to fill. */
+async function openToPush(
+  context: Context,
+  params: VolumeParams,
+  flags: PushFlags,
+  losses: string[],
+): Promise<VolumeInfo> {
+  try {
+    return await context.call('volumeOpen', { params })
+  } catch (error) {
+    if (hasCode(error, 'ENOENT') && losses.length > 0) {
+      throw new NotFoundError(
+        `${messageOf(error)} If it went with the hosts that the ring has lost, run "ringstore volume create", and push again.`,
+      )
+    }
+    if (!hasCode(error, 'ELOST') || flags.dryRun === true) throw error
+    const info = await context.call('volumeRemake', { params })
+    note(
+      'warning: The volume had lost its root, and starts again from this folder, with no snapshots and the default --keep.',
+    )
+    return info
+  }
 }
 
 /** Prints the result, and then fails if anything did not go through. */

@@ -1,0 +1,121 @@
+import { rmSync } from 'node:fs'
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest'
+import { Workspace } from '../support/processes.js'
+import { exited, filesIn, writeFiles } from './folders.js'
+
+describe('when the only host left has missed the last push', () => {
+  const OLD = { changed: 'old', deleted: 'old', same: 'old', theirs: 'old' }
+  const NEW = { changed: 'newer', same: 'old', theirs: 'old', 'in/new': 'newer' }
+  const workspace = new Workspace()
+  const [folder, other] = [workspace.path('folder'), workspace.path('other')]
+  let c, client
+  const volume = (...args) => client.run('volume', ...args)
+
+  afterAll(() => workspace.close())
+  beforeAll(async () => {
+    const [a, b, third] = await workspace.startRing(3)
+    c = third
+    client = await workspace.startNode('--join', await c.text('invite', '--role', 'writer'))
+    const everywhere = ['--min-copies', '3']
+    await client.text('volume', 'create', 'work', ...everywhere)
+    await client.text('volume', 'push', writeFiles(folder, OLD), 'work', ...everywhere)
+    await client.text('volume', 'pull', 'work', other)
+    // A change that c has, and that the first folder never pulls.
+    await client.text('volume', 'push', writeFiles(other, { theirs: 'their edit' }), 'work', ...everywhere)
+    await client.text('kv', 'put', 'key', 'old', ...everywhere)
+
+    await c.process.kill('SIGTERM')
+    rmSync(`${folder}/deleted`)
+    await client.text('volume', 'push', writeFiles(folder, { changed: 'newer', 'in/new': 'newer' }), 'work', '--delete')
+    await client.text('volume', 'pull', 'work', other, '--delete')
+    await client.text('kv', 'put', 'key', 'newer')
+    await Promise.all([a.process.kill(), b.process.kill(), client.process.kill('SIGTERM')])
+    await c.start()
+    await client.start()
+  })
+
+  test('reads are unavailable, name the flag that gets past that, and change nothing', async () => {
+    const reads = [
+      ['pull', 'work', folder, '--delete'],
+      ['ls', 'work'],
+      ['log', 'work'],
+      ['check', 'work'],
+    ]
+    for (const result of await Promise.all(reads.map((args) => volume(...args))))
+      expect(result).toMatchObject({ ...exited(4, /--allow-stale/), stdout: '' })
+    const pushed = await volume('push', folder, 'work')
+    expect(pushed).toMatchObject(exited(4, /--min-copies 1/))
+    expect(pushed.stderr).not.toMatch(/allow-?stale/i)
+    expect(filesIn(folder)).toEqual(NEW)
+  })
+
+  test('--allow-stale gives the last reachable state and says so, and takes no folder back to it', async () => {
+    const rescued = workspace.path('rescued')
+    const [pulled, kept, listed] = await Promise.all([
+      volume('pull', 'work', rescued, '--allow-stale'),
+      volume('pull', 'work', folder, '--allow-stale', '--delete', '--force'),
+      volume('ls', 'work', 'changed', '--allow-stale', '--json'),
+    ])
+    for (const result of [pulled, kept, listed]) expect(result).toMatchObject(exited(0, /may be stale/))
+    expect(JSON.parse(listed.stdout)).toMatchObject([{ size: 3, stale: true }])
+    expect(filesIn(rescued)).toEqual({ ...OLD, theirs: 'their edit' })
+    expect(filesIn(folder)).toEqual({ ...NEW, theirs: 'their edit' })
+  })
+
+  test('kv get hands a script no stale value that it has not asked for', async () => {
+    const get = (...flags) => client.run('kv', 'get', 'key', ...flags)
+    const [bare, json, allowed, listed] = await Promise.all([
+      get(),
+      get('--json'),
+      get('--allow-stale'),
+      client.run('kv', 'ls'),
+    ])
+    expect(bare).toMatchObject({ ...exited(4, /--allow-stale/), stdout: '' })
+    expect([json.status, JSON.parse(json.stdout)]).toMatchObject([4, { stale: true }])
+    expect(allowed).toMatchObject({ ...exited(0, /may be stale/), stdout: 'old' })
+    expect(listed).toMatchObject(exited(4, /--allow-stale/))
+  })
+
+  test('once the others are forgotten, a pull keeps what the volume has lost, and a push sends it', async () => {
+    await expect.poll(async () => (await c.status()).members).toBe(1)
+    await c.text('forget', '--lost')
+    await expect.poll(async () => (await volume('ls', 'work')).status, { interval: 500 }).toBe(0)
+    const expected = { ...NEW, theirs: 'their edit' }
+    // This folder got the lost state by a pull, and meets the rollback only now.
+    for (const flags of [['--delete'], ['--delete', '--force']]) {
+      expect(await volume('pull', 'work', other, ...flags)).toMatchObject(exited(3, /lost the version of "changed"/))
+      expect(filesIn(other)).toEqual(expected)
+    }
+
+    const pushed = await client.json('volume', 'push', folder, 'work', '--delete')
+    expect(pushed).toMatchObject({ files: 2, deleted: 1, conflicts: [] })
+    for (const copy of [workspace.path('fresh'), other]) {
+      await client.text('volume', 'pull', 'work', copy, '--delete')
+      expect(filesIn(copy)).toEqual(expected)
+    }
+  })
+})
+
+test('with one of two hosts asleep, every volume command that writes takes --min-copies 1', async () => {
+  const workspace = new Workspace()
+  onTestFinished(() => workspace.close())
+  const [awake, asleep] = await workspace.startRing(2)
+  const folder = writeFiles(workspace.path('folder'), { small: 'one' })
+  await awake.text('volume', 'create', 'work')
+  await awake.text('volume', 'push', folder, 'work')
+  const [{ id: snapshot }] = await awake.json('volume', 'log', 'work')
+  await asleep.process.kill()
+
+  const files = { small: 'two', large: 'x'.repeat(10_000) }
+  expect(await awake.run('volume', 'push', writeFiles(folder, files), 'work')).toMatchObject(
+    exited(4, /add --min-copies 1/),
+  )
+  const withOne = (...args) => awake.json('volume', ...args, '--min-copies', '1')
+  expect(await withOne('push', folder, 'work')).toMatchObject({ conflicts: [], failed: [] })
+  const copy = workspace.path('copy')
+  await awake.text('volume', 'pull', 'work', copy, '--allow-stale')
+  expect(filesIn(copy)).toEqual(files)
+  expect(await withOne('restore', 'work', snapshot)).toEqual({ changed: 2 })
+  await withOne('create', 'second')
+  expect(await withOne('rm', 'second', '--yes')).toEqual({ freed: true })
+})
