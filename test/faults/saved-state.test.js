@@ -7,13 +7,14 @@ import { openWorkspace } from './support/rings.js'
 
 test('identity, flags, keys and credentials that a node has shown survive a power cut, even without its store', async () => {
   const workspace = openWorkspace()
-  const { path, launcher, outsidePath, cutPower } = await openExt4(workspace.path('disk'))
+  const disk = await openExt4(workspace.path('disk'))
+  const { path, launcher, outsidePath } = disk
   const node = await workspace.folder(join(path, 'node'), { launcher }).start(...LOOPBACK, '--zone', 'attic')
   const [{ peerId, ring }, secret] = [await node.status(), await node.text('secret')]
   await node.text('s3', 'credentials')
   const { accessKeyId } = await node.json('s3', 'credentials', '--rotate')
   await node.process.kill()
-  await cutPower()
+  await disk.cutPower()
 
   rmSync(join(outsidePath, 'node/store'), { recursive: true })
   await node.start()

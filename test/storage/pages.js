@@ -17,7 +17,7 @@ export function pagesByKind(dataDir) {
   rows.forEach(({ name, pagetype, pageno, path }, at) => {
     // SQLite follows a chain of overflow pages by their first bytes, so it notices nothing wrong with the last.
     const last = pagetype === 'overflow' && !rows[at + 1]?.path.startsWith(`${path.split('+')[0]}+`)
-    const kind = `${name} ${last ? 'last ' : ''}${pagetype}`
+    const kind = [name, ...(last ? ['last'] : []), pagetype].join(' ')
     if (!pages.has(kind)) pages.set(kind, pageno)
   })
   return pages
