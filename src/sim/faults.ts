@@ -130,7 +130,7 @@ export class Faults {
   private kill(machine: Machine): void {
     machine.crash(this.world.timeline.random() < 0.5)
     machine.retired = true
-    this.world.ledger.destroy(machine.host, undefined, true)
+    this.world.ledger.destroy(machine.host)
   }
 
   private restartLater(machine: Machine, durationMs = this.durationMs()): void {

@@ -10,9 +10,8 @@ export interface Copies {
   on: Set<Host>
   /** How many copies a fault has destroyed. */
   destroyed: number
-  /** How many of those have not been made again, and whether one of them went with a host that died. */
+  /** How many of those have not been made again. */
   missing: number
-  bereaved: boolean
   /** Its pins may end, so a host may rightly drop it. */
   reclaimable: boolean
   /** A fault destroyed the last one, or those that it was dropped for, so the code is not to blame if the entry is gone. */
@@ -39,7 +38,6 @@ export class Ledger {
       on: new Set(),
       destroyed: 0,
       missing: 0,
-      bereaved: false,
       reclaimable: this.allReclaimable,
       wipedOut: false,
       leftToOne: false,
@@ -59,7 +57,6 @@ export class Ledger {
         const copies = this.of(key)
         copies.on.add(host)
         // A host may drop its copy for one that was confirmed and then destroyed, so a loss counts until there is a spare.
-        if (copies.on.size >= this.replicas) copies.bereaved = false
         if (copies.on.size > this.replicas) copies.missing = 0
       },
       onDelete: (key) => {
@@ -77,14 +74,13 @@ export class Ledger {
   }
 
   /** Notes that a fault has taken one of a host's copies, or all of them. */
-  destroy(host: Host, key?: Key, died = false): void {
+  destroy(host: Host, key?: Key): void {
     for (const held of key === undefined ? this.copies.keys() : [key]) {
       const copies = this.of(held)
       if (!copies.on.delete(host)) continue
       this.onDestroy?.(host, held)
       copies.destroyed++
       copies.missing++
-      copies.bereaved ||= died
       copies.wipedOut ||= copies.on.size === 0
     }
   }

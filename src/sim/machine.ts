@@ -9,12 +9,14 @@ import { Reclaimer } from '../pins/reclaimer.ts'
 import { Author } from '../records/author.ts'
 import { RecordStore, type WithStore } from '../records/store.ts'
 import type { Host, Notary } from '../ring/member.ts'
+import { FEATURES } from '../ring/versions.ts'
 import { MemoryEngine } from '../storage/memory-engine.ts'
 import { sleep } from '../time/bell.ts'
 import type { Clock } from '../time/clock.ts'
 import { trusted } from '../time/ring-clock.ts'
 import { Disk, type Platter } from './disk.ts'
 import { addressBytes, Endpoint, type Site } from './network.ts'
+import { NEWER_FEATURE, NEWER_KIND } from './newer-version.ts'
 import type { World } from './world.ts'
 
 /** The shipped code, from one start to the next stop. */
@@ -45,6 +47,8 @@ export class Machine {
   cacheHosts: number
   allowance: Allowance = {}
   zone: string | undefined
+  /** From its next start, it runs a version that knows more than today's. */
+  newer = false
   /** It has left, or died for good. */
   retired = false
   private pausedUntil = 0
@@ -145,6 +149,7 @@ export class Machine {
         cacheHosts: this.cacheHosts,
         capacityBytes: this.allowance.capacityBytes,
         zone: this.zone,
+        features: this.newer ? [...FEATURES, NEWER_FEATURE] : FEATURES,
       },
       addresses: () => [addressBytes(endpoint.address)],
     })
@@ -155,7 +160,7 @@ export class Machine {
       onError,
       ring: chord,
       replicas: settings.replicas,
-      kinds: [BLOCK, world.recordKind],
+      kinds: [BLOCK, world.recordKind, ...(this.newer ? [NEWER_KIND] : [])],
       stopping,
     })
     const stores = settings.stores && !this.client

@@ -5,7 +5,6 @@ import { keyOf } from '../../src/dhash/entry.ts'
 import { sha256, toHex } from '../../src/ring/hash.ts'
 import { BlockTraffic } from '../../src/sim/block-traffic.ts'
 import { converge } from '../../src/sim/checks.ts'
-import { NotFoundPromise } from '../../src/sim/scenarios/history.ts'
 import { World } from '../../src/sim/world.ts'
 
 async function ringOf(count, settings) {
@@ -92,7 +91,7 @@ test.for([1, 2, 3])('with n = %i, a receipt does not count the spare copies that
   expect(Math.max(...receipts.map(({ copies }) => copies))).toBe(replicas)
 })
 
-test('copies on unheard-of joiners are vouched for until the host that they joined is written off', async () => {
+test('copies on unheard-of joiners are never called absent, even once the host that they joined is written off', async () => {
   const ring = await ringOf(3, { replicas: 1, positions: 4, repairDelayMs: 300_000 })
   const { world, traffic, machines } = ring
   const [alone, reader] = machines
@@ -101,14 +100,10 @@ test('copies on unheard-of joiners are vouched for until the host that they join
   const joiners = await addJoiners(world, 4, cut(world, [alone]))
   expect(theirs.some(({ key }) => joiners.some(({ host }) => world.ledger.of(key).on.has(host)))).toBe(true)
 
-  const promise = new NotFoundPromise(world)
-  expect(theirs.filter((written) => promise.covers(written))).toEqual(theirs)
+  await readEach(ring, [reader])
+  await world.timeline.run(600_000)
   await readEach(ring, [reader])
   expect(world.violations).toEqual([])
-
-  await world.timeline.run(600_000)
-  const covered = traffic.written.filter((written) => promise.covers(written))
-  expect(covered).toEqual(traffic.written.filter((written) => !theirs.includes(written)))
 })
 
 test('a ring of three writes off a dead host by itself, though another is moving', async () => {

@@ -19,14 +19,11 @@ async function runningRing(input: SimInput): Promise<World> {
 export async function runSplit(input: SimInput): Promise<SimResult> {
   const world = await runningRing(input)
   const { timeline, network, machines, settings } = world
-  // Each side may write the other off, and a block that is only on that side is then said not to exist.
-  let whole = true
-  const traffic = new BlockTraffic(world, () => whole)
+  const traffic = new BlockTraffic(world, ({ degraded }) => !degraded)
   await traffic.fill(machines.length)
 
   const left = new Set(sample(timeline, machines, Math.floor(machines.length / 2)).map(({ host }) => host))
   network.blocked = (from, to) => left.has(from) !== left.has(to)
-  whole = false
   const writtenOn = { left: 0, right: 0 }
   for (const waitMs of [MINUTE_MS, settings.repairDelayMs]) {
     await timeline.run(waitMs)
@@ -43,7 +40,6 @@ export async function runSplit(input: SimInput): Promise<SimResult> {
 
   network.blocked = () => false
   const healedInMs = await converge(world, 30 * MINUTE_MS, 15 * SECOND_MS)
-  whole = true
   const unreadable = (await traffic.readAll()).length
   if (unreadable > 0) world.violate(`${unreadable} acknowledged blocks cannot be read`)
   const figures = {

@@ -1,11 +1,9 @@
-import { isLive, isWrittenOff } from '../../chord/sighting.ts'
 import { MEMBER_CACHE_HOSTS, MINUTE_MS, REBALANCE_MS, SECOND_MS } from '../../limits.ts'
-import type { Host } from '../../ring/member.ts'
 import { sample } from '../../time/clock.ts'
-import { BlockTraffic, type Written } from '../block-traffic.ts'
+import { BlockTraffic } from '../block-traffic.ts'
 import { converge, forgetTheDead } from '../checks.ts'
 import { Faults } from '../faults.ts'
-import type { Machine, Process } from '../machine.ts'
+import type { Machine } from '../machine.ts'
 import { PinTraffic } from '../pin-traffic.ts'
 import { RecordTraffic } from '../record-traffic.ts'
 import { Timeline } from '../timeline.ts'
@@ -32,8 +30,8 @@ export async function runHistory({ seed, zones }: SimInput): Promise<SimResult> 
   const { timeline, trace } = world
   trace.push(JSON.stringify(world.settings))
   const faults = new Faults(world)
-  const promise = new NotFoundPromise(world)
-  const traffic = new BlockTraffic(world, (written) => promise.covers(written))
+  // Only a receipt that said "degraded" excuses a wrong "not found". What the hosts think of each other never does.
+  const traffic = new BlockTraffic(world, ({ degraded }) => !degraded)
   const records = new RecordTraffic(world)
   const pins = new PinTraffic(world)
   const unfinished = new Set<{ machine: Machine; process: unknown }>()
@@ -58,7 +56,6 @@ export async function runHistory({ seed, zones }: SimInput): Promise<SimResult> 
     await timeline.run(timeline.exponential(CALL_EVERY_MS))
   ) {
     if (timeline.random() < CALL_EVERY_MS / faultEveryMs) faults.strike(timeline.pick(kinds)!)
-    promise.watch()
     const user = timeline.pick([client, ...world.members()])!
     const written = timeline.pick(timeline.random() < 0.5 ? traffic.written : traffic.written.slice(-5))!
     const action = timeline.random()
@@ -68,7 +65,7 @@ export async function runHistory({ seed, zones }: SimInput): Promise<SimResult> 
     else if (action < 0.4) use = records.use(user)
     else if (action < 0.46) use = pins.use(user)
     else {
-      vouchedReads += Number(promise.covers(written))
+      vouchedReads += Number(!written.degraded)
       use = traffic.read(user, written)
     }
     const call = { machine: user, process: user.process }
@@ -112,58 +109,4 @@ async function checkReads(world: World, traffic: BlockTraffic): Promise<void> {
   const outcomes = await world.timeline.finish(Promise.all(absent), MINUTE_MS)
   if (outcomes.some((outcome) => outcome !== 'not found'))
     world.violate('a healthy ring cannot say that a block is absent')
-}
-
-/**
- * When "not found" has to be true. It rests on copies that the reader's side of the ring still counts on, so it does not
- * cover a degraded write, or one that is left with fewer than `w` copies on hosts that have not been written off.
- * A host that joined beside one that was written off, and unheard of by those who did that, shares its fate.
- */
-export class NotFoundPromise {
-  private readonly exiledAt = new Map<Host, number>()
-
-  constructor(private readonly world: World) {}
-
-  watch(): void {
-    const { machines, timeline } = this.world
-    for (const { host, process, retired } of machines) {
-      if (retired) continue
-      const newest = process?.chord.self
-      const writtenOff = machines.some(({ process: other }) => {
-        const known = other?.chord.view.table.get(host)
-        return known !== undefined && isWrittenOff(known) && !other!.chord.cutOff && other!.replicator !== undefined
-      })
-      const unheardOf = (newest?.phase === 'joining' || this.exiledAt.has(host)) && this.amongExiles(host, process)
-      if (writtenOff || unheardOf || (this.exiledAt.has(host) && newest?.phase !== 'settled'))
-        this.exiledAt.set(host, timeline.now())
-      else if (timeline.now() - (this.exiledAt.get(host) ?? 0) > 30 * SECOND_MS) this.exiledAt.delete(host)
-    }
-  }
-
-  covers({ key, degraded }: Written): boolean {
-    // A host can be written off at any moment of a read.
-    this.watch()
-    const { on, bereaved } = this.world.ledger.of(key)
-    const counted = [...on].filter((host) => !this.exiledAt.has(host)).length
-    // One copy is enough while every host that has lost one is there to say so.
-    const needed = bereaved || this.exiledAt.size > 0 ? Math.min(2, this.world.settings.replicas) : 1
-    return !degraded && counted >= needed
-  }
-
-  /** Some host with a majority has never heard of this one, and has written off a running host that this one reaches. */
-  private amongExiles(host: Host, process: Process | undefined): boolean {
-    const members = this.world.members()
-    const reached = members.filter((machine) => {
-      const known = process?.chord.view.table.get(machine.host)
-      return known !== undefined && isLive(known)
-    })
-    return members.some(({ process: other }) => {
-      const { table } = other!.chord.view
-      const wroteOff = (machine: Machine): boolean => {
-        const known = table.get(machine.host)
-        return known !== undefined && isWrittenOff(known)
-      }
-      return table.get(host) === undefined && reached.some(wroteOff) && !other!.chord.cutOff
-    })
-  }
 }

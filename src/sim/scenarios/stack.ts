@@ -6,10 +6,12 @@ import { Ending } from '../stack/ending.ts'
 import { Facts } from '../stack/facts.ts'
 import { FolderWork } from '../stack/folder-work.ts'
 import { lifeFaults } from '../stack/life-faults.ts'
+import { NewerWork } from '../stack/newer-work.ts'
 import { People } from '../stack/people.ts'
 import { FAULTY_MS, TRASH_MS } from '../stack/periods.ts'
 import { PinWork } from '../stack/pin-work.ts'
 import { RecordWork } from '../stack/record-work.ts'
+import { RemovalWork } from '../stack/removal-work.ts'
 import { TableWork } from '../stack/table-work.ts'
 import { VolumeWork } from '../stack/volume-work.ts'
 import type { Setting, Workload } from '../stack/workload.ts'
@@ -26,6 +28,7 @@ const WORKLOADS: ((setting: Setting) => Workload)[] = [
   (setting) => new TableWork(setting),
   (setting) => new VolumeWork(setting),
   (setting) => new FolderWork(setting),
+  (setting) => new RemovalWork(setting),
   (setting) => new PinWork(setting),
 ]
 
@@ -56,6 +59,11 @@ export async function runStack({ seed }: SimInput): Promise<SimResult> {
     ...sample(dice, Object.keys(life), dice.between(1, 3)),
   ]
   Object.assign(faults.kinds, life)
+  if (kinds.includes('upgrade')) {
+    workloads.push(new NewerWork(setting))
+    // Whoever joins has the older version.
+    kinds.push('join')
+  }
 
   await world.populate(hosts)
   const clients = Array.from({ length: CLIENTS }, () => world.add({ client: true }))
@@ -90,6 +98,11 @@ export async function runStack({ seed }: SimInput): Promise<SimResult> {
     await timeline.run(timeline.exponential(CALL_EVERY_MS))
   }
 
+  // An older host cannot hold entries of the newer kind, so those reach their places only when it is upgraded too.
+  for (const machine of kinds.includes('upgrade') ? world.machines.filter(({ newer }) => !newer) : []) {
+    machine.newer = true
+    faults.outage(machine)
+  }
   faults.heal()
   for (const machine of world.machines) machine.skewMs = 0
   await new Ending(world, facts, people, workloads).run()

@@ -6,6 +6,7 @@ import { MINUTE_MS, SECOND_MS } from '../../limits.ts'
 import { converge, forgetTheDead } from '../checks.ts'
 import type { World } from '../world.ts'
 import type { Facts } from './facts.ts'
+import { hostsReporting } from './operator.ts'
 import type { People } from './people.ts'
 import { LIFE_CYCLE_MS } from './periods.ts'
 import type { User } from './user.ts'
@@ -27,7 +28,13 @@ export class Ending {
 
   /** Each step counts on those before, so the first that finds a broken promise is the last. */
   async run(): Promise<void> {
-    const steps = [() => this.heal(), () => this.awaitCollection(), () => this.check(), () => this.clear()]
+    const steps = [
+      () => this.heal(),
+      () => this.awaitCollection(),
+      () => this.check(),
+      () => this.checkHealth(),
+      () => this.clear(),
+    ]
     for (const step of steps) if (this.world.violations.length === 0) await step()
   }
 
@@ -58,6 +65,18 @@ export class Ending {
       const [, value] = /^(\w+#\d+) \d+ \./.exec(start) ?? []
       return value !== undefined && !live.has(value)
     })
+  }
+
+  /** If users have lost what was acknowledged in full, every host has to say so. If no disk was harmed, none may. */
+  private async checkHealth(): Promise<void> {
+    const { world, workloads } = this
+    const lost = workloads.some(({ model }) => model.sawLoss)
+    const harmed = [...world.ledger.entries()].some(([, { destroyed }]) => destroyed > 0)
+    if (harmed && !lost) return
+    const wrong = (): string[] => hostsReporting(world, !lost)
+    if (await world.timeline.until(() => wrong().length === 0, 10 * MINUTE_MS, STEP_MS)) return
+    const truth = lost ? 'data is lost, and health does not say so' : 'no disk was harmed, and health reports a loss'
+    world.violate(`${truth} on [${wrong().join(', ')}]`)
   }
 
   private async clear(): Promise<void> {
@@ -91,7 +110,9 @@ export class Ending {
     const { world, facts } = this
     const calls = this.workloads.map((workload) =>
       call(workload).catch((error: unknown) => {
-        if (error instanceof NotFoundError && facts.destroyedAt.size > 0) workload.model.sawLoss = true
+        // Nobody can know of the loss of a degraded write, which may have been on one disk alone.
+        if (error instanceof NotFoundError && facts.destroyedAt.size > 0)
+          workload.model.sawLoss ||= workload.model.counts.degraded === 0
         else world.violate(`in a healed ring, ${workload.model.name} cannot ${what}: ${messageOf(error)}`)
         return undefined
       }),

@@ -38,7 +38,7 @@ export class Facts {
 
   private async noteDestruction(host: Host, key: Key): Promise<void> {
     const { machines, ledger, recordKind, timeline } = this.world
-    const kind = key === keyOf(idOf(key), BLOCK) ? BLOCK : recordKind
+    const kind = key === keyOf(idOf(key), recordKind) ? recordKind : BLOCK
     // The engines answer from memory, so these are the states at the moment of the fault.
     const heads = [host, ...ledger.of(key).on].map((each) =>
       machines.find((machine) => machine.host === each)!.platter.engine.head(key),

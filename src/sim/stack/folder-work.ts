@@ -3,7 +3,7 @@ import type { Volume } from '../../volumes/api.ts'
 import type { Machine } from '../machine.ts'
 import { DATA_DIR, Folder, ROOT, type Edit } from './folder.ts'
 import { Model, type Answer } from './model.ts'
-import { lossesKnownTo } from './operator.ts'
+import { lossesHeardOn } from './operator.ts'
 import { KEEP_MS } from './periods.ts'
 import type { User } from './user.ts'
 import {
@@ -131,7 +131,7 @@ export class FolderWork implements Workload {
   private async partsFor(user: User, { fs }: Folder, manner: Manner): Promise<SyncParts> {
     const { signal } = new AbortController()
     const volume = libraryVolume(await this.open(user, manner), { signal, skipUnavailable: manner === 'regardless' })
-    const losses = lossesKnownTo(this.setting.world)
+    const losses = lossesHeardOn(this.setting.world, user.machine)
     return { fs, volume, signal, losses, clock: user.process.endpoint.clock, dataDir: DATA_DIR }
   }
 

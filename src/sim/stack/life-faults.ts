@@ -52,6 +52,14 @@ export function lifeFaults(world: World, faults: Faults): Faults['kinds'] {
       faults.each(sample(timeline, running(), timeline.between(1, 3)), 'restarts', (machine) =>
         faults.outage(machine, SECOND_MS),
       ),
+    upgrade: () => {
+      const older = running().filter(({ newer }) => !newer)
+      const chosen = timeline.random() < 0.5 ? older : sample(timeline, older, 2)
+      return faults.each(chosen, 'restarts with a newer version', (machine) => {
+        machine.newer = true
+        faults.outage(machine, SECOND_MS)
+      })
+    },
     wrongClock: () => {
       // A second wrong clock comes only where most would still be right.
       const wrong = machines.filter(({ skewMs, client }) => skewMs !== 0 && !client).length

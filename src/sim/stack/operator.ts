@@ -1,5 +1,21 @@
+// What an operator is told of the ring's losses. Every health report is made from these lists.
+import { OPEN } from '../../dhash/custody/loss-list.ts'
+import type { LossEntry } from '../../dhash/pb/custody.ts'
+import type { Machine } from '../machine.ts'
 import type { World } from '../world.ts'
 
-export function lossesKnownTo(_world: World): string[] {
-  return []
+function lossesOn({ process }: Machine): LossEntry[] {
+  return process!.replicator!.custody.book.list.entries()
+}
+
+/** The ids that a push on this machine gets from the hosts that it can reach. */
+export function lossesHeardOn(world: World, { host }: Machine): string[] {
+  const reached = world.members().filter((member) => !world.network.blocked(host, member.host))
+  return [...new Set(reached.flatMap(lossesOn).map(({ id }) => id))].sort()
+}
+
+/** The running hosts that report a loss, or those that report none. */
+export function hostsReporting(world: World, loss: boolean): string[] {
+  const reports = (machine: Machine): boolean => lossesOn(machine).some(({ state }) => state === OPEN)
+  return world.members().flatMap((machine) => (reports(machine) === loss ? [machine.host] : []))
 }

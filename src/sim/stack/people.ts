@@ -1,4 +1,4 @@
-import { codeOf, messageOf, NotFoundError, QuotaExceededError, UnavailableError } from '../../errors.ts'
+import { messageOf, NotFoundError, QuotaExceededError, UnavailableError } from '../../errors.ts'
 import type { Machine } from '../machine.ts'
 import type { World } from '../world.ts'
 import type { Facts } from './facts.ts'
@@ -8,8 +8,6 @@ import type { Workload } from './workload.ts'
 /** Runs the programs that use the ring, and judges the errors that they get. */
 export class People {
   readonly counts = { refused: 0, visitors: 0 }
-  /** A user was told that data is lost. */
-  toldOfLoss = false
   private readonly residents = new Map<Machine, User>()
   private readonly users = new Set<User>()
   private readonly calls = new Set<{ user: User }>()
@@ -77,8 +75,8 @@ export class People {
     this.counts.refused++
     world.note(`  ${user.name} is refused: ${messageOf(error)}`)
     if (error instanceof UnavailableError || (error instanceof QuotaExceededError && facts.diskWasFull)) return
-    if (error instanceof NotFoundError && facts.destroyedAt.size > 0) this.toldOfLoss ||= codeOf(error) === 'ELOST'
-    else if (error instanceof NotFoundError)
+    if (error instanceof NotFoundError && facts.destroyedAt.size > 0) return
+    if (error instanceof NotFoundError)
       world.violate(`"not found" is false, since no fault has destroyed data: ${user.name} was told: ${error.message}`)
     else world.violate(`${user.name} got the error: ${error instanceof Error ? error.stack : messageOf(error)}`)
   }

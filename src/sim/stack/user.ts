@@ -1,13 +1,11 @@
-import { formatSecret } from '../../access/space-keys.ts'
 import { BLOCK } from '../../blocks/kind.ts'
 import { DHash } from '../../dhash/dhash.ts'
 import { UnavailableError } from '../../errors.ts'
 import { sha256 } from '../../ring/hash.ts'
 import type { SpaceHost } from '../../service/space.ts'
-import { keepSecret, OwnSpaces } from '../../service/spaces.ts'
+import { OwnSpaces, type SecretStore } from '../../service/spaces.ts'
 import { SpaceTables } from '../../service/tables.ts'
 import { hasVolume, OwnVolumes } from '../../service/volumes.ts'
-import { MemoryEngine } from '../../storage/memory-engine.ts'
 import type { TableStore } from '../../tables/store.ts'
 import type { Machine, Process } from '../machine.ts'
 import type { World } from '../world.ts'
@@ -37,7 +35,6 @@ export class User {
   endedAt = Infinity
   private readonly stopping = new AbortController()
   private readonly handles = new Map<string, Promise<unknown>>()
-  private readonly ready: Promise<void>
 
   constructor(
     private readonly world: World,
@@ -61,8 +58,7 @@ export class User {
       randomBytes: (length) => Uint8Array.from({ length }, () => world.timeline.between(0, 255)),
       extras: async () => ({ SpaceTables: HeldTables, hasVolume }),
     }
-    const secrets = new MemoryEngine()
-    this.ready = keepSecret(secrets, formatSecret(sha256('secret')))
+    const secrets: SecretStore = { getMeta: async () => sha256('secret'), setMeta: async () => undefined }
     this.spaces = new OwnSpaces(
       host,
       () => secrets,
@@ -78,7 +74,7 @@ export class User {
   /** Opens something once, and keeps it as a program would. If that fails, the next call tries again. */
   handle<T>(name: string, open: () => Promise<T>): Promise<T> {
     if (!this.handles.has(name)) {
-      const opening = this.ready.then(open)
+      const opening = open()
       this.handles.set(name, opening)
       opening.catch(() => this.handles.delete(name))
     }

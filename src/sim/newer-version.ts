@@ -1,0 +1,8 @@
+// A later version of Ringstore, as far as today's can tell: it states one more feature, and stores one more kind of entry.
+import { BLOCK } from '../blocks/kind.ts'
+import type { Kind } from '../dhash/entry.ts'
+
+export const NEWER_FEATURE = 'simulated-kind'
+
+/** Its entries are like blocks that are never freed. */
+export const NEWER_KIND: Kind = { ...BLOCK, code: 0x7e, feature: NEWER_FEATURE, labels: () => [] }

@@ -1,0 +1,54 @@
+import { PIN_BYTES } from '../../blocks/kind.ts'
+import { everyMemberHas } from '../../chord/features.ts'
+import { keyOf } from '../../dhash/entry.ts'
+import { sha256, toHex } from '../../ring/hash.ts'
+import type { Key } from '../../storage/engine.ts'
+import type { Machine } from '../machine.ts'
+import { NEWER_FEATURE, NEWER_KIND } from '../newer-version.ts'
+import { Model, type Answer } from './model.ts'
+import type { User } from './user.ts'
+import { contentOf, valueIn, type Setting, type Workload } from './workload.ts'
+
+/** Programs of a newer version store entries of their own kind once every member can, and older hosts must not harm those. */
+export class NewerWork implements Workload {
+  readonly model: Model
+  private readonly stored = new Map<string, Key>()
+
+  constructor(private readonly setting: Setting) {
+    const { world, facts } = setting
+    this.model = new Model(world, facts, 'newer', { lastLossAt: (key) => facts.lastLossAt([this.stored.get(key)!]) })
+  }
+
+  async prepare(): Promise<void> {}
+
+  machines(): Machine[] {
+    return this.setting.world.machines.filter(({ newer }) => newer)
+  }
+
+  async use(user: User): Promise<void> {
+    const { timeline } = this.setting.world
+    const known = timeline.pick([...this.stored.keys()])
+    if (known !== undefined && timeline.random() < 0.6) return this.read(user, known, 'current')
+    const { chord, dhash } = user.process
+    if (!(await everyMemberHas(chord, NEWER_FEATURE))) return
+    const key = `k${this.stored.size}`
+    const write = this.model.begin(user, { key, saw: [] })
+    const body = contentOf(write.value!, 100)
+    this.stored.set(key, keyOf(toHex(sha256(body)), NEWER_KIND))
+    await this.model.settle([write], dhash.put(this.stored.get(key)!, { state: new Uint8Array(PIN_BYTES), body }))
+  }
+
+  async check(user: User): Promise<string[]> {
+    await Promise.all([...this.stored.keys()].map((key) => this.read(user, key, 'final')))
+    return []
+  }
+
+  async clear(): Promise<void> {}
+
+  private async read(user: User, key: string, claim: Answer['claim']): Promise<void> {
+    const askedAt = this.setting.world.timeline.now()
+    const entry = await user.process.dhash.get(this.stored.get(key)!, { what: 'the entry' })
+    const values = new Map([[key, entry === undefined ? [] : [valueIn(entry.body)]]])
+    this.model.judge({ user, askedAt, claim, values })
+  }
+}

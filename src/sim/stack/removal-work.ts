@@ -1,0 +1,110 @@
+import { codeOf } from '../../errors.ts'
+import { Model } from './model.ts'
+import { KEEP_MS } from './periods.ts'
+import type { User } from './user.ts'
+import { anyManner, contentOf, LARGE_BYTES, MANNERS, type Setting, type Workload } from './workload.ts'
+
+/** Volumes that are in use at a time, the removed ones among them. */
+const RECENT = 3
+
+interface Scratch {
+  name: string
+  /** Set once its creation has been acknowledged. */
+  token?: string
+  /** The files that anyone has begun to write to it. */
+  values: string[]
+  removalTried: boolean
+  removedAt: number
+}
+
+/** Creates volumes, and removes them while others are writing. A removed one has to stay away, and free its space. */
+export class RemovalWork implements Workload {
+  readonly model: Model
+  private readonly volumes: Scratch[] = []
+  private files = 0
+
+  constructor(private readonly setting: Setting) {
+    const { world, facts } = setting
+    this.model = new Model(world, facts, 'scratch', { lastLossAt: () => facts.lastLossAt() })
+  }
+
+  prepare(user: User): Promise<void> {
+    return this.create(user)
+  }
+
+  async use(user: User): Promise<void> {
+    const { timeline } = this.setting.world
+    const scratch = timeline.pick(this.volumes.filter(({ token }) => token !== undefined).slice(-RECENT))!
+    const action = timeline.random()
+    if (action < 0.06) await this.create(user)
+    else if (action < 0.12) await this.remove(user, scratch)
+    else if (action < 0.4) await this.look(user, scratch)
+    else await this.unlessRemoved(scratch, this.write(user, scratch))
+  }
+
+  /** It gives every file that was written to a volume which has not been removed. */
+  async check(user: User): Promise<string[]> {
+    for (const scratch of this.volumes) if (scratch.token !== undefined) await this.look(user, scratch)
+    return this.volumes.flatMap(({ values, removedAt }) => (removedAt < Infinity ? [] : values))
+  }
+
+  async clear(user: User): Promise<void> {
+    for (const scratch of this.volumes.filter(({ removedAt }) => removedAt === Infinity)) {
+      // A user whose creation failed tries it again, and so takes over whatever it has left.
+      if (scratch.token === undefined) await this.create(user, scratch)
+      await this.remove(user, scratch)
+    }
+  }
+
+  private async create(user: User, again?: Scratch): Promise<void> {
+    const scratch: Scratch = again ?? {
+      name: `scratch ${this.volumes.length}`,
+      values: [],
+      removalTried: false,
+      removedAt: Infinity,
+    }
+    if (again === undefined) this.volumes.push(scratch)
+    const volume = await user.volumes.create(scratch.name, { public: this.setting.public, keepMs: KEEP_MS })
+    scratch.token = volume.share({ write: true })
+  }
+
+  private async remove(user: User, scratch: Scratch): Promise<void> {
+    const { world } = this.setting
+    const triedBefore = scratch.removalTried
+    scratch.removalTried = true
+    try {
+      await user.volumes.remove(scratch.name)
+    } catch (error) {
+      if (codeOf(error) === 'ENOENT' && triedBefore) return
+      throw error
+    }
+    scratch.removedAt = Math.min(scratch.removedAt, world.timeline.now())
+    world.note(`  ${user.name} has removed ${scratch.name}`)
+  }
+
+  private async write(user: User, { name, token, values }: Scratch): Promise<void> {
+    const { world } = this.setting
+    const manner = anyManner(world)
+    const volume = await user.handle(`${name} ${manner}`, () => user.volumes.open(token!, MANNERS[manner].options))
+    const value = `scratch#${++this.files}`
+    values.push(value)
+    await volume.writeFile(`${this.files}.txt`, contentOf(value, LARGE_BYTES))
+    world.note(`  ${user.name} has written ${value} to ${name}`)
+  }
+
+  private async look(user: User, scratch: Scratch): Promise<void> {
+    const { world, facts } = this.setting
+    const askedAt = world.timeline.now()
+    const opening = user.volumes.open(world.timeline.pick([scratch.name, scratch.token!])!).then(() => {
+      if (scratch.removedAt < askedAt && facts.destroyedAt.size === 0)
+        world.violate(`a removed volume has come back: ${user.name} has opened ${scratch.name}`)
+    })
+    await this.unlessRemoved(scratch, opening)
+  }
+
+  private async unlessRemoved(scratch: Scratch, call: Promise<void>): Promise<void> {
+    await call.catch((error: unknown) => {
+      if (!(codeOf(error) === 'ENOENT' && scratch.removalTried)) throw error
+    })
+  }
+}
