@@ -3,6 +3,7 @@ import { decoding } from '../access/signatures.ts'
 import { textOf, type Address } from '../records/author.ts'
 import type { RecordStore } from '../records/store.ts'
 import { contextOf, hasExpired, isDeletion, newestFirst, type Opened } from '../records/versions.ts'
+import { hasOutlived, type Ages } from '../time/ring-clock.ts'
 import type { Pin, PinWriteOptions } from './api.ts'
 
 /** A pin's value, as JSON. */
@@ -21,6 +22,13 @@ export interface PinRecord extends Address {
 export function endedAtMs(versions: Opened[], wallMs: number): number | undefined {
   if (versions.some((version) => !isDeletion(version) && !hasExpired(version, wallMs))) return undefined
   return Math.max(...versions.map(({ dot, expiresAtMs }) => Math.max(dot.atMs, expiresAtMs)))
+}
+
+/** Like `endedAtMs`, for whoever would free the pin's blocks: a lifetime has ended only when its age is proven. */
+export function surelyEndedAtMs(versions: Opened[], clock: Ages): number | undefined {
+  const isOver = (version: Opened): boolean =>
+    isDeletion(version) || (version.expiresAtMs !== 0 && hasOutlived(clock, version.dot.atMs, version.expiresAtMs))
+  return versions.every(isOver) ? endedAtMs(versions, Infinity) : undefined
 }
 
 /** Of concurrent versions, the one that lasts longest speaks for the pin. */

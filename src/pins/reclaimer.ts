@@ -14,7 +14,7 @@ import { jitter, sample } from '../time/clock.ts'
 import { Routine } from '../time/routine.ts'
 import { Turns } from '../time/turns.ts'
 import type { Reclaimed } from './api.ts'
-import { endedAtMs } from './pin-record.ts'
+import { surelyEndedAtMs } from './pin-record.ts'
 import { Trash } from './trash.ts'
 
 /** Each sweep reads every pin that the host has blocks under, so they are hours apart. */
@@ -117,7 +117,7 @@ export class Reclaimer {
   private lookForRestores(): Promise<void> {
     return this.turns.run('sweep', async () => {
       const early = [...this.trash.marks].filter(
-        ([, mark]) => mark.emptiedAtMs !== undefined && this.wallMs() - mark.seenAtMs < DEFAULT_TRASH_MS,
+        ([, mark]) => mark.emptiedAtMs !== undefined && this.ageMs(mark.seenAtMs) < DEFAULT_TRASH_MS,
       )
       const sweep: Sweep = { now: false, signal: undefined, blocks: 0, freedBytes: 0 }
       for (const [pin] of sample(this.dhash.parts.clock, early, LOOKOUT_PINS)) await this.look(pin, 'nothing', sweep)
@@ -150,6 +150,8 @@ export class Reclaimer {
 
   private sweep(now: boolean, signal?: AbortSignal, hurried?: Sweep['hurried']): Promise<Sweep> {
     return this.turns.run('sweep', async () => {
+      await this.dhash.parts.clock.synced()
+      this.trash.redate(this.wallMs())
       const sweep: Sweep = { now, signal, hurried, blocks: 0, freedBytes: 0 }
       const blockless = new Set(this.trash.marks.keys())
       for await (const pins of this.storedPins()) {
@@ -164,7 +166,7 @@ export class Reclaimer {
       // These are remembered until the other holders, whose trash periods may be longer, have emptied theirs, and watched in case they come back.
       for (const pin of blockless) {
         const { seenAtMs, emptiedAtMs = seenAtMs } = this.trash.marks.get(pin)!
-        if (this.wallMs() - emptiedAtMs > this.init.trashMs + 2 * DEFAULT_TRASH_MS) this.unmark(pin)
+        if (this.ageMs(emptiedAtMs) > this.init.trashMs + 2 * DEFAULT_TRASH_MS) this.unmark(pin)
         else await this.look(pin, 'nothing', sweep)
       }
       await this.trash.save().catch(this.dhash.parts.onError)
@@ -198,7 +200,8 @@ export class Reclaimer {
       sweep.obstacle = error
       return false
     }
-    const ended = record?.name[0] === AREAS.pin ? endedAtMs(record.versions, this.wallMs()) : leased ? 0 : undefined
+    const { clock } = this.dhash.parts
+    const ended = record?.name[0] === AREAS.pin ? surelyEndedAtMs(record.versions, clock) : leased ? 0 : undefined
     if (this.trash.marks.get(pin)?.endedAtMs !== ended) {
       this.unmark(pin)
       if (ended !== undefined) this.trash.marks.set(pin, { endedAtMs: ended, seenAtMs: this.wallMs() })
@@ -218,14 +221,15 @@ export class Reclaimer {
     const mark = this.trash.marks.get(pin)
     return (
       mark !== undefined &&
-      (isHurried(pin, sweep) || mark.emptiedAtMs !== undefined || this.wallMs() - mark.seenAtMs >= this.init.trashMs)
+      (isHurried(pin, sweep) || mark.emptiedAtMs !== undefined || this.ageMs(mark.seenAtMs) >= this.init.trashMs)
     )
   }
 
   /** Blocks that other pins keep alive stay under this one too, and are not worth going through at every sweep. */
   private ripe(pin: string, sweep: Sweep): boolean {
-    const { emptiedAtMs = -Infinity } = this.trash.marks.get(pin) ?? {}
-    return this.due(pin, sweep) && (isHurried(pin, sweep) || this.wallMs() - emptiedAtMs >= this.init.trashMs)
+    const { emptiedAtMs } = this.trash.marks.get(pin) ?? {}
+    const rested = emptiedAtMs === undefined || this.ageMs(emptiedAtMs) >= this.init.trashMs
+    return this.due(pin, sweep) && (isHurried(pin, sweep) || rested)
   }
 
   private async empty(pin: string, sweep: Sweep): Promise<void> {
@@ -245,7 +249,7 @@ export class Reclaimer {
       }
       if (!(await prove(pin))) return
       const mark = this.trash.marks.get(pin)!
-      const final = (mark.final = this.wallMs() - mark.endedAtMs > FINAL_MS)
+      const final = (mark.final = this.ageMs(mark.endedAtMs) > FINAL_MS)
       this.trash.emptying(mark, this.wallMs())
 
       await finishAll(
@@ -263,6 +267,10 @@ export class Reclaimer {
         }),
       )
     }
+  }
+
+  private ageMs(atMs: number): number {
+    return this.dhash.parts.clock.provenAgeMs(atMs)
   }
 
   private wallMs(): number {

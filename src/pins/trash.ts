@@ -6,6 +6,7 @@ import { idOf, keyOf } from '../dhash/entry.ts'
 import type { Refuse } from '../dhash/fetcher.ts'
 import { toHex } from '../ring/hash.ts'
 import type { Key, MetaStore } from '../storage/engine.ts'
+import { WRONG_CLOCK_MS } from '../time/limits.ts'
 
 const SAVED = 'trash'
 
@@ -13,7 +14,7 @@ const SAVED = 'trash'
 export interface Mark {
   /** The end that was signed. Another means that the pin came back in between, and its time starts again. */
   endedAtMs: number
-  /** When this host first saw that, by its own clock. */
+  /** When this host first saw that, by the agreed time. */
   seenAtMs: number
   /** When it last went through the pin's blocks, if it has. */
   emptiedAtMs?: number
@@ -41,6 +42,16 @@ export class Trash implements Refuse {
     if (text === this.saved) return
     await this.store.setMeta(SAVED, fromString(text))
     this.saved = text
+  }
+
+  /** A mark that was made while the time was ahead would keep its blocks until that date, so its periods start again now. */
+  redate(wallMs: number): void {
+    for (const mark of this.marks.values()) {
+      if (mark.seenAtMs > wallMs + WRONG_CLOCK_MS) mark.seenAtMs = wallMs
+      if ((mark.emptiedAtMs ?? 0) > wallMs + WRONG_CLOCK_MS) mark.emptiedAtMs = wallMs
+      // One that was made while the time was behind would cut the trash period short.
+      if (mark.endedAtMs <= wallMs) mark.seenAtMs = Math.max(mark.seenAtMs, mark.endedAtMs)
+    }
   }
 
   emptying(mark: Mark, wallMs: number): void {

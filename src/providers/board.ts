@@ -124,11 +124,13 @@ export class Board {
     for (const version of versions) {
       const announced = await this.open(version)
       if (announced === undefined || toHex(announced.record) !== id) continue
+      // One that is dated far ahead must not hide its provider's true latest.
+      if (announced.expiresAtMs > wallMs + MAX_TTL_MS + MAX_SKEW_MS) continue
       const name = announced.peer.toString()
       if (announced.announcedAtMs >= (latest.get(name)?.announcedAtMs ?? 0)) latest.set(name, { ...announced, version })
     }
     const listings = [...latest.values()]
-      .filter(({ expiresAtMs }) => expiresAtMs > wallMs && expiresAtMs <= wallMs + MAX_TTL_MS + MAX_SKEW_MS)
+      .filter(({ expiresAtMs }) => expiresAtMs > wallMs)
       .sort((a, b) => b.expiresAtMs - a.expiresAtMs)
     return { versions, listings }
   }

@@ -13,8 +13,8 @@ export interface RenewerInit extends Surroundings {
 
 interface Provided {
   cid: CID
-  /** By the wall clock, which unlike the other runs on while the machine sleeps. */
-  dueAtMs: number
+  /** By the agreed time, which unlike the monotonic one runs on while the machine sleeps. */
+  announcedAtMs: number
   /** Where it was last announced from. It is absent until it has been. */
   whereabouts?: string
   /** The calls of `provide` for it that are under way. */
@@ -37,7 +37,7 @@ export class Renewer {
     const name = nameOf(cid)
     if (!this.provided.has(name) && this.provided.size >= MAX_PROVIDED)
       throw new QuotaExceededError(`A node can provide ${MAX_PROVIDED} CIDs. Provide only the roots of your content.`)
-    const entry = this.provided.get(name) ?? { cid, dueAtMs: 0, callers: 0 }
+    const entry = this.provided.get(name) ?? { cid, announcedAtMs: 0, callers: 0 }
     this.provided.set(name, entry)
     entry.callers++
     try {
@@ -56,9 +56,10 @@ export class Renewer {
   private async renew(): Promise<void> {
     const { clock, onError, stopping } = this.init
     const whereabouts = this.init.whereabouts()
-    const due = [...this.provided].filter(
-      ([, entry]) => clock.wallMs() >= entry.dueAtMs || entry.whereabouts !== whereabouts,
-    )
+    // An announcement that is dated ahead, by a time that has since been put right, is listed by nobody.
+    const isSpent = ({ announcedAtMs }: Provided): boolean =>
+      Math.abs(clock.wallMs() - announcedAtMs) >= DEFAULT_TTL_MS / 2
+    const due = [...this.provided].filter(([, entry]) => isSpent(entry) || entry.whereabouts !== whereabouts)
     while (due.length > 0 && !stopping.aborted) {
       const batch = due.splice(0, RENEWALS_AT_ONCE).filter(([name, entry]) => this.provided.get(name) === entry)
       const results = await Promise.allSettled(
@@ -75,7 +76,7 @@ export class Renewer {
   }
 
   private async announce(entry: Provided, signal?: AbortSignal): Promise<void> {
-    const fresh = { whereabouts: this.init.whereabouts(), dueAtMs: this.init.clock.wallMs() + DEFAULT_TTL_MS / 2 }
+    const fresh = { whereabouts: this.init.whereabouts(), announcedAtMs: this.init.clock.wallMs() }
     await this.init.announce(entry.cid, signal)
     Object.assign(entry, fresh)
   }

@@ -6,7 +6,7 @@ import { InvalidInputError, NotAuthorizedError, UnavailableError } from '../erro
 import { MAX_ADDRESSES, MEMBER_INVITE_MS } from '../limits.ts'
 import { decodeAddresses, isBehindRelays, relayOf } from '../net/addresses.ts'
 import type { Member } from '../ring/member.ts'
-import { sample, systemClock } from '../time/clock.ts'
+import { sample } from '../time/clock.ts'
 import type { InviteBook } from './invite-book.ts'
 import type { InviteInfo, InviteOptions } from './operator-api.ts'
 import type { Session } from './session.ts'
@@ -15,19 +15,20 @@ import type { Session } from './session.ts'
 const INVITE_HOSTS = 4
 const MAX_NAME_BYTES = 64
 
-export async function invite({ chord, keyring, steward }: Session, options: InviteOptions): Promise<string> {
+export async function invite({ chord, clock, keyring, steward }: Session, options: InviteOptions): Promise<string> {
   const { role = 'member', expiresInMs, quotaEachBytes, name = '' } = options
   const { quotaBytes = role === 'guest' ? 0 : undefined } = options
   checkTerms({ ...options, role, name }, keyring.open)
   const others = chord.view.table.hosts().filter((known) => isLive(known) && known.member !== chord.self)
-  const members = [chord.self ?? [], sample(systemClock, others, others.length).map(({ member }) => member)].flat()
+  const members = [chord.self ?? [], sample(clock, others, others.length).map(({ member }) => member)].flat()
   const hidden = (member: Member): number => Number(member.addresses.length === 0 || isBehindRelays(member))
   const addresses = members
     .sort((a, b) => hidden(a) - hidden(b))
     .slice(0, INVITE_HOSTS)
     .flatMap((member) => doorsOf(member, chord))
   if (addresses.length === 0) throw new UnavailableError('This node knows no member that listens on any address.')
-  const expiresAtMs = Date.now() + (expiresInMs ?? (role === 'member' && !keyring.open ? MEMBER_INVITE_MS : Infinity))
+  const expiresAtMs =
+    Math.floor(clock.wallMs()) + (expiresInMs ?? (role === 'member' && !keyring.open ? MEMBER_INVITE_MS : Infinity))
   const terms = { role, expiresAtMs, quotaBytes, quotaEachBytes }
   const issued = await keyring.issue(terms, addresses.slice(0, 2 * MAX_ADDRESSES))
   await steward?.invites?.add(await openGrant(keyring.ring, issued.grant), name)

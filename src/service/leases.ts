@@ -1,7 +1,7 @@
 import { DAY_MS, LEASE_MS, MINUTE_MS } from '../limits.ts'
 import type { ListOptions } from '../pins/api.ts'
 import type { WithStore } from '../records/store.ts'
-import { systemClock } from '../time/clock.ts'
+import type { Clock } from '../time/clock.ts'
 import { readAhead } from '../time/read-ahead.ts'
 import { Routine } from '../time/routine.ts'
 import type { Renewal } from './api.ts'
@@ -15,8 +15,13 @@ const RENEWALS_AT_ONCE = 16
 export type Leased = (options: ListOptions) => Promise<WithStore[]>
 
 /** Renews each record of the spaces, unless that was done lately. Blocks live as long as their pins, which are records. */
-export async function renewLeases(spaces: Leased, signal: AbortSignal | undefined, afterMs?: number): Promise<Renewal> {
-  const renewal = { renewed: 0, leaseEndsAtMs: Date.now() + LEASE_MS }
+export async function renewLeases(
+  clock: Clock,
+  spaces: Leased,
+  signal: AbortSignal | undefined,
+  afterMs?: number,
+): Promise<Renewal> {
+  const renewal = { renewed: 0, leaseEndsAtMs: Math.floor(clock.wallMs()) + LEASE_MS }
   const failures: unknown[] = []
   for (const withStore of await spaces({ signal, onIncomplete: (error) => failures.push(error) })) {
     const renewing = withStore(signal, async (store) => {
@@ -33,17 +38,17 @@ export async function renewLeases(spaces: Leased, signal: AbortSignal | undefine
   return renewal
 }
 
-export function keepRenewing({ signal, onError, say }: Session, spaces: Leased): void {
+export function keepRenewing({ clock, signal, onError, say }: Session, spaces: Leased): void {
   if (signal.aborted) return
   async function run(): Promise<void> {
     try {
-      await renewLeases(spaces, signal, UNAIDED.afterMs)
+      await renewLeases(clock, spaces, signal, UNAIDED.afterMs)
     } catch (error) {
       if (!signal.aborted) say(`Some leases could not be renewed, and will be tried again. ${(error as Error).message}`)
       routine.wake(10 * MINUTE_MS)
     }
   }
-  const routine = new Routine({ clock: systemClock, onError }, { everyMs: UNAIDED.everyMs, gatherMs: 0, run })
+  const routine = new Routine({ clock, onError }, { everyMs: UNAIDED.everyMs, gatherMs: 0, run })
   signal.addEventListener('abort', () => routine.stop())
   routine.start(UNAIDED.firstMs)
 }

@@ -8,6 +8,7 @@ import { SpaceKeys } from '../access/space-keys.ts'
 import { BLOCK } from '../blocks/kind.ts'
 import { Chord } from '../chord/chord.ts'
 import { isLive } from '../chord/sighting.ts'
+import { Timekeeper } from '../chord/timekeeper.ts'
 import { DHash } from '../dhash/dhash.ts'
 import type { Replicator } from '../dhash/replicator.ts'
 import { messageOf, NotAuthorizedError } from '../errors.ts'
@@ -27,8 +28,8 @@ import { createRecordKind } from '../records/kind.ts'
 import type { Host, Member } from '../ring/member.ts'
 import type { Engine } from '../storage/engine.ts'
 import { Bell } from '../time/bell.ts'
-import { systemClock as clock } from '../time/clock.ts'
-import { trusted } from '../time/ring-clock.ts'
+import { systemClock } from '../time/clock.ts'
+import type { RingClock } from '../time/ring-clock.ts'
 import { Routine, type Surroundings } from '../time/routine.ts'
 import type { Arrival, RingstoreInit } from './api.ts'
 import type { RingstoreComponents } from './components.ts'
@@ -70,12 +71,13 @@ export class Session {
   private readonly components: RingstoreComponents
   private readonly log: Logger
   private readonly surroundings: Surroundings
+  private readonly time: Timekeeper
   private readonly stopping = new AbortController()
   private readonly seeker: Seeker
   /** The addresses from the invite and the options. */
   private readonly given: Multiaddr[]
   private readonly keepAlive: KeepAlive
-  private readonly discovery = new Bell(clock)
+  private readonly discovery = new Bell(systemClock)
   private readonly routines: Record<'addresses' | 'reach' | 'seek', Routine>
   private shared: Promise<SpaceKeys> | undefined
   private own: Promise<SpaceKeys> | undefined
@@ -86,7 +88,6 @@ export class Session {
     this.engine = engine
     this.log = components.logger.forComponent('ringstore')
     const { onError } = this
-    this.surroundings = { clock, onError }
     this.say = (message) => {
       this.log('%s', message)
       try {
@@ -96,6 +97,11 @@ export class Session {
       }
     }
 
+    const store = stewardship && engine
+    this.time = new Timekeeper({ clock: systemClock, store, open: keyring.open, say: this.say, onError })
+    const { clock } = this.time
+    this.surroundings = { clock, onError }
+
     const ownAddresses = (): Uint8Array[] => encodeAddresses(this.addresses(), components.peerId.toString())
     const notary = createNotary(keyring, components.privateKey, ownAddresses)
     const { open, grant } = keyring
@@ -103,6 +109,7 @@ export class Session {
     const { replicas, repairDelayMs } = keyring.settings
     this.rpc = new Libp2pRpc(components, keyring, notary.host, (host) => this.memberOf(host))
     this.rpc.say = this.say
+    this.rpc.wallMs = () => clock.wallMs()
     this.chord = new Chord({
       ...this.surroundings,
       rpc: this.rpc,
@@ -127,7 +134,7 @@ export class Session {
     })
     this.dhash = new DHash({
       ...this.surroundings,
-      clock: trusted(clock),
+      clock,
       ring: this.chord,
       replicas,
       kinds: [BLOCK, createRecordKind(leaseMs)],
@@ -177,6 +184,11 @@ export class Session {
     return this.stopping.signal
   }
 
+  /** The ring's agreed time. */
+  get clock(): RingClock {
+    return this.time.clock
+  }
+
   /** Call it only once the node has arrived. */
   async sharedKeys(): Promise<SpaceKeys> {
     const { invite, sharedSeed } = this.keyring
@@ -207,6 +219,7 @@ export class Session {
    */
   async arrive(discovers: boolean): Promise<Arrival> {
     const { chord, keyring } = this
+    await this.time.attach(chord)
     await this.steward?.prepare()
     await this.steward?.listen()
     let arrival: Arrival = 'resumed'
@@ -214,6 +227,8 @@ export class Session {
       arrival = keyring.founder ? 'founded' : 'joined'
       await (arrival === 'founded' ? chord.found() : this.join(discovers))
     }
+    this.signal.throwIfAborted()
+    this.time.start()
     await this.steward?.start()
     this.signal.throwIfAborted()
     for (const routine of Object.values(this.routines)) routine.start()
@@ -227,7 +242,7 @@ export class Session {
     this.stopping.abort(reason)
     for (const routine of Object.values(this.routines)) routine.stop()
     this.steward?.stop()
-    await this.chord.stop()
+    await Promise.all([this.chord.stop(), this.time.stop()])
     await this.keepAlive.set([]).catch(this.surroundings.onError)
     await this.rpc.stop()
   }
@@ -239,7 +254,9 @@ export class Session {
         const member = await this.seeker.find(() => true)
         await saveRingKey(this.engine, this.keyring)
         await this.steward?.prepare()
-        return await (this.replicator === undefined ? chord.observe(member) : chord.join(member))
+        if (this.replicator === undefined) return await chord.observe(member)
+        await this.time.learnFrom(member)
+        return await chord.join(member)
       } catch (failure) {
         signal.throwIfAborted()
         if (failure instanceof NotAuthorizedError) throw failure

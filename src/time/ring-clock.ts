@@ -9,16 +9,22 @@ export interface RingClock extends Clock {
   provenAgeMs(atMs: number): number
   /** How far this machine's clock is ahead of the agreed time. It is negative if the machine is behind. */
   readonly ownOffsetMs: number
+  /**
+   * If the agreed time is in doubt, as it is after a start or a sleep, this asks the hosts and gives a promise of their
+   * answer, which never fails. Wait for it before dating anything. Usually there is nothing to wait for.
+   */
+  synced(): Promise<void> | undefined
+  /** Says that another node disagrees about the time, so that the hosts are asked again. */
+  doubt(): void
 }
 
-/** For a clock that is right by definition, as in a test of something else. */
-export function trusted(clock: Clock): RingClock {
-  return {
-    now: () => clock.now(),
-    wallMs: () => clock.wallMs(),
-    after: (delayMs, callback) => clock.after(delayMs, callback),
-    random: () => clock.random(),
-    provenAgeMs: (atMs) => Math.max(0, clock.wallMs() - atMs),
-    ownOffsetMs: 0,
-  }
+/** All that code needs which destroys things for their age. */
+export type Ages = Pick<RingClock, 'provenAgeMs'>
+
+/**
+ * Whether a lifetime has surely run out. It is measured from its start: a clock that leaps over the end date says
+ * nothing about how long the thing has lived.
+ */
+export function hasOutlived(clock: Ages, startMs: number, endMs: number): boolean {
+  return clock.provenAgeMs(startMs) >= endMs - startMs
 }

@@ -31,6 +31,7 @@ test('every write says how long it is kept, and only what its owner renews outla
   async function pass(days) {
     vi.setSystemTime(Date.now() + days * DAY_MS)
     for (const member of nodes) {
+      await sessionOf(member).clock.synced()
       const { holdings } = sessionOf(member).replicator.parts
       for (const { key } of await holdings.list(WHOLE_RING, undefined, 1000)) await holdings.scrub(key)
     }

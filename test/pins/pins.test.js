@@ -51,7 +51,8 @@ test("gc empties only this node's trash, which stays empty, and a restore brings
 })
 
 test('a lease ends unless it is renewed, and a pin that has long ended cannot come back', async () => {
-  const [member] = (await testnet(1)).nodes
+  // It takes two clocks to prove that so much time has passed.
+  const [member, other] = (await testnet(2)).nodes
   const { files, pins } = member
   const [kept, dropped] = [
     await files.add('kept', { ttlMs: DAY_MS, name: 'kept' }),
@@ -60,7 +61,7 @@ test('a lease ends unless it is renewed, and a pin that has long ended cannot co
   skipAhead(0.9 * DAY_MS)
   await pins.renew((await pins.list()).find(({ name }) => name === 'kept'))
   skipAhead(0.9 * DAY_MS)
-  expect(await member.gc()).toMatchObject({ blocks: 1 })
+  for (const host of [member, other]) expect(await host.gc()).toMatchObject({ blocks: 1 })
   expect([await member.blocks.has(kept), await member.blocks.has(dropped)]).toEqual([true, false])
 
   const expired = (await pins.list({ ended: true })).find(({ state }) => state === 'expired')
@@ -70,7 +71,7 @@ test('a lease ends unless it is renewed, and a pin that has long ended cannot co
 })
 
 test('a block sheds a pin that can no longer be restored, and keeps the others', async () => {
-  const [member] = (await testnet(1)).nodes
+  const [member] = (await testnet(2)).nodes
   const pin = await member.pins.create()
   await member.blocks.put('shared', { pin })
   const cid = await member.blocks.put('shared')

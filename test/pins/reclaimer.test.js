@@ -82,7 +82,7 @@ test('a host that has forgotten an emptied pin fetches what the others still kee
   const { world, gc } = await ringWithPins(1)
   await gc(1)
   await world.timeline.run(3 * 60_000)
-  world.machines[1].skewMs = 22 * 86_400_000
+  for (const machine of world.machines) machine.skewMs = 22 * 86_400_000
   await gc(1)
   await world.timeline.run(3 * 60_000)
   expect(world.ledger.of(key).on.size).toBe(3)

@@ -1,0 +1,148 @@
+import type { Cancel, Clock } from './clock.ts'
+import { CLOSE_ENOUGH_MS, EARLIEST_MS, JUMP, WRONG_CLOCK_MS } from './limits.ts'
+import type { RunningTime, SavedTime } from './pb/time.ts'
+import type { RingClock } from './ring-clock.ts'
+import { RunningLog } from './running-log.ts'
+import { STANDING, type Reading } from './vote.ts'
+
+/** Whoever asks the hosts for the time. */
+export interface TimeSource extends Pick<RingClock, 'synced' | 'doubt'> {
+  /** The machine's clock has jumped, or the machine has slept. */
+  onJump(): void
+}
+
+/**
+ * The agreed time, as one node keeps it between two rounds of asking. It follows the machine's clock at a fixed
+ * offset, and when that clock jumps the offset takes up the jump, so the agreed time runs on as if nothing had happened.
+ */
+export class AgreedClock implements RingClock {
+  private offsetMs = 0
+  private standing: number = STANDING.unchecked
+  /** Both of the machine's clocks, when they were last read. */
+  private last: { ownMs: number; at: number }
+  /** How far the clock has jumped forward since the last round. It may be time that the machine spent asleep. */
+  private leaptMs = 0
+  /** Added to the monotonic clock, these give the last time that the ring agreed on, and the last that a majority proved. */
+  private sharedBaseMs = -Infinity
+  private provenBaseMs = -Infinity
+  private log: RunningLog
+  private borrowed: RunningLog[] = []
+
+  constructor(
+    private readonly machine: Clock,
+    private readonly source: TimeSource,
+  ) {
+    this.last = { ownMs: machine.wallMs(), at: machine.now() }
+    this.log = new RunningLog(() => machine.now())
+  }
+
+  get ownOffsetMs(): number {
+    this.ownMs()
+    return Math.round(this.offsetMs)
+  }
+
+  now(): number {
+    return this.machine.now()
+  }
+
+  after(delayMs: number, callback: () => void): Cancel {
+    return this.machine.after(delayMs, callback)
+  }
+
+  random(): number {
+    return this.machine.random()
+  }
+
+  wallMs(): number {
+    const wallMs = this.ownMs() - Math.round(this.offsetMs)
+    this.log.note(wallMs)
+    return wallMs
+  }
+
+  provenAgeMs(atMs: number): number {
+    const apparentMs = this.wallMs() - atMs
+    const byMajority = this.provenBaseMs + this.now() - atMs
+    const byHosts = this.borrowed.length === 0 ? 0 : Math.min(...this.borrowed.map((log) => log.ageMs(atMs)))
+    return Math.max(0, Math.min(apparentMs, Math.max(byMajority, byHosts, this.log.ageMs(atMs))))
+  }
+
+  synced(): Promise<void> | undefined {
+    this.ownMs()
+    return this.source.synced()
+  }
+
+  doubt(): void {
+    this.source.doubt()
+  }
+
+  /** What this node would tell another. */
+  reading(): Reading {
+    const agreedMs = this.wallMs()
+    return { clockMs: this.last.ownMs, agreedMs, standing: this.standing }
+  }
+
+  /** The time to go by if no host can be asked. A leap forward is believed then, since dating things too early loses them. */
+  unaidedMs(): number {
+    const wallMs = this.wallMs()
+    return Math.max(wallMs, Math.min(wallMs + this.leaptMs, this.last.ownMs))
+  }
+
+  /** Sets the agreed time. It is `shared` unless this node had to guess it alone, with the ring's other hosts out of reach. */
+  set(agreedMs: number, shared: boolean): void {
+    const offsetMs = this.ownMs() - agreedMs
+    this.offsetMs = Math.abs(offsetMs) <= CLOSE_ENOUGH_MS ? 0 : offsetMs
+    this.leaptMs = 0
+    const wallMs = this.wallMs()
+    this.provenBaseMs = Math.min(this.provenBaseMs, wallMs - this.now())
+    if (!shared) return
+    this.sharedBaseMs = wallMs - this.now()
+    this.standing = Math.abs(offsetMs) > WRONG_CLOCK_MS ? STANDING.wrong : STANDING.checked
+  }
+
+  /** A majority has said that it is at least this late. */
+  prove(provenMs: number): void {
+    this.provenBaseMs = provenMs - this.now()
+  }
+
+  /** A client may live for a second, so it counts on the running time of the hosts. All of them have to show an age. */
+  borrow(running: RunningTime[]): void {
+    this.borrowed = running.map((state) => new RunningLog(() => this.now(), state))
+  }
+
+  running(): RunningTime {
+    this.wallMs()
+    return this.log.state()
+  }
+
+  save(): SavedTime {
+    const sharedMs = Math.max(0, this.sharedBaseMs + this.now())
+    return { running: this.running(), sharedMs, wrong: this.standing === STANDING.wrong }
+  }
+
+  /** Takes up where a host left off. Time has not gone back since, whatever its clock says. */
+  restore({ running, sharedMs, wrong }: SavedTime): void {
+    const ownMs = this.ownMs()
+    this.log = new RunningLog(() => this.now(), running)
+    this.sharedBaseMs = sharedMs - this.now()
+    if (wrong || this.isImpossible(ownMs)) this.standing = STANDING.wrong
+    if (this.isImpossible(ownMs)) this.offsetMs = ownMs - Math.max(sharedMs, EARLIEST_MS)
+  }
+
+  private isImpossible(ownMs: number): boolean {
+    return ownMs < Math.max(EARLIEST_MS, this.sharedBaseMs + this.now() - WRONG_CLOCK_MS)
+  }
+
+  /** Reads the machine's clock, and deals with any jump since the last reading. */
+  private ownMs(): number {
+    const [ownMs, at] = [this.machine.wallMs(), this.machine.now()]
+    const elapsedMs = at - this.last.at
+    const jumpMs = ownMs - this.last.ownMs - elapsedMs
+    this.last = { ownMs, at }
+    if (Math.abs(jumpMs) <= JUMP.ms + JUMP.share * elapsedMs) return ownMs
+    this.offsetMs += jumpMs
+    this.leaptMs += jumpMs
+    this.standing = Math.min(this.standing, this.isImpossible(ownMs) ? STANDING.wrong : STANDING.unchecked)
+    this.source.onJump()
+    return ownMs
+  }
+}
