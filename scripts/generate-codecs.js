@@ -15,6 +15,7 @@ const layerOf = {
   rpc: 'net',
   tables: 'tables',
   trash: 'service',
+  time: 'time',
   volumes: 'volumes',
 }
 

@@ -3,6 +3,7 @@ import { MAX_BLOCK_BYTES, MAX_BODY_BYTES, MAX_STATE_BYTES } from '../limits.ts'
 import { fromHex, sha256, toHex } from '../ring/hash.ts'
 import { ID_BYTES, type Id } from '../ring/id.ts'
 import { DIGEST_BYTES, type Key, type Label } from '../storage/engine.ts'
+import type { Ages } from '../time/ring-clock.ts'
 
 /** What lives at a key: a body that never changes, and a state that grows by merging. Either may be empty. */
 export interface Entry {
@@ -29,9 +30,11 @@ export interface Kind {
   /** If its entries may be listed, by their one label: how much of a label the caller has to know. */
   readonly leastPrefixBytes?: number
   /** Drops from a state what time has made useless. A merge with a state that still has it brings it back. */
-  prune?(state: Uint8Array, wallMs: number): Uint8Array
-  /** If its entries live on a lease: whether that has run out. It throws if a state claims a longer one than any may have. */
-  hasLapsed?: ((state: Uint8Array, wallMs: number) => boolean) | undefined
+  prune?(state: Uint8Array, clock: Ages): Uint8Array
+  /** If its entries live on a lease: whether that has surely run out. */
+  hasLapsed?: ((state: Uint8Array, clock: Ages) => boolean) | undefined
+  /** Throws if a write claims a longer lease than any may have. Repair is not asked, so that such a state keeps its copies. */
+  checkLease?(state: Uint8Array, wallMs: number): void
 }
 
 export function keyOf(id: Id, { code }: Pick<Kind, 'code'>): Key {

@@ -6,7 +6,7 @@ import { EAGER_BODY_BYTES, KiB, MiB } from '../limits.ts'
 import { advance, LAST_ID, type Arc, type Id } from '../ring/id.ts'
 import { ENTRY_OVERHEAD_BYTES } from '../storage/engine.ts'
 import type { Engine, Head, IndexDamage, Key, KeyRange, Listed, Stored, Summary } from '../storage/engine.ts'
-import type { Clock } from '../time/clock.ts'
+import type { RingClock } from '../time/ring-clock.ts'
 import { Turns } from '../time/turns.ts'
 import { checkStateSize, digestOf, idOf, type Entry, type Kinds } from './entry.ts'
 import { MAX_SPANS } from './methods.ts'
@@ -80,7 +80,7 @@ export class Holdings {
   constructor(
     readonly engine: Engine,
     private readonly kinds: Kinds,
-    private readonly clock: Clock,
+    private readonly clock: RingClock,
     readonly room: Room,
     private readonly listener: HoldingsListener,
   ) {
@@ -184,7 +184,7 @@ export class Holdings {
 
   /** Whether a valid state's lease has run out. */
   hasLapsed(key: Key, state: Uint8Array): boolean {
-    return this.kinds.of(key).hasLapsed?.(state, this.clock.wallMs()) ?? false
+    return this.kinds.of(key).hasLapsed?.(state, this.clock) ?? false
   }
 
   /** Gives an entry the state that `change` makes of its present one. `undefined` drops it, and the result is its size. */
@@ -297,7 +297,7 @@ export class Holdings {
   }
 
   private pruned(key: Key, state: Uint8Array): Uint8Array {
-    return this.kinds.of(key).prune?.(state, this.clock.wallMs()) ?? state
+    return this.kinds.of(key).prune?.(state, this.clock) ?? state
   }
 
   private async replace(

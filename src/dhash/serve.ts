@@ -1,6 +1,7 @@
 import { QuotaExceededError } from '../errors.ts'
 import type { Member } from '../ring/member.ts'
 import type { Custody } from './custody/custody.ts'
+import { checkDates } from './dates.ts'
 import { idOf, keyFromBytes } from './entry.ts'
 import {
   BEHIND,
@@ -34,7 +35,7 @@ function correction(scope: Member[], callersDigest: number): Uint8Array[] {
 
 /** Answers users' reads and writes. Every reply lets the caller check its guess of the scope against this host's. */
 export function serveEntries(
-  { ring, kinds, placement, holdings, policy, pacers: { inward, outward } }: HostParts,
+  { clock, kinds, ring, placement, holdings, policy, pacers: { inward, outward } }: HostParts,
   spreader: Spreader,
   custody: Custody,
   onSurplus: () => void,
@@ -100,6 +101,7 @@ export function serveEntries(
     const { state, body, replacing, frees, scopeDigest } = request
     const key = keyFromBytes(request.key)
     const payer = await policy.payerOf(caller, key, request)
+    await checkDates({ clock, kinds }, key, request)
     const limited = payer.quotas.length > 0
     const anywhere = request.anywhere && (!limited || ring.cutOff)
     // A hint is handed on and then counts here no more, so it must not be a way round a holder's refusal.

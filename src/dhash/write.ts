@@ -178,6 +178,7 @@ export class Write {
       scopeDigest,
       state,
       anywhere: this.anywhere,
+      writerMs: this.parts.clock.wallMs(),
       replacing: false,
       frees: this.options.frees === true,
     }
@@ -251,6 +252,8 @@ export class Write {
     const errors = [...this.canvass.polls.values()].flatMap(({ error }) => (error === undefined ? [] : [error]))
     const refusals = errors.filter((error) => !(error instanceof UnreachableError))
     const [first] = refusals
+    // They may have refused this node's time, and then a retry should not.
+    if (first !== undefined) this.parts.clock.doubt()
     // When enough hosts answered and all refused alike, retrying is no cure, and the caller should see their kind of error.
     if (
       first instanceof RingstoreError &&

@@ -69,6 +69,8 @@ export class Libp2pRpc implements Rpc {
   say: (message: string) => void = () => undefined
   /** The hosts that spoke another version of the protocol when they were last tried. */
   readonly otherProtocols = new QuickLRU<Host, number>({ maxSize: MAX_LIST_HOSTS })
+  /** The time by which invites expire. */
+  wallMs: () => number = () => Date.now()
   /** Short for the ring's id, in the names of protocols and tags. */
   readonly ringName: string
   readonly paths: Paths
@@ -322,7 +324,7 @@ export class Libp2pRpc implements Rpc {
   }
 
   private recheck(pass: Pass): void {
-    checkNotExpired(pass, Date.now())
+    checkNotExpired(pass, this.wallMs())
     if (pass.invite !== undefined && this.isRevoked(pass.invite))
       throw new NotAuthorizedError('The invite has been revoked. Ask a member for a new one.')
   }

@@ -8,6 +8,7 @@ import { MAX_KEY_BYTES, MINUTE_MS } from '../limits.ts'
 import { sha256, toHex } from '../ring/hash.ts'
 import type { Id } from '../ring/id.ts'
 import type { Clock } from '../time/clock.ts'
+import { MAX_DATE_SKEW_MS } from '../time/limits.ts'
 import { ACTOR_BYTES, recordId, signedBytes } from './kind.ts'
 import * as pb from './pb/records.ts'
 import { coverage, NOTHING_SEEN, type Context, type Dot, type Opened } from './versions.ts'
@@ -133,7 +134,9 @@ export class Author {
     const stamp = this.failed.get(name)
     this.failed.delete(name)
     if (stamp === undefined || clock.now() - stamp.at >= RETRY_MS) return undefined
-    return clock.wallMs() - stamp.dot.atMs < Math.abs(draft.ttlMs) / 2 ? stamp : undefined
+    // It may have failed because it was dated ahead, by a time that has since been put right.
+    const ageMs = clock.wallMs() - stamp.dot.atMs
+    return ageMs > -MAX_DATE_SKEW_MS && ageMs < Math.abs(draft.ttlMs) / 2 ? stamp : undefined
   }
 
   private stamp(series: string, { context, ttlMs }: Draft, wallMs: number): Stamp {

@@ -11,8 +11,9 @@ import { LEASE_GRACE_MS, MAX_KEY_BYTES, MAX_VALUE_BYTES } from '../limits.ts'
 import { fromHex, sha256, toHex } from '../ring/hash.ts'
 import type { Id } from '../ring/id.ts'
 import type { Key, Label } from '../storage/engine.ts'
+import { hasOutlived } from '../time/ring-clock.ts'
 import { RecordState } from './pb/records.ts'
-import { coverage, hasExpired, isDeletion, openVersion, renewedAtMs, survivors, type Opened } from './versions.ts'
+import { coverage, isDeletion, openVersion, renewedAtMs, survivors, type Opened } from './versions.ts'
 
 export const RECORD_CODE = 1
 export const ACTOR_BYTES = 12
@@ -125,16 +126,17 @@ export function createRecordKind(leaseMs?: number): Kind {
     hasLapsed:
       leaseMs === undefined
         ? undefined
-        : (state, wallMs) => {
-            const ageMs = wallMs - renewedAtMs(openRecord(state).versions)
-            if (ageMs < -LEASE_GRACE_MS)
-              throw new InvalidInputError("The write is dated days ahead. Check this node's clock.")
-            return ageMs > leaseMs + LEASE_GRACE_MS
-          },
+        : (state, clock) => clock.provenAgeMs(renewedAtMs(openRecord(state).versions)) > leaseMs + LEASE_GRACE_MS,
 
-    prune(state, wallMs) {
+    checkLease(state, wallMs) {
+      if (leaseMs === undefined || renewedAtMs(openRecord(state).versions) <= wallMs + LEASE_GRACE_MS) return
+      throw new InvalidInputError("The write is dated days ahead. Check this node's clock.")
+    },
+
+    prune(state, clock) {
       const record = openRecord(state)
-      const spent = (version: Opened): boolean => version.value !== undefined && hasExpired(version, wallMs)
+      const spent = ({ value, dot, expiresAtMs }: Opened): boolean =>
+        value !== undefined && expiresAtMs !== 0 && hasOutlived(clock, dot.atMs, expiresAtMs)
       // An ended pin keeps its few bytes, so that it can be restored.
       if (record.name[0] === AREAS.pin || !record.versions.some(spent)) return state
       const versions = record.versions.map((version) => (spent(version) ? { ...version, value: undefined } : version))

@@ -8,6 +8,7 @@ import { SECOND_MS } from '../limits.ts'
 import { toHex } from '../ring/hash.ts'
 import type { Id } from '../ring/id.ts'
 import { sleep } from '../time/bell.ts'
+import { MAX_DATE_SKEW_MS } from '../time/limits.ts'
 import type {
   CodecOptions,
   RecordListOptions,
@@ -176,7 +177,10 @@ async function readSurely(
 }
 
 function withValues(versions: Opened[], wallMs: number): Opened[] {
-  return newestFirst(versions.filter((version) => version.value !== undefined && !hasExpired(version, wallMs)))
+  const living = newestFirst(versions.filter((version) => version.value !== undefined && !hasExpired(version, wallMs)))
+  // A version that a wrong clock dated ahead must not outrank all that are written until then.
+  const isAhead = ({ dot }: Opened): number => Number(dot.atMs > wallMs + MAX_DATE_SKEW_MS)
+  return living.sort((a, b) => isAhead(a) - isAhead(b))
 }
 
 function present<T>(

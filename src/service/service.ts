@@ -223,8 +223,8 @@ export class Service implements Ringstore, Startable {
 
   async renewLeases(options?: CallOptions): Promise<Renewal> {
     checkOptions('renewLeases', options)
-    return this.operate(options, async ({ renewLeases }, { keyring }) => {
-      if (keyring.open) return renewLeases(this.leased, options?.signal)
+    return this.operate(options, async ({ renewLeases }, { clock, keyring }) => {
+      if (keyring.open) return renewLeases(clock, this.leased, options?.signal)
       throw new InvalidInputError(
         'Only an open ring has leases. This one keeps what it is given until that is removed.',
       )
@@ -297,6 +297,8 @@ export class Service implements Ringstore, Startable {
     signal?.throwIfAborted()
     const { session, serving } = this.running()
     if (!serving) await this.readyWithin(DEFAULT_JOIN_TIMEOUT_MS, signal)
+    const syncing = session.clock.synced()
+    if (syncing !== undefined) await raceSignal(syncing, signal)
     try {
       return await raceSignal(call(session), signal)
     } catch (error) {

@@ -2,7 +2,6 @@ import type { Replicator } from '../dhash/replicator.ts'
 import { DEFAULT_TRASH_MS } from '../limits.ts'
 import * as answering from '../net/inbound.ts'
 import { Reclaimer } from '../pins/reclaimer.ts'
-import { systemClock as clock } from '../time/clock.ts'
 import type { RingstoreInit } from './api.ts'
 import { serveGreetings } from './greeting.ts'
 import { InviteBook } from './invite-book.ts'
@@ -28,7 +27,7 @@ export class Steward {
     private readonly session: Session,
     { trashMs = DEFAULT_TRASH_MS, capacityBytes, bandwidthBytesPerSecond }: RingstoreInit,
   ) {
-    const { chord, dhash, engine, keyring, rpc, say, onError } = session
+    const { chord, clock, dhash, engine, keyring, rpc, say, onError } = session
     const policy = new RingPolicy({
       keyring,
       self: () => chord.self!,

@@ -1,5 +1,6 @@
 import { BLOCK } from '../blocks/kind.ts'
 import { Chord } from '../chord/chord.ts'
+import { Timekeeper } from '../chord/timekeeper.ts'
 import { DHash } from '../dhash/dhash.ts'
 import { leave } from '../dhash/leave.ts'
 import type { Allowance, Replicator } from '../dhash/replicator.ts'
@@ -13,7 +14,6 @@ import { FEATURES } from '../ring/versions.ts'
 import { MemoryEngine } from '../storage/memory-engine.ts'
 import { sleep } from '../time/bell.ts'
 import type { Clock } from '../time/clock.ts'
-import { trusted } from '../time/ring-clock.ts'
 import { Disk, type Platter } from './disk.ts'
 import { addressBytes, Endpoint, type Site } from './network.ts'
 import { NEWER_FEATURE, NEWER_KIND } from './newer-version.ts'
@@ -24,6 +24,7 @@ export interface Process {
   clock: Clock
   endpoint: Endpoint
   disk: Disk
+  time: Timekeeper
   chord: Chord
   dhash: DHash
   /** Left out where a scenario is about routing alone, and on a client. */
@@ -67,7 +68,8 @@ export class Machine {
   /** Resumes if it can. Otherwise it founds the ring or, like a real joiner, keeps trying until it has joined. */
   async start({ found = false } = {}): Promise<void> {
     const process = this.spawn()
-    const { chord, clock } = process
+    const { chord, clock, time } = process
+    await time.attach(chord)
     if (!(await chord.resume())) {
       if (found) await chord.found()
       while (!chord.introduced) {
@@ -77,6 +79,7 @@ export class Machine {
         if (!chord.introduced) await sleep(clock, 2 * SECOND_MS)
       }
     }
+    time.start()
     if (process.reclaimer !== undefined) await process.reclaimer.start()
     else {
       // With nothing to fetch or hand over, a join or a move is done as soon as it is announced.
@@ -138,8 +141,10 @@ export class Machine {
     }
     const endpoint = new Endpoint(network, host, this.address, this.site, clock, paused)
     const disk = new Disk(this.platter, clock, world.ledger.watcher(this))
+    const open = settings.open === true
+    const time = new Timekeeper({ clock, onError, open, store: this.client ? undefined : disk, say: () => undefined })
     const chord = new Chord({
-      clock,
+      clock: time.clock,
       onError,
       notary,
       rpc: endpoint,
@@ -156,7 +161,7 @@ export class Machine {
     // A process that dies is simply never run again, so nothing has to stop it.
     const stopping = new AbortController().signal
     const dhash = new DHash({
-      clock: trusted(clock),
+      clock: time.clock,
       onError,
       ring: chord,
       replicas: settings.replicas,
@@ -175,12 +180,17 @@ export class Machine {
       : undefined
     let store: Promise<RecordStore> | undefined
     const randomBytes = (length: number): Uint8Array => Uint8Array.from({ length }, () => timeline.between(0, 255))
-    const withStore: WithStore = async (_signal, call) =>
-      call(await (store ??= world.spaceKeys().then((keys) => new RecordStore(dhash, new Author(keys, randomBytes)))))
+    const withStore: WithStore = async (_signal, call) => {
+      await time.clock.synced()
+      return call(
+        await (store ??= world.spaceKeys().then((keys) => new RecordStore(dhash, new Author(keys, randomBytes)))),
+      )
+    }
     const process: Process = {
       clock,
       endpoint,
       disk,
+      time,
       chord,
       dhash,
       reclaimer,

@@ -25,15 +25,18 @@ async function ring() {
   const world = new World(1, { positions: 1 })
   await world.populate(3)
   const { timeline, machines } = world
-  const store = await machines[0].process.withStore(undefined, async (entered) => entered)
   const finish = (promise) => timeline.finish(promise, MINUTE_MS)
+  const store = await finish(machines[0].process.withStore(undefined, async (entered) => entered))
   const reader = new Board(await identity())
   return {
     store,
     finish,
     /** A provider that has restarted has forgotten its actor, which is the worst case for a record's size. */
     restarted: () => new RecordStore(store.dhash, new Author(store.author.keys, store.author.randomBytes)),
-    skip: (ms) => machines.forEach((machine) => (machine.skewMs += ms)),
+    async skip(ms) {
+      for (const machine of machines) machine.skewMs += ms
+      await finish(Promise.all(machines.map(async ({ process }) => process.time.clock.synced())))
+    },
     listed: async (of = cid) => (await finish(reader.list(store, of))).map(({ peer }) => peer.toString()),
     state: async () =>
       (await finish(store.dhash.getState(recordKey(addressOf(store, cid).id), { what: 'it', r: 3 }))).state,
@@ -53,9 +56,9 @@ test('an announcement expires, and a later one takes its place', async () => {
   await finish(new Board(brief).announce(store, cid, ADDRESSES, { ttlMs: MINUTE_MS }))
   await finish(new Board(lasting).announce(store, cid, ADDRESSES))
   expect(await listed()).toEqual([lasting.name, brief.name])
-  skip(MINUTE_MS)
+  await skip(MINUTE_MS)
   expect(await listed()).toEqual([lasting.name])
-  skip(DAY_MS)
+  await skip(DAY_MS)
   expect(await listed()).toEqual([])
 })
 
@@ -73,7 +76,7 @@ test('a crowd of providers that announce again for half a year leaves the record
   // More writes than a context has actors: first a stream that keeps the list full, and then a trickle.
   for (let turn = 0; turn < 300; turn++) {
     Object.assign(self, crowd[turn % crowd.length])
-    skip(turn < 90 ? DAY_MS / 8 : 0.8 * DAY_MS)
+    await skip(turn < 90 ? DAY_MS / 8 : 0.8 * DAY_MS)
     await finish(board.announce(restarted(), cid, ADDRESSES, options))
     if (turn % 30 !== 29) continue
     const bytes = await state()
