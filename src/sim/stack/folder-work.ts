@@ -132,7 +132,7 @@ export class FolderWork implements Workload {
     const { signal } = new AbortController()
     const volume = libraryVolume(await this.open(user, manner), { signal, skipUnavailable: manner === 'regardless' })
     const losses = lossesHeardOn(this.setting.world, user.machine)
-    return { fs, volume, signal, losses, clock: user.process.endpoint.clock, dataDir: DATA_DIR }
+    return { fs, volume, signal, losses, clock: user.process.clock, dataDir: DATA_DIR }
   }
 
   private edit(user: User, folder: Folder, key: string): void {

@@ -27,7 +27,7 @@ export class Folder {
 
   constructor(readonly machine: Machine) {
     this.process = machine.process!
-    this.fs = new SimulatedFiles(() => this.process.endpoint.clock)
+    this.fs = new SimulatedFiles(() => this.process.clock)
     for (const path of [ROOT, `${ROOT}/notes`, DATA_DIR]) this.fs.makeFolder(path, 0o755)
     this.fs.save(`${DATA_DIR}/key`, new Uint8Array(1))
   }

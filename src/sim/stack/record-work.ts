@@ -67,7 +67,7 @@ export class RecordWork implements Workload {
     const records = await this.open(user)
     const askedAt = world.timeline.now()
     const state = await records.get(key, TEXT)
-    const stale = isStale(state)
+    const stale = state?.stale === true
     if (stale && claim === 'final') world.violate(`a healed ring cannot prove ${key} of the records`)
     this.model.judge({ user, askedAt, claim: stale ? 'stale' : claim, values: new Map([[key, valuesIn(state)]]) })
     return state
@@ -126,10 +126,6 @@ export class RecordWork implements Workload {
       ttlMs: timeline.random() < 0.25 ? timeline.between(20 * SECOND_MS, 2 * MINUTE_MS) : undefined,
     }
   }
-}
-
-function isStale(state: RecordState<string> | undefined): boolean {
-  return state !== undefined && 'stale' in state && state.stale === true
 }
 
 function valuesIn(state: RecordState<string> | undefined): string[] {

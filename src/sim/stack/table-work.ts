@@ -113,7 +113,13 @@ export class TableWork implements Workload {
   }
 
   private async update(user: User, manner: Manner, key: string): Promise<void> {
-    await this.write(user, manner, [key])
+    const table = await this.open(user, manner)
+    const write = this.model.begin(user, { key, saw: [] })
+    const merge = (values: Uint8Array[]): Uint8Array => {
+      write.saw = values.map(valueIn)
+      return this.padded(write.value!)
+    }
+    await this.model.settle([write], table.update(key, merge))
   }
 
   private async write(user: User, manner: Manner, keys: string[]): Promise<void> {

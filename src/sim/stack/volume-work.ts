@@ -17,6 +17,7 @@ import {
   type Workload,
 } from './workload.ts'
 
+const NAME = 'volume'
 const KEYS = 24
 const SMALL_BYTES = 2500
 
@@ -37,18 +38,18 @@ export class VolumeWork implements Workload {
   readonly model: Model
   private readonly keys = Array.from({ length: KEYS }, (_, index) => `k${index}`)
   private readonly saved: Saved[] = []
+  /** In some histories its snapshots are pruned now and then. */
+  private readonly prunes: boolean
   private token = ''
 
-  constructor(
-    private readonly setting: Setting,
-    private readonly name = 'volume',
-  ) {
+  constructor(private readonly setting: Setting) {
     const { world, facts } = setting
-    this.model = new Model(world, facts, name, { lastLossAt: () => facts.lastLossAt(), keepsUnseen: true })
+    this.model = new Model(world, facts, NAME, { lastLossAt: () => facts.lastLossAt(), keepsUnseen: true })
+    this.prunes = world.timeline.random() < 0.25
   }
 
   async prepare(user: User): Promise<void> {
-    const volume = await user.volumes.create(this.name, { public: this.setting.public, keepMs: KEEP_MS })
+    const volume = await user.volumes.create(NAME, { public: this.setting.public, keepMs: KEEP_MS })
     this.token = volume.share({ write: true })
     await Promise.all(this.keys.map((key) => volume.mkdir(key)))
     await Promise.all(this.keys.slice(0, 18).map((key) => this.change(user, 'careful', key, 'write')))
@@ -61,7 +62,7 @@ export class VolumeWork implements Workload {
     const action = world.timeline.random()
     if (action < 0.1) await this.list(user, manner, this.keys)
     else if (action < 0.35) await this.read(user, manner, await this.list(user, manner, [key]))
-    else if (action < 0.45) await this.readOldVersion(user)
+    else if (action < 0.45) await (this.prunes ? this.prune(user) : this.readOldVersion(user))
     else await this.change(user, manner, key, action < 0.8 ? 'write' : action < 0.93 ? 'remove' : 'rename')
   }
 
@@ -76,17 +77,17 @@ export class VolumeWork implements Workload {
   }
 
   async clear(user: User): Promise<void> {
-    await user.handle('removal', () => user.volumes.remove(this.name))
+    await user.handle('volume removal', () => user.volumes.remove(NAME))
   }
 
   private open(user: User, manner: Manner): Promise<Volume> {
     // Finding it by name reads the user's list of spaces too.
-    const nameOrToken = manner === 'careful' ? this.name : this.token
-    return user.handle(`${this.name} ${manner}`, () => user.volumes.open(nameOrToken, MANNERS[manner].options))
+    const nameOrToken = manner === 'careful' ? NAME : this.token
+    return user.handle(`${NAME} ${manner}`, () => user.volumes.open(nameOrToken, MANNERS[manner].options))
   }
 
   private valueOf({ mtimeMs }: VolumeEntry): string {
-    return `${this.name}#${mtimeMs}`
+    return `${NAME}#${mtimeMs}`
   }
 
   private async list(user: User, manner: Manner, keys: string[], claim?: Answer['claim']): Promise<VolumeEntry[]> {
@@ -113,6 +114,11 @@ export class VolumeWork implements Workload {
   private checkContent(entry: VolumeEntry, content: Uint8Array): void {
     if (valueIn(content) !== this.valueOf(entry))
       this.setting.world.violate(`${entry.path} should hold ${this.valueOf(entry)}, and holds ${valueIn(content)}`)
+  }
+
+  private async prune(user: User): Promise<void> {
+    const { snapshots } = await (await this.open(user, 'careful')).prune()
+    this.setting.world.note(`  ${user.name} has pruned ${snapshots} snapshots`)
   }
 
   /** A version is in the snapshot of its own commit, so it can be read for as long as snapshots are kept. */

@@ -36,7 +36,7 @@ export interface Workload {
 /** The ways to open a table or volume: the default, and the one for those who would rather go on when hosts are away. */
 export const MANNERS = {
   careful: { options: {}, claim: 'current' },
-  regardless: { options: {}, claim: 'stale' },
+  regardless: { options: { allowStale: true, w: 1 }, claim: 'stale' },
 } as const satisfies Record<string, { options: object; claim: Answer['claim'] }>
 export type Manner = keyof typeof MANNERS
 
