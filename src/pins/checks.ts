@@ -56,7 +56,7 @@ export class PinChecks {
       this.forget(id)
       return 'ended'
     }
-    if (found !== undefined && !('stale' in found && found.stale === true)) await store.renew(record, undefined)
+    if (found?.stale === false) await store.renew(record, undefined)
     else {
       // A host that did not answer may have the pin's removal. A new version outlives any removal that has not seen it.
       // A table's commit writes that version itself, and only if the table still needs the pin.

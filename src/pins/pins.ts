@@ -99,7 +99,7 @@ export class SpacePins implements Pins {
     id: string,
     signal: AbortSignal | undefined,
     certain = true,
-  ): Promise<PinRecord | undefined> {
+  ): Promise<(PinRecord & { stale: boolean }) | undefined> {
     const record = await readRecord(store.dhash, id, {
       what: `the pin ${id}`,
       prove: certain ? 'absence' : 'nothing',

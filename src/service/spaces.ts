@@ -148,7 +148,7 @@ export class OwnSpaces implements Spaces {
   async namesById(options: ListOptions): Promise<Map<string, string>> {
     const secret = await this.saved()
     if (secret === undefined) return new Map()
-    const listings = await new VolumeList(await this.records(secret, 'volumes')).all(options)
+    const listings = await (await this.volumeListOf(secret)).all(options)
     return new Map([
       [(await this.listKeys(secret, 'spaces')).id, '(your list of spaces)'],
       [(await this.listKeys(secret, 'volumes')).id, '(your list of volumes)'],
@@ -175,7 +175,7 @@ export class OwnSpaces implements Spaces {
   /** A node with no recovery secret has none. */
   async volumeList(): Promise<VolumeList | undefined> {
     const secret = await this.saved()
-    return secret && new VolumeList(await this.records(secret, 'volumes'))
+    return secret && this.volumeListOf(secret)
   }
 
   /** A volume of the first release has a space's token. */
@@ -200,7 +200,8 @@ export class OwnSpaces implements Spaces {
   }
 
   async spaceList(secret: Uint8Array): Promise<SpaceList> {
-    return new SpaceList(await this.records(secret, 'spaces'), this.host.ringId())
+    const { contents } = this.partsOf(await this.listKeys(secret, 'spaces'))
+    return new SpaceList(contents.records, this.host.ringId())
   }
 
   async hasSecret(): Promise<boolean> {
@@ -282,8 +283,9 @@ export class OwnSpaces implements Spaces {
     return SpaceKeys.fromSeed(ringId, deriveKey(secret, `list of ${list}`, ringId), true)
   }
 
-  private async records(secret: Uint8Array, list: 'spaces' | 'volumes'): Promise<Space['records']> {
-    return this.partsOf(await this.listKeys(secret, list)).contents.records
+  private async volumeListOf(secret: Uint8Array): Promise<VolumeList> {
+    const { contents, withStore } = this.partsOf(await this.listKeys(secret, 'volumes'))
+    return new VolumeList(contents.records, withStore)
   }
 
   private async listUnder(secret: Uint8Array, options: ListOptions): Promise<ListedSpace[]> {
@@ -291,7 +293,7 @@ export class OwnSpaces implements Spaces {
   }
 
   private async volumesUnder(secret: Uint8Array, options: ListOptions): Promise<ListedVolume[]> {
-    const listings = await new VolumeList(await this.records(secret, 'volumes')).all(options)
+    const listings = await (await this.volumeListOf(secret)).all(options)
     return listings.flatMap(({ volumes }) => volumes)
   }
 

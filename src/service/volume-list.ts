@@ -1,7 +1,12 @@
+import { fromString } from 'uint8arrays/from-string'
 import { UnavailableError } from '../errors.ts'
 import type { ListOptions } from '../pins/api.ts'
 import { asFarAsKnown } from '../pins/pins.ts'
 import type { Records } from '../records/api.ts'
+import { textOf } from '../records/author.ts'
+import { AREAS } from '../records/kind.ts'
+import { readRecord, type WithStore } from '../records/store.ts'
+import { contextOf } from '../records/versions.ts'
 import type { Name } from './space-names.ts'
 
 /** For each name. Their keys are all that leads to what they left in the trash. */
@@ -46,13 +51,16 @@ export interface ListWriteOptions {
 
 /** A user's volumes by name: one record for each name, in a private space. */
 export class VolumeList {
-  constructor(private readonly records: Records) {}
+  constructor(
+    private readonly records: Records,
+    private readonly withStore: WithStore,
+  ) {}
 
   /** The last reachable state, which is `stale` unless it is proven to be the present one. */
   async read({ key }: Name, signal: AbortSignal | undefined): Promise<Listing & { stale: boolean }> {
     try {
       const found = await this.records.get<Listing>(key, { codec: 'json', signal })
-      const stale = found !== undefined && 'stale' in found && found.stale === true
+      const stale = found?.stale === true
       return { ...merged(found?.versions.map(({ value }) => value) ?? []), stale }
     } catch (error) {
       if (error instanceof UnavailableError) return { ...merged([]), stale: true }
@@ -73,12 +81,14 @@ export class VolumeList {
   }
 
   /** The other volumes that were seen under the name keep the names that they are shown by. */
-  remove({ name, volumes: rivals, removals }: Seen, volume: ListedVolume, options: ListWriteOptions): Promise<void> {
-    return this.change(name, options, (listing) => {
+  remove({ name, volumes: seen, removals }: Seen, volume: ListedVolume, options: ListWriteOptions): Promise<void> {
+    const losers = seen.filter((other) => other.name.toLowerCase() !== name.key)
+    // Full hosts have to take it, or a volume could not be removed to make room.
+    return this.change(name, { ...options, frees: true }, (listing) => {
       if (includes(listing.removed, volume)) return listing
       const volumes = listing.volumes
         .filter(({ id }) => id !== volume.id)
-        .map((other): ListedVolume => (includes(rivals, other) ? { ...other, displaced: true } : other))
+        .map((other): ListedVolume => (includes(losers, other) ? { ...other, displaced: true } : other))
       // Someone else's volume lives on, and the user may open it again.
       const removed = volume.own ? [...listing.removed, volume] : listing.removed
       // The list of spaces may go on naming a volume that was in a space, so that removal is never forgotten.
@@ -87,8 +97,26 @@ export class VolumeList {
     })
   }
 
-  private async change({ key }: Name, { w, signal }: ListWriteOptions, edit: (old: Listing) => Listing): Promise<void> {
-    await this.records.update<Listing>(key, (listings) => edit(merged(listings)), { codec: 'json', w, signal })
+  private change(
+    { key }: Name,
+    { w, signal, frees }: ListWriteOptions & { frees?: boolean },
+    edit: (old: Listing) => Listing,
+  ): Promise<void> {
+    return this.withStore(signal, async (store) => {
+      const address = store.author.address(AREAS.user, key)
+      // A version that this read misses stays beside the new one, and readers merge the two.
+      const found = await readRecord(store.dhash, address.id, {
+        what: 'your list of volumes',
+        prove: 'nothing',
+        signal,
+      })
+      const versions = found?.versions ?? []
+      const listings = versions
+        .filter(({ value }) => value !== undefined)
+        .map((version) => JSON.parse(textOf(store.author.valueOf(address.id, version))) as Listing)
+      const value = fromString(JSON.stringify(edit(merged(listings))))
+      await store.write(address, { value, context: contextOf(versions), ttlMs: Infinity }, { w, signal, frees })
+    })
   }
 }
 

@@ -6,7 +6,7 @@ import type { ListOptions } from '../pins/api.ts'
 import { sha256, toHex } from '../ring/hash.ts'
 import type { State } from '../tables/state.ts'
 import { readAhead } from '../time/read-ahead.ts'
-import type { Volume, VolumeInfo, Volumes } from '../volumes/api.ts'
+import type { Volume, VolumeInfo, Volumes, VolumeUsage } from '../volumes/api.ts'
 import { SPACES_AT_ONCE } from '../volumes/limits.ts'
 import type { Objects, Uploads } from '../volumes/objects-api.ts'
 import { ObjectCalls } from '../volumes/objects.ts'
@@ -55,6 +55,7 @@ export class OwnVolumes implements Volumes {
     const { keepMs, public: open = false, ...access } = options
     if (keepMs !== undefined) checkDuration('The time to keep snapshots', keepMs)
     return this.spaces.changeLists(checkNewName(name, 'volume'), async (secret) => {
+      let added: string | undefined
       for (let round = 0; round < MAX_CREATE_ROUNDS; round++) {
         const lookup = await this.lookUpToGive(name, access)
         const listed = lookup.volume ?? listedVolume(await this.newKeys(secret, lookup, open), lookup, true)
@@ -66,8 +67,9 @@ export class OwnVolumes implements Volumes {
           await this.end(secret, lookup, found, access)
           continue
         }
-        // The list may have missed its removal, and then the same keys must not be given a new root.
-        if (lookup.stale && lookup.volume !== undefined && !isVolume(found.state)) throw unprovenName(lookup)
+        // The list may have missed its removal, and a caller who creates does not expect old tokens to work.
+        if (lookup.stale && lookup.volume !== undefined && listed.id !== added)
+          await checkInForce(found, lookup, access)
         if (listed.public !== open) {
           const kind = listed.public ? 'public' : 'private'
           throw new InvalidInputError(
@@ -75,9 +77,12 @@ export class OwnVolumes implements Volumes {
           )
         }
         await found.store.create(keepMs, access.signal)
-        if (lookup.volume !== undefined) return this.volume(await this.read(listed.token, listed, access), access)
-        // The next round finds out whether another device has given the name to something else meanwhile.
+        const made = await this.read(listed.token, listed, access)
+        // The next round finds out whether another device has removed it, or given its name away, meanwhile.
+        if (!isVolume(made.state)) continue
+        if (lookup.volume !== undefined) return this.volume(made, access)
         await (await this.volumeList()).add(lookup, listed, access)
+        added = listed.id
       }
       throw new UnavailableError(`The volume "${name}" was removed each time that it was made. Try again.`)
     })
@@ -130,6 +135,14 @@ export class OwnVolumes implements Volumes {
     if (listed.own && ifEmpty === true && isVolume(found.state)) await found.store.closeIfEmpty(name, access.signal)
     await this.spaces.changeLists(lookup.name, (secret) => this.end(secret, lookup, found, access))
     return { freed: listed.own }
+  }
+
+  /** With `hasLitter`, whatever else its space holds is waiting to be collected, as the blocks of dropped snapshots do. */
+  async measure(name: string, signal: AbortSignal | undefined): Promise<VolumeUsage & { hasLitter: boolean }> {
+    const listed = await this.required(await this.names.lookUp(name, signal), name)
+    const { store, state } = await this.read(listed.token, listed, { signal })
+    const hasLitter = VOLUME_TOKEN.matches(listed.token) && (state.littered || state.pins.length > 1)
+    return { ...(await new VolumeCalls(store).usage({ signal })), hasLitter }
   }
 
   /** Frees a volume of the user's own, and takes any off the list. That comes last, so that a second try finds it. */
@@ -273,6 +286,19 @@ export class OwnVolumes implements Volumes {
 
 export async function hasVolume(tables: SpaceTables, signal: AbortSignal | undefined): Promise<boolean> {
   return isVolume(await tables.store('volume', '').read(signal))
+}
+
+/** It takes proof, whatever the caller accepts otherwise. */
+async function checkInForce({ store }: Found, { name }: Lookup, { signal }: Access): Promise<void> {
+  try {
+    if (isVolume(await store.table.read(signal))) return
+  } catch (error) {
+    if (!(error instanceof UnavailableError)) throw error
+  }
+  throw new UnavailableError(
+    `You had a volume named "${name.shown}", and too few hosts answered to be sure that it has not been removed. ` +
+      'To go on with that one, open it. For a new one, pick another name or wait for the hosts.',
+  )
 }
 
 function wasRemoved(state: State): boolean {

@@ -1,14 +1,15 @@
 import type { Command } from 'commander'
-import type { UsageRow } from '../../index.ts'
+import type { Usage, UsageRow } from '../../index.ts'
 import type { Context } from '../context.ts'
 import { aligned, counted, note, shownName, shownQuota, shownSize } from '../output.ts'
 
 export function usageCommand(program: Command, context: Context): void {
   program
     .command('usage')
-    .summary('show what each space and each invite stores')
+    .summary('show what each space, volume and invite stores')
     .description(
-      'Asks every host, and shows the size of one copy, largest first. What has been removed counts until the trash is emptied.',
+      'Asks every host, and shows the size of one copy, largest first. HISTORY is what a volume keeps only for its ' +
+        'snapshots, which "volume prune" frees. TRASH has been removed, and hosts free it in time or on "gc".',
     )
     .action(async () => {
       const usage = await context.call('usage')
@@ -16,11 +17,8 @@ export function usageCommand(program: Command, context: Context): void {
       if (unheard.length > 0)
         note(`warning: ${counted(unheard.length, 'host')} did not answer, so these sizes are too low.`)
       const tables = [
-        aligned([['SPACE', 'SIZE', 'NAME'], ...spaces.map((row) => [row.id, shownSize(row.bytes), nameOf(row)])]),
-        aligned([
-          ['INVITE', 'SIZE', 'QUOTA', 'NAME'],
-          ...invites.map((row) => [row.id, shownSize(row.bytes), shownQuota(row.quotaBytes), nameOf(row)]),
-        ]),
+        aligned([['SPACE', 'LIVE', 'HISTORY', 'TRASH', 'SIZE', 'NAME'], ...spaces.map(spaceRow)]),
+        aligned([['INVITE', 'TRASH', 'SIZE', 'QUOTA', 'NAME'], ...invites.map(inviteRow)]),
       ].filter((lines) => lines.length > 1)
       if (tables.length === 0) note('Nothing is stored.')
       await context.result(
@@ -30,6 +28,26 @@ export function usageCommand(program: Command, context: Context): void {
     })
 }
 
-function nameOf({ name = '' }: UsageRow): string {
-  return shownName(name)
+function spaceRow({
+  id,
+  name = '',
+  volume,
+  liveBytes,
+  historyBytes,
+  trashBytes,
+  bytes,
+}: Usage['spaces'][number]): string[] {
+  const history = volume ? shownSize(historyBytes) : '-'
+  return [
+    id,
+    shownSize(liveBytes),
+    history,
+    shownSize(trashBytes),
+    shownSize(bytes),
+    shownName(name) + (volume ? ' (volume)' : ''),
+  ]
+}
+
+function inviteRow({ id, name = '', trashBytes, bytes, quotaBytes }: UsageRow): string[] {
+  return [id, shownSize(trashBytes), shownSize(bytes), shownQuota(quotaBytes), shownName(name)]
 }
