@@ -16,6 +16,7 @@ import { FrameWriter, readFrames, readParams } from './frames.ts'
 import type { Gateways } from './gateways.ts'
 import { MAX_CALLS, MAX_CONNECTIONS, PROGRESS_INTERVAL_MS } from './limits.ts'
 import { lazily, Listener } from './listener.ts'
+import { withRoomAdvice } from './room-advice.ts'
 import { findRoute } from './routes/index.ts'
 
 export interface ControlServerOptions {
@@ -127,7 +128,8 @@ export class ControlServer {
         onLeft: this.#options.onLeft,
       })
       frames.post('result', await raceSignal(result, signal))
-    } catch (error) {
+    } catch (failure) {
+      const error = await withRoomAdvice(this.#options.node, failure)
       frames.post('error', {
         name: error instanceof Error ? error.name : 'Error',
         message: messageOf(error),

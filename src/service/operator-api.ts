@@ -3,6 +3,7 @@ import type { CallOptions } from '../blocks/api.ts'
 import type { Phase } from '../ring/member.ts'
 
 export type { Role }
+export type { SpaceUsage, Usage, UsageRow } from './usage-api.ts'
 
 /** What an invite grants. */
 export interface InviteOptions extends CallOptions {
@@ -114,28 +115,6 @@ export interface Survey {
   health: Health
   /** In order of peer id. */
   members: MemberInfo[]
-}
-
-/** What one space or one invite stores. */
-export interface UsageRow {
-  /** The start of a space's id, or an invite's id. */
-  id: string
-  /** That of one of the user's spaces, `(shared)`, or an invite's. */
-  name?: string | undefined
-  /** One copy, with some 300 bytes for each block and record. It includes the trash. */
-  bytes: number
-  /** An invite's quota, if it has one. */
-  quotaBytes?: number | undefined
-}
-
-/** Largest first, and at most 1,000 of each. What several of them store counts for each. */
-export interface Usage {
-  /** By the space that it is in. */
-  spaces: UsageRow[]
-  /** By the invite that it was stored with. */
-  invites: UsageRow[]
-  /** The hosts that did not answer, whose part is left out. */
-  unheard: string[]
 }
 
 /** The way that one lookup took. */

@@ -70,6 +70,7 @@ export class Service implements Ringstore, Startable {
   readonly invites: Invites
   /** The spaces whose leases this node renews. */
   private readonly leased: Extras.Leased
+  private readonly ownSpaces: OwnSpaces
   private run: Run | undefined
   private begin: (() => void) | undefined
   private readonly turns = new Turns()
@@ -110,6 +111,7 @@ export class Service implements Ringstore, Startable {
       secret: [0, ''],
       recover: [1, ''],
     })
+    this.ownSpaces = spaces
     this.volumes = lazyVolumes(spaces)
     const [providers, routing] = lazyProviders(components, () => this.running().session, inShared)
     this.providers = providers
@@ -211,9 +213,7 @@ export class Service implements Ringstore, Startable {
 
   async usage(options?: CallOptions): Promise<Usage> {
     checkOptions('usage', options)
-    return this.operate(options, async ({ usage }, session) =>
-      usage(session, await this.spaces.list({ signal: options?.signal, onIncomplete: session.onError })),
-    )
+    return this.operate(options, ({ usage }, session) => usage(session, this.ownSpaces, options?.signal))
   }
 
   async trace(...[target, options]: Parameters<Ringstore['trace']>): Promise<Trace> {

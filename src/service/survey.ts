@@ -4,15 +4,14 @@ import { InvalidInputError, NotAuthorizedError } from '../errors.ts'
 import { decodeAddresses, pathOf } from '../net/addresses.ts'
 import type { Method } from '../net/rpc.ts'
 import { Author } from '../records/author.ts'
-import { accountOfSpace, AREAS } from '../records/kind.ts'
-import { fromHex } from '../ring/hash.ts'
+import { AREAS } from '../records/kind.ts'
 import { fractionOf } from '../ring/id.ts'
 import type { Host } from '../ring/member.ts'
 import { Budget } from '../time/budget.ts'
-import type { Ringstore, SpaceInfo } from './api.ts'
+import type { Ringstore } from './api.ts'
 import { judge } from './health.ts'
-import type { MemberInfo, Survey, Trace, Usage, UsageRow } from './operator-api.ts'
-import { INVITE_ACCOUNT, REPORT, USAGE, USAGE_ROWS } from './operator-methods.ts'
+import type { MemberInfo, Survey, Trace } from './operator-api.ts'
+import { REPORT } from './operator-methods.ts'
 import type { Session } from './session.ts'
 import { shapeOf, zonesOf } from './shape.ts'
 
@@ -68,37 +67,6 @@ export async function survey(session: Session): Promise<Survey> {
     members,
     health: judge({ members, replicas, cutOff: chord.cutOff, cramped: cramped > 0, zones: zonesOf(session) }),
   }
-}
-
-export async function usage(session: Session, spaces: SpaceInfo[]): Promise<Usage> {
-  const { chord, keyring, steward } = session
-  const replies = await askEveryone(session, USAGE)
-  const hosts = chord.view.table.hosts().map(({ member }) => member.host)
-  const copies = Math.min(keyring.settings.replicas, hosts.length)
-  const totals = new Map<string, number>()
-  for (const { name, bytes } of [...replies.values()].flatMap(({ accounts }) => accounts))
-    totals.set(name, (totals.get(name) ?? 0) + bytes / copies)
-
-  const known = new Map<string, Pick<UsageRow, 'name' | 'quotaBytes'>>([
-    ...spaces.map(({ id, name }) => [accountOfSpace(fromHex(id)), { name }] as const),
-    [accountOfSpace((await session.pinKeys()).publicKey), { name: '(added by this node)' }],
-    [accountOfSpace((await session.sharedKeys()).publicKey), { name: '(shared)' }],
-    [`${INVITE_ACCOUNT}${keyring.grant.invite}`, { quotaBytes: keyring.grant.quotaBytes }],
-    ...(steward?.invites?.list() ?? []).map(
-      ({ id, name, quotaBytes }) => [INVITE_ACCOUNT + id, { name, quotaBytes }] as const,
-    ),
-  ])
-  const rows = (prefix: string): UsageRow[] =>
-    [...totals]
-      .filter(([account]) => account.startsWith(prefix))
-      .map(([account, bytes]) => ({
-        id: account.slice(prefix.length),
-        ...known.get(account),
-        bytes: Math.round(bytes),
-      }))
-      .sort((a, b) => b.bytes - a.bytes)
-      .slice(0, USAGE_ROWS)
-  return { spaces: rows('s:'), invites: rows(INVITE_ACCOUNT), unheard: hosts.filter((host) => !replies.has(host)) }
 }
 
 export async function trace(session: Session, ...[target, options]: Parameters<Ringstore['trace']>): Promise<Trace> {

@@ -62,6 +62,8 @@ export class VolumeStore {
   /** Makes the volume unless it is there. The root's row is written once, and so tells when that was. */
   async create(given: number | undefined, signal: AbortSignal | undefined): Promise<void> {
     const run = async (draft: Draft): Promise<void> => {
+      // Its tokens are still out there, so a removed volume is never made again under the same keys.
+      if (draft.state.generation > 0 && !isVolume(draft.state)) return
       const made = await new View(await draft.rows()).hasRow('')
       const keepMs = Math.ceil(given ?? (draft.state.keepMs || DEFAULT_KEEP_MS))
       // A default must not win over a period that someone has chosen, on a node that this one has not heard from.

@@ -1,5 +1,6 @@
 import type { GatewayHost } from '../gateways.ts'
 import type { Handler } from '../listener.ts'
+import { advisingOnRoom } from '../room-advice.ts'
 import { handlerOf } from '../web/handler.ts'
 import { XML_HEAD, XML_TYPE } from '../web/markup.ts'
 import { OpenVolumes } from '../web/open-volumes.ts'
@@ -15,7 +16,7 @@ export function s3Gateway(host: GatewayHost): Handler {
     async (exchange) => {
       const node = host.node()
       const call = new S3Call(exchange, authenticate(exchange, await host.credentials.get()), node, volumes)
-      await operationOf(call)(call)
+      await advisingOnRoom(host.node, operationOf(call)(call))
     },
     (exchange, error) => {
       const { status, headers, markup } = asS3Error(error)

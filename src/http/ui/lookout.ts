@@ -29,8 +29,10 @@ export class Lookout {
 
   async #count(): Promise<UsageView> {
     const node = this.#node()
+    const startedAt = performance.now()
     const { spaces, invites, unheard } = await node.usage()
-    const nextMs = SURVEYS_PER_USAGE * gapMs((await node.status()).members)
+    // It reads every pin and volume, so where that takes long an open tab asks less often.
+    const nextMs = SURVEYS_PER_USAGE * Math.max(gapMs((await node.status()).members), performance.now() - startedAt)
     return { spaces: largest(spaces), invites: largest(invites), unheard: unheard.length, nextMs }
   }
 }

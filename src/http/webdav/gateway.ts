@@ -4,6 +4,7 @@ import { secretsMatch } from '../access.ts'
 import type { Credentials } from '../credentials.ts'
 import type { GatewayHost } from '../gateways.ts'
 import type { Handler } from '../listener.ts'
+import { advisingOnRoom } from '../room-advice.ts'
 import type { Exchange } from '../web/exchange.ts'
 import { asVolumeError, HttpError } from '../web/failure.ts'
 import { handlerOf, refuseInText } from '../web/handler.ts'
@@ -53,7 +54,7 @@ export function webdavGateway(host: GatewayHost): Handler {
     const run = READS[method] ?? WRITES[method]
     if (run === undefined) throw new HttpError(405, `WebDAV has no ${method}.`, { allow: ALLOW })
     if (method in READS && namesIn(exchange.rawPath).length === 0) return serveRoot(exchange, node)
-    await run({ exchange, signal, locks, turns, volumes })
+    await advisingOnRoom(host.node, run({ exchange, signal, locks, turns, volumes }))
   }
 
   return handlerOf(serve, (exchange, error) => {
