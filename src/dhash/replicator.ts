@@ -4,7 +4,6 @@ import type { Engine, Key } from '../storage/engine.ts'
 import { jitter } from '../time/clock.ts'
 import { Routine } from '../time/routine.ts'
 import { Custody } from './custody/custody.ts'
-import { idOf } from './entry.ts'
 import { Fetcher, type Refuse } from './fetcher.ts'
 import { Handoff } from './handoff.ts'
 import { Holdings } from './holdings.ts'
@@ -67,8 +66,9 @@ export class Replicator {
       onChange: (key) => this.watchers.changed(key),
       onDamage: async (key) => {
         onDamage(key)
-        await (key === undefined ? this.custody.noteWipe() : this.custody.noteDamage(idOf(key))).catch(parts.onError)
+        if (key === undefined) await this.custody.noteWipe().catch(parts.onError)
         await ring.doubt()
+        if (key !== undefined) this.custody.damage.note(key)
       },
     })
     const cache = (parts.cache = new PopularBlocks(clock, init.cacheBytes ?? CACHE_BYTES))
@@ -88,6 +88,11 @@ export class Replicator {
     serveScans(this.parts, this.custody)
     serveReconcile(this.parts)
     ring.onChange(() => this.plan())
+  }
+
+  /** It has compared all of its share since the ring last changed, and the ring counts on its copies. */
+  get synced(): boolean {
+    return this.sync.finished && this.custody.settled
   }
 
   get repairedBytes(): number {

@@ -1,8 +1,9 @@
 import { Gauge, Registry } from 'prom-client'
 import { messageOf } from '../errors.ts'
-import { GAUGES, type Ringstore } from '../index.ts'
+import { GAUGES, RING_GAUGES, type Health, type Ringstore } from '../index.ts'
 import { refuseWebPages } from './access.ts'
 import type { Handler } from './listener.ts'
+import { Lookout } from './ui/lookout.ts'
 
 interface Page {
   status: number
@@ -10,8 +11,14 @@ interface Page {
   body: string
 }
 
-/** `/health` and `/metrics`. They need no token, and so tell of nothing but this node's own counters. */
+/** `/health` and `/metrics`. They need no token, and so give counts and verdicts, but no names. */
 export function monitoring(node: () => Ringstore): Handler {
+  const lookout = new Lookout(node)
+  async function pageAt(url: string): Promise<Page> {
+    const alone = new URLSearchParams(url.split('?')[1]).get('only') === 'serving'
+    return (url.startsWith('/metrics') ? metrics : health)(node(), alone ? undefined : lookout)
+  }
+
   return (request, response) => {
     const send = ({ status, type, body }: Page): void =>
       void response.writeHead(status, { 'content-type': type, 'cache-control': 'no-store' }).end(body)
@@ -20,19 +27,26 @@ export function monitoring(node: () => Ringstore): Handler {
     } catch (error) {
       return send(json(403, { error: messageOf(error) }))
     }
-    void (request.url?.startsWith('/metrics') === true ? metrics(node) : health(node))
+    void pageAt(request.url ?? '')
       .catch((error: unknown) => json(503, { ok: false, reason: messageOf(error) }))
       .then(send)
   }
 }
 
-/** Whether this node can serve. Whether the ring's data has its copies takes a call to every host, which `members` makes. */
-async function health(node: () => Ringstore): Promise<Page> {
-  const { cutOff, phase, members, lost, full, peerId } = await node().status()
-  const reason = cutOff ? 'This node reaches no majority of its neighbours.' : undefined
-  return json(cutOff ? 503 : 200, {
-    ok: !cutOff,
+/** It fails when this node cannot serve, or data is lost. A load balancer, which should mind only the first, asks `?only=serving`. */
+async function health(node: Ringstore, lookout: Lookout | undefined): Promise<Page> {
+  const verdict = await verdictOf(node, lookout)
+  const { cutOff, phase, members, lost, full, peerId } = await node.status()
+  const loss = verdict?.state === 'lost' ? verdict.summary : undefined
+  const reason = cutOff ? 'This node reaches no majority of its neighbours.' : loss
+  return json(reason === undefined ? 200 : 503, {
+    ok: reason === undefined,
     reason,
+    state: verdict?.state ?? 'unknown',
+    summary: verdict?.summary,
+    missingCopies: verdict?.missingCopies,
+    lostArcs: verdict?.lostArcs,
+    warnings: verdict && [...new Set(verdict.warnings.map(({ kind }) => kind))],
     phase,
     members,
     lost: lost.length,
@@ -40,13 +54,23 @@ async function health(node: () => Ringstore): Promise<Page> {
   })
 }
 
-async function metrics(node: () => Ringstore): Promise<Page> {
-  const status = await node().status()
+/** The same verdict as `members` gives. A guest has none, nor has a node that has yet to join. */
+async function verdictOf(node: Ringstore, lookout: Lookout | undefined): Promise<Health | undefined> {
+  if (lookout === undefined || (await node.status()).members === 0) return undefined
+  const { health } = await lookout.overview.get()
+  return health.state === 'unknown' ? undefined : health
+}
+
+async function metrics(node: Ringstore, lookout: Lookout | undefined): Promise<Page> {
+  const verdict = await verdictOf(node, lookout)
+  const status = await node.status()
   const registry = new Registry()
   const set = (name: string, help: string, value: number): void =>
     new Gauge({ name, help, registers: [registry] }).set(value)
   registry.setDefaultLabels({ ring: status.ring.slice(0, 16) })
   for (const [name, help, valueOf] of GAUGES) set(`ringstore_${name}`, help, valueOf(status))
+  if (verdict !== undefined)
+    for (const [name, help, valueOf] of RING_GAUGES) set(`ringstore_${name}`, help, valueOf(verdict))
   const { rss, heapUsed } = process.memoryUsage()
   const { user, system } = process.cpuUsage()
   set('process_resident_memory_bytes', 'The memory that the node takes', rss)

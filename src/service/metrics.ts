@@ -1,10 +1,12 @@
 import type { Metrics } from '@libp2p/interface'
-import type { Status } from './api.ts'
+import type { Ringstore, Status } from './api.ts'
+import { extentOf } from './losses.ts'
+import type { Health } from './operator-api.ts'
 
-type Figure = [name: string, help: string, valueOf: (status: Status) => number]
+type Figure<Source> = [name: string, help: string, valueOf: (source: Source) => number]
 
 /** Each gauge's name after `ringstore_`, its help, and its value. */
-export const GAUGES: Figure[] = [
+export const GAUGES: Figure<Status>[] = [
   ['members', 'Live hosts that this node knows', ({ members }) => members],
   ['lost_hosts', 'Hosts that this node misses', ({ lost }) => lost.length],
   ['cut_off', '1 while this node reaches no majority of its neighbours', ({ cutOff }) => Number(cutOff)],
@@ -16,10 +18,24 @@ export const GAUGES: Figure[] = [
   ['zone_exposed_ratio', 'The part of the data with all its copies in one zone', ({ zones }) => zones?.exposed ?? 0],
   ['repaired_bytes', 'What it has fetched, since it started, to restore or take over copies', (s) => s.repairedBytes],
   ['sent_bytes', 'What it has sent to other nodes since it started', ({ sentBytes }) => sentBytes],
+  ['lost_arcs', 'Arcs that may have lost every copy, until that is acknowledged', (s) => extentOf(s.losses).arcs],
+  ['damaged_copies', 'Its copies that were found damaged or gone since it started', (s) => s.damagedCopies],
+  ['background_errors', 'Its errors in background work since it started', (s) => s.backgroundErrors],
+  ['clock_offset_seconds', "How far its clock is ahead of the ring's time", (s) => s.clockOffsetMs / 1000],
+]
+
+/** Likewise, for the figures that take a survey of the ring. */
+export const RING_GAUGES: Figure<Health>[] = [
+  ['missing_copies', 'About how many copies the whole ring is short of', ({ missingCopies }) => missingCopies],
+  ['at_risk', '1 while data is lost or at risk', ({ state }) => Number(state === 'lost' || state === 'at-risk')],
 ]
 
 /** Reports through the host's metrics, labelled by ring. `status` gives nothing while the service is stopped. */
-export function registerMetrics(metrics: Metrics, status: () => Status | undefined): void {
+export function registerMetrics(
+  metrics: Metrics,
+  status: () => Status | undefined,
+  node: Pick<Ringstore, 'survey'>,
+): void {
   for (const [name, help, valueOf] of GAUGES) {
     metrics.registerMetricGroup(`ringstore_${name}`, {
       label: 'ring',
@@ -27,6 +43,28 @@ export function registerMetrics(metrics: Metrics, status: () => Status | undefin
       calculate() {
         const now = status()
         return now === undefined ? {} : { [now.ring.slice(0, 16)]: valueOf(now) }
+      },
+    })
+  }
+
+  // The gauges of one scrape share a survey. A node that cannot make one, such as a guest, reports none of them.
+  let surveying: Promise<Health | undefined> | undefined
+  const health = (): Promise<Health | undefined> =>
+    (surveying ??= node
+      .survey()
+      .then(
+        (survey) => survey.health,
+        () => undefined,
+      )
+      .finally(() => (surveying = undefined)))
+  for (const [name, help, valueOf] of RING_GAUGES) {
+    metrics.registerMetricGroup(`ringstore_${name}`, {
+      label: 'ring',
+      help,
+      async calculate() {
+        const now = status()
+        const verdict = now === undefined || now.members === 0 ? undefined : await health()
+        return verdict === undefined ? {} : { [now!.ring.slice(0, 16)]: valueOf(verdict) }
       },
     })
   }

@@ -1,5 +1,7 @@
 import type { Chord } from '../chord/chord.ts'
 import type { Known } from '../chord/table.ts'
+import type { LossBook } from '../dhash/custody/loss-book.ts'
+import { ACKNOWLEDGED, OPEN, RECOVERED } from '../dhash/custody/loss-list.ts'
 
 function stateOf({ member, standing }: Known): string {
   return member.phase === 'left' ? 'left' : standing
@@ -11,6 +13,20 @@ const SENTENCES: Record<string, string> = {
   lost: 'is lost, so its copies are being made again',
   forgotten: 'has been forgotten',
   left: 'has left the ring',
+}
+
+const LOSS_SENTENCES: Record<number, string> = {
+  [OPEN]: 'Some data may have lost all its copies. Run "ringstore losses".',
+  [RECOVERED]: 'A host has come back with data that seemed lost.',
+  [ACKNOWLEDGED]: 'A loss of data has been acknowledged.',
+}
+
+/** A joiner learns of every old loss at once, and only those that were still open are news. */
+export function reportLosses(book: LossBook, say: (message: string) => void): void {
+  book.onChange((fresh, wasOpen) => {
+    const news = fresh.filter(({ id, state }) => state === OPEN || wasOpen.has(id))
+    for (const state of new Set(news.map((entry) => entry.state))) say(LOSS_SENTENCES[state]!)
+  })
 }
 
 /** Tells an operator what happens among a host's neighbours. Call it once the host has joined. */

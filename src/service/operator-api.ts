@@ -1,9 +1,12 @@
 import type { Role } from '../access/grant.ts'
 import type { CallOptions } from '../blocks/api.ts'
+import type { ConnectionStatus } from '../net/connections.ts'
 import type { Phase } from '../ring/member.ts'
+import type { MemberVersion, VersionStatus } from './versions.ts'
 
 export type { Role }
 export type { SpaceUsage, Usage, UsageRow } from './usage-api.ts'
+export type { ConnectionStatus, MemberVersion, VersionStatus }
 
 /** What an invite grants. */
 export interface InviteOptions extends CallOptions {
@@ -53,8 +56,62 @@ export interface Invites {
   revoke(inviteOrId: string, options?: CallOptions): Promise<InviteInfo>
 }
 
+/** A time at which part of the ring may have lost every copy of its data. */
+export interface Loss {
+  /** As hex. It never changes, and no later loss has it. */
+  id: string
+  /** It is `open` until its hosts come back with their data, or someone acknowledges it. */
+  state: 'open' | 'recovered' | 'acknowledged'
+  /** Either the `hosts` that had the copies are gone, or there was `damage` to entries that had only one. */
+  cause: 'hosts' | 'damage'
+  /** When the ring noticed it. */
+  foundAtMs: number
+  /** The peer ids of the hosts that had the copies. */
+  hosts: string[]
+  /** Those that the ring wrote off by itself. While there are any, what the others lack there is unavailable, and not absent. */
+  awaited: string[]
+  /** Where on the ring, each clockwise from one fraction of it to another. A damaged entry is an arc with equal ends. */
+  arcs: { after: number; through: number }[]
+}
+
+/** The ring's losses, of which every member has the list. */
+export interface Losses {
+  /** Oldest first, with those that are no longer open. A guest may not ask. */
+  list(options?: CallOptions): Promise<Loss[]>
+  /** Gives up on the data of every open loss, and returns those. What is missing is then "not found". Only a member may. */
+  acknowledge(options?: CallOptions): Promise<Loss[]>
+}
+
+/** What has gone wrong in one node since it started. */
+export interface NodeCondition {
+  /** Copies that failed verification, or were lost from a damaged index. */
+  damagedCopies: number
+  /** How often its index was built again after damage. */
+  indexRebuilds: number
+  /** Its index is damaged now, and could not be built again. */
+  indexUnrepaired: boolean
+  /** How far its machine's clock is ahead of the ring's time. It is negative for one that is behind. */
+  clockOffsetMs: number
+  /** Errors that no caller was waiting for. Calls that failed as a host was down, busy or full are left out. */
+  backgroundErrors: number
+  /** The message of the latest. A host tells only members. */
+  lastError?: string | undefined
+  /** Connections that cannot give way take over 80% of its limit. */
+  nearConnectionLimit: boolean
+}
+
+/** The part of a node's status that bears on health. */
+export interface NodeHealth extends NodeCondition, VersionStatus {
+  /** The losses that it has heard of. A client hears of them only through `survey` and `losses.list`. */
+  losses: Loss[]
+  /** How much room it has for more peers. */
+  connections: ConnectionStatus
+}
+
 /** What a host says of itself when it is asked. */
-export interface HostReport {
+export interface HostReport extends NodeCondition {
+  /** The blocks and records that it holds. */
+  entries: number
   /** What it holds for the ring. */
   storedBytes: number
   /** What is left for new entries, if there is a limit. */
@@ -72,7 +129,7 @@ export interface HostReport {
 }
 
 /** One host in a survey. */
-export interface MemberInfo {
+export interface MemberInfo extends MemberVersion {
   /** The host's. */
   peerId: string
   /** It is the node that was asked. */
@@ -97,16 +154,39 @@ export interface MemberInfo {
   report?: HostReport | undefined
 }
 
+/** Something about one node that its operator should see to. */
+export interface HealthWarning {
+  /** With `version` it lacks a feature, and with `protocol` it cannot talk to this node at all. */
+  kind: 'damage' | 'clock' | 'errors' | 'connections' | 'version' | 'protocol'
+  /** The node's. */
+  peerId: string
+  /** What is wrong, as a sentence. */
+  text: string
+  /** What to do about it. */
+  advice: string
+}
+
 /** Whether all data has its copies. */
 export interface Health {
-  /** `safe`: all data has its copies. `repairing`: it soon will. `at-risk`: not unless someone acts, or a host returns. */
-  state: 'safe' | 'repairing' | 'at-risk'
-  /** One or two sentences that say why. */
+  /**
+   * `safe`: all data has its copies. `repairing`: it soon will. `at-risk`: not unless someone acts, or a host returns.
+   * `lost`: some may have no copy left, and nobody has acknowledged that.
+   */
+  state: 'safe' | 'repairing' | 'at-risk' | 'lost'
+  /** A few sentences that say why. */
   summary: string
-  /** The copies that are known to be missing. */
+  /** The copies that hosts know they have yet to fetch. */
   missingEntries: number
+  /** About how many copies the ring is short of, with those on silent hosts and those that it has too few hosts for. */
+  missingCopies: number
   /** The copies that are on their way to their holders. */
   surplusEntries: number
+  /** The arcs in open losses. */
+  lostArcs: number
+  /** Oldest first, with those that are no longer open. */
+  losses: Loss[]
+  /** Wrong clocks, damaged disks, old versions and the like. */
+  warnings: HealthWarning[]
 }
 
 /** How the whole ring stands, by its hosts' own reports. */

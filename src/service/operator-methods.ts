@@ -14,7 +14,7 @@ function method<Request, Reply>(
 }
 
 export const INVITES = method<pb.Listings, pb.Listings>(10, 'member', pb.Listings, pb.Listings, MiB)
-export const REPORT = method<pb.ReportRequest, pb.ReportReply>(11, 'writer', pb.ReportRequest, pb.ReportReply, KiB)
+export const REPORT = method<pb.ReportRequest, pb.ReportReply>(11, 'writer', pb.ReportRequest, pb.ReportReply, 2 * KiB)
 export const USAGE = method<pb.UsageRequest, pb.UsageReply>(12, 'writer', pb.UsageRequest, pb.UsageReply, 128 * KiB)
 
 /** The accounts of each kind in a usage report. */

@@ -1,8 +1,24 @@
 import { isLive } from '../chord/sighting.ts'
 import { toHex } from '../ring/hash.ts'
 import type { Status } from './api.ts'
+import { knownLosses } from './losses.ts'
+import type { NodeCondition } from './operator-api.ts'
 import type { Session } from './session.ts'
 import { zonesOf } from './shape.ts'
+import { versionStatus } from './versions.ts'
+
+export function conditionOf({ replicator, dhash, errors, rpc }: Session): NodeCondition {
+  const damage = replicator?.parts.holdings.damage
+  return {
+    damagedCopies: (damage?.copies ?? 0) + (damage?.lostEntries ?? 0),
+    indexRebuilds: damage?.indexRebuilds ?? 0,
+    indexUnrepaired: damage?.indexUnrepaired ?? false,
+    clockOffsetMs: dhash.parts.clock.ownOffsetMs,
+    backgroundErrors: errors.count,
+    lastError: errors.last,
+    nearConnectionLimit: rpc.connections().nearLimit,
+  }
+}
 
 export function status(session: Session): Status {
   const { chord, keyring, engine, replicator, rpc } = session
@@ -30,8 +46,12 @@ export function status(session: Session): Status {
     entries: engine.entryCount,
     capacityBytes: Number.isFinite(room?.capacityBytes) ? room!.capacityBytes : undefined,
     roomBytes: room?.stated,
-    synced: replicator?.sync.finished ?? true,
+    synced: replicator?.synced ?? true,
     repairedBytes: replicator?.repairedBytes ?? 0,
     sentBytes: rpc.sentBytes,
+    connections: rpc.connections(),
+    losses: knownLosses(session),
+    ...conditionOf(session),
+    ...versionStatus(session),
   }
 }

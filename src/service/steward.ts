@@ -2,15 +2,17 @@ import type { Replicator } from '../dhash/replicator.ts'
 import { DEFAULT_TRASH_MS } from '../limits.ts'
 import * as answering from '../net/inbound.ts'
 import { Reclaimer } from '../pins/reclaimer.ts'
+import type { Key } from '../storage/engine.ts'
 import type { RingstoreInit } from './api.ts'
 import { serveGreetings } from './greeting.ts'
 import { InviteBook } from './invite-book.ts'
-import { reportChanges } from './notices.ts'
-import type { HostReport } from './operator-api.ts'
+import { reportChanges, reportLosses } from './notices.ts'
 import { INVITE_ACCOUNT, REPORT, USAGE, USAGE_ROWS } from './operator-methods.ts'
+import type { ReportReply } from './pb/operate.ts'
 import { RingPolicy } from './policy.ts'
 import type { Session } from './session.ts'
 import { serveTrash } from './trash-method.ts'
+import { conditionOf } from './status.ts'
 
 export { useWebRtc } from './use-webrtc.ts'
 export { vetter } from './vetting.ts'
@@ -34,7 +36,10 @@ export class Steward {
       shared: () => this.shared,
       onOverQuota: (account) => this.reclaimer.freeQuotaOf(account),
     })
-    const onDamage = (): void => say('A damaged copy was found on this disk. It is being fetched again.')
+    const onDamage = (key?: Key): void => {
+      // The engine tells of a damaged index itself.
+      if (key !== undefined) say('A damaged copy was found on this disk. It is being fetched again.')
+    }
     this.reclaimer = new Reclaimer(dhash, { engine, policy, onDamage, trashMs, capacityBytes, bandwidthBytesPerSecond })
     this.replicator = this.reclaimer.replicator
     if (!keyring.open) {
@@ -45,9 +50,10 @@ export class Steward {
       this.invites = book
     }
 
+    reportLosses(this.replicator.custody.book, say)
     serveGreetings(session)
     serveTrash(dhash, engine)
-    chord.handle(REPORT, () => this.report())
+    chord.handle(REPORT, (_, { role }) => this.report(role === 'member'))
     chord.handle(USAGE, async (_, { invite }) => {
       // A writer learns only what its own invite has stored.
       const prefixes = invite === undefined ? ['s:', INVITE_ACCOUNT] : [INVITE_ACCOUNT + invite]
@@ -79,15 +85,22 @@ export class Steward {
     this.reclaimer.stop()
   }
 
-  private async report(): Promise<HostReport> {
-    const { sync, handoff, parts, repairedBytes } = this.replicator
+  private async report(toMember: boolean): Promise<ReportReply> {
+    const { sync, handoff, custody, parts, repairedBytes } = this.replicator
+    await custody.lossesListed()
+    const condition = conditionOf(this.session)
     const { room, engine } = parts.holdings
     return {
+      ...condition,
+      // An error can name files and hosts' addresses.
+      lastError: toMember ? condition.lastError : undefined,
+      lossDigest: custody.book.list.digest,
+      entries: engine.entryCount,
       storedBytes: engine.storedBytes,
       roomBytes: room.stated,
       missingEntries: await sync.missingEntries(),
       surplusEntries: await handoff.surplusEntries(),
-      synced: sync.finished,
+      synced: this.replicator.synced,
       reach: this.session.reach.status().state,
       repairedBytes,
     }

@@ -1,5 +1,6 @@
 import { parseCid, fromPrivate, ringIdOf } from '../blocks/cid.ts'
 import type { Known } from '../chord/table.ts'
+import { LOSS_FANOUT } from '../dhash/custody/limits.ts'
 import { InvalidInputError, NotAuthorizedError } from '../errors.ts'
 import { decodeAddresses, pathOf } from '../net/addresses.ts'
 import type { Method } from '../net/rpc.ts'
@@ -10,10 +11,15 @@ import type { Host } from '../ring/member.ts'
 import { Budget } from '../time/budget.ts'
 import type { Ringstore } from './api.ts'
 import { judge } from './health.ts'
-import type { MemberInfo, Survey, Trace } from './operator-api.ts'
 import { REPORT } from './operator-methods.ts'
+import { describeLoss, hearLosses, knownLosses } from './losses.ts'
+import type { HostReport, Loss, MemberInfo, Survey, Trace } from './operator-api.ts'
+import type { ReportReply } from './pb/operate.ts'
 import type { Session } from './session.ts'
 import { shapeOf, zonesOf } from './shape.ts'
+import { conditionOf } from './status.ts'
+import { memberVersion } from './versions.ts'
+import { warningsOfMember, warningsOfNode } from './warnings.ts'
 
 const HOSTS_AT_ONCE = 64
 
@@ -38,6 +44,10 @@ async function askEveryone<Reply>(
 export async function survey(session: Session): Promise<Survey> {
   const { chord, keyring, rpc } = session
   const reports = await askEveryone(session, REPORT)
+  // One host of each opinion is enough to hear of every loss.
+  const opinions = new Map([...reports].map(([host, { lossDigest }]) => [lossDigest, chord.sighting(host)!.member]))
+  opinions.delete(0)
+  await hearLosses(session, [...opinions.values()].slice(0, LOSS_FANOUT))
   const { table } = chord.view
   const { shares, cramped } = shapeOf(session)
 
@@ -55,7 +65,8 @@ export async function survey(session: Session): Promise<Survey> {
       share: shares.get(host) ?? 0,
       addresses: decodeAddresses(member.addresses).map(String),
       path: connection && pathOf(connection.remoteAddr),
-      report: reports.get(host),
+      report: reportOf(reports.get(host)),
+      ...memberVersion(session, member),
     }
   }
 
@@ -63,10 +74,31 @@ export async function survey(session: Session): Promise<Survey> {
     .map(describe)
     .sort((a, b) => (a.peerId < b.peerId ? -1 : 1))
   const { replicas } = keyring.settings
-  return {
+  const ownWarnings = chord.self === undefined ? warningsOfNode(chord.view.notary.host, true, conditionOf(session)) : []
+  const health = judge({
     members,
-    health: judge({ members, replicas, cutOff: chord.cutOff, cramped: cramped > 0, zones: zonesOf(session) }),
-  }
+    replicas,
+    cutOff: chord.cutOff,
+    cramped: cramped > 0,
+    zones: zonesOf(session),
+    losses: knownLosses(session),
+    warnings: [...ownWarnings, ...members.flatMap(warningsOfMember)],
+  })
+  return { members, health }
+}
+
+function reportOf(reply: ReportReply | undefined): HostReport | undefined {
+  if (reply === undefined) return undefined
+  const { lossDigest: _, ...report } = reply
+  return report
+}
+
+export async function acknowledgeLosses(session: Session): Promise<Loss[]> {
+  if (session.replicator === undefined)
+    throw new NotAuthorizedError('Only a member can acknowledge a loss, and this node is a client.')
+  // It takes in any loss that this host has yet to hear of.
+  await survey(session)
+  return (await session.replicator.custody.book.acknowledge()).map((entry) => describeLoss(session, entry))
 }
 
 export async function trace(session: Session, ...[target, options]: Parameters<Ringstore['trace']>): Promise<Trace> {

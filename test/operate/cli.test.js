@@ -12,9 +12,14 @@ beforeAll(async () => {
 
 test('status says when the zones are not enough, and members says when all data has its copies', async () => {
   expect(await east.text('status')).toMatch(/Zones +east \(1, with this host\)\n +Every live host is in one zone/)
-  expect(await east.text('members')).toMatch(/The ring has 1 host, so data has only 1 of its 2 copies/)
+  expect(await east.run('members')).toMatchObject({
+    status: 1,
+    stdout: expect.stringMatching(/The ring has 1 host, so data has only 1 of its 2 copies/),
+  })
   west = await workspace.startNode('--join', await east.text('invite'), '--zone', 'west')
-  await expect.poll(() => west.text('members')).toMatch(/settled +east +100% [^]*All data has its 2 copies\.$/)
+  await expect
+    .poll(async () => (await west.run('members')).stdout.trim())
+    .toMatch(/settled +east +100% [^]*All data has its 2 copies\.$/)
   expect(await east.text('status')).toMatch(
     /Losing any one of them loses nothing[^]*Stored +0 B of 50 MB, with room for/,
   )

@@ -1,6 +1,7 @@
 import type { Command } from 'commander'
 import type { Context } from '../context.ts'
 import type { Finding } from '../doctor/finding.ts'
+import { examineHealth } from '../doctor/health-findings.ts'
 import { examineNode } from '../doctor/node-findings.ts'
 import { describeFailure, EXIT, isUnavailable } from '../failure.ts'
 import { shownName } from '../output.ts'
@@ -12,9 +13,9 @@ const EMPTY_FILE = 'bafkreihdwdcefgh4dqkjv67uzcmw7ojee6xedzdetojuzjevtenxquvyku'
 export function doctorCommand(program: Command, context: Context): void {
   program
     .command('doctor')
-    .summary('explain why a node cannot join or be reached')
+    .summary('explain what is wrong with a node, its ring or its data')
     .description(
-      'Explains how the running node stands with its ring, and what to do if others cannot reach it. With an invite ' +
+      'Explains how the running node stands with its ring, whether data is safe, and what to do if not. With an invite ' +
         'it needs no node, and checks whether this machine could join. Exits with 1 if it finds a problem.',
     )
     .argument('[invite]', 'an invite to check')
@@ -29,11 +30,23 @@ export function doctorCommand(program: Command, context: Context): void {
 async function askNode(context: Context): Promise<Finding[]> {
   try {
     const status = await context.call('status')
-    return [...examineNode(status), ...(status.role === 'client' ? await refusalOf(context) : [])]
+    const refusal = status.role === 'client' ? await refusalOf(context) : []
+    return [...examineNode(status), ...(refusal.length > 0 ? refusal : await askRing(context))]
   } catch (error) {
     context.signal.throwIfAborted()
     const advice = isUnavailable(error) ? `It has not joined its ring. ${TRY_INVITE}` : TRY_INVITE
     return [{ level: 'problem', text: describeFailure(error), advice }]
+  }
+}
+
+async function askRing(context: Context): Promise<Finding[]> {
+  try {
+    return examineHealth((await context.call('survey')).health)
+  } catch (error) {
+    context.signal.throwIfAborted()
+    // A guest may not ask, and nothing is wrong with that.
+    const level = error instanceof Error && error.name === 'NotAuthorizedError' ? 'note' : 'problem'
+    return [{ level, text: `Whether data has its copies is not known. ${describeFailure(error)}` }]
   }
 }
 

@@ -1,7 +1,11 @@
 import type { Command } from 'commander'
-import type { Status } from '../../index.ts'
+import type { Health, Status } from '../../index.ts'
+import { SECOND_MS } from '../../limits.ts'
 import type { Context } from '../context.ts'
 import { counted, shownName, shownQuota, shownSize } from '../output.ts'
+
+/** A host that has just frozen holds a survey up, and the rest of the status should not wait long for that. */
+const SURVEY_WAIT_MS = 5 * SECOND_MS
 
 const REACHED: Record<Status['reach']['state'], string> = {
   direct: 'directly',
@@ -16,17 +20,29 @@ export function statusCommand(program: Command, context: Context): void {
     .command('status')
     .summary('show the node and what it knows of its ring')
     .description(
-      'Shows the node, how it is reached, the number of live hosts, the hosts that it misses, and its own counters.',
+      'Shows the node, whether data is safe, how it is reached, the number of live hosts, the hosts that it misses, and its own counters.',
     )
     .action(async () => {
       const client = await context.connect()
       const status = { ...(await client.call('status', {}, context.signal)), http: client.access.url }
-      await context.result(status, linesFor(status, context.dataDir))
+      const shown = { ...status, health: status.members === 0 ? undefined : await askHealth(context) }
+      await context.result(shown, linesFor(shown, context.dataDir))
     })
 }
 
+async function askHealth(context: Context): Promise<Health | undefined> {
+  const client = await context.connect()
+  try {
+    const signal = AbortSignal.any([context.signal, AbortSignal.timeout(SURVEY_WAIT_MS)])
+    return (await client.call('survey', {}, signal)).health
+  } catch {
+    context.signal.throwIfAborted()
+    return undefined
+  }
+}
+
 function linesFor(
-  status: Status & { http: string; s3?: string; webdav?: string; sites?: string },
+  status: Status & { health: Health | undefined; http: string; s3?: string; webdav?: string; sites?: string },
   dataDir: string,
 ): string[] {
   const { reach } = status
@@ -39,6 +55,7 @@ function linesFor(
       'Members',
       `${status.members} live; the ring keeps ${counted(status.replicas, 'copy', 'copies')}${status.open ? ', and is open to anyone' : ''}`,
     ],
+    ['Health', ...healthLines(status.health, status)],
     ['Zones', ...zoneLines(status)],
     ['Reached', REACHED[reach.state], ...reach.relays],
     ['Connected', `to ${direct} directly, ${webrtc} over WebRTC, ${relayed} through relays`],
@@ -57,6 +74,12 @@ function linesFor(
   return rows.flatMap(([label, ...values]) =>
     values.map((value, index) => (index === 0 ? label : '').padEnd(11) + shownName(value)),
   )
+}
+
+function healthLines(health: Health | undefined, { losses }: Status): string[] {
+  if (health !== undefined) return [health.summary, ...health.warnings.map(({ text }) => text)]
+  if (losses.some(({ state }) => state === 'open')) return ['Data may be lost. Run "ringstore losses".']
+  return ['not known; "ringstore members" says why']
 }
 
 function storedLine({ storedBytes, capacityBytes, roomBytes }: Status): string {

@@ -29,15 +29,17 @@ function zones(status: Status): Finding[] {
   return status.zones?.warning === undefined ? [] : [{ level: 'note', text: status.zones.warning }]
 }
 
-function membership({ role, members, lost, cutOff, ring }: Status): Finding {
+function membership({ role, members, lost, cutOff, ring, otherVersions }: Status): Finding {
   const text = `This node is a ${role} of ring ${ring.slice(0, 12)}, and knows ${counted(members, 'live member')}.`
   if (lost.length === 0 && !cutOff) return { level: 'ok', text }
   return {
     level: cutOff ? 'problem' : 'note',
     text: `${text} It misses ${counted(lost.length, 'host')}${cutOff ? ', and is cut off from most of its ring' : ''}.`,
     advice:
-      'Check that those hosts are running, and that this machine is online. "status" lists them. If all have moved, ' +
-      'start this node with --bootstrap and the address of one. If they are gone for good, run "forget --lost".',
+      otherVersions.length > 0
+        ? 'Some of them run another version of Ringstore. Finish the upgrade.'
+        : 'Check that those hosts are running, and that this machine is online. "status" lists them. If all have moved, ' +
+          'start this node with --bootstrap and the address of one. If they are gone for good, run "forget --lost".',
   }
 }
 

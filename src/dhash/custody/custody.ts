@@ -1,5 +1,4 @@
 import { SECOND_MS } from '../../limits.ts'
-import { sha256, toHex } from '../../ring/hash.ts'
 import { comesBefore, type Arc, type Id } from '../../ring/id.ts'
 import { isEstablished, positionAfter, type Host, type Member } from '../../ring/member.ts'
 import { Bell } from '../../time/bell.ts'
@@ -11,6 +10,7 @@ import { includes, staying } from '../placement.ts'
 import { divide, type Share } from '../shares.ts'
 import type { Piece } from './arc-map.ts'
 import { caughtUpWith } from './catch-up.ts'
+import { DamageWatch } from './damage-watch.ts'
 import { Exchange, type Charge } from './exchange.ts'
 import { MAX_OPEN_LOSSES, QUICK_ROUNDS, REPORT_WAIT_MS, REVIEW_MS, SLOWEST_RECHECK_MS } from './limits.ts'
 import {
@@ -42,6 +42,7 @@ const GATHER_MS = 20
  */
 export class Custody {
   readonly book: LossBook
+  readonly damage: DamageWatch
   private readonly records = new CustodyRecords()
   private readonly trustees: Trustees
   private readonly exchange: Exchange
@@ -68,6 +69,7 @@ export class Custody {
     this.trustees = new Trustees(ring)
     this.exchange = new Exchange(parts, this.records, this.trustees)
     this.book = new LossBook(parts, holdings.engine)
+    this.damage = new DamageWatch(parts, this.book)
     this.roundEnded = new Bell(clock)
     this.routine = new Routine(parts, { everyMs: Infinity, gatherMs: GATHER_MS, run: () => this.round() })
     this.review = new Routine(parts, { everyMs: REVIEW_MS, gatherMs: 0, run: () => this.startAfresh() })
@@ -84,18 +86,19 @@ export class Custody {
 
   /** Its records are up to date and passed on, and count this host wherever it should have a copy. */
   get settled(): boolean {
-    return this.done === this.wanted
+    return this.done === this.wanted && !this.damage.undecided
   }
 
   start(): void {
     this.routine.start()
     this.review.start(REVIEW_MS)
     this.book.routine.start()
+    this.damage.routine.start()
   }
 
   stop(): void {
     this.stopped = true
-    for (const routine of [this.routine, this.review, this.book.routine]) routine.stop()
+    for (const routine of [this.routine, this.review, this.book.routine, this.damage.routine]) routine.stop()
   }
 
   /** Reads what was saved. It does so once, and needs this host to have its place on the ring. */
@@ -142,28 +145,9 @@ export class Custody {
     const unlisted = ({ arc, value }: Piece<Custodians>): boolean =>
       this.lostAmong(value!.lineages).some((lineage) => this.book.list.get(lossIdOf(lineage)) === undefined) &&
       includes(placement.keepers(ring.successors(arc.through)), ring.self!)
-    const hasRoom = (): boolean => this.book.list.entries().length < MAX_OPEN_LOSSES
+    const hasRoom = (): boolean => this.book.list.open().length < MAX_OPEN_LOSSES
     while (clock.now() < deadline && !ring.cutOff && hasRoom() && this.records.all().some(unlisted))
       await this.roundEnded.wait(deadline - clock.now())
-  }
-
-  /** This host has dropped a damaged entry. That is a loss if no other host was counted on to have it. */
-  async noteDamage(id: Id): Promise<void> {
-    await this.load()
-    const { fateOf } = this.trustees
-    const self = this.trustees.of(this.parts.ring.self!.host)
-    const alone = (lineage: Lineage): boolean =>
-      lineage.whole.some(({ host }) => host === self.host) &&
-      copiesOn(lineage, (trustee) => trustee.host !== self.host && !isGone(fateOf(trustee))) === 0
-    if (this.records.at(id)?.lineages.some(alone) !== true) return
-    // A failing disk has many, which all go into one loss until that is acknowledged.
-    const open = this.book.list
-      .entries()
-      .find(({ state, damaged, lineage }) => state === OPEN && damaged && lineage!.whole[0]?.host === self.host)
-    const lineage = { whole: [{ ...self, wiped: true }], partial: [], partialCopies: 0 }
-    const fresh = toHex(sha256(self.host, id, `${this.parts.clock.random()}`)).slice(0, 16)
-    const entry = this.entryFor(lineage, { after: id, through: id })
-    await this.book.learn([{ ...entry, id: open?.id ?? fresh, damaged: true }])
   }
 
   /** This host has lost entries, and cannot say which. What it was counted on for no longer holds. */
@@ -183,7 +167,7 @@ export class Custody {
   }
 
   private startAfresh(): void {
-    if (!this.settled) return
+    if (this.done !== this.wanted) return
     this.records.keepOnly(this.charges.map(({ arc }) => arc))
     this.trustees.prune()
     for (const { compared } of this.charges) compared.clear()

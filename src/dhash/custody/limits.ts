@@ -17,6 +17,9 @@ export const SLOWEST_RECHECK_MS = 5 * SECOND_MS
 /** Two hosts that disagree about a third could undo each other's records for ever. After so many, it is one a second. */
 export const QUICK_ROUNDS = 100
 
+/** The damaged entries that a host follows up at once. If more are damaged, these are a fair sample. */
+export const MAX_WATCHED_KEYS = 1024
+
 /** Further losses are listed once these have been acknowledged. */
 export const MAX_OPEN_LOSSES = 256
 export const MAX_CLOSED_LOSSES = 256

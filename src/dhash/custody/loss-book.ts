@@ -7,11 +7,14 @@ import { Turns } from '../../time/turns.ts'
 import type { Parts } from '../parts.ts'
 import { LossEntries, type LossEntry } from '../pb/custody.ts'
 import { LOSS_COMPARE_MS, LOSS_FANOUT } from './limits.ts'
-import { ACKNOWLEDGED, LossList, OPEN } from './loss-list.ts'
+import { ACKNOWLEDGED, LossList } from './loss-list.ts'
 import { LOSSES } from './methods.ts'
 
 const SAVED_LOSSES = 'losses'
 const GATHER_MS = 100
+
+/** Hears of the losses that are new to this host or in a new state, and of the ids of those that were open before. */
+type Listener = (fresh: LossEntry[], wasOpen: ReadonlySet<string>) => void
 
 /**
  * The ring's losses, of which every member has the whole list. It is not stored as records, since those could be in
@@ -20,7 +23,7 @@ const GATHER_MS = 100
 export class LossBook {
   readonly routine: Routine
   readonly list = new LossList()
-  private readonly listeners: ((fresh: LossEntry[]) => void)[] = []
+  private readonly listeners: Listener[] = []
   private readonly turns = new Turns()
   /** The list or the neighbours have changed, so others may be behind, or ahead. */
   private stirred = true
@@ -49,26 +52,26 @@ export class LossBook {
     return this.turns.run('save', () => this.store.setMeta(SAVED_LOSSES, new Uint8Array(0)))
   }
 
-  /** Calls back with the losses that are new to this host, or in a new state. */
-  onChange(listener: (fresh: LossEntry[]) => void): void {
+  onChange(listener: Listener): void {
     this.listeners.push(listener)
   }
 
   async learn(entries: LossEntry[]): Promise<void> {
     if (entries.length === 0) return
     const before = this.list.digest
+    const wasOpen = new Set(this.list.open().map(({ id }) => id))
     const fresh = this.list.merge(entries)
     if (this.list.digest === before) return
     this.stir()
-    if (fresh.length > 0) for (const listener of this.listeners) listener(fresh)
+    if (fresh.length > 0) for (const listener of this.listeners) listener(fresh, wasOpen)
     await this.save()
   }
 
   /** Closes every open loss, and gives those. It resolves once some other hosts have been told, or have failed to answer. */
   async acknowledge(): Promise<LossEntry[]> {
-    const open = this.list.entries().filter(({ state }) => state === OPEN)
-    const closed = open.map((entry) => ({ ...entry, state: ACKNOWLEDGED }))
+    const closed = this.list.open().map((entry) => ({ ...entry, state: ACKNOWLEDGED }))
     await this.learn(closed)
+    this.stirred = true
     await this.spread()
     return closed
   }

@@ -26,6 +26,10 @@ export class LossList {
     return [...this.byId.values()].sort((a, b) => a.foundAtMs - b.foundAtMs || (a.id < b.id ? -1 : 1))
   }
 
+  open(): LossEntry[] {
+    return this.entries().filter(({ state }) => state === OPEN)
+  }
+
   /** Gives the entries that are new, or in a new state. */
   merge(entries: LossEntry[]): LossEntry[] {
     const before = new Map(this.byId)

@@ -1,4 +1,4 @@
-import type { InviteInfo, Renewal, Role, Status, Survey, Usage } from '../../index.ts'
+import type { InviteInfo, Loss, Renewal, Role, Status, Survey, Usage } from '../../index.ts'
 import { numberParam, requiredParam, type Call } from '../call.ts'
 import type { Gateways } from '../gateways.ts'
 
@@ -8,6 +8,14 @@ export async function status({ node, gateways, signal }: Call): Promise<Status &
 
 export async function survey({ node, signal }: Call): Promise<Survey> {
   return node.survey({ signal })
+}
+
+export async function lossList({ node, signal }: Call): Promise<{ losses: Loss[] }> {
+  return { losses: (await node.survey({ signal })).health.losses }
+}
+
+export async function lossAcknowledge({ node, signal }: Call): Promise<{ losses: Loss[] }> {
+  return { losses: await node.losses.acknowledge({ signal }) }
 }
 
 export async function usage({ node, signal }: Call): Promise<Usage> {

@@ -90,7 +90,8 @@ function addressOf({ addresses }: MemberInfo): string {
   return port === undefined ? '' : visible(`${kind === 'ip6' ? `[${host}]` : host}:${port}`)
 }
 
-function stateOf({ state, full, report }: MemberInfo): string {
+function stateOf({ state, full, report, otherProtocol }: MemberInfo): string {
+  if (otherProtocol !== undefined) return 'Other version'
   if (state === 'lost') return 'Lost'
   if (report === undefined) return 'Silent'
   if (state !== 'settled' && state !== 'silent') return state[0]!.toUpperCase() + state.slice(1)

@@ -8,16 +8,29 @@ const LOOKS = {
   safe: { tone: 'good', symbol: 'check' },
   repairing: { tone: 'warn', symbol: 'refresh' },
   'at-risk': { tone: 'bad', symbol: 'alert' },
+  lost: { tone: 'bad', symbol: 'alert' },
   unknown: { tone: 'quiet', symbol: 'alert' },
 }
 
-export function showHealth({ state, summary }: Overview['health']): void {
+/** "ringstore members" lists them all. */
+const MAX_WARNINGS = 8
+
+export function showHealth(health: Overview['health']): void {
+  const { state, summary } = health
+  const warnings = state === 'unknown' ? [] : health.warnings.map(({ text, advice }) => `${text} ${advice}`)
+  const more = warnings.splice(MAX_WARNINGS).length
+  if (more > 0) warnings.push(`"ringstore members" lists ${more} more.`)
   const { tone, symbol } = LOOKS[state]
   const [, first = summary, rest] = /^(.*?\.) (.*)$/s.exec(summary) ?? []
   const line = byId('health')
   line.className = tone
   show(line, icon(symbol), html('p', {}, html('strong', {}, visible(first)), rest && ` ${visible(rest)}`))
-  document.title = state === 'safe' ? 'Ringstore' : `Ringstore: ${state.replace('-', ' ')}`
+  show(
+    byId('warnings'),
+    warnings.map((text) => html('li', {}, visible(text))),
+  )
+  document.title =
+    state === 'safe' ? 'Ringstore' : `Ringstore: ${state === 'lost' ? 'data lost' : state.replace('-', ' ')}`
 }
 
 export function showSummary(overview: Overview): void {

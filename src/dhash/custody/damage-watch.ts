@@ -1,0 +1,67 @@
+import { UnavailableError } from '../../errors.ts'
+import { SECOND_MS } from '../../limits.ts'
+import { sha256, toHex } from '../../ring/hash.ts'
+import type { Key } from '../../storage/engine.ts'
+import { Routine } from '../../time/routine.ts'
+import { idOf } from '../entry.ts'
+import type { Parts } from '../parts.ts'
+import { find } from '../read.ts'
+import { MAX_WATCHED_KEYS } from './limits.ts'
+import type { LossBook } from './loss-book.ts'
+import { OPEN, roughly } from './loss-list.ts'
+import { unasked } from './trustees.ts'
+
+/** Follows up each damaged copy that this host has dropped. If it turns out that no host has another, that is a loss. */
+export class DamageWatch {
+  readonly routine: Routine
+  private readonly keys = new Set<Key>()
+
+  constructor(
+    private readonly parts: Parts,
+    private readonly book: LossBook,
+  ) {
+    this.routine = new Routine(parts, { everyMs: Infinity, gatherMs: SECOND_MS / 10, run: () => this.run() })
+    parts.ring.onChange(() => this.keys.size > 0 && this.routine.wake())
+  }
+
+  /** Some damaged entry has been neither found elsewhere nor listed as lost. */
+  get undecided(): boolean {
+    return this.keys.size > 0
+  }
+
+  note(key: Key): void {
+    if (this.keys.size < MAX_WATCHED_KEYS) this.keys.add(key)
+    this.routine.wake()
+  }
+
+  private async run(): Promise<'again' | void> {
+    // Until then this host is still dropping the copy, or cannot take part in a proof that there is no other.
+    if (this.parts.ring.self?.phase !== 'settled') return
+    for (const key of [...this.keys]) {
+      try {
+        if ((await find(this.parts, key, { what: 'a damaged entry' })) === undefined) await this.list(key)
+        this.keys.delete(key)
+      } catch (error) {
+        if (!(error instanceof UnavailableError)) throw error
+      }
+    }
+    if (this.undecided) return 'again'
+  }
+
+  /** A failing disk has many, which all go into one loss until that is acknowledged. */
+  private list(key: Key): Promise<void> {
+    const { ring, clock } = this.parts
+    const { host } = ring.self!
+    const open = this.book.list.open().find(({ damaged, lineage }) => damaged && lineage!.whole[0]?.host === host)
+    return this.book.learn([
+      {
+        id: open?.id ?? toHex(sha256(host, key, `${clock.random()}`)).slice(0, 16),
+        state: OPEN,
+        foundAtMs: Math.max(0, Math.floor(clock.wallMs())),
+        lineage: { whole: [{ ...unasked(host), wiped: true }], partial: [], partialCopies: 0 },
+        arcs: [roughly({ after: idOf(key), through: idOf(key) })],
+        damaged: true,
+      },
+    ])
+  }
+}
