@@ -5,13 +5,14 @@ import { Bell } from '../../time/bell.ts'
 import { Routine } from '../../time/routine.ts'
 import { Turns } from '../../time/turns.ts'
 import type { HostParts } from '../parts.ts'
-import { ArcRecords, type Lineage, type LossEntry } from '../pb/custody.ts'
+import { ArcRecords, type Lineage, type LossEntry, type Trustee } from '../pb/custody.ts'
 import { includes, staying } from '../placement.ts'
 import { divide, type Share } from '../shares.ts'
 import type { Piece } from './arc-map.ts'
-import { caughtUpWith } from './catch-up.ts'
+import { catchUp } from './catch-up.ts'
+import { mayRest, reopen, replanned, stateOf, type Charge } from './charge.ts'
 import { DamageWatch } from './damage-watch.ts'
-import { Exchange, type Charge } from './exchange.ts'
+import { Exchange } from './exchange.ts'
 import { MAX_OPEN_LOSSES, QUICK_ROUNDS, REPORT_WAIT_MS, REVIEW_MS, SLOWEST_RECHECK_MS } from './limits.ts'
 import {
   advanced,
@@ -20,7 +21,6 @@ import {
   isGone,
   lossIdOf,
   mustBeHeard,
-  nameOf,
   sourcesFor,
   tidied,
   withWhole,
@@ -34,6 +34,7 @@ import { newLife, Trustees, unasked } from './trustees.ts'
 
 const SAVED_RECORDS = 'custody'
 const GATHER_MS = 20
+const QUICK_MS = QUICK_ROUNDS * SECOND_MS
 
 /**
  * Keeps count of which hosts have each arc's data, which is not always those that should. When a host is lost, the next
@@ -50,7 +51,7 @@ export class Custody {
   private readonly review: Routine
   private readonly turns = new Turns()
   private readonly roundEnded: Bell
-  private charges: Charge[] = []
+  private charges = new Set<Charge>()
   private loading: Promise<void> | undefined
   private saved = ''
   private stopped = false
@@ -117,12 +118,7 @@ export class Custody {
   }
 
   plan(shares: Share[]): void {
-    const before = new Map(this.charges.map((charge) => [charge.arc.through, charge]))
-    this.charges = shares.map((share) => {
-      const old = before.get(share.arc.through)
-      const same = old !== undefined && old.arc.after === share.arc.after
-      return { ...share, compared: same ? old.compared : new Map() }
-    })
+    this.charges = replanned(this.charges, shares, this.parts.ring)
     this.wake()
   }
 
@@ -133,7 +129,7 @@ export class Custody {
 
   /** The same, for all ids that this host keeps. */
   allRestOn(): Host[] {
-    const kept = this.charges.flatMap(({ arc, kept }) => (kept ? this.records.within(arc) : []))
+    const kept = [...this.charges].flatMap(({ arc, kept }) => (kept ? this.records.within(arc) : []))
     return [...new Set(kept.flatMap(({ arc }) => this.restsOn(arc.through)))]
   }
 
@@ -154,7 +150,7 @@ export class Custody {
   async noteWipe(): Promise<void> {
     await this.load()
     this.trustees.ownLife = newLife(this.parts.clock, true)
-    for (const { compared } of this.charges) compared.clear()
+    this.charges.forEach(reopen)
     this.wake()
     await this.save()
   }
@@ -163,14 +159,14 @@ export class Custody {
     this.wanted++
     this.recheckMs = GATHER_MS
     const aheadMs = this.busyUntil - this.parts.clock.now()
-    this.routine.wake(aheadMs > QUICK_ROUNDS * SECOND_MS ? SECOND_MS : GATHER_MS)
+    this.routine.wake(aheadMs > QUICK_MS ? SECOND_MS : GATHER_MS)
   }
 
   private startAfresh(): void {
     if (this.done !== this.wanted) return
-    this.records.keepOnly(this.charges.map(({ arc }) => arc))
+    this.records.keepOnly([...this.charges].map(({ arc }) => arc))
     this.trustees.prune()
-    for (const { compared } of this.charges) compared.clear()
+    this.charges.forEach(reopen)
     this.wake()
   }
 
@@ -196,27 +192,36 @@ export class Custody {
 
   private async round(): Promise<void> {
     const { ring, clock } = this.parts
-    const { wanted, charges } = this
-    this.busyUntil = Math.min(
-      Math.max(this.busyUntil, clock.now()) + SECOND_MS,
-      clock.now() + 2 * QUICK_ROUNDS * SECOND_MS,
-    )
+    const { wanted, records } = this
+    this.busyUntil = Math.min(Math.max(this.busyUntil, clock.now()) + SECOND_MS, clock.now() + 2 * QUICK_MS)
     await this.load()
-    // Only a host that has heard the rest of the scope, and is on the larger side of any partition, may change a record.
-    const mayChange = (): Charge[] =>
-      ring.cutOff || this.charges !== charges ? [] : charges.filter((one) => one.kept && this.exchange.isShared(one))
-    await this.share(charges)
-    const informed = mayChange()
+    const open = [...this.charges].filter((charge) => charge.restingAt !== stateOf(charge, records))
+    await this.share(open)
+    const informed = open.filter((charge) => this.mayChange(charge))
     for (const charge of informed) this.change(charge, (lineage) => lineage)
+    const judged = new Map(informed.map((charge) => [charge, stateOf(charge, records)]))
     await this.listLosses(informed)
-    await this.share(charges)
-    const whole = await this.catchUp(mayChange)
-    await this.share(charges)
+    await this.share(informed)
+    const behind = informed.filter((charge) => this.sourcesOf(charge).length > 0)
+    await this.catchUp(behind)
+    await this.share(behind)
     await this.save()
     this.roundEnded.ring()
 
-    if (whole && charges.every((charge) => this.exchange.isShared(charge))) this.done = wanted
+    const finished = open.filter(
+      (charge) =>
+        this.exchange.isShared(charge) &&
+        (!charge.kept || ring.cutOff || (judged.has(charge) && this.sourcesOf(charge).length === 0)),
+    )
+    for (const charge of finished.filter((one) => mayRest(one, records)))
+      charge.restingAt = charge.kept ? judged.get(charge) : stateOf(charge, records)
+    if (finished.length === open.length) this.done = wanted
     else this.routine.wake((this.recheckMs = Math.min(2 * this.recheckMs, SLOWEST_RECHECK_MS)))
+  }
+
+  /** Only a keeper that has heard the rest of the scope, and is on the larger side of any partition, may change a record. */
+  private mayChange(charge: Charge): boolean {
+    return charge.kept && !this.parts.ring.cutOff && this.charges.has(charge) && this.exchange.isShared(charge)
   }
 
   private async share(charges: Charge[]): Promise<void> {
@@ -254,41 +259,37 @@ export class Custody {
     })
     if (next.every(({ value }, index) => value.text === pieces[index]!.value?.text)) return
     for (const piece of next) this.records.merge(piece)
-    charge.compared.clear()
+    reopen(charge)
   }
 
-  /** Has this host counted wherever it has fetched everything, and says whether that is everywhere that it can be. */
-  private async catchUp(mayChange: () => Charge[]): Promise<boolean> {
-    const { ring } = this.parts
-    const self = this.trustees.of(ring.self!.host)
-    const needsOf = ({ arc }: Charge): ReturnType<typeof sourcesFor>[] => {
-      const situation = this.situationOf(arc)
-      const lineages = this.records.within(arc).flatMap(({ value }) => value?.lineages ?? [])
-      return lineages.map((lineage) => sourcesFor(self, lineage, situation)).filter((sources) => sources !== undefined)
-    }
-    const behind = mayChange().filter((charge) => needsOf(charge).length > 0)
-    const errands = behind.flatMap((charge) =>
-      needsOf(charge).flatMap((all) => all!.map((source) => ({ charge, source }))),
+  /** For each lineage of the arc in which this host could be counted and is not, the hosts that it has to catch up with. */
+  private sourcesOf({ arc }: Charge): Trustee[][] {
+    const [self, situation] = [this.trustees.of(this.parts.ring.self!.host), this.situationOf(arc)]
+    return this.records
+      .lineagesIn(arc)
+      .map((lineage) => sourcesFor(self, lineage, situation))
+      .filter((sources) => sources !== undefined)
+  }
+
+  /** Has this host counted as whole in those of the arcs in which it has fetched everything. */
+  private async catchUp(charges: Charge[]): Promise<void> {
+    const self = this.trustees.of(this.parts.ring.self!.host)
+    const errands = charges.flatMap((charge) =>
+      this.sourcesOf(charge)
+        .flat()
+        .map((source) => ({ arc: charge.arc, source })),
     )
-    const fetched = new Set<string>()
-    await Promise.all(
-      [...Map.groupBy(errands, ({ source }) => nameOf(source))].map(async ([name, batch]) => {
-        const { member } = ring.sighting(batch[0]!.source.host)!
-        const arcs = [...new Set(batch.map(({ charge }) => charge.arc))]
-        const done = await caughtUpWith(this.parts, member, arcs, this.sync.finished)
-        // A host that was wiped just before would have had nothing to fetch. This shows whether it was.
-        if (await this.exchange.compare(member, done)) for (const { through } of done) fetched.add(`${name}/${through}`)
-      }),
-    )
-    for (const charge of mayChange().filter((one) => behind.includes(one))) {
+    const caughtUp = await catchUp(this.parts, this.exchange, errands, this.sync.finished)
+    if (self.life !== this.trustees.ownLife) return
+    for (const charge of charges.filter((one) => this.mayChange(one))) {
       this.change(charge, (lineage, situation) => {
-        const has = (source: typeof self): boolean => fetched.has(`${nameOf(source)}/${charge.arc.through}`)
+        const has = (source: Trustee): boolean => caughtUp({ arc: charge.arc, source })
         const sources = sourcesFor(self, lineage, situation)
-        const whole = sources !== undefined && (sources.every(has) || lineage.whole.some(has))
-        return whole && self.life === this.trustees.ownLife ? withWhole(lineage, self) : lineage
+        return sources !== undefined && (sources.every(has) || lineage.whole.some(has))
+          ? withWhole(lineage, self)
+          : lineage
       })
     }
-    return ring.cutOff || this.charges.every((charge) => !charge.kept || needsOf(charge).length === 0)
   }
 
   /** Lists the losses in these arcs, and closes those whose hosts are back with their data. */
@@ -300,11 +301,9 @@ export class Custody {
           this.lostAmong(value?.lineages ?? []).map((lineage) => this.entryFor(lineage, arc)),
         ),
     )
-    const there = (trustee: Lineage['whole'][number]): boolean =>
+    const there = (trustee: Trustee): boolean =>
       trustee.writtenOff === 0 ? !isGone(this.trustees.fateOf(trustee)) : this.trustees.isBack(trustee)
-    const over = this.book.list
-      .entries()
-      .filter(({ state, lineage }) => state === OPEN && copiesOn(lineage!, there) > 0)
+    const over = this.book.list.open().filter(({ lineage }) => copiesOn(lineage!, there) > 0)
     await this.book.learn([...found, ...over.map((entry) => ({ ...entry, state: RECOVERED }))])
   }
 

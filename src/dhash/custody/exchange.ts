@@ -4,20 +4,14 @@ import type { Arc } from '../../ring/id.ts'
 import type { Host, Member } from '../../ring/member.ts'
 import { Budget } from '../../time/budget.ts'
 import type { Parts } from '../parts.ts'
-import type { ArcRecords } from '../pb/custody.ts'
-import { digestOfMembers } from '../placement.ts'
-import type { Share } from '../shares.ts'
+import type { ArcRecords, Trustee } from '../pb/custody.ts'
+import { digestOfMembers, includes } from '../placement.ts'
+import type { Charge } from './charge.ts'
 import { ARCS_PER_MESSAGE, HOSTS_AT_ONCE } from './limits.ts'
 import { trusteesOf } from './lineage.ts'
 import { CUSTODY } from './methods.ts'
 import { fromWire, toWire, type CustodyRecords } from './records.ts'
 import type { Trustees } from './trustees.ts'
-
-/** An arc in whose scope this host is. */
-export interface Charge extends Share {
-  /** The hosts with which its record has been compared, each with the circumstances. When those change it is done again. */
-  compared: Map<Host, string>
-}
 
 /** Keeps an arc's custody record the same on all hosts of its scope, so that it outlasts the holders. */
 export class Exchange {
@@ -51,11 +45,11 @@ export class Exchange {
         this.slots.run(1, async () => {
           const { other } = batch[0]!
           const arcs = batch.map(({ charge }) => charge.arc)
-          const before = arcs.map((arc) => this.stampOf(arc))
+          const before = arcs.map((arc) => this.records.stampOf(arc))
           if (!(await this.compare(other, arcs))) return false
           for (const [index, { charge, circumstances }] of batch.entries()) {
             // What this host has just learnt may be news to the others too.
-            if (this.stampOf(charge.arc) !== before[index]) charge.compared.clear()
+            if (this.records.stampOf(charge.arc) !== before[index]) charge.compared.clear()
             charge.compared.set(other.host, circumstances)
           }
           return true
@@ -65,7 +59,7 @@ export class Exchange {
     return !answered.includes(false)
   }
 
-  /** Says whether the host answered. Either way of using it also shows which store the host has now. */
+  /** Says whether the host answered. Its answer also shows which store it has now. */
   async compare(other: Member, arcs: Arc[]): Promise<boolean> {
     const { records, trustees, parts } = this
     const pieces = arcs.flatMap((arc) => records.within(arc))
@@ -83,31 +77,29 @@ export class Exchange {
     }
   }
 
-  /** A keeper deals with the whole scope and with the hosts that the record names. The rest deal with the keepers. */
+  /** A keeper deals with the whole scope and with the hosts that the record names. The rest ask once, and are then told. */
   private due({ arc, kept, compared }: Charge): { other: Member; circumstances: string }[] {
+    if (!kept && compared.size > 0) return []
     const { ring, placement } = this.parts
     const successors = ring.successors(arc.through)
     const keepers = placement.keepers(successors)
-    const named = (): Member[] => this.namedIn(arc).flatMap(({ host }) => ring.sighting(host)?.member ?? [])
-    const others = kept ? [...placement.scope(successors), ...keepers, ...named()] : keepers
+    const named = kept ? this.namedIn(arc).flatMap(({ host }) => ring.sighting(host)?.member ?? []) : []
+    const counted = kept ? [...keepers, ...named] : keepers.slice(0, 1)
     // If another keeper has failed, it may have told only some hosts of its last change.
-    const company = kept ? digestOfMembers(keepers, 'hostTag') : 0
-    return [...new Map(others.map((other) => [other.host, other])).values()]
-      .filter(({ host, phase }) => host !== ring.self!.host && phase !== 'left')
-      .filter(({ host }) => ring.sighting(host)?.standing === 'live')
-      .map((other) => ({ other, circumstances: `${company}/${ring.spell(other)}/${other.number}` }))
-      .filter(({ other, circumstances }) => compared.get(other.host) !== circumstances)
+    const company = digestOfMembers(keepers, 'hostTag')
+    const due = new Map<Host, { other: Member; circumstances: string }>()
+    for (const other of kept ? [...counted, ...placement.scope(successors)] : counted) {
+      const { host, phase, number } = other
+      if (host === ring.self!.host || phase === 'left' || ring.sighting(host)?.standing !== 'live') continue
+      // A host that was wiped signs a new record, so each new record is a reason to ask which store it has.
+      const circumstances = `${company}/${ring.spell(other)}/${includes(counted, other) ? number : 0}`
+      if (compared.get(host) !== circumstances) due.set(host, { other, circumstances })
+    }
+    return [...due.values()]
   }
 
-  private namedIn(arc: Arc): ReturnType<typeof trusteesOf> {
-    return this.records.within(arc).flatMap(({ value }) => value?.lineages.flatMap(trusteesOf) ?? [])
-  }
-
-  private stampOf(arc: Arc): string {
-    return this.records
-      .within(arc)
-      .map(({ value }) => `${value?.epoch}/${value?.text}`)
-      .join()
+  private namedIn(arc: Arc): Trustee[] {
+    return this.records.lineagesIn(arc).flatMap(trusteesOf)
   }
 
   private noteLife(host: Host, life: number, pieces: { arc: Arc }[]): void {

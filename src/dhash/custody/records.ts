@@ -60,6 +60,18 @@ export class CustodyRecords {
     return this.map.within(arc)
   }
 
+  /** Changes whenever a record in the arc does. */
+  stampOf(arc: Arc): string {
+    return this.map
+      .within(arc)
+      .map(({ value }) => `${value?.epoch}/${value?.text}`)
+      .join()
+  }
+
+  lineagesIn(arc: Arc): Lineage[] {
+    return this.map.within(arc).flatMap(({ value }) => value?.lineages ?? [])
+  }
+
   all(): Piece<Custodians>[] {
     return this.map.within(WHOLE_RING).filter(({ value }) => value !== undefined)
   }
