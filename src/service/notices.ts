@@ -40,7 +40,8 @@ export function reportChanges(chord: Chord, say: (message: string) => void): voi
   chord.onChange(() => {
     const now = snapshot()
     for (const [known, state] of before) {
-      if (stateOf(known) !== state) say(`${known.member.host} ${SENTENCES[stateOf(known)]}.`)
+      // A host that speaks another protocol has been named as such already, and is neither silent nor lost.
+      if (stateOf(known) !== state && known.foreign !== true) say(`${known.member.host} ${SENTENCES[stateOf(known)]}.`)
     }
     for (const known of now.keys()) {
       if (!before.has(known) && known.member.phase !== 'settled') {

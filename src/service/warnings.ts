@@ -1,5 +1,6 @@
 import { describeProtocol } from '../net/protocol.ts'
 import { DAY_MS, MINUTE_MS } from '../limits.ts'
+import { WRONG_CLOCK_MS } from '../time/limits.ts'
 import type { HealthWarning, MemberInfo, NodeCondition } from './operator-api.ts'
 
 export function counted(count: number, one: string, many = `${one}s`): string {
@@ -25,7 +26,7 @@ export function warningsOfNode(peerId: string, self: boolean, condition: NodeCon
     warn('damage', `has rebuilt a damaged index ${counted(indexRebuilds, 'time')} since it started.`, checkDisk)
   if (damagedCopies > 0)
     warn('damage', `has found ${counted(damagedCopies, 'copy', 'copies')} damaged or gone since it started.`, checkDisk)
-  if (Math.abs(clockOffsetMs) > MINUTE_MS) {
+  if (Math.abs(clockOffsetMs) > WRONG_CLOCK_MS) {
     const off = `${duration(Math.abs(clockOffsetMs))} ${clockOffsetMs > 0 ? 'ahead of' : 'behind'}`
     warn('clock', `has a clock that is ${off} the ring's.`, "Set its clock. It uses the ring's time meanwhile.")
   }
