@@ -19,6 +19,7 @@ import { inviteCommand } from './commands/invite.ts'
 import { kvCommand } from './commands/kv/index.ts'
 import { leaveCommand } from './commands/leave.ts'
 import { lsCommand } from './commands/ls.ts'
+import { lossesCommand } from './commands/losses.ts'
 import { membersCommand } from './commands/members.ts'
 import { mountCommand } from './commands/mount.ts'
 import { recoverCommand } from './commands/recover.ts'
@@ -67,6 +68,7 @@ const COMMANDS = [
   doctorCommand,
   leaveCommand,
   forgetCommand,
+  lossesCommand,
   simCommand,
 ]
 

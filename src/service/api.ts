@@ -9,7 +9,7 @@ import type { Providers } from '../providers/api.ts'
 import type { Records } from '../records/api.ts'
 import type { Tables } from '../tables/api.ts'
 import type { Volumes } from '../volumes/api.ts'
-import type { InviteOptions, Invites, Survey, Trace, Usage, ZoneStatus } from './operator-api.ts'
+import type { InviteOptions, Invites, Losses, NodeHealth, Survey, Trace, Usage, ZoneStatus } from './operator-api.ts'
 
 export type { LeaveOptions, RingBlockstore }
 
@@ -103,7 +103,7 @@ export interface ReachStatus {
 }
 
 /** How a node stands, and what it knows of its ring without asking anyone. */
-export interface Status {
+export interface Status extends NodeHealth {
   /** This node's. */
   peerId: string
   /** The ring's id, as hex. */
@@ -212,6 +212,8 @@ export interface Ringstore extends SpaceContents {
   invite(options?: InviteOptions): Promise<string>
   /** Lists and revokes the ring's invites. */
   readonly invites: Invites
+  /** Lists and acknowledges the times that data may have lost all its copies. */
+  readonly losses: Losses
   /** Asks every host how it stands, and says whether all data has its copies. */
   survey(options?: CallOptions): Promise<Survey>
   /** Asks every host what it stores for each space and each invite. A writer is told only of its own invite. */

@@ -24,9 +24,10 @@ import type { Arrival, LeaveOptions, Renewal, Ringstore, RingstoreInit, Spaces, 
 import type { RingstoreComponents } from './components.ts'
 import { checkOptions, guarded } from './guard.ts'
 import { openHome, type Home } from './home.ts'
+import { listLosses } from './losses.ts'
 import { checkInit, claimFolder, openKeyring } from './membership.ts'
 import { registerMetrics } from './metrics.ts'
-import type { InviteOptions, Invites, Survey, Trace, Usage } from './operator-api.ts'
+import type { InviteOptions, Invites, Losses, Survey, Trace, Usage } from './operator-api.ts'
 import type * as Extras from './extras.ts'
 import { lazyProviders, type ProviderRouting } from './provider-access.ts'
 import { Session } from './session.ts'
@@ -68,6 +69,7 @@ export class Service implements Ringstore, Startable {
   readonly volumes: Volumes
   readonly providers: Providers
   readonly invites: Invites
+  readonly losses: Losses
   /** The spaces whose leases this node renews. */
   private readonly leased: Extras.Leased
   private readonly ownSpaces: OwnSpaces
@@ -122,7 +124,12 @@ export class Service implements Ringstore, Startable {
       revoke: (target, options) => this.operate(options, ({ revoke }, session) => revoke(session, target)),
     }
     this.invites = guarded('invites', invites, { list: [0, ''], revoke: [1, ''] })
-    if (components.metrics) registerMetrics(components.metrics, () => this.run && status(this.run.session))
+    const losses: Losses = {
+      list: (options) => this.serve(options?.signal, listLosses),
+      acknowledge: (options) => this.operate(options, ({ acknowledgeLosses }, session) => acknowledgeLosses(session)),
+    }
+    this.losses = guarded('losses', losses, { list: [0, ''], acknowledge: [0, ''] })
+    if (components.metrics) registerMetrics(components.metrics, () => this.run && status(this.run.session), this)
   }
 
   start(): Promise<void> {

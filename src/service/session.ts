@@ -32,6 +32,7 @@ import { systemClock } from '../time/clock.ts'
 import type { RingClock } from '../time/ring-clock.ts'
 import { Routine, type Surroundings } from '../time/routine.ts'
 import type { Arrival, RingstoreInit } from './api.ts'
+import { BackgroundErrors } from './background-errors.ts'
 import type { RingstoreComponents } from './components.ts'
 import { greet } from './greeting.ts'
 import { KeepAlive } from './keep-alive.ts'
@@ -65,7 +66,11 @@ export class Session {
   readonly replicator: Replicator | undefined
   readonly reach: Reach
   readonly say: (message: string) => void
-  readonly onError = (error: unknown): void => this.log.error('%e', error)
+  readonly errors = new BackgroundErrors(systemClock, (message) => this.say(message))
+  readonly onError = (error: unknown): void => {
+    this.log.error('%e', error)
+    if (!this.signal.aborted) this.errors.note(error)
+  }
   /** Why the node has not joined yet. */
   obstacle: unknown
   private readonly components: RingstoreComponents

@@ -114,6 +114,7 @@ function expose(service: Service, libp2p: Libp2p): RingstoreNode {
     spaces: service.spaces,
     volumes: service.volumes,
     providers: service.providers,
+    losses: service.losses,
     invites: service.invites,
     survey: (options) => service.survey(options),
     usage: (options) => service.usage(options),

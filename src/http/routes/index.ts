@@ -5,7 +5,19 @@ import { gatewayAccess } from './gateways.ts'
 import { gc, pinList, pinRemove, pinRenew, pinRestore } from './pins.ts'
 import { cat, check, get, ls } from './read.ts'
 import { recordDelete, recordGet, recordList, recordPut, recordWatch } from './records.ts'
-import { forget, invite, inviteList, inviteRevoke, leave, renewLeases, status, survey, usage } from './ring.ts'
+import {
+  forget,
+  invite,
+  inviteList,
+  inviteRevoke,
+  leave,
+  lossAcknowledge,
+  lossList,
+  renewLeases,
+  status,
+  survey,
+  usage,
+} from './ring.ts'
 import { recover, secret, spaceCreate, spaceList, spaceOpen, spaceShare } from './spaces.ts'
 import { volumeRead, volumeWalk, volumeWrite } from './volume-transfers.ts'
 import {
@@ -38,6 +50,8 @@ const routes = {
   inviteList,
   inviteRevoke,
   leave,
+  lossAcknowledge,
+  lossList,
   ls,
   pinList,
   pinRemove,
