@@ -10,5 +10,5 @@ export const TRASH_MS = 30 * SECOND_MS
 export const LIFE_CYCLE_MS = KEEP_MS + 2 * GRACE_MS + TRASH_MS + 30 * SECOND_MS
 /** For how long users work while faults strike. */
 export const FAULTY_MS = 6 * MINUTE_MS
-/** Nodes learn the time from messages, which can be held up for three seconds. No clock can be known better than that. */
-export const CLOCK_ERROR_MS = 3 * SECOND_MS
+/** Nodes learn the time from messages, which can be held up for three seconds, and ignore a difference of two. */
+export const CLOCK_ERROR_MS = 5 * SECOND_MS

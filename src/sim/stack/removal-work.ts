@@ -75,7 +75,7 @@ export class RemovalWork implements Workload {
     try {
       await user.volumes.remove(scratch.name)
     } catch (error) {
-      if (codeOf(error) === 'ENOENT' && triedBefore) return
+      if (isAbsence(error) && triedBefore) return
       throw error
     }
     scratch.removedAt = Math.min(scratch.removedAt, world.timeline.now())
@@ -104,7 +104,11 @@ export class RemovalWork implements Workload {
 
   private async unlessRemoved(scratch: Scratch, call: Promise<void>): Promise<void> {
     await call.catch((error: unknown) => {
-      if (!(codeOf(error) === 'ENOENT' && scratch.removalTried)) throw error
+      if (!(isAbsence(error) && scratch.removalTried)) throw error
     })
   }
+}
+
+function isAbsence(error: unknown): boolean {
+  return codeOf(error) === 'ENOENT' || codeOf(error) === 'EREMOVED'
 }

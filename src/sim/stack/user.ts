@@ -50,7 +50,10 @@ export class User {
     })
     const host: SpaceHost = {
       peerId: machine.host,
-      serve: (_signal, call) => call(dhash),
+      serve: async (_signal, call) => {
+        await dhash.parts.clock.synced()
+        return call(dhash)
+      },
       meta: () => process.disk,
       cache: () => undefined,
       ringId: () => RING_ID,
