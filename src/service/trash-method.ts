@@ -9,7 +9,7 @@ import { TrashReply, TrashRequest } from './pb/trash.ts'
 
 export const TRASH: Method<TrashRequest, TrashReply> = {
   lane: 'chord',
-  code: 20,
+  code: 19,
   role: 'writer',
   request: TrashRequest,
   reply: TrashReply,
