@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto'
-import { rmSync, writeFileSync } from 'node:fs'
+import { rmSync, truncateSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
 import { LOOPBACK } from '../support/processes.js'
@@ -15,6 +15,7 @@ async function startOnSmallDisk(workspace, ...flags) {
   const ballast = join(outsidePath, 'ballast')
   return {
     node,
+    outsideDataDir: join(outsidePath, 'node'),
     take: (bytes) => writeFileSync(ballast, Buffer.alloc(bytes), { flag: 'a' }),
     free: () => rmSync(ballast),
   }
@@ -72,4 +73,55 @@ test('by default a node leaves a tenth of its disk free, says that it is full, a
   take(DISK_BYTES / 10)
   expect(await node.run('doctor')).toMatchObject({ status: 1, stdout: expect.stringMatching(/This host is full/) })
   await node.text('rm', cid)
+})
+
+test('with two of three disks filled by another program, everything that frees space works', async () => {
+  const workspace = openWorkspace()
+  const roomy = await workspace.startNode()
+  const invite = await roomy.text('invite')
+  const cramped = [
+    await startOnSmallDisk(workspace, '--join', invite),
+    await startOnSmallDisk(workspace, '--join', invite),
+  ]
+  const nodes = [roomy, ...cramped.map(({ node }) => node)]
+  await expectOneRing(nodes)
+  const folder = await addFolder(workspace, roomy)
+  await roomy.text('kv', 'put', 'colour', 'red')
+  for (const name of ['pruned', 'removed']) await roomy.text('volume', 'create', name)
+  for (const name of ['pruned', 'pruned', 'removed'])
+    await roomy.text('volume', 'push', writeFolder(workspace, 20), name)
+  await expectCopies(roomy, 3, folder)
+
+  // The other program goes on writing, and takes whatever comes free.
+  const fillUp = () => cramped.forEach(({ take }) => expect(() => take(DISK_BYTES)).toThrow(/ENOSPC/))
+  fillUp()
+  expect(await roomy.feed(randomBytes(2 ** 20), 'add', '-')).toMatchObject({ status: 1 })
+  for (const command of [
+    ['kv', 'del', 'colour'],
+    ['volume', 'prune', 'pruned', '--yes'],
+    ['volume', 'rm', 'removed', '--yes'],
+    ['rm', folder.cid],
+  ]) {
+    fillUp()
+    await roomy.text(...command)
+  }
+  expect(await roomy.run('kv', 'get', 'colour')).toMatchObject({ status: 3 })
+  for (const { node } of cramped) {
+    fillUp()
+    const { storedBytes } = await node.status()
+    await node.text('gc')
+    expect((await node.status()).storedBytes).toBeLessThan(storedBytes)
+  }
+})
+
+test('a host that has lost its index starts on a full disk, with its ring and its bodies', async () => {
+  const workspace = openWorkspace()
+  const { node, take, outsideDataDir } = await startOnSmallDisk(workspace)
+  const bytes = randomBytes(200_000)
+  const cid = (await node.feed(bytes, 'add', '-')).stdout.trim()
+  await node.process.kill('SIGTERM')
+  truncateSync(join(outsideDataDir, 'store/index.db'))
+  expect(() => take(DISK_BYTES)).toThrow(/ENOSPC/)
+  await node.start()
+  expect((await node.run('cat', cid)).bytes.equals(bytes)).toBe(true)
 })

@@ -1,0 +1,80 @@
+import { randomBytes } from 'node:crypto'
+import { expect, test } from 'vitest'
+import { BLOCK } from '../../src/blocks/kind.ts'
+import { keyOf } from '../../src/dhash/entry.ts'
+import { sha256, toHex } from '../../src/ring/hash.ts'
+import { folder, node, sessionOf, testnet } from '../support/nodes.js'
+
+const MB = 1_000_000
+const FULL = { name: 'QuotaExceededError' }
+
+/** Does the write until it is refused for lack of room, and says how often it went through. */
+async function untilFull(write) {
+  for (let count = 0; ; count++) {
+    const refusal = await write(count).then(
+      () => undefined,
+      (error) => error,
+    )
+    if (refusal === undefined) continue
+    expect(refusal).toMatchObject(FULL)
+    return count
+  }
+}
+
+/** Gives a user one of each thing that can be removed. */
+async function furnish(user) {
+  const space = await user.spaces.create('things')
+  const cid = await space.files.add(randomBytes(100_000))
+  await space.records.put('colour', 'red')
+  const [pruned, removed] = [await user.volumes.create('pruned'), await user.volumes.create('removed')]
+  for (const volume of [pruned, pruned, pruned, removed]) await volume.writeFile('file', randomBytes(50_000))
+  await pruned.writeFile('unwanted', 'x')
+  return { space, cid, pruned }
+}
+
+async function removeAll(user, { space, cid, pruned }) {
+  await space.records.delete('colour')
+  expect(await space.records.get('colour')).toBeUndefined()
+  await pruned.rm('unwanted')
+  expect((await pruned.prune({ keepMs: 0 })).snapshots).toBeGreaterThan(0)
+  expect(await pruned.readdir('')).toEqual(['file'])
+  await user.volumes.remove('removed')
+  await space.files.remove(cid)
+}
+
+test('everything that frees space works on a host whose capacity was lowered below what it holds', async () => {
+  const dataDir = folder()
+  const before = await node({ dataDir, found: true })
+  const { cid } = await furnish(before)
+  await before.files.add(randomBytes(12 * MB))
+  await before.stop()
+
+  const host = await node({ dataDir, capacityBytes: 10 * MB })
+  await expect(host.records.put('new', 'x')).rejects.toMatchObject(FULL)
+  await removeAll(host, { cid, space: await host.spaces.open('things'), pruned: await host.volumes.open('pruned') })
+  await host.gc()
+  expect(await host.blocks.has(cid)).toBe(false)
+})
+
+test('everything that frees space works for a guest who has used up a quota', async () => {
+  const [member] = (await testnet(1)).nodes
+  const guest = await node({ invite: await member.invite({ role: 'guest', quotaBytes: MB }), listen: [] })
+  const things = await furnish(guest)
+  for (const size of [50_000, 1000, 1])
+    await untilFull((count) => things.space.records.put(`${size} ${count}`, randomBytes(size)))
+  await removeAll(guest, things)
+})
+
+test('the reserve is bounded, and blocks cannot take the part that ends a pin', async () => {
+  const [host] = (await testnet(1, { each: () => ({ capacityBytes: 10 * MB }) })).nodes
+  const cid = await host.files.add(randomBytes(MB))
+  const state = randomBytes(32)
+  const put = (body, frees) => sessionOf(host).dhash.put(keyOf(toHex(sha256(body)), BLOCK), { state, body }, { frees })
+  await untilFull(() => put(randomBytes(100_000), false))
+  expect(await untilFull(() => put(randomBytes(100_000), true))).toBe(31)
+  await untilFull(() => put(randomBytes(100), true))
+  await host.files.remove(cid)
+  await host.gc()
+  expect(await host.blocks.has(cid)).toBe(false)
+  await put(randomBytes(100_000), true)
+})
