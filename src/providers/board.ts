@@ -10,6 +10,7 @@ import { AREAS } from '../records/kind.ts'
 import { readRecord, type RecordStore } from '../records/store.ts'
 import { contextOf, type Context, type Opened } from '../records/versions.ts'
 import { fromHex, sha256, toHex } from '../ring/hash.ts'
+import { hasOutlived } from '../time/ring-clock.ts'
 import { Turns } from '../time/turns.ts'
 import { openAnnouncement, sealAnnouncement, type Announced } from './announcement.ts'
 import type { AnnounceOptions, AnnounceReceipt } from './api.ts'
@@ -34,6 +35,8 @@ interface Reading {
   versions: Opened[]
   /** Each provider's latest announcement that is in force, the longest-lived first. */
   listings: Listing[]
+  /** Those that have expired by a time that is not proven. They are not listed, and not cleared out while there is room. */
+  doubtful: Listing[]
 }
 
 /**
@@ -90,8 +93,8 @@ export class Board {
   }
 
   /** The context of a write that leaves only the other providers, and room for so many more. */
-  private replacing({ versions, listings }: Reading, room: number): Context {
-    const others = listings.filter(({ peer }) => !peer.equals(this.self.peerId))
+  private replacing({ versions, listings, doubtful }: Reading, room: number): Context {
+    const others = [...listings, ...doubtful].filter(({ peer }) => !peer.equals(this.self.peerId))
     const staying = new Set(others.slice(0, MAX_PROVIDERS - room).map(({ version }) => version))
     const going = versions.filter((version) => !staying.has(version))
     const dots = [...going.map(({ dot }) => dot), ...contextOf(going).dots.slice(0, INHERITED_DOTS)]
@@ -129,10 +132,15 @@ export class Board {
       const name = announced.peer.toString()
       if (announced.announcedAtMs >= (latest.get(name)?.announcedAtMs ?? 0)) latest.set(name, { ...announced, version })
     }
-    const listings = [...latest.values()]
-      .filter(({ expiresAtMs }) => expiresAtMs > wallMs)
-      .sort((a, b) => b.expiresAtMs - a.expiresAtMs)
-    return { versions, listings }
+    const all = [...latest.values()].sort((a, b) => b.expiresAtMs - a.expiresAtMs)
+    const { clock } = store.dhash.parts
+    return {
+      versions,
+      listings: all.filter(({ expiresAtMs }) => expiresAtMs > wallMs),
+      doubtful: all.filter(
+        ({ announcedAtMs, expiresAtMs }) => expiresAtMs <= wallMs && !hasOutlived(clock, announcedAtMs, expiresAtMs),
+      ),
+    }
   }
 
   private async open({ value, valueHash }: Opened): Promise<Announced | undefined> {

@@ -1,0 +1,140 @@
+// The rules of protocols/time.md, in the simulator, where days take no time and hosts can be cut off.
+import { expect, test } from 'vitest'
+import { TIME } from '../../src/chord/time-round.ts'
+import { DAY_MS, MINUTE_MS } from '../../src/limits.ts'
+import { World } from '../../src/sim/world.ts'
+
+const YEAR_MS = 365 * DAY_MS
+const clockOf = (machine) => machine.process.dhash.parts.clock
+
+/** A ring with a host for each of these errors of its clock. */
+async function ring(skewsMs, settings = {}) {
+  const world = new World(1, { positions: 1, stores: false, ...settings })
+  const { timeline, machines } = world
+  await world.populate(skewsMs.length, (machine) => (machine.skewMs = skewsMs[machines.indexOf(machine)]))
+  const done = (promise) => timeline.finish(Promise.resolve(promise), MINUTE_MS)
+  await timeline.run(MINUTE_MS)
+  return {
+    world,
+    timeline,
+    hosts: [...machines],
+    /** How far a node's agreed time is from the truth, in whole minutes, as a user's call would find it. */
+    async errorOf(machine) {
+      await done(clockOf(machine).synced())
+      return Math.round((clockOf(machine).wallMs() - timeline.wallMs()) / MINUTE_MS) * MINUTE_MS + 0
+    },
+    async start(machine, skewMs) {
+      machine.skewMs = skewMs
+      await done(machine.start())
+      await done(clockOf(machine).synced())
+      return machine
+    },
+    isolate: ({ host }) => (world.network.blocked = (from, to) => (from === host) !== (to === host)),
+  }
+}
+
+test('hosts and clients go by the majority, and can prove ages from before they started', async () => {
+  const { world, timeline, hosts, errorOf, start } = await ring([YEAR_MS, 0, 0, -YEAR_MS, 0])
+  const client = await start(world.add({ client: true }), 10 * YEAR_MS)
+  for (const node of [...hosts, client]) {
+    expect(await errorOf(node)).toBe(0)
+    expect(clockOf(node).provenAgeMs(timeline.wallMs() - DAY_MS)).toBeCloseTo(DAY_MS, -4)
+    expect(clockOf(node).provenAgeMs(timeline.wallMs() + 1000)).toBe(0)
+  }
+})
+
+test('clocks that are wrong in different ways prove nothing', async () => {
+  const { timeline, hosts } = await ring([0, YEAR_MS, 2 * YEAR_MS])
+  for (const host of hosts) expect(clockOf(host).provenAgeMs(timeline.wallMs())).toBeLessThanOrEqual(timeline.now())
+})
+
+test.for([YEAR_MS, -YEAR_MS])('of two hosts, one that restarts first and %i ms off does not win', async (skewMs) => {
+  const { timeline, hosts, errorOf, start } = await ring([0, 0])
+  for (const host of hosts) host.crash(true)
+  await start(hosts[0], skewMs)
+  await timeline.run(20 * MINUTE_MS)
+  await start(hosts[1], 0)
+  await timeline.run(MINUTE_MS)
+  for (const host of hosts) expect(await errorOf(host)).toBe(0)
+  expect(hosts.map((host) => Math.sign(clockOf(host).ownOffsetMs))).toEqual([Math.sign(skewMs), 0])
+})
+
+test('two wrong hosts that are cut off from three prove nothing, and take the right time when they are back', async () => {
+  const { world, timeline, hosts, errorOf, start } = await ring([0, 0, 0, 0, 0])
+  const few = hosts.slice(0, 2)
+  const isFew = (name) => few.some(({ host }) => host === name)
+  world.network.blocked = (from, to) => isFew(from) !== isFew(to)
+  const writtenAtMs = timeline.wallMs()
+  for (const host of few) host.crash(true)
+  for (const host of few) await start(host, YEAR_MS)
+  await timeline.run(20 * MINUTE_MS)
+  for (const host of few) expect(clockOf(host).provenAgeMs(writtenAtMs)).toBeLessThan(25 * MINUTE_MS)
+  world.network.blocked = () => false
+  await timeline.run(10 * MINUTE_MS)
+  for (const host of hosts) expect(await errorOf(host)).toBe(0)
+})
+
+test('a cut-off host ignores a jump back, and takes a leap forward for a sleep that proves no age', async () => {
+  const { timeline, hosts, errorOf, isolate } = await ring([0, 0, 0])
+  const [host] = hosts
+  isolate(host)
+  host.skewMs = -YEAR_MS
+  expect(await errorOf(host)).toBe(0)
+  host.skewMs = 0
+  expect(await errorOf(host)).toBe(0)
+  const asleepAtMs = timeline.wallMs()
+  host.skewMs = DAY_MS
+  expect(await errorOf(host)).toBe(DAY_MS)
+  expect(clockOf(host).provenAgeMs(asleepAtMs)).toBeLessThan(MINUTE_MS)
+})
+
+test("a client that has just started proves ages in a ring of one by its host's running time, across restarts", async () => {
+  const { world, timeline, hosts, start } = await ring([0])
+  const writtenAtMs = timeline.wallMs()
+  await timeline.run(60 * MINUTE_MS)
+  hosts[0].crash(true)
+  await start(hosts[0], YEAR_MS)
+  const client = await start(world.add({ client: true }), YEAR_MS)
+  expect(clockOf(client).provenAgeMs(writtenAtMs)).toBeGreaterThan(50 * MINUTE_MS)
+  expect(clockOf(client).provenAgeMs(writtenAtMs)).toBeLessThan(61 * MINUTE_MS)
+})
+
+test('a lone host that starts in 1970 goes on from the last time that it knew', async () => {
+  const { timeline, hosts, errorOf, start } = await ring([0])
+  await timeline.run(20 * MINUTE_MS)
+  hosts[0].crash(true)
+  await start(hosts[0], -timeline.wallMs())
+  expect(Math.abs(await errorOf(hosts[0]))).toBeLessThan(10 * MINUTE_MS)
+})
+
+test.for([
+  [2, 1],
+  [5, 2],
+  [3, 2],
+])('in an open ring of %i, %i who lie about the time make nothing old', async ([size, liars]) => {
+  const { timeline, hosts, errorOf } = await ring(Array(size).fill(0), { open: true })
+  const honest = hosts.slice(liars)
+  for (const { process } of hosts.slice(0, liars)) {
+    const dateMs = () => timeline.wallMs() + YEAR_MS
+    const running = { runMs: YEAR_MS, marks: [{ runMs: 0, wallMs: timeline.wallMs() }] }
+    process.endpoint.handle(TIME, async () => ({ clockMs: dateMs(), agreedMs: dateMs(), standing: 2, running }))
+  }
+  const writtenAtMs = timeline.wallMs()
+  await timeline.run(10 * MINUTE_MS)
+  for (const host of honest) {
+    expect(await errorOf(host)).toBe(2 * liars > size ? YEAR_MS : 0)
+    expect(clockOf(host).provenAgeMs(writtenAtMs)).toBeLessThan(11 * MINUTE_MS)
+  }
+})
+
+test('an idle client never asks for the time, and an idle host asks each other host every few minutes', async () => {
+  const { world, timeline, start } = await ring([0, 0, 0])
+  await start(world.add({ client: true }), 0)
+  await timeline.run(MINUTE_MS)
+  let asked = 0
+  world.network.onReply = (_host, method) => (asked += Number(method === TIME))
+  await timeline.run(60 * MINUTE_MS)
+  // Three hosts that each ask two others twelve times, give or take.
+  expect(asked).toBeGreaterThan(55)
+  expect(asked).toBeLessThan(90)
+})
