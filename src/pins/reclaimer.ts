@@ -28,6 +28,8 @@ const FINAL_MS = 2 * RESTORE_MS
 
 /** A guest can ask for a sweep with every write, so those take a twentieth of the time at most. */
 const HURRY_GAP = { leastMs: 2 * SECOND_MS, times: 20 }
+/** A host that stays full sweeps on, at a quarter of the time since it last refused a write, and at least this often. */
+const SLOWEST_FULL_SWEEP_MS = 10 * MINUTE_MS
 const MAX_HURRIED_ACCOUNTS = 1024
 /** How many of a pin's blocks are looked at to tell whose it is. */
 const SAMPLED_BLOCKS = 16
@@ -62,7 +64,9 @@ export class Reclaimer {
   private readonly hurry: Routine
   private overQuota = new Set<string>()
   private hurriedAgainAt = -Infinity
+  private readonly whileFull: Routine
   private lastFullAt = -Infinity
+  private fullSweepAt = -Infinity
 
   constructor(
     private readonly dhash: DHash,
@@ -80,6 +84,7 @@ export class Reclaimer {
     })
     this.lookout = new Routine(dhash.parts, { everyMs: MINUTE_MS, gatherMs: 0, run: () => this.lookForRestores() })
     this.hurry = new Routine(dhash.parts, { everyMs: Infinity, gatherMs: 0, run: () => this.freeQuotas() })
+    this.whileFull = new Routine(dhash.parts, { everyMs: Infinity, gatherMs: 0, run: () => this.sweepWhileFull() })
   }
 
   async start(): Promise<void> {
@@ -88,6 +93,7 @@ export class Reclaimer {
     this.replicator.start()
     this.lookout.start(MINUTE_MS)
     this.hurry.start(Infinity)
+    this.whileFull.start(Infinity)
     this.routine.start(jitter(this.dhash.parts.clock, Math.min(this.sweepMs, FIRST_SWEEP_MS)))
   }
 
@@ -95,6 +101,7 @@ export class Reclaimer {
     this.routine.stop()
     this.lookout.stop()
     this.hurry.stop()
+    this.whileFull.stop()
     this.replicator.stop()
   }
 
@@ -125,10 +132,20 @@ export class Reclaimer {
   }
 
   private makeRoom(): void {
-    const { clock, onError } = this.dhash.parts
-    if (clock.now() < this.lastFullAt + MINUTE_MS) return
-    this.lastFullAt = clock.now()
-    this.sweep(true).catch(onError)
+    this.lastFullAt = this.dhash.parts.clock.now()
+    this.whileFull.wake()
+  }
+
+  /** Whoever was refused goes on to remove something, and their next write should find that freed. */
+  private async sweepWhileFull(): Promise<void> {
+    const { clock } = this.dhash.parts
+    const startedAt = clock.now()
+    if (startedAt < this.fullSweepAt) return this.whileFull.wake(this.fullSweepAt - startedAt)
+    await this.sweep(true).finally(() => {
+      this.fullSweepAt = startedAt + HURRY_GAP.leastMs + HURRY_GAP.times * (clock.now() - startedAt)
+    })
+    if (this.replicator.parts.holdings.room.full)
+      this.whileFull.wake(Math.min((clock.now() - this.lastFullAt) / 4, SLOWEST_FULL_SWEEP_MS))
   }
 
   private async freeQuotas(): Promise<void> {
