@@ -103,6 +103,11 @@ export class Machine {
     this.platter = { engine: new MemoryEngine(), full: false }
   }
 
+  /** Whether a user could make a call on it now. */
+  get awake(): boolean {
+    return this.process?.serving === true && this.world.timeline.now() >= this.pausedUntil
+  }
+
   pause(durationMs: number): void {
     this.pausedUntil = Math.max(this.pausedUntil, this.world.timeline.now() + durationMs)
   }

@@ -88,7 +88,7 @@ export async function runStack({ seed }: SimInput): Promise<SimResult> {
     people.watch()
     const workload = timeline.pick(workloads)!
     const machines = workload.machines?.() ?? world.machines
-    const machine = timeline.pick(machines.filter(({ process }) => process?.serving === true))
+    const machine = timeline.pick(machines.filter(({ awake }) => awake))
     if (machine !== undefined) {
       // Some calls come from a program that has just started, and so has nothing in memory to go by.
       const fresh = timeline.random() < 0.15

@@ -2,13 +2,12 @@ import { toString } from 'uint8arrays/to-string'
 import { BLOCK } from '../../blocks/kind.ts'
 import { idOf, keyOf } from '../../dhash/entry.ts'
 import { messageOf, NotFoundError } from '../../errors.ts'
-import { MINUTE_MS, SECOND_MS } from '../../limits.ts'
+import { DAY_MS, MINUTE_MS, SECOND_MS } from '../../limits.ts'
 import { converge, forgetTheDead } from '../checks.ts'
 import type { World } from '../world.ts'
 import type { Facts } from './facts.ts'
 import { hostsReporting } from './operator.ts'
 import type { People } from './people.ts'
-import { LIFE_CYCLE_MS } from './periods.ts'
 import type { User } from './user.ts'
 import type { Workload } from './workload.ts'
 
@@ -16,6 +15,9 @@ import type { Workload } from './workload.ts'
 const HEALING_MS = 120 * MINUTE_MS
 const FREEING_MS = 30 * MINUTE_MS
 const STEP_MS = 10 * SECOND_MS
+/** Waiting costs the simulator as much as working does, so time leaps. All leaps together are far less than a year. */
+const LEAP_MS = 5 * DAY_MS
+const LEAPS = 12
 
 /** The last part of a history: the faults have ended, and what is left is held against what users were told. */
 export class Ending {
@@ -45,7 +47,8 @@ export class Ending {
       return people.unfinished()
     })
     // Every lifetime ends in this time.
-    await world.timeline.run(2 * MINUTE_MS + STEP_MS)
+    world.timeline.leap(LEAP_MS)
+    await world.timeline.run(STEP_MS)
   }
 
   /** Reads everything as a program that has nothing in memory. It gives the values that are left. */
@@ -60,7 +63,6 @@ export class Ending {
     const { world, facts } = this
     const live = await this.check()
     if (world.violations.length > 0 || facts.destroyedAt.size > 0) return
-    await world.timeline.run(LIFE_CYCLE_MS / 2)
     await this.awaitFreeing('replaced', (start) => {
       const [, value] = /^(\w+#\d+) \d+ \./.exec(start) ?? []
       return value !== undefined && !live.has(value)
@@ -98,7 +100,13 @@ export class Ending {
       }
       return undefined
     }
-    if (!(await world.timeline.until(async () => (await leak()) === undefined, FREEING_MS, STEP_MS)))
+    let leaps = 0
+    const freed = async (): Promise<boolean> => {
+      if (leaps++ < LEAPS) world.timeline.leap(LEAP_MS)
+      // A private space shows nothing, and still has to be collected before it is read again.
+      return (await leak()) === undefined && (leaps > LEAPS / 2 || why === 'removed')
+    }
+    if (!(await world.timeline.until(freed, FREEING_MS, STEP_MS)))
       world.violate(`what was ${why} is never freed: ${await leak()}`)
   }
 

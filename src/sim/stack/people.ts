@@ -50,7 +50,7 @@ export class People {
   /** So many programs start one after another, write once and end, as the runs of a cron job do. */
   crowd(workload: Workload, count: number, gapMs: number): void {
     const { timeline, machines } = this.world
-    const machine = timeline.pick(machines.filter(({ process }) => process?.serving === true))
+    const machine = timeline.pick(machines.filter(({ awake }) => awake))
     if (machine === undefined) return
     const resident = this.resident(machine)
     void this.call(resident, async () => {

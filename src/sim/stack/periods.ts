@@ -5,9 +5,9 @@ import { MINUTE_MS, SECOND_MS } from '../../limits.ts'
 export const KEEP_MS = 30 * SECOND_MS
 /** A volume's grace period is as long as its snapshots are kept, so a table gets the same. */
 export const GRACE_MS = KEEP_MS
-export const TRASH_MS = 30 * SECOND_MS
+export const TRASH_MS = 60 * SECOND_MS
 /** Time for data to be replaced, leave the snapshots, be collected and leave the trash. */
-export const LIFE_CYCLE_MS = KEEP_MS + 2 * GRACE_MS + TRASH_MS + 30 * SECOND_MS
+export const LIFE_CYCLE_MS = KEEP_MS + 2 * GRACE_MS + TRASH_MS + 20 * SECOND_MS
 /** For how long users work while faults strike. */
 export const FAULTY_MS = 6 * MINUTE_MS
 /** Nodes learn the time from messages, which can be held up for three seconds, and ignore a difference of two. */

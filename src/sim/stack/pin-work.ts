@@ -36,10 +36,10 @@ export class PinWork implements Workload {
 
   async use(user: User): Promise<void> {
     const { timeline } = this.setting.world
-    const added = timeline.pick(this.added.slice(-6))!
+    const added = timeline.pick(this.added.slice(-4))!
     const action = timeline.random()
-    if (action < 0.25) return this.add(user)
-    if (action < 0.9) return this.read(user, added, false)
+    if (action < 0.1) return this.add(user)
+    if (action < 0.95) return this.read(user, added, false)
     const { pins } = await this.open(user)
     added.endsAtMs = Math.min(added.endsAtMs, timeline.wallMs())
     await pins.remove(added.pin).catch((error: unknown) => {
