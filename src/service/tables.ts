@@ -6,6 +6,7 @@ import { codecOf } from '../records/values.ts'
 import type { Graph, List, Snapshot, Table, TableOptions } from '../tables/api.ts'
 import { OpenGraph } from '../tables/graph.ts'
 import { OpenList } from '../tables/list.ts'
+import { tellingLossesApart } from '../tables/lost-or-collected.ts'
 import type { Reader } from '../tables/reader.ts'
 import { TableStore, type TableHost } from '../tables/store.ts'
 import { OpenTable, type Opened } from '../tables/table.ts'
@@ -51,11 +52,12 @@ export class SpaceTables {
       this.readers.set(snapshot, reader)
       return snapshot
     }
-    const table = new OpenTable(this.opened('table', name, options), codecOf(options), {
+    const opened = this.opened('table', name, options)
+    const table = new OpenTable(opened, codecOf(options), {
       wrap,
       unwrap: (snapshot) => this.readers.get(snapshot),
     })
-    return guarded<Table<unknown>>('table', table, {
+    return guarded<Table<unknown>>('table', tellingLossesApart(opened.store, table, ['diff']), {
       ...READS,
       put: [2, ''],
       update: [2, ''],
@@ -70,7 +72,8 @@ export class SpaceTables {
   }
 
   async openList(name: string, options: Options = {}): Promise<List<unknown>> {
-    const list = new OpenList(this.opened('list', name, options), codecOf(options))
+    const opened = this.opened('list', name, options)
+    const list = tellingLossesApart(opened.store, new OpenList(opened, codecOf(options)))
     return guarded<List<unknown>>('list', list, {
       append: [1, ''],
       length: [0, ''],
@@ -82,7 +85,8 @@ export class SpaceTables {
   }
 
   async openGraph(name: string, options: Options = {}): Promise<Graph> {
-    return guarded<Graph>('graph', new OpenGraph(this.opened('graph', name, options)), {
+    const opened = this.opened('graph', name, options)
+    return guarded<Graph>('graph', tellingLossesApart(opened.store, new OpenGraph(opened)), {
       add: [3, ''],
       remove: [3, ''],
       has: [3, ''],

@@ -4,6 +4,7 @@ import { SpaceKeys, TOKEN, VOLUME_TOKEN } from '../access/space-keys.ts'
 import { InvalidInputError, NotFoundError, UnavailableError } from '../errors.ts'
 import type { ListOptions } from '../pins/api.ts'
 import { sha256, toHex } from '../ring/hash.ts'
+import { tellingLossesApart } from '../tables/lost-or-collected.ts'
 import type { State } from '../tables/state.ts'
 import { readAhead } from '../time/read-ahead.ts'
 import type { Volume, VolumeInfo, Volumes, VolumeUsage } from '../volumes/api.ts'
@@ -221,41 +222,45 @@ export class OwnVolumes implements Volumes {
     const refusal = ownInSpace
       ? await this.spaces.partsOf(keys).history.refusalForVolume(listed.name, signal)
       : undefined
-    const calls = guarded<Pick<VolumeCalls, keyof VolumeCalls>>('volume', new VolumeCalls(found.store), {
-      readFile: [1, 'encoding start end'],
-      writeFile: [2, WRITING],
-      createReadStream: [1, 'start end', 'direct'],
-      createWriteStream: [1, WRITING, 'direct'],
-      readdir: [1, 'withFileTypes recursive'],
-      stat: [1, ''],
-      open: [1, 'version'],
-      cp: [2, 'recursive'],
-      updateMetadata: [2, ''],
-      readlink: [1, ''],
-      mkdir: [1, 'mode mtimeMs recursive'],
-      symlink: [2, ''],
-      rename: [2, 'replaces'],
-      rm: [1, 'recursive force replaces'],
-      rmdir: [1, ''],
-      chmod: [2, ''],
-      utimes: [3, ''],
-      watch: [1, 'recursive onReady', 'direct'],
-      walk: [1, 'recursive since', 'direct'],
-      readMany: [1, '', 'direct'],
-      writeMany: [1, 'onReceipt', 'direct'],
-      log: [0, '', 'direct'],
-      restore: [1, ''],
-      prune: [0, 'keepMs'],
-      usage: [0, ''],
-      checkpoint: [0, ''],
-      includes: [1, ''],
-      check: [0, ''],
-      acceptLoss: [0, ''],
-    })
+    const calls = guarded<Pick<VolumeCalls, keyof VolumeCalls>>(
+      'volume',
+      tellingLossesApart(found.store.table, new VolumeCalls(found.store), ['log', 'restore']),
+      {
+        readFile: [1, 'encoding start end'],
+        writeFile: [2, WRITING],
+        createReadStream: [1, 'start end', 'direct'],
+        createWriteStream: [1, WRITING, 'direct'],
+        readdir: [1, 'withFileTypes recursive'],
+        stat: [1, ''],
+        open: [1, 'version'],
+        cp: [2, 'recursive'],
+        updateMetadata: [2, ''],
+        readlink: [1, ''],
+        mkdir: [1, 'mode mtimeMs recursive'],
+        symlink: [2, ''],
+        rename: [2, 'replaces'],
+        rm: [1, 'recursive force replaces'],
+        rmdir: [1, ''],
+        chmod: [2, ''],
+        utimes: [3, ''],
+        watch: [1, 'recursive onReady', 'direct'],
+        walk: [1, 'recursive since', 'direct'],
+        readMany: [1, '', 'direct'],
+        writeMany: [1, 'onReceipt', 'direct'],
+        log: [0, '', 'direct'],
+        restore: [1, ''],
+        prune: [0, 'keepMs'],
+        usage: [0, ''],
+        checkpoint: [0, ''],
+        includes: [1, ''],
+        check: [0, ''],
+        acceptLoss: [0, ''],
+      },
+    )
     return {
       ...(await infoOf(found)),
       ...calls,
-      objects: guarded<Objects>('volume.objects', new ObjectCalls(found.store), {
+      objects: guarded<Objects>('volume.objects', tellingLossesApart(found.store.table, new ObjectCalls(found.store)), {
         get: [1, ''],
         put: [2, 'metadata'],
         copy: [2, 'metadata'],

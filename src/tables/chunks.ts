@@ -45,12 +45,21 @@ export function overlaps(a: Pick<Link, 'key' | 'last'>, b: Pick<Link, 'key' | 'l
   return compare(a.key, b.last) <= 0 && compare(b.key, a.last) <= 0
 }
 
+/** As much of a tree as it takes to tell whether it leads to some part. */
+export interface RowsInUse {
+  gaps: Link[]
+  has(chunk: Link): Promise<boolean>
+  getIfSound(key: Uint8Array): Promise<Row | undefined>
+}
+
 /** The ring has proof that it lacks a part of a table. */
 export class LostPartError extends NotFoundError {
   readonly code = 'ELOST'
 
   constructor(
     message: string,
+    /** Whether these rows still lead to the part. */
+    readonly isNeededBy: (rows: RowsInUse) => Promise<boolean>,
     /** Set if the part is a chunk that a tree still leads to. */
     readonly link?: Link,
   ) {
@@ -59,13 +68,21 @@ export class LostPartError extends NotFoundError {
 }
 
 /** The error for a read that needs the rows of a lost chunk. */
-export function lostRows({ key, last, count }: Link, inTree?: Link): LostPartError {
+export function lostRows(link: Link, inTree?: Link): LostPartError {
+  const { key, last, count } = link
   const [from, to] = [key, last].map((bytes) => JSON.stringify(textOf(bytes).slice(0, 100)))
   return new LostPartError(
     `The ring has lost the part that had ${count === 1 ? `the row ${from}` : `${count} rows, from ${from} to ${to}`}. ` +
       'If this is an old snapshot, it has been collected.',
+    async (rows) => rows.gaps.some((gap) => overlaps(gap, link)) || rows.has(link),
     inTree,
   )
+}
+
+/** The error for a read that needs a row's value or file, given by its id. */
+export function lostContent(message: string, key: Uint8Array, id: Uint8Array): LostPartError {
+  const names = ({ block, file }: Cell): boolean => [block, file].some((own) => own !== undefined && equals(own, id))
+  return new LostPartError(message, async (rows) => (await rows.getIfSound(key))?.cells.some(names) ?? false)
 }
 
 type Cache = QuickLRU<string, Promise<Chunk> | Uint8Array>
@@ -124,10 +141,15 @@ export class Chunks {
     }
   }
 
-  async valueOf({ value, block }: Cell): Promise<Uint8Array> {
+  /** The row's key lets an error tell later whether the value is lost, or was collected. */
+  async valueOf({ value, block }: Cell, key: Uint8Array = new Uint8Array(0)): Promise<Uint8Array> {
     const bytes = block === undefined ? new Uint8Array(value) : await this.block(block)
     if (bytes !== undefined) return bytes
-    throw new LostPartError("The ring has lost this row's value. If this is an old snapshot, it has been collected.")
+    throw lostContent(
+      "The ring has lost this row's value. If this is an old snapshot, it has been collected.",
+      key,
+      block!,
+    )
   }
 
   /** A chunk that was written is kept as bytes. Its rows take several times the room, and most are not read again. */

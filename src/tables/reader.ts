@@ -79,7 +79,7 @@ export class Reader<T> implements TableReader<T> {
 
   protected async valuesOf({ chunks }: Tree, key: string, cells: Cell[]): Promise<T[]> {
     const values: T[] = []
-    for (const cell of cells) values.push(decodeValue(key, await chunks.valueOf(cell), this.codec))
+    for (const cell of cells) values.push(decodeValue(key, await chunks.valueOf(cell, rowKey(key)), this.codec))
     return values
   }
 

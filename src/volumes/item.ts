@@ -22,7 +22,8 @@ export interface Item extends Entry {
   file?: Uint8Array | undefined
   /** The pin that the content has just been stored under. */
   pin?: string | undefined
-  /** The commit that wrote its row. */
+  /** The row that it was read from, which for a conflict copy is not its path, and the commit that wrote that. */
+  rowKey?: string
   dot?: Dot
 }
 
@@ -42,8 +43,8 @@ export function checkedOptions({ mode, mtimeMs }: EntryOptions, doing: Doing): E
 
 export function itemIn(key: string, { value, file, dot }: Cell): Item {
   const entry = decoding(`The entry of ${quote(key)}`, () => Entry.decode(value))
-  if (isFolderKey(key)) return { ...entry, type: 'folder', path: key.slice(0, -1), file, dot }
-  return { ...entry, type: entry.target === undefined ? 'file' : 'symlink', path: key, file, dot }
+  if (isFolderKey(key)) return { ...entry, type: 'folder', path: key.slice(0, -1), file, rowKey: key, dot }
+  return { ...entry, type: entry.target === undefined ? 'file' : 'symlink', path: key, file, rowKey: key, dot }
 }
 
 export function keyOf({ type, path, keyed }: Item): string {

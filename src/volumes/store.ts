@@ -4,10 +4,11 @@ import type { Receipt } from '../blocks/api.ts'
 import { codeOf, NotFoundError, unlessUnavailable } from '../errors.ts'
 import type { FileContent, JoiningFiles } from '../files/index.ts'
 import { faultInTarget, quote } from '../files/path.ts'
-import { LostPartError } from '../tables/chunks.ts'
+import { lostContent } from '../tables/chunks.ts'
 import { dateOf, type Change, type Draft } from '../tables/draft.ts'
 import type { Reading } from '../tables/head.ts'
 import { DEFAULT_GRACE_MS } from '../tables/limits.ts'
+import { lostOrCollected } from '../tables/lost-or-collected.ts'
 import type { State } from '../tables/state.ts'
 import type { Access, TableStore } from '../tables/store.ts'
 import type { ByteRange, EntryOptions } from './api.ts'
@@ -186,7 +187,7 @@ export class VolumeStore {
   }
 
   async *read(
-    { path, file, content }: Item,
+    { path, rowKey, file, content }: Item,
     { start = 0, end = Infinity, signal }: ByteRange,
   ): AsyncGenerator<Uint8Array> {
     try {
@@ -196,9 +197,8 @@ export class VolumeStore {
       else if (start < content.length) yield new Uint8Array(content.subarray(start, end + 1))
     } catch (error) {
       if (!(error instanceof NotFoundError)) throw error
-      throw new LostPartError(
-        `The ring has lost part of the content of ${quote(path)}. Write the file again to mend it.`,
-      )
+      const message = `The ring has lost part of the content of ${quote(path)}. Write the file again to mend it.`
+      throw await lostOrCollected(this.table, lostContent(message, fromString(rowKey ?? path), file!))
     }
   }
 }

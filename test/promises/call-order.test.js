@@ -1,0 +1,58 @@
+import { expect, test } from 'vitest'
+import { testnet } from '../support/nodes.js'
+
+const [TEXT, JSON_CODEC] = [{ codec: 'text' }, { codec: 'json' }]
+const valuesOf = async ({ records }, key) => (await records.get(key, TEXT))?.versions.map(({ value }) => value).sort()
+
+test("one node's calls on a key take effect in order, though none is awaited", async () => {
+  const [a, b] = (await testnet(3)).nodes
+  for (let round = 0; round < 10; round++) {
+    const key = `key ${round}`
+    await b.records.put(key, 'from another node')
+    const puts = ['1', '2', '3'].map((value) => a.records.put(key, value))
+    const updated = a.records.update(key, (values) => `${values.join()} and 4`, TEXT)
+    expect(await valuesOf(a, key)).toEqual(['3 and 4'])
+    await Promise.all([...puts, updated, a.records.put(key, '5'), a.records.delete(key)])
+    expect(await b.records.get(key)).toBeUndefined()
+  }
+})
+
+test('an update may read its own key, and one that is aborted while it hangs lets the next write through', async () => {
+  const [a] = (await testnet(1)).nodes
+  await a.records.put('key', 'first')
+  await a.records.update('key', async () => `${(await a.records.get('key', TEXT)).value}, again`, TEXT)
+  const stop = new AbortController()
+  const hang = () => new Promise(() => stop.abort(new Error('Given up.')))
+  await expect(a.records.update('key', hang, { ...TEXT, signal: stop.signal })).rejects.toThrow('Given up.')
+  await a.records.update('key', ([value]) => `${value}, and last`, TEXT)
+  expect(await valuesOf(a, 'key')).toEqual(['first, again, and last'])
+})
+
+test('two writers that each found a key absent both keep their writes, also where it was deleted', async () => {
+  const [a, b] = (await testnet(3)).nodes
+  for (let round = 0; round < 3; round++) {
+    const states = await Promise.all([a, b].map(({ records }) => records.get('key')))
+    await a.records.put('key', 'a', { context: states[0]?.context })
+    await b.records.put('key', 'b', { context: states[1]?.context })
+    expect(await valuesOf(a, 'key')).toEqual(['a', 'b'])
+    await a.records.delete('key', { context: states[0]?.context })
+    expect(await valuesOf(b, 'key')).toEqual(['a', 'b'])
+    await b.records.delete('key')
+  }
+})
+
+test('updates of a row lose nothing, from one node or from several at once', async () => {
+  const { nodes } = await testnet(3)
+  const tables = await Promise.all(nodes.map((host) => host.tables.open('sets', JSON_CODEC)))
+  // The values outgrow a row, and so go to blocks that the same commit reads again.
+  const names = Array.from({ length: 60 }, (_, index) => `${index}`.padEnd(500))
+  const add = (name, index) => tables[index % 3].update('set', (sets) => [...new Set([...sets.flat(), name])])
+  await Promise.all(names.map(add))
+  expect(new Set((await tables[0].getAll('set')).flat())).toEqual(new Set(names))
+
+  const [table] = tables
+  const counted = Array.from({ length: 100 }, () => table.update('count', ([count = 0]) => count + 1))
+  await expect(table.update('count', () => Promise.reject(new Error('No.')))).rejects.toThrow('No.')
+  await Promise.all(counted)
+  expect(await table.getAll('count')).toEqual([100])
+})
