@@ -10,8 +10,9 @@ import { FUTURE_MS, MAX_BATCH } from './limits.ts'
 export async function dropOldSnapshots(draft: Draft, keepMs: number, clock: RingClock): Promise<number> {
   const { history, historyGaps } = draft.state
   const nowMs = clock.wallMs()
-  /** A snapshot with a future time and no date of its own is as old as the next one that has a date. */
-  const dateOf = ({ atMs, dateMs }: Dot): number | undefined => (atMs <= nowMs + FUTURE_MS ? atMs : dateMs)
+  /** A snapshot that is dated only in the future is as old as the next one that has a date. */
+  const dateOf = ({ atMs, dateMs }: Dot): number | undefined =>
+    [atMs, dateMs].find((ms) => ms !== undefined && ms <= nowMs + FUTURE_MS)
   const keys: Uint8Array[] = []
   const lost: Link[] = []
   let lastOld = -1
