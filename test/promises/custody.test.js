@@ -1,0 +1,110 @@
+// The ring's own count of copies, judged by where the copies really are.
+import * as fc from 'fast-check'
+import { expect, test } from 'vitest'
+import { ArcMap } from '../../src/dhash/custody/arc-map.ts'
+import { idOf } from '../../src/dhash/entry.ts'
+import { inArc, LAST_ID } from '../../src/ring/id.ts'
+import { BlockTraffic } from '../../src/sim/block-traffic.ts'
+import { converge, forgetTheDead } from '../../src/sim/checks.ts'
+import { World } from '../../src/sim/world.ts'
+import { holds } from '../support/properties.js'
+
+const MINUTE_MS = 60_000
+const custodyOf = ({ process }) => process.replicator.custody
+
+async function ringOf(seed, count) {
+  const world = new World(seed, { positions: 2, repairDelayMs: 20_000 })
+  await world.populate(count)
+  const traffic = new BlockTraffic(world)
+  await traffic.fill(120)
+  await calm(world)
+  return { world, traffic, timeline: world.timeline }
+}
+
+function calm(world) {
+  return converge(world, 60 * MINUTE_MS, 5000, () => {
+    forgetTheDead(world)
+    return world.members().every((member) => custodyOf(member).settled) ? undefined : 'a custody record is changing'
+  })
+}
+
+function kill(machine) {
+  machine.wipe()
+  machine.retired = true
+}
+
+test('every entry that loses all its copies is in a loss that all members list, however the deaths are timed', async () => {
+  let lostEntries = 0
+  for (let seed = 1; seed <= 6; seed++) {
+    const { world, traffic, timeline } = await ringOf(seed, 12)
+    for (let deaths = 0; deaths < 7; deaths++) {
+      const machine = timeline.pick(world.members())
+      if (timeline.random() < 0.7) kill(machine)
+      else {
+        machine.wipe()
+        machine.start().catch(world.onError)
+      }
+      await timeline.run(timeline.pick([0, 0, 0, 300, 5000, 25_000]))
+    }
+    await calm(world)
+    await timeline.run(2 * MINUTE_MS)
+    const gone = traffic.written.filter(({ key }) => world.ledger.of(key).on.size === 0)
+    lostEntries += gone.length
+    for (const member of world.members()) {
+      const arcs = custodyOf(member)
+        .book.list.open()
+        .flatMap((loss) => loss.arcs)
+      const listed = ({ key }) => arcs.some((arc) => inArc(parseInt(idOf(key).slice(0, 8), 16), arc))
+      expect(
+        gone.filter((entry) => !listed(entry)).map(({ key }) => key),
+        `seed ${seed}`,
+      ).toEqual([])
+    }
+    expect(world.violations, `seed ${seed}`).toEqual([])
+  }
+  expect(lostEntries).toBeGreaterThan(0)
+})
+
+test('no loss is listed while hosts die two at a time, join and leave, nor by a host that slept through it', async () => {
+  const { world, traffic, timeline } = await ringOf(1, 9)
+  const sleeper = world.members()[0]
+  // The sleeper's copies stay where they are, so the ring does not converge until it is back.
+  async function repaired() {
+    const done = ({ process: { chord, replicator } }) =>
+      chord.self.phase === 'settled' && replicator.synced && chord.view.table.size === world.members().length
+    expect(await timeline.until(async () => world.members().every(done), 10 * MINUTE_MS, 1000)).toBe(true)
+  }
+  sleeper.crash(false)
+  await repaired()
+  for (let round = 0; round < 4; round++) {
+    await timeline.finish(Promise.all([1, 2, 3].map(() => world.add().start())), MINUTE_MS)
+    await repaired()
+    const [first, second, leaver] = world.members()
+    for (const machine of [first, second]) kill(machine)
+    await repaired()
+    expect(await timeline.finish(leaver.leave(), 10 * MINUTE_MS)).toBe(true)
+  }
+  // It saved a view of hosts that are all gone now, so it is shown one that is there.
+  await timeline.finish(sleeper.start(), MINUTE_MS)
+  await timeline.finish(sleeper.process.chord.merge(world.members().at(-1).process.chord.self), MINUTE_MS)
+  await calm(world)
+  expect(world.members().flatMap((member) => custodyOf(member).book.list.entries())).toEqual([])
+  expect(await traffic.readAll()).toEqual([])
+  expect(world.violations).toEqual([])
+})
+
+test('a map of arcs gives each id the value that was last set for it', () => {
+  const ids = [...'0123456789abcde'].map((digit) => digit.repeat(64)).concat(LAST_ID)
+  const arcs = fc.record({ after: fc.constantFrom(...ids), through: fc.constantFrom(...ids) })
+  const property = fc.property(fc.array(fc.tuple(arcs, fc.nat(2))), arcs, (changes, asked) => {
+    const map = new ArcMap((a, b) => a === b)
+    for (const [arc, value] of changes) map.set(arc, value)
+    for (const id of ids) {
+      const value = changes.findLast(([arc]) => inArc(id, arc))?.[1]
+      expect(map.at(id)).toBe(value)
+      const pieces = map.within(asked).filter(({ arc }) => inArc(id, arc))
+      expect(pieces.map((piece) => piece.value)).toEqual(inArc(id, asked) ? [value] : [])
+    }
+  })
+  return holds(property, 300)
+})
