@@ -86,17 +86,16 @@ export class Peers {
   }
 
   patienceMs(to: Member, method: object): number {
-    return this.responsiveness(to, method) === 'answering' ? usualPatienceMs(this.timing(to, method)) : 0
+    const timing = this.timing(to, method)
+    return this.isQuiet(to, timing) ? 0 : usualPatienceMs(timing)
   }
 
   responsiveness(to: Member, method: object): Responsiveness {
-    if (to.host === this.view.notary.host) return 'answering'
     const timing = this.timing(to, method)
-    const quietMs = this.rpc.quietMs?.(to.host) ?? this.unansweredMs(to, timing)
     // Writers stop counting what they have sent to a quiet host. If one heartbeat made it count as answering again,
     // they could pile up more for it without bound. So it first has to work off what it owed.
-    if (quietMs < Math.max(QUIET_MS, usualPatienceMs(timing))) return timing.lapse?.responsiveness ?? 'answering'
-    const responsiveness = quietMs < FROZEN_MS ? 'quiet' : 'frozen'
+    if (!this.isQuiet(to, timing)) return timing.lapse?.responsiveness ?? 'answering'
+    const responsiveness = this.quietMs(to, timing) < FROZEN_MS ? 'quiet' : 'frozen'
     if (timing.underWay > 0) timing.lapse = { responsiveness, calls: timing.underWay }
     return responsiveness
   }
@@ -114,8 +113,14 @@ export class Peers {
     return underWay > 0 && this.clock.now() - movedAt >= STALL_MS
   }
 
-  /** Where there are no heartbeats, as in the simulator, only replies show that a host is alive. */
-  private unansweredMs({ host }: Member, { underWay, movedAt }: Timing): number {
+  private isQuiet(to: Member, timing: Timing): boolean {
+    return this.quietMs(to, timing) >= Math.max(QUIET_MS, usualPatienceMs(timing))
+  }
+
+  private quietMs({ host }: Member, { underWay, movedAt }: Timing): number {
+    if (host === this.view.notary.host) return 0
+    if (this.rpc.quietMs !== undefined) return this.rpc.quietMs(host)
+    // Where there are no heartbeats, as in the simulator, only replies show that a host is alive.
     const heardAt = this.view.table.get(host)?.heardAt ?? -Infinity
     return underWay === 0 ? 0 : this.clock.now() - Math.max(movedAt, heardAt)
   }

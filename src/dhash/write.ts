@@ -1,3 +1,4 @@
+import type { Responsiveness } from '../chord/patience.ts'
 import { RingstoreError, UnavailableError } from '../errors.ts'
 import { EAGER_BODY_BYTES } from '../limits.ts'
 import { UnreachableError } from '../net/rpc.ts'
@@ -111,18 +112,22 @@ export class Write {
       : placement.takers(canvass.scope.length < this.needed() ? canvass.named() : canvass.scope)
     const hopeful = hosts.filter((member) => {
       const poll = canvass.polls.get(member.host)
-      if (poll === undefined) return this.usable(member)
+      if (poll === undefined) return this.working(member)
       if (!isPending(poll)) return poll.reply?.outcome === FLUSHED
       // Once the write is safe, a slow holder is waited for, since a stand-in would only have to hand its copy back.
-      return enough ? this.usable(member) : awaited.includes(poll)
+      return enough ? this.working(member) : awaited.includes(poll)
     })
     if (!enough && hopeful.length < this.needed()) return hosts
     const count = Math.max(placement.replicas, this.needed())
-    const answering = hopeful.filter(
-      (member) =>
-        canvass.polls.get(member.host)?.reply !== undefined || ring.responsiveness(member, PUT) === 'answering',
+    const stateOf = (member: Member): Responsiveness =>
+      canvass.polls.get(member.host)?.reply === undefined ? ring.responsiveness(member, PUT) : 'answering'
+    const awake = hopeful.filter((member) => stateOf(member) !== 'frozen')
+    // If nearly all seem frozen, it is this node's own link that is slow, and more copies would only crowd it.
+    const usual = spread(awake.length < this.needed() ? hopeful : awake, count)
+    const instead = spread(
+      awake.filter((member) => stateOf(member) === 'answering'),
+      count,
     )
-    const [usual, instead] = [spread(hopeful, count), spread(answering, count)]
     return instead.length === usual.length && spansZones(instead) === spansZones(usual) ? instead : usual
   }
 
