@@ -39,7 +39,10 @@ export class BackgroundErrors {
     if (this.clock.now() >= this.period.endsAt)
       this.period = { ...this.period, endsAt: this.clock.now() + LOG_LIMIT.periodMs, logged: new Set() }
     const { period } = this
-    if (period.logged.has(message) || period.logged.size >= LOG_LIMIT.lines) return void period.heldBack++
+    if (period.logged.has(message) || period.logged.size >= LOG_LIMIT.lines) {
+      period.heldBack++
+      return
+    }
     const others = period.heldBack === 0 ? '' : ` (${period.heldBack} more since the last such line)`
     period.logged.add(message)
     period.heldBack = 0

@@ -3,7 +3,7 @@ import * as fc from 'fast-check'
 import { expect, test } from 'vitest'
 import { ArcMap } from '../../src/dhash/custody/arc-map.ts'
 import { idOf } from '../../src/dhash/entry.ts'
-import { inArc, LAST_ID } from '../../src/ring/id.ts'
+import { inArc } from '../../src/ring/id.ts'
 import { BlockTraffic } from '../../src/sim/block-traffic.ts'
 import { converge, forgetTheDead } from '../../src/sim/checks.ts'
 import { World } from '../../src/sim/world.ts'
@@ -94,7 +94,7 @@ test('no loss is listed while hosts die two at a time, join and leave, nor by a 
 })
 
 test('a map of arcs gives each id the value that was last set for it', () => {
-  const ids = [...'0123456789abcde'].map((digit) => digit.repeat(64)).concat(LAST_ID)
+  const ids = Array.from({ length: 16 }, (_, digit) => digit.toString(16).repeat(64))
   const arcs = fc.record({ after: fc.constantFrom(...ids), through: fc.constantFrom(...ids) })
   const property = fc.property(fc.array(fc.tuple(arcs, fc.nat(2))), arcs, (changes, asked) => {
     const map = new ArcMap((a, b) => a === b)

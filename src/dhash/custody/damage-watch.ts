@@ -37,7 +37,7 @@ export class DamageWatch {
   private async run(): Promise<'again' | void> {
     // Until then this host is still dropping the copy, or cannot take part in a proof that there is no other.
     if (this.parts.ring.self?.phase !== 'settled') return
-    for (const key of [...this.keys]) {
+    for (const key of this.keys) {
       try {
         if ((await find(this.parts, key, { what: 'a damaged entry' })) === undefined) await this.list(key)
         this.keys.delete(key)

@@ -1,6 +1,6 @@
 import { expect, test, vi } from 'vitest'
 import { examineHealth } from '../../src/cli/doctor/health-findings.ts'
-import { clientOf, folder, node, putMany, sessionOf } from '../support/nodes.js'
+import { clientOf, folder, node, putMany, sessionOf, testnet } from '../support/nodes.js'
 
 test('errors in background work are logged once, counted and shown, and a host that is down causes none', async () => {
   const notices = []
@@ -24,4 +24,22 @@ test('errors in background work are logged once, counted and shown, and a host t
   expect(await shown(first)).toContainEqual(expect.stringMatching(/^This node has had \d+ errors .* EIO/))
   expect(await shown(second)).toContainEqual(expect.stringMatching(/^Host .* has had \d+ errors .* EIO/))
   expect((await shown(await clientOf(first))).join()).toMatch(/^(?!.*EIO).*errors in background work/)
+})
+
+test("doctor on one host names another's wrong clock, lack of connections and broken index", async () => {
+  const [asker, troubled] = (await testnet(2, { replicas: 2 })).nodes
+  const { dhash, rpc, replicator } = sessionOf(troubled)
+  const findings = async () => examineHealth((await asker.survey()).health)
+  await expect.poll(findings).toEqual([{ level: 'ok', text: 'All data has its 2 copies.' }])
+
+  const { holdings } = replicator.parts
+  vi.spyOn(dhash.parts.clock, 'ownOffsetMs', 'get').mockReturnValue(-365 * 86_400_000)
+  vi.spyOn(rpc, 'connections').mockReturnValue({ ...rpc.connections(), nearLimit: true })
+  vi.spyOn(holdings, 'damage', 'get').mockReturnValue({ ...holdings.damage, indexUnrepaired: true })
+  expect((await findings()).map(({ level, text }) => `${level}: ${text}`)).toEqual([
+    expect.stringMatching(/^problem: 1 host has a damaged index/),
+    expect.stringMatching(/^note: Host .* could not rebuild it/),
+    expect.stringMatching(/^note: Host .* 365 days behind the ring's/),
+    expect.stringMatching(/^problem: Host .* will soon refuse peers/),
+  ])
 })
