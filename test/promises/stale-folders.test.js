@@ -96,7 +96,7 @@ describe('when the only host left has missed the last push', () => {
   })
 })
 
-test('with one of two hosts asleep, every volume command that writes takes --min-copies 1', async () => {
+test('with one of two hosts asleep, --min-copies 1 lets a volume be written, and nothing is pruned', async () => {
   const workspace = new Workspace()
   onTestFinished(() => workspace.close())
   const [awake, asleep] = await workspace.startRing(2)
@@ -115,7 +115,9 @@ test('with one of two hosts asleep, every volume command that writes takes --min
   const copy = workspace.path('copy')
   await awake.text('volume', 'pull', 'work', copy, '--allow-stale')
   expect(filesIn(copy)).toEqual(files)
-  expect(await withOne('restore', 'work', snapshot)).toEqual({ changed: 2 })
+  expect(await withOne('restore', 'work', snapshot)).toEqual({ changed: 2, stale: true })
+  const pruned = await awake.run('volume', 'prune', 'work', '--yes')
+  expect([pruned.status, pruned.stderr]).toEqual([4, expect.not.stringContaining('--')])
   await withOne('create', 'second')
   expect(await withOne('rm', 'second', '--yes')).toEqual({ freed: true })
 })

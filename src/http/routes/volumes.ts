@@ -87,8 +87,10 @@ export async function volumePrune(call: Call): Promise<{ snapshots: number }> {
   return (await volumeOf(call)).prune({ keepMs: numberParam(call, 'keepMs'), signal: call.signal })
 }
 
-export async function volumeRestore(call: Call): Promise<{ changed: number }> {
-  return (await volumeOf(call)).restore(requiredParam(call, 'snapshot'), { signal: call.signal })
+export async function volumeRestore(call: Call): Promise<{ changed: number } & Staleness> {
+  const volume = await volumeOf(call)
+  const staleness = await stalenessOf(volume, call)
+  return { ...(await volume.restore(requiredParam(call, 'snapshot'), { signal: call.signal })), ...staleness }
 }
 
 export function volumeRemove(call: Call): Promise<{ freed: boolean }> {

@@ -8,6 +8,7 @@ import { allowStaleOption, minCopiesOption } from '../../options.ts'
 import { counted, shownDuration, shownTime } from '../../output.ts'
 import { warnIfStale } from '../../stale.ts'
 import { confirm } from './confirm.ts'
+import { paramsToWrite, warnIfWrittenBlind } from './node-volume.ts'
 
 export function logCommand(parent: Command, context: Context): void {
   parent
@@ -38,7 +39,9 @@ export function restoreCommand(parent: Command, context: Context): void {
     .argument('<snapshot>', 'an id from "ringstore volume log"', parseNonEmpty)
     .addOption(minCopiesOption())
     .action(async (volume: string, snapshot: string, flags: { minCopies?: number }) => {
-      const result = await context.call('volumeRestore', { params: { volume, snapshot: unquoted(snapshot), ...flags } })
+      const params = { ...paramsToWrite(volume, flags.minCopies), snapshot: unquoted(snapshot) }
+      const result = await context.call('volumeRestore', { params })
+      warnIfWrittenBlind(result.stale)
       await context.result(result, [
         `Changed ${counted(result.changed, 'entry', 'entries')}. "volume pull --delete" brings a folder into line.`,
       ])

@@ -2,9 +2,23 @@ import type { ResultOf } from '../../../http/routes/index.ts'
 import type { VolumeInfo } from '../../../index.ts'
 import type { Findings, SyncVolume } from '../../../sync/index.ts'
 import type { Context } from '../../context.ts'
+import { note } from '../../output.ts'
 
 /** Which volume a call is about, and how it is opened. */
 export type VolumeParams = { volume: string; allowStale?: boolean | undefined; minCopies?: number | undefined }
+
+/**
+ * Whoever accepts one copy is working without the other hosts, so cannot have proof of the state either. A write
+ * replaces only the versions that it has seen, so a stale state costs it nothing.
+ */
+export function paramsToWrite(volume: string, minCopies: number | undefined): VolumeParams {
+  return { volume, minCopies, allowStale: minCopies === 1 }
+}
+
+export function warnIfWrittenBlind(stale: boolean | undefined): void {
+  if (stale === true)
+    note("warning: Too few hosts answered to prove the volume's state. Any change that this did not see is kept.")
+}
 
 /** A volume of the running node, as push and pull use it. */
 export function nodeVolume(context: Context, params: VolumeParams, info: VolumeInfo): SyncVolume {

@@ -12,7 +12,7 @@ import { allowStaleOption, minCopiesOption } from '../../options.ts'
 import { counted, note, shownName, shownSize } from '../../output.ts'
 import { warnIfStale } from '../../stale.ts'
 import { confirm } from './confirm.ts'
-import { nodeVolume, type VolumeParams } from './node-volume.ts'
+import { nodeVolume, paramsToWrite, warnIfWrittenBlind, type VolumeParams } from './node-volume.ts'
 import { machineParts } from './sync-parts.ts'
 
 type PushFlags = Omit<PushOptions, 'confirm'> & { yes?: boolean; minCopies?: number }
@@ -37,8 +37,7 @@ export function pushCommand(parent: Command, context: Context): void {
     .action(async (folder: string, volume: string, flags: PushFlags) => {
       keepHeapSmall()
       const root = rootOf(folder, context.dataDir, true)
-      // A push replaces only versions that the folder has seen, so a state that may be stale can cost it nothing.
-      const params = { volume, minCopies: flags.minCopies, allowStale: flags.minCopies !== undefined }
+      const params = paramsToWrite(volume, flags.minCopies)
       const losses = [] as string[]
       const info = await openToPush(context, params, flags, losses)
       const parts = { ...machineParts(context), volume: nodeVolume(context, params, info), losses }
@@ -46,10 +45,7 @@ export function pushCommand(parent: Command, context: Context): void {
         ...flags,
         confirm: async (warning) => (flags.yes === true ? undefined : confirm(context, warning)),
       })
-      if (report.stale)
-        note(
-          `warning: Too few hosts answered to prove the volume's state. Any change that this push did not see is kept.`,
-        )
+      warnIfWrittenBlind(report.stale)
       if (report.receipt !== null) await warnIfDegraded(context, report.receipt)
       await finish(context, report, 'push', flags.dryRun === true)
     })
