@@ -19,8 +19,8 @@ export function describeWithAdvice(error: unknown, command: Command | undefined)
   }
   if (has('--allow-stale') && allowStale !== true)
     return `${cause} To take the last state that can be reached, add --allow-stale.`
-  // A volume is read before it is written, and --min-copies lets that read go without proof. Nothing is pruned without it.
-  if (canLower && minCopies === undefined && command.parent?.name() === 'volume' && command.name() !== 'prune')
+  // A volume is read before it is written, and --min-copies lets that read go without proof.
+  if (canLower && minCopies === undefined && command.parent?.name() === 'volume')
     return `${cause} To go on with the hosts that answer, add --min-copies 1.`
   return cause
 }

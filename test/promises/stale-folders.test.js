@@ -96,7 +96,7 @@ describe('when the only host left has missed the last push', () => {
   })
 })
 
-test('with one of two hosts asleep, --min-copies 1 lets a volume be written, and nothing is pruned', async () => {
+test('with one of two hosts asleep, --min-copies 1 lets a volume be written, and nothing is freed', async () => {
   const workspace = new Workspace()
   onTestFinished(() => workspace.close())
   const [awake, asleep] = await workspace.startRing(2)
@@ -116,8 +116,9 @@ test('with one of two hosts asleep, --min-copies 1 lets a volume be written, and
   await awake.text('volume', 'pull', 'work', copy, '--allow-stale')
   expect(filesIn(copy)).toEqual(files)
   expect(await withOne('restore', 'work', snapshot)).toEqual({ changed: 2, stale: true })
-  const pruned = await awake.run('volume', 'prune', 'work', '--yes')
-  expect([pruned.status, pruned.stderr]).toEqual([4, expect.not.stringContaining('--')])
+  for (const command of ['prune', 'rm']) {
+    const { status, stderr } = await awake.run('volume', command, 'work', '--yes')
+    expect([status, stderr]).toEqual([4, expect.not.stringContaining('--')])
+  }
   await withOne('create', 'second')
-  expect(await withOne('rm', 'second', '--yes')).toEqual({ freed: true })
 })

@@ -1,3 +1,4 @@
+import { NotAuthorizedError, UnavailableError } from '../../errors.ts'
 import type { Volume, VolumeEntry, VolumeInfo, VolumeSnapshot } from '../../index.ts'
 import type { Findings } from '../../sync/index.ts'
 import { flagParam, numberParam, requiredParam, writeOptions, type Call } from '../call.ts'
@@ -37,6 +38,16 @@ export async function volumeRemake(call: Call): Promise<VolumeInfo> {
     if (!(error instanceof Error && 'public' in error && typeof error.public === 'boolean')) throw error
     const options = { public: error.public, ...writeOptions(call) }
     return infoOf(await call.node.volumes.create(requiredParam(call, 'volume'), options))
+  }
+}
+
+/** The ids of the ring's losses, as far as this node can tell. A guest is not told of any. */
+export async function volumeLosses({ node, signal }: Call): Promise<string[]> {
+  try {
+    return (await node.losses.list({ signal })).map(({ id }) => id)
+  } catch (error) {
+    if (error instanceof NotAuthorizedError || error instanceof UnavailableError) return []
+    throw error
   }
 }
 
@@ -94,7 +105,7 @@ export async function volumeRestore(call: Call): Promise<{ changed: number } & S
 }
 
 export function volumeRemove(call: Call): Promise<{ freed: boolean }> {
-  return call.node.volumes.remove(requiredParam(call, 'volume'), writeOptions(call))
+  return call.node.volumes.remove(requiredParam(call, 'volume'), { signal: call.signal })
 }
 
 /** Without `allowStale`, a read that cannot be proven fails. */

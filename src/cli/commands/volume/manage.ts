@@ -7,7 +7,6 @@ import { readToken } from '../../input.ts'
 import { allowStaleOption, minCopiesOption } from '../../options.ts'
 import { spaceLines } from '../../space-lines.ts'
 import { confirm } from './confirm.ts'
-import type { VolumeParams } from './node-volume.ts'
 
 export function createCommand(parent: Command, context: Context): void {
   parent
@@ -71,15 +70,13 @@ export function rmCommand(parent: Command, context: Context): void {
     )
     .argument('<name>', 'the volume', parseNonEmpty)
     .option('-y, --yes', 'do not ask')
-    .addOption(minCopiesOption())
-    .action(async (volume: string, { yes = false, minCopies }: { yes?: boolean; minCopies?: number }) => {
-      const params = { volume, minCopies }
-      const standing = await standingOf(context, params)
+    .action(async (volume: string, { yes = false }: { yes?: boolean }) => {
+      const standing = await standingOf(context, volume)
       const loss = `${quote(volume)} and all its snapshots, for everyone, and cannot be undone.`
       if (!yes && standing === 'own') await confirm(context, `This deletes ${loss}`, 'Delete it?')
       if (!yes && standing === 'unreadable')
         await confirm(context, `The volume cannot be read. If it is yours, this deletes ${loss}`, 'Delete it?')
-      const result = await context.call('volumeRemove', { params })
+      const result = await context.call('volumeRemove', { params: { volume } })
       const rest = {
         lent: ' Its owner still has it.',
         deleted: ' It had been deleted already.',
@@ -93,9 +90,9 @@ export function rmCommand(parent: Command, context: Context): void {
 }
 
 /** A missing part is "not found" too, so only the node's own word shows that there is nothing to lose. */
-async function standingOf(context: Context, params: VolumeParams): Promise<'own' | 'lent' | 'deleted' | 'unreadable'> {
+async function standingOf(context: Context, volume: string): Promise<'own' | 'lent' | 'deleted' | 'unreadable'> {
   try {
-    return (await context.call('volumeOpen', { params })).own ? 'own' : 'lent'
+    return (await context.call('volumeOpen', { params: { volume } })).own ? 'own' : 'lent'
   } catch (error) {
     if (!(error instanceof Error) || !['NotFoundError', 'InvalidInputError'].includes(error.name)) throw error
     if (/^The volume .* has been removed\.$/.test(error.message)) return 'deleted'

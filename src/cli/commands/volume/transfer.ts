@@ -38,7 +38,7 @@ export function pushCommand(parent: Command, context: Context): void {
       keepHeapSmall()
       const root = rootOf(folder, context.dataDir, true)
       const params = paramsToWrite(volume, flags.minCopies)
-      const losses = [] as string[]
+      const losses = await context.call('volumeLosses')
       const info = await openToPush(context, params, flags, losses)
       const parts = { ...machineParts(context), volume: nodeVolume(context, params, info), losses }
       const report = await push(parts, root, {
@@ -70,7 +70,7 @@ export function pullCommand(parent: Command, context: Context): void {
       keepHeapSmall()
       const root = rootOf(folder, context.dataDir, false)
       const params = { volume, allowStale: flags.allowStale }
-      const [info, losses] = await Promise.all([context.call('volumeOpen', { params }), [] as string[]])
+      const [info, losses] = await Promise.all([context.call('volumeOpen', { params }), context.call('volumeLosses')])
       const parts = { ...machineParts(context), volume: nodeVolume(context, params, info), losses }
       const report = await pull(parts, root, flags)
       warnIfStale(report.stale)
