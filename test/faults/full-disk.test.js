@@ -1,7 +1,8 @@
 import { randomBytes } from 'node:crypto'
-import { rmSync, truncateSync, writeFileSync } from 'node:fs'
+import { mkdirSync, rmSync, truncateSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
+import { POINTER_MAP_PAGE, zeroPage } from '../storage/pages.js'
 import { LOOPBACK } from '../support/processes.js'
 import { openDisk } from './support/namespaces.js'
 import { addFolder, expectCopies, expectOneRing, expectReadable, openWorkspace, writeFolder } from './support/rings.js'
@@ -124,4 +125,25 @@ test('a host that has lost its index starts on a full disk, with its ring and it
   expect(() => take(DISK_BYTES)).toThrow(/ENOSPC/)
   await node.start()
   expect((await node.run('cat', cid)).bytes.equals(bytes)).toBe(true)
+})
+
+test('a host with no room to rebuild its index serves what it can, says so, and rebuilds once it has room', async () => {
+  const workspace = openWorkspace()
+  const { node, take, free, outsideDataDir } = await startOnSmallDisk(workspace, '--capacity', 'unlimited')
+  // Files this small are kept in the index, which they make larger than the reserve.
+  const source = workspace.path('small')
+  mkdirSync(source)
+  for (let count = 0; count < 260; count++) writeFileSync(join(source, `${count}`), randomBytes(50_000))
+  const folder = { source, cid: await node.text('add', source) }
+  await node.process.kill('SIGTERM')
+  zeroPage(outsideDataDir, POINTER_MAP_PAGE)
+  expect(() => take(DISK_BYTES)).toThrow(/ENOSPC/)
+
+  await node.start()
+  expect(await node.status()).toMatchObject({ indexUnrepaired: true })
+  await expectReadable(node, folder)
+  free()
+  await node.process.kill('SIGTERM')
+  await node.start()
+  expect(await node.status()).toMatchObject({ indexUnrepaired: false, indexRebuilds: 1, damagedCopies: 0 })
 })

@@ -3,9 +3,7 @@ import { cpSync } from 'node:fs'
 import { expect, test } from 'vitest'
 import { LARGE } from '../storage/fixtures.js'
 import { pagesByKind, zeroPage } from '../storage/pages.js'
-import { folder, node, sessionOf, testnet } from '../support/nodes.js'
-
-const damageOf = (host) => sessionOf(host).replicator.parts.holdings.damage
+import { folder, node, testnet } from '../support/nodes.js'
 
 /** Enough blocks for the tables to have inner pages. Some fit in a page, some overflow it, and one is a file. */
 async function putBlocks(writer) {
@@ -43,8 +41,7 @@ test.for(['contents leaf', 'contents overflow', 'contents last overflow'])(
     const host = await node({ dataDir, onNotice: (notice) => notices.push(notice) })
     await expectRepaired(host, blocks, kind)
     expect(notices.join()).toMatch(/damaged/)
-    const { copies, lostEntries } = damageOf(host)
-    expect(copies + lostEntries).toBeGreaterThan(0)
+    expect((await host.status()).damagedCopies).toBeGreaterThan(0)
     await other.stop()
     await expectIntact(host, blocks)
   },
@@ -78,12 +75,13 @@ test('the only host of a ring loses nothing to a zeroed page that holds no block
     cpSync(original, dataDir, { recursive: true, filter: (path) => !path.endsWith('reserve') })
     zeroPage(dataDir, page)
     const host = await node({ dataDir, found: true })
-    expect([kind, damageOf(host).indexRebuilds, await host.status()]).toMatchObject([kind, 1, { ring, entries }])
+    expect([kind, await host.status()]).toMatchObject([kind, { ring, entries, indexRebuilds: 1, damagedCopies: 0 }])
     await expect.poll(() => host.status()).toMatchObject({ phase: 'settled' })
     await expectIntact(host, blocks)
     expect(await host.spaces.secret()).toBe(secret)
     expect(await host.pins.list()).toEqual(pins)
     expect(await host.records.get('colour', { codec: 'text' })).toMatchObject({ value: 'red' })
+    expect(await host.status()).toMatchObject({ losses: [] })
     await host.stop()
   }
 })
@@ -104,7 +102,7 @@ test('a page that is zeroed while the host runs is repaired, and the calls that 
   zeroPage(dataDir, page)
   const more = putBlocks(host)
   await expectRepaired(host, [...blocks, ...(await more)])
-  expect(damageOf(host)).toMatchObject({ indexRebuilds: 1, lostEntries: 1, indexUnrepaired: false })
+  expect(await host.status()).toMatchObject({ indexRebuilds: 1, damagedCopies: 1, indexUnrepaired: false })
   expect(notices.join()).toMatch(/index on this disk was damaged/)
   await other.stop()
   await expectIntact(host, [...blocks, ...(await more)])

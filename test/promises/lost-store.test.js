@@ -72,6 +72,7 @@ test('the only host of a ring keeps its ring, its secret and its bodies when its
   expect(await bodyFiles(host.dataDir)).toEqual(files)
   expect((await host.run('cat', cid)).bytes.equals(bytes)).toBe(true)
   expect(await host.text('secret')).toBe(secret)
+  await expect.poll(async () => (await host.status()).losses).not.toEqual([])
 })
 
 test('what is still in the log of a killed host outlives its index', async () => {

@@ -3,6 +3,8 @@ import { join } from 'node:path'
 import { DatabaseSync } from 'node:sqlite'
 
 const PAGE_BYTES = 4096
+/** It belongs to no table, and only writes use it. */
+export const POINTER_MAP_PAGE = 2
 
 export function indexOf(dataDir) {
   return join(dataDir, 'store', 'index.db')
@@ -13,7 +15,7 @@ export function pagesByKind(dataDir) {
   const index = new DatabaseSync(indexOf(dataDir))
   const rows = index.prepare('SELECT name, pagetype, pageno, path FROM dbstat ORDER BY name, path').all()
   index.close()
-  const pages = new Map([['pointer map', 2]])
+  const pages = new Map([['pointer map', POINTER_MAP_PAGE]])
   rows.forEach(({ name, pagetype, pageno, path }, at) => {
     // SQLite follows a chain of overflow pages by their first bytes, so it notices nothing wrong with the last.
     const last = pagetype === 'overflow' && !rows[at + 1]?.path.startsWith(`${path.split('+')[0]}+`)
