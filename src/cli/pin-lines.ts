@@ -1,4 +1,5 @@
 import type { Pin } from '../index.ts'
+import type { Context } from './context.ts'
 import { aligned, shownDuration, shownName, shownSize } from './output.ts'
 
 /** Enough that two pins of a space hardly ever share them. */
@@ -23,10 +24,19 @@ export function pinTable(pins: Array<Pin & { ours: boolean }>, nowMs: number): s
   return aligned([['PIN', 'CID', 'SIZE', 'AGE', 'STATE', 'BY', 'NAME'], ...rows])
 }
 
-/** What a command has made of a pin. */
-export function pinLine(pin: Pin): string {
-  const state = pin.state === 'removed' ? 'removed' : stateOf(pin, Date.now())
-  return `${shortId(pin)}  ${state}  ${shownName(pin.name || (pin.cid ?? '-'))}`
+/** What a command has made of some pins. */
+export async function pinLines(context: Context, pins: Pin[]): Promise<string[]> {
+  const nowMs = await ringTimeMs(context)
+  return pins.map((pin) => {
+    const state = pin.state === 'removed' ? 'removed' : stateOf(pin, nowMs)
+    return `${shortId(pin)}  ${state}  ${shownName(pin.name || (pin.cid ?? '-'))}`
+  })
+}
+
+/** Pins are dated by the ring's time, which this machine's clock may be far from. */
+export async function ringTimeMs(context: Context): Promise<number> {
+  const { clockOffsetMs } = await context.call('status')
+  return Date.now() - clockOffsetMs
 }
 
 function stateOf({ state, endsAtMs }: Pin, nowMs: number): string {

@@ -1,7 +1,11 @@
 // The rules of protocols/time.md, in the simulator, where days take no time and hosts can be cut off.
 import { expect, test } from 'vitest'
+import { BLOCK } from '../../src/blocks/kind.ts'
 import { TIME } from '../../src/chord/time-round.ts'
+import { keyOf } from '../../src/dhash/entry.ts'
 import { DAY_MS, MINUTE_MS } from '../../src/limits.ts'
+import { SpacePins } from '../../src/pins/pins.ts'
+import { fromHex, sha256, toHex } from '../../src/ring/hash.ts'
 import { World } from '../../src/sim/world.ts'
 
 const YEAR_MS = 365 * DAY_MS
@@ -17,6 +21,7 @@ async function ring(skewsMs, settings = {}) {
   return {
     world,
     timeline,
+    done,
     hosts: [...machines],
     /** How far a node's agreed time is from the truth, in whole minutes, as a user's call would find it. */
     async errorOf(machine) {
@@ -97,6 +102,28 @@ test("a client that has just started proves ages in a ring of one by its host's 
   const client = await start(world.add({ client: true }), YEAR_MS)
   expect(clockOf(client).provenAgeMs(writtenAtMs)).toBeGreaterThan(50 * MINUTE_MS)
   expect(clockOf(client).provenAgeMs(writtenAtMs)).toBeLessThan(61 * MINUTE_MS)
+})
+
+test.for([
+  [0, YEAR_MS],
+  [YEAR_MS, 0],
+])("a lone host's trash period takes its time, when its clock's error goes from %i to %i", async ([before, after]) => {
+  const { world, timeline, hosts, done, start } = await ring([before], { stores: true, trashMs: 60 * MINUTE_MS })
+  const { withStore, dhash } = hosts[0].process
+  const pins = new SpacePins(withStore, 'user', () => {})
+  const body = Buffer.from('removed')
+  const key = keyOf(toHex(sha256(body)), BLOCK)
+  const pin = await done(pins.create())
+  await done(dhash.put(key, { state: fromHex(pin.id), body }))
+  await done(pins.remove(pin))
+  // Long enough for a sweep to note the removal.
+  await timeline.run(25 * MINUTE_MS)
+  hosts[0].crash(true)
+  await start(hosts[0], after)
+  await timeline.run(30 * MINUTE_MS)
+  expect(world.ledger.of(key).on.size).toBe(1)
+  await timeline.run(90 * MINUTE_MS)
+  expect(world.ledger.of(key).on.size).toBe(0)
 })
 
 test('a lone host that starts in 1970 goes on from the last time that it knew', async () => {

@@ -5,7 +5,7 @@ import type { Context } from '../context.ts'
 import { Listing } from '../listing.ts'
 import { spaceOption, type ReadFlags } from '../options.ts'
 import { note, shownName, shownSize } from '../output.ts'
-import { pinTable } from '../pin-lines.ts'
+import { pinTable, ringTimeMs } from '../pin-lines.ts'
 
 const SIZE_COLUMNS = '1020 KiB'.length
 
@@ -31,13 +31,14 @@ export function lsCommand(program: Command, context: Context): void {
 
 async function listPins(context: Context, { space, all }: ReadFlags & { all?: boolean }): Promise<void> {
   const pins: ItemOf<'pinList'>[] = []
+  const show = async (): Promise<void> => context.result(pins, pinTable(pins, await ringTimeMs(context)))
   await context
     .call('pinList', { params: { space, ended: all }, onItem: (pin) => void pins.push(pin) })
     .catch(async (error: unknown) => {
-      if (pins.length > 0) await context.result(pins, pinTable(pins, Date.now()))
+      if (pins.length > 0) await show()
       throw error
     })
-  await context.result(pins, pinTable(pins, Date.now()))
+  await show()
   if (context.json) return
   if (pins.length === 0)
     note(`This space has no pins${all === true ? '' : ' in force. --all also lists those that have ended'}.`)

@@ -4,7 +4,7 @@ import { requireBlocksOf } from '../check-blocks.ts'
 import type { Context } from '../context.ts'
 import { minCopiesOption, spaceOption, type WriteFlags } from '../options.ts'
 import { note, shownTime } from '../output.ts'
-import { pinLine } from '../pin-lines.ts'
+import { pinLines } from '../pin-lines.ts'
 
 export function renewCommand(program: Command, context: Context): void {
   program
@@ -34,7 +34,7 @@ export function renewCommand(program: Command, context: Context): void {
         if (revived !== undefined) await requireBlocksOf(context, revived, flags.space)
         if ((await context.call('status')).open)
           note('In this open ring a pin also lasts only as long as its lease, which your running node renews.')
-        await context.result({ pins: renewed }, renewed.map(pinLine))
+        await context.result({ pins: renewed }, await pinLines(context, renewed))
       },
     )
 }

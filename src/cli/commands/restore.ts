@@ -3,7 +3,7 @@ import { parsePinTarget, type PinTarget } from '../arguments.ts'
 import { requireBlocksOf } from '../check-blocks.ts'
 import type { Context } from '../context.ts'
 import { minCopiesOption, spaceOption, type WriteFlags } from '../options.ts'
-import { pinLine } from '../pin-lines.ts'
+import { pinLines } from '../pin-lines.ts'
 
 export function restoreCommand(program: Command, context: Context): void {
   program
@@ -19,6 +19,6 @@ export function restoreCommand(program: Command, context: Context): void {
     .action(async (target: PinTarget, flags: WriteFlags) => {
       const pin = await context.call('pinRestore', { params: { ...target, ...flags } })
       await requireBlocksOf(context, pin, flags.space)
-      await context.result({ pins: [pin] }, [pinLine(pin)])
+      await context.result({ pins: [pin] }, await pinLines(context, [pin]))
     })
 }
