@@ -2,7 +2,7 @@ import type { Command } from 'commander'
 import { parsePinTarget, type PinTarget } from '../arguments.ts'
 import type { Context } from '../context.ts'
 import { minCopiesOption, spaceOption, type WriteFlags } from '../options.ts'
-import { pinLine } from '../pin-lines.ts'
+import { pinLines } from '../pin-lines.ts'
 
 export function rmCommand(program: Command, context: Context): void {
   program
@@ -17,6 +17,6 @@ export function rmCommand(program: Command, context: Context): void {
     .addOption(minCopiesOption())
     .action(async (target: PinTarget, flags: WriteFlags) => {
       const pins = await context.call('pinRemove', { params: { ...target, ...flags } })
-      await context.result({ pins }, pins.map(pinLine))
+      await context.result({ pins }, await pinLines(context, pins))
     })
 }
