@@ -3,6 +3,7 @@ import { expect, test } from 'vitest'
 import { SpaceKeys } from '../../src/access/space-keys.ts'
 import { Author } from '../../src/records/author.ts'
 import { readRecord, RecordStore } from '../../src/records/store.ts'
+import { NOTHING_SEEN } from '../../src/records/versions.ts'
 import { node, sessionOf, testnet, text } from '../support/nodes.js'
 
 const KB = 1000
@@ -40,7 +41,7 @@ test("a guest reads blocks that it can name, and nothing of the shared space's r
   for (const call of [
     () => readRecord(dhash, address.id, { what: 'it' }),
     () => Array.fromAsync(store.list(0, '')),
-    () => store.write(address, { value: Buffer.from('x'), context: [], ttlMs: Infinity }, {}),
+    () => store.write(address, { value: Buffer.from('x'), context: NOTHING_SEEN, ttlMs: Infinity }, {}),
   ])
     await expect(call()).rejects.toMatchObject(refused('NotAuthorizedError', /shared space/))
   expect((await member.records.get('secret')).versions).toHaveLength(1)

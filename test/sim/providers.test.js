@@ -12,6 +12,7 @@ import { Renewer } from '../../src/providers/renewer.ts'
 import { Author } from '../../src/records/author.ts'
 import { openRecord } from '../../src/records/kind.ts'
 import { recordKey, RecordStore } from '../../src/records/store.ts'
+import { NOTHING_SEEN } from '../../src/records/versions.ts'
 import { fromHex } from '../../src/ring/hash.ts'
 import { keyAt } from '../../src/sim/lookups/deployment.ts'
 import { Timeline } from '../../src/sim/timeline.ts'
@@ -122,7 +123,7 @@ test("a writer cannot announce in another's name, move or prolong its announceme
     Promise.resolve(Uint8Array.of(1, 2, 3)),
     sealAnnouncement(honest.privateKey, fields),
   ])
-  for (const value of values) await finish(store.write(address, { value, context: [], ttlMs: Infinity }, {}))
+  for (const value of values) await finish(store.write(address, { value, context: NOTHING_SEEN, ttlMs: Infinity }, {}))
   expect(await listed()).toEqual([honest.name])
 
   await finish(new Board(victim).announce(store, cid, ADDRESSES))
