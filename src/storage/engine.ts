@@ -66,6 +66,12 @@ export const ENTRIES_LOST = 'entries-lost'
 /** An engine sets this value when it has lost the node's own values, so that a used store is not taken for a new one. */
 export const VALUES_LOST = 'values-lost'
 
+/**
+ * An engine sets this value when it opens with entries lost, and counts a loss at every start until it has been emptied.
+ * Otherwise a start that fails soon after the rebuild would hide the loss from the next.
+ */
+export const LOSS_UNCOUNTED = 'loss-uncounted'
+
 export interface StoreOptions {
   /** The write is a step towards freeing space, so on a full disk it may use the room that is kept for deletes. */
   frees?: boolean | undefined

@@ -75,6 +75,20 @@ test('the only host of a ring keeps its ring, its secret and its bodies when its
   await expect.poll(async () => (await host.status()).losses).not.toEqual([])
 })
 
+test('a loss is reported even if the start that found it went no further, and is counted only once', async () => {
+  const dataDir = folder()
+  const before = await node({ dataDir, found: true })
+  await putMany(before, 5)
+  await before.stop()
+  remove(dataDir, 'store')
+  await expect(node({ dataDir, replicas: 5 })).rejects.toThrow(/fixed at its founding/)
+
+  const host = await node({ dataDir })
+  await expect.poll(async () => (await host.status()).losses).not.toEqual([])
+  await host.stop()
+  expect(await (await node({ dataDir })).status()).toMatchObject({ damagedCopies: 0 })
+})
+
 test('what is still in the log of a killed host outlives its index', async () => {
   const host = await openWorkspace().startNode()
   await host.text('kv', 'put', 'colour', 'red')

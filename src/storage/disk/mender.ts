@@ -1,4 +1,4 @@
-import { ENTRIES_LOST, type IndexDamage, type Key } from '../engine.ts'
+import { ENTRIES_LOST, LOSS_UNCOUNTED, type IndexDamage, type Key } from '../engine.ts'
 import { SuspendedError, type IndexClient } from './index-client.ts'
 import type { Call, FilesInUse, LabelledHead, Rebuilt, Results, Stray, Totals } from './messages.ts'
 
@@ -57,8 +57,14 @@ export class Mender {
 
   /** Finishes a rebuild that was made at this start, or that the last run was stopped in. */
   async start(rebuilt: Rebuilt | undefined): Promise<void> {
+    const note = (value: Uint8Array): Promise<void> => this.call({ op: 'setMeta', name: LOSS_UNCOUNTED, value })
+    const earlierLoss = ((await this.call({ op: 'getMeta', name: LOSS_UNCOUNTED }))?.length ?? 0) > 0
+    const mayHaveLost = !earlierLoss && rebuilt?.entriesLost === true
+    if (mayHaveLost) await note(Uint8Array.of(1))
     await this.#adoptStrays((call) => this.call(call))
     if (rebuilt !== undefined) this.#report(rebuilt)
+    if (earlierLoss) this.#counts.lostEntries ||= 1
+    else if (mayHaveLost && this.#counts.lostEntries === 0) await note(new Uint8Array(0))
   }
 
   onLoss(listener: () => Promise<void>): void {
