@@ -1,6 +1,7 @@
 import { SECOND_MS } from '../../limits.ts'
 import { comesBefore, type Arc, type Id } from '../../ring/id.ts'
 import { isEstablished, positionAfter, type Host, type Member } from '../../ring/member.ts'
+import { LOSS_UNCOUNTED } from '../../storage/engine.ts'
 import { Bell } from '../../time/bell.ts'
 import { Routine } from '../../time/routine.ts'
 import { Turns } from '../../time/turns.ts'
@@ -188,6 +189,7 @@ export class Custody {
       }
     }
     await this.save()
+    if (holdings.damage.lostEntries > 0) await holdings.engine.setMeta(LOSS_UNCOUNTED, new Uint8Array(0))
   }
 
   private async round(): Promise<void> {
