@@ -39,7 +39,7 @@ export const disk: FileSystem = {
       close: plain(() => fs.closeSync(descriptor)),
     }
   }),
-  makeFolder: plain((path, mode) => void fs.mkdirSync(path, mode)),
+  makeFolder: plain((path, mode) => fs.mkdirSync(path, mode)),
   makeLink: plain((path, target) => fs.symlinkSync(target, path)),
   rename: plain((from, to) => fs.renameSync(from, to)),
   removeFile: plain((path) => fs.unlinkSync(path)),

@@ -89,7 +89,9 @@ export function libraryVolume(volume: Volume, { signal, skipUnavailable = false 
     },
 
     check: () => volume.check({ signal }),
-    acceptLoss: async () => void (await volume.acceptLoss({ signal })),
+    async acceptLoss() {
+      await volume.acceptLoss({ signal })
+    },
   }
 }
 

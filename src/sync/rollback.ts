@@ -33,7 +33,7 @@ export function markLosses(seen: SeenFile, listed: Listed, state: ListedState, r
     const { next, lost } = judge(key, entry, there, behind || (inDoubt && there?.newer !== true))
     if (next !== entry.next || lost !== entry.lost) seen.set(key, { ...entry, next, lost })
   }
-  for (const [key, cameBackAs] of [...seen.deletions]) {
+  for (const [key, cameBackAs] of deletionsIn(seen)) {
     const there = listed.get(key)
     if (there?.version === cameBackAs) continue
     if (there === undefined) {
@@ -64,6 +64,11 @@ function judge(
   return there !== undefined && isFolderKey(key) ? { next: now } : { lost: '' }
 }
 
+/** A copy, since setting a deletion moves it to the end of the map, where a loop would meet it again. */
+function deletionsIn(seen: SeenFile): [key: string, cameBackAs: string][] {
+  return [...seen.deletions]
+}
+
 function hasLosses({ entries, deletions }: SeenFile): boolean {
   for (const { lost } of entries.values()) if (lost !== undefined) return true
   for (const cameBackAs of deletions.values()) if (cameBackAs !== '') return true
@@ -72,5 +77,5 @@ function hasLosses({ entries, deletions }: SeenFile): boolean {
 
 function forgetLosses(seen: SeenFile): void {
   for (const [key, entry] of seen.entries) if (entry.lost !== undefined) seen.set(key, { ...entry, lost: undefined })
-  for (const [key, cameBackAs] of [...seen.deletions]) if (cameBackAs !== '') seen.setDeleted(key)
+  for (const [key, cameBackAs] of deletionsIn(seen)) if (cameBackAs !== '') seen.setDeleted(key)
 }
