@@ -1,8 +1,9 @@
 import { toString } from 'uint8arrays/to-string'
 import { BLOCK } from '../../blocks/kind.ts'
 import { idOf, keyOf } from '../../dhash/entry.ts'
-import { messageOf, NotFoundError } from '../../errors.ts'
+import { messageOf, NotFoundError, UnavailableError } from '../../errors.ts'
 import { DAY_MS, MINUTE_MS, SECOND_MS } from '../../limits.ts'
+import { sleep } from '../../time/bell.ts'
 import { converge, forgetTheDead } from '../checks.ts'
 import type { World } from '../world.ts'
 import type { Facts } from './facts.ts'
@@ -14,6 +15,7 @@ import type { Workload } from './workload.ts'
 /** Long enough for the slowest probes and for the scrub to come round. */
 const HEALING_MS = 120 * MINUTE_MS
 const FREEING_MS = 30 * MINUTE_MS
+const PATIENCE_MS = 2 * MINUTE_MS
 const STEP_MS = 10 * SECOND_MS
 /** Waiting costs the simulator as much as working does, so time leaps. All leaps together are far less than a year. */
 const LEAP_MS = 5 * DAY_MS
@@ -117,7 +119,7 @@ export class Ending {
   private each<T>(what: string, call: (workload: Workload) => Promise<T>): Promise<(T | undefined)[]> {
     const { world, facts } = this
     const calls = this.workloads.map((workload) =>
-      call(workload).catch((error: unknown) => {
+      this.patiently(() => call(workload)).catch((error: unknown) => {
         // Nobody can know of the loss of a degraded write, which may have been on one disk alone.
         if (error instanceof NotFoundError && facts.destroyedAt.size > 0)
           workload.model.sawLoss ||= workload.model.counts.degraded === 0
@@ -125,6 +127,18 @@ export class Ending {
         return undefined
       }),
     )
-    return world.timeline.finish(Promise.all(calls), 10 * MINUTE_MS)
+    return world.timeline.finish(Promise.all(calls), 2 * PATIENCE_MS)
+  }
+
+  /** Even in a healed ring a host may be moving a position, or mending a block that its scrub has just found rotten. */
+  private async patiently<T>(call: () => Promise<T>): Promise<T> {
+    const { timeline } = this.world
+    for (const end = timeline.now() + PATIENCE_MS; ; await sleep(timeline, STEP_MS)) {
+      try {
+        return await call()
+      } catch (error) {
+        if (!(error instanceof UnavailableError) || timeline.now() > end) throw error
+      }
+    }
   }
 }

@@ -15,6 +15,7 @@ export class Facts {
   readonly destroyedAt = new Map<Key, number>()
   /** At some time most hosts' clocks were ahead, or most were behind. */
   clocksMisled = false
+  clockWasWrong = false
   diskWasFull = false
 
   constructor(private readonly world: World) {
@@ -28,6 +29,7 @@ export class Facts {
 
   /** Call it after each fault. */
   watch(): void {
+    this.clockWasWrong ||= this.world.machines.some(({ skewMs }) => skewMs !== 0)
     this.diskWasFull ||= this.world.machines.some(({ platter }) => platter.full)
     const hosts = this.world.machines.filter(({ client, retired }) => !client && !retired)
     for (const sign of [1, -1]) {

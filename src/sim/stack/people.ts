@@ -1,4 +1,4 @@
-import { messageOf, NotFoundError, QuotaExceededError, UnavailableError } from '../../errors.ts'
+import { InvalidInputError, messageOf, NotFoundError, QuotaExceededError, UnavailableError } from '../../errors.ts'
 import type { Machine } from '../machine.ts'
 import type { World } from '../world.ts'
 import type { Facts } from './facts.ts'
@@ -75,6 +75,8 @@ export class People {
     this.counts.refused++
     world.note(`  ${user.name} is refused: ${messageOf(error)}`)
     if (error instanceof UnavailableError || (error instanceof QuotaExceededError && facts.diskWasFull)) return
+    // Holders refuse a write that was dated just as some clock jumped.
+    if (error instanceof InvalidInputError && /clock/.test(error.message) && facts.clockWasWrong) return
     if (error instanceof NotFoundError && facts.destroyedAt.size > 0) return
     if (error instanceof NotFoundError)
       world.violate(`"not found" is false, since no fault has destroyed data: ${user.name} was told: ${error.message}`)

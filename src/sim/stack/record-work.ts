@@ -1,4 +1,5 @@
 import { SpaceKeys } from '../../access/space-keys.ts'
+import { UnavailableError } from '../../errors.ts'
 import { MINUTE_MS, SECOND_MS } from '../../limits.ts'
 import type { Records, RecordState } from '../../records/api.ts'
 import { Author } from '../../records/author.ts'
@@ -68,7 +69,7 @@ export class RecordWork implements Workload {
     const askedAt = world.timeline.now()
     const state = await records.get(key, TEXT)
     const stale = state?.stale === true
-    if (stale && claim === 'final') world.violate(`a healed ring cannot prove ${key} of the records`)
+    if (stale && claim === 'final') throw new UnavailableError(`The answer for ${key} is stale.`)
     this.model.judge({ user, askedAt, claim: stale ? 'stale' : claim, values: new Map([[key, valuesIn(state)]]) })
     return state
   }
