@@ -3,12 +3,21 @@ import { CredentialsFile } from './credentials.ts'
 import { MAX_GATEWAY_CONNECTIONS } from './limits.ts'
 import { lazily, Listener, type Handler, type HttpAddress } from './listener.ts'
 
+/** What the operator accepts while hosts are out of reach. */
+export interface Leniency {
+  /** How many hosts must flush a write. */
+  minCopies?: number | undefined
+  /** Reads give the last state in reach, if it cannot be proven to be the newest. */
+  allowStale?: boolean | undefined
+}
+
 export interface GatewayHost {
   /** The node, or an error that says why there is none yet. */
   node: () => Ringstore
   credentials: CredentialsFile
   /** The operator has asked for the sites to be served under any name. */
   isPublic: boolean
+  leniency?: Leniency | undefined
 }
 
 const LOADERS = {

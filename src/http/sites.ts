@@ -18,12 +18,18 @@ import { Torrents } from './web/torrent.ts'
 const LOCAL_SUFFIX = '.localhost'
 
 /** Serves the user's public volumes as static websites, to anyone who can reach the port. It serves nothing else. */
-export function sitesGateway({ node, isPublic }: GatewayHost): Handler {
-  const volumes = new OpenVolumes(node)
+export function sitesGateway({ node, isPublic, leniency }: GatewayHost): Handler {
+  const volumes = new OpenVolumes(node, leniency)
   const torrents = new Torrents()
 
   async function publicVolume(name: string | undefined): Promise<Volume | undefined> {
-    const volume = name === undefined ? undefined : await volumes.find(name)
+    if (name === undefined) return undefined
+    const volume = await volumes.find(name).catch((error: unknown) => {
+      // That a private volume has been lost would tell a visitor that it exists.
+      if ((error as { public?: boolean }).public !== false) throw error
+    })
+    // A private one is never read here, so nothing would show that a public one has taken its name.
+    if (volume?.public === false) volumes.forget(name)
     return volume?.public === true ? volume : undefined
   }
 
@@ -54,15 +60,18 @@ export function sitesGateway({ node, isPublic }: GatewayHost): Handler {
     await sendListing(exchange, { title: 'Public volumes', hasParent: false }, links)
   }
 
-  return handlerOf(serve, (exchange, error) => {
-    // The ring's own errors name its members, which are none of a visitor's business.
-    const failure = asVolumeError(error)
-    const { status } = failure
-    refuseInText(
-      exchange,
-      isPublic && !(error instanceof HttpError) ? new HttpError(status, STATUS_CODES[status]!) : failure,
-    )
-  })
+  return handlerOf(
+    (exchange) => volumes.following(exchange, () => serve(exchange)),
+    (exchange, error) => {
+      // The ring's own errors name its members, which are none of a visitor's business.
+      const failure = asVolumeError(error)
+      const { status } = failure
+      refuseInText(
+        exchange,
+        isPublic && !(error instanceof HttpError) ? new HttpError(status, STATUS_CODES[status]!) : failure,
+      )
+    },
+  )
 }
 
 async function serveSite(exchange: Exchange, volume: Volume, path: string, torrents: Torrents): Promise<void> {

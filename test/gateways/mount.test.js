@@ -1,10 +1,13 @@
 // A mount beside other writers, and a node that comes and goes.
+import { randomBytes } from 'node:crypto'
 import { once } from 'node:events'
 import { mkdir, open, readdir, readFile, rename, rm, rmdir, stat, writeFile } from 'node:fs/promises'
 import { createServer } from 'node:http'
 import { afterAll, beforeAll, expect, test, vi } from 'vitest'
 import { Workspace } from '../support/processes.js'
-import { run, sdkFor } from './support/clients.js'
+import { MiB, run, sdkFor } from './support/clients.js'
+import { treeOf } from './support/file-operations.js'
+import { mounted } from './support/mounts.js'
 
 const workspace = new Workspace()
 const Bucket = 'work'
@@ -15,8 +18,7 @@ beforeAll(async () => {
   node = await workspace.startNode()
   s3 = sdkFor(await node.json('s3', 'credentials'))
   await s3.createBucket({ Bucket })
-  mount = node.spawn('mount', Bucket, dir)
-  await mount.printed('stdout', /^mounted/)
+  mount = await mounted(node, Bucket, dir)
 })
 
 afterAll(async () => {
@@ -50,18 +52,73 @@ async function given(path, text) {
 const both = { doc: 'mine', 'doc (conflict)': 'their longer text' }
 
 test.concurrent.for(['a longer version', 'short'])(
-  'a file that has just become %j is read and added to whole',
+  'a file that has just become %j is read and added to as that',
   async (next) => {
     const folder = `whole${next.length}/`
     await given(`${folder}f`, '0123456789')
     await put(`${folder}f`, next)
-    expect(['0123456789', next]).toContain(await read(`${folder}f`))
+    expect(await read(`${folder}f`)).toBe(next)
+    await put(`${folder}f`, `${next}!`)
     await shell(`printf +tail >> ${folder}f`)
-    await until(async () =>
-      expect(await stored(folder)).toBeOneOf([{ f: '0123456789+tail', 'f (conflict)': next }, { f: `${next}+tail` }]),
-    )
+    await until(async () => expect(await stored(folder)).toEqual({ f: `${next}!+tail` }))
   },
 )
+
+test.concurrent('a stored backup that is moved over a file that has just been written takes its place', async () => {
+  await shell('mkdir restored; cd restored; echo good >conf; cp conf conf.bak')
+  await until(async () => expect(await stored('restored/')).toEqual({ conf: 'good\n', 'conf.bak': 'good\n' }))
+  await shell('cd restored; echo broken >conf; mv conf.bak conf; echo >later')
+  expect(await read('restored/conf')).toBe('good\n')
+  await until(async () => expect(await stored('restored/')).toEqual({ conf: 'good\n', later: '\n' }))
+})
+
+test.concurrent('a file that is touched and then removed stays removed', async () => {
+  await given('touched/old', 'stored')
+  await shell('cd touched; touch old new; rm old new; echo >later')
+  await until(async () => expect(await stored('touched/')).toEqual({ later: '\n' }))
+  expect(await readdir(`${dir}/touched`)).toEqual(['later'])
+})
+
+test.concurrent('a file that is open for reading stays one version, whatever becomes of its path', async () => {
+  const [first, second] = [randomBytes(9 * MiB), randomBytes(10 * MiB)]
+  await given('steady/film', first)
+  const file = await open(`${dir}/steady/film`)
+  await file.read(Buffer.alloc(10), { position: 0 })
+  await given('steady/film', second)
+  await shell('mv steady moved-on; rm moved-on/film')
+  expect(first.equals(await file.readFile().finally(() => file.close()))).toBe(true)
+})
+
+test.concurrent('the volume gets a file at fsync, and nothing of one that is half written', async () => {
+  await given('synced/doc', 'old')
+  const file = await open(`${dir}/synced/doc`, 'w')
+  await file.write('ne')
+  await writeFile(`${dir}/synced/later`, 'x')
+  await until(async () => expect(await stored('synced/')).toHaveProperty('later'))
+  expect(await stored('synced/')).toEqual({ doc: 'old', later: 'x' })
+  await file.write('w')
+  await file.sync()
+  expect(await stored('synced/')).toEqual({ doc: 'new', later: 'x' })
+  await file.close()
+})
+
+test.concurrent('cp -a, sed -i, touch and links leave what they would in a real folder', async () => {
+  const real = workspace.path('real')
+  await shell(`mkdir ${real}; cd ${real}; echo a >tool; chmod 750 tool; touch -d 2001-02-03 tool; echo a >text
+    mkdir -m 700 own; ln -s ../tool own/link; cp -a . "$MOUNT/tools"
+    for top in . "$MOUNT/tools"; do sed -i s/a/b/ $top/text; touch -d 2002-03-04 $top/text; done`)
+  expect(await treeOf(`${dir}/tools`)).toEqual(await treeOf(real))
+  await shell('sync tools/tool tools/text; mv tools/tool tools/own/; mv tools/own/tool tools/')
+  const entries = await node.json('volume', 'ls', Bucket, 'tools')
+  expect(entries).toMatchObject([{ mode: 0o700 }, { mtimeMs: Date.UTC(2002, 2, 4) }, { mode: 0o750 }])
+  expect(await stored('tools/')).toEqual({ 'own/link': '../tool', text: 'b\n', tool: 'a\n' })
+})
+
+test.concurrent('a name that a volume cannot hold is refused at once', async () => {
+  await mkdir(`${dir}/names`)
+  await expect(writeFile(Buffer.from(`${dir}/names/\xff`, 'latin1'), '')).rejects.toMatchObject({ code: 'EILSEQ' })
+  await expect(writeFile(`${dir}/names/${'n'.repeat(256)}`, '')).rejects.toMatchObject({ code: 'ENAMETOOLONG' })
+})
 
 test.concurrent.for(['before', 'after'])('a save by renaming %s its upload keeps an unseen write', async (when) => {
   await given(`${when}/doc`, 'first')
@@ -116,7 +173,6 @@ test.concurrent('a file that was written through the mount shows later writes of
 
 test.concurrent('a new file that is deleted as its upload ends stays deleted', async () => {
   await mkdir(`${dir}/brief`)
-  // rclone spaces its requests, so with many files it hears late of each upload.
   const left = new Set(Array.from({ length: 24 }, (_, index) => `brief/${index}`))
   for (const path of left) await writeFile(`${dir}/${path}`, path)
   while (left.size > 0) {
@@ -132,7 +188,7 @@ test.concurrent('an upload that fails deletes nothing', async () => {
   await file.write('mine')
   await put('failed/x/precious', 'theirs')
   await file.close()
-  await mount.printed('stderr', /failed\/x: vfs cache: failed to upload/)
+  await mount.printed('stderr', /"failed\/x" is not stored yet/)
   expect(await stored('failed/')).toEqual({ 'x/precious': 'theirs' })
   await s3.deleteObject({ Bucket, Key: 'failed/x/precious' })
   await until(async () => expect(await stored('failed/')).toEqual({ x: 'mine' }))

@@ -168,12 +168,7 @@ test('what a mount could not store is named, and the next one stores it', async 
   expect(await lone.json('volume', 'ls', 'mounted')).toMatchObject([{ path: 'late', size: 4 }])
 })
 
-test('mount says how to get rclone, and hides no files', async () => {
-  const bare = workspace.folder(node.dataDir, { env: { PATH: workspace.root } })
-  expect(await bare.run('mount', 'dav', workspace.path('mount'))).toMatchObject({
-    status: 1,
-    stderr: expect.stringContaining('apt install rclone'),
-  })
+test('mount hides no files', async () => {
   writeFileSync(`${workspace.root}/file`, '')
   expect(await node.run('mount', 'dav', workspace.root)).toMatchObject({
     status: 1,

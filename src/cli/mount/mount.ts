@@ -1,80 +1,104 @@
 import { createHash } from 'node:crypto'
 import { once } from 'node:events'
-import { mkdir, readdir, realpath, rm, stat } from 'node:fs/promises'
+import { openSync } from 'node:fs'
+import { mkdir, readdir, realpath, rmdir, stat } from 'node:fs/promises'
 import { dirname, join } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
-import { InvalidInputError, UnavailableError } from '../../errors.ts'
+import { InvalidInputError, messageOf } from '../../errors.ts'
 import { quote } from '../../files/path.ts'
-import { newSecret } from '../../http/access.ts'
 import { ControlClient } from '../../http/client.ts'
-import { MINUTE_MS, SECOND_MS } from '../../limits.ts'
+import type { MountedVolume } from '../../http/mount/protocol.ts'
+import { SECOND_MS } from '../../limits.ts'
+import { keepOwner } from '../../storage/data-folder.ts'
 import type { Context } from '../context.ts'
 import { explained, hasCode } from '../failure.ts'
 import { counted, note, shownName } from '../output.ts'
-import { unsentIn } from './cache.ts'
-import { detach, Rclone, type MountPlan } from './rclone.ts'
-import { Refresher } from './refresher.ts'
-import { openRelay } from './relay.ts'
+import { FileSystem } from './file-system.ts'
+import { detach, loadSystem, type System } from './fuse/system.ts'
+import { sendLeftovers } from './leftovers.ts'
+import { FLUSH_MS } from './limits.ts'
+import { flush, Outbox } from './outbox.ts'
+import { adoptRcloneCache } from './rclone-cache.ts'
+import { Remote } from './remote.ts'
 
-const MOUNT_MS = 30 * SECOND_MS
-/** Enough for some tens of gigabytes. What is left after it stays in the cache. */
-const FLUSH_MS = 60 * MINUTE_MS
 const POLL_MS = 200
 /** npm and npx pass each Ctrl-C on twice, so one that comes sooner than this is not a second. */
 const ECHO_MS = SECOND_MS
 
 /** Keeps a volume mounted until the command is interrupted or the folder is unmounted. */
-export async function mount(context: Context, name: string, given: string): Promise<void> {
-  const volume = await context.call('volumeOpen', { params: { volume: name } })
-  if (volume.name === undefined)
+export async function mount(context: Context, mounted: MountedVolume, given: string): Promise<void> {
+  const { dataDir, signal } = context
+  const system = await loadSystem()
+  const { id, name, writable, createdAtMs } = await context.call('volumeOpen', { params: { ...mounted } })
+  if (name === undefined)
     throw new InvalidInputError('Give the token a name with "ringstore volume open", and mount that.')
   // A node that runs no gateways should say so before anything is mounted.
   await context.call('gatewayAccess')
   const dir = await emptyFolder(given)
-  // The next mount of this volume here finds whatever this one could not upload.
-  const mark = createHash('sha256').update(`${volume.id} ${volume.createdAtMs} ${dir}`).digest('hex')
-  const cacheDir = join(context.dataDir, 'mounts', mark.slice(0, 16))
-  await mkdir(cacheDir, { recursive: true, mode: 0o700 })
 
-  context.stopDeadlineMs += FLUSH_MS + MOUNT_MS
-  const secret = newSecret()
-  const refresher = new Refresher(dir)
-  const relay = await openRelay({ dataDir: context.dataDir, cacheDir, secret, refresher })
-  const url = `${relay.url}/${encodeURIComponent(volume.name)}/`
-  const plan = { url, secret, dir, cacheDir, readOnly: !volume.writable }
-  await runRclone(context, volume.name, plan, refresher).finally(() => relay.close())
-
-  const unsent = await unsentIn(cacheDir)
-  if (unsent.length > 0) {
-    // An interrupted command's errors are not shown.
+  if (mounted.allowStale === true)
+    note('warning: While hosts are out of reach, the mount may show old files and miss new ones.')
+  else if (mounted.minCopies !== undefined)
     note(
-      `error: ${described(unsent)} did not reach the ring. Mount the volume on the same folder again to send them. They are in ${cacheDir}.`,
+      'warning: While hosts are out of reach, the mount takes writes, and may miss a name that only those hosts have.',
     )
-    process.exitCode = 1
-    return
+
+  // The next mount of this volume here finds whatever this one could not send.
+  const outbox = await takeOutbox(system, dataDir, folderFor(dataDir, `${name}\n${dir}`))
+  const remote = new Remote(dataDir, { ...mounted, volume: name })
+  try {
+    await adoptRcloneCache(folderFor(dataDir, `${id} ${createdAtMs} ${dir}`), outbox, remote)
+    await sendLeftovers(outbox, remote, signal)
+    context.stopDeadlineMs += FLUSH_MS
+    await serve(context, new FileSystem({ system, remote, outbox, dir, writable, createdAtMs }), name, dir)
+  } finally {
+    remote.close()
+    keepOwner(dataDir, outbox.dir)
   }
-  await rm(cacheDir, { recursive: true, force: true })
-  note('Unmounted.')
+  await report(outbox)
 }
 
-async function runRclone(context: Context, volume: string, plan: MountPlan, refresher: Refresher): Promise<void> {
+async function serve(context: Context, fileSystem: FileSystem, volume: string, dir: string): Promise<void> {
   const { signal } = context
-  const { dir, cacheDir } = plan
-  const rclone = await Rclone.start(plan)
+  let isOurs = true
+  const unmounted = fileSystem.unmounted.then(() => (isOurs = false))
   try {
-    await untilMounted(rclone, dir, signal)
-    void refresher.run(signal)
     await context.result({ volume, path: dir }, [`mounted ${shownName(volume)} on ${shownName(dir)}`])
-    await Promise.race([rclone.exited, signal.aborted || once(signal, 'abort')])
-    if (rclone.failed && !signal.aborted) {
-      note('error: rclone has stopped unasked.')
-      process.exitCode = 1
-    }
-    await flush(context, rclone, cacheDir)
+    await Promise.race([unmounted, signal.aborted || once(signal, 'abort')])
+    await untilSent(context, fileSystem)
   } finally {
-    await rclone.stop()
-    if (await isMounted(dir)) await detach(dir)
+    // Once it has been unmounted from outside, the folder may hold someone else's mount.
+    await Promise.all([fileSystem.close().catch((error: unknown) => fail(messageOf(error))), isOurs && detach(dir)])
   }
+}
+
+function folderFor(dataDir: string, purpose: string): string {
+  return join(dataDir, 'mounts', createHash('sha256').update(purpose).digest('hex').slice(0, 16))
+}
+
+async function takeOutbox(system: System, dataDir: string, dir: string): Promise<Outbox> {
+  await mkdir(dir, { recursive: true, mode: 0o700 })
+  keepOwner(dataDir, dir)
+  await Promise.all([flush(dirname(dir)), flush(dataDir)])
+  if (system.tryLock(openSync(dir, 'r'))) return new Outbox(dir)
+  throw new InvalidInputError(
+    'An earlier mount of this volume on this folder is still sending its files. Let it end first.',
+  )
+}
+
+async function report(outbox: Outbox): Promise<void> {
+  await outbox.sweep()
+  const unsent = new Set([...(await outbox.records())].map(([id, record]) => record?.path ?? `${id}.json`))
+  if (unsent.size === 0) return rmdir(outbox.dir).then(() => note('Unmounted.'))
+  fail(
+    `${described([...unsent])} did not reach the ring. Mount the volume on the same folder again to send them. They are in ${outbox.dir}.`,
+  )
+}
+
+/** An error that is thrown is not shown once the command has been interrupted. */
+function fail(message: string): void {
+  note(`error: ${message}`)
+  process.exitCode = 1
 }
 
 async function emptyFolder(path: string): Promise<string> {
@@ -97,27 +121,14 @@ async function isMounted(dir: string): Promise<boolean> {
   }
 }
 
-async function untilMounted(rclone: Rclone, dir: string, signal: AbortSignal): Promise<void> {
-  for (
-    const deadline = performance.now() + MOUNT_MS;
-    !(await isMounted(dir));
-    await sleep(POLL_MS / 4, undefined, { signal })
-  ) {
-    if (!rclone.running)
-      throw new Error('rclone could not mount the folder. It needs FUSE: the package fuse3, or macFUSE on macOS.')
-    if (performance.now() > deadline)
-      throw new UnavailableError(`rclone had not mounted the folder after ${MOUNT_MS / 1000} s.`)
-  }
-}
-
-/** Waits for rclone's uploads, unless they cannot end or the user says not to. */
-async function flush({ dataDir }: Context, rclone: Rclone, cacheDir: string): Promise<void> {
+/** Waits until the volume has every change, unless that cannot happen or the user says not to. */
+async function untilSent({ dataDir }: Context, fileSystem: FileSystem): Promise<void> {
   const startedAt = performance.now()
   let patient = true
   const giveUp = (): void => void (patient &&= performance.now() - startedAt < ECHO_MS)
   process.on('SIGINT', giveUp).on('SIGTERM', giveUp)
-  for (let round = 0; patient && rclone.running && performance.now() - startedAt < FLUSH_MS; round++) {
-    const unsent = await unsentIn(cacheDir)
+  for (let round = 0; patient && performance.now() - startedAt < FLUSH_MS; round++) {
+    const { unsent } = fileSystem
     if (unsent.length === 0) return
     if (round === 0) note(`Waiting for ${described(unsent)} to be closed and stored. Ctrl-C again stops at once.`)
     const client = await ControlClient.connect(dataDir, new AbortController().signal).catch(() => undefined)

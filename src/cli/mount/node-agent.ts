@@ -1,6 +1,7 @@
 import { once } from 'node:events'
 import { Agent } from 'node:http'
 import { connect, type Socket } from 'node:net'
+import { messageOf } from '../../errors.ts'
 import { ControlClient } from '../../http/client.ts'
 import { SECOND_MS } from '../../limits.ts'
 
@@ -8,11 +9,17 @@ const ASK_MS = 30 * SECOND_MS
 /** Well before the node closes an idle connection. */
 const IDLE_MS = 10 * SECOND_MS
 
+/** The node has not acted on the call, so it is safe to make it again. */
+export class NotSentError extends Error {
+  override readonly name = 'NotSentError'
+}
+
 /**
  * Connections to the WebDAV port of the node that runs on a data folder, across its restarts. A node that has stopped
  * leaves its port to anyone, so a connection is used only if one run of the node held the port before and after it was made.
  */
 export class NodeAgent extends Agent {
+  readonly #closed = new AbortController()
   #secret: string | undefined
 
   constructor(private readonly dataDir: string) {
@@ -20,7 +27,7 @@ export class NodeAgent extends Agent {
   }
 
   async secret(): Promise<string> {
-    return this.#secret ?? (await this.#ask()).secret
+    return this.#secret ?? (await this.#ask().catch((error: unknown) => Promise.reject(notSent(error)))).secret
   }
 
   /** For when the node has refused it. */
@@ -28,10 +35,15 @@ export class NodeAgent extends Agent {
     this.#secret = undefined
   }
 
+  close(): void {
+    this.#closed.abort(new Error('The mount is ending.'))
+    this.destroy()
+  }
+
   override createConnection(_options: unknown, done?: (error: Error | null, socket: Socket) => void): undefined {
     this.#connect().then(
       (socket) => done?.(null, socket),
-      (error: Error) => done?.(error, undefined as never),
+      (error: unknown) => done?.(notSent(error), undefined as never),
     )
   }
 
@@ -51,10 +63,14 @@ export class NodeAgent extends Agent {
   }
 
   async #ask(): Promise<{ url: URL; run: string; secret: string }> {
-    const signal = AbortSignal.timeout(ASK_MS)
+    const signal = AbortSignal.any([this.#closed.signal, AbortSignal.timeout(ASK_MS)])
     const client = await ControlClient.connect(this.dataDir, signal)
     const { webdav, secretAccessKey } = await client.call('gatewayAccess', {}, signal)
     this.#secret = secretAccessKey
     return { url: new URL(webdav), run: client.access.token, secret: secretAccessKey }
   }
+}
+
+function notSent(cause: unknown): NotSentError {
+  return new NotSentError(messageOf(cause))
 }

@@ -25,7 +25,9 @@ export async function listen(
   handlers: Pick<ControlServerOptions, 'node' | 'onLeft'>,
 ): Promise<{ server: ControlServer; gateways: Gateways }> {
   const { settings } = plan
-  const gateways = new Gateways(context.dataDir, { node: handlers.node, isPublic: settings.public !== undefined })
+  const { minCopies, allowStale } = settings
+  const isPublic = settings.public !== undefined
+  const gateways = new Gateways(context.dataDir, { node: handlers.node, isPublic, leniency: { minCopies, allowStale } })
   const server = await takePort(context, plan, 'http', (address) =>
     ControlServer.listen({ ...handlers, ...address, gateways }),
   )
@@ -42,6 +44,10 @@ export async function listen(
         `warning: ${PORTS[name].title} is open to other machines, and is not encrypted. Use it on a network that you trust, or behind a TLS proxy.`,
       )
   }
+  if (allowStale === true)
+    note(
+      'warning: While hosts are out of reach, S3, WebDAV and sites may serve old files and miss new ones. "--unset allow-stale" ends that.',
+    )
   if (settings.public !== undefined)
     note(
       `Your public volumes are served to anyone who can reach port ${gateways.ports.sites} of ${settings.public.host}.`,

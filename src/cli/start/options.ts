@@ -7,6 +7,7 @@ import {
   LEAST_CAPACITY_BYTES,
   MAX_REPLICAS,
   RESTORE_MS,
+  WRITE_QUORUM,
 } from '../../limits.ts'
 import {
   parseDurationMs,
@@ -72,6 +73,15 @@ export const START_OPTIONS = {
     value: 'host:port',
     help: 'serve your public volumes here as websites, to anyone and under any name (default: only to this machine)',
     parse: parseListenAddress,
+  },
+  minCopies: {
+    value: 'n',
+    help: `how many hosts must flush a write that comes over S3 or WebDAV (default: ${WRITE_QUORUM}, or 1 in a ring of one)`,
+    parse: parseWholeNumber(1, MAX_REPLICAS),
+  },
+  allowStale: {
+    help: 'have S3, WebDAV and sites serve the last state in reach when too few hosts answer to prove it current',
+    parse: parseSwitch,
   },
   replicas: {
     value: 'n',

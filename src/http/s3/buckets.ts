@@ -28,25 +28,26 @@ export async function listBuckets(call: S3Call): Promise<void> {
 
 export async function createBucket(call: S3Call): Promise<void> {
   const { bucket, signal } = call
+  const w = call.volumes.leniency.minCopies
   const configuration = await readXml(payloadOf(call).chunks, MAX_S3_XML_BYTES)
   const setting = elementsIn(configuration).find(({ name }) => name !== 'LocationConstraint')
   if (setting !== undefined) throw notImplemented(`the bucket setting ${setting.name}`)
-  call.volumes.forget(bucket)
+  call.volumes.forget()
   if ((await call.volumes.find(bucket)) !== undefined)
     throw new S3Error('BucketAlreadyOwnedByYou', 'You have a volume of that name.')
   if (call.header('x-amz-acl') === 'public-read')
     throw notImplemented('ACLs. Use "ringstore volume create NAME --public"')
   if (!/^[a-z\d][a-z\d.-]{1,61}[a-z\d]$/.test(bucket) || bucket.includes('..'))
     throw new S3Error('InvalidBucketName', "A bucket's name has 3 to 63 small letters, digits, dots and hyphens.")
-  await call.node.volumes.create(bucket, { signal }).catch((error: unknown) => {
+  await call.node.volumes.create(bucket, { w, signal }).catch((error: unknown) => {
     throw error instanceof InvalidInputError ? new S3Error('BucketAlreadyExists', error.message) : error
   })
-  call.volumes.forget(bucket)
+  call.volumes.forget()
   call.exchange.reply(200, { location: `/${bucket}` })
 }
 
 export async function headBucket(call: S3Call): Promise<void> {
-  call.volumes.forget(call.bucket)
+  call.volumes.forget()
   await call.volume()
   call.exchange.reply(200, { 'x-amz-bucket-region': REGION })
 }
@@ -64,6 +65,6 @@ export async function deleteBucket(call: S3Call): Promise<void> {
   await call.node.volumes.remove(bucket, { ifEmpty: true, signal }).catch((error: unknown) => {
     throw codeOf(error) === 'ENOTEMPTY' ? new S3Error('BucketNotEmpty', 'The bucket still has objects in it.') : error
   })
-  call.volumes.forget(bucket)
+  call.volumes.forget()
   call.exchange.reply(204)
 }

@@ -11,12 +11,12 @@ import { authenticate } from './signature.ts'
 
 /** Serves the user's volumes as S3's buckets. It keeps no state of its own, so any node that has a volume can serve it. */
 export function s3Gateway(host: GatewayHost): Handler {
-  const volumes = new OpenVolumes(host.node)
+  const volumes = new OpenVolumes(host.node, host.leniency)
   return handlerOf(
     async (exchange) => {
       const node = host.node()
       const call = new S3Call(exchange, authenticate(exchange, await host.credentials.get()), node, volumes)
-      await advisingOnRoom(host.node, operationOf(call)(call))
+      await volumes.following(exchange, () => advisingOnRoom(host.node, operationOf(call)(call)))
     },
     (exchange, error) => {
       const { status, headers, markup } = asS3Error(error)

@@ -15,6 +15,8 @@ export class Exchange {
   readonly query: URLSearchParams
   /** In lower case and without the port, or empty. */
   readonly hostname: string
+  /** Some of the body has been read, so the request cannot be served anew. */
+  hasTakenBody = false
   #admitted: Promise<void> | undefined
 
   constructor(
@@ -41,6 +43,7 @@ export class Exchange {
   /** An upload that is cut off throws, so it is never taken for a shorter one. */
   async *body(): AsyncGenerator<Uint8Array> {
     if (this.header('expect') !== undefined) this.response.writeContinue()
+    this.hasTakenBody = this.hasBody
     yield* this.request.iterator({ destroyOnReturn: false })
   }
 

@@ -23,23 +23,25 @@ const STATUSES: Record<string, number> = {
   QuotaExceededError: 507,
 }
 
-/** A gateway's clients have no way to follow it. */
-const COPIES_ADVICE = / To accept fewer copies, .*?\(--min-copies\)\./
+/** The library's advice names its own options, which a gateway's clients cannot set. */
+const COPIES_ADVICE = /(?<= To accept fewer copies, )[^.]*/
 
-export function asHttpError(error: unknown): HttpError {
+export function asHttpError(error: unknown, command = 'start'): HttpError {
   if (error instanceof HttpError) return error
   return new HttpError(
     STATUSES[error instanceof Error ? error.name : ''] ?? 500,
-    messageOf(error).replace(COPIES_ADVICE, ''),
+    messageOf(error).replace(COPIES_ADVICE, `give --min-copies to "ringstore ${command}"`),
   )
 }
 
-/** Whether a volume, or a path in one, is not there. A block that the ring has lost is also "not found", but has no code. */
+/** Whether a volume, or a path in one, is not there. Data that the ring has lost is also "not found", with another code or none. */
 export function isAbsence(error: unknown): boolean {
-  return error instanceof NotFoundError && codeOf(error) !== undefined
+  return error instanceof NotFoundError && ['ENOENT', 'EREMOVED'].includes(codeOf(error) ?? '')
 }
 
 /** A client would take 404 for lost data to mean that it was deleted, and delete its own copy. */
-export function asVolumeError(error: unknown): HttpError {
-  return error instanceof NotFoundError && !isAbsence(error) ? new HttpError(500, error.message) : asHttpError(error)
+export function asVolumeError(error: unknown, command?: string): HttpError {
+  return error instanceof NotFoundError && !isAbsence(error)
+    ? new HttpError(500, error.message)
+    : asHttpError(error, command)
 }

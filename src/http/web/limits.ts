@@ -14,6 +14,8 @@ export const TEXT_PIECE_CHARS = 32 * KiB
 
 /** A volume's name is looked up at most this often. Its contents are always read afresh. */
 export const OPEN_VOLUMES = { count: 16, freshMs: SECOND_MS }
+/** Versions of files that the node keeps open for mounts. Any other is looked up in the volume's history. */
+export const MOUNT_READ_VERSIONS = 1024
 
 /** 1,000 keys of 1,024 bytes, each byte escaped, or 10,000 parts with their checksums. */
 export const MAX_S3_XML_BYTES = 8 * MiB

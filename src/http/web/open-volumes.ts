@@ -1,37 +1,60 @@
 import QuickLRU from 'quick-lru'
 import { codeOf, InvalidInputError } from '../../errors.ts'
 import type { OpenEntry, Ringstore, Volume } from '../../index.ts'
-import { isAbsence } from './failure.ts'
+import type { Leniency } from '../gateways.ts'
+import type { Exchange } from './exchange.ts'
+import { HttpError, isAbsence } from './failure.ts'
 import { OPEN_VOLUMES } from './limits.ts'
 
-/** The volumes on the user's list. Requests that come together share one look-up. */
+/**
+ * The volumes on the user's list. A handle is kept only if it cannot outlive its name unnoticed. That holds for the
+ * user's own volumes, which fail every call once they are removed, but not for one that was opened by a token.
+ */
 export class OpenVolumes {
-  readonly #found = new QuickLRU<string, { volume: Promise<Volume | undefined>; atMs: number }>({
+  readonly #found = new QuickLRU<string, { name: string; volume: Promise<Volume | undefined>; atMs: number }>({
     maxSize: OPEN_VOLUMES.count,
   })
 
-  constructor(private readonly node: () => Ringstore) {}
+  constructor(
+    private readonly node: () => Ringstore,
+    readonly leniency: Leniency = {},
+  ) {}
 
-  find(name: string): Promise<Volume | undefined> {
-    const known = this.#found.get(name)
-    if (known !== undefined && performance.now() - known.atMs < OPEN_VOLUMES.freshMs) return known.volume
-    const volume = this.#open(name)
-    // One that is absent may be made at any moment.
-    const settled = (found?: Volume): void => {
-      if (found === undefined) this.forget(name)
+  async find(name: string, { minCopies, allowStale } = this.leniency): Promise<Volume | undefined> {
+    const key = JSON.stringify([name, minCopies, allowStale])
+    const known = this.#found.get(key)
+    if (known !== undefined && performance.now() - known.atMs < OPEN_VOLUMES.freshMs) {
+      const shared = await known.volume
+      if (shared?.own === true) return shared
     }
-    volume.then(settled, () => settled())
-    this.#found.set(name, { volume, atMs: performance.now() })
+    const volume = this.#open(name, { minCopies, allowStale })
+    this.#found.set(key, { name, volume, atMs: performance.now() })
+    volume.catch(() => this.#found.delete(key))
     return volume
   }
 
-  forget(name: string): void {
-    this.#found.delete(name)
+  /** With no name, it forgets all. */
+  forget(name?: string): void {
+    for (const [key, found] of Array.from(this.#found))
+      if (name === undefined || name === found.name) this.#found.delete(key)
   }
 
-  async #open(name: string): Promise<Volume | undefined> {
+  /** Serves a request. If its volume turns out to have been removed, another may have the name by now. */
+  async following(exchange: Exchange, serve: () => Promise<void>): Promise<void> {
     try {
-      const volume = await this.node().volumes.open(name)
+      await serve()
+    } catch (error) {
+      if (codeOf(error) !== 'EREMOVED') throw error
+      this.forget()
+      if (exchange.hasTakenBody || exchange.response.headersSent)
+        throw new HttpError(503, 'The volume was removed just now, and its name may have been given again. Retry.')
+      await serve()
+    }
+  }
+
+  async #open(name: string, { minCopies: w, allowStale }: Leniency): Promise<Volume | undefined> {
+    try {
+      const volume = await this.node().volumes.open(name, { w, allowStale })
       // A token in place of a name would let anyone have the node serve any volume.
       return volume.name === undefined ? undefined : volume
     } catch (error) {
@@ -41,14 +64,9 @@ export class OpenVolumes {
   }
 }
 
-export async function entryAt(
-  volume: Volume,
-  path: string,
-  signal: AbortSignal,
-  version?: string,
-): Promise<OpenEntry | undefined> {
+export async function entryAt(volume: Volume, path: string, signal: AbortSignal): Promise<OpenEntry | undefined> {
   try {
-    return await volume.open(path, { version, signal })
+    return await volume.open(path, { signal })
   } catch (error) {
     if (codeOf(error) === 'ENOENT' || codeOf(error) === 'ENOTDIR') return undefined
     throw error

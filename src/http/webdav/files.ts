@@ -1,16 +1,15 @@
-import { conditionFailed, contentOf, sendContent } from '../web/content.ts'
+import { contentOf, sendContent } from '../web/content.ts'
 import { splitTarget } from '../web/exchange.ts'
 import { HttpError } from '../web/failure.ts'
 import { sendListing, type Listed } from '../web/listing.ts'
 import { typeOfFile } from '../web/media-type.ts'
 import { isName } from '../web/names.ts'
-import { inTurn, toRead } from './conditions.ts'
+import { inTurn, replacedBy, toRead } from './conditions.ts'
 import { existing, locate, sizeOf, type DavRequest, type Resource } from './resource.ts'
-import { replacedBy, VERSION_HEADER } from './versions.ts'
 
 /** Serves HEAD too. */
 export async function get(asked: DavRequest): Promise<void> {
-  const { exchange, resource, signal } = await toRead(asked, asked.exchange.header(VERSION_HEADER))
+  const { exchange, resource, signal } = await toRead(asked)
   const { volume, name, path } = resource
   const entry = existing(resource)
   async function* children(): AsyncGenerator<Listed> {
@@ -39,24 +38,25 @@ export async function mkcol(asked: DavRequest): Promise<void> {
 }
 
 export async function remove(asked: DavRequest): Promise<void> {
-  const { exchange, resource, locks, tokens, signal } = await inTurn(asked)
-  const { volume, path } = resource
+  const call = await inTurn(asked)
+  const { exchange, resource, locks, tokens, signal } = call
+  const { path } = resource
   const entry = existing(resource)
   if (path === '') throw new HttpError(403, 'A volume is removed with "ringstore volume rm".')
   const namesFolder = exchange.rawPath.endsWith('/')
   if (namesFolder && entry.type !== 'folder') throw new HttpError(404, 'The volume has no folder at that path.')
   locks.check(resource, tokens, 'existence')
-  const replaces = replacedBy(exchange, entry)
-  if (replaces === undefined) await removeShown(resource, signal)
-  else if (namesFolder) await volume.rmdir(path, { signal })
-  else if (replaces === null) throw conditionFailed()
-  else await volume.rm(path, { replaces, signal })
+  await removeShown(resource, signal, replacedBy(call))
   locks.removeWithin(resource)
   exchange.reply(204)
 }
 
 /** S3 can store keys that are no paths, such as `a//b`. No listing has shown those, so the client cannot mean them. */
-async function removeShown({ volume, path, entry }: Resource, signal: AbortSignal): Promise<void> {
+async function removeShown(
+  { volume, path, entry }: Resource,
+  signal: AbortSignal,
+  replaces?: string | null,
+): Promise<void> {
   for await (const inner of entry?.type === 'folder' ? volume.walk(path, { signal }) : []) {
     if (!inner.path.split('/').every(isName))
       throw new HttpError(
@@ -64,7 +64,7 @@ async function removeShown({ volume, path, entry }: Resource, signal: AbortSigna
         `The folder holds the key ${JSON.stringify(inner.path)}, which only S3 can show or delete.`,
       )
   }
-  await volume.rm(path, { recursive: true, signal })
+  await volume.rm(path, { recursive: true, replaces, signal })
 }
 
 /** Serves COPY and MOVE. Either is one commit, unless a folder is replaced or replaces something. */
@@ -85,14 +85,12 @@ export async function relocate(asked: DavRequest): Promise<void> {
   locks.check(target, tokens, old?.type === 'file' ? 'content' : 'existence')
   if (moves) locks.check(resource, tokens, 'existence')
 
-  const replaces = replacedBy(exchange, old)
   if (old !== undefined && (old.type === 'folder' || source.type === 'folder')) {
-    if (replaces !== undefined) throw conditionFailed()
     if (old.type === 'folder' && (await volume.objects.get(to, { signal })) !== undefined)
       throw new HttpError(409, 'The destination is both a folder and a key, and only the folder was named.')
     await removeShown(target, signal)
   }
-  if (moves) await volume.rename(from, to, { replaces, signal })
+  if (moves) await volume.rename(from, to, { signal })
   else if (source.type === 'folder' && exchange.header('depth') === '0') await volume.mkdir(to, { signal })
   else await volume.cp(from, to, { recursive: true, signal })
   if (moves) locks.removeWithin(resource)

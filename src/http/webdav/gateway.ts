@@ -4,6 +4,8 @@ import { secretsMatch } from '../access.ts'
 import type { Credentials } from '../credentials.ts'
 import type { GatewayHost } from '../gateways.ts'
 import type { Handler } from '../listener.ts'
+import { MOUNT_HEADER } from '../mount/protocol.ts'
+import { mountServer } from '../mount/serve.ts'
 import { advisingOnRoom } from '../room-advice.ts'
 import type { Exchange } from '../web/exchange.ts'
 import { asVolumeError, HttpError } from '../web/failure.ts'
@@ -39,7 +41,8 @@ const CONFLICTS = ['ENOENT', 'ENOTDIR', 'EISDIR', 'ENOTEMPTY', 'ELOOP']
 
 /** Serves each of the user's volumes as a folder, at `/NAME/`. */
 export function webdavGateway(host: GatewayHost): Handler {
-  const volumes = new OpenVolumes(host.node)
+  const volumes = new OpenVolumes(host.node, host.leniency)
+  const serveMount = mountServer(host.node, volumes)
   const locks = new Locks()
   const turns = new Turns()
 
@@ -50,11 +53,13 @@ export function webdavGateway(host: GatewayHost): Handler {
     response.setHeader('cross-origin-resource-policy', 'same-origin')
     const node = host.node()
     authenticate(exchange, await host.credentials.get())
+    if (method === 'POST' && exchange.header(MOUNT_HEADER) !== undefined) return serveMount(exchange)
     if (method === 'OPTIONS') return exchange.reply(200, { dav: '1, 2', allow: ALLOW, 'ms-author-via': 'DAV' })
     const run = READS[method] ?? WRITES[method]
     if (run === undefined) throw new HttpError(405, `WebDAV has no ${method}.`, { allow: ALLOW })
     if (method in READS && namesIn(exchange.rawPath).length === 0) return serveRoot(exchange, node)
-    await advisingOnRoom(host.node, run({ exchange, signal, locks, turns, volumes }))
+    const asked = { exchange, signal, locks, turns, volumes }
+    await volumes.following(exchange, () => advisingOnRoom(host.node, run(asked)))
   }
 
   return handlerOf(serve, (exchange, error) => {

@@ -2,10 +2,9 @@ import { createHash } from 'node:crypto'
 import type { Exchange } from '../web/exchange.ts'
 import { HttpError } from '../web/failure.ts'
 import { SMALL_BODY_BYTES } from '../web/limits.ts'
-import { inTurn, toWrite } from './conditions.ts'
+import { inTurn, replacedBy, toWrite } from './conditions.ts'
 import type { DavCall, DavRequest } from './resource.ts'
 import { isStoredProperty } from './stored-properties.ts'
-import { replacedBy } from './versions.ts'
 
 export async function put(asked: DavRequest): Promise<void> {
   const { exchange, signal } = asked
@@ -29,7 +28,7 @@ export async function put(asked: DavRequest): Promise<void> {
     flag: exchange.header('if-none-match') === '*' ? 'wx' : 'w',
     mtimeMs: seconds === undefined ? undefined : Number(seconds) * 1000,
     metadata: Object.fromEntries(Object.entries(entry?.metadata ?? {}).filter(([name]) => isStoredProperty(name))),
-    replaces: replacedBy(exchange, entry),
+    replaces: replacedBy(call!),
     onVersion: (version) => (headers.etag = `"${version}"`),
     signal,
   })

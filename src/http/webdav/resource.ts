@@ -38,12 +38,12 @@ export async function locate(
   volumes: OpenVolumes,
   rawPath: string,
   signal: AbortSignal,
-  version?: string,
+  leniency = volumes.leniency,
 ): Promise<Resource | undefined> {
   const [name, ...names] = namesIn(rawPath)
   const path = pathOf(names)
-  const volume = name === undefined ? undefined : await volumes.find(name)
-  return volume && { volume, name: name!, path, entry: await entryAt(volume, path, signal, version) }
+  const volume = name === undefined ? undefined : await volumes.find(name, leniency)
+  return volume && { volume, name: name!, path, entry: await entryAt(volume, path, signal) }
 }
 
 export function hrefOf({ name, path, entry }: Omit<Resource<VolumeEntry | undefined>, 'volume'>): string {

@@ -1,0 +1,29 @@
+import { messageOf } from '../../errors.ts'
+import { quote } from '../../files/path.ts'
+import { counted, note } from '../output.ts'
+import { warn } from './failure.ts'
+import type { Outbox } from './outbox.ts'
+import type { Remote } from './remote.ts'
+
+/** Sends what an earlier mount left in the outbox. It runs before programs can change anything. */
+export async function sendLeftovers(outbox: Outbox, remote: Remote, signal: AbortSignal): Promise<void> {
+  await outbox.sweep()
+  const records = [...(await outbox.records())].flatMap(([id, record]) =>
+    record === undefined ? [] : [{ id, record }],
+  )
+  if (records.length > 0) note(`Sending ${counted(records.length, 'file')} that an earlier mount left.`)
+  // One path may have both a file that was closed and a later one that was not.
+  for (const { id, record } of records.sort((a, b) => Number(a.record.aside) - Number(b.record.aside))) {
+    const { path, replaces, aside, mode, mtimeMs } = record
+    try {
+      await remote.call('write', { path, replaces, aside, mode, mtimeMs }, () => outbox.contentOf(record, signal))
+      await outbox.remove(id)
+    } catch (error) {
+      signal.throwIfAborted()
+      warn(`${quote(path)} is not stored yet, and the next mount will try again. ${messageOf(error)}`)
+      // By then the path may hold something newer.
+      await outbox.put(id, { ...record, replaces: null, aside: true }).catch(() => {})
+    }
+  }
+  await outbox.sweep()
+}
