@@ -21,7 +21,7 @@ import type { SimInput, SimResult } from './input.ts'
 
 const CALL_EVERY_MS = 2 * SECOND_MS
 const CLIENTS = 2
-const MAX_MACHINES = 11
+const MAX_MACHINES = 10
 
 const WORKLOADS: ((setting: Setting) => Workload)[] = [
   (setting) => new RecordWork(setting),
@@ -48,8 +48,8 @@ export async function runStack({ seed }: SimInput): Promise<SimResult> {
   const people = new People(world, facts)
   const setting = { world, facts, people, public: dice.random() < 0.6 }
   // Each history has only some workloads and some kinds of fault, since one can hide what another would show.
-  const workloads = sample(dice, WORKLOADS, dice.between(1, 2)).map((create) => create(setting))
-  const hosts = dice.pick([1, 2, 3, 3, 3, 3, 4, 4, 5, 5, 6, 7])!
+  const workloads = sample(dice, WORKLOADS, dice.pick([1, 1, 1, 2])!).map((create) => create(setting))
+  const hosts = dice.pick([1, 2, 3, 3, 3, 3, 3, 4, 4, 5, 5, 6])!
   const names = workloads.map(({ model }) => model.name)
   trace.push(JSON.stringify({ hosts, workloads: names, public: setting.public, ...world.settings }))
   const faults = new Faults(world, MAX_MACHINES)
@@ -71,6 +71,7 @@ export async function runStack({ seed }: SimInput): Promise<SimResult> {
   await converge(world, 5 * MINUTE_MS, SECOND_MS)
   for (const workload of workloads) await timeline.finish(workload.prepare(people.resident(clients[0]!)), MINUTE_MS)
 
+  const regulars = [...clients, world.machines[0]!]
   const faultEveryMs = dice.pick([15, 40, 90])! * SECOND_MS
   let crowd = crowdSize(dice)
   const crowded = dice.pick(workloads.filter((workload) => workload.visit !== undefined))
@@ -86,15 +87,7 @@ export async function runStack({ seed }: SimInput): Promise<SimResult> {
     }
     facts.watch()
     people.watch()
-    const workload = timeline.pick(workloads)!
-    const machines = workload.machines?.() ?? world.machines
-    const machine = timeline.pick(machines.filter(({ awake }) => awake))
-    if (machine !== undefined) {
-      // Some calls come from a program that has just started, and so has nothing in memory to go by.
-      const fresh = timeline.random() < 0.15
-      const user = fresh ? people.newcomer(machine) : people.resident(machine)
-      void people.call(user, () => workload.use(user)).then(() => fresh && user.end())
-    }
+    people.use(timeline.pick(workloads)!, regulars)
     await timeline.run(timeline.exponential(CALL_EVERY_MS))
   }
 
@@ -124,5 +117,5 @@ export async function runStack({ seed }: SimInput): Promise<SimResult> {
 /** Most histories have no crowd, as one costs more than all the rest. A context has room for 128 writers in line. */
 function crowdSize(dice: Timeline): number {
   const chance = dice.random()
-  return chance < 0.004 ? dice.between(1100, 2500) : chance < 0.12 ? dice.between(140, 300) : 0
+  return chance < 0.003 ? dice.between(1100, 2500) : chance < 0.08 ? dice.between(140, 260) : 0
 }

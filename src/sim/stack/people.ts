@@ -39,8 +39,21 @@ export class People {
     }
   }
 
+  /**
+   * Starts one use of a workload. Most come from the programs that keep running on the regulars' machines. The rest come
+   * from one that has just started on any machine, and so has nothing in memory to go by.
+   */
+  use(workload: Workload, regulars: Machine[]): void {
+    const { timeline, machines } = this.world
+    const fresh = timeline.random() < 0.25
+    const machine = timeline.pick((workload.machines?.() ?? (fresh ? machines : regulars)).filter(({ awake }) => awake))
+    if (machine === undefined) return
+    const user = fresh ? this.newcomer(machine) : this.resident(machine)
+    void this.call(user, () => workload.use(user)).then(() => fresh && user.end())
+  }
+
   /** It never fails, and never ends if the user's machine stops first. */
-  async call(user: User, work: () => Promise<unknown>): Promise<void> {
+  private async call(user: User, work: () => Promise<unknown>): Promise<void> {
     const call = { user }
     this.calls.add(call)
     await work().catch((error: unknown) => this.judge(user, error))

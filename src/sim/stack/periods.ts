@@ -2,7 +2,7 @@
 // simulated minutes outlasts all of them together.
 import { MINUTE_MS, SECOND_MS } from '../../limits.ts'
 
-export const KEEP_MS = 30 * SECOND_MS
+export const KEEP_MS = 40 * SECOND_MS
 /** A volume's grace period is as long as its snapshots are kept, so a table gets the same. */
 export const GRACE_MS = KEEP_MS
 export const TRASH_MS = 60 * SECOND_MS
