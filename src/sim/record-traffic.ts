@@ -1,4 +1,4 @@
-import { textOf } from '../records/author.ts'
+import { Author, textOf } from '../records/author.ts'
 import { AREAS, openRecord } from '../records/kind.ts'
 import { createRecords } from '../records/records.ts'
 import { recordKey } from '../records/store.ts'
@@ -32,6 +32,8 @@ export class RecordTraffic {
   /** The puts with no context that have not ended, and whether each one's process is still running. */
   private readonly blind = new Map<Attempt, () => boolean>()
   private readonly watchers: { process: Process; machine: Machine; key: string; last?: string }[] = []
+  /** Only to work out where a key is stored. */
+  private author: Author | undefined
 
   constructor(private readonly world: World) {}
 
@@ -44,7 +46,7 @@ export class RecordTraffic {
     const w = timeline.pick([undefined, undefined, undefined, 1])
     // Only some keys get these, as they excuse so much.
     if (number % 4 === 3 && timeline.random() < 0.5) {
-      const attempt = await this.begin(process, key, false, [])
+      const attempt = await this.begin(key, false, [])
       attempt.blindUntil = this.attempts.length
       this.blind.set(attempt, () => machine.process === process)
       await this.finish(attempt, () => records.put(key, attempt.value!, { w }), 0)
@@ -58,7 +60,7 @@ export class RecordTraffic {
         this.world.violate(`${key} had a value that nobody wrote`)
     }
     if (state === undefined || state === null) {
-      const attempt = await this.begin(process, key, false, saw)
+      const attempt = await this.begin(key, false, saw)
       const merge = (values: string[]): string => ((attempt.saw = values), attempt.value!)
       await this.finish(attempt, () => records.update(key, merge, { ...TEXT, w }), 0)
       return
@@ -66,7 +68,7 @@ export class RecordTraffic {
     // A user may think for a while, and may then write several times from the contexts of its own receipts.
     await new Promise<void>((resolve) => process.clock.after(timeline.exponential(2000), resolve))
     for (let context: string | undefined = state.context; context !== undefined;) {
-      const attempt = await this.begin(process, key, timeline.random() < 0.2, saw)
+      const attempt = await this.begin(key, timeline.random() < 0.2, saw)
       const options: { context: string; w: number | undefined } = { context, w }
       const { value } = attempt
       context = await this.finish(
@@ -104,7 +106,7 @@ export class RecordTraffic {
     const { world } = this
     const reader = world.members()[0]!.process!
     for (const key of new Set([...this.attempts, ...this.watchers].map((each) => each.key))) {
-      const stored = await this.keyOf(reader, key)
+      const stored = await this.keyOf(key)
       const { on, destroyed } = world.ledger.of(stored)
       const reading = createRecords(reader.withStore).get(key, TEXT)
       const final = (await world.timeline.finish(reading, MINUTE_MS))?.versions.map(({ value }) => value) ?? []
@@ -145,12 +147,13 @@ export class RecordTraffic {
       .some(({ host, address }) => chord.view.table.get(host)?.member.addresses[0]?.[0] === address)
   }
 
-  private keyOf(process: Process, key: string): Promise<Key> {
-    return process.withStore(undefined, async ({ author }) => recordKey(author.address(AREAS.user, key).id))
+  private async keyOf(key: string): Promise<Key> {
+    this.author ??= new Author(await this.world.spaceKeys(), (length) => new Uint8Array(length))
+    return recordKey(this.author.address(AREAS.user, key).id)
   }
 
-  private async begin(process: Process, key: string, deleting: boolean, saw: string[]): Promise<Attempt> {
-    const destroyedBefore = this.world.ledger.of(await this.keyOf(process, key)).destroyed
+  private async begin(key: string, deleting: boolean, saw: string[]): Promise<Attempt> {
+    const destroyedBefore = this.world.ledger.of(await this.keyOf(key)).destroyed
     const attempt = { key, value: deleting ? undefined : `${key}/${this.attempts.length}`, saw, destroyedBefore }
     this.attempts.push(attempt)
     for (const [blind, running] of this.blind) if (running()) blind.blindUntil = this.attempts.length
