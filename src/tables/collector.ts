@@ -8,7 +8,7 @@ import type { Draft } from './draft.ts'
 import { FUTURE_MS, MAX_BATCH } from './limits.ts'
 import { Repinner } from './repinner.ts'
 import { dropOldSnapshots } from './snapshots.ts'
-import { commitsOf, isRemovedVolume, type State } from './state.ts'
+import { commitsOf, endingPinsBesides, isRemovedVolume, type State } from './state.ts'
 import type { Committed, TableStore, Transaction } from './store.ts'
 import { Tree } from './tree.ts'
 
@@ -116,14 +116,13 @@ export class Collector {
   private async destroyInTurn(store: RecordStore): Promise<void> {
     for (let pass = 0; pass < MAX_PASSES; pass++) {
       const { state } = await this.commit((draft) => {
-        const { pins, endingPins, rows, generation } = draft.state
+        const { pins, rows, generation } = draft.state
         if (pins.length === 0) return
         const empty = new Tree(rows.chunks, undefined)
         const emptied = { rows: empty, rowGaps: [], history: empty, historyGaps: [], littered: false, unwalked: [] }
         draft.amend({
           ...emptied,
-          pins: [],
-          endingPins: [...endingPins, ...pins],
+          ...lettingGo(draft, []),
           keepMs: 0,
           generation: generation + 1,
         })
@@ -141,12 +140,12 @@ export class Collector {
     const { table } = this
     const { endingPins } = start
     if (endingPins.length === 0) return start
-    const records = await table.pins.read(store, endingPins, true)
+    const records = await table.pins.read(store, [...new Set(endingPins.map(({ id }) => id))], true)
     const { state } = await table.head.readProven(store)
     const unlisted = records.filter(({ id }) => !state.pins.includes(id))
     await table.pins.end(store, unlisted, state)
     const done = await this.commit((draft) => {
-      draft.amend({ endingPins: draft.state.endingPins.filter((pin) => !endingPins.includes(pin)) })
+      draft.amend({ endingPins: endingPinsBesides(draft.state.endingPins, endingPins) })
     })
     return done.state
   }
@@ -188,13 +187,18 @@ export class Collector {
     await repinner.walk(start)
     await repinner.walk((await this.table.head.readProven(store)).state)
     const { state } = await this.commit(async (draft) => {
-      const { pins, endingPins } = draft.state
       if (!graceIsOver(store, draft.state, repinner.pin, graceMs)) return
       await repinner.catchUp(draft.state)
-      draft.amend({ pins: [repinner.pin], endingPins: [...endingPins, ...pins.slice(1)] })
+      draft.amend(lettingGo(draft, [repinner.pin]))
     })
     await this.endUnlisted(store, state)
   }
+}
+
+/** The change that leaves a table with only these pins, and marks the others to be ended. */
+function lettingGo({ state, dot }: Draft, pins: string[]): Partial<State> {
+  const ending = state.pins.filter((id) => !pins.includes(id)).map((id) => ({ id, atMs: dot.atMs }))
+  return { pins, endingPins: [...state.endingPins, ...ending] }
 }
 
 /** Lost chunks may yet turn up, under any of the table's pins. */

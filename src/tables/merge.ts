@@ -2,7 +2,7 @@ import type { RecordStore } from '../records/store.ts'
 import { coverage } from '../records/versions.ts'
 import type { Dot } from './chunks.ts'
 import { fillGaps, mergeTrees } from './merge-trees.ts'
-import { commitsOf, joinCommits, joinDots, type State } from './state.ts'
+import { commitsOf, endingPinsBesides, joinCommits, joinDots, type State } from './state.ts'
 import { Tree } from './tree.ts'
 
 type Archives = Pick<RecordStore, 'coverageOf'>
@@ -63,7 +63,7 @@ async function mergeTwo(archives: Archives, ours: State, theirs: State): Promise
     context: commits.dots,
     archives: commits.archives,
     pins: [...new Set([...ours.pins, ...theirs.pins])],
-    endingPins: [...new Set([...ours.endingPins, ...theirs.endingPins])],
+    endingPins: [...ours.endingPins, ...endingPinsBesides(theirs.endingPins, ours.endingPins)],
     littered: ours.littered || theirs.littered,
     lossAcceptedAtMs: Math.max(ours.lossAcceptedAtMs, theirs.lossAcceptedAtMs),
     unknownFields: new Map([...earlier.unknownFields, ...later.unknownFields]),

@@ -5,7 +5,7 @@ import { distinctArchives } from '../records/versions.ts'
 import { toHex } from '../ring/hash.ts'
 import type { Chunks, Dot, Link } from './chunks.ts'
 import { DEFAULT_GRACE_MS } from './limits.ts'
-import { Root, type Commits } from './pb/tables.ts'
+import { Root, type Commits, type EndingPin } from './pb/tables.ts'
 import { Tree } from './tree.ts'
 
 export type { Commits }
@@ -82,6 +82,10 @@ export function joinDots(dots: Dot[]): Dot[] {
     byActor.set(name, { actor: dot.actor, counter: Math.max(counter, dot.counter), atMs: Math.max(atMs, dot.atMs) })
   }
   return [...byActor.values()].sort((a, b) => b.atMs - a.atMs)
+}
+
+export function endingPinsBesides(pins: EndingPin[], others: EndingPin[]): EndingPin[] {
+  return pins.filter(({ id, atMs }) => !others.some((other) => other.id === id && other.atMs === atMs))
 }
 
 /** Only a volume keeps snapshots, and it stops only when it is removed. */
