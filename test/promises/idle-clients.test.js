@@ -1,7 +1,7 @@
 // Each node is given a small limit of connections, so that a dozen clients do what a thousand would.
 import { expect, onTestFinished, test } from 'vitest'
 import { ringstore } from '../../src/index.ts'
-import { app, folder, node, sessionOf, testnet, text } from '../support/nodes.js'
+import { app, folder, node, testnet, text } from '../support/nodes.js'
 
 const LIMIT = 8
 
@@ -26,7 +26,9 @@ async function crowd(store) {
 test('idle clients give way to a new member, and come back by themselves', async () => {
   const member = await crowdedMember()
   const clients = await crowd(member)
-  await expect.poll(() => sessionOf(member).rpc.connections()).toEqual({ open: 7, limit: 8, busy: 0, nearLimit: false })
+  await expect
+    .poll(async () => (await member.status()).connections)
+    .toEqual({ open: 7, limit: 8, busy: 0, nearLimit: false })
   const away = clients.filter(({ libp2p }) => libp2p.getConnections().length === 0)
   expect(away.length).toBeGreaterThanOrEqual(3)
 
@@ -51,7 +53,7 @@ test('when every client is watching, they take turns, each hears of a change, an
     watch(await node({ invite, listen: [] }), index).catch((error) => (heard[index] = error))
     await expect.poll(() => heard[index]).toBe('first')
   }
-  await expect.poll(() => sessionOf(member).rpc.connections().nearLimit).toBe(true)
+  await expect.poll(async () => (await member.status()).connections.nearLimit).toBe(true)
   await member.records.put('watched', 'second')
   await expect.poll(() => heard).toEqual(heard.map(() => 'second'))
 })

@@ -43,6 +43,7 @@ test('a ring of the first release is upgraded host after host, and calls nothing
   expect(await a.text('cat', known.file)).toBe(LARGE.toString().trim())
   expect(await a.run('kv', 'get', 'late')).toMatchObject({ status: 4, stderr: expect.stringMatching(OLDER) })
   expect(await a.run('cat', known.lateFile)).toMatchObject({ status: 4 })
+  for (const command of ['members', 'doctor']) expect((await a.run(command)).stdout).toMatch(/Finish the upgrade/)
   await a.text('kv', 'put', 'meanwhile', 'on the first host alone', '--min-copies', '1')
 
   await old.b.stop()

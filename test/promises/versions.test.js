@@ -6,7 +6,6 @@ import { everyMemberHas } from '../../src/chord/features.ts'
 import { NOTIFY } from '../../src/chord/methods.ts'
 import { keyOf } from '../../src/dhash/entry.ts'
 import { sha256, toHex } from '../../src/ring/hash.ts'
-import { memberVersion, versionStatus } from '../../src/service/versions.ts'
 import { ABSENT, app, expectReadable, folder, node, putMany, sessionOf, testnet, text } from '../support/nodes.js'
 
 const NOTE = {
@@ -75,16 +74,14 @@ test('a feature starts only when every member has it, and those that lag are nam
   const { nodes } = await testnet(3)
   const [first, second, last] = nodes
   const session = sessionOf(first)
-  const lagging = () =>
-    session.chord.view.table
-      .hosts()
-      .flatMap(({ member }) => memberVersion(session, member).lacks.map((feature) => [member.host, feature]))
+  const lagging = async () =>
+    (await first.survey()).members.flatMap(({ peerId, lacks }) => lacks.map((feature) => [peerId, feature]))
   await Promise.all([first, second].map(upgrade))
   await expect.poll(lagging).toEqual([[hostOf(last), 'notes']])
   expect(await everyMemberHas(session.chord, 'notes')).toBe(false)
   await upgrade(last)
   await expect.poll(() => everyMemberHas(session.chord, 'notes')).toBe(true)
-  expect(lagging()).toEqual([])
+  expect(await lagging()).toEqual([])
 })
 
 test('hosts settle beside entries of a kind that some do not know, and none of those is dropped or called absent', async () => {
@@ -110,7 +107,7 @@ test('hosts settle beside entries of a kind that some do not know, and none of t
   for (const upgraded of [older.slice(0, 1), older.slice(1)]) {
     await Promise.all(upgraded.map(upgrade))
     await settled(everyone)
-    const read = async ({ key }) => text(await sessionOf(writer).dhash.getState(key, { what: 'a note' }))
+    const read = async ({ key }) => text((await sessionOf(writer).dhash.getState(key, { what: 'a note' })).state)
     expect(await Promise.all(notes.map(read))).toEqual(notes.map(({ note }) => note))
   }
   await expect.poll(() => copiesOf(everyone, notes)).toEqual(new Set([3]))
@@ -156,7 +153,7 @@ test.each([
     const member = await node({ invite, dataDir: folder(), onNotice: (notice) => notices.push(notice) })
     await inPlaceOf(other, protocol)
 
-    await expect.poll(() => versionStatus(sessionOf(member)).otherVersions).toEqual([{ peerId, protocol }])
+    await expect.poll(async () => (await member.status()).otherVersions).toEqual([{ peerId, protocol }])
     expect(notices.filter((notice) => words.test(notice))).toHaveLength(1)
     await expect(member.records.put('key', 'value')).rejects.toThrow(words)
     await expect(node({ invite, joinTimeoutMs: 3000 })).rejects.toThrow(words)
@@ -167,7 +164,7 @@ test('a majority says "not found" only when too few hosts of another protocol ar
   const [reader, , , ...others] = (await testnet(5)).nodes
   const peerIds = others.map(hostOf)
   await Promise.all(others.map((other) => inPlaceOf(other, 3)))
-  await expect.poll(() => versionStatus(sessionOf(reader)).otherVersions).toHaveLength(2)
+  await expect.poll(async () => (await reader.status()).otherVersions).toHaveLength(2)
   // A node that is cut off writes nobody off, however long this lasts.
   expect((await reader.status()).cutOff).toBe(true)
   await expect(reader.blocks.has(ABSENT)).rejects.toThrow(/runs a newer Ringstore/)

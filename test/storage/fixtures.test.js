@@ -60,7 +60,10 @@ test.for(FORMATS)('a data folder of %s opens whole, and a new member can take ov
   expect(await (await heir.tables.openList('log', { codec: 'text' })).slice()).toEqual(['first'])
   expect(await (await heir.tables.openGraph('friends')).has('a', 'knows', 'b')).toBe(true)
 
-  expect((await heir.spaces.list()).map(({ name }) => name)).toEqual(['diary', 'work'])
+  // In format 1 a volume lives in the space of its name.
+  const spaces = format === 'format-1' ? ['diary', 'work'] : ['diary']
+  expect((await heir.spaces.list()).map(({ name }) => name)).toEqual(spaces)
+  expect((await heir.volumes.list()).map(({ name }) => name)).toEqual(['work'])
   const volume = await heir.volumes.open('work')
   expect(await volume.readFile('notes/plan.txt', 'utf8')).toBe('second draft')
   expect(await volume.stat('notes/plan.txt')).toMatchObject({ mode: 0o750, mtimeMs: 1_000_000, metadata: { by: 'me' } })
