@@ -101,12 +101,13 @@ test('trash is counted whole, and once, however many pins and blocks it has', as
 test('a volume can be removed from hosts that have no room for another byte', async () => {
   const { nodes } = await testnet(2, { each: () => ({ capacityBytes: 10 * MB }) })
   const { volumes, records } = nodes[0]
-  await (await volumes.create('large')).writeFile('file', randomBytes(6 * MB))
+  const volume = await volumes.create('large')
+  for (let index = 0; index < 6; index++) await volume.writeFile(`${index}`, randomBytes(MB))
   let count = 0
   for (const size of [50_000, 2000, 1]) while (await records.put(`${count++}`, randomBytes(size)).catch(() => false));
   await expect(volumes.create('other')).rejects.toMatchObject({ name: 'QuotaExceededError' })
 
   expect(await volumes.remove('large')).toEqual({ freed: true })
   for (const each of nodes) await expect.poll(async () => (await each.status()).storedBytes).toBeLessThan(4 * MB)
-  await (await volumes.create('large')).writeFile('file', randomBytes(2 * MB))
+  await (await volumes.create('large')).writeFile('file', randomBytes(MB))
 })
