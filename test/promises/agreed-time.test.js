@@ -24,11 +24,11 @@ async function ring(skewsMs, settings = {}) {
     done,
     hosts: [...machines],
     /** How far a node's agreed time is from the truth, in whole minutes, as a user's call would find it. */
-    async errorOf(machine) {
+    errorOf: async (machine) => {
       await done(clockOf(machine).synced())
       return Math.round((clockOf(machine).wallMs() - timeline.wallMs()) / MINUTE_MS) * MINUTE_MS + 0
     },
-    async start(machine, skewMs) {
+    start: async (machine, skewMs) => {
       machine.skewMs = skewMs
       await done(machine.start())
       await done(clockOf(machine).synced())
