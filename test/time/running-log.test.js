@@ -3,6 +3,7 @@ import { expect, test } from 'vitest'
 import { DAY_MS, MINUTE_MS } from '../../src/limits.ts'
 import { MAX_TIME_MARKS } from '../../src/time/limits.ts'
 import { RunningLog } from '../../src/time/running-log.ts'
+import { holds } from '../support/properties.js'
 
 const HOUR_MS = 60 * MINUTE_MS
 
@@ -14,7 +15,7 @@ test('no age is longer than the time that was run since, however the clock jumps
       { weight: 1, arbitrary: fc.integer({ min: -400 * DAY_MS, max: 0 }) },
     ),
   })
-  fc.assert(
+  return holds(
     fc.property(fc.array(spell, { minLength: 150, maxLength: 200 }), (spells) => {
       let [now, wallMs] = [0, Date.UTC(2030, 0)]
       const log = new RunningLog(() => now)
@@ -33,7 +34,7 @@ test('no age is longer than the time that was run since, however the clock jumps
       expect(dates.filter(({ atMs, madeAt }) => log.ageMs(atMs) > now - madeAt + 250)).toEqual([])
       expect(log.state().marks.length).toBeLessThanOrEqual(MAX_TIME_MARKS)
     }),
-    { numRuns: 50 },
+    50,
   )
 })
 
