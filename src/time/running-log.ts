@@ -2,7 +2,7 @@ import { SECOND_MS } from '../limits.ts'
 import { MAX_TIME_MARKS } from './limits.ts'
 import type { RunningTime, TimeMark } from './pb/time.ts'
 
-/** The two clocks may drift this far apart before a new mark is made. An age may be too long by as much. */
+/** The two clocks may drift this far apart before a new mark is made. Ages are cut short by as much, to allow for it. */
 const DRIFT_MS = SECOND_MS / 4
 
 /**
@@ -35,8 +35,9 @@ export class RunningLog {
   }
 
   /** The running time since the wall clock was last at or before that date. */
-  ageMs(atMs: number): number {
+  ageMs(dateMs: number): number {
     const { marks } = this
+    const atMs = dateMs + DRIFT_MS
     const index = marks.findLastIndex(({ wallMs }) => wallMs <= atMs)
     const [mark, next] = [marks[index], marks[index + 1]]
     const reachedAt = mark === undefined ? Infinity : mark.runMs + atMs - mark.wallMs

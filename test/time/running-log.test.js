@@ -30,8 +30,7 @@ test('no age is longer than the time that was run since, however the clock jumps
           dates.push({ atMs: wallMs, madeAt: now })
         }
       }
-      // Drift of a quarter of a second makes no mark.
-      expect(dates.filter(({ atMs, madeAt }) => log.ageMs(atMs) > now - madeAt + 250)).toEqual([])
+      expect(dates.filter(({ atMs, madeAt }) => log.ageMs(atMs) > now - madeAt)).toEqual([])
       expect(log.state().marks.length).toBeLessThanOrEqual(MAX_TIME_MARKS)
     }),
     50,
