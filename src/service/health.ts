@@ -55,7 +55,7 @@ function lossIn(losses: Loss[]): string | undefined {
   const gone = new Set(open.flatMap(({ cause, hosts }) => (cause === 'hosts' ? hosts : [])))
   if (gone.size === 0)
     return `Data is lost: the only copy of some of it was damaged. ${mend} Then run "losses --acknowledge".`
-  const part = `up to ${Math.min(100, Math.ceil(100 * extentOf(open).share))}% of it`
+  const part = `about ${Math.min(100, Math.ceil(100 * extentOf(open).share))}% of it`
   const cause = `Data may be lost: ${part} had its only copies on ${counted(gone.size, 'host that is', 'hosts that are')} gone or wiped.`
   return open.some(({ awaited }) => awaited.length > 0)
     ? `${cause} What is missing there is unavailable until you bring those hosts back, or give up on it with "losses --acknowledge".`

@@ -35,7 +35,7 @@ export function warningsOfNode(peerId: string, self: boolean, condition: NodeCon
     warn('connections', 'is using over 80% of the connections that it may have, and will soon refuse peers.', advice)
   }
   if (backgroundErrors > 0) {
-    const last = lastError === undefined ? '' : ` The last was: ${lastError}`
+    const last = lastError === undefined ? '' : ` The last was "${lastError}".`
     const text = `has had ${counted(backgroundErrors, 'error')} in background work since it started.${last}`
     warn('errors', text, 'Its log has them.')
   }

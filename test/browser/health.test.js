@@ -19,7 +19,7 @@ test('the dashboard shows warnings, and says that data is lost until that is ack
   await node.forget(doomed.libp2p.peerId.toString())
   node.libp2p.services.store.run.session.onError(new Error('<b>EIO</b>'))
   await textOf('#health').toMatch(/^Data may be lost/)
-  await textOf('#warnings').toContain('The last was: <b>EIO</b>')
+  await textOf('#warnings').toContain('The last was "<b>EIO</b>"')
   expect(await page.title()).toBe('Ringstore: data lost')
 
   await node.losses.acknowledge()

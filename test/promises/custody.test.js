@@ -1,8 +1,9 @@
 // The ring's own count of copies, judged by where the copies really are.
 import * as fc from 'fast-check'
-import { expect, test } from 'vitest'
+import { expect, onTestFinished, test, vi } from 'vitest'
 import { ArcMap } from '../../src/dhash/custody/arc-map.ts'
 import { idOf } from '../../src/dhash/entry.ts'
+import { Fetcher } from '../../src/dhash/fetcher.ts'
 import { inArc } from '../../src/ring/id.ts'
 import { BlockTraffic } from '../../src/sim/block-traffic.ts'
 import { converge, forgetTheDead } from '../../src/sim/checks.ts'
@@ -91,6 +92,24 @@ test('no loss is listed while hosts die two at a time, join and leave, nor by a 
   expect(world.members().flatMap((member) => custodyOf(member).book.list.entries())).toEqual([])
   expect(await traffic.readAll()).toEqual([])
   expect(world.violations).toEqual([])
+})
+
+test('while one host has the only copy, nothing is called absent without hearing from it', async () => {
+  const { world, traffic, timeline } = await ringOf(1, 7)
+  const [{ key }] = traffic.written
+  const { on } = world.ledger.of(key)
+  const [survivor, ...others] = world.members().filter(({ host }) => on.has(host))
+  const { chord, dhash } = world.members().find(({ host }) => !on.has(host)).process
+  // Repair is so slow that it has not come to this entry.
+  const slow = vi.spyOn(Fetcher.prototype, 'obtain').mockImplementation(async (_, items) => items.map(() => false))
+  onTestFinished(() => slow.mockRestore())
+  for (const machine of others) kill(machine)
+  await timeline.run(2 * MINUTE_MS)
+  expect(chord.writtenOff()).toHaveLength(2)
+
+  survivor.crash(true)
+  const reading = timeline.finish(dhash.get(key, { what: 'the block' }), MINUTE_MS)
+  await expect(reading).rejects.toThrow(/only copies may be on/)
 })
 
 test('a map of arcs gives each id the value that was last set for it', () => {

@@ -52,7 +52,7 @@ test('when three of six hosts are forgotten, every report says that data is lost
   const page = async (path) => fetch((await watcher.json('status')).http + path)
   await expect.poll(async () => (await page('/metrics')).text()).toMatch(/^ringstore_missing_copies\{.*\} [1-9]/m)
   await watcher.text('forget', '--lost')
-  const lost = expect.stringMatching(/Data may be lost: up to \d+% of it .* "losses --acknowledge"/)
+  const lost = expect.stringMatching(/Data may be lost: about \d+% of it .* "losses --acknowledge"/)
   expect(await watcher.run('members')).toMatchObject({ status: 1, stdout: lost })
   await expect(survivor.blocks.get(cid)).rejects.toMatchObject({ name: 'NotFoundError' })
 

@@ -21,8 +21,8 @@ test('errors in background work are logged once, counted and shown, and a host t
   failing.mockRestore()
   expect(notices.filter((line) => line.includes('EIO'))).toEqual(['Background work failed: EIO: i/o error, read'])
   const shown = async (asker) => examineHealth((await asker.survey()).health).map(({ text }) => text)
-  expect(await shown(first)).toContainEqual(expect.stringMatching(/^This node has had \d+ errors .* EIO/))
-  expect(await shown(second)).toContainEqual(expect.stringMatching(/^Host .* has had \d+ errors .* EIO/))
+  expect(await shown(first)).toContainEqual(expect.stringMatching(/^This node has had \d+ errors .*EIO/))
+  expect(await shown(second)).toContainEqual(expect.stringMatching(/^Host .* has had \d+ errors .*EIO/))
   expect((await shown(await clientOf(first))).join()).toMatch(/^(?!.*EIO).*errors in background work/)
 })
 
