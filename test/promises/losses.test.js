@@ -3,7 +3,8 @@ import { copyFileSync, readdirSync, statSync, writeFileSync } from 'node:fs'
 import { randomBytes } from 'node:crypto'
 import { join } from 'node:path'
 import { expect, onTestFinished, test } from 'vitest'
-import { ABSENT, clientOf, expectReadable, folder, node, putMany, testnet, text } from '../support/nodes.js'
+import { readAccess } from '../../src/http/access.ts'
+import { ABSENT, clientOf, expectReadable, folder, node, putMany, sessionOf, testnet, text } from '../support/nodes.js'
 import { LOOPBACK, Workspace } from '../support/processes.js'
 
 const SOON = { repairDelayMs: 1000 }
@@ -42,14 +43,15 @@ test('when three of six hosts are forgotten, every report says that data is lost
   const { nodes } = await testnet(5)
   const watcher = await workspace.folder().start(...LOOPBACK, '--join', await nodes[0].invite())
   const blocks = await putMany(nodes[0], 60)
-  await expect.poll(async () => (await watcher.run('members')).stdout).toMatch(/All data has its 3 copies/)
+  await expect.poll(async () => (await nodes[0].status()).members).toBe(6)
+  await expectState(nodes[0], 'safe')
   const placed = await Promise.all(blocks.map(async ({ cid }) => ({ cid, ...(await nodes[0].trace({ cid })) })))
   const { cid, holders } = placed.find((block) => block.holders.every((peerId) => nodes.map(idOf).includes(peerId)))
   const survivor = nodes.find((member) => !holders.includes(idOf(member)))
   await stop(nodes.filter((member) => holders.includes(idOf(member))))
 
   await expect.poll(async () => (await watcher.run('members')).status).toBe(1)
-  const page = async (path) => fetch((await watcher.json('status')).http + path)
+  const page = async (path) => fetch((await readAccess(watcher.dataDir)).url + path)
   await expect.poll(async () => (await page('/metrics')).text()).toMatch(/^ringstore_missing_copies\{.*\} [1-9]/m)
   await watcher.text('forget', '--lost')
   const lost = expect.stringMatching(/Data may be lost: about \d+% of it .* "losses --acknowledge"/)
@@ -104,8 +106,7 @@ test('what only written-off hosts have is unavailable and never absent, and the 
 })
 
 test('a holder that was away does not vouch for an arc whose other holders were then written off', async () => {
-  // Nobody is written off until the away holder is back.
-  const { holding, rest, restart } = await ringAround({ cid: ABSENT }, 5, { repairDelayMs: 4000 })
+  const { holding, rest, restart } = await ringAround({ cid: ABSENT }, 5)
   const [away, ...others] = holding
   const [reader] = rest
   await away.stop()
@@ -116,7 +117,12 @@ test('a holder that was away does not vouch for an arc whose other holders were 
     await expect.poll(async () => (await member.status()).lost).toEqual([idOf(away)])
   }
   await stop(others)
-  await restart(away)
+  // The repair delay is cut short only now, so that the holder which was away is never written off itself.
+  for (const member of [await restart(away), ...rest]) {
+    const { chord } = sessionOf(member)
+    Object.assign(chord.parts.settings, SOON)
+    chord.retrySilent()
+  }
   await expectWrittenOff(reader, others)
   await expectState(reader, 'lost')
   await expect(reader.blocks.get(ABSENT)).rejects.toMatchObject({ name: 'UnavailableError' })
