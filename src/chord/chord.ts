@@ -176,7 +176,10 @@ export class Chord implements Ring, Router {
     if (!afresh && (this.news.whole || this.view.covers(id))) return this.successors(id)
     const { owner, successors } = await learnAround(this.parts, id, { unconfirmed: !afresh, signal, visit })
     // Only the news tells a client who has gone.
-    if (afresh && this.self === undefined) await this.news.read(owner).catch(this.parts.onError)
+    if (afresh && this.self === undefined) {
+      await this.news.read(owner).catch(this.parts.onError)
+      if (this.news.whole) return this.successors(id)
+    }
     return successors.map((member) => towards(id, member))
   }
 
