@@ -127,7 +127,7 @@ export class Faults {
     this.restartLater(machine, durationMs)
   }
 
-  private kill(machine: Machine): void {
+  kill(machine: Machine): void {
     machine.crash(this.world.timeline.random() < 0.5)
     machine.retired = true
     this.world.ledger.destroy(machine.host)

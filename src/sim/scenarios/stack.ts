@@ -49,9 +49,6 @@ export async function runStack({ seed }: SimInput): Promise<SimResult> {
   const setting = { world, facts, people, public: dice.random() < 0.6 }
   // Each history has only some workloads and some kinds of fault, since one can hide what another would show.
   const workloads = sample(dice, WORKLOADS, dice.pick([1, 1, 1, 2])!).map((create) => create(setting))
-  const hosts = dice.pick([1, 2, 3, 3, 3, 3, 3, 4, 4, 5, 5, 6])!
-  const names = workloads.map(({ model }) => model.name)
-  trace.push(JSON.stringify({ hosts, workloads: names, public: setting.public, ...world.settings }))
   const faults = new Faults(world, MAX_MACHINES)
   const life = lifeFaults(world, faults)
   const kinds = [
@@ -64,6 +61,11 @@ export async function runStack({ seed }: SimInput): Promise<SimResult> {
     // Whoever joins has the older version.
     kinds.push('join')
   }
+
+  // A disaster needs hosts enough to take every copy of something, and to leave a ring.
+  const hosts = dice.pick(kinds.includes('disaster') ? [5, 6] : [1, 2, 3, 3, 3, 3, 3, 4, 4, 5, 6])!
+  const names = workloads.map(({ model }) => model.name)
+  trace.push(JSON.stringify({ hosts, workloads: names, public: setting.public, ...world.settings }))
 
   await world.populate(hosts)
   const clients = Array.from({ length: CLIENTS }, () => world.add({ client: true }))

@@ -1,5 +1,6 @@
 import { DAY_MS, MINUTE_MS, SECOND_MS } from '../../limits.ts'
 import { sample } from '../../time/clock.ts'
+import { forgetTheDead } from '../checks.ts'
 import type { Faults } from '../faults.ts'
 import type { Machine } from '../machine.ts'
 import type { World } from '../world.ts'
@@ -52,6 +53,13 @@ export function lifeFaults(world: World, faults: Faults): Faults['kinds'] {
       faults.each(sample(timeline, running(), timeline.between(1, 3)), 'restarts', (machine) =>
         faults.outage(machine, SECOND_MS),
       ),
+    disaster: () => {
+      const settled = world.members().filter(({ process }) => process!.chord.self!.phase === 'settled')
+      const count = Math.min(world.settings.replicas, settled.length - 2)
+      // The operator does what the hosts cannot do for themselves when half of them have gone.
+      timeline.after(MINUTE_MS, () => forgetTheDead(world))
+      return faults.each(sample(timeline, settled, Math.max(0, count)), 'burns', (machine) => faults.kill(machine))
+    },
     upgrade: () => {
       const older = running().filter(({ newer }) => !newer)
       const chosen = timeline.random() < 0.5 ? older : sample(timeline, older, 2)
