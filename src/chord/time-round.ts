@@ -70,15 +70,23 @@ export class TimeRound {
       this.answers.push({ member, reply, at })
   }
 
-  /** One reading for each voter, as of now. The time that an answer spent on its way is left out, so none is ahead. */
+  /** The answers, as of now. The time that one spent on its way is left out, so none is ahead. */
+  replies(): (TimeReply & { member: Member })[] {
+    const now = this.clock.now()
+    return this.answers.map(({ member, reply, at }) => ({
+      ...reply,
+      member,
+      clockMs: reply.clockMs + now - at,
+      agreedMs: reply.agreedMs + now - at,
+    }))
+  }
+
+  /** One reading for each voter, as of now. */
   readings(own: Reading): Reading[] {
     const { voterOf } = this
-    const now = this.clock.now()
     const byVoter = new Map(this.self === undefined ? [] : [[voterOf(this.self), [own]]])
-    for (const { member, reply, at } of this.answers) {
-      const reading = { ...reply, clockMs: reply.clockMs + now - at, agreedMs: reply.agreedMs + now - at }
+    for (const { member, ...reading } of this.replies())
       byVoter.set(voterOf(member), [...(byVoter.get(voterOf(member)) ?? []), reading])
-    }
     return [...byVoter.values()].map((group) => {
       const agreedMs = majorityOf(group, group.length)?.agreedMs
       return agreedMs === undefined ? bestOf(group) : { clockMs: agreedMs, agreedMs, standing: STANDING.checked }

@@ -54,9 +54,11 @@ export class Timekeeper {
   private waiting: Promise<void> | undefined
   private inDoubt = true
   private confirmed = false
+  /** A majority has given the time since this node started, and the ring has not shrunk to one since. */
+  private grounded = false
   private askedAt = -Infinity
   /** A base is the agreed time less the monotonic one, so it changes only when the agreed time steps. */
-  private saved = { baseMs: -Infinity, at: -Infinity, wrong: false }
+  private saved = { baseMs: -Infinity, at: -Infinity, wrong: false, grounded: false }
   private decidedBaseMs: number | undefined
   private saidOffsetMs = 0
 
@@ -86,10 +88,7 @@ export class Timekeeper {
   async attach(ring: Chord): Promise<void> {
     this.ring = ring
     await this.load()
-    ring.handle(TIME, async ({ wantsMarks }) => ({
-      ...this.clock.reading(),
-      running: wantsMarks ? this.clock.running() : undefined,
-    }))
+    ring.handle(TIME, async ({ wantsMarks }) => this.clock.reply(wantsMarks))
     ring.onChange(() => {
       const voters = Math.min(ring.view.table.size, CONSULTED_CLOCKS)
       if (!this.confirmed || voters !== this.round?.voters) this.routine.wake()
@@ -183,15 +182,18 @@ export class Timekeeper {
     // On the small side of a large ring's partition, the hosts that answer are no fair sample.
     const majority = this.ring!.cutOff ? undefined : round.majority(own)
     this.confirmed = majority !== undefined
+    this.grounded = this.confirmed || (this.grounded && !round.alone)
     if (majority !== undefined) {
       clock.set(majority.agreedMs, true)
-      clock.prove(open ? Math.min(majority.provenMs, own.clockMs) : majority.provenMs)
     } else if (round.alone) {
       clock.set(own.clockMs >= EARLIEST_MS ? own.clockMs : own.agreedMs, true)
     } else if (round.answered > 0) {
       const readings = round.readings(own)
       clock.set(offerOf(open ? nearestOf(readings, own.clockMs) : bestOf(readings)), true)
     } else clock.set(clock.unaidedMs(), false)
+    clock.learnLeaps(round.replies())
+    if (majority !== undefined) clock.prove(open ? Math.min(majority.provenMs, own.clockMs) : majority.provenMs)
+    else if (!this.grounded) clock.guess()
     if (round.answered > 0) clock.borrow(this.confirmed || (open && round.voters > 1) ? [] : round.runningTimes())
     this.report(round)
     this.saveIfDue()
@@ -234,10 +236,11 @@ export class Timekeeper {
   }
 
   private saveIfDue(): void {
-    const { clock, saved } = this
+    const { clock, saved, grounded } = this
     const { agreedMs, standing } = clock.reading()
-    const state = { baseMs: agreedMs - clock.now(), at: clock.now(), wrong: standing === STANDING.wrong }
-    const changed = Math.abs(state.baseMs - saved.baseMs) > WRONG_CLOCK_MS || state.wrong !== saved.wrong
+    const state = { baseMs: agreedMs - clock.now(), at: clock.now(), wrong: standing === STANDING.wrong, grounded }
+    const stepped = Math.abs(state.baseMs - saved.baseMs) > WRONG_CLOCK_MS
+    const changed = stepped || state.wrong !== saved.wrong || grounded !== saved.grounded
     if (!changed && state.at - saved.at < CONSULT_MS / 2) return
     this.saved = state
     void this.save()

@@ -1,6 +1,7 @@
 import type { Cancel, Clock } from './clock.ts'
+import { Leaps } from './leaps.ts'
 import { CLOSE_ENOUGH_MS, EARLIEST_MS, JUMP, WRONG_CLOCK_MS } from './limits.ts'
-import type { RunningTime, SavedTime } from './pb/time.ts'
+import type { RunningTime, SavedTime, TimeReply } from './pb/time.ts'
 import type { RingClock } from './ring-clock.ts'
 import { RunningLog } from './running-log.ts'
 import { STANDING, type Reading } from './vote.ts'
@@ -16,6 +17,7 @@ export interface TimeSource extends Pick<RingClock, 'synced' | 'doubt'> {
  * offset, and when that clock jumps the offset takes up the jump, so the agreed time runs on as if nothing had happened.
  */
 export class AgreedClock implements RingClock {
+  private readonly leaps = new Leaps()
   private offsetMs = 0
   private standing: number = STANDING.unchecked
   /** Both of the machine's clocks, when they were last read. */
@@ -25,6 +27,8 @@ export class AgreedClock implements RingClock {
   /** Added to the monotonic clock, these give the last time that the ring agreed on, and the last that a majority proved. */
   private sharedBaseMs = -Infinity
   private provenBaseMs = -Infinity
+  /** Likewise the last time that this node guessed. There is none once a majority has answered. */
+  private guessedBaseMs: number | undefined
   private log: RunningLog
   private borrowed: RunningLog[] = []
 
@@ -56,12 +60,15 @@ export class AgreedClock implements RingClock {
   wallMs(): number {
     const wallMs = this.ownMs() - Math.round(this.offsetMs)
     this.log.note(wallMs)
+    this.noteLeapTo(wallMs)
     return wallMs
   }
 
   provenAgeMs(atMs: number): number {
     const apparentMs = this.wallMs() - atMs
-    const byMajority = this.provenBaseMs + this.now() - atMs
+    // A date from before any ring is from a machine that had lost its clock, so it may be yesterday's. Zero is no date.
+    const isBogus = atMs > 0 && atMs < EARLIEST_MS
+    const byMajority = isBogus ? 0 : this.leaps.timeBetween(atMs, this.provenBaseMs + this.now())
     const byHosts = this.borrowed.length === 0 ? 0 : Math.min(...this.borrowed.map((log) => log.ageMs(atMs)))
     return Math.max(0, Math.min(apparentMs, Math.max(byMajority, byHosts, this.log.ageMs(atMs))))
   }
@@ -75,7 +82,14 @@ export class AgreedClock implements RingClock {
     this.source.doubt()
   }
 
-  /** What this node would tell another. */
+  /** What this host tells a node that asks for the time. */
+  reply(wantsMarks: boolean): TimeReply {
+    const reading = this.reading()
+    const running = wantsMarks ? this.running() : undefined
+    return { ...reading, running, leaps: this.leaps.all, guessing: this.guessedBaseMs !== undefined }
+  }
+
+  /** This node's own vote. */
   reading(): Reading {
     const agreedMs = this.wallMs()
     return { clockMs: this.last.ownMs, agreedMs, standing: this.standing }
@@ -102,6 +116,21 @@ export class AgreedClock implements RingClock {
   /** A majority has said that it is at least this late. */
   prove(provenMs: number): void {
     this.provenBaseMs = provenMs - this.now()
+    this.guessedBaseMs = undefined
+    this.leaps.endAt(this.wallMs())
+  }
+
+  /** Nothing shows that the time which was just set is not behind, and things are about to be dated by it. */
+  guess(): void {
+    this.guessedBaseMs = this.wallMs() - this.now()
+  }
+
+  /** Takes in the leaps that these hosts have made, and those that they will make when they learn the time. */
+  learnLeaps(replies: TimeReply[]): void {
+    const wallMs = this.wallMs()
+    const behind = replies.filter(({ guessing, agreedMs }) => guessing && wallMs - agreedMs > WRONG_CLOCK_MS)
+    const coming = behind.map(({ agreedMs }) => ({ fromMs: agreedMs, toMs: wallMs }))
+    this.leaps.add([...replies.flatMap(({ leaps }) => leaps), ...coming])
   }
 
   /** A client may live for a second, so it counts on the running time of the hosts. All of them have to show an age. */
@@ -109,23 +138,35 @@ export class AgreedClock implements RingClock {
     this.borrowed = running.map((state) => new RunningLog(() => this.now(), state))
   }
 
-  running(): RunningTime {
+  save(): SavedTime {
+    const sharedMs = Math.max(0, this.sharedBaseMs + this.now())
+    const running = this.running()
+    const guessedMs = this.guessedBaseMs === undefined ? undefined : this.guessedBaseMs + this.now()
+    return { running, sharedMs, wrong: this.standing === STANDING.wrong, leaps: this.leaps.all, guessedMs }
+  }
+
+  /** Takes up where a host left off. Time has not gone back since, whatever its clock says. */
+  restore({ running, sharedMs, wrong, leaps, guessedMs }: SavedTime): void {
+    const ownMs = this.ownMs()
+    this.log = new RunningLog(() => this.now(), running)
+    this.sharedBaseMs = sharedMs - this.now()
+    this.leaps.add(leaps)
+    if (guessedMs !== undefined) this.guessedBaseMs = guessedMs - this.now()
+    if (wrong || this.isImpossible(ownMs)) this.standing = STANDING.wrong
+    if (this.isImpossible(ownMs)) this.offsetMs = ownMs - Math.max(sharedMs, EARLIEST_MS)
+  }
+
+  private running(): RunningTime {
     this.wallMs()
     return this.log.state()
   }
 
-  save(): SavedTime {
-    const sharedMs = Math.max(0, this.sharedBaseMs + this.now())
-    return { running: this.running(), sharedMs, wrong: this.standing === STANDING.wrong }
-  }
-
-  /** Takes up where a host left off. Time has not gone back since, whatever its clock says. */
-  restore({ running, sharedMs, wrong }: SavedTime): void {
-    const ownMs = this.ownMs()
-    this.log = new RunningLog(() => this.now(), running)
-    this.sharedBaseMs = sharedMs - this.now()
-    if (wrong || this.isImpossible(ownMs)) this.standing = STANDING.wrong
-    if (this.isImpossible(ownMs)) this.offsetMs = ownMs - Math.max(sharedMs, EARLIEST_MS)
+  private noteLeapTo(wallMs: number): void {
+    if (this.guessedBaseMs === undefined) return
+    const fromMs = this.guessedBaseMs + this.now()
+    if (wallMs - fromMs <= WRONG_CLOCK_MS) return
+    this.leaps.add([{ fromMs, toMs: wallMs }])
+    this.guessedBaseMs = wallMs - this.now()
   }
 
   private isImpossible(ownMs: number): boolean {

@@ -16,6 +16,8 @@ export const NOTABLE_LEAP_MS = 21 * DAY_MS
 export const JUMP = { ms: 2 * SECOND_MS, share: 0.1 }
 /** Each restart or sleep adds one. With this many, merging the closest makes an age short by a fraction of itself. */
 export const MAX_TIME_MARKS = 64
+/** Each restart or sleep of a host with no majority adds one. They travel with every answer, so they are few. */
+export const MAX_LEAPS = 16
 
 /** How many clocks a node consults. In a larger ring, four that agree stand for a majority. */
 export const CONSULTED_CLOCKS = 7

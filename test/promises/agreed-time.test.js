@@ -135,6 +135,55 @@ test('a lone host that starts in 1970 goes on from the last time that it knew', 
 })
 
 test.for([
+  ['a year behind', () => -YEAR_MS, false],
+  ['a year behind, and set at a restart', () => -YEAR_MS, true],
+  ['in 1970', (timeline) => -timeline.wallMs(), false],
+])('what a lone host dated while it was %s is not old when a majority comes', async ([, errorOn, isSet]) => {
+  const { world, timeline, hosts, errorOf, start } = await ring([errorOn(new World(1).timeline)])
+  const [founder] = hosts
+  const [datedMs, writtenAt] = [clockOf(founder).wallMs(), timeline.now()]
+  await timeline.run(10 * MINUTE_MS)
+  if (isSet) {
+    founder.crash(true)
+    await start(founder, 0)
+  }
+  const joiners = [await start(world.add(), 0), await start(world.add(), 0)]
+  await timeline.run(10 * MINUTE_MS)
+  const laterMs = timeline.wallMs()
+  // The one host that saw it all need not be there to tell.
+  founder.crash(true)
+  for (const host of joiners) {
+    host.crash(true)
+    await start(host, 0)
+  }
+  await timeline.run(20 * MINUTE_MS)
+  for (const node of [...joiners, await start(world.add({ client: true }), 0)]) {
+    expect(await errorOf(node)).toBe(0)
+    expect(clockOf(node).provenAgeMs(datedMs)).toBeLessThanOrEqual(timeline.now() - writtenAt)
+    expect(clockOf(node).provenAgeMs(laterMs)).toBeGreaterThan(19 * MINUTE_MS)
+  }
+})
+
+test('what a host dated while it had lost its clock and the others were off is not old when they return', async () => {
+  const { timeline, hosts, errorOf, start } = await ring([0, 0, 0])
+  for (const host of hosts) host.crash(true)
+  await timeline.run(30 * DAY_MS)
+  await start(hosts[0], -timeline.wallMs())
+  const [datedMs, writtenAt] = [clockOf(hosts[0]).wallMs(), timeline.now()]
+  for (const host of hosts.slice(1)) await start(host, 0)
+  await timeline.run(10 * MINUTE_MS)
+  for (const host of hosts) {
+    expect(await errorOf(host)).toBe(0)
+    expect(clockOf(host).provenAgeMs(datedMs)).toBeLessThanOrEqual(timeline.now() - writtenAt)
+  }
+})
+
+test('a majority does not take a date in 1970 for an old one', async () => {
+  const { timeline, hosts } = await ring([0, 0])
+  for (const host of hosts) expect(clockOf(host).provenAgeMs(DAY_MS)).toBeLessThanOrEqual(timeline.now())
+})
+
+test.for([
   [2, 1],
   [5, 2],
   [3, 2],
