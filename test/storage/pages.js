@@ -25,6 +25,14 @@ export function pagesByKind(dataDir) {
   return pages
 }
 
+/** All of a table's pages of one type, in the order of their rows. */
+export function pagesOf(dataDir, table, type) {
+  const index = new DatabaseSync(indexOf(dataDir))
+  const rows = index.prepare('SELECT pageno FROM dbstat WHERE name = ? AND pagetype = ? ORDER BY path').all(table, type)
+  index.close()
+  return rows.map(({ pageno }) => pageno)
+}
+
 export function zeroPage(dataDir, page) {
   const file = openSync(indexOf(dataDir), 'r+')
   writeSync(file, Buffer.alloc(PAGE_BYTES), 0, PAGE_BYTES, (page - 1) * PAGE_BYTES)

@@ -40,7 +40,7 @@ export class Rebuild {
   #allEntriesKept = true
 
   constructor(db: DatabaseSync, sources: Sources) {
-    const { remains, state, files, inUse } = sources
+    const { remains, state, files } = sources
     this.#sources = sources
     this.#db = db
     this.#before = remains.all<Counters>('SELECT * FROM counters')?.[0] ?? {}
@@ -48,9 +48,7 @@ export class Rebuild {
     db.prepare('UPDATE counters SET commits = ?').run(commits)
     this.#tables = new Tables(db)
     this.#nextNumber = files.reduce((next, { number }) => Math.max(next, number + 1), this.#before.nextNumber ?? 0)
-    const unsettled = new Set(inUse.unsettled)
-    for (const file of files)
-      if (file.number < inUse.nextNumber && !unsettled.has(file.number)) this.#unclaimed.set(nameOf(file), file)
+    for (const file of files) this.#unclaimed.set(nameOf(file), file)
   }
 
   run(): Omit<Rebuilt, 'reason'> {
@@ -121,7 +119,11 @@ export class Rebuild {
 
   /** Files whose entries are lost. A file's name has its key, and by that its labels may still be found. */
   *#gatherFiles(): Generator<number> {
-    const { remains } = this.#sources
+    const { remains, inUse } = this.#sources
+    // A put that is under way indexes or removes its own file. One that has just been committed has claimed it already.
+    const unsettled = new Set(inUse.unsettled)
+    for (const [name, { number }] of this.#unclaimed)
+      if (number >= inUse.nextNumber || unsettled.has(number)) this.#unclaimed.delete(name)
     const discarded = 'SELECT lower(hex(key)) AS key, file AS number FROM discarded'
     for (const file of remains.rows<Omit<FoundFile, 'path'>>(discarded)) {
       if (this.#unclaimed.delete(nameOf(file))) this.#tables.discard(file)
@@ -133,11 +135,14 @@ export class Rebuild {
       if (found !== undefined) this.#tables.strays.add({ key, body: { number, lengthBytes: found.size } })
       yield 0
     }
+    const { failures } = remains
     const places = `SELECT ${DIGITS} AS digits, lower(hex(key)) AS hex FROM places`
     for (const { digits, hex } of remains.rows<{ digits: Label; hex: Key }>(places)) {
       this.#tables.strays.label(hex, digits)
       yield 0
     }
+    // A block with only some of its pins would be freed when those end, while another still needs it.
+    if (remains.failures > failures) this.#tables.strays.forgetLabels()
   }
 
   #mergeValues(stateIsNewer: boolean): { values: Map<string, Uint8Array>; valuesLost: boolean } {

@@ -18,6 +18,7 @@ type Row = {
 export class Strays {
   readonly #add: StatementSync
   readonly #label: StatementSync
+  readonly #forgetLabels: StatementSync
   readonly #first: StatementSync
   readonly #hasFile: StatementSync
   readonly #remove: StatementSync
@@ -25,6 +26,7 @@ export class Strays {
   constructor(db: DatabaseSync) {
     this.#add = db.prepare(`INSERT OR IGNORE INTO strays VALUES (NULL, ?, ?, ?, '', ?, ?, ?)`)
     this.#label = db.prepare(`UPDATE strays SET labels = labels || ? || ' ' WHERE key = ?`)
+    this.#forgetLabels = db.prepare(`UPDATE strays SET labels = ''`)
     this.#first = db.prepare('SELECT * FROM strays ORDER BY id LIMIT ?')
     this.#hasFile = db.prepare('SELECT 1 FROM strays WHERE key = ? AND file = ?')
     this.#remove = db.prepare('DELETE FROM strays WHERE id = ?')
@@ -38,6 +40,10 @@ export class Strays {
 
   label(key: Key, label: Label): void {
     this.#label.run(label, key)
+  }
+
+  forgetLabels(): void {
+    this.#forgetLabels.run()
   }
 
   /** About one batch of them. */
