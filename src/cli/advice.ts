@@ -17,10 +17,10 @@ export function describeWithAdvice(error: unknown, command: Command | undefined)
     if (!canLower) return cause
     return `${cause} To accept fewer copies, ${minCopies === undefined ? 'add --min-copies 1' : 'lower --min-copies'}.`
   }
-  if (has('--allow-stale') && allowStale !== true)
+  if (has('--allow-stale') && allowStale !== true && minCopies !== 1)
     return `${cause} To take the last state that can be reached, add --allow-stale.`
   // A volume is read before it is written, and --min-copies lets that read go without proof.
-  if (canLower && minCopies === undefined && command.parent?.name() === 'volume')
+  if (canLower && minCopies === undefined && allowStale !== true && command.parent?.name() === 'volume')
     return `${cause} To go on with the hosts that answer, add --min-copies 1.`
   return cause
 }

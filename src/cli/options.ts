@@ -18,8 +18,9 @@ export function spaceOption(): Option {
   return new Option('--space <name|token>', meaning).argParser(parseNonEmpty)
 }
 
-export function minCopiesOption(): Option {
-  const meaning = `how many hosts must flush the write (default: ${WRITE_QUORUM}, or 1 in a ring of one)`
+export function minCopiesOption(
+  meaning = `how many hosts must flush the write (default: ${WRITE_QUORUM}, or 1 in a ring of one)`,
+): Option {
   return new Option('--min-copies <n>', meaning).argParser(parseWholeNumber(1, MAX_REPLICAS))
 }
 

@@ -113,7 +113,7 @@ test('with one of two hosts asleep, --min-copies 1 lets a volume be written, and
   const withOne = (...args) => awake.json('volume', ...args, '--min-copies', '1')
   expect(await withOne('push', folder, 'work')).toMatchObject({ conflicts: [], failed: [] })
   const copy = workspace.path('copy')
-  await awake.text('volume', 'pull', 'work', copy, '--allow-stale')
+  expect(await awake.run('volume', 'pull', 'work', copy, '--min-copies', '1')).toMatchObject(exited(0, /may be stale/))
   expect(filesIn(copy)).toEqual(files)
   expect(await withOne('restore', 'work', snapshot)).toEqual({ changed: 2, stale: true })
   for (const command of ['prune', 'rm']) {

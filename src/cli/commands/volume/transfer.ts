@@ -16,7 +16,7 @@ import { nodeVolume, paramsToWrite, warnIfWrittenBlind, type VolumeParams } from
 import { machineParts } from './sync-parts.ts'
 
 type PushFlags = Omit<PushOptions, 'confirm'> & { yes?: boolean; minCopies?: number }
-type PullFlags = PullOptions & { allowStale?: boolean }
+type PullFlags = PullOptions & { allowStale?: boolean; minCopies?: number }
 
 export function pushCommand(parent: Command, context: Context): void {
   parent
@@ -65,11 +65,13 @@ export function pullCommand(parent: Command, context: Context): void {
     .option('--delete', 'also delete here what has been deleted from the volume')
     .option('--force', 'give up local changes: replace edited files, and with --delete remove new ones')
     .addOption(allowStaleOption())
+    .addOption(minCopiesOption('with 1, go on with the hosts that answer, as --allow-stale does'))
     .option('-n, --dry-run', 'list what would change, and change nothing')
     .action(async (volume: string, folder: string, flags: PullFlags) => {
       keepHeapSmall()
       const root = rootOf(folder, context.dataDir, false)
-      const params = { volume, allowStale: flags.allowStale }
+      // The number itself is not passed on: a volume that is opened to be written looks empty if no copy is in reach.
+      const params = { volume, allowStale: flags.allowStale === true || flags.minCopies === 1 }
       const [info, losses] = await Promise.all([context.call('volumeOpen', { params }), context.call('volumeLosses')])
       const parts = { ...machineParts(context), volume: nodeVolume(context, params, info), losses }
       const report = await pull(parts, root, flags)
