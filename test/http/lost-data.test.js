@@ -3,6 +3,7 @@ import { expect, onTestFinished, test, vi } from 'vitest'
 import { BLOCK } from '../../src/blocks/kind.ts'
 import { keyOf } from '../../src/dhash/entry.ts'
 import { Gateways } from '../../src/http/gateways.ts'
+import { MOUNT_HEADER } from '../../src/http/mount/protocol.ts'
 import { sdkFor, send } from '../gateways/support/clients.js'
 import { folder, node, sessionOf } from '../support/nodes.js'
 
@@ -38,4 +39,9 @@ test('data that the ring has lost is an error of the node, and never said to be 
   await member.stop()
   member = await node({ dataDir })
   expect(await statuses('chunks', '0')).toEqual([500, 500, 500])
+
+  const asked = encodeURIComponent(JSON.stringify({ volume: 'chunks', call: 'stat', args: { path: '0' } }))
+  const headers = { authorization: `Bearer ${credentials.secretAccessKey}`, [MOUNT_HEADER]: asked }
+  const toMount = await send(gateways.urls.webdav, '/', { method: 'POST', headers })
+  expect(JSON.parse(toMount.text)).toMatchObject({ code: 'EIO' })
 })
