@@ -91,7 +91,9 @@ export class Timekeeper {
     ring.handle(TIME, async ({ wantsMarks }) => this.clock.reply(wantsMarks))
     ring.onChange(() => {
       const voters = Math.min(ring.view.table.size, CONSULTED_CLOCKS)
-      if (!this.confirmed || voters !== this.round?.voters) this.routine.wake()
+      // A founder stops guessing as soon as it can, since any leap until then is lost to the whole ring's ages.
+      if (this.round?.alone === true && voters > 1) this.routine.wake(0)
+      else if (!this.confirmed || voters !== this.round?.voters) this.routine.wake()
     })
   }
 

@@ -1,5 +1,5 @@
 import type { Cancel, Clock } from './clock.ts'
-import { Leaps } from './leaps.ts'
+import { leapOver, Leaps } from './leaps.ts'
 import { CLOSE_ENOUGH_MS, EARLIEST_MS, JUMP, WRONG_CLOCK_MS } from './limits.ts'
 import type { RunningTime, SavedTime, TimeReply } from './pb/time.ts'
 import type { RingClock } from './ring-clock.ts'
@@ -117,7 +117,7 @@ export class AgreedClock implements RingClock {
   prove(provenMs: number): void {
     this.provenBaseMs = provenMs - this.now()
     this.guessedBaseMs = undefined
-    this.leaps.endAt(this.wallMs())
+    this.leaps.endAt(this.wallMs() + CLOSE_ENOUGH_MS)
   }
 
   /** Nothing shows that the time which was just set is not behind, and things are about to be dated by it. */
@@ -129,7 +129,7 @@ export class AgreedClock implements RingClock {
   learnLeaps(replies: TimeReply[]): void {
     const wallMs = this.wallMs()
     const behind = replies.filter(({ guessing, agreedMs }) => guessing && wallMs - agreedMs > WRONG_CLOCK_MS)
-    const coming = behind.map(({ agreedMs }) => ({ fromMs: agreedMs, toMs: wallMs }))
+    const coming = behind.map(({ agreedMs }) => leapOver(agreedMs, wallMs))
     this.leaps.add([...replies.flatMap(({ leaps }) => leaps), ...coming])
   }
 
@@ -165,7 +165,7 @@ export class AgreedClock implements RingClock {
     if (this.guessedBaseMs === undefined) return
     const fromMs = this.guessedBaseMs + this.now()
     if (wallMs - fromMs <= WRONG_CLOCK_MS) return
-    this.leaps.add([{ fromMs, toMs: wallMs }])
+    this.leaps.add([leapOver(fromMs, wallMs)])
     this.guessedBaseMs = wallMs - this.now()
   }
 

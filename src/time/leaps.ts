@@ -1,5 +1,10 @@
-import { MAX_LEAPS } from './limits.ts'
+import { CLOSE_ENOUGH_MS, MAX_LEAPS } from './limits.ts'
 import type { Leap } from './pb/time.ts'
+
+/** It is made a little longer, since other nodes' agreed times differ from this one's by up to that much. */
+export function leapOver(fromMs: number, toMs: number): Leap {
+  return { fromMs, toMs: toMs + CLOSE_ENOUGH_MS }
+}
 
 /**
  * The spans of time that the agreed time has leapt over while no majority stood behind it. A host may have been off for
