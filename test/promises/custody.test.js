@@ -4,6 +4,7 @@ import { expect, onTestFinished, test, vi } from 'vitest'
 import { ArcMap } from '../../src/dhash/custody/arc-map.ts'
 import { idOf } from '../../src/dhash/entry.ts'
 import { Fetcher } from '../../src/dhash/fetcher.ts'
+import { Sync } from '../../src/dhash/sync.ts'
 import { inArc } from '../../src/ring/id.ts'
 import { BlockTraffic } from '../../src/sim/block-traffic.ts'
 import { converge, forgetTheDead } from '../../src/sim/checks.ts'
@@ -102,7 +103,9 @@ test('while one host has the only copy, nothing is called absent without hearing
   const { chord, dhash } = world.members().find(({ host }) => !on.has(host)).process
   // Repair is so slow that it has not come to this entry.
   const slow = vi.spyOn(Fetcher.prototype, 'obtain').mockImplementation(async (_, items) => items.map(() => false))
-  onTestFinished(() => slow.mockRestore())
+  // Sync may be done with what it compared earlier, and a host must not be counted on the strength of that.
+  const done = vi.spyOn(Sync.prototype, 'finished', 'get').mockReturnValue(true)
+  onTestFinished(() => [slow, done].forEach((spy) => spy.mockRestore()))
   for (const machine of others) kill(machine)
   await timeline.run(2 * MINUTE_MS)
   expect(chord.writtenOff()).toHaveLength(2)

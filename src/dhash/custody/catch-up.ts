@@ -48,7 +48,7 @@ async function caughtUpWith(parts: HostParts, other: Member, arcs: Arc[], mayFet
   try {
     for (const [index, { count = 0 }] of (await compare(parts, other, spans)).entries()) {
       const { arc } = spans[index]!
-      if (count === 0 || (mayFetch && (await pull(parts, other, arc, count)))) done.push(arc)
+      if (count === 0 || (mayFetch && (await pull(parts, other, arc, count)).complete)) done.push(arc)
     }
   } catch (error) {
     if (!(error instanceof UnreachableError || error instanceof BusyError)) parts.onError(error)
