@@ -24,14 +24,17 @@ export class ArcMap<Value> {
 
   /** The pieces that make up an arc, clockwise. */
   within(arc: Arc): Piece<Value>[] {
-    return unwrapped(arc).flatMap(({ after, through }) => {
-      const first = after === LAST_ID ? 0 : countWhile(this.runs, (run) => run.through <= after)
-      const runs = this.runs.slice(first, this.indexOf(through) + 1)
-      return runs.map((run, index) => ({
-        arc: { after: runs[index - 1]?.through ?? after, through: index === runs.length - 1 ? through : run.through },
-        value: run.value,
-      }))
-    })
+    const pieces: Piece<Value>[] = []
+    for (let { after, through } of unwrapped(arc)) {
+      let index = after === LAST_ID ? 0 : countWhile(this.runs, (run) => run.through <= after)
+      do {
+        const run = this.runs[index++]!
+        const end = run.through < through ? run.through : through
+        pieces.push({ arc: { after, through: end }, value: run.value })
+        after = end
+      } while (after !== through)
+    }
+    return pieces
   }
 
   set(arc: Arc, value: Value | undefined): void {

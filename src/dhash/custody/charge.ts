@@ -10,7 +10,7 @@ export interface Charge extends Share {
   /** Stands for the arc's successors, and how they stand. */
   hosts: string
   /** Its state when nothing was left to do. Most changes in the ring leave most arcs so. */
-  restingAt?: string | undefined
+  restingAt?: State | undefined
 }
 
 /** The charges for this host's new shares. One lasts while the arc stays the same, and this host a keeper or not. */
@@ -28,8 +28,18 @@ export function replanned(charges: Iterable<Charge>, shares: Share[], ring: Ring
   )
 }
 
-export function stateOf({ arc, hosts }: Charge, records: CustodyRecords): string {
-  return `${hosts}|${records.stampOf(arc)}`
+/** An arc's hosts and its record. The two are long, so they are not joined into one string. */
+export interface State {
+  hosts: string
+  stamp: string
+}
+
+export function stateOf({ arc, hosts }: Charge, records: CustodyRecords): State {
+  return { hosts, stamp: records.stampOf(arc) }
+}
+
+export function isResting({ arc, hosts, restingAt }: Charge, records: CustodyRecords): boolean {
+  return restingAt?.hosts === hosts && restingAt.stamp === records.stampOf(arc)
 }
 
 /** Has the record compared with every host again. */

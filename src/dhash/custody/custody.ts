@@ -11,7 +11,7 @@ import { includes, staying } from '../placement.ts'
 import { divide, type Share } from '../shares.ts'
 import type { Piece } from './arc-map.ts'
 import { catchUp } from './catch-up.ts'
-import { mayRest, reopen, replanned, stateOf, type Charge } from './charge.ts'
+import { isResting, mayRest, reopen, replanned, stateOf, type Charge } from './charge.ts'
 import { DamageWatch } from './damage-watch.ts'
 import { Exchange } from './exchange.ts'
 import { MAX_OPEN_LOSSES, QUICK_ROUNDS, REPORT_WAIT_MS, REVIEW_MS, SLOWEST_RECHECK_MS } from './limits.ts'
@@ -30,7 +30,7 @@ import {
 import { LossBook } from './loss-book.ts'
 import { ACKNOWLEDGED, OPEN, RECOVERED, roughly } from './loss-list.ts'
 import { CUSTODY } from './methods.ts'
-import { custodians, CustodyRecords, fromWire, toWire, type Custodians } from './records.ts'
+import { custodians, CustodyRecords, toWire, type Custodians } from './records.ts'
 import { newLife, Trustees, unasked } from './trustees.ts'
 
 const SAVED_RECORDS = 'custody'
@@ -177,7 +177,7 @@ export class Custody {
     const settled = ring.self!.phase === 'settled'
     const { life, arcs } = ArcRecords.decode((await holdings.engine.getMeta(SAVED_RECORDS)) ?? new Uint8Array(0))
     await this.book.load()
-    for (const piece of arcs) this.records.merge(fromWire(piece))
+    for (const piece of arcs) this.records.merge(this.records.fromWire(piece))
     const intact = life !== 0 && holdings.damage.lostEntries === 0
     this.trustees.ownLife = intact ? life : newLife(clock, damaged || life !== 0)
     if (intact) this.saved = `${life}/${this.records.version}`
@@ -197,7 +197,7 @@ export class Custody {
     const { wanted, records } = this
     this.busyUntil = Math.min(Math.max(this.busyUntil, clock.now()) + SECOND_MS, clock.now() + 2 * QUICK_MS)
     await this.load()
-    const open = [...this.charges].filter((charge) => charge.restingAt !== stateOf(charge, records))
+    const open = [...this.charges].filter((charge) => !isResting(charge, records))
     await this.share(open)
     const informed = open.filter((charge) => this.mayChange(charge))
     for (const charge of informed) this.change(charge, (lineage) => lineage)
@@ -328,7 +328,7 @@ export class Custody {
     // In an open ring any stranger could write a record, and so stop every proof in its arcs.
     if (leaseMs !== undefined) return []
     return lineages
-      .filter((lineage) => !this.isGivenUp(lineage))
+      .filter((lineage) => copiesLeft(lineage, this.trustees.fateOf) < placement.quorum && !this.isGivenUp(lineage))
       .flatMap((lineage) => mustBeHeard(lineage, this.trustees.fateOf, placement.quorum))
       .flatMap(({ host }) => (host === ring.self!.host ? [] : host))
   }

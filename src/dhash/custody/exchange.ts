@@ -4,14 +4,20 @@ import type { Arc } from '../../ring/id.ts'
 import type { Host, Member } from '../../ring/member.ts'
 import { Budget } from '../../time/budget.ts'
 import type { Parts } from '../parts.ts'
-import type { ArcRecords, Trustee } from '../pb/custody.ts'
+import type { ArcRecords, Lineage } from '../pb/custody.ts'
 import { digestOfMembers, includes } from '../placement.ts'
 import type { Charge } from './charge.ts'
 import { ARCS_PER_MESSAGE, HOSTS_AT_ONCE } from './limits.ts'
 import { trusteesOf } from './lineage.ts'
 import { CUSTODY } from './methods.ts'
-import { fromWire, toWire, type CustodyRecords } from './records.ts'
+import { toWire, type CustodyRecords } from './records.ts'
 import type { Trustees } from './trustees.ts'
+
+/** A host with which a record is compared. That is done again when the circumstances change. */
+interface Partner {
+  other: Member
+  circumstances: string
+}
 
 /** Keeps an arc's custody record the same on all hosts of its scope, so that it outlasts the holders. */
 export class Exchange {
@@ -26,7 +32,7 @@ export class Exchange {
   answer({ life, arcs }: ArcRecords, caller: Host): ArcRecords {
     if (arcs.length > ARCS_PER_MESSAGE)
       throw new InvalidInputError(`At most ${ARCS_PER_MESSAGE} custody records can be compared at once.`)
-    const theirs = arcs.map(fromWire)
+    const theirs = arcs.map((piece) => this.records.fromWire(piece))
     for (const piece of theirs) this.records.merge(piece)
     this.noteLife(caller, life, theirs)
     return { life: this.trustees.ownLife, arcs: theirs.flatMap((piece) => this.records.newerThan(piece)).map(toWire) }
@@ -67,7 +73,7 @@ export class Exchange {
       for (let start = 0; start < pieces.length; start += ARCS_PER_MESSAGE) {
         const ours = pieces.slice(start, start + ARCS_PER_MESSAGE)
         const reply = await parts.ring.call(other, CUSTODY, { life: trustees.ownLife, arcs: ours.map(toWire) })
-        for (const piece of reply.arcs) records.merge(fromWire(piece))
+        for (const piece of reply.arcs) records.merge(records.fromWire(piece))
         this.noteLife(other.host, reply.life, ours)
       }
       return true
@@ -78,16 +84,17 @@ export class Exchange {
   }
 
   /** A keeper deals with the whole scope and with the hosts that the record names. The rest ask once, and are then told. */
-  private due({ arc, kept, compared }: Charge): { other: Member; circumstances: string }[] {
+  private due({ arc, kept, compared }: Charge): Partner[] {
     if (!kept && compared.size > 0) return []
     const { ring, placement } = this.parts
     const successors = ring.successors(arc.through)
     const keepers = placement.keepers(successors)
-    const named = kept ? this.namedIn(arc).flatMap(({ host }) => ring.sighting(host)?.member ?? []) : []
+    const trustees = kept ? this.records.lineagesIn(arc).flatMap(trusteesOf) : []
+    const named = trustees.flatMap(({ host }) => ring.sighting(host)?.member ?? [])
     const counted = kept ? [...keepers, ...named] : keepers.slice(0, 1)
     // If another keeper has failed, it may have told only some hosts of its last change.
     const company = digestOfMembers(keepers, 'hostTag')
-    const due = new Map<Host, { other: Member; circumstances: string }>()
+    const due = new Map<Host, Partner>()
     for (const other of kept ? [...counted, ...placement.scope(successors)] : counted) {
       const { host, phase, number } = other
       if (host === ring.self!.host || phase === 'left' || ring.sighting(host)?.standing !== 'live') continue
@@ -98,15 +105,9 @@ export class Exchange {
     return [...due.values()]
   }
 
-  private namedIn(arc: Arc): Trustee[] {
-    return this.records.lineagesIn(arc).flatMap(trusteesOf)
-  }
-
   private noteLife(host: Host, life: number, pieces: { arc: Arc }[]): void {
-    this.trustees.heard(
-      host,
-      life,
-      pieces.flatMap(({ arc }) => this.namedIn(arc)),
-    )
+    const listed: Lineage[] = []
+    for (const { arc } of pieces) listed.push(...this.records.lineagesIn(arc))
+    this.trustees.heard(host, life, listed)
   }
 }

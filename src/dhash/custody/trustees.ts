@@ -3,7 +3,7 @@ import type { Ring } from '../../chord/routing.ts'
 import type { Host } from '../../ring/member.ts'
 import type { Clock } from '../../time/clock.ts'
 import type { Lineage, Trustee } from '../pb/custody.ts'
-import { nameOf, tidied, type Fate } from './lineage.ts'
+import { nameOf, tidied, trusteesOf, type Fate } from './lineage.ts'
 
 /** Stands in for the life of a host that has not been asked. */
 const ANY_LIFE = 0
@@ -44,11 +44,13 @@ export class Trustees {
     return { ...unasked(host), life: this.lifeOf(host) ?? ANY_LIFE }
   }
 
-  /** A host has said which store it has. Any other store of it among these trustees is gone. */
-  heard(host: Host, life: number, listed: Trustee[]): void {
+  /** A host has said which store it has. Any other store of it that these lineages name is gone. */
+  heard(host: Host, life: number, lineages: Lineage[]): void {
     this.lives.set(host, { life, number: this.ring.sighting(host)?.member.number ?? 0 })
-    for (const trustee of listed)
-      if (trustee.host === host && !matches(trustee.life, life)) this.wiped.add(nameOf(trustee))
+    for (const lineage of lineages) {
+      for (const trustee of trusteesOf(lineage))
+        if (trustee.host === host && !matches(trustee.life, life)) this.wiped.add(nameOf(trustee))
+    }
   }
 
   /** Whether a host that was written off has since said that it has the same store. */
