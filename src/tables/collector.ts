@@ -1,4 +1,4 @@
-import { UnavailableError } from '../errors.ts'
+import { NotFoundError, UnavailableError } from '../errors.ts'
 import { MINUTE_MS } from '../limits.ts'
 import type { RecordStore } from '../records/store.ts'
 import { Routine } from '../time/routine.ts'
@@ -10,11 +10,11 @@ import { Repinner } from './repinner.ts'
 import { dropOldSnapshots } from './snapshots.ts'
 import { commitsOf, endingPinsBesides, isRemovedVolume, type State } from './state.ts'
 import type { Committed, TableStore, Transaction } from './store.ts'
-import { Tree } from './tree.ts'
 
 const SLOWEST_CHECK_MS = 60 * MINUTE_MS
 /** How often a step starts over because another writer's commit has brought an older pin back. */
 const MAX_PASSES = 3
+const COLLECTING = { proven: true, frees: true }
 
 /**
  * Frees what a table no longer reaches, by moving all that it does reach to a new pin, and then ending the old one.
@@ -66,7 +66,7 @@ export class Collector {
         if (littered && pins.length === 1 && clock.provenAgeMs(generationAtMs) >= graceMs)
           await this.startGeneration(store, draft)
       })
-      if (isRemovedVolume(state)) return this.destroyInTurn(store)
+      if (isRemovedVolume(state)) return this.destroy(undefined)
       await this.endUnlisted(store, state)
       if (state.pins.length < 2) return
       const repinner = this.repinner(store, state)
@@ -96,7 +96,7 @@ export class Collector {
         const repinner = this.repinner(store, state)
         const kept = await files()
         await repinner.files(kept)
-        await this.startGrace(store, repinner, state, kept.length > 0)
+        await this.startGrace(store, repinner, state, kept.length > 0).catch(heldUpByLoss)
         await this.endOlderPins(store, repinner, state, 0)
         ;({ state } = await this.table.head.readProven(store))
       }
@@ -107,29 +107,30 @@ export class Collector {
 
   /**
    * Empties the table, snapshots and all, and ends its pins. What another writer commits to a table at the same time
-   * stays. What it commits to a volume goes too.
+   * stays. What it commits to a volume goes too. It takes its place among this node's writes as soon as it is called.
    */
-  destroy(store: RecordStore): Promise<void> {
-    return this.turns.run('', () => this.destroyInTurn(store))
-  }
-
-  private async destroyInTurn(store: RecordStore): Promise<void> {
+  async destroy(signal: AbortSignal | undefined): Promise<void> {
+    const { table } = this
     for (let pass = 0; pass < MAX_PASSES; pass++) {
-      const { state } = await this.commit((draft) => {
-        const { pins, rows, generation } = draft.state
-        if (pins.length === 0) return
-        const empty = new Tree(rows.chunks, undefined)
-        const emptied = { rows: empty, rowGaps: [], history: empty, historyGaps: [], littered: false, unwalked: [] }
-        draft.amend({
-          ...emptied,
-          ...lettingGo(draft, []),
-          keepMs: 0,
-          generation: generation + 1,
-        })
-      })
-      const after = await this.endUnlisted(store, state)
+      const { state } = await table.commit(signal, empty, COLLECTING)
+      const after = await table.host.withStore(signal, async (store) =>
+        this.endStrays(store, await this.endUnlisted(store, state)),
+      )
       if (!isRemovedVolume(after) || after.pins.length === 0) return
     }
+  }
+
+  /** Ends the pins that no root names, because the commit that made them failed, or its writer died. */
+  private async endStrays(store: RecordStore, start: State): Promise<State> {
+    const inForce = await this.table.pins.inForce(store)
+    if (inForce.every((id) => start.pins.includes(id))) return start
+    const { state } = await this.commit((draft) => {
+      const { pins, endingPins, generation } = draft.state
+      const strays = inForce.filter((id) => !pins.includes(id)).map((id) => ({ id, atMs: draft.dot.atMs }))
+      // The writer may only be slow. It stores its blocks again if it finds a generation beyond the one that it began.
+      if (strays.length > 0) draft.amend({ endingPins: [...endingPins, ...strays], generation: generation + 2 })
+    })
+    return this.endUnlisted(store, state)
   }
 
   /**
@@ -140,7 +141,7 @@ export class Collector {
     const { table } = this
     const { endingPins } = start
     if (endingPins.length === 0) return start
-    const records = await table.pins.read(store, [...new Set(endingPins.map(({ id }) => id))], true)
+    const records = await table.pins.read(store, [...new Set(endingPins.map(({ id }) => id))], true).catch(notEndedYet)
     const { state } = await table.head.readProven(store)
     const unlisted = records.filter(({ id }) => !state.pins.includes(id))
     await table.pins.end(store, unlisted, state)
@@ -151,7 +152,7 @@ export class Collector {
   }
 
   private commit<T>(run: Transaction<T>): Promise<Committed<T>> {
-    return this.table.commit(undefined, run, { proven: true, frees: true })
+    return this.table.commit(undefined, run, COLLECTING)
   }
 
   private repinner(store: RecordStore, { pins }: State): Repinner {
@@ -161,7 +162,7 @@ export class Collector {
   private async startGeneration(store: RecordStore, draft: Draft): Promise<void> {
     const { pins, generation } = draft.state
     draft.amend({
-      pins: [await this.table.pins.create(store, { frees: true }), ...pins],
+      pins: [(await this.table.pins.create(store, { frees: true })).id, ...pins],
       generation: generation + 1,
       generationAtMs: Math.floor(store.wallMs()),
       littered: false,
@@ -188,15 +189,35 @@ export class Collector {
     await repinner.walk((await this.table.head.readProven(store)).state)
     const { state } = await this.commit(async (draft) => {
       if (!graceIsOver(store, draft.state, repinner.pin, graceMs)) return
-      await repinner.catchUp(draft.state)
+      await repinner.walk(draft.state)
       draft.amend(lettingGo(draft, [repinner.pin]))
     })
     await this.endUnlisted(store, state)
   }
 }
 
+function empty(draft: Draft): void {
+  const { pins, generation } = draft.state
+  draft.clear()
+  if (pins.length > 0)
+    draft.amend({ ...lettingGo(draft, []), littered: false, unwalked: [], keepMs: 0, generation: generation + 1 })
+}
+
+/** Proof of a pin takes more hosts than proof of a table, so this step can fail when all before it have worked. */
+function notEndedYet(error: unknown): never {
+  if (!(error instanceof UnavailableError)) throw error
+  const done = 'The removal has taken effect, but its space is not in the trash yet. Repeat it when the hosts are back.'
+  throw new UnavailableError(`${done} ${error.message}`, error)
+}
+
+function heldUpByLoss(error: unknown): never {
+  if (!(error instanceof NotFoundError)) throw error
+  const advice = 'Check the volume, and write again or remove what is missing. Until then its space cannot be freed.'
+  throw Object.assign(new NotFoundError(`The ring has lost part of the present files. ${advice}`), { code: 'ELOST' })
+}
+
 /** The change that leaves a table with only these pins, and marks the others to be ended. */
-function lettingGo({ state, dot }: Draft, pins: string[]): Partial<State> {
+function lettingGo({ state, dot }: Draft, pins: string[]): Pick<State, 'pins' | 'endingPins'> {
   const ending = state.pins.filter((id) => !pins.includes(id)).map((id) => ({ id, atMs: dot.atMs }))
   return { pins, endingPins: [...state.endingPins, ...ending] }
 }

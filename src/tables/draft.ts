@@ -45,6 +45,8 @@ export class Draft {
   needsPin = false
   /** The files that its changes name, each with the pin that it was stored under, or with none if it is borrowed. */
   readonly files: { file: Uint8Array; pin: string | undefined }[] = []
+  /** The commits that wrote the cells which this one replaces. */
+  readonly replaced: Dot[] = []
   private rowsChanged = false
   private removes = false
   private addedBytes = 0
@@ -79,7 +81,8 @@ export class Draft {
 
   async rows(): Promise<Tree> {
     const onLost = (link: Link): unknown => this.lost.rows.push(link)
-    const rows = await edit(this.state.rows, [...this.pending.values()], { onLost })
+    const onReplaced = ({ cells }: Row): unknown => this.replaced.push(...cells.map(({ dot }) => dot))
+    const rows = await edit(this.state.rows, [...this.pending.values()], { onLost }, onReplaced)
     this.pending.clear()
     this.state = { ...this.state, rows }
     return rows
@@ -105,6 +108,16 @@ export class Draft {
     this.state = { ...this.state, rows: await edit(rows, [], { cut: [link], onLost }) }
     this.lost.rows.push(link)
     return true
+  }
+
+  /** Removes every row and snapshot, lost or not, and the changes that earlier calls have made to this draft. */
+  clear(): void {
+    const empty = new Tree(this.start.chunks, undefined)
+    this.pending.clear()
+    this.lost.rows = []
+    this.lost.history = []
+    this.state = { ...this.state, rows: empty, rowGaps: [], history: empty, historyGaps: [] }
+    this.start = empty
   }
 
   /** Gives up, for good, the lost rows that have been cut out. */
@@ -140,12 +153,11 @@ export class Draft {
     }
   }
 
-  amend(fields: Partial<State>): void {
+  amend(fields: Partial<Omit<State, 'rows'>>): void {
     const { keepMs, graceMs } = this.state
     this.state = { ...this.state, ...fields }
     if (this.state.keepMs !== keepMs) this.state.keepSetAtMs = fields.keepSetAtMs ?? this.dot.atMs
     if (this.state.graceMs !== graceMs) this.state.graceSetAtMs = fields.graceSetAtMs ?? this.dot.atMs
-    this.start = fields.rows ?? this.start
     this.amended = true
   }
 

@@ -17,11 +17,14 @@ export interface Losses {
   onLost(link: Link): void
 }
 
+/** Hears of each row that an edit replaces or removes. */
+type OnReplaced = (row: Row) => void
+
 /**
  * The tree with these rows in place of those with their keys. One with no cells removes its key. The keys have to be
  * distinct. New chunks stay in memory.
  */
-export async function edit(tree: Tree, rows: Row[], losses?: Losses): Promise<Tree> {
+export async function edit(tree: Tree, rows: Row[], losses?: Losses, onReplaced?: OnReplaced): Promise<Tree> {
   const cut = losses?.cut ?? []
   if (rows.length === 0 && cut.length === 0) return tree
   const { chunks } = tree
@@ -38,7 +41,7 @@ export async function edit(tree: Tree, rows: Row[], losses?: Losses): Promise<Tr
     const chunk = link && (await open(link))
     const height = link?.height ?? 0
     if (chunk === undefined || height === 0) {
-      let links = pack({ rows: splice(chunk?.rows ?? [], edits), children: [] }, 0)
+      let links = pack({ rows: splice(chunk?.rows ?? [], edits, onReplaced), children: [] }, 0)
       for (let above = 1; above <= height; above++) links = pack({ rows: [], children: links }, above)
       return links
     }
@@ -80,13 +83,16 @@ export async function edit(tree: Tree, rows: Row[], losses?: Losses): Promise<Tr
   return new Tree(chunks, top)
 }
 
-function splice(rows: Row[], edits: Row[]): Row[] {
+function splice(rows: Row[], edits: Row[], onReplaced: OnReplaced | undefined): Row[] {
   const spliced: Row[] = []
   let copied = 0
   for (const row of edits) {
     const place = countWhile(rows, ({ key }) => compare(key, row.key) < 0)
     while (copied < place) spliced.push(rows[copied++]!)
-    if (place < rows.length && compare(rows[place]!.key, row.key) === 0) copied++
+    if (place < rows.length && compare(rows[place]!.key, row.key) === 0) {
+      onReplaced?.(rows[place]!)
+      copied++
+    }
     if (row.cells.length > 0) spliced.push(row)
   }
   return spliced.concat(rows.slice(copied))

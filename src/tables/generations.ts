@@ -1,10 +1,14 @@
 import type { WriteOptions } from '../dhash/write.ts'
 import { describePin, factsOf, writePin, type PinRecord } from '../pins/pin-record.ts'
-import type { SpacePins } from '../pins/pins.ts'
+import { asFarAsKnown, checkPinOptions, type SpacePins } from '../pins/pins.ts'
+import { AREAS } from '../records/kind.ts'
 import { readRecord, type RecordStore } from '../records/store.ts'
 import type { Opened } from '../records/versions.ts'
 import { fromHex, toHex } from '../ring/hash.ts'
 import { commitsOf, type State } from './state.ts'
+
+const KEY_PREFIX_DIGITS = 32
+const RANDOM_KEY_BYTES = 16
 
 /**
  * The pins of one table's generations. Each commit writes a version of its pin that names the commit, and only someone
@@ -13,11 +17,24 @@ import { commitsOf, type State } from './state.ts'
 export class GenerationPins {
   constructor(
     private readonly pins: SpacePins,
+    private readonly tableName: string,
     private readonly label: string,
   ) {}
 
-  async create(store: RecordStore, options: WriteOptions): Promise<string> {
-    return (await this.pins.begin(store, { ...options, name: this.label })).id
+  create(store: RecordStore, options: WriteOptions): Promise<PinRecord> {
+    const { author } = store
+    const facts = { name: this.label, node: this.pins.node, createdAtMs: Math.floor(store.wallMs()) }
+    checkPinOptions(facts)
+    const address = author.address(AREAS.pin, this.keyPrefix(store) + toHex(author.randomBytes(RANDOM_KEY_BYTES)))
+    return writePin(store, { ...address, versions: [] }, facts, options)
+  }
+
+  /** The ids of those that are in force and in reach, whether or not a root names them. */
+  async inForce(store: RecordStore): Promise<string[]> {
+    const ids: string[] = []
+    for await (const record of asFarAsKnown(store.list(AREAS.pin, this.keyPrefix(store), undefined), () => undefined))
+      if (describePin(store, record).state !== 'removed') ids.push(record.id)
+    return ids
   }
 
   /** With `certain`, it fails unless it has every acknowledged version. A pin whose record is lost gives nothing. */
@@ -50,6 +67,11 @@ export class GenerationPins {
       await writePin(store, record, { ...factsOf(store, whole), commit: undefined }, { removed: true })
     })
     await Promise.all(ended)
+  }
+
+  /** The keys of a table's pins begin alike, so that a pin can be found though its writer died before naming it. */
+  private keyPrefix({ author }: RecordStore): string {
+    return author.address(AREAS.table, this.tableName).id.slice(0, KEY_PREFIX_DIGITS)
   }
 }
 

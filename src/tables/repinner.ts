@@ -46,12 +46,7 @@ export class Repinner {
    * The rows must be whole. A snapshot need not be: one from a writer that was long cut off lacks what was freed
    * meanwhile, and must not hold up collection for as long as it is kept.
    */
-  walk(state: Pick<State, 'rows' | 'history'>): Promise<void> {
-    return this.catchUp(state)
-  }
-
-  /** The same, for a state that has had only a few commits since the last walk, and so takes no time to speak of. */
-  async catchUp({ rows, history }: Pick<State, 'rows' | 'history'>): Promise<void> {
+  async walk({ rows, history }: Pick<State, 'rows' | 'history'>): Promise<void> {
     this.inHistory = false
     await this.tree('rows', rows.top)
     // Chunks and rows are taken from the last, so each snapshot is close to the tree before it.

@@ -2,6 +2,7 @@ import { raceSignal } from 'race-signal'
 import { worstOf, type Receipt, type WriteOptions } from '../dhash/write.ts'
 import { UnavailableError, unlessUnavailable } from '../errors.ts'
 import { MAX_WAITING_CALLS } from '../limits.ts'
+import type { PinRecord } from '../pins/pin-record.ts'
 import type { SpacePins } from '../pins/pins.ts'
 import { ACTOR_BYTES } from '../records/kind.ts'
 import { degradedIf, type RecordStore, type WithStore } from '../records/store.ts'
@@ -13,7 +14,7 @@ import { GenerationPins } from './generations.ts'
 import { Head, type Reading } from './head.ts'
 import { FUTURE_MS, MAX_GROUP_CALLS } from './limits.ts'
 import { Repinner, type BlocksOf } from './repinner.ts'
-import { commitsOf, type State } from './state.ts'
+import { commitsOf, joinDots, type Commits, type State } from './state.ts'
 
 /** What a table needs of its space. */
 export interface TableHost {
@@ -77,7 +78,7 @@ export class TableStore {
     label: string,
   ) {
     this.head = new Head(host.withStore, name, label.slice(1, -1).slice(0, 100))
-    this.pins = new GenerationPins(host.pins, label)
+    this.pins = new GenerationPins(host.pins, name, label)
     this.collector = new Collector(this)
   }
 
@@ -91,8 +92,9 @@ export class TableStore {
       this.clock = store.dhash.parts.clock
       const reading = await (allowStale === true ? this.head.read(store) : this.head.readProven(store))
       checkReached(reading, w)
+      // The read is right whether or not the ring takes back the commit that it has lost.
       if (reading.unsaved && !this.committing && store.author.keys.writable)
-        await unlessUnavailable(this.commit(signal, () => undefined, { w }))
+        await this.commit(undefined, () => undefined, { w }).catch(store.dhash.parts.onError)
       this.collector.plan(store, reading.state)
       return reading
     })
@@ -188,10 +190,7 @@ export class TableStore {
     const { head, pins } = this
     const stale = reading.doubt !== undefined
     this.last = undefined
-    if (draft.state.pins.length === 0 && (draft.needsPin || (await draft.rows()).top !== undefined)) {
-      const [generation, generationAtMs] = [draft.state.generation + 1, Math.floor(store.wallMs())]
-      draft.amend({ pins: [await pins.create(store, options)], generation, generationAtMs })
-    }
+    const created = await this.pinIfNone(store, draft, options)
     const finished = await draft.finish()
     const [pin] = finished.pins
     const storeBlocks = async (files: Draft['files']): Promise<Receipt[]> => {
@@ -205,8 +204,12 @@ export class TableStore {
     const [receipts, relied, commits] = await Promise.all([
       storeBlocks(strays),
       pins.read(store, borrows ? finished.pins : finished.pins.slice(0, 1), false),
-      store.shorten({ ...commitsOf(finished), direct: 1 }, options),
-    ])
+      contextToSave(store, finished, draft.replaced, options),
+    ]).catch(async (error: unknown) => {
+      // No root names a new pin yet, so no collector would free what has been stored under it.
+      await pins.end(store, created, finished).catch(store.dhash.parts.onError)
+      throw error
+    })
     const saved = { ...finished, context: commits.dots, archives: commits.archives }
     receipts.push(await head.write(store, reading, saved, options))
     // A collector that has not seen this commit cannot have seen these versions, and so cannot end their pins.
@@ -228,6 +231,14 @@ export class TableStore {
     }
   }
 
+  /** A table has no pin until it has something to keep. Gives the pin that it has made, if any. */
+  private async pinIfNone(store: RecordStore, draft: Draft, options: WriteOptions): Promise<PinRecord[]> {
+    if (draft.state.pins.length > 0 || (!draft.needsPin && (await draft.rows()).top === undefined)) return []
+    const pin = await this.pins.create(store, options)
+    draft.amend({ pins: [pin.id], generation: draft.state.generation + 1, generationAtMs: Math.floor(store.wallMs()) })
+    return [pin]
+  }
+
   /**
    * Its time is after that of every commit seen, so a later version is the latest whatever the clocks say. It leaves
    * a moment between for the snapshot of their merge.
@@ -238,6 +249,24 @@ export class TableStore {
     const { actor, counter } = this.last ?? { actor: store.author.randomBytes(ACTOR_BYTES), counter: 0 }
     return { actor, counter: counter + 1, atMs, ...(atMs > nowMs + FUTURE_MS && { dateMs: nowMs }) }
   }
+}
+
+/**
+ * A root of format 1 forgot all but its latest writers. Unless the context names the writer of a cell that has been
+ * replaced, a merge would take that cell for a new one, and bring it back.
+ */
+async function contextToSave(
+  store: RecordStore,
+  state: State,
+  replaced: Dot[],
+  options: WriteOptions,
+): Promise<Commits> {
+  const hasSeen = store.coverageOf(commitsOf(state))
+  const writers = joinDots(replaced)
+  // Naming a writer twice does no harm, so a commit need not fail for an archive that is out of reach.
+  const seen = await unlessUnavailable(Promise.all(writers.map((dot) => hasSeen(dot))))
+  const dots = joinDots([...state.context, ...writers.filter((_, index) => seen?.[index] !== true)])
+  return store.shorten({ dots, archives: state.archives, direct: 1 }, options)
 }
 
 /** With no state in reach there is nothing to go by. Only a caller who has set `w` takes the table to be a new one. */

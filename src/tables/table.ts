@@ -160,5 +160,5 @@ async function inTime<T>(clock: Clock, merging: Promise<T>, signal: AbortSignal 
 
 /** Removes every row, and ends the pins. */
 export function destroy({ store }: Opened, signal: AbortSignal | undefined): Promise<void> {
-  return store.host.withStore(signal, (records) => store.collector.destroy(records))
+  return store.collector.destroy(signal)
 }

@@ -114,8 +114,14 @@ export class VolumeStore {
     let closes = false
     const run = async (draft: Draft): Promise<void> => {
       if (!isVolume(draft.state)) throw draft.doubt ?? removed()
-      const changes = await edit(new View(await draft.rows(), dateOf(draft.dot)), draft).catch((error: unknown) => {
-        throw (!allowStale && DEPENDS_ON_STATE.has(codeOf(error)) && draft.doubt) || error
+      const nowMs = dateOf(draft.dot)
+      const changes = await edit(new View(await draft.rows(), nowMs), draft).catch(async (error: unknown) => {
+        if (!DEPENDS_ON_STATE.has(codeOf(error))) throw error
+        if (!allowStale && draft.doubt !== undefined) throw draft.doubt
+        // An edit passes over lost rows, so that they can be written again. Seen with them, it tells lost from absent.
+        const rows = await draft.rowsWithGaps()
+        if (codeOf(error) === 'ENOENT' && rows.gaps.length > 0) await edit(new View(rows, nowMs), draft)
+        throw error
       })
       if (!allowStale) await draft.checkEffect(changes)
       draft.change(changes)
@@ -124,7 +130,7 @@ export class VolumeStore {
     const { receipt, state } = await table.commit(signal, run, { w, proven })
     if (isVolume(state) || closes) return receipt
     // The volume was removed during this commit, whose blocks would otherwise be kept for good.
-    await unlessUnavailable(table.host.withStore(signal, (records) => table.collector.destroy(records)))
+    await unlessUnavailable(table.collector.destroy(signal))
     throw removed()
   }
 

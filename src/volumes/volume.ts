@@ -8,6 +8,7 @@ import type { WithStore } from '../records/store.ts'
 import { formatCheckpoint, includesCheckpoint, parseCheckpoint } from '../tables/checkpoint.ts'
 import { LostPartError } from '../tables/chunks.ts'
 import { acceptLoss } from '../tables/damage.ts'
+import type { Draft } from '../tables/draft.ts'
 import { abortable } from '../tables/reader.ts'
 import type { Tree } from '../tables/tree.ts'
 import type {
@@ -32,7 +33,7 @@ import { linkItem, type VolumeStore } from './store.ts'
 import { readableOf, writableInto } from './streams.ts'
 import { filesOfOpenUploads } from './uploads.ts'
 import { usage } from './usage.ts'
-import { View } from './view.ts'
+import { rangeOf, View } from './view.ts'
 import { writeMany } from './write-many.ts'
 
 type OptionsOf<Call extends 'mkdir' | 'open' | 'rm' | 'walk' | 'watch'> = NonNullable<Parameters<Volume[Call]>[1]>
@@ -145,18 +146,22 @@ export class VolumeCalls {
   rename(path: string, dest: string, { replaces, signal }: CallOptions & Replacing = {}): Promise<Receipt> {
     const doing = { syscall: 'rename', path, dest }
     const [from, to] = [cleanPath(doing), cleanPath(doing, dest ?? null)]
-    return this.store.commit(signal, async (view, { dot }) => {
+    return this.store.commit(signal, async (view, draft) => {
+      await checkWhole(draft, from)
       const changes = await edits.rename(view, from, to, doing)
       if (replaces === undefined) return changes
       const moved = { ...(await view.require(from, doing)), path: to }
-      return [...changes, ...(await edits.keepUnseen(view, moved, replaces, dot))]
+      return [...changes, ...(await edits.keepUnseen(view, moved, replaces, draft.dot))]
     })
   }
 
   cp(path: string, dest: string, { recursive = false, signal }: OptionsOf<'rm'> = {}): Promise<Receipt> {
     const doing = { syscall: 'cp', path, dest }
     const [from, to] = [cleanPath(doing), cleanPath(doing, dest ?? null)]
-    return this.store.commit(signal, (view) => edits.copy(view, from, to, recursive, doing))
+    return this.store.commit(signal, async (view, draft) => {
+      await checkWhole(draft, from)
+      return edits.copy(view, from, to, recursive, doing)
+    })
   }
 
   updateMetadata(
@@ -188,9 +193,10 @@ export class VolumeCalls {
   rmdir(given: string, { signal }: CallOptions = {}): Promise<Receipt> {
     const doing = { syscall: 'rmdir', path: given }
     const path = cleanPath(doing)
-    return this.store.commit(signal, async (view) => {
+    return this.store.commit(signal, async (view, draft) => {
       await view.requireFolder(path, doing)
       if (!(await view.isEmpty(path))) throw fsError('ENOTEMPTY', doing)
+      await checkWhole(draft, path)
       return edits.remove(view, await view.require(path, doing), doing)
     })
   }
@@ -307,6 +313,12 @@ export class VolumeCalls {
     const [path, facts] = [cleanPath(doing), checkedOptions(given, doing)]
     return this.store.commit(signal, (view) => edits.amend(view, path, facts, doing))
   }
+}
+
+/** Fails if the path is a folder that may have lost rows, for a call that acts on all that is in it. */
+async function checkWhole(draft: Draft, path: string): Promise<void> {
+  const rows = await draft.rowsWithGaps()
+  if (rows.gaps.length > 0 && (await rows.hasRowIn(rangeOf(path)))) rows.checkNoGap(rangeOf(path))
 }
 
 async function unlessLost<T>(reading: Promise<T>): Promise<T | undefined> {

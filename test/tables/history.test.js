@@ -128,14 +128,14 @@ test('a walk pins what snapshots share once, though it remembers nothing, and wr
     await finish(commit(table, Object.fromEntries(await finish(Promise.all(rows)))))
   }
   vi.spyOn(QuickLRU.prototype, 'has').mockReturnValue(false)
-  const [blocks, walk] = [vi.spyOn(Repinner.prototype, 'block'), Reflect.get(Repinner.prototype, 'walk')]
-  vi.spyOn(Repinner.prototype, 'walk').mockImplementation(async function (state) {
-    await commit(table, { meanwhile: '1' })
-    await walk.call(this, state)
-  })
+  const block = Reflect.get(Repinner.prototype, 'block')
+  const blocks = vi.spyOn(Repinner.prototype, 'block')
   for (const pins of [2, 1]) {
     await timeline.run(PERIOD_MS + 1000)
-    blocks.mockClear()
+    blocks.mockClear().mockImplementationOnce(async function (id) {
+      await commit(table, { meanwhile: '1' })
+      await block.call(this, id)
+    })
     await finish(collect(table))
     const ids = blocks.mock.calls.map(([id]) => Buffer.from(id).toString('hex'))
     expect(ids.length).toBeGreaterThan(120)

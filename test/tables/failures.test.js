@@ -1,0 +1,177 @@
+// What tables and volumes do when something goes wrong around a commit, on simulated hosts and in virtual time.
+import { afterEach, expect, test, vi } from 'vitest'
+import { QuotaExceededError } from '../../src/errors.ts'
+import { worldFor } from '../../src/sim/scenarios/input.ts'
+import { openTable } from '../../src/sim/scenarios/tables.ts'
+import { storeFile } from '../../src/sim/table-files.ts'
+import { codecOf } from '../../src/records/values.ts'
+import { ChunkWriter } from '../../src/tables/chunks.ts'
+import { TableStore } from '../../src/tables/store.ts'
+import { OpenTable } from '../../src/tables/table.ts'
+import { VolumeStore } from '../../src/volumes/store.ts'
+import { VolumeCalls } from '../../src/volumes/volume.ts'
+
+const LOST = { code: 'ELOST' }
+
+afterEach(() => vi.restoreAllMocks())
+
+async function ring(nodes = 3) {
+  const { world } = worldFor({ seed: 1, nodes, positions: 1 })
+  world.ledger.allReclaimable = true
+  await world.populate(nodes)
+  const finish = (work) => world.timeline.finish(work, 600_000)
+  return { world, finish, open: (index = 0) => openTable(world.machines[index]) }
+}
+
+const tableOn = (store) => new OpenTable({ store }, codecOf({ codec: 'text' }))
+const volumeOn = (store) => new VolumeCalls(new VolumeStore(store, undefined, undefined))
+const keysOf = async (table) => (await Array.fromAsync(table.range())).map(({ key }) => key)
+const prune = (table) => table.host.withStore(undefined, (store) => table.collector.prune(store, 0, async () => []))
+
+/** From now on a table is told that the ring has no such block. */
+function hide(world, id) {
+  const hex = Buffer.from(id).toString('hex')
+  for (const { process } of world.machines)
+    void process.withStore(undefined, async ({ dhash }) => {
+      const get = dhash.get.bind(dhash)
+      dhash.get = async (key, options) => (key.startsWith(hex) ? undefined : get(key, options))
+    })
+}
+
+test('a row stays deleted though a root of format 1 had forgotten its writer', async () => {
+  const { finish, open } = await ring()
+  await finish(tableOn(open()).put('old', '1'))
+  await finish(open().commit(undefined, (draft) => draft.amend({ context: [] })))
+  await finish(tableOn(open()).put('kept', '1'))
+  // That format forgot writers only when it had this many.
+  const atMs = (await finish(open().read(undefined))).context[0].atMs - 1
+  const others = Array.from({ length: 1024 }, (_, index) => ({
+    actor: Buffer.from(`${index}`.padEnd(12)),
+    counter: 1,
+    atMs,
+  }))
+  await finish(open().commit(undefined, (draft) => draft.amend({ context: [...draft.state.context, ...others] })))
+
+  await finish(Promise.all([tableOn(open(1)).delete('old'), tableOn(open(2)).put('new', '1')]))
+  expect((await finish(open().reading(undefined))).versions).toHaveLength(2)
+  expect(await finish(keysOf(tableOn(open())))).toEqual(['kept', 'new'])
+})
+
+test.for([
+  ['a new table', []],
+  ['a table with rows', ['first']],
+])('destroying %s takes its turn among writes that were not awaited', async ([, keys]) => {
+  const { finish, open } = await ring()
+  const table = tableOn(open())
+  for (const key of keys) await finish(table.put(key, '1'))
+  await finish(Promise.all([table.put('a', '1'), table.put('b', '1'), table.destroy(), table.put('after', '1')]))
+  expect(await finish(keysOf(table))).toEqual(['after'])
+})
+
+test('a first commit that cannot store its chunks leaves no pin in force', async () => {
+  const { finish, open } = await ring()
+  const store = open()
+  vi.spyOn(ChunkWriter.prototype, 'send').mockRejectedValueOnce(new QuotaExceededError('The hosts are full.'))
+  await expect(finish(tableOn(store).put('key', '1'))).rejects.toThrow('full')
+  expect(await finish(store.host.pins.list({ ended: true }))).toMatchObject([{ state: 'removed' }])
+})
+
+test("destroying a table ends the pin of a commit whose root was never written, and no other table's", async () => {
+  const { finish, open } = await ring()
+  const [dying, store] = [open(1), open()]
+  await finish(tableOn(new TableStore(store.host, 'other', '')).put('key', '1'))
+  const others = await finish(store.host.pins.list())
+  vi.spyOn(dying.head, 'write').mockRejectedValue(new Error('killed'))
+  await expect(finish(tableOn(dying).put('key', '1'))).rejects.toThrow('killed')
+  expect(await finish(store.host.pins.list())).toHaveLength(2)
+  await finish(tableOn(store).destroy())
+  expect(await finish(store.host.pins.list())).toEqual(others)
+})
+
+test('a slow first commit whose pin a destroy has ended puts it back in force, and stores its chunks again', async () => {
+  const { world, finish, open } = await ring()
+  const [slow, store] = [open(1), open()]
+  const [write, released] = [slow.head.write.bind(slow.head), Promise.withResolvers()]
+  vi.spyOn(slow.head, 'write').mockImplementation((...given) => released.promise.then(() => write(...given)))
+  const sends = vi.spyOn(ChunkWriter.prototype, 'send')
+  const put = tableOn(slow).put('key', '1')
+  await world.timeline.run(10_000)
+  await finish(tableOn(store).destroy())
+  expect(await finish(store.host.pins.list())).toEqual([])
+  released.resolve()
+  await finish(put)
+  expect(sends).toHaveBeenCalledTimes(2)
+  expect(await finish(store.host.pins.list())).toHaveLength(1)
+  expect(await finish(keysOf(tableOn(open(2))))).toEqual(['key'])
+})
+
+test('a write never takes a lost file for absent, or moves a part of a folder as if it were the whole', async () => {
+  const { world, finish, open } = await ring()
+  const store = open()
+  await finish(new VolumeStore(store).create(undefined, undefined))
+  const paths = Array.from({ length: 60 }, (_, index) => `folder/${`${index}`.padStart(2, '0')}`)
+  await finish(Promise.all(paths.map((path) => volumeOn(store).writeFile(path, 'x'.repeat(2000), { recursive: true }))))
+  const { rows } = await finish(store.read(undefined))
+  const [, lost] = (await finish(rows.chunks.load(rows.top))).children
+  hide(world, lost.id)
+  const path = Buffer.from(lost.key).toString()
+
+  const volume = volumeOn(open(1))
+  for (const call of [
+    () => volume.rm(path),
+    () => volume.chmod(path, 0o600),
+    () => volume.rename(path, 'moved'),
+    () => volume.rename('folder', 'moved'),
+    () => volume.cp('folder', 'copied', { recursive: true }),
+  ])
+    await expect(finish(call())).rejects.toMatchObject(LOST)
+  await expect(finish(volume.rm('never'))).rejects.toMatchObject({ code: 'ENOENT' })
+
+  await finish(volume.writeFile('draft', 'again'))
+  await finish(volume.rename('draft', path))
+  expect(await finish(volume.readFile(path, { encoding: 'utf8' }))).toBe('again')
+  await finish(volume.rm('folder', { recursive: true }))
+  await expect(finish(volume.rmdir('folder'))).rejects.toMatchObject(LOST)
+})
+
+test('a prune that meets a file with lost content says what to do', async () => {
+  const { world, finish, open } = await ring()
+  const store = open()
+  const stored = await finish(storeFile(store, 'content', 0))
+  await finish(store.commit(undefined, (draft) => draft.change([{ ...stored, key: Buffer.of(1), value: Buffer.of() }])))
+  hide(world, stored.file.subarray(-32))
+  await expect(finish(prune(store))).rejects.toMatchObject({ ...LOST, message: expect.stringContaining('Check') })
+})
+
+/** A table with rows to keep and others to free, whose ring then loses some hosts for a while. */
+async function withHostsDown(hosts, down) {
+  const { world, finish, open } = await ring(hosts)
+  const store = open()
+  for (const value of ['old', 'new']) await finish(tableOn(store).put('key', value))
+  const away = new Set(world.machines.slice(-down).map(({ host }) => host))
+  world.network.blocked = (from, to) => away.has(from) || away.has(to)
+  await world.timeline.run(30_000)
+  return { world, finish, store }
+}
+
+test('a table is pruned and destroyed while one of three hosts is down', async () => {
+  const { finish, store } = await withHostsDown(3, 1)
+  await finish(prune(store))
+  expect(await finish(store.host.pins.list())).toHaveLength(1)
+  await finish(tableOn(store).destroy())
+  expect(await finish(store.host.pins.list())).toEqual([])
+})
+
+test('with two of five hosts down, a prune and a destroy say how far they got, and end once the hosts are back', async () => {
+  const { world, finish, store } = await withHostsDown(5, 2)
+  const table = tableOn(store)
+  await expect(finish(prune(store))).rejects.toThrow('not in the trash yet')
+  expect(await finish(table.get('key'))).toBe('new')
+  await expect(finish(table.destroy())).rejects.toThrow('not in the trash yet')
+  expect(await finish(table.count())).toBe(0)
+
+  world.network.blocked = () => false
+  await world.timeline.run(60_000)
+  await finish(table.destroy())
+  expect(await finish(store.host.pins.list())).toEqual([])
+})
