@@ -151,8 +151,7 @@ export class OwnVolumes implements Volumes {
     const { store, keys } = found
     const listed = found.listed!
     const { signal } = access
-    for (const table of listed.own ? [store.table, store.uploads] : [])
-      await table.host.withStore(signal, (records) => table.collector.destroy(records))
+    for (const table of listed.own ? [store.table, store.uploads] : []) await table.collector.destroy(signal)
     // A space that has held anything besides its volume stays on its list.
     if (listed.inSpace && (!listed.own || (await this.spaces.partsOf(keys).history.hadOtherContents(signal)) === false))
       await (await this.spaces.spaceList(secret)).remove(lookup.name, keys.id, access)
