@@ -34,6 +34,6 @@ test('a body whose entry is lost gets all of its labels back or none, since each
     const strays = openIndex(dataDir).tables.strays.first()
     return strays.find(({ key }) => key === keyOf(0)).labels
   }
-  expect(await recovered(() => [])).toEqual(labels.toSorted())
+  expect(await recovered(() => [])).toEqual(labels.toSorted((a, b) => (a < b ? -1 : 1)))
   expect(await recovered((dataDir) => pagesOf(dataDir, 'places', 'leaf').slice(-1))).toEqual([])
 })
