@@ -36,6 +36,16 @@ export class UnavailableError extends RingstoreError implements Shortfall {
   }
 }
 
+/** A write was stored, but on too few hosts. With a lower `w` it would have gone through. */
+export class TooFewCopiesError extends UnavailableError {
+  readonly code = 'ECOPIES'
+}
+
+/** It goes by the code, which survives the trip through the control API. */
+export function lacksCopies(error: unknown): boolean {
+  return codeOf(error) === ('ECOPIES' satisfies TooFewCopiesError['code'])
+}
+
 /** The caller's invite or role does not allow this. */
 export class NotAuthorizedError extends RingstoreError {
   override readonly name = 'NotAuthorizedError'

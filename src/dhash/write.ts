@@ -1,5 +1,5 @@
 import type { Responsiveness } from '../chord/patience.ts'
-import { RingstoreError, UnavailableError } from '../errors.ts'
+import { RingstoreError, TooFewCopiesError, UnavailableError } from '../errors.ts'
 import { EAGER_BODY_BYTES } from '../limits.ts'
 import { UnreachableError } from '../net/rpc.ts'
 import { fromHex } from '../ring/hash.ts'
@@ -267,9 +267,10 @@ export class Write {
       refusals.every((error) => error instanceof first.constructor)
     )
       return Object.assign(first, { message: shortfall })
-    const partly = ' What was stored may yet be read. To accept fewer copies, lower w (--min-copies).'
-    const advice =
-      (failures.length === 0 && copies > 0 ? 'Add a host.' : retryAdvice(this.parts.ring)) + (copies > 0 ? partly : '')
-    return new UnavailableError(`${shortfall} ${advice}`, { needed, answered: copies, failures })
+    const advice = failures.length === 0 && copies > 0 ? 'Add a host.' : retryAdvice(this.parts.ring)
+    const counts = { needed, answered: copies, failures }
+    return copies === 0
+      ? new UnavailableError(`${shortfall} ${advice}`, counts)
+      : new TooFewCopiesError(`${shortfall} ${advice} What was stored may yet be read.`, counts)
   }
 }

@@ -1,5 +1,5 @@
 import type { OutgoingHttpHeaders } from 'node:http'
-import { codeOf, messageOf, NotFoundError } from '../../errors.ts'
+import { codeOf, lacksCopies, messageOf, NotFoundError } from '../../errors.ts'
 
 /** A refusal that the gateway itself has decided on. */
 export class HttpError extends Error {
@@ -23,15 +23,10 @@ const STATUSES: Record<string, number> = {
   QuotaExceededError: 507,
 }
 
-/** The library's advice names its own options, which a gateway's clients cannot set. */
-const COPIES_ADVICE = /(?<= To accept fewer copies, )[^.]*/
-
 export function asHttpError(error: unknown, command = 'start'): HttpError {
   if (error instanceof HttpError) return error
-  return new HttpError(
-    STATUSES[error instanceof Error ? error.name : ''] ?? 500,
-    messageOf(error).replace(COPIES_ADVICE, `give --min-copies to "ringstore ${command}"`),
-  )
+  const advice = lacksCopies(error) ? ` To accept fewer copies, give --min-copies to "ringstore ${command}".` : ''
+  return new HttpError(STATUSES[error instanceof Error ? error.name : ''] ?? 500, messageOf(error) + advice)
 }
 
 /** Whether a volume, or a path in one, is not there. Data that the ring has lost is also "not found", with another code or none. */
