@@ -1,19 +1,16 @@
 import type { Command } from 'commander'
+import { lacksCopies } from '../errors.ts'
 import { describeFailure, isUnavailable } from './failure.ts'
-
-/** The library's advice names its own options, and it cannot know which command is running. */
-const ON_COPIES = / To accept fewer copies, [^.]*\./
 
 /** What went wrong, with the flag that would get past it if the command has one. */
 export function describeWithAdvice(error: unknown, command: Command | undefined): string {
-  const given = describeFailure(error)
-  const cause = given.replace(ON_COPIES, '')
+  const cause = describeFailure(error)
   if (command === undefined || !isUnavailable(error)) return cause
   const has = (flag: string): boolean => command.options.some(({ long }) => long === flag)
   const { allowStale, minCopies } = command.opts<{ allowStale?: boolean; minCopies?: number }>()
   const canLower = has('--min-copies') && minCopies !== 1
 
-  if (ON_COPIES.test(given)) {
+  if (lacksCopies(error)) {
     if (!canLower) return cause
     return `${cause} To accept fewer copies, ${minCopies === undefined ? 'add --min-copies 1' : 'lower --min-copies'}.`
   }
