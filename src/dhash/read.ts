@@ -98,7 +98,10 @@ export async function find(
 export async function countCopies(parts: Parts, key: Key, options: ReadOptions): Promise<number> {
   const { ring } = parts
   const search = new Search(parts, key, await ring.locate(idOf(key), options), VERIFIED_STATE)
-  const heardAll = (): boolean => search.canvass.pending().every(({ member }) => ring.health(member) !== 'live')
+  const heardAll = (): boolean =>
+    search.canvass
+      .pending()
+      .every(({ member }) => ring.health(member) !== 'live' || ring.responsiveness(member, GET) === 'frozen')
   await search.run(() => heardAll() && (search.found().length > 0 || search.conclusive()), options.signal)
   if (search.found().length > 0) return search.found().length
   return (await find(parts, key, options))?.found().length ?? 0

@@ -50,9 +50,11 @@ test('writes, reads and lists end before a frozen host is known to be silent', a
   })
 })
 
-test('with no host to stand in for a frozen one, an add ends with the copies that it could make', async () => {
+test('with no host to stand in for a frozen one, an add and a count of copies end with those that are in reach', async () => {
   const ring = await ringWithProcess(2)
   let receipt
   await expectNoWait(ring, () => ring.founder.files.add('hello', { onReceipt: (given) => (receipt = given) }))
   expect(receipt).toEqual({ copies: 2, degraded: false })
+  const [{ cid }] = await putMany(ring.founder, 1)
+  expect(await expectNoWait(ring, () => ring.founder.blocks.copies(cid))).toBe(2)
 })
