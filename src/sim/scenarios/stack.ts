@@ -64,8 +64,10 @@ export async function runStack({ seed }: SimInput): Promise<SimResult> {
 
   // A disaster needs hosts enough to take every copy of something, and to leave a ring.
   const hosts = dice.pick(kinds.includes('disaster') ? [5, 6] : [1, 2, 3, 3, 3, 3, 3, 4, 4, 5, 6])!
+  const crowded = dice.pick(workloads.filter((workload) => workload.visit !== undefined))
+  let crowd = crowded === undefined ? 0 : crowdSize(dice)
   const names = workloads.map(({ model }) => model.name)
-  trace.push(JSON.stringify({ hosts, workloads: names, public: setting.public, ...world.settings }))
+  trace.push(JSON.stringify({ hosts, workloads: names, kinds, crowd, public: setting.public, ...world.settings }))
 
   await world.populate(hosts)
   const clients = Array.from({ length: CLIENTS }, () => world.add({ client: true }))
@@ -75,13 +77,11 @@ export async function runStack({ seed }: SimInput): Promise<SimResult> {
 
   const regulars = [...clients, world.machines[0]!]
   const faultEveryMs = dice.pick([15, 40, 90])! * SECOND_MS
-  let crowd = crowdSize(dice)
-  const crowded = dice.pick(workloads.filter((workload) => workload.visit !== undefined))
   const end = timeline.now() + FAULTY_MS
   while (timeline.now() < end && world.violations.length === 0) {
     if (timeline.random() < CALL_EVERY_MS / faultEveryMs) {
       faults.strike(timeline.pick(kinds)!)
-      if (crowd > 0 && crowded !== undefined) {
+      if (crowded !== undefined && crowd > 0) {
         world.note(`${crowd} short-lived programs begin to write to ${crowded.model.name}`)
         people.crowd(crowded, crowd, 1)
         crowd = 0
