@@ -6,12 +6,16 @@ import { toHex } from '../ring/hash.ts'
 import { readAhead } from '../time/read-ahead.ts'
 import type { Link } from './chunks.ts'
 import { FETCHES_AT_ONCE } from './limits.ts'
+import { doubtAboutLoss } from './lost-or-collected.ts'
 import type { Access, TableStore } from './store.ts'
 import type { Tree } from './tree.ts'
 
-/** Has the holders verify each chunk of a tree. It gives those that are lost, and the fewest copies that any other has. */
+/**
+ * Has the holders verify each chunk of a tree. It gives those that are lost, and the fewest copies that any other has.
+ * It fails as unavailable if some that it cannot find could be on a host that is away.
+ */
 export async function checkChunks(
-  { dhash }: RecordStore,
+  store: RecordStore,
   { chunks, top, gaps }: Tree,
   signal: AbortSignal | undefined,
 ): Promise<{ lost: Link[]; minCopies: number }> {
@@ -21,7 +25,7 @@ export async function checkChunks(
       admits: (_link, queued) => queued < FETCHES_AT_ONCE,
       async load(link) {
         const options = { what: 'a part of the table', signal }
-        const copies = link.unwritten ? Infinity : await dhash.copies(keyOf(toHex(link.id), BLOCK), options)
+        const copies = link.unwritten ? Infinity : await store.dhash.copies(keyOf(toHex(link.id), BLOCK), options)
         return { link, copies, children: copies === 0 || link.height === 0 ? [] : (await chunks.load(link)).children }
       },
     })
@@ -33,6 +37,8 @@ export async function checkChunks(
     }
   }
   if (report.lost.length > gaps.length) chunks.forget()
+  const doubt = doubtAboutLoss(store)
+  if (report.lost.length > 0 && doubt !== undefined) throw doubt
   return report
 }
 

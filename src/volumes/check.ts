@@ -1,6 +1,7 @@
 import { CID } from 'multiformats/cid'
 import { textOf } from '../records/author.ts'
 import { checkChunks } from '../tables/damage.ts'
+import { doubtAboutLoss } from '../tables/lost-or-collected.ts'
 import { readAhead } from '../time/read-ahead.ts'
 import type { VolumeCheck } from './api.ts'
 import type { Item } from './item.ts'
@@ -11,7 +12,8 @@ import { View } from './view.ts'
 /** Has the holders verify every block that the volume needs now. Its snapshots are not checked. */
 export async function check(store: VolumeStore, signal: AbortSignal | undefined): Promise<VolumeCheck> {
   const { rows } = await store.state(signal)
-  const chunks = await store.table.host.withStore(signal, (records) => checkChunks(records, rows, signal))
+  const records = await store.table.host.withStore(signal, async (entered) => entered)
+  const chunks = await checkChunks(records, rows, signal)
   const lostRanges = chunks.lost.map(({ key, last }) => ({ from: textOf(key), to: textOf(last) }))
   const report: VolumeCheck = { files: 0, missing: [], unavailable: [], lostRanges, minCopies: chunks.minCopies }
   const items = new View(rows).walkSound('', () => undefined)
@@ -27,8 +29,8 @@ export async function check(store: VolumeStore, signal: AbortSignal | undefined)
     if (item.type === 'file') report.files++
     if (blocks === undefined || blocks.blocks === 0) continue
     report.minCopies = Math.min(report.minCopies, blocks.minCopies)
-    if (blocks.missing > blocks.unavailable) report.missing.push(item.path)
-    else if (blocks.unavailable > 0) report.unavailable.push(item.path)
+    if (blocks.missing > blocks.unavailable && doubtAboutLoss(records) === undefined) report.missing.push(item.path)
+    else if (blocks.missing > 0) report.unavailable.push(item.path)
   }
   if (lostRanges.length > 0 || report.minCopies === Infinity) report.minCopies = 0
   return report

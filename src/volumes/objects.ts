@@ -25,9 +25,10 @@ export class ObjectCalls implements Objects {
     const { store } = this
     checkKey(key)
     if (typeof metadata !== 'function') checkedMetadata(metadata)
-    const { receipt, ...stored } = await store.store(content, () => store.pin(signal), signal)
-    const item = { ...newObject(key, store.nowMs()), ...stored, metadata: checkedMetadata(metadata) }
-    return commitObject(store, () => item, { receipt, signal })
+    return store.write(key, content, { pinFor: () => store.pin(signal), signal }, async ({ receipt, ...stored }) => {
+      const item = { ...newObject(key, store.nowMs()), ...stored, metadata: checkedMetadata(metadata) }
+      return commitObject(store, () => item, { receipt, signal })
+    })
   }
 
   copy(...[from, to, { metadata, signal } = {}]: Parameters<Objects['copy']>): ReturnType<Objects['copy']> {
@@ -40,7 +41,7 @@ export class ObjectCalls implements Objects {
       const said = metadata === undefined ? source.metadata : checkedMetadata(metadata(objectOf(store, source)))
       return { ...newObject(to, store.nowMs()), size, content, file, metadata: said }
     }
-    return commitObject(store, copied, { signal })
+    return commitObject(store, copied, { paths: [from, to], signal })
   }
 
   remove(keys: string[], { signal }: CallOptions = {}): Promise<Receipt> {
@@ -49,7 +50,8 @@ export class ObjectCalls implements Objects {
     for (const key of keys) checkKey(key)
     // An object has one value, so a removal that may have missed the newest must not look as if it had worked.
     const { allowStale, w } = this.store.access
-    return this.store.commit(signal, ({ tree }) => removals(tree, keys), { proven: !allowStale && w === undefined })
+    const proven = !allowStale && w === undefined
+    return this.store.commitInOrder({ paths: keys }, signal, ({ tree }) => removals(tree, keys), { proven })
   }
 
   async *list(options: ObjectListOptions = {}): ReturnType<Objects['list']> {
@@ -65,14 +67,14 @@ export function checkKey(key: string): void {
   checkLength(key, { syscall: 'key', path: key })
 }
 
-/** `receipt` is that of its content. */
+/** `receipt` is that of its content. It waits for this node's earlier calls on `paths`. */
 export async function commitObject(
   store: VolumeStore,
   make: (tree: Tree) => Item | Promise<Item>,
-  { receipt, signal }: { receipt?: Receipt | undefined; signal: AbortSignal | undefined },
+  { receipt, paths = [], signal }: { receipt?: Receipt | undefined; paths?: string[]; signal: AbortSignal | undefined },
 ): Promise<VolumeObject & Receipt> {
   let item!: Item
-  const committed = await store.commit(signal, async ({ tree }) => {
+  const committed = await store.commitInOrder({ paths }, signal, async ({ tree }) => {
     const { placed, changes } = await place(tree, await make(tree))
     item = placed
     return changes

@@ -16,6 +16,7 @@ import { newItem, putOf, type Item } from './item.ts'
 import { DEFAULT_KEEP_MS, MAX_ROW_CONTENT_BYTES } from './limits.ts'
 import { fsError, type Doing } from './path.ts'
 import { View } from './view.ts'
+import { WriteOrder, type Reach } from './write-order.ts'
 
 /** The errors that tell what is, or is not, at a path. */
 const DEPENDS_ON_STATE = new Set<string | undefined>([
@@ -45,15 +46,25 @@ export interface Stored extends Pick<Item, 'size' | 'file' | 'pin'> {
   receipt?: Receipt | undefined
 }
 
+type Edit = (view: View, draft: Draft) => Promise<Change[]>
+
+/** All the handles of a volume share one. */
+const orders = new WeakMap<TableStore, WriteOrder>()
+
 /** One volume as it is stored: a table, and the files that its rows keep alive. */
 export class VolumeStore {
+  private readonly order: WriteOrder
+
   constructor(
     readonly table: TableStore,
     readonly files: JoiningFiles,
     /** The table of its unfinished uploads. */
     readonly uploads: TableStore,
     readonly access: Access = {},
-  ) {}
+  ) {
+    this.order = orders.get(table) ?? new WriteOrder()
+    orders.set(table, this.order)
+  }
 
   /** The ring's time. Call it only once the volume has been read. */
   nowMs(): number {
@@ -104,11 +115,7 @@ export class VolumeStore {
   }
 
   /** On a state that may be stale, an edit that fails or does nothing for what it finds there is unavailable. */
-  async commit(
-    signal: AbortSignal | undefined,
-    edit: (view: View, draft: Draft) => Promise<Change[]>,
-    { proven = false } = {},
-  ): Promise<Receipt> {
+  async commit(signal: AbortSignal | undefined, edit: Edit, { proven = false } = {}): Promise<Receipt> {
     const { table } = this
     const { allowStale = false, w } = this.access
     let closes = false
@@ -134,12 +141,38 @@ export class VolumeStore {
     throw removed()
   }
 
+  /** Commits after this node's earlier calls on the same paths. */
+  commitInOrder(
+    reach: Reach,
+    signal: AbortSignal | undefined,
+    edit: Edit,
+    options?: { proven: boolean },
+  ): Promise<Receipt> {
+    return this.order.run(reach, signal, () => this.commit(signal, edit, options))
+  }
+
+  /**
+   * Stores content, and has `commit` put it at a path after this node's earlier calls on that. A stream may never end,
+   * so it takes its turn only once it has.
+   */
+  async write<T>(
+    path: string,
+    given: FileContent,
+    { pinFor, signal }: { pinFor: () => Promise<string>; signal: AbortSignal | undefined },
+    commit: (stored: Stored) => Promise<T>,
+  ): Promise<T> {
+    const [content, paths] = [bytesOrStream(given), [path]]
+    const store = (): Promise<Stored> => this.store(content, pinFor, signal)
+    if (content instanceof Uint8Array && content.length > MAX_ROW_CONTENT_BYTES)
+      return this.order.run({ paths, slow: true }, signal, () => store().then(commit))
+    const stored = inRow(content) ?? (await store())
+    return this.order.run({ paths }, signal, () => commit(stored))
+  }
+
   /** `pinFor` is asked only if the content is too large for its row, or is a stream. */
   async store(given: FileContent, pinFor: () => Promise<string>, signal: AbortSignal | undefined): Promise<Stored> {
-    const content = typeof given === 'string' ? fromString(given) : given
-    if (content instanceof Uint8Array && content.length <= MAX_ROW_CONTENT_BYTES)
-      return { size: content.length, content: new Uint8Array(content) }
-    return this.storeFile(content, await pinFor(), signal)
+    const content = bytesOrStream(given)
+    return inRow(content) ?? this.storeFile(content, await pinFor(), signal)
   }
 
   async storeFile(
@@ -207,6 +240,16 @@ export class VolumeStore {
       throw await lostOrCollected(this.table, lostContent(message, fromString(rowKey ?? path), file!))
     }
   }
+}
+
+function bytesOrStream(content: FileContent): Exclude<FileContent, string> {
+  return typeof content === 'string' ? fromString(content) : content
+}
+
+/** Content that is small enough goes in its row, as a copy. */
+function inRow(content: FileContent): Stored | undefined {
+  const fits = content instanceof Uint8Array && content.length <= MAX_ROW_CONTENT_BYTES
+  return fits ? { size: content.length, content: new Uint8Array(content) } : undefined
 }
 
 function removed(): Error {

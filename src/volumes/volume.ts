@@ -69,18 +69,19 @@ export class VolumeCalls {
       if (doubt === undefined) await unlessLost(edits.put(before, newItem('file', path, 0), options, doing))
       return state.pins[0] ?? store.pin(signal)
     }
-    const { receipt, ...stored } = await store.store(content, pinFor, signal)
-    const item = { ...newItem('file', path, store.nowMs(), facts), ...stored, metadata }
-    let written = item
-    const committed = await store.commit(signal, async (view, { dot }) => {
-      const changes = await edits.put(view, item, options, doing)
-      written = { ...item, mode: facts.mode ?? (await view.find(path))?.mode ?? item.mode }
-      if (replaces === undefined && before === undefined) return changes
-      const seen = replaces === undefined ? await unlessLost(before!.find(path)) : replaces
-      return [...changes, ...(await edits.keepUnseen(view, item, seen, dot))]
+    return store.write(path, content, { pinFor, signal }, async ({ receipt, ...stored }) => {
+      const item = { ...newItem('file', path, store.nowMs(), facts), ...stored, metadata }
+      let written = item
+      const committed = await store.commit(signal, async (view, { dot }) => {
+        const changes = await edits.put(view, item, options, doing)
+        written = { ...item, mode: facts.mode ?? (await view.find(path))?.mode ?? item.mode }
+        if (replaces === undefined && before === undefined) return changes
+        const seen = replaces === undefined ? await unlessLost(before!.find(path)) : replaces
+        return [...changes, ...(await edits.keepUnseen(view, item, seen, dot))]
+      })
+      options.onVersion?.(versionOf(written))
+      return worstOf(committed, receipt)
     })
-    options.onVersion?.(versionOf(written))
-    return worstOf(committed, receipt)
   }
 
   createReadStream(path: string, options: ByteRange = {}): ReadableStream<Uint8Array> {
@@ -134,19 +135,23 @@ export class VolumeCalls {
   mkdir(path: string, { recursive = false, signal, ...facts }: OptionsOf<'mkdir'> = {}): Promise<Receipt> {
     const doing = { syscall: 'mkdir', path }
     const folder = newItem('folder', cleanPath(doing), this.store.nowMs(), checkedOptions(facts, doing))
-    return this.store.commit(signal, (view) => edits.mkdir(view, folder, recursive, doing))
+    return this.store.commitInOrder({ paths: [folder.path] }, signal, (view) =>
+      edits.mkdir(view, folder, recursive, doing),
+    )
   }
 
   symlink(target: string, path: string, { signal }: CallOptions = {}): Promise<Receipt> {
     const doing = { syscall: 'symlink', path }
     const link = linkItem(cleanPath(doing), target, this.store.nowMs(), {}, doing)
-    return this.store.commit(signal, (view) => edits.put(view, link, { flag: 'wx' }, doing))
+    return this.store.commitInOrder({ paths: [link.path] }, signal, (view) =>
+      edits.put(view, link, { flag: 'wx' }, doing),
+    )
   }
 
   rename(path: string, dest: string, { replaces, signal }: CallOptions & Replacing = {}): Promise<Receipt> {
     const doing = { syscall: 'rename', path, dest }
     const [from, to] = [cleanPath(doing), cleanPath(doing, dest ?? null)]
-    return this.store.commit(signal, async (view, draft) => {
+    return this.store.commitInOrder({ paths: [from, to], deep: true }, signal, async (view, draft) => {
       await checkWhole(draft, from)
       const changes = await edits.rename(view, from, to, doing)
       if (replaces === undefined) return changes
@@ -158,7 +163,7 @@ export class VolumeCalls {
   cp(path: string, dest: string, { recursive = false, signal }: OptionsOf<'rm'> = {}): Promise<Receipt> {
     const doing = { syscall: 'cp', path, dest }
     const [from, to] = [cleanPath(doing), cleanPath(doing, dest ?? null)]
-    return this.store.commit(signal, async (view, draft) => {
+    return this.store.commitInOrder({ paths: [from, to], deep: true }, signal, async (view, draft) => {
       await checkWhole(draft, from)
       return edits.copy(view, from, to, recursive, doing)
     })
@@ -171,14 +176,16 @@ export class VolumeCalls {
   ): Promise<Receipt> {
     const doing = { syscall: 'updateMetadata', path: given }
     const path = cleanPath(doing)
-    return this.store.commit(signal, (view) => edits.updateMetadata(view, path, change, doing))
+    return this.store.commitInOrder({ paths: [path] }, signal, (view) =>
+      edits.updateMetadata(view, path, change, doing),
+    )
   }
 
   rm(given: string, { recursive, force, replaces, signal }: OptionsOf<'rm'> = {}): Promise<Receipt> {
     const doing = { syscall: 'rm', path: given }
     const path = cleanPath(doing)
     if (given.endsWith('/.')) throw fsError('EINVAL', doing)
-    return this.store.commit(signal, async (view) => {
+    return this.store.commitInOrder({ paths: [path], deep: true }, signal, async (view) => {
       if (force === true && (await view.find(path)) === undefined) return []
       const item = await view.require(path, doing)
       if (item.type === 'folder' && recursive !== true)
@@ -193,7 +200,7 @@ export class VolumeCalls {
   rmdir(given: string, { signal }: CallOptions = {}): Promise<Receipt> {
     const doing = { syscall: 'rmdir', path: given }
     const path = cleanPath(doing)
-    return this.store.commit(signal, async (view, draft) => {
+    return this.store.commitInOrder({ paths: [path], deep: true }, signal, async (view, draft) => {
       await view.requireFolder(path, doing)
       if (!(await view.isEmpty(path))) throw fsError('ENOTEMPTY', doing)
       await checkWhole(draft, path)
@@ -311,7 +318,7 @@ export class VolumeCalls {
 
   private amend(doing: Doing, given: EntryOptions, signal: AbortSignal | undefined): Promise<Receipt> {
     const [path, facts] = [cleanPath(doing), checkedOptions(given, doing)]
-    return this.store.commit(signal, (view) => edits.amend(view, path, facts, doing))
+    return this.store.commitInOrder({ paths: [path] }, signal, (view) => edits.amend(view, path, facts, doing))
   }
 }
 

@@ -56,3 +56,32 @@ test('updates of a row lose nothing, from one node or from several at once', asy
   await Promise.all(counted)
   expect(await table.getAll('count')).toEqual([100])
 })
+
+test.for([
+  ['small', 1],
+  ['large', 50_000],
+])("one node's writes of %s files take effect in order, though none is awaited", async ([, size]) => {
+  const volume = await (await testnet(1)).nodes[0].volumes.create('work')
+  const content = (text) => text.padEnd(size)
+  const { objects } = volume
+  await Promise.all(['removed', 'renamed', 'object'].map((path) => volume.writeFile(path, '0')))
+  await Promise.all([
+    volume.writeFile('removed', content('1')),
+    volume.rm('removed'),
+    volume.writeFile('renamed', content('2')),
+    volume.rename('renamed', 'moved'),
+    objects.put('object', content('3')),
+    objects.copy('object', 'copy'),
+    objects.remove(['object']),
+    volume.writeFile('folder/gone', content('4'), { recursive: true }),
+    volume.rm('folder', { recursive: true }),
+    volume.writeFile('folder/kept', '5', { recursive: true }),
+    volume.writeFile('last', '6'),
+    volume.writeFile('last', content('7')),
+    volume.writeFile('last', content('8')),
+  ])
+  const files = {}
+  for await (const { path, type } of volume.walk())
+    if (type === 'file') files[path] = (await volume.readFile(path, 'utf8')).trim()
+  expect(files).toEqual({ moved: '2', copy: '3', 'folder/kept': '5', last: '8' })
+})

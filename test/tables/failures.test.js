@@ -6,6 +6,7 @@ import { openTable } from '../../src/sim/scenarios/tables.ts'
 import { storeFile } from '../../src/sim/table-files.ts'
 import { codecOf } from '../../src/records/values.ts'
 import { ChunkWriter } from '../../src/tables/chunks.ts'
+import { tellingLossesApart } from '../../src/tables/lost-or-collected.ts'
 import { TableStore } from '../../src/tables/store.ts'
 import { OpenTable } from '../../src/tables/table.ts'
 import { VolumeStore } from '../../src/volumes/store.ts'
@@ -141,6 +142,31 @@ test('a prune that meets a file with lost content says what to do', async () => 
   await finish(store.commit(undefined, (draft) => draft.change([{ ...stored, key: Buffer.of(1), value: Buffer.of() }])))
   hide(world, stored.file.subarray(-32))
   await expect(finish(prune(store))).rejects.toMatchObject({ ...LOST, message: expect.stringContaining('Check') })
+})
+
+test('rows whose only copy is on a host that is away are unavailable, and cannot be given up as lost', async () => {
+  const { world, finish, open } = await ring()
+  const cutOff = async (...machines) => {
+    const away = new Set(machines.map(({ host }) => host))
+    world.network.blocked = (from, to) => away.has(from) !== away.has(to)
+    await world.timeline.run(30_000)
+  }
+  const [alone, reader] = [open(2), open()]
+  await finish(tableOn(alone).put('earlier', '1'))
+  await cutOff(world.machines[2])
+  await finish(new OpenTable({ store: alone, w: 1 }, codecOf({})).put('key', 'new'))
+  // The root gets out, as it would by read repair, and its chunk does not.
+  reader.head.absorb(alone.head.versions)
+
+  const table = tellingLossesApart(reader, tableOn(reader))
+  for (const call of [() => table.get('key'), () => table.acceptLoss()])
+    await expect(finish(call())).rejects.toMatchObject({
+      name: 'UnavailableError',
+      message: expect.stringContaining('forget'),
+    })
+  await cutOff()
+  await world.timeline.run(120_000)
+  expect(await finish(table.get('key'))).toBe('new')
 })
 
 /** A table with rows to keep and others to free, whose ring then loses some hosts for a while. */
