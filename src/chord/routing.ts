@@ -50,6 +50,8 @@ export interface Ring {
   sighting(host: Host): Sighting | undefined
   /** The hosts that are lost or forgotten. */
   writtenOff(): Member[]
+  /** The hosts that are silent, or that were lost while they were neighbours. */
+  missing(): Host[]
   /** By the newest record of it that this node has, the host is not leaving the id. */
   stays(member: Member, id: Id): boolean
   /** Changes whenever the member has come back from silence. */
