@@ -266,7 +266,10 @@ export class Reclaimer {
       }
       if (!(await prove(pin))) return
       const mark = this.trash.marks.get(pin)!
-      const final = (mark.final = this.ageMs(mark.endedAtMs) > FINAL_MS)
+      const final = this.ageMs(mark.endedAtMs) > FINAL_MS
+      // The time was ahead, so sync has to fetch the ids that were taken off, which other holders may still have.
+      if (mark.final === true && !final) this.replicator.reconsider()
+      mark.final = final
       this.trash.emptying(mark, this.wallMs())
 
       await finishAll(
