@@ -21,6 +21,7 @@ import { Report } from './report.ts'
 import { markLosses, queryFor } from './rollback.ts'
 import { scanFolder, type Scan } from './scan.ts'
 import { SeenFile, type Seen } from './seen.ts'
+import { claimUnanswered } from './unanswered.ts'
 
 export type Remote = Omit<ListedEntry, 'path' | 'type'>
 
@@ -32,6 +33,8 @@ export class Comparison {
   readonly remote = new Map<string, Remote>()
   /** Keys whose content or mode has changed here since they were seen, that never were, or that the volume has lost. */
   readonly edited = new Set<string>()
+  /** Those of them that have not changed here, and are there only because the volume lacks them. */
+  readonly onlyLacking = new Set<string>()
   /** Paths in the volume that no folder could hold, and why. */
   readonly unfit = new Map<string, string>()
   /** Files that could not be compared, as the ring did not give the volume's content, and why. */
@@ -131,6 +134,11 @@ export class Comparison {
     this.#unflushed.add(key)
   }
 
+  /** Has a file flushed before the state is next saved. */
+  flushLater(key: string): void {
+    this.#unflushed.add(key).add(parentOf(key))
+  }
+
   /** Notes that neither side has an entry any more. */
   recordDeleted(key: string): void {
     this.seen.setDeleted(key)
@@ -155,6 +163,20 @@ export class Comparison {
     if (checkpoint === this.seen.marks.newest) return
     this.seen.mark({ newest: checkpoint })
     await this.save()
+  }
+
+  /** Gives the hash of each of these files that still has the version which was listed, and notes those that cannot be read. */
+  async hashInVolume(paths: string[], onHash: (key: string, hash: string) => void | Promise<void>): Promise<void> {
+    if (paths.length === 0) return
+    let [hash, version] = [newHash(), '']
+    await this.parts.volume.read(paths, async (item) => {
+      if (item instanceof Uint8Array) return void hash.update(item)
+      if (item.type === 'checkpoint') return this.reach(item.checkpoint)
+      if (item.type !== 'end') return void ([hash, version] = [newHash(), item.type === 'file' ? item.version : ''])
+      const { failure, kind = 'other' } = item
+      if (failure !== undefined) this.unread.set(item.path, { failure, kind })
+      else if (version === this.remote.get(item.path)?.version) await onHash(item.path, digestOf(hash))
+    })
   }
 
   async #compare(progress: Progress): Promise<void> {
@@ -188,7 +210,14 @@ export class Comparison {
     seen.mark({ listed: state.checkpoint, newest: state.checkpoint })
     await this.save()
 
-    for (const [key, entry] of local.entries) if (await this.#isEdited(key, entry)) this.edited.add(key)
+    await claimUnanswered(this)
+    for (const [key, entry] of local.entries) {
+      if (await this.#isEdited(key, entry)) this.edited.add(key)
+      else if (this.isLost(key) || this.#hasLostCopy(key, seen.entries.get(key)!)) {
+        this.edited.add(key)
+        this.onlyLacking.add(key)
+      }
+    }
     await this.#findEqual()
   }
 
@@ -217,7 +246,7 @@ export class Comparison {
       this.record(key, local, { version: '', hash: digestOf(newHash()) })
       return false
     }
-    if (seen === undefined || seen.mode !== local.mode || this.isLost(key) || this.#hasLostCopy(key, seen)) return true
+    if (seen === undefined || seen.mode !== local.mode) return true
     if (isFolderKey(key) || sameStamp(seen, local)) return false
     if (seen.size !== local.size || seen.hash !== (await this.#hashOf(key, local))) return true
     // Only its times have moved. A new time of modification is left for a push to find.
@@ -235,17 +264,8 @@ export class Comparison {
       else if (isFolderKey(key) && (!this.seen.entries.has(key) || this.isLost(key))) this.#agree(key, '')
       else if (!isFolderKey(key) && local.size === remote.size) paths.push(key)
     }
-    if (paths.length === 0) return
-    let [hash, version] = [newHash(), '']
-    await this.parts.volume.read(paths, async (item) => {
-      if (item instanceof Uint8Array) return void hash.update(item)
-      if (item.type === 'checkpoint') return this.reach(item.checkpoint)
-      if (item.type !== 'end') return void ([hash, version] = [newHash(), item.type === 'file' ? item.version : ''])
-      const { failure, kind = 'other' } = item
-      if (failure !== undefined) return void this.unread.set(item.path, { failure, kind })
-      if (version !== this.remote.get(item.path)?.version) return
-      const ours = await this.#hashOf(item.path, this.local.entries.get(item.path)!)
-      if (ours === digestOf(hash)) this.#agree(item.path, ours)
+    await this.hashInVolume(paths, async (key, theirs) => {
+      if (theirs === (await this.#hashOf(key, this.local.entries.get(key)!))) this.#agree(key, theirs)
     })
   }
 

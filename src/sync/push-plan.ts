@@ -27,9 +27,10 @@ export function planPush(comparison: Comparison, options: PushOptions, missing: 
   const writes: string[] = []
   const clashes = new Map<string, string>()
   const refused = new Set<string>()
+  const heldBack = holdBack(comparison, options)
   let gone = 0
   for (const [key, { mtimeMs }] of local.entries) {
-    if (isLeftOut(key)) continue
+    if (isLeftOut(key) || heldBack.has(key)) continue
     const before = seen.entries.get(key)
     const touched = mtimeMs !== before?.mtimeMs && (!remote.has(key) || comparison.knows(key))
     const mends = before?.copy === undefined ? missing.has(key) && comparison.knows(key) : missing.has(before.copy)
@@ -58,6 +59,23 @@ export function planPush(comparison: Comparison, options: PushOptions, missing: 
   }
   // In the order of the volume's rows, each commit rewrites few of its chunks.
   return { removals, writes: [...writes, ...clashes.keys()].sort(), diverted: divert(clashes, comparison.parts.clock) }
+}
+
+/**
+ * Says how many unchanged files an unproven state lacks, and gives their keys. The hosts that are away may have them, with
+ * others' later edits and deletions, which sending them again would undo.
+ */
+function holdBack({ onlyLacking, edited, report }: Comparison, options: PushOptions): Set<string> {
+  if (!report.stale || options.verify === true) return new Set()
+  const keys = [...onlyLacking].filter((key) => edited.has(key))
+  const files = keys.filter((key) => !isFolderKey(key)).length
+  if (files > 0) {
+    report.note(
+      `warning: Did not send ${counted(files, 'unchanged file')} that only the hosts which are away have. ` +
+        'If those are gone for good, run "ringstore forget --lost" and push again, or add --verify to send such files now.',
+    )
+  }
+  return new Set(keys)
 }
 
 /** Says which secrets stay out of a public volume, and gives the test for them. */

@@ -2,12 +2,13 @@ import { compare } from 'uint8arrays/compare'
 import { fromString } from 'uint8arrays/from-string'
 import { InvalidInputError, NotAuthorizedError, NotFoundError } from '../errors.ts'
 import { quote } from '../files/path.ts'
-import type { Progress, PushOptions, SyncParts, WriteHeader, WriteOutcome } from './api.ts'
+import type { Progress, PushOptions, Reached, SyncParts, WriteHeader, WriteOutcome } from './api.ts'
 import { Comparison, during } from './comparison.ts'
 import { digestOf, failureTo, hashOfLink, isFolderKey, newHash, pathOf, sameStamp, stampAt } from './folder.ts'
 import { modeToPush } from './modes.ts'
 import { named, planPush, warningFor, type PushPlan } from './push-plan.ts'
 import { counted, type Report } from './report.ts'
+import { noteUnanswered } from './unanswered.ts'
 import { verifyIfDue, type Verified } from './verify.ts'
 
 /** Sends the changes in the folder at `root`, a real path. A path that fails is in the report, and the rest go on. */
@@ -91,13 +92,19 @@ async function send(
     }
   }
 
-  comparison.report.receipt = await comparison.parts.volume.write(body(), (item) => {
+  function onItem(item: WriteOutcome | Reached): Promise<void> | undefined {
     if ('checkpoint' in item) return comparison.reach(item.checkpoint)
     const key = keys[answered++]!
     const copied = item.status === 'written' && diverted.has(key)
     settle(comparison, key, copied ? { path: pathOf(key), status: 'conflict', copy: item.path } : item, hashes.get(key))
     return void hashes.delete(key)
-  })
+  }
+
+  try {
+    comparison.report.receipt = await comparison.parts.volume.write(body(), onItem)
+  } finally {
+    noteUnanswered(comparison, hashes)
+  }
 }
 
 function preview(comparison: Comparison, { removals, writes, diverted }: PushPlan): void {

@@ -31,6 +31,8 @@ export interface Marks {
   missed?: string | undefined
   /** Stands for the losses that were known when a push last verified the volume. */
   verified?: string | undefined
+  /** What a failed push had sent, and the volume may have stored. */
+  unanswered?: [key: string, hash: string][] | undefined
 }
 
 /** An entry, a deletion, a key that is forgotten, or the marks. */

@@ -17,7 +17,9 @@ export async function verifyIfDue(comparison: Comparison, options: PushOptions):
   const { parts, seen, report, damage } = comparison
   const reasons = [...parts.losses.toSorted(), new DamageMark(parts, parts.volume.info.id).read() ?? []].flat()
   const mark = reasons.length === 0 ? undefined : toHex(sha256(reasons.join('\n'))).slice(0, 32)
-  if (options.verify !== true && damage === undefined && mark === seen.marks.verified) return undefined
+  // What an unproven state lacks may have been deleted since, and sending it again would bring it back.
+  const isDue = !report.stale && (damage !== undefined || mark !== seen.marks.verified)
+  if (options.verify !== true && !isDue) return undefined
   try {
     return { ...(await during(parts, 'verifying', () => parts.volume.check())), mark }
   } catch (error) {

@@ -1,0 +1,45 @@
+/**
+ * A push can fail after the volume has stored a file, and before the folder hears of that. If the user then edits the
+ * file again, the folder's own version would look like someone else's, and keep the name. So a push that fails notes what
+ * it was sending, and the next run looks for that content in the volume.
+ */
+import type { Comparison } from './comparison.ts'
+import { hashOfLink } from './folder.ts'
+import { MAX_UNANSWERED } from './limits.ts'
+
+export function noteUnanswered(comparison: Comparison, hashes: Map<string, string>): void {
+  const { seen } = comparison
+  if (hashes.size === 0) return
+  // Otherwise a power cut could empty such a file, which would then pass for an edit of what the volume has.
+  for (const key of hashes.keys()) comparison.flushLater(key)
+  seen.mark({ unanswered: [...(seen.marks.unanswered ?? []), ...hashes].slice(-MAX_UNANSWERED) })
+}
+
+/** Records as seen each version in the volume that is one of those. */
+export async function claimUnanswered(comparison: Comparison): Promise<void> {
+  const { seen, remote, report } = comparison
+  const { unanswered } = seen.marks
+  if (unanswered === undefined) return
+  const sent = new Set(unanswered.map(([key, hash]) => `${hash} ${key}`))
+  const unknown = [...new Set(unanswered.map(([key]) => key))].filter(
+    (key) => remote.has(key) && !comparison.knows(key) && !comparison.wentBack(key),
+  )
+  function claim(key: string, hash: string): void {
+    if (!sent.has(`${hash} ${key}`)) return
+    const { size, mode: volumeMode, mtimeMs, version } = remote.get(key)!
+    const before = seen.entries.get(key)
+    const mode = before?.volumeMode === volumeMode ? before.mode : volumeMode
+    // No file has this time of change, so the one on disk is compared by its content.
+    comparison.record(key, { size, mode, mtimeMs, ctimeMs: 0 }, { version, volumeMode, hash })
+  }
+
+  const files: string[] = []
+  for (const key of unknown) {
+    const { target } = remote.get(key)!
+    if (target === undefined) files.push(key)
+    else claim(key, hashOfLink(target))
+  }
+  await comparison.hashInVolume(files, claim)
+  // A state that is unproven may yet gain them.
+  if (!report.stale) seen.mark({ unanswered: undefined })
+}

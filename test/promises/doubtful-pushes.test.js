@@ -1,0 +1,56 @@
+import { realpathSync } from 'node:fs'
+import { expect, test } from 'vitest'
+import { disk } from '../../src/cli/disk.ts'
+import { libraryVolume, pull, push } from '../../src/sync/index.ts'
+import { systemClock } from '../../src/time/clock.ts'
+import { folder, testnet } from '../support/nodes.js'
+import { filesIn, writeFiles } from './folders.js'
+
+async function setUp() {
+  const [host] = (await testnet(1)).nodes
+  const { signal } = new AbortController()
+  const volume = await host.volumes.create('work')
+  const real = libraryVolume(volume, { signal })
+  const parts = { fs: disk, volume: real, clock: systemClock, dataDir: realpathSync(folder()), losses: [], signal }
+  async function stored() {
+    const copy = realpathSync(folder())
+    await pull(parts, copy)
+    return filesIn(copy)
+  }
+  return { volume, real, parts, stored, root: realpathSync(folder()) }
+}
+
+test('a push to an unproven state sends what was edited, and what that state lacks only once it is proven', async () => {
+  const { volume, real, parts, stored, root } = await setUp()
+  await push(parts, writeFiles(root, { unchanged: 'one', edited: 'one' }))
+  // Hosts that missed that push would show neither the file nor its commit.
+  await volume.rm('unchanged')
+  const list = async (query, onEntry) => ({ ...(await real.list(query, onEntry)), stale: true, included: [false] })
+  const notes = []
+  const blind = { ...parts, volume: { ...real, list }, onNote: (note) => notes.push(note) }
+
+  expect(await push(blind, writeFiles(root, { edited: 'second' }))).toMatchObject({ files: 1, conflicts: [] })
+  expect(notes.join()).toMatch(/Did not send 1 unchanged file/)
+  expect(await stored()).toEqual({ edited: 'second' })
+
+  const proven = async (query, onEntry) => ({ ...(await real.list(query, onEntry)), included: [true, false] })
+  await push({ ...parts, volume: { ...real, list: proven } }, root)
+  expect(await stored()).toEqual({ unchanged: 'one', edited: 'second' })
+})
+
+test.for([
+  ['its own version is replaced', undefined, ['later'], 0],
+  ["someone else's is kept", 'other', ['later', 'other'], 1],
+])('after a push that was stored and never answered, %s', async ([, theirs, contents, conflicts]) => {
+  const { volume, real, parts, stored, root } = await setUp()
+  await push(parts, writeFiles(root, { old: 'zero' }))
+  const write = (changes) => real.write(changes, () => Promise.reject(new Error('The node went away.')))
+  writeFiles(root, { old: 'first', new: 'first' })
+  await expect(push({ ...parts, volume: { ...real, write } }, root)).rejects.toThrow('went away')
+  if (theirs !== undefined) await volume.writeFile('old', theirs)
+
+  const report = await push(parts, writeFiles(root, { old: 'later', new: 'newest' }))
+  expect(report.conflicts).toHaveLength(conflicts)
+  const { new: added, ...rest } = await stored()
+  expect([added, new Set(Object.values(rest))]).toEqual(['newest', new Set(contents)])
+})
