@@ -68,7 +68,7 @@ export class Replicator {
         onDamage(key)
         if (key === undefined) await this.custody.noteWipe().catch(parts.onError)
         await ring.doubt()
-        if (key !== undefined) this.custody.damage.note(key)
+        if (key !== undefined) await this.custody.noteDamage(key).catch(parts.onError)
       },
     })
     const cache = (parts.cache = new PopularBlocks(clock, init.cacheBytes ?? CACHE_BYTES))

@@ -53,6 +53,8 @@ function lossIn(losses: Loss[]): string | undefined {
   if (open.length === 0) return undefined
   const mend = '"volume check" and "check" show what is missing.'
   const gone = new Set(open.flatMap(({ cause, hosts }) => (cause === 'hosts' ? hosts : [])))
+  if (gone.size === 0 && open.some(({ cause }) => cause === 'absence'))
+    return `Data may be lost: whatever was written while the remaining hosts were off had its only copies on hosts that are gone or wiped. ${mend} Then run "losses --acknowledge".`
   if (gone.size === 0)
     return `Data is lost: the only copy of some of it was damaged. ${mend} Then run "losses --acknowledge".`
   const part = `about ${Math.min(100, Math.ceil(100 * extentOf(open).share))}% of it`

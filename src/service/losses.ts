@@ -20,17 +20,18 @@ function listOf(session: Session): LossList {
   return heard.get(session)!
 }
 
-export function describeLoss({ chord }: Session, { id, state, foundAtMs, lineage, arcs, damaged }: LossEntry): Loss {
+export function describeLoss({ chord }: Session, entry: LossEntry): Loss {
+  const { id, state, foundAtMs, lineage, arcs, damaged, missed } = entry
   const gone = trusteesOf(lineage!).filter(({ writtenOff, wiped }) => writtenOff > 0 || wiped)
   const named = LOSS_STATES[state]!
   return {
     id,
     state: named,
-    cause: damaged ? 'damage' : 'hosts',
+    cause: damaged ? 'damage' : missed ? 'absence' : 'hosts',
     foundAtMs,
     hosts: [...new Set(gone.map(({ host }) => host))],
     awaited: gone.flatMap(({ host, wiped }) =>
-      named === 'open' && !wiped && chord.sighting(host)?.standing === 'lost' ? host : [],
+      named === 'open' && !missed && !wiped && chord.sighting(host)?.standing === 'lost' ? host : [],
     ),
     arcs: arcs.map(({ after, through }) => ({ after: after / 2 ** 32, through: through / 2 ** 32 })),
   }

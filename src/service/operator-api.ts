@@ -62,15 +62,18 @@ export interface Loss {
   id: string
   /** It is `open` until its hosts come back with their data, or someone acknowledges it. */
   state: 'open' | 'recovered' | 'acknowledged'
-  /** Either the `hosts` that had the copies are gone, or there was `damage` to entries that had only one. */
-  cause: 'hosts' | 'damage'
+  /**
+   * The `hosts` that had the copies are gone, or there was `damage` to entries that had only one. Or the hosts that
+   * remain were off, and all that could say what was written in their `absence` are gone.
+   */
+  cause: 'hosts' | 'damage' | 'absence'
   /** When the ring noticed it. */
   foundAtMs: number
   /** The peer ids of the hosts that had the copies. */
   hosts: string[]
   /** Those that the ring wrote off by itself. While there are any, what the others lack there is unavailable, and not absent. */
   awaited: string[]
-  /** Where on the ring, each clockwise from one fraction of it to another. A damaged entry is an arc with equal ends. */
+  /** Where on the ring, each clockwise from one fraction of it to another. Equal ends are one damaged entry, or else the whole ring. */
   arcs: { after: number; through: number }[]
 }
 

@@ -14,8 +14,8 @@ import { holds } from '../support/properties.js'
 const MINUTE_MS = 60_000
 const custodyOf = ({ process }) => process.replicator.custody
 
-async function ringOf(seed, count) {
-  const world = new World(seed, { positions: 2, repairDelayMs: 20_000 })
+async function ringOf(seed, count, settings) {
+  const world = new World(seed, { positions: 2, repairDelayMs: 20_000, ...settings })
   await world.populate(count)
   const traffic = new BlockTraffic(world)
   await traffic.fill(120)
@@ -93,6 +93,49 @@ test('no loss is listed while hosts die two at a time, join and leave, nor by a 
   expect(world.members().flatMap((member) => custodyOf(member).book.list.entries())).toEqual([])
   expect(await traffic.readAll()).toEqual([])
   expect(world.violations).toEqual([])
+})
+
+test('no loss is listed when the power fails everywhere, and two of five hosts never start again', async () => {
+  const { world, traffic, timeline } = await ringOf(1, 5)
+  const [first, second, ...rest] = world.members()
+  for (const machine of rest) machine.crash(true)
+  for (const machine of [first, second]) kill(machine)
+  for (const machine of rest) {
+    machine.start().catch(world.onError)
+    await timeline.run(MINUTE_MS)
+  }
+  await calm(world)
+  expect(world.members().flatMap((member) => custodyOf(member).book.list.entries())).toEqual([])
+  expect(await traffic.readAll()).toEqual([])
+})
+
+test('writes that a host missed are a loss when the others come back wiped', async () => {
+  const { world, traffic, timeline } = await ringOf(1, 3)
+  const [sleeper, ...others] = world.members()
+  sleeper.crash(true)
+  await timeline.finish(traffic.write(others[0]), MINUTE_MS)
+  for (const machine of others) machine.wipe()
+  await timeline.finish(sleeper.start(), MINUTE_MS)
+  for (const machine of others) machine.start().catch(world.onError)
+  await calm(world)
+  await timeline.run(MINUTE_MS)
+  for (const member of world.members()) expect(custodyOf(member).book.list.open()).toMatchObject([{ missed: true }])
+})
+
+test('a host that drops the only copy of a block as damaged, and then restarts, still lists the loss', async () => {
+  const { world, traffic, timeline } = await ringOf(1, 3, { replicas: 1 })
+  const [{ key }] = traffic.written
+  const holder = world.members().find(({ host }) => world.ledger.of(key).on.has(host))
+  const { engine } = holder.platter
+  world.ledger.destroy(holder.host, key)
+  await engine.put(key, { ...(await engine.get(key)), body: Uint8Array.of(0) }, [])
+  world.network.blocked = () => true
+  await timeline.finish(holder.process.replicator.parts.holdings.scrub(key), MINUTE_MS)
+  holder.crash(true)
+  world.network.blocked = () => false
+  await timeline.finish(holder.start(), MINUTE_MS)
+  await calm(world)
+  expect(custodyOf(holder).book.list.open()).toMatchObject([{ damaged: true }])
 })
 
 test('while one host has the only copy, nothing is called absent without hearing from it', async () => {

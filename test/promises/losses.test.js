@@ -53,8 +53,8 @@ test('when three of six hosts are forgotten, every report says that data is lost
   await expect.poll(async () => (await watcher.run('members')).status).toBe(1)
   const page = async (path) => fetch((await readAccess(watcher.dataDir)).url + path)
   await expect.poll(async () => (await page('/metrics')).text()).toMatch(/^ringstore_missing_copies\{.*\} [1-9]/m)
-  await watcher.text('forget', '--lost')
   const lost = expect.stringMatching(/Data may be lost: about \d+% of it .* "losses --acknowledge"/)
+  expect(await watcher.run('forget', '--lost')).toMatchObject({ status: 0, stderr: lost })
   expect(await watcher.run('members')).toMatchObject({ status: 1, stdout: lost })
   await expect(survivor.blocks.get(cid)).rejects.toMatchObject({ name: 'NotFoundError' })
 
@@ -110,12 +110,11 @@ test('a holder that was away does not vouch for an arc whose other holders were 
   const [away, ...others] = holding
   const [reader] = rest
   await away.stop()
-  for (const member of others) {
-    await expect
-      .poll(async () => (await member.survey()).members.filter(({ report }) => report?.synced))
-      .toHaveLength(4)
-    await expect.poll(async () => (await member.status()).lost).toEqual([idOf(away)])
-  }
+  const countedOn = (member) =>
+    sessionOf(member)
+      .replicator.custody.records.all()
+      .flatMap(({ value }) => value.lineages.flatMap(({ whole }) => whole.map(({ host }) => host)))
+  await expect.poll(() => rest.flatMap(countedOn)).not.toContain(idOf(away))
   await stop(others)
   // The repair delay is cut short only now, so that the holder which was away is never written off itself.
   for (const member of [await restart(away), ...rest]) {
@@ -130,6 +129,25 @@ test('a holder that was away does not vouch for an arc whose other holders were 
   await reader.losses.acknowledge()
   await expectState(reader, 'safe')
   await expect(reader.blocks.get(ABSENT)).rejects.toMatchObject({ name: 'NotFoundError' })
+})
+
+test('a host that was off reports a loss if all that could say what it missed are forgotten, until they return', async () => {
+  const dataDir = folder()
+  const [a, b, c] = (await testnet(3, { dataDir })).nodes
+  const restart = (index) => node({ dataDir: join(dataDir, `${index}`) })
+  await expectState(a, 'safe')
+  await c.stop()
+  await a.records.put('k', 'value')
+  await stop([a, b])
+  const alone = await restart(2)
+  await expect.poll(async () => (await alone.status()).lost).toHaveLength(2)
+  await alone.forget('lost')
+  expect(await alone.losses.list()).toMatchObject([{ state: 'open', cause: 'absence', hosts: [a, b].map(idOf).sort() }])
+  expect(await healthOf(alone)).toMatchObject({ state: 'lost', summary: expect.stringMatching(/hosts were off/) })
+
+  await node({ dataDir: join(dataDir, '0'), bootstrap: addressesOf(alone) })
+  await expect.poll(() => alone.losses.list()).toMatchObject([{ state: 'recovered' }])
+  await expect.poll(async () => text((await alone.records.get('k')).value)).toBe('value')
 })
 
 test('a ring that loses two of five hosts at once, and then more one by one, needs no operator', async () => {

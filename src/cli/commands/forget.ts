@@ -2,6 +2,7 @@ import type { Command } from 'commander'
 import { parseNonEmpty } from '../arguments.ts'
 import type { Context } from '../context.ts'
 import { note, shownName } from '../output.ts'
+import { askHealth } from './status.ts'
 
 export function forgetCommand(program: Command, context: Context): void {
   program
@@ -18,5 +19,7 @@ export function forgetCommand(program: Command, context: Context): void {
       const result = await context.call('forget', { params: { peer: peer?.trim() ?? 'lost' } })
       if (result.forgotten.length === 0) note('There was no lost host to forget.')
       await context.result(result, result.forgotten.map(shownName))
+      const health = result.forgotten.length === 0 ? undefined : await askHealth(context)
+      if (health?.state === 'lost') note(health.summary)
     })
 }

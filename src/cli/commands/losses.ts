@@ -5,6 +5,7 @@ import { EXIT } from '../failure.ts'
 import { aligned, note, shownName, shownTime } from '../output.ts'
 
 const AFTERWARDS = 'To see what is missing, run "volume check" and "check". Push or add the originals again to mend it.'
+const CAUSES = { hosts: '', damage: ' (damaged copies)', absence: ' (what was written while the others were off)' }
 
 export function lossesCommand(program: Command, context: Context): void {
   program
@@ -27,6 +28,6 @@ export function lossesCommand(program: Command, context: Context): void {
 }
 
 function rowOf({ id, foundAtMs, state, cause, arcs, hosts }: Loss): string[] {
-  const where = hosts.map(shownName).join(' ') + (cause === 'damage' ? ' (damaged copies)' : '')
+  const where = hosts.map(shownName).join(' ') + CAUSES[cause]
   return [id, shownTime(foundAtMs), state, `${arcs.length}`, where]
 }

@@ -30,7 +30,8 @@ export function statusCommand(program: Command, context: Context): void {
     })
 }
 
-async function askHealth(context: Context): Promise<Health | undefined> {
+/** The ring's verdict, or nothing if it cannot be had soon. */
+export async function askHealth(context: Context): Promise<Health | undefined> {
   const client = await context.connect()
   try {
     const signal = AbortSignal.any([context.signal, AbortSignal.timeout(SURVEY_WAIT_MS)])

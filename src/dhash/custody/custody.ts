@@ -1,7 +1,7 @@
 import { SECOND_MS } from '../../limits.ts'
-import { comesBefore, type Arc, type Id } from '../../ring/id.ts'
+import { comesBefore, WHOLE_RING, type Arc, type Id } from '../../ring/id.ts'
 import { isEstablished, positionAfter, type Host, type Member } from '../../ring/member.ts'
-import { LOSS_UNCOUNTED } from '../../storage/engine.ts'
+import { LOSS_UNCOUNTED, type Key } from '../../storage/engine.ts'
 import { Bell } from '../../time/bell.ts'
 import { Routine } from '../../time/routine.ts'
 import { Turns } from '../../time/turns.ts'
@@ -9,6 +9,7 @@ import type { HostParts } from '../parts.ts'
 import { ArcRecords, type Lineage, type LossEntry, type Trustee } from '../pb/custody.ts'
 import { includes, staying } from '../placement.ts'
 import { divide, type Share } from '../shares.ts'
+import { Absence } from './absence.ts'
 import type { Piece } from './arc-map.ts'
 import { catchUp } from './catch-up.ts'
 import { isResting, mayRest, reopen, replanned, stateOf, type Charge } from './charge.ts'
@@ -44,9 +45,10 @@ const QUICK_MS = QUICK_ROUNDS * SECOND_MS
  */
 export class Custody {
   readonly book: LossBook
-  readonly damage: DamageWatch
+  private readonly damage: DamageWatch
   private readonly records = new CustodyRecords()
   private readonly trustees: Trustees
+  private readonly absence: Absence
   private readonly exchange: Exchange
   private readonly routine: Routine
   private readonly review: Routine
@@ -69,9 +71,10 @@ export class Custody {
   ) {
     const { ring, holdings, clock } = parts
     this.trustees = new Trustees(ring)
-    this.exchange = new Exchange(parts, this.records, this.trustees)
+    this.absence = new Absence(this.trustees)
+    this.exchange = new Exchange(parts, this.records, this.trustees, this.absence)
     this.book = new LossBook(parts, holdings.engine)
-    this.damage = new DamageWatch(parts, this.book)
+    this.damage = new DamageWatch(parts, this.book, holdings.engine)
     this.roundEnded = new Bell(clock)
     this.routine = new Routine(parts, { everyMs: Infinity, gatherMs: GATHER_MS, run: () => this.round() })
     this.review = new Routine(parts, { everyMs: REVIEW_MS, gatherMs: 0, run: () => this.startAfresh() })
@@ -116,6 +119,7 @@ export class Custody {
     this.stop()
     await this.turns.run('save', () => this.parts.holdings.engine.setMeta(SAVED_RECORDS, new Uint8Array(0)))
     await this.book.erase()
+    await this.damage.erase()
   }
 
   plan(shares: Share[]): void {
@@ -143,7 +147,8 @@ export class Custody {
       this.lostAmong(value!.lineages).some((lineage) => this.book.list.get(lossIdOf(lineage)) === undefined) &&
       includes(placement.keepers(ring.successors(arc.through)), ring.self!)
     const hasRoom = (): boolean => this.book.list.open().length < MAX_OPEN_LOSSES
-    while (clock.now() < deadline && !ring.cutOff && hasRoom() && this.records.all().some(unlisted))
+    const due = (): boolean => this.absence.lost(placement.quorum) !== undefined || this.records.all().some(unlisted)
+    while (clock.now() < deadline && !ring.cutOff && hasRoom() && due())
       await this.roundEnded.wait(deadline - clock.now())
   }
 
@@ -154,6 +159,12 @@ export class Custody {
     this.charges.forEach(reopen)
     this.wake()
     await this.save()
+  }
+
+  /** This host is about to drop a damaged copy. */
+  async noteDamage(key: Key): Promise<void> {
+    await this.load()
+    await this.damage.note(key)
   }
 
   private wake(): void {
@@ -177,6 +188,7 @@ export class Custody {
     const settled = ring.self!.phase === 'settled'
     const { life, arcs } = ArcRecords.decode((await holdings.engine.getMeta(SAVED_RECORDS)) ?? new Uint8Array(0))
     await this.book.load()
+    await this.damage.load()
     for (const piece of arcs) this.records.merge(this.records.fromWire(piece))
     const intact = life !== 0 && holdings.damage.lostEntries === 0
     this.trustees.ownLife = intact ? life : newLife(clock, damaged || life !== 0)
@@ -188,6 +200,7 @@ export class Custody {
         this.records.merge({ arc, value: custodians(0, [tidied({ whole, partial: [], partialCopies: 0 })]) })
       }
     }
+    this.absence.begin(this.records.lineagesIn(WHOLE_RING), ring.self!.host)
     await this.save()
     if (holdings.damage.lostEntries > 0) await holdings.engine.setMeta(LOSS_UNCOUNTED, new Uint8Array(0))
   }
@@ -199,6 +212,7 @@ export class Custody {
     await this.load()
     const open = [...this.charges].filter((charge) => !isResting(charge, records))
     await this.share(open)
+    await this.listMissedWrites()
     const informed = open.filter((charge) => this.mayChange(charge))
     for (const charge of informed) this.change(charge, (lineage) => lineage)
     const judged = new Map(informed.map((charge) => [charge, stateOf(charge, records)]))
@@ -309,9 +323,26 @@ export class Custody {
     await this.book.learn([...found, ...over.map((entry) => ({ ...entry, state: RECOVERED }))])
   }
 
+  /** Any live host may yet show that nothing was missed, so all of them are heard first. */
+  private async listMissedWrites(): Promise<void> {
+    const { ring, placement } = this.parts
+    const missed = this.absence.lost(placement.quorum)
+    if (missed === undefined || ring.cutOff || ![...this.charges].every((one) => this.exchange.isShared(one))) return
+    this.absence.end()
+    await this.book.learn([{ ...this.entryFor(missed.lineage, WHOLE_RING), id: missed.id, missed: true }])
+  }
+
   private entryFor(lineage: Lineage, arc: Arc): LossEntry {
     const foundAtMs = Math.max(0, Math.floor(this.parts.clock.wallMs()))
-    return { id: lossIdOf(lineage), state: OPEN, foundAtMs, lineage, arcs: [roughly(arc)], damaged: false }
+    return {
+      id: lossIdOf(lineage),
+      state: OPEN,
+      foundAtMs,
+      lineage,
+      arcs: [roughly(arc)],
+      damaged: false,
+      missed: false,
+    }
   }
 
   private lostAmong(lineages: Lineage[]): Lineage[] {

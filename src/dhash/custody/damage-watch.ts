@@ -1,8 +1,11 @@
+import { fromString } from 'uint8arrays/from-string'
+import { toString } from 'uint8arrays/to-string'
 import { UnavailableError } from '../../errors.ts'
 import { SECOND_MS } from '../../limits.ts'
 import { sha256, toHex } from '../../ring/hash.ts'
-import type { Key } from '../../storage/engine.ts'
+import type { Key, MetaStore } from '../../storage/engine.ts'
 import { Routine } from '../../time/routine.ts'
+import { Turns } from '../../time/turns.ts'
 import { idOf } from '../entry.ts'
 import type { Parts } from '../parts.ts'
 import { find } from '../read.ts'
@@ -11,14 +14,18 @@ import type { LossBook } from './loss-book.ts'
 import { OPEN, roughly } from './loss-list.ts'
 import { unasked } from './trustees.ts'
 
+const SAVED_KEYS = 'damaged'
+
 /** Follows up each damaged copy that this host has dropped. If it turns out that no host has another, that is a loss. */
 export class DamageWatch {
   readonly routine: Routine
   private readonly keys = new Set<Key>()
+  private readonly turns = new Turns()
 
   constructor(
     private readonly parts: Parts,
     private readonly book: LossBook,
+    private readonly store: MetaStore,
   ) {
     this.routine = new Routine(parts, { everyMs: Infinity, gatherMs: SECOND_MS / 10, run: () => this.run() })
     parts.ring.onChange(() => this.keys.size > 0 && this.routine.wake())
@@ -29,14 +36,29 @@ export class DamageWatch {
     return this.keys.size > 0
   }
 
-  note(key: Key): void {
-    if (this.keys.size < MAX_WATCHED_KEYS) this.keys.add(key)
+  async load(): Promise<void> {
+    const saved = toString((await this.store.getMeta(SAVED_KEYS)) ?? new Uint8Array(0))
+    for (const key of saved.split(' ')) if (key !== '') this.keys.add(key)
+    if (this.undecided) this.routine.wake()
+  }
+
+  erase(): Promise<void> {
+    this.keys.clear()
+    return this.save()
+  }
+
+  /** Await it before the copy is dropped. After that, the saved key is all that shows that the entry ever existed. */
+  async note(key: Key): Promise<void> {
+    if (this.keys.size >= MAX_WATCHED_KEYS) return
+    this.keys.add(key)
     this.routine.wake()
+    await this.save()
   }
 
   private async run(): Promise<'again' | void> {
     // Until then this host is still dropping the copy, or cannot take part in a proof that there is no other.
-    if (this.parts.ring.self?.phase !== 'settled') return
+    if (!this.undecided || this.parts.ring.self?.phase !== 'settled') return
+    const before = this.keys.size
     for (const key of this.keys) {
       try {
         if ((await find(this.parts, key, { what: 'a damaged entry' })) === undefined) await this.list(key)
@@ -45,7 +67,15 @@ export class DamageWatch {
         if (!(error instanceof UnavailableError)) throw error
       }
     }
+    if (!this.undecided || this.keys.size !== before) await this.save()
     if (this.undecided) return 'again'
+  }
+
+  /** A host whose disk is full still has the keys in memory. */
+  private save(): Promise<void> {
+    return this.turns
+      .run('save', () => this.store.setMeta(SAVED_KEYS, fromString([...this.keys].join(' '))))
+      .catch(this.parts.onError)
   }
 
   /** A failing disk has many, which all go into one loss until that is acknowledged. */
@@ -61,6 +91,7 @@ export class DamageWatch {
         lineage: { whole: [{ ...unasked(host), wiped: true }], partial: [], partialCopies: 0 },
         arcs: [roughly({ after: idOf(key), through: idOf(key) })],
         damaged: true,
+        missed: false,
       },
     ])
   }

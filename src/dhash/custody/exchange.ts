@@ -6,11 +6,13 @@ import { Budget } from '../../time/budget.ts'
 import type { Parts } from '../parts.ts'
 import type { ArcRecords, Lineage } from '../pb/custody.ts'
 import { digestOfMembers, includes } from '../placement.ts'
+import type { Absence } from './absence.ts'
+import type { Piece } from './arc-map.ts'
 import type { Charge } from './charge.ts'
 import { ARCS_PER_MESSAGE, HOSTS_AT_ONCE } from './limits.ts'
 import { trusteesOf } from './lineage.ts'
 import { CUSTODY } from './methods.ts'
-import { toWire, type CustodyRecords } from './records.ts'
+import { toWire, type Custodians, type CustodyRecords } from './records.ts'
 import type { Trustees } from './trustees.ts'
 
 /** A host with which a record is compared. That is done again when the circumstances change. */
@@ -27,15 +29,17 @@ export class Exchange {
     private readonly parts: Parts,
     private readonly records: CustodyRecords,
     private readonly trustees: Trustees,
+    private readonly absence: Absence,
   ) {}
 
-  answer({ life, arcs }: ArcRecords, caller: Host): ArcRecords {
+  answer(request: ArcRecords, caller: Host): ArcRecords {
+    const { arcs } = request
     if (arcs.length > ARCS_PER_MESSAGE)
       throw new InvalidInputError(`At most ${ARCS_PER_MESSAGE} custody records can be compared at once.`)
     const theirs = arcs.map((piece) => this.records.fromWire(piece))
     for (const piece of theirs) this.records.merge(piece)
-    this.noteLife(caller, life, theirs)
-    return { life: this.trustees.ownLife, arcs: theirs.flatMap((piece) => this.records.newerThan(piece)).map(toWire) }
+    this.noteSender(caller, request, theirs)
+    return this.messageOf(theirs.flatMap((piece) => this.records.newerThan(piece)))
   }
 
   /** Whether every live host that should have heard of this arc's record has. */
@@ -67,14 +71,14 @@ export class Exchange {
 
   /** Says whether the host answered. Its answer also shows which store it has now. */
   async compare(other: Member, arcs: Arc[]): Promise<boolean> {
-    const { records, trustees, parts } = this
+    const { records, parts } = this
     const pieces = arcs.flatMap((arc) => records.within(arc))
     try {
       for (let start = 0; start < pieces.length; start += ARCS_PER_MESSAGE) {
         const ours = pieces.slice(start, start + ARCS_PER_MESSAGE)
-        const reply = await parts.ring.call(other, CUSTODY, { life: trustees.ownLife, arcs: ours.map(toWire) })
+        const reply = await parts.ring.call(other, CUSTODY, this.messageOf(ours))
         for (const piece of reply.arcs) records.merge(records.fromWire(piece))
-        this.noteLife(other.host, reply.life, ours)
+        this.noteSender(other.host, reply, ours)
       }
       return true
     } catch (error) {
@@ -105,7 +109,12 @@ export class Exchange {
     return [...due.values()]
   }
 
-  private noteLife(host: Host, life: number, pieces: { arc: Arc }[]): void {
+  private messageOf(pieces: Piece<Custodians>[]): ArcRecords {
+    return { life: this.trustees.ownLife, arcs: pieces.map(toWire), upToDate: this.absence.over }
+  }
+
+  private noteSender(host: Host, { life, upToDate }: ArcRecords, pieces: { arc: Arc }[]): void {
+    this.absence.heard(host, life, upToDate)
     const listed: Lineage[] = []
     for (const { arc } of pieces) listed.push(...this.records.lineagesIn(arc))
     this.trustees.heard(host, life, listed)

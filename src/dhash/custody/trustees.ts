@@ -17,7 +17,7 @@ export function unasked(host: Host): Trustee {
   return { host, life: ANY_LIFE, writtenOff: 0, wiped: false }
 }
 
-function matches(listed: number, actual: number): boolean {
+export function matches(listed: number, actual: number): boolean {
   return listed === actual || (listed === ANY_LIFE && actual % 2 === 0)
 }
 

@@ -1,0 +1,59 @@
+import { sha256, toHex } from '../../ring/hash.ts'
+import type { Host } from '../../ring/member.ts'
+import type { Lineage, Trustee } from '../pb/custody.ts'
+import { MAX_PARTIAL_HOSTS } from './limits.ts'
+import { isGone, lossIdOf, tidied, trusteesOf } from './lineage.ts'
+import { matches, type Trustees } from './trustees.ts'
+
+/**
+ * What a host may have missed while it was off. Say c stops, a and b strike it off and take more writes, and both die.
+ * When c starts, its own records still call it whole, and nobody is left to say otherwise. So a host trusts the records
+ * that it saved only once it has heard from a host that trusts its own, or from most of the hosts that they name.
+ */
+export class Absence {
+  /** The hosts that its saved records name, and that it has not heard from. Nothing, if it had no records. */
+  private unheard: Map<Host, Trustee> | undefined
+  /** This host is one of them. */
+  private heardCount = 1
+  private ended = false
+
+  constructor(private readonly trustees: Trustees) {}
+
+  /** This host knows of all that the ring did while it was off, or has listed that as lost. */
+  get over(): boolean {
+    return (this.ended ||= this.unheard !== undefined && this.awaited().length < this.heardCount)
+  }
+
+  begin(saved: Lineage[], self: Host): void {
+    if (saved.length === 0) return
+    const others = saved.flatMap(trusteesOf).filter((one) => one.host !== self && !isGone(this.trustees.fateOf(one)))
+    this.unheard = new Map(others.map((trustee) => [trustee.host, trustee]))
+  }
+
+  heard(host: Host, life: number, upToDate: boolean): void {
+    this.ended ||= upToDate
+    const trustee = this.unheard?.get(host)
+    if (trustee === undefined) return
+    if (!matches(trustee.life, life)) this.unheard!.set(host, { ...trustee, wiped: true })
+    else if (this.unheard!.delete(host)) this.heardCount++
+  }
+
+  /** The writes that this host missed, once all hosts that could have told it of them are gone. Each had `quorum` copies. */
+  lost(quorum: number): { id: string; lineage: Lineage } | undefined {
+    if (this.over || this.unheard === undefined) return undefined
+    const awaited = this.awaited()
+    if (!awaited.every((trustee) => isGone(this.trustees.fateOf(trustee)))) return undefined
+    const partial = awaited.slice(0, MAX_PARTIAL_HOSTS)
+    const lineage = this.trustees.marked(tidied({ whole: [], partial, partialCopies: quorum }))
+    return { id: toHex(sha256(`absence/${lossIdOf(lineage)}`)).slice(0, 16), lineage }
+  }
+
+  end(): void {
+    this.ended = true
+  }
+
+  /** A host that has left gave its copies to the others. */
+  private awaited(): Trustee[] {
+    return [...this.unheard!.values()].filter((trustee) => this.trustees.fateOf(trustee) !== 'left')
+  }
+}
