@@ -36,14 +36,16 @@ export function monitoring(node: () => Ringstore): Handler {
 /** It fails when this node cannot serve, or data is lost. A load balancer, which should mind only the first, asks `?only=serving`. */
 async function health(node: Ringstore, lookout: Lookout | undefined): Promise<Page> {
   const verdict = await verdictOf(node, lookout)
-  const { cutOff, phase, members, lost, full, peerId } = await node.status()
-  const loss = verdict?.state === 'lost' ? verdict.summary : undefined
+  const { cutOff, phase, members, lost, full, peerId, losses } = await node.status()
+  // The verdict can be a minute old in a large ring, or missing, while this node hears of a loss at once.
+  const heard = lookout !== undefined && losses.some(({ state }) => state === 'open')
+  const loss = verdict?.state === 'lost' ? verdict.summary : heard ? 'Data may be lost. Run "losses".' : undefined
   const reason = cutOff ? 'This node reaches no majority of its neighbours.' : loss
   return json(reason === undefined ? 200 : 503, {
     ok: reason === undefined,
     reason,
-    state: verdict?.state ?? 'unknown',
-    summary: verdict?.summary,
+    state: heard ? 'lost' : (verdict?.state ?? 'unknown'),
+    summary: loss ?? verdict?.summary,
     missingCopies: verdict?.missingCopies,
     lostArcs: verdict?.lostArcs,
     warnings: verdict && [...new Set(verdict.warnings.map(({ kind }) => kind))],

@@ -1,7 +1,11 @@
 import type { Metrics } from '@libp2p/interface'
+import { systemClock } from '../time/clock.ts'
 import type { Ringstore, Status } from './api.ts'
 import { extentOf } from './losses.ts'
 import type { Health } from './operator-api.ts'
+
+/** A survey is a call to every host, so scrapes share one for longer in a larger ring: at most 20 calls a second. */
+const SURVEY_GAP_PER_HOST_MS = 50
 
 type Figure<Source> = [name: string, help: string, valueOf: (source: Source) => number]
 
@@ -47,23 +51,27 @@ export function registerMetrics(
     })
   }
 
-  // The gauges of one scrape share a survey. A node that cannot make one, such as a guest, reports none of them.
-  let surveying: Promise<Health | undefined> | undefined
-  const health = (): Promise<Health | undefined> =>
-    (surveying ??= node
+  // A node that cannot make a survey, such as a guest, reports none of the ring's gauges.
+  let latest: Promise<Health | undefined> | undefined
+  let staleAt = -Infinity
+  function health(hosts: number): Promise<Health | undefined> | undefined {
+    if (systemClock.now() < staleAt) return latest
+    staleAt = Infinity
+    return (latest = node
       .survey()
       .then(
         (survey) => survey.health,
         () => undefined,
       )
-      .finally(() => (surveying = undefined)))
+      .finally(() => (staleAt = systemClock.now() + hosts * SURVEY_GAP_PER_HOST_MS)))
+  }
   for (const [name, help, valueOf] of RING_GAUGES) {
     metrics.registerMetricGroup(`ringstore_${name}`, {
       label: 'ring',
       help,
       async calculate() {
         const now = status()
-        const verdict = now === undefined || now.members === 0 ? undefined : await health()
+        const verdict = now === undefined || now.members === 0 ? undefined : await health(now.members)
         return verdict === undefined ? {} : { [now!.ring.slice(0, 16)]: valueOf(verdict) }
       },
     })

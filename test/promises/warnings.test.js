@@ -1,5 +1,6 @@
 import { expect, test, vi } from 'vitest'
 import { examineHealth } from '../../src/cli/doctor/health-findings.ts'
+import { registerMetrics } from '../../src/service/metrics.ts'
 import { clientOf, folder, node, putMany, sessionOf, testnet } from '../support/nodes.js'
 
 test('errors in background work are logged once, counted and shown, and a host that is down causes none', async () => {
@@ -42,4 +43,14 @@ test("doctor on one host names another's wrong clock, lack of connections and br
     expect.stringMatching(/^note: Host .* 365 days behind the ring's/),
     expect.stringMatching(/^problem: Host .* will soon refuse peers/),
   ])
+})
+
+test("an application's scrapes of a large ring share one survey", async () => {
+  const groups = new Map()
+  const survey = vi.fn(async () => ({ health: { state: 'at-risk', missingCopies: 7 } }))
+  const metrics = { registerMetricGroup: (name, { calculate }) => groups.set(name, calculate) }
+  registerMetrics(metrics, () => ({ ring: 'ring', members: 4000 }), { survey })
+  expect(await groups.get('ringstore_missing_copies')()).toEqual({ ring: 7 })
+  expect(await groups.get('ringstore_at_risk')()).toEqual({ ring: 1 })
+  expect(survey).toHaveBeenCalledTimes(1)
 })
