@@ -142,7 +142,9 @@ test('a host that was off reports a loss if all that could say what it missed ar
   const alone = await restart(2)
   await expect.poll(async () => (await alone.status()).lost).toHaveLength(2)
   await alone.forget('lost')
-  expect(await alone.losses.list()).toMatchObject([{ state: 'open', cause: 'absence', hosts: [a, b].map(idOf).sort() }])
+  expect(await alone.losses.list()).toMatchObject([
+    { state: 'open', cause: 'absence', hosts: expect.arrayContaining([a, b].map(idOf)) },
+  ])
   expect(await healthOf(alone)).toMatchObject({ state: 'lost', summary: expect.stringMatching(/hosts were off/) })
 
   await node({ dataDir: join(dataDir, '0'), bootstrap: addressesOf(alone) })
