@@ -115,6 +115,8 @@ export class Libp2pRpc implements Rpc {
   }
 
   handle<Request, Reply>(method: Method<Request, Reply>, handler: Handler<Request, Reply>): void {
+    if ((this.routes[method.lane].get(method.code)?.method ?? method) !== method)
+      throw new Error(`Two methods have the code ${method.code} on the ${method.lane} lane.`)
     this.routes[method.lane].set(method.code, { method, handler } as Answering.Route)
   }
 

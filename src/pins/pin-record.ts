@@ -11,6 +11,8 @@ export type PinFacts = Pick<Pin, 'name' | 'node' | 'createdAtMs' | 'ttlMs' | 'ci
   unfinished?: true
   /** In a table's pin, the commit that this version keeps it in force for. */
   commit?: { actor: string; counter: number; atMs: number } | undefined
+  /** In a table's pin, the table itself has ended it. */
+  retired?: true | undefined
 }
 
 /** A pin as it was read, with what is needed to write it again. */
@@ -48,7 +50,7 @@ export function factsOf(store: RecordStore, { id, versions }: PinRecord): PinFac
 }
 
 export function describePin(store: RecordStore, record: PinRecord): Pin {
-  const { unfinished, commit: _commit, ...facts } = factsOf(store, record)
+  const { unfinished, commit: _commit, retired: _retired, ...facts } = factsOf(store, record)
   const expiresAtMs = leading(record.versions)?.expiresAtMs ?? 1
   const ended = endedAtMs(record.versions, store.wallMs())
   const endsAtMs = ended ?? (expiresAtMs || undefined)

@@ -54,7 +54,12 @@ export class GenerationPins {
     return Promise.all(
       records.map(async (record) => {
         const versions = await versionsSeenBy(store, record, state)
-        return writePin(store, { ...record, versions }, { ...factsOf(store, record), commit }, options)
+        return writePin(
+          store,
+          { ...record, versions },
+          { ...factsOf(store, record), commit, retired: undefined },
+          options,
+        )
       }),
     )
   }
@@ -64,7 +69,7 @@ export class GenerationPins {
     const ended = records.map(async (whole) => {
       const record = { ...whole, versions: await versionsSeenBy(store, whole, state) }
       if (record.versions.length === 0 || describePin(store, record).state === 'removed') return
-      await writePin(store, record, { ...factsOf(store, whole), commit: undefined }, { removed: true })
+      await writePin(store, record, { ...factsOf(store, whole), commit: undefined, retired: true }, { removed: true })
     })
     await Promise.all(ended)
   }
