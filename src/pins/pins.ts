@@ -88,6 +88,11 @@ export class SpacePins implements Pins {
   restore(pin: PinRef, options: PinWriteOptions = {}): Promise<Pin> {
     return this.rewrite(pin, options, (found, facts, store) => {
       checkRestorable(found, store)
+      // No user may end a table's pin, and the table would never end this one again.
+      if (facts.retired)
+        throw new InvalidInputError(
+          `The pin ${found.id} kept what a table or volume has let go of. Restoring it would bring nothing back.`,
+        )
       // Written even if it seems to be in force, as this read may have missed its removal by a writer who had not seen that.
       return isTablePin(facts) ? { ...facts, ttlMs: undefined } : facts
     })

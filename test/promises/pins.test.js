@@ -25,6 +25,8 @@ test("the pin of a table, list or graph cannot be ended or given a lifetime, wha
   await expect(member.pins.create({ name: '(the volume)' })).rejects.toThrow('Pick another')
   await member.files.remove(await member.files.add('a file', { name: '(the table scores)' }))
   await table.destroy()
+  const retired = pins.find(({ name }) => name.includes('scores'))
+  await expect(member.pins.restore(retired)).rejects.toThrow('would bring nothing back')
   expect(await member.pins.list()).toHaveLength(2)
 })
 
