@@ -25,9 +25,9 @@ export async function resolve(dag: DagReader, path: FilePath): Promise<DagNode> 
   let node = await dag.node(root)
   let reached = root.toString()
   for (const name of names) {
-    if (!isFolder(node)) throw new NotFoundError(`${quote(reached)} is ${describe(node)}, so nothing is inside it.`)
+    if (!isFolder(node)) throw noSuchPath(`${quote(reached)} is ${describe(node)}, so nothing is inside it.`)
     const link = await findEntry(dag, node, name)
-    if (link === undefined) throw new NotFoundError(`There is no ${quote(name)} in ${quote(reached)}.`)
+    if (link === undefined) throw noSuchPath(`There is no ${quote(name)} in ${quote(reached)}.`)
     node = await dag.node(link.cid)
     reached += `/${name}`
   }
@@ -126,4 +126,9 @@ function indexAt(hash: bigint, { fanout }: Shard, level: number): number {
 function checkName(folder: FolderNode, name: string): void {
   const fault = faultInName(name)
   if (fault !== undefined) throw malformed(folder.cid, `the name ${quote(name)} ${fault}`)
+}
+
+/** The code tells a name that a folder lacks from a block that the ring lacks. */
+function noSuchPath(message: string): NotFoundError {
+  return Object.assign(new NotFoundError(message), { code: 'ENOENT' })
 }

@@ -1,6 +1,6 @@
 // What the next mount makes of the files that one has left behind.
 import { createHash, randomBytes } from 'node:crypto'
-import { existsSync } from 'node:fs'
+import { chownSync, existsSync, statSync } from 'node:fs'
 import { open, readFile } from 'node:fs/promises'
 import { afterAll, expect, onTestFinished, test } from 'vitest'
 import { Workspace } from '../support/processes.js'
@@ -73,6 +73,20 @@ test('a file that is still being written when a mount has to stop is kept beside
   await Promise.allSettled([file.close()])
   await node.start()
   expect(await afterNextMount(node, dir)).toEqual({ doc: 'good', 'doc (conflict)': 'half of' })
+})
+
+test("what a killed mount of root's has yet to send belongs to the data folder's user", async () => {
+  const node = await nodeWith({ doc: 'old' })
+  const [dir, user] = [workspace.path('mount'), 65_534]
+  chownSync(node.dataDir, user, user)
+  const mount = await mounted(node, 'work', dir)
+  const file = await open(`${dir}/doc`, 'w')
+  await node.process.kill()
+  await file.write('new')
+  await file.close()
+  await expect.poll(() => outboxOf(node).filter((name) => name.endsWith('.json'))).toHaveLength(1)
+  await mount.kill()
+  expect(outboxOf(node).map((name) => statSync(`${node.dataDir}/mounts/${name}`).uid)).toEqual([user, user])
 })
 
 test('a mount that is unmounted from outside stores what was written last', async () => {

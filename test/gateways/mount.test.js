@@ -3,7 +3,7 @@ import { randomBytes } from 'node:crypto'
 import { once } from 'node:events'
 import { mkdir, open, readdir, readFile, rename, rm, rmdir, stat, writeFile } from 'node:fs/promises'
 import { createServer } from 'node:http'
-import { afterAll, beforeAll, expect, test, vi } from 'vitest'
+import { afterAll, beforeAll, expect, onTestFinished, test, vi } from 'vitest'
 import { Workspace } from '../support/processes.js'
 import { MiB, run, sdkFor } from './support/clients.js'
 import { treeOf } from './support/file-operations.js'
@@ -87,6 +87,17 @@ test.concurrent('a file that is open for reading stays one version, whatever bec
   await given('steady/film', second)
   await shell('mv steady moved-on; rm moved-on/film')
   expect(first.equals(await file.readFile().finally(() => file.close()))).toBe(true)
+})
+
+test('opening a file gives the current version while another program has an older one open', async () => {
+  await given('followed/log', 'old')
+  const held = await open(`${dir}/followed/log`)
+  onTestFinished(() => held.close())
+  await put('followed/log', 'new')
+  // The listing tells the mount of the new version, while the kernel still has the name of the old one.
+  await readdir(`${dir}/followed`)
+  expect(await read('followed/log')).toBe('new')
+  expect(await readFile(`/proc/self/fd/${held.fd}`, 'utf8')).toBe('old')
 })
 
 test.concurrent('the volume gets a file at fsync, and nothing of one that is half written', async () => {

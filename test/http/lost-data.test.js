@@ -1,8 +1,11 @@
 import { randomBytes } from 'node:crypto'
+import { once } from 'node:events'
+import { createServer } from 'node:http'
 import { expect, onTestFinished, test, vi } from 'vitest'
 import { BLOCK } from '../../src/blocks/kind.ts'
 import { keyOf } from '../../src/dhash/entry.ts'
 import { Gateways } from '../../src/http/gateways.ts'
+import { ipfsGateway } from '../../src/http/ipfs/gateway.ts'
 import { MOUNT_HEADER } from '../../src/http/mount/protocol.ts'
 import { sdkFor, send } from '../gateways/support/clients.js'
 import { folder, node, sessionOf } from '../support/nodes.js'
@@ -44,4 +47,26 @@ test('data that the ring has lost is an error of the node, and never said to be 
   const headers = { authorization: `Bearer ${credentials.secretAccessKey}`, [MOUNT_HEADER]: asked }
   const toMount = await send(gateways.urls.webdav, '/', { method: 'POST', headers })
   expect(JSON.parse(toMount.text)).toMatchObject({ code: 'EIO' })
+})
+
+test('an IPFS folder whose index.html is lost is an error, and no listing', async () => {
+  const member = await node({ dataDir: folder(), found: true })
+  const server = createServer(ipfsGateway(() => member))
+  await once(server.listen(0, '127.0.0.1'), 'listening')
+  onTestFinished(() => void server.close())
+  const get = (path) => send(`http://127.0.0.1:${server.address().port}`, path)
+
+  const { dhash, replicator } = sessionOf(member)
+  const { holdings } = replicator.parts
+  const content = randomBytes(10_000)
+  const puts = vi.spyOn(dhash, 'put')
+  await member.files.add(content)
+  const keys = puts.mock.calls.map(([key]) => key).filter((key) => key === keyOf(key.slice(0, 64), BLOCK))
+  const root = await member.files.addTree([
+    { type: 'file', path: 'plain/a', content: 'a' },
+    { type: 'file', path: 'site/index.html', content },
+  ])
+  for (const key of keys) await holdings.drop({ key, ...(await holdings.head(key)) }, () => true)
+  expect(await get(`/ipfs/${root}/plain/`)).toMatchObject({ status: 200 })
+  expect(await get(`/ipfs/${root}/site/`)).toMatchObject({ status: 500 })
 })

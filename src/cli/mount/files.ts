@@ -19,8 +19,8 @@ type Changes = Attributes & { size?: number | undefined }
 
 /** The calls on the content of files. A changed file is sent when its last writer closes it, or at `fsync`. */
 export class Files {
-  /** For each file that an open has just found in place of the one that it asked for, the process that will ask again. */
-  readonly #awaited = new WeakMap<Inode, number>()
+  /** The process whose open has just failed with ESTALE, by each inode on which the kernel may repeat it. */
+  readonly #retriedBy = new WeakMap<Inode, number>()
 
   constructor(
     private readonly tree: Tree,
@@ -44,6 +44,7 @@ export class Files {
   async open(inode: Inode, flags: number, pid: number): Promise<OpenFile> {
     const writes = (flags & (constants.O_WRONLY | constants.O_RDWR)) !== 0
     const empties = (flags & constants.O_TRUNC) !== 0
+    if (writes) await this.sender.makeRoom()
     await this.#requireCurrent(inode, pid, !empties)
     // A removed file can still be opened through a descriptor that a program has of it.
     if (inode.gone !== undefined && (inode.handles === 0 || (writes && inode.gone === 'outdated')))
@@ -130,13 +131,18 @@ export class Files {
     this.sender.later(inode)
   }
 
-  /** The kernel repeats a call only once, so its second try is not checked again: a busy writer could fail that too. */
+  /**
+   * Fails with ESTALE if another writer has replaced or removed the file. The kernel then looks up the path again, and
+   * repeats the open, but only once. So that second try is not checked, or a busy writer could fail it too.
+   */
   async #requireCurrent(inode: Inode, pid: number, toRead: boolean): Promise<void> {
-    if (this.#awaited.get(inode) === pid) return void this.#awaited.delete(inode)
-    if (inode.isBusy || inode.gone !== undefined) return
+    if (this.#retriedBy.get(inode) === pid) return void this.#retriedBy.delete(inode)
+    if (inode.isBusy || inode.gone === 'removed') return
     const current = await this.names.recheck(inode, toRead)
     if (current === inode) return
-    if (current !== undefined) this.#awaited.set(current, pid)
+    if (current !== undefined) this.#retriedBy.set(current, pid)
+    // A path in /proc/PID/fd leads to the same inode again.
+    this.#retriedBy.set(inode, pid)
     throw new Refusal('ESTALE')
   }
 

@@ -16,7 +16,7 @@ export const MAX_TRANSFER_BYTES = MiB
 export const SEND_DELAY_MS = SECOND_MS / 4
 /** Files that are sent together share a commit. */
 export const SENDS_AT_ONCE = 16
-/** With this many waiting, a program that makes another first waits for one to be stored. */
+/** With this many waiting, a program that makes another, or opens one to write, first waits for one to be stored. */
 export const MAX_UNSENT_FILES = 1000
 /** The pause after a failure doubles from the one to the other. */
 export const RETRY = { firstMs: SECOND_MS, longestMs: 15 * SECOND_MS }

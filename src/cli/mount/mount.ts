@@ -53,7 +53,6 @@ export async function mount(context: Context, mounted: MountedVolume, given: str
     await serve(context, new FileSystem({ system, remote, outbox, dir, writable, createdAtMs }), name, dir)
   } finally {
     remote.close()
-    keepOwner(dataDir, outbox.dir)
   }
   await report(outbox)
 }
@@ -80,7 +79,7 @@ async function takeOutbox(system: System, dataDir: string, dir: string): Promise
   await mkdir(dir, { recursive: true, mode: 0o700 })
   keepOwner(dataDir, dir)
   await Promise.all([flush(dirname(dir)), flush(dataDir)])
-  if (system.tryLock(openSync(dir, 'r'))) return new Outbox(dir)
+  if (system.tryLock(openSync(dir, 'r'))) return new Outbox(dataDir, dir)
   throw new InvalidInputError(
     'An earlier mount of this volume on this folder is still sending its files. Let it end first.',
   )

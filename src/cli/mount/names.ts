@@ -111,7 +111,7 @@ export class Names {
         return
       }
       const entry = await this.remote.call('amend', { path: inode.path, version: stored.version, mode, mtimeMs })
-      if (entry === null || entry.type !== inode.type || storedIn(entry).size !== stored.size) {
+      if (entry === null || entry.type !== inode.type) {
         inode.checkedAtMs = -Infinity
         throw new Refusal('ESTALE')
       }

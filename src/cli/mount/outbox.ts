@@ -3,6 +3,7 @@ import { createReadStream, writeFileSync } from 'node:fs'
 import { open, readdir, readFile, rename, rm, writeFile } from 'node:fs/promises'
 import { basename, join } from 'node:path'
 import type { ArgsOf } from '../../http/mount/protocol.ts'
+import { keepOwner } from '../../storage/data-folder.ts'
 import { MAX_TRANSFER_BYTES } from './limits.ts'
 
 const RECORD = '.json'
@@ -45,7 +46,10 @@ export class ContentFile {
  * are on the disk. So whatever a power cut leaves, a record stands for a whole file, and content with none is never sent.
  */
 export class Outbox {
-  constructor(readonly dir: string) {}
+  constructor(
+    private readonly dataDir: string,
+    readonly dir: string,
+  ) {}
 
   newContent(): ContentFile {
     return new ContentFile(join(this.dir, randomUUID()))
@@ -53,10 +57,10 @@ export class Outbox {
 
   async put(id: string, record: OutboxRecord): Promise<void> {
     const unnamed = join(this.dir, `${id}.new`)
-    await Promise.all([
-      flush(join(this.dir, record.content)),
-      writeFile(unnamed, JSON.stringify(record), { mode: 0o600, flush: true }),
-    ])
+    const content = join(this.dir, record.content)
+    await Promise.all([flush(content), writeFile(unnamed, JSON.stringify(record), { mode: 0o600, flush: true })])
+    // The next mount may not be root's.
+    for (const path of [content, unnamed]) keepOwner(this.dataDir, path)
     await rename(unnamed, join(this.dir, id + RECORD))
     await flush(this.dir)
   }

@@ -50,7 +50,13 @@ export class Sender {
   /** Keeps programs from running far ahead of the ring. */
   async makeRoom(): Promise<void> {
     if (this.#due.size < MAX_UNSENT_FILES) return
-    await this.store(this.#due.values().next().value!)
+    const oldest = this.#due.values().next().value!
+    await this.store(oldest).catch((error: unknown) => {
+      // Its code would be taken to be about the program's own file.
+      throw new Error(`Too many files wait to be stored, and ${quote(oldest.path)} cannot be. ${messageOf(error)}`)
+    })
+    // Its own turn may be far off, and until then it would let every program through.
+    this.#due.delete(oldest)
   }
 
   /** Needs no lock, so it can be called by whoever has the lock on names. */

@@ -1,11 +1,10 @@
 import { CID } from 'multiformats/cid'
-import { NotFoundError } from '../../errors.ts'
 import type { Ringstore } from '../../index.ts'
 import { isLoopback } from '../access.ts'
 import type { Handler } from '../listener.ts'
 import { contentOfFile, sendContent, settledByConditions, type Content } from '../web/content.ts'
 import type { Exchange } from '../web/exchange.ts'
-import { HttpError } from '../web/failure.ts'
+import { asVolumeError, HttpError, isAbsence } from '../web/failure.ts'
 import { handlerOf } from '../web/handler.ts'
 import { redirectedToSlash, sendListing, type Listed } from '../web/listing.ts'
 import { SNIFFED_BYTES, typeByContent, typeByName } from '../web/media-type.ts'
@@ -105,7 +104,7 @@ async function sendEntry(exchange: Exchange, node: Ringstore, target: Target, to
 async function sendFolder(exchange: Exchange, node: Ringstore, { root, path, cid, headers }: Target): Promise<void> {
   const { signal } = exchange
   const index = await node.files.stat(`${cid.toString()}/index.html`, { signal }).catch((error: unknown) => {
-    if (!(error instanceof NotFoundError)) throw error
+    if (!isAbsence(error)) throw asVolumeError(error)
   })
   if (index?.type === 'file') {
     if (redirectedToSlash(exchange)) return

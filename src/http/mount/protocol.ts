@@ -23,7 +23,7 @@ export interface MountCalls {
   read(args: { path: string; version: string; start: number; end: number }): Uint8Array
   /** Whatever else is at the path becomes a conflict copy. With `aside`, that stays, and this file becomes the copy. */
   write(args: { path: string; replaces: string | null; aside: boolean } & Attributes): { version: string }
-  /** Gives `null`, and changes nothing, if a file at the path has another version by now. */
+  /** Gives `null` if a file at the path has another version by now. */
   amend(args: { path: string; version: string } & Attributes): MountEntry | null
   mkdir(args: { path: string; mode: number }): MountEntry
   symlink(args: { path: string; target: string }): MountEntry

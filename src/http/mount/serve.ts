@@ -32,7 +32,10 @@ const CALLS: { [Name in PlainCall]: Served<Name> } = {
     if (before === undefined || (before.type !== 'folder' && before.version !== version)) return null
     if (mode !== undefined && mode !== before.mode) await volume.chmod(path, mode, { signal })
     if (mtimeMs !== undefined) await volume.utimes(path, 0, new Date(mtimeMs), { signal })
-    return shown(await volume.stat(path, { signal }))
+    const after = await volume.stat(path, { signal })
+    // Another writer may have come in between. A mount that took that version for its own would save over it unseen.
+    const isSameFile = after.size === before.size && after.mtimeMs === (mtimeMs ?? before.mtimeMs)
+    return before.type === 'folder' || isSameFile ? shown(after) : null
   },
   async mkdir(volume, { path, mode }, { signal }) {
     await volume.mkdir(path, { mode, signal })

@@ -90,7 +90,8 @@ export async function relocate(asked: DavRequest): Promise<void> {
       throw new HttpError(409, 'The destination is both a folder and a key, and only the folder was named.')
     await removeShown(target, signal)
   }
-  if (moves) await volume.rename(from, to, { signal })
+  // Whatever another writer has put at the destination since it was checked is kept, as a conflict copy.
+  if (moves) await volume.rename(from, to, { replaces: old?.version ?? null, signal })
   else if (source.type === 'folder' && exchange.header('depth') === '0') await volume.mkdir(to, { signal })
   else await volume.cp(from, to, { recursive: true, signal })
   if (moves) locks.removeWithin(resource)

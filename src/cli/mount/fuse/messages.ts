@@ -134,8 +134,8 @@ export function writeOut(count: number): Buffer {
   return u32s(count, 0)
 }
 
-export function statfsOut({ blocks, bfree, bavail, files, ffree, bsize }: StatsFs): Buffer {
-  return padded(Buffer.concat([i64s(blocks, bfree, bavail, files, ffree), u32s(bsize, MAX_NAME_BYTES, bsize)]), 80)
+export function statfsOut({ blocks, bfree, bavail, files, ffree, bsize }: StatsFs, unitBytes: number): Buffer {
+  return padded(Buffer.concat([i64s(blocks, bfree, bavail, files, ffree), u32s(bsize, MAX_NAME_BYTES, unitBytes)]), 80)
 }
 
 /** As many `fuse_dirent` as fit, from an index on. */
