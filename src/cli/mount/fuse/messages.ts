@@ -134,8 +134,10 @@ export function writeOut(count: number): Buffer {
   return u32s(count, 0)
 }
 
-export function statfsOut({ blocks, bfree, bavail, files, ffree, bsize }: StatsFs, unitBytes: number): Buffer {
-  return padded(Buffer.concat([i64s(blocks, bfree, bavail, files, ffree), u32s(bsize, MAX_NAME_BYTES, unitBytes)]), 80)
+/** Blocks are counted in units of `frsize`, which older releases of Node do not give. */
+export function statfsOut(stats: StatsFs & { frsize?: number }): Buffer {
+  const { blocks, bfree, bavail, files, ffree, bsize, frsize = bsize } = stats
+  return padded(Buffer.concat([i64s(blocks, bfree, bavail, files, ffree), u32s(bsize, MAX_NAME_BYTES, frsize)]), 80)
 }
 
 /** As many `fuse_dirent` as fit, from an index on. */

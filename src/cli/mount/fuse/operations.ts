@@ -1,7 +1,6 @@
 import { constants } from 'node:fs'
 import { statfs } from 'node:fs/promises'
 import { quote } from '../../../files/path.ts'
-import { unitBytes } from '../../../storage/disk/space.ts'
 import { Refusal, warn } from '../failure.ts'
 import type { Files, OpenFile } from '../files.ts'
 import type { Inode, Listed } from '../inode.ts'
@@ -54,10 +53,7 @@ export function operationsOf({ tree, names, files, outboxDir }: Parts): Operatio
 
   const handlers: Handlers = {
     init: messages.initOut,
-    async statfs() {
-      const stats = await statfs(outboxDir)
-      return messages.statfsOut(stats, unitBytes(stats, outboxDir))
-    },
+    statfs: async () => messages.statfsOut(await statfs(outboxDir)),
     lookup: async (request) => lent(await names.lookup(inodeOf(request), request.name(0))),
     forget: (request) => tree.forget(request.inodeId, request.i64(0)),
     batchForget(request) {
