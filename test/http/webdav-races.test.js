@@ -1,5 +1,5 @@
 // What the WebDAV port does when a volume changes between a request's checks and its commit.
-import { expect, onTestFinished, test, vi } from 'vitest'
+import { expect, onTestFinished, test } from 'vitest'
 import { Gateways } from '../../src/http/gateways.ts'
 import { MOUNT_HEADER } from '../../src/http/mount/protocol.ts'
 import { OPEN_VOLUMES } from '../../src/http/web/limits.ts'
@@ -20,14 +20,14 @@ async function served() {
 /** Has another writer store `doc` just before each of the gateway's calls of that name. */
 function interrupt({ member, volume }, call) {
   const open = member.volumes.open.bind(member.volumes)
-  vi.spyOn(member.volumes, 'open').mockImplementation(async (...given) => {
+  member.volumes.open = async (...given) => {
     const opened = await open(...given)
     async function interrupted(...args) {
       await volume.writeFile('doc', 'other', { mtimeMs: 1 })
       return opened[call](...args)
     }
     return Object.create(opened, { [call]: { value: interrupted } })
-  })
+  }
 }
 
 async function filesIn(volume) {

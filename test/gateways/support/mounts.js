@@ -15,5 +15,5 @@ export async function mounted(node, volume, dir, ...flags) {
 
 /** The names of the files that a node's mounts keep until the volume has them. */
 export function outboxOf({ dataDir }) {
-  return readdirSync(`${dataDir}/mounts`, { recursive: true }).filter((path) => path.includes('/'))
+  return readdirSync(`${dataDir}/mounts`, { recursive: true, encoding: 'utf8' }).filter((path) => path.includes('/'))
 }

@@ -135,7 +135,7 @@ export function writeOut(count: number): Buffer {
 }
 
 /** Blocks are counted in units of `frsize`, which older releases of Node do not give. */
-export function statfsOut(stats: StatsFs & { frsize?: number }): Buffer {
+export function statfsOut(stats: Omit<StatsFs, 'frsize'> & { frsize?: number }): Buffer {
   const { blocks, bfree, bavail, files, ffree, bsize, frsize = bsize } = stats
   return padded(Buffer.concat([i64s(blocks, bfree, bavail, files, ffree), u32s(bsize, MAX_NAME_BYTES, frsize)]), 80)
 }
