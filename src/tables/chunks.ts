@@ -62,6 +62,8 @@ export class LostPartError extends NotFoundError {
     readonly isNeededBy: (rows: RowsInUse) => Promise<boolean>,
     /** Set if the part is a chunk that a tree still leads to. */
     readonly link?: Link,
+    /** The part, if it is a chunk, whether it is in a tree or in a gap. */
+    readonly chunks: Link[] = [],
   ) {
     super(message)
   }
@@ -76,6 +78,7 @@ export function lostRows(link: Link, inTree?: Link): LostPartError {
       'If this is an old snapshot, it has been collected.',
     async (rows) => rows.gaps.some((gap) => overlaps(gap, link)) || rows.has(link),
     inTree,
+    [link],
   )
 }
 

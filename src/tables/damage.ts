@@ -6,7 +6,7 @@ import { toHex } from '../ring/hash.ts'
 import { readAhead } from '../time/read-ahead.ts'
 import type { Link } from './chunks.ts'
 import { FETCHES_AT_ONCE } from './limits.ts'
-import { doubtAboutLoss } from './lost-or-collected.ts'
+import { doubtAboutLoss } from './doubt-about-loss.ts'
 import type { Access, TableStore } from './store.ts'
 import type { Tree } from './tree.ts'
 
@@ -37,8 +37,8 @@ export async function checkChunks(
     }
   }
   if (report.lost.length > gaps.length) chunks.forget()
-  const doubt = doubtAboutLoss(store)
-  if (report.lost.length > 0 && doubt !== undefined) throw doubt
+  const doubt = report.lost.length === 0 ? undefined : await doubtAboutLoss(store, report.lost)
+  if (doubt !== undefined) throw doubt
   return report
 }
 

@@ -1,28 +1,16 @@
 // A read works on one state from start to end. If it takes very long, as on a laptop that sleeps, or if it meets a
 // prune, that state may be collected under it. What it then misses has not been lost, and it must not say so.
-import { describeNeeded } from '../dhash/rests-on.ts'
 import { UnavailableError } from '../errors.ts'
-import type { RecordStore } from '../records/store.ts'
 import { LostPartError } from './chunks.ts'
+import { doubtAboutLoss } from './doubt-about-loss.ts'
 import type { TableStore } from './store.ts'
-
-/**
- * Proof of absence does not cover a degraded write, whose root can spread while its blocks are on one host that is away.
- * So while any host is away, this gives the error for a part that seems lost. An open ring always misses some host.
- */
-export function doubtAboutLoss({ dhash }: RecordStore): UnavailableError | undefined {
-  const { ring, leaseMs } = dhash.parts
-  const away = leaseMs === undefined ? ring.missing() : []
-  if (away.length === 0) return undefined
-  return new UnavailableError(`No host in reach has some of the data. ${describeNeeded(away)}`)
-}
 
 /** The error to give for one that a read has met. A part is lost only if the table is proven to need it still. */
 export async function lostOrCollected(table: TableStore, error: unknown): Promise<unknown> {
   if (!(error instanceof LostPartError)) return error
   const { rows } = await table.read(undefined)
   if (await error.isNeededBy(rows))
-    return table.host.withStore(undefined, async (store) => doubtAboutLoss(store) ?? error)
+    return (await table.host.withStore(undefined, (store) => doubtAboutLoss(store, error.chunks))) ?? error
   return new UnavailableError('What was being read has been replaced and freed since the read began. Read it again.')
 }
 

@@ -1,7 +1,7 @@
 import { CID } from 'multiformats/cid'
 import { textOf } from '../records/author.ts'
 import { checkChunks } from '../tables/damage.ts'
-import { doubtAboutLoss } from '../tables/lost-or-collected.ts'
+import { doubtAboutLoss } from '../tables/doubt-about-loss.ts'
 import { readAhead } from '../time/read-ahead.ts'
 import type { VolumeCheck } from './api.ts'
 import type { Item } from './item.ts'
@@ -29,9 +29,11 @@ export async function check(store: VolumeStore, signal: AbortSignal | undefined)
     if (item.type === 'file') report.files++
     if (blocks === undefined || blocks.blocks === 0) continue
     report.minCopies = Math.min(report.minCopies, blocks.minCopies)
-    if (blocks.missing > blocks.unavailable && doubtAboutLoss(records) === undefined) report.missing.push(item.path)
-    else if (blocks.missing > 0) report.unavailable.push(item.path)
+    if (blocks.missing > blocks.unavailable) report.missing.push(item.path)
+    else if (blocks.unavailable > 0) report.unavailable.push(item.path)
   }
+  if (report.missing.length > 0 && (await doubtAboutLoss(records, [])) !== undefined)
+    Object.assign(report, { missing: [], unavailable: [...report.unavailable, ...report.missing] })
   if (lostRanges.length > 0 || report.minCopies === Infinity) report.minCopies = 0
   return report
 }

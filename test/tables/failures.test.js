@@ -144,7 +144,10 @@ test('a prune that meets a file with lost content says what to do', async () => 
   await expect(finish(prune(store))).rejects.toMatchObject({ ...LOST, message: expect.stringContaining('Check') })
 })
 
-test('rows whose only copy is on a host that is away are unavailable, and cannot be given up as lost', async () => {
+test.for([
+  ['has been noticed', false],
+  ['has not been noticed', true],
+])('rows on a host whose absence %s are unavailable, and cannot be given up as lost', async ([, unnoticed]) => {
   const { world, finish, open } = await ring()
   const cutOff = async (...machines) => {
     const away = new Set(machines.map(({ host }) => host))
@@ -157,6 +160,8 @@ test('rows whose only copy is on a host that is away are unavailable, and cannot
   await finish(new OpenTable({ store: alone, w: 1 }, codecOf({})).put('key', 'new'))
   // The root gets out, as it would by read repair, and its chunk does not.
   reader.head.absorb(alone.head.versions)
+
+  if (unnoticed) vi.spyOn(world.machines[0].process.dhash.parts.ring, 'missing').mockReturnValue([])
 
   const table = tellingLossesApart(reader, tableOn(reader))
   for (const call of [() => table.get('key'), () => table.acceptLoss()])
