@@ -83,6 +83,11 @@ export async function runStack({ seed }: SimInput): Promise<SimResult> {
       faults.strike(timeline.pick(kinds)!)
       if (crowded !== undefined && crowd > 0) {
         world.note(`${crowd} short-lived programs begin to write to ${crowded.model.name}`)
+        // A host that misses them all comes back with a version that only the longest memory can place.
+        for (const away of sample(timeline, world.members().slice(1), 1)) {
+          world.note(`${away.host} is switched off meanwhile`)
+          faults.outage(away, FAULTY_MS)
+        }
         people.crowd(crowded, crowd, 1)
         crowd = 0
       }

@@ -71,10 +71,10 @@ export class Ending {
     })
   }
 
-  /** If users have lost what was acknowledged in full, every host has to say so. If no disk was harmed, none may. */
+  /** If every copy of something was destroyed, every host has to say so. If no disk was harmed, none may. */
   private async checkHealth(): Promise<void> {
     const { world, workloads } = this
-    const lost = workloads.some(({ model }) => model.sawLoss)
+    const lost = this.facts.wipedOut || workloads.some(({ model }) => model.sawLoss)
     const harmed = [...world.ledger.entries()].some(([, { destroyed }]) => destroyed > 0)
     if (harmed && !lost) return
     const wrong = (): string[] => hostsReporting(world, !lost)

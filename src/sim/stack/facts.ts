@@ -13,10 +13,16 @@ import { CLOCK_ERROR_MS } from './periods.ts'
 export class Facts {
   /** For each entry of which a fault has destroyed something that no other disk had: when that last happened. */
   readonly destroyedAt = new Map<Key, number>()
-  /** At some time most hosts' clocks were ahead, or most were behind. */
+  /** One fault has destroyed every copy of an entry that had all its copies. */
+  wipedOut = false
+  /** At some time most hosts' clocks were ahead, or most were behind, so nobody could know what time it was. */
+  timeUnknown = false
+  /** Two or more of those bore each other out. Only that excuses freeing something early: a lone host has to wait. */
   clocksMisled = false
   clockWasWrong = false
   diskWasFull = false
+  /** For each entry, when its copies were destroyed. */
+  private readonly blows = new Map<Key, number[]>()
 
   constructor(private readonly world: World) {
     world.ledger.onDestroy = (host, key) => void this.noteDestruction(host, key).catch(world.onError)
@@ -34,13 +40,19 @@ export class Facts {
     const hosts = this.world.machines.filter(({ client, retired }) => !client && !retired)
     for (const sign of [1, -1]) {
       const wrong = hosts.filter(({ skewMs }) => sign * skewMs > CLOCK_ERROR_MS)
-      this.clocksMisled ||= wrong.length > hosts.length / 2
+      if (wrong.length <= hosts.length / 2) continue
+      this.timeUnknown = true
+      this.clocksMisled ||= wrong.length > 1
     }
   }
 
   private async noteDestruction(host: Host, key: Key): Promise<void> {
-    const { machines, ledger, recordKind, timeline } = this.world
+    const { machines, ledger, recordKind, timeline, settings } = this.world
     const kind = key === keyOf(idOf(key), recordKind) ? recordKind : BLOCK
+    const blows = [...(this.blows.get(key) ?? []), timeline.now()]
+    this.blows.set(key, blows)
+    const atOnce = blows.filter((at) => at === timeline.now()).length
+    this.wipedOut ||= ledger.of(key).on.size === 0 && atOnce >= settings.replicas
     // The engines answer from memory, so these are the states at the moment of the fault.
     const heads = [host, ...ledger.of(key).on].map((each) =>
       machines.find((machine) => machine.host === each)!.platter.engine.head(key),

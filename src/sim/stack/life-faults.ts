@@ -4,7 +4,7 @@ import { forgetTheDead } from '../checks.ts'
 import type { Faults } from '../faults.ts'
 import type { Machine } from '../machine.ts'
 import type { World } from '../world.ts'
-import { LIFE_CYCLE_MS } from './periods.ts'
+import { FAULTY_MS, LIFE_CYCLE_MS } from './periods.ts'
 
 const YEAR_MS = 365 * DAY_MS
 /** From a wrong time zone to a clock that has started from 1970. */
@@ -19,7 +19,7 @@ export function lifeFaults(world: World, faults: Faults): Faults['kinds'] {
 
   function setClocks(chosen: Machine[], errorMs: number): string | undefined {
     for (const machine of chosen) machine.skewMs = errorMs
-    timeline.after(timeline.pick([5 * SECOND_MS, MINUTE_MS, longMs()])!, () => {
+    timeline.after(timeline.pick([5 * SECOND_MS, MINUTE_MS, longMs(), FAULTY_MS])!, () => {
       const wrong = chosen.filter(({ skewMs }) => skewMs === errorMs)
       const what = faults.each(wrong, 'has its clock set right', (machine) => (machine.skewMs = 0))
       if (what !== undefined) world.note(what)

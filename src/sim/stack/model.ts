@@ -134,7 +134,7 @@ export class Model {
     const overdue = writes.find(
       (write) => claim === 'final' && write.expiresAtMs < Infinity && values.includes(write.value!),
     )
-    return overdue && !this.facts.clocksMisled ? `a value has outlived its lifetime, ${describe(overdue)}` : undefined
+    return overdue && !this.facts.timeUnknown ? `a value has outlived its lifetime, ${describe(overdue)}` : undefined
   }
 
   /** Whether the values show this write, or one that had the right to replace it. */
@@ -148,7 +148,7 @@ export class Model {
 
   private mayHaveExpired({ expiresAtMs }: Write): boolean {
     if (expiresAtMs === Infinity) return false
-    return this.facts.clocksMisled || this.world.timeline.wallMs() >= expiresAtMs - CLOCK_ERROR_MS
+    return this.facts.timeUnknown || this.world.timeline.wallMs() >= expiresAtMs - CLOCK_ERROR_MS
   }
 
   private mayReplace(later: Write, old: Write): boolean {

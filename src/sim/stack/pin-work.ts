@@ -1,11 +1,10 @@
 import type { CID } from 'multiformats/cid'
 import { InvalidInputError, NotFoundError } from '../../errors.ts'
-import { MINUTE_MS, SECOND_MS } from '../../limits.ts'
 import type { Space } from '../../service/api.ts'
 import { Model } from './model.ts'
 import { CLOCK_ERROR_MS, TRASH_MS } from './periods.ts'
 import type { User } from './user.ts'
-import { bytesOf, contentOf, valueIn, type Setting, type Workload } from './workload.ts'
+import { bytesOf, contentOf, someLifetimeMs, valueIn, type Setting, type Workload } from './workload.ts'
 
 interface Added {
   value: string
@@ -67,7 +66,7 @@ export class PinWork implements Workload {
     const { timeline } = this.setting.world
     const { files, pins } = await this.open(user)
     const value = `file#${++this.count}`
-    const ttlMs = timeline.random() < 0.6 ? timeline.between(20 * SECOND_MS, 2 * MINUTE_MS) : undefined
+    const ttlMs = timeline.random() < 0.6 ? someLifetimeMs(this.setting.world) : undefined
     const w = timeline.random() < 0.25 ? 1 : undefined
     const [begunAt, endsAtMs] = [timeline.now(), timeline.wallMs() + (ttlMs ?? Infinity)]
     const { id: pin } = await pins.create({ name: value, ttlMs, w })
@@ -77,7 +76,8 @@ export class PinWork implements Workload {
       this.added.push({ value, cid, pin, begunAt, endsAtMs, degraded: degraded || w === 1 })
     } catch (error) {
       // An add is refused if its pin has run out meanwhile.
-      if (!(error instanceof InvalidInputError && this.mayBeOver(endsAtMs))) throw error
+      const mayHaveEnded = ttlMs !== undefined && (this.setting.facts.timeUnknown || this.mayBeOver(endsAtMs))
+      if (!(error instanceof InvalidInputError && mayHaveEnded)) throw error
     }
   }
 

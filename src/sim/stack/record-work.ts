@@ -1,6 +1,6 @@
 import { SpaceKeys } from '../../access/space-keys.ts'
 import { UnavailableError } from '../../errors.ts'
-import { MINUTE_MS, SECOND_MS } from '../../limits.ts'
+import { SECOND_MS } from '../../limits.ts'
 import type { Records, RecordState } from '../../records/api.ts'
 import { Author } from '../../records/author.ts'
 import { AREAS } from '../../records/kind.ts'
@@ -8,7 +8,7 @@ import { recordKey } from '../../records/store.ts'
 import type { Key } from '../../storage/engine.ts'
 import { Model, type Answer } from './model.ts'
 import { RING_ID, type User } from './user.ts'
-import { someKey, type Setting, type Workload } from './workload.ts'
+import { someKey, someLifetimeMs, type Setting, type Workload } from './workload.ts'
 
 const KEYS = 12
 const TEXT = { codec: 'text' } as const
@@ -124,7 +124,7 @@ export class RecordWork implements Workload {
     const { timeline } = this.setting.world
     return {
       w: timeline.random() < 0.25 ? 1 : undefined,
-      ttlMs: timeline.random() < 0.25 ? timeline.between(20 * SECOND_MS, 2 * MINUTE_MS) : undefined,
+      ttlMs: timeline.random() < 0.3 ? someLifetimeMs(this.setting.world) : undefined,
     }
   }
 }

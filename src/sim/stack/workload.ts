@@ -1,5 +1,6 @@
 import { fromString } from 'uint8arrays/from-string'
 import { toString } from 'uint8arrays/to-string'
+import { DAY_MS, MINUTE_MS, SECOND_MS } from '../../limits.ts'
 import type { Machine } from '../machine.ts'
 import type { World } from '../world.ts'
 import type { Facts } from './facts.ts'
@@ -69,4 +70,9 @@ export async function bytesOf(pieces: AsyncIterable<Uint8Array> | Iterable<Uint8
 /** A few keys are in use all the time, so that writes collide. The rest are left alone for long, so that harm shows. */
 export function someKey({ timeline }: World, count: number): string {
   return `k${timeline.between(0, timeline.random() < 0.25 ? 2 : count - 1)}`
+}
+
+/** Either one that ends while the faults last, or one that only a leap or a wrong clock can end by then. */
+export function someLifetimeMs({ timeline }: World): number {
+  return timeline.random() < 0.5 ? timeline.between(20 * SECOND_MS, 2 * MINUTE_MS) : DAY_MS
 }
