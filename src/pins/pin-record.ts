@@ -2,8 +2,8 @@ import { fromString } from 'uint8arrays/from-string'
 import { decoding } from '../access/signatures.ts'
 import { textOf, type Address } from '../records/author.ts'
 import type { RecordStore } from '../records/store.ts'
-import { contextOf, hasExpired, isDeletion, newestFirst, type Opened } from '../records/versions.ts'
-import { hasOutlived, type Ages } from '../time/ring-clock.ts'
+import { contextOf, expiryOf, hasExpired, isDeletion, newestFirst, type Opened } from '../records/versions.ts'
+import { hasOutlived, type Ages, type Lifetimes } from '../time/ring-clock.ts'
 import type { Pin, PinWriteOptions } from './api.ts'
 
 /** A pin's value, as JSON. */
@@ -20,17 +20,18 @@ export interface PinRecord extends Address {
   versions: Opened[]
 }
 
-/** When the last of a pin's versions ended, by the times that were signed. If any has not, neither has the pin. */
-export function endedAtMs(versions: Opened[], wallMs: number): number | undefined {
-  if (versions.some((version) => !isDeletion(version) && !hasExpired(version, wallMs))) return undefined
-  return Math.max(...versions.map(({ dot, expiresAtMs }) => Math.max(dot.atMs, expiresAtMs)))
+/** When the last of a pin's versions ended. If any has not, neither has the pin. */
+export function endedAtMs(versions: Opened[], clock: Lifetimes): number | undefined {
+  if (versions.some((version) => !isDeletion(version) && !hasExpired(version, clock))) return undefined
+  const endOf = (version: Opened): number => (version.expiresAtMs === 0 ? 0 : expiryOf(version, clock))
+  return Math.max(...versions.map((version) => Math.max(version.dot.atMs, endOf(version))))
 }
 
 /** Like `endedAtMs`, for whoever would free the pin's blocks: a lifetime has ended only when its age is proven. */
-export function surelyEndedAtMs(versions: Opened[], clock: Ages): number | undefined {
+export function surelyEndedAtMs(versions: Opened[], clock: Ages & Lifetimes): number | undefined {
   const isOver = (version: Opened): boolean =>
     isDeletion(version) || (version.expiresAtMs !== 0 && hasOutlived(clock, version.dot.atMs, version.expiresAtMs))
-  return versions.every(isOver) ? endedAtMs(versions, Infinity) : undefined
+  return versions.every(isOver) ? endedAtMs(versions, clock) : undefined
 }
 
 /** Of concurrent versions, the one that lasts longest speaks for the pin. */
@@ -51,9 +52,11 @@ export function factsOf(store: RecordStore, { id, versions }: PinRecord): PinFac
 
 export function describePin(store: RecordStore, record: PinRecord): Pin {
   const { unfinished, commit: _commit, retired: _retired, ...facts } = factsOf(store, record)
-  const expiresAtMs = leading(record.versions)?.expiresAtMs ?? 1
-  const ended = endedAtMs(record.versions, store.wallMs())
-  const endsAtMs = ended ?? (expiresAtMs || undefined)
+  const { clock } = store.dhash.parts
+  const version = leading(record.versions)
+  const expiresAtMs = version === undefined ? 1 : expiryOf(version, clock)
+  const ended = endedAtMs(record.versions, clock)
+  const endsAtMs = ended ?? (expiresAtMs === Infinity ? undefined : expiresAtMs)
   const living = unfinished ? 'unfinished' : 'kept'
   const state = ended === undefined ? living : expiresAtMs === 1 ? 'removed' : 'expired'
   return { ...facts, id: record.id, state, ...(endsAtMs === undefined ? {} : { endsAtMs }) }

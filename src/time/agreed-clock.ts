@@ -17,7 +17,10 @@ export interface TimeSource extends Pick<RingClock, 'synced' | 'doubt'> {
  * offset, and when that clock jumps the offset takes up the jump, so the agreed time runs on as if nothing had happened.
  */
 export class AgreedClock implements RingClock {
-  private readonly leaps = new Leaps()
+  /** Skipped while no majority stood behind the time. The host may have been off, or its clock behind: they prove no age. */
+  private readonly leaps = new Leaps('join')
+  /** Those of them in which the ring's time was surely behind. They use up no lifetime either. */
+  private readonly corrections = new Leaps('drop')
   private offsetMs = 0
   private standing: number = STANDING.unchecked
   /** Both of the machine's clocks, when they were last read. */
@@ -29,6 +32,8 @@ export class AgreedClock implements RingClock {
   private provenBaseMs = -Infinity
   /** Likewise the last time that this node guessed. There is none once a majority has answered. */
   private guessedBaseMs: number | undefined
+  /** Whether the last time that was set is the ring's, and not this node's alone. */
+  private shared = false
   private log: RunningLog
   private borrowed: RunningLog[] = []
 
@@ -73,6 +78,11 @@ export class AgreedClock implements RingClock {
     return Math.max(0, Math.min(apparentMs, Math.max(byMajority, byHosts, this.log.ageMs(atMs))))
   }
 
+  endOf(startMs: number, endMs: number): number {
+    this.wallMs()
+    return this.corrections.endOf(startMs, endMs)
+  }
+
   synced(): Promise<void> | undefined {
     this.ownMs()
     return this.source.synced()
@@ -86,7 +96,8 @@ export class AgreedClock implements RingClock {
   reply(wantsMarks: boolean): TimeReply {
     const reading = this.reading()
     const running = wantsMarks ? this.running() : undefined
-    return { ...reading, running, leaps: this.leaps.all, guessing: this.guessedBaseMs !== undefined }
+    const [leaps, corrections] = [this.leaps.all, this.corrections.all]
+    return { ...reading, running, leaps, corrections, guessing: this.guessedBaseMs !== undefined, shared: this.shared }
   }
 
   /** This node's own vote. */
@@ -108,6 +119,7 @@ export class AgreedClock implements RingClock {
     this.leaptMs = 0
     const wallMs = this.wallMs()
     this.provenBaseMs = Math.min(this.provenBaseMs, wallMs - this.now())
+    this.shared = shared
     if (!shared) return
     this.sharedBaseMs = wallMs - this.now()
     this.standing = Math.abs(offsetMs) > WRONG_CLOCK_MS ? STANDING.wrong : STANDING.checked
@@ -117,7 +129,6 @@ export class AgreedClock implements RingClock {
   prove(provenMs: number): void {
     this.provenBaseMs = provenMs - this.now()
     this.guessedBaseMs = undefined
-    this.leaps.endAt(this.wallMs() + CLOSE_ENOUGH_MS)
   }
 
   /** Nothing shows that the time which was just set is not behind, and things are about to be dated by it. */
@@ -128,9 +139,12 @@ export class AgreedClock implements RingClock {
   /** Takes in the leaps that these hosts have made, and those that they will make when they learn the time. */
   learnLeaps(replies: TimeReply[]): void {
     const wallMs = this.wallMs()
-    const behind = replies.filter(({ guessing, agreedMs }) => guessing && wallMs - agreedMs > WRONG_CLOCK_MS)
-    const coming = behind.map(({ agreedMs }) => leapOver(agreedMs, wallMs))
-    this.leaps.add([...replies.flatMap(({ leaps }) => leaps), ...coming])
+    for (const reply of replies) {
+      this.leaps.add(reply.leaps)
+      this.corrections.add(reply.corrections)
+      if (reply.guessing) this.addLeap(reply, wallMs)
+    }
+    for (const each of [this.leaps, this.corrections]) each.endAt(wallMs + CLOSE_ENOUGH_MS)
   }
 
   /** A client may live for a second, so it counts on the running time of the hosts. All of them have to show an age. */
@@ -142,15 +156,18 @@ export class AgreedClock implements RingClock {
     const sharedMs = Math.max(0, this.sharedBaseMs + this.now())
     const running = this.running()
     const guessedMs = this.guessedBaseMs === undefined ? undefined : this.guessedBaseMs + this.now()
-    return { running, sharedMs, wrong: this.standing === STANDING.wrong, leaps: this.leaps.all, guessedMs }
+    const [leaps, corrections, wrong] = [this.leaps.all, this.corrections.all, this.standing === STANDING.wrong]
+    return { running, sharedMs, wrong, leaps, corrections, guessedMs, guessWasShared: this.shared }
   }
 
   /** Takes up where a host left off. Time has not gone back since, whatever its clock says. */
-  restore({ running, sharedMs, wrong, leaps, guessedMs }: SavedTime): void {
+  restore({ running, sharedMs, wrong, leaps, corrections, guessedMs, guessWasShared }: SavedTime): void {
     const ownMs = this.ownMs()
     this.log = new RunningLog(() => this.now(), running)
     this.sharedBaseMs = sharedMs - this.now()
     this.leaps.add(leaps)
+    this.corrections.add(corrections)
+    this.shared = guessWasShared
     if (guessedMs !== undefined) this.guessedBaseMs = guessedMs - this.now()
     if (wrong || this.isImpossible(ownMs)) this.standing = STANDING.wrong
     if (this.isImpossible(ownMs)) this.offsetMs = ownMs - Math.max(sharedMs, EARLIEST_MS)
@@ -163,10 +180,19 @@ export class AgreedClock implements RingClock {
 
   private noteLeapTo(wallMs: number): void {
     if (this.guessedBaseMs === undefined) return
-    const fromMs = this.guessedBaseMs + this.now()
-    if (wallMs - fromMs <= WRONG_CLOCK_MS) return
-    this.leaps.add([leapOver(fromMs, wallMs)])
-    this.guessedBaseMs = wallMs - this.now()
+    const { standing, shared, last } = this
+    if (this.addLeap({ agreedMs: this.guessedBaseMs + this.now(), clockMs: last.ownMs, standing, shared }, wallMs))
+      this.guessedBaseMs = wallMs - this.now()
+  }
+
+  /** Notes a leap, if that is what it takes to get from a host's guess to this time, and says whether it is. */
+  private addLeap({ agreedMs, clockMs, standing, shared }: Reading & { shared: boolean }, wallMs: number): boolean {
+    if (wallMs - agreedMs <= WRONG_CLOCK_MS) return false
+    const leap = leapOver(agreedMs, wallMs)
+    this.leaps.add([leap])
+    // If the host had been going by its own clock, and that has come this far too, it may only have been off or asleep.
+    if (shared && (standing === STANDING.wrong || wallMs - clockMs > WRONG_CLOCK_MS)) this.corrections.add([leap])
+    return true
   }
 
   private isImpossible(ownMs: number): boolean {

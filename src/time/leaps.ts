@@ -6,13 +6,13 @@ export function leapOver(fromMs: number, toMs: number): Leap {
   return { fromMs, toMs: toMs + CLOSE_ENOUGH_MS }
 }
 
-/**
- * The spans of time that the agreed time has leapt over while no majority stood behind it. A host may have been off for
- * that long, or its clock may have been behind and been put right. Nobody can tell which, so they add nothing to an age.
- */
+/** Spans that the agreed time has leapt over. Hosts pass them on, and the same span from two of them counts once. */
 export class Leaps {
   /** In order, and apart from each other. */
   all: Leap[] = []
+
+  /** Joining the oldest spans when there are too many errs towards less time having passed, and dropping them towards more. */
+  constructor(private readonly excess: 'join' | 'drop') {}
 
   add(leaps: Leap[]): void {
     const joined: Leap[] = []
@@ -22,10 +22,8 @@ export class Leaps {
       if (last !== undefined && fromMs <= last.toMs) last.toMs = Math.max(last.toMs, toMs)
       else joined.push({ fromMs, toMs })
     }
-    // Taking the two oldest for one can only shorten ages, and only those of dates from before the second.
-    const excess = joined.length - MAX_LEAPS
-    if (excess > 0) joined.splice(0, excess + 1, { fromMs: joined[0]!.fromMs, toMs: joined[excess]!.toMs })
-    this.all = joined
+    this.all = joined.slice(-MAX_LEAPS)
+    if (this.excess === 'join' && joined.length > MAX_LEAPS) this.all[0]!.fromMs = joined[0]!.fromMs
   }
 
   /** Forgets what lies ahead. A clock that leapt too far would otherwise stop all ageing until that date. */
@@ -33,6 +31,16 @@ export class Leaps {
     this.all = this.all
       .filter(({ fromMs }) => fromMs < wallMs)
       .map(({ fromMs, toMs }) => ({ fromMs, toMs: Math.min(toMs, wallMs) }))
+  }
+
+  /** When a lifetime ends, if no time passes during a leap. */
+  endOf(startMs: number, endMs: number): number {
+    let movedMs = endMs
+    for (const { fromMs, toMs } of this.all) {
+      const pausedAtMs = Math.max(fromMs, startMs)
+      if (pausedAtMs < Math.min(toMs, movedMs)) movedMs += toMs - pausedAtMs
+    }
+    return movedMs
   }
 
   /** The time from one date to another that was not leapt over. */

@@ -7,6 +7,11 @@ export interface RingClock extends Clock {
    * for its age must be judged by this, and never by `wallMs`.
    */
   provenAgeMs(atMs: number): number
+  /**
+   * When a lifetime between these two dates ends. That is later than `endMs` if the ring's time was behind at its start,
+   * and has been put right since.
+   */
+  endOf(startMs: number, endMs: number): number
   /** How far this machine's clock is ahead of the agreed time. It is negative if the machine is behind. */
   readonly ownOffsetMs: number
   /**
@@ -20,6 +25,9 @@ export interface RingClock extends Clock {
 
 /** All that code needs which destroys things for their age. */
 export type Ages = Pick<RingClock, 'provenAgeMs'>
+
+/** All that code needs which shows things as expired. */
+export type Lifetimes = Pick<RingClock, 'wallMs' | 'endOf'>
 
 /**
  * Whether a lifetime has surely run out. It is measured from its start: a clock that leaps over the end date says

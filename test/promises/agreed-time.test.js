@@ -5,6 +5,7 @@ import { TIME } from '../../src/chord/time-round.ts'
 import { keyOf } from '../../src/dhash/entry.ts'
 import { DAY_MS, MINUTE_MS } from '../../src/limits.ts'
 import { SpacePins } from '../../src/pins/pins.ts'
+import { createRecords } from '../../src/records/records.ts'
 import { fromHex, sha256, toHex } from '../../src/ring/hash.ts'
 import { World } from '../../src/sim/world.ts'
 
@@ -135,34 +136,41 @@ test('a lone host that starts in 1970 goes on from the last time that it knew', 
 })
 
 test.for([
-  ['a year behind', () => -YEAR_MS, false],
-  ['a year behind, and set at a restart', () => -YEAR_MS, true],
-  ['in 1970', (timeline) => -timeline.wallMs(), false],
-])('what a lone host dated while it was %s is not old when a majority comes', async ([, errorOn, isSet]) => {
-  const { world, timeline, hosts, errorOf, start } = await ring([errorOn(new World(1).timeline)])
-  const [founder] = hosts
-  const [datedMs, writtenAt] = [clockOf(founder).wallMs(), timeline.now()]
-  await timeline.run(10 * MINUTE_MS)
-  if (isSet) {
+  ['a year behind', () => -YEAR_MS, { isSet: false, isKnown: true }],
+  ['a year behind, and set at a restart', () => -YEAR_MS, { isSet: true, isKnown: false }],
+  ['in 1970', (timeline) => -timeline.wallMs(), { isSet: false, isKnown: true }],
+  ['in 1970, and set at a restart', (timeline) => -timeline.wallMs(), { isSet: true, isKnown: true }],
+])(
+  'what a lone host dated while it was %s is not old when a majority comes',
+  async ([, errorOn, { isSet, isKnown }]) => {
+    const { world, timeline, hosts, errorOf, start } = await ring([errorOn(new World(1).timeline)])
+    const [founder] = hosts
+    const [datedMs, writtenAt] = [clockOf(founder).wallMs(), timeline.now()]
+    await timeline.run(10 * MINUTE_MS)
+    if (isSet) {
+      founder.crash(true)
+      await start(founder, 0)
+    }
+    const joiners = [await start(world.add(), 0), await start(world.add(), 0)]
+    await timeline.run(10 * MINUTE_MS)
+    const laterMs = timeline.wallMs()
+    // The one host that saw it all need not be there to tell.
     founder.crash(true)
-    await start(founder, 0)
-  }
-  const joiners = [await start(world.add(), 0), await start(world.add(), 0)]
-  await timeline.run(10 * MINUTE_MS)
-  const laterMs = timeline.wallMs()
-  // The one host that saw it all need not be there to tell.
-  founder.crash(true)
-  for (const host of joiners) {
-    host.crash(true)
-    await start(host, 0)
-  }
-  await timeline.run(20 * MINUTE_MS)
-  for (const node of [...joiners, await start(world.add({ client: true }), 0)]) {
-    expect(await errorOf(node)).toBe(0)
-    expect(clockOf(node).provenAgeMs(datedMs)).toBeLessThanOrEqual(timeline.now() - writtenAt)
-    expect(clockOf(node).provenAgeMs(laterMs)).toBeGreaterThan(19 * MINUTE_MS)
-  }
-})
+    for (const host of joiners) {
+      host.crash(true)
+      await start(host, 0)
+    }
+    await timeline.run(20 * MINUTE_MS)
+    for (const node of [...joiners, await start(world.add({ client: true }), 0)]) {
+      expect(await errorOf(node)).toBe(0)
+      expect(clockOf(node).provenAgeMs(datedMs)).toBeLessThanOrEqual(timeline.now() - writtenAt)
+      // A plausible clock that is set at a restart looks just like a year spent off, in which lifetimes do run out.
+      const leftMs = clockOf(node).endOf(datedMs, datedMs + DAY_MS) - timeline.wallMs()
+      expect(leftMs > DAY_MS - 60 * MINUTE_MS && leftMs < DAY_MS).toBe(isKnown)
+      expect(clockOf(node).provenAgeMs(laterMs)).toBeGreaterThan(19 * MINUTE_MS)
+    }
+  },
+)
 
 test('what a host dated while it had lost its clock and the others were off is not old when they return', async () => {
   const { timeline, hosts, errorOf, start } = await ring([0, 0, 0])
@@ -175,6 +183,50 @@ test('what a host dated while it had lost its clock and the others were off is n
   for (const host of hosts) {
     expect(await errorOf(host)).toBe(0)
     expect(clockOf(host).provenAgeMs(datedMs)).toBeLessThanOrEqual(timeline.now() - writtenAt)
+  }
+})
+
+test('records and pins outlive the correction of a ring of two that went by the clock which was behind', async () => {
+  const { timeline, hosts, done, errorOf, start } = await ring([0, 0], { stores: true })
+  const [right, behind] = hosts
+  for (const host of hosts) host.crash(true)
+  await timeline.run(60 * DAY_MS)
+  await start(behind, -60 * DAY_MS)
+  await start(right, 0)
+  await timeline.run(MINUTE_MS)
+  expect(await errorOf(right)).toBe(-60 * DAY_MS)
+  const pinsOn = ({ process }) => new SpacePins(process.withStore, 'user', () => {})
+  const recordsOn = ({ process }) => createRecords(process.withStore)
+  await done(pinsOn(right).create({ ttlMs: DAY_MS }))
+  await done(recordsOn(right).put('key', 'value', { ttlMs: DAY_MS }))
+
+  behind.crash(true)
+  await start(behind, 0)
+  for (const [waitMs, state, value] of [
+    [MINUTE_MS, 'kept', new TextEncoder().encode('value')],
+    [DAY_MS, 'expired', undefined],
+  ]) {
+    await timeline.run(waitMs)
+    for (const host of hosts) {
+      expect(await errorOf(host)).toBe(0)
+      expect(await done(pinsOn(host).list({ ended: true }))).toMatchObject([{ state }])
+      expect((await done(recordsOn(host).get('key')))?.value).toEqual(value)
+    }
+  }
+})
+
+test('a host that was behind while it could reach nobody lengthens no lifetime', async () => {
+  const { world, timeline, hosts, errorOf, start, isolate } = await ring([0, 0, 0])
+  hosts[0].crash(true)
+  const writtenAtMs = timeline.wallMs()
+  await timeline.run(60 * MINUTE_MS)
+  isolate(hosts[0])
+  await start(hosts[0], -timeline.wallMs())
+  world.network.blocked = () => false
+  await timeline.run(20 * MINUTE_MS)
+  for (const host of hosts) {
+    expect(await errorOf(host)).toBe(0)
+    expect(clockOf(host).endOf(writtenAtMs, writtenAtMs + DAY_MS)).toBe(writtenAtMs + DAY_MS)
   }
 })
 
