@@ -119,7 +119,8 @@ export class AgreedClock implements RingClock {
     this.leaptMs = 0
     const wallMs = this.wallMs()
     this.provenBaseMs = Math.min(this.provenBaseMs, wallMs - this.now())
-    this.shared = shared
+    // The ring's guess is still the ring's while its other hosts are out of reach.
+    this.shared = shared || (this.shared && this.guessedBaseMs !== undefined)
     if (!shared) return
     this.sharedBaseMs = wallMs - this.now()
     this.standing = Math.abs(offsetMs) > WRONG_CLOCK_MS ? STANDING.wrong : STANDING.checked

@@ -186,34 +186,39 @@ test('what a host dated while it had lost its clock and the others were off is n
   }
 })
 
-test('records and pins outlive the correction of a ring of two that went by the clock which was behind', async () => {
-  const { timeline, hosts, done, errorOf, start } = await ring([0, 0], { stores: true })
-  const [right, behind] = hosts
-  for (const host of hosts) host.crash(true)
-  await timeline.run(60 * DAY_MS)
-  await start(behind, -60 * DAY_MS)
-  await start(right, 0)
-  await timeline.run(MINUTE_MS)
-  expect(await errorOf(right)).toBe(-60 * DAY_MS)
-  const pinsOn = ({ process }) => new SpacePins(process.withStore, 'user', () => {})
-  const recordsOn = ({ process }) => createRecords(process.withStore)
-  await done(pinsOn(right).create({ ttlMs: DAY_MS }))
-  await done(recordsOn(right).put('key', 'value', { ttlMs: DAY_MS }))
+test.for([0, 10])(
+  'records and pins outlive the correction of a ring of two, in a restart of %i minutes',
+  async (minutes) => {
+    const { timeline, hosts, done, errorOf, start } = await ring([0, 0], { stores: true })
+    const [right, behind] = hosts
+    for (const host of hosts) host.crash(true)
+    await timeline.run(60 * DAY_MS)
+    await start(behind, -60 * DAY_MS)
+    await start(right, 0)
+    await timeline.run(MINUTE_MS)
+    expect(await errorOf(right)).toBe(-60 * DAY_MS)
+    const pinsOn = ({ process }) => new SpacePins(process.withStore, 'user', () => {})
+    const recordsOn = ({ process }) => createRecords(process.withStore)
+    await done(pinsOn(right).create({ ttlMs: DAY_MS }))
+    await done(recordsOn(right).put('key', 'value', { ttlMs: DAY_MS }))
 
-  behind.crash(true)
-  await start(behind, 0)
-  for (const [waitMs, state, value] of [
-    [MINUTE_MS, 'kept', new TextEncoder().encode('value')],
-    [DAY_MS, 'expired', undefined],
-  ]) {
-    await timeline.run(waitMs)
-    for (const host of hosts) {
-      expect(await errorOf(host)).toBe(0)
-      expect(await done(pinsOn(host).list({ ended: true }))).toMatchObject([{ state }])
-      expect((await done(recordsOn(host).get('key')))?.value).toEqual(value)
+    behind.crash(true)
+    await timeline.run(minutes * MINUTE_MS)
+    await start(behind, 0)
+    for (const [waitMs, state, value] of [
+      [MINUTE_MS, 'kept', new TextEncoder().encode('value')],
+      // The two hosts leap at different moments, and the time between those is not counted.
+      [DAY_MS + 10 * MINUTE_MS, 'expired', undefined],
+    ]) {
+      await timeline.run(waitMs)
+      for (const host of hosts) {
+        expect(await errorOf(host)).toBe(0)
+        expect(await done(pinsOn(host).list({ ended: true }))).toMatchObject([{ state }])
+        expect((await done(recordsOn(host).get('key')))?.value).toEqual(value)
+      }
     }
-  }
-})
+  },
+)
 
 test('a host that was behind while it could reach nobody lengthens no lifetime', async () => {
   const { world, timeline, hosts, errorOf, start, isolate } = await ring([0, 0, 0])
