@@ -77,7 +77,7 @@ export class PinKeeper {
       const result = await add(begun.id)
       await this.withStore(signal, async () => {
         const record = (await this.pins.read(store, begun.id, signal, false)) ?? begun
-        if (endedAtMs(record.versions, store.wallMs()) !== undefined) throw hasEnded(record.id)
+        if (endedAtMs(record.versions, store.dhash.parts.clock) !== undefined) throw hasEnded(record.id)
         // This version outlives any removal that the read has missed.
         await writePin(store, record, { ...factsOf(store, record), unfinished: undefined, ttlMs, ...result }, options)
       })

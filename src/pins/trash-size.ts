@@ -71,7 +71,7 @@ async function pinsAfter(engine: Engine, start: Labelled | undefined): Promise<s
 async function readEnded(dhash: DHash, pin: string): Promise<boolean> {
   try {
     const record = await readRecord(dhash, pin, { what: `the pin ${pin}`, prove: 'nothing' })
-    return record?.name[0] === AREAS.pin && endedAtMs(record.versions, dhash.parts.clock.wallMs()) !== undefined
+    return record?.name[0] === AREAS.pin && endedAtMs(record.versions, dhash.parts.clock) !== undefined
   } catch (error) {
     if (error instanceof UnavailableError) return false
     throw error

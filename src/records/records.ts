@@ -26,7 +26,7 @@ import { formatContext, parseContext } from './context.ts'
 import { AREAS, recordKey } from './kind.ts'
 import { degradedIf, openCurrent, type FoundRecord, type RecordStore, type WithStore, type Written } from './store.ts'
 import { codecOf, decodeValue, encodeValue } from './values.ts'
-import { contextOf, hasExpired, newestFirst, NOTHING_SEEN, type Opened } from './versions.ts'
+import { contextOf, expiryOf, newestFirst, NOTHING_SEEN, type Opened } from './versions.ts'
 
 type Coded<Options> = Options & CodecOptions<unknown>
 type Merge = (values: unknown[]) => unknown
@@ -148,7 +148,7 @@ async function readable(store: RecordStore, key: string, { id }: Address, { r, s
 }
 
 function withoutValues(store: RecordStore, { versions }: Found): Found {
-  const living = withValues(versions, store.wallMs())
+  const living = withValues(store, versions)
   return { versions: versions.filter((version) => !living.includes(version)), stale: false }
 }
 
@@ -172,12 +172,15 @@ async function readSurely(
     return { state, versions: await versionsOf(store, state, signal), stale: doubt !== undefined }
   }
   const found = await read({ r })
-  const settled = found.state === undefined || withValues(found.versions, store.wallMs()).length > 0
+  const settled = found.state === undefined || withValues(store, found.versions).length > 0
   return settled ? found : read({ prove: 'everything' })
 }
 
-function withValues(versions: Opened[], wallMs: number): Opened[] {
-  const living = newestFirst(versions.filter((version) => version.value !== undefined && !hasExpired(version, wallMs)))
+function withValues(store: RecordStore, versions: Opened[], wallMs = store.wallMs()): Opened[] {
+  const { clock } = store.dhash.parts
+  const living = newestFirst(
+    versions.filter((version) => version.value !== undefined && expiryOf(version, clock) > wallMs),
+  )
   // A version that a wrong clock dated ahead must not outrank all that are written until then.
   const isAhead = ({ dot }: Opened): number => Number(dot.atMs > wallMs + MAX_DATE_SKEW_MS)
   return living.sort((a, b) => isAhead(a) - isAhead(b))
@@ -191,10 +194,10 @@ function present<T>(
   codec: ValueCodec<T>,
   wallMs = store.wallMs(),
 ): RecordState<T> | undefined {
-  const versions = withValues(found.versions, wallMs).map((version) => ({
+  const versions = withValues(store, found.versions, wallMs).map((version) => ({
     value: decodeValue(key, store.author.valueOf(id, version), codec),
     writtenAtMs: version.dot.atMs,
-    ...(version.expiresAtMs === 0 ? {} : { expiresAtMs: version.expiresAtMs }),
+    ...(version.expiresAtMs === 0 ? {} : { expiresAtMs: expiryOf(version, store.dhash.parts.clock) }),
   }))
   if (versions[0] === undefined) return undefined
   const context = formatContext(id, contextOf(found.versions))
@@ -224,7 +227,7 @@ async function* watch<T>(
     const { state } = watching
     const versions = await unlessUnavailable(versionsOf(store, state, signal))
     const wallMs = store.wallMs()
-    const visible = withValues(versions ?? [], wallMs)
+    const visible = withValues(store, versions ?? [], wallMs)
     if (versions === undefined || (stale && visible.length === 0)) {
       await sleep(parts.clock, SECOND_MS, signal)
       continue
@@ -232,7 +235,7 @@ async function* watch<T>(
     const summary = [stale, ...visible.map(({ signature }) => toHex(signature))].join()
     if (summary !== shown) yield present(store, key, id, { versions, stale }, codec, wallMs)
     shown = summary
-    const nextExpiryMs = Math.min(...visible.map(({ expiresAtMs }) => expiresAtMs || Infinity))
+    const nextExpiryMs = Math.min(...visible.map((version) => expiryOf(version, parts.clock)))
     await watching.changed(state, Math.min(nextExpiryMs - store.wallMs(), stale ? PROOF_RETRY_MS : Infinity), signal)
   }
 }

@@ -121,7 +121,9 @@ export class RecordStore {
   ): Promise<boolean> {
     const { id, versions } = record
     const wallMs = this.wallMs()
-    const living = versions.some((version) => version.value !== undefined && !hasExpired(version, wallMs))
+    const living = versions.some(
+      (version) => version.value !== undefined && !hasExpired(version, this.dhash.parts.clock),
+    )
     if (this.dhash.parts.leaseMs === undefined || !living || wallMs - renewedAtMs(versions) <= afterMs) return false
     await this.send(record, [await this.eraser(id, versions.filter(isDeletion), { signal })], { signal })
     return true

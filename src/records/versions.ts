@@ -1,5 +1,6 @@
 import { compare } from 'uint8arrays/compare'
 import { toHex } from '../ring/hash.ts'
+import type { Lifetimes } from '../time/ring-clock.ts'
 import { Claim, type ArchiveLink, type Dot, type Version } from './pb/records.ts'
 
 export type { ArchiveLink, Dot }
@@ -33,8 +34,13 @@ export function isDeletion({ valueHash }: Opened): boolean {
   return valueHash.length === 0
 }
 
-export function hasExpired({ expiresAtMs }: Opened, wallMs: number): boolean {
-  return expiresAtMs !== 0 && expiresAtMs <= wallMs
+/** When a version expires, which may be never. */
+export function expiryOf({ dot, expiresAtMs }: Opened, clock: Pick<Lifetimes, 'endOf'>): number {
+  return expiresAtMs === 0 ? Infinity : clock.endOf(dot.atMs, expiresAtMs)
+}
+
+export function hasExpired(version: Opened, clock: Lifetimes): boolean {
+  return expiryOf(version, clock) <= clock.wallMs()
 }
 
 /** When a record was last written or renewed. */
