@@ -169,6 +169,7 @@ export class Reclaimer {
     return this.turns.run('sweep', async () => {
       await this.dhash.parts.clock.synced()
       this.trash.redate(this.wallMs())
+      this.reopenEarlyFinals()
       const sweep: Sweep = { now, signal, hurried, blocks: 0, freedBytes: 0 }
       const blockless = new Set(this.trash.marks.keys())
       for await (const pins of this.storedPins()) {
@@ -189,6 +190,15 @@ export class Reclaimer {
       await this.trash.save().catch(this.dhash.parts.onError)
       return sweep
     })
+  }
+
+  /** A pin may have seemed final because the time was ahead. Sync then has to fetch its id again from holders that kept it. */
+  private reopenEarlyFinals(): void {
+    const early = [...this.trash.marks.values()].filter(
+      ({ final, endedAtMs }) => final && this.ageMs(endedAtMs) <= FINAL_MS,
+    )
+    for (const mark of early) mark.final = false
+    if (early.length > 0) this.replicator.reconsider()
   }
 
   private async *storedPins(): AsyncGenerator<string[]> {
@@ -266,10 +276,7 @@ export class Reclaimer {
       }
       if (!(await prove(pin))) return
       const mark = this.trash.marks.get(pin)!
-      const final = this.ageMs(mark.endedAtMs) > FINAL_MS
-      // The time was ahead, so sync has to fetch the ids that were taken off, which other holders may still have.
-      if (mark.final === true && !final) this.replicator.reconsider()
-      mark.final = final
+      const final = (mark.final ||= this.ageMs(mark.endedAtMs) > FINAL_MS)
       this.trash.emptying(mark, this.wallMs())
 
       await finishAll(
