@@ -195,7 +195,7 @@ export class Timekeeper {
     } else clock.set(clock.unaidedMs(), false)
     clock.learnLeaps(round.replies())
     if (majority !== undefined) clock.prove(open ? Math.min(majority.provenMs, own.clockMs) : majority.provenMs)
-    else if (!this.grounded) clock.guess()
+    else if (!this.grounded) clock.guess(round.alone)
     if (round.answered > 0) clock.borrow(this.confirmed || (open && round.voters > 1) ? [] : round.runningTimes())
     this.report(round)
     this.saveIfDue()

@@ -1,6 +1,6 @@
 import type { Cancel, Clock } from './clock.ts'
 import { leapOver, Leaps } from './leaps.ts'
-import { CLOSE_ENOUGH_MS, EARLIEST_MS, JUMP, WRONG_CLOCK_MS } from './limits.ts'
+import { CLOSE_ENOUGH_MS, EARLIEST_MS, JUMP, NOTABLE_LEAP_MS, WRONG_CLOCK_MS } from './limits.ts'
 import type { RunningTime, SavedTime, TimeReply } from './pb/time.ts'
 import type { RingClock } from './ring-clock.ts'
 import { RunningLog } from './running-log.ts'
@@ -19,7 +19,7 @@ export interface TimeSource extends Pick<RingClock, 'synced' | 'doubt'> {
 export class AgreedClock implements RingClock {
   /** Skipped while no majority stood behind the time. The host may have been off, or its clock behind: they prove no age. */
   private readonly leaps = new Leaps('join')
-  /** Those of them in which the ring's time was surely behind. They use up no lifetime either. */
+  /** Those of them that were more likely a wrong clock's doing. They use up no lifetime either. */
   private readonly corrections = new Leaps('drop')
   private offsetMs = 0
   private standing: number = STANDING.unchecked
@@ -34,6 +34,8 @@ export class AgreedClock implements RingClock {
   private guessedBaseMs: number | undefined
   /** Whether the last time that was set is the ring's, and not this node's alone. */
   private shared = false
+  /** It was guessed by a ring of one. */
+  private alone = false
   private log: RunningLog
   private borrowed: RunningLog[] = []
 
@@ -133,7 +135,8 @@ export class AgreedClock implements RingClock {
   }
 
   /** Nothing shows that the time which was just set is not behind, and things are about to be dated by it. */
-  guess(): void {
+  guess(alone: boolean): void {
+    this.alone = alone
     this.guessedBaseMs = this.wallMs() - this.now()
   }
 
@@ -158,17 +161,18 @@ export class AgreedClock implements RingClock {
     const running = this.running()
     const guessedMs = this.guessedBaseMs === undefined ? undefined : this.guessedBaseMs + this.now()
     const [leaps, corrections, wrong] = [this.leaps.all, this.corrections.all, this.standing === STANDING.wrong]
-    return { running, sharedMs, wrong, leaps, corrections, guessedMs, guessWasShared: this.shared }
+    return { running, sharedMs, wrong, leaps, corrections, guessedMs, guessWasShared: this.shared, alone: this.alone }
   }
 
   /** Takes up where a host left off. Time has not gone back since, whatever its clock says. */
-  restore({ running, sharedMs, wrong, leaps, corrections, guessedMs, guessWasShared }: SavedTime): void {
+  restore({ running, sharedMs, wrong, leaps, corrections, guessedMs, guessWasShared, alone }: SavedTime): void {
     const ownMs = this.ownMs()
     this.log = new RunningLog(() => this.now(), running)
     this.sharedBaseMs = sharedMs - this.now()
     this.leaps.add(leaps)
     this.corrections.add(corrections)
     this.shared = guessWasShared
+    this.alone = alone
     if (guessedMs !== undefined) this.guessedBaseMs = guessedMs - this.now()
     if (wrong || this.isImpossible(ownMs)) this.standing = STANDING.wrong
     if (this.isImpossible(ownMs)) this.offsetMs = ownMs - Math.max(sharedMs, EARLIEST_MS)
@@ -182,8 +186,11 @@ export class AgreedClock implements RingClock {
   private noteLeapTo(wallMs: number): void {
     if (this.guessedBaseMs === undefined) return
     const { standing, shared, last } = this
-    if (this.addLeap({ agreedMs: this.guessedBaseMs + this.now(), clockMs: last.ownMs, standing, shared }, wallMs))
-      this.guessedBaseMs = wallMs - this.now()
+    const agreedMs = this.guessedBaseMs + this.now()
+    if (!this.addLeap({ agreedMs, clockMs: last.ownMs, standing, shared }, wallMs)) return
+    this.guessedBaseMs = wallMs - this.now()
+    // So long a leap is as likely a wrong clock as an absence, and it is better to expire late than to hide live data.
+    if (this.alone && wallMs - agreedMs > NOTABLE_LEAP_MS) this.corrections.add([leapOver(agreedMs, wallMs)])
   }
 
   /** Notes a leap, if that is what it takes to get from a host's guess to this time, and says whether it is. */

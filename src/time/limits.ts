@@ -9,7 +9,7 @@ export const CLOSE_ENOUGH_MS = 2 * SECOND_MS
 export const MAX_DATE_SKEW_MS = 5 * MINUTE_MS
 /** No ring is older, so an earlier date comes from a machine that has lost its clock. */
 export const EARLIEST_MS = Date.UTC(2025, 0)
-/** A lone host takes a shorter leap forward for a sleep or a holiday, and does not mention it. */
+/** A lone host takes a shorter leap forward for a sleep or a holiday. It mentions a longer one, and ends no lifetime for it. */
 export const NOTABLE_LEAP_MS = 21 * DAY_MS
 
 /** The wall clock has jumped if it strays from the monotonic one by `ms`, and by `share` of the time between two looks. */

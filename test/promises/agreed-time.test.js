@@ -137,7 +137,7 @@ test('a lone host that starts in 1970 goes on from the last time that it knew', 
 
 test.for([
   ['a year behind', () => -YEAR_MS, { isSet: false, isKnown: true }],
-  ['a year behind, and set at a restart', () => -YEAR_MS, { isSet: true, isKnown: false }],
+  ['a week behind, and set at a restart', () => -7 * DAY_MS, { isSet: true, isKnown: false }],
   ['in 1970', (timeline) => -timeline.wallMs(), { isSet: false, isKnown: true }],
   ['in 1970, and set at a restart', (timeline) => -timeline.wallMs(), { isSet: true, isKnown: true }],
 ])(
@@ -164,7 +164,7 @@ test.for([
     for (const node of [...joiners, await start(world.add({ client: true }), 0)]) {
       expect(await errorOf(node)).toBe(0)
       expect(clockOf(node).provenAgeMs(datedMs)).toBeLessThanOrEqual(timeline.now() - writtenAt)
-      // A plausible clock that is set at a restart looks just like a year spent off, in which lifetimes do run out.
+      // A plausible clock that is set at a restart looks just like a week spent off, in which lifetimes do run out.
       const leftMs = clockOf(node).endOf(datedMs, datedMs + DAY_MS) - timeline.wallMs()
       expect(leftMs > DAY_MS - 60 * MINUTE_MS && leftMs < DAY_MS).toBe(isKnown)
       expect(clockOf(node).provenAgeMs(laterMs)).toBeGreaterThan(19 * MINUTE_MS)
@@ -219,6 +219,19 @@ test.for([0, 10])(
     }
   },
 )
+
+test('a lone host that wakes a year ahead shows what has a lifetime, which ends on time once the clock is set', async () => {
+  const { timeline, hosts, done, start } = await ring([0], { stores: true })
+  const records = () => createRecords(hosts[0].process.withStore)
+  await done(records().put('key', 'value', { ttlMs: 60 * MINUTE_MS }))
+  for (const skewMs of [YEAR_MS, 0]) {
+    hosts[0].crash(true)
+    await start(hosts[0], skewMs)
+    expect(await done(records().get('key'))).toBeDefined()
+  }
+  await timeline.run(70 * MINUTE_MS)
+  expect(await done(records().get('key'))).toBeUndefined()
+})
 
 test('a host that was behind while it could reach nobody lengthens no lifetime', async () => {
   const { world, timeline, hosts, errorOf, start, isolate } = await ring([0, 0, 0])
