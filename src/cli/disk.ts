@@ -23,6 +23,11 @@ export const disk: FileSystem = {
     const { ino, birthtimeNs, dev } = fs.lstatSync(path, { bigint: true })
     return `${ino} ${birthtimeNs || dev}`
   }),
+  // The device tells a folder from its snapshots, which have the same inode and time of birth.
+  lastingIdentityOf: plain((path) => {
+    const { ino, birthtimeNs, dev } = fs.lstatSync(path, { bigint: true })
+    return birthtimeNs > 0 ? `${dev} ${ino} ${birthtimeNs}` : undefined
+  }),
   list: plain((path) => fs.readdirSync(path, 'buffer').map(textIfUtf8)),
   readLink: plain((path) => textIfUtf8(fs.readlinkSync(path, 'buffer'))),
   *read(path) {

@@ -24,6 +24,8 @@ export interface FileSystem {
   stat(path: string): DiskEntry | undefined
   /** Tells a folder from others that have been at its path. */
   identityOf(path: string): string
+  /** Tells a folder from every other, wherever it is moved on its file system. Some file systems cannot. */
+  lastingIdentityOf?(path: string): string | undefined
   /** The names in a folder. One that is not UTF-8 comes as its bytes. */
   list(path: string): (string | Uint8Array)[]
   readLink(path: string): string | Uint8Array

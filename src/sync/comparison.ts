@@ -64,9 +64,8 @@ export class Comparison {
     dryRun: boolean,
     work: (comparison: Comparison) => Promise<void>,
   ): Promise<Report> {
-    const identity = parts.fs.stat(root) === undefined ? '' : parts.fs.identityOf(root)
-    const seen = new SeenFile(parts, `${identity} ${root}`, dryRun)
-    seen.load()
+    const seen = new SeenFile(parts, root, dryRun)
+    await seen.load()
     const local = await during(parts, 'scanning', (progress) => scanFolder(parts, root, progress))
     const comparison = new Comparison(parts, root, local, seen, dryRun)
     try {

@@ -1,6 +1,6 @@
 import type { SyncParts } from './api.ts'
 import { failureTo, makeFolders, randomHex } from './folder.ts'
-import { linesIn, statesFolderIn } from './seen.ts'
+import { isForWantOfRoom, linesIn, statesFolderIn } from './seen.ts'
 
 /**
  * A node's note that a check or a pull has found something missing from a volume. It holds a random word, which each
@@ -25,8 +25,8 @@ export class DamageMark {
     const { fs, clock, dataDir } = this.parts
     const word = randomHex(clock, 16)
     const draft = `${this.#path}.${word}`
-    await makeFolders(fs, statesFolderIn(dataDir), 0o700)
     try {
+      await makeFolders(fs, statesFolderIn(dataDir), 0o700)
       const file = fs.open(draft, 'create')
       try {
         file.write(new TextEncoder().encode(word))
@@ -37,7 +37,8 @@ export class DamageMark {
       fs.rename(draft, this.#path)
       await fs.flush([statesFolderIn(dataDir)])
     } catch (error) {
-      throw failureTo('write', this.#path, error)
+      // The caller has a loss to report, which matters more. A push can still be told to verify.
+      if (!isForWantOfRoom(error)) throw failureTo('write', this.#path, error)
     }
   }
 }

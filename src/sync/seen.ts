@@ -1,3 +1,4 @@
+import { codeOf } from '../errors.ts'
 import { sha256, toHex } from '../ring/hash.ts'
 import type { FileSystem, Stamp, SyncParts } from './api.ts'
 import { failureTo, makeFolders, randomHex } from './folder.ts'
@@ -53,30 +54,47 @@ export class SeenFile {
   readonly deletions = new Map<string, string>()
   marks: Marks = {}
   readonly #path: string
+  /** A file that names the state, and that can be found again after the folder has been moved. */
+  readonly #signpost: string | undefined
   #unsaved: Line[] = []
   #lines = 0
 
-  /** Another folder at the same path has seen nothing, so `folder` has to tell them apart. */
   constructor(
-    private readonly parts: Pick<SyncParts, 'fs' | 'clock' | 'dataDir' | 'volume'>,
-    folder: string,
-    private readonly readOnly: boolean,
+    private readonly parts: Pick<SyncParts, 'fs' | 'clock' | 'dataDir' | 'volume' | 'onNote'>,
+    root: string,
+    private readOnly: boolean,
   ) {
+    const { fs, dataDir } = parts
     const { id, createdAtMs } = parts.volume.info
-    const name = toHex(sha256(`${id} ${createdAtMs} ${folder}`)).slice(0, 32)
-    this.#path = `${statesFolderIn(parts.dataDir)}/${name}.jsonl`
+    const pathFor = (folder: string): string =>
+      `${statesFolderIn(dataDir)}/${toHex(sha256(`${id} ${createdAtMs} ${folder}`)).slice(0, 32)}`
+    const exists = fs.stat(root) !== undefined
+    // Another folder at the same path has seen nothing.
+    this.#path = `${pathFor(`${exists ? fs.identityOf(root) : ''} ${root}`)}.jsonl`
+    const lasting = exists ? fs.lastingIdentityOf?.(root) : undefined
+    this.#signpost = lasting === undefined ? undefined : `${pathFor(lasting)}.last`
   }
 
-  load(): void {
+  async load(): Promise<void> {
+    const { fs } = this.parts
+    const lastUsed = this.#lastUsed()
+    const source = [this.#path, lastUsed].find((path) => path !== undefined && fs.stat(path) !== undefined)
     try {
-      if (this.parts.fs.stat(this.#path) === undefined) return
-      for (const text of linesIn(this.parts.fs, this.#path)) {
+      for (const text of source === undefined ? [] : linesIn(fs, source)) {
         const line = parsed(text)
         if (line !== undefined) this.#apply(line)
       }
     } catch (error) {
-      throw failureTo('read', this.#path, error)
+      throw failureTo('read', source!, error)
     }
+    if (this.#signpost === undefined || lastUsed === this.#path) return
+    await this.#unlessFull(async () => {
+      if (source !== undefined && source !== this.#path) {
+        fs.rename(source, this.#path)
+        await fs.flush([statesFolderIn(this.parts.dataDir)])
+      }
+      await this.#append(this.#signpost!, [this.#path.slice(this.#path.lastIndexOf('/') + 1)])
+    })
   }
 
   set(key: string, seen: Seen | undefined): void {
@@ -94,7 +112,7 @@ export class SeenFile {
 
   /** The caller has to flush the files that the new lines describe first. */
   async save(): Promise<void> {
-    if (this.#unsaved.length > 0) await this.#append(this.#path, this.#unsaved.splice(0))
+    if (this.#unsaved.length > 0) await this.#unlessFull(() => this.#append(this.#path, this.#unsaved.splice(0)))
   }
 
   /** Once most of the saved lines are out of date, the file is written anew. */
@@ -106,10 +124,37 @@ export class SeenFile {
     try {
       await this.#append(fresh, [this.marks, ...this.entries, ...deletions])
       fs.rename(fresh, this.#path)
+    } catch (error) {
+      // The long file serves as well.
+      if (!isForWantOfRoom(error)) throw error
     } finally {
       if (fs.stat(fresh) !== undefined) fs.removeFile(fresh)
     }
     await fs.flush([statesFolderIn(dataDir)])
+  }
+
+  /** The path of the state that this very folder used last, wherever it was then. */
+  #lastUsed(): string | undefined {
+    const { fs, dataDir } = this.parts
+    if (this.#signpost === undefined || fs.stat(this.#signpost) === undefined) return undefined
+    const name = /^"(\w+\.jsonl)"$/.exec([...linesIn(fs, this.#signpost)].at(-1)!)?.[1]
+    return name && `${statesFolderIn(dataDir)}/${name}`
+  }
+
+  /** A full disk must not keep anyone from their files. Nothing is saved from then on, so the state is as after a kill. */
+  async #unlessFull(write: () => Promise<void>): Promise<void> {
+    if (this.readOnly) return
+    try {
+      await write()
+    } catch (error) {
+      if (!isForWantOfRoom(error)) throw error
+      this.readOnly = true
+      this.#unsaved = []
+      this.parts.onNote?.(
+        "warning: The node's disk is full, so what this folder has seen cannot be saved. Run this again when there is " +
+          'room, before editing the folder, or those edits may become conflict copies.',
+      )
+    }
   }
 
   #add(line: Line): void {
@@ -131,7 +176,7 @@ export class SeenFile {
     for (const forgotten of oldest) this.deletions.delete(forgotten)
   }
 
-  async #append(path: string, lines: Line[]): Promise<void> {
+  async #append(path: string, lines: (Line | string)[]): Promise<void> {
     const { fs, dataDir } = this.parts
     const folder = statesFolderIn(dataDir)
     await makeFolders(fs, folder, 0o700)
@@ -152,6 +197,10 @@ export class SeenFile {
       throw failureTo('write', path, error)
     }
   }
+}
+
+export function isForWantOfRoom(error: unknown): boolean {
+  return error instanceof Error && (['ENOSPC', 'EDQUOT'].includes(codeOf(error) ?? '') || isForWantOfRoom(error.cause))
 }
 
 export function* linesIn(fs: FileSystem, path: string): Generator<string> {

@@ -1,7 +1,8 @@
-import { realpathSync } from 'node:fs'
+import { realpathSync, renameSync } from 'node:fs'
 import { expect, test } from 'vitest'
 import { disk } from '../../src/cli/disk.ts'
 import { libraryVolume, pull, push } from '../../src/sync/index.ts'
+import { secretIn } from '../../src/sync/secrets.ts'
 import { systemClock } from '../../src/time/clock.ts'
 import { folder, testnet } from '../support/nodes.js'
 import { filesIn, writeFiles } from './folders.js'
@@ -53,4 +54,37 @@ test.for([
   expect(report.conflicts).toHaveLength(conflicts)
   const { new: added, ...rest } = await stored()
   expect([added, new Set(Object.values(rest))]).toEqual(['newest', new Set(contents)])
+})
+
+test('a folder that has been moved, and moved back, does not bring back what was deleted', async () => {
+  const { volume, parts, stored, root } = await setUp()
+  let place = writeFiles(`${root}/here`, { kept: 'one', there: 'one', here: 'one' })
+  await push(parts, place)
+  for (const name of ['there', 'here']) {
+    await volume.rm(name)
+    renameSync(place, (place = `${root}/${name}`))
+    await push(parts, writeFiles(place, { kept: name }))
+  }
+  expect(await stored()).toEqual({ kept: 'here' })
+})
+
+test("a pull goes on when the node's disk is full, and the next one catches up", async () => {
+  const { volume, parts, root } = await setUp()
+  await volume.writeFile('file', 'one')
+  await pull(parts, root)
+  await volume.writeFile('file', 'second')
+  function open(path, how) {
+    if (path.startsWith(parts.dataDir)) throw Object.assign(new Error('no space left'), { code: 'ENOSPC' })
+    return disk.open(path, how)
+  }
+  const notes = []
+  await pull({ ...parts, fs: { ...disk, open }, onNote: (note) => notes.push(note) }, root)
+  expect([filesIn(root), notes]).toEqual([{ file: 'second' }, [expect.stringMatching(/disk is full/)]])
+  expect(await pull(parts, root)).toMatchObject({ files: 0, conflicts: [], failed: [] })
+})
+
+test('variants, backups and swap files of a secret count as secrets, and names that only look alike do not', () => {
+  const secrets = ['.env~', '..env.swp', '#.env#', '.env-prod', 'a/prod.env', 'prod.env.bak', 'id_rsa.old']
+  const others = ['.environment', 'env', 'a.env.html', 'id_rsa.pub', '.gitignore', '.github/ci.yml']
+  expect([...secrets, ...others].filter((key) => secretIn(key) !== undefined)).toEqual(secrets)
 })
