@@ -10,8 +10,8 @@ const EPOCH_MS = Date.UTC(2030, 0)
 
 /** Virtual time and seeded chance. Nothing else orders events, so a seed gives the same run every time. */
 export class Timeline implements Clock {
+  leaptMs = 0
   private nowMs = 0
-  private leaptMs = 0
   private readonly times = new FlatQueue<number>()
   private readonly events = new Map<number, ((() => void) | undefined)[]>()
   private readonly generator: ReturnType<typeof xoroshiro128plus>

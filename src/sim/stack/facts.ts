@@ -19,7 +19,8 @@ export class Facts {
   timeUnknown = false
   /** Two or more of those bore each other out. Only that excuses freeing something early: a lone host has to wait. */
   clocksMisled = false
-  clockWasWrong = false
+  /** Some clock has been set, or time has leapt. */
+  clockJumped = false
   diskWasFull = false
   /** For each entry, when its copies were destroyed. */
   private readonly blows = new Map<Key, number[]>()
@@ -35,7 +36,7 @@ export class Facts {
 
   /** Call it after each fault. */
   watch(): void {
-    this.clockWasWrong ||= this.world.machines.some(({ skewMs }) => skewMs !== 0)
+    this.clockJumped ||= this.world.timeline.leaptMs > 0 || this.world.machines.some(({ skewMs }) => skewMs !== 0)
     this.diskWasFull ||= this.world.machines.some(({ platter }) => platter.full)
     const hosts = this.world.machines.filter(({ client, retired }) => !client && !retired)
     for (const sign of [1, -1]) {

@@ -1,6 +1,7 @@
 import { PIN_BYTES } from '../../blocks/kind.ts'
 import { everyMemberHas } from '../../chord/features.ts'
 import { keyOf } from '../../dhash/entry.ts'
+import { InvalidInputError } from '../../errors.ts'
 import { sha256, toHex } from '../../ring/hash.ts'
 import type { Key } from '../../storage/engine.ts'
 import type { Machine } from '../machine.ts'
@@ -35,7 +36,12 @@ export class NewerWork implements Workload {
     const write = this.model.begin(user, { key, saw: [] })
     const body = contentOf(write.value!, 100)
     this.stored.set(key, keyOf(toHex(sha256(body)), NEWER_KIND))
-    await this.model.settle([write], dhash.put(this.stored.get(key)!, { state: new Uint8Array(PIN_BYTES), body }))
+    const writing = dhash.put(this.stored.get(key)!, { state: new Uint8Array(PIN_BYTES), body })
+    await this.model.settle([write], writing).catch((error: unknown) => {
+      // Older hosts may have joined since the writer looked.
+      const anyOlder = this.setting.world.machines.some(({ client, newer }) => !client && !newer)
+      if (!(error instanceof InvalidInputError && anyOlder)) throw error
+    })
   }
 
   async check(user: User): Promise<string[]> {

@@ -89,7 +89,7 @@ export class People {
     world.note(`  ${user.name} is refused: ${messageOf(error)}`)
     if (error instanceof UnavailableError || (error instanceof QuotaExceededError && facts.diskWasFull)) return
     // Holders refuse a write that was dated just as some clock jumped.
-    if (error instanceof InvalidInputError && /clock/.test(error.message) && facts.clockWasWrong) return
+    if (error instanceof InvalidInputError && /clock/.test(error.message) && facts.clockJumped) return
     if (error instanceof NotFoundError && facts.destroyedAt.size > 0) return
     if (error instanceof NotFoundError)
       world.violate(`"not found" is false, since no fault has destroyed data: ${user.name} was told: ${error.message}`)

@@ -1,5 +1,7 @@
 import type { CID } from 'multiformats/cid'
 import { InvalidInputError, NotFoundError } from '../../errors.ts'
+import { DAY_MS } from '../../limits.ts'
+import type { Pin } from '../../pins/api.ts'
 import type { Space } from '../../service/api.ts'
 import { Model } from './model.ts'
 import { CLOCK_ERROR_MS, TRASH_MS } from './periods.ts'
@@ -49,13 +51,20 @@ export class PinWork implements Workload {
   async check(user: User): Promise<string[]> {
     await Promise.all(this.added.map((added) => this.read(user, added, true)))
     // An add or a removal that failed leaves a pin in force, which its user can see in the list.
-    const pins = await (await this.open(user)).pins.list()
+    const pins = await this.pinsInForce(user)
     return pins.map(({ name }) => name)
   }
 
   async clear(user: User): Promise<void> {
     const { pins } = await this.open(user)
-    await Promise.all((await pins.list()).map((pin) => pins.remove(pin)))
+    await Promise.all((await this.pinsInForce(user)).map((pin) => pins.remove(pin)))
+  }
+
+  /** A lone host cannot tell a leap of time from a wrong clock, so it keeps a day's lifetime until it has run for a day. */
+  private async pinsInForce(user: User): Promise<Pin[]> {
+    const alone = this.setting.world.members().length === 1
+    const pins = await (await this.open(user)).pins.list({ ended: true })
+    return pins.filter(({ state, ttlMs }) => (state === 'expired' ? alone && ttlMs === DAY_MS : state !== 'removed'))
   }
 
   private open(user: User): Promise<Space> {
