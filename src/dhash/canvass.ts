@@ -1,4 +1,5 @@
 import { lookAgainMs } from '../chord/patience.ts'
+import { isForeign } from '../chord/table.ts'
 import { messageOf, type HostFailure } from '../errors.ts'
 import { STALL_MS } from '../limits.ts'
 import { comesBefore, type Id } from '../ring/id.ts'
@@ -129,7 +130,8 @@ export class Canvass<Reply extends { scope: Uint8Array[] }> {
   /** Why hosts did not count. `objection` gives the reason for one that replied. */
   failures(objection: (reply: Reply) => string | undefined): HostFailure[] {
     return [...this.polls.values()].flatMap(({ member, reply, error }) => {
-      const reason = reply === undefined ? messageOf(error ?? 'did not answer') : objection(reply)
+      const reason =
+        reply === undefined ? messageOf(error ?? whyUnheard(this.parts.ring, member.host)) : objection(reply)
       return reason === undefined ? [] : [{ peerId: member.host, reason }]
     })
   }
@@ -151,8 +153,27 @@ export class Canvass<Reply extends { scope: Uint8Array[] }> {
   }
 }
 
-export function retryAdvice({ self }: Parts['ring']): string {
-  return self === undefined ? 'Retry later.' : 'Retry later, or "forget" hosts that are gone for good.'
+function hasOtherVersion(ring: Parts['ring'], host: Host): boolean {
+  const sighting = ring.sighting(host)
+  return sighting !== undefined && isForeign(sighting)
+}
+
+/** A host of another version counts as silent, so nobody waits for the refusal that would give the reason. */
+function whyUnheard(ring: Parts['ring'], host: Host): string {
+  return hasOtherVersion(ring, host) ? 'was last seen running another version of Ringstore' : 'did not answer'
+}
+
+/** What to do if any of these hosts has another version. Such a host still has its data, so it must not be forgotten. */
+export function upgradeAdvice(ring: Parts['ring'], hosts: Host[]): string | undefined {
+  return hosts.some((host) => hasOtherVersion(ring, host))
+    ? 'Finish the upgrade, so that every host runs the same version. "status" says which do not.'
+    : undefined
+}
+
+export function retryAdvice(ring: Parts['ring']): string {
+  const upgrade = upgradeAdvice(ring, ring.missing())
+  if (upgrade !== undefined) return upgrade
+  return ring.self === undefined ? 'Retry later.' : 'Retry later, or "forget" hosts that are gone for good.'
 }
 
 /** Such as `12D3…k4Hd did not answer; 12D3…9xQa is still joining`. */

@@ -171,3 +171,15 @@ test('a majority says "not found" only when too few hosts of another protocol ar
   await reader.forget(peerIds[0])
   await expect.poll(() => reader.blocks.has(ABSENT).catch(String)).toBe(false)
 })
+
+test('a read or write that fails in the middle of an upgrade names the version, and does not advise forgetting', async () => {
+  const [member, ...others] = (await testnet(3)).nodes
+  const volume = await member.volumes.create('work')
+  await Promise.all(others.map((other) => inPlaceOf(other, 1)))
+  await expect.poll(async () => (await member.status()).otherVersions).toHaveLength(2)
+  for (const call of [() => volume.readFile('file'), () => member.records.put('key', 'value')]) {
+    const message = await call().catch(String)
+    expect(message).toMatch(/(another version of|an older) Ringstore.*Finish the upgrade/)
+    expect(message).not.toMatch(/forget|…\w+ did not answer/)
+  }
+})
