@@ -141,7 +141,7 @@ export async function* scan(parts: Parts, prefix: Label, signal: AbortSignal | u
   for (const member of returning) unheard.set(member, 'is still fetching its share')
   if (!complete(parts, [...unheard.keys()])) throw incomplete(parts, members, unheard)
   for (const member of members) if (!unheard.has(member)) needed.delete(member.host)
-  if (needed.size > 0) throw new UnavailableError(`The list may be incomplete. ${describeNeeded([...needed])}`)
+  if (needed.size > 0) throw new UnavailableError(`The list may be incomplete. ${describeNeeded(ring, [...needed])}`)
 }
 
 async function page({ ring, kinds }: Parts, member: Member, prefix: Label, after: Label | undefined, limit: number) {

@@ -6,7 +6,7 @@ import { connect, createServer as createTcpServer } from 'node:net'
 import { afterEach, beforeEach, expect, onTestFinished, test } from 'vitest'
 import { UnavailableError } from '../../src/errors.ts'
 import { createFiles } from '../../src/files/index.ts'
-import { publishAccess } from '../../src/http/access.ts'
+import { proofOf, publishAccess } from '../../src/http/access.ts'
 import { ControlClient } from '../../src/http/client.ts'
 import { ControlServer } from '../../src/http/server.ts'
 import { bytesOf, MemoryBlocks } from '../support/memory-blocks.js'
@@ -82,6 +82,19 @@ test("a stranger on the node's port is sent neither the token nor a command", as
   await expect(call('add', { body: endlessFile() })).rejects.toThrow(/Another program has its port/)
   expect(seen).toEqual([expect.stringMatching(/^\/api\/v1\/hello\?/)])
   expect(seen[0]).not.toContain(server.access.token)
+})
+
+test('a node of another version is sent no command, and the error says to restart it', async () => {
+  const urls = []
+  await standIn(
+    createServer(({ url, socket }, response) => {
+      urls.push(url)
+      const ends = [socket.localAddress, socket.localPort, socket.remoteAddress, socket.remotePort]
+      response.writeHead(204, { 'ringstore-proof': proofOf(server.access.token, url.split('=')[1], ends) }).end()
+    }),
+  )
+  await expect(call('status')).rejects.toThrow(/runs another version .* has to be restarted/)
+  expect(urls).toHaveLength(1)
 })
 
 test('a stranger cannot pass by relaying to the real node', async () => {
