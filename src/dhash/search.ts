@@ -95,7 +95,7 @@ export class Search {
         : `No host that answered has ${what}, but it may exist`
     const absent = polls.flatMap(({ reply }) => this.unheard(reply?.restsOn ?? []))
     if (absent.length > 0) {
-      const message = `${doubt}. ${describeNeeded(absent)}`
+      const message = `${doubt}. ${describeNeeded(this.parts.ring, absent)}`
       return new UnavailableError(message, { needed, answered, failures })
     }
     const cause = this.parts.ring.cutOff

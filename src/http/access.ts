@@ -16,6 +16,9 @@ export interface ControlAccess {
 export const API_PREFIX = '/api/v1/'
 export const HELLO_ROUTE = 'hello'
 export const PROOF_HEADER = 'ringstore-proof'
+export const VERSION_HEADER = 'ringstore-control'
+/** Raised whenever a route's request or result changes, since a node goes on running while its program is replaced. */
+export const CONTROL_VERSION = '2'
 
 const CONTROL_FILE = 'control.json'
 

@@ -4,12 +4,14 @@ import { connect, type Socket } from 'node:net'
 import { raceSignal } from 'race-signal'
 import {
   API_PREFIX,
+  CONTROL_VERSION,
   HELLO_ROUTE,
   newSecret,
   PROOF_HEADER,
   proofOf,
   readAccess,
   secretsMatch,
+  VERSION_HEADER,
   type ControlAccess,
 } from './access.ts'
 import { FrameWriter, isBrokenConnection, readFrames, type Frame } from './frames.ts'
@@ -27,6 +29,11 @@ export interface CallRequest<Name extends RouteName> {
 /** Nothing that knows the data folder's token answered. */
 class NoNodeError extends Error {
   override readonly name = 'NoNodeError'
+}
+
+/** The node is running, but the two would misread each other. */
+export class OtherVersionError extends Error {
+  override readonly name = 'OtherVersionError'
 }
 
 /** Has one socket to give. Reconnecting could reach another process than the one that proved itself. */
@@ -51,6 +58,7 @@ export class ControlClient {
   readonly access: ControlAccess
   readonly #socket: Socket
   readonly #agent: Agent
+  #sameVersion = false
 
   /**
    * A node that died leaves its port to anyone, so the other side has to show that it knows the token
@@ -65,10 +73,16 @@ export class ControlClient {
     const client = new ControlClient(access)
     const deadline = AbortSignal.timeout(HANDSHAKE_TIMEOUT_MS)
     const proved = await client.#challenge(AbortSignal.any([signal, deadline])).catch(() => undefined)
-    if (proved === true) return client
+    if (proved === true && client.#sameVersion) return client
 
     client.close()
     signal.throwIfAborted()
+    if (proved === true) {
+      throw new OtherVersionError(
+        `The node on ${dataDir} runs another version of Ringstore than this command, so it has to be restarted. ` +
+          `Stop process ${access.pid}, then run "ringstore start".`,
+      )
+    }
     if (deadline.aborted) {
       throw new NoNodeError(
         `The node on ${dataDir} did not answer at ${access.url} within ${HANDSHAKE_TIMEOUT_MS / 1000} s. ` +
@@ -119,6 +133,7 @@ export class ControlClient {
     const ends = [socket.remoteAddress, socket.remotePort, socket.localAddress, socket.localPort]
     const response = await responseTo(this.#request(`${HELLO_ROUTE}?challenge=${challenge}`).end(), signal)
     if (!secretsMatch(response.headers[PROOF_HEADER], proofOf(this.access.token, challenge, ends))) return false
+    this.#sameVersion = response.headers[VERSION_HEADER] === CONTROL_VERSION
     await once(response.resume(), 'end', { signal })
     return true
   }

@@ -4,12 +4,14 @@ import { codeOf, InvalidInputError, messageOf, UnavailableError } from '../error
 import type { Ringstore } from '../index.ts'
 import {
   API_PREFIX,
+  CONTROL_VERSION,
   HELLO_ROUTE,
   newSecret,
   PROOF_HEADER,
   proofOf,
   refuseWebPages,
   requireToken,
+  VERSION_HEADER,
   type ControlAccess,
 } from './access.ts'
 import { FrameWriter, readFrames, readParams } from './frames.ts'
@@ -91,7 +93,9 @@ export class ControlServer {
 
   #prove({ socket }: IncomingMessage, response: ServerResponse, challenge: string): void {
     const ends = [socket.localAddress, socket.localPort, socket.remoteAddress, socket.remotePort]
-    response.writeHead(204, { [PROOF_HEADER]: proofOf(this.#token, challenge, ends) }).end()
+    response
+      .writeHead(204, { [PROOF_HEADER]: proofOf(this.#token, challenge, ends), [VERSION_HEADER]: CONTROL_VERSION })
+      .end()
   }
 
   async #run(name: string, request: IncomingMessage, response: ServerResponse): Promise<void> {

@@ -45,6 +45,7 @@ export async function doubtAboutLoss({ dhash }: RecordStore, chunks: Link[]): Pr
     await Promise.all(members.map((member) => slots.run(1, () => ask(member)).catch(() => away.push(member.host))))
 
   if (found) return new UnavailableError('Some of the data is still on its way to the hosts that keep it. Retry.')
-  if (away.length > 0) return new UnavailableError(`No host in reach has some of the data. ${describeNeeded(away)}`)
+  if (away.length > 0)
+    return new UnavailableError(`No host in reach has some of the data. ${describeNeeded(ring, away)}`)
   return undefined
 }

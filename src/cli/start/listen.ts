@@ -1,5 +1,5 @@
 import { InvalidInputError } from '../../errors.ts'
-import { ControlClient } from '../../http/client.ts'
+import { ControlClient, OtherVersionError } from '../../http/client.ts'
 import { Gateways } from '../../http/gateways.ts'
 import type { HttpAddress } from '../../http/listener.ts'
 import { ControlServer, type ControlServerOptions } from '../../http/server.ts'
@@ -69,7 +69,10 @@ async function takePort<Opened>(
   } catch (error) {
     const where = `port ${port} of ${host}`
     if (!hasCode(error, 'EADDRINUSE')) throw explained(error, `${title} cannot listen on ${where}`)
-    const running = await ControlClient.connect(dataDir, signal).catch(() => undefined)
+    const running = await ControlClient.connect(dataDir, signal).catch((failure: unknown) => {
+      if (failure instanceof OtherVersionError) throw failure
+      return undefined
+    })
     running?.close()
     throw new InvalidInputError(
       running === undefined
