@@ -28,6 +28,7 @@ export function judge(facts: Facts): Health {
   return {
     state,
     summary: summary!,
+    tooFewHosts: summary === tooFewHostsIn(facts),
     missingEntries,
     missingCopies: Math.max(missingEntries, unreachableCopies(facts)),
     surplusEntries,
@@ -77,6 +78,11 @@ function repairIn(members: MemberInfo[], missingEntries: number, surplusEntries:
   return undefined
 }
 
+function tooFewHostsIn({ members, replicas }: Pick<Facts, 'members' | 'replicas'>): string {
+  const { length } = members.filter(({ state }) => state !== 'lost')
+  return `The ring has ${counted(length, 'host', 'hosts')}, so data has only ${length} of its ${replicas} copies. Add ${replicas - length} more.`
+}
+
 function riskIn({ members, replicas, cutOff, cramped, zones }: Facts, missingEntries: number): string | undefined {
   const placed = members.filter(({ state }) => state !== 'lost')
   const answering = placed.filter(({ report }) => report !== undefined)
@@ -101,8 +107,7 @@ function riskIn({ members, replicas, cutOff, cramped, zones }: Facts, missingEnt
   const broken = answering.filter(({ report }) => report!.indexUnrepaired).length
   if (broken > 0)
     return `${counted(broken, 'host has', 'hosts have')} a damaged index that could not be rebuilt, so some copies cannot be read.`
-  if (placed.length < replicas)
-    return `The ring has ${counted(placed.length, 'host', 'hosts')}, so data has only ${placed.length} of its ${replicas} copies. Add ${replicas - placed.length} more.`
+  if (placed.length < replicas) return tooFewHostsIn({ members, replicas })
   if (cramped) {
     const full = counted(placed.filter((member) => member.full).length, 'host is', 'hosts are')
     const effect =

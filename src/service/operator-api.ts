@@ -178,6 +178,8 @@ export interface Health {
   state: 'safe' | 'repairing' | 'at-risk' | 'lost'
   /** A few sentences that say why. */
   summary: string
+  /** It is at risk for having fewer hosts than copies, and all of those hosts answer. */
+  tooFewHosts: boolean
   /** The copies that hosts know they have yet to fetch. */
   missingEntries: number
   /** About how many copies the ring is short of, with those on silent hosts and those that it has too few hosts for. */

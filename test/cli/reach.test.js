@@ -84,7 +84,7 @@ test('doctor explains a node that is not running, one that cannot join, and an i
   const problem = (pattern) => ({ status: 1, stdout: expect.stringMatching(pattern) })
   const [member, joiner] = [await workspace.startNode(), workspace.folder()]
   const [invite, expired] = [await member.text('invite'), await member.text('invite', '--expires', '1ms')]
-  expect(await member.run('doctor')).toMatchObject(problem(/listens only on loopback[^]*only 1 of its 3 copies/))
+  expect(await member.text('doctor')).toMatch(/listens only on loopback[^]*only 1 of its 3 copies/)
   expect(await joiner.json('doctor', invite)).toMatchObject({ healthy: true })
   expect(await joiner.run('doctor', expired)).toMatchObject(problem(/invite expired/))
   expect(await joiner.run('doctor')).toMatchObject(problem(/ringstore start/))

@@ -38,6 +38,10 @@ const RUNS = {
     prints: /made/,
   },
   'docs/records.md: Records and removal': onNodes(/^Set\(1\) \{ 'Ada' \}\n$/),
+  'docs/records.md: Records and removal 2': onNodes(
+    /^1\n$/,
+    "console.log((await other.records.get('owner')).versions.length)",
+  ),
   'docs/tables.md: Tables, lists and graphs': onNodes(/^2031\/ada 97\n$/),
   'docs/volumes.md: From code': onNodes(
     /^hello\na film\n$/,

@@ -4,6 +4,7 @@ import { runAlone } from './support/sandbox.js'
 
 const NODE = 'ringstore start'
 const ADDED = `${NODE}; mkdir photos/docs; echo 'a text' >photos/docs/a.txt; CID=$(ringstore add photos)`
+const PUSHED = `${NODE}; ringstore volume create work; ringstore volume push work work`
 const COPIED = { check: 'cat copy/2031/cat.jpg', prints: /a cat\n$/ }
 const SIMULATED = (smaller, prints) => ({ given: `SMALLER='${smaller}'`, prints })
 const ANNOUNCED = (prints, given) => ({ given, check: 'ringstore status', prints })
@@ -60,11 +61,21 @@ const RUNS = {
   },
   'docs/lookups.md: The comparison': SIMULATED('--nodes 64 --lookups 100', /one-hop[^]*directory/),
   'docs/lookups.md: One design at a time': SIMULATED('--nodes 32 --lookups 100', /hops/i),
-  'docs/operating.md: Is the data safe?': { given: ADDED, prints: /shared[^]*\/ui\/#/i },
+  'docs/operating.md: Is the data safe?': {
+    given: `${NODE} --replicas 1; ringstore add photos`,
+    prints: /shared[^]*\/ui\/#/i,
+  },
+  'docs/operating.md: When data is lost': { given: NODE, prints: /no loss[^]*no loss/ },
   'docs/operating.md: Guests and quotas': { given: NODE, prints: /guest.*site/ },
   'docs/simulator.md: Fault histories': SIMULATED('--runs 2', /\d/),
   "docs/simulator.md: The Chord paper's tables": SIMULATED('--nodes 100 --runs 1 --lookups 100', /hops/i),
   'docs/simulator.md: Hops': SIMULATED('--nodes 100 --lookups 100', /hops/i),
+  'docs/volumes.md: When hosts are away': {
+    given: PUSHED,
+    check: 'cat rescued/plan.txt',
+    prints: /a plan\n$/,
+  },
+  'docs/volumes.md: When a volume has lost data': { given: PUSHED, prints: /0 missing[^]*Pushed 0 files/ },
   'docs/volumes.md: Volumes': {
     given: `${NODE}; start_other`,
     check: 'rm -r work; ringstore volume pull work work; cat work/plan.txt',

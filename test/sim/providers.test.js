@@ -34,7 +34,7 @@ async function ring() {
     finish,
     /** A provider that has restarted has forgotten its actor, which is the worst case for a record's size. */
     restarted: () => new RecordStore(store.dhash, new Author(store.author.keys, store.author.randomBytes)),
-    async skip(ms) {
+    skip: async (ms) => {
       for (const machine of machines) machine.skewMs += ms
       await finish(Promise.all(machines.map(async ({ process }) => process.time.clock.synced())))
     },

@@ -16,9 +16,10 @@ export function isInDanger({ state }: Health): boolean {
   return LEVELS[state] === 'problem'
 }
 
-export function examineHealth({ state, summary, warnings }: Health): Finding[] {
+export function examineHealth({ state, summary, tooFewHosts, warnings }: Health): Finding[] {
   return [
-    { level: LEVELS[state], text: summary },
+    // A small ring is its owner's choice, and no fault.
+    { level: tooFewHosts ? 'note' : LEVELS[state], text: summary },
     ...warnings.map(({ kind, text, advice }): Finding => ({
       level: PROBLEMS.includes(kind) ? 'problem' : 'note',
       text,
