@@ -77,7 +77,11 @@ export class RecordStore {
     const leastHolders = Math.max(placement.quorum, placement.replicas - placement.quorum + 1)
     if ((draft.value?.length ?? 0) > EAGER_BODY_BYTES || (w ?? placement.quorum) < leastHolders) {
       const { versions, stale } = await read()
-      return degradedIf(stale, await this.write(address, { ...draft, context: contextOf(versions) }, options))
+      // The read may miss this node's own last write, which has to be replaced all the same.
+      const { dots, archives, direct } = draft.guess
+      const own = dots.slice(0, direct).map((dot) => ({ dot, context: dots, archives }))
+      const context = contextOf([...versions, ...own])
+      return degradedIf(stale, await this.write(address, { ...draft, context }, options))
     }
     const context = await this.shorten(draft.guess, options)
     return author.write(id, { ...draft, context }, clock, async (version) => {

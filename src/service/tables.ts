@@ -6,7 +6,7 @@ import { codecOf } from '../records/values.ts'
 import type { Graph, List, Snapshot, Table, TableOptions } from '../tables/api.ts'
 import { OpenGraph } from '../tables/graph.ts'
 import { OpenList } from '../tables/list.ts'
-import { tellingLossesApart } from '../tables/lost-or-collected.ts'
+import { lostOrAway, tellingLossesApart } from '../tables/lost-or-collected.ts'
 import type { Reader } from '../tables/reader.ts'
 import { TableStore, type TableHost } from '../tables/store.ts'
 import { OpenTable, type Opened } from '../tables/table.ts'
@@ -48,7 +48,11 @@ export class SpaceTables {
 
   async open(name: string, options: Options = {}): Promise<Table<unknown>> {
     const wrap = (reader: Reader<unknown>): Snapshot<unknown> => {
-      const snapshot = guarded<Snapshot<unknown>>('snapshot', reader, READS)
+      const snapshot = guarded<Snapshot<unknown>>(
+        'snapshot',
+        tellingLossesApart(opened.store, reader, [], lostOrAway),
+        READS,
+      )
       this.readers.set(snapshot, reader)
       return snapshot
     }

@@ -9,15 +9,25 @@ import type { TableStore } from './store.ts'
 export async function lostOrCollected(table: TableStore, error: unknown): Promise<unknown> {
   if (!(error instanceof LostPartError)) return error
   const { rows } = await table.read(undefined)
-  if (await error.isNeededBy(rows))
-    return (await table.host.withStore(undefined, (store) => doubtAboutLoss(store, error.chunks))) ?? error
+  if (await error.isNeededBy(rows)) return lostOrAway(table, error)
   return new UnavailableError('What was being read has been replaced and freed since the read began. Read it again.')
 }
 
+/** A snapshot may rightly have been collected. It is still not called lost while a host that may have it is away. */
+export async function lostOrAway(table: TableStore, error: unknown): Promise<unknown> {
+  if (!(error instanceof LostPartError)) return error
+  return (await table.host.withStore(undefined, (store) => doubtAboutLoss(store, error.chunks))) ?? error
+}
+
 /** The same calls, with that test applied to the errors of all but those that read old states on purpose. */
-export function tellingLossesApart<Api extends object>(table: TableStore, api: Api, except: (keyof Api)[] = []): Api {
+export function tellingLossesApart<Api extends object>(
+  table: TableStore,
+  api: Api,
+  except: (keyof Api)[] = [],
+  tell = lostOrCollected,
+): Api {
   const rethrow = async (error: unknown): Promise<never> => {
-    throw await lostOrCollected(table, error)
+    throw await tell(table, error)
   }
   async function* iterate(items: AsyncGenerator): AsyncGenerator {
     try {
