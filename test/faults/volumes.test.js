@@ -57,5 +57,5 @@ test("a push as root leaves the folder's state to the user whose data folder it 
   await node.text('volume', 'push', writeFolder(workspace, 3), 'work')
   const states = `${node.dataDir}/folders`
   const paths = [states, ...readdirSync(states).map((name) => `${states}/${name}`)]
-  expect(paths.map((path) => statSync(path).uid)).toEqual([nobody, nobody])
+  expect(paths.map((path) => statSync(path).uid)).toEqual([nobody, nobody, nobody])
 })
