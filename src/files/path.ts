@@ -64,3 +64,18 @@ export function quote(path: FilePath): string {
   const text = path.toString()
   return JSON.stringify(text.length > 240 ? `${text.slice(0, 120)}…${text.slice(-120)}` : text)
 }
+
+/** The longest name that common file systems hold. */
+export const NAME_BYTES = 255
+/** The end of the year 9999. A writer's clock may say anything. */
+const LAST_MS = 253_402_300_799_999
+
+/** The path of a conflict copy. The start of `hex` tells it from the other copies of that day. */
+export function conflictPath(path: string, atMs: number, hex: string): string {
+  const name = path.slice(path.lastIndexOf('/') + 1)
+  const [, stem = name, extension = ''] = /^(.+)(\.[^.]{0,16})$/su.exec(name) ?? []
+  const day = new Date(Math.min(atMs, LAST_MS)).toISOString().slice(0, 10)
+  const ending = ` (conflict ${day} ${hex.slice(0, 6)})${extension}`
+  const { read } = encoder.encodeInto(stem, new Uint8Array(NAME_BYTES - encoder.encode(ending).length))
+  return path.slice(0, -name.length) + stem.slice(0, read) + ending
+}

@@ -1,4 +1,5 @@
 import { fromString } from 'uint8arrays/from-string'
+import { conflictPath, NAME_BYTES } from '../files/path.ts'
 import { sha256, toHex } from '../ring/hash.ts'
 import type { Cell, Dot } from '../tables/chunks.ts'
 import { dateOf } from '../tables/draft.ts'
@@ -6,21 +7,11 @@ import { itemIn, sameContent, versionOf, type Item } from './item.ts'
 import { COPY_MARK, isFolderKey, nameOf } from './path.ts'
 
 const COPY = new RegExp(`^(.*)${COPY_MARK.source}(\\.[^./]*)?$`, 's')
-/** The longest name that common file systems hold. */
-const NAME_BYTES = 255
-/** The end of the year 9999. A writer's clock may say anything. */
-const LAST_MS = 253_402_300_799_999
 
 /** `report.txt` gives `report (conflict 2026-12-31 a1b2c3).txt`, after the version and the commit that wrote it. */
 export function copyPath(item: Item, dot: Dot): string {
   const { actor, counter } = dot
-  const name = nameOf(item.path)
-  const [, stem = name, extension = ''] = /^(.+)(\.[^.]{0,16})$/su.exec(name) ?? []
-  const day = new Date(Math.min(dateOf(dot), LAST_MS)).toISOString().slice(0, 10)
-  const mark = toHex(sha256(actor, `${counter} ${versionOf(item)}`)).slice(0, 6)
-  const ending = ` (conflict ${day} ${mark})${extension}`
-  const { read } = new TextEncoder().encodeInto(stem, new Uint8Array(NAME_BYTES - fromString(ending).length))
-  return item.path.slice(0, -name.length) + stem.slice(0, read) + ending
+  return conflictPath(item.path, dateOf(dot), toHex(sha256(actor, `${counter} ${versionOf(item)}`)))
 }
 
 /** The path that this one would be a conflict copy of. If that may have been cut short, `start` is how it begins. */

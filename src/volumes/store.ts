@@ -1,7 +1,7 @@
 import { CID } from 'multiformats/cid'
 import { fromString } from 'uint8arrays/from-string'
 import type { Receipt } from '../blocks/api.ts'
-import { codeOf, NotFoundError, unlessUnavailable } from '../errors.ts'
+import { codeOf, NotFoundError, UnavailableError, unlessUnavailable } from '../errors.ts'
 import type { FileContent, JoiningFiles } from '../files/index.ts'
 import { faultInTarget, quote } from '../files/path.ts'
 import { lostContent } from '../tables/chunks.ts'
@@ -119,6 +119,7 @@ export class VolumeStore {
     const { table } = this
     const { allowStale = false, w } = this.access
     let closes = false
+    let edited: Draft | undefined
     const run = async (draft: Draft): Promise<void> => {
       if (!isVolume(draft.state)) throw draft.doubt ?? removed()
       const nowMs = dateOf(draft.dot)
@@ -133,8 +134,11 @@ export class VolumeStore {
       if (!allowStale) await draft.checkEffect(changes)
       draft.change(changes)
       closes = !isVolume(draft.state)
+      edited = draft
     }
-    const { receipt, state } = await table.commit(signal, run, { w, proven })
+    const { receipt, state } = await table.commit(signal, run, { w, proven }).catch((error: unknown) => {
+      throw edited !== undefined && wasFreedMeanwhile(edited, error) ? freedMeanwhile() : error
+    })
     if (isVolume(state) || closes) return receipt
     // The volume was removed during this commit, whose blocks would otherwise be kept for good.
     await unlessUnavailable(table.collector.destroy(signal))
@@ -250,6 +254,18 @@ function bytesOrStream(content: FileContent): Exclude<FileContent, string> {
 function inRow(content: FileContent): Stored | undefined {
   const fits = content instanceof Uint8Array && content.length <= MAX_ROW_CONTENT_BYTES
   return fits ? { size: content.length, content: new Uint8Array(content) } : undefined
+}
+
+/** Content that was stored under an earlier pin has to be pinned again, which fails if that pin's blocks have been freed. */
+function wasFreedMeanwhile({ files, state }: Draft, error: unknown): boolean {
+  if (!(error instanceof NotFoundError) || codeOf(error) === 'ELOST') return false
+  return files.some(({ pin }) => pin !== undefined && pin !== state.pins[0])
+}
+
+function freedMeanwhile(): Error {
+  return new UnavailableError(
+    'The volume was pruned or collected while a file was being written, which freed what had been sent of it. Write the file again.',
+  )
 }
 
 function removed(): Error {

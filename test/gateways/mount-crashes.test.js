@@ -1,6 +1,6 @@
 // What the next mount makes of the files that one has left behind.
 import { createHash, randomBytes } from 'node:crypto'
-import { chownSync, existsSync, statSync } from 'node:fs'
+import { chownSync, existsSync, readdirSync, renameSync, rmSync, statSync, symlinkSync } from 'node:fs'
 import { open, readFile } from 'node:fs/promises'
 import { afterAll, expect, onTestFinished, test } from 'vitest'
 import { Workspace } from '../support/processes.js'
@@ -87,6 +87,56 @@ test("what a killed mount of root's has yet to send belongs to the data folder's
   await expect.poll(() => outboxOf(node).filter((name) => name.endsWith('.json'))).toHaveLength(1)
   await mount.kill()
   expect(outboxOf(node).map((name) => statSync(`${node.dataDir}/mounts/${name}`).uid)).toEqual([user, user])
+})
+
+test('unsent files stay on the disk when their volume is removed, and never reach a new one of that name', async () => {
+  const node = await nodeWith({ doc: 'old' })
+  const dir = workspace.path('mount')
+  const mount = await mounted(node, 'work', dir)
+  const file = await open(`${dir}/secret`, 'w')
+  await file.write('private')
+  await node.text('volume', 'rm', 'work', '--yes')
+  await node.text('volume', 'create', 'work', '--public')
+  await expect(file.sync()).rejects.toMatchObject({ code: 'EIO' })
+  await file.close()
+  const { status, stderr } = await mount.kill('SIGINT')
+  const [line, kept] = /"secret" is in (.+)/.exec(stderr)
+  expect(status).toBe(1)
+  const next = await (await mounted(node, 'work', dir)).kill('SIGINT')
+  expect(next).toMatchObject({ status: 0, stderr: expect.stringContaining(line) })
+  expect([await node.json('volume', 'ls', 'work'), await readFile(kept, 'utf8')]).toEqual([[], 'private'])
+})
+
+test("root's mount reads and writes nothing through links and paths in its outbox", async () => {
+  const node = await nodeWith({ doc: 'old' })
+  const [dir, outside] = [workspace.path('mount'), writeTree(workspace.path('outside'), { file: 'outside' })]
+  const mounts = `${node.dataDir}/mounts`
+  await (await mounted(node, 'work', dir)).kill()
+  const outbox = `${mounts}/${readdirSync(mounts)[0]}`
+  const record = (path, content) => JSON.stringify({ path, content, size: 7, replaces: null, aside: false })
+  writeTree(outbox, {
+    'a.json': record('by-path', `../../../../../../../../../..${outside}/file`),
+    'b.json': record('by-link', 'link'),
+  })
+  for (const name of ['link', 'b.new']) symlinkSync(`${outside}/file`, `${outbox}/${name}`)
+  const mount = await mounted(node, 'work', dir)
+  const before = readdirSync(outbox)
+  const file = await open(`${dir}/draft`, 'w')
+  const draft = `${outbox}/${readdirSync(outbox).find((name) => !before.includes(name))}`
+  rmSync(draft)
+  symlinkSync(`${outside}/file`, draft)
+  await expect(file.write('written')).rejects.toMatchObject({ code: 'EIO' })
+  await mount.kill()
+  await Promise.allSettled([file.close()])
+
+  for (const folder of [outbox, mounts]) {
+    renameSync(folder, workspace.path('moved'))
+    symlinkSync(outside, folder)
+    const refused = await node.spawn('mount', 'work', dir).exited
+    expect(refused.stderr).toContain(`${folder} has to be a folder`)
+  }
+  expect([readdirSync(outside), await readFile(`${outside}/file`, 'utf8')]).toEqual([['file'], 'outside'])
+  expect(await node.json('volume', 'ls', 'work')).toMatchObject([{ path: 'doc' }])
 })
 
 test('a mount that is unmounted from outside stores what was written last', async () => {

@@ -144,6 +144,24 @@ test.concurrent.for(['before', 'after'])('a save by renaming %s its upload keeps
   await until(async () => expect(await stored(`${when}/`)).toEqual(both))
 })
 
+test.concurrent.for([
+  ['at-once', 'mv doc doc~; printf mine >doc; rm doc~', both],
+  ['listed', 'ls -l; mv doc doc~; printf mine >doc; ls -l; rm doc~', both],
+  ['swapped', 'printf mine >tmp; mv doc doc~; ls -l; mv tmp doc; rm doc~', both],
+  ['reread', 'cat doc; mv doc doc~; printf mine >doc; rm doc~', { doc: 'mine' }],
+  ['moved', 'ls -l; mv doc new', { new: 'their longer text' }],
+  ['removed', 'ls -l; printf x >x; rm doc', { x: 'x' }],
+  ['discarded', 'ls -l; printf x >x; mv doc old; rm old', { x: 'x' }],
+])('an unread version becomes a conflict copy only if a save took its place: %s', async ([name, script, files]) => {
+  const folder = `unread-${String(name)}`
+  await given(`${folder}/doc`, 'first')
+  await read(`${folder}/doc`)
+  await put(`${folder}/doc`, 'their longer text')
+  if (script.startsWith('ls')) await until(async () => expect((await stat(`${dir}/${folder}/doc`)).size).toBe(17))
+  await shell(`cd ${folder}; ${String(script)}`)
+  await until(async () => expect({ ...(await stored(`${folder}/`)), '': undefined }).toEqual(files))
+})
+
 test.concurrent('a file that is held open across a write and a listing keeps both versions whole', async () => {
   await given('held/doc', 'mi')
   const file = await open(`${dir}/held/doc`, 'a')

@@ -43,7 +43,9 @@ test('data that the ring has lost is an error of the node, and never said to be 
   member = await node({ dataDir })
   expect(await statuses('chunks', '0')).toEqual([500, 500, 500])
 
-  const asked = encodeURIComponent(JSON.stringify({ volume: 'chunks', call: 'stat', args: { path: '0' } }))
+  const asked = encodeURIComponent(
+    JSON.stringify({ volume: 'chunks', volumeId: volumes[1].id, call: 'stat', args: { path: '0' } }),
+  )
   const headers = { authorization: `Bearer ${credentials.secretAccessKey}`, [MOUNT_HEADER]: asked }
   const toMount = await send(gateways.urls.webdav, '/', { method: 'POST', headers })
   expect(JSON.parse(toMount.text)).toMatchObject({ code: 'EIO' })

@@ -62,7 +62,12 @@ test("a mount that sets a file's mode is not given another writer's version as i
   await setup.volume.writeFile('doc', 'first')
   const { version } = await setup.volume.stat('doc')
   interrupt(setup, 'chmod')
-  const asked = { volume: 'work', call: 'amend', args: { path: 'doc', version, mode: 0o600 } }
+  const asked = {
+    volume: 'work',
+    volumeId: setup.volume.id,
+    call: 'amend',
+    args: { path: 'doc', version, mode: 0o600 },
+  }
   const { text } = await setup.ask('POST', '/', { [MOUNT_HEADER]: encodeURIComponent(JSON.stringify(asked)) })
   expect(text).toBe('null')
 })

@@ -13,7 +13,7 @@ function overfull(call) {
   vi.useFakeTimers({ toFake: ['setTimeout'] })
   onTestFinished(() => vi.useRealTimers())
   const dir = folder()
-  const outbox = new Outbox(dir, dir)
+  const outbox = new Outbox(dir, { path: dir, held: dir })
   const sender = new Sender({ call }, outbox, new SharedLock())
   const inodes = Array.from({ length: MAX_UNSENT_FILES + 1 }, (_, index) => {
     const inode = new Inode('file', undefined, 'ab'[index] ?? `${index}`, undefined)

@@ -1,5 +1,4 @@
-import { closeSync, constants, ftruncateSync, openSync, readSync, writeSync } from 'node:fs'
-import { copyFile } from 'node:fs/promises'
+import { closeSync, ftruncateSync, readSync, writeSync } from 'node:fs'
 import { Serial } from './locks.ts'
 import type { ContentFile, Outbox } from './outbox.ts'
 
@@ -92,7 +91,7 @@ export class Draft {
     if (this.#content.isShared) {
       const copy = this.outbox.newContent()
       try {
-        if (keepsBytes) await copyFile(this.#content.path, copy.path, constants.COPYFILE_FICLONE)
+        if (keepsBytes) await this.#content.copyTo(copy)
       } catch (error) {
         copy.release()
         throw error
@@ -105,7 +104,7 @@ export class Draft {
 
   /** These calls only reach the page cache, and so cost less than a trip to the thread pool. */
   #withFile<T>(use: (fd: number) => T): T {
-    const fd = openSync(this.#content.path, 'r+')
+    const fd = this.#content.open()
     try {
       return use(fd)
     } finally {

@@ -33,7 +33,7 @@ export class FileSystem {
     const sender = new Sender(remote, outbox, lock)
     const names = new Names(tree, remote, sender, lock)
     const files = new Files(tree, names, sender, outbox, new Pieces(remote))
-    const operations = operationsOf({ tree, names, files, outboxDir: outbox.dir })
+    const operations = operationsOf({ tree, names, files, outboxDir: outbox.folder.held })
     const fd = system.mount(dir, ['fsname=ringstore', 'subtype=ringstore', writable ? 'rw' : 'ro'])
     this.#remote = remote
     this.#sender = sender

@@ -21,6 +21,8 @@ export class Inode {
   draft: Draft | undefined
   /** The version at its path that programs last read or wrote, which may be an earlier inode's. */
   seen: string | undefined
+  /** Where it was renamed from while it held a version that no program here had read, and what `seen` was then. */
+  movedUnread: { parent: Inode; name: string; seen: string } | undefined
   /** Why it has lost its name: a program here removed it, or another writer removed or replaced it. */
   gone: 'removed' | 'outdated' | undefined
   /** When the volume last showed it, and when the mount last changed it there. Both are of `performance.now()`. */

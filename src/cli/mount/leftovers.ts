@@ -1,8 +1,11 @@
+import { closeSync } from 'node:fs'
+import { join } from 'node:path'
 import { messageOf } from '../../errors.ts'
 import { quote } from '../../files/path.ts'
-import { counted, note } from '../output.ts'
+import { counted, note, shownText } from '../output.ts'
 import { warn } from './failure.ts'
-import type { Outbox } from './outbox.ts'
+import { holdWithin, type HeldFolder } from './held.ts'
+import { Outbox } from './outbox.ts'
 import type { Remote } from './remote.ts'
 
 /** Sends what an earlier mount left in the outbox. It runs before programs can change anything. */
@@ -26,4 +29,27 @@ export async function sendLeftovers(outbox: Outbox, remote: Remote, signal: Abor
     }
   }
   await outbox.sweep()
+}
+
+/** Says where each file of an outbox is, for when no mount is going to send them. */
+export async function listKept(outbox: Outbox): Promise<void> {
+  for (const record of (await outbox.records()).values())
+    if (record !== undefined)
+      note(shownText(`  ${quote(record.path)} is in ${join(outbox.folder.path, record.content)}`))
+}
+
+/** Tells of the outbox of another volume that had the same name. It may have been private, so its files stay there. */
+export async function tellOfStranded(dataDir: string, mounts: HeldFolder, name: string): Promise<void> {
+  const folder = holdWithin(mounts, name)
+  try {
+    const outbox = new Outbox(dataDir, folder)
+    const { size } = await outbox.records()
+    if (size === 0) return
+    warn(
+      `${counted(size, 'file')} for an earlier volume of this name will not be sent to this one. Copy what you need, and delete ${folder.path}.`,
+    )
+    await listKept(outbox)
+  } finally {
+    closeSync(folder.fd)
+  }
 }

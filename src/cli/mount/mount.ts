@@ -1,8 +1,7 @@
 import { createHash } from 'node:crypto'
 import { once } from 'node:events'
-import { openSync } from 'node:fs'
 import { mkdir, readdir, realpath, rmdir, stat } from 'node:fs/promises'
-import { dirname, join } from 'node:path'
+import { basename, dirname, join } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { InvalidInputError, messageOf } from '../../errors.ts'
 import { quote } from '../../files/path.ts'
@@ -15,7 +14,8 @@ import { explained, hasCode } from '../failure.ts'
 import { counted, note, shownName } from '../output.ts'
 import { FileSystem } from './file-system.ts'
 import { detach, loadSystem, type System } from './fuse/system.ts'
-import { sendLeftovers } from './leftovers.ts'
+import { holdFolder, holdWithin, type HeldFolder } from './held.ts'
+import { listKept, sendLeftovers, tellOfStranded } from './leftovers.ts'
 import { FLUSH_MS } from './limits.ts'
 import { flush, Outbox } from './outbox.ts'
 import { adoptRcloneCache } from './rclone-cache.ts'
@@ -44,53 +44,71 @@ export async function mount(context: Context, mounted: MountedVolume, given: str
     )
 
   // The next mount of this volume here finds whatever this one could not send.
-  const outbox = await takeOutbox(system, dataDir, folderFor(dataDir, `${name}\n${dir}`))
-  const remote = new Remote(dataDir, { ...mounted, volume: name })
+  const mounts = holdWithin(holdFolder(dataDir), 'mounts', { create: true })
+  const place = markOf(`${name}\n${dir}`)
+  const outboxName = `${place}-${markOf(id)}`
+  const outbox = await takeOutbox(system, dataDir, mounts, outboxName)
+  const remote = new Remote(dataDir, { ...mounted, volume: name, volumeId: id })
   try {
-    await adoptRcloneCache(folderFor(dataDir, `${id} ${createdAtMs} ${dir}`), outbox, remote)
+    for (const other of await readdir(mounts.held))
+      if (other.startsWith(place) && other !== outboxName) await tellOfStranded(dataDir, mounts, other)
+    await adoptRcloneCache(mounts, markOf(`${id} ${createdAtMs} ${dir}`), outbox, remote)
     await sendLeftovers(outbox, remote, signal)
     context.stopDeadlineMs += FLUSH_MS
-    await serve(context, new FileSystem({ system, remote, outbox, dir, writable, createdAtMs }), name, dir)
+    await serve(context, new FileSystem({ system, remote, outbox, dir, writable, createdAtMs }), remote, name, dir)
   } finally {
     remote.close()
   }
-  await report(outbox)
+  await report(mounts, outbox, remote)
 }
 
-async function serve(context: Context, fileSystem: FileSystem, volume: string, dir: string): Promise<void> {
+async function serve(
+  context: Context,
+  fileSystem: FileSystem,
+  remote: Remote,
+  volume: string,
+  dir: string,
+): Promise<void> {
   const { signal } = context
   let isOurs = true
   const unmounted = fileSystem.unmounted.then(() => (isOurs = false))
   try {
     await context.result({ volume, path: dir }, [`mounted ${shownName(volume)} on ${shownName(dir)}`])
     await Promise.race([unmounted, signal.aborted || once(signal, 'abort')])
-    await untilSent(context, fileSystem)
+    await untilSent(context, fileSystem, remote)
   } finally {
     // Once it has been unmounted from outside, the folder may hold someone else's mount.
     await Promise.all([fileSystem.close().catch((error: unknown) => fail(messageOf(error))), isOurs && detach(dir)])
   }
 }
 
-function folderFor(dataDir: string, purpose: string): string {
-  return join(dataDir, 'mounts', createHash('sha256').update(purpose).digest('hex').slice(0, 16))
+function markOf(purpose: string): string {
+  return createHash('sha256').update(purpose).digest('hex').slice(0, 16)
 }
 
-async function takeOutbox(system: System, dataDir: string, dir: string): Promise<Outbox> {
-  await mkdir(dir, { recursive: true, mode: 0o700 })
-  keepOwner(dataDir, dir)
-  await Promise.all([flush(dirname(dir)), flush(dataDir)])
-  if (system.tryLock(openSync(dir, 'r'))) return new Outbox(dataDir, dir)
+async function takeOutbox(system: System, dataDir: string, mounts: HeldFolder, name: string): Promise<Outbox> {
+  const folder = holdWithin(mounts, name, { create: true })
+  keepOwner(dataDir, folder.path)
+  await Promise.all([flush(mounts.held), flush(dataDir)])
+  if (system.tryLock(folder.fd)) return new Outbox(dataDir, folder)
   throw new InvalidInputError(
     'An earlier mount of this volume on this folder is still sending its files. Let it end first.',
   )
 }
 
-async function report(outbox: Outbox): Promise<void> {
+async function report(mounts: HeldFolder, outbox: Outbox, remote: Remote): Promise<void> {
+  const { path } = outbox.folder
   await outbox.sweep()
   const unsent = new Set([...(await outbox.records())].map(([id, record]) => record?.path ?? `${id}.json`))
-  if (unsent.size === 0) return rmdir(outbox.dir).then(() => note('Unmounted.'))
+  if (unsent.size === 0) return rmdir(join(mounts.held, basename(path))).then(() => note('Unmounted.'))
+  if (remote.isVolumeGone) {
+    fail(
+      `${described([...unsent])} did not reach the ring, as the volume has been removed. Copy what you need, and delete ${path}.`,
+    )
+    return listKept(outbox)
+  }
   fail(
-    `${described([...unsent])} did not reach the ring. Mount the volume on the same folder again to send them. They are in ${outbox.dir}.`,
+    `${described([...unsent])} did not reach the ring. Mount the volume on the same folder again to send them. They are in ${path}.`,
   )
 }
 
@@ -121,14 +139,14 @@ async function isMounted(dir: string): Promise<boolean> {
 }
 
 /** Waits until the volume has every change, unless that cannot happen or the user says not to. */
-async function untilSent({ dataDir }: Context, fileSystem: FileSystem): Promise<void> {
+async function untilSent({ dataDir }: Context, fileSystem: FileSystem, remote: Remote): Promise<void> {
   const startedAt = performance.now()
   let patient = true
   const giveUp = (): void => void (patient &&= performance.now() - startedAt < ECHO_MS)
   process.on('SIGINT', giveUp).on('SIGTERM', giveUp)
   for (let round = 0; patient && performance.now() - startedAt < FLUSH_MS; round++) {
     const { unsent } = fileSystem
-    if (unsent.length === 0) return
+    if (unsent.length === 0 || remote.isVolumeGone) return
     if (round === 0) note(`Waiting for ${described(unsent)} to be closed and stored. Ctrl-C again stops at once.`)
     const client = await ControlClient.connect(dataDir, new AbortController().signal).catch(() => undefined)
     if (client === undefined) return note('The node has stopped.')

@@ -1,4 +1,5 @@
 import PQueue from 'p-queue'
+import { conflictPath } from '../../files/path.ts'
 import type { Attributes, MountEntry } from '../../http/mount/protocol.ts'
 import { hasCode } from '../failure.ts'
 import { Refusal } from './failure.ts'
@@ -63,7 +64,9 @@ export class Names {
       const inode = childOf(parent, name)
       await this.sender.withdraw(inode, async () => {
         const { path, stored } = inode
-        if (stored !== undefined) await this.remote.call('unlink', { path, replaces: stored.version })
+        const savedOver = pathSavedOver(inode)
+        if (savedOver !== undefined) await this.#keepAsCopy(inode, savedOver)
+        else if (stored !== undefined) await this.remote.call('unlink', { path, replaces: stored.version })
         this.tree.remove(inode, 'removed')
       })
     })
@@ -92,9 +95,11 @@ export class Names {
       await this.#sendWithin(source, (inode) => this.sender.sendRecorded(inode))
       const move = async (): Promise<void> => {
         const replaces = target?.replaceable ?? null
+        const seen = await this.#outdatedReadOf(source)
         await this.remote.call('rename', { path: source.path, to: newParent.pathOf(newName), replaces })
         if (target !== undefined) this.tree.remove(target, 'removed')
         this.tree.move(source, newParent, newName)
+        source.movedUnread = seen === undefined ? undefined : { parent, name, seen }
       }
       await (target === undefined ? move() : this.sender.withdraw(target, move))
     })
@@ -117,6 +122,19 @@ export class Names {
       }
       if (inode.seen === stored.version) inode.seen = entry.version
       inode.stored = storedIn(entry)
+    })
+  }
+
+  /** The version of a file that programs last read or wrote, if the volume has another by now. */
+  async #outdatedReadOf({ type, path, seen }: Inode): Promise<string | undefined> {
+    if (type !== 'file' || seen === undefined) return undefined
+    return (await this.remote.call('stat', { path }))?.version === seen ? undefined : seen
+  }
+
+  async #keepAsCopy({ path, stored }: Inode, original: string): Promise<void> {
+    const to = conflictPath(original, Date.now(), stored!.version)
+    await this.remote.call('rename', { path, to, replaces: null }).catch((error: unknown) => {
+      if (!hasCode(error, 'ENOENT')) throw error
     })
   }
 
@@ -149,6 +167,17 @@ export function freshMsOf({ checkedAtMs }: Inode): number {
 export function present(folder: Inode): Inode {
   if (folder.gone !== undefined) throw new Refusal(folder.gone === 'removed' ? 'ENOENT' : 'ESTALE')
   return folder
+}
+
+/**
+ * An editor may save by renaming the file, writing a new one in its place, and removing the first. Gives that place, if
+ * removing this inode would end such a save over a version that has still not been read.
+ */
+function pathSavedOver(inode: Inode): string | undefined {
+  const { movedUnread: from, seen } = inode
+  if (from === undefined || from.seen !== seen) return undefined
+  const successor = from.parent.children!.get(from.name)
+  return successor?.type === 'file' && successor !== inode ? successor.path : undefined
 }
 
 function childOf(parent: Inode, name: string): Inode {

@@ -1,9 +1,10 @@
 import { randomUUID } from 'node:crypto'
-import { createReadStream, writeFileSync } from 'node:fs'
-import { open, readdir, readFile, rename, rm, writeFile } from 'node:fs/promises'
+import { constants, createReadStream, writeFileSync } from 'node:fs'
+import { copyFile, open, readdir, readFile, rename, rm, writeFile } from 'node:fs/promises'
 import { basename, join } from 'node:path'
 import type { ArgsOf } from '../../http/mount/protocol.ts'
 import { keepOwner } from '../../storage/data-folder.ts'
+import { openWithin, withFile, type HeldFolder } from './held.ts'
 import { MAX_TRANSFER_BYTES } from './limits.ts'
 
 const RECORD = '.json'
@@ -16,14 +17,29 @@ export interface OutboxRecord extends ArgsOf<'write'> {
 
 /** A file in the outbox, which is removed when its last user releases it. */
 export class ContentFile {
+  readonly name = randomUUID()
   #users = 1
 
-  constructor(readonly path: string) {
-    writeFileSync(path, '', { mode: 0o600, flag: 'wx' })
+  constructor(private readonly folder: HeldFolder) {
+    writeFileSync(join(folder.held, this.name), '', { mode: 0o600, flag: 'wx' })
   }
 
-  get name(): string {
-    return basename(this.path)
+  /** For messages. */
+  get path(): string {
+    return join(this.folder.path, this.name)
+  }
+
+  /** Gives a descriptor for reading and writing. */
+  open(): number {
+    return openWithin(this.folder, this.name, constants.O_RDWR)
+  }
+
+  use<T>(use: (held: string) => Promise<T>): Promise<T> {
+    return withFile(this.folder, this.name, use)
+  }
+
+  copyTo(other: ContentFile): Promise<void> {
+    return this.use((from) => other.use((to) => copyFile(from, to, constants.COPYFILE_FICLONE)))
   }
 
   get isShared(): boolean {
@@ -37,7 +53,7 @@ export class ContentFile {
 
   release(): void {
     // If this fails, the next mount removes it.
-    if (--this.#users === 0) rm(this.path).catch(() => {})
+    if (--this.#users === 0) rm(join(this.folder.held, this.name)).catch(() => {})
   }
 }
 
@@ -48,36 +64,41 @@ export class ContentFile {
 export class Outbox {
   constructor(
     private readonly dataDir: string,
-    readonly dir: string,
+    readonly folder: HeldFolder,
   ) {}
 
   newContent(): ContentFile {
-    return new ContentFile(join(this.dir, randomUUID()))
+    return new ContentFile(this.folder)
   }
 
   async put(id: string, record: OutboxRecord): Promise<void> {
-    const unnamed = join(this.dir, `${id}.new`)
-    const content = join(this.dir, record.content)
-    await Promise.all([flush(content), writeFile(unnamed, JSON.stringify(record), { mode: 0o600, flush: true })])
+    const { folder } = this
+    const unnamed = join(folder.held, `${id}.new`)
+    await rm(unnamed, { force: true })
+    await Promise.all([
+      withFile(folder, record.content, flush),
+      writeFile(unnamed, JSON.stringify(record), { mode: 0o600, flag: 'wx', flush: true }),
+    ])
     // The next mount may not be root's.
-    for (const path of [content, unnamed]) keepOwner(this.dataDir, path)
-    await rename(unnamed, join(this.dir, id + RECORD))
-    await flush(this.dir)
+    for (const name of [record.content, `${id}.new`]) keepOwner(this.dataDir, join(folder.path, name))
+    await rename(unnamed, join(this.folder.held, id + RECORD))
+    await flush(this.folder.held)
   }
 
   /** A record that came back after a power cut would bring back a file that has been changed or removed since. */
   async remove(id: string): Promise<void> {
-    await rm(join(this.dir, id + RECORD), { force: true })
-    await flush(this.dir)
+    await rm(join(this.folder.held, id + RECORD), { force: true })
+    await flush(this.folder.held)
   }
 
   /** The records by id. One that cannot be read is given as `undefined`. */
   async records(): Promise<Map<string, OutboxRecord | undefined>> {
     const records = new Map<string, OutboxRecord | undefined>()
-    for (const name of await readdir(this.dir)) {
+    for (const name of await readdir(this.folder.held)) {
       if (!name.endsWith(RECORD)) continue
-      const record = await readFile(join(this.dir, name), 'utf8')
+      const record = await withFile(this.folder, name, (held) => readFile(held, 'utf8'))
         .then((text) => JSON.parse(text) as OutboxRecord)
+        .then((found) => (typeof found.path === 'string' && /^[\w-]+$/.test(found.content) ? found : undefined))
         .catch(() => undefined)
       records.set(basename(name, RECORD), record)
     }
@@ -89,16 +110,17 @@ export class Outbox {
     const records = [...(await this.records()).values()]
     if (records.includes(undefined)) return
     const needed = new Set(records.map((record) => record?.content))
-    for (const name of await readdir(this.dir))
-      if (!name.endsWith(RECORD) && !needed.has(name)) await rm(join(this.dir, name), { force: true })
+    for (const name of await readdir(this.folder.held))
+      if (!name.endsWith(RECORD) && !needed.has(name)) await rm(join(this.folder.held, name), { force: true })
   }
 
   /** Throws in place of ending early, so that the volume is never given part of a file as the whole. */
   async *contentOf({ content, size }: OutboxRecord, signal?: AbortSignal): AsyncGenerator<Uint8Array> {
-    const path = join(this.dir, content)
+    const path = join(this.folder.path, content)
+    if (size === 0) return
     let left = size
-    const options = { end: size - 1, highWaterMark: MAX_TRANSFER_BYTES, signal }
-    for await (const bytes of size === 0 ? [] : (createReadStream(path, options) as AsyncIterable<Buffer>)) {
+    const options = { fd: openWithin(this.folder, content), end: size - 1, highWaterMark: MAX_TRANSFER_BYTES, signal }
+    for await (const bytes of createReadStream(path, options) as AsyncIterable<Buffer>) {
       left -= bytes.length
       yield bytes
     }

@@ -1,11 +1,13 @@
 import { randomUUID } from 'node:crypto'
-import { copyFile, open, readdir, readFile, rm, stat } from 'node:fs/promises'
+import { closeSync, existsSync, fstatSync } from 'node:fs'
+import { copyFile, open, readdir, readFile, rm, rmdir, stat } from 'node:fs/promises'
 import { uptime } from 'node:os'
 import { join, relative, sep } from 'node:path'
 import { messageOf } from '../../errors.ts'
 import { quote } from '../../files/path.ts'
 import { hasCode } from '../failure.ts'
 import { warn } from './failure.ts'
+import { holdWithin, isRoot, type HeldFolder } from './held.ts'
 import { PIECES } from './limits.ts'
 import type { Outbox } from './outbox.ts'
 import type { Remote } from './remote.ts'
@@ -29,7 +31,32 @@ interface Cached {
 }
 
 /** Moves to the outbox the files that a mount of the first release, which ran rclone, had yet to send. */
-export async function adoptRcloneCache(cacheDir: string, outbox: Outbox, remote: Remote): Promise<void> {
+export async function adoptRcloneCache(
+  mounts: HeldFolder,
+  name: string,
+  outbox: Outbox,
+  remote: Remote,
+): Promise<void> {
+  if (!existsSync(join(mounts.held, name))) return
+  const cache = holdWithin(mounts, name)
+  try {
+    // Whoever owns it decides where the paths in it lead.
+    if (isRoot() && fstatSync(cache.fd).uid !== 0)
+      return warn(`${cache.path} may hold files that an earlier mount did not send. Mount as its owner to send them.`)
+    if (!(await adoptAll(cache, outbox, remote))) return
+    for (const inner of await readdir(cache.held)) await rm(join(cache.held, inner), { recursive: true, force: true })
+    await rmdir(join(mounts.held, name))
+  } finally {
+    closeSync(cache.fd)
+  }
+}
+
+/** Says whether nothing is left to send. */
+async function adoptAll(
+  { held: cacheDir, path: shownDir }: HeldFolder,
+  outbox: Outbox,
+  remote: Remote,
+): Promise<boolean> {
   const notes = join(cacheDir, 'vfsMeta')
   const entries = await readdir(notes, { recursive: true, withFileTypes: true }).catch((error: unknown) => {
     if (hasCode(error, 'ENOENT')) return []
@@ -46,11 +73,11 @@ export async function adoptRcloneCache(cacheDir: string, outbox: Outbox, remote:
     } catch (error) {
       isEmptied = false
       warn(
-        `What an earlier mount left of ${quote(path)} cannot be sent, and stays in ${contentPath}. ${messageOf(error)}`,
+        `What an earlier mount left of ${quote(path)} cannot be sent, and stays in ${join(shownDir, 'vfs', inCache)}. ${messageOf(error)}`,
       )
     }
   }
-  if (isEmptied) await rm(cacheDir, { recursive: true, force: true })
+  return isEmptied
 }
 
 async function adopt({ notePath, contentPath, path }: Cached, outbox: Outbox, remote: Remote): Promise<void> {
@@ -60,8 +87,8 @@ async function adopt({ notePath, contentPath, path }: Cached, outbox: Outbox, re
   if (size !== noted.Size) throw new Error('It is not as long as it should be.')
   const version = /,([\da-f]+)$/.exec(noted.Fingerprint)?.[1] ?? null
   const content = outbox.newContent()
-  await copyFile(contentPath, content.path)
-  const file = await open(content.path, 'r+')
+  await content.use((held) => copyFile(contentPath, held))
+  const file = await content.use((held) => open(held, 'r+'))
   try {
     // rclone fetched the unchanged parts of a file only when it was about to send it.
     for (const range of missingRanges(noted)) {

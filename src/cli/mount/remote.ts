@@ -3,8 +3,8 @@ import { buffer, json } from 'node:stream/consumers'
 import { pipeline } from 'node:stream/promises'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { codeOf, messageOf } from '../../errors.ts'
-import { MOUNT_HEADER } from '../../http/mount/protocol.ts'
-import type { AnswerOf, ArgsOf, CallName, MountedVolume, MountEntry, MountFailure } from '../../http/mount/protocol.ts'
+import { MOUNT_HEADER, VOLUME_GONE } from '../../http/mount/protocol.ts'
+import type { AnswerOf, ArgsOf, CallName, MountEntry, MountFailure, MountTarget } from '../../http/mount/protocol.ts'
 import { Refusal } from './failure.ts'
 import { NODE_RESTART_MS, NODE_SILENCE_MS } from './limits.ts'
 import { NodeAgent, NotSentError } from './node-agent.ts'
@@ -23,12 +23,14 @@ interface Sending {
 
 /** A volume, through the node that runs on a data folder. */
 export class Remote {
+  /** The node's last answer was that the name no longer stands for the volume that was mounted. */
+  isVolumeGone = false
   readonly #agent: NodeAgent
   #silentSinceMs: number | undefined
 
   constructor(
     dataDir: string,
-    private readonly mounted: MountedVolume,
+    private readonly mounted: MountTarget,
   ) {
     this.#agent = new NodeAgent(dataDir)
   }
@@ -80,6 +82,7 @@ export class Remote {
         const answer = await this.#send(call, args, sending)
         const refusal = answer.statusCode === 200 ? undefined : await refusalIn(answer)
         this.#silentSinceMs = undefined
+        this.isVolumeGone = answer.statusCode === VOLUME_GONE
         if (refusal === undefined) return answer
         throw refusal
       } catch (error) {

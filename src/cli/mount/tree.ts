@@ -77,6 +77,7 @@ export class Tree {
     if (entry === null) return undefined
     const inode = this.add(parent, name, entry.type, storedIn(entry))
     inode.seen = known?.seen
+    inode.movedUnread = known?.movedUnread
     inode.checkedAtMs = inode.changedAtMs = askedAtMs
     return inode
   }

@@ -7,6 +7,9 @@ import type { Leniency } from '../gateways.ts'
 /** Holds a `MountRequest`, as percent-encoded JSON. */
 export const MOUNT_HEADER = 'ringstore-mount'
 
+/** The status of an answer when the volume has been removed, whether or not another has its name now. */
+export const VOLUME_GONE = 410
+
 export type MountEntry = Omit<VolumeEntry, 'metadata'>
 
 export interface Attributes {
@@ -41,7 +44,12 @@ export interface MountedVolume extends Leniency {
   volume: string
 }
 
-export interface MountRequest<Name extends CallName = CallName> extends MountedVolume {
+/** A name can be given again, so a call also says which volume it stood for. */
+export interface MountTarget extends MountedVolume {
+  volumeId: string
+}
+
+export interface MountRequest<Name extends CallName = CallName> extends MountTarget {
   call: Name
   args: ArgsOf<Name>
 }

@@ -7,7 +7,7 @@ import { asVolumeError, HttpError } from '../web/failure.ts'
 import { MOUNT_READ_VERSIONS, TEXT_PIECE_CHARS } from '../web/limits.ts'
 import { entryAt, type OpenVolumes } from '../web/open-volumes.ts'
 import { isStoredProperty } from '../webdav/stored-properties.ts'
-import { MOUNT_HEADER } from './protocol.ts'
+import { MOUNT_HEADER, VOLUME_GONE } from './protocol.ts'
 import type { AnswerOf, ArgsOf, CallName, MountEntry, MountFailure, MountRequest } from './protocol.ts'
 
 /** What a volume says of a path, and a program can be told as it is. */
@@ -66,10 +66,23 @@ export function mountServer(node: () => Ringstore, volumes: OpenVolumes): (excha
     await exchange.stream(200, {}, entry.read({ ...range, signal }))
   }
 
-  async function serve(exchange: Exchange): Promise<void> {
-    const { call, args, volume: name, minCopies, allowStale } = requestIn(exchange)
+  async function volumeOf({ volume: name, volumeId, minCopies, allowStale }: MountRequest): Promise<Volume> {
+    const known = await volumes.find(name, { minCopies, allowStale })
+    if (known?.id === volumeId) return known
+    // The handle may be that of an earlier volume than the mount's.
+    volumes.forget(name)
     const volume = await volumes.find(name, { minCopies, allowStale })
-    if (volume === undefined) throw new HttpError(404, `This node no longer has a volume ${JSON.stringify(name)}.`)
+    if (volume?.id === volumeId) return volume
+    throw new HttpError(
+      VOLUME_GONE,
+      `The volume that was mounted as ${JSON.stringify(name)} has been removed. Stop the mount, and it says where its unsent files are.`,
+    )
+  }
+
+  async function serve(exchange: Exchange): Promise<void> {
+    const request = requestIn(exchange)
+    const { call, args } = request
+    const volume = await volumeOf(request)
     if (call === 'list') return exchange.stream(200, {}, linesOf(volume, args.path, exchange.signal))
     if (call === 'read') return read(volume, args as ArgsOf<'read'>, exchange)
     exchange.reply(200, {}, JSON.stringify(await (CALLS[call] as Served<PlainCall>)(volume, args, exchange)))
@@ -90,7 +103,8 @@ function requestIn(exchange: Exchange): MountRequest {
   try {
     const request = JSON.parse(decodeURIComponent(exchange.header(MOUNT_HEADER)!)) as MountRequest
     const isKnown = ['list', 'read', ...Object.keys(CALLS)].includes(request.call)
-    if (isKnown && typeof request.volume === 'string' && typeof request.args.path === 'string') return request
+    if (isKnown && [request.volume, request.volumeId, request.args.path].every((text) => typeof text === 'string'))
+      return request
   } catch {
     // It gets the same answer as an unknown call.
   }
