@@ -45,7 +45,7 @@ export interface EntryOptions {
 export interface Replacing {
   /**
    * The version that the caller has seen at the path, or `null` for none. A file or link of another version is not
-   * lost: a write or rename keeps it as a conflict copy, and `rm` leaves it.
+   * lost: a write, rename or copy keeps it as a conflict copy, and `rm`, `chmod` and `utimes` leave it as it is.
    */
   replaces?: string | null | undefined
 }
@@ -176,7 +176,7 @@ export interface Volume extends VolumeInfo {
   /** With `version`, it opens that one, if the path has it now or had it in one of the last 1,000 snapshots. */
   open(path: string, options?: CallOptions & { version?: string | undefined }): Promise<OpenEntry>
   /** Moves no bytes. It replaces a file with a file, and fails on anything else that is in the way. */
-  cp(from: string, to: string, options?: CallOptions & { recursive?: boolean }): Promise<Receipt>
+  cp(from: string, to: string, options?: CallOptions & Replacing & { recursive?: boolean }): Promise<Receipt>
   /** `change` runs inside the commit. */
   updateMetadata(path: string, change: (metadata: Metadata) => Metadata, options?: CallOptions): Promise<Receipt>
   mkdir(path: string, options?: CallOptions & EntryOptions & { recursive?: boolean }): Promise<Receipt>
@@ -185,9 +185,9 @@ export interface Volume extends VolumeInfo {
   rmdir(path: string, options?: CallOptions): Promise<Receipt>
   symlink(target: string, path: string, options?: CallOptions): Promise<Receipt>
   readlink(path: string, options?: CallOptions): Promise<string>
-  chmod(path: string, mode: number, options?: CallOptions): Promise<Receipt>
+  chmod(path: string, mode: number, options?: CallOptions & Replacing): Promise<Receipt>
   /** A number is in seconds. The time of access is not kept. */
-  utimes(path: string, atime: Date | number, mtime: Date | number, options?: CallOptions): Promise<Receipt>
+  utimes(path: string, atime: Date | number, mtime: Date | number, options?: CallOptions & Replacing): Promise<Receipt>
   /** Changes to a file, or to what is in a folder, from when the loop begins. `onReady` hears when that is. */
   watch(
     path?: string,

@@ -44,10 +44,16 @@ export async function mkdir(view: View, folder: Item, recursive: boolean, doing:
   return [...(await makeAbove(view, folder.path, recursive, doing)), putOf(folder)]
 }
 
-export async function amend(view: View, path: string, given: EntryOptions, doing: Doing): Promise<Change[]> {
+export async function amend(
+  view: View,
+  path: string,
+  given: EntryOptions & Replacing,
+  doing: Doing,
+): Promise<Change[]> {
   if (path === '') throw fsError('EINVAL', doing, 'the root has no mode or time to set')
   const item = await view.require(path, doing)
-  const { mode = item.mode, mtimeMs = item.mtimeMs } = given
+  const { mode = item.mode, mtimeMs = item.mtimeMs, replaces } = given
+  if (replaces !== undefined && item.type !== 'folder' && versionOf(item) !== replaces) return []
   return [...(await view.settleAround(item)), putOf({ ...item, mode, mtimeMs })]
 }
 

@@ -160,12 +160,15 @@ export class VolumeCalls {
     })
   }
 
-  cp(path: string, dest: string, { recursive = false, signal }: OptionsOf<'rm'> = {}): Promise<Receipt> {
+  cp(path: string, dest: string, { recursive = false, replaces, signal }: OptionsOf<'rm'> = {}): Promise<Receipt> {
     const doing = { syscall: 'cp', path, dest }
     const [from, to] = [cleanPath(doing), cleanPath(doing, dest ?? null)]
     return this.store.commitInOrder({ paths: [from, to], deep: true }, signal, async (view, draft) => {
       await checkWhole(draft, from)
-      return edits.copy(view, from, to, recursive, doing)
+      const changes = await edits.copy(view, from, to, recursive, doing)
+      if (replaces === undefined) return changes
+      const copied = { ...(await view.require(from, doing)), path: to }
+      return [...changes, ...(await edits.keepUnseen(view, copied, replaces, draft.dot))]
     })
   }
 
@@ -208,12 +211,12 @@ export class VolumeCalls {
     })
   }
 
-  chmod(path: string, mode: number, { signal }: CallOptions = {}): Promise<Receipt> {
-    return this.amend({ syscall: 'chmod', path }, { mode: mode ?? NaN }, signal)
+  chmod(path: string, mode: number, options: CallOptions & Replacing = {}): Promise<Receipt> {
+    return this.amend({ syscall: 'chmod', path }, { mode: mode ?? NaN }, options)
   }
 
-  utimes(path: string, _atime: unknown, mtime: Date | number, { signal }: CallOptions = {}): Promise<Receipt> {
-    return this.amend({ syscall: 'utime', path }, { mtimeMs: mtime instanceof Date ? +mtime : mtime * 1000 }, signal)
+  utimes(path: string, _atime: unknown, mtime: Date | number, options: CallOptions & Replacing = {}): Promise<Receipt> {
+    return this.amend({ syscall: 'utime', path }, { mtimeMs: mtime instanceof Date ? +mtime : mtime * 1000 }, options)
   }
 
   async *watch(given = '', { recursive, onReady, signal }: OptionsOf<'watch'> = {}): AsyncGenerator<VolumeEvent> {
@@ -316,9 +319,11 @@ export class VolumeCalls {
     return { view, path }
   }
 
-  private amend(doing: Doing, given: EntryOptions, signal: AbortSignal | undefined): Promise<Receipt> {
+  private amend(doing: Doing, given: EntryOptions, { replaces, signal }: CallOptions & Replacing): Promise<Receipt> {
     const [path, facts] = [cleanPath(doing), checkedOptions(given, doing)]
-    return this.store.commitInOrder({ paths: [path] }, signal, (view) => edits.amend(view, path, facts, doing))
+    return this.store.commitInOrder({ paths: [path] }, signal, (view) =>
+      edits.amend(view, path, { ...facts, replaces }, doing),
+    )
   }
 }
 

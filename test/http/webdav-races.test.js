@@ -49,27 +49,37 @@ test.for([
   expect(await filesIn(setup.volume)).toEqual(files)
 })
 
-test('a MOVE that may not overwrite keeps a file that has just appeared at its destination', async () => {
-  const setup = await served()
-  await setup.volume.writeFile('draft', 'mine')
-  interrupt(setup, 'rename')
-  await setup.ask('MOVE', '/work/draft', { destination: '/work/doc', overwrite: 'F' })
-  expect(await filesIn(setup.volume)).toEqual({ doc: 'mine', 'doc (conflict)': 'other' })
-})
+test.for([
+  ['MOVE', 'rename', {}],
+  ['COPY', 'cp', { draft: 'mine' }],
+])(
+  'a %s that may not overwrite keeps a file that has just appeared at its destination',
+  async ([method, call, left]) => {
+    const setup = await served()
+    await setup.volume.writeFile('draft', 'mine')
+    interrupt(setup, call)
+    await setup.ask(method, '/work/draft', { destination: '/work/doc', overwrite: 'F' })
+    expect(await filesIn(setup.volume)).toEqual({ ...left, doc: 'mine', 'doc (conflict)': 'other' })
+  },
+)
 
-test("a mount that sets a file's mode is not given another writer's version as its own", async () => {
+test.for([
+  ['chmod', { mode: 0o600 }],
+  ['utimes', { mtimeMs: 5000 }],
+])("a mount's %s neither changes another writer's version nor takes it for its own", async ([call, change]) => {
   const setup = await served()
   await setup.volume.writeFile('doc', 'first')
   const { version } = await setup.volume.stat('doc')
-  interrupt(setup, 'chmod')
+  interrupt(setup, call)
   const asked = {
     volume: 'work',
     volumeId: setup.volume.id,
     call: 'amend',
-    args: { path: 'doc', version, mode: 0o600 },
+    args: { path: 'doc', version, ...change },
   }
   const { text } = await setup.ask('POST', '/', { [MOUNT_HEADER]: encodeURIComponent(JSON.stringify(asked)) })
   expect(text).toBe('null')
+  expect(await setup.volume.stat('doc')).toMatchObject({ mode: 0o644, mtimeMs: 1 })
 })
 
 test('a write to a volume that has just been removed and made again goes to the new one', async () => {

@@ -27,16 +27,7 @@ const CALLS: { [Name in PlainCall]: Served<Name> } = {
     return entry === undefined ? null : shown(entry)
   },
   write,
-  async amend(volume, { path, version, mode, mtimeMs }, { signal }) {
-    const before = await entryAt(volume, path, signal)
-    if (before === undefined || (before.type !== 'folder' && before.version !== version)) return null
-    if (mode !== undefined && mode !== before.mode) await volume.chmod(path, mode, { signal })
-    if (mtimeMs !== undefined) await volume.utimes(path, 0, new Date(mtimeMs), { signal })
-    const after = await volume.stat(path, { signal })
-    // Another writer may have come in between. A mount that took that version for its own would save over it unseen.
-    const isSameFile = after.size === before.size && after.mtimeMs === (mtimeMs ?? before.mtimeMs)
-    return before.type === 'folder' || isSameFile ? shown(after) : null
-  },
+  amend,
   async mkdir(volume, { path, mode }, { signal }) {
     await volume.mkdir(path, { mode, signal })
     return shown(await volume.stat(path, { signal }))
@@ -130,6 +121,28 @@ async function write(volume: Volume, args: ArgsOf<'write'>, exchange: Exchange):
   // Another writer may have removed the folder meanwhile, and an edit beats a concurrent delete.
   await volume.writeFile(path, content, { mode, mtimeMs, metadata, replaces, recursive: true, onVersion, signal })
   return { version }
+}
+
+async function amend(volume: Volume, args: ArgsOf<'amend'>, { signal }: Exchange): Promise<AnswerOf<'amend'>> {
+  const { path, version, mode, mtimeMs } = args
+  /** Another writer may have come in between. A mount that took that version for its own would save over it unseen. */
+  async function entryIfAs(expected: VolumeEntry): Promise<VolumeEntry | undefined> {
+    const found = await entryAt(volume, path, signal)
+    const facts = expected.type === 'folder' ? (['type'] as const) : (['type', 'size', 'mode', 'mtimeMs'] as const)
+    return facts.every((fact) => found?.[fact] === expected[fact]) ? found : undefined
+  }
+  let entry: VolumeEntry | undefined = await entryAt(volume, path, signal)
+  if (entry === undefined || (entry.type !== 'folder' && entry.version !== version)) return null
+  if (mode !== undefined && mode !== entry.mode) {
+    await volume.chmod(path, mode, { replaces: entry.version, signal })
+    entry = await entryIfAs({ ...entry, mode: mode & 0o7777 })
+  }
+  if (entry !== undefined && mtimeMs !== undefined) {
+    const mtime = new Date(mtimeMs)
+    await volume.utimes(path, 0, mtime, { replaces: entry.version, signal })
+    entry = await entryIfAs({ ...entry, mtimeMs: +mtime })
+  }
+  return entry === undefined ? null : shown(entry)
 }
 
 async function* linesOf(volume: Volume, path: string, signal: AbortSignal): AsyncGenerator<Uint8Array> {

@@ -88,12 +88,12 @@ export async function relocate(asked: DavRequest): Promise<void> {
   if (old !== undefined && (old.type === 'folder' || source.type === 'folder')) {
     if (old.type === 'folder' && (await volume.objects.get(to, { signal })) !== undefined)
       throw new HttpError(409, 'The destination is both a folder and a key, and only the folder was named.')
-    await removeShown(target, signal)
+    await removeShown(target, signal, old.version)
   }
   // Whatever another writer has put at the destination since it was checked is kept, as a conflict copy.
   if (moves) await volume.rename(from, to, { replaces: old?.version ?? null, signal })
   else if (source.type === 'folder' && exchange.header('depth') === '0') await volume.mkdir(to, { signal })
-  else await volume.cp(from, to, { recursive: true, signal })
+  else await volume.cp(from, to, { recursive: true, replaces: old?.version ?? null, signal })
   if (moves) locks.removeWithin(resource)
   exchange.reply(old === undefined ? 201 : 204)
 }
