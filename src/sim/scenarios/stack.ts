@@ -124,5 +124,5 @@ export async function runStack({ seed }: SimInput): Promise<SimResult> {
 /** Most histories have no crowd, as one costs more than all the rest. A context has room for 128 writers in line. */
 function crowdSize(dice: Timeline): number {
   const chance = dice.random()
-  return chance < 0.003 ? dice.between(1100, 2500) : chance < 0.08 ? dice.between(140, 260) : 0
+  return chance < 0.006 ? dice.between(1100, 2500) : chance < 0.08 ? dice.between(140, 260) : 0
 }
