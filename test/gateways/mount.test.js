@@ -145,22 +145,25 @@ test.concurrent.for(['before', 'after'])('a save by renaming %s its upload keeps
 })
 
 test.concurrent.for([
-  ['at-once', 'mv doc doc~; printf mine >doc; rm doc~', both],
-  ['listed', 'ls -l; mv doc doc~; printf mine >doc; ls -l; rm doc~', both],
-  ['swapped', 'printf mine >tmp; mv doc doc~; ls -l; mv tmp doc; rm doc~', both],
-  ['reread', 'cat doc; mv doc doc~; printf mine >doc; rm doc~', { doc: 'mine' }],
-  ['moved', 'ls -l; mv doc new', { new: 'their longer text' }],
-  ['removed', 'ls -l; printf x >x; rm doc', { x: 'x' }],
-  ['discarded', 'ls -l; printf x >x; mv doc old; rm old', { x: 'x' }],
-])('an unread version becomes a conflict copy only if a save took its place: %s', async ([name, script, files]) => {
-  const folder = `unread-${String(name)}`
-  await given(`${folder}/doc`, 'first')
-  await read(`${folder}/doc`)
-  await put(`${folder}/doc`, 'their longer text')
-  if (script.startsWith('ls')) await until(async () => expect((await stat(`${dir}/${folder}/doc`)).size).toBe(17))
-  await shell(`cd ${folder}; ${String(script)}`)
-  await until(async () => expect({ ...(await stored(`${folder}/`)), '': undefined }).toEqual(files))
-})
+  { name: 'at-once', script: 'mv doc doc~; printf mine >doc; rm doc~', files: both },
+  { name: 'listed', script: 'ls -l; mv doc doc~; printf mine >doc; ls -l; rm doc~', files: both },
+  { name: 'swapped', script: 'printf mine >tmp; mv doc doc~; ls -l; mv tmp doc; rm doc~', files: both },
+  { name: 'reread', script: 'cat doc; mv doc doc~; printf mine >doc; rm doc~', files: { doc: 'mine' } },
+  { name: 'moved', script: 'ls -l; mv doc new', files: { new: 'their longer text' } },
+  { name: 'removed', script: 'ls -l; printf x >x; rm doc', files: { x: 'x' } },
+  { name: 'discarded', script: 'ls -l; printf x >x; mv doc old; rm old', files: { x: 'x' } },
+])(
+  'an unread version becomes a conflict copy only if a save took its place: $name',
+  async ({ name, script, files }) => {
+    const folder = `unread-${name}`
+    await given(`${folder}/doc`, 'first')
+    await read(`${folder}/doc`)
+    await put(`${folder}/doc`, 'their longer text')
+    if (script.startsWith('ls')) await until(async () => expect((await stat(`${dir}/${folder}/doc`)).size).toBe(17))
+    await shell(`cd ${folder}; ${script}`)
+    await until(async () => expect({ ...(await stored(`${folder}/`)), '': undefined }).toEqual(files))
+  },
+)
 
 test.concurrent('a file that is held open across a write and a listing keeps both versions whole', async () => {
   await given('held/doc', 'mi')

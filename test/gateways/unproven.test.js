@@ -118,7 +118,7 @@ test('with one of two hosts asleep, --min-copies lets the gateways and a mount w
     await expect.poll(async () => (await get(key)) === large, { message: key }).toBe(true)
 })
 
-test('the gateways and a mount follow a volume that is removed and created again', async () => {
+test('the gateways follow a volume that is removed and created again, and a mount has to be made anew', async () => {
   const workspace = newWorkspace()
   const node = await workspace.startNode()
   const { s3, get, dav } = await clientsOf(node)
@@ -129,16 +129,18 @@ test('the gateways and a mount follow a volume that is removed and created again
   async function replaceVolume(text) {
     await s3.deleteObject({ Bucket, Key: 'doc' })
     await dav('GET', '')
-    await readdir(dir)
     await s3.deleteBucket({ Bucket })
     await s3.createBucket({ Bucket })
     await s3.putObject({ Bucket, Key: 'doc', Body: text })
   }
   await replaceVolume('second')
   expect(await dav('GET', 'doc')).toMatchObject({ status: 200, text: 'second' })
+  await expect(readdir(dir)).rejects.toMatchObject(EIO)
   await replaceVolume('third')
+  expect(await mount.kill('SIGINT')).toMatchObject({ status: 0, stderr: expect.stringContaining('has been removed') })
+  const next = await mounted(node, Bucket, dir)
   expect(await readFile(`${dir}/doc`, 'utf8')).toBe('third')
   await writeFile(`${dir}/doc`, 'fourth')
-  expect(await mount.kill('SIGINT')).toMatchObject({ status: 0 })
+  expect(await next.kill('SIGINT')).toMatchObject({ status: 0 })
   expect(await get('doc')).toBe('fourth')
 })
