@@ -189,6 +189,7 @@ test('holders that all come back wiped are a loss, though no host is missing', a
   const losses = await rest[0].losses.list()
   expect(new Set(losses.flatMap(({ hosts }) => hosts))).toEqual(new Set(holding.map(idOf)))
   expect(losses.flatMap(({ awaited }) => awaited)).toEqual([])
+  await expect(rest[0].records.get('k')).rejects.toMatchObject({ name: 'UnavailableError' })
 })
 
 test('a damaged copy is counted, and is a loss only if no host has another', async () => {
@@ -209,4 +210,5 @@ test('a damaged copy is counted, and is a loss only if no host has another', asy
   await nodes[0].blocks.copies(cid).catch(() => undefined)
   await expectState(nodes[0], 'lost')
   expect((await healthOf(nodes[1])).summary).toMatch(/only copy of some of it was damaged/)
+  await expect.poll(() => nodes[0].blocks.get(ABSENT).catch((error) => error)).toMatchObject({ name: 'NotFoundError' })
 })

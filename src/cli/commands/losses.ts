@@ -22,7 +22,8 @@ export function lossesCommand(program: Command, context: Context): void {
       await context.result({ losses }, losses.length === 0 ? [] : aligned([head, ...losses.map(rowOf)]))
       const open = losses.some(({ state }) => state === 'open')
       if (losses.length === 0) note(acknowledge ? 'There was no loss to acknowledge.' : 'The ring knows of no loss.')
-      else if (acknowledge || open) note(AFTERWARDS)
+      else if (acknowledge) note(AFTERWARDS)
+      else if (open) note(`Bring those hosts back with their data, or run "losses --acknowledge". ${AFTERWARDS}`)
       if (open) process.exitCode = EXIT.failed
     })
 }

@@ -13,7 +13,7 @@ import { matches, type Trustees } from './trustees.ts'
 export class Absence {
   /** The hosts that its saved records name, and that it has not heard from. Nothing, if it had no records. */
   private unheard: Map<Host, Trustee> | undefined
-  /** This host is one of them. */
+  /** This host is one of them, if it has the same store. */
   private heardCount = 1
   private ended = false
 
@@ -26,8 +26,15 @@ export class Absence {
 
   begin(saved: Lineage[], self: Host): void {
     if (saved.length === 0) return
-    const others = saved.flatMap(trusteesOf).filter((one) => one.host !== self && !isGone(this.trustees.fateOf(one)))
+    const named = saved.flatMap(trusteesOf)
+    const there = (trustee: Trustee): boolean => !isGone(this.trustees.fateOf(trustee))
+    const others = named.filter((one) => one.host !== self && there(one))
     this.unheard = new Map(others.map((trustee) => [trustee.host, trustee]))
+    // Records can outlast a store. A host that has lost its own is no witness, to itself any more than to others.
+    const own = named.filter(({ host }) => host === self)
+    if (others.length === 0 || own.length === 0 || own.some(there)) return
+    this.unheard.set(self, own[0]!)
+    this.heardCount = 0
   }
 
   heard(host: Host, life: number, upToDate: boolean): void {

@@ -22,7 +22,6 @@ import {
   copiesOn,
   isGone,
   lossIdOf,
-  mustBeHeard,
   sourcesFor,
   tidied,
   withWhole,
@@ -31,6 +30,7 @@ import {
 import { LossBook } from './loss-book.ts'
 import { ACKNOWLEDGED, OPEN, RECOVERED, roughly } from './loss-list.ts'
 import { CUSTODY } from './methods.ts'
+import { Needed } from './needed.ts'
 import { custodians, CustodyRecords, toWire, type Custodians } from './records.ts'
 import { newLife, Trustees, unasked } from './trustees.ts'
 
@@ -50,6 +50,7 @@ export class Custody {
   private readonly trustees: Trustees
   private readonly absence: Absence
   private readonly exchange: Exchange
+  private readonly needed: Needed
   private readonly routine: Routine
   private readonly review: Routine
   private readonly turns = new Turns()
@@ -74,6 +75,7 @@ export class Custody {
     this.absence = new Absence(this.trustees)
     this.exchange = new Exchange(parts, this.records, this.trustees, this.absence)
     this.book = new LossBook(parts, holdings.engine)
+    this.needed = new Needed(parts, this.trustees, this.book.list)
     this.damage = new DamageWatch(parts, this.book, holdings.engine)
     this.roundEnded = new Bell(clock)
     this.routine = new Routine(parts, { everyMs: Infinity, gatherMs: GATHER_MS, run: () => this.round() })
@@ -355,13 +357,14 @@ export class Custody {
   }
 
   private hostsNeededBy(lineages: Lineage[]): Host[] {
-    const { ring, placement, leaseMs } = this.parts
+    const { placement, leaseMs } = this.parts
     // In an open ring any stranger could write a record, and so stop every proof in its arcs.
     if (leaseMs !== undefined) return []
-    return lineages
-      .filter((lineage) => copiesLeft(lineage, this.trustees.fateOf) < placement.quorum && !this.isGivenUp(lineage))
-      .flatMap((lineage) => mustBeHeard(lineage, this.trustees.fateOf, placement.quorum))
-      .flatMap(({ host }) => (host === ring.self!.host ? [] : host))
+    const missed = [this.absence.lost(placement.quorum) ?? [], this.book.list.missed].flat()
+    return [
+      ...lineages.flatMap((lineage) => this.needed.forArc(lineage)),
+      ...missed.flatMap(({ lineage }) => this.needed.forMissed(lineage!)),
+    ]
   }
 
   /** Where the whole scope has gone, so has the record. Then the holders were probably the nearest hosts ever known. */

@@ -15,6 +15,8 @@ export function roughly({ after, through }: Arc): RoughArc {
 /** The ring's losses. Lists that are merged in any order end up the same. */
 export class LossList {
   digest = 0
+  /** The open losses of writes that a host missed. Every read looks at them. */
+  missed: LossEntry[] = []
   private readonly byId = new Map<string, LossEntry>()
 
   get(id: string): LossEntry | undefined {
@@ -41,6 +43,7 @@ export class LossList {
     for (const { id } of [...open!.slice(MAX_OPEN_LOSSES), ...closed!.slice(0, -MAX_CLOSED_LOSSES)])
       this.byId.delete(id)
     const kept = this.entries()
+    this.missed = kept.filter(({ state, missed }) => state === OPEN && missed)
     const text = kept.map(({ id, state, foundAtMs, arcs }) => `${id}/${state}/${foundAtMs}/${arcs.map(keyOf).join()}`)
     this.digest = kept.length === 0 ? 0 : tagOf(text.join())
     return kept.filter(({ id, state }) => before.get(id)?.state !== state)
