@@ -2,6 +2,7 @@ import { gapsOf } from '../chord/neighbourhood.ts'
 import type { Known } from '../chord/table.ts'
 import { idOf } from '../dhash/entry.ts'
 import { Placement } from '../dhash/placement.ts'
+import { OPEN_LOSS } from '../dhash/rests-on.ts'
 import { CLOCKWISE } from '../ring/circle.ts'
 import { toHex } from '../ring/hash.ts'
 import type { World } from './world.ts'
@@ -68,4 +69,13 @@ export function forgetTheDead(world: World): void {
     const awaited = replicator?.custody.allRestOn().some((host) => dead.has(host)) === true
     if (chord.cutOff || awaited) chord.forget(chord.missing().filter((host) => dead.has(host))).catch(world.onError)
   }
+}
+
+/** What an operator has to do when the only copies were on wiped disks. It waits until every host that can be is back. */
+export function acknowledgeWipes(world: World): void {
+  const custodies = world.members().flatMap(({ process }) => process!.replicator?.custody ?? [])
+  const waiting = custodies.find(
+    (custody) => custody.allRestOn().includes(OPEN_LOSS) && custody.book.list.open().length > 0,
+  )
+  if (waiting !== undefined && ringFault(world) === undefined) waiting.book.acknowledge().catch(world.onError)
 }

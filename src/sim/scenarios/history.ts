@@ -1,7 +1,7 @@
 import { MEMBER_CACHE_HOSTS, MINUTE_MS, REBALANCE_MS, SECOND_MS } from '../../limits.ts'
 import { sample } from '../../time/clock.ts'
 import { BlockTraffic } from '../block-traffic.ts'
-import { converge, forgetTheDead } from '../checks.ts'
+import { acknowledgeWipes, converge, forgetTheDead } from '../checks.ts'
 import { Faults } from '../faults.ts'
 import type { Machine } from '../machine.ts'
 import { PinTraffic } from '../pin-traffic.ts'
@@ -77,6 +77,7 @@ export async function runHistory({ seed, zones }: SimInput): Promise<SimResult> 
   await timeline.run(world.settings.repairDelayMs)
   await converge(world, HEALING_MS, 15 * SECOND_MS, () => {
     forgetTheDead(world)
+    acknowledgeWipes(world)
     const hung = [...unfinished].find(({ machine, process }) => machine.process === process)
     return hung === undefined ? pins.leak() : `a call on ${hung.machine.host} has not ended`
   })

@@ -4,7 +4,7 @@ import { idOf, keyOf } from '../../dhash/entry.ts'
 import { messageOf, NotFoundError, UnavailableError } from '../../errors.ts'
 import { DAY_MS, MINUTE_MS, SECOND_MS } from '../../limits.ts'
 import { sleep } from '../../time/bell.ts'
-import { converge, forgetTheDead } from '../checks.ts'
+import { acknowledgeWipes, converge, forgetTheDead } from '../checks.ts'
 import type { World } from '../world.ts'
 import type { Facts } from './facts.ts'
 import { hostsReporting } from './operator.ts'
@@ -46,6 +46,7 @@ export class Ending {
     const { world, people } = this
     await converge(world, HEALING_MS, STEP_MS, () => {
       forgetTheDead(world)
+      acknowledgeWipes(world)
       return people.unfinished()
     })
     // Every lifetime ends in this time.
@@ -138,6 +139,7 @@ export class Ending {
         return await call()
       } catch (error) {
         if (!(error instanceof UnavailableError) || timeline.now() > end) throw error
+        acknowledgeWipes(this.world)
       }
     }
   }

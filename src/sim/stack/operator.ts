@@ -1,5 +1,5 @@
 // What an operator is told of the ring's losses. Every health report is made from these lists.
-import { OPEN } from '../../dhash/custody/loss-list.ts'
+import { RECOVERED } from '../../dhash/custody/loss-list.ts'
 import type { LossEntry } from '../../dhash/pb/custody.ts'
 import type { Machine } from '../machine.ts'
 import type { World } from '../world.ts'
@@ -14,8 +14,8 @@ export function lossesHeardOn(world: World, { host }: Machine): string[] {
   return [...new Set(reached.flatMap(lossesOn).map(({ id }) => id))].sort()
 }
 
-/** The running hosts that report a loss, or those that report none. */
+/** The running hosts that list a loss, open or acknowledged, or those that list none. */
 export function hostsReporting(world: World, loss: boolean): string[] {
-  const reports = (machine: Machine): boolean => lossesOn(machine).some(({ state }) => state === OPEN)
+  const reports = (machine: Machine): boolean => lossesOn(machine).some(({ state }) => state !== RECOVERED)
   return world.members().flatMap((machine) => (reports(machine) === loss ? [machine.host] : []))
 }
