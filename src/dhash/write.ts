@@ -1,6 +1,6 @@
 import type { Responsiveness } from '../chord/patience.ts'
 import { RingstoreError, TooFewCopiesError, UnavailableError } from '../errors.ts'
-import { EAGER_BODY_BYTES } from '../limits.ts'
+import { EAGER_BODY_BYTES, KiB, MAX_BODY_BYTES, MiB } from '../limits.ts'
 import { UnreachableError } from '../net/rpc.ts'
 import { fromHex } from '../ring/hash.ts'
 import { sameZone, type Member } from '../ring/member.ts'
@@ -12,6 +12,10 @@ import { shortfallsOf, type Overlap, type Shortfall } from './overlap.ts'
 import type { Parts } from './parts.ts'
 import type { PutReply, PutRequest } from './pb/dhash.ts'
 import { includes, spread, staying } from './placement.ts'
+
+/** How much a node may have on its way to frozen hosts with no write waiting for it, and the least that a copy counts as. */
+const UNAWAITED = { bytes: 8 * MiB, leastBytes: 16 * KiB }
+const unawaitedBytes = new WeakMap<Parts, number>()
 
 export interface WriteOptions {
   /** How many hosts must have flushed the entry. The default is the ring's `w`. */
@@ -97,7 +101,7 @@ export class Write {
         acknowledge(this.receipt())
       }
       if (pending.length > 0) await canvass.next(this.acknowledged ? undefined : options.signal)
-      else if (this.acknowledged) return
+      else if (this.acknowledged) return this.sendToPassedOver()
       else if (!(await canvass.relocate(options.signal)) && !this.goAnywhere()) throw this.failure()
     }
   }
@@ -138,6 +142,26 @@ export class Write {
     if (this.parts.ring.responsiveness(member, PUT) === 'answering') return true
     const flushed = this.flushed()
     return flushed.length < this.parts.placement.replicas || spansZones([...flushed, member]) !== spansZones(flushed)
+  }
+
+  /**
+   * A holder that seemed frozen may only have been busy. If no host stood in for it, none has a copy to hand back, and it
+   * would go without until its next sync. So it is sent one that nothing waits for.
+   */
+  private sendToPassedOver(): void {
+    const { parts, canvass, entry } = this
+    if (this.copies() >= parts.placement.replicas) return
+    const bodyBytes = this.options.fetchBody === undefined ? entry.body.length : MAX_BODY_BYTES
+    const bytes = Math.max(entry.state.length + bodyBytes, UNAWAITED.leastBytes)
+    const owed = (): number => unawaitedBytes.get(parts) ?? 0
+    const working = parts.placement.takers(canvass.scope).filter((member) => this.working(member))
+    for (const member of spread(working, parts.placement.replicas)) {
+      if (canvass.polls.has(member.host) || owed() + bytes > UNAWAITED.bytes) continue
+      unawaitedBytes.set(parts, owed() + bytes)
+      canvass.ask(member, (to, digest) =>
+        this.send(to, digest).finally(() => unawaitedBytes.set(parts, owed() - bytes)),
+      )
+    }
   }
 
   /** While all its copies are in one zone, a write waits for one that is on its way to another. */
@@ -259,11 +283,16 @@ export class Write {
     const [first] = refusals
     // They may have refused this node's time, and then a retry should not.
     if (first !== undefined) this.parts.clock.doubt()
-    // When enough hosts answered and all refused alike, retrying is no cure, and the caller should see their kind of error.
+    // Hosts that have left the ring are often asked first, by a node whose view is old. Their silence says nothing.
+    const mayYetTake = this.parts.placement
+      .takers(this.canvass.scope)
+      .filter(({ host }) => this.canvass.polls.get(host)?.error instanceof UnreachableError)
+    // When all refused alike and the silent hosts could not make up for them, retrying is no cure, and the caller should
+    // see their kind of error.
     if (
       first instanceof RingstoreError &&
       !(first instanceof UnavailableError) &&
-      refusals.length >= Math.min(needed, errors.length) &&
+      (refusals.length >= needed || copies + mayYetTake.length < needed) &&
       refusals.every((error) => error instanceof first.constructor)
     )
       return Object.assign(first, { message: shortfall })

@@ -99,6 +99,15 @@ test('in a larger ring each holder enforces its share, and a quota outlasts the 
   expect(await fill(space, 5)).toBe(0)
 })
 
+test('a used-up quota is named though a holder is out of reach, since its return would not help', async () => {
+  const [member, other] = (await testnet(2)).nodes
+  const guest = await guestOf(await member.invite({ role: 'guest', quotaBytes: 120 * KB }))
+  const space = await guest.spaces.create('small')
+  expect([await fill(space, 2), await fill(space, 1)]).toEqual([2, 0])
+  await other.stop()
+  expect(await fill(space, 1)).toBe(0)
+})
+
 test("whoever has used up a quota can still remove, and that empties nobody else's trash", async () => {
   const { nodes } = await testnet(6)
   const others = await nodes[0].files.add('removed by mistake')

@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto'
-import { expect, onTestFinished, test } from 'vitest'
-import { ABSENT, expectReadable, putMany, testnet } from '../support/nodes.js'
+import { expect, onTestFinished, test, vi } from 'vitest'
+import { ABSENT, clientOf, expectCopies, expectReadable, putMany, sessionOf, testnet } from '../support/nodes.js'
 import { LOOPBACK, Workspace } from '../support/processes.js'
 
 /** Hosts in this process, and one in a process of its own, which can be frozen. */
@@ -57,4 +57,15 @@ test('with no host to stand in for a frozen one, an add and a count of copies en
   expect(receipt).toEqual({ copies: 2, degraded: false })
   const [{ cid }] = await putMany(ring.founder, 1)
   expect(await expectNoWait(ring, () => ring.founder.blocks.copies(cid))).toBe(2)
+})
+
+test('a holder that only seemed frozen is sent its copy, though no write waits for it', async () => {
+  const { nodes } = await testnet(3)
+  const client = await clientOf(nodes[0])
+  const { chord } = sessionOf(client)
+  const busy = (await nodes[2].status()).peerId
+  vi.spyOn(chord, 'responsiveness').mockImplementation(({ host }) => (host === busy ? 'frozen' : 'answering'))
+  const blocks = await putMany(client, 5)
+  await expectCopies(nodes[0], blocks, 3)
+  expect((await nodes[2].status()).repairedBytes).toBe(0)
 })

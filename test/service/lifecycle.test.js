@@ -22,17 +22,19 @@ test('a node founds a ring only when told to, and only with a disk', async () =>
 })
 
 test('a restart keeps the identity, the port and the data, and fetches nothing', async () => {
-  const { nodes } = await testnet(3)
+  // With three hosts each holds everything. A fourth could stand in for a busy holder, and later hand that copy back.
+  const { nodes } = await testnet(2)
   const dataDir = folder()
   const first = await node({ dataDir, invite: await nodes[0].invite() })
   expect(await first.ready()).toBe('joined')
+  await expect.poll(async () => (await first.status()).phase).toBe('settled')
   const blocks = await putMany(first, 50)
   const { addresses, storedBytes } = await first.status()
   await first.stop()
 
   const again = await node({ dataDir })
   expect(await again.ready()).toBe('resumed')
-  await expect.poll(async () => (await nodes[0].status()).members).toBe(4)
+  await expect.poll(async () => (await nodes[0].status()).members).toBe(3)
   await expectReadable(again, blocks)
   expect(await again.status()).toMatchObject({ addresses, storedBytes, repairedBytes: 0 })
 })
@@ -50,7 +52,8 @@ test('a whole ring restarts, and its first node is ready before the others are',
 })
 
 test('writes made while a node is down can be read through it as it returns, and their hints come home', async () => {
-  const { nodes } = await testnet(4)
+  // Only one host can stand in. A second might do so for a busy holder, and would keep that copy while the node is down.
+  const { nodes } = await testnet(3)
   const dataDir = folder()
   await (await node({ dataDir, invite: await nodes[0].invite() })).stop()
   const blocks = await putMany(nodes[0], 100)
