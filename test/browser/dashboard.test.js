@@ -289,7 +289,7 @@ test('the room for data counts on no host for more than one copy', async () => {
 
 test('repair is shown as the part that is done of the most that was missing', async () => {
   const { members } = await node.survey()
-  const health = { state: 'repairing', summary: 'Repairing.', missingEntries: 2000, surplusEntries: 0 }
+  const health = { state: 'repairing', summary: 'Repairing.', missingEntries: 2000, surplusEntries: 0, warnings: [] }
   const page = await visit(await serve({ survey: async () => ({ members, health }) }))
   await textOf(page, '#repair').toBe('0%2,000 copies to go')
   health.missingEntries = 500
