@@ -49,7 +49,7 @@ export class VolumeNames {
 
 export function unprovenName({ name }: Lookup): UnavailableError {
   return new UnavailableError(
-    `Too few hosts answered to be sure which volume is named "${name.shown}" now, if any. Retry when more of them are up.`,
+    `Too few hosts answered to be sure which volume is named "${name.shown}" now, if any. Retry when more of them are up, or see "losses" if all are.`,
   )
 }
 
