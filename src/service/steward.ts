@@ -75,6 +75,8 @@ export class Steward {
   async start(): Promise<void> {
     const { chord, signal, say } = this.session
     await this.reclaimer.start()
+    // A host that is forgotten before the saved records are read would pass for one that was gone already.
+    await this.replicator.custody.load().catch(this.replicator.parts.onError)
     signal.throwIfAborted()
     this.invites?.routine.start()
     reportChanges(chord, say)
