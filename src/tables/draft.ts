@@ -3,7 +3,7 @@ import { compare } from 'uint8arrays/compare'
 import { TooLargeError } from '../errors.ts'
 import { KiB } from '../limits.ts'
 import { toHex } from '../ring/hash.ts'
-import { sameChunk, type Cell, type ChunkWriter, type Dot, type Link, type Row } from './chunks.ts'
+import { overlaps, sameChunk, type Cell, type ChunkWriter, type Dot, type Link, type Row } from './chunks.ts'
 import { edit } from './edit.ts'
 import { MAX_GAPS, MAX_INLINE_BYTES } from './limits.ts'
 import { commitsOf, joinDots, NO_COMMITS, type Gap, type State } from './state.ts'
@@ -52,6 +52,7 @@ export class Draft {
   private addedBytes = 0
   /** The rows before any change. */
   private start: Tree
+  private readonly changedKeys: Uint8Array[] = []
   private readonly pending = new Map<string, Row>()
   /** The large values of its changes, by the ids of their blocks. */
   private readonly unsent = new Map<string, Uint8Array>()
@@ -128,6 +129,12 @@ export class Draft {
     this.snapshotAgain()
   }
 
+  /** Whether it changes a key among lost rows. If those turn up, the value that it was meant to replace is back. */
+  writesAmong(gaps: Gap[]): boolean {
+    const links = gaps.flatMap((gap) => gap.links)
+    return links.some((link) => this.changedKeys.some((key) => overlaps(link, { key, last: key })))
+  }
+
   /** Fails if these changes do nothing here, and might have done something to a newer state. */
   async checkEffect(changes: Change[]): Promise<void> {
     if (this.doubt === undefined) return
@@ -147,6 +154,7 @@ export class Draft {
       if (cell && 'block' in cell) this.unsent.set(toHex(cell.block), value!)
       if (cell?.file !== undefined) this.files.push({ file: cell.file, pin })
       this.pending.set(toHex(key), { key, cells: cell === undefined ? [] : [cell] })
+      this.changedKeys.push(key)
       this.rowsChanged = true
       this.removes ||= value === undefined
       this.addedBytes += value?.length ?? 0

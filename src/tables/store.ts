@@ -224,7 +224,7 @@ export class TableStore {
     this.collector.plan(store, state)
     return {
       receipt: degradedIf(
-        stale,
+        stale || draft.writesAmong(saved.rowGaps),
         receipts.reduce((a, b) => worstOf(a, b)),
       ),
       state,

@@ -128,8 +128,9 @@ test('a write never takes a lost file for absent, or moves a part of a folder as
     await expect(finish(call())).rejects.toMatchObject(LOST)
   await expect(finish(volume.rm('never'))).rejects.toMatchObject({ code: 'ENOENT' })
 
-  await finish(volume.writeFile('draft', 'again'))
-  await finish(volume.rename('draft', path))
+  expect(await finish(volume.writeFile('draft', 'again'))).toMatchObject({ degraded: false })
+  // If the lost rows turn up, it has not replaced the file that was there.
+  expect(await finish(volume.rename('draft', path))).toMatchObject({ degraded: true })
   expect(await finish(volume.readFile(path, { encoding: 'utf8' }))).toBe('again')
   await finish(volume.rm('folder', { recursive: true }))
   await expect(finish(volume.rmdir('folder'))).rejects.toMatchObject(LOST)

@@ -41,6 +41,8 @@ export interface ModelRules {
   lastLossAt(key: string): number
   /** As in a volume, where a write that meets a value which its user has not seen keeps that as a conflict copy. */
   keepsUnseen?: boolean
+  /** As in a table, where a degraded write may not have been able to read its own user's earlier, degraded one. */
+  degradedMayMiss?: boolean
 }
 
 /**
@@ -159,6 +161,7 @@ export class Model {
 
   private surelyReplaces(later: Write, old: Write): boolean {
     if (later.saw !== 'blind') return later.saw.includes(old.value!) && !this.mayBeKeptAside(later)
+    if (later.told === 'degraded' && this.rules.degradedMayMiss === true && old.told === 'degraded') return false
     if (later.user === old.user && old.told !== 'nothing') return this.inOrder(old, later)
     return later.told === 'stored' && old.told === 'stored' && old.endedAt < later.begunAt
   }

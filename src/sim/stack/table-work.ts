@@ -29,7 +29,7 @@ export class TableWork implements Workload {
 
   constructor(private readonly setting: Setting) {
     const { world, facts } = setting
-    this.model = new Model(world, facts, 'table', { lastLossAt: () => facts.lastLossAt() })
+    this.model = new Model(world, facts, 'table', { lastLossAt: () => facts.lastLossAt(), degradedMayMiss: true })
     this.destroys = world.timeline.random() < 0.15
   }
 
