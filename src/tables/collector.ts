@@ -4,6 +4,7 @@ import type { RecordStore } from '../records/store.ts'
 import { Routine } from '../time/routine.ts'
 import { Turns } from '../time/turns.ts'
 import type { Dot } from './chunks.ts'
+import { doubtAboutLoss } from './doubt-about-loss.ts'
 import type { Draft } from './draft.ts'
 import { FUTURE_MS, MAX_BATCH } from './limits.ts'
 import { Repinner } from './repinner.ts'
@@ -96,7 +97,9 @@ export class Collector {
         const repinner = this.repinner(store, state)
         const kept = await files()
         await repinner.files(kept)
-        await this.startGrace(store, repinner, state, kept.length > 0).catch(heldUpByLoss)
+        await this.startGrace(store, repinner, state, kept.length > 0).catch((error: unknown) =>
+          heldUpByLoss(store, error),
+        )
         await this.endOlderPins(store, repinner, state, 0)
         ;({ state } = await this.table.head.readProven(store))
       }
@@ -210,8 +213,10 @@ function notEndedYet(error: unknown): never {
   throw new UnavailableError(`${done} ${error.message}`, error)
 }
 
-function heldUpByLoss(error: unknown): never {
+async function heldUpByLoss(store: RecordStore, error: unknown): Promise<never> {
   if (!(error instanceof NotFoundError)) throw error
+  const doubt = await doubtAboutLoss(store, [])
+  if (doubt !== undefined) throw doubt
   const advice = 'Check the volume, and write again or remove what is missing. Until then its space cannot be freed.'
   throw Object.assign(new NotFoundError(`The ring has lost part of the present files. ${advice}`), { code: 'ELOST' })
 }
