@@ -137,7 +137,7 @@ export class VolumeStore {
       edited = draft
     }
     const { receipt, state } = await table.commit(signal, run, { w, proven }).catch((error: unknown) => {
-      throw edited !== undefined && wasFreedMeanwhile(edited, error) ? freedMeanwhile() : error
+      throw edited !== undefined && wasFreedMeanwhile(edited, error) ? new FreedMeanwhileError() : error
     })
     if (isVolume(state) || closes) return receipt
     // The volume was removed during this commit, whose blocks would otherwise be kept for good.
@@ -262,10 +262,12 @@ function wasFreedMeanwhile({ files, state }: Draft, error: unknown): boolean {
   return files.some(({ pin }) => pin !== undefined && pin !== state.pins[0])
 }
 
-function freedMeanwhile(): Error {
-  return new UnavailableError(
-    'The volume was pruned or collected while a file was being written, which freed what had been sent of it. Write the file again.',
-  )
+export class FreedMeanwhileError extends UnavailableError {
+  constructor() {
+    super(
+      'The volume was pruned or collected while a file was being written, which freed what had been sent of it. Write the file again.',
+    )
+  }
 }
 
 function removed(): Error {

@@ -17,7 +17,7 @@ import { newObject } from './object-rows.ts'
 import type { MetadataOptions, Upload, UploadPart, Uploads } from './objects-api.ts'
 import { checkKey, commitObject } from './objects.ts'
 import * as pb from './pb/volumes.ts'
-import type { VolumeStore } from './store.ts'
+import { FreedMeanwhileError, type VolumeStore } from './store.ts'
 
 const TIME_DIGITS = 12
 const RANDOM_BYTES = 10
@@ -114,7 +114,13 @@ export class UploadCalls implements Uploads {
       pin: parts.every((part) => part.pin === pin) ? pin : MIXED_PINS,
       metadata: said,
     }
-    const object = await commitObject(store, () => item, { receipt, signal })
+    const object = await commitObject(store, () => item, { receipt, signal }).catch((error: unknown) => {
+      // Completing it again would not bring its parts back.
+      if (!(error instanceof FreedMeanwhileError)) throw error
+      throw Object.assign(new NotFoundError('The parts of this upload have been freed. Begin it again.'), {
+        code: 'ENOENT',
+      })
+    })
     await this.commit(signal, (tree) => removalsIn(tree, rangesOf(id)))
     return object
   }

@@ -197,5 +197,5 @@ test('damaged requests and replies of every method raise only named errors, and 
   expect(world.violations.filter((violation) => violation.includes('error escaped'))).toEqual([])
   await converge(world, 3_600_000, 15_000)
   expect((await traffic.readAll()).filter(({ key }) => world.ledger.of(key).on.size > 0)).toEqual([])
-  expect(timesDamaged.size).toBe(2 * 12)
+  expect(timesDamaged.size).toBe(2 * 14)
 })

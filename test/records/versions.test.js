@@ -13,6 +13,7 @@ import { RecordState } from '../../src/records/pb/records.ts'
 import { recordKey } from '../../src/records/store.ts'
 import { contextOf } from '../../src/records/versions.ts'
 import { MemoryEngine } from '../../src/storage/memory-engine.ts'
+import { trusted } from '../../src/time/ring-clock.ts'
 import { damaged, holds } from '../support/properties.js'
 
 const kind = createRecordKind()
@@ -38,7 +39,7 @@ function write(
 
 function holder(wallMs = () => 1000) {
   const engine = new MemoryEngine()
-  const holdings = new Holdings(engine, new Kinds([kind]), { wallMs }, new Room(engine, Infinity, {}), {
+  const holdings = new Holdings(engine, new Kinds([kind]), trusted({ wallMs }), new Room(engine, Infinity, {}), {
     onChange() {},
   })
   return {
@@ -101,7 +102,7 @@ test('forged, altered, oversized and replayed versions change nothing', async ()
   expect(await values()).toEqual(['present'])
 })
 
-test("only a holder's own clock makes it drop an expired value, and the tombstone still replaces what it did", async () => {
+test('only a proven age makes a holder drop an expired value, and the tombstone still replaces what it did', async () => {
   let wallMs = 1000
   const { holdings, take, values } = holder(() => wallMs)
   const old = await write('old')
