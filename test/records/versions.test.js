@@ -13,7 +13,6 @@ import { RecordState } from '../../src/records/pb/records.ts'
 import { recordKey } from '../../src/records/store.ts'
 import { contextOf } from '../../src/records/versions.ts'
 import { MemoryEngine } from '../../src/storage/memory-engine.ts'
-import { trusted } from '../../src/time/ring-clock.ts'
 import { damaged, holds } from '../support/properties.js'
 
 const kind = createRecordKind()
@@ -39,7 +38,8 @@ function write(
 
 function holder(wallMs = () => 1000) {
   const engine = new MemoryEngine()
-  const holdings = new Holdings(engine, new Kinds([kind]), trusted({ wallMs }), new Room(engine, Infinity, {}), {
+  const clock = { wallMs, provenAgeMs: (atMs) => Math.max(0, wallMs() - atMs) }
+  const holdings = new Holdings(engine, new Kinds([kind]), clock, new Room(engine, Infinity, {}), {
     onChange() {},
   })
   return {
