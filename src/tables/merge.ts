@@ -64,7 +64,8 @@ async function mergeTwo(archives: Archives, ours: State, theirs: State): Promise
     archives: commits.archives,
     pins: [...new Set([...ours.pins, ...theirs.pins])],
     endingPins: [...ours.endingPins, ...endingPinsBesides(theirs.endingPins, ours.endingPins)],
-    littered: ours.littered || theirs.littered,
+    // Each may have put under its own generation's pin what the other had already replaced.
+    littered: ours.littered || theirs.littered || ours.pins[0] !== theirs.pins[0],
     lossAcceptedAtMs: Math.max(ours.lossAcceptedAtMs, theirs.lossAcceptedAtMs),
     unknownFields: new Map([...earlier.unknownFields, ...later.unknownFields]),
   }
