@@ -50,7 +50,7 @@ export async function runStack({ seed }: SimInput): Promise<SimResult> {
   // Each history has only some workloads and some kinds of fault, since one can hide what another would show.
   const workloads = sample(dice, WORKLOADS, dice.pick([1, 1, 1, 2])!).map((create) => create(setting))
   const faults = new Faults(world, MAX_MACHINES)
-  const life = lifeFaults(world, faults)
+  const life = lifeFaults(world, faults, facts)
   const kinds = [
     ...sample(dice, Object.keys(faults.kinds), dice.between(0, 3)),
     ...sample(dice, Object.keys(life), dice.between(1, 3)),

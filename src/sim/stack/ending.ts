@@ -65,7 +65,8 @@ export class Ending {
   private async awaitCollection(): Promise<void> {
     const { world, facts } = this
     const live = await this.check()
-    if (world.violations.length > 0 || facts.destroyedAt.size > 0) return
+    // A collector that was let go on without some host may have missed a write there that keeps an old pin in force.
+    if (world.violations.length > 0 || facts.destroyedAt.size > 0 || facts.forgotTooSoon) return
     await this.awaitFreeing('replaced', (start) => {
       const [, value] = /^(\w+#\d+) \d+ \./.exec(start) ?? []
       return value !== undefined && !live.has(value)

@@ -22,6 +22,8 @@ export class Facts {
   /** Some clock has been set, or time has leapt. */
   clockJumped = false
   diskWasFull = false
+  /** An operator forgot dead hosts while another was off, which may have had the only other copy of their last writes. */
+  forgotTooSoon = false
   /** For each entry, when its copies were destroyed. */
   private readonly blows = new Map<Key, number[]>()
 

@@ -4,6 +4,7 @@ import { forgetTheDead } from '../checks.ts'
 import type { Faults } from '../faults.ts'
 import type { Machine } from '../machine.ts'
 import type { World } from '../world.ts'
+import type { Facts } from './facts.ts'
 import { FAULTY_MS, LIFE_CYCLE_MS } from './periods.ts'
 
 const YEAR_MS = 365 * DAY_MS
@@ -11,7 +12,7 @@ const YEAR_MS = 365 * DAY_MS
 const CLOCK_ERRORS_MS = [10 * MINUTE_MS, DAY_MS / 3, 40 * DAY_MS, YEAR_MS, 60 * YEAR_MS - DAY_MS]
 
 /** The faults of ordinary life, to go beside those of machines and networks. Each says what it did, if it could. */
-export function lifeFaults(world: World, faults: Faults): Faults['kinds'] {
+export function lifeFaults(world: World, faults: Faults, facts: Facts): Faults['kinds'] {
   const { timeline, machines } = world
   const running = (): Machine[] => machines.filter(({ process }) => process?.serving === true)
   const longMs = (): number => LIFE_CYCLE_MS * (0.7 + timeline.random())
@@ -57,7 +58,12 @@ export function lifeFaults(world: World, faults: Faults): Faults['kinds'] {
       const settled = world.members().filter(({ process }) => process!.chord.self!.phase === 'settled')
       const count = Math.min(world.settings.replicas, settled.length - 2)
       // The operator does what the hosts cannot do for themselves when half of them have gone.
-      timeline.after(MINUTE_MS, () => forgetTheDead(world))
+      timeline.after(MINUTE_MS, () => {
+        const hosts = machines.filter(({ client }) => !client)
+        facts.forgotTooSoon ||=
+          hosts.some(({ retired }) => retired) && hosts.some(({ retired, awake }) => !retired && !awake)
+        forgetTheDead(world)
+      })
       return faults.each(sample(timeline, settled, Math.max(0, count)), 'burns', (machine) => faults.kill(machine))
     },
     upgrade: () => {
