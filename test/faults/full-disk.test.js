@@ -97,6 +97,8 @@ test('with two of three disks filled by another program, everything that frees s
   const fillUp = () => cramped.forEach(({ take }) => expect(() => take(DISK_BYTES)).toThrow(/ENOSPC/))
   fillUp()
   expect(await roomy.feed(randomBytes(2 ** 20), 'add', '-')).toMatchObject({ status: 1 })
+  // A full host may empty its trash before it is asked to.
+  const before = await Promise.all(cramped.map(({ node }) => node.status()))
   for (const command of [
     ['kv', 'del', 'colour'],
     ['volume', 'prune', 'pruned', '--yes'],
@@ -107,11 +109,10 @@ test('with two of three disks filled by another program, everything that frees s
     await roomy.text(...command)
   }
   expect(await roomy.run('kv', 'get', 'colour')).toMatchObject({ status: 3 })
-  for (const { node } of cramped) {
+  for (const [index, { node }] of cramped.entries()) {
     fillUp()
-    const { storedBytes } = await node.status()
     await node.text('gc')
-    expect((await node.status()).storedBytes).toBeLessThan(storedBytes)
+    expect((await node.status()).storedBytes).toBeLessThan(before[index].storedBytes)
   }
 })
 

@@ -47,8 +47,8 @@ export const MARGIN_FRESH_MS = 250
 /** The wait for the system's `stat` program, which is run at most once for a folder. */
 export const STAT_TIMEOUT_MS = 2000
 
-/** The reserve leaves this much for the node's other files, so that it can start on a full disk. */
-export const SLACK_BYTES = 128 * KiB
+/** The reserve leaves this much for the node's other files and its first commits, so that it can start on a full disk. */
+export const SLACK_BYTES = MiB
 
 /** How long after a delete the database file shrinks, if no checkpoint has come by itself. */
 export const SHRINK_DELAY_MS = 1000
