@@ -1,7 +1,7 @@
 import { CID } from 'multiformats/cid'
 import { fromString } from 'uint8arrays/from-string'
 import type { Receipt } from '../blocks/api.ts'
-import { codeOf, NotFoundError, UnavailableError, unlessUnavailable } from '../errors.ts'
+import { codeOf, InvalidInputError, NotFoundError, UnavailableError, unlessUnavailable } from '../errors.ts'
 import type { FileContent, JoiningFiles } from '../files/index.ts'
 import { faultInTarget, quote } from '../files/path.ts'
 import { lostContent } from '../tables/chunks.ts'
@@ -197,8 +197,16 @@ export class VolumeStore {
     } catch (error) {
       // Should this fail too, the blocks stay until something else is freed.
       if (stored.size > 0) this.litter(undefined).catch(() => {})
+      if (error instanceof InvalidInputError) await this.checkStillUses(pin, signal)
       throw error
     }
+  }
+
+  /** A pin can end while a file is being stored under it. The volume's user knows of no pins, and is told the cause. */
+  private async checkStillUses(pin: string, signal: AbortSignal | undefined): Promise<void> {
+    const { pins } = (await this.readingToWrite(signal)).state
+    if (!pins.includes(pin))
+      throw new UnavailableError('The volume was pruned or collected while the file was being stored. Write it again.')
   }
 
   /** The pin to store content under. */
