@@ -10,6 +10,7 @@ import { contextOf, survivors, type Opened } from '../records/versions.ts'
 import { toHex } from '../ring/hash.ts'
 import { sleep } from '../time/bell.ts'
 import { Chunks } from './chunks.ts'
+import { withoutFailedCommits } from './failed-commits.ts'
 import { MISSING_MS } from './limits.ts'
 import { mergeStates } from './merge.ts'
 import { decodeState, encodeState, type State } from './state.ts'
@@ -156,7 +157,8 @@ export class Head {
     const states = [...older, ...versions]
       .filter(({ value }) => value !== undefined)
       .map((version) => decodeState(chunks, store.author.valueOf(id, version)))
-    return { state: await mergeStates(store, states.length === 0 ? [decodeState(chunks)] : states), versions, unsaved }
+    const merged = await mergeStates(store, states.length === 0 ? [decodeState(chunks)] : states)
+    return { state: await withoutFailedCommits(store, states, merged), versions, unsaved }
   }
 }
 
