@@ -47,7 +47,8 @@ export class Ending {
     await converge(world, HEALING_MS, STEP_MS, () => {
       forgetTheDead(world)
       acknowledgeWipes(world)
-      return people.unfinished()
+      const asleep = world.machines.find(({ process, awake }) => process?.serving === true && !awake)
+      return asleep === undefined ? people.unfinished() : `${asleep.host} is still asleep`
     })
     // Every lifetime ends in this time.
     world.timeline.leap(LEAP_MS)
