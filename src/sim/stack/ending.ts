@@ -50,6 +50,8 @@ export class Ending {
       const asleep = world.machines.find(({ process, awake }) => process?.serving === true && !awake)
       return asleep === undefined ? people.unfinished() : `${asleep.host} is still asleep`
     })
+    // A leap at the very moment that a clock is set right is one jump to its host, which then counts none of it as time.
+    if (this.facts.clockJumped) await world.timeline.run(2 * STEP_MS)
     // Every lifetime ends in this time.
     world.timeline.leap(LEAP_MS)
     await world.timeline.run(STEP_MS)
