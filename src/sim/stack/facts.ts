@@ -13,8 +13,6 @@ import { CLOCK_ERROR_MS } from './periods.ts'
 export class Facts {
   /** For each entry of which a fault has destroyed something that no other disk had: when that last happened. */
   readonly destroyedAt = new Map<Key, number>()
-  /** One fault has destroyed every copy of an entry that had all its copies. */
-  wipedOut = false
   /** At some time most hosts' clocks were ahead, or most were behind, so nobody could know what time it was. */
   timeUnknown = false
   /** Two or more of those bore each other out. Only that excuses freeing something early: a lone host has to wait. */
@@ -26,9 +24,16 @@ export class Facts {
   forgotTooSoon = false
   /** For each entry, when its copies were destroyed. */
   private readonly blows = new Map<Key, number[]>()
+  /** The entries that one fault has taken all the copies of, and how often each had been written by then. */
+  private readonly burnt = new Map<Key, number>()
 
   constructor(private readonly world: World) {
     world.ledger.onDestroy = (host, key) => void this.noteDestruction(host, key).catch(world.onError)
+  }
+
+  /** One fault has destroyed all the copies of some entry, and no other was on its way to a disk. */
+  get wipedOut(): boolean {
+    return [...this.burnt].some(([key, written]) => this.world.ledger.of(key).written === written)
   }
 
   /** When a fault last destroyed the only copy of one of these entries, or by default of any. */
@@ -55,7 +60,7 @@ export class Facts {
     const blows = [...(this.blows.get(key) ?? []), timeline.now()]
     this.blows.set(key, blows)
     const atOnce = blows.filter((at) => at === timeline.now()).length
-    this.wipedOut ||= ledger.of(key).on.size === 0 && atOnce >= settings.replicas
+    if (ledger.of(key).on.size === 0 && atOnce >= settings.replicas) this.burnt.set(key, ledger.of(key).written)
     // The engines answer from memory, so these are the states at the moment of the fault.
     const heads = [host, ...ledger.of(key).on].map((each) =>
       machines.find((machine) => machine.host === each)!.platter.engine.head(key),
