@@ -20,6 +20,8 @@ export interface DiskWatcher {
 
 /** A disk as one process sees it. Writes take a while to flush, and those not flushed when it dies are lost. */
 export class Disk implements Engine {
+  /** The entries that are waiting for their flush. */
+  readonly unflushed = new Set<Key>()
   private queue: (() => void)[] = []
   private readonly engine: MemoryEngine
 
@@ -68,6 +70,7 @@ export class Disk implements Engine {
   }
 
   put(key: Key, entry: Stored, labels: Label[]): Promise<void> {
+    this.unflushed.add(key)
     return this.grow(() => {
       this.watcher.onPut(key)
       return this.engine.put(key, entry, labels)
@@ -75,6 +78,7 @@ export class Disk implements Engine {
   }
 
   async insert(key: Key, entry: Stored, labels: Label[]): Promise<boolean> {
+    if (this.queue.length > 0) this.unflushed.add(key)
     // The caller has the key to itself until this ends.
     if ((await this.head(key)) !== undefined) return false
     await this.put(key, entry, labels)
@@ -112,6 +116,7 @@ export class Disk implements Engine {
     if (this.queue.length === 0) {
       const stuckMs = Math.max(0, (this.platter.stuckUntil ?? 0) - this.clock.now())
       this.clock.after(stuckMs + 2 * MEAN_FLUSH_MS * this.clock.random(), () => {
+        this.unflushed.clear()
         for (const run of this.queue.splice(0)) run()
       })
     }

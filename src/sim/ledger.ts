@@ -8,8 +8,6 @@ import type { Machine } from './machine.ts'
 export interface Copies {
   /** The hosts that have an intact copy on disk, running or not. */
   on: Set<Host>
-  /** How many times it has been written to a disk. */
-  written: number
   /** How many copies a fault has destroyed. */
   destroyed: number
   /** How many of those have not been made again. */
@@ -38,7 +36,6 @@ export class Ledger {
   of(key: Key): Copies {
     const copies = this.copies.get(key) ?? {
       on: new Set(),
-      written: 0,
       destroyed: 0,
       missing: 0,
       reclaimable: this.allReclaimable,
@@ -59,7 +56,6 @@ export class Ledger {
       onPut: (key) => {
         const copies = this.of(key)
         copies.on.add(host)
-        copies.written++
         // A host may drop its copy for one that was confirmed and then destroyed, so a loss counts until there is a spare.
         if (copies.on.size > this.replicas) copies.missing = 0
       },

@@ -13,6 +13,8 @@ import { CLOCK_ERROR_MS } from './periods.ts'
 export class Facts {
   /** For each entry of which a fault has destroyed something that no other disk had: when that last happened. */
   readonly destroyedAt = new Map<Key, number>()
+  /** One fault has destroyed every copy of an entry that had all its copies, and no other was on its way to a disk. */
+  wipedOut = false
   /** At some time most hosts' clocks were ahead, or most were behind, so nobody could know what time it was. */
   timeUnknown = false
   /** Two or more of those bore each other out. Only that excuses freeing something early: a lone host has to wait. */
@@ -24,16 +26,9 @@ export class Facts {
   forgotTooSoon = false
   /** For each entry, when its copies were destroyed. */
   private readonly blows = new Map<Key, number[]>()
-  /** The entries that one fault has taken all the copies of, and how often each had been written by then. */
-  private readonly burnt = new Map<Key, number>()
 
   constructor(private readonly world: World) {
     world.ledger.onDestroy = (host, key) => void this.noteDestruction(host, key).catch(world.onError)
-  }
-
-  /** One fault has destroyed all the copies of some entry, and no other was on its way to a disk. */
-  get wipedOut(): boolean {
-    return [...this.burnt].some(([key, written]) => this.world.ledger.of(key).written === written)
   }
 
   /** When a fault last destroyed the only copy of one of these entries, or by default of any. */
@@ -60,12 +55,14 @@ export class Facts {
     const blows = [...(this.blows.get(key) ?? []), timeline.now()]
     this.blows.set(key, blows)
     const atOnce = blows.filter((at) => at === timeline.now()).length
-    if (ledger.of(key).on.size === 0 && atOnce >= settings.replicas) this.burnt.set(key, ledger.of(key).written)
+    const tookAll = ledger.of(key).on.size === 0 && atOnce >= settings.replicas
     // The engines answer from memory, so these are the states at the moment of the fault.
     const heads = [host, ...ledger.of(key).on].map((each) =>
       machines.find((machine) => machine.host === each)!.platter.engine.head(key),
     )
     const [destroyed, ...others] = (await Promise.all(heads)).map((head) => head!.state)
+    // By now the fault has struck all its hosts, so only a survivor's copy counts.
+    this.wipedOut ||= tookAll && !machines.some(({ process }) => process?.disk.unflushed.has(key) === true)
     const left = others.reduce((a, b) => kind.merge(a, b), others[0]!) as Uint8Array | undefined
     if (left === undefined || !equals(kind.merge(left, destroyed!), left)) this.destroyedAt.set(key, timeline.now())
   }
