@@ -17,7 +17,7 @@ const LAYERS = [
   ['sim'],
 ]
 
-const BELOW_EVERYTHING = ['errors.ts', 'limits.ts']
+const BELOW_EVERYTHING = ['errors.ts', 'limits.ts', 'words.ts']
 
 /** These are built on the public API. The command line also checks paths, invites and folders before it has a node. */
 const ON_TOP = {

@@ -1,7 +1,8 @@
 import { NotFoundError, UnavailableError } from '../errors.ts'
 import type { CheckReport, Pin } from '../index.ts'
+import { counted } from '../words.ts'
 import type { Context } from './context.ts'
-import { counted, note } from './output.ts'
+import { note } from './output.ts'
 import { shortId } from './pin-lines.ts'
 import { withProgress } from './progress.ts'
 

@@ -1,7 +1,8 @@
 import type { Receipt } from '../index.ts'
 import { DEFAULT_REPLICAS } from '../limits.ts'
+import { counted } from '../words.ts'
 import type { Context } from './context.ts'
-import { counted, note, shownTime } from './output.ts'
+import { note, shownTime } from './output.ts'
 
 /** Says whatever makes a write less safe than its user may think. */
 export async function warnIfDegraded(context: Context, { copies, degraded, leaseEndsAtMs }: Receipt): Promise<void> {

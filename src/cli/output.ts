@@ -79,10 +79,6 @@ export function shownQuota(bytes: number | undefined): string {
   return bytes === undefined ? '-' : prettyBytes(bytes, { binary: bytes > 0 && bytes % 1000 !== 0 })
 }
 
-export function counted(count: number, one: string, many = `${one}s`): string {
-  return `${count.toLocaleString('en-US')} ${count === 1 ? one : many}`
-}
-
 function escaped(text: string): string {
   return text.replace(UNPRINTABLE, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`)
 }

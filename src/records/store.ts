@@ -176,8 +176,6 @@ export class RecordStore {
 /** The way from a public call to one space's records. */
 export type WithStore = <T>(signal: AbortSignal | undefined, call: (store: RecordStore) => Promise<T>) => Promise<T>
 
-export { recordKey }
-
 /** A record as it was read. */
 export interface FoundRecord extends OpenedRecord {
   /** It could not be proven to have every acknowledged write. */

@@ -1,6 +1,6 @@
+import { counted } from '../words.ts'
 import { extentOf } from './losses.ts'
 import type { Health, HealthWarning, HostReport, Loss, MemberInfo, ZoneStatus } from './operator-api.ts'
-import { counted } from './warnings.ts'
 
 interface Facts {
   members: MemberInfo[]

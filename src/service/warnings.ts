@@ -1,11 +1,8 @@
 import { describeProtocol } from '../net/protocol.ts'
 import { DAY_MS, MINUTE_MS } from '../limits.ts'
 import { WRONG_CLOCK_MS } from '../time/limits.ts'
+import { counted } from '../words.ts'
 import type { HealthWarning, MemberInfo, NodeCondition } from './operator-api.ts'
-
-export function counted(count: number, one: string, many = `${one}s`): string {
-  return `${count.toLocaleString('en-US')} ${count === 1 ? one : many}`
-}
 
 export function shortName(peerId: string): string {
   return `${peerId.slice(0, 4)}…${peerId.slice(-4)}`

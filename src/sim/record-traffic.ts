@@ -1,7 +1,6 @@
 import { Author, textOf } from '../records/author.ts'
-import { AREAS, openRecord } from '../records/kind.ts'
+import { AREAS, openRecord, recordKey } from '../records/kind.ts'
 import { createRecords } from '../records/records.ts'
-import { recordKey } from '../records/store.ts'
 import { UnavailableError } from '../errors.ts'
 import { MINUTE_MS } from '../limits.ts'
 import type { Key } from '../storage/engine.ts'

@@ -1,10 +1,10 @@
 import { quote } from '../files/path.ts'
 import type { Clock } from '../time/clock.ts'
+import { counted } from '../words.ts'
 import type { PushOptions } from './api.ts'
 import type { Comparison } from './comparison.ts'
 import { foldersAbove, isFolderKey, obstacleTo, pathOf, randomHex, removable } from './folder.ts'
 import { MANY_DELETIONS, NAME_BYTES } from './limits.ts'
-import { counted } from './report.ts'
 import { secretIn } from './secrets.ts'
 
 export interface PushPlan {

@@ -32,7 +32,3 @@ export class Report {
     this.note(`error: ${message}`)
   }
 }
-
-export function counted(count: number, noun: string): string {
-  return `${count.toLocaleString('en-US')} ${noun}${count === 1 ? '' : 's'}`
-}

@@ -31,7 +31,7 @@ export interface Access {
   w?: number | undefined
 }
 
-export interface CommitOptions extends Access {
+export interface CommitOptions extends Pick<Access, 'w'> {
   /** It must not be made on a state that may be stale. */
   proven?: boolean
   /** It is a step towards freeing space, so full hosts have to take it. */

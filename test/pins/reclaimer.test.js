@@ -3,7 +3,7 @@ import { expect, test } from 'vitest'
 import { BLOCK } from '../../src/blocks/kind.ts'
 import { keyOf } from '../../src/dhash/entry.ts'
 import { SpacePins } from '../../src/pins/pins.ts'
-import { recordKey } from '../../src/records/store.ts'
+import { recordKey } from '../../src/records/kind.ts'
 import { fromHex, sha256, toHex } from '../../src/ring/hash.ts'
 import { World } from '../../src/sim/world.ts'
 

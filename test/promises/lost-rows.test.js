@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest'
-import { AREAS } from '../../src/records/kind.ts'
-import { readRecord, recordKey } from '../../src/records/store.ts'
+import { AREAS, recordKey } from '../../src/records/kind.ts'
+import { readRecord } from '../../src/records/store.ts'
 import { contextOf } from '../../src/records/versions.ts'
 import { loseBlock, newWriter } from '../support/insides.js'
 import { clientOf, sessionOf, testnet } from '../support/nodes.js'

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest'
-import { AREAS } from '../../src/records/kind.ts'
-import { readRecord, recordKey } from '../../src/records/store.ts'
+import { AREAS, recordKey } from '../../src/records/kind.ts'
+import { readRecord } from '../../src/records/store.ts'
 import { allSettled, newWriter, restartableRing } from '../support/insides.js'
 import { clientOf, folder, node, testnet } from '../support/nodes.js'
 

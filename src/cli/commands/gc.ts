@@ -1,6 +1,7 @@
 import type { Command } from 'commander'
+import { counted } from '../../words.ts'
 import type { Context } from '../context.ts'
-import { counted, shownSize } from '../output.ts'
+import { shownSize } from '../output.ts'
 
 export function gcCommand(program: Command, context: Context): void {
   program

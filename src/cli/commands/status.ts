@@ -1,8 +1,9 @@
 import type { Command } from 'commander'
 import type { Health, Status } from '../../index.ts'
 import { SECOND_MS } from '../../limits.ts'
+import { counted } from '../../words.ts'
 import type { Context } from '../context.ts'
-import { counted, shownName, shownQuota, shownSize } from '../output.ts'
+import { shownName, shownQuota, shownSize } from '../output.ts'
 
 /** A host that has just frozen holds a survey up, and the rest of the status should not wait long for that. */
 const SURVEY_WAIT_MS = 5 * SECOND_MS

@@ -1,7 +1,8 @@
 import type { Command } from 'commander'
 import type { Usage, UsageRow } from '../../index.ts'
+import { counted } from '../../words.ts'
 import type { Context } from '../context.ts'
-import { aligned, counted, note, shownName, shownQuota, shownSize } from '../output.ts'
+import { aligned, note, shownName, shownQuota, shownSize } from '../output.ts'
 
 export function usageCommand(program: Command, context: Context): void {
   program

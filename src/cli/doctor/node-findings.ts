@@ -1,5 +1,5 @@
 import type { Status } from '../../index.ts'
-import { counted } from '../output.ts'
+import { counted } from '../../words.ts'
 import type { Finding } from './finding.ts'
 
 /** What a running node's status means for its operator. */

@@ -2,11 +2,12 @@ import type { Command } from 'commander'
 import { TooLargeError } from '../../../errors.ts'
 import type { ListPart } from '../../../http/routes/records.ts'
 import { MiB } from '../../../limits.ts'
+import { counted } from '../../../words.ts'
 import type { Context } from '../../context.ts'
 import { isUnavailable } from '../../failure.ts'
 import { Listing } from '../../listing.ts'
 import { allowStaleOption, spaceOption, type ReadFlags } from '../../options.ts'
-import { counted, shownName, shownSize } from '../../output.ts'
+import { shownName, shownSize } from '../../output.ts'
 import { warnIfStale } from '../../stale.ts'
 
 type Entry = Extract<ListPart, { key: string }>

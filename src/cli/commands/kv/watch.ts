@@ -1,9 +1,10 @@
 import { isUtf8 } from 'node:buffer'
 import type { Command } from 'commander'
+import { counted } from '../../../words.ts'
 import { parseNonEmpty } from '../../arguments.ts'
 import type { Context } from '../../context.ts'
 import { spaceOption, type ReadFlags } from '../../options.ts'
-import { counted, jsonText, shownName } from '../../output.ts'
+import { jsonText, shownName } from '../../output.ts'
 import { eachState, valueOf, warnIfConcurrent } from './states.ts'
 
 export function watchCommand(parent: Command, context: Context): void {

@@ -1,9 +1,10 @@
 import { keepOwner } from '../../../storage/data-folder.ts'
 import type { FileSystem, Stage, SyncParts } from '../../../sync/index.ts'
 import { systemClock } from '../../../time/clock.ts'
+import { counted } from '../../../words.ts'
 import type { Context } from '../../context.ts'
 import { disk, realPathOf } from '../../disk.ts'
-import { counted, note } from '../../output.ts'
+import { note } from '../../output.ts'
 import { withProgress } from '../../progress.ts'
 
 const files = (done: number): string => counted(done, 'file')
