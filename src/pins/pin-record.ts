@@ -1,8 +1,8 @@
 import { fromString } from 'uint8arrays/from-string'
 import { decoding } from '../access/signatures.ts'
-import { textOf, type Address } from '../records/author.ts'
+import { textOf, type Address, type Draft } from '../records/author.ts'
 import type { RecordStore } from '../records/store.ts'
-import { contextOf, expiryOf, hasExpired, isDeletion, newestFirst, type Opened } from '../records/versions.ts'
+import { contextOf, expiryOf, hasExpired, isDeletion, newestFirst, type Dot, type Opened } from '../records/versions.ts'
 import { hasOutlived, type Ages, type Lifetimes } from '../time/ring-clock.ts'
 import type { Pin, PinWriteOptions } from './api.ts'
 
@@ -62,6 +62,12 @@ export function describePin(store: RecordStore, record: PinRecord): Pin {
   return { ...facts, id: record.id, state, ...(endsAtMs === undefined ? {} : { endsAtMs }) }
 }
 
+interface WritePinOptions extends PinWriteOptions, Pick<Draft, 'as'> {
+  removed?: boolean
+  /** Versions to replace besides those that were read, should they turn up. */
+  alsoReplaces?: Dot[]
+}
+
 /**
  * Writes a pin over the versions that were read. A removed pin is one that expired at the dawn of time, so that it has
  * ended by any clock, and still says what it was.
@@ -70,14 +76,12 @@ export async function writePin(
   store: RecordStore,
   record: PinRecord,
   facts: PinFacts,
-  options: PinWriteOptions & { removed?: boolean },
+  { removed, as, alsoReplaces = [], ...options }: WritePinOptions,
 ): Promise<PinRecord> {
   // An add may take any time, so a lease starts only when it has finished.
-  const ttlMs = options.removed ? -Infinity : facts.unfinished ? Infinity : (facts.ttlMs ?? Infinity)
-  const { version } = await store.write(
-    record,
-    { value: fromString(JSON.stringify(facts)), context: contextOf(record.versions), ttlMs },
-    options,
-  )
+  const ttlMs = removed ? -Infinity : facts.unfinished ? Infinity : (facts.ttlMs ?? Infinity)
+  const value = fromString(JSON.stringify(facts))
+  const context = contextOf(record.versions, alsoReplaces)
+  const { version } = await store.write(record, { value, context, ttlMs, as }, options)
   return { ...record, versions: [version] }
 }

@@ -4,14 +4,14 @@ import { fromString } from 'uint8arrays/from-string'
 import { sign } from '../access/signatures.ts'
 import type { SpaceKeys } from '../access/space-keys.ts'
 import { InvalidInputError, TooLargeError } from '../errors.ts'
-import { MAX_KEY_BYTES, MINUTE_MS } from '../limits.ts'
+import { MAX_CONTEXT_ACTORS, MAX_KEY_BYTES, MINUTE_MS } from '../limits.ts'
 import { sha256, toHex } from '../ring/hash.ts'
 import type { Id } from '../ring/id.ts'
 import type { Clock } from '../time/clock.ts'
 import { MAX_DATE_SKEW_MS } from '../time/limits.ts'
 import { ACTOR_BYTES, recordId, signedBytes } from './kind.ts'
 import * as pb from './pb/records.ts'
-import { coverage, NOTHING_SEEN, type Context, type Dot, type Opened } from './versions.ts'
+import { contextOf, coverage, NOTHING_SEEN, writesOf, type Context, type Dot, type Opened } from './versions.ts'
 
 /** Records whose last write is remembered. Past it, a write takes a new actor, which costs 25 bytes of context. */
 const REMEMBERED_WRITES = 16_384
@@ -38,6 +38,8 @@ export interface Draft {
   unencrypted?: boolean
   /** `Infinity` for never, and `-Infinity` for a version that has ended as it is written. */
   ttlMs: number
+  /** The actor and counter to write as, in place of this node's own. The caller must never give the same ones twice. */
+  as?: Pick<Dot, 'actor' | 'counter'> | undefined
 }
 
 /** What, besides its draft, makes a version the one that it is. */
@@ -73,7 +75,7 @@ export class Author {
     return textOf(bytes)
   }
 
-  /** What this node's last write to a record replaced, and that write itself. Unless others write too, that is all of it. */
+  /** This node's writes to a record, and what they replaced. Unless others write too, that is all of it. */
   lastContext(id: Id): Context {
     return this.lastContexts.flatMap((contexts) => contexts.get(id) ?? [])[0] ?? NOTHING_SEEN
   }
@@ -97,14 +99,7 @@ export class Author {
     const stamp = this.retried(id, draft, clock) ?? this.stamp(id, draft, clock.wallMs())
     try {
       const sent = await send(await this.sign(id, draft, stamp))
-      // Copies, since a view would keep the whole reply that it came in.
-      const context = {
-        direct: sent.context.direct,
-        dots: sent.context.dots.map((dot) => ({ ...dot, actor: Uint8Array.from(dot.actor) })),
-        archives: sent.context.archives.map((link) => ({ ...link, hash: Uint8Array.from(link.hash) })),
-      }
-      for (const contexts of this.lastContexts) contexts.delete(id)
-      this.lastContexts[Number(context.dots.length > SHORT_CONTEXT_DOTS)]!.set(id, context)
+      this.remember(id, sent.context)
       return sent
     } catch (error) {
       // A call can take any time on a machine that sleeps, and its caller could not have retried before now.
@@ -117,6 +112,22 @@ export class Author {
   erase(id: Id, context: Context, wallMs: number): Promise<Opened> {
     const draft = { value: undefined, context, ttlMs: Infinity }
     return this.sign(id, draft, this.stamp(`${id} eraser`, draft, wallMs))
+  }
+
+  /** A write with a context of the caller's may leave this node's earlier ones standing, so those are remembered too. */
+  private remember(id: Id, written: Context): void {
+    const isReplaced = coverage(written.dots)
+    const standing = writesOf(this.lastContext(id)).filter(({ dot }) => !isReplaced(dot))
+    const { direct, dots, archives } =
+      standing.length === 0 ? written : contextOf([...writesOf(written), ...standing.slice(0, MAX_CONTEXT_ACTORS)])
+    // Copies, since a view would keep the whole reply that it came in.
+    const context = {
+      direct,
+      dots: dots.map((dot) => ({ ...dot, actor: Uint8Array.from(dot.actor) })),
+      archives: archives.map((link) => ({ ...link, hash: Uint8Array.from(link.hash) })),
+    }
+    for (const contexts of this.lastContexts) contexts.delete(id)
+    this.lastContexts[Number(dots.length > SHORT_CONTEXT_DOTS)]!.set(id, context)
   }
 
   private async sign(id: Id, draft: Draft, { dot, expiresAtMs }: Stamp): Promise<Opened> {
@@ -139,9 +150,11 @@ export class Author {
     return ageMs > -MAX_DATE_SKEW_MS && ageMs < Math.abs(draft.ttlMs) / 2 ? stamp : undefined
   }
 
-  private stamp(series: string, { context, ttlMs }: Draft, wallMs: number): Stamp {
-    const last = this.lastWrites.get(series)
+  private stamp(series: string, { context, ttlMs, as }: Draft, wallMs: number): Stamp {
     const nowMs = Math.max(1, Math.floor(wallMs))
+    const expiresAtMs = ttlMs === Infinity ? 0 : Math.max(1, Math.ceil(nowMs + ttlMs))
+    if (as !== undefined) return { dot: { actor: as.actor, counter: as.counter, atMs: nowMs }, expiresAtMs }
+    const last = this.lastWrites.get(series)
     // Of two writes in one millisecond, the second has to count as the later. An archive is searched by date, so an
     // actor's dates must never go back: after a clock has been set back, a new actor takes over.
     const follows = last !== undefined && last.atMs < nowMs + MAX_LEAD_MS
@@ -151,7 +164,7 @@ export class Author {
       ? { actor: last.actor, counter: last.counter + 1, atMs }
       : { actor: this.randomBytes(ACTOR_BYTES), counter: 1, atMs }
     this.lastWrites.set(series, dot)
-    return { dot, expiresAtMs: ttlMs === Infinity ? 0 : Math.max(1, Math.ceil(nowMs + ttlMs)) }
+    return { dot, expiresAtMs }
   }
 }
 

@@ -17,6 +17,7 @@ import {
   isDeletion,
   NOTHING_SEEN,
   renewedAtMs,
+  writesOf,
   type Context,
   type Dot,
   type Opened,
@@ -78,9 +79,7 @@ export class RecordStore {
     if ((draft.value?.length ?? 0) > EAGER_BODY_BYTES || (w ?? placement.quorum) < leastHolders) {
       const { versions, stale } = await read()
       // The read may miss this node's own last write, which has to be replaced all the same.
-      const { dots, archives, direct } = draft.guess
-      const own = dots.slice(0, direct).map((dot) => ({ dot, context: dots, archives }))
-      const context = contextOf([...versions, ...own])
+      const context = contextOf([...versions, ...writesOf(draft.guess)])
       return degradedIf(stale, await this.write(address, { ...draft, context }, options))
     }
     const context = await this.shorten(draft.guess, options)

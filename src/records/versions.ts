@@ -81,17 +81,25 @@ export function survivors(versions: Opened[]): Opened[] {
   return left.length > 0 ? left : distinct
 }
 
-/** What a write needs in order to replace these versions. */
-export function contextOf(versions: Pick<Opened, 'dot' | 'context' | 'archives' | 'outlived'>[]): Context {
+/** What a write needs in order to replace these versions, and any that have one of the `unread` dots. */
+export function contextOf(
+  versions: Pick<Opened, 'dot' | 'context' | 'archives' | 'outlived'>[],
+  unread: Dot[] = [],
+): Context {
   const read = versions.flatMap(({ dot, outlived = [] }) => [dot, ...outlived])
   const direct = new Set(read.map(({ actor }) => toHex(actor)))
-  const dots = [...latest([...read, ...versions.flatMap(({ context }) => context)])]
+  const dots = [...latest([...read, ...unread, ...versions.flatMap(({ context }) => context)])]
     .sort(
       ([actorA, a], [actorB, b]) =>
         Number(direct.has(actorB)) - Number(direct.has(actorA)) || b.atMs - a.atMs || (actorA < actorB ? -1 : 1),
     )
     .map(([, dot]) => dot)
   return { dots, archives: distinctArchives(versions.flatMap(({ archives }) => archives)), direct: direct.size }
+}
+
+/** The versions that a context was made from, as far as `contextOf` needs them. */
+export function writesOf({ dots, archives, direct }: Context): Pick<Opened, 'dot' | 'context' | 'archives'>[] {
+  return dots.slice(0, direct).map((dot) => ({ dot, context: dots, archives }))
 }
 
 /** Each link once, the newest first. */

@@ -272,7 +272,7 @@ export class Service implements Ringstore, Startable {
     run.session.signal.throwIfAborted()
     const arrival = await run.session.arrive(this.hosting.discovers ?? true)
     run.serving = true
-    tendVolumes(this, run.session)
+    tendVolumes(this.ownSpaces, run.session)
     if (run.session.keyring.open) (await import('./extras.ts')).keepRenewing(run.session, this.leased)
     return arrival
   }

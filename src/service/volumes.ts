@@ -1,11 +1,11 @@
 import { deriveKey, KEY_BYTES } from '../access/cipher.ts'
 import { checkDuration } from '../access/grant.ts'
 import { SpaceKeys, TOKEN, VOLUME_TOKEN } from '../access/space-keys.ts'
-import { InvalidInputError, NotFoundError, UnavailableError } from '../errors.ts'
+import { InvalidInputError, NotFoundError, UnavailableError, unlessUnavailable } from '../errors.ts'
 import type { ListOptions } from '../pins/api.ts'
 import { sha256, toHex } from '../ring/hash.ts'
 import { tellingLossesApart } from '../tables/lost-or-collected.ts'
-import type { State } from '../tables/state.ts'
+import { isRemovedVolume, type State } from '../tables/state.ts'
 import { readAhead } from '../time/read-ahead.ts'
 import type { Volume, VolumeInfo, Volumes, VolumeUsage } from '../volumes/api.ts'
 import { SPACES_AT_ONCE } from '../volumes/limits.ts'
@@ -127,6 +127,22 @@ export class OwnVolumes implements Volumes {
     return volumes.sort((a, b) => a.name!.localeCompare(b.name!))
   }
 
+  /**
+   * Reads every volume, which sets off the collection of any that has something to free. That includes removed ones, since
+   * a writer that was cut off during a removal brings its blocks back with it, and nobody else would look.
+   */
+  async tend(options: ListOptions): Promise<void> {
+    await this.list(options)
+    const listings = (await (await this.spaces.volumeList())?.all(options)) ?? []
+    for (const listed of listings.flatMap(({ removed }) => removed)) {
+      await unlessUnavailable(
+        this.read(listed.token, listed, options).then(({ store, state }) =>
+          isRemovedVolume(state) && state.pins.length > 0 ? destroyTables(store, options.signal) : undefined,
+        ),
+      )
+    }
+  }
+
   async remove(...[name, { ifEmpty, ...access } = {}]: Parameters<Volumes['remove']>): Promise<{ freed: boolean }> {
     if (isToken(name)) throw new InvalidInputError('A volume is removed by its name, and not by a token.')
     const lookup = await this.names.lookUp(name, access.signal)
@@ -151,7 +167,7 @@ export class OwnVolumes implements Volumes {
     const { store, keys } = found
     const listed = found.listed!
     const { signal } = access
-    for (const table of listed.own ? [store.table, store.uploads] : []) await table.collector.destroy(signal)
+    if (listed.own) await destroyTables(store, signal)
     // A space that has held anything besides its volume stays on its list.
     if (listed.inSpace && (!listed.own || (await this.spaces.partsOf(keys).history.hadOtherContents(signal)) === false))
       await (await this.spaces.spaceList(secret)).remove(lookup.name, keys.id, access)
@@ -290,6 +306,10 @@ export class OwnVolumes implements Volumes {
 
 export async function hasVolume(tables: SpaceTables, signal: AbortSignal | undefined): Promise<boolean> {
   return isVolume(await tables.store('volume', '').read(signal))
+}
+
+async function destroyTables({ table, uploads }: VolumeStore, signal: AbortSignal | undefined): Promise<void> {
+  for (const { collector } of [table, uploads]) await collector.destroy(signal)
 }
 
 /** It takes proof, whatever the caller accepts otherwise. */

@@ -1,6 +1,6 @@
 import { compare } from 'uint8arrays/compare'
 import { equals } from 'uint8arrays/equals'
-import { sameChunk, type Cell, type Link, type Row } from './chunks.ts'
+import { sameChunk, type Cell, type Dot, type Link, type Row } from './chunks.ts'
 import { RANGE_WINDOW_CHUNKS } from './limits.ts'
 import type { Tree } from './tree.ts'
 
@@ -15,7 +15,11 @@ export interface Difference {
 type Stack = (Link | Row)[]
 
 export function sameCell(a: Cell, b: Cell): boolean {
-  return a.dot.counter === b.dot.counter && equals(a.dot.actor, b.dot.actor)
+  return sameDot(a.dot, b.dot)
+}
+
+export function sameDot(a: Dot, b: Dot | undefined): boolean {
+  return a.counter === b?.counter && equals(a.actor, b.actor)
 }
 
 /**

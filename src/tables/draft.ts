@@ -21,6 +21,10 @@ export interface Change {
   file?: Uint8Array | undefined
   /** The pin that the file has just been stored under. With none, it must be one that the table or a snapshot has. */
   pin?: string | undefined
+  /** The version that the value only carries on. If another writer has removed that meanwhile, this one goes too. */
+  movedFrom?: Cell['movedFrom']
+  /** For a change with no value: the versions of the key that stay as they are. */
+  kept?: Cell[]
 }
 
 /** The key of a snapshot in the history, or with no actor the least key at that time. */
@@ -143,17 +147,18 @@ export class Draft {
     throw this.doubt
   }
 
-  /** Each change replaces every version that its key has now. */
+  /** Each change replaces every version that its key has now, other than those that it keeps. */
   change(changes: Change[]): void {
-    for (const { key, value, file, pin } of changes) {
+    for (const { key, value, file, pin, movedFrom, kept = [] } of changes) {
       const cell = value && {
         dot: this.dot,
         file,
+        movedFrom,
         ...(value.length > MAX_INLINE_BYTES ? { value: NOTHING, block: this.writer.add(value) } : { value }),
       }
       if (cell && 'block' in cell) this.unsent.set(toHex(cell.block), value!)
       if (cell?.file !== undefined) this.files.push({ file: cell.file, pin })
-      this.pending.set(toHex(key), { key, cells: cell === undefined ? [] : [cell] })
+      this.pending.set(toHex(key), { key, cells: cell === undefined ? kept : [cell] })
       this.changedKeys.push(key)
       this.rowsChanged = true
       this.removes ||= value === undefined

@@ -130,8 +130,7 @@ function sizeOf(item: Row | Link): number {
   return item.cells.reduce((sum, cell) => sum + sizeOfCell(cell), item.key.length)
 }
 
-function sizeOfCell({ value, block, file, rows }: Cell): number {
-  return (
-    CELL_BYTES + value.length + (block?.length ?? 0) + (file?.length ?? 0) + (rows === undefined ? 0 : sizeOf(rows))
-  )
+function sizeOfCell({ value, block, file, rows, movedFrom }: Cell): number {
+  const leadsTo = (block?.length ?? 0) + (file?.length ?? 0) + (rows === undefined ? 0 : sizeOf(rows))
+  return CELL_BYTES + value.length + leadsTo + (movedFrom === undefined ? 0 : CELL_BYTES + movedFrom.key.length)
 }

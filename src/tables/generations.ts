@@ -3,7 +3,7 @@ import { describePin, factsOf, writePin, type PinRecord } from '../pins/pin-reco
 import { asFarAsKnown, checkPinOptions, type SpacePins } from '../pins/pins.ts'
 import { AREAS } from '../records/kind.ts'
 import { readRecord, type RecordStore } from '../records/store.ts'
-import type { Opened } from '../records/versions.ts'
+import { contextOf, coverage, type Opened } from '../records/versions.ts'
 import { fromHex, toHex } from '../ring/hash.ts'
 import { commitsOf, type State } from './state.ts'
 
@@ -49,27 +49,29 @@ export class GenerationPins {
 
   /** Keeps each pin in force for the commit that made this state. */
   renew(store: RecordStore, records: PinRecord[], state: State, options: WriteOptions): Promise<PinRecord[]> {
-    const { actor, counter, atMs } = state.context[0]!
-    const commit = { actor: toHex(actor), counter, atMs }
+    const dot = state.context[0]!
+    const commit = { actor: toHex(dot.actor), counter: dot.counter, atMs: dot.atMs }
     return Promise.all(
       records.map(async (record) => {
+        // A collector may have seen the commit already, and ended the pin for it.
+        if (coverage(contextOf(record.versions).dots)(dot)) return record
         const versions = await versionsSeenBy(store, record, state)
-        return writePin(
-          store,
-          { ...record, versions },
-          { ...factsOf(store, record), commit, retired: undefined },
-          options,
-        )
+        const facts = { ...factsOf(store, record), commit, retired: undefined }
+        return writePin(store, { ...record, versions }, facts, { ...options, as: dot })
       }),
     )
   }
 
-  /** Ends each pin for the commits that this state has seen. */
+  /**
+   * Ends each pin for the commits that this state has seen. A writer that was cut off leaves its root and its version of
+   * the pin on other hosts than their own, and the root may arrive first. That version has the commit's dot, so it can be
+   * replaced before anyone has read it.
+   */
   async end(store: RecordStore, records: PinRecord[], state: State): Promise<void> {
-    const ended = records.map(async (whole) => {
-      const record = { ...whole, versions: await versionsSeenBy(store, whole, state) }
-      if (record.versions.length === 0 || describePin(store, record).state === 'removed') return
-      await writePin(store, record, { ...factsOf(store, whole), commit: undefined, retired: true }, { removed: true })
+    const ended = records.map(async (record) => {
+      const versions = await versionsSeenBy(store, record, state)
+      const facts = { ...factsOf(store, record), commit: undefined, retired: true as const }
+      await writePin(store, { ...record, versions }, facts, { removed: true, alsoReplaces: state.context })
     })
     await Promise.all(ended)
   }

@@ -5,7 +5,7 @@ import { concat } from 'uint8arrays/concat'
 import { UnavailableError } from '../errors.ts'
 import type { RecordStore } from '../records/store.ts'
 import { LostPartError, overlaps, sameChunk, type Cell, type Dot, type Link, type Row } from './chunks.ts'
-import { diff, sameCell } from './diff.ts'
+import { diff, sameCell, sameDot } from './diff.ts'
 import { edit } from './edit.ts'
 import { joinCommits, NO_COMMITS, type Commits, type Gap } from './state.ts'
 import { Tree } from './tree.ts'
@@ -30,6 +30,8 @@ class Side {
     readonly tree: Tree,
     readonly gaps: Gap[],
     readonly commits: Commits,
+    /** Its tree has all the rows of its state, and not only some range of them. */
+    private readonly isWhole = gaps.length === 0,
   ) {
     this.hasSeen = archives.coverageOf(commits)
     this.known = new Map(gaps.map((gap) => [gap, archives.coverageOf(gap.known)]))
@@ -43,6 +45,23 @@ class Side {
     if (this.lost.slice(-1).some(mayHave)) return false
     for (const [{ links }, isKnown] of this.known) if (links.some(mayHave) && !(await isKnown(dot))) return false
     return this.hasSeen(dot)
+  }
+
+  /**
+   * Whether it has removed the version that a moved cell carries on. A move has a dot of its own, so by that alone it
+   * would win over any removal that was made at the same time. `own` is what this side has in the moved cell's row.
+   */
+  async hasRemovedOriginOf({ movedFrom }: Cell, own: Cell[]): Promise<boolean> {
+    const dot = movedFrom?.dot
+    if (dot === undefined || !this.isWhole || this.lost.length > 0) return false
+    if (own.some((cell) => sameDot(dot, cell.movedFrom?.dot)) || !(await this.hasSeen(dot))) return false
+    try {
+      const row = await this.tree.get(movedFrom!.key)
+      return row?.cells.some((cell) => sameDot(dot, cell.dot)) !== true
+    } catch (error) {
+      if (error instanceof LostPartError) return false
+      throw error
+    }
   }
 
   /** Whether it has all that another side's lost chunk had, or has replaced that. */
@@ -95,8 +114,8 @@ export async function fillGaps(archives: Archives, { tree, gaps }: Gapped): Prom
 async function fill(archives: Archives, tree: Tree, gap: Gap, link: Link): Promise<{ tree: Tree; lost: Link[] }> {
   const among: Row[] = []
   for await (const row of tree.rows({ gte: link.key, lt: concat([link.last, Uint8Array.of(0)]) })) among.push(row)
-  const ours = new Side(archives, await edit(new Tree(tree.chunks, undefined), among), [], gap.known)
-  const theirs = new Side(archives, new Tree(tree.chunks, link), [], gap.had)
+  const ours = new Side(archives, await edit(new Tree(tree.chunks, undefined), among), [], gap.known, false)
+  const theirs = new Side(archives, new Tree(tree.chunks, link), [], gap.had, false)
   return { tree: await edit(tree, await changesToOurs(ours, theirs)), lost: theirs.lost }
 }
 
@@ -111,10 +130,12 @@ async function changesToOurs(ours: Side, theirs: Side): Promise<Row[]> {
   const differences = diff(ours.tree, theirs.tree, (link, side) => (side === 'before' ? ours : theirs).lost.push(link))
   for await (const { key, before, after } of differences) {
     const [kept, added] = [[] as Cell[], [] as Cell[]]
+    const isEnded = async (cell: Cell, side: Side, own: Cell[]): Promise<boolean> =>
+      (await side.hasReplaced(key, cell)) || side.hasRemovedOriginOf(cell, own)
     for (const cell of before)
-      if (after.some((other) => sameCell(cell, other)) || !(await theirs.hasReplaced(key, cell))) kept.push(cell)
+      if (after.some((other) => sameCell(cell, other)) || !(await isEnded(cell, theirs, after))) kept.push(cell)
     for (const cell of after)
-      if (!before.some((other) => sameCell(cell, other)) && !(await ours.hasReplaced(key, cell))) added.push(cell)
+      if (!before.some((other) => sameCell(cell, other)) && !(await isEnded(cell, ours, before))) added.push(cell)
     if (added.length > 0 || kept.length < before.length)
       rows.push({ key, cells: [...kept, ...added].sort(latestFirst) })
   }

@@ -2,8 +2,8 @@ import { fromString } from 'uint8arrays/from-string'
 import { conflictPath, NAME_BYTES } from '../files/path.ts'
 import { sha256, toHex } from '../ring/hash.ts'
 import type { Cell, Dot } from '../tables/chunks.ts'
-import { dateOf } from '../tables/draft.ts'
-import { itemIn, sameContent, versionOf, type Item } from './item.ts'
+import { dateOf, type Change } from '../tables/draft.ts'
+import { itemIn, putOf, sameContent, versionOf, type Item } from './item.ts'
 import { COPY_MARK, isFolderKey, nameOf } from './path.ts'
 
 const COPY = new RegExp(`^(.*)${COPY_MARK.source}(\\.[^./]*)?$`, 's')
@@ -32,4 +32,21 @@ export function itemsOf(key: string, cells: Cell[], besideFolder = false): Item[
     items.push(items.length === 0 && !besideFolder ? item : { ...item, path: copyPath(item, cell.dot) })
   }
   return items
+}
+
+/**
+ * Gives each conflict copy among a row's items a row of its own. No version counts as written anew by that, or it would
+ * outlive a deletion or an edit that another device makes at the same time.
+ */
+export function separation(key: string, cells: Cell[], items: Item[]): Change[] {
+  const row = fromString(key)
+  const cellsOf = (item: Item): Cell[] => cells.filter((cell) => sameContent(item, itemIn(key, cell)))
+  const copies = items
+    .filter(({ path }) => path !== key)
+    .map((item) => {
+      const [only, twin] = cellsOf(item)
+      // A copy that stands for several versions has to stay until each is removed, so it names none.
+      return { ...putOf(item), movedFrom: twin === undefined ? { key: row, dot: only!.dot } : undefined }
+    })
+  return [{ key: row, kept: items.filter(({ path }) => path === key).flatMap(cellsOf) }, ...copies]
 }

@@ -4,8 +4,8 @@ import { textOf } from '../records/author.ts'
 import type { Cell, Link } from '../tables/chunks.ts'
 import type { Change } from '../tables/draft.ts'
 import { soundFirst, type KeyRange, type Tree } from '../tables/tree.ts'
-import { itemsOf, originalOf } from './conflicts.ts'
-import { newItem, putOf, removalOf, type Item } from './item.ts'
+import { itemsOf, originalOf, separation } from './conflicts.ts'
+import { newItem, type Item } from './item.ts'
 import { folderKey, fsError, isFolderKey, nameOf, parentOf, type Doing } from './path.ts'
 
 type OnLost = (link: Link) => void
@@ -78,7 +78,7 @@ export class View {
       if (key === '') continue
       const items = await this.shownBy(key)
       if (items.some((item) => item.path !== key && (key === path || item.path === path)))
-        changes.push(removalOf(key), ...items.map(putOf))
+        changes.push(...separation(key, await this.cellsAt(key), items))
     }
     return changes
   }

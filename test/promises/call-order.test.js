@@ -1,5 +1,5 @@
-import { expect, test } from 'vitest'
-import { testnet } from '../support/nodes.js'
+import { expect, test, vi } from 'vitest'
+import { sessionOf, testnet } from '../support/nodes.js'
 
 const [TEXT, JSON_CODEC] = [{ codec: 'text' }, { codec: 'json' }]
 const valuesOf = async ({ records }, key) => (await records.get(key, TEXT))?.versions.map(({ value }) => value).sort()
@@ -39,6 +39,16 @@ test('two writers that each found a key absent both keep their writes, also wher
     expect(await valuesOf(b, 'key')).toEqual(['a', 'b'])
     await b.records.delete('key')
   }
+})
+
+test("a plain write replaces all of its node's earlier ones, even those that it cannot read", async () => {
+  const [a] = (await testnet(1)).nodes
+  await a.records.put('key', 'first')
+  await a.records.put('key', 'beside it', { context: undefined })
+  const outage = vi.spyOn(sessionOf(a).dhash, 'getState').mockResolvedValue({ doubt: new Error('No answer.') })
+  await a.records.put('key', 'last', { w: 1 })
+  outage.mockRestore()
+  expect(await valuesOf(a, 'key')).toEqual(['last'])
 })
 
 test('updates of a row lose nothing, from one node or from several at once', async () => {

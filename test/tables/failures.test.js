@@ -4,7 +4,9 @@ import { QuotaExceededError } from '../../src/errors.ts'
 import { worldFor } from '../../src/sim/scenarios/input.ts'
 import { openTable } from '../../src/sim/scenarios/tables.ts'
 import { storeFile } from '../../src/sim/table-files.ts'
+import { RecordStore } from '../../src/records/store.ts'
 import { codecOf } from '../../src/records/values.ts'
+import { NOTHING_SEEN } from '../../src/records/versions.ts'
 import { ChunkWriter } from '../../src/tables/chunks.ts'
 import { tellingLossesApart } from '../../src/tables/lost-or-collected.ts'
 import { TableStore } from '../../src/tables/store.ts'
@@ -206,4 +208,57 @@ test('with two of five hosts down, a prune and a destroy say how far they got, a
   await world.timeline.run(60_000)
   await finish(table.destroy())
   expect(await finish(store.host.pins.list())).toEqual([])
+})
+
+/** A volume in which `report` has the later of two concurrent versions, with a handle for each of three nodes. */
+async function conflicted() {
+  const { finish, open } = await ring()
+  await finish(new VolumeStore(open(), undefined, undefined).create(undefined, undefined))
+  const volumes = [0, 1, 2].map((index) => volumeOn(open(index)))
+  const [a, b] = volumes
+  await finish(Promise.all(volumes.map((volume) => volume.readdir())))
+  await finish(Promise.all([a.writeFile('report', 'a'), b.writeFile('report', 'b')]))
+  const read = async (path) => [path, await a.readFile(path, { encoding: 'utf8' })]
+  const files = async () => Object.fromEntries(await Promise.all((await a.readdir()).map(read)))
+  const before = await finish(files())
+  const copy = Object.keys(before).find((path) => path !== 'report')
+  expect(copy).toMatch(/conflict/)
+  const together = async (...calls) => {
+    await finish(Promise.all(calls))
+    expect((await finish(open().reading(undefined))).versions).toHaveLength(calls.length)
+    return finish(files())
+  }
+  return { volumes, before, copy, together }
+}
+
+test('a conflict copy stays deleted, and its original stays replaced, when the two are changed at once', async () => {
+  const { volumes, copy, together } = await conflicted()
+  expect(await together(volumes[0].rm(copy), volumes[1].writeFile('report', 'new'))).toEqual({ report: 'new' })
+})
+
+test('a conflict copy outlasts writes to its original by several nodes at once, and one to another file', async () => {
+  const { volumes, before, copy, together } = await conflicted()
+  const [a, b, c] = volumes
+  const after = await together(a.writeFile('report', 'new'), b.writeFile('report', 'new'), c.writeFile('other', ''))
+  expect(after).toEqual({ report: 'new', other: '', [copy]: before[copy] })
+})
+
+test("a commit's version of a pin does not put that back in force, if it arrives after the table has let go", async () => {
+  const { finish, open } = await ring()
+  await finish(tableOn(open()).put('first', '1'))
+  const late = vi.spyOn(RecordStore.prototype, 'send')
+  const writer = open(1)
+  const renew = writer.pins.renew.bind(writer.pins)
+  let deliver
+  writer.pins.renew = (store, ...rest) => {
+    late.mockImplementationOnce(async (...given) => {
+      deliver = () => store.send(...given)
+      return { version: given[1][0], context: NOTHING_SEEN }
+    })
+    return renew(store, ...rest)
+  }
+  await finish(tableOn(writer).put('second', '1'))
+  await finish(tableOn(open()).destroy())
+  await finish(deliver())
+  expect(await finish(open().host.pins.list({ ended: true }))).toMatchObject([{ state: 'removed' }])
 })

@@ -1,8 +1,9 @@
 import { toString } from 'uint8arrays/to-string'
-import { BLOCK } from '../../blocks/kind.ts'
+import { BLOCK, pinsOf } from '../../blocks/kind.ts'
 import { idOf, keyOf } from '../../dhash/entry.ts'
 import { messageOf, NotFoundError, UnavailableError } from '../../errors.ts'
 import { DAY_MS, MINUTE_MS, SECOND_MS } from '../../limits.ts'
+import { toHex } from '../../ring/hash.ts'
 import { sleep } from '../../time/bell.ts'
 import { acknowledgeWipes, converge, forgetTheDead } from '../checks.ts'
 import type { World } from '../world.ts'
@@ -101,9 +102,11 @@ export class Ending {
     const leak = async (): Promise<string | undefined> => {
       for (const [key, { on }] of world.ledger.entries()) {
         if (on.size === 0 || key !== keyOf(idOf(key), BLOCK)) continue
-        const { body } = (await world.machines.find(({ host }) => on.has(host))!.platter.engine.get(key))!
+        const { body, state } = (await world.machines.find(({ host }) => on.has(host))!.platter.engine.get(key))!
         const start = toString(body.subarray(0, 24))
-        if (isGarbage(start)) return `${key.slice(0, 8)} (${JSON.stringify(start)}) is on [${[...on].join(', ')}]`
+        if (!isGarbage(start)) continue
+        const pins = pinsOf(state).map((pin) => toHex(pin).slice(0, 8))
+        return `the block ${key.slice(0, 8)} is on [${[...on].join(', ')}], under the pins [${pins.join(', ')}]`
       }
       return undefined
     }
