@@ -40,7 +40,9 @@ function* awaitingCopies({ seen, local, edited }: Comparison): Generator<[key: s
 export function holdAhead(comparison: Comparison): string[] {
   const { local, remote, seen, report } = comparison
   const lost = [...local.entries.keys()].filter((key) => comparison.isLost(key))
-  const undeleted = removable(remote.keys(), (key) => seen.deletions.has(key) && comparison.wentBack(key))
+  // Deleting a file gives up a version that the volume has lost. One that hosts which are away may have is not given up.
+  const wasDeleted = (key: string): boolean => seen.deletions.has(key) || (report.stale && !local.entries.has(key))
+  const undeleted = removable(remote.keys(), (key) => wasDeleted(key) && comparison.wentBack(key))
   const lostFiles = lost.filter((key) => !isFolderKey(key))
   if (report.stale && lostFiles.length > 0)
     report.note(

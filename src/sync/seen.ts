@@ -54,6 +54,8 @@ export class SeenFile {
   readonly deletions = new Map<string, string>()
   marks: Marks = {}
   readonly #path: string
+  /** Format 1 also named a state after the time in the volume's root row. That row can be lost, and written again. */
+  readonly #format1Path: string
   /** A file that names the state, and that can be found again after the folder has been moved. */
   readonly #signpost: string | undefined
   #unsaved: Line[] = []
@@ -67,10 +69,12 @@ export class SeenFile {
     const { fs, dataDir } = parts
     const { id, createdAtMs } = parts.volume.info
     const pathFor = (folder: string): string =>
-      `${statesFolderIn(dataDir)}/${toHex(sha256(`${id} ${createdAtMs} ${folder}`)).slice(0, 32)}`
+      `${statesFolderIn(dataDir)}/${toHex(sha256(`${id} ${folder}`)).slice(0, 32)}`
     const exists = fs.stat(root) !== undefined
     // Another folder at the same path has seen nothing.
-    this.#path = `${pathFor(`${exists ? fs.identityOf(root) : ''} ${root}`)}.jsonl`
+    const folder = `${exists ? fs.identityOf(root) : ''} ${root}`
+    this.#path = `${pathFor(folder)}.jsonl`
+    this.#format1Path = `${pathFor(`${createdAtMs} ${folder}`)}.jsonl`
     const lasting = exists ? fs.lastingIdentityOf?.(root) : undefined
     this.#signpost = lasting === undefined ? undefined : `${pathFor(lasting)}.last`
   }
@@ -78,7 +82,9 @@ export class SeenFile {
   async load(): Promise<void> {
     const { fs } = this.parts
     const lastUsed = this.#lastUsed()
-    const source = [this.#path, lastUsed].find((path) => path !== undefined && fs.stat(path) !== undefined)
+    const source = [this.#path, lastUsed, this.#format1Path].find(
+      (path) => path !== undefined && fs.stat(path) !== undefined,
+    )
     try {
       for (const text of source === undefined ? [] : linesIn(fs, source)) {
         const line = parsed(text)
@@ -87,13 +93,13 @@ export class SeenFile {
     } catch (error) {
       throw failureTo('read', source!, error)
     }
-    if (this.#signpost === undefined || lastUsed === this.#path) return
     await this.#unlessFull(async () => {
       if (source !== undefined && source !== this.#path) {
         fs.rename(source, this.#path)
         await fs.flush([statesFolderIn(this.parts.dataDir)])
       }
-      await this.#append(this.#signpost!, [this.#path.slice(this.#path.lastIndexOf('/') + 1)])
+      if (this.#signpost !== undefined && lastUsed !== this.#path)
+        await this.#append(this.#signpost, [this.#path.slice(this.#path.lastIndexOf('/') + 1)])
     })
   }
 

@@ -128,6 +128,19 @@ test('a volume that has lost its root is mended by a push, and keeps its token a
   expect(await cli.json('volume', 'ls')).toMatchObject([{ name: 'work', public: true }])
 })
 
+test('a folder still knows what it has seen after the volume has been made again', async () => {
+  const { cli, folder, push, lose } = await setUp()
+  const addresses = vi.spyOn(Head.prototype, 'address')
+  onTestFinished(() => addresses.mockRestore())
+  await push({ edited: 'old' })
+  const other = `${folder}-other`
+  await cli.text('volume', 'pull', 'work', other)
+  await lose([{ key: recordKey(addresses.mock.results[0].value.id) }])
+  await push({})
+  const pushed = await cli.json('volume', 'push', writeFiles(other, { edited: 'newer' }), 'work')
+  expect(pushed).toMatchObject({ files: 1, conflicts: [] })
+})
+
 test('prune asks first, and then frees the history and none of the present files', async () => {
   const { cli, push, expectWhole } = await setUp()
   for (let night = 0; night < 3; night++) await push({ backup: text(LARGE) })

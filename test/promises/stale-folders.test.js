@@ -62,6 +62,13 @@ describe('when the only host left has missed the last push', () => {
     expect(filesIn(folder)).toEqual({ ...NEW, theirs: 'their edit' })
   })
 
+  test('a file that is deleted here does not come back in its older version', async () => {
+    rmSync(`${other}/changed`)
+    expect(await volume('pull', 'work', other, '--allow-stale')).toMatchObject({ status: 0 })
+    expect(filesIn(other)).not.toHaveProperty('changed')
+    writeFiles(other, { changed: NEW.changed })
+  })
+
   test('kv get hands a script no stale value that it has not asked for', async () => {
     const get = (...flags) => client.run('kv', 'get', 'key', ...flags)
     const [bare, json, allowed, listed] = await Promise.all([
