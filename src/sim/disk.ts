@@ -9,6 +9,8 @@ const MEAN_FLUSH_MS = 8
 export interface Platter {
   engine: MemoryEngine
   full: boolean
+  /** What the disk says that it has left. With none, a host learns that it is full only when a write fails. */
+  spareBytes?: number | undefined
   /** Until this time of the host's clock, no flush ends. */
   stuckUntil?: number
 }
@@ -39,6 +41,10 @@ export class Disk implements Engine {
 
   get entryCount(): number {
     return this.engine.entryCount
+  }
+
+  get spareBytes(): number | undefined {
+    return this.platter.spareBytes
   }
 
   head(key: Key): Promise<Head | undefined> {

@@ -9,6 +9,7 @@ import type { World } from './world.ts'
 /** Histories stay small, so that many can run and a failing one can be read. */
 const MAX_MACHINES = 30
 const MAX_POSITIONS = 256
+const ROOMY = { full: false, spareBytes: undefined }
 
 /** Does random harm to a ring, and undoes what can be undone. */
 export class Faults {
@@ -44,8 +45,9 @@ export class Faults {
       }),
     fullDisk: () =>
       this.each(this.some(2), 'has a full disk', ({ platter }) => {
-        platter.full = true
-        this.world.timeline.after(this.durationMs(), () => (platter.full = false))
+        // Half of the time the host sees it coming, and says that it is full.
+        Object.assign(platter, { full: true, spareBytes: this.world.timeline.pick([0, undefined]) })
+        this.world.timeline.after(this.durationMs(), () => Object.assign(platter, ROOMY))
       }),
     stuckDisk: () =>
       this.each(this.some(1), 'has its disk hang', ({ platter, process }) => {
@@ -87,7 +89,7 @@ export class Faults {
     const { network, machines } = this.world
     Object.assign(network, { blocked: () => false, lossRate: 0, stallRate: 0 })
     for (const machine of machines) {
-      machine.platter.full = false
+      Object.assign(machine.platter, ROOMY)
       this.start(machine)
     }
     this.world.note('all faults end')

@@ -122,6 +122,24 @@ test('writes that a host missed are a loss when the others come back wiped', asy
   for (const member of world.members()) expect(custodyOf(member).book.list.open()).toMatchObject([{ missed: true }])
 })
 
+test.for([
+  ['nobody takes its place', 3, true],
+  ['another host takes what it cannot', 5, false],
+])('the death of the two holders beside a full one is a loss only if needed, when %s', async ([, count, lost]) => {
+  const { world, traffic, timeline } = await ringOf(1, count)
+  const [full, ...others] = world.members()
+  full.platter.spareBytes = 0
+  for (let writes = 0; writes < 40; writes++) await timeline.finish(traffic.write(others[0]), MINUTE_MS)
+  await timeline.run(MINUTE_MS)
+  expect(full.process.chord.self.full).toBe(true)
+  for (const machine of others.slice(0, 2)) kill(machine)
+  await timeline.run(MINUTE_MS)
+  full.platter.spareBytes = Infinity
+  await calm(world)
+  expect(traffic.written.some(({ key }) => world.ledger.of(key).on.size === 0)).toBe(lost)
+  for (const member of world.members()) expect(custodyOf(member).book.list.open().length > 0).toBe(lost)
+})
+
 test('a host that drops the only copy of a block as damaged, and then restarts, still lists the loss', async () => {
   const { world, traffic, timeline } = await ringOf(1, 3, { replicas: 1 })
   const [{ key }] = traffic.written

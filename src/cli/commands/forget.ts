@@ -10,7 +10,7 @@ export function forgetCommand(program: Command, context: Context): void {
     .summary('give up on a host that is gone')
     .description(
       'Gives up on a host that is gone for good, so that its copies are made again at once and it no longer counts ' +
-        'towards a majority. Prints the peer ids that it forgot.',
+        'towards a majority. Any write that only it had goes with it. Prints the peer ids that it forgot.',
     )
     .argument('[peer]', 'the peer id of the host, as "status" shows it', parseNonEmpty)
     .option('--lost', 'forget every host that this node misses')

@@ -237,9 +237,14 @@ export class Custody {
     else this.routine.wake((this.recheckMs = Math.min(2 * this.recheckMs, SLOWEST_RECHECK_MS)))
   }
 
-  /** Only a keeper that has heard the rest of the scope, and is on the larger side of any partition, may change a record. */
+  /**
+   * Only a keeper that has heard the rest of the scope, and is on the larger side of any partition, may change a record.
+   * One that is returning may know little of the scope yet. Its old record would then show a loss that the ring never had.
+   */
   private mayChange(charge: Charge): boolean {
-    return charge.kept && !this.parts.ring.cutOff && this.charges.has(charge) && this.exchange.isShared(charge)
+    const { cutOff, self } = this.parts.ring
+    const knowsScope = !cutOff && self!.phase !== 'returning'
+    return knowsScope && charge.kept && this.charges.has(charge) && this.exchange.isShared(charge)
   }
 
   private async share(charges: Charge[]): Promise<void> {
@@ -253,9 +258,14 @@ export class Custody {
   private situationOf({ through }: Arc): Situation {
     const { ring, placement } = this.parts
     const successors = ring.successors(through)
+    const keepers = placement.keepers(successors)
+    const withRoom = keepers.filter(({ full }) => !full)
+    const understudies = [...placement.understudies(successors).values()].filter((member) => member !== undefined)
+    const trusteesOf = (members: Member[]): Trustee[] => members.map(({ host }) => this.trustees.of(host))
     return {
       fateOf: this.trustees.fateOf,
-      keepers: placement.keepers(successors).map(({ host }) => this.trustees.of(host)),
+      keepers: trusteesOf(withRoom.length > 0 ? withRoom : keepers),
+      understudies: trusteesOf(understudies),
       quorum: Math.min(placement.quorum, staying(successors).length),
     }
   }

@@ -13,8 +13,10 @@ export type FateOf = (trustee: Trustee) => Fate
 /** How one arc stands now. */
 export interface Situation {
   fateOf: FateOf
-  /** The live hosts that should have a copy. */
+  /** The live hosts that should have a copy. One that is full misses writes, and is left out unless all are. */
   keepers: Trustee[]
+  /** The hosts that take what the full ones cannot. */
+  understudies: Trustee[]
   /** `w`, or the number of hosts in a ring that has fewer. */
   quorum: number
 }
@@ -74,19 +76,27 @@ export function tidied({ whole, partial, partialCopies }: Lineage): Lineage {
 /**
  * Brings an arc's lineages up to date with who keeps it now. One that is out of reach stays as it is, as the account of
  * who has to come back. If all are, new writes go to other hosts, and those begin a lineage of their own.
+ *
+ * The same goes for one whose only copy in reach is a partial one. Counting the new writes with it would pool that copy
+ * with the absent hosts', and the count could then no longer show that it is safe.
  */
 export function advanced(lineages: Lineage[], situation: Situation): Lineage[] {
   const { fateOf, keepers } = situation
-  const next = lineages.map((lineage) => (isReachable(lineage, fateOf) ? followed(lineage, situation) : lineage))
-  if (!next.some((lineage) => isReachable(lineage, fateOf)) && next.length < MAX_LINEAGES)
+  const current = lineages.map((lineage) => {
+    const moved = isReachable(lineage, fateOf) ? followed(lineage, situation) : lineage
+    return isReachable(moved, fateOf) ? moved : undefined
+  })
+  const next = lineages.map((lineage, index) => current[index] ?? lineage)
+  if (current.every((lineage) => lineage === undefined) && next.length < MAX_LINEAGES)
     next.push(tidied({ whole: keepers, partial: [], partialCopies: 0 }))
   return [...new Map(next.map((lineage) => [textOf(lineage), lineage])).values()]
 }
 
 /** A trustee that is no keeper misses the writes from now on, so it can no longer stand for a whole copy by itself. */
-function followed(lineage: Lineage, { fateOf, keepers, quorum }: Situation): Lineage {
+function followed(lineage: Lineage, { fateOf, keepers, understudies, quorum }: Situation): Lineage {
   const whole = lineage.whole.filter((trustee) => isAmong(keepers, trustee))
-  if (whole.length === keepers.length && whole.length >= quorum) return { whole, partial: [], partialCopies: 0 }
+  if (whole.length === keepers.length && whole.length >= quorum && understudies.length === 0)
+    return { whole, partial: [], partialCopies: 0 }
 
   const others = lineage.whole.filter((trustee) => !isAmong(keepers, trustee))
   // What such a host had is either still there or on the hosts that it handed it to.
@@ -95,7 +105,7 @@ function followed(lineage: Lineage, { fateOf, keepers, quorum }: Situation): Lin
   // Absent hosts are struck off, unless the count would then fall below the `w` copies that every write has.
   const counted = whole.length + lineage.partialCopies + handing.length
   const needed = Math.min(Math.max(0, quorum - counted), absent.length)
-  const partial = [...lineage.partial, ...handing, ...(needed > 0 ? absent : []), ...keepers].filter(
+  const partial = [...lineage.partial, ...handing, ...(needed > 0 ? absent : []), ...keepers, ...understudies].filter(
     (trustee) => fateOf(trustee) !== 'left',
   )
   const next = tidied({ whole, partial, partialCopies: lineage.partialCopies + handing.length + needed })
@@ -104,7 +114,8 @@ function followed(lineage: Lineage, { fateOf, keepers, quorum }: Situation): Lin
 
 /** The hosts from which a keeper has to fetch everything in order to be whole. There are none if it is, or cannot be. */
 export function sourcesFor(self: Trustee, lineage: Lineage, { fateOf, keepers }: Situation): Trustee[] | undefined {
-  if (isAmong(lineage.whole, self) || !isReachable(lineage, fateOf)) return undefined
+  if (isAmong(lineage.whole, self) || !keepers.some(({ host }) => host === self.host) || !isReachable(lineage, fateOf))
+    return undefined
   const whole = lineage.whole.find((trustee) => isAmong(keepers, trustee))
   if (whole !== undefined) return [whole]
   return trusteesOf(lineage).filter((trustee) => trustee.host !== self.host && fateOf(trustee) === 'live')
