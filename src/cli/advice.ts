@@ -16,8 +16,9 @@ export function describeWithAdvice(error: unknown, command: Command | undefined)
   }
   if (has('--allow-stale') && allowStale !== true && minCopies !== 1)
     return `${cause} To take the last state that can be reached, add --allow-stale.`
-  // A volume is read before it is written, and --min-copies lets that read go without proof.
-  if (canLower && minCopies === undefined && allowStale !== true && command.parent?.name() === 'volume')
+  // A volume is read before it is written, and --min-copies lets that read go without proof, unless space is to be freed.
+  const mayGoBlind = command.parent?.name() === 'volume' && !['prune', 'rm'].includes(command.name())
+  if (canLower && minCopies === undefined && allowStale !== true && mayGoBlind)
     return `${cause} To go on with the hosts that answer, add --min-copies 1.`
   return cause
 }

@@ -26,7 +26,7 @@ export function lazyVolumes(spaces: OwnSpaces): Volumes {
     create: [1, 'public keepMs allowStale w'],
     open: [1, 'name allowStale w'],
     list: [0, 'onIncomplete'],
-    remove: [1, 'ifEmpty'],
+    remove: [1, 'ifEmpty w'],
   })
 }
 

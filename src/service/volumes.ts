@@ -148,6 +148,8 @@ export class OwnVolumes implements Volumes {
     const lookup = await this.names.lookUp(name, access.signal)
     const listed = await this.required(lookup, name)
     const found = await this.read(listed.token, listed, access)
+    // Whatever `w` is, nothing is freed or given up on the strength of a state that may be stale.
+    if (access.w !== undefined) found.state = await found.store.table.read(access.signal)
     if (lookup.stale && !isVolume(found.state)) throw unprovenName(lookup)
     if (listed.own && ifEmpty === true && isVolume(found.state)) await found.store.closeIfEmpty(name, access.signal)
     await this.spaces.changeLists(lookup.name, (secret) => this.end(secret, lookup, found, access))
@@ -308,8 +310,8 @@ export async function hasVolume(tables: SpaceTables, signal: AbortSignal | undef
   return isVolume(await tables.store('volume', '').read(signal))
 }
 
-async function destroyTables({ table, uploads }: VolumeStore, signal: AbortSignal | undefined): Promise<void> {
-  for (const { collector } of [table, uploads]) await collector.destroy(signal)
+async function destroyTables({ table, uploads, access }: VolumeStore, signal: AbortSignal | undefined): Promise<void> {
+  for (const { collector } of [table, uploads]) await collector.withCopies(access.w).destroy(signal)
 }
 
 /** It takes proof, whatever the caller accepts otherwise. */

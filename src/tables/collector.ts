@@ -15,7 +15,6 @@ import type { Committed, TableStore, Transaction } from './store.ts'
 const SLOWEST_CHECK_MS = 60 * MINUTE_MS
 /** How often a step starts over because another writer's commit has brought an older pin back. */
 const MAX_PASSES = 3
-const COLLECTING = { proven: true, frees: true }
 
 /**
  * Frees what a table no longer reaches, by moving all that it does reach to a new pin, and then ending the old one.
@@ -23,9 +22,17 @@ const COLLECTING = { proven: true, frees: true }
  */
 export class Collector {
   private routine: { of: RecordStore['dhash']; routine: Routine } | undefined
-  private readonly turns = new Turns()
 
-  constructor(private readonly table: TableStore) {}
+  constructor(
+    private readonly table: TableStore,
+    private readonly writing: { frees: true; w?: number | undefined } = { frees: true },
+    private readonly turns = new Turns(),
+  ) {}
+
+  /** The same collector, for a caller who says how many hosts must flush each of its writes. */
+  withCopies(w: number | undefined): Collector {
+    return new Collector(this.table, { frees: true, w }, this.turns)
+  }
 
   /** A writer looks in on the table for as long as it may have something to free. */
   plan(store: RecordStore, state: State): void {
@@ -115,7 +122,7 @@ export class Collector {
   async destroy(signal: AbortSignal | undefined): Promise<void> {
     const { table } = this
     for (let pass = 0; pass < MAX_PASSES; pass++) {
-      const { state } = await table.commit(signal, empty, COLLECTING)
+      const { state } = await table.commit(signal, empty, { ...this.writing, proven: true })
       const after = await table.host.withStore(signal, async (store) =>
         this.endStrays(store, await this.endUnlisted(store, state)),
       )
@@ -147,7 +154,7 @@ export class Collector {
     const records = await table.pins.read(store, [...new Set(endingPins.map(({ id }) => id))], true).catch(notEndedYet)
     const { state } = await table.head.readProven(store)
     const unlisted = records.filter(({ id }) => !state.pins.includes(id))
-    await table.pins.end(store, unlisted, state)
+    await table.pins.end(store, unlisted, state, this.writing)
     const done = await this.commit((draft) => {
       draft.amend({ endingPins: endingPinsBesides(draft.state.endingPins, endingPins) })
     })
@@ -155,17 +162,17 @@ export class Collector {
   }
 
   private commit<T>(run: Transaction<T>): Promise<Committed<T>> {
-    return this.table.commit(undefined, run, COLLECTING)
+    return this.table.commit(undefined, run, { ...this.writing, proven: true })
   }
 
   private repinner(store: RecordStore, { pins }: State): Repinner {
-    return new Repinner(store, this.table.head.chunks, this.table.host.blocksOf, pins[0]!)
+    return new Repinner(store, this.table.head.chunks, this.table.host.blocksOf, pins[0]!, this.writing)
   }
 
   private async startGeneration(store: RecordStore, draft: Draft): Promise<void> {
     const { pins, generation } = draft.state
     draft.amend({
-      pins: [(await this.table.pins.create(store, { frees: true })).id, ...pins],
+      pins: [(await this.table.pins.create(store, this.writing)).id, ...pins],
       generation: generation + 1,
       generationAtMs: Math.floor(store.wallMs()),
       littered: false,

@@ -67,11 +67,11 @@ export class GenerationPins {
    * the pin on other hosts than their own, and the root may arrive first. That version has the commit's dot, so it can be
    * replaced before anyone has read it.
    */
-  async end(store: RecordStore, records: PinRecord[], state: State): Promise<void> {
+  async end(store: RecordStore, records: PinRecord[], state: State, { w }: WriteOptions): Promise<void> {
     const ended = records.map(async (record) => {
       const versions = await versionsSeenBy(store, record, state)
       const facts = { ...factsOf(store, record), commit: undefined, retired: true as const }
-      await writePin(store, { ...record, versions }, facts, { removed: true, alsoReplaces: state.context })
+      await writePin(store, { ...record, versions }, facts, { w, removed: true, alsoReplaces: state.context })
     })
     await Promise.all(ended)
   }

@@ -207,7 +207,7 @@ export class TableStore {
       contextToSave(store, finished, draft.replaced, options),
     ]).catch(async (error: unknown) => {
       // No root names a new pin yet, so no collector would free what has been stored under it.
-      await pins.end(store, created, finished).catch(store.dhash.parts.onError)
+      await pins.end(store, created, finished, options).catch(store.dhash.parts.onError)
       throw error
     })
     const saved = { ...finished, context: commits.dots, archives: commits.archives }
@@ -220,7 +220,7 @@ export class TableStore {
     const { state } = (await unlessUnavailable(head.read(store))) ?? { state: saved }
     const unneeded = renewed.filter(({ id }) => !state.pins.includes(id))
     if (state.generation !== saved.generation && state.pins.includes(pin!)) await storeBlocks(draft.files)
-    await unlessUnavailable(pins.end(store, unneeded, state))
+    await unlessUnavailable(pins.end(store, unneeded, state, options))
     this.collector.plan(store, state)
     return {
       receipt: degradedIf(

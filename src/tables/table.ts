@@ -159,6 +159,6 @@ async function inTime<T>(clock: Clock, merging: Promise<T>, signal: AbortSignal 
 }
 
 /** Removes every row, and ends the pins. */
-export function destroy({ store }: Opened, signal: AbortSignal | undefined): Promise<void> {
-  return store.collector.destroy(signal)
+export function destroy({ store, w }: Opened, signal: AbortSignal | undefined): Promise<void> {
+  return store.collector.withCopies(w).destroy(signal)
 }

@@ -251,5 +251,8 @@ export interface Volumes {
    * Frees a volume of the user's own, with its snapshots, for everyone. Anyone else's is only taken off the list.
    * With `ifEmpty`, one of the user's own that has more than folders in it fails with `ENOTEMPTY`.
    */
-  remove(name: string, options?: CallOptions & { ifEmpty?: boolean }): Promise<{ freed: boolean }>
+  remove(
+    name: string,
+    options?: CallOptions & { ifEmpty?: boolean; w?: number | undefined },
+  ): Promise<{ freed: boolean }>
 }

@@ -292,7 +292,8 @@ export class VolumeCalls {
     if (keepMs !== 0) checkDuration('The time to keep snapshots', keepMs)
     await store.state(signal)
     const parts = (): Promise<Uint8Array[]> => filesOfOpenUploads(store, signal)
-    return { snapshots: await this.withStore(signal, (records) => store.table.collector.prune(records, keepMs, parts)) }
+    const collector = store.table.collector.withCopies(store.access.w)
+    return { snapshots: await this.withStore(signal, (records) => collector.prune(records, keepMs, parts)) }
   }
 
   private get withStore(): WithStore {

@@ -126,6 +126,7 @@ test('with one of two hosts asleep, --min-copies 1 lets a volume be written, and
   for (const command of ['prune', 'rm']) {
     const { status, stderr } = await awake.run('volume', command, 'work', '--yes')
     expect([status, stderr]).toEqual([4, expect.not.stringContaining('--')])
+    expect(await awake.run('volume', command, 'work', '--yes', '--min-copies', '1')).toMatchObject({ status: 4 })
   }
   await withOne('create', 'second')
 })

@@ -262,3 +262,13 @@ test("a commit's version of a pin does not put that back in force, if it arrives
   await finish(deliver())
   expect(await finish(open().host.pins.list({ ended: true }))).toMatchObject([{ state: 'removed' }])
 })
+
+test('with w: 1, a table is destroyed while the disks of two of three hosts take nothing', async () => {
+  const { world, finish, open } = await ring()
+  const store = open()
+  await finish(tableOn(store).put('key', '1'))
+  for (const { platter } of world.machines.slice(1)) platter.full = true
+  await expect(finish(tableOn(store).destroy())).rejects.toThrow('1 of the 2 copies')
+  await finish(new OpenTable({ store, w: 1 }, codecOf({})).destroy())
+  expect(await finish(store.host.pins.list({ ended: true }))).toMatchObject([{ state: 'removed' }])
+})

@@ -105,7 +105,7 @@ export async function volumeRestore(call: Call): Promise<{ changed: number } & S
 }
 
 export function volumeRemove(call: Call): Promise<{ freed: boolean }> {
-  return call.node.volumes.remove(requiredParam(call, 'volume'), { signal: call.signal })
+  return call.node.volumes.remove(requiredParam(call, 'volume'), writeOptions(call))
 }
 
 /** Without `allowStale`, a read that cannot be proven fails. */

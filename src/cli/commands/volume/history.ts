@@ -64,17 +64,20 @@ export function pruneCommand(parent: Command, context: Context): void {
       parseKeepMs,
     )
     .option('-y, --yes', 'do not ask')
-    .action(async (volume: string, { keep = 0, yes }: { keep?: number; yes?: boolean }) => {
-      // A wrong name is refused before the question.
-      const { name } = await context.call('volumeOpen', { params: { volume } })
-      const which = keep === 0 ? 'all earlier snapshots' : `all but the last ${shownDuration(keep)} of the history`
-      if (yes !== true)
-        await confirm(context, `This deletes ${which} of ${name ? quote(name) : 'the volume'}, for everyone.`)
-      const result = await context.call('volumePrune', { params: { volume, keepMs: keep } })
-      await context.result(result, [
-        `Moved ${counted(result.snapshots, 'snapshot')} to the trash. A full host frees that at once, and so does "ringstore gc".`,
-      ])
-    })
+    .addOption(minCopiesOption())
+    .action(
+      async (volume: string, { keep = 0, yes, minCopies }: { keep?: number; yes?: boolean; minCopies?: number }) => {
+        // A wrong name is refused before the question.
+        const { name } = await context.call('volumeOpen', { params: { volume } })
+        const which = keep === 0 ? 'all earlier snapshots' : `all but the last ${shownDuration(keep)} of the history`
+        if (yes !== true)
+          await confirm(context, `This deletes ${which} of ${name ? quote(name) : 'the volume'}, for everyone.`)
+        const result = await context.call('volumePrune', { params: { volume, keepMs: keep, minCopies } })
+        await context.result(result, [
+          `Moved ${counted(result.snapshots, 'snapshot')} to the trash. A full host frees that at once, and so does "ringstore gc".`,
+        ])
+      },
+    )
 }
 
 function parseKeepMs(text: string): number {

@@ -70,13 +70,14 @@ export function rmCommand(parent: Command, context: Context): void {
     )
     .argument('<name>', 'the volume', parseNonEmpty)
     .option('-y, --yes', 'do not ask')
-    .action(async (volume: string, { yes = false }: { yes?: boolean }) => {
+    .addOption(minCopiesOption())
+    .action(async (volume: string, { yes = false, minCopies }: { yes?: boolean; minCopies?: number }) => {
       const standing = await standingOf(context, volume)
       const loss = `${quote(volume)} and all its snapshots, for everyone, and cannot be undone.`
       if (!yes && standing === 'own') await confirm(context, `This deletes ${loss}`, 'Delete it?')
       if (!yes && standing === 'unreadable')
         await confirm(context, `The volume cannot be read. If it is yours, this deletes ${loss}`, 'Delete it?')
-      const result = await context.call('volumeRemove', { params: { volume } })
+      const result = await context.call('volumeRemove', { params: { volume, minCopies } })
       const rest = {
         lent: ' Its owner still has it.',
         deleted: ' It had been deleted already.',
