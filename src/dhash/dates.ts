@@ -1,4 +1,4 @@
-import { InvalidInputError } from '../errors.ts'
+import { InvalidInputError, UnavailableError } from '../errors.ts'
 import { MAX_DATE_SKEW_MS } from '../time/limits.ts'
 import { describeOffset } from '../time/words.ts'
 import type { Key } from '../storage/engine.ts'
@@ -29,4 +29,10 @@ export async function checkDates(
     )
   }
   kind.checkLease?.(state, clock.wallMs())
+}
+
+/** A write that was long on its way, as when a machine slept meanwhile, is refused for its date though no clock is wrong. */
+export function explainRefusal(error: unknown, { clock }: Pick<Parts, 'clock'>, sentAtMs: number): unknown {
+  const wasLate = error instanceof InvalidInputError && clock.wallMs() - sentAtMs > MAX_DATE_SKEW_MS
+  return wasLate ? new UnavailableError('got the write too late') : error
 }

@@ -6,6 +6,7 @@ import { fromHex } from '../ring/hash.ts'
 import { sameZone, type Member } from '../ring/member.ts'
 import type { Key } from '../storage/engine.ts'
 import { Canvass, describeFailures, isPending, retryAdvice, type Poll } from './canvass.ts'
+import { explainRefusal } from './dates.ts'
 import { idOf, type Entry } from './entry.ts'
 import { BEHIND, ELSEWHERE, FLUSHED, PUT, SEND_BODY } from './methods.ts'
 import { shortfallsOf, type Overlap, type Shortfall } from './overlap.ts'
@@ -199,7 +200,14 @@ export class Write {
     return this.working(member) && this.parts.ring.responsiveness(member, PUT) !== 'frozen'
   }
 
-  private async send(to: Member, scopeDigest: number): Promise<PutReply> {
+  private send(to: Member, scopeDigest: number): Promise<PutReply> {
+    const writerMs = this.parts.clock.wallMs()
+    return this.offer(to, scopeDigest, writerMs).catch((error: unknown) => {
+      throw explainRefusal(error, this.parts, writerMs)
+    })
+  }
+
+  private async offer(to: Member, scopeDigest: number, writerMs: number): Promise<PutReply> {
     const { state, body } = this.entry
     const request = {
       ...this.options.owner,
@@ -207,7 +215,7 @@ export class Write {
       scopeDigest,
       state,
       anywhere: this.anywhere,
-      writerMs: this.parts.clock.wallMs(),
+      writerMs,
       replacing: false,
       frees: this.options.frees === true,
     }
