@@ -35,7 +35,8 @@ export function tendVolumes(spaces: OwnSpaces, { dhash }: { dhash: DHash }): voi
   const { stopping: signal, onError } = dhash.parts
   if (signal.aborted) return
   const run = async (): Promise<void> => {
-    if (await spaces.hasSecret()) await (await load(spaces)).tend({ signal, onIncomplete: onError }).catch(onError)
+    if (!(await spaces.hasSecret())) return
+    await (await load(spaces)).tend({ signal, onIncomplete: onError }, onError).catch(onError)
   }
   const routine = new Routine(dhash.parts, { everyMs: LOOK_MS.every, gatherMs: 0, run })
   signal.addEventListener('abort', () => routine.stop())

@@ -131,16 +131,18 @@ export class OwnVolumes implements Volumes {
    * Reads every volume, which sets off the collection of any that has something to free. That includes removed ones, since
    * a writer that was cut off during a removal brings its blocks back with it, and nobody else would look.
    */
-  async tend(options: ListOptions): Promise<void> {
-    await this.list(options)
+  async tend(options: ListOptions, onError: (error: unknown) => void): Promise<void> {
+    await this.list(options).catch(onError)
     const listings = (await (await this.spaces.volumeList())?.all(options)) ?? []
-    for (const listed of listings.flatMap(({ removed }) => removed)) {
-      await unlessUnavailable(
-        this.read(listed.token, listed, options).then(({ store, state }) =>
-          isRemovedVolume(state) && state.pins.length > 0 ? destroyTables(store, options.signal) : undefined,
-        ),
-      )
-    }
+    for (const listed of listings.flatMap(({ removed }) => removed))
+      await unlessUnavailable(this.finishRemoval(listed, options)).catch(onError)
+  }
+
+  private async finishRemoval(listed: ListedVolume, { signal }: ListOptions): Promise<void> {
+    const { store, state } = await this.read(listed.token, listed, { signal })
+    if (!isRemovedVolume(state)) return
+    const pinsInForce = await store.table.host.withStore(signal, (records) => store.table.pins.inForce(records))
+    if (state.pins.length + pinsInForce.length > 0) await destroyTables(store, signal)
   }
 
   async remove(...[name, { ifEmpty, ...access } = {}]: Parameters<Volumes['remove']>): Promise<{ freed: boolean }> {

@@ -105,7 +105,7 @@ export class Collector {
         const kept = await files()
         await repinner.files(kept)
         await this.startGrace(store, repinner, state, kept.length > 0).catch((error: unknown) =>
-          heldUpByLoss(store, error),
+          error instanceof NotFoundError ? heldUpByLoss(store) : notEndedYet(error),
         )
         await this.endOlderPins(store, repinner, state, 0)
         ;({ state } = await this.table.head.readProven(store))
@@ -213,15 +213,14 @@ function empty(draft: Draft): void {
     draft.amend({ ...lettingGo(draft, []), littered: false, unwalked: [], keepMs: 0, generation: generation + 1 })
 }
 
-/** Proof of a pin takes more hosts than proof of a table, so this step can fail when all before it have worked. */
+/** Moving or ending a pin takes more hosts than a commit does, so those steps can fail when all before them have worked. */
 function notEndedYet(error: unknown): never {
   if (!(error instanceof UnavailableError)) throw error
   const done = 'The removal has taken effect, but its space is not in the trash yet. Repeat it when the hosts are back.'
   throw new UnavailableError(`${done} ${error.message}`, error)
 }
 
-async function heldUpByLoss(store: RecordStore, error: unknown): Promise<never> {
-  if (!(error instanceof NotFoundError)) throw error
+async function heldUpByLoss(store: RecordStore): Promise<never> {
   const doubt = await doubtAboutLoss(store, [])
   if (doubt !== undefined) throw doubt
   const advice = 'Check the volume, and write again or remove what is missing. Until then its space cannot be freed.'

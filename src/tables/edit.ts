@@ -132,5 +132,6 @@ function sizeOf(item: Row | Link): number {
 
 function sizeOfCell({ value, block, file, rows, movedFrom }: Cell): number {
   const leadsTo = (block?.length ?? 0) + (file?.length ?? 0) + (rows === undefined ? 0 : sizeOf(rows))
-  return CELL_BYTES + value.length + leadsTo + (movedFrom === undefined ? 0 : CELL_BYTES + movedFrom.key.length)
+  const origin = movedFrom === undefined ? 0 : movedFrom.key.length + CELL_BYTES * movedFrom.dots.length
+  return CELL_BYTES + value.length + leadsTo + origin
 }

@@ -3,7 +3,7 @@ import { describePin, factsOf, writePin, type PinRecord } from '../pins/pin-reco
 import { asFarAsKnown, checkPinOptions, type SpacePins } from '../pins/pins.ts'
 import { AREAS } from '../records/kind.ts'
 import { readRecord, type RecordStore } from '../records/store.ts'
-import { contextOf, coverage, type Opened } from '../records/versions.ts'
+import type { Opened } from '../records/versions.ts'
 import { fromHex, toHex } from '../ring/hash.ts'
 import { commitsOf, type State } from './state.ts'
 
@@ -53,8 +53,6 @@ export class GenerationPins {
     const commit = { actor: toHex(dot.actor), counter: dot.counter, atMs: dot.atMs }
     return Promise.all(
       records.map(async (record) => {
-        // A collector may have seen the commit already, and ended the pin for it.
-        if (coverage(contextOf(record.versions).dots)(dot)) return record
         const versions = await versionsSeenBy(store, record, state)
         const facts = { ...factsOf(store, record), commit, retired: undefined }
         return writePin(store, { ...record, versions }, facts, { ...options, as: dot })

@@ -7,7 +7,7 @@ import type { RecordStore } from '../records/store.ts'
 import { LostPartError, overlaps, sameChunk, type Cell, type Dot, type Link, type Row } from './chunks.ts'
 import { diff, sameCell, sameDot } from './diff.ts'
 import { edit } from './edit.ts'
-import { joinCommits, NO_COMMITS, type Commits, type Gap } from './state.ts'
+import { commonCommits, joinCommits, NO_COMMITS, type Commits, type Gap } from './state.ts'
 import { Tree } from './tree.ts'
 
 type Archives = Pick<RecordStore, 'coverageOf'>
@@ -30,15 +30,15 @@ class Side {
     readonly tree: Tree,
     readonly gaps: Gap[],
     readonly commits: Commits,
-    /** Its tree has all the rows of its state, and not only some range of them. */
-    private readonly isWhole = gaps.length === 0,
+    /** False if its tree is only a range of its state's rows. */
+    private readonly hasEveryRow = true,
   ) {
     this.hasSeen = archives.coverageOf(commits)
     this.known = new Map(gaps.map((gap) => [gap, archives.coverageOf(gap.known)]))
   }
 
-  /** Whether its not having a cell shows that it has replaced or removed that cell. */
-  async hasReplaced(key: Uint8Array, { dot }: Cell): Promise<boolean> {
+  /** Whether its not having the cell with this dot shows that it has replaced or removed that cell. */
+  async hasReplaced(key: Uint8Array, dot: Dot): Promise<boolean> {
     // A chunk cannot have a cell from after its own commit.
     const mayHave = (link: Link): boolean =>
       overlaps(link, { key, last: key }) && dot.atMs <= (link.dot?.atMs ?? Infinity)
@@ -48,36 +48,46 @@ class Side {
   }
 
   /**
-   * Whether it has removed the version that a moved cell carries on. A move has a dot of its own, so by that alone it
+   * Whether it has removed every version that a moved cell carries on. A move has a dot of its own, so by that alone it
    * would win over any removal that was made at the same time. `own` is what this side has in the moved cell's row.
    */
-  async hasRemovedOriginOf({ movedFrom }: Cell, own: Cell[]): Promise<boolean> {
-    const dot = movedFrom?.dot
-    if (dot === undefined || !this.isWhole || this.lost.length > 0) return false
-    if (own.some((cell) => sameDot(dot, cell.movedFrom?.dot)) || !(await this.hasSeen(dot))) return false
+  async hasRemovedOriginOf(key: Uint8Array, { movedFrom }: Cell, own: Cell[]): Promise<boolean> {
+    if (movedFrom === undefined || !this.hasEveryRow || this.hasLostAmong({ key, last: key })) return false
+    for (const dot of movedFrom.dots) if (!(await this.hasReplaced(movedFrom.key, dot))) return false
     try {
-      const row = await this.tree.get(movedFrom!.key)
-      return row?.cells.some((cell) => sameDot(dot, cell.dot)) !== true
+      const unmoved = (await this.tree.get(movedFrom.key))?.cells.map(({ dot }) => dot) ?? []
+      const kept = [...unmoved, ...own.flatMap((cell) => cell.movedFrom?.dots ?? [])]
+      return !movedFrom.dots.some((dot) => kept.some((other) => sameDot(dot, other)))
     } catch (error) {
       if (error instanceof LostPartError) return false
       throw error
     }
   }
 
+  /** The commits whose work it shows in full among the keys of these chunks. */
+  knownAmong(links: Link[]): Commits {
+    const isAmong = (own: Link): boolean => links.some((link) => overlaps(own, link))
+    if (this.lost.some(isAmong)) return NO_COMMITS
+    const limits = this.gaps.filter((gap) => gap.links.some(isAmong)).map(({ known }) => known)
+    return limits.length === 0 ? this.commits : limits.reduce(commonCommits)
+  }
+
   /** Whether it has all that another side's lost chunk had, or has replaced that. */
   async accountsFor(link: Link): Promise<boolean> {
-    const lacking = [...this.lost, ...this.gaps.flatMap(({ links }) => links)]
-    return link.dot !== undefined && !lacking.some((own) => overlaps(own, link)) && this.hasSeen(link.dot)
+    return link.dot !== undefined && !this.hasLostAmong(link) && this.hasSeen(link.dot)
+  }
+
+  private hasLostAmong(keys: Pick<Link, 'key' | 'last'>): boolean {
+    return [...this.lost, ...this.gaps.flatMap(({ links }) => links)].some((link) => overlaps(link, keys))
   }
 
   /** Its gaps, old and new, less the chunks that the other side makes up for. */
   async gapsBeside(other: Side): Promise<Gap[]> {
-    const vouched = other.lost.length + other.gaps.length === 0 ? other.commits : NO_COMMITS
     const gaps: Gap[] = []
     for (const gap of [...this.gaps, { links: this.lost, had: this.commits, known: NO_COMMITS }]) {
       const links: Link[] = []
       for (const link of gap.links) if (!(await other.accountsFor(link))) links.push(link)
-      gaps.push({ links, had: gap.had, known: joinCommits(gap.known, vouched) })
+      gaps.push({ links, had: gap.had, known: joinCommits(gap.known, other.knownAmong(links)) })
     }
     return gaps
   }
@@ -131,7 +141,7 @@ async function changesToOurs(ours: Side, theirs: Side): Promise<Row[]> {
   for await (const { key, before, after } of differences) {
     const [kept, added] = [[] as Cell[], [] as Cell[]]
     const isEnded = async (cell: Cell, side: Side, own: Cell[]): Promise<boolean> =>
-      (await side.hasReplaced(key, cell)) || side.hasRemovedOriginOf(cell, own)
+      (await side.hasReplaced(key, cell.dot)) || side.hasRemovedOriginOf(key, cell, own)
     for (const cell of before)
       if (after.some((other) => sameCell(cell, other)) || !(await isEnded(cell, theirs, after))) kept.push(cell)
     for (const cell of after)

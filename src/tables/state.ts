@@ -1,7 +1,8 @@
 import { reader } from 'protons-runtime'
 import { concat } from 'uint8arrays/concat'
+import { equals } from 'uint8arrays/equals'
 import { decoding } from '../access/signatures.ts'
-import { distinctArchives } from '../records/versions.ts'
+import { coverage, distinctArchives } from '../records/versions.ts'
 import { toHex } from '../ring/hash.ts'
 import type { Chunks, Dot, Link } from './chunks.ts'
 import { DEFAULT_GRACE_MS } from './limits.ts'
@@ -71,6 +72,14 @@ export function commitsOf({ context, archives }: State): Commits {
 
 export function joinCommits(a: Commits, b: Commits): Commits {
   return { dots: joinDots([...a.dots, ...b.dots]), archives: distinctArchives([...a.archives, ...b.archives]) }
+}
+
+/** Commits that both have seen. It may leave out some that only one of them has archived. */
+export function commonCommits(a: Commits, b: Commits): Commits {
+  return {
+    dots: joinDots([...a.dots.filter(coverage(b.dots)), ...b.dots.filter(coverage(a.dots))]),
+    archives: a.archives.filter(({ hash }) => b.archives.some((other) => equals(hash, other.hash))),
+  }
 }
 
 /** For each actor its highest counter, and the latest time at which it was named. The most recent come first. */

@@ -43,10 +43,6 @@ export function separation(key: string, cells: Cell[], items: Item[]): Change[] 
   const cellsOf = (item: Item): Cell[] => cells.filter((cell) => sameContent(item, itemIn(key, cell)))
   const copies = items
     .filter(({ path }) => path !== key)
-    .map((item) => {
-      const [only, twin] = cellsOf(item)
-      // A copy that stands for several versions has to stay until each is removed, so it names none.
-      return { ...putOf(item), movedFrom: twin === undefined ? { key: row, dot: only!.dot } : undefined }
-    })
+    .map((item) => ({ ...putOf(item), movedFrom: { key: row, dots: cellsOf(item).map(({ dot }) => dot) } }))
   return [{ key: row, kept: items.filter(({ path }) => path === key).flatMap(cellsOf) }, ...copies]
 }

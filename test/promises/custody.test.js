@@ -140,6 +140,22 @@ test.for([
   for (const member of world.members()) expect(custodyOf(member).book.list.open().length > 0).toBe(lost)
 })
 
+test('the death of the hosts that took the writes of full holders is a loss', async () => {
+  const { world, traffic, timeline } = await ringOf(1, 4, { replicas: 2 })
+  const [{ key }] = traffic.written
+  const full = world.members().filter(({ host }) => world.ledger.of(key).on.has(host))
+  const others = world.members().filter((machine) => !full.includes(machine))
+  for (const { platter } of full) platter.spareBytes = 0
+  for (let writes = 0; writes < 40; writes++) await timeline.finish(traffic.write(others[0]), MINUTE_MS)
+  await timeline.run(MINUTE_MS)
+  const before = custodyOf(full[0]).book.list.open()
+  for (const machine of others) kill(machine)
+  await calm(world)
+  const lost = traffic.written.filter(({ key }) => world.ledger.of(key).on.size === 0)
+  expect([before, lost.length > 0]).toEqual([[], true])
+  for (const member of full) expect(custodyOf(member).book.list.open()).not.toEqual([])
+})
+
 test('a host that drops the only copy of a block as damaged, and then restarts, still lists the loss', async () => {
   const { world, traffic, timeline } = await ringOf(1, 3, { replicas: 1 })
   const [{ key }] = traffic.written

@@ -6,8 +6,11 @@ import { openTable } from '../../src/sim/scenarios/tables.ts'
 import { storeFile } from '../../src/sim/table-files.ts'
 import { RecordStore } from '../../src/records/store.ts'
 import { codecOf } from '../../src/records/values.ts'
-import { NOTHING_SEEN } from '../../src/records/versions.ts'
+import { coverage, NOTHING_SEEN } from '../../src/records/versions.ts'
 import { ChunkWriter } from '../../src/tables/chunks.ts'
+import { edit } from '../../src/tables/edit.ts'
+import { mergeTrees } from '../../src/tables/merge-trees.ts'
+import { Tree } from '../../src/tables/tree.ts'
 import { tellingLossesApart } from '../../src/tables/lost-or-collected.ts'
 import { TableStore } from '../../src/tables/store.ts'
 import { OpenTable } from '../../src/tables/table.ts'
@@ -210,14 +213,14 @@ test('with two of five hosts down, a prune and a destroy say how far they got, a
   expect(await finish(store.host.pins.list())).toEqual([])
 })
 
-/** A volume in which `report` has the later of two concurrent versions, with a handle for each of three nodes. */
-async function conflicted() {
+/** A volume in which `report` has the latest of these concurrent versions, with a handle for each of three nodes. */
+async function conflicted(texts = ['a', 'b']) {
   const { finish, open } = await ring()
   await finish(new VolumeStore(open(), undefined, undefined).create(undefined, undefined))
   const volumes = [0, 1, 2].map((index) => volumeOn(open(index)))
-  const [a, b] = volumes
+  const [a] = volumes
   await finish(Promise.all(volumes.map((volume) => volume.readdir())))
-  await finish(Promise.all([a.writeFile('report', 'a'), b.writeFile('report', 'b')]))
+  await finish(Promise.all(texts.map((text, index) => volumes[index].writeFile('report', text))))
   const read = async (path) => [path, await a.readFile(path, { encoding: 'utf8' })]
   const files = async () => Object.fromEntries(await Promise.all((await a.readdir()).map(read)))
   const before = await finish(files())
@@ -231,10 +234,13 @@ async function conflicted() {
   return { volumes, before, copy, together }
 }
 
-test('a conflict copy stays deleted, and its original stays replaced, when the two are changed at once', async () => {
-  const { volumes, copy, together } = await conflicted()
-  expect(await together(volumes[0].rm(copy), volumes[1].writeFile('report', 'new'))).toEqual({ report: 'new' })
-})
+test.each(['ab', 'aab', 'aba', 'baa'])(
+  'a conflict copy among %s stays deleted if its original is replaced at once',
+  async (texts) => {
+    const { volumes, copy, together } = await conflicted([...texts])
+    expect(await together(volumes[0].rm(copy), volumes[1].writeFile('report', 'new'))).toEqual({ report: 'new' })
+  },
+)
 
 test('a conflict copy outlasts writes to its original by several nodes at once, and one to another file', async () => {
   const { volumes, before, copy, together } = await conflicted()
@@ -271,4 +277,24 @@ test('with w: 1, a table is destroyed while the disks of two of three hosts take
   await expect(finish(tableOn(store).destroy())).rejects.toThrow('1 of the 2 copies')
   await finish(new OpenTable({ store, w: 1 }, codecOf({})).destroy())
   expect(await finish(store.host.pins.list({ ended: true }))).toMatchObject([{ state: 'removed' }])
+})
+
+test('a value stays replaced though it came from a writer with a gap, and was replaced by one with another', async () => {
+  const { finish, open } = await ring()
+  const empty = new Tree(open().head.chunks, undefined)
+  const key = Uint8Array.of(1)
+  const dotOf = (actor, atMs) => ({ actor: Uint8Array.of(actor), counter: 1, atMs })
+  const [old, replacing] = [dotOf(1, 10), dotOf(2, 40)]
+  const seen = (...dots) => ({ dots, archives: [] })
+  const gapAt = (dot, known) => ({ links: [{ id: dot.actor, key, last: key, dot }], had: seen(dot), known })
+  const treeWith = (dot) => edit(empty, [{ key, cells: [{ dot, value: key }] }])
+  const archives = { coverageOf: (commits) => async (dot) => coverage(commits.dots)(dot) }
+  const merge = (ours, theirs) => finish(mergeTrees(archives, ours, theirs))
+
+  const [first, second] = [gapAt(dotOf(3, 20), seen()), gapAt(dotOf(4, 30), seen(old))]
+  const withOld = { tree: await treeWith(old), commits: seen(old) }
+  const { gaps } = await merge({ tree: empty, gaps: [first], commits: seen() }, { ...withOld, gaps: [second] })
+  const replaced = { tree: await treeWith(replacing), gaps, commits: seen(old, replacing) }
+  const { tree } = await merge(replaced, { ...withOld, gaps: [] })
+  expect((await tree.get(key)).cells.map(({ dot }) => dot)).toEqual([replacing])
 })

@@ -264,7 +264,8 @@ export class Custody {
     const trusteesOf = (members: Member[]): Trustee[] => members.map(({ host }) => this.trustees.of(host))
     return {
       fateOf: this.trustees.fateOf,
-      keepers: trusteesOf(withRoom.length > 0 ? withRoom : keepers),
+      // With no room anywhere, there are no writes for the full ones to miss.
+      keepers: trusteesOf(withRoom.length + understudies.length > 0 ? withRoom : keepers),
       understudies: trusteesOf(understudies),
       quorum: Math.min(placement.quorum, staying(successors).length),
     }
@@ -273,7 +274,8 @@ export class Custody {
   /** Brings an arc's record up to date, with `edit` applied to each lineage. If that changes it, it is a new epoch. */
   private change(charge: Charge, edit: (lineage: Lineage, situation: Situation) => Lineage): void {
     const situation = this.situationOf(charge.arc)
-    if (!situation.keepers.some(({ host }) => host === this.parts.ring.self!.host)) return
+    const { keepers } = situation
+    if (keepers.length > 0 && !keepers.some(({ host }) => host === this.parts.ring.self!.host)) return
     const pieces = this.records.within(charge.arc)
     const epoch = 1 + Math.max(...pieces.map(({ value }) => value?.epoch ?? 0))
     const next = pieces.map(({ arc, value }) => {

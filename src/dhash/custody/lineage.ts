@@ -13,7 +13,7 @@ export type FateOf = (trustee: Trustee) => Fate
 /** How one arc stands now. */
 export interface Situation {
   fateOf: FateOf
-  /** The live hosts that should have a copy. One that is full misses writes, and is left out unless all are. */
+  /** The live hosts that should have a copy. One that is full misses writes, and is left out, so there may be none. */
   keepers: Trustee[]
   /** The hosts that take what the full ones cannot. */
   understudies: Trustee[]
@@ -81,14 +81,14 @@ export function tidied({ whole, partial, partialCopies }: Lineage): Lineage {
  * with the absent hosts', and the count could then no longer show that it is safe.
  */
 export function advanced(lineages: Lineage[], situation: Situation): Lineage[] {
-  const { fateOf, keepers } = situation
+  const { fateOf, keepers, understudies, quorum } = situation
   const current = lineages.map((lineage) => {
     const moved = isReachable(lineage, fateOf) ? followed(lineage, situation) : lineage
     return isReachable(moved, fateOf) ? moved : undefined
   })
   const next = lineages.map((lineage, index) => current[index] ?? lineage)
   if (current.every((lineage) => lineage === undefined) && next.length < MAX_LINEAGES)
-    next.push(tidied({ whole: keepers, partial: [], partialCopies: 0 }))
+    next.push(tidied({ whole: keepers, partial: understudies, partialCopies: keepers.length === 0 ? quorum : 0 }))
   return [...new Map(next.map((lineage) => [textOf(lineage), lineage])).values()]
 }
 

@@ -45,7 +45,9 @@ export class RemovalWork implements Workload {
   /** It gives every file that was written to a volume which has not been removed. */
   async check(user: User): Promise<string[]> {
     // A real node does this every few hours.
-    await user.volumes.tend({ onIncomplete: () => undefined })
+    await user.volumes.tend({ onIncomplete: () => undefined }, (error) => {
+      throw error
+    })
     for (const scratch of this.volumes) if (scratch.token !== undefined) await this.look(user, scratch)
     return this.volumes.flatMap(({ values, removedAt }) => (removedAt < Infinity ? [] : values))
   }
