@@ -153,7 +153,10 @@ test('the death of the hosts that took the writes of full holders is a loss', as
   await calm(world)
   const lost = traffic.written.filter(({ key }) => world.ledger.of(key).on.size === 0)
   expect([before, lost.length > 0]).toEqual([[], true])
-  for (const member of full) expect(custodyOf(member).book.list.open()).not.toEqual([])
+  const arcs = custodyOf(full[0])
+    .book.list.open()
+    .flatMap((loss) => loss.arcs)
+  expect(lost.filter(({ key }) => !arcs.some((arc) => inArc(parseInt(idOf(key).slice(0, 8), 16), arc)))).toEqual([])
 })
 
 test('a host that drops the only copy of a block as damaged, and then restarts, still lists the loss', async () => {
