@@ -12,7 +12,10 @@ const LAYERS = [
   ['pins', 'providers'],
   ['files', 'tables'],
   ['volumes'],
-  ['sync'],
+  ['membership', 'reach'],
+  ['host'],
+  ['spaces'],
+  ['operate'],
   ['service'],
   ['sim'],
 ]

@@ -11,8 +11,8 @@
  */
 
 import type { NodeOptions, Ringstore, RingstoreInit, RingstoreNode } from './service/api.ts'
-import type { RingstoreComponents } from './service/components.ts'
-import { checkOptions } from './service/guard.ts'
+import type { RingstoreComponents } from './net/components.ts'
+import { checkOptions } from './options.ts'
 import { Service } from './service/service.ts'
 import { startNode } from './service/standalone.ts'
 
@@ -33,9 +33,9 @@ export type * from './pins/api.ts'
 export type * from './providers/api.ts'
 export type * from './records/api.ts'
 export type * from './service/api.ts'
-export { inspectInvite } from './service/inspect-invite.ts'
-export { GAUGES, RING_GAUGES } from './service/metrics.ts'
-export type * from './service/operator-api.ts'
+export { inspectInvite } from './membership/inspect-invite.ts'
+export { GAUGES, RING_GAUGES } from './operate/metrics.ts'
+export type * from './operate/api.ts'
 export type * from './tables/api.ts'
 export type * from './volumes/api.ts'
 export type * from './volumes/objects-api.ts'

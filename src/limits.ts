@@ -25,7 +25,7 @@ export const DEFAULT_POSITIONS = 16
 export const MAX_POSITIONS = 64
 /** A move shifts about a sixteenth of a host's data, so a host that is far from its share takes an hour or two to get there. */
 export const REBALANCE_MS = 10 * MINUTE_MS
-/** A move that hands nothing over for this long is called off. A silent heir has been replaced by then. */
+/** A move that hands nothing over for this long is called off. A silent next holder has been replaced by then. */
 export const MOVE_STALL_MS = 10 * MINUTE_MS
 /** How many hosts a successor list spans: a scope and two more, and enough that they hardly ever all die at once. */
 export function listLength(replicas: number): number {

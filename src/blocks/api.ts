@@ -1,5 +1,5 @@
 import type { CID } from 'multiformats/cid'
-import type { Receipt } from '../dhash/write.ts'
+import type { Receipt } from '../dhash/client/write.ts'
 
 export type { Receipt }
 

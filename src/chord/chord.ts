@@ -2,7 +2,15 @@ import { InvalidInputError, TooLargeError } from '../errors.ts'
 import type { Handler, Method, Rpc } from '../net/rpc.ts'
 import { ANTICLOCKWISE, CLOCKWISE } from '../ring/circle.ts'
 import { advance, inArc, type Arc, type Id } from '../ring/id.ts'
-import { isEstablished, towards, type Host, type Member, type Notary, type Phase, type Seats } from '../ring/member.ts'
+import {
+  isEstablished,
+  towards,
+  type Host,
+  type Member,
+  type MemberRecords,
+  type Phase,
+  type PositionIndexes,
+} from '../ring/member.ts'
 import type { MetaStore } from '../storage/engine.ts'
 import { Routine, type Surroundings } from '../time/routine.ts'
 import { checkOwnPlace, lookAfar } from './afar.ts'
@@ -17,16 +25,16 @@ import type { ChordSettings, Parts } from './parts.ts'
 import type { Responsiveness } from './patience.ts'
 import { Peers } from './peers.ts'
 import type { Health, Ring, Route, Router } from './routing.ts'
-import { anySeats, bestSeats, checkCrowd, firstSeats, learnSeats } from './seating.ts'
+import { randomPositions, bestPositions, checkCrowd, firstPositions, learnPositions } from './positions.ts'
 import { isLive, isWrittenOff, live, type Sighting } from './sighting.ts'
 import { notify, serveStabilize, Stabilizer } from './stabilize.ts'
-import { Table, type Known } from './table.ts'
-import { View, type ViewListener } from './view.ts'
+import { MemberTable, type Known } from './member-table.ts'
+import { RingView, type ViewListener } from './view.ts'
 
 export interface ChordInit extends Surroundings {
   settings: ChordSettings
   rpc: Rpc
-  notary: Notary
+  memberRecords: MemberRecords
   store: MetaStore
   /** Where this host can be dialled now. */
   addresses(): Uint8Array[]
@@ -39,7 +47,7 @@ export interface ChordInit extends Surroundings {
  */
 export class Chord implements Ring, Router {
   introduced = false
-  readonly view: View
+  readonly view: RingView
   private readonly parts: Parts
   private readonly stabilizer: Stabilizer
   private readonly detector: Detector
@@ -54,8 +62,8 @@ export class Chord implements Ring, Router {
   constructor(init: ChordInit) {
     const { clock, settings } = init
     const onSuspect = (known: Known): void => this.detector.suspect(known)
-    const table: Table = new Table(settings.successors, () => this.routines.react.wake(view.gatherMs))
-    const view: View = new View(table, init.notary, {
+    const table: MemberTable = new MemberTable(settings.successors, () => this.routines.react.wake(view.gatherMs))
+    const view: RingView = new RingView(table, init.memberRecords, {
       onSuspect,
       onMirror: (sighting) => own.reflect(sighting),
       vet: init.vet,
@@ -109,7 +117,7 @@ export class Chord implements Ring, Router {
 
   /** Begins a ring of one. */
   async found(): Promise<void> {
-    await this.parts.own.publish(() => 'settled', firstSeats(this.parts.settings.positions))
+    await this.parts.own.publish(() => 'settled', firstPositions(this.parts.settings.positions))
     this.begin()
   }
 
@@ -129,18 +137,22 @@ export class Chord implements Ring, Router {
     if (this.parts.settings.open === true) await view.vetted()
     checkCrowd(this.parts)
     const { open = false, positions } = this.parts.settings
-    const chosen = open ? anySeats(this.parts) : this.news.whole ? bestSeats(this.parts) : firstSeats(positions)
+    const chosen = open
+      ? randomPositions(this.parts)
+      : this.news.whole
+        ? bestPositions(this.parts)
+        : firstPositions(positions)
     // The ring may still count on what this host held before it was wiped, and where it held it.
     const former = (): Member | undefined => (own.mirrored?.phase === 'left' ? undefined : own.mirrored)
-    let seats: Seats
+    let positionIndexes: PositionIndexes
     do {
-      seats = (view.self ?? former())?.seats ?? chosen
-      await learnSeats(this.parts, seats.indexes, this.news.whole)
-    } while (view.self === undefined && seats !== (former()?.seats ?? chosen))
+      positionIndexes = (view.self ?? former())?.positionIndexes ?? chosen
+      await learnPositions(this.parts, positionIndexes.indexes, this.news.whole)
+    } while (view.self === undefined && positionIndexes !== (former()?.positionIndexes ?? chosen))
     own.damaged = former() !== undefined
     await own.publish(
       () => (own.mirrored !== undefined && isEstablished(own.mirrored) ? 'returning' : 'joining'),
-      seats,
+      positionIndexes,
     )
     await this.stabilizer.round()
     this.begin()
@@ -232,12 +244,12 @@ export class Chord implements Ring, Router {
     return phase !== 'leaving' && phase !== 'left'
   }
 
-  spell({ host }: Member): number {
-    return this.view.table.get(host)?.spell ?? 0
+  returnCount({ host }: Member): number {
+    return this.view.table.get(host)?.returnCount ?? 0
   }
 
   async learn(records: Uint8Array[]): Promise<Member[]> {
-    const members = await this.view.notary.open(records)
+    const members = await this.view.memberRecords.open(records)
     this.view.learn(members.map(live))
     return members
   }
@@ -275,17 +287,17 @@ export class Chord implements Ring, Router {
   }
 
   settle(record: Member): Promise<void> {
-    const { indexes, retiring } = record.seats
+    const { indexes, retiring } = record.positionIndexes
     // Without that position it may be a holder through its next one, so it has to sync once more.
     const phase = retiring === undefined ? 'settled' : 'joining'
-    const seats = { indexes: indexes.filter((index) => index !== retiring) }
-    return this.parts.own.publish((current) => (current === record ? phase : undefined), seats)
+    const positionIndexes = { indexes: indexes.filter((index) => index !== retiring) }
+    return this.parts.own.publish((current) => (current === record ? phase : undefined), positionIndexes)
   }
 
   callOffMove(record: Member): Promise<void> {
     this.putOffMoves()
     return this.parts.own.publish((current) => (current === record ? 'joining' : undefined), {
-      indexes: record.seats.indexes,
+      indexes: record.positionIndexes.indexes,
     })
   }
 
@@ -370,7 +382,7 @@ export class Chord implements Ring, Router {
     const { neighbourhood } = view
     if (view.table.size > settings.cacheHosts) {
       const neighbours = [...neighbourhood.hosts].map(({ member }) => member.host)
-      view.table.trim(new Set([view.notary.host, ...neighbours, ...this.fingers.hosts()]), settings.cacheHosts)
+      view.table.trim(new Set([view.memberRecords.host, ...neighbours, ...this.fingers.hosts()]), settings.cacheHosts)
     }
     const current =
       this.self === undefined ? `${view.table.newsCursor}` : `${this.self.number}/${fingerprint(neighbourhood)}`

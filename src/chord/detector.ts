@@ -8,7 +8,7 @@ import { FIND_SUCCESSOR, PROBE } from './methods.ts'
 import type { Parts } from './parts.ts'
 import { isLive } from './sighting.ts'
 import { notify } from './stabilize.ts'
-import type { Known } from './table.ts'
+import type { Known } from './member-table.ts'
 
 /** However much gossip there is about a host, it is probed no more often than this. */
 const LEAST_GAP_MS = 250
@@ -44,7 +44,7 @@ export class Detector {
     private readonly onFound: (member: Member) => void,
   ) {
     parts.peers.handle(PROBE, async ({ record }) => {
-      const [member] = await parts.view.notary.open([record])
+      const [member] = await parts.view.memberRecords.open([record])
       return { reached: await this.answers(member!) }
     })
   }

@@ -78,7 +78,7 @@ export class Lookup {
     else {
       this.consider(view.table.around(id))
       this.near = view.covers(id)
-      const own = this.candidates.get(view.notary.host)
+      const own = this.candidates.get(view.memberRecords.host)
       if (own !== undefined) Object.assign(own, { state: 'answered', covers: true })
     }
   }
@@ -144,7 +144,7 @@ export class Lookup {
     const { clock, peers, view } = this.parts
     const { member } = candidate
     this.latest = { candidate, slowAt: clock.now() + peers.patienceMs(member, FIND_SUCCESSOR) }
-    const remote = Number(member.host !== view.notary.host)
+    const remote = Number(member.host !== view.memberRecords.host)
     candidate.state = 'asked'
     this.asked += remote
     const [step, askedAt]: [Route['path'][number], number] = [{ member }, clock.now()]

@@ -2,7 +2,7 @@ import { jitter } from '../time/clock.ts'
 import { Routine } from '../time/routine.ts'
 import type { News } from './news.ts'
 import type { Parts } from './parts.ts'
-import { learnSeats, nextSeats } from './seating.ts'
+import { learnPositions, nextPositions } from './positions.ts'
 
 /** How many chances to move a host passes up after trouble: some six hours. */
 const RESTING_ROUNDS = 36
@@ -36,10 +36,10 @@ export class Mover {
   private async move(): Promise<void> {
     const { parts, news } = this
     const { self } = parts.view
-    const seats = news.whole && parts.clock.now() >= this.restUntil ? nextSeats(parts) : undefined
-    if (seats === undefined) return
-    const added = seats.indexes.filter((index) => !self!.seats.indexes.includes(index))
-    await learnSeats(parts, added, news.whole)
-    await parts.own.publish((current) => (current === self && !this.stopped ? 'joining' : undefined), seats)
+    const positionIndexes = news.whole && parts.clock.now() >= this.restUntil ? nextPositions(parts) : undefined
+    if (positionIndexes === undefined) return
+    const added = positionIndexes.indexes.filter((index) => !self!.positionIndexes.indexes.includes(index))
+    await learnPositions(parts, added, news.whole)
+    await parts.own.publish((current) => (current === self && !this.stopped ? 'joining' : undefined), positionIndexes)
   }
 }

@@ -3,7 +3,7 @@ import { ANTICLOCKWISE, CLOCKWISE, type Direction } from '../ring/circle.ts'
 import { advance, type Id } from '../ring/id.ts'
 import type { Host, Position } from '../ring/member.ts'
 import { digestOf } from './sighting.ts'
-import { isForeign, type Known, type Table } from './table.ts'
+import { isForeign, type Known, type MemberTable } from './member-table.ts'
 
 /** The stretch of ring on one side of one of this host's positions. */
 export interface Gap {
@@ -32,7 +32,7 @@ export function gapsOf(positions: readonly Position[]): Gap[] {
 }
 
 /** Reads a host's neighbourhood off the table. */
-export function survey(table: Table, self: Host, gaps: Gap[]): Neighbourhood {
+export function survey(table: MemberTable, self: Host, gaps: Gap[]): Neighbourhood {
   const hosts = new Set<Known>()
   const adjacent = new Map<Known, Gap[]>()
   const skipped = new Set<Known>()
@@ -63,7 +63,7 @@ export function survey(table: Table, self: Host, gaps: Gap[]): Neighbourhood {
  * they become. Any two of them can go on acknowledging writes, so a majority on this side proves nothing.
  * A member whose place is unknown could have a copy of anything.
  */
-function isSplitByVersion(table: Table, self: Host): boolean {
+function isSplitByVersion(table: MemberTable, self: Host): boolean {
   if (!table.mixed) return false
   // In an open ring two strangers could stop all the others this way.
   const others = table.hosts().filter(({ member }) => member.host !== self && member.origin === undefined)
@@ -76,7 +76,7 @@ function lacksMajority(hosts: Known[]): boolean {
 
 /** Changes whenever a neighbour does. */
 export function fingerprint({ hosts }: Neighbourhood): string {
-  let spells = 0
-  for (const { spell, overdue } of hosts) spells += 2 * spell + Number(overdue)
-  return `${digestOf(hosts)}/${spells}`
+  let returnCounts = 0
+  for (const { returnCount, overdue } of hosts) returnCounts += 2 * returnCount + Number(overdue)
+  return `${digestOf(hosts)}/${returnCounts}`
 }

@@ -8,7 +8,7 @@ import { NEWS } from './methods.ts'
 import type { Parts } from './parts.ts'
 import { waitUnless } from './patience.ts'
 import { encodeSightings, isLive } from './sighting.ts'
-import type { Known } from './table.ts'
+import type { Known } from './member-table.ts'
 
 /** Following this many hosts at random gets news to everyone in O(log N) rounds. */
 const SOURCES = 3
@@ -24,8 +24,8 @@ export class News {
   private readonly sourceIds: Id[]
 
   constructor(private readonly parts: Pick<Parts, 'clock' | 'peers' | 'view' | 'settings'>) {
-    const { table, notary } = parts.view
-    this.sourceIds = Array.from({ length: SOURCES }, (_, index) => toHex(sha256(notary.host, `/${index}`)))
+    const { table, memberRecords } = parts.view
+    this.sourceIds = Array.from({ length: SOURCES }, (_, index) => toHex(sha256(memberRecords.host, `/${index}`)))
     // Tells this run's cursors from those of an earlier one.
     const run = Math.floor(parts.clock.random() * 2 ** 32)
 
@@ -88,12 +88,12 @@ export class News {
   /** In a small ring, several of the ids can lead to one host. A user's call must not depend on that one alone. */
   private sources({ distinct }: { distinct: boolean }): Member[] {
     if (!this.following) return []
-    const { table, notary } = this.parts.view
+    const { table, memberRecords } = this.parts.view
     const sources = new Set<Member>()
     for (const id of this.sourceIds) {
       table.walk(id, CLOCKWISE, ({ host }) => {
         const known = table.get(host)!
-        if (host === notary.host || !isLive(known) || (distinct && sources.has(known.member))) return true
+        if (host === memberRecords.host || !isLive(known) || (distinct && sources.has(known.member))) return true
         sources.add(known.member)
         return false
       })

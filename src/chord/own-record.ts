@@ -1,14 +1,14 @@
 import { equals } from 'uint8arrays/equals'
 import { MAX_LIST_HOSTS } from '../limits.ts'
-import type { Member, Phase, Seats } from '../ring/member.ts'
+import type { Member, Phase, PositionIndexes } from '../ring/member.ts'
 import { FEATURES, PROTOCOL, supports } from '../ring/versions.ts'
 import type { MetaStore } from '../storage/engine.ts'
 import type { Surroundings } from '../time/routine.ts'
-import { Turns } from '../time/turns.ts'
+import { KeyedQueue } from '../time/keyed-queue.ts'
 import type { ChordSettings } from './parts.ts'
 import { SavedView } from './pb/chord.ts'
 import { encodeSightings, isWrittenOff, type Sighting } from './sighting.ts'
-import type { View } from './view.ts'
+import type { RingView } from './view.ts'
 
 const SAVED_VIEW = 'view'
 
@@ -35,13 +35,13 @@ export class OwnRecord {
   full = false
   /** The number of the last record that was not settled. A verdict on an earlier one has been answered. */
   private doubtedAt = 0
-  private readonly turns = new Turns()
+  private readonly queue = new KeyedQueue()
 
   constructor(
     private readonly surroundings: Surroundings & {
       settings: Pick<ChordSettings, 'capacityBytes' | 'zone' | 'features'>
     },
-    private readonly view: View,
+    private readonly view: RingView,
     private readonly store: MetaStore,
     private readonly addresses: () => Uint8Array[],
   ) {}
@@ -55,7 +55,7 @@ export class OwnRecord {
     const bytes = await this.store.getMeta(SAVED_VIEW)
     if (bytes === undefined || bytes.length === 0) return false
     const { record, doubtedAt, damaged, sightings } = SavedView.decode(bytes)
-    const [self] = await this.view.notary.open(record === undefined ? [] : [record])
+    const [self] = await this.view.memberRecords.open(record === undefined ? [] : [record])
     this.doubtedAt = doubtedAt
     this.damaged = damaged
     if (self !== undefined) this.view.table.set(self, 'live')
@@ -64,12 +64,12 @@ export class OwnRecord {
   }
 
   save(): Promise<void> {
-    return this.turns.run('own', () => this.write(this.view.self))
+    return this.queue.run('own', () => this.write(this.view.self))
   }
 
-  /** Signs a new record with the phase that `next` picks, if it picks one. The first has to be given its seats. */
-  publish(next: (current: Member | undefined) => Phase | undefined, seats?: Seats): Promise<void> {
-    return this.turns.run('own', async () => {
+  /** Signs a new record with the phase that `next` picks, if it picks one. The first has to be given its positions. */
+  publish(next: (current: Member | undefined) => Phase | undefined, positionIndexes?: PositionIndexes): Promise<void> {
+    return this.queue.run('own', async () => {
       const current = this.view.self
       const phase = next(current)
       if (phase === undefined) return
@@ -78,11 +78,11 @@ export class OwnRecord {
       const number = Math.max(past + 1, Math.floor(this.surroundings.clock.wallMs()))
       // The ring looks for this host's copies at the positions in the newest record, even one that it has forgotten.
       const newest = current !== undefined && current.number === past ? current : this.mirrored
-      const member = await this.view.notary.sign({
+      const member = await this.view.memberRecords.sign({
         number,
         phase,
         addresses: this.addresses(),
-        seats: seats ?? newest!.seats,
+        positionIndexes: positionIndexes ?? newest!.positionIndexes,
         capacityBytes: this.surroundings.settings.capacityBytes,
         zone: this.surroundings.settings.zone,
         full: this.full,
@@ -119,7 +119,7 @@ export class OwnRecord {
       features.length !== this.features.length ||
       protocol !== PROTOCOL
     const moved = ({ zone, origin }: Member): boolean =>
-      origin === undefined ? zone !== settings.zone : origin !== this.view.notary.origin()
+      origin === undefined ? zone !== settings.zone : origin !== this.view.memberRecords.origin()
     return this.publish((current) => {
       if (current === undefined) return undefined
       // Another zone or address gives it another share, and can push hosts out of scopes, as a join does.
@@ -153,8 +153,8 @@ export class OwnRecord {
 
   private write(self: Member | undefined): Promise<void> {
     if (self?.phase === 'left') return forgetView(this.store)
-    const { table, neighbourhood, notary } = this.view
-    const others = table.hosts().filter(({ member }) => member.host !== notary.host)
+    const { table, neighbourhood, memberRecords } = this.view
+    const others = table.hosts().filter(({ member }) => member.host !== memberRecords.host)
     const worthKeeping = new Set([
       ...(this.view.self === undefined ? others.slice(-MAX_LIST_HOSTS) : neighbourhood.hosts),
       // Without these, a host that has been away could talk this one into waiting for hosts that are long gone.

@@ -1,7 +1,7 @@
 import type { Surroundings } from '../time/routine.ts'
 import type { OwnRecord } from './own-record.ts'
 import type { Peers } from './peers.ts'
-import type { View } from './view.ts'
+import type { RingView } from './view.ts'
 
 export interface ChordSettings {
   /** How many live, established hosts a successor list spans. */
@@ -29,7 +29,7 @@ export interface ChordSettings {
 /** What the pieces of the protocol share. Each asks for those that it uses. */
 export interface Parts extends Surroundings {
   settings: ChordSettings
-  view: View
+  view: RingView
   peers: Peers
   own: OwnRecord
 }

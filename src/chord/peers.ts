@@ -3,8 +3,8 @@ import { OtherProtocolError, UnreachableError, type Handler, type Method, type R
 import type { Member } from '../ring/member.ts'
 import type { Clock } from '../time/clock.ts'
 import { FROZEN_MS, QUIET_MS, type Responsiveness } from './patience.ts'
-import type { Known } from './table.ts'
-import type { View } from './view.ts'
+import type { Known } from './member-table.ts'
+import type { RingView } from './view.ts'
 
 /** Below this, a late answer more likely means a busy processor than a dead host. */
 const LEAST_PATIENCE_MS = 100
@@ -29,7 +29,7 @@ export class Peers {
 
   constructor(
     private readonly rpc: Rpc,
-    private readonly view: View,
+    private readonly view: RingView,
     private readonly clock: Clock,
     private readonly onSuspect: (known: Known) => void,
   ) {}
@@ -47,7 +47,7 @@ export class Peers {
   }
 
   async call<Request, Reply>(to: Member, method: Method<Request, Reply>, request: Request): Promise<Reply> {
-    const local = to.host === this.view.notary.host
+    const local = to.host === this.view.memberRecords.host
     const known = this.view.table.get(to.host)
     const member = known !== undefined && known.member.number > to.number ? known.member : to
     const timing = this.timing(to, method)
@@ -72,7 +72,7 @@ export class Peers {
   }
 
   expectedMs(to: Member, method: object): number {
-    if (to.host === this.view.notary.host) return -1
+    if (to.host === this.view.memberRecords.host) return -1
     if (this.responsiveness(to, method) !== 'answering') return Number.MAX_SAFE_INTEGER
     // A host that has never been timed gets one call, so that it comes to be.
     const { meanMs, underWay } = this.timing(to, method)
@@ -118,7 +118,7 @@ export class Peers {
   }
 
   private quietMs({ host }: Member, { underWay, movedAt }: Timing): number {
-    if (host === this.view.notary.host) return 0
+    if (host === this.view.memberRecords.host) return 0
     if (this.rpc.quietMs !== undefined) return this.rpc.quietMs(host)
     // Where there are no heartbeats, as in the simulator, only replies show that a host is alive.
     const heardAt = this.view.table.get(host)?.heardAt ?? -Infinity

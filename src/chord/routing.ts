@@ -55,7 +55,7 @@ export interface Ring {
   /** By the newest record of it that this node has, the host is not leaving the id. */
   stays(member: Member, id: Id): boolean
   /** Changes whenever the member has come back from silence. */
-  spell(member: Member): number
+  returnCount(member: Member): number
   /** Verifies records that a peer sent, and takes note of them. */
   learn(records: Uint8Array[]): Promise<Member[]>
   /** Calls a host, which may be this one, and takes note of whether and how fast it answered. */

@@ -1,5 +1,5 @@
 import { InvalidInputError } from '../errors.ts'
-import type { Member, Notary } from '../ring/member.ts'
+import type { Member, MemberRecords } from '../ring/member.ts'
 import { MAX_SIGHTINGS_BYTES } from './methods.ts'
 import type * as pb from './pb/chord.ts'
 
@@ -57,11 +57,14 @@ export function encodeSightings(sightings: Iterable<Sighting>): pb.Sighting[] {
 }
 
 /** A record that cannot be read is left out, so that the rest still spread. A forged one fails them all. */
-export async function openSightings(notary: Pick<Notary, 'open'>, encoded: pb.Sighting[]): Promise<Sighting[]> {
+export async function openSightings(
+  memberRecords: Pick<MemberRecords, 'open'>,
+  encoded: pb.Sighting[],
+): Promise<Sighting[]> {
   const sightings: Sighting[] = []
   for (const { record, standing } of encoded) {
     try {
-      const [member] = await notary.open([record])
+      const [member] = await memberRecords.open([record])
       // An unknown standing is read as the one that takes nobody's place away, and makes this node go and see.
       sightings.push({ member: member!, standing: STANDINGS[standing] ?? 'silent' })
     } catch (error) {

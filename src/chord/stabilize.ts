@@ -11,7 +11,7 @@ import { NOTIFY, STABILIZE } from './methods.ts'
 import type { Gap } from './neighbourhood.ts'
 import type { Parts } from './parts.ts'
 import { encodeSightings, live, type Sighting } from './sighting.ts'
-import type { Known } from './table.ts'
+import type { Known } from './member-table.ts'
 
 /** Tells a host of this one, and of anything else that it should know, and learns where it knows better. */
 export async function notify(
@@ -44,7 +44,7 @@ async function stabilize(parts: Pick<Parts, 'peers' | 'view'>, other: Member, ga
 export function serveStabilize({ peers, view, own }: Pick<Parts, 'peers' | 'view' | 'own'>): void {
   peers.handle(STABILIZE, async ({ record, gaps }) => {
     if (gaps.length > 2 * MAX_POSITIONS) throw new InvalidInputError('A host cannot have that many gaps.')
-    const caller = (await view.notary.open([record])).map(live)
+    const caller = (await view.memberRecords.open([record])).map(live)
     const reply = new Set(view.corrections(caller))
     view.learn(caller)
     for (const gap of gaps) {

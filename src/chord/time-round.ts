@@ -6,7 +6,7 @@ import { CONSULTED_CLOCKS, HOSTS_FOR_ONE_VOTE } from '../time/limits.ts'
 import { TimeReply, TimeRequest, type RunningTime } from '../time/pb/time.ts'
 import { bestOf, majorityOf, STANDING, type Majority, type Reading } from '../time/vote.ts'
 import { isLive } from './sighting.ts'
-import type { Known } from './table.ts'
+import type { Known } from './member-table.ts'
 
 export const TIME: Method<TimeRequest, TimeReply> = {
   lane: 'chord',
@@ -47,13 +47,13 @@ export class TimeRound {
     this.voters = Math.min(new Set(hosts.map(({ member }) => voterOf(member))).size, CONSULTED_CLOCKS)
     const others = hosts.filter(({ member }) => member.host !== self?.host)
     this.alone = self !== undefined && others.length === 0
-    const seats = new Map(self === undefined ? [] : [[voterOf(self), 1]])
+    const hostsByVoter = new Map(self === undefined ? [] : [[voterOf(self), 1]])
     // Those that were heard from last need no new connection.
     const nearestFirst = others.filter(isLive).sort((a, b) => Math.max(b.heardAt, 0) - Math.max(a.heardAt, 0))
     for (const { member } of nearestFirst) {
-      const taken = seats.get(voterOf(member)) ?? 0
-      if (taken === HOSTS_FOR_ONE_VOTE || (taken === 0 && seats.size === CONSULTED_CLOCKS)) continue
-      seats.set(voterOf(member), taken + 1)
+      const taken = hostsByVoter.get(voterOf(member)) ?? 0
+      if (taken === HOSTS_FOR_ONE_VOTE || (taken === 0 && hostsByVoter.size === CONSULTED_CLOCKS)) continue
+      hostsByVoter.set(voterOf(member), taken + 1)
       this.panel.push(member)
     }
   }

@@ -1,11 +1,11 @@
 import { MAX_HOSTS_AT_ADDRESS } from '../limits.ts'
 import { ANTICLOCKWISE, CLOCKWISE } from '../ring/circle.ts'
 import { distance, type Id } from '../ring/id.ts'
-import { positionAfter, positionBefore, type Member, type Notary } from '../ring/member.ts'
+import { positionAfter, positionBefore, type Member, type MemberRecords } from '../ring/member.ts'
 import { gapsOf, survey, type Gap, type Neighbourhood } from './neighbourhood.ts'
 import type * as pb from './pb/chord.ts'
 import { isGone, isWrittenOff, openSightings, type Sighting } from './sighting.ts'
-import type { Known, Table } from './table.ts'
+import type { Known, MemberTable } from './member-table.ts'
 
 const REACH_SAMPLES = 6
 
@@ -19,25 +19,25 @@ export interface ViewListener {
 }
 
 /** A node's picture of the ring, and the rules by which hearsay may change it. */
-export class View {
+export class RingView {
   private gaps: { of: Member | undefined; list: Gap[] } = { of: undefined, list: [] }
   private readonly vetting = new Set<Promise<unknown>>()
   private surveyed: { version: number; neighbourhood: Neighbourhood } | undefined
 
   constructor(
-    readonly table: Table,
-    readonly notary: Notary,
+    readonly table: MemberTable,
+    readonly memberRecords: MemberRecords,
     private readonly listener: ViewListener,
   ) {}
 
   get self(): Member | undefined {
-    return this.table.get(this.notary.host)?.member
+    return this.table.get(this.memberRecords.host)?.member
   }
 
   get neighbourhood(): Neighbourhood {
     const { table } = this
     if (this.surveyed?.version !== table.version) {
-      const neighbourhood = survey(table, this.notary.host, this.ownGaps())
+      const neighbourhood = survey(table, this.memberRecords.host, this.ownGaps())
       this.surveyed = { version: table.version, neighbourhood }
     }
     return this.surveyed.neighbourhood
@@ -66,12 +66,12 @@ export class View {
   /** Whether this host is in one of the lists from an id, so that it knows every host between the two. */
   covers(id: Id): boolean {
     const { table } = this
-    const own = table.get(this.notary.host)
+    const own = table.get(this.memberRecords.host)
     return own !== undefined && (table.list(id, CLOCKWISE).includes(own) || table.list(id, ANTICLOCKWISE).includes(own))
   }
 
   open(encoded: pb.Sighting[]): Promise<Sighting[]> {
-    return openSightings(this.notary, encoded)
+    return openSightings(this.memberRecords, encoded)
   }
 
   /** Those that are `vetted` were admitted before. */
@@ -80,7 +80,7 @@ export class View {
     for (const sighting of sightings) {
       const { member, standing } = sighting
       const known = this.table.get(member.host)
-      if (member.host === this.notary.host) this.listener.onMirror(sighting)
+      if (member.host === this.memberRecords.host) this.listener.onMirror(sighting)
       else if (known === undefined || member.number > known.member.number) {
         if (member.origin !== undefined && !this.admits(sighting, known, vetted)) continue
         // A verdict on a host that has a place here is weighed below, like any other.

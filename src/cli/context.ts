@@ -1,5 +1,5 @@
-import { ControlClient, type CallRequest } from '../http/client.ts'
-import type { ResultOf, RouteName } from '../http/routes/index.ts'
+import { ControlClient, type CallRequest } from '../control/client.ts'
+import type { ResultOf, RouteName } from '../control/routes/index.ts'
 import { jsonText, print } from './output.ts'
 
 interface GlobalOptions {
@@ -13,20 +13,20 @@ export class Context {
   readonly signal: AbortSignal
   /** How long the command may take to wind down after that. */
   stopDeadlineMs = 15_000
-  readonly #options: () => GlobalOptions
+  private readonly options: () => GlobalOptions
 
   /** The options are read when they are used, as commands are set up before the arguments are parsed. */
   constructor(signal: AbortSignal, options: () => GlobalOptions) {
     this.signal = signal
-    this.#options = options
+    this.options = options
   }
 
   get dataDir(): string {
-    return this.#options().dataDir
+    return this.options().dataDir
   }
 
   get json(): boolean {
-    return this.#options().json
+    return this.options().json
   }
 
   async connect(): Promise<ControlClient> {

@@ -16,7 +16,7 @@ import {
 import { dirname, join, resolve } from 'node:path'
 import { InvalidInputError } from '../errors.ts'
 import { namesToStore, quote } from '../files/path.ts'
-import type { TreeHeader } from '../http/routes/read.ts'
+import type { TreeHeader } from '../control/routes/read.ts'
 import { STAGE_PREFIX } from '../sync/index.ts'
 import { explained, hasCode } from './failure.ts'
 import { flushAll, foldersUpTo } from './flush.ts'
@@ -37,30 +37,30 @@ export function checkLocalName(name: string): void {
  * The calls are synchronous: that is fastest for small files, and holds the node back when the disk is slow.
  */
 export class TreeWriter {
-  readonly #target: string
-  readonly #force: boolean
-  #stage: string | undefined
-  #root: TreeHeader | undefined
+  private readonly target: string
+  private readonly force: boolean
+  private stage: string | undefined
+  private root: TreeHeader | undefined
   /** The path of each folder on the way to the current entry, the root's first. */
-  readonly #folders: string[] = []
+  private readonly folders: string[] = []
   /** The files and folders in the stage. A link is flushed with its folder. */
-  readonly #unflushed: string[] = []
+  private readonly unflushed: string[] = []
   /** The folders whose names the move to the target relies on. */
-  #parents: string[] = []
-  #file: { descriptor: number; path: string; missingBytes: number } | undefined
+  private parents: string[] = []
+  private file: { descriptor: number; path: string; missingBytes: number } | undefined
 
   constructor(target: string, force: boolean) {
-    this.#target = resolve(target)
-    this.#force = force
+    this.target = resolve(target)
+    this.force = force
   }
 
   write(item: TreeHeader | Uint8Array): void {
     try {
-      if (item instanceof Uint8Array) this.#append(item)
-      else this.#create(item)
+      if (item instanceof Uint8Array) this.append(item)
+      else this.create(item)
     } catch (error) {
-      const path = item instanceof Uint8Array ? (this.#file?.path ?? '') : item.path
-      const shown = quote(join(this.#target, path))
+      const path = item instanceof Uint8Array ? (this.file?.path ?? '') : item.path
+      const shown = quote(join(this.target, path))
       if (hasCode(error, 'EEXIST') && path !== '') {
         throw new InvalidInputError(`Cannot write ${shown}: this file system takes it for another name in its folder.`)
       }
@@ -70,90 +70,90 @@ export class TreeWriter {
 
   /** Moves the finished tree to its target, and returns the header of its root. */
   async commit(): Promise<TreeHeader> {
-    const root = this.#root
+    const root = this.root
     if (root === undefined) throw new Error('The node sent nothing to write.')
     try {
-      this.#closeFile()
+      this.closeFile()
       // A file system may record a rename long before the content, which a power cut would then leave empty.
-      await flushAll(this.#unflushed)
-      this.#moveIntoPlace(root)
+      await flushAll(this.unflushed)
+      this.moveIntoPlace(root)
       this.cleanUp()
-      await flushAll(this.#parents)
+      await flushAll(this.parents)
     } catch (error) {
-      throw explained(error, `Cannot write ${quote(this.#target)}`)
+      throw explained(error, `Cannot write ${quote(this.target)}`)
     }
     return root
   }
 
   /** Removes whatever was not committed. */
   cleanUp(): void {
-    if (this.#file !== undefined) closeSync(this.#file.descriptor)
-    this.#file = undefined
-    if (this.#stage !== undefined) rmSync(this.#stage, { recursive: true, force: true })
+    if (this.file !== undefined) closeSync(this.file.descriptor)
+    this.file = undefined
+    if (this.stage !== undefined) rmSync(this.stage, { recursive: true, force: true })
   }
 
-  get #staged(): string {
-    if (this.#stage === undefined) throw new Error('The node sent an entry before the root of its tree.')
-    return join(this.#stage, 'partial')
+  private get staged(): string {
+    if (this.stage === undefined) throw new Error('The node sent an entry before the root of its tree.')
+    return join(this.stage, 'partial')
   }
 
-  #create(header: TreeHeader): void {
-    this.#closeFile()
-    if (header.path === '' && this.#root === undefined) this.#begin(header)
-    else this.#checkPlace(header.path)
+  private create(header: TreeHeader): void {
+    this.closeFile()
+    if (header.path === '' && this.root === undefined) this.begin(header)
+    else this.checkPlace(header.path)
 
-    const path = join(this.#staged, header.path)
-    if (header.type !== 'symlink') this.#unflushed.push(path)
+    const path = join(this.staged, header.path)
+    if (header.type !== 'symlink') this.unflushed.push(path)
     if (header.type === 'file') {
-      this.#file = { descriptor: openSync(path, 'wx'), path: header.path, missingBytes: header.sizeBytes }
+      this.file = { descriptor: openSync(path, 'wx'), path: header.path, missingBytes: header.sizeBytes }
     } else if (header.type === 'folder') {
       mkdirSync(path)
-      this.#folders.push(header.path)
+      this.folders.push(header.path)
     } else {
       symlinkSync(header.target, path)
     }
   }
 
-  #begin(root: TreeHeader): void {
+  private begin(root: TreeHeader): void {
     // An empty folder is filled, not replaced: it may be a mount point, or the shell's current folder.
-    const parent = this.#checkTarget(root) === 'empty folder' ? this.#target : dirname(this.#target)
+    const parent = this.checkTarget(root) === 'empty folder' ? this.target : dirname(this.target)
     const firstMade = existsSync(parent) ? undefined : mkdirSync(parent, { recursive: true })
-    this.#parents = foldersUpTo(parent, firstMade === undefined ? parent : dirname(firstMade))
-    this.#stage = mkdtempSync(join(parent, STAGE_PREFIX))
-    this.#root = root
+    this.parents = foldersUpTo(parent, firstMade === undefined ? parent : dirname(firstMade))
+    this.stage = mkdtempSync(join(parent, STAGE_PREFIX))
+    this.root = root
   }
 
-  #checkPlace(path: string): void {
+  private checkPlace(path: string): void {
     const names = namesToStore(path)
     const name = names.pop()
-    if (name === undefined || this.#folders[names.length] !== names.join('/')) {
+    if (name === undefined || this.folders[names.length] !== names.join('/')) {
       throw new InvalidInputError(`Refusing to write ${quote(path)}: it is not inside a folder of the tree.`)
     }
     checkLocalName(name)
-    this.#folders.length = names.length + 1
+    this.folders.length = names.length + 1
   }
 
-  #append(chunk: Uint8Array): void {
-    if (this.#file === undefined) throw new Error('The node sent content that belongs to no file.')
-    writeFileSync(this.#file.descriptor, chunk)
-    this.#file.missingBytes -= chunk.length
+  private append(chunk: Uint8Array): void {
+    if (this.file === undefined) throw new Error('The node sent content that belongs to no file.')
+    writeFileSync(this.file.descriptor, chunk)
+    this.file.missingBytes -= chunk.length
   }
 
-  #closeFile(): void {
-    const file = this.#file
+  private closeFile(): void {
+    const file = this.file
     if (file === undefined) return
-    this.#file = undefined
+    this.file = undefined
     closeSync(file.descriptor)
-    if (file.missingBytes !== 0) throw new Error(`${quote(join(this.#target, file.path))} arrived with the wrong size.`)
+    if (file.missingBytes !== 0) throw new Error(`${quote(join(this.target, file.path))} arrived with the wrong size.`)
   }
 
   /** What is at the target, if it may be written. This is asked before the transfer and again after it. */
-  #checkTarget(root: TreeHeader): 'nothing' | 'replaceable' | 'empty folder' {
-    const stats = lstatSync(this.#target, { throwIfNoEntry: false })
+  private checkTarget(root: TreeHeader): 'nothing' | 'replaceable' | 'empty folder' {
+    const stats = lstatSync(this.target, { throwIfNoEntry: false })
     if (stats === undefined) return 'nothing'
-    const shown = quote(this.#target)
+    const shown = quote(this.target)
     if (stats.isFile() || stats.isSymbolicLink()) {
-      if (this.#force) return 'replaceable'
+      if (this.force) return 'replaceable'
       throw new InvalidInputError(`${shown} already exists. Choose another path, or replace it with --force.`)
     }
     if (!stats.isDirectory()) {
@@ -162,23 +162,23 @@ export class TreeWriter {
     if (root.type !== 'folder') {
       throw new InvalidInputError(`${shown} is a folder. Give -o the path of the ${root.type} itself, name included.`)
     }
-    if (readdirSync(this.#target).every((name) => join(this.#target, name) === this.#stage)) return 'empty folder'
+    if (readdirSync(this.target).every((name) => join(this.target, name) === this.stage)) return 'empty folder'
     throw new InvalidInputError(`${shown} already exists and is not empty. Choose a new or empty folder.`)
   }
 
-  #moveIntoPlace(root: TreeHeader): void {
-    const found = this.#checkTarget(root)
+  private moveIntoPlace(root: TreeHeader): void {
+    const found = this.checkTarget(root)
     if (found === 'empty folder') {
-      for (const name of readdirSync(this.#staged)) renameSync(join(this.#staged, name), join(this.#target, name))
+      for (const name of readdirSync(this.staged)) renameSync(join(this.staged, name), join(this.target, name))
     } else if (found === 'replaceable') {
-      if (root.type === 'folder') unlinkSync(this.#target)
-      renameSync(this.#staged, this.#target)
+      if (root.type === 'folder') unlinkSync(this.target)
+      renameSync(this.staged, this.target)
     } else if (root.type === 'file') {
-      placeWithoutReplacing(this.#staged, this.#target)
+      placeWithoutReplacing(this.staged, this.target)
     } else if (root.type === 'symlink') {
-      symlinkSync(root.target, this.#target)
+      symlinkSync(root.target, this.target)
     } else {
-      renameSync(this.#staged, this.#target)
+      renameSync(this.staged, this.target)
     }
   }
 }

@@ -9,9 +9,9 @@ import type { Surroundings } from '../time/routine.ts'
 import { idOf, Kinds, type Entry, type Kind } from './entry.ts'
 import type { Parts } from './parts.ts'
 import { Placement } from './placement.ts'
-import { countCopies, find, read, type ReadOptions } from './read.ts'
-import { readState, type StateReading, type StateReadOptions } from './read-state.ts'
-import { Write, type Owner, type Receipt, type WriteOptions } from './write.ts'
+import { countCopies, find, read, type ReadOptions } from './client/read.ts'
+import { readState, type StateReading, type StateReadOptions } from './client/read-state.ts'
+import { Write, type Owner, type Receipt, type WriteOptions } from './client/write.ts'
 
 /** Small writes count as this much, which bounds how many are under way. */
 const LEAST_SHARE_BYTES = WRITE_BUDGET_BYTES / 4096

@@ -4,12 +4,12 @@ import type { Key } from '../storage/engine.ts'
 import type { RingClock } from '../time/ring-clock.ts'
 import type { Surroundings } from '../time/routine.ts'
 import type { Kinds } from './entry.ts'
-import type { Fetcher } from './fetcher.ts'
-import type { Holdings } from './holdings.ts'
-import type { Pacer } from './pacer.ts'
+import type { Fetcher } from './repair/fetcher.ts'
+import type { Holdings } from './host/holdings.ts'
+import type { Pacer } from './repair/pacer.ts'
 import type { Placement } from './placement.ts'
-import type { Policy } from './policy.ts'
-import type { PopularBlocks } from './popular.ts'
+import type { Policy } from './host/policy.ts'
+import type { PopularBlocks } from './cache/popular.ts'
 
 /** What any node needs to read and write. */
 export interface Parts extends Surroundings {

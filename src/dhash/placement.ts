@@ -28,34 +28,34 @@ export class Placement {
   }
 
   /** Those that may acknowledge a write: the holders, and as many again to take it with a hint. */
-  takers(successors: Member[]): Member[] {
+  writeHosts(successors: Member[]): Member[] {
     return firstOf(staying(successors), 2 * this.replicas, () => true)
   }
 
   holders(successors: Member[]): Member[] {
-    return spread(this.takers(successors), this.replicas)
+    return spread(this.writeHosts(successors), this.replicas)
   }
 
   /**
    * The live hosts that should have a copy now. They are the live holders, and stand-ins where fewer than two of those
    * are left, or where a holder is overdue but cannot be written off.
    */
-  keepers(successors: Member[]): Member[] {
-    const keepers: Member[] = []
+  actingHolders(successors: Member[]): Member[] {
+    const actingHolders: Member[] = []
     let places = 0
     for (const member of new Set([...this.holders(successors), ...staying(successors)])) {
-      if (places >= this.replicas && keepers.length >= this.quorum) break
+      if (places >= this.replicas && actingHolders.length >= this.quorum) break
       const health = this.health(member)
       if (health !== 'overdue') places++
-      if (health === 'live') keepers.push(member)
+      if (health === 'live') actingHolders.push(member)
     }
-    return keepers
+    return actingHolders
   }
 
   /** For each holder that is full, the next host with room, if there is one. It has whatever that holder could not take. */
-  understudies(successors: Member[]): Map<Host, Member | undefined> {
+  overflowHosts(successors: Member[]): Map<Host, Member | undefined> {
     const holders = this.holders(successors)
-    const spare = this.live(this.takers(successors)).filter((member) => !member.full && !holders.includes(member))
+    const spare = this.live(this.writeHosts(successors)).filter((member) => !member.full && !holders.includes(member))
     return new Map(
       holders
         .filter(({ full }) => full)

@@ -3,7 +3,7 @@ import QuickLRU from 'quick-lru'
 import type { CID } from 'multiformats/cid'
 import type { Blocks, Receipt } from '../blocks/api.ts'
 import { cidOf } from '../blocks/cid.ts'
-import { worstOf } from '../dhash/write.ts'
+import { worstOf } from '../dhash/client/write.ts'
 import { sha256, toHex } from '../ring/hash.ts'
 import type { AddOptions } from './api.ts'
 import { RECENT_WRITES, WRITE_WINDOW } from './limits.ts'
@@ -26,80 +26,80 @@ const NEW_STREAK = 16
 export class BlockWriter {
   /** Aborts when the caller cancels or a write fails. */
   readonly signal: AbortSignal
-  readonly #blocks: BlockSink
-  readonly #options: Pick<AddOptions, 'pin' | 'w'>
-  readonly #failed = new AbortController()
-  readonly #recent = new QuickLRU<string, true>({ maxSize: RECENT_WRITES })
-  readonly #inFlight = new Set<Promise<void>>()
-  #receipt: Receipt = { copies: Infinity, degraded: false }
-  #bytesInFlight = 0
-  #started = 0
+  private readonly blocks: BlockSink
+  private readonly options: Pick<AddOptions, 'pin' | 'w'>
+  private readonly failed = new AbortController()
+  private readonly recent = new QuickLRU<string, true>({ maxSize: RECENT_WRITES })
+  private readonly inFlight = new Set<Promise<void>>()
+  private receipt: Receipt = { copies: Infinity, degraded: false }
+  private bytesInFlight = 0
+  private started = 0
   /** How many blocks have had to be sent since the holders last had one already. */
-  #streak = 0
-  #onSettled: (() => void) | undefined
+  private streak = 0
+  private onSettled: (() => void) | undefined
 
   constructor(blocks: BlockSink, { pin, w, signal }: AddOptions) {
-    this.#blocks = blocks
-    this.#options = { pin, w }
-    this.signal = signal === undefined ? this.#failed.signal : AbortSignal.any([signal, this.#failed.signal])
+    this.blocks = blocks
+    this.options = { pin, w }
+    this.signal = signal === undefined ? this.failed.signal : AbortSignal.any([signal, this.failed.signal])
     setMaxListeners(Infinity, this.signal)
   }
 
   async store(codec: number, plain: Uint8Array): Promise<CID> {
-    while (this.#inFlight.size > 0 && !this.#hasRoomFor(plain)) {
-      await new Promise<void>((resolve) => (this.#onSettled = resolve))
+    while (this.inFlight.size > 0 && !this.hasRoomFor(plain)) {
+      await new Promise<void>((resolve) => (this.onSettled = resolve))
     }
     this.signal.throwIfAborted()
-    const block = this.#blocks.seal(plain)
+    const block = this.blocks.seal(plain)
     const id = toHex(sha256(block))
     const cid = cidOf(codec, id)
 
-    if (this.#recent.get(id) === true) return cid
-    this.#recent.set(id, true)
+    if (this.recent.get(id) === true) return cid
+    this.recent.set(id, true)
 
-    this.#bytesInFlight += block.length
-    const write = this.#write(cid, block)
-      .catch((error: unknown) => this.#failed.abort(error))
+    this.bytesInFlight += block.length
+    const write = this.write(cid, block)
+      .catch((error: unknown) => this.failed.abort(error))
       .finally(() => {
-        this.#inFlight.delete(write)
-        if (this.#inFlight.size === 0) this.#blocks.busy.delete(this)
-        this.#bytesInFlight -= block.length
-        this.#onSettled?.()
+        this.inFlight.delete(write)
+        if (this.inFlight.size === 0) this.blocks.busy.delete(this)
+        this.bytesInFlight -= block.length
+        this.onSettled?.()
       })
-    this.#inFlight.add(write)
-    this.#blocks.busy.add(this)
+    this.inFlight.add(write)
+    this.blocks.busy.add(this)
     return cid
   }
 
   /** Waits for every write, and gives the worst of their receipts. */
   async finish(): Promise<Receipt> {
-    await Promise.all(this.#inFlight)
+    await Promise.all(this.inFlight)
     this.signal.throwIfAborted()
-    return this.#receipt
+    return this.receipt
   }
 
   async cancel(reason: unknown): Promise<void> {
-    this.#failed.abort(reason)
-    await Promise.all(this.#inFlight)
+    this.failed.abort(reason)
+    await Promise.all(this.inFlight)
   }
 
-  #hasRoomFor(block: Uint8Array): boolean {
-    const share = WRITE_WINDOW.bytes / this.#blocks.busy.size
-    return this.#inFlight.size < WRITE_WINDOW.blocks && this.#bytesInFlight + block.length <= share
+  private hasRoomFor(block: Uint8Array): boolean {
+    const share = WRITE_WINDOW.bytes / this.blocks.busy.size
+    return this.inFlight.size < WRITE_WINDOW.blocks && this.bytesInFlight + block.length <= share
   }
 
-  async #write(cid: CID, block: Uint8Array): Promise<void> {
+  private async write(cid: CID, block: Uint8Array): Promise<void> {
     let sent = false
-    await this.#blocks.put(block, {
-      ...this.#options,
+    await this.blocks.put(block, {
+      ...this.options,
       codec: cid.code,
-      askFirst: this.#streak < NEW_STREAK || this.#started++ % NEW_STREAK === 0,
+      askFirst: this.streak < NEW_STREAK || this.started++ % NEW_STREAK === 0,
       onBodySent: () => (sent = true),
       everyHolder: true,
       handedOver: true,
       signal: this.signal,
-      onReceipt: (receipt) => (this.#receipt = worstOf(this.#receipt, receipt)),
+      onReceipt: (receipt) => (this.receipt = worstOf(this.receipt, receipt)),
     })
-    this.#streak = sent ? this.#streak + 1 : 0
+    this.streak = sent ? this.streak + 1 : 0
   }
 }

@@ -11,24 +11,24 @@ import { readAhead } from '../time/read-ahead.ts'
 /** The block reads of one call. It keeps the budget that all levels of the tree share, and cancels what is left. */
 export class DagReader {
   readonly signal: AbortSignal
-  readonly #blocks: Pick<Blocks, 'get'>
-  readonly #onBlock: ((cid: CID) => void) | undefined
-  readonly #closed = new AbortController()
-  #depth = 0
-  #heldBlocks = 0
-  #heldBytes = 0
+  private readonly blocks: Pick<Blocks, 'get'>
+  private readonly onBlock: ((cid: CID) => void) | undefined
+  private readonly closed = new AbortController()
+  private depth = 0
+  private heldBlocks = 0
+  private heldBytes = 0
 
   constructor(blocks: Pick<Blocks, 'get'>, signal: AbortSignal | undefined, onBlock?: (cid: CID) => void) {
-    this.#onBlock = onBlock
-    this.#blocks = blocks
-    this.signal = signal === undefined ? this.#closed.signal : AbortSignal.any([signal, this.#closed.signal])
+    this.onBlock = onBlock
+    this.blocks = blocks
+    this.signal = signal === undefined ? this.closed.signal : AbortSignal.any([signal, this.closed.signal])
     setMaxListeners(Infinity, this.signal)
   }
 
   async block(cid: CID): Promise<Uint8Array> {
     this.signal.throwIfAborted()
-    this.#onBlock?.(cid)
-    return isInline(cid) ? cid.multihash.digest : this.#blocks.get(cid, { signal: this.signal })
+    this.onBlock?.(cid)
+    return isInline(cid) ? cid.multihash.digest : this.blocks.get(cid, { signal: this.signal })
   }
 
   async node(cid: CID): Promise<DagNode> {
@@ -45,45 +45,45 @@ export class DagReader {
     wanted: (link: Child) => boolean,
     onFailure?: (error: unknown) => void,
   ): AsyncGenerator<[Child, DagNode | undefined]> {
-    if (++this.#depth > MAX_DAG_DEPTH) {
+    if (++this.depth > MAX_DAG_DEPTH) {
       throw new TooLargeError(`The stored tree is more than ${MAX_DAG_DEPTH} blocks deep, which is the limit.`)
     }
     const fetched = readAhead(links, {
-      admits: (link, queued) => queued < NODE_WINDOW.linksPerLevel && (this.#hasRoom() || !wanted(link)),
-      load: async (link) => ({ link, block: wanted(link) ? await this.#hold(link.cid, onFailure) : undefined }),
+      admits: (link, queued) => queued < NODE_WINDOW.linksPerLevel && (this.hasRoom() || !wanted(link)),
+      load: async (link) => ({ link, block: wanted(link) ? await this.hold(link.cid, onFailure) : undefined }),
     })
     for await (const { link, block } of fetched) {
       this.signal.throwIfAborted()
       yield [link, block && decodeNode(link.cid, block)]
       if (block !== undefined) {
-        this.#heldBlocks--
-        this.#heldBytes -= block.length
+        this.heldBlocks--
+        this.heldBytes -= block.length
       }
     }
-    this.#depth--
+    this.depth--
   }
 
   close(): void {
-    this.#closed.abort()
+    this.closed.abort()
   }
 
-  #hasRoom(): boolean {
-    return this.#heldBlocks < NODE_WINDOW.blocks && this.#heldBytes < NODE_WINDOW.bytes
+  private hasRoom(): boolean {
+    return this.heldBlocks < NODE_WINDOW.blocks && this.heldBytes < NODE_WINDOW.bytes
   }
 
-  async #hold(cid: CID, onFailure: ((error: unknown) => void) | undefined): Promise<Uint8Array | undefined> {
-    this.#heldBlocks++
+  private async hold(cid: CID, onFailure: ((error: unknown) => void) | undefined): Promise<Uint8Array | undefined> {
+    this.heldBlocks++
     let block: Uint8Array
     try {
       block = await this.block(cid)
     } catch (error) {
-      this.#heldBlocks--
+      this.heldBlocks--
       if (onFailure === undefined) throw error
       onFailure(error)
       return undefined
     }
-    this.#heldBytes += block.length
-    if (this.#heldBytes > MAX_HELD_NODE_BYTES) {
+    this.heldBytes += block.length
+    if (this.heldBytes > MAX_HELD_NODE_BYTES) {
       throw new TooLargeError(
         `The stored tree nests more than ${MAX_HELD_NODE_BYTES / MiB} MiB of folder and index blocks, which is the limit.`,
       )

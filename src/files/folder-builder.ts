@@ -30,51 +30,51 @@ const encoder = new TextEncoder()
 export class FolderBuilder {
   readonly name: string
   /** By name: the name's hash and the CID, a byte to a character, then the size. Objects would take ten times as much. */
-  readonly #entries = new Map<string, string>()
+  private readonly entries = new Map<string, string>()
 
   constructor(name: string) {
     this.name = name
   }
 
   get size(): number {
-    return this.#entries.size
+    return this.entries.size
   }
 
   has(name: string): boolean {
-    return this.#entries.has(name)
+    return this.entries.has(name)
   }
 
   async add(name: string, { cid, size }: Child): Promise<void> {
     const hash = await murmur364.encode(encoder.encode(name))
-    this.#entries.set(name, String.fromCharCode(...hash, ...cid.bytes, ...encoder.encode(String(size))))
+    this.entries.set(name, String.fromCharCode(...hash, ...cid.bytes, ...encoder.encode(String(size))))
   }
 
   async store(writer: BlockWriter): Promise<Child> {
-    const names = [...this.#entries.keys()]
+    const names = [...this.entries.keys()]
     if (names.length * MIN_LINK_BYTES <= MAX_FLAT_FOLDER_BYTES) {
-      const links = inByteOrder(names).map((name) => this.#linkTo(name))
+      const links = inByteOrder(names).map((name) => this.linkTo(name))
       const block = encode({ type: 'directory' }, links)
       if (block.length <= MAX_FLAT_FOLDER_BYTES) return put(writer, block, links)
     }
-    return this.#storeShard(writer, names, 0)
+    return this.storeShard(writer, names, 0)
   }
 
-  async #storeShard(writer: BlockWriter, names: string[], level: number): Promise<Child> {
+  private async storeShard(writer: BlockWriter, names: string[], level: number): Promise<Child> {
     if (level === HASH_BYTES) {
       throw new InvalidInputError(
         `The names ${names.slice(0, 2).map(quote).join(' and ')} have the same hash, so a folder this large cannot hold both.`,
       )
     }
-    const slots = Map.groupBy(names, (name) => this.#packed(name).charCodeAt(level))
+    const slots = Map.groupBy(names, (name) => this.packed(name).charCodeAt(level))
     const links: dagPb.PBLink[] = []
     const occupied = new Uint8Array(FANOUT / 8)
     for (const [index, inSlot] of [...slots].sort(([a], [b]) => a - b)) {
       const prefix = index.toString(16).toUpperCase().padStart(2, '0')
       const [name = ''] = inSlot
       if (inSlot.length === 1) {
-        links.push({ ...this.#linkTo(name), Name: prefix + name })
+        links.push({ ...this.linkTo(name), Name: prefix + name })
       } else {
-        const { cid, size } = await this.#storeShard(writer, inSlot, level + 1)
+        const { cid, size } = await this.storeShard(writer, inSlot, level + 1)
         links.push({ Name: prefix, Hash: cid, Tsize: Number(size) })
       }
       const byte = occupied.length - 1 - (index >> 3)
@@ -86,12 +86,12 @@ export class FolderBuilder {
     return put(writer, encode({ type: 'hamt-sharded-directory', data, fanout: BigInt(FANOUT), hashType }, links), links)
   }
 
-  #packed(name: string): string {
-    return this.#entries.get(name) ?? ''
+  private packed(name: string): string {
+    return this.entries.get(name) ?? ''
   }
 
-  #linkTo(name: string): dagPb.PBLink {
-    const packed = this.#packed(name)
+  private linkTo(name: string): dagPb.PBLink {
+    const packed = this.packed(name)
     const cidBytes = new Uint8Array(CID_BYTES).map((_, index) => packed.charCodeAt(HASH_BYTES + index))
     return { Name: name, Hash: CID.decode(cidBytes), Tsize: Number(packed.slice(HASH_BYTES + CID_BYTES)) }
   }

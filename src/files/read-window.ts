@@ -8,25 +8,25 @@ const LEAST_RATE_MS = 100
 /** How much content to fetch ahead: twice what the link holds, going by its rate and its quickest fetch. */
 export class ReadWindow {
   bytes = READ_WINDOW.bytes
-  #quickestMs = Infinity
-  #takenBytes = 0
-  #since: number
+  private quickestMs = Infinity
+  private takenBytes = 0
+  private since: number
 
   constructor(private readonly now: () => number) {
-    this.#since = now()
+    this.since = now()
   }
 
   /** The reader has taken a part, whose fetch took this long. The window is set anew after each windowful. */
   taken(bytes: number, fetchMs: number): void {
-    if (fetchMs >= LOCAL_MS) this.#quickestMs = Math.min(this.#quickestMs, fetchMs)
-    const elapsedMs = this.now() - this.#since
-    if ((this.#takenBytes += bytes) < this.bytes || elapsedMs < LEAST_RATE_MS) return
-    const bytesPerMs = this.#takenBytes / elapsedMs
+    if (fetchMs >= LOCAL_MS) this.quickestMs = Math.min(this.quickestMs, fetchMs)
+    const elapsedMs = this.now() - this.since
+    if ((this.takenBytes += bytes) < this.bytes || elapsedMs < LEAST_RATE_MS) return
+    const bytesPerMs = this.takenBytes / elapsedMs
     this.bytes = Math.min(
-      Math.max(2 * bytesPerMs * (this.#quickestMs === Infinity ? 0 : this.#quickestMs), READ_WINDOW.leastBytes),
+      Math.max(2 * bytesPerMs * (this.quickestMs === Infinity ? 0 : this.quickestMs), READ_WINDOW.leastBytes),
       READ_WINDOW.mostBytes,
     )
-    this.#takenBytes = 0
-    this.#since = this.now()
+    this.takenBytes = 0
+    this.since = this.now()
   }
 }

@@ -1,6 +1,6 @@
 import QuickLRU from 'quick-lru'
 import type { RecordStore } from '../records/store.ts'
-import { Turns } from '../time/turns.ts'
+import { KeyedQueue } from '../time/keyed-queue.ts'
 import { endedAtMs, factsOf, writePin, type PinRecord } from './pin-record.ts'
 import type { SpacePins } from './pins.ts'
 import { isTablePin } from './table-pins.ts'
@@ -17,7 +17,7 @@ export class PinChecks {
   private readonly seen = new QuickLRU<string, PinRecord>({ maxSize: REMEMBERED_PINS })
   /** The checks that have not begun yet. */
   private readonly queued = new Map<string, Promise<Verdict>>()
-  private readonly turns = new Turns()
+  private readonly queue = new KeyedQueue()
 
   constructor(private readonly pins: Pick<SpacePins, 'read'>) {}
 
@@ -42,7 +42,7 @@ export class PinChecks {
         this.queued.delete(name)
         return this.read(store, id, w)
       }
-      check = Promise.resolve().then(() => this.turns.run(name, begin))
+      check = Promise.resolve().then(() => this.queue.run(name, begin))
       this.queued.set(name, check)
     }
     return check

@@ -3,7 +3,7 @@ import type { MetaStore } from '../storage/engine.ts'
 import { InvalidInputError, UnavailableError } from '../errors.ts'
 import type { RecordStore, WithStore } from '../records/store.ts'
 import { fromHex, sha256, toHex } from '../ring/hash.ts'
-import { Turns } from '../time/turns.ts'
+import { KeyedQueue } from '../time/keyed-queue.ts'
 import type { PinOptions } from './api.ts'
 import { PinChecks, type Verdict } from './checks.ts'
 import { describePin, endedAtMs, factsOf, writePin, type PinFacts } from './pin-record.ts'
@@ -24,7 +24,7 @@ export class PinKeeper {
   private readonly checks: PinChecks
   /** The pins of the adds that are under way, and whether a block has been sent under each. */
   private readonly adding = new Map<string, boolean>()
-  private readonly turns = new Turns()
+  private readonly queue = new KeyedQueue()
   /** The pin of this node's puts that name none. */
   private standing: string | undefined
 
@@ -159,7 +159,7 @@ export class PinKeeper {
 
   /** Many puts may need a new one at once. They take turns, so that they all get the same. */
   private standingPin(store: RecordStore, unfit: string | undefined, { w, signal }: PinUse): Promise<string> {
-    return this.turns.run('standing', async () => {
+    return this.queue.run('standing', async () => {
       const slot = `standing/${store.author.keys.id}`
       this.standing ??= (await this.saved(slot))[0]
       if (this.standing !== undefined && this.standing !== unfit) return this.standing
@@ -176,7 +176,7 @@ export class PinKeeper {
 
   /** A node whose own disk is full can still write to others. It only leaves pins that it could have reused or ended. */
   private async amend(store: RecordStore, slot: string, change: (ids: string[]) => string[]): Promise<void> {
-    await this.turns
+    await this.queue
       .run(slot, async () => this.meta().setMeta(slot, fromHex(change(await this.saved(slot)).join(''))))
       .catch(store.dhash.parts.onError)
   }

@@ -1,6 +1,6 @@
 import { fromString } from 'uint8arrays/from-string'
 import { decoding } from '../access/signatures.ts'
-import { textOf, type Address, type Draft } from '../records/author.ts'
+import { textOf, type Address, type UnsignedVersion } from '../records/author.ts'
 import type { RecordStore } from '../records/store.ts'
 import { contextOf, expiryOf, hasExpired, isDeletion, newestFirst, type Dot, type Opened } from '../records/versions.ts'
 import { hasOutlived, type Ages, type Lifetimes } from '../time/ring-clock.ts'
@@ -62,7 +62,7 @@ export function describePin(store: RecordStore, record: PinRecord): Pin {
   return { ...facts, id: record.id, state, ...(endsAtMs === undefined ? {} : { endsAtMs }) }
 }
 
-interface WritePinOptions extends PinWriteOptions, Pick<Draft, 'as'> {
+interface WritePinOptions extends PinWriteOptions, Pick<UnsignedVersion, 'as'> {
   removed?: boolean
   /** Versions to replace besides those that were read, should they turn up. */
   alsoReplaces?: Dot[]

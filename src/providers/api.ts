@@ -2,7 +2,7 @@ import type { PeerId } from '@libp2p/interface'
 import type { Multiaddr } from '@multiformats/multiaddr'
 import type { CID } from 'multiformats/cid'
 import type { CallOptions } from '../blocks/api.ts'
-import type { Receipt } from '../dhash/write.ts'
+import type { Receipt } from '../dhash/client/write.ts'
 
 /** A peer that says it has some content. libp2p takes it as a `PeerInfo`. */
 export interface Provider {

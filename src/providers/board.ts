@@ -2,7 +2,7 @@ import type { PeerId, PrivateKey } from '@libp2p/interface'
 import type { CID } from 'multiformats/cid'
 import QuickLRU from 'quick-lru'
 import { checkDuration } from '../access/grant.ts'
-import { worstOf } from '../dhash/write.ts'
+import { worstOf } from '../dhash/client/write.ts'
 import { InvalidInputError, TooLargeError } from '../errors.ts'
 import { DAY_MS } from '../limits.ts'
 import type { Address } from '../records/author.ts'
@@ -11,7 +11,7 @@ import { readRecord, type RecordStore } from '../records/store.ts'
 import { contextOf, type Context, type Opened } from '../records/versions.ts'
 import { fromHex, sha256, toHex } from '../ring/hash.ts'
 import { hasOutlived } from '../time/ring-clock.ts'
-import { Turns } from '../time/turns.ts'
+import { KeyedQueue } from '../time/keyed-queue.ts'
 import { openAnnouncement, sealAnnouncement, type Announced } from './announcement.ts'
 import type { AnnounceOptions, AnnounceReceipt } from './api.ts'
 import {
@@ -45,7 +45,7 @@ interface Reading {
  */
 export class Board {
   private readonly opened = new QuickLRU<string, Announced>({ maxSize: REMEMBERED_ANNOUNCEMENTS })
-  private readonly turns = new Turns()
+  private readonly queue = new KeyedQueue()
 
   constructor(private readonly self: { peerId: PeerId; privateKey: PrivateKey }) {}
 
@@ -59,7 +59,7 @@ export class Board {
     if (ttlMs > MAX_TTL_MS)
       throw new InvalidInputError(`An announcement lasts ${MAX_TTL_MS / DAY_MS} days at most. Announce again to stay.`)
     const address = addressOf(store, cid)
-    return this.turns.run(address.id, async () => {
+    return this.queue.run(address.id, async () => {
       for (let attempt = 1; ; attempt++) {
         const reading = await this.read(store, cid, 'nothing', signal)
         const announcedAtMs = Math.floor(store.wallMs())
@@ -78,7 +78,7 @@ export class Board {
 
   withdraw(store: RecordStore, cid: CID, signal?: AbortSignal): Promise<void> {
     const address = addressOf(store, cid)
-    return this.turns.run(address.id, async () => {
+    return this.queue.run(address.id, async () => {
       const isListed = (listings: Listing[]): boolean => listings.some(({ peer }) => peer.equals(this.self.peerId))
       const reading = await this.readSurely(store, cid, isListed, signal)
       if (!isListed(reading.listings)) return

@@ -1,4 +1,4 @@
-import type { Receipt } from '../dhash/write.ts'
+import type { Receipt } from '../dhash/client/write.ts'
 
 /** Turns an application's values into bytes and back. */
 export interface ValueCodec<T> {

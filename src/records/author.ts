@@ -30,7 +30,7 @@ export interface Address {
   name: Uint8Array
 }
 
-export interface Draft {
+export interface UnsignedVersion {
   /** None for a deletion. */
   value: Uint8Array | undefined
   context: Context
@@ -91,7 +91,7 @@ export class Author {
    */
   async write<T extends { context: Context }>(
     id: Id,
-    draft: Draft,
+    draft: UnsignedVersion,
     clock: Time,
     send: (version: Opened) => Promise<T>,
   ): Promise<T> {
@@ -130,7 +130,7 @@ export class Author {
     this.lastContexts[Number(dots.length > SHORT_CONTEXT_DOTS)]!.set(id, context)
   }
 
-  private async sign(id: Id, draft: Draft, { dot, expiresAtMs }: Stamp): Promise<Opened> {
+  private async sign(id: Id, draft: UnsignedVersion, { dot, expiresAtMs }: Stamp): Promise<Opened> {
     const cipher = draft.unencrypted === true ? undefined : this.keys.cipher
     const value = draft.value && (cipher?.seal(placeOf(id, dot), draft.value) ?? draft.value)
     const { dots: context, archives } = draft.context
@@ -139,7 +139,7 @@ export class Author {
     return { ...fields, claim, value, signature: await sign(this.keys.signer(), 'version', signedBytes(id, claim)) }
   }
 
-  private retried(id: Id, draft: Draft, clock: Time): Failed | undefined {
+  private retried(id: Id, draft: UnsignedVersion, clock: Time): Failed | undefined {
     if (this.failed.size === 0) return undefined
     const name = summarize(id, draft)
     const stamp = this.failed.get(name)
@@ -150,7 +150,7 @@ export class Author {
     return ageMs > -MAX_DATE_SKEW_MS && ageMs < Math.abs(draft.ttlMs) / 2 ? stamp : undefined
   }
 
-  private stamp(series: string, { context, ttlMs, as }: Draft, wallMs: number): Stamp {
+  private stamp(series: string, { context, ttlMs, as }: UnsignedVersion, wallMs: number): Stamp {
     const nowMs = Math.max(1, Math.floor(wallMs))
     const expiresAtMs = ttlMs === Infinity ? 0 : Math.max(1, Math.ceil(nowMs + ttlMs))
     if (as !== undefined) return { dot: { actor: as.actor, counter: as.counter, atMs: nowMs }, expiresAtMs }
@@ -187,6 +187,6 @@ function placeOf(id: Id, { actor, counter }: Dot): string {
   return `value ${id} ${toHex(actor)} ${counter}`
 }
 
-function summarize(id: Id, { value, context, ttlMs }: Draft): string {
+function summarize(id: Id, { value, context, ttlMs }: UnsignedVersion): string {
   return toHex(sha256(`${id} ${ttlMs} ${value?.length}\n`, value ?? NOTHING, pb.Context.encode(context)))
 }

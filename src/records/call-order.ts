@@ -1,12 +1,12 @@
 import { raceSignal } from 'race-signal'
 import { UnavailableError } from '../errors.ts'
 import { MAX_WAITING_CALLS } from '../limits.ts'
-import { Turns } from '../time/turns.ts'
+import { KeyedQueue } from '../time/keyed-queue.ts'
 import { keyBytes } from './author.ts'
 
 /** Makes one node's calls on a key take effect in the order in which they were made, whether or not each was awaited. */
 export class CallOrder {
-  private readonly turns = new Turns()
+  private readonly queue = new KeyedQueue()
   /** For each key with writes under way, the last of them. */
   private readonly lastWrites = new Map<string, Promise<unknown>>()
   /** The keys whose update is waiting for the caller's own function. */
@@ -18,7 +18,7 @@ export class CallOrder {
     if (this.unfinished >= MAX_WAITING_CALLS)
       throw new UnavailableError(`${MAX_WAITING_CALLS} writes are already waiting. Start fewer at once.`)
     this.unfinished++
-    const written = this.turns.run(key, write)
+    const written = this.queue.run(key, write)
     const ended = (): void => {
       this.unfinished--
       if (this.lastWrites.get(key) === last) this.lastWrites.delete(key)

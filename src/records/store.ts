@@ -1,14 +1,14 @@
 import { raceSignal } from 'race-signal'
 import { concat } from 'uint8arrays/concat'
 import type { DHash } from '../dhash/dhash.ts'
-import type { StateReadOptions } from '../dhash/read-state.ts'
-import { scan } from '../dhash/scan.ts'
-import { BehindError, type Owner, type Receipt, type WriteOptions } from '../dhash/write.ts'
+import type { StateReadOptions } from '../dhash/client/read-state.ts'
+import { scan } from '../dhash/client/scan.ts'
+import { BehindError, type Owner, type Receipt, type WriteOptions } from '../dhash/client/write.ts'
 import { DAY_MS, EAGER_BODY_BYTES } from '../limits.ts'
 import { sha256 } from '../ring/hash.ts'
 import type { Id } from '../ring/id.ts'
 import { archiveAddress, exactCoverage, shorten, withoutOutlived } from './archive.ts'
-import { keyBytes, type Address, type Author, type Draft } from './author.ts'
+import { keyBytes, type Address, type Author, type UnsignedVersion } from './author.ts'
 import { openRecord, recordId, recordKey, recordLabel, type OpenedRecord } from './kind.ts'
 import { RecordState } from './pb/records.ts'
 import {
@@ -34,7 +34,7 @@ export function degradedIf<T extends Receipt>(doubted: boolean, receipt: T): T {
 }
 
 /** A deletion, or the end of a pin. Hosts that are full take these all the same. */
-function endsData({ value, ttlMs }: Pick<Draft, 'value' | 'ttlMs'>): boolean {
+function endsData({ value, ttlMs }: Pick<UnsignedVersion, 'value' | 'ttlMs'>): boolean {
   return value === undefined || ttlMs === -Infinity
 }
 
@@ -51,7 +51,7 @@ export class RecordStore {
     return this.dhash.parts.clock.wallMs()
   }
 
-  async write(address: Address, draft: Draft, { w, signal, overlap, frees }: WriteOptions): Promise<Written> {
+  async write(address: Address, draft: UnsignedVersion, { w, signal, overlap, frees }: WriteOptions): Promise<Written> {
     const options = { w, signal, overlap, frees: frees === true || endsData(draft) }
     const context = await this.shorten(draft.context, options)
     return this.author.write(address.id, { ...draft, context }, this.dhash.parts.clock, (version) =>
@@ -66,7 +66,7 @@ export class RecordStore {
    */
   async replace(
     address: Address,
-    draft: Omit<Draft, 'context'> & { guess: Context },
+    draft: Omit<UnsignedVersion, 'context'> & { guess: Context },
     { w, signal }: WriteOptions,
     read: () => Promise<Pick<FoundRecord, 'versions' | 'stale'>>,
   ): Promise<Written> {

@@ -30,7 +30,7 @@ export interface Position {
 }
 
 /** Which of the positions that it is allowed a host has taken. */
-export interface Seats {
+export interface PositionIndexes {
   /** In order. */
   readonly indexes: readonly number[]
   /** One of them, which the host is giving up. It is `joining` meanwhile, and counts as `leaving` there. */
@@ -43,7 +43,7 @@ export interface MemberClaims {
   readonly phase: Phase
   /** Binary multiaddrs. */
   readonly addresses: Uint8Array[]
-  readonly seats: Seats
+  readonly positionIndexes: PositionIndexes
   readonly capacityBytes?: number | undefined
   /** Hosts of one zone may fail together. A host with none is a zone of its own. */
   readonly zone?: string | undefined
@@ -74,7 +74,7 @@ export interface Member extends MemberClaims {
 }
 
 /** Signs this host's records and verifies everyone's. */
-export interface Notary {
+export interface MemberRecords {
   readonly host: Host
   /** In an open ring, the address that this host's positions follow from. */
   origin(): string | undefined
@@ -98,12 +98,16 @@ export function idAt(ringId: Uint8Array, { host, origin }: Placed, index: number
     : toHex(sha256(ringId, origin, Uint8Array.of(index))).slice(0, 32) + byKey.slice(32)
 }
 
-/** The ids that a host's seats stand for. */
-export function placesOf(ringId: Uint8Array, placed: Placed, seats: Seats): Pick<Member, 'positions' | 'retiring'> {
-  const ids = seats.indexes.map((index) => idAt(ringId, placed, index))
+/** The ids that a host's positions stand for. */
+export function placesOf(
+  ringId: Uint8Array,
+  placed: Placed,
+  positionIndexes: PositionIndexes,
+): Pick<Member, 'positions' | 'retiring'> {
+  const ids = positionIndexes.indexes.map((index) => idAt(ringId, placed, index))
   return {
     positions: ids.toSorted().map((id) => ({ id, host: placed.host })),
-    retiring: seats.retiring === undefined ? undefined : idAt(ringId, placed, seats.retiring),
+    retiring: positionIndexes.retiring === undefined ? undefined : idAt(ringId, placed, positionIndexes.retiring),
   }
 }
 

@@ -2,14 +2,14 @@ import type { Libp2p } from '@libp2p/interface'
 import type { CID } from 'multiformats/cid'
 import type { Blocks, CallOptions } from '../blocks/api.ts'
 import type { RingBlockstore } from '../blocks/blockstore.ts'
-import type { LeaveOptions } from '../dhash/leave.ts'
+import type { LeaveOptions } from '../dhash/repair/leave.ts'
 import type { Files } from '../files/api.ts'
 import type { ListOptions, Pins, Reclaimed } from '../pins/api.ts'
 import type { Providers } from '../providers/api.ts'
 import type { Records } from '../records/api.ts'
 import type { Tables } from '../tables/api.ts'
 import type { Volumes } from '../volumes/api.ts'
-import type { InviteOptions, Invites, Losses, NodeHealth, Survey, Trace, Usage, ZoneStatus } from './operator-api.ts'
+import type { InviteOptions, Invites, Losses, NodeHealth, Survey, Trace, Usage, ZoneStatus } from '../operate/api.ts'
 
 export type { LeaveOptions, RingBlockstore }
 

@@ -7,8 +7,8 @@ import { openDiskEngine } from '../storage/disk-engine.ts'
 import type { BlockCache, Engine } from '../storage/engine.ts'
 import { MemoryEngine } from '../storage/memory-engine.ts'
 import type { RingstoreInit } from './api.ts'
-import { createIdentify, describeRebuild } from './salvage.ts'
-import type { SecretStore } from './spaces.ts'
+import { createIdentify, describeRebuild } from '../host/salvage.ts'
+import type { SecretStore } from '../spaces/spaces.ts'
 
 const IDENTITY_FILE = 'identity.key'
 /** These change often, and losing them only delays the scrub or the freeing of space. */

@@ -2,9 +2,9 @@ import type { ContentRouting } from '@libp2p/interface'
 import { parseCid } from '../blocks/cid.ts'
 import type { Providers } from '../providers/api.ts'
 import type { WithStore } from '../records/store.ts'
-import type { RingstoreComponents } from './components.ts'
-import { guarded } from './guard.ts'
-import type { NodeProviders } from './providers.ts'
+import type { RingstoreComponents } from '../net/components.ts'
+import { guarded } from '../options.ts'
+import type { NodeProviders } from '../providers/node-providers.ts'
 import type { Session } from './session.ts'
 
 /** It has no `put` or `get`, so libp2p leaves those to the host's other routers. */

@@ -18,23 +18,23 @@ import type { Engine } from '../storage/engine.ts'
 import type { Tables } from '../tables/api.ts'
 import { sleep } from '../time/bell.ts'
 import { systemClock } from '../time/clock.ts'
-import { Turns } from '../time/turns.ts'
+import { KeyedQueue } from '../time/keyed-queue.ts'
 import type { Volumes } from '../volumes/api.ts'
 import type { Arrival, LeaveOptions, Renewal, Ringstore, RingstoreInit, Spaces, Status } from './api.ts'
-import type { RingstoreComponents } from './components.ts'
-import { checkOptions, guarded } from './guard.ts'
+import type { RingstoreComponents } from '../net/components.ts'
+import { checkOptions, guarded } from '../options.ts'
 import { openHome, type Home } from './home.ts'
-import { listLosses } from './losses.ts'
-import { checkInit, claimFolder, openKeyring } from './membership.ts'
-import { registerMetrics } from './metrics.ts'
-import type { InviteOptions, Invites, Losses, Survey, Trace, Usage } from './operator-api.ts'
+import { listLosses } from '../operate/losses.ts'
+import { checkInit, claimFolder, openKeyring } from '../membership/saved-keyring.ts'
+import { registerMetrics } from '../operate/metrics.ts'
+import type { InviteOptions, Invites, Losses, Survey, Trace, Usage } from '../operate/api.ts'
 import type * as Extras from './extras.ts'
 import { lazyProviders, type ProviderRouting } from './provider-access.ts'
 import { Session } from './session.ts'
-import { createContents, type SpaceHost } from './space.ts'
-import { keepSecret, OwnSpaces, type SecretStore } from './spaces.ts'
-import { status } from './status.ts'
-import { lazyVolumes, tendVolumes } from './volume-access.ts'
+import { createContents, type SpaceHost } from '../spaces/space.ts'
+import { keepSecret, OwnSpaces, type SecretStore } from '../spaces/spaces.ts'
+import { status } from '../operate/status.ts'
+import { lazyVolumes, tendVolumes } from '../spaces/volume-access.ts'
 
 /** What a standalone node does differently from one that is a guest. */
 export interface Hosting {
@@ -75,7 +75,7 @@ export class Service implements Ringstore, Startable {
   private readonly ownSpaces: OwnSpaces
   private run: Run | undefined
   private begin: (() => void) | undefined
-  private readonly turns = new Turns()
+  private readonly queue = new KeyedQueue()
 
   constructor(
     private readonly components: RingstoreComponents,
@@ -133,7 +133,7 @@ export class Service implements Ringstore, Startable {
   }
 
   start(): Promise<void> {
-    return this.turns.run('life', async () => {
+    return this.queue.run('life', async () => {
       if (this.run !== undefined) return
       const { components, init, hosting } = this
       const home = hosting.home ?? (await openHome(init))
@@ -143,9 +143,9 @@ export class Service implements Ringstore, Startable {
         engine = await home.openEngine()
         if (init.secret !== undefined) await keepSecret(home.secrets ?? engine, init.secret)
         const keyring = await openKeyring(engine, init, durable)
-        const stewardship = durable && keyring.role === 'member' ? await import('./steward.ts') : undefined
-        if (stewardship !== undefined) await claimFolder(engine, keyring, components.peerId.toString())
-        const session = new Session({ components, init, engine, keyring, stewardship })
+        const memberModule = durable && keyring.role === 'member' ? await import('../host/member-role.ts') : undefined
+        if (memberModule !== undefined) await claimFolder(engine, keyring, components.peerId.toString())
+        const session = new Session({ components, init, engine, keyring, memberModule })
         setMaxListeners(Infinity, session.signal)
         const begun = new Promise<void>((resolve) => (this.begin = resolve))
         const run: Run = {
@@ -178,7 +178,7 @@ export class Service implements Ringstore, Startable {
   }
 
   stop(): Promise<void> {
-    return this.turns.run('life', async () => {
+    return this.queue.run('life', async () => {
       const { run } = this
       if (run === undefined) return
       this.run = undefined
@@ -248,7 +248,7 @@ export class Service implements Ringstore, Startable {
     const { signal } = options
     return this.serve(
       signal,
-      async ({ steward }) => steward?.reclaimer.emptyTrash(signal) ?? { blocks: 0, freedBytes: 0 },
+      async ({ memberRole }) => memberRole?.reclaimer.emptyTrash(signal) ?? { blocks: 0, freedBytes: 0 },
     )
   }
 
@@ -261,7 +261,7 @@ export class Service implements Ringstore, Startable {
     checkOptions('leave', options, 'onProgress')
     const { signal, onProgress } = options
     await this.readyWithin(DEFAULT_JOIN_TIMEOUT_MS, signal)
-    await this.turns.run('leave', async () => {
+    await this.queue.run('leave', async () => {
       await (await import('./extras.ts')).leave(this.running().session, { signal, onProgress })
       await this.stop()
     })

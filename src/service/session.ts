@@ -3,14 +3,14 @@ import type { Multiaddr } from '@multiformats/multiaddr'
 import { deriveKey } from '../access/cipher.ts'
 import { parseInvite } from '../access/invite.ts'
 import type { Keyring } from '../access/keyring.ts'
-import { createNotary } from '../access/notary.ts'
+import { createMemberRecords } from '../access/member-records.ts'
 import { SpaceKeys } from '../access/space-keys.ts'
 import { BLOCK } from '../blocks/kind.ts'
 import { Chord } from '../chord/chord.ts'
 import { isLive } from '../chord/sighting.ts'
 import { Timekeeper } from '../chord/timekeeper.ts'
 import { DHash } from '../dhash/dhash.ts'
-import type { Replicator } from '../dhash/replicator.ts'
+import type { Replicator } from '../dhash/host/replicator.ts'
 import { messageOf, NotAuthorizedError } from '../errors.ts'
 import {
   DEFAULT_POSITIONS,
@@ -32,14 +32,14 @@ import { systemClock } from '../time/clock.ts'
 import type { RingClock } from '../time/ring-clock.ts'
 import { Routine, type Surroundings } from '../time/routine.ts'
 import type { Arrival, RingstoreInit } from './api.ts'
-import { BackgroundErrors } from './background-errors.ts'
-import type { RingstoreComponents } from './components.ts'
-import { greet } from './greeting.ts'
-import { KeepAlive } from './keep-alive.ts'
-import { saveRingKey } from './membership.ts'
-import { Reach } from './reach.ts'
-import { Seeker } from './seeker.ts'
-import type * as Stewardship from './steward.ts'
+import { BackgroundErrors } from '../operate/background-errors.ts'
+import type { RingstoreComponents } from '../net/components.ts'
+import { greet } from '../membership/greeting.ts'
+import { KeepAlive } from '../membership/keep-alive.ts'
+import { saveRingKey } from '../membership/saved-keyring.ts'
+import { Reach } from '../reach/reach.ts'
+import { Seeker } from '../membership/seeker.ts'
+import type * as MemberModule from '../host/member-role.ts'
 
 const SLOWEST_JOIN_RETRY_MS = 10 * SECOND_MS
 /** How long a stop waits for the last copies of writes that were already acknowledged. */
@@ -51,7 +51,7 @@ export interface SessionInit {
   keyring: Keyring
   engine: Engine
   /** Only a member has it. */
-  stewardship: typeof Stewardship | undefined
+  memberModule: typeof MemberModule | undefined
 }
 
 /** The parts of a node wired together, from one start to the next stop. */
@@ -62,7 +62,7 @@ export class Session {
   readonly chord: Chord
   readonly dhash: DHash
   /** A client has neither. */
-  readonly steward: Stewardship.Steward | undefined
+  readonly memberRole: MemberModule.MemberRole | undefined
   readonly replicator: Replicator | undefined
   readonly reach: Reach
   readonly say: (message: string) => void
@@ -87,7 +87,7 @@ export class Session {
   private shared: Promise<SpaceKeys> | undefined
   private own: Promise<SpaceKeys> | undefined
 
-  constructor({ components, init, keyring, engine, stewardship }: SessionInit) {
+  constructor({ components, init, keyring, engine, memberModule }: SessionInit) {
     this.components = components
     this.keyring = keyring
     this.engine = engine
@@ -102,26 +102,26 @@ export class Session {
       }
     }
 
-    const store = stewardship && engine
+    const store = memberModule && engine
     this.time = new Timekeeper({ clock: systemClock, store, open: keyring.open, say: this.say, onError })
     const { clock } = this.time
     this.surroundings = { clock, onError }
 
     const ownAddresses = (): Uint8Array[] => encodeAddresses(this.addresses(), components.peerId.toString())
-    const notary = createNotary(keyring, components.privateKey, ownAddresses)
+    const memberRecords = createMemberRecords(keyring, components.privateKey, ownAddresses)
     const { open, grant } = keyring
     const leaseMs = open ? LEASE_MS : undefined
     const { replicas, repairDelayMs } = keyring.settings
-    this.rpc = new Libp2pRpc(components, keyring, notary.host, (host) => this.memberOf(host))
+    this.rpc = new Libp2pRpc(components, keyring, memberRecords.host, (host) => this.memberOf(host))
     this.rpc.say = this.say
     this.rpc.wallMs = () => clock.wallMs()
     this.chord = new Chord({
       ...this.surroundings,
       rpc: this.rpc,
-      notary,
+      memberRecords,
       store: engine,
       addresses: ownAddresses,
-      vet: open ? stewardship?.vetter(components.connectionManager, this.signal) : undefined,
+      vet: open ? memberModule?.vetter(components.connectionManager, this.signal) : undefined,
       settings: {
         successors: listLength(replicas),
         cacheHosts: MEMBER_CACHE_HOSTS,
@@ -147,8 +147,8 @@ export class Session {
       limited: open || grant.quotaBytes !== undefined,
       stopping: this.signal,
     })
-    this.steward = stewardship && new stewardship.Steward(this, init)
-    this.replicator = this.steward?.replicator
+    this.memberRole = memberModule && new memberModule.MemberRole(this, init)
+    this.replicator = this.memberRole?.replicator
 
     const invites = [keyring.invite, ...(init.invite === undefined ? [] : [parseInvite(init.invite)])]
     const addresses = [
@@ -156,7 +156,7 @@ export class Session {
       ...invites.flatMap((invite) => decodeAddresses(invite.addresses)),
     ]
     this.given = [...new Map(addresses.map((address) => [address.toString(), address])).values()]
-    this.seeker = new Seeker(this.given, (addresses) => greet(this.rpc, keyring, notary, addresses))
+    this.seeker = new Seeker(this.given, (addresses) => greet(this.rpc, keyring, memberRecords, addresses))
     this.keepAlive = new KeepAlive(components.peerStore, this.rpc.ringName)
     this.reach = new Reach({
       ...this.surroundings,
@@ -225,8 +225,8 @@ export class Session {
   async arrive(discovers: boolean): Promise<Arrival> {
     const { chord, keyring } = this
     await this.time.attach(chord)
-    await this.steward?.prepare()
-    await this.steward?.listen()
+    await this.memberRole?.prepare()
+    await this.memberRole?.listen()
     let arrival: Arrival = 'resumed'
     if (!(await chord.resume())) {
       arrival = keyring.founder ? 'founded' : 'joined'
@@ -234,7 +234,7 @@ export class Session {
     }
     this.signal.throwIfAborted()
     this.time.start()
-    await this.steward?.start()
+    await this.memberRole?.start()
     this.signal.throwIfAborted()
     for (const routine of Object.values(this.routines)) routine.start()
     chord.onChange(() => this.tagAdjacent())
@@ -246,7 +246,7 @@ export class Session {
     await this.dhash.flush(FLUSH_MS)
     this.stopping.abort(reason)
     for (const routine of Object.values(this.routines)) routine.stop()
-    this.steward?.stop()
+    this.memberRole?.stop()
     await Promise.all([this.chord.stop(), this.time.stop()])
     await this.keepAlive.set([]).catch(this.surroundings.onError)
     await this.rpc.stop()
@@ -258,7 +258,7 @@ export class Session {
       try {
         const member = await this.seeker.find(() => true)
         await saveRingKey(this.engine, this.keyring)
-        await this.steward?.prepare()
+        await this.memberRole?.prepare()
         if (this.replicator === undefined) return await chord.observe(member)
         await this.time.learnFrom(member)
         return await chord.join(member)
@@ -278,10 +278,10 @@ export class Session {
   /** When the saved members have all moved, or this node is alone, the addresses that it was given are the way back. */
   private async seekOthers(): Promise<'again' | void> {
     const { chord } = this
-    const { table, notary } = chord.view
+    const { table, memberRecords } = chord.view
     const known = (host: string): boolean =>
-      host === notary.host || (table.get(host) !== undefined && isLive(table.get(host)!))
-    if (!chord.cutOff && table.hosts().some((row) => row.member.host !== notary.host && isLive(row))) return
+      host === memberRecords.host || (table.get(host) !== undefined && isLive(table.get(host)!))
+    if (!chord.cutOff && table.hosts().some((row) => row.member.host !== memberRecords.host && isLive(row))) return
     let member: Member
     try {
       member = await this.seeker.find(({ host }) => !known(host))

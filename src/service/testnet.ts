@@ -4,7 +4,7 @@ import { MINUTE_MS } from '../limits.ts'
 import { sleep } from '../time/bell.ts'
 import { systemClock } from '../time/clock.ts'
 import type { NodeOptions, RingstoreNode } from './api.ts'
-import { checkOptions } from './guard.ts'
+import { checkOptions } from '../options.ts'
 import { openHome } from './home.ts'
 import { startNode } from './standalone.ts'
 

@@ -2,14 +2,14 @@ import { BLOCK } from '../blocks/kind.ts'
 import { Chord } from '../chord/chord.ts'
 import { Timekeeper } from '../chord/timekeeper.ts'
 import { DHash } from '../dhash/dhash.ts'
-import { leave } from '../dhash/leave.ts'
-import type { Allowance, Replicator } from '../dhash/replicator.ts'
+import { leave } from '../dhash/repair/leave.ts'
+import type { Allowance, Replicator } from '../dhash/host/replicator.ts'
 import { RingstoreError } from '../errors.ts'
 import { SECOND_MS } from '../limits.ts'
-import { Reclaimer } from '../pins/reclaimer.ts'
+import { Reclaimer } from '../host/reclaimer.ts'
 import { Author } from '../records/author.ts'
 import { RecordStore, type WithStore } from '../records/store.ts'
-import type { Host, Notary } from '../ring/member.ts'
+import type { Host, MemberRecords } from '../ring/member.ts'
 import { FEATURES } from '../ring/versions.ts'
 import { MemoryEngine } from '../storage/memory-engine.ts'
 import { sleep } from '../time/bell.ts'
@@ -37,7 +37,7 @@ export interface Process {
 
 /** One simulated host: its key, its disk, and the process that may be running on it. */
 export class Machine {
-  readonly notary: Notary
+  readonly memberRecords: MemberRecords
   platter: Platter = { engine: new MemoryEngine(), full: false }
   process: Process | undefined
   address = 0
@@ -59,7 +59,10 @@ export class Machine {
     readonly host: Host,
     readonly client: boolean,
   ) {
-    this.notary = world.registry.notary(host, world.settings.open === true ? `address of ${host}` : undefined)
+    this.memberRecords = world.registry.memberRecords(
+      host,
+      world.settings.open === true ? `address of ${host}` : undefined,
+    )
     this.cacheHosts = world.settings.cacheHosts
     // Two of these make a mean delay of 50 ms between hosts, as in the Chord paper.
     this.site = { accessMs: world.timeline.between(5, 45), x: 0, y: 0 }
@@ -127,7 +130,7 @@ export class Machine {
   }
 
   private spawn(): Process {
-    const { world, notary, host } = this
+    const { world, memberRecords, host } = this
     const { timeline, network, settings, onError } = world
     const paused = (): boolean => timeline.now() < this.pausedUntil
     const clock: Clock = {
@@ -151,7 +154,7 @@ export class Machine {
     const chord = new Chord({
       clock: time.clock,
       onError,
-      notary,
+      memberRecords,
       rpc: endpoint,
       store: disk,
       settings: {

@@ -1,6 +1,6 @@
 import { InvalidInputError } from '../errors.ts'
 import { sha256 } from '../ring/hash.ts'
-import { idAt, placesOf, tagOf, type Host, type Member, type Notary } from '../ring/member.ts'
+import { idAt, placesOf, tagOf, type Host, type Member, type MemberRecords } from '../ring/member.ts'
 
 /** The size of a real record with four addresses, so that traffic is counted truly. */
 const RECORD_BYTES = 246
@@ -15,7 +15,7 @@ export class Registry {
   }
 
   /** In an open ring, a host has an `origin`. */
-  notary(host: Host, origin?: string): Notary {
+  memberRecords(host: Host, origin?: string): MemberRecords {
     return {
       host,
       origin: () => origin,
@@ -24,7 +24,7 @@ export class Registry {
         const index = this.members.length
         const record = new Uint8Array(RECORD_BYTES)
         record.set([index >>> 24, index >>> 16, index >>> 8, index])
-        const places = placesOf(this.ringId, { host, origin }, claims.seats)
+        const places = placesOf(this.ringId, { host, origin }, claims.positionIndexes)
         const member = { ...claims, ...places, host, origin, record, hostTag: tagOf(host), recordTag: tagOf(record) }
         this.members.push(member)
         return member

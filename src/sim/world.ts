@@ -2,9 +2,9 @@ import { SpaceKeys } from '../access/space-keys.ts'
 import { gapsOf } from '../chord/neighbourhood.ts'
 import { saveView } from '../chord/own-record.ts'
 import type { ChordSettings } from '../chord/parts.ts'
-import { firstSeats } from '../chord/seating.ts'
+import { firstPositions } from '../chord/positions.ts'
 import { live } from '../chord/sighting.ts'
-import { Table } from '../chord/table.ts'
+import { MemberTable } from '../chord/member-table.ts'
 import { RingstoreError } from '../errors.ts'
 import {
   DEFAULT_POSITIONS,
@@ -105,8 +105,8 @@ export class World {
   }
 
   /** The ring as it really is, in the form in which a node would know it. */
-  truth(members = this.members().map(({ process }) => process!.chord.self!)): Table {
-    const table = new Table(this.settings.successors, () => undefined)
+  truth(members = this.members().map(({ process }) => process!.chord.self!)): MemberTable {
+    const table = new MemberTable(this.settings.successors, () => undefined)
     for (const member of members) table.set(member, 'live')
     return table
   }
@@ -118,9 +118,17 @@ export class World {
   async populate(count: number, prepare?: (machine: Machine) => void): Promise<void> {
     const machines = Array.from({ length: count }, () => this.add())
     const members: Member[] = []
-    const seats = firstSeats(this.settings.positions)
-    for (const { notary, address, zone } of machines) {
-      members.push(await notary.sign({ number: 1, phase: 'settled', addresses: [addressBytes(address)], seats, zone }))
+    const positionIndexes = firstPositions(this.settings.positions)
+    for (const { memberRecords, address, zone } of machines) {
+      members.push(
+        await memberRecords.sign({
+          number: 1,
+          phase: 'settled',
+          addresses: [addressBytes(address)],
+          positionIndexes,
+          zone,
+        }),
+      )
     }
     const truth = this.truth(members)
     for (const [index, machine] of machines.entries()) {

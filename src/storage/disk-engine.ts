@@ -52,148 +52,148 @@ export async function openDiskEngine(dataDir: string, options: DiskOptions = {})
  * on ranges that hold it, and on labels wait for that. Calls on other keys go ahead.
  */
 class DiskEngine implements Engine {
-  readonly #dataDir: string
-  readonly #index: Mender
-  readonly #files: BodyFiles
-  readonly #margin: Margin
+  private readonly dataDir: string
+  private readonly index: Mender
+  private readonly files: BodyFiles
+  private readonly margin: Margin
   /** For each key with calls held back: resolves once the last of them has gone to the index, or has failed. */
-  readonly #held = new Map<Key, Promise<void>>()
-  #pendingCalls = 0
-  #onIdle: (() => void) | undefined
-  #closing: Promise<void> | undefined
+  private readonly held = new Map<Key, Promise<void>>()
+  private pendingCalls = 0
+  private onIdle: (() => void) | undefined
+  private closing: Promise<void> | undefined
 
   constructor(dataDir: string, index: Mender, files: BodyFiles, margin: Margin) {
-    this.#margin = margin
-    this.#dataDir = dataDir
-    this.#index = index
-    this.#files = files
+    this.margin = margin
+    this.dataDir = dataDir
+    this.index = index
+    this.files = files
   }
 
   get storedBytes(): number {
-    return this.#index.totals.storedBytes
+    return this.index.totals.storedBytes
   }
 
   get entryCount(): number {
-    return this.#index.totals.entryCount
+    return this.index.totals.entryCount
   }
 
   get spareBytes(): number {
-    return this.#margin.spareBytes(this.storedBytes)
+    return this.margin.spareBytes(this.storedBytes)
   }
 
   get damage(): IndexDamage {
-    return this.#index.damage
+    return this.index.damage
   }
 
   onLoss(listener: () => Promise<void>): void {
-    this.#index.onLoss(async () => {
+    this.index.onLoss(async () => {
       await listener()
       // What the listener tried to save was refused, so the next start has to hear of the loss.
-      if (this.#closing !== undefined) throw closedError()
+      if (this.closing !== undefined) throw closedError()
     })
   }
 
   check(): Promise<void> {
-    return this.#admit(() => this.#index.call({ op: 'check' }))
+    return this.admit(() => this.index.call({ op: 'check' }))
   }
 
   head(key: Key): Promise<Head | undefined> {
-    return this.#admit(() => this.#callOnKey({ op: 'head', key }))
+    return this.admit(() => this.callOnKey({ op: 'head', key }))
   }
 
   get(key: Key): Promise<Stored | undefined> {
-    return this.#admit(async () => {
-      const found = await this.#callOnKey({ op: 'get', key })
+    return this.admit(async () => {
+      const found = await this.callOnKey({ op: 'get', key })
       if (found === undefined) return undefined
       const { state, digest, accounts, body } = found
       if (body instanceof Uint8Array) return { state, digest, accounts, body }
-      return { state, digest, accounts, body: await this.#files.read({ key, number: body.number }, body.lengthBytes) }
+      return { state, digest, accounts, body: await this.files.read({ key, number: body.number }, body.lengthBytes) }
     })
   }
 
   put(key: Key, entry: Stored, labels: Label[], options?: StoreOptions): Promise<void> {
-    return this.#admit(async () => {
-      const replaced = await this.#store('put', key, entry, labels, options)
-      if (typeof replaced === 'number') await this.#files.remove({ key, number: replaced })
+    return this.admit(async () => {
+      const replaced = await this.store('put', key, entry, labels, options)
+      if (typeof replaced === 'number') await this.files.remove({ key, number: replaced })
     })
   }
 
   insert(key: Key, entry: Stored, labels: Label[], options?: StoreOptions): Promise<boolean> {
-    return this.#admit(async () => (await this.#store('insert', key, entry, labels, options)) === true)
+    return this.admit(async () => (await this.store('insert', key, entry, labels, options)) === true)
   }
 
   update(key: Key, head: Head, labels: Label[], { frees }: StoreOptions = {}): Promise<void> {
-    return this.#admit(() => this.#callOnKey({ op: 'update', key, frees, ...sendable(head, labels) }))
+    return this.admit(() => this.callOnKey({ op: 'update', key, frees, ...sendable(head, labels) }))
   }
 
   delete(key: Key): Promise<void> {
-    return this.#admit(async () => {
-      const number = await this.#callOnKey({ op: 'delete', key })
-      if (number !== undefined) await this.#files.remove({ key, number })
+    return this.admit(async () => {
+      const number = await this.callOnKey({ op: 'delete', key })
+      if (number !== undefined) await this.files.remove({ key, number })
     })
   }
 
   list({ after, through }: KeyRange, limit: number): Promise<Listed[]> {
-    return this.#admit(() => {
+    return this.admit(() => {
       checkLimit(limit)
-      return this.#callOnRange({ op: 'list', range: { after, through }, limit })
+      return this.callOnRange({ op: 'list', range: { after, through }, limit })
     })
   }
 
   find(prefix: Label, after: Labelled | undefined, limit: number): Promise<Labelled[]> {
-    return this.#admit(async () => {
+    return this.admit(async () => {
       checkLimit(limit)
       const start = startOfSearch(prefix, after)
-      if (this.#held.size > 0) await Promise.all(this.#held.values())
-      return await this.#index.call({ op: 'find', prefix, after: start, limit })
+      if (this.held.size > 0) await Promise.all(this.held.values())
+      return await this.index.call({ op: 'find', prefix, after: start, limit })
     })
   }
 
   summarize({ after, through }: KeyRange): Promise<Summary> {
-    return this.#admit(() => this.#callOnRange({ op: 'summarize', range: { after, through } }))
+    return this.admit(() => this.callOnRange({ op: 'summarize', range: { after, through } }))
   }
 
   totals(prefix: string, limit: number): Promise<Total[]> {
-    return this.#admit(async () => {
+    return this.admit(async () => {
       checkLimit(limit)
-      if (this.#held.size > 0) await Promise.all(this.#held.values())
-      return await this.#index.call({ op: 'totals', prefix, limit })
+      if (this.held.size > 0) await Promise.all(this.held.values())
+      return await this.index.call({ op: 'totals', prefix, limit })
     })
   }
 
   getMeta(name: string): Promise<Uint8Array | undefined> {
-    return this.#admit(() => this.#index.call({ op: 'getMeta', name }))
+    return this.admit(() => this.index.call({ op: 'getMeta', name }))
   }
 
   setMeta(name: string, value: Uint8Array): Promise<void> {
-    return this.#admit(() => this.#index.call({ op: 'setMeta', name, value: alone(value) }))
+    return this.admit(() => this.index.call({ op: 'setMeta', name, value: alone(value) }))
   }
 
   close(): Promise<void> {
-    return (this.#closing ??= this.#finish())
+    return (this.closing ??= this.finish())
   }
 
-  async #finish(): Promise<void> {
-    if (this.#pendingCalls > 0) await new Promise<void>((idle) => (this.#onIdle = idle))
-    await this.#index.close()
+  private async finish(): Promise<void> {
+    if (this.pendingCalls > 0) await new Promise<void>((idle) => (this.onIdle = idle))
+    await this.index.close()
   }
 
-  async #admit<T>(work: () => Promise<T>): Promise<T> {
-    if (this.#closing !== undefined) throw closedError()
-    if (this.#pendingCalls >= MAX_PENDING_CALLS) {
+  private async admit<T>(work: () => Promise<T>): Promise<T> {
+    if (this.closing !== undefined) throw closedError()
+    if (this.pendingCalls >= MAX_PENDING_CALLS) {
       throw new UnavailableError(`${MAX_PENDING_CALLS} calls are waiting for the disk already. Make fewer at once.`)
     }
-    this.#pendingCalls++
+    this.pendingCalls++
     try {
       return await work()
     } catch (error) {
-      throw explain(error, this.#dataDir)
+      throw explain(error, this.dataDir)
     } finally {
-      if (--this.#pendingCalls === 0) this.#onIdle?.()
+      if (--this.pendingCalls === 0) this.onIdle?.()
     }
   }
 
-  async #store(
+  private async store(
     op: Storing,
     key: Key,
     entry: Stored,
@@ -203,24 +203,24 @@ class DiskEngine implements Engine {
     const [head, { body }] = [sendable(entry, labels), entry]
     // Only the index can borrow from the reserve.
     if (body.length <= MAX_INLINE_BODY_BYTES || frees === true)
-      return this.#callOnKey({ op, key, frees, ...head, body: alone(body) })
+      return this.callOnKey({ op, key, frees, ...head, body: alone(body) })
     checkKey(key)
-    const { earlier, release } = this.#hold(key)
+    const { earlier, release } = this.hold(key)
     try {
       // Without this, the file would take the room that was freed for deletes.
-      if (!this.#index.totals.hasReserve) await this.#index.call({ op: 'checkRoom' })
-      const file = await this.#files.write(key, body)
+      if (!this.index.totals.hasReserve) await this.index.call({ op: 'checkRoom' })
+      const file = await this.files.write(key, body)
       await earlier
       const where = { number: file.number, lengthBytes: body.length }
-      const indexing = this.#index.call({ op, key, ...head, body: where })
+      const indexing = this.index.call({ op, key, ...head, body: where })
       release()
       const result = await indexing.catch(async (error: unknown) => {
         // A dead worker may have committed the row. The next start finds out.
-        if (!this.#index.dead) await this.#files.remove(file)
+        if (!this.index.dead) await this.files.remove(file)
         throw error
       })
-      if (result === false) await this.#files.remove(file)
-      else this.#files.settle(file)
+      if (result === false) await this.files.remove(file)
+      else this.files.settle(file)
       return result
     } finally {
       await earlier
@@ -232,31 +232,31 @@ class DiskEngine implements Engine {
    * The results of calls on one key are handled in the order of the calls, each as soon as it comes. That is how the
    * read of a file begins before a later delete asks to remove it.
    */
-  async #callOnKey<C extends Call & { key: Key }>(call: C): Promise<Results[C['op']]> {
+  private async callOnKey<C extends Call & { key: Key }>(call: C): Promise<Results[C['op']]> {
     checkKey(call.key)
-    if (!this.#held.has(call.key)) return await this.#index.call(call)
-    const { earlier, release } = this.#hold(call.key)
+    if (!this.held.has(call.key)) return await this.index.call(call)
+    const { earlier, release } = this.hold(call.key)
     await earlier
-    const result = this.#index.call(call)
+    const result = this.index.call(call)
     release()
     return await result
   }
 
-  async #callOnRange<C extends Call & { range: KeyRange }>(call: C): Promise<Results[C['op']]> {
+  private async callOnRange<C extends Call & { range: KeyRange }>(call: C): Promise<Results[C['op']]> {
     checkRange(call.range)
     const { after, through } = call.range
-    const earlier = [...this.#held].filter(([key]) => key > after && key <= through).map(([, sent]) => sent)
+    const earlier = [...this.held].filter(([key]) => key > after && key <= through).map(([, sent]) => sent)
     if (earlier.length > 0) await Promise.all(earlier)
-    return this.#index.call(call)
+    return this.index.call(call)
   }
 
   /** Takes the next place in the key's line. */
-  #hold(key: Key): { earlier: Promise<void> | undefined; release: () => void } {
-    const earlier = this.#held.get(key)
+  private hold(key: Key): { earlier: Promise<void> | undefined; release: () => void } {
+    const earlier = this.held.get(key)
     const { promise, resolve: sent } = Promise.withResolvers<void>()
-    this.#held.set(key, promise)
+    this.held.set(key, promise)
     const release = (): void => {
-      if (this.#held.get(key) === promise) this.#held.delete(key)
+      if (this.held.get(key) === promise) this.held.delete(key)
       sent()
     }
     return { earlier, release }

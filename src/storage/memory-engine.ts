@@ -9,99 +9,99 @@ type Row = Indexed & Stored
 
 /** An engine that keeps everything in memory, for testnets and the simulator. It uses no timer and no I/O. */
 export class MemoryEngine implements Engine {
-  readonly #index = new MemoryIndex<Row>()
-  readonly #meta = new Map<string, Uint8Array>()
-  #closed = false
+  private readonly index = new MemoryIndex<Row>()
+  private readonly meta = new Map<string, Uint8Array>()
+  private closed = false
 
   get storedBytes(): number {
-    return this.#index.storedBytes
+    return this.index.storedBytes
   }
 
   get entryCount(): number {
-    return this.#index.size
+    return this.index.size
   }
 
   async head(key: Key): Promise<Head | undefined> {
-    const row = this.#row(key)
+    const row = this.row(key)
     return row && { state: row.state, digest: row.digest, accounts: row.accounts }
   }
 
   async get(key: Key): Promise<Stored | undefined> {
-    const row = this.#row(key)
+    const row = this.row(key)
     return row && { state: row.state, digest: row.digest, accounts: row.accounts, body: row.body }
   }
 
   async put(key: Key, entry: Stored, labels: Label[]): Promise<void> {
-    this.#row(key)
-    this.#write(key, entry, unpinned(entry.body), labels)
+    this.row(key)
+    this.write(key, entry, unpinned(entry.body), labels)
   }
 
   async insert(key: Key, entry: Stored, labels: Label[]): Promise<boolean> {
-    const absent = this.#row(key) === undefined
-    this.#write(key, entry, absent ? unpinned(entry.body) : undefined, labels)
+    const absent = this.row(key) === undefined
+    this.write(key, entry, absent ? unpinned(entry.body) : undefined, labels)
     return absent
   }
 
   async update(key: Key, head: Head, labels: Label[]): Promise<void> {
-    this.#write(key, head, this.#row(key)?.body, labels)
+    this.write(key, head, this.row(key)?.body, labels)
   }
 
   async delete(key: Key): Promise<void> {
-    if (this.#row(key) !== undefined) this.#index.set(key, undefined)
+    if (this.row(key) !== undefined) this.index.set(key, undefined)
   }
 
   async list(range: KeyRange, limit: number): Promise<Listed[]> {
-    this.#checkOpen()
-    return this.#index.list(range, limit)
+    this.checkOpen()
+    return this.index.list(range, limit)
   }
 
   async find(prefix: Label, after: Labelled | undefined, limit: number): Promise<Labelled[]> {
-    this.#checkOpen()
-    return this.#index.find(prefix, after, limit)
+    this.checkOpen()
+    return this.index.find(prefix, after, limit)
   }
 
   async summarize(range: KeyRange): Promise<Summary> {
-    this.#checkOpen()
-    return this.#index.summarize(range)
+    this.checkOpen()
+    return this.index.summarize(range)
   }
 
   async totals(prefix: string, limit: number): Promise<Total[]> {
-    this.#checkOpen()
-    return this.#index.totals(prefix, limit)
+    this.checkOpen()
+    return this.index.totals(prefix, limit)
   }
 
   async getMeta(name: string): Promise<Uint8Array | undefined> {
-    this.#checkOpen()
-    return this.#meta.get(name)
+    this.checkOpen()
+    return this.meta.get(name)
   }
 
   async setMeta(name: string, value: Uint8Array): Promise<void> {
-    this.#checkOpen()
-    this.#meta.set(name, unpinned(value))
+    this.checkOpen()
+    this.meta.set(name, unpinned(value))
   }
 
   async close(): Promise<void> {
-    this.#closed = true
+    this.closed = true
   }
 
-  #checkOpen(): void {
-    if (this.#closed) throw closedError()
+  private checkOpen(): void {
+    if (this.closed) throw closedError()
   }
 
-  #row(key: Key): Row | undefined {
-    this.#checkOpen()
-    const row = this.#index.get(key)
+  private row(key: Key): Row | undefined {
+    this.checkOpen()
+    const row = this.index.get(key)
     if (row === undefined) checkKey(key)
     return row
   }
 
-  #write(key: Key, head: Head, body: Uint8Array | undefined, labels: Label[]): void {
+  private write(key: Key, head: Head, body: Uint8Array | undefined, labels: Label[]): void {
     checkHead(head)
     checkLabels(labels)
     if (body === undefined) return
     const [state, digest] = [unpinned(head.state), unpinned(head.digest)]
     const sizeBytes = state.length + body.length
-    this.#index.set(key, { key, state, digest, body, labels: [...labels], accounts: head.accounts, sizeBytes })
+    this.index.set(key, { key, state, digest, body, labels: [...labels], accounts: head.accounts, sizeBytes })
   }
 }
 

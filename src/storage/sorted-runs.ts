@@ -12,27 +12,26 @@ export interface Run<Item, Memo> {
 
 /** A set kept in order, and cut into runs so that a change moves few items however many there are. */
 export class SortedRuns<Item extends Place, Place, Memo = never> {
-  readonly #runs: Run<Item, Memo>[] = []
+  private readonly runs: Run<Item, Memo>[] = []
 
   constructor(private readonly isAtOrBelow: (a: Place, b: Place) => boolean) {}
 
   /** No item may be at its place yet. */
   insert(item: Item): void {
-    const index = this.#runIndex(item)
-    const run = (this.#runs[index] ??= { items: [] })
+    const index = this.runIndex(item)
+    const run = (this.runs[index] ??= { items: [] })
     run.items.splice(this.countThrough(run, item), 0, item)
     run.memo = undefined
-    if (run.items.length > MAX_RUN_ITEMS)
-      this.#runs.splice(index + 1, 0, { items: run.items.splice(MAX_RUN_ITEMS / 2) })
+    if (run.items.length > MAX_RUN_ITEMS) this.runs.splice(index + 1, 0, { items: run.items.splice(MAX_RUN_ITEMS / 2) })
   }
 
   /** An item must be at the place. */
   remove(place: Place): void {
-    const index = this.#runIndex(place)
-    const run = this.#runs[index]!
+    const index = this.runIndex(place)
+    const run = this.runs[index]!
     run.items.splice(this.countThrough(run, place) - 1, 1)
     run.memo = undefined
-    if (run.items.length === 0) this.#runs.splice(index, 1)
+    if (run.items.length === 0) this.runs.splice(index, 1)
   }
 
   /** The first `limit` items after a place, for as long as they are `within` the range. */
@@ -48,7 +47,7 @@ export class SortedRuns<Item extends Place, Place, Memo = never> {
   }
 
   *runsFrom(place: Place): Generator<Run<Item, Memo>> {
-    for (let index = this.#runIndex(place); index < this.#runs.length; index++) yield this.#runs[index]!
+    for (let index = this.runIndex(place); index < this.runs.length; index++) yield this.runs[index]!
   }
 
   /** How many of a run's items are at or below the place. */
@@ -59,7 +58,7 @@ export class SortedRuns<Item extends Place, Place, Memo = never> {
   }
 
   /** The last run that starts at or below the place, or else the first. */
-  #runIndex(place: Place): number {
-    return Math.max(0, countWhile(this.#runs, ({ items }) => this.isAtOrBelow(items[0]!, place)) - 1)
+  private runIndex(place: Place): number {
+    return Math.max(0, countWhile(this.runs, ({ items }) => this.isAtOrBelow(items[0]!, place)) - 1)
   }
 }

@@ -44,8 +44,8 @@ export class Comparison {
   /** Says which of the volume's rows are lost, if any are. */
   damage: string | undefined
   /** The keys of files and folders that have to be flushed before the state is saved. */
-  readonly #unflushed = new Set<string>()
-  readonly #pauses: Pauses
+  private readonly unflushed = new Set<string>()
+  private readonly pauses: Pauses
 
   private constructor(
     readonly parts: SyncParts,
@@ -55,7 +55,7 @@ export class Comparison {
     private readonly dryRun: boolean,
   ) {
     this.report = new Report(parts.onNote)
-    this.#pauses = new Pauses(parts)
+    this.pauses = new Pauses(parts)
   }
 
   static async run(
@@ -69,7 +69,7 @@ export class Comparison {
     const local = await during(parts, 'scanning', (progress) => scanFolder(parts, root, progress))
     const comparison = new Comparison(parts, root, local, seen, dryRun)
     try {
-      await during(parts, 'comparing', (progress) => comparison.#compare(progress))
+      await during(parts, 'comparing', (progress) => comparison.compare(progress))
       await work(comparison)
     } catch (error) {
       // What was finished need not be done again. If the disk is at fault this fails too, and the first cause matters more.
@@ -118,8 +118,8 @@ export class Comparison {
     const { size, mode, mtimeMs, ctimeMs } = local
     const { mount, target } = this.local.entries.get(key) ?? local
     this.seen.set(key, { size, mode, mtimeMs, ctimeMs, version, volumeMode, hash, copy, mount })
-    if (!flushed && target === undefined) this.#unflushed.add(key)
-    this.#unflushed.add(parentOf(key))
+    if (!flushed && target === undefined) this.unflushed.add(key)
+    this.unflushed.add(parentOf(key))
   }
 
   /** Notes that a folder's mode is a pull's doing, and that it has yet to get the volume's. */
@@ -130,18 +130,18 @@ export class Comparison {
   /** Puts back what was seen of a folder before a pull opened it. */
   restore(key: string, seen: Seen | undefined): void {
     this.seen.set(key, seen)
-    this.#unflushed.add(key)
+    this.unflushed.add(key)
   }
 
   /** Has a file flushed before the state is next saved. */
   flushLater(key: string): void {
-    this.#unflushed.add(key).add(parentOf(key))
+    this.unflushed.add(key).add(parentOf(key))
   }
 
   /** Notes that neither side has an entry any more. */
   recordDeleted(key: string): void {
     this.seen.setDeleted(key)
-    this.#unflushed.add(parentOf(key))
+    this.unflushed.add(parentOf(key))
   }
 
   /**
@@ -151,9 +151,9 @@ export class Comparison {
    */
   async save(): Promise<void> {
     if (this.dryRun) return
-    const stillThere = [...this.#unflushed].filter((key) => key === '' || this.local.entries.has(key))
+    const stillThere = [...this.unflushed].filter((key) => key === '' || this.local.entries.has(key))
     if (stillThere.length > 0) await this.parts.fs.flush(stillThere.map((key) => this.diskPath(key)))
-    this.#unflushed.clear()
+    this.unflushed.clear()
     await this.seen.save()
   }
 
@@ -178,7 +178,7 @@ export class Comparison {
     })
   }
 
-  async #compare(progress: Progress): Promise<void> {
+  private async compare(progress: Progress): Promise<void> {
     const { remote, local, seen, parts } = this
     const state = await parts.volume.list(
       queryFor(seen),
@@ -195,7 +195,7 @@ export class Comparison {
     )
     this.report.stale = state.stale
     this.damage = state.damage
-    this.#forgetOtherMounts()
+    this.forgetOtherMounts()
     this.behind = markLosses(seen, remote, state, parts.losses.length > 0)
     for (const [key, { lost }] of seen.entries) {
       // If the volume has only lost it, it may yet come back, and the deletion here still has to be pushed.
@@ -211,17 +211,17 @@ export class Comparison {
 
     await claimUnanswered(this)
     for (const [key, entry] of local.entries) {
-      if (await this.#isEdited(key, entry)) this.edited.add(key)
-      else if (this.isLost(key) || this.#hasLostCopy(key, seen.entries.get(key)!)) {
+      if (await this.isEdited(key, entry)) this.edited.add(key)
+      else if (this.isLost(key) || this.hasLostCopy(key, seen.entries.get(key)!)) {
         this.edited.add(key)
         this.onlyLacking.add(key)
       }
     }
-    await this.#findEqual()
+    await this.findEqual()
   }
 
   /** What was seen on a file system says nothing of another in its place, or of the bare mount point. */
-  #forgetOtherMounts(): void {
+  private forgetOtherMounts(): void {
     const { local, seen } = this
     for (const [folder, { mount }] of seen.entries) {
       if (!isFolderKey(folder) || mount === local.entries.get(folder)?.mount || this.faultAt(folder) !== undefined)
@@ -231,12 +231,12 @@ export class Comparison {
   }
 
   /** Until a pull has fetched the copy and compared it, its time stands for its content. */
-  #hasLostCopy(key: string, { copy, mtimeMs }: Seen): boolean {
+  private hasLostCopy(key: string, { copy, mtimeMs }: Seen): boolean {
     if (copy === undefined) return false
     return this.knows(copy) ? !this.isCopiedTo(key, copy) : this.remote.get(copy)?.mtimeMs !== mtimeMs
   }
 
-  async #isEdited(key: string, local: Local): Promise<boolean> {
+  private async isEdited(key: string, local: Local): Promise<boolean> {
     const seen = this.seen.entries.get(key)
     if (seen !== undefined && !isFolderKey(key) && wasEmptiedByCrash(seen, local)) {
       this.report.note(
@@ -247,29 +247,29 @@ export class Comparison {
     }
     if (seen === undefined || seen.mode !== local.mode) return true
     if (isFolderKey(key) || sameStamp(seen, local)) return false
-    if (seen.size !== local.size || seen.hash !== (await this.#hashOf(key, local))) return true
+    if (seen.size !== local.size || seen.hash !== (await this.hashOf(key, local))) return true
     // Only its times have moved. A new time of modification is left for a push to find.
     if (seen.mtimeMs === local.mtimeMs) this.seen.set(key, { ...seen, ctimeMs: local.ctimeMs })
     return false
   }
 
   /** What is new on both sides may be the same, as after an interruption, or in a folder that was copied. */
-  async #findEqual(): Promise<void> {
+  private async findEqual(): Promise<void> {
     const paths: string[] = []
     for (const key of this.edited) {
       const [local, remote] = [this.local.entries.get(key)!, this.remote.get(key)]
       if (remote === undefined || this.knows(key) || this.wentBack(key) || local.target !== remote.target) continue
-      if (local.target !== undefined) this.#agree(key, hashOfLink(local.target))
-      else if (isFolderKey(key) && (!this.seen.entries.has(key) || this.isLost(key))) this.#agree(key, '')
+      if (local.target !== undefined) this.agree(key, hashOfLink(local.target))
+      else if (isFolderKey(key) && (!this.seen.entries.has(key) || this.isLost(key))) this.agree(key, '')
       else if (!isFolderKey(key) && local.size === remote.size) paths.push(key)
     }
     await this.hashInVolume(paths, async (key, theirs) => {
-      if (theirs === (await this.#hashOf(key, this.local.entries.get(key)!))) this.#agree(key, theirs)
+      if (theirs === (await this.hashOf(key, this.local.entries.get(key)!))) this.agree(key, theirs)
     })
   }
 
   /** Both sides have this content. A mode that either has changed since it was seen is still to be moved. */
-  #agree(key: string, hash: string): void {
+  private agree(key: string, hash: string): void {
     const [local, remote, before] = [this.local.entries.get(key)!, this.remote.get(key)!, this.seen.entries.get(key)]
     const settled = before === undefined || local.target !== undefined || samePermissions(local.mode, remote.mode)
     const { mode, volumeMode } = settled ? { mode: local.mode, volumeMode: remote.mode } : before
@@ -278,14 +278,14 @@ export class Comparison {
   }
 
   /** A file that cannot be read, or that changes meanwhile, has none, and so counts as changed. */
-  async #hashOf(key: string, local: Local): Promise<string | undefined> {
+  private async hashOf(key: string, local: Local): Promise<string | undefined> {
     if (local.target !== undefined) return hashOfLink(local.target)
     const { fs, signal } = this.parts
     const hash = newHash()
     try {
       for (const piece of fs.read(this.diskPath(key))) {
         hash.update(piece)
-        if (this.#pauses.isDue) await this.#pauses.giveWay()
+        if (this.pauses.isDue) await this.pauses.giveWay()
       }
       return sameStamp(local, stampAt(fs, this.diskPath(key))) ? digestOf(hash) : undefined
     } catch {

@@ -7,24 +7,24 @@ import { isForWantOfRoom, linesIn, statesFolderIn } from './seen.ts'
  * finding replaces. A folder keeps the word that it last verified under, so every folder on the node verifies once.
  */
 export class DamageMark {
-  readonly #path: string
+  private readonly path: string
 
   constructor(
     private readonly parts: Pick<SyncParts, 'fs' | 'clock' | 'dataDir'>,
     volumeId: string,
   ) {
-    this.#path = `${statesFolderIn(parts.dataDir)}/${volumeId}.damaged`
+    this.path = `${statesFolderIn(parts.dataDir)}/${volumeId}.damaged`
   }
 
   read(): string | undefined {
     const { fs } = this.parts
-    return fs.stat(this.#path) === undefined ? undefined : [...linesIn(fs, this.#path)].join('')
+    return fs.stat(this.path) === undefined ? undefined : [...linesIn(fs, this.path)].join('')
   }
 
   async renew(): Promise<void> {
     const { fs, clock, dataDir } = this.parts
     const word = randomHex(clock, 16)
-    const draft = `${this.#path}.${word}`
+    const draft = `${this.path}.${word}`
     try {
       await makeFolders(fs, statesFolderIn(dataDir), 0o700)
       const file = fs.open(draft, 'create')
@@ -34,11 +34,11 @@ export class DamageMark {
         file.close()
       }
       await fs.flush([draft])
-      fs.rename(draft, this.#path)
+      fs.rename(draft, this.path)
       await fs.flush([statesFolderIn(dataDir)])
     } catch (error) {
       // The caller has a loss to report, which matters more. A push can still be told to verify.
-      if (!isForWantOfRoom(error)) throw failureTo('write', this.#path, error)
+      if (!isForWantOfRoom(error)) throw failureTo('write', this.path, error)
     }
   }
 }

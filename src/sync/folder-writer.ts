@@ -42,11 +42,11 @@ interface Partial extends Omit<Staged, 'hash'> {
  * It writes only in real folders that the scan found or that it has made, and replaces only what the scan saw.
  */
 export class FolderWriter {
-  readonly #fs: FileSystem
+  private readonly fs: FileSystem
   /** The paths of hidden files that have not been put in place. */
-  readonly #hidden = new Set<string>()
-  #partial: Partial | undefined
-  #checkedParent: string | undefined
+  private readonly hidden = new Set<string>()
+  private partial: Partial | undefined
+  private checkedParent: string | undefined
 
   /** It keeps `entries` up to date. */
   constructor(
@@ -55,51 +55,51 @@ export class FolderWriter {
     private readonly entries: Map<string, Local>,
     private readonly beforeChangeIn: (folder: string) => void,
   ) {
-    this.#fs = parts.fs
+    this.fs = parts.fs
   }
 
   remove(key: string): void {
-    const path = this.#placeToChange(key)
-    if (isFolderKey(key)) this.#fs.removeFolder(path)
+    const path = this.placeToChange(key)
+    if (isFolderKey(key)) this.fs.removeFolder(path)
     else {
-      this.#checkUnchanged(key, path)
-      this.#fs.removeFile(path)
+      this.checkUnchanged(key, path)
+      this.fs.removeFile(path)
     }
     this.entries.delete(key)
-    this.#checkedParent = undefined
+    this.checkedParent = undefined
   }
 
   /** It stays private and writable until `adjust`. */
   makeFolder(key: string): void {
-    const path = this.#placeToChange(key)
-    this.#checkUnchanged(key, path)
-    this.#fs.makeFolder(path, 0o700)
-    this.entries.set(key, stampAt(this.#fs, path))
+    const path = this.placeToChange(key)
+    this.checkUnchanged(key, path)
+    this.fs.makeFolder(path, 0o700)
+    this.entries.set(key, stampAt(this.fs, path))
   }
 
   /** Gives a file or folder that is there its mode and time. */
   adjust(key: string, mode: number, mtimeMs: number): Local {
-    const path = this.#placeOf(key)
-    if (!isFolderKey(key)) this.#checkUnchanged(key, path)
-    else if (this.#fs.stat(path)?.type !== 'folder') throw new InvalidInputError('it is no longer a folder.')
-    if (mode !== this.entries.get(key)?.mode) this.#fs.setMode(path, mode)
+    const path = this.placeOf(key)
+    if (!isFolderKey(key)) this.checkUnchanged(key, path)
+    else if (this.fs.stat(path)?.type !== 'folder') throw new InvalidInputError('it is no longer a folder.')
+    if (mode !== this.entries.get(key)?.mode) this.fs.setMode(path, mode)
     // A folder that is only implied has no time.
-    if (mtimeMs !== 0 || !isFolderKey(key)) this.#fs.setTime(path, mtimeMs)
-    return stampAt(this.#fs, path)
+    if (mtimeMs !== 0 || !isFolderKey(key)) this.fs.setTime(path, mtimeMs)
+    return stampAt(this.fs, path)
   }
 
   begin(key: string, remote: Remote): void {
-    this.#placeToChange(key)
+    this.placeToChange(key)
     const path = diskPathOf(this.root, parentOf(key) + newPartialName(this.parts.clock))
     let file: OpenFile | undefined
-    if (remote.target === undefined) file = this.#fs.open(path, 'create')
-    else this.#fs.makeLink(path, remote.target)
-    this.#hidden.add(path)
-    this.#partial = { key, remote, path, file, hash: newHash(), bytes: 0 }
+    if (remote.target === undefined) file = this.fs.open(path, 'create')
+    else this.fs.makeLink(path, remote.target)
+    this.hidden.add(path)
+    this.partial = { key, remote, path, file, hash: newHash(), bytes: 0 }
   }
 
   append(piece: Uint8Array): void {
-    const partial = this.#partial!
+    const partial = this.partial!
     partial.bytes += piece.length
     if (partial.file === undefined || partial.bytes > partial.remote.size) throw wrongSize()
     partial.file.write(piece)
@@ -108,35 +108,35 @@ export class FolderWriter {
 
   /** Ends the file or link that was begun. */
   finish(): Staged {
-    const partial = this.#partial!
+    const partial = this.partial!
     const { key, remote, path, file } = partial
     if (file !== undefined) {
       if (partial.bytes !== remote.size) throw wrongSize()
       partial.file = undefined
       file.close()
-      this.#fs.setMode(path, (remote.mode & PERMISSIONS) | OWNER_READS_AND_WRITES)
+      this.fs.setMode(path, (remote.mode & PERMISSIONS) | OWNER_READS_AND_WRITES)
     }
-    this.#fs.setTime(path, remote.mtimeMs)
-    this.#partial = undefined
+    this.fs.setTime(path, remote.mtimeMs)
+    this.partial = undefined
     return { key, remote, path, hash: remote.target === undefined ? digestOf(partial.hash) : hashOfLink(remote.target) }
   }
 
   /** A file system may record a rename long before the content, so this has to come before `place`. */
   async flush(batch: Staged[]): Promise<void> {
-    await this.#fs.flush(batch.filter(({ remote }) => remote.target === undefined).map(({ path }) => path))
+    await this.fs.flush(batch.filter(({ remote }) => remote.target === undefined).map(({ path }) => path))
     // The wait was long enough for a folder to be replaced.
-    this.#checkedParent = undefined
+    this.checkedParent = undefined
   }
 
   /** Gives a file or link its name. `flushed` is false if its mode could only be set after the flush. */
   place({ key, remote, path }: Staged): { local: Local; flushed: boolean } {
-    const place = this.#placeOf(key)
+    const place = this.placeOf(key)
     const flushed = remote.target !== undefined || (remote.mode & OWNER_READS_AND_WRITES) === OWNER_READS_AND_WRITES
-    if (!flushed) this.#fs.setMode(path, remote.mode & PERMISSIONS)
-    this.#checkUnchanged(key, place)
-    this.#fs.rename(path, place)
-    this.#hidden.delete(path)
-    const local: Local = stampAt(this.#fs, place)
+    if (!flushed) this.fs.setMode(path, remote.mode & PERMISSIONS)
+    this.checkUnchanged(key, place)
+    this.fs.rename(path, place)
+    this.hidden.delete(path)
+    const local: Local = stampAt(this.fs, place)
     if (remote.target !== undefined) local.target = remote.target
     this.entries.set(key, local)
     return { local, flushed }
@@ -144,47 +144,47 @@ export class FolderWriter {
 
   /** Removes a file that was begun and not finished. */
   abandon(): void {
-    const partial = this.#partial
-    this.#partial = undefined
+    const partial = this.partial
+    this.partial = undefined
     partial?.file?.close()
-    if (partial !== undefined) this.#discard(partial.path)
+    if (partial !== undefined) this.discard(partial.path)
   }
 
   /** Removes all that has not been put in place. */
   cleanUp(): void {
     this.abandon()
-    for (const path of this.#hidden) this.#discard(path)
+    for (const path of this.hidden) this.discard(path)
   }
 
-  #discard(path: string): void {
-    this.#hidden.delete(path)
-    if (this.#fs.stat(path) !== undefined) this.#fs.removeFile(path)
+  private discard(path: string): void {
+    this.hidden.delete(path)
+    if (this.fs.stat(path) !== undefined) this.fs.removeFile(path)
   }
 
-  #placeToChange(key: string): string {
-    const place = this.#placeOf(key)
+  private placeToChange(key: string): string {
+    const place = this.placeOf(key)
     this.beforeChangeIn(parentOf(key))
     return place
   }
 
-  #placeOf(key: string): string {
+  private placeOf(key: string): string {
     const parent = parentOf(key)
     const name = pathOf(key).slice(parent.length)
-    this.#fs.checkName?.(name)
+    this.fs.checkName?.(name)
     if (!isFolderKey(key) && isPartialName(name))
       throw new InvalidInputError('such names are kept for unfinished files.')
-    if (parent !== this.#checkedParent) {
+    if (parent !== this.checkedParent) {
       for (const folder of foldersAbove(key)) {
-        if (!this.entries.has(folder) || this.#fs.stat(diskPathOf(this.root, folder))?.type !== 'folder')
+        if (!this.entries.has(folder) || this.fs.stat(diskPathOf(this.root, folder))?.type !== 'folder')
           throw new InvalidInputError('a folder above it could not be made, or has been replaced.')
       }
-      this.#checkedParent = parent
+      this.checkedParent = parent
     }
     return diskPathOf(this.root, key)
   }
 
-  #checkUnchanged(key: string, path: string): void {
-    const [found, scanned] = [this.#fs.stat(path), this.entries.get(key)]
+  private checkUnchanged(key: string, path: string): void {
+    const [found, scanned] = [this.fs.stat(path), this.entries.get(key)]
     if (found === undefined || (scanned !== undefined && sameStamp(scanned, stampOf(found)))) return
     throw new InvalidInputError(
       scanned === undefined

@@ -53,13 +53,13 @@ export class SeenFile {
   /** Keys that have gone from both sides, oldest first. The value is empty, or the version with which a rollback brought it back. */
   readonly deletions = new Map<string, string>()
   marks: Marks = {}
-  readonly #path: string
+  private readonly path: string
   /** Format 1 also named a state after the time in the volume's root row. That row can be lost, and written again. */
-  readonly #format1Path: string
+  private readonly format1Path: string
   /** A file that names the state, and that can be found again after the folder has been moved. */
-  readonly #signpost: string | undefined
-  #unsaved: Line[] = []
-  #lines = 0
+  private readonly signpost: string | undefined
+  private unsaved: Line[] = []
+  private lines = 0
 
   constructor(
     private readonly parts: Pick<SyncParts, 'fs' | 'clock' | 'dataDir' | 'volume' | 'onNote'>,
@@ -73,63 +73,63 @@ export class SeenFile {
     const exists = fs.stat(root) !== undefined
     // Another folder at the same path has seen nothing.
     const folder = `${exists ? fs.identityOf(root) : ''} ${root}`
-    this.#path = `${pathFor(folder)}.jsonl`
-    this.#format1Path = `${pathFor(`${createdAtMs} ${folder}`)}.jsonl`
+    this.path = `${pathFor(folder)}.jsonl`
+    this.format1Path = `${pathFor(`${createdAtMs} ${folder}`)}.jsonl`
     const lasting = exists ? fs.lastingIdentityOf?.(root) : undefined
-    this.#signpost = lasting === undefined ? undefined : `${pathFor(lasting)}.last`
+    this.signpost = lasting === undefined ? undefined : `${pathFor(lasting)}.last`
   }
 
   async load(): Promise<void> {
     const { fs } = this.parts
-    const lastUsed = this.#lastUsed()
-    const source = [this.#path, lastUsed, this.#format1Path].find(
+    const lastUsed = this.lastUsed()
+    const source = [this.path, lastUsed, this.format1Path].find(
       (path) => path !== undefined && fs.stat(path) !== undefined,
     )
     try {
       for (const text of source === undefined ? [] : linesIn(fs, source)) {
         const line = parsed(text)
-        if (line !== undefined) this.#apply(line)
+        if (line !== undefined) this.apply(line)
       }
     } catch (error) {
       throw failureTo('read', source!, error)
     }
-    await this.#unlessFull(async () => {
-      if (source !== undefined && source !== this.#path) {
-        fs.rename(source, this.#path)
+    await this.unlessFull(async () => {
+      if (source !== undefined && source !== this.path) {
+        fs.rename(source, this.path)
         await fs.flush([statesFolderIn(this.parts.dataDir)])
       }
-      if (this.#signpost !== undefined && lastUsed !== this.#path)
-        await this.#append(this.#signpost, [this.#path.slice(this.#path.lastIndexOf('/') + 1)])
+      if (this.signpost !== undefined && lastUsed !== this.path)
+        await this.append(this.signpost, [this.path.slice(this.path.lastIndexOf('/') + 1)])
     })
   }
 
   set(key: string, seen: Seen | undefined): void {
-    this.#add(seen === undefined ? [key, null] : [key, seen])
+    this.add(seen === undefined ? [key, null] : [key, seen])
   }
 
   setDeleted(key: string, cameBackAs = ''): void {
-    this.#add([key, null, cameBackAs])
+    this.add([key, null, cameBackAs])
   }
 
   mark(changes: Marks): void {
     const marks = { ...this.marks, ...changes }
-    if (JSON.stringify(marks) !== JSON.stringify(this.marks)) this.#add(marks)
+    if (JSON.stringify(marks) !== JSON.stringify(this.marks)) this.add(marks)
   }
 
   /** The caller has to flush the files that the new lines describe first. */
   async save(): Promise<void> {
-    if (this.#unsaved.length > 0) await this.#unlessFull(() => this.#append(this.#path, this.#unsaved.splice(0)))
+    if (this.unsaved.length > 0) await this.unlessFull(() => this.append(this.path, this.unsaved.splice(0)))
   }
 
   /** Once most of the saved lines are out of date, the file is written anew. */
   async compact(): Promise<void> {
     const { fs, clock, dataDir } = this.parts
-    if (this.readOnly || this.#lines <= 2 * (this.entries.size + this.deletions.size + 1)) return
-    const fresh = `${this.#path}.${randomHex(clock, 8)}`
+    if (this.readOnly || this.lines <= 2 * (this.entries.size + this.deletions.size + 1)) return
+    const fresh = `${this.path}.${randomHex(clock, 8)}`
     const deletions = Array.from(this.deletions, ([key, cameBackAs]): Line => [key, null, cameBackAs])
     try {
-      await this.#append(fresh, [this.marks, ...this.entries, ...deletions])
-      fs.rename(fresh, this.#path)
+      await this.append(fresh, [this.marks, ...this.entries, ...deletions])
+      fs.rename(fresh, this.path)
     } catch (error) {
       // The long file serves as well.
       if (!isForWantOfRoom(error)) throw error
@@ -140,22 +140,22 @@ export class SeenFile {
   }
 
   /** The path of the state that this very folder used last, wherever it was then. */
-  #lastUsed(): string | undefined {
+  private lastUsed(): string | undefined {
     const { fs, dataDir } = this.parts
-    if (this.#signpost === undefined || fs.stat(this.#signpost) === undefined) return undefined
-    const name = /^"(\w+\.jsonl)"$/.exec([...linesIn(fs, this.#signpost)].at(-1)!)?.[1]
+    if (this.signpost === undefined || fs.stat(this.signpost) === undefined) return undefined
+    const name = /^"(\w+\.jsonl)"$/.exec([...linesIn(fs, this.signpost)].at(-1)!)?.[1]
     return name && `${statesFolderIn(dataDir)}/${name}`
   }
 
   /** A full disk must not keep anyone from their files. Nothing is saved from then on, so the state is as after a kill. */
-  async #unlessFull(write: () => Promise<void>): Promise<void> {
+  private async unlessFull(write: () => Promise<void>): Promise<void> {
     if (this.readOnly) return
     try {
       await write()
     } catch (error) {
       if (!isForWantOfRoom(error)) throw error
       this.readOnly = true
-      this.#unsaved = []
+      this.unsaved = []
       this.parts.onNote?.(
         "warning: The node's disk is full, so what this folder has seen cannot be saved. Run this again when there is " +
           'room, before editing the folder, or those edits may become conflict copies.',
@@ -163,13 +163,13 @@ export class SeenFile {
     }
   }
 
-  #add(line: Line): void {
-    this.#apply(line)
-    if (!this.readOnly) this.#unsaved.push(line)
+  private add(line: Line): void {
+    this.apply(line)
+    if (!this.readOnly) this.unsaved.push(line)
   }
 
-  #apply(line: Line): void {
-    this.#lines++
+  private apply(line: Line): void {
+    this.lines++
     if (!Array.isArray(line)) return void (this.marks = line)
     const [key, seen, cameBackAs] = line
     this.deletions.delete(key)
@@ -182,7 +182,7 @@ export class SeenFile {
     for (const forgotten of oldest) this.deletions.delete(forgotten)
   }
 
-  async #append(path: string, lines: (Line | string)[]): Promise<void> {
+  private async append(path: string, lines: (Line | string)[]): Promise<void> {
     const { fs, dataDir } = this.parts
     const folder = statesFolderIn(dataDir)
     await makeFolders(fs, folder, 0o700)

@@ -2,7 +2,7 @@ import { NotFoundError, UnavailableError } from '../errors.ts'
 import { MINUTE_MS } from '../limits.ts'
 import type { RecordStore } from '../records/store.ts'
 import { Routine } from '../time/routine.ts'
-import { Turns } from '../time/turns.ts'
+import { KeyedQueue } from '../time/keyed-queue.ts'
 import type { Dot } from './chunks.ts'
 import { doubtAboutLoss } from './doubt-about-loss.ts'
 import type { Draft } from './draft.ts'
@@ -26,19 +26,19 @@ export class Collector {
   constructor(
     private readonly table: TableStore,
     private readonly writing: { frees: true; w?: number | undefined } = { frees: true },
-    private readonly turns = new Turns(),
+    private readonly queue = new KeyedQueue(),
   ) {}
 
   /** The same collector, for a caller who says how many hosts must flush each of its writes. */
   withCopies(w: number | undefined): Collector {
-    return new Collector(this.table, { frees: true, w }, this.turns)
+    return new Collector(this.table, { frees: true, w }, this.queue)
   }
 
   /** A writer looks in on the table for as long as it may have something to free. */
   plan(store: RecordStore, state: State): void {
     const { parts } = store.dhash
     if (!store.author.keys.writable || this.routine?.of === store.dhash || parts.stopping.aborted) return
-    if (!mayHaveLitter(state)) return
+    if (!mayHaveGarbage(state)) return
     // The routine must not hold the state, whose chunks may be in memory.
     const { graceMs, keepMs } = state
     const everyMs = Math.min(Math.max(Math.min(graceMs, keepMs || Infinity) / 4, 100), SLOWEST_CHECK_MS)
@@ -51,7 +51,7 @@ export class Collector {
       // A failure waits for the next look. Trying again sooner would repeat the walk.
       await this.collect(store).catch(parts.onError)
       const { state: after, doubt } = await this.table.head.read(store)
-      if (doubt !== undefined || (mayHaveLitter(after) && after.graceMs === graceMs && after.keepMs === keepMs)) return
+      if (doubt !== undefined || (mayHaveGarbage(after) && after.graceMs === graceMs && after.keepMs === keepMs)) return
       stop()
       this.plan(store, after)
     }
@@ -64,14 +64,14 @@ export class Collector {
 
   /** Takes whichever steps are due. */
   collect(store: RecordStore): Promise<void> {
-    return this.turns.run('', async () => {
+    return this.queue.run('', async () => {
       const { clock } = store.dhash.parts
       const { state } = await this.commit(async (draft) => {
         if (isRemovedVolume(draft.state)) return
         mendFutureDates(draft, Math.floor(clock.wallMs()))
         await dropOldSnapshots(draft, draft.state.keepMs, clock)
-        const { littered, pins, generationAtMs, graceMs } = draft.state
-        if (littered && pins.length === 1 && clock.provenAgeMs(generationAtMs) >= graceMs)
+        const { hasGarbage, pins, generationAtMs, graceMs } = draft.state
+        if (hasGarbage && pins.length === 1 && clock.provenAgeMs(generationAtMs) >= graceMs)
           await this.startGeneration(store, draft)
       })
       if (isRemovedVolume(state)) return this.destroy(undefined)
@@ -88,13 +88,13 @@ export class Collector {
    * are to stay for now, though no row has them. Gives how many snapshots went.
    */
   prune(store: RecordStore, keepMs: number, files: () => Promise<Uint8Array[]>): Promise<number> {
-    return this.turns.run('', async () => {
+    return this.queue.run('', async () => {
       let snapshots = 0
       for (let dropped = Infinity; dropped >= MAX_BATCH.changes; snapshots += dropped)
         dropped = (await this.commit((draft) => dropOldSnapshots(draft, keepMs, store.dhash.parts.clock))).result
       let { state } = await this.commit(async (draft) => {
         ;(await draft.rowsWithGaps()).checkNoGap({})
-        if (draft.state.littered) await this.startGeneration(store, draft)
+        if (draft.state.hasGarbage) await this.startGeneration(store, draft)
       })
       for (let pass = 0; state.pins.length > 1; pass++) {
         if (pass === MAX_PASSES)
@@ -175,19 +175,19 @@ export class Collector {
       pins: [(await this.table.pins.create(store, this.writing)).id, ...pins],
       generation: generation + 1,
       generationAtMs: Math.floor(store.wallMs()),
-      littered: false,
+      hasGarbage: false,
       unwalked: [draft.dot],
     })
   }
 
   /** The first walk. Whatever it leaves under the older pins alone was replaced before the grace period began. */
-  private async startGrace(store: RecordStore, repinner: Repinner, state: State, litters = false): Promise<void> {
+  private async startGrace(store: RecordStore, repinner: Repinner, state: State, leavesGarbage = false): Promise<void> {
     await repinner.walk(state)
     const walked = store.coverageOf(commitsOf(state))
     await this.commit(async (draft) => {
       const unwalked: Dot[] = []
       for (const dot of draft.state.unwalked) if (!(await walked(dot))) unwalked.push(dot)
-      if (litters) draft.amend({ littered: true })
+      if (leavesGarbage) draft.amend({ hasGarbage: true })
       if (draft.state.pins[0] === repinner.pin && unwalked.length < draft.state.unwalked.length)
         draft.amend({ unwalked, walkedAtMs: Math.floor(store.wallMs()) })
     })
@@ -210,7 +210,7 @@ function empty(draft: Draft): void {
   const { pins, generation } = draft.state
   draft.clear()
   if (pins.length > 0)
-    draft.amend({ ...lettingGo(draft, []), littered: false, unwalked: [], keepMs: 0, generation: generation + 1 })
+    draft.amend({ ...lettingGo(draft, []), hasGarbage: false, unwalked: [], keepMs: 0, generation: generation + 1 })
 }
 
 /** Moving or ending a pin takes more hosts than a commit does, so those steps can fail when all before them have worked. */
@@ -246,8 +246,8 @@ function mendFutureDates(draft: Draft, nowMs: number): void {
     if (draft.state[field] > nowMs + FUTURE_MS) draft.amend({ [field]: nowMs })
 }
 
-function mayHaveLitter(state: State): boolean {
-  const { littered, pins, endingPins, history } = state
-  const pinsNeeded = littered || isRemovedVolume(state) ? 0 : 1
+function mayHaveGarbage(state: State): boolean {
+  const { hasGarbage, pins, endingPins, history } = state
+  const pinsNeeded = hasGarbage || isRemovedVolume(state) ? 0 : 1
   return pins.length > pinsNeeded || endingPins.length > 0 || (history.top?.count ?? 0) > 1
 }

@@ -1,6 +1,6 @@
 import { BLOCK } from '../blocks/kind.ts'
 import { keyOf } from '../dhash/entry.ts'
-import type { Receipt } from '../dhash/write.ts'
+import type { Receipt } from '../dhash/client/write.ts'
 import type { RecordStore } from '../records/store.ts'
 import { toHex } from '../ring/hash.ts'
 import { readAhead } from '../time/read-ahead.ts'

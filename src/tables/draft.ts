@@ -129,7 +129,7 @@ export class Draft {
   acceptLoss(): void {
     if (this.state.rowGaps.length + this.lost.rows.length === 0) return
     this.lost.rows = []
-    this.amend({ rowGaps: [], lossAcceptedAtMs: this.dot.atMs, littered: true })
+    this.amend({ rowGaps: [], lossAcceptedAtMs: this.dot.atMs, hasGarbage: true })
     this.snapshotAgain()
   }
 
@@ -187,7 +187,7 @@ export class Draft {
     const historyGaps = this.state.historyGaps
       .map((gap) => ({ ...gap, links: gap.links.filter(isKept) }))
       .filter(({ links }) => links.length > 0)
-    this.amend({ history: await edit(this.state.history, removals, losses), historyGaps, littered: true })
+    this.amend({ history: await edit(this.state.history, removals, losses), historyGaps, hasGarbage: true })
   }
 
   /** Hands every new chunk to the writer, and gives the new state. */
@@ -210,7 +210,7 @@ export class Draft {
       rowGaps,
       history: new Tree(chunks, writer.addTree(history.top)),
       historyGaps: this.withGap(state.historyGaps, this.lost.history).slice(-MAX_GAPS),
-      littered: state.littered || (this.rowsChanged && state.keepMs === 0),
+      hasGarbage: state.hasGarbage || (this.rowsChanged && state.keepMs === 0),
     }
   }
 

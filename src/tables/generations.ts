@@ -1,4 +1,4 @@
-import type { WriteOptions } from '../dhash/write.ts'
+import type { WriteOptions } from '../dhash/client/write.ts'
 import { describePin, factsOf, writePin, type PinRecord } from '../pins/pin-record.ts'
 import { asFarAsKnown, checkPinOptions, type SpacePins } from '../pins/pins.ts'
 import { AREAS } from '../records/kind.ts'

@@ -65,7 +65,7 @@ async function mergeTwo(archives: Archives, ours: State, theirs: State): Promise
     pins: [...new Set([...ours.pins, ...theirs.pins])],
     endingPins: [...ours.endingPins, ...endingPinsBesides(theirs.endingPins, ours.endingPins)],
     // Each may have put under its own generation's pin what the other had already replaced.
-    littered: ours.littered || theirs.littered || ours.pins[0] !== theirs.pins[0],
+    hasGarbage: ours.hasGarbage || theirs.hasGarbage || ours.pins[0] !== theirs.pins[0],
     lossAcceptedAtMs: Math.max(ours.lossAcceptedAtMs, theirs.lossAcceptedAtMs),
     unknownFields: new Map([...earlier.unknownFields, ...later.unknownFields]),
   }

@@ -1,5 +1,5 @@
 import { raceSignal } from 'race-signal'
-import { worstOf, type Receipt, type WriteOptions } from '../dhash/write.ts'
+import { worstOf, type Receipt, type WriteOptions } from '../dhash/client/write.ts'
 import { UnavailableError, unlessUnavailable } from '../errors.ts'
 import { MAX_WAITING_CALLS } from '../limits.ts'
 import type { PinRecord } from '../pins/pin-record.ts'
@@ -11,7 +11,7 @@ import { ChunkWriter, LostPartError, type Dot } from './chunks.ts'
 import { Collector } from './collector.ts'
 import { Draft } from './draft.ts'
 import { GenerationPins } from './generations.ts'
-import { Head, type Reading } from './head.ts'
+import { RootRecord, type Reading } from './root-record.ts'
 import { FUTURE_MS, MAX_GROUP_CALLS } from './limits.ts'
 import { Repinner, type BlocksOf } from './repinner.ts'
 import { commitsOf, joinDots, type Commits, type State } from './state.ts'
@@ -61,7 +61,7 @@ interface Call {
 
 /** One table as it is stored. A node has one of these for each, and users' tables and volumes are built on it. */
 export class TableStore {
-  readonly head: Head
+  readonly head: RootRecord
   readonly pins: GenerationPins
   readonly collector: Collector
   /** That of the running node, from the table's first read or commit on. */
@@ -77,7 +77,7 @@ export class TableStore {
     /** What its pins are called in a listing, in brackets. */
     label: string,
   ) {
-    this.head = new Head(host.withStore, name, label.slice(1, -1).slice(0, 100))
+    this.head = new RootRecord(host.withStore, name, label.slice(1, -1).slice(0, 100))
     this.pins = new GenerationPins(host.pins, name, label)
     this.collector = new Collector(this)
   }

@@ -6,15 +6,15 @@ export interface Window<Item, Result> {
 
 /** A place where one loop sleeps until the other has made progress. */
 class Bell {
-  #wake: (() => void) | undefined
+  private wake: (() => void) | undefined
 
   async wait(): Promise<void> {
-    await new Promise<void>((resolve) => (this.#wake = resolve))
+    await new Promise<void>((resolve) => (this.wake = resolve))
   }
 
   ring(): void {
-    this.#wake?.()
-    this.#wake = undefined
+    this.wake?.()
+    this.wake = undefined
   }
 }
 

@@ -7,7 +7,7 @@ import type { VolumeCheck } from './api.ts'
 import type { Item } from './item.ts'
 import { CHECKED_FILES_AT_ONCE } from './limits.ts'
 import type { VolumeStore } from './store.ts'
-import { View } from './view.ts'
+import { VolumeView } from './view.ts'
 
 /** Has the holders verify every block that the volume needs now. Its snapshots are not checked. */
 export async function check(store: VolumeStore, signal: AbortSignal | undefined): Promise<VolumeCheck> {
@@ -16,7 +16,7 @@ export async function check(store: VolumeStore, signal: AbortSignal | undefined)
   const chunks = await checkChunks(records, rows, signal)
   const lostRanges = chunks.lost.map(({ key, last }) => ({ from: textOf(key), to: textOf(last) }))
   const report: VolumeCheck = { files: 0, missing: [], unavailable: [], lostRanges, minCopies: chunks.minCopies }
-  const items = new View(rows).walkSound('', () => undefined)
+  const items = new VolumeView(rows).walkSound('', () => undefined)
   const checked = readAhead(items, {
     admits: (_item, queued) => queued < CHECKED_FILES_AT_ONCE,
     load: async (item: Item) => ({

@@ -7,13 +7,13 @@ import { MAX_COMMIT } from './limits.ts'
 import { checkedMetadata, weightOf } from './metadata.ts'
 import type { Metadata } from './objects-api.ts'
 import { checkLength, folderKey, fsError, parentOf, type Doing } from './path.ts'
-import { rangeOf, type View } from './view.ts'
+import { rangeOf, type VolumeView } from './view.ts'
 
 // Each of these reads a view, and gives the changes for one call or fails as `node:fs` would. Of two changes to one
 // key the later stands.
 
 /** Writes a file or link. One that replaces a file keeps its mode, unless `mode` is given. */
-export async function put(view: View, item: Item, options: WriteFileOptions, doing: Doing): Promise<Change[]> {
+export async function put(view: VolumeView, item: Item, options: WriteFileOptions, doing: Doing): Promise<Change[]> {
   const old = await view.find(item.path)
   if (old !== undefined && options.flag === 'wx') throw fsError('EEXIST', doing)
   if (old !== undefined && old.type !== 'file') throw fsError(old.type === 'folder' ? 'EISDIR' : 'ELOOP', doing)
@@ -26,7 +26,7 @@ export async function put(view: View, item: Item, options: WriteFileOptions, doi
 
 /** Keeps, as a conflict copy, whatever is at an item's path, unless its writer has seen that. */
 export async function keepUnseen(
-  view: View,
+  view: VolumeView,
   item: Item,
   seen: Item | Replacing['replaces'],
   dot: Dot,
@@ -37,7 +37,7 @@ export async function keepUnseen(
   return [putOf({ ...now, path: copyPath(now, dot) })]
 }
 
-export async function mkdir(view: View, folder: Item, recursive: boolean, doing: Doing): Promise<Change[]> {
+export async function mkdir(view: VolumeView, folder: Item, recursive: boolean, doing: Doing): Promise<Change[]> {
   const old = await view.find(folder.path)
   if (old?.type === 'folder' && recursive) return []
   if (old !== undefined) throw fsError('EEXIST', doing)
@@ -45,7 +45,7 @@ export async function mkdir(view: View, folder: Item, recursive: boolean, doing:
 }
 
 export async function amend(
-  view: View,
+  view: VolumeView,
   path: string,
   given: EntryOptions & Replacing,
   doing: Doing,
@@ -58,7 +58,7 @@ export async function amend(
 }
 
 export async function updateMetadata(
-  view: View,
+  view: VolumeView,
   path: string,
   change: (metadata: Metadata) => Metadata,
   doing: Doing,
@@ -69,7 +69,7 @@ export async function updateMetadata(
   return [...(await view.settleAround(item)), putOf({ ...item, metadata })]
 }
 
-export async function remove(view: View, item: Item, doing: Doing): Promise<Change[]> {
+export async function remove(view: VolumeView, item: Item, doing: Doing): Promise<Change[]> {
   const { path } = item
   if (path === '') throw fsError('EINVAL', doing, 'the root cannot be removed')
   const changes = await view.settleAround(item)
@@ -84,7 +84,7 @@ export async function remove(view: View, item: Item, doing: Doing): Promise<Chan
   return changes
 }
 
-export async function rename(view: View, from: string, to: string, doing: Doing): Promise<Change[]> {
+export async function rename(view: VolumeView, from: string, to: string, doing: Doing): Promise<Change[]> {
   for (const path of [from, to]) await view.requireFolder(parentOf(path), doing)
   const item = await view.require(from, doing)
   if (item.type !== 'folder' && doing.dest?.endsWith('/') === true) throw fsError('ENOTDIR', doing)
@@ -100,7 +100,13 @@ export async function rename(view: View, from: string, to: string, doing: Doing)
   return [...settled, ...(await remove(view, item, doing)), ...(await placedAt(view, item, to, doing))]
 }
 
-export async function copy(view: View, from: string, to: string, recursive: boolean, doing: Doing): Promise<Change[]> {
+export async function copy(
+  view: VolumeView,
+  from: string,
+  to: string,
+  recursive: boolean,
+  doing: Doing,
+): Promise<Change[]> {
   await view.requireFolder(parentOf(to), doing)
   const item = await view.require(from, doing)
   if (item.type === 'folder' && !recursive)
@@ -112,7 +118,7 @@ export async function copy(view: View, from: string, to: string, recursive: bool
 }
 
 /** The rows of an item, and of all that is in it, at another path. */
-async function placedAt(view: View, item: Item, to: string, doing: Doing): Promise<Change[]> {
+async function placedAt(view: VolumeView, item: Item, to: string, doing: Doing): Promise<Change[]> {
   const changes = [putOf({ ...item, path: to })]
   if (item.type !== 'folder') return changes
   let bytes = 0
@@ -126,7 +132,12 @@ async function placedAt(view: View, item: Item, to: string, doing: Doing): Promi
   return changes
 }
 
-async function makeAbove(view: View, path: string, allowed: boolean | undefined, doing: Doing): Promise<Change[]> {
+async function makeAbove(
+  view: VolumeView,
+  path: string,
+  allowed: boolean | undefined,
+  doing: Doing,
+): Promise<Change[]> {
   const missing = await view.missingAbove(path, doing)
   if (missing.length > 0 && allowed !== true) throw fsError('ENOENT', doing)
   return missing.map((folder) => putOf(newItem('folder', folder, view.nowMs)))

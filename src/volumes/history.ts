@@ -14,7 +14,7 @@ import { itemsOf } from './conflicts.ts'
 import { putOf, versionOf, type Item } from './item.ts'
 import { BATCH, VERSION_SNAPSHOTS } from './limits.ts'
 import type { VolumeStore } from './store.ts'
-import { View } from './view.ts'
+import { VolumeView } from './view.ts'
 
 export async function* log({ history }: State, nowMs: number): AsyncGenerator<VolumeSnapshot> {
   let laterMs = nowMs
@@ -42,7 +42,7 @@ export async function findVersion(
   }
   for await (const tree of trees()) {
     signal?.throwIfAborted()
-    const item = await new View(tree).find(path)
+    const item = await new VolumeView(tree).find(path)
     if (item !== undefined && versionOf(item) === version) return item
   }
   return undefined

@@ -70,7 +70,7 @@ export interface UploadPart {
 
 /**
  * Objects that arrive in parts, in any order and through any nodes. An upload lasts 7 days, or the volume's `keepMs` if that
- * is shorter, and what it leaves is freed with the volume's other litter. One that has ended is a `NotFoundError`.
+ * is shorter, and what it leaves is freed with the volume's other garbage. One that has ended is a `NotFoundError`.
  */
 export interface Uploads {
   begin(key: string, options?: CallOptions & { metadata?: Metadata }): Promise<Upload>

@@ -1,5 +1,5 @@
 import type { CallOptions, Receipt } from '../blocks/api.ts'
-import { worstOf } from '../dhash/write.ts'
+import { worstOf } from '../dhash/client/write.ts'
 import { InvalidInputError, TooLargeError } from '../errors.ts'
 import type { FileContent } from '../files/api.ts'
 import { abortable } from '../tables/reader.ts'

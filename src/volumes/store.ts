@@ -6,7 +6,7 @@ import type { FileContent, JoiningFiles } from '../files/index.ts'
 import { faultInTarget, quote } from '../files/path.ts'
 import { lostContent } from '../tables/chunks.ts'
 import { dateOf, type Change, type Draft } from '../tables/draft.ts'
-import type { Reading } from '../tables/head.ts'
+import type { Reading } from '../tables/root-record.ts'
 import { DEFAULT_GRACE_MS } from '../tables/limits.ts'
 import { lostOrCollected } from '../tables/lost-or-collected.ts'
 import type { State } from '../tables/state.ts'
@@ -15,7 +15,7 @@ import type { ByteRange, EntryOptions } from './api.ts'
 import { newItem, putOf, type Item } from './item.ts'
 import { DEFAULT_KEEP_MS, MAX_ROW_CONTENT_BYTES } from './limits.ts'
 import { fsError, type Doing } from './path.ts'
-import { View } from './view.ts'
+import { VolumeView } from './view.ts'
 import { WriteOrder, type Reach } from './write-order.ts'
 
 /** The errors that tell what is, or is not, at a path. */
@@ -46,7 +46,7 @@ export interface Stored extends Pick<Item, 'size' | 'file' | 'pin'> {
   receipt?: Receipt | undefined
 }
 
-type Edit = (view: View, draft: Draft) => Promise<Change[]>
+type Edit = (view: VolumeView, draft: Draft) => Promise<Change[]>
 
 /** All the handles of a volume share one. */
 const orders = new WeakMap<TableStore, WriteOrder>()
@@ -76,7 +76,7 @@ export class VolumeStore {
     const run = async (draft: Draft): Promise<void> => {
       // Its tokens are still out there, so a removed volume is never made again under the same keys.
       if (draft.state.generation > 0 && !isVolume(draft.state)) return
-      const made = await new View(await draft.rows()).hasRow('')
+      const made = await new VolumeView(await draft.rows()).hasRow('')
       const keepMs = Math.ceil(given ?? (draft.state.keepMs || DEFAULT_KEEP_MS))
       // A default must not win over a period that someone has chosen, on a node that this one has not heard from.
       const yields = given === undefined && draft.state.keepSetAtMs === 0 ? { keepSetAtMs: 1, graceSetAtMs: 1 } : {}
@@ -110,8 +110,8 @@ export class VolumeStore {
     return this.reading(signal, { ...this.access, allowStale: true })
   }
 
-  async view(signal: AbortSignal | undefined): Promise<View> {
-    return new View((await this.state(signal)).rows)
+  async view(signal: AbortSignal | undefined): Promise<VolumeView> {
+    return new VolumeView((await this.state(signal)).rows)
   }
 
   /** On a state that may be stale, an edit that fails or does nothing for what it finds there is unavailable. */
@@ -123,12 +123,12 @@ export class VolumeStore {
     const run = async (draft: Draft): Promise<void> => {
       if (!isVolume(draft.state)) throw draft.doubt ?? removed()
       const nowMs = dateOf(draft.dot)
-      const changes = await edit(new View(await draft.rows(), nowMs), draft).catch(async (error: unknown) => {
+      const changes = await edit(new VolumeView(await draft.rows(), nowMs), draft).catch(async (error: unknown) => {
         if (!DEPENDS_ON_STATE.has(codeOf(error))) throw error
         if (!allowStale && draft.doubt !== undefined) throw draft.doubt
         // An edit passes over lost rows, so that they can be written again. Seen with them, it tells lost from absent.
         const rows = await draft.rowsWithGaps()
-        if (codeOf(error) === 'ENOENT' && rows.gaps.length > 0) await edit(new View(rows, nowMs), draft)
+        if (codeOf(error) === 'ENOENT' && rows.gaps.length > 0) await edit(new VolumeView(rows, nowMs), draft)
         throw error
       })
       if (!allowStale) await draft.checkEffect(changes)
@@ -196,7 +196,7 @@ export class VolumeStore {
       return { ...stored, file: cid.bytes }
     } catch (error) {
       // Should this fail too, the blocks stay until something else is freed.
-      if (stored.size > 0) this.litter(undefined).catch(() => {})
+      if (stored.size > 0) this.garbage(undefined).catch(() => {})
       if (error instanceof InvalidInputError) await this.checkStillUses(pin, signal)
       throw error
     }
@@ -215,12 +215,12 @@ export class VolumeStore {
   }
 
   /** Sees to it that this generation will be collected, as it has blocks that no row may ever reach. Gives its pin. */
-  async litter(signal: AbortSignal | undefined): Promise<string> {
-    const { littered, pins } = (await this.readingToWrite(signal)).state
-    if (littered && pins[0] !== undefined) return pins[0]
+  async garbage(signal: AbortSignal | undefined): Promise<string> {
+    const { hasGarbage, pins } = (await this.readingToWrite(signal)).state
+    if (hasGarbage && pins[0] !== undefined) return pins[0]
     const run = (draft: Draft): string | undefined => {
       if (!isVolume(draft.state)) throw removed()
-      if (!draft.state.littered) draft.amend({ littered: true })
+      if (!draft.state.hasGarbage) draft.amend({ hasGarbage: true })
       return draft.state.pins[0]
     }
     return (await this.table.commit(signal, run, { w: this.access.w })).result ?? this.pin(signal)
@@ -228,8 +228,8 @@ export class VolumeStore {
 
   /** Ends the volume in the commit that finds it empty, so that no write through this node can come in between. */
   async closeIfEmpty(name: string, signal: AbortSignal | undefined): Promise<void> {
-    const close = async (_view: View, draft: Draft): Promise<Change[]> => {
-      for await (const { type, keyed } of new View(await draft.rowsWithGaps()).walk(''))
+    const close = async (_view: VolumeView, draft: Draft): Promise<Change[]> => {
+      for await (const { type, keyed } of new VolumeView(await draft.rowsWithGaps()).walk(''))
         if (type !== 'folder' || keyed) throw fsError('ENOTEMPTY', { syscall: 'remove', path: name })
       draft.amend({ keepMs: 0 })
       return []

@@ -69,7 +69,7 @@ export class UploadCalls implements Uploads {
     if (!Number.isInteger(number) || number < 1 || number > MAX_PARTS)
       throw new InvalidInputError(`A part's number is a whole number from 1 to ${MAX_PARTS}.`)
     await this.get(id, { signal })
-    const pin = await this.store.litter(signal)
+    const pin = await this.store.garbage(signal)
     const { file, size } = await this.store.storeFile(content, pin, signal)
     const part = { file, pin, size, mtimeMs: this.store.nowMs(), metadata: checkedMetadata(metadata) }
     await this.commit(signal, async (tree) => {

@@ -20,7 +20,7 @@ function implied(path: string): Item {
 }
 
 /** A table's rows as a tree of files, with implied folders and conflict copies. */
-export class View {
+export class VolumeView {
   constructor(
     readonly tree: Tree,
     /** In a commit, the time to give to the folders that it makes. */

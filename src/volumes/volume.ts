@@ -1,7 +1,7 @@
 import { concat } from 'uint8arrays/concat'
 import { checkDuration } from '../access/grant.ts'
 import type { CallOptions, Receipt } from '../blocks/api.ts'
-import { worstOf } from '../dhash/write.ts'
+import { worstOf } from '../dhash/client/write.ts'
 import type { FileContent } from '../files/api.ts'
 import { textOf } from '../records/author.ts'
 import type { WithStore } from '../records/store.ts'
@@ -33,7 +33,7 @@ import { linkItem, type VolumeStore } from './store.ts'
 import { readableOf, writableInto } from './streams.ts'
 import { filesOfOpenUploads } from './uploads.ts'
 import { usage } from './usage.ts'
-import { rangeOf, View } from './view.ts'
+import { rangeOf, VolumeView } from './view.ts'
 import { writeMany } from './write-many.ts'
 
 type OptionsOf<Call extends 'mkdir' | 'open' | 'rm' | 'walk' | 'watch'> = NonNullable<Parameters<Volume[Call]>[1]>
@@ -61,10 +61,10 @@ export class VolumeCalls {
     const metadata = checkedMetadata(options.metadata)
     if (flag !== 'w' && flag !== 'wx') throw fsError('EINVAL', doing, 'the flag is "w" or "wx"')
     if (given.endsWith('/')) throw fsError('EISDIR', doing)
-    let before: View | undefined
+    let before: VolumeView | undefined
     const pinFor = async (): Promise<string> => {
       const { state, doubt } = await store.readingToWrite(signal)
-      before = new View(state.rows)
+      before = new VolumeView(state.rows)
       // A write that is bound to fail should do so before its content is sent. Where that is unsure, the commit decides.
       if (doubt === undefined) await unlessLost(edits.put(before, newItem('file', path, 0), options, doing))
       return state.pins[0] ?? store.pin(signal)
@@ -226,7 +226,7 @@ export class VolumeCalls {
     let shown: Tree | undefined
     for await (const { rows } of this.store.table.watch(signal, this.store.access)) {
       if (shown === undefined) {
-        await new View(rows).require(path, doing)
+        await new VolumeView(rows).require(path, doing)
         onReady?.()
       }
       for await (const { eventType, filename } of eventsBetween(shown ?? rows, rows)) {
@@ -313,7 +313,7 @@ export class VolumeCalls {
     return (await this.store.view(signal)).require(path, doing)
   }
 
-  private async folder(doing: Doing, signal: AbortSignal | undefined): Promise<{ view: View; path: string }> {
+  private async folder(doing: Doing, signal: AbortSignal | undefined): Promise<{ view: VolumeView; path: string }> {
     const path = cleanPath(doing)
     const view = await this.store.view(signal)
     await view.requireFolder(path, doing)

@@ -1,5 +1,5 @@
 import type { Receipt } from '../blocks/api.ts'
-import { worstOf } from '../dhash/write.ts'
+import { worstOf } from '../dhash/client/write.ts'
 import { InvalidInputError, TooLargeError } from '../errors.ts'
 import type { Dot } from '../tables/chunks.ts'
 import type { Change } from '../tables/draft.ts'
@@ -11,7 +11,7 @@ import { checkedOptions, newItem, putOf, removalOf, sameContent, versionOf, type
 import { BATCH, FILE_WINDOW, MAX_ROW_CONTENT_BYTES, PIN_FRESH_MS } from './limits.ts'
 import { cleanPath, folderKey, fsError } from './path.ts'
 import { linkItem, type VolumeStore } from './store.ts'
-import type { View } from './view.ts'
+import type { VolumeView } from './view.ts'
 
 type Given = Parameters<Volume['writeMany']>
 
@@ -89,7 +89,7 @@ async function* withPauses<T>(items: AsyncGenerator<T>, clock: Clock, everyMs: n
   }
 }
 
-async function decide(view: View, step: Step, dot: Dot): Promise<{ outcome: VolumeOutcome; change?: Change }> {
+async function decide(view: VolumeView, step: Step, dot: Dot): Promise<{ outcome: VolumeOutcome; change?: Change }> {
   const { path, key, item, replaces, error } = step
   if (error !== undefined) return { outcome: { path, status: 'refused', error } }
   const found = replaces === undefined || key.endsWith('/') ? undefined : await view.find(key)

@@ -1,6 +1,6 @@
 import { expect, onTestFinished, test } from 'vitest'
-import { ControlServer } from '../../dist/http/server.js'
-import { newTicket } from '../../dist/http/ui/tickets.js'
+import { ControlServer } from '../../dist/control/server.js'
+import { newTicket } from '../../dist/dashboard/tickets.js'
 import { createTestnet } from '../../dist/service/testnet.js'
 import { launch } from './support/chromium.js'
 

@@ -64,10 +64,10 @@ test('overloaded hosts move positions while blocks are read and written, and non
 test('a wiped host comes back to the positions that it had, and not to new ones', async () => {
   const world = await ringOf(Array(8).fill(undefined))
   const machine = world.machines[3]
-  const before = machine.process.chord.self.seats
+  const before = machine.process.chord.self.positionIndexes
   machine.wipe()
   await world.timeline.finish(machine.start(), MINUTE_MS)
-  expect(machine.process.chord.self).toMatchObject({ phase: 'returning', seats: { indexes: before.indexes } })
+  expect(machine.process.chord.self).toMatchObject({ phase: 'returning', positionIndexes: { indexes: before.indexes } })
 })
 
 /** A ring with blocks, in which the first host has just begun to give up a position. */
@@ -78,7 +78,7 @@ async function midMove(hosts, prepare) {
   await traffic.fill(100)
   await prepare(world.machines, world)
   const { chord } = world.machines[0].process
-  const moving = chord.parts.own.publish(() => 'joining', { indexes: chord.self.seats.indexes, retiring: 0 })
+  const moving = chord.parts.own.publish(() => 'joining', { indexes: chord.self.positionIndexes.indexes, retiring: 0 })
   await world.timeline.finish(moving, MINUTE_MS)
   return { world, traffic, chord }
 }
@@ -93,7 +93,7 @@ test('a move is called off when too few hosts are left to take over, and no writ
   expect(traffic.written.filter(({ degraded }) => degraded)).toEqual([])
 })
 
-test('a move is called off when the heirs have no room', async () => {
+test('a move is called off when the next holders have no room', async () => {
   const { world, chord } = await midMove(8, ([, ...others]) => others.forEach(({ platter }) => (platter.full = true)))
   await world.timeline.run(5 * MINUTE_MS)
   expect(chord.self.retiring).toBeDefined()

@@ -55,7 +55,7 @@ test.for([1, 2, 3])(
   async (replicas) => {
     const ring = await ringOf(48, { replicas, repairDelayMs: 3_600_000 })
     const { world, traffic, machines } = ring
-    const ordered = machines.toSorted((a, b) => (a.notary.idAt(0) < b.notary.idAt(0) ? -1 : 1))
+    const ordered = machines.toSorted((a, b) => (a.memberRecords.idAt(0) < b.memberRecords.idAt(0) ? -1 : 1))
     // Each side has three stretches of eight, so that every host keeps a majority of its neighbours.
     const near = ordered.filter((_, index) => index % 16 < 8)
     const far = ordered.filter((machine) => !near.includes(machine))

@@ -2,8 +2,8 @@ import * as fc from 'fast-check'
 import { expect, test, vi } from 'vitest'
 import { BLOCK } from '../../src/blocks/kind.ts'
 import { digestOf, idOf, keyOf } from '../../src/dhash/entry.ts'
-import { Holdings } from '../../src/dhash/holdings.ts'
-import { divide } from '../../src/dhash/shares.ts'
+import { Holdings } from '../../src/dhash/host/holdings.ts'
+import { divide } from '../../src/dhash/repair/shares.ts'
 import { sha256, toHex } from '../../src/ring/hash.ts'
 import { inArc } from '../../src/ring/id.ts'
 import { World } from '../../src/sim/world.ts'
@@ -108,7 +108,7 @@ test('with zones, every arc is either kept by a host or surplus to it, and never
     const { parts } = process.dhash
     const { surplus } = divide(parts, process.chord.self)
     for (const { id } of world.machines.flatMap((machine) => machine.process.chord.self.positions)) {
-      const kept = parts.placement.keepers(process.chord.successors(id)).includes(process.chord.self)
+      const kept = parts.placement.actingHolders(process.chord.successors(id)).includes(process.chord.self)
       expect(surplus.filter((arc) => inArc(id, arc))).toHaveLength(kept ? 0 : 1)
     }
   }

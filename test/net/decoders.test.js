@@ -4,7 +4,7 @@ import * as fc from 'fast-check'
 import { expect, test } from 'vitest'
 import { formatInvite, parseInvite } from '../../src/access/invite.ts'
 import { Keyring } from '../../src/access/keyring.ts'
-import { createNotary } from '../../src/access/notary.ts'
+import { createMemberRecords } from '../../src/access/member-records.ts'
 import { PastedForm } from '../../src/access/pasted.ts'
 import { SpaceKeys, TOKEN } from '../../src/access/space-keys.ts'
 import { RingstoreError } from '../../src/errors.ts'
@@ -31,17 +31,17 @@ async function unlessRefused(read) {
 }
 
 const keyring = await Keyring.found({ replicas: 3, repairDelayMs: 1000 })
-const notary = createNotary(keyring, await generateKeyPair('Ed25519'))
+const memberRecords = createMemberRecords(keyring, await generateKeyPair('Ed25519'))
 
 test('a damaged member record is refused, or says just what its host signed', async () => {
-  const { record, host, number, phase, addresses } = await notary.sign({
-    seats: { indexes: [0, 5, 63] },
+  const { record, host, number, phase, addresses } = await memberRecords.sign({
+    positionIndexes: { indexes: [0, 5, 63] },
     number: 7,
     phase: 'settled',
     addresses: [Uint8Array.of(4, 1, 2, 3, 4)],
   })
   const property = fc.asyncProperty(damaged(record), async (bytes) => {
-    for (const member of (await unlessRefused(() => notary.open([bytes]))) ?? []) {
+    for (const member of (await unlessRefused(() => memberRecords.open([bytes]))) ?? []) {
       expect(member).toMatchObject({ host, number, phase, addresses })
     }
   })
@@ -91,7 +91,8 @@ test('a damaged token or context is refused, or opens no other space or record',
 
 test('addresses that do not parse are left out, and those kept can be shown', () => {
   const property = fc.property(fc.array(damaged(Uint8Array.of(4, 127, 0, 0, 1, 6, 0, 80))), (addresses) => {
-    for (const address of decodeAddresses(addresses, notary.host)) expect(address.toString()).toContain(notary.host)
+    for (const address of decodeAddresses(addresses, memberRecords.host))
+      expect(address.toString()).toContain(memberRecords.host)
   })
   return holds(property, 500)
 })

@@ -68,7 +68,7 @@ test('guests are held to the quota of their space, their address and their invit
 
   // A visitor from elsewhere, as the member that it greeted would have seen it.
   const { keyring, chord, rpc } = sessionOf(third)
-  keyring.visa = await sessionOf(member).keyring.issueVisa(chord.view.notary.host, 'another address')
+  keyring.visa = await sessionOf(member).keyring.issueVisa(chord.view.memberRecords.host, 'another address')
   for (const { outbound } of rpc.lines.values()) outbound.close(new Error('It has a new visa'))
   const elsewhere = await third.spaces.create('notes')
   expect(await fill(elsewhere, 10)).toBe(6)

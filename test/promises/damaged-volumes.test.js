@@ -3,9 +3,9 @@ import { lstatSync, renameSync, rmSync } from 'node:fs'
 import { expect, onTestFinished, test, vi } from 'vitest'
 import { BLOCK } from '../../src/blocks/kind.ts'
 import { keyOf } from '../../src/dhash/entry.ts'
-import { publishAccess } from '../../src/http/access.ts'
-import { ControlServer } from '../../src/http/server.ts'
-import { Head } from '../../src/tables/head.ts'
+import { publishAccess } from '../../src/web/access.ts'
+import { ControlServer } from '../../src/control/server.ts'
+import { RootRecord } from '../../src/tables/root-record.ts'
 import { recordKey } from '../../src/records/kind.ts'
 import { node, sessionOf } from '../support/nodes.js'
 import { Workspace } from '../support/processes.js'
@@ -115,7 +115,7 @@ test('lost rows cost a pull nothing but themselves, and a push of the original m
 
 test('a volume that has lost its root is mended by a push, and keeps its token and its kind', async () => {
   const { cli, folder, push, lose, expectWhole } = await setUp('--public')
-  const addresses = vi.spyOn(Head.prototype, 'address')
+  const addresses = vi.spyOn(RootRecord.prototype, 'address')
   onTestFinished(() => addresses.mockRestore())
   await push({ small: 'text', large: text(LARGE) })
   const token = await cli.text('volume', 'share', 'work')
@@ -130,7 +130,7 @@ test('a volume that has lost its root is mended by a push, and keeps its token a
 
 test('a folder still knows what it has seen after the volume has been made again', async () => {
   const { cli, folder, push, lose } = await setUp()
-  const addresses = vi.spyOn(Head.prototype, 'address')
+  const addresses = vi.spyOn(RootRecord.prototype, 'address')
   onTestFinished(() => addresses.mockRestore())
   await push({ edited: 'old' })
   const other = `${folder}-other`

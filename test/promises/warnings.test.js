@@ -1,6 +1,6 @@
 import { expect, test, vi } from 'vitest'
 import { examineHealth } from '../../src/cli/doctor/health-findings.ts'
-import { registerMetrics } from '../../src/service/metrics.ts'
+import { registerMetrics } from '../../src/operate/metrics.ts'
 import { clientOf, folder, node, putMany, sessionOf, testnet } from '../support/nodes.js'
 
 test('errors in background work are logged once, counted and shown, and a host that is down causes none', async () => {

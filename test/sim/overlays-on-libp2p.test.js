@@ -1,7 +1,7 @@
 // The simulator's overlays, unchanged, on real libp2p nodes on loopback.
 import { expect, onTestFinished, test } from 'vitest'
 import { Keyring } from '../../src/access/keyring.ts'
-import { createNotary } from '../../src/access/notary.ts'
+import { createMemberRecords } from '../../src/access/member-records.ts'
 import { RingstoreError } from '../../src/errors.ts'
 import { encodeAddresses } from '../../src/net/addresses.ts'
 import * as answering from '../../src/net/inbound.ts'
@@ -27,12 +27,12 @@ async function hostsOf(count, create) {
     let components
     const options = { connectionManager: { inboundConnectionThreshold: 100 } }
     const libp2p = await app({ parts: (given) => ((components = given), {}) }, options)
-    const notary = createNotary(keyring, components.privateKey)
-    const { host } = notary
+    const memberRecords = createMemberRecords(keyring, components.privateKey)
+    const { host } = memberRecords
     const addresses = encodeAddresses(libp2p.getMultiaddrs(), host)
-    const self = await notary.sign({ number: 1, phase: 'settled', addresses, seats: { indexes: [0] } })
+    const self = await memberRecords.sign({ number: 1, phase: 'settled', addresses, positionIndexes: { indexes: [0] } })
     const rpc = new Libp2pRpc(components, keyring, host, () => undefined)
-    const overlay = create({ clock: systemClock, onError, rpc, notary, self, upkeepMs: 50 }, index)
+    const overlay = create({ clock: systemClock, onError, rpc, memberRecords, self, upkeepMs: 50 }, index)
     await rpc.listen(answering)
     async function stop() {
       overlay.stop()

@@ -1,7 +1,7 @@
 import { afterEach, expect, test, vi } from 'vitest'
 import { simulate } from '../../src/sim/index.ts'
 import { Repinner } from '../../src/tables/repinner.ts'
-import { Head } from '../../src/tables/head.ts'
+import { RootRecord } from '../../src/tables/root-record.ts'
 
 afterEach(() => vi.restoreAllMocks())
 
@@ -31,8 +31,8 @@ test('a collection that passes over files is caught', async () => {
 })
 
 test('a writer that takes one concurrent root for all of them is caught', async () => {
-  const known = Reflect.get(Head.prototype, 'known')
-  vi.spyOn(Head.prototype, 'known').mockImplementation(async function (store) {
+  const known = Reflect.get(RootRecord.prototype, 'known')
+  vi.spyOn(RootRecord.prototype, 'known').mockImplementation(async function (store) {
     const { versions } = this
     this.versions = versions.slice(0, 1)
     const reading = known.call(this, store)

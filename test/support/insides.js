@@ -8,7 +8,7 @@ import { SpacePins } from '../../src/pins/pins.ts'
 import { Author } from '../../src/records/author.ts'
 import { createRecords } from '../../src/records/records.ts'
 import { RecordStore } from '../../src/records/store.ts'
-import { SpaceTables } from '../../src/service/tables.ts'
+import { SpaceTables } from '../../src/spaces/tables.ts'
 import { freePort } from './proxy.js'
 import { folder, node, sessionOf } from './nodes.js'
 

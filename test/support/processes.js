@@ -6,7 +6,7 @@ import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { fileURLToPath } from 'node:url'
-import { ControlClient } from '../../dist/http/client.js'
+import { ControlClient } from '../../dist/control/client.js'
 
 export const BIN = fileURLToPath(new URL('../../dist/cli/bin.js', import.meta.url))
 export const LOOPBACK = ['--listen', '/ip4/127.0.0.1/tcp/0']

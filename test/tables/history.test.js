@@ -119,7 +119,7 @@ test('a walk pins what snapshots share once, though it remembers nothing, and wr
   const { timeline, finish, tables } = await ring()
   const [table] = tables
   unplanned(tables)
-  await finish(commit(table, {}, { graceMs: PERIOD_MS, keepMs: 100 * PERIOD_MS, littered: true }))
+  await finish(commit(table, {}, { graceMs: PERIOD_MS, keepMs: 100 * PERIOD_MS, hasGarbage: true }))
   for (let round = 0; round < 5; round++) {
     const rows = Array.from({ length: 12 }, async (_, index) => [
       `${index} ${round}`.padEnd(2000),

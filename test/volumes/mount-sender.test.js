@@ -1,11 +1,11 @@
 import { expect, onTestFinished, test, vi } from 'vitest'
-import { Draft } from '../../src/cli/mount/draft.ts'
-import { Refusal } from '../../src/cli/mount/failure.ts'
-import { Inode } from '../../src/cli/mount/inode.ts'
-import { MAX_UNSENT_FILES } from '../../src/cli/mount/limits.ts'
-import { SharedLock } from '../../src/cli/mount/locks.ts'
-import { Outbox } from '../../src/cli/mount/outbox.ts'
-import { Sender } from '../../src/cli/mount/sender.ts'
+import { Draft } from '../../src/mount/unsent-file.ts'
+import { Refusal } from '../../src/mount/failure.ts'
+import { Inode } from '../../src/mount/inode.ts'
+import { MAX_UNSENT_FILES } from '../../src/mount/limits.ts'
+import { SharedLock } from '../../src/mount/locks.ts'
+import { Outbox } from '../../src/mount/outbox.ts'
+import { Sender } from '../../src/mount/sender.ts'
 import { folder } from '../support/nodes.js'
 
 /** A sender that has one file more waiting than it should, and sends none by itself. The oldest are `a` and `b`. */

@@ -1,5 +1,5 @@
 import type { Command } from 'commander'
-import type { ItemOf } from '../../http/routes/index.ts'
+import type { ItemOf } from '../../control/routes/index.ts'
 import { parseRingPath } from '../arguments.ts'
 import type { Context } from '../context.ts'
 import { Listing } from '../listing.ts'

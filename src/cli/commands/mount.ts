@@ -1,5 +1,5 @@
 import type { Command } from 'commander'
-import type { Leniency } from '../../http/gateways.ts'
+import type { Leniency } from '../../gateways/gateways.ts'
 import { parseNonEmpty } from '../arguments.ts'
 import type { Context } from '../context.ts'
 import { allowStaleOption, minCopiesOption } from '../options.ts'
@@ -17,6 +17,6 @@ export function mountCommand(program: Command, context: Context): void {
     .addOption(minCopiesOption())
     .addOption(allowStaleOption())
     .action(async (volume: string, dir: string, { minCopies, allowStale }: Leniency) =>
-      (await import('../mount/mount.ts')).mount(context, { volume, minCopies, allowStale }, dir),
+      (await import('../../mount/mount.ts')).mount(context, { volume, minCopies, allowStale }, dir),
     )
 }

@@ -1,6 +1,6 @@
 import { join } from 'node:path'
 import { InvalidInputError } from '../../errors.ts'
-import { readIfPresent, writePrivateJson } from '../../http/access.ts'
+import { readIfPresent, writePrivateJson } from '../../web/access.ts'
 import { describeFailure } from '../failure.ts'
 import { note } from '../output.ts'
 import { flagOf, OPTIONS, type OptionName, type Texts } from './options.ts'

@@ -4,7 +4,7 @@ import type { Member } from '../../ring/member.ts'
 import { MAX_SPANS } from '../methods.ts'
 import type { HostParts } from '../parts.ts'
 import type { Trustee } from '../pb/custody.ts'
-import { compare, pull } from '../reconcile.ts'
+import { compare, pull } from '../repair/reconcile.ts'
 import type { Exchange } from './exchange.ts'
 import { nameOf } from './lineage.ts'
 

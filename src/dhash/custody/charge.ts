@@ -1,6 +1,6 @@
 import type { Ring } from '../../chord/routing.ts'
 import type { Host } from '../../ring/member.ts'
-import type { Share } from '../shares.ts'
+import type { Share } from '../repair/shares.ts'
 import type { CustodyRecords } from './records.ts'
 
 /** An arc in whose scope this host is, with how far it has got with that arc's record. */
@@ -13,12 +13,14 @@ export interface Charge extends Share {
   restingAt?: State | undefined
 }
 
-/** The charges for this host's new shares. One lasts while the arc stays the same, and this host a keeper or not. */
+/** The charges for this host's new shares. One lasts while the arc stays the same, and this host an acting holder or not. */
 export function replanned(charges: Iterable<Charge>, shares: Share[], ring: Ring): Set<Charge> {
   const before = new Map([...charges].map((charge) => [charge.arc.through, charge]))
   return new Set(
     shares.map((share) => {
-      const hosts = share.successors.map((one) => `${one.recordTag}/${ring.health(one)}/${ring.spell(one)}`).join()
+      const hosts = share.successors
+        .map((one) => `${one.recordTag}/${ring.health(one)}/${ring.returnCount(one)}`)
+        .join()
       const old = before.get(share.arc.through)
       const same = old?.arc.after === share.arc.after && old.kept === share.kept
       return same

@@ -4,11 +4,11 @@ import { isEstablished, positionAfter, type Host, type Member } from '../../ring
 import { LOSS_UNCOUNTED, type Key } from '../../storage/engine.ts'
 import { Bell } from '../../time/bell.ts'
 import { Routine } from '../../time/routine.ts'
-import { Turns } from '../../time/turns.ts'
+import { KeyedQueue } from '../../time/keyed-queue.ts'
 import type { HostParts } from '../parts.ts'
 import { ArcRecords, type Lineage, type LossEntry, type Trustee } from '../pb/custody.ts'
 import { includes, staying } from '../placement.ts'
-import { divide, type Share } from '../shares.ts'
+import { divide, type Share } from '../repair/shares.ts'
 import { Absence } from './absence.ts'
 import type { Piece } from './arc-map.ts'
 import { catchUp } from './catch-up.ts'
@@ -53,7 +53,7 @@ export class Custody {
   private readonly needed: Needed
   private readonly routine: Routine
   private readonly review: Routine
-  private readonly turns = new Turns()
+  private readonly queue = new KeyedQueue()
   private readonly roundEnded: Bell
   private charges = new Set<Charge>()
   private loading: Promise<void> | undefined
@@ -119,7 +119,7 @@ export class Custody {
   /** Frees the store for another ring. */
   async erase(): Promise<void> {
     this.stop()
-    await this.turns.run('save', () => this.parts.holdings.engine.setMeta(SAVED_RECORDS, new Uint8Array(0)))
+    await this.queue.run('save', () => this.parts.holdings.engine.setMeta(SAVED_RECORDS, new Uint8Array(0)))
     await this.book.erase()
     await this.damage.erase()
   }
@@ -147,7 +147,7 @@ export class Custody {
     await this.load()
     const unlisted = ({ arc, value }: Piece<Custodians>): boolean =>
       this.lostAmong(value!.lineages).some((lineage) => this.book.list.get(lossIdOf(lineage)) === undefined) &&
-      includes(placement.keepers(ring.successors(arc.through)), ring.self!)
+      includes(placement.actingHolders(ring.successors(arc.through)), ring.self!)
     const hasRoom = (): boolean => this.book.list.open().length < MAX_OPEN_LOSSES
     const due = (): boolean => this.absence.lost(placement.quorum) !== undefined || this.records.all().some(unlisted)
     while (clock.now() < deadline && !ring.cutOff && hasRoom() && due())
@@ -238,7 +238,7 @@ export class Custody {
   }
 
   /**
-   * Only a keeper that has heard the rest of the scope, and is on the larger side of any partition, may change a record.
+   * Only an acting holder that has heard the rest of the scope, and is on the larger side of any partition, may change a record.
    * One that is returning may know little of the scope yet. Its old record would then show a loss that the ring never had.
    */
   private mayChange(charge: Charge): boolean {
@@ -258,15 +258,15 @@ export class Custody {
   private situationOf({ through }: Arc): Situation {
     const { ring, placement } = this.parts
     const successors = ring.successors(through)
-    const keepers = placement.keepers(successors)
-    const withRoom = keepers.filter(({ full }) => !full)
-    const understudies = [...placement.understudies(successors).values()].filter((member) => member !== undefined)
+    const actingHolders = placement.actingHolders(successors)
+    const withRoom = actingHolders.filter(({ full }) => !full)
+    const overflowHosts = [...placement.overflowHosts(successors).values()].filter((member) => member !== undefined)
     const trusteesOf = (members: Member[]): Trustee[] => members.map(({ host }) => this.trustees.of(host))
     return {
       fateOf: this.trustees.fateOf,
       // With no room anywhere, there are no writes for the full ones to miss.
-      keepers: trusteesOf(withRoom.length + understudies.length > 0 ? withRoom : keepers),
-      understudies: trusteesOf(understudies),
+      actingHolders: trusteesOf(withRoom.length + overflowHosts.length > 0 ? withRoom : actingHolders),
+      overflowHosts: trusteesOf(overflowHosts),
       quorum: Math.min(placement.quorum, staying(successors).length),
     }
   }
@@ -274,8 +274,8 @@ export class Custody {
   /** Brings an arc's record up to date, with `edit` applied to each lineage. If that changes it, it is a new epoch. */
   private change(charge: Charge, edit: (lineage: Lineage, situation: Situation) => Lineage): void {
     const situation = this.situationOf(charge.arc)
-    const { keepers } = situation
-    if (keepers.length > 0 && !keepers.some(({ host }) => host === this.parts.ring.self!.host)) return
+    const { actingHolders } = situation
+    if (actingHolders.length > 0 && !actingHolders.some(({ host }) => host === this.parts.ring.self!.host)) return
     const pieces = this.records.within(charge.arc)
     const epoch = 1 + Math.max(...pieces.map(({ value }) => value?.epoch ?? 0))
     const next = pieces.map(({ arc, value }) => {
@@ -391,7 +391,7 @@ export class Custody {
   /** A host whose disk is full still has its records in memory, and the rest of the scope has them on theirs. */
   private save(): Promise<void> {
     const { records, trustees, parts } = this
-    return this.turns
+    return this.queue
       .run('save', async () => {
         const stamp = `${trustees.ownLife}/${records.version}`
         if (stamp === this.saved || this.stopped) return

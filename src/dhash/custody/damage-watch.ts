@@ -5,10 +5,10 @@ import { SECOND_MS } from '../../limits.ts'
 import { sha256, toHex } from '../../ring/hash.ts'
 import type { Key, MetaStore } from '../../storage/engine.ts'
 import { Routine } from '../../time/routine.ts'
-import { Turns } from '../../time/turns.ts'
+import { KeyedQueue } from '../../time/keyed-queue.ts'
 import { idOf } from '../entry.ts'
 import type { Parts } from '../parts.ts'
-import { find } from '../read.ts'
+import { find } from '../client/read.ts'
 import { MAX_WATCHED_KEYS } from './limits.ts'
 import type { LossBook } from './loss-book.ts'
 import { OPEN, roughly } from './loss-list.ts'
@@ -20,7 +20,7 @@ const SAVED_KEYS = 'damaged'
 export class DamageWatch {
   readonly routine: Routine
   private readonly keys = new Set<Key>()
-  private readonly turns = new Turns()
+  private readonly queue = new KeyedQueue()
 
   constructor(
     private readonly parts: Parts,
@@ -73,7 +73,7 @@ export class DamageWatch {
 
   /** A host whose disk is full still has the keys in memory. */
   private save(): Promise<void> {
-    return this.turns
+    return this.queue
       .run('save', () => this.store.setMeta(SAVED_KEYS, fromString([...this.keys].join(' '))))
       .catch(this.parts.onError)
   }

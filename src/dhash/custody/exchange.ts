@@ -87,23 +87,23 @@ export class Exchange {
     }
   }
 
-  /** A keeper deals with the whole scope and with the hosts that the record names. The rest ask once, and are then told. */
+  /** An acting holder deals with the whole scope and with the hosts that the record names. The rest ask once, and are then told. */
   private due({ arc, kept, compared }: Charge): Partner[] {
     if (!kept && compared.size > 0) return []
     const { ring, placement } = this.parts
     const successors = ring.successors(arc.through)
-    const keepers = placement.keepers(successors)
+    const actingHolders = placement.actingHolders(successors)
     const trustees = kept ? this.records.lineagesIn(arc).flatMap(trusteesOf) : []
     const named = trustees.flatMap(({ host }) => ring.sighting(host)?.member ?? [])
-    const counted = kept ? [...keepers, ...named] : keepers.slice(0, 1)
-    // If another keeper has failed, it may have told only some hosts of its last change.
-    const company = digestOfMembers(keepers, 'hostTag')
+    const counted = kept ? [...actingHolders, ...named] : actingHolders.slice(0, 1)
+    // If another acting holder has failed, it may have told only some hosts of its last change.
+    const company = digestOfMembers(actingHolders, 'hostTag')
     const due = new Map<Host, Partner>()
     for (const other of kept ? [...counted, ...placement.scope(successors)] : counted) {
       const { host, phase, number } = other
       if (host === ring.self!.host || phase === 'left' || ring.sighting(host)?.standing !== 'live') continue
       // A host that was wiped signs a new record, so each new record is a reason to ask which store it has.
-      const circumstances = `${company}/${ring.spell(other)}/${includes(counted, other) ? number : 0}`
+      const circumstances = `${company}/${ring.returnCount(other)}/${includes(counted, other) ? number : 0}`
       if (compared.get(host) !== circumstances) due.set(host, { other, circumstances })
     }
     return [...due.values()]

@@ -14,9 +14,9 @@ export type FateOf = (trustee: Trustee) => Fate
 export interface Situation {
   fateOf: FateOf
   /** The live hosts that should have a copy. One that is full misses writes, and is left out, so there may be none. */
-  keepers: Trustee[]
+  actingHolders: Trustee[]
   /** The hosts that take what the full ones cannot. */
-  understudies: Trustee[]
+  overflowHosts: Trustee[]
   /** `w`, or the number of hosts in a ring that has fewer. */
   quorum: number
 }
@@ -81,42 +81,56 @@ export function tidied({ whole, partial, partialCopies }: Lineage): Lineage {
  * with the absent hosts', and the count could then no longer show that it is safe.
  */
 export function advanced(lineages: Lineage[], situation: Situation): Lineage[] {
-  const { fateOf, keepers, understudies, quorum } = situation
+  const { fateOf, actingHolders, overflowHosts, quorum } = situation
   const current = lineages.map((lineage) => {
     const moved = isReachable(lineage, fateOf) ? followed(lineage, situation) : lineage
     return isReachable(moved, fateOf) ? moved : undefined
   })
   const next = lineages.map((lineage, index) => current[index] ?? lineage)
   if (current.every((lineage) => lineage === undefined) && next.length < MAX_LINEAGES)
-    next.push(tidied({ whole: keepers, partial: understudies, partialCopies: keepers.length === 0 ? quorum : 0 }))
+    next.push(
+      tidied({ whole: actingHolders, partial: overflowHosts, partialCopies: actingHolders.length === 0 ? quorum : 0 }),
+    )
   return [...new Map(next.map((lineage) => [textOf(lineage), lineage])).values()]
 }
 
-/** A trustee that is no keeper misses the writes from now on, so it can no longer stand for a whole copy by itself. */
-function followed(lineage: Lineage, { fateOf, keepers, understudies, quorum }: Situation): Lineage {
-  const whole = lineage.whole.filter((trustee) => isAmong(keepers, trustee))
-  if (whole.length === keepers.length && whole.length >= quorum && understudies.length === 0)
+/** A trustee that is no acting holder misses the writes from now on, so it can no longer stand for a whole copy by itself. */
+function followed(lineage: Lineage, { fateOf, actingHolders, overflowHosts, quorum }: Situation): Lineage {
+  const whole = lineage.whole.filter((trustee) => isAmong(actingHolders, trustee))
+  if (whole.length === actingHolders.length && whole.length >= quorum && overflowHosts.length === 0)
     return { whole, partial: [], partialCopies: 0 }
 
-  const others = lineage.whole.filter((trustee) => !isAmong(keepers, trustee))
+  const others = lineage.whole.filter((trustee) => !isAmong(actingHolders, trustee))
   // What such a host had is either still there or on the hosts that it handed it to.
   const handing = others.filter((trustee) => ['live', 'left'].includes(fateOf(trustee)))
   const absent = others.filter((trustee) => !handing.includes(trustee))
   // Absent hosts are struck off, unless the count would then fall below the `w` copies that every write has.
   const counted = whole.length + lineage.partialCopies + handing.length
   const needed = Math.min(Math.max(0, quorum - counted), absent.length)
-  const partial = [...lineage.partial, ...handing, ...(needed > 0 ? absent : []), ...keepers, ...understudies].filter(
-    (trustee) => fateOf(trustee) !== 'left',
-  )
+  const partial = [
+    ...lineage.partial,
+    ...handing,
+    ...(needed > 0 ? absent : []),
+    ...actingHolders,
+    ...overflowHosts,
+  ].filter((trustee) => fateOf(trustee) !== 'left')
   const next = tidied({ whole, partial, partialCopies: lineage.partialCopies + handing.length + needed })
   return next.partial.length > MAX_PARTIAL_HOSTS ? lineage : next
 }
 
-/** The hosts from which a keeper has to fetch everything in order to be whole. There are none if it is, or cannot be. */
-export function sourcesFor(self: Trustee, lineage: Lineage, { fateOf, keepers }: Situation): Trustee[] | undefined {
-  if (isAmong(lineage.whole, self) || !keepers.some(({ host }) => host === self.host) || !isReachable(lineage, fateOf))
+/** The hosts from which an acting holder has to fetch everything in order to be whole. There are none if it is, or cannot be. */
+export function sourcesFor(
+  self: Trustee,
+  lineage: Lineage,
+  { fateOf, actingHolders }: Situation,
+): Trustee[] | undefined {
+  if (
+    isAmong(lineage.whole, self) ||
+    !actingHolders.some(({ host }) => host === self.host) ||
+    !isReachable(lineage, fateOf)
+  )
     return undefined
-  const whole = lineage.whole.find((trustee) => isAmong(keepers, trustee))
+  const whole = lineage.whole.find((trustee) => isAmong(actingHolders, trustee))
   if (whole !== undefined) return [whole]
   return trusteesOf(lineage).filter((trustee) => trustee.host !== self.host && fateOf(trustee) === 'live')
 }

@@ -3,7 +3,7 @@ import type { Member } from '../../ring/member.ts'
 import type { MetaStore } from '../../storage/engine.ts'
 import { sample } from '../../time/clock.ts'
 import { Routine } from '../../time/routine.ts'
-import { Turns } from '../../time/turns.ts'
+import { KeyedQueue } from '../../time/keyed-queue.ts'
 import type { Parts } from '../parts.ts'
 import { LossEntries, type LossEntry } from '../pb/custody.ts'
 import { LOSS_COMPARE_MS, LOSS_FANOUT } from './limits.ts'
@@ -24,7 +24,7 @@ export class LossBook {
   readonly routine: Routine
   readonly list = new LossList()
   private readonly listeners: Listener[] = []
-  private readonly turns = new Turns()
+  private readonly queue = new KeyedQueue()
   /** The list or the neighbours have changed, so others may be behind, or ahead. */
   private stirred = true
   private savedDigest = 0
@@ -49,7 +49,7 @@ export class LossBook {
   }
 
   erase(): Promise<void> {
-    return this.turns.run('save', () => this.store.setMeta(SAVED_LOSSES, new Uint8Array(0)))
+    return this.queue.run('save', () => this.store.setMeta(SAVED_LOSSES, new Uint8Array(0)))
   }
 
   onChange(listener: Listener): void {
@@ -102,7 +102,7 @@ export class LossBook {
 
   /** A host whose disk is full still has the list in memory, and the others have it on theirs. */
   private save(): Promise<void> {
-    return this.turns
+    return this.queue
       .run('save', async () => {
         const { digest } = this.list
         if (digest === this.savedDigest) return

@@ -2,7 +2,7 @@
 import type { Host } from '../../ring/member.ts'
 import type { Parts } from '../parts.ts'
 import type { Lineage } from '../pb/custody.ts'
-import { OPEN_LOSS } from '../rests-on.ts'
+import { OPEN_LOSS } from '../client/rests-on.ts'
 import { copiesLeft, lossIdOf, mustBeHeard, trusteesOf } from './lineage.ts'
 import { ACKNOWLEDGED, OPEN, type LossList } from './loss-list.ts'
 import type { Trustees } from './trustees.ts'

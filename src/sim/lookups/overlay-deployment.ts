@@ -1,4 +1,4 @@
-import { firstSeats } from '../../chord/seating.ts'
+import { firstPositions } from '../../chord/positions.ts'
 import { InvalidInputError } from '../../errors.ts'
 import { DAY_MS, DEFAULT_REPLICAS } from '../../limits.ts'
 import type { Id } from '../../ring/id.ts'
@@ -52,9 +52,14 @@ export async function addStation<T extends Overlay>(
   create: (init: OverlayInit) => T,
 ): Promise<Station<T>> {
   const { timeline, network, onError } = world
-  const { host, notary, address, site } = world.add()
+  const { host, memberRecords, address, site } = world.add()
   const addresses = [addressBytes(address)]
-  const member = await notary.sign({ number: 1, phase: 'settled', addresses, seats: firstSeats(1) })
+  const member = await memberRecords.sign({
+    number: 1,
+    phase: 'settled',
+    addresses,
+    positionIndexes: firstPositions(1),
+  })
   const clock: Clock = {
     now: () => timeline.now(),
     wallMs: () => timeline.wallMs(),
@@ -64,7 +69,7 @@ export async function addStation<T extends Overlay>(
   const rpc = new Endpoint(network, host, address, site, clock, () => false)
   const station: Station<T> = {
     member,
-    overlay: create({ clock, onError, rpc, notary, self: member, upkeepMs: UPKEEP_MS }),
+    overlay: create({ clock, onError, rpc, memberRecords, self: member, upkeepMs: UPKEEP_MS }),
     alive: true,
     crash() {
       station.alive = false

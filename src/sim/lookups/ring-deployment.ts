@@ -1,5 +1,5 @@
 import { live } from '../../chord/sighting.ts'
-import type { Table } from '../../chord/table.ts'
+import type { MemberTable } from '../../chord/member-table.ts'
 import { DEFAULT_REPLICAS, MEMBER_CACHE_HOSTS, MINUTE_MS, SECOND_MS } from '../../limits.ts'
 import { CLOCKWISE } from '../../ring/circle.ts'
 import type { Id } from '../../ring/id.ts'
@@ -50,7 +50,7 @@ class RingDeployment implements Deployment {
 
   constructor(
     readonly world: World,
-    private readonly truth: Table,
+    private readonly truth: MemberTable,
     private readonly sampled: boolean,
   ) {
     this.hosts = world.machines.map(({ host }) => host)

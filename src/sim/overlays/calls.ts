@@ -1,6 +1,6 @@
 import { NotAuthorizedError, RingstoreError } from '../../errors.ts'
 import type { Caller, Handler, Method, Rpc } from '../../net/rpc.ts'
-import type { Member, Notary } from '../../ring/member.ts'
+import type { Member, MemberRecords } from '../../ring/member.ts'
 
 /** All that a host of an overlay has of the others: calls, and the records that come in them. */
 export class Calls {
@@ -8,7 +8,7 @@ export class Calls {
 
   constructor(
     private readonly rpc: Rpc,
-    private readonly notary: Pick<Notary, 'open'>,
+    private readonly memberRecords: Pick<MemberRecords, 'open'>,
     readonly self: Member,
   ) {}
 
@@ -29,7 +29,7 @@ export class Calls {
   }
 
   open(records: Uint8Array[]): Promise<Member[]> {
-    return this.notary.open(records)
+    return this.memberRecords.open(records)
   }
 
   /** The member of a record that has to be the caller's own. */

@@ -3,7 +3,7 @@ import type { Route, Router } from '../../chord/routing.ts'
 import { InvalidInputError, QuotaExceededError } from '../../errors.ts'
 import type { Rpc } from '../../net/rpc.ts'
 import type { Id } from '../../ring/id.ts'
-import type { Member, Notary } from '../../ring/member.ts'
+import type { Member, MemberRecords } from '../../ring/member.ts'
 import { jitter } from '../../time/clock.ts'
 import { Routine, type Surroundings } from '../../time/routine.ts'
 import { Calls } from './calls.ts'
@@ -14,7 +14,7 @@ const MAX_KEYS = 8192
 
 export interface OverlayInit extends Surroundings {
   rpc: Rpc
-  notary: Pick<Notary, 'open'>
+  memberRecords: Pick<MemberRecords, 'open'>
   self: Member
   /** How often, on average, the host checks on those that it depends on. */
   upkeepMs: number
@@ -28,7 +28,7 @@ export abstract class Overlay implements Router {
   private readonly routine: Routine
 
   constructor(protected readonly init: OverlayInit) {
-    this.calls = new Calls(init.rpc, init.notary, init.self)
+    this.calls = new Calls(init.rpc, init.memberRecords, init.self)
     this.routine = new Routine(init, { everyMs: init.upkeepMs, gatherMs: 0, run: () => this.upkeep() })
   }
 

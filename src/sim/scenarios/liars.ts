@@ -1,6 +1,6 @@
 import { FIND_SUCCESSOR, NEWS, NOTIFY, STABILIZE } from '../../chord/methods.ts'
 import { encodeSightings, live, type Sighting } from '../../chord/sighting.ts'
-import type { Table } from '../../chord/table.ts'
+import type { MemberTable } from '../../chord/member-table.ts'
 import { idOf, keyFromBytes } from '../../dhash/entry.ts'
 import { GET } from '../../dhash/methods.ts'
 import { MINUTE_MS, SECOND_MS } from '../../limits.ts'
@@ -40,7 +40,7 @@ export async function runLiars({ fail = 0.1, ...input }: SimInput): Promise<SimR
 }
 
 /** Has a host say that the ring is its fellow liars alone, that every honest host is lost, and that it has nothing. */
-function lie({ process }: Machine, truth: Table, theirs: Table): void {
+function lie({ process }: Machine, truth: MemberTable, theirs: MemberTable): void {
   const { endpoint } = process!
   const slander = (rows: readonly Sighting[]): Sighting[] =>
     rows.flatMap(({ member }) => (theirs.get(member.host) === undefined ? { member, standing: 'lost' } : []))

@@ -1,4 +1,4 @@
-import type { Receipt } from '../../dhash/write.ts'
+import type { Receipt } from '../../dhash/client/write.ts'
 import type { World } from '../world.ts'
 import type { Facts } from './facts.ts'
 import { CLOCK_ERROR_MS } from './periods.ts'

@@ -29,8 +29,8 @@ export async function openIndexedDbEngine(database: Database, meta: MetaStore): 
 /** IndexedDB runs transactions in the order in which they were made, so each call starts its own at once. */
 class IndexedDbEngine implements Engine {
   /** Resolves once the index has every write made so far. */
-  #indexed: Promise<unknown> = Promise.resolve()
-  #closed = false
+  private indexed: Promise<unknown> = Promise.resolve()
+  private closed = false
 
   constructor(
     private readonly database: Database,
@@ -47,78 +47,78 @@ class IndexedDbEngine implements Engine {
   }
 
   async head(key: Key): Promise<Head | undefined> {
-    const stored = await this.#read(key, false)
+    const stored = await this.read(key, false)
     return stored && { state: stored.state, digest: stored.digest, accounts: stored.accounts }
   }
 
   get(key: Key): Promise<Stored | undefined> {
-    return this.#read(key, true)
+    return this.read(key, true)
   }
 
   async put(key: Key, entry: Stored, labels: Label[]): Promise<void> {
-    await this.#write(key, entry, labels, () => true)
+    await this.write(key, entry, labels, () => true)
   }
 
   insert(key: Key, entry: Stored, labels: Label[]): Promise<boolean> {
-    return this.#write(key, entry, labels, (present) => !present)
+    return this.write(key, entry, labels, (present) => !present)
   }
 
   async update(key: Key, { state, digest, accounts }: Head, labels: Label[]): Promise<void> {
-    await this.#write(key, { state, digest, accounts }, labels, (present) => present)
+    await this.write(key, { state, digest, accounts }, labels, (present) => present)
   }
 
   async delete(key: Key): Promise<void> {
-    this.#checkOpen()
+    this.checkOpen()
     checkKey(key)
     const deleting = change(this.database, [...ENTRIES], async (transaction) => {
       await Promise.all(ENTRIES.map((store) => transaction.objectStore(store).delete(key)))
       return undefined
     })
-    await this.#commit(key, deleting)
+    await this.commit(key, deleting)
   }
 
   list(range: KeyRange, limit: number): Promise<Listed[]> {
-    return this.#ask(() => this.index.list(range, limit))
+    return this.ask(() => this.index.list(range, limit))
   }
 
   find(prefix: Label, after: Labelled | undefined, limit: number): Promise<Labelled[]> {
-    return this.#ask(() => this.index.find(prefix, after, limit))
+    return this.ask(() => this.index.find(prefix, after, limit))
   }
 
   summarize(range: KeyRange): Promise<Summary> {
-    return this.#ask(() => this.index.summarize(range))
+    return this.ask(() => this.index.summarize(range))
   }
 
   totals(prefix: string, limit: number): Promise<Total[]> {
-    return this.#ask(() => this.index.totals(prefix, limit))
+    return this.ask(() => this.index.totals(prefix, limit))
   }
 
   async getMeta(name: string): Promise<Uint8Array | undefined> {
-    this.#checkOpen()
+    this.checkOpen()
     return this.meta.getMeta(name)
   }
 
   async setMeta(name: string, value: Uint8Array): Promise<void> {
-    this.#checkOpen()
+    this.checkOpen()
     return this.meta.setMeta(name, value)
   }
 
   async close(): Promise<void> {
-    this.#closed = true
-    await this.#indexed
+    this.closed = true
+    await this.indexed
   }
 
-  #checkOpen(): void {
-    if (this.#closed) throw closedError()
+  private checkOpen(): void {
+    if (this.closed) throw closedError()
   }
 
-  async #ask<T>(question: () => T): Promise<T> {
-    this.#checkOpen()
-    return this.#indexed.then(question)
+  private async ask<T>(question: () => T): Promise<T> {
+    this.checkOpen()
+    return this.indexed.then(question)
   }
 
-  async #read(key: Key, withBody: boolean): Promise<Stored | undefined> {
-    this.#checkOpen()
+  private async read(key: Key, withBody: boolean): Promise<Stored | undefined> {
+    this.checkOpen()
     checkKey(key)
     try {
       const transaction = this.database.transaction([...ENTRIES])
@@ -135,13 +135,13 @@ class IndexedDbEngine implements Engine {
   }
 
   /** Says whether it was `allowed`. With no body, it keeps the one that is there. */
-  async #write(
+  private async write(
     key: Key,
     { state, digest, accounts, body }: Head & Partial<Stored>,
     labels: Label[],
     allowed: (present: boolean) => boolean,
   ): Promise<boolean> {
-    this.#checkOpen()
+    this.checkOpen()
     checkKey(key)
     checkHead({ state, digest })
     checkLabels(labels)
@@ -159,13 +159,13 @@ class IndexedDbEngine implements Engine {
       ])
       return row
     })
-    await this.#commit(key, writing)
+    await this.commit(key, writing)
     return written
   }
 
-  #commit(key: Key, writing: Promise<Indexed | undefined>): Promise<void> {
-    const indexing = Promise.allSettled([writing, this.#indexed]).then(async () => this.index.set(key, await writing))
-    this.#indexed = indexing.catch(() => undefined)
+  private commit(key: Key, writing: Promise<Indexed | undefined>): Promise<void> {
+    const indexing = Promise.allSettled([writing, this.indexed]).then(async () => this.index.set(key, await writing))
+    this.indexed = indexing.catch(() => undefined)
     return indexing
   }
 }

@@ -22,60 +22,60 @@ const LOST_BODY_CODES = new Set(['ENOENT', 'ENOTDIR', 'EISDIR', 'EIO'])
  * of their folder, and whatever a crash orphans is in the last folders.
  */
 export class BodyFiles {
-  readonly #dataDir: string
-  readonly #root: string
-  readonly #writes = new PQueue({ concurrency: MAX_FILE_WRITES })
-  readonly #reads = new PQueue({ concurrency: MAX_FILE_READS })
+  private readonly dataDir: string
+  private readonly root: string
+  private readonly writes = new PQueue({ concurrency: MAX_FILE_WRITES })
+  private readonly reads = new PQueue({ concurrency: MAX_FILE_READS })
   /** Files that are neither indexed nor removed yet, lowest first. */
-  readonly #unsettled = new Set<number>()
-  readonly #readers = new Map<number, Set<Promise<unknown>>>()
+  private readonly unsettled = new Set<number>()
+  private readonly readers = new Map<number, Set<Promise<unknown>>>()
   /** For each folder, the flush that has not begun yet and so can still be joined. */
-  readonly #nextSyncs = new Map<number, Promise<void>>()
-  #lastSync: Promise<unknown> = Promise.resolve()
-  #newest: { folder: number; made: Promise<void> } | undefined
-  #removed: number[] = []
-  #nextNumber = 0
+  private readonly nextSyncs = new Map<number, Promise<void>>()
+  private lastSync: Promise<unknown> = Promise.resolve()
+  private newest: { folder: number; made: Promise<void> } | undefined
+  private removed: number[] = []
+  private nextNumber = 0
 
   constructor(dataDir: string, root: string) {
-    this.#dataDir = dataDir
-    this.#root = root
+    this.dataDir = dataDir
+    this.root = root
   }
 
   /** Removes what the last run left behind, looking only where the ledger says that it can be. */
   async recover(ledger: FileLedger, unusedOf: (files: BodyFile[]) => Promise<BodyFile[]>): Promise<void> {
-    await makeFolder(this.#root)
-    keepOwner(this.#dataDir, this.#root)
-    this.#nextNumber = ledger.nextNumber
-    const folders = (await readdir(this.#root)).map(Number).filter((name) => name >= folderOf(ledger.settledBelow))
+    await makeFolder(this.root)
+    keepOwner(this.dataDir, this.root)
+    this.nextNumber = ledger.nextNumber
+    const folders = (await readdir(this.root)).map(Number).filter((name) => name >= folderOf(ledger.settledBelow))
     const suspects = [...ledger.discarded]
     for (const folder of folders) {
-      for (const name of await readdir(this.#folderPath(folder))) {
+      for (const name of await readdir(this.folderPath(folder))) {
         const [, digits, key] = FILE_NAME.exec(name) ?? []
         if (key === undefined || Number(digits) < ledger.settledBelow) continue
         suspects.push({ key, number: Number(digits) })
-        this.#nextNumber = Math.max(this.#nextNumber, Number(digits) + 1)
+        this.nextNumber = Math.max(this.nextNumber, Number(digits) + 1)
       }
     }
     await Promise.all((await unusedOf(suspects)).map((file) => this.remove(file)))
   }
 
   get inUse(): FilesInUse {
-    return { unsettled: [...this.#unsettled], nextNumber: this.#nextNumber }
+    return { unsettled: [...this.unsettled], nextNumber: this.nextNumber }
   }
 
   takeNews(): FileNews {
-    const removed = this.#removed
-    this.#removed = []
-    return { settledBelow: this.#settledBelow, removed }
+    const removed = this.removed
+    this.removed = []
+    return { settledBelow: this.settledBelow, removed }
   }
 
   /** Resolves once the file and its name are flushed. The caller then calls `settle` or `remove`. */
   async write(key: Key, body: Uint8Array): Promise<BodyFile> {
-    const file = { key, number: this.#nextNumber++ }
-    this.#unsettled.add(file.number)
+    const file = { key, number: this.nextNumber++ }
+    this.unsettled.add(file.number)
     try {
-      await this.#writes.add(() => this.#create(file, body))
-      await this.#sync(folderOf(file.number))
+      await this.writes.add(() => this.create(file, body))
+      await this.sync(folderOf(file.number))
       return file
     } catch (error) {
       await this.remove(file)
@@ -85,14 +85,14 @@ export class BodyFiles {
 
   /** The index now has the file. */
   settle(file: BodyFile): void {
-    this.#unsettled.delete(file.number)
+    this.unsettled.delete(file.number)
   }
 
   /** Whatever is left of the body. */
   async read(file: BodyFile, lengthBytes: number): Promise<Uint8Array> {
-    const reading = this.#reads.add(() => readUpTo(this.#path(file), lengthBytes))
-    const readers = this.#readers.get(file.number) ?? new Set()
-    this.#readers.set(file.number, readers.add(reading))
+    const reading = this.reads.add(() => readUpTo(this.path(file), lengthBytes))
+    const readers = this.readers.get(file.number) ?? new Set()
+    this.readers.set(file.number, readers.add(reading))
     try {
       return await reading
     } catch (error) {
@@ -100,69 +100,69 @@ export class BodyFiles {
       throw error
     } finally {
       readers.delete(reading)
-      if (readers.size === 0) this.#readers.delete(file.number)
+      if (readers.size === 0) this.readers.delete(file.number)
     }
   }
 
   /** Removes a file that the index does not use, after the reads that were begun while it did. Never fails. */
   async remove(file: BodyFile): Promise<void> {
-    const readers = this.#readers.get(file.number)
+    const readers = this.readers.get(file.number)
     if (readers !== undefined) await Promise.allSettled(readers)
     const folder = folderOf(file.number)
     try {
-      await this.#writes.add(() => unlink(this.#path(file)).catch(ignoreAbsence))
-      await this.#sync(folder).catch(ignoreAbsence)
+      await this.writes.add(() => unlink(this.path(file)).catch(ignoreAbsence))
+      await this.sync(folder).catch(ignoreAbsence)
     } catch {
       // The file stays unsettled or discarded, so the next start tries again.
       return
     }
-    if (!this.#unsettled.delete(file.number)) this.#removed.push(file.number)
+    if (!this.unsettled.delete(file.number)) this.removed.push(file.number)
     // This fails, as it should, unless the file was the folder's last.
-    if (folder < folderOf(this.#settledBelow)) await rmdir(this.#folderPath(folder)).catch(() => {})
+    if (folder < folderOf(this.settledBelow)) await rmdir(this.folderPath(folder)).catch(() => {})
   }
 
-  get #settledBelow(): number {
-    return this.#unsettled.values().next().value ?? this.#nextNumber
+  private get settledBelow(): number {
+    return this.unsettled.values().next().value ?? this.nextNumber
   }
 
-  async #create(file: BodyFile, body: Uint8Array): Promise<void> {
+  private async create(file: BodyFile, body: Uint8Array): Promise<void> {
     const folder = folderOf(file.number)
-    if (this.#newest?.folder !== folder) this.#newest = { folder, made: makeFolder(this.#folderPath(folder)) }
+    if (this.newest?.folder !== folder) this.newest = { folder, made: makeFolder(this.folderPath(folder)) }
     try {
-      await this.#newest.made
-      await writeFlushed(this.#path(file), body).catch(async (error: unknown) => {
+      await this.newest.made
+      await writeFlushed(this.path(file), body).catch(async (error: unknown) => {
         // Someone removed the folder, and repair is about to need it.
         ignoreAbsence(error)
-        await makeFolder(this.#folderPath(folder))
-        await writeFlushed(this.#path(file), body)
+        await makeFolder(this.folderPath(folder))
+        await writeFlushed(this.path(file), body)
       })
     } catch (error) {
-      this.#newest = undefined
+      this.newest = undefined
       throw error
     } finally {
-      keepOwner(this.#dataDir, this.#path(file))
+      keepOwner(this.dataDir, this.path(file))
     }
   }
 
-  #sync(folder: number): Promise<void> {
-    let next = this.#nextSyncs.get(folder)
+  private sync(folder: number): Promise<void> {
+    let next = this.nextSyncs.get(folder)
     if (next === undefined) {
-      next = this.#lastSync.then(() => {
-        this.#nextSyncs.delete(folder)
-        return syncFolder(this.#folderPath(folder))
+      next = this.lastSync.then(() => {
+        this.nextSyncs.delete(folder)
+        return syncFolder(this.folderPath(folder))
       })
-      this.#nextSyncs.set(folder, next)
-      this.#lastSync = next.catch(() => {})
+      this.nextSyncs.set(folder, next)
+      this.lastSync = next.catch(() => {})
     }
     return next
   }
 
-  #folderPath(folder: number): string {
-    return join(this.#root, String(folder))
+  private folderPath(folder: number): string {
+    return join(this.root, String(folder))
   }
 
-  #path({ key, number }: BodyFile): string {
-    return join(this.#folderPath(folderOf(number)), `${number}-${key}`)
+  private path({ key, number }: BodyFile): string {
+    return join(this.folderPath(folderOf(number)), `${number}-${key}`)
   }
 }
 

@@ -16,21 +16,21 @@ const TALLY_BYTES = DIGEST_BYTES + 4
  */
 export class Fingerprints {
   /** One tally for each group. */
-  readonly #groups = Buffer.alloc(GROUPS * TALLY_BYTES)
+  private readonly groups = Buffer.alloc(GROUPS * TALLY_BYTES)
   /** The groups that the open transaction has changed. */
-  readonly #changed = new Map<number, Buffer>()
-  readonly #read: StatementSync
-  readonly #write: StatementSync
-  readonly #erase: StatementSync
-  readonly #digests: StatementSync
+  private readonly changed = new Map<number, Buffer>()
+  private readonly read: StatementSync
+  private readonly write: StatementSync
+  private readonly erase: StatementSync
+  private readonly digests: StatementSync
 
   constructor(db: DatabaseSync) {
-    this.#read = db.prepare('SELECT tallies FROM buckets WHERE id = ?')
-    this.#write = db.prepare('INSERT INTO buckets VALUES (?, ?) ON CONFLICT DO UPDATE SET tallies = excluded.tallies')
-    this.#erase = db.prepare('DELETE FROM buckets WHERE id = ?')
-    this.#digests = db.prepare('SELECT digest FROM entries WHERE key > unhex(?) AND key <= unhex(?)')
+    this.read = db.prepare('SELECT tallies FROM buckets WHERE id = ?')
+    this.write = db.prepare('INSERT INTO buckets VALUES (?, ?) ON CONFLICT DO UPDATE SET tallies = excluded.tallies')
+    this.erase = db.prepare('DELETE FROM buckets WHERE id = ?')
+    this.digests = db.prepare('SELECT digest FROM entries WHERE key > unhex(?) AND key <= unhex(?)')
     for (const row of db.prepare('SELECT id, tallies FROM buckets').all()) {
-      this.#total(row.id as number, asBuffer(row.tallies as Uint8Array))
+      this.total(row.id as number, asBuffer(row.tallies as Uint8Array))
     }
   }
 
@@ -38,9 +38,9 @@ export class Fingerprints {
   replace(key: Key, before: Uint8Array | undefined, after: Uint8Array | undefined): void {
     const bucket = bucketOf(key)
     const group = Math.floor(bucket / GROUP_BUCKETS)
-    const tallies = this.#load(group)
-    this.#changed.set(group, tallies)
-    for (const tally of [tallyAt(tallies, bucket % GROUP_BUCKETS), tallyAt(this.#groups, group)]) {
+    const tallies = this.load(group)
+    this.changed.set(group, tallies)
+    for (const tally of [tallyAt(tallies, bucket % GROUP_BUCKETS), tallyAt(this.groups, group)]) {
       if (before) toggleDigest(tally, before)
       if (after) toggleDigest(tally, after)
       tally.writeInt32LE(tally.readInt32LE(DIGEST_BYTES) + (after ? 1 : 0) - (before ? 1 : 0), DIGEST_BYTES)
@@ -49,20 +49,20 @@ export class Fingerprints {
 
   /** Writes the changed groups into the open transaction. */
   save(): void {
-    for (const [group, tallies] of this.#changed) {
-      if (this.#groups.readInt32LE(group * TALLY_BYTES + DIGEST_BYTES) === 0) this.#erase.run(group)
-      else this.#write.run(group, tallies)
+    for (const [group, tallies] of this.changed) {
+      if (this.groups.readInt32LE(group * TALLY_BYTES + DIGEST_BYTES) === 0) this.erase.run(group)
+      else this.write.run(group, tallies)
     }
   }
 
   committed(): void {
-    this.#changed.clear()
+    this.changed.clear()
   }
 
   rolledBack(): void {
-    const groups = [...this.#changed.keys()]
-    this.#changed.clear()
-    for (const group of groups) this.#total(group, this.#load(group))
+    const groups = [...this.changed.keys()]
+    this.changed.clear()
+    for (const group of groups) this.total(group, this.load(group))
   }
 
   summarize({ after, through }: KeyRange): Summary {
@@ -71,45 +71,45 @@ export class Fingerprints {
     const first = after === '' ? -1 : bucketOf(after)
     const last = bucketOf(through)
     if (first === last) {
-      this.#addEntries(summary, after, through)
+      this.addEntries(summary, after, through)
       return summary
     }
     // A bare prefix sorts below every key that starts with it.
-    if (first >= 0) this.#addEntries(summary, after, prefixOf(first + 1))
-    this.#addBuckets(summary, first + 1, last)
-    this.#addEntries(summary, prefixOf(last), through)
+    if (first >= 0) this.addEntries(summary, after, prefixOf(first + 1))
+    this.addBuckets(summary, first + 1, last)
+    this.addEntries(summary, prefixOf(last), through)
     return summary
   }
 
-  #addEntries(summary: Summary, after: string, through: string): void {
-    for (const row of this.#digests.all(after, through)) {
+  private addEntries(summary: Summary, after: string, through: string): void {
+    for (const row of this.digests.all(after, through)) {
       toggleDigest(summary.fingerprint, row.digest as Uint8Array)
       summary.count++
     }
   }
 
   /** Adds the buckets from `from` up to but not including `to`. */
-  #addBuckets(summary: Summary, from: number, to: number): void {
+  private addBuckets(summary: Summary, from: number, to: number): void {
     for (let group = Math.floor(from / GROUP_BUCKETS); group * GROUP_BUCKETS < to; group++) {
       const start = Math.max(from - group * GROUP_BUCKETS, 0)
       const end = Math.min(to - group * GROUP_BUCKETS, GROUP_BUCKETS)
-      if (end - start === GROUP_BUCKETS) addTallies(summary, this.#groups, group, group + 1)
-      else addTallies(summary, this.#load(group), start, end)
+      if (end - start === GROUP_BUCKETS) addTallies(summary, this.groups, group, group + 1)
+      else addTallies(summary, this.load(group), start, end)
     }
   }
 
-  #load(group: number): Buffer {
-    const changed = this.#changed.get(group)
+  private load(group: number): Buffer {
+    const changed = this.changed.get(group)
     if (changed !== undefined) return changed
-    const row = this.#read.get(group)
+    const row = this.read.get(group)
     return row ? asBuffer(row.tallies as Uint8Array) : Buffer.alloc(GROUP_BUCKETS * TALLY_BYTES)
   }
 
-  #total(group: number, tallies: Buffer): void {
+  private total(group: number, tallies: Buffer): void {
     const summary = emptySummary()
     addTallies(summary, tallies, 0, GROUP_BUCKETS)
-    this.#groups.set(summary.fingerprint, group * TALLY_BYTES)
-    this.#groups.writeInt32LE(summary.count, group * TALLY_BYTES + DIGEST_BYTES)
+    this.groups.set(summary.fingerprint, group * TALLY_BYTES)
+    this.groups.writeInt32LE(summary.count, group * TALLY_BYTES + DIGEST_BYTES)
   }
 }
 

@@ -12,28 +12,28 @@ const FULL: Failure = { cause: 'full', message: 'there is no room for the reserv
 
 /** Runs batches of calls with one flush for all their writes, and decides what may be done on a full or damaged disk. */
 export class GroupCommit {
-  readonly #index: IndexFile
-  #counts: Pick<Totals, 'storedBytes' | 'entryCount'>
-  #settledBelow: number
+  private readonly index: IndexFile
+  private counts: Pick<Totals, 'storedBytes' | 'entryCount'>
+  private settledBelow: number
   /** Removed files that the index still lists as discarded. */
-  readonly #removed: number[] = []
-  #shrinkTimer: NodeJS.Timeout | undefined
-  #stateTimer: NodeJS.Timeout | undefined
+  private readonly removed: number[] = []
+  private shrinkTimer: NodeJS.Timeout | undefined
+  private stateTimer: NodeJS.Timeout | undefined
   /** The answer to every call from when damage is met until the rebuild, so that none overtakes one that has to wait. */
-  #suspension: Failure | undefined
-  #unrepaired: boolean
-  #nextRebuildAt = 0
+  private suspension: Failure | undefined
+  private unrepaired: boolean
+  private nextRebuildAt = 0
 
   constructor(index: IndexFile) {
-    this.#index = index
-    this.#unrepaired = index.damagedAtStart
-    this.#counts = { ...index.tables.counters }
-    this.#settledBelow = index.tables.counters.settledBelow
+    this.index = index
+    this.unrepaired = index.damagedAtStart
+    this.counts = { ...index.tables.counters }
+    this.settledBelow = index.tables.counters.settledBelow
   }
 
   get totals(): Totals {
-    const { storedBytes, entryCount } = this.#counts
-    return { storedBytes, entryCount, hasReserve: this.#index.reserve.whole, unrepaired: this.#unrepaired }
+    const { storedBytes, entryCount } = this.counts
+    return { storedBytes, entryCount, hasReserve: this.index.reserve.whole, unrepaired: this.unrepaired }
   }
 
   /** Answers the reads that no earlier write affects at once, and everything else after the flush. */
@@ -42,146 +42,146 @@ export class GroupCommit {
     const held: Job[] = []
     const written = new Set<string>()
     for (const batch of batches) {
-      this.#settledBelow = batch.settledBelow
-      for (const number of batch.removed) this.#removed.push(number)
+      this.settledBelow = batch.settledBelow
+      for (const number of batch.removed) this.removed.push(number)
       batch.calls.forEach((call, index) => {
         const job = { id: batch.firstId + index, call }
         const subject = subjectOf(call)
         // An insert that will do nothing needs neither a flush nor room.
-        if (call.op === 'insert' && !written.has(call.key) && this.#has(call.key)) {
+        if (call.op === 'insert' && !written.has(call.key) && this.has(call.key)) {
           early.push({ id: job.id, value: false })
           return
         }
         if (isWrite(call)) written.add(subject ?? '')
         if (subject === undefined ? written.size > 0 : written.has(subject)) held.push(job)
-        else early.push(this.#runAlone(job))
+        else early.push(this.runAlone(job))
       })
     }
     if (early.length > 0) answer(early)
     if (held.length === 0) return
-    answer(this.#runTogether(held) ?? held.map((job) => this.#runAlone(job)))
+    answer(this.runTogether(held) ?? held.map((job) => this.runAlone(job)))
   }
 
   close(): void {
-    clearTimeout(this.#shrinkTimer)
-    clearTimeout(this.#stateTimer)
-    this.#index.close()
+    clearTimeout(this.shrinkTimer)
+    clearTimeout(this.stateTimer)
+    this.index.close()
   }
 
   /** Undefined if the jobs must be run one by one, so that each gets its own outcome. */
-  #runTogether(jobs: Job[]): Outcome[] | undefined {
+  private runTogether(jobs: Job[]): Outcome[] | undefined {
     try {
-      if (this.#suspension !== undefined) return undefined
-      if (jobs.some(({ call }) => needsRoom(call)) && !this.#hasRoom()) return undefined
-      return this.#commit(jobs)
+      if (this.suspension !== undefined) return undefined
+      if (jobs.some(({ call }) => needsRoom(call)) && !this.hasRoom()) return undefined
+      return this.commit(jobs)
     } catch {
       return undefined
     }
   }
 
-  #runAlone(job: Job): Outcome {
+  private runAlone(job: Job): Outcome {
     const { id, call } = job
-    if (this.#suspension !== undefined && call.op !== 'rebuild') return { id, failure: this.#suspension }
+    if (this.suspension !== undefined && call.op !== 'rebuild') return { id, failure: this.suspension }
     try {
-      if (!isWrite(call)) return { id, value: this.#perform(call) }
-      if (needsRoom(call) && !this.#hasRoom()) return { id, failure: FULL }
-      return this.#commitMakingRoom({ id, call })
+      if (!isWrite(call)) return { id, value: this.perform(call) }
+      if (needsRoom(call) && !this.hasRoom()) return { id, failure: FULL }
+      return this.commitMakingRoom({ id, call })
     } catch (error) {
-      return { id, failure: this.#failureOf(error) }
+      return { id, failure: this.failureOf(error) }
     }
   }
 
-  #perform(call: Call): unknown {
-    if (call.op === 'rebuild') return this.#rebuild(call.inUse)
-    return call.op === 'check' ? this.#index.check() : this.#index.tables.run(call)
+  private perform(call: Call): unknown {
+    if (call.op === 'rebuild') return this.rebuild(call.inUse)
+    return call.op === 'check' ? this.index.check() : this.index.tables.run(call)
   }
 
-  #failureOf(error: unknown): Failure {
-    const failure = this.#index.failureOf(error)
+  private failureOf(error: unknown): Failure {
+    const failure = this.index.failureOf(error)
     if (failure.cause !== 'damaged') return failure
-    this.#unrepaired = true
-    if (performance.now() < this.#nextRebuildAt) return failure
-    return (this.#suspension = { ...failure, cause: 'suspended' })
+    this.unrepaired = true
+    if (performance.now() < this.nextRebuildAt) return failure
+    return (this.suspension = { ...failure, cause: 'suspended' })
   }
 
-  #rebuild(inUse: FilesInUse): Rebuilt {
+  private rebuild(inUse: FilesInUse): Rebuilt {
     try {
-      const rebuilt = this.#index.rebuild(this.#suspension!.message, inUse)
-      this.#counts = { ...this.#index.tables.counters }
-      this.#unrepaired = false
+      const rebuilt = this.index.rebuild(this.suspension!.message, inUse)
+      this.counts = { ...this.index.tables.counters }
+      this.unrepaired = false
       return rebuilt
     } finally {
-      this.#suspension = undefined
-      this.#nextRebuildAt = performance.now() + REBUILD_GAP_MS
+      this.suspension = undefined
+      this.nextRebuildAt = performance.now() + REBUILD_GAP_MS
     }
   }
 
-  #commitMakingRoom(job: Job & { call: Write }): Outcome {
+  private commitMakingRoom(job: Job & { call: Write }): Outcome {
     try {
-      return this.#commit([job])[0]!
+      return this.commit([job])[0]!
     } catch (error) {
-      if (this.#index.failureOf(error).cause !== 'full') throw error
+      if (this.index.failureOf(error).cause !== 'full') throw error
     }
     const retry = (): Outcome => {
-      this.#checkpoint()
-      return this.#commit([job])[0]!
+      this.checkpoint()
+      return this.commit([job])[0]!
     }
-    return needsRoom(job.call) ? retry() : this.#index.withRoom(retry)
+    return needsRoom(job.call) ? retry() : this.index.withRoom(retry)
   }
 
-  #has(key: string): boolean {
+  private has(key: string): boolean {
     try {
-      return this.#suspension === undefined && this.#index.tables.has(key)
+      return this.suspension === undefined && this.index.tables.has(key)
     } catch {
       // The insert itself will fail, and say why.
       return false
     }
   }
 
-  #hasRoom(): boolean {
-    const fill = (): boolean => this.#index.reserve.fill(this.#counts.entryCount)
+  private hasRoom(): boolean {
+    const fill = (): boolean => this.index.reserve.fill(this.counts.entryCount)
     if (fill()) return true
-    if (this.#shrinkTimer === undefined) return false
+    if (this.shrinkTimer === undefined) return false
     // The room that recent deletes freed is still inside the database file.
-    this.#checkpoint()
+    this.checkpoint()
     return fill()
   }
 
-  #commit(jobs: Job[]): Outcome[] {
-    const { tables } = this.#index
-    const news: FileNews = { settledBelow: this.#settledBelow, removed: this.#removed.slice(0, MAX_BATCH_CALLS) }
-    const outcomes = tables.transact(news, () => jobs.map(({ id, call }) => ({ id, value: this.#perform(call) })))
-    this.#counts = { ...tables.counters }
-    this.#removed.splice(0, news.removed.length)
+  private commit(jobs: Job[]): Outcome[] {
+    const { tables } = this.index
+    const news: FileNews = { settledBelow: this.settledBelow, removed: this.removed.slice(0, MAX_BATCH_CALLS) }
+    const outcomes = tables.transact(news, () => jobs.map(({ id, call }) => ({ id, value: this.perform(call) })))
+    this.counts = { ...tables.counters }
+    this.removed.splice(0, news.removed.length)
     if (jobs.some(({ call }) => call.op === 'delete')) {
-      this.#shrinkTimer ??= setTimeout(() => this.#shrink(), SHRINK_DELAY_MS)
+      this.shrinkTimer ??= setTimeout(() => this.shrink(), SHRINK_DELAY_MS)
     }
-    const copyNow = jobs.some(({ call }) => call.op === 'setMeta' && this.#index.isCopied(call.name))
-    if (!copyNow || !this.#index.saveState(true)) this.#saveStateSoon()
+    const copyNow = jobs.some(({ call }) => call.op === 'setMeta' && this.index.isCopied(call.name))
+    if (!copyNow || !this.index.saveState(true)) this.saveStateSoon()
     return outcomes
   }
 
-  #saveStateSoon(): void {
-    this.#stateTimer ??= setTimeout(() => {
-      this.#stateTimer = undefined
-      this.#index.saveState(false)
+  private saveStateSoon(): void {
+    this.stateTimer ??= setTimeout(() => {
+      this.stateTimer = undefined
+      this.index.saveState(false)
     }, STATE_DELAY_MS)
   }
 
   /** What deletes have freed goes to the reserve first, before another program can take it. */
-  #shrink(): void {
+  private shrink(): void {
     try {
-      this.#checkpoint()
-      this.#index.reserve.fill(this.#counts.entryCount)
+      this.checkpoint()
+      this.index.reserve.fill(this.counts.entryCount)
     } catch {
       // The next put tries again, and reports this.
     }
   }
 
-  #checkpoint(): void {
-    clearTimeout(this.#shrinkTimer)
-    this.#shrinkTimer = undefined
-    this.#index.tables.checkpoint()
+  private checkpoint(): void {
+    clearTimeout(this.shrinkTimer)
+    this.shrinkTimer = undefined
+    this.index.tables.checkpoint()
   }
 }
 

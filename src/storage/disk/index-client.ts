@@ -20,33 +20,33 @@ export class IndexClient {
   totals: Totals = { storedBytes: 0, entryCount: 0, hasReserve: false, unrepaired: false }
   /** Resolves once the index is open and locked. */
   readonly opened: Promise<{ ledger: FileLedger; rebuilt: Rebuilt | undefined }>
-  readonly #dataDir: string
-  readonly #takeNews: () => FileNews
-  readonly #worker: Worker
-  readonly #exited: Promise<void>
-  readonly #waiters = new Map<number, Waiter>()
-  #outbox: Call[] = []
-  #outboxBytes = 0
-  #nextId = 0
-  #death: Error | undefined
+  private readonly dataDir: string
+  private readonly takeNews: () => FileNews
+  private readonly worker: Worker
+  private readonly exited: Promise<void>
+  private readonly waiters = new Map<number, Waiter>()
+  private outbox: Call[] = []
+  private outboxBytes = 0
+  private nextId = 0
+  private death: Error | undefined
 
   constructor(setup: Setup, takeNews: () => FileNews) {
-    this.#dataDir = setup.dataDir
-    this.#takeNews = takeNews
-    this.#worker = startWorker(setup)
-    this.#worker.on('error', (error) => this.#die(messageOf(error)))
-    this.#exited = new Promise((resolve) => {
-      this.#worker.once('exit', (code) => {
-        this.#die(`exit code ${code}`)
+    this.dataDir = setup.dataDir
+    this.takeNews = takeNews
+    this.worker = startWorker(setup)
+    this.worker.on('error', (error) => this.die(messageOf(error)))
+    this.exited = new Promise((resolve) => {
+      this.worker.once('exit', (code) => {
+        this.die(`exit code ${code}`)
         resolve()
       })
     })
     this.opened = new Promise((resolve, reject) => {
-      this.#worker.once('exit', () => reject(this.#death))
-      this.#worker.once('message', (greeting: Greeting) => {
-        if ('failure' in greeting) return reject(this.#explain(greeting.failure))
+      this.worker.once('exit', () => reject(this.death))
+      this.worker.once('message', (greeting: Greeting) => {
+        if ('failure' in greeting) return reject(this.explain(greeting.failure))
         this.totals = greeting.totals
-        this.#worker.on('message', (reply: Reply) => this.#receive(reply))
+        this.worker.on('message', (reply: Reply) => this.receive(reply))
         resolve(greeting)
       })
     })
@@ -54,68 +54,68 @@ export class IndexClient {
 
   /** Once the worker is dead, nobody knows whether the writes that it had not answered were made. */
   get dead(): boolean {
-    return this.#death !== undefined
+    return this.death !== undefined
   }
 
   call<C extends Call>(call: C): Promise<Results[C['op']]> {
-    if (this.#death !== undefined) return Promise.reject(this.#death)
+    if (this.death !== undefined) return Promise.reject(this.death)
     return new Promise((resolve, reject) => {
       // An idle worker should start at once. A busy one loses nothing if we gather calls for a turn of the loop.
-      if (this.#waiters.size === 0) queueMicrotask(this.#send)
-      else if (this.#outbox.length === 0) setImmediate(this.#send)
-      this.#waiters.set(this.#nextId++, { resolve, reject })
-      this.#outbox.push(call)
-      this.#outboxBytes += payloadBytes(call)
-      if (this.#outbox.length >= MAX_BATCH_CALLS || this.#outboxBytes >= MAX_BATCH_BYTES) this.#send()
+      if (this.waiters.size === 0) queueMicrotask(this.send)
+      else if (this.outbox.length === 0) setImmediate(this.send)
+      this.waiters.set(this.nextId++, { resolve, reject })
+      this.outbox.push(call)
+      this.outboxBytes += payloadBytes(call)
+      if (this.outbox.length >= MAX_BATCH_CALLS || this.outboxBytes >= MAX_BATCH_BYTES) this.send()
     })
   }
 
   /** Resolves once the worker has answered every call, freed the lock and ended. */
   async close(): Promise<void> {
-    this.#send()
-    this.#post('close')
-    await this.#exited
+    this.send()
+    this.post('close')
+    await this.exited
   }
 
-  readonly #send = (): void => {
-    const calls = this.#outbox
+  private readonly send = (): void => {
+    const calls = this.outbox
     if (calls.length === 0) return
-    this.#outbox = []
-    this.#outboxBytes = 0
-    this.#post({ firstId: this.#nextId - calls.length, calls, ...this.#takeNews() })
+    this.outbox = []
+    this.outboxBytes = 0
+    this.post({ firstId: this.nextId - calls.length, calls, ...this.takeNews() })
   }
 
-  #post(request: Request): void {
+  private post(request: Request): void {
     try {
-      this.#worker.postMessage(request)
+      this.worker.postMessage(request)
     } catch (error) {
       // Later calls must not take effect without the ones that were lost.
-      this.#die(messageOf(error))
-      void this.#worker.terminate()
+      this.die(messageOf(error))
+      void this.worker.terminate()
     }
   }
 
-  #receive({ outcomes, ...totals }: Reply): void {
+  private receive({ outcomes, ...totals }: Reply): void {
     this.totals = totals
     for (const outcome of outcomes) {
-      const waiter = this.#waiters.get(outcome.id)
-      this.#waiters.delete(outcome.id)
-      if ('failure' in outcome) waiter?.reject(this.#explain(outcome.failure))
+      const waiter = this.waiters.get(outcome.id)
+      this.waiters.delete(outcome.id)
+      if ('failure' in outcome) waiter?.reject(this.explain(outcome.failure))
       else waiter?.resolve(outcome.value)
     }
   }
 
-  #die(reason: string): void {
-    this.#death ??= new UnavailableError(
-      `The storage thread for ${this.#dataDir} has stopped (${reason}). Restart the node: nothing acknowledged is lost.`,
+  private die(reason: string): void {
+    this.death ??= new UnavailableError(
+      `The storage thread for ${this.dataDir} has stopped (${reason}). Restart the node: nothing acknowledged is lost.`,
     )
-    for (const waiter of this.#waiters.values()) waiter.reject(this.#death)
-    this.#waiters.clear()
-    this.#outbox = []
+    for (const waiter of this.waiters.values()) waiter.reject(this.death)
+    this.waiters.clear()
+    this.outbox = []
   }
 
-  #explain({ cause, message }: Failure): Error {
-    const dataDir = this.#dataDir
+  private explain({ cause, message }: Failure): Error {
+    const dataDir = this.dataDir
     switch (cause) {
       case 'full':
         return fullDiskError(dataDir)

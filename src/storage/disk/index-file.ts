@@ -27,27 +27,27 @@ export class IndexFile {
   readonly rebuiltAtStart: Rebuilt | undefined
   /** Set if it was found damaged at the start, and has to serve as it is for want of room to rebuild it. */
   readonly damagedAtStart: boolean = false
-  readonly #setup: Setup
-  readonly #path: string
-  readonly #bodiesDir: string
-  #tables: Tables | undefined
+  private readonly setup: Setup
+  private readonly path: string
+  private readonly bodiesDir: string
+  private openTables: Tables | undefined
   /** How many commits the index had made when the node's state was last saved. */
-  #savedCommits: number | undefined
+  private savedCommits: number | undefined
 
   /** Call it only while holding the folder's lock. */
   constructor(setup: Setup) {
     const { dataDir, storeDir } = setup
-    this.#setup = setup
-    this.#path = join(storeDir, 'index.db')
-    this.#bodiesDir = join(storeDir, 'bodies')
+    this.setup = setup
+    this.path = join(storeDir, 'index.db')
+    this.bodiesDir = join(storeDir, 'bodies')
     this.reserve = new Reserve(dataDir, storeDir)
     keepOwner(dataDir, storeDir)
-    this.#finishReplacing()
+    this.finishReplacing()
     let usable = false
     try {
-      this.withRoom(() => this.#openAndInspect())
+      this.withRoom(() => this.openAndInspect())
       usable = true
-      if (this.#isSmall()) this.check()
+      if (this.isSmall()) this.check()
     } catch (damage) {
       if (this.failureOf(damage).cause !== 'damaged') throw damage
       try {
@@ -63,26 +63,26 @@ export class IndexFile {
 
   /** After a rebuild that failed, this opens the damaged index again, so that what is sound in it is still served. */
   get tables(): Tables {
-    return (this.#tables ??= this.#open(false))
+    return (this.openTables ??= this.open(false))
   }
 
   /** Throws if SQLite finds a fault. A large index is checked without its bodies, which the scrub reads. */
   check(): void {
-    this.tables.check(this.#isSmall())
+    this.tables.check(this.isSmall())
   }
 
   /** Replaces the index by one with all that can be salvaged. A crash at any point leaves the old one or the new one. */
   rebuild(reason: string, inUse: FilesInUse, outdated = false): Rebuilt {
-    this.#closeTables()
-    const draft = `${this.#path}.draft`
+    this.closeTables()
+    const draft = `${this.path}.draft`
     const outcome = this.withRoom(() => {
       removeDatabase(draft)
-      const remains = new Remains(this.#path)
+      const remains = new Remains(this.path)
       try {
-        const sources = { remains, inUse, outdated, state: readState(this.#setup.dataDir) }
+        const sources = { remains, inUse, outdated, state: readState(this.setup.dataDir) }
         const db = openDatabase(draft, true)
         try {
-          return new Rebuild(db, { ...sources, files: listBodyFiles(this.#bodiesDir) }).run()
+          return new Rebuild(db, { ...sources, files: listBodyFiles(this.bodiesDir) }).run()
         } finally {
           db.close()
         }
@@ -93,29 +93,29 @@ export class IndexFile {
         remains.close()
       }
     })
-    renameSync(draft, `${this.#path}.new`)
-    syncFolderNow(this.#setup.storeDir)
-    this.#finishReplacing(outcome.entriesLost || outcome.valuesLost)
+    renameSync(draft, `${this.path}.new`)
+    syncFolderNow(this.setup.storeDir)
+    this.finishReplacing(outcome.entriesLost || outcome.valuesLost)
     this.saveState(true)
     return { reason, ...outcome }
   }
 
   /** Whether a value has a copy outside the index. */
   isCopied(name: string): boolean {
-    return !this.#setup.uncopiedValues.some((prefix) => name.startsWith(prefix))
+    return !this.setup.uncopiedValues.some((prefix) => name.startsWith(prefix))
   }
 
   /** Brings the copy of the node's values, and the count of commits, up to date. Says whether that could be done. */
   saveState(mayUseReserve: boolean): boolean {
     try {
       const { counters, values } = this.tables
-      if (counters.commits === this.#savedCommits) return true
+      if (counters.commits === this.savedCommits) return true
       const names = values.names().filter((name) => this.isCopied(name))
       const state = { ...counters, values: new Map(names.map((name) => [name, values.get(name)!])) }
-      const write = (): void => writeState(this.#setup.dataDir, state)
+      const write = (): void => writeState(this.setup.dataDir, state)
       if (mayUseReserve) this.withRoom(write)
       else write()
-      this.#savedCommits = state.commits
+      this.savedCommits = state.commits
       return true
     } catch {
       // The values are flushed in the index, which is believed when it is the newer of the two.
@@ -129,20 +129,20 @@ export class IndexFile {
   }
 
   failureOf(error: unknown): Failure {
-    return failureOf(error, this.#setup.storeDir)
+    return failureOf(error, this.setup.storeDir)
   }
 
   close(): void {
     this.saveState(true)
-    this.#closeTables()
+    this.closeTables()
   }
 
-  #open(create: boolean): Tables {
-    if (!create && !hasPages(this.#path)) throw new DamageError('it was missing or empty')
+  private open(create: boolean): Tables {
+    if (!create && !hasPages(this.path)) throw new DamageError('it was missing or empty')
     // SQLite gives its log the owner and mode of the database.
-    writeFileSync(this.#path, '', { flag: 'a', mode: 0o600 })
-    keepOwner(this.#setup.dataDir, this.#path)
-    const db = openDatabase(this.#path, create)
+    writeFileSync(this.path, '', { flag: 'a', mode: 0o600 })
+    keepOwner(this.setup.dataDir, this.path)
+    const db = openDatabase(this.path, create)
     try {
       return new Tables(db)
     } catch (error) {
@@ -152,47 +152,47 @@ export class IndexFile {
   }
 
   /** Looks for the losses that SQLite does not notice by itself. */
-  #openAndInspect(): void {
-    this.#closeTables()
-    const state = readState(this.#setup.dataDir)
-    const hadLog = hasLog(this.#path)
-    const isNew = state?.commits === 0 && listBodyFiles(this.#bodiesDir).length === 0
-    const tables = (this.#tables = this.#open(isNew))
+  private openAndInspect(): void {
+    this.closeTables()
+    const state = readState(this.setup.dataDir)
+    const hadLog = hasLog(this.path)
+    const isNew = state?.commits === 0 && listBodyFiles(this.bodiesDir).length === 0
+    const tables = (this.openTables = this.open(isNew))
     const { commits, nextNumber } = tables.counters
-    this.#savedCommits = state?.commits
+    this.savedCommits = state?.commits
     if (commits < (state?.commits ?? 0)) throw new OutdatedError('it was older than the rest of the folder')
     // A crash leaves files without entries too, but it also leaves a log.
-    if (state === undefined && !hadLog && listBodyFiles(this.#bodiesDir).some(({ number }) => number >= nextNumber))
+    if (state === undefined && !hadLog && listBodyFiles(this.bodiesDir).some(({ number }) => number >= nextNumber))
       throw new OutdatedError('it lacked the newest bodies')
-    if (!existsSync(this.#bodiesDir) && tables.hasFiles()) throw new DamageError('the folder of bodies was missing')
+    if (!existsSync(this.bodiesDir) && tables.hasFiles()) throw new DamageError('the folder of bodies was missing')
     tables.ledger()
     for (const name of tables.values.names()) tables.values.get(name)
   }
 
   /** The old index is kept if something was lost, as it may hold the only copy, where a person can still find it. */
-  #finishReplacing(keepOld = true): void {
-    const [path, replacement, kept] = [this.#path, `${this.#path}.new`, `${this.#path}.damaged`]
+  private finishReplacing(keepOld = true): void {
+    const [path, replacement, kept] = [this.path, `${this.path}.new`, `${this.path}.damaged`]
     if (!existsSync(replacement)) return
     for (const suffix of ['-wal', '']) {
       if (keepOld && existsSync(path + suffix) && statSync(path + suffix).size > 0) {
         renameSync(path + suffix, kept + suffix)
-        keepOwner(this.#setup.dataDir, kept + suffix)
+        keepOwner(this.setup.dataDir, kept + suffix)
       } else rmSync(path + suffix, { force: true })
     }
     // The old log must be gone for good before the new index can be taken for its database.
-    syncFolderNow(this.#setup.storeDir)
-    keepOwner(this.#setup.dataDir, replacement)
+    syncFolderNow(this.setup.storeDir)
+    keepOwner(this.setup.dataDir, replacement)
     renameSync(replacement, path)
-    syncFolderNow(this.#setup.storeDir)
+    syncFolderNow(this.setup.storeDir)
   }
 
-  #isSmall(): boolean {
-    return statSync(this.#path).size <= MAX_CHECKED_INDEX_BYTES
+  private isSmall(): boolean {
+    return statSync(this.path).size <= MAX_CHECKED_INDEX_BYTES
   }
 
-  #closeTables(): void {
-    this.#tables?.close()
-    this.#tables = undefined
+  private closeTables(): void {
+    this.openTables?.close()
+    this.openTables = undefined
   }
 }
 

@@ -10,20 +10,20 @@ export const DIGITS = 'substr(lower(hex(label)), 1, 2 * length(label) - 1 + even
  * `contents`, so that a new entry's are appended and a put touches only one page at random.
  */
 export class Labels {
-  readonly #ofEntry: StatementSync
-  readonly #addLabel: StatementSync
-  readonly #addPlace: StatementSync
-  readonly #removeLabel: StatementSync
-  readonly #removePlace: StatementSync
-  readonly #find: StatementSync
+  private readonly ofEntry: StatementSync
+  private readonly addLabel: StatementSync
+  private readonly addPlace: StatementSync
+  private readonly removeLabel: StatementSync
+  private readonly removePlace: StatementSync
+  private readonly findStatement: StatementSync
 
   constructor(db: DatabaseSync) {
-    this.#ofEntry = db.prepare(`SELECT ${DIGITS} AS digits FROM labels WHERE content = ?`)
-    this.#addLabel = db.prepare('INSERT OR IGNORE INTO labels VALUES (?, unhex(?), ?)')
-    this.#addPlace = db.prepare('INSERT OR IGNORE INTO places VALUES (unhex(?), ?, unhex(?))')
-    this.#removeLabel = db.prepare('DELETE FROM labels WHERE content = ? AND label = unhex(?) AND even = ?')
-    this.#removePlace = db.prepare('DELETE FROM places WHERE label = unhex(?) AND even = ? AND key = unhex(?)')
-    this.#find = db.prepare(`
+    this.ofEntry = db.prepare(`SELECT ${DIGITS} AS digits FROM labels WHERE content = ?`)
+    this.addLabel = db.prepare('INSERT OR IGNORE INTO labels VALUES (?, unhex(?), ?)')
+    this.addPlace = db.prepare('INSERT OR IGNORE INTO places VALUES (unhex(?), ?, unhex(?))')
+    this.removeLabel = db.prepare('DELETE FROM labels WHERE content = ? AND label = unhex(?) AND even = ?')
+    this.removePlace = db.prepare('DELETE FROM places WHERE label = unhex(?) AND even = ? AND key = unhex(?)')
+    this.findStatement = db.prepare(`
       SELECT ${DIGITS} AS digits, lower(hex(key)) AS hex FROM places
       WHERE (label, even, key) > (unhex(?), ?, unhex(?)) AND label <= unhex(?) ORDER BY label, even, key LIMIT ?`)
   }
@@ -31,25 +31,30 @@ export class Labels {
   add(key: Key, content: number, labels: Iterable<Label>): void {
     for (const label of labels) {
       const [bytes, even] = columnsOf(label)
-      this.#addLabel.run(content, bytes, even)
-      this.#addPlace.run(bytes, even, key)
+      this.addLabel.run(content, bytes, even)
+      this.addPlace.run(bytes, even, key)
     }
   }
 
   /** Writes only the difference from what the entry has. */
   replace(key: Key, content: number, labels: Label[]): void {
     const missing = new Set(labels)
-    for (const { digits } of this.#ofEntry.all(content) as Array<{ digits: Label }>) {
+    for (const { digits } of this.ofEntry.all(content) as Array<{ digits: Label }>) {
       if (missing.delete(digits)) continue
       const [bytes, even] = columnsOf(digits)
-      this.#removeLabel.run(content, bytes, even)
-      this.#removePlace.run(bytes, even, key)
+      this.removeLabel.run(content, bytes, even)
+      this.removePlace.run(bytes, even, key)
     }
     this.add(key, content, missing)
   }
 
   find(prefix: Label, after: Labelled, limit: number): Labelled[] {
-    const rows = this.#find.all(...columnsOf(after.label), after.key, prefix.padEnd(MAX_LABEL_DIGITS, 'f'), limit)
+    const rows = this.findStatement.all(
+      ...columnsOf(after.label),
+      after.key,
+      prefix.padEnd(MAX_LABEL_DIGITS, 'f'),
+      limit,
+    )
     return (rows as Array<{ digits: Label; hex: Key }>).map(({ digits, hex }) => ({ label: digits, key: hex }))
   }
 }

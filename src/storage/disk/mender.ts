@@ -26,33 +26,33 @@ interface Held {
  * call. Those calls wait here, and are made again in their first order when the new index is ready.
  */
 export class Mender {
-  readonly #client: IndexClient
-  readonly #filesInUse: () => FilesInUse
-  readonly #options: MenderOptions
-  readonly #counts = { indexRebuilds: 0, lostEntries: 0 }
+  private readonly client: IndexClient
+  private readonly filesInUse: () => FilesInUse
+  private readonly options: MenderOptions
+  private readonly counts = { indexRebuilds: 0, lostEntries: 0 }
   /** The node's own values go ahead before its entries do, because the ring has to be told of a loss in between. */
-  #holding: 'nothing' | 'entries' | 'everything' = 'nothing'
-  #held: Held[] = []
-  #nextOrder = 0
-  #straysLeft = false
-  #onLoss: (() => Promise<void>) | undefined
+  private holding: 'nothing' | 'entries' | 'everything' = 'nothing'
+  private held: Held[] = []
+  private nextOrder = 0
+  private straysLeft = false
+  private lossListener: (() => Promise<void>) | undefined
 
   constructor(client: IndexClient, filesInUse: () => FilesInUse, options: MenderOptions) {
-    this.#client = client
-    this.#filesInUse = filesInUse
-    this.#options = options
+    this.client = client
+    this.filesInUse = filesInUse
+    this.options = options
   }
 
   get totals(): Totals {
-    return this.#client.totals
+    return this.client.totals
   }
 
   get dead(): boolean {
-    return this.#client.dead
+    return this.client.dead
   }
 
   get damage(): IndexDamage {
-    return { ...this.#counts, indexUnrepaired: this.totals.unrepaired || this.#straysLeft }
+    return { ...this.counts, indexUnrepaired: this.totals.unrepaired || this.straysLeft }
   }
 
   /** Finishes a rebuild that was made at this start, or that the last run was stopped in. */
@@ -61,28 +61,28 @@ export class Mender {
     const earlierLoss = ((await this.call({ op: 'getMeta', name: LOSS_UNCOUNTED }))?.length ?? 0) > 0
     const mayHaveLost = !earlierLoss && rebuilt?.entriesLost === true
     if (mayHaveLost) await note(Uint8Array.of(1))
-    await this.#adoptStrays((call) => this.call(call))
-    if (rebuilt !== undefined) this.#report(rebuilt)
-    if (earlierLoss) this.#counts.lostEntries ||= 1
-    else if (mayHaveLost && this.#counts.lostEntries === 0) await note(new Uint8Array(0))
+    await this.adoptStrays((call) => this.call(call))
+    if (rebuilt !== undefined) this.report(rebuilt)
+    if (earlierLoss) this.counts.lostEntries ||= 1
+    else if (mayHaveLost && this.counts.lostEntries === 0) await note(new Uint8Array(0))
   }
 
   onLoss(listener: () => Promise<void>): void {
-    this.#onLoss = listener
+    this.lossListener = listener
   }
 
   call<C extends Call>(call: C): Promise<Results[C['op']]> {
     return new Promise((resolve, reject) => {
       const held: Held = {
-        order: this.#nextOrder++,
+        order: this.nextOrder++,
         call,
         send: () => {
-          if (this.#holding === 'everything' || (this.#holding === 'entries' && !('name' in call)))
-            return void this.#held.push(held)
-          this.#client.call(call).then(resolve, (error: unknown) => {
+          if (this.holding === 'everything' || (this.holding === 'entries' && !('name' in call)))
+            return void this.held.push(held)
+          this.client.call(call).then(resolve, (error: unknown) => {
             if (!(error instanceof SuspendedError)) return reject(error)
-            this.#held.push(held)
-            if (this.#holding !== 'everything') void this.#mend()
+            this.held.push(held)
+            if (this.holding !== 'everything') void this.mend()
           })
         },
       }
@@ -91,41 +91,41 @@ export class Mender {
   }
 
   close(): Promise<void> {
-    return this.#client.close()
+    return this.client.close()
   }
 
-  async #mend(): Promise<void> {
-    this.#holding = 'everything'
+  private async mend(): Promise<void> {
+    this.holding = 'everything'
     try {
-      const rebuilt = await this.#client.call({ op: 'rebuild', inUse: this.#filesInUse() })
-      await this.#adoptStrays((call) => this.#client.call(call))
-      this.#report(rebuilt)
-      this.#release('entries')
-      if (rebuilt.entriesLost) await this.#tellOfLoss()
+      const rebuilt = await this.client.call({ op: 'rebuild', inUse: this.filesInUse() })
+      await this.adoptStrays((call) => this.client.call(call))
+      this.report(rebuilt)
+      this.release('entries')
+      if (rebuilt.entriesLost) await this.tellOfLoss()
     } catch {
       // The calls are made again, and those that meet the damage fail with its cause.
     }
-    this.#release('nothing')
+    this.release('nothing')
   }
 
   /** Until the listener has finished, the index keeps a note of the loss for the next start. */
-  async #tellOfLoss(): Promise<void> {
-    if (this.#onLoss === undefined) return
-    await this.#onLoss()
+  private async tellOfLoss(): Promise<void> {
+    if (this.lossListener === undefined) return
+    await this.lossListener()
     await this.call({ op: 'setMeta', name: ENTRIES_LOST, value: new Uint8Array(0) })
   }
 
-  #release(holding: 'nothing' | 'entries'): void {
-    this.#holding = holding
-    const held = this.#held.sort((a, b) => a.order - b.order)
-    this.#held = []
+  private release(holding: 'nothing' | 'entries'): void {
+    this.holding = holding
+    const held = this.held.sort((a, b) => a.order - b.order)
+    this.held = []
     for (const each of held) each.send()
   }
 
-  async #adoptStrays(call: IndexClient['call']): Promise<void> {
+  private async adoptStrays(call: IndexClient['call']): Promise<void> {
     try {
       for (let strays: Stray[]; (strays = await call({ op: 'strays' })).length > 0;) {
-        const entries = await Promise.all(strays.map(async (stray) => this.#options.identify?.(stray)))
+        const entries = await Promise.all(strays.map(async (stray) => this.options.identify?.(stray)))
         await Promise.all(
           strays.map(({ id, body }, index) => {
             const entry = entries[index]
@@ -133,18 +133,18 @@ export class Mender {
           }),
         )
       }
-      this.#straysLeft = false
+      this.straysLeft = false
     } catch {
       // They stay in the index for the next start, and the node serves the rest meanwhile.
-      this.#straysLeft = true
+      this.straysLeft = true
     }
   }
 
-  #report(rebuilt: Rebuilt): void {
+  private report(rebuilt: Rebuilt): void {
     const entries = this.totals.entryCount
     const leastLost = rebuilt.entriesLost && !rebuilt.countIsExact ? 1 : 0
-    this.#counts.indexRebuilds++
-    this.#counts.lostEntries += Math.max(leastLost, (rebuilt.entriesBefore ?? 0) - entries)
-    this.#options.onRebuilt?.({ ...rebuilt, entries })
+    this.counts.indexRebuilds++
+    this.counts.lostEntries += Math.max(leastLost, (rebuilt.entriesBefore ?? 0) - entries)
+    this.options.onRebuilt?.({ ...rebuilt, entries })
   }
 }

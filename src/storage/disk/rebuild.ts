@@ -27,126 +27,123 @@ export interface Sources {
 
 /** Fills a new index from the remains of the old one, the body files, and the copy of the node's values. */
 export class Rebuild {
-  readonly #sources: Sources
-  readonly #db: DatabaseSync
-  readonly #tables: Tables
-  readonly #before: Partial<Counters>
-  readonly #nextNumber: number
+  private readonly sources: Sources
+  private readonly db: DatabaseSync
+  private readonly tables: Tables
+  private readonly before: Partial<Counters>
+  private readonly nextNumber: number
   /** The files that no entry has claimed yet, by name. */
-  readonly #unclaimed = new Map<string, FoundFile>()
+  private readonly unclaimed = new Map<string, FoundFile>()
   /** The rows of `contents` that an entry has claimed: 32 to a number, as there may be many millions. */
-  readonly #claimedRows = new Map<number, number>()
-  #allEntriesRead = true
-  #allEntriesKept = true
+  private readonly claimedRows = new Map<number, number>()
+  private allEntriesRead = true
+  private allEntriesKept = true
 
   constructor(db: DatabaseSync, sources: Sources) {
     const { remains, state, files } = sources
-    this.#sources = sources
-    this.#db = db
-    this.#before = remains.all<Counters>('SELECT * FROM counters')?.[0] ?? {}
-    const commits = Math.max(this.#before.commits ?? 0, state?.commits ?? 0)
+    this.sources = sources
+    this.db = db
+    this.before = remains.all<Counters>('SELECT * FROM counters')?.[0] ?? {}
+    const commits = Math.max(this.before.commits ?? 0, state?.commits ?? 0)
     db.prepare('UPDATE counters SET commits = ?').run(commits)
-    this.#tables = new Tables(db)
-    this.#nextNumber = files.reduce((next, { number }) => Math.max(next, number + 1), this.#before.nextNumber ?? 0)
-    for (const file of files) this.#unclaimed.set(nameOf(file), file)
+    this.tables = new Tables(db)
+    this.nextNumber = files.reduce((next, { number }) => Math.max(next, number + 1), this.before.nextNumber ?? 0)
+    for (const file of files) this.unclaimed.set(nameOf(file), file)
   }
 
   run(): Omit<Rebuilt, 'reason'> {
-    const { state, outdated } = this.#sources
-    this.#inBatches(this.#copyEntries())
-    if (!this.#allEntriesRead) this.#inBatches(this.#gatherRows())
-    this.#inBatches(this.#gatherFiles())
-    const stateIsNewer = state !== undefined && state.commits >= (this.#before.commits ?? 0)
-    const entriesBefore = stateIsNewer ? state.entryCount : this.#before.entryCount
+    const { state, outdated } = this.sources
+    this.inBatches(this.copyEntries())
+    if (!this.allEntriesRead) this.inBatches(this.gatherRows())
+    this.inBatches(this.gatherFiles())
+    const stateIsNewer = state !== undefined && state.commits >= (this.before.commits ?? 0)
+    const entriesBefore = stateIsNewer ? state.entryCount : this.before.entryCount
     const entriesLost =
-      outdated ||
-      !this.#allEntriesRead ||
-      !this.#allEntriesKept ||
-      this.#tables.counters.entryCount < (entriesBefore ?? 0)
-    const { values, valuesLost } = this.#mergeValues(stateIsNewer)
+      outdated || !this.allEntriesRead || !this.allEntriesKept || this.tables.counters.entryCount < (entriesBefore ?? 0)
+    const { values, valuesLost } = this.mergeValues(stateIsNewer)
     if (entriesLost) values.set(ENTRIES_LOST, SET)
     if (valuesLost) values.set(VALUES_LOST, SET)
-    this.#commit(() => values.forEach((value, name) => this.#tables.values.set(name, value)))
-    this.#db.exec('PRAGMA wal_checkpoint(TRUNCATE)')
-    const countIsExact = !outdated && this.#before.entryCount !== undefined
+    this.commit(() => values.forEach((value, name) => this.tables.values.set(name, value)))
+    this.db.exec('PRAGMA wal_checkpoint(TRUNCATE)')
+    const countIsExact = !outdated && this.before.entryCount !== undefined
     return { entriesBefore, countIsExact, entriesLost, valuesLost }
   }
 
-  *#copyEntries(): Generator<number> {
-    const { remains } = this.#sources
+  private *copyEntries(): Generator<number> {
+    const { remains } = this.sources
     const sql = 'SELECT *, lower(hex(key)) AS hex FROM entries WHERE key >= unhex(?) AND key <= unhex(?) ORDER BY key'
     for (let range = 0; range < RANGES; range++) {
       const prefix = range.toString(16).padStart(3, '0')
       const { failures } = remains
       const rows = [...remains.rows<EntryRow & { hex: Key }>(sql, `${prefix}0`, prefix.padEnd(66, 'f'))]
-      if (remains.failures > failures) this.#allEntriesRead = false
-      for (const row of rows) yield this.#copyEntry(row.hex, row)
+      if (remains.failures > failures) this.allEntriesRead = false
+      for (const row of rows) yield this.copyEntry(row.hex, row)
     }
   }
 
   /** Gives the bytes that it wrote. */
-  #copyEntry(key: Key, { digest, size, content, file }: EntryRow): number {
-    const { remains } = this.#sources
+  private copyEntry(key: Key, { digest, size, content, file }: EntryRow): number {
+    const { remains } = this.sources
     const [row] = remains.all<ContentRow>('SELECT * FROM contents WHERE id = ?', content) ?? []
-    if (row === undefined) this.#allEntriesRead = false
-    else this.#claimRow(content)
+    if (row === undefined) this.allEntriesRead = false
+    else this.claimRow(content)
     // A file whose row is lost stays unclaimed, and is gathered with the others.
-    if (row === undefined || (file !== null && !this.#unclaimed.delete(nameOf({ key, number: file })))) {
-      this.#allEntriesKept = false
+    if (row === undefined || (file !== null && !this.unclaimed.delete(nameOf({ key, number: file })))) {
+      this.allEntriesKept = false
       return 0
     }
     const [state, accounts] = [row.state ?? EMPTY, row.accounts ?? undefined]
     const body: Body = file === null ? (row.body ?? EMPTY) : { number: file, lengthBytes: size - state.length }
     const labels = remains.all<{ digits: Label }>(`SELECT ${DIGITS} AS digits FROM labels WHERE content = ?`, content)
-    if (labels === undefined) this.#tables.strays.add({ key, state, accounts, body })
-    else this.#tables.run({ op: 'put', key, state, digest, accounts, body, labels: labels.map(({ digits }) => digits) })
+    if (labels === undefined) this.tables.strays.add({ key, state, accounts, body })
+    else this.tables.run({ op: 'put', key, state, digest, accounts, body, labels: labels.map(({ digits }) => digits) })
     return state.length + (row.body?.length ?? 0)
   }
 
-  #claimRow(id: number): void {
+  private claimRow(id: number): void {
     const group = Math.floor(id / 32)
-    this.#claimedRows.set(group, (this.#claimedRows.get(group) ?? 0) | bitOf(id))
+    this.claimedRows.set(group, (this.claimedRows.get(group) ?? 0) | bitOf(id))
   }
 
   /** States and small bodies that no entry led to. */
-  *#gatherRows(): Generator<number> {
-    for (const { id, state, accounts, body } of this.#sources.remains.contents()) {
-      if (((this.#claimedRows.get(Math.floor(id / 32)) ?? 0) & bitOf(id)) !== 0) continue
-      this.#tables.strays.add({ state: state ?? EMPTY, accounts: accounts ?? undefined, body: body ?? EMPTY })
+  private *gatherRows(): Generator<number> {
+    for (const { id, state, accounts, body } of this.sources.remains.contents()) {
+      if (((this.claimedRows.get(Math.floor(id / 32)) ?? 0) & bitOf(id)) !== 0) continue
+      this.tables.strays.add({ state: state ?? EMPTY, accounts: accounts ?? undefined, body: body ?? EMPTY })
       yield (state?.length ?? 0) + (body?.length ?? 0)
     }
   }
 
   /** Files whose entries are lost. A file's name has its key, and by that its labels may still be found. */
-  *#gatherFiles(): Generator<number> {
-    const { remains, inUse } = this.#sources
+  private *gatherFiles(): Generator<number> {
+    const { remains, inUse } = this.sources
     // A put that is under way indexes or removes its own file. One that has just been committed has claimed it already.
     const unsettled = new Set(inUse.unsettled)
-    for (const [name, { number }] of this.#unclaimed)
-      if (number >= inUse.nextNumber || unsettled.has(number)) this.#unclaimed.delete(name)
+    for (const [name, { number }] of this.unclaimed)
+      if (number >= inUse.nextNumber || unsettled.has(number)) this.unclaimed.delete(name)
     const discarded = 'SELECT lower(hex(key)) AS key, file AS number FROM discarded'
     for (const file of remains.rows<Omit<FoundFile, 'path'>>(discarded)) {
-      if (this.#unclaimed.delete(nameOf(file))) this.#tables.discard(file)
+      if (this.unclaimed.delete(nameOf(file))) this.tables.discard(file)
       yield 0
     }
-    if (this.#unclaimed.size === 0) return
-    for (const { key, number, path } of this.#unclaimed.values()) {
+    if (this.unclaimed.size === 0) return
+    for (const { key, number, path } of this.unclaimed.values()) {
       const found = statSync(path, { throwIfNoEntry: false })
-      if (found !== undefined) this.#tables.strays.add({ key, body: { number, lengthBytes: found.size } })
+      if (found !== undefined) this.tables.strays.add({ key, body: { number, lengthBytes: found.size } })
       yield 0
     }
     const { failures } = remains
     const places = `SELECT ${DIGITS} AS digits, lower(hex(key)) AS hex FROM places`
     for (const { digits, hex } of remains.rows<{ digits: Label; hex: Key }>(places)) {
-      this.#tables.strays.label(hex, digits)
+      this.tables.strays.label(hex, digits)
       yield 0
     }
     // A block with only some of its pins would be freed when those end, while another still needs it.
-    if (remains.failures > failures) this.#tables.strays.forgetLabels()
+    if (remains.failures > failures) this.tables.strays.forgetLabels()
   }
 
-  #mergeValues(stateIsNewer: boolean): { values: Map<string, Uint8Array>; valuesLost: boolean } {
-    const { remains, state } = this.#sources
+  private mergeValues(stateIsNewer: boolean): { values: Map<string, Uint8Array>; valuesLost: boolean } {
+    const { remains, state } = this.sources
     const indexed = new Map<string, Uint8Array>()
     const { failures } = remains
     let allSound = true
@@ -163,9 +160,9 @@ export class Rebuild {
   }
 
   /** Commits the work of a generator, which gives the bytes of each step, in transactions of bounded size. */
-  #inBatches(steps: Generator<number>): void {
+  private inBatches(steps: Generator<number>): void {
     for (let done = false; !done;) {
-      this.#commit(() => {
+      this.commit(() => {
         for (let count = 0, bytes = 0; !done && count < MAX_BATCH_CALLS && bytes < MAX_BATCH_BYTES; count++) {
           const step = steps.next()
           if (step.done === true) done = true
@@ -176,8 +173,8 @@ export class Rebuild {
   }
 
   /** Every file counts as settled, so that the next start takes none for the leftover of a crash. */
-  #commit(work: () => void): void {
-    this.#tables.transact({ settledBelow: this.#nextNumber, removed: [] }, work)
+  private commit(work: () => void): void {
+    this.tables.transact({ settledBelow: this.nextNumber, removed: [] }, work)
   }
 }
 

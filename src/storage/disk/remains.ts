@@ -10,32 +10,32 @@ const PAGE_COUNT_AT = 28
 export class Remains {
   /** How many queries have been cut short. */
   failures = 0
-  readonly #path: string
-  readonly #db: DatabaseSync | undefined
-  readonly #statements = new Map<string, StatementSync>()
+  private readonly path: string
+  private readonly db: DatabaseSync | undefined
+  private readonly statements = new Map<string, StatementSync>()
 
   constructor(path: string) {
-    this.#path = path
+    this.path = path
     if (!hasPages(path)) {
       if (!hasLog(path)) return
       // SQLite deletes the log of an empty database, and a young node has everything in its log.
       graftFirstPage(path)
     }
-    this.#db = openIfReadable(path)
-    if (this.#db !== undefined) return
+    this.db = openIfReadable(path)
+    if (this.db !== undefined) return
     graftFirstPage(path)
-    this.#db = openIfReadable(path)
+    this.db = openIfReadable(path)
   }
 
   *rows<Row>(sql: string, ...parameters: SQLInputValue[]): Generator<Row> {
     try {
-      if (this.#db === undefined) throw new Error('Nothing is left of the index.')
-      if (!this.#statements.has(sql)) this.#statements.set(sql, this.#db.prepare(sql))
-      yield* this.#statements.get(sql)!.iterate(...parameters) as Iterable<Row>
+      if (this.db === undefined) throw new Error('Nothing is left of the index.')
+      if (!this.statements.has(sql)) this.statements.set(sql, this.db.prepare(sql))
+      yield* this.statements.get(sql)!.iterate(...parameters) as Iterable<Row>
     } catch {
       this.failures++
       // A statement that has failed would report that again at its next use.
-      this.#statements.delete(sql)
+      this.statements.delete(sql)
     }
   }
 
@@ -49,11 +49,11 @@ export class Remains {
   /** Every row of `contents` that is whole, whether or not SQLite can reach it. */
   *contents(): Generator<LooseRow> {
     this.all('PRAGMA wal_checkpoint(TRUNCATE)')
-    if (hasPages(this.#path)) yield* looseRows(this.#path)
+    if (hasPages(this.path)) yield* looseRows(this.path)
   }
 
   close(): void {
-    this.#db?.close()
+    this.db?.close()
   }
 }
 

@@ -10,35 +10,34 @@ const PIECE_BYTES = 128 * 1024
 
 /** A file that holds room on the disk, because freeing space takes writes: SQLite has to write even to delete. */
 export class Reserve {
-  readonly #dataDir: string
-  readonly #storeDir: string
-  readonly #path: string
-  #heldBytes: number
-  #wantedBytes = RESERVE_BYTES
+  private readonly dataDir: string
+  private readonly storeDir: string
+  private readonly path: string
+  private heldBytes: number
+  private wantedBytes = RESERVE_BYTES
 
   constructor(dataDir: string, storeDir: string) {
-    this.#dataDir = dataDir
-    this.#storeDir = storeDir
-    this.#path = join(storeDir, 'reserve')
-    this.#heldBytes = this.#sizeOnDisk()
+    this.dataDir = dataDir
+    this.storeDir = storeDir
+    this.path = join(storeDir, 'reserve')
+    this.heldBytes = this.sizeOnDisk()
     // A node that starts on a full disk has small files to write beside the store.
-    if (freeBytes(storeDir) < SLACK_BYTES && this.#heldBytes > RESERVE_BYTES / 4) {
-      this.#shrinkTo(this.#heldBytes - SLACK_BYTES)
+    if (freeBytes(storeDir) < SLACK_BYTES && this.heldBytes > RESERVE_BYTES / 4) {
+      this.shrinkTo(this.heldBytes - SLACK_BYTES)
     }
   }
 
   get whole(): boolean {
-    return this.#heldBytes >= this.#wantedBytes
+    return this.heldBytes >= this.wantedBytes
   }
 
   /** Takes as much of the missing room as the disk has, before something else does. Says whether it is now whole. */
   fill(entryCount: number): boolean {
     const { bytesPerEntry, stepBytes, mostBytes } = RESERVE_FOR_PINS
     const forPinsBytes = Math.floor((entryCount * bytesPerEntry) / stepBytes) * stepBytes
-    this.#wantedBytes = RESERVE_BYTES + Math.min(forPinsBytes, mostBytes)
-    if (this.#heldBytes > this.#wantedBytes + stepBytes) this.#shrinkTo(this.#wantedBytes)
-    if (!this.whole)
-      this.#growTo(Math.min(this.#wantedBytes, this.#heldBytes + freeBytes(this.#storeDir) - SLACK_BYTES))
+    this.wantedBytes = RESERVE_BYTES + Math.min(forPinsBytes, mostBytes)
+    if (this.heldBytes > this.wantedBytes + stepBytes) this.shrinkTo(this.wantedBytes)
+    if (!this.whole) this.growTo(Math.min(this.wantedBytes, this.heldBytes + freeBytes(this.storeDir) - SLACK_BYTES))
     return this.whole
   }
 
@@ -47,47 +46,47 @@ export class Reserve {
    * what is left. The program that filled the disk may still be writing, and would take whatever is freed needlessly.
    */
   lendAsNeeded<T>(work: () => T, lacksRoom: (error: unknown) => boolean): T {
-    const heldBefore = this.#heldBytes
+    const heldBefore = this.heldBytes
     try {
       for (let loanBytes = FIRST_LOAN_BYTES; ; loanBytes *= 2) {
         try {
           return work()
         } catch (error) {
-          if (!lacksRoom(error) || this.#sizeOnDisk() === 0) throw error
+          if (!lacksRoom(error) || this.sizeOnDisk() === 0) throw error
         }
-        this.#shrinkTo(Math.max(0, this.#heldBytes - loanBytes))
+        this.shrinkTo(Math.max(0, this.heldBytes - loanBytes))
       }
     } finally {
       try {
-        this.#growTo(heldBefore)
+        this.growTo(heldBefore)
       } catch {
         // The work's own outcome must stand. The next put tries again, and reports this.
       }
     }
   }
 
-  #growTo(targetBytes: number): void {
-    if (targetBytes <= this.#heldBytes) return
+  private growTo(targetBytes: number): void {
+    if (targetBytes <= this.heldBytes) return
     // A file system that compresses would keep no room for zeros.
     const piece = randomBytes(PIECE_BYTES)
     try {
-      for (let done = this.#heldBytes; done < targetBytes; done += PIECE_BYTES) {
-        appendFileSync(this.#path, piece.subarray(0, targetBytes - done), { mode: 0o600 })
+      for (let done = this.heldBytes; done < targetBytes; done += PIECE_BYTES) {
+        appendFileSync(this.path, piece.subarray(0, targetBytes - done), { mode: 0o600 })
       }
     } catch (error) {
       if (!isFullDisk(error)) throw error
     } finally {
-      this.#heldBytes = this.#sizeOnDisk()
-      keepOwner(this.#dataDir, this.#path)
+      this.heldBytes = this.sizeOnDisk()
+      keepOwner(this.dataDir, this.path)
     }
   }
 
-  #shrinkTo(bytes: number): void {
-    truncateSync(this.#path, bytes)
-    this.#heldBytes = bytes
+  private shrinkTo(bytes: number): void {
+    truncateSync(this.path, bytes)
+    this.heldBytes = bytes
   }
 
-  #sizeOnDisk(): number {
-    return statSync(this.#path, { throwIfNoEntry: false })?.size ?? 0
+  private sizeOnDisk(): number {
+    return statSync(this.path, { throwIfNoEntry: false })?.size ?? 0
   }
 }

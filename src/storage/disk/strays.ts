@@ -16,41 +16,48 @@ type Row = {
 
 /** What a rebuild found of entries that it could not copy whole. Each waits here until it has been identified. */
 export class Strays {
-  readonly #add: StatementSync
-  readonly #label: StatementSync
-  readonly #forgetLabels: StatementSync
-  readonly #first: StatementSync
-  readonly #hasFile: StatementSync
-  readonly #remove: StatementSync
+  private readonly addStatement: StatementSync
+  private readonly labelStatement: StatementSync
+  private readonly forgetLabelsStatement: StatementSync
+  private readonly firstStatement: StatementSync
+  private readonly hasFileStatement: StatementSync
+  private readonly removeStatement: StatementSync
 
   constructor(db: DatabaseSync) {
-    this.#add = db.prepare(`INSERT OR IGNORE INTO strays VALUES (NULL, ?, ?, ?, '', ?, ?, ?)`)
-    this.#label = db.prepare(`UPDATE strays SET labels = labels || ? || ' ' WHERE key = ?`)
-    this.#forgetLabels = db.prepare(`UPDATE strays SET labels = ''`)
-    this.#first = db.prepare('SELECT * FROM strays ORDER BY id LIMIT ?')
-    this.#hasFile = db.prepare('SELECT 1 FROM strays WHERE key = ? AND file = ?')
-    this.#remove = db.prepare('DELETE FROM strays WHERE id = ?')
+    this.addStatement = db.prepare(`INSERT OR IGNORE INTO strays VALUES (NULL, ?, ?, ?, '', ?, ?, ?)`)
+    this.labelStatement = db.prepare(`UPDATE strays SET labels = labels || ? || ' ' WHERE key = ?`)
+    this.forgetLabelsStatement = db.prepare(`UPDATE strays SET labels = ''`)
+    this.firstStatement = db.prepare('SELECT * FROM strays ORDER BY id LIMIT ?')
+    this.hasFileStatement = db.prepare('SELECT 1 FROM strays WHERE key = ? AND file = ?')
+    this.removeStatement = db.prepare('DELETE FROM strays WHERE id = ?')
   }
 
   /** Of two with one key, the first stays. */
   add({ key, state, accounts, body }: Omit<Stray, 'id' | 'labels'>): void {
     const [bytes, file] = body instanceof Uint8Array ? [body, undefined] : [null, body]
-    this.#add.run(key ?? null, state ?? null, accounts ?? null, bytes, file?.number ?? null, file?.lengthBytes ?? 0)
+    this.addStatement.run(
+      key ?? null,
+      state ?? null,
+      accounts ?? null,
+      bytes,
+      file?.number ?? null,
+      file?.lengthBytes ?? 0,
+    )
   }
 
   label(key: Key, label: Label): void {
-    this.#label.run(label, key)
+    this.labelStatement.run(label, key)
   }
 
   forgetLabels(): void {
-    this.#forgetLabels.run()
+    this.forgetLabelsStatement.run()
   }
 
   /** About one batch of them. */
   first(): Stray[] {
     const strays: Stray[] = []
     let bytes = 0
-    for (const row of this.#first.iterate(MAX_BATCH_CALLS) as Iterable<Row>) {
+    for (const row of this.firstStatement.iterate(MAX_BATCH_CALLS) as Iterable<Row>) {
       const body: Body =
         row.file === null ? (row.body ?? new Uint8Array(0)) : { number: row.file, lengthBytes: row.fileBytes }
       const labels = row.labels.split(' ').slice(0, -1)
@@ -70,10 +77,10 @@ export class Strays {
   }
 
   hasFile({ key, number }: BodyFile): boolean {
-    return this.#hasFile.get(key, number) !== undefined
+    return this.hasFileStatement.get(key, number) !== undefined
   }
 
   remove(id: number): void {
-    this.#remove.run(id)
+    this.removeStatement.run(id)
   }
 }

@@ -44,56 +44,56 @@ export type ContentRow = { state: Uint8Array | null; accounts: string | null; bo
 export class Tables {
   readonly values: Values
   readonly strays: Strays
-  readonly #db: DatabaseSync
-  readonly #sql: Record<keyof typeof STATEMENTS, StatementSync>
-  readonly #fingerprints: Fingerprints
-  readonly #labels: Labels
-  readonly #accounts: Accounts
-  #counters: Counters
+  private readonly db: DatabaseSync
+  private readonly sql: Record<keyof typeof STATEMENTS, StatementSync>
+  private readonly fingerprints: Fingerprints
+  private readonly labels: Labels
+  private readonly accounts: Accounts
+  private savedCounters: Counters
 
   constructor(db: DatabaseSync) {
-    this.#db = db
+    this.db = db
     const prepared = Object.entries(STATEMENTS).map(([name, text]) => [name, db.prepare(text)])
-    this.#sql = Object.fromEntries(prepared) as Record<keyof typeof STATEMENTS, StatementSync>
-    this.#fingerprints = new Fingerprints(db)
-    this.#labels = new Labels(db)
-    this.#accounts = new Accounts(db)
+    this.sql = Object.fromEntries(prepared) as Record<keyof typeof STATEMENTS, StatementSync>
+    this.fingerprints = new Fingerprints(db)
+    this.labels = new Labels(db)
+    this.accounts = new Accounts(db)
     this.values = new Values(db)
     this.strays = new Strays(db)
-    this.#counters = { ...(this.#sql.counters.get() as Counters) }
+    this.savedCounters = { ...(this.sql.counters.get() as Counters) }
   }
 
   get counters(): Readonly<Counters> {
-    return this.#counters
+    return this.savedCounters
   }
 
   ledger(): FileLedger {
-    const { settledBelow, nextNumber } = this.#counters
-    return { settledBelow, nextNumber, discarded: this.#sql.discarded.all() as unknown as BodyFile[] }
+    const { settledBelow, nextNumber } = this.savedCounters
+    return { settledBelow, nextNumber, discarded: this.sql.discarded.all() as unknown as BodyFile[] }
   }
 
   /** Does the work and flushes it, or changes nothing. */
   transact<T>(news: FileNews, work: () => T): T {
-    const before = { ...this.#counters }
-    this.#sql.begin.run()
+    const before = { ...this.savedCounters }
+    this.sql.begin.run()
     try {
       const result = work()
-      for (const number of news.removed) this.#sql.forgetDiscarded.run(number)
-      this.#fingerprints.save()
-      this.#accounts.save()
-      const counters = this.#counters
+      for (const number of news.removed) this.sql.forgetDiscarded.run(number)
+      this.fingerprints.save()
+      this.accounts.save()
+      const counters = this.savedCounters
       counters.settledBelow = news.settledBelow
       counters.nextNumber = Math.max(counters.nextNumber, news.settledBelow)
       const { storedBytes, entryCount, settledBelow, nextNumber } = counters
-      this.#sql.setCounters.run(storedBytes, entryCount, settledBelow, nextNumber, ++counters.commits)
-      this.#sql.commit.run()
-      this.#fingerprints.committed()
+      this.sql.setCounters.run(storedBytes, entryCount, settledBelow, nextNumber, ++counters.commits)
+      this.sql.commit.run()
+      this.fingerprints.committed()
       return result
     } catch (error) {
-      this.#rollBack()
-      this.#counters = before
-      this.#fingerprints.rolledBack()
-      this.#accounts.rolledBack()
+      this.rollBack()
+      this.savedCounters = before
+      this.fingerprints.rolledBack()
+      this.accounts.rolledBack()
       throw error
     }
   }
@@ -101,38 +101,38 @@ export class Tables {
   run(call: Exclude<Call, { op: 'check' | 'rebuild' }>): Results[Call['op']] {
     switch (call.op) {
       case 'head':
-        return this.#head(call.key)
+        return this.head(call.key)
       case 'get':
-        return this.#get(call.key)
+        return this.get(call.key)
       case 'list':
-        return this.#list(call.range, call.limit)
+        return this.list(call.range, call.limit)
       case 'find':
-        return this.#labels.find(call.prefix, call.after, wholeLimit(call.limit))
+        return this.labels.find(call.prefix, call.after, wholeLimit(call.limit))
       case 'summarize':
-        return this.#fingerprints.summarize(call.range)
+        return this.fingerprints.summarize(call.range)
       case 'totals':
-        return this.#accounts.largest(call.prefix, wholeLimit(call.limit))
+        return this.accounts.largest(call.prefix, wholeLimit(call.limit))
       case 'getMeta':
         return this.values.get(call.name)
       case 'unused':
-        return call.files.filter((file) => this.#find(file.key)?.file !== file.number && !this.strays.hasFile(file))
+        return call.files.filter((file) => this.find(file.key)?.file !== file.number && !this.strays.hasFile(file))
       case 'put':
-        return this.#put(call.key, call)
+        return this.put(call.key, call)
       case 'insert':
         if (this.has(call.key)) return false
-        this.#put(call.key, call)
+        this.put(call.key, call)
         return true
       case 'update':
-        return this.#update(call.key, call)
+        return this.update(call.key, call)
       case 'delete':
-        return this.#delete(call.key)
+        return this.delete(call.key)
       case 'setMeta':
         this.values.set(call.name, call.value)
         return undefined
       case 'strays':
         return this.strays.first()
       case 'adopt':
-        if (call.entry !== undefined && !this.has(call.entry.key)) this.#put(call.entry.key, call.entry)
+        if (call.entry !== undefined && !this.has(call.entry.key)) this.put(call.entry.key, call.entry)
         this.strays.remove(call.id)
         return undefined
       case 'checkRoom':
@@ -141,23 +141,23 @@ export class Tables {
   }
 
   has(key: Key): boolean {
-    return this.#find(key) !== undefined
+    return this.find(key) !== undefined
   }
 
   hasFiles(): boolean {
-    return this.#sql.anyFile.get() !== undefined
+    return this.sql.anyFile.get() !== undefined
   }
 
   /** Notes a file that no entry uses, so that it goes even if the process dies before removing it. */
   discard({ key, number }: BodyFile): void {
-    this.#sql.discard.run(number, key)
+    this.sql.discard.run(number, key)
   }
 
   /** Has SQLite read every page, or all but those of states and bodies, and throws if it finds a fault. */
   check(withBodies: boolean): void {
-    const scopes = withBodies ? [1] : this.#sql.withoutBodies.all().map(({ name }) => name as string)
+    const scopes = withBodies ? [1] : this.sql.withoutBodies.all().map(({ name }) => name as string)
     for (const scope of scopes) {
-      const [verdict] = Object.values(this.#db.prepare(`PRAGMA quick_check(${scope})`).all()[0]!)
+      const [verdict] = Object.values(this.db.prepare(`PRAGMA quick_check(${scope})`).all()[0]!)
       if (verdict !== 'ok') throw new DamageError('some of its pages were malformed')
     }
   }
@@ -165,43 +165,43 @@ export class Tables {
   /** Copies the log into the database, so that the log's room can be used again and freed pages leave the file. */
   checkpoint(): void {
     try {
-      this.#db.exec('PRAGMA wal_checkpoint(RESTART)')
+      this.db.exec('PRAGMA wal_checkpoint(RESTART)')
     } catch {
       // Everything is still in the log, and the next checkpoint tries again.
     }
   }
 
   close(): void {
-    this.#db.close()
+    this.db.close()
   }
 
-  #rollBack(): void {
+  private rollBack(): void {
     try {
-      this.#db.exec('ROLLBACK')
+      this.db.exec('ROLLBACK')
     } catch {
       // After a full disk or an I/O error, SQLite has usually rolled back by itself.
     }
   }
 
-  #find(key: Key): EntryRow | undefined {
-    return this.#sql.find.get(key) as EntryRow | undefined
+  private find(key: Key): EntryRow | undefined {
+    return this.sql.find.get(key) as EntryRow | undefined
   }
 
-  #head(key: Key): Head | undefined {
-    const row = this.#sql.head.get(key) as (EntryRow & ContentRow) | undefined
+  private head(key: Key): Head | undefined {
+    const row = this.sql.head.get(key) as (EntryRow & ContentRow) | undefined
     return row && { state: row.state ?? EMPTY, digest: row.digest, accounts: row.accounts ?? undefined }
   }
 
-  #get(key: Key): Indexed | undefined {
-    const row = this.#sql.get.get(key) as (EntryRow & ContentRow) | undefined
+  private get(key: Key): Indexed | undefined {
+    const row = this.sql.get.get(key) as (EntryRow & ContentRow) | undefined
     if (row === undefined) return undefined
     const state = row.state ?? EMPTY
     const body = row.file === null ? (row.body ?? EMPTY) : { number: row.file, lengthBytes: row.size - state.length }
     return { state, digest: row.digest, accounts: row.accounts ?? undefined, body }
   }
 
-  #list({ after, through }: KeyRange, limit: number): Listed[] {
-    const rows = this.#sql.list.all(after, through, wholeLimit(limit))
+  private list({ after, through }: KeyRange, limit: number): Listed[] {
+    const rows = this.sql.list.all(after, through, wholeLimit(limit))
     return (rows as Array<EntryRow & { hex: string }>).map((row) => ({
       key: row.hex,
       digest: row.digest,
@@ -209,58 +209,58 @@ export class Tables {
     }))
   }
 
-  #put(key: Key, { state, digest, accounts, body, labels }: Indexed & LabelledHead): number | undefined {
-    const old = this.#find(key)
+  private put(key: Key, { state, digest, accounts, body, labels }: Indexed & LabelledHead): number | undefined {
+    const old = this.find(key)
     const inline = body instanceof Uint8Array
     const size = state.length + (inline ? body.length : body.lengthBytes)
-    if (old !== undefined) this.#discharge(old)
-    this.#accounts.charge(accounts, size, 1)
-    const added = this.#sql.putContent.run(old?.content ?? null, state, accounts ?? null, inline ? body : null)
+    if (old !== undefined) this.discharge(old)
+    this.accounts.charge(accounts, size, 1)
+    const added = this.sql.putContent.run(old?.content ?? null, state, accounts ?? null, inline ? body : null)
     const content = Number(added.lastInsertRowid)
-    this.#sql.putEntry.run(key, digest, size, content, inline ? null : body.number)
-    if (old === undefined) this.#labels.add(key, content, labels)
-    else this.#labels.replace(key, content, labels)
-    this.#fingerprints.replace(key, old?.digest, digest)
-    this.#counters.storedBytes += size - (old?.size ?? 0)
-    if (old === undefined) this.#counters.entryCount++
-    if (!inline) this.#counters.nextNumber = Math.max(this.#counters.nextNumber, body.number + 1)
-    return old && this.#discardFile(key, old)
+    this.sql.putEntry.run(key, digest, size, content, inline ? null : body.number)
+    if (old === undefined) this.labels.add(key, content, labels)
+    else this.labels.replace(key, content, labels)
+    this.fingerprints.replace(key, old?.digest, digest)
+    this.savedCounters.storedBytes += size - (old?.size ?? 0)
+    if (old === undefined) this.savedCounters.entryCount++
+    if (!inline) this.savedCounters.nextNumber = Math.max(this.savedCounters.nextNumber, body.number + 1)
+    return old && this.discardFile(key, old)
   }
 
-  #update(key: Key, { state, digest, accounts, labels }: LabelledHead): undefined {
-    const old = this.#find(key)
+  private update(key: Key, { state, digest, accounts, labels }: LabelledHead): undefined {
+    const old = this.find(key)
     if (old === undefined) return
-    const growthBytes = state.length - this.#discharge(old)
-    this.#accounts.charge(accounts, old.size + growthBytes, 1)
-    this.#sql.setState.run(state, accounts ?? null, old.content)
-    this.#sql.putEntry.run(key, digest, old.size + growthBytes, old.content, old.file)
-    this.#labels.replace(key, old.content, labels)
-    this.#fingerprints.replace(key, old.digest, digest)
-    this.#counters.storedBytes += growthBytes
+    const growthBytes = state.length - this.discharge(old)
+    this.accounts.charge(accounts, old.size + growthBytes, 1)
+    this.sql.setState.run(state, accounts ?? null, old.content)
+    this.sql.putEntry.run(key, digest, old.size + growthBytes, old.content, old.file)
+    this.labels.replace(key, old.content, labels)
+    this.fingerprints.replace(key, old.digest, digest)
+    this.savedCounters.storedBytes += growthBytes
   }
 
-  #delete(key: Key): number | undefined {
-    const old = this.#find(key)
+  private delete(key: Key): number | undefined {
+    const old = this.find(key)
     if (old === undefined) return undefined
-    this.#discharge(old)
-    this.#sql.deleteEntry.run(key)
-    this.#sql.deleteContent.run(old.content)
-    this.#labels.replace(key, old.content, [])
-    this.#fingerprints.replace(key, old.digest, undefined)
-    this.#counters.storedBytes -= old.size
-    this.#counters.entryCount--
-    return this.#discardFile(key, old)
+    this.discharge(old)
+    this.sql.deleteEntry.run(key)
+    this.sql.deleteContent.run(old.content)
+    this.labels.replace(key, old.content, [])
+    this.fingerprints.replace(key, old.digest, undefined)
+    this.savedCounters.storedBytes -= old.size
+    this.savedCounters.entryCount--
+    return this.discardFile(key, old)
   }
 
   /** Takes an entry out of its accounts, and gives the length of its state. */
-  #discharge({ content, size }: EntryRow): number {
-    const row = this.#sql.content.get(content)
-    this.#accounts.charge(row?.accounts as string | null | undefined, size, -1)
+  private discharge({ content, size }: EntryRow): number {
+    const row = this.sql.content.get(content)
+    this.accounts.charge(row?.accounts as string | null | undefined, size, -1)
     return Number(row?.stateBytes ?? 0)
   }
 
   /** The file can go only after the commit. */
-  #discardFile(key: Key, { file }: EntryRow): number | undefined {
+  private discardFile(key: Key, { file }: EntryRow): number | undefined {
     if (file === null) return undefined
     this.discard({ key, number: file })
     return file

@@ -7,27 +7,27 @@ export type ValueRow = { name: string; value: Uint8Array | null; checksum?: numb
 
 /** The node's own values. SQLite does not notice damage to the last page of a long one, so each has a checksum. */
 export class Values {
-  readonly #get: StatementSync
-  readonly #set: StatementSync
-  readonly #names: StatementSync
+  private readonly getStatement: StatementSync
+  private readonly setStatement: StatementSync
+  private readonly namesStatement: StatementSync
 
   constructor(db: DatabaseSync) {
-    this.#get = db.prepare('SELECT * FROM meta WHERE name = ?')
-    this.#set = db.prepare('REPLACE INTO meta VALUES (?, ?, ?)')
-    this.#names = db.prepare('SELECT name FROM meta')
+    this.getStatement = db.prepare('SELECT * FROM meta WHERE name = ?')
+    this.setStatement = db.prepare('REPLACE INTO meta VALUES (?, ?, ?)')
+    this.namesStatement = db.prepare('SELECT name FROM meta')
   }
 
   get(name: string): Uint8Array | undefined {
-    const row = this.#get.get(name) as ValueRow | undefined
+    const row = this.getStatement.get(name) as ValueRow | undefined
     return row && valueIn(row)
   }
 
   set(name: string, value: Uint8Array): void {
-    this.#set.run(name, value, checksumOf(value))
+    this.setStatement.run(name, value, checksumOf(value))
   }
 
   names(): string[] {
-    return this.#names.all().map(({ name }) => name as string)
+    return this.namesStatement.all().map(({ name }) => name as string)
   }
 }
 

@@ -1,6 +1,6 @@
 import type { Command } from 'commander'
 import { TooLargeError } from '../../../errors.ts'
-import type { ListPart } from '../../../http/routes/records.ts'
+import type { ListPart } from '../../../control/routes/records.ts'
 import { MiB } from '../../../limits.ts'
 import { counted } from '../../../words.ts'
 import type { Context } from '../../context.ts'
@@ -54,20 +54,20 @@ export function lsCommand(parent: Command, context: Context): void {
 }
 
 class Sorter {
-  readonly #held: Array<{ entry: Entry; bytes: string }> = []
-  #heldBytes = 0
+  private readonly held: Array<{ entry: Entry; bytes: string }> = []
+  private heldBytes = 0
 
   add(entry: Entry): void {
     // With one character for each byte, strings compare as their UTF-8 does.
     const bytes = Buffer.from(entry.key).toString('latin1')
-    this.#heldBytes += bytes.length
-    if (this.#held.push({ entry, bytes }) <= MAX_SORTED_KEYS && this.#heldBytes <= MAX_SORTED_BYTES) return
+    this.heldBytes += bytes.length
+    if (this.held.push({ entry, bytes }) <= MAX_SORTED_KEYS && this.heldBytes <= MAX_SORTED_BYTES) return
     throw new TooLargeError(
       `A private space's list may have ${counted(MAX_SORTED_KEYS, 'key')} and ${shownSize(MAX_SORTED_BYTES)} of them. Give a longer prefix.`,
     )
   }
 
   inOrder(): Entry[] {
-    return this.#held.sort((a, b) => (a.bytes < b.bytes ? -1 : 1)).map(({ entry }) => entry)
+    return this.held.sort((a, b) => (a.bytes < b.bytes ? -1 : 1)).map(({ entry }) => entry)
   }
 }

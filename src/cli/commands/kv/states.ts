@@ -1,4 +1,4 @@
-import type { StatePart } from '../../../http/routes/records.ts'
+import type { StatePart } from '../../../control/routes/records.ts'
 import type { RecordVersion } from '../../../index.ts'
 import { note } from '../../output.ts'
 

@@ -1,4 +1,4 @@
-import type { ResultOf } from '../../../http/routes/index.ts'
+import type { ResultOf } from '../../../control/routes/index.ts'
 import type { VolumeInfo } from '../../../index.ts'
 import type { Findings, SyncVolume } from '../../../sync/index.ts'
 import type { Context } from '../../context.ts'

@@ -148,12 +148,12 @@ export class Can extends Overlay {
     this.calls.call(other.member, CEDE, this.give(zones, other)).catch(this.init.onError)
   }
 
-  private give(zones: Zone[], taker: Claim): Handover {
+  private give(zones: Zone[], writeHost: Claim): Handover {
     const { torus, territory } = this
     const before = [...territory.neighbours.values()]
     const copies = [...this.copies].flatMap(([copy, point]) => (torus.contains(zones, point) ? [copy] : []))
     for (const copy of copies) this.copies.delete(copy)
-    territory.change(without(territory.own.zones, zones), [taker])
+    territory.change(without(territory.own.zones, zones), [writeHost])
     territory.greetAll(before).catch(this.init.onError)
     return { zones, copies, neighbours: [territory.own, ...before].map(encodeClaim) }
   }

@@ -1,0 +1,192 @@
+import { MAX_GONE_HOSTS, MAX_LIST_HOSTS, ZONE_REACH } from '../limits.ts'
+import { ANTICLOCKWISE, Circle, CLOCKWISE, type Direction } from '../ring/circle.ts'
+import type { Id } from '../ring/id.ts'
+import { isEstablished, sameZone, type Host, type Member, type Position } from '../ring/member.ts'
+import { PROTOCOL } from '../ring/versions.ts'
+import { digestOf, isGone, type Sighting, type Standing } from './sighting.ts'
+
+/** A row of the table. Only the table changes `member` and `standing`. */
+export interface Known extends Sighting {
+  member: Member
+  standing: Standing
+  /** Its place in the news. */
+  newsAt: number
+  /** Counts its returns from silence. */
+  returnCount: number
+  /** Silent for the whole repair delay. */
+  overdue: boolean
+  /** It was a neighbour when it was lost, so this node keeps looking for it. */
+  missed: boolean
+  /** This node has seen it established. If it is joining now, it is only moving or calling off a leave. */
+  veteran: boolean
+  heardAt: number
+  /** Another host has written it off, and this node has yet to try it. */
+  accused?: boolean
+  /** When it was last called, it spoke another version of the wire protocol. */
+  foreign?: boolean
+}
+
+/** It speaks another version of the wire protocol, or did when it signed its newest record. */
+export function isForeign({ member, foreign = false }: Pick<Known, 'member' | 'foreign'>): boolean {
+  return foreign || (member.protocol ?? PROTOCOL) !== PROTOCOL
+}
+
+/**
+ * Every member that a node knows, in ring order. Successor lists, predecessors, fingers and the member cache are all
+ * readings of it. Since news of a closer host is added and replaces nothing, a wrong or dead one cannot break the ring.
+ */
+export class MemberTable {
+  /** Counts every change. */
+  version = 0
+  /** Counts the changes that are worth passing on: new records, and hosts that are gone. */
+  newsCursor = 0
+  /** A host was dropped for lack of room, so the table is not the whole ring. */
+  overflowed = false
+  /** It has had a member that this node cannot talk to or place. Until then, no time is spent looking for one. */
+  mixed = false
+  private readonly placed = new Map<Host, Known>()
+  private readonly gone = new Map<Host, Known>()
+  private readonly positions = new Map<Host, readonly Position[]>()
+  private readonly circle = new Circle()
+  /** The lists that have been read since the last change, by their first position. */
+  private readonly lists = { [CLOCKWISE]: new Map<Position, Known[]>(), [ANTICLOCKWISE]: new Map<Position, Known[]>() }
+
+  constructor(
+    /** How many live, established hosts a successor list spans. */
+    private readonly listLength: number,
+    private readonly onChange: () => void,
+  ) {}
+
+  get size(): number {
+    return this.placed.size
+  }
+
+  get(host: Host): Known | undefined {
+    return this.placed.get(host) ?? this.gone.get(host)
+  }
+
+  /** The hosts that have a place on the ring, live or silent. */
+  hosts(): Known[] {
+    return [...this.placed.values()]
+  }
+
+  goneHosts(): Known[] {
+    return [...this.gone.values()]
+  }
+
+  set(member: Member, standing: Standing): Known {
+    const before = this.get(member.host)
+    const known = before ?? {
+      member,
+      standing,
+      newsAt: 0,
+      returnCount: 0,
+      overdue: false,
+      missed: false,
+      veteran: false,
+      heardAt: -Infinity,
+    }
+    if (before?.member !== member || isGone({ member, standing })) known.newsAt = ++this.newsCursor
+    if (standing === 'live' && known.standing !== 'live') known.returnCount++
+    known.overdue &&= standing === 'silent'
+    known.missed &&= standing === 'lost'
+    known.veteran = member.phase !== 'left' && (known.veteran || isEstablished(member))
+    this.mixed ||= isForeign({ member }) || member.unplaceable === true
+    known.member = member
+    known.standing = standing
+    if (isGone(known)) this.bury(known)
+    else this.place(known)
+    this.touch()
+    return known
+  }
+
+  setForeign(known: Known, foreign: boolean): void {
+    if ((known.foreign ?? false) === foreign) return
+    known.foreign = foreign
+    this.mixed = true
+    this.touch()
+  }
+
+  /** Reports a change that was made to a row. */
+  touch(): void {
+    this.version++
+    for (const lists of [this.lists[CLOCKWISE], this.lists[ANTICLOCKWISE]]) if (lists.size > 0) lists.clear()
+    this.onChange()
+  }
+
+  /** Drops the oldest hosts that are not needed, until at most `spare` such are left. */
+  trim(needed: ReadonlySet<Host>, spare: number): void {
+    for (const host of this.placed.keys()) {
+      if (this.placed.size <= needed.size + spare) return
+      if (needed.has(host)) continue
+      this.unplace(host)
+      this.overflowed = true
+      this.touch()
+    }
+  }
+
+  walk(id: Id, direction: Direction, visit: (position: Position) => boolean): void {
+    this.circle.walk(id, direction, visit)
+  }
+
+  /** A successor or predecessor list: distinct hosts, nearest first. Silent and unsettled ones stretch it, and so does a run of one zone. */
+  list(id: Id, direction: Direction): readonly Known[] {
+    const list: Known[] = []
+    let kept: readonly Known[] | undefined
+    let counted = 0
+    let first: Member | undefined
+    let mixed = false
+    const lists = this.lists[direction]
+    const limit = Math.min(this.placed.size, MAX_LIST_HOSTS)
+    this.circle.walk(id, direction, (position) => {
+      if (list.length === 0) {
+        kept = lists.get(position)
+        if (kept !== undefined) return false
+        lists.set(position, list)
+      }
+      const known = this.placed.get(position.host)!
+      if (list.includes(known)) return true
+      list.push(known)
+      if (known.standing === 'live' && isEstablished(known.member)) {
+        counted++
+        mixed ||= (first ??= known.member).zone === undefined || !sameZone(first, known.member)
+      }
+      return counted < (mixed ? this.listLength : Math.max(this.listLength, ZONE_REACH)) && list.length < limit
+    })
+    return kept ?? list
+  }
+
+  /** Both lists from an id. Two hosts next to that id should agree on them. */
+  around(id: Id): readonly Known[] {
+    const successors = this.list(id, CLOCKWISE)
+    return successors.concat(this.list(id, ANTICLOCKWISE).filter((known) => !successors.includes(known)))
+  }
+
+  digestAround(id: Id): number {
+    return (digestOf(this.list(id, CLOCKWISE)) + digestOf(this.list(id, ANTICLOCKWISE))) >>> 0
+  }
+
+  private place(known: Known): void {
+    const { host, positions } = known.member
+    this.gone.delete(host)
+    const before = this.positions.get(host)
+    if (before?.length === positions.length && before.every(({ id }, index) => id === positions[index]!.id)) return
+    this.unplace(host)
+    this.placed.set(host, known)
+    this.positions.set(host, positions)
+    this.circle.add(positions)
+  }
+
+  private unplace(host: Host): void {
+    const positions = this.positions.get(host)
+    if (positions !== undefined) this.circle.remove(positions)
+    this.positions.delete(host)
+    this.placed.delete(host)
+  }
+
+  private bury(known: Known): void {
+    this.unplace(known.member.host)
+    this.gone.set(known.member.host, known)
+    if (this.gone.size > MAX_GONE_HOSTS) this.gone.delete(this.gone.keys().next().value!)
+  }
+}

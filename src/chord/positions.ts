@@ -1,0 +1,64 @@
+import { NotAuthorizedError } from '../errors.ts'
+import { MAX_HOSTS_AT_ADDRESS, MAX_POSITIONS } from '../limits.ts'
+import { chooseMove, choosePositions, type Balancing } from '../ring/balance.ts'
+import type { PositionIndexes } from '../ring/member.ts'
+import { sample } from '../time/clock.ts'
+import { learnAround, type LookupParts } from './lookup.ts'
+import type { Parts } from './parts.ts'
+import { isLive } from './sighting.ts'
+
+type Chooser = Pick<Parts, 'view' | 'settings'>
+
+/** For a founder, and for a joiner that does not know the whole ring. */
+export function firstPositions(count: number): PositionIndexes {
+  return { indexes: Array.from({ length: count }, (_, index) => index) }
+}
+
+/** For an open ring, where the hosts at one address share their places. */
+export function randomPositions({ clock, settings }: Pick<Parts, 'clock' | 'settings'>): PositionIndexes {
+  return {
+    indexes: sample(clock, [...firstPositions(MAX_POSITIONS).indexes], settings.positions).sort((a, b) => a - b),
+  }
+}
+
+/** The others would only ignore one host too many at an address of an open ring, so it finds that out for itself. */
+export function checkCrowd({ view: { table, memberRecords } }: Chooser): void {
+  const origin = memberRecords.origin()
+  const crowd = table.hosts().filter(({ member }) => member.origin === origin && member.host !== memberRecords.host)
+  if (origin === undefined || crowd.length < MAX_HOSTS_AT_ADDRESS) return
+  throw new NotAuthorizedError(
+    `An open ring takes ${MAX_HOSTS_AT_ADDRESS} hosts at one address, and this one has them.`,
+  )
+}
+
+/** For a joiner that knows every member. */
+export function bestPositions(parts: Chooser): PositionIndexes {
+  return { indexes: choosePositions(balancingOf(parts)) }
+}
+
+/** The positions for this host's next move, if it should make one. It waits for calm, and so for any other host's move. */
+export function nextPositions(parts: Chooser): PositionIndexes | undefined {
+  const { table, self } = parts.view
+  if (self === undefined || parts.settings.open === true) return undefined
+  if (!table.hosts().every((known) => isLive(known) && known.member.phase === 'settled')) return
+  const { indexes } = self.positionIndexes
+  const move = chooseMove(balancingOf(parts), indexes)
+  if (move === undefined) return undefined
+  return { indexes: [...indexes, move.add ?? []].flat().sort((a, b) => a - b), retiring: move.drop }
+}
+
+/** Finds the hosts around positions that this host is about to take. */
+export async function learnPositions(parts: LookupParts, indexes: readonly number[], guess: boolean): Promise<void> {
+  await Promise.all(indexes.map((index) => learnAround(parts, parts.view.memberRecords.idAt(index), { guess })))
+}
+
+function balancingOf({ view: { table, memberRecords }, settings }: Chooser): Balancing {
+  return {
+    host: memberRecords.host,
+    capacityBytes: settings.capacityBytes,
+    allowed: Array.from({ length: MAX_POSITIONS }, (_, index) => memberRecords.idAt(index)),
+    others: table.hosts().flatMap(({ member }) => (member.host === memberRecords.host ? [] : [member])),
+    replicas: settings.replicas,
+    usualPositions: settings.positions,
+  }
+}

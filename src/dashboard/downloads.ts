@@ -1,0 +1,48 @@
+import { LRUCache } from 'lru-cache'
+import { newSecret } from '../web/access.ts'
+import { contentOfFile, sendContent, type Content } from '../web/content.ts'
+import type { Exchange } from '../web/exchange.ts'
+import { HttpError } from '../web/failure.ts'
+import { BINARY } from '../web/media-type.ts'
+import { dispositionOf } from '../web/names.ts'
+import { DOWNLOAD_LINKS } from './limits.ts'
+import { placeIn, volumeNamed, type Stores } from './places.ts'
+
+export const DOWNLOAD_PREFIX = '/ui/download/'
+
+/** A browser streams to disk only what it fetches by itself, without the session. So each download gets a link, good once. */
+export class Downloads {
+  private readonly links = new LRUCache<string, { name: string; content: Content }>({
+    max: DOWNLOAD_LINKS.count,
+    ttl: DOWNLOAD_LINKS.lifeMs,
+  })
+
+  async offer(stores: Stores, exchange: Exchange): Promise<string> {
+    const link = DOWNLOAD_PREFIX + newSecret()
+    // An add is often named by its path.
+    const name = exchange.query.get('name')?.split('/').at(-1) || 'download'
+    this.links.set(link, { name, content: await contentAt(stores, exchange) })
+    return link
+  }
+
+  async send(exchange: Exchange): Promise<void> {
+    const offered = this.links.get(exchange.rawPath)
+    if (offered === undefined) throw new HttpError(404, 'This link has been used or has expired. Download it again.')
+    this.links.delete(exchange.rawPath)
+    const disposition = dispositionOf('attachment', offered.name)
+    await sendContent(exchange, offered.content, { 'content-type': BINARY, 'content-disposition': disposition })
+  }
+}
+
+async function contentAt(stores: Stores, exchange: Exchange): Promise<Content> {
+  const { volume, path = '', cid = '' } = placeIn(exchange)
+  if (volume !== undefined) {
+    const found = await (await volumeNamed(stores, volume)).objects.get(path, { signal: exchange.signal })
+    if (found === undefined) throw new HttpError(404, 'The file is no longer there.')
+    return { etag: found.version, size: found.size, read: (range) => found.read(range) }
+  }
+  const node = stores.node()
+  const found = await node.files.stat(cid, { signal: exchange.signal })
+  if (found.type !== 'file') throw new HttpError(400, 'Only a file can be downloaded. "ringstore get" takes a folder.')
+  return contentOfFile(node, found)
+}

@@ -1,0 +1,12 @@
+import type { MemberInfo, Trace } from '../../index.ts'
+
+/** What the ring and the table of hosts both show. */
+export interface Scene {
+  members: MemberInfo[]
+  tones: Map<string, string>
+  /** At most one of these two is set. */
+  selected?: string | undefined
+  trace?: Trace | undefined
+  /** Selects a host, or lets go of the one that is selected. */
+  toggle: (peerId: string) => void
+}

@@ -1,0 +1,40 @@
+import { codeOf } from '../errors.ts'
+import type { Receipt } from '../index.ts'
+import type { Exchange } from '../web/exchange.ts'
+import { HttpError } from '../web/failure.ts'
+import { isName } from '../web/names.ts'
+import { entryAt } from '../web/open-volumes.ts'
+import { placeIn, volumeNamed, type Stores } from './places.ts'
+
+/** A browser reads no answer until it has sent the whole file, so the page asks this first. An add replaces nothing. */
+export async function isTaken(stores: Stores, exchange: Exchange): Promise<boolean> {
+  const { volume, path = '' } = placeIn(exchange)
+  if (volume === undefined) return false
+  const entry = await entryAt(await volumeNamed(stores, volume), path + nameIn(exchange), exchange.signal)
+  if (entry?.type === 'folder') throw new HttpError(400, 'A folder here has that name.')
+  return entry !== undefined
+}
+
+/** Stores the body in a volume's folder, or else as an add. */
+export async function upload(stores: Stores, exchange: Exchange): Promise<Receipt> {
+  const { signal, query } = exchange
+  const { volume, path = '' } = placeIn(exchange)
+  const name = nameIn(exchange)
+  const target = volume === undefined ? undefined : await volumeNamed(stores, volume)
+  const content = await exchange.toStore(exchange.body())
+  if (target === undefined) {
+    let receipt: Receipt = { copies: 0, degraded: false }
+    await stores.node().files.add(content, { name, signal, onReceipt: (worst) => (receipt = worst) })
+    return receipt
+  }
+  const flag = query.get('replace') === 'true' ? 'w' : 'wx'
+  return target.writeFile(path + name, content, { flag, signal }).catch((error: unknown) => {
+    throw codeOf(error) === 'EEXIST' ? new HttpError(409, 'A file of that name is here already.') : error
+  })
+}
+
+function nameIn({ query }: Exchange): string {
+  const name = query.get('name') ?? ''
+  if (isName(name)) return name
+  throw new HttpError(400, 'A name cannot be empty, "." or "..", or have a slash or a NUL in it.')
+}

@@ -1,0 +1,51 @@
+import { LRUCache } from 'lru-cache'
+import { CACHE_LEASE_MS } from '../../limits.ts'
+import type { Key } from '../../storage/engine.ts'
+import type { Clock } from '../../time/clock.ts'
+import type { Entry } from '../entry.ts'
+
+/** What keeping an entry costs besides its bytes. */
+const ENTRY_BYTES = 700
+
+export interface Cached extends Entry {
+  ageMs: number
+}
+
+/**
+ * Verified blocks that are kept in memory, away from their holders. None counts as a copy. Each goes when it is the
+ * least recently used, or when its lease ends, so that neither a block that has cooled nor one that was removed stays.
+ */
+export class PopularBlocks {
+  private readonly entries: LRUCache<Key, Entry & { since: number }>
+
+  constructor(
+    private readonly clock: Clock,
+    capacityBytes: number,
+  ) {
+    this.entries = new LRUCache({
+      maxSize: capacityBytes,
+      sizeCalculation: ({ state, body }) => ENTRY_BYTES + state.length + body.length,
+    })
+  }
+
+  get size(): number {
+    return this.entries.size
+  }
+
+  get(key: Key): Cached | undefined {
+    const entry = this.entries.get(key)
+    const ageMs = Math.ceil(this.clock.now() - (entry?.since ?? -Infinity))
+    return entry !== undefined && ageMs < CACHE_LEASE_MS ? { state: entry.state, body: entry.body, ageMs } : undefined
+  }
+
+  /** It takes a copy. The lease runs from when the block left a holder, however many caches it has been through. */
+  keep(key: Key, { state, body, ageMs }: Cached): void {
+    this.entries.set(key, { state: new Uint8Array(state), body: new Uint8Array(body), since: this.clock.now() - ageMs })
+  }
+
+  /** Frees the blocks whose lease has ended. */
+  sweep(): void {
+    const ended = [...this.entries.entries()].filter(([, { since }]) => this.clock.now() - since >= CACHE_LEASE_MS)
+    for (const [key] of ended) this.entries.delete(key)
+  }
+}

@@ -1,0 +1,144 @@
+import { InvalidInputError } from '../../errors.ts'
+import { CACHE_LEASE_MS, KiB } from '../../limits.ts'
+import { fromHex } from '../../ring/hash.ts'
+import { advance, distance, ID_BITS, idFromBytes, type Arc, type Id } from '../../ring/id.ts'
+import { positionAfter, type Host, type Member } from '../../ring/member.ts'
+import type { Key } from '../../storage/engine.ts'
+import { sample } from '../../time/clock.ts'
+import { idOf, keyFromBytes } from '../entry.ts'
+import { FETCH, KEEP, NEAREST } from '../methods.ts'
+import type { HostParts } from '../parts.ts'
+import type { GetReply } from '../pb/dhash.ts'
+import { includes } from '../placement.ts'
+import type { Cached, PopularBlocks } from './popular.ts'
+import { ReadCounter, type Heat } from './read-counter.ts'
+
+/** A block that one holder has served to so many of late is worth a place in its readers' caches. */
+const POPULAR_READS = 3
+/** From so many, it is pushed to other hosts: one for each read, whenever that would double their number. */
+const HOT_READS = 12
+/** Each host passes a push on to this many. */
+const FAN_OUT = 4
+/** A smaller block costs no more to send than the name of another host does. */
+const REDIRECT_ABOVE_BYTES = 16 * KiB
+/** Blocks that a host may be fetching for its cache. It passes up any more. */
+const MAX_FETCHES = 16
+
+/** Beehive's replication by popularity: the more a block is read, the further past its holders it is cached. */
+export class Spreader {
+  readonly readCounter: ReadCounter
+  private readonly fetches = new Map<Key, Promise<unknown>>()
+
+  constructor(
+    private readonly parts: HostParts,
+    private readonly cache: PopularBlocks,
+  ) {
+    this.readCounter = new ReadCounter(parts.clock)
+    parts.ring.handle(KEEP, async ({ key: keyBytes, source, after, through }, caller) => {
+      const key = keyFromBytes(keyBytes)
+      if (!parts.kinds.of(key).hasBody) throw new InvalidInputError('Only blocks are cached.')
+      const [from] = await parts.ring.learn([source])
+      const kept = await this.obtain(key, from!)
+      if (kept && after !== undefined && through !== undefined && caller.role === 'member')
+        await this.push(key, { after: idFromBytes(after), through: idFromBytes(through) })
+      return {}
+    })
+  }
+
+  /** A reader can be sent here before the block has arrived. */
+  async cached(key: Key): Promise<Cached | undefined> {
+    await this.fetches.get(key)
+    return this.cache.get(key)
+  }
+
+  /** Counts a read of a block that this host holds, and sends the reader elsewhere if the block is hot. */
+  divert(key: Key, reader: Host, reply: GetReply): GetReply {
+    const { ring, clock, placement } = this.parts
+    const heat = this.readCounter.count(key, reader)
+    // When more is hot than the caches can hold, sending readers there only costs them round trips.
+    const futile = heat.returned > FAN_OUT && 2 * heat.returned > heat.sent
+    if (heat.reads < HOT_READS || futile) return { ...reply, popular: heat.reads >= POPULAR_READS }
+    const id = idOf(key)
+    const wanted = this.reachFor(id, heat.reads)
+    if (!heat.pushing && wanted >= Math.min(2 * heat.reach, this.furthest()) && wanted > heat.reach)
+      this.widen(key, heat, wanted).catch(this.parts.onError)
+
+    // As the block cools, readers are kept to fewer hosts, and the copies beyond those go unused.
+    const reach = Math.min(heat.reach, wanted)
+    const near = reach === 0 ? [] : ring.hostsIn({ after: id, through: past(id, reach) })
+    const [other] = sample(clock, [...new Set(near.map(({ member }) => member))], 1)
+    if (other === undefined || includes(placement.holders(ring.successors(id)), other))
+      return { ...reply, popular: true }
+    heat.sent++
+    const diverted = reply.body.length > REDIRECT_ABOVE_BYTES ? { state: undefined, body: new Uint8Array(0) } : {}
+    return { ...reply, ...diverted, popular: true, elsewhere: other.record }
+  }
+
+  /** The part of the ring in which there are about so many positions. */
+  private reachFor(id: Id, count: number): number {
+    const successors = this.parts.ring.successors(id)
+    const gap = distance(id, positionAfter(successors.at(-1)!, id)) / successors.length
+    return Math.min(count * gap, this.furthest())
+  }
+
+  /** Nearly every host has a position within this. */
+  private furthest(): number {
+    return Math.min(3 / this.parts.ring.self!.positions.length, 0.999)
+  }
+
+  private async widen(key: Key, heat: Heat, reach: number): Promise<void> {
+    const id = idOf(key)
+    const arc = { after: past(id, heat.reach), through: past(id, reach) }
+    if (heat.reach === 0) {
+      // The first copies are the first to end, and the holder starts afresh well before they do.
+      heat.reachUntil = this.parts.clock.now() + CACHE_LEASE_MS / 2
+      // These few hosts hear of the block about as soon as a reader can come, and the holder needs them most.
+      heat.reach = reach
+    }
+    heat.pushing = true
+    await this.push(key, arc).finally(() => (heat.pushing = false))
+    heat.reach = reach
+  }
+
+  /** Gives the block to a few hosts in an arc, each of which does the same for the part that follows it. */
+  private async push(key: Key, arc: Arc): Promise<void> {
+    const { ring } = this.parts
+    const hosts = ring.hostsIn(arc)
+    const step = Math.ceil(hosts.length / FAN_OUT)
+    const heads = hosts.filter((_, index) => index % step === 0)
+    await Promise.allSettled(
+      heads.map(({ id, member }, index) => {
+        const through = index + 1 < heads.length ? advance(heads[index + 1]!.id, -1n) : arc.through
+        // Equal ends would mean the whole ring.
+        const rest = id === through ? {} : { after: fromHex(id), through: fromHex(through) }
+        return ring.call(member, KEEP, { key: fromHex(key), source: ring.self!.record, ...rest })
+      }),
+    )
+  }
+
+  /** Says whether this host now has the block. */
+  private async obtain(key: Key, from: Member): Promise<boolean> {
+    const { ring, holdings, kinds, pacers } = this.parts
+    const fresh = ((await this.cached(key))?.ageMs ?? Infinity) < CACHE_LEASE_MS / 2
+    if (fresh || (await holdings.head(key)) !== undefined) return true
+    if (this.fetches.has(key)) return (await this.cached(key)) !== undefined
+    // Repair needs the bandwidth more.
+    if (this.fetches.size >= MAX_FETCHES || pacers.inward.behindMs > 0) return false
+
+    const fetch = async (): Promise<boolean> => {
+      const { state, body, ageMs } = await ring.call(from, FETCH, { key: fromHex(key), part: NEAREST, scopeDigest: 0 })
+      if (state === undefined) return false
+      await kinds.validate(key, state, body)
+      this.cache.keep(key, { state, body, ageMs })
+      await pacers.inward.allow(body.length)
+      return true
+    }
+    const fetching = fetch().finally(() => this.fetches.delete(key))
+    this.fetches.set(key, Promise.allSettled([fetching]))
+    return fetching
+  }
+}
+
+function past(id: Id, part: number): Id {
+  return advance(id, BigInt(Math.floor(part * 2 ** 52)) << BigInt(ID_BITS - 52))
+}

@@ -1,0 +1,69 @@
+import { isEstablished, type Member } from '../../ring/member.ts'
+import type { ScopeCall } from './scope-call.ts'
+import { FLUSHED } from '../methods.ts'
+import type { PutReply } from '../pb/dhash.ts'
+import { includes, type Placement } from '../placement.ts'
+
+/**
+ * A read is sure to find the last write if the hosts that it hears overlap those that the write reached. So a writer
+ * and its readers have to agree on how far a write must get before it counts. One that gets less far is `degraded`.
+ *
+ * - `holders`: to `w` of the `n` holders. While those are up, a read needs only the quickest few of them.
+ * - `scope`: to half of the scope. A read then has to ask the whole scope, and can do without any minority of it.
+ */
+export type Overlap = 'holders' | 'scope'
+
+/** How many hosts of a scope have each write that was not degraded. */
+export function copiesInScope(placement: Placement, scope: Member[], overlap: Overlap | undefined): number {
+  const half = Math.ceil(scope.filter(isEstablished).length / 2)
+  return Math.max(placement.quorum, overlap === 'scope' ? Math.min(placement.replicas, half) : 0)
+}
+
+/** How many holders a read has to hear. They are a majority too, since a smaller ring may have taken fewer copies. */
+export function holdersToHear(placement: Placement, scope: Member[]): number {
+  const { length } = placement.holders(scope)
+  return Math.max(length - placement.quorum + 1, Math.floor(length / 2) + 1)
+}
+
+/** So many more of these hosts have to answer a write before every reader is sure to find it. */
+export interface Shortfall {
+  among: Member[]
+  lacking: number
+}
+
+/**
+ * What a write still lacks. A reader may not have heard of a joiner, so copies there count only when any proof would
+ * run into a witness: an established host that has flushed the entry, or that can name enough hosts which did.
+ */
+export function shortfallsOf(
+  placement: Placement,
+  scopeCall: ScopeCall<PutReply>,
+  overlap: Overlap | undefined,
+): Shortfall[] {
+  const polls = [...scopeCall.polls.values()]
+  const flushed = polls.filter(({ reply }) => reply?.outcome === FLUSHED).map(({ member }) => member)
+  const witnesses = polls
+    .filter(
+      ({ member, reply, scope = [] }) =>
+        scope.some((other) => other.host === member.host && isEstablished(other)) &&
+        (reply?.outcome === FLUSHED ||
+          flushed.filter((other) => includes(scope, other)).length >= copiesInScope(placement, scope, overlap)),
+    )
+    .map(({ member }) => member)
+  const established = scopeCall.scope.filter(isEstablished)
+
+  // A proof leaves fewer established hosts unheard than a write has copies, and fewer than half.
+  const needed = (scope: Member[]): number =>
+    Math.min(copiesInScope(placement, scope, overlap), Math.ceil(scope.filter(isEstablished).length / 2))
+  const shortfalls = [{ among: established, lacking: Math.max(...scopeCall.binding().map(needed)) - witnesses.length }]
+  if (overlap === 'holders') {
+    const ofHolders = (scope: Member[], done: Member[]): Shortfall => {
+      const among = placement.holders(scope)
+      const counted = among.filter((holder) => includes(done, holder))
+      return { among, lacking: Math.min(placement.quorum, among.length) - counted.length }
+    }
+    // The second is for a reader that does not know of the joiners yet.
+    shortfalls.push(ofHolders(scopeCall.scope, flushed), ofHolders(established, witnesses))
+  }
+  return shortfalls.filter(({ lacking }) => lacking > 0)
+}

@@ -1,0 +1,150 @@
+import { equals } from 'uint8arrays/equals'
+import { UnavailableError } from '../../errors.ts'
+import { MAX_STATE_BYTES } from '../../limits.ts'
+import { isEstablished, type Member } from '../../ring/member.ts'
+import type { Key } from '../../storage/engine.ts'
+import { ScopeCall, describeFailures, type Poll } from './scope-call.ts'
+import { idOf } from '../entry.ts'
+import { GET, STATE } from '../methods.ts'
+import { holdersToHear } from './overlap.ts'
+import type { Parts } from '../parts.ts'
+import type { GetReply } from '../pb/dhash.ts'
+import { digestOfMembers, includes, staying } from '../placement.ts'
+import { find, type ReadOptions } from './read.ts'
+import { getFrom, Search } from './search.ts'
+
+export interface StateReadOptions extends ReadOptions {
+  /** How many hosts must answer. By default the read asks as many as prove it current, and makes do with one. */
+  r?: number
+  /**
+   * What has to be certain, or else the read fails as unavailable.
+   *
+   * - `nothing`: not even that an entry which was not found is absent.
+   * - `absence`, the default: that much.
+   * - `everything`: that the result has every acknowledged write, by the word of the scope and not of the holders alone.
+   */
+  prove?: 'nothing' | 'absence' | 'everything'
+}
+
+export interface StateReading {
+  state: Uint8Array | undefined
+  /** Why a newer state may exist. With none, this one has every write that was acknowledged and not degraded. */
+  doubt?: Error | undefined
+}
+
+/** The hosts that a read has asked, and why their answers do not prove it current, if they do not. */
+interface Asked extends Pick<StateReading, 'doubt'> {
+  scopeCall: ScopeCall<GetReply>
+}
+
+/** Merges the states that several hosts have of an entry. `onStale` gets the result if a holder lacked part of it. */
+export async function readState(
+  parts: Parts,
+  key: Key,
+  options: StateReadOptions,
+  onStale: (state: Uint8Array) => void,
+): Promise<StateReading> {
+  const { ring, placement, kinds } = parts
+  const { prove = 'absence' } = options
+  placement.checkQuorum('r', options.r)
+  const successors = await ring.locate(idOf(key), options)
+  const holdersWillDo = prove !== 'everything' && options.overlap !== 'scope'
+  let asked = holdersWillDo ? await askHolders(parts, key, successors, options) : undefined
+  asked ??= await askScope(parts, key, successors, options)
+
+  if (prove !== 'nothing' && answers(asked.scopeCall).every(({ reply }) => reply!.state === undefined)) {
+    if ((await find(parts, key, options)) === undefined) return { state: undefined }
+    // The first host that has the entry ends that search, and may not have its newest state.
+    asked = await askScope(parts, key, await ring.locate(idOf(key), options), options)
+  }
+  const { scopeCall, doubt } = asked
+  const polls = answers(scopeCall)
+  const states = polls.flatMap(({ reply }) => reply!.state ?? [])
+  if (states.length === 0) {
+    if (prove === 'nothing') return { state: undefined, doubt }
+    throw doubt ?? new UnavailableError(`The host that has ${options.what} has stopped answering. Retry.`)
+  }
+  const merged = states.reduce((a, b) => (equals(a, b) ? a : kinds.of(key).merge(a, b)))
+  const holders = placement.holders(scopeCall.scope)
+  const stale = polls.some(
+    ({ member, reply }) => includes(holders, member) && !(reply!.state && equals(reply!.state, merged)),
+  )
+  if (stale && merged.length <= MAX_STATE_BYTES) onStale(merged)
+  return { state: merged, doubt }
+}
+
+function answers(scopeCall: ScopeCall<GetReply>): Poll<GetReply>[] {
+  return [...scopeCall.polls.values()].filter(({ reply }) => reply !== undefined)
+}
+
+function answersWanted({ placement }: Parts, scope: Member[], r: number | undefined): number {
+  return Math.max(1, Math.min(r ?? holdersToHear(placement, scope), staying(scope).length))
+}
+
+/** While hosts join or leave, or a holder is full, a write need not be on those that are the holders now. */
+function holdersHaveEveryWrite({ placement, ring }: Parts, scope: Member[]): boolean {
+  return !ring.cutOff && scope.every(isEstablished) && !placement.holders(scope).some(({ full }) => full)
+}
+
+/** The usual read: the quickest holders, if all are up, and those asked vouch for their share in good time. */
+async function askHolders(
+  parts: Parts,
+  key: Key,
+  successors: Member[],
+  { r, what, signal }: StateReadOptions,
+): Promise<Asked | undefined> {
+  const { ring, placement } = parts
+  const holders = placement.holders(successors)
+  const scopeCall = new ScopeCall<GetReply>(parts, idOf(key), successors, GET)
+  const guess = scopeCall.scope
+  if (placement.live(holders).length < holders.length || !holdersHaveEveryWrite(parts, guess)) return undefined
+  const wanted = answersWanted(parts, guess, r)
+  const quickest = holders.toSorted((a, b) => ring.expectedMs(a, GET) - ring.expectedMs(b, GET)).slice(0, wanted)
+  for (const member of quickest) scopeCall.ask(member, (to, digest) => getFrom(parts, to, key, STATE, digest))
+  while (scopeCall.awaited().length > 0) await scopeCall.next(signal)
+  if (answers(scopeCall).filter(({ reply, scope }) => reply!.sure && scope === guess).length < wanted) return undefined
+  if (wanted >= holdersToHear(placement, guess)) return { scopeCall }
+  return { scopeCall, doubt: new UnavailableError(`Too few hosts were asked to be sure of ${what}. Raise r.`) }
+}
+
+/** Asks every host that a write could have gone to, and waits for the live ones unless it has proof without them. */
+async function askScope(parts: Parts, key: Key, successors: Member[], options: StateReadOptions): Promise<Asked> {
+  const { r, prove, overlap, signal } = options
+  const search = new Search(parts, key, successors, STATE, { overlap })
+  const { scopeCall } = search
+  const proven = (): boolean =>
+    search.conclusive() || (prove !== 'everything' && overlap !== 'scope' && heardHolders(parts, scopeCall))
+  const needed = (): number => (r === undefined ? 1 : answersWanted(parts, scopeCall.scope, r))
+  const enough = (): boolean => (prove === 'everything' ? proven() : answers(scopeCall).length >= needed())
+  const heardLive = (): boolean =>
+    scopeCall.scopes().length > 0 && scopeCall.pending().every(({ member }) => parts.ring.health(member) !== 'live')
+  const worthHaving = (): boolean => prove === 'nothing' || search.found().length > 0
+  await search.run(
+    () =>
+      enough() && scopeCall.awaited().length === 0 && (proven() || r !== undefined || (heardLive() && worthHaving())),
+    signal,
+  )
+  if (!enough())
+    throw r === undefined || prove === 'everything' ? search.failure(options.what) : tooFew(scopeCall, needed())
+  return proven() ? { scopeCall } : { scopeCall, doubt: search.failure(options.what) }
+}
+
+/** Whether enough holders have vouched for their share, with no host in doubt about who the holders are. */
+function heardHolders(parts: Parts, scopeCall: ScopeCall<GetReply>): boolean {
+  const { placement } = parts
+  const { scope } = scopeCall
+  const digest = digestOfMembers(scope)
+  const heard = placement.holders(scope).filter(({ host }) => scopeCall.polls.get(host)?.reply?.sure === true)
+  return (
+    heard.length >= holdersToHear(placement, scope) &&
+    holdersHaveEveryWrite(parts, scope) &&
+    scopeCall.binding().every((other) => digestOfMembers(other) === digest)
+  )
+}
+
+function tooFew(scopeCall: ScopeCall<GetReply>, needed: number): UnavailableError {
+  const answered = answers(scopeCall).length
+  const failures = scopeCall.failures(() => undefined)
+  const message = `Only ${answered} of the ${needed} hosts asked for answered: ${describeFailures(failures)}. Retry, or lower r.`
+  return new UnavailableError(message, { needed, answered, failures })
+}

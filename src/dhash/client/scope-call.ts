@@ -1,0 +1,192 @@
+import { lookAgainMs } from '../../chord/patience.ts'
+import { isForeign } from '../../chord/member-table.ts'
+import { messageOf, type HostFailure } from '../../errors.ts'
+import { STALL_MS } from '../../limits.ts'
+import { comesBefore, type Id } from '../../ring/id.ts'
+import { positionAfter, towards, type Host, type Member } from '../../ring/member.ts'
+import { Bell } from '../../time/bell.ts'
+import type { Parts } from '../parts.ts'
+import { digestOfMembers, includes, staying } from '../placement.ts'
+
+const FLOW_CHECK_MS = 100
+
+export interface Poll<Reply> {
+  member: Member
+  /** When to stop counting on it and ask another host as well. */
+  slowAt: number
+  askedAt: number
+  reply?: Reply
+  /** The scope as that host sees it. */
+  scope?: Member[]
+  error?: unknown
+}
+
+export function isPending({ reply, error }: Poll<unknown>): boolean {
+  return reply === undefined && error === undefined
+}
+
+/** The calls that one operation makes to the hosts of one id, and what their replies show of its scope. */
+export class ScopeCall<Reply extends { scope: Uint8Array[] }> {
+  readonly polls = new Map<Host, Poll<Reply>>()
+  /** The best guess so far: the scope of the last host that was in it, and before that this node's own. */
+  scope: Member[]
+  private readonly bell: Bell
+  private located = false
+
+  constructor(
+    private readonly parts: Pick<Parts, 'clock' | 'ring' | 'placement'>,
+    private readonly id: Id,
+    private successors: Member[],
+    private readonly method: object,
+  ) {
+    this.scope = parts.placement.scope(successors)
+    this.bell = new Bell(parts.clock)
+  }
+
+  /** Calls the host, unless it has been called. `send` is given the digest of the guessed scope. */
+  ask(member: Member, send: (member: Member, scopeDigest: number) => Promise<Reply>): void {
+    if (this.polls.has(member.host)) return
+    const { clock, ring } = this.parts
+    const poll: Poll<Reply> = {
+      member,
+      askedAt: clock.now(),
+      slowAt: clock.now() + ring.patienceMs(member, this.method),
+    }
+    this.polls.set(member.host, poll)
+    void this.complete(poll, send)
+  }
+
+  /** Every host that anyone has named for this id, nearest first. */
+  named(): Member[] {
+    const newest = new Map<Host, Member>()
+    for (const member of [this.successors, ...[...this.polls.values()].map(({ scope }) => scope ?? [])].flat()) {
+      if (member.number > (newest.get(member.host)?.number ?? -1)) newest.set(member.host, member)
+    }
+    return [...newest.values()].sort((a, b) =>
+      comesBefore(this.id, positionAfter(a, this.id), positionAfter(b, this.id)) ? -1 : 1,
+    )
+  }
+
+  /** The scopes of the hosts that are in them, and so should know. */
+  scopes(): Member[][] {
+    return [...this.polls.values()].flatMap(({ member, scope }) => (scope && includes(scope, member) ? [scope] : []))
+  }
+
+  /** Those scopes, and this node's own if it is the longer: no host's word alone makes the ring smaller. */
+  binding(): Member[][] {
+    const scopes = this.scopes()
+    const own = this.parts.placement.scope(this.parts.ring.successors(this.id))
+    const length = (scope: Member[]): number => Math.min(staying(scope).length, 2 * this.parts.placement.replicas)
+    return scopes.some((scope) => length(scope) >= length(own)) ? scopes : [...scopes, own]
+  }
+
+  pending(): Poll<Reply>[] {
+    return [...this.polls.values()].filter(isPending)
+  }
+
+  /** The pending calls that are still expected to answer soon. */
+  awaited(): Poll<Reply>[] {
+    const { clock, ring } = this.parts
+    return this.pending().filter((poll) => {
+      const now = clock.now()
+      // Asking a second host would only put the same bytes on a link that is full already.
+      if (now >= poll.slowAt && now < poll.askedAt + STALL_MS / 3 && ring.flowing(poll.member))
+        poll.slowAt = now + FLOW_CHECK_MS
+      return now < poll.slowAt && ring.health(poll.member) === 'live'
+    })
+  }
+
+  /** Waits until a call ends or turns slow, or until it is time to see whether a slow host has gone quiet or stalled. */
+  async next(signal?: AbortSignal): Promise<void> {
+    const { clock, ring } = this.parts
+    const awaited = this.awaited()
+    const waitsMs = this.pending()
+      .filter(({ member }) => ring.health(member) === 'live')
+      .map((poll) => (awaited.includes(poll) ? poll.slowAt - clock.now() : lookAgainMs(clock.now() - poll.askedAt)))
+    await this.bell.wait(Math.max(Math.min(STALL_MS / 3, ...waitsMs), 1), signal)
+  }
+
+  /** Asks the ring where the id is, in case the guess was wrong. It does so once, and says whether it did. */
+  async relocate(signal?: AbortSignal): Promise<boolean> {
+    const failed = [...this.polls.values()].every(({ error }) => error !== undefined)
+    // With every host that it knows already tried, a lookup would only wait for the same ones again.
+    if (
+      this.located ||
+      (failed &&
+        this.successors.every(({ host }) => this.polls.has(host)) &&
+        this.successors.length <= this.scope.length)
+    )
+      return false
+    this.located = true
+    try {
+      this.successors = await this.parts.ring.locate(this.id, { afresh: true, signal })
+      this.scope = this.parts.placement.scope(this.successors)
+    } catch {
+      signal?.throwIfAborted()
+    }
+    return true
+  }
+
+  /** Why hosts did not count. `objection` gives the reason for one that replied. */
+  failures(objection: (reply: Reply) => string | undefined): HostFailure[] {
+    return [...this.polls.values()].flatMap(({ member, reply, error }) => {
+      const reason =
+        reply === undefined ? messageOf(error ?? whyUnheard(this.parts.ring, member.host)) : objection(reply)
+      return reason === undefined ? [] : [{ peerId: member.host, reason }]
+    })
+  }
+
+  private async complete(poll: Poll<Reply>, send: Parameters<this['ask']>[1]): Promise<void> {
+    const guess = this.scope
+    try {
+      const reply = await send(poll.member, digestOfMembers(guess))
+      poll.scope =
+        reply.scope.length === 0
+          ? guess
+          : (await this.parts.ring.learn(reply.scope)).map((member) => towards(this.id, member))
+      if (poll.scope !== guess && includes(poll.scope, poll.member)) this.scope = poll.scope
+      poll.reply = reply
+    } catch (error) {
+      poll.error = error
+    }
+    this.bell.ring()
+  }
+}
+
+function hasOtherVersion(ring: Parts['ring'], host: Host): boolean {
+  const sighting = ring.sighting(host)
+  return sighting !== undefined && isForeign(sighting)
+}
+
+/** A host of another version counts as silent, so nobody waits for the refusal that would give the reason. */
+function whyUnheard(ring: Parts['ring'], host: Host): string {
+  return hasOtherVersion(ring, host) ? 'was last seen running another version of Ringstore' : 'did not answer'
+}
+
+/** What to do if any of these hosts has another version. Such a host still has its data, so it must not be forgotten. */
+export function upgradeAdvice(ring: Parts['ring'], hosts: Host[]): string | undefined {
+  return hosts.some((host) => hasOtherVersion(ring, host))
+    ? 'Finish the upgrade, so that every host runs the same version. "status" says which do not.'
+    : undefined
+}
+
+export function retryAdvice(ring: Parts['ring']): string {
+  const upgrade = upgradeAdvice(ring, ring.missing())
+  if (upgrade !== undefined) return upgrade
+  return ring.self === undefined ? 'Retry later.' : 'Retry later, or "forget" hosts that are gone for good.'
+}
+
+/** Such as `12D3…k4Hd did not answer; 12D3…9xQa is still joining`. */
+export function describeFailures(failures: HostFailure[]): string {
+  // What a host said tells more than that another did not answer.
+  const said = ({ reason }: HostFailure): boolean => /^\p{Lu}/u.test(reason)
+  const first = failures.toSorted((a, b) => Number(said(b)) - Number(said(a))).slice(0, 4)
+  const shown = [...Map.groupBy(first, ({ reason }) => reason)].map(([reason, alike]) => {
+    const hosts = alike.map(({ peerId }) => `${peerId.slice(0, 4)}…${peerId.slice(-4)}`)
+    // A whole sentence is the host's own words, and a phrase is this node's about it.
+    if (said(alike[0]!)) return `${new Intl.ListFormat('en-GB').format(hosts)} said "${reason}"`
+    return hosts.map((host) => `${host} ${reason}`).join('; ')
+  })
+  if (failures.length > 4) shown.push(`and ${failures.length - 4} more`)
+  return shown.join('; ') || 'there is no other host to ask'
+}

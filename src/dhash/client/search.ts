@@ -1,0 +1,136 @@
+import { NotAuthorizedError, UnavailableError } from '../../errors.ts'
+import { fromHex } from '../../ring/hash.ts'
+import { isEstablished, type Member } from '../../ring/member.ts'
+import type { Key } from '../../storage/engine.ts'
+import { ScopeCall, describeFailures, retryAdvice, type Poll } from './scope-call.ts'
+import { idOf } from '../entry.ts'
+import { GET, NEAREST, STATE, WHOLE } from '../methods.ts'
+import { copiesInScope, type Overlap } from './overlap.ts'
+import type { Parts } from '../parts.ts'
+import type { GetReply } from '../pb/dhash.ts'
+import { digestOfMembers } from '../placement.ts'
+import { describeNeeded } from './rests-on.ts'
+
+/** Asks a host for some part of an entry, and verifies what it sends. */
+export async function getFrom(
+  parts: Parts,
+  to: Member,
+  key: Key,
+  part: number,
+  scopeDigest: number,
+): Promise<GetReply> {
+  const reply = await parts.ring.call(to, GET, { key: fromHex(key), part, scopeDigest })
+  if (reply.state !== undefined)
+    await parts.kinds.validate(key, reply.state, part === WHOLE || part === NEAREST ? reply.body : undefined)
+  return reply
+}
+
+/** Asks the whole scope at once who has an entry. */
+export class Search {
+  readonly scopeCall: ScopeCall<GetReply>
+
+  constructor(
+    private readonly parts: Parts,
+    private readonly key: Key,
+    successors: Member[],
+    private readonly part: number,
+    private readonly options: {
+      /** Hosts whose copy has already failed, and whose answer counts for nothing. */
+      excluded?: ReadonlyMap<string, unknown> | undefined
+      overlap?: Overlap | undefined
+    } = {},
+  ) {
+    this.scopeCall = new ScopeCall(parts, idOf(key), successors, GET)
+  }
+
+  /** Ends when `done` says so, or when there is nobody left to ask or wait for. */
+  async run(done: () => boolean, signal?: AbortSignal): Promise<void> {
+    const { scopeCall } = this
+    const { placement } = this.parts
+    let wide = false
+    for (;;) {
+      const hosts = [scopeCall.scope, ...scopeCall.binding()].flat()
+      // A write by a cut-off node, or one that a partition has left behind, may lie beyond the scope.
+      if (wide) hosts.push(...placement.scope(placement.live(scopeCall.named()), 2))
+      for (const member of hosts) scopeCall.ask(member, (to, digest) => this.send(to, digest))
+      if (done()) return
+      if (!wide && scopeCall.awaited().length === 0) wide = true
+      else if (scopeCall.pending().length > 0) await scopeCall.next(signal)
+      else if (!(await scopeCall.relocate(signal))) return
+    }
+  }
+
+  /** The hosts that have the entry. */
+  found(): Poll<GetReply>[] {
+    return [...this.scopeCall.polls.values()].filter(({ reply }) => reply?.state !== undefined)
+  }
+
+  /** Whether so many hosts have answered that every acknowledged write is on one of them. */
+  conclusive(): boolean {
+    const scopes = this.scopeCall.binding()
+    return (
+      !this.parts.ring.cutOff &&
+      this.scopeCall.scopes().length > 0 &&
+      scopes.every((scope) => this.shortfall(scope) === 0)
+    )
+  }
+
+  /** Stands for the scopes that the hosts reported. */
+  get signature(): string {
+    return [...new Set(this.scopeCall.scopes().map((scope) => digestOfMembers(scope)))].sort((a, b) => a - b).join()
+  }
+
+  failure(what: string): NotAuthorizedError | UnavailableError {
+    const { scopeCall } = this
+    const polls = [...scopeCall.polls.values()]
+    const refusal = polls.find(({ error }) => error instanceof NotAuthorizedError)?.error
+    if (refusal !== undefined && polls.every(({ reply }) => reply === undefined)) return refusal as NotAuthorizedError
+
+    const failures = scopeCall.failures(({ sure }) => (sure ? undefined : 'is cut off, or still fetching its share'))
+    const answered = scopeCall.scope.filter((member) => this.counts(member)).length
+    const needed = answered + Math.max(1, this.shortfall(scopeCall.scope))
+    const doubt =
+      this.part === STATE && this.found().length > 0
+        ? `Hosts that did not answer may have a newer state of ${what}`
+        : `No host that answered has ${what}, but it may exist`
+    const absent = polls.flatMap(({ reply }) => this.unheard(reply?.restsOn ?? []))
+    if (absent.length > 0) {
+      const message = `${doubt}. ${describeNeeded(this.parts.ring, absent)}`
+      return new UnavailableError(message, { needed, answered, failures })
+    }
+    const cause = this.parts.ring.cutOff
+      ? 'This node is cut off from most of the ring'
+      : `Only ${answered} of the ${needed} hosts needed could say`
+    return new UnavailableError(`${doubt}. ${cause}: ${describeFailures(failures)}. ${retryAdvice(this.parts.ring)}`, {
+      needed,
+      answered,
+      failures,
+    })
+  }
+
+  private async send(to: Member, scopeDigest: number): Promise<GetReply> {
+    const { excluded } = this.options
+    if (excluded?.has(to.host) === true) throw excluded.get(to.host)
+    return getFrom(this.parts, to, this.key, this.part, scopeDigest)
+  }
+
+  /** A joining or leaving host is extra to the scope, so it need only be undamaged. An established one has to be sure. */
+  private counts(member: Member): boolean {
+    const reply = this.scopeCall.polls.get(member.host)?.reply
+    if (reply !== undefined && reply.restsOn.length > 0) return this.unheard(reply.restsOn).length === 0
+    return reply !== undefined && (reply.sure || !(isEstablished(member) || reply.damaged))
+  }
+
+  private unheard(hosts: string[]): string[] {
+    return hosts.filter((host) => this.scopeCall.polls.get(host)?.reply?.damaged !== false)
+  }
+
+  /** One host fewer than have each write may be unheard. Those heard must also be a majority. */
+  private shortfall(scope: Member[]): number {
+    const unheard = scope.filter((member) => !this.counts(member)).length
+    const established = scope.filter(isEstablished)
+    const sure = established.filter((member) => this.counts(member)).length
+    const copies = copiesInScope(this.parts.placement, scope, this.options.overlap)
+    return Math.max(0, unheard - (copies - 1), Math.floor(established.length / 2) + 1 - sure)
+  }
+}

@@ -1,0 +1,167 @@
+import { equals } from 'uint8arrays/equals'
+import { NotAuthorizedError, QuotaExceededError, UnavailableError } from '../../errors.ts'
+import { MINUTE_MS, SECOND_MS } from '../../limits.ts'
+import { fromHex } from '../../ring/hash.ts'
+import type { Host, Member } from '../../ring/member.ts'
+import type { Key } from '../../storage/engine.ts'
+import { Bell } from '../../time/bell.ts'
+import { digestOf, idOf, keyFromBytes } from '../entry.ts'
+import { STATE, WATCH } from '../methods.ts'
+import type { HostParts, Parts } from '../parts.ts'
+import { digestOfMembers } from '../placement.ts'
+import { getFrom } from './search.ts'
+
+/** A watch that its caller has abandoned is let go after this. */
+const HOLD_MS = MINUTE_MS
+/** How soon a host that failed is tried again. */
+const RETRY_MS = SECOND_MS / 2
+const NO_ENTRY = new Uint8Array(0)
+
+/**
+ * A holder's side of watching. It keeps a call open and answers it the moment that the entry changes. The watcher calls
+ * again when it is ready for more, so nothing is ever queued for a slow one.
+ */
+export class Watchers {
+  private readonly bells = new Map<Key, Set<Bell>>()
+  private stopped = false
+
+  constructor({ ring, placement, holdings, clock, policy }: HostParts) {
+    ring.onChange(() => this.ringAll())
+    ring.handle(WATCH, async (request, caller) => {
+      const key = keyFromBytes(request.key)
+      const scopeDigest = (): number => digestOfMembers(placement.scope(ring.successors(idOf(key))))
+      const [scopeBefore, until, bell] = [scopeDigest(), clock.now() + HOLD_MS, new Bell(clock)]
+      const bells = this.bells.get(key) ?? new Set()
+      this.bells.set(key, bells.add(bell))
+      try {
+        for (;;) {
+          const { rings } = bell
+          const head = await holdings.head(key)
+          if (head !== undefined) policy.checkRead(caller, key, head.state)
+          const digest = head?.digest ?? NO_ENTRY
+          const moved = scopeDigest() !== scopeBefore
+          if (moved || this.stopped || clock.now() >= until || !equals(digest, request.digest)) return { digest, moved }
+          if (bell.rings === rings) await bell.wait(until - clock.now())
+        }
+      } finally {
+        bells.delete(bell)
+        if (bells.size === 0) this.bells.delete(key)
+      }
+    })
+  }
+
+  changed(key: Key): void {
+    for (const bell of this.bells.get(key) ?? []) bell.ring()
+  }
+
+  stop(): void {
+    this.stopped = true
+    this.ringAll()
+  }
+
+  private ringAll(): void {
+    for (const key of this.bells.keys()) this.changed(key)
+  }
+}
+
+interface Line {
+  /** What that host last said it had. */
+  digest: Uint8Array | undefined
+  open: boolean
+  retryAt: number
+  /** Why its last call failed, if it did. */
+  error?: unknown
+}
+
+/** A watcher's side. It keeps a call open with every live acting holder, so the first to flush a write tells it. */
+export class Watch {
+  private readonly lines = new Map<Host, Line>()
+  private readonly bell: Bell
+
+  constructor(
+    private readonly parts: Parts,
+    private readonly key: Key,
+    /** All that has been heard, merged. */
+    public state: Uint8Array | undefined,
+  ) {
+    this.bell = new Bell(parts.clock)
+  }
+
+  /** Resolves when the state is no longer `seen`, or when the time is up. */
+  async changed(seen: Uint8Array | undefined, withinMs: number, signal: AbortSignal): Promise<void> {
+    const { ring, placement, clock } = this.parts
+    for (const until = clock.now() + withinMs; this.state === seen && clock.now() < until;) {
+      const errors = [...this.lines.values()].map(({ error }) => error)
+      // One host may be lying, or have a wrong clock.
+      if (
+        errors.length > 0 &&
+        errors.every((error) => error instanceof NotAuthorizedError || error instanceof QuotaExceededError)
+      )
+        throw errors[0]
+      const { rings } = this.bell
+      const successors = await ring.locate(idOf(this.key), { signal }).catch((error: unknown) => {
+        if (error instanceof UnavailableError) return []
+        throw error
+      })
+      const usual = placement.actingHolders(successors)
+      const actingHolders = [
+        ...usual,
+        ...[...placement.overflowHosts(successors).values()].filter((host) => host !== undefined),
+      ]
+      for (const [host, { open }] of this.lines)
+        if (!open && !actingHolders.some((actingHolder) => actingHolder.host === host)) this.lines.delete(host)
+      for (const member of actingHolders) this.listen(member, digestOfMembers(placement.scope(successors)))
+      const allOpen =
+        usual.length === placement.holders(successors).length &&
+        actingHolders.every(({ host }) => this.lines.get(host)!.open)
+      if (this.bell.rings === rings)
+        await this.bell.wait(
+          Math.min(until - clock.now(), allOpen && actingHolders.length > 0 ? HOLD_MS : RETRY_MS),
+          signal,
+        )
+    }
+  }
+
+  /** Takes in a state, wherever it was heard. */
+  absorb(state: Uint8Array): void {
+    const merged = this.state === undefined ? state : this.parts.kinds.of(this.key).merge(this.state, state)
+    if (this.state === undefined || !equals(merged, this.state)) this.state = merged
+  }
+
+  private listen(member: Member, scopeDigest: number): void {
+    const { clock } = this.parts
+    const line = this.lines.get(member.host) ?? { digest: undefined, open: false, retryAt: 0 }
+    this.lines.set(member.host, line)
+    if (line.open || clock.now() < line.retryAt) return
+    line.open = true
+    void this.hear(member, line, scopeDigest)
+      .then(() => (line.error = undefined))
+      .catch((error: unknown) => {
+        line.error = error
+        line.retryAt = clock.now() + RETRY_MS
+      })
+      .finally(() => {
+        line.open = false
+        this.bell.ring()
+      })
+  }
+
+  private async hear(member: Member, line: Line, scopeDigest: number): Promise<void> {
+    const { parts, key } = this
+    if (line.digest !== undefined) {
+      const { digest, moved } = await parts.ring.call(member, WATCH, { key: fromHex(key), digest: line.digest })
+      if (!moved && (equals(digest, line.digest) || equals(digest, this.digestOf(this.state)))) {
+        line.digest = digest
+        return
+      }
+    }
+    const { state, scope } = await getFrom(parts, member, key, STATE, scopeDigest)
+    await parts.ring.learn(scope)
+    line.digest = this.digestOf(state)
+    if (state !== undefined) this.absorb(state)
+  }
+
+  private digestOf(state: Uint8Array | undefined): Uint8Array {
+    return state === undefined ? NO_ENTRY : digestOf(this.key, state)
+  }
+}

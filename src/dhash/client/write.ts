@@ -1,0 +1,313 @@
+import type { Responsiveness } from '../../chord/patience.ts'
+import { RingstoreError, TooFewCopiesError, UnavailableError } from '../../errors.ts'
+import { EAGER_BODY_BYTES, KiB, MAX_BODY_BYTES, MiB } from '../../limits.ts'
+import { UnreachableError } from '../../net/rpc.ts'
+import { fromHex } from '../../ring/hash.ts'
+import { sameZone, type Member } from '../../ring/member.ts'
+import type { Key } from '../../storage/engine.ts'
+import { ScopeCall, describeFailures, isPending, retryAdvice, type Poll } from './scope-call.ts'
+import { explainRefusal } from '../dates.ts'
+import { idOf, type Entry } from '../entry.ts'
+import { BEHIND, ELSEWHERE, FLUSHED, PUT, SEND_BODY } from '../methods.ts'
+import { shortfallsOf, type Overlap, type Shortfall } from './overlap.ts'
+import type { Parts } from '../parts.ts'
+import type { PutReply, PutRequest } from '../pb/dhash.ts'
+import { includes, spread, staying } from '../placement.ts'
+
+/** How much a node may have on its way to frozen hosts with no write waiting for it, and the least that a copy counts as. */
+const UNAWAITED = { bytes: 8 * MiB, leastBytes: 16 * KiB }
+const unawaitedBytes = new WeakMap<Parts, number>()
+
+export interface WriteOptions {
+  /** How many hosts must have flushed the entry. The default is the ring's `w`. */
+  w?: number
+  /** Acknowledge only when every holder that answers has its copy. The next host stands in for one that does not. */
+  everyHolder?: boolean
+  /** Ask each host whether it has the body before sending it, however small it is. */
+  askFirst?: boolean
+  /** Fail with `BehindError`, unless the holders that acknowledge it have nothing that it does not replace. */
+  replacing?: boolean
+  /** Gives the body in place of the entry's, and is called only if some host lacks it. */
+  fetchBody?: () => Promise<Uint8Array>
+  /** The write is a step towards freeing space, so full hosts and used-up quotas take it from their reserves. */
+  frees?: boolean | undefined
+  /** For an entry that changes: how far the write has to get for its readers to find it. */
+  overlap?: Overlap | undefined
+  /** Whose block it is. */
+  owner?: Owner | undefined
+  /** Told whenever the body is sent to a host. */
+  onBodySent?: () => void
+  signal?: AbortSignal
+}
+
+export type Owner = Pick<PutRequest, 'space' | 'spaceProof'>
+
+export interface Receipt {
+  /** How many hosts had flushed the write when it was acknowledged, up to `n`: any more are about to be dropped. */
+  copies: number
+  /**
+   * It has fewer copies than the ring's `w`, or too many of the hosts that readers ask were out of reach. Until it has
+   * been repaired, a reader may miss it. It may also have left in place a version that it could not see.
+   */
+  degraded: boolean
+  /** Only in an open ring: after this time it may be dropped, unless it has been renewed. */
+  leaseEndsAtMs?: number
+}
+
+/** The receipt of several writes. */
+export function worstOf(a: Receipt, b: Receipt = a): Receipt {
+  const ends = [a, b].flatMap(({ leaseEndsAtMs }) => leaseEndsAtMs ?? [])
+  const lease = ends.length === 0 ? {} : { leaseEndsAtMs: Math.min(...ends) }
+  return { copies: Math.min(a.copies, b.copies), degraded: a.degraded || b.degraded, ...lease }
+}
+
+/** A write that was to replace everything may not have. Some holders may have taken it all the same. */
+export class BehindError extends RingstoreError {
+  override readonly name = 'BehindError'
+}
+
+function spansZones(members: Member[]): boolean {
+  return members.some((member) => !sameZone(members[0]!, member))
+}
+
+/** Sends an entry to its holders, and to the next hosts in the scope in place of any that fail. */
+export class Write {
+  private readonly scopeCall: ScopeCall<PutReply>
+  private anywhere = false
+  private acknowledged = false
+
+  constructor(
+    private readonly parts: Parts,
+    private readonly key: Key,
+    private readonly entry: Entry,
+    successors: Member[],
+    private readonly options: WriteOptions,
+  ) {
+    this.scopeCall = new ScopeCall(parts, idOf(key), successors, PUT)
+  }
+
+  /** Calls `acknowledge` once there are enough copies, and ends when the rest have been made or given up. */
+  async run(acknowledge: (receipt: Receipt) => void): Promise<void> {
+    const { scopeCall, options } = this
+    for (;;) {
+      const enough = this.copies() >= this.needed()
+      if (!this.acknowledged && this.behind()) throw new BehindError('The entry has to be read first.')
+      const witnesses = enough && !this.acknowledged ? this.likelyWitnesses() : []
+      for (const member of [...this.targets(enough), ...witnesses])
+        scopeCall.ask(member, (to, digest) => this.send(to, digest))
+      const pending = scopeCall.pending().filter(({ member }) => !enough || this.worthWaitingFor(member, witnesses))
+      const waiting = options.everyHolder === true ? pending : [...witnesses, ...this.inSecondZone(pending)]
+      if (enough && !this.acknowledged && waiting.length === 0) {
+        this.acknowledged = true
+        acknowledge(this.receipt())
+      }
+      if (pending.length > 0) await scopeCall.next(this.acknowledged ? undefined : options.signal)
+      else if (this.acknowledged) return this.sendToPassedOver()
+      else if (!(await scopeCall.relocate(options.signal)) && !this.goAnywhere()) throw this.failure()
+    }
+  }
+
+  /** The first `n` hosts that have a copy or are likely to make one, and silent ones too if those are too few. */
+  private targets(enough: boolean): Member[] {
+    const { scopeCall } = this
+    const { placement, ring } = this.parts
+    const awaited = scopeCall.awaited()
+    const hosts = this.anywhere
+      ? staying(scopeCall.named())
+      : placement.writeHosts(scopeCall.scope.length < this.needed() ? scopeCall.named() : scopeCall.scope)
+    const hopeful = hosts.filter((member) => {
+      const poll = scopeCall.polls.get(member.host)
+      if (poll === undefined) return this.working(member)
+      if (!isPending(poll)) return poll.reply?.outcome === FLUSHED
+      // Once the write is safe, a slow holder is waited for, since a stand-in would only have to hand its copy back.
+      return enough ? this.working(member) : awaited.includes(poll)
+    })
+    if (!enough && hopeful.length < this.needed()) return hosts
+    const count = Math.max(placement.replicas, this.needed())
+    const stateOf = (member: Member): Responsiveness =>
+      scopeCall.polls.get(member.host)?.reply === undefined ? ring.responsiveness(member, PUT) : 'answering'
+    const awake = hopeful.filter((member) => stateOf(member) !== 'frozen')
+    // If nearly all seem frozen, it is this node's own link that is slow, and more copies would only crowd it.
+    const usual = spread(awake.length < this.needed() ? hopeful : awake, count)
+    const instead = spread(
+      awake.filter((member) => stateOf(member) === 'answering'),
+      count,
+    )
+    return instead.length === usual.length && spansZones(instead) === spansZones(usual) ? instead : usual
+  }
+
+  /** Once the write is safe, a quiet host is waited for only until others have made up for it, and a frozen one not at all. */
+  private worthWaitingFor(member: Member, witnesses: Member[]): boolean {
+    if (includes(witnesses, member)) return true
+    if (!this.usable(member)) return false
+    if (this.parts.ring.responsiveness(member, PUT) === 'answering') return true
+    const flushed = this.flushed()
+    return flushed.length < this.parts.placement.replicas || spansZones([...flushed, member]) !== spansZones(flushed)
+  }
+
+  /**
+   * A holder that seemed frozen may only have been busy. If no host stood in for it, none has a copy to hand back, and it
+   * would go without until its next sync. So it is sent one that nothing waits for.
+   */
+  private sendToPassedOver(): void {
+    const { parts, scopeCall, entry } = this
+    if (this.copies() >= parts.placement.replicas) return
+    const bodyBytes = this.options.fetchBody === undefined ? entry.body.length : MAX_BODY_BYTES
+    const bytes = Math.max(entry.state.length + bodyBytes, UNAWAITED.leastBytes)
+    const owed = (): number => unawaitedBytes.get(parts) ?? 0
+    const working = parts.placement.writeHosts(scopeCall.scope).filter((member) => this.working(member))
+    for (const member of spread(working, parts.placement.replicas)) {
+      if (scopeCall.polls.has(member.host) || owed() + bytes > UNAWAITED.bytes) continue
+      unawaitedBytes.set(parts, owed() + bytes)
+      scopeCall.ask(member, (to, digest) =>
+        this.send(to, digest).finally(() => unawaitedBytes.set(parts, owed() - bytes)),
+      )
+    }
+  }
+
+  /** While all its copies are in one zone, a write waits for one that is on its way to another. */
+  private inSecondZone(pending: Poll<PutReply>[]): Poll<PutReply>[] {
+    const [first, ...others] = this.flushed()
+    const together = others.length > 0 && others.every((member) => sameZone(first!, member))
+    return together ? pending.filter(({ member }) => !sameZone(first!, member)) : []
+  }
+
+  private shortfalls(): Shortfall[] {
+    return shortfallsOf(this.parts.placement, this.scopeCall, this.options.overlap)
+  }
+
+  /** The hosts to wait for so that the write is not degraded: as many as it lacks, and any that are slow. */
+  private likelyWitnesses(): Member[] {
+    const { scopeCall } = this
+    const shortfalls = this.shortfalls()
+    if (shortfalls.length === 0 || this.degradedAnyway()) return []
+    const awaited = scopeCall.awaited()
+    return shortfalls.flatMap(({ among, lacking }) =>
+      among.filter((member) => {
+        const poll = scopeCall.polls.get(member.host)
+        if (lacking === 0 || !this.working(member) || (poll && !isPending(poll))) return false
+        if (poll === undefined ? this.usable(member) : awaited.includes(poll)) lacking--
+        return true
+      }),
+    )
+  }
+
+  private working(member: Member): boolean {
+    return this.parts.ring.health(member) === 'live' && !this.parts.ring.stalled(member, PUT)
+  }
+
+  private usable(member: Member): boolean {
+    return this.working(member) && this.parts.ring.responsiveness(member, PUT) !== 'frozen'
+  }
+
+  private send(to: Member, scopeDigest: number): Promise<PutReply> {
+    const writerMs = this.parts.clock.wallMs()
+    return this.offer(to, scopeDigest, writerMs).catch((error: unknown) => {
+      throw explainRefusal(error, this.parts, writerMs)
+    })
+  }
+
+  private async offer(to: Member, scopeDigest: number, writerMs: number): Promise<PutReply> {
+    const { state, body } = this.entry
+    const request = {
+      ...this.options.owner,
+      key: fromHex(this.key),
+      scopeDigest,
+      state,
+      anywhere: this.anywhere,
+      writerMs,
+      replacing: false,
+      frees: this.options.frees === true,
+    }
+    if (this.options.replacing === true && !this.acknowledged) {
+      const reply = await this.parts.ring.call(to, PUT, { ...request, body, replacing: true })
+      if (reply.outcome !== BEHIND || !this.acknowledged) return reply
+    }
+    if (body.length > EAGER_BODY_BYTES || this.options.askFirst === true || this.options.fetchBody !== undefined) {
+      const reply = await this.parts.ring.call(to, PUT, request)
+      if (reply.outcome !== SEND_BODY) return reply
+    }
+    this.options.onBodySent?.()
+    // Copying a block to a host that lacks it frees nothing, and would soon use up the reserve.
+    if (this.options.fetchBody !== undefined) request.frees = false
+    return this.parts.ring.call(to, PUT, { ...request, body: (await this.options.fetchBody?.()) ?? body })
+  }
+
+  private behind(): boolean {
+    return [...this.scopeCall.polls.values()].some(({ reply }) => reply?.outcome === BEHIND)
+  }
+
+  private flushed(): Member[] {
+    return [...this.scopeCall.polls.values()]
+      .filter(({ reply }) => reply?.outcome === FLUSHED)
+      .map(({ member }) => member)
+  }
+
+  private copies(): number {
+    return this.flushed().length
+  }
+
+  /** The default `w` is lowered only when this node and every host that has answered agree that the whole ring has fewer members. */
+  private needed(): number {
+    // A host that only moves a position stays in the ring.
+    const stays = ({ phase, retiring }: Member): boolean =>
+      phase !== 'left' && (phase !== 'leaving' || retiring !== undefined)
+    const members = Math.max(...this.scopeCall.binding().map((scope) => scope.filter(stays).length))
+    return this.options.w ?? Math.max(1, Math.min(this.parts.placement.quorum, members))
+  }
+
+  private cutOff(): boolean {
+    return this.parts.ring.cutOff || [...this.scopeCall.polls.values()].some(({ reply }) => reply?.cutOff)
+  }
+
+  /** On the small side of a partition, any hosts will do. */
+  private goAnywhere(): boolean {
+    if (this.anywhere || !this.cutOff()) return false
+    this.anywhere = true
+    for (const [host, { reply }] of this.scopeCall.polls)
+      if (reply?.outcome === ELSEWHERE) this.scopeCall.polls.delete(host)
+    return true
+  }
+
+  private degradedAnyway(): boolean {
+    return this.copies() < this.parts.placement.quorum || this.anywhere || this.cutOff()
+  }
+
+  private receipt(): Receipt {
+    const copies = Math.min(this.copies(), this.parts.placement.replicas)
+    const { leaseMs, clock } = this.parts
+    const lease = leaseMs === undefined ? {} : { leaseEndsAtMs: Math.floor(clock.wallMs()) + leaseMs }
+    return { copies, degraded: this.degradedAnyway() || this.shortfalls().length > 0, ...lease }
+  }
+
+  private failure(): Error {
+    const [copies, needed] = [this.copies(), this.needed()]
+    const failures = this.scopeCall.failures(({ outcome }) =>
+      outcome === FLUSHED ? undefined : 'does not take this entry',
+    )
+    const shortfall = `${needed === 1 ? 'No copy' : `Only ${copies} of the ${needed} copies needed`} could be stored: ${describeFailures(failures)}.`
+    const errors = [...this.scopeCall.polls.values()].flatMap(({ error }) => (error === undefined ? [] : [error]))
+    const refusals = errors.filter((error) => !(error instanceof UnreachableError))
+    const [first] = refusals
+    // They may have refused this node's time, and then a retry should not.
+    if (first !== undefined) this.parts.clock.doubt()
+    // Hosts that have left the ring are often asked first, by a node whose view is old. Their silence says nothing.
+    const mayYetTake = this.parts.placement
+      .writeHosts(this.scopeCall.scope)
+      .filter(({ host }) => this.scopeCall.polls.get(host)?.error instanceof UnreachableError)
+    // When all refused alike and the silent hosts could not make up for them, retrying is no cure, and the caller should
+    // see their kind of error.
+    if (
+      first instanceof RingstoreError &&
+      !(first instanceof UnavailableError) &&
+      (refusals.length >= needed || copies + mayYetTake.length < needed) &&
+      refusals.every((error) => error instanceof first.constructor)
+    )
+      return Object.assign(first, { message: shortfall })
+    const advice = failures.length === 0 && copies > 0 ? 'Add a host.' : retryAdvice(this.parts.ring)
+    const counts = { needed, answered: copies, failures }
+    return copies === 0
+      ? new UnavailableError(`${shortfall} ${advice}`, counts)
+      : new TooFewCopiesError(`${shortfall} ${advice} What was stored may yet be read.`, counts)
+  }
+}

@@ -1,0 +1,345 @@
+import { LRUCache } from 'lru-cache'
+import { equals } from 'uint8arrays/equals'
+import { xor } from 'uint8arrays/xor'
+import { InvalidInputError } from '../../errors.ts'
+import { EAGER_BODY_BYTES, KiB, MiB } from '../../limits.ts'
+import { advance, LAST_ID, type Arc, type Id } from '../../ring/id.ts'
+import { ENTRY_OVERHEAD_BYTES } from '../../storage/engine.ts'
+import type { Engine, Head, IndexDamage, Key, KeyRange, Listed, Stored, Summary } from '../../storage/engine.ts'
+import type { RingClock } from '../../time/ring-clock.ts'
+import { KeyedQueue } from '../../time/keyed-queue.ts'
+import { checkStateSize, digestOf, idOf, type Entry, type Kinds } from '../entry.ts'
+import { MAX_SPANS } from '../methods.ts'
+import { NOBODY, type Payer } from './policy.ts'
+import { Quotas } from './quotas.ts'
+import type { Growth, Room } from './room.ts'
+
+const RECENT_BYTES = 2 * MiB
+/** More than a record grows by when it is renewed, or when a deletion reaches it through repair. */
+const SLIGHT_BYTES = 256
+/** A block that everyone has, such as the empty one, is charged only to the first so many accounts. */
+const MAX_ACCOUNTS = 64
+/** Above this, the trip to the disk is a small part of the cost of a read. */
+const MAX_RECENT_BODY_BYTES = 16 * KiB
+
+/** The keys in an arc, as ranges that do not wrap, in clockwise order. */
+function rangesOf({ after, through }: Arc): KeyRange[] {
+  const [first, last] = [`${after}ff`, `${through}ff`]
+  if (after < through) return [{ after: first, through: last }]
+  const head = { after: '', through: last }
+  return after === LAST_ID ? [head] : [{ after: first, through: `${LAST_ID}ff` }, head]
+}
+
+function headOf(key: Key, state: Uint8Array, accounts: string | undefined): Head {
+  return { state, digest: digestOf(key, state), accounts }
+}
+
+function chargedTo(before: string | undefined, { accounts }: Payer): string | undefined {
+  const all = before === undefined ? accounts : [...new Set([...before.split(' '), ...accounts])]
+  return all.length === 0 ? undefined : all.slice(0, MAX_ACCOUNTS).join(' ')
+}
+
+export interface MergeOptions {
+  /** Nothing of the old state may be left. */
+  replacing?: boolean
+  /** The writer says that this is a step towards freeing space. */
+  frees?: boolean
+  payer?: Payer | undefined
+}
+
+/** What a host has found wrong on its own disk since it started. */
+export interface Damage extends IndexDamage {
+  /** Copies that failed verification, and were dropped to be fetched again. */
+  copies: number
+}
+
+export interface HoldingsListener {
+  /** Hears of a bad copy before it is dropped. With no key, it is the index that was damaged, and any may be gone. */
+  onDamage(key: Key | undefined): Promise<void>
+  onChange(key: Key): void
+}
+
+/** This host's own entries. Whatever comes in is validated and merged, and whatever goes out has been verified. */
+export class Holdings {
+  readonly quotas: Quotas
+  private readonly queue = new KeyedQueue()
+  /** The latest entries with no body, or their absence. A record is read just before it is written, and watched after. */
+  private readonly recent = new LRUCache<Key, { head: Head | undefined }>({
+    maxSize: RECENT_BYTES,
+    sizeCalculation: ({ head }) => 500 + (head?.state.length ?? 0),
+  })
+  /** The latest small entries with a body. They serve readers, and never vouch for what is on the disk. */
+  private readonly recentWhole = new LRUCache<Key, Stored>({
+    maxSize: RECENT_BYTES,
+    sizeCalculation: ({ state, body }) => 700 + state.length + body.length,
+  })
+  /** By the arc's end. Kept until the next write, so that quiet hosts compare without reading the disk. */
+  private summaries = new Map<Id, Summary & Pick<Arc, 'after'>>()
+  private damagedCopies = 0
+
+  constructor(
+    readonly engine: Engine,
+    private readonly kinds: Kinds,
+    private readonly clock: RingClock,
+    readonly room: Room,
+    private readonly listener: HoldingsListener,
+  ) {
+    this.quotas = new Quotas(engine)
+    engine.onLoss?.(() => {
+      this.summaries = new Map()
+      this.recent.clear()
+      this.recentWhole.clear()
+      return listener.onDamage(undefined)
+    })
+  }
+
+  get damage(): Damage {
+    return {
+      indexRebuilds: 0,
+      lostEntries: 0,
+      indexUnrepaired: false,
+      ...this.engine.damage,
+      copies: this.damagedCopies,
+    }
+  }
+
+  /** It waits for a write to the key that is under way, so that a reader does not overtake its own. */
+  head(key: Key): Promise<Head | undefined> {
+    return this.queue.run(key, async () => {
+      const recent = this.recent.get(key)
+      if (recent !== undefined) return recent.head
+      const read = await this.engine.head(key)
+      const head = read === undefined || this.intact(key, read) ? read : await this.verified(key)
+      this.remember(key, head)
+      return head
+    })
+  }
+
+  async get(key: Key): Promise<Stored | undefined> {
+    const stored = await this.engine.get(key)
+    return stored === undefined || this.intact(key, stored) ? stored : this.queue.run(key, () => this.verified(key))
+  }
+
+  /** Like `get`, but the entry may come from memory. */
+  async serve(key: Key): Promise<Stored | undefined> {
+    const recent = this.recentWhole.get(key)
+    if (recent !== undefined) return recent
+    const { summaries } = this
+    const stored = await this.get(key)
+    // Any write since would have replaced those.
+    if (stored !== undefined && summaries === this.summaries) this.rememberWhole(key, stored)
+    return stored
+  }
+
+  /**
+   * Resolves to true once the entry is flushed. It is false, and nothing changes, if that takes a body and none was
+   * given, or if it was to be `replacing` and something of the old state would be left.
+   */
+  async merge(
+    key: Key,
+    { state, body }: Pick<Entry, 'state'> & Partial<Entry>,
+    { replacing = false, frees = false, payer = NOBODY }: MergeOptions = {},
+  ): Promise<boolean> {
+    await this.kinds.validate(key, state, body)
+    const lapsed = this.hasLapsed(key, state)
+    return this.queue.run(key, async () => {
+      const kind = this.kinds.of(key)
+      const mergedWith = (present: Uint8Array): Uint8Array => this.pruned(key, kind.merge(present, state))
+      const recent = this.recent.get(key)
+      // A small entry is most likely new, and trying costs less than looking first.
+      const hasty =
+        recent === undefined &&
+        body !== undefined &&
+        !lapsed &&
+        payer.quotas.length === 0 &&
+        body.length + state.length <= Math.min(EAGER_BODY_BYTES, this.room.bytes - ENTRY_OVERHEAD_BYTES)
+      if (hasty && (await this.insert(key, { state: mergedWith(state), body }, payer, frees))) return true
+
+      // An acknowledgement vouches for the body, so one that is already here is read and verified.
+      const stored: (Head & Partial<Stored>) | undefined = recent === undefined ? await this.verified(key) : recent.head
+      const merged = mergedWith(stored?.state ?? state)
+      if (stored === undefined) {
+        if (lapsed) throw new InvalidInputError("The write's lease has run out already. Check this node's clock.")
+        return body !== undefined && this.insert(key, { state: merged, body }, payer, frees)
+      }
+      if (replacing && !equals(merged, state)) return false
+      if (equals(merged, stored.state)) return true
+      this.checkLimits(key, merged)
+      const bytes = merged.length - stored.state.length
+      const growth: Growth = {
+        bytes,
+        slight: !kind.hasBody && bytes <= SLIGHT_BYTES,
+        frees: frees ? 'state' : undefined,
+      }
+      const whole = {
+        ...growth,
+        slight: false,
+        bytes: merged.length + (stored.body?.length ?? 0) + ENTRY_OVERHEAD_BYTES,
+      }
+      const replace = (): Promise<void> => this.replace(key, stored, merged, chargedTo(stored.accounts, payer), frees)
+      await this.growing(payer, growth, replace, (account) => (stored.accounts?.includes(account) ? growth : whole))
+      return true
+    })
+  }
+
+  /** Whether a valid state's lease has run out. */
+  hasLapsed(key: Key, state: Uint8Array): boolean {
+    return this.kinds.of(key).hasLapsed?.(state, this.clock) ?? false
+  }
+
+  /** Gives an entry the state that `change` makes of its present one. `undefined` drops it, and the result is its size. */
+  rewrite(key: Key, change: (state: Uint8Array) => Uint8Array | undefined): Promise<number> {
+    return this.queue.run(key, async () => {
+      const head = await this.engine.head(key)
+      if (head === undefined || !this.intact(key, head)) return 0
+      const state = change(head.state)
+      if (state !== undefined) {
+        await this.replace(key, head, state, head.accounts, state.length < head.state.length)
+        return 0
+      }
+      const near = await this.engine.list({ after: `${advance(idOf(key), -1n)}ff`, through: key }, 256)
+      await this.changing(key, this.engine.delete(key))
+      return near.at(-1)?.sizeBytes ?? head.state.length
+    })
+  }
+
+  /** Verifies an entry, and lets go of whatever in it has expired. */
+  async scrub(key: Key): Promise<void> {
+    if ((await this.get(key)) === undefined || this.kinds.of(key).prune === undefined) return
+    await this.rewrite(key, (state) => (this.hasLapsed(key, state) ? undefined : this.pruned(key, state)))
+  }
+
+  /** Drops an entry, unless it has changed since it was listed or `allowed` has ceased to hold. */
+  drop({ key, digest }: Listed, allowed: () => boolean): Promise<boolean> {
+    return this.queue.run(key, async () => {
+      const head = await this.engine.head(key)
+      if (head === undefined) return true
+      if (!equals(head.digest, digest) || !allowed()) return false
+      await this.changing(key, this.engine.delete(key))
+      return true
+    })
+  }
+
+  /** Whether this very state is flushed here. It waits its turn, so a drop that is under way is seen. */
+  async has(key: Key, digest: Uint8Array, verify: boolean): Promise<'same' | 'other' | 'none'> {
+    const head = await this.queue.run(key, () => (verify ? this.verified(key) : this.engine.head(key)))
+    if (head === undefined) return 'none'
+    return equals(head.digest, digest) ? 'same' : 'other'
+  }
+
+  /** The first `limit` entries of an arc, clockwise, after the cursor if there is one. */
+  async list(arc: Arc, cursor: Key | undefined, limit: number): Promise<Listed[]> {
+    let ranges = rangesOf(arc)
+    if (cursor !== undefined) {
+      const index = ranges.findIndex(({ after, through }) => after < cursor && cursor <= through)
+      ranges = index === -1 ? [] : [{ after: cursor, through: ranges[index]!.through }, ...ranges.slice(index + 1)]
+    }
+    const listed: Listed[] = []
+    for (const range of ranges) {
+      if (listed.length < limit) listed.push(...(await this.engine.list(range, limit - listed.length)))
+    }
+    return listed
+  }
+
+  async summarize(arc: Arc): Promise<Summary> {
+    const { summaries } = this
+    let summary = summaries.get(arc.through)
+    if (summary?.after !== arc.after) {
+      const parts = await Promise.all(rangesOf(arc).map((range) => this.engine.summarize(range)))
+      const sum = parts.reduce((a, b) => ({ count: a.count + b.count, fingerprint: xor(a.fingerprint, b.fingerprint) }))
+      // A copy, since the XOR is a view of a pooled buffer.
+      summary = { count: sum.count, fingerprint: new Uint8Array(sum.fingerprint), after: arc.after }
+      if (summaries.size >= MAX_SPANS) summaries.clear()
+      summaries.set(arc.through, summary)
+    }
+    return summary
+  }
+
+  private remember(key: Key, head: Head | undefined): void {
+    if (this.kinds.of(key).hasBody) return
+    // Copies, since a view would keep the whole buffer that it is part of.
+    this.recent.set(key, {
+      head: head && { state: new Uint8Array(head.state), digest: new Uint8Array(head.digest), accounts: head.accounts },
+    })
+  }
+
+  private rememberWhole(key: Key, { state, digest, body }: Stored): void {
+    if (!this.kinds.of(key).hasBody || state.length + body.length > MAX_RECENT_BODY_BYTES) return
+    this.recentWhole.set(key, { state: new Uint8Array(state), digest, body: new Uint8Array(body) })
+  }
+
+  private checkLimits(key: Key, state: Uint8Array): void {
+    checkStateSize(state)
+    this.kinds.of(key).checkLimits(state)
+  }
+
+  /** An account that is new to an entry is charged for all of it, and so may grow by more than the entry does. */
+  private growing<T>(
+    payer: Payer,
+    growth: Growth,
+    write: () => Promise<T>,
+    growthOf = (_account: string) => growth,
+  ): Promise<T> {
+    const inRoom = (): Promise<T> => this.room.take(growth, write)
+    return payer.quotas.length === 0 ? inRoom() : this.quotas.take(payer, growthOf, inRoom)
+  }
+
+  private async insert(key: Key, { state, body }: Entry, payer: Payer, frees: boolean): Promise<boolean> {
+    this.checkLimits(key, state)
+    const stored = { ...headOf(key, state, chargedTo(undefined, payer)), body }
+    const growth: Growth = { bytes: state.length + body.length + ENTRY_OVERHEAD_BYTES, slight: false }
+    if (frees) growth.frees = body.length > 0 ? 'block' : 'state'
+    const inserted = await this.growing(payer, growth, () =>
+      this.changing(key, this.engine.insert(key, stored, this.kinds.of(key).labels(state), { frees }), stored),
+    )
+    if (inserted) this.rememberWhole(key, stored)
+    return inserted
+  }
+
+  private pruned(key: Key, state: Uint8Array): Uint8Array {
+    return this.kinds.of(key).prune?.(state, this.clock) ?? state
+  }
+
+  private async replace(
+    key: Key,
+    before: Head,
+    state: Uint8Array,
+    accounts: string | undefined,
+    frees: boolean,
+  ): Promise<void> {
+    if (equals(state, before.state)) return
+    const head = headOf(key, state, accounts)
+    await this.changing(key, this.engine.update(key, head, this.kinds.of(key).labels(state), { frees }), head)
+  }
+
+  /** A write that gives false has changed nothing. */
+  private async changing(key: Key, write: Promise<boolean | void>, head?: Head): Promise<boolean> {
+    // The engine takes calls in order, so any summary asked for from now on includes this write.
+    this.summaries = new Map()
+    this.recent.delete(key)
+    this.recentWhole.delete(key)
+    if ((await write) === false) return false
+    this.remember(key, head)
+    this.listener.onChange(key)
+    return true
+  }
+
+  private async verified(key: Key): Promise<Stored | undefined> {
+    const stored = await this.engine.get(key)
+    if (stored === undefined || this.intact(key, stored)) return stored
+    this.damagedCopies++
+    await this.listener.onDamage(key)
+    await this.changing(key, this.engine.delete(key))
+    return undefined
+  }
+
+  private intact(key: Key, entry: Head & Partial<Stored>): boolean {
+    const kind = this.kinds.of(key)
+    try {
+      if (entry.body !== undefined) kind.validateBody(idOf(key), entry.body)
+    } catch {
+      return false
+    }
+    return equals(digestOf(key, entry.state), entry.digest)
+  }
+}

@@ -1,0 +1,37 @@
+import type { Caller } from '../../net/rpc.ts'
+import type { Key, Label } from '../../storage/engine.ts'
+import type { PutRequest } from '../pb/dhash.ts'
+
+/** A limit on one account, over the whole ring. */
+export interface Quota {
+  account: string
+  bytes: number
+  /** Such as `this invite's quota, 10 MB`. */
+  name(): string
+}
+
+/** Who is charged for a write. */
+export interface Payer {
+  accounts: string[]
+  quotas: Quota[]
+  /** Told when one of the quotas refuses it. */
+  onRefused?: (account: string) => void
+}
+
+/** Who may read and write what. The checks throw a `NotAuthorizedError`. */
+export interface Policy {
+  checkRead(caller: Caller, key: Key, state: Uint8Array): void
+  checkList(caller: Caller, prefix: Label): void
+  payerOf(caller: Caller, key: Key, request: PutRequest): Payer | Promise<Payer>
+  /** For what a host hands on unasked, if hosts are not trusted to say whose it is. */
+  offererOf(caller: Caller): Payer | undefined
+}
+
+export const NOBODY: Payer = { accounts: [], quotas: [] }
+
+export const FREE_FOR_ALL: Policy = {
+  checkRead: () => undefined,
+  checkList: () => undefined,
+  payerOf: () => NOBODY,
+  offererOf: () => undefined,
+}

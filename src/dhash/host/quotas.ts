@@ -1,0 +1,67 @@
+import { QuotaExceededError } from '../../errors.ts'
+import { KiB, MAX_STATE_BYTES } from '../../limits.ts'
+import type { Engine } from '../../storage/engine.ts'
+import type { Payer, Quota } from './policy.ts'
+import type { Growth } from './room.ts'
+
+/** With the doubled allowance, it lets one who has used up a quota still renew things. */
+const CHANGES_BYTES = 64 * KiB
+/** Beyond that, only writes that free space may go. New blocks get less, so that a pin can always be ended. */
+const RESERVE_BYTES = { block: 384 * KiB, state: 512 * KiB }
+
+/** The host has room, and the writer has not. */
+export class OverQuotaError extends QuotaExceededError {}
+
+/** An account's total while writes to it are under way, counting those. */
+interface Tally {
+  loaded: Promise<void>
+  bytes: number
+  writes: number
+}
+
+/** Holds each account to this host's share of its quota. */
+export class Quotas {
+  /** The part of the ring that this host holds. It falls as 1/N. */
+  share = 1
+  private readonly tallies = new Map<string, Tally>()
+
+  constructor(private readonly engine: Pick<Engine, 'totals'>) {}
+
+  /** Runs a write if it takes none of the payer's quotas too far. */
+  async take<T>(payer: Payer, growthOf: (account: string) => Growth, write: () => Promise<T>): Promise<T> {
+    const charges = payer.quotas.map((quota) => ({ quota, ...growthOf(quota.account), tally: this.open(quota) }))
+    try {
+      await Promise.all(charges.map(({ tally }) => tally.loaded))
+      const over = charges.find((charge) => charge.tally.bytes + charge.bytes > this.allowance(charge.quota, charge))
+      if (over !== undefined) {
+        payer.onRefused?.(over.quota.account)
+        throw new OverQuotaError(`The write would go over ${over.quota.name()}. Free space within it.`)
+      }
+      for (const { tally, bytes } of charges) tally.bytes += bytes
+      return await write()
+    } finally {
+      for (const { quota, tally } of charges) if (--tally.writes === 0) this.tallies.delete(quota.account)
+    }
+  }
+
+  /** Entries fall on hosts by chance, so the share has two standard deviations added, and room for one more entry. */
+  private allowance(quota: Quota, { bytes, slight, frees }: Growth): number {
+    if (bytes <= 0) return Infinity
+    if (frees !== undefined) return this.allowance(quota, { bytes, slight: true }) + RESERVE_BYTES[frees]
+    // Large writes, and repair, can take an account far past what a small one would be allowed.
+    if (slight) return 2 * this.allowance(quota, { bytes: MAX_STATE_BYTES, slight: false }) + CHANGES_BYTES
+    const fairBytes = quota.bytes * this.share
+    return Math.min(quota.bytes, fairBytes + 2 * Math.sqrt(fairBytes * bytes) + bytes)
+  }
+
+  private open({ account }: Quota): Tally {
+    const tally: Tally = this.tallies.get(account) ?? {
+      bytes: 0,
+      writes: 0,
+      loaded: this.engine.totals(account, 1).then(([total]) => void (tally.bytes += total?.bytes ?? 0)),
+    }
+    tally.writes++
+    this.tallies.set(account, tally)
+    return tally
+  }
+}

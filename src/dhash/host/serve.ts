@@ -1,0 +1,134 @@
+import { QuotaExceededError } from '../../errors.ts'
+import type { Member } from '../../ring/member.ts'
+import type { Custody } from '../custody/custody.ts'
+import { checkDates } from '../dates.ts'
+import { idOf, keyFromBytes } from '../entry.ts'
+import {
+  BEHIND,
+  ELSEWHERE,
+  FETCH,
+  FLUSHED,
+  GET,
+  MAX_SCOPE_BYTES,
+  NEAREST,
+  PUT,
+  SEND_BODY,
+  STATE,
+  VERIFIED_STATE,
+  WHOLE,
+} from '../methods.ts'
+import type { HostParts } from '../parts.ts'
+import type { GetReply, GetRequest } from '../pb/dhash.ts'
+import { digestOfMembers, includes } from '../placement.ts'
+import { OverQuotaError } from './quotas.ts'
+import type { Spreader } from '../cache/spreader.ts'
+
+const NOTHING = new Uint8Array(0)
+const NO_COPY = { scope: [], sure: false, damaged: false, restsOn: [] }
+
+/** The scope for a caller who has it wrong, and nothing for one who has it right. */
+function correction(scope: Member[], callersDigest: number): Uint8Array[] {
+  if (digestOfMembers(scope) === callersDigest) return []
+  let bytes = 0
+  return scope.map(({ record }) => record).filter(({ length }) => (bytes += length + 4) <= MAX_SCOPE_BYTES)
+}
+
+/** Answers users' reads and writes. Every reply lets the caller check its guess of the scope against this host's. */
+export function serveEntries(
+  { clock, kinds, ring, placement, holdings, policy, pacers: { inward, outward } }: HostParts,
+  spreader: Spreader,
+  custody: Custody,
+  onSurplus: () => void,
+  onFull: () => void,
+): void {
+  async function get({ key: keyBytes, part, scopeDigest }: GetRequest, repair = false): Promise<GetReply> {
+    const key = keyFromBytes(keyBytes)
+    // This throws for a kind that only newer versions know, of which this host cannot say that there is none.
+    kinds.of(key)
+    // Read first: a host that settles while the disk is searched must not vouch for a miss from before.
+    const [before, damaged] = [ring.self!, ring.damaged]
+    await custody.load()
+    const restedOn = custody.restsOn(idOf(key))
+    const stored = await (part === STATE
+      ? holdings.head(key)
+      : part === NEAREST
+        ? holdings.serve(key)
+        : holdings.get(key))
+    const cached = stored === undefined && part === NEAREST ? await spreader.cached(key) : undefined
+    if (cached !== undefined) return { ...NO_COPY, ...cached, popular: true }
+    const scope = placement.scope(ring.successors(idOf(key)))
+    const told = correction(scope, scopeDigest)
+    const whole = told.length === 0 || told.length === scope.length
+    const vouches =
+      whole && before === ring.self && before.phase === 'settled' && includes(scope, before) && !ring.cutOff
+    const restsOn = vouches ? [...new Set([...restedOn, ...custody.restsOn(idOf(key))])] : []
+    return {
+      state: stored?.state,
+      accounts: repair ? stored?.accounts : undefined,
+      popular: false,
+      ageMs: 0,
+      body: part !== VERIFIED_STATE && stored !== undefined && 'body' in stored ? (stored.body as Uint8Array) : NOTHING,
+      scope: told,
+      damaged: damaged || ring.damaged,
+      sure: vouches && restsOn.length === 0,
+      restsOn,
+    }
+  }
+  function noteUser(): void {
+    inward.noteUser()
+    outward.noteUser()
+  }
+
+  ring.handle(GET, async (request, caller) => {
+    noteUser()
+    if (request.part === WHOLE) spreader.readCounter.noteReturn(keyFromBytes(request.key))
+    const reply = await get(request)
+    if (reply.state !== undefined) policy.checkRead(caller, keyFromBytes(request.key), reply.state)
+    const held = request.part === NEAREST && reply.state !== undefined && !reply.popular
+    return held && caller.host !== ring.self!.host
+      ? spreader.divert(keyFromBytes(request.key), caller.host, reply)
+      : reply
+  })
+
+  ring.handle(FETCH, async (request) => {
+    const reply = await outward.run(0, () => get(request, true))
+    await outward.allow((reply.state?.length ?? 0) + reply.body.length)
+    return reply
+  })
+
+  ring.handle(PUT, async (request, caller) => {
+    noteUser()
+    const { state, body, replacing, frees, scopeDigest } = request
+    const key = keyFromBytes(request.key)
+    const payer = await policy.payerOf(caller, key, request)
+    await checkDates({ clock, kinds }, key, request)
+    const limited = payer.quotas.length > 0
+    const anywhere = request.anywhere && (!limited || ring.cutOff)
+    // A hint is handed on and then counts here no more, so it must not be a way round a holder's refusal.
+    const needed = (holders: Member[]): boolean =>
+      includes(holders, ring.self!) || holders.some((holder) => holder.full || ring.health(holder) !== 'live')
+    const takes = (successors: Member[]): boolean =>
+      ring.introduced &&
+      includes(placement.writeHosts(anywhere ? [ring.self!] : successors), ring.self!) &&
+      (!limited || anywhere || needed(placement.holders(successors)))
+
+    let successors = ring.successors(idOf(key))
+    let outcome = ELSEWHERE
+    if (replacing && !(ring.self!.phase === 'settled' && includes(placement.holders(successors), ring.self!)))
+      outcome = BEHIND
+    else if (takes(successors)) {
+      const flushed = await holdings
+        .merge(key, { state, body }, { replacing, frees, payer })
+        .catch((error: unknown) => {
+          if (error instanceof QuotaExceededError && !(error instanceof OverQuotaError)) onFull()
+          throw error
+        })
+      // A joiner may have pushed this host out during the flush, and have been told that it had nothing.
+      successors = ring.successors(idOf(key))
+      if (takes(successors)) outcome = flushed ? FLUSHED : replacing ? BEHIND : SEND_BODY
+      const holders = placement.holders(successors)
+      if (flushed && !includes(holders, ring.self!) && placement.live(holders).length === holders.length) onSurplus()
+    }
+    return { outcome, scope: correction(placement.scope(successors), scopeDigest), cutOff: ring.cutOff }
+  })
+}

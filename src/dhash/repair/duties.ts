@@ -1,0 +1,87 @@
+import type { Arc } from '../../ring/id.ts'
+import type { Host, Member } from '../../ring/member.ts'
+import type { Parts } from '../parts.ts'
+import { digestOfMembers, includes } from '../placement.ts'
+import type { Share } from './shares.ts'
+
+/** Two rings that merge leave copies further out than a join does. */
+const RETURNING_REACH = 2
+
+/** What this host has to do with one other about one arc. */
+export interface Duty {
+  arc: Arc
+  /** `pull` what it has; see that it is `empty`; or only see that it `agrees` on the write hosts. */
+  aim: 'pull' | 'empty' | 'agrees'
+  writeHostsDigest: number
+  /** Stands for the arc's acting holders, for a full host's overflow host, and for the other host's absences. When it changes, the duty is done afresh. */
+  company: number
+  done: boolean
+  /** The difference that was last pulled. If it is found again, it is one that pulling does not close. */
+  pulled?: string
+  /** How many entries the other host had there, while this one has yet to get them. */
+  theirCount?: number
+  /** How many of its entries there this host cannot take, as it does not know their kind. */
+  unknownCount?: number
+  /** Stands for what the other host had yet to hand on, at the last look. */
+  left?: string
+}
+
+/** Whether it has to finish its duties before it may vouch for its share. */
+export function isSettling({ phase }: Member): boolean {
+  return phase === 'joining' || phase === 'returning'
+}
+
+export function sameDuty(a: Duty, b: Duty): boolean {
+  return (
+    a.aim === b.aim &&
+    a.company === b.company &&
+    a.writeHostsDigest === b.writeHostsDigest &&
+    a.arc.after === b.arc.after
+  )
+}
+
+/**
+ * A settled host pulls from the other acting holders of each arc that it keeps. One that is joining or returning must also see
+ * that its fellow write hosts agree on who they are, and that the hosts beyond them have handed everything on.
+ */
+export function dutiesOf(
+  { ring, placement }: Pick<Parts, 'ring' | 'placement'>,
+  self: Member,
+  shares: Share[],
+): Map<Host, { member: Member; duties: Duty[] }> {
+  const byHost = new Map<Host, { member: Member; duties: Duty[] }>()
+  const settling = isSettling(self)
+  for (const { arc, successors, kept } of shares) {
+    if (!settling && !kept) continue
+    const actingHolders = placement.actingHolders(successors)
+    const writeHosts = placement.writeHosts(successors)
+    const [writeHostsDigest, actingHoldersDigest] = [
+      digestOfMembers(writeHosts, 'hostTag'),
+      digestOfMembers(actingHolders, 'hostTag'),
+    ]
+    const overflowHost = self.full ? (placement.overflowHosts(successors).get(self.host)?.hostTag ?? 1) : 0
+    const involved = kept || includes(writeHosts, self)
+
+    for (const member of settling
+      ? placement.scope(successors, self.phase === 'returning' ? RETURNING_REACH : 0)
+      : actingHolders) {
+      const aim = settling && !writeHosts.includes(member) ? 'empty' : kept ? 'pull' : 'agrees'
+      if (member.host === self.host || (aim === 'agrees' && !involved)) continue
+      const partner = byHost.get(member.host) ?? { member, duties: [] }
+      if (partner.duties.length === 0) byHost.set(member.host, partner)
+      // Shares come in order going backwards, and a host that is no write host for one arc is none for the one before it.
+      const last = partner.duties.at(-1)
+      if (aim === 'empty' && last?.aim === 'empty' && last.arc.after === arc.through)
+        last.arc = { ...last.arc, after: arc.after }
+      else
+        partner.duties.push({
+          arc,
+          aim,
+          writeHostsDigest,
+          company: actingHoldersDigest + overflowHost + ring.returnCount(member),
+          done: false,
+        })
+    }
+  }
+  return byHost
+}

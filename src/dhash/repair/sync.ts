@@ -1,0 +1,188 @@
+import { FULL_SYNC_MS, MOVE_STALL_MS, SECOND_MS, SYNC_MS } from '../../limits.ts'
+import { UnreachableError } from '../../net/rpc.ts'
+import type { Id } from '../../ring/id.ts'
+import { positionBefore, type Host, type Member } from '../../ring/member.ts'
+import { Budget } from '../../time/budget.ts'
+import { jitter } from '../../time/clock.ts'
+import { Routine } from '../../time/routine.ts'
+import { dutiesOf, isSettling, sameDuty, type Duty } from './duties.ts'
+import { onlyLeftoversOn } from './leftovers.ts'
+import { MAX_SPANS } from '../methods.ts'
+import type { HostParts } from '../parts.ts'
+import { compare, EMPTY_FINGERPRINT, pull } from './reconcile.ts'
+import type { Share } from './shares.ts'
+
+const HOSTS_AT_ONCE = 16
+const FIRST_RETRY_MS = SECOND_MS / 5
+
+interface Partner {
+  member: Member
+  duties: Duty[]
+  /** Those that are not done. */
+  open: Duty[]
+  running: boolean
+  /** When duties that are done are repeated, and when those that failed may be tried again. */
+  repeatAt: number
+  retryAt: number
+  retryMs: number
+}
+
+/** Keeps this host's share complete by doing its duties, and settles the host when all are done. */
+export class Sync {
+  readonly routine: Routine
+  private partners = new Map<Host, Partner>()
+  private readonly slots = new Budget(HOSTS_AT_ONCE)
+  /** The record of this host for which the duties were drawn up. */
+  private planned: Member | undefined
+  /** How much was left at the position that this host is giving up, when that last shrank. */
+  private moving: { position: Id; count: number; at: number } | undefined
+  /** Counts the calls of `reconsider`. What a pull refused before one says nothing of what is wanted after it. */
+  private reconsidered = 0
+
+  constructor(private readonly parts: HostParts) {
+    this.routine = new Routine(parts, { everyMs: SYNC_MS / 4, gatherMs: 0, run: () => this.run() })
+  }
+
+  /** Whether every duty has been done since it arose. */
+  get finished(): boolean {
+    return [...this.partners.values()].every(({ open }) => open.length === 0)
+  }
+
+  /** About how many entries this host lacks, as far as it has compared. */
+  async missingEntries(): Promise<number> {
+    const most = new Map<Id, Duty>()
+    const unknown = new Map<Id, number>()
+    for (const duty of [...this.partners.values()].flatMap(({ duties }) => duties)) {
+      unknown.set(duty.arc.through, Math.max(duty.unknownCount ?? 0, unknown.get(duty.arc.through) ?? 0))
+      if ((duty.theirCount ?? 0) > (most.get(duty.arc.through)?.theirCount ?? 0)) most.set(duty.arc.through, duty)
+    }
+    let missing = [...unknown.values()].reduce((sum, count) => sum + count, 0)
+    for (const { arc, theirCount = 0 } of most.values())
+      missing += Math.max(0, theirCount - (await this.parts.holdings.summarize(arc)).count)
+    return missing
+  }
+
+  plan(self: Member, shares: Share[]): void {
+    // A new record that is not settled means that what was done before can no longer be relied on.
+    const afresh = self !== this.planned && self.phase !== 'settled'
+    const before = this.partners
+    this.planned = self
+    this.partners = new Map()
+    for (const [host, { member, duties: fresh }] of dutiesOf(this.parts, self, shares)) {
+      const partner = before.get(host) ?? newPartner(member)
+      const earlier = new Map(afresh ? [] : partner.duties.map((duty) => [duty.arc.through, duty]))
+      const duties = fresh.map((duty) => {
+        const old = earlier.get(duty.arc.through)
+        return old !== undefined && sameDuty(old, duty) ? old : duty
+      })
+      const open = duties.filter(({ done }) => !done)
+      this.partners.set(host, Object.assign(partner, { member, duties, open, retryAt: 0, retryMs: FIRST_RETRY_MS }))
+    }
+    this.routine.wake()
+  }
+
+  /** Has every difference looked at again, as this host may now want what it did not. */
+  reconsider(): void {
+    this.reconsidered++
+    for (const partner of this.partners.values()) {
+      for (const duty of partner.duties) duty.pulled = undefined
+      partner.repeatAt = 0
+    }
+    this.routine.wake()
+  }
+
+  private async run(): Promise<void> {
+    const { ring, clock } = this.parts
+    const now = clock.now()
+    let nextRetryAt = Infinity
+    for (const partner of this.partners.values()) {
+      if (partner.running || ring.health(partner.member) !== 'live') continue
+      const repeating = now >= partner.repeatAt
+      if (!repeating && partner.open.length === 0) continue
+      if (now < partner.retryAt) nextRetryAt = Math.min(nextRetryAt, partner.retryAt)
+      else
+        void this.attend(
+          partner,
+          repeating ? partner.duties.filter(({ done, aim }) => !done || aim === 'pull') : partner.open,
+        )
+    }
+    const { planned } = this
+    if (planned?.retiring !== undefined) {
+      await this.vacate(planned, planned.retiring)
+      nextRetryAt = Math.min(nextRetryAt, now + SECOND_MS)
+    } else if (planned !== undefined && isSettling(planned) && this.finished) await ring.settle(planned)
+    this.routine.wake(nextRetryAt - now)
+  }
+
+  /** A move ends once nothing is left at the old position. It is called off if the others cannot take that. */
+  private async vacate(self: Member, position: Id): Promise<void> {
+    const { ring, placement, holdings, clock, pacers } = this.parts
+    if (!isSettling(self)) return
+    const { count } = await holdings.summarize({ after: positionBefore(self, position), through: position })
+    if (this.moving?.position !== position || count < this.moving.count || pacers.outward.behindMs > 0)
+      this.moving = { position, count, at: clock.now() }
+    const tooFew = placement.holders(ring.successors(position)).length < placement.replicas
+    const stalled = count > 0 && clock.now() - this.moving.at > MOVE_STALL_MS
+    if (!tooFew && !stalled && !(count === 0 && this.finished && this.planned === self)) return
+    this.moving = undefined
+    await (tooFew || stalled ? ring.callOffMove(self) : ring.settle(self))
+  }
+
+  private async attend(partner: Partner, duties: Duty[]): Promise<void> {
+    const { clock } = this.parts
+    partner.running = true
+    let succeeded = false
+    try {
+      succeeded =
+        duties.length === 0 || (await this.slots.run(1, () => this.perform(partner.member, duties.slice(0, MAX_SPANS))))
+    } catch (error) {
+      if (!(error instanceof UnreachableError)) this.parts.onError(error)
+    }
+    partner.running = false
+    partner.open = partner.open.filter(({ done }) => !done)
+    const full = this.planned!.full === true
+    if (succeeded) {
+      if (clock.now() >= partner.repeatAt)
+        partner.repeatAt = clock.now() + jitter(clock, full || partner.member.full ? FULL_SYNC_MS : SYNC_MS)
+      partner.retryMs = FIRST_RETRY_MS
+    } else {
+      partner.retryAt = clock.now() + jitter(clock, partner.retryMs)
+      partner.retryMs = Math.min(2 * partner.retryMs, full ? FULL_SYNC_MS : SYNC_MS / 4)
+    }
+    this.routine.wake()
+  }
+
+  private async perform(other: Member, duties: Duty[]): Promise<boolean> {
+    const { parts, reconsidered } = this
+    const settling = isSettling(this.planned!)
+    const spans = await Promise.all(
+      duties.map(async ({ arc, aim }) => ({
+        arc,
+        fingerprint: aim === 'pull' ? (await parts.holdings.summarize(arc)).fingerprint : EMPTY_FINGERPRINT,
+      })),
+    )
+    let succeeded = true
+    for (const [index, { count = 0, difference, writeHostsDigest }] of (await compare(parts, other, spans)).entries()) {
+      const duty = duties[index]!
+      let met = duty.aim === 'agrees' || count === 0
+      if (duty.aim === 'pull') {
+        if (difference !== duty.pulled) duty.theirCount = count
+        met = difference === duty.pulled
+        if (!met) ({ complete: met, unknownCount: duty.unknownCount } = await pull(parts, other, duty.arc, count))
+        if (met) duty.theirCount = 0
+        duty.pulled = met && difference !== '' && reconsidered === this.reconsidered ? difference : undefined
+      } else if (!met) {
+        // A host that is still handing entries on is not worth a closer look.
+        met = difference === duty.left && (await onlyLeftoversOn(parts, other, duty.arc))
+        duty.left = difference
+      }
+      if (met && (!settling || writeHostsDigest === duty.writeHostsDigest)) duty.done = true
+      else succeeded = false
+    }
+    return succeeded
+  }
+}
+
+function newPartner(member: Member): Partner {
+  return { member, duties: [], open: [], running: false, repeatAt: 0, retryAt: 0, retryMs: FIRST_RETRY_MS }
+}

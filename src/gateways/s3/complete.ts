@@ -1,0 +1,105 @@
+import { createHash } from 'node:crypto'
+import type { Metadata, UploadPart, Volume, VolumeObject } from '../../index.ts'
+import { S3 } from '../../web/limits.ts'
+import { fields } from '../../web/markup.ts'
+import { elementsIn, MalformedXmlError, textIn, type XmlElement } from '../../web/xml.ts'
+import type { S3Call } from './call.ts'
+import { ALGORITHMS, algorithmNamed, checksumFields, hasherOf, headerOf, isCrc, joinedCrc } from './checksums.ts'
+import { S3Error } from './failure.ts'
+import { CHECKSUM_ALGORITHM, CHECKSUM_TYPE, ofUpload, uploadOf } from './multipart.ts'
+import { xmlOf } from './payload.ts'
+
+/** In an object's metadata. It tells an upload that was completed from one of the same bytes that was aborted. */
+const UPLOAD_ID = 'upload-id'
+
+/** A part as the client remembers it. */
+interface Named {
+  number: number
+  etag: string
+  element: XmlElement
+}
+
+export async function completeMultipartUpload(call: S3Call): Promise<void> {
+  const { bucket, key, exchange, signal } = call
+  const volume = await call.writableVolume()
+  const named = partsNamed(await xmlOf(call, 'CompleteMultipartUpload', { ofObject: true }))
+  const etag = `${createHash('md5')
+    .update(named.map((part) => part.etag).join(''), 'hex')
+    .digest('hex')}-${named.length}`
+  await call.answerPatiently('CompleteMultipartUploadResult', async () => {
+    const { metadata } = await complete(call, volume, named, etag).catch(async (error: unknown) => {
+      // A client that has missed the answer asks again.
+      const ended = error instanceof S3Error && error.code === 'NoSuchUpload'
+      const object = ended ? await volume.objects.get(key, { signal }) : undefined
+      if (object?.metadata.etag !== etag || object.metadata[UPLOAD_ID] !== call.params.get('uploadId')) throw error
+      return object
+    })
+    const Location = `http://${exchange.header('host')}${exchange.rawPath}`
+    return fields({
+      Location,
+      Bucket: bucket,
+      Key: key,
+      ETag: `"${etag}"`,
+      ...checksumFields(metadata),
+      ChecksumType: metadata[CHECKSUM_TYPE],
+    })
+  })
+}
+
+async function complete(call: S3Call, volume: Volume, named: Named[], etag: string): Promise<VolumeObject> {
+  const { signal } = call
+  const upload = await uploadOf(call, volume)
+  const stored = new Map(
+    (await ofUpload(volume.uploads.parts(upload.id, { signal }))).map((part) => [part.number, part]),
+  )
+  const parts = named.map((part) => matched(part, stored.get(part.number)))
+  const small = parts.slice(0, -1).find(({ size }) => size < S3.leastPartBytes)
+  if (small !== undefined)
+    throw new S3Error('EntityTooSmall', `Part ${small.number} is under 5 MiB, and only the last may be.`)
+  const size = parts.reduce((total, part) => total + part.size, 0)
+  if (Number(call.header('x-amz-mp-object-size') ?? size) !== size)
+    throw new S3Error('InvalidRequest', `The parts have ${size} bytes, which is not the x-amz-mp-object-size.`)
+
+  const { [CHECKSUM_ALGORITHM]: _, ...description } = upload.metadata
+  const metadata = { ...description, ...(await checksumOf(call, upload.metadata, parts)), etag, [UPLOAD_ID]: upload.id }
+  return ofUpload(volume.uploads.complete(upload.id, parts, { metadata, signal }))
+}
+
+function partsNamed(request: XmlElement): Named[] {
+  const parts = elementsIn(request, 'Part').map((element) => {
+    const etag = textIn(element, 'ETag')?.replace(/["\s]/g, '').toLowerCase() ?? ''
+    return { number: Number(textIn(element, 'PartNumber')), etag, element }
+  })
+  if (parts.length === 0 || !parts.every(({ number }) => Number.isInteger(number)))
+    throw new MalformedXmlError('it needs at least one part, and each needs its number.')
+  if (parts.some(({ number }, index) => index > 0 && number <= parts[index - 1]!.number))
+    throw new S3Error('InvalidPartOrder', 'The parts have to be in rising order of number.')
+  const unfit = parts.find(({ etag }) => !/^[\da-f]{32}$/.test(etag))
+  if (unfit !== undefined) throw new S3Error('InvalidPart', `Part ${unfit.number} needs the ETag that its upload gave.`)
+  return parts
+}
+
+function matched({ number, etag, element }: Named, part: UploadPart | undefined): UploadPart {
+  const checksums = Object.entries(checksumFields(part?.metadata ?? {}))
+  if (part?.metadata.etag === etag && checksums.every(([name, value]) => (textIn(element, name) ?? value) === value))
+    return part
+  throw new S3Error('InvalidPart', `Part ${number} has not been uploaded, or has another ETag or checksum.`)
+}
+
+/** The object's checksum, of the kind that the upload began with. It has to match any that the request gives. */
+async function checksumOf(call: S3Call, plan: Metadata, parts: UploadPart[]): Promise<Metadata> {
+  const algorithm = algorithmNamed(plan[CHECKSUM_ALGORITHM])
+  const unplanned = ALGORITHMS.find((other) => other !== algorithm && call.header(headerOf(other)) !== undefined)
+  if (unplanned !== undefined)
+    throw new S3Error('InvalidRequest', `The upload did not begin with the checksum ${unplanned}.`)
+  if (algorithm === undefined) return {}
+  const name = headerOf(algorithm)
+  const digests = parts.map(({ metadata, size }) => ({ digest: Buffer.from(metadata[name] ?? '', 'base64'), size }))
+  const isWhole = plan[CHECKSUM_TYPE] === 'FULL_OBJECT' && isCrc(algorithm)
+  const hasher = await hasherOf(algorithm)
+  for (const { digest } of digests) hasher.update(digest)
+  const value = (isWhole ? joinedCrc(algorithm, digests) : hasher.digest()).toString('base64')
+  if ((call.header(name)?.replace(/-\d+$/, '') ?? value) !== value)
+    throw new S3Error('BadDigest', `The object does not match its ${name}.`)
+  return { [name]: isWhole ? value : `${value}-${parts.length}` }
+}

@@ -1,0 +1,82 @@
+import { codeOf, NotFoundError } from '../../errors.ts'
+import { asHttpError, HttpError } from '../../web/failure.ts'
+import { fields, tag, type Markup } from '../../web/markup.ts'
+import { MalformedXmlError } from '../../web/xml.ts'
+
+const STATUSES = {
+  AccessDenied: 403,
+  AuthorizationHeaderMalformed: 400,
+  AuthorizationQueryParametersError: 400,
+  BadDigest: 400,
+  BucketAlreadyExists: 409,
+  BucketAlreadyOwnedByYou: 409,
+  BucketNotEmpty: 409,
+  EntityTooLarge: 400,
+  EntityTooSmall: 400,
+  IncompleteBody: 400,
+  InsufficientStorage: 507,
+  InternalError: 500,
+  InvalidAccessKeyId: 403,
+  InvalidArgument: 400,
+  InvalidBucketName: 400,
+  InvalidDigest: 400,
+  InvalidPart: 400,
+  InvalidPartOrder: 400,
+  InvalidRange: 416,
+  InvalidRequest: 400,
+  KeyTooLongError: 400,
+  MalformedXML: 400,
+  MetadataTooLarge: 400,
+  NoSuchBucket: 404,
+  NoSuchKey: 404,
+  NoSuchUpload: 404,
+  NotImplemented: 501,
+  PreconditionFailed: 412,
+  RequestTimeTooSkewed: 403,
+  ServiceUnavailable: 503,
+  SignatureDoesNotMatch: 403,
+  XAmzContentSHA256Mismatch: 400,
+}
+
+type Code = keyof typeof STATUSES
+
+const BY_STATUS: Record<number, Code> = {
+  400: 'InvalidArgument',
+  403: 'AccessDenied',
+  412: 'PreconditionFailed',
+  413: 'EntityTooLarge',
+  416: 'InvalidRange',
+  503: 'ServiceUnavailable',
+  507: 'InsufficientStorage',
+}
+
+export class S3Error extends HttpError {
+  constructor(
+    readonly code: Code,
+    message: string,
+    headers?: HttpError['headers'],
+  ) {
+    super(STATUSES[code], message, headers)
+  }
+
+  get markup(): Markup {
+    return tag('Error', fields({ Code: this.code, Message: this.message }))
+  }
+}
+
+/** A block that is lost is an internal error. A client would take "not found" to mean that the object was deleted. */
+export function asS3Error(error: unknown): S3Error {
+  if (error instanceof S3Error) return error
+  const { status, message, headers } = asHttpError(error)
+  if (error instanceof MalformedXmlError) return new S3Error('MalformedXML', message)
+  if (error instanceof NotFoundError && codeOf(error) === 'EREMOVED') return new S3Error('NoSuchBucket', message)
+  return new S3Error(BY_STATUS[status] ?? 'InternalError', message, headers)
+}
+
+export function notImplemented(what: string): S3Error {
+  return new S3Error('NotImplemented', `Ringstore does not implement ${what}.`)
+}
+
+export function noSuchKey(): S3Error {
+  return new S3Error('NoSuchKey', 'The bucket has no such key.')
+}

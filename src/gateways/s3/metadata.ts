@@ -1,0 +1,50 @@
+import { createHash } from 'node:crypto'
+import type { Metadata, VolumeObject } from '../../index.ts'
+import { S3 } from '../../web/limits.ts'
+import { CONTENT_HEADERS, headersIn } from '../../web/media-type.ts'
+import type { S3Call } from './call.ts'
+import { S3Error } from './failure.ts'
+
+// An object's metadata has its headers under their own names, and `etag` without its quotes.
+
+const USER_PREFIX = 'x-amz-meta-'
+
+/** Those that the writer chooses. */
+export function isDescription(name: string): boolean {
+  return name.startsWith(USER_PREFIX) || CONTENT_HEADERS.includes(name)
+}
+
+export function descriptionIn({ headers }: S3Call): Metadata {
+  const { 'content-encoding': encodings = '', ...metadata } = Object.fromEntries(
+    [...headers].filter(([name]) => isDescription(name)),
+  )
+  const own = Object.entries(metadata).filter(([name]) => name.startsWith(USER_PREFIX))
+  if (
+    own.reduce((bytes, [name, value]) => bytes + name.length - USER_PREFIX.length + value.length, 0) >
+    S3.userMetadataBytes
+  )
+    throw new S3Error('MetadataTooLarge', `User metadata may have ${S3.userMetadataBytes} bytes.`)
+  const encoding = encodings
+    .split(',')
+    .filter((name) => name.trim().toLowerCase() !== 'aws-chunked')
+    .join(',')
+    .trim()
+  return {
+    'content-type': 'binary/octet-stream',
+    ...metadata,
+    ...(encoding !== '' && { 'content-encoding': encoding }),
+  }
+}
+
+export function checksumsIn(metadata: Metadata): Metadata {
+  return headersIn(metadata, (name) => name.startsWith('x-amz-checksum-'))
+}
+
+/** Nobody has taken the MD5 of a file that came another way. Its tag is like a multipart upload's, which clients know to be none. */
+export function etagOf({ metadata: { etag = '' }, version }: VolumeObject): string {
+  return /^[\da-f]{32}(-\d+)?$/.test(etag) ? etag : `${createHash('md5').update(version).digest('hex')}-1`
+}
+
+export function isoTime(atMs: number): string {
+  return new Date(Math.floor(atMs / 1000) * 1000).toISOString()
+}

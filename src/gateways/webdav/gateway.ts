@@ -1,0 +1,101 @@
+import { codeOf } from '../../errors.ts'
+import type { Ringstore, VolumeEntry } from '../../index.ts'
+import { secretsMatch } from '../../web/access.ts'
+import type { Credentials } from '../credentials.ts'
+import type { GatewayHost } from '../gateways.ts'
+import type { Handler } from '../../web/listener.ts'
+import { MOUNT_HEADER } from '../mount/protocol.ts'
+import { mountServer } from '../mount/serve.ts'
+import { advisingOnRoom } from '../../web/room-advice.ts'
+import type { Exchange } from '../../web/exchange.ts'
+import { asVolumeError, HttpError } from '../../web/failure.ts'
+import { handlerOf, refuseInText } from '../../web/handler.ts'
+import { sendListing } from '../../web/listing.ts'
+import { encoded, namesIn } from '../../web/names.ts'
+import { OpenVolumes } from '../../web/open-volumes.ts'
+import { get, mkcol, relocate, remove } from './files.ts'
+import { lock, unlock } from './locking.ts'
+import { Locks } from './locks.ts'
+import { answerPropfind, propfind, proppatch } from './properties.ts'
+import { put } from './put.ts'
+import type { DavRequest } from './resource.ts'
+import { PathQueue } from './path-queue.ts'
+
+type Method = (request: DavRequest) => Promise<void>
+
+const READS: Record<string, Method> = { GET: get, HEAD: get, PROPFIND: propfind }
+const WRITES: Record<string, Method> = {
+  PUT: put,
+  MKCOL: mkcol,
+  DELETE: remove,
+  COPY: relocate,
+  MOVE: relocate,
+  PROPPATCH: proppatch,
+  LOCK: lock,
+  UNLOCK: unlock,
+}
+const ALLOW = ['OPTIONS', ...Object.keys({ ...READS, ...WRITES })].join(', ')
+
+/** A write that fails so has met another state than it needs, such as a missing folder. */
+const CONFLICTS = ['ENOENT', 'ENOTDIR', 'EISDIR', 'ENOTEMPTY', 'ELOOP']
+
+/** Serves each of the user's volumes as a folder, at `/NAME/`. */
+export function webdavGateway(host: GatewayHost): Handler {
+  const volumes = new OpenVolumes(host.node, host.leniency)
+  const serveMount = mountServer(host.node, volumes)
+  const locks = new Locks()
+  const turns = new PathQueue()
+
+  async function serve(exchange: Exchange): Promise<void> {
+    const { method, signal, response } = exchange
+    // A browser remembers the password, so a stored page must not run here, nor another site's embed a file.
+    response.setHeader('content-security-policy', "sandbox allow-downloads; script-src 'none'")
+    response.setHeader('cross-origin-resource-policy', 'same-origin')
+    const node = host.node()
+    authenticate(exchange, await host.credentials.get())
+    if (method === 'POST' && exchange.header(MOUNT_HEADER) !== undefined) return serveMount(exchange)
+    if (method === 'OPTIONS') return exchange.reply(200, { dav: '1, 2', allow: ALLOW, 'ms-author-via': 'DAV' })
+    const run = READS[method] ?? WRITES[method]
+    if (run === undefined) throw new HttpError(405, `WebDAV has no ${method}.`, { allow: ALLOW })
+    if (method in READS && namesIn(exchange.rawPath).length === 0) return serveRoot(exchange, node)
+    const asked = { exchange, signal, locks, turns, volumes }
+    await volumes.following(exchange, () => advisingOnRoom(host.node, run(asked)))
+  }
+
+  return handlerOf(serve, (exchange, error) => {
+    const code = codeOf(error) ?? ''
+    const taken = code === 'EEXIST' && { MKCOL: 405, PUT: 412 }[exchange.method]
+    const status =
+      taken || (code === 'EEXIST' || (CONFLICTS.includes(code) && exchange.method in WRITES) ? 409 : undefined)
+    refuseInText(
+      exchange,
+      status === undefined ? asVolumeError(error) : new HttpError(status, (error as Error).message),
+    )
+  })
+}
+
+function authenticate(exchange: Exchange, { accessKeyId, secretAccessKey }: Credentials): void {
+  const [scheme = '', given] = (exchange.header('authorization') ?? '').split(/ +/)
+  const basic = Buffer.from(`${accessKeyId}:${secretAccessKey}`).toString('base64')
+  if (/^(basic|bearer)$/i.test(scheme) && secretsMatch(given, /^basic$/i.test(scheme) ? basic : secretAccessKey)) return
+  throw new HttpError(401, '"ringstore webdav credentials" prints the user and password.', {
+    'www-authenticate': 'Basic realm="Ringstore"',
+  })
+}
+
+async function serveRoot(exchange: Exchange, { volumes }: Ringstore): Promise<void> {
+  const list = () => volumes.list({ signal: exchange.signal })
+  if (exchange.method !== 'PROPFIND') {
+    const links = (await list()).map(({ name = '' }) => ({ name, isFolder: true }))
+    return sendListing(exchange, { title: 'Volumes', hasParent: false }, links)
+  }
+  const folder = (href: string, mtimeMs: number) => {
+    const entry: VolumeEntry = { path: '', type: 'folder', size: 0, mode: 0o755, mtimeMs, version: '' }
+    return { href, entry, locks: [] }
+  }
+  await answerPropfind(exchange, true, async function* (withChildren) {
+    yield folder('/', 0)
+    for (const { name = '', createdAtMs } of withChildren ? await list() : [])
+      yield folder(`/${encoded(name)}/`, createdAtMs)
+  })
+}

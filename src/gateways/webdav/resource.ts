@@ -1,0 +1,61 @@
+import type { OpenEntry, Volume, VolumeEntry } from '../../index.ts'
+import type { Exchange } from '../../web/exchange.ts'
+import { HttpError } from '../../web/failure.ts'
+import { encoded, encodedPath, namesIn, pathOf } from '../../web/names.ts'
+import { entryAt, type OpenVolumes } from '../../web/open-volumes.ts'
+import type { Locks } from './locks.ts'
+import type { PathQueue } from './path-queue.ts'
+
+export const DAV = 'DAV:'
+
+/** A path in a volume, and what is there. */
+export interface Resource<Entry extends VolumeEntry | undefined = OpenEntry | undefined> {
+  volume: Volume
+  /** The volume's name, as the client wrote it. */
+  name: string
+  path: string
+  entry: Entry
+}
+
+/** One request that has been authenticated. */
+export interface DavRequest {
+  exchange: Exchange
+  signal: AbortSignal
+  locks: Locks
+  turns: PathQueue
+  volumes: OpenVolumes
+}
+
+/** One whose conditions hold. */
+export interface DavCall extends DavRequest {
+  resource: Resource
+  /** The lock tokens that it has shown. */
+  tokens: Set<string>
+}
+
+/** Gives nothing if the path is in no volume. */
+export async function locate(
+  volumes: OpenVolumes,
+  rawPath: string,
+  signal: AbortSignal,
+  leniency = volumes.leniency,
+): Promise<Resource | undefined> {
+  const [name, ...names] = namesIn(rawPath)
+  const path = pathOf(names)
+  const volume = name === undefined ? undefined : await volumes.find(name, leniency)
+  return volume && { volume, name: name!, path, entry: await entryAt(volume, path, signal) }
+}
+
+export function hrefOf({ name, path, entry }: Omit<Resource<VolumeEntry | undefined>, 'volume'>): string {
+  return `/${encoded(name)}/${encodedPath(path)}${path !== '' && entry?.type === 'folder' ? '/' : ''}`
+}
+
+export function existing({ entry }: Resource): OpenEntry {
+  if (entry === undefined) throw new HttpError(404, 'The volume has nothing at that path.')
+  return entry
+}
+
+/** WebDAV has no links, so each is shown as a file that holds its target. */
+export function sizeOf({ size, target }: VolumeEntry): number {
+  return target === undefined ? size : Buffer.byteLength(target)
+}

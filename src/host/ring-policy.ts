@@ -1,0 +1,123 @@
+import { publicKeyFromRaw } from '@libp2p/crypto/keys'
+import prettyBytes from 'pretty-bytes'
+import QuickLRU from 'quick-lru'
+import { KEY_BYTES } from '../access/cipher.ts'
+import type { Keyring } from '../access/keyring.ts'
+import { decoding, verify } from '../access/signatures.ts'
+import { idOf } from '../dhash/entry.ts'
+import type { PutRequest } from '../dhash/pb/dhash.ts'
+import type { Payer, Policy, Quota } from '../dhash/host/policy.ts'
+import { NotAuthorizedError, QuotaExceededError } from '../errors.ts'
+import type { Caller } from '../net/rpc.ts'
+import { accountOfSpace, recordLabel, recordKey } from '../records/kind.ts'
+import { RecordState } from '../records/pb/records.ts'
+import { toHex } from '../ring/hash.ts'
+import type { Member } from '../ring/member.ts'
+import type { Key, Label } from '../storage/engine.ts'
+import { INVITE_ACCOUNT } from './report-methods.ts'
+
+/** Proofs of spaces that have been checked: a few for each guest that a host can have at once. */
+const REMEMBERED_PROOFS = 4096
+
+export interface PolicyParts {
+  keyring: Keyring
+  /** This host's record. */
+  self: () => Member
+  /** The public key of the shared space. */
+  shared: () => Uint8Array
+  onOverQuota: (account: string) => void
+}
+
+/** What each role may do at a holder, and which accounts and quotas its writes count against. */
+export class RingPolicy implements Policy {
+  private readonly proven = new QuickLRU<string, true>({ maxSize: REMEMBERED_PROOFS })
+
+  constructor(private readonly parts: PolicyParts) {}
+
+  checkRead(caller: Caller, key: Key, state: Uint8Array): void {
+    if (caller.role === 'guest' && isRecord(key)) this.checkSpace(spaceIn(state))
+  }
+
+  checkList(caller: Caller, prefix: Label): void {
+    if (caller.role === 'guest' && prefix.startsWith(this.labelOf(this.parts.shared()))) throw notForGuests()
+  }
+
+  async payerOf(caller: Caller, key: Key, request: PutRequest): Promise<Payer> {
+    const space = isRecord(key) ? spaceIn(request.state) : request.space
+    if (caller.role === 'guest') {
+      if (!caller.quotaBytes) throw new QuotaExceededError('This guest invite has no quota, so it can only read.')
+      // A record's signature shows whose it is. Without a proof, a guest could charge its blocks to another's space.
+      if (!isRecord(key)) await this.checkProof(caller, request)
+      this.checkSpace(space!)
+    }
+    const spaces = space === undefined || space.length === 0 ? [] : [accountOfSpace(space)]
+    const invites = caller.invite === undefined ? [] : [INVITE_ACCOUNT + caller.invite]
+    const quotas = this.quotasOf(caller, spaces[0] ?? 's:')
+    const accounts = [...new Set([...spaces, ...invites, ...quotas.map(({ account }) => account)])]
+    return { accounts, quotas, onRefused: this.parts.onOverQuota }
+  }
+
+  /** In an open ring, a stranger could otherwise call anything a hint. What this refuses comes from the other holders. */
+  offererOf(caller: Caller): Payer | undefined {
+    const quotas = this.openQuotas(caller, 'h')
+    return quotas.length === 0 ? undefined : { accounts: quotas.map(({ account }) => account), quotas }
+  }
+
+  private quotasOf(caller: Caller, space: string): Quota[] {
+    if (this.parts.keyring.open) return this.openQuotas(caller, 'o')
+    const { invite, quotaBytes, quotaEachBytes } = caller
+    const quotas: Quota[] = []
+    if (quotaEachBytes !== undefined) {
+      quotas.push(quota(`e:${invite}:${space.slice(2)}`, quotaEachBytes, "this invite's quota for each space"))
+      quotas.push(quota(`a:${invite}:${addressOf(caller)}`, quotaEachBytes, "this invite's quota for each address"))
+    }
+    if (quotaBytes !== undefined) quotas.push(quota(INVITE_ACCOUNT + invite, quotaBytes, "this invite's quota"))
+    return quotas
+  }
+
+  private openQuotas(caller: Caller, kind: string): Quota[] {
+    const bytes = this.parts.keyring.settings.addressQuotaBytes
+    if (bytes === undefined) return []
+    const self = this.parts.self()
+    const address = caller.host === self.host ? self.origin : addressOf(caller)
+    return [quota(`${kind}:${address}:`, bytes, "this open ring's quota for each address")]
+  }
+
+  private checkSpace(space: Uint8Array): void {
+    if (this.labelOf(space) === this.labelOf(this.parts.shared())) throw notForGuests()
+  }
+
+  private async checkProof({ host }: Caller, { space, spaceProof }: PutRequest): Promise<void> {
+    if (space?.length === KEY_BYTES && spaceProof !== undefined) {
+      const name = `${host} ${toHex(space)}`
+      if (this.proven.has(name) || (await verify(publicKeyFromRaw(space), 'owner', host, spaceProof)))
+        return void this.proven.set(name, true)
+    }
+    throw new NotAuthorizedError('A guest stores blocks only in a space whose key it has.')
+  }
+
+  private labelOf(space: Uint8Array): Label {
+    return recordLabel(space, new Uint8Array(0))
+  }
+}
+
+function isRecord(key: Key): boolean {
+  return key === recordKey(idOf(key))
+}
+
+function spaceIn(state: Uint8Array): Uint8Array {
+  return decoding('A record', () => RecordState.decode(state)).space
+}
+
+function addressOf({ address }: Caller): string {
+  if (address !== undefined) return address
+  throw new NotAuthorizedError('There is a quota for each address, and this node has not shown its own.')
+}
+
+function quota(account: string, bytes: number, what: string): Quota {
+  return { account, bytes, name: () => `${what}, ${prettyBytes(bytes)}` }
+}
+
+function notForGuests(): Error {
+  return new NotAuthorizedError("A guest cannot use the shared space's records.")
+}

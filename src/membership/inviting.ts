@@ -1,0 +1,91 @@
+import { fromString } from 'uint8arrays/from-string'
+import { checkDuration, checkQuota, openGrant, ROLES } from '../access/grant.ts'
+import { formatInvite, isInvite, parseInvite } from '../access/invite.ts'
+import { isLive } from '../chord/sighting.ts'
+import { InvalidInputError, NotAuthorizedError, UnavailableError } from '../errors.ts'
+import { MAX_ADDRESSES, MEMBER_INVITE_MS } from '../limits.ts'
+import { decodeAddresses, isBehindRelays, relayOf } from '../net/addresses.ts'
+import type { Member } from '../ring/member.ts'
+import { sample } from '../time/clock.ts'
+import type { InviteBook } from './invite-book.ts'
+import type { InviteInfo, InviteOptions } from '../operate/api.ts'
+import type { Session } from '../service/session.ts'
+
+/** An invite names this many members, so that it outlasts the one that made it. */
+const INVITE_HOSTS = 4
+const MAX_NAME_BYTES = 64
+
+export async function invite({ chord, clock, keyring, memberRole }: Session, options: InviteOptions): Promise<string> {
+  const { role = 'member', expiresInMs, quotaEachBytes, name = '' } = options
+  const { quotaBytes = role === 'guest' ? 0 : undefined } = options
+  checkTerms({ ...options, role, name }, keyring.open)
+  const others = chord.view.table.hosts().filter((known) => isLive(known) && known.member !== chord.self)
+  const members = [chord.self ?? [], sample(clock, others, others.length).map(({ member }) => member)].flat()
+  const hidden = (member: Member): number => Number(member.addresses.length === 0 || isBehindRelays(member))
+  const addresses = members
+    .sort((a, b) => hidden(a) - hidden(b))
+    .slice(0, INVITE_HOSTS)
+    .flatMap((member) => doorsOf(member, chord))
+  if (addresses.length === 0) throw new UnavailableError('This node knows no member that listens on any address.')
+  const expiresAtMs =
+    Math.floor(clock.wallMs()) + (expiresInMs ?? (role === 'member' && !keyring.open ? MEMBER_INVITE_MS : Infinity))
+  const terms = { role, expiresAtMs, quotaBytes, quotaEachBytes }
+  const issued = await keyring.issue(terms, addresses.slice(0, 2 * MAX_ADDRESSES))
+  await memberRole?.invites?.add(await openGrant(keyring.ring, issued.grant), name)
+  return formatInvite(issued)
+}
+
+export function listInvites(session: Session): InviteInfo[] {
+  return bookOf(session).list()
+}
+
+export async function revoke(session: Session, target: string): Promise<InviteInfo> {
+  const book = bookOf(session)
+  if (isInvite(target)) return book.revoke(await openGrant(session.keyring.ring, parseInvite(target).grant))
+  const id = String(target)
+    .replace(/[\s\p{Quotation_Mark}]/gu, '')
+    .toLowerCase()
+  if (/^[\da-f]{4,16}$/.test(id)) return book.revoke(id)
+  throw new InvalidInputError(
+    'Give the invite itself, or at least the first 4 digits of its id. "invite ls" lists the ids.',
+  )
+}
+
+function bookOf({ memberRole, keyring }: Session): InviteBook {
+  if (keyring.open)
+    throw new InvalidInputError('Anyone can join an open ring, so it keeps no list of invites and revokes none.')
+  if (memberRole?.invites !== undefined) return memberRole.invites
+  throw new NotAuthorizedError('Only a member can list or revoke invites, and this node is a client.')
+}
+
+function checkTerms({ role, expiresInMs, quotaBytes, quotaEachBytes, name }: InviteOptions, open: boolean): void {
+  if (!ROLES.includes(role!))
+    throw new InvalidInputError(
+      `An invite's role is ${ROLES.toReversed().join(', ')}, and not ${JSON.stringify(role)}.`,
+    )
+  if (expiresInMs !== undefined) checkDuration("An invite's lifetime", expiresInMs)
+  checkQuota('quotaBytes', quotaBytes)
+  checkQuota('quotaEachBytes', quotaEachBytes)
+  if (typeof name !== 'string' || fromString(name).length > MAX_NAME_BYTES || /\p{Cc}/u.test(name))
+    throw new InvalidInputError(`An invite's name is one line of up to ${MAX_NAME_BYTES} bytes.`)
+  const limited = (quotaBytes ?? quotaEachBytes) !== undefined
+  if (open && (limited || role === 'guest'))
+    throw new InvalidInputError('An open ring has no guests, and its one quota is that for each address.')
+  if (limited && role === 'member')
+    throw new InvalidInputError(
+      'A member has the ring key, so no quota can hold it. Invite a writer or a guest (--role).',
+    )
+  if (quotaEachBytes !== undefined && quotaEachBytes > (quotaBytes ?? -1))
+    throw new InvalidInputError(
+      'A quota for each (--quota-each) needs a quota for all (--quota) that is at least as large.',
+    )
+}
+
+/** A ring's relays serve nobody who is not yet admitted, so of the circuits only those through other relays are of use. */
+function doorsOf({ addresses, host }: Member, { view }: Session['chord']): Uint8Array[] {
+  return decodeAddresses(addresses).flatMap((address) => {
+    const relay = relayOf(address)
+    if (relay === undefined) return [address.bytes]
+    return view.table.get(relay.host) === undefined ? [address.encapsulate(`/p2p/${host}`).bytes] : []
+  })
+}

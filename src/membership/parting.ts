@@ -1,0 +1,35 @@
+import { leave as handOver, type LeaveOptions } from '../dhash/repair/leave.ts'
+import { InvalidInputError, NotAuthorizedError } from '../errors.ts'
+import { systemClock } from '../time/clock.ts'
+import { eraseKeyring } from './saved-keyring.ts'
+import type { Session } from '../service/session.ts'
+
+export async function leave(
+  { chord, engine, replicator, signal: stopping }: Session,
+  { signal, onProgress }: LeaveOptions,
+): Promise<void> {
+  if (replicator === undefined) throw new InvalidInputError('This node is a client and holds no data, so just stop it.')
+  await handOver(
+    {
+      chord,
+      engine,
+      clock: systemClock,
+      sentBytes: () => replicator.parts.pacers.outward.movedBytes,
+      forgetRing: async () => {
+        await eraseKeyring(engine)
+        await replicator.custody.erase()
+      },
+    },
+    { signal: AbortSignal.any(signal === undefined ? [stopping] : [signal, stopping]), onProgress },
+  )
+}
+
+export async function forget({ chord }: Session, target: string): Promise<string[]> {
+  if (chord.self === undefined)
+    throw new NotAuthorizedError('Only a member can give up on a host, and this node is a client.')
+  const host = String(target).trim()
+  if (host === 'lost') return chord.forget(chord.missing())
+  const forgotten = host === chord.self.host ? [] : await chord.forget([host])
+  if (forgotten.length > 0) return forgotten
+  throw new InvalidInputError(`${host} is alive. To take it out of the ring, run "leave" on it.`)
+}

@@ -1,0 +1,168 @@
+import { equals } from 'uint8arrays/equals'
+import { fromString } from 'uint8arrays/from-string'
+import { toString } from 'uint8arrays/to-string'
+import { checkDuration, checkSettings } from '../access/grant.ts'
+import { parseInvite } from '../access/invite.ts'
+import { Keyring } from '../access/keyring.ts'
+import { Invite } from '../access/pb/access.ts'
+import { parseSecret } from '../access/space-keys.ts'
+import { markDamaged } from '../chord/damaged-view.ts'
+import { forgetView } from '../chord/own-record.ts'
+import { ENTRIES_LOST, VALUES_LOST, type MetaStore } from '../storage/engine.ts'
+import { InvalidInputError } from '../errors.ts'
+import {
+  DAY_MS,
+  DEFAULT_ADDRESS_QUOTA_BYTES,
+  DEFAULT_REPAIR_DELAY_MS,
+  DEFAULT_REPLICAS,
+  LEAST_BANDWIDTH_BYTES_PER_SECOND,
+  LEAST_CAPACITY_BYTES,
+  MAX_ZONE_LENGTH,
+  RESTORE_MS,
+} from '../limits.ts'
+import { parseAddress } from '../net/addresses.ts'
+import { isZone, type Host } from '../ring/member.ts'
+import type { RingstoreInit } from '../service/api.ts'
+
+const INVITE = 'invite'
+const RING_KEY = 'ring-key'
+const SHARED_KEY = 'shared-key'
+/** The ring's list of invites, which a member keeps. */
+export const INVITE_BOOK = 'invites'
+const VISA = 'visa'
+const HOST = 'host'
+const ERASED = new Uint8Array(0)
+
+/** Refuses bad options before anything is created on disk. */
+export function checkInit(init: RingstoreInit): void {
+  // libp2p needs this too, and without it fails in ways that name nothing.
+  if (!('withResolvers' in Promise)) {
+    throw new InvalidInputError(
+      'Ringstore needs Node 22.13 or later. Run "npm install node@24", and start your program with "npx node".',
+    )
+  }
+  checkSettings(init)
+  if (init.secret !== undefined) parseSecret(init.secret)
+  if (init.trashMs !== undefined) checkDuration('The trash period', init.trashMs)
+  if ((init.trashMs ?? 0) > RESTORE_MS)
+    throw new InvalidInputError(`The trash period may be ${RESTORE_MS / DAY_MS} days at most.`)
+  checkAtLeast('capacityBytes', init.capacityBytes, LEAST_CAPACITY_BYTES)
+  checkAtLeast('bandwidthBytesPerSecond', init.bandwidthBytesPerSecond, LEAST_BANDWIDTH_BYTES_PER_SECOND)
+  if (init.zone !== undefined && !(typeof init.zone === 'string' && isZone(init.zone.trim())))
+    throw new InvalidInputError(`A zone's name is one line of 1 to ${MAX_ZONE_LENGTH} characters.`)
+  if (init.addressQuotaBytes !== undefined && init.open !== true)
+    throw new InvalidInputError(
+      'A quota for each address is for an open ring (--open). In a closed one, give invites quotas.',
+    )
+  if (init.invite !== undefined) parseInvite(init.invite)
+  for (const address of init.bootstrap ?? []) parseAddress(address)
+}
+
+function checkAtLeast(name: string, value: number | undefined, least: number): void {
+  if (value === undefined || (typeof value === 'number' && value >= least)) return
+  throw new InvalidInputError(`${name} must be a number, and at least ${least}.`)
+}
+
+/** Decides which ring a node belongs to, from what it has saved and what it is told now. */
+export async function openKeyring(store: MetaStore, init: RingstoreInit, durable: boolean): Promise<Keyring> {
+  const saved = await loadKeyring(store)
+  const given = init.invite === undefined ? undefined : await Keyring.fromInvite(parseInvite(init.invite))
+  const sameRing = given === undefined || saved === undefined || equals(given.invite.ring, saved.invite.ring)
+  if (saved?.seed !== undefined && !sameRing) {
+    throw new InvalidInputError(
+      'The data folder belongs to another ring than the invite. Use another folder, or start it without the invite, "leave" that ring, and then join.',
+    )
+  }
+
+  // Until a node has the ring key, a new invite takes the place of the old, which may have expired.
+  const keyring = (saved?.seed === undefined ? given : undefined) ?? saved ?? (await foundRing(store, init, durable))
+  checkAgainst(keyring, init)
+  if (keyring !== saved) {
+    const needsVisa = keyring.grant.quotaEachBytes !== undefined && saved?.visa === undefined
+    if (!sameRing || keyring.role !== saved?.role || needsVisa) await forgetView(store)
+    else Object.assign(keyring, { sharedSeed: saved.sharedSeed, visa: saved.visa })
+    await saveRingKey(store, keyring)
+    await store.setMeta(INVITE, Invite.encode(keyring.invite))
+  }
+  if (await isSet(store, ENTRIES_LOST)) {
+    await markDamaged(store)
+    await store.setMeta(ENTRIES_LOST, ERASED)
+  }
+  return keyring
+}
+
+/** Refuses options that differ from what was fixed at the ring's founding. */
+function checkAgainst({ settings, open }: Keyring, init: RingstoreInit): void {
+  const fixed = (fact: string, option: string): Error =>
+    new InvalidInputError(`This ring ${fact}, which was fixed at its founding. Leave ${option} out.`)
+  const { replicas, addressQuotaBytes } = settings
+  if ((init.replicas ?? replicas) !== replicas)
+    throw fixed(`keeps ${replicas} ${replicas === 1 ? 'copy' : 'copies'}`, 'replicas')
+  if ((init.open ?? open) !== open) throw fixed(open ? 'is open' : 'is closed', 'open')
+  if ((init.addressQuotaBytes ?? addressQuotaBytes) !== addressQuotaBytes)
+    throw fixed(`lets each address store ${addressQuotaBytes} bytes`, 'the quota')
+  if (open && init.zone !== undefined)
+    throw new InvalidInputError(
+      "In an open ring a host's network is its zone, as its word cannot be taken. Leave zone out.",
+    )
+}
+
+/** The ring looks for a member's copies by its peer id, so a folder that has joined under one is of no use to another. */
+export async function claimFolder(store: MetaStore, keyring: Keyring, host: Host): Promise<void> {
+  const earlier = toString((await store.getMeta(HOST)) ?? ERASED)
+  if (earlier === host) return
+  if (earlier === '' || keyring.seed === undefined) return store.setMeta(HOST, fromString(host))
+  throw new InvalidInputError(
+    `The data folder belongs to the member ${earlier}, and this node is ${host}. Give libp2p the privateKey that it had ` +
+      'then. If that is lost, join with a new folder, and "forget" the old member.',
+  )
+}
+
+export async function saveRingKey(store: MetaStore, keyring: Keyring): Promise<void> {
+  await store.setMeta(SHARED_KEY, keyring.sharedSeed ?? ERASED)
+  await store.setMeta(VISA, keyring.visa ?? ERASED)
+  await store.setMeta(RING_KEY, keyring.seed ?? ERASED)
+}
+
+/** Frees the data folder for another ring. */
+export async function eraseKeyring(store: MetaStore): Promise<void> {
+  for (const name of [INVITE, RING_KEY, SHARED_KEY, VISA, HOST, INVITE_BOOK, VALUES_LOST])
+    await store.setMeta(name, ERASED)
+}
+
+async function loadKeyring(store: MetaStore): Promise<Keyring | undefined> {
+  const [invite = ERASED, seed = ERASED, shared = ERASED, visa = ERASED] = await Promise.all(
+    [INVITE, RING_KEY, SHARED_KEY, VISA].map((name) => store.getMeta(name)),
+  )
+  if (invite.length === 0) return undefined
+  const keyring = await Keyring.fromInvite(Invite.decode(invite))
+  if (shared.length > 0) keyring.sharedSeed = shared
+  if (visa.length > 0) keyring.visa = visa
+  if (seed.length > 0) await keyring.takeRingKey(seed)
+  return keyring
+}
+
+async function isSet(store: MetaStore, name: string): Promise<boolean> {
+  return ((await store.getMeta(name)) ?? ERASED).length > 0
+}
+
+async function foundRing(store: MetaStore, init: RingstoreInit, durable: boolean): Promise<Keyring> {
+  if (await isSet(store, VALUES_LOST)) {
+    throw new InvalidInputError(
+      'This data folder has been used before, and has lost the keys of its ring. What is left of its data is kept. ' +
+        'Start it with an invite from a member of that ring. If there is no other member, found a ring in a new ' +
+        'folder, and join this one to it.',
+    )
+  }
+  if (init.found !== true) {
+    throw new InvalidInputError(
+      'This node belongs to no ring. Give it an invite (--join), or a dataDir and "found: true".',
+    )
+  }
+  if (!durable) throw new InvalidInputError('Founding a ring takes a dataDir, as the ring needs a disk to write to.')
+  return Keyring.found({
+    replicas: init.replicas ?? DEFAULT_REPLICAS,
+    repairDelayMs: init.repairDelayMs ?? DEFAULT_REPAIR_DELAY_MS,
+    addressQuotaBytes: init.open === true ? (init.addressQuotaBytes ?? DEFAULT_ADDRESS_QUOTA_BYTES) : undefined,
+  })
+}

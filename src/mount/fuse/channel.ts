@@ -1,0 +1,95 @@
+import { closeSync, readSync, writevSync } from 'node:fs'
+import { constants } from 'node:os'
+import { setImmediate as nextTurn } from 'node:timers/promises'
+import { codeOf, messageOf } from '../../errors.ts'
+import { hasCode } from '../../cli/failure.ts'
+import { Refusal, warn } from '../failure.ts'
+import { outHeader, Request, REQUEST_BYTES, type Operation } from './messages.ts'
+import type { System } from './system.ts'
+
+/** How soon the channel notices that it is to close. */
+const POLL_MS = 200
+/** Requests that are taken before the node's answers get a turn. */
+const BURST = 64
+const NOTHING = Buffer.alloc(0)
+/** The kernel expects no reply to these. */
+const UNANSWERED: (Operation | undefined)[] = ['forget', 'batchForget']
+/** Codes that tell a program too little, so that the cause is printed too. */
+const VAGUE = ['EIO', 'ENOSPC', 'EFBIG', 'EACCES']
+
+export type Handlers = Record<Operation, (request: Request) => Buffer | void | Promise<Buffer | void>>
+
+/** Reads the kernel's requests for one mount, and writes the replies. The kernel bounds how many are under way. */
+export class Channel {
+  /** Resolves when the folder has been unmounted, or the channel closed. */
+  readonly ended: Promise<void>
+  private readonly underWay = new Set<Promise<void>>()
+  private isOpen = true
+
+  constructor(
+    private readonly system: System,
+    private readonly fd: number,
+    private readonly handlers: Handlers,
+  ) {
+    this.ended = this.listen().finally(() => {
+      this.isOpen = false
+      closeSync(fd)
+    })
+  }
+
+  /** Programs that still use the folder get errors from now on. */
+  async close(): Promise<void> {
+    this.isOpen = false
+    await this.ended
+  }
+
+  async untilIdle(): Promise<void> {
+    await Promise.all(this.underWay)
+  }
+
+  private async listen(): Promise<void> {
+    const bytes = Buffer.allocUnsafe(REQUEST_BYTES)
+    for (let count = 1; this.isOpen; count++) {
+      try {
+        const served = this.serve(new Request(bytes.subarray(0, readSync(this.fd, bytes))))
+        this.underWay.add(served)
+        void served.then(() => this.underWay.delete(served))
+        await (count % BURST === 0 ? nextTurn() : undefined)
+      } catch (error) {
+        if (hasCode(error, 'ENODEV', 'ECONNABORTED')) return
+        // ENOENT is a request that was interrupted as it was read.
+        if (!hasCode(error, 'EAGAIN', 'EINTR', 'ENOENT')) throw error
+        await this.system.untilReadable(this.fd, POLL_MS)
+      }
+    }
+  }
+
+  private async serve(request: Request): Promise<void> {
+    const { operation } = request
+    try {
+      // At ENOSYS the kernel stops asking, and does without: it keeps locks by itself, and has no extended attributes.
+      if (operation === undefined) throw new Refusal('ENOSYS')
+      const body = await this.handlers[operation](request)
+      if (!UNANSWERED.includes(operation)) this.reply(request, 0, body ?? NOTHING)
+    } catch (error) {
+      this.reply(request, errnoOf(error), NOTHING)
+    }
+  }
+
+  private reply({ unique }: Request, errno: number, body: Buffer): void {
+    try {
+      if (this.isOpen) writevSync(this.fd, [outHeader(unique, errno, body), body])
+    } catch (error) {
+      // The program has been killed, or the folder unmounted.
+      if (!hasCode(error, 'ENOENT', 'ENODEV')) warn(`The kernel refused a reply: ${messageOf(error)}`)
+    }
+  }
+}
+
+/** Only a refusal is passed on as it is. An ENOENT from the outbox, say, must not make a file seem absent. */
+function errnoOf(error: unknown): number {
+  const isMeant = error instanceof Refusal || hasCode(error, 'ENOSPC', 'EDQUOT', 'EFBIG', 'ENAMETOOLONG')
+  const code = isMeant ? codeOf(error)! : 'EIO'
+  if (VAGUE.includes(code)) warn(messageOf(error))
+  return (constants.errno as Record<string, number>)[code] ?? constants.errno.EIO
+}

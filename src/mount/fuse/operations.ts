@@ -1,0 +1,127 @@
+import { constants } from 'node:fs'
+import { statfs } from 'node:fs/promises'
+import { quote } from '../../files/path.ts'
+import { Refusal, warn } from '../failure.ts'
+import type { Files, OpenFile } from '../files.ts'
+import type { Inode, Listed } from '../inode.ts'
+import { MAX_NAME_BYTES } from '../limits.ts'
+import { freshMsOf, type Names } from '../names.ts'
+import type { Tree } from '../tree.ts'
+import type { Handlers } from './channel.ts'
+import * as messages from './messages.ts'
+import type { Request } from './messages.ts'
+
+interface Parts {
+  tree: Tree
+  names: Names
+  files: Files
+  /** Its disk's free space is what a program can write at once. */
+  outboxDir: string
+}
+
+export interface Operations {
+  handlers: Handlers
+  /** An unmount drops the kernel's last messages, so this releases the files that programs have closed by then. */
+  releaseClosed(): Promise<void>
+}
+
+/** Turns each of the kernel's requests into a call on names or files. */
+export function operationsOf({ tree, names, files, outboxDir }: Parts): Operations {
+  const openFiles = new Map<number, OpenFile & { isFlushed?: boolean }>()
+  const listings = new Map<number, Listed[]>()
+  let lastHandle = 0
+
+  const inodeOf = (request: Request): Inode => tree.byId(request.inodeId)
+  const fileOf = (request: Request) => openFiles.get(request.i64(0))!
+
+  function lent(inode: Inode | undefined): Buffer {
+    if (inode === undefined) throw new Refusal('ENOENT')
+    tree.lend(inode)
+    return messages.entryOut(inode, freshMsOf(inode))
+  }
+
+  function opened(file: OpenFile): Buffer {
+    openFiles.set(++lastHandle, file)
+    return messages.openOut(lastHandle, true)
+  }
+
+  async function release(handle: number): Promise<void> {
+    const file = openFiles.get(handle)!
+    openFiles.delete(handle)
+    await files.release(file)
+  }
+
+  const handlers: Handlers = {
+    init: messages.initOut,
+    statfs: async () => messages.statfsOut(await statfs(outboxDir)),
+    lookup: async (request) => lent(await names.lookup(inodeOf(request), request.name(0))),
+    forget: (request) => tree.forget(request.inodeId, request.i64(0)),
+    batchForget(request) {
+      for (let index = 0; index < request.u32(0); index++)
+        tree.forget(request.i64(8 + 16 * index), request.i64(16 + 16 * index))
+    },
+    getattr: (request) => messages.attrOut(inodeOf(request)),
+    async setattr(request) {
+      const [inode, changes] = [inodeOf(request), messages.setattrIn(request)]
+      if (Object.keys(changes).length > 0) await files.amend(inode, changes)
+      return messages.attrOut(inode)
+    },
+
+    readlink: (request) => Buffer.from(inodeOf(request).stored!.target!),
+    symlink: async (request) => lent(await names.symlink(inodeOf(request), request.name(0), request.texts(0)[1])),
+    mkdir: async (request) => lent(await names.mkdir(inodeOf(request), request.name(8), request.u32(0) & 0o7777)),
+    unlink: (request) => names.unlink(inodeOf(request), request.name(0)),
+    rmdir: (request) => names.rmdir(inodeOf(request), request.name(0)),
+    rename: (request) => names.rename(inodeOf(request), request.name(8), tree.byId(request.i64(0)), request.name(8, 1)),
+    // This is what a file system with no hard links says, and programs then copy or rename.
+    link: () => Promise.reject(new Refusal('EPERM')),
+    async mknod(request) {
+      if ((request.u32(0) & constants.S_IFMT) !== constants.S_IFREG) throw new Refusal('EPERM')
+      const file = await files.create(inodeOf(request), request.name(16), request.u32(0) & 0o7777)
+      await files.release(file)
+      return lent(file.inode)
+    },
+
+    async create(request) {
+      const file = await files.create(inodeOf(request), request.name(16), request.u32(4) & 0o7777)
+      return Buffer.concat([lent(file.inode), opened(file)])
+    },
+    open: async (request) => opened(await files.open(inodeOf(request), request.u32(0), request.pid)),
+    read: (request) => files.read(fileOf(request), request.i64(8), request.u32(16)),
+    async write(request) {
+      const file = fileOf(request)
+      file.isFlushed = false
+      return messages.writeOut(await files.write(file, request.i64(8), request.body.subarray(40, 40 + request.u32(16))))
+    },
+    // A shell closes one descriptor of a file before it writes to another, so this does not mean that the file is whole.
+    flush: (request) => void (fileOf(request).isFlushed = true),
+    fsync: (request) => files.sync(fileOf(request)),
+    release: (request) => release(request.i64(0)),
+
+    opendir: () => messages.openOut(++lastHandle, false),
+    async readdir(request) {
+      const [folder, handle, start] = [inodeOf(request), request.i64(0), request.i64(8)]
+      if (start === 0 || !listings.has(handle)) listings.set(handle, listingOf(folder, await names.list(folder)))
+      return messages.dirents(listings.get(handle)!, start, request.u32(16))
+    },
+    releasedir: (request) => void listings.delete(request.i64(0)),
+  }
+
+  return {
+    handlers,
+    async releaseClosed() {
+      for (const [handle, { isFlushed }] of openFiles) if (isFlushed === true) await release(handle)
+    },
+  }
+}
+
+function listingOf(folder: Inode, children: Listed[]): Listed[] {
+  const shown = children.filter(({ name }) => Buffer.byteLength(name) <= MAX_NAME_BYTES)
+  if (shown.length < children.length)
+    warn(`The folder ${quote(folder.path)} has names of over ${MAX_NAME_BYTES} bytes, which a mount cannot show.`)
+  return [
+    { id: folder.id, name: '.', type: 'folder' },
+    { id: (folder.parent ?? folder).id, name: '..', type: 'folder' },
+    ...shown,
+  ]
+}

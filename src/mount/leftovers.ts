@@ -1,0 +1,56 @@
+import { closeSync } from 'node:fs'
+import { join } from 'node:path'
+import { messageOf } from '../errors.ts'
+import { quote } from '../files/path.ts'
+import { counted } from '../words.ts'
+import { note, shownText } from '../cli/output.ts'
+import { warn } from './failure.ts'
+import { holdWithin, type HeldFolder } from './held.ts'
+import { Outbox } from './outbox.ts'
+import type { Remote } from './remote.ts'
+
+/** Sends what an earlier mount left in the outbox. It runs before programs can change anything. */
+export async function sendLeftovers(outbox: Outbox, remote: Remote, signal: AbortSignal): Promise<void> {
+  await outbox.sweep()
+  const records = [...(await outbox.records())].flatMap(([id, record]) =>
+    record === undefined ? [] : [{ id, record }],
+  )
+  if (records.length > 0) note(`Sending ${counted(records.length, 'file')} that an earlier mount left.`)
+  // One path may have both a file that was closed and a later one that was not.
+  for (const { id, record } of records.sort((a, b) => Number(a.record.aside) - Number(b.record.aside))) {
+    const { path, replaces, aside, mode, mtimeMs } = record
+    try {
+      await remote.call('write', { path, replaces, aside, mode, mtimeMs }, () => outbox.contentOf(record, signal))
+      await outbox.remove(id)
+    } catch (error) {
+      signal.throwIfAborted()
+      warn(`${quote(path)} is not stored yet, and the next mount will try again. ${messageOf(error)}`)
+      // By then the path may hold something newer.
+      await outbox.put(id, { ...record, replaces: null, aside: true }).catch(() => {})
+    }
+  }
+  await outbox.sweep()
+}
+
+/** Says where each file of an outbox is, for when no mount is going to send them. */
+export async function listKept(outbox: Outbox): Promise<void> {
+  for (const record of (await outbox.records()).values())
+    if (record !== undefined)
+      note(shownText(`  ${quote(record.path)} is in ${join(outbox.folder.path, record.content)}`))
+}
+
+/** Tells of the outbox of another volume that had the same name. It may have been private, so its files stay there. */
+export async function tellOfStranded(dataDir: string, mounts: HeldFolder, name: string): Promise<void> {
+  const folder = holdWithin(mounts, name)
+  try {
+    const outbox = new Outbox(dataDir, folder)
+    const { size } = await outbox.records()
+    if (size === 0) return
+    warn(
+      `${counted(size, 'file')} for an earlier volume of this name will not be sent to this one. Copy what you need, and delete ${folder.path}.`,
+    )
+    await listKept(outbox)
+  } finally {
+    closeSync(folder.fd)
+  }
+}

@@ -1,0 +1,107 @@
+import { LOSS_STATES, LossList } from '../dhash/custody/loss-list.ts'
+import { LOSSES } from '../dhash/custody/methods.ts'
+import { trusteesOf } from '../dhash/custody/lineage.ts'
+import type { LossEntry } from '../dhash/pb/custody.ts'
+import { NotAuthorizedError, UnavailableError } from '../errors.ts'
+import type { Member } from '../ring/member.ts'
+import { sample } from '../time/clock.ts'
+import type { Loss } from './api.ts'
+import type { Session } from '../service/session.ts'
+
+/** A loss reaches every member within moments, so a client need not ask them all. */
+const HOSTS_ASKED = 3
+
+/** A client keeps no list of its own, only what hosts have told it since it started. */
+const heard = new WeakMap<Session, LossList>()
+
+function listOf(session: Session): LossList {
+  if (session.replicator !== undefined) return session.replicator.custody.book.list
+  if (!heard.has(session)) heard.set(session, new LossList())
+  return heard.get(session)!
+}
+
+export function describeLoss({ chord }: Session, entry: LossEntry): Loss {
+  const { id, state, foundAtMs, lineage, arcs, damaged, missed } = entry
+  const gone = trusteesOf(lineage!).filter(({ writtenOff, wiped }) => writtenOff > 0 || wiped)
+  const named = LOSS_STATES[state]!
+  return {
+    id,
+    state: named,
+    cause: damaged ? 'damage' : missed ? 'absence' : 'hosts',
+    foundAtMs,
+    hosts: [...new Set(gone.map(({ host }) => host))],
+    awaited: gone.flatMap(({ host, wiped }) =>
+      named === 'open' && !missed && !wiped && chord.sighting(host)?.standing === 'lost' ? host : [],
+    ),
+    arcs: arcs.map(({ after, through }) => ({ after: after / 2 ** 32, through: through / 2 ** 32 })),
+  }
+}
+
+/** What this node has heard so far. */
+export function knownLosses(session: Session): Loss[] {
+  return listOf(session)
+    .entries()
+    .map((entry) => describeLoss(session, entry))
+}
+
+/** The lost arcs of the open losses, and the part of the ring that they make up. Arcs of two losses may overlap. */
+export function extentOf(losses: Loss[]): { arcs: number; share: number } {
+  const open = losses.filter(({ state }) => state === 'open')
+  const spans = open
+    .flatMap(({ cause, arcs }) => (cause === 'hosts' ? arcs : []))
+    .flatMap(({ after, through }): [number, number][] =>
+      after < through
+        ? [[after, through]]
+        : [
+            [after, 1],
+            [0, through],
+          ],
+    )
+  let [share, reached] = [0, 0]
+  for (const [from, to] of spans.sort((a, b) => a[0] - b[0])) {
+    share += Math.max(0, to - Math.max(from, reached))
+    reached = Math.max(reached, to)
+  }
+  return { arcs: new Set(open.flatMap(({ arcs }) => arcs.map(({ through }) => through))).size, share }
+}
+
+/** Takes in the lists of these hosts. */
+export async function hearLosses(session: Session, hosts: Member[]): Promise<PromiseSettledResult<void>[]> {
+  const { chord, replicator } = session
+  const list = listOf(session)
+  return Promise.allSettled(
+    hosts.map(async (host) => {
+      const { entries } = await chord.call(host, LOSSES, { digest: list.digest, entries: [] })
+      if (replicator === undefined) list.merge(entries)
+      else await replicator.custody.book.learn(entries)
+    }),
+  )
+}
+
+export async function listLosses(session: Session): Promise<Loss[]> {
+  const { chord, keyring, replicator, dhash } = session
+  if (keyring.role === 'guest') throw new NotAuthorizedError('A guest cannot look over the ring.')
+  if (replicator !== undefined) {
+    await replicator.custody.lossesListed()
+    return knownLosses(session)
+  }
+  const members = await chord.members()
+  let untried = members.filter((member) => chord.health(member) === 'live')
+  while (untried.length > 0) {
+    const asked = sample(dhash.parts.clock, untried, HOSTS_ASKED)
+    // One answer is enough, so a host that has frozen is not waited for.
+    const answers = asked.map(async (host) => {
+      const [outcome] = await hearLosses(session, [host])
+      if (outcome!.status === 'rejected') throw outcome!.reason
+    })
+    try {
+      await Promise.any(answers)
+      return knownLosses(session)
+    } catch (failure) {
+      const refusal = (failure as AggregateError).errors.find((error) => error instanceof NotAuthorizedError)
+      if (refusal !== undefined) throw refusal
+    }
+    untried = untried.filter((member) => !asked.includes(member) && chord.health(member) === 'live')
+  }
+  throw new UnavailableError('No host answered, so the losses of the ring are not known. Retry later.')
+}

@@ -1,0 +1,71 @@
+import { isLive } from '../chord/sighting.ts'
+import type { MemberTable } from '../chord/member-table.ts'
+import { LAST_ID, widthOf } from '../ring/id.ts'
+import { sameZone, type Host } from '../ring/member.ts'
+import type { ZoneStatus } from './api.ts'
+import type { Session } from '../service/session.ts'
+
+/** How the ring's data falls on the hosts that a node knows. */
+interface Shape {
+  version: number
+  /** The part of the ring that each holds. */
+  shares: Map<Host, number>
+  /** The part whose holders could all fail together. */
+  exposed: number
+  /** The part in which a holder is full, and no host has room to stand in for it. */
+  cramped: number
+}
+
+const shapes = new WeakMap<MemberTable, Shape>()
+
+export function shapeOf({ chord, dhash }: Session): Shape {
+  const [{ table }, { placement }] = [chord.view, dhash.parts]
+  if (shapes.get(table)?.version === table.version) return shapes.get(table)!
+  const shape: Shape = { version: table.version, shares: new Map(), exposed: 0, cramped: 0 }
+  const ids = table
+    .hosts()
+    .flatMap(({ member }) => member.positions.map(({ id }) => id))
+    .sort()
+  for (const [index, through] of ids.entries()) {
+    const width = widthOf({ after: ids.at(index - 1) ?? LAST_ID, through })
+    const successors = chord.successors(through)
+    const [holders, overflowHosts] = [placement.holders(successors), placement.overflowHosts(successors)]
+    const takingNew = holders.flatMap((holder) => (holder.full ? (overflowHosts.get(holder.host) ?? []) : holder))
+    for (const { host } of holders) shape.shares.set(host, (shape.shares.get(host) ?? 0) + width)
+    if (takingNew.every((host) => sameZone(takingNew[0]!, host))) shape.exposed += width
+    if (takingNew.length < holders.length) shape.cramped += width
+  }
+  shapes.set(table, shape)
+  return shape
+}
+
+/** There is none in a ring where no host has a zone. */
+export function zonesOf(session: Session): ZoneStatus | undefined {
+  const { chord, keyring } = session
+  const members = chord.view.table
+    .hosts()
+    .filter(isLive)
+    .map(({ member }) => member)
+  const zones = Map.groupBy(members, ({ zone }) => zone)
+  const unzoned = zones.get(undefined)?.length ?? 0
+  if (unzoned === members.length) return undefined
+  zones.delete(undefined)
+  const exposed = Math.min(1, shapeOf(session).exposed)
+  const word = keyring.open ? 'network' : 'zone'
+
+  function warning(): string | undefined {
+    if (keyring.settings.replicas === 1) return `The ring keeps one copy, so losing a ${word} loses data.`
+    if (zones.size === 1 && unzoned === 0)
+      return `Every live host is in one ${word}, so losing it loses everything. Add hosts in another.`
+    if (exposed > 0 && members.some(({ full }) => full))
+      return `As hosts are full, ${Math.ceil(exposed * 100)}% of new data has all its copies in one ${word}. Give them room.`
+    if (exposed > 0)
+      return `${Math.ceil(exposed * 100)}% of the data has all its copies in one ${word}. Add hosts to the smaller ones.`
+    if (unzoned > 0)
+      return `${unzoned} of ${members.length} hosts have no zone, and each is taken to fail alone. Give them --zone.`
+    return undefined
+  }
+
+  const hosts = Object.fromEntries([...zones].map(([zone, inIt]) => [zone!, inIt.length]))
+  return { own: chord.self?.zone, hosts, exposed, warning: warning() }
+}

@@ -1,0 +1,118 @@
+import { parseCid, fromPrivate, ringIdOf } from '../blocks/cid.ts'
+import type { Known } from '../chord/member-table.ts'
+import { LOSS_FANOUT } from '../dhash/custody/limits.ts'
+import { InvalidInputError, NotAuthorizedError } from '../errors.ts'
+import { decodeAddresses, pathOf } from '../net/addresses.ts'
+import type { Method } from '../net/rpc.ts'
+import { Author } from '../records/author.ts'
+import { AREAS } from '../records/kind.ts'
+import { fractionOf } from '../ring/id.ts'
+import type { Host } from '../ring/member.ts'
+import { Budget } from '../time/budget.ts'
+import type { Ringstore } from '../service/api.ts'
+import { judge } from './health.ts'
+import { REPORT } from '../host/report-methods.ts'
+import { describeLoss, hearLosses, knownLosses } from './losses.ts'
+import type { HostReport, Loss, MemberInfo, Survey, Trace } from './api.ts'
+import type { ReportReply } from '../host/pb/operate.ts'
+import type { Session } from '../service/session.ts'
+import { shapeOf, zonesOf } from './shape.ts'
+import { conditionOf } from './status.ts'
+import { memberVersion } from './versions.ts'
+import { warningsOfMember, warningsOfNode } from './warnings.ts'
+
+const HOSTS_AT_ONCE = 64
+
+/** The replies of the hosts that answer. One that is known to be silent is not waited for. */
+async function askEveryone<Reply>(
+  { chord, keyring }: Session,
+  method: Method<object, Reply>,
+): Promise<Map<Host, Reply>> {
+  if (keyring.role === 'guest') throw new NotAuthorizedError('A guest cannot look over the ring.')
+  const slots = new Budget(HOSTS_AT_ONCE)
+  const replies = new Map<Host, Reply>()
+  const live = (await chord.members()).filter((member) => chord.health(member) === 'live')
+  const outcomes = await Promise.allSettled(
+    live.map((member) => slots.run(1, async () => replies.set(member.host, await chord.call(member, method, {})))),
+  )
+  const [first] = outcomes
+  if (replies.size === 0 && first?.status === 'rejected' && first.reason instanceof NotAuthorizedError)
+    throw first.reason
+  return replies
+}
+
+export async function survey(session: Session): Promise<Survey> {
+  const { chord, keyring, rpc } = session
+  const reports = await askEveryone(session, REPORT)
+  // One host of each opinion is enough to hear of every loss.
+  const opinions = new Map([...reports].map(([host, { lossDigest }]) => [lossDigest, chord.sighting(host)!.member]))
+  opinions.delete(0)
+  await hearLosses(session, [...opinions.values()].slice(0, LOSS_FANOUT))
+  const { table } = chord.view
+  const { shares, cramped } = shapeOf(session)
+
+  function describe({ member, standing, missed }: Known): MemberInfo {
+    const { host, zone, full = false, capacityBytes, phase } = member
+    const connection = rpc.paths.best(host)
+    return {
+      peerId: host,
+      self: member === chord.self,
+      state: missed ? 'lost' : standing === 'silent' || phase === 'left' ? 'silent' : phase,
+      zone,
+      full,
+      capacityBytes,
+      positions: missed ? [] : member.positions.map(({ id }) => fractionOf(id)),
+      share: shares.get(host) ?? 0,
+      addresses: decodeAddresses(member.addresses).map(String),
+      path: connection && pathOf(connection.remoteAddr),
+      report: reportOf(reports.get(host)),
+      ...memberVersion(session, member),
+    }
+  }
+
+  const members = [...table.hosts(), ...table.goneHosts().filter(({ missed }) => missed)]
+    .map(describe)
+    .sort((a, b) => (a.peerId < b.peerId ? -1 : 1))
+  const { replicas } = keyring.settings
+  const ownWarnings =
+    chord.self === undefined ? warningsOfNode(chord.view.memberRecords.host, true, conditionOf(session)) : []
+  const health = judge({
+    members,
+    replicas,
+    cutOff: chord.cutOff,
+    cramped: cramped > 0,
+    zones: zonesOf(session),
+    losses: knownLosses(session),
+    warnings: [...ownWarnings, ...members.flatMap(warningsOfMember)],
+  })
+  return { members, health }
+}
+
+function reportOf(reply: ReportReply | undefined): HostReport | undefined {
+  if (reply === undefined) return undefined
+  const { lossDigest: _, ...report } = reply
+  return report
+}
+
+export async function acknowledgeLosses(session: Session): Promise<Loss[]> {
+  if (session.replicator === undefined)
+    throw new NotAuthorizedError('Only a member can acknowledge a loss, and this node is a client.')
+  // It takes in any loss that this host has yet to hear of.
+  await survey(session)
+  return (await session.replicator.custody.book.acknowledge()).map((entry) => describeLoss(session, entry))
+}
+
+export async function trace(session: Session, ...[target, options]: Parameters<Ringstore['trace']>): Promise<Trace> {
+  const { cid, key } = Object(target) as { cid?: string; key?: string }
+  if ((cid === undefined) === (key === undefined)) throw new InvalidInputError('Trace either a { cid } or a { key }.')
+  const id =
+    key === undefined
+      ? ringIdOf(fromPrivate(parseCid(cid!)))
+      : new Author(await session.sharedKeys(), (length) => new Uint8Array(length)).address(AREAS.user, key).id
+  const { path, successors } = await session.chord.lookup(id, options?.signal)
+  return {
+    position: fractionOf(id),
+    path: path.map(({ member, ms }) => ({ peerId: member.host, ms })),
+    holders: session.dhash.parts.placement.holders(successors).map(({ host }) => host),
+  }
+}

@@ -1,0 +1,96 @@
+import type { AbortOptions, Provider as RoutedProvider } from '@libp2p/interface'
+import type { CID } from 'multiformats/cid'
+import type { CallOptions } from '../blocks/api.ts'
+import { InvalidInputError, NotAuthorizedError } from '../errors.ts'
+import { MAX_ADDRESS_BYTES } from '../limits.ts'
+import { decodeAddresses, encodeAddresses } from '../net/addresses.ts'
+import { roundTripMs } from '../net/round-trip.ts'
+import type { AnnounceOptions, AnnounceReceipt, Provider } from './api.ts'
+import { Board } from './board.ts'
+import { Ranking } from './ranking.ts'
+import { Renewer } from './renewer.ts'
+import type { WithStore } from '../records/store.ts'
+import type { RingstoreComponents } from '../net/components.ts'
+import type { Session } from '../service/session.ts'
+
+/** `providers`, and the calls of content routing, from one start of a node to the next stop. */
+export class NodeProviders {
+  private readonly host: string
+  private readonly board: Board
+  private readonly ranking: Ranking
+  private renewer: Renewer | undefined
+
+  constructor(
+    components: RingstoreComponents,
+    private readonly session: Session,
+    private readonly shared: WithStore,
+  ) {
+    const { paths } = session.rpc
+    this.host = components.peerId.toString()
+    this.board = new Board(components)
+    this.ranking = new Ranking(this.host, session.dhash.parts.clock, {
+      isConnected: (host) => paths.best(host) !== undefined,
+      async roundTripMs({ peer, addresses }) {
+        const host = peer.toString()
+        // With its record, a member can be reached through the ring's relays too.
+        const connection = await paths.connect(session.memberOf(host) ?? { host, number: 0, addresses })
+        return roundTripMs(connection, session.signal)
+      },
+    })
+  }
+
+  async announce(cid: CID, options?: AnnounceOptions): Promise<AnnounceReceipt> {
+    return this.withStore(options?.signal, (store) => this.board.announce(store, cid, this.addresses(), options))
+  }
+
+  async find(cid: CID, { signal }: CallOptions = {}): Promise<Provider[]> {
+    const ranked = await this.withStore(signal, async (store) =>
+      this.ranking.rank(await this.board.list(store, cid, signal), signal),
+    )
+    return ranked.map(({ peer, addresses, expiresAtMs, roundTripMs }) => ({
+      id: peer,
+      multiaddrs: decodeAddresses(addresses, peer.toString()),
+      expiresAtMs,
+      ...(roundTripMs === undefined ? {} : { roundTripMs }),
+    }))
+  }
+
+  async withdraw(cid: CID, { signal }: CallOptions = {}): Promise<void> {
+    this.cancelReprovide(cid)
+    return this.withStore(signal, (store) => this.board.withdraw(store, cid, signal))
+  }
+
+  provide(cid: CID, { signal }: AbortOptions = {}): Promise<void> {
+    const { session } = this
+    this.renewer ??= new Renewer({
+      clock: session.dhash.parts.clock,
+      onError: session.onError,
+      stopping: session.signal,
+      announce: (cid, signal) => this.announce(cid, { signal }),
+      whereabouts: () => session.addresses().map(String).sort().join(),
+    })
+    return this.renewer.provide(cid, signal)
+  }
+
+  cancelReprovide(cid: CID): void {
+    this.renewer?.cancel(cid)
+  }
+
+  /** Leaves this node out, as callers dial all that they are given. */
+  async findProviders(cid: CID, { signal }: AbortOptions = {}): Promise<RoutedProvider[]> {
+    return (await this.find(cid, { signal }))
+      .filter(({ id }) => id.toString() !== this.host)
+      .map(({ id, multiaddrs }) => ({ id, multiaddrs, routing: 'ringstore' }))
+  }
+
+  private readonly withStore: WithStore = (signal, call) => {
+    if (this.session.keyring.role !== 'guest') return this.shared(signal, call)
+    throw new NotAuthorizedError('A guest can neither announce nor find providers. Ask a member for a writer invite.')
+  }
+
+  private addresses(): Uint8Array[] {
+    const own = encodeAddresses(this.session.addresses(), this.host).filter(({ length }) => length <= MAX_ADDRESS_BYTES)
+    if (own.length > 0) return own
+    throw new InvalidInputError('This node has no address at which others could fetch from it. Have it listen on one.')
+  }
+}

@@ -1,0 +1,153 @@
+import { randomBytes } from '@libp2p/crypto'
+import type { Cipher } from '../access/cipher.ts'
+import { sign } from '../access/signatures.ts'
+import type { SpaceKeys } from '../access/space-keys.ts'
+import { createBlocks, encrypted, type BlocksHost } from '../blocks/blocks.ts'
+import type { BlockCache, MetaStore } from '../storage/engine.ts'
+import type { Gate } from '../dhash/dhash.ts'
+import type { Owner } from '../dhash/client/write.ts'
+import { blocksOf } from '../files/check.ts'
+import { createFiles, type JoiningFiles } from '../files/index.ts'
+import { underGivenPin, withPins } from '../files/pinned.ts'
+import { withPrivateCids } from '../files/private.ts'
+import { MAX_BLOCK_BYTES, MAX_BODY_BYTES } from '../limits.ts'
+import { PinKeeper } from '../pins/keeper.ts'
+import { Author } from '../records/author.ts'
+import { SPACE_TAG_BYTES } from '../records/kind.ts'
+import { createRecords } from '../records/records.ts'
+import { RecordStore, type WithStore } from '../records/store.ts'
+import type { TableOptions, Tables } from '../tables/api.ts'
+import type { SpaceContents } from '../service/api.ts'
+import type * as Extras from '../service/extras.ts'
+import { guarded } from '../options.ts'
+import type { SpaceTables } from './tables.ts'
+
+/** What a space needs of its node. */
+export interface SpaceHost extends Gate {
+  peerId: string
+  meta: () => MetaStore
+  cache: () => BlockCache | undefined
+  ringId: () => Uint8Array
+  /** A guest has to prove whose each block is. */
+  isGuest: () => boolean
+  /** For keys and actors. Only a simulator gives its own. */
+  randomBytes?: (length: number) => Uint8Array
+  /** Loads the code of tables and volumes. A simulator has it at hand, since an import takes real time. */
+  extras?: () => Promise<Pick<typeof Extras, 'SpaceTables' | 'hasVolume'>>
+}
+
+/** A space as its users get it, and the parts that more is built on. */
+export interface Wired {
+  contents: SpaceContents
+  keeper: PinKeeper
+  withStore: WithStore
+  tables(): Promise<SpaceTables>
+  hasVolume(signal: AbortSignal | undefined): Promise<boolean>
+  /** Its CIDs are never marked as private, and an add has to be given its pin. */
+  files: JoiningFiles
+}
+
+/** Wires one space together. `keysOf` is called only while the node serves, as the shared space's come with joining. */
+export function createContents(host: SpaceHost, keysOf: () => Promise<SpaceKeys>, cipher?: Cipher): Wired {
+  let author: Author | undefined
+  let owner: Owner | undefined
+  const withStore: WithStore = (signal, call) =>
+    host.serve(signal, async (dhash) => {
+      const keys = await keysOf()
+      if (author?.keys !== keys) {
+        owner = await ownerOf(host, keys)
+        if (author?.keys !== keys) author = new Author(keys, randomnessOf(host))
+      }
+      return call(new RecordStore(dhash, author, owner))
+    })
+
+  const keeper = new PinKeeper(withStore, host.meta, host.peerId)
+  const blocksHost: BlocksHost = {
+    serve: (signal, call) => host.serve(signal, call),
+    cache: host.cache,
+    owner: () => owner,
+    underPin: (options, write) => keeper.under(options, write),
+    maxBytes: cipher === undefined ? MAX_BLOCK_BYTES : MAX_BODY_BYTES,
+  }
+  const stored = createBlocks(blocksHost)
+  const ofAdds = createBlocks({ ...blocksHost, underPin: (options, write) => write(keeper.pinOfAdd(options)) })
+  const blocks = cipher === undefined ? stored : encrypted(stored, cipher)
+  // A file's links have to name ciphertexts, so it seals each block itself before it goes on to the parent.
+  const files = createFiles(
+    { ...blocks, put: (bytes, options) => ofAdds.put(bytes, options) },
+    (block) => cipher?.sealBlock(block) ?? block,
+  )
+  // A page that has no tables never loads their code.
+  const extras = host.extras ?? (() => import('../service/extras.ts'))
+  let loading: Promise<SpaceTables> | undefined
+  const tables = (): Promise<SpaceTables> =>
+    (loading ??= extras().then(
+      (module) => new module.SpaceTables({ withStore, pins: keeper.pins, blocksOf: (file) => blocksOf(blocks, file) }),
+    ))
+  const opener = (call: keyof Tables) => async (name: string, options: TableOptions) =>
+    (await tables())[call](name, options)
+  const contents = guardedContents({
+    tables: { open: opener('open'), openList: opener('openList'), openGraph: opener('openGraph') } as Tables,
+    records: createRecords(withStore),
+    blocks,
+    files: withPins(cipher === undefined ? files : withPrivateCids(files), keeper),
+    pins: keeper.pins,
+  })
+  const hasVolume: Wired['hasVolume'] = async (signal) => (await extras()).hasVolume(await tables(), signal)
+  return { contents, keeper, withStore, tables, hasVolume, files: underGivenPin(files, keeper) }
+}
+
+export function randomnessOf(host: SpaceHost): (length: number) => Uint8Array {
+  return host.randomBytes ?? randomBytes
+}
+
+async function ownerOf(host: SpaceHost, keys: SpaceKeys): Promise<Owner> {
+  if (!host.isGuest() || !keys.writable) return { space: keys.publicKey.subarray(0, SPACE_TAG_BYTES) }
+  return { space: keys.publicKey, spaceProof: await sign(keys.signer(), 'owner', host.peerId) }
+}
+
+function guardedContents({ records, blocks, files, pins, tables }: SpaceContents): SpaceContents {
+  const adding = 'name ttlMs pin w onProgress onReceipt'
+  return {
+    records: guarded('records', records, {
+      get: [1, 'r codec'],
+      put: [2, 'context ttlMs w codec'],
+      update: [2, 'ttlMs r w codec'],
+      delete: [1, 'context w'],
+      watch: [1, 'codec', 'direct'],
+      list: [0, 'prefix codec', 'direct'],
+      uniqueKey: [1, '', 'direct'],
+    }),
+    blocks: guarded('blocks', blocks, {
+      put: [1, 'pin w codec everyHolder askFirst onReceipt onBodySent onPin'],
+      get: [1, ''],
+      has: [1, ''],
+      copies: [1, ''],
+    }),
+    files: guarded('files', files, {
+      add: [1, adding],
+      addTree: [1, adding],
+      addBlocks: [2, adding],
+      remove: [1, 'w'],
+      restore: [1, 'w'],
+      cat: [1, 'offset length onProgress', 'direct'],
+      stat: [1, 'onBlock'],
+      ls: [1, '', 'direct'],
+      walk: [1, 'onProgress', 'direct'],
+      check: [1, 'onProgress'],
+    }),
+    tables: guarded('tables', tables, {
+      open: [1, 'codec graceMs allowStale w'],
+      openList: [1, 'codec graceMs allowStale w'],
+      openGraph: [1, 'graceMs allowStale w'],
+    }),
+    pins: guarded('pins', pins, {
+      create: [0, 'name ttlMs w'],
+      get: [1, ''],
+      list: [0, 'ended onIncomplete'],
+      renew: [1, 'ttlMs w'],
+      remove: [1, 'w'],
+      restore: [1, 'w'],
+    }),
+  }
+}

@@ -1,0 +1,44 @@
+import { MINUTE_MS } from '../limits.ts'
+import type { DHash } from '../dhash/dhash.ts'
+import { Routine } from '../time/routine.ts'
+import type { Volumes } from '../volumes/api.ts'
+import { guarded } from '../options.ts'
+import type { OwnSpaces } from './spaces.ts'
+import type { OwnVolumes } from './volumes.ts'
+
+/** The first look waits until a start has calmed down. Snapshots are kept for days, so hours between looks lose little. */
+const LOOK_MS = { first: 2 * MINUTE_MS, every: 240 * MINUTE_MS }
+
+/** A page that has no volumes never loads their code. */
+async function load(spaces: OwnSpaces): Promise<OwnVolumes> {
+  return new (await import('../service/extras.ts')).OwnVolumes(spaces)
+}
+
+export function lazyVolumes(spaces: OwnSpaces): Volumes {
+  const loaded = (): Promise<Volumes> => load(spaces)
+  const calls: Volumes = {
+    create: async (name, options) => (await loaded()).create(name, options),
+    open: async (name, options) => (await loaded()).open(name, options),
+    list: async (options) => (await loaded()).list(options),
+    remove: async (name, options) => (await loaded()).remove(name, options),
+  }
+  return guarded('volumes', calls, {
+    create: [1, 'public keepMs allowStale w'],
+    open: [1, 'name allowStale w'],
+    list: [0, 'onIncomplete'],
+    remove: [1, 'ifEmpty w'],
+  })
+}
+
+/** Reads the user's volumes now and then, which sets off the collection of any that has something to free. */
+export function tendVolumes(spaces: OwnSpaces, { dhash }: { dhash: DHash }): void {
+  const { stopping: signal, onError } = dhash.parts
+  if (signal.aborted) return
+  const run = async (): Promise<void> => {
+    if (!(await spaces.hasSecret())) return
+    await (await load(spaces)).tend({ signal, onIncomplete: onError }, onError).catch(onError)
+  }
+  const routine = new Routine(dhash.parts, { everyMs: LOOK_MS.every, gatherMs: 0, run })
+  signal.addEventListener('abort', () => routine.stop())
+  routine.start(LOOK_MS.first)
+}

@@ -1,0 +1,370 @@
+import { deriveKey, KEY_BYTES } from '../access/cipher.ts'
+import { checkDuration } from '../access/grant.ts'
+import { SpaceKeys, TOKEN, VOLUME_TOKEN } from '../access/space-keys.ts'
+import { InvalidInputError, NotFoundError, UnavailableError, unlessUnavailable } from '../errors.ts'
+import type { ListOptions } from '../pins/api.ts'
+import { sha256, toHex } from '../ring/hash.ts'
+import { tellingLossesApart } from '../tables/lost-or-collected.ts'
+import { isRemovedVolume, type State } from '../tables/state.ts'
+import { readAhead } from '../time/read-ahead.ts'
+import type { Volume, VolumeInfo, Volumes, VolumeUsage } from '../volumes/api.ts'
+import { SPACES_AT_ONCE } from '../volumes/limits.ts'
+import type { Objects, Uploads } from '../volumes/objects-api.ts'
+import { ObjectCalls } from '../volumes/objects.ts'
+import { isVolume, VolumeStore } from '../volumes/store.ts'
+import { UploadCalls } from '../volumes/uploads.ts'
+import { VolumeView } from '../volumes/view.ts'
+import { VolumeCalls } from '../volumes/volume.ts'
+import { checkOptions, guarded } from '../options.ts'
+import { checkNewName } from './space-names.ts'
+import { randomnessOf } from './space.ts'
+import type { OwnSpaces } from './spaces.ts'
+import type { SpaceTables } from './tables.ts'
+import type { ListedVolume, VolumeList } from './volume-list.ts'
+import { listedVolume, unprovenName, VolumeNames, type Lookup } from './volume-names.ts'
+
+const WRITING = 'mode mtimeMs flag encoding recursive metadata replaces onVersion'
+
+/** Each round of a create moves the list on by one volume. It takes two, unless the list has been lost or others race. */
+const MAX_CREATE_ROUNDS = 32
+
+/** How a call, and the handle that it gives, read and write. */
+interface Access {
+  allowStale?: boolean | undefined
+  w?: number | undefined
+  signal?: AbortSignal | undefined
+}
+
+interface Found {
+  keys: SpaceKeys
+  token: string
+  /** One that was opened by token alone is not on the list. */
+  listed: ListedVolume | undefined
+  store: VolumeStore
+  state: State
+}
+
+/** A user's volumes. Each has a space to itself, whose keys no other volume or space has had. */
+export class OwnVolumes implements Volumes {
+  private readonly names: VolumeNames
+
+  constructor(private readonly spaces: OwnSpaces) {
+    this.names = new VolumeNames(spaces)
+  }
+
+  async create(...[name, options = {}]: Parameters<Volumes['create']>): Promise<Volume> {
+    const { keepMs, public: open = false, ...access } = options
+    if (keepMs !== undefined) checkDuration('The time to keep snapshots', keepMs)
+    return this.spaces.changeLists(checkNewName(name, 'volume'), async (secret) => {
+      let added: string | undefined
+      for (let round = 0; round < MAX_CREATE_ROUNDS; round++) {
+        const lookup = await this.lookUpToGive(name, access)
+        const listed = lookup.volume ?? listedVolume(await this.newKeys(secret, lookup, open), lookup, true)
+        if (!listed.own)
+          throw new InvalidInputError(`You have opened someone else's volume as "${listed.name}". Pick another name.`)
+        const found = await this.read(listed.token, listed, access)
+        // Its removal broke off, or the list has been lost. Either way these keys are spent.
+        if (wasRemoved(found.state)) {
+          await this.end(secret, lookup, found, access)
+          continue
+        }
+        // The list may have missed its removal, and a caller who creates does not expect old tokens to work.
+        if (lookup.stale && lookup.volume !== undefined && listed.id !== added)
+          await checkInForce(found, lookup, access)
+        if (listed.public !== open) {
+          const kind = listed.public ? 'public' : 'private'
+          throw new InvalidInputError(
+            `You have a ${kind} volume named "${listed.name}" already, and that cannot change.`,
+          )
+        }
+        await found.store.create(keepMs, access.signal)
+        const made = await this.read(listed.token, listed, access)
+        // The next round finds out whether another device has removed it, or given its name away, meanwhile.
+        if (!isVolume(made.state)) continue
+        if (lookup.volume !== undefined) return this.volume(made, access)
+        await (await this.volumeList()).add(lookup, listed, access)
+        added = listed.id
+      }
+      throw new UnavailableError(`The volume "${name}" was removed each time that it was made. Try again.`)
+    })
+  }
+
+  async open(...[nameOrToken, { name, ...access } = {}]: Parameters<Volumes['open']>): Promise<Volume> {
+    const byName = name === undefined && !isToken(nameOrToken)
+    const lookup = byName ? await this.names.lookUp(nameOrToken, access.signal) : undefined
+    const listed = lookup && (await this.required(lookup, nameOrToken))
+    const found = await this.read(listed?.token ?? nameOrToken, listed, access)
+    // That there is no volume needs proof, whatever the caller accepts otherwise.
+    if (!isVolume(found.state)) found.state = await found.store.table.read(access.signal)
+    if (!isVolume(found.state)) throw lookup?.stale === true ? unprovenName(lookup) : noVolume(found)
+    return this.volume(name === undefined ? found : await this.keep(found, name, access), access)
+  }
+
+  /** Reading a table is also what makes a writer collect it. */
+  async list({ signal, onIncomplete }: ListOptions = {}): Promise<VolumeInfo[]> {
+    const unless = (name: string) => (error: unknown) => {
+      // A volume that has lost a chunk should not hide the others.
+      const unread = error instanceof NotFoundError ? new UnavailableError(`${name}: ${error.message}`) : error
+      if (!(unread instanceof UnavailableError) || onIncomplete === undefined) throw error
+      onIncomplete(unread)
+      return []
+    }
+    const infosOf = async (listed: ListedVolume): Promise<VolumeInfo[]> => {
+      const found = await this.read(listed.token, listed, { signal })
+      if (hasLostRoot(found)) throw noVolume(found)
+      return isVolume(found.state) ? [await infoOf(found)] : []
+    }
+    const infos = readAhead(await this.names.all({ signal, onIncomplete }), {
+      admits: (_name, queued) => queued < SPACES_AT_ONCE,
+      load: async (name) => {
+        const lookup = await this.names.lookUp(name, signal)
+        const found = await Promise.all(lookup.volumes.map((each) => infosOf(each).catch(unless(each.name))))
+        return lookup.stale && found.flat().length === 0 ? unless(name)(unprovenName(lookup)) : found.flat()
+      },
+    })
+    const volumes: VolumeInfo[] = []
+    for await (const some of infos) volumes.push(...some)
+    return volumes.sort((a, b) => a.name!.localeCompare(b.name!))
+  }
+
+  /**
+   * Reads every volume, which sets off the collection of any that has something to free. That includes removed ones, since
+   * a writer that was cut off during a removal brings its blocks back with it, and nobody else would look.
+   */
+  async tend(options: ListOptions, onError: (error: unknown) => void): Promise<void> {
+    await this.list(options).catch(onError)
+    const listings = (await (await this.spaces.volumeList())?.all(options)) ?? []
+    for (const listed of listings.flatMap(({ removed }) => removed))
+      await unlessUnavailable(this.finishRemoval(listed, options)).catch(onError)
+  }
+
+  private async finishRemoval(listed: ListedVolume, { signal }: ListOptions): Promise<void> {
+    const { store, state } = await this.read(listed.token, listed, { signal })
+    if (!isRemovedVolume(state)) return
+    const pinsInForce = await store.table.host.withStore(signal, (records) => store.table.pins.inForce(records))
+    if (state.pins.length + pinsInForce.length > 0) await destroyTables(store, signal)
+  }
+
+  async remove(...[name, { ifEmpty, ...access } = {}]: Parameters<Volumes['remove']>): Promise<{ freed: boolean }> {
+    if (isToken(name)) throw new InvalidInputError('A volume is removed by its name, and not by a token.')
+    const lookup = await this.names.lookUp(name, access.signal)
+    const listed = await this.required(lookup, name)
+    const found = await this.read(listed.token, listed, access)
+    // Whatever `w` is, nothing is freed or given up on the strength of a state that may be stale.
+    if (access.w !== undefined) found.state = await found.store.table.read(access.signal)
+    if (lookup.stale && !isVolume(found.state)) throw unprovenName(lookup)
+    if (listed.own && ifEmpty === true && isVolume(found.state)) await found.store.closeIfEmpty(name, access.signal)
+    await this.spaces.changeLists(lookup.name, (secret) => this.end(secret, lookup, found, access))
+    return { freed: listed.own }
+  }
+
+  /** With `hasGarbage`, whatever else its space holds is waiting to be collected, as the blocks of dropped snapshots do. */
+  async measure(name: string, signal: AbortSignal | undefined): Promise<VolumeUsage & { hasGarbage: boolean }> {
+    const listed = await this.required(await this.names.lookUp(name, signal), name)
+    const { store, state } = await this.read(listed.token, listed, { signal })
+    const hasGarbage = VOLUME_TOKEN.matches(listed.token) && (state.hasGarbage || state.pins.length > 1)
+    return { ...(await new VolumeCalls(store).usage({ signal })), hasGarbage }
+  }
+
+  /** Frees a volume of the user's own, and takes any off the list. That comes last, so that a second try finds it. */
+  private async end(secret: Uint8Array, lookup: Lookup, found: Found, access: Access): Promise<void> {
+    const { store, keys } = found
+    const listed = found.listed!
+    const { signal } = access
+    if (listed.own) await destroyTables(store, signal)
+    // A space that has held anything besides its volume stays on its list.
+    if (listed.inSpace && (!listed.own || (await this.spaces.partsOf(keys).history.hadOtherContents(signal)) === false))
+      await (await this.spaces.spaceList(secret)).remove(lookup.name, keys.id, access)
+    await (await this.volumeList()).remove(lookup, listed, access)
+  }
+
+  /** Puts a volume that was opened by its token on the list. */
+  private async keep(found: Found, name: string, access: Access): Promise<Found> {
+    return this.spaces.changeLists(checkNewName(name, 'volume'), async () => {
+      let lookup = await this.lookUpToGive(name, access)
+      if ((lookup.volume?.id ?? found.keys.id) === found.keys.id && lookup.volume?.own !== true) {
+        const listed = { ...listedVolume(found.keys, lookup, false), token: tokenOf(found, found.keys.writable) }
+        await (await this.volumeList()).add(lookup, listed, access)
+        lookup = await this.lookUpToGive(name, access)
+      }
+      if (lookup.volume?.id === found.keys.id) return this.read(lookup.volume.token, lookup.volume, access)
+      throw new InvalidInputError(`You have another volume named "${lookup.name.shown}". Pick another name.`)
+    })
+  }
+
+  /**
+   * The keys follow from the name and from how many volumes have had it, so two devices that create it at once make the
+   * same volume. A count that may be stale could give those of a removed one, so then they are random.
+   */
+  private async newKeys(secret: Uint8Array, { name, removals, stale }: Lookup, open: boolean): Promise<SpaceKeys> {
+    const { host } = this.spaces
+    const ringId = host.ringId()
+    if (stale) return SpaceKeys.fromSeed(ringId, randomnessOf(host)(KEY_BYTES), !open)
+    // An open ring forgets the count when its lease runs out, which is never in the period in which it was written.
+    const period = await host.serve(undefined, async ({ parts }) =>
+      Math.floor(parts.clock.wallMs() / (parts.leaseMs ?? Infinity)),
+    )
+    const purpose = `${open ? 'public' : 'private'} volume ${toHex(sha256(name.key))} ${removals} ${period}`
+    return SpaceKeys.fromSeed(ringId, deriveKey(secret, purpose, ringId), !open)
+  }
+
+  /** Looks up a name that is about to be given. Only a caller who has lowered `w` takes the chance that it is in use. */
+  private async lookUpToGive(name: string, { w, signal }: Access): Promise<Lookup> {
+    const lookup = await this.names.lookUp(name, signal)
+    if (lookup.stale && lookup.volume === undefined && w === undefined) throw unprovenName(lookup)
+    return lookup
+  }
+
+  private async required(lookup: Lookup, name: string): Promise<ListedVolume> {
+    if (lookup.volume !== undefined) return lookup.volume
+    if (lookup.stale) throw unprovenName(lookup)
+    const advice = (await this.spaces.hasSecret()) ? '' : ' If it was made on another device, recover its secret here.'
+    throw absent(`You have no volume named "${name.trim()}".${advice}`)
+  }
+
+  /** Call it within `changeLists`, which sees to it that there is one. */
+  private async volumeList(): Promise<VolumeList> {
+    return (await this.spaces.volumeList())!
+  }
+
+  private async read(token: string, listed: ListedVolume | undefined, { signal, ...access }: Access): Promise<Found> {
+    const keys = await this.spaces.volumeKeys(token)
+    const wired = this.spaces.partsOf(keys)
+    const tables = await wired.tables()
+    const store = new VolumeStore(tables.store('volume', ''), wired.files, tables.store('uploads', ''), access)
+    return { keys, token, listed, store, state: await store.stateAtOpening(signal) }
+  }
+
+  private async volume(found: Found, { signal }: Access): Promise<Volume> {
+    const { keys, listed } = found
+    const ownInSpace = listed?.own === true && listed.inSpace === true
+    const refusal = ownInSpace
+      ? await this.spaces.partsOf(keys).history.refusalForVolume(listed.name, signal)
+      : undefined
+    const calls = guarded<Pick<VolumeCalls, keyof VolumeCalls>>(
+      'volume',
+      tellingLossesApart(found.store.table, new VolumeCalls(found.store), ['log', 'restore']),
+      {
+        readFile: [1, 'encoding start end'],
+        writeFile: [2, WRITING],
+        createReadStream: [1, 'start end', 'direct'],
+        createWriteStream: [1, WRITING, 'direct'],
+        readdir: [1, 'withFileTypes recursive'],
+        stat: [1, ''],
+        open: [1, 'version'],
+        cp: [2, 'recursive replaces'],
+        updateMetadata: [2, ''],
+        readlink: [1, ''],
+        mkdir: [1, 'mode mtimeMs recursive'],
+        symlink: [2, ''],
+        rename: [2, 'replaces'],
+        rm: [1, 'recursive force replaces'],
+        rmdir: [1, ''],
+        chmod: [2, 'replaces'],
+        utimes: [3, 'replaces'],
+        watch: [1, 'recursive onReady', 'direct'],
+        walk: [1, 'recursive since', 'direct'],
+        readMany: [1, '', 'direct'],
+        writeMany: [1, 'onReceipt', 'direct'],
+        log: [0, '', 'direct'],
+        restore: [1, ''],
+        prune: [0, 'keepMs'],
+        usage: [0, ''],
+        checkpoint: [0, ''],
+        includes: [1, ''],
+        check: [0, ''],
+        acceptLoss: [0, ''],
+      },
+    )
+    return {
+      ...(await infoOf(found)),
+      ...calls,
+      objects: guarded<Objects>('volume.objects', tellingLossesApart(found.store.table, new ObjectCalls(found.store)), {
+        get: [1, ''],
+        put: [2, 'metadata'],
+        copy: [2, 'metadata'],
+        remove: [1, ''],
+        list: [0, 'prefix after delimiter', 'direct'],
+      }),
+      uploads: guarded<Uploads>('volume.uploads', new UploadCalls(found.store), {
+        begin: [1, 'metadata'],
+        get: [1, ''],
+        list: [0, ''],
+        putPart: [3, 'metadata'],
+        parts: [1, ''],
+        complete: [2, 'metadata'],
+        abort: [1, ''],
+      }),
+      // As in `node:fs`, an encoding may stand in for the options.
+      readFile: (path, options) => calls.readFile(path, typeof options === 'string' ? { encoding: options } : options),
+      writeFile: (path, content, options) =>
+        calls.writeFile(path, content, options === 'utf8' || options === 'utf-8' ? {} : options),
+      share(options) {
+        checkOptions('share', options, 'write')
+        if (refusal !== undefined) throw refusal
+        return tokenOf(found, options?.write ?? false)
+      },
+    } as Volume
+  }
+}
+
+export async function hasVolume(tables: SpaceTables, signal: AbortSignal | undefined): Promise<boolean> {
+  return isVolume(await tables.store('volume', '').read(signal))
+}
+
+async function destroyTables({ table, uploads, access }: VolumeStore, signal: AbortSignal | undefined): Promise<void> {
+  for (const { collector } of [table, uploads]) await collector.withCopies(access.w).destroy(signal)
+}
+
+/** It takes proof, whatever the caller accepts otherwise. */
+async function checkInForce({ store }: Found, { name }: Lookup, { signal }: Access): Promise<void> {
+  try {
+    if (isVolume(await store.table.read(signal))) return
+  } catch (error) {
+    if (!(error instanceof UnavailableError)) throw error
+  }
+  throw new UnavailableError(
+    `You had a volume named "${name.shown}", and too few hosts answered to be sure that it has not been removed. ` +
+      'To go on with that one, open it. For a new one, pick another name or wait for the hosts.',
+  )
+}
+
+function wasRemoved(state: State): boolean {
+  return state.generation > 0 && !isVolume(state)
+}
+
+function isToken(text: string): boolean {
+  return VOLUME_TOKEN.matches(text) || TOKEN.matches(text)
+}
+
+/** Someone else's space may hold more than its volume, so what came as a space's token is passed on as one. */
+function tokenOf({ keys, token, listed }: Found, write: boolean): string {
+  return keys.token(write, TOKEN.matches(token) && listed?.own !== true ? TOKEN : VOLUME_TOKEN)
+}
+
+async function infoOf({ keys, listed, state }: Found): Promise<VolumeInfo> {
+  const { id, writable, cipher } = keys
+  const createdAtMs = (await new VolumeView(state.rows).find(''))!.mtimeMs
+  const own = listed?.own ?? false
+  return { id, name: listed?.name, public: cipher === undefined, writable, own, keepMs: state.keepMs, createdAtMs }
+}
+
+/** A volume is made before it is listed, so one that is listed and has no root has lost it. */
+function hasLostRoot({ listed, state }: Found): boolean {
+  return listed !== undefined && state.generation === 0
+}
+
+function noVolume(found: Found): NotFoundError {
+  const { listed, state } = found
+  if (hasLostRoot(found)) {
+    const message = `The ring has lost the root of the volume "${listed!.name}". Push the original again, or remove it.`
+    return Object.assign(new NotFoundError(message), { code: 'ELOST', public: listed!.public })
+  }
+  const which = listed === undefined ? 'of that token' : JSON.stringify(listed.name)
+  return absent(wasRemoved(state) ? `The volume ${which} has been removed.` : `The space ${which} holds no volume.`)
+}
+
+/** The code tells it from a volume that has lost a chunk. */
+function absent(message: string): NotFoundError {
+  return Object.assign(new NotFoundError(message), { code: 'ENOENT' })
+}

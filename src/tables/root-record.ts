@@ -1,0 +1,167 @@
+import { Watch } from '../dhash/client/watch.ts'
+import type { WriteOptions } from '../dhash/client/write.ts'
+import { UnavailableError, unlessUnavailable } from '../errors.ts'
+import { SECOND_MS } from '../limits.ts'
+import { withoutOutlived } from '../records/archive.ts'
+import type { Address } from '../records/author.ts'
+import { AREAS, openRecord, recordKey } from '../records/kind.ts'
+import type { RecordStore, WithStore, Written } from '../records/store.ts'
+import { contextOf, survivors, type Opened } from '../records/versions.ts'
+import { toHex } from '../ring/hash.ts'
+import { sleep } from '../time/bell.ts'
+import { Chunks } from './chunks.ts'
+import { withoutFailedCommits } from './failed-commits.ts'
+import { MISSING_MS } from './limits.ts'
+import { mergeStates } from './merge.ts'
+import { decodeState, encodeState, type State } from './state.ts'
+
+/** A state, and the versions of the record that it is the merge of. */
+export interface Merged {
+  state: State
+  versions: Opened[]
+  /** This node knows of a commit that the ring has lost. The next commit puts it back. */
+  unsaved: boolean
+}
+
+export interface Reading extends Merged {
+  /** Why a newer state may exist. With none, this one has every commit that was acknowledged and not degraded. */
+  doubt: Error | undefined
+}
+
+/** A table's record as this node knows it. What it reads is merged with what it has seen, so it never goes back. */
+export class RootRecord {
+  readonly chunks: Chunks
+  private versions: Opened[] = []
+  /** Set while the ring is proven to lack some of those: their names, and what the ring has in their place. */
+  private rolledBack: { lost: Set<string>; ring: Opened[] } | undefined
+  private merged: { name: string; result: Promise<Merged>; goodUntil: number } | undefined
+  private reading: Promise<unknown> | undefined
+  private nextReading: Promise<Error | undefined> | undefined
+
+  constructor(
+    readonly withStore: WithStore,
+    readonly name: string,
+    /** What errors call it. */
+    private readonly what: string,
+  ) {
+    this.chunks = new Chunks(withStore)
+  }
+
+  /** The newest state in reach, proven or not. */
+  async read(store: RecordStore): Promise<Reading> {
+    const doubt = await this.refresh(store)
+    return { ...(await this.known(store)), doubt }
+  }
+
+  /** It fails unless it has every acknowledged commit. */
+  async readProven(store: RecordStore): Promise<Reading> {
+    const doubt = await this.refresh(store)
+    if (doubt !== undefined) throw doubt
+    return { ...(await this.known(store)), doubt }
+  }
+
+  async write(store: RecordStore, { versions }: Merged, state: State, options: WriteOptions): Promise<Written> {
+    const draft = { value: encodeState(state), context: contextOf(versions), ttlMs: Infinity }
+    const written = await store.write(this.address(store), draft, { ...options, overlap: 'scope' })
+    this.absorb([written.version])
+    return written
+  }
+
+  /** The state that `first` reads, and then each later one. It waits out any outage. */
+  async *watch(store: RecordStore, first: () => Promise<Merged>, signal: AbortSignal): AsyncGenerator<State> {
+    const { parts } = store.dhash
+    const watching = new Watch(parts, recordKey(this.address(store).id), undefined)
+    let shown: State | undefined
+    for (;;) {
+      const heard = watching.state
+      if (heard !== undefined) this.absorb(openRecord(heard).versions)
+      const state = (await unlessUnavailable(shown === undefined ? first() : this.known(store)))?.state
+      signal.throwIfAborted()
+      if (state === undefined) await sleep(parts.clock, SECOND_MS, signal)
+      else if (state === shown) await watching.changed(heard, state.rowGaps.length > 0 ? MISSING_MS : Infinity, signal)
+      else yield (shown = state)
+    }
+  }
+
+  private address({ author }: RecordStore): Address {
+    return author.address(AREAS.table, this.name)
+  }
+
+  /** Callers share a read, but never one that began before they called. */
+  private refresh(store: RecordStore): Promise<Error | undefined> {
+    return (this.nextReading ??= Promise.allSettled([this.reading]).then(() => {
+      this.nextReading = undefined
+      return (this.reading = this.fetch(store))
+    }))
+  }
+
+  /** Gives the reason for doubt, if there is any. */
+  private async fetch(store: RecordStore): Promise<Error | undefined> {
+    const before = this.versions
+    try {
+      const key = recordKey(this.address(store).id)
+      const { state, doubt } = await store.dhash.getState(key, { what: this.what, overlap: 'scope' })
+      const ring = state === undefined ? [] : openRecord(state).versions
+      this.absorb(ring)
+      if (doubt === undefined) this.noteRollback(before, ring)
+      return doubt
+    } catch (error) {
+      if (error instanceof UnavailableError) return error
+      throw error
+    }
+  }
+
+  /**
+   * A root can die with all its holders, and its chunks with it. A commit on that root alone would replace the older
+   * one that the ring still has whole. So the two are merged, and what the ring has of each chunk decides.
+   */
+  private noteRollback(before: Opened[], ring: Opened[]): void {
+    const held = new Set(ring.map(nameOf))
+    const lost = before.filter((version) => this.versions.includes(version) && !held.has(nameOf(version))).map(nameOf)
+    if (lost.some((name) => this.rolledBack?.lost.has(name) !== true)) this.chunks.forget()
+    this.rolledBack = lost.length === 0 ? undefined : { lost: new Set(lost), ring }
+  }
+
+  private absorb(versions: Opened[]): void {
+    this.versions = survivors([...this.versions, ...versions])
+  }
+
+  private known(store: RecordStore): Promise<Merged> {
+    const { clock } = store.dhash.parts
+    this.chunks.attach(store)
+    const name = [this.rolledBack !== undefined, ...this.versions.map(nameOf)].join()
+    if (this.merged?.name === name && clock.now() < this.merged.goodUntil) return this.merged.result
+
+    const merged = (this.merged = { name, result: this.merge(store), goodUntil: Infinity })
+    merged.result.then(
+      ({ state }) => {
+        // Lost chunks are looked for again from time to time.
+        if (state.rowGaps.length > 0) merged.goodUntil = clock.now() + MISSING_MS
+      },
+      () => (merged.goodUntil = -Infinity),
+    )
+    return merged.result
+  }
+
+  private async merge(store: RecordStore): Promise<Merged> {
+    const { chunks, rolledBack } = this
+    const current = (versions: Opened[]): Promise<Opened[]> =>
+      withoutOutlived(store.dhash, store.author.keys.publicKey, versions)
+    const versions = await current(this.versions)
+    const names = versions.map(nameOf)
+    const unsaved = names.some((name) => rolledBack?.lost.has(name))
+    const older = unsaved ? (await current(rolledBack!.ring)).filter((version) => !names.includes(nameOf(version))) : []
+
+    const { id } = this.address(store)
+    // A version with no value only renews a lease.
+    const states = [...older, ...versions]
+      .filter(({ value }) => value !== undefined)
+      .map((version) => decodeState(chunks, store.author.valueOf(id, version)))
+    const merged = await mergeStates(store, states.length === 0 ? [decodeState(chunks)] : states)
+    return { state: await withoutFailedCommits(store, states, merged), versions, unsaved }
+  }
+}
+
+function nameOf({ signature }: Opened): string {
+  return toHex(signature)
+}

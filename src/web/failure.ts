@@ -1,0 +1,42 @@
+import type { OutgoingHttpHeaders } from 'node:http'
+import { codeOf, lacksCopies, messageOf, NotFoundError } from '../errors.ts'
+
+/** A refusal that the gateway itself has decided on. */
+export class HttpError extends Error {
+  override readonly name: string = 'HttpError'
+
+  constructor(
+    readonly status: number,
+    message: string,
+    readonly headers: OutgoingHttpHeaders = {},
+  ) {
+    super(message)
+  }
+}
+
+const STATUSES: Record<string, number> = {
+  InvalidInputError: 400,
+  NotAuthorizedError: 403,
+  NotFoundError: 404,
+  TooLargeError: 413,
+  UnavailableError: 503,
+  QuotaExceededError: 507,
+}
+
+export function asHttpError(error: unknown, command = 'start'): HttpError {
+  if (error instanceof HttpError) return error
+  const advice = lacksCopies(error) ? ` To accept fewer copies, give --min-copies to "ringstore ${command}".` : ''
+  return new HttpError(STATUSES[error instanceof Error ? error.name : ''] ?? 500, messageOf(error) + advice)
+}
+
+/** Whether a volume, or a path in one, is not there. Data that the ring has lost is also "not found", with another code or none. */
+export function isAbsence(error: unknown): boolean {
+  return error instanceof NotFoundError && ['ENOENT', 'EREMOVED'].includes(codeOf(error) ?? '')
+}
+
+/** A client would take 404 for lost data to mean that it was deleted, and delete its own copy. */
+export function asVolumeError(error: unknown, command?: string): HttpError {
+  return error instanceof NotFoundError && !isAbsence(error)
+    ? new HttpError(500, error.message)
+    : asHttpError(error, command)
+}

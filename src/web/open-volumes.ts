@@ -1,0 +1,74 @@
+import QuickLRU from 'quick-lru'
+import { codeOf, InvalidInputError } from '../errors.ts'
+import type { OpenEntry, Ringstore, Volume } from '../index.ts'
+import type { Leniency } from '../gateways/gateways.ts'
+import type { Exchange } from './exchange.ts'
+import { HttpError, isAbsence } from './failure.ts'
+import { OPEN_VOLUMES } from './limits.ts'
+
+/**
+ * The volumes on the user's list. A handle is kept only if it cannot outlive its name unnoticed. That holds for the
+ * user's own volumes, which fail every call once they are removed, but not for one that was opened by a token.
+ */
+export class OpenVolumes {
+  private readonly found = new QuickLRU<string, { name: string; volume: Promise<Volume | undefined>; atMs: number }>({
+    maxSize: OPEN_VOLUMES.count,
+  })
+
+  constructor(
+    private readonly node: () => Ringstore,
+    readonly leniency: Leniency = {},
+  ) {}
+
+  async find(name: string, { minCopies, allowStale } = this.leniency): Promise<Volume | undefined> {
+    const key = JSON.stringify([name, minCopies, allowStale])
+    const known = this.found.get(key)
+    if (known !== undefined && performance.now() - known.atMs < OPEN_VOLUMES.freshMs) {
+      const shared = await known.volume
+      if (shared?.own === true) return shared
+    }
+    const volume = this.open(name, { minCopies, allowStale })
+    this.found.set(key, { name, volume, atMs: performance.now() })
+    volume.catch(() => this.found.delete(key))
+    return volume
+  }
+
+  /** With no name, it forgets all. */
+  forget(name?: string): void {
+    for (const [key, found] of Array.from(this.found))
+      if (name === undefined || name === found.name) this.found.delete(key)
+  }
+
+  /** Serves a request. If its volume turns out to have been removed, another may have the name by now. */
+  async following(exchange: Exchange, serve: () => Promise<void>): Promise<void> {
+    try {
+      await serve()
+    } catch (error) {
+      if (codeOf(error) !== 'EREMOVED') throw error
+      this.forget()
+      if (exchange.hasTakenBody || exchange.response.headersSent)
+        throw new HttpError(503, 'The volume was removed just now, and its name may have been given again. Retry.')
+      await serve()
+    }
+  }
+
+  private async open(name: string, { minCopies: w, allowStale }: Leniency): Promise<Volume | undefined> {
+    try {
+      const volume = await this.node().volumes.open(name, { w, allowStale })
+      // A token in place of a name would let anyone have the node serve any volume.
+      return volume.name === undefined ? undefined : volume
+    } catch (error) {
+      if (isAbsence(error) || error instanceof InvalidInputError) return undefined
+      throw error
+    }
+  }
+}
+
+export async function entryAt(volume: Volume, path: string, signal: AbortSignal): Promise<OpenEntry | undefined> {
+  try {
+    return await volume.open(path, { signal })
+  } catch (error) {
+    if (codeOf(error) === 'ENOENT' || codeOf(error) === 'ENOTDIR') return undefined
+    throw error
+  }
+}

@@ -1,0 +1,96 @@
+// What the WebDAV port does when a volume changes between a request's checks and its commit.
+import { expect, onTestFinished, test } from 'vitest'
+import { Gateways } from '../../src/gateways/gateways.ts'
+import { MOUNT_HEADER } from '../../src/gateways/mount/protocol.ts'
+import { OPEN_VOLUMES } from '../../src/web/limits.ts'
+import { send } from '../gateways/support/clients.js'
+import { folder, node } from '../support/nodes.js'
+
+async function served() {
+  const member = await node({ dataDir: folder(), found: true })
+  const gateways = new Gateways(folder(), { node: () => member, isPublic: false })
+  onTestFinished(() => gateways.close())
+  await gateways.listen('webdav', { host: '127.0.0.1', port: 0 })
+  const authorization = `Bearer ${(await gateways.credentials.get()).secretAccessKey}`
+  const ask = (method, path, headers, body) =>
+    send(gateways.urls.webdav, path, { method, headers: { authorization, ...headers }, body })
+  return { member, ask, volume: await member.volumes.create('work') }
+}
+
+/** Has another writer store `doc` just before each of the gateway's calls of that name. */
+function interrupt({ member, volume }, call) {
+  const open = member.volumes.open.bind(member.volumes)
+  member.volumes.open = async (...given) => {
+    const opened = await open(...given)
+    async function interrupted(...args) {
+      await volume.writeFile('doc', 'other', { mtimeMs: 1 })
+      return opened[call](...args)
+    }
+    return Object.create(opened, { [call]: { value: interrupted } })
+  }
+}
+
+async function filesIn(volume) {
+  const files = {}
+  for (const name of await volume.readdir())
+    files[name.replace(/ \(conflict .*\)/, ' (conflict)')] = await volume.readFile(name, { encoding: 'utf8' })
+  return files
+}
+
+test.for([
+  ['PUT', 'writeFile', 'mine', { doc: 'mine', 'doc (conflict)': 'other' }],
+  ['DELETE', 'rm', undefined, { doc: 'other' }],
+])('a conditional %s keeps a version that is stored after its condition held', async ([method, call, body, files]) => {
+  const setup = await served()
+  await setup.volume.writeFile('doc', 'first')
+  const { version } = await setup.volume.stat('doc')
+  interrupt(setup, call)
+  expect(await setup.ask(method, '/work/doc', { 'if-match': `"${version}"` }, body)).toMatchObject({ status: 204 })
+  expect(await filesIn(setup.volume)).toEqual(files)
+})
+
+test.for([
+  ['MOVE', 'rename', {}],
+  ['COPY', 'cp', { draft: 'mine' }],
+])(
+  'a %s that may not overwrite keeps a file that has just appeared at its destination',
+  async ([method, call, left]) => {
+    const setup = await served()
+    await setup.volume.writeFile('draft', 'mine')
+    interrupt(setup, call)
+    await setup.ask(method, '/work/draft', { destination: '/work/doc', overwrite: 'F' })
+    expect(await filesIn(setup.volume)).toEqual({ ...left, doc: 'mine', 'doc (conflict)': 'other' })
+  },
+)
+
+test.for([
+  ['chmod', { mode: 0o600 }],
+  ['utimes', { mtimeMs: 5000 }],
+])("a mount's %s neither changes another writer's version nor takes it for its own", async ([call, change]) => {
+  const setup = await served()
+  await setup.volume.writeFile('doc', 'first')
+  const { version } = await setup.volume.stat('doc')
+  interrupt(setup, call)
+  const asked = {
+    volume: 'work',
+    volumeId: setup.volume.id,
+    call: 'amend',
+    args: { path: 'doc', version, ...change },
+  }
+  const { text } = await setup.ask('POST', '/', { [MOUNT_HEADER]: encodeURIComponent(JSON.stringify(asked)) })
+  expect(text).toBe('null')
+  expect(await setup.volume.stat('doc')).toMatchObject({ mode: 0o644, mtimeMs: 1 })
+})
+
+test('a write to a volume that has just been removed and made again goes to the new one', async () => {
+  const { member, ask } = await served()
+  // The gateway is to have the old volume's handle still, however slow the machine is.
+  const { freshMs } = OPEN_VOLUMES
+  OPEN_VOLUMES.freshMs = Infinity
+  onTestFinished(() => void (OPEN_VOLUMES.freshMs = freshMs))
+  expect(await ask('MKCOL', '/work/old')).toMatchObject({ status: 201 })
+  await member.volumes.remove('work')
+  const volume = await member.volumes.create('work')
+  expect(await ask('MKCOL', '/work/new')).toMatchObject({ status: 201 })
+  expect(await volume.readdir()).toEqual(['new'])
+})
