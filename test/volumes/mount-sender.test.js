@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test, vi } from 'vitest'
-import { Draft } from '../../src/mount/unsent-file.ts'
+import { UnsentFile } from '../../src/mount/unsent-file.ts'
 import { Refusal } from '../../src/mount/failure.ts'
 import { Inode } from '../../src/mount/inode.ts'
 import { MAX_UNSENT_FILES } from '../../src/mount/limits.ts'
@@ -17,7 +17,7 @@ function overfull(call) {
   const sender = new Sender({ call }, outbox, new SharedLock())
   const inodes = Array.from({ length: MAX_UNSENT_FILES + 1 }, (_, index) => {
     const inode = new Inode('file', undefined, 'ab'[index] ?? `${index}`, undefined)
-    if (index < 2) inode.draft = new Draft(outbox, 0o644, 0, null)
+    if (index < 2) inode.draft = new UnsentFile(outbox, 0o644, 0, null)
     inode.draft?.takeSnapshot()
     sender.later(inode)
     return inode
