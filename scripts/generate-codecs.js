@@ -7,6 +7,7 @@ const layerOf = {
   chord: 'chord',
   custody: 'dhash',
   dhash: 'dhash',
+  invites: 'membership',
   operate: 'host',
   overlays: 'sim',
   providers: 'providers',

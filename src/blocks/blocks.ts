@@ -1,27 +1,21 @@
 import type { CID } from 'multiformats/cid'
-import * as raw from 'multiformats/codecs/raw'
-import { fromString } from 'uint8arrays/from-string'
 import type { Cipher } from '../access/cipher.ts'
 import type { DHash, Gate } from '../dhash/dhash.ts'
-import { checkBodySize, idOf, keyOf } from '../dhash/entry.ts'
-import type { Owner } from '../dhash/client/write.ts'
-import { InvalidInputError, NotFoundError } from '../errors.ts'
-import { fromHex, sha256, toHex } from '../ring/hash.ts'
+import { idOf, keyOf } from '../dhash/entry.ts'
+import { NotFoundError } from '../errors.ts'
+import { sha256, toHex } from '../ring/hash.ts'
 import type { BlockCache, Key } from '../storage/engine.ts'
-import type { BlockPutOptions, Blocks } from './api.ts'
-import { cidOf, fromPrivate, isInline, parseCid, refusePrivate, ringIdOf, toPrivate } from './cid.ts'
+import type { Blocks } from './api.ts'
+import { fromPrivate, isInline, parseCid, refusePrivate, ringIdOf, toPrivate } from './cid.ts'
 import { BLOCK } from './kind.ts'
+import { blockBytes } from './write.ts'
 
 export interface BlocksHost extends Gate {
-  /** Runs a write under a pin that is fit to store blocks under: the one given, or this node's standing pin. */
-  underPin<T>(options: BlockPutOptions, write: (pin: string) => Promise<T>): Promise<T>
-  /** It is known by the time that `underPin` runs a write. */
-  owner(): Owner | undefined
-  cache(): BlockCache | undefined
-  maxBytes: number
+  cache: () => BlockCache | undefined
 }
 
-export function createBlocks(host: BlocksHost): Blocks {
+/** Every call of `blocks` but `put`, which needs a pin, and so begins in pins/block-puts.ts. */
+export function createBlockReads(host: BlocksHost): Omit<Blocks, 'put'> {
   /** Runs a read, unless the CID carries its own bytes. */
   async function reading<T>(
     input: CID | string,
@@ -36,29 +30,6 @@ export function createBlocks(host: BlocksHost): Blocks {
   }
 
   return {
-    async put(bytes, options = {}) {
-      const { codec = raw.code, onReceipt, signal } = options
-      if (!Number.isSafeInteger(codec) || codec < 0)
-        throw new InvalidInputError('A codec is a multicodec code, such as 0x55.')
-      // A copy, since the last holders are sent theirs after the call has resolved and the caller may reuse its buffer.
-      const given = blockBytes(bytes, host.maxBytes)
-      const body =
-        options.handedOver === true && given.length === given.buffer.byteLength ? given : new Uint8Array(given)
-      const id = toHex(sha256(body))
-      const { pin, receipt } = await host.underPin(options, (under) =>
-        host.serve(signal, async (dhash) => {
-          const [entry, owned] = [
-            { state: fromHex(under), body },
-            { ...options, owner: host.owner() },
-          ]
-          return { pin: under, receipt: await dhash.put(keyOf(id, BLOCK), entry, owned) }
-        }),
-      )
-      options.onPin?.(pin)
-      onReceipt?.(receipt)
-      return cidOf(codec, id)
-    },
-
     get: async (cid, { signal } = {}) =>
       reading(
         refusePrivate(parseCid(cid)),
@@ -100,13 +71,4 @@ export function encrypted(blocks: Blocks, cipher: Cipher): Blocks {
     put: async (bytes, options) => toPrivate(await blocks.put(cipher.sealBlock(blockBytes(bytes)), options)),
     get: async (cid, options) => cipher.openBlock(await blocks.get(fromPrivate(parseCid(cid)), options)),
   }
-}
-
-function blockBytes(value: Uint8Array | string, limit?: number): Uint8Array {
-  if (typeof value !== 'string' && !(value instanceof Uint8Array)) {
-    throw new InvalidInputError('A block must be a Uint8Array or a string.')
-  }
-  const bytes = typeof value === 'string' ? fromString(value) : value
-  checkBodySize(bytes, limit)
-  return bytes
 }

@@ -1,16 +1,8 @@
 import { InvalidInputError, TooLargeError } from '../errors.ts'
-import type { Handler, Method, Rpc } from '../net/rpc.ts'
+import type { Rpc } from '../net/rpc.ts'
 import { ANTICLOCKWISE, CLOCKWISE } from '../ring/circle.ts'
 import { advance, inArc, type Arc, type Id } from '../ring/id.ts'
-import {
-  isEstablished,
-  towards,
-  type Host,
-  type Member,
-  type MemberRecords,
-  type Phase,
-  type PositionIndexes,
-} from '../ring/member.ts'
+import { towards, type Host, type Member, type MemberRecords, type Phase } from '../ring/member.ts'
 import type { MetaStore } from '../storage/engine.ts'
 import { Routine, type Surroundings } from '../time/routine.ts'
 import { checkOwnPlace, lookAfar } from './afar.ts'
@@ -21,15 +13,17 @@ import { Mover } from './mover.ts'
 import { fingerprint } from './neighbourhood.ts'
 import { News } from './news.ts'
 import { OwnRecord } from './own-record.ts'
-import type { ChordSettings, Parts } from './parts.ts'
-import type { Responsiveness } from './patience.ts'
+import type { Parts } from './parts.ts'
+import type { ChordSettings } from './settings.ts'
 import { Peers } from './peers.ts'
-import type { Health, Ring, Route, Router } from './routing.ts'
-import { randomPositions, bestPositions, checkCrowd, firstPositions, learnPositions } from './positions.ts'
+import type { Health, LocateOptions, PeerCalls, Ring, Route, Router } from './routing.ts'
+import { firstPositions } from './positions.ts'
 import { isLive, isWrittenOff, live, type Sighting } from './sighting.ts'
 import { notify, serveStabilize, Stabilizer } from './stabilize.ts'
 import { MemberTable, type Known } from './member-table.ts'
 import { RingView, type ViewListener } from './view.ts'
+import { join } from './join.ts'
+import { OwnStatus } from './own-status.ts'
 
 export interface ChordInit extends Surroundings {
   settings: ChordSettings
@@ -46,8 +40,9 @@ export interface ChordInit extends Surroundings {
  * A client has a view and looks things up, but has no place of its own.
  */
 export class Chord implements Ring, Router {
-  introduced = false
   readonly view: RingView
+  readonly peers: PeerCalls
+  readonly ownStatus: OwnStatus
   private readonly parts: Parts
   private readonly stabilizer: Stabilizer
   private readonly detector: Detector
@@ -87,6 +82,8 @@ export class Chord implements Ring, Router {
       save: new Routine(parts, { everyMs: Infinity, gatherMs: 0, run: () => own.save() }),
     }
     this.mover = new Mover(parts, this.news)
+    this.peers = peers
+    this.ownStatus = new OwnStatus(own, this.mover)
     serveFindSuccessor(parts)
     serveStabilize(parts)
   }
@@ -97,10 +94,6 @@ export class Chord implements Ring, Router {
 
   get cutOff(): boolean {
     return this.view.neighbourhood.cutOff
-  }
-
-  get damaged(): boolean {
-    return this.parts.own.damaged
   }
 
   /** Takes up where this node left off, and says whether it had been in the ring. It waits for no other host. */
@@ -129,32 +122,9 @@ export class Chord implements Ring, Router {
     this.begin()
   }
 
-  /** Finds the hosts around each position, and only then tells them, so that none is answered from half a view. */
+  /** Takes a place in the ring of which this host is a member. */
   async join(member: Member): Promise<void> {
-    const { own, view } = this.parts
-    view.learn([live(member)])
-    await this.news.read(member)
-    if (this.parts.settings.open === true) await view.vetted()
-    checkCrowd(this.parts)
-    const { open = false, positions } = this.parts.settings
-    const chosen = open
-      ? randomPositions(this.parts)
-      : this.news.whole
-        ? bestPositions(this.parts)
-        : firstPositions(positions)
-    // The ring may still count on what this host held before it was wiped, and where it held it.
-    const former = (): Member | undefined => (own.mirrored?.phase === 'left' ? undefined : own.mirrored)
-    let positionIndexes: PositionIndexes
-    do {
-      positionIndexes = (view.self ?? former())?.positionIndexes ?? chosen
-      await learnPositions(this.parts, positionIndexes.indexes, this.news.whole)
-    } while (view.self === undefined && positionIndexes !== (former()?.positionIndexes ?? chosen))
-    own.damaged = former() !== undefined
-    await own.publish(
-      () => (own.mirrored !== undefined && isEstablished(own.mirrored) ? 'returning' : 'joining'),
-      positionIndexes,
-    )
-    await this.stabilizer.round()
+    await join(this.parts, member, this.news, this.stabilizer)
     this.begin()
   }
 
@@ -169,7 +139,7 @@ export class Chord implements Ring, Router {
 
   /** Ends all upkeep at once, and then saves the view. */
   async stop(): Promise<void> {
-    const running = this.introduced && !this.stopped
+    const running = this.ownStatus.introduced && !this.stopped
     this.stopped = true
     for (const routine of [this.stabilizer.routine, this.mover, ...Object.values(this.routines)]) routine.stop()
     this.detector.stop()
@@ -184,7 +154,7 @@ export class Chord implements Ring, Router {
     return this.view.table.list(id, CLOCKWISE).map(({ member }) => towards(id, member))
   }
 
-  async locate(id: Id, { afresh = false, signal, visit }: Parameters<Ring['locate']>[1] = {}): Promise<Member[]> {
+  async locate(id: Id, { afresh = false, signal, visit }: LocateOptions = {}): Promise<Member[]> {
     if (!afresh && (this.news.whole || this.view.covers(id))) return this.successors(id)
     const { owner, successors } = await learnAround(this.parts, id, { unconfirmed: !afresh, signal, visit })
     // Only the news tells a client who has gone.
@@ -254,64 +224,8 @@ export class Chord implements Ring, Router {
     return members
   }
 
-  call<Request, Reply>(to: Member, method: Method<Request, Reply>, request: Request): Promise<Reply> {
-    return this.parts.peers.call(to, method, request)
-  }
-
-  handle<Request, Reply>(method: Method<Request, Reply>, handler: Handler<Request, Reply>): void {
-    this.parts.peers.handle(method, handler)
-  }
-
-  expectedMs(to: Member, method: object): number {
-    return this.parts.peers.expectedMs(to, method)
-  }
-
-  patienceMs(to: Member, method: object): number {
-    return this.parts.peers.patienceMs(to, method)
-  }
-
-  responsiveness(to: Member, method: object): Responsiveness {
-    return this.parts.peers.responsiveness(to, method)
-  }
-
-  flowing(from: Member): boolean {
-    return this.parts.peers.flowing(from)
-  }
-
-  stalled(to: Member, method: object): boolean {
-    return this.parts.peers.stalled(to, method)
-  }
-
   onChange(listener: () => void): void {
     this.listeners.push(listener)
-  }
-
-  settle(record: Member): Promise<void> {
-    const { indexes, retiring } = record.positionIndexes
-    // Without that position it may be a holder through its next one, so it has to sync once more.
-    const phase = retiring === undefined ? 'settled' : 'joining'
-    const positionIndexes = { indexes: indexes.filter((index) => index !== retiring) }
-    return this.parts.own.publish((current) => (current === record ? phase : undefined), positionIndexes)
-  }
-
-  callOffMove(record: Member): Promise<void> {
-    this.putOffMoves()
-    return this.parts.own.publish((current) => (current === record ? 'joining' : undefined), {
-      indexes: record.positionIndexes.indexes,
-    })
-  }
-
-  putOffMoves(): void {
-    this.mover.putOff()
-  }
-
-  doubt(): Promise<void> {
-    return this.parts.own.doubt()
-  }
-
-  setFull(full: boolean): Promise<void> {
-    this.parts.own.full = full
-    return this.parts.own.refresh()
   }
 
   /** Signs a new record if this host's addresses have changed. */
@@ -364,8 +278,8 @@ export class Chord implements Ring, Router {
   }
 
   private begin(): void {
-    if (this.stopped || this.introduced) return
-    this.introduced = true
+    if (this.stopped || this.ownStatus.introduced) return
+    this.ownStatus.introduced = true
     // The search for a lost host passes to whoever would be its neighbour now, as all those that knew it may be gone.
     for (const known of this.view.table.goneHosts()) {
       known.missed = known.standing === 'lost' && known.member.positions.some(({ id }) => this.view.covers(id))

@@ -7,21 +7,18 @@ import { Bell } from '../time/bell.ts'
 import { FIND_SUCCESSOR } from './methods.ts'
 import type { Parts } from './parts.ts'
 import { QUIET_MS } from './patience.ts'
-import type { Route } from './routing.ts'
+import type { LocateOptions, Route } from './routing.ts'
 import { encodeSightings, isGone, live, type Sighting } from './sighting.ts'
 
 export type LookupParts = Pick<Parts, 'clock' | 'peers' | 'view' | 'settings'>
 
-export interface LookupOptions {
+export interface LookupOptions extends Pick<LocateOptions, 'visit' | 'signal'> {
   /** The table probably has the owner, so ask that host first. */
   guess?: boolean
   /** Start at this host, and not from what this node knows. */
   via?: Member
   /** End as soon as some host knows the successors, without waiting for the owner itself. */
   unconfirmed?: boolean
-  /** Runs beside the call to each host on the way. If it gives true, the lookup ends there. */
-  visit?: ((member: Member) => Promise<boolean>) | undefined
-  signal?: AbortSignal | undefined
 }
 
 interface Candidate {

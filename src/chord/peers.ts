@@ -5,6 +5,7 @@ import type { Clock } from '../time/clock.ts'
 import { FROZEN_MS, QUIET_MS, type Responsiveness } from './patience.ts'
 import type { Known } from './member-table.ts'
 import type { RingView } from './view.ts'
+import type { PeerCalls } from './routing.ts'
 
 /** Below this, a late answer more likely means a busy processor than a dead host. */
 const LEAST_PATIENCE_MS = 100
@@ -23,7 +24,7 @@ interface Timing {
 }
 
 /** Calls to other hosts. Each doubles as a test of the host's life and speed. */
-export class Peers {
+export class Peers implements PeerCalls {
   private readonly handlers = new Map<object, Handler<unknown, unknown>>()
   private readonly timings = new WeakMap<Known, Map<object, Timing>>()
 

@@ -1,7 +1,6 @@
 import type { Handler, Method } from '../net/rpc.ts'
 import type { Arc, Id } from '../ring/id.ts'
 import type { Host, Member } from '../ring/member.ts'
-import type { LookupOptions } from './lookup.ts'
 import type { Sighting } from './sighting.ts'
 import type { Responsiveness } from './patience.ts'
 
@@ -23,22 +22,27 @@ export interface Router {
   lookup(id: Id, signal?: AbortSignal): Promise<Route>
 }
 
+export interface LocateOptions {
+  /** Ask the ring even if this node's own view seems to have the answer. */
+  afresh?: boolean
+  /** Runs beside the call to each host on the way. If it gives true, the lookup ends there. */
+  visit?: ((member: Member) => Promise<boolean>) | undefined
+  signal?: AbortSignal | undefined
+}
+
 /** An `overdue` host has been silent for the repair delay, but this node may not write it off. */
 export type Health = 'live' | 'silent' | 'overdue'
 
-/** What the storage layer needs of the ring. */
+/** Who is where on the ring, and who is alive. It is all that the storage layer knows of Chord's view. */
 export interface Ring {
   /** This host's record. A client has none, nor has a host that is still looking for its place. */
   readonly self: Member | undefined
-  /** The hosts next to this one know of it. */
-  readonly introduced: boolean
+  /** This node reaches no majority of its neighbours. */
   readonly cutOff: boolean
-  /** This host was wiped or has lost a copy, and has not settled since. */
-  readonly damaged: boolean
   /** The hosts at and after an id, silent ones included, as this node sees them. Far from it, that is a guess. */
   successors(id: Id): Member[]
   /** Likewise, but it asks the ring when the guess is not good enough, or when `afresh` is set. */
-  locate(id: Id, options?: { afresh?: boolean } & Pick<LookupOptions, 'signal' | 'visit'>): Promise<Member[]>
+  locate(id: Id, options?: LocateOptions): Promise<Member[]>
   /** Every member, after catching up on the news. It fails in a ring too large for the cache. */
   members(): Promise<Member[]>
   /** Visits the arcs between positions, from the one that ends at `position` backwards, while `visit` returns true. */
@@ -58,6 +62,12 @@ export interface Ring {
   returnCount(member: Member): number
   /** Verifies records that a peer sent, and takes note of them. */
   learn(records: Uint8Array[]): Promise<Member[]>
+  /** Calls back after any change among this host's neighbours, itself included. */
+  onChange(listener: () => void): void
+}
+
+/** Calls between hosts, and what they show of each host's speed. */
+export interface PeerCalls {
   /** Calls a host, which may be this one, and takes note of whether and how fast it answered. */
   call<Request, Reply>(to: Member, method: Method<Request, Reply>, request: Request): Promise<Reply>
   handle<Request, Reply>(method: Method<Request, Reply>, handler: Handler<Request, Reply>): void
@@ -71,16 +81,4 @@ export interface Ring {
   flowing(from: Member): boolean
   /** The host has such calls under way, and has finished none for a long time. */
   stalled(to: Member, method: object): boolean
-  /** Calls back after any change among this host's neighbours, itself included. */
-  onChange(listener: () => void): void
-  /** Says that this host has all that it should, and nothing at a position that it is giving up, unless its record has changed since `record`. */
-  settle(record: Member): Promise<void>
-  /** Keeps the position that this host was giving up, unless its record has changed since `record`. */
-  callOffMove(record: Member): Promise<void>
-  /** Says that this host is short of room, and so could not finish the join that a move is. */
-  putOffMoves(): void
-  /** Says whether this host has no room for new entries. */
-  setFull(full: boolean): Promise<void>
-  /** Says that this host may have lost something. */
-  doubt(): Promise<void>
 }

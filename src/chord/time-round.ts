@@ -7,10 +7,10 @@ import { TimeReply, TimeRequest, type RunningTime } from '../time/pb/time.ts'
 import { bestOf, majorityOf, STANDING, type Majority, type Reading } from '../time/vote.ts'
 import { isLive } from './sighting.ts'
 import type { Known } from './member-table.ts'
+import { wireAddress } from '../net/method-codes.ts'
 
 export const TIME: Method<TimeRequest, TimeReply> = {
-  lane: 'chord',
-  code: 20,
+  ...wireAddress('chord', 'time'),
   role: 'guest',
   request: TimeRequest,
   reply: TimeReply,

@@ -88,7 +88,7 @@ export class Timekeeper {
   async attach(ring: Chord): Promise<void> {
     this.ring = ring
     await this.load()
-    ring.handle(TIME, async ({ wantsMarks }) => this.clock.reply(wantsMarks))
+    ring.peers.handle(TIME, async ({ wantsMarks }) => this.clock.reply(wantsMarks))
     ring.onChange(() => {
       const voters = Math.min(ring.view.table.size, CONSULTED_CLOCKS)
       // A founder stops guessing as soon as it can, since any leap until then is lost to the whole ring's ages.
@@ -100,7 +100,7 @@ export class Timekeeper {
   /** Takes the time from the member that a host is about to join through, so that its first record is dated rightly. */
   async learnFrom(member: Member): Promise<void> {
     const round = new TimeRound(this.clock, undefined, [{ ...live(member), heardAt: 0 }])
-    round.add(member, await this.ring!.call(member, TIME, { wantsMarks: false }))
+    round.add(member, await this.ring!.peers.call(member, TIME, { wantsMarks: false }))
     this.decide(round)
   }
 
@@ -146,7 +146,7 @@ export class Timekeeper {
     let pending = round.panel.length
     let decided = false
     for (const member of round.panel) {
-      void ring
+      void ring.peers
         .call(member, TIME, { wantsMarks: ring.self === undefined && !this.confirmed })
         .then((reply) => {
           round.add(member, reply)

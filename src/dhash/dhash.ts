@@ -1,31 +1,22 @@
-import QuickLRU from 'quick-lru'
-import type { Ring } from '../chord/routing.ts'
-import { NotFoundError } from '../errors.ts'
+import { NotFoundError, type UnavailableError } from '../errors.ts'
 import { WRITE_BUDGET_BYTES } from '../limits.ts'
-import type { Key } from '../storage/engine.ts'
+import type { Key, Label } from '../storage/engine.ts'
 import { Bell } from '../time/bell.ts'
 import { Budget } from '../time/budget.ts'
-import type { Surroundings } from '../time/routine.ts'
-import { idOf, Kinds, type Entry, type Kind } from './entry.ts'
+import { idOf, type Entry } from './entry.ts'
 import type { Parts } from './parts.ts'
-import { Placement } from './placement.ts'
 import { countCopies, find, read, type ReadOptions } from './client/read.ts'
 import { readState, type StateReading, type StateReadOptions } from './client/read-state.ts'
 import { Write, type Owner, type Receipt, type WriteOptions } from './client/write.ts'
+import { scan, type Found } from './client/scan.ts'
+import { Watch } from './client/watch.ts'
+import type { RingClock } from '../time/ring-clock.ts'
+import { doubtAboutLoss } from './client/doubt-about-loss.ts'
 
 /** Small writes count as this much, which bounds how many are under way. */
 const LEAST_SHARE_BYTES = WRITE_BUDGET_BYTES / 4096
 /** Read repair is a shortcut, since sync would make the same copies. Past this many at once, it is left to sync. */
 const READ_REPAIRS_AT_ONCE = 4
-const REMEMBERED_DETOURS = 1024
-
-export interface DHashInit extends Surroundings, Pick<Parts, 'leaseMs' | 'limited'> {
-  clock: Parts['clock']
-  ring: Ring
-  replicas: number
-  kinds: Kind[]
-  stopping: AbortSignal
-}
 
 /** The way from a public call to the ring. */
 export interface Gate {
@@ -35,26 +26,44 @@ export interface Gate {
 
 /** Reads and writes entries of any kind. Clients and hosts use it alike. */
 export class DHash {
-  readonly parts: Parts
+  /** The ring's agreed time. */
+  readonly clock: RingClock
+  readonly onError: Parts['onError']
+  /** Aborts when the node stops. */
+  readonly stopping: AbortSignal
+  /** Only in an open ring: how long an entry is kept unless it is renewed. */
+  readonly leaseMs: number | undefined
   private readonly writes = new Budget(WRITE_BUDGET_BYTES)
   private readonly written: Bell
   private readRepairs = 0
 
-  constructor(init: DHashInit) {
-    const { ring, clock } = init
-    const placement = new Placement(init.replicas, (member) => ring.health(member))
-    this.parts = {
-      ring,
-      clock,
-      placement,
-      kinds: new Kinds(init.kinds),
-      onError: init.onError,
-      stopping: init.stopping,
-      leaseMs: init.leaseMs,
-      limited: init.limited,
-      detours: new QuickLRU({ maxSize: REMEMBERED_DETOURS }),
-    }
-    this.written = new Bell(clock)
+  constructor(private readonly parts: Parts) {
+    this.clock = parts.clock
+    this.onError = parts.onError
+    this.stopping = parts.stopping
+    this.leaseMs = parts.leaseMs
+    this.written = new Bell(parts.clock)
+  }
+
+  /** The ring's `n`. */
+  get replicas(): number {
+    return this.parts.placement.replicas
+  }
+
+  /** The ring's `w`. */
+  get quorum(): number {
+    return this.parts.placement.quorum
+  }
+
+  /** Refuses an `r` or a `w` that this ring cannot give. */
+  checkQuorum(name: 'r' | 'w', count: number | undefined): void {
+    this.parts.placement.checkQuorum(name, count)
+  }
+
+  /** Whether this host is the whole ring. Every write is then degraded, and yet there is nobody who could miss it. */
+  isAlone(key: Key): boolean {
+    const { ring } = this.parts
+    return !ring.cutOff && ring.successors(idOf(key)).length <= 1
   }
 
   /** Merges an entry into its holders. The caller must not change its bytes afterwards. */
@@ -108,6 +117,20 @@ export class DHash {
 
   copies(key: Key, options: ReadOptions): Promise<number> {
     return countCopies(this.parts, key, options)
+  }
+
+  /** Every entry whose label begins with the prefix, in label order. If some may be missing, it fails at its end. */
+  scan(prefix: Label, signal: AbortSignal | undefined): AsyncGenerator<Found> {
+    return scan(this.parts, prefix, signal)
+  }
+
+  /** Why entries that were proven absent may not be lost after all. It asks every member. */
+  doubtAboutLoss(keys: Key[]): Promise<UnavailableError | undefined> {
+    return doubtAboutLoss(this.parts, keys)
+  }
+
+  watch(key: Key): Watch {
+    return new Watch(this.parts, key, undefined)
   }
 
   /** Waits, for at most this long, for the copies that are still on their way after their acknowledgement. */

@@ -1,7 +1,8 @@
-import { KiB, MiB } from '../limits.ts'
+import { KiB, MiB, MINUTE_MS } from '../limits.ts'
 import { MAX_PAYLOAD_BYTES } from '../net/frames.ts'
 import type { Method } from '../net/rpc.ts'
 import * as pb from './pb/dhash.ts'
+import { wireAddress } from '../net/method-codes.ts'
 
 /** `GetRequest.part`. */
 export const WHOLE = 0
@@ -21,8 +22,7 @@ export const MAX_SPANS = 2048
 export const MAX_SCOPE_BYTES = 96 * KiB
 
 export const GET: Method<pb.GetRequest, pb.GetReply> = {
-  lane: 'data',
-  code: 1,
+  ...wireAddress('data', 'get'),
   role: 'guest',
   request: pb.GetRequest,
   reply: pb.GetReply,
@@ -31,8 +31,7 @@ export const GET: Method<pb.GetRequest, pb.GetReply> = {
 }
 
 export const PUT: Method<pb.PutRequest, pb.PutReply> = {
-  lane: 'data',
-  code: 2,
+  ...wireAddress('data', 'put'),
   role: 'guest',
   request: pb.PutRequest,
   reply: pb.PutReply,
@@ -40,32 +39,32 @@ export const PUT: Method<pb.PutRequest, pb.PutReply> = {
   maxReplyBytes: MAX_SCOPE_BYTES + 4 * KiB,
 }
 
-const REPAIR = { lane: 'repair', role: 'member', maxRequestBytes: MiB / 4, maxReplyBytes: MiB / 4 } as const
+const REPAIR = { role: 'member', maxRequestBytes: MiB / 4, maxReplyBytes: MiB / 4 } as const
 
 /** A get on the repair lane, where it holds up no user's. */
-export const FETCH: typeof GET = { ...GET, lane: 'repair', role: 'member' }
+export const FETCH: typeof GET = { ...GET, ...wireAddress('repair', 'fetch'), role: 'member' }
 export const COMPARE: Method<pb.CompareRequest, pb.CompareReply> = {
   ...REPAIR,
-  code: 2,
+  ...wireAddress('repair', 'compare'),
   request: pb.CompareRequest,
   reply: pb.CompareReply,
 }
 export const LIST: Method<pb.ListRequest, pb.ListReply> = {
   ...REPAIR,
-  code: 3,
+  ...wireAddress('repair', 'list'),
   request: pb.ListRequest,
   reply: pb.ListReply,
 }
 export const OFFER: Method<pb.OfferRequest, pb.OfferReply> = {
   ...REPAIR,
-  code: 4,
+  ...wireAddress('repair', 'offer'),
   request: pb.OfferRequest,
   reply: pb.OfferReply,
 }
 
 export const SCAN: Method<pb.ScanRequest, pb.ScanReply> = {
   ...GET,
-  code: 3,
+  ...wireAddress('data', 'scan'),
   request: pb.ScanRequest,
   reply: pb.ScanReply,
   maxRequestBytes: 8 * KiB,
@@ -73,7 +72,7 @@ export const SCAN: Method<pb.ScanRequest, pb.ScanReply> = {
 
 export const KEEP: Method<pb.KeepRequest, pb.KeepReply> = {
   ...GET,
-  code: 4,
+  ...wireAddress('data', 'keep'),
   role: 'writer',
   request: pb.KeepRequest,
   reply: pb.KeepReply,
@@ -81,9 +80,13 @@ export const KEEP: Method<pb.KeepRequest, pb.KeepReply> = {
   maxReplyBytes: KiB,
 }
 
+/** A holder answers a watch after this long at the latest, so that one whose caller has gone is let go. */
+export const WATCH_HOLD_MS = MINUTE_MS
+/** The digest that stands for no entry, in a watch. */
+export const NO_ENTRY = new Uint8Array(0)
+
 export const WATCH: Method<pb.WatchRequest, pb.WatchReply> = {
-  lane: 'watch',
-  code: 1,
+  ...wireAddress('watch', 'watch'),
   role: 'guest',
   request: pb.WatchRequest,
   reply: pb.WatchReply,

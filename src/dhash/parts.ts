@@ -1,20 +1,20 @@
-import type { Ring } from '../chord/routing.ts'
+import QuickLRU from 'quick-lru'
+import type { PeerCalls, Ring } from '../chord/routing.ts'
 import type { Member } from '../ring/member.ts'
 import type { Key } from '../storage/engine.ts'
 import type { RingClock } from '../time/ring-clock.ts'
 import type { Surroundings } from '../time/routine.ts'
-import type { Kinds } from './entry.ts'
-import type { Fetcher } from './repair/fetcher.ts'
-import type { Holdings } from './host/holdings.ts'
-import type { Pacer } from './repair/pacer.ts'
-import type { Placement } from './placement.ts'
-import type { Policy } from './host/policy.ts'
+import { Kinds, type Kind } from './entry.ts'
+import { Placement } from './placement.ts'
 import type { PopularBlocks } from './cache/popular.ts'
+
+const REMEMBERED_DETOURS = 1024
 
 /** What any node needs to read and write. */
 export interface Parts extends Surroundings {
   clock: RingClock
   ring: Ring
+  peers: PeerCalls
   placement: Placement
   kinds: Kinds
   /** Aborts when the node stops. */
@@ -29,11 +29,17 @@ export interface Parts extends Surroundings {
   cache?: PopularBlocks
 }
 
-/** What a host that stores for others has as well. */
-export interface HostParts extends Parts {
-  holdings: Holdings
-  fetcher: Fetcher
-  policy: Policy
-  /** For repair that comes in, and for what goes out. */
-  pacers: Record<'inward' | 'outward', Pacer>
+export interface PartsInit extends Omit<Parts, 'placement' | 'kinds' | 'detours' | 'cache'> {
+  replicas: number
+  kinds: Kind[]
+}
+
+/** A node makes these once, and gives them to its `DHash` and, if it stores for others, to its `Replicator`. */
+export function createParts({ replicas, kinds, ...given }: PartsInit): Parts {
+  return {
+    ...given,
+    placement: new Placement(replicas, (member) => given.ring.health(member)),
+    kinds: new Kinds(kinds),
+    detours: new QuickLRU({ maxSize: REMEMBERED_DETOURS }),
+  }
 }

@@ -1,60 +1,96 @@
-import type { Replicator } from '../dhash/host/replicator.ts'
+import type { Allowance } from '../dhash/host/replicator.ts'
 import { DEFAULT_TRASH_MS } from '../limits.ts'
 import * as answering from '../net/inbound.ts'
-import { Reclaimer } from './reclaimer.ts'
-import type { Key } from '../storage/engine.ts'
-import type { RingstoreInit } from '../service/api.ts'
+import type { Engine, Key } from '../storage/engine.ts'
 import { serveGreetings } from '../membership/greeting.ts'
 import { InviteBook } from '../membership/invite-book.ts'
 import { reportChanges, reportLosses } from './notices.ts'
 import { INVITE_ACCOUNT, REPORT, USAGE, USAGE_ROWS } from './report-methods.ts'
 import type { ReportReply } from './pb/operate.ts'
 import { RingPolicy } from './ring-policy.ts'
-import type { Session } from '../service/session.ts'
 import { serveTrash } from './trash-method.ts'
-import { conditionOf } from '../operate/status.ts'
+import type { Keyring } from '../access/keyring.ts'
+import type { SpaceKeys } from '../access/space-keys.ts'
+import type { Chord } from '../chord/chord.ts'
+import type { DHash } from '../dhash/dhash.ts'
+import type { Parts } from '../dhash/parts.ts'
+import type { Libp2pRpc } from '../net/libp2p-rpc.ts'
+import { HostStorage } from './host-storage.ts'
 
 export { useWebRtc } from '../reach/use-webrtc.ts'
 export { vetter } from '../membership/vetting.ts'
 
+export interface MemberParts {
+  keyring: Keyring
+  engine: Engine
+  rpc: Libp2pRpc
+  chord: Chord
+  dhash: DHash
+  dhashParts: Parts
+  say: (message: string) => void
+  sharedKeys: () => Promise<SpaceKeys>
+  /** What a report says about the node beyond its storage. */
+  condition: () => Pick<ReportReply, ConditionField>
+}
+
+type ConditionField =
+  | 'reach'
+  | 'damagedCopies'
+  | 'indexRebuilds'
+  | 'indexUnrepaired'
+  | 'clockOffsetMs'
+  | 'backgroundErrors'
+  | 'lastError'
+  | 'nearConnectionLimit'
+
 /** All that a member does besides what a client does. A page that is a client never loads it. */
 export class MemberRole {
-  readonly reclaimer: Reclaimer
-  readonly replicator: Replicator
+  readonly storage: HostStorage
   /** An open ring has none, as nobody can be shut out of it. */
   readonly invites: InviteBook | undefined
   private shared: Uint8Array = new Uint8Array(0)
 
   constructor(
-    private readonly session: Session,
-    { trashMs = DEFAULT_TRASH_MS, capacityBytes, bandwidthBytesPerSecond }: RingstoreInit,
+    private readonly parts: MemberParts,
+    {
+      trashMs = DEFAULT_TRASH_MS,
+      capacityBytes,
+      bandwidthBytesPerSecond,
+    }: Allowance & { trashMs?: number | undefined },
   ) {
-    const { chord, clock, dhash, engine, keyring, rpc, say, onError } = session
+    const { chord, dhash, engine, keyring, rpc, say } = parts
     const policy = new RingPolicy({
       keyring,
       self: () => chord.self!,
       shared: () => this.shared,
-      onOverQuota: (account) => this.reclaimer.freeQuotaOf(account),
+      onOverQuota: (account) => this.storage.reclaimer.freeQuotaOf(account),
     })
     const onDamage = (key?: Key): void => {
       // The engine tells of a damaged index itself.
       if (key !== undefined) say('A damaged copy was found on this disk. It is being fetched again.')
     }
-    this.reclaimer = new Reclaimer(dhash, { engine, policy, onDamage, trashMs, capacityBytes, bandwidthBytesPerSecond })
-    this.replicator = this.reclaimer.replicator
+    this.storage = new HostStorage({
+      parts: parts.dhashParts,
+      ownStatus: chord.ownStatus,
+      dhash,
+      engine,
+      policy,
+      onDamage,
+      trashMs,
+      capacityBytes,
+      bandwidthBytesPerSecond,
+    })
     if (!keyring.open) {
-      const book = new InviteBook({ clock, onError }, chord, engine, ({ id }) =>
-        say(`The invite ${id} has been revoked.`),
-      )
+      const book = new InviteBook(dhash, chord, engine, ({ id }) => say(`The invite ${id} has been revoked.`))
       rpc.isRevoked = (id) => book.isRevoked(id)
       this.invites = book
     }
 
-    reportLosses(this.replicator.custody.book, say)
-    serveGreetings(session)
-    serveTrash(dhash, engine)
-    chord.handle(REPORT, (_, { role }) => this.report(role === 'member'))
-    chord.handle(USAGE, async (_, { invite }) => {
+    reportLosses(this.storage.replicator.custody.book, say)
+    serveGreetings(parts)
+    serveTrash(chord.peers, dhash, engine)
+    chord.peers.handle(REPORT, (_, { role }) => this.report(role === 'member'))
+    chord.peers.handle(USAGE, async (_, { invite }) => {
       // A writer learns only what its own invite has stored.
       const prefixes = invite === undefined ? ['s:', INVITE_ACCOUNT] : [INVITE_ACCOUNT + invite]
       const totals = await Promise.all(prefixes.map((prefix) => engine.totals(prefix, USAGE_ROWS)))
@@ -65,33 +101,33 @@ export class MemberRole {
   /** Call it before the host answers anyone, and again once it has the ring key. */
   async prepare(): Promise<void> {
     await this.invites?.load()
-    if (this.session.keyring.seed !== undefined) this.shared = (await this.session.sharedKeys()).publicKey
+    if (this.parts.keyring.seed !== undefined) this.shared = (await this.parts.sharedKeys()).publicKey
   }
 
   listen(): Promise<void> {
-    return this.session.rpc.listen(answering)
+    return this.parts.rpc.listen(answering)
   }
 
   async start(): Promise<void> {
-    const { chord, signal, say } = this.session
-    await this.reclaimer.start()
+    const { chord, dhash, say } = this.parts
+    await this.storage.start()
     // A host that is forgotten before the saved records are read would pass for one that was gone already.
-    await this.replicator.custody.load().catch(this.replicator.parts.onError)
-    signal.throwIfAborted()
+    await this.storage.replicator.custody.load().catch(dhash.onError)
+    dhash.stopping.throwIfAborted()
     this.invites?.routine.start()
     reportChanges(chord, say)
   }
 
   stop(): void {
     this.invites?.routine.stop()
-    this.reclaimer.stop()
+    this.storage.stop()
   }
 
   private async report(toMember: boolean): Promise<ReportReply> {
-    const { sync, handoff, custody, parts, repairedBytes } = this.replicator
+    const { sync, handoff, custody, holdings, repairedBytes } = this.storage.replicator
     await custody.lossesListed()
-    const condition = conditionOf(this.session)
-    const { room, engine } = parts.holdings
+    const condition = this.parts.condition()
+    const { room, engine } = holdings
     return {
       ...condition,
       // An error can name files and hosts' addresses.
@@ -102,8 +138,7 @@ export class MemberRole {
       roomBytes: room.stated,
       missingEntries: await sync.missingEntries(),
       surplusEntries: await handoff.surplusEntries(),
-      synced: this.replicator.synced,
-      reach: this.session.reach.status().state,
+      synced: this.storage.replicator.synced,
       repairedBytes,
     }
   }

@@ -1,9 +1,7 @@
 import { PIN_LABEL, pinsOf } from '../blocks/kind.ts'
 import type { DHash } from '../dhash/dhash.ts'
 import { finishAll } from '../dhash/repair/fetcher.ts'
-import type { Policy } from '../dhash/host/policy.ts'
-import { Replicator, type Allowance } from '../dhash/host/replicator.ts'
-import { past } from '../dhash/client/scan.ts'
+import { past } from '../dhash/host/serve-scans.ts'
 import { UnavailableError } from '../errors.ts'
 import { DAY_MS, DEFAULT_TRASH_MS, MINUTE_MS, PAGE_ENTRIES, RESTORE_MS, SECOND_MS } from '../limits.ts'
 import { AREAS } from '../records/kind.ts'
@@ -15,7 +13,8 @@ import { Routine } from '../time/routine.ts'
 import { KeyedQueue } from '../time/keyed-queue.ts'
 import type { Reclaimed } from '../pins/api.ts'
 import { surelyEndedAtMs } from '../pins/pin-record.ts'
-import { Trash } from './trash.ts'
+import type { Trash } from './trash.ts'
+import type { Holdings } from '../dhash/host/holdings.ts'
 
 /** Each sweep reads every pin that the host has blocks under, so they are hours apart. */
 const SLOWEST_SWEEP_MS = DAY_MS / 4
@@ -34,11 +33,14 @@ const MAX_HURRIED_ACCOUNTS = 1024
 /** How many of a pin's blocks are looked at to tell whose it is. */
 const SAMPLED_BLOCKS = 16
 
-export interface ReclaimerInit extends Allowance {
+export interface ReclaimerParts {
+  dhash: DHash
   engine: Engine
+  holdings: Pick<Holdings, 'head' | 'rewrite' | 'room'>
+  trash: Trash
   trashMs: number
-  policy?: Policy
-  onDamage: () => void
+  /** A pin whose blocks were freed here is needed after all, so sync has to fetch what it has been passing over. */
+  onRevived: () => void
 }
 
 /** One sweep's terms and takings. */
@@ -54,8 +56,7 @@ interface Sweep extends Reclaimed {
 
 /** Frees the blocks whose pins have all ended. When in doubt it keeps them, and looks again at the next sweep. */
 export class Reclaimer {
-  /** It has to know what was reclaimed, or it would fetch that again. */
-  readonly replicator: Replicator
+  private readonly dhash: DHash
   private readonly trash: Trash
   private readonly routine: Routine
   private readonly lookout: Routine
@@ -68,33 +69,28 @@ export class Reclaimer {
   private lastFullAt = -Infinity
   private fullSweepAt = -Infinity
 
-  constructor(
-    private readonly dhash: DHash,
-    private readonly init: ReclaimerInit,
-  ) {
-    this.trash = new Trash(init.engine)
-    this.replicator = new Replicator(dhash.parts, { ...init, refuse: this.trash, onFull: () => this.makeRoom() })
-    this.sweepMs = Math.min(Math.max(init.trashMs / 4, 100), SLOWEST_SWEEP_MS)
-    this.routine = new Routine(dhash.parts, {
+  constructor(private readonly parts: ReclaimerParts) {
+    const { dhash, trash, trashMs } = parts
+    this.dhash = dhash
+    this.trash = trash
+    this.sweepMs = Math.min(Math.max(trashMs / 4, 100), SLOWEST_SWEEP_MS)
+    this.routine = new Routine(dhash, {
       everyMs: this.sweepMs,
       gatherMs: 0,
       run: async () => {
         await this.sweep(false)
       },
     })
-    this.lookout = new Routine(dhash.parts, { everyMs: MINUTE_MS, gatherMs: 0, run: () => this.lookForRestores() })
-    this.hurry = new Routine(dhash.parts, { everyMs: Infinity, gatherMs: 0, run: () => this.freeQuotas() })
-    this.whileFull = new Routine(dhash.parts, { everyMs: Infinity, gatherMs: 0, run: () => this.sweepWhileFull() })
+    this.lookout = new Routine(dhash, { everyMs: MINUTE_MS, gatherMs: 0, run: () => this.lookForRestores() })
+    this.hurry = new Routine(dhash, { everyMs: Infinity, gatherMs: 0, run: () => this.freeQuotas() })
+    this.whileFull = new Routine(dhash, { everyMs: Infinity, gatherMs: 0, run: () => this.sweepWhileFull() })
   }
 
-  async start(): Promise<void> {
-    await this.trash.load()
-    if (this.dhash.parts.stopping.aborted) return
-    this.replicator.start()
+  start(): void {
     this.lookout.start(MINUTE_MS)
     this.hurry.start(Infinity)
     this.whileFull.start(Infinity)
-    this.routine.start(jitter(this.dhash.parts.clock, Math.min(this.sweepMs, FIRST_SWEEP_MS)))
+    this.routine.start(jitter(this.dhash.clock, Math.min(this.sweepMs, FIRST_SWEEP_MS)))
   }
 
   stop(): void {
@@ -102,7 +98,6 @@ export class Reclaimer {
     this.lookout.stop()
     this.hurry.stop()
     this.whileFull.stop()
-    this.replicator.stop()
   }
 
   /** What an account has removed stops counting against its quota soon after that has refused a write. */
@@ -127,29 +122,30 @@ export class Reclaimer {
         ([, mark]) => mark.emptiedAtMs !== undefined && this.ageMs(mark.seenAtMs) < DEFAULT_TRASH_MS,
       )
       const sweep: Sweep = { now: false, signal: undefined, blocks: 0, freedBytes: 0 }
-      for (const [pin] of sample(this.dhash.parts.clock, early, LOOKOUT_PINS)) await this.look(pin, 'nothing', sweep)
+      for (const [pin] of sample(this.dhash.clock, early, LOOKOUT_PINS)) await this.look(pin, 'nothing', sweep)
     })
   }
 
-  private makeRoom(): void {
-    this.lastFullAt = this.dhash.parts.clock.now()
+  /** A write has been refused for lack of room, so the trash is emptied early. */
+  makeRoom(): void {
+    this.lastFullAt = this.dhash.clock.now()
     this.whileFull.wake()
   }
 
   /** Whoever was refused goes on to remove something, and their next write should find that freed. */
   private async sweepWhileFull(): Promise<void> {
-    const { clock } = this.dhash.parts
+    const { clock } = this.dhash
     const startedAt = clock.now()
     if (startedAt < this.fullSweepAt) return this.whileFull.wake(this.fullSweepAt - startedAt)
     await this.sweep(true).finally(() => {
       this.fullSweepAt = startedAt + HURRY_GAP.leastMs + HURRY_GAP.times * (clock.now() - startedAt)
     })
-    if (this.replicator.parts.holdings.room.full)
+    if (this.parts.holdings.room.full)
       this.whileFull.wake(Math.min((clock.now() - this.lastFullAt) / 4, SLOWEST_FULL_SWEEP_MS))
   }
 
   private async freeQuotas(): Promise<void> {
-    const { clock } = this.dhash.parts
+    const { clock } = this.dhash
     const [accounts, startedAt] = [this.overQuota, clock.now()]
     if (startedAt < this.hurriedAgainAt) return this.hurry.wake(this.hurriedAgainAt - startedAt)
     this.overQuota = new Set()
@@ -159,7 +155,7 @@ export class Reclaimer {
   }
 
   private async isChargedTo(pin: string, accounts: ReadonlySet<string>): Promise<boolean> {
-    const { engine } = this.init
+    const { engine } = this.parts
     const places = await engine.find(PIN_LABEL + pin, undefined, SAMPLED_BLOCKS)
     const heads = await Promise.all(places.map(({ key }) => engine.head(key)))
     return heads.every((head) => head?.accounts?.split(' ').some((account) => accounts.has(account)))
@@ -167,7 +163,7 @@ export class Reclaimer {
 
   private sweep(now: boolean, signal?: AbortSignal, hurried?: Sweep['hurried']): Promise<Sweep> {
     return this.queue.run('sweep', async () => {
-      await this.dhash.parts.clock.synced()
+      await this.dhash.clock.synced()
       this.trash.redate(this.wallMs())
       this.reopenEarlyFinals()
       const sweep: Sweep = { now, signal, hurried, blocks: 0, freedBytes: 0 }
@@ -184,10 +180,10 @@ export class Reclaimer {
       // These are remembered until the other holders, whose trash periods may be longer, have emptied theirs, and watched in case they come back.
       for (const pin of blockless) {
         const { seenAtMs, emptiedAtMs = seenAtMs } = this.trash.marks.get(pin)!
-        if (this.ageMs(emptiedAtMs) > this.init.trashMs + 2 * DEFAULT_TRASH_MS) this.unmark(pin)
+        if (this.ageMs(emptiedAtMs) > this.parts.trashMs + 2 * DEFAULT_TRASH_MS) this.unmark(pin)
         else await this.look(pin, 'nothing', sweep)
       }
-      await this.trash.save().catch(this.dhash.parts.onError)
+      await this.trash.save().catch(this.dhash.onError)
       return sweep
     })
   }
@@ -198,13 +194,13 @@ export class Reclaimer {
       ({ final, endedAtMs }) => final && this.ageMs(endedAtMs) <= FINAL_MS,
     )
     for (const mark of early) mark.final = false
-    if (early.length > 0) this.replicator.reconsider()
+    if (early.length > 0) this.parts.onRevived()
   }
 
   private async *storedPins(): AsyncGenerator<string[]> {
     const pins: string[] = []
     for (let after: Labelled | undefined; ;) {
-      const [next] = await this.init.engine.find(PIN_LABEL, after, 1)
+      const [next] = await this.parts.engine.find(PIN_LABEL, after, 1)
       if (next === undefined) return yield pins
       if (pins.push(next.label.slice(PIN_LABEL.length)) === PINS_AT_ONCE) yield pins.splice(0)
       after = past(next.label)
@@ -217,7 +213,7 @@ export class Reclaimer {
    */
   private async look(pin: string, least: 'nothing' | 'everything', sweep: Sweep): Promise<boolean> {
     // The other holders keep the blocks of a pin that is lost, so its mark has to go. One that is only out of reach stays.
-    const leased = this.dhash.parts.leaseMs !== undefined
+    const leased = this.dhash.leaseMs !== undefined
     const prove = least === 'nothing' && (leased || this.trash.marks.has(pin)) ? 'absence' : least
     let record
     try {
@@ -227,7 +223,7 @@ export class Reclaimer {
       sweep.obstacle = error
       return false
     }
-    const { clock } = this.dhash.parts
+    const { clock } = this.dhash
     const ended = record?.name[0] === AREAS.pin ? surelyEndedAtMs(record.versions, clock) : leased ? 0 : undefined
     if (this.trash.marks.get(pin)?.endedAtMs !== ended) {
       this.unmark(pin)
@@ -240,7 +236,7 @@ export class Reclaimer {
   private unmark(pin: string): void {
     const mark = this.trash.marks.get(pin)
     this.trash.marks.delete(pin)
-    if (mark?.emptiedAtMs !== undefined) this.replicator.reconsider()
+    if (mark?.emptiedAtMs !== undefined) this.parts.onRevived()
   }
 
   /** Whether the pin has been in the trash long enough. */
@@ -248,20 +244,19 @@ export class Reclaimer {
     const mark = this.trash.marks.get(pin)
     return (
       mark !== undefined &&
-      (isHurried(pin, sweep) || mark.emptiedAtMs !== undefined || this.ageMs(mark.seenAtMs) >= this.init.trashMs)
+      (isHurried(pin, sweep) || mark.emptiedAtMs !== undefined || this.ageMs(mark.seenAtMs) >= this.parts.trashMs)
     )
   }
 
   /** Blocks that other pins keep alive stay under this one too, and are not worth going through at every sweep. */
   private ripe(pin: string, sweep: Sweep): boolean {
     const { emptiedAtMs } = this.trash.marks.get(pin) ?? {}
-    const rested = emptiedAtMs === undefined || this.ageMs(emptiedAtMs) >= this.init.trashMs
+    const rested = emptiedAtMs === undefined || this.ageMs(emptiedAtMs) >= this.parts.trashMs
     return this.due(pin, sweep) && (isHurried(pin, sweep) || rested)
   }
 
   private async empty(pin: string, sweep: Sweep): Promise<void> {
-    const { holdings } = this.replicator.parts
-    const { engine } = this.init
+    const { engine, holdings } = this.parts
     for (
       let page: Labelled[] = [];
       (page = await engine.find(PIN_LABEL + pin, page.at(-1), PAGE_ENTRIES)).length > 0;
@@ -297,11 +292,11 @@ export class Reclaimer {
   }
 
   private ageMs(atMs: number): number {
-    return this.dhash.parts.clock.provenAgeMs(atMs)
+    return this.dhash.clock.provenAgeMs(atMs)
   }
 
   private wallMs(): number {
-    return this.dhash.parts.clock.wallMs()
+    return this.dhash.clock.wallMs()
   }
 }
 

@@ -6,10 +6,11 @@ import { measureTrash } from './trash-size.ts'
 import type { Engine } from '../storage/engine.ts'
 import { INVITE_ACCOUNT, USAGE_ROWS } from './report-methods.ts'
 import { TrashReply, TrashRequest } from './pb/trash.ts'
+import { wireAddress } from '../net/method-codes.ts'
+import type { PeerCalls } from '../chord/routing.ts'
 
 export const TRASH: Method<TrashRequest, TrashReply> = {
-  lane: 'chord',
-  code: 19,
+  ...wireAddress('chord', 'trash'),
   role: 'writer',
   request: TrashRequest,
   reply: TrashReply,
@@ -18,8 +19,8 @@ export const TRASH: Method<TrashRequest, TrashReply> = {
 }
 
 /** Tells callers how much of each account is in this host's trash. */
-export function serveTrash(dhash: DHash, engine: Engine): void {
-  dhash.parts.ring.handle(TRASH, async ({ after }, { invite }) => {
+export function serveTrash(peers: Pick<PeerCalls, 'handle'>, dhash: DHash, engine: Engine): void {
+  peers.handle(TRASH, async ({ after }, { invite }) => {
     if (after !== undefined && !/^[0-9a-f]{64} ([0-9a-f]{66})?$/.test(`${after.pin} ${after.key ?? ''}`))
       throw new InvalidInputError('That is not a place among the blocks.')
     const { bytes, next } = await measureTrash(dhash, engine, after)

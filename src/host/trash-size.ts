@@ -1,6 +1,6 @@
 import { PIN_LABEL, pinsOf } from '../blocks/kind.ts'
 import type { DHash } from '../dhash/dhash.ts'
-import { past } from '../dhash/client/scan.ts'
+import { past } from '../dhash/host/serve-scans.ts'
 import { UnavailableError } from '../errors.ts'
 import { AREAS } from '../records/kind.ts'
 import { readRecord } from '../records/store.ts'
@@ -71,7 +71,7 @@ async function pinsAfter(engine: Engine, start: Labelled | undefined): Promise<s
 async function readEnded(dhash: DHash, pin: string): Promise<boolean> {
   try {
     const record = await readRecord(dhash, pin, { what: `the pin ${pin}`, prove: 'nothing' })
-    return record?.name[0] === AREAS.pin && endedAtMs(record.versions, dhash.parts.clock) !== undefined
+    return record?.name[0] === AREAS.pin && endedAtMs(record.versions, dhash.clock) !== undefined
   } catch (error) {
     if (error instanceof UnavailableError) return false
     throw error

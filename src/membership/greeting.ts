@@ -8,11 +8,11 @@ import { KiB } from '../limits.ts'
 import type { Libp2pRpc } from '../net/libp2p-rpc.ts'
 import { UnreachableError, type Method } from '../net/rpc.ts'
 import type { Member, MemberRecords } from '../ring/member.ts'
-import type { Session } from '../service/session.ts'
+import type { Chord } from '../chord/chord.ts'
+import { wireAddress } from '../net/method-codes.ts'
 
 const GREET: Method<GreetRequest, GreetReply> = {
-  lane: 'chord',
-  code: 1,
+  ...wireAddress('chord', 'greet'),
   role: 'guest',
   request: GreetRequest,
   reply: GreetReply,
@@ -20,8 +20,16 @@ const GREET: Method<GreetRequest, GreetReply> = {
   maxReplyBytes: 16 * KiB,
 }
 
-export function serveGreetings({ chord, keyring, rpc }: Pick<Session, 'chord' | 'keyring' | 'rpc'>): void {
-  chord.handle(GREET, async ({ wantsKey }, { host, role, quotaEachBytes }) => {
+export function serveGreetings({
+  chord,
+  keyring,
+  rpc,
+}: {
+  chord: Pick<Chord, 'peers' | 'self'>
+  keyring: Keyring
+  rpc: Pick<Libp2pRpc, 'paths'>
+}): void {
+  chord.peers.handle(GREET, async ({ wantsKey }, { host, role, quotaEachBytes }) => {
     if (wantsKey && role !== 'member') throw new NotAuthorizedError(`A ${role} invite does not lead to the ring key.`)
     const connection = quotaEachBytes === undefined ? undefined : rpc.paths.best(host)
     return {

@@ -1,7 +1,7 @@
 import { ROLES, type OpenedGrant } from '../access/grant.ts'
 import type { Chord } from '../chord/chord.ts'
 import { InvalidInputError, NotFoundError, TooLargeError } from '../errors.ts'
-import { MAX_LISTED_INVITES, MINUTE_MS, RESTORE_MS } from '../limits.ts'
+import { MAX_LISTED_INVITES, MiB, MINUTE_MS, RESTORE_MS } from '../limits.ts'
 import { fromHex, toHex } from '../ring/hash.ts'
 import type { Member } from '../ring/member.ts'
 import type { MetaStore } from '../storage/engine.ts'
@@ -9,8 +9,18 @@ import { sample } from '../time/clock.ts'
 import { Routine, type Surroundings } from '../time/routine.ts'
 import { INVITE_BOOK } from './saved-keyring.ts'
 import type { InviteInfo } from '../operate/api.ts'
-import { INVITES } from '../host/report-methods.ts'
-import { Listings, type Listing } from '../host/pb/operate.ts'
+import { wireAddress } from '../net/method-codes.ts'
+import type { Method } from '../net/rpc.ts'
+import { Listings, type Listing } from './pb/invites.ts'
+
+const INVITES: Method<Listings, Listings> = {
+  ...wireAddress('chord', 'invites'),
+  role: 'member',
+  request: Listings,
+  reply: Listings,
+  maxRequestBytes: MiB,
+  maxReplyBytes: MiB,
+}
 
 /** Changes are passed on at once. This only catches up a host that missed one. */
 const COMPARE_MS = MINUTE_MS / 2
@@ -35,7 +45,7 @@ export class InviteBook {
     private readonly onRevoked: (invite: InviteInfo) => void,
   ) {
     this.routine = new Routine(surroundings, { everyMs: COMPARE_MS, gatherMs: 20, run: () => this.spread() })
-    chord.handle(INVITES, async ({ digest, listings }) => {
+    chord.peers.handle(INVITES, async ({ digest, listings }) => {
       await this.learn(listings)
       if (digest === this.digest) return { digest, listings: [] }
       // The caller may have something that this host lacks.
@@ -93,7 +103,7 @@ export class InviteBook {
     this.news = new Set()
     this.stirred = false
     const exchange = async (member: Member): Promise<void> =>
-      this.learn((await this.chord.call(member, INVITES, { digest: this.digest, listings })).listings)
+      this.learn((await this.chord.peers.call(member, INVITES, { digest: this.digest, listings })).listings)
     await Promise.allSettled((everyone ? adjacent : sample(this.surroundings.clock, adjacent, 1)).map(exchange))
   }
 

@@ -6,16 +6,25 @@ import { InvalidInputError, NotAuthorizedError, UnavailableError } from '../erro
 import { MAX_ADDRESSES, MEMBER_INVITE_MS } from '../limits.ts'
 import { decodeAddresses, isBehindRelays, relayOf } from '../net/addresses.ts'
 import type { Member } from '../ring/member.ts'
-import { sample } from '../time/clock.ts'
+import { sample, type Clock } from '../time/clock.ts'
 import type { InviteBook } from './invite-book.ts'
 import type { InviteInfo, InviteOptions } from '../operate/api.ts'
-import type { Session } from '../service/session.ts'
+import type { Keyring } from '../access/keyring.ts'
+import type { Chord } from '../chord/chord.ts'
 
 /** An invite names this many members, so that it outlasts the one that made it. */
 const INVITE_HOSTS = 4
 const MAX_NAME_BYTES = 64
 
-export async function invite({ chord, clock, keyring, memberRole }: Session, options: InviteOptions): Promise<string> {
+interface Inviter {
+  chord: Pick<Chord, 'view' | 'self'>
+  clock: Clock
+  keyring: Keyring
+  /** Only a member of a closed ring has one. */
+  inviteBook: InviteBook | undefined
+}
+
+export async function invite({ chord, clock, keyring, inviteBook }: Inviter, options: InviteOptions): Promise<string> {
   const { role = 'member', expiresInMs, quotaEachBytes, name = '' } = options
   const { quotaBytes = role === 'guest' ? 0 : undefined } = options
   checkTerms({ ...options, role, name }, keyring.open)
@@ -25,23 +34,23 @@ export async function invite({ chord, clock, keyring, memberRole }: Session, opt
   const addresses = members
     .sort((a, b) => hidden(a) - hidden(b))
     .slice(0, INVITE_HOSTS)
-    .flatMap((member) => doorsOf(member, chord))
+    .flatMap((member) => entryAddressesOf(member, chord))
   if (addresses.length === 0) throw new UnavailableError('This node knows no member that listens on any address.')
   const expiresAtMs =
     Math.floor(clock.wallMs()) + (expiresInMs ?? (role === 'member' && !keyring.open ? MEMBER_INVITE_MS : Infinity))
   const terms = { role, expiresAtMs, quotaBytes, quotaEachBytes }
   const issued = await keyring.issue(terms, addresses.slice(0, 2 * MAX_ADDRESSES))
-  await memberRole?.invites?.add(await openGrant(keyring.ring, issued.grant), name)
+  await inviteBook?.add(await openGrant(keyring.ring, issued.grant), name)
   return formatInvite(issued)
 }
 
-export function listInvites(session: Session): InviteInfo[] {
-  return bookOf(session).list()
+export function listInvites(inviter: Inviter): InviteInfo[] {
+  return bookOf(inviter).list()
 }
 
-export async function revoke(session: Session, target: string): Promise<InviteInfo> {
-  const book = bookOf(session)
-  if (isInvite(target)) return book.revoke(await openGrant(session.keyring.ring, parseInvite(target).grant))
+export async function revoke(inviter: Inviter, target: string): Promise<InviteInfo> {
+  const book = bookOf(inviter)
+  if (isInvite(target)) return book.revoke(await openGrant(inviter.keyring.ring, parseInvite(target).grant))
   const id = String(target)
     .replace(/[\s\p{Quotation_Mark}]/gu, '')
     .toLowerCase()
@@ -51,10 +60,10 @@ export async function revoke(session: Session, target: string): Promise<InviteIn
   )
 }
 
-function bookOf({ memberRole, keyring }: Session): InviteBook {
+function bookOf({ inviteBook, keyring }: Inviter): InviteBook {
   if (keyring.open)
     throw new InvalidInputError('Anyone can join an open ring, so it keeps no list of invites and revokes none.')
-  if (memberRole?.invites !== undefined) return memberRole.invites
+  if (inviteBook !== undefined) return inviteBook
   throw new NotAuthorizedError('Only a member can list or revoke invites, and this node is a client.')
 }
 
@@ -82,7 +91,7 @@ function checkTerms({ role, expiresInMs, quotaBytes, quotaEachBytes, name }: Inv
 }
 
 /** A ring's relays serve nobody who is not yet admitted, so of the circuits only those through other relays are of use. */
-function doorsOf({ addresses, host }: Member, { view }: Session['chord']): Uint8Array[] {
+function entryAddressesOf({ addresses, host }: Member, { view }: Inviter['chord']): Uint8Array[] {
   return decodeAddresses(addresses).flatMap((address) => {
     const relay = relayOf(address)
     if (relay === undefined) return [address.bytes]

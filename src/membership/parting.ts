@@ -2,10 +2,21 @@ import { leave as handOver, type LeaveOptions } from '../dhash/repair/leave.ts'
 import { InvalidInputError, NotAuthorizedError } from '../errors.ts'
 import { systemClock } from '../time/clock.ts'
 import { eraseKeyring } from './saved-keyring.ts'
-import type { Session } from '../service/session.ts'
+import type { Chord } from '../chord/chord.ts'
+import type { Replicator } from '../dhash/host/replicator.ts'
+import type { Engine } from '../storage/engine.ts'
+
+interface Leaver {
+  chord: Chord
+  engine: Engine
+  /** A client has none. */
+  replicator: Pick<Replicator, 'suppliedBytes' | 'custody'> | undefined
+  /** Aborts when the node stops. */
+  signal: AbortSignal
+}
 
 export async function leave(
-  { chord, engine, replicator, signal: stopping }: Session,
+  { chord, engine, replicator, signal: stopping }: Leaver,
   { signal, onProgress }: LeaveOptions,
 ): Promise<void> {
   if (replicator === undefined) throw new InvalidInputError('This node is a client and holds no data, so just stop it.')
@@ -14,7 +25,7 @@ export async function leave(
       chord,
       engine,
       clock: systemClock,
-      sentBytes: () => replicator.parts.pacers.outward.movedBytes,
+      sentBytes: () => replicator.suppliedBytes,
       forgetRing: async () => {
         await eraseKeyring(engine)
         await replicator.custody.erase()
@@ -24,7 +35,7 @@ export async function leave(
   )
 }
 
-export async function forget({ chord }: Session, target: string): Promise<string[]> {
+export async function forget({ chord }: Pick<Leaver, 'chord'>, target: string): Promise<string[]> {
   if (chord.self === undefined)
     throw new NotAuthorizedError('Only a member can give up on a host, and this node is a client.')
   const host = String(target).trim()

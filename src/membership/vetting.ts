@@ -1,6 +1,6 @@
 import type { ConnectionManager } from '@libp2p/interface-internal'
 import { peerIdFromString } from '@libp2p/peer-id'
-import { LRUCache } from 'lru-cache'
+import QuickLRU from 'quick-lru'
 import { originOf } from '../access/origin.ts'
 import { DIAL_TIMEOUT_MS, MEMBER_CACHE_HOSTS, SECOND_MS } from '../limits.ts'
 import { decodeAddresses, pathOf } from '../net/addresses.ts'
@@ -18,7 +18,7 @@ export function vetter(
   manager: ConnectionManager,
   stopping: AbortSignal,
 ): (member: Member) => boolean | Promise<boolean> {
-  const tried = new LRUCache<string, true>({ max: MEMBER_CACHE_HOSTS, ttl: RETRY_MS })
+  const tried = new QuickLRU<string, true>({ maxSize: MEMBER_CACHE_HOSTS, maxAge: RETRY_MS })
   const waiting = new Set<string>()
   const dials = new Budget(DIALS_AT_ONCE)
 

@@ -1,6 +1,7 @@
 import type { Pass, Role } from '../access/grant.ts'
 import { RingstoreError } from '../errors.ts'
 import type { Host, Member } from '../ring/member.ts'
+import type { MethodCode } from './method-codes.ts'
 
 /** Each is a libp2p protocol with streams of its own, so that upkeep never queues behind data, nor data behind repair. */
 export const LANES = ['chord', 'data', 'repair', 'watch'] as const
@@ -13,8 +14,8 @@ export interface Codec<T> {
 
 export interface Method<Request, Reply> {
   lane: Lane
-  /** Tells it from the lane's other methods, from 1 to 255. */
-  code: number
+  /** Tells it from the lane's other methods. */
+  code: MethodCode
   /** The least role that may call it. */
   role: Role
   request: Codec<Request>

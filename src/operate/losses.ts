@@ -6,21 +6,22 @@ import { NotAuthorizedError, UnavailableError } from '../errors.ts'
 import type { Member } from '../ring/member.ts'
 import { sample } from '../time/clock.ts'
 import type { Loss } from './api.ts'
-import type { Session } from '../service/session.ts'
+import type { NodeParts } from './node-parts.ts'
+import type { Chord } from '../chord/chord.ts'
 
 /** A loss reaches every member within moments, so a client need not ask them all. */
 const HOSTS_ASKED = 3
 
 /** A client keeps no list of its own, only what hosts have told it since it started. */
-const heard = new WeakMap<Session, LossList>()
+const heard = new WeakMap<Chord, LossList>()
 
-function listOf(session: Session): LossList {
-  if (session.replicator !== undefined) return session.replicator.custody.book.list
-  if (!heard.has(session)) heard.set(session, new LossList())
-  return heard.get(session)!
+function listOf({ chord, replicator }: NodeParts<'chord' | 'replicator'>): LossList {
+  if (replicator !== undefined) return replicator.custody.book.list
+  if (!heard.has(chord)) heard.set(chord, new LossList())
+  return heard.get(chord)!
 }
 
-export function describeLoss({ chord }: Session, entry: LossEntry): Loss {
+export function describeLoss({ chord }: NodeParts<'chord'>, entry: LossEntry): Loss {
   const { id, state, foundAtMs, lineage, arcs, damaged, missed } = entry
   const gone = trusteesOf(lineage!).filter(({ writtenOff, wiped }) => writtenOff > 0 || wiped)
   const named = LOSS_STATES[state]!
@@ -38,10 +39,10 @@ export function describeLoss({ chord }: Session, entry: LossEntry): Loss {
 }
 
 /** What this node has heard so far. */
-export function knownLosses(session: Session): Loss[] {
-  return listOf(session)
+export function knownLosses(node: NodeParts<'chord' | 'replicator'>): Loss[] {
+  return listOf(node)
     .entries()
-    .map((entry) => describeLoss(session, entry))
+    .map((entry) => describeLoss(node, entry))
 }
 
 /** The lost arcs of the open losses, and the part of the ring that they make up. Arcs of two losses may overlap. */
@@ -66,37 +67,40 @@ export function extentOf(losses: Loss[]): { arcs: number; share: number } {
 }
 
 /** Takes in the lists of these hosts. */
-export async function hearLosses(session: Session, hosts: Member[]): Promise<PromiseSettledResult<void>[]> {
-  const { chord, replicator } = session
-  const list = listOf(session)
+export async function hearLosses(
+  node: NodeParts<'chord' | 'replicator'>,
+  hosts: Member[],
+): Promise<PromiseSettledResult<void>[]> {
+  const { chord, replicator } = node
+  const list = listOf(node)
   return Promise.allSettled(
     hosts.map(async (host) => {
-      const { entries } = await chord.call(host, LOSSES, { digest: list.digest, entries: [] })
+      const { entries } = await chord.peers.call(host, LOSSES, { digest: list.digest, entries: [] })
       if (replicator === undefined) list.merge(entries)
       else await replicator.custody.book.learn(entries)
     }),
   )
 }
 
-export async function listLosses(session: Session): Promise<Loss[]> {
-  const { chord, keyring, replicator, dhash } = session
+export async function listLosses(node: NodeParts<'chord' | 'keyring' | 'replicator' | 'clock'>): Promise<Loss[]> {
+  const { chord, keyring, replicator, clock } = node
   if (keyring.role === 'guest') throw new NotAuthorizedError('A guest cannot look over the ring.')
   if (replicator !== undefined) {
     await replicator.custody.lossesListed()
-    return knownLosses(session)
+    return knownLosses(node)
   }
   const members = await chord.members()
   let untried = members.filter((member) => chord.health(member) === 'live')
   while (untried.length > 0) {
-    const asked = sample(dhash.parts.clock, untried, HOSTS_ASKED)
+    const asked = sample(clock, untried, HOSTS_ASKED)
     // One answer is enough, so a host that has frozen is not waited for.
     const answers = asked.map(async (host) => {
-      const [outcome] = await hearLosses(session, [host])
+      const [outcome] = await hearLosses(node, [host])
       if (outcome!.status === 'rejected') throw outcome!.reason
     })
     try {
       await Promise.any(answers)
-      return knownLosses(session)
+      return knownLosses(node)
     } catch (failure) {
       const refusal = (failure as AggregateError).errors.find((error) => error instanceof NotAuthorizedError)
       if (refusal !== undefined) throw refusal

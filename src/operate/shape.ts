@@ -3,7 +3,7 @@ import type { MemberTable } from '../chord/member-table.ts'
 import { LAST_ID, widthOf } from '../ring/id.ts'
 import { sameZone, type Host } from '../ring/member.ts'
 import type { ZoneStatus } from './api.ts'
-import type { Session } from '../service/session.ts'
+import type { NodeParts } from './node-parts.ts'
 
 /** How the ring's data falls on the hosts that a node knows. */
 interface Shape {
@@ -18,8 +18,8 @@ interface Shape {
 
 const shapes = new WeakMap<MemberTable, Shape>()
 
-export function shapeOf({ chord, dhash }: Session): Shape {
-  const [{ table }, { placement }] = [chord.view, dhash.parts]
+export function shapeOf({ chord, placement }: NodeParts<'chord' | 'placement'>): Shape {
+  const { table } = chord.view
   if (shapes.get(table)?.version === table.version) return shapes.get(table)!
   const shape: Shape = { version: table.version, shares: new Map(), exposed: 0, cramped: 0 }
   const ids = table
@@ -40,8 +40,8 @@ export function shapeOf({ chord, dhash }: Session): Shape {
 }
 
 /** There is none in a ring where no host has a zone. */
-export function zonesOf(session: Session): ZoneStatus | undefined {
-  const { chord, keyring } = session
+export function zonesOf(node: NodeParts<'chord' | 'keyring' | 'placement'>): ZoneStatus | undefined {
+  const { chord, keyring } = node
   const members = chord.view.table
     .hosts()
     .filter(isLive)
@@ -50,7 +50,7 @@ export function zonesOf(session: Session): ZoneStatus | undefined {
   const unzoned = zones.get(undefined)?.length ?? 0
   if (unzoned === members.length) return undefined
   zones.delete(undefined)
-  const exposed = Math.min(1, shapeOf(session).exposed)
+  const exposed = Math.min(1, shapeOf(node).exposed)
   const word = keyring.open ? 'network' : 'zone'
 
   function warning(): string | undefined {

@@ -9,23 +9,26 @@ import { AREAS } from '../records/kind.ts'
 import { fractionOf } from '../ring/id.ts'
 import type { Host } from '../ring/member.ts'
 import { Budget } from '../time/budget.ts'
-import type { Ringstore } from '../service/api.ts'
 import { judge } from './health.ts'
 import { REPORT } from '../host/report-methods.ts'
 import { describeLoss, hearLosses, knownLosses } from './losses.ts'
 import type { HostReport, Loss, MemberInfo, Survey, Trace } from './api.ts'
 import type { ReportReply } from '../host/pb/operate.ts'
-import type { Session } from '../service/session.ts'
+import type { NodeParts } from './node-parts.ts'
 import { shapeOf, zonesOf } from './shape.ts'
 import { conditionOf } from './status.ts'
 import { memberVersion } from './versions.ts'
 import { warningsOfMember, warningsOfNode } from './warnings.ts'
+import type { CID } from 'multiformats/cid'
+import type { CallOptions } from '../blocks/api.ts'
 
 const HOSTS_AT_ONCE = 64
 
+type Surveyor = NodeParts<'chord' | 'keyring' | 'placement' | 'clock' | 'rpc' | 'errors' | 'replicator'>
+
 /** The replies of the hosts that answer. One that is known to be silent is not waited for. */
 async function askEveryone<Reply>(
-  { chord, keyring }: Session,
+  { chord, keyring }: NodeParts<'chord' | 'keyring'>,
   method: Method<object, Reply>,
 ): Promise<Map<Host, Reply>> {
   if (keyring.role === 'guest') throw new NotAuthorizedError('A guest cannot look over the ring.')
@@ -33,7 +36,9 @@ async function askEveryone<Reply>(
   const replies = new Map<Host, Reply>()
   const live = (await chord.members()).filter((member) => chord.health(member) === 'live')
   const outcomes = await Promise.allSettled(
-    live.map((member) => slots.run(1, async () => replies.set(member.host, await chord.call(member, method, {})))),
+    live.map((member) =>
+      slots.run(1, async () => replies.set(member.host, await chord.peers.call(member, method, {}))),
+    ),
   )
   const [first] = outcomes
   if (replies.size === 0 && first?.status === 'rejected' && first.reason instanceof NotAuthorizedError)
@@ -41,15 +46,15 @@ async function askEveryone<Reply>(
   return replies
 }
 
-export async function survey(session: Session): Promise<Survey> {
-  const { chord, keyring, rpc } = session
-  const reports = await askEveryone(session, REPORT)
+export async function survey(node: Surveyor): Promise<Survey> {
+  const { chord, keyring, rpc } = node
+  const reports = await askEveryone(node, REPORT)
   // One host of each opinion is enough to hear of every loss.
   const opinions = new Map([...reports].map(([host, { lossDigest }]) => [lossDigest, chord.sighting(host)!.member]))
   opinions.delete(0)
-  await hearLosses(session, [...opinions.values()].slice(0, LOSS_FANOUT))
+  await hearLosses(node, [...opinions.values()].slice(0, LOSS_FANOUT))
   const { table } = chord.view
-  const { shares, cramped } = shapeOf(session)
+  const { shares, cramped } = shapeOf(node)
 
   function describe({ member, standing, missed }: Known): MemberInfo {
     const { host, zone, full = false, capacityBytes, phase } = member
@@ -66,7 +71,7 @@ export async function survey(session: Session): Promise<Survey> {
       addresses: decodeAddresses(member.addresses).map(String),
       path: connection && pathOf(connection.remoteAddr),
       report: reportOf(reports.get(host)),
-      ...memberVersion(session, member),
+      ...memberVersion(node, member),
     }
   }
 
@@ -75,14 +80,14 @@ export async function survey(session: Session): Promise<Survey> {
     .sort((a, b) => (a.peerId < b.peerId ? -1 : 1))
   const { replicas } = keyring.settings
   const ownWarnings =
-    chord.self === undefined ? warningsOfNode(chord.view.memberRecords.host, true, conditionOf(session)) : []
+    chord.self === undefined ? warningsOfNode(chord.view.memberRecords.host, true, conditionOf(node)) : []
   const health = judge({
     members,
     replicas,
     cutOff: chord.cutOff,
     cramped: cramped > 0,
-    zones: zonesOf(session),
-    losses: knownLosses(session),
+    zones: zonesOf(node),
+    losses: knownLosses(node),
     warnings: [...ownWarnings, ...members.flatMap(warningsOfMember)],
   })
   return { members, health }
@@ -94,25 +99,29 @@ function reportOf(reply: ReportReply | undefined): HostReport | undefined {
   return report
 }
 
-export async function acknowledgeLosses(session: Session): Promise<Loss[]> {
-  if (session.replicator === undefined)
+export async function acknowledgeLosses(node: Surveyor): Promise<Loss[]> {
+  if (node.replicator === undefined)
     throw new NotAuthorizedError('Only a member can acknowledge a loss, and this node is a client.')
   // It takes in any loss that this host has yet to hear of.
-  await survey(session)
-  return (await session.replicator.custody.book.acknowledge()).map((entry) => describeLoss(session, entry))
+  await survey(node)
+  return (await node.replicator.custody.book.acknowledge()).map((entry) => describeLoss(node, entry))
 }
 
-export async function trace(session: Session, ...[target, options]: Parameters<Ringstore['trace']>): Promise<Trace> {
+export async function trace(
+  node: NodeParts<'chord' | 'placement' | 'sharedKeys'>,
+  target: { cid: CID | string } | { key: string },
+  options: CallOptions | undefined,
+): Promise<Trace> {
   const { cid, key } = Object(target) as { cid?: string; key?: string }
   if ((cid === undefined) === (key === undefined)) throw new InvalidInputError('Trace either a { cid } or a { key }.')
   const id =
     key === undefined
       ? ringIdOf(fromPrivate(parseCid(cid!)))
-      : new Author(await session.sharedKeys(), (length) => new Uint8Array(length)).address(AREAS.user, key).id
-  const { path, successors } = await session.chord.lookup(id, options?.signal)
+      : new Author(await node.sharedKeys(), (length) => new Uint8Array(length)).address(AREAS.user, key).id
+  const { path, successors } = await node.chord.lookup(id, options?.signal)
   return {
     position: fractionOf(id),
     path: path.map(({ member, ms }) => ({ peerId: member.host, ms })),
-    holders: session.dhash.parts.placement.holders(successors).map(({ host }) => host),
+    holders: node.placement.holders(successors).map(({ host }) => host),
   }
 }

@@ -6,7 +6,7 @@ import { Budget } from '../time/budget.ts'
 import { SPACES_AT_ONCE } from '../volumes/limits.ts'
 import { INVITE_ACCOUNT, USAGE, USAGE_ROWS } from '../host/report-methods.ts'
 import type { TrashCursor } from '../host/pb/trash.ts'
-import type { Session } from '../service/session.ts'
+import type { NodeParts } from './node-parts.ts'
 import type { OwnSpaces } from '../spaces/spaces.ts'
 import { TRASH } from '../host/trash-method.ts'
 import type { SpaceUsage, Usage, UsageRow } from './usage-api.ts'
@@ -26,22 +26,26 @@ interface Measured {
 }
 
 /** What is stored, by the hosts' accounts. Only the hosts know the trash, and only a volume's reader knows its history. */
-export async function usage(session: Session, spaces: OwnSpaces, signal: AbortSignal | undefined): Promise<Usage> {
-  const { keyring, memberRole, onError } = session
+export async function usage(
+  node: NodeParts<'chord' | 'keyring' | 'inviteBook' | 'onError' | 'sharedKeys' | 'pinKeys'>,
+  spaces: OwnSpaces,
+  signal: AbortSignal | undefined,
+): Promise<Usage> {
+  const { keyring, inviteBook, onError } = node
   if (keyring.role === 'guest') throw new NotAuthorizedError('A guest cannot look over the ring.')
   const [{ totals, unheard }, volumes, ownNames] = await Promise.all([
-    askHosts(session, signal),
-    measureVolumes(session, spaces, signal),
+    askHosts(node, signal),
+    measureVolumes(node, spaces, signal),
     spaces.namesById({ signal, onIncomplete: onError }),
   ])
   const names = new Map([
     ...[...ownNames].map(([id, name]) => [accountOfSpace(fromHex(id)), name] as const),
-    [accountOfSpace((await session.pinKeys()).publicKey), '(added by this node)'],
-    [accountOfSpace((await session.sharedKeys()).publicKey), '(shared)'],
+    [accountOfSpace((await node.pinKeys()).publicKey), '(added by this node)'],
+    [accountOfSpace((await node.sharedKeys()).publicKey), '(shared)'],
   ])
   const invites = new Map<string, Pick<UsageRow, 'name' | 'quotaBytes'>>([
     [`${keyring.grant.invite}`, { quotaBytes: keyring.grant.quotaBytes }],
-    ...(memberRole?.invites?.list() ?? []).map(({ id, name, quotaBytes }) => [id, { name, quotaBytes }] as const),
+    ...(inviteBook?.list() ?? []).map(({ id, name, quotaBytes }) => [id, { name, quotaBytes }] as const),
   ])
 
   // Hosts tell a writer nothing of spaces, so it has only its volumes' own word.
@@ -80,7 +84,7 @@ function split(row: UsageRow, volume: Measured | undefined): SpaceUsage {
 
 /** By account. */
 async function measureVolumes(
-  { onError }: Session,
+  { onError }: NodeParts<'onError'>,
   spaces: OwnSpaces,
   signal: AbortSignal | undefined,
 ): Promise<Map<string, Measured>> {
@@ -104,7 +108,7 @@ async function measureVolumes(
 
 /** The size of one copy of each account. A host that is known to be silent is not waited for. */
 async function askHosts(
-  { chord, keyring }: Session,
+  { chord, keyring }: NodeParts<'chord' | 'keyring'>,
   signal: AbortSignal | undefined,
 ): Promise<{ totals: Map<string, Stored>; unheard: string[] }> {
   const live = (await chord.members()).filter((member) => chord.health(member) === 'live')
@@ -114,12 +118,12 @@ async function askHosts(
   const heard = new Set<string>()
 
   async function ask(member: Member): Promise<void> {
-    const { accounts } = await chord.call(member, USAGE, {})
+    const { accounts } = await chord.peers.call(member, USAGE, {})
     const trash = new Map(accounts.map(({ name }) => [name, 0]))
     let after: TrashCursor | undefined
     for (let pages = 0; pages < MAX_TRASH_PAGES && (pages === 0 || after !== undefined); pages++) {
       signal?.throwIfAborted()
-      const page = await chord.call(member, TRASH, { after })
+      const page = await chord.peers.call(member, TRASH, { after })
       for (const { name, bytes } of page.accounts) if (trash.has(name)) trash.set(name, trash.get(name)! + bytes)
       after = page.next
     }

@@ -1,6 +1,6 @@
 import type { Member } from '../ring/member.ts'
 import { FEATURES, PROTOCOL, supports } from '../ring/versions.ts'
-import type { Session } from '../service/session.ts'
+import type { NodeParts } from './node-parts.ts'
 
 /** How one member's version compares with the others'. */
 export interface MemberVersion {
@@ -20,7 +20,7 @@ export interface VersionStatus {
   otherVersions: { peerId: string; protocol: number }[]
 }
 
-type Versioned = Pick<Session, 'chord' | 'rpc'>
+type Versioned = NodeParts<'chord' | 'rpc'>
 
 /** Kept for one reading of the table, since a survey asks about each of up to 4,096 members. */
 const stated = new WeakMap<object, { version: number; features: string[] }>()
@@ -35,10 +35,10 @@ function featuresStated({ chord }: Versioned): string[] {
   return known.features
 }
 
-export function memberVersion(session: Versioned, member: Member): MemberVersion {
-  const lacks = featuresStated(session).filter((feature) => !supports(member, feature))
+export function memberVersion(node: Versioned, member: Member): MemberVersion {
+  const lacks = featuresStated(node).filter((feature) => !supports(member, feature))
   if ((member.protocol ?? PROTOCOL) < PROTOCOL) lacks.unshift(`protocol-${PROTOCOL}`)
-  return { lacks, otherProtocol: session.rpc.otherProtocols.peek(member.host) }
+  return { lacks, otherProtocol: node.rpc.otherProtocols.peek(member.host) }
 }
 
 export function versionStatus({ chord, rpc }: Versioned): VersionStatus {

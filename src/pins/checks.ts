@@ -52,7 +52,7 @@ export class PinChecks {
     const found = await this.pins.read(store, id, undefined, false)
     let record: PinRecord | undefined = found ?? this.seen.get(id)
     if (record === undefined) return 'unknown'
-    if (endedAtMs(record.versions, store.dhash.parts.clock) !== undefined) {
+    if (endedAtMs(record.versions, store.dhash.clock) !== undefined) {
       this.forget(id)
       return 'ended'
     }

@@ -16,6 +16,7 @@ const MAX_STANDING_PINS = 4
 const MAX_INTERRUPTED = 32
 
 export type PinUse = Pick<BlockPutOptions, 'pin' | 'w' | 'signal'>
+type Write<T> = (pin: string, store: RecordStore) => Promise<T>
 type Outcome<T> = { verdict: 'in force'; result: T } | { verdict: Exclude<Verdict, 'in force'> }
 
 /** Sees to it that whatever this node writes into one space goes under a pin that is in force. */
@@ -41,10 +42,10 @@ export class PinKeeper {
    * Runs a write under the pin that it names, and fails unless that was in force at some moment after the call. With
    * none named it uses the standing pin, and runs the write again under a new one if that has ended.
    */
-  under<T>(use: PinUse, write: (pin: string) => Promise<T>): Promise<T> {
+  under<T>(use: PinUse, write: Write<T>): Promise<T> {
     return this.withStore(use.signal, (store) => {
       store.author.keys.signer()
-      store.dhash.parts.placement.checkQuorum('w', use.w)
+      store.dhash.checkQuorum('w', use.w)
       return use.pin === undefined
         ? this.underStanding(store, use, write)
         : this.underNamed(store, pinIdOf(use.pin), use, write)
@@ -77,16 +78,16 @@ export class PinKeeper {
       const result = await add(begun.id)
       await this.withStore(signal, async () => {
         const record = (await this.pins.read(store, begun.id, signal, false)) ?? begun
-        if (endedAtMs(record.versions, store.dhash.parts.clock) !== undefined) throw hasEnded(record.id)
+        if (endedAtMs(record.versions, store.dhash.clock) !== undefined) throw hasEnded(record.id)
         // This version outlives any removal that the read has missed.
         await writePin(store, record, { ...factsOf(store, record), unfinished: undefined, ttlMs, ...result }, options)
       })
-      if (name !== '') await this.endInterrupted(store, slot, begun.id, options).catch(store.dhash.parts.onError)
+      if (name !== '') await this.endInterrupted(store, slot, begun.id, options).catch(store.dhash.onError)
       return result
     } catch (error) {
       // An add that was refused before its first block has nothing to keep.
       const unused = this.adding.get(begun.id) === false && signal?.aborted !== true
-      if (unused) await this.pins.remove(begun.id, { w }).catch(store.dhash.parts.onError)
+      if (unused) await this.pins.remove(begun.id, { w }).catch(store.dhash.onError)
       throw error
     } finally {
       this.adding.delete(begun.id)
@@ -109,12 +110,7 @@ export class PinKeeper {
     await this.amend(store, slot, (ids) => ids.filter((id) => id !== finished && !over.includes(id)))
   }
 
-  private async underNamed<T>(
-    store: RecordStore,
-    id: string,
-    use: PinUse,
-    write: (pin: string) => Promise<T>,
-  ): Promise<T> {
+  private async underNamed<T>(store: RecordStore, id: string, use: PinUse, write: Write<T>): Promise<T> {
     if (id.length < 64) throw new InvalidInputError("A put or an add needs all 64 hex digits of a pin's id.")
     let outcome = await this.attempt(store, id, use, write)
     if (outcome.verdict === 'unknown') {
@@ -128,7 +124,7 @@ export class PinKeeper {
     return outcome.result
   }
 
-  private async underStanding<T>(store: RecordStore, use: PinUse, write: (pin: string) => Promise<T>): Promise<T> {
+  private async underStanding<T>(store: RecordStore, use: PinUse, write: Write<T>): Promise<T> {
     let unfit: string | undefined
     for (let tries = 0; tries < MAX_STANDING_PINS; tries++) {
       const id = (unfit === undefined && this.standing) || (await this.standingPin(store, unfit, use))
@@ -139,20 +135,15 @@ export class PinKeeper {
     throw new UnavailableError("This node's standing pin is removed as fast as it is made. Retry, or name a pin.")
   }
 
-  private async attempt<T>(
-    store: RecordStore,
-    id: string,
-    { w }: PinUse,
-    write: (pin: string) => Promise<T>,
-  ): Promise<Outcome<T>> {
+  private async attempt<T>(store: RecordStore, id: string, { w }: PinUse, write: Write<T>): Promise<Outcome<T>> {
     const checking = this.checks.check(store, id, w)
     // Hosts keep a block for ever if they cannot find its pin, so nothing is sent under one that may not exist.
     if (!this.checks.wasInForce(id)) {
       const verdict = await checking
-      return verdict === 'in force' ? { verdict, result: await write(id) } : { verdict }
+      return verdict === 'in force' ? { verdict, result: await write(id, store) } : { verdict }
     }
     // A check that fails still waits for the write, which may be reading from its caller.
-    const [result] = await Promise.all([write(id), Promise.allSettled([checking])])
+    const [result] = await Promise.all([write(id, store), Promise.allSettled([checking])])
     const verdict = await checking
     return verdict === 'in force' ? { verdict, result } : { verdict }
   }
@@ -178,7 +169,7 @@ export class PinKeeper {
   private async amend(store: RecordStore, slot: string, change: (ids: string[]) => string[]): Promise<void> {
     await this.queue
       .run(slot, async () => this.meta().setMeta(slot, fromHex(change(await this.saved(slot)).join(''))))
-      .catch(store.dhash.parts.onError)
+      .catch(store.dhash.onError)
   }
 }
 

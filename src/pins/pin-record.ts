@@ -52,7 +52,7 @@ export function factsOf(store: RecordStore, { id, versions }: PinRecord): PinFac
 
 export function describePin(store: RecordStore, record: PinRecord): Pin {
   const { unfinished, commit: _commit, retired: _retired, ...facts } = factsOf(store, record)
-  const { clock } = store.dhash.parts
+  const { clock } = store.dhash
   const version = leading(record.versions)
   const expiresAtMs = version === undefined ? 1 : expiryOf(version, clock)
   const ended = endedAtMs(record.versions, clock)

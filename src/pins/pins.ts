@@ -170,7 +170,7 @@ export function noSuchPin(id: string): NotFoundError {
 }
 
 function restorable(pin: Pin, store: RecordStore): boolean {
-  return !isEnded(pin) || store.dhash.parts.clock.provenAgeMs(pin.endsAtMs!) < RESTORE_MS
+  return !isEnded(pin) || store.dhash.clock.provenAgeMs(pin.endsAtMs!) < RESTORE_MS
 }
 
 function checkRestorable(pin: Pin, store: RecordStore): void {

@@ -133,7 +133,7 @@ export class Board {
       if (announced.announcedAtMs >= (latest.get(name)?.announcedAtMs ?? 0)) latest.set(name, { ...announced, version })
     }
     const all = [...latest.values()].sort((a, b) => b.expiresAtMs - a.expiresAtMs)
-    const { clock } = store.dhash.parts
+    const { clock } = store.dhash
     return {
       versions,
       listings: all.filter(({ expiresAtMs }) => expiresAtMs > wallMs),

@@ -11,7 +11,22 @@ import { Ranking } from './ranking.ts'
 import { Renewer } from './renewer.ts'
 import type { WithStore } from '../records/store.ts'
 import type { RingstoreComponents } from '../net/components.ts'
-import type { Session } from '../service/session.ts'
+import type { Multiaddr } from '@multiformats/multiaddr'
+import type { Keyring } from '../access/keyring.ts'
+import type { Libp2pRpc } from '../net/libp2p-rpc.ts'
+import type { Host, Member } from '../ring/member.ts'
+import type { RingClock } from '../time/ring-clock.ts'
+
+interface ProviderNode {
+  clock: RingClock
+  keyring: Pick<Keyring, 'role'>
+  rpc: Pick<Libp2pRpc, 'paths'>
+  /** Aborts when the node stops. */
+  signal: AbortSignal
+  onError: (error: unknown) => void
+  addresses(): Multiaddr[]
+  memberOf(host: Host): Member | undefined
+}
 
 /** `providers`, and the calls of content routing, from one start of a node to the next stop. */
 export class NodeProviders {
@@ -22,19 +37,19 @@ export class NodeProviders {
 
   constructor(
     components: RingstoreComponents,
-    private readonly session: Session,
+    private readonly node: ProviderNode,
     private readonly shared: WithStore,
   ) {
-    const { paths } = session.rpc
+    const { paths } = node.rpc
     this.host = components.peerId.toString()
     this.board = new Board(components)
-    this.ranking = new Ranking(this.host, session.dhash.parts.clock, {
+    this.ranking = new Ranking(this.host, node.clock, {
       isConnected: (host) => paths.best(host) !== undefined,
       async roundTripMs({ peer, addresses }) {
         const host = peer.toString()
         // With its record, a member can be reached through the ring's relays too.
-        const connection = await paths.connect(session.memberOf(host) ?? { host, number: 0, addresses })
-        return roundTripMs(connection, session.signal)
+        const connection = await paths.connect(node.memberOf(host) ?? { host, number: 0, addresses })
+        return roundTripMs(connection, node.signal)
       },
     })
   }
@@ -61,13 +76,13 @@ export class NodeProviders {
   }
 
   provide(cid: CID, { signal }: AbortOptions = {}): Promise<void> {
-    const { session } = this
+    const { node } = this
     this.renewer ??= new Renewer({
-      clock: session.dhash.parts.clock,
-      onError: session.onError,
-      stopping: session.signal,
+      clock: node.clock,
+      onError: node.onError,
+      stopping: node.signal,
       announce: (cid, signal) => this.announce(cid, { signal }),
-      whereabouts: () => session.addresses().map(String).sort().join(),
+      whereabouts: () => node.addresses().map(String).sort().join(),
     })
     return this.renewer.provide(cid, signal)
   }
@@ -84,12 +99,12 @@ export class NodeProviders {
   }
 
   private readonly withStore: WithStore = (signal, call) => {
-    if (this.session.keyring.role !== 'guest') return this.shared(signal, call)
+    if (this.node.keyring.role !== 'guest') return this.shared(signal, call)
     throw new NotAuthorizedError('A guest can neither announce nor find providers. Ask a member for a writer invite.')
   }
 
   private addresses(): Uint8Array[] {
-    const own = encodeAddresses(this.session.addresses(), this.host).filter(({ length }) => length <= MAX_ADDRESS_BYTES)
+    const own = encodeAddresses(this.node.addresses(), this.host).filter(({ length }) => length <= MAX_ADDRESS_BYTES)
     if (own.length > 0) return own
     throw new InvalidInputError('This node has no address at which others could fetch from it. Have it listen on one.')
   }

@@ -1,7 +1,6 @@
 import { v7 as uuid } from 'uuid'
 import { checkDuration } from '../access/grant.ts'
 import type { StateReadOptions } from '../dhash/client/read-state.ts'
-import { Watch } from '../dhash/client/watch.ts'
 import { worstOf } from '../dhash/client/write.ts'
 import { unlessUnavailable } from '../errors.ts'
 import { SECOND_MS } from '../limits.ts'
@@ -124,7 +123,7 @@ function describe(key: string): string {
 }
 
 function either({ dhash }: RecordStore, signal: AbortSignal | undefined): AbortSignal {
-  const { stopping } = dhash.parts
+  const { stopping } = dhash
   return signal === undefined ? stopping : AbortSignal.any([signal, stopping])
 }
 
@@ -132,7 +131,7 @@ function either({ dhash }: RecordStore, signal: AbortSignal | undefined): AbortS
 function writable({ author, dhash }: RecordStore, key: string, { ttlMs, w }: RecordWriteOptions): Address {
   author.keys.signer()
   if (ttlMs !== undefined) checkDuration("A record's lifetime", ttlMs)
-  dhash.parts.placement.checkQuorum('w', w)
+  dhash.checkQuorum('w', w)
   return author.address(AREAS.user, key)
 }
 
@@ -177,7 +176,7 @@ async function readSurely(
 }
 
 function withValues(store: RecordStore, versions: Opened[], wallMs = store.wallMs()): Opened[] {
-  const { clock } = store.dhash.parts
+  const { clock } = store.dhash
   const living = newestFirst(
     versions.filter((version) => version.value !== undefined && expiryOf(version, clock) > wallMs),
   )
@@ -197,7 +196,7 @@ function present<T>(
   const versions = withValues(store, found.versions, wallMs).map((version) => ({
     value: decodeValue(key, store.author.valueOf(id, version), codec),
     writtenAtMs: version.dot.atMs,
-    ...(version.expiresAtMs === 0 ? {} : { expiresAtMs: expiryOf(version, store.dhash.parts.clock) }),
+    ...(version.expiresAtMs === 0 ? {} : { expiresAtMs: expiryOf(version, store.dhash.clock) }),
   }))
   if (versions[0] === undefined) return undefined
   const context = formatContext(id, contextOf(found.versions))
@@ -212,9 +211,9 @@ async function* watch<T>(
 ): AsyncGenerator<RecordState<T> | undefined> {
   const codec = codecOf(options)
   const signal = either(store, options.signal)
-  const { parts } = store.dhash
+  const { dhash } = store
   const { id } = store.author.address(AREAS.user, key)
-  const watching = new Watch(parts, recordKey(id), undefined)
+  const watching = dhash.watch(recordKey(id))
   let stale = true
   let shown: string | undefined
   for (;;) {
@@ -229,13 +228,13 @@ async function* watch<T>(
     const wallMs = store.wallMs()
     const visible = withValues(store, versions ?? [], wallMs)
     if (versions === undefined || (stale && visible.length === 0)) {
-      await sleep(parts.clock, SECOND_MS, signal)
+      await sleep(dhash.clock, SECOND_MS, signal)
       continue
     }
     const summary = [stale, ...visible.map(({ signature }) => toHex(signature))].join()
     if (summary !== shown) yield present(store, key, id, { versions, stale }, codec, wallMs)
     shown = summary
-    const nextExpiryMs = Math.min(...visible.map((version) => expiryOf(version, parts.clock)))
+    const nextExpiryMs = Math.min(...visible.map((version) => expiryOf(version, dhash.clock)))
     await watching.changed(state, Math.min(nextExpiryMs - store.wallMs(), stale ? PROOF_RETRY_MS : Infinity), signal)
   }
 }

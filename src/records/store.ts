@@ -2,7 +2,6 @@ import { raceSignal } from 'race-signal'
 import { concat } from 'uint8arrays/concat'
 import type { DHash } from '../dhash/dhash.ts'
 import type { StateReadOptions } from '../dhash/client/read-state.ts'
-import { scan } from '../dhash/client/scan.ts'
 import { BehindError, type Owner, type Receipt, type WriteOptions } from '../dhash/client/write.ts'
 import { DAY_MS, EAGER_BODY_BYTES } from '../limits.ts'
 import { sha256 } from '../ring/hash.ts'
@@ -48,13 +47,13 @@ export class RecordStore {
   ) {}
 
   wallMs(): number {
-    return this.dhash.parts.clock.wallMs()
+    return this.dhash.clock.wallMs()
   }
 
   async write(address: Address, draft: UnsignedVersion, { w, signal, overlap, frees }: WriteOptions): Promise<Written> {
     const options = { w, signal, overlap, frees: frees === true || endsData(draft) }
     const context = await this.shorten(draft.context, options)
-    return this.author.write(address.id, { ...draft, context }, this.dhash.parts.clock, (version) =>
+    return this.author.write(address.id, { ...draft, context }, this.dhash.clock, (version) =>
       this.send(address, [version], options),
     )
   }
@@ -72,11 +71,11 @@ export class RecordStore {
   ): Promise<Written> {
     const { author } = this
     const { id } = address
-    const { placement, clock } = this.dhash.parts
+    const { quorum, replicas, clock } = this.dhash
     const options = { w, signal, frees: endsData(draft) }
     // The holders that acknowledge it must be as many as a read hears, or all of them could have missed the last write.
-    const leastHolders = Math.max(placement.quorum, placement.replicas - placement.quorum + 1)
-    if ((draft.value?.length ?? 0) > EAGER_BODY_BYTES || (w ?? placement.quorum) < leastHolders) {
+    const leastHolders = Math.max(quorum, replicas - quorum + 1)
+    if ((draft.value?.length ?? 0) > EAGER_BODY_BYTES || (w ?? quorum) < leastHolders) {
       const { versions, stale } = await read()
       // The read may miss this node's own last write, which has to be replaced all the same.
       const context = contextOf([...versions, ...writesOf(draft.guess)])
@@ -124,10 +123,8 @@ export class RecordStore {
   ): Promise<boolean> {
     const { id, versions } = record
     const wallMs = this.wallMs()
-    const living = versions.some(
-      (version) => version.value !== undefined && !hasExpired(version, this.dhash.parts.clock),
-    )
-    if (this.dhash.parts.leaseMs === undefined || !living || wallMs - renewedAtMs(versions) <= afterMs) return false
+    const living = versions.some((version) => version.value !== undefined && !hasExpired(version, this.dhash.clock))
+    if (this.dhash.leaseMs === undefined || !living || wallMs - renewedAtMs(versions) <= afterMs) return false
     await this.send(record, [await this.eraser(id, versions.filter(isDeletion), { signal })], { signal })
     return true
   }
@@ -135,7 +132,7 @@ export class RecordStore {
   /** The space's records of every area, pins and tables' roots among them. */
   async *everything(signal: AbortSignal | undefined): AsyncGenerator<OpenedRecord & Address> {
     const label = recordLabel(this.author.keys.publicKey, new Uint8Array(0))
-    for await (const { state } of scan(this.dhash.parts, label, signal)) {
+    for await (const { state } of this.dhash.scan(label, signal)) {
       const record = await openCurrent(this.dhash, state, signal)
       yield { ...record, id: recordId(record.space, record.name) }
     }
@@ -153,7 +150,7 @@ export class RecordStore {
       keys.publicKey,
       concat([Uint8Array.of(area), ...(keys.cipher === undefined ? [start] : [])]),
     )
-    for await (const { state } of scan(this.dhash.parts, label, signal)) {
+    for await (const { state } of this.dhash.scan(label, signal)) {
       const record = await openCurrent(this.dhash, state, signal)
       const key = this.author.keyOf(record.name)
       if (key.startsWith(prefix)) yield { ...record, key, id: recordId(record.space, record.name) }

@@ -34,7 +34,7 @@ import { Session } from './session.ts'
 import { createContents, type SpaceHost } from '../spaces/space.ts'
 import { keepSecret, OwnSpaces, type SecretStore } from '../spaces/spaces.ts'
 import { status } from '../operate/status.ts'
-import { lazyVolumes, tendVolumes } from '../spaces/volume-access.ts'
+import { lazyVolumes, tendVolumes } from './volume-access.ts'
 
 /** What a standalone node does differently from one that is a guest. */
 export interface Hosting {
@@ -89,6 +89,7 @@ export class Service implements Ringstore, Startable {
       meta: () => this.running().session.engine,
       cache: () => this.run?.home.cache,
       ringId: () => this.running().session.keyring.invite.ring,
+      loadTables: () => import('./extras.ts'),
       isGuest: () => this.running().session.keyring.role === 'guest',
     }
     const { contents: shared, withStore: inShared } = createContents(host, () => this.running().session.sharedKeys())
@@ -202,7 +203,7 @@ export class Service implements Ringstore, Startable {
     const late = new Promise<never>((_, reject) => {
       if (timeoutMs === Infinity) return
       cancel = systemClock.after(timeoutMs, () =>
-        reject(session.obstacle ?? new UnavailableError('This node has not joined its ring yet.')),
+        reject(session.joiner.obstacle ?? new UnavailableError('This node has not joined its ring yet.')),
       )
     })
     await Promise.race([this.ready({ signal }), late]).finally(cancel)
@@ -248,7 +249,7 @@ export class Service implements Ringstore, Startable {
     const { signal } = options
     return this.serve(
       signal,
-      async ({ memberRole }) => memberRole?.reclaimer.emptyTrash(signal) ?? { blocks: 0, freedBytes: 0 },
+      async ({ memberRole }) => memberRole?.storage.reclaimer.emptyTrash(signal) ?? { blocks: 0, freedBytes: 0 },
     )
   }
 
@@ -272,7 +273,7 @@ export class Service implements Ringstore, Startable {
     run.session.signal.throwIfAborted()
     const arrival = await run.session.arrive(this.hosting.discovers ?? true)
     run.serving = true
-    tendVolumes(this.ownSpaces, run.session)
+    tendVolumes(this.ownSpaces, run.session.dhash)
     if (run.session.keyring.open) (await import('./extras.ts')).keepRenewing(run.session, this.leased)
     return arrival
   }

@@ -1,17 +1,15 @@
-import type { Logger, PeerId, PeerInfo } from '@libp2p/interface'
+import type { Logger, PeerId } from '@libp2p/interface'
 import type { Multiaddr } from '@multiformats/multiaddr'
 import { deriveKey } from '../access/cipher.ts'
-import { parseInvite } from '../access/invite.ts'
 import type { Keyring } from '../access/keyring.ts'
 import { createMemberRecords } from '../access/member-records.ts'
 import { SpaceKeys } from '../access/space-keys.ts'
 import { BLOCK } from '../blocks/kind.ts'
 import { Chord } from '../chord/chord.ts'
-import { isLive } from '../chord/sighting.ts'
 import { Timekeeper } from '../chord/timekeeper.ts'
 import { DHash } from '../dhash/dhash.ts'
 import type { Replicator } from '../dhash/host/replicator.ts'
-import { messageOf, NotAuthorizedError } from '../errors.ts'
+import { NotAuthorizedError } from '../errors.ts'
 import {
   DEFAULT_POSITIONS,
   LEASE_MS,
@@ -21,27 +19,27 @@ import {
   SECOND_MS,
   STABILIZE_MS,
 } from '../limits.ts'
-import { decodeAddresses, encodeAddresses, parseAddress } from '../net/addresses.ts'
-import { whyUndialable } from '../net/dialable.ts'
+import { encodeAddresses } from '../net/addresses.ts'
 import { Libp2pRpc } from '../net/libp2p-rpc.ts'
 import { createRecordKind } from '../records/kind.ts'
 import type { Host, Member } from '../ring/member.ts'
 import type { Engine } from '../storage/engine.ts'
-import { Bell } from '../time/bell.ts'
 import { systemClock } from '../time/clock.ts'
 import type { RingClock } from '../time/ring-clock.ts'
 import { Routine, type Surroundings } from '../time/routine.ts'
 import type { Arrival, RingstoreInit } from './api.ts'
 import { BackgroundErrors } from '../operate/background-errors.ts'
 import type { RingstoreComponents } from '../net/components.ts'
-import { greet } from '../membership/greeting.ts'
 import { KeepAlive } from '../membership/keep-alive.ts'
 import { saveRingKey } from '../membership/saved-keyring.ts'
 import { Reach } from '../reach/reach.ts'
-import { Seeker } from '../membership/seeker.ts'
 import type * as MemberModule from '../host/member-role.ts'
+import { createParts } from '../dhash/parts.ts'
+import type { Placement } from '../dhash/placement.ts'
+import type { InviteBook } from '../membership/invite-book.ts'
+import { Joiner } from '../membership/joiner.ts'
+import { conditionOf } from '../operate/status.ts'
 
-const SLOWEST_JOIN_RETRY_MS = 10 * SECOND_MS
 /** How long a stop waits for the last copies of writes that were already acknowledged. */
 const FLUSH_MS = SECOND_MS
 
@@ -61,28 +59,25 @@ export class Session {
   readonly rpc: Libp2pRpc
   readonly chord: Chord
   readonly dhash: DHash
-  /** A client has neither. */
+  readonly placement: Placement
+  /** A client has none of these three. */
   readonly memberRole: MemberModule.MemberRole | undefined
   readonly replicator: Replicator | undefined
+  readonly inviteBook: InviteBook | undefined
   readonly reach: Reach
+  readonly joiner: Joiner
   readonly say: (message: string) => void
   readonly errors = new BackgroundErrors(systemClock, (message) => this.say(message))
   readonly onError = (error: unknown): void => {
     this.log.error('%e', error)
     if (!this.signal.aborted) this.errors.note(error)
   }
-  /** Why the node has not joined yet. */
-  obstacle: unknown
   private readonly components: RingstoreComponents
   private readonly log: Logger
   private readonly surroundings: Surroundings
   private readonly time: Timekeeper
   private readonly stopping = new AbortController()
-  private readonly seeker: Seeker
-  /** The addresses from the invite and the options. */
-  private readonly given: Multiaddr[]
   private readonly keepAlive: KeepAlive
-  private readonly discovery = new Bell(systemClock)
   private readonly routines: Record<'addresses' | 'reach' | 'seek', Routine>
   private shared: Promise<SpaceKeys> | undefined
   private own: Promise<SpaceKeys> | undefined
@@ -137,26 +132,28 @@ export class Session {
         repairDelayMs: init.repairDelayMs ?? repairDelayMs,
       },
     })
-    this.dhash = new DHash({
+    const dhashParts = createParts({
       ...this.surroundings,
       clock,
       ring: this.chord,
+      peers: this.chord.peers,
       replicas,
       kinds: [BLOCK, createRecordKind(leaseMs)],
       leaseMs,
       limited: open || grant.quotaBytes !== undefined,
       stopping: this.signal,
     })
-    this.memberRole = memberModule && new memberModule.MemberRole(this, init)
-    this.replicator = this.memberRole?.replicator
+    this.dhash = new DHash(dhashParts)
+    this.placement = dhashParts.placement
 
-    const invites = [keyring.invite, ...(init.invite === undefined ? [] : [parseInvite(init.invite)])]
-    const addresses = [
-      ...(init.bootstrap ?? []).map(parseAddress),
-      ...invites.flatMap((invite) => decodeAddresses(invite.addresses)),
-    ]
-    this.given = [...new Map(addresses.map((address) => [address.toString(), address])).values()]
-    this.seeker = new Seeker(this.given, (addresses) => greet(this.rpc, keyring, memberRecords, addresses))
+    const { rpc, chord, dhash, say, signal } = this
+    const sharedKeys = (): Promise<SpaceKeys> => this.sharedKeys()
+    const condition = () => ({ ...conditionOf(this), reach: this.reach.status().state })
+    const memberParts = { keyring, engine, rpc, chord, dhash, dhashParts, say, sharedKeys, condition }
+    this.memberRole = memberModule && new memberModule.MemberRole(memberParts, init)
+    this.replicator = this.memberRole?.storage.replicator
+    this.inviteBook = this.memberRole?.invites
+    this.joiner = new Joiner({ ...this.surroundings, components, keyring, rpc, chord, signal, say }, init)
     this.keepAlive = new KeepAlive(components.peerStore, this.rpc.ringName)
     this.reach = new Reach({
       ...this.surroundings,
@@ -176,11 +173,7 @@ export class Session {
         gatherMs: 100,
         run: () => this.chord.refreshAddresses(),
       }),
-      seek: new Routine(this.surroundings, {
-        everyMs: STABILIZE_MS,
-        gatherMs: SECOND_MS,
-        run: () => this.seekOthers(),
-      }),
+      seek: this.joiner.routine,
     }
     this.listenToLibp2p()
   }
@@ -230,7 +223,7 @@ export class Session {
     let arrival: Arrival = 'resumed'
     if (!(await chord.resume())) {
       arrival = keyring.founder ? 'founded' : 'joined'
-      await (arrival === 'founded' ? chord.found() : this.join(discovers))
+      await (arrival === 'founded' ? chord.found() : this.joiner.join(discovers, (member) => this.enter(member)))
     }
     this.signal.throwIfAborted()
     this.time.start()
@@ -252,44 +245,13 @@ export class Session {
     await this.rpc.stop()
   }
 
-  private async join(discovers: boolean): Promise<void> {
-    const { chord, signal } = this
-    for (let retryMs = SECOND_MS / 4; ; retryMs = Math.min(2 * retryMs, SLOWEST_JOIN_RETRY_MS)) {
-      try {
-        const member = await this.seeker.find(() => true)
-        await saveRingKey(this.engine, this.keyring)
-        await this.memberRole?.prepare()
-        if (this.replicator === undefined) return await chord.observe(member)
-        await this.time.learnFrom(member)
-        return await chord.join(member)
-      } catch (failure) {
-        signal.throwIfAborted()
-        if (failure instanceof NotAuthorizedError) throw failure
-        const undialable = whyUndialable(this.given, this.components.transportManager)
-        if (undialable !== undefined && !discovers) throw undialable
-        const error = undialable ?? failure
-        if (messageOf(error) !== messageOf(this.obstacle)) this.say(`${messageOf(error)} Still trying.`)
-        this.obstacle = error
-      }
-      await this.discovery.wait(retryMs, signal)
-    }
-  }
-
-  /** When the saved members have all moved, or this node is alone, the addresses that it was given are the way back. */
-  private async seekOthers(): Promise<'again' | void> {
-    const { chord } = this
-    const { table, memberRecords } = chord.view
-    const known = (host: string): boolean =>
-      host === memberRecords.host || (table.get(host) !== undefined && isLive(table.get(host)!))
-    if (!chord.cutOff && table.hosts().some((row) => row.member.host !== memberRecords.host && isLive(row))) return
-    let member: Member
-    try {
-      member = await this.seeker.find(({ host }) => !known(host))
-    } catch {
-      return table.size > 1 ? 'again' : undefined
-    }
-    await chord.merge(member)
-    return 'again'
+  /** By now the member has greeted this node, and given it the ring key if it is due one. */
+  private async enter(member: Member): Promise<void> {
+    await saveRingKey(this.engine, this.keyring)
+    if (this.memberRole === undefined) return this.chord.observe(member)
+    await this.memberRole.prepare()
+    await this.time.learnFrom(member)
+    await this.chord.join(member)
   }
 
   private tagAdjacent(): void {
@@ -301,30 +263,14 @@ export class Session {
   }
 
   private listenToLibp2p(): void {
-    const { events, peerStore } = this.components
-    const discover = (peer: PeerInfo): void => {
-      this.seeker.discover(peer)
-      this.discovery.ring()
-      this.routines.seek.wake()
-    }
-    const onDiscovery = ({ detail }: CustomEvent<PeerInfo>): void => discover(detail)
+    const { events } = this.components
     const onDisconnect = ({ detail }: CustomEvent<PeerId>): void => this.chord.suspect(detail.toString())
     const onMove = (): void => this.routines.addresses.wake()
-    events.addEventListener('peer:discovery', onDiscovery)
     events.addEventListener('peer:disconnect', onDisconnect)
     events.addEventListener('self:peer:update', onMove)
     this.signal.addEventListener('abort', () => {
-      events.removeEventListener('peer:discovery', onDiscovery)
       events.removeEventListener('peer:disconnect', onDisconnect)
       events.removeEventListener('self:peer:update', onMove)
     })
-    // Some were found before this service started. Those that have said what they speak are worth a try only if it fits.
-    const protocol = this.rpc.protocol('chord')
-    peerStore
-      .all({ filters: [({ protocols }) => protocols.length === 0 || protocols.includes(protocol)], limit: 32 })
-      .then((peers) => {
-        for (const { id, addresses } of peers) discover({ id, multiaddrs: addresses.map(({ multiaddr }) => multiaddr) })
-      })
-      .catch(this.surroundings.onError)
   }
 }

@@ -3,7 +3,7 @@ import { staying } from '../dhash/placement.ts'
 import type { Host } from '../ring/member.ts'
 import type { Key } from '../storage/engine.ts'
 import type { DiskWatcher } from './disk.ts'
-import type { Machine } from './machine.ts'
+import type { Ring } from '../chord/routing.ts'
 
 export interface Copies {
   /** The hosts that have an intact copy on disk, running or not. */
@@ -50,7 +50,7 @@ export class Ledger {
     return this.copies
   }
 
-  watcher(machine: Machine): DiskWatcher {
+  watcher(machine: { host: Host; process: { chord: Ring } | undefined }): DiskWatcher {
     const { host } = machine
     return {
       onPut: (key) => {

@@ -6,7 +6,7 @@ import { leave } from '../dhash/repair/leave.ts'
 import type { Allowance, Replicator } from '../dhash/host/replicator.ts'
 import { RingstoreError } from '../errors.ts'
 import { SECOND_MS } from '../limits.ts'
-import { Reclaimer } from '../host/reclaimer.ts'
+import type { Reclaimer } from '../host/reclaimer.ts'
 import { Author } from '../records/author.ts'
 import { RecordStore, type WithStore } from '../records/store.ts'
 import type { Host, MemberRecords } from '../ring/member.ts'
@@ -15,9 +15,29 @@ import { MemoryEngine } from '../storage/memory-engine.ts'
 import { sleep } from '../time/bell.ts'
 import type { Clock } from '../time/clock.ts'
 import { Disk, type Platter } from './disk.ts'
-import { addressBytes, Endpoint, type Site } from './network.ts'
+import { addressBytes, Endpoint, type Network, type Site } from './network.ts'
 import { NEWER_FEATURE, NEWER_KIND } from './newer-version.ts'
-import type { World } from './world.ts'
+import type { SpaceKeys } from '../access/space-keys.ts'
+import type { Kind } from '../dhash/entry.ts'
+import { createParts, type Parts } from '../dhash/parts.ts'
+import { HostStorage } from '../host/host-storage.ts'
+import type { Ledger } from './ledger.ts'
+import type { Registry } from './registry.ts'
+import type { WorldSettings } from './settings.ts'
+import type { Timeline } from './timeline.ts'
+
+/** What a machine needs of the world that it is in. */
+interface Environment {
+  settings: WorldSettings
+  timeline: Timeline
+  network: Network
+  registry: Registry
+  ledger: Ledger
+  recordKind: Kind
+  onError: (error: unknown) => void
+  members(): Machine[]
+  spaceKeys(): Promise<SpaceKeys>
+}
 
 /** The shipped code, from one start to the next stop. */
 export interface Process {
@@ -27,7 +47,9 @@ export interface Process {
   time: Timekeeper
   chord: Chord
   dhash: DHash
-  /** Left out where a scenario is about routing alone, and on a client. */
+  dhashParts: Parts
+  /** These three are left out where a scenario is about routing alone, and on a client. */
+  storage: HostStorage | undefined
   replicator: Replicator | undefined
   reclaimer: Reclaimer | undefined
   withStore: WithStore
@@ -55,7 +77,7 @@ export class Machine {
   private pausedUntil = 0
 
   constructor(
-    private readonly world: World,
+    private readonly world: Environment,
     readonly host: Host,
     readonly client: boolean,
   ) {
@@ -75,18 +97,19 @@ export class Machine {
     await time.attach(chord)
     if (!(await chord.resume())) {
       if (found) await chord.found()
-      while (!chord.introduced) {
+      while (!chord.ownStatus.introduced) {
         const member = this.world.timeline.pick(this.world.members())?.process!.chord.self
         if (member !== undefined)
           await (this.client ? chord.observe(member) : chord.join(member)).catch(this.world.onError)
-        if (!chord.introduced) await sleep(clock, 2 * SECOND_MS)
+        if (!chord.ownStatus.introduced) await sleep(clock, 2 * SECOND_MS)
       }
     }
     time.start()
-    if (process.reclaimer !== undefined) await process.reclaimer.start()
+    if (process.storage !== undefined) await process.storage.start()
     else {
       // With nothing to fetch or hand over, a join or a move is done as soon as it is announced.
-      const settle = async (): Promise<void> => (chord.self?.phase === 'joining' ? chord.settle(chord.self) : undefined)
+      const settle = async (): Promise<void> =>
+        chord.self?.phase === 'joining' ? chord.ownStatus.settle(chord.self) : undefined
       await settle()
       chord.onChange(() => void settle().catch(this.world.onError))
     }
@@ -168,17 +191,22 @@ export class Machine {
     })
     // A process that dies is simply never run again, so nothing has to stop it.
     const stopping = new AbortController().signal
-    const dhash = new DHash({
+    const dhashParts = createParts({
       clock: time.clock,
       onError,
       ring: chord,
+      peers: chord.peers,
       replicas: settings.replicas,
       kinds: [BLOCK, world.recordKind, ...(this.newer ? [NEWER_KIND] : [])],
       stopping,
     })
+    const dhash = new DHash(dhashParts)
     const stores = settings.stores && !this.client
-    const reclaimer = stores
-      ? new Reclaimer(dhash, {
+    const storage = stores
+      ? new HostStorage({
+          parts: dhashParts,
+          dhash,
+          ownStatus: chord.ownStatus,
           cacheBytes: settings.cacheBytes,
           ...this.allowance,
           engine: disk,
@@ -201,8 +229,10 @@ export class Machine {
       time,
       chord,
       dhash,
-      reclaimer,
-      replicator: reclaimer?.replicator,
+      dhashParts,
+      storage,
+      reclaimer: storage?.reclaimer,
+      replicator: storage?.replicator,
       withStore,
       serving: false,
     }

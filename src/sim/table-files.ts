@@ -22,7 +22,7 @@ export async function storeFile(
   const root = sha256(leaf)
   await table.host.withStore(undefined, async ({ dhash }) => {
     for (const body of [leaf, root]) await dhash.put(keyOf(toHex(sha256(body)), BLOCK), { state: fromHex(pin), body })
-    await sleep(dhash.parts.clock, durationMs, dhash.parts.stopping)
+    await sleep(dhash.clock, durationMs, dhash.stopping)
   })
   return { file: cidOf(RAW, toHex(sha256(root))).bytes, pin }
 }

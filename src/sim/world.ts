@@ -1,7 +1,6 @@
 import { SpaceKeys } from '../access/space-keys.ts'
 import { gapsOf } from '../chord/neighbourhood.ts'
 import { saveView } from '../chord/own-record.ts'
-import type { ChordSettings } from '../chord/parts.ts'
 import { firstPositions } from '../chord/positions.ts'
 import { live } from '../chord/sighting.ts'
 import { MemberTable } from '../chord/member-table.ts'
@@ -24,15 +23,7 @@ import { Machine } from './machine.ts'
 import { addressBytes, Network } from './network.ts'
 import { Registry } from './registry.ts'
 import { Timeline } from './timeline.ts'
-
-export interface WorldSettings extends ChordSettings {
-  trashMs: number
-  cacheBytes?: number | undefined
-  /** Hosts run DHash as well as Chord. */
-  stores: boolean
-  /** Each host is put in one of so many zones, at random. */
-  zones?: number | undefined
-}
+import type { WorldSettings } from './settings.ts'
 
 /** A ring of simulated machines, and what is needed to judge it. */
 export class World {

@@ -3,9 +3,8 @@ import type { ListOptions } from '../pins/api.ts'
 import type { WithStore } from '../records/store.ts'
 import type { Clock } from '../time/clock.ts'
 import { readAhead } from '../time/read-ahead.ts'
-import { Routine } from '../time/routine.ts'
+import { Routine, type Surroundings } from '../time/routine.ts'
 import type { Renewal } from '../service/api.ts'
-import type { Session } from '../service/session.ts'
 
 /** A node that runs for a minute in any three weeks keeps its data. */
 const UNAIDED = { firstMs: MINUTE_MS / 2, everyMs: DAY_MS / 4, afterMs: 7 * DAY_MS }
@@ -38,7 +37,10 @@ export async function renewLeases(
   return renewal
 }
 
-export function keepRenewing({ clock, signal, onError, say }: Session, spaces: Leased): void {
+export function keepRenewing(
+  { clock, signal, onError, say }: Surroundings & { signal: AbortSignal; say: (message: string) => void },
+  spaces: Leased,
+): void {
   if (signal.aborted) return
   async function run(): Promise<void> {
     try {

@@ -42,7 +42,7 @@ export class SpaceHistory {
    */
   hadOtherContents(signal: AbortSignal | undefined): Promise<boolean | RingstoreError> {
     return this.wired.withStore(signal, async (store) => {
-      const { clock } = store.dhash.parts
+      const { clock } = store.dhash
       if (this.searched !== undefined && clock.now() < this.searched.until) return this.searched.found
       const found = await findOtherContents(store, signal).catch(asAnswer)
       const goodForMs = found === true ? Infinity : SEARCH_AGAIN_MS[found === false ? 'empty' : 'failed']

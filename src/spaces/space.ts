@@ -2,7 +2,7 @@ import { randomBytes } from '@libp2p/crypto'
 import type { Cipher } from '../access/cipher.ts'
 import { sign } from '../access/signatures.ts'
 import type { SpaceKeys } from '../access/space-keys.ts'
-import { createBlocks, encrypted, type BlocksHost } from '../blocks/blocks.ts'
+import { createBlockReads, encrypted } from '../blocks/blocks.ts'
 import type { BlockCache, MetaStore } from '../storage/engine.ts'
 import type { Gate } from '../dhash/dhash.ts'
 import type { Owner } from '../dhash/client/write.ts'
@@ -18,9 +18,10 @@ import { createRecords } from '../records/records.ts'
 import { RecordStore, type WithStore } from '../records/store.ts'
 import type { TableOptions, Tables } from '../tables/api.ts'
 import type { SpaceContents } from '../service/api.ts'
-import type * as Extras from '../service/extras.ts'
 import { guarded } from '../options.ts'
 import type { SpaceTables } from './tables.ts'
+import type { Blocks } from '../blocks/api.ts'
+import { BlockPuts } from '../pins/block-puts.ts'
 
 /** What a space needs of its node. */
 export interface SpaceHost extends Gate {
@@ -32,8 +33,11 @@ export interface SpaceHost extends Gate {
   isGuest: () => boolean
   /** For keys and actors. Only a simulator gives its own. */
   randomBytes?: (length: number) => Uint8Array
-  /** Loads the code of tables and volumes. A simulator has it at hand, since an import takes real time. */
-  extras?: () => Promise<Pick<typeof Extras, 'SpaceTables' | 'hasVolume'>>
+  /** Loads the code of tables and volumes, which a page that has neither never fetches. */
+  loadTables: () => Promise<{
+    SpaceTables: typeof SpaceTables
+    hasVolume: (tables: SpaceTables, signal: AbortSignal | undefined) => Promise<boolean>
+  }>
 }
 
 /** A space as its users get it, and the parts that more is built on. */
@@ -62,28 +66,22 @@ export function createContents(host: SpaceHost, keysOf: () => Promise<SpaceKeys>
     })
 
   const keeper = new PinKeeper(withStore, host.meta, host.peerId)
-  const blocksHost: BlocksHost = {
-    serve: (signal, call) => host.serve(signal, call),
-    cache: host.cache,
-    owner: () => owner,
-    underPin: (options, write) => keeper.under(options, write),
-    maxBytes: cipher === undefined ? MAX_BLOCK_BYTES : MAX_BODY_BYTES,
-  }
-  const stored = createBlocks(blocksHost)
-  const ofAdds = createBlocks({ ...blocksHost, underPin: (options, write) => write(keeper.pinOfAdd(options)) })
+  const puts = new BlockPuts(withStore, keeper, cipher === undefined ? MAX_BLOCK_BYTES : MAX_BODY_BYTES)
+  const stored: Blocks = { ...createBlockReads(host), put: (bytes, options) => puts.put(bytes, options) }
   const blocks = cipher === undefined ? stored : encrypted(stored, cipher)
   // A file's links have to name ciphertexts, so it seals each block itself before it goes on to the parent.
   const files = createFiles(
-    { ...blocks, put: (bytes, options) => ofAdds.put(bytes, options) },
+    { ...blocks, put: (bytes, options) => puts.putForAdd(bytes, options) },
     (block) => cipher?.sealBlock(block) ?? block,
   )
-  // A page that has no tables never loads their code.
-  const extras = host.extras ?? (() => import('../service/extras.ts'))
   let loading: Promise<SpaceTables> | undefined
   const tables = (): Promise<SpaceTables> =>
-    (loading ??= extras().then(
-      (module) => new module.SpaceTables({ withStore, pins: keeper.pins, blocksOf: (file) => blocksOf(blocks, file) }),
-    ))
+    (loading ??= host
+      .loadTables()
+      .then(
+        (module) =>
+          new module.SpaceTables({ withStore, pins: keeper.pins, blocksOf: (file) => blocksOf(blocks, file) }),
+      ))
   const opener = (call: keyof Tables) => async (name: string, options: TableOptions) =>
     (await tables())[call](name, options)
   const contents = guardedContents({
@@ -93,7 +91,7 @@ export function createContents(host: SpaceHost, keysOf: () => Promise<SpaceKeys>
     files: withPins(cipher === undefined ? files : withPrivateCids(files), keeper),
     pins: keeper.pins,
   })
-  const hasVolume: Wired['hasVolume'] = async (signal) => (await extras()).hasVolume(await tables(), signal)
+  const hasVolume: Wired['hasVolume'] = async (signal) => (await host.loadTables()).hasVolume(await tables(), signal)
   return { contents, keeper, withStore, tables, hasVolume, files: underGivenPin(files, keeper) }
 }
 

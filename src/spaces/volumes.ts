@@ -201,8 +201,8 @@ export class OwnVolumes implements Volumes {
     const ringId = host.ringId()
     if (stale) return SpaceKeys.fromSeed(ringId, randomnessOf(host)(KEY_BYTES), !open)
     // An open ring forgets the count when its lease runs out, which is never in the period in which it was written.
-    const period = await host.serve(undefined, async ({ parts }) =>
-      Math.floor(parts.clock.wallMs() / (parts.leaseMs ?? Infinity)),
+    const period = await host.serve(undefined, async ({ clock, leaseMs }) =>
+      Math.floor(clock.wallMs() / (leaseMs ?? Infinity)),
     )
     const purpose = `${open ? 'public' : 'private'} volume ${toHex(sha256(name.key))} ${removals} ${period}`
     return SpaceKeys.fromSeed(ringId, deriveKey(secret, purpose, ringId), !open)

@@ -113,7 +113,7 @@ export class Chunks {
   attach({ dhash }: RecordStore): void {
     this.cache = caches.get(dhash) ?? new QuickLRU({ maxSize: CACHED_CHUNKS })
     caches.set(dhash, this.cache)
-    this.clock = dhash.parts.clock
+    this.clock = dhash.clock
   }
 
   /** From now on every chunk is fetched again, so that the cache does not hide what the ring has lost. */

@@ -36,28 +36,28 @@ export class Collector {
 
   /** A writer looks in on the table for as long as it may have something to free. */
   plan(store: RecordStore, state: State): void {
-    const { parts } = store.dhash
-    if (!store.author.keys.writable || this.routine?.of === store.dhash || parts.stopping.aborted) return
+    const { dhash } = store
+    if (!store.author.keys.writable || this.routine?.of === store.dhash || dhash.stopping.aborted) return
     if (!mayHaveGarbage(state)) return
     // The routine must not hold the state, whose chunks may be in memory.
     const { graceMs, keepMs } = state
     const everyMs = Math.min(Math.max(Math.min(graceMs, keepMs || Infinity) / 4, 100), SLOWEST_CHECK_MS)
     const stop = (): void => {
       routine.stop()
-      parts.stopping.removeEventListener('abort', stop)
+      dhash.stopping.removeEventListener('abort', stop)
       if (this.routine?.routine === routine) this.routine = undefined
     }
     const run = async (): Promise<void> => {
       // A failure waits for the next look. Trying again sooner would repeat the walk.
-      await this.collect(store).catch(parts.onError)
+      await this.collect(store).catch(dhash.onError)
       const { state: after, doubt } = await this.table.head.read(store)
       if (doubt !== undefined || (mayHaveGarbage(after) && after.graceMs === graceMs && after.keepMs === keepMs)) return
       stop()
       this.plan(store, after)
     }
-    const routine = new Routine(parts, { everyMs, gatherMs: 0, run })
+    const routine = new Routine(dhash, { everyMs, gatherMs: 0, run })
     this.routine = { of: store.dhash, routine }
-    parts.stopping.addEventListener('abort', stop)
+    dhash.stopping.addEventListener('abort', stop)
     // A short-lived writer has to do its part too.
     routine.start(Math.min(everyMs, MINUTE_MS / 6))
   }
@@ -65,7 +65,7 @@ export class Collector {
   /** Takes whichever steps are due. */
   collect(store: RecordStore): Promise<void> {
     return this.queue.run('', async () => {
-      const { clock } = store.dhash.parts
+      const { clock } = store.dhash
       const { state } = await this.commit(async (draft) => {
         if (isRemovedVolume(draft.state)) return
         mendFutureDates(draft, Math.floor(clock.wallMs()))
@@ -91,7 +91,7 @@ export class Collector {
     return this.queue.run('', async () => {
       let snapshots = 0
       for (let dropped = Infinity; dropped >= MAX_BATCH.changes; snapshots += dropped)
-        dropped = (await this.commit((draft) => dropOldSnapshots(draft, keepMs, store.dhash.parts.clock))).result
+        dropped = (await this.commit((draft) => dropOldSnapshots(draft, keepMs, store.dhash.clock))).result
       let { state } = await this.commit(async (draft) => {
         ;(await draft.rowsWithGaps()).checkNoGap({})
         if (draft.state.hasGarbage) await this.startGeneration(store, draft)
@@ -236,7 +236,7 @@ function lettingGo({ state, dot }: Draft, pins: string[]): Pick<State, 'pins' | 
 /** Lost chunks may yet turn up, under any of the table's pins. */
 function graceIsOver(store: RecordStore, state: State, pin: string, graceMs = state.graceMs): boolean {
   const { pins, unwalked, walkedAtMs, rowGaps } = state
-  const waited = store.dhash.parts.clock.provenAgeMs(walkedAtMs) >= graceMs
+  const waited = store.dhash.clock.provenAgeMs(walkedAtMs) >= graceMs
   return pins[0] === pin && unwalked.length === 0 && rowGaps.length === 0 && waited
 }
 

@@ -96,13 +96,10 @@ export class Repinner {
 
   private async block(id: Uint8Array): Promise<void> {
     const { dhash, owner } = this.store
-    const { ring } = dhash.parts
+    const key = keyOf(toHex(id), BLOCK)
     const { w, frees, mayDegrade = false } = this.options
-    const { degraded } = await this.slots.run(1, () =>
-      dhash.extend(keyOf(toHex(id), BLOCK), fromHex(this.pin), owner, { w, frees }),
-    )
-    // A ring of one host says that of every write.
-    if (degraded && !mayDegrade && (ring.cutOff || ring.successors(toHex(id)).length > 1))
+    const { degraded } = await this.slots.run(1, () => dhash.extend(key, fromHex(this.pin), owner, { w, frees }))
+    if (degraded && !mayDegrade && !dhash.isAlone(key))
       throw new UnavailableError('Part of the ring is out of reach, so nothing can be pinned for certain.')
   }
 

@@ -1,4 +1,3 @@
-import { Watch } from '../dhash/client/watch.ts'
 import type { WriteOptions } from '../dhash/client/write.ts'
 import { UnavailableError, unlessUnavailable } from '../errors.ts'
 import { SECOND_MS } from '../limits.ts'
@@ -69,15 +68,15 @@ export class RootRecord {
 
   /** The state that `first` reads, and then each later one. It waits out any outage. */
   async *watch(store: RecordStore, first: () => Promise<Merged>, signal: AbortSignal): AsyncGenerator<State> {
-    const { parts } = store.dhash
-    const watching = new Watch(parts, recordKey(this.address(store).id), undefined)
+    const { dhash } = store
+    const watching = dhash.watch(recordKey(this.address(store).id))
     let shown: State | undefined
     for (;;) {
       const heard = watching.state
       if (heard !== undefined) this.absorb(openRecord(heard).versions)
       const state = (await unlessUnavailable(shown === undefined ? first() : this.known(store)))?.state
       signal.throwIfAborted()
-      if (state === undefined) await sleep(parts.clock, SECOND_MS, signal)
+      if (state === undefined) await sleep(dhash.clock, SECOND_MS, signal)
       else if (state === shown) await watching.changed(heard, state.rowGaps.length > 0 ? MISSING_MS : Infinity, signal)
       else yield (shown = state)
     }
@@ -127,7 +126,7 @@ export class RootRecord {
   }
 
   private known(store: RecordStore): Promise<Merged> {
-    const { clock } = store.dhash.parts
+    const { clock } = store.dhash
     this.chunks.attach(store)
     const name = [this.rolledBack !== undefined, ...this.versions.map(nameOf)].join()
     if (this.merged?.name === name && clock.now() < this.merged.goodUntil) return this.merged.result

@@ -89,12 +89,12 @@ export class TableStore {
   /** Unless `allowStale` is set, it fails if the state cannot be proven to be the newest. */
   reading(signal: AbortSignal | undefined, { allowStale, w }: Access = {}): Promise<Reading> {
     return this.host.withStore(signal, async (store) => {
-      this.clock = store.dhash.parts.clock
+      this.clock = store.dhash.clock
       const reading = await (allowStale === true ? this.head.read(store) : this.head.readProven(store))
       checkReached(reading, w)
       // The read is right whether or not the ring takes back the commit that it has lost.
       if (reading.unsaved && !this.committing && store.author.keys.writable)
-        await this.commit(undefined, () => undefined, { w }).catch(store.dhash.parts.onError)
+        await this.commit(undefined, () => undefined, { w }).catch(store.dhash.onError)
       this.collector.plan(store, reading.state)
       return reading
     })
@@ -102,7 +102,7 @@ export class TableStore {
 
   async *watch(signal: AbortSignal | undefined, { allowStale }: Access = {}): AsyncGenerator<State> {
     const store = await this.host.withStore(signal, async (entered) => entered)
-    const either = AbortSignal.any([store.dhash.parts.stopping, ...(signal ? [signal] : [])])
+    const either = AbortSignal.any([store.dhash.stopping, ...(signal ? [signal] : [])])
     yield* this.head.watch(store, () => this.reading(signal, { allowStale }), either)
   }
 
@@ -152,12 +152,12 @@ export class TableStore {
 
   private async commitGroup(store: RecordStore, take: () => Call[]): Promise<void> {
     const { head } = this
-    this.clock = store.dhash.parts.clock
+    this.clock = store.dhash.clock
     store.author.keys.signer()
     // Taken first, as a call has to replace whatever was acknowledged before it was made.
     const calls = take()
     const { w } = calls[0]!.options
-    store.dhash.parts.placement.checkQuorum('w', w)
+    store.dhash.checkQuorum('w', w)
     const reading = await head.read(store)
     checkReached(reading, w)
     const dot = this.nextDot(store, reading.state)
@@ -207,7 +207,7 @@ export class TableStore {
       contextToSave(store, finished, draft.replaced, options),
     ]).catch(async (error: unknown) => {
       // No root names a new pin yet, so no collector would free what has been stored under it.
-      await pins.end(store, created, finished, options).catch(store.dhash.parts.onError)
+      await pins.end(store, created, finished, options).catch(store.dhash.onError)
       throw error
     })
     const saved = { ...finished, context: commits.dots, archives: commits.archives }

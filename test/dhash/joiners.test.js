@@ -19,7 +19,7 @@ async function addJoiners(world, count, side) {
   const joiners = Array.from({ length: count }, () => world.add())
   for (const { host } of joiners) side?.add(host)
   const started = joiners.map((machine) => machine.start())
-  for (const { process } of joiners) process.chord.settle = async () => {}
+  for (const { process } of joiners) process.chord.ownStatus.settle = async () => {}
   await world.timeline.finish(Promise.all(started), 600_000)
   await world.timeline.run(30_000)
   return joiners
@@ -75,7 +75,7 @@ test.for([1, 2, 3])('with n = %i, a write to joiners is not degraded while the r
   await world.timeline.finish(Promise.all(writes), 60_000)
   expect(traffic.written.filter(({ degraded }) => !degraded)).toHaveLength(100)
 
-  for (const { process } of joiners) delete process.chord.settle
+  for (const { process } of joiners) delete process.chord.ownStatus.settle
   await converge(world, 600_000, 5000)
   expect(world.violations).toEqual([])
 })

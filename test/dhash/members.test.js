@@ -53,7 +53,7 @@ test('a host that hears no news learns that a far one is lost, and stops countin
     .hosts()
     .find((known) => known.member !== chord.self && !chord.view.neighbourhood.hosts.has(known))
   world.machines.find(({ host }) => host === far.member.host).crash(true)
-  await expect(timeline.finish(chord.call(far.member, NEWS, {}), MINUTE_MS)).rejects.toMatchObject({
+  await expect(timeline.finish(chord.peers.call(far.member, NEWS, {}), MINUTE_MS)).rejects.toMatchObject({
     name: 'UnreachableError',
   })
   expect(far.standing).toBe('silent')

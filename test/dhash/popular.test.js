@@ -25,7 +25,7 @@ async function ringWithBlock() {
       expect(body.equals((await timeline.finish(reader.get(key, { what: 'it' }), MINUTE_MS)).body)).toBe(true)
     }
   }
-  const caching = () => world.members().filter(({ process }) => process.dhash.parts.cache.size > 0)
+  const caching = () => world.members().filter(({ process }) => process.dhashParts.cache.size > 0)
   return { world, timeline, clients, key, read, caching }
 }
 
@@ -55,7 +55,7 @@ test('readers who are sent to caches that have died or gone bad still get the bl
   await read(200)
   for (const [index, machine] of caching().entries()) {
     if (index % 2 === 0) machine.crash(false)
-    else machine.process.dhash.parts.cache.get(key).body.fill(0)
+    else machine.process.dhashParts.cache.get(key).body.fill(0)
   }
   await read(30)
 })
@@ -84,15 +84,16 @@ test('no asking, and no passing from cache to cache, keeps a block past its leas
   const { world, timeline, clients, key, read, caching } = await ringWithBlock()
   await read(100)
   const [source] = caching()
-  for (const { process } of world.members()) void process.replicator.parts.holdings.rewrite(key, () => undefined)
+  for (const { process } of world.members()) void process.replicator.holdings.rewrite(key, () => undefined)
   world.ledger.of(key).reclaimable = true
   const request = { key: Buffer.from(key, 'hex'), source: source.process.chord.self.record }
   for (let minutes = 0; minutes < 11; minutes++) {
     await timeline.run(MINUTE_MS)
-    for (const { process } of world.members()) void clients[0].process.chord.call(process.chord.self, KEEP, request)
+    for (const { process } of world.members())
+      void clients[0].process.chord.peers.call(process.chord.self, KEEP, request)
   }
   await timeline.run(5000)
-  expect(world.members().filter(({ process }) => process.dhash.parts.cache.get(key))).toEqual([])
+  expect(world.members().filter(({ process }) => process.dhashParts.cache.get(key))).toEqual([])
 })
 
 test('a read that is aborted in the middle of a lookup leaves no rejection unhandled', async () => {

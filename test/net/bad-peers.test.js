@@ -149,7 +149,7 @@ test("a guest's watch past its limit fails by name, and a writer's goes on", asy
   const { chord } = sessionOf(guest)
   const [host] = chord.view.table.hosts()
   for (let index = 0; index < 1024; index++)
-    chord.call(host.member, WATCH, { key: keyOf(`${index}`), digest: Buffer.alloc(0) }).catch(() => {})
+    chord.peers.call(host.member, WATCH, { key: keyOf(`${index}`), digest: Buffer.alloc(0) }).catch(() => {})
   const { records } = await guest.spaces.open(space.share())
   await expect(Array.fromAsync(records.watch('key'))).rejects.toThrow(/1024 watches/)
 

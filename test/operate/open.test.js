@@ -32,7 +32,7 @@ test('every write says how long it is kept, and only what its owner renews outla
     vi.setSystemTime(Date.now() + days * DAY_MS)
     for (const member of nodes) {
       await sessionOf(member).clock.synced()
-      const { holdings } = sessionOf(member).replicator.parts
+      const { holdings } = sessionOf(member).replicator
       for (const { key } of await holdings.list(WHOLE_RING, undefined, 1000)) await holdings.scrub(key)
     }
     for (const member of nodes) await member.gc()
@@ -70,8 +70,7 @@ test('an address may store only its quota, of which each host allows less as the
     message: expect.stringMatching(/open ring's quota for each address, 1 MB/),
   })
   await expect(net.nodes[0].blocks.put(randomBytes(200 * KB), { w: 1 })).rejects.toThrow(/quota for each address/)
-  const shares = () =>
-    net.nodes.reduce((sum, member) => sum + sessionOf(member).replicator.parts.holdings.quotas.share, 0)
+  const shares = () => net.nodes.reduce((sum, member) => sum + sessionOf(member).replicator.holdings.quotas.share, 0)
   for (let more = 0; more < 5; more++) await net.add()
   await net.settled()
   await expect.poll(shares).toBeCloseTo(3)

@@ -47,7 +47,7 @@ async function lose(world, lostKey) {
   for (const { host, process } of world.machines) {
     world.ledger.destroy(host, lostKey)
     await world.timeline.finish(
-      process.replicator.parts.holdings.rewrite(lostKey, () => undefined),
+      process.replicator.holdings.rewrite(lostKey, () => undefined),
       60_000,
     )
   }
@@ -69,7 +69,7 @@ test('a host that emptied its trash fetches nothing back because the pin is out 
   const { host, process } = world.machines[1]
   world.network.blocked = (from, to) => (from === host) !== (to === host)
   await world.timeline.finish(
-    process.replicator.parts.holdings.rewrite(recordKey(made[0].id), () => undefined),
+    process.replicator.holdings.rewrite(recordKey(made[0].id), () => undefined),
     60_000,
   )
   await world.timeline.run(3 * 60_000)

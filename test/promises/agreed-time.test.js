@@ -10,7 +10,7 @@ import { fromHex, sha256, toHex } from '../../src/ring/hash.ts'
 import { World } from '../../src/sim/world.ts'
 
 const YEAR_MS = 365 * DAY_MS
-const clockOf = (machine) => machine.process.dhash.parts.clock
+const clockOf = (machine) => machine.process.dhash.clock
 
 /** A ring with a host for each of these errors of its clock. */
 async function ring(skewsMs, settings = {}) {

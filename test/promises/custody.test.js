@@ -167,7 +167,7 @@ test('a host that drops the only copy of a block as damaged, and then restarts, 
   world.ledger.destroy(holder.host, key)
   await engine.put(key, { ...(await engine.get(key)), body: Uint8Array.of(0) }, [])
   world.network.blocked = () => true
-  await timeline.finish(holder.process.replicator.parts.holdings.scrub(key), MINUTE_MS)
+  await timeline.finish(holder.process.replicator.holdings.scrub(key), MINUTE_MS)
   holder.crash(true)
   world.network.blocked = () => false
   await timeline.finish(holder.start(), MINUTE_MS)

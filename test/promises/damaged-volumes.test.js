@@ -29,13 +29,13 @@ async function setUp(...createFlags) {
     await cli.text('volume', 'push', writeFiles(folder, files), 'work', ...flags)
     const keys = puts.mock.calls.map(([key]) => key).filter((key) => key === keyOf(key.slice(0, 64), BLOCK))
     puts.mockRestore()
-    const { holdings } = sessionOf(member).replicator.parts
+    const { holdings } = sessionOf(member).replicator
     return Promise.all(keys.map(async (key) => ({ key, size: (await holdings.get(key)).body.length })))
   }
 
   async function lose(entries) {
     expect(entries).not.toEqual([])
-    const { holdings } = sessionOf(member).replicator.parts
+    const { holdings } = sessionOf(member).replicator
     for (const { key } of entries) await holdings.drop({ key, ...(await holdings.head(key)) }, () => true)
     // A restart empties the caches.
     await member.stop()

@@ -64,7 +64,7 @@ test('a holder that only seemed frozen is sent its copy, though no write waits f
   const client = await clientOf(nodes[0])
   const { chord } = sessionOf(client)
   const busy = (await nodes[2].status()).peerId
-  vi.spyOn(chord, 'responsiveness').mockImplementation(({ host }) => (host === busy ? 'frozen' : 'answering'))
+  vi.spyOn(chord.peers, 'responsiveness').mockImplementation(({ host }) => (host === busy ? 'frozen' : 'answering'))
   const blocks = await putMany(client, 5)
   await expectCopies(nodes[0], blocks, 3)
   expect((await nodes[2].status()).repairedBytes).toBe(0)

@@ -111,7 +111,7 @@ test('a node that remembers a commit which the ring has lost does not make the r
   const remembering = tables.store('table', 'table')
   const { state } = await remembering.commit(undefined, (draft) => draft.change([put('00a', 'lost')]), { w: 3 })
   await loseBlock(nodes, (await leavesOf(state))[0].id)
-  await Promise.all(nodes.map((host) => sessionOf(host).replicator.parts.holdings.rewrite(key, () => before)))
+  await Promise.all(nodes.map((host) => sessionOf(host).replicator.holdings.rewrite(key, () => before)))
 
   await (await tables.open('table', TEXT)).put('59a', 'after')
   expect(await soundKeys(await freshTable(nodes[1]))).toEqual({ keys: [...KEYS, '59a'], code: 'ELOST' })

@@ -57,7 +57,7 @@ function recordWith(member, changes) {
 }
 
 function gossip(from, to, sightings) {
-  return sessionOf(from).chord.call(sessionOf(to).chord.self, NOTIFY, { sightings })
+  return sessionOf(from).chord.peers.call(sessionOf(to).chord.self, NOTIFY, { sightings })
 }
 
 /** Takes a stopped member's place, and serves the ring only in another version of the protocol. */

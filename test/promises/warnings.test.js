@@ -15,7 +15,7 @@ test('errors in background work are logged once, counted and shown, and a host t
   expect((await first.survey()).health.warnings).toEqual([])
 
   // Every comparison with a new host reads the index.
-  const { holdings } = sessionOf(first).replicator.parts
+  const { holdings } = sessionOf(first).replicator
   const failing = vi.spyOn(holdings, 'summarize').mockRejectedValue(new Error('EIO: i/o error, read'))
   await join()
   await expect.poll(async () => (await first.status()).backgroundErrors).toBeGreaterThan(3)
@@ -33,8 +33,8 @@ test("doctor on one host names another's wrong clock, lack of connections and br
   const findings = async () => examineHealth((await asker.survey()).health)
   await expect.poll(findings).toEqual([{ level: 'ok', text: 'All data has its 2 copies.' }])
 
-  const { holdings } = replicator.parts
-  vi.spyOn(dhash.parts.clock, 'ownOffsetMs', 'get').mockReturnValue(-365 * 86_400_000)
+  const { holdings } = replicator
+  vi.spyOn(dhash.clock, 'ownOffsetMs', 'get').mockReturnValue(-365 * 86_400_000)
   vi.spyOn(rpc, 'connections').mockReturnValue({ ...rpc.connections(), nearLimit: true })
   vi.spyOn(holdings, 'damage', 'get').mockReturnValue({ ...holdings.damage, indexUnrepaired: true })
   expect((await findings()).map(({ level, text }) => `${level}: ${text}`)).toEqual([

@@ -77,7 +77,7 @@ const SABOTAGE = {
     /was never removed, and has lost/,
     () =>
       replace(Reclaimer, 'empty', async function (pin) {
-        const { holdings } = this.replicator.parts
+        const { holdings } = this.parts
         for (const { key } of await holdings.engine.find(`00${pin}`, undefined, 100))
           await holdings.rewrite(key, () => undefined)
       }),

@@ -33,7 +33,7 @@ export async function loseBlock(hosts, id) {
   await dhash.put(key, entry, { everyHolder: true })
   await expect
     .poll(async () => {
-      await Promise.all(hosts.map((host) => sessionOf(host).replicator.parts.holdings.rewrite(key, () => undefined)))
+      await Promise.all(hosts.map((host) => sessionOf(host).replicator.holdings.rewrite(key, () => undefined)))
       return dhash.copies(key, options)
     })
     .toBe(0)

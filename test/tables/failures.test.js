@@ -167,7 +167,7 @@ test.for([
   // The root gets out, as it would by read repair, and its chunk does not.
   reader.head.absorb(alone.head.versions)
 
-  if (unnoticed) vi.spyOn(world.machines[0].process.dhash.parts.ring, 'missing').mockReturnValue([])
+  if (unnoticed) vi.spyOn(world.machines[0].process.dhashParts.ring, 'missing').mockReturnValue([])
 
   const table = tellingLossesApart(reader, tableOn(reader))
   for (const call of [() => table.get('key'), () => table.acceptLoss()])

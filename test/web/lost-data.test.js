@@ -26,7 +26,7 @@ test('data that the ring has lost is an error of the node, and never said to be 
   }
 
   const { dhash, replicator } = sessionOf(member)
-  const { holdings } = replicator.parts
+  const { holdings } = replicator
   const volumes = await Promise.all(['blocks', 'chunks'].map((name) => member.volumes.create(name, { public: true })))
   const puts = vi.spyOn(dhash, 'put')
   // The rows of the second fill several chunks, so opening it needs one.
@@ -59,7 +59,7 @@ test('an IPFS folder whose index.html is lost is an error, and no listing', asyn
   const get = (path) => send(`http://127.0.0.1:${server.address().port}`, path)
 
   const { dhash, replicator } = sessionOf(member)
-  const { holdings } = replicator.parts
+  const { holdings } = replicator
   const content = randomBytes(10_000)
   const puts = vi.spyOn(dhash, 'put')
   await member.files.add(content)

@@ -1,4 +1,3 @@
-import { LRUCache } from 'lru-cache'
 import { CACHE_LEASE_MS } from '../../limits.ts'
 import type { Key } from '../../storage/engine.ts'
 import type { Clock } from '../../time/clock.ts'
@@ -16,17 +15,14 @@ export interface Cached extends Entry {
  * least recently used, or when its lease ends, so that neither a block that has cooled nor one that was removed stays.
  */
 export class PopularBlocks {
-  private readonly entries: LRUCache<Key, Entry & { since: number }>
+  /** The least recently used comes first. The bound is in bytes, which the LRU that is used elsewhere cannot keep. */
+  private readonly entries = new Map<Key, Entry & { since: number }>()
+  private usedBytes = 0
 
   constructor(
     private readonly clock: Clock,
-    capacityBytes: number,
-  ) {
-    this.entries = new LRUCache({
-      maxSize: capacityBytes,
-      sizeCalculation: ({ state, body }) => ENTRY_BYTES + state.length + body.length,
-    })
-  }
+    private readonly capacityBytes: number,
+  ) {}
 
   get size(): number {
     return this.entries.size
@@ -34,18 +30,37 @@ export class PopularBlocks {
 
   get(key: Key): Cached | undefined {
     const entry = this.entries.get(key)
-    const ageMs = Math.ceil(this.clock.now() - (entry?.since ?? -Infinity))
-    return entry !== undefined && ageMs < CACHE_LEASE_MS ? { state: entry.state, body: entry.body, ageMs } : undefined
+    if (entry === undefined) return undefined
+    this.entries.delete(key)
+    this.entries.set(key, entry)
+    const ageMs = Math.ceil(this.clock.now() - entry.since)
+    return ageMs < CACHE_LEASE_MS ? { state: entry.state, body: entry.body, ageMs } : undefined
   }
 
   /** It takes a copy. The lease runs from when the block left a holder, however many caches it has been through. */
   keep(key: Key, { state, body, ageMs }: Cached): void {
+    this.drop(key)
+    if (sizeOf({ state, body }) > this.capacityBytes) return
     this.entries.set(key, { state: new Uint8Array(state), body: new Uint8Array(body), since: this.clock.now() - ageMs })
+    this.usedBytes += sizeOf({ state, body })
+    for (const oldest of this.entries.keys()) {
+      if (this.usedBytes <= this.capacityBytes) break
+      this.drop(oldest)
+    }
   }
 
   /** Frees the blocks whose lease has ended. */
   sweep(): void {
-    const ended = [...this.entries.entries()].filter(([, { since }]) => this.clock.now() - since >= CACHE_LEASE_MS)
-    for (const [key] of ended) this.entries.delete(key)
+    for (const [key, { since }] of this.entries) if (this.clock.now() - since >= CACHE_LEASE_MS) this.drop(key)
   }
+
+  private drop(key: Key): void {
+    const entry = this.entries.get(key)
+    if (entry !== undefined) this.usedBytes -= sizeOf(entry)
+    this.entries.delete(key)
+  }
+}
+
+function sizeOf({ state, body }: Entry): number {
+  return ENTRY_BYTES + state.length + body.length
 }

@@ -7,7 +7,7 @@ import type { Key } from '../../storage/engine.ts'
 import { sample } from '../../time/clock.ts'
 import { idOf, keyFromBytes } from '../entry.ts'
 import { FETCH, KEEP, NEAREST } from '../methods.ts'
-import type { HostParts } from '../parts.ts'
+import type { HostParts } from '../host/parts.ts'
 import type { GetReply } from '../pb/dhash.ts'
 import { includes } from '../placement.ts'
 import type { Cached, PopularBlocks } from './popular.ts'
@@ -34,7 +34,7 @@ export class Spreader {
     private readonly cache: PopularBlocks,
   ) {
     this.readCounter = new ReadCounter(parts.clock)
-    parts.ring.handle(KEEP, async ({ key: keyBytes, source, after, through }, caller) => {
+    parts.peers.handle(KEEP, async ({ key: keyBytes, source, after, through }, caller) => {
       const key = keyFromBytes(keyBytes)
       if (!parts.kinds.of(key).hasBody) throw new InvalidInputError('Only blocks are cached.')
       const [from] = await parts.ring.learn([source])
@@ -102,7 +102,7 @@ export class Spreader {
 
   /** Gives the block to a few hosts in an arc, each of which does the same for the part that follows it. */
   private async push(key: Key, arc: Arc): Promise<void> {
-    const { ring } = this.parts
+    const { ring, peers } = this.parts
     const hosts = ring.hostsIn(arc)
     const step = Math.ceil(hosts.length / FAN_OUT)
     const heads = hosts.filter((_, index) => index % step === 0)
@@ -111,14 +111,14 @@ export class Spreader {
         const through = index + 1 < heads.length ? advance(heads[index + 1]!.id, -1n) : arc.through
         // Equal ends would mean the whole ring.
         const rest = id === through ? {} : { after: fromHex(id), through: fromHex(through) }
-        return ring.call(member, KEEP, { key: fromHex(key), source: ring.self!.record, ...rest })
+        return peers.call(member, KEEP, { key: fromHex(key), source: ring.self!.record, ...rest })
       }),
     )
   }
 
   /** Says whether this host now has the block. */
   private async obtain(key: Key, from: Member): Promise<boolean> {
-    const { ring, holdings, kinds, pacers } = this.parts
+    const { peers, holdings, kinds, pacers } = this.parts
     const fresh = ((await this.cached(key))?.ageMs ?? Infinity) < CACHE_LEASE_MS / 2
     if (fresh || (await holdings.head(key)) !== undefined) return true
     if (this.fetches.has(key)) return (await this.cached(key)) !== undefined
@@ -126,7 +126,7 @@ export class Spreader {
     if (this.fetches.size >= MAX_FETCHES || pacers.inward.behindMs > 0) return false
 
     const fetch = async (): Promise<boolean> => {
-      const { state, body, ageMs } = await ring.call(from, FETCH, { key: fromHex(key), part: NEAREST, scopeDigest: 0 })
+      const { state, body, ageMs } = await peers.call(from, FETCH, { key: fromHex(key), part: NEAREST, scopeDigest: 0 })
       if (state === undefined) return false
       await kinds.validate(key, state, body)
       this.cache.keep(key, { state, body, ageMs })

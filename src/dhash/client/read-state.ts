@@ -93,13 +93,13 @@ async function askHolders(
   successors: Member[],
   { r, what, signal }: StateReadOptions,
 ): Promise<Asked | undefined> {
-  const { ring, placement } = parts
+  const { peers, placement } = parts
   const holders = placement.holders(successors)
   const scopeCall = new ScopeCall<GetReply>(parts, idOf(key), successors, GET)
   const guess = scopeCall.scope
   if (placement.live(holders).length < holders.length || !holdersHaveEveryWrite(parts, guess)) return undefined
   const wanted = answersWanted(parts, guess, r)
-  const quickest = holders.toSorted((a, b) => ring.expectedMs(a, GET) - ring.expectedMs(b, GET)).slice(0, wanted)
+  const quickest = holders.toSorted((a, b) => peers.expectedMs(a, GET) - peers.expectedMs(b, GET)).slice(0, wanted)
   for (const member of quickest) scopeCall.ask(member, (to, digest) => getFrom(parts, to, key, STATE, digest))
   while (scopeCall.awaited().length > 0) await scopeCall.next(signal)
   if (answers(scopeCall).filter(({ reply, scope }) => reply!.sure && scope === guess).length < wanted) return undefined

@@ -97,12 +97,12 @@ export async function find(
 
 /** How many hosts have a copy that they have just read and verified. */
 export async function countCopies(parts: Parts, key: Key, options: ReadOptions): Promise<number> {
-  const { ring } = parts
+  const { ring, peers } = parts
   const search = new Search(parts, key, await ring.locate(idOf(key), options), VERIFIED_STATE)
   const heardAll = (): boolean =>
     search.scopeCall
       .pending()
-      .every(({ member }) => ring.health(member) !== 'live' || ring.responsiveness(member, GET) === 'frozen')
+      .every(({ member }) => ring.health(member) !== 'live' || peers.responsiveness(member, GET) === 'frozen')
   await search.run(() => heardAll() && (search.found().length > 0 || search.conclusive()), options.signal)
   if (search.found().length > 0) return search.found().length
   return (await find(parts, key, options))?.found().length ?? 0
@@ -118,9 +118,9 @@ async function fetch(
   failed: Map<Host, unknown>,
   signal: AbortSignal | undefined,
 ): Promise<Poll<GetReply> | undefined> {
-  const { ring } = parts
+  const { peers } = parts
   const scopeCall = new ScopeCall<GetReply>(parts, idOf(key), successors, GET)
-  const untried = hosts.toSorted((a, b) => ring.expectedMs(a, GET) - ring.expectedMs(b, GET))
+  const untried = hosts.toSorted((a, b) => peers.expectedMs(a, GET) - peers.expectedMs(b, GET))
   for (;;) {
     for (const poll of scopeCall.polls.values()) {
       if (poll.error !== undefined) failed.set(poll.member.host, poll.error)

@@ -1,27 +1,20 @@
 import { raceSignal } from 'race-signal'
 import { waitUnless } from '../../chord/patience.ts'
-import { InvalidInputError, messageOf, NotAuthorizedError, UnavailableError, type HostFailure } from '../../errors.ts'
-import { MiB, PAGE_ENTRIES } from '../../limits.ts'
-import { fromHex, toHex } from '../../ring/hash.ts'
-import { LAST_ID } from '../../ring/id.ts'
+import { messageOf, NotAuthorizedError, UnavailableError, type HostFailure } from '../../errors.ts'
+import { PAGE_ENTRIES } from '../../limits.ts'
+import { fromHex } from '../../ring/hash.ts'
 import type { Member } from '../../ring/member.ts'
-import type { Key, Label, Labelled } from '../../storage/engine.ts'
+import type { Key, Label } from '../../storage/engine.ts'
 import { Budget } from '../../time/budget.ts'
 import { describeFailures, retryAdvice } from './scope-call.ts'
-import type { Custody } from '../custody/custody.ts'
 import { keyFromBytes } from '../entry.ts'
 import { SCAN } from '../methods.ts'
-import type { HostParts, Parts } from '../parts.ts'
-import type { Scanned } from '../pb/dhash.ts'
+import type { Parts } from '../parts.ts'
 import { describeNeeded } from './rests-on.ts'
 
-/** A page ends with the entry that takes it past this. */
-const PAGE_BYTES = MiB / 2
 /** What all hosts together are asked for in one round, which bounds what the caller holds. */
 const ROUND_ENTRIES = 4096
 const HOSTS_AT_ONCE = 64
-/** Entries that a host reads at a time, as each may be large. */
-const READS_AT_ONCE = 16
 
 export interface Found {
   key: Key
@@ -38,44 +31,12 @@ interface Feed {
   damaged?: boolean
 }
 
-/** A place in the index that comes after every entry with this label. */
-export function past(label: Label): Labelled {
-  return { label, key: `${LAST_ID}ff` }
-}
-
-/** Answers with a page of this host's entries, in label order. */
-export function serveScans({ ring, kinds, holdings, policy }: HostParts, custody: Custody): void {
-  ring.handle(SCAN, async (request, caller) => {
-    const prefix = toHex(request.prefix)
-    policy.checkList(caller, prefix)
-    if (request.prefix.length < (kinds.of(LAST_ID + prefix.slice(0, 2)).leastPrefixBytes ?? Infinity)) {
-      throw new InvalidInputError('That prefix is too short to list by.')
-    }
-    const limit = Math.min(Math.max(request.limit, 1), PAGE_ENTRIES)
-    const { damaged } = ring
-    await custody.load()
-    const restsOn = custody.allRestOn()
-    const places = await holdings.engine.find(prefix, request.after && past(toHex(request.after)), limit)
-    const entries: Scanned[] = []
-    let bytes = 0
-    for (let start = 0; start < places.length; start += READS_AT_ONCE) {
-      const batch = places.slice(start, start + READS_AT_ONCE)
-      for (const [index, head] of (await Promise.all(batch.map(({ key }) => holdings.head(key)))).entries()) {
-        if (bytes >= PAGE_BYTES) return { entries, more: true, damaged: damaged || ring.damaged, restsOn }
-        if (head !== undefined) entries.push({ key: fromHex(batch[index]!.key), state: head.state })
-        bytes += (head?.state.length ?? 0) + 64
-      }
-    }
-    return { entries, more: places.length === limit, damaged: damaged || ring.damaged, restsOn }
-  })
-}
-
 /**
  * Every entry whose label begins with the prefix, in label order, with its copies merged. Each host is asked about all
  * of its arcs at once. If an entry could be only on hosts that did not answer, it fails after giving the rest.
  */
 export async function* scan(parts: Parts, prefix: Label, signal: AbortSignal | undefined): AsyncGenerator<Found> {
-  const { ring, kinds } = parts
+  const { ring, peers, kinds } = parts
   const members = await raceSignal(ring.members(), signal)
   const unheard = new Map<Member, unknown>()
   const slots = new Budget(HOSTS_AT_ONCE)
@@ -109,7 +70,7 @@ export async function* scan(parts: Parts, prefix: Label, signal: AbortSignal | u
   const canGoOn = (): boolean => {
     const late = [...awaited].map(({ member }) => member)
     return (
-      late.every((member) => ring.responsiveness(member, SCAN) !== 'answering') &&
+      late.every((member) => peers.responsiveness(member, SCAN) !== 'answering') &&
       complete(parts, [...late, ...unheard.keys(), ...returning])
     )
   }
@@ -144,9 +105,15 @@ export async function* scan(parts: Parts, prefix: Label, signal: AbortSignal | u
   if (needed.size > 0) throw new UnavailableError(`The list may be incomplete. ${describeNeeded(ring, [...needed])}`)
 }
 
-async function page({ ring, kinds }: Parts, member: Member, prefix: Label, after: Label | undefined, limit: number) {
+async function page(
+  { ring, peers, kinds }: Parts,
+  member: Member,
+  prefix: Label,
+  after: Label | undefined,
+  limit: number,
+) {
   const request = { prefix: fromHex(prefix), after: after === undefined ? undefined : fromHex(after), limit }
-  const { entries, more, damaged, restsOn } = await ring.call(member, SCAN, request)
+  const { entries, more, damaged, restsOn } = await peers.call(member, SCAN, request)
   const found: Found[] = []
   for (const { key: keyBytes, state } of entries) {
     const key = keyFromBytes(keyBytes)

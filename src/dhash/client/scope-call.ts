@@ -34,7 +34,7 @@ export class ScopeCall<Reply extends { scope: Uint8Array[] }> {
   private located = false
 
   constructor(
-    private readonly parts: Pick<Parts, 'clock' | 'ring' | 'placement'>,
+    private readonly parts: Pick<Parts, 'clock' | 'ring' | 'peers' | 'placement'>,
     private readonly id: Id,
     private successors: Member[],
     private readonly method: object,
@@ -46,11 +46,11 @@ export class ScopeCall<Reply extends { scope: Uint8Array[] }> {
   /** Calls the host, unless it has been called. `send` is given the digest of the guessed scope. */
   ask(member: Member, send: (member: Member, scopeDigest: number) => Promise<Reply>): void {
     if (this.polls.has(member.host)) return
-    const { clock, ring } = this.parts
+    const { clock, peers } = this.parts
     const poll: Poll<Reply> = {
       member,
       askedAt: clock.now(),
-      slowAt: clock.now() + ring.patienceMs(member, this.method),
+      slowAt: clock.now() + peers.patienceMs(member, this.method),
     }
     this.polls.set(member.host, poll)
     void this.complete(poll, send)
@@ -86,11 +86,11 @@ export class ScopeCall<Reply extends { scope: Uint8Array[] }> {
 
   /** The pending calls that are still expected to answer soon. */
   awaited(): Poll<Reply>[] {
-    const { clock, ring } = this.parts
+    const { clock, ring, peers } = this.parts
     return this.pending().filter((poll) => {
       const now = clock.now()
       // Asking a second host would only put the same bytes on a link that is full already.
-      if (now >= poll.slowAt && now < poll.askedAt + STALL_MS / 3 && ring.flowing(poll.member))
+      if (now >= poll.slowAt && now < poll.askedAt + STALL_MS / 3 && peers.flowing(poll.member))
         poll.slowAt = now + FLOW_CHECK_MS
       return now < poll.slowAt && ring.health(poll.member) === 'live'
     })

@@ -19,7 +19,7 @@ export async function getFrom(
   part: number,
   scopeDigest: number,
 ): Promise<GetReply> {
-  const reply = await parts.ring.call(to, GET, { key: fromHex(key), part, scopeDigest })
+  const reply = await parts.peers.call(to, GET, { key: fromHex(key), part, scopeDigest })
   if (reply.state !== undefined)
     await parts.kinds.validate(key, reply.state, part === WHOLE || part === NEAREST ? reply.body : undefined)
   return reply

@@ -58,7 +58,7 @@ export class Shortcut {
 
   private take(from: Member, { state, body, popular, ageMs }: GetReply): boolean {
     if (state === undefined || this.entry !== undefined) return this.entry !== undefined
-    const { ring, cache } = this.parts
+    const { ring, peers, cache } = this.parts
     const local = from.host === ring.self?.host
     // An engine in memory hands out its own bytes, and the caller may change what it is given.
     this.entry = { state, body: local ? new Uint8Array(body) : body }
@@ -66,7 +66,7 @@ export class Shortcut {
     cache?.keep(this.key, { state, body, ageMs })
     // CFS's caching along the path: the next lookup that comes this way ends a hop sooner.
     if (this.missed !== undefined && this.parts.limited !== true && this.missed.host !== ring.self?.host)
-      ring.call(this.missed, KEEP, { key: fromHex(this.key), source: from.record }).catch(this.parts.onError)
+      peers.call(this.missed, KEEP, { key: fromHex(this.key), source: from.record }).catch(this.parts.onError)
     return true
   }
 }

@@ -1,68 +1,18 @@
 import { equals } from 'uint8arrays/equals'
 import { NotAuthorizedError, QuotaExceededError, UnavailableError } from '../../errors.ts'
-import { MINUTE_MS, SECOND_MS } from '../../limits.ts'
+import { SECOND_MS } from '../../limits.ts'
 import { fromHex } from '../../ring/hash.ts'
 import type { Host, Member } from '../../ring/member.ts'
 import type { Key } from '../../storage/engine.ts'
 import { Bell } from '../../time/bell.ts'
-import { digestOf, idOf, keyFromBytes } from '../entry.ts'
-import { STATE, WATCH } from '../methods.ts'
-import type { HostParts, Parts } from '../parts.ts'
+import { digestOf, idOf } from '../entry.ts'
+import { NO_ENTRY, STATE, WATCH, WATCH_HOLD_MS } from '../methods.ts'
+import type { Parts } from '../parts.ts'
 import { digestOfMembers } from '../placement.ts'
 import { getFrom } from './search.ts'
 
-/** A watch that its caller has abandoned is let go after this. */
-const HOLD_MS = MINUTE_MS
 /** How soon a host that failed is tried again. */
 const RETRY_MS = SECOND_MS / 2
-const NO_ENTRY = new Uint8Array(0)
-
-/**
- * A holder's side of watching. It keeps a call open and answers it the moment that the entry changes. The watcher calls
- * again when it is ready for more, so nothing is ever queued for a slow one.
- */
-export class Watchers {
-  private readonly bells = new Map<Key, Set<Bell>>()
-  private stopped = false
-
-  constructor({ ring, placement, holdings, clock, policy }: HostParts) {
-    ring.onChange(() => this.ringAll())
-    ring.handle(WATCH, async (request, caller) => {
-      const key = keyFromBytes(request.key)
-      const scopeDigest = (): number => digestOfMembers(placement.scope(ring.successors(idOf(key))))
-      const [scopeBefore, until, bell] = [scopeDigest(), clock.now() + HOLD_MS, new Bell(clock)]
-      const bells = this.bells.get(key) ?? new Set()
-      this.bells.set(key, bells.add(bell))
-      try {
-        for (;;) {
-          const { rings } = bell
-          const head = await holdings.head(key)
-          if (head !== undefined) policy.checkRead(caller, key, head.state)
-          const digest = head?.digest ?? NO_ENTRY
-          const moved = scopeDigest() !== scopeBefore
-          if (moved || this.stopped || clock.now() >= until || !equals(digest, request.digest)) return { digest, moved }
-          if (bell.rings === rings) await bell.wait(until - clock.now())
-        }
-      } finally {
-        bells.delete(bell)
-        if (bells.size === 0) this.bells.delete(key)
-      }
-    })
-  }
-
-  changed(key: Key): void {
-    for (const bell of this.bells.get(key) ?? []) bell.ring()
-  }
-
-  stop(): void {
-    this.stopped = true
-    this.ringAll()
-  }
-
-  private ringAll(): void {
-    for (const key of this.bells.keys()) this.changed(key)
-  }
-}
 
 interface Line {
   /** What that host last said it had. */
@@ -116,7 +66,7 @@ export class Watch {
         actingHolders.every(({ host }) => this.lines.get(host)!.open)
       if (this.bell.rings === rings)
         await this.bell.wait(
-          Math.min(until - clock.now(), allOpen && actingHolders.length > 0 ? HOLD_MS : RETRY_MS),
+          Math.min(until - clock.now(), allOpen && actingHolders.length > 0 ? WATCH_HOLD_MS : RETRY_MS),
           signal,
         )
     }
@@ -149,7 +99,7 @@ export class Watch {
   private async hear(member: Member, line: Line, scopeDigest: number): Promise<void> {
     const { parts, key } = this
     if (line.digest !== undefined) {
-      const { digest, moved } = await parts.ring.call(member, WATCH, { key: fromHex(key), digest: line.digest })
+      const { digest, moved } = await parts.peers.call(member, WATCH, { key: fromHex(key), digest: line.digest })
       if (!moved && (equals(digest, line.digest) || equals(digest, this.digestOf(this.state)))) {
         line.digest = digest
         return

@@ -110,7 +110,7 @@ export class Write {
   /** The first `n` hosts that have a copy or are likely to make one, and silent ones too if those are too few. */
   private targets(enough: boolean): Member[] {
     const { scopeCall } = this
-    const { placement, ring } = this.parts
+    const { placement, peers } = this.parts
     const awaited = scopeCall.awaited()
     const hosts = this.anywhere
       ? staying(scopeCall.named())
@@ -125,7 +125,7 @@ export class Write {
     if (!enough && hopeful.length < this.needed()) return hosts
     const count = Math.max(placement.replicas, this.needed())
     const stateOf = (member: Member): Responsiveness =>
-      scopeCall.polls.get(member.host)?.reply === undefined ? ring.responsiveness(member, PUT) : 'answering'
+      scopeCall.polls.get(member.host)?.reply === undefined ? peers.responsiveness(member, PUT) : 'answering'
     const awake = hopeful.filter((member) => stateOf(member) !== 'frozen')
     // If nearly all seem frozen, it is this node's own link that is slow, and more copies would only crowd it.
     const usual = spread(awake.length < this.needed() ? hopeful : awake, count)
@@ -140,7 +140,7 @@ export class Write {
   private worthWaitingFor(member: Member, witnesses: Member[]): boolean {
     if (includes(witnesses, member)) return true
     if (!this.usable(member)) return false
-    if (this.parts.ring.responsiveness(member, PUT) === 'answering') return true
+    if (this.parts.peers.responsiveness(member, PUT) === 'answering') return true
     const flushed = this.flushed()
     return flushed.length < this.parts.placement.replicas || spansZones([...flushed, member]) !== spansZones(flushed)
   }
@@ -193,11 +193,11 @@ export class Write {
   }
 
   private working(member: Member): boolean {
-    return this.parts.ring.health(member) === 'live' && !this.parts.ring.stalled(member, PUT)
+    return this.parts.ring.health(member) === 'live' && !this.parts.peers.stalled(member, PUT)
   }
 
   private usable(member: Member): boolean {
-    return this.working(member) && this.parts.ring.responsiveness(member, PUT) !== 'frozen'
+    return this.working(member) && this.parts.peers.responsiveness(member, PUT) !== 'frozen'
   }
 
   private send(to: Member, scopeDigest: number): Promise<PutReply> {
@@ -220,17 +220,17 @@ export class Write {
       frees: this.options.frees === true,
     }
     if (this.options.replacing === true && !this.acknowledged) {
-      const reply = await this.parts.ring.call(to, PUT, { ...request, body, replacing: true })
+      const reply = await this.parts.peers.call(to, PUT, { ...request, body, replacing: true })
       if (reply.outcome !== BEHIND || !this.acknowledged) return reply
     }
     if (body.length > EAGER_BODY_BYTES || this.options.askFirst === true || this.options.fetchBody !== undefined) {
-      const reply = await this.parts.ring.call(to, PUT, request)
+      const reply = await this.parts.peers.call(to, PUT, request)
       if (reply.outcome !== SEND_BODY) return reply
     }
     this.options.onBodySent?.()
     // Copying a block to a host that lacks it frees nothing, and would soon use up the reserve.
     if (this.options.fetchBody !== undefined) request.frees = false
-    return this.parts.ring.call(to, PUT, { ...request, body: (await this.options.fetchBody?.()) ?? body })
+    return this.parts.peers.call(to, PUT, { ...request, body: (await this.options.fetchBody?.()) ?? body })
   }
 
   private behind(): boolean {

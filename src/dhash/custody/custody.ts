@@ -5,7 +5,7 @@ import { LOSS_UNCOUNTED, type Key } from '../../storage/engine.ts'
 import { Bell } from '../../time/bell.ts'
 import { Routine } from '../../time/routine.ts'
 import { KeyedQueue } from '../../time/keyed-queue.ts'
-import type { HostParts } from '../parts.ts'
+import type { HostParts } from '../host/parts.ts'
 import { ArcRecords, type Lineage, type LossEntry, type Trustee } from '../pb/custody.ts'
 import { includes, staying } from '../placement.ts'
 import { divide, type Share } from '../repair/shares.ts'
@@ -70,7 +70,7 @@ export class Custody {
     private readonly parts: HostParts,
     private readonly sync: { finished: boolean },
   ) {
-    const { ring, holdings, clock } = parts
+    const { ring, peers, holdings, clock } = parts
     this.trustees = new Trustees(ring)
     this.absence = new Absence(this.trustees)
     this.exchange = new Exchange(parts, this.records, this.trustees, this.absence)
@@ -81,7 +81,7 @@ export class Custody {
     this.routine = new Routine(parts, { everyMs: Infinity, gatherMs: GATHER_MS, run: () => this.round() })
     this.review = new Routine(parts, { everyMs: REVIEW_MS, gatherMs: 0, run: () => this.startAfresh() })
     this.book.onChange(() => this.wake())
-    ring.handle(CUSTODY, async (request, { host }) => {
+    peers.handle(CUSTODY, async (request, { host }) => {
       await this.load()
       const { version } = this.records
       const known = this.trustees.of(host).life
@@ -185,8 +185,8 @@ export class Custody {
   }
 
   private async restore(): Promise<void> {
-    const { ring, holdings, clock, placement } = this.parts
-    const { damaged } = ring
+    const { ring, ownStatus, holdings, clock, placement } = this.parts
+    const { damaged } = ownStatus
     const settled = ring.self!.phase === 'settled'
     const { life, arcs } = ArcRecords.decode((await holdings.engine.getMeta(SAVED_RECORDS)) ?? new Uint8Array(0))
     await this.book.load()

@@ -76,7 +76,7 @@ export class Exchange {
     try {
       for (let start = 0; start < pieces.length; start += ARCS_PER_MESSAGE) {
         const ours = pieces.slice(start, start + ARCS_PER_MESSAGE)
-        const reply = await parts.ring.call(other, CUSTODY, this.messageOf(ours))
+        const reply = await parts.peers.call(other, CUSTODY, this.messageOf(ours))
         for (const piece of reply.arcs) records.merge(records.fromWire(piece))
         this.noteSender(other.host, reply, ours)
       }

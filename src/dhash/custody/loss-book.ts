@@ -30,12 +30,12 @@ export class LossBook {
   private savedDigest = 0
 
   constructor(
-    private readonly parts: Pick<Parts, 'ring' | 'clock' | 'onError'>,
+    private readonly parts: Pick<Parts, 'ring' | 'peers' | 'clock' | 'onError'>,
     private readonly store: MetaStore,
   ) {
     const { list } = this
     this.routine = new Routine(parts, { everyMs: LOSS_COMPARE_MS, gatherMs: GATHER_MS, run: () => this.spread() })
-    parts.ring.handle(LOSSES, async ({ digest, entries }, { role }) => {
+    parts.peers.handle(LOSSES, async ({ digest, entries }, { role }) => {
       if (role === 'member') await this.learn(entries)
       return { digest: list.digest, entries: digest === list.digest ? [] : list.entries() }
     })
@@ -94,10 +94,10 @@ export class LossBook {
 
   private async exchange(other: Member): Promise<void> {
     const { list, parts } = this
-    const theirs = await parts.ring.call(other, LOSSES, { digest: list.digest, entries: [] })
+    const theirs = await parts.peers.call(other, LOSSES, { digest: list.digest, entries: [] })
     await this.learn(theirs.entries)
     if (theirs.digest !== list.digest)
-      await parts.ring.call(other, LOSSES, { digest: list.digest, entries: list.entries() })
+      await parts.peers.call(other, LOSSES, { digest: list.digest, entries: list.entries() })
   }
 
   /** A host whose disk is full still has the list in memory, and the others have it on theirs. */

@@ -1,13 +1,14 @@
 import { MiB } from '../../limits.ts'
 import type { Method } from '../../net/rpc.ts'
 import { ArcRecords, LossEntries } from '../pb/custody.ts'
+import { wireAddress } from '../../net/method-codes.ts'
 
-const UPKEEP = { lane: 'chord', maxRequestBytes: MiB, maxReplyBytes: MiB } as const
+const UPKEEP = { maxRequestBytes: MiB, maxReplyBytes: MiB } as const
 
 /** A writer may read the list. What it sends is ignored. */
 export const LOSSES: Method<LossEntries, LossEntries> = {
   ...UPKEEP,
-  code: 21,
+  ...wireAddress('chord', 'losses'),
   role: 'writer',
   request: LossEntries,
   reply: LossEntries,
@@ -15,7 +16,7 @@ export const LOSSES: Method<LossEntries, LossEntries> = {
 
 export const CUSTODY: Method<ArcRecords, ArcRecords> = {
   ...UPKEEP,
-  code: 22,
+  ...wireAddress('chord', 'custody'),
   role: 'member',
   request: ArcRecords,
   reply: ArcRecords,

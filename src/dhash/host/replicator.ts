@@ -8,19 +8,21 @@ import { Fetcher, type Refuse } from '../repair/fetcher.ts'
 import { Handoff } from '../repair/handoff.ts'
 import { Holdings } from './holdings.ts'
 import { Pacer } from '../repair/pacer.ts'
-import type { HostParts, Parts } from '../parts.ts'
+import type { HostParts } from './parts.ts'
+import type { Parts } from '../parts.ts'
 import { includes } from '../placement.ts'
 import { FREE_FOR_ALL, type Policy } from './policy.ts'
 import { PopularBlocks } from '../cache/popular.ts'
 import { serveReconcile } from '../repair/reconcile.ts'
 import { Room } from './room.ts'
-import { serveScans } from '../client/scan.ts'
+import { serveScans } from './serve-scans.ts'
 import { SCRUB_STEP_MS, scrubber } from './scrub.ts'
 import { serveEntries } from './serve.ts'
 import { divide } from '../repair/shares.ts'
 import { Spreader } from '../cache/spreader.ts'
 import { Sync } from '../repair/sync.ts'
-import { Watchers } from '../client/watch.ts'
+import { Watchers } from './watchers.ts'
+import type { OwnStatus } from '../../chord/own-status.ts'
 
 /** How often a full host sees whether it still is. */
 const FULL_CHECK_MS = SECOND_MS
@@ -35,6 +37,7 @@ export interface Allowance {
 
 export interface ReplicatorInit extends Allowance {
   engine: Engine
+  ownStatus: OwnStatus
   refuse: Refuse
   policy?: Policy | undefined
   /** With no key, it is the index that was damaged. */
@@ -45,20 +48,29 @@ export interface ReplicatorInit extends Allowance {
 
 /** The replication manager: all that a host does to store for others and to keep the copies where they belong. */
 export class Replicator {
-  readonly parts: HostParts
+  readonly holdings: Holdings
   readonly sync: Sync
   readonly handoff: Handoff
   readonly custody: Custody
+  private readonly parts: HostParts
   private readonly fullness: Routine
   private readonly scrub: Routine
   private readonly sweeper: Routine
   private readonly watchers: Watchers
 
   constructor(parts: Parts, init: ReplicatorInit) {
-    const { engine, refuse, onDamage, onFull, policy = FREE_FOR_ALL, bandwidthBytesPerSecond = Infinity } = init
+    const {
+      engine,
+      ownStatus,
+      refuse,
+      onDamage,
+      onFull,
+      policy = FREE_FOR_ALL,
+      bandwidthBytesPerSecond = Infinity,
+    } = init
     const { ring, kinds, clock } = parts
     const room = new Room(engine, init.capacityBytes, {
-      onTight: () => ring.putOffMoves(),
+      onTight: () => ownStatus.putOffMoves(),
       onFull: () => this.fullness.wake(ring.self?.full === true ? FULL_CHECK_MS : 0),
     })
     this.fullness = new Routine(parts, { everyMs: Infinity, gatherMs: 0, run: () => this.publishFullness() })
@@ -67,7 +79,7 @@ export class Replicator {
       onDamage: async (key) => {
         onDamage(key)
         if (key === undefined) await this.custody.noteWipe().catch(parts.onError)
-        await ring.doubt()
+        await ownStatus.doubt()
         if (key !== undefined) await this.custody.noteDamage(key).catch(parts.onError)
       },
     })
@@ -76,7 +88,15 @@ export class Replicator {
       inward: new Pacer(parts, bandwidthBytesPerSecond),
       outward: new Pacer(parts, bandwidthBytesPerSecond),
     }
-    this.parts = { ...parts, holdings, pacers, policy, fetcher: new Fetcher(parts, holdings, refuse, pacers.inward) }
+    this.parts = {
+      ...parts,
+      ownStatus,
+      holdings,
+      pacers,
+      policy,
+      fetcher: new Fetcher(parts, holdings, refuse, pacers.inward),
+    }
+    this.holdings = holdings
     this.watchers = new Watchers(this.parts)
     this.sync = new Sync(this.parts)
     this.handoff = new Handoff(this.parts)
@@ -97,6 +117,11 @@ export class Replicator {
 
   get repairedBytes(): number {
     return this.parts.fetcher.repairedBytes
+  }
+
+  /** What other hosts have fetched from this one. */
+  get suppliedBytes(): number {
+    return this.parts.pacers.outward.movedBytes
   }
 
   /** Call it once the host has joined: with half a view it would take itself to hold half the ring. */
@@ -124,11 +149,11 @@ export class Replicator {
   }
 
   private async publishFullness(): Promise<void> {
-    const { ring, holdings } = this.parts
+    const { ring, ownStatus, holdings } = this.parts
     const { full } = holdings.room
     if (full) this.fullness.wake(FULL_CHECK_MS)
     if (full === (ring.self!.full ?? false)) return
-    await ring.setFull(full)
+    await ownStatus.setFull(full)
     if (!full) this.sync.reconsider()
   }
 

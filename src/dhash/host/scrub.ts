@@ -2,7 +2,7 @@ import { MINUTE_MS, PAGE_ENTRIES, SCRUB_MS } from '../../limits.ts'
 import { fromHex, toHex } from '../../ring/hash.ts'
 import { WHOLE_RING } from '../../ring/id.ts'
 import { Routine } from '../../time/routine.ts'
-import type { HostParts } from '../parts.ts'
+import type { HostParts } from './parts.ts'
 
 export const SCRUB_STEP_MS = 5 * MINUTE_MS
 const CURSOR = 'scrub'

@@ -17,7 +17,7 @@ import {
   VERIFIED_STATE,
   WHOLE,
 } from '../methods.ts'
-import type { HostParts } from '../parts.ts'
+import type { HostParts } from './parts.ts'
 import type { GetReply, GetRequest } from '../pb/dhash.ts'
 import { digestOfMembers, includes } from '../placement.ts'
 import { OverQuotaError } from './quotas.ts'
@@ -35,7 +35,7 @@ function correction(scope: Member[], callersDigest: number): Uint8Array[] {
 
 /** Answers users' reads and writes. Every reply lets the caller check its guess of the scope against this host's. */
 export function serveEntries(
-  { clock, kinds, ring, placement, holdings, policy, pacers: { inward, outward } }: HostParts,
+  { clock, kinds, ring, peers, ownStatus, placement, holdings, policy, pacers: { inward, outward } }: HostParts,
   spreader: Spreader,
   custody: Custody,
   onSurplus: () => void,
@@ -46,7 +46,7 @@ export function serveEntries(
     // This throws for a kind that only newer versions know, of which this host cannot say that there is none.
     kinds.of(key)
     // Read first: a host that settles while the disk is searched must not vouch for a miss from before.
-    const [before, damaged] = [ring.self!, ring.damaged]
+    const [before, damaged] = [ring.self!, ownStatus.damaged]
     await custody.load()
     const restedOn = custody.restsOn(idOf(key))
     const stored = await (part === STATE
@@ -69,7 +69,7 @@ export function serveEntries(
       ageMs: 0,
       body: part !== VERIFIED_STATE && stored !== undefined && 'body' in stored ? (stored.body as Uint8Array) : NOTHING,
       scope: told,
-      damaged: damaged || ring.damaged,
+      damaged: damaged || ownStatus.damaged,
       sure: vouches && restsOn.length === 0,
       restsOn,
     }
@@ -79,7 +79,7 @@ export function serveEntries(
     outward.noteUser()
   }
 
-  ring.handle(GET, async (request, caller) => {
+  peers.handle(GET, async (request, caller) => {
     noteUser()
     if (request.part === WHOLE) spreader.readCounter.noteReturn(keyFromBytes(request.key))
     const reply = await get(request)
@@ -90,13 +90,13 @@ export function serveEntries(
       : reply
   })
 
-  ring.handle(FETCH, async (request) => {
+  peers.handle(FETCH, async (request) => {
     const reply = await outward.run(0, () => get(request, true))
     await outward.allow((reply.state?.length ?? 0) + reply.body.length)
     return reply
   })
 
-  ring.handle(PUT, async (request, caller) => {
+  peers.handle(PUT, async (request, caller) => {
     noteUser()
     const { state, body, replacing, frees, scopeDigest } = request
     const key = keyFromBytes(request.key)
@@ -108,7 +108,7 @@ export function serveEntries(
     const needed = (holders: Member[]): boolean =>
       includes(holders, ring.self!) || holders.some((holder) => holder.full || ring.health(holder) !== 'live')
     const takes = (successors: Member[]): boolean =>
-      ring.introduced &&
+      ownStatus.introduced &&
       includes(placement.writeHosts(anywhere ? [ring.self!] : successors), ring.self!) &&
       (!limited || anywhere || needed(placement.holders(successors)))
 

@@ -76,7 +76,7 @@ export class Fetcher {
   }
 
   private async obtainOne(from: Member, key: Key, item: Item, errand: Errand): Promise<boolean> {
-    const { ring, placement } = this.parts
+    const { ring, peers, placement } = this.parts
     // The size is only the other host's word.
     const claimedBytes = Math.min(item.sizeBytes, MAX_BODY_BYTES + MAX_STATE_BYTES)
     return this.pacer.run(claimedBytes, async () => {
@@ -88,7 +88,7 @@ export class Fetcher {
 
       const scopeDigest = digestOfMembers(placement.scope(successors))
       const fetch = (part: number): Promise<GetReply> =>
-        ring.call(from, FETCH, { key: fromHex(key), part, scopeDigest })
+        peers.call(from, FETCH, { key: fromHex(key), part, scopeDigest })
       const choosy = !errand.offered && this.refuse.mayInclude(key)
       if (here === 'none' && choosy) {
         const { state } = await fetch(STATE)

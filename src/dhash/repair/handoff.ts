@@ -9,7 +9,7 @@ import { Routine } from '../../time/routine.ts'
 import { idOf, keyFromBytes } from '../entry.ts'
 import { finishAll } from './fetcher.ts'
 import { OFFER } from '../methods.ts'
-import type { HostParts } from '../parts.ts'
+import type { HostParts } from '../host/parts.ts'
 import type { Item, OfferReply, OfferRequest } from '../pb/dhash.ts'
 import { includes, staying } from '../placement.ts'
 import { toItem } from './reconcile.ts'
@@ -46,7 +46,7 @@ export class Handoff {
 
   constructor(private readonly parts: HostParts) {
     this.routine = new Routine(parts, { everyMs: SYNC_MS, gatherMs: GATHER_MS, run: () => this.run() })
-    parts.ring.handle(OFFER, (request, caller) => this.answer(request, caller))
+    parts.peers.handle(OFFER, (request, caller) => this.answer(request, caller))
   }
 
   /** How many entries are here only until their holders have them. */
@@ -191,10 +191,10 @@ export class Handoff {
   }
 
   private async offer(to: Member, batch: Listed[], keeping = false): Promise<boolean[]> {
-    const { ring } = this.parts
+    const { ring, peers } = this.parts
     if (batch.length === 0) return []
     try {
-      return (await ring.call(to, OFFER, { record: ring.self!.record, items: batch.map(toItem), keeping })).kept
+      return (await peers.call(to, OFFER, { record: ring.self!.record, items: batch.map(toItem), keeping })).kept
     } catch (error) {
       if (!(error instanceof UnreachableError)) this.parts.onError(error)
       return []

@@ -2,7 +2,7 @@ import type { Arc } from '../../ring/id.ts'
 import type { Member } from '../../ring/member.ts'
 import { supports } from '../../ring/versions.ts'
 import { idOf, keyFromBytes } from '../entry.ts'
-import type { HostParts } from '../parts.ts'
+import type { HostParts } from '../host/parts.ts'
 import type { Item } from '../pb/dhash.ts'
 import { eachPage } from './reconcile.ts'
 

@@ -8,7 +8,7 @@ import type { Member } from '../../ring/member.ts'
 import { DIGEST_BYTES, type Key, type Listed } from '../../storage/engine.ts'
 import { keyFromBytes } from '../entry.ts'
 import { COMPARE, LIST, MAX_SPANS, OFFER } from '../methods.ts'
-import type { HostParts } from '../parts.ts'
+import type { HostParts } from '../host/parts.ts'
 import type { Item } from '../pb/dhash.ts'
 import { digestOfMembers, includes } from '../placement.ts'
 
@@ -48,8 +48,8 @@ function toArc({ after, through }: { after: Uint8Array; through: Uint8Array }): 
 }
 
 /** Answers the two questions of sync: where arcs differ, and what is in one. */
-export function serveReconcile({ ring, placement, holdings, pacers }: HostParts): void {
-  ring.handle(COMPARE, async ({ record, spans }) => {
+export function serveReconcile({ ring, peers, placement, holdings, pacers }: HostParts): void {
+  peers.handle(COMPARE, async ({ record, spans }) => {
     if (spans.length > MAX_SPANS) throw new InvalidInputError(`At most ${MAX_SPANS} spans can be compared at once.`)
     await ring.learn([record])
     const arcs = spans.map(toArc)
@@ -64,7 +64,7 @@ export function serveReconcile({ ring, placement, holdings, pacers }: HostParts)
     return { differences, takersDigests }
   })
 
-  ring.handle(LIST, async (request) => {
+  peers.handle(LIST, async (request) => {
     const cursor = request.cursor && keyFromBytes(request.cursor)
     const listed = await holdings.list(toArc(request), cursor, PAGE_ENTRIES)
     await pacers.outward.allow(listed.length * ITEM_BYTES)
@@ -74,11 +74,11 @@ export function serveReconcile({ ring, placement, holdings, pacers }: HostParts)
 
 /** Compares arcs with another host in one exchange. */
 export async function compare(
-  { ring }: Pick<HostParts, 'ring'>,
+  { ring, peers }: Pick<HostParts, 'ring' | 'peers'>,
   other: Member,
   spans: { arc: Arc; fingerprint: Uint8Array }[],
 ): Promise<Comparison[]> {
-  const { differences, takersDigests } = await ring.call(other, COMPARE, {
+  const { differences, takersDigests } = await peers.call(other, COMPARE, {
     record: ring.self!.record,
     spans: spans.map(({ arc, fingerprint }) => ({
       after: fromHex(arc.after),
@@ -120,10 +120,15 @@ export async function pull(parts: HostParts, other: Member, arc: Arc, theirCount
 }
 
 /** Has a full host's overflow host fetch what that host could not, and says whether it has. */
-async function delegate({ ring, placement }: HostParts, from: Member, arc: Arc, items: Item[]): Promise<boolean> {
+async function delegate(
+  { ring, peers, placement }: HostParts,
+  from: Member,
+  arc: Arc,
+  items: Item[],
+): Promise<boolean> {
   const overflowHost = placement.overflowHosts(ring.successors(arc.through)).get(ring.self!.host)
   if (overflowHost === undefined) return false
-  const { kept } = await ring.call(overflowHost, OFFER, { record: from.record, items, keeping: true })
+  const { kept } = await peers.call(overflowHost, OFFER, { record: from.record, items, keeping: true })
   return items.every((_, index) => kept[index])
 }
 
@@ -144,7 +149,7 @@ async function pullListed(parts: HostParts, other: Member, arc: Arc): Promise<Pu
 
 /** Goes through another host's entries in an arc while `visit` gives true, and says whether it got to the end. */
 export async function eachPage(
-  { ring, pacers }: HostParts,
+  { ring, peers, pacers }: HostParts,
   other: Member,
   arc: Arc,
   visit: (items: Item[], more: boolean) => Promise<boolean>,
@@ -152,7 +157,7 @@ export async function eachPage(
   const span = { after: fromHex(arc.after), through: fromHex(arc.through) }
   let cursor: Key | undefined
   for (;;) {
-    const { items, more } = await ring.call(other, LIST, {
+    const { items, more } = await peers.call(other, LIST, {
       ...span,
       cursor: cursor === undefined ? undefined : fromHex(cursor),
     })

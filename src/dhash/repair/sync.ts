@@ -8,7 +8,7 @@ import { Routine } from '../../time/routine.ts'
 import { dutiesOf, isSettling, sameDuty, type Duty } from './duties.ts'
 import { onlyLeftoversOn } from './leftovers.ts'
 import { MAX_SPANS } from '../methods.ts'
-import type { HostParts } from '../parts.ts'
+import type { HostParts } from '../host/parts.ts'
 import { compare, EMPTY_FINGERPRINT, pull } from './reconcile.ts'
 import type { Share } from './shares.ts'
 
@@ -92,7 +92,7 @@ export class Sync {
   }
 
   private async run(): Promise<void> {
-    const { ring, clock } = this.parts
+    const { ring, ownStatus, clock } = this.parts
     const now = clock.now()
     let nextRetryAt = Infinity
     for (const partner of this.partners.values()) {
@@ -110,13 +110,13 @@ export class Sync {
     if (planned?.retiring !== undefined) {
       await this.vacate(planned, planned.retiring)
       nextRetryAt = Math.min(nextRetryAt, now + SECOND_MS)
-    } else if (planned !== undefined && isSettling(planned) && this.finished) await ring.settle(planned)
+    } else if (planned !== undefined && isSettling(planned) && this.finished) await ownStatus.settle(planned)
     this.routine.wake(nextRetryAt - now)
   }
 
   /** A move ends once nothing is left at the old position. It is called off if the others cannot take that. */
   private async vacate(self: Member, position: Id): Promise<void> {
-    const { ring, placement, holdings, clock, pacers } = this.parts
+    const { ring, ownStatus, placement, holdings, clock, pacers } = this.parts
     if (!isSettling(self)) return
     const { count } = await holdings.summarize({ after: positionBefore(self, position), through: position })
     if (this.moving?.position !== position || count < this.moving.count || pacers.outward.behindMs > 0)
@@ -125,7 +125,7 @@ export class Sync {
     const stalled = count > 0 && clock.now() - this.moving.at > MOVE_STALL_MS
     if (!tooFew && !stalled && !(count === 0 && this.finished && this.planned === self)) return
     this.moving = undefined
-    await (tooFew || stalled ? ring.callOffMove(self) : ring.settle(self))
+    await (tooFew || stalled ? ownStatus.callOffMove(self) : ownStatus.settle(self))
   }
 
   private async attend(partner: Partner, duties: Duty[]): Promise<void> {

@@ -1,6 +1,7 @@
 import { InvalidInputError } from '../../errors.ts'
 import { DEFAULT_POSITIONS, DEFAULT_REPLICAS, MEMBER_CACHE_HOSTS } from '../../limits.ts'
-import { World, type WorldSettings } from '../world.ts'
+import type { WorldSettings } from '../settings.ts'
+import { World } from '../world.ts'
 
 /** Positions in the whole ring. Past this a run no longer fits in memory. */
 const MAX_RING_POSITIONS = 65_536

@@ -44,7 +44,7 @@ export async function runZipf(input: SimInput): Promise<SimResult> {
   // Each host that a read asks is asked for the block, whether or not it is asked the way too.
   network.onReply = (_host, method) => void (hops += Number(method === GET))
   await readMany(world, 0.1 * reads, reads, () => [timeline.pick(hosts)!, pick()])
-  const objects = hosts.map(({ platter, process }) => platter.engine.entryCount + process!.dhash.parts.cache!.size)
+  const objects = hosts.map(({ platter, process }) => platter.engine.entryCount + process!.dhashParts.cache!.size)
   const figures = { meanHops: hops / (0.1 * reads), meanObjects: mean(objects), mostObjects: Math.max(...objects) }
   return { figures, violations: world.violations }
 }
@@ -70,7 +70,7 @@ export async function runHotBlock(input: SimInput): Promise<SimResult> {
   const reads = input.lookups ?? READS_PER_HOST.hot * nodes
   await readMany(world, reads, reads, () => {
     const client = timeline.pick(clients)!
-    client.process!.dhash.parts.detours.clear()
+    client.process!.dhashParts.detours.clear()
     return [client, timeline.random() < 0.5 ? keys[0]! : timeline.pick(keys)!]
   })
   const overMean = (counts: Map<Host, number>): number =>
@@ -88,7 +88,7 @@ async function seed(world: World, count: number, bytesOf: (index: number) => num
     const body = new TextEncoder().encode(`block ${index}`.padEnd(bytesOf(index)))
     const key = keyOf(toHex(sha256(body)), BLOCK)
     for (const { member } of truth.list(idOf(key), CLOCKWISE).slice(0, world.settings.replicas)) {
-      const { holdings } = machines.get(member.host)!.process!.replicator!.parts
+      const { holdings } = machines.get(member.host)!.process!.replicator!
       writes.push(holdings.merge(key, { state: new Uint8Array(PIN_BYTES), body }))
     }
     return key

@@ -9,6 +9,7 @@ import { hasVolume, OwnVolumes } from '../../spaces/volumes.ts'
 import type { TableStore } from '../../tables/store.ts'
 import type { Machine, Process } from '../machine.ts'
 import type { World } from '../world.ts'
+import { createParts } from '../../dhash/parts.ts'
 
 export const RING_ID = sha256('ring')
 
@@ -42,16 +43,21 @@ export class User {
     readonly name: string,
   ) {
     const process = (this.process = machine.process!)
-    const dhash = new DHash({
-      ...process.dhash.parts,
-      replicas: world.settings.replicas,
-      kinds: [BLOCK, world.recordKind],
-      stopping: this.stopping.signal,
-    })
+    const dhash = new DHash(
+      createParts({
+        clock: process.time.clock,
+        onError: world.onError,
+        ring: process.chord,
+        peers: process.chord.peers,
+        replicas: world.settings.replicas,
+        kinds: [BLOCK, world.recordKind],
+        stopping: this.stopping.signal,
+      }),
+    )
     const host: SpaceHost = {
       peerId: machine.host,
       serve: async (_signal, call) => {
-        await dhash.parts.clock.synced()
+        await dhash.clock.synced()
         return call(dhash)
       },
       meta: () => process.disk,
@@ -59,7 +65,7 @@ export class User {
       ringId: () => RING_ID,
       isGuest: () => false,
       randomBytes: (length) => Uint8Array.from({ length }, () => world.timeline.between(0, 255)),
-      extras: async () => ({ SpaceTables: HeldTables, hasVolume }),
+      loadTables: async () => ({ SpaceTables: HeldTables, hasVolume }),
     }
     const secrets: SecretStore = { getMeta: async () => sha256('secret'), setMeta: async () => undefined }
     this.spaces = new OwnSpaces(

@@ -5,14 +5,13 @@ import type { Machine } from '../machine.ts'
 import type { World } from '../world.ts'
 import type { Facts } from './facts.ts'
 import type { Answer, Model } from './model.ts'
-import type { People } from './people.ts'
 import type { User } from './user.ts'
 
 /** What every workload is given. */
 export interface Setting {
   world: World
   facts: Facts
-  people: Pick<People, 'resident' | 'newcomer'>
+  people: { resident(machine: Machine): User; newcomer(machine: Machine): User }
   /** Whether the spaces are public. Only then can a block on a disk be told by what it says. */
   public: boolean
 }

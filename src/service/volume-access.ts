@@ -3,15 +3,15 @@ import type { DHash } from '../dhash/dhash.ts'
 import { Routine } from '../time/routine.ts'
 import type { Volumes } from '../volumes/api.ts'
 import { guarded } from '../options.ts'
-import type { OwnSpaces } from './spaces.ts'
-import type { OwnVolumes } from './volumes.ts'
+import type { OwnSpaces } from '../spaces/spaces.ts'
+import type { OwnVolumes } from '../spaces/volumes.ts'
 
 /** The first look waits until a start has calmed down. Snapshots are kept for days, so hours between looks lose little. */
 const LOOK_MS = { first: 2 * MINUTE_MS, every: 240 * MINUTE_MS }
 
 /** A page that has no volumes never loads their code. */
 async function load(spaces: OwnSpaces): Promise<OwnVolumes> {
-  return new (await import('../service/extras.ts')).OwnVolumes(spaces)
+  return new (await import('./extras.ts')).OwnVolumes(spaces)
 }
 
 export function lazyVolumes(spaces: OwnSpaces): Volumes {
@@ -31,14 +31,14 @@ export function lazyVolumes(spaces: OwnSpaces): Volumes {
 }
 
 /** Reads the user's volumes now and then, which sets off the collection of any that has something to free. */
-export function tendVolumes(spaces: OwnSpaces, { dhash }: { dhash: DHash }): void {
-  const { stopping: signal, onError } = dhash.parts
+export function tendVolumes(spaces: OwnSpaces, dhash: Pick<DHash, 'clock' | 'onError' | 'stopping'>): void {
+  const { stopping: signal, onError } = dhash
   if (signal.aborted) return
   const run = async (): Promise<void> => {
     if (!(await spaces.hasSecret())) return
     await (await load(spaces)).tend({ signal, onIncomplete: onError }, onError).catch(onError)
   }
-  const routine = new Routine(dhash.parts, { everyMs: LOOK_MS.every, gatherMs: 0, run })
+  const routine = new Routine(dhash, { everyMs: LOOK_MS.every, gatherMs: 0, run })
   signal.addEventListener('abort', () => routine.stop())
   routine.start(LOOK_MS.first)
 }

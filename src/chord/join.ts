@@ -1,0 +1,45 @@
+import { isEstablished, type Member, type PositionIndexes } from '../ring/member.ts'
+import type { News } from './news.ts'
+import type { Parts } from './parts.ts'
+import { bestPositions, checkCrowd, firstPositions, learnPositions, randomPositions } from './positions.ts'
+import { live } from './sighting.ts'
+import type { Stabilizer } from './stabilize.ts'
+
+/**
+ * Chord's join, through a host that is a member already. The joiner learns the hosts around each of its positions before
+ * it tells any of them that it is there. Otherwise it could be asked the way while it knew only half of its neighbours.
+ */
+export async function join(
+  parts: Parts,
+  member: Member,
+  news: Pick<News, 'read' | 'whole'>,
+  stabilizer: Pick<Stabilizer, 'round'>,
+): Promise<void> {
+  const { own, view, settings } = parts
+  view.learn([live(member)])
+  await news.read(member)
+  if (settings.open === true) await view.vetted()
+  checkCrowd(parts)
+
+  // A host whose disk was wiped finds its old record on the way. The ring still looks for its copies at the positions
+  // in that record, so it takes those again. Any of these lookups can be the one that turns the record up.
+  const chosen = choosePositions(parts, news.whole)
+  const formerSelf = (): Member | undefined => (own.mirrored?.phase === 'left' ? undefined : own.mirrored)
+  let positionIndexes: PositionIndexes
+  do {
+    positionIndexes = (view.self ?? formerSelf())?.positionIndexes ?? chosen
+    await learnPositions(parts, positionIndexes.indexes, news.whole)
+  } while (view.self === undefined && positionIndexes !== (formerSelf()?.positionIndexes ?? chosen))
+
+  own.damaged = formerSelf() !== undefined
+  await own.publish(
+    () => (own.mirrored !== undefined && isEstablished(own.mirrored) ? 'returning' : 'joining'),
+    positionIndexes,
+  )
+  await stabilizer.round()
+}
+
+function choosePositions(parts: Parts, knowsEveryMember: boolean): PositionIndexes {
+  if (parts.settings.open === true) return randomPositions(parts)
+  return knowsEveryMember ? bestPositions(parts) : firstPositions(parts.settings.positions)
+}

@@ -1,0 +1,54 @@
+import type { Member } from '../ring/member.ts'
+import type { Mover } from './mover.ts'
+import type { OwnRecord } from './own-record.ts'
+
+/** How the storage layer tells the ring about this host: that it has its share, is full, or may have lost something. */
+export class OwnStatus {
+  /** The hosts next to this one know of it. */
+  introduced = false
+
+  constructor(
+    private readonly record: OwnRecord,
+    private readonly mover: Pick<Mover, 'putOff'>,
+  ) {}
+
+  /** This host was wiped or has lost a copy, and has not settled since. */
+  get damaged(): boolean {
+    return this.record.damaged
+  }
+
+  /**
+   * Says that this host has all that it should, and nothing at a position that it is giving up. `checked` is the record
+   * for which the caller found that true. If the host has signed another since, nothing is said.
+   */
+  settle(checked: Member): Promise<void> {
+    const { indexes, retiring } = checked.positionIndexes
+    // Once it has given a position up, it may be a holder of the same arc through its next one, and has to sync again.
+    const phase = retiring === undefined ? 'settled' : 'joining'
+    const kept = { indexes: indexes.filter((index) => index !== retiring) }
+    return this.record.publish((current) => (current === checked ? phase : undefined), kept)
+  }
+
+  /** Keeps the position that this host was giving up, unless it has signed another record since `checked`. */
+  callOffMove(checked: Member): Promise<void> {
+    this.putOffMoves()
+    const { indexes } = checked.positionIndexes
+    return this.record.publish((current) => (current === checked ? 'joining' : undefined), { indexes })
+  }
+
+  /** Says that this host is short of room. A move fetches a new arc before it gives up the old, so it could not finish. */
+  putOffMoves(): void {
+    this.mover.putOff()
+  }
+
+  /** Says that this host may have lost something. Its "no" then proves nothing, until it has synced and settled. */
+  doubt(): Promise<void> {
+    return this.record.doubt()
+  }
+
+  /** Says whether this host has no room for new entries. */
+  setFull(full: boolean): Promise<void> {
+    this.record.full = full
+    return this.record.refresh()
+  }
+}

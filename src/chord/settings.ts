@@ -1,0 +1,22 @@
+export interface ChordSettings {
+  /** How many live, established hosts a successor list spans. */
+  successors: number
+  /** How many members to keep beyond neighbours and fingers. With 0 this is plain Chord. */
+  cacheHosts: number
+  stabilizeMs: number
+  repairDelayMs: number
+  /** How many positions a host of the usual capacity takes. */
+  positions: number
+  /** With this host's capacity, it decides which positions even the ring out. */
+  replicas: number
+  capacityBytes?: number | undefined
+  zone?: string | undefined
+  /** What this host says that it supports. The default is all that this version does. */
+  features?: readonly string[] | undefined
+  /** Anyone may be a member, so places follow from addresses, and no host's word is taken that another is gone. */
+  open?: boolean
+  /** How often, on average, a host sees whether it should move a position. */
+  rebalanceMs: number
+  /** Lookups weigh each next hop's latency, and not only how close it is to the id. */
+  selection: boolean
+}
