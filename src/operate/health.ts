@@ -96,6 +96,16 @@ function riskIn({ members, replicas, cutOff, cramped, zones }: Facts, missingEnt
     return `${counted(outdated, 'host runs', 'hosts run')} a version of Ringstore that this node cannot talk to, so some copies are out of reach. Finish the upgrade.`
   if (cutOff)
     return `This node is cut off from most of its ring: ${counted(silent, 'host does', 'hosts do')} not answer.`
+  // A full host may lack copies that it should have, and then the count of hosts says too much.
+  const full = counted(placed.filter((member) => member.full).length, 'host is', 'hosts are')
+  const unrepairable = `${full} full, so about ${counted(missingEntries, 'copy is', 'copies are')} missing, and there is no room to repair that`
+  const makeRoom = "Remove data, add a host, or raise a host's capacity."
+  if (cramped && missingEntries > 0) {
+    const away = silent > 0 ? `${counted(silent, 'host does', 'hosts do')} not answer. ` : ''
+    const least = Math.min(placed.length, replicas) - silent - answering.filter((member) => member.full).length
+    const left = least > 1 ? `Some data may have only ${least} copies.` : 'Some data may be down to its last copy.'
+    return `${away}${unrepairable}. ${left} ${makeRoom}`
+  }
   if (silent > 0) {
     const effect =
       silent >= replicas
@@ -109,13 +119,7 @@ function riskIn({ members, replicas, cutOff, cramped, zones }: Facts, missingEnt
   if (broken > 0)
     return `${counted(broken, 'host has', 'hosts have')} a damaged index that could not be rebuilt, so some copies cannot be read.`
   if (placed.length < replicas) return tooFewHostsIn({ members, replicas })
-  if (cramped) {
-    const full = counted(placed.filter((member) => member.full).length, 'host is', 'hosts are')
-    const effect =
-      missingEntries > 0
-        ? `about ${counted(missingEntries, 'copy is', 'copies are')} missing, and there is no room to repair that`
-        : 'new data may not get all of its copies. None is known to be missing so far'
-    return `${full} full, so ${effect}. Remove data, add a host, or raise --capacity.`
-  }
+  if (cramped)
+    return `${full} full, so new data may not get all of its copies. None is known to be missing so far. ${makeRoom}`
   return zones !== undefined && zones.exposed > 0 ? zones.warning : undefined
 }

@@ -113,8 +113,7 @@ async function askHosts(
 ): Promise<{ totals: Map<string, Stored>; unheard: string[] }> {
   const live = (await chord.members()).filter((member) => chord.health(member) === 'live')
   const hosts = chord.view.table.hosts().map(({ member }) => member.host)
-  const copies = Math.min(keyring.settings.replicas, hosts.length)
-  const totals = new Map<string, Stored>()
+  const reports = new Map<string, Stored[]>()
   const heard = new Set<string>()
 
   async function ask(member: Member): Promise<void> {
@@ -128,11 +127,8 @@ async function askHosts(
       after = page.next
     }
     for (const { name, bytes } of accounts) {
-      const total = totals.get(name) ?? { bytes: 0, trashBytes: 0 }
-      totals.set(name, {
-        bytes: total.bytes + bytes / copies,
-        trashBytes: total.trashBytes + trash.get(name)! / copies,
-      })
+      if (!reports.has(name)) reports.set(name, [])
+      reports.get(name)!.push({ bytes, trashBytes: Math.min(trash.get(name)!, bytes) })
     }
     heard.add(member.host)
   }
@@ -140,5 +136,15 @@ async function askHosts(
   const slots = new Budget(HOSTS_AT_ONCE)
   const [first] = await Promise.allSettled(live.map((member) => slots.run(1, () => ask(member))))
   if (heard.size === 0 && first?.status === 'rejected' && first.reason instanceof NotAuthorizedError) throw first.reason
+  const copies = Math.min(keyring.settings.replicas, hosts.length)
+  const totals = new Map([...reports].map(([name, ofHosts]) => [name, oneCopyOf(ofHosts, copies)]))
   return { totals, unheard: hosts.filter((host) => !heard.has(host)) }
+}
+
+/** Hosts that are full, silent or behind make the mean too low. One copy is never less than what any single host has. */
+function oneCopyOf(ofHosts: Stored[], copies: number): Stored {
+  const estimate = (figures: number[]): number =>
+    Math.max(figures.reduce((sum, figure) => sum + figure) / copies, ...figures)
+  const trashBytes = estimate(ofHosts.map((stored) => stored.trashBytes))
+  return { bytes: estimate(ofHosts.map((stored) => stored.bytes - stored.trashBytes)) + trashBytes, trashBytes }
 }

@@ -46,6 +46,22 @@ test('when nightly overwrites have filled the ring, the error names the command 
   expect(sixth.equals(await (await s3.getObject(object)).Body.transformToByteArray())).toBe(true)
 })
 
+test('beside a full host, one that is gone leaves health and usage true, and history can still be freed', async () => {
+  const net = await testnet(3, { each: (index) => (index === 1 ? { capacityBytes: 10 * MB } : {}) })
+  const [first, , gone] = net.nodes
+  const volume = await first.volumes.create('backups')
+  for (const path of ['a', 'b', 'c', 'c']) await volume.writeFile(path, randomBytes(5 * MB))
+  await gone.stop()
+  await first.forget(gone.libp2p.peerId.toString())
+  await expect
+    .poll(async () => (await first.survey()).health)
+    .toMatchObject({ state: 'at-risk', tooFewHosts: false, summary: expect.stringMatching(/down to its last copy/) })
+  const usage = async () => inMB((await first.usage()).spaces.find(({ name }) => name === 'backups'))
+  expect(await usage()).toEqual([15, 5, 0])
+  await volume.prune()
+  expect(await usage()).toEqual([15, 0, 5])
+})
+
 test('the error for a used-up quota names the history that holds it', async () => {
   const workspace = newWorkspace()
   const host = await workspace.startNode()

@@ -298,3 +298,22 @@ test('a value stays replaced though it came from a writer with a gap, and was re
   const { tree } = await merge(replaced, { ...withOld, gaps: [] })
   expect((await tree.get(key)).cells.map(({ dot }) => dot)).toEqual([replacing])
 })
+
+test('old versions are freed though the only other host is full, and lacks some of the blocks that stay', async () => {
+  const { world, finish, open } = await ring()
+  const [, full, dead] = world.machines
+  const store = open()
+  const table = tableOn(store)
+  await finish(table.put('key', 'old'.repeat(9000)))
+  full.platter.spareBytes = 0
+  await finish(table.put('key', 'new'.repeat(9000)))
+  const [before] = (await finish(store.read(undefined))).pins
+  dead.wipe()
+  await finish(world.machines[0].process.chord.forget([dead.host]))
+  await world.timeline.run(60_000)
+
+  await finish(prune(store))
+  expect((await finish(store.host.pins.list())).map(({ id }) => id === before)).toEqual([false])
+  expect((await finish(world.machines[0].process.reclaimer.emptyTrash())).blocks).toBeGreaterThan(0)
+  expect(await finish(tableOn(open()).get('key'))).toBe('new'.repeat(9000))
+})

@@ -1,9 +1,9 @@
 import type { Responsiveness } from '../../chord/patience.ts'
-import { RingstoreError, TooFewCopiesError, UnavailableError } from '../../errors.ts'
+import { QuotaExceededError, RingstoreError, TooFewCopiesError, UnavailableError } from '../../errors.ts'
 import { EAGER_BODY_BYTES, KiB, MAX_BODY_BYTES, MiB } from '../../limits.ts'
 import { UnreachableError } from '../../net/rpc.ts'
 import { fromHex } from '../../ring/hash.ts'
-import { sameZone, type Member } from '../../ring/member.ts'
+import { sameZone, type Host, type Member } from '../../ring/member.ts'
 import type { Key } from '../../storage/engine.ts'
 import { ScopeCall, describeFailures, isPending, retryAdvice, type Poll } from './scope-call.ts'
 import { explainRefusal } from '../dates.ts'
@@ -75,6 +75,8 @@ export class Write {
   private readonly scopeCall: ScopeCall<PutReply>
   private anywhere = false
   private acknowledged = false
+  /** When a state is added to an entry that the ring has: the hosts that lack its body, and have no room for that. */
+  private readonly withoutRoom = new Set<Host>()
 
   constructor(
     private readonly parts: Parts,
@@ -103,6 +105,7 @@ export class Write {
       }
       if (pending.length > 0) await scopeCall.next(this.acknowledged ? undefined : options.signal)
       else if (this.acknowledged) return this.sendToPassedOver()
+      else if (this.reachedEveryCopy()) return acknowledge(this.receipt())
       else if (!(await scopeCall.relocate(options.signal)) && !this.goAnywhere()) throw this.failure()
     }
   }
@@ -208,6 +211,7 @@ export class Write {
   }
 
   private async offer(to: Member, scopeDigest: number, writerMs: number): Promise<PutReply> {
+    const { peers } = this.parts
     const { state, body } = this.entry
     const request = {
       ...this.options.owner,
@@ -220,17 +224,35 @@ export class Write {
       frees: this.options.frees === true,
     }
     if (this.options.replacing === true && !this.acknowledged) {
-      const reply = await this.parts.peers.call(to, PUT, { ...request, body, replacing: true })
+      const reply = await peers.call(to, PUT, { ...request, body, replacing: true })
       if (reply.outcome !== BEHIND || !this.acknowledged) return reply
     }
     if (body.length > EAGER_BODY_BYTES || this.options.askFirst === true || this.options.fetchBody !== undefined) {
-      const reply = await this.parts.peers.call(to, PUT, request)
+      const reply = await peers.call(to, PUT, request)
       if (reply.outcome !== SEND_BODY) return reply
     }
     this.options.onBodySent?.()
+    const { fetchBody } = this.options
+    if (fetchBody === undefined) return peers.call(to, PUT, { ...request, body })
     // Copying a block to a host that lacks it frees nothing, and would soon use up the reserve.
-    if (this.options.fetchBody !== undefined) request.frees = false
-    return this.parts.peers.call(to, PUT, { ...request, body: (await this.options.fetchBody?.()) ?? body })
+    return peers.call(to, PUT, { ...request, frees: false, body: await fetchBody() }).catch((error: unknown) => {
+      if (error instanceof QuotaExceededError) this.withoutRoom.add(to.host)
+      throw error
+    })
+  }
+
+  /**
+   * A block that was written while hosts were full may have fewer than `w` copies, and cannot be given more. Moving it to
+   * a new pin, which is how space is freed, must still be possible. That is safe once every copy there is has the pin.
+   */
+  private reachedEveryCopy(): boolean {
+    const flushed = this.flushed()
+    const { withoutRoom, scopeCall } = this
+    if (this.options.frees !== true || withoutRoom.size === 0 || flushed.length === 0 || this.cutOff()) return false
+    return scopeCall
+      .binding()
+      .flat()
+      .every((member) => includes(flushed, member) || withoutRoom.has(member.host))
   }
 
   private behind(): boolean {
@@ -277,7 +299,8 @@ export class Write {
     const copies = Math.min(this.copies(), this.parts.placement.replicas)
     const { leaseMs, clock } = this.parts
     const lease = leaseMs === undefined ? {} : { leaseEndsAtMs: Math.floor(clock.wallMs()) + leaseMs }
-    return { copies, degraded: this.degradedAnyway() || this.shortfalls().length > 0, ...lease }
+    const degraded = (this.degradedAnyway() || this.shortfalls().length > 0) && !this.reachedEveryCopy()
+    return { copies, degraded, ...lease }
   }
 
   private failure(): Error {
