@@ -202,7 +202,9 @@ export class Collector {
       await repinner.walk(draft.state)
       draft.amend(lettingGo(draft, [repinner.pin]))
     })
-    await this.endUnlisted(store, state)
+    const after = await this.endUnlisted(store, state)
+    // Another node may have failed to start this same generation, and left a pin of its own.
+    if (after.pins.length === 1) await this.endStrays(store, after)
   }
 }
 

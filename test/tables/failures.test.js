@@ -317,3 +317,15 @@ test('old versions are freed though the only other host is full, and lacks some 
   expect((await finish(world.machines[0].process.reclaimer.emptyTrash())).blocks).toBeGreaterThan(0)
   expect(await finish(tableOn(open()).get('key'))).toBe('new'.repeat(9000))
 })
+
+test('the pin of a generation that failed to start is ended with the next one', async () => {
+  const { finish, open } = await ring()
+  const store = open()
+  for (const value of ['old', 'new']) await finish(tableOn(store).put('key', value.repeat(9000)))
+  vi.spyOn(store.head, 'write').mockRejectedValueOnce(new Error('The power went.'))
+  await expect(finish(prune(store))).rejects.toThrow('The power went.')
+  expect(await finish(store.host.pins.list())).toHaveLength(2)
+  await finish(prune(open(1)))
+  expect(await finish(store.host.pins.list())).toHaveLength(1)
+  expect(await finish(tableOn(open()).get('key'))).toBe('new'.repeat(9000))
+})
