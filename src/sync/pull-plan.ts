@@ -3,6 +3,7 @@ import { counted } from '../words.ts'
 import type { PullOptions } from './api.ts'
 import type { Comparison } from './comparison.ts'
 import { foldersAbove, isFolderKey, obstacleTo, pathOf, removable } from './folder.ts'
+import { WRITTEN_AGAIN } from './seen.ts'
 
 export interface PullPlan {
   removals: Set<string>
@@ -42,7 +43,13 @@ export function holdAhead(comparison: Comparison): string[] {
   const lost = [...local.entries.keys()].filter((key) => comparison.isLost(key))
   // Deleting a file gives up a version that the volume has lost. One that hosts which are away may have is not given up.
   const wasDeleted = (key: string): boolean => seen.deletions.has(key) || (report.stale && !local.entries.has(key))
-  const undeleted = removable(remote.keys(), (key) => wasDeleted(key) && comparison.wentBack(key))
+  // A state that is behind this folder may show the file from before its deletion, and not the one written since.
+  const mayPredateDeletion = (key: string): boolean =>
+    report.stale && comparison.behind && seen.deletions.get(key) === WRITTEN_AGAIN && !local.entries.has(key)
+  const undeleted = removable(
+    remote.keys(),
+    (key) => (wasDeleted(key) && comparison.wentBack(key)) || mayPredateDeletion(key),
+  )
   const lostFiles = lost.filter((key) => !isFolderKey(key))
   if (report.stale && lostFiles.length > 0)
     report.note(

@@ -8,7 +8,7 @@
  */
 import type { ListedEntry, ListedState, ListingQuery } from './api.ts'
 import { isFolderKey } from './folder.ts'
-import type { Seen, SeenFile } from './seen.ts'
+import { WRITTEN_AGAIN, type Seen, type SeenFile } from './seen.ts'
 
 type Listed = Map<string, Pick<ListedEntry, 'version' | 'newer'>>
 
@@ -35,11 +35,11 @@ export function markLosses(seen: SeenFile, listed: Listed, state: ListedState, r
   }
   for (const [key, cameBackAs] of deletionsIn(seen)) {
     const there = listed.get(key)
-    if (there?.version === cameBackAs) continue
+    if (there?.version === cameBackAs || cameBackAs === WRITTEN_AGAIN) continue
     if (there === undefined) {
       if (cameBackAs !== '') seen.setDeleted(key)
     } else if (inDoubt && there.newer === false) seen.setDeleted(key, there.version)
-    else seen.set(key, undefined)
+    else seen.setDeleted(key, WRITTEN_AGAIN)
   }
 
   // Marks from two rollbacks cannot be told apart, so neither checkpoint's return may clear them.
@@ -69,13 +69,17 @@ function deletionsIn(seen: SeenFile): [key: string, cameBackAs: string][] {
   return [...seen.deletions]
 }
 
+function isVersion(cameBackAs: string): boolean {
+  return cameBackAs !== '' && cameBackAs !== WRITTEN_AGAIN
+}
+
 function hasLosses({ entries, deletions }: SeenFile): boolean {
   for (const { lost } of entries.values()) if (lost !== undefined) return true
-  for (const cameBackAs of deletions.values()) if (cameBackAs !== '') return true
+  for (const cameBackAs of deletions.values()) if (isVersion(cameBackAs)) return true
   return false
 }
 
 function forgetLosses(seen: SeenFile): void {
   for (const [key, entry] of seen.entries) if (entry.lost !== undefined) seen.set(key, { ...entry, lost: undefined })
-  for (const [key, cameBackAs] of deletionsIn(seen)) if (cameBackAs !== '') seen.setDeleted(key)
+  for (const [key, cameBackAs] of deletionsIn(seen)) if (isVersion(cameBackAs)) seen.setDeleted(key)
 }

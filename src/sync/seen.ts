@@ -36,6 +36,9 @@ export interface Marks {
   unanswered?: [key: string, hash: string][] | undefined
 }
 
+/** Marks a deletion after which someone else has written that key again. No push deletes it a second time. */
+export const WRITTEN_AGAIN = '*'
+
 /** An entry, a deletion, a key that is forgotten, or the marks. */
 type Line = [key: string, seen: Seen] | [key: string, seen: null, cameBackAs?: string] | Marks
 
@@ -50,7 +53,7 @@ export function statesFolderIn(dataDir: string): string {
  */
 export class SeenFile {
   readonly entries = new Map<string, Seen>()
-  /** Keys that have gone from both sides, oldest first. The value is empty, or the version with which a rollback brought it back. */
+  /** Keys that have gone from both sides, oldest first. The value is empty, `WRITTEN_AGAIN`, or the version that a rollback brought back. */
   readonly deletions = new Map<string, string>()
   marks: Marks = {}
   private readonly path: string

@@ -130,3 +130,27 @@ test('with one of two hosts asleep, --min-copies 1 lets a volume be written, and
   }
   await withOne('create', 'second')
 })
+
+test('a stale pull does not fetch the version from before a deletion, once someone has written the file again', async () => {
+  const workspace = new Workspace()
+  onTestFinished(() => workspace.close())
+  const [a, b, c] = await workspace.startRing(3)
+  const [folder, other] = [workspace.path('folder'), workspace.path('other')]
+  const client = await workspace.startNode('--join', await c.text('invite', '--role', 'writer'))
+  await client.text('volume', 'create', 'work', '--min-copies', '3')
+  await client.text('volume', 'push', writeFiles(folder, { file: 'old', same: '' }), 'work', '--min-copies', '3')
+  await c.process.kill('SIGTERM')
+  rmSync(`${folder}/file`)
+  await client.text('volume', 'push', folder, 'work', '--delete')
+  await client.text('volume', 'push', writeFiles(other, { file: 'again' }), 'work')
+  await client.text('volume', 'push', folder, 'work', '--delete')
+  await Promise.all([a.process.kill(), b.process.kill(), client.process.kill('SIGTERM')])
+  await c.start()
+  await client.start()
+
+  await client.text('volume', 'pull', 'work', folder, '--allow-stale')
+  expect(filesIn(folder)).toEqual({ same: '' })
+  await a.start()
+  await expect.poll(async () => (await client.run('volume', 'pull', 'work', folder)).status).toBe(0)
+  expect(filesIn(folder)).toEqual({ file: 'again', same: '' })
+})
