@@ -54,7 +54,5 @@ export function fromPrivate(cid: CID): CID {
 
 export function refusePrivate(cid: CID): CID {
   if (!isPrivate(cid)) return cid
-  throw new InvalidInputError(
-    `${cid.toString()} is encrypted. Read it through the private space that it was added to (--space).`,
-  )
+  throw new InvalidInputError(`${cid.toString()} is encrypted. Read it through the private space that it was added to.`)
 }

@@ -82,11 +82,11 @@ function checkTerms({ role, expiresInMs, quotaBytes, quotaEachBytes, name }: Inv
     throw new InvalidInputError('An open ring has no guests, and its one quota is that for each address.')
   if (limited && role === 'member')
     throw new InvalidInputError(
-      'A member has the ring key, so no quota can hold it. Invite a writer or a guest (--role).',
+      'A member has the ring key, so no quota can hold it. Set the option "role" to writer or guest.',
     )
   if (quotaEachBytes !== undefined && quotaEachBytes > (quotaBytes ?? -1))
     throw new InvalidInputError(
-      'A quota for each (--quota-each) needs a quota for all (--quota) that is at least as large.',
+      'A quota for each needs a quota for all that is at least as large. Raise the option "quotaBytes", or lower the option "quotaEachBytes".',
     )
 }
 

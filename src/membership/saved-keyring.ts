@@ -52,7 +52,7 @@ export function checkInit(init: RingstoreInit): void {
     throw new InvalidInputError(`A zone's name is one line of 1 to ${MAX_ZONE_LENGTH} characters.`)
   if (init.addressQuotaBytes !== undefined && init.open !== true)
     throw new InvalidInputError(
-      'A quota for each address is for an open ring (--open). In a closed one, give invites quotas.',
+      'A quota for each address is for a ring that is founded with the option "open". In a closed one, give invites quotas.',
     )
   if (init.invite !== undefined) parseInvite(init.invite)
   for (const address of init.bootstrap ?? []) parseAddress(address)
@@ -156,7 +156,7 @@ async function foundRing(store: MetaStore, init: RingstoreInit, durable: boolean
   }
   if (init.found !== true) {
     throw new InvalidInputError(
-      'This node belongs to no ring. Give it an invite (--join), or a dataDir and "found: true".',
+      'This node belongs to no ring. Give it the option "invite", or a dataDir and "found: true".',
     )
   }
   if (!durable) throw new InvalidInputError('Founding a ring takes a dataDir, as the ring needs a disk to write to.')

@@ -53,16 +53,16 @@ function lossIn(losses: Loss[]): string | undefined {
   const open = losses.filter(({ state }) => state === 'open')
   if (open.length === 0) return undefined
   const mend = '"volume check" and "check" show what is missing.'
-  const giveUp = `Give up on it with "losses --acknowledge". Then ${mend}`
+  const giveUp = `To give up on it, acknowledge the loss under "losses". Then ${mend}`
   const gone = new Set(open.flatMap(({ cause, hosts }) => (cause === 'hosts' ? hosts : [])))
   if (gone.size === 0 && open.some(({ cause }) => cause === 'absence'))
     return `Data may be lost: whatever was written while the remaining hosts were off had its only copies on hosts that are gone or wiped. ${giveUp}`
   if (gone.size === 0)
-    return `Data is lost: the only copy of some of it was damaged. ${mend} Then run "losses --acknowledge".`
+    return `Data is lost: the only copy of some of it was damaged. ${mend} Then acknowledge the loss under "losses".`
   const part = `about ${Math.min(100, Math.ceil(100 * extentOf(open).share))}% of it`
   const cause = `Data may be lost: ${part} had its only copies on ${counted(gone.size, 'host that is', 'hosts that are')} gone or wiped.`
   return open.some(({ awaited }) => awaited.length > 0)
-    ? `${cause} What is missing there is unavailable until you bring those hosts back, or give up on it with "losses --acknowledge".`
+    ? `${cause} What is missing there is unavailable until you bring those hosts back, or give up on it by acknowledging the loss under "losses".`
     : `${cause} ${giveUp}`
 }
 

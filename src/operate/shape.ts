@@ -62,7 +62,7 @@ export function zonesOf(node: NodeParts<'chord' | 'keyring' | 'placement'>): Zon
     if (exposed > 0)
       return `${Math.ceil(exposed * 100)}% of the data has all its copies in one ${word}. Add hosts to the smaller ones.`
     if (unzoned > 0)
-      return `${unzoned} of ${members.length} hosts have no zone, and each is taken to fail alone. Give them --zone.`
+      return `${unzoned} of ${members.length} hosts have no zone, and each is taken to fail alone. Give them the option "zone".`
     return undefined
   }
 

@@ -53,7 +53,7 @@ test('when three of six hosts are forgotten, every report says that data is lost
   await expect.poll(async () => (await watcher.run('members')).status).toBe(1)
   const page = async (path) => fetch((await readAccess(watcher.dataDir)).url + path)
   await expect.poll(async () => (await page('/metrics')).text()).toMatch(/^ringstore_missing_copies\{.*\} [1-9]/m)
-  const lost = expect.stringMatching(/Data may be lost: about \d+% of it .* "losses --acknowledge"/)
+  const lost = expect.stringMatching(/Data may be lost: about \d+% of it .* under "losses"/)
   expect(await watcher.run('forget', '--lost')).toMatchObject({ status: 0, stderr: lost })
   expect(await watcher.run('members')).toMatchObject({ status: 1, stdout: lost })
   await expect(survivor.blocks.get(cid)).rejects.toMatchObject({ name: 'NotFoundError' })
