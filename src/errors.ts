@@ -1,9 +1,41 @@
 /** The base of every error that Ringstore raises. Tell them apart by `name`. */
-export abstract class RingstoreError extends Error {}
+export abstract class RingstoreError extends Error {
+  /** Some errors have one, which tells causes of the same `name` apart. */
+  declare readonly code?: ErrorCode
+}
+
+/** The errors that the API's calls fail with. */
+export type PublicError =
+  | NotFoundError
+  | UnavailableError
+  | NotAuthorizedError
+  | QuotaExceededError
+  | TooLargeError
+  | InvalidInputError
+
+/** Every `code` that an error can have. */
+export type ErrorCode = NotFoundCode | 'ECOPIES' | InvalidInputCode
+
+type NotFoundCode = 'ENOENT' | 'ELOST' | 'EREMOVED'
+type InvalidInputCode = 'EDECODE' | 'ERR_FS_EISDIR' | Exclude<FileSystemCode, 'ENOENT'>
+
+/** The codes of `node:fs` that a volume's calls fail with. */
+export type FileSystemCode =
+  | 'EEXIST'
+  | 'EFBIG'
+  | 'EINVAL'
+  | 'EISDIR'
+  | 'ELOOP'
+  | 'ENAMETOOLONG'
+  | 'ENOENT'
+  | 'ENOTDIR'
+  | 'ENOTEMPTY'
 
 /** The ring has proof that it does not have the thing. */
 export class NotFoundError extends RingstoreError {
   override readonly name = 'NotFoundError'
+  /** `ENOENT`: a path or name has nothing. `ELOST`: a table or volume has lost it. `EREMOVED`: the volume is gone. */
+  declare readonly code?: NotFoundCode
 }
 
 /** Why one host did not count towards a quorum. */
@@ -24,6 +56,8 @@ export interface Shortfall {
 /** Too few hosts answered to finish the call. Trying again later may work. */
 export class UnavailableError extends RingstoreError implements Shortfall {
   override readonly name = 'UnavailableError'
+  /** `ECOPIES`: the write was stored, but on fewer than `w` hosts. */
+  declare readonly code?: 'ECOPIES'
   readonly needed: number
   readonly answered: number
   readonly failures: HostFailure[]
@@ -38,10 +72,10 @@ export class UnavailableError extends RingstoreError implements Shortfall {
 
 /** A write was stored, but on too few hosts. With a lower `w` it would have gone through. */
 export class TooFewCopiesError extends UnavailableError {
-  readonly code = 'ECOPIES'
+  override readonly code = 'ECOPIES'
 }
 
-/** It goes by the code, which survives the trip through the control API. */
+/** It looks at the code, because an error that came through the control API has lost its class. */
 export function lacksCopies(error: unknown): boolean {
   return codeOf(error) === ('ECOPIES' satisfies TooFewCopiesError['code'])
 }
@@ -49,21 +83,28 @@ export function lacksCopies(error: unknown): boolean {
 /** The caller's invite or role does not allow this. */
 export class NotAuthorizedError extends RingstoreError {
   override readonly name = 'NotAuthorizedError'
+  declare readonly code?: never
 }
 
 /** There is no room for the write. */
 export class QuotaExceededError extends RingstoreError {
   override readonly name = 'QuotaExceededError'
+  declare readonly code?: never
 }
 
 /** The input is above a stated limit. */
 export class TooLargeError extends RingstoreError {
   override readonly name = 'TooLargeError'
+  declare readonly code?: never
 }
 
 /** The input is malformed, or does not fit the state that it meets. */
 export class InvalidInputError extends RingstoreError {
   override readonly name = 'InvalidInputError'
+  /** `EDECODE`: a stored value does not fit the codec. The others are a volume's, and mean what they do in `node:fs`. */
+  declare readonly code?: InvalidInputCode
+  /** With `EDECODE`, the keys of those values: up to 1,000. */
+  declare readonly keys?: string[]
 }
 
 /** The text of anything that was thrown. */

@@ -10,10 +10,12 @@
  * @packageDocumentation
  */
 
+import { RingstoreError as BaseError, type PublicError } from './errors.ts'
 import type { NodeOptions, Ringstore, RingstoreInit, RingstoreNode } from './service/api.ts'
 import type { RingstoreComponents } from './net/components.ts'
 import { checkOptions } from './options.ts'
 import { Service } from './service/service.ts'
+import { INIT_OPTIONS, NODE_OPTIONS } from './service/signatures.ts'
 import { startNode } from './service/standalone.ts'
 
 export type { CID } from 'multiformats/cid'
@@ -23,11 +25,10 @@ export {
   NotAuthorizedError,
   NotFoundError,
   QuotaExceededError,
-  RingstoreError,
   TooLargeError,
   UnavailableError,
 } from './errors.ts'
-export type { HostFailure, Shortfall } from './errors.ts'
+export type { ErrorCode, HostFailure, Shortfall } from './errors.ts'
 export type * from './files/api.ts'
 export type * from './pins/api.ts'
 export type * from './providers/api.ts'
@@ -41,8 +42,10 @@ export type * from './volumes/api.ts'
 export type * from './volumes/objects-api.ts'
 export type { RingstoreComponents }
 
-const INIT_OPTIONS =
-  'dataDir store invite found bootstrap replicas open addressQuotaBytes zone repairDelayMs trashMs capacityBytes bandwidthBytesPerSecond secret contentRouting onNotice'
+/** Any error that Ringstore raises. Checking its `name` narrows it to one of the classes. */
+export type RingstoreError = PublicError
+/** The class that they all extend, for `instanceof`. */
+export const RingstoreError = BaseError as abstract new (message?: string, options?: ErrorOptions) => RingstoreError
 
 /** Ringstore as a service of your own libp2p node, which also needs `identify`. It joins in the background. */
 export function ringstore(init: RingstoreInit): (components: RingstoreComponents) => Ringstore {
@@ -52,6 +55,6 @@ export function ringstore(init: RingstoreInit): (components: RingstoreComponents
 
 /** Starts a libp2p node for Ringstore alone, and resolves once it serves. */
 export async function createNode(options: NodeOptions = {}): Promise<RingstoreNode> {
-  checkOptions('createNode', options, `${INIT_OPTIONS} listen announce lan stun tls joinTimeoutMs`)
+  checkOptions('createNode', options, NODE_OPTIONS)
   return startNode(options)
 }

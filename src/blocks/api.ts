@@ -6,29 +6,27 @@ export type { Receipt }
 /** What every call takes. */
 export interface CallOptions {
   /** Cancels the call. A write that is cancelled may have been stored all the same. */
-  signal?: AbortSignal
+  signal?: AbortSignal | undefined
 }
 
 /** The options of `blocks.put`. */
 export interface BlockPutOptions extends CallOptions {
   /** The pin to store the block under, or its id. The default is this node's standing pin. */
-  pin?: { id: string } | string
+  pin?: { id: string } | string | undefined
   /** How many hosts must flush it, from 1 to `n`. The default is 2. */
-  w?: number
+  w?: number | undefined
   /** Ask each holder whether it has the block before sending it. A block above 64 KiB is always asked about first. */
-  askFirst?: boolean
+  askFirst?: boolean | undefined
   /** Told whenever the bytes are sent to a holder. */
-  onBodySent?: () => void
+  onBodySent?: (() => void) | undefined
   /** Told the id of the pin that the block went under, just before the call resolves. */
-  onPin?: (id: string) => void
-  /** @internal The caller will never change the bytes, so they need not be copied. */
-  handedOver?: boolean
+  onPin?: ((id: string) => void) | undefined
   /** The multicodec code for the CID. The default is raw (0x55). */
-  codec?: number
+  codec?: number | undefined
   /** Resolve only when every reachable holder has its copy, not at the first `w`. */
-  everyHolder?: boolean
+  everyHolder?: boolean | undefined
   /** Told how many copies were flushed, just before the call resolves. */
-  onReceipt?: (receipt: Receipt) => void
+  onReceipt?: ((receipt: Receipt) => void) | undefined
 }
 
 /** Immutable byte strings of up to 2 MiB, addressed by the sha-256 of their content. */
@@ -36,7 +34,7 @@ export interface Blocks {
   /** Stores a block, and resolves once `w` hosts have flushed it. */
   put(bytes: Uint8Array | string, options?: BlockPutOptions): Promise<CID>
   /** The verified bytes. Fails with `NotFoundError` or `UnavailableError`. */
-  get(cid: CID | string, options?: CallOptions): Promise<Uint8Array>
+  get(cid: CID | string, options?: CallOptions): Promise<Uint8Array<ArrayBuffer>>
   /** Fails with `UnavailableError` when the ring cannot tell. */
   has(cid: CID | string, options?: CallOptions): Promise<boolean>
   /** How many hosts have an intact copy right now. Each reads and verifies its own. */

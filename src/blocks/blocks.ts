@@ -1,5 +1,6 @@
 import type { CID } from 'multiformats/cid'
 import type { Cipher } from '../access/cipher.ts'
+import { unshared } from '../bytes.ts'
 import type { DHash, Gate } from '../dhash/dhash.ts'
 import { idOf, keyOf } from '../dhash/entry.ts'
 import { NotFoundError } from '../errors.ts'
@@ -34,15 +35,15 @@ export function createBlockReads(host: BlocksHost): Omit<Blocks, 'put'> {
       reading(
         refusePrivate(parseCid(cid)),
         signal,
-        (bytes) => bytes.slice(),
+        (bytes) => new Uint8Array(bytes),
         async (dhash, key, options) => {
           const cache = host.cache()
           const cached = cache && (await cache.get(key))
-          if (cached !== undefined && toHex(sha256(cached)) === idOf(key)) return cached
+          if (cached !== undefined && toHex(sha256(cached)) === idOf(key)) return unshared(cached)
           const entry = await dhash.get(key, options)
           if (entry === undefined) throw new NotFoundError(`The ring has no ${options.what}.`)
           cache?.put(key, entry.body)
-          return new Uint8Array(entry.body.buffer, entry.body.byteOffset, entry.body.length)
+          return unshared(new Uint8Array(entry.body.buffer, entry.body.byteOffset, entry.body.length))
         },
       ),
 
@@ -69,6 +70,6 @@ export function encrypted(blocks: Blocks, cipher: Cipher): Blocks {
   return {
     ...blocks,
     put: async (bytes, options) => toPrivate(await blocks.put(cipher.sealBlock(blockBytes(bytes)), options)),
-    get: async (cid, options) => cipher.openBlock(await blocks.get(fromPrivate(parseCid(cid)), options)),
+    get: async (cid, options) => unshared(cipher.openBlock(await blocks.get(fromPrivate(parseCid(cid)), options))),
   }
 }

@@ -1,4 +1,4 @@
-import type { Blockstore, InputPair, Pair } from 'interface-blockstore'
+import type { Blockstore, InputPair } from 'interface-blockstore'
 import QuickLRU from 'quick-lru'
 import type { CID } from 'multiformats/cid'
 import { Uint8ArrayList } from 'uint8arraylist'
@@ -7,18 +7,23 @@ import { InvalidInputError } from '../errors.ts'
 import { sha256, toHex } from '../ring/hash.ts'
 import { readAhead } from '../time/read-ahead.ts'
 import type { Blocks, CallOptions } from './api.ts'
+import { BrokerReads } from './broker-reads.ts'
 import { cidOf, isInline, ringIdOf } from './cid.ts'
 
-/** Up to twice as many are kept, in about 50 MiB. A block that has been forgotten is only put again. */
+/** How many puts `has` remembers, at least, in up to 50 MiB. Forgetting one only makes Helia put that block again. */
 const REMEMBERED_BLOCKS = 100_000
 /** How many blocks `putMany` has under way. */
 const PUTS_AT_ONCE = 16
 
 type Source<T> = Iterable<T> | AsyncIterable<T>
+type Pair = { cid: CID; bytes: AsyncGenerator<Uint8Array<ArrayBuffer>> }
 
 /** The ring as an `interface-blockstore`, and as a block broker, through which Helia reads what others have put. */
 export interface RingBlockstore extends Blockstore {
-  readonly broker: { name: string; retrieve(cid: CID, options?: CallOptions): Promise<Uint8Array> }
+  readonly broker: { name: string; retrieve(cid: CID, options?: CallOptions): Promise<Uint8Array<ArrayBuffer>> }
+  get(cid: CID, options?: CallOptions): AsyncGenerator<Uint8Array<ArrayBuffer>>
+  getMany(cids: Source<CID>, options?: CallOptions): AsyncGenerator<Pair>
+  getAll(options?: CallOptions): AsyncGenerator<Pair>
 }
 
 /**
@@ -30,18 +35,24 @@ export function createBlockstore(
   standingPin: (options: CallOptions) => Promise<string>,
 ): RingBlockstore {
   const own = new QuickLRU<string, { code: number; pin: string }>({ maxSize: REMEMBERED_BLOCKS })
+  const reads = new BrokerReads()
 
-  async function put(cid: CID, content: InputPair['bytes'], { signal }: CallOptions = {}): Promise<CID> {
+  async function put(cid: CID, content: InputPair['bytes'], options: CallOptions = {}): Promise<CID> {
+    const { signal } = options
     signal?.throwIfAborted()
-    if (isInline(cid)) return cid
+    if (isInline(cid) || reads.endsWith(cid, content, options)) return cid
     const [id, bytes] = [ringIdOf(cid), await gather(content)]
     if (toHex(sha256(bytes)) !== id) throw new InvalidInputError(`These bytes are not those of ${cid.toString()}.`)
     await blocks.put(bytes, { signal, onPin: (pin) => void own.set(id, { code: cid.code, pin }) })
     return cid
   }
 
-  async function* get(cid: CID, { signal }: CallOptions = {}): AsyncGenerator<Uint8Array> {
+  async function* get(cid: CID, { signal }: CallOptions = {}): AsyncGenerator<Uint8Array<ArrayBuffer>> {
     yield await blocks.get(cid, { signal })
+  }
+
+  async function retrieve(cid: CID, options: CallOptions = {}): Promise<Uint8Array<ArrayBuffer>> {
+    return reads.retrieving(options, () => blocks.get(cid, { signal: options.signal }))
   }
 
   async function* getMany(cids: Source<CID>, options: CallOptions = {}): AsyncGenerator<Pair> {
@@ -57,16 +68,18 @@ export function createBlockstore(
   }
 
   return {
-    broker: { name: 'ringstore', retrieve: (cid, { signal } = {}) => blocks.get(cid, { signal }) },
+    broker: { name: 'ringstore', retrieve },
     put,
     get,
     getMany,
     delete: forget,
 
-    async has(cid, { signal } = {}) {
+    async has(cid, options) {
+      const signal = options?.signal
       signal?.throwIfAborted()
+      if (options !== undefined) reads.asked(cid, options)
       const pin = own.get(toHex(cid.multihash.digest))?.pin
-      // Once that pin has been removed, the block has to be put again.
+      // If that pin has been removed since, the node has a new standing pin, and the block has to be put under that.
       return pin !== undefined && pin === (await standingPin({ signal }))
     },
 

@@ -11,6 +11,12 @@ import type { BlockPutOptions } from './api.ts'
 import { cidOf } from './cid.ts'
 import { BLOCK } from './kind.ts'
 
+/** What Ringstore's own callers may add to the options of a put. */
+export interface InternalPutOptions extends BlockPutOptions {
+  /** The caller will never change the bytes, so they need not be copied. */
+  handedOver?: boolean
+}
+
 /** A block that has been checked and hashed, and whose bytes nobody else will change. */
 export interface NewBlock {
   cid: CID
@@ -18,7 +24,7 @@ export interface NewBlock {
   body: Uint8Array
 }
 
-export function newBlock(bytes: Uint8Array | string, options: BlockPutOptions, maxBytes: number): NewBlock {
+export function newBlock(bytes: Uint8Array | string, options: InternalPutOptions, maxBytes: number): NewBlock {
   const { codec = raw.code, handedOver } = options
   if (!Number.isSafeInteger(codec) || codec < 0)
     throw new InvalidInputError('A codec is a multicodec code, such as 0x55.')

@@ -32,7 +32,7 @@ export type FolderEntry = Stat & { name: string }
 
 /** A file's `content` can be read once, and only until the next entry is asked for. */
 export type WalkEntry =
-  | { type: 'file'; path: string; cid: CID; sizeBytes: number; content: AsyncIterable<Uint8Array> }
+  | { type: 'file'; path: string; cid: CID; sizeBytes: number; content: AsyncIterable<Uint8Array<ArrayBuffer>> }
   | { type: 'folder'; path: string; cid: CID }
   | { type: 'symlink'; path: string; cid: CID; target: string }
 
@@ -47,37 +47,37 @@ export interface TransferProgress {
 /** The options of `files.add`, `files.addTree` and `files.addBlocks`. */
 export interface AddOptions extends CallOptions {
   /** The name of the pin that the add makes. It replaces that of an interrupted add of the same name. */
-  name?: string
+  name?: string | undefined
   /** The lifetime of that pin, from the end of the add. By default it lasts until it is removed. */
-  ttlMs?: number
+  ttlMs?: number | undefined
   /** A pin to store every block under, in place of one of the add's own. */
-  pin?: PinRef
+  pin?: PinRef | undefined
   /** How many hosts must flush each block, from 1 to `n`. The default is 2. */
-  w?: number
+  w?: number | undefined
   /** Told as content is taken from the source. */
-  onProgress?: (progress: TransferProgress) => void
+  onProgress?: ((progress: TransferProgress) => void) | undefined
   /** Told, just before the call resolves, the fewest copies that any block got, and whether any was degraded. */
-  onReceipt?: (receipt: Receipt) => void
+  onReceipt?: ((receipt: Receipt) => void) | undefined
 }
 
 /** The options of a call that streams content. */
 export interface ReadOptions extends CallOptions {
   /** Told as content is handed to the reader. */
-  onProgress?: (progress: TransferProgress) => void
+  onProgress?: ((progress: TransferProgress) => void) | undefined
 }
 
 /** The options of `files.cat`. */
 export interface CatOptions extends ReadOptions {
   /** The first byte to read. At or past the end of the file, nothing is read. */
-  offset?: number
+  offset?: number | undefined
   /** The most bytes to read. */
-  length?: number
+  length?: number | undefined
 }
 
 /** The options of `files.stat`. */
 export interface StatOptions extends CallOptions {
   /** Told of each block from the root to what is at the path, in order. Together they prove that it is there. */
-  onBlock?: (cid: CID) => void
+  onBlock?: ((cid: CID) => void) | undefined
 }
 
 /** A block that was made elsewhere, such as one from a CAR file. */
@@ -103,7 +103,7 @@ export interface CheckReport {
 /** The options of `files.check`. */
 export interface CheckOptions extends CallOptions {
   /** Told after each block. */
-  onProgress?: (soFar: CheckReport) => void
+  onProgress?: ((soFar: CheckReport) => void) | undefined
 }
 
 /**
@@ -132,7 +132,7 @@ export interface Files {
   /** Brings back the pin on it that ended last, this node's if there is one. `check` tells whether its blocks remain. */
   restore(cid: CID | string, options?: PinWriteOptions): Promise<Pin>
   /** Streams a file, or a range of it. Reading ahead stops when the caller does. */
-  cat(path: FilePath, options?: CatOptions): AsyncIterable<Uint8Array>
+  cat(path: FilePath, options?: CatOptions): AsyncIterable<Uint8Array<ArrayBuffer>>
   /** Says what is at a path. Links are never followed. */
   stat(path: FilePath, options?: StatOptions): Promise<Stat>
   /** A folder's entries in stored order: by name, or by the hash of the name in a very large folder. */

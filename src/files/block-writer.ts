@@ -1,8 +1,9 @@
 import { setMaxListeners } from '@libp2p/interface'
 import QuickLRU from 'quick-lru'
 import type { CID } from 'multiformats/cid'
-import type { Blocks, Receipt } from '../blocks/api.ts'
+import type { Receipt } from '../blocks/api.ts'
 import { cidOf } from '../blocks/cid.ts'
+import type { InternalPutOptions } from '../blocks/write.ts'
 import { worstOf } from '../dhash/client/write.ts'
 import { sha256, toHex } from '../ring/hash.ts'
 import type { AddOptions } from './api.ts'
@@ -10,13 +11,18 @@ import { RECENT_WRITES, WRITE_WINDOW } from './limits.ts'
 
 export type Seal = (block: Uint8Array) => Uint8Array
 
-export interface BlockSink extends Pick<Blocks, 'put'> {
+export interface BlockSink {
+  put(bytes: Uint8Array, options: InternalPutOptions): Promise<CID>
   seal: Seal
-  /** The writers that have blocks in flight. They share one window. */
+  /** The space's writers that have blocks in flight. Each gets an equal part of the bytes that may be in flight. */
   busy: Set<BlockWriter>
 }
 
-/** After this many new blocks in a row, small ones are sent unasked, and only one in this many is asked about first. */
+/**
+ * Asking a holder whether it has a block saves sending it again, but costs a round trip. After this many blocks in a row
+ * that the holders lacked, the content is taken to be new, and small blocks are sent without asking. One in this many is
+ * still asked about, to notice when known content begins again.
+ */
 const NEW_STREAK = 16
 
 /**

@@ -1,3 +1,4 @@
+import { pipe } from 'it-pipe'
 import type { CID } from 'multiformats/cid'
 import { toString } from 'uint8arrays/to-string'
 import type { Blocks } from '../blocks/api.ts'
@@ -18,23 +19,37 @@ export async function check(blocks: Holders, path: FilePath, options: CheckOptio
   try {
     const { root, names } = parseFilePath(path)
     const cid = names.length === 0 ? root : (await resolve(dag, path)).cid
-    const answers = readAhead(blocksUnder(dag, [{ cid }], new Set(), tolerateAbsence), {
-      admits: (_block, queued) => queued < CHECK_WINDOW_BLOCKS,
-      load: async (block) => askHolders(blocks, block, dag.signal),
-    })
-
-    const report = { blocks: 0, missing: 0, unavailable: 0, minCopies: 0 }
-    for await (const { copies, unavailable } of answers) {
-      report.minCopies = report.blocks === 0 ? copies : Math.min(report.minCopies, copies)
-      report.blocks++
-      if (copies === 0) report.missing++
-      if (unavailable) report.unavailable++
-      options.onProgress?.({ ...report })
-    }
-    return report
+    return await pipe(
+      blocksUnder(dag, [{ cid }], new Set(), tolerateAbsence),
+      (visited) =>
+        readAhead(visited, {
+          admits: (_block, queued) => queued < CHECK_WINDOW_BLOCKS,
+          load: async (block) => askHolders(blocks, block, dag.signal),
+        }),
+      (answers) => tally(answers, options),
+    )
   } finally {
     dag.close()
   }
+}
+
+/** What the holders of one block said. */
+interface Answer {
+  copies: number
+  /** No copy was found, but a host that did not answer may have one. */
+  unavailable: boolean
+}
+
+async function tally(answers: AsyncIterable<Answer>, { onProgress }: CheckOptions): Promise<CheckReport> {
+  const report = { blocks: 0, missing: 0, unavailable: 0, minCopies: 0 }
+  for await (const { copies, unavailable } of answers) {
+    report.minCopies = report.blocks === 0 ? copies : Math.min(report.minCopies, copies)
+    report.blocks++
+    if (copies === 0) report.missing++
+    if (unavailable) report.unavailable++
+    onProgress?.({ ...report })
+  }
+  return report
 }
 
 /** Every stored block under a CID. It fails if one that has links cannot be read. */
@@ -78,11 +93,7 @@ function tolerateAbsence(error: unknown): void {
   if (!(error instanceof NotFoundError || error instanceof UnavailableError)) throw error
 }
 
-async function askHolders(
-  blocks: Holders,
-  { cid, unread }: Visited,
-  signal: AbortSignal,
-): Promise<{ copies: number; unavailable: boolean }> {
+async function askHolders(blocks: Holders, { cid, unread }: Visited, signal: AbortSignal): Promise<Answer> {
   try {
     const copies = unread ? 0 : await blocks.copies(cid, { signal })
     return { copies, unavailable: copies === 0 && (await blocks.has(cid, { signal })) }

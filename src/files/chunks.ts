@@ -25,7 +25,11 @@ export const WHOLE: Range = { start: 0, end: Infinity }
  * Says where a range of a file is, in order, and fetches only its index blocks to do so.
  * Leaves are fetched by a stage of their own, so that their window can run on across index blocks and files.
  */
-export async function* chunksOf(dag: DagReader, file: FileNode, range: Range): AsyncGenerator<Leaf | Uint8Array> {
+export async function* chunksOf(
+  dag: DagReader,
+  file: FileNode,
+  range: Range,
+): AsyncGenerator<Leaf | Uint8Array<ArrayBuffer>> {
   const data = cut(file.data, range)
   if (data.length > 0) yield data
   if (file.linkSizes.length === 0) return
@@ -59,7 +63,7 @@ function* partsIn(file: FileNode, { start, end }: Range): Generator<Leaf> {
 export async function* fetchLeaves<Other extends object>(
   dag: DagReader,
   parts: AsyncIterable<Leaf | Other>,
-): AsyncGenerator<Uint8Array | Other> {
+): AsyncGenerator<Uint8Array<ArrayBuffer> | Other> {
   const window = new ReadWindow(() => performance.now())
   let windowBytes = 0
   const fetched = readAhead(parts, {
@@ -89,7 +93,7 @@ function weightOf(part: object): number {
   return isLeaf(part) ? part.sizeBytes : 0
 }
 
-async function fetchLeaf(dag: DagReader, leaf: Leaf): Promise<Uint8Array> {
+async function fetchLeaf(dag: DagReader, leaf: Leaf): Promise<Uint8Array<ArrayBuffer>> {
   const block = await dag.block(leaf.cid)
   checkSize(leaf, block.length)
   return cut(block, leaf)
@@ -101,6 +105,6 @@ function checkSize({ cid, parent, sizeBytes }: Leaf, actualBytes: number): void 
   }
 }
 
-function cut(bytes: Uint8Array, { start, end }: Range): Uint8Array {
+function cut(bytes: Uint8Array<ArrayBuffer>, { start, end }: Range): Uint8Array<ArrayBuffer> {
   return bytes.subarray(Math.max(start, 0), end)
 }

@@ -1,5 +1,6 @@
 import * as dagPb from '@ipld/dag-pb'
 import { UnixFS } from 'ipfs-unixfs'
+import { pipe } from 'it-pipe'
 import * as raw from 'multiformats/codecs/raw'
 import { allocUnsafe } from 'uint8arrays/alloc'
 import { InvalidInputError } from '../errors.ts'
@@ -19,11 +20,15 @@ export async function storeFile(
   content: FileContent,
   onTaken: (bytes: number) => void,
 ): Promise<Child> {
-  const chunks = chunksOf(content, writer.signal, onTaken)
-  async function* leaves(): AsyncGenerator<Child> {
-    for await (const chunk of chunks) yield { cid: await writer.store(raw.code, chunk), size: BigInt(chunk.length) }
-  }
-  return storeIndexes(writer, leaves())
+  return pipe(
+    chunksOf(content, writer.signal, onTaken),
+    (chunks) => storeChunks(writer, chunks),
+    (leaves) => storeIndexes(writer, leaves),
+  )
+}
+
+async function* storeChunks(writer: BlockWriter, chunks: AsyncIterable<Uint8Array>): AsyncGenerator<Child> {
+  for await (const chunk of chunks) yield { cid: await writer.store(raw.code, chunk), size: BigInt(chunk.length) }
 }
 
 export async function storeSymlink(writer: BlockWriter, target: string): Promise<Child> {
@@ -52,7 +57,7 @@ async function* chunksOf(
     for (let start = 0; start < bytes.length;) {
       const slice = bytes.subarray(start, (start += CHUNK_BYTES - filled))
       if (filled + slice.length > chunk.length) {
-        // Most files are small, and come in one piece.
+        // Most files are small and come in one piece, so a whole chunk is allocated only once a second piece arrives.
         const larger = allocUnsafe(totalBytes === 0 ? slice.length : CHUNK_BYTES)
         larger.set(chunk)
         chunk = larger

@@ -3,6 +3,7 @@ import { UnixFS } from 'ipfs-unixfs'
 import { CID } from 'multiformats/cid'
 import * as raw from 'multiformats/codecs/raw'
 import { reader } from 'protons-runtime'
+import { unshared } from '../bytes.ts'
 import { InvalidInputError, messageOf } from '../errors.ts'
 import type { Stat } from './api.ts'
 import { faultInTarget } from './path.ts'
@@ -23,7 +24,7 @@ interface Linked {
 export interface FileNode extends Linked {
   type: 'file'
   /** The content that comes before that of the links. */
-  data: Uint8Array
+  data: Uint8Array<ArrayBuffer>
   /** The size of the content under each link. */
   linkSizes: number[]
   sizeBytes: number
@@ -45,7 +46,7 @@ export function isRaw(cid: CID): boolean {
   return cid.code === raw.code
 }
 
-export function decodeNode(cid: CID, block: Uint8Array): DagNode {
+export function decodeNode(cid: CID, block: Uint8Array<ArrayBuffer>): DagNode {
   if (isRaw(cid)) return { type: 'file', cid, data: block, linkSizes: [], sizeBytes: block.length, links: () => [] }
   if (cid.code !== dagPb.code) throw malformed(cid, `its codec is 0x${cid.code.toString(16)}, not raw or dag-pb`)
   try {
@@ -65,7 +66,7 @@ function decodeUnixFs(cid: CID, block: Uint8Array): DagNode {
   const { Data, Links } = dagPb.decode(block)
   if (Data === undefined) throw new Error('it has no UnixFS header')
   const header = UnixFS.unmarshal(Data)
-  const data = header.data ?? new Uint8Array()
+  const data = unshared(header.data ?? new Uint8Array())
   const links = (): Iterable<Link> => linksIn(cid, block)
 
   switch (header.type) {

@@ -25,10 +25,10 @@ export class DagReader {
     setMaxListeners(Infinity, this.signal)
   }
 
-  async block(cid: CID): Promise<Uint8Array> {
+  async block(cid: CID): Promise<Uint8Array<ArrayBuffer>> {
     this.signal.throwIfAborted()
     this.onBlock?.(cid)
-    return isInline(cid) ? cid.multihash.digest : this.blocks.get(cid, { signal: this.signal })
+    return isInline(cid) ? new Uint8Array(cid.multihash.digest) : this.blocks.get(cid, { signal: this.signal })
   }
 
   async node(cid: CID): Promise<DagNode> {
@@ -71,9 +71,12 @@ export class DagReader {
     return this.heldBlocks < NODE_WINDOW.blocks && this.heldBytes < NODE_WINDOW.bytes
   }
 
-  private async hold(cid: CID, onFailure: ((error: unknown) => void) | undefined): Promise<Uint8Array | undefined> {
+  private async hold(
+    cid: CID,
+    onFailure: ((error: unknown) => void) | undefined,
+  ): Promise<Uint8Array<ArrayBuffer> | undefined> {
     this.heldBlocks++
-    let block: Uint8Array
+    let block: Uint8Array<ArrayBuffer>
     try {
       block = await this.block(cid)
     } catch (error) {

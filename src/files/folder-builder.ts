@@ -29,7 +29,10 @@ const encoder = new TextEncoder()
  */
 export class FolderBuilder {
   readonly name: string
-  /** By name: the name's hash and the CID, a byte to a character, then the size. Objects would take ten times as much. */
+  /**
+   * A folder may have a million entries, and an object for each would take ten times the memory. So each name maps to
+   * one string with a byte in each character: the name's hash, then the CID, then the size in decimal digits.
+   */
   private readonly entries = new Map<string, string>()
 
   constructor(name: string) {

@@ -66,7 +66,8 @@ async function* shardEntries(dag: DagReader, shard: Shard, route: number[]): Asy
       yield* shardEntries(dag, asSubshard(shard, child, here.length), here)
       continue
     }
-    // A name has one possible slot. Holding it to that rules out duplicates without remembering every name.
+    // A name's hash gives it one possible slot. If every name is in its own, none can come twice, and a listing need not
+    // remember the names that it has given.
     const hash = await hashOf(slot.name)
     if (here.some((index, level) => index !== indexAt(hash, shard, level))) {
       throw malformed(shard.cid, `${quote(slot.name)} is not in the slot that its hash gives`)
@@ -107,7 +108,7 @@ function asSubshard(parent: Shard, child: DagNode, level: number): Shard {
     throw malformed(parent.cid, 'a slot without a name does not lead to a shard like itself')
   }
   if ((level + 1) * Math.log2(child.fanout) > NAME_HASH_BITS) throw malformed(child.cid, 'its shards nest too deeply')
-  // Shared empty shards could keep a listing busy for ever without yielding anything.
+  // A hostile tree could link to one empty shard from every slot of every level, and so keep a listing busy for ever.
   const [first] = child.links()
   if (first === undefined) throw malformed(child.cid, 'it is an empty shard')
   return child

@@ -9,7 +9,7 @@ import { walk } from './walk.ts'
 
 export type * from './api.ts'
 
-/** All but what needs pins. */
+/** The calls that need only blocks. pinned.ts adds the two that work on pins. */
 export type PlainFiles = Omit<Files, 'remove' | 'restore'>
 
 export interface JoiningFiles extends PlainFiles {

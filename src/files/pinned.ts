@@ -7,7 +7,10 @@ import { isEnded } from '../pins/pins.ts'
 import type { AddOptions, Files } from './api.ts'
 import type { JoiningFiles, PlainFiles } from './index.ts'
 
-/** For a volume, which names the pin of each add, and sees to it when it commits that the file is still kept. */
+/**
+ * Files for a volume, whose adds go under a pin of the volume's and make none of their own. That pin may end during an
+ * add. It is not checked again here, because the volume checks it when it commits the file.
+ */
 export function underGivenPin(files: JoiningFiles, keeper: PinKeeper): JoiningFiles {
   return {
     ...files,

@@ -2,10 +2,13 @@ import { READ_WINDOW } from './limits.ts'
 
 /** A quicker fetch came from this node's own disk or cache, and says nothing of the link. */
 const LOCAL_MS = 10
-/** What is already fetched is taken in a burst, so a rate over less time than this would be far above the link's. */
+/** The reader takes parts that have already arrived in a burst. A rate measured over less time would show that burst. */
 const LEAST_RATE_MS = 100
 
-/** How much content to fetch ahead: twice what the link holds, going by its rate and its quickest fetch. */
+/**
+ * How much content to fetch ahead. To keep a link busy, its rate times its round trip has to be in flight. The window is
+ * twice that, so that it can grow, with the quickest fetch so far standing for the round trip.
+ */
 export class ReadWindow {
   bytes = READ_WINDOW.bytes
   private quickestMs = Infinity

@@ -1,3 +1,4 @@
+import { pipe } from 'it-pipe'
 import type { Blocks, CallOptions } from '../blocks/api.ts'
 import { InvalidInputError } from '../errors.ts'
 import type { CatOptions, FilePath, FolderEntry, Stat, StatOptions } from './api.ts'
@@ -8,7 +9,11 @@ import { entriesOf, isFolder, resolve, wrongType } from './folders.ts'
 
 type Source = Pick<Blocks, 'get'>
 
-export async function* cat(blocks: Source, path: FilePath, options: CatOptions = {}): AsyncGenerator<Uint8Array> {
+export async function* cat(
+  blocks: Source,
+  path: FilePath,
+  options: CatOptions = {},
+): AsyncGenerator<Uint8Array<ArrayBuffer>> {
   const start = byteCount('offset', options.offset ?? 0)
   const end = start + byteCount('length', options.length ?? Infinity)
   const dag = new DagReader(blocks, options.signal)
@@ -18,14 +23,26 @@ export async function* cat(blocks: Source, path: FilePath, options: CatOptions =
     const totalBytes = Math.min(end, file.sizeBytes) - start
     if (totalBytes <= 0) return
 
-    let bytes = 0
-    for await (const chunk of fetchLeaves<Uint8Array>(dag, chunksOf(dag, file, { start, end }))) {
-      bytes += chunk.length
-      options.onProgress?.({ bytes, totalBytes })
-      yield chunk
-    }
+    yield* pipe(
+      chunksOf(dag, file, { start, end }),
+      (parts) => fetchLeaves<Uint8Array<ArrayBuffer>>(dag, parts),
+      (chunks) => withProgress(chunks, totalBytes, options),
+    )
   } finally {
     dag.close()
+  }
+}
+
+async function* withProgress(
+  chunks: AsyncIterable<Uint8Array<ArrayBuffer>>,
+  totalBytes: number,
+  { onProgress }: CatOptions,
+): AsyncGenerator<Uint8Array<ArrayBuffer>> {
+  let bytes = 0
+  for await (const chunk of chunks) {
+    bytes += chunk.length
+    onProgress?.({ bytes, totalBytes })
+    yield chunk
   }
 }
 

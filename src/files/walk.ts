@@ -19,19 +19,19 @@ export async function* walk(
   try {
     const root = await resolve(dag, path)
     const totalBytes = estimateBytes(root)
-    const parts = fetchLeaves<Header | Uint8Array>(dag, partsOf(dag, root, '', 0))
+    const parts = fetchLeaves<Header | Uint8Array<ArrayBuffer>>(dag, partsOf(dag, root, '', 0))
     let bytes = 0
     let current: Header | undefined
     let failure: { error: unknown } | undefined
 
-    async function* contentOf(file: Header & { type: 'file' }): AsyncGenerator<Uint8Array> {
+    async function* contentOf(file: Header & { type: 'file' }): AsyncGenerator<Uint8Array<ArrayBuffer>> {
       for (let left = file.sizeBytes; left > 0;) {
         if (current !== file) throw tooLate(file)
-        const { value } = await parts.next().catch((error: unknown) => {
+        const { done, value } = await parts.next().catch((error: unknown) => {
           failure = { error }
           throw error
         })
-        if (!(value instanceof Uint8Array)) throw tooLate(file)
+        if (done === true || !(value instanceof Uint8Array)) throw tooLate(file)
         left -= value.length
         bytes += value.length
         options.onProgress?.({ bytes, totalBytes })
@@ -45,7 +45,8 @@ export async function* walk(
       current = part
       yield part.type === 'file' ? { ...part, content: contentOf(part) } : part
       current = undefined
-      // The parts end at a failure. A caller who caught it in one file must not take the tree to be complete.
+      // A failure while reading a file's content ends `parts` too. If the caller caught that error, this loop would end
+      // quietly, and the tree would look complete.
       if (failure !== undefined) throw failure.error
     }
   } finally {
@@ -59,7 +60,7 @@ async function* partsOf(
   node: DagNode,
   path: string,
   depth: number,
-): AsyncGenerator<Header | Leaf | Uint8Array> {
+): AsyncGenerator<Header | Leaf | Uint8Array<ArrayBuffer>> {
   yield { ...statOf(node), path }
   if (node.type === 'file') yield* chunksOf(dag, node, WHOLE)
   if (!isFolder(node)) return

@@ -29,21 +29,21 @@ export type PinRef = Pin | string
 /** The options of a listing, which has to hear from the whole ring. */
 export interface ListOptions extends CallOptions {
   /** When too few hosts answer, this hears why and the call gives what it found, where it would otherwise fail. */
-  onIncomplete?: (error: UnavailableError) => void
+  onIncomplete?: ((error: UnavailableError) => void) | undefined
 }
 
 /** The options of a call that changes a pin. */
 export interface PinWriteOptions extends CallOptions {
   /** How many hosts must flush the write, from 1 to `n`. The default is 2. */
-  w?: number
+  w?: number | undefined
 }
 
 /** The options of `pins.create`. */
 export interface PinOptions extends PinWriteOptions {
   /** For listings. It need not be unique. */
-  name?: string
+  name?: string | undefined
   /** The pin ends after this long, unless it is renewed. By default it lasts until it is removed. */
-  ttlMs?: number
+  ttlMs?: number | undefined
 }
 
 /** The pins of one space, whichever node made them. */
@@ -53,9 +53,9 @@ export interface Pins {
   /** Fails with `NotFoundError` if this space has no such pin. */
   get(pin: PinRef, options?: CallOptions): Promise<Pin>
   /** Oldest first. With `ended`, also those that have been removed or have expired. */
-  list(options?: ListOptions & { ended?: boolean }): Promise<Pin[]>
+  list(options?: ListOptions & { ended?: boolean | undefined }): Promise<Pin[]>
   /** Starts its time again, with the same `ttlMs` or a new one. `Infinity` keeps it until it is removed. */
-  renew(pin: PinRef, options?: PinWriteOptions & { ttlMs?: number }): Promise<Pin>
+  renew(pin: PinRef, options?: PinWriteOptions & { ttlMs?: number | undefined }): Promise<Pin>
   /** Ends a pin. The blocks that no other pin keeps go to the trash. */
   remove(pin: PinRef, options?: PinWriteOptions): Promise<Pin>
   /** Brings an ended pin back, and with it whichever of its blocks are still in the trash. */

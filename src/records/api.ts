@@ -1,15 +1,38 @@
 import type { Receipt } from '../dhash/client/write.ts'
+import type { InvalidInputError } from '../errors.ts'
 
 /** Turns an application's values into bytes and back. */
 export interface ValueCodec<T> {
   /** A string is stored as UTF-8. */
   encode(value: T): Uint8Array | string
-  /** If it throws, the read fails with `InvalidInputError`. */
-  decode(bytes: Uint8Array): T
+  /** If it throws, the value is invalid: see `InvalidValueOptions`. */
+  decode(bytes: Uint8Array<ArrayBuffer>): T
 }
 
-/** `'json'` for JSON values and `'text'` for strings. With none, values come out as bytes. */
-export type Codec<T> = ValueCodec<T> | 'json' | 'text'
+/**
+ * `'json'` for JSON values, `'cbor'` for those that also have bytes or CIDs, and `'text'` for strings. With none, values
+ * come out as bytes. What `'json'` and `'cbor'` read is taken to be the `T` that the caller names, unchecked.
+ */
+export type Codec<T> = ValueCodec<T> | 'json' | 'cbor' | (string extends T ? 'text' : T extends string ? 'text' : never)
+
+/** A stored value that the reader's codec could not decode. */
+export interface InvalidValue {
+  /** That of its record or row. A list's item has a key that Ringstore made up. */
+  key: string
+  /** As it is stored. */
+  bytes: Uint8Array<ArrayBuffer>
+  /** Its `code` is `EDECODE`, and its `cause` is what the codec threw. */
+  error: InvalidInputError
+}
+
+/** The options of a call that can go on past an invalid value. */
+export interface InvalidValueOptions {
+  /**
+   * Hears of each value that the codec cannot decode. Without it, a read of many keys gives all the others and then
+   * fails with `EDECODE`, an update fails at once, and a watch tells the node's `onNotice`. If it throws, the call fails.
+   */
+  onInvalid?: ((invalid: InvalidValue) => void) | undefined
+}
 
 /** The options of a call that takes or gives values. */
 export interface CodecOptions<T> {
@@ -43,10 +66,16 @@ export interface RecordWriteOptions {
 }
 
 /** The options of `records.update`, which takes its context from its own read. */
-export type RecordUpdateOptions = Omit<RecordWriteOptions, 'context'> & RecordReadOptions
+export type RecordUpdateOptions = Omit<RecordWriteOptions, 'context'> & RecordReadOptions & InvalidValueOptions
+
+/** The options of `records.watch`. */
+export interface RecordWatchOptions extends InvalidValueOptions {
+  /** Ends the watch. */
+  signal?: AbortSignal | undefined
+}
 
 /** The options of `records.list`. */
-export interface RecordListOptions {
+export interface RecordListOptions extends InvalidValueOptions {
   /** Only the keys that begin with this. */
   prefix?: string | undefined
   /** Ends the listing. */
@@ -64,7 +93,7 @@ export interface RecordVersion<T> {
 }
 
 /** A record as it was read. */
-export interface RecordState<T = Uint8Array> {
+export interface RecordState<T = Uint8Array<ArrayBuffer>> {
   /** The value of the first version. Every reader picks the same one. */
   value: T
   /** Every concurrent version, the latest by its writer's clock first. */
@@ -82,8 +111,8 @@ export interface RecordReceipt extends Receipt {
 }
 
 type AsText = { codec: 'text' }
-/** JSON is taken to be the `T` that the caller names, unchecked. */
-type As<T> = { codec: ValueCodec<T> | 'json' }
+type As<T> = { codec: Codec<T> }
+type AsBytes = { codec?: undefined }
 /** Gets every concurrent value of a key, or none if the key is new, and gives the value that replaces them. */
 export type Merge<In, Out = In> = (values: In[]) => Out | Promise<Out>
 type Listed<T> = AsyncIterable<RecordState<T> & { key: string }>
@@ -94,32 +123,32 @@ export interface Records {
   /** `undefined` if the key is absent, deleted or expired. */
   get(key: string, options: RecordReadOptions & AsText): Promise<RecordState<string> | undefined>
   get<T = unknown>(key: string, options: RecordReadOptions & As<T>): Promise<RecordState<T> | undefined>
-  get(key: string, options?: RecordReadOptions): Promise<RecordState | undefined>
+  get(key: string, options?: RecordReadOptions & AsBytes): Promise<RecordState | undefined>
 
   /** Writes a value of up to 1 MiB, and resolves once `w` hosts have flushed it. */
   put(key: string, value: string, options: RecordWriteOptions & AsText): Promise<RecordReceipt>
   put<T>(key: string, value: T, options: RecordWriteOptions & As<T>): Promise<RecordReceipt>
-  put(key: string, value: Uint8Array | string, options?: RecordWriteOptions): Promise<RecordReceipt>
+  put(key: string, value: Uint8Array | string, options?: RecordWriteOptions & AsBytes): Promise<RecordReceipt>
 
   /**
    * Reads, gives `merge` every concurrent value (none for a new key), and writes its result in their place. This node's
    * other writes to the key wait for it, so `merge` must not wait for one of those.
    */
-  update<T = unknown>(key: string, merge: Merge<T>, options: RecordUpdateOptions & As<T>): Promise<RecordReceipt>
   update(key: string, merge: Merge<string>, options: RecordUpdateOptions & AsText): Promise<RecordReceipt>
+  update<T = unknown>(key: string, merge: Merge<T>, options: RecordUpdateOptions & As<T>): Promise<RecordReceipt>
   update(
     key: string,
-    merge: Merge<Uint8Array, Uint8Array | string>,
-    options?: RecordUpdateOptions,
+    merge: Merge<Uint8Array<ArrayBuffer>, Uint8Array | string>,
+    options?: RecordUpdateOptions & AsBytes,
   ): Promise<RecordReceipt>
 
   /** Replaces versions as `put` does, but with no value. A concurrent write survives it. */
   delete(key: string, options?: Omit<RecordWriteOptions, 'ttlMs'>): Promise<RecordReceipt>
 
   /** The present state, and then each change. It may skip states, and always comes to the newest. */
-  watch(key: string, options: Pick<RecordReadOptions, 'signal'> & AsText): Watched<string>
-  watch<T = unknown>(key: string, options: Pick<RecordReadOptions, 'signal'> & As<T>): Watched<T>
-  watch(key: string, options?: Pick<RecordReadOptions, 'signal'>): Watched<Uint8Array>
+  watch(key: string, options: RecordWatchOptions & AsText): Watched<string>
+  watch<T = unknown>(key: string, options: RecordWatchOptions & As<T>): Watched<T>
+  watch(key: string, options?: RecordWatchOptions & AsBytes): Watched<Uint8Array<ArrayBuffer>>
 
   /**
    * Every key with a value, in byte order, or in no useful order in a private space. If some could be on hosts that did
@@ -127,7 +156,7 @@ export interface Records {
    */
   list(options: RecordListOptions & AsText): Listed<string>
   list<T = unknown>(options: RecordListOptions & As<T>): Listed<T>
-  list(options?: RecordListOptions): Listed<Uint8Array>
+  list(options?: RecordListOptions & AsBytes): Listed<Uint8Array<ArrayBuffer>>
 
   /** A key that no other call, here or elsewhere, will give. Keys with one prefix sort by when they were made. */
   uniqueKey(prefix?: string): string

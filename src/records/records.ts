@@ -10,21 +10,24 @@ import { sleep } from '../time/bell.ts'
 import { MAX_DATE_SKEW_MS } from '../time/limits.ts'
 import type {
   CodecOptions,
+  InvalidValue,
   RecordListOptions,
   RecordReadOptions,
   RecordReceipt,
   Records,
   RecordState,
   RecordUpdateOptions,
+  RecordWatchOptions,
   RecordWriteOptions,
   ValueCodec,
 } from './api.ts'
 import { keyBytes, type Address } from './author.ts'
 import { CallOrder } from './call-order.ts'
 import { formatContext, parseContext } from './context.ts'
+import { decodeValues, InvalidValues, soundValues, type Decoded } from './invalid-values.ts'
 import { AREAS, recordKey } from './kind.ts'
 import { degradedIf, openCurrent, type FoundRecord, type RecordStore, type WithStore, type Written } from './store.ts'
-import { codecOf, decodeValue, encodeValue } from './values.ts'
+import { captureValue, encodeValue, loadCodec } from './values.ts'
 import { contextOf, expiryOf, newestFirst, NOTHING_SEEN, type Opened } from './versions.ts'
 
 type Coded<Options> = Options & CodecOptions<unknown>
@@ -37,20 +40,27 @@ type ReadOptions = { r?: number; signal?: AbortSignal }
 /** How long a watch that began on a stale answer waits before it tries for proof again. */
 const PROOF_RETRY_MS = 5 * SECOND_MS
 
-export function createRecords(withStore: WithStore): Records {
+/** `say` gives a notice to the node's user. */
+export function createRecords(withStore: WithStore, say?: (message: string) => void): Records {
   const order = new CallOrder()
 
-  function put(key: string, value: Uint8Array | undefined, options: RecordWriteOptions): Promise<RecordReceipt> {
+  /** With no `bytes`, it writes a deletion. */
+  function put(
+    key: string,
+    bytes: ReturnType<typeof captureValue> | undefined,
+    options: RecordWriteOptions,
+  ): Promise<RecordReceipt> {
     return order.write(key, options.signal, () =>
       withStore(options.signal, async (store) => {
         const address = writable(store, key, options)
-        const draft = { value, ttlMs: options.ttlMs ?? Infinity }
+        const draft = { value: await bytes?.(), ttlMs: options.ttlMs ?? Infinity }
         const read = (): Promise<Found> => readable(store, key, address, options)
         let written: Promise<Written>
         if (options.context !== undefined)
           written = store.write(address, { ...draft, context: parseContext(address.id, options.context) }, options)
         else if ('context' in options) {
-          // The caller found no value, so it replaces none. Tombstones and expired versions would otherwise pile up.
+          // The caller read no value, so this write replaces none. It does replace tombstones and expired versions, which
+          // would otherwise pile up.
           const spent = async (): Promise<Found> => withoutValues(store, await read())
           written = store.replace(address, { ...draft, guess: NOTHING_SEEN }, options, spent)
         } else
@@ -62,13 +72,13 @@ export function createRecords(withStore: WithStore): Records {
 
   async function update(key: string, merge: Merge, options: Coded<RecordUpdateOptions>): Promise<RecordReceipt> {
     const { signal, ttlMs = Infinity } = options
-    const codec = codecOf(options)
-    const { address, found, state } = await withStore(signal, async (store) => {
+    const codec = await loadCodec(options)
+    const { address, found, decoded } = await withStore(signal, async (store) => {
       const address = writable(store, key, options)
       const found = await readable(store, key, address, options)
-      return { address, found, state: present(store, key, address.id, found, codec) }
+      return { address, found, decoded: present(store, key, address.id, found, codec) }
     })
-    const values = state?.versions.map((version) => version.value) ?? []
+    const values = soundValues(decoded, options)
     const value = encodeValue<unknown>(await order.merging(key, signal, () => merge(values)), codec)
     const draft = { value, ttlMs, context: contextOf(found.versions) }
     const written = await withStore(signal, (store) => store.write(address, draft, options))
@@ -79,33 +89,38 @@ export function createRecords(withStore: WithStore): Records {
     async get(key: string, options: Coded<RecordReadOptions> = {}) {
       await order.afterWrites(key, options.signal)
       return withStore(options.signal, async (store) => {
-        const codec = codecOf(options)
+        const codec = await loadCodec(options)
         const { id } = store.author.address(AREAS.user, key)
-        return present(store, key, id, await readSurely(store, key, id, options), codec)
+        const { state, invalid } = present(store, key, id, await readSurely(store, key, id, options), codec)
+        if (invalid[0] !== undefined) throw invalid[0].error
+        return state
       })
     },
 
     put: async (key: string, value: unknown, options: Coded<RecordWriteOptions> = {}) =>
-      put(key, encodeValue(value, codecOf(options)), options),
+      put(key, captureValue(value, options), options),
 
     delete: async (key: string, options: RecordWriteOptions = {}) => put(key, undefined, options),
 
     update: async (key: string, merge: Merge, options: Coded<RecordUpdateOptions> = {}) =>
       order.write(key, options.signal, () => update(key, merge, options)),
 
-    async *watch(key: string, options: CodecOptions<unknown> = {}) {
+    async *watch(key: string, options: Coded<RecordWatchOptions> = {}) {
       const store = await withStore(options.signal, async (entered) => entered)
-      yield* watch(store, key, options)
+      const notice = ({ error }: InvalidValue): void => say?.(`A watch has passed over a state. ${error.message}`)
+      yield* watch(store, key, { ...options, onInvalid: options.onInvalid ?? notice })
     },
 
     async *list(options: Coded<RecordListOptions> = {}) {
       const { prefix = '', signal } = options
-      const codec = codecOf(options)
+      const codec = await loadCodec(options)
       const store = await withStore(signal, async (entered) => entered)
+      const passed = new InvalidValues(options)
       for await (const { key, id, versions } of store.list(AREAS.user, prefix, either(store, signal))) {
-        const state = present(store, key, id, { versions, stale: false }, codec)
-        if (state !== undefined) yield { key, ...state }
+        const { state, invalid } = present(store, key, id, { versions, stale: false }, codec)
+        if (!passed.passOver(invalid) && state !== undefined) yield { key, ...state }
       }
+      passed.finish()
     },
 
     uniqueKey(prefix = '') {
@@ -122,6 +137,7 @@ function describe(key: string): string {
   return `the record ${JSON.stringify(key.slice(0, 100))}`
 }
 
+/** Aborts when the caller's signal does, or when the node stops. */
 function either({ dhash }: RecordStore, signal: AbortSignal | undefined): AbortSignal {
   const { stopping } = dhash
   return signal === undefined ? stopping : AbortSignal.any([signal, stopping])
@@ -135,7 +151,10 @@ function writable({ author, dhash }: RecordStore, key: string, { ttlMs, w }: Rec
   return author.address(AREAS.user, key)
 }
 
-/** A version that this misses is not lost. It stays beside the write that follows. */
+/**
+ * The read that a write makes first, to learn what it replaces. It needs no proof that it saw everything: a version that
+ * it misses is not replaced, and stays as a concurrent one.
+ */
 async function readable(store: RecordStore, key: string, { id }: Address, { r, signal }: ReadOptions): Promise<Found> {
   const { state, doubt } = await store.dhash.getState(recordKey(id), {
     what: describe(key),
@@ -159,7 +178,10 @@ async function versionsOf(store: RecordStore, state: Uint8Array | undefined, sig
   return state === undefined ? [] : (await openCurrent(store.dhash, state, signal)).versions
 }
 
-/** A value may be stale, and then says so. That there is none is never a guess, whether or not there are tombstones. */
+/**
+ * A read for the user. A value that may be out of date can be marked `stale`, but `undefined` cannot. So if the first
+ * answer has only tombstones or expired versions, it asks again, for proof that no host has a newer write.
+ */
 async function readSurely(
   store: RecordStore,
   key: string,
@@ -175,16 +197,18 @@ async function readSurely(
   return settled ? found : read({ prove: 'everything' })
 }
 
+/** The versions that are neither deleted nor expired, the latest first. */
 function withValues(store: RecordStore, versions: Opened[], wallMs = store.wallMs()): Opened[] {
   const { clock } = store.dhash
   const living = newestFirst(
     versions.filter((version) => version.value !== undefined && expiryOf(version, clock) > wallMs),
   )
-  // A version that a wrong clock dated ahead must not outrank all that are written until then.
+  // A writer with a wrong clock can date a version years ahead. It goes last, or it would be the `value` for years.
   const isAhead = ({ dot }: Opened): number => Number(dot.atMs > wallMs + MAX_DATE_SKEW_MS)
   return living.sort((a, b) => isAhead(a) - isAhead(b))
 }
 
+/** Decodes a record. It has no `state` if it is absent, or if any of its values is invalid. */
 function present<T>(
   store: RecordStore,
   key: string,
@@ -192,24 +216,27 @@ function present<T>(
   found: Found,
   codec: ValueCodec<T>,
   wallMs = store.wallMs(),
-): RecordState<T> | undefined {
-  const versions = withValues(store, found.versions, wallMs).map((version) => ({
-    value: decodeValue(key, store.author.valueOf(id, version), codec),
+): Decoded<T> & { state?: RecordState<T> } {
+  const living = withValues(store, found.versions, wallMs)
+  const stored = living.map((version) => store.author.valueOf(id, version))
+  const { values, invalid } = decodeValues(key, stored, codec)
+  if (living.length === 0 || invalid.length > 0) return { values, invalid }
+  const versions = living.map((version, index) => ({
+    value: values[index]!,
     writtenAtMs: version.dot.atMs,
     ...(version.expiresAtMs === 0 ? {} : { expiresAtMs: expiryOf(version, store.dhash.clock) }),
   }))
-  if (versions[0] === undefined) return undefined
   const context = formatContext(id, contextOf(found.versions))
-  return { value: versions[0].value, versions, context, ...(found.stale && { stale: true }) }
+  return { values, invalid, state: { value: values[0]!, versions, context, ...(found.stale && { stale: true }) } }
 }
 
 /** A watch outlasts outages. If it has to begin on a stale answer, it gives the state again once that is proven. */
 async function* watch<T>(
   store: RecordStore,
   key: string,
-  options: CodecOptions<T>,
+  options: RecordWatchOptions & CodecOptions<T>,
 ): AsyncGenerator<RecordState<T> | undefined> {
-  const codec = codecOf(options)
+  const codec = await loadCodec(options)
   const signal = either(store, options.signal)
   const { dhash } = store
   const { id } = store.author.address(AREAS.user, key)
@@ -232,7 +259,11 @@ async function* watch<T>(
       continue
     }
     const summary = [stale, ...visible.map(({ signature }) => toHex(signature))].join()
-    if (summary !== shown) yield present(store, key, id, { versions, stale }, codec, wallMs)
+    if (summary !== shown) {
+      const next = present(store, key, id, { versions, stale }, codec, wallMs)
+      for (const value of next.invalid) options.onInvalid?.(value)
+      if (next.invalid.length === 0) yield next.state
+    }
     shown = summary
     const nextExpiryMs = Math.min(...visible.map((version) => expiryOf(version, dhash.clock)))
     await watching.changed(state, Math.min(nextExpiryMs - store.wallMs(), stale ? PROOF_RETRY_MS : Infinity), signal)

@@ -1,3 +1,4 @@
+/// <reference lib="esnext.disposable" preserve="true" />
 import type { Libp2p } from '@libp2p/interface'
 import type { CID } from 'multiformats/cid'
 import type { Blocks, CallOptions } from '../blocks/api.ts'
@@ -18,15 +19,15 @@ export interface RingstoreInit {
   /** Where this node keeps its keys and its share of the ring's data. Without one, the node is a client. */
   dataDir?: string | undefined
   /** In a browser: makes the tab a member that stores for others. It takes a member invite, and persistent storage. */
-  store?: boolean
+  store?: boolean | undefined
   /** Joins the ring that this invite is for. A `dataDir` remembers its ring, so a restart needs none. */
   invite?: string | undefined
   /** Founds a new ring, unless `dataDir` already belongs to one or has been given an invite. */
-  found?: boolean
+  found?: boolean | undefined
   /** More multiaddrs at which to look for members. */
-  bootstrap?: string[]
+  bootstrap?: string[] | undefined
   /** How many copies the ring keeps, from 1 to 8. It is fixed at founding. The default is 3. */
-  replicas?: number
+  replicas?: number | undefined
   /** Founds a ring that anyone may join, in which data lives on a lease. It is fixed at founding. */
   open?: boolean | undefined
   /** What one IP address may store in an open ring. It is fixed at founding. The default is 1 GB. */
@@ -34,9 +35,9 @@ export interface RingstoreInit {
   /** Hosts that could fail together, as in one building, give the same name. Copies are spread over zones. */
   zone?: string | undefined
   /** How long a host may be silent before its copies are made again. The default is the ring's, at first 5 minutes. */
-  repairDelayMs?: number
+  repairDelayMs?: number | undefined
   /** How long this host keeps a block after all its pins have ended. The default is 7 days. */
-  trashMs?: number
+  trashMs?: number | undefined
   /**
    * The most that this host stores, with some 300 bytes for each entry. Its share of the ring follows this. By default it
    * stores until a tenth of the disk, or 2 GiB, is left. `Infinity` lifts that.
@@ -47,9 +48,9 @@ export interface RingstoreInit {
   /** A recovery secret, which brings back its spaces. A `dataDir` remembers it. */
   secret?: string | undefined
   /** Makes `providers` one of the libp2p node's content routers. It is off by default, as a failure here fails that node's `provide`. */
-  contentRouting?: boolean
+  contentRouting?: boolean | undefined
   /** Hears, in plain sentences, what an operator would want to know: joins, losses, trouble reaching the ring. */
-  onNotice?: (message: string) => void
+  onNotice?: ((message: string) => void) | undefined
 }
 
 /** The options of `createNode`: those of the service, and those of its libp2p node. */
@@ -58,17 +59,17 @@ export interface NodeOptions extends RingstoreInit, CallOptions {
    * Multiaddrs to listen on. Port 0 picks a free port, and keeps it across restarts if it can.
    * By default a member listens on TCP and WebSockets on every interface, and a client does not listen.
    */
-  listen?: string[]
+  listen?: string[] | undefined
   /** Multiaddrs to give to others instead of those that the node listens on. */
-  announce?: string[]
+  announce?: string[] | undefined
   /** Looks for members on the local network by mDNS, and answers those that look. It is off by default. Not in browsers. */
-  lan?: boolean
+  lan?: boolean | undefined
   /** STUN servers, as `host:port`, to use for WebRTC in place of the members that relay for this node. */
-  stun?: string[]
+  stun?: string[] | undefined
   /** A certificate chain and its key, as PEM, for listeners on `/tls/ws`. The default WebSocket listener becomes one. */
-  tls?: { cert: string; key: string }
+  tls?: { cert: string; key: string } | undefined
   /** How long a first join may take before `createNode` fails as unavailable. The default is 15 seconds. */
-  joinTimeoutMs?: number
+  joinTimeoutMs?: number | undefined
 }
 
 /** How a node came to its ring. */
@@ -175,15 +176,18 @@ export interface SpaceInfo {
 /** A namespace with a key of its own. Only those who have that key can change it. */
 export interface Space extends SpaceInfo, SpaceContents {
   /** A token with which another node of the ring can read the space, or with `write` also change it. It cannot be revoked. */
-  share(options?: { write?: boolean }): string
+  share(options?: { write?: boolean | undefined }): string
 }
 
 /** A user's own spaces. Their list is kept in the ring, encrypted under the recovery secret. */
 export interface Spaces {
   /** Makes a space, private unless `public` is set. If the user has one of that name and kind, it opens that. */
-  create(name: string, options?: CallOptions & { public?: boolean; w?: number }): Promise<Space>
+  create(name: string, options?: CallOptions & { public?: boolean | undefined; w?: number | undefined }): Promise<Space>
   /** Opens a space of the user's by name, or anyone's by token. With `name`, a token is added to the user's list. */
-  open(nameOrToken: string, options?: CallOptions & { name?: string; w?: number }): Promise<Space>
+  open(
+    nameOrToken: string,
+    options?: CallOptions & { name?: string | undefined; w?: number | undefined },
+  ): Promise<Space>
   /** In order of name. */
   list(options?: ListOptions): Promise<SpaceInfo[]>
   /** Whether this node has a recovery secret yet. The first `create`, named `open` or `secret` makes one. */
@@ -232,8 +236,8 @@ export interface Ringstore extends SpaceContents {
   stop(): Promise<void>
 }
 
-/** A standalone node, as `createNode` gives it. */
-export interface RingstoreNode extends Ringstore {
+/** A standalone node, as `createNode` gives it. `await using` stops it at the end of the block. */
+export interface RingstoreNode extends Ringstore, AsyncDisposable {
   /** The libp2p node that it runs on, which `stop` stops too. */
   readonly libp2p: Libp2p
 }

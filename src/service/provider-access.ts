@@ -6,6 +6,7 @@ import type { RingstoreComponents } from '../net/components.ts'
 import { guarded } from '../options.ts'
 import type { NodeProviders } from '../providers/node-providers.ts'
 import type { Session } from './session.ts'
+import { PROVIDERS_CALLS } from './signatures.ts'
 
 /** It has no `put` or `get`, so libp2p leaves those to the host's other routers. */
 export type ProviderRouting = Omit<ContentRouting, 'put' | 'get'>
@@ -32,7 +33,7 @@ export function lazyProviders(
     withdraw: async (cid, options) => (await loaded()).withdraw(parseCid(cid), options),
   }
   return [
-    guarded('providers', calls, { announce: [1, 'ttlMs'], find: [1, ''], withdraw: [1, ''] }),
+    guarded('providers', calls, PROVIDERS_CALLS),
     {
       provide: async (cid, options) => (await loaded()).provide(parseCid(cid), options),
       cancelReprovide: (cid) => loaded().then((providers) => providers.cancelReprovide(cid), log),

@@ -35,6 +35,7 @@ import { createContents, type SpaceHost } from '../spaces/space.ts'
 import { keepSecret, OwnSpaces, type SecretStore } from '../spaces/spaces.ts'
 import { status } from '../operate/status.ts'
 import { lazyVolumes, tendVolumes } from './volume-access.ts'
+import { INVITE_OPTIONS, INVITES_CALLS, LOSSES_CALLS, SPACES_CALLS } from './signatures.ts'
 
 /** What a standalone node does differently from one that is a guest. */
 export interface Hosting {
@@ -88,6 +89,7 @@ export class Service implements Ringstore, Startable {
       serve: (signal, call) => this.serve(signal, ({ dhash }) => call(dhash)),
       meta: () => this.running().session.engine,
       cache: () => this.run?.home.cache,
+      say: (message) => this.run?.session.say(message),
       ringId: () => this.running().session.keyring.invite.ring,
       loadTables: () => import('./extras.ts'),
       isGuest: () => this.running().session.keyring.role === 'guest',
@@ -106,14 +108,7 @@ export class Service implements Ringstore, Startable {
         'A recovery secret has been made. Save it: without it, your spaces are lost with this device.',
       ),
     )
-    this.spaces = guarded<Spaces>('spaces', spaces, {
-      create: [1, 'public w'],
-      open: [1, 'name w'],
-      list: [0, 'onIncomplete'],
-      hasSecret: [0, ''],
-      secret: [0, ''],
-      recover: [1, ''],
-    })
+    this.spaces = guarded<Spaces>('spaces', spaces, SPACES_CALLS)
     this.ownSpaces = spaces
     this.volumes = lazyVolumes(spaces)
     const [providers, routing] = lazyProviders(components, () => this.running().session, inShared)
@@ -124,12 +119,12 @@ export class Service implements Ringstore, Startable {
       list: (options) => this.operate(options, ({ listInvites }, session) => listInvites(session)),
       revoke: (target, options) => this.operate(options, ({ revoke }, session) => revoke(session, target)),
     }
-    this.invites = guarded('invites', invites, { list: [0, ''], revoke: [1, ''] })
+    this.invites = guarded('invites', invites, INVITES_CALLS)
     const losses: Losses = {
       list: (options) => this.serve(options?.signal, listLosses),
       acknowledge: (options) => this.operate(options, ({ acknowledgeLosses }, session) => acknowledgeLosses(session)),
     }
-    this.losses = guarded('losses', losses, { list: [0, ''], acknowledge: [0, ''] })
+    this.losses = guarded('losses', losses, LOSSES_CALLS)
     if (components.metrics) registerMetrics(components.metrics, () => this.run && status(this.run.session), this)
   }
 
@@ -210,7 +205,7 @@ export class Service implements Ringstore, Startable {
   }
 
   async invite(options: InviteOptions = {}): Promise<string> {
-    checkOptions('invite', options, 'role expiresInMs quotaBytes quotaEachBytes name')
+    checkOptions('invite', options, INVITE_OPTIONS)
     return this.operate(options, ({ invite }, session) => invite(session, options))
   }
 
@@ -259,7 +254,7 @@ export class Service implements Ringstore, Startable {
   }
 
   async leave(options: LeaveOptions = {}): Promise<void> {
-    checkOptions('leave', options, 'onProgress')
+    checkOptions('leave', options, { onProgress: 'other' })
     const { signal, onProgress } = options
     await this.readyWithin(DEFAULT_JOIN_TIMEOUT_MS, signal)
     await this.queue.run('leave', async () => {

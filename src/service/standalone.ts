@@ -1,5 +1,5 @@
 import { identify } from '@libp2p/identify'
-import type { AbortOptions, Libp2p } from '@libp2p/interface'
+import type { AbortOptions, ConnectionGater, Libp2p } from '@libp2p/interface'
 import { MemoryDatastore } from 'datastore-core/memory'
 import type { Key } from 'interface-datastore'
 import { createLibp2p } from 'libp2p'
@@ -16,6 +16,8 @@ import type { Session } from './session.ts'
 const NEW_CONNECTIONS = 256
 /** Room for some 300 neighbours, and for clients beside them. */
 const MAX_CONNECTIONS = 1024
+/** Not every browser has the symbol. Compilers that rewrite `await using` for those look for the registered one. */
+const ASYNC_DISPOSE: typeof Symbol.asyncDispose = Symbol.asyncDispose ?? Symbol.for('Symbol.asyncDispose')
 
 /** The peer store's values are small views of 64 KiB buffers, and would keep one of those alive for each peer. */
 class CopyingDatastore extends MemoryDatastore {
@@ -43,19 +45,25 @@ export function makeRoom({ events, connectionManager }: RingstoreComponents, { r
     if (connections.length < limit) return
     const strangers = connections.filter((connection) => connection.direction === 'inbound' && !rpc.knows(connection))
     const [oldest] = strangers.sort((a, b) => a.timeline.open - b.timeline.open)
-    // The last few may be about to show their invites.
+    // A newcomer counts as a stranger until it has shown its invite, so a few strangers are always left alone.
     if (strangers.length > limit / 16) oldest!.abort(new Error('There is no more room for peers outside the ring'))
   })
 }
 
-/** Starts a libp2p node that runs nothing but Ringstore. A testnet gives it a home in place of a data folder. */
-export async function startNode(options: NodeOptions, given?: Home): Promise<RingstoreNode> {
+/** What a testnet gives each of its nodes, so that it can restart them and cut their links. */
+export interface TestnetParts {
+  home: Home
+  connectionGater: ConnectionGater
+}
+
+/** Starts a libp2p node that runs nothing but Ringstore. */
+export async function startNode(options: NodeOptions, testnet?: TestnetParts): Promise<RingstoreNode> {
   const { signal, joinTimeoutMs = DEFAULT_JOIN_TIMEOUT_MS } = options
   signal?.throwIfAborted()
   checkInit(options)
   const network = await networkOf(options)
-  const home = given ?? (await openHome(options))
-  const libp2p = await startLibp2p(options, network, home).catch(async (error: unknown) => {
+  const home = testnet?.home ?? (await openHome(options))
+  const libp2p = await startLibp2p(options, network, home, testnet?.connectionGater).catch(async (error: unknown) => {
     await home.close()
     throw error
   })
@@ -71,9 +79,15 @@ export async function startNode(options: NodeOptions, given?: Home): Promise<Rin
   return expose(service, libp2p)
 }
 
-async function startLibp2p(options: NodeOptions, network: Network, home: Home): Promise<Libp2p<{ store: Service }>> {
+async function startLibp2p(
+  options: NodeOptions,
+  network: Network,
+  home: Home,
+  connectionGater: ConnectionGater | undefined,
+): Promise<Libp2p<{ store: Service }>> {
   return createLibp2p({
     ...network.libp2p,
+    ...(connectionGater && { connectionGater }),
     privateKey: await home.identity(),
     datastore: new CopyingDatastore(),
     connectionManager: {
@@ -91,7 +105,7 @@ async function startLibp2p(options: NodeOptions, network: Network, home: Home): 
           home,
           discovers: options.lan === true,
           listen(session) {
-            // Strangers have to go before any of the ring's own clients does.
+            // This limit is below the one at which the ring's own idle clients are asked to go, so strangers go first.
             makeRoom(components, session, (MAX_CONNECTIONS * 3) / 4)
             return network.listen(components, session)
           },
@@ -127,5 +141,6 @@ function expose(service: Service, libp2p: Libp2p): RingstoreNode {
     forget: (peerId, options) => service.forget(peerId, options),
     leave: (options) => service.leave(options).then(stop),
     stop,
+    [ASYNC_DISPOSE]: stop,
   }
 }

@@ -5,6 +5,7 @@ import type { Volumes } from '../volumes/api.ts'
 import { guarded } from '../options.ts'
 import type { OwnSpaces } from '../spaces/spaces.ts'
 import type { OwnVolumes } from '../spaces/volumes.ts'
+import { VOLUMES_CALLS } from './signatures.ts'
 
 /** The first look waits until a start has calmed down. Snapshots are kept for days, so hours between looks lose little. */
 const LOOK_MS = { first: 2 * MINUTE_MS, every: 240 * MINUTE_MS }
@@ -22,12 +23,7 @@ export function lazyVolumes(spaces: OwnSpaces): Volumes {
     list: async (options) => (await loaded()).list(options),
     remove: async (name, options) => (await loaded()).remove(name, options),
   }
-  return guarded('volumes', calls, {
-    create: [1, 'public keepMs allowStale w'],
-    open: [1, 'name allowStale w'],
-    list: [0, 'onIncomplete'],
-    remove: [1, 'ifEmpty w'],
-  })
+  return guarded('volumes', calls, VOLUMES_CALLS)
 }
 
 /** Reads the user's volumes now and then, which sets off the collection of any that has something to free. */

@@ -22,6 +22,7 @@ import { guarded } from '../options.ts'
 import type { SpaceTables } from './tables.ts'
 import type { Blocks } from '../blocks/api.ts'
 import { BlockPuts } from '../pins/block-puts.ts'
+import { BLOCKS_CALLS, FILES_CALLS, PINS_CALLS, RECORDS_CALLS, TABLES_CALLS } from './signatures.ts'
 
 /** What a space needs of its node. */
 export interface SpaceHost extends Gate {
@@ -31,6 +32,8 @@ export interface SpaceHost extends Gate {
   ringId: () => Uint8Array
   /** A guest has to prove whose each block is. */
   isGuest: () => boolean
+  /** Gives a notice to the node's user. */
+  say?: (message: string) => void
   /** For keys and actors. Only a simulator gives its own. */
   randomBytes?: (length: number) => Uint8Array
   /** Loads the code of tables and volumes, which a page that has neither never fetches. */
@@ -86,7 +89,7 @@ export function createContents(host: SpaceHost, keysOf: () => Promise<SpaceKeys>
     (await tables())[call](name, options)
   const contents = guardedContents({
     tables: { open: opener('open'), openList: opener('openList'), openGraph: opener('openGraph') } as Tables,
-    records: createRecords(withStore),
+    records: createRecords(withStore, host.say),
     blocks,
     files: withPins(cipher === undefined ? files : withPrivateCids(files), keeper),
     pins: keeper.pins,
@@ -105,47 +108,11 @@ async function ownerOf(host: SpaceHost, keys: SpaceKeys): Promise<Owner> {
 }
 
 function guardedContents({ records, blocks, files, pins, tables }: SpaceContents): SpaceContents {
-  const adding = 'name ttlMs pin w onProgress onReceipt'
   return {
-    records: guarded('records', records, {
-      get: [1, 'r codec'],
-      put: [2, 'context ttlMs w codec'],
-      update: [2, 'ttlMs r w codec'],
-      delete: [1, 'context w'],
-      watch: [1, 'codec', 'direct'],
-      list: [0, 'prefix codec', 'direct'],
-      uniqueKey: [1, '', 'direct'],
-    }),
-    blocks: guarded('blocks', blocks, {
-      put: [1, 'pin w codec everyHolder askFirst onReceipt onBodySent onPin'],
-      get: [1, ''],
-      has: [1, ''],
-      copies: [1, ''],
-    }),
-    files: guarded('files', files, {
-      add: [1, adding],
-      addTree: [1, adding],
-      addBlocks: [2, adding],
-      remove: [1, 'w'],
-      restore: [1, 'w'],
-      cat: [1, 'offset length onProgress', 'direct'],
-      stat: [1, 'onBlock'],
-      ls: [1, '', 'direct'],
-      walk: [1, 'onProgress', 'direct'],
-      check: [1, 'onProgress'],
-    }),
-    tables: guarded('tables', tables, {
-      open: [1, 'codec graceMs allowStale w'],
-      openList: [1, 'codec graceMs allowStale w'],
-      openGraph: [1, 'graceMs allowStale w'],
-    }),
-    pins: guarded('pins', pins, {
-      create: [0, 'name ttlMs w'],
-      get: [1, ''],
-      list: [0, 'ended onIncomplete'],
-      renew: [1, 'ttlMs w'],
-      remove: [1, 'w'],
-      restore: [1, 'w'],
-    }),
+    records: guarded('records', records, RECORDS_CALLS),
+    blocks: guarded('blocks', blocks, BLOCKS_CALLS),
+    files: guarded('files', files, FILES_CALLS),
+    tables: guarded('tables', tables, TABLES_CALLS),
+    pins: guarded('pins', pins, PINS_CALLS),
   }
 }

@@ -307,7 +307,7 @@ export class OwnSpaces implements Spaces {
       pins: { ...contents.pins, create: (options) => usable.pins.create(options) },
       ...infoOf(readOnly ?? keys, name),
       share(options) {
-        checkOptions('share', options, 'write')
+        checkOptions('share', options, { write: 'boolean' })
         if (refusals.share !== undefined) throw refusals.share
         return keys.token(options?.write ?? false)
       },

@@ -2,7 +2,7 @@ import { checkDuration } from '../access/grant.ts'
 import { InvalidInputError } from '../errors.ts'
 import type { CodecOptions } from '../records/api.ts'
 import { keyBytes } from '../records/author.ts'
-import { codecOf } from '../records/values.ts'
+import { loadCodec } from '../records/values.ts'
 import type { Graph, List, Snapshot, Table, TableOptions } from '../tables/api.ts'
 import { OpenGraph } from '../tables/graph.ts'
 import { OpenList } from '../tables/list.ts'
@@ -10,18 +10,10 @@ import { lostOrAway, tellingLossesApart } from '../tables/lost-or-collected.ts'
 import type { Reader } from '../tables/reader.ts'
 import { TableStore, type TableHost } from '../tables/store.ts'
 import { OpenTable, type Opened } from '../tables/table.ts'
-import { guarded, type Signatures } from '../options.ts'
+import { guarded } from '../options.ts'
+import { GRAPH_CALLS, LIST_CALLS, SNAPSHOT_CALLS, TABLE_CALLS } from '../tables/signatures.ts'
 
 type Options = TableOptions & CodecOptions<unknown>
-
-const RANGE = 'gte lt prefix reverse offset limit'
-const READS: Signatures<Snapshot<unknown>> = {
-  get: [1, ''],
-  getAll: [1, ''],
-  range: [0, RANGE, 'direct'],
-  count: [0, RANGE],
-  scan: [0, `map reduce initial concurrency ${RANGE}`],
-}
 
 /** The tables of one space. */
 export class SpaceTables {
@@ -51,54 +43,28 @@ export class SpaceTables {
       const snapshot = guarded<Snapshot<unknown>>(
         'snapshot',
         tellingLossesApart(opened.store, reader, [], lostOrAway),
-        READS,
+        SNAPSHOT_CALLS,
       )
       this.readers.set(snapshot, reader)
       return snapshot
     }
     const opened = this.opened('table', name, options)
-    const table = new OpenTable(opened, codecOf(options), {
+    const table = new OpenTable(opened, await loadCodec(options), {
       wrap,
       unwrap: (snapshot) => this.readers.get(snapshot),
     })
-    return guarded<Table<unknown>>('table', tellingLossesApart(opened.store, table, ['diff']), {
-      ...READS,
-      put: [2, ''],
-      update: [2, ''],
-      delete: [1, ''],
-      batch: [1, ''],
-      snapshot: [0, ''],
-      diff: [2, '', 'direct'],
-      watch: [0, '', 'direct'],
-      acceptLoss: [0, ''],
-      destroy: [0, ''],
-    })
+    return guarded<Table<unknown>>('table', tellingLossesApart(opened.store, table, ['diff']), TABLE_CALLS)
   }
 
   async openList(name: string, options: Options = {}): Promise<List<unknown>> {
     const opened = this.opened('list', name, options)
-    const list = tellingLossesApart(opened.store, new OpenList(opened, codecOf(options)))
-    return guarded<List<unknown>>('list', list, {
-      append: [1, ''],
-      length: [0, ''],
-      slice: [2, ''],
-      scan: [0, 'map reduce initial concurrency'],
-      acceptLoss: [0, ''],
-      destroy: [0, ''],
-    })
+    const list = tellingLossesApart(opened.store, new OpenList(opened, await loadCodec(options)))
+    return guarded<List<unknown>>('list', list, LIST_CALLS)
   }
 
   async openGraph(name: string, options: Options = {}): Promise<Graph> {
     const opened = this.opened('graph', name, options)
-    return guarded<Graph>('graph', tellingLossesApart(opened.store, new OpenGraph(opened)), {
-      add: [3, ''],
-      remove: [3, ''],
-      has: [3, ''],
-      neighbours: [2, 'limit', 'direct'],
-      count: [2, ''],
-      acceptLoss: [0, ''],
-      destroy: [0, ''],
-    })
+    return guarded<Graph>('graph', tellingLossesApart(opened.store, new OpenGraph(opened)), GRAPH_CALLS)
   }
 
   private opened(kind: 'table' | 'list' | 'graph', name: string, { graceMs, allowStale, w, signal }: Options): Opened {

@@ -22,8 +22,7 @@ import type { OwnSpaces } from './spaces.ts'
 import type { SpaceTables } from './tables.ts'
 import type { ListedVolume, VolumeList } from './volume-list.ts'
 import { listedVolume, unprovenName, VolumeNames, type Lookup } from './volume-names.ts'
-
-const WRITING = 'mode mtimeMs flag encoding recursive metadata replaces onVersion'
+import { OBJECTS_CALLS, UPLOADS_CALLS, VOLUME_CALLS } from '../volumes/signatures.ts'
 
 /** Each round of a create moves the list on by one volume. It takes two, unless the list has been lost or others race. */
 const MAX_CREATE_ROUNDS = 32
@@ -244,63 +243,23 @@ export class OwnVolumes implements Volumes {
     const calls = guarded<Pick<VolumeCalls, keyof VolumeCalls>>(
       'volume',
       tellingLossesApart(found.store.table, new VolumeCalls(found.store), ['log', 'restore']),
-      {
-        readFile: [1, 'encoding start end'],
-        writeFile: [2, WRITING],
-        createReadStream: [1, 'start end', 'direct'],
-        createWriteStream: [1, WRITING, 'direct'],
-        readdir: [1, 'withFileTypes recursive'],
-        stat: [1, ''],
-        open: [1, 'version'],
-        cp: [2, 'recursive replaces'],
-        updateMetadata: [2, ''],
-        readlink: [1, ''],
-        mkdir: [1, 'mode mtimeMs recursive'],
-        symlink: [2, ''],
-        rename: [2, 'replaces'],
-        rm: [1, 'recursive force replaces'],
-        rmdir: [1, ''],
-        chmod: [2, 'replaces'],
-        utimes: [3, 'replaces'],
-        watch: [1, 'recursive onReady', 'direct'],
-        walk: [1, 'recursive since', 'direct'],
-        readMany: [1, '', 'direct'],
-        writeMany: [1, 'onReceipt', 'direct'],
-        log: [0, '', 'direct'],
-        restore: [1, ''],
-        prune: [0, 'keepMs'],
-        usage: [0, ''],
-        checkpoint: [0, ''],
-        includes: [1, ''],
-        check: [0, ''],
-        acceptLoss: [0, ''],
-      },
+      VOLUME_CALLS,
     )
     return {
       ...(await infoOf(found)),
       ...calls,
-      objects: guarded<Objects>('volume.objects', tellingLossesApart(found.store.table, new ObjectCalls(found.store)), {
-        get: [1, ''],
-        put: [2, 'metadata'],
-        copy: [2, 'metadata'],
-        remove: [1, ''],
-        list: [0, 'prefix after delimiter', 'direct'],
-      }),
-      uploads: guarded<Uploads>('volume.uploads', new UploadCalls(found.store), {
-        begin: [1, 'metadata'],
-        get: [1, ''],
-        list: [0, ''],
-        putPart: [3, 'metadata'],
-        parts: [1, ''],
-        complete: [2, 'metadata'],
-        abort: [1, ''],
-      }),
+      objects: guarded<Objects>(
+        'volume.objects',
+        tellingLossesApart(found.store.table, new ObjectCalls(found.store)),
+        OBJECTS_CALLS,
+      ),
+      uploads: guarded<Uploads>('volume.uploads', new UploadCalls(found.store), UPLOADS_CALLS),
       // As in `node:fs`, an encoding may stand in for the options.
       readFile: (path, options) => calls.readFile(path, typeof options === 'string' ? { encoding: options } : options),
       writeFile: (path, content, options) =>
         calls.writeFile(path, content, options === 'utf8' || options === 'utf-8' ? {} : options),
       share(options) {
-        checkOptions('share', options, 'write')
+        checkOptions('share', options, { write: 'boolean' })
         if (refusal !== undefined) throw refusal
         return tokenOf(found, options?.write ?? false)
       },

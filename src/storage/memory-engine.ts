@@ -9,9 +9,17 @@ type Row = Indexed & Stored
 
 /** An engine that keeps everything in memory, for testnets and the simulator. It uses no timer and no I/O. */
 export class MemoryEngine implements Engine {
-  private readonly index = new MemoryIndex<Row>()
-  private readonly meta = new Map<string, Uint8Array>()
   private closed = false
+
+  constructor(
+    private readonly index = new MemoryIndex<Row>(),
+    private readonly meta = new Map<string, Uint8Array>(),
+  ) {}
+
+  /** Another engine on the same contents, as if a disk were opened again. */
+  reopened(): MemoryEngine {
+    return new MemoryEngine(this.index, this.meta)
+  }
 
   get storedBytes(): number {
     return this.index.storedBytes

@@ -1,10 +1,10 @@
 import type { CallOptions, Receipt } from '../blocks/api.ts'
-import type { Merge, ValueCodec } from '../records/api.ts'
+import type { Codec, InvalidValueOptions, Merge } from '../records/api.ts'
 
 /** The options with which a table, a list or a graph is opened. */
 export interface TableOptions extends CallOptions {
   /** How long what is no longer in the table stays readable, at least, through an earlier snapshot. The default is 7 days. */
-  graceMs?: number
+  graceMs?: number | undefined
   /** If too few hosts answer to prove that a state is the newest, read the last one in reach, and do not fail. */
   allowStale?: boolean | undefined
   /** How many hosts must flush each write, from 1 to `n`. The default is 2. */
@@ -12,9 +12,12 @@ export interface TableOptions extends CallOptions {
 }
 
 type AsText = { codec: 'text' }
-type As<T> = { codec: ValueCodec<T> | 'json' }
+type As<T> = { codec: Codec<T> }
+type AsBytes = { codec?: undefined }
 /** With no codec, values go in as bytes or strings, and come out as bytes. */
 type Bytes = Uint8Array | string
+/** What a table of `T` takes. One that gives out bytes takes any `Uint8Array`, and not only one over an `ArrayBuffer`. */
+type Accepted<T> = T | (Uint8Array<ArrayBuffer> extends T ? Uint8Array : never)
 
 /** Keys are text, in the order of their UTF-8 bytes. With several bounds, a key has to be within them all. */
 export interface RangeOptions extends CallOptions {
@@ -43,7 +46,7 @@ export interface TableRow<T> {
 }
 
 /** A range, and how to fold its rows into one result. */
-export interface ScanOptions<T, Mapped, Result> extends RangeOptions {
+export interface ScanOptions<T, Mapped, Result> extends RangeOptions, InvalidValueOptions {
   /** Runs on many chunks at once. */
   map: (row: TableRow<T>) => Mapped | Promise<Mapped>
   /** Gets the mapped rows in order. */
@@ -51,13 +54,13 @@ export interface ScanOptions<T, Mapped, Result> extends RangeOptions {
   /** With none, it starts from the first mapped row, and an empty range gives `undefined`. */
   initial?: Result
   /** How many chunks to have under way. The default is 32. */
-  concurrency?: number
+  concurrency?: number | undefined
 }
 
 /** How to fold a list's items into one result. */
 export interface ListScanOptions<T, Mapped, Result> extends Pick<
   ScanOptions<T, Mapped, Result>,
-  'reduce' | 'initial' | 'concurrency' | 'signal'
+  'reduce' | 'initial' | 'concurrency' | 'onInvalid' | 'signal'
 > {
   /** Runs on many chunks at once. */
   map: (item: T) => Mapped | Promise<Mapped>
@@ -67,7 +70,7 @@ export interface ListScanOptions<T, Mapped, Result> extends Pick<
 export interface RowChange<T> {
   /** The row's key. */
   key: string
-  /** Its value in the first snapshot, or `undefined` if it was added. */
+  /** Its value in the first snapshot, or `undefined` if it was added or that value was invalid. */
   before: T | undefined
   /** Its value in the second, or `undefined` if it was removed. */
   after: T | undefined
@@ -82,8 +85,8 @@ export interface TableReader<T> {
   get(key: string, options?: CallOptions): Promise<T | undefined>
   /** Every concurrent value of a key. A write to it replaces them all. */
   getAll(key: string, options?: CallOptions): Promise<T[]>
-  /** The rows within the bounds, in order. */
-  range(options?: RangeOptions): AsyncIterable<TableRow<T>>
+  /** The rows within the bounds, in order. One with an invalid value is left out, but counts for `offset` and `limit`. */
+  range(options?: RangeOptions & InvalidValueOptions): AsyncIterable<TableRow<T>>
   /** It reads only the chunks at the ends of the range. */
   count(options?: RangeOptions): Promise<number>
   /** Fetches and maps chunks in parallel. */
@@ -92,17 +95,17 @@ export interface TableReader<T> {
 }
 
 /** A table as it was at one moment. */
-export type Snapshot<T = Uint8Array> = TableReader<T>
+export type Snapshot<T = Uint8Array<ArrayBuffer>> = TableReader<T>
 
 /** An ordered map that any number of writers can change at once. */
-export interface Table<T = Uint8Array, In = T> extends TableReader<T> {
+export interface Table<T = Uint8Array<ArrayBuffer>, In = Accepted<T>> extends TableReader<T> {
   /** Sets a row. Calls that are made at once share a commit. */
   put(key: string, value: In, options?: CallOptions): Promise<Receipt>
   /**
    * Gives `merge` every concurrent value of a key (none for a new one), and writes its result in their place. What
    * another node writes meanwhile stays beside it. This node's other writes to the table wait for `merge`.
    */
-  update(key: string, merge: Merge<T, In>, options?: CallOptions): Promise<Receipt>
+  update(key: string, merge: Merge<T, In>, options?: CallOptions & InvalidValueOptions): Promise<Receipt>
   /** Removes a row. A concurrent put to it survives. */
   delete(key: string, options?: CallOptions): Promise<Receipt>
   /** No reader sees some of the changes without the others. Of two to one key, the later stands. */
@@ -110,7 +113,7 @@ export interface Table<T = Uint8Array, In = T> extends TableReader<T> {
   /** The table as it is now. It stays readable for the grace period at least. */
   snapshot(options?: CallOptions): Promise<Snapshot<T>>
   /** What changed from one snapshot to another, or to now. It reads only the chunks that differ. */
-  diff(from: Snapshot<T>, to?: Snapshot<T>, options?: CallOptions): AsyncIterable<RowChange<T>>
+  diff(from: Snapshot<T>, to?: Snapshot<T>, options?: CallOptions & InvalidValueOptions): AsyncIterable<RowChange<T>>
   /** The table now, and after each change. It may skip states, and always ends on the newest. */
   watch(options?: CallOptions): AsyncIterable<Snapshot<T>>
   /** Gives up, for good, the rows that the ring has lost, so that reads no longer fail with `ELOST`. */
@@ -120,13 +123,13 @@ export interface Table<T = Uint8Array, In = T> extends TableReader<T> {
 }
 
 /** A sequence that many writers can append to. Items that were appended at once fall in the order of their writers' clocks. */
-export interface List<T = Uint8Array, In = T> {
+export interface List<T = Uint8Array<ArrayBuffer>, In = Accepted<T>> {
   /** Adds an item at the end. */
   append(value: In, options?: CallOptions): Promise<Receipt>
   /** How many items there are. It reads none of them. */
   length(options?: CallOptions): Promise<number>
   /** As for an array: negative places count from the end. */
-  slice(start?: number, end?: number, options?: CallOptions): Promise<T[]>
+  slice(start?: number, end?: number, options?: CallOptions & InvalidValueOptions): Promise<T[]>
   /** Fetches and maps the items' chunks in parallel. */
   scan<Mapped, Result>(options: ListScanOptions<T, Mapped, Result> & { initial: Result }): Promise<Result>
   scan<Mapped>(options: ListScanOptions<T, Mapped, Mapped>): Promise<Mapped | undefined>
@@ -153,7 +156,7 @@ export interface Graph {
   /** Whether there is such an edge. */
   has(from: string, type: string, to: string, options?: CallOptions): Promise<boolean>
   /** Newest first. */
-  neighbours(from: string, type: string, options?: CallOptions & { limit?: number }): AsyncIterable<Edge>
+  neighbours(from: string, type: string, options?: CallOptions & { limit?: number | undefined }): AsyncIterable<Edge>
   /** How many edges of the type start there. */
   count(from: string, type: string, options?: CallOptions): Promise<number>
   /** Gives up, for good, the edges that the ring has lost, so that reads no longer fail with `ELOST`. */
@@ -167,11 +170,11 @@ export interface Tables {
   /** Opens an ordered map. */
   open(name: string, options: TableOptions & AsText): Promise<Table<string>>
   open<T = unknown>(name: string, options: TableOptions & As<T>): Promise<Table<T>>
-  open(name: string, options?: TableOptions): Promise<Table<Uint8Array, Bytes>>
+  open(name: string, options?: TableOptions & AsBytes): Promise<Table<Uint8Array<ArrayBuffer>, Bytes>>
   /** Opens a sequence. */
   openList(name: string, options: TableOptions & AsText): Promise<List<string>>
   openList<T = unknown>(name: string, options: TableOptions & As<T>): Promise<List<T>>
-  openList(name: string, options?: TableOptions): Promise<List<Uint8Array, Bytes>>
+  openList(name: string, options?: TableOptions & AsBytes): Promise<List<Uint8Array<ArrayBuffer>, Bytes>>
   /** Opens a set of typed edges. */
   openGraph(name: string, options?: TableOptions): Promise<Graph>
 }

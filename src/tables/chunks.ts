@@ -54,7 +54,7 @@ export interface RowsInUse {
 
 /** The ring has proof that it lacks a part of a table. */
 export class LostPartError extends NotFoundError {
-  readonly code = 'ELOST'
+  override readonly code = 'ELOST'
 
   constructor(
     message: string,

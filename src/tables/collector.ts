@@ -1,20 +1,30 @@
 import { NotFoundError, UnavailableError } from '../errors.ts'
 import { MINUTE_MS } from '../limits.ts'
-import type { RecordStore } from '../records/store.ts'
+import type { RecordStore, WithStore } from '../records/store.ts'
 import { Routine } from '../time/routine.ts'
 import { KeyedQueue } from '../time/keyed-queue.ts'
 import type { Dot } from './chunks.ts'
+import type { CommitOptions, Committed, Transaction } from './commit.ts'
 import { doubtAboutLoss } from './doubt-about-loss.ts'
 import type { Draft } from './draft.ts'
+import type { GenerationPins } from './generations.ts'
 import { FUTURE_MS, MAX_BATCH } from './limits.ts'
-import { Repinner } from './repinner.ts'
+import { Repinner, type BlocksOf } from './repinner.ts'
+import type { RootRecord } from './root-record.ts'
 import { dropOldSnapshots } from './snapshots.ts'
 import { commitsOf, endingPinsBesides, isRemovedVolume, type State } from './state.ts'
-import type { Committed, TableStore, Transaction } from './store.ts'
 
 const SLOWEST_CHECK_MS = 60 * MINUTE_MS
 /** How often a step starts over because another writer's commit has brought an older pin back. */
 const MAX_PASSES = 3
+
+/** What the collector needs of a table's store. */
+interface CollectedTable {
+  host: { withStore: WithStore; blocksOf: BlocksOf }
+  head: RootRecord
+  pins: GenerationPins
+  commit<T>(signal: AbortSignal | undefined, run: Transaction<T>, options: CommitOptions): Promise<Committed<T>>
+}
 
 /**
  * Frees what a table no longer reaches, by moving all that it does reach to a new pin, and then ending the old one.
@@ -24,7 +34,7 @@ export class Collector {
   private routine: { of: RecordStore['dhash']; routine: Routine } | undefined
 
   constructor(
-    private readonly table: TableStore,
+    private readonly table: CollectedTable,
     private readonly writing: { frees: true; w?: number | undefined } = { frees: true },
     private readonly queue = new KeyedQueue(),
   ) {}

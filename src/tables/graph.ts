@@ -11,8 +11,10 @@ import { abortable } from './reader.ts'
 import { commitChanges, destroy, rowsOf, type Opened } from './table.ts'
 
 /**
- * A table with two rows for each edge. One is in the order of adding, and has the neighbour as its value. The other is
- * in the order of neighbours, and has the first one's place.
+ * A table with two rows for each edge, where `place` is a key as a list would give it:
+ *
+ *     [from, type, "added"] place  ->  to       for `neighbours`, which lists edges in the order of adding
+ *     [from, type, "edge"] to      ->  place    for `has` and `count`, and to find the first row when it is removed
  */
 export class OpenGraph implements Graph {
   constructor(private readonly opened: Opened) {}
@@ -48,7 +50,7 @@ export class OpenGraph implements Graph {
     const prefix = prefixOf('added', from, type)
     const limit = wholeNumber('limit', options.limit) ?? Infinity
     const rows = await rowsOf(this.opened, options.signal)
-    // Two writers that add one edge at once each list it.
+    // If two writers add the same edge at once, it has an "added" row from each, and must still be given only once.
     const seen = new Set<string>()
     for await (const { key, cells } of abortable(rows.rows(keyRange({ prefix, reverse: true })), options.signal)) {
       if (seen.size >= limit) return

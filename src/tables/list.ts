@@ -1,6 +1,6 @@
 import type { CallOptions, Receipt } from '../blocks/api.ts'
 import { InvalidInputError } from '../errors.ts'
-import type { ValueCodec } from '../records/api.ts'
+import type { InvalidValueOptions, ValueCodec } from '../records/api.ts'
 import { encodeValue } from '../records/values.ts'
 import { toHex } from '../ring/hash.ts'
 import type { List, ListScanOptions } from './api.ts'
@@ -12,7 +12,10 @@ import { commitChanges, destroy, rowsOf, type Opened } from './table.ts'
 
 const counts = new WeakMap<Draft, number>()
 
-/** A key that no other commit can give, and that sorts after all that were given before it in any commit seen. */
+/**
+ * The key for an appended item: the commit's date, its writer, and a count within the commit. No other commit has that
+ * date and writer, so keys never clash. The date comes first, so the item sorts after those that its writer has seen.
+ */
 export function nextKey(draft: Draft): string {
   const count = counts.get(draft) ?? 0
   counts.set(draft, count + 1)
@@ -20,7 +23,7 @@ export function nextKey(draft: Draft): string {
 }
 
 /** A table whose keys are given out in order. */
-export class OpenList<T> implements List<T> {
+export class OpenList<T> implements List<T, T> {
   constructor(
     private readonly opened: Opened,
     private readonly codec: ValueCodec<T>,
@@ -43,7 +46,7 @@ export class OpenList<T> implements List<T> {
     return (await rowsOf(this.opened, signal)).count()
   }
 
-  async slice(start = 0, end = Infinity, { signal }: CallOptions = {}): Promise<T[]> {
+  async slice(start = 0, end = Infinity, { signal, onInvalid }: CallOptions & InvalidValueOptions = {}): Promise<T[]> {
     if (![start, end].every((place) => Number.isInteger(place) || Math.abs(place) === Infinity))
       throw new InvalidInputError('The start and end of a slice must be whole numbers.')
     const rows = await rowsOf(this.opened, signal)
@@ -52,7 +55,7 @@ export class OpenList<T> implements List<T> {
       Math.min(place < 0 ? Math.max(length + place, 0) : place, length),
     )
     const items: T[] = []
-    const range = { offset: from, limit: Math.max(to - from, 0), signal }
+    const range = { offset: from, limit: Math.max(to - from, 0), signal, onInvalid }
     for await (const { value } of new Reader(async () => rows, this.codec).range(range)) items.push(value)
     return items
   }

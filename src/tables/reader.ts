@@ -1,15 +1,17 @@
 import { raceSignal } from 'race-signal'
 import type { CallOptions } from '../blocks/api.ts'
 import { InvalidInputError } from '../errors.ts'
-import type { ValueCodec } from '../records/api.ts'
+import type { InvalidValueOptions, ValueCodec } from '../records/api.ts'
 import { textOf } from '../records/author.ts'
-import { decodeValue } from '../records/values.ts'
+import { decodeValues, InvalidValues, soundValues, type Decoded } from '../records/invalid-values.ts'
 import { readAhead } from '../time/read-ahead.ts'
 import type { RangeOptions, ScanOptions, TableReader, TableRow } from './api.ts'
-import type { Cell, Row } from './chunks.ts'
+import type { Cell } from './chunks.ts'
 import { keyRange, rowKey, wholeNumber } from './keys.ts'
 import { RANGE_WINDOW_CHUNKS, SCAN_WINDOW_CHUNKS } from './limits.ts'
 import { soundFirst, type Slice, type Tree } from './tree.ts'
+
+type DecodedRow<T> = Decoded<T> & { key: string }
 
 /** The reads of a table or a snapshot. Each call works on one state, from start to end. */
 export class Reader<T> implements TableReader<T> {
@@ -25,22 +27,24 @@ export class Reader<T> implements TableReader<T> {
   async getAll(key: string, { signal }: CallOptions = {}): Promise<T[]> {
     const bytes = rowKey(key)
     const tree = await this.treeOf(signal)
-    const reading = tree.get(bytes).then((row) => this.valuesOf(tree, key, row?.cells ?? []))
-    return raceSignal(reading, signal)
+    const reading = tree.get(bytes).then((row) => this.decode(tree, bytes, row?.cells ?? []))
+    return soundValues(await raceSignal(reading, signal))
   }
 
-  async *range(options: RangeOptions = {}): AsyncGenerator<TableRow<T>> {
+  async *range(options: RangeOptions & InvalidValueOptions = {}): AsyncGenerator<TableRow<T>> {
     const range = keyRange(options)
     const tree = await this.treeOf(options.signal)
-    // Rows are read ahead by the chunk, and their large values by the row.
+    // The tree fetches chunks ahead by itself. A large value is in a block of its own, which this fetches ahead too.
     const rows = readAhead(
       soundFirst((onLost) => tree.rows(range, onLost)),
       {
         admits: (_row, queued) => queued < RANGE_WINDOW_CHUNKS,
-        load: (row) => this.present(tree, row),
+        load: ({ key, cells }) => this.decode(tree, key, cells),
       },
     )
-    yield* abortable(rows, options.signal)
+    const passed = new InvalidValues(options)
+    for await (const row of abortable(rows, options.signal)) if (!passed.passOver(row.invalid)) yield present(row)
+    passed.finish()
   }
 
   async count(options: RangeOptions = {}): Promise<number> {
@@ -56,38 +60,43 @@ export class Reader<T> implements TableReader<T> {
     const range = keyRange(options)
     const tree = await this.treeOf(signal)
     tree.checkNoGap(range)
-    const mapChunk = async (slice: Slice): Promise<Mapped[]> => {
+    const mapChunk = async (slice: Slice): Promise<{ mapped: Mapped[]; unfit: DecodedRow<T>[] }> => {
       const rows = await tree.rowsOf(slice)
       const mapped: Mapped[] = []
-      for (const row of reverse === true ? rows.reverse() : rows) {
+      const unfit: DecodedRow<T>[] = []
+      for (const { key, cells } of reverse === true ? rows.reverse() : rows) {
         signal?.throwIfAborted()
-        mapped.push(await map(await this.present(tree, row)))
+        const row = await this.decode(tree, key, cells)
+        if (row.invalid.length > 0) unfit.push(row)
+        else mapped.push(await map(present(row)))
       }
-      return mapped
+      return { mapped, unfit }
     }
 
     let [result, started] = [options.initial as Result, 'initial' in options]
     const chunks = readAhead(tree.slices(range), { admits: (_slice, queued) => queued < concurrency, load: mapChunk })
-    for await (const mapped of abortable(chunks, signal)) {
+    const passed = new InvalidValues(options)
+    for await (const { mapped, unfit } of abortable(chunks, signal)) {
+      for (const { invalid } of unfit) passed.passOver(invalid)
       for (const value of mapped) {
         result = started ? reduce(result, value) : (value as unknown as Result)
         started = true
       }
     }
+    passed.finish()
     return result
   }
 
-  protected async valuesOf({ chunks }: Tree, key: string, cells: Cell[]): Promise<T[]> {
-    const values: T[] = []
-    for (const cell of cells) values.push(decodeValue(key, await chunks.valueOf(cell, rowKey(key)), this.codec))
-    return values
+  protected async decode({ chunks }: Tree, keyBytes: Uint8Array, cells: Cell[]): Promise<DecodedRow<T>> {
+    const key = textOf(keyBytes)
+    const stored: Uint8Array[] = []
+    for (const cell of cells) stored.push(await chunks.valueOf(cell, keyBytes))
+    return { key, ...decodeValues(key, stored, this.codec) }
   }
+}
 
-  private async present(tree: Tree, row: Row): Promise<TableRow<T>> {
-    const key = textOf(row.key)
-    const values = await this.valuesOf(tree, key, row.cells)
-    return { key, value: values[0]!, values }
-  }
+function present<T>({ key, values }: DecodedRow<T>): TableRow<T> {
+  return { key, value: values[0]!, values }
 }
 
 /** Ends the wait for the next item when the signal aborts. */
@@ -95,7 +104,7 @@ export async function* abortable<T>(items: AsyncGenerator<T>, signal: AbortSigna
   try {
     for (let next; (next = await raceSignal(items.next(), signal)).done !== true;) yield next.value
   } finally {
-    // It may still be waiting for a fetch.
+    // Not awaited: a generator that is waiting for a fetch returns only after that, which would hold up the abort.
     items.return(undefined).catch(() => undefined)
   }
 }

@@ -9,6 +9,7 @@ import { degradedIf, type RecordStore, type WithStore } from '../records/store.t
 import type { RingClock } from '../time/ring-clock.ts'
 import { ChunkWriter, LostPartError, type Dot } from './chunks.ts'
 import { Collector } from './collector.ts'
+import type { CommitOptions, Committed, Transaction } from './commit.ts'
 import { Draft } from './draft.ts'
 import { GenerationPins } from './generations.ts'
 import { RootRecord, type Reading } from './root-record.ts'
@@ -29,26 +30,6 @@ export interface Access {
   allowStale?: boolean | undefined
   /** How many hosts must flush each write. */
   w?: number | undefined
-}
-
-export interface CommitOptions extends Pick<Access, 'w'> {
-  /** It must not be made on a state that may be stale. */
-  proven?: boolean
-  /** It is a step towards freeing space, so full hosts have to take it. */
-  frees?: boolean
-}
-
-/**
- * It reads through the draft, and then makes its changes in one step that cannot fail, so that a call is all or nothing.
- * If it runs into a lost chunk, it is run again without that.
- */
-export type Transaction<T> = (draft: Draft) => Promise<T> | T
-
-export interface Committed<T> {
-  result: T
-  receipt: Receipt
-  /** The table just afterwards, with whatever others committed meanwhile. */
-  state: State
 }
 
 interface Call {

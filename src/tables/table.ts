@@ -2,8 +2,8 @@ import { raceSignal } from 'race-signal'
 import type { CallOptions, Receipt } from '../blocks/api.ts'
 import { InvalidInputError, TooLargeError } from '../errors.ts'
 import { SECOND_MS } from '../limits.ts'
-import type { Merge, ValueCodec } from '../records/api.ts'
-import { textOf } from '../records/author.ts'
+import type { InvalidValueOptions, Merge, ValueCodec } from '../records/api.ts'
+import { InvalidValues, soundValues } from '../records/invalid-values.ts'
 import { encodeValue } from '../records/values.ts'
 import type { Clock } from '../time/clock.ts'
 import type { RowChange, Snapshot, Table, TableChange } from './api.ts'
@@ -41,11 +41,11 @@ export async function commitChanges(
   return (await store.commit(signal, run, { w })).receipt
 }
 
-export class OpenTable<T> extends Reader<T> implements Table<T> {
+export class OpenTable<T> extends Reader<T> implements Table<T, T> {
   constructor(
     private readonly opened: Opened,
     codec: ValueCodec<T>,
-    /** Makes a snapshot fit to be given out, and says which one it was given back. */
+    /** Users get each snapshot in a wrapper that checks options. `diff` needs the reader that is inside it. */
     private readonly handles: {
       wrap(reader: Reader<T>): Snapshot<T>
       unwrap(snapshot: Snapshot<T>): Reader<T> | undefined
@@ -62,17 +62,15 @@ export class OpenTable<T> extends Reader<T> implements Table<T> {
     return this.batch([{ type: 'delete', key }], options)
   }
 
-  async update(key: string, merge: Merge<T>, { signal }: CallOptions = {}): Promise<Receipt> {
+  async update(key: string, merge: Merge<T>, options: CallOptions & InvalidValueOptions = {}): Promise<Receipt> {
+    const { signal } = options
     const bytes = rowKey(key)
     if (typeof merge !== 'function') throw new InvalidInputError('An update needs a function that gives the new value.')
     return commitChanges(this.opened, signal, async (draft) => {
       const rows = await draft.rowsWithGaps()
       const cells = (await rows.get(bytes))?.cells ?? []
-      const values = await this.valuesOf(
-        rows,
-        key,
-        cells.map((cell) => draft.readable(cell)),
-      )
+      const readable = cells.map((cell) => draft.readable(cell))
+      const values = soundValues(await this.decode(rows, bytes, readable), options)
       const merged = await inTime(this.opened.store.clock, Promise.resolve(merge(values)), signal)
       return [{ key: bytes, value: encodeValue(merged, this.codec) }]
     })
@@ -100,35 +98,33 @@ export class OpenTable<T> extends Reader<T> implements Table<T> {
     return this.snapshotOf(await this.treeOf(signal))
   }
 
-  async *diff(from: Snapshot<T>, to?: Snapshot<T>, { signal }: CallOptions = {}): AsyncGenerator<RowChange<T>> {
+  async *diff(
+    from: Snapshot<T>,
+    to?: Snapshot<T>,
+    options: CallOptions & InvalidValueOptions = {},
+  ): AsyncGenerator<RowChange<T>> {
+    const { signal } = options
     const [older, newer] = [this.handles.unwrap(from), to === undefined ? this : this.handles.unwrap(to)]
     const [before, after] = await Promise.all([older?.treeOf(signal), newer?.treeOf(signal)])
     const { chunks } = this.opened.store.head
     if (before?.chunks !== chunks || after?.chunks !== chunks)
       throw new InvalidInputError('A diff takes one or two snapshots of this very table, from this node.')
+    const passed = new InvalidValues(options)
     for await (const change of abortable(diff(before, after), signal)) {
-      const key = textOf(change.key)
-      const [[was], [is]] = await Promise.all([
-        this.valuesOf(before, key, change.before.slice(0, 1)),
-        this.valuesOf(after, key, change.after.slice(0, 1)),
+      const [was, is] = await Promise.all([
+        this.decode(before, change.key, change.before.slice(0, 1)),
+        this.decode(after, change.key, change.after.slice(0, 1)),
       ])
-      yield { key, before: was, after: is }
+      // An invalid value that has been replaced or deleted must not hide that change, so it counts as no value.
+      if (!passed.passOver(is.invalid)) yield { key: is.key, before: was.values[0], after: is.values[0] }
     }
+    passed.finish()
   }
 
   async *watch({ signal }: CallOptions = {}): AsyncGenerator<Snapshot<T>> {
     let shown: Tree | undefined
     for await (const { rows } of this.opened.store.watch(signal, this.opened)) {
-      // A collection, or the commit of a merge, changes no row.
-      if (
-        shown === undefined ||
-        (
-          await diff(shown, rows)
-            .next()
-            .catch(() => ({ done: false }))
-        ).done !== true
-      )
-        yield this.snapshotOf(rows)
+      if (shown === undefined || (await mayDiffer(shown, rows))) yield this.snapshotOf(rows)
       shown = rows
     }
   }
@@ -143,6 +139,18 @@ export class OpenTable<T> extends Reader<T> implements Table<T> {
 
   private snapshotOf(tree: Tree): Snapshot<T> {
     return this.handles.wrap(new Reader(async () => tree, this.codec))
+  }
+}
+
+/**
+ * Some commits change no row, such as those that free space, and a watch stays silent about them. If the two trees
+ * cannot be compared, as when the older has been freed, it is safer to wake the watcher.
+ */
+async function mayDiffer(older: Tree, newer: Tree): Promise<boolean> {
+  try {
+    return (await diff(older, newer).next()).done !== true
+  } catch {
+    return true
   }
 }
 

@@ -24,7 +24,7 @@ export interface VolumeEntry {
 /** One version of an entry. Later writes to its path do not change what it reads. */
 export interface OpenEntry extends VolumeEntry {
   /** It gives nothing for a folder or link. */
-  read(range?: ByteRange): AsyncIterable<Uint8Array>
+  read(range?: ByteRange): AsyncIterable<Uint8Array<ArrayBuffer>>
 }
 
 /** Serves as both `Stats` and `Dirent` of `node:fs`. */
@@ -52,19 +52,19 @@ export interface Replacing {
 
 export interface WriteFileOptions extends CallOptions, EntryOptions, Replacing {
   /** `wx` fails if this node sees something at the path. It does not shut out a concurrent writer on another. */
-  flag?: 'w' | 'wx'
-  encoding?: 'utf8' | 'utf-8'
+  flag?: 'w' | 'wx' | undefined
+  encoding?: 'utf8' | 'utf-8' | undefined
   /** Makes the folders above it, if they are missing. */
-  recursive?: boolean
+  recursive?: boolean | undefined
   metadata?: Metadata | undefined
   /** Hears the version that was written, which a later `stat` might no longer find. */
-  onVersion?: (version: string) => void
+  onVersion?: ((version: string) => void) | undefined
 }
 
 /** `end` is the last byte to read, as in `node:fs`. */
 export interface ByteRange extends CallOptions {
-  start?: number
-  end?: number
+  start?: number | undefined
+  end?: number | undefined
 }
 
 /** One step of `writeMany`. Folders above the path are implied. Removing a folder leaves whatever is still in it. */
@@ -93,7 +93,11 @@ export type VolumeOutcome = { path: string } & (
 
 /** `content` is empty for a folder or link. It throws if the file cannot be read. */
 export type VolumeReading =
-  | { path: string; entry: VolumeEntry; content: AsyncIterable<Uint8Array> | Iterable<Uint8Array> }
+  | {
+      path: string
+      entry: VolumeEntry
+      content: AsyncIterable<Uint8Array<ArrayBuffer>> | Iterable<Uint8Array<ArrayBuffer>>
+    }
   | { path: string; entry: undefined }
 
 /** `rename` says that the path has come or gone, as in `node:fs`. */
@@ -165,23 +169,36 @@ export interface Volume extends VolumeInfo {
   readonly uploads: Uploads
 
   readFile(path: string, options: 'utf8' | 'utf-8' | (ByteRange & { encoding: 'utf8' | 'utf-8' })): Promise<string>
-  readFile(path: string, options?: ByteRange): Promise<Uint8Array>
+  readFile(path: string, options?: ByteRange): Promise<Uint8Array<ArrayBuffer>>
   writeFile(path: string, content: FileContent, options?: WriteFileOptions | 'utf8' | 'utf-8'): Promise<Receipt>
-  createReadStream(path: string, options?: ByteRange): ReadableStream<Uint8Array>
+  createReadStream(path: string, options?: ByteRange): ReadableStream<Uint8Array<ArrayBuffer>>
   /** The file appears, whole, when the stream has closed. An aborted stream changes nothing. */
   createWriteStream(path: string, options?: WriteFileOptions): WritableStream<Uint8Array | string>
-  readdir(path: string, options: CallOptions & { withFileTypes: true; recursive?: boolean }): Promise<VolumeStats[]>
-  readdir(path?: string, options?: CallOptions & { withFileTypes?: false; recursive?: boolean }): Promise<string[]>
+  readdir(
+    path: string,
+    options: CallOptions & { withFileTypes: true; recursive?: boolean | undefined },
+  ): Promise<VolumeStats[]>
+  readdir(
+    path?: string,
+    options?: CallOptions & { withFileTypes?: false | undefined; recursive?: boolean | undefined },
+  ): Promise<string[]>
   stat(path: string, options?: CallOptions): Promise<VolumeStats>
   /** With `version`, it opens that one, if the path has it now or had it in one of the last 1,000 snapshots. */
   open(path: string, options?: CallOptions & { version?: string | undefined }): Promise<OpenEntry>
   /** Moves no bytes. It replaces a file with a file, and fails on anything else that is in the way. */
-  cp(from: string, to: string, options?: CallOptions & Replacing & { recursive?: boolean }): Promise<Receipt>
+  cp(
+    from: string,
+    to: string,
+    options?: CallOptions & Replacing & { recursive?: boolean | undefined },
+  ): Promise<Receipt>
   /** `change` runs inside the commit. */
   updateMetadata(path: string, change: (metadata: Metadata) => Metadata, options?: CallOptions): Promise<Receipt>
-  mkdir(path: string, options?: CallOptions & EntryOptions & { recursive?: boolean }): Promise<Receipt>
+  mkdir(path: string, options?: CallOptions & EntryOptions & { recursive?: boolean | undefined }): Promise<Receipt>
   rename(from: string, to: string, options?: CallOptions & Replacing): Promise<Receipt>
-  rm(path: string, options?: CallOptions & Replacing & { recursive?: boolean; force?: boolean }): Promise<Receipt>
+  rm(
+    path: string,
+    options?: CallOptions & Replacing & { recursive?: boolean | undefined; force?: boolean | undefined },
+  ): Promise<Receipt>
   rmdir(path: string, options?: CallOptions): Promise<Receipt>
   symlink(target: string, path: string, options?: CallOptions): Promise<Receipt>
   readlink(path: string, options?: CallOptions): Promise<string>
@@ -191,7 +208,7 @@ export interface Volume extends VolumeInfo {
   /** Changes to a file, or to what is in a folder, from when the loop begins. `onReady` hears when that is. */
   watch(
     path?: string,
-    options?: CallOptions & { recursive?: boolean; onReady?: () => void },
+    options?: CallOptions & { recursive?: boolean | undefined; onReady?: (() => void) | undefined },
   ): AsyncIterable<VolumeEvent>
 
   /**
@@ -201,8 +218,8 @@ export interface Volume extends VolumeInfo {
    */
   walk(
     path?: string,
-    options?: CallOptions & { recursive?: boolean; since?: string | undefined },
-  ): AsyncIterable<VolumeEntry & { newer?: boolean }>
+    options?: CallOptions & { recursive?: boolean | undefined; since?: string | undefined },
+  ): AsyncIterable<VolumeEntry & { newer?: boolean | undefined }>
   /** Reads many paths at one moment, in the order given, and fetches ahead. */
   readMany(paths: Iterable<string> | AsyncIterable<string>, options?: CallOptions): AsyncIterable<VolumeReading>
   /**
@@ -211,7 +228,7 @@ export interface Volume extends VolumeInfo {
    */
   writeMany(
     changes: Iterable<VolumeChange> | AsyncIterable<VolumeChange>,
-    options?: CallOptions & { onReceipt?: (receipt: Receipt) => void },
+    options?: CallOptions & { onReceipt?: ((receipt: Receipt) => void) | undefined },
   ): AsyncIterable<VolumeOutcome>
 
   /** The snapshots that are kept, newest first. Each commit makes one. */
@@ -233,7 +250,7 @@ export interface Volume extends VolumeInfo {
   acceptLoss(options?: CallOptions): Promise<Receipt>
 
   /** A token with which another node of the ring can read the volume, or with `write` also change it. */
-  share(options?: { write?: boolean }): string
+  share(options?: { write?: boolean | undefined }): string
 }
 
 /** A user's volumes. Each has keys of its own. */
@@ -241,7 +258,7 @@ export interface Volumes {
   /** Makes a volume, private unless `public` is set. If the user has it already, it opens that, and sets any `keepMs`. */
   create(
     name: string,
-    options?: CallOptions & VolumeAccess & { public?: boolean; keepMs?: number | undefined },
+    options?: CallOptions & VolumeAccess & { public?: boolean | undefined; keepMs?: number | undefined },
   ): Promise<Volume>
   /** Opens one of the user's by name, or anyone's by token. With `name`, a token is added to the user's list. */
   open(nameOrToken: string, options?: CallOptions & VolumeAccess & { name?: string | undefined }): Promise<Volume>
@@ -253,6 +270,6 @@ export interface Volumes {
    */
   remove(
     name: string,
-    options?: CallOptions & { ifEmpty?: boolean; w?: number | undefined },
+    options?: CallOptions & { ifEmpty?: boolean | undefined; w?: number | undefined },
   ): Promise<{ freed: boolean }>
 }

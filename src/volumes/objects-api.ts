@@ -19,7 +19,9 @@ export interface VolumeObject {
   version: string
   metadata: Metadata
   /** `end` is the last byte to read. */
-  read(range?: CallOptions & { start?: number; end?: number }): AsyncIterable<Uint8Array>
+  read(
+    range?: CallOptions & { start?: number | undefined; end?: number | undefined },
+  ): AsyncIterable<Uint8Array<ArrayBuffer>>
 }
 
 export interface ObjectListOptions extends CallOptions {
@@ -45,7 +47,7 @@ export interface Objects {
   copy(
     from: string,
     to: string,
-    options?: CallOptions & { metadata?: (source: VolumeObject) => Metadata },
+    options?: CallOptions & { metadata?: ((source: VolumeObject) => Metadata) | undefined },
   ): Promise<VolumeObject & Receipt>
   /** Removes those that are there, in one commit, and with them the folders that they leave empty. */
   remove(keys: string[], options?: CallOptions): Promise<Receipt>
@@ -73,7 +75,7 @@ export interface UploadPart {
  * is shorter, and what it leaves is freed with the volume's other garbage. One that has ended is a `NotFoundError`.
  */
 export interface Uploads {
-  begin(key: string, options?: CallOptions & { metadata?: Metadata }): Promise<Upload>
+  begin(key: string, options?: CallOptions & { metadata?: Metadata | undefined }): Promise<Upload>
   get(id: string, options?: CallOptions): Promise<Upload>
   /** The first to expire comes first. */
   list(options?: CallOptions): Promise<Upload[]>

@@ -1,10 +1,10 @@
 import { fromString } from 'uint8arrays/from-string'
-import { InvalidInputError, NotFoundError } from '../errors.ts'
+import { InvalidInputError, NotFoundError, type FileSystemCode } from '../errors.ts'
 import { checkDepth, faultInName, quote } from '../files/path.ts'
 import type { ByteRange } from './api.ts'
 import { MAX_PATH_BYTES } from './limits.ts'
 
-const CAUSES = {
+const CAUSES: Record<FileSystemCode, string> = {
   EEXIST: 'file already exists',
   EFBIG: 'too much for one commit',
   EINVAL: 'invalid argument',
@@ -26,7 +26,7 @@ export interface Doing {
   dest?: string
 }
 
-export function fsError(code: keyof typeof CAUSES, doing: Doing, cause: string = CAUSES[code]): Error {
+export function fsError(code: FileSystemCode, doing: Doing, cause: string = CAUSES[code]): Error {
   const paths = doing.dest === undefined ? quote(doing.path) : `${quote(doing.path)} -> ${quote(doing.dest)}`
   const message = `${code}: ${cause}, ${doing.syscall} ${paths}`
   return Object.assign(new (code === 'ENOENT' ? NotFoundError : InvalidInputError)(message), { code, ...doing })

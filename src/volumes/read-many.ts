@@ -40,7 +40,7 @@ function weightOf(item: Item | undefined): number {
 }
 
 /** Asks for the first piece now. A failure waits for whoever reads. */
-function begun(pieces: AsyncGenerator<Uint8Array>): AsyncIterable<Uint8Array> {
+function begun(pieces: AsyncGenerator<Uint8Array<ArrayBuffer>>): AsyncIterable<Uint8Array<ArrayBuffer>> {
   const first = pieces.next()
   first.catch(() => {})
   return (async function* () {

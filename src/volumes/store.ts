@@ -240,7 +240,7 @@ export class VolumeStore {
   async *read(
     { path, rowKey, file, content }: Item,
     { start = 0, end = Infinity, signal }: ByteRange,
-  ): AsyncGenerator<Uint8Array> {
+  ): AsyncGenerator<Uint8Array<ArrayBuffer>> {
     try {
       if (file !== undefined)
         yield* this.files.cat(CID.decode(file), { offset: start, length: end + 1 - start, signal })

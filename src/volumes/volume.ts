@@ -42,7 +42,10 @@ type OptionsOf<Call extends 'mkdir' | 'open' | 'rm' | 'walk' | 'watch'> = NonNul
 export class VolumeCalls {
   constructor(private readonly store: VolumeStore) {}
 
-  async readFile(path: string, options: ByteRange & { encoding?: string } = {}): Promise<Uint8Array | string> {
+  async readFile(
+    path: string,
+    options: ByteRange & { encoding?: string } = {},
+  ): Promise<Uint8Array<ArrayBuffer> | string> {
     const { encoding } = options
     checkEncoding(encoding, path)
     const pieces: Uint8Array[] = []
@@ -84,7 +87,7 @@ export class VolumeCalls {
     })
   }
 
-  createReadStream(path: string, options: ByteRange = {}): ReadableStream<Uint8Array> {
+  createReadStream(path: string, options: ByteRange = {}): ReadableStream<Uint8Array<ArrayBuffer>> {
     return readableOf(this.read(path, options))
   }
 
@@ -160,7 +163,11 @@ export class VolumeCalls {
     })
   }
 
-  cp(path: string, dest: string, { recursive = false, replaces, signal }: OptionsOf<'rm'> = {}): Promise<Receipt> {
+  cp(
+    path: string,
+    dest: string,
+    { recursive = false, replaces, signal }: Omit<OptionsOf<'rm'>, 'force'> = {},
+  ): Promise<Receipt> {
     const doing = { syscall: 'cp', path, dest }
     const [from, to] = [cleanPath(doing), cleanPath(doing, dest ?? null)]
     return this.store.commitInOrder({ paths: [from, to], deep: true }, signal, async (view, draft) => {
@@ -300,7 +307,7 @@ export class VolumeCalls {
     return this.store.table.host.withStore
   }
 
-  private async *read(path: string, range: ByteRange): AsyncGenerator<Uint8Array> {
+  private async *read(path: string, range: ByteRange): AsyncGenerator<Uint8Array<ArrayBuffer>> {
     const doing = { syscall: 'open', path }
     checkRange(range, doing)
     const item = await this.item(doing, range.signal)

@@ -17,7 +17,7 @@ const SHOWN = HOSTILE.replace('\u202e', '\\u202e')
 let browser, net, node
 
 beforeAll(async () => {
-  ;[browser, net] = await Promise.all([launch(), createTestnet(4)])
+  ;[browser, net] = await Promise.all([launch(), createTestnet(4, { repairDelayMs: 300_000 })])
   node = net.nodes[0]
 })
 

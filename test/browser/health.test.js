@@ -5,7 +5,7 @@ import { createTestnet } from '../../dist/service/testnet.js'
 import { launch } from './support/chromium.js'
 
 test('the dashboard shows warnings, and says that data is lost until that is acknowledged', async () => {
-  const [browser, net] = await Promise.all([launch(), createTestnet(3, { replicas: 1 })])
+  const [browser, net] = await Promise.all([launch(), createTestnet(3, { replicas: 1, repairDelayMs: 300_000 })])
   const [node, , doomed] = net.nodes
   const server = await ControlServer.listen({ host: '127.0.0.1', port: 0, node: () => node, onLeft() {} })
   onTestFinished(() => Promise.all([browser.close(), server.close(), net.stop()]))

@@ -9,6 +9,7 @@ import { tcp } from '@libp2p/tcp'
 import { createLibp2p } from 'libp2p'
 import { expect, onTestFinished } from 'vitest'
 import { createNode } from '../../src/index.ts'
+import { DEFAULT_REPAIR_DELAY_MS } from '../../src/limits.ts'
 import { createTestnet } from '../../src/service/testnet.ts'
 
 export const LISTEN = ['/ip4/127.0.0.1/tcp/0']
@@ -26,8 +27,9 @@ export function folder() {
   return path
 }
 
+/** It has the repair delay of a real ring, so a stopped host keeps its place unless the test says otherwise. */
 export async function testnet(count, options) {
-  return stoppedAtEnd(await createTestnet(count, options))
+  return stoppedAtEnd(await createTestnet(count, { repairDelayMs: DEFAULT_REPAIR_DELAY_MS, ...options }))
 }
 
 export async function node(options) {

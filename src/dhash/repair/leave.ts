@@ -8,8 +8,8 @@ import type { Clock } from '../../time/clock.ts'
 import { staying } from '../placement.ts'
 
 export interface LeaveOptions {
-  signal?: AbortSignal
-  onProgress?: (progress: { remainingBytes: number }) => void
+  signal?: AbortSignal | undefined
+  onProgress?: ((progress: { remainingBytes: number }) => void) | undefined
 }
 
 interface Leaver {

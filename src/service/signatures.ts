@@ -1,0 +1,69 @@
+// The options that a node and its calls take. See ../options.ts.
+import type { InviteOptions, Invites, Losses } from '../operate/api.ts'
+import type { OptionTable, Signatures } from '../options.ts'
+import type { Providers } from '../providers/api.ts'
+import type { Volumes } from '../volumes/api.ts'
+import type { NodeOptions, RingstoreInit, Spaces } from './api.ts'
+
+export const INIT_OPTIONS: OptionTable<RingstoreInit> = {
+  dataDir: 'other',
+  store: 'boolean',
+  invite: 'other',
+  found: 'boolean',
+  bootstrap: 'array',
+  replicas: 'other',
+  open: 'boolean',
+  addressQuotaBytes: 'other',
+  zone: 'other',
+  repairDelayMs: 'other',
+  trashMs: 'other',
+  capacityBytes: 'other',
+  bandwidthBytesPerSecond: 'other',
+  secret: 'other',
+  contentRouting: 'boolean',
+  onNotice: 'other',
+}
+
+export const NODE_OPTIONS: OptionTable<NodeOptions> = {
+  ...INIT_OPTIONS,
+  listen: 'array',
+  announce: 'array',
+  lan: 'boolean',
+  stun: 'array',
+  tls: 'other',
+  joinTimeoutMs: 'other',
+}
+
+export const INVITE_OPTIONS: OptionTable<InviteOptions> = {
+  role: 'other',
+  expiresInMs: 'other',
+  quotaBytes: 'other',
+  quotaEachBytes: 'other',
+  name: 'other',
+}
+
+export const SPACES_CALLS: Signatures<Spaces> = {
+  create: [1, { public: 'boolean', w: 'other' }],
+  open: [1, { name: 'other', w: 'other' }],
+  list: [0, { onIncomplete: 'other' }],
+  hasSecret: [0, {}],
+  secret: [0, {}],
+  recover: [1, {}],
+}
+
+export const INVITES_CALLS: Signatures<Invites> = { list: [0, {}], revoke: [1, {}] }
+
+export const LOSSES_CALLS: Signatures<Losses> = { list: [0, {}], acknowledge: [0, {}] }
+
+export const VOLUMES_CALLS: Signatures<Volumes> = {
+  create: [1, { public: 'boolean', keepMs: 'other', allowStale: 'boolean', w: 'other' }],
+  open: [1, { name: 'other', allowStale: 'boolean', w: 'other' }],
+  list: [0, { onIncomplete: 'other' }],
+  remove: [1, { ifEmpty: 'boolean', w: 'other' }],
+}
+
+export const PROVIDERS_CALLS: Signatures<Providers> = {
+  announce: [1, { ttlMs: 'other' }],
+  find: [1, {}],
+  withdraw: [1, {}],
+}

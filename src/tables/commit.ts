@@ -1,0 +1,26 @@
+// What a table's store and its collector both need to know about a commit.
+import type { Receipt } from '../dhash/client/write.ts'
+import type { Draft } from './draft.ts'
+import type { State } from './state.ts'
+
+export interface CommitOptions {
+  /** How many hosts must flush each write. */
+  w?: number | undefined
+  /** The commit fails, rather than build on a state that may be stale. */
+  proven?: boolean
+  /** The commit is a step towards freeing space, so full hosts have to take it. */
+  frees?: boolean
+}
+
+/**
+ * One call's part in a commit. It reads through the draft, and then makes its changes in one step that cannot fail, so
+ * that the call is all or nothing. If it runs into a lost chunk, it is run again on the table without that chunk.
+ */
+export type Transaction<T> = (draft: Draft) => Promise<T> | T
+
+export interface Committed<T> {
+  result: T
+  receipt: Receipt
+  /** The table just afterwards, with whatever others committed meanwhile. */
+  state: State
+}

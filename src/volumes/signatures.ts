@@ -1,0 +1,65 @@
+// The options that the calls of an open volume take. See ../options.ts.
+import type { OptionTable, Signatures } from '../options.ts'
+import type { Volume, VolumeInfo, WriteFileOptions } from './api.ts'
+import type { Objects, Uploads } from './objects-api.ts'
+
+const WRITING: OptionTable<WriteFileOptions> = {
+  mode: 'other',
+  mtimeMs: 'other',
+  flag: 'other',
+  encoding: 'other',
+  recursive: 'boolean',
+  metadata: 'other',
+  replaces: 'other',
+  onVersion: 'other',
+}
+
+export const VOLUME_CALLS: Signatures<Omit<Volume, keyof VolumeInfo | 'objects' | 'uploads' | 'share'>> = {
+  readFile: [1, { encoding: 'other', start: 'other', end: 'other' }],
+  writeFile: [2, WRITING],
+  createReadStream: [1, { start: 'other', end: 'other' }, 'direct'],
+  createWriteStream: [1, WRITING, 'direct'],
+  readdir: [1, { withFileTypes: 'boolean', recursive: 'boolean' }],
+  stat: [1, {}],
+  open: [1, { version: 'other' }],
+  cp: [2, { recursive: 'boolean', replaces: 'other' }],
+  updateMetadata: [2, {}],
+  readlink: [1, {}],
+  mkdir: [1, { mode: 'other', mtimeMs: 'other', recursive: 'boolean' }],
+  symlink: [2, {}],
+  rename: [2, { replaces: 'other' }],
+  rm: [1, { recursive: 'boolean', force: 'boolean', replaces: 'other' }],
+  rmdir: [1, {}],
+  chmod: [2, { replaces: 'other' }],
+  utimes: [3, { replaces: 'other' }],
+  watch: [1, { recursive: 'boolean', onReady: 'other' }, 'direct'],
+  walk: [1, { recursive: 'boolean', since: 'other' }, 'direct'],
+  readMany: [1, {}, 'direct'],
+  writeMany: [1, { onReceipt: 'other' }, 'direct'],
+  log: [0, {}, 'direct'],
+  restore: [1, {}],
+  prune: [0, { keepMs: 'other' }],
+  usage: [0, {}],
+  checkpoint: [0, {}],
+  includes: [1, {}],
+  check: [0, {}],
+  acceptLoss: [0, {}],
+}
+
+export const OBJECTS_CALLS: Signatures<Objects> = {
+  get: [1, {}],
+  put: [2, { metadata: 'other' }],
+  copy: [2, { metadata: 'other' }],
+  remove: [1, {}],
+  list: [0, { prefix: 'other', after: 'other', delimiter: 'other' }, 'direct'],
+}
+
+export const UPLOADS_CALLS: Signatures<Uploads> = {
+  begin: [1, { metadata: 'other' }],
+  get: [1, {}],
+  list: [0, {}],
+  putPart: [3, { metadata: 'other' }],
+  parts: [1, {}],
+  complete: [2, { metadata: 'other' }],
+  abort: [1, {}],
+}
