@@ -19,6 +19,7 @@ const A_RING = 'ringstore start >/dev/null; export INVITE=$(ringstore invite)'
 const RUNS = {
   'README.md: Use': { shell: A_RING, prints: /^hello world/ },
   'docs/api.md: Library': { prints: /^hello world$/ },
+  'docs/api.md: createTestnet(count, options)': { prints: /^3\nsafe\n$/ },
   'docs/embedding.md: Inside your libp2p app': { shell: A_RING, prints: /^hello\n$/ },
   'docs/embedding.md: Content routing': {
     shell: A_RING,
@@ -42,6 +43,7 @@ const RUNS = {
     /^1\n$/,
     "console.log((await other.records.get('owner')).versions.length)",
   ),
+  'docs/records.md: Invalid values': onNodes(/^score\/ada 97\nscore\/bob is invalid\n$/),
   'docs/tables.md: Tables, lists and graphs': onNodes(/^2031\/ada 97\n$/),
   'docs/volumes.md: From code': onNodes(
     /^hello\na film\n$/,

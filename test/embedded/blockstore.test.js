@@ -1,9 +1,10 @@
 import { randomBytes } from 'node:crypto'
 import { buffer } from 'node:stream/consumers'
 import { unixfs } from '@helia/unixfs'
+import { createHeliaLight } from 'helia'
 import { CID } from 'multiformats/cid'
 import { sha256, sha512 } from 'multiformats/hashes/sha2'
-import { expect, test } from 'vitest'
+import { expect, onTestFinished, test } from 'vitest'
 import { clientOf, testnet } from '../support/nodes.js'
 
 const cidOf = async (bytes, hasher = sha256) => CID.createV1(0x55, await hasher.digest(bytes))
@@ -11,6 +12,14 @@ const cidOf = async (bytes, hasher = sha256) => CID.createV1(0x55, await hasher.
 async function twoClients() {
   const [member] = (await testnet(3)).nodes
   return [await clientOf(member), await clientOf(member)]
+}
+
+/** It has no libp2p node, routers or gateways, so it talks to nothing but the ring. */
+async function heliaOn({ blockstore }, options = { blockstore }) {
+  const helia = createHeliaLight({ ...options, blockBrokers: [blockstore.broker] })
+  await helia.start()
+  onTestFinished(() => helia.stop())
+  return helia
 }
 
 test("what Helia's unixfs writes, Ringstore's files read, and the other way round", async () => {
@@ -54,4 +63,39 @@ test('a block with the wrong bytes, another hash or too many bytes is refused wi
   })()
   await expect(blockstore.put(await cidOf(bytes), endless)).rejects.toMatchObject({ name: 'TooLargeError' })
   expect(await pins.list()).toEqual([])
+})
+
+test('a file that Helia has only read goes when its own pin ends, and one that it has added again stays', async () => {
+  const [member] = (await testnet(1)).nodes
+  const reader = await clientOf(member)
+  const helia = await heliaOn(reader)
+  // Its repeated chunks are read at once.
+  const large = Buffer.concat([Buffer.alloc(3 * 2 ** 20), randomBytes(9)])
+  const cids = [await member.files.add(large), await member.files.add('pair'), await member.files.add('kept')]
+  const [read, readAsPair, added] = cids
+  expect(large.equals(await buffer(unixfs(helia).cat(read)))).toBe(true)
+  for await (const { bytes } of helia.blockstore.getMany([readAsPair])) expect(String(await buffer(bytes))).toBe('pair')
+  const options = { signal: new AbortController().signal }
+  const [block] = await Array.fromAsync(helia.blockstore.get(added, options))
+  expect(await member.pins.list()).toHaveLength(3)
+
+  // The very array that was read, with the very options.
+  await helia.blockstore.put(added, block, options)
+  for (const cid of cids) await member.files.remove(cid)
+  await member.gc()
+  expect(await Promise.all(cids.map((cid) => member.blocks.has(cid)))).toEqual([false, false, true])
+})
+
+test("a put pins what came from the broker by any way but this blockstore's own Helia", async () => {
+  const [member] = (await testnet(1)).nodes
+  const reader = await clientOf(member)
+  const { blockstore } = reader
+  const [helia, readOnly] = [await heliaOn(reader), await heliaOn(reader, {})]
+  const [direct, copied] = [await member.blocks.put('direct'), await member.blocks.put('copied')]
+  const options = {}
+  await blockstore.has(direct, options)
+  await blockstore.put(direct, await blockstore.broker.retrieve(direct, options), options)
+  const [block] = await Array.fromAsync(readOnly.blockstore.get(copied, options))
+  await helia.blockstore.put(copied, block, options)
+  expect([await blockstore.has(direct), await blockstore.has(copied)]).toEqual([true, true])
 })

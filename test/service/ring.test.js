@@ -1,4 +1,6 @@
 import { randomBytes } from 'node:crypto'
+import { CID } from 'multiformats/cid'
+import { identity } from 'multiformats/hashes/identity'
 import { expect, test } from 'vitest'
 import { ABSENT, clientOf, expectCopies, expectReadable, node, putMany, testnet, text } from '../support/nodes.js'
 
@@ -173,4 +175,19 @@ test('a misspelt or misplaced option is refused, not passed over', async () => {
   await expect(member.spaces.create('diary', { public: 'false' })).rejects.toThrow('is true or false')
   await expect(node({ listen: '/ip4/127.0.0.1/tcp/0' })).rejects.toThrow('is an array')
   await expect(node({ datadir: 'x' })).rejects.toThrow('no option "datadir"')
+})
+
+test('bytes that went in over shared memory come out over an ArrayBuffer', async () => {
+  const [{ blocks, files, records }] = (await testnet(1)).nodes
+  const shared = new Uint8Array(new SharedArrayBuffer(100))
+  await records.put('k', shared)
+  const inline = CID.createV1(0x55, { ...identity.digest(shared), digest: shared })
+  const outputs = [
+    await blocks.get(await blocks.put(shared)),
+    await blocks.get(inline),
+    ...(await Array.fromAsync(files.cat(await files.add(shared)))),
+    ...(await Array.fromAsync(files.cat(inline))),
+    (await records.get('k')).value,
+  ]
+  expect(outputs.map(({ buffer }) => buffer instanceof ArrayBuffer)).toEqual([true, true, true, true, true])
 })

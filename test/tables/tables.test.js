@@ -3,6 +3,7 @@ import { readdirSync, readFileSync, statSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
 import { clientOf, folder, testnet } from '../support/nodes.js'
+import { MAX_MERGE_MS } from '../../src/tables/limits.ts'
 
 const TEXT = { codec: 'text' }
 const numbered = (count, make) => Array.from({ length: count }, (_, index) => make(index))
@@ -162,3 +163,21 @@ test('bad names, keys, batches and options are refused with the cause, and chang
   for (const [call, cause] of cases) await expect(call()).rejects.toThrow(cause)
   expect(await table.count()).toBe(0)
 })
+
+// It has to give up before the limit on a merge would free the table anyway.
+test(
+  'an update that is aborted while its merge hangs lets the writes behind it through',
+  async () => {
+    const [{ tables }] = (await testnet(1)).nodes
+    const table = await tables.open('hung', { codec: 'text' })
+    const [stop, merging] = [new AbortController(), Promise.withResolvers()]
+    const hung = table.update('key', () => new Promise(() => merging.resolve()), { signal: stop.signal })
+    await merging.promise
+    const behind = table.update('key', (values) => `after ${values.length}`)
+    stop.abort(new Error('Given up.'))
+    await expect(hung).rejects.toThrow('Given up.')
+    await behind
+    expect(await table.getAll('key')).toEqual(['after 0'])
+  },
+  MAX_MERGE_MS / 2,
+)
