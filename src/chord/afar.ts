@@ -6,10 +6,13 @@ import { learnAround, type LookupParts } from './lookup.ts'
 import type { News } from './news.ts'
 import { isLive } from './sighting.ts'
 
-/** In how many rounds a host checks its own place through a stranger. */
+/** The share of rounds in which a host looks up one of its own positions through a host that is not its neighbour. */
 const SELF_CHECK_SHARE = 0.2
 
-/** One round of upkeep of what lies beyond the neighbours. None of it is needed for a lookup to be right. */
+/**
+ * One round of upkeep of what a node knows beyond its neighbours: the member cache, the fingers, and now and then a
+ * check that the ring has not split. The cache and the fingers only make lookups faster, so a round may fail.
+ */
 export async function lookAfar(parts: LookupParts, news: News, fingers: Fingers): Promise<void> {
   const { view, clock } = parts
   await news.follow()
@@ -27,7 +30,13 @@ export async function lookAfar(parts: LookupParts, news: News, fingers: Fingers)
   }
 }
 
-/** Stabilization cannot see a second ring, or a ring that winds twice. A lookup that starts elsewhere can. */
+/**
+ * Looks up one of this host's own positions, starting at `via`, and learns the hosts that the lookup finds there.
+ *
+ * Stabilization talks only to neighbours, so it cannot notice that the ring has split in two, or winds twice round the
+ * id space. In both cases a lookup that starts far away can end at hosts that this one has not heard of. Once they are
+ * in the table, stabilization joins the parts.
+ */
 export async function checkOwnPlace(parts: LookupParts, via: Member): Promise<void> {
   const [position] = sample(parts.clock, parts.view.self!.positions, 1)
   await learnAround(parts, position!.id, { via, unconfirmed: true })

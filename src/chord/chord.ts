@@ -36,8 +36,17 @@ export interface ChordInit extends Surroundings {
 }
 
 /**
- * One node's part in the ring: it starts and stops the pieces of the protocol, and is their one face to the layers above.
- * A client has a view and looks things up, but has no place of its own.
+ * One node's part in the Chord ring. This class starts and stops the pieces of the protocol, and the layers above reach
+ * them through it. The paper's operations are in join.ts, stabilize.ts, lookup.ts and fingers.ts.
+ *
+ * It departs from the paper in these ways:
+ *
+ * - There are no successor and predecessor pointers. One table holds every known member, and the lists in both
+ *   directions are read from it (member-table.ts).
+ * - A host has several positions (virtual nodes), chosen to even out the load (positions.ts).
+ * - Hosts cache the whole membership while it fits, so a lookup is usually one hop and needs no fingers (news.ts).
+ * - A host that stops answering keeps its place until the repair delay has passed (detector.ts).
+ * - A client has a table and looks ids up, but has no position.
  */
 export class Chord implements Ring, Router {
   readonly view: RingView
@@ -100,7 +109,7 @@ export class Chord implements Ring, Router {
   async resume(): Promise<boolean> {
     const { own } = this.parts
     if (!(await own.restore())) return false
-    // A leave that was cut short has given some copies away, so the host is in a joiner's state.
+    // A host whose leave was cut short has given some copies away. Like a joiner, it has to fetch its share.
     await own.publish((current) => (current?.phase === 'leaving' ? 'joining' : undefined))
     if (own.damaged && this.self?.phase === 'settled') await own.doubt()
     await own.refresh()
@@ -122,7 +131,7 @@ export class Chord implements Ring, Router {
     this.begin()
   }
 
-  /** Takes a place in the ring of which this host is a member. */
+  /** Takes a place in the ring to which `member` belongs. */
   async join(member: Member): Promise<void> {
     await join(this.parts, member, this.news, this.stabilizer)
     this.begin()
@@ -157,7 +166,8 @@ export class Chord implements Ring, Router {
   async locate(id: Id, { afresh = false, signal, visit }: LocateOptions = {}): Promise<Member[]> {
     if (!afresh && (this.news.whole || this.view.covers(id))) return this.successors(id)
     const { owner, successors } = await learnAround(this.parts, id, { unconfirmed: !afresh, signal, visit })
-    // Only the news tells a client who has gone.
+    // Any host will name the live successors, but a client does not stabilize, so it learns which hosts have left or
+    // been lost only by reading the news.
     if (afresh && this.self === undefined) {
       await this.news.read(owner).catch(this.parts.onError)
       if (this.news.whole) return this.successors(id)
@@ -167,7 +177,7 @@ export class Chord implements Ring, Router {
 
   async members(): Promise<Member[]> {
     const { table } = this.view
-    // It may be this very news that overflows the cache.
+    // Catch up before checking for overflow, since the members learnt just now may be the ones that do not fit.
     await this.news.catchUp()
     if (table.overflowed)
       throw new TooLargeError(`Listing works in rings of up to ${this.parts.settings.cacheHosts} members.`)
@@ -280,7 +290,8 @@ export class Chord implements Ring, Router {
   private begin(): void {
     if (this.stopped || this.ownStatus.introduced) return
     this.ownStatus.introduced = true
-    // The search for a lost host passes to whoever would be its neighbour now, as all those that knew it may be gone.
+    // A lost host is probed for ever, so that the halves of a split ring find each other again. Its old neighbours may
+    // all be gone by now, so this host takes on each lost host that would be its neighbour today.
     for (const known of this.view.table.goneHosts()) {
       known.missed = known.standing === 'lost' && known.member.positions.some(({ id }) => this.view.covers(id))
       if (known.missed) this.detector.suspect(known)
@@ -290,7 +301,10 @@ export class Chord implements Ring, Router {
     for (const routine of Object.values(this.routines)) routine.start()
   }
 
-  /** Runs after the table changes: it keeps the cache within its bound, and tells those who follow the neighbours. */
+  /**
+   * Runs after the table changes. It trims the cache to its bound. If this host's record or a neighbour has changed, it
+   * also stabilizes, saves the view and calls the `onChange` listeners.
+   */
   private react(): void {
     const { view, settings } = this.parts
     const { neighbourhood } = view

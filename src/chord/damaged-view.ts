@@ -3,7 +3,10 @@ import { SavedView } from './pb/chord.ts'
 
 const SAVED_VIEW = 'view'
 
-/** Has a host that lost entries while it was stopped resume as a returning one, whose "no" counts for nothing. */
+/**
+ * Notes in a stopped host's saved view that the host has lost entries. A settled host then resumes as `returning`, so
+ * that readers do not take its "not found" as proof that a key does not exist.
+ */
 export async function markDamaged(store: MetaStore): Promise<void> {
   const bytes = await store.getMeta(SAVED_VIEW)
   if (bytes === undefined || bytes.length === 0) return

@@ -17,9 +17,10 @@ const SLOWEST_GAP_MS = 30 * SECOND_MS
 const LOST_SLOWDOWN = 20
 /** Well under the 100 dials that libp2p makes at once. */
 const PROBES_AT_ONCE = 48
-/** How many other hosts try a silent one before it is declared lost. */
+/** How many other hosts are asked to probe a silent one before it is declared lost, as in SWIM. */
 const WITNESSES = 3
 
+/** The probing of one host. */
 interface Case {
   probedAt: number
   failures: number
@@ -30,7 +31,13 @@ interface Case {
   running: boolean
 }
 
-/** Failure detection. It checks on hosts that are in doubt, keeps trying silent ones, and in the end declares them lost. */
+/**
+ * Decides when a host is gone. The paper drops a node as soon as it times out. Here that would copy a host's whole
+ * share to others at every reboot, so it takes two steps:
+ *
+ * 1. A host that fails a call is `silent` (see peers.ts). It keeps its place, and is probed with backoff.
+ * 2. After the repair delay, a host next to it declares it `lost`, provided that other hosts cannot reach it either.
+ */
 export class Detector {
   private readonly cases = new WeakMap<Known, Case>()
   private readonly waiting = new Set<Case>()
@@ -49,6 +56,7 @@ export class Detector {
     })
   }
 
+  /** Probes the host soon, because what this node believes of it may be wrong. */
   suspect(known: Known): void {
     const { probedAt } = this.caseOf(known)
     this.schedule(known, Math.max(0, probedAt + LEAST_GAP_MS - this.parts.clock.now()))
@@ -59,7 +67,10 @@ export class Detector {
     for (const { cancel } of this.waiting) cancel?.()
   }
 
-  /** Calls the host, and lets it know what this node makes of it. */
+  /**
+   * Whether the host answers a call. A host makes that call with `notify`, and includes its row for the other, so that
+   * one which was written off finds out and signs a newer record. A client may not notify, so it sends a lookup step.
+   */
   async answers(member: Member): Promise<boolean> {
     const { view, peers } = this.parts
     const known = view.table.get(member.host)
@@ -117,12 +128,14 @@ export class Detector {
   private nextProbeMs(known: Known, { failures, silentSince }: Case): number {
     const { view, clock, settings } = this.parts
     const slowestMs = Math.min(Math.max(settings.repairDelayMs / 4, SECOND_MS), SLOWEST_GAP_MS)
+    // A silent neighbour is probed often, as is any silent host by a client. Others can wait much longer.
     const matters = known.standing === 'silent' && (view.self === undefined || view.neighbourhood.hosts.has(known))
     const backoffMs = jitter(clock, Math.min(LEAST_GAP_MS * 3 ** failures, slowestMs * (matters ? 1 : LOST_SLOWDOWN)))
     const untilVerdictMs = (silentSince ?? -Infinity) + settings.repairDelayMs - clock.now()
     return untilVerdictMs > 0 ? Math.min(backoffMs, untilVerdictMs) : backoffMs
   }
 
+  /** Declares a silent host lost, if the conditions under "Failure" in protocols/chord.md are met. */
   private async judge(known: Known, found: Case): Promise<void> {
     const { view, clock, settings } = this.parts
     const silentSince = found.silentSince!
@@ -136,10 +149,12 @@ export class Detector {
       known.overdue = true
       view.table.touch()
     }
-    // After a partition or a power cut the others get a whole repair delay to come back as well.
+    // Only a host with no live host between itself and the silent one gives the verdict. If this host was cut off
+    // lately, by a partition or a power cut, it first gives the others a whole repair delay to come back.
     if (!view.neighbourhood.skipped.has(known) || clock.now() < this.lastCutOffAt + settings.repairDelayMs) return
 
-    // The majority must be one that has answered since, and not one that has merely not been tried.
+    // A neighbour counts as live until a call to it fails, so this host could be cut off without knowing it. Call each
+    // neighbour that has not answered since the silence began, so that `cutOff` below is up to date.
     const unheard = [...view.neighbourhood.hosts].filter((other) => isLive(other) && other.heardAt < silentSince)
     await Promise.all(unheard.map(({ member }) => this.probes.run(1, () => this.answers(member))))
     const testimony = await this.askWitnesses(known.member)
@@ -149,7 +164,11 @@ export class Detector {
     }
   }
 
-  /** Only its neighbours judge a host. Where no news brings their verdict, it would stay a silent holder here for good. */
+  /**
+   * Asks the successor of a distant silent host whether that host has been declared lost. Only neighbours give that
+   * verdict, and it normally arrives with the news. A node that does not follow the news would otherwise count the host
+   * as a silent holder for ever.
+   */
   private async askForVerdict(known: Known): Promise<void> {
     const { view } = this.parts
     const neighbour = view.table.list(known.member.positions[0]!.id, CLOCKWISE).find(isLive)
@@ -158,6 +177,10 @@ export class Detector {
     await notify(this.parts, neighbour.member, [known]).catch(() => undefined)
   }
 
+  /**
+   * Asks a few neighbours to probe the host. Gives whether each reached it, or undefined if the neighbour itself
+   * failed.
+   */
   private askWitnesses({ record }: Member): Promise<(boolean | undefined)[]> {
     const { view, clock, peers } = this.parts
     const witnesses = sample(clock, [...view.neighbourhood.hosts].filter(isLive), WITNESSES)

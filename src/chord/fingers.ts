@@ -6,15 +6,22 @@ import { FIND_SUCCESSOR } from './methods.ts'
 import type { Parts } from './parts.ts'
 import { isLive, live } from './sighting.ts'
 
-/** Besides those that are missing or dead, this many are checked each round. */
+/** How many working fingers are looked up again each round, in rotation. Missing and dead ones always are. */
 const CHECKS_PER_ROUND = 1
 /** With a spare, a dead finger costs a timeout but no extra hop. */
 const HOSTS_PER_FINGER = 2
-/** Server selection needs more to choose from, and times so many hosts each round. */
+/** With server selection (see lookup.ts), a finger keeps more hosts, so that there is a choice of latencies. */
 const CHOICES_PER_FINGER = 6
+/** How many hosts a round calls only to measure their round trips, for server selection. */
 const TIMINGS_PER_ROUND = 16
 
-/** For each position, the hosts at doubling distances from it. They halve what is left of a lookup at each hop. */
+/**
+ * The paper's finger table: for each of this host's positions, the hosts at doubling distances from it. It is kept up
+ * only while the member cache lacks some of the ring.
+ *
+ * Lookups do not read this class. `fix` puts the fingers into the member table, where lookups find them like any other
+ * host, and `hosts` says which rows must stay when the table is trimmed.
+ */
 export class Fingers {
   private readonly owners = new Map<Id, Host[]>()
   private turn = 0
@@ -25,6 +32,7 @@ export class Fingers {
     return [...this.owners.values()].flat()
   }
 
+  /** The paper's `fix_fingers`. */
   async fix(): Promise<void> {
     const { view, settings } = this.parts
     const targets = this.targets()
@@ -61,8 +69,9 @@ export class Fingers {
   }
 
   /**
-   * Nearest first, so that after a restart of the whole ring each can be found through those before it. Any nearer than
-   * the successor list reaches, or further than this host's next position, would never be used.
+   * The ids that need a finger. Ids within the successor list need none, and ids past this host's next position are
+   * served by that position's fingers. Each position's ids come nearest first, so that after a restart of the whole
+   * ring each finger can be found through those before it.
    */
   private targets(): Id[] {
     const { view } = this.parts
@@ -71,7 +80,8 @@ export class Fingers {
       const untilNext = { after: id, through: positions[(index + 1) % positions.length]!.id }
       const targets: Id[] = []
       let coveredInARow = 0
-      // One covered target may only be near the next position. Two in a row are inside the successor list.
+      // Going from far to near, stop once the targets are inside the successor list. A single covered target does not
+      // show that, since it may be in the predecessor list of this host's next position. Two in a row do.
       for (let bit = ID_BITS - 1; bit >= 0 && coveredInARow < 2; bit--) {
         const target = advance(id, 1n << BigInt(bit))
         if (!inArc(target, untilNext)) continue

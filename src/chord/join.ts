@@ -6,8 +6,9 @@ import { live } from './sighting.ts'
 import type { Stabilizer } from './stabilize.ts'
 
 /**
- * Chord's join, through a host that is a member already. The joiner learns the hosts around each of its positions before
- * it tells any of them that it is there. Otherwise it could be asked the way while it knew only half of its neighbours.
+ * Chord's join, through a host that is a member already. In the paper a joiner learns only its successor. This one
+ * learns the hosts on both sides of each of its positions before it announces itself. Otherwise it could be asked to
+ * answer a lookup while it knew only half of its neighbours.
  */
 export async function join(
   parts: Parts,
@@ -21,8 +22,9 @@ export async function join(
   if (settings.open === true) await view.vetted()
   checkCrowd(parts)
 
-  // A host whose disk was wiped finds its old record on the way. The ring still looks for its copies at the positions
-  // in that record, so it takes those again. Any of these lookups can be the one that turns the record up.
+  // A host whose disk was wiped has forgotten its positions, but other hosts still have its old record, and look for
+  // its copies there. So it takes those positions again. Any lookup below may be the one that turns the old record up,
+  // and the loop then runs again with that record's positions.
   const chosen = choosePositions(parts, news.whole)
   const formerSelf = (): Member | undefined => (own.mirrored?.phase === 'left' ? undefined : own.mirrored)
   let positionIndexes: PositionIndexes

@@ -27,6 +27,7 @@ interface Candidate {
   after: Id
   before: Id
   state: 'new' | 'silent' | 'asked' | 'failed' | 'answered'
+  /** It has answered that the id is within its own lists, so it knows every host near the id. */
   covers: boolean
   /** As timed by this node, or else by the host that named it. */
   roundTripMs: number | undefined
@@ -49,7 +50,16 @@ export async function learnAround(parts: LookupParts, id: Id, options: LookupOpt
   return route
 }
 
-/** Chord's find-successor, done iteratively: this node asks each host on the way itself. */
+/**
+ * Chord's `find_successor`, done iteratively: this node asks each host on the way itself.
+ *
+ * Each reply names the hosts that the responder knows on both sides of the id, and they all become candidates. The
+ * lookup asks the closest preceding candidate until some host has the id within its lists. Then it asks the first
+ * successor, to confirm that it is the owner.
+ *
+ * Unlike the paper's, it can start with the likely owner (`guess`), does not wait for a slow host to time out, and can
+ * prefer a next hop with low latency (`select`).
+ */
 export class Lookup {
   /** What the hosts near the id said of each other. */
   readonly heard: Sighting[] = []
@@ -57,9 +67,11 @@ export class Lookup {
   private readonly failures: HostFailure[] = []
   private readonly path: Route['path'] = []
   private readonly bell: Bell
+  /** The host that was asked last, and when to stop waiting for it alone. */
   private latest: { candidate: Candidate; slowAt: number } | undefined
   /** Some host has the id within its lists. */
   private near = false
+  /** The host at which the caller's `visit` ended the lookup. */
   private visited: Candidate | undefined
   private asked = 0
   private hops = 0
@@ -87,7 +99,7 @@ export class Lookup {
       const owner = this.nearest('after', (candidate) => this.mayAnswer(candidate))
       if (owner !== undefined && (owner.covers || (this.near && this.options.unconfirmed))) return this.route(owner)
 
-      // A slow host is not waited out: the next best is asked beside it.
+      // Once the last host asked is later than usual, ask the next best too. The late reply still counts if it comes.
       const patienceMs = this.latest?.candidate.state === 'asked' ? this.latest.slowAt - this.parts.clock.now() : 0
       const next = patienceMs <= 0 && this.asked < MAX_LOOKUP_HOPS ? this.choose(owner) : undefined
       if (next !== undefined) void this.ask(next)
@@ -103,6 +115,7 @@ export class Lookup {
     return state !== 'failed' && state !== 'silent'
   }
 
+  /** The next host to ask, if any. `owner` is the first successor that may still answer. */
   private choose(owner: Candidate | undefined): Candidate | undefined {
     if (this.near || (this.options.guess === true && this.asked === 0)) {
       if (owner?.state === 'new') return owner
@@ -114,11 +127,15 @@ export class Lookup {
     return this.nearest('after', ({ state }) => state === 'silent')
   }
 
-  /** CFS's server selection: the least sum of a host's own latency, and the mean latency for each hop left after it. */
+  /**
+   * CFS's server selection. The closest preceding host may be slow to reach, and any host that makes progress will do.
+   * So take the one with the least expected time: its own round trip, plus the mean round trip for each hop that would
+   * be left after it.
+   */
   private select(closest: Candidate, owner: Candidate | undefined): Candidate {
     const { id } = this
     const reach = this.parts.view.listReach
-    // A host just after the id knows who holds it, and may be one of them.
+    // A caller with `visit` wants a holder of the id. A host just after the id knows the holders, and may be one.
     if (this.options.visit !== undefined && owner?.state === 'new' && distance(id, owner.after) < reach / 2)
       return owner
     const passed = this.nearest('before', ({ state }) => state === 'answered' || state === 'asked')
@@ -164,6 +181,7 @@ export class Lookup {
     this.bell.ring()
   }
 
+  /** Adds hosts as candidates. A host that has failed gets another try only if it comes with a newer record. */
   private consider(sightings: readonly Sighting[], roundTripsMs: number[] = []): void {
     for (const [index, sighting] of sightings.entries()) {
       const { member } = sighting

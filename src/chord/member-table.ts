@@ -9,18 +9,19 @@ import { digestOf, isGone, type Sighting, type Standing } from './sighting.ts'
 export interface Known extends Sighting {
   member: Member
   standing: Standing
-  /** Its place in the news. */
+  /** The table's `newsCursor` when this row last changed in a way that is worth passing on. */
   newsAt: number
-  /** Counts its returns from silence. */
+  /** How many times it has become live again after being silent or written off. */
   returnCount: number
   /** Silent for the whole repair delay. */
   overdue: boolean
   /** It was a neighbour when it was lost, so this node keeps looking for it. */
   missed: boolean
-  /** This node has seen it established. If it is joining now, it is only moving or calling off a leave. */
+  /** This node has seen it established. If it is `joining` now, it is no newcomer: it may be moving a position, say. */
   veteran: boolean
+  /** When it last answered a call from this node, by the monotonic clock. */
   heardAt: number
-  /** Another host has written it off, and this node has yet to try it. */
+  /** Another host has written it off. This node will do the same if its own next probe fails. */
   accused?: boolean
   /** When it was last called, it spoke another version of the wire protocol. */
   foreign?: boolean
@@ -32,8 +33,11 @@ export function isForeign({ member, foreign = false }: Pick<Known, 'member' | 'f
 }
 
 /**
- * Every member that a node knows, in ring order. Successor lists, predecessors, fingers and the member cache are all
- * readings of it. Since news of a closer host is added and replaces nothing, a wrong or dead one cannot break the ring.
+ * Every member that a node knows, in ring order. It takes the place of the paper's successor list, predecessor and
+ * finger table: each of those is read from it.
+ *
+ * In the paper, stabilization overwrites the successor pointer, and adopting a dead node can split the ring. Here a
+ * closer host is added and the earlier successor stays in the table, so a wrong or dead host does no such harm.
  */
 export class MemberTable {
   /** Counts every change. */
@@ -42,7 +46,10 @@ export class MemberTable {
   newsCursor = 0
   /** A host was dropped for lack of room, so the table is not the whole ring. */
   overflowed = false
-  /** It has had a member that this node cannot talk to or place. Until then, no time is spent looking for one. */
+  /**
+   * Some member has had another protocol version, or positions that this version cannot work out. While this is false,
+   * the search for such members is skipped.
+   */
   mixed = false
   private readonly placed = new Map<Host, Known>()
   private readonly gone = new Map<Host, Known>()
@@ -107,14 +114,14 @@ export class MemberTable {
     this.touch()
   }
 
-  /** Reports a change that was made to a row. */
+  /** Call it after changing a row directly, so that cached lists are dropped and the listener runs. */
   touch(): void {
     this.version++
     for (const lists of [this.lists[CLOCKWISE], this.lists[ANTICLOCKWISE]]) if (lists.size > 0) lists.clear()
     this.onChange()
   }
 
-  /** Drops the oldest hosts that are not needed, until at most `spare` such are left. */
+  /** Drops hosts that are not in `needed`, oldest first, until at most `spare` of those are left. */
   trim(needed: ReadonlySet<Host>, spare: number): void {
     for (const host of this.placed.keys()) {
       if (this.placed.size <= needed.size + spare) return
@@ -129,7 +136,13 @@ export class MemberTable {
     this.circle.walk(id, direction, visit)
   }
 
-  /** A successor or predecessor list: distinct hosts, nearest first. Silent and unsettled ones stretch it, and so does a run of one zone. */
+  /**
+   * The successor or predecessor list of an id: distinct hosts, nearest first.
+   *
+   * The list runs until it has `listLength` hosts that are live and established. Silent, joining and leaving hosts are
+   * included but not counted, as they may be unable to serve a copy. While all the counted hosts are in one zone, the
+   * list runs on, up to `ZONE_REACH` of them, so that a copy can be placed in another zone.
+   */
   list(id: Id, direction: Direction): readonly Known[] {
     const list: Known[] = []
     let kept: readonly Known[] | undefined

@@ -3,7 +3,7 @@ import type { Codec, Method } from '../net/rpc.ts'
 import * as pb from './pb/chord.ts'
 import { wireAddress, type MethodName } from '../net/method-codes.ts'
 
-/** The records in one message. It is some 3,000 of the usual size. */
+/** The most bytes of member records in one message: some 3,000 records of the usual size. */
 export const MAX_SIGHTINGS_BYTES = MiB - 64 * KiB
 
 function method<Request, Reply>(

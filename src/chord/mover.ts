@@ -7,7 +7,11 @@ import { learnPositions, nextPositions } from './positions.ts'
 /** How many chances to move a host passes up after trouble: some six hours. */
 const RESTING_ROUNDS = 36
 
-/** Now and then moves a position, if this host is far from its share of the ring. Sync finishes the move. */
+/**
+ * Evens out the load after the join. Now and then, if this host is far from its fair share of the ring, it adds a
+ * position, gives one up, or both. This class only signs the record that starts the move. The storage layer then copies
+ * the data, and ends the move through `OwnStatus.settle`.
+ */
 export class Mover {
   private readonly routine: Routine
   private restUntil = -Infinity

@@ -5,21 +5,31 @@ import type { Host, Position } from '../ring/member.ts'
 import { digestOf } from './sighting.ts'
 import { isForeign, type Known, type MemberTable } from './member-table.ts'
 
-/** The stretch of ring on one side of one of this host's positions. */
+/**
+ * The stretch of ring between one of this host's positions and the next position on one side. `id` is where a walk in
+ * that direction starts, so that it leaves out the position itself.
+ */
 export interface Gap {
   id: Id
   direction: Direction
 }
 
-/** The part of the ring that a host keeps exact. */
+/**
+ * The hosts near this one's positions. Stabilization keeps this part of the table exact, while the rest may be stale.
+ */
 export interface Neighbourhood {
   /** The other hosts in any of its successor or predecessor lists. */
   hosts: Set<Known>
-  /** The first live host across each gap, which is a position's head or its predecessor, with those gaps. */
+  /**
+   * The immediate successor and predecessor of each position, skipping silent hosts, with the gaps that lead to each.
+   */
   adjacent: Map<Known, Gap[]>
-  /** The silent hosts that are nearer still. It falls to this host to declare them lost. */
+  /** The silent hosts between a position and its adjacent host. It falls to this host to declare them lost. */
   skipped: Set<Known>
-  /** It reaches no majority of its neighbours, or none of those that are not newcomers, counting itself. Or the ring is split by version. */
+  /**
+   * This host may be on the small side of a partition. That is so if it and its live neighbours are no majority of the
+   * neighbourhood, counted either with or without newcomers, or if the ring is split by version.
+   */
   cutOff: boolean
 }
 
@@ -48,7 +58,8 @@ export function survey(table: MemberTable, self: Host, gaps: Gap[]): Neighbourho
   }
   for (const known of adjacent.keys()) hosts.add(known)
   const everyone = [...hosts, table.get(self) ?? []].flat()
-  // The far side of a partition has not heard of this side's newcomers, so with their votes both could have a majority.
+  // Hosts that join during a partition are known on one side only. If they counted, both sides could have a majority.
+  // So there must also be a majority without them.
   const voters = everyone.filter(({ member, veteran }) => veteran || member.phase !== 'joining')
   return {
     hosts,
@@ -59,13 +70,16 @@ export function survey(table: MemberTable, self: Host, gaps: Gap[]): Neighbourho
 }
 
 /**
- * While hosts are upgraded one by one, those that are left write off each in turn, and so keep their majority however few
- * they become. Any two of them can go on acknowledging writes, so a majority on this side proves nothing.
- * A member whose place is unknown could have a copy of anything.
+ * Whether hosts that this version cannot work with may have data that it cannot see.
+ *
+ * During a rolling upgrade to another protocol, the old hosts write off each upgraded one in turn, and so keep a
+ * majority however few they become. But a write quorum of upgraded hosts can acknowledge writes of its own, so that
+ * majority proves nothing. Likewise, a member whose positions cannot be worked out could have a copy of anything.
  */
 function isSplitByVersion(table: MemberTable, self: Host): boolean {
   if (!table.mixed) return false
-  // In an open ring two strangers could stop all the others this way.
+  // Members of an open ring (those with an origin) are left out, or any two strangers could stop all the others by
+  // claiming another version.
   const others = table.hosts().filter(({ member }) => member.host !== self && member.origin === undefined)
   return others.filter(isForeign).length >= WRITE_QUORUM || others.some(({ member }) => member.unplaceable)
 }

@@ -17,7 +17,11 @@ const CATCH_UP_TRIES = 8
 const PAGE_HOSTS = 512
 const MAX_PAGES = Math.ceil((MEMBER_CACHE_HOSTS + MAX_GONE_HOSTS) / PAGE_HOSTS) + 2
 
-/** Fills the member cache, by asking a few hosts what they have learnt since they were last asked. */
+/**
+ * Gossip that fills the member cache, which the paper does not have. Each host numbers the records and verdicts that it
+ * learns, and each node asks a few hosts for those after the last number that it read. A node that has every member can
+ * look an id up in one hop.
+ */
 export class News {
   private caughtUp = false
   private readonly cursors = new WeakMap<Known, { run: number; cursor: number }>()
@@ -26,7 +30,7 @@ export class News {
   constructor(private readonly parts: Pick<Parts, 'clock' | 'peers' | 'view' | 'settings'>) {
     const { table, memberRecords } = parts.view
     this.sourceIds = Array.from({ length: SOURCES }, (_, index) => toHex(sha256(memberRecords.host, `/${index}`)))
-    // Tells this run's cursors from those of an earlier one.
+    // Numbering starts again at each restart. This random tag shows when a caller's cursor is from an earlier run.
     const run = Math.floor(parts.clock.random() * 2 ** 32)
 
     parts.peers.handle(NEWS, async (request) => {
@@ -39,7 +43,7 @@ export class News {
     })
   }
 
-  /** The table should have every member of the ring. */
+  /** Some host's news has been read to the end and nothing was dropped, so the table should have every member. */
   get whole(): boolean {
     return this.caughtUp && !this.parts.view.table.overflowed
   }
@@ -49,7 +53,10 @@ export class News {
     return this.parts.settings.cacheHosts > 0 && !this.parts.view.table.overflowed
   }
 
-  /** Like `follow`, but a node that so far has only the members that it saved does not make do with those. */
+  /**
+   * Like `follow`, but it retries, and fails unless some host's news has been read to the end since this node started.
+   * Until then the table has only the members that were saved, which may be few of them.
+   */
   async catchUp(): Promise<void> {
     for (let tries = 0; tries < CATCH_UP_TRIES; tries++) {
       const sources = this.sources({ distinct: true })
@@ -61,7 +68,8 @@ export class News {
   }
 
   async follow(): Promise<void> {
-    // An idle client would take back the room that it has just given up. Replies put its view right when it next calls.
+    // A busy host may have closed this client's idle connection to make room for others. Polling that host would take
+    // the room back, so it is skipped. Replies bring the client up to date when it next makes a call.
     const sources = this.sources({ distinct: false }).filter((source) => !this.parts.peers.gaveWayTo(source))
     await this.readUnlessQuiet(sources)
   }
@@ -85,7 +93,10 @@ export class News {
     return failures
   }
 
-  /** In a small ring, several of the ids can lead to one host. A user's call must not depend on that one alone. */
+  /**
+   * The hosts to ask: the first live one after each of `sourceIds`. In a small ring those can all be the same host.
+   * `distinct` walks on to different ones, so that a user's call does not depend on a single host.
+   */
   private sources({ distinct }: { distinct: boolean }): Member[] {
     if (!this.following) return []
     const { table, memberRecords } = this.parts.view

@@ -26,14 +26,20 @@ export function forgetView(store: MetaStore): Promise<void> {
   return store.setMeta(SAVED_VIEW, new Uint8Array(0))
 }
 
-/** This host's own member record, which it saves along with enough of its view to resume. */
+/**
+ * Signs this host's member record: its positions, addresses and phase. Each record has a higher number than the last,
+ * and other nodes keep the highest. The record is saved with enough of the table to resume after a restart.
+ */
 export class OwnRecord {
   /** The newest record of this host that another node has shown. */
   mirrored: Member | undefined
   /** It was wiped or has lost a copy, and has not settled since. */
   damaged = false
   full = false
-  /** The number of the last record that was not settled. A verdict on an earlier one has been answered. */
+  /**
+   * The number of this host's last record whose phase was not `settled`. If the host hears that an earlier record was
+   * written off, it can ignore that: it has synced again since, or is doing so.
+   */
   private doubtedAt = 0
   private readonly queue = new KeyedQueue()
 
@@ -73,10 +79,12 @@ export class OwnRecord {
       const current = this.view.self
       const phase = next(current)
       if (phase === undefined) return
-      // The clock puts a wiped host ahead of its earlier records, and what it is shown of them makes sure.
+      // A wiped host has forgotten its last number, but must exceed it. Numbering by the clock usually does that. In
+      // case the clock is behind, the number also exceeds any that other nodes have shown this host.
       const past = Math.max(current?.number ?? 0, this.mirrored?.number ?? 0)
       const number = Math.max(past + 1, Math.floor(this.surroundings.clock.wallMs()))
-      // The ring looks for this host's copies at the positions in the newest record, even one that it has forgotten.
+      // Keep the positions of the newest record, even if only other nodes remember that record. The ring looks for this
+      // host's copies there.
       const newest = current !== undefined && current.number === past ? current : this.mirrored
       const member = await this.view.memberRecords.sign({
         number,
@@ -90,7 +98,7 @@ export class OwnRecord {
       })
       if (phase === 'settled') this.damaged = false
       else this.doubtedAt = number
-      // A host with a full disk must still be able to speak for itself.
+      // Publish even if saving fails. A host with a full disk must still be able to tell the ring its state.
       await this.write(member).catch(this.surroundings.onError)
       this.view.table.set(member, 'live')
     })
@@ -122,15 +130,17 @@ export class OwnRecord {
       origin === undefined ? zone !== settings.zone : origin !== this.view.memberRecords.origin()
     return this.publish((current) => {
       if (current === undefined) return undefined
-      // Another zone or address gives it another share, and can push hosts out of scopes, as a join does.
+      // A new zone or origin changes which keys this host holds, and can displace other holders, just as a join does.
       if (moved(current)) return current.phase === 'settled' ? 'joining' : current.phase
-      // It may now know a kind of entry that it has been passing over, and must fetch those before it says "no" to any.
+      // After an upgrade, the host may understand a kind of entry that sync used to skip. It has to fetch those entries
+      // before its "not found" can be believed, so it joins again.
       if (!this.features.every((feature) => supports(current, feature)))
         return current.phase === 'settled' ? 'joining' : current.phase
       return outdated(current) ? current.phase : undefined
     })
   }
 
+  /** Marks this host as damaged. A settled host becomes `returning`, until it has synced again. */
   doubt(): Promise<void> {
     return this.publish((current) => {
       this.damaged = true
@@ -138,7 +148,11 @@ export class OwnRecord {
     })
   }
 
-  /** Answers a sighting of this host that says it was written off, or that it has forgotten its own past. */
+  /**
+   * Handles what another node says of this host. If the ring has written this host off, it may have missed writes. If
+   * the ring has a record that this host does not remember signing, it has lost some of its disk. Either way it signs a
+   * newer record, as `returning` if it was settled.
+   */
   reflect(sighting: Sighting): void {
     const { member } = sighting
     if (member.number > (this.mirrored?.number ?? 0)) this.mirrored = member
@@ -157,7 +171,8 @@ export class OwnRecord {
     const others = table.hosts().filter(({ member }) => member.host !== memberRecords.host)
     const worthKeeping = new Set([
       ...(this.view.self === undefined ? others.slice(-MAX_LIST_HOSTS) : neighbourhood.hosts),
-      // Without these, a host that has been away could talk this one into waiting for hosts that are long gone.
+      // Gone hosts are saved too. Otherwise, after a restart, a peer with an old table could reintroduce them, and this
+      // node would wait for hosts that are long gone.
       ...table.goneHosts().reverse(),
     ])
     return saveView(
@@ -168,6 +183,7 @@ export class OwnRecord {
   }
 }
 
+/** The phase to sign when this host may lack data that it should have. */
 function doubted(current: Member | undefined): Phase | undefined {
   if (current === undefined || current.phase === 'left') return undefined
   return current.phase === 'settled' ? 'returning' : current.phase

@@ -23,7 +23,8 @@ export class OwnStatus {
    */
   settle(checked: Member): Promise<void> {
     const { indexes, retiring } = checked.positionIndexes
-    // Once it has given a position up, it may be a holder of the same arc through its next one, and has to sync again.
+    // A host that gives up a position may still hold some of the same keys through its next position. So it drops the
+    // position, stays `joining`, and syncs once more before it settles.
     const phase = retiring === undefined ? 'settled' : 'joining'
     const kept = { indexes: indexes.filter((index) => index !== retiring) }
     return this.record.publish((current) => (current === checked ? phase : undefined), kept)
@@ -36,12 +37,17 @@ export class OwnStatus {
     return this.record.publish((current) => (current === checked ? 'joining' : undefined), { indexes })
   }
 
-  /** Says that this host is short of room. A move fetches a new arc before it gives up the old, so it could not finish. */
+  /**
+   * Makes no move for some hours. It is for a host that is short of room: a move fetches the new arc before it gives up
+   * the old one, so it could not finish.
+   */
   putOffMoves(): void {
     this.mover.putOff()
   }
 
-  /** Says that this host may have lost something. Its "no" then proves nothing, until it has synced and settled. */
+  /**
+   * Says that this host may have lost something. Its "not found" then proves nothing, until it has synced and settled.
+   */
   doubt(): Promise<void> {
     return this.record.doubt()
   }

@@ -7,7 +7,9 @@ import type { Known } from './member-table.ts'
 import type { RingView } from './view.ts'
 import type { PeerCalls } from './routing.ts'
 
-/** Below this, a late answer more likely means a busy processor than a dead host. */
+/**
+ * The least wait before a second host is asked. Any sooner, the likelier cause is a busy processor, not a dead host.
+ */
 const LEAST_PATIENCE_MS = 100
 /** For a host that has never been timed, and may first have to be dialled. */
 const FIRST_PATIENCE_MS = 500
@@ -19,11 +21,14 @@ interface Timing {
   underWay: number
   /** When a call last ended, or began with none under way. */
   movedAt: number
-  /** How the host was doing when it last fell behind, and how many of the calls that it owed then have yet to end. */
+  /** Set when the host goes quiet: how bad it was, and how many more calls must end before it counts as answering. */
   lapse?: { responsiveness: Responsiveness; calls: number } | undefined
 }
 
-/** Calls to other hosts. Each doubles as a test of the host's life and speed. */
+/**
+ * Makes and serves the calls between hosts. Every call doubles as a probe: an answer marks the host live and updates
+ * its round trip, and a failure to reach it marks it silent.
+ */
 export class Peers implements PeerCalls {
   private readonly handlers = new Map<object, Handler<unknown, unknown>>()
   private readonly timings = new WeakMap<Known, Map<object, Timing>>()
@@ -38,7 +43,8 @@ export class Peers implements PeerCalls {
   handle<Request, Reply>(method: Method<Request, Reply>, handler: Handler<Request, Reply>): void {
     const guarded: Handler<Request, Reply> = async (request, caller) => {
       if (this.view.self === undefined) throw new UnreachableError('has not joined the ring yet')
-      // Its call shows that it can reach this host, and not that this host can reach it.
+      // A caller that was thought dead is evidently running. But the link may work one way only, so probe it before
+      // marking it live.
       const known = this.view.table.get(caller.host)
       if (known?.standing === 'silent' || known?.standing === 'lost') this.onSuspect(known)
       return handler(request, caller)
@@ -75,7 +81,7 @@ export class Peers implements PeerCalls {
   expectedMs(to: Member, method: object): number {
     if (to.host === this.view.memberRecords.host) return -1
     if (this.responsiveness(to, method) !== 'answering') return Number.MAX_SAFE_INTEGER
-    // A host that has never been timed gets one call, so that it comes to be.
+    // A host that has never been timed looks fastest while it is idle, so that it gets one call and is measured.
     const { meanMs, underWay } = this.timing(to, method)
     return meanMs === undefined ? underWay * FIRST_PATIENCE_MS : (underWay + 1) * meanMs
   }
@@ -93,8 +99,9 @@ export class Peers implements PeerCalls {
 
   responsiveness(to: Member, method: object): Responsiveness {
     const timing = this.timing(to, method)
-    // Writers stop counting what they have sent to a quiet host. If one heartbeat made it count as answering again,
-    // they could pile up more for it without bound. So it first has to work off what it owed.
+    // A writer does not wait for a quiet host, so calls to that host stop counting against the writer's limit. If one
+    // heartbeat made the host `answering` again, writers could pile up calls for it without bound. So it stays quiet or
+    // frozen until as many calls have ended as it had outstanding.
     if (!this.isQuiet(to, timing)) return timing.lapse?.responsiveness ?? 'answering'
     const responsiveness = this.quietMs(to, timing) < FROZEN_MS ? 'quiet' : 'frozen'
     if (timing.underWay > 0) timing.lapse = { responsiveness, calls: timing.underWay }
@@ -137,7 +144,8 @@ export class Peers implements PeerCalls {
   private missed({ host, number }: Member, startedAt: number): void {
     const known = this.view.table.get(host)
     if (known?.standing !== 'live' || known.member.phase === 'left') return
-    // If it has since moved or answered, this failure is only a reason to look again.
+    // If the host has signed a newer record or answered another call since this one began, the failure may be out of
+    // date. Then the host stays live, and is only probed.
     if (known.member.number === number && known.heardAt <= startedAt) this.view.table.set(known.member, 'silent')
     this.onSuspect(known)
   }

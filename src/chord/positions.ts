@@ -1,3 +1,5 @@
+// Which positions a host takes. As in CFS, a host has several (virtual nodes), each the hash of who it is and an index.
+// Ringstore lets the host pick the indexes, so as to even out the load. ring/balance.ts does the arithmetic.
 import { NotAuthorizedError } from '../errors.ts'
 import { MAX_HOSTS_AT_ADDRESS, MAX_POSITIONS } from '../limits.ts'
 import { chooseMove, choosePositions, type Balancing } from '../ring/balance.ts'
@@ -14,14 +16,17 @@ export function firstPositions(count: number): PositionIndexes {
   return { indexes: Array.from({ length: count }, (_, index) => index) }
 }
 
-/** For an open ring, where the hosts at one address share their places. */
+/** For an open ring. Hosts at one address get nearly the same id for each index, so random indexes spread them out. */
 export function randomPositions({ clock, settings }: Pick<Parts, 'clock' | 'settings'>): PositionIndexes {
   return {
     indexes: sample(clock, [...firstPositions(MAX_POSITIONS).indexes], settings.positions).sort((a, b) => a - b),
   }
 }
 
-/** The others would only ignore one host too many at an address of an open ring, so it finds that out for itself. */
+/**
+ * Fails if an open ring already has all the hosts that it allows at this host's address. The other members would ignore
+ * one more without a word, so the joiner checks for itself and tells its user.
+ */
 export function checkCrowd({ view: { table, memberRecords } }: Chooser): void {
   const origin = memberRecords.origin()
   const crowd = table.hosts().filter(({ member }) => member.origin === origin && member.host !== memberRecords.host)
@@ -36,7 +41,10 @@ export function bestPositions(parts: Chooser): PositionIndexes {
   return { indexes: choosePositions(balancingOf(parts)) }
 }
 
-/** The positions for this host's next move, if it should make one. It waits for calm, and so for any other host's move. */
+/**
+ * The positions for this host's next move, if it should make one. There is none unless every member is live and
+ * settled. A moving host is `joining`, so this also makes hosts take turns.
+ */
 export function nextPositions(parts: Chooser): PositionIndexes | undefined {
   const { table, self } = parts.view
   if (self === undefined || parts.settings.open === true) return undefined

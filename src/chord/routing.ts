@@ -25,7 +25,7 @@ export interface Router {
 export interface LocateOptions {
   /** Ask the ring even if this node's own view seems to have the answer. */
   afresh?: boolean
-  /** Runs beside the call to each host on the way. If it gives true, the lookup ends there. */
+  /** Is called for each host on the way, in parallel with the lookup's own call. If it gives true, the lookup ends. */
   visit?: ((member: Member) => Promise<boolean>) | undefined
   signal?: AbortSignal | undefined
 }
@@ -43,20 +43,20 @@ export interface Ring {
   successors(id: Id): Member[]
   /** Likewise, but it asks the ring when the guess is not good enough, or when `afresh` is set. */
   locate(id: Id, options?: LocateOptions): Promise<Member[]>
-  /** Every member, after catching up on the news. It fails in a ring too large for the cache. */
+  /** Every member, after catching up on the news. It fails in a ring too large for the member cache. */
   members(): Promise<Member[]>
   /** Visits the arcs between positions, from the one that ends at `position` backwards, while `visit` returns true. */
   arcsUpTo(position: Id, visit: (arc: Arc) => boolean): void
   /** The positions in an arc of the other live hosts that this node knows, in order. */
   hostsIn(arc: Arc): { id: Id; member: Member }[]
   health(member: Member): Health
-  /** What this node makes of a host, even of one that is gone. */
+  /** The record and standing that this node has for a host, even for one that is gone. */
   sighting(host: Host): Sighting | undefined
   /** The hosts that are lost or forgotten. */
   writtenOff(): Member[]
   /** The hosts that are silent, or that were lost while they were neighbours. */
   missing(): Host[]
-  /** By the newest record of it that this node has, the host is not leaving the id. */
+  /** Whether the host will go on holding the id: by its newest record, it is not leaving the ring or that position. */
   stays(member: Member, id: Id): boolean
   /** Changes whenever the member has come back from silence. */
   returnCount(member: Member): number

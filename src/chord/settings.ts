@@ -13,7 +13,7 @@ export interface ChordSettings {
   zone?: string | undefined
   /** What this host says that it supports. The default is all that this version does. */
   features?: readonly string[] | undefined
-  /** Anyone may be a member, so places follow from addresses, and no host's word is taken that another is gone. */
+  /** Anyone may join. Positions then follow from addresses, and a report that a host is gone is checked by a probe. */
   open?: boolean
   /** How often, on average, a host sees whether it should move a position. */
   rebalanceMs: number

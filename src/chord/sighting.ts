@@ -4,17 +4,18 @@ import { MAX_SIGHTINGS_BYTES } from './methods.ts'
 import type * as pb from './pb/chord.ts'
 
 /**
- * What one node makes of a member, in wire order.
+ * Whether one node believes a member to be alive. The index in this list is the code on the wire.
  *
  * - `silent`: it failed a call. Routing skips it, but it keeps its place as a holder.
  * - `lost`: it stayed silent for the repair delay, and no other host reached it either.
  * - `forgotten`: an operator gave up on it.
  *
- * The last two are final for that record. The host comes back by signing a newer one.
+ * A lost or forgotten host is "written off". That is final for its record, so it comes back by signing a newer one.
  */
 const STANDINGS = ['live', 'silent', 'lost', 'forgotten'] as const
 export type Standing = (typeof STANDINGS)[number]
 
+/** What nodes tell each other about a member: the record that the member signed, and the teller's opinion of it. */
 export interface Sighting {
   readonly member: Member
   readonly standing: Standing
@@ -56,7 +57,10 @@ export function encodeSightings(sightings: Iterable<Sighting>): pb.Sighting[] {
   return encoded
 }
 
-/** A record that cannot be read is left out, so that the rest still spread. A forged one fails them all. */
+/**
+ * Decodes and verifies sightings. A malformed record is left out, so that the rest still spread. A forged one makes the
+ * whole call fail.
+ */
 export async function openSightings(
   memberRecords: Pick<MemberRecords, 'open'>,
   encoded: pb.Sighting[],
@@ -65,7 +69,8 @@ export async function openSightings(
   for (const { record, standing } of encoded) {
     try {
       const [member] = await memberRecords.open([record])
-      // An unknown standing is read as the one that takes nobody's place away, and makes this node go and see.
+      // A newer version may send a standing that this one does not know. `silent` is the safe reading: the host keeps
+      // its place, and this node probes it.
       sightings.push({ member: member!, standing: STANDINGS[standing] ?? 'silent' })
     } catch (error) {
       if (!(error instanceof InvalidInputError)) throw error

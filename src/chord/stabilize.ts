@@ -1,3 +1,6 @@
+// Chord's stabilization. In the paper a node asks its successor for that node's predecessor, and then notifies it. Here
+// two adjacent hosts compare digests of the successor and predecessor lists around the gap between them, and exchange
+// the lists only if the digests differ. That repairs both hosts' lists, in both directions.
 import { InvalidInputError } from '../errors.ts'
 import { MAX_POSITIONS } from '../limits.ts'
 import { UnreachableError } from '../net/rpc.ts'
@@ -13,7 +16,7 @@ import type { Parts } from './parts.ts'
 import { encodeSightings, live, type Sighting } from './sighting.ts'
 import type { Known } from './member-table.ts'
 
-/** Tells a host of this one, and of anything else that it should know, and learns where it knows better. */
+/** Sends a host this one's record and any other `news`. The reply corrects whatever of that was out of date. */
 export async function notify(
   { peers, view }: Pick<Parts, 'peers' | 'view'>,
   to: Member,
@@ -58,6 +61,7 @@ export function serveStabilize({ peers, view, own }: Pick<Parts, 'peers' | 'view
     const sightings = await view.open(request.sightings)
     const corrections = view.corrections(sightings)
     view.learn(sightings)
+    // The request may have told this host that it was written off. The reply must have the record that answers that.
     await own.published()
     return { corrections: encodeSightings([live(view.self!), ...corrections]) }
   })
@@ -65,7 +69,7 @@ export function serveStabilize({ peers, view, own }: Pick<Parts, 'peers' | 'view
 
 /** The last round with one host. */
 interface Round {
-  /** What this host knew of their shared lists, and a version of the table in which that was still so. */
+  /** The digest of the lists that the two hosts share, and the latest table version at which it was still the same. */
   digest: number
   version: number
   failed: boolean
@@ -73,7 +77,10 @@ interface Round {
   running?: Promise<void>
 }
 
-/** Stabilizes with each head now and then, and with any head or predecessor as soon as their shared lists change. */
+/**
+ * Decides when to stabilize: with each immediate successor periodically, and with an immediate successor or predecessor
+ * as soon as the lists shared with it change.
+ */
 export class Stabilizer {
   readonly routine: Routine
   private readonly rounds = new WeakMap<Known, Round>()
@@ -86,7 +93,10 @@ export class Stabilizer {
     })
   }
 
-  /** Resolves when every adjacent host has answered or failed. Nothing else waits for that. */
+  /**
+   * Resolves when every adjacent host has answered or failed. The routine does not wait for that, so a slow host delays
+   * no round with another.
+   */
   async round(): Promise<void> {
     const { view, clock, settings } = this.parts
     const running: Promise<void>[] = []

@@ -23,7 +23,7 @@ const LAST_DATE_MS = 8.64e15
 /** A reading that took longer says too little about the time now. It leaves room for a dial. */
 const SLOWEST_ANSWER_MS = 3 * SILENCE_MS
 
-/** One asking of the hosts for the time: whom to ask, and what they have said so far. */
+/** One round of asking the hosts for the time: whom to ask, and what they have said so far. */
 export class TimeRound {
   /** The other hosts to ask. */
   readonly panel: Member[] = []
@@ -41,14 +41,15 @@ export class TimeRound {
     hosts: Pick<Known, 'member' | 'standing' | 'heardAt'>[],
   ) {
     this.startedAt = clock.now()
-    // Keys cost nothing, so the hosts at one address of an open ring share a vote, unless there is no other address.
+    // In an open ring anyone can make many keys, and could outvote the rest. So the hosts at one address share a vote,
+    // unless the ring has no other address.
     const byOrigin = new Set(hosts.map(({ member }) => member.origin)).size > 1
     const voterOf = (this.voterOf = ({ origin, host }) => (byOrigin ? origin! : host))
     this.voters = Math.min(new Set(hosts.map(({ member }) => voterOf(member))).size, CONSULTED_CLOCKS)
     const others = hosts.filter(({ member }) => member.host !== self?.host)
     this.alone = self !== undefined && others.length === 0
     const hostsByVoter = new Map(self === undefined ? [] : [[voterOf(self), 1]])
-    // Those that were heard from last need no new connection.
+    // Prefer the hosts that answered most recently, since a connection to them is probably open.
     const nearestFirst = others.filter(isLive).sort((a, b) => Math.max(b.heardAt, 0) - Math.max(a.heardAt, 0))
     for (const { member } of nearestFirst) {
       const taken = hostsByVoter.get(voterOf(member)) ?? 0
@@ -70,7 +71,10 @@ export class TimeRound {
       this.answers.push({ member, reply, at })
   }
 
-  /** The answers, as of now. The time that one spent on its way is left out, so none is ahead. */
+  /**
+   * The answers, each advanced by the time since it arrived. Time in transit is not added, so a reading may be slightly
+   * behind its host's clock but is never ahead.
+   */
   replies(): (TimeReply & { member: Member })[] {
     const now = this.clock.now()
     return this.answers.map(({ member, reply, at }) => ({

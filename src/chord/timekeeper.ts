@@ -49,15 +49,21 @@ export class Timekeeper {
   private readonly routine: Routine
   private ring: Chord | undefined
   private running = false
-  /** The newest round, whose late answers still count, and the wait for its first result. */
+  /** The newest round. Its late answers still count. */
   private round: TimeRound | undefined
+  /** Resolves when the newest round has its first result. */
   private waiting: Promise<void> | undefined
+  /** The time must be asked for again before anything is dated. */
   private inDoubt = true
+  /** The last decision had a majority. */
   private confirmed = false
   /** A majority has given the time since this node started, and the ring has not shrunk to one since. */
   private grounded = false
   private askedAt = -Infinity
-  /** A base is the agreed time less the monotonic one, so it changes only when the agreed time steps. */
+  /**
+   * The state at the last save. `baseMs` is the agreed time minus the monotonic clock, so it stays the same as time
+   * passes, and changes only when the agreed time steps.
+   */
   private saved = { baseMs: -Infinity, at: -Infinity, wrong: false, grounded: false }
   private decidedBaseMs: number | undefined
   private saidOffsetMs = 0
@@ -91,7 +97,8 @@ export class Timekeeper {
     ring.peers.handle(TIME, async ({ wantsMarks }) => this.clock.reply(wantsMarks))
     ring.onChange(() => {
       const voters = Math.min(ring.view.table.size, CONSULTED_CLOCKS)
-      // A founder stops guessing as soon as it can, since any leap until then is lost to the whole ring's ages.
+      // A founder can only guess the time while it is alone, and a leap made while guessing counts towards no age
+      // anywhere in the ring. So it asks as soon as a second host appears.
       if (this.round?.alone === true && voters > 1) this.routine.wake(0)
       else if (!this.confirmed || voters !== this.round?.voters) this.routine.wake()
     })
@@ -173,10 +180,12 @@ export class Timekeeper {
   }
 
   private isCurrent(round: TimeRound): boolean {
+    // Reading the clock detects any jump, and `onJump` then discards the round.
     this.clock.wallMs()
     return this.round === round
   }
 
+  /** Sets the agreed time by the first rule that applies under "Deciding" in protocols/time.md. */
   private decide(round: TimeRound): void {
     const { clock } = this
     const { open } = this.init
@@ -230,7 +239,7 @@ export class Timekeeper {
       const bytes = await store.getMeta(SAVED)
       if (bytes !== undefined) saved = decoding("This host's running time", () => SavedTime.decode(bytes))
     } catch (error) {
-      // Without it ages start again from nothing, which only frees things late.
+      // If the saved running time is unreadable, ages start again from zero. That is safe: things are only freed late.
       onError(error)
     }
     this.clock.restore(saved)

@@ -12,13 +12,20 @@ const REACH_SAMPLES = 6
 export interface ViewListener {
   /** What this node believes of the host is in doubt, or it has just fallen silent. */
   onSuspect(known: Known): void
-  /** Another node has this sighting of this very host. */
+  /** Another node has sent a sighting of this host itself. */
   onMirror(sighting: Sighting): void
-  /** In an open ring: whether the host is at the address that its positions follow from. It may have to go and see. */
+  /**
+   * For an open ring: whether the host really is at the address that its positions follow from. It may dial to check.
+   */
   vet?: ((member: Member) => boolean | Promise<boolean>) | undefined
 }
 
-/** A node's picture of the ring, and the rules by which hearsay may change it. */
+/**
+ * A node's picture of the ring: the member table, and the rules by which other nodes' reports may change it.
+ *
+ * A record is signed by its own host, so a newer one is believed. A standing is only the sender's opinion, and the
+ * sender may be the one with the broken link. So a node probes a neighbour itself before it believes bad news of it.
+ */
 export class RingView {
   private gaps: { of: Member | undefined; list: Gap[] } = { of: undefined, list: [] }
   private readonly vetting = new Set<Promise<unknown>>()
@@ -43,12 +50,15 @@ export class RingView {
     return this.surveyed.neighbourhood
   }
 
-  /** How long to let changes gather before acting on them. Acting costs more, and changes come thicker, among many. */
+  /**
+   * How long to let changes gather before acting on them. With more neighbours, changes come more often and each
+   * reaction costs more, so the wait is longer.
+   */
   get gatherMs(): number {
     return 20 + 4 * (this.surveyed?.neighbourhood.hosts.size ?? 0)
   }
 
-  /** About what part of the ring a successor list spans. A client, which has none, cannot tell. */
+  /** Roughly what fraction of the ring a successor list spans. A client has no list to measure, and gets 1. */
   get listReach(): number {
     const { self, table } = this
     if (self === undefined) return 1
@@ -74,7 +84,9 @@ export class RingView {
     return openSightings(this.memberRecords, encoded)
   }
 
-  /** Those that are `vetted` were admitted before. */
+  /**
+   * Takes other nodes' sightings into the table. `vetted` skips an open ring's address check, for hosts that passed it.
+   */
   learn(sightings: Sighting[], vetted = false): void {
     const disputed: Sighting[] = []
     for (const sighting of sightings) {
@@ -83,7 +95,8 @@ export class RingView {
       if (member.host === this.memberRecords.host) this.listener.onMirror(sighting)
       else if (known === undefined || member.number > known.member.number) {
         if (member.origin !== undefined && !this.admits(sighting, known, vetted)) continue
-        // A verdict on a host that has a place here is weighed below, like any other.
+        // The newer record is taken, but not a claim that a host with a place here is gone. That claim goes to
+        // `resolveDispute`, like any other disagreement about a standing.
         const weighed = known !== undefined && !isGone(known) && isWrittenOff(sighting)
         const row = this.table.set(member, weighed ? known.standing : standing)
         if (weighed) disputed.push(sighting)
@@ -117,7 +130,10 @@ export class RingView {
     this.table.set(known.member, standing).missed = wasNeighbour && standing === 'lost'
   }
 
-  /** An open ring's limits. A host that has yet to be vetted is learnt afterwards. */
+  /**
+   * Whether an open ring's rules let this record into the table: an address has only so many hosts, and a host must
+   * really be at its address. If that check needs a dial, this gives false now, and learns the host once it passes.
+   */
   private admits(sighting: Sighting, known: Known | undefined, vetted: boolean): boolean {
     const { member } = sighting
     if (known?.member.origin === member.origin && (!isGone(known!) || isGone(sighting))) return true
@@ -139,8 +155,15 @@ export class RingView {
   }
 
   /**
-   * A neighbour is judged at first hand: another host's word only makes this one go and see. So is every host by a client,
-   * which has no neighbours to put it right, and in an open ring.
+   * Handles a sighting whose standing differs from this node's, for the same record.
+   *
+   * - They say live: probe the host.
+   * - They say silent: probe it if it is a live neighbour.
+   * - They say written off, and it is live here: probe it if it is a neighbour. A client also probes, having no
+   *   neighbours to correct a mistake, and so does any node of an open ring, where the sender may lie. Other nodes
+   *   accept the verdict.
+   * - They say written off, and it is not live here either: accept the verdict. But a host that is cut off accepts
+   *   `lost` for no neighbour, since that would shrink its neighbourhood until its own side looked like a majority.
    */
   private weigh(theirs: Sighting, { hosts, cutOff }: Neighbourhood): void {
     const known = this.table.get(theirs.member.host)
