@@ -26,7 +26,10 @@ export class Cipher {
     this.nonceKey = deriveKey(readKey, 'nonce')
   }
 
-  /** `place` says what the plaintext is and where it belongs, on one line. It opens only in the same place. */
+  /**
+   * `place` is one line that says what the plaintext is and where it belongs. `open` must be given the same line, so a
+   * host cannot pass one ciphertext off as another.
+   */
   seal(place: string, plaintext: Uint8Array): Uint8Array {
     const nonce = hmac(this.nonceKey, fromString(`${place}\n`), plaintext).subarray(0, NONCE_BYTES)
     return concat([nonce, ...encrypt(this.key, nonce, fromString(place), plaintext)])

@@ -14,7 +14,9 @@ import { decoding, seal, sign, verify } from './signatures.ts'
 export class Keyring {
   /** The seed of the shared space's key. A member derives it, and a writer is told it when it greets one. */
   sharedSeed: Uint8Array | undefined
-  /** What a member gave this node at its greeting, to show from which address it came. */
+  /**
+   * A note, signed with the ring key, of the address that this node connected from. A member gives it at the greeting.
+   */
   visa: Uint8Array | undefined
   readonly role: Role
   readonly settings: RingSettings
@@ -80,14 +82,17 @@ export class Keyring {
     return sign(this.requireRingKey(), 'admission', host)
   }
 
-  /** Every holder can then count a peer under one address, even those that it reaches only through a relay. */
+  /**
+   * Signs a note of the IP address that a peer connected from, with the address hashed. Quotas go by address, and a
+   * holder that the peer reaches through a relay cannot see it. With the visa, every holder charges the same address.
+   */
   async issueVisa(host: Host, address: string): Promise<Uint8Array> {
     const key = this.requireRingKey()
     const hidden = toHex(deriveKey(this.ringKeySeed!, `address ${address}`).subarray(0, 8))
     return seal(key, 'visa', Visa.encode({ host, address: hidden }))
   }
 
-  /** What this host shows to others. It names the host, so it is of no use to anyone who sees it. */
+  /** What this node shows a peer to prove its role. It is bound to this node's peer id, so nobody else can reuse it. */
   async credential(host: Host): Promise<Uint8Array> {
     if (this.ringKey !== undefined) return Credential.encode({ proof: await this.admit(host) })
     const proof = await sign(await keyFrom(this.invite.seed), 'bearer', host)

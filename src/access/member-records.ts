@@ -26,7 +26,9 @@ import { decoding, seal, verify } from './signatures.ts'
 /** Room for the most addresses and features, and for an RSA host key with its signature. */
 const MAX_RECORD_BYTES = MAX_ADDRESSES * MAX_ADDRESS_BYTES + 4096
 
-/** In an open ring, the host's positions follow from its `addresses`. */
+/**
+ * Signs and verifies member records with real keys. In an open ring, the host's positions follow from its `addresses`.
+ */
 export function createMemberRecords(
   keyring: Keyring,
   hostKey: PrivateKey,
@@ -42,7 +44,7 @@ export function createMemberRecords(
     const name = toHex(sha256(record))
     let member = verified.get(name)
     if (member === undefined) {
-      // The copy lets go of the frame that the record came in.
+      // The record is a view of a network frame. Cache a copy, or the cache would keep the whole frame in memory.
       member = await verifyRecord(keyring, Uint8Array.from(record))
       verified.set(name, member)
     }
@@ -97,7 +99,9 @@ async function verifyRecord(keyring: Keyring, record: Uint8Array): Promise<Membe
   const host = peerIdFromPublicKey(key).toString()
   const features = fields.features.filter(isFeatureName).slice(0, MAX_FEATURES)
   const claimed = { indexes: [...fields.positions], retiring: fields.retiring }
-  // To ignore a newer member would be to vouch for scopes that it may be in. In an open ring anyone could claim to be one.
+  // A member with features that this version lacks may choose its positions in a way that looks invalid here. If its
+  // record were dropped, this node could answer "not found" for keys that the member holds. So it is kept, marked as
+  // unplaceable. An open ring allows no such thing, since anyone could claim to be a newer version.
   const unplaceable = !open && !areValid(claimed) && features.some((feature) => !FEATURES.includes(feature))
   const positionIndexes: PositionIndexes = unplaceable ? { indexes: [0] } : claimed
   const greedy = open && (positionIndexes.indexes.length > DEFAULT_POSITIONS || positionIndexes.retiring !== undefined)

@@ -2,7 +2,10 @@ import { isLoopback, isPrivate } from '@libp2p/utils'
 import { multiaddr, type Multiaddr } from '@multiformats/multiaddr'
 import { toHex } from '../ring/hash.ts'
 
-/** By the code of an IP version: the bytes of an address, those that tell one subscriber from another, and one network from another. */
+/**
+ * By the multiaddr code of an IP version: the length of an address in bytes, and how many of its leading bytes identify
+ * one subscriber (`address`) and one network.
+ */
 const WIDTHS: Record<number, { whole: number; address: number; network: number }> = {
   0x04: { whole: 4, address: 4, network: 3 },
   0x29: { whole: 16, address: 7, network: 4 },
@@ -25,7 +28,9 @@ export function originOf({ bytes }: Multiaddr): Origin | undefined {
   }
 }
 
-/** That of a member record: its first public IP address, or else its first private one, or else loopback. */
+/**
+ * The origin of a member with these addresses: its first public IP address, or else its first private one, or loopback.
+ */
 export function originAmong(addresses: Uint8Array[]): Origin | undefined {
   const rank = (address: Multiaddr): number => (isLoopback(address) ? 2 : Number(isPrivate(address)))
   const [best] = addresses

@@ -5,11 +5,11 @@ import { advance, inArc, type Arc, type Id } from '../ring/id.ts'
 import { towards, type Host, type Member, type MemberRecords, type Phase } from '../ring/member.ts'
 import type { MetaStore } from '../storage/engine.ts'
 import { Routine, type Surroundings } from '../time/routine.ts'
-import { checkOwnPlace, lookAfar } from './afar.ts'
+import { checkOwnPlace, maintainDistantHosts } from './distant-upkeep.ts'
 import { Detector } from './detector.ts'
 import { Fingers } from './fingers.ts'
 import { learnAround, Lookup, serveFindSuccessor } from './lookup.ts'
-import { Mover } from './mover.ts'
+import { Rebalancer } from './rebalancer.ts'
 import { fingerprint } from './neighbourhood.ts'
 import { News } from './news.ts'
 import { OwnRecord } from './own-record.ts'
@@ -58,7 +58,7 @@ export class Chord implements Ring, Router {
   private readonly fingers: Fingers
   private readonly news: News
   private readonly routines: Record<'react' | 'refresh' | 'save', Routine>
-  private readonly mover: Mover
+  private readonly rebalancer: Rebalancer
   private readonly listeners: (() => void)[] = []
   private lastFingerprint = ''
   private stopped = false
@@ -69,7 +69,7 @@ export class Chord implements Ring, Router {
     const table: MemberTable = new MemberTable(settings.successors, () => this.routines.react.wake(view.gatherMs))
     const view: RingView = new RingView(table, init.memberRecords, {
       onSuspect,
-      onMirror: (sighting) => own.reflect(sighting),
+      onSightingOfSelf: (sighting) => own.handleSighting(sighting),
       vet: init.vet,
     })
     const own: OwnRecord = new OwnRecord(init, view, init.store, () => init.addresses())
@@ -86,13 +86,13 @@ export class Chord implements Ring, Router {
       refresh: new Routine(parts, {
         everyMs: settings.stabilizeMs,
         gatherMs: 0,
-        run: () => lookAfar(parts, this.news, this.fingers),
+        run: () => maintainDistantHosts(parts, this.news, this.fingers),
       }),
       save: new Routine(parts, { everyMs: Infinity, gatherMs: 0, run: () => own.save() }),
     }
-    this.mover = new Mover(parts, this.news)
+    this.rebalancer = new Rebalancer(parts, this.news)
     this.peers = peers
-    this.ownStatus = new OwnStatus(own, this.mover)
+    this.ownStatus = new OwnStatus(own, this.rebalancer)
     serveFindSuccessor(parts)
     serveStabilize(parts)
   }
@@ -150,13 +150,13 @@ export class Chord implements Ring, Router {
   async stop(): Promise<void> {
     const running = this.ownStatus.introduced && !this.stopped
     this.stopped = true
-    for (const routine of [this.stabilizer.routine, this.mover, ...Object.values(this.routines)]) routine.stop()
+    for (const routine of [this.stabilizer.routine, this.rebalancer, ...Object.values(this.routines)]) routine.stop()
     this.detector.stop()
     if (running) await this.parts.own.save().catch(this.parts.onError)
   }
 
   lookup(id: Id, signal?: AbortSignal): Promise<Route> {
-    return new Lookup(this.parts, id, { guess: this.news.whole, signal }).run()
+    return new Lookup(this.parts, id, { guess: this.news.hasAllMembers, signal }).run()
   }
 
   successors(id: Id): Member[] {
@@ -164,13 +164,13 @@ export class Chord implements Ring, Router {
   }
 
   async locate(id: Id, { afresh = false, signal, visit }: LocateOptions = {}): Promise<Member[]> {
-    if (!afresh && (this.news.whole || this.view.covers(id))) return this.successors(id)
+    if (!afresh && (this.news.hasAllMembers || this.view.covers(id))) return this.successors(id)
     const { owner, successors } = await learnAround(this.parts, id, { unconfirmed: !afresh, signal, visit })
     // Any host will name the live successors, but a client does not stabilize, so it learns which hosts have left or
     // been lost only by reading the news.
     if (afresh && this.self === undefined) {
       await this.news.read(owner).catch(this.parts.onError)
-      if (this.news.whole) return this.successors(id)
+      if (this.news.hasAllMembers) return this.successors(id)
     }
     return successors.map((member) => towards(id, member))
   }
@@ -297,7 +297,7 @@ export class Chord implements Ring, Router {
       if (known.missed) this.detector.suspect(known)
     }
     this.stabilizer.routine.start()
-    this.mover.start()
+    this.rebalancer.start()
     for (const routine of Object.values(this.routines)) routine.start()
   }
 

@@ -18,10 +18,10 @@ const LOST_SLOWDOWN = 20
 /** Well under the 100 dials that libp2p makes at once. */
 const PROBES_AT_ONCE = 48
 /** How many other hosts are asked to probe a silent one before it is declared lost, as in SWIM. */
-const WITNESSES = 3
+const INDIRECT_PROBES = 3
 
 /** The probing of one host. */
-interface Case {
+interface ProbeState {
   probedAt: number
   failures: number
   /** When the repair delay started, for a silent host. */
@@ -39,8 +39,8 @@ interface Case {
  * 2. After the repair delay, a host next to it declares it `lost`, provided that other hosts cannot reach it either.
  */
 export class Detector {
-  private readonly cases = new WeakMap<Known, Case>()
-  private readonly waiting = new Set<Case>()
+  private readonly probeStates = new WeakMap<Known, ProbeState>()
+  private readonly waiting = new Set<ProbeState>()
   private readonly probes = new Budget(PROBES_AT_ONCE)
   private lastCutOffAt = -Infinity
   private stopped = false
@@ -58,7 +58,7 @@ export class Detector {
 
   /** Probes the host soon, because what this node believes of it may be wrong. */
   suspect(known: Known): void {
-    const { probedAt } = this.caseOf(known)
+    const { probedAt } = this.probeStateOf(known)
     this.schedule(known, Math.max(0, probedAt + LEAST_GAP_MS - this.parts.clock.now()))
   }
 
@@ -83,49 +83,49 @@ export class Detector {
     }
   }
 
-  private caseOf(known: Known): Case {
-    const found = this.cases.get(known) ?? { probedAt: -Infinity, failures: 0, dueAt: Infinity, running: false }
-    this.cases.set(known, found)
-    if (known.standing === 'silent') found.silentSince ??= this.parts.clock.now()
-    return found
+  private probeStateOf(known: Known): ProbeState {
+    const state = this.probeStates.get(known) ?? { probedAt: -Infinity, failures: 0, dueAt: Infinity, running: false }
+    this.probeStates.set(known, state)
+    if (known.standing === 'silent') state.silentSince ??= this.parts.clock.now()
+    return state
   }
 
   private schedule(known: Known, delayMs: number): void {
     const { clock } = this.parts
-    const found = this.caseOf(known)
-    if (this.stopped || found.running || clock.now() + delayMs >= found.dueAt) return
-    found.cancel?.()
-    found.dueAt = clock.now() + delayMs
-    found.cancel = clock.after(delayMs, () => {
-      this.probe(known, found).catch(this.parts.onError)
+    const state = this.probeStateOf(known)
+    if (this.stopped || state.running || clock.now() + delayMs >= state.dueAt) return
+    state.cancel?.()
+    state.dueAt = clock.now() + delayMs
+    state.cancel = clock.after(delayMs, () => {
+      this.probe(known, state).catch(this.parts.onError)
     })
-    this.waiting.add(found)
+    this.waiting.add(state)
   }
 
-  private async probe(known: Known, found: Case): Promise<void> {
+  private async probe(known: Known, state: ProbeState): Promise<void> {
     const { view, clock } = this.parts
-    this.waiting.delete(found)
-    found.dueAt = Infinity
+    this.waiting.delete(state)
+    state.dueAt = Infinity
     if (view.table.get(known.member.host) !== known || known.member.phase === 'left') return
     const wasLost = known.standing === 'lost'
-    found.running = true
+    state.running = true
     try {
       const answered = await this.probes.run(1, async () => !this.stopped && this.answers(known.member))
-      found.probedAt = clock.now()
-      found.failures = answered ? 0 : found.failures + 1
+      state.probedAt = clock.now()
+      state.failures = answered ? 0 : state.failures + 1
       if (answered && wasLost) this.onFound(known.member)
-      if (found.silentSince !== undefined && known.heardAt >= found.silentSince) found.silentSince = undefined
-      if (known.accused === true && known.standing === 'silent') view.writeOff(known, 'lost', false)
-      known.accused = false
-      if (known.standing === 'silent') await this.judge(known, this.caseOf(known))
-      else found.silentSince = undefined
+      if (state.silentSince !== undefined && known.heardAt >= state.silentSince) state.silentSince = undefined
+      if (known.reportedGone === true && known.standing === 'silent') view.writeOff(known, 'lost', false)
+      known.reportedGone = false
+      if (known.standing === 'silent') await this.judge(known, this.probeStateOf(known))
+      else state.silentSince = undefined
     } finally {
-      found.running = false
+      state.running = false
     }
-    if (known.standing === 'silent' || known.missed) this.schedule(known, this.nextProbeMs(known, found))
+    if (known.standing === 'silent' || known.missed) this.schedule(known, this.nextProbeMs(known, state))
   }
 
-  private nextProbeMs(known: Known, { failures, silentSince }: Case): number {
+  private nextProbeMs(known: Known, { failures, silentSince }: ProbeState): number {
     const { view, clock, settings } = this.parts
     const slowestMs = Math.min(Math.max(settings.repairDelayMs / 4, SECOND_MS), SLOWEST_GAP_MS)
     // A silent neighbour is probed often, as is any silent host by a client. Others can wait much longer.
@@ -136,9 +136,9 @@ export class Detector {
   }
 
   /** Declares a silent host lost, if the conditions under "Failure" in protocols/chord.md are met. */
-  private async judge(known: Known, found: Case): Promise<void> {
+  private async judge(known: Known, state: ProbeState): Promise<void> {
     const { view, clock, settings } = this.parts
-    const silentSince = found.silentSince!
+    const silentSince = state.silentSince!
     if (view.neighbourhood.cutOff) this.lastCutOffAt = clock.now()
     if (clock.now() < silentSince + settings.repairDelayMs) return
     if (!view.neighbourhood.hosts.has(known)) {
@@ -157,9 +157,9 @@ export class Detector {
     // neighbour that has not answered since the silence began, so that `cutOff` below is up to date.
     const unheard = [...view.neighbourhood.hosts].filter((other) => isLive(other) && other.heardAt < silentSince)
     await Promise.all(unheard.map(({ member }) => this.probes.run(1, () => this.answers(member))))
-    const testimony = await this.askWitnesses(known.member)
-    if (testimony.includes(true)) found.silentSince = clock.now()
-    else if (testimony.includes(false) && known.standing === 'silent' && !view.neighbourhood.cutOff) {
+    const reached = await this.probeIndirectly(known.member)
+    if (reached.includes(true)) state.silentSince = clock.now()
+    else if (reached.includes(false) && known.standing === 'silent' && !view.neighbourhood.cutOff) {
       view.writeOff(known, 'lost', true)
     }
   }
@@ -181,11 +181,11 @@ export class Detector {
    * Asks a few neighbours to probe the host. Gives whether each reached it, or undefined if the neighbour itself
    * failed.
    */
-  private askWitnesses({ record }: Member): Promise<(boolean | undefined)[]> {
+  private probeIndirectly({ record }: Member): Promise<(boolean | undefined)[]> {
     const { view, clock, peers } = this.parts
-    const witnesses = sample(clock, [...view.neighbourhood.hosts].filter(isLive), WITNESSES)
+    const probers = sample(clock, [...view.neighbourhood.hosts].filter(isLive), INDIRECT_PROBES)
     return Promise.all(
-      witnesses.map(({ member }) =>
+      probers.map(({ member }) =>
         peers.call(member, PROBE, { record }).then(
           ({ reached }) => reached,
           () => undefined,

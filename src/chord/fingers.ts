@@ -53,10 +53,10 @@ export class Fingers {
       )
       view.learn(members.map(live))
     }
-    if (settings.selection) await this.timeNewcomers()
+    if (settings.selection) await this.measureRoundTrips()
   }
 
-  private async timeNewcomers(): Promise<void> {
+  private async measureRoundTrips(): Promise<void> {
     const { view, peers } = this.parts
     const untimed = [...new Set(this.hosts())]
       .flatMap((host) => view.table.get(host) ?? [])

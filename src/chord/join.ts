@@ -1,7 +1,7 @@
 import { isEstablished, type Member, type PositionIndexes } from '../ring/member.ts'
 import type { News } from './news.ts'
 import type { Parts } from './parts.ts'
-import { bestPositions, checkCrowd, firstPositions, learnPositions, randomPositions } from './positions.ts'
+import { bestPositions, checkRoomAtAddress, firstPositions, learnPositions, randomPositions } from './positions.ts'
 import { live } from './sighting.ts'
 import type { Stabilizer } from './stabilize.ts'
 
@@ -13,29 +13,29 @@ import type { Stabilizer } from './stabilize.ts'
 export async function join(
   parts: Parts,
   member: Member,
-  news: Pick<News, 'read' | 'whole'>,
+  news: Pick<News, 'read' | 'hasAllMembers'>,
   stabilizer: Pick<Stabilizer, 'round'>,
 ): Promise<void> {
   const { own, view, settings } = parts
   view.learn([live(member)])
   await news.read(member)
   if (settings.open === true) await view.vetted()
-  checkCrowd(parts)
+  checkRoomAtAddress(parts)
 
   // A host whose disk was wiped has forgotten its positions, but other hosts still have its old record, and look for
   // its copies there. So it takes those positions again. Any lookup below may be the one that turns the old record up,
   // and the loop then runs again with that record's positions.
-  const chosen = choosePositions(parts, news.whole)
-  const formerSelf = (): Member | undefined => (own.mirrored?.phase === 'left' ? undefined : own.mirrored)
+  const chosen = choosePositions(parts, news.hasAllMembers)
+  const formerSelf = (): Member | undefined => (own.newestReported?.phase === 'left' ? undefined : own.newestReported)
   let positionIndexes: PositionIndexes
   do {
     positionIndexes = (view.self ?? formerSelf())?.positionIndexes ?? chosen
-    await learnPositions(parts, positionIndexes.indexes, news.whole)
+    await learnPositions(parts, positionIndexes.indexes, news.hasAllMembers)
   } while (view.self === undefined && positionIndexes !== (formerSelf()?.positionIndexes ?? chosen))
 
   own.damaged = formerSelf() !== undefined
   await own.publish(
-    () => (own.mirrored !== undefined && isEstablished(own.mirrored) ? 'returning' : 'joining'),
+    () => (own.newestReported !== undefined && isEstablished(own.newestReported) ? 'returning' : 'joining'),
     positionIndexes,
   )
   await stabilizer.round()

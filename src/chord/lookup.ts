@@ -23,7 +23,7 @@ export interface LookupOptions extends Pick<LocateOptions, 'visit' | 'signal'> {
 
 interface Candidate {
   member: Member
-  /** Its positions on either side of the id. */
+  /** Its nearest positions after and before the id. */
   after: Id
   before: Id
   state: 'new' | 'silent' | 'asked' | 'failed' | 'answered'
@@ -100,11 +100,11 @@ export class Lookup {
       if (owner !== undefined && (owner.covers || (this.near && this.options.unconfirmed))) return this.route(owner)
 
       // Once the last host asked is later than usual, ask the next best too. The late reply still counts if it comes.
-      const patienceMs = this.latest?.candidate.state === 'asked' ? this.latest.slowAt - this.parts.clock.now() : 0
-      const next = patienceMs <= 0 && this.asked < MAX_LOOKUP_HOPS ? this.choose(owner) : undefined
+      const untilHedgeMs = this.latest?.candidate.state === 'asked' ? this.latest.slowAt - this.parts.clock.now() : 0
+      const next = untilHedgeMs <= 0 && this.asked < MAX_LOOKUP_HOPS ? this.choose(owner) : undefined
       if (next !== undefined) void this.ask(next)
       else if (this.nearest('after', ({ state }) => state === 'asked')) {
-        await this.bell.wait(patienceMs > 0 ? patienceMs : QUIET_MS, this.options.signal)
+        await this.bell.wait(untilHedgeMs > 0 ? untilHedgeMs : QUIET_MS, this.options.signal)
       } else if (owner?.state === 'answered') return this.route(owner)
       else throw this.unavailable()
     }

@@ -18,11 +18,11 @@ export interface Known extends Sighting {
   /** It was a neighbour when it was lost, so this node keeps looking for it. */
   missed: boolean
   /** This node has seen it established. If it is `joining` now, it is no newcomer: it may be moving a position, say. */
-  veteran: boolean
+  wasEstablished: boolean
   /** When it last answered a call from this node, by the monotonic clock. */
   heardAt: number
   /** Another host has written it off. This node will do the same if its own next probe fails. */
-  accused?: boolean
+  reportedGone?: boolean
   /** When it was last called, it spoke another version of the wire protocol. */
   foreign?: boolean
 }
@@ -50,7 +50,7 @@ export class MemberTable {
    * Some member has had another protocol version, or positions that this version cannot work out. While this is false,
    * the search for such members is skipped.
    */
-  mixed = false
+  hasOtherVersions = false
   private readonly placed = new Map<Host, Known>()
   private readonly gone = new Map<Host, Known>()
   private readonly positions = new Map<Host, readonly Position[]>()
@@ -90,18 +90,18 @@ export class MemberTable {
       returnCount: 0,
       overdue: false,
       missed: false,
-      veteran: false,
+      wasEstablished: false,
       heardAt: -Infinity,
     }
     if (before?.member !== member || isGone({ member, standing })) known.newsAt = ++this.newsCursor
     if (standing === 'live' && known.standing !== 'live') known.returnCount++
     known.overdue &&= standing === 'silent'
     known.missed &&= standing === 'lost'
-    known.veteran = member.phase !== 'left' && (known.veteran || isEstablished(member))
-    this.mixed ||= isForeign({ member }) || member.unplaceable === true
+    known.wasEstablished = member.phase !== 'left' && (known.wasEstablished || isEstablished(member))
+    this.hasOtherVersions ||= isForeign({ member }) || member.unplaceable === true
     known.member = member
     known.standing = standing
-    if (isGone(known)) this.bury(known)
+    if (isGone(known)) this.moveToGone(known)
     else this.place(known)
     this.touch()
     return known
@@ -110,7 +110,7 @@ export class MemberTable {
   setForeign(known: Known, foreign: boolean): void {
     if ((known.foreign ?? false) === foreign) return
     known.foreign = foreign
-    this.mixed = true
+    this.hasOtherVersions = true
     this.touch()
   }
 
@@ -148,7 +148,7 @@ export class MemberTable {
     let kept: readonly Known[] | undefined
     let counted = 0
     let first: Member | undefined
-    let mixed = false
+    let spansZones = false
     const lists = this.lists[direction]
     const limit = Math.min(this.placed.size, MAX_LIST_HOSTS)
     this.circle.walk(id, direction, (position) => {
@@ -162,9 +162,9 @@ export class MemberTable {
       list.push(known)
       if (known.standing === 'live' && isEstablished(known.member)) {
         counted++
-        mixed ||= (first ??= known.member).zone === undefined || !sameZone(first, known.member)
+        spansZones ||= (first ??= known.member).zone === undefined || !sameZone(first, known.member)
       }
-      return counted < (mixed ? this.listLength : Math.max(this.listLength, ZONE_REACH)) && list.length < limit
+      return counted < (spansZones ? this.listLength : Math.max(this.listLength, ZONE_REACH)) && list.length < limit
     })
     return kept ?? list
   }
@@ -197,7 +197,7 @@ export class MemberTable {
     this.placed.delete(host)
   }
 
-  private bury(known: Known): void {
+  private moveToGone(known: Known): void {
     this.unplace(known.member.host)
     this.gone.set(known.member.host, known)
     if (this.gone.size > MAX_GONE_HOSTS) this.gone.delete(this.gone.keys().next().value!)

@@ -42,7 +42,7 @@ export function gapsOf(positions: readonly Position[]): Gap[] {
 }
 
 /** Reads a host's neighbourhood off the table. */
-export function survey(table: MemberTable, self: Host, gaps: Gap[]): Neighbourhood {
+export function neighbourhoodOf(table: MemberTable, self: Host, gaps: Gap[]): Neighbourhood {
   const hosts = new Set<Known>()
   const adjacent = new Map<Known, Gap[]>()
   const skipped = new Set<Known>()
@@ -60,7 +60,7 @@ export function survey(table: MemberTable, self: Host, gaps: Gap[]): Neighbourho
   const everyone = [...hosts, table.get(self) ?? []].flat()
   // Hosts that join during a partition are known on one side only. If they counted, both sides could have a majority.
   // So there must also be a majority without them.
-  const voters = everyone.filter(({ member, veteran }) => veteran || member.phase !== 'joining')
+  const voters = everyone.filter(({ member, wasEstablished }) => wasEstablished || member.phase !== 'joining')
   return {
     hosts,
     adjacent,
@@ -77,7 +77,7 @@ export function survey(table: MemberTable, self: Host, gaps: Gap[]): Neighbourho
  * majority proves nothing. Likewise, a member whose positions cannot be worked out could have a copy of anything.
  */
 function isSplitByVersion(table: MemberTable, self: Host): boolean {
-  if (!table.mixed) return false
+  if (!table.hasOtherVersions) return false
   // Members of an open ring (those with an origin) are left out, or any two strangers could stop all the others by
   // claiming another version.
   const others = table.hosts().filter(({ member }) => member.host !== self && member.origin === undefined)

@@ -44,7 +44,7 @@ export class News {
   }
 
   /** Some host's news has been read to the end and nothing was dropped, so the table should have every member. */
-  get whole(): boolean {
+  get hasAllMembers(): boolean {
     return this.caughtUp && !this.parts.view.table.overflowed
   }
 

@@ -32,7 +32,7 @@ export function forgetView(store: MetaStore): Promise<void> {
  */
 export class OwnRecord {
   /** The newest record of this host that another node has shown. */
-  mirrored: Member | undefined
+  newestReported: Member | undefined
   /** It was wiped or has lost a copy, and has not settled since. */
   damaged = false
   full = false
@@ -81,11 +81,11 @@ export class OwnRecord {
       if (phase === undefined) return
       // A wiped host has forgotten its last number, but must exceed it. Numbering by the clock usually does that. In
       // case the clock is behind, the number also exceeds any that other nodes have shown this host.
-      const past = Math.max(current?.number ?? 0, this.mirrored?.number ?? 0)
+      const past = Math.max(current?.number ?? 0, this.newestReported?.number ?? 0)
       const number = Math.max(past + 1, Math.floor(this.surroundings.clock.wallMs()))
       // Keep the positions of the newest record, even if only other nodes remember that record. The ring looks for this
       // host's copies there.
-      const newest = current !== undefined && current.number === past ? current : this.mirrored
+      const newest = current !== undefined && current.number === past ? current : this.newestReported
       const member = await this.view.memberRecords.sign({
         number,
         phase,
@@ -153,16 +153,16 @@ export class OwnRecord {
    * the ring has a record that this host does not remember signing, it has lost some of its disk. Either way it signs a
    * newer record, as `returning` if it was settled.
    */
-  reflect(sighting: Sighting): void {
+  handleSighting(sighting: Sighting): void {
     const { member } = sighting
-    if (member.number > (this.mirrored?.number ?? 0)) this.mirrored = member
-    const troubling = (current: Member | undefined): boolean =>
+    if (member.number > (this.newestReported?.number ?? 0)) this.newestReported = member
+    const needsNewRecord = (current: Member | undefined): boolean =>
       current !== undefined &&
       (member.number > current.number ||
         (member.number === current.number && member.recordTag !== current.recordTag) ||
         (isWrittenOff(sighting) && member.number >= this.doubtedAt))
-    if (!troubling(this.view.self)) return
-    this.publish((current) => (troubling(current) ? doubted(current) : undefined)).catch(this.surroundings.onError)
+    if (!needsNewRecord(this.view.self)) return
+    this.publish((current) => (needsNewRecord(current) ? doubted(current) : undefined)).catch(this.surroundings.onError)
   }
 
   private write(self: Member | undefined): Promise<void> {

@@ -1,5 +1,5 @@
 import type { Member } from '../ring/member.ts'
-import type { Mover } from './mover.ts'
+import type { Rebalancer } from './rebalancer.ts'
 import type { OwnRecord } from './own-record.ts'
 
 /** How the storage layer tells the ring about this host: that it has its share, is full, or may have lost something. */
@@ -9,7 +9,7 @@ export class OwnStatus {
 
   constructor(
     private readonly record: OwnRecord,
-    private readonly mover: Pick<Mover, 'putOff'>,
+    private readonly rebalancer: Pick<Rebalancer, 'putOff'>,
   ) {}
 
   /** This host was wiped or has lost a copy, and has not settled since. */
@@ -42,7 +42,7 @@ export class OwnStatus {
    * the old one, so it could not finish.
    */
   putOffMoves(): void {
-    this.mover.putOff()
+    this.rebalancer.putOff()
   }
 
   /**

@@ -10,9 +10,9 @@ import type { PeerCalls } from './routing.ts'
 /**
  * The least wait before a second host is asked. Any sooner, the likelier cause is a busy processor, not a dead host.
  */
-const LEAST_PATIENCE_MS = 100
+const LEAST_HEDGE_DELAY_MS = 100
 /** For a host that has never been timed, and may first have to be dialled. */
-const FIRST_PATIENCE_MS = 500
+const FIRST_HEDGE_DELAY_MS = 500
 
 /** A smoothed round trip and its spread, as TCP keeps them. */
 interface Timing {
@@ -22,7 +22,7 @@ interface Timing {
   /** When a call last ended, or began with none under way. */
   movedAt: number
   /** Set when the host goes quiet: how bad it was, and how many more calls must end before it counts as answering. */
-  lapse?: { responsiveness: Responsiveness; calls: number } | undefined
+  backlog?: { responsiveness: Responsiveness; calls: number } | undefined
 }
 
 /**
@@ -74,7 +74,7 @@ export class Peers implements PeerCalls {
     } finally {
       timing.underWay--
       timing.movedAt = this.clock.now()
-      if (timing.lapse !== undefined && --timing.lapse.calls === 0) timing.lapse = undefined
+      if (timing.backlog !== undefined && --timing.backlog.calls === 0) timing.backlog = undefined
     }
   }
 
@@ -83,7 +83,7 @@ export class Peers implements PeerCalls {
     if (this.responsiveness(to, method) !== 'answering') return Number.MAX_SAFE_INTEGER
     // A host that has never been timed looks fastest while it is idle, so that it gets one call and is measured.
     const { meanMs, underWay } = this.timing(to, method)
-    return meanMs === undefined ? underWay * FIRST_PATIENCE_MS : (underWay + 1) * meanMs
+    return meanMs === undefined ? underWay * FIRST_HEDGE_DELAY_MS : (underWay + 1) * meanMs
   }
 
   /** The mean time of such calls, if there has been one. */
@@ -94,7 +94,7 @@ export class Peers implements PeerCalls {
 
   patienceMs(to: Member, method: object): number {
     const timing = this.timing(to, method)
-    return this.isQuiet(to, timing) ? 0 : usualPatienceMs(timing)
+    return this.isQuiet(to, timing) ? 0 : usualHedgeDelayMs(timing)
   }
 
   responsiveness(to: Member, method: object): Responsiveness {
@@ -102,9 +102,9 @@ export class Peers implements PeerCalls {
     // A writer does not wait for a quiet host, so calls to that host stop counting against the writer's limit. If one
     // heartbeat made the host `answering` again, writers could pile up calls for it without bound. So it stays quiet or
     // frozen until as many calls have ended as it had outstanding.
-    if (!this.isQuiet(to, timing)) return timing.lapse?.responsiveness ?? 'answering'
+    if (!this.isQuiet(to, timing)) return timing.backlog?.responsiveness ?? 'answering'
     const responsiveness = this.quietMs(to, timing) < FROZEN_MS ? 'quiet' : 'frozen'
-    if (timing.underWay > 0) timing.lapse = { responsiveness, calls: timing.underWay }
+    if (timing.underWay > 0) timing.backlog = { responsiveness, calls: timing.underWay }
     return responsiveness
   }
 
@@ -113,7 +113,7 @@ export class Peers implements PeerCalls {
   }
 
   flowing({ host }: Member): boolean {
-    return (this.rpc.sinceFlowMs?.(host) ?? Infinity) < FIRST_PATIENCE_MS
+    return (this.rpc.sinceFlowMs?.(host) ?? Infinity) < FIRST_HEDGE_DELAY_MS
   }
 
   stalled(to: Member, method: object): boolean {
@@ -122,7 +122,7 @@ export class Peers implements PeerCalls {
   }
 
   private isQuiet(to: Member, timing: Timing): boolean {
-    return this.quietMs(to, timing) >= Math.max(QUIET_MS, usualPatienceMs(timing))
+    return this.quietMs(to, timing) >= Math.max(QUIET_MS, usualHedgeDelayMs(timing))
   }
 
   private quietMs({ host }: Member, { underWay, movedAt }: Timing): number {
@@ -160,9 +160,9 @@ export class Peers implements PeerCalls {
   }
 }
 
-function usualPatienceMs({ meanMs, spreadMs }: Timing): number {
-  if (meanMs === undefined) return FIRST_PATIENCE_MS
-  return Math.min(Math.max(LEAST_PATIENCE_MS, 2 * meanMs + 4 * spreadMs), 6 * SILENCE_MS)
+function usualHedgeDelayMs({ meanMs, spreadMs }: Timing): number {
+  if (meanMs === undefined) return FIRST_HEDGE_DELAY_MS
+  return Math.min(Math.max(LEAST_HEDGE_DELAY_MS, 2 * meanMs + 4 * spreadMs), 6 * SILENCE_MS)
 }
 
 function measure(timing: Timing, elapsedMs: number): void {

@@ -27,10 +27,10 @@ export function randomPositions({ clock, settings }: Pick<Parts, 'clock' | 'sett
  * Fails if an open ring already has all the hosts that it allows at this host's address. The other members would ignore
  * one more without a word, so the joiner checks for itself and tells its user.
  */
-export function checkCrowd({ view: { table, memberRecords } }: Chooser): void {
+export function checkRoomAtAddress({ view: { table, memberRecords } }: Chooser): void {
   const origin = memberRecords.origin()
-  const crowd = table.hosts().filter(({ member }) => member.origin === origin && member.host !== memberRecords.host)
-  if (origin === undefined || crowd.length < MAX_HOSTS_AT_ADDRESS) return
+  const atAddress = table.hosts().filter(({ member }) => member.origin === origin && member.host !== memberRecords.host)
+  if (origin === undefined || atAddress.length < MAX_HOSTS_AT_ADDRESS) return
   throw new NotAuthorizedError(
     `An open ring takes ${MAX_HOSTS_AT_ADDRESS} hosts at one address, and this one has them.`,
   )

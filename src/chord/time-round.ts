@@ -26,7 +26,7 @@ const SLOWEST_ANSWER_MS = 3 * SILENCE_MS
 /** One round of asking the hosts for the time: whom to ask, and what they have said so far. */
 export class TimeRound {
   /** The other hosts to ask. */
-  readonly panel: Member[] = []
+  readonly hostsToAsk: Member[] = []
   /** How many votes there are. Silent hosts have one too, or each side of a partition would have a majority. */
   readonly voters: number
   /** The ring has no host but this one. */
@@ -55,7 +55,7 @@ export class TimeRound {
       const taken = hostsByVoter.get(voterOf(member)) ?? 0
       if (taken === HOSTS_FOR_ONE_VOTE || (taken === 0 && hostsByVoter.size === CONSULTED_CLOCKS)) continue
       hostsByVoter.set(voterOf(member), taken + 1)
-      this.panel.push(member)
+      this.hostsToAsk.push(member)
     }
   }
 

@@ -58,13 +58,13 @@ export class Timekeeper {
   /** The last decision had a majority. */
   private confirmed = false
   /** A majority has given the time since this node started, and the ring has not shrunk to one since. */
-  private grounded = false
+  private hadMajority = false
   private askedAt = -Infinity
   /**
    * The state at the last save. `baseMs` is the agreed time minus the monotonic clock, so it stays the same as time
    * passes, and changes only when the agreed time steps.
    */
-  private saved = { baseMs: -Infinity, at: -Infinity, wrong: false, grounded: false }
+  private saved = { baseMs: -Infinity, at: -Infinity, wrong: false, hadMajority: false }
   private decidedBaseMs: number | undefined
   private saidOffsetMs = 0
 
@@ -150,9 +150,9 @@ export class Timekeeper {
     clock.wallMs()
     const round = (this.round = new TimeRound(clock, ring.self, ring.view.table.hosts()))
     const bell = new Bell(clock)
-    let pending = round.panel.length
+    let pending = round.hostsToAsk.length
     let decided = false
-    for (const member of round.panel) {
+    for (const member of round.hostsToAsk) {
       void ring.peers
         .call(member, TIME, { wantsMarks: ring.self === undefined && !this.confirmed })
         .then((reply) => {
@@ -193,7 +193,7 @@ export class Timekeeper {
     // On the small side of a large ring's partition, the hosts that answer are no fair sample.
     const majority = this.ring!.cutOff ? undefined : round.majority(own)
     this.confirmed = majority !== undefined
-    this.grounded = this.confirmed || (this.grounded && !round.alone)
+    this.hadMajority = this.confirmed || (this.hadMajority && !round.alone)
     if (majority !== undefined) {
       clock.set(majority.agreedMs, true)
     } else if (round.alone) {
@@ -204,7 +204,7 @@ export class Timekeeper {
     } else clock.set(clock.unaidedMs(), false)
     clock.learnLeaps(round.replies())
     if (majority !== undefined) clock.prove(open ? Math.min(majority.provenMs, own.clockMs) : majority.provenMs)
-    else if (!this.grounded) clock.guess(round.alone)
+    else if (!this.hadMajority) clock.guess(round.alone)
     if (round.answered > 0) clock.borrow(this.confirmed || (open && round.voters > 1) ? [] : round.runningTimes())
     this.report(round)
     this.saveIfDue()
@@ -247,11 +247,11 @@ export class Timekeeper {
   }
 
   private saveIfDue(): void {
-    const { clock, saved, grounded } = this
+    const { clock, saved, hadMajority } = this
     const { agreedMs, standing } = clock.reading()
-    const state = { baseMs: agreedMs - clock.now(), at: clock.now(), wrong: standing === STANDING.wrong, grounded }
+    const state = { baseMs: agreedMs - clock.now(), at: clock.now(), wrong: standing === STANDING.wrong, hadMajority }
     const stepped = Math.abs(state.baseMs - saved.baseMs) > WRONG_CLOCK_MS
-    const changed = stepped || state.wrong !== saved.wrong || grounded !== saved.grounded
+    const changed = stepped || state.wrong !== saved.wrong || hadMajority !== saved.hadMajority
     if (!changed && state.at - saved.at < CONSULT_MS / 2) return
     this.saved = state
     void this.save()

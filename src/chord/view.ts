@@ -2,7 +2,7 @@ import { MAX_HOSTS_AT_ADDRESS } from '../limits.ts'
 import { ANTICLOCKWISE, CLOCKWISE } from '../ring/circle.ts'
 import { distance, type Id } from '../ring/id.ts'
 import { positionAfter, positionBefore, type Member, type MemberRecords } from '../ring/member.ts'
-import { gapsOf, survey, type Gap, type Neighbourhood } from './neighbourhood.ts'
+import { gapsOf, neighbourhoodOf, type Gap, type Neighbourhood } from './neighbourhood.ts'
 import type * as pb from './pb/chord.ts'
 import { isGone, isWrittenOff, openSightings, type Sighting } from './sighting.ts'
 import type { Known, MemberTable } from './member-table.ts'
@@ -13,7 +13,7 @@ export interface ViewListener {
   /** What this node believes of the host is in doubt, or it has just fallen silent. */
   onSuspect(known: Known): void
   /** Another node has sent a sighting of this host itself. */
-  onMirror(sighting: Sighting): void
+  onSightingOfSelf(sighting: Sighting): void
   /**
    * For an open ring: whether the host really is at the address that its positions follow from. It may dial to check.
    */
@@ -29,7 +29,7 @@ export interface ViewListener {
 export class RingView {
   private gaps: { of: Member | undefined; list: Gap[] } = { of: undefined, list: [] }
   private readonly vetting = new Set<Promise<unknown>>()
-  private surveyed: { version: number; neighbourhood: Neighbourhood } | undefined
+  private cached: { version: number; neighbourhood: Neighbourhood } | undefined
 
   constructor(
     readonly table: MemberTable,
@@ -43,11 +43,11 @@ export class RingView {
 
   get neighbourhood(): Neighbourhood {
     const { table } = this
-    if (this.surveyed?.version !== table.version) {
-      const neighbourhood = survey(table, this.memberRecords.host, this.ownGaps())
-      this.surveyed = { version: table.version, neighbourhood }
+    if (this.cached?.version !== table.version) {
+      const neighbourhood = neighbourhoodOf(table, this.memberRecords.host, this.ownGaps())
+      this.cached = { version: table.version, neighbourhood }
     }
-    return this.surveyed.neighbourhood
+    return this.cached.neighbourhood
   }
 
   /**
@@ -55,7 +55,7 @@ export class RingView {
    * reaction costs more, so the wait is longer.
    */
   get gatherMs(): number {
-    return 20 + 4 * (this.surveyed?.neighbourhood.hosts.size ?? 0)
+    return 20 + 4 * (this.cached?.neighbourhood.hosts.size ?? 0)
   }
 
   /** Roughly what fraction of the ring a successor list spans. A client has no list to measure, and gets 1. */
@@ -92,20 +92,20 @@ export class RingView {
     for (const sighting of sightings) {
       const { member, standing } = sighting
       const known = this.table.get(member.host)
-      if (member.host === this.memberRecords.host) this.listener.onMirror(sighting)
+      if (member.host === this.memberRecords.host) this.listener.onSightingOfSelf(sighting)
       else if (known === undefined || member.number > known.member.number) {
         if (member.origin !== undefined && !this.admits(sighting, known, vetted)) continue
         // The newer record is taken, but not a claim that a host with a place here is gone. That claim goes to
         // `resolveDispute`, like any other disagreement about a standing.
-        const weighed = known !== undefined && !isGone(known) && isWrittenOff(sighting)
-        const row = this.table.set(member, weighed ? known.standing : standing)
-        if (weighed) disputed.push(sighting)
+        const isDisputed = known !== undefined && !isGone(known) && isWrittenOff(sighting)
+        const row = this.table.set(member, isDisputed ? known.standing : standing)
+        if (isDisputed) disputed.push(sighting)
         else if (standing === 'silent') this.listener.onSuspect(row)
       } else if (member.number === known.member.number && standing !== known.standing) disputed.push(sighting)
     }
     if (disputed.length === 0) return
     const { neighbourhood } = this
-    for (const sighting of disputed) this.weigh(sighting, neighbourhood)
+    for (const sighting of disputed) this.resolveDispute(sighting, neighbourhood)
   }
 
   /** Resolves once each host heard of so far has been admitted or turned down. */
@@ -137,8 +137,8 @@ export class RingView {
   private admits(sighting: Sighting, known: Known | undefined, vetted: boolean): boolean {
     const { member } = sighting
     if (known?.member.origin === member.origin && (!isGone(known!) || isGone(sighting))) return true
-    const crowd = this.table.hosts().filter((other) => other.member.origin === member.origin)
-    if (isGone(sighting) || crowd.length >= MAX_HOSTS_AT_ADDRESS) return false
+    const atAddress = this.table.hosts().filter((other) => other.member.origin === member.origin)
+    if (isGone(sighting) || atAddress.length >= MAX_HOSTS_AT_ADDRESS) return false
     const verdict = vetted || (this.listener.vet?.(member) ?? true)
     if (typeof verdict === 'boolean') return verdict
     const learning = verdict
@@ -165,7 +165,7 @@ export class RingView {
    * - They say written off, and it is not live here either: accept the verdict. But a host that is cut off accepts
    *   `lost` for no neighbour, since that would shrink its neighbourhood until its own side looked like a majority.
    */
-  private weigh(theirs: Sighting, { hosts, cutOff }: Neighbourhood): void {
+  private resolveDispute(theirs: Sighting, { hosts, cutOff }: Neighbourhood): void {
     const known = this.table.get(theirs.member.host)
     if (known === undefined || known.member.phase === 'left') return
     const neighbour = hosts.has(known)
@@ -176,7 +176,7 @@ export class RingView {
       known.standing === 'live' &&
       (neighbour || this.self === undefined || known.member.origin !== undefined)
     ) {
-      known.accused = !neighbour
+      known.reportedGone = !neighbour
       this.listener.onSuspect(known)
     } else if (!neighbour || !cutOff || theirs.standing === 'forgotten')
       this.writeOff(known, theirs.standing, neighbour)

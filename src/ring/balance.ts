@@ -1,3 +1,5 @@
+// Chooses a host's positions so that each host holds a share of the ring in proportion to its capacity. It is pure
+// arithmetic: chord/positions.ts supplies the members and acts on the result.
 import { countWhile } from './bisect.ts'
 import { fractionOf, type Id } from './id.ts'
 import type { Host, Member } from './member.ts'
@@ -8,7 +10,10 @@ const NOMINAL_CAPACITY_BYTES = 1e12
 const MOST_WEIGHT = 4
 /** Within these multiples of its fair share, a host stays as it is. */
 const TOLERATED = { least: 0.7, most: 1.15 }
-/** A move has to lower the cost by this share of what a fair host adds to it, so that none is made for next to nothing. */
+/**
+ * A move must lower the ring's cost (see `Plan`) by at least this fraction of what this host costs at its fair share.
+ * Moves copy data, so one that gains next to nothing is not made.
+ */
 const LEAST_GAIN = 0.005
 
 interface Point {
@@ -38,7 +43,7 @@ export interface Move {
 export function choosePositions(balancing: Balancing): number[] {
   const plan = new Plan(balancing, [])
   while (plan.taken.size < plan.wanted) plan.apply(plan.best([undefined], plan.free())!.move)
-  // The first picks were made as if they were the only ones.
+  // Each pick was made without knowing the later ones, so try swapping each for a better one.
   for (let round = 0; round < plan.wanted; round++) {
     const swap = plan.best([...plan.taken], plan.free())
     if (swap === undefined || swap.gain < LEAST_GAIN) break
@@ -108,7 +113,7 @@ class Plan {
     return [...this.balancing.allowed.keys()].filter((index) => !this.taken.has(index))
   }
 
-  /** Of every pairing of a drop with an add, the one that lowers the cost most. */
+  /** Tries every pairing of a drop with an add, and gives the one that lowers the cost most. `undefined` means none. */
   best(drops: Move['drop'][], adds: Move['add'][]): { move: Move; gain: number } | undefined {
     let best: { move: Move; gain: number } | undefined
     for (const drop of drops) {
@@ -142,7 +147,10 @@ class Plan {
     return cost
   }
 
-  /** How each host's load changes if this one takes a position. Behind it, each arc's last holder is pushed out. */
+  /**
+   * How each host's load would change if this host took a position. It would become a holder of the few arcs before
+   * that position, and in each of them the last of the present holders would be pushed out.
+   */
   private effectOf(index: number): Map<Host, number> {
     const { host, replicas } = this.balancing
     const { points } = this

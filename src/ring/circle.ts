@@ -17,7 +17,7 @@ export class Circle {
     else this.added.add(positions)
   }
 
-  /** Takes the very array that was added. */
+  /** `positions` must be the same array object that was given to `add`. */
   remove(positions: readonly Position[]): void {
     if (!this.added.delete(positions)) for (const position of positions) this.removed.add(position)
   }

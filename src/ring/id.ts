@@ -30,7 +30,7 @@ export function comesBefore(origin: Id, a: Id, b: Id): boolean {
   return a >= origin === b >= origin ? a < b : a >= origin
 }
 
-/** The id so far clockwise, or anticlockwise if the distance is negative. */
+/** The id that lies `distance` clockwise of another, or anticlockwise if the distance is negative. */
 export function advance(id: Id, distance: bigint): Id {
   return BigInt.asUintN(ID_BITS, BigInt(`0x${id}`) + distance)
     .toString(16)
@@ -50,7 +50,7 @@ export function fractionOf(id: Id): number {
   return Number.parseInt(id.slice(0, 13), 16) / 16 ** 13
 }
 
-/** The part of the ring that an arc is. */
+/** The fraction of the ring that an arc spans. */
 export function widthOf({ after, through }: Arc): number {
   return after === through ? 1 : distance(after, through)
 }

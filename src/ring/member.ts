@@ -6,19 +6,20 @@ import type { Id } from './id.ts'
 export type Host = string
 
 /**
- * Where a member stands with its share of the data, in wire order.
+ * How far a member has got with its share of the data. The index in this list is the code on the wire.
  *
- * - `joining`: it takes writes, but the hosts that it pushed out of a scope may still have the only copies.
+ * - `joining`: it takes writes, but the hosts that it displaced as holders may still have the only copies.
  * - `settled`: it has all that it should.
  * - `returning`: it was written off, wiped or damaged, and may lack what it is expected to have.
  * - `leaving`: it takes no writes, and is handing its copies over.
+ * - `left`: it has gone, and has no place on the ring.
  */
 export const PHASES = ['joining', 'settled', 'returning', 'leaving', 'left'] as const
 export type Phase = (typeof PHASES)[number]
 
 /**
- * A phase of a newer version is read as `returning`. Such a host keeps its place and is asked for what it has, but its
- * "no" counts only if it says that it is sure.
+ * A phase that only a newer version knows is read as `returning`. Such a host keeps its place and is asked for what it
+ * has, but its "not found" counts only if it says that it is sure.
  */
 export function phaseOf(code: number): Phase {
   return PHASES[code] ?? 'returning'
@@ -29,16 +30,17 @@ export interface Position {
   readonly host: Host
 }
 
-/** Which of the positions that it is allowed a host has taken. */
+/** The positions that a host has taken. It cannot choose an id, only an index, from which `idAt` derives the id. */
 export interface PositionIndexes {
   /** In order. */
   readonly indexes: readonly number[]
-  /** One of them, which the host is giving up. It is `joining` meanwhile, and counts as `leaving` there. */
+  /** The index that the host is giving up, if any. Meanwhile its phase is `joining`, but see `towards`. */
   readonly retiring?: number | undefined
 }
 
 /** What a host chooses about its own record. */
 export interface MemberClaims {
+  /** Rises with each record that the host signs. The record with the highest number is the current one. */
   readonly number: number
   readonly phase: Phase
   /** Binary multiaddrs. */
@@ -60,7 +62,9 @@ export interface Member extends MemberClaims {
   readonly origin?: string | undefined
   /** The wire protocol that it spoke when it signed. Without one, that is this node's. */
   readonly protocol?: number | undefined
-  /** It is of a newer version, whose way of choosing positions this node does not know. Those given here are made up. */
+  /**
+   * It is of a newer version, whose way of choosing positions this node does not know. `positions` is a placeholder.
+   */
   readonly unplaceable?: boolean | undefined
   /** In id order. */
   readonly positions: readonly Position[]
@@ -68,7 +72,7 @@ export interface Member extends MemberClaims {
   readonly retiring: Id | undefined
   /** The signed bytes, for passing on. */
   readonly record: Uint8Array
-  /** 32 bits that stand for the host, and for this very record, in digests. */
+  /** 32-bit hashes of the peer id and of this record, for use in digests. */
   readonly hostTag: number
   readonly recordTag: number
 }
@@ -88,8 +92,11 @@ export interface MemberRecords {
 type Placed = Pick<Member, 'host' | 'origin'>
 
 /**
- * Keys cost nothing, so in an open ring the address decides the place, as in CFS. The key only sets hosts at one address
- * a hair apart.
+ * The id of a host's position: a hash of the ring, the host's key and the index.
+ *
+ * In an open ring, an attacker could try keys until one landed next to the data that it wanted. So there, as in CFS,
+ * the IP address decides the first half of the id. The key decides the second, which only keeps the ids of hosts at one
+ * address distinct.
  */
 export function idAt(ringId: Uint8Array, { host, origin }: Placed, index: number): Id {
   const byKey = toHex(sha256(ringId, host, Uint8Array.of(index)))
@@ -120,7 +127,10 @@ export function sameZone(a: Member, b: Member): boolean {
   return a.zone === undefined ? a.host === b.host : a.zone === b.zone
 }
 
-/** The member as it stands towards one id. Where its next position is the one that it is giving up, it is leaving. */
+/**
+ * The member, with the phase that applies to one id. A host that is giving up a position counts as `leaving` for the
+ * ids that this position serves, and keeps its own phase for all others.
+ */
 export function towards(id: Id, member: Member): Member {
   const going =
     member.retiring !== undefined && member.phase !== 'left' && positionAfter(member, id) === member.retiring
@@ -133,7 +143,10 @@ export function tagOf(source: Uint8Array | string): number {
   return new DataView(hash.buffer, hash.byteOffset).getUint32(0)
 }
 
-/** Whether a member counts towards the length of a scope. The others stretch it. */
+/**
+ * Whether a member counts towards the length of a successor list or a scope. A joining or leaving member may lack the
+ * data, so it is included without being counted.
+ */
 export function isEstablished({ phase }: Member): boolean {
   return phase === 'settled' || phase === 'returning'
 }

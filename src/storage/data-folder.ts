@@ -50,7 +50,8 @@ export async function prepareDataFolder(dataDir: string): Promise<void> {
       checkEmpty(dataDir, names)
       // Whoever made the folder may not have flushed its name. Its parent may be closed to this user.
       await syncFolder(dirname(resolve(dataDir))).catch(() => {})
-      // This comes first, so that a data folder with neither a state nor an index has surely lost them.
+      // The state file is written before the version file. So if a folder has a version file but neither a state nor an
+      // index, it has lost them, and is not merely new.
       await createOnce(dataDir, STATE_FILE, encodeState({ commits: 0, entryCount: 0, values: new Map() }))
       await createOnce(dataDir, VERSION_FILE, Buffer.from(`${FORMAT_VERSION}\n`))
     }

@@ -1,13 +1,13 @@
 import { join, resolve } from 'node:path'
 import { messageOf, RingstoreError, UnavailableError } from '../errors.ts'
-import { alone } from './alone.ts'
+import { withOwnBuffer } from './own-buffer.ts'
 import { prepareDataFolder, raiseFormat } from './data-folder.ts'
 import { BodyFiles } from './disk/body-files.ts'
 import { fullDiskError, isFullDisk, makeFolder, syncFolder } from './disk/flush.ts'
 import { diskError, IndexClient } from './disk/index-client.ts'
 import { MAX_INLINE_BODY_BYTES, MAX_PENDING_CALLS } from './disk/limits.ts'
 import { Margin } from './disk/margin.ts'
-import { Mender, type MenderOptions } from './disk/mender.ts'
+import { RebuildingIndex, type RebuildOptions } from './disk/mender.ts'
 import type { Call, LabelledHead, Results } from './disk/messages.ts'
 import type { Engine, Head, IndexDamage, Key, KeyRange, Label, Labelled, Listed } from './engine.ts'
 import type { Stored, StoreOptions, Summary, Total } from './engine.ts'
@@ -15,7 +15,7 @@ import { checkHead, checkKey, checkLabels, checkLimit, checkRange, closedError, 
 
 type Storing = 'put' | 'insert'
 
-export interface DiskOptions extends MenderOptions {
+export interface DiskOptions extends RebuildOptions {
   /** The prefixes of the names of those values that change often, and that the node can lose with its store. */
   uncopiedValues?: string[]
 }
@@ -36,11 +36,11 @@ export async function openDiskEngine(dataDir: string, options: DiskOptions = {})
     const client = (index = new IndexClient(setup, () => files.takeNews()))
     const { ledger, rebuilt } = await client.opened
     await raiseFormat(dataDir)
-    const mender = new Mender(client, () => files.inUse, options)
-    await files.recover(ledger, (suspects) => mender.call({ op: 'unused', files: suspects }))
+    const rebuilding = new RebuildingIndex(client, () => files.inUse, options)
+    await files.recover(ledger, (suspects) => rebuilding.call({ op: 'unused', files: suspects }))
     await syncFolder(storeDir)
-    await mender.start(rebuilt)
-    return new DiskEngine(dataDir, mender, files, new Margin(storeDir))
+    await rebuilding.start(rebuilt)
+    return new DiskEngine(dataDir, rebuilding, files, new Margin(storeDir))
   } catch (error) {
     await index?.close()
     throw explain(error, dataDir)
@@ -53,7 +53,7 @@ export async function openDiskEngine(dataDir: string, options: DiskOptions = {})
  */
 class DiskEngine implements Engine {
   private readonly dataDir: string
-  private readonly index: Mender
+  private readonly index: RebuildingIndex
   private readonly files: BodyFiles
   private readonly margin: Margin
   /** For each key with calls held back: resolves once the last of them has gone to the index, or has failed. */
@@ -62,7 +62,7 @@ class DiskEngine implements Engine {
   private onIdle: (() => void) | undefined
   private closing: Promise<void> | undefined
 
-  constructor(dataDir: string, index: Mender, files: BodyFiles, margin: Margin) {
+  constructor(dataDir: string, index: RebuildingIndex, files: BodyFiles, margin: Margin) {
     this.margin = margin
     this.dataDir = dataDir
     this.index = index
@@ -88,7 +88,8 @@ class DiskEngine implements Engine {
   onLoss(listener: () => Promise<void>): void {
     this.index.onLoss(async () => {
       await listener()
-      // What the listener tried to save was refused, so the next start has to hear of the loss.
+      // The engine is closing, so it refused whatever the listener tried to save. Failing here keeps the note of the
+      // loss for the next start.
       if (this.closing !== undefined) throw closedError()
     })
   }
@@ -166,7 +167,7 @@ class DiskEngine implements Engine {
   }
 
   setMeta(name: string, value: Uint8Array): Promise<void> {
-    return this.admit(() => this.index.call({ op: 'setMeta', name, value: alone(value) }))
+    return this.admit(() => this.index.call({ op: 'setMeta', name, value: withOwnBuffer(value) }))
   }
 
   close(): Promise<void> {
@@ -201,13 +202,13 @@ class DiskEngine implements Engine {
     { frees }: StoreOptions = {},
   ): Promise<Results[Storing]> {
     const [head, { body }] = [sendable(entry, labels), entry]
-    // Only the index can borrow from the reserve.
+    // A write that frees space is stored in the index whatever its size, since only the index can use the reserve.
     if (body.length <= MAX_INLINE_BODY_BYTES || frees === true)
-      return this.callOnKey({ op, key, frees, ...head, body: alone(body) })
+      return this.callOnKey({ op, key, frees, ...head, body: withOwnBuffer(body) })
     checkKey(key)
     const { earlier, release } = this.hold(key)
     try {
-      // Without this, the file would take the room that was freed for deletes.
+      // On a full disk, any free room is meant for the reserve. Check first, or this file would take it.
       if (!this.index.totals.hasReserve) await this.index.call({ op: 'checkRoom' })
       const file = await this.files.write(key, body)
       await earlier
@@ -266,7 +267,12 @@ class DiskEngine implements Engine {
 function sendable(head: Head, labels: Label[]): LabelledHead {
   checkHead(head)
   checkLabels(labels)
-  return { state: alone(head.state), digest: alone(head.digest), accounts: head.accounts, labels: [...labels] }
+  return {
+    state: withOwnBuffer(head.state),
+    digest: withOwnBuffer(head.digest),
+    accounts: head.accounts,
+    labels: [...labels],
+  }
 }
 
 function explain(error: unknown, dataDir: string): Error {

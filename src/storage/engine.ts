@@ -61,14 +61,17 @@ export interface Summary {
   fingerprint: Uint8Array
 }
 
-/** An engine sets this value when it has lost entries. Whoever has told the ring of that empties it. */
+/** The name of a meta value that an engine sets when it has lost entries. It is emptied once the ring has been told. */
 export const ENTRIES_LOST = 'entries-lost'
-/** An engine sets this value when it has lost the node's own values, so that a used store is not taken for a new one. */
+/**
+ * The name of a meta value that an engine sets when it has lost the node's own values, so that a used store is not
+ * taken for a new one.
+ */
 export const VALUES_LOST = 'values-lost'
 
 /**
- * An engine sets this value when it opens with entries lost, and counts a loss at every start until it has been emptied.
- * Otherwise a start that fails soon after the rebuild would hide the loss from the next.
+ * The name of a meta value that an engine sets when it opens and finds entries lost. It reports a loss at every start
+ * until the value is emptied. Otherwise, if the start that did the rebuild failed, the next would report nothing.
  */
 export const LOSS_UNCOUNTED = 'loss-uncounted'
 
@@ -98,7 +101,9 @@ export interface Engine {
   /** The sum of every entry's `sizeBytes`. */
   readonly storedBytes: number
   readonly entryCount: number
-  /** What can be written before the disk has only its margin left, where that is known. */
+  /**
+   * How much can be written before only the margin, which is left free for other programs, remains. It may be unknown.
+   */
   readonly spareBytes?: number
   readonly damage?: Readonly<IndexDamage>
   /**
@@ -106,7 +111,9 @@ export interface Engine {
    * so that none is reported absent before then. It may use the node's own values.
    */
   onLoss?(listener: () => Promise<void>): void
-  /** Looks for damage in the parts of the index that reading the entries does not reach, and mends it. */
+  /**
+   * Looks for damage in the parts of the index that reading the entries does not reach, and rebuilds if there is any.
+   */
   check?(): Promise<void>
   head(key: Key): Promise<Head | undefined>
   /** A body that was damaged or removed behind the engine's back comes back as whatever is left of it. */

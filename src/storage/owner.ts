@@ -11,9 +11,9 @@ interface Owner {
 }
 
 /**
- * What root creates in another user's data folder is closed to that user, whose node would then fail. So call this on
- * whatever is created there. It gives the path, everything under it and the folders above it to the data folder's user.
- * For anyone but root it does nothing.
+ * If root runs a command in another user's data folder, the files that it creates are closed to that user, whose node
+ * would then fail. So call this on whatever is created there. It gives the path, everything under it and the folders
+ * above it to the data folder's user. For anyone but root it does nothing.
  */
 export function keepOwner(dataDir: string, path: string): void {
   const owner = process.geteuid?.() === 0 ? ownerOf(dataDir) : undefined

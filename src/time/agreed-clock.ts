@@ -13,13 +13,22 @@ export interface TimeSource extends Pick<RingClock, 'synced' | 'doubt'> {
 }
 
 /**
- * The agreed time, as one node keeps it between two rounds of asking. It follows the machine's clock at a fixed
- * offset, and when that clock jumps the offset takes up the jump, so the agreed time runs on as if nothing had happened.
+ * The agreed time, as one node keeps it between two rounds of asking (see chord/timekeeper.ts). It follows the
+ * machine's clock at a fixed offset. When that clock jumps, the offset changes by as much, so the agreed time runs on
+ * evenly.
+ *
+ * It also keeps the evidence from which ages are proven. protocols/time.md has the rules, with examples.
+ *
+ * A field named `...BaseMs` is a date minus the monotonic clock at that moment. Adding `now()` carries that date
+ * forward to the present, whatever the wall clock has done since.
  */
 export class AgreedClock implements RingClock {
-  /** Skipped while no majority stood behind the time. The host may have been off, or its clock behind: they prove no age. */
+  /**
+   * The spans that the agreed time skipped while no majority stood behind it. The host may have been off that long, or
+   * its clock may have been behind and then put right. Nobody can tell which, so these spans count towards no age.
+   */
   private readonly leaps = new Leaps('join')
-  /** Those of them that were more likely a wrong clock's doing. They use up no lifetime either. */
+  /** The leaps that were more likely a wrong clock being put right. Lifetimes are extended by these, too. */
   private readonly corrections = new Leaps('drop')
   private offsetMs = 0
   private standing: number = STANDING.unchecked
@@ -27,14 +36,14 @@ export class AgreedClock implements RingClock {
   private last: { ownMs: number; at: number }
   /** How far the clock has jumped forward since the last round. It may be time that the machine spent asleep. */
   private leaptMs = 0
-  /** Added to the monotonic clock, these give the last time that the ring agreed on, and the last that a majority proved. */
+  /** The last time that the ring agreed on, and the last that a majority proved. */
   private sharedBaseMs = -Infinity
   private provenBaseMs = -Infinity
-  /** Likewise the last time that this node guessed. There is none once a majority has answered. */
+  /** The last time that this node guessed. There is none once a majority has answered. */
   private guessedBaseMs: number | undefined
   /** Whether the last time that was set is the ring's, and not this node's alone. */
   private shared = false
-  /** It was guessed by a ring of one. */
+  /** The last guess was made as the only host of the ring. */
   private alone = false
   private log: RunningLog
   private borrowed: RunningLog[] = []
@@ -108,7 +117,10 @@ export class AgreedClock implements RingClock {
     return { clockMs: this.last.ownMs, agreedMs, standing: this.standing }
   }
 
-  /** The time to go by if no host can be asked. A leap forward is believed then, since dating things too early loses them. */
+  /**
+   * The time to go by if no host can be asked. A forward jump of the machine's clock is then taken for a sleep, and
+   * followed. Otherwise new writes would be dated too early, and their lifetimes would end too soon.
+   */
   unaidedMs(): number {
     const wallMs = this.wallMs()
     return Math.max(wallMs, Math.min(wallMs + this.leaptMs, this.last.ownMs))
@@ -121,7 +133,7 @@ export class AgreedClock implements RingClock {
     this.leaptMs = 0
     const wallMs = this.wallMs()
     this.provenBaseMs = Math.min(this.provenBaseMs, wallMs - this.now())
-    // The ring's guess is still the ring's while its other hosts are out of reach.
+    // If the ring agreed on a guess, losing touch with the other hosts does not make that guess this node's alone.
     this.shared = shared || (this.shared && this.guessedBaseMs !== undefined)
     if (!shared) return
     this.sharedBaseMs = wallMs - this.now()
@@ -134,13 +146,19 @@ export class AgreedClock implements RingClock {
     this.guessedBaseMs = undefined
   }
 
-  /** Nothing shows that the time which was just set is not behind, and things are about to be dated by it. */
+  /**
+   * Marks the time that was just set as a guess: no majority backs it, so it may be behind. If the agreed time later
+   * steps forward from a guess, the step is recorded as a leap.
+   */
   guess(alone: boolean): void {
     this.alone = alone
     this.guessedBaseMs = this.wallMs() - this.now()
   }
 
-  /** Takes in the leaps that these hosts have made, and those that they will make when they learn the time. */
+  /**
+   * Takes in the leaps that other hosts report. A host that is guessing and is behind will leap when it learns the
+   * time, so that leap is counted now.
+   */
   learnLeaps(replies: TimeReply[]): void {
     const wallMs = this.wallMs()
     for (const reply of replies) {
@@ -151,7 +169,10 @@ export class AgreedClock implements RingClock {
     for (const each of [this.leaps, this.corrections]) each.endAt(wallMs + CLOSE_ENOUGH_MS)
   }
 
-  /** A client may live for a second, so it counts on the running time of the hosts. All of them have to show an age. */
+  /**
+   * Uses the hosts' running times to prove ages, since a client may run for only a second and have none to speak of. An
+   * age then counts only as far as all of those hosts show it.
+   */
   borrow(running: RunningTime[]): void {
     this.borrowed = running.map((state) => new RunningLog(() => this.now(), state))
   }
@@ -189,16 +210,18 @@ export class AgreedClock implements RingClock {
     const agreedMs = this.guessedBaseMs + this.now()
     if (!this.addLeap({ agreedMs, clockMs: last.ownMs, standing, shared }, wallMs)) return
     this.guessedBaseMs = wallMs - this.now()
-    // So long a leap is as likely a wrong clock as an absence, and it is better to expire late than to hide live data.
+    // A leap this long is as likely a wrong clock as a real absence. Count it as a correction, since expiring data late
+    // is better than hiding data that is still live.
     if (this.alone && wallMs - agreedMs > NOTABLE_LEAP_MS) this.corrections.add([leapOver(agreedMs, wallMs)])
   }
 
-  /** Notes a leap, if that is what it takes to get from a host's guess to this time, and says whether it is. */
+  /** If `wallMs` is well ahead of a host's guessed time, records the span between them as a leap and gives true. */
   private addLeap({ agreedMs, clockMs, standing, shared }: Reading & { shared: boolean }, wallMs: number): boolean {
     if (wallMs - agreedMs <= WRONG_CLOCK_MS) return false
     const leap = leapOver(agreedMs, wallMs)
     this.leaps.add([leap])
-    // If the host had been going by its own clock, and that has come this far too, it may only have been off or asleep.
+    // If the host's own clock was trusted and has also reached `wallMs`, the host may only have been off or asleep, and
+    // the time really passed. Otherwise the ring's time was behind, and the leap is a correction.
     if (shared && (standing === STANDING.wrong || wallMs - clockMs > WRONG_CLOCK_MS)) this.corrections.add([leap])
     return true
   }

@@ -2,7 +2,7 @@ import type { Clock } from './clock.ts'
 
 /** Lets a loop sleep until something has happened. */
 export class Bell {
-  /** How often it has rung. A loop that awaits something else compares this, so as not to sleep through a ring. */
+  /** How often it has rung. A loop that also awaits other things can compare this, to notice a ring that it missed. */
   rings = 0
   private readonly sleepers = new Set<(rung: boolean) => void>()
 

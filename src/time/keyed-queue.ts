@@ -1,4 +1,4 @@
-/** Runs jobs that share a name one after another, and others side by side. */
+/** Runs jobs that have the same name one after another, and jobs with different names side by side. */
 export class KeyedQueue {
   private readonly tails = new Map<string, Promise<unknown>>()
 

@@ -1,17 +1,25 @@
 import { CLOSE_ENOUGH_MS, MAX_LEAPS } from './limits.ts'
 import type { Leap } from './pb/time.ts'
 
-/** It is made a little longer, since other nodes' agreed times differ from this one's by up to that much. */
+/**
+ * A leap between two dates. Its end is padded, since other nodes' agreed times may be ahead of this one's by that much.
+ */
 export function leapOver(fromMs: number, toMs: number): Leap {
   return { fromMs, toMs: toMs + CLOSE_ENOUGH_MS }
 }
 
-/** Spans that the agreed time has leapt over. Hosts pass them on, and the same span from two of them counts once. */
+/**
+ * Spans of dates that the agreed time skipped in a forward step, and that may never really have passed. Hosts pass them
+ * on to each other, so overlapping spans are merged and count once.
+ */
 export class Leaps {
   /** In order, and apart from each other. */
   all: Leap[] = []
 
-  /** Joining the oldest spans when there are too many errs towards less time having passed, and dropping them towards more. */
+  /**
+   * `excess` says what to do with the oldest spans when there are too many. `join` merges them into one, so that less
+   * time seems to have passed. `drop` forgets them, so that more does.
+   */
   constructor(private readonly excess: 'join' | 'drop') {}
 
   add(leaps: Leap[]): void {
@@ -26,7 +34,10 @@ export class Leaps {
     if (this.excess === 'join' && joined.length > MAX_LEAPS) this.all[0]!.fromMs = joined[0]!.fromMs
   }
 
-  /** Forgets what lies ahead. A clock that leapt too far would otherwise stop all ageing until that date. */
+  /**
+   * Cuts off whatever lies after `wallMs`. After a leap to a date far in the future, nothing would otherwise age until
+   * that date really came.
+   */
   endAt(wallMs: number): void {
     this.all = this.all
       .filter(({ fromMs }) => fromMs < wallMs)

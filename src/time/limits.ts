@@ -9,14 +9,22 @@ export const CLOSE_ENOUGH_MS = 2 * SECOND_MS
 export const MAX_DATE_SKEW_MS = 5 * MINUTE_MS
 /** No ring is older, so an earlier date comes from a machine that has lost its clock. */
 export const EARLIEST_MS = Date.UTC(2025, 0)
-/** A lone host takes a shorter leap forward for a sleep or a holiday. It mentions a longer one, and ends no lifetime for it. */
+/**
+ * A lone host takes a shorter forward jump for a sleep or a holiday. It logs a longer one, and extends lifetimes by it.
+ */
 export const NOTABLE_LEAP_MS = 21 * DAY_MS
 
 /** The wall clock has jumped if it strays from the monotonic one by `ms`, and by `share` of the time between two looks. */
 export const JUMP = { ms: 2 * SECOND_MS, share: 0.1 }
-/** Each restart or sleep adds one. With this many, merging the closest makes an age short by a fraction of itself. */
+/**
+ * The most marks in a `RunningLog`. Each restart or sleep adds one, and beyond this the closest two are merged. With
+ * this many, a merge shortens an age by only a fraction of that age.
+ */
 export const MAX_TIME_MARKS = 64
-/** Each restart or sleep of a host with no majority adds one. They travel with every answer, so they are few. */
+/**
+ * The most leaps that a node keeps. Each restart or sleep of a host with no majority adds one. They are sent with every
+ * answer, so the bound is low.
+ */
 export const MAX_LEAPS = 16
 
 /** How many clocks a node consults. In a larger ring, four that agree stand for a majority. */

@@ -23,10 +23,10 @@ export interface RingClock extends Clock {
   doubt(): void
 }
 
-/** All that code needs which destroys things for their age. */
+/** The part of the clock needed by code that destroys things for their age. */
 export type Ages = Pick<RingClock, 'provenAgeMs'>
 
-/** All that code needs which shows things as expired. */
+/** The part of the clock needed by code that shows things as expired. */
 export type Lifetimes = Pick<RingClock, 'wallMs' | 'endOf'>
 
 /**

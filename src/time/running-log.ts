@@ -29,7 +29,8 @@ export class RunningLog {
     const runMs = this.runMs()
     const last = this.marks.at(-1)
     if (last !== undefined && Math.abs(wallMs - last.wallMs - (runMs - last.runMs)) <= DRIFT_MS) return
-    // A clock that has gone back will show those later dates again, and only the last showing counts.
+    // If the clock has gone back, it will pass the later dates again. An age counts from the last time that the clock
+    // passed a date, so the marks for those dates are dropped.
     this.marks = [...this.marks.filter((mark) => mark.wallMs < wallMs), { runMs, wallMs }]
     if (this.marks.length > MAX_TIME_MARKS) this.mergeClosest(runMs)
   }

@@ -44,7 +44,10 @@ export function bestOf(readings: Reading[]): Reading {
   return lowerMedian(equals.sort((a, b) => offerOf(a) - offerOf(b)))
 }
 
-/** Likewise among strangers, any of whom may lie about its standing. The node's own clock picks whom to believe. */
+/**
+ * The time to go by when there is no majority in an open ring. Any host there may lie about its standing, so this takes
+ * the offer nearest to the node's own clock, preferring hosts that do not admit to a wrong clock.
+ */
 export function nearestOf(readings: Reading[], ownMs: number): Reading {
   const sound = readings.filter(({ standing }) => standing !== STANDING.wrong)
   const distance = (reading: Reading): number => Math.abs(offerOf(reading) - ownMs)

@@ -12,7 +12,9 @@ const TOTAL = ''
 
 /** The blocks that a site's tabs have read most recently. If IndexedDB fails, it only holds less. */
 export class IndexedDbCache implements BlockCache {
-  /** A block that has only been used again waits with no bytes. */
+  /**
+   * The writes that are waiting. A block that is cached already, and only needs its time of use updated, has no bytes.
+   */
   private waiting = new Map<Key, Uint8Array | undefined>()
   private waitingBytes = 0
   private flushing: Promise<void> | undefined
@@ -54,7 +56,10 @@ export class IndexedDbCache implements BlockCache {
     this.flushing = undefined
   }
 
-  /** The site is most likely out of room, and its keys and its share of the ring need that more. */
+  /**
+   * After a failed write, empties the cache and halves its capacity. The site is most likely out of room, and the
+   * node's keys and its share of the ring need that room more.
+   */
   private async shrink(): Promise<void> {
     this.capacityBytes /= 2
     await change(this.database, ['cached', 'uses'], (transaction) =>

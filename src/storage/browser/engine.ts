@@ -1,4 +1,4 @@
-import { alone } from '../alone.ts'
+import { withOwnBuffer } from '../own-buffer.ts'
 import type {
   Engine,
   Head,
@@ -154,8 +154,8 @@ class IndexedDbEngine implements Engine {
       const row = { key, digest: digest.slice(), sizeBytes: state.length + bodyBytes, labels: [...labels], accounts }
       await Promise.all([
         rows.put(row, key),
-        states.put(alone(state), key),
-        body && transaction.objectStore('bodies').put(alone(body), key),
+        states.put(withOwnBuffer(state), key),
+        body && transaction.objectStore('bodies').put(withOwnBuffer(body), key),
       ])
       return row
     })

@@ -1,4 +1,4 @@
-import { alone } from '../alone.ts'
+import { withOwnBuffer } from '../own-buffer.ts'
 import type { MetaStore } from '../engine.ts'
 import { change, explain, type Database } from './database.ts'
 
@@ -18,14 +18,14 @@ export class IndexedDbMeta implements MetaStore {
   }
 
   async setMeta(name: string, value: Uint8Array): Promise<void> {
-    await change(this.database, ['meta'], ({ store }) => store.put(alone(value), this.prefix + name))
+    await change(this.database, ['meta'], ({ store }) => store.put(withOwnBuffer(value), this.prefix + name))
   }
 
   /** Sets a value unless there is one, and gives the one that stands. Of tabs that race, all get the same. */
   claimMeta(name: string, value: Uint8Array): Promise<Uint8Array> {
     return change(this.database, ['meta'], async ({ store }) => {
       const standing = await store.get(this.prefix + name)
-      if (standing === undefined) await store.put(alone(value), this.prefix + name)
+      if (standing === undefined) await store.put(withOwnBuffer(value), this.prefix + name)
       return standing ?? value
     })
   }

@@ -19,7 +19,10 @@ export class GroupCommit {
   private readonly removed: number[] = []
   private shrinkTimer: NodeJS.Timeout | undefined
   private stateTimer: NodeJS.Timeout | undefined
-  /** The answer to every call from when damage is met until the rebuild, so that none overtakes one that has to wait. */
+  /**
+   * Set from when damage is met until the rebuild. Every call then fails with it, even one that the damage would not
+   * affect. Otherwise that call could take effect before an earlier one that has to be made again.
+   */
   private suspension: Failure | undefined
   private unrepaired: boolean
   private nextRebuildAt = 0
@@ -47,7 +50,7 @@ export class GroupCommit {
       batch.calls.forEach((call, index) => {
         const job = { id: batch.firstId + index, call }
         const subject = subjectOf(call)
-        // An insert that will do nothing needs neither a flush nor room.
+        // An insert of a key that is already there does nothing, so it needs neither a flush nor room.
         if (call.op === 'insert' && !written.has(call.key) && this.has(call.key)) {
           early.push({ id: job.id, value: false })
           return
@@ -185,7 +188,10 @@ export class GroupCommit {
   }
 }
 
-/** The reserve is for what frees space, and for what a node needs in order to start: its own values and its salvage. */
+/**
+ * Whether a call is refused unless the reserve is full. The others may borrow from the reserve: writes that free space,
+ * and those that a node needs in order to start, which are its own values and the entries that a rebuild recovered.
+ */
 function needsRoom(call: Call): boolean {
   if (call.op === 'put' || call.op === 'insert' || call.op === 'update') return call.frees !== true
   return call.op === 'checkRoom'

@@ -9,7 +9,7 @@ import { MAX_CHECKED_INDEX_BYTES, RESERVE_BYTES } from './limits.ts'
 import type { Failure, FilesInUse, Rebuilt, Setup } from './messages.ts'
 import { readState, writeState } from './node-state.ts'
 import { Rebuild } from './rebuild.ts'
-import { hasLog, hasPages, Remains } from './remains.ts'
+import { hasLog, hasPages, DamagedIndex } from './damaged-index.ts'
 import { Reserve } from './reserve.ts'
 import { freeBytes } from './space.ts'
 import { Tables } from './tables.ts'
@@ -17,7 +17,7 @@ import { Tables } from './tables.ts'
 /** At start, no write is under way. */
 const NONE_IN_USE: FilesInUse = { unsettled: [], nextNumber: Infinity }
 
-/** An index that can be read, but that lacks something which the rest of the folder has. */
+/** The index can be read, but is older than the rest of the folder, as when it was restored from a backup. */
 class OutdatedError extends DamageError {}
 
 /** The index as files on the disk: it opens it, replaces it when it is damaged, and keeps the copy of the node's values. */
@@ -77,9 +77,9 @@ export class IndexFile {
     const draft = `${this.path}.draft`
     const outcome = this.withRoom(() => {
       removeDatabase(draft)
-      const remains = new Remains(this.path)
+      const oldIndex = new DamagedIndex(this.path)
       try {
-        const sources = { remains, inUse, outdated, state: readState(this.setup.dataDir) }
+        const sources = { oldIndex, inUse, outdated, state: readState(this.setup.dataDir) }
         const db = openDatabase(draft, true)
         try {
           return new Rebuild(db, { ...sources, files: listBodyFiles(this.bodiesDir) }).run()
@@ -90,7 +90,7 @@ export class IndexFile {
         removeDatabase(draft)
         throw error
       } finally {
-        remains.close()
+        oldIndex.close()
       }
     })
     renameSync(draft, `${this.path}.new`)
@@ -118,7 +118,7 @@ export class IndexFile {
       this.savedCommits = state.commits
       return true
     } catch {
-      // The values are flushed in the index, which is believed when it is the newer of the two.
+      // The values are safe in the index. A rebuild prefers the index to the copy whenever the index is newer.
       return false
     }
   }
@@ -161,7 +161,8 @@ export class IndexFile {
     const { commits, nextNumber } = tables.counters
     this.savedCommits = state?.commits
     if (commits < (state?.commits ?? 0)) throw new OutdatedError('it was older than the rest of the folder')
-    // A crash leaves files without entries too, but it also leaves a log.
+    // Body files that the index has never heard of suggest an old index. A crash leaves such files too, but a crash
+    // also leaves SQLite's write-ahead log.
     if (state === undefined && !hadLog && listBodyFiles(this.bodiesDir).some(({ number }) => number >= nextNumber))
       throw new OutdatedError('it lacked the newest bodies')
     if (!existsSync(this.bodiesDir) && tables.hasFiles()) throw new DamageError('the folder of bodies was missing')
@@ -169,7 +170,10 @@ export class IndexFile {
     for (const name of tables.values.names()) tables.values.get(name)
   }
 
-  /** The old index is kept if something was lost, as it may hold the only copy, where a person can still find it. */
+  /**
+   * Moves a finished `index.db.new` into place, if there is one. If the rebuild lost something, the old index may hold
+   * the only copy, so it is kept as `index.db.damaged` for a person to look into.
+   */
   private finishReplacing(keepOld = true): void {
     const [path, replacement, kept] = [this.path, `${this.path}.new`, `${this.path}.damaged`]
     if (!existsSync(replacement)) return
@@ -179,7 +183,7 @@ export class IndexFile {
         keepOwner(this.setup.dataDir, kept + suffix)
       } else rmSync(path + suffix, { force: true })
     }
-    // The old log must be gone for good before the new index can be taken for its database.
+    // SQLite would apply the old write-ahead log to the new index, so its removal is flushed before the rename.
     syncFolderNow(this.setup.storeDir)
     keepOwner(this.setup.dataDir, replacement)
     renameSync(replacement, path)

@@ -6,8 +6,9 @@ import { MAX_LABEL_DIGITS } from '../keys.ts'
 export const DIGITS = 'substr(lower(hex(label)), 1, 2 * length(label) - 1 + even)'
 
 /**
- * The index of labels. `places` is in the order that `find` reads. `labels` says what each entry has, by its row in
- * `contents`, so that a new entry's are appended and a put touches only one page at random.
+ * The index of labels, in two tables. `places` is sorted by label and key, which is the order that `find` reads.
+ * `labels` lists each entry's labels under the entry's row number in `contents`. Those numbers rise, so a new entry
+ * appends to `labels`, and only its write to `places` lands on a random page.
  */
 export class Labels {
   private readonly ofEntry: StatementSync
@@ -59,7 +60,10 @@ export class Labels {
   }
 }
 
-/** A label is kept as bytes. An odd one is padded with a zero, and its flag sorts it below the even one that results. */
+/**
+ * A label is stored as bytes. One with an odd number of digits is padded with a zero, so `abc` and `abc0` have the same
+ * bytes. The `even` flag tells them apart, and sorts the shorter first.
+ */
 function columnsOf(label: Label): [bytes: string, even: number] {
   return label.length % 2 === 0 ? [label, 1] : [`${label}0`, 0]
 }

@@ -1,7 +1,7 @@
 import { MARGIN, MARGIN_FRESH_MS } from './limits.ts'
 import { diskSpace } from './space.ts'
 
-/** Tells how far a disk is from the margin that is left to other programs. */
+/** A node leaves part of the disk, the margin, free for other programs. This tells how much more it may write. */
 export class Margin {
   private measured = { at: -Infinity, spareBytes: Infinity, storedBytes: 0 }
 
@@ -11,7 +11,7 @@ export class Margin {
     this.folder = folder
   }
 
-  /** Between two looks at the disk, it goes by what the store has grown. */
+  /** The disk is measured only now and then. In between, the store's own growth is subtracted from the last result. */
   spareBytes(storedBytes: number): number {
     if (performance.now() > this.measured.at + MARGIN_FRESH_MS)
       this.measured = { at: performance.now(), spareBytes: this.measure(), storedBytes }

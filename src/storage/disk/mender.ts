@@ -2,7 +2,10 @@ import { ENTRIES_LOST, LOSS_UNCOUNTED, type IndexDamage, type Key } from '../eng
 import { SuspendedError, type IndexClient } from './index-client.ts'
 import type { Call, FilesInUse, LabelledHead, Rebuilt, Results, Stray, Totals } from './messages.ts'
 
-/** The engine knows nothing of kinds, so whoever opens it says what entry a stray is part of, if that can be told. */
+/**
+ * Works out which entry a stray belongs to, if that can be told. The engine cannot read the contents of entries, so
+ * whoever opens it supplies this.
+ */
 export type Identify = (stray: Stray) => Promise<(LabelledHead & { key: Key }) | undefined>
 
 export interface RebuildReport extends Rebuilt {
@@ -10,7 +13,7 @@ export interface RebuildReport extends Rebuilt {
   entries: number
 }
 
-export interface MenderOptions {
+export interface RebuildOptions {
   identify?: Identify
   onRebuilt?: (report: RebuildReport) => void
 }
@@ -25,19 +28,22 @@ interface Held {
  * Makes calls on the index, and hides its rebuilding from the callers. Once the worker meets damage it refuses every
  * call. Those calls wait here, and are made again in their first order when the new index is ready.
  */
-export class Mender {
+export class RebuildingIndex {
   private readonly client: IndexClient
   private readonly filesInUse: () => FilesInUse
-  private readonly options: MenderOptions
+  private readonly options: RebuildOptions
   private readonly counts = { indexRebuilds: 0, lostEntries: 0 }
-  /** The node's own values go ahead before its entries do, because the ring has to be told of a loss in between. */
+  /**
+   * Which calls must wait. After a rebuild, calls on the node's own values are let through first. The node needs those
+   * to tell the ring of a loss, and must do that before it answers that any entry is absent.
+   */
   private holding: 'nothing' | 'entries' | 'everything' = 'nothing'
   private held: Held[] = []
   private nextOrder = 0
   private straysLeft = false
   private lossListener: (() => Promise<void>) | undefined
 
-  constructor(client: IndexClient, filesInUse: () => FilesInUse, options: MenderOptions) {
+  constructor(client: IndexClient, filesInUse: () => FilesInUse, options: RebuildOptions) {
     this.client = client
     this.filesInUse = filesInUse
     this.options = options
@@ -82,7 +88,7 @@ export class Mender {
           this.client.call(call).then(resolve, (error: unknown) => {
             if (!(error instanceof SuspendedError)) return reject(error)
             this.held.push(held)
-            if (this.holding !== 'everything') void this.mend()
+            if (this.holding !== 'everything') void this.rebuild()
           })
         },
       }
@@ -94,7 +100,7 @@ export class Mender {
     return this.client.close()
   }
 
-  private async mend(): Promise<void> {
+  private async rebuild(): Promise<void> {
     this.holding = 'everything'
     try {
       const rebuilt = await this.client.call({ op: 'rebuild', inUse: this.filesInUse() })

@@ -17,18 +17,24 @@ export interface LabelledHead extends Head {
   labels: Label[]
 }
 
-/** What a rebuild found of an entry that it could not copy whole. */
+/**
+ * A piece of an entry that a rebuild could not copy whole, such as a body file whose row is lost, or a row whose key
+ * is. It waits in the `strays` table until `Identify` has looked at it.
+ */
 export interface Stray {
   id: number
   key?: Key | undefined
   state?: Uint8Array | undefined
   accounts?: string | undefined
-  /** Those that were found, in order, if it has a key and no state. */
+  /** The labels that were found for it, in order. They are looked for only if it has a key and no state. */
   labels: Label[]
   body: Body
 }
 
-/** The files that writes under way will index themselves: the unsettled ones, and all from `nextNumber` on. */
+/**
+ * The body files that belong to puts still under way, which a rebuild must leave alone: the unsettled ones, and all
+ * from `nextNumber` on.
+ */
 export interface FilesInUse {
   unsettled: number[]
   nextNumber: number
@@ -39,9 +45,9 @@ export interface Rebuilt {
   reason: string
   /** How many entries it had, if that is known. */
   entriesBefore: number | undefined
-  /** That number is the old index's own, and was up to date. */
+  /** `entriesBefore` came from an old index that was up to date. */
   countIsExact: boolean
-  /** The new one may lack some, or parts of some. */
+  /** The new index may lack some entries, or parts of some. */
   entriesLost: boolean
   /** The node's own values could not all be read, and had no copy. */
   valuesLost: boolean
@@ -96,9 +102,9 @@ export interface Results {
   setMeta: undefined
   /** Fails as a put would on a full disk. */
   checkRoom: undefined
-  /** The first of those that are left. */
+  /** The next batch of strays that have yet to be identified. */
   strays: Stray[]
-  /** Ends a stray, and stores the entry that it has turned out to be, unless the index has that already. */
+  /** Removes a stray, and stores the entry that it turned out to be, unless the index has that entry already. */
   adopt: undefined
   check: undefined
   rebuild: Rebuilt

@@ -6,7 +6,7 @@ import { DIGITS } from './labels.ts'
 import { MAX_BATCH_BYTES, MAX_BATCH_CALLS } from './limits.ts'
 import type { Body, FilesInUse, Rebuilt } from './messages.ts'
 import type { NodeState } from './node-state.ts'
-import type { Remains } from './remains.ts'
+import type { DamagedIndex } from './damaged-index.ts'
 import { Tables, type ContentRow, type Counters, type EntryRow } from './tables.ts'
 import { valueIn, type ValueRow } from './values.ts'
 
@@ -16,7 +16,7 @@ const EMPTY = new Uint8Array(0)
 const SET = Uint8Array.of(1)
 
 export interface Sources {
-  remains: Remains
+  oldIndex: DamagedIndex
   state: NodeState | undefined
   /** Every body file on the disk. */
   files: FoundFile[]
@@ -25,7 +25,7 @@ export interface Sources {
   outdated: boolean
 }
 
-/** Fills a new index from the remains of the old one, the body files, and the copy of the node's values. */
+/** Fills a new index from what can be read of the old one, the body files, and the copy of the node's values. */
 export class Rebuild {
   private readonly sources: Sources
   private readonly db: DatabaseSync
@@ -40,10 +40,10 @@ export class Rebuild {
   private allEntriesKept = true
 
   constructor(db: DatabaseSync, sources: Sources) {
-    const { remains, state, files } = sources
+    const { oldIndex, state, files } = sources
     this.sources = sources
     this.db = db
-    this.before = remains.all<Counters>('SELECT * FROM counters')?.[0] ?? {}
+    this.before = oldIndex.all<Counters>('SELECT * FROM counters')?.[0] ?? {}
     const commits = Math.max(this.before.commits ?? 0, state?.commits ?? 0)
     db.prepare('UPDATE counters SET commits = ?').run(commits)
     this.tables = new Tables(db)
@@ -70,21 +70,21 @@ export class Rebuild {
   }
 
   private *copyEntries(): Generator<number> {
-    const { remains } = this.sources
+    const { oldIndex } = this.sources
     const sql = 'SELECT *, lower(hex(key)) AS hex FROM entries WHERE key >= unhex(?) AND key <= unhex(?) ORDER BY key'
     for (let range = 0; range < RANGES; range++) {
       const prefix = range.toString(16).padStart(3, '0')
-      const { failures } = remains
-      const rows = [...remains.rows<EntryRow & { hex: Key }>(sql, `${prefix}0`, prefix.padEnd(66, 'f'))]
-      if (remains.failures > failures) this.allEntriesRead = false
+      const { failures } = oldIndex
+      const rows = [...oldIndex.rows<EntryRow & { hex: Key }>(sql, `${prefix}0`, prefix.padEnd(66, 'f'))]
+      if (oldIndex.failures > failures) this.allEntriesRead = false
       for (const row of rows) yield this.copyEntry(row.hex, row)
     }
   }
 
   /** Gives the bytes that it wrote. */
   private copyEntry(key: Key, { digest, size, content, file }: EntryRow): number {
-    const { remains } = this.sources
-    const [row] = remains.all<ContentRow>('SELECT * FROM contents WHERE id = ?', content) ?? []
+    const { oldIndex } = this.sources
+    const [row] = oldIndex.all<ContentRow>('SELECT * FROM contents WHERE id = ?', content) ?? []
     if (row === undefined) this.allEntriesRead = false
     else this.claimRow(content)
     // A file whose row is lost stays unclaimed, and is gathered with the others.
@@ -94,7 +94,7 @@ export class Rebuild {
     }
     const [state, accounts] = [row.state ?? EMPTY, row.accounts ?? undefined]
     const body: Body = file === null ? (row.body ?? EMPTY) : { number: file, lengthBytes: size - state.length }
-    const labels = remains.all<{ digits: Label }>(`SELECT ${DIGITS} AS digits FROM labels WHERE content = ?`, content)
+    const labels = oldIndex.all<{ digits: Label }>(`SELECT ${DIGITS} AS digits FROM labels WHERE content = ?`, content)
     if (labels === undefined) this.tables.strays.add({ key, state, accounts, body })
     else this.tables.run({ op: 'put', key, state, digest, accounts, body, labels: labels.map(({ digits }) => digits) })
     return state.length + (row.body?.length ?? 0)
@@ -105,24 +105,26 @@ export class Rebuild {
     this.claimedRows.set(group, (this.claimedRows.get(group) ?? 0) | bitOf(id))
   }
 
-  /** States and small bodies that no entry led to. */
+  /** Keeps as strays the states and small bodies that no readable row of `entries` pointed to. */
   private *gatherRows(): Generator<number> {
-    for (const { id, state, accounts, body } of this.sources.remains.contents()) {
+    for (const { id, state, accounts, body } of this.sources.oldIndex.contents()) {
       if (((this.claimedRows.get(Math.floor(id / 32)) ?? 0) & bitOf(id)) !== 0) continue
       this.tables.strays.add({ state: state ?? EMPTY, accounts: accounts ?? undefined, body: body ?? EMPTY })
       yield (state?.length ?? 0) + (body?.length ?? 0)
     }
   }
 
-  /** Files whose entries are lost. A file's name has its key, and by that its labels may still be found. */
+  /**
+   * Keeps as strays the body files whose entries are lost. A file's name has its key, by which its labels may be found.
+   */
   private *gatherFiles(): Generator<number> {
-    const { remains, inUse } = this.sources
+    const { oldIndex, inUse } = this.sources
     // A put that is under way indexes or removes its own file. One that has just been committed has claimed it already.
     const unsettled = new Set(inUse.unsettled)
     for (const [name, { number }] of this.unclaimed)
       if (number >= inUse.nextNumber || unsettled.has(number)) this.unclaimed.delete(name)
     const discarded = 'SELECT lower(hex(key)) AS key, file AS number FROM discarded'
-    for (const file of remains.rows<Omit<FoundFile, 'path'>>(discarded)) {
+    for (const file of oldIndex.rows<Omit<FoundFile, 'path'>>(discarded)) {
       if (this.unclaimed.delete(nameOf(file))) this.tables.discard(file)
       yield 0
     }
@@ -132,22 +134,23 @@ export class Rebuild {
       if (found !== undefined) this.tables.strays.add({ key, body: { number, lengthBytes: found.size } })
       yield 0
     }
-    const { failures } = remains
+    const { failures } = oldIndex
     const places = `SELECT ${DIGITS} AS digits, lower(hex(key)) AS hex FROM places`
-    for (const { digits, hex } of remains.rows<{ digits: Label; hex: Key }>(places)) {
+    for (const { digits, hex } of oldIndex.rows<{ digits: Label; hex: Key }>(places)) {
       this.tables.strays.label(hex, digits)
       yield 0
     }
-    // A block with only some of its pins would be freed when those end, while another still needs it.
-    if (remains.failures > failures) this.tables.strays.forgetLabels()
+    // The labels of a block are its pins. If only some were recovered, the block would be freed when those pins end,
+    // while a lost pin still needs it. So after a partial read, no recovered label is kept.
+    if (oldIndex.failures > failures) this.tables.strays.forgetLabels()
   }
 
   private mergeValues(stateIsNewer: boolean): { values: Map<string, Uint8Array>; valuesLost: boolean } {
-    const { remains, state } = this.sources
+    const { oldIndex, state } = this.sources
     const indexed = new Map<string, Uint8Array>()
-    const { failures } = remains
+    const { failures } = oldIndex
     let allSound = true
-    for (const row of remains.rows<ValueRow>('SELECT * FROM meta')) {
+    for (const row of oldIndex.rows<ValueRow>('SELECT * FROM meta')) {
       try {
         indexed.set(row.name, valueIn(row))
       } catch {
@@ -156,7 +159,7 @@ export class Rebuild {
     }
     const copied = state?.values ?? []
     const values = new Map(stateIsNewer ? [...indexed, ...copied] : [...copied, ...indexed])
-    return { values, valuesLost: state === undefined && (!allSound || remains.failures > failures) }
+    return { values, valuesLost: state === undefined && (!allSound || oldIndex.failures > failures) }
   }
 
   /** Commits the work of a generator, which gives the bytes of each step, in transactions of bounded size. */
@@ -172,7 +175,9 @@ export class Rebuild {
     }
   }
 
-  /** Every file counts as settled, so that the next start takes none for the leftover of a crash. */
+  /**
+   * Every file is recorded as settled. Otherwise the next start could take one for a crash's leftover, and remove it.
+   */
   private commit(work: () => void): void {
     this.tables.transact({ settledBelow: this.nextNumber, removed: [] }, work)
   }

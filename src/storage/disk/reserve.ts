@@ -42,8 +42,9 @@ export class Reserve {
   }
 
   /**
-   * Tries the work again with more and more of the room for as long as it fails for lack of any, and then takes back
-   * what is left. The program that filled the disk may still be writing, and would take whatever is freed needlessly.
+   * Runs the work. Each time that it fails for lack of room, frees more of the reserve and tries again. Afterwards it
+   * takes back what room is left. It frees little at a time, because the program that filled the disk may still be
+   * writing, and would take anything extra.
    */
   lendAsNeeded<T>(work: () => T, lacksRoom: (error: unknown) => boolean): T {
     const heldBefore = this.heldBytes

@@ -14,7 +14,9 @@ type Row = {
   fileBytes: number
 }
 
-/** What a rebuild found of entries that it could not copy whole. Each waits here until it has been identified. */
+/**
+ * The table of strays: pieces of entries that a rebuild could not copy whole. Each waits here until it is identified.
+ */
 export class Strays {
   private readonly addStatement: StatementSync
   private readonly labelStatement: StatementSync
@@ -32,7 +34,7 @@ export class Strays {
     this.removeStatement = db.prepare('DELETE FROM strays WHERE id = ?')
   }
 
-  /** Of two with one key, the first stays. */
+  /** If a stray with this key is there already, the new one is ignored. */
   add({ key, state, accounts, body }: Omit<Stray, 'id' | 'labels'>): void {
     const [bytes, file] = body instanceof Uint8Array ? [body, undefined] : [null, body]
     this.addStatement.run(

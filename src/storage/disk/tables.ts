@@ -259,7 +259,9 @@ export class Tables {
     return Number(row?.stateBytes ?? 0)
   }
 
-  /** The file can go only after the commit. */
+  /**
+   * Lists an entry's file as discarded, and gives its number. The caller removes the file, but only after the commit.
+   */
   private discardFile(key: Key, { file }: EntryRow): number | undefined {
     if (file === null) return undefined
     this.discard({ key, number: file })

@@ -1,13 +1,13 @@
 import { existsSync, readFileSync, statSync, writeFileSync } from 'node:fs'
 import { DatabaseSync, type SQLInputValue, type StatementSync } from 'node:sqlite'
 import { createFirstFormat, PAGE_BYTES, removeDatabase } from './database.ts'
-import { looseRows, type LooseRow } from './loose-rows.ts'
+import { scanContentRows, type ScannedRow } from './page-scan.ts'
 
 /** Where SQLite's header has the number of pages. If that is zero, SQLite goes by the size of the file. */
 const PAGE_COUNT_AT = 28
 
 /** Reads what is left of a damaged index. Nothing here fails: a query gives the rows that it reached. */
-export class Remains {
+export class DamagedIndex {
   /** How many queries have been cut short. */
   failures = 0
   private readonly path: string
@@ -47,9 +47,9 @@ export class Remains {
   }
 
   /** Every row of `contents` that is whole, whether or not SQLite can reach it. */
-  *contents(): Generator<LooseRow> {
+  *contents(): Generator<ScannedRow> {
     this.all('PRAGMA wal_checkpoint(TRUNCATE)')
-    if (hasPages(this.path)) yield* looseRows(this.path)
+    if (hasPages(this.path)) yield* scanContentRows(this.path)
   }
 
   close(): void {

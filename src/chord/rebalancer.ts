@@ -12,14 +12,14 @@ const RESTING_ROUNDS = 36
  * position, gives one up, or both. This class only signs the record that starts the move. The storage layer then copies
  * the data, and ends the move through `OwnStatus.settle`.
  */
-export class Mover {
+export class Rebalancer {
   private readonly routine: Routine
   private restUntil = -Infinity
   private stopped = false
 
   constructor(
     private readonly parts: Parts,
-    private readonly news: Pick<News, 'whole'>,
+    private readonly news: Pick<News, 'hasAllMembers'>,
   ) {
     this.routine = new Routine(parts, { everyMs: parts.settings.rebalanceMs, gatherMs: 0, run: () => this.move() })
   }
@@ -40,10 +40,10 @@ export class Mover {
   private async move(): Promise<void> {
     const { parts, news } = this
     const { self } = parts.view
-    const positionIndexes = news.whole && parts.clock.now() >= this.restUntil ? nextPositions(parts) : undefined
+    const positionIndexes = news.hasAllMembers && parts.clock.now() >= this.restUntil ? nextPositions(parts) : undefined
     if (positionIndexes === undefined) return
     const added = positionIndexes.indexes.filter((index) => !self!.positionIndexes.indexes.includes(index))
-    await learnPositions(parts, added, news.whole)
+    await learnPositions(parts, added, news.hasAllMembers)
     await parts.own.publish((current) => (current === self && !this.stopped ? 'joining' : undefined), positionIndexes)
   }
 }

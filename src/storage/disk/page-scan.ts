@@ -17,11 +17,11 @@ const LEAST_LOCAL_BYTES = Math.floor(((PAGE_BYTES - 12) * 32) / 255) - 23
 /** A column's type is zero for NULL. From here on it is twice the length of a blob, and one more for a text. */
 const FIRST_BLOB_TYPE = 12
 
-export type LooseRow = ContentRow & { id: number }
+export type ScannedRow = ContentRow & { id: number }
 type ReadPage = (number: number) => Buffer
 
 /** Every row that is whole. The index gives up its free pages at each commit, so none of these is a deleted one. */
-export function* looseRows(path: string): Generator<LooseRow> {
+export function* scanContentRows(path: string): Generator<ScannedRow> {
   const file = openSync(path, 'r')
   try {
     const pages = Math.floor(fstatSync(file).size / PAGE_BYTES)
@@ -52,7 +52,7 @@ function unlessDamaged<T>(read: () => T): T | undefined {
   }
 }
 
-function rowAt(page: Buffer, at: number, readPage: ReadPage, pages: number): LooseRow | undefined {
+function rowAt(page: Buffer, at: number, readPage: ReadPage, pages: number): ScannedRow | undefined {
   const [totalBytes, idAt] = varint(page, at)
   const [id, start] = varint(page, idAt)
   if (totalBytes > pages * PAGE_BYTES) return undefined

@@ -13,18 +13,18 @@ const SELF_CHECK_SHARE = 0.2
  * One round of upkeep of what a node knows beyond its neighbours: the member cache, the fingers, and now and then a
  * check that the ring has not split. The cache and the fingers only make lookups faster, so a round may fail.
  */
-export async function lookAfar(parts: LookupParts, news: News, fingers: Fingers): Promise<void> {
+export async function maintainDistantHosts(parts: LookupParts, news: News, fingers: Fingers): Promise<void> {
   const { view, clock } = parts
   await news.follow()
   if (view.self === undefined) return
   try {
-    if (!news.whole) await fingers.fix()
+    if (!news.hasAllMembers) await fingers.fix()
     if (clock.random() > SELF_CHECK_SHARE) return
     const { hosts } = view.neighbourhood
-    const strangers = view.table
+    const distantHosts = view.table
       .hosts()
       .filter((known) => isLive(known) && !hosts.has(known) && known.member !== view.self)
-    for (const { member } of sample(clock, strangers, 1)) await checkOwnPlace(parts, member)
+    for (const { member } of sample(clock, distantHosts, 1)) await checkOwnPlace(parts, member)
   } catch (error) {
     if (!(error instanceof UnavailableError)) throw error
   }
