@@ -17,10 +17,11 @@ const SLOWEST_GAP_MS = 30 * SECOND_MS
 const LOST_SLOWDOWN = 20
 /** Well under the 100 dials that libp2p makes at once. */
 const PROBES_AT_ONCE = 48
-/** How many other hosts try a silent one before it is declared lost. */
-const WITNESSES = 3
+/** How many other hosts are asked to probe a silent one before it is declared lost, as in SWIM. */
+const INDIRECT_PROBES = 3
 
-interface Case {
+/** The probing of one host. */
+interface ProbeState {
   probedAt: number
   failures: number
   /** When the repair delay started, for a silent host. */
@@ -30,10 +31,16 @@ interface Case {
   running: boolean
 }
 
-/** Failure detection. It checks on hosts that are in doubt, keeps trying silent ones, and in the end declares them lost. */
+/**
+ * Decides when a host is gone. The paper drops a node as soon as it times out. Here that would copy a host's whole
+ * share to others at every reboot, so it takes two steps:
+ *
+ * 1. A host that fails a call is `silent` (see peers.ts). It keeps its place, and is probed with backoff.
+ * 2. After the repair delay, a host next to it declares it `lost`, provided that other hosts cannot reach it either.
+ */
 export class Detector {
-  private readonly cases = new WeakMap<Known, Case>()
-  private readonly waiting = new Set<Case>()
+  private readonly probeStates = new WeakMap<Known, ProbeState>()
+  private readonly waiting = new Set<ProbeState>()
   private readonly probes = new Budget(PROBES_AT_ONCE)
   private lastCutOffAt = -Infinity
   private stopped = false
@@ -49,8 +56,9 @@ export class Detector {
     })
   }
 
+  /** Probes the host soon, because what this node believes of it may be wrong. */
   suspect(known: Known): void {
-    const { probedAt } = this.caseOf(known)
+    const { probedAt } = this.probeStateOf(known)
     this.schedule(known, Math.max(0, probedAt + LEAST_GAP_MS - this.parts.clock.now()))
   }
 
@@ -59,7 +67,10 @@ export class Detector {
     for (const { cancel } of this.waiting) cancel?.()
   }
 
-  /** Calls the host, and lets it know what this node makes of it. */
+  /**
+   * Whether the host answers a call. A host makes that call with `notify`, and includes its row for the other, so that
+   * one which was written off finds out and signs a newer record. A client may not notify, so it sends a lookup step.
+   */
   async answers(member: Member): Promise<boolean> {
     const { view, peers } = this.parts
     const known = view.table.get(member.host)
@@ -72,60 +83,62 @@ export class Detector {
     }
   }
 
-  private caseOf(known: Known): Case {
-    const found = this.cases.get(known) ?? { probedAt: -Infinity, failures: 0, dueAt: Infinity, running: false }
-    this.cases.set(known, found)
-    if (known.standing === 'silent') found.silentSince ??= this.parts.clock.now()
-    return found
+  private probeStateOf(known: Known): ProbeState {
+    const state = this.probeStates.get(known) ?? { probedAt: -Infinity, failures: 0, dueAt: Infinity, running: false }
+    this.probeStates.set(known, state)
+    if (known.standing === 'silent') state.silentSince ??= this.parts.clock.now()
+    return state
   }
 
   private schedule(known: Known, delayMs: number): void {
     const { clock } = this.parts
-    const found = this.caseOf(known)
-    if (this.stopped || found.running || clock.now() + delayMs >= found.dueAt) return
-    found.cancel?.()
-    found.dueAt = clock.now() + delayMs
-    found.cancel = clock.after(delayMs, () => {
-      this.probe(known, found).catch(this.parts.onError)
+    const state = this.probeStateOf(known)
+    if (this.stopped || state.running || clock.now() + delayMs >= state.dueAt) return
+    state.cancel?.()
+    state.dueAt = clock.now() + delayMs
+    state.cancel = clock.after(delayMs, () => {
+      this.probe(known, state).catch(this.parts.onError)
     })
-    this.waiting.add(found)
+    this.waiting.add(state)
   }
 
-  private async probe(known: Known, found: Case): Promise<void> {
+  private async probe(known: Known, state: ProbeState): Promise<void> {
     const { view, clock } = this.parts
-    this.waiting.delete(found)
-    found.dueAt = Infinity
+    this.waiting.delete(state)
+    state.dueAt = Infinity
     if (view.table.get(known.member.host) !== known || known.member.phase === 'left') return
     const wasLost = known.standing === 'lost'
-    found.running = true
+    state.running = true
     try {
       const answered = await this.probes.run(1, async () => !this.stopped && this.answers(known.member))
-      found.probedAt = clock.now()
-      found.failures = answered ? 0 : found.failures + 1
+      state.probedAt = clock.now()
+      state.failures = answered ? 0 : state.failures + 1
       if (answered && wasLost) this.onFound(known.member)
-      if (found.silentSince !== undefined && known.heardAt >= found.silentSince) found.silentSince = undefined
-      if (known.accused === true && known.standing === 'silent') view.writeOff(known, 'lost', false)
-      known.accused = false
-      if (known.standing === 'silent') await this.judge(known, this.caseOf(known))
-      else found.silentSince = undefined
+      if (state.silentSince !== undefined && known.heardAt >= state.silentSince) state.silentSince = undefined
+      if (known.reportedGone === true && known.standing === 'silent') view.writeOff(known, 'lost', false)
+      known.reportedGone = false
+      if (known.standing === 'silent') await this.judge(known, this.probeStateOf(known))
+      else state.silentSince = undefined
     } finally {
-      found.running = false
+      state.running = false
     }
-    if (known.standing === 'silent' || known.missed) this.schedule(known, this.nextProbeMs(known, found))
+    if (known.standing === 'silent' || known.missed) this.schedule(known, this.nextProbeMs(known, state))
   }
 
-  private nextProbeMs(known: Known, { failures, silentSince }: Case): number {
+  private nextProbeMs(known: Known, { failures, silentSince }: ProbeState): number {
     const { view, clock, settings } = this.parts
     const slowestMs = Math.min(Math.max(settings.repairDelayMs / 4, SECOND_MS), SLOWEST_GAP_MS)
+    // A silent neighbour is probed often, as is any silent host by a client. Others can wait much longer.
     const matters = known.standing === 'silent' && (view.self === undefined || view.neighbourhood.hosts.has(known))
     const backoffMs = jitter(clock, Math.min(LEAST_GAP_MS * 3 ** failures, slowestMs * (matters ? 1 : LOST_SLOWDOWN)))
     const untilVerdictMs = (silentSince ?? -Infinity) + settings.repairDelayMs - clock.now()
     return untilVerdictMs > 0 ? Math.min(backoffMs, untilVerdictMs) : backoffMs
   }
 
-  private async judge(known: Known, found: Case): Promise<void> {
+  /** Declares a silent host lost, if the conditions under "Failure" in protocols/chord.md are met. */
+  private async judge(known: Known, state: ProbeState): Promise<void> {
     const { view, clock, settings } = this.parts
-    const silentSince = found.silentSince!
+    const silentSince = state.silentSince!
     if (view.neighbourhood.cutOff) this.lastCutOffAt = clock.now()
     if (clock.now() < silentSince + settings.repairDelayMs) return
     if (!view.neighbourhood.hosts.has(known)) {
@@ -136,20 +149,26 @@ export class Detector {
       known.overdue = true
       view.table.touch()
     }
-    // After a partition or a power cut the others get a whole repair delay to come back as well.
+    // Only a host with no live host between itself and the silent one gives the verdict. If this host was cut off
+    // lately, by a partition or a power cut, it first gives the others a whole repair delay to come back.
     if (!view.neighbourhood.skipped.has(known) || clock.now() < this.lastCutOffAt + settings.repairDelayMs) return
 
-    // The majority must be one that has answered since, and not one that has merely not been tried.
+    // A neighbour counts as live until a call to it fails, so this host could be cut off without knowing it. Call each
+    // neighbour that has not answered since the silence began, so that `cutOff` below is up to date.
     const unheard = [...view.neighbourhood.hosts].filter((other) => isLive(other) && other.heardAt < silentSince)
     await Promise.all(unheard.map(({ member }) => this.probes.run(1, () => this.answers(member))))
-    const testimony = await this.askWitnesses(known.member)
-    if (testimony.includes(true)) found.silentSince = clock.now()
-    else if (testimony.includes(false) && known.standing === 'silent' && !view.neighbourhood.cutOff) {
+    const reached = await this.probeIndirectly(known.member)
+    if (reached.includes(true)) state.silentSince = clock.now()
+    else if (reached.includes(false) && known.standing === 'silent' && !view.neighbourhood.cutOff) {
       view.writeOff(known, 'lost', true)
     }
   }
 
-  /** Only its neighbours judge a host. Where no news brings their verdict, it would stay a silent holder here for good. */
+  /**
+   * Asks the successor of a distant silent host whether that host has been declared lost. Only neighbours give that
+   * verdict, and it normally arrives with the news. A node that does not follow the news would otherwise count the host
+   * as a silent holder for ever.
+   */
   private async askForVerdict(known: Known): Promise<void> {
     const { view } = this.parts
     const neighbour = view.table.list(known.member.positions[0]!.id, CLOCKWISE).find(isLive)
@@ -158,11 +177,15 @@ export class Detector {
     await notify(this.parts, neighbour.member, [known]).catch(() => undefined)
   }
 
-  private askWitnesses({ record }: Member): Promise<(boolean | undefined)[]> {
+  /**
+   * Asks a few neighbours to probe the host. Gives whether each reached it, or undefined if the neighbour itself
+   * failed.
+   */
+  private probeIndirectly({ record }: Member): Promise<(boolean | undefined)[]> {
     const { view, clock, peers } = this.parts
-    const witnesses = sample(clock, [...view.neighbourhood.hosts].filter(isLive), WITNESSES)
+    const probers = sample(clock, [...view.neighbourhood.hosts].filter(isLive), INDIRECT_PROBES)
     return Promise.all(
-      witnesses.map(({ member }) =>
+      probers.map(({ member }) =>
         peers.call(member, PROBE, { record }).then(
           ({ reached }) => reached,
           () => undefined,

@@ -9,19 +9,20 @@ import { digestOf, isGone, type Sighting, type Standing } from './sighting.ts'
 export interface Known extends Sighting {
   member: Member
   standing: Standing
-  /** Its place in the news. */
+  /** The table's `newsCursor` when this row last changed in a way that is worth passing on. */
   newsAt: number
-  /** Counts its returns from silence. */
+  /** How many times it has become live again after being silent or written off. */
   returnCount: number
   /** Silent for the whole repair delay. */
   overdue: boolean
   /** It was a neighbour when it was lost, so this node keeps looking for it. */
   missed: boolean
-  /** This node has seen it established. If it is joining now, it is only moving or calling off a leave. */
-  veteran: boolean
+  /** This node has seen it established. If it is `joining` now, it is no newcomer: it may be moving a position, say. */
+  wasEstablished: boolean
+  /** When it last answered a call from this node, by the monotonic clock. */
   heardAt: number
-  /** Another host has written it off, and this node has yet to try it. */
-  accused?: boolean
+  /** Another host has written it off. This node will do the same if its own next probe fails. */
+  reportedGone?: boolean
   /** When it was last called, it spoke another version of the wire protocol. */
   foreign?: boolean
 }
@@ -32,8 +33,11 @@ export function isForeign({ member, foreign = false }: Pick<Known, 'member' | 'f
 }
 
 /**
- * Every member that a node knows, in ring order. Successor lists, predecessors, fingers and the member cache are all
- * readings of it. Since news of a closer host is added and replaces nothing, a wrong or dead one cannot break the ring.
+ * Every member that a node knows, in ring order. It takes the place of the paper's successor list, predecessor and
+ * finger table: each of those is read from it.
+ *
+ * In the paper, stabilization overwrites the successor pointer, and adopting a dead node can split the ring. Here a
+ * closer host is added and the earlier successor stays in the table, so a wrong or dead host does no such harm.
  */
 export class MemberTable {
   /** Counts every change. */
@@ -42,8 +46,11 @@ export class MemberTable {
   newsCursor = 0
   /** A host was dropped for lack of room, so the table is not the whole ring. */
   overflowed = false
-  /** It has had a member that this node cannot talk to or place. Until then, no time is spent looking for one. */
-  mixed = false
+  /**
+   * Some member has had another protocol version, or positions that this version cannot work out. While this is false,
+   * the search for such members is skipped.
+   */
+  hasOtherVersions = false
   private readonly placed = new Map<Host, Known>()
   private readonly gone = new Map<Host, Known>()
   private readonly positions = new Map<Host, readonly Position[]>()
@@ -83,18 +90,18 @@ export class MemberTable {
       returnCount: 0,
       overdue: false,
       missed: false,
-      veteran: false,
+      wasEstablished: false,
       heardAt: -Infinity,
     }
     if (before?.member !== member || isGone({ member, standing })) known.newsAt = ++this.newsCursor
     if (standing === 'live' && known.standing !== 'live') known.returnCount++
     known.overdue &&= standing === 'silent'
     known.missed &&= standing === 'lost'
-    known.veteran = member.phase !== 'left' && (known.veteran || isEstablished(member))
-    this.mixed ||= isForeign({ member }) || member.unplaceable === true
+    known.wasEstablished = member.phase !== 'left' && (known.wasEstablished || isEstablished(member))
+    this.hasOtherVersions ||= isForeign({ member }) || member.unplaceable === true
     known.member = member
     known.standing = standing
-    if (isGone(known)) this.bury(known)
+    if (isGone(known)) this.moveToGone(known)
     else this.place(known)
     this.touch()
     return known
@@ -103,18 +110,18 @@ export class MemberTable {
   setForeign(known: Known, foreign: boolean): void {
     if ((known.foreign ?? false) === foreign) return
     known.foreign = foreign
-    this.mixed = true
+    this.hasOtherVersions = true
     this.touch()
   }
 
-  /** Reports a change that was made to a row. */
+  /** Call it after changing a row directly, so that cached lists are dropped and the listener runs. */
   touch(): void {
     this.version++
     for (const lists of [this.lists[CLOCKWISE], this.lists[ANTICLOCKWISE]]) if (lists.size > 0) lists.clear()
     this.onChange()
   }
 
-  /** Drops the oldest hosts that are not needed, until at most `spare` such are left. */
+  /** Drops hosts that are not in `needed`, oldest first, until at most `spare` of those are left. */
   trim(needed: ReadonlySet<Host>, spare: number): void {
     for (const host of this.placed.keys()) {
       if (this.placed.size <= needed.size + spare) return
@@ -129,13 +136,19 @@ export class MemberTable {
     this.circle.walk(id, direction, visit)
   }
 
-  /** A successor or predecessor list: distinct hosts, nearest first. Silent and unsettled ones stretch it, and so does a run of one zone. */
+  /**
+   * The successor or predecessor list of an id: distinct hosts, nearest first.
+   *
+   * The list runs until it has `listLength` hosts that are live and established. Silent, joining and leaving hosts are
+   * included but not counted, as they may be unable to serve a copy. While all the counted hosts are in one zone, the
+   * list runs on, up to `ZONE_REACH` of them, so that a copy can be placed in another zone.
+   */
   list(id: Id, direction: Direction): readonly Known[] {
     const list: Known[] = []
     let kept: readonly Known[] | undefined
     let counted = 0
     let first: Member | undefined
-    let mixed = false
+    let spansZones = false
     const lists = this.lists[direction]
     const limit = Math.min(this.placed.size, MAX_LIST_HOSTS)
     this.circle.walk(id, direction, (position) => {
@@ -149,9 +162,9 @@ export class MemberTable {
       list.push(known)
       if (known.standing === 'live' && isEstablished(known.member)) {
         counted++
-        mixed ||= (first ??= known.member).zone === undefined || !sameZone(first, known.member)
+        spansZones ||= (first ??= known.member).zone === undefined || !sameZone(first, known.member)
       }
-      return counted < (mixed ? this.listLength : Math.max(this.listLength, ZONE_REACH)) && list.length < limit
+      return counted < (spansZones ? this.listLength : Math.max(this.listLength, ZONE_REACH)) && list.length < limit
     })
     return kept ?? list
   }
@@ -184,7 +197,7 @@ export class MemberTable {
     this.placed.delete(host)
   }
 
-  private bury(known: Known): void {
+  private moveToGone(known: Known): void {
     this.unplace(known.member.host)
     this.gone.set(known.member.host, known)
     if (this.gone.size > MAX_GONE_HOSTS) this.gone.delete(this.gone.keys().next().value!)
