@@ -20,7 +20,7 @@ export interface Written {
 
 export type Outcome = 'found' | 'not found' | 'unavailable'
 
-/** Writes and reads blocks as users would, and holds each answer against where the copies really are. */
+/** Writes and reads blocks as users would, and compares each answer with the ledger of where the copies really are. */
 export class BlockTraffic {
   /** The writes that were acknowledged. */
   readonly written: Written[] = []
@@ -29,10 +29,11 @@ export class BlockTraffic {
 
   constructor(
     private readonly world: World,
-    /** Whether promise 4 is in force for an entry just now. By default it always is. */
+    /** Whether "not found" would be a broken promise for this block just now. By default it always would. */
     private readonly vouched: (written: Written) => boolean = () => true,
   ) {}
 
+  /** Writes a new block, and tests the promise that an acknowledged write is on as many disks as a write needs. */
   async write({ process, host }: Machine, everyHolder = false): Promise<void> {
     const { world } = this
     const body = fromString(`block ${this.count++}`.padEnd(BLOCK_BYTES))
@@ -42,7 +43,8 @@ export class BlockTraffic {
       const { copies, degraded } = await process!.dhash.put(key, { state: PIN, body }, { everyHolder })
       const { on, destroyed, leftToOne } = world.ledger.of(key)
       const promised = degraded && (wasSmall || this.ringMayBeOne()) ? 1 : Math.min(2, world.settings.replicas)
-      // A writer that was paused can get its receipt after the ring has shrunk.
+      // The receipt must name enough copies, and the disks must have them, counting any that a fault has destroyed. A
+      // paused writer can get its receipt after the ring has shrunk to one host, and then one copy is enough.
       if (copies < promised || on.size + destroyed < (leftToOne ? 1 : Math.min(promised, copies))) {
         world.violate(`${host} was told of ${copies} copies of ${key.slice(0, 8)}, and ${on.size} are on disk`)
       }
@@ -53,6 +55,10 @@ export class BlockTraffic {
     }
   }
 
+  /**
+   * Tests the promise that "not found" is never said of an acknowledged block. There are two excuses: a fault destroyed
+   * every copy, or `mustBeFound` was false when the read began or ended. A read may always fail as unavailable.
+   */
   async read(machine: Machine, written: Written): Promise<Outcome> {
     const vouched = this.vouched(written)
     const outcome = await this.get(machine, written.key)
@@ -65,11 +71,12 @@ export class BlockTraffic {
     return outcome
   }
 
+  /** Reads a block that nobody wrote. */
   readAbsent(machine: Machine): Promise<Outcome> {
     return this.get(machine, keyOf(toHex(sha256(`absent ${this.count++}`)), BLOCK))
   }
 
-  /** Writes blocks through hosts picked at random, a few hundred at a time. */
+  /** Writes blocks through hosts picked at random, up to a thousand at a time. Each write waits for every holder. */
   async fill(count: number, through = this.world.members()): Promise<void> {
     await this.inBulk(Array.from({ length: count }, () => () => this.write(this.world.timeline.pick(through)!, true)))
   }
@@ -82,7 +89,10 @@ export class BlockTraffic {
     return this.written.filter((_, index) => outcomes[index] !== 'found')
   }
 
-  /** Only a ring with a single member may make do with a single copy. */
+  /**
+   * Whether any host believes that the ring has at most one member that stays. Only then may a write be acknowledged
+   * with fewer copies than usual, and its receipt must say `degraded`.
+   */
   private ringMayBeOne(): boolean {
     return this.world.machines.some(({ process }) => {
       const table = process?.replicator && process.chord.view.table

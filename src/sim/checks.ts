@@ -1,3 +1,4 @@
+// The check that a ring heals once its faults end, and the steps that an operator takes when it cannot heal alone.
 import { gapsOf } from '../chord/neighbourhood.ts'
 import type { Known } from '../chord/member-table.ts'
 import { idOf } from '../dhash/entry.ts'
@@ -11,7 +12,10 @@ function describe(list: readonly Known[]): string {
   return list.map(({ member, standing }) => `${member.host}#${member.number} ${standing}`).join(', ')
 }
 
-/** What keeps the running hosts from being one ordered ring of settled members, if anything does. */
+/**
+ * Tests the promise that the hosts end as one ordered ring: every running machine has joined, every member has settled,
+ * and its successor and predecessor lists match the true ring. Describes the first problem, if there is one.
+ */
 function ringFault(world: World): string | undefined {
   const waiting = world.machines.find(({ process }) => process?.serving === false)
   if (waiting !== undefined) return `${waiting.host} has not joined`
@@ -27,7 +31,11 @@ function ringFault(world: World): string | undefined {
   return undefined
 }
 
-/** An entry that is not on exactly its holders, or that they do not agree on, if there is one. */
+/**
+ * Tests the promise that each entry ends on exactly its holders, and that their copies agree. Describes the first
+ * problem, if there is one. An entry with no copy left is skipped: the workload that wrote it checks whether it may be
+ * gone.
+ */
 async function copiesFault(world: World): Promise<string | undefined> {
   const truth = world.truth()
   const placement = new Placement(world.settings.replicas, () => 'live')
@@ -46,7 +54,10 @@ async function copiesFault(world: World): Promise<string | undefined> {
   return undefined
 }
 
-/** Runs until every check passes, and reports a violation if one does not in time. Returns how long that took. */
+/**
+ * Runs until the ring and its copies are in order, and reports a violation if that takes longer than `withinMs`.
+ * `otherProblem` adds a scenario's own condition, and is called at every step. Returns how long the run took.
+ */
 export async function converge(
   world: World,
   withinMs: number,
@@ -61,7 +72,11 @@ export async function converge(
   return timeline.now() - startedAt
 }
 
-/** What an operator has to do when too many have died for a majority to write them off, or with the only copies. */
+/**
+ * Plays an operator who runs `forget` on the hosts that are gone for good. A ring needs that in two cases: so many
+ * hosts died that the rest are cut off from a majority, or a dead host may have had the only copy of something. In any
+ * other case this does nothing, so a ring that should heal alone gets no help.
+ */
 export function forgetTheDead(world: World): void {
   const dead = new Set(world.machines.filter(({ retired }) => retired).map(({ host }) => host))
   for (const { process } of world.members()) {
@@ -71,7 +86,11 @@ export function forgetTheDead(world: World): void {
   }
 }
 
-/** What an operator has to do when the only copies were on wiped disks. It waits until every host that can be is back. */
+/**
+ * Plays an operator who acknowledges a loss. When the only copies may have been on wiped disks, reads that depend on
+ * those copies fail until someone does so. A host that is still away might bring a copy back, so the operator waits
+ * until the running hosts form one settled ring.
+ */
 export function acknowledgeWipes(world: World): void {
   const custodies = world.members().flatMap(({ process }) => process!.replicator?.custody ?? [])
   const waiting = custodies.find(

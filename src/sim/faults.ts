@@ -11,7 +11,7 @@ const MAX_MACHINES = 30
 const MAX_POSITIONS = 256
 const ROOMY = { full: false, spareBytes: undefined }
 
-/** Does random harm to a ring, and undoes what can be undone. */
+/** Injects random faults into machines, disks and the network, and at the end undoes those that can be undone. */
 export class Faults {
   private readonly leaving = new Set<Machine>()
   private moved = false
@@ -21,7 +21,7 @@ export class Faults {
     private readonly maxMachines = MAX_MACHINES,
   ) {}
 
-  /** Each does one kind of harm, and says what it did, or nothing if it could not. */
+  /** The faults by name. Each returns a line for the trace, or `undefined` if no machine could be given that fault. */
   readonly kinds: Record<string, () => string | undefined> = {
     crash: () => this.each(this.some(3), 'crashes', (machine) => this.outage(machine)),
     powerCut: () => this.each(this.world.members(), 'loses power', (machine) => this.outage(machine)),
@@ -32,7 +32,8 @@ export class Faults {
         this.restartLater(machine)
       }),
     move: () =>
-      // Were two to move while apart, neither could find the other without being given an address.
+      // Only one host moves in a history. If two changed address while apart, neither could find the other without
+      // help.
       this.each(this.moved ? [] : this.some(1), 'moves to a new address', (machine) => {
         this.moved = true
         machine.address++
@@ -95,6 +96,7 @@ export class Faults {
     this.world.note('all faults end')
   }
 
+  /** Applies a fault to each machine, and returns the line for the trace. */
   each(machines: Machine[], what: string, act: (machine: Machine) => void): string | undefined {
     for (const machine of machines) act(machine)
     return machines.length === 0 ? undefined : `${machines.map(({ host }) => host).join(', ')}: ${what}`
@@ -109,7 +111,10 @@ export class Faults {
     )
   }
 
-  /** Hosts that can go for good while two that have settled stay, or there would be no ring left to judge. */
+  /**
+   * Picks up to `most` hosts that may be lost for good. Two settled hosts always stay, so that there is a ring to
+   * check.
+   */
   private expendable(most: number): Machine[] {
     const settled = this.world
       .members()
@@ -117,12 +122,13 @@ export class Faults {
     return this.some(most).slice(0, Math.max(0, settled.length - 2))
   }
 
-  /** As often shorter than the repair delay as longer. */
+  /** How long a fault lasts. Some end before the repair delay and some after it, so that both cases are tested. */
   private durationMs(): number {
     const { timeline, settings } = this.world
     return settings.repairDelayMs * timeline.random() * timeline.pick([0.1, 1, 3, 4])!
   }
 
+  /** Crashes a machine, and starts it again later with its disk intact. */
   outage(machine: Machine, durationMs?: number): void {
     machine.crash(this.world.timeline.random() < 0.5)
     this.leaving.delete(machine)
@@ -153,6 +159,7 @@ export class Faults {
     }, this.world.onError)
   }
 
+  /** Corrupts one block on the machine's disk, without telling its process. */
   private rot({ host, platter }: Machine): void {
     const { ledger, timeline } = this.world
     const key = timeline.pick(
@@ -178,6 +185,7 @@ export class Faults {
     return `[${[...side].join(', ')}] ${what}`
   }
 
+  /** Drops the messages that `blocked` picks, for this long or until another partition takes this one's place. */
   block(blocked: World['network']['blocked'], durationMs: number): void {
     const { network, timeline } = this.world
     network.blocked = blocked

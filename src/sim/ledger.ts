@@ -5,26 +5,33 @@ import type { Key } from '../storage/engine.ts'
 import type { DiskWatcher } from './disk.ts'
 import type { Ring } from '../chord/routing.ts'
 
+/** What has become of the copies of one entry. */
 export interface Copies {
   /** The hosts that have an intact copy on disk, running or not. */
   on: Set<Host>
   /** How many copies a fault has destroyed. */
   destroyed: number
-  /** How many of those have not been made again. */
+  /** How many copies faults have destroyed since the entry last had more copies than `replicas`. */
   missing: number
-  /** Its pins may end, so a host may rightly drop it. */
+  /** The entry's pins may end, so a host may rightly delete it, and its deletions are not checked. */
   reclaimable: boolean
-  /** A fault destroyed the last one, or those that it was dropped for, so the code is not to blame if the entry is gone. */
+  /**
+   * A fault is the reason that the entry had no copy left, so reads are excused from finding it. Either the fault
+   * destroyed the last copy, or a host dropped the last copy while counting on others that a fault had destroyed.
+   */
   wipedOut: boolean
-  /** A host that left gave its copy up to a ring with one member. */
+  /** A leaving host dropped its copy when it knew of only one host that stays, so one copy is all there can be. */
   leftToOne: boolean
 }
 
-/** Where every copy really is. It watches the disks, and takes no host's word. */
+/**
+ * Records where every copy really is, by watching the disks instead of asking the hosts. It also tests the promise that
+ * no host drops a copy too soon.
+ */
 export class Ledger {
-  /** The scenario judges for itself what may be dropped. */
+  /** Turns off the check on dropped copies, for a scenario that frees data and has its own checks for that. */
   allReclaimable = false
-  /** Hears of each copy that a fault takes, while the disk still has it. */
+  /** Called for each copy that a fault destroys, while the copy can still be read from the disk. */
   onDestroy: ((host: Host, key: Key) => void) | undefined
   private readonly copies = new Map<Key, Copies>()
 
@@ -56,7 +63,9 @@ export class Ledger {
       onPut: (key) => {
         const copies = this.of(key)
         copies.on.add(host)
-        // A host may drop its copy for one that was confirmed and then destroyed, so a loss counts until there is a spare.
+        // A host drops its copy once the holders have confirmed theirs, and a fault may destroy one of theirs in
+        // between. The host cannot know that, and must not be blamed. So a destroyed copy counts as present in
+        // `onDelete` until the entry has a copy to spare again.
         if (copies.on.size > this.replicas) copies.missing = 0
       },
       onDelete: (key) => {
@@ -66,6 +75,7 @@ export class Ledger {
         const chord = machine.process?.chord
         const leaving = chord?.self?.phase === 'leaving'
         copies.leftToOne ||= leaving && staying(chord.successors(idOf(key))).length === 1
+        // A host that stays must leave a full set of copies behind. A leaving host must leave at least one.
         if (on.size + missing < (leaving ? 1 : this.replicas))
           this.violate(`${host} dropped ${key.slice(0, 8)} and left only ${on.size} copies`)
         else copies.wipedOut ||= on.size === 0

@@ -12,14 +12,21 @@ import type { World } from './world.ts'
 /** Few, so that pins share blocks. */
 const BODIES = Array.from({ length: 24 }, (_, index) => fromString(`pinned ${index}`))
 
+/** A pin that a user has created, and what the user has done with it. */
 interface Held {
   id: string
-  /** Each block that was sent under it, with how many copies were acknowledged, less those destroyed before. */
+  /**
+   * Each block that was sent under the pin: how many copies were acknowledged (0 if the put failed), and how many
+   * copies of the block faults had destroyed before the put began.
+   */
   blocks: Map<Key, { copies: number; destroyedBefore: number }>
   removal: 'none' | 'tried' | 'done'
 }
 
-/** Stores the same few blocks under many pins, removes some pins and empties trash, and judges what is left. */
+/**
+ * Stores the same few blocks under many pins, removes some pins and empties the trash. It tests two promises: a pin in
+ * force keeps all of its blocks, and a block with no pin left is freed.
+ */
 export class PinTraffic {
   private readonly pins: Held[] = []
 
@@ -49,7 +56,10 @@ export class PinTraffic {
     }
   }
 
-  /** A block that should be gone by now and is not, if there is one. */
+  /**
+   * Describes a block that is still on a disk though all of its pins were removed, if there is one. A removal counts
+   * only if it was acknowledged and no fault destroyed a copy of the pin's record, since that could undo the removal.
+   */
   leak(): string | undefined {
     const { ledger } = this.world
     const surelyEnded = ({ id, removal }: Held): boolean =>
@@ -63,12 +73,13 @@ export class PinTraffic {
     return undefined
   }
 
-  /** Call it once the ring has converged. */
+  /** Tests that each pin which nobody tried to remove still has its blocks. Call it once the ring has converged. */
   async check(): Promise<void> {
     const { world } = this
     const { dhash } = world.members()[0]!.process!
     for (const { id, blocks } of this.pins.filter(({ removal }) => removal === 'none')) {
       for (const [key, { copies, destroyedBefore }] of blocks) {
+        // Skip a put that failed, or one since which faults have destroyed as many copies as were acknowledged.
         if (world.ledger.of(key).destroyed - destroyedBefore >= copies) continue
         const entry = await world.timeline.finish(dhash.get(key, { what: 'the block' }), MINUTE_MS)
         if (entry === undefined || !toHex(entry.state).includes(id))

@@ -7,25 +7,35 @@ import type { Key } from '../storage/engine.ts'
 import type { Machine, Process } from './machine.ts'
 import type { World } from './world.ts'
 
-/** Two keys are in use at a time, so that writes collide, and each is then left alone, so that what went wrong shows. */
+/**
+ * Users move on by one key after this many writes. Two keys are in use at a time, so that writes collide. A key is then
+ * left alone, so that no later write covers up a version that was lost or came back.
+ */
 const WRITES_PER_KEY = 6
 const TEXT = { codec: 'text' } as const
 
-/** One write as its user knows it. The model has no dots or contexts, so it shares no mistake with the code. */
+/** One write as its user knows it. It has no dots or contexts, so the checks share no mistake with the record code. */
 interface Attempt {
   key: string
-  /** Unique. A deletion has none. */
+  /** Unique in the whole history. A deletion has no value. */
   value: string | undefined
   /** The values that the user had read, and meant to replace. */
   saw: string[]
-  /** A put with no context may replace any write that began before it ended: the first so many attempts. */
+  /**
+   * Set for a blind put, which is one with no context. Such a put may replace any write that began before it ended.
+   * This is the number of attempts that had begun by then.
+   */
   blindUntil?: number
-  /** Once acknowledged: on how many disks, and how many copies of the record faults had destroyed before it began. */
+  /** How many copies the receipt named. It is unset until the write is acknowledged. */
   copies?: number
+  /** How many copies of the record faults had destroyed before the write began. */
   destroyedBefore: number
 }
 
-/** Reads, writes, deletes and watches a few records as users would, and judges the history at the end. */
+/**
+ * Reads, writes, deletes and watches a few records as users would. At the end, `check` compares what the ring has with
+ * what the users were told.
+ */
 export class RecordTraffic {
   readonly attempts: Attempt[] = []
   /** The puts with no context that have not ended, and whether each one's process is still running. */
@@ -43,7 +53,8 @@ export class RecordTraffic {
     const number = Math.floor(this.attempts.length / WRITES_PER_KEY) + timeline.between(0, 1)
     const key = `k${number}`
     const w = timeline.pick([undefined, undefined, undefined, 1])
-    // Only some keys get these, as they excuse so much.
+    // A blind put may replace every earlier write to its key, so `check` cannot tell if one of those writes was lost
+    // instead. Only every fourth key gets blind puts, which leaves the other keys fully checked.
     if (number % 4 === 3 && timeline.random() < 0.5) {
       const attempt = await this.begin(key, false, [])
       attempt.blindUntil = this.attempts.length
@@ -100,7 +111,13 @@ export class RecordTraffic {
     follow().catch((error: unknown) => this.world.violate(`a watch ended: ${String(error)}`))
   }
 
-  /** Call it once the ring has converged. */
+  /**
+   * Call it once the ring has converged. For each key it tests these promises:
+   * - Every copy on disk has the versions that a reader gets.
+   * - An acknowledged value is still there, unless a write that saw it, or a blind put, may have replaced it.
+   * - A value that an acknowledged write replaced has not come back.
+   * - Each watcher that is still running has ended on the final state.
+   */
   async check(): Promise<void> {
     const { world } = this
     const reader = world.members()[0]!.process!
@@ -122,13 +139,15 @@ export class RecordTraffic {
         this.attempts.slice(0, blind.blindUntil ?? 0).flatMap((other) => (other === blind ? [] : other.value))
       const seen = new Set(attempts.flatMap((attempt) => [...attempt.saw, ...before(attempt)]))
       for (const { value, saw, copies = 0, destroyedBefore } of attempts) {
+        // Skip a write that failed, or one since which faults have destroyed as many copies as were acknowledged.
         if (destroyed - destroyedBefore >= copies) continue
         if (value !== undefined && !final.includes(value) && !seen.has(value))
           world.violate(`${value} was acknowledged and has vanished`)
         for (const old of saw)
           if (final.includes(old)) world.violate(`${old} was replaced or deleted and has come back`)
       }
-      // A watcher keeps what it has heard, so it is ahead of the ring if a fault has destroyed that.
+      // A watcher remembers each version that it has heard of. If a fault then destroys that version, the watcher
+      // rightly differs from the ring. So watchers are checked only on records that never lost a copy.
       for (const { machine, process, last } of this.watchers.filter(
         (watcher) => watcher.key === key && destroyed === 0,
       )) {
@@ -139,7 +158,10 @@ export class RecordTraffic {
     }
   }
 
-  /** A client has to be given an address if every host that it knew has moved or gone. */
+  /**
+   * Whether the process has the current address of some running host. If every host that it knew has moved or gone, it
+   * cannot reach the ring until a person gives it an address, so its watcher is excused.
+   */
   private knowsTheWay({ chord }: Process): boolean {
     return this.world
       .members()

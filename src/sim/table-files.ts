@@ -1,4 +1,4 @@
-// The least that serves a table as a file: a root block that is the id of one more block.
+// Minimal files for testing a table's collector. Each has two blocks: a leaf, and a root whose body is the leaf's id.
 import { CID } from 'multiformats/cid'
 import { code as RAW } from 'multiformats/codecs/raw'
 import { fromString } from 'uint8arrays/from-string'
@@ -11,7 +11,7 @@ import { fromHex, sha256, toHex } from '../ring/hash.ts'
 import type { TableStore } from '../tables/store.ts'
 import { sleep } from '../time/bell.ts'
 
-/** Stores a file under the pin of the table's generation, and takes this long to finish. */
+/** Stores a file under the pin of the table's current generation, then waits `durationMs` to imitate a slow upload. */
 export async function storeFile(
   table: TableStore,
   text: string,

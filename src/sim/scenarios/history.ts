@@ -11,12 +11,16 @@ import { World } from '../world.ts'
 import type { SimInput, SimResult } from './input.ts'
 
 const FAULTY_MS = 4 * MINUTE_MS
-/** Long enough for the slowest probes and for the scrub to come round. */
+/** Long enough for the slowest probes of absent hosts, and for the scrub to check every stored block. */
 const HEALING_MS = 120 * MINUTE_MS
 const CALL_EVERY_MS = 400
 
-/** Grows a small ring, uses it under a random mix of faults, lets it heal, and checks every promise on the way. */
+/**
+ * The `faults` scenario. It grows a small ring, uses blocks, records and pins under a random mix of faults, and lets
+ * the ring heal. The checks are in `checks.ts`, the ledger and the three traffic classes.
+ */
 export async function runHistory({ seed, zones }: SimInput): Promise<SimResult> {
+  // The shape of the history comes from a random source of its own, since the world's does not exist yet.
   const dice = new Timeline(-seed)
   const world = new World(seed, {
     zones,
@@ -30,7 +34,8 @@ export async function runHistory({ seed, zones }: SimInput): Promise<SimResult> 
   const { timeline, trace } = world
   trace.push(JSON.stringify(world.settings))
   const faults = new Faults(world)
-  // Only a receipt that said "degraded" excuses a wrong "not found". What the hosts think of each other never does.
+  // "Not found" for an acknowledged block is excused if its receipt said `degraded`. It is not excused because hosts
+  // took each other for dead: the mistakes that follow from that are what this scenario looks for.
   const traffic = new BlockTraffic(world, ({ degraded }) => !degraded)
   const records = new RecordTraffic(world)
   const pins = new PinTraffic(world)
@@ -102,6 +107,10 @@ export async function runHistory({ seed, zones }: SimInput): Promise<SimResult> 
   return { figures, violations: world.violations, trace }
 }
 
+/**
+ * Tests two promises of a healed ring: every acknowledged block can be read, unless faults destroyed all of its copies,
+ * and every host can say "not found" of a block that nobody wrote.
+ */
 async function checkReads(world: World, traffic: BlockTraffic): Promise<void> {
   for (const { key } of await traffic.readAll()) {
     if (!world.ledger.of(key).wipedOut) world.violate(`${key.slice(0, 8)} was acknowledged and cannot be read`)

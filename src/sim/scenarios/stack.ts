@@ -32,8 +32,13 @@ const WORKLOADS: ((setting: Setting) => Workload)[] = [
   (setting) => new PinWork(setting),
 ]
 
-/** People use records, tables, volumes and folders on a small ring, under faults, and are told nothing that is untrue. */
+/**
+ * The `stack` scenario. Simulated users work with records, tables, volumes, folders and pinned files on a small ring,
+ * under faults. It tests that nothing they are told is untrue. In `../stack/`, each `*-work.ts` is one workload,
+ * `model.ts` checks the answers, `facts.ts` has the excuses, and `final-checks.ts` checks the healed ring.
+ */
 export async function runStack({ seed }: SimInput): Promise<SimResult> {
+  // The shape of the history comes from a random source of its own, since the world's does not exist yet.
   const dice = new Timeline(-seed)
   const world = new World(seed, {
     replicas: dice.pick([2, 3, 3, 3, 3, 3])!,
@@ -58,11 +63,11 @@ export async function runStack({ seed }: SimInput): Promise<SimResult> {
   Object.assign(faults.kinds, life)
   if (kinds.includes('upgrade')) {
     workloads.push(new NewerWork(setting))
-    // Whoever joins has the older version.
+    // New hosts run the older version, so joins put older hosts into a ring that has been upgraded.
     kinds.push('join')
   }
 
-  // A disaster needs hosts enough to take every copy of something, and to leave a ring.
+  // A disaster kills as many hosts as there are copies, and two more must survive to be a ring.
   const hosts = dice.pick(kinds.includes('disaster') ? [5, 6] : [1, 2, 3, 3, 3, 3, 3, 4, 4, 5, 6])!
   const crowded = dice.pick(workloads.filter((workload) => workload.visit !== undefined))
   let crowd = crowded === undefined ? 0 : crowdSize(dice)
@@ -83,7 +88,8 @@ export async function runStack({ seed }: SimInput): Promise<SimResult> {
       faults.strike(timeline.pick(kinds)!)
       if (crowded !== undefined && crowd > 0) {
         world.note(`${crowd} short-lived programs begin to write to ${crowded.model.name}`)
-        // A host that misses them all comes back with a version that only the longest memory can place.
+        // One host is off while the crowd writes. It returns with a version whose writer is too old for a context to
+        // name. The ring must still see that this version was replaced, or the old value comes back.
         for (const away of sample(timeline, world.members().slice(1), 1)) {
           world.note(`${away.host} is switched off meanwhile`)
           faults.outage(away, FAULTY_MS)
@@ -98,7 +104,8 @@ export async function runStack({ seed }: SimInput): Promise<SimResult> {
     await timeline.run(timeline.exponential(CALL_EVERY_MS))
   }
 
-  // An older host cannot hold entries of the newer kind, so those reach their places only when it is upgraded too.
+  // An older host cannot hold entries of the newer kind. Those entries can reach all of their holders, as the final
+  // checks demand, only when every host has been upgraded.
   for (const machine of kinds.includes('upgrade') ? world.machines.filter(({ newer }) => !newer) : []) {
     machine.newer = true
     faults.outage(machine)
@@ -121,7 +128,10 @@ export async function runStack({ seed }: SimInput): Promise<SimResult> {
   return { figures, violations: world.violations, trace }
 }
 
-/** Most histories have no crowd, as one costs more than all the rest. A context has room for 128 writers in line. */
+/**
+ * How many short-lived programs write once each. A context names at most `MAX_CONTEXT_ACTORS` writers, and older ones
+ * are archived, so every crowd is larger than that. Most histories have none, as a crowd costs more than all the rest.
+ */
 function crowdSize(dice: Timeline): number {
   const chance = dice.random()
   return chance < 0.006 ? dice.between(1100, 2500) : chance < 0.08 ? dice.between(140, 260) : 0

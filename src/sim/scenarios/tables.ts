@@ -14,7 +14,9 @@ import { blocksOfFile, isWhole, storeFile } from '../table-files.ts'
 import type { World } from '../world.ts'
 import { worldFor, type SimInput, type SimResult } from './input.ts'
 
-/** Far shorter than the partition, so that both sides collect several times while they are apart. */
+/**
+ * Far shorter than the partition, so that both sides collect the table's garbage several times while they are apart.
+ */
 const GRACE_MS = 10 * SECOND_MS
 const TRASH_MS = 20 * SECOND_MS
 const KEYS = 300
@@ -27,13 +29,15 @@ interface Attempt {
   value: string | undefined
   saw: string[]
   acknowledged: boolean
-  /** A file for the row: one that has just been stored, or with no pin one that another row had. */
+  /** The row's file. A newly stored file comes with its pin, and a file moved from another row comes without one. */
   content?: Pick<Change, 'file' | 'pin'>
 }
 
 /**
- * Writers change one table, and store and move its files, before, during and after a partition, while it is collected
- * and the trash is emptied.
+ * The `tables` scenario. Writers change one table, and store and move its files, before, during and after a partition.
+ * Meanwhile the table's garbage is collected and the trash is emptied. The danger is that one side frees what the other
+ * still needs. In the end all writers must see the same rows, no acknowledged write may be lost or undone, and every
+ * file must be whole.
  */
 export async function runTables(input: SimInput): Promise<SimResult> {
   const { world, nodes } = worldFor(
@@ -50,6 +54,7 @@ export async function runTables(input: SimInput): Promise<SimResult> {
   const tables = shuffled.slice(0, WRITERS).map(openTable)
   const attempts: Attempt[] = []
   const keepMs = timeline.pick([0, GRACE_MS])!
+  // `strays` counts the files that were committed under a pin other than the table's current one.
   const files = { moved: 0, strays: 0 }
 
   async function write(table: TableStore, count: number): Promise<void> {
@@ -59,7 +64,7 @@ export async function runTables(input: SimInput): Promise<SimResult> {
     }).filter(({ key }, index, all) => all.findIndex((other) => other.key === key) === index)
     const [first] = mine as [Attempt]
     const kind = first.value === undefined || count === KEYS ? 'plain' : timeline.pick(['plain', 'store', 'move'])
-    // A slow upload may outlast the generation whose pin it is under.
+    // A slow upload may end after the table has begun a new generation, so the file is under an old pin.
     if (kind === 'store') first.content = await storeFile(table, first.value!, timeline.between(0, 2 * GRACE_MS))
     const { result: strays } = await table.commit(undefined, async (draft) => {
       const rows = await draft.rows()
@@ -160,7 +165,9 @@ async function valuesOf(table: TableStore): Promise<string[]> {
   return values
 }
 
-/** Every file of the rows and of the kept snapshots has to be whole. It gives their number. */
+/**
+ * Tests that the collector freed no block of a file that a row or a kept snapshot names. Returns the number of files.
+ */
 async function judgeFiles(world: World, table: TableStore): Promise<number> {
   const { rows, history } = await table.read(undefined)
   const trees = [rows]
@@ -178,6 +185,10 @@ async function judgeFiles(world: World, table: TableStore): Promise<number> {
   return judged.size
 }
 
+/**
+ * Tests that no acknowledged write is lost, and that no replaced value has come back. A commit that failed may have
+ * been stored all the same, so a value that such a commit saw is allowed to be either present or gone.
+ */
 function judge(world: World, attempts: Attempt[], present: Set<string>): void {
   const perhapsReplaced = new Set(attempts.flatMap(({ saw }) => saw))
   const replaced = new Set(attempts.flatMap(({ saw, acknowledged }) => (acknowledged ? saw : [])))

@@ -13,16 +13,21 @@ import type { People } from './people.ts'
 import type { User } from './user.ts'
 import type { Workload } from './workload.ts'
 
-/** Long enough for the slowest probes and for the scrub to come round. */
+/** Long enough for the slowest probes of absent hosts, and for the scrub to check every stored block. */
 const HEALING_MS = 120 * MINUTE_MS
 const FREEING_MS = 30 * MINUTE_MS
 const PATIENCE_MS = 2 * MINUTE_MS
 const STEP_MS = 10 * SECOND_MS
-/** Waiting costs the simulator as much as working does, so time leaps. All leaps together are far less than a year. */
+/**
+ * Idle days cost as much to simulate as busy ones, so the clocks leap over them. One leap outlasts every lifetime that
+ * a workload gives, and all leaps together are far less than a year.
+ */
 const LEAP_MS = 5 * DAY_MS
 const LEAPS = 12
 
-/** The last part of a history: the faults have ended, and what is left is held against what users were told. */
+/**
+ * The last part of a history. The faults have ended, and what the ring has left is compared with what users were told.
+ */
 export class Ending {
   constructor(
     private readonly world: World,
@@ -31,7 +36,7 @@ export class Ending {
     private readonly workloads: Workload[],
   ) {}
 
-  /** Each step counts on those before, so the first that finds a broken promise is the last. */
+  /** Each step assumes that the earlier ones passed, so the run stops at the first step that finds a broken promise. */
   async run(): Promise<void> {
     const steps = [
       () => this.heal(),
@@ -43,6 +48,7 @@ export class Ending {
     for (const step of steps) if (this.world.violations.length === 0) await step()
   }
 
+  /** Tests the promises that the ring converges and that every call ends. Then it lets every lifetime run out. */
   private async heal(): Promise<void> {
     const { world, people } = this
     await converge(world, HEALING_MS, STEP_MS, () => {
@@ -51,33 +57,42 @@ export class Ending {
       const asleep = world.machines.find(({ process, awake }) => process?.serving === true && !awake)
       return asleep === undefined ? people.unfinished() : `${asleep.host} is still asleep`
     })
-    // A leap at the very moment that a clock is set right is one jump to its host, which then counts none of it as time.
+    // Wrong clocks may have been set right a moment ago. A host would see that correction and the leap below as one
+    // jump, and count none of it as time that has passed. So the hosts get time to notice the correction first.
     if (this.facts.clockJumped) await world.timeline.run(2 * STEP_MS)
     // Every lifetime ends in this time.
     world.timeline.leap(LEAP_MS)
     await world.timeline.run(STEP_MS)
   }
 
-  /** Reads everything as a program that has nothing in memory. It gives the values that are left. */
+  /**
+   * Has each workload read and check all of its data, as a user with nothing in memory. Returns the values that are
+   * left.
+   */
   private async check(): Promise<Set<string>> {
     const user = this.newcomer()
     const values = await this.each('be read', (workload) => workload.check(user))
     return new Set(values.flatMap((some) => some ?? []))
   }
 
-  /** No block may be left that holds the content of a replaced row or file. */
+  /** Tests the promise that replaced content is freed: no block may be left that holds a replaced row or file. */
   private async awaitCollection(): Promise<void> {
     const { world, facts } = this
     const live = await this.check()
-    // A collector that was let go on without some host may have missed a write there that keeps an old pin in force.
+    // Two facts excuse content that stays. After a loss, the collector may be unable to read what it has to free. After
+    // dead hosts were forgotten while another was off, it may have missed a write there that keeps an old pin in force.
     if (world.violations.length > 0 || facts.destroyedAt.size > 0 || facts.forgotTooSoon) return
     await this.awaitFreeing('replaced', (start) => {
+      // This matches the start of what `contentOf` makes.
       const [, value] = /^(\w+#\d+) \d+ \./.exec(start) ?? []
       return value !== undefined && !live.has(value)
     })
   }
 
-  /** If every copy of something was destroyed, every host has to say so. If no disk was harmed, none may. */
+  /**
+   * Tests the promise that health reports are true. If data was surely lost, every host must report a loss. If no copy
+   * was destroyed, none may. In between, hosts cannot always tell whether anything was lost, so either report passes.
+   */
   private async checkHealth(): Promise<void> {
     const { world, workloads } = this
     const lost = this.facts.wipedOut || workloads.some(({ model }) => model.sawLoss)
@@ -89,14 +104,17 @@ export class Ending {
     world.violate(`${truth} on [${wrong().join(', ')}]`)
   }
 
+  /** Removes everything, and tests the promise that no block is then left on any disk. */
   private async clear(): Promise<void> {
-    // What a lost part of a table led to cannot be found, and its pins may be lost too, so that space may stay taken.
+    // If a fault destroyed part of a table, the blocks that it pointed to cannot be found, and their pins may be lost
+    // too. Those blocks may stay for good, so freeing is checked only in histories with no loss.
     const whole = this.facts.destroyedAt.size === 0
     const user = this.newcomer()
     await this.each('be removed', (workload) => workload.clear(user))
     if (whole && this.world.violations.length === 0) await this.awaitFreeing('removed', () => true)
   }
 
+  /** Lets time pass until no disk has a block that `isGarbage` picks by its first bytes, or reports a violation. */
   private async awaitFreeing(why: string, isGarbage: (start: string) => boolean): Promise<void> {
     const { world } = this
     const leak = async (): Promise<string | undefined> => {
@@ -113,7 +131,8 @@ export class Ending {
     let leaps = 0
     const freed = async (): Promise<boolean> => {
       if (leaps++ < LEAPS) world.timeline.leap(LEAP_MS)
-      // A private space shows nothing, and still has to be collected before it is read again.
+      // The blocks of a private space are encrypted, so none is ever recognized as replaced. Half of the leaps are made
+      // regardless, so that the collector runs and the next read can show whether it freed too much.
       return (await leak()) === undefined && (leaps > LEAPS / 2 || why === 'removed')
     }
     if (!(await world.timeline.until(freed, FREEING_MS, STEP_MS)))
@@ -124,11 +143,13 @@ export class Ending {
     return this.people.newcomer(this.world.timeline.pick(this.world.members())!)
   }
 
+  /** Runs a call on every workload. In a healed ring a call may fail only with "not found", and only after a loss. */
   private each<T>(what: string, call: (workload: Workload) => Promise<T>): Promise<(T | undefined)[]> {
     const { world, facts } = this
     const calls = this.workloads.map((workload) =>
       this.patiently(() => call(workload)).catch((error: unknown) => {
-        // Nobody can know of the loss of a degraded write, which may have been on one disk alone.
+        // A degraded write may have been on one disk alone, and no host can be expected to report its loss. So a report
+        // is demanded only if the workload's model has counted no degraded write.
         if (error instanceof NotFoundError && facts.destroyedAt.size > 0)
           workload.model.sawLoss ||= workload.model.counts.degraded === 0
         else world.violate(`in a healed ring, ${workload.model.name} cannot ${what}: ${messageOf(error)}`)
@@ -138,7 +159,10 @@ export class Ending {
     return world.timeline.finish(Promise.all(calls), 2 * PATIENCE_MS)
   }
 
-  /** Even in a healed ring a host may be moving a position, or mending a block that its scrub has just found rotten. */
+  /**
+   * Retries a call that fails as unavailable, for up to `PATIENCE_MS`. Even in a healed ring a host may be moving a
+   * position, or mending a block that its scrub has just found corrupt.
+   */
   private async patiently<T>(call: () => Promise<T>): Promise<T> {
     const { timeline } = this.world
     for (const end = timeline.now() + PATIENCE_MS; ; await sleep(timeline, STEP_MS)) {

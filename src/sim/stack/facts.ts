@@ -7,22 +7,39 @@ import type { World } from '../world.ts'
 import { CLOCK_ERROR_MS } from './periods.ts'
 
 /**
- * What has happened to the world that no program could make up for. These are the only excuses for a broken promise,
- * and they come from the disks and the clocks themselves, never from what a node believes.
+ * Records the events that no program could make up for, such as the destruction of a last copy. Only such an event
+ * excuses a broken promise. Each is taken from the disks and clocks themselves, because a node with a bug could
+ * otherwise excuse itself. Once set, a fact holds for the rest of the history.
  */
 export class Facts {
-  /** For each entry of which a fault has destroyed something that no other disk had: when that last happened. */
+  /**
+   * By entry, when a fault last destroyed a copy that held something, such as a version or a pin, which no other disk
+   * had. Checks use it to excuse missing data, "not found" and space that is never freed.
+   */
   readonly destroyedAt = new Map<Key, number>()
-  /** One fault has destroyed every copy of an entry that had all its copies, and no other was on its way to a disk. */
+  /**
+   * One fault destroyed every copy of a fully replicated entry, and no new copy was waiting to be flushed. This excuses
+   * nothing: it is a loss that the hosts can detect, so every one of them must report it.
+   */
   wipedOut = false
-  /** At some time most hosts' clocks were ahead, or most were behind, so nobody could know what time it was. */
+  /**
+   * At some time most hosts' clocks were ahead, or most were behind, so no node could learn the true time. This excuses
+   * a value that expires too early or too late.
+   */
   timeUnknown = false
-  /** Two or more of those bore each other out. Only that excuses freeing something early: a lone host has to wait. */
+  /**
+   * As `mostClocksWrong`, and at least two hosts were wrong in the same direction. Only this excuses freeing data
+   * early. A host whose clock no other host confirms has to wait before it frees anything.
+   */
   clocksMisled = false
-  /** Some clock has been set, or time has leapt. */
+  /** Some clock was set wrong, or time leapt. This excuses a write that is refused because of its date. */
   clockJumped = false
+  /** This excuses a write that is refused for lack of space, and trash that is emptied early. */
   diskWasFull = false
-  /** An operator forgot dead hosts while another was off, which may have had the only other copy of their last writes. */
+  /**
+   * An operator came to forget dead hosts while another host was off or asleep. That host may have had the only other
+   * copy of the dead hosts' last writes. This excuses replaced content that is not freed.
+   */
   forgotTooSoon = false
   /** For each entry, when its copies were destroyed. */
   private readonly blows = new Map<Key, number[]>()
@@ -31,12 +48,12 @@ export class Facts {
     world.ledger.onDestroy = (host, key) => void this.noteDestruction(host, key).catch(world.onError)
   }
 
-  /** When a fault last destroyed the only copy of one of these entries, or by default of any. */
+  /** The latest `destroyedAt` of these entries, or by default of all entries. It is `-Infinity` if none was lost. */
   lastLossAt(keys: Iterable<Key> = this.destroyedAt.keys()): number {
     return Math.max(...Array.from(keys, (key) => this.destroyedAt.get(key) ?? -Infinity))
   }
 
-  /** Call it after each fault. */
+  /** Looks at the clocks and disks. Call it after each fault, before the fault can end unseen. */
   watch(): void {
     this.clockJumped ||= this.world.timeline.leaptMs > 0 || this.world.machines.some(({ skewMs }) => skewMs !== 0)
     this.diskWasFull ||= this.world.machines.some(({ platter }) => platter.full)
@@ -63,6 +80,7 @@ export class Facts {
     const [destroyed, ...others] = (await Promise.all(heads)).map((head) => head!.state)
     // By now the fault has struck all its hosts, so only a survivor's copy counts.
     this.wipedOut ||= tookAll && !machines.some(({ process }) => process?.disk.unflushed.has(key) === true)
+    // If merging the destroyed copy into the surviving ones would change them, it held something that they lack.
     const left = others.reduce((a, b) => kind.merge(a, b), others[0]!) as Uint8Array | undefined
     if (left === undefined || !equals(kind.merge(left, destroyed!), left)) this.destroyedAt.set(key, timeline.now())
   }

@@ -19,15 +19,15 @@ interface Inode {
 }
 
 /**
- * A disk with files and folders, which keeps only what was flushed for certain. In a power cut each file and each folder
- * goes back or not on its own, so a file can come back with its new name and none of its bytes, as on ext4.
+ * The file system under a synced folder. Only what was flushed is sure to survive a power cut. Each file and each
+ * folder goes back or not on its own, so a file can come back with its new name and none of its bytes, as on ext4.
  */
 export class SimulatedFiles implements FileSystem {
   private readonly root: Inode
   private inodes = 0
   private changes = 0
 
-  /** `clock` gives that of the process that is running on the machine. */
+  /** `clock` returns the clock of the machine's current process, which changes at each restart. */
   constructor(private readonly clock: () => Clock) {
     this.root = this.newInode('folder', 0o755)
   }

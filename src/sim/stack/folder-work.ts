@@ -22,12 +22,12 @@ import {
 const NAME = 'folder'
 const KEYS = 16
 const SMALL_BYTES = 2500
-/** Rounds of push and pull in which every change, and then every conflict copy, reaches every folder. */
+/** Enough rounds of push and pull for every change, and then every conflict copy, to reach every folder. */
 const LAST_ROUNDS = 3
 
 /**
- * People edit their own copies of one folder, and push and pull it. Each key of the model is a file's name, and its
- * values are that file and its conflict copies.
+ * Users edit their own copies of one folder, and push and pull it. Each key of the model is a file's name, and its
+ * values are that file and its conflict copies. An edit counts as acknowledged once a push has taken it.
  */
 export class FolderWork implements Workload {
   readonly model: Model
@@ -78,7 +78,12 @@ export class FolderWork implements Workload {
     await running.finally(() => (folder.busy = false))
   }
 
-  /** Everyone pushes and pulls. Then all that was saved and not given up is in the volume, and in every folder. */
+  /**
+   * Has everyone push and pull, and then tests these promises, besides those of the model:
+   * - Each value that was in a folder is in the volume, unless a user overwrote or deleted it.
+   * - No path holds a value that a pushed edit replaced there, unless a fault destroyed data after that edit.
+   * - Every folder equals the volume, unless a fault destroyed data at any time.
+   */
   async check(user: User): Promise<string[]> {
     const { world } = this.setting
     const folders = [...this.folders.values()].filter(({ machine }) => machine.process !== undefined)
@@ -97,7 +102,7 @@ export class FolderWork implements Workload {
     const stored = await this.valuesIn(await this.open(user, 'careful'))
     const values = new Set(stored.values())
     this.model.judge({ user, askedAt: world.timeline.now(), claim: 'final', values: this.byKey(stored) })
-    // Even if a fault has destroyed it in the ring, a push brings back what some folder still has.
+    // A loss is no excuse here. If the ring has lost a file that some folder still has, a push must store it again.
     for (const value of kept)
       if (!this.givenUp.has(value) && !values.has(value)) world.violate(`${value} was in a folder, and is lost`)
     for (const { write, path, old } of this.edits) {
@@ -154,7 +159,7 @@ export class FolderWork implements Workload {
   }
 
   private async push(user: User, folder: Folder, manner: Manner, deleting: boolean): Promise<void> {
-    // Without deletions, a push passes over a file that has gone, and so over what was saved there before.
+    // A push without deletions skips a path whose file is gone, so none of the edits at that path count as pushed.
     const here = folder.values()
     const edits = folder.unpushed.filter(({ path }) => deleting || here.has(path))
     const parts = await this.partsFor(user, folder, manner)
@@ -164,7 +169,8 @@ export class FolderWork implements Workload {
     const edited = new Set(folder.unpushed.filter((edit) => !edits.includes(edit)).map(({ path }) => path))
     const taken = edits.filter(({ path, write }) => !edited.has(path) && isSound(report, write.key))
     folder.unpushed = folder.unpushed.filter((edit) => !taken.includes(edit))
-    // With no receipt it found nothing to send, as an earlier push that seemed to fail had stored it all.
+    // A push with no receipt found nothing to send: an earlier push that seemed to fail had stored the edits. How many
+    // copies that push made is unknown, so the edits count as degraded.
     const degraded = report.stale || (report.receipt?.degraded ?? true)
     if (taken.length > 0)
       await this.model.settle(
@@ -180,10 +186,11 @@ export class FolderWork implements Workload {
     this.inspect(folder)
     const here = folder.values()
     for (const [path, value] of here) folder.show(path, value)
-    // A pull leaves alone what has been changed here.
+    // A pull leaves local changes alone, so a key is checked only if it has no unpushed edit and no reported failure.
     const settled = (key: string): boolean =>
       isSound(report, key) && folder.unpushed.every(({ write }) => write.key !== key)
     const values = new Map([...this.byKey(here)].filter(([key]) => settled(key)))
+    // A pull without deletions keeps files that the volume no longer has, so the folder need not be current.
     this.model.judge({ user, askedAt, values, claim: report.stale || !deleting ? 'stale' : 'current' })
   }
 
@@ -192,7 +199,10 @@ export class FolderWork implements Workload {
     this.setting.world.note(`  ${user.name} has ${did}: ${JSON.stringify(told)}`)
   }
 
-  /** No file may be damaged, or older than one that was at its path. Nor may a change vanish before it is pushed. */
+  /**
+   * Tests three promises about a local folder: no file is damaged, no path goes back to a value that a later one there
+   * replaced, and no saved change vanishes before it is pushed.
+   */
   private inspect(folder: Folder): void {
     const { world } = this.setting
     const { host } = folder.machine

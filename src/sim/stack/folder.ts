@@ -32,7 +32,10 @@ export class Folder {
     this.fs.save(`${DATA_DIR}/key`, new Uint8Array(1))
   }
 
-  /** Call it before each use. If the machine has stopped since the last, that was a kill or a power cut. */
+  /**
+   * Call it before each use. If the machine has restarted since the last use, this decides how it stopped: usually by a
+   * power cut, which may undo what was not flushed, and otherwise by a kill, which leaves the files as they are.
+   */
   resume(): void {
     if (this.machine.process === this.process) return
     this.process = this.machine.process!
@@ -46,7 +49,11 @@ export class Folder {
     return new Map(files.map(([path, content]) => [path, valueIn(content)]))
   }
 
-  /** A pull fetches whatever the folder lacks, so it takes back a deletion that has not been pushed, and the edits before it. */
+  /**
+   * A pull fetches whatever the folder lacks, so it may restore a file whose deletion was not pushed yet. The checks
+   * would take the restored file for a step back. So this forgets the deletion, and the unpushed edits before it at
+   * that path.
+   */
   noteRestored(): void {
     const here = this.values()
     const last = new Map(this.unpushed.map(({ path, write }) => [path, write]))
@@ -62,6 +69,7 @@ export class Folder {
     }
   }
 
+  /** Records that the user has seen this value at this path. */
   show(path: string, value: string): void {
     const before = this.shown.get(path) ?? []
     if (before.at(-1) !== value) this.shown.set(path, [...before, value])

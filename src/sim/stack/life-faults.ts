@@ -11,7 +11,10 @@ const YEAR_MS = 365 * DAY_MS
 /** From a wrong time zone to a clock that has started from 1970. */
 const CLOCK_ERRORS_MS = [10 * MINUTE_MS, DAY_MS / 3, 40 * DAY_MS, YEAR_MS, 60 * YEAR_MS - DAY_MS]
 
-/** The faults of ordinary life, to go beside those of machines and networks. Each says what it did, if it could. */
+/**
+ * The faults that come from how people use machines: long absences, travel, upgrades and wrong clocks. They are added
+ * to `Faults.kinds`, and docs/simulator.md describes each one.
+ */
 export function lifeFaults(world: World, faults: Faults, facts: Facts): Faults['kinds'] {
   const { timeline, machines } = world
   const running = (): Machine[] => machines.filter(({ process }) => process?.serving === true)
@@ -57,7 +60,7 @@ export function lifeFaults(world: World, faults: Faults, facts: Facts): Faults['
     disaster: () => {
       const settled = world.members().filter(({ process }) => process!.chord.self!.phase === 'settled')
       const count = Math.min(world.settings.replicas, settled.length - 2)
-      // The operator does what the hosts cannot do for themselves when half of them have gone.
+      // When half of the hosts have died, the rest cannot give up on them alone, so an operator forgets the dead ones.
       timeline.after(MINUTE_MS, () => {
         const hosts = machines.filter(({ client }) => !client)
         facts.forgotTooSoon ||=
@@ -75,7 +78,8 @@ export function lifeFaults(world: World, faults: Faults, facts: Facts): Faults['
       })
     },
     wrongClock: () => {
-      // A second wrong clock comes only where most would still be right.
+      // A second host gets a wrong clock only if most hosts would still be right. A wrong majority excuses so much that
+      // it is left to `wrongTimeServer`.
       const wrong = machines.filter(({ skewMs, client }) => skewMs !== 0 && !client).length
       const spare = wrong === 0 || 2 * (wrong + 1) < world.members().length
       const candidates = machines.filter(({ client }) => client || spare)

@@ -8,13 +8,13 @@ import type { User } from './user.ts'
 export interface Write {
   key: string
   user: User
-  /** Unique in the whole history. A deletion has none. */
+  /** Unique in the whole history. A deletion has no value. */
   value: string | undefined
   /** The values that the user had read, and meant to replace. A blind write is meant to replace whatever is there. */
   saw: string[] | 'blind'
-  /** When the read began that those came from, if it was not marked stale. */
+  /** When the read that gave `saw` began. It is unset if that read may have been stale. */
   provenAt?: number | undefined
-  /** By true time, the earliest that its lifetime can end. */
+  /** The earliest that the value's lifetime can end, by the simulator's clock and not by any machine's. */
   expiresAtMs: number
   begunAt: number
   endedAt: number
@@ -22,35 +22,49 @@ export interface Write {
   told: 'nothing' | 'degraded' | 'stored'
 }
 
+/** What a user is about to write. */
 export interface Intent extends Pick<Write, 'key' | 'saw' | 'provenAt'> {
   deleting?: boolean
   ttlMs?: number | undefined
 }
 
-/** What a read gave for some keys. Those with no values were said not to exist. */
+/** What a read returned, by key. An empty list means that the user was told that the key does not exist. */
 export interface Answer {
   user: User
   askedAt: number
   values: Map<string, string[]>
-  /** `stale` promises nothing. `final` is a read of a healed ring, which must have the degraded writes too. */
+  /**
+   * What the answer promises about the writes that were acknowledged before the read began:
+   * - `stale`: nothing, though each value must be one that somebody wrote.
+   * - `current`: it reflects every write that was acknowledged without `degraded`.
+   * - `final`: the ring has healed, so it reflects the degraded writes too.
+   */
   claim: 'stale' | 'current' | 'final'
 }
 
+/** The ways in which the promises of records, tables and volumes differ. */
 export interface ModelRules {
-  /** When a fault last destroyed every copy of something that this key's writes may rest on. */
+  /** When a fault last destroyed the only copy of data that this key may depend on, or `-Infinity` if none has. */
   lastLossAt(key: string): number
-  /** As in a volume, where a write that meets a value which its user has not seen keeps that as a conflict copy. */
+  /** Set for volumes. A write that finds a value which its user has not seen keeps that value as a conflict copy. */
   keepsUnseen?: boolean
-  /** As in a table, where a degraded write may not have been able to read its own user's earlier, degraded one. */
+  /**
+   * Set for tables. A degraded write may be on one host alone, and while that host is away no later write can read its
+   * row. So a degraded blind write need not replace an earlier degraded write, even one by the same user.
+   */
   degradedMayMiss?: boolean
 }
 
 /**
- * What users were told about a map whose keys can have concurrent values: some records, a table or a volume. It has
- * no dots, contexts or quorums, so it shares no mistake with the code that it judges.
+ * Records every write to a map (some records, a table or a volume) with what its user was told, and checks each answer
+ * against those writes. A key can have several concurrent values. The model has no dots, contexts or quorums, so it
+ * shares no mistake with the code that it checks.
  */
 export class Model {
-  /** Some answer lacked a write that was acknowledged in full, and a fault had indeed destroyed data. */
+  /**
+   * A user missed data that was acknowledged without `degraded`, and a fault that destroyed data excused it. The final
+   * checks then demand that the hosts report a loss.
+   */
   sawLoss = false
   readonly counts = { acknowledged: 0, degraded: 0, current: 0, stale: 0 }
   private readonly writes = new Map<string, Write[]>()
@@ -67,6 +81,7 @@ export class Model {
     return [...this.writes.keys()]
   }
 
+  /** Records a write before it is sent, and gives it its unique value. */
   begin(user: User, { key, saw, provenAt, deleting, ttlMs = Infinity }: Intent): Write {
     const { timeline } = this.world
     const write: Write = {
@@ -99,6 +114,7 @@ export class Model {
     }
   }
 
+  /** Reports a violation for each key whose values break the promise that the answer makes. */
   judge(answer: Answer): void {
     this.counts[answer.claim === 'stale' ? 'stale' : 'current']++
     for (const [key, values] of answer.values) {
@@ -109,6 +125,13 @@ export class Model {
     }
   }
 
+  /**
+   * Describes the first promise that these values of one key break, if they break any:
+   * - Each value is one that somebody wrote.
+   * - Each write that the answer must reflect is there, unless it was replaced or has expired.
+   * - No value that such a write replaced is there.
+   * - In a healed ring no value with a lifetime is left, since time has leapt past the end of every lifetime.
+   */
   private faultIn({ claim, askedAt }: Answer, key: string, values: string[]): string | undefined {
     const writes = this.writes.get(key) ?? []
     const stranger = values.find((value) => !writes.some((write) => write.value === value))
@@ -121,8 +144,11 @@ export class Model {
       const back = writes.find((old) => values.includes(old.value!) && this.surelyReplaces(write, old))
       const missing = !this.accountedFor(write, values, new Set())
       if (back === undefined && !missing) continue
-      // A later write that replaced it was made on top of it, so a loss that took that one came after both.
+      // The answer is wrong, but a fault destroyed data after this write began. The fault may have taken this write, or
+      // a later one that replaced it, so the answer is excused. A write that began after the last loss has no such
+      // excuse.
       if (write.begunAt <= lastLossAt) {
+        // A degraded or failed write may have been on one disk alone, and no host can be expected to report its loss.
         this.sawLoss ||= writes.every(({ told }) => told === 'stored')
         continue
       }
@@ -139,7 +165,10 @@ export class Model {
     return overdue && !this.facts.timeUnknown ? `a value has outlived its lifetime, ${describe(overdue)}` : undefined
   }
 
-  /** Whether the values show this write, or one that had the right to replace it. */
+  /**
+   * Whether the values are consistent with this write: they include its value, or it may have expired, or a write that
+   * may have replaced it is accounted for in turn. A deletion has no value to look for, so it always is.
+   */
   private accountedFor(write: Write, values: string[], tried: Set<Write>): boolean {
     if (write.value === undefined || values.includes(write.value) || this.mayHaveExpired(write)) return true
     tried.add(write)
@@ -148,17 +177,28 @@ export class Model {
       .some((later) => !tried.has(later) && this.mayReplace(later, write) && this.accountedFor(later, values, tried))
   }
 
+  /** A lifetime may end `CLOCK_ERROR_MS` early, or at any time once most hosts' clocks have been wrong. */
   private mayHaveExpired({ expiresAtMs }: Write): boolean {
     if (expiresAtMs === Infinity) return false
     return this.facts.timeUnknown || this.world.timeline.wallMs() >= expiresAtMs - CLOCK_ERROR_MS
   }
 
+  /**
+   * Whether `later` is allowed to have replaced `old`, which would excuse the absence of `old`. A blind write may
+   * replace its own user's earlier writes, and any write by another user that began before the blind write or its
+   * program ended.
+   */
   private mayReplace(later: Write, old: Write): boolean {
     if (later.saw !== 'blind') return later.saw.includes(old.value!)
     if (later.user === old.user) return this.inOrder(old, later)
     return old.begunAt <= Math.min(later.endedAt, later.user.endedAt)
   }
 
+  /**
+   * Whether `later` must have replaced `old`, so that an answer which still has `old` is wrong. Where writes overlap,
+   * neither this nor the opposite is certain, and both answers pass. A blind write must replace its own user's earlier
+   * acknowledged writes. It must replace another user's write only if that ended first and neither was degraded.
+   */
   private surelyReplaces(later: Write, old: Write): boolean {
     if (later.saw !== 'blind') return later.saw.includes(old.value!) && !this.mayBeKeptAside(later)
     if (later.told === 'degraded' && this.rules.degradedMayMiss === true && old.told === 'degraded') return false
@@ -166,7 +206,11 @@ export class Model {
     return later.told === 'stored' && old.told === 'stored' && old.endedAt < later.begunAt
   }
 
-  /** A write that is concurrent with this one may have made a conflict copy of the value that this one replaces. */
+  /**
+   * Whether the value that `write` replaces may survive as a conflict copy. Any concurrent write to the key may have
+   * made such a copy. Two writes count as concurrent unless one was acknowledged without `degraded` before the other's
+   * user began an up-to-date read.
+   */
   private mayBeKeptAside(write: Write): boolean {
     if (this.rules.keepsUnseen !== true) return false
     const before = (first: Write, second: Write): boolean =>

@@ -10,7 +10,11 @@ import { Model, type Answer } from './model.ts'
 import type { User } from './user.ts'
 import { contentOf, valueIn, type Setting, type Workload } from './workload.ts'
 
-/** Programs of a newer version store entries of their own kind once every member can, and older hosts must not harm those. */
+/**
+ * Tests that a ring of mixed versions keeps its data. Programs of a newer version store entries of a new kind once
+ * every member supports it. Older hosts that join afterwards must not cause those entries to be lost or reported
+ * absent.
+ */
 export class NewerWork implements Workload {
   readonly model: Model
   private readonly stored = new Map<string, Key>()
@@ -38,7 +42,7 @@ export class NewerWork implements Workload {
     this.stored.set(key, keyOf(toHex(sha256(body)), NEWER_KIND))
     const writing = dhash.put(this.stored.get(key)!, { state: new Uint8Array(PIN_BYTES), body })
     await this.model.settle([write], writing).catch((error: unknown) => {
-      // Older hosts may have joined since the writer looked.
+      // An older host may have joined since `everyMemberHas` answered, and it rightly refuses the new kind.
       const anyOlder = this.setting.world.machines.some(({ client, newer }) => !client && !newer)
       if (!(error instanceof InvalidInputError && anyOlder)) throw error
     })

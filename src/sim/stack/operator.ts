@@ -8,13 +8,13 @@ function lossesOn({ process }: Machine): LossEntry[] {
   return process!.replicator!.custody.book.list.entries()
 }
 
-/** The ids that a push on this machine gets from the hosts that it can reach. */
+/** The ids of the losses that a push on this machine would hear of, from the hosts that it can reach. */
 export function lossesHeardOn(world: World, { host }: Machine): string[] {
   const reached = world.members().filter((member) => !world.network.blocked(host, member.host))
   return [...new Set(reached.flatMap(lossesOn).map(({ id }) => id))].sort()
 }
 
-/** The running hosts that list a loss, open or acknowledged, or those that list none. */
+/** With `loss`, the running hosts that list a loss, open or acknowledged. Without it, those that list none. */
 export function hostsReporting(world: World, loss: boolean): string[] {
   const reports = (machine: Machine): boolean => lossesOn(machine).some(({ state }) => state !== RECOVERED)
   return world.members().flatMap((machine) => (reports(machine) === loss ? [machine.host] : []))

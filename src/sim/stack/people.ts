@@ -5,7 +5,7 @@ import type { Facts } from './facts.ts'
 import { User } from './user.ts'
 import type { Workload } from './workload.ts'
 
-/** Runs the programs that use the ring, and judges the errors that they get. */
+/** Starts and ends the simulated users, runs their calls, and checks that each error they get has an excuse. */
 export class People {
   readonly counts = { refused: 0, visitors: 0 }
   private readonly residents = new Map<Machine, User>()
@@ -18,19 +18,20 @@ export class People {
     private readonly facts: Facts,
   ) {}
 
-  /** The program that runs for as long as the machine's process does. */
+  /** The machine's one user that lasts as long as its process does, and so remembers what it has read and written. */
   resident(machine: Machine): User {
     if (this.residents.get(machine)?.running !== true) this.residents.set(machine, this.newcomer(machine))
     return this.residents.get(machine)!
   }
 
+  /** A user that has just started, with nothing in memory. */
   newcomer(machine: Machine): User {
     const user = new User(this.world, machine, `${machine.host}/${++this.started}`)
     this.users.add(user)
     return user
   }
 
-  /** Call it after each fault. */
+  /** Ends the users whose machines have stopped. Call it after each fault. */
   watch(): void {
     for (const user of this.users) {
       if (user.running) continue
@@ -40,8 +41,9 @@ export class People {
   }
 
   /**
-   * Starts one use of a workload. Most come from the programs that keep running on the regulars' machines. The rest come
-   * from one that has just started on any machine, and so has nothing in memory to go by.
+   * Starts one use of a workload. Three in four come from a long-running user on one of `usualMachines`. The rest come
+   * from a fresh user on any machine, which has nothing in memory to go by. A workload may name its own machines
+   * instead.
    */
   use(workload: Workload, regulars: Machine[]): void {
     const { timeline, machines } = this.world
@@ -52,7 +54,7 @@ export class People {
     void this.call(user, () => workload.use(user)).then(() => fresh && user.end())
   }
 
-  /** It never fails, and never ends if the user's machine stops first. */
+  /** Runs a call and checks its error, if any. It never rejects, and never ends if the user's machine stops first. */
   private async call(user: User, work: () => Promise<unknown>): Promise<void> {
     const call = { user }
     this.calls.add(call)
@@ -60,7 +62,7 @@ export class People {
     this.calls.delete(call)
   }
 
-  /** So many programs start one after another, write once and end, as the runs of a cron job do. */
+  /** Starts a crowd: `count` programs that run one after another, write once and end, as the runs of a cron job do. */
   crowd(workload: Workload, count: number, gapMs: number): void {
     const { timeline, machines } = this.world
     const machine = timeline.pick(machines.filter(({ awake }) => awake))
@@ -77,18 +79,22 @@ export class People {
     })
   }
 
-  /** A call that is still under way, if there is one. */
+  /** Describes a running user's call that has not ended, if there is one. */
   unfinished(): string | undefined {
     const call = [...this.calls].find(({ user }) => user.running)
     return call && `a call of ${call.user.name} has not ended`
   }
 
+  /**
+   * Tests the promise that errors are true. "Unavailable" is always allowed, and any other error needs one of the
+   * facts.
+   */
   private judge(user: User, error: unknown): void {
     const { world, facts } = this
     this.counts.refused++
     world.note(`  ${user.name} is refused: ${messageOf(error)}`)
     if (error instanceof UnavailableError || (error instanceof QuotaExceededError && facts.diskWasFull)) return
-    // Holders refuse a write that was dated just as some clock jumped.
+    // A write that is dated just as a clock jumps can seem to have the wrong time, and holders rightly refuse it.
     if (error instanceof InvalidInputError && /clock/.test(error.message) && facts.clockJumped) return
     if (error instanceof NotFoundError && facts.destroyedAt.size > 0) return
     if (error instanceof NotFoundError)

@@ -8,17 +8,21 @@ import { CLOCK_ERROR_MS, TRASH_MS } from './periods.ts'
 import type { User } from './user.ts'
 import { bytesOf, contentOf, someLifetimeMs, valueIn, type Setting, type Workload } from './workload.ts'
 
+/** A file whose add was acknowledged. */
 interface Added {
   value: string
   cid: CID
   pin: string
   begunAt: number
   degraded: boolean
-  /** By true time, the earliest that its pin can have ended. */
+  /** The earliest that its pin can have expired or been removed, by the simulator's clock. */
   endsAtMs: number
 }
 
-/** Adds files under pins of their own, some with a lifetime, and removes some. Each has to last as long as it was told to. */
+/**
+ * Adds files under pins of their own, some with a lifetime, and removes some of the pins. It tests the promise that a
+ * file can be read until its pin has ended and its time in the trash has passed.
+ */
 export class PinWork implements Workload {
   readonly model: Model
   private readonly added: Added[] = []
@@ -44,13 +48,14 @@ export class PinWork implements Workload {
     const { pins } = await this.open(user)
     added.endsAtMs = Math.min(added.endsAtMs, timeline.wallMs())
     await pins.remove(added.pin).catch((error: unknown) => {
+      // The pin of a degraded add may be on hosts that this user cannot reach.
       if (!(error instanceof NotFoundError && added.degraded)) throw error
     })
   }
 
   async check(user: User): Promise<string[]> {
     await Promise.all(this.added.map((added) => this.read(user, added, true)))
-    // An add or a removal that failed leaves a pin in force, which its user can see in the list.
+    // An add or a removal that failed can leave a pin in force. The ring's own list says which files may stay.
     const pins = await this.pinsInForce(user)
     return pins.map(({ name }) => name)
   }
@@ -60,7 +65,10 @@ export class PinWork implements Workload {
     await Promise.all((await this.pinsInForce(user)).map((pin) => pins.remove(pin)))
   }
 
-  /** A lone host cannot tell a leap of time from a wrong clock, so it keeps a day's lifetime until it has run for a day. */
+  /**
+   * The pins that may still keep their files. A lone host cannot tell a leap in time from a wrong clock, so it keeps a
+   * pin with a day's lifetime until it has run for a day. Such a pin counts here even though it is listed as expired.
+   */
   private async pinsInForce(user: User): Promise<Pin[]> {
     const alone = this.setting.world.members().length === 1
     const pins = await (await this.open(user)).pins.list({ ended: true })
@@ -90,11 +98,16 @@ export class PinWork implements Workload {
     }
   }
 
+  /** Whether hosts may rightly believe that this time has come: it nearly has, or wrong clocks agreed. */
   private mayBeOver(atMs: number): boolean {
     const { world, facts } = this.setting
     return atMs < Infinity && (facts.clocksMisled || world.timeline.wallMs() >= atMs - CLOCK_ERROR_MS)
   }
 
+  /**
+   * Reads a file and checks its content. "Not found" has three excuses: the file may have left the trash, its add was
+   * degraded and the ring has not healed yet, or a fault destroyed data after the add began.
+   */
   private async read(user: User, added: Added, final: boolean): Promise<void> {
     const { world, facts } = this.setting
     const { files } = await this.open(user)

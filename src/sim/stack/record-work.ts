@@ -14,7 +14,10 @@ const TEXT = { codec: 'text' } as const
 /** The key that short-lived writers share. */
 const CROWDED = 'k3'
 
-/** Reads, writes and deletes a few records, some of which have a lifetime. */
+/**
+ * Reads, writes and deletes a few records, some of which have a lifetime. The model checks every answer. A record
+ * depends on no other entry, so only the loss of its own copies excuses a wrong answer.
+ */
 export class RecordWork implements Workload {
   readonly model: Model
   private readonly stored = new Map<string, Key>()
@@ -55,7 +58,7 @@ export class RecordWork implements Workload {
     return states.flatMap(valuesIn)
   }
 
-  /** A deletion is a record too, so there is nothing that this could free. */
+  /** A deleted record stays stored as a deletion, so there is nothing to free. */
   async clear(): Promise<void> {}
 
   private open(user: User): Promise<Records> {
@@ -73,7 +76,9 @@ export class RecordWork implements Workload {
     return state
   }
 
-  /** A listing that ends without an error says that it is whole and current. */
+  /**
+   * A listing that ends without an error promises to be complete and current, so a key that it omits counts as absent.
+   */
   private async list(user: User): Promise<void> {
     const records = await this.open(user)
     const askedAt = this.setting.world.timeline.now()

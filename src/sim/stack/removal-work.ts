@@ -4,9 +4,10 @@ import { KEEP_MS } from './periods.ts'
 import type { User } from './user.ts'
 import { anyManner, contentOf, LARGE_BYTES, MANNERS, type Setting, type Workload } from './workload.ts'
 
-/** Volumes that are in use at a time, the removed ones among them. */
+/** Users pick among this many of the newest volumes, including those that have been removed. */
 const RECENT = 3
 
+/** A short-lived volume, and what users have done with it. */
 interface Scratch {
   name: string
   /** Set once its creation has been acknowledged. */
@@ -17,7 +18,10 @@ interface Scratch {
   removedAt: number
 }
 
-/** Creates volumes, and removes them while others are writing. A removed one has to stay away, and free its space. */
+/**
+ * Creates volumes, and removes them while others are writing. It tests the promises that a removed volume stays removed
+ * and that its space is freed.
+ */
 export class RemovalWork implements Workload {
   readonly model: Model
   private readonly volumes: Scratch[] = []
@@ -42,9 +46,9 @@ export class RemovalWork implements Workload {
     else await this.unlessRemoved(scratch, this.write(user, scratch))
   }
 
-  /** It gives every file that was written to a volume which has not been removed. */
+  /** Returns the value of every file that was written to a volume whose removal has not been acknowledged. */
   async check(user: User): Promise<string[]> {
-    // A real node does this every few hours.
+    // A real node tends its volumes every few hours. A simulated user has no such timer.
     await user.volumes.tend({ onIncomplete: () => undefined }, (error) => {
       throw error
     })
@@ -79,6 +83,7 @@ export class RemovalWork implements Workload {
     try {
       await user.volumes.remove(scratch.name)
     } catch (error) {
+      // An earlier removal may have worked, even one that seemed to fail.
       if (isAbsence(error) && triedBefore) return
       throw error
     }
@@ -96,6 +101,9 @@ export class RemovalWork implements Workload {
     world.note(`  ${user.name} has written ${value} to ${name}`)
   }
 
+  /**
+   * Opens a volume, which must fail if its removal was acknowledged. A loss excuses that, as it may undo the removal.
+   */
   private async look(user: User, scratch: Scratch): Promise<void> {
     const { world, facts } = this.setting
     const askedAt = world.timeline.now()
@@ -106,6 +114,7 @@ export class RemovalWork implements Workload {
     await this.unlessRemoved(scratch, opening)
   }
 
+  /** Lets a call fail because the volume is gone, but only if someone has tried to remove the volume. */
   private async unlessRemoved(scratch: Scratch, call: Promise<void>): Promise<void> {
     await call.catch((error: unknown) => {
       if (!(isAbsence(error) && scratch.removalTried)) throw error

@@ -15,11 +15,14 @@ import {
   type Workload,
 } from './workload.ts'
 
-/** With rows of this size, they fill a few chunks. */
+/** Enough rows of `ROW_BYTES` to fill a few chunks. */
 const KEYS = 60
 const ROW_BYTES = 900
 
-/** Reads and changes the rows of one table, which is collected meanwhile. */
+/**
+ * Reads and changes the rows of one table while its garbage is collected. The model checks every answer. A row depends
+ * on many blocks and records, so the loss of any entry excuses the writes that began before it.
+ */
 export class TableWork implements Workload {
   readonly model: Model
   private readonly keys = Array.from({ length: KEYS }, (_, index) => `k${index}`)
@@ -90,7 +93,9 @@ export class TableWork implements Workload {
     return values
   }
 
-  /** A snapshot has to stay readable for the grace period, by true time. */
+  /**
+   * Tests the promise that a snapshot stays readable for the grace period, by reading one near the end of that period.
+   */
   private async readOldSnapshot(user: User): Promise<void> {
     const { world, facts } = this.setting
     const { timeline } = world
@@ -101,6 +106,8 @@ export class TableWork implements Workload {
     try {
       this.model.judge({ user, askedAt, values: await this.rowsOf(snapshot), claim: 'current' })
     } catch (error) {
+      // "Not found" is excused if wrong clocks agreed, if the period has in fact run out (after a pause or a leap), or
+      // if this history is one in which the table may be destroyed.
       const mayBeFreed = facts.clocksMisled || timeline.wallMs() > takenAtMs + GRACE_MS - CLOCK_ERROR_MS
       if (!(error instanceof NotFoundError && (mayBeFreed || this.destroys))) throw error
     }

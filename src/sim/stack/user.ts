@@ -13,7 +13,10 @@ import { createParts } from '../../dhash/parts.ts'
 
 export const RING_ID = sha256('ring')
 
-/** A real node lets the garbage collector close a table that nobody has open, at a moment that no seed decides. */
+/**
+ * Keeps every table open. A real node lets JavaScript's garbage collector close a table that nobody uses. No seed
+ * decides when that happens, so a run could not be replayed.
+ */
 class HeldTables extends SpaceTables {
   private readonly held = new Set<TableStore>()
 
@@ -80,7 +83,9 @@ export class User {
     return this.endedAt === Infinity && this.machine.process === this.process
   }
 
-  /** Opens something once, and keeps it as a program would. If that fails, the next call tries again. */
+  /**
+   * Opens something once under this name, and keeps it as a program would. If opening fails, the next call tries again.
+   */
   handle<T>(name: string, open: () => Promise<T>): Promise<T> {
     if (!this.handles.has(name)) {
       const opening = open()
@@ -97,7 +102,7 @@ export class User {
 
   end(): void {
     this.endedAt = Math.min(this.endedAt, this.world.timeline.now())
-    // The code on a machine that has stopped is never run again, so nothing may wake it.
+    // Aborting runs listeners. On a machine that has stopped no code may run again, so its users are not aborted.
     if (this.machine.process === this.process) this.stopping.abort(new UnavailableError('This node is not running.'))
   }
 }

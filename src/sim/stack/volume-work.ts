@@ -26,13 +26,14 @@ interface Saved {
   path: string
   version: string
   write: Write
-  /** By true time. */
+  /** By the simulator's clock, not by any machine's. */
   begunAtMs: number
 }
 
 /**
- * Reads and changes the files of one volume. Each key of the model is a folder, and its values are the files in that,
- * so a conflict copy or a renamed file still counts. A file's time is the number of its write, so a listing tells all.
+ * Reads and changes the files of one volume. Each key of the model is a folder, and its values are the files in that
+ * folder, so a conflict copy or a renamed file still counts. Each file's modification time is set to the number of its
+ * write, so a listing shows which writes are there without reading any content.
  */
 export class VolumeWork implements Workload {
   readonly model: Model
@@ -121,7 +122,11 @@ export class VolumeWork implements Workload {
     this.setting.world.note(`  ${user.name} has pruned ${snapshots} snapshots`)
   }
 
-  /** A version is in the snapshot of its own commit, so it can be read for as long as snapshots are kept. */
+  /**
+   * Tests the promise that a version can be read for as long as snapshots are kept, since its own commit made a
+   * snapshot. There are three excuses: that time has run out, wrong clocks agreed, or a fault destroyed data after the
+   * write began.
+   */
   private async readOldVersion(user: User): Promise<void> {
     const { world, facts } = this.setting
     const { timeline } = world
@@ -150,8 +155,10 @@ export class VolumeWork implements Workload {
     const old = timeline.pick(files)
     if (timeline.random() < 0.3) await user.wait(timeline.exponential(2 * SECOND_MS))
     if (how !== 'write' && old === undefined) return
+    // A rename keeps the value in its folder, so to the model it is a deletion that replaces nothing.
     const saw = old === undefined || how === 'rename' ? [] : [this.valueOf(old)]
-    // Of a value that is there twice, one is left.
+    // Two files can hold the same value, and changing one leaves the other. The model would report that as a replaced
+    // value that came back. Without `currentReadAt` it takes the write for a concurrent one, and lets the value stay.
     const twice = files.filter(({ mtimeMs }) => mtimeMs === old?.mtimeMs).length > 1
     const write = this.model.begin(user, {
       key,
@@ -167,7 +174,7 @@ export class VolumeWork implements Workload {
         ? volume.rm(path, { replaces })
         : volume.rename(path, `${key}/${timeline.now()} by ${user.name}.txt`, { replaces: null })
     await this.model.settle([write], call).catch((error: unknown) => {
-      // Another user has been quicker. The next listing shows whether that is true.
+      // Another user may have removed or renamed the file first. If it was lost instead, the next listing shows that.
       if (codeOf(error) !== 'ENOENT') throw error
     })
   }

@@ -1,3 +1,4 @@
+// The interface that each workload of the `stack` scenario implements, and the keys and content that they share.
 import { fromString } from 'uint8arrays/from-string'
 import { toString } from 'uint8arrays/to-string'
 import { DAY_MS, MINUTE_MS, SECOND_MS } from '../../limits.ts'
@@ -12,11 +13,14 @@ export interface Setting {
   world: World
   facts: Facts
   people: { resident(machine: Machine): User; newcomer(machine: Machine): User }
-  /** Whether the spaces are public. Only then can a block on a disk be told by what it says. */
+  /**
+   * Whether the spaces are public. Only then are blocks unencrypted, so that a check can tell which write a block
+   * holds.
+   */
   public: boolean
 }
 
-/** One way in which people use the ring, and the judge of what they are told. */
+/** One way of using the ring, such as a table or a synced folder, with the checks on what its users are told. */
 export interface Workload {
   readonly model: Model
   /** Runs before any fault. */
@@ -25,15 +29,18 @@ export interface Workload {
   machines?(): Machine[]
   /** Makes one call, or a few that belong together. */
   use(user: User): Promise<void>
-  /** What a program does that starts, writes once and ends. */
+  /** The single write of a short-lived program. Only a workload that has this method can be given a crowd. */
   visit?(user: User): Promise<void>
-  /** Reads everything from a healed ring, and judges it. It gives the values that are left. */
+  /** Reads everything from a healed ring and checks it. Returns the values whose blocks may stay on disk. */
   check(user: User): Promise<string[]>
   /** Removes all that it has stored. */
   clear(user: User): Promise<void>
 }
 
-/** The ways to open a table or volume: the default, and the one for those who would rather go on when hosts are away. */
+/**
+ * The two ways in which users open a table or volume, and what a read promises in each. `strict` has the default
+ * options. `lenient` goes on when hosts are away, and so its reads may be stale.
+ */
 export const MANNERS = {
   careful: { options: {}, claim: 'current' },
   regardless: { options: { allowStale: true, w: 1 }, claim: 'stale' },
@@ -47,12 +54,16 @@ export function anyManner({ timeline }: World): Manner {
 /** Too large for a row of a table or a volume, so it has a block of its own. */
 export const LARGE_BYTES = 9000
 
-/** Some content that says which write it is, and how long it should be. */
+/**
+ * Content that starts with its write's value and its own length, so that a reader can identify it and detect damage.
+ */
 export function contentOf(value: string, bytes: number): Uint8Array {
   return fromString(`${value} ${bytes} `.padEnd(bytes, '.'))
 }
 
-/** The value that some content stands for. Damaged content gives one that nobody wrote. */
+/**
+ * The value that `contentOf` was given. For damaged content it returns a value that nobody wrote, which checks reject.
+ */
 export function valueIn(content: Uint8Array): string {
   const text = toString(content)
   const [value = '', bytes] = text.split(' ', 2)
@@ -66,12 +77,15 @@ export async function bytesOf(pieces: AsyncIterable<Uint8Array> | Iterable<Uint8
   return Buffer.concat(all)
 }
 
-/** A few keys are in use all the time, so that writes collide. The rest are left alone for long, so that harm shows. */
+/**
+ * Picks a key. The first three are picked often, so that writes collide. The others are left alone for long, so that a
+ * read can see a lost or revived value before a new write covers it up.
+ */
 export function someKey({ timeline }: World, count: number): string {
   return `k${timeline.between(0, timeline.random() < 0.25 ? 2 : count - 1)}`
 }
 
-/** Either one that ends while the faults last, or one that only a leap or a wrong clock can end by then. */
+/** Picks a lifetime: either one short enough to end during the faults, or a day, which only a leap in time can end. */
 export function someLifetimeMs({ timeline }: World): number {
   return timeline.random() < 0.5 ? timeline.between(20 * SECOND_MS, 2 * MINUTE_MS) : DAY_MS
 }
