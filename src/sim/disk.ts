@@ -5,11 +5,13 @@ import type { Clock } from '../time/clock.ts'
 
 const MEAN_FLUSH_MS = 8
 
-/** What outlasts a crash. */
+/** The part of a disk that outlasts a crash: what has been flushed, and the disk's own faults. */
 export interface Platter {
   engine: MemoryEngine
   full: boolean
-  /** What the disk says that it has left. With none, a host learns that it is full only when a write fails. */
+  /**
+   * The free space that the disk reports. If it reports none, a host learns that it is full only when a write fails.
+   */
   spareBytes?: number | undefined
   /** Until this time of the host's clock, no flush ends. */
   stuckUntil?: number
@@ -85,7 +87,7 @@ export class Disk implements Engine {
 
   async insert(key: Key, entry: Stored, labels: Label[]): Promise<boolean> {
     if (this.queue.length > 0) this.unflushed.add(key)
-    // The caller has the key to itself until this ends.
+    // No other call may use this key until the insert ends, so the check and the put need not be atomic.
     if ((await this.head(key)) !== undefined) return false
     await this.put(key, entry, labels)
     return true

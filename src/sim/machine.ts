@@ -39,7 +39,7 @@ interface Environment {
   spaceKeys(): Promise<SpaceKeys>
 }
 
-/** The shipped code, from one start to the next stop. */
+/** The shipped code running on a machine, from one start to the next stop. */
 export interface Process {
   clock: Clock
   endpoint: Endpoint
@@ -48,16 +48,19 @@ export interface Process {
   chord: Chord
   dhash: DHash
   dhashParts: Parts
-  /** These three are left out where a scenario is about routing alone, and on a client. */
+  /** `storage`, `replicator` and `reclaimer` are unset on a client, and where a scenario is about routing alone. */
   storage: HostStorage | undefined
   replicator: Replicator | undefined
   reclaimer: Reclaimer | undefined
   withStore: WithStore
-  /** It has founded, joined or resumed. */
+  /** The process has founded, joined or resumed a ring. */
   serving: boolean
 }
 
-/** One simulated host: its key, its disk, and the process that may be running on it. */
+/**
+ * One simulated host or client: its identity and disk, which outlast a crash, and the process that may be running on
+ * it.
+ */
 export class Machine {
   readonly memberRecords: MemberRecords
   platter: Platter = { engine: new MemoryEngine(), full: false }
@@ -70,7 +73,7 @@ export class Machine {
   cacheHosts: number
   allowance: Allowance = {}
   zone: string | undefined
-  /** From its next start, it runs a version that knows more than today's. */
+  /** From its next start, it runs the later version that `newer-version.ts` describes. */
   newer = false
   /** It has left, or died for good. */
   retired = false
@@ -86,7 +89,7 @@ export class Machine {
       world.settings.open === true ? `address of ${host}` : undefined,
     )
     this.cacheHosts = world.settings.cacheHosts
-    // Two of these make a mean delay of 50 ms between hosts, as in the Chord paper.
+    // A message takes the access delays of both hosts, which makes a mean of 50 ms, as in the Chord paper.
     this.site = { accessMs: world.timeline.between(5, 45), x: 0, y: 0 }
   }
 
@@ -116,7 +119,7 @@ export class Machine {
     process.serving = true
   }
 
-  /** Stops dead. With `refusing` the machine stays up and refuses calls, and without it they go unanswered. */
+  /** Stops the process at once. With `refusing`, calls to it are refused, and otherwise they go unanswered. */
   crash(refusing: boolean): void {
     if (this.process !== undefined) this.world.network.detach(this.process.endpoint, refusing)
     this.process = undefined
@@ -138,7 +141,7 @@ export class Machine {
     this.pausedUntil = Math.max(this.pausedUntil, this.world.timeline.now() + durationMs)
   }
 
-  /** Says whether it managed to. It never ends if the process dies first. */
+  /** Leaves the ring, and returns whether that worked. It never ends if the process dies first. */
   async leave(): Promise<boolean> {
     const { chord, disk, clock } = this.process!
     try {

@@ -7,7 +7,7 @@ import type { Timeline } from './timeline.ts'
 /** What framing, the muxer, the cipher and TCP/IP add to a small message. */
 const OVERHEAD_BYTES = 90
 
-/** Where a host is. A message takes both hosts' access delays, and the distance between them. */
+/** Where a host is. A message's delay is the sum of both hosts' access delays and the distance between them. */
 export interface Site {
   accessMs: number
   x: number
@@ -17,10 +17,10 @@ export interface Site {
 /** One running process on the network. */
 export class Endpoint implements Rpc {
   readonly handlers = new Map<object, Handler<unknown, unknown>>()
-  /** Fails each call that this process is serving, should it stop. */
+  /** For each call that this process is serving, a function that fails the call if the process stops. */
   readonly serving = new Set<() => void>()
   sentBytes = 0
-  /** The hosts that it has called or been called by, when traffic is counted. */
+  /** The hosts that it has sent a request or a reply to. They are recorded only with `onTheWire`. */
   readonly contacts = new Set<Host>()
 
   constructor(
@@ -52,12 +52,12 @@ export class Network {
   blocked: (from: Host, to: Host) => boolean = () => false
   /** The share of messages that are lost. */
   lossRate = 0
-  /** The share that are held up for as much as three seconds. */
+  /** The share of messages that are held up for as much as three seconds. */
   stallRate = 0
   /** Sends every message through its real codec, and counts its bytes. It is slow, so it is off unless needed. */
   onTheWire = false
   calls = 0
-  /** Hears of each call that a host has served. */
+  /** Called with each reply that a host gives. */
   onReply: ((host: Host, method: object, reply: unknown) => void) | undefined
   private readonly endpoints = new Map<Host, Endpoint>()
   /** Hosts whose machine is up with nothing listening, so that a call is refused at once. */

@@ -5,7 +5,7 @@ import { idAt, placesOf, tagOf, type Host, type Member, type MemberRecords } fro
 /** The size of a real record with four addresses, so that traffic is counted truly. */
 const RECORD_BYTES = 246
 
-/** Stands in for signatures: a record is only its number in a list that all hosts share. */
+/** Stands in for the signatures on member records. A record is only an index into a list that all hosts share. */
 export class Registry {
   private readonly members: Member[] = []
   private readonly ringId: Uint8Array

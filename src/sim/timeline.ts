@@ -8,7 +8,7 @@ import type { Cancel, Clock } from '../time/clock.ts'
 /** The wall clock at the start of every run: the first moment of 2030. */
 const EPOCH_MS = Date.UTC(2030, 0)
 
-/** Virtual time and seeded chance. Nothing else orders events, so a seed gives the same run every time. */
+/** The simulator's clock and random source. Nothing else orders events, so a seed gives the same run every time. */
 export class Timeline implements Clock {
   leaptMs = 0
   private nowMs = 0
@@ -48,7 +48,7 @@ export class Timeline implements Clock {
     return items[this.between(0, items.length - 1)]
   }
 
-  /** The wait until the next of some events that come at random, this often on average. */
+  /** A random wait with this mean, as between the events of a Poisson process. */
   exponential(meanMs: number): number {
     return -meanMs * Math.log(1 - this.random())
   }
@@ -65,7 +65,9 @@ export class Timeline implements Clock {
     return () => (events[index] = undefined)
   }
 
-  /** Runs for this long, or until `done`, which is asked after each moment. Says whether it was done. */
+  /**
+   * Runs for this long, or until `done` holds, which is checked whenever timers have fired. Returns whether it held.
+   */
   async run(durationMs: number, done: () => boolean = () => false): Promise<boolean> {
     const end = this.nowMs + Math.ceil(durationMs)
     for (;;) {
@@ -90,7 +92,9 @@ export class Timeline implements Clock {
     throw new Error(`Something that should end had not after ${withinMs / 1000} s.`)
   }
 
-  /** Runs until a condition that is too costly to ask at each moment holds. */
+  /**
+   * Runs until a costly condition holds, checking it only every `stepMs`. Returns whether it held within `withinMs`.
+   */
   async until(condition: () => boolean | Promise<boolean>, withinMs: number, stepMs: number): Promise<boolean> {
     for (const end = this.nowMs + withinMs; !(await condition()); await this.run(stepMs)) {
       if (this.nowMs >= end) return false

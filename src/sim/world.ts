@@ -25,7 +25,9 @@ import { Registry } from './registry.ts'
 import { Timeline } from './timeline.ts'
 import type { WorldSettings } from './settings.ts'
 
-/** A ring of simulated machines, and what is needed to judge it. */
+/**
+ * Everything in one simulated run: the machines, the network, the time, and the ledger and violations for the checks.
+ */
 export class World {
   readonly settings: WorldSettings
   readonly timeline: Timeline
@@ -63,21 +65,23 @@ export class World {
     this.ledger = new Ledger(replicas, (message) => this.violate(message))
   }
 
-  /** Failed calls are a ring's daily bread. Any other error is a bug. */
+  /** Calls often fail under faults, so a `RingstoreError` is expected. Any other error is a bug. */
   readonly onError = (error: unknown): void => {
     if (!(error instanceof RingstoreError))
       this.violate(`an error escaped: ${error instanceof Error ? error.stack : String(error)}`)
   }
 
-  /** The one space that every simulated user writes in. */
+  /** The space that each process's `withStore` writes in. The `stack` scenario's users create spaces of their own. */
   spaceKeys(): Promise<SpaceKeys> {
     return SpaceKeys.fromSeed(sha256('ring'), sha256('space'), false)
   }
 
+  /** Adds a line to the trace. */
   note(what: string): void {
     this.trace.push(`${(this.timeline.now() / 1000).toFixed(3)} s: ${what}`)
   }
 
+  /** Reports a broken promise, which makes the run fail. */
   violate(message: string): void {
     this.violations.push(`at ${(this.timeline.now() / 1000).toFixed(3)} s, ${message}`)
   }

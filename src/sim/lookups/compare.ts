@@ -9,7 +9,7 @@ import { deployRing } from './ring-deployment.ts'
 import { LOOKUP_GAP_MS, lookUp, type Outcome } from './workload.ts'
 
 const [FEWEST_HOSTS, MOST_HOSTS] = [64, 4096]
-/** At each of the usual sizes, every key is then looked up equally often. */
+/** A multiple of each of the usual ring sizes, so that every key is looked up equally often. */
 const LOOKUPS = MOST_HOSTS
 const DEAD_SHARE = 0.1
 
@@ -61,7 +61,7 @@ export async function measure(input: CompareInput & Pick<Comparison, 'overlay' |
       passes: (key, owner) => owner !== undefined && deployment.holders(key).includes(owner),
     })
 
-  // With upkeep at an end and its last calls answered, every message is a lookup's.
+  // Once upkeep has stopped and its last calls are answered, every message that is counted belongs to a lookup.
   await deployment.freeze()
   await timeline.run(MINUTE_MS)
   const states = deployment.readers().map((reader) => reader.state())

@@ -12,22 +12,25 @@ export const UPKEEP_MS = 30 * SECOND_MS
 /** A host that makes lookups. */
 export interface Reader extends Router {
   readonly host: Host
-  /** What it keeps so that keys can be found: one for each other host, and one for each key that it lists for a host. */
+  /**
+   * The size of its routing state: one for each other host that it knows, and one for each key that it lists for a
+   * host.
+   */
   state(): number
 }
 
 /** One lookup design, running on simulated hosts. Only the experiment has this view of them all. */
 export interface Deployment {
   readonly world: World
-  /** Those that it began with. */
+  /** The hosts that the deployment began with, live or not. */
   readonly hosts: Host[]
   /** A host that the design cannot do without. */
   readonly server?: Host | undefined
-  /** The live ones. */
+  /** The live hosts that can make lookups. */
   readers(): Reader[]
   /** The live hosts that have a copy of the key. */
   holders(key: Id): Host[]
-  /** Whether a lookup did all that the design promises, by ending at this host or by failing. */
+  /** Whether a lookup kept the design's promise. `owner` is the host where it ended, or `undefined` if it failed. */
   isRight(key: Id, owner: Host | undefined): boolean
   /** Stops all upkeep. The hosts still answer. */
   freeze(): Promise<void>

@@ -15,9 +15,9 @@ import { nodesOf, type OtherOverlay, type SimInput } from '../scenarios/input.ts
 import { World } from '../world.ts'
 import { keyAt, UPKEEP_MS, type Deployment, type Reader } from './deployment.ts'
 
-/** A flood's work grows with it, and is then some 50 million calls for one run. */
+/** A flood's work grows with the number of hosts. With this many, one run makes some 50 million calls. */
 const MAX_HOSTS = 16_384
-/** With three ultrapeers for each leaf, each has 45 leaves on average. */
+/** Each leaf links to three ultrapeers, so an ultrapeer has 45 leaves on average. */
 const HOSTS_PER_ULTRAPEER = 16
 const KEYS_AT_ONCE = 256
 

@@ -2,7 +2,7 @@ import { NotAuthorizedError, RingstoreError } from '../../errors.ts'
 import type { Caller, Handler, Method, Rpc } from '../../net/rpc.ts'
 import type { Member, MemberRecords } from '../../ring/member.ts'
 
-/** All that a host of an overlay has of the others: calls, and the records that come in them. */
+/** An overlay host's only way to reach the others: it makes calls, and opens the member records that they carry. */
 export class Calls {
   private readonly handlers = new Map<object, Handler<unknown, unknown>>()
 
@@ -32,7 +32,7 @@ export class Calls {
     return this.memberRecords.open(records)
   }
 
-  /** The member of a record that has to be the caller's own. */
+  /** Opens a member record, and refuses it unless it is the caller's own. */
   async openOwn(record: Uint8Array, { host }: Pick<Caller, 'host'>): Promise<Member> {
     const [member] = await this.open([record])
     if (member?.host === host) return member

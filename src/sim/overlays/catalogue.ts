@@ -4,7 +4,7 @@ import type { Calls } from './calls.ts'
 import { REGISTER } from './methods.ts'
 import { checkKey, checkRoom } from './overlay.ts'
 
-/** Rounds are jittered, so a live host may let three of another's go by between two of its own. */
+/** A host is dropped after this many rounds of silence. Rounds are jittered, so even a live host can miss three. */
 const SILENT_ROUNDS = 4
 /** How many hosts one answer names, as the reader pings them all. */
 const MAX_HOLDERS = 8
@@ -29,7 +29,7 @@ export class Catalogue {
     })
   }
 
-  /** Its hosts, and the keys of each. */
+  /** The size of the index: one for each host, and one for each key of each host. */
   get size(): number {
     return [...this.byHost.values()].reduce((sum, { keys }) => sum + 1 + keys.size, 0)
   }

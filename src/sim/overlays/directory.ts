@@ -8,13 +8,13 @@ import { HAS, REGISTER, SEARCH } from './methods.ts'
 import { Overlay, type OverlayInit } from './overlay.ts'
 import type { Trail } from './trail.ts'
 
-/** More than the simulator has. */
+/** A bound on the server's index. No simulated run has this many hosts. */
 const MAX_HOSTS = 65_536
 
 /** Napster: one server lists the hosts that have each key, and a reader pings those and takes the fastest. */
 export class Directory extends Overlay {
   private server = this.calls.self
-  /** Only the server has one. */
+  /** The index of which hosts have which keys. Only the server has one. */
   private catalogue: Catalogue | undefined
 
   constructor(init: OverlayInit) {

@@ -12,7 +12,7 @@ import { HAS, HIT, LINK, QUERY, REGISTER, ULTRAPEERS } from './methods.ts'
 import { Overlay, type OverlayInit } from './overlay.ts'
 import type { Trail } from './trail.ts'
 
-/** Gnutella's. */
+/** The most links that a query may cross, as in Gnutella. */
 const MAX_TTL = 7
 /** The ultrapeers that each host seeks out. An ultrapeer is also sought out, and so has twice as many on average. */
 const WANTED_LINKS = 3
@@ -23,7 +23,7 @@ const STEPS_PER_LINK = 3
 const MAX_STEPS = 48
 /** Ten seconds' worth, at a hundred queries a second. */
 const REMEMBERED_QUERIES = 1024
-/** Nobody says no to a flood, so a reader can only stop waiting. */
+/** A flood gets no answer if nobody has the key, so a reader gives up after this long. */
 const QUERY_MS = 10 * SECOND_MS
 
 export interface FloodInit extends OverlayInit {
@@ -37,7 +37,7 @@ export interface FloodInit extends OverlayInit {
 export class Flood extends Overlay {
   /** Its ultrapeers, whether it is one itself or a leaf. */
   private readonly links = new Map<Host, Member>()
-  /** A leaf has none. */
+  /** The index of an ultrapeer's leaves and their keys. A leaf has none. */
   private readonly leaves: Catalogue | undefined
   /** By request id, the host from which each query came first. */
   private readonly cameFrom = new QuickLRU<number, Member>({ maxSize: REMEMBERED_QUERIES })

@@ -32,13 +32,16 @@ export abstract class Overlay implements Router {
     this.routine = new Routine(init, { everyMs: init.upkeepMs, gatherMs: 0, run: () => this.upkeep() })
   }
 
-  /** What it keeps so that keys can be found: one for each other host, and one for each key that it lists for a host. */
+  /**
+   * The size of its routing state: one for each other host that it knows, and one for each key that it lists for a
+   * host.
+   */
   abstract readonly state: number
 
   /** Joins through a host of the overlay, or with none founds it. */
   abstract join(contact?: Member): Promise<void>
 
-  /** Begins its upkeep. It answers without. */
+  /** Starts the periodic upkeep. The host answers calls even before that. */
   start(): void {
     this.routine.start(jitter(this.init.clock, this.init.upkeepMs))
   }

@@ -6,7 +6,7 @@ import type { Clock } from '../../time/clock.ts'
 import type { Calls } from './calls.ts'
 import { HAS } from './methods.ts'
 
-/** The calls that a reader makes for one lookup, from which its route is told. */
+/** Makes the calls of one lookup, and counts them so that the lookup's route can be reported. */
 export class Trail {
   /** How many other hosts have answered. */
   answers = 0

@@ -26,7 +26,7 @@ export async function runBalance(input: SimInput): Promise<SimResult> {
     machine.crash(true)
   }
   const left = fullest(world)
-  // Until now no host has moved. They take the new setting as they restart.
+  // Moving positions has been off so far. Hosts read the setting when they start, so each one is restarted.
   world.settings.rebalanceMs = REBALANCE_MS
   for (const machine of world.members()) {
     machine.crash(true)

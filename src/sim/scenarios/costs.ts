@@ -66,7 +66,8 @@ export async function runUpkeep(input: SimInput): Promise<SimResult> {
       10 * MINUTE_MS,
       5 * SECOND_MS,
     )
-    // The last of the news is still being passed to hosts that have heard it.
+    // Every cache is full, but gossip about the members is still going round. It must end before idle traffic is
+    // counted.
     await timeline.run(2 * MINUTE_MS)
   }
   network.onTheWire = true

@@ -16,7 +16,7 @@ import { worldFor, type SimInput, type SimResult } from './input.ts'
 /** Beehive's workload. */
 const OBJECTS_PER_HOST = 40
 const ZIPF_EXPONENT = 0.91
-/** With the 120 blocks that a host holds, this many cached ones of 32 bytes keep it within 400. */
+/** Room for 275 cached blocks of 32 bytes. With the 120 blocks that a host holds, it then keeps fewer than 400. */
 const CACHE_BYTES = 275 * (700 + PIN_BYTES + 32)
 const READS_PER_HOST = { zipf: 300, hot: 50 }
 /** The reads are spread over this long. */
@@ -41,7 +41,7 @@ export async function runZipf(input: SimInput): Promise<SimResult> {
   const reads = input.lookups ?? READS_PER_HOST.zipf * nodes
   await readMany(world, 0.9 * reads, reads, () => [timeline.pick(hosts)!, pick()])
   let hops = 0
-  // Each host that a read asks is asked for the block, whether or not it is asked the way too.
+  // A read sends `GET` to every host that it visits, so the replies to `GET` count its hops.
   network.onReply = (_host, method) => void (hops += Number(method === GET))
   await readMany(world, 0.1 * reads, reads, () => [timeline.pick(hosts)!, pick()])
   const objects = hosts.map(({ platter, process }) => platter.engine.entryCount + process!.dhashParts.cache!.size)

@@ -6,7 +6,7 @@ import { deployRing } from '../lookups/ring-deployment.ts'
 import { LOOKUP_GAP_MS, lookUp, type Workload } from '../lookups/workload.ts'
 import { isOther, type SimInput, type SimResult } from './input.ts'
 
-/** The paper makes one a second. Coming faster, each meets the same churn, and the run is shorter. */
+/** The Chord paper makes one lookup a second. Faster lookups each meet the same churn, and make the run shorter. */
 const LOOKUP_EVERY_MS = 40
 
 /** The Chord paper's experiments, on any overlay: lookups when all is stable, after a mass failure, or under churn. */

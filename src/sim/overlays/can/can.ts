@@ -68,7 +68,8 @@ export class Can extends Overlay {
       const point = this.torus.pointOf(`${calls.self.host}/${this.init.clock.random()}`)
       const found = await findOwner(this.newTrail(), contact, { point, copy: '' })
       if (found === undefined) continue
-      // Only a refusal is tried again. After silence the owner may have split, and has to find that nobody came.
+      // Only a refusal is tried again. After a timeout the owner may have split its zone, and must be left to find that
+      // nobody took the other half.
       const handover = await calls
         .call(found.owner, SPLIT, { claim: encodeClaim(territory.own), point })
         .catch((error: unknown) => (error instanceof UnavailableError ? undefined : Promise.reject(error)))
@@ -131,7 +132,7 @@ export class Can extends Overlay {
     return { owns: false, has: false, ways }
   }
 
-  /** A host that has taken over other zones gives a whole one away, which undoes the clutter. */
+  /** A host that has several zones after takeovers gives a whole one away instead of splitting, so zones stay few. */
   private split(joiner: Claim, point: Point): Handover {
     const { torus, territory } = this
     const zone = this.zoneAt(point)

@@ -30,7 +30,7 @@ export interface TerritoryListener {
 export class Territory {
   own: Claim
   readonly neighbours = new Map<Host, Neighbour>()
-  /** Hosts that are being greeted on another's word. */
+  /** Hosts that a neighbour has named, and that this host is calling to hear their claims for itself. */
   private readonly rumoured = new Set<Host>()
 
   constructor(
