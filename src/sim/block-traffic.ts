@@ -30,7 +30,7 @@ export class BlockTraffic {
   constructor(
     private readonly world: World,
     /** Whether "not found" would be a broken promise for this block just now. By default it always would. */
-    private readonly vouched: (written: Written) => boolean = () => true,
+    private readonly mustBeFound: (written: Written) => boolean = () => true,
   ) {}
 
   /** Writes a new block, and tests the promise that an acknowledged write is on as many disks as a write needs. */
@@ -41,11 +41,11 @@ export class BlockTraffic {
     const wasSmall = this.ringMayBeOne()
     try {
       const { copies, degraded } = await process!.dhash.put(key, { state: PIN, body }, { everyHolder })
-      const { on, destroyed, leftToOne } = world.ledger.of(key)
+      const { on, destroyed, handedToLoneHost } = world.ledger.of(key)
       const promised = degraded && (wasSmall || this.ringMayBeOne()) ? 1 : Math.min(2, world.settings.replicas)
       // The receipt must name enough copies, and the disks must have them, counting any that a fault has destroyed. A
       // paused writer can get its receipt after the ring has shrunk to one host, and then one copy is enough.
-      if (copies < promised || on.size + destroyed < (leftToOne ? 1 : Math.min(promised, copies))) {
+      if (copies < promised || on.size + destroyed < (handedToLoneHost ? 1 : Math.min(promised, copies))) {
         world.violate(`${host} was told of ${copies} copies of ${key.slice(0, 8)}, and ${on.size} are on disk`)
       }
       this.written.push({ key, degraded })
@@ -60,10 +60,10 @@ export class BlockTraffic {
    * every copy, or `mustBeFound` was false when the read began or ended. A read may always fail as unavailable.
    */
   async read(machine: Machine, written: Written): Promise<Outcome> {
-    const vouched = this.vouched(written)
+    const requiredAtStart = this.mustBeFound(written)
     const outcome = await this.get(machine, written.key)
     const { on, wipedOut } = this.world.ledger.of(written.key)
-    if (outcome === 'not found' && !wipedOut && vouched && this.vouched(written)) {
+    if (outcome === 'not found' && !wipedOut && requiredAtStart && this.mustBeFound(written)) {
       this.world.violate(
         `${machine.host} was told that ${written.key.slice(0, 8)} does not exist, and it is on [${[...on].join(', ')}]`,
       )

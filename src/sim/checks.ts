@@ -16,7 +16,7 @@ function describe(list: readonly Known[]): string {
  * Tests the promise that the hosts end as one ordered ring: every running machine has joined, every member has settled,
  * and its successor and predecessor lists match the true ring. Describes the first problem, if there is one.
  */
-function ringFault(world: World): string | undefined {
+function ringProblem(world: World): string | undefined {
   const waiting = world.machines.find(({ process }) => process?.serving === false)
   if (waiting !== undefined) return `${waiting.host} has not joined`
   const truth = world.truth()
@@ -36,7 +36,7 @@ function ringFault(world: World): string | undefined {
  * problem, if there is one. An entry with no copy left is skipped: the workload that wrote it checks whether it may be
  * gone.
  */
-async function copiesFault(world: World): Promise<string | undefined> {
+async function copiesProblem(world: World): Promise<string | undefined> {
   const truth = world.truth()
   const placement = new Placement(world.settings.replicas, () => 'live')
   const engines = new Map(world.machines.map(({ host, platter }) => [host, platter.engine]))
@@ -62,13 +62,15 @@ export async function converge(
   world: World,
   withinMs: number,
   stepMs: number,
-  otherFault?: () => string | undefined,
+  otherProblem?: () => string | undefined,
 ): Promise<number> {
   const { timeline } = world
   const startedAt = timeline.now()
-  const fault = async (): Promise<string | undefined> => otherFault?.() ?? ringFault(world) ?? copiesFault(world)
-  const sound = async (): Promise<boolean> => (await fault()) === undefined
-  if (!(await timeline.until(sound, withinMs, stepMs))) world.violate(`the ring has not converged: ${await fault()}`)
+  const problem = async (): Promise<string | undefined> =>
+    otherProblem?.() ?? ringProblem(world) ?? copiesProblem(world)
+  const converged = async (): Promise<boolean> => (await problem()) === undefined
+  if (!(await timeline.until(converged, withinMs, stepMs)))
+    world.violate(`the ring has not converged: ${await problem()}`)
   return timeline.now() - startedAt
 }
 
@@ -96,5 +98,5 @@ export function acknowledgeWipes(world: World): void {
   const waiting = custodies.find(
     (custody) => custody.allRestOn().includes(OPEN_LOSS) && custody.book.list.open().length > 0,
   )
-  if (waiting !== undefined && ringFault(world) === undefined) waiting.book.acknowledge().catch(world.onError)
+  if (waiting !== undefined && ringProblem(world) === undefined) waiting.book.acknowledge().catch(world.onError)
 }

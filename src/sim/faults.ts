@@ -80,7 +80,7 @@ export class Faults {
     },
   }
 
-  strike(kind: string): void {
+  inject(kind: string): void {
     const what = this.kinds[kind]!()
     if (what !== undefined) this.world.note(what)
   }

@@ -12,7 +12,7 @@ export interface Copies {
   /** How many copies a fault has destroyed. */
   destroyed: number
   /** How many copies faults have destroyed since the entry last had more copies than `replicas`. */
-  missing: number
+  destroyedSinceSpare: number
   /** The entry's pins may end, so a host may rightly delete it, and its deletions are not checked. */
   reclaimable: boolean
   /**
@@ -21,7 +21,7 @@ export interface Copies {
    */
   wipedOut: boolean
   /** A leaving host dropped its copy when it knew of only one host that stays, so one copy is all there can be. */
-  leftToOne: boolean
+  handedToLoneHost: boolean
 }
 
 /**
@@ -44,10 +44,10 @@ export class Ledger {
     const copies = this.copies.get(key) ?? {
       on: new Set(),
       destroyed: 0,
-      missing: 0,
+      destroyedSinceSpare: 0,
       reclaimable: this.allReclaimable,
       wipedOut: false,
-      leftToOne: false,
+      handedToLoneHost: false,
     }
     this.copies.set(key, copies)
     return copies
@@ -66,17 +66,17 @@ export class Ledger {
         // A host drops its copy once the holders have confirmed theirs, and a fault may destroy one of theirs in
         // between. The host cannot know that, and must not be blamed. So a destroyed copy counts as present in
         // `onDelete` until the entry has a copy to spare again.
-        if (copies.on.size > this.replicas) copies.missing = 0
+        if (copies.on.size > this.replicas) copies.destroyedSinceSpare = 0
       },
       onDelete: (key) => {
         const copies = this.of(key)
-        const { on, missing, reclaimable } = copies
+        const { on, destroyedSinceSpare, reclaimable } = copies
         if (!on.delete(host) || reclaimable) return
         const chord = machine.process?.chord
         const leaving = chord?.self?.phase === 'leaving'
-        copies.leftToOne ||= leaving && staying(chord.successors(idOf(key))).length === 1
+        copies.handedToLoneHost ||= leaving && staying(chord.successors(idOf(key))).length === 1
         // A host that stays must leave a full set of copies behind. A leaving host must leave at least one.
-        if (on.size + missing < (leaving ? 1 : this.replicas))
+        if (on.size + destroyedSinceSpare < (leaving ? 1 : this.replicas))
           this.violate(`${host} dropped ${key.slice(0, 8)} and left only ${on.size} copies`)
         else copies.wipedOut ||= on.size === 0
       },
@@ -90,7 +90,7 @@ export class Ledger {
       if (!copies.on.delete(host)) continue
       this.onDestroy?.(host, held)
       copies.destroyed++
-      copies.missing++
+      copies.destroyedSinceSpare++
       copies.wipedOut ||= copies.on.size === 0
     }
   }

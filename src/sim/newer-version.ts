@@ -1,4 +1,4 @@
-// A later version of Ringstore, as far as today's can tell: it states one more feature, and stores one more kind of entry.
+// A later version of Ringstore, as far as today's can tell: it has one more feature and one more kind of entry.
 import { BLOCK } from '../blocks/kind.ts'
 import type { Kind } from '../dhash/entry.ts'
 

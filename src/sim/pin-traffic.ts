@@ -13,7 +13,7 @@ import type { World } from './world.ts'
 const BODIES = Array.from({ length: 24 }, (_, index) => fromString(`pinned ${index}`))
 
 /** A pin that a user has created, and what the user has done with it. */
-interface Held {
+interface TrackedPin {
   id: string
   /**
    * Each block that was sent under the pin: how many copies were acknowledged (0 if the put failed), and how many
@@ -28,7 +28,7 @@ interface Held {
  * force keeps all of its blocks, and a block with no pin left is freed.
  */
 export class PinTraffic {
-  private readonly pins: Held[] = []
+  private readonly pins: TrackedPin[] = []
 
   constructor(private readonly world: World) {}
 
@@ -44,14 +44,14 @@ export class PinTraffic {
       await pins.remove(old.id)
       old.removal = 'done'
     } else {
-      const held: Held = { id: (await pins.create()).id, blocks: new Map(), removal: 'none' }
-      this.pins.push(held)
+      const pin: TrackedPin = { id: (await pins.create()).id, blocks: new Map(), removal: 'none' }
+      this.pins.push(pin)
       for (const body of new Set([timeline.pick(BODIES)!, timeline.pick(BODIES)!])) {
         const key = keyOf(toHex(sha256(body)), BLOCK)
         const block = { copies: 0, destroyedBefore: ledger.of(key).destroyed }
         ledger.of(key).reclaimable = true
-        held.blocks.set(key, block)
-        block.copies = (await dhash.put(key, { state: fromHex(held.id), body })).copies
+        pin.blocks.set(key, block)
+        block.copies = (await dhash.put(key, { state: fromHex(pin.id), body })).copies
       }
     }
   }
@@ -62,7 +62,7 @@ export class PinTraffic {
    */
   leak(): string | undefined {
     const { ledger } = this.world
-    const surelyEnded = ({ id, removal }: Held): boolean =>
+    const surelyEnded = ({ id, removal }: TrackedPin): boolean =>
       removal === 'done' && ledger.of(recordKey(id)).destroyed === 0
     for (const key of new Set(this.pins.flatMap(({ blocks }) => [...blocks.keys()]))) {
       const { on } = ledger.of(key)

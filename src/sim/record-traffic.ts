@@ -151,7 +151,7 @@ export class RecordTraffic {
       for (const { machine, process, last } of this.watchers.filter(
         (watcher) => watcher.key === key && destroyed === 0,
       )) {
-        if (machine.process === process && this.knowsTheWay(process) && last !== final.toSorted().join()) {
+        if (machine.process === process && this.canReachRing(process) && last !== final.toSorted().join()) {
           world.violate(`a watcher on ${machine.host} ended on [${last}], and ${key} is [${final.join()}]`)
         }
       }
@@ -162,7 +162,7 @@ export class RecordTraffic {
    * Whether the process has the current address of some running host. If every host that it knew has moved or gone, it
    * cannot reach the ring until a person gives it an address, so its watcher is excused.
    */
-  private knowsTheWay({ chord }: Process): boolean {
+  private canReachRing({ chord }: Process): boolean {
     return this.world
       .members()
       .some(({ host, address }) => chord.view.table.get(host)?.member.addresses[0]?.[0] === address)

@@ -25,7 +25,7 @@ export class Calls {
 
   /** Like `call`, but gives `undefined` if the host is silent or refuses. */
   attempt<Request, Reply>(to: Member, method: Method<Request, Reply>, request: Request): Promise<Reply | undefined> {
-    return this.call(to, method, request).catch(passOver)
+    return this.call(to, method, request).catch(ignoreNetworkFailure)
   }
 
   open(records: Uint8Array[]): Promise<Member[]> {
@@ -41,7 +41,7 @@ export class Calls {
 }
 
 /** Swallows the failures that any network has, and no others. */
-export function passOver(error: unknown): undefined {
+export function ignoreNetworkFailure(error: unknown): undefined {
   if (error instanceof RingstoreError) return undefined
   throw error
 }

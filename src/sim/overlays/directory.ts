@@ -2,7 +2,7 @@ import type { Route } from '../../chord/routing.ts'
 import { NotFoundError, QuotaExceededError, UnavailableError } from '../../errors.ts'
 import type { Id } from '../../ring/id.ts'
 import type { Member } from '../../ring/member.ts'
-import { passOver } from './calls.ts'
+import { ignoreNetworkFailure } from './calls.ts'
 import { Catalogue } from './catalogue.ts'
 import { HAS, REGISTER, SEARCH } from './methods.ts'
 import { Overlay, type OverlayInit } from './overlay.ts'
@@ -56,7 +56,7 @@ export class Directory extends Overlay {
   /** Naming every key again also fills a server that has restarted. */
   protected async upkeep(): Promise<void> {
     this.catalogue?.age()
-    await this.register([...this.published]).catch(passOver)
+    await this.register([...this.published]).catch(ignoreNetworkFailure)
   }
 
   private async register(keys: Id[]): Promise<void> {

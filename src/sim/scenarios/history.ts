@@ -21,15 +21,15 @@ const CALL_EVERY_MS = 400
  */
 export async function runHistory({ seed, zones }: SimInput): Promise<SimResult> {
   // The shape of the history comes from a random source of its own, since the world's does not exist yet.
-  const dice = new Timeline(-seed)
+  const setupRandom = new Timeline(-seed)
   const world = new World(seed, {
     zones,
-    replicas: dice.pick([1, 2, 3, 3, 3, 3, 4])!,
-    positions: dice.pick([1, 1, 2, 4, 16])!,
-    cacheHosts: dice.pick([0, MEMBER_CACHE_HOSTS])!,
+    replicas: setupRandom.pick([1, 2, 3, 3, 3, 3, 4])!,
+    positions: setupRandom.pick([1, 1, 2, 4, 16])!,
+    cacheHosts: setupRandom.pick([0, MEMBER_CACHE_HOSTS])!,
     trashMs: 4 * MINUTE_MS,
-    repairDelayMs: dice.pick([20, 60, 300])! * SECOND_MS,
-    rebalanceMs: dice.pick([15 * SECOND_MS, REBALANCE_MS])!,
+    repairDelayMs: setupRandom.pick([20, 60, 300])! * SECOND_MS,
+    rebalanceMs: setupRandom.pick([15 * SECOND_MS, REBALANCE_MS])!,
   })
   const { timeline, trace } = world
   trace.push(JSON.stringify(world.settings))
@@ -44,7 +44,7 @@ export async function runHistory({ seed, zones }: SimInput): Promise<SimResult> 
   await timeline.finish(world.add().start({ found: true }), MINUTE_MS)
   const client = world.add({ client: true })
   client.cacheHosts = MEMBER_CACHE_HOSTS
-  const joiners = Array.from({ length: dice.pick([0, 1, 2, 3, 4, 6, 9, 14, 22])! }, () => world.add())
+  const joiners = Array.from({ length: setupRandom.pick([0, 1, 2, 3, 4, 6, 9, 14, 22])! }, () => world.add())
   for (const machine of joiners) machine.pace = 0.95 + 0.1 * timeline.random()
   await timeline.finish(Promise.all([client, ...joiners].map((machine) => machine.start())), MINUTE_MS)
   await converge(world, 5 * MINUTE_MS, SECOND_MS)
@@ -52,15 +52,15 @@ export async function runHistory({ seed, zones }: SimInput): Promise<SimResult> 
   for (const machine of [client, timeline.pick(world.members())!]) records.watch(machine)
 
   // Each history has only some kinds of fault, since one kind can hide what another would show.
-  const kinds = sample(dice, Object.keys(faults.kinds), dice.between(1, 6))
-  const faultEveryMs = dice.pick([4, 15, 40])! * SECOND_MS
+  const kinds = sample(setupRandom, Object.keys(faults.kinds), setupRandom.between(1, 6))
+  const faultEveryMs = setupRandom.pick([4, 15, 40])! * SECOND_MS
   let vouchedReads = 0
   for (
     const end = timeline.now() + FAULTY_MS;
     timeline.now() < end;
     await timeline.run(timeline.exponential(CALL_EVERY_MS))
   ) {
-    if (timeline.random() < CALL_EVERY_MS / faultEveryMs) faults.strike(timeline.pick(kinds)!)
+    if (timeline.random() < CALL_EVERY_MS / faultEveryMs) faults.inject(timeline.pick(kinds)!)
     const user = timeline.pick([client, ...world.members()])!
     const written = timeline.pick(timeline.random() < 0.5 ? traffic.written : traffic.written.slice(-5))!
     const action = timeline.random()

@@ -49,7 +49,7 @@ export async function runZipf(input: SimInput): Promise<SimResult> {
   return { figures, violations: world.violations }
 }
 
-/** One block takes half of all reads. They come from clients that know every member, and remember nothing of the block. */
+/** One block takes half of all reads. The readers are clients that know every member and have not seen the block. */
 export async function runHotBlock(input: SimInput): Promise<SimResult> {
   const { world, nodes } = worldFor({ ...input, overlay: 'chord' })
   const { timeline, network } = world

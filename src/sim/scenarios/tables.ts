@@ -133,8 +133,8 @@ export async function runTables(input: SimInput): Promise<SimResult> {
     10 * MINUTE_MS,
   )
   if (new Set(views.map((view) => view.join())).size > 1) world.violate('the writers do not have the same rows')
-  judge(world, attempts, new Set(views.at(-1)))
-  const fileCount = await timeline.finish(judgeFiles(world, openTable(shuffled.at(-1)!)), 10 * MINUTE_MS)
+  checkWrites(world, attempts, new Set(views.at(-1)))
+  const fileCount = await timeline.finish(checkFiles(world, openTable(shuffled.at(-1)!)), 10 * MINUTE_MS)
   const { generation, pins } = await timeline.finish(tables[0]!.read(undefined), MINUTE_MS)
   const blocks = [...world.ledger.entries()].filter(([key]) => key !== recordKey(idOf(key)))
   const freed = blocks.filter(([, { on }]) => on.size === 0).length
@@ -168,28 +168,28 @@ async function valuesOf(table: TableStore): Promise<string[]> {
 /**
  * Tests that the collector freed no block of a file that a row or a kept snapshot names. Returns the number of files.
  */
-async function judgeFiles(world: World, table: TableStore): Promise<number> {
+async function checkFiles(world: World, table: TableStore): Promise<number> {
   const { rows, history } = await table.read(undefined)
   const trees = [rows]
   for await (const { cells } of history.rows()) trees.push(new Tree(rows.chunks, cells[0]!.rows))
-  const judged = new Set<string>()
+  const checked = new Set<string>()
   for (const tree of trees) {
     for await (const { key, cells } of tree.rows()) {
       for (const { file } of cells) {
-        if (file === undefined || judged.has(file.join())) continue
-        judged.add(file.join())
+        if (file === undefined || checked.has(file.join())) continue
+        checked.add(file.join())
         if (!(await isWhole(table.host.withStore, file))) world.violate(`the file of "${toString(key)}" is not whole`)
       }
     }
   }
-  return judged.size
+  return checked.size
 }
 
 /**
  * Tests that no acknowledged write is lost, and that no replaced value has come back. A commit that failed may have
  * been stored all the same, so a value that such a commit saw is allowed to be either present or gone.
  */
-function judge(world: World, attempts: Attempt[], present: Set<string>): void {
+function checkWrites(world: World, attempts: Attempt[], present: Set<string>): void {
   const perhapsReplaced = new Set(attempts.flatMap(({ saw }) => saw))
   const replaced = new Set(attempts.flatMap(({ saw, acknowledged }) => (acknowledged ? saw : [])))
   for (const { key, value, acknowledged } of attempts) {

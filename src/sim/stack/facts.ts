@@ -21,17 +21,17 @@ export class Facts {
    * One fault destroyed every copy of a fully replicated entry, and no new copy was waiting to be flushed. This excuses
    * nothing: it is a loss that the hosts can detect, so every one of them must report it.
    */
-  wipedOut = false
+  allCopiesLostAtOnce = false
   /**
    * At some time most hosts' clocks were ahead, or most were behind, so no node could learn the true time. This excuses
    * a value that expires too early or too late.
    */
-  timeUnknown = false
+  mostClocksWrong = false
   /**
    * As `mostClocksWrong`, and at least two hosts were wrong in the same direction. Only this excuses freeing data
    * early. A host whose clock no other host confirms has to wait before it frees anything.
    */
-  clocksMisled = false
+  wrongClocksAgreed = false
   /** Some clock was set wrong, or time leapt. This excuses a write that is refused because of its date. */
   clockJumped = false
   /** This excuses a write that is refused for lack of space, and trash that is emptied early. */
@@ -40,9 +40,9 @@ export class Facts {
    * An operator came to forget dead hosts while another host was off or asleep. That host may have had the only other
    * copy of the dead hosts' last writes. This excuses replaced content that is not freed.
    */
-  forgotTooSoon = false
+  forgotWhileHostOff = false
   /** For each entry, when its copies were destroyed. */
-  private readonly blows = new Map<Key, number[]>()
+  private readonly destructionTimes = new Map<Key, number[]>()
 
   constructor(private readonly world: World) {
     world.ledger.onDestroy = (host, key) => void this.noteDestruction(host, key).catch(world.onError)
@@ -61,17 +61,17 @@ export class Facts {
     for (const sign of [1, -1]) {
       const wrong = hosts.filter(({ skewMs }) => sign * skewMs > CLOCK_ERROR_MS)
       if (wrong.length <= hosts.length / 2) continue
-      this.timeUnknown = true
-      this.clocksMisled ||= wrong.length > 1
+      this.mostClocksWrong = true
+      this.wrongClocksAgreed ||= wrong.length > 1
     }
   }
 
   private async noteDestruction(host: Host, key: Key): Promise<void> {
     const { machines, ledger, recordKind, timeline, settings } = this.world
     const kind = key === keyOf(idOf(key), recordKind) ? recordKind : BLOCK
-    const blows = [...(this.blows.get(key) ?? []), timeline.now()]
-    this.blows.set(key, blows)
-    const atOnce = blows.filter((at) => at === timeline.now()).length
+    const destructionTimes = [...(this.destructionTimes.get(key) ?? []), timeline.now()]
+    this.destructionTimes.set(key, destructionTimes)
+    const atOnce = destructionTimes.filter((at) => at === timeline.now()).length
     const tookAll = ledger.of(key).on.size === 0 && atOnce >= settings.replicas
     // The engines answer from memory, so these are the states at the moment of the fault.
     const heads = [host, ...ledger.of(key).on].map((each) =>
@@ -79,7 +79,7 @@ export class Facts {
     )
     const [destroyed, ...others] = (await Promise.all(heads)).map((head) => head!.state)
     // By now the fault has struck all its hosts, so only a survivor's copy counts.
-    this.wipedOut ||= tookAll && !machines.some(({ process }) => process?.disk.unflushed.has(key) === true)
+    this.allCopiesLostAtOnce ||= tookAll && !machines.some(({ process }) => process?.disk.unflushed.has(key) === true)
     // If merging the destroyed copy into the surviving ones would change them, it held something that they lack.
     const left = others.reduce((a, b) => kind.merge(a, b), others[0]!) as Uint8Array | undefined
     if (left === undefined || !equals(kind.merge(left, destroyed!), left)) this.destroyedAt.set(key, timeline.now())

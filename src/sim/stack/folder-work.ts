@@ -7,15 +7,15 @@ import { lossesHeardOn } from './operator.ts'
 import { KEEP_MS } from './periods.ts'
 import type { User } from './user.ts'
 import {
-  anyManner,
+  someOpenMode,
   bytesOf,
   contentOf,
   LARGE_BYTES,
-  MANNERS,
+  OPEN_MODES,
   someKey,
   valueIn,
-  type Manner,
-  type Setting,
+  type OpenMode,
+  type WorkloadContext,
   type Workload,
 } from './workload.ts'
 
@@ -40,21 +40,21 @@ export class FolderWork implements Workload {
   private readonly edits: Edit[] = []
   private token = ''
 
-  constructor(private readonly setting: Setting) {
-    const { world, facts } = setting
-    this.model = new Model(world, facts, NAME, { lastLossAt: () => facts.lastLossAt(), keepsUnseen: true })
+  constructor(private readonly context: WorkloadContext) {
+    const { world, facts } = context
+    this.model = new Model(world, facts, NAME, { lastLossAt: () => facts.lastLossAt(), makesConflictCopies: true })
   }
 
   async prepare(user: User): Promise<void> {
-    const { world } = this.setting
-    this.token = (await user.volumes.create(NAME, { public: this.setting.public, keepMs: KEEP_MS })).share({
+    const { world } = this.context
+    this.token = (await user.volumes.create(NAME, { public: this.context.public, keepMs: KEEP_MS })).share({
       write: true,
     })
     const clients = world.machines.filter(({ client }) => client)
     for (const machine of [...clients, world.members()[0]!]) this.folders.set(machine, new Folder(machine))
     const folder = this.folders.get(user.machine)!
     for (const key of this.keys.slice(0, 12)) this.edit(user, folder, key)
-    await this.push(user, folder, 'careful', false)
+    await this.push(user, folder, 'strict', false)
   }
 
   /** Only some machines have a folder. */
@@ -63,7 +63,7 @@ export class FolderWork implements Workload {
   }
 
   async use(user: User): Promise<void> {
-    const { world } = this.setting
+    const { world } = this.context
     const { timeline } = world
     const folder = this.folders.get(user.machine)!
     folder.resume()
@@ -73,8 +73,8 @@ export class FolderWork implements Workload {
     if (action < 0.45 || folder.busy) this.edit(user, folder, someKey(world, KEYS))
     if (action < 0.2 || folder.busy) return
     folder.busy = true
-    const [manner, deleting] = [anyManner(world), timeline.random() < 0.8]
-    const running = action < 0.6 ? this.push(user, folder, manner, deleting) : this.pull(user, folder, manner, deleting)
+    const [mode, deleting] = [someOpenMode(world), timeline.random() < 0.8]
+    const running = action < 0.6 ? this.push(user, folder, mode, deleting) : this.pull(user, folder, mode, deleting)
     await running.finally(() => (folder.busy = false))
   }
 
@@ -85,23 +85,23 @@ export class FolderWork implements Workload {
    * - Every folder equals the volume, unless a fault destroyed data at any time.
    */
   async check(user: User): Promise<string[]> {
-    const { world } = this.setting
+    const { world } = this.context
     const folders = [...this.folders.values()].filter(({ machine }) => machine.process !== undefined)
     for (const folder of folders) {
       folder.resume()
       this.inspect(folder)
     }
     const kept = new Set(folders.flatMap((folder) => [...folder.values().values()]))
-    const users = folders.map(({ machine }) => this.setting.people.resident(machine))
+    const users = folders.map(({ machine }) => this.context.userPool.longRunningUser(machine))
     for (let round = 0; round < LAST_ROUNDS; round++) {
       for (const [index, folder] of folders.entries()) {
-        await this.push(users[index]!, folder, 'careful', true)
-        await this.pull(users[index]!, folder, 'careful', true)
+        await this.push(users[index]!, folder, 'strict', true)
+        await this.pull(users[index]!, folder, 'strict', true)
       }
     }
-    const stored = await this.valuesIn(await this.open(user, 'careful'))
+    const stored = await this.valuesIn(await this.open(user, 'strict'))
     const values = new Set(stored.values())
-    this.model.judge({ user, askedAt: world.timeline.now(), claim: 'final', values: this.byKey(stored) })
+    this.model.checkAnswer({ user, askedAt: world.timeline.now(), claim: 'final', values: this.byKey(stored) })
     // A loss is no excuse here. If the ring has lost a file that some folder still has, a push must store it again.
     for (const value of kept)
       if (!this.givenUp.has(value) && !values.has(value)) world.violate(`${value} was in a folder, and is lost`)
@@ -110,11 +110,11 @@ export class FolderWork implements Workload {
         old !== undefined &&
         write.told !== 'nothing' &&
         stored.get(path) === old &&
-        write.begunAt > this.setting.facts.lastLossAt()
+        write.begunAt > this.context.facts.lastLossAt()
       )
         world.violate(`a replaced value has come back: ${old} is at ${path}, after ${write.user.name} replaced it`)
     }
-    for (const folder of this.setting.facts.destroyedAt.size === 0 ? folders : []) {
+    for (const folder of this.context.facts.destroyedAt.size === 0 ? folders : []) {
       const here = folder.values()
       const path = [...here.keys(), ...stored.keys()].find((each) => here.get(each) !== stored.get(each))
       if (path !== undefined)
@@ -129,19 +129,19 @@ export class FolderWork implements Workload {
     await user.handle('folder removal', () => user.volumes.remove(NAME))
   }
 
-  private open(user: User, manner: Manner): Promise<Volume> {
-    return user.handle(`${NAME} ${manner}`, () => user.volumes.open(this.token, MANNERS[manner].options))
+  private open(user: User, mode: OpenMode): Promise<Volume> {
+    return user.handle(`${NAME} ${mode}`, () => user.volumes.open(this.token, OPEN_MODES[mode].options))
   }
 
-  private async partsFor(user: User, { fs }: Folder, manner: Manner): Promise<SyncParts> {
+  private async partsFor(user: User, { fs }: Folder, mode: OpenMode): Promise<SyncParts> {
     const { signal } = new AbortController()
-    const volume = libraryVolume(await this.open(user, manner), { signal, skipUnavailable: manner === 'regardless' })
-    const losses = lossesHeardOn(this.setting.world, user.machine)
+    const volume = libraryVolume(await this.open(user, mode), { signal, skipUnavailable: mode === 'lenient' })
+    const losses = lossesHeardOn(this.context.world, user.machine)
     return { fs, volume, signal, losses, clock: user.process.clock, dataDir: DATA_DIR }
   }
 
   private edit(user: User, folder: Folder, key: string): void {
-    const { timeline } = this.setting.world
+    const { timeline } = this.context.world
     const usual = `${Number(key.slice(1)) % 2 === 0 ? 'notes/' : ''}${key}.txt`
     const [path = usual, old] = timeline.pick([...folder.values()].filter(([each]) => keyOf(each) === key)) ?? []
     const deleting = old !== undefined && timeline.random() < 0.3
@@ -151,52 +151,52 @@ export class FolderWork implements Workload {
     if (folder.fs.stat(`${ROOT}/notes`) === undefined) folder.fs.makeFolder(`${ROOT}/notes`, 0o755)
     folder.fs.save(`${ROOT}/${path}`, value === undefined ? undefined : contentOf(value, bytes))
     for (const edits of [folder.unpushed, this.edits]) edits.push({ write, path, old })
-    this.setting.world.note(`  ${user.name} ${value === undefined ? 'deletes' : `saves ${value} at`} ${path}`)
+    this.context.world.note(`  ${user.name} ${value === undefined ? 'deletes' : `saves ${value} at`} ${path}`)
     if (old !== undefined) this.givenUp.add(old)
     if (value === undefined) return
     this.parents.set(value, old)
     folder.show(path, value)
   }
 
-  private async push(user: User, folder: Folder, manner: Manner, deleting: boolean): Promise<void> {
+  private async push(user: User, folder: Folder, mode: OpenMode, deleting: boolean): Promise<void> {
     // A push without deletions skips a path whose file is gone, so none of the edits at that path count as pushed.
     const here = folder.values()
     const edits = folder.unpushed.filter(({ path }) => deleting || here.has(path))
-    const parts = await this.partsFor(user, folder, manner)
+    const parts = await this.partsFor(user, folder, mode)
     const report = await push(parts, ROOT, { delete: deleting, confirm: async () => undefined })
     this.note(user, `pushed${deleting ? ' with deletions' : ''}`, report)
     // A file that was edited while the push ran may or may not have gone with it.
     const edited = new Set(folder.unpushed.filter((edit) => !edits.includes(edit)).map(({ path }) => path))
-    const taken = edits.filter(({ path, write }) => !edited.has(path) && isSound(report, write.key))
+    const taken = edits.filter(({ path, write }) => !edited.has(path) && reportsNoTrouble(report, write.key))
     folder.unpushed = folder.unpushed.filter((edit) => !taken.includes(edit))
     // A push with no receipt found nothing to send: an earlier push that seemed to fail had stored the edits. How many
     // copies that push made is unknown, so the edits count as degraded.
     const degraded = report.stale || (report.receipt?.degraded ?? true)
     if (taken.length > 0)
-      await this.model.settle(
+      await this.model.recordOutcome(
         taken.map(({ write }) => write),
         Promise.resolve({ degraded }),
       )
   }
 
-  private async pull(user: User, folder: Folder, manner: Manner, deleting: boolean): Promise<void> {
-    const askedAt = this.setting.world.timeline.now()
-    const report = await pull(await this.partsFor(user, folder, manner), ROOT, { delete: deleting })
+  private async pull(user: User, folder: Folder, mode: OpenMode, deleting: boolean): Promise<void> {
+    const askedAt = this.context.world.timeline.now()
+    const report = await pull(await this.partsFor(user, folder, mode), ROOT, { delete: deleting })
     this.note(user, `pulled${deleting ? ' with deletions' : ''}`, report)
     this.inspect(folder)
     const here = folder.values()
     for (const [path, value] of here) folder.show(path, value)
     // A pull leaves local changes alone, so a key is checked only if it has no unpushed edit and no reported failure.
     const settled = (key: string): boolean =>
-      isSound(report, key) && folder.unpushed.every(({ write }) => write.key !== key)
+      reportsNoTrouble(report, key) && folder.unpushed.every(({ write }) => write.key !== key)
     const values = new Map([...this.byKey(here)].filter(([key]) => settled(key)))
     // A pull without deletions keeps files that the volume no longer has, so the folder need not be current.
-    this.model.judge({ user, askedAt, values, claim: report.stale || !deleting ? 'stale' : 'current' })
+    this.model.checkAnswer({ user, askedAt, values, claim: report.stale || !deleting ? 'stale' : 'current' })
   }
 
   private note(user: User, did: string, { files, deleted, stale, receipt, conflicts, failed, damage }: Report): void {
     const told = { files, deleted, stale, receipt, conflicts, failed, damage }
-    this.setting.world.note(`  ${user.name} has ${did}: ${JSON.stringify(told)}`)
+    this.context.world.note(`  ${user.name} has ${did}: ${JSON.stringify(told)}`)
   }
 
   /**
@@ -204,7 +204,7 @@ export class FolderWork implements Workload {
    * replaced, and no saved change vanishes before it is pushed.
    */
   private inspect(folder: Folder): void {
-    const { world } = this.setting
+    const { world } = this.context
     const { host } = folder.machine
     folder.noteRestored()
     const here = folder.values()
@@ -247,6 +247,6 @@ function keyOf(path: string): string {
 }
 
 /** Whether the report names no trouble with the files of this key. */
-function isSound({ failed, damage }: Report, key: string): boolean {
+function reportsNoTrouble({ failed, damage }: Report, key: string): boolean {
   return damage === undefined && failed.every(({ path }) => keyOf(path) !== key && keyOf(path) !== '')
 }

@@ -13,7 +13,7 @@ export interface Write {
   /** The values that the user had read, and meant to replace. A blind write is meant to replace whatever is there. */
   saw: string[] | 'blind'
   /** When the read that gave `saw` began. It is unset if that read may have been stale. */
-  provenAt?: number | undefined
+  currentReadAt?: number | undefined
   /** The earliest that the value's lifetime can end, by the simulator's clock and not by any machine's. */
   expiresAtMs: number
   begunAt: number
@@ -23,7 +23,7 @@ export interface Write {
 }
 
 /** What a user is about to write. */
-export interface Intent extends Pick<Write, 'key' | 'saw' | 'provenAt'> {
+export interface Intent extends Pick<Write, 'key' | 'saw' | 'currentReadAt'> {
   deleting?: boolean
   ttlMs?: number | undefined
 }
@@ -47,7 +47,7 @@ export interface ModelRules {
   /** When a fault last destroyed the only copy of data that this key may depend on, or `-Infinity` if none has. */
   lastLossAt(key: string): number
   /** Set for volumes. A write that finds a value which its user has not seen keeps that value as a conflict copy. */
-  keepsUnseen?: boolean
+  makesConflictCopies?: boolean
   /**
    * Set for tables. A degraded write may be on one host alone, and while that host is away no later write can read its
    * row. So a degraded blind write need not replace an earlier degraded write, even one by the same user.
@@ -82,14 +82,14 @@ export class Model {
   }
 
   /** Records a write before it is sent, and gives it its unique value. */
-  begin(user: User, { key, saw, provenAt, deleting, ttlMs = Infinity }: Intent): Write {
+  begin(user: User, { key, saw, currentReadAt, deleting, ttlMs = Infinity }: Intent): Write {
     const { timeline } = this.world
     const write: Write = {
       key,
       user,
       value: deleting === true ? undefined : `${this.name}#${++this.written}`,
       saw,
-      provenAt,
+      currentReadAt,
       expiresAtMs: timeline.wallMs() + ttlMs,
       begunAt: timeline.now(),
       endedAt: Infinity,
@@ -100,7 +100,7 @@ export class Model {
   }
 
   /** Notes what the user is told of the call that makes these writes. */
-  async settle(writes: Write[], call: Promise<Pick<Receipt, 'degraded'>>): Promise<void> {
+  async recordOutcome(writes: Write[], call: Promise<Pick<Receipt, 'degraded'>>): Promise<void> {
     try {
       const { degraded } = await call
       for (const write of writes) write.told = degraded ? 'degraded' : 'stored'
@@ -115,13 +115,13 @@ export class Model {
   }
 
   /** Reports a violation for each key whose values break the promise that the answer makes. */
-  judge(answer: Answer): void {
+  checkAnswer(answer: Answer): void {
     this.counts[answer.claim === 'stale' ? 'stale' : 'current']++
     for (const [key, values] of answer.values) {
-      const fault = this.faultIn(answer, key, values)
-      if (fault === undefined) continue
+      const violation = this.violationIn(answer, key, values)
+      if (violation === undefined) continue
       const asked = `${answer.user.name} asked at ${seconds(answer.askedAt)} for ${key} of ${this.name}`
-      this.world.violate(`${fault}: ${asked}, and got [${values.join(', ')}]`)
+      this.world.violate(`${violation}: ${asked}, and got [${values.join(', ')}]`)
     }
   }
 
@@ -132,10 +132,10 @@ export class Model {
    * - No value that such a write replaced is there.
    * - In a healed ring no value with a lifetime is left, since time has leapt past the end of every lifetime.
    */
-  private faultIn({ claim, askedAt }: Answer, key: string, values: string[]): string | undefined {
+  private violationIn({ claim, askedAt }: Answer, key: string, values: string[]): string | undefined {
     const writes = this.writes.get(key) ?? []
-    const stranger = values.find((value) => !writes.some((write) => write.value === value))
-    if (stranger !== undefined) return `nobody wrote ${stranger}`
+    const unwritten = values.find((value) => !writes.some((write) => write.value === value))
+    if (unwritten !== undefined) return `nobody wrote ${unwritten}`
     if (claim === 'stale') return undefined
     const lastLossAt = this.rules.lastLossAt(key)
     for (const write of writes) {
@@ -162,7 +162,9 @@ export class Model {
     const overdue = writes.find(
       (write) => claim === 'final' && write.expiresAtMs < Infinity && values.includes(write.value!),
     )
-    return overdue && !this.facts.timeUnknown ? `a value has outlived its lifetime, ${describe(overdue)}` : undefined
+    return overdue && !this.facts.mostClocksWrong
+      ? `a value has outlived its lifetime, ${describe(overdue)}`
+      : undefined
   }
 
   /**
@@ -180,7 +182,7 @@ export class Model {
   /** A lifetime may end `CLOCK_ERROR_MS` early, or at any time once most hosts' clocks have been wrong. */
   private mayHaveExpired({ expiresAtMs }: Write): boolean {
     if (expiresAtMs === Infinity) return false
-    return this.facts.timeUnknown || this.world.timeline.wallMs() >= expiresAtMs - CLOCK_ERROR_MS
+    return this.facts.mostClocksWrong || this.world.timeline.wallMs() >= expiresAtMs - CLOCK_ERROR_MS
   }
 
   /**
@@ -195,12 +197,12 @@ export class Model {
   }
 
   /**
-   * Whether `later` must have replaced `old`, so that an answer which still has `old` is wrong. Where writes overlap,
-   * neither this nor the opposite is certain, and both answers pass. A blind write must replace its own user's earlier
-   * acknowledged writes. It must replace another user's write only if that ended first and neither was degraded.
+   * Whether `later` must have replaced `old`, so that an answer which still has `old` is wrong. This is narrower than
+   * `mayReplace`: where writes overlap, an answer passes with or without `old`. A blind write must replace its own
+   * user's earlier acknowledged writes, and another user's write only if that ended first and neither was degraded.
    */
   private surelyReplaces(later: Write, old: Write): boolean {
-    if (later.saw !== 'blind') return later.saw.includes(old.value!) && !this.mayBeKeptAside(later)
+    if (later.saw !== 'blind') return later.saw.includes(old.value!) && !this.mayHaveConflictCopy(later)
     if (later.told === 'degraded' && this.rules.degradedMayMiss === true && old.told === 'degraded') return false
     if (later.user === old.user && old.told !== 'nothing') return this.inOrder(old, later)
     return later.told === 'stored' && old.told === 'stored' && old.endedAt < later.begunAt
@@ -211,10 +213,10 @@ export class Model {
    * made such a copy. Two writes count as concurrent unless one was acknowledged without `degraded` before the other's
    * user began an up-to-date read.
    */
-  private mayBeKeptAside(write: Write): boolean {
-    if (this.rules.keepsUnseen !== true) return false
+  private mayHaveConflictCopy(write: Write): boolean {
+    if (this.rules.makesConflictCopies !== true) return false
     const before = (first: Write, second: Write): boolean =>
-      first.told === 'stored' && first.endedAt < (second.provenAt ?? -Infinity)
+      first.told === 'stored' && first.endedAt < (second.currentReadAt ?? -Infinity)
     return this.writes
       .get(write.key)!
       .some((other) => other !== write && !before(other, write) && !before(write, other))

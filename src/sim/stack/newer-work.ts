@@ -8,7 +8,7 @@ import type { Machine } from '../machine.ts'
 import { NEWER_FEATURE, NEWER_KIND } from '../newer-version.ts'
 import { Model, type Answer } from './model.ts'
 import type { User } from './user.ts'
-import { contentOf, valueIn, type Setting, type Workload } from './workload.ts'
+import { contentOf, valueIn, type WorkloadContext, type Workload } from './workload.ts'
 
 /**
  * Tests that a ring of mixed versions keeps its data. Programs of a newer version store entries of a new kind once
@@ -19,19 +19,19 @@ export class NewerWork implements Workload {
   readonly model: Model
   private readonly stored = new Map<string, Key>()
 
-  constructor(private readonly setting: Setting) {
-    const { world, facts } = setting
+  constructor(private readonly context: WorkloadContext) {
+    const { world, facts } = context
     this.model = new Model(world, facts, 'newer', { lastLossAt: (key) => facts.lastLossAt([this.stored.get(key)!]) })
   }
 
   async prepare(): Promise<void> {}
 
   machines(): Machine[] {
-    return this.setting.world.machines.filter(({ newer }) => newer)
+    return this.context.world.machines.filter(({ newer }) => newer)
   }
 
   async use(user: User): Promise<void> {
-    const { timeline } = this.setting.world
+    const { timeline } = this.context.world
     const known = timeline.pick([...this.stored.keys()])
     if (known !== undefined && timeline.random() < 0.6) return this.read(user, known, 'current')
     const { chord, dhash } = user.process
@@ -41,9 +41,9 @@ export class NewerWork implements Workload {
     const body = contentOf(write.value!, 100)
     this.stored.set(key, keyOf(toHex(sha256(body)), NEWER_KIND))
     const writing = dhash.put(this.stored.get(key)!, { state: new Uint8Array(PIN_BYTES), body })
-    await this.model.settle([write], writing).catch((error: unknown) => {
+    await this.model.recordOutcome([write], writing).catch((error: unknown) => {
       // An older host may have joined since `everyMemberHas` answered, and it rightly refuses the new kind.
-      const anyOlder = this.setting.world.machines.some(({ client, newer }) => !client && !newer)
+      const anyOlder = this.context.world.machines.some(({ client, newer }) => !client && !newer)
       if (!(error instanceof InvalidInputError && anyOlder)) throw error
     })
   }
@@ -56,9 +56,9 @@ export class NewerWork implements Workload {
   async clear(): Promise<void> {}
 
   private async read(user: User, key: string, claim: Answer['claim']): Promise<void> {
-    const askedAt = this.setting.world.timeline.now()
+    const askedAt = this.context.world.timeline.now()
     const entry = await user.process.dhash.get(this.stored.get(key)!, { what: 'the entry' })
     const values = new Map([[key, entry === undefined ? [] : [valueIn(entry.body)]]])
-    this.model.judge({ user, askedAt, claim, values })
+    this.model.checkAnswer({ user, askedAt, claim, values })
   }
 }

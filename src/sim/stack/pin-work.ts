@@ -6,7 +6,7 @@ import type { Space } from '../../service/api.ts'
 import { Model } from './model.ts'
 import { CLOCK_ERROR_MS, TRASH_MS } from './periods.ts'
 import type { User } from './user.ts'
-import { bytesOf, contentOf, someLifetimeMs, valueIn, type Setting, type Workload } from './workload.ts'
+import { bytesOf, contentOf, someLifetimeMs, valueIn, type WorkloadContext, type Workload } from './workload.ts'
 
 /** A file whose add was acknowledged. */
 interface Added {
@@ -29,18 +29,18 @@ export class PinWork implements Workload {
   private count = 0
   private token = ''
 
-  constructor(private readonly setting: Setting) {
-    const { world, facts } = setting
+  constructor(private readonly context: WorkloadContext) {
+    const { world, facts } = context
     this.model = new Model(world, facts, 'file', { lastLossAt: () => facts.lastLossAt() })
   }
 
   async prepare(user: User): Promise<void> {
-    this.token = (await user.spaces.create('files', { public: this.setting.public })).share({ write: true })
+    this.token = (await user.spaces.create('files', { public: this.context.public })).share({ write: true })
     await this.add(user)
   }
 
   async use(user: User): Promise<void> {
-    const { timeline } = this.setting.world
+    const { timeline } = this.context.world
     const added = timeline.pick(this.added.slice(-4))!
     const action = timeline.random()
     if (action < 0.1) return this.add(user)
@@ -70,7 +70,7 @@ export class PinWork implements Workload {
    * pin with a day's lifetime until it has run for a day. Such a pin counts here even though it is listed as expired.
    */
   private async pinsInForce(user: User): Promise<Pin[]> {
-    const alone = this.setting.world.members().length === 1
+    const alone = this.context.world.members().length === 1
     const pins = await (await this.open(user)).pins.list({ ended: true })
     return pins.filter(({ state, ttlMs }) => (state === 'expired' ? alone && ttlMs === DAY_MS : state !== 'removed'))
   }
@@ -80,10 +80,10 @@ export class PinWork implements Workload {
   }
 
   private async add(user: User): Promise<void> {
-    const { timeline } = this.setting.world
+    const { timeline } = this.context.world
     const { files, pins } = await this.open(user)
     const value = `file#${++this.count}`
-    const ttlMs = timeline.random() < 0.6 ? someLifetimeMs(this.setting.world) : undefined
+    const ttlMs = timeline.random() < 0.6 ? someLifetimeMs(this.context.world) : undefined
     const w = timeline.random() < 0.25 ? 1 : undefined
     const [begunAt, endsAtMs] = [timeline.now(), timeline.wallMs() + (ttlMs ?? Infinity)]
     const { id: pin } = await pins.create({ name: value, ttlMs, w })
@@ -93,15 +93,15 @@ export class PinWork implements Workload {
       this.added.push({ value, cid, pin, begunAt, endsAtMs, degraded: degraded || w === 1 })
     } catch (error) {
       // An add is refused if its pin has run out meanwhile.
-      const mayHaveEnded = ttlMs !== undefined && (this.setting.facts.timeUnknown || this.mayBeOver(endsAtMs))
+      const mayHaveEnded = ttlMs !== undefined && (this.context.facts.mostClocksWrong || this.mayBeOver(endsAtMs))
       if (!(error instanceof InvalidInputError && mayHaveEnded)) throw error
     }
   }
 
   /** Whether hosts may rightly believe that this time has come: it nearly has, or wrong clocks agreed. */
   private mayBeOver(atMs: number): boolean {
-    const { world, facts } = this.setting
-    return atMs < Infinity && (facts.clocksMisled || world.timeline.wallMs() >= atMs - CLOCK_ERROR_MS)
+    const { world, facts } = this.context
+    return atMs < Infinity && (facts.wrongClocksAgreed || world.timeline.wallMs() >= atMs - CLOCK_ERROR_MS)
   }
 
   /**
@@ -109,7 +109,7 @@ export class PinWork implements Workload {
    * degraded and the ring has not healed yet, or a fault destroyed data after the add began.
    */
   private async read(user: User, added: Added, final: boolean): Promise<void> {
-    const { world, facts } = this.setting
+    const { world, facts } = this.context
     const { files } = await this.open(user)
     try {
       const found = valueIn(await bytesOf(files.cat(added.cid)))

@@ -7,7 +7,7 @@ import { AREAS, recordKey } from '../../records/kind.ts'
 import type { Key } from '../../storage/engine.ts'
 import { Model, type Answer } from './model.ts'
 import { RING_ID, type User } from './user.ts'
-import { someKey, someLifetimeMs, type Setting, type Workload } from './workload.ts'
+import { someKey, someLifetimeMs, type WorkloadContext, type Workload } from './workload.ts'
 
 const KEYS = 12
 const TEXT = { codec: 'text' } as const
@@ -23,13 +23,13 @@ export class RecordWork implements Workload {
   private readonly stored = new Map<string, Key>()
   private token = ''
 
-  constructor(private readonly setting: Setting) {
-    const { world, facts } = setting
+  constructor(private readonly context: WorkloadContext) {
+    const { world, facts } = context
     this.model = new Model(world, facts, 'records', { lastLossAt: (key) => facts.lastLossAt([this.stored.get(key)!]) })
   }
 
   async prepare(user: User): Promise<void> {
-    const space = await user.spaces.create('records', { public: this.setting.public })
+    const space = await user.spaces.create('records', { public: this.context.public })
     this.token = space.share({ write: true })
     const author = new Author(await SpaceKeys.fromToken(RING_ID, this.token), (length) => new Uint8Array(length))
     for (let index = 0; index < KEYS; index++)
@@ -38,7 +38,7 @@ export class RecordWork implements Workload {
   }
 
   async use(user: User): Promise<void> {
-    const { world } = this.setting
+    const { world } = this.context
     const key = someKey(world, KEYS)
     const action = world.timeline.random()
     if (action < 0.4) await this.read(user, key, 'current')
@@ -49,7 +49,7 @@ export class RecordWork implements Workload {
     else await Promise.all([1, 2, 3].map(() => this.writeBlindly(user, key)))
   }
 
-  visit(user: User): Promise<void> {
+  writeOnce(user: User): Promise<void> {
     return this.update(user, CROWDED)
   }
 
@@ -66,13 +66,13 @@ export class RecordWork implements Workload {
   }
 
   private async read(user: User, key: string, claim: Answer['claim']): Promise<RecordState<string> | undefined> {
-    const { world } = this.setting
+    const { world } = this.context
     const records = await this.open(user)
     const askedAt = world.timeline.now()
     const state = await records.get(key, TEXT)
     const stale = state?.stale === true
     if (stale && claim === 'final') throw new UnavailableError(`The answer for ${key} is stale.`)
-    this.model.judge({ user, askedAt, claim: stale ? 'stale' : claim, values: new Map([[key, valuesIn(state)]]) })
+    this.model.checkAnswer({ user, askedAt, claim: stale ? 'stale' : claim, values: new Map([[key, valuesIn(state)]]) })
     return state
   }
 
@@ -81,14 +81,14 @@ export class RecordWork implements Workload {
    */
   private async list(user: User): Promise<void> {
     const records = await this.open(user)
-    const askedAt = this.setting.world.timeline.now()
+    const askedAt = this.context.world.timeline.now()
     const values = new Map([...this.stored.keys()].map((key): [string, string[]] => [key, []]))
     for await (const state of records.list(TEXT)) values.set(state.key, valuesIn(state))
-    this.model.judge({ user, askedAt, claim: 'current', values })
+    this.model.checkAnswer({ user, askedAt, claim: 'current', values })
   }
 
   private async readThenWrite(user: User, key: string): Promise<void> {
-    const { timeline } = this.setting.world
+    const { timeline } = this.context.world
     const records = await this.open(user)
     const state = await this.read(user, key, 'current')
     await user.wait(timeline.exponential(2 * SECOND_MS))
@@ -96,7 +96,7 @@ export class RecordWork implements Workload {
     const { w, ttlMs } = this.someOptions()
     const write = this.model.begin(user, { key, saw: valuesIn(state), deleting, ttlMs })
     const options = { context: state?.context, w }
-    await this.model.settle(
+    await this.model.recordOutcome(
       [write],
       deleting ? records.delete(key, options) : records.put(key, write.value!, { ...options, ttlMs }),
     )
@@ -110,25 +110,25 @@ export class RecordWork implements Workload {
       write.saw = values
       return write.value!
     }
-    await this.model.settle([write], records.update(key, merge, { ...TEXT, w }))
+    await this.model.recordOutcome([write], records.update(key, merge, { ...TEXT, w }))
   }
 
   private async writeBlindly(user: User, key: string): Promise<void> {
     const records = await this.open(user)
-    const deleting = this.setting.world.timeline.random() < 0.25
+    const deleting = this.context.world.timeline.random() < 0.25
     const { w, ttlMs } = this.someOptions()
     const write = this.model.begin(user, { key, saw: 'blind', deleting, ttlMs })
-    await this.model.settle(
+    await this.model.recordOutcome(
       [write],
       deleting ? records.delete(key, { w }) : records.put(key, write.value!, { w, ttlMs }),
     )
   }
 
   private someOptions(): { w: number | undefined; ttlMs: number | undefined } {
-    const { timeline } = this.setting.world
+    const { timeline } = this.context.world
     return {
       w: timeline.random() < 0.25 ? 1 : undefined,
-      ttlMs: timeline.random() < 0.3 ? someLifetimeMs(this.setting.world) : undefined,
+      ttlMs: timeline.random() < 0.3 ? someLifetimeMs(this.context.world) : undefined,
     }
   }
 }

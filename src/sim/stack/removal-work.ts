@@ -2,13 +2,13 @@ import { codeOf } from '../../errors.ts'
 import { Model } from './model.ts'
 import { KEEP_MS } from './periods.ts'
 import type { User } from './user.ts'
-import { anyManner, contentOf, LARGE_BYTES, MANNERS, type Setting, type Workload } from './workload.ts'
+import { someOpenMode, contentOf, LARGE_BYTES, OPEN_MODES, type WorkloadContext, type Workload } from './workload.ts'
 
 /** Users pick among this many of the newest volumes, including those that have been removed. */
 const RECENT = 3
 
 /** A short-lived volume, and what users have done with it. */
-interface Scratch {
+interface ScratchVolume {
   name: string
   /** Set once its creation has been acknowledged. */
   token?: string
@@ -24,11 +24,11 @@ interface Scratch {
  */
 export class RemovalWork implements Workload {
   readonly model: Model
-  private readonly volumes: Scratch[] = []
+  private readonly volumes: ScratchVolume[] = []
   private files = 0
 
-  constructor(private readonly setting: Setting) {
-    const { world, facts } = setting
+  constructor(private readonly context: WorkloadContext) {
+    const { world, facts } = context
     this.model = new Model(world, facts, 'scratch', { lastLossAt: () => facts.lastLossAt() })
   }
 
@@ -37,7 +37,7 @@ export class RemovalWork implements Workload {
   }
 
   async use(user: User): Promise<void> {
-    const { timeline } = this.setting.world
+    const { timeline } = this.context.world
     const scratch = timeline.pick(this.volumes.filter(({ token }) => token !== undefined).slice(-RECENT))!
     const action = timeline.random()
     if (action < 0.06) await this.create(user)
@@ -64,20 +64,20 @@ export class RemovalWork implements Workload {
     }
   }
 
-  private async create(user: User, again?: Scratch): Promise<void> {
-    const scratch: Scratch = again ?? {
+  private async create(user: User, again?: ScratchVolume): Promise<void> {
+    const scratch: ScratchVolume = again ?? {
       name: `scratch ${this.volumes.length}`,
       values: [],
       removalTried: false,
       removedAt: Infinity,
     }
     if (again === undefined) this.volumes.push(scratch)
-    const volume = await user.volumes.create(scratch.name, { public: this.setting.public, keepMs: KEEP_MS })
+    const volume = await user.volumes.create(scratch.name, { public: this.context.public, keepMs: KEEP_MS })
     scratch.token = volume.share({ write: true })
   }
 
-  private async remove(user: User, scratch: Scratch): Promise<void> {
-    const { world } = this.setting
+  private async remove(user: User, scratch: ScratchVolume): Promise<void> {
+    const { world } = this.context
     const triedBefore = scratch.removalTried
     scratch.removalTried = true
     try {
@@ -91,10 +91,10 @@ export class RemovalWork implements Workload {
     world.note(`  ${user.name} has removed ${scratch.name}`)
   }
 
-  private async write(user: User, { name, token, values }: Scratch): Promise<void> {
-    const { world } = this.setting
-    const manner = anyManner(world)
-    const volume = await user.handle(`${name} ${manner}`, () => user.volumes.open(token!, MANNERS[manner].options))
+  private async write(user: User, { name, token, values }: ScratchVolume): Promise<void> {
+    const { world } = this.context
+    const mode = someOpenMode(world)
+    const volume = await user.handle(`${name} ${mode}`, () => user.volumes.open(token!, OPEN_MODES[mode].options))
     const value = `scratch#${++this.files}`
     values.push(value)
     await volume.writeFile(`${this.files}.txt`, contentOf(value, LARGE_BYTES))
@@ -104,8 +104,8 @@ export class RemovalWork implements Workload {
   /**
    * Opens a volume, which must fail if its removal was acknowledged. A loss excuses that, as it may undo the removal.
    */
-  private async look(user: User, scratch: Scratch): Promise<void> {
-    const { world, facts } = this.setting
+  private async look(user: User, scratch: ScratchVolume): Promise<void> {
+    const { world, facts } = this.context
     const askedAt = world.timeline.now()
     const opening = user.volumes.open(world.timeline.pick([scratch.name, scratch.token!])!).then(() => {
       if (scratch.removedAt < askedAt && facts.destroyedAt.size === 0)
@@ -115,7 +115,7 @@ export class RemovalWork implements Workload {
   }
 
   /** Lets a call fail because the volume is gone, but only if someone has tried to remove the volume. */
-  private async unlessRemoved(scratch: Scratch, call: Promise<void>): Promise<void> {
+  private async unlessRemoved(scratch: ScratchVolume, call: Promise<void>): Promise<void> {
     await call.catch((error: unknown) => {
       if (!(isAbsence(error) && scratch.removalTried)) throw error
     })

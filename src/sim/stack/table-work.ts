@@ -4,14 +4,14 @@ import { Model, type Answer } from './model.ts'
 import { CLOCK_ERROR_MS, GRACE_MS } from './periods.ts'
 import type { User } from './user.ts'
 import {
-  anyManner,
+  someOpenMode,
   contentOf,
   LARGE_BYTES,
-  MANNERS,
+  OPEN_MODES,
   someKey,
   valueIn,
-  type Manner,
-  type Setting,
+  type OpenMode,
+  type WorkloadContext,
   type Workload,
 } from './workload.ts'
 
@@ -30,66 +30,66 @@ export class TableWork implements Workload {
   private readonly destroys: boolean
   private token = ''
 
-  constructor(private readonly setting: Setting) {
-    const { world, facts } = setting
+  constructor(private readonly context: WorkloadContext) {
+    const { world, facts } = context
     this.model = new Model(world, facts, 'table', { lastLossAt: () => facts.lastLossAt(), degradedMayMiss: true })
     this.destroys = world.timeline.random() < 0.15
   }
 
   async prepare(user: User): Promise<void> {
-    this.token = (await user.spaces.create('tables', { public: this.setting.public })).share({ write: true })
-    await this.write(user, 'careful', this.keys)
+    this.token = (await user.spaces.create('tables', { public: this.context.public })).share({ write: true })
+    await this.write(user, 'strict', this.keys)
   }
 
   async use(user: User): Promise<void> {
-    const { world } = this.setting
-    const manner = anyManner(world)
+    const { world } = this.context
+    const mode = someOpenMode(world)
     const key = someKey(world, KEYS)
     const action = world.timeline.random()
-    if (action < 0.3) await this.get(user, manner, key)
-    else if (action < 0.42) await this.range(user, manner, MANNERS[manner].claim)
+    if (action < 0.3) await this.get(user, mode, key)
+    else if (action < 0.42) await this.range(user, mode, OPEN_MODES[mode].claim)
     else if (action < 0.45) await this.readOldSnapshot(user)
-    else if (action < 0.6) await this.update(user, manner, key)
+    else if (action < 0.6) await this.update(user, mode, key)
     else if (action < 0.63 && this.destroys) await this.clear(user)
-    else if (action < 0.9) await this.write(user, manner, [key])
-    else await this.write(user, manner, [...new Set([key, someKey(world, KEYS), someKey(world, KEYS)])])
+    else if (action < 0.9) await this.write(user, mode, [key])
+    else await this.write(user, mode, [...new Set([key, someKey(world, KEYS), someKey(world, KEYS)])])
   }
 
-  visit(user: User): Promise<void> {
-    return this.write(user, 'careful', ['k0'])
+  writeOnce(user: User): Promise<void> {
+    return this.write(user, 'strict', ['k0'])
   }
 
   async check(user: User): Promise<string[]> {
-    return [...(await this.range(user, 'careful', 'final')).values()].flat()
+    return [...(await this.range(user, 'strict', 'final')).values()].flat()
   }
 
   async clear(user: User): Promise<void> {
-    const table = await this.open(user, 'careful')
+    const table = await this.open(user, 'strict')
     const writes = this.keys.map((key) => this.model.begin(user, { key, saw: 'blind', deleting: true }))
-    await this.model.settle(
+    await this.model.recordOutcome(
       writes,
       table.destroy().then(() => ({ degraded: false })),
     )
   }
 
-  private open(user: User, manner: Manner): Promise<Table> {
-    return user.handle(`table ${manner}`, async () =>
-      (await user.spaces.open(this.token)).tables.open('table', { graceMs: GRACE_MS, ...MANNERS[manner].options }),
+  private open(user: User, mode: OpenMode): Promise<Table> {
+    return user.handle(`table ${mode}`, async () =>
+      (await user.spaces.open(this.token)).tables.open('table', { graceMs: GRACE_MS, ...OPEN_MODES[mode].options }),
     )
   }
 
-  private async get(user: User, manner: Manner, key: string): Promise<void> {
-    const table = await this.open(user, manner)
-    const askedAt = this.setting.world.timeline.now()
+  private async get(user: User, mode: OpenMode, key: string): Promise<void> {
+    const table = await this.open(user, mode)
+    const askedAt = this.context.world.timeline.now()
     const values = new Map([[key, (await table.getAll(key)).map(valueIn)]])
-    this.model.judge({ user, askedAt, values, claim: MANNERS[manner].claim })
+    this.model.checkAnswer({ user, askedAt, values, claim: OPEN_MODES[mode].claim })
   }
 
-  private async range(user: User, manner: Manner, claim: Answer['claim']): Promise<Answer['values']> {
-    const table = await this.open(user, manner)
-    const askedAt = this.setting.world.timeline.now()
+  private async range(user: User, mode: OpenMode, claim: Answer['claim']): Promise<Answer['values']> {
+    const table = await this.open(user, mode)
+    const askedAt = this.context.world.timeline.now()
     const values = await this.rowsOf(table)
-    this.model.judge({ user, askedAt, values, claim })
+    this.model.checkAnswer({ user, askedAt, values, claim })
     return values
   }
 
@@ -97,18 +97,18 @@ export class TableWork implements Workload {
    * Tests the promise that a snapshot stays readable for the grace period, by reading one near the end of that period.
    */
   private async readOldSnapshot(user: User): Promise<void> {
-    const { world, facts } = this.setting
+    const { world, facts } = this.context
     const { timeline } = world
-    const table = await this.open(user, 'careful')
+    const table = await this.open(user, 'strict')
     const [askedAt, takenAtMs] = [timeline.now(), timeline.wallMs()]
     const snapshot = await table.snapshot()
     await user.wait(0.8 * GRACE_MS)
     try {
-      this.model.judge({ user, askedAt, values: await this.rowsOf(snapshot), claim: 'current' })
+      this.model.checkAnswer({ user, askedAt, values: await this.rowsOf(snapshot), claim: 'current' })
     } catch (error) {
       // "Not found" is excused if wrong clocks agreed, if the period has in fact run out (after a pause or a leap), or
       // if this history is one in which the table may be destroyed.
-      const mayBeFreed = facts.clocksMisled || timeline.wallMs() > takenAtMs + GRACE_MS - CLOCK_ERROR_MS
+      const mayBeFreed = facts.wrongClocksAgreed || timeline.wallMs() > takenAtMs + GRACE_MS - CLOCK_ERROR_MS
       if (!(error instanceof NotFoundError && (mayBeFreed || this.destroys))) throw error
     }
   }
@@ -119,27 +119,27 @@ export class TableWork implements Workload {
     return rows
   }
 
-  private async update(user: User, manner: Manner, key: string): Promise<void> {
-    const table = await this.open(user, manner)
+  private async update(user: User, mode: OpenMode, key: string): Promise<void> {
+    const table = await this.open(user, mode)
     const write = this.model.begin(user, { key, saw: [] })
     const merge = (values: Uint8Array[]): Uint8Array => {
       write.saw = values.map(valueIn)
       return this.padded(write.value!)
     }
-    await this.model.settle([write], table.update(key, merge))
+    await this.model.recordOutcome([write], table.update(key, merge))
   }
 
-  private async write(user: User, manner: Manner, keys: string[]): Promise<void> {
-    const { timeline } = this.setting.world
-    const table = await this.open(user, manner)
+  private async write(user: User, mode: OpenMode, keys: string[]): Promise<void> {
+    const { timeline } = this.context.world
+    const table = await this.open(user, mode)
     const writes = keys.map((key) => this.model.begin(user, { key, saw: 'blind', deleting: timeline.random() < 0.3 }))
     const changes = writes.map(({ key, value }): TableChange<Uint8Array> =>
       value === undefined ? { type: 'delete', key } : { type: 'put', key, value: this.padded(value) },
     )
-    await this.model.settle(writes, table.batch(changes))
+    await this.model.recordOutcome(writes, table.batch(changes))
   }
 
   private padded(value: string): Uint8Array {
-    return contentOf(value, this.setting.world.timeline.random() < 0.15 ? LARGE_BYTES : ROW_BYTES)
+    return contentOf(value, this.context.world.timeline.random() < 0.15 ? LARGE_BYTES : ROW_BYTES)
   }
 }

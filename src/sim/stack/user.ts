@@ -17,7 +17,7 @@ export const RING_ID = sha256('ring')
  * Keeps every table open. A real node lets JavaScript's garbage collector close a table that nobody uses. No seed
  * decides when that happens, so a run could not be replayed.
  */
-class HeldTables extends SpaceTables {
+class KeptOpenTables extends SpaceTables {
   private readonly held = new Set<TableStore>()
 
   override store(...names: Parameters<SpaceTables['store']>): TableStore {
@@ -68,7 +68,7 @@ export class User {
       ringId: () => RING_ID,
       isGuest: () => false,
       randomBytes: (length) => Uint8Array.from({ length }, () => world.timeline.between(0, 255)),
-      loadTables: async () => ({ SpaceTables: HeldTables, hasVolume }),
+      loadTables: async () => ({ SpaceTables: KeptOpenTables, hasVolume }),
     }
     const secrets: SecretStore = { getMeta: async () => sha256('secret'), setMeta: async () => undefined }
     this.spaces = new OwnSpaces(

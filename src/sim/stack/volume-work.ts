@@ -5,15 +5,15 @@ import { Model, type Answer, type Write } from './model.ts'
 import { CLOCK_ERROR_MS, KEEP_MS } from './periods.ts'
 import type { User } from './user.ts'
 import {
-  anyManner,
+  someOpenMode,
   bytesOf,
   contentOf,
   LARGE_BYTES,
-  MANNERS,
+  OPEN_MODES,
   someKey,
   valueIn,
-  type Manner,
-  type Setting,
+  type OpenMode,
+  type WorkloadContext,
   type Workload,
 } from './workload.ts'
 
@@ -43,37 +43,37 @@ export class VolumeWork implements Workload {
   private readonly prunes: boolean
   private token = ''
 
-  constructor(private readonly setting: Setting) {
-    const { world, facts } = setting
-    this.model = new Model(world, facts, NAME, { lastLossAt: () => facts.lastLossAt(), keepsUnseen: true })
+  constructor(private readonly context: WorkloadContext) {
+    const { world, facts } = context
+    this.model = new Model(world, facts, NAME, { lastLossAt: () => facts.lastLossAt(), makesConflictCopies: true })
     this.prunes = world.timeline.random() < 0.25
   }
 
   async prepare(user: User): Promise<void> {
-    const volume = await user.volumes.create(NAME, { public: this.setting.public, keepMs: KEEP_MS })
+    const volume = await user.volumes.create(NAME, { public: this.context.public, keepMs: KEEP_MS })
     this.token = volume.share({ write: true })
     await Promise.all(this.keys.map((key) => volume.mkdir(key)))
-    await Promise.all(this.keys.slice(0, 18).map((key) => this.change(user, 'careful', key, 'write')))
+    await Promise.all(this.keys.slice(0, 18).map((key) => this.change(user, 'strict', key, 'write')))
   }
 
   async use(user: User): Promise<void> {
-    const { world } = this.setting
-    const manner = anyManner(world)
+    const { world } = this.context
+    const mode = someOpenMode(world)
     const key = someKey(world, KEYS)
     const action = world.timeline.random()
-    if (action < 0.1) await this.list(user, manner, this.keys)
-    else if (action < 0.35) await this.read(user, manner, await this.list(user, manner, [key]))
+    if (action < 0.1) await this.list(user, mode, this.keys)
+    else if (action < 0.35) await this.read(user, mode, await this.list(user, mode, [key]))
     else if (action < 0.45) await (this.prunes ? this.prune(user) : this.readOldVersion(user))
-    else await this.change(user, manner, key, action < 0.8 ? 'write' : action < 0.93 ? 'remove' : 'rename')
+    else await this.change(user, mode, key, action < 0.8 ? 'write' : action < 0.93 ? 'remove' : 'rename')
   }
 
-  visit(user: User): Promise<void> {
-    return this.change(user, 'careful', 'k0', 'write')
+  writeOnce(user: User): Promise<void> {
+    return this.change(user, 'strict', 'k0', 'write')
   }
 
   async check(user: User): Promise<string[]> {
-    const files = await this.list(user, 'careful', this.keys, 'final')
-    await this.read(user, 'careful', files)
+    const files = await this.list(user, 'strict', this.keys, 'final')
+    await this.read(user, 'strict', files)
     return files.map((file) => this.valueOf(file))
   }
 
@@ -81,19 +81,19 @@ export class VolumeWork implements Workload {
     await user.handle('volume removal', () => user.volumes.remove(NAME))
   }
 
-  private open(user: User, manner: Manner): Promise<Volume> {
+  private open(user: User, mode: OpenMode): Promise<Volume> {
     // Finding it by name reads the user's list of spaces too.
-    const nameOrToken = manner === 'careful' ? NAME : this.token
-    return user.handle(`${NAME} ${manner}`, () => user.volumes.open(nameOrToken, MANNERS[manner].options))
+    const nameOrToken = mode === 'strict' ? NAME : this.token
+    return user.handle(`${NAME} ${mode}`, () => user.volumes.open(nameOrToken, OPEN_MODES[mode].options))
   }
 
   private valueOf({ mtimeMs }: VolumeEntry): string {
     return `${NAME}#${mtimeMs}`
   }
 
-  private async list(user: User, manner: Manner, keys: string[], claim?: Answer['claim']): Promise<VolumeEntry[]> {
-    const volume = await this.open(user, manner)
-    const askedAt = this.setting.world.timeline.now()
+  private async list(user: User, mode: OpenMode, keys: string[], claim?: Answer['claim']): Promise<VolumeEntry[]> {
+    const volume = await this.open(user, mode)
+    const askedAt = this.context.world.timeline.now()
     const values = new Map(keys.map((key): [string, string[]] => [key, []]))
     const files: VolumeEntry[] = []
     for await (const entry of volume.walk(keys.length === 1 ? keys[0] : '')) {
@@ -101,12 +101,12 @@ export class VolumeWork implements Workload {
       files.push(entry)
       values.get(entry.path.split('/')[0]!)!.push(this.valueOf(entry))
     }
-    this.model.judge({ user, askedAt, values, claim: claim ?? MANNERS[manner].claim })
+    this.model.checkAnswer({ user, askedAt, values, claim: claim ?? OPEN_MODES[mode].claim })
     return files
   }
 
-  private async read(user: User, manner: Manner, files: VolumeEntry[]): Promise<void> {
-    const volume = await this.open(user, manner)
+  private async read(user: User, mode: OpenMode, files: VolumeEntry[]): Promise<void> {
+    const volume = await this.open(user, mode)
     for await (const reading of volume.readMany(files.map(({ path }) => path))) {
       if (reading.entry !== undefined) this.checkContent(reading.entry, await bytesOf(reading.content))
     }
@@ -114,12 +114,12 @@ export class VolumeWork implements Workload {
 
   private checkContent(entry: VolumeEntry, content: Uint8Array): void {
     if (valueIn(content) !== this.valueOf(entry))
-      this.setting.world.violate(`${entry.path} should hold ${this.valueOf(entry)}, and holds ${valueIn(content)}`)
+      this.context.world.violate(`${entry.path} should hold ${this.valueOf(entry)}, and holds ${valueIn(content)}`)
   }
 
   private async prune(user: User): Promise<void> {
-    const { snapshots } = await (await this.open(user, 'careful')).prune()
-    this.setting.world.note(`  ${user.name} has pruned ${snapshots} snapshots`)
+    const { snapshots } = await (await this.open(user, 'strict')).prune()
+    this.context.world.note(`  ${user.name} has pruned ${snapshots} snapshots`)
   }
 
   /**
@@ -128,15 +128,15 @@ export class VolumeWork implements Workload {
    * write began.
    */
   private async readOldVersion(user: User): Promise<void> {
-    const { world, facts } = this.setting
+    const { world, facts } = this.context
     const { timeline } = world
     const isKept = ({ begunAtMs, write }: Saved): boolean =>
       timeline.wallMs() < begunAtMs + KEEP_MS - CLOCK_ERROR_MS &&
-      !facts.clocksMisled &&
+      !facts.wrongClocksAgreed &&
       write.begunAt > facts.lastLossAt()
     const saved = this.saved.find(isKept)
     if (saved === undefined) return
-    const volume = await this.open(user, 'careful')
+    const volume = await this.open(user, 'strict')
     try {
       const entry = await volume.open(saved.path, { version: saved.version })
       this.checkContent(entry, await bytesOf(entry.read()))
@@ -147,11 +147,11 @@ export class VolumeWork implements Workload {
   }
 
   /** Looks into a folder, thinks for a moment, and changes one of the files that it saw. */
-  private async change(user: User, manner: Manner, key: string, how: 'write' | 'remove' | 'rename'): Promise<void> {
-    const { timeline } = this.setting.world
-    const volume = await this.open(user, manner)
-    const provenAt = manner === 'careful' ? timeline.now() : undefined
-    const files = await this.list(user, manner, [key])
+  private async change(user: User, mode: OpenMode, key: string, how: 'write' | 'remove' | 'rename'): Promise<void> {
+    const { timeline } = this.context.world
+    const volume = await this.open(user, mode)
+    const currentReadAt = mode === 'strict' ? timeline.now() : undefined
+    const files = await this.list(user, mode, [key])
     const old = timeline.pick(files)
     if (timeline.random() < 0.3) await user.wait(timeline.exponential(2 * SECOND_MS))
     if (how !== 'write' && old === undefined) return
@@ -163,7 +163,7 @@ export class VolumeWork implements Workload {
     const write = this.model.begin(user, {
       key,
       saw,
-      provenAt: twice ? undefined : provenAt,
+      currentReadAt: twice ? undefined : currentReadAt,
       deleting: how !== 'write',
     })
     const path = old?.path ?? `${key}/file.txt`
@@ -173,19 +173,19 @@ export class VolumeWork implements Workload {
       how === 'remove'
         ? volume.rm(path, { replaces })
         : volume.rename(path, `${key}/${timeline.now()} by ${user.name}.txt`, { replaces: null })
-    await this.model.settle([write], call).catch((error: unknown) => {
+    await this.model.recordOutcome([write], call).catch((error: unknown) => {
       // Another user may have removed or renamed the file first. If it was lost instead, the next listing shows that.
       if (codeOf(error) !== 'ENOENT') throw error
     })
   }
 
   private async write(volume: Volume, write: Write, path: string, replaces: string | null): Promise<void> {
-    const { timeline } = this.setting.world
+    const { timeline } = this.context.world
     const content = contentOf(write.value!, timeline.random() < 0.4 ? LARGE_BYTES : SMALL_BYTES)
     const saved = { path, version: '', write, begunAtMs: timeline.wallMs() }
     const mtimeMs = Number(write.value!.split('#')[1])
     const onVersion = (version: string): void => void (saved.version = version)
-    await this.model.settle([write], volume.writeFile(path, content, { replaces, mtimeMs, onVersion }))
+    await this.model.recordOutcome([write], volume.writeFile(path, content, { replaces, mtimeMs, onVersion }))
     if (write.told === 'stored') this.saved.push(saved)
   }
 }

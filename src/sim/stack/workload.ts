@@ -9,10 +9,10 @@ import type { Answer, Model } from './model.ts'
 import type { User } from './user.ts'
 
 /** What every workload is given. */
-export interface Setting {
+export interface WorkloadContext {
   world: World
   facts: Facts
-  people: { resident(machine: Machine): User; newcomer(machine: Machine): User }
+  userPool: { longRunningUser(machine: Machine): User; freshUser(machine: Machine): User }
   /**
    * Whether the spaces are public. Only then are blocks unencrypted, so that a check can tell which write a block
    * holds.
@@ -30,7 +30,7 @@ export interface Workload {
   /** Makes one call, or a few that belong together. */
   use(user: User): Promise<void>
   /** The single write of a short-lived program. Only a workload that has this method can be given a crowd. */
-  visit?(user: User): Promise<void>
+  writeOnce?(user: User): Promise<void>
   /** Reads everything from a healed ring and checks it. Returns the values whose blocks may stay on disk. */
   check(user: User): Promise<string[]>
   /** Removes all that it has stored. */
@@ -41,14 +41,14 @@ export interface Workload {
  * The two ways in which users open a table or volume, and what a read promises in each. `strict` has the default
  * options. `lenient` goes on when hosts are away, and so its reads may be stale.
  */
-export const MANNERS = {
-  careful: { options: {}, claim: 'current' },
-  regardless: { options: { allowStale: true, w: 1 }, claim: 'stale' },
+export const OPEN_MODES = {
+  strict: { options: {}, claim: 'current' },
+  lenient: { options: { allowStale: true, w: 1 }, claim: 'stale' },
 } as const satisfies Record<string, { options: object; claim: Answer['claim'] }>
-export type Manner = keyof typeof MANNERS
+export type OpenMode = keyof typeof OPEN_MODES
 
-export function anyManner({ timeline }: World): Manner {
-  return timeline.random() < 0.3 ? 'regardless' : 'careful'
+export function someOpenMode({ timeline }: World): OpenMode {
+  return timeline.random() < 0.3 ? 'lenient' : 'strict'
 }
 
 /** Too large for a row of a table or a volume, so it has a block of its own. */
@@ -85,7 +85,7 @@ export function someKey({ timeline }: World, count: number): string {
   return `k${timeline.between(0, timeline.random() < 0.25 ? 2 : count - 1)}`
 }
 
-/** Picks a lifetime: either one short enough to end during the faults, or a day, which only a leap in time can end. */
+/** Picks a lifetime: one that ends during the faults, or a day, which only a leap or a wrong clock can end so soon. */
 export function someLifetimeMs({ timeline }: World): number {
   return timeline.random() < 0.5 ? timeline.between(20 * SECOND_MS, 2 * MINUTE_MS) : DAY_MS
 }

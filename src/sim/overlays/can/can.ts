@@ -4,7 +4,7 @@ import { DEFAULT_REPLICAS } from '../../../limits.ts'
 import type { Id } from '../../../ring/id.ts'
 import type { Member } from '../../../ring/member.ts'
 import type { Handover, StepReply, StepRequest } from '../../pb/overlays.ts'
-import { passOver } from '../calls.ts'
+import { ignoreNetworkFailure } from '../calls.ts'
 import { CEDE, SPLIT, STEP, STORE } from '../methods.ts'
 import { checkRoom, Overlay, type OverlayInit } from '../overlay.ts'
 import { Trail } from '../trail.ts'
@@ -108,7 +108,8 @@ export class Can extends Overlay {
     await territory.checkNeighbours()
     const dead = [...territory.neighbours.values()].filter(({ misses }) => misses >= MISSES_WHEN_DEAD)
     for (const neighbour of dead) await takeOver(territory, neighbour, this.newTrail())
-    if (++this.rounds % REFRESH_ROUNDS === 0) for (const key of this.published) await this.spread(key).catch(passOver)
+    if (++this.rounds % REFRESH_ROUNDS === 0)
+      for (const key of this.published) await this.spread(key).catch(ignoreNetworkFailure)
   }
 
   private newTrail(): Trail {

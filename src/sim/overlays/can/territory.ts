@@ -47,7 +47,10 @@ export class Territory {
     })
   }
 
-  /** Takes on other zones. Of the `hearsay`, the hosts that touch them count as neighbours until they are heard from. */
+  /**
+   * Takes on other zones. Each host in `hearsay`, which another host has named, counts as a neighbour if it touches the
+   * new zones, until it is heard from.
+   */
   change(zones: Zone[], hearsay: Claim[] = []): void {
     const { torus, neighbours } = this
     this.own = { ...this.own, version: this.own.version + 1, zones }

@@ -15,7 +15,7 @@ const CLOCK_ERRORS_MS = [10 * MINUTE_MS, DAY_MS / 3, 40 * DAY_MS, YEAR_MS, 60 * 
  * The faults that come from how people use machines: long absences, travel, upgrades and wrong clocks. They are added
  * to `Faults.kinds`, and docs/simulator.md describes each one.
  */
-export function lifeFaults(world: World, faults: Faults, facts: Facts): Faults['kinds'] {
+export function everydayFaults(world: World, faults: Faults, facts: Facts): Faults['kinds'] {
   const { timeline, machines } = world
   const running = (): Machine[] => machines.filter(({ process }) => process?.serving === true)
   const longMs = (): number => LIFE_CYCLE_MS * (0.7 + timeline.random())
@@ -63,7 +63,7 @@ export function lifeFaults(world: World, faults: Faults, facts: Facts): Faults['
       // When half of the hosts have died, the rest cannot give up on them alone, so an operator forgets the dead ones.
       timeline.after(MINUTE_MS, () => {
         const hosts = machines.filter(({ client }) => !client)
-        facts.forgotTooSoon ||=
+        facts.forgotWhileHostOff ||=
           hosts.some(({ retired }) => retired) && hosts.some(({ retired, awake }) => !retired && !awake)
         forgetTheDead(world)
       })

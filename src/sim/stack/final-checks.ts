@@ -9,14 +9,14 @@ import { acknowledgeWipes, converge, forgetTheDead } from '../checks.ts'
 import type { World } from '../world.ts'
 import type { Facts } from './facts.ts'
 import { hostsReporting } from './operator.ts'
-import type { People } from './people.ts'
+import type { UserPool } from './user-pool.ts'
 import type { User } from './user.ts'
 import type { Workload } from './workload.ts'
 
 /** Long enough for the slowest probes of absent hosts, and for the scrub to check every stored block. */
 const HEALING_MS = 120 * MINUTE_MS
 const FREEING_MS = 30 * MINUTE_MS
-const PATIENCE_MS = 2 * MINUTE_MS
+const RETRY_MS = 2 * MINUTE_MS
 const STEP_MS = 10 * SECOND_MS
 /**
  * Idle days cost as much to simulate as busy ones, so the clocks leap over them. One leap outlasts every lifetime that
@@ -28,11 +28,11 @@ const LEAPS = 12
 /**
  * The last part of a history. The faults have ended, and what the ring has left is compared with what users were told.
  */
-export class Ending {
+export class FinalChecks {
   constructor(
     private readonly world: World,
     private readonly facts: Facts,
-    private readonly people: People,
+    private readonly userPool: UserPool,
     private readonly workloads: Workload[],
   ) {}
 
@@ -50,12 +50,12 @@ export class Ending {
 
   /** Tests the promises that the ring converges and that every call ends. Then it lets every lifetime run out. */
   private async heal(): Promise<void> {
-    const { world, people } = this
+    const { world, userPool } = this
     await converge(world, HEALING_MS, STEP_MS, () => {
       forgetTheDead(world)
       acknowledgeWipes(world)
       const asleep = world.machines.find(({ process, awake }) => process?.serving === true && !awake)
-      return asleep === undefined ? people.unfinished() : `${asleep.host} is still asleep`
+      return asleep === undefined ? userPool.unfinished() : `${asleep.host} is still asleep`
     })
     // Wrong clocks may have been set right a moment ago. A host would see that correction and the leap below as one
     // jump, and count none of it as time that has passed. So the hosts get time to notice the correction first.
@@ -70,7 +70,7 @@ export class Ending {
    * left.
    */
   private async check(): Promise<Set<string>> {
-    const user = this.newcomer()
+    const user = this.freshUser()
     const values = await this.each('be read', (workload) => workload.check(user))
     return new Set(values.flatMap((some) => some ?? []))
   }
@@ -81,7 +81,7 @@ export class Ending {
     const live = await this.check()
     // Two facts excuse content that stays. After a loss, the collector may be unable to read what it has to free. After
     // dead hosts were forgotten while another was off, it may have missed a write there that keeps an old pin in force.
-    if (world.violations.length > 0 || facts.destroyedAt.size > 0 || facts.forgotTooSoon) return
+    if (world.violations.length > 0 || facts.destroyedAt.size > 0 || facts.forgotWhileHostOff) return
     await this.awaitFreeing('replaced', (start) => {
       // This matches the start of what `contentOf` makes.
       const [, value] = /^(\w+#\d+) \d+ \./.exec(start) ?? []
@@ -95,7 +95,7 @@ export class Ending {
    */
   private async checkHealth(): Promise<void> {
     const { world, workloads } = this
-    const lost = this.facts.wipedOut || workloads.some(({ model }) => model.sawLoss)
+    const lost = this.facts.allCopiesLostAtOnce || workloads.some(({ model }) => model.sawLoss)
     const harmed = [...world.ledger.entries()].some(([, { destroyed }]) => destroyed > 0)
     if (harmed && !lost) return
     const wrong = (): string[] => hostsReporting(world, !lost)
@@ -109,7 +109,7 @@ export class Ending {
     // If a fault destroyed part of a table, the blocks that it pointed to cannot be found, and their pins may be lost
     // too. Those blocks may stay for good, so freeing is checked only in histories with no loss.
     const whole = this.facts.destroyedAt.size === 0
-    const user = this.newcomer()
+    const user = this.freshUser()
     await this.each('be removed', (workload) => workload.clear(user))
     if (whole && this.world.violations.length === 0) await this.awaitFreeing('removed', () => true)
   }
@@ -139,15 +139,15 @@ export class Ending {
       world.violate(`what was ${why} is never freed: ${await leak()}`)
   }
 
-  private newcomer(): User {
-    return this.people.newcomer(this.world.timeline.pick(this.world.members())!)
+  private freshUser(): User {
+    return this.userPool.freshUser(this.world.timeline.pick(this.world.members())!)
   }
 
   /** Runs a call on every workload. In a healed ring a call may fail only with "not found", and only after a loss. */
   private each<T>(what: string, call: (workload: Workload) => Promise<T>): Promise<(T | undefined)[]> {
     const { world, facts } = this
     const calls = this.workloads.map((workload) =>
-      this.patiently(() => call(workload)).catch((error: unknown) => {
+      this.retryWhileUnavailable(() => call(workload)).catch((error: unknown) => {
         // A degraded write may have been on one disk alone, and no host can be expected to report its loss. So a report
         // is demanded only if the workload's model has counted no degraded write.
         if (error instanceof NotFoundError && facts.destroyedAt.size > 0)
@@ -156,16 +156,16 @@ export class Ending {
         return undefined
       }),
     )
-    return world.timeline.finish(Promise.all(calls), 2 * PATIENCE_MS)
+    return world.timeline.finish(Promise.all(calls), 2 * RETRY_MS)
   }
 
   /**
-   * Retries a call that fails as unavailable, for up to `PATIENCE_MS`. Even in a healed ring a host may be moving a
+   * Retries a call that fails as unavailable, for up to `RETRY_MS`. Even in a healed ring a host may be moving a
    * position, or mending a block that its scrub has just found corrupt.
    */
-  private async patiently<T>(call: () => Promise<T>): Promise<T> {
+  private async retryWhileUnavailable<T>(call: () => Promise<T>): Promise<T> {
     const { timeline } = this.world
-    for (const end = timeline.now() + PATIENCE_MS; ; await sleep(timeline, STEP_MS)) {
+    for (const end = timeline.now() + RETRY_MS; ; await sleep(timeline, STEP_MS)) {
       try {
         return await call()
       } catch (error) {

@@ -6,9 +6,9 @@ import { User } from './user.ts'
 import type { Workload } from './workload.ts'
 
 /** Starts and ends the simulated users, runs their calls, and checks that each error they get has an excuse. */
-export class People {
+export class UserPool {
   readonly counts = { refused: 0, visitors: 0 }
-  private readonly residents = new Map<Machine, User>()
+  private readonly longRunningUsers = new Map<Machine, User>()
   private readonly users = new Set<User>()
   private readonly calls = new Set<{ user: User }>()
   private started = 0
@@ -19,13 +19,14 @@ export class People {
   ) {}
 
   /** The machine's one user that lasts as long as its process does, and so remembers what it has read and written. */
-  resident(machine: Machine): User {
-    if (this.residents.get(machine)?.running !== true) this.residents.set(machine, this.newcomer(machine))
-    return this.residents.get(machine)!
+  longRunningUser(machine: Machine): User {
+    if (this.longRunningUsers.get(machine)?.running !== true)
+      this.longRunningUsers.set(machine, this.freshUser(machine))
+    return this.longRunningUsers.get(machine)!
   }
 
   /** A user that has just started, with nothing in memory. */
-  newcomer(machine: Machine): User {
+  freshUser(machine: Machine): User {
     const user = new User(this.world, machine, `${machine.host}/${++this.started}`)
     this.users.add(user)
     return user
@@ -45,12 +46,14 @@ export class People {
    * from a fresh user on any machine, which has nothing in memory to go by. A workload may name its own machines
    * instead.
    */
-  use(workload: Workload, regulars: Machine[]): void {
+  use(workload: Workload, usualMachines: Machine[]): void {
     const { timeline, machines } = this.world
     const fresh = timeline.random() < 0.25
-    const machine = timeline.pick((workload.machines?.() ?? (fresh ? machines : regulars)).filter(({ awake }) => awake))
+    const machine = timeline.pick(
+      (workload.machines?.() ?? (fresh ? machines : usualMachines)).filter(({ awake }) => awake),
+    )
     if (machine === undefined) return
-    const user = fresh ? this.newcomer(machine) : this.resident(machine)
+    const user = fresh ? this.freshUser(machine) : this.longRunningUser(machine)
     void this.call(user, () => workload.use(user)).then(() => fresh && user.end())
   }
 
@@ -58,7 +61,7 @@ export class People {
   private async call(user: User, work: () => Promise<unknown>): Promise<void> {
     const call = { user }
     this.calls.add(call)
-    await work().catch((error: unknown) => this.judge(user, error))
+    await work().catch((error: unknown) => this.checkError(user, error))
     this.calls.delete(call)
   }
 
@@ -67,14 +70,14 @@ export class People {
     const { timeline, machines } = this.world
     const machine = timeline.pick(machines.filter(({ awake }) => awake))
     if (machine === undefined) return
-    const resident = this.resident(machine)
-    void this.call(resident, async () => {
+    const scheduler = this.longRunningUser(machine)
+    void this.call(scheduler, async () => {
       for (let left = count; left > 0; left--) {
-        const user = this.newcomer(machine)
-        await this.call(user, () => workload.visit!(user))
+        const user = this.freshUser(machine)
+        await this.call(user, () => workload.writeOnce!(user))
         user.end()
         this.counts.visitors++
-        await resident.wait(gapMs)
+        await scheduler.wait(gapMs)
       }
     })
   }
@@ -89,7 +92,7 @@ export class People {
    * Tests the promise that errors are true. "Unavailable" is always allowed, and any other error needs one of the
    * facts.
    */
-  private judge(user: User, error: unknown): void {
+  private checkError(user: User, error: unknown): void {
     const { world, facts } = this
     this.counts.refused++
     world.note(`  ${user.name} is refused: ${messageOf(error)}`)
