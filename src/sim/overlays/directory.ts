@@ -2,19 +2,19 @@ import type { Route } from '../../chord/routing.ts'
 import { NotFoundError, QuotaExceededError, UnavailableError } from '../../errors.ts'
 import type { Id } from '../../ring/id.ts'
 import type { Member } from '../../ring/member.ts'
-import { passOver } from './calls.ts'
+import { ignoreNetworkFailure } from './calls.ts'
 import { Catalogue } from './catalogue.ts'
 import { HAS, REGISTER, SEARCH } from './methods.ts'
 import { Overlay, type OverlayInit } from './overlay.ts'
 import type { Trail } from './trail.ts'
 
-/** More than the simulator has. */
+/** A bound on the server's index. No simulated run has this many hosts. */
 const MAX_HOSTS = 65_536
 
 /** Napster: one server lists the hosts that have each key, and a reader pings those and takes the fastest. */
 export class Directory extends Overlay {
   private server = this.calls.self
-  /** Only the server has one. */
+  /** The index of which hosts have which keys. Only the server has one. */
   private catalogue: Catalogue | undefined
 
   constructor(init: OverlayInit) {
@@ -56,7 +56,7 @@ export class Directory extends Overlay {
   /** Naming every key again also fills a server that has restarted. */
   protected async upkeep(): Promise<void> {
     this.catalogue?.age()
-    await this.register([...this.published]).catch(passOver)
+    await this.register([...this.published]).catch(ignoreNetworkFailure)
   }
 
   private async register(keys: Id[]): Promise<void> {

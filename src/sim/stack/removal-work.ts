@@ -2,12 +2,13 @@ import { codeOf } from '../../errors.ts'
 import { Model } from './model.ts'
 import { KEEP_MS } from './periods.ts'
 import type { User } from './user.ts'
-import { anyManner, contentOf, LARGE_BYTES, MANNERS, type Setting, type Workload } from './workload.ts'
+import { someOpenMode, contentOf, LARGE_BYTES, OPEN_MODES, type WorkloadContext, type Workload } from './workload.ts'
 
-/** Volumes that are in use at a time, the removed ones among them. */
+/** Users pick among this many of the newest volumes, including those that have been removed. */
 const RECENT = 3
 
-interface Scratch {
+/** A short-lived volume, and what users have done with it. */
+interface ScratchVolume {
   name: string
   /** Set once its creation has been acknowledged. */
   token?: string
@@ -17,14 +18,17 @@ interface Scratch {
   removedAt: number
 }
 
-/** Creates volumes, and removes them while others are writing. A removed one has to stay away, and free its space. */
+/**
+ * Creates volumes, and removes them while others are writing. It tests the promises that a removed volume stays removed
+ * and that its space is freed.
+ */
 export class RemovalWork implements Workload {
   readonly model: Model
-  private readonly volumes: Scratch[] = []
+  private readonly volumes: ScratchVolume[] = []
   private files = 0
 
-  constructor(private readonly setting: Setting) {
-    const { world, facts } = setting
+  constructor(private readonly context: WorkloadContext) {
+    const { world, facts } = context
     this.model = new Model(world, facts, 'scratch', { lastLossAt: () => facts.lastLossAt() })
   }
 
@@ -33,7 +37,7 @@ export class RemovalWork implements Workload {
   }
 
   async use(user: User): Promise<void> {
-    const { timeline } = this.setting.world
+    const { timeline } = this.context.world
     const scratch = timeline.pick(this.volumes.filter(({ token }) => token !== undefined).slice(-RECENT))!
     const action = timeline.random()
     if (action < 0.06) await this.create(user)
@@ -42,9 +46,9 @@ export class RemovalWork implements Workload {
     else await this.unlessRemoved(scratch, this.write(user, scratch))
   }
 
-  /** It gives every file that was written to a volume which has not been removed. */
+  /** Returns the value of every file that was written to a volume whose removal has not been acknowledged. */
   async check(user: User): Promise<string[]> {
-    // A real node does this every few hours.
+    // A real node tends its volumes every few hours. A simulated user has no such timer.
     await user.volumes.tend({ onIncomplete: () => undefined }, (error) => {
       throw error
     })
@@ -60,25 +64,26 @@ export class RemovalWork implements Workload {
     }
   }
 
-  private async create(user: User, again?: Scratch): Promise<void> {
-    const scratch: Scratch = again ?? {
+  private async create(user: User, again?: ScratchVolume): Promise<void> {
+    const scratch: ScratchVolume = again ?? {
       name: `scratch ${this.volumes.length}`,
       values: [],
       removalTried: false,
       removedAt: Infinity,
     }
     if (again === undefined) this.volumes.push(scratch)
-    const volume = await user.volumes.create(scratch.name, { public: this.setting.public, keepMs: KEEP_MS })
+    const volume = await user.volumes.create(scratch.name, { public: this.context.public, keepMs: KEEP_MS })
     scratch.token = volume.share({ write: true })
   }
 
-  private async remove(user: User, scratch: Scratch): Promise<void> {
-    const { world } = this.setting
+  private async remove(user: User, scratch: ScratchVolume): Promise<void> {
+    const { world } = this.context
     const triedBefore = scratch.removalTried
     scratch.removalTried = true
     try {
       await user.volumes.remove(scratch.name)
     } catch (error) {
+      // An earlier removal may have worked, even one that seemed to fail.
       if (isAbsence(error) && triedBefore) return
       throw error
     }
@@ -86,18 +91,21 @@ export class RemovalWork implements Workload {
     world.note(`  ${user.name} has removed ${scratch.name}`)
   }
 
-  private async write(user: User, { name, token, values }: Scratch): Promise<void> {
-    const { world } = this.setting
-    const manner = anyManner(world)
-    const volume = await user.handle(`${name} ${manner}`, () => user.volumes.open(token!, MANNERS[manner].options))
+  private async write(user: User, { name, token, values }: ScratchVolume): Promise<void> {
+    const { world } = this.context
+    const mode = someOpenMode(world)
+    const volume = await user.handle(`${name} ${mode}`, () => user.volumes.open(token!, OPEN_MODES[mode].options))
     const value = `scratch#${++this.files}`
     values.push(value)
     await volume.writeFile(`${this.files}.txt`, contentOf(value, LARGE_BYTES))
     world.note(`  ${user.name} has written ${value} to ${name}`)
   }
 
-  private async look(user: User, scratch: Scratch): Promise<void> {
-    const { world, facts } = this.setting
+  /**
+   * Opens a volume, which must fail if its removal was acknowledged. A loss excuses that, as it may undo the removal.
+   */
+  private async look(user: User, scratch: ScratchVolume): Promise<void> {
+    const { world, facts } = this.context
     const askedAt = world.timeline.now()
     const opening = user.volumes.open(world.timeline.pick([scratch.name, scratch.token!])!).then(() => {
       if (scratch.removedAt < askedAt && facts.destroyedAt.size === 0)
@@ -106,7 +114,8 @@ export class RemovalWork implements Workload {
     await this.unlessRemoved(scratch, opening)
   }
 
-  private async unlessRemoved(scratch: Scratch, call: Promise<void>): Promise<void> {
+  /** Lets a call fail because the volume is gone, but only if someone has tried to remove the volume. */
+  private async unlessRemoved(scratch: ScratchVolume, call: Promise<void>): Promise<void> {
     await call.catch((error: unknown) => {
       if (!(isAbsence(error) && scratch.removalTried)) throw error
     })

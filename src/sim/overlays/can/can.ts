@@ -4,7 +4,7 @@ import { DEFAULT_REPLICAS } from '../../../limits.ts'
 import type { Id } from '../../../ring/id.ts'
 import type { Member } from '../../../ring/member.ts'
 import type { Handover, StepReply, StepRequest } from '../../pb/overlays.ts'
-import { passOver } from '../calls.ts'
+import { ignoreNetworkFailure } from '../calls.ts'
 import { CEDE, SPLIT, STEP, STORE } from '../methods.ts'
 import { checkRoom, Overlay, type OverlayInit } from '../overlay.ts'
 import { Trail } from '../trail.ts'
@@ -68,7 +68,8 @@ export class Can extends Overlay {
       const point = this.torus.pointOf(`${calls.self.host}/${this.init.clock.random()}`)
       const found = await findOwner(this.newTrail(), contact, { point, copy: '' })
       if (found === undefined) continue
-      // Only a refusal is tried again. After silence the owner may have split, and has to find that nobody came.
+      // Only a refusal is tried again. After a timeout the owner may have split its zone, and must be left to find that
+      // nobody took the other half.
       const handover = await calls
         .call(found.owner, SPLIT, { claim: encodeClaim(territory.own), point })
         .catch((error: unknown) => (error instanceof UnavailableError ? undefined : Promise.reject(error)))
@@ -107,7 +108,8 @@ export class Can extends Overlay {
     await territory.checkNeighbours()
     const dead = [...territory.neighbours.values()].filter(({ misses }) => misses >= MISSES_WHEN_DEAD)
     for (const neighbour of dead) await takeOver(territory, neighbour, this.newTrail())
-    if (++this.rounds % REFRESH_ROUNDS === 0) for (const key of this.published) await this.spread(key).catch(passOver)
+    if (++this.rounds % REFRESH_ROUNDS === 0)
+      for (const key of this.published) await this.spread(key).catch(ignoreNetworkFailure)
   }
 
   private newTrail(): Trail {
@@ -131,7 +133,7 @@ export class Can extends Overlay {
     return { owns: false, has: false, ways }
   }
 
-  /** A host that has taken over other zones gives a whole one away, which undoes the clutter. */
+  /** A host that has several zones after takeovers gives a whole one away instead of splitting, so zones stay few. */
   private split(joiner: Claim, point: Point): Handover {
     const { torus, territory } = this
     const zone = this.zoneAt(point)
