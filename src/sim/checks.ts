@@ -77,15 +77,20 @@ export async function converge(
 /**
  * Plays an operator who runs `forget` on the hosts that are gone for good. A ring needs that in two cases: so many
  * hosts died that the rest are cut off from a majority, or a dead host may have had the only copy of something. In any
- * other case this does nothing, so a ring that should heal alone gets no help.
+ * other case this does nothing, so a ring that should heal alone gets no help. It says whether it forgot any host.
  */
-export function forgetTheDead(world: World): void {
+export function forgetTheDead(world: World): boolean {
+  let forgot = false
   const dead = new Set(world.machines.filter(({ retired }) => retired).map(({ host }) => host))
   for (const { process } of world.members()) {
     const { chord, replicator } = process!
     const awaited = replicator?.custody.allRestOn().some((host) => dead.has(host)) === true
-    if (chord.cutOff || awaited) chord.forget(chord.missing().filter((host) => dead.has(host))).catch(world.onError)
+    if (!chord.cutOff && !awaited) continue
+    const missed = chord.missing().filter((host) => dead.has(host))
+    forgot ||= missed.length > 0
+    chord.forget(missed).catch(world.onError)
   }
+  return forgot
 }
 
 /**

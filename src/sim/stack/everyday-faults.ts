@@ -62,10 +62,8 @@ export function everydayFaults(world: World, faults: Faults, facts: Facts): Faul
       const count = Math.min(world.settings.replicas, settled.length - 2)
       // When half of the hosts have died, the rest cannot give up on them alone, so an operator forgets the dead ones.
       timeline.after(MINUTE_MS, () => {
-        const hosts = machines.filter(({ client }) => !client)
-        facts.forgotWhileHostOff ||=
-          hosts.some(({ retired }) => retired) && hosts.some(({ retired, awake }) => !retired && !awake)
-        forgetTheDead(world)
+        const someHostIsOff = machines.some(({ client, retired, awake }) => !client && !retired && !awake)
+        if (forgetTheDead(world) && someHostIsOff) facts.forgotWhileHostOff = true
       })
       return faults.each(sample(timeline, settled, Math.max(0, count)), 'burns', (machine) => faults.kill(machine))
     },

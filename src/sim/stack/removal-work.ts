@@ -84,8 +84,7 @@ export class RemovalWork implements Workload {
       await user.volumes.remove(scratch.name)
     } catch (error) {
       // An earlier removal may have worked, even one that seemed to fail.
-      if (isAbsence(error) && triedBefore) return
-      throw error
+      if (!(isAbsence(error) && triedBefore)) throw error
     }
     scratch.removedAt = Math.min(scratch.removedAt, world.timeline.now())
     world.note(`  ${user.name} has removed ${scratch.name}`)

@@ -28,6 +28,7 @@ export class TableWork implements Workload {
   private readonly keys = Array.from({ length: KEYS }, (_, index) => `k${index}`)
   /** In some histories the table is destroyed now and then, and used again. */
   private readonly destroys: boolean
+  private destroyTried = false
   private token = ''
 
   constructor(private readonly context: WorkloadContext) {
@@ -64,6 +65,7 @@ export class TableWork implements Workload {
   }
 
   async clear(user: User): Promise<void> {
+    this.destroyTried = true
     const table = await this.open(user, 'strict')
     const writes = this.keys.map((key) => this.model.begin(user, { key, saw: 'blind', deleting: true }))
     await this.model.recordOutcome(
@@ -107,9 +109,9 @@ export class TableWork implements Workload {
       this.model.checkAnswer({ user, askedAt, values: await this.rowsOf(snapshot), claim: 'current' })
     } catch (error) {
       // "Not found" is excused if wrong clocks agreed, if the period has in fact run out (after a pause or a leap), or
-      // if this history is one in which the table may be destroyed.
+      // if someone has begun to destroy the table.
       const mayBeFreed = facts.wrongClocksAgreed || timeline.wallMs() > takenAtMs + GRACE_MS - CLOCK_ERROR_MS
-      if (!(error instanceof NotFoundError && (mayBeFreed || this.destroys))) throw error
+      if (!(error instanceof NotFoundError && (mayBeFreed || this.destroyTried))) throw error
     }
   }
 
