@@ -15,7 +15,7 @@ import { doubtAboutLoss } from './client/doubt-about-loss.ts'
 
 /** Small writes count as this much, which bounds how many are under way. */
 const LEAST_SHARE_BYTES = WRITE_BUDGET_BYTES / 4096
-/** Read repair is a shortcut, since sync would make the same copies. Past this many at once, it is left to sync. */
+/** Read repair only speeds up what sync would do anyway. Past this many at once, it is left to sync. */
 const READ_REPAIRS_AT_ONCE = 4
 
 /** The way from a public call to the ring. */
@@ -24,7 +24,10 @@ export interface Gate {
   serve<T>(signal: AbortSignal | undefined, call: (dhash: DHash) => Promise<T>): Promise<T>
 }
 
-/** Reads and writes entries of any kind. Clients and hosts use it alike. */
+/**
+ * Reads and writes entries of any kind in the ring. Clients and hosts use it alike. This is a facade over `client/`.
+ * The side that stores entries for others is `Replicator`, in `host/`.
+ */
 export class DHash {
   /** The ring's agreed time. */
   readonly clock: RingClock

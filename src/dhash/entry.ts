@@ -33,7 +33,10 @@ export interface Kind {
   prune?(state: Uint8Array, clock: Ages): Uint8Array
   /** If its entries live on a lease: whether that has surely run out. */
   hasLapsed?: ((state: Uint8Array, clock: Ages) => boolean) | undefined
-  /** Throws if a write claims a longer lease than any may have. Repair is not asked, so that such a state keeps its copies. */
+  /**
+   * Throws if a write claims too long a lease. Repair skips this check, so that such a state, once stored, keeps its
+   * copies.
+   */
   checkLease?(state: Uint8Array, wallMs: number): void
 }
 

@@ -1,3 +1,4 @@
+// The RPC methods of DHash, with their limits. protocols/dhash.md says what each does.
 import { KiB, MiB, MINUTE_MS } from '../limits.ts'
 import { MAX_PAYLOAD_BYTES } from '../net/frames.ts'
 import type { Method } from '../net/rpc.ts'

@@ -21,7 +21,7 @@ export interface Parts extends Surroundings {
   stopping: AbortSignal
   /** Only in an open ring: how long an entry is kept unless it is renewed. */
   leaseMs?: number | undefined
-  /** Its writes count against a quota, so it makes none for others' sake. */
+  /** This node's writes count against a quota, so it does no read repair, and asks no host to cache a block. */
   limited?: boolean | undefined
   /** For hot blocks, the hosts that this node was sent to in place of their holders. */
   detours: Map<Key, Member>

@@ -3,7 +3,10 @@ import { InvalidInputError } from '../errors.ts'
 import { WRITE_QUORUM, ZONE_REACH } from '../limits.ts'
 import { isEstablished, sameZone, type Host, type Member } from '../ring/member.ts'
 
-/** Which of an id's successors, given nearest first, play which part. */
+/**
+ * Decides where an id's copies belong. Each method takes the id's successors, nearest first, and picks the hosts that
+ * play one part. It does no I/O. protocols/dhash.md defines the parts.
+ */
 export class Placement {
   constructor(
     /** `n` */
@@ -37,8 +40,9 @@ export class Placement {
   }
 
   /**
-   * The live hosts that should have a copy now. They are the live holders, and stand-ins where fewer than two of those
-   * are left, or where a holder is overdue but cannot be written off.
+   * The live hosts that should have a copy now: the live holders, and stand-ins from the next hosts. A holder that is
+   * briefly silent gets no stand-in, as its data would be copied for nothing. It gets one if fewer than `w` live hosts
+   * would be left, or if it is overdue: silent for the repair delay, but not written off.
    */
   actingHolders(successors: Member[]): Member[] {
     const actingHolders: Member[] = []
@@ -74,7 +78,10 @@ export class Placement {
   }
 }
 
-/** The members up to the last of `count` that are counted. If those are all in one zone, it goes on to one that is not. */
+/**
+ * The start of `members`, up to the `count`th one for which `counts` holds. If the counted ones are all in one zone,
+ * the result goes on to the first of another zone, if there is one within `ZONE_REACH`.
+ */
 function firstOf(members: Member[], count: number, counts: (member: Member) => boolean): Member[] {
   let first: Member | undefined
   let [counted, usual, seen, mixed] = [0, members.length, 0, false]
@@ -108,7 +115,10 @@ export function includes(members: Member[], { host }: Member): boolean {
   return members.some((member) => member.host === host)
 }
 
-/** Stands for these very records, or with `hostTag` only for their hosts. */
+/**
+ * A digest of a set of members. By default it changes with any of their records, and with `hostTag` only with the
+ * hosts.
+ */
 export function digestOfMembers(members: Member[], tag: 'recordTag' | 'hostTag' = 'recordTag'): number {
   return members.reduce((digest, member) => digest ^ member[tag], 0) >>> 0
 }

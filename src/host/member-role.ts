@@ -111,7 +111,8 @@ export class MemberRole {
   async start(): Promise<void> {
     const { chord, dhash, say } = this.parts
     await this.storage.start()
-    // A host that is forgotten before the saved records are read would pass for one that was gone already.
+    // Load the custody records now. If an operator forgot a host first, that host would seem to have been gone before
+    // this one stopped, and the writes missed since would not be listed as lost.
     await this.storage.replicator.custody.load().catch(dhash.onError)
     dhash.stopping.throwIfAborted()
     this.invites?.routine.start()

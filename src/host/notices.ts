@@ -1,3 +1,4 @@
+// The notices in which a running host tells its operator of losses, and of changes among its neighbours.
 import type { Chord } from '../chord/chord.ts'
 import type { Known } from '../chord/member-table.ts'
 import type { LossBook } from '../dhash/custody/loss-book.ts'

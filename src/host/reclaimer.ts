@@ -20,14 +20,22 @@ import type { Holdings } from '../dhash/host/holdings.ts'
 const SLOWEST_SWEEP_MS = DAY_MS / 4
 const FIRST_SWEEP_MS = 10 * MINUTE_MS
 const PINS_AT_ONCE = 16
-/** How many emptied pins are looked at each minute. */
+/** How many of the pins that were emptied early are checked for a restore each minute. */
 const LOOKOUT_PINS = 32
-/** So long after a pin can no longer be restored, whatever the clocks, its id is taken off the blocks that outlive it. */
+/**
+ * This long after its end, a pin cannot be restored by any clock. Its id is then taken off blocks that other pins keep.
+ */
 const FINAL_MS = 2 * RESTORE_MS
 
-/** A guest can ask for a sweep with every write, so those take a twentieth of the time at most. */
+/**
+ * The gap between sweeps that refused writes set off: `leastMs`, plus `times` as long as the last one took. A guest can
+ * set one off with every write, and must not keep the host sweeping.
+ */
 const HURRY_GAP = { leastMs: 2 * SECOND_MS, times: 20 }
-/** A host that stays full sweeps on, at a quarter of the time since it last refused a write, and at least this often. */
+/**
+ * A host that stays full keeps sweeping. It waits a quarter of the time since it last refused a write, and at most this
+ * long.
+ */
 const SLOWEST_FULL_SWEEP_MS = 10 * MINUTE_MS
 const MAX_HURRIED_ACCOUNTS = 1024
 /** How many of a pin's blocks are looked at to tell whose it is. */
@@ -43,18 +51,27 @@ export interface ReclaimerParts {
   onRevived: () => void
 }
 
-/** One sweep's terms and takings. */
+/** One sweep's settings, and what it has freed so far. */
 interface Sweep extends Reclaimed {
   /** The trash period does not apply. */
   now: boolean
-  /** Nor does it to what is charged to these accounts, which are over a quota. `pins` are those found to be such. */
+  /**
+   * Accounts that are over a quota, and the pins found to be charged to them. The trash period does not apply to those
+   * pins.
+   */
   hurried?: { accounts: ReadonlySet<string>; pins: Set<string> }
   signal: AbortSignal | undefined
   /** Why some pin could not be judged. */
   obstacle?: UnavailableError
 }
 
-/** Frees the blocks whose pins have all ended. When in doubt it keeps them, and looks again at the next sweep. */
+/**
+ * The garbage collector: it frees the blocks whose pins have all ended.
+ *
+ * A sweep reads from the ring each pin that this host has blocks under, and marks those that have ended. After the
+ * trash period it reads a marked pin again, with proof that the read is current, and frees its blocks. When in doubt it
+ * keeps them, and looks again at the next sweep.
+ */
 export class Reclaimer {
   private readonly dhash: DHash
   private readonly trash: Trash
@@ -100,7 +117,7 @@ export class Reclaimer {
     this.whileFull.stop()
   }
 
-  /** What an account has removed stops counting against its quota soon after that has refused a write. */
+  /** An account's quota has refused a write. Its trash is emptied early, so that what it has removed stops counting. */
   freeQuotaOf(account: string): void {
     if (this.overQuota.size < MAX_HURRIED_ACCOUNTS) this.overQuota.add(account)
     this.hurry.wake()
@@ -115,7 +132,10 @@ export class Reclaimer {
     )
   }
 
-  /** Pins that were emptied early are still in others' trash. If one is restored, its copies here should not wait hours. */
+  /**
+   * A pin that this host emptied early is still in other hosts' trash, and can be restored. This notices that well
+   * before the next sweep would, so that sync fetches the blocks back.
+   */
   private lookForRestores(): Promise<void> {
     return this.queue.run('sweep', async () => {
       const early = [...this.trash.marks].filter(
@@ -132,7 +152,10 @@ export class Reclaimer {
     this.whileFull.wake()
   }
 
-  /** Whoever was refused goes on to remove something, and their next write should find that freed. */
+  /**
+   * Sweeps again and again while the host is full. A user who was refused will remove something and retry, and should
+   * find room.
+   */
   private async sweepWhileFull(): Promise<void> {
     const { clock } = this.dhash
     const startedAt = clock.now()
@@ -177,7 +200,8 @@ export class Reclaimer {
           if (this.ripe(pin, sweep)) await this.empty(pin, sweep)
         }
       }
-      // These are remembered until the other holders, whose trash periods may be longer, have emptied theirs, and watched in case they come back.
+      // These pins have no blocks here any more. Their marks stay until the other holders, whose trash periods may be
+      // longer, have freed the blocks too, or sync would fetch them back. Until then each is checked for a restore.
       for (const pin of blockless) {
         const { seenAtMs, emptiedAtMs = seenAtMs } = this.trash.marks.get(pin)!
         if (this.ageMs(emptiedAtMs) > this.parts.trashMs + 2 * DEFAULT_TRASH_MS) this.unmark(pin)
@@ -188,7 +212,10 @@ export class Reclaimer {
     })
   }
 
-  /** A pin may have seemed final because the time was ahead. Sync then has to fetch its id again from holders that kept it. */
+  /**
+   * A pin may have been marked final while the clock was ahead. That is undone here, and sync fetches the pin's id back
+   * onto its blocks from the holders that kept it.
+   */
   private reopenEarlyFinals(): void {
     const early = [...this.trash.marks.values()].filter(
       ({ final, endedAtMs }) => final && this.ageMs(endedAtMs) <= FINAL_MS,
@@ -208,11 +235,13 @@ export class Reclaimer {
   }
 
   /**
-   * Reads a pin, brings its mark up to date, and says whether it was seen ended. A pin that nobody has never is,
-   * except in an open ring, where that is what becomes of one whose lease has run out.
+   * Reads a pin, brings its mark up to date, and says whether it has ended. A pin that no host has counts as not ended,
+   * since its record may be lost. In an open ring it counts as ended, since that is what becomes of a pin whose lease
+   * ran out.
    */
   private async look(pin: string, least: 'nothing' | 'everything', sweep: Sweep): Promise<boolean> {
-    // The other holders keep the blocks of a pin that is lost, so its mark has to go. One that is only out of reach stays.
+    // If a marked pin's record is lost, the other holders keep its blocks, so the mark has to go. If the record is only
+    // out of reach, the mark stays. Telling the two apart takes a proof of absence.
     const leased = this.dhash.leaseMs !== undefined
     const prove = least === 'nothing' && (leased || this.trash.marks.has(pin)) ? 'absence' : least
     let record
@@ -232,7 +261,7 @@ export class Reclaimer {
     return ended !== undefined
   }
 
-  /** The only way for a mark to go, since sync has to look again at whatever was refused on the strength of it. */
+  /** Always remove a mark through here: sync has skipped blocks because of it, and has to look at them again. */
   private unmark(pin: string): void {
     const mark = this.trash.marks.get(pin)
     this.trash.marks.delete(pin)
@@ -248,7 +277,10 @@ export class Reclaimer {
     )
   }
 
-  /** Blocks that other pins keep alive stay under this one too, and are not worth going through at every sweep. */
+  /**
+   * Whether to go through a pin's blocks in this sweep. Blocks that other pins keep stay listed under an emptied pin,
+   * so it is gone through again only once in each trash period.
+   */
   private ripe(pin: string, sweep: Sweep): boolean {
     const { emptiedAtMs } = this.trash.marks.get(pin) ?? {}
     const rested = emptiedAtMs === undefined || this.ageMs(emptiedAtMs) >= this.parts.trashMs

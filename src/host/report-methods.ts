@@ -1,3 +1,4 @@
+// The RPC methods by which operators ask a host for its condition and for what each account stores.
 import type { Role } from '../access/grant.ts'
 import { KiB } from '../limits.ts'
 import type { Codec, Method } from '../net/rpc.ts'

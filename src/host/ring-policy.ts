@@ -57,7 +57,11 @@ export class RingPolicy implements Policy {
     return { accounts, quotas, onRefused: this.parts.onOverQuota }
   }
 
-  /** In an open ring, a stranger could otherwise call anything a hint. What this refuses comes from the other holders. */
+  /**
+   * In an open ring, offered entries count against the offering address, or a stranger could avoid its quota by
+   * offering data in place of writing it. A real entry that this refuses still arrives through sync with the other
+   * holders.
+   */
   offererOf(caller: Caller): Payer | undefined {
     const quotas = this.openQuotas(caller, 'h')
     return quotas.length === 0 ? undefined : { accounts: quotas.map(({ account }) => account), quotas }

@@ -12,9 +12,12 @@ const SAVED = 'trash'
 
 /** What a host has noted of a pin that it saw ended. */
 export interface Mark {
-  /** The end that was signed. Another means that the pin came back in between, and its time starts again. */
+  /**
+   * When the pin ended, by its record. A different value means that it was restored in between, and the trash period
+   * starts again.
+   */
   endedAtMs: number
-  /** When this host first saw that, by the agreed time. */
+  /** When this host first saw that end, by the agreed time. The trash period runs from here. */
   seenAtMs: number
   /** When it last went through the pin's blocks, if it has. */
   emptiedAtMs?: number
@@ -44,12 +47,15 @@ export class Trash implements Refuse {
     this.saved = text
   }
 
-  /** A mark that was made while the time was ahead would keep its blocks until that date, so its periods start again now. */
+  /**
+   * Mends marks that were dated by a wrong clock. A date in the future would keep the blocks until then, so it becomes
+   * now.
+   */
   redate(wallMs: number): void {
     for (const mark of this.marks.values()) {
       if (mark.seenAtMs > wallMs + WRONG_CLOCK_MS) mark.seenAtMs = wallMs
       if ((mark.emptiedAtMs ?? 0) > wallMs + WRONG_CLOCK_MS) mark.emptiedAtMs = wallMs
-      // One that was made while the time was behind would cut the trash period short.
+      // A mark dated before the pin's end was made while the clock was behind, and would cut the trash period short.
       if (mark.endedAtMs <= wallMs) mark.seenAtMs = Math.max(mark.seenAtMs, mark.endedAtMs)
     }
   }

@@ -1,3 +1,4 @@
+// Tells an operator of the ring's losses. A member reads its own list, and a client asks a few hosts for theirs.
 import { LOSS_STATES, LossList } from '../dhash/custody/loss-list.ts'
 import { LOSSES } from '../dhash/custody/methods.ts'
 import { trusteesOf } from '../dhash/custody/lineage.ts'

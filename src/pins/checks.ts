@@ -5,7 +5,9 @@ import { endedAtMs, factsOf, writePin, type PinRecord } from './pin-record.ts'
 import type { SpacePins } from './pins.ts'
 import { isTablePin } from './table-pins.ts'
 
-/** A put under any other pin waits for its check, where it would have run beside it. */
+/**
+ * How many pins are remembered as in force. A put under one of those runs beside its check. Any other put waits for it.
+ */
 const REMEMBERED_PINS = 4096
 
 /** A pin is `unknown` if this node has never seen it, and no host that answered has it. */
@@ -33,7 +35,10 @@ export class PinChecks {
     this.seen.delete(id)
   }
 
-  /** Callers share a check, but never one that began before they called. `w` is that of the write that needs it. */
+  /**
+   * Concurrent callers share one read of the pin, but never a read that began before they called, which could miss a
+   * removal. `w` is that of the write that needs the check.
+   */
   check(store: RecordStore, id: string, w: number | undefined): Promise<Verdict> {
     const name = `${id} ${w}`
     let check = this.queued.get(name)
@@ -58,8 +63,9 @@ export class PinChecks {
     }
     if (found?.stale === false) await store.renew(record, undefined)
     else {
-      // A host that did not answer may have the pin's removal. A new version outlives any removal that has not seen it.
-      // A table's commit writes that version itself, and only if the table still needs the pin.
+      // The read was not proven current, so a host that did not answer may have the pin's removal. Writing a new
+      // version keeps the pin in force, as it outlives any removal that has not seen it. A table's pin is left alone:
+      // the table's commit writes that version, and only if the table still needs the pin.
       const facts = factsOf(store, record)
       if (!isTablePin(facts)) record = await writePin(store, record, facts, { w })
     }

@@ -26,7 +26,7 @@ export class PinKeeper {
   /** The pins of the adds that are under way, and whether a block has been sent under each. */
   private readonly adding = new Map<string, boolean>()
   private readonly queue = new KeyedQueue()
-  /** The pin of this node's puts that name none. */
+  /** The standing pin: the one that this node uses for puts that name no pin. */
   private standing: string | undefined
 
   constructor(
@@ -57,14 +57,19 @@ export class PinKeeper {
     return this.under(use, async (pin) => pin)
   }
 
-  /** The pin of one block of an add. That is checked for the add as a whole, and not for each block. */
+  /**
+   * The pin for one block of an add, noting that the add has used it. `during` checks the pin once, for the whole add.
+   */
   pinOfAdd({ pin }: PinUse): string {
     const id = pinIdOf(pin!)
     if (this.adding.has(id)) this.adding.set(id, true)
     return id
   }
 
-  /** Runs an add under a pin of its own, which is written first so that an add that dies cannot leak unseen. */
+  /**
+   * Runs an add under a new pin. The pin is written first, marked unfinished, so that the blocks of an add that dies
+   * are listed under a pin that the user can remove.
+   */
   async during<T extends Partial<PinFacts>>(options: PinOptions, add: (pin: string) => Promise<T>): Promise<T> {
     checkPinOptions(options)
     const store = await this.withStore(options.signal, async (entered) => entered)
@@ -94,7 +99,10 @@ export class PinKeeper {
     }
   }
 
-  /** The finished add has put its own pin on whatever it took over from earlier tries, so the rest can go. */
+  /**
+   * Removes the pins of earlier, interrupted adds of the same name. The finished add has put its own pin on every block
+   * that it needs.
+   */
   private async endInterrupted(
     store: RecordStore,
     slot: string,
@@ -148,7 +156,10 @@ export class PinKeeper {
     return verdict === 'in force' ? { verdict, result } : { verdict }
   }
 
-  /** Many puts may need a new one at once. They take turns, so that they all get the same. */
+  /**
+   * The standing pin, or a new one if that is `unfit`. Many puts may need a new one at once, so they queue and all get
+   * the same.
+   */
   private standingPin(store: RecordStore, unfit: string | undefined, { w, signal }: PinUse): Promise<string> {
     return this.queue.run('standing', async () => {
       const slot = `standing/${store.author.keys.id}`
@@ -165,7 +176,10 @@ export class PinKeeper {
     return toHex((await this.meta().getMeta(slot)) ?? new Uint8Array(0)).match(/.{64}/g) ?? []
   }
 
-  /** A node whose own disk is full can still write to others. It only leaves pins that it could have reused or ended. */
+  /**
+   * Changes a saved list of pin ids. A failure is only reported, so that a node whose own disk is full can still write
+   * to others. The cost is a stray pin that it could have reused or ended.
+   */
   private async amend(store: RecordStore, slot: string, change: (ids: string[]) => string[]): Promise<void> {
     await this.queue
       .run(slot, async () => this.meta().setMeta(slot, fromHex(change(await this.saved(slot)).join(''))))

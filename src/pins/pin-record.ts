@@ -1,3 +1,4 @@
+// How a pin is stored: as a record whose value is JSON, and whose expiry is the end of the pin.
 import { fromString } from 'uint8arrays/from-string'
 import { decoding } from '../access/signatures.ts'
 import { textOf, type Address, type UnsignedVersion } from '../records/author.ts'
@@ -69,8 +70,8 @@ interface WritePinOptions extends PinWriteOptions, Pick<UnsignedVersion, 'as'> {
 }
 
 /**
- * Writes a pin over the versions that were read. A removed pin is one that expired at the dawn of time, so that it has
- * ended by any clock, and still says what it was.
+ * Writes a pin over the versions that were read. A removal is written as a version that expired at the earliest
+ * possible time, not as a deletion. So it has ended by any clock, and still has the facts that a restore needs.
  */
 export async function writePin(
   store: RecordStore,

@@ -15,7 +15,7 @@ export interface Cached extends Entry {
  * least recently used, or when its lease ends, so that neither a block that has cooled nor one that was removed stays.
  */
 export class PopularBlocks {
-  /** The least recently used comes first. The bound is in bytes, which the LRU that is used elsewhere cannot keep. */
+  /** In order of use, least recent first: `get` moves an entry to the end. */
   private readonly entries = new Map<Key, Entry & { since: number }>()
   private usedBytes = 0
 
@@ -37,7 +37,10 @@ export class PopularBlocks {
     return ageMs < CACHE_LEASE_MS ? { state: entry.state, body: entry.body, ageMs } : undefined
   }
 
-  /** It takes a copy. The lease runs from when the block left a holder, however many caches it has been through. */
+  /**
+   * Stores a copy of the bytes. The lease runs from when the block left a holder, however many caches it has been
+   * through.
+   */
   keep(key: Key, { state, body, ageMs }: Cached): void {
     this.drop(key)
     if (sizeOf({ state, body }) > this.capacityBytes) return

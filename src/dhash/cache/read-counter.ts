@@ -14,11 +14,14 @@ export interface Heat {
   reads: number
   countedAt: number
   lastReader: Host
-  /** The part of the ring, going on from the entry's id, that has been given copies, and until when they last. */
+  /**
+   * The fraction of the ring, clockwise from the block's id, whose hosts have cached it, and until when that is
+   * trusted.
+   */
   reach: number
   reachUntil: number
   pushing: boolean
-  /** Readers who were sent to those copies, and who came back empty-handed. */
+  /** How many readers were redirected to those caches, and how many then asked this host for the block itself. */
   sent: number
   returned: number
 }
@@ -29,7 +32,7 @@ export class ReadCounter {
 
   constructor(private readonly clock: Clock) {}
 
-  /** One node that reads a block again and again does not make it popular. */
+  /** Counts a read. Reads in a row by one node count once, so that a single reader cannot make a block popular. */
   count(key: Key, reader: Host): Heat {
     const now = this.clock.now()
     let heat = this.heats.get(key)

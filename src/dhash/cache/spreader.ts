@@ -13,9 +13,11 @@ import { includes } from '../placement.ts'
 import type { Cached, PopularBlocks } from './popular.ts'
 import { ReadCounter, type Heat } from './read-counter.ts'
 
-/** A block that one holder has served to so many of late is worth a place in its readers' caches. */
+/** From this many recent reads at one holder, readers are told that the block is worth caching. */
 const POPULAR_READS = 3
-/** From so many, it is pushed to other hosts: one for each read, whenever that would double their number. */
+/**
+ * From this many, the block is pushed to about one host for each read. It is pushed again when that number has doubled.
+ */
 const HOT_READS = 12
 /** Each host passes a push on to this many. */
 const FAN_OUT = 4
@@ -24,7 +26,10 @@ const REDIRECT_ABOVE_BYTES = 16 * KiB
 /** Blocks that a host may be fetching for its cache. It passes up any more. */
 const MAX_FETCHES = 16
 
-/** Beehive's replication by popularity: the more a block is read, the further past its holders it is cached. */
+/**
+ * Takes load off the holders of a block that is read a lot. A holder pushes the block into the caches of the hosts that
+ * follow it, and redirects readers to them. As in Beehive, the more a block is read, the further it is pushed.
+ */
 export class Spreader {
   readonly readCounter: ReadCounter
   private readonly fetches = new Map<Key, Promise<unknown>>()
@@ -45,7 +50,7 @@ export class Spreader {
     })
   }
 
-  /** A reader can be sent here before the block has arrived. */
+  /** A reader can be redirected here before the block has arrived, so this waits for a fetch that is under way. */
   async cached(key: Key): Promise<Cached | undefined> {
     await this.fetches.get(key)
     return this.cache.get(key)
@@ -74,14 +79,17 @@ export class Spreader {
     return { ...reply, ...diverted, popular: true, elsewhere: other.record }
   }
 
-  /** The part of the ring in which there are about so many positions. */
+  /** The fraction of the ring that holds about `count` positions, judged by the gaps between the id's successors. */
   private reachFor(id: Id, count: number): number {
     const successors = this.parts.ring.successors(id)
     const gap = distance(id, positionAfter(successors.at(-1)!, id)) / successors.length
     return Math.min(count * gap, this.furthest())
   }
 
-  /** Nearly every host has a position within this. */
+  /**
+   * The furthest that a block is pushed, as a fraction of the ring. Nearly every host has a position in so large a
+   * part.
+   */
   private furthest(): number {
     return Math.min(3 / this.parts.ring.self!.positions.length, 0.999)
   }
@@ -90,9 +98,9 @@ export class Spreader {
     const id = idOf(key)
     const arc = { after: past(id, heat.reach), through: past(id, reach) }
     if (heat.reach === 0) {
-      // The first copies are the first to end, and the holder starts afresh well before they do.
+      // The first cached copies expire first. The holder stops relying on all copies well before then, and pushes anew.
       heat.reachUntil = this.parts.clock.now() + CACHE_LEASE_MS / 2
-      // These few hosts hear of the block about as soon as a reader can come, and the holder needs them most.
+      // The first push goes to few hosts and arrives about as fast as a redirected reader, so redirects start at once.
       heat.reach = reach
     }
     heat.pushing = true

@@ -1,5 +1,5 @@
-// Proof that a block is absent does not cover a degraded write. Its root can spread while its blocks are still on one
-// host, which may be away or far from their place. So before anything is called lost, every member is asked.
+// The last check before data is reported as lost. A proof of absence does not cover degraded writes: a root can spread
+// while its blocks are still on one host, which may be down or far from their scope. So every member is asked.
 import { TooLargeError, UnavailableError } from '../../errors.ts'
 import type { Member } from '../../ring/member.ts'
 import type { Key } from '../../storage/engine.ts'
@@ -14,7 +14,7 @@ const HOSTS_AT_ONCE = 64
 
 /** The error to give in place of a loss, if a host is away or has one of these entries after all. */
 export async function doubtAboutLoss(parts: Parts, keys: Key[]): Promise<UnavailableError | undefined> {
-  // An open ring always misses some host, and nobody could forget them all.
+  // An open ring always has some host missing, and no operator could forget them all, so the doubt would never end.
   if (parts.leaseMs !== undefined) return undefined
   const { ring } = parts
   const members = await ring.members().catch((error: unknown) => {

@@ -25,15 +25,18 @@ export function holdersToHear(placement: Placement, scope: Member[]): number {
   return Math.max(length - placement.quorum + 1, Math.floor(length / 2) + 1)
 }
 
-/** So many more of these hosts have to answer a write before every reader is sure to find it. */
+/** A write is degraded until `lacking` more of the hosts in `among` have confirmed it. */
 export interface Shortfall {
   among: Member[]
   lacking: number
 }
 
 /**
- * What a write still lacks. A reader may not have heard of a joiner, so copies there count only when any proof would
- * run into a witness: an established host that has flushed the entry, or that can name enough hosts which did.
+ * Which confirmations a write still needs so as not to be degraded.
+ *
+ * A copy may be on a joining host that some reader has not heard of, and that reader would miss it. So the writer
+ * counts confirmers, not copies. A confirmer is an established host of the scope that has flushed the entry, or whose
+ * own view of the scope includes enough hosts that have. A reader that hears a confirmer is led to the entry.
  */
 export function shortfallsOf(
   placement: Placement,
@@ -52,7 +55,8 @@ export function shortfallsOf(
     .map(({ member }) => member)
   const established = scopeCall.scope.filter(isEstablished)
 
-  // A proof leaves fewer established hosts unheard than a write has copies, and fewer than half.
+  // A proof may leave out fewer established hosts than a write has copies, and fewer than half of them. With this many
+  // confirmers, it cannot leave out all of them.
   const needed = (scope: Member[]): number =>
     Math.min(copiesInScope(placement, scope, overlap), Math.ceil(scope.filter(isEstablished).length / 2))
   const shortfalls = [{ among: established, lacking: Math.max(...scopeCall.binding().map(needed)) - witnesses.length }]
@@ -62,7 +66,7 @@ export function shortfallsOf(
       const counted = among.filter((holder) => includes(done, holder))
       return { among, lacking: Math.min(placement.quorum, among.length) - counted.length }
     }
-    // The second is for a reader that does not know of the joiners yet.
+    // The first count is for readers that know of the joiners, and the second for readers that do not yet.
     shortfalls.push(ofHolders(scopeCall.scope, flushed), ofHolders(established, witnesses))
   }
   return shortfalls.filter(({ lacking }) => lacking > 0)

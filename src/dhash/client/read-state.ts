@@ -1,3 +1,5 @@
+// Reads an entry that changes, such as a record. Any one copy may be stale, so the states of several hosts are merged.
+// The read tries the quickest holders first, and the whole scope if their answers prove too little.
 import { equals } from 'uint8arrays/equals'
 import { UnavailableError } from '../../errors.ts'
 import { MAX_STATE_BYTES } from '../../limits.ts'
@@ -81,12 +83,15 @@ function answersWanted({ placement }: Parts, scope: Member[], r: number | undefi
   return Math.max(1, Math.min(r ?? holdersToHear(placement, scope), staying(scope).length))
 }
 
-/** While hosts join or leave, or a holder is full, a write need not be on those that are the holders now. */
+/** A write can miss the present holders while a host joins or leaves, a holder is full, or this node is cut off. */
 function holdersHaveEveryWrite({ placement, ring }: Parts, scope: Member[]): boolean {
   return !ring.cutOff && scope.every(isEstablished) && !placement.holders(scope).some(({ full }) => full)
 }
 
-/** The usual read: the quickest holders, if all are up, and those asked vouch for their share in good time. */
+/**
+ * The usual read, from the quickest holders. It gives `undefined`, and the scope has to be asked, unless all holders
+ * are up and those asked answer in good time, are `sure`, and agree with this node about the scope.
+ */
 async function askHolders(
   parts: Parts,
   key: Key,
@@ -129,7 +134,7 @@ async function askScope(parts: Parts, key: Key, successors: Member[], options: S
   return proven() ? { scopeCall } : { scopeCall, doubt: search.failure(options.what) }
 }
 
-/** Whether enough holders have vouched for their share, with no host in doubt about who the holders are. */
+/** Whether enough holders have answered `sure`, and all reported scopes agree on who the holders are. */
 function heardHolders(parts: Parts, scopeCall: ScopeCall<GetReply>): boolean {
   const { placement } = parts
   const { scope } = scopeCall

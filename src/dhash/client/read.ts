@@ -1,3 +1,5 @@
+// Reads an entry of which any verified copy will do, such as a block. It tries the caches, then the holders, and then
+// searches the whole scope, which either finds the entry or proves it absent.
 import { NotAuthorizedError } from '../../errors.ts'
 import type { Host, Member } from '../../ring/member.ts'
 import type { Key } from '../../storage/engine.ts'
@@ -47,7 +49,7 @@ export async function read(
   }
   if (shortcut.entry !== undefined) return shortcut.entry
 
-  // An entry that was found can have been handed on before it is fetched, but not again and again.
+  // Handoff can move an entry between the search that finds it and the fetch. Then the search is repeated, a few times.
   for (let attempt = 0; ; attempt++) {
     const search = await find(parts, key, options, failed)
     if (search === undefined) return undefined
@@ -82,7 +84,8 @@ export async function find(
     await search.run(() => search.found().length > 0 || decided(), signal)
     if (search.found().length > 0) return search
 
-    // While one search runs, a copy can move from a host not yet asked to one already asked. So it takes two alike.
+    // During one search, a copy can move from a host that has not answered yet to one that has already said "no". So
+    // absence is proven only by two conclusive searches in a row that saw the same scopes.
     if (search.conclusive() && proof === search.signature) return undefined
     const first = search.conclusive() && proof === undefined
     proof = search.conclusive() ? search.signature : undefined
@@ -108,7 +111,10 @@ export async function countCopies(parts: Parts, key: Key, options: ReadOptions):
   return (await find(parts, key, options))?.found().length ?? 0
 }
 
-/** Asks the quickest host, and the next as well whenever those asked are slow or have failed. Gives up at a "no". */
+/**
+ * Asks the quickest host, and the next as well whenever those asked are slow or have failed. It gives up as soon as one
+ * answers that it has no copy.
+ */
 async function fetch(
   parts: Parts,
   key: Key,

@@ -2,7 +2,10 @@ import type { Host } from '../../ring/member.ts'
 import { upgradeAdvice } from './scope-call.ts'
 import type { Parts } from '../parts.ts'
 
-/** Stands among the hosts that an answer rests on for stores that were wiped. No host has this name, so it never answers. */
+/**
+ * A made-up host name. A host lists it among the hosts that a reader must hear when the only copies were on stores that
+ * have been wiped. It never answers, so no read can prove absence until the loss is closed.
+ */
 export const OPEN_LOSS: Host = 'loss'
 
 const WIPED =

@@ -82,7 +82,8 @@ export async function* scan(parts: Parts, prefix: Label, signal: AbortSignal | u
       feed.more = false
     }
     awaited.clear()
-    // Beyond the shortest page that has more to come, some host has not had its say.
+    // A host with more pages may still have any label after the last that it sent. So only labels up to the lowest such
+    // `last` are final, and can be given out.
     const [reach] = feeds.flatMap(({ more, last }) => (more ? last! : [])).sort()
     const merged = new Map<Label, Found>()
     for (const feed of feeds) {
@@ -127,7 +128,9 @@ async function page(
   return { found, more, damaged, restsOn }
 }
 
-/** Whether no scope has so many of these hosts that a write could be on them alone. */
+/**
+ * Whether a listing is complete without the `unheard` hosts: in no scope are they enough to have a write's only copies.
+ */
 function complete({ ring, placement }: Parts, unheard: Member[]): boolean {
   const hosts = new Set(unheard.map(({ host }) => host))
   return (

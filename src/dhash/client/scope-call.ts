@@ -10,6 +10,7 @@ import { digestOfMembers, includes, staying } from '../placement.ts'
 
 const FLOW_CHECK_MS = 100
 
+/** The call to one host, and its outcome so far. */
 export interface Poll<Reply> {
   member: Member
   /** When to stop counting on it and ask another host as well. */
@@ -25,10 +26,18 @@ export function isPending({ reply, error }: Poll<unknown>): boolean {
   return reply === undefined && error === undefined
 }
 
-/** The calls that one operation makes to the hosts of one id, and what their replies show of its scope. */
+/**
+ * The calls that one read or write makes to the hosts of one id.
+ *
+ * The caller starts from its own guess of the scope, which may be out of date. Each request carries a digest of the
+ * guess, and a host that sees another scope sends that back. This class collects the replies and those corrections. Its
+ * user decides whom to ask, and when it has heard enough.
+ */
 export class ScopeCall<Reply extends { scope: Uint8Array[] }> {
   readonly polls = new Map<Host, Poll<Reply>>()
-  /** The best guess so far: the scope of the last host that was in it, and before that this node's own. */
+  /**
+   * The best guess so far: the latest correction from a host that is itself in the scope, or else this node's own view.
+   */
   scope: Member[]
   private readonly bell: Bell
   private located = false
@@ -67,12 +76,15 @@ export class ScopeCall<Reply extends { scope: Uint8Array[] }> {
     )
   }
 
-  /** The scopes of the hosts that are in them, and so should know. */
+  /** The scopes reported by hosts that are themselves in them. Other hosts may know that part of the ring badly. */
   scopes(): Member[][] {
     return [...this.polls.values()].flatMap(({ member, scope }) => (scope && includes(scope, member) ? [scope] : []))
   }
 
-  /** Those scopes, and this node's own if it is the longer: no host's word alone makes the ring smaller. */
+  /**
+   * The scopes in which a quorum has to be met: those reported, and this node's own if it is longer than all of them.
+   * Otherwise one host that knows too few members could make a quorum too small.
+   */
   binding(): Member[][] {
     const scopes = this.scopes()
     const own = this.parts.placement.scope(this.parts.ring.successors(this.id))
@@ -89,7 +101,8 @@ export class ScopeCall<Reply extends { scope: Uint8Array[] }> {
     const { clock, ring, peers } = this.parts
     return this.pending().filter((poll) => {
       const now = clock.now()
-      // Asking a second host would only put the same bytes on a link that is full already.
+      // A late reply is not slow while the host's bytes are still arriving. This node's link is then full, and asking a
+      // second host would only put the same bytes on it again.
       if (now >= poll.slowAt && now < poll.askedAt + STALL_MS / 3 && peers.flowing(poll.member))
         poll.slowAt = now + FLOW_CHECK_MS
       return now < poll.slowAt && ring.health(poll.member) === 'live'
@@ -178,7 +191,7 @@ export function retryAdvice(ring: Parts['ring']): string {
 
 /** Such as `12D3…k4Hd did not answer; 12D3…9xQa is still joining`. */
 export function describeFailures(failures: HostFailure[]): string {
-  // What a host said tells more than that another did not answer.
+  // Hosts' own error messages, which begin with a capital, come first: they tell more than "did not answer".
   const said = ({ reason }: HostFailure): boolean => /^\p{Lu}/u.test(reason)
   const first = failures.toSorted((a, b) => Number(said(b)) - Number(said(a))).slice(0, 4)
   const shown = [...Map.groupBy(first, ({ reason }) => reason)].map(([reason, alike]) => {

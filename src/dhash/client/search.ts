@@ -25,7 +25,10 @@ export async function getFrom(
   return reply
 }
 
-/** Asks the whole scope at once who has an entry. */
+/**
+ * Asks the whole scope at once who has an entry, and judges whether the answers prove that no other host has more.
+ * protocols/dhash.md has a worked example of that proof.
+ */
 export class Search {
   readonly scopeCall: ScopeCall<GetReply>
 
@@ -75,7 +78,7 @@ export class Search {
     )
   }
 
-  /** Stands for the scopes that the hosts reported. */
+  /** Equal for two searches in which the hosts reported the same scopes. */
   get signature(): string {
     return [...new Set(this.scopeCall.scopes().map((scope) => digestOfMembers(scope)))].sort((a, b) => a - b).join()
   }
@@ -114,7 +117,11 @@ export class Search {
     return getFrom(this.parts, to, this.key, this.part, scopeDigest)
   }
 
-  /** A joining or leaving host is extra to the scope, so it need only be undamaged. An established one has to be sure. */
+  /**
+   * Whether a host's answer counts towards a proof. An established host has to be `sure`. A joining or leaving host is
+   * extra to the scope, so it need only be undamaged. A reply that names other hosts to hear counts once they have
+   * answered.
+   */
   private counts(member: Member): boolean {
     const reply = this.scopeCall.polls.get(member.host)?.reply
     if (reply !== undefined && reply.restsOn.length > 0) return this.unheard(reply.restsOn).length === 0
@@ -125,7 +132,10 @@ export class Search {
     return hosts.filter((host) => this.scopeCall.polls.get(host)?.reply?.damaged !== false)
   }
 
-  /** One host fewer than have each write may be unheard. Those heard must also be a majority. */
+  /**
+   * How many more answers a proof needs in this scope. Fewer hosts may be unheard than a write has copies, and a
+   * majority of the established hosts must have been heard.
+   */
   private shortfall(scope: Member[]): number {
     const unheard = scope.filter((member) => !this.counts(member)).length
     const established = scope.filter(isEstablished)

@@ -20,7 +20,9 @@ export class Shortcut {
     private readonly signal: AbortSignal | undefined,
   ) {}
 
-  /** Tries what this node has, and the host that it was last sent to. */
+  /**
+   * Tries this node's own cache, and then the host to which a holder last redirected it. Says whether it got the block.
+   */
   async recall(): Promise<boolean> {
     const { cache, detours } = this.parts
     const cached = cache?.get(this.key)
@@ -30,7 +32,7 @@ export class Shortcut {
     return this.entry !== undefined
   }
 
-  /** For a host on the lookup's path. */
+  /** Asks a host on the lookup's path for the block. If it gives true, the lookup can stop. */
   readonly visit = async (member: Member): Promise<boolean> => {
     if (await this.ask(member)) return true
     this.missed = member

@@ -14,6 +14,7 @@ import { getFrom } from './search.ts'
 /** How soon a host that failed is tried again. */
 const RETRY_MS = SECOND_MS / 2
 
+/** The state of a watch at one host. */
 interface Line {
   /** What that host last said it had. */
   digest: Uint8Array | undefined
@@ -42,7 +43,7 @@ export class Watch {
     const { ring, placement, clock } = this.parts
     for (const until = clock.now() + withinMs; this.state === seen && clock.now() < until;) {
       const errors = [...this.lines.values()].map(({ error }) => error)
-      // One host may be lying, or have a wrong clock.
+      // A refusal ends the watch only if every host refuses, since a single one may be lying or have a wrong clock.
       if (
         errors.length > 0 &&
         errors.every((error) => error instanceof NotAuthorizedError || error instanceof QuotaExceededError)

@@ -14,7 +14,7 @@ import type { Parts } from '../parts.ts'
 import type { PutReply, PutRequest } from '../pb/dhash.ts'
 import { includes, spread, staying } from '../placement.ts'
 
-/** How much a node may have on its way to frozen hosts with no write waiting for it, and the least that a copy counts as. */
+/** Bounds the copies that `sendToPassedOver` has in flight on one node. A small copy counts as `leastBytes`. */
 const UNAWAITED = { bytes: 8 * MiB, leastBytes: 16 * KiB }
 const unawaitedBytes = new WeakMap<Parts, number>()
 
@@ -70,8 +70,14 @@ function spansZones(members: Member[]): boolean {
   return members.some((member) => !sameZone(members[0]!, member))
 }
 
-/** Sends an entry to its holders, and to the next hosts in the scope in place of any that fail. */
+/**
+ * One write of one entry. It goes to the holders, and to the next hosts of the scope in place of any that fail, as in
+ * Dynamo's sloppy quorum. The caller is answered once `w` hosts have flushed it, and the other copies follow.
+ */
 export class Write {
+  /**
+   * Set when this node or a host is cut off and the scope gave too few copies. Hosts beyond the scope are then asked.
+   */
   private readonly scopeCall: ScopeCall<PutReply>
   private anywhere = false
   private acknowledged = false
@@ -122,7 +128,8 @@ export class Write {
       const poll = scopeCall.polls.get(member.host)
       if (poll === undefined) return this.working(member)
       if (!isPending(poll)) return poll.reply?.outcome === FLUSHED
-      // Once the write is safe, a slow holder is waited for, since a stand-in would only have to hand its copy back.
+      // Once the write has enough copies, a slow holder is waited for: a stand-in would only have to hand its copy
+      // back.
       return enough ? this.working(member) : awaited.includes(poll)
     })
     if (!enough && hopeful.length < this.needed()) return hosts
@@ -132,6 +139,7 @@ export class Write {
     const awake = hopeful.filter((member) => stateOf(member) !== 'frozen')
     // If nearly all seem frozen, it is this node's own link that is slow, and more copies would only crowd it.
     const usual = spread(awake.length < this.needed() ? hopeful : awake, count)
+    // Hosts that have gone quiet are passed over, if the others give as many copies and as good a spread over zones.
     const instead = spread(
       awake.filter((member) => stateOf(member) === 'answering'),
       count,
@@ -139,7 +147,10 @@ export class Write {
     return instead.length === usual.length && spansZones(instead) === spansZones(usual) ? instead : usual
   }
 
-  /** Once the write is safe, a quiet host is waited for only until others have made up for it, and a frozen one not at all. */
+  /**
+   * Whether to keep waiting for a host once the write has enough copies. A frozen host is not waited for. One that has
+   * only gone quiet is, until other hosts have made all `n` copies, in two zones if it would have added a second.
+   */
   private worthWaitingFor(member: Member, witnesses: Member[]): boolean {
     if (includes(witnesses, member)) return true
     if (!this.usable(member)) return false
@@ -149,8 +160,9 @@ export class Write {
   }
 
   /**
-   * A holder that seemed frozen may only have been busy. If no host stood in for it, none has a copy to hand back, and it
-   * would go without until its next sync. So it is sent one that nothing waits for.
+   * Sends a copy, without waiting for it, to each holder that was skipped because it seemed frozen. It may only have
+   * been busy. If no other host took its copy, none will hand one over, and it would lack the entry until its next
+   * sync.
    */
   private sendToPassedOver(): void {
     const { parts, scopeCall, entry } = this
@@ -179,7 +191,9 @@ export class Write {
     return shortfallsOf(this.parts.placement, this.scopeCall, this.options.overlap)
   }
 
-  /** The hosts to wait for so that the write is not degraded: as many as it lacks, and any that are slow. */
+  /**
+   * The hosts to wait for so that the write is not degraded: one for each missing confirmation, and any that are slow.
+   */
   private likelyWitnesses(): Member[] {
     const { scopeCall } = this
     const shortfalls = this.shortfalls()
@@ -242,8 +256,10 @@ export class Write {
   }
 
   /**
-   * A block that was written while hosts were full may have fewer than `w` copies, and cannot be given more. Moving it to
-   * a new pin, which is how space is freed, must still be possible. That is safe once every copy there is has the pin.
+   * Whether a write that frees space may succeed with fewer than `w` copies. Space is freed by moving live blocks to a
+   * new pin. A block that was written while hosts were full may have too few copies and no room for more, which would
+   * block that for ever. So it is enough if every host of the scope has either taken the pin, or lacks the block and
+   * has no room.
    */
   private reachedEveryCopy(): boolean {
     const flushed = this.flushed()
@@ -282,7 +298,10 @@ export class Write {
     return this.parts.ring.cutOff || [...this.scopeCall.polls.values()].some(({ reply }) => reply?.cutOff)
   }
 
-  /** On the small side of a partition, any hosts will do. */
+  /**
+   * On the small side of a partition the scope may be out of reach, so the write turns to any hosts. Says whether it
+   * just did.
+   */
   private goAnywhere(): boolean {
     if (this.anywhere || !this.cutOff()) return false
     this.anywhere = true
@@ -312,9 +331,10 @@ export class Write {
     const errors = [...this.scopeCall.polls.values()].flatMap(({ error }) => (error === undefined ? [] : [error]))
     const refusals = errors.filter((error) => !(error instanceof UnreachableError))
     const [first] = refusals
-    // They may have refused this node's time, and then a retry should not.
+    // The hosts may have refused because this node's clock is wrong. Have it checked, so that a retry can succeed.
     if (first !== undefined) this.parts.clock.doubt()
-    // Hosts that have left the ring are often asked first, by a node whose view is old. Their silence says nothing.
+    // Only silent hosts of the present scope could still take the write. A node with an old view often asks hosts that
+    // have left, and their silence says nothing.
     const mayYetTake = this.parts.placement
       .writeHosts(this.scopeCall.scope)
       .filter(({ host }) => this.scopeCall.polls.get(host)?.error instanceof UnreachableError)

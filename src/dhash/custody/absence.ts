@@ -6,14 +6,16 @@ import { isGone, lossIdOf, tidied, trusteesOf } from './lineage.ts'
 import { matches, type Trustees } from './trustees.ts'
 
 /**
- * What a host may have missed while it was off. Say c stops, a and b strike it off and take more writes, and both die.
- * When c starts, its own records still call it whole, and nobody is left to say otherwise. So a host trusts the records
- * that it saved only once it has heard from a host that trusts its own, or from most of the hosts that they name.
+ * Decides whether this host may have missed writes while it was off.
+ *
+ * Say c stops, a and b take it out of the record and accept more writes, and then both die. When c starts, its saved
+ * records still say that it has everything, and nobody is left to say otherwise. So a host trusts its saved records
+ * only once it has heard from a host that is up to date, or from most of the hosts that the records name.
  */
 export class Absence {
   /** The hosts that its saved records name, and that it has not heard from. Nothing, if it had no records. */
   private unheard: Map<Host, Trustee> | undefined
-  /** This host is one of them, if it has the same store. */
+  /** How many of the named hosts have been heard. This host counts itself, unless it has lost its store. */
   private heardCount = 1
   private ended = false
 
@@ -30,7 +32,8 @@ export class Absence {
     const there = (trustee: Trustee): boolean => !isGone(this.trustees.fateOf(trustee))
     const others = named.filter((one) => one.host !== self && there(one))
     this.unheard = new Map(others.map((trustee) => [trustee.host, trustee]))
-    // Records can outlast a store. A host that has lost its own is no witness, to itself any more than to others.
+    // Saved records can outlast the entries. If this host has lost its store, it counts as unheard, like any wiped
+    // host.
     const own = named.filter(({ host }) => host === self)
     if (others.length === 0 || own.length === 0 || own.some(there)) return
     this.unheard.set(self, own[0]!)
@@ -45,7 +48,9 @@ export class Absence {
     else if (this.unheard!.delete(host)) this.heardCount++
   }
 
-  /** The writes that this host missed, once all hosts that could have told it of them are gone. Each had `quorum` copies. */
+  /**
+   * The loss to list for the writes that this host may have missed, once all hosts that could tell it of them are gone.
+   */
   lost(quorum: number): { id: string; lineage: Lineage } | undefined {
     if (this.over || this.unheard === undefined) return undefined
     const awaited = this.awaited()
@@ -59,7 +64,7 @@ export class Absence {
     this.ended = true
   }
 
-  /** A host that has left gave its copies to the others. */
+  /** The unheard hosts, apart from those that have left: they handed their copies to the others. */
   private awaited(): Trustee[] {
     return [...this.unheard!.values()].filter((trustee) => this.trustees.fateOf(trustee) !== 'left')
   }

@@ -8,12 +8,13 @@ import { compare, pull } from '../repair/reconcile.ts'
 import type { Exchange } from './exchange.ts'
 import { nameOf } from './lineage.ts'
 
+/** An arc in which this host has to have all that `source` has, before the record may count it as whole. */
 export interface Errand {
   arc: Arc
   source: Trustee
 }
 
-/** Sees whether this host has all that each source has in its arc, and gives a test for those of which that is so. */
+/** Does the jobs as far as it can, and returns a function that says whether a given job is done. */
 export async function catchUp(
   parts: HostParts,
   exchange: Exchange,
@@ -27,7 +28,8 @@ export async function catchUp(
       const { source } = batch[0]!
       const { member } = parts.ring.sighting(source.host)!
       const arcs = await caughtUpWith(parts, member, [...new Set(batch.map(({ arc }) => arc))], mayFetch)
-      // A host that was wiped just before would have had nothing to fetch. This shows whether it was.
+      // A source that has just been wiped is empty, so catching up with it proves nothing. Comparing records with it
+      // afterwards reveals a wipe.
       if (await exchange.compare(member, arcs)) for (const arc of arcs) done.add(keyOf({ arc, source }))
     }),
   )
@@ -35,8 +37,9 @@ export async function catchUp(
 }
 
 /**
- * The arcs in which this host has all that another has. Sync does the fetching. Only once it has finished (`mayFetch`)
- * is what still differs pulled here, as with steady writes two hosts may never be found to be quite alike.
+ * The arcs in which this host has all that `other` has. Fetching is normally left to sync. But under steady writes two
+ * hosts may never have equal fingerprints, so once sync has finished (`mayFetch`), the remaining difference is pulled
+ * here.
  */
 async function caughtUpWith(parts: HostParts, other: Member, arcs: Arc[], mayFetch: boolean): Promise<Arc[]> {
   const spans = await Promise.all(

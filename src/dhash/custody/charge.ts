@@ -5,15 +5,21 @@ import type { CustodyRecords } from './records.ts'
 
 /** An arc in whose scope this host is, with how far it has got with that arc's record. */
 export interface Charge extends Share {
-  /** The hosts with which the record has been compared, each with the circumstances. When those change it is done again. */
+  /**
+   * The hosts with which the record has been compared, each with a stamp of the circumstances. A new stamp means
+   * comparing again.
+   */
   compared: Map<Host, string>
-  /** Stands for the arc's successors, and how they stand. */
+  /** Changes whenever one of the arc's successors changes its record or its health, or returns. */
   hosts: string
-  /** Its state when nothing was left to do. Most changes in the ring leave most arcs so. */
+  /** The snapshot from when nothing was left to do. While that still matches, rounds skip the arc. */
   restingAt?: State | undefined
 }
 
-/** The charges for this host's new shares. One lasts while the arc stays the same, and this host an acting holder or not. */
+/**
+ * The arcs to track after the ring has changed. An arc keeps its progress if its ends are the same, and this host has
+ * neither become nor ceased to be an acting holder of it.
+ */
 export function replanned(charges: Iterable<Charge>, shares: Share[], ring: Ring): Set<Charge> {
   const before = new Map([...charges].map((charge) => [charge.arc.through, charge]))
   return new Set(
@@ -50,7 +56,10 @@ export function reopen(charge: Charge): void {
   charge.restingAt = undefined
 }
 
-/** While an arc's copies are on their way or out of reach, hosts far from it may have a part in it, so it cannot rest. */
+/**
+ * Whether rounds may skip an arc until its snapshot changes. With partial copies or several copy sets, the record can
+ * name hosts far from the arc. A snapshot does not cover those, so an acting holder has to keep looking.
+ */
 export function mayRest({ arc, kept }: Charge, records: CustodyRecords): boolean {
   return (
     !kept ||

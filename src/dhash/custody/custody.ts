@@ -39,9 +39,13 @@ const GATHER_MS = 20
 const QUICK_MS = QUICK_ROUNDS * SECOND_MS
 
 /**
- * Keeps count of which hosts have each arc's data, which is not always those that should. When a host is lost, the next
- * one becomes a holder at once, and an empty arc looks just like one that was never written. So the scope keeps a record
- * that names a host only once it has fetched everything. If all that it names are gone, the arc is lost.
+ * Keeps count of which hosts really have each arc's data, so that the ring can tell lost data from data never written.
+ *
+ * When a host is lost, the next one becomes a holder at once, with nothing. If the other holders go before it has
+ * fetched the arc, it would answer "not found" for everything there. So the scope keeps a custody record, which counts
+ * a host only once it has fetched everything. If all the counted hosts are gone, the arc is lost.
+ *
+ * This class runs the rounds in which a host shares, updates and saves its records. See protocols/custody.md.
  */
 export class Custody {
   readonly book: LossBook
@@ -59,11 +63,11 @@ export class Custody {
   private loading: Promise<void> | undefined
   private saved = ''
   private stopped = false
-  /** Counts the reasons for a round, and those that a round has seen to in full. */
+  /** `wanted` goes up with each reason for a round. `done` catches up with it when a round leaves nothing to do. */
   private wanted = 1
   private done = 0
   private recheckMs = GATHER_MS
-  /** Each round adds a second. It runs ahead of the clock while rounds come faster than that. */
+  /** Limits the rate of rounds. Each adds a second, and when this is `QUICK_MS` ahead of the clock, they are slowed. */
   private busyUntil = 0
 
   constructor(
@@ -129,12 +133,14 @@ export class Custody {
     this.wake()
   }
 
-  /** The other hosts that a reader has to hear from, before it may take this host's answer about an id for the whole truth. */
+  /**
+   * The other hosts that may have the only copies at an id. A reader must hear them before this host's answer counts.
+   */
   restsOn(id: Id): Host[] {
     return this.hostsNeededBy(this.records.at(id)?.lineages ?? [this.presumed(id)])
   }
 
-  /** The same, for all ids that this host keeps. */
+  /** The same, for all arcs of which this host is an acting holder. */
   allRestOn(): Host[] {
     const kept = [...this.charges].flatMap(({ arc, kept }) => (kept ? this.records.within(arc) : []))
     return [...new Set(kept.flatMap(({ arc }) => this.restsOn(arc.through)))]
@@ -154,7 +160,10 @@ export class Custody {
       await this.roundEnded.wait(deadline - clock.now())
   }
 
-  /** This host has lost entries, and cannot say which. What it was counted on for no longer holds. */
+  /**
+   * This host has lost entries, and cannot say which. It takes a new life, so that records cease to count its old
+   * store.
+   */
   async noteWipe(): Promise<void> {
     await this.load()
     this.trustees.ownLife = newLife(this.parts.clock, true)
@@ -207,6 +216,7 @@ export class Custody {
     if (holdings.damage.lostEntries > 0) await holdings.engine.setMeta(LOSS_UNCOUNTED, new Uint8Array(0))
   }
 
+  /** Shares the records of the arcs that need work, updates them, lists losses, catches up, and saves the result. */
   private async round(): Promise<void> {
     const { ring, clock } = this.parts
     const { wanted, records } = this
@@ -238,8 +248,9 @@ export class Custody {
   }
 
   /**
-   * Only an acting holder that has heard the rest of the scope, and is on the larger side of any partition, may change a record.
-   * One that is returning may know little of the scope yet. Its old record would then show a loss that the ring never had.
+   * Only an acting holder that has compared with the rest of the scope, and is not cut off, may change a record. A
+   * returning host may not: it may know little of the scope yet, and its old record would show a loss that never
+   * happened.
    */
   private mayChange(charge: Charge): boolean {
     const { cutOff, self } = this.parts.ring
@@ -292,7 +303,7 @@ export class Custody {
     reopen(charge)
   }
 
-  /** For each lineage of the arc in which this host could be counted and is not, the hosts that it has to catch up with. */
+  /** For each copy set in which this host could be whole and is not yet, the hosts that it has to catch up with. */
   private sourcesOf({ arc }: Charge): Trustee[][] {
     const [self, situation] = [this.trustees.of(this.parts.ring.self!.host), this.situationOf(arc)]
     return this.records
@@ -301,7 +312,7 @@ export class Custody {
       .filter((sources) => sources !== undefined)
   }
 
-  /** Has this host counted as whole in those of the arcs in which it has fetched everything. */
+  /** Marks this host as whole in each of these arcs in which it has fetched everything. */
   private async catchUp(charges: Charge[]): Promise<void> {
     const self = this.trustees.of(this.parts.ring.self!.host)
     const errands = charges.flatMap((charge) =>
@@ -337,7 +348,10 @@ export class Custody {
     await this.book.learn([...found, ...over.map((entry) => ({ ...entry, state: RECOVERED }))])
   }
 
-  /** Any live host may yet show that nothing was missed, so all of them are heard first. */
+  /**
+   * Lists the writes missed while this host was off as lost. Any live host may yet show that none were, so all are
+   * heard first.
+   */
   private async listMissedWrites(): Promise<void> {
     const { ring, placement } = this.parts
     const missed = this.absence.lost(placement.quorum)
@@ -379,7 +393,10 @@ export class Custody {
     ]
   }
 
-  /** Where the whole scope has gone, so has the record. Then the holders were probably the nearest hosts ever known. */
+  /**
+   * The copy set to assume for an id with no record, as when its whole scope has gone: the hosts that would be its
+   * holders had none been written off.
+   */
   private presumed(id: Id): Lineage {
     const { ring, placement } = this.parts
     const nearer = (a: Member, b: Member): number =>
@@ -388,7 +405,7 @@ export class Custody {
     return tidied({ whole: holders.map(({ host }) => unasked(host)), partial: [], partialCopies: 0 })
   }
 
-  /** A host whose disk is full still has its records in memory, and the rest of the scope has them on theirs. */
+  /** A failure is only reported: the records are still in memory, and the rest of the scope has them on disk. */
   private save(): Promise<void> {
     const { records, trustees, parts } = this
     return this.queue

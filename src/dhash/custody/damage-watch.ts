@@ -56,7 +56,7 @@ export class DamageWatch {
   }
 
   private async run(): Promise<'again' | void> {
-    // Until then this host is still dropping the copy, or cannot take part in a proof that there is no other.
+    // Until this host has settled again, it is still dropping the copy, or cannot take part in a proof of absence.
     if (!this.undecided || this.parts.ring.self?.phase !== 'settled') return
     const before = this.keys.size
     for (const key of this.keys) {
@@ -78,7 +78,7 @@ export class DamageWatch {
       .catch(this.parts.onError)
   }
 
-  /** A failing disk has many, which all go into one loss until that is acknowledged. */
+  /** Lists a damaged entry as lost. A failing disk damages many, so they share one loss for as long as that is open. */
   private list(key: Key): Promise<void> {
     const { ring, clock } = this.parts
     const { host } = ring.self!

@@ -87,7 +87,10 @@ export class Exchange {
     }
   }
 
-  /** An acting holder deals with the whole scope and with the hosts that the record names. The rest ask once, and are then told. */
+  /**
+   * The hosts with which an arc's record has yet to be compared. An acting holder compares with the whole scope, and
+   * with every host that the record names. Any other host asks one acting holder once, and is told of later changes.
+   */
   private due({ arc, kept, compared }: Charge): Partner[] {
     if (!kept && compared.size > 0) return []
     const { ring, placement } = this.parts
@@ -96,7 +99,8 @@ export class Exchange {
     const trustees = kept ? this.records.lineagesIn(arc).flatMap(trusteesOf) : []
     const named = trustees.flatMap(({ host }) => ring.sighting(host)?.member ?? [])
     const counted = kept ? [...actingHolders, ...named] : actingHolders.slice(0, 1)
-    // If another acting holder has failed, it may have told only some hosts of its last change.
+    // An acting holder that failed may have told only some hosts of its last change. So when the acting holders change,
+    // the record is compared with every host again.
     const company = digestOfMembers(actingHolders, 'hostTag')
     const due = new Map<Host, Partner>()
     for (const other of kept ? [...counted, ...placement.scope(successors)] : counted) {

@@ -1,8 +1,11 @@
 import { MINUTE_MS, SECOND_MS } from '../../limits.ts'
 
-/** An arc gains a lineage each time that all its holders are out of reach at once. They join up when those return. */
+/**
+ * An arc gains a copy set each time that all its holders are out of reach at once. The sets merge when those hosts
+ * return.
+ */
 export const MAX_LINEAGES = 8
-/** The hosts between which a lineage's copies may be on their way. It is twice the longest usual scope. */
+/** The most partial hosts in one copy set. It is twice the longest usual scope. */
 export const MAX_PARTIAL_HOSTS = 32
 /** The arcs for which a host keeps a record. With 64 positions and 8 copies it needs some 1,000. */
 export const MAX_RECORDED_ARCS = 16_384
@@ -10,11 +13,17 @@ export const MAX_RECORDED_ARCS = 16_384
 export const ARCS_PER_MESSAGE = 32
 export const HOSTS_AT_ONCE = 16
 
-/** Changes are passed on at once. This only catches up a host that forgot one, and drops records that are not needed. */
+/**
+ * How often all records are compared again. Changes are passed on at once, so this only mends a host that forgot one,
+ * and drops records that are no longer needed.
+ */
 export const REVIEW_MS = 30 * MINUTE_MS
 /** The longest pause of a host that waits for its copies to arrive, before it looks again. */
 export const SLOWEST_RECHECK_MS = 5 * SECOND_MS
-/** Two hosts that disagree about a third could undo each other's records for ever. After so many, it is one a second. */
+/**
+ * Two hosts that disagree about a third could undo each other's records for ever. So after this many rounds in quick
+ * succession, a host makes only one a second.
+ */
 export const QUICK_ROUNDS = 100
 
 /** The damaged entries that a host follows up at once. If more are damaged, these are a fair sample. */

@@ -1,11 +1,16 @@
-// The rules by which the ring keeps count of an arc's copies. They do no I/O. protocols/custody.md has worked examples.
+// The rules by which the ring counts an arc's copies. They do no I/O. protocols/custody.md has worked examples.
+//
+// A copy set says where some of an arc's writes are. Each `whole` host has all of them. Each write is also on
+// `partialCopies` of the `partial` hosts, though nobody knows on which. An arc usually has one set, of whole hosts
+// only.
 import { sha256, toHex } from '../../ring/hash.ts'
 import type { Lineage, Trustee } from '../pb/custody.ts'
 import { MAX_LINEAGES, MAX_PARTIAL_HOSTS } from './limits.ts'
 
 /**
- * What has become of a trustee. One that is `away` does not answer, and still has its place. One that has `left` handed
- * its copies on. The last three are gone: written off by the ring, given up by an operator, or back with an empty store.
+ * What has become of a counted host. One that is `away` does not answer, and still has its place. One that has `left`
+ * handed its copies on. The last three are gone: written off by the ring, given up by an operator, or back with an
+ * empty store.
  */
 export type Fate = 'live' | 'away' | 'left' | 'lost' | 'forgotten' | 'wiped'
 export type FateOf = (trustee: Trustee) => Fate
@@ -64,6 +69,7 @@ export function textOf(lineage: Lineage): string {
   return `${list(lineage.whole)}|${list(lineage.partial)}|${lineage.partialCopies}`
 }
 
+/** The canonical form of a copy set: sorted, with no host twice, and no more partial copies than partial hosts. */
 export function tidied({ whole, partial, partialCopies }: Lineage): Lineage {
   const sorted = (trustees: Trustee[]): Trustee[] =>
     trustees
@@ -74,11 +80,11 @@ export function tidied({ whole, partial, partialCopies }: Lineage): Lineage {
 }
 
 /**
- * Brings an arc's lineages up to date with who keeps it now. One that is out of reach stays as it is, as the account of
- * who has to come back. If all are, new writes go to other hosts, and those begin a lineage of their own.
+ * Brings an arc's copy sets up to date with its present acting holders.
  *
- * The same goes for one whose only copy in reach is a partial one. Counting the new writes with it would pool that copy
- * with the absent hosts', and the count could then no longer show that it is safe.
+ * A set with no copy in reach stays as it is, since it says which hosts have to come back. So does a set that the
+ * update would leave with no copy in reach: its one reachable copy would be pooled with those of absent hosts, and the
+ * count could no longer show that it is safe. If every set stays, new writes go to other hosts, which begin a new set.
  */
 export function advanced(lineages: Lineage[], situation: Situation): Lineage[] {
   const { fateOf, actingHolders, overflowHosts, quorum } = situation
@@ -94,14 +100,16 @@ export function advanced(lineages: Lineage[], situation: Situation): Lineage[] {
   return [...new Map(next.map((lineage) => [textOf(lineage), lineage])).values()]
 }
 
-/** A trustee that is no acting holder misses the writes from now on, so it can no longer stand for a whole copy by itself. */
+/**
+ * Updates one copy set. A whole host that is no longer an acting holder misses new writes, so it ceases to be whole.
+ */
 function followed(lineage: Lineage, { fateOf, actingHolders, overflowHosts, quorum }: Situation): Lineage {
   const whole = lineage.whole.filter((trustee) => isAmong(actingHolders, trustee))
   if (whole.length === actingHolders.length && whole.length >= quorum && overflowHosts.length === 0)
     return { whole, partial: [], partialCopies: 0 }
 
   const others = lineage.whole.filter((trustee) => !isAmong(actingHolders, trustee))
-  // What such a host had is either still there or on the hosts that it handed it to.
+  // A host that is live or has left still has its entries, or has handed them on. Either way that is one partial copy.
   const handing = others.filter((trustee) => ['live', 'left'].includes(fateOf(trustee)))
   const absent = others.filter((trustee) => !handing.includes(trustee))
   // Absent hosts are struck off, unless the count would then fall below the `w` copies that every write has.
@@ -118,7 +126,9 @@ function followed(lineage: Lineage, { fateOf, actingHolders, overflowHosts, quor
   return next.partial.length > MAX_PARTIAL_HOSTS ? lineage : next
 }
 
-/** The hosts from which an acting holder has to fetch everything in order to be whole. There are none if it is, or cannot be. */
+/**
+ * The hosts from which `self` has to fetch everything in order to be whole, or `undefined` if it is whole or cannot be.
+ */
 export function sourcesFor(
   self: Trustee,
   lineage: Lineage,

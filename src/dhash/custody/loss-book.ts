@@ -17,8 +17,8 @@ const GATHER_MS = 100
 type Listener = (fresh: LossEntry[], wasOpen: ReadonlySet<string>) => void
 
 /**
- * The ring's losses, of which every member has the whole list. It is not stored as records, since those could be in
- * the very arc that was lost.
+ * Saves the list of the ring's losses and gossips it, so that every member has all of it. The list is not kept in the
+ * ring as records, since those could be in the very arc that was lost.
  */
 export class LossBook {
   readonly routine: Routine

@@ -1,4 +1,5 @@
-// What a proof of absence has to wait for, besides enough answers from the scope.
+// Works out which hosts a proof of absence must hear, besides enough of the scope. The usual count assumes that every
+// write still has `w` copies. Where the custody record shows fewer, the hosts that have them must not be left out.
 import type { Host } from '../../ring/member.ts'
 import type { Parts } from '../parts.ts'
 import type { Lineage } from '../pb/custody.ts'
@@ -22,11 +23,15 @@ export class Needed {
     if (left > 0) return this.hostsOf(lineage)
     const state = this.losses.get(lossIdOf(trustees.marked(lineage)))?.state ?? OPEN
     if (state === ACKNOWLEDGED) return []
-    // Only an open loss can be acknowledged, so no other may wait for that.
+    // A wiped store blocks proofs until an operator acknowledges the loss. A recovered loss cannot be acknowledged, so
+    // it must not wait for that.
     return [...this.hostsOf(lineage), ...(state === OPEN ? this.operatorFor(lineage) : [])]
   }
 
-  /** For the writes that a host missed, which may be in any arc. Fewer than `w` hosts can have had only degraded ones. */
+  /**
+   * For the writes that a host missed, which may be in any arc. If fewer than `w` hosts are gone, any write that only
+   * they had was degraded, and proofs do not cover those.
+   */
   forMissed(lineage: Lineage): Host[] {
     if (lineage.partialCopies < this.parts.placement.quorum || copiesLeft(lineage, this.trustees.fateOf) > 0) return []
     return [...this.hostsOf(lineage), ...this.operatorFor(lineage)]
@@ -39,7 +44,10 @@ export class Needed {
     )
   }
 
-  /** A wiped host answers, but not for the store that it had. Only an operator can give up on that. */
+  /**
+   * A wiped host answers, but not for the store that it had. So proofs wait for `OPEN_LOSS`, until an operator gives up
+   * on that store.
+   */
   private operatorFor(lineage: Lineage): Host[] {
     const wiped = trusteesOf(lineage).filter((trustee) => this.trustees.fateOf(trustee) === 'wiped')
     return wiped.some(({ host }) => this.parts.ring.sighting(host)?.standing !== 'forgotten') ? [OPEN_LOSS] : []

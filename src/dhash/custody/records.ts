@@ -11,7 +11,7 @@ import { textOf, trusteesOf } from './lineage.ts'
 /** No peer id is longer. */
 const MAX_HOST_LENGTH = 64
 
-/** Who has the copies of one arc. */
+/** A custody record as it is kept in memory. */
 export interface Custodians extends CustodyRecord {
   /** Equal for records that say the same. */
   text: string
@@ -44,7 +44,10 @@ function decode(record: Uint8Array): Custodians {
   return { ...custodians(epoch, lineages), encoded: new Uint8Array(record) }
 }
 
-/** Of two records with one epoch any will do, if all hosts pick the same: the other's author makes its change again. */
+/**
+ * The higher epoch wins. A tie goes by text, so that all hosts pick the same record, and the loser's author makes its
+ * change again.
+ */
 function isNewer(a: Custodians | undefined, b: Custodians | undefined): boolean {
   return a !== undefined && (b === undefined || a.epoch > b.epoch || (a.epoch === b.epoch && a.text > b.text))
 }

@@ -8,7 +8,10 @@ import { nameOf, tidied, trusteesOf, type Fate } from './lineage.ts'
 /** Stands in for the life of a host that has not been asked. */
 const ANY_LIFE = 0
 
-/** A wiped host comes back under its old name, so each store has a random number. It is odd if one was lost before it. */
+/**
+ * Picks a life: a random number that names one store of a host. A wiped host comes back under its old name, and only
+ * its life shows that its copies are gone. The number is odd if the store replaces one that was lost.
+ */
 export function newLife(clock: Clock, afterWipe: boolean): number {
   return 2 * (1 + Math.floor(clock.random() * 2 ** 30)) + Number(afterWipe)
 }
@@ -17,6 +20,10 @@ export function unasked(host: Host): Trustee {
   return { host, life: ANY_LIFE, writtenOff: 0, wiped: false }
 }
 
+/**
+ * Whether a host still has the store that a record lists. A record made without asking the host fits any store that did
+ * not follow a wipe.
+ */
 export function matches(listed: number, actual: number): boolean {
   return listed === actual || (listed === ANY_LIFE && actual % 2 === 0)
 }
@@ -61,7 +68,10 @@ export class Trustees {
     return said !== undefined && said.number > trustee.writtenOff && matches(trustee.life, said.life)
   }
 
-  /** Writes these fates into a lineage, so that they outlast a restart and reach the hosts that have not asked. */
+  /**
+   * Writes into a copy set which hosts are written off or wiped, so that this outlasts a restart and reaches other
+   * hosts.
+   */
   marked({ whole, partial, partialCopies }: Lineage): Lineage {
     const mark = (trustee: Trustee): Trustee => {
       if (this.isWiped(trustee)) return { ...trustee, wiped: true }

@@ -15,7 +15,10 @@ import { Quotas } from './quotas.ts'
 import type { Growth, Room } from './room.ts'
 
 const RECENT_BYTES = 2 * MiB
-/** More than a record grows by when it is renewed, or when a deletion reaches it through repair. */
+/**
+ * A record that grows by at most this is a small change. That covers a renewal, and a deletion that comes through
+ * repair.
+ */
 const SLIGHT_BYTES = 256
 /** A block that everyone has, such as the empty one, is charged only to the first so many accounts. */
 const MAX_ACCOUNTS = 64
@@ -63,17 +66,22 @@ export interface HoldingsListener {
 export class Holdings {
   readonly quotas: Quotas
   private readonly queue = new KeyedQueue()
-  /** The latest entries with no body, or their absence. A record is read just before it is written, and watched after. */
+  /**
+   * Recently used entries of kinds with no body, or their absence. A record is often read, written and watched in quick
+   * succession.
+   */
   private readonly recent = new LRUCache<Key, { head: Head | undefined }>({
     maxSize: RECENT_BYTES,
     sizeCalculation: ({ head }) => 500 + (head?.state.length ?? 0),
   })
-  /** The latest small entries with a body. They serve readers, and never vouch for what is on the disk. */
+  /** Recently used small blocks. They only serve readers: an acknowledgement has to rest on what is on the disk. */
   private readonly recentWhole = new LRUCache<Key, Stored>({
     maxSize: RECENT_BYTES,
     sizeCalculation: ({ state, body }) => 700 + state.length + body.length,
   })
-  /** By the arc's end. Kept until the next write, so that quiet hosts compare without reading the disk. */
+  /**
+   * Cached by the arc's end, so that idle hosts compare without reading the disk. Every write replaces the whole map.
+   */
   private summaries = new Map<Id, Summary & Pick<Arc, 'after'>>()
   private damagedCopies = 0
 
@@ -103,7 +111,10 @@ export class Holdings {
     }
   }
 
-  /** It waits for a write to the key that is under way, so that a reader does not overtake its own. */
+  /**
+   * An entry without its body. It waits for any write to the key that is under way, so that a reader sees its own
+   * write.
+   */
   head(key: Key): Promise<Head | undefined> {
     return this.queue.run(key, async () => {
       const recent = this.recent.get(key)
@@ -126,14 +137,15 @@ export class Holdings {
     if (recent !== undefined) return recent
     const { summaries } = this
     const stored = await this.get(key)
-    // Any write since would have replaced those.
+    // A write during the read may have made `stored` stale, and then it must not be cached. Every write replaces
+    // `this.summaries`, so the same map means that there was none.
     if (stored !== undefined && summaries === this.summaries) this.rememberWhole(key, stored)
     return stored
   }
 
   /**
-   * Resolves to true once the entry is flushed. It is false, and nothing changes, if that takes a body and none was
-   * given, or if it was to be `replacing` and something of the old state would be left.
+   * Validates an entry, merges it in, and resolves to true once it is flushed. It gives false, and changes nothing, if
+   * the entry is new here and came without its body, or if it is `replacing` and part of the old state would be left.
    */
   async merge(
     key: Key,
@@ -146,7 +158,7 @@ export class Holdings {
       const kind = this.kinds.of(key)
       const mergedWith = (present: Uint8Array): Uint8Array => this.pruned(key, kind.merge(present, state))
       const recent = this.recent.get(key)
-      // A small entry is most likely new, and trying costs less than looking first.
+      // A small entry is most likely new, so trying to insert it costs less than looking it up first.
       const hasty =
         recent === undefined &&
         body !== undefined &&
@@ -187,7 +199,10 @@ export class Holdings {
     return this.kinds.of(key).hasLapsed?.(state, this.clock) ?? false
   }
 
-  /** Gives an entry the state that `change` makes of its present one. `undefined` drops it, and the result is its size. */
+  /**
+   * Replaces an entry's state by what `change` makes of it, or drops the entry if that is `undefined`. Gives the size
+   * of a dropped entry, and otherwise 0.
+   */
   rewrite(key: Key, change: (state: Uint8Array) => Uint8Array | undefined): Promise<number> {
     return this.queue.run(key, async () => {
       const head = await this.engine.head(key)
@@ -273,7 +288,10 @@ export class Holdings {
     this.kinds.of(key).checkLimits(state)
   }
 
-  /** An account that is new to an entry is charged for all of it, and so may grow by more than the entry does. */
+  /**
+   * Runs a write within the host's capacity and the payer's quotas. An account that is new to an entry is charged for
+   * all of it, so `growthOf` may give more for an account than the entry grows by.
+   */
   private growing<T>(
     payer: Payer,
     growth: Growth,
@@ -312,7 +330,10 @@ export class Holdings {
     await this.changing(key, this.engine.update(key, head, this.kinds.of(key).labels(state), { frees }), head)
   }
 
-  /** A write that gives false has changed nothing. */
+  /**
+   * Every engine write goes through here, to keep the caches right and tell the listener. False means that nothing
+   * changed.
+   */
   private async changing(key: Key, write: Promise<boolean | void>, head?: Head): Promise<boolean> {
     // The engine takes calls in order, so any summary asked for from now on includes this write.
     this.summaries = new Map()

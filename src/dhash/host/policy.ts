@@ -23,7 +23,7 @@ export interface Policy {
   checkRead(caller: Caller, key: Key, state: Uint8Array): void
   checkList(caller: Caller, prefix: Label): void
   payerOf(caller: Caller, key: Key, request: PutRequest): Payer | Promise<Payer>
-  /** For what a host hands on unasked, if hosts are not trusted to say whose it is. */
+  /** Who pays for entries that the caller offers. `undefined` means that its word on their accounts is taken. */
   offererOf(caller: Caller): Payer | undefined
 }
 

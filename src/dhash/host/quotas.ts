@@ -4,12 +4,18 @@ import type { Engine } from '../../storage/engine.ts'
 import type { Payer, Quota } from './policy.ts'
 import type { Growth } from './room.ts'
 
-/** With the doubled allowance, it lets one who has used up a quota still renew things. */
+/**
+ * Small changes get twice the usual allowance and this much more, so that an account at its quota can still renew
+ * things.
+ */
 const CHANGES_BYTES = 64 * KiB
-/** Beyond that, only writes that free space may go. New blocks get less, so that a pin can always be ended. */
+/**
+ * Further room, only for writes that free space. New blocks get less of it, so that the record which ends a pin always
+ * fits.
+ */
 const RESERVE_BYTES = { block: 384 * KiB, state: 512 * KiB }
 
-/** The host has room, and the writer has not. */
+/** The writer's quota is used up. Unlike its parent class, this does not mean that the host is full. */
 export class OverQuotaError extends QuotaExceededError {}
 
 /** An account's total while writes to it are under way, counting those. */
@@ -19,7 +25,10 @@ interface Tally {
   writes: number
 }
 
-/** Holds each account to this host's share of its quota. */
+/**
+ * Enforces quotas without asking other hosts. A quota is for the whole ring, and entries spread evenly over it, so each
+ * host allows an account the fraction of its quota that matches the host's own fraction of the ring.
+ */
 export class Quotas {
   /** The part of the ring that this host holds. It falls as 1/N. */
   share = 1
@@ -44,7 +53,10 @@ export class Quotas {
     }
   }
 
-  /** Entries fall on hosts by chance, so the share has two standard deviations added, and room for one more entry. */
+  /**
+   * How much an account may have here after this write. Entries fall on hosts by chance, so the fair share gets two
+   * standard deviations added, and room for one more entry.
+   */
   private allowance(quota: Quota, { bytes, slight, frees }: Growth): number {
     if (bytes <= 0) return Infinity
     if (frees !== undefined) return this.allowance(quota, { bytes, slight: true }) + RESERVE_BYTES[frees]

@@ -4,7 +4,10 @@ import { ENTRY_OVERHEAD_BYTES, type Engine } from '../../storage/engine.ts'
 
 /** Only small changes may use the last of the capacity, so that a full host can still renew a pin. */
 const CHANGES_BYTES = MiB
-/** A host counts as full until it has this much more than it lacked, so that it does not come and go with each write. */
+/**
+ * A full host stays full until the refused entry would fit with this much to spare, so that it does not flip with each
+ * write.
+ */
 const RELIEF = { share: 0.1, mostBytes: 4 * MiB }
 
 /**
@@ -51,7 +54,7 @@ export class Room {
     return leftBytes - CHANGES_BYTES - this.growingBytes
   }
 
-  /** The same as a whole number, or `undefined` if there is no limit. */
+  /** `bytes` as a whole number for reports, or `undefined` if there is no limit. */
   get stated(): number | undefined {
     return this.bytes === Infinity ? undefined : Math.max(0, Math.floor(this.bytes))
   }
@@ -67,7 +70,7 @@ export class Room {
     this.fits({ bytes: ENTRY_OVERHEAD_BYTES, slight: false })
   }
 
-  /** If it does not, the host counts as full. */
+  /** Whether a write fits. If it does not, the host counts as full from now on. */
   fits({ bytes, slight }: Growth): boolean {
     // Other programs can take a disk past its margin, and renewals have to go on even then.
     if (bytes <= 0 || (slight && this.capacityBytes === undefined)) return true

@@ -45,7 +45,8 @@ export function serveEntries(
     const key = keyFromBytes(keyBytes)
     // This throws for a kind that only newer versions know, of which this host cannot say that there is none.
     kinds.of(key)
-    // Read first: a host that settles while the disk is searched must not vouch for a miss from before.
+    // Note the host's own state before reading the disk. If it settles during the read, a miss may date from before it
+    // had fetched the entry, and must not be reported as `sure`.
     const [before, damaged] = [ring.self!, ownStatus.damaged]
     await custody.load()
     const restedOn = custody.restsOn(idOf(key))
@@ -104,7 +105,8 @@ export function serveEntries(
     await checkDates({ clock, kinds }, key, request)
     const limited = payer.quotas.length > 0
     const anywhere = request.anywhere && (!limited || ring.cutOff)
-    // A hint is handed on and then counts here no more, so it must not be a way round a holder's refusal.
+    // A quota is counted at the holders. A stand-in hands its copy on and then counts it no more, so a writer could get
+    // round a holder's refusal by writing to stand-ins. They take such a write only if a holder is full or down.
     const needed = (holders: Member[]): boolean =>
       includes(holders, ring.self!) || holders.some((holder) => holder.full || ring.health(holder) !== 'live')
     const takes = (successors: Member[]): boolean =>
@@ -123,7 +125,8 @@ export function serveEntries(
           if (error instanceof QuotaExceededError && !(error instanceof OverQuotaError)) onFull()
           throw error
         })
-      // A joiner may have pushed this host out during the flush, and have been told that it had nothing.
+      // Check again after the flush. A joiner may have pushed this host out of the write hosts meanwhile, found it
+      // empty, and settled. Readers could then miss this copy, so it must not be acknowledged.
       successors = ring.successors(idOf(key))
       if (takes(successors)) outcome = flushed ? FLUSHED : replacing ? BEHIND : SEND_BODY
       const holders = placement.holders(successors)

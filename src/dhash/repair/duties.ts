@@ -4,16 +4,25 @@ import type { Parts } from '../parts.ts'
 import { digestOfMembers, includes } from '../placement.ts'
 import type { Share } from './shares.ts'
 
-/** Two rings that merge leave copies further out than a join does. */
+/**
+ * How many hosts beyond the scope a returning host checks. Two rings that merge leave copies further out than a join
+ * does.
+ */
 const RETURNING_REACH = 2
 
 /** What this host has to do with one other about one arc. */
 export interface Duty {
   arc: Arc
-  /** `pull` what it has; see that it is `empty`; or only see that it `agrees` on the write hosts. */
+  /**
+   * `pull`: fetch what the other host has. `empty`: see that it has handed everything on. `agrees`: only see that it
+   * names the same write hosts.
+   */
   aim: 'pull' | 'empty' | 'agrees'
   writeHostsDigest: number
-  /** Stands for the arc's acting holders, for a full host's overflow host, and for the other host's absences. When it changes, the duty is done afresh. */
+  /**
+   * Changes with the arc's acting holders, with this host's overflow host if it is full, and whenever the other host
+   * returns. The task is then done afresh.
+   */
   company: number
   done: boolean
   /** The difference that was last pulled. If it is found again, it is one that pulling does not close. */
@@ -22,11 +31,11 @@ export interface Duty {
   theirCount?: number
   /** How many of its entries there this host cannot take, as it does not know their kind. */
   unknownCount?: number
-  /** Stands for what the other host had yet to hand on, at the last look. */
+  /** The fingerprint of what the other host had yet to hand on, at the last look. */
   left?: string
 }
 
-/** Whether it has to finish its duties before it may vouch for its share. */
+/** Whether a host has to finish its sync tasks before readers may trust its "not found". */
 export function isSettling({ phase }: Member): boolean {
   return phase === 'joining' || phase === 'returning'
 }
@@ -69,7 +78,8 @@ export function dutiesOf(
       if (member.host === self.host || (aim === 'agrees' && !involved)) continue
       const partner = byHost.get(member.host) ?? { member, duties: [] }
       if (partner.duties.length === 0) byHost.set(member.host, partner)
-      // Shares come in order going backwards, and a host that is no write host for one arc is none for the one before it.
+      // Neighbouring `empty` tasks are joined into one. Arcs come in order going backwards, and a host that is no write
+      // host for one arc is none for the one before it.
       const last = partner.duties.at(-1)
       if (aim === 'empty' && last?.aim === 'empty' && last.arc.after === arc.through)
         last.arc = { ...last.arc, after: arc.after }

@@ -18,15 +18,16 @@ import { OverQuotaError } from '../host/quotas.ts'
 /** While the disk is full, one entry is fetched this often to see whether it still is. */
 const FULL_RETRY_MS = 5 * SECOND_MS
 
-/** What a host has reclaimed, and must not fetch again from holders that have yet to. */
+/** The entries that a host has reclaimed. Other holders may not have done so yet, and sync must not fetch them back. */
 export interface Refuse {
-  /** Whether it is worth fetching the state first to see. */
+  /** Whether the key could be such an entry. If so, its state is fetched and checked before its body. */
   mayInclude(key: Key): boolean
   includes(state: Uint8Array): boolean
   /** The state without the parts that this host has let go of for good. It may be left empty. */
   trim(state: Uint8Array): Uint8Array
 }
 
+/** The terms on which a batch of entries is fetched. */
 export interface Errand {
   /** Whether this host still has a use for an entry with these successors. */
   wanted(successors: Member[]): boolean
@@ -58,7 +59,8 @@ export class Fetcher {
     return finishAll(
       items.map(async (item) => {
         const key = keyFromBytes(item.key)
-        // It could be neither verified nor merged, and the other host must not drop its copy.
+        // An entry of an unknown kind can be neither verified nor merged. False keeps the other host from dropping its
+        // copy.
         if (!this.parts.kinds.knows(key)) return false
         try {
           return await this.queue.run(key, () => this.obtainOne(from, key, item, errand))
@@ -68,7 +70,8 @@ export class Fetcher {
           if (error instanceof QuotaExceededError && !this.holdings.room.full)
             this.retryAt = this.parts.clock.now() + FULL_RETRY_MS
           this.parts.onError(error)
-          // Two holders' versions of a record may not fit together. Readers merge them, and sync can do no more.
+          // Two holders' versions of a record may be too large to keep together. Sync can do no more, so it counts that
+          // as done, and readers merge them. An offer is not done, since the other host would drop its versions.
           return error instanceof TooLargeError && !errand.offered
         }
       }),

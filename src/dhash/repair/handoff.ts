@@ -16,7 +16,10 @@ import { toItem } from './reconcile.ts'
 
 /** Lets a burst of hints gather, and a slow holder's own copy arrive. */
 const GATHER_MS = 200
-/** What a full host lacks can stay for months, so going through it again takes only a small part of the time. */
+/**
+ * Entries that a full holder cannot take may stay here for months. After a pass over them, handoff pauses this many
+ * times as long as the pass took.
+ */
 const REST_TIMES = 50
 
 /** A pause in going through an arc. It doubles while the arc stays as it is, and is `leastMs` once that changes. */
@@ -27,12 +30,15 @@ interface Rest {
   ms: number
 }
 
-/** With `done`, all that can be done for now has been. With `no room`, this host is left with what a full one lacks. */
+/**
+ * `done`: nothing more can be done for now. `again`: retry soon. `no room`: entries stay here because a holder is full.
+ */
 type Outcome = 'done' | 'again' | 'no room'
 
 /**
- * Gives entries that this host does not keep to those that do, and then drops them. That covers hints, copies that a
- * joiner has taken over, and everything on a host that is leaving: a copy in the wrong place is its own hint.
+ * Hands the entries of which this host is no acting holder to the hosts that are, and then drops them. That covers
+ * Dynamo's hinted handoff, copies that a joiner has taken over, and everything on a host that is leaving. No hint is
+ * stored: the key says where a copy belongs.
  */
 export class Handoff {
   readonly routine: Routine
@@ -40,8 +46,9 @@ export class Handoff {
   private retrying = false
   /** The arcs in which this host keeps what a full one cannot. */
   private readonly resting = new Map<Id, Rest>()
-  /** The entries being handed over that this host has not vouched for meanwhile, and the offers that it is answering. */
+  /** The entries being handed over, less those that this host has meanwhile told another host that it has. */
   private droppable = new Set<Key>()
+  /** The keys of each offer that this host is answering now. */
   private readonly answering = new Set<Set<Key>>()
 
   constructor(private readonly parts: HostParts) {
@@ -78,7 +85,8 @@ export class Handoff {
       includes(placement.writeHosts(successors), ring.self!) ||
       includes(placement.actingHolders(successors), ring.self!)
 
-    // Two hosts that see the ring differently could each drop a copy for the other's, unless vouching for one keeps it.
+    // Two hosts that see the ring differently may offer each other the same entry. Each would hear "I have it", and
+    // both would drop it. So a host that answers an offer of an entry does not drop that entry in its present handoff.
     const keys = new Set(items.map(({ key }) => keyFromBytes(key)))
     if (!keeping) this.answering.add(keys)
     const errand = { wanted, offered: !keeping, payer: policy.offererOf(caller) }
@@ -134,6 +142,7 @@ export class Handoff {
     return outcomes
   }
 
+  /** Offers a batch to the hosts that should have it, and drops each entry that all of them confirm. */
   private async handOver(whole: Listed[], successors: Member[]): Promise<Outcome> {
     const { ring, placement, holdings } = this.parts
     const self = ring.self!

@@ -45,7 +45,8 @@ export async function leave(
   checkHeirs()
   await chord.announce('leaving')
   try {
-    // A host that is full fetches and fails for ever, so sending counts only up to what there is to send.
+    // A full receiver fetches the same entries and fails for ever. So bytes sent count as progress only up to the most
+    // that a real handoff could send.
     const mostSent = sentBytes() + MAX_REPLICAS * engine.storedBytes
     let progress = { count: Infinity, sent: 0, at: 0 }
     // A write that was accepted just before the announcement may still be on its way to the disk.

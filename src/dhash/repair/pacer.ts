@@ -8,12 +8,17 @@ import type { Parts } from '../parts.ts'
 const LEAST_SHARE_BYTES = REPAIR_BUDGET_BYTES / 128
 /** A host is busy for this long after a user's request. */
 const BUSY_MS = 100
-/** While it is, each entry counts this many times. Repair slows, and never stops. */
+/** While the host is busy, each entry counts this many times against the budget. Repair slows, and never stops. */
 const BUSY_WEIGHT = 8
-/** With the least bandwidth allowed, one host's whole budget takes half of this. */
+/**
+ * The longest wait for bandwidth. At the lowest bandwidth allowed, a whole `REPAIR_BUDGET_BYTES` takes half of this.
+ */
 const MAX_WAIT_MS = 70 * SECOND_MS
 
-/** Holds repair and sync, in one direction, to the operator's bandwidth and behind users' requests. */
+/**
+ * Throttles repair and sync in one direction. It keeps them within the operator's bandwidth, and slows them while
+ * users' requests are coming in.
+ */
 export class Pacer {
   movedBytes = 0
   private readonly budget = new Budget(REPAIR_BUDGET_BYTES)
@@ -36,7 +41,10 @@ export class Pacer {
     this.busyUntil = this.parts.clock.now() + BUSY_MS
   }
 
-  /** Runs the work for one entry in its turn. On a busy host, its place then rests for as long as the work took. */
+  /**
+   * Runs the work for one entry when the budget allows. On a busy host it then keeps its slot for as long again, up to
+   * `BUSY_MS`.
+   */
   run<T>(sizeBytes: number, work: () => Promise<T>): Promise<T> {
     const { clock } = this.parts
     const busy = (): boolean => clock.now() < this.busyUntil

@@ -1,3 +1,5 @@
+// Finds and fetches the entries that another host has and this one lacks. As with a Merkle tree, two hosts compare the
+// fingerprints of an arc, and cut it into smaller arcs only where they differ.
 import { equals } from 'uint8arrays/equals'
 import { xor } from 'uint8arrays/xor'
 import { InvalidInputError } from '../../errors.ts'
@@ -26,7 +28,7 @@ export interface Comparison {
   count: number | undefined
   /** Stands for the entries that only one of the two has. Writes that reach both leave it as it is. */
   difference: string
-  /** The hosts that it takes to be able to acknowledge a write there. */
+  /** A digest of the arc's write hosts, as the other host sees them. */
   writeHostsDigest: number | undefined
 }
 
@@ -53,7 +55,8 @@ export function serveReconcile({ ring, peers, placement, holdings, pacers }: Hos
     if (spans.length > MAX_SPANS) throw new InvalidInputError(`At most ${MAX_SPANS} spans can be compared at once.`)
     await ring.learn([record])
     const arcs = spans.map(toArc)
-    // Taken before the summaries: a write that those miss is refused by then, if this host is no longer among them.
+    // The write hosts are noted before the summaries are read. If they no longer include this host, it acknowledges no
+    // write from now on, so the summaries cannot miss an acknowledged one.
     const takersDigests = arcs.map(({ through }) =>
       digestOfMembers(placement.writeHosts(ring.successors(through)), 'hostTag'),
     )

@@ -7,18 +7,21 @@ import { includes } from '../placement.ts'
 export interface Share {
   arc: Arc
   successors: Member[]
-  /** This host should have every entry there. */
+  /** This host is an acting holder of the arc, so it should have every entry there. */
   kept: boolean
 }
 
 export interface Shares {
   /** The arcs in whose scope this host is, or which it keeps. */
   shares: Share[]
-  /** The rest of the ring, with the arcs that it does not keep. Any entry there belongs elsewhere. */
+  /** All parts of the ring of which this host is no acting holder. Any entry that it has there has to be handed off. */
   surplus: Arc[]
 }
 
-/** Divides the ring by what it means to this host. Once it is out of an arc's scope, it is out of those before it. */
+/**
+ * Divides the ring into the arcs that concern this host and the rest. It walks backwards from each of the host's
+ * positions, and stops at the first arc in whose scope the host is not, since it is in none further back.
+ */
 export function divide({ ring, placement }: Pick<Parts, 'ring' | 'placement'>, self: Member): Shares {
   const shares: Share[] = []
   const surplus: Arc[] = []

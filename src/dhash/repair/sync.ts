@@ -15,6 +15,7 @@ import type { Share } from './shares.ts'
 const HOSTS_AT_ONCE = 16
 const FIRST_RETRY_MS = SECOND_MS / 5
 
+/** Another host, and the tasks that this host has with it. */
 interface Partner {
   member: Member
   duties: Duty[]
@@ -27,7 +28,10 @@ interface Partner {
   retryMs: number
 }
 
-/** Keeps this host's share complete by doing its duties, and settles the host when all are done. */
+/**
+ * Anti-entropy. It compares this host's arcs with the other hosts that have them, and pulls what is missing, whenever
+ * the ring changes and at intervals. A joining or returning host settles once all its tasks are done.
+ */
 export class Sync {
   readonly routine: Routine
   private partners = new Map<Host, Partner>()
@@ -36,7 +40,7 @@ export class Sync {
   private planned: Member | undefined
   /** How much was left at the position that this host is giving up, when that last shrank. */
   private moving: { position: Id; count: number; at: number } | undefined
-  /** Counts the calls of `reconsider`. What a pull refused before one says nothing of what is wanted after it. */
+  /** Counts the calls of `reconsider`. A pull that began before a call may have skipped entries that are wanted now. */
   private reconsidered = 0
 
   constructor(private readonly parts: HostParts) {
@@ -63,7 +67,8 @@ export class Sync {
   }
 
   plan(self: Member, shares: Share[]): void {
-    // A new record that is not settled means that what was done before can no longer be relied on.
+    // This host has a new member record and is not settled, as after damage. Tasks done before then no longer prove
+    // anything.
     const afresh = self !== this.planned && self.phase !== 'settled'
     const before = this.partners
     this.planned = self
@@ -114,7 +119,10 @@ export class Sync {
     this.routine.wake(nextRetryAt - now)
   }
 
-  /** A move ends once nothing is left at the old position. It is called off if the others cannot take that. */
+  /**
+   * Ends the move of a position once nothing is left at the old one, or calls it off if the others cannot take its
+   * entries.
+   */
   private async vacate(self: Member, position: Id): Promise<void> {
     const { ring, ownStatus, placement, holdings, clock, pacers } = this.parts
     if (!isSettling(self)) return
@@ -172,7 +180,8 @@ export class Sync {
         if (met) duty.theirCount = 0
         duty.pulled = met && difference !== '' && reconsidered === this.reconsidered ? difference : undefined
       } else if (!met) {
-        // A host that is still handing entries on is not worth a closer look.
+        // The other host still has entries. Only if they have not changed since the last look is it worth listing them
+        // to see whether they are stuck.
         met = difference === duty.left && (await onlyLeftoversOn(parts, other, duty.arc))
         duty.left = difference
       }
