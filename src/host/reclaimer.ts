@@ -21,7 +21,7 @@ const SLOWEST_SWEEP_MS = DAY_MS / 4
 const FIRST_SWEEP_MS = 10 * MINUTE_MS
 const PINS_AT_ONCE = 16
 /** How many of the pins that were emptied early are checked for a restore each minute. */
-const LOOKOUT_PINS = 32
+const RESTORE_CHECK_PINS = 32
 /**
  * This long after its end, a pin cannot be restored by any clock. Its id is then taken off blocks that other pins keep.
  */
@@ -31,13 +31,13 @@ const FINAL_MS = 2 * RESTORE_MS
  * The gap between sweeps that refused writes set off: `leastMs`, plus `times` as long as the last one took. A guest can
  * set one off with every write, and must not keep the host sweeping.
  */
-const HURRY_GAP = { leastMs: 2 * SECOND_MS, times: 20 }
+const EARLY_SWEEP_GAP = { leastMs: 2 * SECOND_MS, times: 20 }
 /**
  * A host that stays full keeps sweeping. It waits a quarter of the time since it last refused a write, and at most this
  * long.
  */
 const SLOWEST_FULL_SWEEP_MS = 10 * MINUTE_MS
-const MAX_HURRIED_ACCOUNTS = 1024
+const MAX_OVER_QUOTA_ACCOUNTS = 1024
 /** How many of a pin's blocks are looked at to tell whose it is. */
 const SAMPLED_BLOCKS = 16
 
@@ -59,7 +59,7 @@ interface Sweep extends Reclaimed {
    * Accounts that are over a quota, and the pins found to be charged to them. The trash period does not apply to those
    * pins.
    */
-  hurried?: { accounts: ReadonlySet<string>; pins: Set<string> }
+  overQuota?: { accounts: ReadonlySet<string>; pins: Set<string> }
   signal: AbortSignal | undefined
   /** Why some pin could not be judged. */
   obstacle?: UnavailableError
@@ -76,12 +76,12 @@ export class Reclaimer {
   private readonly dhash: DHash
   private readonly trash: Trash
   private readonly routine: Routine
-  private readonly lookout: Routine
+  private readonly restoreCheck: Routine
   private readonly queue = new KeyedQueue()
   private readonly sweepMs: number
-  private readonly hurry: Routine
+  private readonly quotaSweep: Routine
   private overQuota = new Set<string>()
-  private hurriedAgainAt = -Infinity
+  private quotaSweepAt = -Infinity
   private readonly whileFull: Routine
   private lastFullAt = -Infinity
   private fullSweepAt = -Infinity
@@ -98,29 +98,29 @@ export class Reclaimer {
         await this.sweep(false)
       },
     })
-    this.lookout = new Routine(dhash, { everyMs: MINUTE_MS, gatherMs: 0, run: () => this.lookForRestores() })
-    this.hurry = new Routine(dhash, { everyMs: Infinity, gatherMs: 0, run: () => this.freeQuotas() })
+    this.restoreCheck = new Routine(dhash, { everyMs: MINUTE_MS, gatherMs: 0, run: () => this.lookForRestores() })
+    this.quotaSweep = new Routine(dhash, { everyMs: Infinity, gatherMs: 0, run: () => this.freeQuotas() })
     this.whileFull = new Routine(dhash, { everyMs: Infinity, gatherMs: 0, run: () => this.sweepWhileFull() })
   }
 
   start(): void {
-    this.lookout.start(MINUTE_MS)
-    this.hurry.start(Infinity)
+    this.restoreCheck.start(MINUTE_MS)
+    this.quotaSweep.start(Infinity)
     this.whileFull.start(Infinity)
     this.routine.start(jitter(this.dhash.clock, Math.min(this.sweepMs, FIRST_SWEEP_MS)))
   }
 
   stop(): void {
     this.routine.stop()
-    this.lookout.stop()
-    this.hurry.stop()
+    this.restoreCheck.stop()
+    this.quotaSweep.stop()
     this.whileFull.stop()
   }
 
   /** An account's quota has refused a write. Its trash is emptied early, so that what it has removed stops counting. */
   freeQuotaOf(account: string): void {
-    if (this.overQuota.size < MAX_HURRIED_ACCOUNTS) this.overQuota.add(account)
-    this.hurry.wake()
+    if (this.overQuota.size < MAX_OVER_QUOTA_ACCOUNTS) this.overQuota.add(account)
+    this.quotaSweep.wake()
   }
 
   async emptyTrash(signal?: AbortSignal): Promise<Reclaimed> {
@@ -142,7 +142,8 @@ export class Reclaimer {
         ([, mark]) => mark.emptiedAtMs !== undefined && this.ageMs(mark.seenAtMs) < DEFAULT_TRASH_MS,
       )
       const sweep: Sweep = { now: false, signal: undefined, blocks: 0, freedBytes: 0 }
-      for (const [pin] of sample(this.dhash.clock, early, LOOKOUT_PINS)) await this.look(pin, 'nothing', sweep)
+      for (const [pin] of sample(this.dhash.clock, early, RESTORE_CHECK_PINS))
+        await this.checkPin(pin, 'nothing', sweep)
     })
   }
 
@@ -161,7 +162,7 @@ export class Reclaimer {
     const startedAt = clock.now()
     if (startedAt < this.fullSweepAt) return this.whileFull.wake(this.fullSweepAt - startedAt)
     await this.sweep(true).finally(() => {
-      this.fullSweepAt = startedAt + HURRY_GAP.leastMs + HURRY_GAP.times * (clock.now() - startedAt)
+      this.fullSweepAt = startedAt + EARLY_SWEEP_GAP.leastMs + EARLY_SWEEP_GAP.times * (clock.now() - startedAt)
     })
     if (this.parts.holdings.room.full)
       this.whileFull.wake(Math.min((clock.now() - this.lastFullAt) / 4, SLOWEST_FULL_SWEEP_MS))
@@ -170,10 +171,10 @@ export class Reclaimer {
   private async freeQuotas(): Promise<void> {
     const { clock } = this.dhash
     const [accounts, startedAt] = [this.overQuota, clock.now()]
-    if (startedAt < this.hurriedAgainAt) return this.hurry.wake(this.hurriedAgainAt - startedAt)
+    if (startedAt < this.quotaSweepAt) return this.quotaSweep.wake(this.quotaSweepAt - startedAt)
     this.overQuota = new Set()
     await this.sweep(false, undefined, { accounts, pins: new Set() }).finally(() => {
-      this.hurriedAgainAt = startedAt + HURRY_GAP.leastMs + HURRY_GAP.times * (clock.now() - startedAt)
+      this.quotaSweepAt = startedAt + EARLY_SWEEP_GAP.leastMs + EARLY_SWEEP_GAP.times * (clock.now() - startedAt)
     })
   }
 
@@ -184,20 +185,20 @@ export class Reclaimer {
     return heads.every((head) => head?.accounts?.split(' ').some((account) => accounts.has(account)))
   }
 
-  private sweep(now: boolean, signal?: AbortSignal, hurried?: Sweep['hurried']): Promise<Sweep> {
+  private sweep(now: boolean, signal?: AbortSignal, overQuota?: Sweep['overQuota']): Promise<Sweep> {
     return this.queue.run('sweep', async () => {
       await this.dhash.clock.synced()
       this.trash.redate(this.wallMs())
       this.reopenEarlyFinals()
-      const sweep: Sweep = { now, signal, hurried, blocks: 0, freedBytes: 0 }
+      const sweep: Sweep = { now, signal, overQuota, blocks: 0, freedBytes: 0 }
       const blockless = new Set(this.trash.marks.keys())
       for await (const pins of this.storedPins()) {
         for (const pin of pins) blockless.delete(pin)
-        await finishAll(pins.map((pin) => this.look(pin, 'nothing', sweep)))
+        await finishAll(pins.map((pin) => this.checkPin(pin, 'nothing', sweep)))
         for (const pin of pins) {
-          if (hurried !== undefined && this.trash.marks.has(pin) && (await this.isChargedTo(pin, hurried.accounts)))
-            hurried.pins.add(pin)
-          if (this.ripe(pin, sweep)) await this.empty(pin, sweep)
+          if (overQuota !== undefined && this.trash.marks.has(pin) && (await this.isChargedTo(pin, overQuota.accounts)))
+            overQuota.pins.add(pin)
+          if (this.shouldEmpty(pin, sweep)) await this.empty(pin, sweep)
         }
       }
       // These pins have no blocks here any more. Their marks stay until the other holders, whose trash periods may be
@@ -205,7 +206,7 @@ export class Reclaimer {
       for (const pin of blockless) {
         const { seenAtMs, emptiedAtMs = seenAtMs } = this.trash.marks.get(pin)!
         if (this.ageMs(emptiedAtMs) > this.parts.trashMs + 2 * DEFAULT_TRASH_MS) this.unmark(pin)
-        else await this.look(pin, 'nothing', sweep)
+        else await this.checkPin(pin, 'nothing', sweep)
       }
       await this.trash.save().catch(this.dhash.onError)
       return sweep
@@ -239,7 +240,7 @@ export class Reclaimer {
    * since its record may be lost. In an open ring it counts as ended, since that is what becomes of a pin whose lease
    * ran out.
    */
-  private async look(pin: string, least: 'nothing' | 'everything', sweep: Sweep): Promise<boolean> {
+  private async checkPin(pin: string, least: 'nothing' | 'everything', sweep: Sweep): Promise<boolean> {
     // If a marked pin's record is lost, the other holders keep its blocks, so the mark has to go. If the record is only
     // out of reach, the mark stays. Telling the two apart takes a proof of absence.
     const leased = this.dhash.leaseMs !== undefined
@@ -273,7 +274,9 @@ export class Reclaimer {
     const mark = this.trash.marks.get(pin)
     return (
       mark !== undefined &&
-      (isHurried(pin, sweep) || mark.emptiedAtMs !== undefined || this.ageMs(mark.seenAtMs) >= this.parts.trashMs)
+      (skipsTrashPeriod(pin, sweep) ||
+        mark.emptiedAtMs !== undefined ||
+        this.ageMs(mark.seenAtMs) >= this.parts.trashMs)
     )
   }
 
@@ -281,10 +284,10 @@ export class Reclaimer {
    * Whether to go through a pin's blocks in this sweep. Blocks that other pins keep stay listed under an emptied pin,
    * so it is gone through again only once in each trash period.
    */
-  private ripe(pin: string, sweep: Sweep): boolean {
+  private shouldEmpty(pin: string, sweep: Sweep): boolean {
     const { emptiedAtMs } = this.trash.marks.get(pin) ?? {}
     const rested = emptiedAtMs === undefined || this.ageMs(emptiedAtMs) >= this.parts.trashMs
-    return this.due(pin, sweep) && (isHurried(pin, sweep) || rested)
+    return this.due(pin, sweep) && (skipsTrashPeriod(pin, sweep) || rested)
   }
 
   private async empty(pin: string, sweep: Sweep): Promise<void> {
@@ -298,7 +301,7 @@ export class Reclaimer {
       const proven = new Set<string>()
       const prove = async (other: string): Promise<boolean> => {
         if (!proofs.has(other))
-          proofs.set(other, this.due(other, sweep) ? this.look(other, 'everything', sweep) : Promise.resolve(false))
+          proofs.set(other, this.due(other, sweep) ? this.checkPin(other, 'everything', sweep) : Promise.resolve(false))
         return (await proofs.get(other)!) && this.due(other, sweep) && proven.add(other).has(other)
       }
       if (!(await prove(pin))) return
@@ -332,6 +335,6 @@ export class Reclaimer {
   }
 }
 
-function isHurried(pin: string, { now, hurried }: Sweep): boolean {
-  return now || hurried?.pins.has(pin) === true
+function skipsTrashPeriod(pin: string, { now, overQuota }: Sweep): boolean {
+  return now || overQuota?.pins.has(pin) === true
 }

@@ -1,7 +1,7 @@
 // Tells an operator of the ring's losses. A member reads its own list, and a client asks a few hosts for theirs.
 import { LOSS_STATES, LossList } from '../dhash/custody/loss-list.ts'
 import { LOSSES } from '../dhash/custody/methods.ts'
-import { trusteesOf } from '../dhash/custody/lineage.ts'
+import { countedHostsOf } from '../dhash/custody/copy-set.ts'
 import type { LossEntry } from '../dhash/pb/custody.ts'
 import { NotAuthorizedError, UnavailableError } from '../errors.ts'
 import type { Member } from '../ring/member.ts'
@@ -23,8 +23,8 @@ function listOf({ chord, replicator }: NodeParts<'chord' | 'replicator'>): LossL
 }
 
 export function describeLoss({ chord }: NodeParts<'chord'>, entry: LossEntry): Loss {
-  const { id, state, foundAtMs, lineage, arcs, damaged, missed } = entry
-  const gone = trusteesOf(lineage!).filter(({ writtenOff, wiped }) => writtenOff > 0 || wiped)
+  const { id, state, foundAtMs, copySet, arcs, damaged, missed } = entry
+  const gone = countedHostsOf(copySet!).filter(({ writtenOff, wiped }) => writtenOff > 0 || wiped)
   const named = LOSS_STATES[state]!
   return {
     id,

@@ -16,7 +16,7 @@ const MAX_STANDING_PINS = 4
 const MAX_INTERRUPTED = 32
 
 export type PinUse = Pick<BlockPutOptions, 'pin' | 'w' | 'signal'>
-type Write<T> = (pin: string, store: RecordStore) => Promise<T>
+type PinnedWrite<T> = (pin: string, store: RecordStore) => Promise<T>
 type Outcome<T> = { verdict: 'in force'; result: T } | { verdict: Exclude<Verdict, 'in force'> }
 
 /** Sees to it that whatever this node writes into one space goes under a pin that is in force. */
@@ -42,7 +42,7 @@ export class PinKeeper {
    * Runs a write under the pin that it names, and fails unless that was in force at some moment after the call. With
    * none named it uses the standing pin, and runs the write again under a new one if that has ended.
    */
-  under<T>(use: PinUse, write: Write<T>): Promise<T> {
+  under<T>(use: PinUse, write: PinnedWrite<T>): Promise<T> {
     return this.withStore(use.signal, (store) => {
       store.author.keys.signer()
       store.dhash.checkQuorum('w', use.w)
@@ -118,7 +118,7 @@ export class PinKeeper {
     await this.amend(store, slot, (ids) => ids.filter((id) => id !== finished && !over.includes(id)))
   }
 
-  private async underNamed<T>(store: RecordStore, id: string, use: PinUse, write: Write<T>): Promise<T> {
+  private async underNamed<T>(store: RecordStore, id: string, use: PinUse, write: PinnedWrite<T>): Promise<T> {
     if (id.length < 64) throw new InvalidInputError("A put or an add needs all 64 hex digits of a pin's id.")
     let outcome = await this.attempt(store, id, use, write)
     if (outcome.verdict === 'unknown') {
@@ -132,7 +132,7 @@ export class PinKeeper {
     return outcome.result
   }
 
-  private async underStanding<T>(store: RecordStore, use: PinUse, write: Write<T>): Promise<T> {
+  private async underStanding<T>(store: RecordStore, use: PinUse, write: PinnedWrite<T>): Promise<T> {
     let unfit: string | undefined
     for (let tries = 0; tries < MAX_STANDING_PINS; tries++) {
       const id = (unfit === undefined && this.standing) || (await this.standingPin(store, unfit, use))
@@ -143,7 +143,7 @@ export class PinKeeper {
     throw new UnavailableError("This node's standing pin is removed as fast as it is made. Retry, or name a pin.")
   }
 
-  private async attempt<T>(store: RecordStore, id: string, { w }: PinUse, write: Write<T>): Promise<Outcome<T>> {
+  private async attempt<T>(store: RecordStore, id: string, { w }: PinUse, write: PinnedWrite<T>): Promise<Outcome<T>> {
     const checking = this.checks.check(store, id, w)
     // Hosts keep a block for ever if they cannot find its pin, so nothing is sent under one that may not exist.
     if (!this.checks.wasInForce(id)) {

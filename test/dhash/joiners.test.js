@@ -80,7 +80,7 @@ test.for([1, 2, 3])('with n = %i, a write to joiners is not degraded while the r
   expect(world.violations).toEqual([])
 })
 
-test.for([1, 2, 3])('with n = %i, a receipt does not count the spare copies that witnesses take', async (replicas) => {
+test.for([1, 2, 3])('with n = %i, a receipt does not count the spare copies that confirmers take', async (replicas) => {
   const { world, machines } = await ringOf(4, { replicas })
   await addJoiners(world, 12)
   const writes = Array.from({ length: 50 }, (_, index) => {

@@ -183,7 +183,7 @@ test('while one host has the only copy, nothing is called absent without hearing
   const { chord, dhash } = world.members().find(({ host }) => !on.has(host)).process
   // Repair is so slow that it has not come to this entry.
   const slow = vi.spyOn(Fetcher.prototype, 'obtain').mockImplementation(async (_, items) => items.map(() => false))
-  // Sync may be done with what it compared earlier, and a host must not be counted on the strength of that.
+  // Sync may report that it has finished, from an earlier comparison. That alone must not get a host counted as whole.
   const done = vi.spyOn(Sync.prototype, 'finished', 'get').mockReturnValue(true)
   onTestFinished(() => [slow, done].forEach((spy) => spy.mockRestore()))
   for (const machine of others) kill(machine)

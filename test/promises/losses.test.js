@@ -113,7 +113,7 @@ test('a holder that was away does not vouch for an arc whose other holders were 
   const countedOn = (member) =>
     sessionOf(member)
       .replicator.custody.records.all()
-      .flatMap(({ value }) => value.lineages.flatMap(({ whole }) => whole.map(({ host }) => host)))
+      .flatMap(({ value }) => value.copySets.flatMap(({ whole }) => whole.map(({ host }) => host)))
   await expect.poll(() => rest.flatMap(countedOn)).not.toContain(idOf(away))
   await stop(others)
   // The repair delay is cut short only now, so that the holder which was away is never written off itself.

@@ -55,7 +55,7 @@ const SABOTAGE = {
   'holders never pull from each other': [
     10,
     /its holders are/,
-    () => replace(Sync, 'perform', async (_, duties) => duties.every((duty) => (duty.done = true))),
+    () => replace(Sync, 'perform', async (_, tasks) => tasks.every((task) => (task.done = true))),
   ],
   'a holder keeps only the last of concurrent writes': [
     7,

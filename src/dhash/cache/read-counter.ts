@@ -10,7 +10,7 @@ const HALF_LIFE_MS = MINUTE_MS
 const COUNTED_ENTRIES = 2048
 
 /** How much one entry is being read from this host, and how far this host has pushed it. */
-export interface Heat {
+export interface ReadStats {
   reads: number
   countedAt: number
   lastReader: Host
@@ -28,27 +28,36 @@ export interface Heat {
 
 /** Counts the reads of the blocks that this host holds. */
 export class ReadCounter {
-  private readonly heats = new QuickLRU<Key, Heat>({ maxSize: COUNTED_ENTRIES })
+  private readonly statsByKey = new QuickLRU<Key, ReadStats>({ maxSize: COUNTED_ENTRIES })
 
   constructor(private readonly clock: Clock) {}
 
   /** Counts a read. Reads in a row by one node count once, so that a single reader cannot make a block popular. */
-  count(key: Key, reader: Host): Heat {
+  count(key: Key, reader: Host): ReadStats {
     const now = this.clock.now()
-    let heat = this.heats.get(key)
-    if (heat === undefined) {
-      heat = { reads: 0, countedAt: now, lastReader: '', reach: 0, reachUntil: 0, pushing: false, sent: 0, returned: 0 }
-      this.heats.set(key, heat)
+    let stats = this.statsByKey.get(key)
+    if (stats === undefined) {
+      stats = {
+        reads: 0,
+        countedAt: now,
+        lastReader: '',
+        reach: 0,
+        reachUntil: 0,
+        pushing: false,
+        sent: 0,
+        returned: 0,
+      }
+      this.statsByKey.set(key, stats)
     }
-    heat.reads = heat.reads / 2 ** ((now - heat.countedAt) / HALF_LIFE_MS) + Number(reader !== heat.lastReader)
-    heat.countedAt = now
-    heat.lastReader = reader
-    if (heat.reach > 0 && now >= heat.reachUntil) Object.assign(heat, { reach: 0, sent: 0, returned: 0 })
-    return heat
+    stats.reads = stats.reads / 2 ** ((now - stats.countedAt) / HALF_LIFE_MS) + Number(reader !== stats.lastReader)
+    stats.countedAt = now
+    stats.lastReader = reader
+    if (stats.reach > 0 && now >= stats.reachUntil) Object.assign(stats, { reach: 0, sent: 0, returned: 0 })
+    return stats
   }
 
   noteReturn(key: Key): void {
-    const heat = this.heats.peek(key)
-    if (heat !== undefined) heat.returned++
+    const stats = this.statsByKey.peek(key)
+    if (stats !== undefined) stats.returned++
   }
 }

@@ -26,7 +26,7 @@ export function holdersToHear(placement: Placement, scope: Member[]): number {
 }
 
 /** A write is degraded until `lacking` more of the hosts in `among` have confirmed it. */
-export interface Shortfall {
+export interface MissingConfirmations {
   among: Member[]
   lacking: number
 }
@@ -38,14 +38,14 @@ export interface Shortfall {
  * counts confirmers, not copies. A confirmer is an established host of the scope that has flushed the entry, or whose
  * own view of the scope includes enough hosts that have. A reader that hears a confirmer is led to the entry.
  */
-export function shortfallsOf(
+export function missingConfirmations(
   placement: Placement,
   scopeCall: ScopeCall<PutReply>,
   overlap: Overlap | undefined,
-): Shortfall[] {
-  const polls = [...scopeCall.polls.values()]
-  const flushed = polls.filter(({ reply }) => reply?.outcome === FLUSHED).map(({ member }) => member)
-  const witnesses = polls
+): MissingConfirmations[] {
+  const calls = [...scopeCall.calls.values()]
+  const flushed = calls.filter(({ reply }) => reply?.outcome === FLUSHED).map(({ member }) => member)
+  const confirmers = calls
     .filter(
       ({ member, reply, scope = [] }) =>
         scope.some((other) => other.host === member.host && isEstablished(other)) &&
@@ -59,15 +59,17 @@ export function shortfallsOf(
   // confirmers, it cannot leave out all of them.
   const needed = (scope: Member[]): number =>
     Math.min(copiesInScope(placement, scope, overlap), Math.ceil(scope.filter(isEstablished).length / 2))
-  const shortfalls = [{ among: established, lacking: Math.max(...scopeCall.binding().map(needed)) - witnesses.length }]
+  const missing = [
+    { among: established, lacking: Math.max(...scopeCall.quorumScopes().map(needed)) - confirmers.length },
+  ]
   if (overlap === 'holders') {
-    const ofHolders = (scope: Member[], done: Member[]): Shortfall => {
+    const ofHolders = (scope: Member[], done: Member[]): MissingConfirmations => {
       const among = placement.holders(scope)
       const counted = among.filter((holder) => includes(done, holder))
       return { among, lacking: Math.min(placement.quorum, among.length) - counted.length }
     }
     // The first count is for readers that know of the joiners, and the second for readers that do not yet.
-    shortfalls.push(ofHolders(scopeCall.scope, flushed), ofHolders(established, witnesses))
+    missing.push(ofHolders(scopeCall.scope, flushed), ofHolders(established, confirmers))
   }
-  return shortfalls.filter(({ lacking }) => lacking > 0)
+  return missing.filter(({ lacking }) => lacking > 0)
 }

@@ -5,7 +5,7 @@ import { UnavailableError } from '../../errors.ts'
 import { MAX_STATE_BYTES } from '../../limits.ts'
 import { isEstablished, type Member } from '../../ring/member.ts'
 import type { Key } from '../../storage/engine.ts'
-import { ScopeCall, describeFailures, type Poll } from './scope-call.ts'
+import { ScopeCall, describeFailures, type HostCall } from './scope-call.ts'
 import { idOf } from '../entry.ts'
 import { GET, STATE } from '../methods.ts'
 import { holdersToHear } from './overlap.ts'
@@ -60,23 +60,23 @@ export async function readState(
     asked = await askScope(parts, key, await ring.locate(idOf(key), options), options)
   }
   const { scopeCall, doubt } = asked
-  const polls = answers(scopeCall)
-  const states = polls.flatMap(({ reply }) => reply!.state ?? [])
+  const calls = answers(scopeCall)
+  const states = calls.flatMap(({ reply }) => reply!.state ?? [])
   if (states.length === 0) {
     if (prove === 'nothing') return { state: undefined, doubt }
     throw doubt ?? new UnavailableError(`The host that has ${options.what} has stopped answering. Retry.`)
   }
   const merged = states.reduce((a, b) => (equals(a, b) ? a : kinds.of(key).merge(a, b)))
   const holders = placement.holders(scopeCall.scope)
-  const stale = polls.some(
+  const stale = calls.some(
     ({ member, reply }) => includes(holders, member) && !(reply!.state && equals(reply!.state, merged)),
   )
   if (stale && merged.length <= MAX_STATE_BYTES) onStale(merged)
   return { state: merged, doubt }
 }
 
-function answers(scopeCall: ScopeCall<GetReply>): Poll<GetReply>[] {
-  return [...scopeCall.polls.values()].filter(({ reply }) => reply !== undefined)
+function answers(scopeCall: ScopeCall<GetReply>): HostCall<GetReply>[] {
+  return [...scopeCall.calls.values()].filter(({ reply }) => reply !== undefined)
 }
 
 function answersWanted({ placement }: Parts, scope: Member[], r: number | undefined): number {
@@ -139,11 +139,11 @@ function heardHolders(parts: Parts, scopeCall: ScopeCall<GetReply>): boolean {
   const { placement } = parts
   const { scope } = scopeCall
   const digest = digestOfMembers(scope)
-  const heard = placement.holders(scope).filter(({ host }) => scopeCall.polls.get(host)?.reply?.sure === true)
+  const heard = placement.holders(scope).filter(({ host }) => scopeCall.calls.get(host)?.reply?.sure === true)
   return (
     heard.length >= holdersToHear(placement, scope) &&
     holdersHaveEveryWrite(parts, scope) &&
-    scopeCall.binding().every((other) => digestOfMembers(other) === digest)
+    scopeCall.quorumScopes().every((other) => digestOfMembers(other) === digest)
   )
 }
 

@@ -4,14 +4,14 @@ import { NotAuthorizedError } from '../../errors.ts'
 import type { Host, Member } from '../../ring/member.ts'
 import type { Key } from '../../storage/engine.ts'
 import { sleep } from '../../time/bell.ts'
-import { ScopeCall, type Poll } from './scope-call.ts'
+import { ScopeCall, type HostCall } from './scope-call.ts'
 import { idOf, type Entry } from '../entry.ts'
 import { GET, NEAREST, STATE, VERIFIED_STATE, WHOLE } from '../methods.ts'
 import type { Overlap } from './overlap.ts'
 import type { Parts } from '../parts.ts'
 import type { GetReply } from '../pb/dhash.ts'
 import { getFrom, Search } from './search.ts'
-import { Shortcut } from './shortcut.ts'
+import { CacheLookup } from './cache-lookup.ts'
 
 /** A join or a leave can leave a search undecided for a few round trips, so it is repeated after these pauses. */
 const PAUSES_MS = [50, 200, 750]
@@ -35,19 +35,19 @@ export async function read(
 ): Promise<Entry | undefined> {
   const { ring, placement } = parts
   const { signal } = options
-  const shortcut = new Shortcut(parts, key, signal)
-  if (await shortcut.recall()) return shortcut.entry
-  const successors = await ring.locate(idOf(key), { signal, visit: shortcut.visit })
+  const caches = new CacheLookup(parts, key, signal)
+  if (await caches.tryRemembered()) return caches.entry
+  const successors = await ring.locate(idOf(key), { signal, visit: caches.visit })
   const failed = new Map<Host, unknown>()
   const holders = placement.live(placement.holders(successors))
   // A holder may send the reader to a cache. If that fails, it is asked again and has to serve.
   for (const part of [NEAREST, WHOLE]) {
-    if (shortcut.entry !== undefined) break
-    const poll = await fetch(parts, key, part, successors, holders, failed, signal)
-    if (poll === undefined) break
-    await shortcut.follow(poll.member, poll.reply!)
+    if (caches.entry !== undefined) break
+    const call = await fetch(parts, key, part, successors, holders, failed, signal)
+    if (call === undefined) break
+    await caches.follow(call.member, call.reply!)
   }
-  if (shortcut.entry !== undefined) return shortcut.entry
+  if (caches.entry !== undefined) return caches.entry
 
   // Handoff can move an entry between the search that finds it and the fetch. Then the search is repeated, a few times.
   for (let attempt = 0; ; attempt++) {
@@ -55,9 +55,9 @@ export async function read(
     if (search === undefined) return undefined
     const owners = search.found().map(({ member }) => member)
     const moved = await fetch(parts, key, WHOLE, search.scopeCall.scope, owners, failed, signal)
-    if (moved !== undefined && (await shortcut.follow(moved.member, moved.reply!))) {
-      onLacking(shortcut.entry!)
-      return shortcut.entry
+    if (moved !== undefined && (await caches.follow(moved.member, moved.reply!))) {
+      onLacking(caches.entry!)
+      return caches.entry
     }
     if (attempt === 2 * placement.replicas) throw search.failure(options.what)
   }
@@ -123,17 +123,17 @@ async function fetch(
   hosts: Member[],
   failed: Map<Host, unknown>,
   signal: AbortSignal | undefined,
-): Promise<Poll<GetReply> | undefined> {
+): Promise<HostCall<GetReply> | undefined> {
   const { peers } = parts
   const scopeCall = new ScopeCall<GetReply>(parts, idOf(key), successors, GET)
   const untried = hosts.toSorted((a, b) => peers.expectedMs(a, GET) - peers.expectedMs(b, GET))
   for (;;) {
-    for (const poll of scopeCall.polls.values()) {
-      if (poll.error !== undefined) failed.set(poll.member.host, poll.error)
-      if ((poll.reply?.state ?? poll.reply?.elsewhere) !== undefined) return poll
+    for (const call of scopeCall.calls.values()) {
+      if (call.error !== undefined) failed.set(call.member.host, call.error)
+      if ((call.reply?.state ?? call.reply?.elsewhere) !== undefined) return call
     }
     if (scopeCall.awaited().length === 0) {
-      const denied = [...scopeCall.polls.values()].some(({ reply }) => reply !== undefined)
+      const denied = [...scopeCall.calls.values()].some(({ reply }) => reply !== undefined)
       const next = denied ? undefined : untried.shift()
       if (next !== undefined) scopeCall.ask(next, (to, digest) => getFrom(parts, to, key, part, digest))
       else if (denied || scopeCall.pending().length === 0) return undefined

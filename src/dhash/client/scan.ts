@@ -23,7 +23,7 @@ export interface Found {
 }
 
 /** What one host has sent and is yet to be merged, and where its next page starts. */
-interface Feed {
+interface HostPages {
   member: Member
   found: Found[]
   last?: Label
@@ -45,26 +45,26 @@ export async function* scan(parts: Parts, prefix: Label, signal: AbortSignal | u
   const silent = members.filter((member) => ring.health(member) !== 'live')
   if (complete(parts, silent)) for (const member of silent) unheard.set(member, 'did not answer')
 
-  let feeds = members
+  let sources = members
     .filter((member) => !unheard.has(member))
-    .map((member): Feed => ({ member, found: [], more: true }))
+    .map((member): HostPages => ({ member, found: [], more: true }))
   const returning = members.filter(({ phase }) => phase === 'returning')
-  const awaited = new Set<Feed>()
+  const awaited = new Set<HostPages>()
   const needed = new Set<string>()
-  const refill = async (feed: Feed): Promise<void> => {
+  const refill = async (source: HostPages): Promise<void> => {
     try {
-      const next = await slots.run(1, () => page(parts, feed.member, prefix, feed.last, limit))
+      const next = await slots.run(1, () => page(parts, source.member, prefix, source.last, limit))
       // The list has gone on without this host.
-      if (!feed.more) return
-      Object.assign(feed, next)
+      if (!source.more) return
+      Object.assign(source, next)
       for (const host of next.restsOn) needed.add(host)
-      feed.last = feed.found.at(-1)?.label
-      if (feed.damaged === true) unheard.set(feed.member, 'is still fetching its share')
+      source.last = source.found.at(-1)?.label
+      if (source.damaged === true) unheard.set(source.member, 'is still fetching its share')
     } catch (error) {
-      unheard.set(feed.member, error)
-      feed.more = false
+      unheard.set(source.member, error)
+      source.more = false
     } finally {
-      awaited.delete(feed)
+      awaited.delete(source)
     }
   }
   const canGoOn = (): boolean => {
@@ -74,21 +74,21 @@ export async function* scan(parts: Parts, prefix: Label, signal: AbortSignal | u
       complete(parts, [...late, ...unheard.keys(), ...returning])
     )
   }
-  while (feeds.length > 0) {
-    for (const feed of feeds) if (feed.found.length === 0) awaited.add(feed)
+  while (sources.length > 0) {
+    for (const source of sources) if (source.found.length === 0) awaited.add(source)
     await raceSignal(waitUnless(parts.clock, [...awaited].map(refill), canGoOn), signal)
-    for (const feed of awaited) {
-      unheard.set(feed.member, 'did not answer')
-      feed.more = false
+    for (const source of awaited) {
+      unheard.set(source.member, 'did not answer')
+      source.more = false
     }
     awaited.clear()
     // A host with more pages may still have any label after the last that it sent. So only labels up to the lowest such
     // `last` are final, and can be given out.
-    const [reach] = feeds.flatMap(({ more, last }) => (more ? last! : [])).sort()
+    const [reach] = sources.flatMap(({ more, last }) => (more ? last! : [])).sort()
     const merged = new Map<Label, Found>()
-    for (const feed of feeds) {
-      while (feed.found.length > 0 && (reach === undefined || feed.found[0]!.label <= reach)) {
-        const found = feed.found.shift()!
+    for (const source of sources) {
+      while (source.found.length > 0 && (reach === undefined || source.found[0]!.label <= reach)) {
+        const found = source.found.shift()!
         const earlier = merged.get(found.label)?.state
         merged.set(
           found.label,
@@ -97,7 +97,7 @@ export async function* scan(parts: Parts, prefix: Label, signal: AbortSignal | u
       }
     }
     for (const label of [...merged.keys()].sort()) yield merged.get(label)!
-    feeds = feeds.filter(({ found, more }) => more || found.length > 0)
+    sources = sources.filter(({ found, more }) => more || found.length > 0)
   }
 
   for (const member of returning) unheard.set(member, 'is still fetching its share')

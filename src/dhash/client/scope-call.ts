@@ -11,7 +11,7 @@ import { digestOfMembers, includes, staying } from '../placement.ts'
 const FLOW_CHECK_MS = 100
 
 /** The call to one host, and its outcome so far. */
-export interface Poll<Reply> {
+export interface HostCall<Reply> {
   member: Member
   /** When to stop counting on it and ask another host as well. */
   slowAt: number
@@ -22,7 +22,7 @@ export interface Poll<Reply> {
   error?: unknown
 }
 
-export function isPending({ reply, error }: Poll<unknown>): boolean {
+export function isPending({ reply, error }: HostCall<unknown>): boolean {
   return reply === undefined && error === undefined
 }
 
@@ -34,7 +34,7 @@ export function isPending({ reply, error }: Poll<unknown>): boolean {
  * user decides whom to ask, and when it has heard enough.
  */
 export class ScopeCall<Reply extends { scope: Uint8Array[] }> {
-  readonly polls = new Map<Host, Poll<Reply>>()
+  readonly calls = new Map<Host, HostCall<Reply>>()
   /**
    * The best guess so far: the latest correction from a host that is itself in the scope, or else this node's own view.
    */
@@ -54,21 +54,21 @@ export class ScopeCall<Reply extends { scope: Uint8Array[] }> {
 
   /** Calls the host, unless it has been called. `send` is given the digest of the guessed scope. */
   ask(member: Member, send: (member: Member, scopeDigest: number) => Promise<Reply>): void {
-    if (this.polls.has(member.host)) return
+    if (this.calls.has(member.host)) return
     const { clock, peers } = this.parts
-    const poll: Poll<Reply> = {
+    const call: HostCall<Reply> = {
       member,
       askedAt: clock.now(),
       slowAt: clock.now() + peers.patienceMs(member, this.method),
     }
-    this.polls.set(member.host, poll)
-    void this.complete(poll, send)
+    this.calls.set(member.host, call)
+    void this.complete(call, send)
   }
 
   /** Every host that anyone has named for this id, nearest first. */
   named(): Member[] {
     const newest = new Map<Host, Member>()
-    for (const member of [this.successors, ...[...this.polls.values()].map(({ scope }) => scope ?? [])].flat()) {
+    for (const member of [this.successors, ...[...this.calls.values()].map(({ scope }) => scope ?? [])].flat()) {
       if (member.number > (newest.get(member.host)?.number ?? -1)) newest.set(member.host, member)
     }
     return [...newest.values()].sort((a, b) =>
@@ -78,34 +78,34 @@ export class ScopeCall<Reply extends { scope: Uint8Array[] }> {
 
   /** The scopes reported by hosts that are themselves in them. Other hosts may know that part of the ring badly. */
   scopes(): Member[][] {
-    return [...this.polls.values()].flatMap(({ member, scope }) => (scope && includes(scope, member) ? [scope] : []))
+    return [...this.calls.values()].flatMap(({ member, scope }) => (scope && includes(scope, member) ? [scope] : []))
   }
 
   /**
    * The scopes in which a quorum has to be met: those reported, and this node's own if it is longer than all of them.
    * Otherwise one host that knows too few members could make a quorum too small.
    */
-  binding(): Member[][] {
+  quorumScopes(): Member[][] {
     const scopes = this.scopes()
     const own = this.parts.placement.scope(this.parts.ring.successors(this.id))
     const length = (scope: Member[]): number => Math.min(staying(scope).length, 2 * this.parts.placement.replicas)
     return scopes.some((scope) => length(scope) >= length(own)) ? scopes : [...scopes, own]
   }
 
-  pending(): Poll<Reply>[] {
-    return [...this.polls.values()].filter(isPending)
+  pending(): HostCall<Reply>[] {
+    return [...this.calls.values()].filter(isPending)
   }
 
   /** The pending calls that are still expected to answer soon. */
-  awaited(): Poll<Reply>[] {
+  awaited(): HostCall<Reply>[] {
     const { clock, ring, peers } = this.parts
-    return this.pending().filter((poll) => {
+    return this.pending().filter((call) => {
       const now = clock.now()
       // A late reply is not slow while the host's bytes are still arriving. This node's link is then full, and asking a
       // second host would only put the same bytes on it again.
-      if (now >= poll.slowAt && now < poll.askedAt + STALL_MS / 3 && peers.flowing(poll.member))
-        poll.slowAt = now + FLOW_CHECK_MS
-      return now < poll.slowAt && ring.health(poll.member) === 'live'
+      if (now >= call.slowAt && now < call.askedAt + STALL_MS / 3 && peers.flowing(call.member))
+        call.slowAt = now + FLOW_CHECK_MS
+      return now < call.slowAt && ring.health(call.member) === 'live'
     })
   }
 
@@ -115,18 +115,18 @@ export class ScopeCall<Reply extends { scope: Uint8Array[] }> {
     const awaited = this.awaited()
     const waitsMs = this.pending()
       .filter(({ member }) => ring.health(member) === 'live')
-      .map((poll) => (awaited.includes(poll) ? poll.slowAt - clock.now() : lookAgainMs(clock.now() - poll.askedAt)))
+      .map((call) => (awaited.includes(call) ? call.slowAt - clock.now() : lookAgainMs(clock.now() - call.askedAt)))
     await this.bell.wait(Math.max(Math.min(STALL_MS / 3, ...waitsMs), 1), signal)
   }
 
   /** Asks the ring where the id is, in case the guess was wrong. It does so once, and says whether it did. */
   async relocate(signal?: AbortSignal): Promise<boolean> {
-    const failed = [...this.polls.values()].every(({ error }) => error !== undefined)
+    const failed = [...this.calls.values()].every(({ error }) => error !== undefined)
     // With every host that it knows already tried, a lookup would only wait for the same ones again.
     if (
       this.located ||
       (failed &&
-        this.successors.every(({ host }) => this.polls.has(host)) &&
+        this.successors.every(({ host }) => this.calls.has(host)) &&
         this.successors.length <= this.scope.length)
     )
       return false
@@ -142,25 +142,25 @@ export class ScopeCall<Reply extends { scope: Uint8Array[] }> {
 
   /** Why hosts did not count. `objection` gives the reason for one that replied. */
   failures(objection: (reply: Reply) => string | undefined): HostFailure[] {
-    return [...this.polls.values()].flatMap(({ member, reply, error }) => {
+    return [...this.calls.values()].flatMap(({ member, reply, error }) => {
       const reason =
         reply === undefined ? messageOf(error ?? whyUnheard(this.parts.ring, member.host)) : objection(reply)
       return reason === undefined ? [] : [{ peerId: member.host, reason }]
     })
   }
 
-  private async complete(poll: Poll<Reply>, send: Parameters<this['ask']>[1]): Promise<void> {
+  private async complete(call: HostCall<Reply>, send: Parameters<this['ask']>[1]): Promise<void> {
     const guess = this.scope
     try {
-      const reply = await send(poll.member, digestOfMembers(guess))
-      poll.scope =
+      const reply = await send(call.member, digestOfMembers(guess))
+      call.scope =
         reply.scope.length === 0
           ? guess
           : (await this.parts.ring.learn(reply.scope)).map((member) => towards(this.id, member))
-      if (poll.scope !== guess && includes(poll.scope, poll.member)) this.scope = poll.scope
-      poll.reply = reply
+      if (call.scope !== guess && includes(call.scope, call.member)) this.scope = call.scope
+      call.reply = reply
     } catch (error) {
-      poll.error = error
+      call.error = error
     }
     this.bell.ring()
   }

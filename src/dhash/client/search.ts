@@ -2,7 +2,7 @@ import { NotAuthorizedError, UnavailableError } from '../../errors.ts'
 import { fromHex } from '../../ring/hash.ts'
 import { isEstablished, type Member } from '../../ring/member.ts'
 import type { Key } from '../../storage/engine.ts'
-import { ScopeCall, describeFailures, retryAdvice, type Poll } from './scope-call.ts'
+import { ScopeCall, describeFailures, retryAdvice, type HostCall } from './scope-call.ts'
 import { idOf } from '../entry.ts'
 import { GET, NEAREST, STATE, WHOLE } from '../methods.ts'
 import { copiesInScope, type Overlap } from './overlap.ts'
@@ -52,7 +52,7 @@ export class Search {
     const { placement } = this.parts
     let wide = false
     for (;;) {
-      const hosts = [scopeCall.scope, ...scopeCall.binding()].flat()
+      const hosts = [scopeCall.scope, ...scopeCall.quorumScopes()].flat()
       // A write by a cut-off node, or one that a partition has left behind, may lie beyond the scope.
       if (wide) hosts.push(...placement.scope(placement.live(scopeCall.named()), 2))
       for (const member of hosts) scopeCall.ask(member, (to, digest) => this.send(to, digest))
@@ -64,13 +64,13 @@ export class Search {
   }
 
   /** The hosts that have the entry. */
-  found(): Poll<GetReply>[] {
-    return [...this.scopeCall.polls.values()].filter(({ reply }) => reply?.state !== undefined)
+  found(): HostCall<GetReply>[] {
+    return [...this.scopeCall.calls.values()].filter(({ reply }) => reply?.state !== undefined)
   }
 
   /** Whether so many hosts have answered that every acknowledged write is on one of them. */
   conclusive(): boolean {
-    const scopes = this.scopeCall.binding()
+    const scopes = this.scopeCall.quorumScopes()
     return (
       !this.parts.ring.cutOff &&
       this.scopeCall.scopes().length > 0 &&
@@ -85,9 +85,9 @@ export class Search {
 
   failure(what: string): NotAuthorizedError | UnavailableError {
     const { scopeCall } = this
-    const polls = [...scopeCall.polls.values()]
-    const refusal = polls.find(({ error }) => error instanceof NotAuthorizedError)?.error
-    if (refusal !== undefined && polls.every(({ reply }) => reply === undefined)) return refusal as NotAuthorizedError
+    const calls = [...scopeCall.calls.values()]
+    const refusal = calls.find(({ error }) => error instanceof NotAuthorizedError)?.error
+    if (refusal !== undefined && calls.every(({ reply }) => reply === undefined)) return refusal as NotAuthorizedError
 
     const failures = scopeCall.failures(({ sure }) => (sure ? undefined : 'is cut off, or still fetching its share'))
     const answered = scopeCall.scope.filter((member) => this.counts(member)).length
@@ -96,7 +96,7 @@ export class Search {
       this.part === STATE && this.found().length > 0
         ? `Hosts that did not answer may have a newer state of ${what}`
         : `No host that answered has ${what}, but it may exist`
-    const absent = polls.flatMap(({ reply }) => this.unheard(reply?.restsOn ?? []))
+    const absent = calls.flatMap(({ reply }) => this.unheard(reply?.restsOn ?? []))
     if (absent.length > 0) {
       const message = `${doubt}. ${describeNeeded(this.parts.ring, absent)}`
       return new UnavailableError(message, { needed, answered, failures })
@@ -123,13 +123,13 @@ export class Search {
    * answered.
    */
   private counts(member: Member): boolean {
-    const reply = this.scopeCall.polls.get(member.host)?.reply
+    const reply = this.scopeCall.calls.get(member.host)?.reply
     if (reply !== undefined && reply.restsOn.length > 0) return this.unheard(reply.restsOn).length === 0
     return reply !== undefined && (reply.sure || !(isEstablished(member) || reply.damaged))
   }
 
   private unheard(hosts: string[]): string[] {
-    return hosts.filter((host) => this.scopeCall.polls.get(host)?.reply?.damaged !== false)
+    return hosts.filter((host) => this.scopeCall.calls.get(host)?.reply?.damaged !== false)
   }
 
   /**

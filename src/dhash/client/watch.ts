@@ -15,7 +15,7 @@ import { getFrom } from './search.ts'
 const RETRY_MS = SECOND_MS / 2
 
 /** The state of a watch at one host. */
-interface Line {
+interface HostWatch {
   /** What that host last said it had. */
   digest: Uint8Array | undefined
   open: boolean
@@ -26,7 +26,7 @@ interface Line {
 
 /** A watcher's side. It keeps a call open with every live acting holder, so the first to flush a write tells it. */
 export class Watch {
-  private readonly lines = new Map<Host, Line>()
+  private readonly watches = new Map<Host, HostWatch>()
   private readonly bell: Bell
 
   constructor(
@@ -42,7 +42,7 @@ export class Watch {
   async changed(seen: Uint8Array | undefined, withinMs: number, signal: AbortSignal): Promise<void> {
     const { ring, placement, clock } = this.parts
     for (const until = clock.now() + withinMs; this.state === seen && clock.now() < until;) {
-      const errors = [...this.lines.values()].map(({ error }) => error)
+      const errors = [...this.watches.values()].map(({ error }) => error)
       // A refusal ends the watch only if every host refuses, since a single one may be lying or have a wrong clock.
       if (
         errors.length > 0 &&
@@ -55,19 +55,19 @@ export class Watch {
         throw error
       })
       const usual = placement.actingHolders(successors)
-      const actingHolders = [
+      const watched = [
         ...usual,
         ...[...placement.overflowHosts(successors).values()].filter((host) => host !== undefined),
       ]
-      for (const [host, { open }] of this.lines)
-        if (!open && !actingHolders.some((actingHolder) => actingHolder.host === host)) this.lines.delete(host)
-      for (const member of actingHolders) this.listen(member, digestOfMembers(placement.scope(successors)))
+      for (const [host, { open }] of this.watches)
+        if (!open && !watched.some((member) => member.host === host)) this.watches.delete(host)
+      for (const member of watched) this.listen(member, digestOfMembers(placement.scope(successors)))
       const allOpen =
         usual.length === placement.holders(successors).length &&
-        actingHolders.every(({ host }) => this.lines.get(host)!.open)
+        watched.every(({ host }) => this.watches.get(host)!.open)
       if (this.bell.rings === rings)
         await this.bell.wait(
-          Math.min(until - clock.now(), allOpen && actingHolders.length > 0 ? WATCH_HOLD_MS : RETRY_MS),
+          Math.min(until - clock.now(), allOpen && watched.length > 0 ? WATCH_HOLD_MS : RETRY_MS),
           signal,
         )
     }
@@ -81,34 +81,34 @@ export class Watch {
 
   private listen(member: Member, scopeDigest: number): void {
     const { clock } = this.parts
-    const line = this.lines.get(member.host) ?? { digest: undefined, open: false, retryAt: 0 }
-    this.lines.set(member.host, line)
-    if (line.open || clock.now() < line.retryAt) return
-    line.open = true
-    void this.hear(member, line, scopeDigest)
-      .then(() => (line.error = undefined))
+    const watch = this.watches.get(member.host) ?? { digest: undefined, open: false, retryAt: 0 }
+    this.watches.set(member.host, watch)
+    if (watch.open || clock.now() < watch.retryAt) return
+    watch.open = true
+    void this.hear(member, watch, scopeDigest)
+      .then(() => (watch.error = undefined))
       .catch((error: unknown) => {
-        line.error = error
-        line.retryAt = clock.now() + RETRY_MS
+        watch.error = error
+        watch.retryAt = clock.now() + RETRY_MS
       })
       .finally(() => {
-        line.open = false
+        watch.open = false
         this.bell.ring()
       })
   }
 
-  private async hear(member: Member, line: Line, scopeDigest: number): Promise<void> {
+  private async hear(member: Member, watch: HostWatch, scopeDigest: number): Promise<void> {
     const { parts, key } = this
-    if (line.digest !== undefined) {
-      const { digest, moved } = await parts.peers.call(member, WATCH, { key: fromHex(key), digest: line.digest })
-      if (!moved && (equals(digest, line.digest) || equals(digest, this.digestOf(this.state)))) {
-        line.digest = digest
+    if (watch.digest !== undefined) {
+      const { digest, moved } = await parts.peers.call(member, WATCH, { key: fromHex(key), digest: watch.digest })
+      if (!moved && (equals(digest, watch.digest) || equals(digest, this.digestOf(this.state)))) {
+        watch.digest = digest
         return
       }
     }
     const { state, scope } = await getFrom(parts, member, key, STATE, scopeDigest)
     await parts.ring.learn(scope)
-    line.digest = this.digestOf(state)
+    watch.digest = this.digestOf(state)
     if (state !== undefined) this.absorb(state)
   }
 

@@ -5,11 +5,11 @@ import { UnreachableError } from '../../net/rpc.ts'
 import { fromHex } from '../../ring/hash.ts'
 import { sameZone, type Host, type Member } from '../../ring/member.ts'
 import type { Key } from '../../storage/engine.ts'
-import { ScopeCall, describeFailures, isPending, retryAdvice, type Poll } from './scope-call.ts'
+import { ScopeCall, describeFailures, isPending, retryAdvice, type HostCall } from './scope-call.ts'
 import { explainRefusal } from '../dates.ts'
 import { idOf, type Entry } from '../entry.ts'
 import { BEHIND, ELSEWHERE, FLUSHED, PUT, SEND_BODY } from '../methods.ts'
-import { shortfallsOf, type Overlap, type Shortfall } from './overlap.ts'
+import { missingConfirmations, type Overlap, type MissingConfirmations } from './overlap.ts'
 import type { Parts } from '../parts.ts'
 import type { PutReply, PutRequest } from '../pb/dhash.ts'
 import { includes, spread, staying } from '../placement.ts'
@@ -100,11 +100,11 @@ export class Write {
     for (;;) {
       const enough = this.copies() >= this.needed()
       if (!this.acknowledged && this.behind()) throw new BehindError('The entry has to be read first.')
-      const witnesses = enough && !this.acknowledged ? this.likelyWitnesses() : []
-      for (const member of [...this.targets(enough), ...witnesses])
+      const confirmers = enough && !this.acknowledged ? this.likelyConfirmers() : []
+      for (const member of [...this.targets(enough), ...confirmers])
         scopeCall.ask(member, (to, digest) => this.send(to, digest))
-      const pending = scopeCall.pending().filter(({ member }) => !enough || this.worthWaitingFor(member, witnesses))
-      const waiting = options.everyHolder === true ? pending : [...witnesses, ...this.inSecondZone(pending)]
+      const pending = scopeCall.pending().filter(({ member }) => !enough || this.worthWaitingFor(member, confirmers))
+      const waiting = options.everyHolder === true ? pending : [...confirmers, ...this.inSecondZone(pending)]
       if (enough && !this.acknowledged && waiting.length === 0) {
         this.acknowledged = true
         acknowledge(this.receipt())
@@ -125,17 +125,17 @@ export class Write {
       ? staying(scopeCall.named())
       : placement.writeHosts(scopeCall.scope.length < this.needed() ? scopeCall.named() : scopeCall.scope)
     const hopeful = hosts.filter((member) => {
-      const poll = scopeCall.polls.get(member.host)
-      if (poll === undefined) return this.working(member)
-      if (!isPending(poll)) return poll.reply?.outcome === FLUSHED
+      const call = scopeCall.calls.get(member.host)
+      if (call === undefined) return this.working(member)
+      if (!isPending(call)) return call.reply?.outcome === FLUSHED
       // Once the write has enough copies, a slow holder is waited for: a stand-in would only have to hand its copy
       // back.
-      return enough ? this.working(member) : awaited.includes(poll)
+      return enough ? this.working(member) : awaited.includes(call)
     })
     if (!enough && hopeful.length < this.needed()) return hosts
     const count = Math.max(placement.replicas, this.needed())
     const stateOf = (member: Member): Responsiveness =>
-      scopeCall.polls.get(member.host)?.reply === undefined ? peers.responsiveness(member, PUT) : 'answering'
+      scopeCall.calls.get(member.host)?.reply === undefined ? peers.responsiveness(member, PUT) : 'answering'
     const awake = hopeful.filter((member) => stateOf(member) !== 'frozen')
     // If nearly all seem frozen, it is this node's own link that is slow, and more copies would only crowd it.
     const usual = spread(awake.length < this.needed() ? hopeful : awake, count)
@@ -151,8 +151,8 @@ export class Write {
    * Whether to keep waiting for a host once the write has enough copies. A frozen host is not waited for. One that has
    * only gone quiet is, until other hosts have made all `n` copies, in two zones if it would have added a second.
    */
-  private worthWaitingFor(member: Member, witnesses: Member[]): boolean {
-    if (includes(witnesses, member)) return true
+  private worthWaitingFor(member: Member, confirmers: Member[]): boolean {
+    if (includes(confirmers, member)) return true
     if (!this.usable(member)) return false
     if (this.parts.peers.responsiveness(member, PUT) === 'answering') return true
     const flushed = this.flushed()
@@ -172,7 +172,7 @@ export class Write {
     const owed = (): number => unawaitedBytes.get(parts) ?? 0
     const working = parts.placement.writeHosts(scopeCall.scope).filter((member) => this.working(member))
     for (const member of spread(working, parts.placement.replicas)) {
-      if (scopeCall.polls.has(member.host) || owed() + bytes > UNAWAITED.bytes) continue
+      if (scopeCall.calls.has(member.host) || owed() + bytes > UNAWAITED.bytes) continue
       unawaitedBytes.set(parts, owed() + bytes)
       scopeCall.ask(member, (to, digest) =>
         this.send(to, digest).finally(() => unawaitedBytes.set(parts, owed() - bytes)),
@@ -181,29 +181,29 @@ export class Write {
   }
 
   /** While all its copies are in one zone, a write waits for one that is on its way to another. */
-  private inSecondZone(pending: Poll<PutReply>[]): Poll<PutReply>[] {
+  private inSecondZone(pending: HostCall<PutReply>[]): HostCall<PutReply>[] {
     const [first, ...others] = this.flushed()
     const together = others.length > 0 && others.every((member) => sameZone(first!, member))
     return together ? pending.filter(({ member }) => !sameZone(first!, member)) : []
   }
 
-  private shortfalls(): Shortfall[] {
-    return shortfallsOf(this.parts.placement, this.scopeCall, this.options.overlap)
+  private unconfirmed(): MissingConfirmations[] {
+    return missingConfirmations(this.parts.placement, this.scopeCall, this.options.overlap)
   }
 
   /**
    * The hosts to wait for so that the write is not degraded: one for each missing confirmation, and any that are slow.
    */
-  private likelyWitnesses(): Member[] {
+  private likelyConfirmers(): Member[] {
     const { scopeCall } = this
-    const shortfalls = this.shortfalls()
-    if (shortfalls.length === 0 || this.degradedAnyway()) return []
+    const missing = this.unconfirmed()
+    if (missing.length === 0 || this.degradedAnyway()) return []
     const awaited = scopeCall.awaited()
-    return shortfalls.flatMap(({ among, lacking }) =>
+    return missing.flatMap(({ among, lacking }) =>
       among.filter((member) => {
-        const poll = scopeCall.polls.get(member.host)
-        if (lacking === 0 || !this.working(member) || (poll && !isPending(poll))) return false
-        if (poll === undefined ? this.usable(member) : awaited.includes(poll)) lacking--
+        const call = scopeCall.calls.get(member.host)
+        if (lacking === 0 || !this.working(member) || (call && !isPending(call))) return false
+        if (call === undefined ? this.usable(member) : awaited.includes(call)) lacking--
         return true
       }),
     )
@@ -266,17 +266,17 @@ export class Write {
     const { withoutRoom, scopeCall } = this
     if (this.options.frees !== true || withoutRoom.size === 0 || flushed.length === 0 || this.cutOff()) return false
     return scopeCall
-      .binding()
+      .quorumScopes()
       .flat()
       .every((member) => includes(flushed, member) || withoutRoom.has(member.host))
   }
 
   private behind(): boolean {
-    return [...this.scopeCall.polls.values()].some(({ reply }) => reply?.outcome === BEHIND)
+    return [...this.scopeCall.calls.values()].some(({ reply }) => reply?.outcome === BEHIND)
   }
 
   private flushed(): Member[] {
-    return [...this.scopeCall.polls.values()]
+    return [...this.scopeCall.calls.values()]
       .filter(({ reply }) => reply?.outcome === FLUSHED)
       .map(({ member }) => member)
   }
@@ -290,12 +290,12 @@ export class Write {
     // A host that only moves a position stays in the ring.
     const stays = ({ phase, retiring }: Member): boolean =>
       phase !== 'left' && (phase !== 'leaving' || retiring !== undefined)
-    const members = Math.max(...this.scopeCall.binding().map((scope) => scope.filter(stays).length))
+    const members = Math.max(...this.scopeCall.quorumScopes().map((scope) => scope.filter(stays).length))
     return this.options.w ?? Math.max(1, Math.min(this.parts.placement.quorum, members))
   }
 
   private cutOff(): boolean {
-    return this.parts.ring.cutOff || [...this.scopeCall.polls.values()].some(({ reply }) => reply?.cutOff)
+    return this.parts.ring.cutOff || [...this.scopeCall.calls.values()].some(({ reply }) => reply?.cutOff)
   }
 
   /**
@@ -305,8 +305,8 @@ export class Write {
   private goAnywhere(): boolean {
     if (this.anywhere || !this.cutOff()) return false
     this.anywhere = true
-    for (const [host, { reply }] of this.scopeCall.polls)
-      if (reply?.outcome === ELSEWHERE) this.scopeCall.polls.delete(host)
+    for (const [host, { reply }] of this.scopeCall.calls)
+      if (reply?.outcome === ELSEWHERE) this.scopeCall.calls.delete(host)
     return true
   }
 
@@ -318,7 +318,7 @@ export class Write {
     const copies = Math.min(this.copies(), this.parts.placement.replicas)
     const { leaseMs, clock } = this.parts
     const lease = leaseMs === undefined ? {} : { leaseEndsAtMs: Math.floor(clock.wallMs()) + leaseMs }
-    const degraded = (this.degradedAnyway() || this.shortfalls().length > 0) && !this.reachedEveryCopy()
+    const degraded = (this.degradedAnyway() || this.unconfirmed().length > 0) && !this.reachedEveryCopy()
     return { copies, degraded, ...lease }
   }
 
@@ -328,7 +328,7 @@ export class Write {
       outcome === FLUSHED ? undefined : 'does not take this entry',
     )
     const shortfall = `${needed === 1 ? 'No copy' : `Only ${copies} of the ${needed} copies needed`} could be stored: ${describeFailures(failures)}.`
-    const errors = [...this.scopeCall.polls.values()].flatMap(({ error }) => (error === undefined ? [] : [error]))
+    const errors = [...this.scopeCall.calls.values()].flatMap(({ error }) => (error === undefined ? [] : [error]))
     const refusals = errors.filter((error) => !(error instanceof UnreachableError))
     const [first] = refusals
     // The hosts may have refused because this node's clock is wrong. Have it checked, so that a retry can succeed.
@@ -337,7 +337,7 @@ export class Write {
     // have left, and their silence says nothing.
     const mayYetTake = this.parts.placement
       .writeHosts(this.scopeCall.scope)
-      .filter(({ host }) => this.scopeCall.polls.get(host)?.error instanceof UnreachableError)
+      .filter(({ host }) => this.scopeCall.calls.get(host)?.error instanceof UnreachableError)
     // When all refused alike and the silent hosts could not make up for them, retrying is no cure, and the caller should
     // see their kind of error.
     if (

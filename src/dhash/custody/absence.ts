@@ -1,9 +1,9 @@
 import { sha256, toHex } from '../../ring/hash.ts'
 import type { Host } from '../../ring/member.ts'
-import type { Lineage, Trustee } from '../pb/custody.ts'
+import type { CopySet, CountedHost } from '../pb/custody.ts'
 import { MAX_PARTIAL_HOSTS } from './limits.ts'
-import { isGone, lossIdOf, tidied, trusteesOf } from './lineage.ts'
-import { matches, type Trustees } from './trustees.ts'
+import { isGone, lossIdOf, tidied, countedHostsOf } from './copy-set.ts'
+import { matches, type CountedHosts } from './counted-hosts.ts'
 
 /**
  * Decides whether this host may have missed writes while it was off.
@@ -14,24 +14,24 @@ import { matches, type Trustees } from './trustees.ts'
  */
 export class Absence {
   /** The hosts that its saved records name, and that it has not heard from. Nothing, if it had no records. */
-  private unheard: Map<Host, Trustee> | undefined
+  private unheard: Map<Host, CountedHost> | undefined
   /** How many of the named hosts have been heard. This host counts itself, unless it has lost its store. */
   private heardCount = 1
   private ended = false
 
-  constructor(private readonly trustees: Trustees) {}
+  constructor(private readonly countedHosts: CountedHosts) {}
 
   /** This host knows of all that the ring did while it was off, or has listed that as lost. */
   get over(): boolean {
     return (this.ended ||= this.unheard !== undefined && this.awaited().length < this.heardCount)
   }
 
-  begin(saved: Lineage[], self: Host): void {
+  begin(saved: CopySet[], self: Host): void {
     if (saved.length === 0) return
-    const named = saved.flatMap(trusteesOf)
-    const there = (trustee: Trustee): boolean => !isGone(this.trustees.fateOf(trustee))
+    const named = saved.flatMap(countedHostsOf)
+    const there = (counted: CountedHost): boolean => !isGone(this.countedHosts.statusOf(counted))
     const others = named.filter((one) => one.host !== self && there(one))
-    this.unheard = new Map(others.map((trustee) => [trustee.host, trustee]))
+    this.unheard = new Map(others.map((counted) => [counted.host, counted]))
     // Saved records can outlast the entries. If this host has lost its store, it counts as unheard, like any wiped
     // host.
     const own = named.filter(({ host }) => host === self)
@@ -42,22 +42,22 @@ export class Absence {
 
   heard(host: Host, life: number, upToDate: boolean): void {
     this.ended ||= upToDate
-    const trustee = this.unheard?.get(host)
-    if (trustee === undefined) return
-    if (!matches(trustee.life, life)) this.unheard!.set(host, { ...trustee, wiped: true })
+    const counted = this.unheard?.get(host)
+    if (counted === undefined) return
+    if (!matches(counted.life, life)) this.unheard!.set(host, { ...counted, wiped: true })
     else if (this.unheard!.delete(host)) this.heardCount++
   }
 
   /**
    * The loss to list for the writes that this host may have missed, once all hosts that could tell it of them are gone.
    */
-  lost(quorum: number): { id: string; lineage: Lineage } | undefined {
+  lost(quorum: number): { id: string; copySet: CopySet } | undefined {
     if (this.over || this.unheard === undefined) return undefined
     const awaited = this.awaited()
-    if (!awaited.every((trustee) => isGone(this.trustees.fateOf(trustee)))) return undefined
+    if (!awaited.every((counted) => isGone(this.countedHosts.statusOf(counted)))) return undefined
     const partial = awaited.slice(0, MAX_PARTIAL_HOSTS)
-    const lineage = this.trustees.marked(tidied({ whole: [], partial, partialCopies: quorum }))
-    return { id: toHex(sha256(`absence/${lossIdOf(lineage)}`)).slice(0, 16), lineage }
+    const copySet = this.countedHosts.marked(tidied({ whole: [], partial, partialCopies: quorum }))
+    return { id: toHex(sha256(`absence/${lossIdOf(copySet)}`)).slice(0, 16), copySet }
   }
 
   end(): void {
@@ -65,7 +65,7 @@ export class Absence {
   }
 
   /** The unheard hosts, apart from those that have left: they handed their copies to the others. */
-  private awaited(): Trustee[] {
-    return [...this.unheard!.values()].filter((trustee) => this.trustees.fateOf(trustee) !== 'left')
+  private awaited(): CountedHost[] {
+    return [...this.unheard!.values()].filter((counted) => this.countedHosts.statusOf(counted) !== 'left')
   }
 }

@@ -3,28 +3,28 @@ import type { Arc } from '../../ring/id.ts'
 import type { Member } from '../../ring/member.ts'
 import { MAX_SPANS } from '../methods.ts'
 import type { HostParts } from '../host/parts.ts'
-import type { Trustee } from '../pb/custody.ts'
+import type { CountedHost } from '../pb/custody.ts'
 import { compare, pull } from '../repair/reconcile.ts'
-import type { Exchange } from './exchange.ts'
-import { nameOf } from './lineage.ts'
+import type { RecordExchange } from './record-exchange.ts'
+import { nameOf } from './copy-set.ts'
 
 /** An arc in which this host has to have all that `source` has, before the record may count it as whole. */
-export interface Errand {
+export interface CatchUpJob {
   arc: Arc
-  source: Trustee
+  source: CountedHost
 }
 
 /** Does the jobs as far as it can, and returns a function that says whether a given job is done. */
 export async function catchUp(
   parts: HostParts,
-  exchange: Exchange,
-  errands: Errand[],
+  exchange: RecordExchange,
+  jobs: CatchUpJob[],
   mayFetch: boolean,
-): Promise<(errand: Errand) => boolean> {
+): Promise<(job: CatchUpJob) => boolean> {
   const done = new Set<string>()
-  const keyOf = ({ arc, source }: Errand): string => `${nameOf(source)}/${arc.through}`
+  const keyOf = ({ arc, source }: CatchUpJob): string => `${nameOf(source)}/${arc.through}`
   await Promise.all(
-    [...Map.groupBy(errands, ({ source }) => nameOf(source)).values()].map(async (batch) => {
+    [...Map.groupBy(jobs, ({ source }) => nameOf(source)).values()].map(async (batch) => {
       const { source } = batch[0]!
       const { member } = parts.ring.sighting(source.host)!
       const arcs = await caughtUpWith(parts, member, [...new Set(batch.map(({ arc }) => arc))], mayFetch)
@@ -33,7 +33,7 @@ export async function catchUp(
       if (await exchange.compare(member, arcs)) for (const arc of arcs) done.add(keyOf({ arc, source }))
     }),
   )
-  return (errand) => done.has(keyOf(errand))
+  return (job) => done.has(keyOf(job))
 }
 
 /**

@@ -1,38 +1,29 @@
 import { SECOND_MS } from '../../limits.ts'
-import { comesBefore, WHOLE_RING, type Arc, type Id } from '../../ring/id.ts'
-import { isEstablished, positionAfter, type Host, type Member } from '../../ring/member.ts'
+import { WHOLE_RING, type Id } from '../../ring/id.ts'
+import { isEstablished, type Host } from '../../ring/member.ts'
 import { LOSS_UNCOUNTED, type Key } from '../../storage/engine.ts'
 import { Bell } from '../../time/bell.ts'
 import { Routine } from '../../time/routine.ts'
 import { KeyedQueue } from '../../time/keyed-queue.ts'
 import type { HostParts } from '../host/parts.ts'
-import { ArcRecords, type Lineage, type LossEntry, type Trustee } from '../pb/custody.ts'
-import { includes, staying } from '../placement.ts'
-import { divide, type Share } from '../repair/shares.ts'
+import { ArcRecords, type CopySet, type CountedHost } from '../pb/custody.ts'
+import { includes } from '../placement.ts'
+import { divide, type ScopeArc } from '../repair/scope-arcs.ts'
 import { Absence } from './absence.ts'
 import type { Piece } from './arc-map.ts'
 import { catchUp } from './catch-up.ts'
-import { isResting, mayRest, reopen, replanned, stateOf, type Charge } from './charge.ts'
+import { isResting, mayRest, reopen, replanned, snapshotOf, type TrackedArc } from './tracked-arc.ts'
 import { DamageWatch } from './damage-watch.ts'
-import { Exchange } from './exchange.ts'
+import { RecordExchange } from './record-exchange.ts'
 import { MAX_OPEN_LOSSES, QUICK_ROUNDS, REPORT_WAIT_MS, REVIEW_MS, SLOWEST_RECHECK_MS } from './limits.ts'
-import {
-  advanced,
-  copiesLeft,
-  copiesOn,
-  isGone,
-  lossIdOf,
-  sourcesFor,
-  tidied,
-  withWhole,
-  type Situation,
-} from './lineage.ts'
+import { lossIdOf, sourcesFor, tidied, withWhole } from './copy-set.ts'
 import { LossBook } from './loss-book.ts'
-import { ACKNOWLEDGED, OPEN, RECOVERED, roughly } from './loss-list.ts'
+import { LossFinder } from './loss-finder.ts'
 import { CUSTODY } from './methods.ts'
-import { Needed } from './needed.ts'
-import { custodians, CustodyRecords, toWire, type Custodians } from './records.ts'
-import { newLife, Trustees, unasked } from './trustees.ts'
+import { RequiredHosts } from './required-hosts.ts'
+import { RecordUpdater } from './record-updater.ts'
+import { knownRecord, CustodyRecords, toWire, type KnownRecord } from './records.ts'
+import { newLife, CountedHosts, unasked } from './counted-hosts.ts'
 
 const SAVED_RECORDS = 'custody'
 const GATHER_MS = 20
@@ -51,15 +42,17 @@ export class Custody {
   readonly book: LossBook
   private readonly damage: DamageWatch
   private readonly records = new CustodyRecords()
-  private readonly trustees: Trustees
+  private readonly countedHosts: CountedHosts
   private readonly absence: Absence
-  private readonly exchange: Exchange
-  private readonly needed: Needed
+  private readonly exchange: RecordExchange
+  private readonly requiredHosts: RequiredHosts
+  private readonly lossFinder: LossFinder
+  private readonly updater: RecordUpdater
   private readonly routine: Routine
   private readonly review: Routine
   private readonly queue = new KeyedQueue()
   private readonly roundEnded: Bell
-  private charges = new Set<Charge>()
+  private trackedArcs = new Set<TrackedArc>()
   private loading: Promise<void> | undefined
   private saved = ''
   private stopped = false
@@ -75,11 +68,13 @@ export class Custody {
     private readonly sync: { finished: boolean },
   ) {
     const { ring, peers, holdings, clock } = parts
-    this.trustees = new Trustees(ring)
-    this.absence = new Absence(this.trustees)
-    this.exchange = new Exchange(parts, this.records, this.trustees, this.absence)
+    this.countedHosts = new CountedHosts(ring)
+    this.absence = new Absence(this.countedHosts)
+    this.exchange = new RecordExchange(parts, this.records, this.countedHosts, this.absence)
     this.book = new LossBook(parts, holdings.engine)
-    this.needed = new Needed(parts, this.trustees, this.book.list)
+    this.requiredHosts = new RequiredHosts(parts, this.countedHosts, this.book.list)
+    this.lossFinder = new LossFinder(parts, this.records, this.countedHosts, this.absence, this.book)
+    this.updater = new RecordUpdater(parts, this.records, this.countedHosts, this.lossFinder)
     this.damage = new DamageWatch(parts, this.book, holdings.engine)
     this.roundEnded = new Bell(clock)
     this.routine = new Routine(parts, { everyMs: Infinity, gatherMs: GATHER_MS, run: () => this.round() })
@@ -88,7 +83,7 @@ export class Custody {
     peers.handle(CUSTODY, async (request, { host }) => {
       await this.load()
       const { version } = this.records
-      const known = this.trustees.of(host).life
+      const known = this.countedHosts.of(host).life
       const reply = this.exchange.answer(request, host)
       if (this.records.version !== version || request.life !== known) this.wake()
       return reply
@@ -128,8 +123,8 @@ export class Custody {
     await this.damage.erase()
   }
 
-  plan(shares: Share[]): void {
-    this.charges = replanned(this.charges, shares, this.parts.ring)
+  plan(scopeArcs: ScopeArc[]): void {
+    this.trackedArcs = replanned(this.trackedArcs, scopeArcs, this.parts.ring)
     this.wake()
   }
 
@@ -137,12 +132,12 @@ export class Custody {
    * The other hosts that may have the only copies at an id. A reader must hear them before this host's answer counts.
    */
   restsOn(id: Id): Host[] {
-    return this.hostsNeededBy(this.records.at(id)?.lineages ?? [this.presumed(id)])
+    return this.hostsNeededBy(this.records.at(id)?.copySets ?? [this.updater.presumed(id)])
   }
 
   /** The same, for all arcs of which this host is an acting holder. */
   allRestOn(): Host[] {
-    const kept = [...this.charges].flatMap(({ arc, kept }) => (kept ? this.records.within(arc) : []))
+    const kept = [...this.trackedArcs].flatMap(({ arc, kept }) => (kept ? this.records.within(arc) : []))
     return [...new Set(kept.flatMap(({ arc }) => this.restsOn(arc.through)))]
   }
 
@@ -151,8 +146,10 @@ export class Custody {
     const { clock, ring, placement } = this.parts
     const deadline = clock.now() + REPORT_WAIT_MS
     await this.load()
-    const unlisted = ({ arc, value }: Piece<Custodians>): boolean =>
-      this.lostAmong(value!.lineages).some((lineage) => this.book.list.get(lossIdOf(lineage)) === undefined) &&
+    const unlisted = ({ arc, value }: Piece<KnownRecord>): boolean =>
+      this.lossFinder
+        .lostAmong(value!.copySets)
+        .some((copySet) => this.book.list.get(lossIdOf(copySet)) === undefined) &&
       includes(placement.actingHolders(ring.successors(arc.through)), ring.self!)
     const hasRoom = (): boolean => this.book.list.open().length < MAX_OPEN_LOSSES
     const due = (): boolean => this.absence.lost(placement.quorum) !== undefined || this.records.all().some(unlisted)
@@ -166,8 +163,8 @@ export class Custody {
    */
   async noteWipe(): Promise<void> {
     await this.load()
-    this.trustees.ownLife = newLife(this.parts.clock, true)
-    this.charges.forEach(reopen)
+    this.countedHosts.ownLife = newLife(this.parts.clock, true)
+    this.trackedArcs.forEach(reopen)
     this.wake()
     await this.save()
   }
@@ -187,9 +184,9 @@ export class Custody {
 
   private startAfresh(): void {
     if (this.done !== this.wanted) return
-    this.records.keepOnly([...this.charges].map(({ arc }) => arc))
-    this.trustees.prune()
-    this.charges.forEach(reopen)
+    this.records.keepOnly([...this.trackedArcs].map(({ arc }) => arc))
+    this.countedHosts.prune()
+    this.trackedArcs.forEach(reopen)
     this.wake()
   }
 
@@ -202,16 +199,16 @@ export class Custody {
     await this.damage.load()
     for (const piece of arcs) this.records.merge(this.records.fromWire(piece))
     const intact = life !== 0 && holdings.damage.lostEntries === 0
-    this.trustees.ownLife = intact ? life : newLife(clock, damaged || life !== 0)
+    this.countedHosts.ownLife = intact ? life : newLife(clock, damaged || life !== 0)
     if (intact) this.saved = `${life}/${this.records.version}`
     // A founder, or a host whose earlier version kept no records, takes the holders to have what they should.
     if (life === 0 && settled) {
-      for (const { arc, successors } of divide(this.parts, ring.self!).shares) {
+      for (const { arc, successors } of divide(this.parts, ring.self!).scopeArcs) {
         const whole = placement.holders(successors.filter(isEstablished)).map(({ host }) => unasked(host))
-        this.records.merge({ arc, value: custodians(0, [tidied({ whole, partial: [], partialCopies: 0 })]) })
+        this.records.merge({ arc, value: knownRecord(0, [tidied({ whole, partial: [], partialCopies: 0 })]) })
       }
     }
-    this.absence.begin(this.records.lineagesIn(WHOLE_RING), ring.self!.host)
+    this.absence.begin(this.records.copySetsIn(WHOLE_RING), ring.self!.host)
     await this.save()
     if (holdings.damage.lostEntries > 0) await holdings.engine.setMeta(LOSS_UNCOUNTED, new Uint8Array(0))
   }
@@ -222,27 +219,27 @@ export class Custody {
     const { wanted, records } = this
     this.busyUntil = Math.min(Math.max(this.busyUntil, clock.now()) + SECOND_MS, clock.now() + 2 * QUICK_MS)
     await this.load()
-    const open = [...this.charges].filter((charge) => !isResting(charge, records))
+    const open = [...this.trackedArcs].filter((tracked) => !isResting(tracked, records))
     await this.share(open)
-    await this.listMissedWrites()
-    const informed = open.filter((charge) => this.mayChange(charge))
-    for (const charge of informed) this.change(charge, (lineage) => lineage)
-    const judged = new Map(informed.map((charge) => [charge, stateOf(charge, records)]))
-    await this.listLosses(informed)
+    await this.lossFinder.listMissedWrites(() => [...this.trackedArcs].every((one) => this.exchange.isShared(one)))
+    const informed = open.filter((tracked) => this.mayChange(tracked))
+    for (const tracked of informed) this.updater.change(tracked, (copySet) => copySet)
+    const judged = new Map(informed.map((tracked) => [tracked, snapshotOf(tracked, records)]))
+    await this.lossFinder.listLosses(informed)
     await this.share(informed)
-    const behind = informed.filter((charge) => this.sourcesOf(charge).length > 0)
+    const behind = informed.filter((tracked) => this.updater.sourcesOf(tracked).length > 0)
     await this.catchUp(behind)
     await this.share(behind)
     await this.save()
     this.roundEnded.ring()
 
     const finished = open.filter(
-      (charge) =>
-        this.exchange.isShared(charge) &&
-        (!charge.kept || ring.cutOff || (judged.has(charge) && this.sourcesOf(charge).length === 0)),
+      (tracked) =>
+        this.exchange.isShared(tracked) &&
+        (!tracked.kept || ring.cutOff || (judged.has(tracked) && this.updater.sourcesOf(tracked).length === 0)),
     )
-    for (const charge of finished.filter((one) => mayRest(one, records)))
-      charge.restingAt = charge.kept ? judged.get(charge) : stateOf(charge, records)
+    for (const tracked of finished.filter((one) => mayRest(one, records)))
+      tracked.restingAt = tracked.kept ? judged.get(tracked) : snapshotOf(tracked, records)
     if (finished.length === open.length) this.done = wanted
     else this.routine.wake((this.recheckMs = Math.min(2 * this.recheckMs, SLOWEST_RECHECK_MS)))
   }
@@ -252,167 +249,61 @@ export class Custody {
    * returning host may not: it may know little of the scope yet, and its old record would show a loss that never
    * happened.
    */
-  private mayChange(charge: Charge): boolean {
+  private mayChange(tracked: TrackedArc): boolean {
     const { cutOff, self } = this.parts.ring
     const knowsScope = !cutOff && self!.phase !== 'returning'
-    return knowsScope && charge.kept && this.charges.has(charge) && this.exchange.isShared(charge)
+    return knowsScope && tracked.kept && this.trackedArcs.has(tracked) && this.exchange.isShared(tracked)
   }
 
-  private async share(charges: Charge[]): Promise<void> {
+  private async share(trackedArcs: TrackedArc[]): Promise<void> {
     const { version } = this.records
-    const answered = await this.exchange.run(charges)
+    const answered = await this.exchange.run(trackedArcs)
     if (this.records.version === version) return
     this.wake()
-    if (answered) await this.exchange.run(charges)
-  }
-
-  private situationOf({ through }: Arc): Situation {
-    const { ring, placement } = this.parts
-    const successors = ring.successors(through)
-    const actingHolders = placement.actingHolders(successors)
-    const withRoom = actingHolders.filter(({ full }) => !full)
-    const overflowHosts = [...placement.overflowHosts(successors).values()].filter((member) => member !== undefined)
-    const trusteesOf = (members: Member[]): Trustee[] => members.map(({ host }) => this.trustees.of(host))
-    return {
-      fateOf: this.trustees.fateOf,
-      // With no room anywhere, there are no writes for the full ones to miss.
-      actingHolders: trusteesOf(withRoom.length + overflowHosts.length > 0 ? withRoom : actingHolders),
-      overflowHosts: trusteesOf(overflowHosts),
-      quorum: Math.min(placement.quorum, staying(successors).length),
-    }
-  }
-
-  /** Brings an arc's record up to date, with `edit` applied to each lineage. If that changes it, it is a new epoch. */
-  private change(charge: Charge, edit: (lineage: Lineage, situation: Situation) => Lineage): void {
-    const situation = this.situationOf(charge.arc)
-    const { actingHolders } = situation
-    if (actingHolders.length > 0 && !actingHolders.some(({ host }) => host === this.parts.ring.self!.host)) return
-    const pieces = this.records.within(charge.arc)
-    const epoch = 1 + Math.max(...pieces.map(({ value }) => value?.epoch ?? 0))
-    const next = pieces.map(({ arc, value }) => {
-      const marked = (value?.lineages ?? [this.presumed(arc.through)]).map((lineage) => this.trustees.marked(lineage))
-      const current = advanced(
-        marked.filter((lineage) => !this.isGivenUp(lineage)),
-        situation,
-      )
-      const edited = current.map((lineage) => edit(lineage, situation))
-      return { arc, value: custodians(epoch, advanced(edited, situation)) }
-    })
-    if (next.every(({ value }, index) => value.text === pieces[index]!.value?.text)) return
-    for (const piece of next) this.records.merge(piece)
-    reopen(charge)
-  }
-
-  /** For each copy set in which this host could be whole and is not yet, the hosts that it has to catch up with. */
-  private sourcesOf({ arc }: Charge): Trustee[][] {
-    const [self, situation] = [this.trustees.of(this.parts.ring.self!.host), this.situationOf(arc)]
-    return this.records
-      .lineagesIn(arc)
-      .map((lineage) => sourcesFor(self, lineage, situation))
-      .filter((sources) => sources !== undefined)
+    if (answered) await this.exchange.run(trackedArcs)
   }
 
   /** Marks this host as whole in each of these arcs in which it has fetched everything. */
-  private async catchUp(charges: Charge[]): Promise<void> {
-    const self = this.trustees.of(this.parts.ring.self!.host)
-    const errands = charges.flatMap((charge) =>
-      this.sourcesOf(charge)
+  private async catchUp(trackedArcs: TrackedArc[]): Promise<void> {
+    const self = this.countedHosts.of(this.parts.ring.self!.host)
+    const jobs = trackedArcs.flatMap((tracked) =>
+      this.updater
+        .sourcesOf(tracked)
         .flat()
-        .map((source) => ({ arc: charge.arc, source })),
+        .map((source) => ({ arc: tracked.arc, source })),
     )
-    const caughtUp = await catchUp(this.parts, this.exchange, errands, this.sync.finished)
-    if (self.life !== this.trustees.ownLife) return
-    for (const charge of charges.filter((one) => this.mayChange(one))) {
-      this.change(charge, (lineage, situation) => {
-        const has = (source: Trustee): boolean => caughtUp({ arc: charge.arc, source })
-        const sources = sourcesFor(self, lineage, situation)
-        return sources !== undefined && (sources.every(has) || lineage.whole.some(has))
-          ? withWhole(lineage, self)
-          : lineage
+    const caughtUp = await catchUp(this.parts, this.exchange, jobs, this.sync.finished)
+    if (self.life !== this.countedHosts.ownLife) return
+    for (const tracked of trackedArcs.filter((one) => this.mayChange(one))) {
+      this.updater.change(tracked, (copySet, situation) => {
+        const has = (source: CountedHost): boolean => caughtUp({ arc: tracked.arc, source })
+        const sources = sourcesFor(self, copySet, situation)
+        return sources !== undefined && (sources.every(has) || copySet.whole.some(has))
+          ? withWhole(copySet, self)
+          : copySet
       })
     }
   }
 
-  /** Lists the losses in these arcs, and closes those whose hosts are back with their data. */
-  private async listLosses(charges: Charge[]): Promise<void> {
-    const found = charges.flatMap((charge) =>
-      this.records
-        .within(charge.arc)
-        .flatMap(({ arc, value }) =>
-          this.lostAmong(value?.lineages ?? []).map((lineage) => this.entryFor(lineage, arc)),
-        ),
-    )
-    const there = (trustee: Trustee): boolean =>
-      trustee.writtenOff === 0 ? !isGone(this.trustees.fateOf(trustee)) : this.trustees.isBack(trustee)
-    const over = this.book.list.open().filter(({ lineage }) => copiesOn(lineage!, there) > 0)
-    await this.book.learn([...found, ...over.map((entry) => ({ ...entry, state: RECOVERED }))])
-  }
-
-  /**
-   * Lists the writes missed while this host was off as lost. Any live host may yet show that none were, so all are
-   * heard first.
-   */
-  private async listMissedWrites(): Promise<void> {
-    const { ring, placement } = this.parts
-    const missed = this.absence.lost(placement.quorum)
-    if (missed === undefined || ring.cutOff || ![...this.charges].every((one) => this.exchange.isShared(one))) return
-    this.absence.end()
-    await this.book.learn([{ ...this.entryFor(missed.lineage, WHOLE_RING), id: missed.id, missed: true }])
-  }
-
-  private entryFor(lineage: Lineage, arc: Arc): LossEntry {
-    const foundAtMs = Math.max(0, Math.floor(this.parts.clock.wallMs()))
-    return {
-      id: lossIdOf(lineage),
-      state: OPEN,
-      foundAtMs,
-      lineage,
-      arcs: [roughly(arc)],
-      damaged: false,
-      missed: false,
-    }
-  }
-
-  private lostAmong(lineages: Lineage[]): Lineage[] {
-    const { trustees } = this
-    return lineages.filter((one) => copiesLeft(one, trustees.fateOf) === 0).map((one) => trustees.marked(one))
-  }
-
-  private isGivenUp(lineage: Lineage): boolean {
-    return this.lostAmong([lineage]).some((lost) => this.book.list.get(lossIdOf(lost))?.state === ACKNOWLEDGED)
-  }
-
-  private hostsNeededBy(lineages: Lineage[]): Host[] {
+  private hostsNeededBy(copySets: CopySet[]): Host[] {
     const { placement, leaseMs } = this.parts
     // In an open ring any stranger could write a record, and so stop every proof in its arcs.
     if (leaseMs !== undefined) return []
     const missed = [this.absence.lost(placement.quorum) ?? [], this.book.list.missed].flat()
     return [
-      ...lineages.flatMap((lineage) => this.needed.forArc(lineage)),
-      ...missed.flatMap(({ lineage }) => this.needed.forMissed(lineage!)),
+      ...copySets.flatMap((copySet) => this.requiredHosts.forArc(copySet)),
+      ...missed.flatMap(({ copySet }) => this.requiredHosts.forMissed(copySet!)),
     ]
-  }
-
-  /**
-   * The copy set to assume for an id with no record, as when its whole scope has gone: the hosts that would be its
-   * holders had none been written off.
-   */
-  private presumed(id: Id): Lineage {
-    const { ring, placement } = this.parts
-    const nearer = (a: Member, b: Member): number =>
-      comesBefore(id, positionAfter(a, id), positionAfter(b, id)) ? -1 : 1
-    const holders = placement.holders([...ring.successors(id), ...ring.writtenOff()].sort(nearer))
-    return tidied({ whole: holders.map(({ host }) => unasked(host)), partial: [], partialCopies: 0 })
   }
 
   /** A failure is only reported: the records are still in memory, and the rest of the scope has them on disk. */
   private save(): Promise<void> {
-    const { records, trustees, parts } = this
+    const { records, countedHosts, parts } = this
     return this.queue
       .run('save', async () => {
-        const stamp = `${trustees.ownLife}/${records.version}`
+        const stamp = `${countedHosts.ownLife}/${records.version}`
         if (stamp === this.saved || this.stopped) return
-        const bytes = ArcRecords.encode({ life: trustees.ownLife, arcs: records.all().map(toWire) })
+        const bytes = ArcRecords.encode({ life: countedHosts.ownLife, arcs: records.all().map(toWire) })
         await parts.holdings.engine.setMeta(SAVED_RECORDS, bytes)
         this.saved = stamp
       })

@@ -12,7 +12,7 @@ import { find } from '../client/read.ts'
 import { MAX_WATCHED_KEYS } from './limits.ts'
 import type { LossBook } from './loss-book.ts'
 import { OPEN, roughly } from './loss-list.ts'
-import { unasked } from './trustees.ts'
+import { unasked } from './counted-hosts.ts'
 
 const SAVED_KEYS = 'damaged'
 
@@ -82,13 +82,13 @@ export class DamageWatch {
   private list(key: Key): Promise<void> {
     const { ring, clock } = this.parts
     const { host } = ring.self!
-    const open = this.book.list.open().find(({ damaged, lineage }) => damaged && lineage!.whole[0]?.host === host)
+    const open = this.book.list.open().find(({ damaged, copySet }) => damaged && copySet!.whole[0]?.host === host)
     return this.book.learn([
       {
         id: open?.id ?? toHex(sha256(host, key, `${clock.random()}`)).slice(0, 16),
         state: OPEN,
         foundAtMs: Math.max(0, Math.floor(clock.wallMs())),
-        lineage: { whole: [{ ...unasked(host), wiped: true }], partial: [], partialCopies: 0 },
+        copySet: { whole: [{ ...unasked(host), wiped: true }], partial: [], partialCopies: 0 },
         arcs: [roughly({ after: idOf(key), through: idOf(key) })],
         damaged: true,
         missed: false,

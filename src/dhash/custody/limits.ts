@@ -4,7 +4,7 @@ import { MINUTE_MS, SECOND_MS } from '../../limits.ts'
  * An arc gains a copy set each time that all its holders are out of reach at once. The sets merge when those hosts
  * return.
  */
-export const MAX_LINEAGES = 8
+export const MAX_COPY_SETS = 8
 /** The most partial hosts in one copy set. It is twice the longest usual scope. */
 export const MAX_PARTIAL_HOSTS = 32
 /** The arcs for which a host keeps a record. With 64 positions and 8 copies it needs some 1,000. */

@@ -26,7 +26,7 @@ export class LossBook {
   private readonly listeners: Listener[] = []
   private readonly queue = new KeyedQueue()
   /** The list or the neighbours have changed, so others may be behind, or ahead. */
-  private stirred = true
+  private changed = true
   private savedDigest = 0
 
   constructor(
@@ -39,7 +39,7 @@ export class LossBook {
       if (role === 'member') await this.learn(entries)
       return { digest: list.digest, entries: digest === list.digest ? [] : list.entries() }
     })
-    parts.ring.onChange(() => list.digest !== 0 && this.stir())
+    parts.ring.onChange(() => list.digest !== 0 && this.noteChange())
   }
 
   async load(): Promise<void> {
@@ -62,7 +62,7 @@ export class LossBook {
     const wasOpen = new Set(this.list.open().map(({ id }) => id))
     const fresh = this.list.merge(entries)
     if (this.list.digest === before) return
-    this.stir()
+    this.noteChange()
     if (fresh.length > 0) for (const listener of this.listeners) listener(fresh, wasOpen)
     await this.save()
   }
@@ -71,24 +71,24 @@ export class LossBook {
   async acknowledge(): Promise<LossEntry[]> {
     const closed = this.list.open().map((entry) => ({ ...entry, state: ACKNOWLEDGED }))
     await this.learn(closed)
-    this.stirred = true
+    this.changed = true
     await this.spread()
     return closed
   }
 
-  private stir(): void {
-    this.stirred = true
+  private noteChange(): void {
+    this.changed = true
     this.routine.wake()
   }
 
   private async spread(): Promise<void> {
     const { ring, clock } = this.parts
-    const { stirred, list } = this
-    this.stirred = false
+    const { changed, list } = this
+    this.changed = false
     // While there are no losses, nothing is sent. A host that knows of some tells those that do not.
-    if (!stirred && list.digest === 0) return
+    if (!changed && list.digest === 0) return
     const others = [...new Set(ring.hostsIn(WHOLE_RING).map(({ member }) => member))]
-    await Promise.allSettled(sample(clock, others, stirred ? LOSS_FANOUT : 1).map((other) => this.exchange(other)))
+    await Promise.allSettled(sample(clock, others, changed ? LOSS_FANOUT : 1).map((other) => this.exchange(other)))
     await this.save()
   }
 

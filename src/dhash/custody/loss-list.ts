@@ -50,8 +50,8 @@ export class LossList {
   }
 }
 
-function isValid({ id, state, lineage }: LossEntry): boolean {
-  return /^[0-9a-f]{16}$/.test(id) && state < LOSS_STATES.length && lineage !== undefined && isWellFormed(lineage)
+function isValid({ id, state, copySet }: LossEntry): boolean {
+  return /^[0-9a-f]{16}$/.test(id) && state < LOSS_STATES.length && copySet !== undefined && isWellFormed(copySet)
 }
 
 function keyOf({ after, through }: RoughArc): string {

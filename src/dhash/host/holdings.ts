@@ -159,13 +159,13 @@ export class Holdings {
       const mergedWith = (present: Uint8Array): Uint8Array => this.pruned(key, kind.merge(present, state))
       const recent = this.recent.get(key)
       // A small entry is most likely new, so trying to insert it costs less than looking it up first.
-      const hasty =
+      const insertFirst =
         recent === undefined &&
         body !== undefined &&
         !lapsed &&
         payer.quotas.length === 0 &&
         body.length + state.length <= Math.min(EAGER_BODY_BYTES, this.room.bytes - ENTRY_OVERHEAD_BYTES)
-      if (hasty && (await this.insert(key, { state: mergedWith(state), body }, payer, frees))) return true
+      if (insertFirst && (await this.insert(key, { state: mergedWith(state), body }, payer, frees))) return true
 
       // An acknowledgement vouches for the body, so one that is already here is read and verified.
       const stored: (Head & Partial<Stored>) | undefined = recent === undefined ? await this.verified(key) : recent.head

@@ -1,7 +1,7 @@
 import type { OwnStatus } from '../../chord/own-status.ts'
 import type { Parts } from '../parts.ts'
 import type { Fetcher } from '../repair/fetcher.ts'
-import type { Pacer } from '../repair/pacer.ts'
+import type { Throttle } from '../repair/throttle.ts'
 import type { Holdings } from './holdings.ts'
 import type { Policy } from './policy.ts'
 
@@ -12,5 +12,5 @@ export interface HostParts extends Parts {
   fetcher: Fetcher
   policy: Policy
   /** For repair that comes in, and for what goes out. */
-  pacers: Record<'inward' | 'outward', Pacer>
+  throttles: Record<'inward' | 'outward', Throttle>
 }

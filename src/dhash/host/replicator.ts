@@ -7,7 +7,7 @@ import { Custody } from '../custody/custody.ts'
 import { Fetcher, type Refuse } from '../repair/fetcher.ts'
 import { Handoff } from '../repair/handoff.ts'
 import { Holdings } from './holdings.ts'
-import { Pacer } from '../repair/pacer.ts'
+import { Throttle } from '../repair/throttle.ts'
 import type { HostParts } from './parts.ts'
 import type { Parts } from '../parts.ts'
 import { includes } from '../placement.ts'
@@ -18,8 +18,8 @@ import { Room } from './room.ts'
 import { serveScans } from './serve-scans.ts'
 import { SCRUB_STEP_MS, scrubber } from './scrub.ts'
 import { serveEntries } from './serve.ts'
-import { divide } from '../repair/shares.ts'
-import { Spreader } from '../cache/spreader.ts'
+import { divide } from '../repair/scope-arcs.ts'
+import { HotBlocks } from '../cache/hot-blocks.ts'
 import { Sync } from '../repair/sync.ts'
 import { Watchers } from './watchers.ts'
 import type { OwnStatus } from '../../chord/own-status.ts'
@@ -84,17 +84,17 @@ export class Replicator {
       },
     })
     const cache = (parts.cache = new PopularBlocks(clock, init.cacheBytes ?? CACHE_BYTES))
-    const pacers = {
-      inward: new Pacer(parts, bandwidthBytesPerSecond),
-      outward: new Pacer(parts, bandwidthBytesPerSecond),
+    const throttles = {
+      inward: new Throttle(parts, bandwidthBytesPerSecond),
+      outward: new Throttle(parts, bandwidthBytesPerSecond),
     }
     this.parts = {
       ...parts,
       ownStatus,
       holdings,
-      pacers,
+      throttles,
       policy,
-      fetcher: new Fetcher(parts, holdings, refuse, pacers.inward),
+      fetcher: new Fetcher(parts, holdings, refuse, throttles.inward),
     }
     this.holdings = holdings
     this.watchers = new Watchers(this.parts)
@@ -104,7 +104,7 @@ export class Replicator {
     this.scrub = scrubber(this.parts)
     const onSurplus = (): void => this.handoff.nudge()
     this.sweeper = new Routine(parts, { everyMs: CACHE_LEASE_MS / 2, gatherMs: 0, run: () => cache.sweep() })
-    serveEntries(this.parts, new Spreader(this.parts, cache), this.custody, onSurplus, onFull)
+    serveEntries(this.parts, new HotBlocks(this.parts, cache), this.custody, onSurplus, onFull)
     serveScans(this.parts, this.custody)
     serveReconcile(this.parts)
     ring.onChange(() => this.plan())
@@ -121,7 +121,7 @@ export class Replicator {
 
   /** What other hosts have fetched from this one. */
   get suppliedBytes(): number {
-    return this.parts.pacers.outward.movedBytes
+    return this.parts.throttles.outward.movedBytes
   }
 
   /** Call it once the host has joined: with half a view it would take itself to hold half the ring. */
@@ -160,11 +160,11 @@ export class Replicator {
   private plan(): void {
     const { self } = this.parts.ring
     if (self === undefined || self.phase === 'left') return
-    const { shares, surplus } = divide(this.parts, self)
-    const held = shares.filter(({ successors }) => includes(this.parts.placement.holders(successors), self))
+    const { scopeArcs, surplus } = divide(this.parts, self)
+    const held = scopeArcs.filter(({ successors }) => includes(this.parts.placement.holders(successors), self))
     this.parts.holdings.quotas.share = held.reduce((sum, { arc }) => sum + widthOf(arc), 0)
-    this.sync.plan(self, shares)
+    this.sync.plan(self, scopeArcs)
     this.handoff.plan(surplus)
-    this.custody.plan(shares)
+    this.custody.plan(scopeArcs)
   }
 }

@@ -21,7 +21,7 @@ import type { HostParts } from './parts.ts'
 import type { GetReply, GetRequest } from '../pb/dhash.ts'
 import { digestOfMembers, includes } from '../placement.ts'
 import { OverQuotaError } from './quotas.ts'
-import type { Spreader } from '../cache/spreader.ts'
+import type { HotBlocks } from '../cache/hot-blocks.ts'
 
 const NOTHING = new Uint8Array(0)
 const NO_COPY = { scope: [], sure: false, damaged: false, restsOn: [] }
@@ -35,8 +35,8 @@ function correction(scope: Member[], callersDigest: number): Uint8Array[] {
 
 /** Answers users' reads and writes. Every reply lets the caller check its guess of the scope against this host's. */
 export function serveEntries(
-  { clock, kinds, ring, peers, ownStatus, placement, holdings, policy, pacers: { inward, outward } }: HostParts,
-  spreader: Spreader,
+  { clock, kinds, ring, peers, ownStatus, placement, holdings, policy, throttles: { inward, outward } }: HostParts,
+  hotBlocks: HotBlocks,
   custody: Custody,
   onSurplus: () => void,
   onFull: () => void,
@@ -55,7 +55,7 @@ export function serveEntries(
       : part === NEAREST
         ? holdings.serve(key)
         : holdings.get(key))
-    const cached = stored === undefined && part === NEAREST ? await spreader.cached(key) : undefined
+    const cached = stored === undefined && part === NEAREST ? await hotBlocks.cached(key) : undefined
     if (cached !== undefined) return { ...NO_COPY, ...cached, popular: true }
     const scope = placement.scope(ring.successors(idOf(key)))
     const told = correction(scope, scopeDigest)
@@ -82,12 +82,12 @@ export function serveEntries(
 
   peers.handle(GET, async (request, caller) => {
     noteUser()
-    if (request.part === WHOLE) spreader.readCounter.noteReturn(keyFromBytes(request.key))
+    if (request.part === WHOLE) hotBlocks.readCounter.noteReturn(keyFromBytes(request.key))
     const reply = await get(request)
     if (reply.state !== undefined) policy.checkRead(caller, keyFromBytes(request.key), reply.state)
     const held = request.part === NEAREST && reply.state !== undefined && !reply.popular
     return held && caller.host !== ring.self!.host
-      ? spreader.divert(keyFromBytes(request.key), caller.host, reply)
+      ? hotBlocks.redirect(keyFromBytes(request.key), caller.host, reply)
       : reply
   })
 

@@ -8,7 +8,7 @@ import { KeyedQueue } from '../../time/keyed-queue.ts'
 import { idOf, keyFromBytes } from '../entry.ts'
 import type { Holdings } from '../host/holdings.ts'
 import { FETCH, STATE, WHOLE } from '../methods.ts'
-import type { Pacer } from './pacer.ts'
+import type { Throttle } from './throttle.ts'
 import type { Parts } from '../parts.ts'
 import type { GetReply, Item } from '../pb/dhash.ts'
 import { digestOfMembers } from '../placement.ts'
@@ -28,7 +28,7 @@ export interface Refuse {
 }
 
 /** The terms on which a batch of entries is fetched. */
-export interface Errand {
+export interface FetchJob {
   /** Whether this host still has a use for an entry with these successors. */
   wanted(successors: Member[]): boolean
   /** The other host may drop its copy on the strength of the answer. */
@@ -48,14 +48,14 @@ export class Fetcher {
     private readonly parts: Parts,
     private readonly holdings: Holdings,
     private readonly refuse: Refuse,
-    private readonly pacer: Pacer,
+    private readonly throttle: Throttle,
   ) {}
 
   /**
    * Merges another host's entries into this one's, and says of each whether that is done. An entry that fails holds
    * up no other. It throws only when the host stops answering.
    */
-  obtain(from: Member, items: Item[], errand: Errand): Promise<boolean[]> {
+  obtain(from: Member, items: Item[], job: FetchJob): Promise<boolean[]> {
     return finishAll(
       items.map(async (item) => {
         const key = keyFromBytes(item.key)
@@ -63,7 +63,7 @@ export class Fetcher {
         // copy.
         if (!this.parts.kinds.knows(key)) return false
         try {
-          return await this.queue.run(key, () => this.obtainOne(from, key, item, errand))
+          return await this.queue.run(key, () => this.obtainOne(from, key, item, job))
         } catch (error) {
           if (error instanceof UnreachableError) throw error
           if (error instanceof OverQuotaError) return false
@@ -72,43 +72,43 @@ export class Fetcher {
           this.parts.onError(error)
           // Two holders' versions of a record may be too large to keep together. Sync can do no more, so it counts that
           // as done, and readers merge them. An offer is not done, since the other host would drop its versions.
-          return error instanceof TooLargeError && !errand.offered
+          return error instanceof TooLargeError && !job.offered
         }
       }),
     )
   }
 
-  private async obtainOne(from: Member, key: Key, item: Item, errand: Errand): Promise<boolean> {
+  private async obtainOne(from: Member, key: Key, item: Item, job: FetchJob): Promise<boolean> {
     const { ring, peers, placement } = this.parts
     // The size is only the other host's word.
     const claimedBytes = Math.min(item.sizeBytes, MAX_BODY_BYTES + MAX_STATE_BYTES)
-    return this.pacer.run(claimedBytes, async () => {
-      const here = await this.holdings.has(key, item.digest, errand.offered)
+    return this.throttle.run(claimedBytes, async () => {
+      const here = await this.holdings.has(key, item.digest, job.offered)
       const successors = ring.successors(idOf(key))
-      if (!errand.wanted(successors)) return false
+      if (!job.wanted(successors)) return false
       if (here === 'same') return true
       if (!this.mayHaveRoom()) return false
 
       const scopeDigest = digestOfMembers(placement.scope(successors))
       const fetch = (part: number): Promise<GetReply> =>
         peers.call(from, FETCH, { key: fromHex(key), part, scopeDigest })
-      const choosy = !errand.offered && this.refuse.mayInclude(key)
-      if (here === 'none' && choosy) {
+      const mayRefuse = !job.offered && this.refuse.mayInclude(key)
+      if (here === 'none' && mayRefuse) {
         const { state } = await fetch(STATE)
         if (state !== undefined && this.refuse.includes(state)) return true
       }
       if (here === 'none' && !this.holdings.room.fits({ bytes: claimedBytes + ENTRY_OVERHEAD_BYTES, slight: false }))
         return false
       const paidBytes = here === 'none' ? claimedBytes : 0
-      await this.pacer.allow(paidBytes)
+      await this.throttle.allow(paidBytes)
       const { state: theirs, body, accounts } = await fetch(here === 'none' ? WHOLE : STATE)
       if (theirs === undefined) return false
-      if (theirs.length + body.length > paidBytes) await this.pacer.allow(theirs.length + body.length - paidBytes)
+      if (theirs.length + body.length > paidBytes) await this.throttle.allow(theirs.length + body.length - paidBytes)
       this.repairedBytes += theirs.length + body.length
-      const state = choosy ? this.refuse.trim(theirs) : theirs
-      if (choosy && state.length === 0) return true
+      const state = mayRefuse ? this.refuse.trim(theirs) : theirs
+      if (mayRefuse && state.length === 0) return true
       if (here === 'none' && this.holdings.hasLapsed(key, state)) return true
-      const payer = errand.payer ?? { accounts: accountsIn(accounts), quotas: [] }
+      const payer = job.payer ?? { accounts: accountsIn(accounts), quotas: [] }
       const flushed = await this.holdings.merge(key, here === 'none' ? { state, body } : { state }, { payer })
       this.retryAt = undefined
       return flushed

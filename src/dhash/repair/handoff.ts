@@ -20,10 +20,10 @@ const GATHER_MS = 200
  * Entries that a full holder cannot take may stay here for months. After a pass over them, handoff pauses this many
  * times as long as the pass took.
  */
-const REST_TIMES = 50
+const PAUSE_TIMES = 50
 
 /** A pause in going through an arc. It doubles while the arc stays as it is, and is `leastMs` once that changes. */
-interface Rest {
+interface Pause {
   since: number
   fingerprint: Uint8Array
   leastMs: number
@@ -45,7 +45,7 @@ export class Handoff {
   private surplus: Arc[] = []
   private retrying = false
   /** The arcs in which this host keeps what a full one cannot. */
-  private readonly resting = new Map<Id, Rest>()
+  private readonly paused = new Map<Id, Pause>()
   /** The entries being handed over, less those that this host has meanwhile told another host that it has. */
   private droppable = new Set<Key>()
   /** The keys of each offer that this host is answering now. */
@@ -60,13 +60,13 @@ export class Handoff {
   async surplusEntries(): Promise<number> {
     let count = 0
     for (const arc of this.surplus)
-      if (!this.resting.has(arc.through)) count += (await this.parts.holdings.summarize(arc)).count
+      if (!this.paused.has(arc.through)) count += (await this.parts.holdings.summarize(arc)).count
     return count
   }
 
   plan(surplus: Arc[]): void {
     this.surplus = surplus
-    this.resting.clear()
+    this.paused.clear()
     this.routine.wake(0)
   }
 
@@ -89,8 +89,8 @@ export class Handoff {
     // both would drop it. So a host that answers an offer of an entry does not drop that entry in its present handoff.
     const keys = new Set(items.map(({ key }) => keyFromBytes(key)))
     if (!keeping) this.answering.add(keys)
-    const errand = { wanted, offered: !keeping, payer: policy.offererOf(caller) }
-    const kept = await fetcher.obtain(from!, items, errand).finally(() => {
+    const job = { wanted, offered: !keeping, payer: policy.offererOf(caller) }
+    const kept = await fetcher.obtain(from!, items, job).finally(() => {
       if (this.answering.delete(keys)) for (const key of keys) this.droppable.delete(key)
     })
     const passing = ({ key }: Item): boolean =>
@@ -105,7 +105,7 @@ export class Handoff {
     for (const arc of this.surplus) {
       if (holdings.engine.entryCount === 0) break
       const { count, fingerprint } = await holdings.summarize(arc)
-      const [startedAt, rest, { surplus }] = [clock.now(), this.resting.get(arc.through), this]
+      const [startedAt, rest, { surplus }] = [clock.now(), this.paused.get(arc.through), this]
       const same = rest !== undefined && equals(rest.fingerprint, fingerprint)
       const waitMs = rest === undefined ? 0 : rest.since + (same ? rest.ms : rest.leastMs) - startedAt
       if (waitMs > 0) {
@@ -114,11 +114,11 @@ export class Handoff {
       }
       const outcomes = count === 0 ? new Set<Outcome>() : await this.empty(arc)
       if (outcomes.has('again')) finished = false
-      this.resting.delete(arc.through)
+      this.paused.delete(arc.through)
       if (outcomes.has('again') || !outcomes.has('no room') || surplus !== this.surplus) continue
-      const leastMs = Math.min(Math.max(REST_TIMES * (clock.now() - startedAt), SECOND_MS), FULL_SYNC_MS)
+      const leastMs = Math.min(Math.max(PAUSE_TIMES * (clock.now() - startedAt), SECOND_MS), FULL_SYNC_MS)
       const ms = Math.min(Math.max(same ? 2 * rest.ms : 0, leastMs), FULL_SYNC_MS)
-      this.resting.set(arc.through, { since: clock.now(), fingerprint, leastMs, ms })
+      this.paused.set(arc.through, { since: clock.now(), fingerprint, leastMs, ms })
       this.routine.wake(ms)
     }
     this.retrying = !finished

@@ -29,7 +29,7 @@ export async function leave(
   { chord, engine, clock, sentBytes = () => 0, forgetRing }: Leaver,
   { signal, onProgress }: LeaveOptions,
 ): Promise<void> {
-  const checkHeirs = (): void => {
+  const checkReceivers = (): void => {
     if (chord.cutOff) {
       throw new UnavailableError(
         'This node reaches no majority of its neighbours, so it cannot hand its data over. ' +
@@ -42,7 +42,7 @@ export async function leave(
     }
   }
 
-  checkHeirs()
+  checkReceivers()
   await chord.announce('leaving')
   try {
     // A full receiver fetches the same entries and fails for ever. So bytes sent count as progress only up to the most
@@ -52,7 +52,7 @@ export async function leave(
     // A write that was accepted just before the announcement may still be on its way to the disk.
     do {
       await sleep(clock, CHECK_MS, signal)
-      checkHeirs()
+      checkReceivers()
       if (engine.entryCount < progress.count || Math.min(sentBytes(), mostSent) > progress.sent + 4 * MiB) {
         progress = { count: engine.entryCount, sent: sentBytes(), at: clock.now() }
         onProgress?.({ remainingBytes: engine.storedBytes })

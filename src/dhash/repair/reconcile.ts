@@ -23,7 +23,7 @@ const MAX_DEPTH = 8
 /** What one line of a list takes on the wire. */
 const ITEM_BYTES = 60
 
-export interface Comparison {
+export interface ArcComparison {
   /** How many entries the other host has there, if its fingerprint is not the one that it was sent. */
   count: number | undefined
   /** Stands for the entries that only one of the two has. Writes that reach both leave it as it is. */
@@ -50,27 +50,27 @@ function toArc({ after, through }: { after: Uint8Array; through: Uint8Array }): 
 }
 
 /** Answers the two questions of sync: where arcs differ, and what is in one. */
-export function serveReconcile({ ring, peers, placement, holdings, pacers }: HostParts): void {
+export function serveReconcile({ ring, peers, placement, holdings, throttles }: HostParts): void {
   peers.handle(COMPARE, async ({ record, spans }) => {
     if (spans.length > MAX_SPANS) throw new InvalidInputError(`At most ${MAX_SPANS} spans can be compared at once.`)
     await ring.learn([record])
     const arcs = spans.map(toArc)
     // The write hosts are noted before the summaries are read. If they no longer include this host, it acknowledges no
     // write from now on, so the summaries cannot miss an acknowledged one.
-    const takersDigests = arcs.map(({ through }) =>
+    const writeHostsDigests = arcs.map(({ through }) =>
       digestOfMembers(placement.writeHosts(ring.successors(through)), 'hostTag'),
     )
     const summaries = await Promise.all(arcs.map((arc) => holdings.summarize(arc)))
     const differences = summaries.flatMap(({ count, fingerprint }, index) =>
       equals(fingerprint, spans[index]!.fingerprint) ? [] : [{ index, count, fingerprint }],
     )
-    return { differences, takersDigests }
+    return { differences, writeHostsDigests }
   })
 
   peers.handle(LIST, async (request) => {
     const cursor = request.cursor && keyFromBytes(request.cursor)
     const listed = await holdings.list(toArc(request), cursor, PAGE_ENTRIES)
-    await pacers.outward.allow(listed.length * ITEM_BYTES)
+    await throttles.outward.allow(listed.length * ITEM_BYTES)
     return { items: listed.map(toItem), more: listed.length === PAGE_ENTRIES }
   })
 }
@@ -80,8 +80,8 @@ export async function compare(
   { ring, peers }: Pick<HostParts, 'ring' | 'peers'>,
   other: Member,
   spans: { arc: Arc; fingerprint: Uint8Array }[],
-): Promise<Comparison[]> {
-  const { differences, takersDigests } = await peers.call(other, COMPARE, {
+): Promise<ArcComparison[]> {
+  const { differences, writeHostsDigests } = await peers.call(other, COMPARE, {
     record: ring.self!.record,
     spans: spans.map(({ arc, fingerprint }) => ({
       after: fromHex(arc.after),
@@ -93,7 +93,7 @@ export async function compare(
   return spans.map(({ fingerprint }, index) => {
     const theirs = differing.get(index)
     const difference = theirs?.fingerprint.length === DIGEST_BYTES ? toHex(xor(fingerprint, theirs.fingerprint)) : ''
-    return { count: theirs?.count, difference, writeHostsDigest: takersDigests[index] }
+    return { count: theirs?.count, difference, writeHostsDigest: writeHostsDigests[index] }
   })
 }
 
@@ -152,7 +152,7 @@ async function pullListed(parts: HostParts, other: Member, arc: Arc): Promise<Pu
 
 /** Goes through another host's entries in an arc while `visit` gives true, and says whether it got to the end. */
 export async function eachPage(
-  { ring, peers, pacers }: HostParts,
+  { ring, peers, throttles }: HostParts,
   other: Member,
   arc: Arc,
   visit: (items: Item[], more: boolean) => Promise<boolean>,
@@ -165,7 +165,7 @@ export async function eachPage(
       cursor: cursor === undefined ? undefined : fromHex(cursor),
     })
     if (items.length > PAGE_ENTRIES) return false
-    await pacers.inward.allow(items.length * ITEM_BYTES)
+    await throttles.inward.allow(items.length * ITEM_BYTES)
     if (!(await visit(items, more))) return false
     if (!more) return true
     const last = items.length === 0 ? undefined : keyFromBytes(items.at(-1)!.key)

@@ -5,12 +5,12 @@ import { positionBefore, type Host, type Member } from '../../ring/member.ts'
 import { Budget } from '../../time/budget.ts'
 import { jitter } from '../../time/clock.ts'
 import { Routine } from '../../time/routine.ts'
-import { dutiesOf, isSettling, sameDuty, type Duty } from './duties.ts'
-import { onlyLeftoversOn } from './leftovers.ts'
+import { tasksOf, isSettling, sameTask, type SyncTask } from './sync-tasks.ts'
+import { onlyStuckEntriesOn } from './stuck-entries.ts'
 import { MAX_SPANS } from '../methods.ts'
 import type { HostParts } from '../host/parts.ts'
 import { compare, EMPTY_FINGERPRINT, pull } from './reconcile.ts'
-import type { Share } from './shares.ts'
+import type { ScopeArc } from './scope-arcs.ts'
 
 const HOSTS_AT_ONCE = 16
 const FIRST_RETRY_MS = SECOND_MS / 5
@@ -18,11 +18,11 @@ const FIRST_RETRY_MS = SECOND_MS / 5
 /** Another host, and the tasks that this host has with it. */
 interface Partner {
   member: Member
-  duties: Duty[]
+  tasks: SyncTask[]
   /** Those that are not done. */
-  open: Duty[]
+  open: SyncTask[]
   running: boolean
-  /** When duties that are done are repeated, and when those that failed may be tried again. */
+  /** When tasks that are done are repeated, and when those that failed may be tried again. */
   repeatAt: number
   retryAt: number
   retryMs: number
@@ -36,7 +36,7 @@ export class Sync {
   readonly routine: Routine
   private partners = new Map<Host, Partner>()
   private readonly slots = new Budget(HOSTS_AT_ONCE)
-  /** The record of this host for which the duties were drawn up. */
+  /** The record of this host for which the tasks were drawn up. */
   private planned: Member | undefined
   /** How much was left at the position that this host is giving up, when that last shrank. */
   private moving: { position: Id; count: number; at: number } | undefined
@@ -47,18 +47,18 @@ export class Sync {
     this.routine = new Routine(parts, { everyMs: SYNC_MS / 4, gatherMs: 0, run: () => this.run() })
   }
 
-  /** Whether every duty has been done since it arose. */
+  /** Whether every task has been done since it arose. */
   get finished(): boolean {
     return [...this.partners.values()].every(({ open }) => open.length === 0)
   }
 
   /** About how many entries this host lacks, as far as it has compared. */
   async missingEntries(): Promise<number> {
-    const most = new Map<Id, Duty>()
+    const most = new Map<Id, SyncTask>()
     const unknown = new Map<Id, number>()
-    for (const duty of [...this.partners.values()].flatMap(({ duties }) => duties)) {
-      unknown.set(duty.arc.through, Math.max(duty.unknownCount ?? 0, unknown.get(duty.arc.through) ?? 0))
-      if ((duty.theirCount ?? 0) > (most.get(duty.arc.through)?.theirCount ?? 0)) most.set(duty.arc.through, duty)
+    for (const task of [...this.partners.values()].flatMap(({ tasks }) => tasks)) {
+      unknown.set(task.arc.through, Math.max(task.unknownCount ?? 0, unknown.get(task.arc.through) ?? 0))
+      if ((task.theirCount ?? 0) > (most.get(task.arc.through)?.theirCount ?? 0)) most.set(task.arc.through, task)
     }
     let missing = [...unknown.values()].reduce((sum, count) => sum + count, 0)
     for (const { arc, theirCount = 0 } of most.values())
@@ -66,22 +66,22 @@ export class Sync {
     return missing
   }
 
-  plan(self: Member, shares: Share[]): void {
+  plan(self: Member, scopeArcs: ScopeArc[]): void {
     // This host has a new member record and is not settled, as after damage. Tasks done before then no longer prove
     // anything.
     const afresh = self !== this.planned && self.phase !== 'settled'
     const before = this.partners
     this.planned = self
     this.partners = new Map()
-    for (const [host, { member, duties: fresh }] of dutiesOf(this.parts, self, shares)) {
+    for (const [host, { member, tasks: fresh }] of tasksOf(this.parts, self, scopeArcs)) {
       const partner = before.get(host) ?? newPartner(member)
-      const earlier = new Map(afresh ? [] : partner.duties.map((duty) => [duty.arc.through, duty]))
-      const duties = fresh.map((duty) => {
-        const old = earlier.get(duty.arc.through)
-        return old !== undefined && sameDuty(old, duty) ? old : duty
+      const earlier = new Map(afresh ? [] : partner.tasks.map((task) => [task.arc.through, task]))
+      const tasks = fresh.map((task) => {
+        const old = earlier.get(task.arc.through)
+        return old !== undefined && sameTask(old, task) ? old : task
       })
-      const open = duties.filter(({ done }) => !done)
-      this.partners.set(host, Object.assign(partner, { member, duties, open, retryAt: 0, retryMs: FIRST_RETRY_MS }))
+      const open = tasks.filter(({ done }) => !done)
+      this.partners.set(host, Object.assign(partner, { member, tasks, open, retryAt: 0, retryMs: FIRST_RETRY_MS }))
     }
     this.routine.wake()
   }
@@ -90,7 +90,7 @@ export class Sync {
   reconsider(): void {
     this.reconsidered++
     for (const partner of this.partners.values()) {
-      for (const duty of partner.duties) duty.pulled = undefined
+      for (const task of partner.tasks) task.pulled = undefined
       partner.repeatAt = 0
     }
     this.routine.wake()
@@ -106,14 +106,14 @@ export class Sync {
       if (!repeating && partner.open.length === 0) continue
       if (now < partner.retryAt) nextRetryAt = Math.min(nextRetryAt, partner.retryAt)
       else
-        void this.attend(
+        void this.syncWith(
           partner,
-          repeating ? partner.duties.filter(({ done, aim }) => !done || aim === 'pull') : partner.open,
+          repeating ? partner.tasks.filter(({ done, aim }) => !done || aim === 'pull') : partner.open,
         )
     }
     const { planned } = this
     if (planned?.retiring !== undefined) {
-      await this.vacate(planned, planned.retiring)
+      await this.finishMove(planned, planned.retiring)
       nextRetryAt = Math.min(nextRetryAt, now + SECOND_MS)
     } else if (planned !== undefined && isSettling(planned) && this.finished) await ownStatus.settle(planned)
     this.routine.wake(nextRetryAt - now)
@@ -123,11 +123,11 @@ export class Sync {
    * Ends the move of a position once nothing is left at the old one, or calls it off if the others cannot take its
    * entries.
    */
-  private async vacate(self: Member, position: Id): Promise<void> {
-    const { ring, ownStatus, placement, holdings, clock, pacers } = this.parts
+  private async finishMove(self: Member, position: Id): Promise<void> {
+    const { ring, ownStatus, placement, holdings, clock, throttles } = this.parts
     if (!isSettling(self)) return
     const { count } = await holdings.summarize({ after: positionBefore(self, position), through: position })
-    if (this.moving?.position !== position || count < this.moving.count || pacers.outward.behindMs > 0)
+    if (this.moving?.position !== position || count < this.moving.count || throttles.outward.behindMs > 0)
       this.moving = { position, count, at: clock.now() }
     const tooFew = placement.holders(ring.successors(position)).length < placement.replicas
     const stalled = count > 0 && clock.now() - this.moving.at > MOVE_STALL_MS
@@ -136,13 +136,13 @@ export class Sync {
     await (tooFew || stalled ? ownStatus.callOffMove(self) : ownStatus.settle(self))
   }
 
-  private async attend(partner: Partner, duties: Duty[]): Promise<void> {
+  private async syncWith(partner: Partner, tasks: SyncTask[]): Promise<void> {
     const { clock } = this.parts
     partner.running = true
     let succeeded = false
     try {
       succeeded =
-        duties.length === 0 || (await this.slots.run(1, () => this.perform(partner.member, duties.slice(0, MAX_SPANS))))
+        tasks.length === 0 || (await this.slots.run(1, () => this.perform(partner.member, tasks.slice(0, MAX_SPANS))))
     } catch (error) {
       if (!(error instanceof UnreachableError)) this.parts.onError(error)
     }
@@ -160,32 +160,32 @@ export class Sync {
     this.routine.wake()
   }
 
-  private async perform(other: Member, duties: Duty[]): Promise<boolean> {
+  private async perform(other: Member, tasks: SyncTask[]): Promise<boolean> {
     const { parts, reconsidered } = this
     const settling = isSettling(this.planned!)
     const spans = await Promise.all(
-      duties.map(async ({ arc, aim }) => ({
+      tasks.map(async ({ arc, aim }) => ({
         arc,
         fingerprint: aim === 'pull' ? (await parts.holdings.summarize(arc)).fingerprint : EMPTY_FINGERPRINT,
       })),
     )
     let succeeded = true
     for (const [index, { count = 0, difference, writeHostsDigest }] of (await compare(parts, other, spans)).entries()) {
-      const duty = duties[index]!
-      let met = duty.aim === 'agrees' || count === 0
-      if (duty.aim === 'pull') {
-        if (difference !== duty.pulled) duty.theirCount = count
-        met = difference === duty.pulled
-        if (!met) ({ complete: met, unknownCount: duty.unknownCount } = await pull(parts, other, duty.arc, count))
-        if (met) duty.theirCount = 0
-        duty.pulled = met && difference !== '' && reconsidered === this.reconsidered ? difference : undefined
+      const task = tasks[index]!
+      let met = task.aim === 'agrees' || count === 0
+      if (task.aim === 'pull') {
+        if (difference !== task.pulled) task.theirCount = count
+        met = difference === task.pulled
+        if (!met) ({ complete: met, unknownCount: task.unknownCount } = await pull(parts, other, task.arc, count))
+        if (met) task.theirCount = 0
+        task.pulled = met && difference !== '' && reconsidered === this.reconsidered ? difference : undefined
       } else if (!met) {
         // The other host still has entries. Only if they have not changed since the last look is it worth listing them
         // to see whether they are stuck.
-        met = difference === duty.left && (await onlyLeftoversOn(parts, other, duty.arc))
-        duty.left = difference
+        met = difference === task.left && (await onlyStuckEntriesOn(parts, other, task.arc))
+        task.left = difference
       }
-      if (met && (!settling || writeHostsDigest === duty.writeHostsDigest)) duty.done = true
+      if (met && (!settling || writeHostsDigest === task.writeHostsDigest)) task.done = true
       else succeeded = false
     }
     return succeeded
@@ -193,5 +193,5 @@ export class Sync {
 }
 
 function newPartner(member: Member): Partner {
-  return { member, duties: [], open: [], running: false, repeatAt: 0, retryAt: 0, retryMs: FIRST_RETRY_MS }
+  return { member, tasks: [], open: [], running: false, repeatAt: 0, retryAt: 0, retryMs: FIRST_RETRY_MS }
 }

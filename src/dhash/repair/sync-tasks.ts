@@ -2,7 +2,7 @@ import type { Arc } from '../../ring/id.ts'
 import type { Host, Member } from '../../ring/member.ts'
 import type { Parts } from '../parts.ts'
 import { digestOfMembers, includes } from '../placement.ts'
-import type { Share } from './shares.ts'
+import type { ScopeArc } from './scope-arcs.ts'
 
 /**
  * How many hosts beyond the scope a returning host checks. Two rings that merge leave copies further out than a join
@@ -11,7 +11,7 @@ import type { Share } from './shares.ts'
 const RETURNING_REACH = 2
 
 /** What this host has to do with one other about one arc. */
-export interface Duty {
+export interface SyncTask {
   arc: Arc
   /**
    * `pull`: fetch what the other host has. `empty`: see that it has handed everything on. `agrees`: only see that it
@@ -23,7 +23,7 @@ export interface Duty {
    * Changes with the arc's acting holders, with this host's overflow host if it is full, and whenever the other host
    * returns. The task is then done afresh.
    */
-  company: number
+  hostsStamp: number
   done: boolean
   /** The difference that was last pulled. If it is found again, it is one that pulling does not close. */
   pulled?: string
@@ -40,10 +40,10 @@ export function isSettling({ phase }: Member): boolean {
   return phase === 'joining' || phase === 'returning'
 }
 
-export function sameDuty(a: Duty, b: Duty): boolean {
+export function sameTask(a: SyncTask, b: SyncTask): boolean {
   return (
     a.aim === b.aim &&
-    a.company === b.company &&
+    a.hostsStamp === b.hostsStamp &&
     a.writeHostsDigest === b.writeHostsDigest &&
     a.arc.after === b.arc.after
   )
@@ -53,14 +53,14 @@ export function sameDuty(a: Duty, b: Duty): boolean {
  * A settled host pulls from the other acting holders of each arc that it keeps. One that is joining or returning must also see
  * that its fellow write hosts agree on who they are, and that the hosts beyond them have handed everything on.
  */
-export function dutiesOf(
+export function tasksOf(
   { ring, placement }: Pick<Parts, 'ring' | 'placement'>,
   self: Member,
-  shares: Share[],
-): Map<Host, { member: Member; duties: Duty[] }> {
-  const byHost = new Map<Host, { member: Member; duties: Duty[] }>()
+  scopeArcs: ScopeArc[],
+): Map<Host, { member: Member; tasks: SyncTask[] }> {
+  const byHost = new Map<Host, { member: Member; tasks: SyncTask[] }>()
   const settling = isSettling(self)
-  for (const { arc, successors, kept } of shares) {
+  for (const { arc, successors, kept } of scopeArcs) {
     if (!settling && !kept) continue
     const actingHolders = placement.actingHolders(successors)
     const writeHosts = placement.writeHosts(successors)
@@ -76,19 +76,19 @@ export function dutiesOf(
       : actingHolders) {
       const aim = settling && !writeHosts.includes(member) ? 'empty' : kept ? 'pull' : 'agrees'
       if (member.host === self.host || (aim === 'agrees' && !involved)) continue
-      const partner = byHost.get(member.host) ?? { member, duties: [] }
-      if (partner.duties.length === 0) byHost.set(member.host, partner)
+      const partner = byHost.get(member.host) ?? { member, tasks: [] }
+      if (partner.tasks.length === 0) byHost.set(member.host, partner)
       // Neighbouring `empty` tasks are joined into one. Arcs come in order going backwards, and a host that is no write
       // host for one arc is none for the one before it.
-      const last = partner.duties.at(-1)
+      const last = partner.tasks.at(-1)
       if (aim === 'empty' && last?.aim === 'empty' && last.arc.after === arc.through)
         last.arc = { ...last.arc, after: arc.after }
       else
-        partner.duties.push({
+        partner.tasks.push({
           arc,
           aim,
           writeHostsDigest,
-          company: actingHoldersDigest + overflowHost + ring.returnCount(member),
+          hostsStamp: actingHoldersDigest + overflowHost + ring.returnCount(member),
           done: false,
         })
     }

@@ -2,44 +2,45 @@
 // write still has `w` copies. Where the custody record shows fewer, the hosts that have them must not be left out.
 import type { Host } from '../../ring/member.ts'
 import type { Parts } from '../parts.ts'
-import type { Lineage } from '../pb/custody.ts'
+import type { CopySet } from '../pb/custody.ts'
 import { OPEN_LOSS } from '../client/rests-on.ts'
-import { copiesLeft, lossIdOf, mustBeHeard, trusteesOf } from './lineage.ts'
+import { copiesLeft, lossIdOf, mustBeHeard, countedHostsOf } from './copy-set.ts'
 import { ACKNOWLEDGED, OPEN, type LossList } from './loss-list.ts'
-import type { Trustees } from './trustees.ts'
+import type { CountedHosts } from './counted-hosts.ts'
 
-export class Needed {
+export class RequiredHosts {
   constructor(
     private readonly parts: Pick<Parts, 'ring' | 'placement'>,
-    private readonly trustees: Trustees,
+    private readonly countedHosts: CountedHosts,
     private readonly losses: LossList,
   ) {}
 
-  /** For a lineage of an arc's record. */
-  forArc(lineage: Lineage): Host[] {
-    const { trustees, parts } = this
-    const left = copiesLeft(lineage, trustees.fateOf)
+  /** For a copy set of an arc's record. */
+  forArc(copySet: CopySet): Host[] {
+    const { countedHosts, parts } = this
+    const left = copiesLeft(copySet, countedHosts.statusOf)
     if (left >= parts.placement.quorum) return []
-    if (left > 0) return this.hostsOf(lineage)
-    const state = this.losses.get(lossIdOf(trustees.marked(lineage)))?.state ?? OPEN
+    if (left > 0) return this.hostsOf(copySet)
+    const state = this.losses.get(lossIdOf(countedHosts.marked(copySet)))?.state ?? OPEN
     if (state === ACKNOWLEDGED) return []
     // A wiped store blocks proofs until an operator acknowledges the loss. A recovered loss cannot be acknowledged, so
     // it must not wait for that.
-    return [...this.hostsOf(lineage), ...(state === OPEN ? this.operatorFor(lineage) : [])]
+    return [...this.hostsOf(copySet), ...(state === OPEN ? this.operatorFor(copySet) : [])]
   }
 
   /**
    * For the writes that a host missed, which may be in any arc. If fewer than `w` hosts are gone, any write that only
    * they had was degraded, and proofs do not cover those.
    */
-  forMissed(lineage: Lineage): Host[] {
-    if (lineage.partialCopies < this.parts.placement.quorum || copiesLeft(lineage, this.trustees.fateOf) > 0) return []
-    return [...this.hostsOf(lineage), ...this.operatorFor(lineage)]
+  forMissed(copySet: CopySet): Host[] {
+    if (copySet.partialCopies < this.parts.placement.quorum || copiesLeft(copySet, this.countedHosts.statusOf) > 0)
+      return []
+    return [...this.hostsOf(copySet), ...this.operatorFor(copySet)]
   }
 
-  private hostsOf(lineage: Lineage): Host[] {
+  private hostsOf(copySet: CopySet): Host[] {
     const { ring, placement } = this.parts
-    return mustBeHeard(lineage, this.trustees.fateOf, placement.quorum).flatMap(({ host }) =>
+    return mustBeHeard(copySet, this.countedHosts.statusOf, placement.quorum).flatMap(({ host }) =>
       host === ring.self!.host ? [] : host,
     )
   }
@@ -48,8 +49,8 @@ export class Needed {
    * A wiped host answers, but not for the store that it had. So proofs wait for `OPEN_LOSS`, until an operator gives up
    * on that store.
    */
-  private operatorFor(lineage: Lineage): Host[] {
-    const wiped = trusteesOf(lineage).filter((trustee) => this.trustees.fateOf(trustee) === 'wiped')
+  private operatorFor(copySet: CopySet): Host[] {
+    const wiped = countedHostsOf(copySet).filter((counted) => this.countedHosts.statusOf(counted) === 'wiped')
     return wiped.some(({ host }) => this.parts.ring.sighting(host)?.standing !== 'forgotten') ? [OPEN_LOSS] : []
   }
 }

@@ -11,7 +11,7 @@ import type { HostParts } from '../host/parts.ts'
 import type { GetReply } from '../pb/dhash.ts'
 import { includes } from '../placement.ts'
 import type { Cached, PopularBlocks } from './popular.ts'
-import { ReadCounter, type Heat } from './read-counter.ts'
+import { ReadCounter, type ReadStats } from './read-counter.ts'
 
 /** From this many recent reads at one holder, readers are told that the block is worth caching. */
 const POPULAR_READS = 3
@@ -30,7 +30,7 @@ const MAX_FETCHES = 16
  * Takes load off the holders of a block that is read a lot. A holder pushes the block into the caches of the hosts that
  * follow it, and redirects readers to them. As in Beehive, the more a block is read, the further it is pushed.
  */
-export class Spreader {
+export class HotBlocks {
   readonly readCounter: ReadCounter
   private readonly fetches = new Map<Key, Promise<unknown>>()
 
@@ -57,24 +57,24 @@ export class Spreader {
   }
 
   /** Counts a read of a block that this host holds, and sends the reader elsewhere if the block is hot. */
-  divert(key: Key, reader: Host, reply: GetReply): GetReply {
+  redirect(key: Key, reader: Host, reply: GetReply): GetReply {
     const { ring, clock, placement } = this.parts
-    const heat = this.readCounter.count(key, reader)
+    const stats = this.readCounter.count(key, reader)
     // When more is hot than the caches can hold, sending readers there only costs them round trips.
-    const futile = heat.returned > FAN_OUT && 2 * heat.returned > heat.sent
-    if (heat.reads < HOT_READS || futile) return { ...reply, popular: heat.reads >= POPULAR_READS }
+    const futile = stats.returned > FAN_OUT && 2 * stats.returned > stats.sent
+    if (stats.reads < HOT_READS || futile) return { ...reply, popular: stats.reads >= POPULAR_READS }
     const id = idOf(key)
-    const wanted = this.reachFor(id, heat.reads)
-    if (!heat.pushing && wanted >= Math.min(2 * heat.reach, this.furthest()) && wanted > heat.reach)
-      this.widen(key, heat, wanted).catch(this.parts.onError)
+    const wanted = this.reachFor(id, stats.reads)
+    if (!stats.pushing && wanted >= Math.min(2 * stats.reach, this.furthest()) && wanted > stats.reach)
+      this.widen(key, stats, wanted).catch(this.parts.onError)
 
     // As the block cools, readers are kept to fewer hosts, and the copies beyond those go unused.
-    const reach = Math.min(heat.reach, wanted)
+    const reach = Math.min(stats.reach, wanted)
     const near = reach === 0 ? [] : ring.hostsIn({ after: id, through: past(id, reach) })
     const [other] = sample(clock, [...new Set(near.map(({ member }) => member))], 1)
     if (other === undefined || includes(placement.holders(ring.successors(id)), other))
       return { ...reply, popular: true }
-    heat.sent++
+    stats.sent++
     const diverted = reply.body.length > REDIRECT_ABOVE_BYTES ? { state: undefined, body: new Uint8Array(0) } : {}
     return { ...reply, ...diverted, popular: true, elsewhere: other.record }
   }
@@ -94,18 +94,18 @@ export class Spreader {
     return Math.min(3 / this.parts.ring.self!.positions.length, 0.999)
   }
 
-  private async widen(key: Key, heat: Heat, reach: number): Promise<void> {
+  private async widen(key: Key, stats: ReadStats, reach: number): Promise<void> {
     const id = idOf(key)
-    const arc = { after: past(id, heat.reach), through: past(id, reach) }
-    if (heat.reach === 0) {
+    const arc = { after: past(id, stats.reach), through: past(id, reach) }
+    if (stats.reach === 0) {
       // The first cached copies expire first. The holder stops relying on all copies well before then, and pushes anew.
-      heat.reachUntil = this.parts.clock.now() + CACHE_LEASE_MS / 2
+      stats.reachUntil = this.parts.clock.now() + CACHE_LEASE_MS / 2
       // The first push goes to few hosts and arrives about as fast as a redirected reader, so redirects start at once.
-      heat.reach = reach
+      stats.reach = reach
     }
-    heat.pushing = true
-    await this.push(key, arc).finally(() => (heat.pushing = false))
-    heat.reach = reach
+    stats.pushing = true
+    await this.push(key, arc).finally(() => (stats.pushing = false))
+    stats.reach = reach
   }
 
   /** Gives the block to a few hosts in an arc, each of which does the same for the part that follows it. */
@@ -126,19 +126,19 @@ export class Spreader {
 
   /** Says whether this host now has the block. */
   private async obtain(key: Key, from: Member): Promise<boolean> {
-    const { peers, holdings, kinds, pacers } = this.parts
+    const { peers, holdings, kinds, throttles } = this.parts
     const fresh = ((await this.cached(key))?.ageMs ?? Infinity) < CACHE_LEASE_MS / 2
     if (fresh || (await holdings.head(key)) !== undefined) return true
     if (this.fetches.has(key)) return (await this.cached(key)) !== undefined
     // Repair needs the bandwidth more.
-    if (this.fetches.size >= MAX_FETCHES || pacers.inward.behindMs > 0) return false
+    if (this.fetches.size >= MAX_FETCHES || throttles.inward.behindMs > 0) return false
 
     const fetch = async (): Promise<boolean> => {
       const { state, body, ageMs } = await peers.call(from, FETCH, { key: fromHex(key), part: NEAREST, scopeDigest: 0 })
       if (state === undefined) return false
       await kinds.validate(key, state, body)
       this.cache.keep(key, { state, body, ageMs })
-      await pacers.inward.allow(body.length)
+      await throttles.inward.allow(body.length)
       return true
     }
     const fetching = fetch().finally(() => this.fetches.delete(key))

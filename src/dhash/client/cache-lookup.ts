@@ -9,7 +9,7 @@ import type { GetReply } from '../pb/dhash.ts'
 import { getFrom } from './search.ts'
 
 /** One read's use of the caches: this node's own, those on its lookup's path, and any that a holder names. */
-export class Shortcut {
+export class CacheLookup {
   entry: Entry | undefined
   /** The last host on the lookup's path that lacked the block. */
   private missed: Member | undefined
@@ -23,7 +23,7 @@ export class Shortcut {
   /**
    * Tries this node's own cache, and then the host to which a holder last redirected it. Says whether it got the block.
    */
-  async recall(): Promise<boolean> {
+  async tryRemembered(): Promise<boolean> {
     const { cache, detours } = this.parts
     const cached = cache?.get(this.key)
     if (cached !== undefined) this.entry = { state: cached.state, body: new Uint8Array(cached.body) }
@@ -54,7 +54,7 @@ export class Shortcut {
     const scopeCall = new ScopeCall<GetReply>(parts, idOf(key), [], GET)
     scopeCall.ask(member, (to) => getFrom(parts, to, key, NEAREST, 0))
     while (scopeCall.awaited().length > 0) await scopeCall.next(this.signal)
-    const { reply } = scopeCall.polls.get(member.host)!
+    const { reply } = scopeCall.calls.get(member.host)!
     return reply !== undefined && (onward ? this.follow(member, reply) : this.take(member, reply))
   }
 

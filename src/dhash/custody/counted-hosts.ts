@@ -2,8 +2,8 @@ import { isWrittenOff } from '../../chord/sighting.ts'
 import type { Ring } from '../../chord/routing.ts'
 import type { Host } from '../../ring/member.ts'
 import type { Clock } from '../../time/clock.ts'
-import type { Lineage, Trustee } from '../pb/custody.ts'
-import { nameOf, tidied, trusteesOf, type Fate } from './lineage.ts'
+import type { CopySet, CountedHost } from '../pb/custody.ts'
+import { nameOf, tidied, countedHostsOf, type HostStatus } from './copy-set.ts'
 
 /** Stands in for the life of a host that has not been asked. */
 const ANY_LIFE = 0
@@ -16,7 +16,7 @@ export function newLife(clock: Clock, afterWipe: boolean): number {
   return 2 * (1 + Math.floor(clock.random() * 2 ** 30)) + Number(afterWipe)
 }
 
-export function unasked(host: Host): Trustee {
+export function unasked(host: Host): CountedHost {
   return { host, life: ANY_LIFE, writtenOff: 0, wiped: false }
 }
 
@@ -29,7 +29,7 @@ export function matches(listed: number, actual: number): boolean {
 }
 
 /** What has become of the hosts that custody records name, by this host's view of the ring and by their own word. */
-export class Trustees {
+export class CountedHosts {
   ownLife = ANY_LIFE
   /** What each host last said, and the number of its member record at the time. */
   private readonly lives = new Map<Host, { life: number; number: number }>()
@@ -37,50 +37,50 @@ export class Trustees {
 
   constructor(private readonly ring: Ring) {}
 
-  readonly fateOf = (trustee: Trustee): Fate => {
-    if (this.isWiped(trustee)) return 'wiped'
-    const sighting = this.ring.sighting(trustee.host)
-    if (sighting === undefined) return trustee.writtenOff > 0 ? 'lost' : 'away'
+  readonly statusOf = (counted: CountedHost): HostStatus => {
+    if (this.isWiped(counted)) return 'wiped'
+    const sighting = this.ring.sighting(counted.host)
+    if (sighting === undefined) return counted.writtenOff > 0 ? 'lost' : 'away'
     if (sighting.member.phase === 'left') return 'left'
     if (sighting.standing !== 'silent') return sighting.standing
-    return sighting.member.number <= trustee.writtenOff ? 'lost' : 'away'
+    return sighting.member.number <= counted.writtenOff ? 'lost' : 'away'
   }
 
   /** The host, with the store that it has now. */
-  of(host: Host): Trustee {
+  of(host: Host): CountedHost {
     return { ...unasked(host), life: this.lifeOf(host) ?? ANY_LIFE }
   }
 
-  /** A host has said which store it has. Any other store of it that these lineages name is gone. */
-  heard(host: Host, life: number, lineages: Lineage[]): void {
+  /** A host has said which store it has. Any other store of it that these copy sets name is gone. */
+  heard(host: Host, life: number, copySets: CopySet[]): void {
     this.lives.set(host, { life, number: this.ring.sighting(host)?.member.number ?? 0 })
-    for (const lineage of lineages) {
-      for (const trustee of trusteesOf(lineage))
-        if (trustee.host === host && !matches(trustee.life, life)) this.wiped.add(nameOf(trustee))
+    for (const copySet of copySets) {
+      for (const counted of countedHostsOf(copySet))
+        if (counted.host === host && !matches(counted.life, life)) this.wiped.add(nameOf(counted))
     }
   }
 
   /** Whether a host that was written off has since said that it has the same store. */
-  isBack(trustee: Trustee): boolean {
-    if (this.isWiped(trustee)) return false
-    if (trustee.host === this.ring.self?.host) return true
-    const said = this.lives.get(trustee.host)
-    return said !== undefined && said.number > trustee.writtenOff && matches(trustee.life, said.life)
+  isBack(counted: CountedHost): boolean {
+    if (this.isWiped(counted)) return false
+    if (counted.host === this.ring.self?.host) return true
+    const said = this.lives.get(counted.host)
+    return said !== undefined && said.number > counted.writtenOff && matches(counted.life, said.life)
   }
 
   /**
    * Writes into a copy set which hosts are written off or wiped, so that this outlasts a restart and reaches other
    * hosts.
    */
-  marked({ whole, partial, partialCopies }: Lineage): Lineage {
-    const mark = (trustee: Trustee): Trustee => {
-      if (this.isWiped(trustee)) return { ...trustee, wiped: true }
-      const sighting = this.ring.sighting(trustee.host)
-      if (sighting === undefined) return trustee
+  marked({ whole, partial, partialCopies }: CopySet): CopySet {
+    const mark = (counted: CountedHost): CountedHost => {
+      if (this.isWiped(counted)) return { ...counted, wiped: true }
+      const sighting = this.ring.sighting(counted.host)
+      if (sighting === undefined) return counted
       const { number } = sighting.member
-      if (isWrittenOff(sighting)) return { ...trustee, writtenOff: Math.max(number, trustee.writtenOff) }
-      if (sighting.standing !== 'live' || number <= trustee.writtenOff) return trustee
-      return { ...trustee, writtenOff: 0, life: trustee.life === ANY_LIFE ? this.of(trustee.host).life : trustee.life }
+      if (isWrittenOff(sighting)) return { ...counted, writtenOff: Math.max(number, counted.writtenOff) }
+      if (sighting.standing !== 'live' || number <= counted.writtenOff) return counted
+      return { ...counted, writtenOff: 0, life: counted.life === ANY_LIFE ? this.of(counted.host).life : counted.life }
     }
     return tidied({ whole: whole.map(mark), partial: partial.map(mark), partialCopies })
   }
@@ -95,9 +95,9 @@ export class Trustees {
     return host === this.ring.self?.host ? this.ownLife : this.lives.get(host)?.life
   }
 
-  private isWiped(trustee: Trustee): boolean {
-    if (trustee.wiped || (this.wiped.size > 0 && this.wiped.has(nameOf(trustee)))) return true
-    const sure = trustee.host === this.ring.self?.host || trustee.life === ANY_LIFE
-    return sure && !matches(trustee.life, this.lifeOf(trustee.host) ?? trustee.life)
+  private isWiped(counted: CountedHost): boolean {
+    if (counted.wiped || (this.wiped.size > 0 && this.wiped.has(nameOf(counted)))) return true
+    const sure = counted.host === this.ring.self?.host || counted.life === ANY_LIFE
+    return sure && !matches(counted.life, this.lifeOf(counted.host) ?? counted.life)
   }
 }

@@ -14,7 +14,7 @@ import { eachPage } from './reconcile.ts'
  * - If the joiner does not know the kind either, it answers every read of it with an error, which is never a "no".
  * - If it does, it takes a copy, so the scope has as many copies as it had with the other host in it.
  */
-export function onlyLeftoversOn(parts: HostParts, other: Member, arc: Arc): Promise<boolean> {
+export function onlyStuckEntriesOn(parts: HostParts, other: Member, arc: Arc): Promise<boolean> {
   const { ring, placement, kinds, fetcher } = parts
   const isStuck = (item: Item): boolean => {
     const key = keyFromBytes(item.key)

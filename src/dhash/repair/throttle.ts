@@ -19,7 +19,7 @@ const MAX_WAIT_MS = 70 * SECOND_MS
  * Throttles repair and sync in one direction. It keeps them within the operator's bandwidth, and slows them while
  * users' requests are coming in.
  */
-export class Pacer {
+export class Throttle {
   movedBytes = 0
   private readonly budget = new Budget(REPAIR_BUDGET_BYTES)
   private readonly crowded = new Budget(REPAIR_BUDGET_BYTES)

@@ -4,16 +4,16 @@ import type { Parts } from '../parts.ts'
 import { includes } from '../placement.ts'
 
 /** An arc between two positions. All of its ids have the same successors. */
-export interface Share {
+export interface ScopeArc {
   arc: Arc
   successors: Member[]
   /** This host is an acting holder of the arc, so it should have every entry there. */
   kept: boolean
 }
 
-export interface Shares {
+export interface RingDivision {
   /** The arcs in whose scope this host is, or which it keeps. */
-  shares: Share[]
+  scopeArcs: ScopeArc[]
   /** All parts of the ring of which this host is no acting holder. Any entry that it has there has to be handed off. */
   surplus: Arc[]
 }
@@ -22,8 +22,8 @@ export interface Shares {
  * Divides the ring into the arcs that concern this host and the rest. It walks backwards from each of the host's
  * positions, and stops at the first arc in whose scope the host is not, since it is in none further back.
  */
-export function divide({ ring, placement }: Pick<Parts, 'ring' | 'placement'>, self: Member): Shares {
-  const shares: Share[] = []
+export function divide({ ring, placement }: Pick<Parts, 'ring' | 'placement'>, self: Member): RingDivision {
+  const scopeArcs: ScopeArc[] = []
   const surplus: Arc[] = []
   for (const [index, { id }] of self.positions.entries()) {
     const previous = self.positions.at(index - 1)!.id
@@ -32,7 +32,7 @@ export function divide({ ring, placement }: Pick<Parts, 'ring' | 'placement'>, s
       const successors = ring.successors(arc.through)
       const kept = includes(placement.actingHolders(successors), self)
       if (!kept && !includes(placement.scope(successors), self)) return false
-      shares.push({ arc, successors, kept })
+      scopeArcs.push({ arc, successors, kept })
       // With zones, a host can keep an arc and not the one after it.
       if (kept && arc.through !== (keptAfter ?? id)) surplus.push({ after: arc.through, through: keptAfter ?? id })
       if (kept) keptAfter = arc.after
@@ -40,5 +40,5 @@ export function divide({ ring, placement }: Pick<Parts, 'ring' | 'placement'>, s
     })
     if (keptAfter !== previous) surplus.push({ after: previous, through: keptAfter ?? id })
   }
-  return { shares, surplus }
+  return { scopeArcs, surplus }
 }
