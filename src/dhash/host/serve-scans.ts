@@ -19,7 +19,7 @@ export function past(label: Label): Labelled {
 }
 
 /** Answers with a page of this host's entries, in label order. */
-export function serveScans({ ring, ownStatus, peers, kinds, holdings, policy }: HostParts, custody: Custody): void {
+export function serveScans({ ownStatus, peers, kinds, holdings, policy }: HostParts, custody: Custody): void {
   peers.handle(SCAN, async (request, caller) => {
     const prefix = toHex(request.prefix)
     policy.checkList(caller, prefix)

@@ -152,7 +152,7 @@ async function pullListed(parts: HostParts, other: Member, arc: Arc): Promise<Pu
 
 /** Goes through another host's entries in an arc while `visit` gives true, and says whether it got to the end. */
 export async function eachPage(
-  { ring, peers, throttles }: HostParts,
+  { peers, throttles }: HostParts,
   other: Member,
   arc: Arc,
   visit: (items: Item[], more: boolean) => Promise<boolean>,
