@@ -106,13 +106,7 @@ export async function* scan(parts: Parts, prefix: Label, signal: AbortSignal | u
   if (needed.size > 0) throw new UnavailableError(`The list may be incomplete. ${describeNeeded(ring, [...needed])}`)
 }
 
-async function page(
-  { ring, peers, kinds }: Parts,
-  member: Member,
-  prefix: Label,
-  after: Label | undefined,
-  limit: number,
-) {
+async function page({ peers, kinds }: Parts, member: Member, prefix: Label, after: Label | undefined, limit: number) {
   const request = { prefix: fromHex(prefix), after: after === undefined ? undefined : fromHex(after), limit }
   const { entries, more, damaged, restsOn } = await peers.call(member, SCAN, request)
   const found: Found[] = []
