@@ -2,7 +2,7 @@ import { NotAuthorizedError, UnavailableError } from '../../errors.ts'
 import { fromHex } from '../../ring/hash.ts'
 import { isEstablished, type Member } from '../../ring/member.ts'
 import type { Key } from '../../storage/engine.ts'
-import { ScopeCall, describeFailures, retryAdvice, type Poll } from './scope-call.ts'
+import { ScopeCall, describeFailures, retryAdvice, type HostCall } from './scope-call.ts'
 import { idOf } from '../entry.ts'
 import { GET, NEAREST, STATE, WHOLE } from '../methods.ts'
 import { copiesInScope, type Overlap } from './overlap.ts'
@@ -25,7 +25,10 @@ export async function getFrom(
   return reply
 }
 
-/** Asks the whole scope at once who has an entry. */
+/**
+ * Asks the whole scope at once who has an entry, and judges whether the answers prove that no other host has more.
+ * protocols/dhash.md has a worked example of that proof.
+ */
 export class Search {
   readonly scopeCall: ScopeCall<GetReply>
 
@@ -49,7 +52,7 @@ export class Search {
     const { placement } = this.parts
     let wide = false
     for (;;) {
-      const hosts = [scopeCall.scope, ...scopeCall.binding()].flat()
+      const hosts = [scopeCall.scope, ...scopeCall.quorumScopes()].flat()
       // A write by a cut-off node, or one that a partition has left behind, may lie beyond the scope.
       if (wide) hosts.push(...placement.scope(placement.live(scopeCall.named()), 2))
       for (const member of hosts) scopeCall.ask(member, (to, digest) => this.send(to, digest))
@@ -61,13 +64,13 @@ export class Search {
   }
 
   /** The hosts that have the entry. */
-  found(): Poll<GetReply>[] {
-    return [...this.scopeCall.polls.values()].filter(({ reply }) => reply?.state !== undefined)
+  found(): HostCall<GetReply>[] {
+    return [...this.scopeCall.calls.values()].filter(({ reply }) => reply?.state !== undefined)
   }
 
   /** Whether so many hosts have answered that every acknowledged write is on one of them. */
   conclusive(): boolean {
-    const scopes = this.scopeCall.binding()
+    const scopes = this.scopeCall.quorumScopes()
     return (
       !this.parts.ring.cutOff &&
       this.scopeCall.scopes().length > 0 &&
@@ -75,16 +78,16 @@ export class Search {
     )
   }
 
-  /** Stands for the scopes that the hosts reported. */
+  /** Equal for two searches in which the hosts reported the same scopes. */
   get signature(): string {
     return [...new Set(this.scopeCall.scopes().map((scope) => digestOfMembers(scope)))].sort((a, b) => a - b).join()
   }
 
   failure(what: string): NotAuthorizedError | UnavailableError {
     const { scopeCall } = this
-    const polls = [...scopeCall.polls.values()]
-    const refusal = polls.find(({ error }) => error instanceof NotAuthorizedError)?.error
-    if (refusal !== undefined && polls.every(({ reply }) => reply === undefined)) return refusal as NotAuthorizedError
+    const calls = [...scopeCall.calls.values()]
+    const refusal = calls.find(({ error }) => error instanceof NotAuthorizedError)?.error
+    if (refusal !== undefined && calls.every(({ reply }) => reply === undefined)) return refusal as NotAuthorizedError
 
     const failures = scopeCall.failures(({ sure }) => (sure ? undefined : 'is cut off, or still fetching its share'))
     const answered = scopeCall.scope.filter((member) => this.counts(member)).length
@@ -93,7 +96,7 @@ export class Search {
       this.part === STATE && this.found().length > 0
         ? `Hosts that did not answer may have a newer state of ${what}`
         : `No host that answered has ${what}, but it may exist`
-    const absent = polls.flatMap(({ reply }) => this.unheard(reply?.restsOn ?? []))
+    const absent = calls.flatMap(({ reply }) => this.unheard(reply?.restsOn ?? []))
     if (absent.length > 0) {
       const message = `${doubt}. ${describeNeeded(this.parts.ring, absent)}`
       return new UnavailableError(message, { needed, answered, failures })
@@ -114,18 +117,25 @@ export class Search {
     return getFrom(this.parts, to, this.key, this.part, scopeDigest)
   }
 
-  /** A joining or leaving host is extra to the scope, so it need only be undamaged. An established one has to be sure. */
+  /**
+   * Whether a host's answer counts towards a proof. An established host has to be `sure`. A joining or leaving host is
+   * extra to the scope, so it need only be undamaged. A reply that names other hosts to hear counts once they have
+   * answered.
+   */
   private counts(member: Member): boolean {
-    const reply = this.scopeCall.polls.get(member.host)?.reply
+    const reply = this.scopeCall.calls.get(member.host)?.reply
     if (reply !== undefined && reply.restsOn.length > 0) return this.unheard(reply.restsOn).length === 0
     return reply !== undefined && (reply.sure || !(isEstablished(member) || reply.damaged))
   }
 
   private unheard(hosts: string[]): string[] {
-    return hosts.filter((host) => this.scopeCall.polls.get(host)?.reply?.damaged !== false)
+    return hosts.filter((host) => this.scopeCall.calls.get(host)?.reply?.damaged !== false)
   }
 
-  /** One host fewer than have each write may be unheard. Those heard must also be a majority. */
+  /**
+   * How many more answers a proof needs in this scope. Fewer hosts may be unheard than a write has copies, and a
+   * majority of the established hosts must have been heard.
+   */
   private shortfall(scope: Member[]): number {
     const unheard = scope.filter((member) => !this.counts(member)).length
     const established = scope.filter(isEstablished)

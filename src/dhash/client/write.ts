@@ -5,16 +5,16 @@ import { UnreachableError } from '../../net/rpc.ts'
 import { fromHex } from '../../ring/hash.ts'
 import { sameZone, type Host, type Member } from '../../ring/member.ts'
 import type { Key } from '../../storage/engine.ts'
-import { ScopeCall, describeFailures, isPending, retryAdvice, type Poll } from './scope-call.ts'
+import { ScopeCall, describeFailures, isPending, retryAdvice, type HostCall } from './scope-call.ts'
 import { explainRefusal } from '../dates.ts'
 import { idOf, type Entry } from '../entry.ts'
 import { BEHIND, ELSEWHERE, FLUSHED, PUT, SEND_BODY } from '../methods.ts'
-import { shortfallsOf, type Overlap, type Shortfall } from './overlap.ts'
+import { missingConfirmations, type Overlap, type MissingConfirmations } from './overlap.ts'
 import type { Parts } from '../parts.ts'
 import type { PutReply, PutRequest } from '../pb/dhash.ts'
 import { includes, spread, staying } from '../placement.ts'
 
-/** How much a node may have on its way to frozen hosts with no write waiting for it, and the least that a copy counts as. */
+/** Bounds the copies that `sendToPassedOver` has in flight on one node. A small copy counts as `leastBytes`. */
 const UNAWAITED = { bytes: 8 * MiB, leastBytes: 16 * KiB }
 const unawaitedBytes = new WeakMap<Parts, number>()
 
@@ -70,8 +70,14 @@ function spansZones(members: Member[]): boolean {
   return members.some((member) => !sameZone(members[0]!, member))
 }
 
-/** Sends an entry to its holders, and to the next hosts in the scope in place of any that fail. */
+/**
+ * One write of one entry. It goes to the holders, and to the next hosts of the scope in place of any that fail, as in
+ * Dynamo's sloppy quorum. The caller is answered once `w` hosts have flushed it, and the other copies follow.
+ */
 export class Write {
+  /**
+   * Set when this node or a host is cut off and the scope gave too few copies. Hosts beyond the scope are then asked.
+   */
   private readonly scopeCall: ScopeCall<PutReply>
   private anywhere = false
   private acknowledged = false
@@ -94,11 +100,11 @@ export class Write {
     for (;;) {
       const enough = this.copies() >= this.needed()
       if (!this.acknowledged && this.behind()) throw new BehindError('The entry has to be read first.')
-      const witnesses = enough && !this.acknowledged ? this.likelyWitnesses() : []
-      for (const member of [...this.targets(enough), ...witnesses])
+      const confirmers = enough && !this.acknowledged ? this.likelyConfirmers() : []
+      for (const member of [...this.targets(enough), ...confirmers])
         scopeCall.ask(member, (to, digest) => this.send(to, digest))
-      const pending = scopeCall.pending().filter(({ member }) => !enough || this.worthWaitingFor(member, witnesses))
-      const waiting = options.everyHolder === true ? pending : [...witnesses, ...this.inSecondZone(pending)]
+      const pending = scopeCall.pending().filter(({ member }) => !enough || this.worthWaitingFor(member, confirmers))
+      const waiting = options.everyHolder === true ? pending : [...confirmers, ...this.inSecondZone(pending)]
       if (enough && !this.acknowledged && waiting.length === 0) {
         this.acknowledged = true
         acknowledge(this.receipt())
@@ -119,19 +125,21 @@ export class Write {
       ? staying(scopeCall.named())
       : placement.writeHosts(scopeCall.scope.length < this.needed() ? scopeCall.named() : scopeCall.scope)
     const hopeful = hosts.filter((member) => {
-      const poll = scopeCall.polls.get(member.host)
-      if (poll === undefined) return this.working(member)
-      if (!isPending(poll)) return poll.reply?.outcome === FLUSHED
-      // Once the write is safe, a slow holder is waited for, since a stand-in would only have to hand its copy back.
-      return enough ? this.working(member) : awaited.includes(poll)
+      const call = scopeCall.calls.get(member.host)
+      if (call === undefined) return this.working(member)
+      if (!isPending(call)) return call.reply?.outcome === FLUSHED
+      // Once the write has enough copies, a slow holder is waited for: a stand-in would only have to hand its copy
+      // back.
+      return enough ? this.working(member) : awaited.includes(call)
     })
     if (!enough && hopeful.length < this.needed()) return hosts
     const count = Math.max(placement.replicas, this.needed())
     const stateOf = (member: Member): Responsiveness =>
-      scopeCall.polls.get(member.host)?.reply === undefined ? peers.responsiveness(member, PUT) : 'answering'
+      scopeCall.calls.get(member.host)?.reply === undefined ? peers.responsiveness(member, PUT) : 'answering'
     const awake = hopeful.filter((member) => stateOf(member) !== 'frozen')
     // If nearly all seem frozen, it is this node's own link that is slow, and more copies would only crowd it.
     const usual = spread(awake.length < this.needed() ? hopeful : awake, count)
+    // Hosts that have gone quiet are passed over, if the others give as many copies and as good a spread over zones.
     const instead = spread(
       awake.filter((member) => stateOf(member) === 'answering'),
       count,
@@ -139,9 +147,12 @@ export class Write {
     return instead.length === usual.length && spansZones(instead) === spansZones(usual) ? instead : usual
   }
 
-  /** Once the write is safe, a quiet host is waited for only until others have made up for it, and a frozen one not at all. */
-  private worthWaitingFor(member: Member, witnesses: Member[]): boolean {
-    if (includes(witnesses, member)) return true
+  /**
+   * Whether to keep waiting for a host once the write has enough copies. A frozen host is not waited for. One that has
+   * only gone quiet is, until other hosts have made all `n` copies, in two zones if it would have added a second.
+   */
+  private worthWaitingFor(member: Member, confirmers: Member[]): boolean {
+    if (includes(confirmers, member)) return true
     if (!this.usable(member)) return false
     if (this.parts.peers.responsiveness(member, PUT) === 'answering') return true
     const flushed = this.flushed()
@@ -149,8 +160,9 @@ export class Write {
   }
 
   /**
-   * A holder that seemed frozen may only have been busy. If no host stood in for it, none has a copy to hand back, and it
-   * would go without until its next sync. So it is sent one that nothing waits for.
+   * Sends a copy, without waiting for it, to each holder that was skipped because it seemed frozen. It may only have
+   * been busy. If no other host took its copy, none will hand one over, and it would lack the entry until its next
+   * sync.
    */
   private sendToPassedOver(): void {
     const { parts, scopeCall, entry } = this
@@ -160,7 +172,7 @@ export class Write {
     const owed = (): number => unawaitedBytes.get(parts) ?? 0
     const working = parts.placement.writeHosts(scopeCall.scope).filter((member) => this.working(member))
     for (const member of spread(working, parts.placement.replicas)) {
-      if (scopeCall.polls.has(member.host) || owed() + bytes > UNAWAITED.bytes) continue
+      if (scopeCall.calls.has(member.host) || owed() + bytes > UNAWAITED.bytes) continue
       unawaitedBytes.set(parts, owed() + bytes)
       scopeCall.ask(member, (to, digest) =>
         this.send(to, digest).finally(() => unawaitedBytes.set(parts, owed() - bytes)),
@@ -169,27 +181,29 @@ export class Write {
   }
 
   /** While all its copies are in one zone, a write waits for one that is on its way to another. */
-  private inSecondZone(pending: Poll<PutReply>[]): Poll<PutReply>[] {
+  private inSecondZone(pending: HostCall<PutReply>[]): HostCall<PutReply>[] {
     const [first, ...others] = this.flushed()
     const together = others.length > 0 && others.every((member) => sameZone(first!, member))
     return together ? pending.filter(({ member }) => !sameZone(first!, member)) : []
   }
 
-  private shortfalls(): Shortfall[] {
-    return shortfallsOf(this.parts.placement, this.scopeCall, this.options.overlap)
+  private unconfirmed(): MissingConfirmations[] {
+    return missingConfirmations(this.parts.placement, this.scopeCall, this.options.overlap)
   }
 
-  /** The hosts to wait for so that the write is not degraded: as many as it lacks, and any that are slow. */
-  private likelyWitnesses(): Member[] {
+  /**
+   * The hosts to wait for so that the write is not degraded: one for each missing confirmation, and any that are slow.
+   */
+  private likelyConfirmers(): Member[] {
     const { scopeCall } = this
-    const shortfalls = this.shortfalls()
-    if (shortfalls.length === 0 || this.degradedAnyway()) return []
+    const missing = this.unconfirmed()
+    if (missing.length === 0 || this.degradedAnyway()) return []
     const awaited = scopeCall.awaited()
-    return shortfalls.flatMap(({ among, lacking }) =>
+    return missing.flatMap(({ among, lacking }) =>
       among.filter((member) => {
-        const poll = scopeCall.polls.get(member.host)
-        if (lacking === 0 || !this.working(member) || (poll && !isPending(poll))) return false
-        if (poll === undefined ? this.usable(member) : awaited.includes(poll)) lacking--
+        const call = scopeCall.calls.get(member.host)
+        if (lacking === 0 || !this.working(member) || (call && !isPending(call))) return false
+        if (call === undefined ? this.usable(member) : awaited.includes(call)) lacking--
         return true
       }),
     )
@@ -242,25 +256,27 @@ export class Write {
   }
 
   /**
-   * A block that was written while hosts were full may have fewer than `w` copies, and cannot be given more. Moving it to
-   * a new pin, which is how space is freed, must still be possible. That is safe once every copy there is has the pin.
+   * Whether a write that frees space may succeed with fewer than `w` copies. Space is freed by moving live blocks to a
+   * new pin. A block that was written while hosts were full may have too few copies and no room for more, which would
+   * block that for ever. So it is enough if every host of the scope has either taken the pin, or lacks the block and
+   * has no room.
    */
   private reachedEveryCopy(): boolean {
     const flushed = this.flushed()
     const { withoutRoom, scopeCall } = this
     if (this.options.frees !== true || withoutRoom.size === 0 || flushed.length === 0 || this.cutOff()) return false
     return scopeCall
-      .binding()
+      .quorumScopes()
       .flat()
       .every((member) => includes(flushed, member) || withoutRoom.has(member.host))
   }
 
   private behind(): boolean {
-    return [...this.scopeCall.polls.values()].some(({ reply }) => reply?.outcome === BEHIND)
+    return [...this.scopeCall.calls.values()].some(({ reply }) => reply?.outcome === BEHIND)
   }
 
   private flushed(): Member[] {
-    return [...this.scopeCall.polls.values()]
+    return [...this.scopeCall.calls.values()]
       .filter(({ reply }) => reply?.outcome === FLUSHED)
       .map(({ member }) => member)
   }
@@ -274,20 +290,23 @@ export class Write {
     // A host that only moves a position stays in the ring.
     const stays = ({ phase, retiring }: Member): boolean =>
       phase !== 'left' && (phase !== 'leaving' || retiring !== undefined)
-    const members = Math.max(...this.scopeCall.binding().map((scope) => scope.filter(stays).length))
+    const members = Math.max(...this.scopeCall.quorumScopes().map((scope) => scope.filter(stays).length))
     return this.options.w ?? Math.max(1, Math.min(this.parts.placement.quorum, members))
   }
 
   private cutOff(): boolean {
-    return this.parts.ring.cutOff || [...this.scopeCall.polls.values()].some(({ reply }) => reply?.cutOff)
+    return this.parts.ring.cutOff || [...this.scopeCall.calls.values()].some(({ reply }) => reply?.cutOff)
   }
 
-  /** On the small side of a partition, any hosts will do. */
+  /**
+   * On the small side of a partition the scope may be out of reach, so the write turns to any hosts. Says whether it
+   * just did.
+   */
   private goAnywhere(): boolean {
     if (this.anywhere || !this.cutOff()) return false
     this.anywhere = true
-    for (const [host, { reply }] of this.scopeCall.polls)
-      if (reply?.outcome === ELSEWHERE) this.scopeCall.polls.delete(host)
+    for (const [host, { reply }] of this.scopeCall.calls)
+      if (reply?.outcome === ELSEWHERE) this.scopeCall.calls.delete(host)
     return true
   }
 
@@ -299,7 +318,7 @@ export class Write {
     const copies = Math.min(this.copies(), this.parts.placement.replicas)
     const { leaseMs, clock } = this.parts
     const lease = leaseMs === undefined ? {} : { leaseEndsAtMs: Math.floor(clock.wallMs()) + leaseMs }
-    const degraded = (this.degradedAnyway() || this.shortfalls().length > 0) && !this.reachedEveryCopy()
+    const degraded = (this.degradedAnyway() || this.unconfirmed().length > 0) && !this.reachedEveryCopy()
     return { copies, degraded, ...lease }
   }
 
@@ -309,15 +328,16 @@ export class Write {
       outcome === FLUSHED ? undefined : 'does not take this entry',
     )
     const shortfall = `${needed === 1 ? 'No copy' : `Only ${copies} of the ${needed} copies needed`} could be stored: ${describeFailures(failures)}.`
-    const errors = [...this.scopeCall.polls.values()].flatMap(({ error }) => (error === undefined ? [] : [error]))
+    const errors = [...this.scopeCall.calls.values()].flatMap(({ error }) => (error === undefined ? [] : [error]))
     const refusals = errors.filter((error) => !(error instanceof UnreachableError))
     const [first] = refusals
-    // They may have refused this node's time, and then a retry should not.
+    // The hosts may have refused because this node's clock is wrong. Have it checked, so that a retry can succeed.
     if (first !== undefined) this.parts.clock.doubt()
-    // Hosts that have left the ring are often asked first, by a node whose view is old. Their silence says nothing.
+    // Only silent hosts of the present scope could still take the write. A node with an old view often asks hosts that
+    // have left, and their silence says nothing.
     const mayYetTake = this.parts.placement
       .writeHosts(this.scopeCall.scope)
-      .filter(({ host }) => this.scopeCall.polls.get(host)?.error instanceof UnreachableError)
+      .filter(({ host }) => this.scopeCall.calls.get(host)?.error instanceof UnreachableError)
     // When all refused alike and the silent hosts could not make up for them, retrying is no cure, and the caller should
     // see their kind of error.
     if (

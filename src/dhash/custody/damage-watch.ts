@@ -12,7 +12,7 @@ import { find } from '../client/read.ts'
 import { MAX_WATCHED_KEYS } from './limits.ts'
 import type { LossBook } from './loss-book.ts'
 import { OPEN, roughly } from './loss-list.ts'
-import { unasked } from './trustees.ts'
+import { unasked } from './counted-hosts.ts'
 
 const SAVED_KEYS = 'damaged'
 
@@ -56,7 +56,7 @@ export class DamageWatch {
   }
 
   private async run(): Promise<'again' | void> {
-    // Until then this host is still dropping the copy, or cannot take part in a proof that there is no other.
+    // Until this host has settled again, it is still dropping the copy, or cannot take part in a proof of absence.
     if (!this.undecided || this.parts.ring.self?.phase !== 'settled') return
     const before = this.keys.size
     for (const key of this.keys) {
@@ -78,17 +78,17 @@ export class DamageWatch {
       .catch(this.parts.onError)
   }
 
-  /** A failing disk has many, which all go into one loss until that is acknowledged. */
+  /** Lists a damaged entry as lost. A failing disk damages many, so they share one loss for as long as that is open. */
   private list(key: Key): Promise<void> {
     const { ring, clock } = this.parts
     const { host } = ring.self!
-    const open = this.book.list.open().find(({ damaged, lineage }) => damaged && lineage!.whole[0]?.host === host)
+    const open = this.book.list.open().find(({ damaged, copySet }) => damaged && copySet!.whole[0]?.host === host)
     return this.book.learn([
       {
         id: open?.id ?? toHex(sha256(host, key, `${clock.random()}`)).slice(0, 16),
         state: OPEN,
         foundAtMs: Math.max(0, Math.floor(clock.wallMs())),
-        lineage: { whole: [{ ...unasked(host), wiped: true }], partial: [], partialCopies: 0 },
+        copySet: { whole: [{ ...unasked(host), wiped: true }], partial: [], partialCopies: 0 },
         arcs: [roughly({ after: idOf(key), through: idOf(key) })],
         damaged: true,
         missed: false,

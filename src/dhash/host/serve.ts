@@ -21,7 +21,7 @@ import type { HostParts } from './parts.ts'
 import type { GetReply, GetRequest } from '../pb/dhash.ts'
 import { digestOfMembers, includes } from '../placement.ts'
 import { OverQuotaError } from './quotas.ts'
-import type { Spreader } from '../cache/spreader.ts'
+import type { HotBlocks } from '../cache/hot-blocks.ts'
 
 const NOTHING = new Uint8Array(0)
 const NO_COPY = { scope: [], sure: false, damaged: false, restsOn: [] }
@@ -35,8 +35,8 @@ function correction(scope: Member[], callersDigest: number): Uint8Array[] {
 
 /** Answers users' reads and writes. Every reply lets the caller check its guess of the scope against this host's. */
 export function serveEntries(
-  { clock, kinds, ring, peers, ownStatus, placement, holdings, policy, pacers: { inward, outward } }: HostParts,
-  spreader: Spreader,
+  { clock, kinds, ring, peers, ownStatus, placement, holdings, policy, throttles: { inward, outward } }: HostParts,
+  hotBlocks: HotBlocks,
   custody: Custody,
   onSurplus: () => void,
   onFull: () => void,
@@ -45,7 +45,8 @@ export function serveEntries(
     const key = keyFromBytes(keyBytes)
     // This throws for a kind that only newer versions know, of which this host cannot say that there is none.
     kinds.of(key)
-    // Read first: a host that settles while the disk is searched must not vouch for a miss from before.
+    // Note the host's own state before reading the disk. If it settles during the read, a miss may date from before it
+    // had fetched the entry, and must not be reported as `sure`.
     const [before, damaged] = [ring.self!, ownStatus.damaged]
     await custody.load()
     const restedOn = custody.restsOn(idOf(key))
@@ -54,7 +55,7 @@ export function serveEntries(
       : part === NEAREST
         ? holdings.serve(key)
         : holdings.get(key))
-    const cached = stored === undefined && part === NEAREST ? await spreader.cached(key) : undefined
+    const cached = stored === undefined && part === NEAREST ? await hotBlocks.cached(key) : undefined
     if (cached !== undefined) return { ...NO_COPY, ...cached, popular: true }
     const scope = placement.scope(ring.successors(idOf(key)))
     const told = correction(scope, scopeDigest)
@@ -81,12 +82,12 @@ export function serveEntries(
 
   peers.handle(GET, async (request, caller) => {
     noteUser()
-    if (request.part === WHOLE) spreader.readCounter.noteReturn(keyFromBytes(request.key))
+    if (request.part === WHOLE) hotBlocks.readCounter.noteReturn(keyFromBytes(request.key))
     const reply = await get(request)
     if (reply.state !== undefined) policy.checkRead(caller, keyFromBytes(request.key), reply.state)
     const held = request.part === NEAREST && reply.state !== undefined && !reply.popular
     return held && caller.host !== ring.self!.host
-      ? spreader.divert(keyFromBytes(request.key), caller.host, reply)
+      ? hotBlocks.redirect(keyFromBytes(request.key), caller.host, reply)
       : reply
   })
 
@@ -104,7 +105,8 @@ export function serveEntries(
     await checkDates({ clock, kinds }, key, request)
     const limited = payer.quotas.length > 0
     const anywhere = request.anywhere && (!limited || ring.cutOff)
-    // A hint is handed on and then counts here no more, so it must not be a way round a holder's refusal.
+    // A quota is counted at the holders. A stand-in hands its copy on and then counts it no more, so a writer could get
+    // round a holder's refusal by writing to stand-ins. They take such a write only if a holder is full or down.
     const needed = (holders: Member[]): boolean =>
       includes(holders, ring.self!) || holders.some((holder) => holder.full || ring.health(holder) !== 'live')
     const takes = (successors: Member[]): boolean =>
@@ -123,7 +125,8 @@ export function serveEntries(
           if (error instanceof QuotaExceededError && !(error instanceof OverQuotaError)) onFull()
           throw error
         })
-      // A joiner may have pushed this host out during the flush, and have been told that it had nothing.
+      // Check again after the flush. A joiner may have pushed this host out of the write hosts meanwhile, found it
+      // empty, and settled. Readers could then miss this copy, so it must not be acknowledged.
       successors = ring.successors(idOf(key))
       if (takes(successors)) outcome = flushed ? FLUSHED : replacing ? BEHIND : SEND_BODY
       const holders = placement.holders(successors)

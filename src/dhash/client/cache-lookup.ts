@@ -9,7 +9,7 @@ import type { GetReply } from '../pb/dhash.ts'
 import { getFrom } from './search.ts'
 
 /** One read's use of the caches: this node's own, those on its lookup's path, and any that a holder names. */
-export class Shortcut {
+export class CacheLookup {
   entry: Entry | undefined
   /** The last host on the lookup's path that lacked the block. */
   private missed: Member | undefined
@@ -20,8 +20,10 @@ export class Shortcut {
     private readonly signal: AbortSignal | undefined,
   ) {}
 
-  /** Tries what this node has, and the host that it was last sent to. */
-  async recall(): Promise<boolean> {
+  /**
+   * Tries this node's own cache, and then the host to which a holder last redirected it. Says whether it got the block.
+   */
+  async tryRemembered(): Promise<boolean> {
     const { cache, detours } = this.parts
     const cached = cache?.get(this.key)
     if (cached !== undefined) this.entry = { state: cached.state, body: new Uint8Array(cached.body) }
@@ -30,7 +32,7 @@ export class Shortcut {
     return this.entry !== undefined
   }
 
-  /** For a host on the lookup's path. */
+  /** Asks a host on the lookup's path for the block. If it gives true, the lookup can stop. */
   readonly visit = async (member: Member): Promise<boolean> => {
     if (await this.ask(member)) return true
     this.missed = member
@@ -52,7 +54,7 @@ export class Shortcut {
     const scopeCall = new ScopeCall<GetReply>(parts, idOf(key), [], GET)
     scopeCall.ask(member, (to) => getFrom(parts, to, key, NEAREST, 0))
     while (scopeCall.awaited().length > 0) await scopeCall.next(this.signal)
-    const { reply } = scopeCall.polls.get(member.host)!
+    const { reply } = scopeCall.calls.get(member.host)!
     return reply !== undefined && (onward ? this.follow(member, reply) : this.take(member, reply))
   }
 
