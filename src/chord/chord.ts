@@ -20,7 +20,7 @@ import type { Health, LocateOptions, PeerCalls, Ring, Route, Router } from './ro
 import { firstPositions } from './positions.ts'
 import { isLive, isWrittenOff, live, type Sighting } from './sighting.ts'
 import { notify, serveStabilize, Stabilizer } from './stabilize.ts'
-import { MemberTable, type Known } from './member-table.ts'
+import { MemberTable, type MemberRow } from './member-table.ts'
 import { RingView, type ViewListener } from './view.ts'
 import { join } from './join.ts'
 import { OwnStatus } from './own-status.ts'
@@ -65,7 +65,7 @@ export class Chord implements Ring, Router {
 
   constructor(init: ChordInit) {
     const { clock, settings } = init
-    const onSuspect = (known: Known): void => this.detector.suspect(known)
+    const onSuspect = (known: MemberRow): void => this.detector.suspect(known)
     const table: MemberTable = new MemberTable(settings.successors, () => this.routines.react.wake(view.gatherMs))
     const view: RingView = new RingView(table, init.memberRecords, {
       onSuspect,
@@ -270,6 +270,11 @@ export class Chord implements Ring, Router {
       .map(({ member }) => member.host)
   }
 
+  awaited(): Host[] {
+    const lost = this.view.table.goneHosts().filter(({ standing }) => standing === 'lost')
+    return [...new Set([...this.missing(), ...lost.map(({ member }) => member.host)])]
+  }
+
   /** Writes off those of the hosts that fail one more try, majority or not, and returns them. */
   async forget(hosts: Host[]): Promise<Host[]> {
     const rows = hosts.map((host) => {
@@ -321,7 +326,7 @@ export class Chord implements Ring, Router {
     for (const listener of this.listeners) listener()
   }
 
-  private async broadcast(hosts: Iterable<Known>, news: Sighting[]): Promise<void> {
+  private async broadcast(hosts: Iterable<MemberRow>, news: Sighting[]): Promise<void> {
     await Promise.allSettled([...hosts].filter(isLive).map(({ member }) => notify(this.parts, member, news)))
   }
 }

@@ -8,7 +8,7 @@ import { FIND_SUCCESSOR, PROBE } from './methods.ts'
 import type { Parts } from './parts.ts'
 import { isLive } from './sighting.ts'
 import { notify } from './stabilize.ts'
-import type { Known } from './member-table.ts'
+import type { MemberRow } from './member-table.ts'
 
 /** However much gossip there is about a host, it is probed no more often than this. */
 const LEAST_GAP_MS = 250
@@ -39,7 +39,7 @@ interface ProbeState {
  * 2. After the repair delay, a host next to it declares it `lost`, provided that other hosts cannot reach it either.
  */
 export class Detector {
-  private readonly probeStates = new WeakMap<Known, ProbeState>()
+  private readonly probeStates = new WeakMap<MemberRow, ProbeState>()
   private readonly waiting = new Set<ProbeState>()
   private readonly probes = new Budget(PROBES_AT_ONCE)
   private lastCutOffAt = -Infinity
@@ -57,7 +57,7 @@ export class Detector {
   }
 
   /** Probes the host soon, because what this node believes of it may be wrong. */
-  suspect(known: Known): void {
+  suspect(known: MemberRow): void {
     const { probedAt } = this.probeStateOf(known)
     this.schedule(known, Math.max(0, probedAt + LEAST_GAP_MS - this.parts.clock.now()))
   }
@@ -83,14 +83,14 @@ export class Detector {
     }
   }
 
-  private probeStateOf(known: Known): ProbeState {
+  private probeStateOf(known: MemberRow): ProbeState {
     const state = this.probeStates.get(known) ?? { probedAt: -Infinity, failures: 0, dueAt: Infinity, running: false }
     this.probeStates.set(known, state)
     if (known.standing === 'silent') state.silentSince ??= this.parts.clock.now()
     return state
   }
 
-  private schedule(known: Known, delayMs: number): void {
+  private schedule(known: MemberRow, delayMs: number): void {
     const { clock } = this.parts
     const state = this.probeStateOf(known)
     if (this.stopped || state.running || clock.now() + delayMs >= state.dueAt) return
@@ -102,7 +102,7 @@ export class Detector {
     this.waiting.add(state)
   }
 
-  private async probe(known: Known, state: ProbeState): Promise<void> {
+  private async probe(known: MemberRow, state: ProbeState): Promise<void> {
     const { view, clock } = this.parts
     this.waiting.delete(state)
     state.dueAt = Infinity
@@ -125,7 +125,7 @@ export class Detector {
     if (known.standing === 'silent' || known.missed) this.schedule(known, this.nextProbeMs(known, state))
   }
 
-  private nextProbeMs(known: Known, { failures, silentSince }: ProbeState): number {
+  private nextProbeMs(known: MemberRow, { failures, silentSince }: ProbeState): number {
     const { view, clock, settings } = this.parts
     const slowestMs = Math.min(Math.max(settings.repairDelayMs / 4, SECOND_MS), SLOWEST_GAP_MS)
     // A silent neighbour is probed often, as is any silent host by a client. Others can wait much longer.
@@ -136,7 +136,7 @@ export class Detector {
   }
 
   /** Declares a silent host lost, if the conditions under "Failure" in protocols/chord.md are met. */
-  private async judge(known: Known, state: ProbeState): Promise<void> {
+  private async judge(known: MemberRow, state: ProbeState): Promise<void> {
     const { view, clock, settings } = this.parts
     const silentSince = state.silentSince!
     if (view.neighbourhood.cutOff) this.lastCutOffAt = clock.now()
@@ -169,7 +169,7 @@ export class Detector {
    * verdict, and it normally arrives with the news. A node that does not follow the news would otherwise count the host
    * as a silent holder for ever.
    */
-  private async askForVerdict(known: Known): Promise<void> {
+  private async askForVerdict(known: MemberRow): Promise<void> {
     const { view } = this.parts
     const neighbour = view.table.list(known.member.positions[0]!.id, CLOCKWISE).find(isLive)
     if (view.self === undefined || neighbour === undefined) return

@@ -6,7 +6,7 @@ import { positionAfter, positionBefore, type Host, type Member } from '../ring/m
 import { Bell } from '../time/bell.ts'
 import { FIND_SUCCESSOR } from './methods.ts'
 import type { Parts } from './parts.ts'
-import { QUIET_MS } from './patience.ts'
+import { QUIET_MS } from './responsiveness.ts'
 import type { LocateOptions, Route } from './routing.ts'
 import { encodeSightings, isGone, live, type Sighting } from './sighting.ts'
 
@@ -157,7 +157,7 @@ export class Lookup {
   private async ask(candidate: Candidate): Promise<void> {
     const { clock, peers, view } = this.parts
     const { member } = candidate
-    this.latest = { candidate, slowAt: clock.now() + peers.patienceMs(member, FIND_SUCCESSOR) }
+    this.latest = { candidate, slowAt: clock.now() + peers.hedgeDelayMs(member, FIND_SUCCESSOR) }
     const remote = Number(member.host !== view.memberRecords.host)
     candidate.state = 'asked'
     this.asked += remote

@@ -6,7 +6,7 @@ import { PROTOCOL } from '../ring/versions.ts'
 import { digestOf, isGone, type Sighting, type Standing } from './sighting.ts'
 
 /** A row of the table. Only the table changes `member` and `standing`. */
-export interface Known extends Sighting {
+export interface MemberRow extends Sighting {
   member: Member
   standing: Standing
   /** The table's `newsCursor` when this row last changed in a way that is worth passing on. */
@@ -28,7 +28,7 @@ export interface Known extends Sighting {
 }
 
 /** It speaks another version of the wire protocol, or did when it signed its newest record. */
-export function isForeign({ member, foreign = false }: Pick<Known, 'member' | 'foreign'>): boolean {
+export function isForeign({ member, foreign = false }: Pick<MemberRow, 'member' | 'foreign'>): boolean {
   return foreign || (member.protocol ?? PROTOCOL) !== PROTOCOL
 }
 
@@ -51,12 +51,15 @@ export class MemberTable {
    * the search for such members is skipped.
    */
   hasOtherVersions = false
-  private readonly placed = new Map<Host, Known>()
-  private readonly gone = new Map<Host, Known>()
+  private readonly placed = new Map<Host, MemberRow>()
+  private readonly gone = new Map<Host, MemberRow>()
   private readonly positions = new Map<Host, readonly Position[]>()
   private readonly circle = new Circle()
   /** The lists that have been read since the last change, by their first position. */
-  private readonly lists = { [CLOCKWISE]: new Map<Position, Known[]>(), [ANTICLOCKWISE]: new Map<Position, Known[]>() }
+  private readonly lists = {
+    [CLOCKWISE]: new Map<Position, MemberRow[]>(),
+    [ANTICLOCKWISE]: new Map<Position, MemberRow[]>(),
+  }
 
   constructor(
     /** How many live, established hosts a successor list spans. */
@@ -68,20 +71,20 @@ export class MemberTable {
     return this.placed.size
   }
 
-  get(host: Host): Known | undefined {
+  get(host: Host): MemberRow | undefined {
     return this.placed.get(host) ?? this.gone.get(host)
   }
 
   /** The hosts that have a place on the ring, live or silent. */
-  hosts(): Known[] {
+  hosts(): MemberRow[] {
     return [...this.placed.values()]
   }
 
-  goneHosts(): Known[] {
+  goneHosts(): MemberRow[] {
     return [...this.gone.values()]
   }
 
-  set(member: Member, standing: Standing): Known {
+  set(member: Member, standing: Standing): MemberRow {
     const before = this.get(member.host)
     const known = before ?? {
       member,
@@ -107,7 +110,7 @@ export class MemberTable {
     return known
   }
 
-  setForeign(known: Known, foreign: boolean): void {
+  setForeign(known: MemberRow, foreign: boolean): void {
     if ((known.foreign ?? false) === foreign) return
     known.foreign = foreign
     this.hasOtherVersions = true
@@ -143,9 +146,9 @@ export class MemberTable {
    * included but not counted, as they may be unable to serve a copy. While all the counted hosts are in one zone, the
    * list runs on, up to `ZONE_REACH` of them, so that a copy can be placed in another zone.
    */
-  list(id: Id, direction: Direction): readonly Known[] {
-    const list: Known[] = []
-    let kept: readonly Known[] | undefined
+  list(id: Id, direction: Direction): readonly MemberRow[] {
+    const list: MemberRow[] = []
+    let kept: readonly MemberRow[] | undefined
     let counted = 0
     let first: Member | undefined
     let spansZones = false
@@ -170,7 +173,7 @@ export class MemberTable {
   }
 
   /** Both lists from an id. Two hosts next to that id should agree on them. */
-  around(id: Id): readonly Known[] {
+  around(id: Id): readonly MemberRow[] {
     const successors = this.list(id, CLOCKWISE)
     return successors.concat(this.list(id, ANTICLOCKWISE).filter((known) => !successors.includes(known)))
   }
@@ -179,7 +182,7 @@ export class MemberTable {
     return (digestOf(this.list(id, CLOCKWISE)) + digestOf(this.list(id, ANTICLOCKWISE))) >>> 0
   }
 
-  private place(known: Known): void {
+  private place(known: MemberRow): void {
     const { host, positions } = known.member
     this.gone.delete(host)
     const before = this.positions.get(host)
@@ -197,7 +200,7 @@ export class MemberTable {
     this.placed.delete(host)
   }
 
-  private moveToGone(known: Known): void {
+  private moveToGone(known: MemberRow): void {
     this.unplace(known.member.host)
     this.gone.set(known.member.host, known)
     if (this.gone.size > MAX_GONE_HOSTS) this.gone.delete(this.gone.keys().next().value!)

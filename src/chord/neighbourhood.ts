@@ -3,7 +3,7 @@ import { ANTICLOCKWISE, CLOCKWISE, type Direction } from '../ring/circle.ts'
 import { advance, type Id } from '../ring/id.ts'
 import type { Host, Position } from '../ring/member.ts'
 import { digestOf } from './sighting.ts'
-import { isForeign, type Known, type MemberTable } from './member-table.ts'
+import { isForeign, type MemberRow, type MemberTable } from './member-table.ts'
 
 /**
  * The stretch of ring between one of this host's positions and the next position on one side. `id` is where a walk in
@@ -19,13 +19,13 @@ export interface Gap {
  */
 export interface Neighbourhood {
   /** The other hosts in any of its successor or predecessor lists. */
-  hosts: Set<Known>
+  hosts: Set<MemberRow>
   /**
    * The immediate successor and predecessor of each position, skipping silent hosts, with the gaps that lead to each.
    */
-  adjacent: Map<Known, Gap[]>
+  adjacent: Map<MemberRow, Gap[]>
   /** The silent hosts between a position and its adjacent host. It falls to this host to declare them lost. */
-  skipped: Set<Known>
+  skipped: Set<MemberRow>
   /**
    * This host may be on the small side of a partition. That is so if it and its live neighbours are no majority of the
    * neighbourhood, counted either with or without newcomers, or if the ring is split by version.
@@ -43,9 +43,9 @@ export function gapsOf(positions: readonly Position[]): Gap[] {
 
 /** Reads a host's neighbourhood off the table. */
 export function neighbourhoodOf(table: MemberTable, self: Host, gaps: Gap[]): Neighbourhood {
-  const hosts = new Set<Known>()
-  const adjacent = new Map<Known, Gap[]>()
-  const skipped = new Set<Known>()
+  const hosts = new Set<MemberRow>()
+  const adjacent = new Map<MemberRow, Gap[]>()
+  const skipped = new Set<MemberRow>()
   for (const gap of gaps) {
     for (const known of table.list(gap.id, gap.direction)) if (known.member.host !== self) hosts.add(known)
     table.walk(gap.id, gap.direction, ({ host }) => {
@@ -84,7 +84,7 @@ function isSplitByVersion(table: MemberTable, self: Host): boolean {
   return others.filter(isForeign).length >= WRITE_QUORUM || others.some(({ member }) => member.unplaceable)
 }
 
-function lacksMajority(hosts: Known[]): boolean {
+function lacksMajority(hosts: MemberRow[]): boolean {
   return hosts.length > 0 && 2 * hosts.filter(({ standing }) => standing === 'live').length <= hosts.length
 }
 

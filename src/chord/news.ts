@@ -6,9 +6,9 @@ import type { Id } from '../ring/id.ts'
 import type { Member } from '../ring/member.ts'
 import { NEWS } from './methods.ts'
 import type { Parts } from './parts.ts'
-import { waitUnless } from './patience.ts'
+import { waitUnless } from './responsiveness.ts'
 import { encodeSightings, isLive } from './sighting.ts'
-import type { Known } from './member-table.ts'
+import type { MemberRow } from './member-table.ts'
 
 /** Following this many hosts at random gets news to everyone in O(log N) rounds. */
 const SOURCES = 3
@@ -24,7 +24,7 @@ const MAX_PAGES = Math.ceil((MEMBER_CACHE_HOSTS + MAX_GONE_HOSTS) / PAGE_HOSTS) 
  */
 export class News {
   private caughtUp = false
-  private readonly cursors = new WeakMap<Known, { run: number; cursor: number }>()
+  private readonly cursors = new WeakMap<MemberRow, { run: number; cursor: number }>()
   private readonly sourceIds: Id[]
 
   constructor(private readonly parts: Pick<Parts, 'clock' | 'peers' | 'view' | 'settings'>) {

@@ -2,8 +2,8 @@ import { SILENCE_MS, STALL_MS } from '../limits.ts'
 import { OtherProtocolError, UnreachableError, type Handler, type Method, type Rpc } from '../net/rpc.ts'
 import type { Member } from '../ring/member.ts'
 import type { Clock } from '../time/clock.ts'
-import { FROZEN_MS, QUIET_MS, type Responsiveness } from './patience.ts'
-import type { Known } from './member-table.ts'
+import { FROZEN_MS, QUIET_MS, type Responsiveness } from './responsiveness.ts'
+import type { MemberRow } from './member-table.ts'
 import type { RingView } from './view.ts'
 import type { PeerCalls } from './routing.ts'
 
@@ -31,13 +31,13 @@ interface Timing {
  */
 export class Peers implements PeerCalls {
   private readonly handlers = new Map<object, Handler<unknown, unknown>>()
-  private readonly timings = new WeakMap<Known, Map<object, Timing>>()
+  private readonly timings = new WeakMap<MemberRow, Map<object, Timing>>()
 
   constructor(
     private readonly rpc: Rpc,
     private readonly view: RingView,
     private readonly clock: Clock,
-    private readonly onSuspect: (known: Known) => void,
+    private readonly onSuspect: (known: MemberRow) => void,
   ) {}
 
   handle<Request, Reply>(method: Method<Request, Reply>, handler: Handler<Request, Reply>): void {
@@ -92,7 +92,7 @@ export class Peers implements PeerCalls {
     return known && this.timings.get(known)?.get(method)?.meanMs
   }
 
-  patienceMs(to: Member, method: object): number {
+  hedgeDelayMs(to: Member, method: object): number {
     const timing = this.timing(to, method)
     return this.isQuiet(to, timing) ? 0 : usualHedgeDelayMs(timing)
   }

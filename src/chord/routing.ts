@@ -2,7 +2,7 @@ import type { Handler, Method } from '../net/rpc.ts'
 import type { Arc, Id } from '../ring/id.ts'
 import type { Host, Member } from '../ring/member.ts'
 import type { Sighting } from './sighting.ts'
-import type { Responsiveness } from './patience.ts'
+import type { Responsiveness } from './responsiveness.ts'
 
 export interface Route {
   /** The hosts at and after the id, nearest first. */
@@ -56,6 +56,8 @@ export interface Ring {
   writtenOff(): Member[]
   /** The hosts that are silent, or that were lost while they were neighbours. */
   missing(): Host[]
+  /** Those, and the hosts that were lost further away. Only an operator can say that one of them will not come back. */
+  awaited(): Host[]
   /** Whether the host will go on holding the id: by its newest record, it is not leaving the ring or that position. */
   stays(member: Member, id: Id): boolean
   /** Changes whenever the member has come back from silence. */
@@ -74,7 +76,7 @@ export interface PeerCalls {
   /** How long such a call is likely to take, given those already under way. */
   expectedMs(to: Member, method: object): number
   /** How long to wait for such a call before asking another host as well. */
-  patienceMs(to: Member, method: object): number
+  hedgeDelayMs(to: Member, method: object): number
   /** Whether the host still shows signs of life while such calls wait for it. */
   responsiveness(to: Member, method: object): Responsiveness
   /** Large replies are arriving from the host, so one that is late is only waiting for the link. */

@@ -14,7 +14,7 @@ import { NOTIFY, STABILIZE } from './methods.ts'
 import type { Gap } from './neighbourhood.ts'
 import type { Parts } from './parts.ts'
 import { encodeSightings, live, type Sighting } from './sighting.ts'
-import type { Known } from './member-table.ts'
+import type { MemberRow } from './member-table.ts'
 
 /** Sends a host this one's record and any other `news`. The reply corrects whatever of that was out of date. */
 export async function notify(
@@ -83,7 +83,7 @@ interface Round {
  */
 export class Stabilizer {
   readonly routine: Routine
-  private readonly rounds = new WeakMap<Known, Round>()
+  private readonly rounds = new WeakMap<MemberRow, Round>()
 
   constructor(private readonly parts: Parts) {
     this.routine = new Routine(parts, {

@@ -6,7 +6,7 @@ import { CONSULTED_CLOCKS, HOSTS_FOR_ONE_VOTE } from '../time/limits.ts'
 import { TimeReply, TimeRequest, type RunningTime } from '../time/pb/time.ts'
 import { bestOf, majorityOf, STANDING, type Majority, type Reading } from '../time/vote.ts'
 import { isLive } from './sighting.ts'
-import type { Known } from './member-table.ts'
+import type { MemberRow } from './member-table.ts'
 import { wireAddress } from '../net/method-codes.ts'
 
 export const TIME: Method<TimeRequest, TimeReply> = {
@@ -38,7 +38,7 @@ export class TimeRound {
   constructor(
     private readonly clock: Clock,
     private readonly self: Member | undefined,
-    hosts: Pick<Known, 'member' | 'standing' | 'heardAt'>[],
+    hosts: Pick<MemberRow, 'member' | 'standing' | 'heardAt'>[],
   ) {
     this.startedAt = clock.now()
     // In an open ring anyone can make many keys, and could outvote the rest. So the hosts at one address share a vote,

@@ -5,13 +5,13 @@ import { positionAfter, positionBefore, type Member, type MemberRecords } from '
 import { gapsOf, neighbourhoodOf, type Gap, type Neighbourhood } from './neighbourhood.ts'
 import type * as pb from './pb/chord.ts'
 import { isGone, isWrittenOff, openSightings, type Sighting } from './sighting.ts'
-import type { Known, MemberTable } from './member-table.ts'
+import type { MemberRow, MemberTable } from './member-table.ts'
 
 const REACH_SAMPLES = 6
 
 export interface ViewListener {
   /** What this node believes of the host is in doubt, or it has just fallen silent. */
-  onSuspect(known: Known): void
+  onSuspect(known: MemberRow): void
   /** Another node has sent a sighting of this host itself. */
   onSightingOfSelf(sighting: Sighting): void
   /**
@@ -126,7 +126,7 @@ export class RingView {
     })
   }
 
-  writeOff(known: Known, standing: 'lost' | 'forgotten', wasNeighbour: boolean): void {
+  writeOff(known: MemberRow, standing: 'lost' | 'forgotten', wasNeighbour: boolean): void {
     this.table.set(known.member, standing).missed = wasNeighbour && standing === 'lost'
   }
 
@@ -134,7 +134,7 @@ export class RingView {
    * Whether an open ring's rules let this record into the table: an address has only so many hosts, and a host must
    * really be at its address. If that check needs a dial, this gives false now, and learns the host once it passes.
    */
-  private admits(sighting: Sighting, known: Known | undefined, vetted: boolean): boolean {
+  private admits(sighting: Sighting, known: MemberRow | undefined, vetted: boolean): boolean {
     const { member } = sighting
     if (known?.member.origin === member.origin && (!isGone(known!) || isGone(sighting))) return true
     const atAddress = this.table.hosts().filter((other) => other.member.origin === member.origin)

@@ -8,7 +8,7 @@ import { Kinds, type Kind } from './entry.ts'
 import { Placement } from './placement.ts'
 import type { PopularBlocks } from './cache/popular.ts'
 
-const REMEMBERED_DETOURS = 1024
+const REMEMBERED_REDIRECTS = 1024
 
 /** What any node needs to read and write. */
 export interface Parts extends Surroundings {
@@ -24,12 +24,12 @@ export interface Parts extends Surroundings {
   /** This node's writes count against a quota, so it does no read repair, and asks no host to cache a block. */
   limited?: boolean | undefined
   /** For hot blocks, the hosts that this node was sent to in place of their holders. */
-  detours: Map<Key, Member>
+  redirects: Map<Key, Member>
   /** Only a host has one. */
   cache?: PopularBlocks
 }
 
-export interface PartsInit extends Omit<Parts, 'placement' | 'kinds' | 'detours' | 'cache'> {
+export interface PartsInit extends Omit<Parts, 'placement' | 'kinds' | 'redirects' | 'cache'> {
   replicas: number
   kinds: Kind[]
 }
@@ -40,6 +40,6 @@ export function createParts({ replicas, kinds, ...given }: PartsInit): Parts {
     ...given,
     placement: new Placement(replicas, (member) => given.ring.health(member)),
     kinds: new Kinds(kinds),
-    detours: new QuickLRU({ maxSize: REMEMBERED_DETOURS }),
+    redirects: new QuickLRU({ maxSize: REMEMBERED_REDIRECTS }),
   }
 }

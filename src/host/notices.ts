@@ -1,10 +1,10 @@
 // The notices in which a running host tells its operator of losses, and of changes among its neighbours.
 import type { Chord } from '../chord/chord.ts'
-import type { Known } from '../chord/member-table.ts'
+import type { MemberRow } from '../chord/member-table.ts'
 import type { LossBook } from '../dhash/custody/loss-book.ts'
 import { ACKNOWLEDGED, OPEN, RECOVERED } from '../dhash/custody/loss-list.ts'
 
-function stateOf({ member, standing }: Known): string {
+function stateOf({ member, standing }: MemberRow): string {
   return member.phase === 'left' ? 'left' : standing
 }
 
@@ -32,7 +32,7 @@ export function reportLosses(book: LossBook, say: (message: string) => void): vo
 
 /** Tells an operator what happens among a host's neighbours. Call it once the host has joined. */
 export function reportChanges(chord: Chord, say: (message: string) => void): void {
-  const snapshot = (): Map<Known, string> =>
+  const snapshot = (): Map<MemberRow, string> =>
     new Map([...chord.view.neighbourhood.hosts].map((known) => [known, stateOf(known)]))
   let before = snapshot()
   let wasCutOff = false

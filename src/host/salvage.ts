@@ -3,7 +3,7 @@ import { BLOCK, PIN_LABEL, SALVAGED } from '../blocks/kind.ts'
 import { digestOf, idOf, keyOf, Kinds } from '../dhash/entry.ts'
 import { createRecordKind, openRecord, recordId } from '../records/kind.ts'
 import { fromHex, sha256, toHex } from '../ring/hash.ts'
-import type { Identify, RebuildReport } from '../storage/disk/mender.ts'
+import type { Identify, RebuildReport } from '../storage/disk/rebuilding-index.ts'
 import type { Stray } from '../storage/disk/messages.ts'
 import type { Key } from '../storage/engine.ts'
 

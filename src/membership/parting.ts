@@ -39,7 +39,7 @@ export async function forget({ chord }: Pick<Leaver, 'chord'>, target: string): 
   if (chord.self === undefined)
     throw new NotAuthorizedError('Only a member can give up on a host, and this node is a client.')
   const host = String(target).trim()
-  if (host === 'lost') return chord.forget(chord.missing())
+  if (host === 'lost') return chord.forget(chord.awaited())
   const forgotten = host === chord.self.host ? [] : await chord.forget([host])
   if (forgotten.length > 0) return forgotten
   throw new InvalidInputError(`${host} is alive. To take it out of the ring, run "leave" on it.`)

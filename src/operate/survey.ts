@@ -1,5 +1,5 @@
 import { parseCid, fromPrivate, ringIdOf } from '../blocks/cid.ts'
-import type { Known } from '../chord/member-table.ts'
+import type { MemberRow } from '../chord/member-table.ts'
 import { LOSS_FANOUT } from '../dhash/custody/limits.ts'
 import { InvalidInputError, NotAuthorizedError } from '../errors.ts'
 import { decodeAddresses, pathOf } from '../net/addresses.ts'
@@ -56,7 +56,7 @@ export async function survey(node: Surveyor): Promise<Survey> {
   const { table } = chord.view
   const { shares, cramped } = shapeOf(node)
 
-  function describe({ member, standing, missed }: Known): MemberInfo {
+  function describe({ member, standing, missed }: MemberRow): MemberInfo {
     const { host, zone, full = false, capacityBytes, phase } = member
     const connection = rpc.paths.best(host)
     return {

@@ -62,8 +62,8 @@ export class BlockTraffic {
   async read(machine: Machine, written: Written): Promise<Outcome> {
     const requiredAtStart = this.mustBeFound(written)
     const outcome = await this.get(machine, written.key)
-    const { on, wipedOut } = this.world.ledger.of(written.key)
-    if (outcome === 'not found' && !wipedOut && requiredAtStart && this.mustBeFound(written)) {
+    const { on, lostToFault } = this.world.ledger.of(written.key)
+    if (outcome === 'not found' && !lostToFault && requiredAtStart && this.mustBeFound(written)) {
       this.world.violate(
         `${machine.host} was told that ${written.key.slice(0, 8)} does not exist, and it is on [${[...on].join(', ')}]`,
       )

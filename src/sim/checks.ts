@@ -1,14 +1,14 @@
 // The check that a ring heals once its faults end, and the steps that an operator takes when it cannot heal alone.
 import { gapsOf } from '../chord/neighbourhood.ts'
-import type { Known } from '../chord/member-table.ts'
+import type { MemberRow } from '../chord/member-table.ts'
 import { idOf } from '../dhash/entry.ts'
 import { Placement } from '../dhash/placement.ts'
-import { OPEN_LOSS } from '../dhash/client/rests-on.ts'
+import { OPEN_LOSS } from '../dhash/client/must-hear.ts'
 import { CLOCKWISE } from '../ring/circle.ts'
 import { toHex } from '../ring/hash.ts'
 import type { World } from './world.ts'
 
-function describe(list: readonly Known[]): string {
+function describe(list: readonly MemberRow[]): string {
   return list.map(({ member, standing }) => `${member.host}#${member.number} ${standing}`).join(', ')
 }
 
@@ -39,7 +39,7 @@ function ringProblem(world: World): string | undefined {
 async function copiesProblem(world: World): Promise<string | undefined> {
   const truth = world.truth()
   const placement = new Placement(world.settings.replicas, () => 'live')
-  const engines = new Map(world.machines.map(({ host, platter }) => [host, platter.engine]))
+  const engines = new Map(world.machines.map(({ host, drive }) => [host, drive.engine]))
   for (const [key, { on }] of world.ledger.entries()) {
     if (on.size === 0) continue
     const holders = placement
@@ -84,7 +84,7 @@ export function forgetTheDead(world: World): boolean {
   const dead = new Set(world.machines.filter(({ retired }) => retired).map(({ host }) => host))
   for (const { process } of world.members()) {
     const { chord, replicator } = process!
-    const awaited = replicator?.custody.allRestOn().some((host) => dead.has(host)) === true
+    const awaited = replicator?.custody.mustHearInAnyArc().some((host) => dead.has(host)) === true
     if (!chord.cutOff && !awaited) continue
     const missed = chord.missing().filter((host) => dead.has(host))
     forgot ||= missed.length > 0
@@ -101,7 +101,7 @@ export function forgetTheDead(world: World): boolean {
 export function acknowledgeWipes(world: World): void {
   const custodies = world.members().flatMap(({ process }) => process!.replicator?.custody ?? [])
   const waiting = custodies.find(
-    (custody) => custody.allRestOn().includes(OPEN_LOSS) && custody.book.list.open().length > 0,
+    (custody) => custody.mustHearInAnyArc().includes(OPEN_LOSS) && custody.book.list.open().length > 0,
   )
   if (waiting !== undefined && ringProblem(world) === undefined) waiting.book.acknowledge().catch(world.onError)
 }

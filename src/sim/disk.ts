@@ -6,7 +6,7 @@ import type { Clock } from '../time/clock.ts'
 const MEAN_FLUSH_MS = 8
 
 /** The part of a disk that outlasts a crash: what has been flushed, and the disk's own faults. */
-export interface Platter {
+export interface Drive {
   engine: MemoryEngine
   full: boolean
   /**
@@ -30,11 +30,11 @@ export class Disk implements Engine {
   private readonly engine: MemoryEngine
 
   constructor(
-    private readonly platter: Platter,
+    private readonly drive: Drive,
     private readonly clock: Clock,
     private readonly watcher: DiskWatcher,
   ) {
-    this.engine = platter.engine
+    this.engine = drive.engine
   }
 
   get storedBytes(): number {
@@ -46,7 +46,7 @@ export class Disk implements Engine {
   }
 
   get spareBytes(): number | undefined {
-    return this.platter.spareBytes
+    return this.drive.spareBytes
   }
 
   head(key: Key): Promise<Head | undefined> {
@@ -117,12 +117,12 @@ export class Disk implements Engine {
   }
 
   private grow(call: () => Promise<void>): Promise<void> {
-    return this.inTurn(() => (this.platter.full ? Promise.reject(new QuotaExceededError('The disk is full.')) : call()))
+    return this.inTurn(() => (this.drive.full ? Promise.reject(new QuotaExceededError('The disk is full.')) : call()))
   }
 
   private inTurn<T>(call: () => Promise<T>): Promise<T> {
     if (this.queue.length === 0) {
-      const stuckMs = Math.max(0, (this.platter.stuckUntil ?? 0) - this.clock.now())
+      const stuckMs = Math.max(0, (this.drive.stuckUntil ?? 0) - this.clock.now())
       this.clock.after(stuckMs + 2 * MEAN_FLUSH_MS * this.clock.random(), () => {
         this.unflushed.clear()
         for (const run of this.queue.splice(0)) run()

@@ -45,14 +45,14 @@ export class Faults {
         machine.skewMs = this.world.timeline.between(-3600, 3600) * SECOND_MS
       }),
     fullDisk: () =>
-      this.each(this.some(2), 'has a full disk', ({ platter }) => {
+      this.each(this.some(2), 'has a full disk', ({ drive }) => {
         // Half of the time the host sees it coming, and says that it is full.
-        Object.assign(platter, { full: true, spareBytes: this.world.timeline.pick([0, undefined]) })
-        this.world.timeline.after(this.durationMs(), () => Object.assign(platter, ROOMY))
+        Object.assign(drive, { full: true, spareBytes: this.world.timeline.pick([0, undefined]) })
+        this.world.timeline.after(this.durationMs(), () => Object.assign(drive, ROOMY))
       }),
     stuckDisk: () =>
-      this.each(this.some(1), 'has its disk hang', ({ platter, process }) => {
-        platter.stuckUntil = process!.clock.now() + Math.min(this.durationMs(), 2 * MINUTE_MS)
+      this.each(this.some(1), 'has its disk hang', ({ drive, process }) => {
+        drive.stuckUntil = process!.clock.now() + Math.min(this.durationMs(), 2 * MINUTE_MS)
       }),
     rot: () => this.each(this.some(1), 'has a block rot', (machine) => this.rot(machine)),
     join: () => {
@@ -90,7 +90,7 @@ export class Faults {
     const { network, machines } = this.world
     Object.assign(network, { blocked: () => false, lossRate: 0, stallRate: 0 })
     for (const machine of machines) {
-      Object.assign(machine.platter, ROOMY)
+      Object.assign(machine.drive, ROOMY)
       this.start(machine)
     }
     this.world.note('all faults end')
@@ -160,16 +160,16 @@ export class Faults {
   }
 
   /** Corrupts one block on the machine's disk, without telling its process. */
-  private rot({ host, platter }: Machine): void {
+  private rot({ host, drive }: Machine): void {
     const { ledger, timeline } = this.world
     const key = timeline.pick(
       [...ledger.entries()].filter(([held, { on }]) => on.has(host) && held === keyOf(idOf(held), BLOCK)),
     )?.[0]
     if (key === undefined) return
     ledger.destroy(host, key)
-    platter.engine
+    drive.engine
       .get(key)
-      .then((stored) => stored && platter.engine.put(key, { ...stored, body: Uint8Array.of(0) }, []))
+      .then((stored) => stored && drive.engine.put(key, { ...stored, body: Uint8Array.of(0) }, []))
       .catch(this.world.onError)
   }
 

@@ -19,7 +19,7 @@ export interface Copies {
    * A fault is the reason that the entry had no copy left, so reads are excused from finding it. Either the fault
    * destroyed the last copy, or a host dropped the last copy while counting on others that a fault had destroyed.
    */
-  wipedOut: boolean
+  lostToFault: boolean
   /** A leaving host dropped its copy when it knew of only one host that stays, so one copy is all there can be. */
   handedToLoneHost: boolean
 }
@@ -46,7 +46,7 @@ export class Ledger {
       destroyed: 0,
       destroyedSinceSpare: 0,
       reclaimable: this.allReclaimable,
-      wipedOut: false,
+      lostToFault: false,
       handedToLoneHost: false,
     }
     this.copies.set(key, copies)
@@ -78,7 +78,7 @@ export class Ledger {
         // A host that stays must leave a full set of copies behind. A leaving host must leave at least one.
         if (on.size + destroyedSinceSpare < (leaving ? 1 : this.replicas))
           this.violate(`${host} dropped ${key.slice(0, 8)} and left only ${on.size} copies`)
-        else copies.wipedOut ||= on.size === 0
+        else copies.lostToFault ||= on.size === 0
       },
     }
   }
@@ -91,7 +91,7 @@ export class Ledger {
       this.onDestroy?.(host, held)
       copies.destroyed++
       copies.destroyedSinceSpare++
-      copies.wipedOut ||= copies.on.size === 0
+      copies.lostToFault ||= copies.on.size === 0
     }
   }
 }

@@ -14,7 +14,7 @@ import { FEATURES } from '../ring/versions.ts'
 import { MemoryEngine } from '../storage/memory-engine.ts'
 import { sleep } from '../time/bell.ts'
 import type { Clock } from '../time/clock.ts'
-import { Disk, type Platter } from './disk.ts'
+import { Disk, type Drive } from './disk.ts'
 import { addressBytes, Endpoint, type Network, type Site } from './network.ts'
 import { NEWER_FEATURE, NEWER_KIND } from './newer-version.ts'
 import type { SpaceKeys } from '../access/space-keys.ts'
@@ -63,7 +63,7 @@ export interface Process {
  */
 export class Machine {
   readonly memberRecords: MemberRecords
-  platter: Platter = { engine: new MemoryEngine(), full: false }
+  drive: Drive = { engine: new MemoryEngine(), full: false }
   process: Process | undefined
   address = 0
   site: Site
@@ -129,7 +129,7 @@ export class Machine {
   wipe(): void {
     this.crash(true)
     this.world.ledger.destroy(this.host)
-    this.platter = { engine: new MemoryEngine(), full: false }
+    this.drive = { engine: new MemoryEngine(), full: false }
   }
 
   /** Whether a user could make a call on it now. */
@@ -174,7 +174,7 @@ export class Machine {
       },
     }
     const endpoint = new Endpoint(network, host, this.address, this.site, clock, paused)
-    const disk = new Disk(this.platter, clock, world.ledger.watcher(this))
+    const disk = new Disk(this.drive, clock, world.ledger.watcher(this))
     const open = settings.open === true
     const time = new Timekeeper({ clock, onError, open, store: this.client ? undefined : disk, say: () => undefined })
     const chord = new Chord({

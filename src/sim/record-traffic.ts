@@ -126,8 +126,8 @@ export class RecordTraffic {
       const { on, destroyed } = world.ledger.of(stored)
       const reading = createRecords(reader.withStore).get(key, TEXT)
       const final = (await world.timeline.finish(reading, MINUTE_MS))?.versions.map(({ value }) => value) ?? []
-      for (const { host, platter } of world.machines.filter((machine) => on.has(machine.host))) {
-        const held = openRecord((await platter.engine.head(stored))!.state).versions.flatMap(({ value }) =>
+      for (const { host, drive } of world.machines.filter((machine) => on.has(machine.host))) {
+        const held = openRecord((await drive.engine.head(stored))!.state).versions.flatMap(({ value }) =>
           value ? textOf(value) : [],
         )
         if (held.toSorted().join() !== final.toSorted().join())

@@ -130,7 +130,7 @@ export class World {
       const self = members[index]!
       const neighbours = new Set(gapsOf(self.positions).flatMap(({ id, direction }) => truth.list(id, direction)))
       await saveView(
-        machine.platter.engine,
+        machine.drive.engine,
         { record: self.record },
         [...neighbours].map(({ member }) => live(member)),
       )

@@ -7,7 +7,7 @@ import { fullDiskError, isFullDisk, makeFolder, syncFolder } from './disk/flush.
 import { diskError, IndexClient } from './disk/index-client.ts'
 import { MAX_INLINE_BODY_BYTES, MAX_PENDING_CALLS } from './disk/limits.ts'
 import { Margin } from './disk/margin.ts'
-import { RebuildingIndex, type RebuildOptions } from './disk/mender.ts'
+import { RebuildingIndex, type RebuildOptions } from './disk/rebuilding-index.ts'
 import type { Call, LabelledHead, Results } from './disk/messages.ts'
 import type { Engine, Head, IndexDamage, Key, KeyRange, Label, Labelled, Listed } from './engine.ts'
 import type { Stored, StoreOptions, Summary, Total } from './engine.ts'

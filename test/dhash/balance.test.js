@@ -94,7 +94,7 @@ test('a move is called off when too few hosts are left to take over, and no writ
 })
 
 test('a move is called off when the next holders have no room', async () => {
-  const { world, chord } = await midMove(8, ([, ...others]) => others.forEach(({ platter }) => (platter.full = true)))
+  const { world, chord } = await midMove(8, ([, ...others]) => others.forEach(({ drive }) => (drive.full = true)))
   await world.timeline.run(5 * MINUTE_MS)
   expect(chord.self.retiring).toBeDefined()
   await world.timeline.run(10 * MINUTE_MS)

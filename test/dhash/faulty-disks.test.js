@@ -15,7 +15,7 @@ async function ringOf(count, blocks) {
 test("a leaver does not give up the last good copy on the strength of another's rotten one", async () => {
   const { traffic, machines, timeline } = await ringOf(2, 5)
   const [{ key }] = traffic.written
-  const { engine } = machines[1].platter
+  const { engine } = machines[1].drive
   await engine.put(key, { ...(await engine.get(key)), body: Buffer.from('rot') }, [])
   expect(await timeline.finish(machines[0].leave(), 120_000)).toBe(true)
   expect(await traffic.readAll()).toEqual([])
@@ -24,7 +24,7 @@ test("a leaver does not give up the last good copy on the strength of another's 
 test('the scrub finds a rotten copy that nobody reads', async () => {
   const { traffic, machines, timeline } = await ringOf(3, 100)
   const [{ key }] = traffic.written
-  const { engine } = machines[0].platter
+  const { engine } = machines[0].drive
   const good = await engine.get(key)
   await engine.put(key, { ...good, body: Buffer.from('rot') }, [])
   await timeline.run(20 * 60_000)
@@ -33,7 +33,7 @@ test('the scrub finds a rotten copy that nobody reads', async () => {
 
 test('writers go round a holder whose disk is stuck', async () => {
   const { world, traffic, machines, timeline } = await ringOf(4, 0)
-  machines[3].platter.stuckUntil = 3_600_000
+  machines[3].drive.stuckUntil = 3_600_000
   for (let round = 0; round < 3; round++) await traffic.fill(30, [machines[0]])
   expect(timeline.now()).toBeLessThan(60_000)
   expect(traffic.written.map(({ key }) => world.ledger.of(key).on.size)).toEqual(Array(90).fill(3))
@@ -41,26 +41,26 @@ test('writers go round a holder whose disk is stuck', async () => {
 
 test('a full holder does not keep fetching what it cannot store, and catches up when it has room', async () => {
   const { world, traffic, machines, timeline } = await ringOf(4, 0)
-  const { platter, process } = machines[3]
-  platter.full = true
+  const { drive, process } = machines[3]
+  drive.full = true
   await traffic.fill(1000, [machines[0]])
   await timeline.run(10 * 60_000)
-  expect(process.replicator.repairedBytes).toBeLessThan(machines[0].platter.engine.storedBytes / 2)
-  platter.full = false
+  expect(process.replicator.repairedBytes).toBeLessThan(machines[0].drive.engine.storedBytes / 2)
+  drive.full = false
   await converge(world, 10 * 60_000, 5000)
   expect(world.violations).toEqual([])
 })
 
 test('an entry that cannot be read holds up the repair of no other', async () => {
   const { world, traffic, machines, timeline } = await ringOf(1, 600)
-  const { engine } = machines[0].platter
+  const { engine } = machines[0].drive
   const [{ key: bad }] = traffic.written
   const get = engine.get.bind(engine)
   vi.spyOn(engine, 'get').mockImplementation((key) => (key === bad ? Promise.reject(new Error('EACCES')) : get(key)))
   const joiner = world.add()
   void joiner.start()
   await timeline.run(30_000)
-  expect(joiner.platter.engine.entryCount).toBe(599)
+  expect(joiner.drive.engine.entryCount).toBe(599)
 })
 
 test("one member's word does not make the ring smaller", async () => {

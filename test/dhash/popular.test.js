@@ -21,7 +21,7 @@ async function ringWithBlock() {
   async function read(times, readers = clients) {
     for (let count = 0; count < times; count++) {
       const reader = readers[count % readers.length].process.dhash
-      reader.parts.detours.clear()
+      reader.parts.redirects.clear()
       expect(body.equals((await timeline.finish(reader.get(key, { what: 'it' }), MINUTE_MS)).body)).toBe(true)
     }
   }

@@ -63,7 +63,7 @@ test('sync leaves two holders with the union of their entries, and moves only wh
     async (seed, shared, differing) => {
       const world = new World(seed, { positions: 1 + (seed % 3) })
       await world.populate(2)
-      const engines = world.machines.map(({ platter }) => platter.engine)
+      const engines = world.machines.map(({ drive }) => drive.engine)
       for (const machine of world.machines) machine.crash(true)
       const expected = new Map()
       for (let number = 0; number < shared; number++) for (const engine of engines) await store(engine, number, [1])
@@ -92,7 +92,7 @@ test('sync leaves two holders with the union of their entries, and moves only wh
 test('holders that agree read nothing from disk to find that out', async () => {
   const world = new World(1)
   await world.populate(4)
-  const { engine } = world.machines[0].platter
+  const { engine } = world.machines[0].drive
   await world.timeline.run(120_000)
   const reads = ['summarize', 'list', 'get', 'head'].map((name) => vi.spyOn(engine, name))
   const calls = vi.spyOn(world.network, 'call')

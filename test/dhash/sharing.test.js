@@ -28,7 +28,7 @@ async function joinMs({ world, timeline, keys }, allowance, meanwhile) {
   const joiner = Object.assign(world.add(), { allowance })
   const startedAt = timeline.now()
   await timeline.finish(joiner.start(), 60_000)
-  while (joiner.platter.engine.entryCount < keys.length) {
+  while (joiner.drive.engine.entryCount < keys.length) {
     meanwhile?.(joiner)
     await timeline.run(50)
     expect(timeline.now() - startedAt).toBeLessThan(600_000)

@@ -40,7 +40,7 @@ test('a long-ended pin leaves a shared block for good, though the holders shed i
     await gc(index)
     await world.timeline.run(3 * 60_000)
   }
-  for (const { platter } of world.machines) expect(toHex((await platter.engine.head(key)).state)).toBe(made[1].id)
+  for (const { drive } of world.machines) expect(toHex((await drive.engine.head(key)).state)).toBe(made[1].id)
 })
 
 async function lose(world, lostKey) {

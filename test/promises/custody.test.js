@@ -128,13 +128,13 @@ test.for([
 ])('the death of the two holders beside a full one is a loss only if needed, when %s', async ([, count, lost]) => {
   const { world, traffic, timeline } = await ringOf(1, count)
   const [full, ...others] = world.members()
-  full.platter.spareBytes = 0
+  full.drive.spareBytes = 0
   for (let writes = 0; writes < 40; writes++) await timeline.finish(traffic.write(others[0]), MINUTE_MS)
   await timeline.run(MINUTE_MS)
   expect(full.process.chord.self.full).toBe(true)
   for (const machine of others.slice(0, 2)) kill(machine)
   await timeline.run(MINUTE_MS)
-  full.platter.spareBytes = Infinity
+  full.drive.spareBytes = Infinity
   await calm(world)
   expect(traffic.written.some(({ key }) => world.ledger.of(key).on.size === 0)).toBe(lost)
   for (const member of world.members()) expect(custodyOf(member).book.list.open().length > 0).toBe(lost)
@@ -145,7 +145,7 @@ test('the death of the hosts that took the writes of full holders is a loss', as
   const [{ key }] = traffic.written
   const full = world.members().filter(({ host }) => world.ledger.of(key).on.has(host))
   const others = world.members().filter((machine) => !full.includes(machine))
-  for (const { platter } of full) platter.spareBytes = 0
+  for (const { drive } of full) drive.spareBytes = 0
   for (let writes = 0; writes < 40; writes++) await timeline.finish(traffic.write(others[0]), MINUTE_MS)
   await timeline.run(MINUTE_MS)
   const before = custodyOf(full[0]).book.list.open()
@@ -163,7 +163,7 @@ test('a host that drops the only copy of a block as damaged, and then restarts, 
   const { world, traffic, timeline } = await ringOf(1, 3, { replicas: 1 })
   const [{ key }] = traffic.written
   const holder = world.members().find(({ host }) => world.ledger.of(key).on.has(host))
-  const { engine } = holder.platter
+  const { engine } = holder.drive
   world.ledger.destroy(holder.host, key)
   await engine.put(key, { ...(await engine.get(key)), body: Uint8Array.of(0) }, [])
   world.network.blocked = () => true

@@ -5,7 +5,7 @@ import { expect, test } from 'vitest'
 import { SpaceKeys } from '../../src/access/space-keys.ts'
 import { Kinds } from '../../src/dhash/entry.ts'
 import { Holdings } from '../../src/dhash/host/holdings.ts'
-import { Room } from '../../src/dhash/host/room.ts'
+import { Capacity } from '../../src/dhash/host/capacity.ts'
 import { RingstoreError } from '../../src/errors.ts'
 import { Author } from '../../src/records/author.ts'
 import { createRecordKind, openRecord, recordKey } from '../../src/records/kind.ts'
@@ -38,7 +38,7 @@ function write(
 function holder(wallMs = () => 1000) {
   const engine = new MemoryEngine()
   const clock = { wallMs, provenAgeMs: (atMs) => Math.max(0, wallMs() - atMs) }
-  const holdings = new Holdings(engine, new Kinds([kind]), clock, new Room(engine, Infinity, {}), {
+  const holdings = new Holdings(engine, new Kinds([kind]), clock, new Capacity(engine, Infinity, {}), {
     onChange() {},
   })
   return {

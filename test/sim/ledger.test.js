@@ -30,6 +30,6 @@ test.for([
   if (handedOn) ledger.watcher(heir).onPut(key)
   ledger.destroy(heir.host)
   ledger.watcher(giver).onDelete(key)
-  expect(ledger.of(key).wipedOut).toBe(handedOn)
+  expect(ledger.of(key).lostToFault).toBe(handedOn)
   expect(world.violations).toHaveLength(violations)
 })

@@ -5,8 +5,8 @@ import { expect, onTestFinished, test } from 'vitest'
 import { DAY_MS, MINUTE_MS } from '../../src/limits.ts'
 import { simulate } from '../../src/sim/index.ts'
 import { measure } from '../../src/sim/lookups/compare.ts'
-import { keyAt, strike } from '../../src/sim/lookups/deployment.ts'
-import { addStation, deployOverlay } from '../../src/sim/lookups/overlay-deployment.ts'
+import { keyAt, failHosts } from '../../src/sim/lookups/deployment.ts'
+import { addOverlayHost, deployOverlay } from '../../src/sim/lookups/overlay-deployment.ts'
 import { Can } from '../../src/sim/overlays/can/can.ts'
 import { union, volumeOf } from '../../src/sim/overlays/can/zones.ts'
 import { Flood } from '../../src/sim/overlays/flood.ts'
@@ -80,7 +80,10 @@ test('a flood goes no further than its TTL, and crosses each link at most once e
   const { timeline, network } = world
   const stations = []
   for (let index = 0; index < 60; index++) {
-    const station = await addStation(world, (init) => new Flood({ ...init, ultrapeer: true, ttl: index === 0 ? 1 : 7 }))
+    const station = await addOverlayHost(
+      world,
+      (init) => new Flood({ ...init, ultrapeer: true, ttl: index === 0 ? 1 : 7 }),
+    )
     await timeline.finish(station.overlay.join(timeline.pick(stations)?.member), DAY_MS)
     stations.push(station)
   }
@@ -109,7 +112,7 @@ function expectTiled(stations) {
 test('hosts that join a CAN all at once split it up, and are handed its keys', async () => {
   const world = new World(1)
   const { timeline } = world
-  const stations = await Promise.all(Array.from({ length: 33 }, () => addStation(world, (init) => new Can(init))))
+  const stations = await Promise.all(Array.from({ length: 33 }, () => addOverlayHost(world, (init) => new Can(init))))
   const keys = Array.from({ length: 50 }, (_, index) => keyAt(1, index))
   const [founder] = stations
   await founder.overlay.join()
@@ -125,7 +128,7 @@ test('hosts that join a CAN all at once split it up, and are handed its keys', a
 
 test.for([2, 3])('neighbours take over the zones of a fifth of a CAN in %i dimensions', async (dimensions) => {
   const deployment = await deployOverlay('can', { seed: 1, nodes: 64, dimensions })
-  strike(deployment, 0.2)
+  failHosts(deployment, 0.2)
   await deployment.world.timeline.run(10 * MINUTE_MS)
   expectTiled(deployment.stations)
   expect(deployment.world.violations).toEqual([])

@@ -167,7 +167,7 @@ test.for([
   // The root gets out, as it would by read repair, and its chunk does not.
   reader.head.absorb(alone.head.versions)
 
-  if (unnoticed) vi.spyOn(world.machines[0].process.dhashParts.ring, 'missing').mockReturnValue([])
+  if (unnoticed) vi.spyOn(world.machines[0].process.dhashParts.ring, 'awaited').mockReturnValue([])
 
   const table = tellingLossesApart(reader, tableOn(reader))
   for (const call of [() => table.get('key'), () => table.acceptLoss()])
@@ -237,7 +237,7 @@ async function conflicted(texts = ['a', 'b']) {
 test.each(['ab', 'aab', 'aba', 'baa'])(
   'a conflict copy among %s stays deleted if its original is replaced at once',
   async (texts) => {
-    const { volumes, copy, together } = await conflicted([...texts])
+    const { volumes, copy, together } = await conflicted(texts.split(''))
     expect(await together(volumes[0].rm(copy), volumes[1].writeFile('report', 'new'))).toEqual({ report: 'new' })
   },
 )
@@ -273,7 +273,7 @@ test('with w: 1, a table is destroyed while the disks of two of three hosts take
   const { world, finish, open } = await ring()
   const store = open()
   await finish(tableOn(store).put('key', '1'))
-  for (const { platter } of world.machines.slice(1)) platter.full = true
+  for (const { drive } of world.machines.slice(1)) drive.full = true
   await expect(finish(tableOn(store).destroy())).rejects.toThrow('1 of the 2 copies')
   await finish(new OpenTable({ store, w: 1 }, codecOf({})).destroy())
   expect(await finish(store.host.pins.list({ ended: true }))).toMatchObject([{ state: 'removed' }])
@@ -305,7 +305,7 @@ test('old versions are freed though the only other host is full, and lacks some 
   const store = open()
   const table = tableOn(store)
   await finish(table.put('key', 'old'.repeat(9000)))
-  full.platter.spareBytes = 0
+  full.drive.spareBytes = 0
   await finish(table.put('key', 'new'.repeat(9000)))
   const [before] = (await finish(store.read(undefined))).pins
   dead.wipe()

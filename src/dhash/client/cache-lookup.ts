@@ -24,11 +24,11 @@ export class CacheLookup {
    * Tries this node's own cache, and then the host to which a holder last redirected it. Says whether it got the block.
    */
   async tryRemembered(): Promise<boolean> {
-    const { cache, detours } = this.parts
+    const { cache, redirects } = this.parts
     const cached = cache?.get(this.key)
     if (cached !== undefined) this.entry = { state: cached.state, body: new Uint8Array(cached.body) }
-    const detour = detours.get(this.key)
-    if (this.entry === undefined && detour !== undefined && !(await this.ask(detour))) detours.delete(this.key)
+    const redirect = redirects.get(this.key)
+    if (this.entry === undefined && redirect !== undefined && !(await this.ask(redirect))) redirects.delete(this.key)
     return this.entry !== undefined
   }
 
@@ -41,9 +41,9 @@ export class CacheLookup {
 
   /** Takes the block from a reply, or from the host that the reply names. */
   async follow(from: Member, reply: GetReply): Promise<boolean> {
-    const { ring, detours } = this.parts
+    const { ring, redirects } = this.parts
     const [other] = reply.elsewhere === undefined ? [] : await ring.learn([reply.elsewhere]).catch(() => [])
-    if (other !== undefined) detours.set(this.key, other)
+    if (other !== undefined) redirects.set(this.key, other)
     return this.take(from, reply) || (other !== undefined && this.ask(other, false))
   }
 

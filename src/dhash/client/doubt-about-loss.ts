@@ -7,7 +7,7 @@ import { Budget } from '../../time/budget.ts'
 import { idOf } from '../entry.ts'
 import { VERIFIED_STATE } from '../methods.ts'
 import type { Parts } from '../parts.ts'
-import { describeNeeded } from './rests-on.ts'
+import { describeNeeded } from './must-hear.ts'
 import { getFrom } from './search.ts'
 
 const HOSTS_AT_ONCE = 64
@@ -23,8 +23,7 @@ export async function doubtAboutLoss(parts: Parts, keys: Key[]): Promise<Unavail
     throw error
   })
   // A host that the ring has written off may come back with its disk, until an operator says that it will not.
-  const lost = ring.writtenOff().filter(({ host }) => ring.sighting(host)?.standing === 'lost')
-  const away = [...ring.missing(), ...lost.map(({ host }) => host)]
+  const away = ring.awaited()
   let found = false
 
   async function ask(member: Member): Promise<void> {

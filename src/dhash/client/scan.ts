@@ -1,5 +1,5 @@
 import { raceSignal } from 'race-signal'
-import { waitUnless } from '../../chord/patience.ts'
+import { waitUnless } from '../../chord/responsiveness.ts'
 import { messageOf, NotAuthorizedError, UnavailableError, type HostFailure } from '../../errors.ts'
 import { PAGE_ENTRIES } from '../../limits.ts'
 import { fromHex } from '../../ring/hash.ts'
@@ -10,7 +10,7 @@ import { describeFailures, retryAdvice } from './scope-call.ts'
 import { keyFromBytes } from '../entry.ts'
 import { SCAN } from '../methods.ts'
 import type { Parts } from '../parts.ts'
-import { describeNeeded } from './rests-on.ts'
+import { describeNeeded } from './must-hear.ts'
 
 /** What all hosts together are asked for in one round, which bounds what the caller holds. */
 const ROUND_ENTRIES = 4096
@@ -57,7 +57,7 @@ export async function* scan(parts: Parts, prefix: Label, signal: AbortSignal | u
       // The list has gone on without this host.
       if (!source.more) return
       Object.assign(source, next)
-      for (const host of next.restsOn) needed.add(host)
+      for (const host of next.mustHear) needed.add(host)
       source.last = source.found.at(-1)?.label
       if (source.damaged === true) unheard.set(source.member, 'is still fetching its share')
     } catch (error) {
@@ -108,7 +108,7 @@ export async function* scan(parts: Parts, prefix: Label, signal: AbortSignal | u
 
 async function page({ peers, kinds }: Parts, member: Member, prefix: Label, after: Label | undefined, limit: number) {
   const request = { prefix: fromHex(prefix), after: after === undefined ? undefined : fromHex(after), limit }
-  const { entries, more, damaged, restsOn } = await peers.call(member, SCAN, request)
+  const { entries, more, damaged, mustHear } = await peers.call(member, SCAN, request)
   const found: Found[] = []
   for (const { key: keyBytes, state } of entries) {
     const key = keyFromBytes(keyBytes)
@@ -119,7 +119,7 @@ async function page({ peers, kinds }: Parts, member: Member, prefix: Label, afte
     found.push({ key, label, state })
   }
   if (more && found.length === 0) throw new Error('gave an empty page')
-  return { found, more, damaged, restsOn }
+  return { found, more, damaged, mustHear }
 }
 
 /**

@@ -1,4 +1,4 @@
-import { lookAgainMs } from '../../chord/patience.ts'
+import { lookAgainMs } from '../../chord/responsiveness.ts'
 import { isForeign } from '../../chord/member-table.ts'
 import { messageOf, type HostFailure } from '../../errors.ts'
 import { STALL_MS } from '../../limits.ts'
@@ -59,7 +59,7 @@ export class ScopeCall<Reply extends { scope: Uint8Array[] }> {
     const call: HostCall<Reply> = {
       member,
       askedAt: clock.now(),
-      slowAt: clock.now() + peers.patienceMs(member, this.method),
+      slowAt: clock.now() + peers.hedgeDelayMs(member, this.method),
     }
     this.calls.set(member.host, call)
     void this.complete(call, send)

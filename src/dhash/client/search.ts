@@ -9,7 +9,7 @@ import { copiesInScope, type Overlap } from './overlap.ts'
 import type { Parts } from '../parts.ts'
 import type { GetReply } from '../pb/dhash.ts'
 import { digestOfMembers } from '../placement.ts'
-import { describeNeeded } from './rests-on.ts'
+import { describeNeeded } from './must-hear.ts'
 
 /** Asks a host for some part of an entry, and verifies what it sends. */
 export async function getFrom(
@@ -96,7 +96,7 @@ export class Search {
       this.part === STATE && this.found().length > 0
         ? `Hosts that did not answer may have a newer state of ${what}`
         : `No host that answered has ${what}, but it may exist`
-    const absent = calls.flatMap(({ reply }) => this.unheard(reply?.restsOn ?? []))
+    const absent = calls.flatMap(({ reply }) => this.unheard(reply?.mustHear ?? []))
     if (absent.length > 0) {
       const message = `${doubt}. ${describeNeeded(this.parts.ring, absent)}`
       return new UnavailableError(message, { needed, answered, failures })
@@ -124,7 +124,7 @@ export class Search {
    */
   private counts(member: Member): boolean {
     const reply = this.scopeCall.calls.get(member.host)?.reply
-    if (reply !== undefined && reply.restsOn.length > 0) return this.unheard(reply.restsOn).length === 0
+    if (reply !== undefined && reply.mustHear.length > 0) return this.unheard(reply.mustHear).length === 0
     return reply !== undefined && (reply.sure || !(isEstablished(member) || reply.damaged))
   }
 

@@ -1,4 +1,4 @@
-import type { Responsiveness } from '../../chord/patience.ts'
+import type { Responsiveness } from '../../chord/responsiveness.ts'
 import { QuotaExceededError, RingstoreError, TooFewCopiesError, UnavailableError } from '../../errors.ts'
 import { EAGER_BODY_BYTES, KiB, MAX_BODY_BYTES, MiB } from '../../limits.ts'
 import { UnreachableError } from '../../net/rpc.ts'

@@ -131,14 +131,14 @@ export class Custody {
   /**
    * The other hosts that may have the only copies at an id. A reader must hear them before this host's answer counts.
    */
-  restsOn(id: Id): Host[] {
+  mustHear(id: Id): Host[] {
     return this.hostsNeededBy(this.records.at(id)?.copySets ?? [this.updater.presumed(id)])
   }
 
   /** The same, for all arcs of which this host is an acting holder. */
-  allRestOn(): Host[] {
+  mustHearInAnyArc(): Host[] {
     const kept = [...this.trackedArcs].flatMap(({ arc, kept }) => (kept ? this.records.within(arc) : []))
-    return [...new Set(kept.flatMap(({ arc }) => this.restsOn(arc.through)))]
+    return [...new Set(kept.flatMap(({ arc }) => this.mustHear(arc.through)))]
   }
 
   /** Waits a little while this host keeps an arc whose loss it has yet to list, so that no report passes it over. */

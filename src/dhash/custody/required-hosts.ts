@@ -3,7 +3,7 @@
 import type { Host } from '../../ring/member.ts'
 import type { Parts } from '../parts.ts'
 import type { CopySet } from '../pb/custody.ts'
-import { OPEN_LOSS } from '../client/rests-on.ts'
+import { OPEN_LOSS } from '../client/must-hear.ts'
 import { copiesLeft, lossIdOf, mustBeHeard, countedHostsOf } from './copy-set.ts'
 import { ACKNOWLEDGED, OPEN, type LossList } from './loss-list.ts'
 import type { CountedHosts } from './counted-hosts.ts'

@@ -12,7 +12,7 @@ import { checkStateSize, digestOf, idOf, type Entry, type Kinds } from '../entry
 import { MAX_SPANS } from '../methods.ts'
 import { NOBODY, type Payer } from './policy.ts'
 import { Quotas } from './quotas.ts'
-import type { Growth, Room } from './room.ts'
+import type { Growth, Capacity } from './capacity.ts'
 
 const RECENT_BYTES = 2 * MiB
 /**
@@ -89,7 +89,7 @@ export class Holdings {
     readonly engine: Engine,
     private readonly kinds: Kinds,
     private readonly clock: RingClock,
-    readonly room: Room,
+    readonly room: Capacity,
     private readonly listener: HoldingsListener,
   ) {
     this.quotas = new Quotas(engine)

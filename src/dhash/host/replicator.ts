@@ -14,7 +14,7 @@ import { includes } from '../placement.ts'
 import { FREE_FOR_ALL, type Policy } from './policy.ts'
 import { PopularBlocks } from '../cache/popular.ts'
 import { serveReconcile } from '../repair/reconcile.ts'
-import { Room } from './room.ts'
+import { Capacity } from './capacity.ts'
 import { serveScans } from './serve-scans.ts'
 import { SCRUB_STEP_MS, scrubber } from './scrub.ts'
 import { serveEntries } from './serve.ts'
@@ -69,7 +69,7 @@ export class Replicator {
       bandwidthBytesPerSecond = Infinity,
     } = init
     const { ring, kinds, clock } = parts
-    const room = new Room(engine, init.capacityBytes, {
+    const room = new Capacity(engine, init.capacityBytes, {
       onTight: () => ownStatus.putOffMoves(),
       onFull: () => this.fullness.wake(ring.self?.full === true ? FULL_CHECK_MS : 0),
     })

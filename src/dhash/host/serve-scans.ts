@@ -29,18 +29,18 @@ export function serveScans({ ownStatus, peers, kinds, holdings, policy }: HostPa
     const limit = Math.min(Math.max(request.limit, 1), PAGE_ENTRIES)
     const { damaged } = ownStatus
     await custody.load()
-    const restsOn = custody.allRestOn()
+    const mustHear = custody.mustHearInAnyArc()
     const places = await holdings.engine.find(prefix, request.after && past(toHex(request.after)), limit)
     const entries: Scanned[] = []
     let bytes = 0
     for (let start = 0; start < places.length; start += READS_AT_ONCE) {
       const batch = places.slice(start, start + READS_AT_ONCE)
       for (const [index, head] of (await Promise.all(batch.map(({ key }) => holdings.head(key)))).entries()) {
-        if (bytes >= PAGE_BYTES) return { entries, more: true, damaged: damaged || ownStatus.damaged, restsOn }
+        if (bytes >= PAGE_BYTES) return { entries, more: true, damaged: damaged || ownStatus.damaged, mustHear }
         if (head !== undefined) entries.push({ key: fromHex(batch[index]!.key), state: head.state })
         bytes += (head?.state.length ?? 0) + 64
       }
     }
-    return { entries, more: places.length === limit, damaged: damaged || ownStatus.damaged, restsOn }
+    return { entries, more: places.length === limit, damaged: damaged || ownStatus.damaged, mustHear }
   })
 }

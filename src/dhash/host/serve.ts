@@ -24,7 +24,7 @@ import { OverQuotaError } from './quotas.ts'
 import type { HotBlocks } from '../cache/hot-blocks.ts'
 
 const NOTHING = new Uint8Array(0)
-const NO_COPY = { scope: [], sure: false, damaged: false, restsOn: [] }
+const NO_COPY = { scope: [], sure: false, damaged: false, mustHear: [] }
 
 /** The scope for a caller who has it wrong, and nothing for one who has it right. */
 function correction(scope: Member[], callersDigest: number): Uint8Array[] {
@@ -49,7 +49,7 @@ export function serveEntries(
     // had fetched the entry, and must not be reported as `sure`.
     const [before, damaged] = [ring.self!, ownStatus.damaged]
     await custody.load()
-    const restedOn = custody.restsOn(idOf(key))
+    const mustHearBefore = custody.mustHear(idOf(key))
     const stored = await (part === STATE
       ? holdings.head(key)
       : part === NEAREST
@@ -62,7 +62,7 @@ export function serveEntries(
     const whole = told.length === 0 || told.length === scope.length
     const vouches =
       whole && before === ring.self && before.phase === 'settled' && includes(scope, before) && !ring.cutOff
-    const restsOn = vouches ? [...new Set([...restedOn, ...custody.restsOn(idOf(key))])] : []
+    const mustHear = vouches ? [...new Set([...mustHearBefore, ...custody.mustHear(idOf(key))])] : []
     return {
       state: stored?.state,
       accounts: repair ? stored?.accounts : undefined,
@@ -71,8 +71,8 @@ export function serveEntries(
       body: part !== VERIFIED_STATE && stored !== undefined && 'body' in stored ? (stored.body as Uint8Array) : NOTHING,
       scope: told,
       damaged: damaged || ownStatus.damaged,
-      sure: vouches && restsOn.length === 0,
-      restsOn,
+      sure: vouches && mustHear.length === 0,
+      mustHear,
     }
   }
   function noteUser(): void {

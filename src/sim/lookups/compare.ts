@@ -3,7 +3,7 @@ import { MINUTE_MS } from '../../limits.ts'
 import type { Host } from '../../ring/member.ts'
 import { isOneWay } from '../overlays/methods.ts'
 import { isOther, OVERLAYS, type OverlayName, type SimInput } from '../scenarios/input.ts'
-import { strike, type Deployment } from './deployment.ts'
+import { failHosts, type Deployment } from './deployment.ts'
 import { checkedSize, deployOverlay } from './overlay-deployment.ts'
 import { deployRing } from './ring-deployment.ts'
 import { LOOKUP_GAP_MS, lookUp, type Outcome } from './workload.ts'
@@ -78,7 +78,7 @@ export async function measure(input: CompareInput & Pick<Comparison, 'overlay' |
   const messages = network.calls - callsBefore + replies
   network.onReply = undefined
 
-  strike(deployment, DEAD_SHARE)
+  failHosts(deployment, DEAD_SHARE)
   const stricken = await run()
   if (violations.length > 0) throw new Error(`With ${nodes} hosts of ${overlay}, ${violations[0]}`)
   return {

@@ -42,7 +42,7 @@ export function keyAt(seed: number, index: number): Id {
 }
 
 /** Stops a share of the hosts at once. It spares the server, or else one reader so that somebody is left to ask. */
-export function strike(deployment: Deployment, share: number): void {
+export function failHosts(deployment: Deployment, share: number): void {
   const { world, hosts, server } = deployment
   const spared = server ?? world.timeline.pick(deployment.readers())!.host
   const mortal = hosts.filter((host) => host !== spared)

@@ -39,7 +39,7 @@ const DESIGNS: Record<OtherOverlay, Design> = {
 }
 
 /** A simulated host that runs an overlay. */
-export interface Station<T extends Overlay = Overlay> {
+export interface OverlayHost<T extends Overlay = Overlay> {
   member: Member
   overlay: T
   alive: boolean
@@ -47,10 +47,10 @@ export interface Station<T extends Overlay = Overlay> {
 }
 
 /** Puts a host on the network. It has yet to join. */
-export async function addStation<T extends Overlay>(
+export async function addOverlayHost<T extends Overlay>(
   world: World,
   create: (init: OverlayInit) => T,
-): Promise<Station<T>> {
+): Promise<OverlayHost<T>> {
   const { timeline, network, onError } = world
   const { host, memberRecords, address, site } = world.add()
   const addresses = [addressBytes(address)]
@@ -67,7 +67,7 @@ export async function addStation<T extends Overlay>(
     after: (delayMs, callback) => timeline.after(delayMs, () => station.alive && callback()),
   }
   const rpc = new Endpoint(network, host, address, site, clock, () => false)
-  const station: Station<T> = {
+  const station: OverlayHost<T> = {
     member,
     overlay: create({ clock, onError, rpc, memberRecords, self: member, upkeepMs: UPKEEP_MS }),
     alive: true,
@@ -86,11 +86,11 @@ export async function deployOverlay(name: OtherOverlay, input: SimInput): Promis
   const design = DESIGNS[name]
   const world = new World(input.seed)
   const { timeline } = world
-  const stations: Station[] = []
+  const stations: OverlayHost[] = []
   // Upkeep begins afterwards, since these joins take hours of virtual time.
   for (let index = 0; index < nodes; index++) {
     const contact = design.central === true ? stations[0] : timeline.pick(stations)
-    const station = await addStation(world, (init) => design.create(init, index, input))
+    const station = await addOverlayHost(world, (init) => design.create(init, index, input))
     await timeline.finish(station.overlay.join(contact?.member), DAY_MS)
     stations.push(station)
   }
@@ -125,7 +125,7 @@ class OverlayDeployment implements Deployment {
 
   constructor(
     readonly world: World,
-    readonly stations: Station[],
+    readonly stations: OverlayHost[],
     readonly server: Host | undefined,
   ) {
     this.hosts = stations.map(({ member }) => member.host)
@@ -169,7 +169,7 @@ class OverlayDeployment implements Deployment {
     this.copies = undefined
   }
 
-  private living(): Station[] {
+  private living(): OverlayHost[] {
     return this.stations.filter(({ alive }) => alive)
   }
 }

@@ -29,7 +29,7 @@ export async function runMovement(input: SimInput): Promise<SimResult> {
   }
 
   const victim = timeline.pick(world.machines)!
-  const heldBytes = victim.platter.engine.storedBytes
+  const heldBytes = victim.drive.engine.storedBytes
   const outageBytes = await moved(async () => {
     victim.crash(false)
     await timeline.run(world.settings.repairDelayMs / 2)
@@ -45,7 +45,7 @@ export async function runMovement(input: SimInput): Promise<SimResult> {
   const shares = {
     outage: outageBytes / heldBytes,
     death: deathBytes / heldBytes,
-    join: joinBytes / joiner.platter.engine.storedBytes,
+    join: joinBytes / joiner.drive.engine.storedBytes,
   }
   if (shares.outage >= OUTAGE_SHARE || shares.death > REPAIR_SHARE || shares.join > REPAIR_SHARE) {
     world.violate(`too much data moved: ${JSON.stringify(shares)}`)

@@ -113,7 +113,7 @@ export async function runHistory({ seed, zones }: SimInput): Promise<SimResult> 
  */
 async function checkReads(world: World, traffic: BlockTraffic): Promise<void> {
   for (const { key } of await traffic.readAll()) {
-    if (!world.ledger.of(key).wipedOut) world.violate(`${key.slice(0, 8)} was acknowledged and cannot be read`)
+    if (!world.ledger.of(key).lostToFault) world.violate(`${key.slice(0, 8)} was acknowledged and cannot be read`)
   }
   const absent = world.members().map((machine) => traffic.readAbsent(machine))
   const outcomes = await world.timeline.finish(Promise.all(absent), MINUTE_MS)

@@ -65,7 +65,7 @@ function lie({ process }: Machine, truth: MemberTable, theirs: MemberTable): voi
     scope: theirs.list(idOf(keyFromBytes(key)), CLOCKWISE).map(({ member }) => member.record),
     sure: true,
     damaged: false,
-    restsOn: [],
+    mustHear: [],
     popular: false,
     ageMs: 0,
   }))

@@ -44,7 +44,7 @@ export async function runZipf(input: SimInput): Promise<SimResult> {
   // A read sends `GET` to every host that it visits, so the replies to `GET` count its hops.
   network.onReply = (_host, method) => void (hops += Number(method === GET))
   await readMany(world, 0.1 * reads, reads, () => [timeline.pick(hosts)!, pick()])
-  const objects = hosts.map(({ platter, process }) => platter.engine.entryCount + process!.dhashParts.cache!.size)
+  const objects = hosts.map(({ drive, process }) => drive.engine.entryCount + process!.dhashParts.cache!.size)
   const figures = { meanHops: hops / (0.1 * reads), meanObjects: mean(objects), mostObjects: Math.max(...objects) }
   return { figures, violations: world.violations }
 }
@@ -70,7 +70,7 @@ export async function runHotBlock(input: SimInput): Promise<SimResult> {
   const reads = input.lookups ?? READS_PER_HOST.hot * nodes
   await readMany(world, reads, reads, () => {
     const client = timeline.pick(clients)!
-    client.process!.dhashParts.detours.clear()
+    client.process!.dhashParts.redirects.clear()
     return [client, timeline.random() < 0.5 ? keys[0]! : timeline.pick(keys)!]
   })
   const overMean = (counts: Map<Host, number>): number =>

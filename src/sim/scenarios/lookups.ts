@@ -1,6 +1,6 @@
 import { InvalidInputError } from '../../errors.ts'
 import { SECOND_MS } from '../../limits.ts'
-import { strike, type Deployment } from '../lookups/deployment.ts'
+import { failHosts, type Deployment } from '../lookups/deployment.ts'
 import { deployOverlay } from '../lookups/overlay-deployment.ts'
 import { deployRing } from '../lookups/ring-deployment.ts'
 import { LOOKUP_GAP_MS, lookUp, type Workload } from '../lookups/workload.ts'
@@ -42,7 +42,7 @@ function checkOptions(input: SimInput): void {
 async function injure(deployment: Deployment, { fail = 0, wait = 0 }: SimInput): Promise<void> {
   if (fail === 0) return
   if (wait === 0) await deployment.freeze()
-  strike(deployment, fail)
+  failHosts(deployment, fail)
   if (wait === 0) return
   await deployment.world.timeline.run(wait * SECOND_MS)
   await deployment.freeze()

@@ -56,7 +56,7 @@ export class Facts {
   /** Looks at the clocks and disks. Call it after each fault, before the fault can end unseen. */
   watch(): void {
     this.clockJumped ||= this.world.timeline.leaptMs > 0 || this.world.machines.some(({ skewMs }) => skewMs !== 0)
-    this.diskWasFull ||= this.world.machines.some(({ platter }) => platter.full)
+    this.diskWasFull ||= this.world.machines.some(({ drive }) => drive.full)
     const hosts = this.world.machines.filter(({ client, retired }) => !client && !retired)
     for (const sign of [1, -1]) {
       const wrong = hosts.filter(({ skewMs }) => sign * skewMs > CLOCK_ERROR_MS)
@@ -75,7 +75,7 @@ export class Facts {
     const tookAll = ledger.of(key).on.size === 0 && atOnce >= settings.replicas
     // The engines answer from memory, so these are the states at the moment of the fault.
     const heads = [host, ...ledger.of(key).on].map((each) =>
-      machines.find((machine) => machine.host === each)!.platter.engine.head(key),
+      machines.find((machine) => machine.host === each)!.drive.engine.head(key),
     )
     const [destroyed, ...others] = (await Promise.all(heads)).map((head) => head!.state)
     // By now the fault has struck all its hosts, so only a survivor's copy counts.

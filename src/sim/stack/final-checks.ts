@@ -120,7 +120,7 @@ export class FinalChecks {
     const leak = async (): Promise<string | undefined> => {
       for (const [key, { on }] of world.ledger.entries()) {
         if (on.size === 0 || key !== keyOf(idOf(key), BLOCK)) continue
-        const { body, state } = (await world.machines.find(({ host }) => on.has(host))!.platter.engine.get(key))!
+        const { body, state } = (await world.machines.find(({ host }) => on.has(host))!.drive.engine.get(key))!
         const start = toString(body.subarray(0, 24))
         if (!isGarbage(start)) continue
         const pins = pinsOf(state).map((pin) => toHex(pin).slice(0, 8))
@@ -137,6 +137,13 @@ export class FinalChecks {
     }
     if (!(await world.timeline.until(freed, FREEING_MS, STEP_MS)))
       world.violate(`what was ${why} is never freed: ${await leak()}`)
+  }
+
+  private forgetEveryDeadHost(): void {
+    const { world } = this
+    const isDead = (host: string): boolean => world.machines.some((machine) => machine.retired && machine.host === host)
+    for (const { process } of world.members())
+      process!.chord.forget(process!.chord.awaited().filter(isDead)).catch(world.onError)
   }
 
   private freshUser(): User {
@@ -171,6 +178,8 @@ export class FinalChecks {
       } catch (error) {
         if (!(error instanceof UnavailableError) || timeline.now() > end) throw error
         acknowledgeWipes(this.world)
+        // A table is not called damaged while any dead host is still awaited, and the error tells the operator so.
+        if (this.facts.destroyedAt.size > 0 && error.message.includes('"forget"')) this.forgetEveryDeadHost()
       }
     }
   }

@@ -24,16 +24,16 @@ export async function findOwner(
   const candidates = new FlatQueue<Member>()
   candidates.push(start, Number.MAX_VALUE)
   let nearest = Infinity
-  for (let steps = 0, detour = 0; candidates.length > 0 && steps < MAX_STEPS && detour < MAX_DETOUR; steps++) {
+  for (let steps = 0, redirect = 0; candidates.length > 0 && steps < MAX_STEPS && redirect < MAX_DETOUR; steps++) {
     const distance = candidates.peekValue()!
     const member = candidates.pop()!
     const reply = await trail.ask(member, STEP, request)
     if (reply?.owns === true) return { owner: member, has: reply.has }
     if (reply === undefined && distance === 0 && candidates.peekValue() !== 0) break
 
-    detour++
+    redirect++
     if (reply === undefined) continue
-    if (distance < nearest) [nearest, detour] = [distance, 0]
+    if (distance < nearest) [nearest, redirect] = [distance, 0]
     const neighbours = await trail.calls.open(reply.ways.map(({ record }) => record))
     for (const [index, neighbour] of neighbours.entries()) {
       if (!seen.has(neighbour.host)) candidates.push(neighbour, reply.ways[index]!.distance)

@@ -25,14 +25,14 @@ export interface Growth {
   frees?: 'block' | 'state' | undefined
 }
 
-export interface RoomListener {
+export interface CapacityListener {
   /** A write has found little room, or none. */
   onTight(): void
   onFull(): void
 }
 
 /** Keeps a host within its capacity. With none stated, it leaves the disk a margin. */
-export class Room {
+export class Capacity {
   /** What the writes under way will add. */
   private growingBytes = 0
   /** The size of the last new entry that there was no room for. */
@@ -44,7 +44,7 @@ export class Room {
   constructor(
     private readonly engine: Engine,
     readonly capacityBytes: number | undefined,
-    private readonly listener: RoomListener,
+    private readonly listener: CapacityListener,
   ) {}
 
   /** For new entries. */
