@@ -61,3 +61,17 @@ test('a host that hears no news learns that a far one is lost, and stops countin
   await timeline.run(20 * MINUTE_MS)
   expect(far.standing).toBe('lost')
 })
+
+test('a host awaits one that was lost on the far side of the ring, until that is forgotten', async () => {
+  const world = new World(1, { positions: 1, repairDelayMs: 20_000, stores: false })
+  await world.populate(40)
+  const [dead] = world.members()
+  dead.crash(true)
+  await world.timeline.run(5 * MINUTE_MS)
+  const chords = world.members().map(({ process }) => process.chord)
+  const far = chords.find((chord) => chord.missing().length === 0)
+  expect(far.awaited()).toEqual([dead.host])
+  await world.timeline.finish(far.forget(far.awaited()), MINUTE_MS)
+  await world.timeline.run(5 * MINUTE_MS)
+  expect(chords.flatMap((chord) => chord.awaited())).toEqual([])
+})

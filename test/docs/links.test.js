@@ -26,3 +26,8 @@ test("the README's table has every page of the docs", () => {
   const missing = PAGES.filter((page) => page.startsWith('docs/') && !textOf('README.md').includes(`](${page}) |`))
   expect(missing).toEqual([])
 })
+
+test.for(PAGES)('every file of the source that %s names exists', (page) => {
+  const named = textOf(page).match(/(?<=`)(src|test)\/[\w./-]+(?=`)/g) ?? []
+  expect(named.filter((path) => !existsSync(join(ROOT, path)))).toEqual([])
+})
