@@ -2,15 +2,17 @@ import { SILENCE_MS, STALL_MS } from '../limits.ts'
 import { OtherProtocolError, UnreachableError, type Handler, type Method, type Rpc } from '../net/rpc.ts'
 import type { Member } from '../ring/member.ts'
 import type { Clock } from '../time/clock.ts'
-import { FROZEN_MS, QUIET_MS, type Responsiveness } from './patience.ts'
-import type { Known } from './member-table.ts'
+import { FROZEN_MS, QUIET_MS, type Responsiveness } from './responsiveness.ts'
+import type { MemberRow } from './member-table.ts'
 import type { RingView } from './view.ts'
 import type { PeerCalls } from './routing.ts'
 
-/** Below this, a late answer more likely means a busy processor than a dead host. */
-const LEAST_PATIENCE_MS = 100
+/**
+ * The least wait before a second host is asked. Any sooner, the likelier cause is a busy processor, not a dead host.
+ */
+const LEAST_HEDGE_DELAY_MS = 100
 /** For a host that has never been timed, and may first have to be dialled. */
-const FIRST_PATIENCE_MS = 500
+const FIRST_HEDGE_DELAY_MS = 500
 
 /** A smoothed round trip and its spread, as TCP keeps them. */
 interface Timing {
@@ -19,26 +21,30 @@ interface Timing {
   underWay: number
   /** When a call last ended, or began with none under way. */
   movedAt: number
-  /** How the host was doing when it last fell behind, and how many of the calls that it owed then have yet to end. */
-  lapse?: { responsiveness: Responsiveness; calls: number } | undefined
+  /** Set when the host goes quiet: how bad it was, and how many more calls must end before it counts as answering. */
+  backlog?: { responsiveness: Responsiveness; calls: number } | undefined
 }
 
-/** Calls to other hosts. Each doubles as a test of the host's life and speed. */
+/**
+ * Makes and serves the calls between hosts. Every call doubles as a probe: an answer marks the host live and updates
+ * its round trip, and a failure to reach it marks it silent.
+ */
 export class Peers implements PeerCalls {
   private readonly handlers = new Map<object, Handler<unknown, unknown>>()
-  private readonly timings = new WeakMap<Known, Map<object, Timing>>()
+  private readonly timings = new WeakMap<MemberRow, Map<object, Timing>>()
 
   constructor(
     private readonly rpc: Rpc,
     private readonly view: RingView,
     private readonly clock: Clock,
-    private readonly onSuspect: (known: Known) => void,
+    private readonly onSuspect: (known: MemberRow) => void,
   ) {}
 
   handle<Request, Reply>(method: Method<Request, Reply>, handler: Handler<Request, Reply>): void {
     const guarded: Handler<Request, Reply> = async (request, caller) => {
       if (this.view.self === undefined) throw new UnreachableError('has not joined the ring yet')
-      // Its call shows that it can reach this host, and not that this host can reach it.
+      // A caller that was thought dead is evidently running. But the link may work one way only, so probe it before
+      // marking it live.
       const known = this.view.table.get(caller.host)
       if (known?.standing === 'silent' || known?.standing === 'lost') this.onSuspect(known)
       return handler(request, caller)
@@ -68,16 +74,16 @@ export class Peers implements PeerCalls {
     } finally {
       timing.underWay--
       timing.movedAt = this.clock.now()
-      if (timing.lapse !== undefined && --timing.lapse.calls === 0) timing.lapse = undefined
+      if (timing.backlog !== undefined && --timing.backlog.calls === 0) timing.backlog = undefined
     }
   }
 
   expectedMs(to: Member, method: object): number {
     if (to.host === this.view.memberRecords.host) return -1
     if (this.responsiveness(to, method) !== 'answering') return Number.MAX_SAFE_INTEGER
-    // A host that has never been timed gets one call, so that it comes to be.
+    // A host that has never been timed looks fastest while it is idle, so that it gets one call and is measured.
     const { meanMs, underWay } = this.timing(to, method)
-    return meanMs === undefined ? underWay * FIRST_PATIENCE_MS : (underWay + 1) * meanMs
+    return meanMs === undefined ? underWay * FIRST_HEDGE_DELAY_MS : (underWay + 1) * meanMs
   }
 
   /** The mean time of such calls, if there has been one. */
@@ -86,18 +92,19 @@ export class Peers implements PeerCalls {
     return known && this.timings.get(known)?.get(method)?.meanMs
   }
 
-  patienceMs(to: Member, method: object): number {
+  hedgeDelayMs(to: Member, method: object): number {
     const timing = this.timing(to, method)
-    return this.isQuiet(to, timing) ? 0 : usualPatienceMs(timing)
+    return this.isQuiet(to, timing) ? 0 : usualHedgeDelayMs(timing)
   }
 
   responsiveness(to: Member, method: object): Responsiveness {
     const timing = this.timing(to, method)
-    // Writers stop counting what they have sent to a quiet host. If one heartbeat made it count as answering again,
-    // they could pile up more for it without bound. So it first has to work off what it owed.
-    if (!this.isQuiet(to, timing)) return timing.lapse?.responsiveness ?? 'answering'
+    // A writer does not wait for a quiet host, so calls to that host stop counting against the writer's limit. If one
+    // heartbeat made the host `answering` again, writers could pile up calls for it without bound. So it stays quiet or
+    // frozen until as many calls have ended as it had outstanding.
+    if (!this.isQuiet(to, timing)) return timing.backlog?.responsiveness ?? 'answering'
     const responsiveness = this.quietMs(to, timing) < FROZEN_MS ? 'quiet' : 'frozen'
-    if (timing.underWay > 0) timing.lapse = { responsiveness, calls: timing.underWay }
+    if (timing.underWay > 0) timing.backlog = { responsiveness, calls: timing.underWay }
     return responsiveness
   }
 
@@ -106,7 +113,7 @@ export class Peers implements PeerCalls {
   }
 
   flowing({ host }: Member): boolean {
-    return (this.rpc.sinceFlowMs?.(host) ?? Infinity) < FIRST_PATIENCE_MS
+    return (this.rpc.sinceFlowMs?.(host) ?? Infinity) < FIRST_HEDGE_DELAY_MS
   }
 
   stalled(to: Member, method: object): boolean {
@@ -115,7 +122,7 @@ export class Peers implements PeerCalls {
   }
 
   private isQuiet(to: Member, timing: Timing): boolean {
-    return this.quietMs(to, timing) >= Math.max(QUIET_MS, usualPatienceMs(timing))
+    return this.quietMs(to, timing) >= Math.max(QUIET_MS, usualHedgeDelayMs(timing))
   }
 
   private quietMs({ host }: Member, { underWay, movedAt }: Timing): number {
@@ -137,7 +144,8 @@ export class Peers implements PeerCalls {
   private missed({ host, number }: Member, startedAt: number): void {
     const known = this.view.table.get(host)
     if (known?.standing !== 'live' || known.member.phase === 'left') return
-    // If it has since moved or answered, this failure is only a reason to look again.
+    // If the host has signed a newer record or answered another call since this one began, the failure may be out of
+    // date. Then the host stays live, and is only probed.
     if (known.member.number === number && known.heardAt <= startedAt) this.view.table.set(known.member, 'silent')
     this.onSuspect(known)
   }
@@ -152,9 +160,9 @@ export class Peers implements PeerCalls {
   }
 }
 
-function usualPatienceMs({ meanMs, spreadMs }: Timing): number {
-  if (meanMs === undefined) return FIRST_PATIENCE_MS
-  return Math.min(Math.max(LEAST_PATIENCE_MS, 2 * meanMs + 4 * spreadMs), 6 * SILENCE_MS)
+function usualHedgeDelayMs({ meanMs, spreadMs }: Timing): number {
+  if (meanMs === undefined) return FIRST_HEDGE_DELAY_MS
+  return Math.min(Math.max(LEAST_HEDGE_DELAY_MS, 2 * meanMs + 4 * spreadMs), 6 * SILENCE_MS)
 }
 
 function measure(timing: Timing, elapsedMs: number): void {

@@ -2,27 +2,34 @@ import { MAX_HOSTS_AT_ADDRESS } from '../limits.ts'
 import { ANTICLOCKWISE, CLOCKWISE } from '../ring/circle.ts'
 import { distance, type Id } from '../ring/id.ts'
 import { positionAfter, positionBefore, type Member, type MemberRecords } from '../ring/member.ts'
-import { gapsOf, survey, type Gap, type Neighbourhood } from './neighbourhood.ts'
+import { gapsOf, neighbourhoodOf, type Gap, type Neighbourhood } from './neighbourhood.ts'
 import type * as pb from './pb/chord.ts'
 import { isGone, isWrittenOff, openSightings, type Sighting } from './sighting.ts'
-import type { Known, MemberTable } from './member-table.ts'
+import type { MemberRow, MemberTable } from './member-table.ts'
 
 const REACH_SAMPLES = 6
 
 export interface ViewListener {
   /** What this node believes of the host is in doubt, or it has just fallen silent. */
-  onSuspect(known: Known): void
-  /** Another node has this sighting of this very host. */
-  onMirror(sighting: Sighting): void
-  /** In an open ring: whether the host is at the address that its positions follow from. It may have to go and see. */
+  onSuspect(known: MemberRow): void
+  /** Another node has sent a sighting of this host itself. */
+  onSightingOfSelf(sighting: Sighting): void
+  /**
+   * For an open ring: whether the host really is at the address that its positions follow from. It may dial to check.
+   */
   vet?: ((member: Member) => boolean | Promise<boolean>) | undefined
 }
 
-/** A node's picture of the ring, and the rules by which hearsay may change it. */
+/**
+ * A node's picture of the ring: the member table, and the rules by which other nodes' reports may change it.
+ *
+ * A record is signed by its own host, so a newer one is believed. A standing is only the sender's opinion, and the
+ * sender may be the one with the broken link. So a node probes a neighbour itself before it believes bad news of it.
+ */
 export class RingView {
   private gaps: { of: Member | undefined; list: Gap[] } = { of: undefined, list: [] }
   private readonly vetting = new Set<Promise<unknown>>()
-  private surveyed: { version: number; neighbourhood: Neighbourhood } | undefined
+  private cached: { version: number; neighbourhood: Neighbourhood } | undefined
 
   constructor(
     readonly table: MemberTable,
@@ -36,19 +43,22 @@ export class RingView {
 
   get neighbourhood(): Neighbourhood {
     const { table } = this
-    if (this.surveyed?.version !== table.version) {
-      const neighbourhood = survey(table, this.memberRecords.host, this.ownGaps())
-      this.surveyed = { version: table.version, neighbourhood }
+    if (this.cached?.version !== table.version) {
+      const neighbourhood = neighbourhoodOf(table, this.memberRecords.host, this.ownGaps())
+      this.cached = { version: table.version, neighbourhood }
     }
-    return this.surveyed.neighbourhood
+    return this.cached.neighbourhood
   }
 
-  /** How long to let changes gather before acting on them. Acting costs more, and changes come thicker, among many. */
+  /**
+   * How long to let changes gather before acting on them. With more neighbours, changes come more often and each
+   * reaction costs more, so the wait is longer.
+   */
   get gatherMs(): number {
-    return 20 + 4 * (this.surveyed?.neighbourhood.hosts.size ?? 0)
+    return 20 + 4 * (this.cached?.neighbourhood.hosts.size ?? 0)
   }
 
-  /** About what part of the ring a successor list spans. A client, which has none, cannot tell. */
+  /** Roughly what fraction of the ring a successor list spans. A client has no list to measure, and gets 1. */
   get listReach(): number {
     const { self, table } = this
     if (self === undefined) return 1
@@ -74,25 +84,28 @@ export class RingView {
     return openSightings(this.memberRecords, encoded)
   }
 
-  /** Those that are `vetted` were admitted before. */
+  /**
+   * Takes other nodes' sightings into the table. `vetted` skips an open ring's address check, for hosts that passed it.
+   */
   learn(sightings: Sighting[], vetted = false): void {
     const disputed: Sighting[] = []
     for (const sighting of sightings) {
       const { member, standing } = sighting
       const known = this.table.get(member.host)
-      if (member.host === this.memberRecords.host) this.listener.onMirror(sighting)
+      if (member.host === this.memberRecords.host) this.listener.onSightingOfSelf(sighting)
       else if (known === undefined || member.number > known.member.number) {
         if (member.origin !== undefined && !this.admits(sighting, known, vetted)) continue
-        // A verdict on a host that has a place here is weighed below, like any other.
-        const weighed = known !== undefined && !isGone(known) && isWrittenOff(sighting)
-        const row = this.table.set(member, weighed ? known.standing : standing)
-        if (weighed) disputed.push(sighting)
+        // The newer record is taken, but not a claim that a host with a place here is gone. That claim goes to
+        // `resolveDispute`, like any other disagreement about a standing.
+        const isDisputed = known !== undefined && !isGone(known) && isWrittenOff(sighting)
+        const row = this.table.set(member, isDisputed ? known.standing : standing)
+        if (isDisputed) disputed.push(sighting)
         else if (standing === 'silent') this.listener.onSuspect(row)
       } else if (member.number === known.member.number && standing !== known.standing) disputed.push(sighting)
     }
     if (disputed.length === 0) return
     const { neighbourhood } = this
-    for (const sighting of disputed) this.weigh(sighting, neighbourhood)
+    for (const sighting of disputed) this.resolveDispute(sighting, neighbourhood)
   }
 
   /** Resolves once each host heard of so far has been admitted or turned down. */
@@ -113,16 +126,19 @@ export class RingView {
     })
   }
 
-  writeOff(known: Known, standing: 'lost' | 'forgotten', wasNeighbour: boolean): void {
+  writeOff(known: MemberRow, standing: 'lost' | 'forgotten', wasNeighbour: boolean): void {
     this.table.set(known.member, standing).missed = wasNeighbour && standing === 'lost'
   }
 
-  /** An open ring's limits. A host that has yet to be vetted is learnt afterwards. */
-  private admits(sighting: Sighting, known: Known | undefined, vetted: boolean): boolean {
+  /**
+   * Whether an open ring's rules let this record into the table: an address has only so many hosts, and a host must
+   * really be at its address. If that check needs a dial, this gives false now, and learns the host once it passes.
+   */
+  private admits(sighting: Sighting, known: MemberRow | undefined, vetted: boolean): boolean {
     const { member } = sighting
     if (known?.member.origin === member.origin && (!isGone(known!) || isGone(sighting))) return true
-    const crowd = this.table.hosts().filter((other) => other.member.origin === member.origin)
-    if (isGone(sighting) || crowd.length >= MAX_HOSTS_AT_ADDRESS) return false
+    const atAddress = this.table.hosts().filter((other) => other.member.origin === member.origin)
+    if (isGone(sighting) || atAddress.length >= MAX_HOSTS_AT_ADDRESS) return false
     const verdict = vetted || (this.listener.vet?.(member) ?? true)
     if (typeof verdict === 'boolean') return verdict
     const learning = verdict
@@ -139,10 +155,17 @@ export class RingView {
   }
 
   /**
-   * A neighbour is judged at first hand: another host's word only makes this one go and see. So is every host by a client,
-   * which has no neighbours to put it right, and in an open ring.
+   * Handles a sighting whose standing differs from this node's, for the same record.
+   *
+   * - They say live: probe the host.
+   * - They say silent: probe it if it is a live neighbour.
+   * - They say written off, and it is live here: probe it if it is a neighbour. A client also probes, having no
+   *   neighbours to correct a mistake, and so does any node of an open ring, where the sender may lie. Other nodes
+   *   accept the verdict.
+   * - They say written off, and it is not live here either: accept the verdict. But a host that is cut off accepts
+   *   `lost` for no neighbour, since that would shrink its neighbourhood until its own side looked like a majority.
    */
-  private weigh(theirs: Sighting, { hosts, cutOff }: Neighbourhood): void {
+  private resolveDispute(theirs: Sighting, { hosts, cutOff }: Neighbourhood): void {
     const known = this.table.get(theirs.member.host)
     if (known === undefined || known.member.phase === 'left') return
     const neighbour = hosts.has(known)
@@ -153,7 +176,7 @@ export class RingView {
       known.standing === 'live' &&
       (neighbour || this.self === undefined || known.member.origin !== undefined)
     ) {
-      known.accused = !neighbour
+      known.reportedGone = !neighbour
       this.listener.onSuspect(known)
     } else if (!neighbour || !cutOff || theirs.standing === 'forgotten')
       this.writeOff(known, theirs.standing, neighbour)

@@ -1,18 +1,22 @@
+// The check that a ring heals once its faults end, and the steps that an operator takes when it cannot heal alone.
 import { gapsOf } from '../chord/neighbourhood.ts'
-import type { Known } from '../chord/member-table.ts'
+import type { MemberRow } from '../chord/member-table.ts'
 import { idOf } from '../dhash/entry.ts'
 import { Placement } from '../dhash/placement.ts'
-import { OPEN_LOSS } from '../dhash/client/rests-on.ts'
+import { OPEN_LOSS } from '../dhash/client/must-hear.ts'
 import { CLOCKWISE } from '../ring/circle.ts'
 import { toHex } from '../ring/hash.ts'
 import type { World } from './world.ts'
 
-function describe(list: readonly Known[]): string {
+function describe(list: readonly MemberRow[]): string {
   return list.map(({ member, standing }) => `${member.host}#${member.number} ${standing}`).join(', ')
 }
 
-/** What keeps the running hosts from being one ordered ring of settled members, if anything does. */
-function ringFault(world: World): string | undefined {
+/**
+ * Tests the promise that the hosts end as one ordered ring: every running machine has joined, every member has settled,
+ * and its successor and predecessor lists match the true ring. Describes the first problem, if there is one.
+ */
+function ringProblem(world: World): string | undefined {
   const waiting = world.machines.find(({ process }) => process?.serving === false)
   if (waiting !== undefined) return `${waiting.host} has not joined`
   const truth = world.truth()
@@ -27,11 +31,15 @@ function ringFault(world: World): string | undefined {
   return undefined
 }
 
-/** An entry that is not on exactly its holders, or that they do not agree on, if there is one. */
-async function copiesFault(world: World): Promise<string | undefined> {
+/**
+ * Tests the promise that each entry ends on exactly its holders, and that their copies agree. Describes the first
+ * problem, if there is one. An entry with no copy left is skipped: the workload that wrote it checks whether it may be
+ * gone.
+ */
+async function copiesProblem(world: World): Promise<string | undefined> {
   const truth = world.truth()
   const placement = new Placement(world.settings.replicas, () => 'live')
-  const engines = new Map(world.machines.map(({ host, platter }) => [host, platter.engine]))
+  const engines = new Map(world.machines.map(({ host, drive }) => [host, drive.engine]))
   for (const [key, { on }] of world.ledger.entries()) {
     if (on.size === 0) continue
     const holders = placement
@@ -46,36 +54,54 @@ async function copiesFault(world: World): Promise<string | undefined> {
   return undefined
 }
 
-/** Runs until every check passes, and reports a violation if one does not in time. Returns how long that took. */
+/**
+ * Runs until the ring and its copies are in order, and reports a violation if that takes longer than `withinMs`.
+ * `otherProblem` adds a scenario's own condition, and is called at every step. Returns how long the run took.
+ */
 export async function converge(
   world: World,
   withinMs: number,
   stepMs: number,
-  otherFault?: () => string | undefined,
+  otherProblem?: () => string | undefined,
 ): Promise<number> {
   const { timeline } = world
   const startedAt = timeline.now()
-  const fault = async (): Promise<string | undefined> => otherFault?.() ?? ringFault(world) ?? copiesFault(world)
-  const sound = async (): Promise<boolean> => (await fault()) === undefined
-  if (!(await timeline.until(sound, withinMs, stepMs))) world.violate(`the ring has not converged: ${await fault()}`)
+  const problem = async (): Promise<string | undefined> =>
+    otherProblem?.() ?? ringProblem(world) ?? copiesProblem(world)
+  const converged = async (): Promise<boolean> => (await problem()) === undefined
+  if (!(await timeline.until(converged, withinMs, stepMs)))
+    world.violate(`the ring has not converged: ${await problem()}`)
   return timeline.now() - startedAt
 }
 
-/** What an operator has to do when too many have died for a majority to write them off, or with the only copies. */
-export function forgetTheDead(world: World): void {
+/**
+ * Plays an operator who runs `forget` on the hosts that are gone for good. A ring needs that in two cases: so many
+ * hosts died that the rest are cut off from a majority, or a dead host may have had the only copy of something. In any
+ * other case this does nothing, so a ring that should heal alone gets no help. It says whether it forgot any host.
+ */
+export function forgetTheDead(world: World): boolean {
+  let forgot = false
   const dead = new Set(world.machines.filter(({ retired }) => retired).map(({ host }) => host))
   for (const { process } of world.members()) {
     const { chord, replicator } = process!
-    const awaited = replicator?.custody.allRestOn().some((host) => dead.has(host)) === true
-    if (chord.cutOff || awaited) chord.forget(chord.missing().filter((host) => dead.has(host))).catch(world.onError)
+    const awaited = replicator?.custody.mustHearInAnyArc().some((host) => dead.has(host)) === true
+    if (!chord.cutOff && !awaited) continue
+    const missed = chord.missing().filter((host) => dead.has(host))
+    forgot ||= missed.length > 0
+    chord.forget(missed).catch(world.onError)
   }
+  return forgot
 }
 
-/** What an operator has to do when the only copies were on wiped disks. It waits until every host that can be is back. */
+/**
+ * Plays an operator who acknowledges a loss. When the only copies may have been on wiped disks, reads that depend on
+ * those copies fail until someone does so. A host that is still away might bring a copy back, so the operator waits
+ * until the running hosts form one settled ring.
+ */
 export function acknowledgeWipes(world: World): void {
   const custodies = world.members().flatMap(({ process }) => process!.replicator?.custody ?? [])
   const waiting = custodies.find(
-    (custody) => custody.allRestOn().includes(OPEN_LOSS) && custody.book.list.open().length > 0,
+    (custody) => custody.mustHearInAnyArc().includes(OPEN_LOSS) && custody.book.list.open().length > 0,
   )
-  if (waiting !== undefined && ringFault(world) === undefined) waiting.book.acknowledge().catch(world.onError)
+  if (waiting !== undefined && ringProblem(world) === undefined) waiting.book.acknowledge().catch(world.onError)
 }

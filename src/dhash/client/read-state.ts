@@ -1,9 +1,11 @@
+// Reads an entry that changes, such as a record. Any one copy may be stale, so the states of several hosts are merged.
+// The read tries the quickest holders first, and the whole scope if their answers prove too little.
 import { equals } from 'uint8arrays/equals'
 import { UnavailableError } from '../../errors.ts'
 import { MAX_STATE_BYTES } from '../../limits.ts'
 import { isEstablished, type Member } from '../../ring/member.ts'
 import type { Key } from '../../storage/engine.ts'
-import { ScopeCall, describeFailures, type Poll } from './scope-call.ts'
+import { ScopeCall, describeFailures, type HostCall } from './scope-call.ts'
 import { idOf } from '../entry.ts'
 import { GET, STATE } from '../methods.ts'
 import { holdersToHear } from './overlap.ts'
@@ -58,35 +60,38 @@ export async function readState(
     asked = await askScope(parts, key, await ring.locate(idOf(key), options), options)
   }
   const { scopeCall, doubt } = asked
-  const polls = answers(scopeCall)
-  const states = polls.flatMap(({ reply }) => reply!.state ?? [])
+  const calls = answers(scopeCall)
+  const states = calls.flatMap(({ reply }) => reply!.state ?? [])
   if (states.length === 0) {
     if (prove === 'nothing') return { state: undefined, doubt }
     throw doubt ?? new UnavailableError(`The host that has ${options.what} has stopped answering. Retry.`)
   }
   const merged = states.reduce((a, b) => (equals(a, b) ? a : kinds.of(key).merge(a, b)))
   const holders = placement.holders(scopeCall.scope)
-  const stale = polls.some(
+  const stale = calls.some(
     ({ member, reply }) => includes(holders, member) && !(reply!.state && equals(reply!.state, merged)),
   )
   if (stale && merged.length <= MAX_STATE_BYTES) onStale(merged)
   return { state: merged, doubt }
 }
 
-function answers(scopeCall: ScopeCall<GetReply>): Poll<GetReply>[] {
-  return [...scopeCall.polls.values()].filter(({ reply }) => reply !== undefined)
+function answers(scopeCall: ScopeCall<GetReply>): HostCall<GetReply>[] {
+  return [...scopeCall.calls.values()].filter(({ reply }) => reply !== undefined)
 }
 
 function answersWanted({ placement }: Parts, scope: Member[], r: number | undefined): number {
   return Math.max(1, Math.min(r ?? holdersToHear(placement, scope), staying(scope).length))
 }
 
-/** While hosts join or leave, or a holder is full, a write need not be on those that are the holders now. */
+/** A write can miss the present holders while a host joins or leaves, a holder is full, or this node is cut off. */
 function holdersHaveEveryWrite({ placement, ring }: Parts, scope: Member[]): boolean {
   return !ring.cutOff && scope.every(isEstablished) && !placement.holders(scope).some(({ full }) => full)
 }
 
-/** The usual read: the quickest holders, if all are up, and those asked vouch for their share in good time. */
+/**
+ * The usual read, from the quickest holders. It gives `undefined`, and the scope has to be asked, unless all holders
+ * are up and those asked answer in good time, are `sure`, and agree with this node about the scope.
+ */
 async function askHolders(
   parts: Parts,
   key: Key,
@@ -129,16 +134,16 @@ async function askScope(parts: Parts, key: Key, successors: Member[], options: S
   return proven() ? { scopeCall } : { scopeCall, doubt: search.failure(options.what) }
 }
 
-/** Whether enough holders have vouched for their share, with no host in doubt about who the holders are. */
+/** Whether enough holders have answered `sure`, and all reported scopes agree on who the holders are. */
 function heardHolders(parts: Parts, scopeCall: ScopeCall<GetReply>): boolean {
   const { placement } = parts
   const { scope } = scopeCall
   const digest = digestOfMembers(scope)
-  const heard = placement.holders(scope).filter(({ host }) => scopeCall.polls.get(host)?.reply?.sure === true)
+  const heard = placement.holders(scope).filter(({ host }) => scopeCall.calls.get(host)?.reply?.sure === true)
   return (
     heard.length >= holdersToHear(placement, scope) &&
     holdersHaveEveryWrite(parts, scope) &&
-    scopeCall.binding().every((other) => digestOfMembers(other) === digest)
+    scopeCall.quorumScopes().every((other) => digestOfMembers(other) === digest)
   )
 }
 

@@ -11,8 +11,11 @@ const YEAR_MS = 365 * DAY_MS
 /** From a wrong time zone to a clock that has started from 1970. */
 const CLOCK_ERRORS_MS = [10 * MINUTE_MS, DAY_MS / 3, 40 * DAY_MS, YEAR_MS, 60 * YEAR_MS - DAY_MS]
 
-/** The faults of ordinary life, to go beside those of machines and networks. Each says what it did, if it could. */
-export function lifeFaults(world: World, faults: Faults, facts: Facts): Faults['kinds'] {
+/**
+ * The faults that come from how people use machines: long absences, travel, upgrades and wrong clocks. They are added
+ * to `Faults.kinds`, and docs/simulator.md describes each one.
+ */
+export function everydayFaults(world: World, faults: Faults, facts: Facts): Faults['kinds'] {
   const { timeline, machines } = world
   const running = (): Machine[] => machines.filter(({ process }) => process?.serving === true)
   const longMs = (): number => LIFE_CYCLE_MS * (0.7 + timeline.random())
@@ -57,12 +60,10 @@ export function lifeFaults(world: World, faults: Faults, facts: Facts): Faults['
     disaster: () => {
       const settled = world.members().filter(({ process }) => process!.chord.self!.phase === 'settled')
       const count = Math.min(world.settings.replicas, settled.length - 2)
-      // The operator does what the hosts cannot do for themselves when half of them have gone.
+      // When half of the hosts have died, the rest cannot give up on them alone, so an operator forgets the dead ones.
       timeline.after(MINUTE_MS, () => {
-        const hosts = machines.filter(({ client }) => !client)
-        facts.forgotTooSoon ||=
-          hosts.some(({ retired }) => retired) && hosts.some(({ retired, awake }) => !retired && !awake)
-        forgetTheDead(world)
+        const someHostIsOff = machines.some(({ client, retired, awake }) => !client && !retired && !awake)
+        if (forgetTheDead(world) && someHostIsOff) facts.forgotWhileHostOff = true
       })
       return faults.each(sample(timeline, settled, Math.max(0, count)), 'burns', (machine) => faults.kill(machine))
     },
@@ -75,7 +76,8 @@ export function lifeFaults(world: World, faults: Faults, facts: Facts): Faults['
       })
     },
     wrongClock: () => {
-      // A second wrong clock comes only where most would still be right.
+      // A second host gets a wrong clock only if most hosts would still be right. A wrong majority excuses so much that
+      // it is left to `wrongTimeServer`.
       const wrong = machines.filter(({ skewMs, client }) => skewMs !== 0 && !client).length
       const spare = wrong === 0 || 2 * (wrong + 1) < world.members().length
       const candidates = machines.filter(({ client }) => client || spare)
