@@ -52,14 +52,15 @@ export async function stillRepairing(
 }
 
 function stillCopying(hosts: MemberInfo[]): string | undefined {
-  // Copies that there is no room for would be waited for in vain.
-  const hasRoom = !hosts.some(({ full }) => full)
-  for (const { peerId, state, report } of hosts) {
+  // A full host never fetches what it lacks, nor takes what others have for it, so neither is waited for.
+  const allHaveRoom = !hosts.some(({ full }) => full)
+  for (const { peerId, state, report } of hosts.filter(({ full }) => !full)) {
     const { synced, missingEntries, surplusEntries } = report!
     if (state !== 'settled') return `${peerId} is ${state}`
     if (!synced) return `${peerId} is comparing what it holds with the others`
-    if (hasRoom && missingEntries > 0) return `${peerId} lacks ${counted(missingEntries, 'copy', 'copies')}`
-    if (hasRoom && surplusEntries > 0) return `${peerId} has ${counted(surplusEntries, 'copy', 'copies')} to hand over`
+    if (missingEntries > 0) return `${peerId} lacks ${counted(missingEntries, 'copy', 'copies')}`
+    if (allHaveRoom && surplusEntries > 0)
+      return `${peerId} has ${counted(surplusEntries, 'copy', 'copies')} to hand over`
   }
   return undefined
 }

@@ -75,6 +75,7 @@ test('a file that Helia has only read goes when its own pin ends, and one that i
   const [read, readAsPair, added] = cids
   expect(large.equals(await buffer(unixfs(helia).cat(read)))).toBe(true)
   for await (const { bytes } of helia.blockstore.getMany([readAsPair])) expect(String(await buffer(bytes))).toBe('pair')
+  await Array.fromAsync(helia.pins.add(readAsPair))
   const options = { signal: new AbortController().signal }
   const [block] = await Array.fromAsync(helia.blockstore.get(added, options))
   expect(await member.pins.list()).toHaveLength(3)

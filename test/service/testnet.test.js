@@ -76,7 +76,8 @@ describe.concurrent('a testnet', () => {
     net.heal()
     expect(await net.settled()).toMatchObject({ state: 'safe' })
     expect(await copiesOn(net.nodes, blocks)).toEqual([3])
-    expect((await a.records.get('side')).versions.map(({ value }) => text(value)).sort()).toEqual(['few', 'many'])
+    const { versions } = await a.records.get('side')
+    expect(new Set(versions.map(({ value }) => text(value)))).toEqual(new Set(['few', 'many']))
   })
 
   test('says so when it has settled without a majority, or with data lost', async () => {

@@ -94,7 +94,7 @@ export function errorsNarrow(error: unknown): void {
   if (!(error instanceof RingstoreError)) return
   error.code satisfies ErrorCode | undefined
   // @ts-expect-error Only one kind of error has it.
-  void error.needed
+  typeOf(error.needed)
   // @ts-expect-error There is no such code.
   if (error.code === 'ELSOT') return
   // @ts-expect-error There is no such name.
