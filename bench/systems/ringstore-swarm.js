@@ -21,7 +21,7 @@ const records = {
 let testnet
 
 serve({
-  start: async ({ count, dataDir }) => void (testnet = await createTestnet(count, { dataDir })),
+  start: async ({ count, dataDir }) => void (testnet = await createTestnet(count, { dataDir, repairDelayMs: 300_000 })),
   blockRound: (load) => swarmRound(testnet.nodes, blocks, load),
   recordRound: (load) => swarmRound(testnet.nodes, records, load),
   watchRound: (load) => watchRound(testnet.nodes, load),
