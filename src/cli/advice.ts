@@ -1,6 +1,7 @@
 import type { Command } from 'commander'
 import { lacksCopies } from '../errors.ts'
-import { describeFailure, isUnavailable } from './failure.ts'
+import { describeFailure } from '../system-errors.ts'
+import { isUnavailable } from './exit-status.ts'
 
 /** What went wrong, with the flag that would get past it if the command has one. */
 export function describeWithAdvice(error: unknown, command: Command | undefined): string {

@@ -4,8 +4,8 @@ import parseDuration from 'parse-duration'
 import prettyBytes from 'pretty-bytes'
 import { messageOf } from '../errors.ts'
 import { parseFilePath } from '../files/path.ts'
-import { isLoopback } from '../web/access.ts'
 import type { HttpAddress } from '../web/listener.ts'
+import { isLoopback } from '../web/loopback.ts'
 
 /** Each of these checks one kind of argument for commander, which reports a refusal as wrong usage. */
 

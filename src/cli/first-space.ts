@@ -1,7 +1,7 @@
 import { InvalidInputError } from '../errors.ts'
 import { unquoted } from './arguments.ts'
 import type { Context } from './context.ts'
-import { isUnavailable } from './failure.ts'
+import { isUnavailable } from './exit-status.ts'
 import { ask, isInteractive } from './input.ts'
 import { note } from './output.ts'
 

@@ -1,6 +1,6 @@
 import prettyBytes from 'pretty-bytes'
 import { DAY_MS, MINUTE_MS, SECOND_MS } from '../limits.ts'
-import { explained, hasCode } from './failure.ts'
+import { explained, hasCode } from '../system-errors.ts'
 
 /** Characters that a terminal would obey instead of showing, and those that reorder the text around them. */
 const UNPRINTABLE = /[\p{Cc}\u2028-\u202e\u2066-\u2069]/gu

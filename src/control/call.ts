@@ -47,8 +47,3 @@ export async function spaceOf({
 export function writeOptions(call: Pick<Call, 'params' | 'signal'>): { w?: number; signal: AbortSignal } {
   return { w: numberParam(call, 'minCopies'), signal: call.signal }
 }
-
-/** A value after a trip through JSON, in which a CID is given as its text. */
-export type WithTextCid<Value extends { cid: unknown }> = Value extends unknown
-  ? Omit<Value, 'cid'> & { cid: string }
-  : never

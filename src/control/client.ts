@@ -2,20 +2,12 @@ import { once } from 'node:events'
 import { Agent, request, type ClientRequest, type IncomingMessage } from 'node:http'
 import { connect, type Socket } from 'node:net'
 import { raceSignal } from 'race-signal'
-import {
-  API_PREFIX,
-  CONTROL_VERSION,
-  HELLO_ROUTE,
-  newSecret,
-  PROOF_HEADER,
-  proofOf,
-  readAccess,
-  secretsMatch,
-  VERSION_HEADER,
-  type ControlAccess,
-} from '../web/access.ts'
+import { newSecret, secretsMatch } from '../web/secrets.ts'
+import { readAccess, type ControlAccess } from './access.ts'
+import { proofOf } from './auth.ts'
 import { FrameWriter, isBrokenConnection, readFrames, type Frame } from './frames.ts'
 import { HANDSHAKE_TIMEOUT_MS } from './limits.ts'
+import { API_PREFIX, CONTROL_VERSION, HELLO_ROUTE, PROOF_HEADER, VERSION_HEADER } from './protocol.ts'
 import type { ItemOf, ProgressOf, ResultOf, RouteName } from './routes/index.ts'
 
 export interface CallRequest<Name extends RouteName> {

@@ -1,9 +1,10 @@
 import { Gauge, Registry } from 'prom-client'
 import { messageOf } from '../errors.ts'
 import { GAUGES, RING_GAUGES, type Health, type Ringstore } from '../index.ts'
-import { refuseWebPages } from '../web/access.ts'
+import { CachedAnswer } from '../web/cached-answer.ts'
 import type { Handler } from '../web/listener.ts'
-import { Lookout } from '../dashboard/lookout.ts'
+import { pollSurvey, type PolledSurvey } from '../web/survey.ts'
+import { refuseWebPages } from './auth.ts'
 
 interface Page {
   status: number
@@ -13,10 +14,10 @@ interface Page {
 
 /** `/health` and `/metrics`. They need no token, and so give counts and verdicts, but no names. */
 export function monitoring(node: () => Ringstore): Handler {
-  const lookout = new Lookout(node)
+  const surveys = new CachedAnswer(async () => pollSurvey(node()))
   async function pageAt(url: string): Promise<Page> {
     const alone = new URLSearchParams(url.split('?')[1]).get('only') === 'serving'
-    return (url.startsWith('/metrics') ? metrics : health)(node(), alone ? undefined : lookout)
+    return (url.startsWith('/metrics') ? metrics : health)(node(), alone ? undefined : surveys)
   }
 
   return (request, response) => {
@@ -34,11 +35,11 @@ export function monitoring(node: () => Ringstore): Handler {
 }
 
 /** It fails when this node cannot serve, or data is lost. A load balancer, which should mind only the first, asks `?only=serving`. */
-async function health(node: Ringstore, lookout: Lookout | undefined): Promise<Page> {
-  const verdict = await verdictOf(node, lookout)
+async function health(node: Ringstore, surveys: CachedAnswer<PolledSurvey> | undefined): Promise<Page> {
+  const verdict = await verdictOf(node, surveys)
   const { cutOff, phase, members, lost, full, peerId, losses } = await node.status()
   // The verdict can be a minute old in a large ring, or missing, while this node hears of a loss at once.
-  const heard = lookout !== undefined && losses.some(({ state }) => state === 'open')
+  const heard = surveys !== undefined && losses.some(({ state }) => state === 'open')
   const loss = verdict?.state === 'lost' ? verdict.summary : heard ? 'Data may be lost. Run "losses".' : undefined
   const reason = cutOff ? 'This node reaches no majority of its neighbours.' : loss
   return json(reason === undefined ? 200 : 503, {
@@ -57,14 +58,17 @@ async function health(node: Ringstore, lookout: Lookout | undefined): Promise<Pa
 }
 
 /** The same verdict as `members` gives. A guest has none, nor has a node that has yet to join. */
-async function verdictOf(node: Ringstore, lookout: Lookout | undefined): Promise<Health | undefined> {
-  if (lookout === undefined || (await node.status()).members === 0) return undefined
-  const { health } = await lookout.overview.get()
+async function verdictOf(
+  node: Ringstore,
+  surveys: CachedAnswer<PolledSurvey> | undefined,
+): Promise<Health | undefined> {
+  if (surveys === undefined || (await node.status()).members === 0) return undefined
+  const { health } = await surveys.get()
   return health.state === 'unknown' ? undefined : health
 }
 
-async function metrics(node: Ringstore, lookout: Lookout | undefined): Promise<Page> {
-  const verdict = await verdictOf(node, lookout)
+async function metrics(node: Ringstore, surveys: CachedAnswer<PolledSurvey> | undefined): Promise<Page> {
+  const verdict = await verdictOf(node, surveys)
   const status = await node.status()
   const registry = new Registry()
   const set = (name: string, help: string, value: number): void =>

@@ -2,23 +2,15 @@ import type { IncomingMessage, ServerResponse } from 'node:http'
 import { raceSignal } from 'race-signal'
 import { codeOf, InvalidInputError, messageOf, UnavailableError } from '../errors.ts'
 import type { Ringstore } from '../index.ts'
-import {
-  API_PREFIX,
-  CONTROL_VERSION,
-  HELLO_ROUTE,
-  newSecret,
-  PROOF_HEADER,
-  proofOf,
-  refuseWebPages,
-  requireToken,
-  VERSION_HEADER,
-  type ControlAccess,
-} from '../web/access.ts'
+import { newSecret } from '../web/secrets.ts'
+import { type ControlAccess } from './access.ts'
+import { proofOf, refuseWebPages, requireToken } from './auth.ts'
 import { FrameWriter, readFrames, readParams } from './frames.ts'
 import type { Gateways } from '../gateways/gateways.ts'
 import { MAX_CALLS, MAX_CONNECTIONS, PROGRESS_INTERVAL_MS } from './limits.ts'
 import { lazily, Listener } from '../web/listener.ts'
 import { withRoomAdvice } from '../web/room-advice.ts'
+import { API_PREFIX, CONTROL_VERSION, HELLO_ROUTE, PROOF_HEADER, VERSION_HEADER } from './protocol.ts'
 import { findRoute } from './routes/index.ts'
 
 export interface ControlServerOptions {

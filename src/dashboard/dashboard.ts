@@ -8,7 +8,7 @@ import { sendAsset } from './assets.ts'
 import { Door, requireOwnOrigin } from './door.ts'
 import { DOWNLOAD_PREFIX, Downloads } from './downloads.ts'
 import { list, listVolumes } from './listings.ts'
-import { Lookout } from './lookout.ts'
+import { Lookout } from './overview.ts'
 import type { Replies } from './protocol.ts'
 import { isTaken, upload } from './uploads.ts'
 

@@ -1,7 +1,8 @@
 import { LRUCache } from 'lru-cache'
-import { isLoopback, newSecret } from '../web/access.ts'
 import type { Exchange } from '../web/exchange.ts'
 import { HttpError } from '../web/failure.ts'
+import { isLoopback } from '../web/loopback.ts'
+import { newSecret } from '../web/secrets.ts'
 import { SESSIONS } from './limits.ts'
 import { TicketBooth } from './tickets.ts'
 

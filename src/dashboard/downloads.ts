@@ -1,10 +1,10 @@
 import { LRUCache } from 'lru-cache'
-import { newSecret } from '../web/access.ts'
 import { contentOfFile, sendContent, type Content } from '../web/content.ts'
 import type { Exchange } from '../web/exchange.ts'
 import { HttpError } from '../web/failure.ts'
 import { BINARY } from '../web/media-type.ts'
 import { dispositionOf } from '../web/names.ts'
+import { newSecret } from '../web/secrets.ts'
 import { DOWNLOAD_LINKS } from './limits.ts'
 import { placeIn, volumeNamed, type Stores } from './places.ts'
 

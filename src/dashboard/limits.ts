@@ -9,8 +9,6 @@ export const SESSIONS = { count: 64, idleMs: DAY_MS }
 /** A page follows its link at once. */
 export const DOWNLOAD_LINKS = { count: 256, lifeMs: MINUTE_MS }
 
-/** A survey is a call to every host, so a larger ring is surveyed less often: never more than 20 calls a second. */
-export const SURVEYS = { leastGapMs: 1000, gapPerHostMs: 50 }
 /** Usage changes slowly, and has each host read its index. */
 export const SURVEYS_PER_USAGE = 10
 /** The largest spaces and invites. `ringstore usage` lists the rest. */

@@ -1,5 +1,5 @@
 import { createHmac, randomBytes } from 'node:crypto'
-import { secretsMatch } from '../web/access.ts'
+import { secretsMatch } from '../web/secrets.ts'
 import { MAX_SPENT_TICKETS } from './limits.ts'
 
 /** Lets one tab in. It follows from the control token and tells nothing of it, so it can be in a URL. */

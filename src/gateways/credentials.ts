@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto'
 import { join } from 'node:path'
 import { InvalidInputError } from '../errors.ts'
-import { readIfPresent, writePrivateJson } from '../web/access.ts'
+import { readIfPresent, writePrivateJson } from '../private-files.ts'
 
 /** They open all of the user's volumes, over S3 and WebDAV. */
 export interface Credentials {

@@ -1,30 +1,13 @@
-import type { Ringstore } from '../index.ts'
+import type { GatewayContext } from './context.ts'
 import { CredentialsFile } from './credentials.ts'
-import { MAX_GATEWAY_CONNECTIONS } from '../control/limits.ts'
 import { lazily, Listener, type Handler, type HttpAddress } from '../web/listener.ts'
-
-/** What the operator accepts while hosts are out of reach. */
-export interface Leniency {
-  /** How many hosts must flush a write. */
-  minCopies?: number | undefined
-  /** Reads give the last state in reach, if it cannot be proven to be the newest. */
-  allowStale?: boolean | undefined
-}
-
-export interface GatewayHost {
-  /** The node, or an error that says why there is none yet. */
-  node: () => Ringstore
-  credentials: CredentialsFile
-  /** The operator has asked for the sites to be served under any name. */
-  isPublic: boolean
-  leniency?: Leniency | undefined
-}
+import { MAX_GATEWAY_CONNECTIONS } from './limits.ts'
 
 const LOADERS = {
-  s3: async (host) => (await import('./s3/gateway.ts')).s3Gateway(host),
-  webdav: async (host) => (await import('./webdav/gateway.ts')).webdavGateway(host),
-  sites: async (host) => (await import('./sites.ts')).sitesGateway(host),
-} satisfies Record<string, (host: GatewayHost) => Promise<Handler>>
+  s3: async (context) => (await import('./s3/gateway.ts')).s3Gateway(context),
+  webdav: async (context) => (await import('./webdav/gateway.ts')).webdavGateway(context),
+  sites: async (context) => (await import('./sites.ts')).sitesGateway(context),
+} satisfies Record<string, (context: GatewayContext) => Promise<Handler>>
 
 export type GatewayName = keyof typeof LOADERS
 
@@ -33,18 +16,18 @@ export class Gateways {
   readonly credentials: CredentialsFile
   readonly urls = {} as Record<GatewayName, string>
   readonly ports = {} as Record<GatewayName, number>
-  private readonly host: GatewayHost
+  private readonly context: GatewayContext
   private readonly listeners: Listener[] = []
 
-  constructor(dataDir: string, host: Omit<GatewayHost, 'credentials'>) {
+  constructor(dataDir: string, context: Omit<GatewayContext, 'credentials'>) {
     this.credentials = new CredentialsFile(dataDir)
-    this.host = { ...host, credentials: this.credentials }
+    this.context = { ...context, credentials: this.credentials }
   }
 
   async listen(name: GatewayName, address: HttpAddress): Promise<void> {
     const listener = await Listener.open(
       { ...address, maxConnections: MAX_GATEWAY_CONNECTIONS, defersContinue: true },
-      lazily(() => LOADERS[name](this.host)),
+      lazily(() => LOADERS[name](this.context)),
     )
     this.listeners.push(listener)
     this.urls[name] = listener.url

@@ -1,24 +1,24 @@
 import { STATUS_CODES } from 'node:http'
 import { isIP } from 'node:net'
 import type { OpenEntry, Volume } from '../index.ts'
-import { isLoopback } from '../web/access.ts'
-import type { GatewayHost } from './gateways.ts'
+import { isLoopback } from '../web/loopback.ts'
 import type { Handler } from '../web/listener.ts'
 import { sendContent, type Content } from '../web/content.ts'
 import type { Exchange } from '../web/exchange.ts'
 import { asVolumeError, HttpError } from '../web/failure.ts'
 import { handlerOf, refuseInText } from '../web/handler.ts'
 import { SMALL_BODY_BYTES } from '../web/limits.ts'
-import { redirectedFromSlash, redirectedToSlash, sendListing, type Listed } from '../web/listing.ts'
+import type { GatewayContext } from './context.ts'
+import { redirectedFromSlash, redirectedToSlash, sendListing, type Listed } from './folder-page.ts'
 import { CONTENT_HEADERS, headersIn, typeOfFile } from '../web/media-type.ts'
 import { encoded, isName, namesIn, pathOf } from '../web/names.ts'
 import { entryAt, OpenVolumes } from '../web/open-volumes.ts'
-import { Torrents } from '../web/torrent.ts'
+import { Torrents } from './torrent.ts'
 
 const LOCAL_SUFFIX = '.localhost'
 
 /** Serves the user's public volumes as static websites, to anyone who can reach the port. It serves nothing else. */
-export function sitesGateway({ node, isPublic, leniency }: GatewayHost): Handler {
+export function sitesGateway({ node, isPublic, leniency }: GatewayContext): Handler {
   const volumes = new OpenVolumes(node, leniency)
   const torrents = new Torrents()
 

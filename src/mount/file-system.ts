@@ -9,6 +9,7 @@ import { Pieces } from './pieces.ts'
 import type { Remote } from './remote.ts'
 import { Sender } from './sender.ts'
 import { Tree } from './tree.ts'
+import type { Warn } from './warnings.ts'
 
 export interface MountPlan {
   system: System
@@ -17,6 +18,7 @@ export interface MountPlan {
   dir: string
   writable: boolean
   createdAtMs: number
+  warn: Warn
 }
 
 /** A volume that is mounted on a folder. Making one mounts it. */
@@ -28,16 +30,16 @@ export class FileSystem {
   private readonly channel: Channel
   private isClosing = false
 
-  constructor({ system, remote, outbox, dir, writable, createdAtMs }: MountPlan) {
+  constructor({ system, remote, outbox, dir, writable, createdAtMs, warn }: MountPlan) {
     const [tree, lock] = [new Tree(createdAtMs), new SharedLock()]
-    const sender = new Sender(remote, outbox, lock)
+    const sender = new Sender(remote, outbox, lock, warn)
     const names = new Names(tree, remote, sender, lock)
     const files = new Files(tree, names, sender, outbox, new Pieces(remote))
-    const operations = operationsOf({ tree, names, files, outboxDir: outbox.folder.held })
+    const operations = operationsOf({ tree, names, files, outboxDir: outbox.folder.held, warn })
     const fd = system.mount(dir, ['fsname=ringstore', 'subtype=ringstore', writable ? 'rw' : 'ro'])
     this.remote = remote
     this.sender = sender
-    this.channel = new Channel(system, fd, operations.handlers)
+    this.channel = new Channel(system, fd, operations.handlers, warn)
     this.unmounted = this.untilUnmounted(operations)
   }
 

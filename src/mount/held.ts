@@ -2,7 +2,7 @@
 import { closeSync, constants, fstatSync, mkdirSync, openSync } from 'node:fs'
 import { join } from 'node:path'
 import { InvalidInputError } from '../errors.ts'
-import { hasCode } from '../cli/failure.ts'
+import { hasCode } from '../system-errors.ts'
 
 const { O_DIRECTORY, O_NOFOLLOW, O_NONBLOCK, O_RDONLY } = constants
 

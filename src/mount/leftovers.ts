@@ -3,19 +3,28 @@ import { join } from 'node:path'
 import { messageOf } from '../errors.ts'
 import { quote } from '../files/path.ts'
 import { counted } from '../words.ts'
-import { note, shownText } from '../cli/output.ts'
-import { warn } from './failure.ts'
 import { holdWithin, type HeldFolder } from './held.ts'
 import { Outbox } from './outbox.ts'
 import type { Remote } from './remote.ts'
+import type { Warn } from './warnings.ts'
+
+interface Messages {
+  onNote: (message: string) => void
+  warn: Warn
+}
 
 /** Sends what an earlier mount left in the outbox. It runs before programs can change anything. */
-export async function sendLeftovers(outbox: Outbox, remote: Remote, signal: AbortSignal): Promise<void> {
+export async function sendLeftovers(
+  outbox: Outbox,
+  remote: Remote,
+  signal: AbortSignal,
+  { onNote, warn }: Messages,
+): Promise<void> {
   await outbox.sweep()
   const records = [...(await outbox.records())].flatMap(([id, record]) =>
     record === undefined ? [] : [{ id, record }],
   )
-  if (records.length > 0) note(`Sending ${counted(records.length, 'file')} that an earlier mount left.`)
+  if (records.length > 0) onNote(`Sending ${counted(records.length, 'file')} that an earlier mount left.`)
   // One path may have both a file that was closed and a later one that was not.
   for (const { id, record } of records.sort((a, b) => Number(a.record.aside) - Number(b.record.aside))) {
     const { path, replaces, aside, mode, mtimeMs } = record
@@ -33,14 +42,18 @@ export async function sendLeftovers(outbox: Outbox, remote: Remote, signal: Abor
 }
 
 /** Says where each file of an outbox is, for when no mount is going to send them. */
-export async function listKept(outbox: Outbox): Promise<void> {
+export async function listKept(outbox: Outbox, onNote: Messages['onNote']): Promise<void> {
   for (const record of (await outbox.records()).values())
-    if (record !== undefined)
-      note(shownText(`  ${quote(record.path)} is in ${join(outbox.folder.path, record.content)}`))
+    if (record !== undefined) onNote(`  ${quote(record.path)} is in ${join(outbox.folder.path, record.content)}`)
 }
 
 /** Tells of the outbox of another volume that had the same name. It may have been private, so its files stay there. */
-export async function tellOfStranded(dataDir: string, mounts: HeldFolder, name: string): Promise<void> {
+export async function tellOfStranded(
+  dataDir: string,
+  mounts: HeldFolder,
+  name: string,
+  { onNote, warn }: Messages,
+): Promise<void> {
   const folder = holdWithin(mounts, name)
   try {
     const outbox = new Outbox(dataDir, folder)
@@ -49,7 +62,7 @@ export async function tellOfStranded(dataDir: string, mounts: HeldFolder, name: 
     warn(
       `${counted(size, 'file')} for an earlier volume of this name will not be sent to this one. Copy what you need, and delete ${folder.path}.`,
     )
-    await listKept(outbox)
+    await listKept(outbox, onNote)
   } finally {
     closeSync(folder.fd)
   }

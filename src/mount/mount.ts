@@ -7,12 +7,9 @@ import { InvalidInputError, messageOf } from '../errors.ts'
 import { quote } from '../files/path.ts'
 import { ControlClient } from '../control/client.ts'
 import type { MountedVolume } from '../gateways/mount/protocol.ts'
-import { SECOND_MS } from '../limits.ts'
 import { keepOwner } from '../storage/data-folder.ts'
+import { explained, hasCode } from '../system-errors.ts'
 import { counted } from '../words.ts'
-import type { Context } from '../cli/context.ts'
-import { explained, hasCode } from '../cli/failure.ts'
-import { note, shownName } from '../cli/output.ts'
 import { FileSystem } from './file-system.ts'
 import { detach, loadSystem, type System } from './fuse/system.ts'
 import { holdFolder, holdWithin, type HeldFolder } from './held.ts'
@@ -21,28 +18,41 @@ import { FLUSH_MS } from './limits.ts'
 import { flush, Outbox } from './outbox.ts'
 import { adoptRcloneCache } from './rclone-cache.ts'
 import { Remote } from './remote.ts'
+import { throttledWarnings, type Warn } from './warnings.ts'
 
 const POLL_MS = 200
-/** npm and npx pass each Ctrl-C on twice, so one that comes sooner than this is not a second. */
-const ECHO_MS = SECOND_MS
 
-/** Keeps a volume mounted until the command is interrupted or the folder is unmounted. */
-export async function mount(context: Context, mounted: MountedVolume, given: string): Promise<void> {
-  const { dataDir, signal } = context
+/** Whoever runs a mount: where its node is, how it is stopped, and where its messages go. */
+export interface MountParts {
+  dataDir: string
+  /** Asks for the unmount. */
+  signal: AbortSignal
+  onNote: (message: string) => void
+  /** Hears that changes did not reach the ring. That is found out while stopping, when nobody would show a thrown error. */
+  onFailure: (message: string) => void
+  onMounted: (mounted: { volume: string; path: string }) => Promise<void>
+  /** Hears that the unmount has to wait for some files. The signal that it gives ends the wait. */
+  onWaiting: (files: string) => AbortSignal
+}
+
+/** Keeps a volume mounted until the signal aborts or the folder is unmounted. */
+export async function mount(parts: MountParts, mounted: MountedVolume, given: string): Promise<void> {
+  const { dataDir, signal, onNote } = parts
+  const warn = throttledWarnings(onNote)
+  const connect = (): Promise<ControlClient> => ControlClient.connect(dataDir, signal)
   const system = await loadSystem()
-  const { id, name, writable, createdAtMs } = await context.call('volumeOpen', { params: { ...mounted } })
+  const { id, name, writable, createdAtMs } = await (
+    await connect()
+  ).call('volumeOpen', { params: { ...mounted } }, signal)
   if (name === undefined)
     throw new InvalidInputError('Give the token a name with "ringstore volume open", and mount that.')
   // A node that runs no gateways should say so before anything is mounted.
-  await context.call('gatewayAccess')
+  await (await connect()).call('gatewayAccess', {}, signal)
   const dir = await emptyFolder(given)
 
-  if (mounted.allowStale === true)
-    note('warning: While hosts are out of reach, the mount may show old files and miss new ones.')
+  if (mounted.allowStale === true) warn('While hosts are out of reach, the mount may show old files and miss new ones.')
   else if (mounted.minCopies !== undefined)
-    note(
-      'warning: While hosts are out of reach, the mount takes writes, and may miss a name that only those hosts have.',
-    )
+    warn('While hosts are out of reach, the mount takes writes, and may miss a name that only those hosts have.')
 
   // The next mount of this volume here finds whatever this one could not send.
   const mounts = holdWithin(holdFolder(dataDir), 'mounts', { create: true })
@@ -52,34 +62,38 @@ export async function mount(context: Context, mounted: MountedVolume, given: str
   const remote = new Remote(dataDir, { ...mounted, volume: name, volumeId: id })
   try {
     for (const other of await readdir(mounts.held))
-      if (other.startsWith(place) && other !== outboxName) await tellOfStranded(dataDir, mounts, other)
-    await adoptRcloneCache(mounts, markOf(`${id} ${createdAtMs} ${dir}`), outbox, remote)
-    await sendLeftovers(outbox, remote, signal)
-    context.stopDeadlineMs += FLUSH_MS
-    await serve(context, new FileSystem({ system, remote, outbox, dir, writable, createdAtMs }), remote, name, dir)
+      if (other.startsWith(place) && other !== outboxName)
+        await tellOfStranded(dataDir, mounts, other, { onNote, warn })
+    await adoptRcloneCache(mounts, markOf(`${id} ${createdAtMs} ${dir}`), outbox, remote, warn)
+    await sendLeftovers(outbox, remote, signal, { onNote, warn })
+    const fileSystem = new FileSystem({ system, remote, outbox, dir, writable, createdAtMs, warn })
+    await serve(parts, fileSystem, remote, { volume: name, path: dir }, warn)
   } finally {
     remote.close()
   }
-  await report(mounts, outbox, remote)
+  await report(parts, mounts, outbox, remote)
 }
 
 async function serve(
-  context: Context,
+  parts: MountParts,
   fileSystem: FileSystem,
   remote: Remote,
-  volume: string,
-  dir: string,
+  mounted: { volume: string; path: string },
+  warn: Warn,
 ): Promise<void> {
-  const { signal } = context
+  const { signal, onFailure } = parts
   let isOurs = true
   const unmounted = fileSystem.unmounted.then(() => (isOurs = false))
   try {
-    await context.result({ volume, path: dir }, [`mounted ${shownName(volume)} on ${shownName(dir)}`])
+    await parts.onMounted(mounted)
     await Promise.race([unmounted, signal.aborted || once(signal, 'abort')])
-    await untilSent(context, fileSystem, remote)
+    await untilSent(parts, fileSystem, remote)
   } finally {
     // Once it has been unmounted from outside, the folder may hold someone else's mount.
-    await Promise.all([fileSystem.close().catch((error: unknown) => fail(messageOf(error))), isOurs && detach(dir)])
+    await Promise.all([
+      fileSystem.close().catch((error: unknown) => onFailure(messageOf(error))),
+      isOurs && detach(mounted.path, warn),
+    ])
   }
 }
 
@@ -97,26 +111,25 @@ async function takeOutbox(system: System, dataDir: string, mounts: HeldFolder, n
   )
 }
 
-async function report(mounts: HeldFolder, outbox: Outbox, remote: Remote): Promise<void> {
+async function report(
+  { onNote, onFailure }: MountParts,
+  mounts: HeldFolder,
+  outbox: Outbox,
+  remote: Remote,
+): Promise<void> {
   const { path } = outbox.folder
   await outbox.sweep()
   const unsent = new Set([...(await outbox.records())].map(([id, record]) => record?.path ?? `${id}.json`))
-  if (unsent.size === 0) return rmdir(join(mounts.held, basename(path))).then(() => note('Unmounted.'))
+  if (unsent.size === 0) return rmdir(join(mounts.held, basename(path))).then(() => onNote('Unmounted.'))
   if (remote.isVolumeGone) {
-    fail(
+    onFailure(
       `${described([...unsent])} did not reach the ring, as the volume has been removed. Copy what you need, and delete ${path}.`,
     )
-    return listKept(outbox)
+    return listKept(outbox, onNote)
   }
-  fail(
+  onFailure(
     `${described([...unsent])} did not reach the ring. Mount the volume on the same folder again to send them. They are in ${path}.`,
   )
-}
-
-/** An error that is thrown is not shown once the command has been interrupted. */
-function fail(message: string): void {
-  note(`error: ${message}`)
-  process.exitCode = 1
 }
 
 async function emptyFolder(path: string): Promise<string> {
@@ -140,17 +153,19 @@ async function isMounted(dir: string): Promise<boolean> {
 }
 
 /** Waits until the volume has every change, unless that cannot happen or the user says not to. */
-async function untilSent({ dataDir }: Context, fileSystem: FileSystem, remote: Remote): Promise<void> {
+async function untilSent(
+  { dataDir, onNote, onWaiting }: MountParts,
+  fileSystem: FileSystem,
+  remote: Remote,
+): Promise<void> {
   const startedAt = performance.now()
-  let patient = true
-  const giveUp = (): void => void (patient &&= performance.now() - startedAt < ECHO_MS)
-  process.on('SIGINT', giveUp).on('SIGTERM', giveUp)
-  for (let round = 0; patient && performance.now() - startedAt < FLUSH_MS; round++) {
+  let giveUp: AbortSignal | undefined
+  while (giveUp?.aborted !== true && performance.now() - startedAt < FLUSH_MS) {
     const { unsent } = fileSystem
     if (unsent.length === 0 || remote.isVolumeGone) return
-    if (round === 0) note(`Waiting for ${described(unsent)} to be closed and stored. Ctrl-C again stops at once.`)
-    const client = await ControlClient.connect(dataDir, new AbortController().signal).catch(() => undefined)
-    if (client === undefined) return note('The node has stopped.')
+    giveUp ??= onWaiting(described(unsent))
+    const client = await ControlClient.connect(dataDir, giveUp).catch(() => undefined)
+    if (client === undefined) return giveUp.aborted ? undefined : onNote('The node has stopped.')
     client.close()
     await sleep(POLL_MS)
   }

@@ -1,7 +1,7 @@
 import PQueue from 'p-queue'
 import { conflictPath } from '../files/path.ts'
 import type { Attributes, MountEntry } from '../gateways/mount/protocol.ts'
-import { hasCode } from '../cli/failure.ts'
+import { hasCode } from '../system-errors.ts'
 import { Refusal } from './failure.ts'
 import type { Inode, Listed } from './inode.ts'
 import { FRESH_MS, SENDS_AT_ONCE } from './limits.ts'

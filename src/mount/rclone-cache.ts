@@ -5,12 +5,12 @@ import { uptime } from 'node:os'
 import { join, relative, sep } from 'node:path'
 import { messageOf } from '../errors.ts'
 import { quote } from '../files/path.ts'
-import { hasCode } from '../cli/failure.ts'
-import { warn } from './failure.ts'
+import { hasCode } from '../system-errors.ts'
 import { holdWithin, isRoot, type HeldFolder } from './held.ts'
 import { PIECES } from './limits.ts'
 import type { Outbox } from './outbox.ts'
 import type { Remote } from './remote.ts'
+import type { Warn } from './warnings.ts'
 
 /** What rclone notes of the file `vfs/REMOTE/PATH`, in `vfsMeta/REMOTE/PATH`. */
 interface Noted {
@@ -36,6 +36,7 @@ export async function adoptRcloneCache(
   name: string,
   outbox: Outbox,
   remote: Remote,
+  warn: Warn,
 ): Promise<void> {
   if (!existsSync(join(mounts.held, name))) return
   const cache = holdWithin(mounts, name)
@@ -43,7 +44,7 @@ export async function adoptRcloneCache(
     // Whoever owns it decides where the paths in it lead.
     if (isRoot() && fstatSync(cache.fd).uid !== 0)
       return warn(`${cache.path} may hold files that an earlier mount did not send. Mount as its owner to send them.`)
-    if (!(await adoptAll(cache, outbox, remote))) return
+    if (!(await adoptAll(cache, outbox, remote, warn))) return
     for (const inner of await readdir(cache.held)) await rm(join(cache.held, inner), { recursive: true, force: true })
     await rmdir(join(mounts.held, name))
   } finally {
@@ -56,6 +57,7 @@ async function adoptAll(
   { held: cacheDir, path: shownDir }: HeldFolder,
   outbox: Outbox,
   remote: Remote,
+  warn: Warn,
 ): Promise<boolean> {
   const notes = join(cacheDir, 'vfsMeta')
   const entries = await readdir(notes, { recursive: true, withFileTypes: true }).catch((error: unknown) => {

@@ -3,12 +3,12 @@ import PQueue from 'p-queue'
 import { messageOf } from '../errors.ts'
 import { quote } from '../files/path.ts'
 import type { UnsentFile, Snapshot } from './unsent-file.ts'
-import { warn } from './failure.ts'
 import type { Inode, Stored } from './inode.ts'
 import { MAX_UNSENT_FILES, RETRY, SEND_DELAY_MS, SENDS_AT_ONCE } from './limits.ts'
 import type { SharedLock } from './locks.ts'
 import type { Outbox, OutboxRecord } from './outbox.ts'
 import type { Remote } from './remote.ts'
+import type { Warn } from './warnings.ts'
 
 /**
  * Takes the snapshots of drafts to the volume, in two steps: a record in the outbox, and then the write. A record names
@@ -28,6 +28,7 @@ export class Sender {
     private readonly remote: Remote,
     private readonly outbox: Outbox,
     private readonly names: SharedLock,
+    private readonly warn: Warn,
   ) {}
 
   get unsent(): Inode[] {
@@ -162,7 +163,7 @@ export class Sender {
       if (this.stopped) return
       await this.store(inode).catch((error: unknown) => {
         if (this.stopped) return
-        warn(`${quote(inode.path)} is not stored yet, and will be tried again. ${messageOf(error)}`)
+        this.warn(`${quote(inode.path)} is not stored yet, and will be tried again. ${messageOf(error)}`)
         this.schedule(inode, Math.min(Math.max(RETRY.firstMs, 2 * delayMs), RETRY.longestMs))
       })
     }

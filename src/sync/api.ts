@@ -1,6 +1,5 @@
-import type { Receipt } from '../blocks/api.ts'
+import type { Receipt, VolumeChange, VolumeCheck, VolumeEntry, VolumeInfo, VolumeOutcome } from '../index.ts'
 import type { Clock } from '../time/clock.ts'
-import type { VolumeChange, VolumeCheck, VolumeEntry, VolumeInfo, VolumeOutcome } from '../volumes/api.ts'
 
 /** What `lstat` says of an entry. The time of change shows an edit that has put the other time back. */
 export interface Stamp {

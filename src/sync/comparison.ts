@@ -1,6 +1,6 @@
 import { messageOf } from '../errors.ts'
 import { namesToStore, quote } from '../files/path.ts'
-import type { FailureKind, ListedEntry, Progress, Stage, SyncParts } from './api.ts'
+import type { FailureKind, Progress, Stage, SyncParts } from './api.ts'
 import {
   checkCount,
   digestOf,
@@ -14,16 +14,15 @@ import {
   sameStamp,
   stampAt,
   type Local,
+  type Remote,
+  samePermissions,
 } from './folder.ts'
-import { samePermissions } from './modes.ts'
 import { Pauses } from './pauses.ts'
 import { Report } from './report.ts'
 import { markLosses, queryFor } from './rollback.ts'
 import { scanFolder, type Scan } from './scan.ts'
 import { SeenFile, type Seen } from './seen.ts'
 import { claimUnanswered } from './unanswered.ts'
-
-export type Remote = Omit<ListedEntry, 'path' | 'type'>
 
 type Agreed = Pick<Seen, 'version' | 'volumeMode' | 'hash' | 'copy'>
 

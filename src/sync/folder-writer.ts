@@ -1,7 +1,6 @@
 import type { Hash } from 'node:crypto'
 import { InvalidInputError } from '../errors.ts'
 import type { FileSystem, OpenFile, SyncParts } from './api.ts'
-import type { Remote } from './comparison.ts'
 import {
   digestOf,
   diskPathOf,
@@ -17,8 +16,9 @@ import {
   stampAt,
   stampOf,
   type Local,
+  PERMISSIONS,
 } from './folder.ts'
-import { PERMISSIONS } from './modes.ts'
+import type { Remote } from './folder.ts'
 
 /** A file has to be opened again to be flushed, which takes one of these, depending on the system. */
 const OWNER_READS_AND_WRITES = 0o600

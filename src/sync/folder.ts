@@ -3,7 +3,7 @@ import { createHash, type Hash } from 'node:crypto'
 import { messageOf, TooLargeError } from '../errors.ts'
 import { quote } from '../files/path.ts'
 import type { Clock } from '../time/clock.ts'
-import type { FileSystem, Stamp } from './api.ts'
+import type { FileSystem, Stamp, ListedEntry } from './api.ts'
 import { MAX_ENTRIES } from './limits.ts'
 
 /** How the name of anything that is still being written begins. */
@@ -15,6 +15,12 @@ export interface Local extends Stamp {
   /** Only a folder on which another file system is mounted has one: the identity of that. */
   mount?: string | undefined
 }
+
+/** An entry as the volume lists it. */
+export type Remote = Omit<ListedEntry, 'path' | 'type'>
+
+/** A volume's other writers do not get to make a program here run as its owner. */
+export const PERMISSIONS = 0o777
 
 export function randomHex(clock: Clock, digits: number): string {
   return Array.from({ length: digits }, () => Math.floor(clock.random() * 16).toString(16)).join('')
@@ -95,6 +101,11 @@ export function digestOf(hash: Hash): string {
   return hash.digest().toString('base64url', 0, 16)
 }
 
+/** A short name that stands for a text, and is safe as a file's name. */
+export function idOf(text: string): string {
+  return newHash().update(text).digest('hex').slice(0, 32)
+}
+
 export function hashOfLink(target: string): string {
   return `>${digestOf(newHash().update(target))}`
 }
@@ -121,4 +132,8 @@ export function removable(all: Iterable<string>, goes: (key: string) => boolean)
   }
   if (going.size > 0) for (const key of staying) for (const folder of foldersAbove(key)) going.delete(folder)
   return going
+}
+
+export function samePermissions(a: number, b: number): boolean {
+  return (a & PERMISSIONS) === (b & PERMISSIONS)
 }

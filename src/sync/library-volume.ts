@@ -1,7 +1,6 @@
 import { concat } from 'uint8arrays/concat'
-import type { Receipt } from '../blocks/api.ts'
 import { codeOf, InvalidInputError, messageOf } from '../errors.ts'
-import type { Volume, VolumeChange } from '../volumes/api.ts'
+import type { Receipt, Volume, VolumeChange } from '../index.ts'
 import type { FailureKind, Reached, Source, SyncVolume, WriteHeader } from './api.ts'
 import { MAX_WHOLE_FILE_BYTES } from './limits.ts'
 

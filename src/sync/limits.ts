@@ -26,3 +26,6 @@ export const LINES_PER_WRITE = 1024
 
 /** The longest name that common file systems hold. */
 export const NAME_BYTES = 255
+
+/** How much of a file is read from disk at once. */
+export const READ_BYTES = MiB

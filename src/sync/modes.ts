@@ -1,16 +1,11 @@
 // A mode moves only from the side on which it has changed. Where the two have always differed, each keeps its own.
-import type { Comparison, Remote } from './comparison.ts'
-import { isFolderKey } from './folder.ts'
+import type { Comparison } from './comparison.ts'
+import { isFolderKey, PERMISSIONS, samePermissions } from './folder.ts'
+import type { Remote } from './folder.ts'
 
-/** A volume's other writers do not get to make a program here run as its owner. */
-export const PERMISSIONS = 0o777
 const SPECIAL_BITS = 0o7000
 /** It only forbids, so a folder without it would be more open than its owner made it. */
 const STICKY = 0o1000
-
-export function samePermissions(a: number, b: number): boolean {
-  return (a & PERMISSIONS) === (b & PERMISSIONS)
-}
 
 /** The mode that a pull leaves an entry with. */
 export function modeToPull({ local, seen }: Comparison, key: string, remote: Remote, force: boolean): number {

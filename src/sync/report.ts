@@ -1,4 +1,4 @@
-import type { Receipt } from '../blocks/api.ts'
+import type { Receipt } from '../index.ts'
 import type { FailureKind } from './api.ts'
 
 /** What a push or pull has done, or in a dry run would do. */

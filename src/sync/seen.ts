@@ -1,7 +1,6 @@
 import { codeOf } from '../errors.ts'
-import { sha256, toHex } from '../ring/hash.ts'
 import type { FileSystem, Stamp, SyncParts } from './api.ts'
-import { failureTo, makeFolders, randomHex } from './folder.ts'
+import { failureTo, makeFolders, randomHex, idOf } from './folder.ts'
 import { LINES_PER_WRITE, MAX_REMEMBERED_DELETIONS } from './limits.ts'
 
 /** An entry as it was when the folder and the volume last agreed on it. */
@@ -71,8 +70,7 @@ export class SeenFile {
   ) {
     const { fs, dataDir } = parts
     const { id, createdAtMs } = parts.volume.info
-    const pathFor = (folder: string): string =>
-      `${statesFolderIn(dataDir)}/${toHex(sha256(`${id} ${folder}`)).slice(0, 32)}`
+    const pathFor = (folder: string): string => `${statesFolderIn(dataDir)}/${idOf(`${id} ${folder}`)}`
     const exists = fs.stat(root) !== undefined
     // Another folder at the same path has seen nothing.
     const folder = `${exists ? fs.identityOf(root) : ''} ${root}`

@@ -3,11 +3,25 @@
  * file again, the folder's own version would look like someone else's, and keep the name. So a push that fails notes what
  * it was sending, and the next run looks for that content in the volume.
  */
-import type { Comparison } from './comparison.ts'
 import { hashOfLink } from './folder.ts'
+import type { Local, Remote } from './folder.ts'
 import { MAX_UNANSWERED } from './limits.ts'
+import type { Report } from './report.ts'
+import type { Seen, SeenFile } from './seen.ts'
 
-export function noteUnanswered(comparison: Comparison, hashes: Map<string, string>): void {
+/** What this file uses of a `Comparison`, which describes each member. */
+interface Compared {
+  readonly seen: SeenFile
+  readonly remote: Map<string, Remote>
+  readonly report: Pick<Report, 'stale'>
+  knows(key: string): boolean
+  wentBack(key: string): boolean
+  flushLater(key: string): void
+  record(key: string, local: Local, agreed: Pick<Seen, 'version' | 'volumeMode' | 'hash'>): void
+  hashInVolume(paths: string[], onHash: (key: string, hash: string) => void): Promise<void>
+}
+
+export function noteUnanswered(comparison: Compared, hashes: Map<string, string>): void {
   const { seen } = comparison
   if (hashes.size === 0) return
   // Otherwise a power cut could empty such a file, which would then pass for an edit of what the volume has.
@@ -16,7 +30,7 @@ export function noteUnanswered(comparison: Comparison, hashes: Map<string, strin
 }
 
 /** Records as seen each version in the volume that is one of those. */
-export async function claimUnanswered(comparison: Comparison): Promise<void> {
+export async function claimUnanswered(comparison: Compared): Promise<void> {
   const { seen, remote, report } = comparison
   const { unanswered } = seen.marks
   if (unanswered === undefined) return

@@ -1,8 +1,8 @@
 import { messageOf } from '../errors.ts'
-import { sha256, toHex } from '../ring/hash.ts'
 import type { Findings, PushOptions } from './api.ts'
 import { during, type Comparison } from './comparison.ts'
 import { DamageMark } from './damage-mark.ts'
+import { idOf } from './folder.ts'
 
 export interface Verified extends Findings {
   /** What the folder notes once it has sent all that it can mend. */
@@ -16,7 +16,7 @@ export interface Verified extends Findings {
 export async function verifyIfDue(comparison: Comparison, options: PushOptions): Promise<Verified | undefined> {
   const { parts, seen, report, damage } = comparison
   const reasons = [...parts.losses.toSorted(), new DamageMark(parts, parts.volume.info.id).read() ?? []].flat()
-  const mark = reasons.length === 0 ? undefined : toHex(sha256(reasons.join('\n'))).slice(0, 32)
+  const mark = reasons.length === 0 ? undefined : idOf(reasons.join('\n'))
   // What an unproven state lacks may have been deleted since, and sending it again would bring it back.
   const isDue = !report.stale && (damage !== undefined || mark !== seen.marks.verified)
   if (options.verify !== true && !isDue) return undefined

@@ -1,4 +1,4 @@
-import { DAY_MS, KiB, MiB, MINUTE_MS, SECOND_MS } from '../limits.ts'
+import { KiB, MINUTE_MS, SECOND_MS } from '../limits.ts'
 
 /** A larger body is a transfer. Each of those holds a window of blocks, so one port serves only so many at once. */
 export const SMALL_BODY_BYTES = 256 * KiB
@@ -9,37 +9,21 @@ export const STALL_MS = 2 * MINUTE_MS
 export const LINGER_MS = 10 * SECOND_MS
 /** Requests that may wait their turn on one connection. */
 export const MAX_PIPELINED = 32
-/** Generated text goes out in pieces of about this size. */
-export const TEXT_PIECE_CHARS = 32 * KiB
 
 /** A volume's name is looked up at most this often. Its contents are always read afresh. */
 export const OPEN_VOLUMES = { count: 16, freshMs: SECOND_MS }
-/** Versions of files that the node keeps open for mounts. Any other is looked up in the volume's history. */
-export const MOUNT_READ_VERSIONS = 1024
 
-/** 1,000 keys of 1,024 bytes, each byte escaped, or 10,000 parts with their checksums. */
-export const MAX_S3_XML_BYTES = 8 * MiB
-/** Far above the properties that an entry can keep. */
-export const MAX_DAV_XML_BYTES = 256 * KiB
-/** Attributes count as elements. The parser copies a namespace for each of those that is in it. */
-export const MAX_XML = { depth: 32, elements: 100_000, namespaceChars: 256 }
+/** How long a stopping node gives its last replies to get out. */
+export const CLOSE_GRACE_MS = 1000
 
-/** These are S3's own. */
-export const S3 = {
-  keyBytes: 1024,
-  userMetadataBytes: 2 * KiB,
-  pageItems: 1000,
-  leastPartBytes: 5 * MiB,
-  clockSkewMs: 15 * MINUTE_MS,
-  presignedMs: 7 * DAY_MS,
-}
-/** A chunk's size and signature, or all the trailers. */
-export const MAX_CHUNK_LINE_BYTES = 4 * KiB
-/** How often a slow copy sends a space, as clients give up after a minute of silence. */
-export const S3_PATIENCE_MS = 10 * SECOND_MS
+/** How long an idle connection is kept. Clients that reuse one just as it closes have to try again. */
+export const KEEP_ALIVE_MS = 30_000
 
-/** Editors refresh their locks, and one that has died should not keep a file for long. */
-export const LOCKS = { count: 10_000, longestMs: 60 * MINUTE_MS, ownerChars: 4 * KiB }
+/** A WebDAV move names two paths of up to 4,000 bytes, each of which may be escaped. */
+export const MAX_HEADER_BYTES = 64 * 1024
 
-/** Pieces grow until there are no more than this many, so a torrent is about 40 KB. */
-export const TORRENT = { leastPieceBytes: 256 * KiB, mostPieceBytes: 64 * MiB, pieces: 2048, remembered: 64 }
+/** How long a client may take to send a request's headers. After them a transfer may take as long as it needs. */
+export const HEADERS_TIMEOUT_MS = 10 * SECOND_MS
+
+/** A survey is a call to every host, so a larger ring is surveyed less often: never more than 20 calls a second. */
+export const SURVEYS = { leastGapMs: 1000, gapPerHostMs: 50 }

@@ -1,7 +1,7 @@
 import { once } from 'node:events'
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from 'node:http'
 import type { AddressInfo } from 'node:net'
-import { CLOSE_GRACE_MS, HANDSHAKE_TIMEOUT_MS, KEEP_ALIVE_MS, MAX_HEADER_BYTES } from '../control/limits.ts'
+import { CLOSE_GRACE_MS, KEEP_ALIVE_MS, MAX_HEADER_BYTES, HEADERS_TIMEOUT_MS } from './limits.ts'
 
 export interface HttpAddress {
   host: string
@@ -25,8 +25,8 @@ export class Listener {
       {
         // A transfer may take days. Only the headers, which come before any credentials are checked, have a deadline.
         requestTimeout: 0,
-        headersTimeout: HANDSHAKE_TIMEOUT_MS,
-        connectionsCheckingInterval: HANDSHAKE_TIMEOUT_MS / 2,
+        headersTimeout: HEADERS_TIMEOUT_MS,
+        connectionsCheckingInterval: HEADERS_TIMEOUT_MS / 2,
         keepAliveTimeout: KEEP_ALIVE_MS,
         maxHeaderSize: MAX_HEADER_BYTES,
       },

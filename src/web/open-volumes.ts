@@ -1,10 +1,17 @@
 import QuickLRU from 'quick-lru'
 import { codeOf, InvalidInputError } from '../errors.ts'
 import type { OpenEntry, Ringstore, Volume } from '../index.ts'
-import type { Leniency } from '../gateways/gateways.ts'
 import type { Exchange } from './exchange.ts'
 import { HttpError, isAbsence } from './failure.ts'
 import { OPEN_VOLUMES } from './limits.ts'
+
+/** What the operator accepts while hosts are out of reach. */
+export interface Leniency {
+  /** How many hosts must flush a write. */
+  minCopies?: number | undefined
+  /** Reads give the last state in reach, if it cannot be proven to be the newest. */
+  allowStale?: boolean | undefined
+}
 
 /**
  * The volumes on the user's list. A handle is kept only if it cannot outlive its name unnoticed. That holds for the

@@ -1,6 +1,6 @@
 import { mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs'
 import { afterEach, beforeEach, expect, test } from 'vitest'
-import { TreeWriter } from '../../src/cli/tree-writer.ts'
+import { TreeWriter } from '../../src/sync/tree-writer.ts'
 import { Workspace } from '../support/processes.js'
 
 let workspace

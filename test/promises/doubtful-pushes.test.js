@@ -1,6 +1,6 @@
 import { realpathSync, renameSync } from 'node:fs'
 import { expect, test } from 'vitest'
-import { disk } from '../../src/cli/disk.ts'
+import { disk } from '../../src/sync/disk.ts'
 import { libraryVolume, pull, push } from '../../src/sync/index.ts'
 import { secretIn } from '../../src/sync/secrets.ts'
 import { systemClock } from '../../src/time/clock.ts'

@@ -3,7 +3,7 @@ import { copyFileSync, readdirSync, statSync, writeFileSync } from 'node:fs'
 import { randomBytes } from 'node:crypto'
 import { join } from 'node:path'
 import { expect, onTestFinished, test } from 'vitest'
-import { readAccess } from '../../src/web/access.ts'
+import { readAccess } from '../../src/control/access.ts'
 import { ABSENT, clientOf, expectReadable, folder, node, putMany, sessionOf, testnet, text } from '../support/nodes.js'
 import { LOOPBACK, Workspace } from '../support/processes.js'
 

@@ -3,7 +3,7 @@ import { basename, resolve } from 'node:path'
 import type { Command } from 'commander'
 import { pipe } from 'it-pipe'
 import { quote } from '../../files/path.ts'
-import type { AddHeader } from '../../control/routes/add.ts'
+import type { AddHeader } from '../../sync/tree-headers.ts'
 import { counted } from '../../words.ts'
 import { parseDurationMs, parseNonEmpty } from '../arguments.ts'
 import type { Context } from '../context.ts'
@@ -12,7 +12,7 @@ import { withInput } from '../input.ts'
 import { minCopiesOption, spaceOption, type WriteFlags } from '../options.ts'
 import { note } from '../output.ts'
 import { withProgress } from '../progress.ts'
-import { readTree, surveyTree } from '../read-tree.ts'
+import { readTree, surveyTree } from '../../sync/read-tree.ts'
 
 type Parts = Iterable<AddHeader | Uint8Array> | AsyncIterable<AddHeader | Uint8Array>
 
@@ -56,7 +56,7 @@ async function addPath(context: Context, path: string, flags: AddFlags) {
       `warning: ${quote(path)} is a link, so only the link is stored. For its content, add the path that it leads to.`,
     )
   }
-  return send(context, readTree(path), { name: basename(resolve(path)), ...flags }, { total: bytes })
+  return send(context, readTree(path, note), { name: basename(resolve(path)), ...flags }, { total: bytes })
 }
 
 async function addInput(context: Context, flags: AddFlags) {

@@ -1,9 +1,10 @@
 import type { Command } from 'commander'
+import { describeFailure } from '../../system-errors.ts'
 import type { Context } from '../context.ts'
 import type { Finding } from '../doctor/finding.ts'
 import { examineHealth } from '../doctor/health-findings.ts'
 import { examineNode } from '../doctor/node-findings.ts'
-import { describeFailure, EXIT, isUnavailable } from '../failure.ts'
+import { EXIT, isUnavailable } from '../exit-status.ts'
 import { shownName } from '../output.ts'
 
 const TRY_INVITE = 'To see why this machine cannot join, run "ringstore doctor INVITE".'

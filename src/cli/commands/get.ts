@@ -3,7 +3,7 @@ import { parseNonEmpty, parseRingPath } from '../arguments.ts'
 import type { Context } from '../context.ts'
 import { spaceOption, type ReadFlags } from '../options.ts'
 import { withProgress } from '../progress.ts'
-import { TreeWriter } from '../tree-writer.ts'
+import { TreeWriter } from '../../sync/tree-writer.ts'
 
 export function getCommand(program: Command, context: Context): void {
   program

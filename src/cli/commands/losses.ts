@@ -1,7 +1,7 @@
 import type { Command } from 'commander'
 import type { Loss } from '../../index.ts'
 import type { Context } from '../context.ts'
-import { EXIT } from '../failure.ts'
+import { EXIT } from '../exit-status.ts'
 import { aligned, note, shownName, shownTime } from '../output.ts'
 
 const AFTERWARDS = 'To see what is missing, run "volume check" and "check". Push or add the originals again to mend it.'

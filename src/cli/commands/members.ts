@@ -2,7 +2,7 @@ import type { Command } from 'commander'
 import type { MemberInfo } from '../../index.ts'
 import type { Context } from '../context.ts'
 import { isInDanger } from '../doctor/health-findings.ts'
-import { EXIT } from '../failure.ts'
+import { EXIT } from '../exit-status.ts'
 import { aligned, shownName, shownSize } from '../output.ts'
 
 export function membersCommand(program: Command, context: Context): void {

@@ -1,10 +1,10 @@
 import { join } from 'node:path'
 import type { Command } from 'commander'
 import { messageOf } from '../../errors.ts'
-import { writePrivate } from '../../web/access.ts'
 import { TICKET_MS } from '../../dashboard/limits.ts'
 import { newTicket } from '../../dashboard/tickets.ts'
 import { MINUTE_MS } from '../../limits.ts'
+import { writePrivate } from '../../private-files.ts'
 import type { Context } from '../context.ts'
 import { note } from '../output.ts'
 

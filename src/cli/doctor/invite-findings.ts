@@ -5,7 +5,7 @@ import { multiaddr, type Multiaddr } from '@multiformats/multiaddr'
 import { messageOf } from '../../errors.ts'
 import { inspectInvite } from '../../index.ts'
 import { DIAL_BACK_MS } from '../../limits.ts'
-import { describeFailure, hasCode } from '../failure.ts'
+import { describeFailure, hasCode } from '../../system-errors.ts'
 import type { Finding } from './finding.ts'
 
 const REFUSED = 'refuses the connection: no node listens on that port'

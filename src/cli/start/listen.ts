@@ -1,11 +1,11 @@
 import { InvalidInputError } from '../../errors.ts'
 import { ControlClient, OtherVersionError } from '../../control/client.ts'
 import { Gateways } from '../../gateways/gateways.ts'
+import { explained, hasCode } from '../../system-errors.ts'
 import type { HttpAddress } from '../../web/listener.ts'
 import { ControlServer, type ControlServerOptions } from '../../control/server.ts'
 import { isOnLoopback } from '../arguments.ts'
 import type { Context } from '../context.ts'
-import { explained, hasCode } from '../failure.ts'
 import { note } from '../output.ts'
 import type { Plan } from './plan.ts'
 

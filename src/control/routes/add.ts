@@ -1,10 +1,8 @@
 import { InvalidInputError } from '../../errors.ts'
 import type { Receipt, TreeEntry } from '../../index.ts'
+import type { AddHeader } from '../../sync/tree-headers.ts'
 import { numberParam, spaceOf, writeOptions, type Call } from '../call.ts'
 import type { Frame } from '../frames.ts'
-
-/** An entry of a tree that is being added. A file's content follows it, up to the next entry or the end of the body. */
-export type AddHeader = { type: 'file'; path: string } | Exclude<TreeEntry, { type: 'file' }>
 
 export async function add(call: Call): Promise<Receipt & { cid: string }> {
   let receipt: Receipt = { copies: 0, degraded: false }

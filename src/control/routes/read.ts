@@ -1,8 +1,6 @@
-import type { CheckReport, FolderEntry, Stat, TransferProgress } from '../../index.ts'
-import { requiredParam, spaceOf, type Call, type WithTextCid } from '../call.ts'
-
-/** An entry of a tree that is being read. A file's content follows it. */
-export type TreeHeader = WithTextCid<Stat & { path: string }>
+import type { CheckReport, FolderEntry, TransferProgress } from '../../index.ts'
+import type { WithTextCid, GetHeader } from '../../sync/tree-headers.ts'
+import { requiredParam, spaceOf, type Call } from '../call.ts'
 
 export async function cat(call: Call<Uint8Array, TransferProgress>): Promise<void> {
   const { signal, onProgress } = call
@@ -10,7 +8,7 @@ export async function cat(call: Call<Uint8Array, TransferProgress>): Promise<voi
   for await (const chunk of files.cat(requiredParam(call, 'path'), { signal, onProgress })) await call.send(chunk)
 }
 
-export async function get(call: Call<TreeHeader | Uint8Array, TransferProgress>): Promise<void> {
+export async function get(call: Call<GetHeader | Uint8Array, TransferProgress>): Promise<void> {
   const { signal, onProgress } = call
   const { files } = await spaceOf(call)
   for await (const entry of files.walk(requiredParam(call, 'path'), { signal, onProgress })) {

@@ -1,15 +1,15 @@
 import { CID } from 'multiformats/cid'
 import type { Ringstore } from '../../index.ts'
-import { isLoopback } from '../../web/access.ts'
 import type { Handler } from '../../web/listener.ts'
 import { contentOfFile, sendContent, settledByConditions, type Content } from '../../web/content.ts'
 import type { Exchange } from '../../web/exchange.ts'
 import { asVolumeError, HttpError, isAbsence } from '../../web/failure.ts'
 import { handlerOf } from '../../web/handler.ts'
-import { redirectedToSlash, sendListing, type Listed } from '../../web/listing.ts'
+import { isLoopback } from '../../web/loopback.ts'
+import { redirectedToSlash, sendListing, type Listed } from '../folder-page.ts'
 import { SNIFFED_BYTES, typeByContent, typeByName } from '../../web/media-type.ts'
 import { dispositionOf, encodedPath, namesIn, pathOf } from '../../web/names.ts'
-import { Torrents } from '../../web/torrent.ts'
+import { Torrents } from '../torrent.ts'
 import { sendBlock, sendCar, type Target } from './verifiable.ts'
 
 /** Whatever is stored may be hostile. This gives it an origin that is nobody's, and runs none of its scripts. */

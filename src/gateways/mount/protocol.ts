@@ -1,5 +1,5 @@
 import type { VolumeEntry } from '../../index.ts'
-import type { Leniency } from '../gateways.ts'
+import type { Leniency } from '../../web/open-volumes.ts'
 
 // How a mount calls its node. WebDAV has no modes, links or versions, so a mount posts these calls to the same port,
 // with the same password. A file's content is the body, and everything else is in one header.

@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto'
-import { MAX_CHUNK_LINE_BYTES } from '../../web/limits.ts'
+import { MAX_CHUNK_LINE_BYTES } from '../limits.ts'
 import { S3Error } from './failure.ts'
 import type { Signatures } from './signature.ts'
 

@@ -1,7 +1,7 @@
 import { codeOf, NotFoundError } from '../../errors.ts'
 import { asHttpError, HttpError } from '../../web/failure.ts'
-import { fields, tag, type Markup } from '../../web/markup.ts'
-import { MalformedXmlError } from '../../web/xml.ts'
+import { fields, tag, type Markup } from '../markup.ts'
+import { MalformedXmlError } from '../xml.ts'
 
 const STATUSES = {
   AccessDenied: 403,

@@ -1,8 +1,8 @@
-import type { GatewayHost } from '../gateways.ts'
 import type { Handler } from '../../web/listener.ts'
 import { advisingOnRoom } from '../../web/room-advice.ts'
 import { handlerOf } from '../../web/handler.ts'
-import { XML_HEAD, XML_TYPE } from '../../web/markup.ts'
+import type { GatewayContext } from '../context.ts'
+import { XML_HEAD, XML_TYPE } from '../markup.ts'
 import { OpenVolumes } from '../../web/open-volumes.ts'
 import { S3Call } from './call.ts'
 import { asS3Error } from './failure.ts'
@@ -10,13 +10,13 @@ import { operationOf } from './operations.ts'
 import { authenticate } from './signature.ts'
 
 /** Serves the user's volumes as S3's buckets. It keeps no state of its own, so any node that has a volume can serve it. */
-export function s3Gateway(host: GatewayHost): Handler {
-  const volumes = new OpenVolumes(host.node, host.leniency)
+export function s3Gateway(context: GatewayContext): Handler {
+  const volumes = new OpenVolumes(context.node, context.leniency)
   return handlerOf(
     async (exchange) => {
-      const node = host.node()
-      const call = new S3Call(exchange, authenticate(exchange, await host.credentials.get()), node, volumes)
-      await volumes.following(exchange, () => advisingOnRoom(host.node, operationOf(call)(call)))
+      const node = context.node()
+      const call = new S3Call(exchange, authenticate(exchange, await context.credentials.get()), node, volumes)
+      await volumes.following(exchange, () => advisingOnRoom(context.node, operationOf(call)(call)))
     },
     (exchange, error) => {
       const { status, headers, markup } = asS3Error(error)

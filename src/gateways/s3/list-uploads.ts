@@ -1,5 +1,5 @@
-import { S3 } from '../../web/limits.ts'
-import { fields, tag } from '../../web/markup.ts'
+import { S3 } from '../limits.ts'
+import { fields, tag } from '../markup.ts'
 import { OWNER } from './buckets.ts'
 import type { S3Call } from './call.ts'
 import { checksumFields } from './checksums.ts'

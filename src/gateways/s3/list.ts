@@ -1,5 +1,5 @@
-import { S3 } from '../../web/limits.ts'
-import { fields, tag, type Child } from '../../web/markup.ts'
+import { S3 } from '../limits.ts'
+import { fields, tag, type Child } from '../markup.ts'
 import { encodedPath } from '../../web/names.ts'
 import { OWNER } from './buckets.ts'
 import type { S3Call } from './call.ts'

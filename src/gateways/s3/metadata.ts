@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto'
 import type { Metadata, VolumeObject } from '../../index.ts'
-import { S3 } from '../../web/limits.ts'
 import { CONTENT_HEADERS, headersIn } from '../../web/media-type.ts'
+import { S3 } from '../limits.ts'
 import type { S3Call } from './call.ts'
 import { S3Error } from './failure.ts'
 

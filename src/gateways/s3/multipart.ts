@@ -1,6 +1,6 @@
 import { codeOf } from '../../errors.ts'
 import type { Metadata, Upload, Volume } from '../../index.ts'
-import { fields } from '../../web/markup.ts'
+import { fields } from '../markup.ts'
 import type { S3Call } from './call.ts'
 import { algorithmNamed, checksumFields, isCrc, type Algorithm } from './checksums.ts'
 import { COPY_SOURCE, sourceOf } from './copy.ts'

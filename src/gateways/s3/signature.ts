@@ -1,9 +1,9 @@
 import { createHash, createHmac } from 'node:crypto'
-import { secretsMatch } from '../../web/access.ts'
+import { secretsMatch } from '../../web/secrets.ts'
 import type { Credentials } from '../credentials.ts'
 import type { Exchange } from '../../web/exchange.ts'
-import { S3 } from '../../web/limits.ts'
 import { decoded, encoded, encodedPath } from '../../web/names.ts'
+import { S3 } from '../limits.ts'
 import { S3Error } from './failure.ts'
 
 const ALGORITHM = 'AWS4-HMAC-SHA256'

@@ -1,7 +1,7 @@
 import { contentOf, sendContent } from '../../web/content.ts'
 import { splitTarget } from '../../web/exchange.ts'
 import { HttpError } from '../../web/failure.ts'
-import { sendListing, type Listed } from '../../web/listing.ts'
+import { sendListing, type Listed } from '../folder-page.ts'
 import { typeOfFile } from '../../web/media-type.ts'
 import { isName } from '../../web/names.ts'
 import { inTurn, replacedBy, toRead } from './conditions.ts'

@@ -1,8 +1,6 @@
 import { codeOf } from '../../errors.ts'
 import type { Ringstore, VolumeEntry } from '../../index.ts'
-import { secretsMatch } from '../../web/access.ts'
-import type { Credentials } from '../credentials.ts'
-import type { GatewayHost } from '../gateways.ts'
+import type { GatewayContext } from '../context.ts'
 import type { Handler } from '../../web/listener.ts'
 import { MOUNT_HEADER } from '../mount/protocol.ts'
 import { mountServer } from '../mount/serve.ts'
@@ -10,9 +8,10 @@ import { advisingOnRoom } from '../../web/room-advice.ts'
 import type { Exchange } from '../../web/exchange.ts'
 import { asVolumeError, HttpError } from '../../web/failure.ts'
 import { handlerOf, refuseInText } from '../../web/handler.ts'
-import { sendListing } from '../../web/listing.ts'
+import { sendListing } from '../folder-page.ts'
 import { encoded, namesIn } from '../../web/names.ts'
 import { OpenVolumes } from '../../web/open-volumes.ts'
+import { authenticate } from './auth.ts'
 import { get, mkcol, relocate, remove } from './files.ts'
 import { lock, unlock } from './locking.ts'
 import { Locks } from './locks.ts'
@@ -40,9 +39,9 @@ const ALLOW = ['OPTIONS', ...Object.keys({ ...READS, ...WRITES })].join(', ')
 const CONFLICTS = ['ENOENT', 'ENOTDIR', 'EISDIR', 'ENOTEMPTY', 'ELOOP']
 
 /** Serves each of the user's volumes as a folder, at `/NAME/`. */
-export function webdavGateway(host: GatewayHost): Handler {
-  const volumes = new OpenVolumes(host.node, host.leniency)
-  const serveMount = mountServer(host.node, volumes)
+export function webdavGateway(context: GatewayContext): Handler {
+  const volumes = new OpenVolumes(context.node, context.leniency)
+  const serveMount = mountServer(context.node, volumes)
   const locks = new Locks()
   const turns = new PathQueue()
 
@@ -51,15 +50,15 @@ export function webdavGateway(host: GatewayHost): Handler {
     // A browser remembers the password, so a stored page must not run here, nor another site's embed a file.
     response.setHeader('content-security-policy', "sandbox allow-downloads; script-src 'none'")
     response.setHeader('cross-origin-resource-policy', 'same-origin')
-    const node = host.node()
-    authenticate(exchange, await host.credentials.get())
+    const node = context.node()
+    authenticate(exchange, await context.credentials.get())
     if (method === 'POST' && exchange.header(MOUNT_HEADER) !== undefined) return serveMount(exchange)
     if (method === 'OPTIONS') return exchange.reply(200, { dav: '1, 2', allow: ALLOW, 'ms-author-via': 'DAV' })
     const run = READS[method] ?? WRITES[method]
     if (run === undefined) throw new HttpError(405, `WebDAV has no ${method}.`, { allow: ALLOW })
     if (method in READS && namesIn(exchange.rawPath).length === 0) return serveRoot(exchange, node)
     const asked = { exchange, signal, locks, turns, volumes }
-    await volumes.following(exchange, () => advisingOnRoom(host.node, run(asked)))
+    await volumes.following(exchange, () => advisingOnRoom(context.node, run(asked)))
   }
 
   return handlerOf(serve, (exchange, error) => {
@@ -71,15 +70,6 @@ export function webdavGateway(host: GatewayHost): Handler {
       exchange,
       status === undefined ? asVolumeError(error) : new HttpError(status, (error as Error).message),
     )
-  })
-}
-
-function authenticate(exchange: Exchange, { accessKeyId, secretAccessKey }: Credentials): void {
-  const [scheme = '', given] = (exchange.header('authorization') ?? '').split(/ +/)
-  const basic = Buffer.from(`${accessKeyId}:${secretAccessKey}`).toString('base64')
-  if (/^(basic|bearer)$/i.test(scheme) && secretsMatch(given, /^basic$/i.test(scheme) ? basic : secretAccessKey)) return
-  throw new HttpError(401, '"ringstore webdav credentials" prints the user and password.', {
-    'www-authenticate': 'Basic realm="Ringstore"',
   })
 }
 

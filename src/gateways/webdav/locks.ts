@@ -1,10 +1,13 @@
 import { randomUUID } from 'node:crypto'
+import type { Volume } from '../../index.ts'
 import { HttpError } from '../../web/failure.ts'
-import { LOCKS } from '../../web/limits.ts'
-import type { Markup } from '../../web/markup.ts'
-import type { Resource } from './resource.ts'
+import { LOCKS } from '../limits.ts'
+import type { Markup } from '../markup.ts'
 
-type Place = Pick<Resource, 'volume' | 'path'>
+interface Place {
+  volume: Pick<Volume, 'id'>
+  path: string
+}
 
 export interface Lock {
   token: string

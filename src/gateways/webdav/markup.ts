@@ -1,7 +1,7 @@
 import { STATUS_CODES } from 'node:http'
 import type { Exchange } from '../../web/exchange.ts'
-import { documentOf, element, tag, XML_HEAD, XML_TYPE, type Child, type Markup } from '../../web/markup.ts'
-import type { XmlElement } from '../../web/xml.ts'
+import { documentOf, element, tag, XML_HEAD, XML_TYPE, type Child, type Markup } from '../markup.ts'
+import type { XmlElement } from '../xml.ts'
 import { DAV } from './resource.ts'
 
 export function named({ uri, name }: Pick<XmlElement, 'uri' | 'name'>, ...children: Child[]): Markup {

@@ -1,6 +1,6 @@
 import type { Metadata } from '../../index.ts'
-import type { Child } from '../../web/markup.ts'
-import type { XmlElement } from '../../web/xml.ts'
+import type { Child } from '../markup.ts'
+import type { XmlElement } from '../xml.ts'
 import { named } from './markup.ts'
 
 // The properties that clients set are in an entry's metadata: under `dav:NAME NAMESPACE`, with their content as JSON.

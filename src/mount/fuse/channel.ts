@@ -2,8 +2,9 @@ import { closeSync, readSync, writevSync } from 'node:fs'
 import { constants } from 'node:os'
 import { setImmediate as nextTurn } from 'node:timers/promises'
 import { codeOf, messageOf } from '../../errors.ts'
-import { hasCode } from '../../cli/failure.ts'
-import { Refusal, warn } from '../failure.ts'
+import { hasCode } from '../../system-errors.ts'
+import { Refusal } from '../failure.ts'
+import type { Warn } from '../warnings.ts'
 import { outHeader, Request, REQUEST_BYTES, type Operation } from './messages.ts'
 import type { System } from './system.ts'
 
@@ -30,6 +31,7 @@ export class Channel {
     private readonly system: System,
     private readonly fd: number,
     private readonly handlers: Handlers,
+    private readonly warn: Warn,
   ) {
     this.ended = this.listen().finally(() => {
       this.isOpen = false
@@ -72,7 +74,7 @@ export class Channel {
       const body = await this.handlers[operation](request)
       if (!UNANSWERED.includes(operation)) this.reply(request, 0, body ?? NOTHING)
     } catch (error) {
-      this.reply(request, errnoOf(error), NOTHING)
+      this.reply(request, errnoOf(error, this.warn), NOTHING)
     }
   }
 
@@ -81,13 +83,13 @@ export class Channel {
       if (this.isOpen) writevSync(this.fd, [outHeader(unique, errno, body), body])
     } catch (error) {
       // The program has been killed, or the folder unmounted.
-      if (!hasCode(error, 'ENOENT', 'ENODEV')) warn(`The kernel refused a reply: ${messageOf(error)}`)
+      if (!hasCode(error, 'ENOENT', 'ENODEV')) this.warn(`The kernel refused a reply: ${messageOf(error)}`)
     }
   }
 }
 
 /** Only a refusal is passed on as it is. An ENOENT from the outbox, say, must not make a file seem absent. */
-function errnoOf(error: unknown): number {
+function errnoOf(error: unknown, warn: Warn): number {
   const isMeant = error instanceof Refusal || hasCode(error, 'ENOSPC', 'EDQUOT', 'EFBIG', 'ENAMETOOLONG')
   const code = isMeant ? codeOf(error)! : 'EIO'
   if (VAGUE.includes(code)) warn(messageOf(error))

@@ -1,12 +1,13 @@
 import { constants } from 'node:fs'
 import { statfs } from 'node:fs/promises'
 import { quote } from '../../files/path.ts'
-import { Refusal, warn } from '../failure.ts'
+import { Refusal } from '../failure.ts'
 import type { Files, OpenFile } from '../files.ts'
 import type { Inode, Listed } from '../inode.ts'
 import { MAX_NAME_BYTES } from '../limits.ts'
 import { freshMsOf, type Names } from '../names.ts'
 import type { Tree } from '../tree.ts'
+import type { Warn } from '../warnings.ts'
 import type { Handlers } from './channel.ts'
 import * as messages from './messages.ts'
 import type { Request } from './messages.ts'
@@ -17,6 +18,7 @@ interface Parts {
   files: Files
   /** Its disk's free space is what a program can write at once. */
   outboxDir: string
+  warn: Warn
 }
 
 export interface Operations {
@@ -26,7 +28,7 @@ export interface Operations {
 }
 
 /** Turns each of the kernel's requests into a call on names or files. */
-export function operationsOf({ tree, names, files, outboxDir }: Parts): Operations {
+export function operationsOf({ tree, names, files, outboxDir, warn }: Parts): Operations {
   const openFiles = new Map<number, OpenFile & { isFlushed?: boolean }>()
   const listings = new Map<number, Listed[]>()
   let lastHandle = 0
@@ -101,7 +103,7 @@ export function operationsOf({ tree, names, files, outboxDir }: Parts): Operatio
     opendir: () => messages.openOut(++lastHandle, false),
     async readdir(request) {
       const [folder, handle, start] = [inodeOf(request), request.i64(0), request.i64(8)]
-      if (start === 0 || !listings.has(handle)) listings.set(handle, listingOf(folder, await names.list(folder)))
+      if (start === 0 || !listings.has(handle)) listings.set(handle, listingOf(folder, await names.list(folder), warn))
       return messages.dirents(listings.get(handle)!, start, request.u32(16))
     },
     releasedir: (request) => void listings.delete(request.i64(0)),
@@ -115,7 +117,7 @@ export function operationsOf({ tree, names, files, outboxDir }: Parts): Operatio
   }
 }
 
-function listingOf(folder: Inode, children: Listed[]): Listed[] {
+function listingOf(folder: Inode, children: Listed[], warn: Warn): Listed[] {
   const shown = children.filter(({ name }) => Buffer.byteLength(name) <= MAX_NAME_BYTES)
   if (shown.length < children.length)
     warn(`The folder ${quote(folder.path)} has names of over ${MAX_NAME_BYTES} bytes, which a mount cannot show.`)

@@ -3,7 +3,7 @@ import { constants } from 'node:fs'
 import { endianness } from 'node:os'
 import { promisify } from 'node:util'
 import { InvalidInputError } from '../../errors.ts'
-import { note } from '../../cli/output.ts'
+import type { Warn } from '../warnings.ts'
 
 /** Its name changed with libfuse 3.17. */
 const LIBFUSE = ['libfuse3.so.4', 'libfuse3.so.3']
@@ -66,8 +66,8 @@ export async function loadSystem(): Promise<System> {
 }
 
 /** Takes a mount away, even if a program is still in the folder. */
-export async function detach(dir: string): Promise<void> {
+export async function detach(dir: string, warn: Warn): Promise<void> {
   await promisify(execFile)('fusermount3', ['-uz', dir]).catch(() =>
-    note(`warning: The folder is still mounted. Run: fusermount3 -uz ${JSON.stringify(dir)}`),
+    warn(`The folder is still mounted. Run: fusermount3 -uz ${JSON.stringify(dir)}`),
   )
 }

@@ -1,9 +1,8 @@
-import { keepOwner } from '../../../storage/data-folder.ts'
-import type { FileSystem, Stage, SyncParts } from '../../../sync/index.ts'
+import type { Stage, SyncParts } from '../../../sync/index.ts'
 import { systemClock } from '../../../time/clock.ts'
 import { counted } from '../../../words.ts'
 import type { Context } from '../../context.ts'
-import { disk, realPathOf } from '../../disk.ts'
+import { realPathOf, diskKeepingOwnerOf } from '../../../sync/disk.ts'
 import { note } from '../../output.ts'
 import { withProgress } from '../../progress.ts'
 
@@ -21,30 +20,11 @@ const STAGES: Record<Stage, Parameters<typeof withProgress>[0]> = {
 export function machineParts(context: Context): Omit<SyncParts, 'volume' | 'losses'> {
   const dataDir = realPathOf(context.dataDir)
   return {
-    fs: keepingOwnerOf(dataDir),
+    fs: diskKeepingOwnerOf(dataDir),
     clock: systemClock,
     dataDir,
     signal: context.signal,
     onNote: note,
     during: (stage, work) => withProgress(STAGES[stage], work),
-  }
-}
-
-/** What root makes in the data folder has to belong to the node's user, who could otherwise never push again. */
-function keepingOwnerOf(dataDir: string): FileSystem {
-  function handOver(path: string): void {
-    if (path.startsWith(`${dataDir}/`)) keepOwner(dataDir, path)
-  }
-  return {
-    ...disk,
-    makeFolder(path, mode) {
-      disk.makeFolder(path, mode)
-      handOver(path)
-    },
-    open(path, how) {
-      const file = disk.open(path, how)
-      handOver(path)
-      return file
-    },
   }
 }

@@ -3,8 +3,9 @@ import * as fs from 'node:fs'
 import { basename, dirname, join, resolve, sep } from 'node:path'
 import { InvalidInputError, NotFoundError } from '../errors.ts'
 import { quote } from '../files/path.ts'
-import type { DiskEntry, FileSystem } from '../sync/index.ts'
-import { systemReason } from './failure.ts'
+import { keepOwner } from '../storage/data-folder.ts'
+import { systemReason } from '../system-errors.ts'
+import type { DiskEntry, FileSystem } from './api.ts'
 import { flushAll } from './flush.ts'
 import { contentOf } from './read-tree.ts'
 import { checkLocalName } from './tree-writer.ts'
@@ -103,4 +104,23 @@ function plain<Given extends unknown[], Result>(call: (...given: Given) => Resul
 /** Leaves only the reason in a system error's message, as the caller says what was being done, and to what. */
 function withPlainMessage(error: unknown): unknown {
   return error instanceof Error ? Object.assign(error, { message: systemReason(error) }) : error
+}
+
+/** What root makes in the data folder has to belong to the node's user, who could otherwise never push again. */
+export function diskKeepingOwnerOf(dataDir: string): FileSystem {
+  function handOver(path: string): void {
+    if (path.startsWith(`${dataDir}/`)) keepOwner(dataDir, path)
+  }
+  return {
+    ...disk,
+    makeFolder(path, mode) {
+      disk.makeFolder(path, mode)
+      handOver(path)
+    },
+    open(path, how) {
+      const file = disk.open(path, how)
+      handOver(path)
+      return file
+    },
+  }
 }

@@ -1,11 +1,11 @@
 import { createHash } from 'node:crypto'
 import bencode from 'bencode'
 import QuickLRU from 'quick-lru'
-import { contentOf, sendContent, type Content } from './content.ts'
-import type { Exchange } from './exchange.ts'
-import { HttpError } from './failure.ts'
+import { contentOf, sendContent, type Content } from '../web/content.ts'
+import type { Exchange } from '../web/exchange.ts'
+import { HttpError } from '../web/failure.ts'
+import { dispositionOf } from '../web/names.ts'
 import { TORRENT } from './limits.ts'
-import { dispositionOf } from './names.ts'
 
 /** Makes torrents that name no tracker, and have the file's own address as their web seed. */
 export class Torrents {

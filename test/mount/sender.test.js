@@ -14,7 +14,7 @@ function overfull(call) {
   onTestFinished(() => vi.useRealTimers())
   const dir = folder()
   const outbox = new Outbox(dir, { path: dir, held: dir })
-  const sender = new Sender({ call }, outbox, new SharedLock())
+  const sender = new Sender({ call }, outbox, new SharedLock(), () => {})
   const inodes = Array.from({ length: MAX_UNSENT_FILES + 1 }, (_, index) => {
     const inode = new Inode('file', undefined, 'ab'[index] ?? `${index}`, undefined)
     if (index < 2) inode.draft = new UnsentFile(outbox, 0o644, 0, null)

@@ -1,18 +1,7 @@
+// Node's errors from system calls, in words for a user. Browsers never load this file.
+
 import { getSystemErrorMap } from 'node:util'
-import { codeOf, messageOf } from '../errors.ts'
-
-export const EXIT = { done: 0, failed: 1, usage: 2, notFound: 3, unavailable: 4 } as const
-
-/** Wrong usage is not among these: it is what the argument parsers refuse, before anything has been tried. */
-export function exitStatusOf(error: unknown): number {
-  const name = error instanceof Error ? error.name : undefined
-  if (name === 'NotFoundError') return EXIT.notFound
-  return name === 'UnavailableError' ? EXIT.unavailable : EXIT.failed
-}
-
-export function isUnavailable(error: unknown): boolean {
-  return exitStatusOf(error) === EXIT.unavailable
-}
+import { codeOf, messageOf } from './errors.ts'
 
 export function hasCode(error: unknown, ...codes: string[]): boolean {
   return codes.includes(codeOf(error) ?? '')

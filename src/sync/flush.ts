@@ -1,7 +1,7 @@
 import { closeSync, constants, fsync, openSync, realpathSync } from 'node:fs'
 import { dirname } from 'node:path'
 import { promisify } from 'node:util'
-import { explained, hasCode } from './failure.ts'
+import { explained, hasCode } from '../system-errors.ts'
 
 /** Flushes that wait together share a commit of the file system's journal. Each holds a file open. */
 const FLUSHES_AT_ONCE = 32

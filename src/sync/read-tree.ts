@@ -16,10 +16,9 @@ import { sep } from 'node:path'
 import { setImmediate } from 'node:timers/promises'
 import { InvalidInputError } from '../errors.ts'
 import { namesToStore, quote } from '../files/path.ts'
-import { MAX_CHUNK_BYTES } from '../control/limits.ts'
-import type { AddHeader } from '../control/routes/add.ts'
-import { explained } from './failure.ts'
-import { note } from './output.ts'
+import { explained } from '../system-errors.ts'
+import { READ_BYTES } from './limits.ts'
+import type { AddHeader } from './tree-headers.ts'
 
 // The calls here are synchronous because this process has nothing else to do, and for small files
 // they are several times as fast as a trip through the thread pool.
@@ -37,7 +36,7 @@ interface Walk {
 }
 
 /** How many entries are looked at between chances for Ctrl-C to be noticed. */
-export const ENTRIES_PER_TURN = 500
+const ENTRIES_PER_TURN = 500
 
 /** Sizes up a tree, and finds what cannot be stored before any of it has been sent. */
 export async function surveyTree(
@@ -65,12 +64,12 @@ export async function surveyTree(
 }
 
 /** Each entry's header, and after a file's header its content. */
-export function* readTree(root: string): Generator<AddHeader | Uint8Array> {
+export function* readTree(root: string, onNote: (message: string) => void): Generator<AddHeader | Uint8Array> {
   for (const { header, diskPath } of entriesUnder(root)) {
     yield header
     if (header.type !== 'file') continue
     yield* contentOf(diskPath, () =>
-      note(`warning: ${quote(diskPath)} changed while it was being read, so its copy may mix old and new content.`),
+      onNote(`warning: ${quote(diskPath)} changed while it was being read, so its copy may mix old and new content.`),
     )
   }
 }
@@ -132,7 +131,7 @@ export function* contentOf(diskPath: string, onChanged: () => void): Generator<U
       throw new InvalidInputError(`${quote(diskPath)} stopped being a file while it was being read.`)
     // The size only guides the buffers. Files under /proc, for one, claim to be empty.
     for (let left = before.size; ;) {
-      const buffer = Buffer.allocUnsafe(left < 0 ? MAX_CHUNK_BYTES : Math.min(left || 1, MAX_CHUNK_BYTES))
+      const buffer = Buffer.allocUnsafe(left < 0 ? READ_BYTES : Math.min(left || 1, READ_BYTES))
       const length = reading(diskPath, () => readSync(file, buffer))
       if (length === 0) break
       left -= length

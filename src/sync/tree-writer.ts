@@ -16,10 +16,10 @@ import {
 import { dirname, join, resolve } from 'node:path'
 import { InvalidInputError } from '../errors.ts'
 import { namesToStore, quote } from '../files/path.ts'
-import type { TreeHeader } from '../control/routes/read.ts'
-import { STAGE_PREFIX } from '../sync/index.ts'
-import { explained, hasCode } from './failure.ts'
+import { explained, hasCode } from '../system-errors.ts'
+import { STAGE_PREFIX } from './folder.ts'
 import { flushAll, foldersUpTo } from './flush.ts'
+import type { GetHeader } from './tree-headers.ts'
 
 /** On Windows these would name another folder, a stream of another file, or a device. */
 const UNSAFE_ON_WINDOWS = /[\\:]|[. ]$|^(?:con|prn|aux|nul|com\d|lpt\d)(?:\.|$)/i
@@ -40,7 +40,7 @@ export class TreeWriter {
   private readonly target: string
   private readonly force: boolean
   private stage: string | undefined
-  private root: TreeHeader | undefined
+  private root: GetHeader | undefined
   /** The path of each folder on the way to the current entry, the root's first. */
   private readonly folders: string[] = []
   /** The files and folders in the stage. A link is flushed with its folder. */
@@ -54,7 +54,7 @@ export class TreeWriter {
     this.force = force
   }
 
-  write(item: TreeHeader | Uint8Array): void {
+  write(item: GetHeader | Uint8Array): void {
     try {
       if (item instanceof Uint8Array) this.append(item)
       else this.create(item)
@@ -69,7 +69,7 @@ export class TreeWriter {
   }
 
   /** Moves the finished tree to its target, and returns the header of its root. */
-  async commit(): Promise<TreeHeader> {
+  async commit(): Promise<GetHeader> {
     const root = this.root
     if (root === undefined) throw new Error('The node sent nothing to write.')
     try {
@@ -97,7 +97,7 @@ export class TreeWriter {
     return join(this.stage, 'partial')
   }
 
-  private create(header: TreeHeader): void {
+  private create(header: GetHeader): void {
     this.closeFile()
     if (header.path === '' && this.root === undefined) this.begin(header)
     else this.checkPlace(header.path)
@@ -114,7 +114,7 @@ export class TreeWriter {
     }
   }
 
-  private begin(root: TreeHeader): void {
+  private begin(root: GetHeader): void {
     // An empty folder is filled, not replaced: it may be a mount point, or the shell's current folder.
     const parent = this.checkTarget(root) === 'empty folder' ? this.target : dirname(this.target)
     const firstMade = existsSync(parent) ? undefined : mkdirSync(parent, { recursive: true })
@@ -148,7 +148,7 @@ export class TreeWriter {
   }
 
   /** What is at the target, if it may be written. This is asked before the transfer and again after it. */
-  private checkTarget(root: TreeHeader): 'nothing' | 'replaceable' | 'empty folder' {
+  private checkTarget(root: GetHeader): 'nothing' | 'replaceable' | 'empty folder' {
     const stats = lstatSync(this.target, { throwIfNoEntry: false })
     if (stats === undefined) return 'nothing'
     const shown = quote(this.target)
@@ -166,7 +166,7 @@ export class TreeWriter {
     throw new InvalidInputError(`${shown} already exists and is not empty. Choose a new or empty folder.`)
   }
 
-  private moveIntoPlace(root: TreeHeader): void {
+  private moveIntoPlace(root: GetHeader): void {
     const found = this.checkTarget(root)
     if (found === 'empty folder') {
       for (const name of readdirSync(this.staged)) renameSync(join(this.staged, name), join(this.target, name))

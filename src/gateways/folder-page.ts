@@ -1,8 +1,8 @@
 import type { OutgoingHttpHeaders } from 'node:http'
 import prettyBytes from 'pretty-bytes'
-import type { Exchange } from './exchange.ts'
+import type { Exchange } from '../web/exchange.ts'
 import { documentOf, element, sourceOf, tag, type Markup } from './markup.ts'
-import { encoded } from './names.ts'
+import { encoded } from '../web/names.ts'
 
 export interface Listed {
   name: string
