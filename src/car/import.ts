@@ -1,3 +1,4 @@
+import { pipe } from 'it-pipe'
 import type { CID } from 'multiformats/cid'
 import { InvalidInputError, TooLargeError } from '../errors.ts'
 import type { AddOptions, Block, Files } from '../index.ts'
@@ -14,31 +15,36 @@ export async function importCar(
   const { roots, blocks } = await readCar(chunks)
   if (roots[0] === undefined) throw new InvalidInputError('The CAR names no root, so there is nothing to put a pin on.')
   let count = 0
-  async function* counted(): AsyncGenerator<Block> {
-    for await (const block of partial ? blocks : whole(roots, blocks)) {
+  async function* counted(source: AsyncIterable<Block>): AsyncGenerator<Block> {
+    for await (const block of source) {
       count++
       yield block
     }
   }
-  await files.addBlocks(roots[0], counted(), options)
+  const checked = (source: AsyncIterable<Block>): AsyncIterable<Block> => (partial ? source : whole(roots, source))
+  await files.addBlocks(roots[0], pipe(blocks, checked, counted), options)
   return { roots: roots.map(String), blocks: count }
 }
 
-/** A block that the ring has from elsewhere does not count, as this pin would not keep it. */
+/**
+ * Passes the blocks on, and fails at the end if one that they link to was not among them. The ring may have that block
+ * under another pin, but it would go when that pin ends. So only the CAR's own blocks count.
+ */
 async function* whole(roots: CID[], blocks: AsyncIterable<Block>): AsyncGenerator<Block> {
   const seen = new Set<number>()
   const missing = new Map<number, string>()
   function want(cid: CID): void {
     if (cid.multihash.code === 0) linksOf({ cid, bytes: cid.multihash.digest }).forEach(want)
-    else if (!seen.has(markOf(cid))) missing.set(markOf(cid), cid.toString())
+    else if (!seen.has(fingerprintOf(cid))) missing.set(fingerprintOf(cid), cid.toString())
   }
 
   roots.forEach(want)
   for await (const block of blocks) {
-    // It comes first, so that damage is called by its name and not taken for a bad link.
+    // The block is stored, and so checked against its hash, before its links are read. Otherwise a damaged block would
+    // be reported as a bad link.
     yield block
-    seen.add(markOf(block.cid))
-    missing.delete(markOf(block.cid))
+    seen.add(fingerprintOf(block.cid))
+    missing.delete(fingerprintOf(block.cid))
     linksOf(block).forEach(want)
     if (seen.size + missing.size > MAX_IMPORTED_BLOCKS)
       throw new TooLargeError(
@@ -52,7 +58,7 @@ async function* whole(roots: CID[], blocks: AsyncIterable<Block>): AsyncGenerato
     )
 }
 
-/** Enough of its hash to tell it from the others by accident, in far less memory. */
-function markOf({ multihash }: CID): number {
+/** The first 7 bytes of a CID's hash. Two blocks hardly ever share them by accident, and they take far less memory. */
+function fingerprintOf({ multihash }: CID): number {
   return multihash.digest.subarray(0, 7).reduce((mark, byte) => mark * 256 + byte, 0)
 }

@@ -28,7 +28,9 @@ export class OtherVersionError extends Error {
   override readonly name = 'OtherVersionError'
 }
 
-/** Has one socket to give. Reconnecting could reach another process than the one that proved itself. */
+/**
+ * An HTTP agent that never reconnects. A new connection could reach another process than the one that proved itself.
+ */
 class OneSocketAgent extends Agent {
   private unused: Socket | undefined
 
@@ -172,7 +174,10 @@ async function readReply<Name extends RouteName>(
   throw lostNode()
 }
 
-/** Apart from its reader, so that a broken pipe of the reader's own is not blamed on the node. */
+/**
+ * The frames of a reply. This is separate from `readReply`, so that a broken pipe in a caller's `onItem` is not
+ * reported as the node going away.
+ */
 async function* replyFrames(outgoing: ClientRequest, signal: AbortSignal): AsyncGenerator<Frame> {
   try {
     const response = await responseTo(outgoing, signal)

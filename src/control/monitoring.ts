@@ -34,7 +34,10 @@ export function monitoring(node: () => Ringstore): Handler {
   }
 }
 
-/** It fails when this node cannot serve, or data is lost. A load balancer, which should mind only the first, asks `?only=serving`. */
+/**
+ * `/health` fails when this node cannot serve, or data is lost. A load balancer should mind only the first, and asks
+ * `?only=serving`.
+ */
 async function health(node: Ringstore, surveys: CachedAnswer<PolledSurvey> | undefined): Promise<Page> {
   const verdict = await verdictOf(node, surveys)
   const { cutOff, phase, members, lost, full, peerId, losses } = await node.status()

@@ -1,7 +1,7 @@
 import { readFile } from 'node:fs/promises'
 import { codeOf } from '../errors.ts'
 import type { Exchange } from '../web/exchange.ts'
-import { HttpError } from '../web/failure.ts'
+import { HttpError } from '../web/http-error.ts'
 import { typeOfFile } from '../web/media-type.ts'
 
 const PACKAGE = new URL('../../', import.meta.url)

@@ -1,14 +1,14 @@
 import type { Ringstore } from '../index.ts'
 import type { Handler } from '../web/listener.ts'
 import type { Exchange } from '../web/exchange.ts'
-import { HttpError } from '../web/failure.ts'
+import { HttpError } from '../web/http-error.ts'
 import { handlerOf } from '../web/handler.ts'
 import { OpenVolumes } from '../web/open-volumes.ts'
 import { sendAsset } from './assets.ts'
-import { Door, requireOwnOrigin } from './door.ts'
+import { Logins, requireOwnOrigin } from './login.ts'
 import { DOWNLOAD_PREFIX, Downloads } from './downloads.ts'
 import { list, listVolumes } from './listings.ts'
-import { Lookout } from './overview.ts'
+import { RingOverview } from './overview.ts'
 import type { Replies } from './protocol.ts'
 import { isTaken, upload } from './uploads.ts'
 
@@ -28,26 +28,26 @@ const LIKE_A_CID = /^[\s"'`]*(ba|Qm)[a-z\d]{30}/i
 
 /** Everything under `/ui`. `token` is the control API's. */
 export function dashboard(node: () => Ringstore, token: string): Handler {
-  const door = new Door(token)
-  const lookout = new Lookout(node)
+  const logins = new Logins(token)
+  const ring = new RingOverview(node)
   const downloads = new Downloads()
   const stores = { node, volumes: new OpenVolumes(node) }
 
   const calls: { [Call in keyof Replies]: (exchange: Exchange) => Promise<Replies[Call]> } = {
-    'POST session': async (exchange) => ({ session: door.openSession(exchange) }),
-    'GET overview': () => lookout.overview.get(),
-    'GET usage': () => lookout.usage.get(),
+    'POST session': async (exchange) => ({ session: logins.openSession(exchange) }),
+    'GET overview': () => ring.overview.get(),
+    'GET usage': () => ring.usage.get(),
     'GET trace': (exchange) => trace(node(), exchange),
     'GET volumes': (exchange) => listVolumes(stores, exchange),
     'GET list': (exchange) => list(stores, exchange),
     'GET taken': async (exchange) => ({ taken: await isTaken(stores, exchange) }),
-    'PUT file': (exchange) => upload(stores, exchange).finally(() => lookout.usage.forget()),
+    'PUT file': (exchange) => upload(stores, exchange).finally(() => ring.usage.forget()),
     'POST download': async (exchange) => ({ link: await downloads.offer(stores, exchange) }),
   }
 
   async function answer(exchange: Exchange): Promise<void> {
     const call = `${exchange.method} ${exchange.rawPath.slice(API_PREFIX.length)}`
-    if (call !== 'POST session') door.requireSession(exchange)
+    if (call !== 'POST session') logins.requireSession(exchange)
     if (!Object.hasOwn(calls, call)) throw new HttpError(404, 'The node does not know this call. Reload the page.')
     const reply = await calls[call as keyof Replies](exchange)
     exchange.reply(200, { 'content-type': 'application/json' }, JSON.stringify(reply))

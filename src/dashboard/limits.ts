@@ -1,15 +1,18 @@
 import { DAY_MS, MINUTE_MS, SECOND_MS } from '../limits.ts'
 
-/** A printed link may have to wait for an ssh tunnel. One that is handed to a browser waits only for that to start. */
-export const TICKET_MS = { printed: 5 * MINUTE_MS, launched: MINUTE_MS }
-/** Spent tickets are remembered until they expire. */
-export const MAX_SPENT_TICKETS = 1024
-/** Each is one tab. Past the count, the one that has been idle longest ends. */
+/**
+ * How long a login code works. A printed link may have to wait for an ssh tunnel, and one that is handed to a browser
+ * only for that to start.
+ */
+export const LOGIN_CODE_MS = { printed: 5 * MINUTE_MS, launched: MINUTE_MS }
+/** Used login codes are remembered until they expire. */
+export const MAX_USED_LOGIN_CODES = 1024
+/** A session is one signed-in tab. Past the count, the one that has been idle longest ends. */
 export const SESSIONS = { count: 64, idleMs: DAY_MS }
 /** A page follows its link at once. */
 export const DOWNLOAD_LINKS = { count: 256, lifeMs: MINUTE_MS }
 
-/** Usage changes slowly, and has each host read its index. */
+/** Usage is measured once for this many surveys, as it changes slowly and makes each host read its index. */
 export const SURVEYS_PER_USAGE = 10
 /** The largest spaces and invites. `ringstore usage` lists the rest. */
 export const USAGE_ROWS = 8

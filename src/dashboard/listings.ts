@@ -3,7 +3,7 @@ import * as raw from 'multiformats/codecs/raw'
 import PQueue from 'p-queue'
 import type { Files, Pin, Ringstore, Volume } from '../index.ts'
 import type { Exchange } from '../web/exchange.ts'
-import { HttpError } from '../web/failure.ts'
+import { HttpError } from '../web/http-error.ts'
 import { PAGE_ROWS, ROOTS } from './limits.ts'
 import { placeIn, volumeNamed, type Stores } from './places.ts'
 import type { Listing, Replies, Row } from './protocol.ts'
@@ -25,7 +25,9 @@ export async function list(stores: Stores, exchange: Exchange): Promise<Listing>
   return cid === undefined ? added(stores.node(), skip, signal) : inFolder(stores.node().files, cid, skip, signal)
 }
 
-/** As objects, since `readdir` would read the whole of a large folder. */
+/**
+ * Lists a page of a volume's folder. It uses `objects.list`, since `readdir` would read the whole of a large folder.
+ */
 async function inVolume(
   { name: volume, objects, writable }: Volume,
   prefix: string,
@@ -64,10 +66,10 @@ async function added({ pins, files }: Ringstore, skip: number, signal: AbortSign
   let warning: string | undefined
   const all = await pins.list({ signal, onIncomplete: ({ message }) => (warning = message) })
   const adds = all.filter((pin): pin is Pin & { cid: string } => pin.cid !== undefined).reverse()
-  const patience = AbortSignal.any([signal, AbortSignal.timeout(ROOTS.waitMs)])
+  const deadline = AbortSignal.any([signal, AbortSignal.timeout(ROOTS.waitMs)])
   const rows = await new PQueue({ concurrency: ROOTS.atOnce }).addAll(
     adds.slice(skip, skip + PAGE_ROWS).map(({ name, cid, sizeBytes, createdAtMs }) => async (): Promise<Row> => {
-      const type = await typeOf(files, cid, patience).catch(() => 'other' as const)
+      const type = await typeOf(files, cid, deadline).catch(() => 'other' as const)
       return { name: name || cid, type, place: { cid }, sizeBytes, atMs: createdAtMs }
     }),
   )

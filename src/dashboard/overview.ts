@@ -5,7 +5,7 @@ import { SURVEYS_PER_USAGE, USAGE_ROWS } from './limits.ts'
 import type { Overview, UsageList, UsageView } from './protocol.ts'
 
 /** Asks the ring how it stands, only while a tab wants to know, and once for all tabs. */
-export class Lookout {
+export class RingOverview {
   readonly overview = new CachedAnswer(() => this.survey())
   readonly usage = new CachedAnswer(() => this.count())
   private readonly node: () => Ringstore
@@ -36,7 +36,7 @@ export class Lookout {
   }
 }
 
-/** Positions are most of a survey, and five digits of one are finer than any screen. */
+/** Rounds a member's positions. They are most of a survey's size, and five digits are finer than any screen. */
 function slimmed(member: MemberInfo): MemberInfo {
   return { ...member, positions: member.positions.map((position) => Math.floor(position * 1e5) / 1e5) }
 }

@@ -1,6 +1,6 @@
 import type { Ringstore, Volume } from '../index.ts'
 import type { Exchange } from '../web/exchange.ts'
-import { HttpError } from '../web/failure.ts'
+import { HttpError } from '../web/http-error.ts'
 import type { OpenVolumes } from '../web/open-volumes.ts'
 import type { Place } from './protocol.ts'
 

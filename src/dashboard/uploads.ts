@@ -1,8 +1,8 @@
 import { codeOf } from '../errors.ts'
 import type { Receipt } from '../index.ts'
 import type { Exchange } from '../web/exchange.ts'
-import { HttpError } from '../web/failure.ts'
-import { isName } from '../web/names.ts'
+import { HttpError } from '../web/http-error.ts'
+import { isName } from '../web/url-paths.ts'
 import { entryAt } from '../web/open-volumes.ts'
 import { placeIn, volumeNamed, type Stores } from './places.ts'
 

@@ -2,9 +2,9 @@ import type { OutgoingHttpHeaders } from 'node:http'
 import prettyBytes from 'pretty-bytes'
 import type { Exchange } from '../web/exchange.ts'
 import { documentOf, element, sourceOf, tag, type Markup } from './markup.ts'
-import { encoded } from '../web/names.ts'
+import { encoded } from '../web/url-paths.ts'
 
-export interface Listed {
+export interface FolderLink {
   name: string
   isFolder: boolean
   size?: number | undefined
@@ -20,7 +20,7 @@ const STYLE =
 export function sendListing(
   exchange: Exchange,
   { title, hasParent, headers }: { title: string; hasParent: boolean; headers?: OutgoingHttpHeaders },
-  entries: AsyncIterable<Listed> | Iterable<Listed>,
+  entries: AsyncIterable<FolderLink> | Iterable<FolderLink>,
 ): Promise<void> {
   // Links are relative, so that they also work behind a proxy that adds to the path.
   const base = `./${exchange.rawPath.replace(/^.*\//s, '').replace(/.$/s, '$&/')}`
@@ -51,7 +51,9 @@ export function redirectedToSlash(exchange: Exchange): boolean {
   return true
 }
 
-/** Those in a file's page work only if its address does not. */
+/**
+ * Relative links in a file's page work only if its address does not end in a slash. It says whether it had to redirect.
+ */
 export function redirectedFromSlash(exchange: Exchange): boolean {
   const { rawPath, rawQuery } = exchange
   if (!rawPath.endsWith('/')) return false

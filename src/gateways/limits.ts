@@ -32,7 +32,7 @@ export const S3 = {
 export const MAX_CHUNK_LINE_BYTES = 4 * KiB
 
 /** How often a slow copy sends a space, as clients give up after a minute of silence. */
-export const S3_PATIENCE_MS = 10 * SECOND_MS
+export const S3_KEEP_ALIVE_MS = 10 * SECOND_MS
 
 /** Editors refresh their locks, and one that has died should not keep a file for long. */
 export const LOCKS = { count: 10_000, longestMs: 60 * MINUTE_MS, ownerChars: 4 * KiB }

@@ -5,13 +5,13 @@ import { isLoopback } from '../web/loopback.ts'
 import type { Handler } from '../web/listener.ts'
 import { sendContent, type Content } from '../web/content.ts'
 import type { Exchange } from '../web/exchange.ts'
-import { asVolumeError, HttpError } from '../web/failure.ts'
+import { asVolumeError, HttpError } from '../web/http-error.ts'
 import { handlerOf, refuseInText } from '../web/handler.ts'
 import { SMALL_BODY_BYTES } from '../web/limits.ts'
 import type { GatewayContext } from './context.ts'
-import { redirectedFromSlash, redirectedToSlash, sendListing, type Listed } from './folder-page.ts'
+import { redirectedFromSlash, redirectedToSlash, sendListing, type FolderLink } from './folder-page.ts'
 import { CONTENT_HEADERS, headersIn, typeOfFile } from '../web/media-type.ts'
-import { encoded, isName, namesIn, pathOf } from '../web/names.ts'
+import { encoded, isName, namesIn, pathOf } from '../web/url-paths.ts'
 import { entryAt, OpenVolumes } from '../web/open-volumes.ts'
 import { Torrents } from './torrent.ts'
 
@@ -28,7 +28,8 @@ export function sitesGateway({ node, isPublic, leniency }: GatewayContext): Hand
       // That a private volume has been lost would tell a visitor that it exists.
       if ((error as { public?: boolean }).public !== false) throw error
     })
-    // A private one is never read here, so nothing would show that a public one has taken its name.
+    // A stale handle is noticed when a read through it fails, and a private volume is never read here. So its handle is
+    // dropped, in case a public volume takes the name.
     if (volume?.public === false) volumes.forget(name)
     return volume?.public === true ? volume : undefined
   }
@@ -61,7 +62,7 @@ export function sitesGateway({ node, isPublic, leniency }: GatewayContext): Hand
   }
 
   return handlerOf(
-    (exchange) => volumes.following(exchange, () => serve(exchange)),
+    (exchange) => volumes.retryingIfRemoved(exchange, () => serve(exchange)),
     (exchange, error) => {
       // The ring's own errors name its members, which are none of a visitor's business.
       const failure = asVolumeError(error)
@@ -97,7 +98,7 @@ async function serveSite(exchange: Exchange, volume: Volume, path: string, torre
 
   const errorPage = await fileAt('404.html')
   if (errorPage === undefined) throw new HttpError(404, 'The site has no such page.')
-  if (errorPage.size > SMALL_BODY_BYTES) await exchange.admit()
+  if (errorPage.size > SMALL_BODY_BYTES) await exchange.waitForTransferSlot()
   await exchange.stream(404, { ...headersOf(errorPage), 'content-length': errorPage.size }, errorPage.read({ signal }))
 }
 
@@ -111,7 +112,7 @@ function headersOf({ path, metadata = {} }: OpenEntry): Record<string, string> {
 }
 
 /** Unlike `readdir`, this holds only a few entries at a time. */
-async function* childrenOf(volume: Volume, path: string, signal: AbortSignal): AsyncGenerator<Listed> {
+async function* childrenOf(volume: Volume, path: string, signal: AbortSignal): AsyncGenerator<FolderLink> {
   const prefix = path && `${path}/`
   for await (const found of volume.objects.list({ prefix, delimiter: '/', signal })) {
     const name = found.key.slice(prefix.length).replace(/\/$/, '')

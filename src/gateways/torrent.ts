@@ -3,8 +3,8 @@ import bencode from 'bencode'
 import QuickLRU from 'quick-lru'
 import { contentOf, sendContent, type Content } from '../web/content.ts'
 import type { Exchange } from '../web/exchange.ts'
-import { HttpError } from '../web/failure.ts'
-import { dispositionOf } from '../web/names.ts'
+import { HttpError } from '../web/http-error.ts'
+import { dispositionOf } from '../web/url-paths.ts'
 import { TORRENT } from './limits.ts'
 
 /** Makes torrents that name no tracker, and have the file's own address as their web seed. */
@@ -36,7 +36,7 @@ export class Torrents {
 }
 
 async function hashPieces(exchange: Exchange, content: Content, pieceBytes: number): Promise<Buffer> {
-  await exchange.admit()
+  await exchange.waitForTransferSlot()
   const digests: Buffer[] = []
   let [hash, room] = [createHash('sha1'), pieceBytes]
   for await (let chunk of content.read({ signal: exchange.signal })) {

@@ -1,6 +1,6 @@
 import { SaxesParser } from 'saxes'
 import { messageOf } from '../errors.ts'
-import { HttpError } from '../web/failure.ts'
+import { HttpError } from '../web/http-error.ts'
 import { MAX_XML } from './limits.ts'
 
 export interface XmlElement {

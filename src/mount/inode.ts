@@ -1,9 +1,9 @@
 import type { MountEntry } from '../gateways/mount/protocol.ts'
 import type { UnsentFile } from './unsent-file.ts'
-import { Serial } from './locks.ts'
+import { SerialQueue } from './locks.ts'
 
-export type Stored = Omit<MountEntry, 'path' | 'type'>
-export type Listed = Pick<Inode, 'id' | 'name' | 'type'>
+export type StoredEntry = Omit<MountEntry, 'path' | 'type'>
+export type DirEntry = Pick<Inode, 'id' | 'name' | 'type'>
 
 let lastId = 0
 
@@ -15,14 +15,17 @@ export class Inode {
   /** The root is made first, as the kernel expects it to be 1. */
   readonly id = ++lastId
   readonly children: Map<string, Inode> | undefined
-  /** Its reads and changes of content take turns. */
-  readonly turns = new Serial()
+  /** Runs its reads and changes of content one at a time. */
+  readonly queue = new SerialQueue()
   /** Its content on this machine, from the first change until that is stored and the file is closed. */
   draft: UnsentFile | undefined
   /** The version at its path that programs last read or wrote, which may be an earlier inode's. */
-  seen: string | undefined
-  /** Where it was renamed from while it held a version that no program here had read, and what `seen` was then. */
-  movedUnread: { parent: Inode; name: string; seen: string } | undefined
+  lastSeenVersion: string | undefined
+  /**
+   * Set if it was renamed while it held a version that no program here had read: where it was, and which version
+   * programs had read there. `pathSavedOver` uses this to keep an editor's save from discarding the unread version.
+   */
+  movedUnread: { parent: Inode; name: string; lastSeenVersion: string } | undefined
   /** Why it has lost its name: a program here removed it, or another writer removed or replaced it. */
   gone: 'removed' | 'outdated' | undefined
   /** When the volume last showed it, and when the mount last changed it there. Both are of `performance.now()`. */
@@ -38,7 +41,7 @@ export class Inode {
     public parent: Inode | undefined,
     public name: string,
     /** What the volume has of it. A new file has nothing until it is sent. */
-    public stored: Stored | undefined,
+    public stored: StoredEntry | undefined,
   ) {
     this.children = type === 'folder' ? new Map() : undefined
   }
@@ -53,13 +56,13 @@ export class Inode {
     return path === '' ? name : `${path}/${name}`
   }
 
-  get facts(): Pick<Stored, 'size' | 'mode' | 'mtimeMs'> {
+  get facts(): Pick<StoredEntry, 'size' | 'mode' | 'mtimeMs'> {
     return this.draft ?? this.stored!
   }
 
   /** The version that a save may replace without keeping a conflict copy. */
   get replaceable(): string | null {
-    return this.seen ?? this.stored?.version ?? null
+    return this.lastSeenVersion ?? this.stored?.version ?? null
   }
 
   /** It has changes that the volume lacks, or may get some. Until they are stored, it hides other writers' versions. */

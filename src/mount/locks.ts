@@ -1,5 +1,5 @@
 /** Runs one piece of work at a time, in the order given. */
-export class Serial {
+export class SerialQueue {
   private last: Promise<unknown> = Promise.resolve()
 
   run<T>(work: () => T | Promise<T>): Promise<T> {

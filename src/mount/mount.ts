@@ -10,14 +10,14 @@ import type { MountedVolume } from '../gateways/mount/protocol.ts'
 import { keepOwner } from '../storage/data-folder.ts'
 import { explained, hasCode } from '../system-errors.ts'
 import { counted } from '../words.ts'
-import { FileSystem } from './file-system.ts'
-import { detach, loadSystem, type System } from './fuse/system.ts'
-import { holdFolder, holdWithin, type HeldFolder } from './held.ts'
-import { listKept, sendLeftovers, tellOfStranded } from './leftovers.ts'
+import { MountedFolder } from './mounted-folder.ts'
+import { detach, loadSyscalls, type Syscalls } from './fuse/syscalls.ts'
+import { openFolder, openSubfolder, type OpenFolder } from './open-folder.ts'
+import { listKept, sendWhatWasLeft, warnOfOtherVolume } from './earlier-mounts.ts'
 import { FLUSH_MS } from './limits.ts'
 import { flush, Outbox } from './outbox.ts'
 import { adoptRcloneCache } from './rclone-cache.ts'
-import { Remote } from './remote.ts'
+import { VolumeClient } from './volume-client.ts'
 import { throttledWarnings, type Warn } from './warnings.ts'
 
 const POLL_MS = 200
@@ -40,7 +40,7 @@ export async function mount(parts: MountParts, mounted: MountedVolume, given: st
   const { dataDir, signal, onNote } = parts
   const warn = throttledWarnings(onNote)
   const connect = (): Promise<ControlClient> => ControlClient.connect(dataDir, signal)
-  const system = await loadSystem()
+  const syscalls = await loadSyscalls()
   const { id, name, writable, createdAtMs } = await (
     await connect()
   ).call('volumeOpen', { params: { ...mounted } }, signal)
@@ -55,19 +55,19 @@ export async function mount(parts: MountParts, mounted: MountedVolume, given: st
     warn('While hosts are out of reach, the mount takes writes, and may miss a name that only those hosts have.')
 
   // The next mount of this volume here finds whatever this one could not send.
-  const mounts = holdWithin(holdFolder(dataDir), 'mounts', { create: true })
-  const place = markOf(`${name}\n${dir}`)
-  const outboxName = `${place}-${markOf(id)}`
-  const outbox = await takeOutbox(system, dataDir, mounts, outboxName)
-  const remote = new Remote(dataDir, { ...mounted, volume: name, volumeId: id })
+  const mounts = openSubfolder(openFolder(dataDir), 'mounts', { create: true })
+  const place = shortHash(`${name}\n${dir}`)
+  const outboxName = `${place}-${shortHash(id)}`
+  const outbox = await takeOutbox(syscalls, dataDir, mounts, outboxName)
+  const remote = new VolumeClient(dataDir, { ...mounted, volume: name, volumeId: id })
   try {
-    for (const other of await readdir(mounts.held))
+    for (const other of await readdir(mounts.fdPath))
       if (other.startsWith(place) && other !== outboxName)
-        await tellOfStranded(dataDir, mounts, other, { onNote, warn })
-    await adoptRcloneCache(mounts, markOf(`${id} ${createdAtMs} ${dir}`), outbox, remote, warn)
-    await sendLeftovers(outbox, remote, signal, { onNote, warn })
-    const fileSystem = new FileSystem({ system, remote, outbox, dir, writable, createdAtMs, warn })
-    await serve(parts, fileSystem, remote, { volume: name, path: dir }, warn)
+        await warnOfOtherVolume(dataDir, mounts, other, { onNote, warn })
+    await adoptRcloneCache(mounts, shortHash(`${id} ${createdAtMs} ${dir}`), outbox, remote, warn)
+    await sendWhatWasLeft(outbox, remote, signal, { onNote, warn })
+    const folder = new MountedFolder({ syscalls, remote, outbox, dir, writable, createdAtMs, warn })
+    await serve(parts, folder, remote, { volume: name, path: dir }, warn)
   } finally {
     remote.close()
   }
@@ -76,36 +76,36 @@ export async function mount(parts: MountParts, mounted: MountedVolume, given: st
 
 async function serve(
   parts: MountParts,
-  fileSystem: FileSystem,
-  remote: Remote,
+  folder: MountedFolder,
+  remote: VolumeClient,
   mounted: { volume: string; path: string },
   warn: Warn,
 ): Promise<void> {
   const { signal, onFailure } = parts
   let isOurs = true
-  const unmounted = fileSystem.unmounted.then(() => (isOurs = false))
+  const unmounted = folder.unmounted.then(() => (isOurs = false))
   try {
     await parts.onMounted(mounted)
     await Promise.race([unmounted, signal.aborted || once(signal, 'abort')])
-    await untilSent(parts, fileSystem, remote)
+    await untilSent(parts, folder, remote)
   } finally {
     // Once it has been unmounted from outside, the folder may hold someone else's mount.
     await Promise.all([
-      fileSystem.close().catch((error: unknown) => onFailure(messageOf(error))),
+      folder.close().catch((error: unknown) => onFailure(messageOf(error))),
       isOurs && detach(mounted.path, warn),
     ])
   }
 }
 
-function markOf(purpose: string): string {
+function shortHash(purpose: string): string {
   return createHash('sha256').update(purpose).digest('hex').slice(0, 16)
 }
 
-async function takeOutbox(system: System, dataDir: string, mounts: HeldFolder, name: string): Promise<Outbox> {
-  const folder = holdWithin(mounts, name, { create: true })
+async function takeOutbox(syscalls: Syscalls, dataDir: string, mounts: OpenFolder, name: string): Promise<Outbox> {
+  const folder = openSubfolder(mounts, name, { create: true })
   keepOwner(dataDir, folder.path)
-  await Promise.all([flush(mounts.held), flush(dataDir)])
-  if (system.tryLock(folder.fd)) return new Outbox(dataDir, folder)
+  await Promise.all([flush(mounts.fdPath), flush(dataDir)])
+  if (syscalls.tryLock(folder.fd)) return new Outbox(dataDir, folder)
   throw new InvalidInputError(
     'An earlier mount of this volume on this folder is still sending its files. Let it end first.',
   )
@@ -113,14 +113,14 @@ async function takeOutbox(system: System, dataDir: string, mounts: HeldFolder, n
 
 async function report(
   { onNote, onFailure }: MountParts,
-  mounts: HeldFolder,
+  mounts: OpenFolder,
   outbox: Outbox,
-  remote: Remote,
+  remote: VolumeClient,
 ): Promise<void> {
   const { path } = outbox.folder
   await outbox.sweep()
   const unsent = new Set([...(await outbox.records())].map(([id, record]) => record?.path ?? `${id}.json`))
-  if (unsent.size === 0) return rmdir(join(mounts.held, basename(path))).then(() => onNote('Unmounted.'))
+  if (unsent.size === 0) return rmdir(join(mounts.fdPath, basename(path))).then(() => onNote('Unmounted.'))
   if (remote.isVolumeGone) {
     onFailure(
       `${described([...unsent])} did not reach the ring, as the volume has been removed. Copy what you need, and delete ${path}.`,
@@ -155,13 +155,13 @@ async function isMounted(dir: string): Promise<boolean> {
 /** Waits until the volume has every change, unless that cannot happen or the user says not to. */
 async function untilSent(
   { dataDir, onNote, onWaiting }: MountParts,
-  fileSystem: FileSystem,
-  remote: Remote,
+  folder: MountedFolder,
+  remote: VolumeClient,
 ): Promise<void> {
   const startedAt = performance.now()
   let giveUp: AbortSignal | undefined
   while (giveUp?.aborted !== true && performance.now() - startedAt < FLUSH_MS) {
-    const { unsent } = fileSystem
+    const { unsent } = folder
     if (unsent.length === 0 || remote.isVolumeGone) return
     giveUp ??= onWaiting(described(unsent))
     const client = await ControlClient.connect(dataDir, giveUp).catch(() => undefined)

@@ -4,7 +4,7 @@ import { copyFile, open, readdir, readFile, rename, rm, writeFile } from 'node:f
 import { basename, join } from 'node:path'
 import type { ArgsOf } from '../gateways/mount/protocol.ts'
 import { keepOwner } from '../storage/data-folder.ts'
-import { openWithin, withFile, type HeldFolder } from './held.ts'
+import { openWithin, withFile, type OpenFolder } from './open-folder.ts'
 import { MAX_TRANSFER_BYTES } from './limits.ts'
 
 const RECORD = '.json'
@@ -20,8 +20,8 @@ export class ContentFile {
   readonly name = randomUUID()
   private users = 1
 
-  constructor(private readonly folder: HeldFolder) {
-    writeFileSync(join(folder.held, this.name), '', { mode: 0o600, flag: 'wx' })
+  constructor(private readonly folder: OpenFolder) {
+    writeFileSync(join(folder.fdPath, this.name), '', { mode: 0o600, flag: 'wx' })
   }
 
   /** For messages. */
@@ -34,7 +34,7 @@ export class ContentFile {
     return openWithin(this.folder, this.name, constants.O_RDWR)
   }
 
-  use<T>(use: (held: string) => Promise<T>): Promise<T> {
+  use<T>(use: (fdPath: string) => Promise<T>): Promise<T> {
     return withFile(this.folder, this.name, use)
   }
 
@@ -53,7 +53,7 @@ export class ContentFile {
 
   release(): void {
     // If this fails, the next mount removes it.
-    if (--this.users === 0) rm(join(this.folder.held, this.name)).catch(() => {})
+    if (--this.users === 0) rm(join(this.folder.fdPath, this.name)).catch(() => {})
   }
 }
 
@@ -64,7 +64,7 @@ export class ContentFile {
 export class Outbox {
   constructor(
     private readonly dataDir: string,
-    readonly folder: HeldFolder,
+    readonly folder: OpenFolder,
   ) {}
 
   newContent(): ContentFile {
@@ -73,7 +73,7 @@ export class Outbox {
 
   async put(id: string, record: OutboxRecord): Promise<void> {
     const { folder } = this
-    const unnamed = join(folder.held, `${id}.new`)
+    const unnamed = join(folder.fdPath, `${id}.new`)
     await rm(unnamed, { force: true })
     await Promise.all([
       withFile(folder, record.content, flush),
@@ -81,22 +81,22 @@ export class Outbox {
     ])
     // The next mount may not be root's.
     for (const name of [record.content, `${id}.new`]) keepOwner(this.dataDir, join(folder.path, name))
-    await rename(unnamed, join(this.folder.held, id + RECORD))
-    await flush(this.folder.held)
+    await rename(unnamed, join(this.folder.fdPath, id + RECORD))
+    await flush(this.folder.fdPath)
   }
 
   /** A record that came back after a power cut would bring back a file that has been changed or removed since. */
   async remove(id: string): Promise<void> {
-    await rm(join(this.folder.held, id + RECORD), { force: true })
-    await flush(this.folder.held)
+    await rm(join(this.folder.fdPath, id + RECORD), { force: true })
+    await flush(this.folder.fdPath)
   }
 
   /** The records by id. One that cannot be read is given as `undefined`. */
   async records(): Promise<Map<string, OutboxRecord | undefined>> {
     const records = new Map<string, OutboxRecord | undefined>()
-    for (const name of await readdir(this.folder.held)) {
+    for (const name of await readdir(this.folder.fdPath)) {
       if (!name.endsWith(RECORD)) continue
-      const record = await withFile(this.folder, name, (held) => readFile(held, 'utf8'))
+      const record = await withFile(this.folder, name, (fdPath) => readFile(fdPath, 'utf8'))
         .then((text) => JSON.parse(text) as OutboxRecord)
         .then((found) => (typeof found.path === 'string' && /^[\w-]+$/.test(found.content) ? found : undefined))
         .catch(() => undefined)
@@ -110,8 +110,8 @@ export class Outbox {
     const records = [...(await this.records()).values()]
     if (records.includes(undefined)) return
     const needed = new Set(records.map((record) => record?.content))
-    for (const name of await readdir(this.folder.held))
-      if (!name.endsWith(RECORD) && !needed.has(name)) await rm(join(this.folder.held, name), { force: true })
+    for (const name of await readdir(this.folder.fdPath))
+      if (!name.endsWith(RECORD) && !needed.has(name)) await rm(join(this.folder.fdPath, name), { force: true })
   }
 
   /** Throws in place of ending early, so that the volume is never given part of a file as the whole. */

@@ -6,14 +6,14 @@ import { join, relative, sep } from 'node:path'
 import { messageOf } from '../errors.ts'
 import { quote } from '../files/path.ts'
 import { hasCode } from '../system-errors.ts'
-import { holdWithin, isRoot, type HeldFolder } from './held.ts'
+import { openSubfolder, isRoot, type OpenFolder } from './open-folder.ts'
 import { PIECES } from './limits.ts'
 import type { Outbox } from './outbox.ts'
-import type { Remote } from './remote.ts'
+import type { VolumeClient } from './volume-client.ts'
 import type { Warn } from './warnings.ts'
 
 /** What rclone notes of the file `vfs/REMOTE/PATH`, in `vfsMeta/REMOTE/PATH`. */
-interface Noted {
+interface RcloneMeta {
   Dirty: boolean
   Size: number
   ModTime: string
@@ -32,21 +32,22 @@ interface Cached {
 
 /** Moves to the outbox the files that a mount of the first release, which ran rclone, had yet to send. */
 export async function adoptRcloneCache(
-  mounts: HeldFolder,
+  mounts: OpenFolder,
   name: string,
   outbox: Outbox,
-  remote: Remote,
+  remote: VolumeClient,
   warn: Warn,
 ): Promise<void> {
-  if (!existsSync(join(mounts.held, name))) return
-  const cache = holdWithin(mounts, name)
+  if (!existsSync(join(mounts.fdPath, name))) return
+  const cache = openSubfolder(mounts, name)
   try {
     // Whoever owns it decides where the paths in it lead.
     if (isRoot() && fstatSync(cache.fd).uid !== 0)
       return warn(`${cache.path} may hold files that an earlier mount did not send. Mount as its owner to send them.`)
     if (!(await adoptAll(cache, outbox, remote, warn))) return
-    for (const inner of await readdir(cache.held)) await rm(join(cache.held, inner), { recursive: true, force: true })
-    await rmdir(join(mounts.held, name))
+    for (const inner of await readdir(cache.fdPath))
+      await rm(join(cache.fdPath, inner), { recursive: true, force: true })
+    await rmdir(join(mounts.fdPath, name))
   } finally {
     closeSync(cache.fd)
   }
@@ -54,9 +55,9 @@ export async function adoptRcloneCache(
 
 /** Says whether nothing is left to send. */
 async function adoptAll(
-  { held: cacheDir, path: shownDir }: HeldFolder,
+  { fdPath: cacheDir, path: shownDir }: OpenFolder,
   outbox: Outbox,
-  remote: Remote,
+  remote: VolumeClient,
   warn: Warn,
 ): Promise<boolean> {
   const notes = join(cacheDir, 'vfsMeta')
@@ -82,18 +83,18 @@ async function adoptAll(
   return isEmptied
 }
 
-async function adopt({ notePath, contentPath, path }: Cached, outbox: Outbox, remote: Remote): Promise<void> {
-  const noted = JSON.parse(await readFile(notePath, 'utf8')) as Noted
-  if (!noted.Dirty) return
+async function adopt({ notePath, contentPath, path }: Cached, outbox: Outbox, remote: VolumeClient): Promise<void> {
+  const meta = JSON.parse(await readFile(notePath, 'utf8')) as RcloneMeta
+  if (!meta.Dirty) return
   const { size, ctimeMs } = await stat(contentPath)
-  if (size !== noted.Size) throw new Error('It is not as long as it should be.')
-  const version = /,([\da-f]+)$/.exec(noted.Fingerprint)?.[1] ?? null
+  if (size !== meta.Size) throw new Error('It is not as long as it should be.')
+  const version = /,([\da-f]+)$/.exec(meta.Fingerprint)?.[1] ?? null
   const content = outbox.newContent()
-  await content.use((held) => copyFile(contentPath, held))
-  const file = await content.use((held) => open(held, 'r+'))
+  await content.use((fdPath) => copyFile(contentPath, fdPath))
+  const file = await content.use((fdPath) => open(fdPath, 'r+'))
   try {
     // rclone fetched the unchanged parts of a file only when it was about to send it.
-    for (const range of missingRanges(noted)) {
+    for (const range of missingRanges(meta)) {
       if (version === null) throw new Error('Only part of it is there.')
       await file.writev([await remote.read({ path, version, ...range })], range.start)
     }
@@ -102,14 +103,15 @@ async function adopt({ notePath, contentPath, path }: Cached, outbox: Outbox, re
   }
   // rclone flushed nothing, so a file from before the machine started may be torn, and is not to replace anything.
   const aside = ctimeMs < Date.now() - uptime() * 1000
-  const facts = { path, size, mtimeMs: Date.parse(noted.ModTime), content: content.name }
+  const facts = { path, size, mtimeMs: Date.parse(meta.ModTime), content: content.name }
   await outbox.put(randomUUID(), { ...facts, aside, replaces: aside ? null : version })
 }
 
-function* missingRanges({ Rs, Size }: Noted): Generator<{ start: number; end: number }> {
+function* missingRanges({ Rs, Size }: RcloneMeta): Generator<{ start: number; end: number }> {
   let start = 0
-  for (const held of [...(Rs ?? []), { Pos: Size, Size: 0 }]) {
-    for (; start < held.Pos; start += PIECES.bytes) yield { start, end: Math.min(held.Pos, start + PIECES.bytes) - 1 }
-    start = held.Pos + held.Size
+  for (const cached of [...(Rs ?? []), { Pos: Size, Size: 0 }]) {
+    for (; start < cached.Pos; start += PIECES.bytes)
+      yield { start, end: Math.min(cached.Pos, start + PIECES.bytes) - 1 }
+    start = cached.Pos + cached.Size
   }
 }

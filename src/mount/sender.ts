@@ -2,17 +2,18 @@ import { randomUUID } from 'node:crypto'
 import PQueue from 'p-queue'
 import { messageOf } from '../errors.ts'
 import { quote } from '../files/path.ts'
-import type { UnsentFile, Snapshot } from './unsent-file.ts'
-import type { Inode, Stored } from './inode.ts'
+import type { UnsentFile, FileSnapshot } from './unsent-file.ts'
+import type { Inode, StoredEntry } from './inode.ts'
 import { MAX_UNSENT_FILES, RETRY, SEND_DELAY_MS, SENDS_AT_ONCE } from './limits.ts'
 import type { SharedLock } from './locks.ts'
 import type { Outbox, OutboxRecord } from './outbox.ts'
-import type { Remote } from './remote.ts'
+import type { VolumeClient } from './volume-client.ts'
 import type { Warn } from './warnings.ts'
 
 /**
- * Takes the snapshots of drafts to the volume, in two steps: a record in the outbox, and then the write. A record names
- * a path, so it is made under the lock on names, and whoever renames that path sends it first.
+ * Sends closed files to the volume in two steps: a record in the outbox, which survives a crash, and then the write. A
+ * record names a path, and a rename would leave it naming the wrong one. So records are made under the lock on names,
+ * and a rename first sends the files that it moves.
  */
 export class Sender {
   /** The inodes that have drafts, oldest first. */
@@ -25,7 +26,7 @@ export class Sender {
   private stopped = false
 
   constructor(
-    private readonly remote: Remote,
+    private readonly remote: VolumeClient,
     private readonly outbox: Outbox,
     private readonly names: SharedLock,
     private readonly warn: Warn,
@@ -53,10 +54,12 @@ export class Sender {
     if (this.due.size < MAX_UNSENT_FILES) return
     const oldest = this.due.values().next().value!
     await this.store(oldest).catch((error: unknown) => {
-      // Its code would be taken to be about the program's own file.
+      // The failure is another file's. A plain error becomes EIO, so the program does not take the code to be about its
+      // own.
       throw new Error(`Too many files wait to be stored, and ${quote(oldest.path)} cannot be. ${messageOf(error)}`)
     })
-    // Its own turn may be far off, and until then it would let every program through.
+    // The file is stored, but its timer may be far off. If it stayed first in line, every later program would find
+    // nothing to wait for.
     this.due.delete(oldest)
   }
 
@@ -81,7 +84,7 @@ export class Sender {
     if (draft === undefined) return remove()
     this.underWay.get(inode)?.abort()
     await draft.sending.run(async () => {
-      await this.settleDoubt(inode, draft)
+      await this.checkUnconfirmed(inode, draft)
       const { recorded } = draft
       if (recorded === undefined) return remove()
       // The record goes first, or a crash in between would send it over whatever has taken the file's place.
@@ -97,7 +100,7 @@ export class Sender {
   }
 
   dropIfDone(inode: Inode): void {
-    void inode.turns.run(() => {
+    void inode.queue.run(() => {
       const { draft } = inode
       if (draft === undefined || inode.handles > 0 || draft.recorded !== undefined) return
       if (draft.isUnsent && inode.gone === undefined) return
@@ -138,16 +141,16 @@ export class Sender {
     this.underWay.set(inode, cancel)
     snapshot.content.retain()
     try {
-      await this.settleDoubt(inode, draft)
+      await this.checkUnconfirmed(inode, draft)
       const record = recordOf(inode, draft, snapshot)
       const { path, replaces, aside } = record
       const { size, mode, mtimeMs } = snapshot
       const body = (): AsyncIterable<Uint8Array> => this.outbox.contentOf(record, cancel.signal)
-      draft.doubtful = snapshot
+      draft.unconfirmed = snapshot
       const { version } = await this.remote.call('write', { path, replaces, aside, mode, mtimeMs }, body)
       noteStored(inode, draft, { size, mode, mtimeMs, version })
       // A later snapshot may have been recorded meanwhile. Its record has to name the new version.
-      const later = (): Snapshot | undefined => (draft.recorded === snapshot ? undefined : draft.recorded)
+      const later = (): FileSnapshot | undefined => (draft.recorded === snapshot ? undefined : draft.recorded)
       await draft.recording.run(() => this.putRecord(inode, draft, later()))
     } finally {
       this.underWay.delete(inode)
@@ -186,7 +189,7 @@ export class Sender {
   }
 
   /** Makes the inode's record that of a snapshot, or removes it. */
-  private async putRecord(inode: Inode, draft: UnsentFile, snapshot: Snapshot | undefined): Promise<void> {
+  private async putRecord(inode: Inode, draft: UnsentFile, snapshot: FileSnapshot | undefined): Promise<void> {
     snapshot?.content.retain()
     try {
       if (snapshot === undefined) await this.outbox.remove(this.idOf(inode))
@@ -199,12 +202,19 @@ export class Sender {
     draft.recorded = snapshot
   }
 
-  /** A write whose answer was lost may have been made. Taken for another writer's, it would outlive the file's removal. */
-  private async settleDoubt(inode: Inode, draft: UnsentFile): Promise<void> {
-    const { doubtful } = draft
-    if (doubtful === undefined) return
+  /**
+   * A write whose answer was lost may have been stored all the same. The mount would take that version for another
+   * writer's, and keep it when the file is replaced or removed. So it asks the volume, and adopts a version that
+   * matches what it sent.
+   */
+  private async checkUnconfirmed(inode: Inode, draft: UnsentFile): Promise<void> {
+    const { unconfirmed } = draft
+    if (unconfirmed === undefined) return
     const found = await this.remote.call('stat', { path: inode.path })
-    if (found?.type !== 'file' || (['size', 'mode', 'mtimeMs'] as const).some((fact) => found[fact] !== doubtful[fact]))
+    if (
+      found?.type !== 'file' ||
+      (['size', 'mode', 'mtimeMs'] as const).some((fact) => found[fact] !== unconfirmed[fact])
+    )
       return
     noteStored(inode, draft, found)
   }
@@ -214,16 +224,16 @@ export class Sender {
   }
 }
 
-function recordOf({ path }: Inode, { replaces }: UnsentFile, { content, ...facts }: Snapshot): OutboxRecord {
+function recordOf({ path }: Inode, { replaces }: UnsentFile, { content, ...facts }: FileSnapshot): OutboxRecord {
   return { path, replaces, aside: false, content: content.name, ...facts }
 }
 
-function noteStored(inode: Inode, draft: UnsentFile, stored: Stored): void {
+function noteStored(inode: Inode, draft: UnsentFile, stored: StoredEntry): void {
   const nowMs = performance.now()
   inode.stored = stored
-  inode.seen = stored.version
+  inode.lastSeenVersion = stored.version
   inode.checkedAtMs = nowMs
   inode.changedAtMs = nowMs
   draft.replaces = stored.version
-  draft.doubtful = undefined
+  draft.unconfirmed = undefined
 }

@@ -1,9 +1,9 @@
 import { closeSync, ftruncateSync, readSync, writeSync } from 'node:fs'
-import { Serial } from './locks.ts'
+import { SerialQueue } from './locks.ts'
 import type { ContentFile, Outbox } from './outbox.ts'
 
 /** A file as it was when it was closed: the first `size` bytes of `content`, which nothing changes any more. */
-export interface Snapshot {
+export interface FileSnapshot {
   content: ContentFile
   size: number
   mode: number
@@ -19,13 +19,13 @@ export class UnsentFile {
   /** It has changed since its last snapshot. */
   isChanged = true
   /** The newest snapshot, until the outbox has a record of it. */
-  waiting: Snapshot | undefined
+  waiting: FileSnapshot | undefined
   /** The snapshot that the outbox has a record of, until the volume has it. */
-  recorded: Snapshot | undefined
-  /** The last one whose sending failed. The volume may have it all the same. */
-  doubtful: Snapshot | undefined
-  readonly recording = new Serial()
-  readonly sending = new Serial()
+  recorded: FileSnapshot | undefined
+  /** The last snapshot whose sending failed. The volume may have stored it all the same. */
+  unconfirmed: FileSnapshot | undefined
+  readonly recording = new SerialQueue()
+  readonly sending = new SerialQueue()
   private content: ContentFile
   /** How much of the content belongs to snapshots too. Adding to its end leaves them whole, and needs no copy. */
   private sharedBytes = 0

@@ -72,7 +72,7 @@ export interface ListedState {
 }
 
 /** The entries or outcomes that follow come from no later state than this. */
-export interface Reached {
+export interface CheckpointReached {
   type: 'checkpoint'
   checkpoint: string
 }
@@ -96,7 +96,7 @@ export type WriteOutcome =
   | { path: string; status: 'refused'; reason: string }
 
 /** What a check has found amiss. */
-export type Findings = Pick<VolumeCheck, 'missing' | 'unavailable' | 'lostRanges'>
+export type CheckFindings = Pick<VolumeCheck, 'missing' | 'unavailable' | 'lostRanges'>
 
 export type Source<Item> = Iterable<Item> | AsyncIterable<Item>
 export type Sink<Item> = (item: Item) => void | Promise<void>
@@ -105,11 +105,14 @@ export type Sink<Item> = (item: Item) => void | Promise<void>
 export interface SyncVolume {
   readonly info: Pick<VolumeInfo, 'id' | 'createdAtMs' | 'public' | 'writable'>
   list(query: ListingQuery, onEntry: Sink<ListedEntry>): Promise<ListedState>
-  read(paths: Source<string>, onItem: Sink<ReadItem | Reached>): Promise<void>
+  read(paths: Source<string>, onItem: Sink<ReadItem | CheckpointReached>): Promise<void>
   /** Gives one outcome for each change, in order, and the worst receipt if anything was committed. */
-  write(parts: Source<WriteHeader | Uint8Array>, onItem: Sink<WriteOutcome | Reached>): Promise<Receipt | null>
+  write(
+    parts: Source<WriteHeader | Uint8Array>,
+    onItem: Sink<WriteOutcome | CheckpointReached>,
+  ): Promise<Receipt | null>
   /** Verifies every block that the volume needs. */
-  check(): Promise<Findings>
+  check(): Promise<CheckFindings>
   acceptLoss(): Promise<void>
 }
 

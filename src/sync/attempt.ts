@@ -1,6 +1,6 @@
 import { codeOf } from '../errors.ts'
 import type { Comparison } from './comparison.ts'
-import { failureTo, pathOf } from './folder.ts'
+import { failureTo, pathOf } from './entries.ts'
 
 /** Makes one change on disk, and says whether that worked. A failure is that of one path, unless it would be every path's. */
 export function attempt(comparison: Comparison, key: string, work: () => void): boolean {

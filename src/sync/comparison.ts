@@ -13,26 +13,29 @@ import {
   pathOf,
   sameStamp,
   stampAt,
-  type Local,
-  type Remote,
+  type LocalEntry,
+  type RemoteEntry,
   samePermissions,
-} from './folder.ts'
-import { Pauses } from './pauses.ts'
+} from './entries.ts'
+import { Yielder } from './yielder.ts'
 import { Report } from './report.ts'
 import { markLosses, queryFor } from './rollback.ts'
 import { scanFolder, type Scan } from './scan.ts'
-import { SeenFile, type Seen } from './seen.ts'
+import { SyncState, type SyncedEntry } from './sync-state.ts'
 import { claimUnanswered } from './unanswered.ts'
 
-type Agreed = Pick<Seen, 'version' | 'volumeMode' | 'hash' | 'copy'>
+type Agreed = Pick<SyncedEntry, 'version' | 'volumeMode' | 'hash' | 'copy'>
 
-/** A folder, a volume, and what the one has seen of the other. Both push and pull start from this. */
+/**
+ * A three-way comparison: the folder (`local`), the volume (`remote`), and each entry as it was when the two last
+ * agreed (`synced`). Both push and pull start from this.
+ */
 export class Comparison {
   readonly report: Report
-  readonly remote = new Map<string, Remote>()
+  readonly remote = new Map<string, RemoteEntry>()
   /** Keys whose content or mode has changed here since they were seen, that never were, or that the volume has lost. */
   readonly edited = new Set<string>()
-  /** Those of them that have not changed here, and are there only because the volume lacks them. */
+  /** The keys in `edited` that have not changed here, and are in it only because the volume lacks them. */
   readonly onlyLacking = new Set<string>()
   /** Paths in the volume that no folder could hold, and why. */
   readonly unfit = new Map<string, string>()
@@ -44,17 +47,17 @@ export class Comparison {
   damage: string | undefined
   /** The keys of files and folders that have to be flushed before the state is saved. */
   private readonly unflushed = new Set<string>()
-  private readonly pauses: Pauses
+  private readonly yielder: Yielder
 
   private constructor(
     readonly parts: SyncParts,
     readonly root: string,
     readonly local: Scan,
-    readonly seen: SeenFile,
+    readonly synced: SyncState,
     private readonly dryRun: boolean,
   ) {
     this.report = new Report(parts.onNote)
-    this.pauses = new Pauses(parts)
+    this.yielder = new Yielder(parts)
   }
 
   static async run(
@@ -63,10 +66,10 @@ export class Comparison {
     dryRun: boolean,
     work: (comparison: Comparison) => Promise<void>,
   ): Promise<Report> {
-    const seen = new SeenFile(parts, root, dryRun)
-    await seen.load()
+    const synced = new SyncState(parts, root, dryRun)
+    await synced.load()
     const local = await during(parts, 'scanning', (progress) => scanFolder(parts, root, progress))
-    const comparison = new Comparison(parts, root, local, seen, dryRun)
+    const comparison = new Comparison(parts, root, local, synced, dryRun)
     try {
       await during(parts, 'comparing', (progress) => comparison.compare(progress))
       await work(comparison)
@@ -76,7 +79,7 @@ export class Comparison {
       throw error
     }
     await comparison.save()
-    await seen.compact()
+    await synced.compact()
     return comparison.report
   }
 
@@ -93,42 +96,42 @@ export class Comparison {
   /** Whether the volume's version is the one that this folder has seen. */
   knows(key: string): boolean {
     const version = this.remote.get(key)?.version
-    return version !== undefined && version === this.seen.entries.get(key)?.version
+    return version !== undefined && version === this.synced.entries.get(key)?.version
   }
 
   /** Whether the volume has gone back to a version that this folder has since seen replaced or deleted. */
   wentBack(key: string): boolean {
     const version = this.remote.get(key)?.version
-    return version !== undefined && version === (this.seen.entries.get(key)?.lost ?? this.seen.deletions.get(key))
+    return version !== undefined && version === (this.synced.entries.get(key)?.lost ?? this.synced.deletions.get(key))
   }
 
   /** Whether the volume has lost the version that this folder had from it, or gave it. */
   isLost(key: string): boolean {
-    return this.seen.entries.get(key)?.lost !== undefined
+    return this.synced.entries.get(key)?.lost !== undefined
   }
 
   /** Whether the volume's file at `copy` has been here, and had the content that was seen at `key`. */
   isCopiedTo(key: string, copy: string): boolean {
-    return this.knows(copy) && this.seen.entries.get(copy)?.hash === this.seen.entries.get(key)?.hash
+    return this.knows(copy) && this.synced.entries.get(copy)?.hash === this.synced.entries.get(key)?.hash
   }
 
   /** Notes that the two sides agree on an entry. Unless its content is `flushed`, `save` sees to that. */
-  record(key: string, local: Local, { version, volumeMode, hash, copy }: Agreed, flushed = false): void {
+  record(key: string, local: LocalEntry, { version, volumeMode, hash, copy }: Agreed, flushed = false): void {
     const { size, mode, mtimeMs, ctimeMs } = local
     const { mount, target } = this.local.entries.get(key) ?? local
-    this.seen.set(key, { size, mode, mtimeMs, ctimeMs, version, volumeMode, hash, copy, mount })
+    this.synced.set(key, { size, mode, mtimeMs, ctimeMs, version, volumeMode, hash, copy, mount })
     if (!flushed && target === undefined) this.unflushed.add(key)
     this.unflushed.add(parentOf(key))
   }
 
   /** Notes that a folder's mode is a pull's doing, and that it has yet to get the volume's. */
-  recordUnfinished(key: string, folder: Local): void {
+  recordUnfinished(key: string, folder: LocalEntry): void {
     this.record(key, folder, { version: '', hash: '' })
   }
 
   /** Puts back what was seen of a folder before a pull opened it. */
-  restore(key: string, seen: Seen | undefined): void {
-    this.seen.set(key, seen)
+  restore(key: string, synced: SyncedEntry | undefined): void {
+    this.synced.set(key, synced)
     this.unflushed.add(key)
   }
 
@@ -139,7 +142,7 @@ export class Comparison {
 
   /** Notes that neither side has an entry any more. */
   recordDeleted(key: string): void {
-    this.seen.setDeleted(key)
+    this.synced.setDeleted(key)
     this.unflushed.add(parentOf(key))
   }
 
@@ -153,13 +156,13 @@ export class Comparison {
     const stillThere = [...this.unflushed].filter((key) => key === '' || this.local.entries.has(key))
     if (stillThere.length > 0) await this.parts.fs.flush(stillThere.map((key) => this.diskPath(key)))
     this.unflushed.clear()
-    await this.seen.save()
+    await this.synced.save()
   }
 
   /** Saves a checkpoint. That comes before any entry from it is recorded, so no saved entry is newer than the saved checkpoint. */
   async reach(checkpoint: string): Promise<void> {
-    if (checkpoint === this.seen.marks.newest) return
-    this.seen.mark({ newest: checkpoint })
+    if (checkpoint === this.synced.marks.newest) return
+    this.synced.mark({ newest: checkpoint })
     await this.save()
   }
 
@@ -178,9 +181,9 @@ export class Comparison {
   }
 
   private async compare(progress: Progress): Promise<void> {
-    const { remote, local, seen, parts } = this
+    const { remote, local, synced, parts } = this
     const state = await parts.volume.list(
-      queryFor(seen),
+      queryFor(synced),
       ({ path, type, size, mode, mtimeMs, version, target, newer }) => {
         try {
           namesToStore(path || '/')
@@ -195,23 +198,25 @@ export class Comparison {
     this.report.stale = state.stale
     this.damage = state.damage
     this.forgetOtherMounts()
-    this.behind = markLosses(seen, remote, state, parts.losses.length > 0)
-    for (const [key, { lost }] of seen.entries) {
+    this.behind = markLosses(synced, remote, state, parts.losses.length > 0)
+    for (const [key, { lost }] of synced.entries) {
       // If the volume has only lost it, it may yet come back, and the deletion here still has to be pushed.
       if (local.entries.has(key) || remote.has(key) || lost !== undefined) continue
       if (this.faultAt(key) === undefined) this.recordDeleted(key)
     }
-    // Hosts that took commits with them may have taken blocks too. No mark of a verification is empty.
-    if (this.behind && !state.stale) seen.mark({ verified: '' })
-    // The old checkpoints are the only evidence of a rollback until its marks are on disk.
+    // The volume has lost commits, and the hosts that had those may have had its blocks too. An empty mark matches no
+    // real one, so the next push verifies the volume.
+    if (this.behind && !state.stale) synced.mark({ verified: '' })
+    // A rollback shows only against the old checkpoints. So the entries that were marked as lost are saved before those
+    // are replaced.
     await this.save()
-    seen.mark({ listed: state.checkpoint, newest: state.checkpoint })
+    synced.mark({ listed: state.checkpoint, newest: state.checkpoint })
     await this.save()
 
     await claimUnanswered(this)
     for (const [key, entry] of local.entries) {
       if (await this.isEdited(key, entry)) this.edited.add(key)
-      else if (this.isLost(key) || this.hasLostCopy(key, seen.entries.get(key)!)) {
+      else if (this.isLost(key) || this.hasLostCopy(key, synced.entries.get(key)!)) {
         this.edited.add(key)
         this.onlyLacking.add(key)
       }
@@ -219,36 +224,42 @@ export class Comparison {
     await this.findEqual()
   }
 
-  /** What was seen on a file system says nothing of another in its place, or of the bare mount point. */
+  /**
+   * A disk that was mounted in the folder may have been unmounted or swapped. Its files would then look deleted, and a
+   * push would delete them from the volume. So what was synced under that mount point is forgotten.
+   */
   private forgetOtherMounts(): void {
-    const { local, seen } = this
-    for (const [folder, { mount }] of seen.entries) {
+    const { local, synced } = this
+    for (const [folder, { mount }] of synced.entries) {
       if (!isFolderKey(folder) || mount === local.entries.get(folder)?.mount || this.faultAt(folder) !== undefined)
         continue
-      for (const key of seen.entries.keys()) if (key.startsWith(folder)) seen.set(key, undefined)
+      for (const key of synced.entries.keys()) if (key.startsWith(folder)) synced.set(key, undefined)
     }
   }
 
-  /** Until a pull has fetched the copy and compared it, its time stands for its content. */
-  private hasLostCopy(key: string, { copy, mtimeMs }: Seen): boolean {
+  /**
+   * Whether the volume has lost the conflict copy that holds this file. Until a pull has fetched the copy and compared
+   * it, its time stands for its content.
+   */
+  private hasLostCopy(key: string, { copy, mtimeMs }: SyncedEntry): boolean {
     if (copy === undefined) return false
     return this.knows(copy) ? !this.isCopiedTo(key, copy) : this.remote.get(copy)?.mtimeMs !== mtimeMs
   }
 
-  private async isEdited(key: string, local: Local): Promise<boolean> {
-    const seen = this.seen.entries.get(key)
-    if (seen !== undefined && !isFolderKey(key) && wasEmptiedByCrash(seen, local)) {
+  private async isEdited(key: string, local: LocalEntry): Promise<boolean> {
+    const synced = this.synced.entries.get(key)
+    if (synced !== undefined && !isFolderKey(key) && wasEmptiedByCrash(synced, local)) {
       this.report.note(
         `warning: A crash has emptied ${quote(this.diskPath(key))}. It is not pushed, and a pull fetches it again.`,
       )
       this.record(key, local, { version: '', hash: digestOf(newHash()) })
       return false
     }
-    if (seen === undefined || seen.mode !== local.mode) return true
-    if (isFolderKey(key) || sameStamp(seen, local)) return false
-    if (seen.size !== local.size || seen.hash !== (await this.hashOf(key, local))) return true
+    if (synced === undefined || synced.mode !== local.mode) return true
+    if (isFolderKey(key) || sameStamp(synced, local)) return false
+    if (synced.size !== local.size || synced.hash !== (await this.hashOf(key, local))) return true
     // Only its times have moved. A new time of modification is left for a push to find.
-    if (seen.mtimeMs === local.mtimeMs) this.seen.set(key, { ...seen, ctimeMs: local.ctimeMs })
+    if (synced.mtimeMs === local.mtimeMs) this.synced.set(key, { ...synced, ctimeMs: local.ctimeMs })
     return false
   }
 
@@ -259,7 +270,7 @@ export class Comparison {
       const [local, remote] = [this.local.entries.get(key)!, this.remote.get(key)]
       if (remote === undefined || this.knows(key) || this.wentBack(key) || local.target !== remote.target) continue
       if (local.target !== undefined) this.agree(key, hashOfLink(local.target))
-      else if (isFolderKey(key) && (!this.seen.entries.has(key) || this.isLost(key))) this.agree(key, '')
+      else if (isFolderKey(key) && (!this.synced.entries.has(key) || this.isLost(key))) this.agree(key, '')
       else if (!isFolderKey(key) && local.size === remote.size) paths.push(key)
     }
     await this.hashInVolume(paths, async (key, theirs) => {
@@ -269,7 +280,7 @@ export class Comparison {
 
   /** Both sides have this content. A mode that either has changed since it was seen is still to be moved. */
   private agree(key: string, hash: string): void {
-    const [local, remote, before] = [this.local.entries.get(key)!, this.remote.get(key)!, this.seen.entries.get(key)]
+    const [local, remote, before] = [this.local.entries.get(key)!, this.remote.get(key)!, this.synced.entries.get(key)]
     const settled = before === undefined || local.target !== undefined || samePermissions(local.mode, remote.mode)
     const { mode, volumeMode } = settled ? { mode: local.mode, volumeMode: remote.mode } : before
     this.record(key, { ...local, mode }, { version: remote.version, volumeMode, hash })
@@ -277,14 +288,14 @@ export class Comparison {
   }
 
   /** A file that cannot be read, or that changes meanwhile, has none, and so counts as changed. */
-  private async hashOf(key: string, local: Local): Promise<string | undefined> {
+  private async hashOf(key: string, local: LocalEntry): Promise<string | undefined> {
     if (local.target !== undefined) return hashOfLink(local.target)
     const { fs, signal } = this.parts
     const hash = newHash()
     try {
       for (const piece of fs.read(this.diskPath(key))) {
         hash.update(piece)
-        if (this.pauses.isDue) await this.pauses.giveWay()
+        if (this.yielder.isDue) await this.yielder.yieldNow()
       }
       return sameStamp(local, stampAt(fs, this.diskPath(key))) ? digestOf(hash) : undefined
     } catch {
@@ -306,6 +317,8 @@ export function during<Result>(
  * A program that empties a file sets both of its times to that moment. A file that is empty with its old times has lost
  * content that had not reached the disk, as on a disk that ignores flushes.
  */
-function wasEmptiedByCrash(seen: Seen, local: Local): boolean {
-  return local.size === 0 && seen.size > 0 && sameStamp({ ...seen, size: 0 }, local) && local.mtimeMs !== local.ctimeMs
+function wasEmptiedByCrash(synced: SyncedEntry, local: LocalEntry): boolean {
+  return (
+    local.size === 0 && synced.size > 0 && sameStamp({ ...synced, size: 0 }, local) && local.mtimeMs !== local.ctimeMs
+  )
 }

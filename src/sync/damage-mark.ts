@@ -1,10 +1,11 @@
 import type { SyncParts } from './api.ts'
-import { failureTo, makeFolders, randomHex } from './folder.ts'
-import { isForWantOfRoom, linesIn, statesFolderIn } from './seen.ts'
+import { failureTo, makeFolders, randomHex } from './entries.ts'
+import { isForWantOfRoom, linesIn, statesFolderIn } from './sync-state.ts'
 
 /**
- * A node's note that a check or a pull has found something missing from a volume. It holds a random word, which each
- * finding replaces. A folder keeps the word that it last verified under, so every folder on the node verifies once.
+ * A file in the data folder that says that a check or a pull has found something missing from a volume. Every folder
+ * that is pushed to the volume should then verify it, but only once. So the file holds a random id, which each finding
+ * replaces, and a folder verifies when the id is not the one that it last verified under.
  */
 export class DamageMark {
   private readonly path: string

@@ -15,10 +15,10 @@ import {
   sameStamp,
   stampAt,
   stampOf,
-  type Local,
+  type LocalEntry,
   PERMISSIONS,
-} from './folder.ts'
-import type { Remote } from './folder.ts'
+} from './entries.ts'
+import type { RemoteEntry } from './entries.ts'
 
 /** A file has to be opened again to be flushed, which takes one of these, depending on the system. */
 const OWNER_READS_AND_WRITES = 0o600
@@ -26,12 +26,12 @@ const OWNER_READS_AND_WRITES = 0o600
 /** A file or link that is whole, and still has its hidden name. */
 export interface Staged {
   key: string
-  remote: Remote
+  remote: RemoteEntry
   path: string
   hash: string
 }
 
-interface Partial extends Omit<Staged, 'hash'> {
+interface UnfinishedFile extends Omit<Staged, 'hash'> {
   file?: OpenFile | undefined
   hash: Hash
   bytes: number
@@ -45,14 +45,14 @@ export class FolderWriter {
   private readonly fs: FileSystem
   /** The paths of hidden files that have not been put in place. */
   private readonly hidden = new Set<string>()
-  private partial: Partial | undefined
+  private partial: UnfinishedFile | undefined
   private checkedParent: string | undefined
 
   /** It keeps `entries` up to date. */
   constructor(
     private readonly parts: Pick<SyncParts, 'fs' | 'clock'>,
     private readonly root: string,
-    private readonly entries: Map<string, Local>,
+    private readonly entries: Map<string, LocalEntry>,
     private readonly beforeChangeIn: (folder: string) => void,
   ) {
     this.fs = parts.fs
@@ -78,7 +78,7 @@ export class FolderWriter {
   }
 
   /** Gives a file or folder that is there its mode and time. */
-  adjust(key: string, mode: number, mtimeMs: number): Local {
+  adjust(key: string, mode: number, mtimeMs: number): LocalEntry {
     const path = this.placeOf(key)
     if (!isFolderKey(key)) this.checkUnchanged(key, path)
     else if (this.fs.stat(path)?.type !== 'folder') throw new InvalidInputError('it is no longer a folder.')
@@ -88,7 +88,7 @@ export class FolderWriter {
     return stampAt(this.fs, path)
   }
 
-  begin(key: string, remote: Remote): void {
+  begin(key: string, remote: RemoteEntry): void {
     this.placeToChange(key)
     const path = diskPathOf(this.root, parentOf(key) + newPartialName(this.parts.clock))
     let file: OpenFile | undefined
@@ -129,14 +129,14 @@ export class FolderWriter {
   }
 
   /** Gives a file or link its name. `flushed` is false if its mode could only be set after the flush. */
-  place({ key, remote, path }: Staged): { local: Local; flushed: boolean } {
+  place({ key, remote, path }: Staged): { local: LocalEntry; flushed: boolean } {
     const place = this.placeOf(key)
     const flushed = remote.target !== undefined || (remote.mode & OWNER_READS_AND_WRITES) === OWNER_READS_AND_WRITES
     if (!flushed) this.fs.setMode(path, remote.mode & PERMISSIONS)
     this.checkUnchanged(key, place)
     this.fs.rename(path, place)
     this.hidden.delete(path)
-    const local: Local = stampAt(this.fs, place)
+    const local: LocalEntry = stampAt(this.fs, place)
     if (remote.target !== undefined) local.target = remote.target
     this.entries.set(key, local)
     return { local, flushed }

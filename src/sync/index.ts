@@ -9,7 +9,7 @@
  */
 export type * from './api.ts'
 export { DamageMark } from './damage-mark.ts'
-export { STAGE_PREFIX } from './folder.ts'
+export { STAGE_PREFIX } from './entries.ts'
 export { libraryVolume } from './library-volume.ts'
 export { pull } from './pull.ts'
 export { push } from './push.ts'

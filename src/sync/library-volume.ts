@@ -1,7 +1,7 @@
 import { concat } from 'uint8arrays/concat'
 import { codeOf, InvalidInputError, messageOf } from '../errors.ts'
 import type { Receipt, Volume, VolumeChange } from '../index.ts'
-import type { FailureKind, Reached, Source, SyncVolume, WriteHeader } from './api.ts'
+import type { FailureKind, CheckpointReached, Source, SyncVolume, WriteHeader } from './api.ts'
 import { MAX_WHOLE_FILE_BYTES } from './limits.ts'
 
 interface Options {
@@ -20,7 +20,7 @@ export function libraryVolume(volume: Volume, { signal, skipUnavailable = false 
     throw error
   }
 
-  async function reached(): Promise<Reached> {
+  async function reached(): Promise<CheckpointReached> {
     return { type: 'checkpoint', checkpoint: (await volume.checkpoint({ signal })).checkpoint }
   }
 
@@ -39,7 +39,8 @@ export function libraryVolume(volume: Volume, { signal, skipUnavailable = false 
         if (codeOf(error) !== 'ELOST') throw error
         damage = messageOf(error)
       }
-      // The volume may have caught up since the walk began, or someone may have given up lost rows just before it.
+      // During the walk the volume may gain a checkpoint, as hosts return, or lose one, as someone gives up lost rows.
+      // The listing is sure to include a checkpoint only if the volume did both before and after.
       const after = await includesEach()
       return { checkpoint, stale, damage, included: before.map((included, index) => included && after[index]!) }
     },

@@ -4,7 +4,7 @@ import { MiB, SECOND_MS } from '../limits.ts'
 export const MAX_ENTRIES = 2_000_000
 
 /** How long scanning or hashing may keep Ctrl-C waiting. */
-export const TURN_MS = 100
+export const MAX_BLOCKING_MS = 100
 
 /** What a pull flushes together. Small files share the wait for the disk, and a kill costs no more than this. */
 export const PULL_BATCH = { files: 2000, bytes: 64 * MiB, ms: 5 * SECOND_MS }
@@ -23,9 +23,6 @@ export const MAX_UNANSWERED = 10_000
 
 /** Lines of a folder's state that are joined into one write. */
 export const LINES_PER_WRITE = 1024
-
-/** The longest name that common file systems hold. */
-export const NAME_BYTES = 255
 
 /** How much of a file is read from disk at once. */
 export const READ_BYTES = MiB

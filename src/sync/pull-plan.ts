@@ -2,8 +2,8 @@ import { quote } from '../files/path.ts'
 import { counted } from '../words.ts'
 import type { PullOptions } from './api.ts'
 import type { Comparison } from './comparison.ts'
-import { foldersAbove, isFolderKey, obstacleTo, pathOf, removable } from './folder.ts'
-import { WRITTEN_AGAIN } from './seen.ts'
+import { foldersAbove, isFolderKey, obstacleTo, pathOf, removable } from './entries.ts'
+import { WRITTEN_AGAIN } from './sync-state.ts'
 
 export interface PullPlan {
   removals: Set<string>
@@ -16,21 +16,24 @@ export function copiesToFetch(comparison: Comparison): string[] {
   return [...new Set(keys)].filter((key) => !comparison.local.entries.has(key) && comparison.faultAt(key) === undefined)
 }
 
-/** Names, and gives, the files that have to stay, as their conflict copies have not come back with the same content. */
-export function holdUncopied(comparison: Comparison): string[] {
-  const held = [...awaitingCopies(comparison)].filter(([key, copy]) => !comparison.isCopiedTo(key, copy))
-  for (const [key, copy] of held) {
+/**
+ * Reports and returns the files that a pull must leave alone. A push stored each as a conflict copy, and until that
+ * copy is here with the same content, the file may be the only one.
+ */
+export function keepUncopied(comparison: Comparison): string[] {
+  const kept = [...awaitingCopies(comparison)].filter(([key, copy]) => !comparison.isCopiedTo(key, copy))
+  for (const [key, copy] of kept) {
     comparison.report.fail(
       key,
       `${quote(comparison.diskPath(key))} is left as it is, since its conflict copy ${quote(copy)} is not here yet. ` +
         'Pull again, or pull with --force to give up yours.',
     )
   }
-  return held.map(([key]) => key)
+  return kept.map(([key]) => key)
 }
 
-function* awaitingCopies({ seen, local, edited }: Comparison): Generator<[key: string, copy: string]> {
-  for (const [key, { copy }] of seen.entries)
+function* awaitingCopies({ synced, local, edited }: Comparison): Generator<[key: string, copy: string]> {
+  for (const [key, { copy }] of synced.entries)
     if (copy !== undefined && local.entries.has(key) && !edited.has(key)) yield [key, copy]
 }
 
@@ -38,14 +41,14 @@ function* awaitingCopies({ seen, local, edited }: Comparison): Generator<[key: s
  * Names, and gives, the keys on which the folder is ahead of the volume: versions that the volume has lost, and files
  * that it has only because it has lost their deletion.
  */
-export function holdAhead(comparison: Comparison): string[] {
-  const { local, remote, seen, report } = comparison
+export function keepAhead(comparison: Comparison): string[] {
+  const { local, remote, synced, report } = comparison
   const lost = [...local.entries.keys()].filter((key) => comparison.isLost(key))
   // Deleting a file gives up a version that the volume has lost. One that hosts which are away may have is not given up.
-  const wasDeleted = (key: string): boolean => seen.deletions.has(key) || (report.stale && !local.entries.has(key))
+  const wasDeleted = (key: string): boolean => synced.deletions.has(key) || (report.stale && !local.entries.has(key))
   // A state that is behind this folder may show the file from before its deletion, and not the one written since.
   const mayPredateDeletion = (key: string): boolean =>
-    report.stale && comparison.behind && seen.deletions.get(key) === WRITTEN_AGAIN && !local.entries.has(key)
+    report.stale && comparison.behind && synced.deletions.get(key) === WRITTEN_AGAIN && !local.entries.has(key)
   const undeleted = removable(
     remote.keys(),
     (key) => (wasDeleted(key) && comparison.wentBack(key)) || mayPredateDeletion(key),

@@ -5,9 +5,9 @@ import { Comparison } from './comparison.ts'
 import { DamageMark } from './damage-mark.ts'
 import { fetchFiles } from './fetch.ts'
 import { FolderWriter } from './folder-writer.ts'
-import { foldersAbove, isFolderKey, makeFolders, pathOf } from './folder.ts'
+import { foldersAbove, isFolderKey, makeFolders, pathOf } from './entries.ts'
 import { modeToPull } from './modes.ts'
-import { copiesToFetch, holdAhead, holdUncopied, planPull, type PullPlan } from './pull-plan.ts'
+import { copiesToFetch, keepAhead, keepUncopied, planPull, type PullPlan } from './pull-plan.ts'
 import { ReadOnlyFolders } from './read-only-folders.ts'
 import type { Report } from './report.ts'
 
@@ -19,7 +19,7 @@ export async function pull(parts: SyncParts, root: string, asked: PullOptions = 
     const { report } = comparison
     report.damage = comparison.damage
     for (const [path, message] of comparison.unfit) report.fail(path, message)
-    const ahead = holdAhead(comparison)
+    const ahead = keepAhead(comparison)
     const options = safeOptions(comparison, asked)
     if (dryRun) return preview(comparison, planPull(comparison, options, new Set(ahead)), options.force === true)
     try {
@@ -40,7 +40,7 @@ function safeOptions({ report, behind }: Comparison, asked: PullOptions): PullOp
 }
 
 async function change(comparison: Comparison, options: PullOptions, ahead: string[]): Promise<void> {
-  const { parts, local, seen, report } = comparison
+  const { parts, local, synced, report } = comparison
   const force = options.force === true
   for (const partial of local.partials) if (parts.fs.stat(partial) !== undefined) parts.fs.removeFile(partial)
   const readOnly = new ReadOnlyFolders(comparison, force)
@@ -52,7 +52,8 @@ async function change(comparison: Comparison, options: PullOptions, ahead: strin
     for (const key of keys.filter(isFolderKey))
       if (attempt(comparison, key, () => writer.makeFolder(key)))
         comparison.recordUnfinished(key, local.entries.get(key)!)
-    // If a kill lost these lines, the folders would keep their private modes as if the user had chosen those.
+    // New folders are private until the pull ends. The state has to say so now, or after a kill a push would take those
+    // modes for the user's choice.
     await comparison.save()
     const files = keys.filter((key) => !isFolderKey(key))
     await fetchFiles(comparison, writer, files, force)
@@ -65,7 +66,7 @@ async function change(comparison: Comparison, options: PullOptions, ahead: strin
     const plan = planPull(
       comparison,
       options,
-      new Set([...ahead, ...copies, ...(force ? [] : holdUncopied(comparison))]),
+      new Set([...ahead, ...copies, ...(force ? [] : keepUncopied(comparison))]),
     )
     // Removals wait for the files. If a file was renamed in the volume and its content is lost, the old one is the last copy.
     const { free, blocked } = splitWrites(plan)
@@ -91,7 +92,7 @@ async function change(comparison: Comparison, options: PullOptions, ahead: strin
   // Writing in a folder moves its time, and its mode may forbid writing, so folders come last, from the bottom up.
   for (const { key, mode } of adjustments(comparison, force, disturbed).reverse()) {
     const { version, mode: volumeMode, mtimeMs } = comparison.remote.get(key)!
-    const agreed = { version, volumeMode, hash: seen.entries.get(key)?.hash ?? '' }
+    const agreed = { version, volumeMode, hash: synced.entries.get(key)?.hash ?? '' }
     attempt(comparison, key, () => comparison.record(key, writer.adjust(key, mode, mtimeMs), agreed))
   }
 }

@@ -1,11 +1,11 @@
-import { quote } from '../files/path.ts'
+import { quote, NAME_BYTES } from '../files/path.ts'
 import type { Clock } from '../time/clock.ts'
 import { counted } from '../words.ts'
 import type { PushOptions } from './api.ts'
 import type { Comparison } from './comparison.ts'
-import { foldersAbove, isFolderKey, obstacleTo, pathOf, randomHex, removable } from './folder.ts'
-import { MANY_DELETIONS, NAME_BYTES } from './limits.ts'
-import { secretIn } from './secrets.ts'
+import { foldersAbove, isFolderKey, obstacleTo, pathOf, randomHex, removable } from './entries.ts'
+import { MANY_DELETIONS } from './limits.ts'
+import { secretIn } from './secret-names.ts'
 
 export interface PushPlan {
   removals: Set<string>
@@ -16,7 +16,7 @@ export interface PushPlan {
 
 /** It reports what cannot be pushed. `missing` has the paths whose content the volume has lost. */
 export function planPush(comparison: Comparison, options: PushOptions, missing: Set<string>): PushPlan {
-  const { local, remote, seen, edited, report } = comparison
+  const { local, remote, synced, edited, report } = comparison
   const isLeftOut = leaveOutSecrets(comparison, options)
   for (const [path, message] of local.faults) if (!isLeftOut(path)) report.fail(path, message)
   const { deletable, unseen } = findDeleted(comparison)
@@ -27,11 +27,11 @@ export function planPush(comparison: Comparison, options: PushOptions, missing: 
   const writes: string[] = []
   const clashes = new Map<string, string>()
   const refused = new Set<string>()
-  const heldBack = holdBack(comparison, options)
+  const skipped = skipUnproven(comparison, options)
   let gone = 0
   for (const [key, { mtimeMs }] of local.entries) {
-    if (isLeftOut(key) || heldBack.has(key)) continue
-    const before = seen.entries.get(key)
+    if (isLeftOut(key) || skipped.has(key)) continue
+    const before = synced.entries.get(key)
     const touched = mtimeMs !== before?.mtimeMs && (!remote.has(key) || comparison.knows(key))
     const mends = before?.copy === undefined ? missing.has(key) && comparison.knows(key) : missing.has(before.copy)
     if (!edited.has(key) && !touched && !mends) {
@@ -62,10 +62,10 @@ export function planPush(comparison: Comparison, options: PushOptions, missing: 
 }
 
 /**
- * Says how many unchanged files an unproven state lacks, and gives their keys. The hosts that are away may have them, with
- * others' later edits and deletions, which sending them again would undo.
+ * Gives the keys of the unchanged files that an unproven state lacks, and warns of them. The hosts that are away may
+ * have these files, with others' later edits and deletions. Sending them again would undo those, so they are skipped.
  */
-function holdBack({ onlyLacking, edited, report }: Comparison, options: PushOptions): Set<string> {
+function skipUnproven({ onlyLacking, edited, report }: Comparison, options: PushOptions): Set<string> {
   if (!report.stale || options.verify === true) return new Set()
   const keys = [...onlyLacking].filter((key) => edited.has(key))
   const files = keys.filter((key) => !isFolderKey(key)).length
@@ -127,12 +127,12 @@ export function warningFor({ local, remote, root }: Comparison, { removals, writ
 
 /** What `--delete` removes, and how many files it leaves as this folder has not seen them. */
 function findDeleted(comparison: Comparison): { deletable: Set<string>; unseen: number } {
-  const { local, remote, seen } = comparison
+  const { local, remote, synced } = comparison
   let unseen = 0
   const deletable = removable(remote.keys(), (key) => {
     if (local.entries.has(key) || comparison.faultAt(key) !== undefined) return false
     if (comparison.wentBack(key)) return true
-    if (isFolderKey(key)) return seen.entries.has(key)
+    if (isFolderKey(key)) return synced.entries.has(key)
     if (!comparison.knows(key)) unseen++
     return comparison.knows(key)
   })

@@ -3,9 +3,9 @@ import { fromString } from 'uint8arrays/from-string'
 import { InvalidInputError, NotAuthorizedError, NotFoundError } from '../errors.ts'
 import { quote } from '../files/path.ts'
 import { counted } from '../words.ts'
-import type { Progress, PushOptions, Reached, SyncParts, WriteHeader, WriteOutcome } from './api.ts'
+import type { Progress, PushOptions, CheckpointReached, SyncParts, WriteHeader, WriteOutcome } from './api.ts'
 import { Comparison, during } from './comparison.ts'
-import { digestOf, failureTo, hashOfLink, isFolderKey, newHash, pathOf, sameStamp, stampAt } from './folder.ts'
+import { digestOf, failureTo, hashOfLink, isFolderKey, newHash, pathOf, sameStamp, stampAt } from './entries.ts'
 import { modeToPush } from './modes.ts'
 import { named, planPush, warningFor, type PushPlan } from './push-plan.ts'
 import { type Report } from './report.ts'
@@ -18,7 +18,7 @@ export async function push(parts: SyncParts, root: string, options: PushOptions 
     throw new NotAuthorizedError('This volume was opened with a read token. Ask its owner for a write token.')
   if (parts.fs.stat(root) === undefined) throw new NotFoundError(`There is no folder ${quote(root)}.`)
   return Comparison.run(parts, root, options.dryRun === true, async (comparison) => {
-    const { report, seen } = comparison
+    const { report, synced } = comparison
     const verified = await verifyIfDue(comparison, options)
     // Content that no host vouches for is sent again, whether or not it is known to be lost.
     const plan = planPush(comparison, options, new Set(verified && [...verified.missing, ...verified.unavailable]))
@@ -31,7 +31,7 @@ export async function push(parts: SyncParts, root: string, options: PushOptions 
     if (comparison.damage !== undefined) await giveUpLostRows(comparison, plan, verified, options)
     const failedBefore = report.failed.length
     await during(parts, 'pushing', (progress) => send(comparison, plan, progress))
-    if (verified !== undefined && report.failed.length === failedBefore) seen.mark({ verified: verified.mark })
+    if (verified !== undefined && report.failed.length === failedBefore) synced.mark({ verified: verified.mark })
   })
 }
 
@@ -93,7 +93,7 @@ async function send(
     }
   }
 
-  function onItem(item: WriteOutcome | Reached): Promise<void> | undefined {
+  function onItem(item: WriteOutcome | CheckpointReached): Promise<void> | undefined {
     if ('checkpoint' in item) return comparison.reach(item.checkpoint)
     const key = keys[answered++]!
     const copied = item.status === 'written' && diverted.has(key)
@@ -133,7 +133,7 @@ function* partsOf(
   hashes: Map<string, string>,
 ): Generator<WriteHeader | Uint8Array> {
   const { fs } = comparison.parts
-  const replaces = (comparison.wentBack(key) ? comparison.remote : comparison.seen.entries).get(key)?.version ?? null
+  const replaces = (comparison.wentBack(key) ? comparison.remote : comparison.synced.entries).get(key)?.version ?? null
   const local = comparison.local.entries.get(key)
   if (local === undefined)
     return yield isFolderKey(key) ? { type: 'removeFolder', path } : { type: 'remove', path, replaces }

@@ -1,13 +1,13 @@
 import { attempt } from './attempt.ts'
 import type { Comparison } from './comparison.ts'
-import { parentOf } from './folder.ts'
-import type { Seen } from './seen.ts'
+import { parentOf } from './entries.ts'
+import type { SyncedEntry } from './sync-state.ts'
 
 const OWNER_WRITES = 0o200
 
 /** Makes folders writable for as long as a pull needs to change what is in them. */
 export class ReadOnlyFolders {
-  private readonly opened = new Map<string, Seen | undefined>()
+  private readonly opened = new Map<string, SyncedEntry | undefined>()
 
   constructor(
     private readonly comparison: Comparison,
@@ -17,7 +17,7 @@ export class ReadOnlyFolders {
   /** Opens the folders that these keys are in. One that the user has made read-only here, and not pushed so, stays shut. */
   async openFor(keys: Iterable<string>): Promise<void> {
     const { comparison } = this
-    const { local, edited, seen } = comparison
+    const { local, edited, synced } = comparison
     const openBefore = this.opened.size
     for (const key of new Set(Array.from(keys, parentOf))) {
       const folder = local.entries.get(key)
@@ -25,7 +25,7 @@ export class ReadOnlyFolders {
       if (edited.has(key) && !this.force) continue
       const mode = folder.mode | OWNER_WRITES
       if (!attempt(comparison, key, () => this.setMode(key, mode))) continue
-      this.opened.set(key, seen.entries.get(key))
+      this.opened.set(key, synced.entries.get(key))
       // After a kill, the next pull shuts it, and no push takes this mode for the user's.
       comparison.recordUnfinished(key, { ...folder, mode })
     }

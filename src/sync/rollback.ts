@@ -7,53 +7,59 @@
  * saved, so the folder can then follow the volume's present state, and still knows what it owes after an interruption.
  */
 import type { ListedEntry, ListedState, ListingQuery } from './api.ts'
-import { isFolderKey } from './folder.ts'
-import { WRITTEN_AGAIN, type Seen, type SeenFile } from './seen.ts'
+import { isFolderKey } from './entries.ts'
+import { WRITTEN_AGAIN, type SyncedEntry, type SyncState } from './sync-state.ts'
 
-type Listed = Map<string, Pick<ListedEntry, 'version' | 'newer'>>
+type ListedVersions = Map<string, Pick<ListedEntry, 'version' | 'newer'>>
 
-export function queryFor({ marks: { listed, newest, missed } }: SeenFile): ListingQuery {
+export function queryFor({ marks: { listed, newest, missed } }: SyncState): ListingQuery {
   return { since: listed, expected: [newest, missed].filter((checkpoint) => checkpoint !== undefined) }
 }
 
 /** Marks what the volume has lost, and says whether it is behind the folder. */
-export function markLosses(seen: SeenFile, listed: Listed, state: ListedState, ringHasLost: boolean): boolean {
-  const { newest, missed } = seen.marks
-  const { expected } = queryFor(seen)
+export function markLosses(
+  synced: SyncState,
+  listed: ListedVersions,
+  state: ListedState,
+  ringHasLost: boolean,
+): boolean {
+  const { newest, missed } = synced.marks
+  const { expected } = queryFor(synced)
   const includes = (checkpoint: string): boolean => state.included[expected.indexOf(checkpoint)] === true
-  if (missed !== undefined && includes(missed)) forgetLosses(seen)
-  const hadLosses = hasLosses(seen)
+  if (missed !== undefined && includes(missed)) forgetLosses(synced)
+  const hadLosses = hasLosses(synced)
   // A state from before folders kept checkpoints proves nothing, so any reason for doubt counts.
-  const behind = newest === undefined ? seen.entries.size > 0 && (state.stale || ringHasLost) : !includes(newest)
+  const behind = newest === undefined ? synced.entries.size > 0 && (state.stale || ringHasLost) : !includes(newest)
   const inDoubt = behind || state.damage !== undefined
 
-  for (const [key, entry] of seen.entries) {
+  for (const [key, entry] of synced.entries) {
     const there = listed.get(key)
     // Where rows are lost and no commit is, a version from a later commit is an ordinary change.
-    const { next, lost } = judge(key, entry, there, behind || (inDoubt && there?.newer !== true))
-    if (next !== entry.next || lost !== entry.lost) seen.set(key, { ...entry, next, lost })
+    const { next, lost } = classify(key, entry, there, behind || (inDoubt && there?.newer !== true))
+    if (next !== entry.next || lost !== entry.lost) synced.set(key, { ...entry, next, lost })
   }
-  for (const [key, cameBackAs] of deletionsIn(seen)) {
+  for (const [key, cameBackAs] of deletionsIn(synced)) {
     const there = listed.get(key)
     if (there?.version === cameBackAs || cameBackAs === WRITTEN_AGAIN) continue
     if (there === undefined) {
-      if (cameBackAs !== '') seen.setDeleted(key)
-    } else if (inDoubt && there.newer === false) seen.setDeleted(key, there.version)
-    else seen.setDeleted(key, WRITTEN_AGAIN)
+      if (cameBackAs !== '') synced.setDeleted(key)
+    } else if (inDoubt && there.newer === false) synced.setDeleted(key, there.version)
+    else synced.setDeleted(key, WRITTEN_AGAIN)
   }
 
-  // Marks from two rollbacks cannot be told apart, so neither checkpoint's return may clear them.
-  if (!hasLosses(seen) || (behind && hadLosses)) seen.mark({ missed: undefined })
-  else if (!hadLosses) seen.mark({ missed: newest })
+  // If the checkpoint in `missed` comes back, all marks of loss are cleared. After a second rollback some marks would
+  // be from the other one, and they cannot be told apart. So then no checkpoint is kept.
+  if (!hasLosses(synced) || (behind && hadLosses)) synced.mark({ missed: undefined })
+  else if (!hadLosses) synced.mark({ missed: newest })
   return behind
 }
 
-function judge(
+function classify(
   key: string,
-  { version, next, lost }: Seen,
+  { version, next, lost }: SyncedEntry,
   there: Pick<ListedEntry, 'version' | 'newer'> | undefined,
   inDoubt: boolean,
-): Pick<Seen, 'next' | 'lost'> {
+): Pick<SyncedEntry, 'next' | 'lost'> {
   const now = there?.version ?? ''
   if (version === '' || now === version) return {}
   if (lost !== undefined || now === next) return { next, lost }
@@ -65,21 +71,22 @@ function judge(
 }
 
 /** A copy, since setting a deletion moves it to the end of the map, where a loop would meet it again. */
-function deletionsIn(seen: SeenFile): [key: string, cameBackAs: string][] {
-  return [...seen.deletions]
+function deletionsIn(synced: SyncState): [key: string, cameBackAs: string][] {
+  return [...synced.deletions]
 }
 
 function isVersion(cameBackAs: string): boolean {
   return cameBackAs !== '' && cameBackAs !== WRITTEN_AGAIN
 }
 
-function hasLosses({ entries, deletions }: SeenFile): boolean {
+function hasLosses({ entries, deletions }: SyncState): boolean {
   for (const { lost } of entries.values()) if (lost !== undefined) return true
   for (const cameBackAs of deletions.values()) if (isVersion(cameBackAs)) return true
   return false
 }
 
-function forgetLosses(seen: SeenFile): void {
-  for (const [key, entry] of seen.entries) if (entry.lost !== undefined) seen.set(key, { ...entry, lost: undefined })
-  for (const [key, cameBackAs] of deletionsIn(seen)) if (isVersion(cameBackAs)) seen.setDeleted(key)
+function forgetLosses(synced: SyncState): void {
+  for (const [key, entry] of synced.entries)
+    if (entry.lost !== undefined) synced.set(key, { ...entry, lost: undefined })
+  for (const [key, cameBackAs] of deletionsIn(synced)) if (isVersion(cameBackAs)) synced.setDeleted(key)
 }

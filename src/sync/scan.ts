@@ -1,13 +1,13 @@
 import { InvalidInputError, messageOf } from '../errors.ts'
 import { namesToStore, quote } from '../files/path.ts'
 import type { Progress, SyncParts } from './api.ts'
-import { checkCount, diskPathOf, failureTo, isPartialName, stampOf, type Local } from './folder.ts'
-import { Pauses } from './pauses.ts'
+import { checkCount, diskPathOf, failureTo, isPartialName, stampOf, type LocalEntry } from './entries.ts'
+import { Yielder } from './yielder.ts'
 
 /** A folder on disk. */
 export interface Scan {
   /** By key, each folder before what is in it. */
-  entries: Map<string, Local>
+  entries: Map<string, LocalEntry>
   /** Paths that cannot be read or stored, and why. Whatever is at or under one is left alone, on both sides. */
   faults: Map<string, string>
   /** Files that an interrupted pull has left. */
@@ -17,7 +17,7 @@ export interface Scan {
 export async function scanFolder(parts: SyncParts, root: string, progress: Progress): Promise<Scan> {
   const { fs, dataDir } = parts
   const scan: Scan = { entries: new Map(), faults: new Map(), partials: [] }
-  const pauses = new Pauses(parts)
+  const yielder = new Yielder(parts)
 
   /** Adds one entry. For a folder, it gives what is needed to go into it. */
   function look(path: string, name: string | Uint8Array, parentDevice: number): Folder | undefined {
@@ -36,7 +36,7 @@ export async function scanFolder(parts: SyncParts, root: string, progress: Progr
       throw new InvalidInputError(`${quote(diskPath)} is the node's data folder, and holds its keys. It is left alone.`)
     namesToStore(path)
 
-    const local: Local = stampOf(entry)
+    const local: LocalEntry = stampOf(entry)
     if (type === 'symlink') {
       const target = reading(diskPath, () => fs.readLink(diskPath))
       if (typeof target !== 'string') throw notUtf8(diskPath, 'the target of this link')
@@ -60,9 +60,9 @@ export async function scanFolder(parts: SyncParts, root: string, progress: Progr
       }
       checkCount(scan.entries.size)
       if (inner !== undefined) await visit(inner)
-      if (!pauses.isDue) continue
+      if (!yielder.isDue) continue
       progress({ done: scan.entries.size })
-      await pauses.giveWay()
+      await yielder.yieldNow()
     }
   }
 

@@ -17,7 +17,7 @@ import { dirname, join, resolve } from 'node:path'
 import { InvalidInputError } from '../errors.ts'
 import { namesToStore, quote } from '../files/path.ts'
 import { explained, hasCode } from '../system-errors.ts'
-import { STAGE_PREFIX } from './folder.ts'
+import { STAGE_PREFIX } from './entries.ts'
 import { flushAll, foldersUpTo } from './flush.ts'
 import type { GetHeader } from './tree-headers.ts'
 

@@ -3,36 +3,36 @@
  * file again, the folder's own version would look like someone else's, and keep the name. So a push that fails notes what
  * it was sending, and the next run looks for that content in the volume.
  */
-import { hashOfLink } from './folder.ts'
-import type { Local, Remote } from './folder.ts'
+import { hashOfLink } from './entries.ts'
+import type { LocalEntry, RemoteEntry } from './entries.ts'
 import { MAX_UNANSWERED } from './limits.ts'
 import type { Report } from './report.ts'
-import type { Seen, SeenFile } from './seen.ts'
+import type { SyncedEntry, SyncState } from './sync-state.ts'
 
 /** What this file uses of a `Comparison`, which describes each member. */
 interface Compared {
-  readonly seen: SeenFile
-  readonly remote: Map<string, Remote>
+  readonly synced: SyncState
+  readonly remote: Map<string, RemoteEntry>
   readonly report: Pick<Report, 'stale'>
   knows(key: string): boolean
   wentBack(key: string): boolean
   flushLater(key: string): void
-  record(key: string, local: Local, agreed: Pick<Seen, 'version' | 'volumeMode' | 'hash'>): void
+  record(key: string, local: LocalEntry, agreed: Pick<SyncedEntry, 'version' | 'volumeMode' | 'hash'>): void
   hashInVolume(paths: string[], onHash: (key: string, hash: string) => void): Promise<void>
 }
 
 export function noteUnanswered(comparison: Compared, hashes: Map<string, string>): void {
-  const { seen } = comparison
+  const { synced } = comparison
   if (hashes.size === 0) return
   // Otherwise a power cut could empty such a file, which would then pass for an edit of what the volume has.
   for (const key of hashes.keys()) comparison.flushLater(key)
-  seen.mark({ unanswered: [...(seen.marks.unanswered ?? []), ...hashes].slice(-MAX_UNANSWERED) })
+  synced.mark({ unanswered: [...(synced.marks.unanswered ?? []), ...hashes].slice(-MAX_UNANSWERED) })
 }
 
 /** Records as seen each version in the volume that is one of those. */
 export async function claimUnanswered(comparison: Compared): Promise<void> {
-  const { seen, remote, report } = comparison
-  const { unanswered } = seen.marks
+  const { synced, remote, report } = comparison
+  const { unanswered } = synced.marks
   if (unanswered === undefined) return
   const sent = new Set(unanswered.map(([key, hash]) => `${hash} ${key}`))
   const unknown = [...new Set(unanswered.map(([key]) => key))].filter(
@@ -41,7 +41,7 @@ export async function claimUnanswered(comparison: Compared): Promise<void> {
   function claim(key: string, hash: string): void {
     if (!sent.has(`${hash} ${key}`)) return
     const { size, mode: volumeMode, mtimeMs, version } = remote.get(key)!
-    const before = seen.entries.get(key)
+    const before = synced.entries.get(key)
     const mode = before?.volumeMode === volumeMode ? before.mode : volumeMode
     // No file has this time of change, so the one on disk is compared by its content.
     comparison.record(key, { size, mode, mtimeMs, ctimeMs: 0 }, { version, volumeMode, hash })
@@ -55,5 +55,5 @@ export async function claimUnanswered(comparison: Compared): Promise<void> {
   }
   await comparison.hashInVolume(files, claim)
   // A state that is unproven may yet gain them.
-  if (!report.stale) seen.mark({ unanswered: undefined })
+  if (!report.stale) synced.mark({ unanswered: undefined })
 }

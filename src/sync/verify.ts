@@ -1,10 +1,10 @@
 import { messageOf } from '../errors.ts'
-import type { Findings, PushOptions } from './api.ts'
+import type { CheckFindings, PushOptions } from './api.ts'
 import { during, type Comparison } from './comparison.ts'
 import { DamageMark } from './damage-mark.ts'
-import { idOf } from './folder.ts'
+import { idOf } from './entries.ts'
 
-export interface Verified extends Findings {
+export interface Verified extends CheckFindings {
   /** What the folder notes once it has sent all that it can mend. */
   mark: string | undefined
 }
@@ -14,11 +14,12 @@ export interface Verified extends Findings {
  * it has the volume checked if there is a reason for doubt that this folder has not yet looked into.
  */
 export async function verifyIfDue(comparison: Comparison, options: PushOptions): Promise<Verified | undefined> {
-  const { parts, seen, report, damage } = comparison
+  const { parts, synced, report, damage } = comparison
   const reasons = [...parts.losses.toSorted(), new DamageMark(parts, parts.volume.info.id).read() ?? []].flat()
   const mark = reasons.length === 0 ? undefined : idOf(reasons.join('\n'))
-  // What an unproven state lacks may have been deleted since, and sending it again would bring it back.
-  const isDue = !report.stale && (damage !== undefined || mark !== seen.marks.verified)
+  // While hosts are away, a file that seems to be missing may have been deleted on them. Sending it again would undo
+  // that, so an unproven state is verified only on request.
+  const isDue = !report.stale && (damage !== undefined || mark !== synced.marks.verified)
   if (options.verify !== true && !isDue) return undefined
   try {
     return { ...(await during(parts, 'verifying', () => parts.volume.check())), mark }

@@ -6,7 +6,7 @@ import { InvalidInputError } from '../errors.ts'
 import { quote } from '../files/path.ts'
 import { explained } from '../system-errors.ts'
 import { flushAll } from './flush.ts'
-import { STAGE_PREFIX } from './folder.ts'
+import { STAGE_PREFIX } from './entries.ts'
 
 export type Write = (chunk: Uint8Array) => Promise<void>
 

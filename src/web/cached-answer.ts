@@ -1,4 +1,6 @@
-/** An answer that is given again while it is on its way, and until its `nextMs` have passed. */
+/**
+ * Lets many pollers share one question. They get the same answer while it is on its way, and for `nextMs` after that.
+ */
 export class CachedAnswer<Answer extends { nextMs: number }> {
   private readonly ask: () => Promise<Answer>
   private latest: { answer: Promise<Answer>; staleAtMs: number } | undefined

@@ -1,7 +1,7 @@
 import type { OutgoingHttpHeaders } from 'node:http'
 import type { Ringstore, Stat } from '../index.ts'
 import type { Chunks, Exchange } from './exchange.ts'
-import { HttpError } from './failure.ts'
+import { HttpError } from './http-error.ts'
 import { SMALL_BODY_BYTES } from './limits.ts'
 
 export interface Validators {
@@ -25,7 +25,7 @@ export function contentOfFile({ files }: Ringstore, { cid, sizeBytes }: Stat & {
 }
 
 /** What a request's conditions say, in the order of RFC 9110. With no validators, nothing is there. */
-export function judge(
+export function evaluateConditions(
   header: (name: string) => string | undefined,
   found: Validators | undefined,
 ): 'go' | 'unchanged' | 'failed' {
@@ -45,8 +45,12 @@ export function conditionFailed(): HttpError {
 }
 
 /** Answers a conditional read that needs no body, and says whether it has. */
-export function settledByConditions(exchange: Exchange, found: Validators, headers: OutgoingHttpHeaders = {}): boolean {
-  const verdict = judge((name) => exchange.header(name), found)
+export function answeredByConditions(
+  exchange: Exchange,
+  found: Validators,
+  headers: OutgoingHttpHeaders = {},
+): boolean {
+  const verdict = evaluateConditions((name) => exchange.header(name), found)
   if (verdict === 'failed') throw conditionFailed()
   const caching = Object.entries(headers).filter(([name]) => ['cache-control', 'expires', 'vary'].includes(name))
   if (verdict === 'unchanged') exchange.reply(304, { ...Object.fromEntries(caching), ...validatorHeaders(found) })
@@ -60,10 +64,10 @@ export async function sendContent(
   headers: OutgoingHttpHeaders,
   ifWhole: OutgoingHttpHeaders = {},
 ): Promise<void> {
-  if (settledByConditions(exchange, content, headers)) return
+  if (answeredByConditions(exchange, content, headers)) return
   const range = rangeOf(exchange, content)
   const length = range === undefined ? content.size : range.end + 1 - range.start
-  if (exchange.method !== 'HEAD' && length > SMALL_BODY_BYTES) await exchange.admit()
+  if (exchange.method !== 'HEAD' && length > SMALL_BODY_BYTES) await exchange.waitForTransferSlot()
   await exchange.stream(
     range === undefined ? 200 : 206,
     {

@@ -1,7 +1,7 @@
 import { once } from 'node:events'
 import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http'
 import type PQueue from 'p-queue'
-import { HttpError } from './failure.ts'
+import { HttpError } from './http-error.ts'
 import { SMALL_BODY_BYTES, TRANSFERS } from './limits.ts'
 
 export type Chunks = AsyncIterable<Uint8Array> | Iterable<Uint8Array>
@@ -17,7 +17,7 @@ export class Exchange {
   readonly hostname: string
   /** Some of the body has been read, so the request cannot be served anew. */
   hasTakenBody = false
-  private admitted: Promise<void> | undefined
+  private slot: Promise<void> | undefined
 
   constructor(
     readonly request: IncomingMessage,
@@ -47,10 +47,10 @@ export class Exchange {
     yield* this.request.iterator({ destroyOnReturn: false })
   }
 
-  /** Waits for a place among the transfers, which it keeps until the exchange is over. */
-  admit(): Promise<void> {
+  /** Waits for one of the port's slots for large transfers, and keeps it until the exchange is over. */
+  waitForTransferSlot(): Promise<void> {
     const { signal } = this
-    return (this.admitted ??= new Promise((resolve, reject) => {
+    return (this.slot ??= new Promise((resolve, reject) => {
       const busy = `The node is busy with ${TRANSFERS.atOnce} transfers, which is the limit. Try again later.`
       const deadline = setTimeout(() => reject(new HttpError(503, busy)), TRANSFERS.waitMs)
       async function hold(): Promise<void> {
@@ -65,7 +65,10 @@ export class Exchange {
     }))
   }
 
-  /** Content to store: whole if it is small, so that it may fit in its row, and otherwise as a transfer. */
+  /**
+   * Prepares a body for storing. A small one is read whole, so that the volume can keep it in the file's own row. A
+   * larger one waits for a transfer slot, and is streamed.
+   */
   async toStore(chunks: AsyncIterable<Uint8Array>): Promise<Uint8Array | AsyncIterable<Uint8Array>> {
     const rest = chunks[Symbol.asyncIterator]()
     const start: Uint8Array[] = []
@@ -75,7 +78,7 @@ export class Exchange {
       start.push(next.value)
       bytes += next.value.length
     }
-    await this.admit()
+    await this.waitForTransferSlot()
     return (async function* () {
       yield* start.splice(0)
       yield* { [Symbol.asyncIterator]: () => rest }

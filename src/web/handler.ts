@@ -4,7 +4,7 @@ import type { Socket } from 'node:net'
 import PQueue from 'p-queue'
 import type { Handler } from './listener.ts'
 import { Exchange } from './exchange.ts'
-import { asHttpError } from './failure.ts'
+import { asHttpError } from './http-error.ts'
 import { LINGER_MS, MAX_PIPELINED, STALL_MS, TRANSFERS } from './limits.ts'
 
 type Serve = (exchange: Exchange) => Promise<void>

@@ -2,7 +2,7 @@ import QuickLRU from 'quick-lru'
 import { codeOf, InvalidInputError } from '../errors.ts'
 import type { OpenEntry, Ringstore, Volume } from '../index.ts'
 import type { Exchange } from './exchange.ts'
-import { HttpError, isAbsence } from './failure.ts'
+import { HttpError, isAbsence } from './http-error.ts'
 import { OPEN_VOLUMES } from './limits.ts'
 
 /** What the operator accepts while hosts are out of reach. */
@@ -14,8 +14,9 @@ export interface Leniency {
 }
 
 /**
- * The volumes on the user's list. A handle is kept only if it cannot outlive its name unnoticed. That holds for the
- * user's own volumes, which fail every call once they are removed, but not for one that was opened by a token.
+ * Opens the user's volumes by name, and reuses each handle for a short while. A name can be given to another volume
+ * meanwhile, and an old handle would then serve the wrong one. So only handles of the user's own volumes are reused:
+ * those fail every call once the volume is removed, which one that was opened by a token does not.
  */
 export class OpenVolumes {
   private readonly found = new QuickLRU<string, { name: string; volume: Promise<Volume | undefined>; atMs: number }>({
@@ -46,8 +47,11 @@ export class OpenVolumes {
       if (name === undefined || name === found.name) this.found.delete(key)
   }
 
-  /** Serves a request. If its volume turns out to have been removed, another may have the name by now. */
-  async following(exchange: Exchange, serve: () => Promise<void>): Promise<void> {
+  /**
+   * Serves a request. If the volume behind a reused handle has been removed, a new volume may have its name by now. So
+   * the request is served once more, unless part of its body has been read or part of its answer sent.
+   */
+  async retryingIfRemoved(exchange: Exchange, serve: () => Promise<void>): Promise<void> {
     try {
       await serve()
     } catch (error) {

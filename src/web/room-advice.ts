@@ -15,7 +15,7 @@ const GENERAL_ADVICE =
   'Run "ringstore usage" to see what holds the space. What is deleted or overwritten in a volume stays in its history ' +
   'until "ringstore volume prune NAME".'
 
-type Holder = Pick<Usage['spaces'][number], 'name' | 'volume' | 'liveBytes' | 'historyBytes' | 'trashBytes'>
+type SpaceUsage = Pick<Usage['spaces'][number], 'name' | 'volume' | 'liveBytes' | 'historyBytes' | 'trashBytes'>
 
 const measured = new WeakMap<Ringstore, { advice: Promise<string>; until: number }>()
 
@@ -42,48 +42,48 @@ export async function advisingOnRoom(node: () => Ringstore, work: Promise<void>)
 function sharedAdvice(node: Ringstore): Promise<string> {
   const known = measured.get(node)
   if (known !== undefined && performance.now() < known.until) return known.advice
-  const advice = holdersOfSpace(node, AbortSignal.timeout(MEASURE_MS)).then(adviceFor)
+  const advice = usageBySpace(node, AbortSignal.timeout(MEASURE_MS)).then(adviceFor)
   const entry = { advice: advice.finally(() => (entry.until = performance.now() + REUSE_MS)), until: Infinity }
   measured.set(node, entry)
   return entry.advice
 }
 
-async function holdersOfSpace(node: Ringstore, signal: AbortSignal): Promise<Holder[]> {
+async function usageBySpace(node: Ringstore, signal: AbortSignal): Promise<SpaceUsage[]> {
   try {
     return (await node.usage({ signal })).spaces
   } catch (error) {
     if (!(error instanceof NotAuthorizedError)) throw error
   }
   // A guest cannot ask the hosts, but can read its own volumes.
-  const holders: Holder[] = []
+  const spaces: SpaceUsage[] = []
   for (const { name } of await node.volumes.list({ signal })) {
     const sizes = await (await node.volumes.open(name!, { signal })).usage({ signal })
-    holders.push({ name, volume: true, trashBytes: 0, ...sizes })
+    spaces.push({ name, volume: true, trashBytes: 0, ...sizes })
   }
-  return holders
+  return spaces
 }
 
-function adviceFor(holders: Holder[]): string {
-  const sum = (size: (holder: Holder) => number): number => holders.reduce((total, each) => total + size(each), 0)
-  const trashBytes = sum((holder) => holder.trashBytes)
+function adviceFor(spaces: SpaceUsage[]): string {
+  const sum = (size: (space: SpaceUsage) => number): number => spaces.reduce((total, each) => total + size(each), 0)
+  const trashBytes = sum((space) => space.trashBytes)
   const allBytes = trashBytes + sum(({ liveBytes, historyBytes }) => liveBytes + historyBytes)
   const leastBytes = Math.max(1, Math.min(WORTH_NAMING.bytes, allBytes * WORTH_NAMING.share))
-  const largest = (size: 'liveBytes' | 'historyBytes'): Holder[] =>
-    holders
-      .filter((holder) => holder[size] >= leastBytes)
+  const largest = (size: 'liveBytes' | 'historyBytes'): SpaceUsage[] =>
+    spaces
+      .filter((space) => space[size] >= leastBytes)
       .sort((a, b) => b[size] - a[size])
       .slice(0, MAX_NAMED)
 
   const sentences = largest('historyBytes').map(
-    (holder) =>
-      `The history of ${nameOf(holder)} holds ${shown(holder.historyBytes)}: ` +
-      `free it with "ringstore volume prune ${asArgument(holder.name!)}".`,
+    (space) =>
+      `The history of ${nameOf(space)} holds ${shown(space.historyBytes)}: ` +
+      `free it with "ringstore volume prune ${asArgument(space.name!)}".`,
   )
   if (trashBytes >= leastBytes)
     sentences.push(`The trash holds ${shown(trashBytes)}: retry in a minute, or run "ringstore gc" on each host.`)
   const live = largest('liveBytes')
   if (live.length > 0) {
-    sentences.push(`Live data: ${live.map((holder) => `${shown(holder.liveBytes)} in ${nameOf(holder)}`).join(', ')}.`)
+    sentences.push(`Live data: ${live.map((space) => `${shown(space.liveBytes)} in ${nameOf(space)}`).join(', ')}.`)
     if (live.some(({ volume }) => volume))
       sentences.push('Files that you delete from a volume are freed when it is pruned, or by "ringstore volume rm".')
     if (live.some(({ volume }) => !volume))
@@ -92,7 +92,7 @@ function adviceFor(holders: Holder[]): string {
   return sentences.length === 0 ? GENERAL_ADVICE : sentences.join(' ')
 }
 
-function nameOf({ name, volume }: Holder): string {
+function nameOf({ name, volume }: SpaceUsage): string {
   if (name === undefined) return "another user's space or volume"
   if (volume) return `the volume ${JSON.stringify(name)}`
   return name.startsWith('(') ? `the space ${name}` : `the space ${JSON.stringify(name)}`

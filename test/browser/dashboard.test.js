@@ -6,7 +6,7 @@ import { pathToFileURL } from 'node:url'
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest'
 import { publishAccess } from '../../dist/control/access.js'
 import { ControlServer } from '../../dist/control/server.js'
-import { newTicket } from '../../dist/dashboard/tickets.js'
+import { newLoginCode } from '../../dist/dashboard/login-codes.js'
 import { createTestnet } from '../../dist/service/testnet.js'
 import { Workspace } from '../support/processes.js'
 import { launch } from './support/chromium.js'
@@ -31,7 +31,7 @@ async function serve(replaced = {}, port = 0) {
   return server
 }
 
-const linkTo = ({ access }, lifeMs = 60_000) => `${access.url}/ui/#${newTicket(access.token, lifeMs)}`
+const linkTo = ({ access }, lifeMs = 60_000) => `${access.url}/ui/#${newLoginCode(access.token, lifeMs)}`
 const textOf = (page, selector) => expect.poll(() => page.textContent(selector))
 const namesOn = (page) => expect.poll(() => page.locator('#rows th').allTextContents())
 const press = (page, name) => page.getByRole('button', { name, exact: true }).press('Enter')
@@ -69,7 +69,7 @@ async function download(page, name) {
 
 const upload = (page, name, buffer) => page.setInputFiles('#chooser', { name, mimeType: 'text/html', buffer })
 
-test('the link that "ui" prints lets one tab in, for longer than a reload, and no other ticket does', async () => {
+test('the link that "ui" prints lets one tab in, for longer than a reload, and no other code does', async () => {
   const server = await serve()
   const workspace = new Workspace()
   onTestFinished(() => workspace.close())
@@ -95,7 +95,7 @@ test('the link that "ui" prints lets one tab in, for longer than a reload, and n
 })
 
 test.runIf(process.platform === 'linux')(
-  'the browser that "ui" starts is let in with no ticket on its command line, which other users can read',
+  'the browser that "ui" starts is let in with no login code on its command line, which other users can read',
   async () => {
     const server = await serve()
     const workspace = new Workspace()
@@ -128,18 +128,18 @@ test('a call needs a session and its own host and origin, and stored content is 
     (await fetch(`${url}/ui/api/${path}`, { method: 'POST', headers: bearer(secret) })).json()
   const statusOf = async (path, headers) =>
     (await once(get(url, { path, headers, agent: false }), 'response'))[0].resume().statusCode
-  const { session } = await post('session', newTicket(token, 60_000))
+  const { session } = await post('session', newLoginCode(token, 60_000))
 
   for (const [path, headers, status] of [
     ['/ui/api/overview', bearer(session), 200],
     ['/ui/api/overview', {}, 401],
-    ['/ui/api/overview', bearer(newTicket(token, 60_000)), 401],
+    ['/ui/api/overview', bearer(newLoginCode(token, 60_000)), 401],
     ['/ui/api/overview', { ...bearer(session), origin: 'http://127.0.0.1:1' }, 403],
     ['/ui/api/overview', { ...bearer(session), origin: 'null' }, 403],
     ['/ui/api/overview', { ...bearer(session), host: 'rebound.test' }, 403],
     ['/ui/api/list?after=-1', bearer(session), 400],
     ['/ui/api/list?volume=absent', bearer(session), 404],
-    ['/ui/page/../tickets.js', {}, 404],
+    ['/ui/page/../login-codes.js', {}, 404],
     ['/api/v1/status', bearer(session), 403],
   ])
     expect([path, headers, await statusOf(path, headers)]).toEqual([path, headers, status])
@@ -220,7 +220,7 @@ test('an upload that is cut off is not listed, and leaves the file that it was t
   })
   const call = async (method, path, secret) =>
     (await fetch(`${access.url}/ui/api/${path}`, { method, headers: { authorization: `Bearer ${secret}` } })).json()
-  const { session } = await call('POST', 'session', newTicket(access.token, 60_000))
+  const { session } = await call('POST', 'session', newLoginCode(access.token, 60_000))
 
   for (const query of ['name=half', 'name=half&volume=cut&replace=true']) {
     writing = undefined

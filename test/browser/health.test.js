@@ -1,6 +1,6 @@
 import { expect, onTestFinished, test } from 'vitest'
 import { ControlServer } from '../../dist/control/server.js'
-import { newTicket } from '../../dist/dashboard/tickets.js'
+import { newLoginCode } from '../../dist/dashboard/login-codes.js'
 import { createTestnet } from '../../dist/service/testnet.js'
 import { launch } from './support/chromium.js'
 
@@ -10,7 +10,7 @@ test('the dashboard shows warnings, and says that data is lost until that is ack
   const server = await ControlServer.listen({ host: '127.0.0.1', port: 0, node: () => node, onLeft() {} })
   onTestFinished(() => Promise.all([browser.close(), server.close(), net.stop()]))
   const page = await browser.newPage()
-  await page.goto(`${server.access.url}/ui/#${newTicket(server.access.token, 60_000)}`)
+  await page.goto(`${server.access.url}/ui/#${newLoginCode(server.access.token, 60_000)}`)
   const textOf = (selector) => expect.poll(() => page.textContent(selector))
   await textOf('#health').toBe('All data has its one copy.')
   expect(await page.isVisible('#warnings')).toBe(false)

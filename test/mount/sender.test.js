@@ -1,6 +1,6 @@
 import { expect, onTestFinished, test, vi } from 'vitest'
 import { UnsentFile } from '../../src/mount/unsent-file.ts'
-import { Refusal } from '../../src/mount/failure.ts'
+import { ErrnoError } from '../../src/mount/errno-error.ts'
 import { Inode } from '../../src/mount/inode.ts'
 import { MAX_UNSENT_FILES } from '../../src/mount/limits.ts'
 import { SharedLock } from '../../src/mount/locks.ts'
@@ -13,7 +13,7 @@ function overfull(call) {
   vi.useFakeTimers({ toFake: ['setTimeout'] })
   onTestFinished(() => vi.useRealTimers())
   const dir = folder()
-  const outbox = new Outbox(dir, { path: dir, held: dir })
+  const outbox = new Outbox(dir, { path: dir, fdPath: dir })
   const sender = new Sender({ call }, outbox, new SharedLock(), () => {})
   const inodes = Array.from({ length: MAX_UNSENT_FILES + 1 }, (_, index) => {
     const inode = new Inode('file', undefined, 'ab'[index] ?? `${index}`, undefined)
@@ -34,9 +34,9 @@ test('while too many files wait, each program that would add one first has anoth
 })
 
 test("a program that waits for room is not given the code of another file's failure", async () => {
-  const { sender, inodes } = overfull(() => Promise.reject(new Refusal('EISDIR')))
+  const { sender, inodes } = overfull(() => Promise.reject(new ErrnoError('EISDIR')))
   const error = await sender.makeRoom().catch((thrown) => thrown)
-  expect(error).not.toBeInstanceOf(Refusal)
+  expect(error).not.toBeInstanceOf(ErrnoError)
   expect(error.message).toContain('"a"')
   // Its record is still being written, in a folder that is about to be removed.
   await sender.store(inodes[1]).catch(() => {})

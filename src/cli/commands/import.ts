@@ -2,6 +2,7 @@ import { createReadStream } from 'node:fs'
 import { stat } from 'node:fs/promises'
 import { basename } from 'node:path'
 import type { Command } from 'commander'
+import { pipe } from 'it-pipe'
 import { InvalidInputError } from '../../errors.ts'
 import { quote } from '../../files/path.ts'
 import { MAX_CHUNK_BYTES } from '../../control/limits.ts'
@@ -51,13 +52,13 @@ async function sendFile(context: Context, path: string, flags: ImportFlags) {
 
 function send(context: Context, chunks: AsyncIterable<Uint8Array>, { ttl, ...flags }: ImportFlags, total?: number) {
   return withProgress({ label: 'Importing' }, (report) => {
-    async function* body(): AsyncGenerator<Uint8Array> {
+    async function* reported(source: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
       let done = 0
-      for await (const chunk of chunks) {
+      for await (const chunk of source) {
         yield chunk
         report({ done: (done += chunk.length), total })
       }
     }
-    return context.call('carImport', { params: { ...flags, ttlMs: ttl }, body: body() })
+    return context.call('carImport', { params: { ...flags, ttlMs: ttl }, body: pipe(chunks, reported) })
   })
 }

@@ -2,7 +2,7 @@ import type { Command } from 'commander'
 import type { ItemOf } from '../../control/routes/index.ts'
 import { parseRingPath } from '../arguments.ts'
 import type { Context } from '../context.ts'
-import { Listing } from '../listing.ts'
+import { ListPrinter } from '../list-printer.ts'
 import { spaceOption, type ReadFlags } from '../options.ts'
 import { note, shownName, shownSize } from '../output.ts'
 import { pinTable, ringTimeMs } from '../pin-lines.ts'
@@ -23,7 +23,7 @@ export function lsCommand(program: Command, context: Context): void {
     .action(async (path: string | undefined, flags: ReadFlags & { all?: boolean }, command: Command) => {
       if (path === undefined) return listPins(context, flags)
       if (flags.all === true) command.error('error: --all is for the list of pins. Leave it out, or the CID.')
-      const listing = new Listing(context, lineFor)
+      const listing = new ListPrinter(context, lineFor)
       await context.call('ls', { params: { path, space: flags.space }, onItem: async (entry) => listing.add(entry) })
       await listing.end()
     })

@@ -1,8 +1,8 @@
 import { join } from 'node:path'
 import type { Command } from 'commander'
 import { messageOf } from '../../errors.ts'
-import { TICKET_MS } from '../../dashboard/limits.ts'
-import { newTicket } from '../../dashboard/tickets.ts'
+import { LOGIN_CODE_MS } from '../../dashboard/limits.ts'
+import { newLoginCode } from '../../dashboard/login-codes.ts'
 import { MINUTE_MS } from '../../limits.ts'
 import { writePrivate } from '../../private-files.ts'
 import type { Context } from '../context.ts'
@@ -11,7 +11,7 @@ import { note } from '../output.ts'
 const LAUNCH_FILE = 'dashboard.html'
 
 export function uiCommand(program: Command, context: Context): void {
-  const terms = `works once, within ${TICKET_MS.printed / MINUTE_MS} minutes`
+  const terms = `works once, within ${LOGIN_CODE_MS.printed / MINUTE_MS} minutes`
   program
     .command('ui')
     .summary('open the dashboard in a browser')
@@ -24,15 +24,15 @@ export function uiCommand(program: Command, context: Context): void {
       const client = await context.connect()
       client.close()
       const { url: http, token } = client.access
-      const linkFor = (lifeMs: number): string => `${http}/ui/#${newTicket(token, lifeMs)}`
-      const url = linkFor(TICKET_MS.printed)
+      const linkFor = (lifeMs: number): string => `${http}/ui/#${newLoginCode(token, lifeMs)}`
+      const url = linkFor(LOGIN_CODE_MS.printed)
       await context.result({ url }, [url])
       if (context.json) return
       note(`The link ${terms}.`)
       if (process.env.SSH_CONNECTION !== undefined) {
         const { port, host } = new URL(http)
         note(`To follow it on your own machine, first run there: ssh -N -L ${port}:${host} THIS-HOST`)
-      } else if (options.open && hasDesktop()) await launch(context.dataDir, linkFor(TICKET_MS.launched))
+      } else if (options.open && hasDesktop()) await launch(context.dataDir, linkFor(LOGIN_CODE_MS.launched))
     })
 }
 

@@ -7,7 +7,7 @@ import { ControlServer, type ControlServerOptions } from '../../control/server.t
 import { isOnLoopback } from '../arguments.ts'
 import type { Context } from '../context.ts'
 import { note } from '../output.ts'
-import type { Plan } from './plan.ts'
+import type { StartPlan } from './plan.ts'
 
 const DEFAULT_ADDRESS: HttpAddress = { host: '127.0.0.1', port: 0 }
 
@@ -21,7 +21,7 @@ const PORTS = {
 /** Takes all of a node's HTTP ports, or none. */
 export async function listen(
   context: Context,
-  plan: Plan,
+  plan: StartPlan,
   handlers: Pick<ControlServerOptions, 'node' | 'onLeft'>,
 ): Promise<{ server: ControlServer; gateways: Gateways }> {
   const { settings } = plan
@@ -57,7 +57,7 @@ export async function listen(
 
 async function takePort<Opened>(
   { dataDir, signal }: Context,
-  { settings, saved }: Plan,
+  { settings, saved }: StartPlan,
   name: keyof typeof PORTS,
   open: (address: HttpAddress) => Promise<Opened>,
 ): Promise<Opened> {

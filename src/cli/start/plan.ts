@@ -5,12 +5,12 @@ import { messageOf } from '../../errors.ts'
 import type { Context } from '../context.ts'
 import type { OptionName, Settings, Texts } from './options.ts'
 import { SavedFlags } from './saved-flags.ts'
-import { environmentSource, fileSource, flagSource, settingsOf, type Source } from './sources.ts'
+import { environmentSource, fileSource, flagSource, settingsOf, type OptionSource } from './sources.ts'
 
 export type GivenFlags = Parameters<typeof flagSource>[0] & { unset?: OptionName[] }
 
 /** What one start is to do. */
-export interface Plan {
+export interface StartPlan {
   settings: Settings
   /** Those on this command line. */
   flags: Texts
@@ -23,7 +23,11 @@ export interface Plan {
  * Flags come before the environment, that before the config file, and that before remembered flags. `useFolder` is told
  * of a data folder that the file names. A mistake in any of them is an `InvalidArgumentError`.
  */
-export async function planStart(context: Context, given: GivenFlags, useFolder: (path: string) => void): Promise<Plan> {
+export async function planStart(
+  context: Context,
+  given: GivenFlags,
+  useFolder: (path: string) => void,
+): Promise<StartPlan> {
   const sources = [flagSource(given), environmentSource()]
   const { config } = settingsOf(sources)
   let file = config === undefined ? undefined : await fileSource(config)
@@ -39,12 +43,12 @@ export async function planStart(context: Context, given: GivenFlags, useFolder: 
   return { settings, flags: sources[0]!.texts, saved, label }
 }
 
-function sourceOf(sources: Source[], name: OptionName): Source {
+function sourceOf(sources: OptionSource[], name: OptionName): OptionSource {
   return sources.find(({ texts }) => texts[name] !== undefined) ?? sources[0]!
 }
 
 /** These need libraries that the other commands should not have to load. */
-function check(settings: Settings, label: Plan['label']): void {
+function check(settings: Settings, label: StartPlan['label']): void {
   try {
     if (settings.join !== undefined) parseInvite(settings.join)
   } catch (error) {

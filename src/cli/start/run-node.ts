@@ -9,13 +9,13 @@ import { explained } from '../../system-errors.ts'
 import type { Context } from '../context.ts'
 import { note, shownSize } from '../output.ts'
 import { listen } from './listen.ts'
-import type { Plan } from './plan.ts'
+import type { StartPlan } from './plan.ts'
 
 /**
  * Runs a node until it is interrupted or leaves its ring. It writes to the data folder only once the node holds the
  * folder's lock, so a second `start` cannot disturb the first.
  */
-export async function runNode(context: Context, plan: Plan): Promise<void> {
+export async function runNode(context: Context, plan: StartPlan): Promise<void> {
   const { dataDir, signal } = context
   const { settings, flags, saved } = plan
   await prepareDataFolder(dataDir)
@@ -65,8 +65,8 @@ export async function runNode(context: Context, plan: Plan): Promise<void> {
       onNotice(message) {
         note(message)
         lastNotice = message
-        // A node with something to say holds the lock. If its join drags on, other commands can then tell why.
-        // A failure here is met again below.
+        // A notice shows that the node holds the folder's lock, so control.json may be written. If the join drags on,
+        // other commands can then say why. If the write fails, the `publish` below reports it.
         publish().catch(() => {})
       },
     })
@@ -95,7 +95,7 @@ export async function runNode(context: Context, plan: Plan): Promise<void> {
   }
 }
 
-async function readCertificate(plan: Plan): Promise<NodeOptions['tls']> {
+async function readCertificate(plan: StartPlan): Promise<NodeOptions['tls']> {
   const { tlsCert, tlsKey } = plan.settings
   if (tlsCert === undefined || tlsKey === undefined) return undefined
   const read = async (name: 'tlsCert' | 'tlsKey', path: string): Promise<string> =>

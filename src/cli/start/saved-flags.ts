@@ -4,7 +4,7 @@ import { readIfPresent, writePrivateJson } from '../../private-files.ts'
 import { describeFailure } from '../../system-errors.ts'
 import { note } from '../output.ts'
 import { flagOf, OPTIONS, type OptionName, type Texts } from './options.ts'
-import type { Source } from './sources.ts'
+import type { OptionSource } from './sources.ts'
 
 const FLAGS_FILE = 'flags.json'
 
@@ -36,7 +36,7 @@ export class SavedFlags {
     throw new InvalidInputError(`${path} is damaged. Delete it, and give "start" its flags again.`)
   }
 
-  get source(): Source {
+  get source(): OptionSource {
     const kept = Object.entries(this.saved.flags).filter(([name]) => !this.unset.includes(name as OptionName))
     return { texts: Object.fromEntries(kept), label: (name) => `The remembered --${flagOf(name)}` }
   }

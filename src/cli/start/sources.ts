@@ -11,14 +11,14 @@ import type { Settings, Texts } from './options.ts'
 const VARIABLE_PREFIX = 'RINGSTORE_'
 
 /** One place that options come from. */
-export interface Source {
+export interface OptionSource {
   texts: Texts
   /** How a message names one of its options. */
   label(name: OptionName): string
 }
 
 /** Each option comes from the first source that has it. */
-export function settingsOf(sources: Source[]): Settings {
+export function settingsOf(sources: OptionSource[]): Settings {
   const settings: Record<string, unknown> = {}
   for (const [name, option] of OPTIONS) {
     const source = sources.find(({ texts }) => texts[name] !== undefined)
@@ -38,7 +38,7 @@ export function settingsOf(sources: Source[]): Settings {
 }
 
 /** `given` is what commander has collected. */
-export function flagSource(given: Partial<Record<OptionName, string | string[] | boolean>>): Source {
+export function flagSource(given: Partial<Record<OptionName, string | string[] | boolean>>): OptionSource {
   const texts: Texts = {}
   for (const [name] of OPTIONS)
     if (given[name] !== undefined) texts[name] = located(name, [given[name]].flat().map(String), '.')
@@ -46,7 +46,7 @@ export function flagSource(given: Partial<Record<OptionName, string | string[] |
 }
 
 /** An empty variable counts as unset. Spaces or commas part the items of a list. */
-export function environmentSource(): Source {
+export function environmentSource(): OptionSource {
   const texts: Texts = {}
   for (const [variable, text = ''] of Object.entries(process.env)) {
     if (!variable.startsWith(VARIABLE_PREFIX) || variable === 'RINGSTORE_DATA' || text.trim() === '') continue
@@ -59,7 +59,7 @@ export function environmentSource(): Source {
 }
 
 /** Paths in the file are relative to its folder. */
-export async function fileSource(path: string): Promise<Source & { dataDir: string | undefined }> {
+export async function fileSource(path: string): Promise<OptionSource & { dataDir: string | undefined }> {
   const texts: Texts = {}
   let dataDir: string | undefined
   for (const [key, value] of Object.entries(await readKeys(path))) {

@@ -1,3 +1,4 @@
+import { pipe } from 'it-pipe'
 import { CID } from 'multiformats/cid'
 import { InvalidInputError } from '../../errors.ts'
 import type { Receipt } from '../../index.ts'
@@ -32,7 +33,12 @@ export async function carExport(call: Call<Uint8Array>): Promise<{ root: string 
     throw new InvalidInputError('A private space is encrypted, so no other program could read its CAR. Use "get".')
   const [top, path] = [requiredParam(call, 'cid'), call.params.get('path')]
   const cid = path ? (await space.files.stat(`${top}/${path}`, { signal })).cid : CID.parse(top)
-  for await (const chunk of writeCar(cid, selectedBlocks(space.blocks, [{ cid, under: 'all' }], { signal })))
-    await call.send(chunk)
+  await pipe(
+    selectedBlocks(space.blocks, [{ cid, under: 'all' }], { signal }),
+    (blocks) => writeCar(cid, blocks),
+    async (chunks) => {
+      for await (const chunk of chunks) await call.send(chunk)
+    },
+  )
   return { root: cid.toString() }
 }

@@ -5,7 +5,7 @@ import {
   libraryVolume,
   type ListedEntry,
   type ListedState,
-  type Reached,
+  type CheckpointReached,
   type ReadItem,
   type SyncVolume,
   type WriteHeader,
@@ -23,7 +23,7 @@ export async function volumeWalk(call: Call<ListedEntry>): Promise<ListedState> 
 }
 
 /** An upload that is cut off throws from the body, so it is never taken for a shorter file. */
-export async function volumeWrite(call: Call<WriteOutcome | Reached>): Promise<Receipt | null> {
+export async function volumeWrite(call: Call<WriteOutcome | CheckpointReached>): Promise<Receipt | null> {
   async function* parts(): AsyncGenerator<WriteHeader | Uint8Array> {
     for await (const frame of call.body) yield frame.kind === 'bytes' ? frame.bytes : (itemIn(frame) as WriteHeader)
   }
@@ -31,7 +31,7 @@ export async function volumeWrite(call: Call<WriteOutcome | Reached>): Promise<R
 }
 
 /** The body is `{ path }` for each file to read. */
-export async function volumeRead(call: Call<ReadItem | Reached>): Promise<void> {
+export async function volumeRead(call: Call<ReadItem | CheckpointReached>): Promise<void> {
   async function* paths(): AsyncGenerator<string> {
     for await (const frame of call.body) yield (itemIn(frame) as { path: string }).path
   }

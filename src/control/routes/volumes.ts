@@ -1,13 +1,13 @@
 import { NotAuthorizedError, UnavailableError } from '../../errors.ts'
 import type { Volume, VolumeEntry, VolumeInfo, VolumeSnapshot } from '../../index.ts'
-import type { Findings } from '../../sync/index.ts'
+import type { CheckFindings } from '../../sync/index.ts'
 import { flagParam, numberParam, requiredParam, writeOptions, type Call } from '../call.ts'
 
 interface Staleness {
   stale?: true
 }
 
-type CheckFinding = { path: string; state: 'missing' | 'unavailable' } | { range: Findings['lostRanges'][number] }
+type CheckFinding = { path: string; state: 'missing' | 'unavailable' } | { range: CheckFindings['lostRanges'][number] }
 
 /** The volume that the call names, by name or token. */
 export function volumeOf(call: Pick<Call, 'node' | 'params' | 'signal'>): Promise<Volume> {

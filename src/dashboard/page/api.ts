@@ -24,13 +24,13 @@ export function statusOf(error: unknown): number | undefined {
   return error instanceof CallError ? error.status : undefined
 }
 
-/** Trades the ticket in the address for a session. A tab that has one already needs no ticket. */
+/** Trades the login code in the address for a session. A tab that has a session already needs no code. */
 export async function signIn(): Promise<void> {
-  const ticket = encodeURIComponent(location.hash.slice(1))
+  const code = encodeURIComponent(location.hash.slice(1))
   history.replaceState(null, '', location.pathname)
   try {
-    if (ticket === '') throw new CallError(SIGNED_OUT, 'The dashboard opens from a link that the node gives you.')
-    sessionStorage.setItem(SESSION, (await call('POST session', {}, ticket)).session)
+    if (code === '') throw new CallError(SIGNED_OUT, 'The dashboard opens from a link that the node gives you.')
+    sessionStorage.setItem(SESSION, (await call('POST session', {}, code)).session)
   } catch (error) {
     if (session() === '') throw error
   }

@@ -20,9 +20,9 @@ export function icon(name: string): SVGElement {
   return svg('svg', { class: 'icon', 'aria-hidden': true }, svg('use', { href: `#icon-${name}` }))
 }
 
-/** It is for the eye, beside figures that say the same. */
-export function bar(part: number, whole: number, tone = ''): HTMLElement {
-  return html('progress', { class: tone, max: 1, value: whole > 0 ? part / whole : 0, 'aria-hidden': true })
+/** A progress bar. Screen readers skip it, as the figures beside it say the same. */
+export function bar(part: number, whole: number, cssClass = ''): HTMLElement {
+  return html('progress', { class: cssClass, max: 1, value: whole > 0 ? part / whole : 0, 'aria-hidden': true })
 }
 
 /**

@@ -2,7 +2,7 @@
 import type { Listing, Place, Row } from '../protocol.ts'
 import { call } from './api.ts'
 import { byId, html, icon, show } from './dom.ts'
-import { reasonOf, size, time, visible } from './words.ts'
+import { reasonOf, size, time, visible } from './format.ts'
 
 type Crumb = Pick<Row, 'name' | 'place'>
 
@@ -65,7 +65,7 @@ export class FileBrowser {
     this.show(answer.rows.length === 0 ? empty : '')
   }
 
-  private show(note: string, tone = 'quiet'): void {
+  private show(note: string, cssClass = 'quiet'): void {
     const trail = this.trail
     this.showPlaces()
     byId('trail').hidden = trail.length === 1
@@ -91,7 +91,7 @@ export class FileBrowser {
     byId('upload').toggleAttribute('disabled', this.target === undefined)
     byId('earlier').hidden = this.pages.length === 0
     byId('later').hidden = this.listing?.next === undefined
-    say(note, tone)
+    say(note, cssClass)
   }
 
   private showPlaces(): void {
@@ -148,6 +148,6 @@ async function download({ name, place }: Row): Promise<void> {
   }
 }
 
-function say(note: string, tone: string): void {
-  show(byId('files-note'), note && html('p', { class: tone }, visible(note)))
+function say(note: string, cssClass: string): void {
+  show(byId('files-note'), note && html('p', { class: cssClass }, visible(note)))
 }

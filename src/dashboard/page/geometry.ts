@@ -13,7 +13,7 @@ export interface Arc {
 
 const CURVE_STEPS = 28
 /** Hosts sit on one circle while they fit, and then fill a band as a sunflower's seeds do. */
-const SEATS = { radius: 122, mostInCircle: 48, inner: 88, outer: 172 }
+const MARKERS = { radius: 122, mostInCircle: 48, inner: 88, outer: 172 }
 const GOLDEN_TURN = (3 - Math.sqrt(5)) / 2
 
 export function pointOf({ turn, radius }: Polar): { x: number; y: number } {
@@ -54,8 +54,8 @@ export function curvePath(from: Polar, to: Polar, dip = 0): string {
   return `M${points.join('L')}`
 }
 
-export function seatOf(index: number, count: number): Polar & { size: number } {
-  const { radius, mostInCircle, inner, outer } = SEATS
+export function markerOf(index: number, count: number): Polar & { size: number } {
+  const { radius, mostInCircle, inner, outer } = MARKERS
   if (count <= mostInCircle) return { turn: index / count, radius, size: Math.min(23, (2.6 * radius) / count) }
   const area = outer ** 2 - inner ** 2
   return {

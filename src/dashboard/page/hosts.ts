@@ -2,8 +2,8 @@
 import type { MemberInfo } from '../../index.ts'
 import { bar, byId, html, show } from './dom.ts'
 import type { Scene } from './scene.ts'
-import { isDown } from './tones.ts'
-import { counted, hostName, percent, sizeLike, visible } from './words.ts'
+import { isDown } from './colours.ts'
+import { counted, hostName, percent, sizeLike, visible } from './format.ts'
 
 /** The filter finds the rest. */
 const MAX_ROWS = 100
@@ -40,10 +40,10 @@ export function showHosts(scene: Scene): void {
   show(byId('host-details'), members.filter(({ peerId }) => peerId === selected).map(detailsOf))
 }
 
-function rowOf(member: MemberInfo, { tones, selected, toggle }: Scene, mostBytes: number): HTMLElement {
+function rowOf(member: MemberInfo, { colours, selected, toggle }: Scene, mostBytes: number): HTMLElement {
   const { peerId, self, zone, path, report, capacityBytes } = member
   const state = stateOf(member)
-  const tone = isDown(member) ? 'bad' : state === 'Live' ? 'good' : 'warn'
+  const cssClass = isDown(member) ? 'bad' : state === 'Live' ? 'good' : 'warn'
   const { storedBytes = 0, roomBytes = Infinity } = report ?? {}
   const limitBytes = capacityBytes ?? storedBytes + roomBytes
   const limited = Number.isFinite(limitBytes)
@@ -56,11 +56,11 @@ function rowOf(member: MemberInfo, { tones, selected, toggle }: Scene, mostBytes
       html(
         'button',
         { class: 'host-name', 'aria-pressed': peerId === selected },
-        html('span', { class: `dot ${tones.get(peerId)}` }),
+        html('span', { class: `dot ${colours.get(peerId)}` }),
         html('span', {}, html('code', {}, hostName(peerId)), zone !== undefined && html('small', {}, visible(zone))),
       ),
     ),
-    html('td', {}, html('span', { class: `pill ${tone}` }, state)),
+    html('td', {}, html('span', { class: `pill ${cssClass}` }, state)),
     html(
       'td',
       {},
@@ -77,7 +77,7 @@ function rowOf(member: MemberInfo, { tones, selected, toggle }: Scene, mostBytes
           sizeLike(capacityBytes, storedBytes),
           limited && html('span', { class: 'quiet' }, ` of ${sizeLike(capacityBytes, limitBytes)}`),
         ),
-        bar(storedBytes, limited ? limitBytes : mostBytes, tones.get(peerId)),
+        bar(storedBytes, limited ? limitBytes : mostBytes, colours.get(peerId)),
       ],
     ),
   )

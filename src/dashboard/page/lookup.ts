@@ -3,7 +3,7 @@ import type { Trace } from '../../index.ts'
 import type { Replies } from '../protocol.ts'
 import { call } from './api.ts'
 import { byId, html, show } from './dom.ts'
-import { hostName, percent, reasonOf } from './words.ts'
+import { hostName, percent, reasonOf } from './format.ts'
 
 export class Lookup {
   private readonly input = byId<HTMLInputElement>('target')

@@ -8,17 +8,17 @@ import { poll } from './poll.ts'
 import { drawRing } from './ring.ts'
 import type { Scene } from './scene.ts'
 import { showHealth, showSummary } from './summary.ts'
-import { tonesOf } from './tones.ts'
+import { coloursOf } from './colours.ts'
 import { Uploads } from './uploads.ts'
 import { refreshUsage } from './usage.ts'
-import { reasonOf, time } from './words.ts'
+import { reasonOf, time } from './format.ts'
 
 const RETRY_MS = 1000
 
-type State = 'starting' | 'live' | 'gone' | 'locked'
-let state: State = 'starting'
+type PageState = 'starting' | 'live' | 'gone' | 'locked'
+let state: PageState = 'starting'
 
-function enter(next: State): void {
+function enter(next: PageState): void {
   document.body.dataset.state = state = next
   byId('board').inert = next !== 'live'
   show(byId('link'), { starting: 'Connecting', live: 'Live', gone: 'No answer', locked: 'Signed out' }[next])
@@ -33,7 +33,7 @@ function lock(error: unknown): void {
 function start(): void {
   const scene: Scene = {
     members: [],
-    tones: new Map(),
+    colours: new Map(),
     toggle(peerId) {
       scene.selected = scene.selected === peerId ? undefined : peerId
       lookup.clear()
@@ -68,7 +68,7 @@ function start(): void {
       const overview = await call('GET overview')
       const { members } = overview
       heardAtMs = Date.now()
-      Object.assign(scene, { members, tones: tonesOf(members) })
+      Object.assign(scene, { members, colours: coloursOf(members) })
       if (!members.some(({ peerId }) => peerId === scene.selected)) scene.selected = undefined
       showSummary(overview)
       draw()

@@ -1,10 +1,10 @@
 // The ring: a band of arcs, the hosts inside it, and a thread from each host to each of its positions.
 import type { MemberInfo, Trace } from '../../index.ts'
 import { byId, show, svg } from './dom.ts'
-import { arcPath, arcsOf, clockwise, curvePath, pointOf, seatOf, type Arc, type Polar } from './geometry.ts'
+import { arcPath, arcsOf, clockwise, curvePath, pointOf, markerOf, type Arc, type Polar } from './geometry.ts'
 import type { Scene } from './scene.ts'
-import { isDown } from './tones.ts'
-import { counted, hostName, hostTag, percent } from './words.ts'
+import { isDown } from './colours.ts'
+import { counted, hostName, hostTag, percent } from './format.ts'
 
 const BAND = { radius: 214, inner: 202, outer: 226 }
 const CENTRE: Polar = { turn: 0, radius: 62 }
@@ -17,18 +17,23 @@ const ARCS = { gap: 0.0016, leastWidth: 0.002 }
 let drawn = ''
 
 export function drawRing(scene: Scene): void {
-  const { members, tones, selected, trace } = scene
+  const { members, colours, selected, trace } = scene
   // Most surveys change only counters, and a large ring has thousands of arcs.
-  const shape = JSON.stringify([members.map(({ positions, share }) => [positions, share]), [...tones], selected, trace])
+  const shape = JSON.stringify([
+    members.map(({ positions, share }) => [positions, share]),
+    [...colours],
+    selected,
+    trace,
+  ])
   if (shape === drawn) return
   drawn = shape
 
   const arcs = arcsOf(members)
-  const seats = new Map(members.map(({ peerId }, index) => [peerId, seatOf(index, members.length)]))
+  const markers = new Map(members.map(({ peerId }, index) => [peerId, markerOf(index, members.length)]))
   const lit = new Set(trace?.holders ?? (selected === undefined ? [] : [selected]))
   const detailed = members.length <= MAX_DETAILED_HOSTS
   const matters = (member: MemberInfo): boolean => member.self || isDown(member) || lit.has(member.peerId)
-  const classOf = ({ peerId }: MemberInfo): string => `${tones.get(peerId)} ${lit.has(peerId) ? 'lit' : ''}`
+  const classOf = ({ peerId }: MemberInfo): string => `${colours.get(peerId)} ${lit.has(peerId) ? 'lit' : ''}`
   // What is drawn last is on top.
   const layered = members.toSorted((a, b) => Number(matters(a)) - Number(matters(b)))
 
@@ -45,17 +50,21 @@ export function drawRing(scene: Scene): void {
     const { peerId, positions } = member
     if (!detailed && !lit.has(peerId)) return undefined
     const ends = trace !== undefined && lit.has(peerId) ? [trace.position] : positions
-    const d = ends.map((turn) => curvePath(seats.get(peerId)!, { turn, radius: BAND.inner }))
+    const d = ends.map((turn) => curvePath(markers.get(peerId)!, { turn, radius: BAND.inner }))
     return svg('path', { class: `threads ${classOf(member)}`, d: d.join('') })
   }
 
   function host(member: MemberInfo): SVGElement {
-    const seat = seats.get(member.peerId)!
+    const marker = markers.get(member.peerId)!
     const named = detailed || member.self || lit.has(member.peerId)
-    const r = named ? Math.max(seat.size, NAMED_SIZE) : seat.size
+    const r = named ? Math.max(marker.size, NAMED_SIZE) : marker.size
     return svg(
       'g',
-      { class: `host ${classOf(member)} ${named ? 'named' : ''}`, transform: moveTo(seat), ...handleOf(member, scene) },
+      {
+        class: `host ${classOf(member)} ${named ? 'named' : ''}`,
+        transform: moveTo(marker),
+        ...handleOf(member, scene),
+      },
       titleOf(member),
       member.self && svg('circle', { class: 'halo', r: r + 4 }),
       svg('circle', { r }),
@@ -74,7 +83,7 @@ export function drawRing(scene: Scene): void {
     svg('circle', { class: 'track', r: BAND.radius }),
     svg('g', {}, layered.map(threads)),
     svg('g', {}, layered.map(band)),
-    svg('g', {}, trace && route(trace, members, seats.get(self?.peerId ?? '') ?? CENTRE)),
+    svg('g', {}, trace && route(trace, members, markers.get(self?.peerId ?? '') ?? CENTRE)),
     svg('g', {}, layered.map(host)),
     svg('text', { class: 'figure', y: -8 }, figure),
     svg('text', { class: 'caption', y: 26 }, caption),

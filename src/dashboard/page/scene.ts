@@ -3,7 +3,7 @@ import type { MemberInfo, Trace } from '../../index.ts'
 /** What the ring and the table of hosts both show. */
 export interface Scene {
   members: MemberInfo[]
-  tones: Map<string, string>
+  colours: Map<string, string>
   /** At most one of these two is set. */
   selected?: string | undefined
   trace?: Trace | undefined

@@ -2,14 +2,14 @@
 import type { HostReport } from '../../index.ts'
 import type { Overview } from '../protocol.ts'
 import { bar, byId, html, icon, show } from './dom.ts'
-import { counted, hostName, percent, size, visible } from './words.ts'
+import { counted, hostName, percent, size, visible } from './format.ts'
 
 const LOOKS = {
-  safe: { tone: 'good', symbol: 'check' },
-  repairing: { tone: 'warn', symbol: 'refresh' },
-  'at-risk': { tone: 'bad', symbol: 'alert' },
-  lost: { tone: 'bad', symbol: 'alert' },
-  unknown: { tone: 'quiet', symbol: 'alert' },
+  safe: { cssClass: 'good', symbol: 'check' },
+  repairing: { cssClass: 'warn', symbol: 'refresh' },
+  'at-risk': { cssClass: 'bad', symbol: 'alert' },
+  lost: { cssClass: 'bad', symbol: 'alert' },
+  unknown: { cssClass: 'quiet', symbol: 'alert' },
 }
 
 /** "ringstore members" lists them all. */
@@ -20,10 +20,10 @@ export function showHealth(health: Overview['health']): void {
   const warnings = state === 'unknown' ? [] : health.warnings.map(({ text, advice }) => `${text} ${advice}`)
   const more = warnings.splice(MAX_WARNINGS).length
   if (more > 0) warnings.push(`"ringstore members" lists ${more} more.`)
-  const { tone, symbol } = LOOKS[state]
+  const { cssClass, symbol } = LOOKS[state]
   const [, first = summary, rest] = /^(.*?\.) (.*)$/s.exec(summary) ?? []
   const line = byId('health')
-  line.className = tone
+  line.className = cssClass
   show(line, icon(symbol), html('p', {}, html('strong', {}, visible(first)), rest && ` ${visible(rest)}`))
   show(
     byId('warnings'),

@@ -3,7 +3,7 @@ import type { Receipt } from '../../index.ts'
 import type { Place } from '../protocol.ts'
 import { call, send, statusOf, TAKEN } from './api.ts'
 import { bar, byId, html, icon, show } from './dom.ts'
-import { counted, percent, reasonOf, time, visible } from './words.ts'
+import { counted, percent, reasonOf, time, visible } from './format.ts'
 
 /** More than this is a job for `ringstore volume push`. */
 const MAX_WAITING = 500
@@ -45,7 +45,7 @@ export class Uploads {
     }
     this.waiting += files.length
     for (const file of files) {
-      const line = new Line(file)
+      const line = new UploadLine(file)
       list.append(line.element)
       this.last = this.last.then(async () => {
         await line.run(place)
@@ -55,7 +55,7 @@ export class Uploads {
   }
 }
 
-class Line {
+class UploadLine {
   readonly element = html('li')
   private readonly file: File
   private readonly cancelled = new AbortController()
@@ -88,7 +88,7 @@ class Line {
   }
 
   /** It can be cancelled for as long as it has `sentBytes`. */
-  private say(text: string, tone: string, sentBytes?: number): void {
+  private say(text: string, cssClass: string, sentBytes?: number): void {
     const name = visible(this.file.name)
     const click = (): void => {
       this.cancelled.abort()
@@ -98,7 +98,7 @@ class Line {
       this.element,
       html('bdi', {}, name),
       // A screen reader is told the outcome, and not each step.
-      html('span', { class: tone, 'aria-hidden': sentBytes !== undefined }, text),
+      html('span', { class: cssClass, 'aria-hidden': sentBytes !== undefined }, text),
       sentBytes !== undefined && [
         html('button', { class: 'tool', 'aria-label': `Cancel ${name}`, click }, icon('close')),
         bar(sentBytes, this.file.size),

@@ -1,16 +1,16 @@
 import { CID } from 'multiformats/cid'
 import type { Ringstore } from '../../index.ts'
 import type { Handler } from '../../web/listener.ts'
-import { contentOfFile, sendContent, settledByConditions, type Content } from '../../web/content.ts'
+import { contentOfFile, sendContent, answeredByConditions, type Content } from '../../web/content.ts'
 import type { Exchange } from '../../web/exchange.ts'
-import { asVolumeError, HttpError, isAbsence } from '../../web/failure.ts'
+import { asVolumeError, HttpError, isAbsence } from '../../web/http-error.ts'
 import { handlerOf } from '../../web/handler.ts'
 import { isLoopback } from '../../web/loopback.ts'
-import { redirectedToSlash, sendListing, type Listed } from '../folder-page.ts'
+import { redirectedToSlash, sendListing, type FolderLink } from '../folder-page.ts'
 import { SNIFFED_BYTES, typeByContent, typeByName } from '../../web/media-type.ts'
-import { dispositionOf, encodedPath, namesIn, pathOf } from '../../web/names.ts'
+import { dispositionOf, encodedPath, namesIn, pathOf } from '../../web/url-paths.ts'
 import { Torrents } from '../torrent.ts'
-import { sendBlock, sendCar, type Target } from './verifiable.ts'
+import { sendBlock, sendCar, type ResolvedPath } from './trustless.ts'
 
 /** Whatever is stored may be hostile. This gives it an origin that is nobody's, and runs none of its scripts. */
 const SANDBOX = "sandbox allow-downloads; script-src 'none'"
@@ -46,7 +46,12 @@ function formatOf(exchange: Exchange): string | undefined {
 }
 
 /** A root alone is not read, as it need not be a file or folder. */
-async function resolve({ files }: Ringstore, rootText: string, names: string[], signal: AbortSignal): Promise<Target> {
+async function resolve(
+  { files }: Ringstore,
+  rootText: string,
+  names: string[],
+  signal: AbortSignal,
+): Promise<ResolvedPath> {
   const path = pathOf(names)
   const root = parseRoot(rootText)
   const [steps, proof] = [[root], [] as CID[]]
@@ -72,7 +77,7 @@ function parseRoot(text: string): CID {
   }
 }
 
-async function sendEntry(exchange: Exchange, node: Ringstore, target: Target, torrents: Torrents): Promise<void> {
+async function sendEntry(exchange: Exchange, node: Ringstore, target: ResolvedPath, torrents: Torrents): Promise<void> {
   const { query, signal } = exchange
   const { cid, path, headers } = target
   const found = await node.files.stat(cid, { signal })
@@ -90,7 +95,7 @@ async function sendEntry(exchange: Exchange, node: Ringstore, target: Target, to
     )
 
   const content = contentOfFile(node, found)
-  if (settledByConditions(exchange, content, headers)) return
+  if (answeredByConditions(exchange, content, headers)) return
   const download = query.get('download') === 'true'
   await sendContent(exchange, content, {
     ...headers,
@@ -101,7 +106,11 @@ async function sendEntry(exchange: Exchange, node: Ringstore, target: Target, to
   })
 }
 
-async function sendFolder(exchange: Exchange, node: Ringstore, { root, path, cid, headers }: Target): Promise<void> {
+async function sendFolder(
+  exchange: Exchange,
+  node: Ringstore,
+  { root, path, cid, headers }: ResolvedPath,
+): Promise<void> {
   const { signal } = exchange
   const index = await node.files.stat(`${cid.toString()}/index.html`, { signal }).catch((error: unknown) => {
     if (!isAbsence(error)) throw asVolumeError(error)
@@ -112,7 +121,7 @@ async function sendFolder(exchange: Exchange, node: Ringstore, { root, path, cid
     return sendContent(exchange, page, { ...headers, 'content-type': 'text/html; charset=utf-8' })
   }
 
-  async function* entries(): AsyncGenerator<Listed> {
+  async function* entries(): AsyncGenerator<FolderLink> {
     for await (const entry of node.files.ls(cid, { signal }))
       yield {
         name: entry.name,
@@ -122,7 +131,7 @@ async function sendFolder(exchange: Exchange, node: Ringstore, { root, path, cid
   }
   const etag = `DirIndex-1_CID-${cid.toString()}`
   const listed = { ...headers, etag: `"${etag}"`, 'cache-control': 'no-cache' }
-  if (settledByConditions(exchange, { etag }, listed)) return
+  if (answeredByConditions(exchange, { etag }, listed)) return
   await sendListing(
     exchange,
     { title: `/ipfs/${root.toString()}/${path}`, hasParent: path !== '', headers: listed },

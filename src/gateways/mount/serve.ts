@@ -3,7 +3,7 @@ import { codeOf } from '../../errors.ts'
 import type { OpenEntry, Ringstore, Volume, VolumeEntry } from '../../index.ts'
 import { advisingOnRoom } from '../../web/room-advice.ts'
 import type { Exchange } from '../../web/exchange.ts'
-import { asVolumeError, HttpError } from '../../web/failure.ts'
+import { asVolumeError, HttpError } from '../../web/http-error.ts'
 import { entryAt, type OpenVolumes } from '../../web/open-volumes.ts'
 import { MOUNT_READ_VERSIONS, TEXT_PIECE_CHARS } from '../limits.ts'
 import { isStoredProperty } from '../webdav/stored-properties.ts'
@@ -53,7 +53,7 @@ export function mountServer(node: () => Ringstore, volumes: OpenVolumes): (excha
     const key = `${volume.id} ${volume.createdAtMs} ${version}`
     const entry = beingRead.get(key) ?? (await volume.open(path, { version, signal }))
     beingRead.set(key, entry)
-    await exchange.admit()
+    await exchange.waitForTransferSlot()
     await exchange.stream(200, {}, entry.read({ ...range, signal }))
   }
 
@@ -81,7 +81,7 @@ export function mountServer(node: () => Ringstore, volumes: OpenVolumes): (excha
 
   return (exchange) =>
     volumes
-      .following(exchange, () => advisingOnRoom(node, serve(exchange)))
+      .retryingIfRemoved(exchange, () => advisingOnRoom(node, serve(exchange)))
       .catch((error: unknown) => {
         if (exchange.response.headersSent) throw error
         const { status, message } = asVolumeError(error, 'mount')
@@ -125,7 +125,10 @@ async function write(volume: Volume, args: ArgsOf<'write'>, exchange: Exchange):
 
 async function amend(volume: Volume, args: ArgsOf<'amend'>, { signal }: Exchange): Promise<AnswerOf<'amend'>> {
   const { path, version, mode, mtimeMs } = args
-  /** Another writer may have come in between. A mount that took that version for its own would save over it unseen. */
+  /**
+   * Reads the entry back after a change. Another writer may have replaced it in between, and a mount that took that
+   * version for its own would later save over it unread. So the entry counts only if it looks as expected.
+   */
   async function entryIfAs(expected: VolumeEntry): Promise<VolumeEntry | undefined> {
     const found = await entryAt(volume, path, signal)
     const facts = expected.type === 'folder' ? (['type'] as const) : (['type', 'size', 'mode', 'mtimeMs'] as const)

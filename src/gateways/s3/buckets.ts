@@ -3,7 +3,7 @@ import { MAX_S3_XML_BYTES } from '../limits.ts'
 import { fields, tag } from '../markup.ts'
 import { elementsIn, readXml } from '../xml.ts'
 import type { S3Call } from './call.ts'
-import { notImplemented, S3Error } from './failure.ts'
+import { notImplemented, S3Error } from './errors.ts'
 import { isoTime } from './metadata.ts'
 import { payloadOf } from './payload.ts'
 
@@ -52,7 +52,7 @@ export async function headBucket(call: S3Call): Promise<void> {
   call.exchange.reply(200, { 'x-amz-bucket-region': REGION })
 }
 
-/** No constraint stands for the first region. */
+/** An empty LocationConstraint is how S3 says us-east-1. */
 export async function getBucketLocation(call: S3Call): Promise<void> {
   await call.volume()
   call.answer('LocationConstraint', '')

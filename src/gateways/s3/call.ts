@@ -1,12 +1,12 @@
 import type { OutgoingHttpHeaders } from 'node:http'
 import type { Ringstore, Volume } from '../../index.ts'
 import type { Exchange } from '../../web/exchange.ts'
-import { S3, S3_PATIENCE_MS } from '../limits.ts'
+import { S3, S3_KEEP_ALIVE_MS } from '../limits.ts'
 import { element, XML_HEAD, XML_TYPE, type Child, type Markup } from '../markup.ts'
 import { isHeaderValue } from '../../web/media-type.ts'
-import { decoded } from '../../web/names.ts'
+import { decoded } from '../../web/url-paths.ts'
 import type { OpenVolumes } from '../../web/open-volumes.ts'
-import { asS3Error, S3Error } from './failure.ts'
+import { asS3Error, S3Error } from './errors.ts'
 import type { Signatures } from './signature.ts'
 
 const NAMESPACE = { xmlns: 'http://s3.amazonaws.com/doc/2006-03-01/' }
@@ -79,12 +79,12 @@ export class S3Call {
   }
 
   /** If the work is slow it does as S3 does: says 200, sends spaces, and puts any error in the body. */
-  async answerPatiently(name: string, work: () => Promise<Child>): Promise<void> {
+  async answerWithKeepAlive(name: string, work: () => Promise<Child>): Promise<void> {
     const { response } = this.exchange
     const timer = setInterval(() => {
       if (response.headersSent) response.write(' ')
       else response.writeHead(200, XML_TYPE).write(XML_HEAD)
-    }, S3_PATIENCE_MS)
+    }, S3_KEEP_ALIVE_MS)
     let last: Markup
     try {
       const children = await work()

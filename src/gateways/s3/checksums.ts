@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto'
 import { crc32 } from 'node:zlib'
 import type { Metadata } from '../../index.ts'
-import { notImplemented } from './failure.ts'
+import { notImplemented } from './errors.ts'
 
 export interface Hasher {
   update(bytes: Uint8Array): unknown

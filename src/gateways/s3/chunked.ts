@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto'
 import { MAX_CHUNK_LINE_BYTES } from '../limits.ts'
-import { S3Error } from './failure.ts'
+import { S3Error } from './errors.ts'
 import type { Signatures } from './signature.ts'
 
 const TRAILER_SIGNATURE = 'x-amz-trailer-signature'
@@ -55,7 +55,7 @@ function malformed(fault: string): S3Error {
 
 /** Reads lines and runs of bytes, without copying the bytes. Both give nothing at the end of the body. */
 class Input {
-  private held: Uint8Array = new Uint8Array()
+  private buffered: Uint8Array = new Uint8Array()
 
   constructor(private readonly source: AsyncIterator<Uint8Array>) {}
 
@@ -66,23 +66,23 @@ class Input {
   async line(): Promise<string | undefined> {
     let text = ''
     while (!text.endsWith('\n') && (await this.fill())) {
-      text += Buffer.from(this.cut(this.held.indexOf(LINE_FEED) + 1 || Infinity)).toString('latin1')
+      text += Buffer.from(this.cut(this.buffered.indexOf(LINE_FEED) + 1 || Infinity)).toString('latin1')
       if (text.length > MAX_CHUNK_LINE_BYTES) throw malformed('a line is too long')
     }
     return text === '' ? undefined : text.replace(/\r?\n$/, '')
   }
 
   private cut(most: number): Uint8Array {
-    const piece = this.held.subarray(0, most)
-    this.held = this.held.subarray(piece.length)
+    const piece = this.buffered.subarray(0, most)
+    this.buffered = this.buffered.subarray(piece.length)
     return piece
   }
 
   private async fill(): Promise<boolean> {
-    while (this.held.length === 0) {
+    while (this.buffered.length === 0) {
       const next = await this.source.next()
       if (next.done === true) return false
-      this.held = next.value
+      this.buffered = next.value
     }
     return true
   }

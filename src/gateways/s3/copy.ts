@@ -1,12 +1,12 @@
 import { codeOf } from '../../errors.ts'
 import type { Metadata, Volume, VolumeObject } from '../../index.ts'
-import { conditionFailed, judge } from '../../web/content.ts'
+import { conditionFailed, evaluateConditions } from '../../web/content.ts'
 import { splitTarget } from '../../web/exchange.ts'
 import { fields } from '../markup.ts'
 import { headersIn } from '../../web/media-type.ts'
 import { objectNamed, type S3Call } from './call.ts'
 import { ALGORITHMS, algorithmNamed, checksumFields, headerOf } from './checksums.ts'
-import { noSuchKey, notImplemented, S3Error } from './failure.ts'
+import { noSuchKey, notImplemented, S3Error } from './errors.ts'
 import { descriptionIn, etagOf, isDescription, isoTime } from './metadata.ts'
 import { digested } from './payload.ts'
 
@@ -46,7 +46,7 @@ export async function copyObject(call: S3Call): Promise<void> {
     return objects.put(key, await exchange.toStore(chunks), { metadata, signal })
   }
 
-  await call.answerPatiently('CopyObjectResult', async () => {
+  await call.answerWithKeepAlive('CopyObjectResult', async () => {
     const copy = await (volume.id === id && asked === undefined ? byReference() : byValue())
     return fields({ LastModified: isoTime(copy.mtimeMs), ETag: `"${etagOf(copy)}"`, ...checksumFields(copy.metadata) })
   })
@@ -67,7 +67,7 @@ export async function sourceOf(call: S3Call): Promise<{ volume: Volume; object: 
 }
 
 function checkConditions(call: S3Call, source: VolumeObject): void {
-  const verdict = judge((name) => call.header(`${COPY_SOURCE}-${name}`), {
+  const verdict = evaluateConditions((name) => call.header(`${COPY_SOURCE}-${name}`), {
     etag: etagOf(source),
     mtimeMs: source.mtimeMs,
   })

@@ -5,7 +5,7 @@ import type { GatewayContext } from '../context.ts'
 import { XML_HEAD, XML_TYPE } from '../markup.ts'
 import { OpenVolumes } from '../../web/open-volumes.ts'
 import { S3Call } from './call.ts'
-import { asS3Error } from './failure.ts'
+import { asS3Error } from './errors.ts'
 import { operationOf } from './operations.ts'
 import { authenticate } from './signature.ts'
 
@@ -16,7 +16,7 @@ export function s3Gateway(context: GatewayContext): Handler {
     async (exchange) => {
       const node = context.node()
       const call = new S3Call(exchange, authenticate(exchange, await context.credentials.get()), node, volumes)
-      await volumes.following(exchange, () => advisingOnRoom(context.node, operationOf(call)(call)))
+      await volumes.retryingIfRemoved(exchange, () => advisingOnRoom(context.node, operationOf(call)(call)))
     },
     (exchange, error) => {
       const { status, headers, markup } = asS3Error(error)

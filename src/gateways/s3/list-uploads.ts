@@ -3,7 +3,7 @@ import { fields, tag } from '../markup.ts'
 import { OWNER } from './buckets.ts'
 import type { S3Call } from './call.ts'
 import { checksumFields } from './checksums.ts'
-import { keyEncoding } from './list.ts'
+import { keyEncoding } from './list-objects.ts'
 import { isoTime } from './metadata.ts'
 import { CHECKSUM_ALGORITHM, ofUpload, uploadOf } from './multipart.ts'
 

@@ -3,13 +3,13 @@ import type { Metadata, VolumeObject } from '../../index.ts'
 import { CONTENT_HEADERS, headersIn } from '../../web/media-type.ts'
 import { S3 } from '../limits.ts'
 import type { S3Call } from './call.ts'
-import { S3Error } from './failure.ts'
+import { S3Error } from './errors.ts'
 
 // An object's metadata has its headers under their own names, and `etag` without its quotes.
 
 const USER_PREFIX = 'x-amz-meta-'
 
-/** Those that the writer chooses. */
+/** Whether a header is one that the writer chooses, and that is stored with the object. */
 export function isDescription(name: string): boolean {
   return name.startsWith(USER_PREFIX) || CONTENT_HEADERS.includes(name)
 }
@@ -40,7 +40,10 @@ export function checksumsIn(metadata: Metadata): Metadata {
   return headersIn(metadata, (name) => name.startsWith('x-amz-checksum-'))
 }
 
-/** Nobody has taken the MD5 of a file that came another way. Its tag is like a multipart upload's, which clients know to be none. */
+/**
+ * An object's ETag. A file that did not come over S3 has no recorded MD5, and a client that took its ETag for one would
+ * report damage. So it gets the form of a multipart upload's ETag, which clients know is not an MD5.
+ */
 export function etagOf({ metadata: { etag = '' }, version }: VolumeObject): string {
   return /^[\da-f]{32}(-\d+)?$/.test(etag) ? etag : `${createHash('md5').update(version).digest('hex')}-1`
 }

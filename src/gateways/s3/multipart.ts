@@ -4,7 +4,7 @@ import { fields } from '../markup.ts'
 import type { S3Call } from './call.ts'
 import { algorithmNamed, checksumFields, isCrc, type Algorithm } from './checksums.ts'
 import { COPY_SOURCE, sourceOf } from './copy.ts'
-import { S3Error } from './failure.ts'
+import { S3Error } from './errors.ts'
 import { checksumsIn, descriptionIn, isoTime } from './metadata.ts'
 import { digested, payloadOf, type Payload } from './payload.ts'
 
@@ -37,7 +37,7 @@ export async function uploadPart(call: S3Call): Promise<void> {
     return exchange.reply(200, { etag: `"${metadata.etag}"`, ...checksumsIn(metadata) })
   }
   const copied = await copiedPayload(call, also)
-  await call.answerPatiently('CopyPartResult', async () => {
+  await call.answerWithKeepAlive('CopyPartResult', async () => {
     const { metadata, mtimeMs } = await store(copied)
     return fields({ LastModified: isoTime(mtimeMs), ETag: `"${metadata.etag}"`, ...checksumFields(metadata) })
   })
@@ -55,7 +55,7 @@ export async function uploadOf({ params, key, signal }: S3Call, { uploads }: Vol
   return upload
 }
 
-/** An upload may end at any step. */
+/** Another client may complete or abort an upload at any step. This reports that as S3's NoSuchUpload. */
 export function ofUpload<T>(step: Promise<T>): Promise<T> {
   return step.catch((error: unknown) => {
     throw codeOf(error) === 'ENOENT' ? new S3Error('NoSuchUpload', (error as Error).message) : error

@@ -4,7 +4,7 @@ import { fields, tag } from '../markup.ts'
 import { CONTENT_HEADERS, headersIn, typeOfFile } from '../../web/media-type.ts'
 import { elementsIn, MalformedXmlError, textIn } from '../xml.ts'
 import { asHeaderValue, checkedKey, type S3Call } from './call.ts'
-import { noSuchKey, notImplemented } from './failure.ts'
+import { noSuchKey, notImplemented } from './errors.ts'
 import { checksumsIn, descriptionIn, etagOf, isDescription } from './metadata.ts'
 import { payloadOf, xmlOf } from './payload.ts'
 

@@ -2,11 +2,11 @@ import { CONTENT_HEADERS } from '../../web/media-type.ts'
 import { createBucket, deleteBucket, getBucketLocation, headBucket, listBuckets } from './buckets.ts'
 import type { S3Call } from './call.ts'
 import { ALGORITHMS } from './checksums.ts'
-import { completeMultipartUpload } from './complete.ts'
+import { completeMultipartUpload } from './complete-multipart.ts'
 import { COPY_SOURCE, copyObject } from './copy.ts'
-import { notImplemented } from './failure.ts'
+import { notImplemented } from './errors.ts'
 import { listMultipartUploads, listParts } from './list-uploads.ts'
-import { listObjects } from './list.ts'
+import { listObjects } from './list-objects.ts'
 import { abortMultipartUpload, createMultipartUpload, uploadPart } from './multipart.ts'
 import { deleteObject, deleteObjects, getObject, getObjectTagging, putObject } from './objects.ts'
 
@@ -15,7 +15,10 @@ type Operation = (call: S3Call) => Promise<void>
 const OVERRIDES = CONTENT_HEADERS.map((name) => `response-${name}`).join(' ')
 const LISTING = 'prefix delimiter encoding-type'
 
-/** The method and what it is on; the parameter that picks the call, if one does; the others that it takes. The first that fits is it. */
+/**
+ * The S3 calls that are served. A row has the method and its target, the query parameter that picks the call if one
+ * does, and the other parameters that it takes. The first row that fits a request is used.
+ */
 const OPERATIONS: [request: string, pickedBy: string, params: string, run: Operation][] = [
   ['GET service', '', 'prefix max-buckets continuation-token', listBuckets],
   ['PUT bucket', '', '', createBucket],
@@ -54,7 +57,7 @@ const HARMLESS: Record<string, RegExp> = {
   'x-amz-tagging-directive': /^(COPY|REPLACE)$/,
 }
 
-/** Two nodes could both find that the condition holds, so none is accepted. */
+/** Conditional writes are refused. Two nodes could each find that the condition holds, and both would write. */
 const WRITE_CONDITIONS = ['if-match', 'if-none-match', 'if-unmodified-since']
 
 /** Refuses a request that asks for anything more than its operation does. */

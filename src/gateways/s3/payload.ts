@@ -5,7 +5,7 @@ import { MalformedXmlError, readXml, type XmlElement } from '../xml.ts'
 import type { S3Call } from './call.ts'
 import { ALGORITHMS, algorithmNamed, hasherOf, headerOf, type Algorithm } from './checksums.ts'
 import { unchunked } from './chunked.ts'
-import { notImplemented, S3Error } from './failure.ts'
+import { notImplemented, S3Error } from './errors.ts'
 import { UNSIGNED } from './signature.ts'
 
 const SIGNED_CHUNKS = /^STREAMING-AWS4-HMAC-SHA256-PAYLOAD(-TRAILER)?$/

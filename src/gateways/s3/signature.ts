@@ -2,9 +2,9 @@ import { createHash, createHmac } from 'node:crypto'
 import { secretsMatch } from '../../web/secrets.ts'
 import type { Credentials } from '../credentials.ts'
 import type { Exchange } from '../../web/exchange.ts'
-import { decoded, encoded, encodedPath } from '../../web/names.ts'
+import { decoded, encoded, encodedPath } from '../../web/url-paths.ts'
 import { S3 } from '../limits.ts'
-import { S3Error } from './failure.ts'
+import { S3Error } from './errors.ts'
 
 const ALGORITHM = 'AWS4-HMAC-SHA256'
 export const EMPTY_SHA256 = sha256('')

@@ -1,5 +1,5 @@
 import type { Exchange } from '../../web/exchange.ts'
-import { HttpError } from '../../web/failure.ts'
+import { HttpError } from '../../web/http-error.ts'
 import { secretsMatch } from '../../web/secrets.ts'
 import type { Credentials } from '../credentials.ts'
 

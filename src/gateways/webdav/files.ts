@@ -1,10 +1,10 @@
 import { contentOf, sendContent } from '../../web/content.ts'
 import { splitTarget } from '../../web/exchange.ts'
-import { HttpError } from '../../web/failure.ts'
-import { sendListing, type Listed } from '../folder-page.ts'
+import { HttpError } from '../../web/http-error.ts'
+import { sendListing, type FolderLink } from '../folder-page.ts'
 import { typeOfFile } from '../../web/media-type.ts'
-import { isName } from '../../web/names.ts'
-import { inTurn, replacedBy, toRead } from './conditions.ts'
+import { isName } from '../../web/url-paths.ts'
+import { queueWrite, replacedBy, toRead } from './conditions.ts'
 import { existing, locate, sizeOf, type DavRequest, type Resource } from './resource.ts'
 
 /** Serves HEAD too. */
@@ -12,7 +12,7 @@ export async function get(asked: DavRequest): Promise<void> {
   const { exchange, resource, signal } = await toRead(asked)
   const { volume, name, path } = resource
   const entry = existing(resource)
-  async function* children(): AsyncGenerator<Listed> {
+  async function* children(): AsyncGenerator<FolderLink> {
     for await (const child of volume.walk(path, { recursive: false, signal })) {
       const isFolder = child.type === 'folder'
       yield { name: child.path.split('/').at(-1)!, isFolder, size: isFolder ? undefined : sizeOf(child) }
@@ -29,7 +29,7 @@ export async function get(asked: DavRequest): Promise<void> {
 }
 
 export async function mkcol(asked: DavRequest): Promise<void> {
-  const { exchange, resource, locks, tokens, signal } = await inTurn(asked)
+  const { exchange, resource, locks, tokens, signal } = await queueWrite(asked)
   if (exchange.hasBody) throw new HttpError(415, 'MKCOL takes no body.')
   if (resource.entry !== undefined) throw new HttpError(405, 'Something is at that path already.')
   locks.check(resource, tokens, 'existence')
@@ -38,7 +38,7 @@ export async function mkcol(asked: DavRequest): Promise<void> {
 }
 
 export async function remove(asked: DavRequest): Promise<void> {
-  const call = await inTurn(asked)
+  const call = await queueWrite(asked)
   const { exchange, resource, locks, tokens, signal } = call
   const { path } = resource
   const entry = existing(resource)
@@ -51,7 +51,10 @@ export async function remove(asked: DavRequest): Promise<void> {
   exchange.reply(204)
 }
 
-/** S3 can store keys that are no paths, such as `a//b`. No listing has shown those, so the client cannot mean them. */
+/**
+ * Removes a file or folder. S3 can store keys that are not paths, such as `a//b`, and WebDAV's listings leave those
+ * out. The client would delete data that it has never been shown, so a folder that holds such a key is refused.
+ */
 async function removeShown(
   { volume, path, entry }: Resource,
   signal: AbortSignal,
@@ -71,7 +74,7 @@ async function removeShown(
 export async function relocate(asked: DavRequest): Promise<void> {
   const destination = asked.exchange.header('destination')
   if (destination === undefined) throw new HttpError(400, 'The request needs a Destination.')
-  const { exchange, resource, locks, tokens, volumes, signal } = await inTurn(asked, splitTarget(destination).path)
+  const { exchange, resource, locks, tokens, volumes, signal } = await queueWrite(asked, splitTarget(destination).path)
   const { volume, path: from } = resource
   const source = existing(resource)
   const moves = exchange.method === 'MOVE'

@@ -6,15 +6,15 @@ import { MOUNT_HEADER } from '../mount/protocol.ts'
 import { mountServer } from '../mount/serve.ts'
 import { advisingOnRoom } from '../../web/room-advice.ts'
 import type { Exchange } from '../../web/exchange.ts'
-import { asVolumeError, HttpError } from '../../web/failure.ts'
+import { asVolumeError, HttpError } from '../../web/http-error.ts'
 import { handlerOf, refuseInText } from '../../web/handler.ts'
 import { sendListing } from '../folder-page.ts'
-import { encoded, namesIn } from '../../web/names.ts'
+import { encoded, namesIn } from '../../web/url-paths.ts'
 import { OpenVolumes } from '../../web/open-volumes.ts'
 import { authenticate } from './auth.ts'
 import { get, mkcol, relocate, remove } from './files.ts'
-import { lock, unlock } from './locking.ts'
-import { Locks } from './locks.ts'
+import { lock, unlock } from './lock-methods.ts'
+import { Locks } from './lock-table.ts'
 import { answerPropfind, propfind, proppatch } from './properties.ts'
 import { put } from './put.ts'
 import type { DavRequest } from './resource.ts'
@@ -35,7 +35,7 @@ const WRITES: Record<string, Method> = {
 }
 const ALLOW = ['OPTIONS', ...Object.keys({ ...READS, ...WRITES })].join(', ')
 
-/** A write that fails so has met another state than it needs, such as a missing folder. */
+/** With these codes a write found something else than it needs, such as a missing folder. WebDAV calls that a 409. */
 const CONFLICTS = ['ENOENT', 'ENOTDIR', 'EISDIR', 'ENOTEMPTY', 'ELOOP']
 
 /** Serves each of the user's volumes as a folder, at `/NAME/`. */
@@ -43,7 +43,7 @@ export function webdavGateway(context: GatewayContext): Handler {
   const volumes = new OpenVolumes(context.node, context.leniency)
   const serveMount = mountServer(context.node, volumes)
   const locks = new Locks()
-  const turns = new PathQueue()
+  const writes = new PathQueue()
 
   async function serve(exchange: Exchange): Promise<void> {
     const { method, signal, response } = exchange
@@ -57,8 +57,8 @@ export function webdavGateway(context: GatewayContext): Handler {
     const run = READS[method] ?? WRITES[method]
     if (run === undefined) throw new HttpError(405, `WebDAV has no ${method}.`, { allow: ALLOW })
     if (method in READS && namesIn(exchange.rawPath).length === 0) return serveRoot(exchange, node)
-    const asked = { exchange, signal, locks, turns, volumes }
-    await volumes.following(exchange, () => advisingOnRoom(context.node, run(asked)))
+    const asked = { exchange, signal, locks, writes, volumes }
+    await volumes.retryingIfRemoved(exchange, () => advisingOnRoom(context.node, run(asked)))
   }
 
   return handlerOf(serve, (exchange, error) => {

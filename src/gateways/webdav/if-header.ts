@@ -1,7 +1,7 @@
 import { conditionFailed } from '../../web/content.ts'
 import { splitTarget } from '../../web/exchange.ts'
-import { HttpError } from '../../web/failure.ts'
-import type { Locks } from './locks.ts'
+import { HttpError } from '../../web/http-error.ts'
+import type { Locks } from './lock-table.ts'
 import { locate, type DavCall, type Resource } from './resource.ts'
 
 /** A list of conditions in brackets, perhaps after the URL that it and the next ones are about. */

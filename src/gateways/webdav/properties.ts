@@ -1,15 +1,15 @@
 import { TooLargeError } from '../../errors.ts'
 import type { Metadata, VolumeEntry } from '../../index.ts'
 import type { Exchange } from '../../web/exchange.ts'
-import { HttpError } from '../../web/failure.ts'
+import { HttpError } from '../../web/http-error.ts'
 import { MAX_DAV_XML_BYTES } from '../limits.ts'
 import { tag, type Child, type Markup } from '../markup.ts'
 import { typeOfFile } from '../../web/media-type.ts'
 import { elementsIn, MalformedXmlError, readXml, textIn, type XmlElement } from '../xml.ts'
-import { inTurn, toRead } from './conditions.ts'
-import { describeLock, SUPPORTED_LOCKS } from './locking.ts'
-import type { Lock } from './locks.ts'
-import { named, responseOf, sendMultiStatus } from './markup.ts'
+import { queueWrite, toRead } from './conditions.ts'
+import { describeLock, SUPPORTED_LOCKS } from './lock-methods.ts'
+import type { Lock } from './lock-table.ts'
+import { named, responseOf, sendMultiStatus } from './multi-status.ts'
 import { DAV, existing, hrefOf, sizeOf, type DavRequest } from './resource.ts'
 import { storedProperties, storedNameOf, storedValueOf, type Property } from './stored-properties.ts'
 
@@ -67,7 +67,7 @@ export async function answerPropfind(
 /** Either all of the changes are made, or none is. */
 export async function proppatch(asked: DavRequest): Promise<void> {
   const request = await readXml(asked.exchange.body(), MAX_DAV_XML_BYTES)
-  const { exchange, resource, locks, tokens, signal } = await inTurn(asked)
+  const { exchange, resource, locks, tokens, signal } = await queueWrite(asked)
   const { volume, path } = resource
   existing(resource)
   locks.check(resource, tokens, 'content')

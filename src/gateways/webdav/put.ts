@@ -1,8 +1,8 @@
 import { createHash } from 'node:crypto'
 import type { Exchange } from '../../web/exchange.ts'
-import { HttpError } from '../../web/failure.ts'
+import { HttpError } from '../../web/http-error.ts'
 import { SMALL_BODY_BYTES } from '../../web/limits.ts'
-import { inTurn, replacedBy, toWrite } from './conditions.ts'
+import { queueWrite, replacedBy, toWrite } from './conditions.ts'
 import type { DavCall, DavRequest } from './resource.ts'
 import { isStoredProperty } from './stored-properties.ts'
 
@@ -15,10 +15,10 @@ export async function put(asked: DavRequest): Promise<void> {
   const isShort =
     Number(exchange.header('content-length')) <= SMALL_BODY_BYTES && exchange.header('expect') === undefined
   let call = isShort ? undefined : allowed(await toWrite(asked))
-  // The volume commits only once the content has ended, so that is when the turn begins.
+  // The volume commits only once the content has ended, so that is when the write joins the queue.
   async function* body(): AsyncGenerator<Uint8Array> {
     yield* checkedBody(exchange)
-    call = allowed(await inTurn(asked))
+    call = allowed(await queueWrite(asked))
   }
   const content = await exchange.toStore(body())
   const { volume, path, entry } = call!.resource

@@ -1,9 +1,9 @@
 import type { OpenEntry, Volume, VolumeEntry } from '../../index.ts'
 import type { Exchange } from '../../web/exchange.ts'
-import { HttpError } from '../../web/failure.ts'
-import { encoded, encodedPath, namesIn, pathOf } from '../../web/names.ts'
+import { HttpError } from '../../web/http-error.ts'
+import { encoded, encodedPath, namesIn, pathOf } from '../../web/url-paths.ts'
 import { entryAt, type OpenVolumes } from '../../web/open-volumes.ts'
-import type { Locks } from './locks.ts'
+import type { Locks } from './lock-table.ts'
 import type { PathQueue } from './path-queue.ts'
 
 export const DAV = 'DAV:'
@@ -22,11 +22,11 @@ export interface DavRequest {
   exchange: Exchange
   signal: AbortSignal
   locks: Locks
-  turns: PathQueue
+  writes: PathQueue
   volumes: OpenVolumes
 }
 
-/** One whose conditions hold. */
+/** A request whose conditions have been checked, and hold. */
 export interface DavCall extends DavRequest {
   resource: Resource
   /** The lock tokens that it has shown. */

@@ -1,7 +1,7 @@
 import type { Metadata } from '../../index.ts'
 import type { Child } from '../markup.ts'
 import type { XmlElement } from '../xml.ts'
-import { named } from './markup.ts'
+import { named } from './multi-status.ts'
 
 // The properties that clients set are in an entry's metadata: under `dav:NAME NAMESPACE`, with their content as JSON.
 

@@ -3,10 +3,10 @@ import { constants } from 'node:os'
 import { setImmediate as nextTurn } from 'node:timers/promises'
 import { codeOf, messageOf } from '../../errors.ts'
 import { hasCode } from '../../system-errors.ts'
-import { Refusal } from '../failure.ts'
+import { ErrnoError } from '../errno-error.ts'
 import type { Warn } from '../warnings.ts'
-import { outHeader, Request, REQUEST_BYTES, type Operation } from './messages.ts'
-import type { System } from './system.ts'
+import { outHeader, FuseRequest, REQUEST_BYTES, type FuseOperation } from './messages.ts'
+import type { Syscalls } from './syscalls.ts'
 
 /** How soon the channel notices that it is to close. */
 const POLL_MS = 200
@@ -14,11 +14,11 @@ const POLL_MS = 200
 const BURST = 64
 const NOTHING = Buffer.alloc(0)
 /** The kernel expects no reply to these. */
-const UNANSWERED: (Operation | undefined)[] = ['forget', 'batchForget']
+const UNANSWERED: (FuseOperation | undefined)[] = ['forget', 'batchForget']
 /** Codes that tell a program too little, so that the cause is printed too. */
 const VAGUE = ['EIO', 'ENOSPC', 'EFBIG', 'EACCES']
 
-export type Handlers = Record<Operation, (request: Request) => Buffer | void | Promise<Buffer | void>>
+export type Handlers = Record<FuseOperation, (request: FuseRequest) => Buffer | void | Promise<Buffer | void>>
 
 /** Reads the kernel's requests for one mount, and writes the replies. The kernel bounds how many are under way. */
 export class Channel {
@@ -28,7 +28,7 @@ export class Channel {
   private isOpen = true
 
   constructor(
-    private readonly system: System,
+    private readonly syscalls: Syscalls,
     private readonly fd: number,
     private readonly handlers: Handlers,
     private readonly warn: Warn,
@@ -53,7 +53,7 @@ export class Channel {
     const bytes = Buffer.allocUnsafe(REQUEST_BYTES)
     for (let count = 1; this.isOpen; count++) {
       try {
-        const served = this.serve(new Request(bytes.subarray(0, readSync(this.fd, bytes))))
+        const served = this.serve(new FuseRequest(bytes.subarray(0, readSync(this.fd, bytes))))
         this.underWay.add(served)
         void served.then(() => this.underWay.delete(served))
         await (count % BURST === 0 ? nextTurn() : undefined)
@@ -61,16 +61,16 @@ export class Channel {
         if (hasCode(error, 'ENODEV', 'ECONNABORTED')) return
         // ENOENT is a request that was interrupted as it was read.
         if (!hasCode(error, 'EAGAIN', 'EINTR', 'ENOENT')) throw error
-        await this.system.untilReadable(this.fd, POLL_MS)
+        await this.syscalls.untilReadable(this.fd, POLL_MS)
       }
     }
   }
 
-  private async serve(request: Request): Promise<void> {
+  private async serve(request: FuseRequest): Promise<void> {
     const { operation } = request
     try {
       // At ENOSYS the kernel stops asking, and does without: it keeps locks by itself, and has no extended attributes.
-      if (operation === undefined) throw new Refusal('ENOSYS')
+      if (operation === undefined) throw new ErrnoError('ENOSYS')
       const body = await this.handlers[operation](request)
       if (!UNANSWERED.includes(operation)) this.reply(request, 0, body ?? NOTHING)
     } catch (error) {
@@ -78,7 +78,7 @@ export class Channel {
     }
   }
 
-  private reply({ unique }: Request, errno: number, body: Buffer): void {
+  private reply({ unique }: FuseRequest, errno: number, body: Buffer): void {
     try {
       if (this.isOpen) writevSync(this.fd, [outHeader(unique, errno, body), body])
     } catch (error) {
@@ -90,7 +90,7 @@ export class Channel {
 
 /** Only a refusal is passed on as it is. An ENOENT from the outbox, say, must not make a file seem absent. */
 function errnoOf(error: unknown, warn: Warn): number {
-  const isMeant = error instanceof Refusal || hasCode(error, 'ENOSPC', 'EDQUOT', 'EFBIG', 'ENAMETOOLONG')
+  const isMeant = error instanceof ErrnoError || hasCode(error, 'ENOSPC', 'EDQUOT', 'EFBIG', 'ENAMETOOLONG')
   const code = isMeant ? codeOf(error)! : 'EIO'
   if (VAGUE.includes(code)) warn(messageOf(error))
   return (constants.errno as Record<string, number>)[code] ?? constants.errno.EIO

@@ -1,8 +1,8 @@
 import { isUtf8 } from 'node:buffer'
 import { constants, type StatsFs } from 'node:fs'
 import type { Attributes } from '../../gateways/mount/protocol.ts'
-import { Refusal } from '../failure.ts'
-import type { Inode, Listed } from '../inode.ts'
+import { ErrnoError } from '../errno-error.ts'
+import type { Inode, DirEntry } from '../inode.ts'
 import { FRESH_MS, MAX_NAME_BYTES, MAX_TRANSFER_BYTES } from '../limits.ts'
 
 // The structures of Linux's FUSE protocol, version 7.31, under the names that <linux/fuse.h> gives them.
@@ -34,7 +34,7 @@ export const OPCODES = {
   35: 'create',
   42: 'batchForget',
 } as const
-export type Operation = (typeof OPCODES)[keyof typeof OPCODES]
+export type FuseOperation = (typeof OPCODES)[keyof typeof OPCODES]
 
 const VERSION = { major: 7, minor: 31 }
 const INIT = { asyncRead: 1, atomicTruncate: 1 << 3, bigWrites: 1 << 5, parallelLookups: 1 << 18, maxPages: 1 << 22 }
@@ -50,15 +50,15 @@ const MAX_BACKGROUND = 64
 export const REQUEST_BYTES = MAX_TRANSFER_BYTES + PAGE_BYTES
 
 /** A `fuse_in_header`, and the fields after it by their offsets. */
-export class Request {
-  readonly operation: Operation | undefined
+export class FuseRequest {
+  readonly operation: FuseOperation | undefined
   readonly unique: bigint
   readonly inodeId: number
   readonly pid: number
   readonly body: Buffer
 
   constructor(bytes: Buffer) {
-    this.operation = (OPCODES as Record<number, Operation>)[bytes.readUInt32LE(4)]
+    this.operation = (OPCODES as Record<number, FuseOperation>)[bytes.readUInt32LE(4)]
     this.unique = bytes.readBigUInt64LE(8)
     this.inodeId = Number(bytes.readBigUInt64LE(16))
     this.pid = bytes.readUInt32LE(32)
@@ -76,23 +76,23 @@ export class Request {
   /** The strings with which it ends. A volume's names are Unicode, and other bytes would not come back the same. */
   texts(at: number): [string, string] {
     const bytes = this.body.subarray(at)
-    if (!isUtf8(bytes)) throw new Refusal('EILSEQ')
+    if (!isUtf8(bytes)) throw new ErrnoError('EILSEQ')
     const [first = '', second = ''] = bytes.toString().split('\0')
     return [first, second]
   }
 
   name(at: number, index: 0 | 1 = 0): string {
     const name = this.texts(at)[index]
-    if (Buffer.byteLength(name) > MAX_NAME_BYTES) throw new Refusal('ENAMETOOLONG')
+    if (Buffer.byteLength(name) > MAX_NAME_BYTES) throw new ErrnoError('ENAMETOOLONG')
     return name
   }
 }
 
 /** What a `fuse_setattr_in` sets. Owners and times of access are not kept. */
-export function setattrIn(request: Request): Attributes & { size?: number } {
+export function setattrIn(request: FuseRequest): Attributes & { size?: number } {
   const sets = (flag: number): boolean => (request.u32(0) & flag) !== 0
   const mtimeMs = sets(SETS.mtimeNow) ? Date.now() : request.i64(40) * 1000 + Math.floor(request.u32(60) / 1e6)
-  if (sets(SETS.mtime) && Number.isNaN(new Date(mtimeMs).getTime())) throw new Refusal('EINVAL')
+  if (sets(SETS.mtime) && Number.isNaN(new Date(mtimeMs).getTime())) throw new ErrnoError('EINVAL')
   return {
     ...(sets(SETS.size) && { size: request.i64(16) }),
     ...(sets(SETS.mode) && { mode: request.u32(68) & 0o7777 }),
@@ -108,7 +108,7 @@ export function outHeader(unique: bigint, errno: number, body: Buffer): Buffer {
   return header
 }
 
-export function initOut(request: Request): Buffer {
+export function initOut(request: FuseRequest): Buffer {
   const flags = request.u32(12) & Object.values(INIT).reduce((all, flag) => all | flag)
   const congestion = (MAX_BACKGROUND * 3) / 4
   const timeStepNs = 1e6
@@ -141,7 +141,7 @@ export function statfsOut(stats: Omit<StatsFs, 'frsize'> & { frsize?: number }):
 }
 
 /** As many `fuse_dirent` as fit, from an index on. */
-export function dirents(listing: Listed[], start: number, roomBytes: number): Buffer {
+export function dirents(listing: DirEntry[], start: number, roomBytes: number): Buffer {
   const parts: Buffer[] = []
   for (let index = start, left = roomBytes; index < listing.length; index++) {
     const { id, name, type } = listing[index]!

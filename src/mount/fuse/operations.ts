@@ -1,21 +1,21 @@
 import { constants } from 'node:fs'
 import { statfs } from 'node:fs/promises'
 import { quote } from '../../files/path.ts'
-import { Refusal } from '../failure.ts'
-import type { Files, OpenFile } from '../files.ts'
-import type { Inode, Listed } from '../inode.ts'
+import { ErrnoError } from '../errno-error.ts'
+import type { FileCalls, OpenHandle } from '../file-calls.ts'
+import type { Inode, DirEntry } from '../inode.ts'
 import { MAX_NAME_BYTES } from '../limits.ts'
-import { freshMsOf, type Names } from '../names.ts'
-import type { Tree } from '../tree.ts'
+import { freshMsOf, type NameCalls } from '../name-calls.ts'
+import type { InodeTree } from '../inode-tree.ts'
 import type { Warn } from '../warnings.ts'
 import type { Handlers } from './channel.ts'
 import * as messages from './messages.ts'
-import type { Request } from './messages.ts'
+import type { FuseRequest } from './messages.ts'
 
 interface Parts {
-  tree: Tree
-  names: Names
-  files: Files
+  tree: InodeTree
+  names: NameCalls
+  files: FileCalls
   /** Its disk's free space is what a program can write at once. */
   outboxDir: string
   warn: Warn
@@ -29,20 +29,20 @@ export interface Operations {
 
 /** Turns each of the kernel's requests into a call on names or files. */
 export function operationsOf({ tree, names, files, outboxDir, warn }: Parts): Operations {
-  const openFiles = new Map<number, OpenFile & { isFlushed?: boolean }>()
-  const listings = new Map<number, Listed[]>()
+  const openFiles = new Map<number, OpenHandle & { isFlushed?: boolean }>()
+  const listings = new Map<number, DirEntry[]>()
   let lastHandle = 0
 
-  const inodeOf = (request: Request): Inode => tree.byId(request.inodeId)
-  const fileOf = (request: Request) => openFiles.get(request.i64(0))!
+  const inodeOf = (request: FuseRequest): Inode => tree.byId(request.inodeId)
+  const fileOf = (request: FuseRequest) => openFiles.get(request.i64(0))!
 
-  function lent(inode: Inode | undefined): Buffer {
-    if (inode === undefined) throw new Refusal('ENOENT')
-    tree.lend(inode)
+  function entryReply(inode: Inode | undefined): Buffer {
+    if (inode === undefined) throw new ErrnoError('ENOENT')
+    tree.giveToKernel(inode)
     return messages.entryOut(inode, freshMsOf(inode))
   }
 
-  function opened(file: OpenFile): Buffer {
+  function opened(file: OpenHandle): Buffer {
     openFiles.set(++lastHandle, file)
     return messages.openOut(lastHandle, true)
   }
@@ -56,7 +56,7 @@ export function operationsOf({ tree, names, files, outboxDir, warn }: Parts): Op
   const handlers: Handlers = {
     init: messages.initOut,
     statfs: async () => messages.statfsOut(await statfs(outboxDir)),
-    lookup: async (request) => lent(await names.lookup(inodeOf(request), request.name(0))),
+    lookup: async (request) => entryReply(await names.lookup(inodeOf(request), request.name(0))),
     forget: (request) => tree.forget(request.inodeId, request.i64(0)),
     batchForget(request) {
       for (let index = 0; index < request.u32(0); index++)
@@ -70,23 +70,23 @@ export function operationsOf({ tree, names, files, outboxDir, warn }: Parts): Op
     },
 
     readlink: (request) => Buffer.from(inodeOf(request).stored!.target!),
-    symlink: async (request) => lent(await names.symlink(inodeOf(request), request.name(0), request.texts(0)[1])),
-    mkdir: async (request) => lent(await names.mkdir(inodeOf(request), request.name(8), request.u32(0) & 0o7777)),
+    symlink: async (request) => entryReply(await names.symlink(inodeOf(request), request.name(0), request.texts(0)[1])),
+    mkdir: async (request) => entryReply(await names.mkdir(inodeOf(request), request.name(8), request.u32(0) & 0o7777)),
     unlink: (request) => names.unlink(inodeOf(request), request.name(0)),
     rmdir: (request) => names.rmdir(inodeOf(request), request.name(0)),
     rename: (request) => names.rename(inodeOf(request), request.name(8), tree.byId(request.i64(0)), request.name(8, 1)),
     // This is what a file system with no hard links says, and programs then copy or rename.
-    link: () => Promise.reject(new Refusal('EPERM')),
+    link: () => Promise.reject(new ErrnoError('EPERM')),
     async mknod(request) {
-      if ((request.u32(0) & constants.S_IFMT) !== constants.S_IFREG) throw new Refusal('EPERM')
+      if ((request.u32(0) & constants.S_IFMT) !== constants.S_IFREG) throw new ErrnoError('EPERM')
       const file = await files.create(inodeOf(request), request.name(16), request.u32(0) & 0o7777)
       await files.release(file)
-      return lent(file.inode)
+      return entryReply(file.inode)
     },
 
     async create(request) {
       const file = await files.create(inodeOf(request), request.name(16), request.u32(4) & 0o7777)
-      return Buffer.concat([lent(file.inode), opened(file)])
+      return Buffer.concat([entryReply(file.inode), opened(file)])
     },
     open: async (request) => opened(await files.open(inodeOf(request), request.u32(0), request.pid)),
     read: (request) => files.read(fileOf(request), request.i64(8), request.u32(16)),
@@ -117,7 +117,7 @@ export function operationsOf({ tree, names, files, outboxDir, warn }: Parts): Op
   }
 }
 
-function listingOf(folder: Inode, children: Listed[], warn: Warn): Listed[] {
+function listingOf(folder: Inode, children: DirEntry[], warn: Warn): DirEntry[] {
   const shown = children.filter(({ name }) => Buffer.byteLength(name) <= MAX_NAME_BYTES)
   if (shown.length < children.length)
     warn(`The folder ${quote(folder.path)} has names of over ${MAX_NAME_BYTES} bytes, which a mount cannot show.`)

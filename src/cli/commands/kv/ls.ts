@@ -5,7 +5,7 @@ import { MiB } from '../../../limits.ts'
 import { counted } from '../../../words.ts'
 import type { Context } from '../../context.ts'
 import { isUnavailable } from '../../exit-status.ts'
-import { Listing } from '../../listing.ts'
+import { ListPrinter } from '../../list-printer.ts'
 import { allowStaleOption, spaceOption, type ReadFlags } from '../../options.ts'
 import { shownName, shownSize } from '../../output.ts'
 import { warnIfStale } from '../../stale.ts'
@@ -29,7 +29,7 @@ export function lsCommand(parent: Command, context: Context): void {
     .addOption(spaceOption())
     .addOption(allowStaleOption())
     .action(async (prefix: string | undefined, { space, allowStale }: ReadFlags & { allowStale?: boolean }) => {
-      const listing = new Listing<Entry>(context, ({ key }) => shownName(key))
+      const listing = new ListPrinter<Entry>(context, ({ key }) => shownName(key))
       const unsorted = new Sorter()
       let sorted = false
       let shortfall: unknown
@@ -54,20 +54,20 @@ export function lsCommand(parent: Command, context: Context): void {
 }
 
 class Sorter {
-  private readonly held: Array<{ entry: Entry; bytes: string }> = []
-  private heldBytes = 0
+  private readonly entries: Array<{ entry: Entry; bytes: string }> = []
+  private keyBytes = 0
 
   add(entry: Entry): void {
     // With one character for each byte, strings compare as their UTF-8 does.
     const bytes = Buffer.from(entry.key).toString('latin1')
-    this.heldBytes += bytes.length
-    if (this.held.push({ entry, bytes }) <= MAX_SORTED_KEYS && this.heldBytes <= MAX_SORTED_BYTES) return
+    this.keyBytes += bytes.length
+    if (this.entries.push({ entry, bytes }) <= MAX_SORTED_KEYS && this.keyBytes <= MAX_SORTED_BYTES) return
     throw new TooLargeError(
       `A private space's list may have ${counted(MAX_SORTED_KEYS, 'key')} and ${shownSize(MAX_SORTED_BYTES)} of them. Give a longer prefix.`,
     )
   }
 
   inOrder(): Entry[] {
-    return this.held.sort((a, b) => (a.bytes < b.bytes ? -1 : 1)).map(({ entry }) => entry)
+    return this.entries.sort((a, b) => (a.bytes < b.bytes ? -1 : 1)).map(({ entry }) => entry)
   }
 }

@@ -1,7 +1,7 @@
 import type { Command } from 'commander'
 import { parseNonEmpty } from '../../arguments.ts'
 import type { Context } from '../../context.ts'
-import { withSecretSaved } from '../../first-space.ts'
+import { withSecretSaved } from '../../save-secret.ts'
 import { readToken } from '../../input.ts'
 import { minCopiesOption } from '../../options.ts'
 import { spaceLines } from '../../space-lines.ts'

@@ -4,12 +4,12 @@ import type { VolumeSnapshot } from '../../../index.ts'
 import { counted } from '../../../words.ts'
 import { parseDurationMs, parseNonEmpty, unquoted } from '../../arguments.ts'
 import type { Context } from '../../context.ts'
-import { Listing } from '../../listing.ts'
+import { ListPrinter } from '../../list-printer.ts'
 import { allowStaleOption, minCopiesOption } from '../../options.ts'
 import { shownDuration, shownTime } from '../../output.ts'
 import { warnIfStale } from '../../stale.ts'
 import { confirm } from './confirm.ts'
-import { paramsToWrite, warnIfWrittenBlind } from './node-volume.ts'
+import { paramsToWrite, warnIfWrittenUnproven } from './node-volume.ts'
 
 export function logCommand(parent: Command, context: Context): void {
   parent
@@ -18,7 +18,7 @@ export function logCommand(parent: Command, context: Context): void {
     .argument('<name>', 'the volume, or a token', parseNonEmpty)
     .addOption(allowStaleOption())
     .action(async (volume: string, flags: { allowStale?: boolean }) => {
-      const listing = new Listing<VolumeSnapshot>(
+      const listing = new ListPrinter<VolumeSnapshot>(
         context,
         ({ id, atMs, entries }) => `${id}  ${shownTime(atMs)}  ${counted(entries, 'entry', 'entries')}`,
       )
@@ -42,7 +42,7 @@ export function restoreCommand(parent: Command, context: Context): void {
     .action(async (volume: string, snapshot: string, flags: { minCopies?: number }) => {
       const params = { ...paramsToWrite(volume, flags.minCopies), snapshot: unquoted(snapshot) }
       const result = await context.call('volumeRestore', { params })
-      warnIfWrittenBlind(result.stale)
+      warnIfWrittenUnproven(result.stale)
       await context.result(result, [
         `Changed ${counted(result.changed, 'entry', 'entries')}. "volume pull --delete" brings a folder into line.`,
       ])

@@ -3,7 +3,7 @@ import type { VolumeEntry, VolumeInfo } from '../../../index.ts'
 import { parseNonEmpty } from '../../arguments.ts'
 import type { Context } from '../../context.ts'
 import { isUnavailable } from '../../exit-status.ts'
-import { Listing } from '../../listing.ts'
+import { ListPrinter } from '../../list-printer.ts'
 import { allowStaleOption } from '../../options.ts'
 import { note, shownName, shownSize, shownTime } from '../../output.ts'
 import { spaceLines } from '../../space-lines.ts'
@@ -39,7 +39,7 @@ async function listVolumes(context: Context, allowStale: boolean | undefined): P
 }
 
 async function listEntries(context: Context, params: VolumeParams & { path: string | undefined }): Promise<void> {
-  const listing = new Listing(context, entryLine)
+  const listing = new ListPrinter(context, entryLine)
   const { stale } = await context.call('volumeEntries', { params, onItem: (entry) => listing.add(entry) })
   await listing.end()
   warnIfStale(stale)

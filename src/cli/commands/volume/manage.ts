@@ -2,7 +2,7 @@ import type { Command } from 'commander'
 import { quote } from '../../../files/path.ts'
 import { parseDurationMs, parseNonEmpty } from '../../arguments.ts'
 import type { Context } from '../../context.ts'
-import { withSecretSaved } from '../../first-space.ts'
+import { withSecretSaved } from '../../save-secret.ts'
 import { readToken } from '../../input.ts'
 import { allowStaleOption, minCopiesOption } from '../../options.ts'
 import { spaceLines } from '../../space-lines.ts'
@@ -72,10 +72,10 @@ export function rmCommand(parent: Command, context: Context): void {
     .option('-y, --yes', 'do not ask')
     .addOption(minCopiesOption())
     .action(async (volume: string, { yes = false, minCopies }: { yes?: boolean; minCopies?: number }) => {
-      const standing = await standingOf(context, volume)
+      const ownership = await ownershipOf(context, volume)
       const loss = `${quote(volume)} and all its snapshots, for everyone, and cannot be undone.`
-      if (!yes && standing === 'own') await confirm(context, `This deletes ${loss}`, 'Delete it?')
-      if (!yes && standing === 'unreadable')
+      if (!yes && ownership === 'own') await confirm(context, `This deletes ${loss}`, 'Delete it?')
+      if (!yes && ownership === 'unreadable')
         await confirm(context, `The volume cannot be read. If it is yours, this deletes ${loss}`, 'Delete it?')
       const result = await context.call('volumeRemove', { params: { volume, minCopies } })
       const rest = {
@@ -85,13 +85,16 @@ export function rmCommand(parent: Command, context: Context): void {
         unreadable: '',
       }
       await context.result(result, [
-        result.freed ? `Deleted ${quote(volume)}.` : `Took ${quote(volume)} off your list.${rest[standing]}`,
+        result.freed ? `Deleted ${quote(volume)}.` : `Took ${quote(volume)} off your list.${rest[ownership]}`,
       ])
     })
 }
 
-/** A missing part is "not found" too, so only the node's own word shows that there is nothing to lose. */
-async function standingOf(context: Context, volume: string): Promise<'own' | 'lent' | 'deleted' | 'unreadable'> {
+/**
+ * Whose volume this is, which decides whether "rm" asks first. A volume that has lost a part is "not found" too, and
+ * may still hold data. So it counts as deleted only if the node says that it has been removed.
+ */
+async function ownershipOf(context: Context, volume: string): Promise<'own' | 'lent' | 'deleted' | 'unreadable'> {
   try {
     return (await context.call('volumeOpen', { params: { volume } })).own ? 'own' : 'lent'
   } catch (error) {

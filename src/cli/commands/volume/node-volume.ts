@@ -1,6 +1,6 @@
 import type { ResultOf } from '../../../control/routes/index.ts'
 import type { VolumeInfo } from '../../../index.ts'
-import type { Findings, SyncVolume } from '../../../sync/index.ts'
+import type { CheckFindings, SyncVolume } from '../../../sync/index.ts'
 import type { Context } from '../../context.ts'
 import { note } from '../../output.ts'
 
@@ -8,14 +8,15 @@ import { note } from '../../output.ts'
 export type VolumeParams = { volume: string; allowStale?: boolean | undefined; minCopies?: number | undefined }
 
 /**
- * Whoever accepts one copy is working without the other hosts, so cannot have proof of the state either. A write
- * replaces only the versions that it has seen, so a stale state costs it nothing.
+ * How a volume is opened for a write. With --min-copies 1 the other hosts may be away, and then the volume's state
+ * cannot be proven. A write replaces only the versions that it has seen, so it is safe to let it go on with a stale
+ * state.
  */
 export function paramsToWrite(volume: string, minCopies: number | undefined): VolumeParams {
   return { volume, minCopies, allowStale: minCopies === 1 }
 }
 
-export function warnIfWrittenBlind(stale: boolean | undefined): void {
+export function warnIfWrittenUnproven(stale: boolean | undefined): void {
   if (stale === true)
     note("warning: Too few hosts answered to prove the volume's state. Any change that this did not see is kept.")
 }
@@ -38,8 +39,11 @@ export function nodeVolume(context: Context, params: VolumeParams, info: VolumeI
   }
 }
 
-export async function checkVolume(context: Context, params: VolumeParams): Promise<ResultOf<'volumeCheck'> & Findings> {
-  const found: Findings = { missing: [], unavailable: [], lostRanges: [] }
+export async function checkVolume(
+  context: Context,
+  params: VolumeParams,
+): Promise<ResultOf<'volumeCheck'> & CheckFindings> {
+  const found: CheckFindings = { missing: [], unavailable: [], lostRanges: [] }
   const totals = await context.call('volumeCheck', {
     params,
     onItem(item) {

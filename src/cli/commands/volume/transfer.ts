@@ -13,7 +13,7 @@ import { allowStaleOption, minCopiesOption } from '../../options.ts'
 import { note, shownName, shownSize } from '../../output.ts'
 import { warnIfStale } from '../../stale.ts'
 import { confirm } from './confirm.ts'
-import { nodeVolume, paramsToWrite, warnIfWrittenBlind, type VolumeParams } from './node-volume.ts'
+import { nodeVolume, paramsToWrite, warnIfWrittenUnproven, type VolumeParams } from './node-volume.ts'
 import { machineParts } from './sync-parts.ts'
 
 type PushFlags = Omit<PushOptions, 'confirm'> & { yes?: boolean; minCopies?: number }
@@ -46,7 +46,7 @@ export function pushCommand(parent: Command, context: Context): void {
         ...flags,
         confirm: async (warning) => (flags.yes === true ? undefined : confirm(context, warning)),
       })
-      warnIfWrittenBlind(report.stale)
+      warnIfWrittenUnproven(report.stale)
       if (report.receipt !== null) await warnIfDegraded(context, report.receipt)
       await finish(context, report, 'push', flags.dryRun === true)
     })
@@ -71,7 +71,8 @@ export function pullCommand(parent: Command, context: Context): void {
     .action(async (volume: string, folder: string, flags: PullFlags) => {
       keepHeapSmall()
       const root = rootOf(folder, context.dataDir, false)
-      // The number itself is not passed on: a volume that is opened to be written looks empty if no copy is in reach.
+      // `minCopies` is not passed on. It would open the volume for writing, and such a volume looks empty if no copy is
+      // in reach.
       const params = { volume, allowStale: flags.allowStale === true || flags.minCopies === 1 }
       const [info, losses] = await Promise.all([context.call('volumeOpen', { params }), context.call('volumeLosses')])
       const parts = { ...machineParts(context), volume: nodeVolume(context, params, info), losses }

@@ -1,16 +1,16 @@
 import { constants } from 'node:fs'
 import type { Attributes } from '../gateways/mount/protocol.ts'
 import { UnsentFile } from './unsent-file.ts'
-import { Refusal } from './failure.ts'
+import { ErrnoError } from './errno-error.ts'
 import type { Inode } from './inode.ts'
 import { PIECES } from './limits.ts'
-import { present, type Names } from './names.ts'
+import { present, type NameCalls } from './name-calls.ts'
 import type { Outbox } from './outbox.ts'
-import type { Pieces } from './pieces.ts'
+import type { ReadCache } from './read-cache.ts'
 import type { Sender } from './sender.ts'
-import type { Tree } from './tree.ts'
+import type { InodeTree } from './inode-tree.ts'
 
-export interface OpenFile {
+export interface OpenHandle {
   inode: Inode
   writes: boolean
 }
@@ -18,19 +18,19 @@ export interface OpenFile {
 type Changes = Attributes & { size?: number | undefined }
 
 /** The calls on the content of files. A changed file is sent when its last writer closes it, or at `fsync`. */
-export class Files {
+export class FileCalls {
   /** The process whose open has just failed with ESTALE, by each inode on which the kernel may repeat it. */
   private readonly retriedBy = new WeakMap<Inode, number>()
 
   constructor(
-    private readonly tree: Tree,
-    private readonly names: Names,
+    private readonly tree: InodeTree,
+    private readonly names: NameCalls,
     private readonly sender: Sender,
     private readonly outbox: Outbox,
-    private readonly pieces: Pieces,
+    private readonly cache: ReadCache,
   ) {}
 
-  async create(parent: Inode, name: string, mode: number): Promise<OpenFile> {
+  async create(parent: Inode, name: string, mode: number): Promise<OpenHandle> {
     await this.sender.makeRoom()
     present(parent)
     const draft = new UnsentFile(this.outbox, mode, Date.now(), null)
@@ -41,21 +41,21 @@ export class Files {
     return { inode, writes: true }
   }
 
-  async open(inode: Inode, flags: number, pid: number): Promise<OpenFile> {
+  async open(inode: Inode, flags: number, pid: number): Promise<OpenHandle> {
     const writes = (flags & (constants.O_WRONLY | constants.O_RDWR)) !== 0
     const empties = (flags & constants.O_TRUNC) !== 0
     if (writes) await this.sender.makeRoom()
     await this.requireCurrent(inode, pid, !empties)
     // A removed file can still be opened through a descriptor that a program has of it.
     if (inode.gone !== undefined && (inode.handles === 0 || (writes && inode.gone === 'outdated')))
-      throw new Refusal('ESTALE')
+      throw new ErrnoError('ESTALE')
     const file = { inode, writes }
     inode.handles++
     if (writes) inode.writers++
     try {
       if (empties) await this.amend(inode, { size: 0 })
       // Reading an empty file takes no further call.
-      else if (inode.facts.size === 0) inode.seen = inode.stored?.version
+      else if (inode.facts.size === 0) inode.lastSeenVersion = inode.stored?.version
       return file
     } catch (error) {
       await this.release(file)
@@ -63,20 +63,20 @@ export class Files {
     }
   }
 
-  async read({ inode }: OpenFile, offset: number, length: number): Promise<Buffer> {
-    const drafted = await inode.turns.run(() => inode.draft?.read(offset, length))
+  async read({ inode }: OpenHandle, offset: number, length: number): Promise<Buffer> {
+    const drafted = await inode.queue.run(() => inode.draft?.read(offset, length))
     if (drafted !== undefined) return drafted
-    inode.seen = inode.stored!.version
-    return this.pieces.read({ ...inode.stored!, path: inode.path }, offset, length)
+    inode.lastSeenVersion = inode.stored!.version
+    return this.cache.read({ ...inode.stored!, path: inode.path }, offset, length)
   }
 
-  write({ inode }: OpenFile, offset: number, bytes: Uint8Array): Promise<number> {
-    return inode.turns.run(async () => (await this.draftOf(inode)).write(offset, bytes))
+  write({ inode }: OpenHandle, offset: number, bytes: Uint8Array): Promise<number> {
+    return inode.queue.run(async () => (await this.draftOf(inode)).write(offset, bytes))
   }
 
   /** Sets the size, mode or time of anything. */
   amend(inode: Inode, changes: Changes): Promise<void> {
-    return inode.turns.run(() => {
+    return inode.queue.run(() => {
       const isOnlyHere = inode.draft !== undefined && (inode.draft.isUnsent || inode.gone === 'removed')
       return changes.size !== undefined || isOnlyHere
         ? this.amendDraft(inode, changes)
@@ -85,13 +85,13 @@ export class Files {
   }
 
   /** Returns once the ring has the file as it is now. */
-  async sync({ inode }: OpenFile): Promise<void> {
-    await inode.turns.run(() => this.finish(inode))
+  async sync({ inode }: OpenHandle): Promise<void> {
+    await inode.queue.run(() => this.finish(inode))
     await this.sender.store(inode)
   }
 
-  async release({ inode, writes }: OpenFile): Promise<void> {
-    await inode.turns.run(() => {
+  async release({ inode, writes }: OpenHandle): Promise<void> {
+    await inode.queue.run(() => {
       inode.handles--
       if (writes) inode.writers--
       if (inode.writers === 0) this.finish(inode)
@@ -100,7 +100,7 @@ export class Files {
   }
 
   private async amendDraft(inode: Inode, { size, mode, mtimeMs }: Changes): Promise<void> {
-    if (inode.gone === 'outdated') throw new Refusal('ESTALE')
+    if (inode.gone === 'outdated') throw new ErrnoError('ESTALE')
     // Counting as a writer keeps another's version from taking the file's place while its content is fetched.
     inode.writers++
     try {
@@ -143,7 +143,7 @@ export class Files {
     if (current !== undefined) this.retriedBy.set(current, pid)
     // A path in /proc/PID/fd leads to the same inode again.
     this.retriedBy.set(inode, pid)
-    throw new Refusal('ESTALE')
+    throw new ErrnoError('ESTALE')
   }
 
   /** Begins a draft, if need be, with the first `keptBytes` of the stored content. */
@@ -161,7 +161,7 @@ export class Files {
     try {
       while (draft.size < size) {
         const length = Math.min(PIECES.bytes, size - draft.size)
-        await draft.write(draft.size, await this.pieces.read({ ...stored, path: inode.path }, draft.size, length))
+        await draft.write(draft.size, await this.cache.read({ ...stored, path: inode.path }, draft.size, length))
       }
     } catch (error) {
       draft.close()

@@ -5,7 +5,7 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import { codeOf, messageOf } from '../errors.ts'
 import { MOUNT_HEADER, VOLUME_GONE } from '../gateways/mount/protocol.ts'
 import type { AnswerOf, ArgsOf, CallName, MountEntry, MountFailure, MountTarget } from '../gateways/mount/protocol.ts'
-import { Refusal } from './failure.ts'
+import { ErrnoError } from './errno-error.ts'
 import { NODE_RESTART_MS, NODE_SILENCE_MS } from './limits.ts'
 import { NodeAgent, NotSentError } from './node-agent.ts'
 
@@ -18,11 +18,11 @@ type Body = () => AsyncIterable<Uint8Array>
 interface Sending {
   body?: Body | undefined
   /** The answer decides what a program gets to read: a file's content, or a folder's names. */
-  shows?: boolean
+  isShown?: boolean
 }
 
 /** A volume, through the node that runs on a data folder. */
-export class Remote {
+export class VolumeClient {
   /** The node's last answer was that the name no longer stands for the volume that was mounted. */
   isVolumeGone = false
   private readonly agent: NodeAgent
@@ -45,14 +45,14 @@ export class Remote {
 
   /** What is at a path, for a program that is about to read it. */
   async statToRead(path: string): Promise<MountEntry | null> {
-    return (await json(await this.answer('stat', { path }, { shows: true }))) as MountEntry | null
+    return (await json(await this.answer('stat', { path }, { isShown: true }))) as MountEntry | null
   }
 
   /** A listing that breaks off throws, so it is never taken for a shorter one. */
   async list(path: string): Promise<MountEntry[]> {
     const entries: MountEntry[] = []
     let rest = ''
-    for await (const text of (await this.answer('list', { path }, { shows: true })).setEncoding('utf8')) {
+    for await (const text of (await this.answer('list', { path }, { isShown: true })).setEncoding('utf8')) {
       const lines = (rest + (text as string)).split('\n')
       rest = lines.pop()!
       for (const line of lines) entries.push(JSON.parse(line) as MountEntry)
@@ -93,11 +93,12 @@ export class Remote {
     }
   }
 
-  private async send(call: CallName, args: object, { body, shows }: Sending): Promise<IncomingMessage> {
+  private async send(call: CallName, args: object, { body, isShown }: Sending): Promise<IncomingMessage> {
     const agent = this.agent
     const { mounted } = this
-    // The kernel looks up every name before it writes to it, so accepting fewer copies would be no use with proof of that.
-    const allowStale = mounted.allowStale === true || (mounted.minCopies !== undefined && shows !== true)
+    // The kernel looks up every name before it writes to it. If lookups needed a proven state, no write could go on
+    // while hosts are away, whatever --min-copies is. So only the answers that a program gets to read need proof.
+    const allowStale = mounted.allowStale === true || (mounted.minCopies !== undefined && isShown !== true)
     const headers = {
       authorization: `Bearer ${await agent.secret()}`,
       [MOUNT_HEADER]: encodeURIComponent(JSON.stringify({ ...mounted, allowStale, call, args })),
@@ -117,9 +118,9 @@ export class Remote {
 }
 
 /** A node that is still starting refuses in plain text, before it has looked at the call. */
-async function refusalIn(answer: IncomingMessage): Promise<Refusal> {
+async function refusalIn(answer: IncomingMessage): Promise<ErrnoError> {
   const text = (await buffer(answer)).toString()
   if (!text.startsWith('{')) throw new NotSentError(text.trim())
   const { code, message } = JSON.parse(text) as MountFailure
-  return new Refusal(code, message)
+  return new ErrnoError(code, message)
 }

@@ -2,22 +2,23 @@ import PQueue from 'p-queue'
 import { conflictPath } from '../files/path.ts'
 import type { Attributes, MountEntry } from '../gateways/mount/protocol.ts'
 import { hasCode } from '../system-errors.ts'
-import { Refusal } from './failure.ts'
-import type { Inode, Listed } from './inode.ts'
+import { ErrnoError } from './errno-error.ts'
+import type { Inode, DirEntry } from './inode.ts'
 import { FRESH_MS, SENDS_AT_ONCE } from './limits.ts'
 import type { SharedLock } from './locks.ts'
-import type { Remote } from './remote.ts'
+import type { VolumeClient } from './volume-client.ts'
 import type { Sender } from './sender.ts'
-import { storedIn, type Tree } from './tree.ts'
+import { storedIn, type InodeTree } from './inode-tree.ts'
 
 /**
- * The calls on names. Each change is made in the volume before it returns, so changes arrive in the order in which
- * programs made them. A change has the lock alone, so no answer from before it is taken in after it.
+ * The file system calls on names: lookup, list, mkdir, rename and so on. Each change is made in the volume before it
+ * returns, so changes arrive in the order in which programs made them. The answer to a lookup that began before a
+ * change could undo it in the inode tree. So lookups share a lock, and a change holds it alone.
  */
-export class Names {
+export class NameCalls {
   constructor(
-    private readonly tree: Tree,
-    private readonly remote: Remote,
+    private readonly tree: InodeTree,
+    private readonly remote: VolumeClient,
     private readonly sender: Sender,
     private readonly lock: SharedLock,
   ) {}
@@ -34,7 +35,7 @@ export class Names {
     return this.lock.shared(async () => inode.parent && this.ask(inode.parent, inode.name, toRead))
   }
 
-  list(folder: Inode): Promise<Listed[]> {
+  list(folder: Inode): Promise<DirEntry[]> {
     return this.lock.shared(async () => {
       const askedAtMs = performance.now()
       const entries = await this.remote.list(present(folder).path).catch((error: unknown) => {
@@ -75,7 +76,7 @@ export class Names {
   rmdir(parent: Inode, name: string): Promise<void> {
     return this.lock.alone(async () => {
       const folder = childOf(parent, name)
-      if (folder.isBusy) throw new Refusal('ENOTEMPTY')
+      if (folder.isBusy) throw new ErrnoError('ENOTEMPTY')
       await this.remote.call('rmdir', { path: folder.path })
       this.tree.remove(folder, 'removed')
     })
@@ -84,22 +85,22 @@ export class Names {
   async rename(parent: Inode, name: string, newParent: Inode, newName: string): Promise<void> {
     const given = childOf(parent, name)
     // A file that takes another's place has to be in the volume by then, even if it is still open.
-    await given.turns.run(() => given.draft?.takeSnapshot())
+    await given.queue.run(() => given.draft?.takeSnapshot())
     if (given.draft !== undefined) this.sender.later(given)
     // This may take long, so most of it is done before all other calls have to wait.
     await this.sendWithin(given, (inode) => this.sender.store(inode))
 
     await this.lock.alone(async () => {
       const [source, target] = [childOf(parent, name), present(newParent).children!.get(newName)]
-      if (target?.type === 'folder' && target.isBusy) throw new Refusal('ENOTEMPTY')
+      if (target?.type === 'folder' && target.isBusy) throw new ErrnoError('ENOTEMPTY')
       await this.sendWithin(source, (inode) => this.sender.sendRecorded(inode))
       const move = async (): Promise<void> => {
         const replaces = target?.replaceable ?? null
-        const seen = await this.outdatedReadOf(source)
+        const lastSeenVersion = await this.outdatedReadOf(source)
         await this.remote.call('rename', { path: source.path, to: newParent.pathOf(newName), replaces })
         if (target !== undefined) this.tree.remove(target, 'removed')
         this.tree.move(source, newParent, newName)
-        source.movedUnread = seen === undefined ? undefined : { parent, name, seen }
+        source.movedUnread = lastSeenVersion === undefined ? undefined : { parent, name, lastSeenVersion }
       }
       await (target === undefined ? move() : this.sender.withdraw(target, move))
     })
@@ -109,8 +110,8 @@ export class Names {
   amend(inode: Inode, { mode, mtimeMs }: Attributes): Promise<void> {
     return this.lock.alone(async () => {
       const stored = inode.stored!
-      if (inode.gone === 'outdated') throw new Refusal('ESTALE')
-      // The volume has no place for those of its root, nor of a file that has been removed.
+      if (inode.gone === 'outdated') throw new ErrnoError('ESTALE')
+      // The volume stores no mode or time for its root, nor for a removed file, so those change only in memory.
       if (inode.parent === undefined) {
         inode.stored = { ...stored, mode: mode ?? stored.mode, mtimeMs: mtimeMs ?? stored.mtimeMs }
         return
@@ -118,17 +119,17 @@ export class Names {
       const entry = await this.remote.call('amend', { path: inode.path, version: stored.version, mode, mtimeMs })
       if (entry === null || entry.type !== inode.type) {
         inode.checkedAtMs = -Infinity
-        throw new Refusal('ESTALE')
+        throw new ErrnoError('ESTALE')
       }
-      if (inode.seen === stored.version) inode.seen = entry.version
+      if (inode.lastSeenVersion === stored.version) inode.lastSeenVersion = entry.version
       inode.stored = storedIn(entry)
     })
   }
 
   /** The version of a file that programs last read or wrote, if the volume has another by now. */
-  private async outdatedReadOf({ type, path, seen }: Inode): Promise<string | undefined> {
-    if (type !== 'file' || seen === undefined) return undefined
-    return (await this.remote.call('stat', { path }))?.version === seen ? undefined : seen
+  private async outdatedReadOf({ type, path, lastSeenVersion }: Inode): Promise<string | undefined> {
+    if (type !== 'file' || lastSeenVersion === undefined) return undefined
+    return (await this.remote.call('stat', { path }))?.version === lastSeenVersion ? undefined : lastSeenVersion
   }
 
   private async keepAsCopy({ path, stored }: Inode, original: string): Promise<void> {
@@ -163,25 +164,26 @@ export function freshMsOf({ checkedAtMs }: Inode): number {
   return Math.max(0, checkedAtMs + FRESH_MS - performance.now())
 }
 
-/** At ESTALE the kernel looks up the whole path again, and repeats the call. */
+/** Fails if the folder has lost its name. At ESTALE the kernel looks up the whole path again, and repeats the call. */
 export function present(folder: Inode): Inode {
-  if (folder.gone !== undefined) throw new Refusal(folder.gone === 'removed' ? 'ENOENT' : 'ESTALE')
+  if (folder.gone !== undefined) throw new ErrnoError(folder.gone === 'removed' ? 'ENOENT' : 'ESTALE')
   return folder
 }
 
 /**
- * An editor may save by renaming the file, writing a new one in its place, and removing the first. Gives that place, if
- * removing this inode would end such a save over a version that has still not been read.
+ * An editor may save by renaming the file, writing a new one in its place, and removing the renamed one. If another
+ * writer changed the file after the editor read it, that removal would discard a version that nobody here has read. In
+ * that case this gives the saved file's path, and the caller keeps the version as a conflict copy of it.
  */
 function pathSavedOver(inode: Inode): string | undefined {
-  const { movedUnread: from, seen } = inode
-  if (from === undefined || from.seen !== seen) return undefined
+  const { movedUnread: from, lastSeenVersion } = inode
+  if (from === undefined || from.lastSeenVersion !== lastSeenVersion) return undefined
   const successor = from.parent.children!.get(from.name)
   return successor?.type === 'file' && successor !== inode ? successor.path : undefined
 }
 
 function childOf(parent: Inode, name: string): Inode {
   const child = present(parent).children!.get(name)
-  if (child === undefined) throw new Refusal('ESTALE')
+  if (child === undefined) throw new ErrnoError('ESTALE')
   return child
 }

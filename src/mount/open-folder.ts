@@ -1,4 +1,6 @@
-// Root may mount from a data folder that belongs to a service's user, who can swap any name in it for a link at any time.
+// Root may mount from a data folder that belongs to a service's user. That user can swap any name in it for a link at
+// any time, and so steer root's reads and writes to other files. So each folder is opened once, and is reached through
+// its descriptor from then on.
 import { closeSync, constants, fstatSync, mkdirSync, openSync } from 'node:fs'
 import { join } from 'node:path'
 import { InvalidInputError } from '../errors.ts'
@@ -6,10 +8,10 @@ import { hasCode } from '../system-errors.ts'
 
 const { O_DIRECTORY, O_NOFOLLOW, O_NONBLOCK, O_RDONLY } = constants
 
-/** A folder that is open. `held` leads to it whatever becomes of `path`, which is for messages. */
-export interface HeldFolder {
+/** A folder that is open. `fdPath` leads to it whatever becomes of `path`, which is only for messages. */
+export interface OpenFolder {
   path: string
-  held: string
+  fdPath: string
   fd: number
 }
 
@@ -17,26 +19,26 @@ export function isRoot(): boolean {
   return process.geteuid?.() === 0
 }
 
-export function heldPath(fd: number): string {
+export function pathOfFd(fd: number): string {
   return `/proc/self/fd/${fd}`
 }
 
 /** For a path that the user has given, which may lead through links. */
-export function holdFolder(path: string): HeldFolder {
+export function openFolder(path: string): OpenFolder {
   const fd = openSync(path, O_RDONLY | O_DIRECTORY)
-  return { path, held: heldPath(fd), fd }
+  return { path, fdPath: pathOfFd(fd), fd }
 }
 
-export function holdWithin(parent: HeldFolder, name: string, { create = false } = {}): HeldFolder {
-  const [path, held] = [join(parent.path, name), join(parent.held, name)]
+export function openSubfolder(parent: OpenFolder, name: string, { create = false } = {}): OpenFolder {
+  const [path, fdPath] = [join(parent.path, name), join(parent.fdPath, name)]
   try {
-    if (create) mkdirSync(held, { mode: 0o700 })
+    if (create) mkdirSync(fdPath, { mode: 0o700 })
   } catch (error) {
     if (!hasCode(error, 'EEXIST')) throw error
   }
   try {
-    const fd = openSync(held, O_RDONLY | O_DIRECTORY | (isRoot() ? O_NOFOLLOW : 0))
-    return { path, held: heldPath(fd), fd }
+    const fd = openSync(fdPath, O_RDONLY | O_DIRECTORY | (isRoot() ? O_NOFOLLOW : 0))
+    return { path, fdPath: pathOfFd(fd), fd }
   } catch (error) {
     if (!hasCode(error, 'ELOOP', 'ENOTDIR')) throw error
     throw new InvalidInputError(`${path} has to be a folder, and for root not a link to one. Move it away.`)
@@ -44,13 +46,13 @@ export function holdWithin(parent: HeldFolder, name: string, { create = false } 
 }
 
 /** Opens a file that is in the folder itself, and gives its descriptor. */
-export function openWithin(folder: HeldFolder, name: string, flags: number = O_RDONLY): number {
+export function openWithin(folder: OpenFolder, name: string, flags: number = O_RDONLY): number {
   const refusal = (): Error => new Error(`${JSON.stringify(name)} is not a plain file in ${folder.path}.`)
   if (name.includes('/')) throw refusal()
   let fd: number
   try {
     // Opening a named pipe would otherwise wait for good.
-    fd = openSync(join(folder.held, name), flags | O_NOFOLLOW | O_NONBLOCK)
+    fd = openSync(join(folder.fdPath, name), flags | O_NOFOLLOW | O_NONBLOCK)
   } catch (error) {
     throw hasCode(error, 'ELOOP') ? refusal() : error
   }
@@ -60,11 +62,11 @@ export function openWithin(folder: HeldFolder, name: string, flags: number = O_R
   throw refusal()
 }
 
-/** Lends a path that leads to that very file, for the calls that take no descriptor. */
-export async function withFile<T>(folder: HeldFolder, name: string, use: (held: string) => Promise<T>): Promise<T> {
+/** Gives `use` a path that leads to the very file that was checked, for the calls that take no descriptor. */
+export async function withFile<T>(folder: OpenFolder, name: string, use: (fdPath: string) => Promise<T>): Promise<T> {
   const fd = openWithin(folder, name)
   try {
-    return await use(heldPath(fd))
+    return await use(pathOfFd(fd))
   } finally {
     closeSync(fd)
   }

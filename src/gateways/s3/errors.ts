@@ -1,5 +1,5 @@
 import { codeOf, NotFoundError } from '../../errors.ts'
-import { asHttpError, HttpError } from '../../web/failure.ts'
+import { asHttpError, HttpError } from '../../web/http-error.ts'
 import { fields, tag, type Markup } from '../markup.ts'
 import { MalformedXmlError } from '../xml.ts'
 

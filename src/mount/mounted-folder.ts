@@ -1,19 +1,19 @@
-import { Files } from './files.ts'
+import { FileCalls } from './file-calls.ts'
 import { Channel } from './fuse/channel.ts'
 import { operationsOf, type Operations } from './fuse/operations.ts'
-import type { System } from './fuse/system.ts'
+import type { Syscalls } from './fuse/syscalls.ts'
 import { SharedLock } from './locks.ts'
-import { Names } from './names.ts'
+import { NameCalls } from './name-calls.ts'
 import type { Outbox } from './outbox.ts'
-import { Pieces } from './pieces.ts'
-import type { Remote } from './remote.ts'
+import { ReadCache } from './read-cache.ts'
+import type { VolumeClient } from './volume-client.ts'
 import { Sender } from './sender.ts'
-import { Tree } from './tree.ts'
+import { InodeTree } from './inode-tree.ts'
 import type { Warn } from './warnings.ts'
 
 export interface MountPlan {
-  system: System
-  remote: Remote
+  syscalls: Syscalls
+  remote: VolumeClient
   outbox: Outbox
   dir: string
   writable: boolean
@@ -22,24 +22,24 @@ export interface MountPlan {
 }
 
 /** A volume that is mounted on a folder. Making one mounts it. */
-export class FileSystem {
+export class MountedFolder {
   /** Resolves when the folder has been unmounted. */
   readonly unmounted: Promise<void>
-  private readonly remote: Remote
+  private readonly remote: VolumeClient
   private readonly sender: Sender
   private readonly channel: Channel
   private isClosing = false
 
-  constructor({ system, remote, outbox, dir, writable, createdAtMs, warn }: MountPlan) {
-    const [tree, lock] = [new Tree(createdAtMs), new SharedLock()]
+  constructor({ syscalls, remote, outbox, dir, writable, createdAtMs, warn }: MountPlan) {
+    const [tree, lock] = [new InodeTree(createdAtMs), new SharedLock()]
     const sender = new Sender(remote, outbox, lock, warn)
-    const names = new Names(tree, remote, sender, lock)
-    const files = new Files(tree, names, sender, outbox, new Pieces(remote))
-    const operations = operationsOf({ tree, names, files, outboxDir: outbox.folder.held, warn })
-    const fd = system.mount(dir, ['fsname=ringstore', 'subtype=ringstore', writable ? 'rw' : 'ro'])
+    const names = new NameCalls(tree, remote, sender, lock)
+    const files = new FileCalls(tree, names, sender, outbox, new ReadCache(remote))
+    const operations = operationsOf({ tree, names, files, outboxDir: outbox.folder.fdPath, warn })
+    const fd = syscalls.mount(dir, ['fsname=ringstore', 'subtype=ringstore', writable ? 'rw' : 'ro'])
     this.remote = remote
     this.sender = sender
-    this.channel = new Channel(system, fd, operations.handlers, warn)
+    this.channel = new Channel(syscalls, fd, operations.handlers, warn)
     this.unmounted = this.untilUnmounted(operations)
   }
 

@@ -3,9 +3,9 @@ import { join } from 'node:path'
 import { messageOf } from '../errors.ts'
 import { quote } from '../files/path.ts'
 import { counted } from '../words.ts'
-import { holdWithin, type HeldFolder } from './held.ts'
+import { openSubfolder, type OpenFolder } from './open-folder.ts'
 import { Outbox } from './outbox.ts'
-import type { Remote } from './remote.ts'
+import type { VolumeClient } from './volume-client.ts'
 import type { Warn } from './warnings.ts'
 
 interface Messages {
@@ -14,9 +14,9 @@ interface Messages {
 }
 
 /** Sends what an earlier mount left in the outbox. It runs before programs can change anything. */
-export async function sendLeftovers(
+export async function sendWhatWasLeft(
   outbox: Outbox,
-  remote: Remote,
+  remote: VolumeClient,
   signal: AbortSignal,
   { onNote, warn }: Messages,
 ): Promise<void> {
@@ -34,7 +34,7 @@ export async function sendLeftovers(
     } catch (error) {
       signal.throwIfAborted()
       warn(`${quote(path)} is not stored yet, and the next mount will try again. ${messageOf(error)}`)
-      // By then the path may hold something newer.
+      // By the next mount the path may hold something newer, so the file is then to go beside it as a conflict copy.
       await outbox.put(id, { ...record, replaces: null, aside: true }).catch(() => {})
     }
   }
@@ -47,14 +47,17 @@ export async function listKept(outbox: Outbox, onNote: Messages['onNote']): Prom
     if (record !== undefined) onNote(`  ${quote(record.path)} is in ${join(outbox.folder.path, record.content)}`)
 }
 
-/** Tells of the outbox of another volume that had the same name. It may have been private, so its files stay there. */
-export async function tellOfStranded(
+/**
+ * Warns of unsent files of an earlier volume that had the same name. That one may have been private and this one
+ * public, so they are not sent.
+ */
+export async function warnOfOtherVolume(
   dataDir: string,
-  mounts: HeldFolder,
+  mounts: OpenFolder,
   name: string,
   { onNote, warn }: Messages,
 ): Promise<void> {
-  const folder = holdWithin(mounts, name)
+  const folder = openSubfolder(mounts, name)
   try {
     const outbox = new Outbox(dataDir, folder)
     const { size } = await outbox.records()

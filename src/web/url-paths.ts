@@ -1,4 +1,4 @@
-import { HttpError } from './failure.ts'
+import { HttpError } from './http-error.ts'
 
 export function decoded(text: string): string {
   try {

@@ -34,7 +34,10 @@ export function isAbsence(error: unknown): boolean {
   return error instanceof NotFoundError && ['ENOENT', 'EREMOVED'].includes(codeOf(error) ?? '')
 }
 
-/** A client would take 404 for lost data to mean that it was deleted, and delete its own copy. */
+/**
+ * The HTTP error for a failed call on a volume. The library says "not found" also of data that the ring has lost. A
+ * syncing client would take a 404 for a deletion, and delete its own copy. So lost data is a 500.
+ */
 export function asVolumeError(error: unknown, command?: string): HttpError {
   return error instanceof NotFoundError && !isAbsence(error)
     ? new HttpError(500, error.message)

@@ -1,14 +1,17 @@
 import { LRUCache } from 'lru-cache'
 import type { Exchange } from '../web/exchange.ts'
-import { HttpError } from '../web/failure.ts'
+import { HttpError } from '../web/http-error.ts'
 import { isLoopback } from '../web/loopback.ts'
 import { newSecret } from '../web/secrets.ts'
 import { SESSIONS } from './limits.ts'
-import { TicketBooth } from './tickets.ts'
+import { LoginCodes } from './login-codes.ts'
 
-/** Who may use the dashboard. A session travels in a header, since a cookie would also go to every other local port. */
-export class Door {
-  private readonly booth: TicketBooth
+/**
+ * Checks the dashboard's login. A tab trades a one-time login code for a session, and sends that with every call. A
+ * cookie would also be sent to every other port of this machine, so the session travels in a header.
+ */
+export class Logins {
+  private readonly codes: LoginCodes
   private readonly sessions = new LRUCache<string, true>({
     max: SESSIONS.count,
     ttl: SESSIONS.idleMs,
@@ -16,11 +19,11 @@ export class Door {
   })
 
   constructor(token: string) {
-    this.booth = new TicketBooth(token)
+    this.codes = new LoginCodes(token)
   }
 
   openSession(exchange: Exchange): string {
-    if (!this.booth.take(bearerOf(exchange)))
+    if (!this.codes.take(bearerOf(exchange)))
       throw new HttpError(401, 'This link has been used, has expired, or is not for this node.')
     const session = newSecret()
     this.sessions.set(session, true)
@@ -33,7 +36,9 @@ export class Door {
   }
 }
 
-/** Any loopback port will do, as the browser may be at the far end of a tunnel. */
+/**
+ * Refuses requests from other sites. The browser may be at the far end of an ssh tunnel, so any loopback port will do.
+ */
 export function requireOwnOrigin(exchange: Exchange): URL {
   const own = URL.parse(`http://${exchange.header('host') ?? ''}`)
   if (own === null || !isLoopback(own.hostname))

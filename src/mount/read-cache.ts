@@ -1,16 +1,16 @@
 import QuickLRU from 'quick-lru'
 import type { MountEntry } from '../gateways/mount/protocol.ts'
 import { PIECES } from './limits.ts'
-import type { Remote } from './remote.ts'
+import type { VolumeClient } from './volume-client.ts'
 
 type Version = Pick<MountEntry, 'path' | 'version' | 'size'>
 
 /** Reads files from the volume. A version never changes, so its pieces can be kept and are never mixed with another's. */
-export class Pieces {
+export class ReadCache {
   // It holds up to twice its `maxSize`.
   private readonly kept = new QuickLRU<string, Promise<Buffer>>({ maxSize: PIECES.kept / 2 })
 
-  constructor(private readonly remote: Remote) {}
+  constructor(private readonly remote: VolumeClient) {}
 
   async read(file: Version, offset: number, length: number): Promise<Buffer> {
     const end = Math.min(file.size, offset + length)

@@ -1,5 +1,5 @@
 /** An error that a program is to get, by its code. Any other error becomes EIO. */
-export class Refusal extends Error {
+export class ErrnoError extends Error {
   override readonly name = 'Refusal'
 
   constructor(

@@ -1,18 +1,19 @@
 import { createHash } from 'node:crypto'
 import * as dagPb from '@ipld/dag-pb'
+import { pipe } from 'it-pipe'
 import type { CID } from 'multiformats/cid'
 import type { Ringstore } from '../../index.ts'
 import { writeCar } from '../../car/format.ts'
 import { selectedBlocks, type Selection } from '../../car/select.ts'
-import { contentOf, sendContent, settledByConditions } from '../../web/content.ts'
+import { contentOf, sendContent, answeredByConditions } from '../../web/content.ts'
 import type { Exchange } from '../../web/exchange.ts'
-import { HttpError } from '../../web/failure.ts'
-import { dispositionOf } from '../../web/names.ts'
+import { HttpError } from '../../web/http-error.ts'
+import { dispositionOf } from '../../web/url-paths.ts'
 
 // The answers that a client can check for itself.
 
 /** What a path under a root leads to. */
-export interface Target {
+export interface ResolvedPath {
   root: CID
   path: string
   cid: CID
@@ -21,7 +22,11 @@ export interface Target {
   headers: Record<string, string>
 }
 
-export async function sendBlock(exchange: Exchange, { blocks }: Ringstore, { cid, headers }: Target): Promise<void> {
+export async function sendBlock(
+  exchange: Exchange,
+  { blocks }: Ringstore,
+  { cid, headers }: ResolvedPath,
+): Promise<void> {
   const bytes = await blocks.get(cid, { signal: exchange.signal })
   await sendContent(exchange, contentOf(bytes, { etag: `${cid.toString()}.raw` }), {
     ...headers,
@@ -33,7 +38,7 @@ export async function sendBlock(exchange: Exchange, { blocks }: Ringstore, { cid
 export async function sendCar(
   exchange: Exchange,
   node: Ringstore,
-  { root, path, cid, proof, headers }: Target,
+  { root, path, cid, proof, headers }: ResolvedPath,
 ): Promise<void> {
   const { query, signal } = exchange
   const under = await scopeOf(exchange, node, cid)
@@ -42,10 +47,10 @@ export async function sendCar(
     .update(JSON.stringify([path, under, repeats]))
     .digest('hex')
   const etag = `${root.toString()}.car.${variant.slice(0, 16)}`
-  if (settledByConditions(exchange, { etag }, headers)) return
+  if (answeredByConditions(exchange, { etag }, headers)) return
   // A HEAD fetches nothing else, and has to say if the block is missing.
   if (exchange.method === 'HEAD') await node.blocks.get(cid, { signal })
-  else await exchange.admit()
+  else await exchange.waitForTransferSlot()
 
   const selections = [...proof.map((step): Selection => ({ cid: step, under: 'block' })), { cid, under }]
   const described = {
@@ -55,7 +60,11 @@ export async function sendCar(
     'content-type': `application/vnd.ipld.car; version=1; order=dfs${repeats ? '; dups=y' : ''}`,
     'content-disposition': dispositionOf('attachment', query.get('filename') || `${cid.toString()}.car`),
   }
-  await exchange.stream(200, described, writeCar(root, selectedBlocks(node.blocks, selections, { repeats, signal })))
+  await pipe(
+    selectedBlocks(node.blocks, selections, { repeats, signal }),
+    (blocks) => writeCar(root, blocks),
+    (chunks) => exchange.stream(200, described, chunks),
+  )
 }
 
 async function scopeOf({ query, signal }: Exchange, { files }: Ringstore, cid: CID): Promise<Selection['under']> {

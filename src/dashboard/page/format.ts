@@ -26,7 +26,7 @@ export function time(atMs: number): string {
   return new Date(atMs).toLocaleString(undefined, { dateStyle: 'medium', timeStyle: 'short' })
 }
 
-/** Peer ids all begin alike. */
+/** The end of a peer id, since they all begin alike. */
 export function hostTag(peerId: string): string {
   return peerId.slice(-4)
 }

@@ -1,10 +1,10 @@
 import { codeOf } from '../errors.ts'
 import type { FileSystem, Stamp, SyncParts } from './api.ts'
-import { failureTo, makeFolders, randomHex, idOf } from './folder.ts'
+import { failureTo, makeFolders, randomHex, idOf } from './entries.ts'
 import { LINES_PER_WRITE, MAX_REMEMBERED_DELETIONS } from './limits.ts'
 
 /** An entry as it was when the folder and the volume last agreed on it. */
-export interface Seen extends Stamp {
+export interface SyncedEntry extends Stamp {
   /** The volume's version. It is empty if the volume has this content only as a conflict copy, or a pull is not done with it. */
   version: string
   /** The volume's mode, which may differ. A folder that a pull is not done with has none. */
@@ -22,7 +22,7 @@ export interface Seen extends Stamp {
 }
 
 /** What a folder knows of the volume as a whole. */
-export interface Marks {
+export interface StateMarks {
   /** The checkpoint of its last listing. */
   listed?: string | undefined
   /** The newest checkpoint that any of its entries has come from. */
@@ -39,7 +39,7 @@ export interface Marks {
 export const WRITTEN_AGAIN = '*'
 
 /** An entry, a deletion, a key that is forgotten, or the marks. */
-type Line = [key: string, seen: Seen] | [key: string, seen: null, cameBackAs?: string] | Marks
+type Line = [key: string, synced: SyncedEntry] | [key: string, synced: null, cameBackAs?: string] | StateMarks
 
 export function statesFolderIn(dataDir: string): string {
   return `${dataDir}/folders`
@@ -50,16 +50,19 @@ export function statesFolderIn(dataDir: string): string {
  * data folder, so a folder that is pushed may be read-only, and one that is pulled holds nothing but the volume's files.
  * Nothing reaches the disk before `save`. If a kill loses lines, the next run compares those files and finds them equal.
  */
-export class SeenFile {
-  readonly entries = new Map<string, Seen>()
+export class SyncState {
+  readonly entries = new Map<string, SyncedEntry>()
   /** Keys that have gone from both sides, oldest first. The value is empty, `WRITTEN_AGAIN`, or the version that a rollback brought back. */
   readonly deletions = new Map<string, string>()
-  marks: Marks = {}
+  marks: StateMarks = {}
   private readonly path: string
   /** Format 1 also named a state after the time in the volume's root row. That row can be lost, and written again. */
   private readonly format1Path: string
-  /** A file that names the state, and that can be found again after the folder has been moved. */
-  private readonly signpost: string | undefined
+  /**
+   * A state's file is named after the folder's path, so a folder that is moved would lose it. This file is named after
+   * the folder's inode, and says which state the folder used last.
+   */
+  private readonly pointerPath: string | undefined
   private unsaved: Line[] = []
   private lines = 0
 
@@ -77,7 +80,7 @@ export class SeenFile {
     this.path = `${pathFor(folder)}.jsonl`
     this.format1Path = `${pathFor(`${createdAtMs} ${folder}`)}.jsonl`
     const lasting = exists ? fs.lastingIdentityOf?.(root) : undefined
-    this.signpost = lasting === undefined ? undefined : `${pathFor(lasting)}.last`
+    this.pointerPath = lasting === undefined ? undefined : `${pathFor(lasting)}.last`
   }
 
   async load(): Promise<void> {
@@ -99,20 +102,20 @@ export class SeenFile {
         fs.rename(source, this.path)
         await fs.flush([statesFolderIn(this.parts.dataDir)])
       }
-      if (this.signpost !== undefined && lastUsed !== this.path)
-        await this.append(this.signpost, [this.path.slice(this.path.lastIndexOf('/') + 1)])
+      if (this.pointerPath !== undefined && lastUsed !== this.path)
+        await this.append(this.pointerPath, [this.path.slice(this.path.lastIndexOf('/') + 1)])
     })
   }
 
-  set(key: string, seen: Seen | undefined): void {
-    this.add(seen === undefined ? [key, null] : [key, seen])
+  set(key: string, synced: SyncedEntry | undefined): void {
+    this.add(synced === undefined ? [key, null] : [key, synced])
   }
 
   setDeleted(key: string, cameBackAs = ''): void {
     this.add([key, null, cameBackAs])
   }
 
-  mark(changes: Marks): void {
+  mark(changes: StateMarks): void {
     const marks = { ...this.marks, ...changes }
     if (JSON.stringify(marks) !== JSON.stringify(this.marks)) this.add(marks)
   }
@@ -143,8 +146,8 @@ export class SeenFile {
   /** The path of the state that this very folder used last, wherever it was then. */
   private lastUsed(): string | undefined {
     const { fs, dataDir } = this.parts
-    if (this.signpost === undefined || fs.stat(this.signpost) === undefined) return undefined
-    const name = /^"(\w+\.jsonl)"$/.exec([...linesIn(fs, this.signpost)].at(-1)!)?.[1]
+    if (this.pointerPath === undefined || fs.stat(this.pointerPath) === undefined) return undefined
+    const name = /^"(\w+\.jsonl)"$/.exec([...linesIn(fs, this.pointerPath)].at(-1)!)?.[1]
     return name && `${statesFolderIn(dataDir)}/${name}`
   }
 
@@ -172,9 +175,9 @@ export class SeenFile {
   private apply(line: Line): void {
     this.lines++
     if (!Array.isArray(line)) return void (this.marks = line)
-    const [key, seen, cameBackAs] = line
+    const [key, synced, cameBackAs] = line
     this.deletions.delete(key)
-    if (seen) return void this.entries.set(key, seen)
+    if (synced) return void this.entries.set(key, synced)
     this.entries.delete(key)
     if (cameBackAs !== undefined) this.deletions.set(key, cameBackAs)
     if (this.deletions.size <= MAX_REMEMBERED_DELETIONS) return

@@ -1,10 +1,10 @@
 import type { MountEntry } from '../gateways/mount/protocol.ts'
-import { Refusal } from './failure.ts'
-import { Inode, type Stored } from './inode.ts'
+import { ErrnoError } from './errno-error.ts'
+import { Inode, type StoredEntry } from './inode.ts'
 import { REMEMBERED_FILES } from './limits.ts'
 
 /** The inodes of a mount, by name and by number. It does no I/O. */
-export class Tree {
+export class InodeTree {
   readonly root: Inode
   private readonly inKernel = new Map<number, Inode>()
   /** Those that the kernel does not have, oldest first. */
@@ -12,17 +12,17 @@ export class Tree {
 
   constructor(createdAtMs: number) {
     this.root = new Inode('folder', undefined, '', { size: 0, mode: 0o755, mtimeMs: createdAtMs, version: '' })
-    this.lend(this.root)
+    this.giveToKernel(this.root)
   }
 
   byId(id: number): Inode {
     const inode = this.inKernel.get(id)
-    if (inode === undefined) throw new Refusal('ESTALE')
+    if (inode === undefined) throw new ErrnoError('ESTALE')
     return inode
   }
 
   /** Notes that the kernel is given it. */
-  lend(inode: Inode): void {
+  giveToKernel(inode: Inode): void {
     inode.lookups++
     this.inKernel.set(inode.id, inode)
     this.idle.delete(inode)
@@ -32,16 +32,16 @@ export class Tree {
     const inode = this.inKernel.get(id)
     if (inode === undefined || (inode.lookups -= lookups) > 0) return
     this.inKernel.delete(id)
-    if (inode.gone === undefined) this.rest(inode)
+    if (inode.gone === undefined) this.markIdle(inode)
   }
 
-  add(parent: Inode, name: string, type: Inode['type'], stored?: Stored): Inode {
+  add(parent: Inode, name: string, type: Inode['type'], stored?: StoredEntry): Inode {
     const old = parent.children!.get(name)
     if (old !== undefined) this.remove(old, 'outdated')
     const inode = new Inode(type, parent, name, stored)
     inode.checkedAtMs = inode.changedAtMs = performance.now()
     parent.children!.set(name, inode)
-    this.rest(inode)
+    this.markIdle(inode)
     return inode
   }
 
@@ -76,13 +76,13 @@ export class Tree {
     if (known !== undefined) this.remove(known, 'outdated')
     if (entry === null) return undefined
     const inode = this.add(parent, name, entry.type, storedIn(entry))
-    inode.seen = known?.seen
+    inode.lastSeenVersion = known?.lastSeenVersion
     inode.movedUnread = known?.movedUnread
     inode.checkedAtMs = inode.changedAtMs = askedAtMs
     return inode
   }
 
-  private rest(inode: Inode): void {
+  private markIdle(inode: Inode): void {
     this.idle.add(inode)
     for (const oldest of this.idle) {
       if (this.idle.size <= REMEMBERED_FILES) return
@@ -92,7 +92,7 @@ export class Tree {
   }
 }
 
-export function storedIn({ size, mode, mtimeMs, target, version }: MountEntry): Stored {
+export function storedIn({ size, mode, mtimeMs, target, version }: MountEntry): StoredEntry {
   return { size: target === undefined ? size : Buffer.byteLength(target), mode, mtimeMs, target, version }
 }
 

@@ -1,10 +1,10 @@
 import { randomUUID } from 'node:crypto'
 import type { Volume } from '../../index.ts'
-import { HttpError } from '../../web/failure.ts'
+import { HttpError } from '../../web/http-error.ts'
 import { LOCKS } from '../limits.ts'
 import type { Markup } from '../markup.ts'
 
-interface Place {
+interface LockTarget {
   volume: Pick<Volume, 'id'>
   path: string
 }
@@ -25,12 +25,12 @@ export interface Lock {
 export class Locks {
   private readonly locks = new Map<string, Lock>()
 
-  covering(place: Place): Lock[] {
+  covering(place: LockTarget): Lock[] {
     const key = keyOf(place)
     return this.live().filter((lock) => covers(lock, key))
   }
 
-  add(place: Place, wanted: Omit<Lock, 'token' | 'key'>): Lock {
+  add(place: LockTarget, wanted: Omit<Lock, 'token' | 'key'>): Lock {
     const lock = { ...wanted, key: keyOf(place), token: `urn:uuid:${randomUUID()}` }
     const live = this.live()
     if (
@@ -47,12 +47,12 @@ export class Locks {
   }
 
   /** For when the path has gone. */
-  removeWithin(place: Place): void {
+  removeWithin(place: LockTarget): void {
     for (const lock of this.live()) if (lock.key.startsWith(keyOf(place))) this.remove(lock)
   }
 
   /** Fails unless the tokens open whatever a change would touch. One that makes or removes a path touches its folder too. */
-  check(place: Place, tokens: Set<string>, change: 'content' | 'existence'): void {
+  check(place: LockTarget, tokens: Set<string>, change: 'content' | 'existence'): void {
     const key = keyOf(place)
     const parent = key.replace(/[^/]+\/$/, '')
     const inTheWay = this.live().filter(
@@ -69,7 +69,7 @@ export class Locks {
   }
 }
 
-function keyOf({ volume, path }: Place): string {
+function keyOf({ volume, path }: LockTarget): string {
   return `${volume.id}/${path && `${path}/`}`
 }
 

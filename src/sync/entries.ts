@@ -9,7 +9,7 @@ import { MAX_ENTRIES } from './limits.ts'
 /** How the name of anything that is still being written begins. */
 export const STAGE_PREFIX = '.ringstore-partial-'
 
-export interface Local extends Stamp {
+export interface LocalEntry extends Stamp {
   /** Only a link has one. */
   target?: string | undefined
   /** Only a folder on which another file system is mounted has one: the identity of that. */
@@ -17,7 +17,7 @@ export interface Local extends Stamp {
 }
 
 /** An entry as the volume lists it. */
-export type Remote = Omit<ListedEntry, 'path' | 'type'>
+export type RemoteEntry = Omit<ListedEntry, 'path' | 'type'>
 
 /** A volume's other writers do not get to make a program here run as its owner. */
 export const PERMISSIONS = 0o777

@@ -1,10 +1,10 @@
-import { HttpError } from '../../web/failure.ts'
+import { HttpError } from '../../web/http-error.ts'
 import { LOCKS, MAX_DAV_XML_BYTES } from '../limits.ts'
 import { element, fields, tag, XML_HEAD, XML_TYPE, type Markup } from '../markup.ts'
 import { elementsIn, MalformedXmlError, readXml } from '../xml.ts'
-import { inTurn } from './conditions.ts'
-import type { Lock } from './locks.ts'
-import { markupOf } from './markup.ts'
+import { queueWrite } from './conditions.ts'
+import type { Lock } from './lock-table.ts'
+import { markupOf } from './multi-status.ts'
 import { DAV, hrefOf, type DavRequest } from './resource.ts'
 
 export const SUPPORTED_LOCKS = ['D:exclusive', 'D:shared'].map((scope) =>
@@ -13,7 +13,7 @@ export const SUPPORTED_LOCKS = ['D:exclusive', 'D:shared'].map((scope) =>
 
 export async function lock(asked: DavRequest): Promise<void> {
   const request = await readXml(asked.exchange.body(), MAX_DAV_XML_BYTES)
-  const { exchange, resource, locks, tokens, signal } = await inTurn(asked)
+  const { exchange, resource, locks, tokens, signal } = await queueWrite(asked)
   const { volume, path, entry } = resource
   const askedMs = Number(/^Second-(\d+)/i.exec(exchange.header('timeout') ?? '')?.[1] ?? Infinity) * 1000
   const expiresAtMs = Date.now() + Math.min(askedMs, LOCKS.longestMs)
@@ -50,7 +50,7 @@ export async function lock(asked: DavRequest): Promise<void> {
 }
 
 export async function unlock(asked: DavRequest): Promise<void> {
-  const { exchange, resource, locks } = await inTurn(asked)
+  const { exchange, resource, locks } = await queueWrite(asked)
   const held = locks.covering(resource).find(({ token }) => `<${token}>` === exchange.header('lock-token'))
   if (held === undefined) throw new HttpError(409, 'No lock on it has that token.')
   locks.remove(held)

@@ -12,13 +12,13 @@ const PURPOSE =
  * Adds a space to the user's list, and sees to it that the first comes with the recovery secret. "First" goes by the
  * list and not by whether there is a secret, so that someone who interrupts the question is asked it again.
  */
-export async function withSecretSaved<Result>(context: Context, enlist: () => Promise<Result>): Promise<Result> {
-  if (await hasSpaces(context)) return enlist()
+export async function withSecretSaved<Result>(context: Context, addSpace: () => Promise<Result>): Promise<Result> {
+  if (await hasSpaces(context)) return addSpace()
   if (isInteractive()) {
     await confirmSaved(context)
-    return enlist()
+    return addSpace()
   }
-  const result = await enlist()
+  const result = await addSpace()
   note(`Run "ringstore secret", and save your recovery secret away from this device. ${PURPOSE}`)
   return result
 }

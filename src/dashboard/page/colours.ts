@@ -12,11 +12,11 @@ export function isDown({ report }: MemberInfo): boolean {
 }
 
 /** The class that colours each host. A host keeps its colour while others come and go. */
-export function tonesOf(members: MemberInfo[]): Map<string, string> {
+export function coloursOf(members: MemberInfo[]): Map<string, string> {
   const present = new Set(members.map(({ peerId }) => peerId))
   for (const peerId of hues.keys()) if (!present.has(peerId)) hues.delete(peerId)
 
-  function toneOf(member: MemberInfo, index: number): string {
+  function colourOf(member: MemberInfo, index: number): string {
     if (isDown(member)) return 'down'
     if (member.self) return 'hue-0'
     if (members.length > MAX_COLOURED_HOSTS) return member.full ? 'warn' : `plain-${index % 3}`
@@ -24,7 +24,7 @@ export function tonesOf(members: MemberInfo[]): Map<string, string> {
     return `hue-${hues.get(member.peerId)}`
   }
 
-  return new Map(members.map((member, index) => [member.peerId, toneOf(member, index)]))
+  return new Map(members.map((member, index) => [member.peerId, colourOf(member, index)]))
 }
 
 function leastUsedHue(): number {

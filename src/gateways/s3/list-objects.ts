@@ -1,9 +1,9 @@
 import { S3 } from '../limits.ts'
 import { fields, tag, type Child } from '../markup.ts'
-import { encodedPath } from '../../web/names.ts'
+import { encodedPath } from '../../web/url-paths.ts'
 import { OWNER } from './buckets.ts'
 import type { S3Call } from './call.ts'
-import { S3Error } from './failure.ts'
+import { S3Error } from './errors.ts'
 import { etagOf, isoTime } from './metadata.ts'
 
 /** Serves both versions of ListObjects. */
@@ -59,7 +59,7 @@ export function keyEncoding({ params }: S3Call): (key: string | undefined) => st
   return (key) => (encoding === undefined || key === undefined ? key : encodedPath(key))
 }
 
-/** It is only the last key, so any node can go on from it. */
+/** A continuation token holds only the last key that was listed, so any node can go on from it. */
 function tokenOf(key: string): string {
   return Buffer.from(key).toString('base64url')
 }

@@ -2,7 +2,7 @@ import type { Context } from './context.ts'
 import { jsonText, print } from './output.ts'
 
 /** Prints lines, or a JSON array, as the items arrive, so that a list of any length takes no memory. */
-export class Listing<Item extends object> {
+export class ListPrinter<Item extends object> {
   private readonly json: boolean
   private readonly lineFor: (item: Item) => string
   private count = 0

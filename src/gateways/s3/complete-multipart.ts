@@ -5,7 +5,7 @@ import { fields } from '../markup.ts'
 import { elementsIn, MalformedXmlError, textIn, type XmlElement } from '../xml.ts'
 import type { S3Call } from './call.ts'
 import { ALGORITHMS, algorithmNamed, checksumFields, hasherOf, headerOf, isCrc, joinedCrc } from './checksums.ts'
-import { S3Error } from './failure.ts'
+import { S3Error } from './errors.ts'
 import { CHECKSUM_ALGORITHM, CHECKSUM_TYPE, ofUpload, uploadOf } from './multipart.ts'
 import { xmlOf } from './payload.ts'
 
@@ -13,7 +13,7 @@ import { xmlOf } from './payload.ts'
 const UPLOAD_ID = 'upload-id'
 
 /** A part as the client remembers it. */
-interface Named {
+interface ListedPart {
   number: number
   etag: string
   element: XmlElement
@@ -26,7 +26,7 @@ export async function completeMultipartUpload(call: S3Call): Promise<void> {
   const etag = `${createHash('md5')
     .update(named.map((part) => part.etag).join(''), 'hex')
     .digest('hex')}-${named.length}`
-  await call.answerPatiently('CompleteMultipartUploadResult', async () => {
+  await call.answerWithKeepAlive('CompleteMultipartUploadResult', async () => {
     const { metadata } = await complete(call, volume, named, etag).catch(async (error: unknown) => {
       // A client that has missed the answer asks again.
       const ended = error instanceof S3Error && error.code === 'NoSuchUpload'
@@ -46,7 +46,7 @@ export async function completeMultipartUpload(call: S3Call): Promise<void> {
   })
 }
 
-async function complete(call: S3Call, volume: Volume, named: Named[], etag: string): Promise<VolumeObject> {
+async function complete(call: S3Call, volume: Volume, named: ListedPart[], etag: string): Promise<VolumeObject> {
   const { signal } = call
   const upload = await uploadOf(call, volume)
   const stored = new Map(
@@ -65,7 +65,7 @@ async function complete(call: S3Call, volume: Volume, named: Named[], etag: stri
   return ofUpload(volume.uploads.complete(upload.id, parts, { metadata, signal }))
 }
 
-function partsNamed(request: XmlElement): Named[] {
+function partsNamed(request: XmlElement): ListedPart[] {
   const parts = elementsIn(request, 'Part').map((element) => {
     const etag = textIn(element, 'ETag')?.replace(/["\s]/g, '').toLowerCase() ?? ''
     return { number: Number(textIn(element, 'PartNumber')), etag, element }
@@ -79,7 +79,7 @@ function partsNamed(request: XmlElement): Named[] {
   return parts
 }
 
-function matched({ number, etag, element }: Named, part: UploadPart | undefined): UploadPart {
+function matched({ number, etag, element }: ListedPart, part: UploadPart | undefined): UploadPart {
   const checksums = Object.entries(checksumFields(part?.metadata ?? {}))
   if (part?.metadata.etag === etag && checksums.every(([name, value]) => (textIn(element, name) ?? value) === value))
     return part

@@ -20,7 +20,7 @@ const NEEDS_KOFFI =
 const NEEDS_FUSE = '"mount" needs FUSE 3. Install it with "sudo apt install fuse3" on Debian or Ubuntu.'
 
 /** The few system calls that a mount needs and Node lacks. */
-export interface System {
+export interface Syscalls {
   /** Mounts a folder, and gives the descriptor from which its requests are read. Reading that never blocks. */
   mount(dir: string, options: string[]): number
   /** Resolves when there is something to read, or after the time. Its calls must not overlap. */
@@ -29,7 +29,7 @@ export interface System {
   tryLock(fd: number): boolean
 }
 
-export async function loadSystem(): Promise<System> {
+export async function loadSyscalls(): Promise<Syscalls> {
   if (process.platform !== 'linux' || endianness() !== 'LE') throw new InvalidInputError(NEEDS_LINUX)
   const { default: koffi } = await import('koffi').catch(() => Promise.reject(new Error(NEEDS_KOFFI)))
   const [library] = LIBFUSE.flatMap((name) => {
