@@ -39,39 +39,24 @@ import { Context } from './context.ts'
 import { EXIT, exitStatusOf } from './exit-status.ts'
 import { note, withoutSecrets } from './output.ts'
 
-/** In the order of `--help`. */
-const COMMANDS = [
-  startCommand,
-  inviteCommand,
-  addCommand,
-  getCommand,
-  catCommand,
-  lsCommand,
-  checkCommand,
-  rmCommand,
-  restoreCommand,
-  renewCommand,
-  gcCommand,
-  importCommand,
-  exportCommand,
-  volumeCommand,
-  mountCommand,
-  s3Command,
-  webdavCommand,
-  kvCommand,
-  spaceCommand,
-  secretCommand,
-  recoverCommand,
-  statusCommand,
-  membersCommand,
-  usageCommand,
-  uiCommand,
-  doctorCommand,
-  leaveCommand,
-  forgetCommand,
-  lossesCommand,
-  simCommand,
-]
+/** The commands under their headings in `--help`. What a beginner needs comes first. */
+const COMMAND_GROUPS = {
+  'Get started:': [startCommand, inviteCommand, statusCommand, uiCommand],
+  'Store and fetch files:': [addCommand, getCommand, catCommand, lsCommand, rmCommand, restoreCommand, renewCommand],
+  'Keep folders that change:': [volumeCommand, mountCommand, s3Command, webdavCommand],
+  'Keep records, and keep data private:': [kvCommand, spaceCommand, secretCommand, recoverCommand],
+  'Look after the ring:': [
+    doctorCommand,
+    membersCommand,
+    checkCommand,
+    usageCommand,
+    gcCommand,
+    leaveCommand,
+    forgetCommand,
+    lossesCommand,
+  ],
+  'Advanced:': [importCommand, exportCommand, simCommand],
+}
 
 const HELP_FOOTER = `
 "start" runs a node, until Ctrl-C. The other commands talk to the node on the same --data.
@@ -121,8 +106,11 @@ function createProgram(interrupted: AbortSignal): Command {
     return { dataDir: resolve(data), json }
   })
   interrupted.addEventListener('abort', () => exitAfter(context.stopDeadlineMs))
-  for (const register of COMMANDS) register(program, context)
-  return program
+  for (const [heading, commands] of Object.entries(COMMAND_GROUPS)) {
+    program.commandsGroup(heading)
+    for (const register of commands) register(program, context)
+  }
+  return program.commandsGroup('Help:').helpCommand(true)
 }
 
 /** A second signal does not cut the first one's clean-up short, since npm and npx pass each Ctrl-C on twice. */

@@ -18,10 +18,17 @@ export function spaceOption(): Option {
   return new Option('--space <name|token>', meaning).argParser(parseNonEmpty)
 }
 
-export function minCopiesOption(
-  meaning = `how many hosts must flush the write (default: ${WRITE_QUORUM}, or 1 in a ring of one)`,
-): Option {
+const MIN_COPIES_MEANING = `how many hosts must flush the write (default: ${WRITE_QUORUM}, or 1 in a ring of one)`
+
+export function minCopiesOption(meaning = MIN_COPIES_MEANING): Option {
   return new Option('--min-copies <n>', meaning).argParser(parseWholeNumber(1, MAX_REPLICAS))
+}
+
+/** For the commands that free a volume's data. On a stale state they could free what a newer one needs. */
+export function minCopiesWithProofOption(): Option {
+  return minCopiesOption(
+    `${MIN_COPIES_MEANING}; this command still needs proof of the volume's state, so a lower number does not help while most hosts are away`,
+  )
 }
 
 export function allowStaleOption(): Option {

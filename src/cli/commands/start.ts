@@ -1,7 +1,7 @@
 import { InvalidArgumentError, type Command } from 'commander'
 import type { Context } from '../context.ts'
 import { keepHeapSmall } from '../heap.ts'
-import { flagOf, OPTIONS, optionNamed, type OptionName } from '../start/options.ts'
+import { flagOf, OPTIONS, optionNamed, type OptionName, HELP_GROUPS, type StartOption } from '../start/options.ts'
 import type { GivenFlags } from '../start/plan.ts'
 
 export function startCommand(program: Command, context: Context): void {
@@ -14,13 +14,11 @@ export function startCommand(program: Command, context: Context): void {
         'needs none. Each can also come from a config file, or from the environment, as RINGSTORE_REPAIR_DELAY ' +
         'does. Ctrl-C stops it.',
     )
-  for (const [name, { value, help, many, once }] of OPTIONS) {
-    const flag = flagOf(name)
-    if (value === undefined && once) start.option(`--${flag}`, help)
-    else if (value === undefined) start.option(`--${flag}`, help).option(`--no-${flag}`, 'stop doing that')
-    else if (many) start.option(`--${flag} <${value}>`, `${help}; can be repeated`, collect)
-    else start.option(`--${flag} <${value}>`, help)
+  for (const [group, heading] of Object.entries(HELP_GROUPS)) {
+    start.optionsGroup(heading)
+    for (const [name, option] of OPTIONS) if (option.group === group) addFlag(start, name, option)
   }
+  start.optionsGroup(HELP_GROUPS.basics)
   start.option('--unset <flag>', 'forget a remembered flag; can be repeated', collectName)
 
   function useFolder(path: string): void {
@@ -40,6 +38,14 @@ export function startCommand(program: Command, context: Context): void {
     const { runNode } = await import('../start/run-node.ts')
     await runNode(context, plan)
   })
+}
+
+function addFlag(start: Command, name: OptionName, { value, help, many, once }: StartOption): void {
+  const flag = flagOf(name)
+  if (value === undefined && once) start.option(`--${flag}`, help)
+  else if (value === undefined) start.option(`--${flag}`, help).option(`--no-${flag}`, 'stop doing that')
+  else if (many) start.option(`--${flag} <${value}>`, `${help}; can be repeated`, collect)
+  else start.option(`--${flag} <${value}>`, help)
 }
 
 function collect(value: string, earlier: string[] = []): string[] {

@@ -5,7 +5,7 @@ import { counted } from '../../../words.ts'
 import { parseDurationMs, parseNonEmpty, unquoted } from '../../arguments.ts'
 import type { Context } from '../../context.ts'
 import { ListPrinter } from '../../list-printer.ts'
-import { allowStaleOption, minCopiesOption } from '../../options.ts'
+import { allowStaleOption, minCopiesOption, minCopiesWithProofOption } from '../../options.ts'
 import { shownDuration, shownTime } from '../../output.ts'
 import { warnIfStale } from '../../stale.ts'
 import { confirm } from './confirm.ts'
@@ -64,7 +64,7 @@ export function pruneCommand(parent: Command, context: Context): void {
       parseKeepMs,
     )
     .option('-y, --yes', 'do not ask')
-    .addOption(minCopiesOption())
+    .addOption(minCopiesWithProofOption())
     .action(
       async (volume: string, { keep = 0, yes, minCopies }: { keep?: number; yes?: boolean; minCopies?: number }) => {
         // A wrong name is refused before the question.

@@ -4,7 +4,7 @@ import { parseDurationMs, parseNonEmpty } from '../../arguments.ts'
 import type { Context } from '../../context.ts'
 import { withSecretSaved } from '../../save-secret.ts'
 import { readToken } from '../../input.ts'
-import { allowStaleOption, minCopiesOption } from '../../options.ts'
+import { allowStaleOption, minCopiesOption, minCopiesWithProofOption } from '../../options.ts'
 import { spaceLines } from '../../space-lines.ts'
 import { confirm } from './confirm.ts'
 
@@ -70,7 +70,7 @@ export function rmCommand(parent: Command, context: Context): void {
     )
     .argument('<name>', 'the volume', parseNonEmpty)
     .option('-y, --yes', 'do not ask')
-    .addOption(minCopiesOption())
+    .addOption(minCopiesWithProofOption())
     .action(async (volume: string, { yes = false, minCopies }: { yes?: boolean; minCopies?: number }) => {
       const ownership = await ownershipOf(context, volume)
       const loss = `${quote(volume)} and all its snapshots, for everyone, and cannot be undone.`
