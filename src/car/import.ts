@@ -48,13 +48,13 @@ async function* whole(roots: CID[], blocks: AsyncIterable<Block>): AsyncGenerato
     linksOf(block).forEach(want)
     if (seen.size + missing.size > MAX_IMPORTED_BLOCKS)
       throw new TooLargeError(
-        `Only a CAR of up to ${MAX_IMPORTED_BLOCKS} blocks can be checked. --partial skips the check.`,
+        `Only a CAR of up to ${MAX_IMPORTED_BLOCKS} blocks can be checked. The option "partial" skips the check.`,
       )
   }
   const [first] = missing.values()
   if (first !== undefined)
     throw new InvalidInputError(
-      `The CAR lacks ${missing.size} of the blocks that it links to, such as ${first}. If that is meant, add --partial.`,
+      `The CAR lacks ${missing.size} of the blocks that it links to, such as ${first}. If that is meant, add the option "partial".`,
     )
 }
 

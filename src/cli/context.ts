@@ -1,6 +1,8 @@
+import type { Command } from 'commander'
 import { ControlClient, type CallRequest } from '../control/client.ts'
 import type { ResultOf, RouteName } from '../control/routes/index.ts'
-import { jsonText, print } from './output.ts'
+import { withFlags } from './option-flags.ts'
+import { jsonText, print, note } from './output.ts'
 
 interface GlobalOptions {
   dataDir: string
@@ -13,6 +15,8 @@ export class Context {
   readonly signal: AbortSignal
   /** How long the command may take to wind down after that. */
   stopDeadlineMs = 15_000
+  /** The command that is running, once the arguments have been parsed. */
+  command: Command | undefined
   private readonly options: () => GlobalOptions
 
   /** The options are read when they are used, as commands are set up before the arguments are parsed. */
@@ -36,6 +40,16 @@ export class Context {
   /** Makes one call to the node that runs on the data folder. */
   async call<Name extends RouteName>(name: Name, request: CallRequest<Name> = {}): Promise<ResultOf<Name>> {
     return (await this.connect()).call(name, request, this.signal)
+  }
+
+  /** A text from the library, with the options that it names shown as flags. */
+  withFlags(text: string): string {
+    return withFlags(text, this.command)
+  }
+
+  /** Prints a message from the library, a mount or a push on stderr. */
+  notice(message: string): void {
+    note(this.withFlags(message))
   }
 
   /** Prints a command's result: the value with `--json`, and otherwise the lines. */

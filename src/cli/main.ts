@@ -105,6 +105,7 @@ function createProgram(interrupted: AbortSignal): Command {
     const { data = usualFolder, json = false } = program.opts<{ data?: string; json?: boolean }>()
     return { dataDir: resolve(data), json }
   })
+  program.hook('preAction', (_program, command) => void (context.command = command))
   interrupted.addEventListener('abort', () => exitAfter(context.stopDeadlineMs))
   for (const [heading, commands] of Object.entries(COMMAND_GROUPS)) {
     program.commandsGroup(heading)

@@ -23,7 +23,10 @@ export function doctorCommand(program: Command, context: Context): void {
     .action(async (invite: string | undefined) => {
       const findings = await (invite === undefined ? askNode(context) : checkInvite(invite, context))
       const healthy = findings.every(({ level }) => level !== 'problem')
-      await context.result({ healthy, findings }, findings.flatMap(linesFor))
+      await context.result(
+        { healthy, findings },
+        findings.flatMap((finding) => linesFor(finding, context)),
+      )
       if (!healthy) process.exitCode = EXIT.failed
     })
 }
@@ -68,6 +71,9 @@ async function checkInvite(invite: string, { signal }: Context): Promise<Finding
   return examineInvite(invite, signal)
 }
 
-function linesFor({ level, text, advice }: Finding): string[] {
-  return [level.padEnd(9) + shownName(text), ...(advice === undefined ? [] : [' '.repeat(9) + advice])]
+function linesFor({ level, text, advice }: Finding, context: Context): string[] {
+  return [
+    level.padEnd(9) + shownName(context.withFlags(text)),
+    ...(advice === undefined ? [] : [' '.repeat(9) + context.withFlags(advice)]),
+  ]
 }

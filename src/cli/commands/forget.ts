@@ -20,6 +20,6 @@ export function forgetCommand(program: Command, context: Context): void {
       if (result.forgotten.length === 0) note('There was no lost host to forget.')
       await context.result(result, result.forgotten.map(shownName))
       const health = result.forgotten.length === 0 ? undefined : await askHealth(context)
-      if (health?.state === 'lost') note(health.summary)
+      if (health?.state === 'lost') context.notice(health.summary)
     })
 }

@@ -16,8 +16,13 @@ export function membersCommand(program: Command, context: Context): void {
       const survey = await context.call('survey')
       const head = ['PEER', 'STATE', 'ZONE', 'SHARE', 'STORED', 'ROOM', 'REACHED', 'ADDRESS']
       const { members, health } = survey
-      const warnings = health.warnings.map(({ text, advice }) => shownName(`${text} ${advice}`))
-      await context.result(survey, [...aligned([head, ...members.map(rowOf)]), '', ...warnings, health.summary])
+      const warnings = health.warnings.map(({ text, advice }) => shownName(context.withFlags(`${text} ${advice}`)))
+      await context.result(survey, [
+        ...aligned([head, ...members.map(rowOf)]),
+        '',
+        ...warnings,
+        context.withFlags(health.summary),
+      ])
       if (isInDanger(health)) process.exitCode = EXIT.failed
     })
 }

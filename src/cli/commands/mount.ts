@@ -34,9 +34,9 @@ function terminalParts(context: Context): MountParts {
   return {
     dataDir: context.dataDir,
     signal: context.signal,
-    onNote: note,
+    onNote: (message) => context.notice(message),
     onFailure(message) {
-      note(`error: ${message}`)
+      context.notice(`error: ${message}`)
       process.exitCode = EXIT.failed
     },
     onMounted(mounted) {

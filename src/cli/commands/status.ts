@@ -27,7 +27,7 @@ export function statusCommand(program: Command, context: Context): void {
       const client = await context.connect()
       const status = { ...(await client.call('status', {}, context.signal)), http: client.access.url }
       const shown = { ...status, health: status.members === 0 ? undefined : await askHealth(context) }
-      await context.result(shown, linesFor(shown, context.dataDir))
+      await context.result(shown, linesFor(shown, context))
     })
 }
 
@@ -45,7 +45,7 @@ export async function askHealth(context: Context): Promise<Health | undefined> {
 
 function linesFor(
   status: Status & { health: Health | undefined; http: string; s3?: string; webdav?: string; sites?: string },
-  dataDir: string,
+  context: Context,
 ): string[] {
   const { reach } = status
   const { direct, webrtc, relayed } = reach.connections
@@ -57,8 +57,8 @@ function linesFor(
       'Members',
       `${status.members} live; the ring keeps ${counted(status.replicas, 'copy', 'copies')}${status.open ? ', and is open to anyone' : ''}`,
     ],
-    ['Health', ...healthLines(status.health, status)],
-    ['Zones', ...zoneLines(status)],
+    ['Health', ...healthLines(status.health, status).map((line) => context.withFlags(line))],
+    ['Zones', ...zoneLines(status).map((line) => context.withFlags(line))],
     ['Reached', REACHED[reach.state], ...reach.relays],
     ['Connected', `to ${direct} directly, ${webrtc} over WebRTC, ${relayed} through relays`],
     ['Lost', ...(status.lost.length === 0 ? ['none'] : status.lost)],
@@ -71,7 +71,7 @@ function linesFor(
     ['S3', status.s3 ?? 'none'],
     ['WebDAV', status.webdav ?? 'none'],
     ['Sites', status.sites ?? 'none'],
-    ['Data', dataDir],
+    ['Data', context.dataDir],
   ]
   return rows.flatMap(([label, ...values]) =>
     values.map((value, index) => (index === 0 ? label : '').padEnd(11) + shownName(value)),

@@ -63,7 +63,7 @@ export async function runNode(context: Context, plan: StartPlan): Promise<void> 
       joinTimeoutMs: Infinity,
       signal,
       onNotice(message) {
-        note(message)
+        context.notice(message)
         lastNotice = message
         // A notice shows that the node holds the folder's lock, so control.json may be written. If the join drags on,
         // other commands can then say why. If the write fails, the `publish` below reports it.

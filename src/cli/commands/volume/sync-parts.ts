@@ -3,7 +3,6 @@ import { systemClock } from '../../../time/clock.ts'
 import { counted } from '../../../words.ts'
 import type { Context } from '../../context.ts'
 import { realPathOf, diskKeepingOwnerOf } from '../../../sync/disk.ts'
-import { note } from '../../output.ts'
 import { withProgress } from '../../progress.ts'
 
 const files = (done: number): string => counted(done, 'file')
@@ -24,7 +23,7 @@ export function machineParts(context: Context): Omit<SyncParts, 'volume' | 'loss
     clock: systemClock,
     dataDir,
     signal: context.signal,
-    onNote: note,
+    onNote: (message) => context.notice(message),
     during: (stage, work) => withProgress(STAGES[stage], work),
   }
 }
