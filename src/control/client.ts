@@ -1,13 +1,15 @@
 import { once } from 'node:events'
 import { Agent, request, type ClientRequest, type IncomingMessage } from 'node:http'
 import { connect, type Socket } from 'node:net'
+import { setTimeout as sleep } from 'node:timers/promises'
 import { raceSignal } from 'race-signal'
+import { UnavailableError } from '../errors.ts'
 import { newSecret, secretsMatch } from '../web/secrets.ts'
 import { readAccess, type ControlAccess } from './access.ts'
 import { proofOf } from './auth.ts'
 import { FrameWriter, isBrokenConnection, readFrames, type Frame } from './frames.ts'
-import { HANDSHAKE_TIMEOUT_MS } from './limits.ts'
-import { API_PREFIX, CONTROL_VERSION, HELLO_ROUTE, PROOF_HEADER, VERSION_HEADER } from './protocol.ts'
+import { HANDSHAKE_TIMEOUT_MS, STARTING } from './limits.ts'
+import { API_PREFIX, CONTROL_VERSION, HELLO_ROUTE, PROOF_HEADER, VERSION_HEADER, STARTING_HEADER } from './protocol.ts'
 import type { ItemOf, ProgressOf, ResultOf, RouteName } from './routes/index.ts'
 
 export interface CallRequest<Name extends RouteName> {
@@ -22,6 +24,9 @@ export interface CallRequest<Name extends RouteName> {
 class NoNodeError extends Error {
   override readonly name = 'NoNodeError'
 }
+
+/** The port answers that its node is still starting. */
+class StartingError extends UnavailableError {}
 
 /** The node is running, but the two would misread each other. */
 export class OtherVersionError extends Error {
@@ -53,12 +58,30 @@ export class ControlClient {
   private readonly socket: Socket
   private readonly agent: Agent
   private sameVersion = false
+  /** The process that the other side says is starting. That is unproven, so it is only a reason to wait. */
+  private startingPid: string | undefined
+
+  /**
+   * A node that was killed leaves its old token in the data folder. The next one takes the same port at once, but may
+   * write its own token only when it has the folder's lock. In between it cannot prove itself, so this waits for it.
+   */
+  static async connect(dataDir: string, signal: AbortSignal): Promise<ControlClient> {
+    const giveUpAt = performance.now() + STARTING.waitMs
+    for (;;) {
+      try {
+        return await ControlClient.connectOnce(dataDir, signal)
+      } catch (error) {
+        if (!(error instanceof StartingError) || performance.now() >= giveUpAt) throw error
+      }
+      await raceSignal(sleep(STARTING.pollMs), signal)
+    }
+  }
 
   /**
    * A node that died leaves its port to anyone, so the other side has to show that it knows the token
    * before it is sent the token, or anything else.
    */
-  static async connect(dataDir: string, signal: AbortSignal): Promise<ControlClient> {
+  private static async connectOnce(dataDir: string, signal: AbortSignal): Promise<ControlClient> {
     const noNode = `No node is running on ${dataDir}.`
     const advice = 'Start one with "ringstore start", or name its folder with --data.'
     const access = await readAccess(dataDir)
@@ -83,6 +106,14 @@ export class ControlClient {
           `See whether process ${access.pid} is suspended or gone.`,
       )
     }
+    if (client.startingPid !== undefined) {
+      throw new StartingError(
+        `A node is still starting at ${access.url}, the port of ${dataDir}, as process ${client.startingPid}. ` +
+          'Try again when it has printed "ready".',
+      )
+    }
+    // A node may have finished starting since the token was read.
+    if ((await readAccess(dataDir))?.token !== access.token) return ControlClient.connectOnce(dataDir, signal)
     const stranger = proved === false ? ` Another program has its port, ${access.url}, and was told nothing.` : ''
     throw new NoNodeError(`${noNode}${stranger} ${advice}`)
   }
@@ -126,6 +157,7 @@ export class ControlClient {
     const challenge = newSecret()
     const ends = [socket.remoteAddress, socket.remotePort, socket.localAddress, socket.localPort]
     const response = await responseTo(this.request(`${HELLO_ROUTE}?challenge=${challenge}`).end(), signal)
+    this.startingPid = /^\d{1,10}$/.exec(String(response.headers[STARTING_HEADER]))?.[0]
     if (!secretsMatch(response.headers[PROOF_HEADER], proofOf(this.access.token, challenge, ends))) return false
     this.sameVersion = response.headers[VERSION_HEADER] === CONTROL_VERSION
     await once(response.resume(), 'end', { signal })

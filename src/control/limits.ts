@@ -15,3 +15,6 @@ export const HANDSHAKE_TIMEOUT_MS = 10_000
 
 /** The shortest time between two progress reports of one call. */
 export const PROGRESS_INTERVAL_MS = 100
+
+/** How long a command waits for a node that is starting, and how often it looks. Most starts take a second or two. */
+export const STARTING = { waitMs: 10_000, pollMs: 100 }

@@ -10,7 +10,7 @@ import type { Gateways } from '../gateways/gateways.ts'
 import { MAX_CALLS, MAX_CONNECTIONS, PROGRESS_INTERVAL_MS } from './limits.ts'
 import { lazily, Listener } from '../web/listener.ts'
 import { withRoomAdvice } from '../web/room-advice.ts'
-import { API_PREFIX, CONTROL_VERSION, HELLO_ROUTE, PROOF_HEADER, VERSION_HEADER } from './protocol.ts'
+import { API_PREFIX, CONTROL_VERSION, HELLO_ROUTE, PROOF_HEADER, VERSION_HEADER, STARTING_HEADER } from './protocol.ts'
 import { findRoute } from './routes/index.ts'
 
 export interface ControlServerOptions {
@@ -20,6 +20,8 @@ export interface ControlServerOptions {
   /** The node, or an error that says why there is none yet. The port is taken before the node starts. */
   node: () => Ringstore
   gateways?: Gateways
+  /** True until the data folder has this server's token. Until then no command can check its proof. */
+  isStarting?: () => boolean
   onLeft: () => void
 }
 
@@ -86,6 +88,7 @@ export class ControlServer {
 
   private prove({ socket }: IncomingMessage, response: ServerResponse, challenge: string): void {
     const ends = [socket.localAddress, socket.localPort, socket.remoteAddress, socket.remotePort]
+    if (this.options.isStarting?.() === true) response.setHeader(STARTING_HEADER, process.pid)
     response
       .writeHead(204, { [PROOF_HEADER]: proofOf(this.token, challenge, ends), [VERSION_HEADER]: CONTROL_VERSION })
       .end()

@@ -23,10 +23,12 @@ export async function runNode(context: Context, plan: StartPlan): Promise<void> 
 
   let node: RingstoreNode | undefined
   let lastNotice = ''
+  let isPublished = false
   const left = new AbortController()
   // The ports are taken first, so that a mistake in one founds or joins nothing.
   const { server, gateways } = await listen(context, plan, {
     onLeft: () => left.abort(),
+    isStarting: () => !isPublished,
     node() {
       if (node === undefined) throw new UnavailableError(`The node is running, but not ready yet. ${lastNotice}`.trim())
       return node
@@ -37,9 +39,10 @@ export async function runNode(context: Context, plan: StartPlan): Promise<void> 
   // By now the node listens, which proves every flag good but --bootstrap.
   const proved = { ...flags, bootstrap: undefined }
   const publish = async (): Promise<void> =>
-    (published ??= saved
-      .remember(proved, { http: server.port, ...gateways.ports })
-      .then(async () => publishAccess(dataDir, access)))
+    (published ??= saved.remember(proved, { http: server.port, ...gateways.ports }).then(async () => {
+      await publishAccess(dataDir, access)
+      isPublished = true
+    }))
 
   try {
     node = await createNode({
