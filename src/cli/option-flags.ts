@@ -5,7 +5,7 @@ import type { Command } from 'commander'
 /** The options of a node, and the flags of `start` that set them. */
 const NODE_FLAGS = new Map(
   Object.entries({
-    invite: '--join',
+    invite: '--join <invite>',
     bootstrap: '--bootstrap',
     listen: '--listen',
     announce: '--announce',

@@ -3,9 +3,10 @@ import { once } from 'node:events'
 import { mkdir, readdir, realpath, rmdir, stat } from 'node:fs/promises'
 import { basename, dirname, join } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
+import type { RouteName } from '../control/routes/index.ts'
 import { InvalidInputError, messageOf } from '../errors.ts'
 import { quote } from '../files/path.ts'
-import { ControlClient } from '../control/client.ts'
+import { ControlClient, type CallRequest } from '../control/client.ts'
 import type { MountedVolume } from '../gateways/mount/protocol.ts'
 import { keepOwner } from '../storage/data-folder.ts'
 import { explained, hasCode } from '../system-errors.ts'
@@ -39,15 +40,14 @@ export interface MountParts {
 export async function mount(parts: MountParts, mounted: MountedVolume, given: string): Promise<void> {
   const { dataDir, signal, onNote } = parts
   const warn = throttledWarnings(onNote)
-  const connect = (): Promise<ControlClient> => ControlClient.connect(dataDir, signal)
+  const call = async <Name extends RouteName>(route: Name, request: CallRequest<Name> = {}) =>
+    (await ControlClient.connect(dataDir, signal)).call(route, request, signal)
   const syscalls = await loadSyscalls()
-  const { id, name, writable, createdAtMs } = await (
-    await connect()
-  ).call('volumeOpen', { params: { ...mounted } }, signal)
+  const { id, name, writable, createdAtMs } = await call('volumeOpen', { params: { ...mounted } })
   if (name === undefined)
     throw new InvalidInputError('Give the token a name with "ringstore volume open", and mount that.')
   // A node that runs no gateways should say so before anything is mounted.
-  await (await connect()).call('gatewayAccess', {}, signal)
+  await call('gatewayAccess')
   const dir = await emptyFolder(given)
 
   if (mounted.allowStale === true) warn('While hosts are out of reach, the mount may show old files and miss new ones.')

@@ -36,7 +36,7 @@ test('each of a node\'s options is shown as flags that "start" has', () => {
   const flags = OPTIONS.map(([name]) => `--${flagOf(name)}`)
   for (const option of options.split(' '))
     expect(flags).toEqual(
-      expect.arrayContaining(withFlags(`the option "${option}"`, new Command('start')).split(' and ')),
+      expect.arrayContaining(withFlags(`the option "${option}"`, new Command('start')).match(/--[\w-]+/g)),
     )
 })
 
