@@ -5,11 +5,11 @@ import { advance, inArc, type Arc, type Id } from '../ring/id.ts'
 import { towards, type Host, type Member, type MemberRecords, type Phase } from '../ring/member.ts'
 import type { MetaStore } from '../storage/engine.ts'
 import { Routine, type Surroundings } from '../time/routine.ts'
-import { checkOwnPlace, lookAfar } from './afar.ts'
+import { checkOwnPlace, maintainDistantHosts } from './distant-upkeep.ts'
 import { Detector } from './detector.ts'
 import { Fingers } from './fingers.ts'
 import { learnAround, Lookup, serveFindSuccessor } from './lookup.ts'
-import { Mover } from './mover.ts'
+import { Rebalancer } from './rebalancer.ts'
 import { fingerprint } from './neighbourhood.ts'
 import { News } from './news.ts'
 import { OwnRecord } from './own-record.ts'
@@ -20,7 +20,7 @@ import type { Health, LocateOptions, PeerCalls, Ring, Route, Router } from './ro
 import { firstPositions } from './positions.ts'
 import { isLive, isWrittenOff, live, type Sighting } from './sighting.ts'
 import { notify, serveStabilize, Stabilizer } from './stabilize.ts'
-import { MemberTable, type Known } from './member-table.ts'
+import { MemberTable, type MemberRow } from './member-table.ts'
 import { RingView, type ViewListener } from './view.ts'
 import { join } from './join.ts'
 import { OwnStatus } from './own-status.ts'
@@ -36,8 +36,17 @@ export interface ChordInit extends Surroundings {
 }
 
 /**
- * One node's part in the ring: it starts and stops the pieces of the protocol, and is their one face to the layers above.
- * A client has a view and looks things up, but has no place of its own.
+ * One node's part in the Chord ring. This class starts and stops the pieces of the protocol, and the layers above reach
+ * them through it. The paper's operations are in join.ts, stabilize.ts, lookup.ts and fingers.ts.
+ *
+ * It departs from the paper in these ways:
+ *
+ * - There are no successor and predecessor pointers. One table holds every known member, and the lists in both
+ *   directions are read from it (member-table.ts).
+ * - A host has several positions (virtual nodes), chosen to even out the load (positions.ts).
+ * - Hosts cache the whole membership while it fits, so a lookup is usually one hop and needs no fingers (news.ts).
+ * - A host that stops answering keeps its place until the repair delay has passed (detector.ts).
+ * - A client has a table and looks ids up, but has no position.
  */
 export class Chord implements Ring, Router {
   readonly view: RingView
@@ -49,18 +58,18 @@ export class Chord implements Ring, Router {
   private readonly fingers: Fingers
   private readonly news: News
   private readonly routines: Record<'react' | 'refresh' | 'save', Routine>
-  private readonly mover: Mover
+  private readonly rebalancer: Rebalancer
   private readonly listeners: (() => void)[] = []
   private lastFingerprint = ''
   private stopped = false
 
   constructor(init: ChordInit) {
     const { clock, settings } = init
-    const onSuspect = (known: Known): void => this.detector.suspect(known)
+    const onSuspect = (known: MemberRow): void => this.detector.suspect(known)
     const table: MemberTable = new MemberTable(settings.successors, () => this.routines.react.wake(view.gatherMs))
     const view: RingView = new RingView(table, init.memberRecords, {
       onSuspect,
-      onMirror: (sighting) => own.reflect(sighting),
+      onSightingOfSelf: (sighting) => own.handleSighting(sighting),
       vet: init.vet,
     })
     const own: OwnRecord = new OwnRecord(init, view, init.store, () => init.addresses())
@@ -77,13 +86,13 @@ export class Chord implements Ring, Router {
       refresh: new Routine(parts, {
         everyMs: settings.stabilizeMs,
         gatherMs: 0,
-        run: () => lookAfar(parts, this.news, this.fingers),
+        run: () => maintainDistantHosts(parts, this.news, this.fingers),
       }),
       save: new Routine(parts, { everyMs: Infinity, gatherMs: 0, run: () => own.save() }),
     }
-    this.mover = new Mover(parts, this.news)
+    this.rebalancer = new Rebalancer(parts, this.news)
     this.peers = peers
-    this.ownStatus = new OwnStatus(own, this.mover)
+    this.ownStatus = new OwnStatus(own, this.rebalancer)
     serveFindSuccessor(parts)
     serveStabilize(parts)
   }
@@ -100,7 +109,7 @@ export class Chord implements Ring, Router {
   async resume(): Promise<boolean> {
     const { own } = this.parts
     if (!(await own.restore())) return false
-    // A leave that was cut short has given some copies away, so the host is in a joiner's state.
+    // A host whose leave was cut short has given some copies away. Like a joiner, it has to fetch its share.
     await own.publish((current) => (current?.phase === 'leaving' ? 'joining' : undefined))
     if (own.damaged && this.self?.phase === 'settled') await own.doubt()
     await own.refresh()
@@ -122,7 +131,7 @@ export class Chord implements Ring, Router {
     this.begin()
   }
 
-  /** Takes a place in the ring of which this host is a member. */
+  /** Takes a place in the ring to which `member` belongs. */
   async join(member: Member): Promise<void> {
     await join(this.parts, member, this.news, this.stabilizer)
     this.begin()
@@ -141,13 +150,13 @@ export class Chord implements Ring, Router {
   async stop(): Promise<void> {
     const running = this.ownStatus.introduced && !this.stopped
     this.stopped = true
-    for (const routine of [this.stabilizer.routine, this.mover, ...Object.values(this.routines)]) routine.stop()
+    for (const routine of [this.stabilizer.routine, this.rebalancer, ...Object.values(this.routines)]) routine.stop()
     this.detector.stop()
     if (running) await this.parts.own.save().catch(this.parts.onError)
   }
 
   lookup(id: Id, signal?: AbortSignal): Promise<Route> {
-    return new Lookup(this.parts, id, { guess: this.news.whole, signal }).run()
+    return new Lookup(this.parts, id, { guess: this.news.hasAllMembers, signal }).run()
   }
 
   successors(id: Id): Member[] {
@@ -155,19 +164,20 @@ export class Chord implements Ring, Router {
   }
 
   async locate(id: Id, { afresh = false, signal, visit }: LocateOptions = {}): Promise<Member[]> {
-    if (!afresh && (this.news.whole || this.view.covers(id))) return this.successors(id)
+    if (!afresh && (this.news.hasAllMembers || this.view.covers(id))) return this.successors(id)
     const { owner, successors } = await learnAround(this.parts, id, { unconfirmed: !afresh, signal, visit })
-    // Only the news tells a client who has gone.
+    // Any host will name the live successors, but a client does not stabilize, so it learns which hosts have left or
+    // been lost only by reading the news.
     if (afresh && this.self === undefined) {
       await this.news.read(owner).catch(this.parts.onError)
-      if (this.news.whole) return this.successors(id)
+      if (this.news.hasAllMembers) return this.successors(id)
     }
     return successors.map((member) => towards(id, member))
   }
 
   async members(): Promise<Member[]> {
     const { table } = this.view
-    // It may be this very news that overflows the cache.
+    // Catch up before checking for overflow, since the members learnt just now may be the ones that do not fit.
     await this.news.catchUp()
     if (table.overflowed)
       throw new TooLargeError(`Listing works in rings of up to ${this.parts.settings.cacheHosts} members.`)
@@ -260,6 +270,11 @@ export class Chord implements Ring, Router {
       .map(({ member }) => member.host)
   }
 
+  awaited(): Host[] {
+    const lost = this.view.table.goneHosts().filter(({ standing }) => standing === 'lost')
+    return [...new Set([...this.missing(), ...lost.map(({ member }) => member.host)])]
+  }
+
   /** Writes off those of the hosts that fail one more try, majority or not, and returns them. */
   async forget(hosts: Host[]): Promise<Host[]> {
     const rows = hosts.map((host) => {
@@ -280,17 +295,21 @@ export class Chord implements Ring, Router {
   private begin(): void {
     if (this.stopped || this.ownStatus.introduced) return
     this.ownStatus.introduced = true
-    // The search for a lost host passes to whoever would be its neighbour now, as all those that knew it may be gone.
+    // A lost host is probed for ever, so that the halves of a split ring find each other again. Its old neighbours may
+    // all be gone by now, so this host takes on each lost host that would be its neighbour today.
     for (const known of this.view.table.goneHosts()) {
       known.missed = known.standing === 'lost' && known.member.positions.some(({ id }) => this.view.covers(id))
       if (known.missed) this.detector.suspect(known)
     }
     this.stabilizer.routine.start()
-    this.mover.start()
+    this.rebalancer.start()
     for (const routine of Object.values(this.routines)) routine.start()
   }
 
-  /** Runs after the table changes: it keeps the cache within its bound, and tells those who follow the neighbours. */
+  /**
+   * Runs after the table changes. It trims the cache to its bound. If this host's record or a neighbour has changed, it
+   * also stabilizes, saves the view and calls the `onChange` listeners.
+   */
   private react(): void {
     const { view, settings } = this.parts
     const { neighbourhood } = view
@@ -307,7 +326,7 @@ export class Chord implements Ring, Router {
     for (const listener of this.listeners) listener()
   }
 
-  private async broadcast(hosts: Iterable<Known>, news: Sighting[]): Promise<void> {
+  private async broadcast(hosts: Iterable<MemberRow>, news: Sighting[]): Promise<void> {
     await Promise.allSettled([...hosts].filter(isLive).map(({ member }) => notify(this.parts, member, news)))
   }
 }

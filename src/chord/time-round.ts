@@ -6,7 +6,7 @@ import { CONSULTED_CLOCKS, HOSTS_FOR_ONE_VOTE } from '../time/limits.ts'
 import { TimeReply, TimeRequest, type RunningTime } from '../time/pb/time.ts'
 import { bestOf, majorityOf, STANDING, type Majority, type Reading } from '../time/vote.ts'
 import { isLive } from './sighting.ts'
-import type { Known } from './member-table.ts'
+import type { MemberRow } from './member-table.ts'
 import { wireAddress } from '../net/method-codes.ts'
 
 export const TIME: Method<TimeRequest, TimeReply> = {
@@ -23,10 +23,10 @@ const LAST_DATE_MS = 8.64e15
 /** A reading that took longer says too little about the time now. It leaves room for a dial. */
 const SLOWEST_ANSWER_MS = 3 * SILENCE_MS
 
-/** One asking of the hosts for the time: whom to ask, and what they have said so far. */
+/** One round of asking the hosts for the time: whom to ask, and what they have said so far. */
 export class TimeRound {
   /** The other hosts to ask. */
-  readonly panel: Member[] = []
+  readonly hostsToAsk: Member[] = []
   /** How many votes there are. Silent hosts have one too, or each side of a partition would have a majority. */
   readonly voters: number
   /** The ring has no host but this one. */
@@ -38,23 +38,24 @@ export class TimeRound {
   constructor(
     private readonly clock: Clock,
     private readonly self: Member | undefined,
-    hosts: Pick<Known, 'member' | 'standing' | 'heardAt'>[],
+    hosts: Pick<MemberRow, 'member' | 'standing' | 'heardAt'>[],
   ) {
     this.startedAt = clock.now()
-    // Keys cost nothing, so the hosts at one address of an open ring share a vote, unless there is no other address.
+    // In an open ring anyone can make many keys, and could outvote the rest. So the hosts at one address share a vote,
+    // unless the ring has no other address.
     const byOrigin = new Set(hosts.map(({ member }) => member.origin)).size > 1
     const voterOf = (this.voterOf = ({ origin, host }) => (byOrigin ? origin! : host))
     this.voters = Math.min(new Set(hosts.map(({ member }) => voterOf(member))).size, CONSULTED_CLOCKS)
     const others = hosts.filter(({ member }) => member.host !== self?.host)
     this.alone = self !== undefined && others.length === 0
     const hostsByVoter = new Map(self === undefined ? [] : [[voterOf(self), 1]])
-    // Those that were heard from last need no new connection.
+    // Prefer the hosts that answered most recently, since a connection to them is probably open.
     const nearestFirst = others.filter(isLive).sort((a, b) => Math.max(b.heardAt, 0) - Math.max(a.heardAt, 0))
     for (const { member } of nearestFirst) {
       const taken = hostsByVoter.get(voterOf(member)) ?? 0
       if (taken === HOSTS_FOR_ONE_VOTE || (taken === 0 && hostsByVoter.size === CONSULTED_CLOCKS)) continue
       hostsByVoter.set(voterOf(member), taken + 1)
-      this.panel.push(member)
+      this.hostsToAsk.push(member)
     }
   }
 
@@ -70,7 +71,10 @@ export class TimeRound {
       this.answers.push({ member, reply, at })
   }
 
-  /** The answers, as of now. The time that one spent on its way is left out, so none is ahead. */
+  /**
+   * The answers, each advanced by the time since it arrived. Time in transit is not added, so a reading may be slightly
+   * behind its host's clock but is never ahead.
+   */
   replies(): (TimeReply & { member: Member })[] {
     const now = this.clock.now()
     return this.answers.map(({ member, reply, at }) => ({

@@ -16,7 +16,7 @@ const MAX_STANDING_PINS = 4
 const MAX_INTERRUPTED = 32
 
 export type PinUse = Pick<BlockPutOptions, 'pin' | 'w' | 'signal'>
-type Write<T> = (pin: string, store: RecordStore) => Promise<T>
+type PinnedWrite<T> = (pin: string, store: RecordStore) => Promise<T>
 type Outcome<T> = { verdict: 'in force'; result: T } | { verdict: Exclude<Verdict, 'in force'> }
 
 /** Sees to it that whatever this node writes into one space goes under a pin that is in force. */
@@ -26,7 +26,7 @@ export class PinKeeper {
   /** The pins of the adds that are under way, and whether a block has been sent under each. */
   private readonly adding = new Map<string, boolean>()
   private readonly queue = new KeyedQueue()
-  /** The pin of this node's puts that name none. */
+  /** The standing pin: the one that this node uses for puts that name no pin. */
   private standing: string | undefined
 
   constructor(
@@ -42,7 +42,7 @@ export class PinKeeper {
    * Runs a write under the pin that it names, and fails unless that was in force at some moment after the call. With
    * none named it uses the standing pin, and runs the write again under a new one if that has ended.
    */
-  under<T>(use: PinUse, write: Write<T>): Promise<T> {
+  under<T>(use: PinUse, write: PinnedWrite<T>): Promise<T> {
     return this.withStore(use.signal, (store) => {
       store.author.keys.signer()
       store.dhash.checkQuorum('w', use.w)
@@ -57,14 +57,19 @@ export class PinKeeper {
     return this.under(use, async (pin) => pin)
   }
 
-  /** The pin of one block of an add. That is checked for the add as a whole, and not for each block. */
+  /**
+   * The pin for one block of an add, noting that the add has used it. `during` checks the pin once, for the whole add.
+   */
   pinOfAdd({ pin }: PinUse): string {
     const id = pinIdOf(pin!)
     if (this.adding.has(id)) this.adding.set(id, true)
     return id
   }
 
-  /** Runs an add under a pin of its own, which is written first so that an add that dies cannot leak unseen. */
+  /**
+   * Runs an add under a new pin. The pin is written first, marked unfinished, so that the blocks of an add that dies
+   * are listed under a pin that the user can remove.
+   */
   async during<T extends Partial<PinFacts>>(options: PinOptions, add: (pin: string) => Promise<T>): Promise<T> {
     checkPinOptions(options)
     const store = await this.withStore(options.signal, async (entered) => entered)
@@ -94,7 +99,10 @@ export class PinKeeper {
     }
   }
 
-  /** The finished add has put its own pin on whatever it took over from earlier tries, so the rest can go. */
+  /**
+   * Removes the pins of earlier, interrupted adds of the same name. The finished add has put its own pin on every block
+   * that it needs.
+   */
   private async endInterrupted(
     store: RecordStore,
     slot: string,
@@ -110,7 +118,7 @@ export class PinKeeper {
     await this.amend(store, slot, (ids) => ids.filter((id) => id !== finished && !over.includes(id)))
   }
 
-  private async underNamed<T>(store: RecordStore, id: string, use: PinUse, write: Write<T>): Promise<T> {
+  private async underNamed<T>(store: RecordStore, id: string, use: PinUse, write: PinnedWrite<T>): Promise<T> {
     if (id.length < 64) throw new InvalidInputError("A put or an add needs all 64 hex digits of a pin's id.")
     let outcome = await this.attempt(store, id, use, write)
     if (outcome.verdict === 'unknown') {
@@ -124,7 +132,7 @@ export class PinKeeper {
     return outcome.result
   }
 
-  private async underStanding<T>(store: RecordStore, use: PinUse, write: Write<T>): Promise<T> {
+  private async underStanding<T>(store: RecordStore, use: PinUse, write: PinnedWrite<T>): Promise<T> {
     let unfit: string | undefined
     for (let tries = 0; tries < MAX_STANDING_PINS; tries++) {
       const id = (unfit === undefined && this.standing) || (await this.standingPin(store, unfit, use))
@@ -135,7 +143,7 @@ export class PinKeeper {
     throw new UnavailableError("This node's standing pin is removed as fast as it is made. Retry, or name a pin.")
   }
 
-  private async attempt<T>(store: RecordStore, id: string, { w }: PinUse, write: Write<T>): Promise<Outcome<T>> {
+  private async attempt<T>(store: RecordStore, id: string, { w }: PinUse, write: PinnedWrite<T>): Promise<Outcome<T>> {
     const checking = this.checks.check(store, id, w)
     // Hosts keep a block for ever if they cannot find its pin, so nothing is sent under one that may not exist.
     if (!this.checks.wasInForce(id)) {
@@ -148,7 +156,10 @@ export class PinKeeper {
     return verdict === 'in force' ? { verdict, result } : { verdict }
   }
 
-  /** Many puts may need a new one at once. They take turns, so that they all get the same. */
+  /**
+   * The standing pin, or a new one if that is `unfit`. Many puts may need a new one at once, so they queue and all get
+   * the same.
+   */
   private standingPin(store: RecordStore, unfit: string | undefined, { w, signal }: PinUse): Promise<string> {
     return this.queue.run('standing', async () => {
       const slot = `standing/${store.author.keys.id}`
@@ -165,7 +176,10 @@ export class PinKeeper {
     return toHex((await this.meta().getMeta(slot)) ?? new Uint8Array(0)).match(/.{64}/g) ?? []
   }
 
-  /** A node whose own disk is full can still write to others. It only leaves pins that it could have reused or ended. */
+  /**
+   * Changes a saved list of pin ids. A failure is only reported, so that a node whose own disk is full can still write
+   * to others. The cost is a stray pin that it could have reused or ended.
+   */
   private async amend(store: RecordStore, slot: string, change: (ids: string[]) => string[]): Promise<void> {
     await this.queue
       .run(slot, async () => this.meta().setMeta(slot, fromHex(change(await this.saved(slot)).join(''))))

@@ -5,11 +5,13 @@ import type { Clock } from '../time/clock.ts'
 
 const MEAN_FLUSH_MS = 8
 
-/** What outlasts a crash. */
-export interface Platter {
+/** The part of a disk that outlasts a crash: what has been flushed, and the disk's own faults. */
+export interface Drive {
   engine: MemoryEngine
   full: boolean
-  /** What the disk says that it has left. With none, a host learns that it is full only when a write fails. */
+  /**
+   * The free space that the disk reports. If it reports none, a host learns that it is full only when a write fails.
+   */
   spareBytes?: number | undefined
   /** Until this time of the host's clock, no flush ends. */
   stuckUntil?: number
@@ -28,11 +30,11 @@ export class Disk implements Engine {
   private readonly engine: MemoryEngine
 
   constructor(
-    private readonly platter: Platter,
+    private readonly drive: Drive,
     private readonly clock: Clock,
     private readonly watcher: DiskWatcher,
   ) {
-    this.engine = platter.engine
+    this.engine = drive.engine
   }
 
   get storedBytes(): number {
@@ -44,7 +46,7 @@ export class Disk implements Engine {
   }
 
   get spareBytes(): number | undefined {
-    return this.platter.spareBytes
+    return this.drive.spareBytes
   }
 
   head(key: Key): Promise<Head | undefined> {
@@ -85,7 +87,7 @@ export class Disk implements Engine {
 
   async insert(key: Key, entry: Stored, labels: Label[]): Promise<boolean> {
     if (this.queue.length > 0) this.unflushed.add(key)
-    // The caller has the key to itself until this ends.
+    // No other call may use this key until the insert ends, so the check and the put need not be atomic.
     if ((await this.head(key)) !== undefined) return false
     await this.put(key, entry, labels)
     return true
@@ -115,12 +117,12 @@ export class Disk implements Engine {
   }
 
   private grow(call: () => Promise<void>): Promise<void> {
-    return this.inTurn(() => (this.platter.full ? Promise.reject(new QuotaExceededError('The disk is full.')) : call()))
+    return this.inTurn(() => (this.drive.full ? Promise.reject(new QuotaExceededError('The disk is full.')) : call()))
   }
 
   private inTurn<T>(call: () => Promise<T>): Promise<T> {
     if (this.queue.length === 0) {
-      const stuckMs = Math.max(0, (this.platter.stuckUntil ?? 0) - this.clock.now())
+      const stuckMs = Math.max(0, (this.drive.stuckUntil ?? 0) - this.clock.now())
       this.clock.after(stuckMs + 2 * MEAN_FLUSH_MS * this.clock.random(), () => {
         this.unflushed.clear()
         for (const run of this.queue.splice(0)) run()

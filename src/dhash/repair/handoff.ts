@@ -16,32 +16,39 @@ import { toItem } from './reconcile.ts'
 
 /** Lets a burst of hints gather, and a slow holder's own copy arrive. */
 const GATHER_MS = 200
-/** What a full host lacks can stay for months, so going through it again takes only a small part of the time. */
-const REST_TIMES = 50
+/**
+ * Entries that a full holder cannot take may stay here for months. After a pass over them, handoff pauses this many
+ * times as long as the pass took.
+ */
+const PAUSE_TIMES = 50
 
 /** A pause in going through an arc. It doubles while the arc stays as it is, and is `leastMs` once that changes. */
-interface Rest {
+interface Pause {
   since: number
   fingerprint: Uint8Array
   leastMs: number
   ms: number
 }
 
-/** With `done`, all that can be done for now has been. With `no room`, this host is left with what a full one lacks. */
+/**
+ * `done`: nothing more can be done for now. `again`: retry soon. `no room`: entries stay here because a holder is full.
+ */
 type Outcome = 'done' | 'again' | 'no room'
 
 /**
- * Gives entries that this host does not keep to those that do, and then drops them. That covers hints, copies that a
- * joiner has taken over, and everything on a host that is leaving: a copy in the wrong place is its own hint.
+ * Hands the entries of which this host is no acting holder to the hosts that are, and then drops them. That covers
+ * Dynamo's hinted handoff, copies that a joiner has taken over, and everything on a host that is leaving. No hint is
+ * stored: the key says where a copy belongs.
  */
 export class Handoff {
   readonly routine: Routine
   private surplus: Arc[] = []
   private retrying = false
   /** The arcs in which this host keeps what a full one cannot. */
-  private readonly resting = new Map<Id, Rest>()
-  /** The entries being handed over that this host has not vouched for meanwhile, and the offers that it is answering. */
+  private readonly paused = new Map<Id, Pause>()
+  /** The entries being handed over, less those that this host has meanwhile told another host that it has. */
   private droppable = new Set<Key>()
+  /** The keys of each offer that this host is answering now. */
   private readonly answering = new Set<Set<Key>>()
 
   constructor(private readonly parts: HostParts) {
@@ -53,13 +60,13 @@ export class Handoff {
   async surplusEntries(): Promise<number> {
     let count = 0
     for (const arc of this.surplus)
-      if (!this.resting.has(arc.through)) count += (await this.parts.holdings.summarize(arc)).count
+      if (!this.paused.has(arc.through)) count += (await this.parts.holdings.summarize(arc)).count
     return count
   }
 
   plan(surplus: Arc[]): void {
     this.surplus = surplus
-    this.resting.clear()
+    this.paused.clear()
     this.routine.wake(0)
   }
 
@@ -78,11 +85,12 @@ export class Handoff {
       includes(placement.writeHosts(successors), ring.self!) ||
       includes(placement.actingHolders(successors), ring.self!)
 
-    // Two hosts that see the ring differently could each drop a copy for the other's, unless vouching for one keeps it.
+    // Two hosts that see the ring differently may offer each other the same entry. Each would hear "I have it", and
+    // both would drop it. So a host that answers an offer of an entry does not drop that entry in its present handoff.
     const keys = new Set(items.map(({ key }) => keyFromBytes(key)))
     if (!keeping) this.answering.add(keys)
-    const errand = { wanted, offered: !keeping, payer: policy.offererOf(caller) }
-    const kept = await fetcher.obtain(from!, items, errand).finally(() => {
+    const job = { wanted, offered: !keeping, payer: policy.offererOf(caller) }
+    const kept = await fetcher.obtain(from!, items, job).finally(() => {
       if (this.answering.delete(keys)) for (const key of keys) this.droppable.delete(key)
     })
     const passing = ({ key }: Item): boolean =>
@@ -97,7 +105,7 @@ export class Handoff {
     for (const arc of this.surplus) {
       if (holdings.engine.entryCount === 0) break
       const { count, fingerprint } = await holdings.summarize(arc)
-      const [startedAt, rest, { surplus }] = [clock.now(), this.resting.get(arc.through), this]
+      const [startedAt, rest, { surplus }] = [clock.now(), this.paused.get(arc.through), this]
       const same = rest !== undefined && equals(rest.fingerprint, fingerprint)
       const waitMs = rest === undefined ? 0 : rest.since + (same ? rest.ms : rest.leastMs) - startedAt
       if (waitMs > 0) {
@@ -106,11 +114,11 @@ export class Handoff {
       }
       const outcomes = count === 0 ? new Set<Outcome>() : await this.empty(arc)
       if (outcomes.has('again')) finished = false
-      this.resting.delete(arc.through)
+      this.paused.delete(arc.through)
       if (outcomes.has('again') || !outcomes.has('no room') || surplus !== this.surplus) continue
-      const leastMs = Math.min(Math.max(REST_TIMES * (clock.now() - startedAt), SECOND_MS), FULL_SYNC_MS)
+      const leastMs = Math.min(Math.max(PAUSE_TIMES * (clock.now() - startedAt), SECOND_MS), FULL_SYNC_MS)
       const ms = Math.min(Math.max(same ? 2 * rest.ms : 0, leastMs), FULL_SYNC_MS)
-      this.resting.set(arc.through, { since: clock.now(), fingerprint, leastMs, ms })
+      this.paused.set(arc.through, { since: clock.now(), fingerprint, leastMs, ms })
       this.routine.wake(ms)
     }
     this.retrying = !finished
@@ -134,6 +142,7 @@ export class Handoff {
     return outcomes
   }
 
+  /** Offers a batch to the hosts that should have it, and drops each entry that all of them confirm. */
   private async handOver(whole: Listed[], successors: Member[]): Promise<Outcome> {
     const { ring, placement, holdings } = this.parts
     const self = ring.self!

@@ -2,7 +2,7 @@ import { NotAuthorizedError, RingstoreError } from '../../errors.ts'
 import type { Caller, Handler, Method, Rpc } from '../../net/rpc.ts'
 import type { Member, MemberRecords } from '../../ring/member.ts'
 
-/** All that a host of an overlay has of the others: calls, and the records that come in them. */
+/** An overlay host's only way to reach the others: it makes calls, and opens the member records that they carry. */
 export class Calls {
   private readonly handlers = new Map<object, Handler<unknown, unknown>>()
 
@@ -25,14 +25,14 @@ export class Calls {
 
   /** Like `call`, but gives `undefined` if the host is silent or refuses. */
   attempt<Request, Reply>(to: Member, method: Method<Request, Reply>, request: Request): Promise<Reply | undefined> {
-    return this.call(to, method, request).catch(passOver)
+    return this.call(to, method, request).catch(ignoreNetworkFailure)
   }
 
   open(records: Uint8Array[]): Promise<Member[]> {
     return this.memberRecords.open(records)
   }
 
-  /** The member of a record that has to be the caller's own. */
+  /** Opens a member record, and refuses it unless it is the caller's own. */
   async openOwn(record: Uint8Array, { host }: Pick<Caller, 'host'>): Promise<Member> {
     const [member] = await this.open([record])
     if (member?.host === host) return member
@@ -41,7 +41,7 @@ export class Calls {
 }
 
 /** Swallows the failures that any network has, and no others. */
-export function passOver(error: unknown): undefined {
+export function ignoreNetworkFailure(error: unknown): undefined {
   if (error instanceof RingstoreError) return undefined
   throw error
 }

@@ -11,26 +11,31 @@ import { World } from '../world.ts'
 import type { SimInput, SimResult } from './input.ts'
 
 const FAULTY_MS = 4 * MINUTE_MS
-/** Long enough for the slowest probes and for the scrub to come round. */
+/** Long enough for the slowest probes of absent hosts, and for the scrub to check every stored block. */
 const HEALING_MS = 120 * MINUTE_MS
 const CALL_EVERY_MS = 400
 
-/** Grows a small ring, uses it under a random mix of faults, lets it heal, and checks every promise on the way. */
+/**
+ * The `faults` scenario. It grows a small ring, uses blocks, records and pins under a random mix of faults, and lets
+ * the ring heal. The checks are in `checks.ts`, the ledger and the three traffic classes.
+ */
 export async function runHistory({ seed, zones }: SimInput): Promise<SimResult> {
-  const dice = new Timeline(-seed)
+  // The shape of the history comes from a random source of its own, since the world's does not exist yet.
+  const setupRandom = new Timeline(-seed)
   const world = new World(seed, {
     zones,
-    replicas: dice.pick([1, 2, 3, 3, 3, 3, 4])!,
-    positions: dice.pick([1, 1, 2, 4, 16])!,
-    cacheHosts: dice.pick([0, MEMBER_CACHE_HOSTS])!,
+    replicas: setupRandom.pick([1, 2, 3, 3, 3, 3, 4])!,
+    positions: setupRandom.pick([1, 1, 2, 4, 16])!,
+    cacheHosts: setupRandom.pick([0, MEMBER_CACHE_HOSTS])!,
     trashMs: 4 * MINUTE_MS,
-    repairDelayMs: dice.pick([20, 60, 300])! * SECOND_MS,
-    rebalanceMs: dice.pick([15 * SECOND_MS, REBALANCE_MS])!,
+    repairDelayMs: setupRandom.pick([20, 60, 300])! * SECOND_MS,
+    rebalanceMs: setupRandom.pick([15 * SECOND_MS, REBALANCE_MS])!,
   })
   const { timeline, trace } = world
   trace.push(JSON.stringify(world.settings))
   const faults = new Faults(world)
-  // Only a receipt that said "degraded" excuses a wrong "not found". What the hosts think of each other never does.
+  // "Not found" for an acknowledged block is excused if its receipt said `degraded`. It is not excused because hosts
+  // took each other for dead: the mistakes that follow from that are what this scenario looks for.
   const traffic = new BlockTraffic(world, ({ degraded }) => !degraded)
   const records = new RecordTraffic(world)
   const pins = new PinTraffic(world)
@@ -39,7 +44,7 @@ export async function runHistory({ seed, zones }: SimInput): Promise<SimResult> 
   await timeline.finish(world.add().start({ found: true }), MINUTE_MS)
   const client = world.add({ client: true })
   client.cacheHosts = MEMBER_CACHE_HOSTS
-  const joiners = Array.from({ length: dice.pick([0, 1, 2, 3, 4, 6, 9, 14, 22])! }, () => world.add())
+  const joiners = Array.from({ length: setupRandom.pick([0, 1, 2, 3, 4, 6, 9, 14, 22])! }, () => world.add())
   for (const machine of joiners) machine.pace = 0.95 + 0.1 * timeline.random()
   await timeline.finish(Promise.all([client, ...joiners].map((machine) => machine.start())), MINUTE_MS)
   await converge(world, 5 * MINUTE_MS, SECOND_MS)
@@ -47,15 +52,15 @@ export async function runHistory({ seed, zones }: SimInput): Promise<SimResult> 
   for (const machine of [client, timeline.pick(world.members())!]) records.watch(machine)
 
   // Each history has only some kinds of fault, since one kind can hide what another would show.
-  const kinds = sample(dice, Object.keys(faults.kinds), dice.between(1, 6))
-  const faultEveryMs = dice.pick([4, 15, 40])! * SECOND_MS
+  const kinds = sample(setupRandom, Object.keys(faults.kinds), setupRandom.between(1, 6))
+  const faultEveryMs = setupRandom.pick([4, 15, 40])! * SECOND_MS
   let vouchedReads = 0
   for (
     const end = timeline.now() + FAULTY_MS;
     timeline.now() < end;
     await timeline.run(timeline.exponential(CALL_EVERY_MS))
   ) {
-    if (timeline.random() < CALL_EVERY_MS / faultEveryMs) faults.strike(timeline.pick(kinds)!)
+    if (timeline.random() < CALL_EVERY_MS / faultEveryMs) faults.inject(timeline.pick(kinds)!)
     const user = timeline.pick([client, ...world.members()])!
     const written = timeline.pick(timeline.random() < 0.5 ? traffic.written : traffic.written.slice(-5))!
     const action = timeline.random()
@@ -102,9 +107,13 @@ export async function runHistory({ seed, zones }: SimInput): Promise<SimResult> 
   return { figures, violations: world.violations, trace }
 }
 
+/**
+ * Tests two promises of a healed ring: every acknowledged block can be read, unless faults destroyed all of its copies,
+ * and every host can say "not found" of a block that nobody wrote.
+ */
 async function checkReads(world: World, traffic: BlockTraffic): Promise<void> {
   for (const { key } of await traffic.readAll()) {
-    if (!world.ledger.of(key).wipedOut) world.violate(`${key.slice(0, 8)} was acknowledged and cannot be read`)
+    if (!world.ledger.of(key).lostToFault) world.violate(`${key.slice(0, 8)} was acknowledged and cannot be read`)
   }
   const absent = world.members().map((machine) => traffic.readAbsent(machine))
   const outcomes = await world.timeline.finish(Promise.all(absent), MINUTE_MS)

@@ -1,12 +1,12 @@
 import { InvalidInputError } from '../../errors.ts'
 import { SECOND_MS } from '../../limits.ts'
-import { strike, type Deployment } from '../lookups/deployment.ts'
+import { failHosts, type Deployment } from '../lookups/deployment.ts'
 import { deployOverlay } from '../lookups/overlay-deployment.ts'
 import { deployRing } from '../lookups/ring-deployment.ts'
 import { LOOKUP_GAP_MS, lookUp, type Workload } from '../lookups/workload.ts'
 import { isOther, type SimInput, type SimResult } from './input.ts'
 
-/** The paper makes one a second. Coming faster, each meets the same churn, and the run is shorter. */
+/** The Chord paper makes one lookup a second. Faster lookups each meet the same churn, and make the run shorter. */
 const LOOKUP_EVERY_MS = 40
 
 /** The Chord paper's experiments, on any overlay: lookups when all is stable, after a mass failure, or under churn. */
@@ -42,7 +42,7 @@ function checkOptions(input: SimInput): void {
 async function injure(deployment: Deployment, { fail = 0, wait = 0 }: SimInput): Promise<void> {
   if (fail === 0) return
   if (wait === 0) await deployment.freeze()
-  strike(deployment, fail)
+  failHosts(deployment, fail)
   if (wait === 0) return
   await deployment.world.timeline.run(wait * SECOND_MS)
   await deployment.freeze()

@@ -5,10 +5,10 @@ import type { Facts } from './facts.ts'
 import { User } from './user.ts'
 import type { Workload } from './workload.ts'
 
-/** Runs the programs that use the ring, and judges the errors that they get. */
-export class People {
+/** Starts and ends the simulated users, runs their calls, and checks that each error they get has an excuse. */
+export class UserPool {
   readonly counts = { refused: 0, visitors: 0 }
-  private readonly residents = new Map<Machine, User>()
+  private readonly longRunningUsers = new Map<Machine, User>()
   private readonly users = new Set<User>()
   private readonly calls = new Set<{ user: User }>()
   private started = 0
@@ -18,19 +18,21 @@ export class People {
     private readonly facts: Facts,
   ) {}
 
-  /** The program that runs for as long as the machine's process does. */
-  resident(machine: Machine): User {
-    if (this.residents.get(machine)?.running !== true) this.residents.set(machine, this.newcomer(machine))
-    return this.residents.get(machine)!
+  /** The machine's one user that lasts as long as its process does, and so remembers what it has read and written. */
+  longRunningUser(machine: Machine): User {
+    if (this.longRunningUsers.get(machine)?.running !== true)
+      this.longRunningUsers.set(machine, this.freshUser(machine))
+    return this.longRunningUsers.get(machine)!
   }
 
-  newcomer(machine: Machine): User {
+  /** A user that has just started, with nothing in memory. */
+  freshUser(machine: Machine): User {
     const user = new User(this.world, machine, `${machine.host}/${++this.started}`)
     this.users.add(user)
     return user
   }
 
-  /** Call it after each fault. */
+  /** Ends the users whose machines have stopped. Call it after each fault. */
   watch(): void {
     for (const user of this.users) {
       if (user.running) continue
@@ -40,55 +42,62 @@ export class People {
   }
 
   /**
-   * Starts one use of a workload. Most come from the programs that keep running on the regulars' machines. The rest come
-   * from one that has just started on any machine, and so has nothing in memory to go by.
+   * Starts one use of a workload. Three in four come from a long-running user on one of `usualMachines`. The rest come
+   * from a fresh user on any machine, which has nothing in memory to go by. A workload may name its own machines
+   * instead.
    */
-  use(workload: Workload, regulars: Machine[]): void {
+  use(workload: Workload, usualMachines: Machine[]): void {
     const { timeline, machines } = this.world
     const fresh = timeline.random() < 0.25
-    const machine = timeline.pick((workload.machines?.() ?? (fresh ? machines : regulars)).filter(({ awake }) => awake))
+    const machine = timeline.pick(
+      (workload.machines?.() ?? (fresh ? machines : usualMachines)).filter(({ awake }) => awake),
+    )
     if (machine === undefined) return
-    const user = fresh ? this.newcomer(machine) : this.resident(machine)
+    const user = fresh ? this.freshUser(machine) : this.longRunningUser(machine)
     void this.call(user, () => workload.use(user)).then(() => fresh && user.end())
   }
 
-  /** It never fails, and never ends if the user's machine stops first. */
+  /** Runs a call and checks its error, if any. It never rejects, and never ends if the user's machine stops first. */
   private async call(user: User, work: () => Promise<unknown>): Promise<void> {
     const call = { user }
     this.calls.add(call)
-    await work().catch((error: unknown) => this.judge(user, error))
+    await work().catch((error: unknown) => this.checkError(user, error))
     this.calls.delete(call)
   }
 
-  /** So many programs start one after another, write once and end, as the runs of a cron job do. */
+  /** Starts a crowd: `count` programs that run one after another, write once and end, as the runs of a cron job do. */
   crowd(workload: Workload, count: number, gapMs: number): void {
     const { timeline, machines } = this.world
     const machine = timeline.pick(machines.filter(({ awake }) => awake))
     if (machine === undefined) return
-    const resident = this.resident(machine)
-    void this.call(resident, async () => {
+    const scheduler = this.longRunningUser(machine)
+    void this.call(scheduler, async () => {
       for (let left = count; left > 0; left--) {
-        const user = this.newcomer(machine)
-        await this.call(user, () => workload.visit!(user))
+        const user = this.freshUser(machine)
+        await this.call(user, () => workload.writeOnce!(user))
         user.end()
         this.counts.visitors++
-        await resident.wait(gapMs)
+        await scheduler.wait(gapMs)
       }
     })
   }
 
-  /** A call that is still under way, if there is one. */
+  /** Describes a running user's call that has not ended, if there is one. */
   unfinished(): string | undefined {
     const call = [...this.calls].find(({ user }) => user.running)
     return call && `a call of ${call.user.name} has not ended`
   }
 
-  private judge(user: User, error: unknown): void {
+  /**
+   * Tests the promise that errors are true. "Unavailable" is always allowed, and any other error needs one of the
+   * facts.
+   */
+  private checkError(user: User, error: unknown): void {
     const { world, facts } = this
     this.counts.refused++
     world.note(`  ${user.name} is refused: ${messageOf(error)}`)
     if (error instanceof UnavailableError || (error instanceof QuotaExceededError && facts.diskWasFull)) return
-    // Holders refuse a write that was dated just as some clock jumped.
+    // A write that is dated just as a clock jumps can seem to have the wrong time, and holders rightly refuse it.
     if (error instanceof InvalidInputError && /clock/.test(error.message) && facts.clockJumped) return
     if (error instanceof NotFoundError && facts.destroyedAt.size > 0) return
     if (error instanceof NotFoundError)

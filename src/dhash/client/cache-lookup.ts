@@ -9,7 +9,7 @@ import type { GetReply } from '../pb/dhash.ts'
 import { getFrom } from './search.ts'
 
 /** One read's use of the caches: this node's own, those on its lookup's path, and any that a holder names. */
-export class Shortcut {
+export class CacheLookup {
   entry: Entry | undefined
   /** The last host on the lookup's path that lacked the block. */
   private missed: Member | undefined
@@ -20,17 +20,19 @@ export class Shortcut {
     private readonly signal: AbortSignal | undefined,
   ) {}
 
-  /** Tries what this node has, and the host that it was last sent to. */
-  async recall(): Promise<boolean> {
-    const { cache, detours } = this.parts
+  /**
+   * Tries this node's own cache, and then the host to which a holder last redirected it. Says whether it got the block.
+   */
+  async tryRemembered(): Promise<boolean> {
+    const { cache, redirects } = this.parts
     const cached = cache?.get(this.key)
     if (cached !== undefined) this.entry = { state: cached.state, body: new Uint8Array(cached.body) }
-    const detour = detours.get(this.key)
-    if (this.entry === undefined && detour !== undefined && !(await this.ask(detour))) detours.delete(this.key)
+    const redirect = redirects.get(this.key)
+    if (this.entry === undefined && redirect !== undefined && !(await this.ask(redirect))) redirects.delete(this.key)
     return this.entry !== undefined
   }
 
-  /** For a host on the lookup's path. */
+  /** Asks a host on the lookup's path for the block. If it gives true, the lookup can stop. */
   readonly visit = async (member: Member): Promise<boolean> => {
     if (await this.ask(member)) return true
     this.missed = member
@@ -39,9 +41,9 @@ export class Shortcut {
 
   /** Takes the block from a reply, or from the host that the reply names. */
   async follow(from: Member, reply: GetReply): Promise<boolean> {
-    const { ring, detours } = this.parts
+    const { ring, redirects } = this.parts
     const [other] = reply.elsewhere === undefined ? [] : await ring.learn([reply.elsewhere]).catch(() => [])
-    if (other !== undefined) detours.set(this.key, other)
+    if (other !== undefined) redirects.set(this.key, other)
     return this.take(from, reply) || (other !== undefined && this.ask(other, false))
   }
 
@@ -52,7 +54,7 @@ export class Shortcut {
     const scopeCall = new ScopeCall<GetReply>(parts, idOf(key), [], GET)
     scopeCall.ask(member, (to) => getFrom(parts, to, key, NEAREST, 0))
     while (scopeCall.awaited().length > 0) await scopeCall.next(this.signal)
-    const { reply } = scopeCall.polls.get(member.host)!
+    const { reply } = scopeCall.calls.get(member.host)!
     return reply !== undefined && (onward ? this.follow(member, reply) : this.take(member, reply))
   }
 
