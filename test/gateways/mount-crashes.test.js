@@ -75,6 +75,22 @@ test('a file that is still being written when a mount has to stop is kept beside
   expect(await afterNextMount(node, dir)).toEqual({ doc: 'good', 'doc (conflict)': 'half of' })
 })
 
+test('a second Ctrl-C ends the wait for a file that is still open, and keeps that file', async () => {
+  const node = await nodeWith({ doc: 'good' })
+  const dir = workspace.path('mount')
+  const mount = await mounted(node, 'work', dir)
+  const file = await open(`${dir}/doc`, 'w')
+  await file.write('half of')
+  mount.child.kill('SIGINT')
+  await mount.printed('stderr', /Waiting for 1 file .* Ctrl-C again/)
+  // One that follows the first at once counts as its echo.
+  const interrupt = () => mount.stderr.includes('("doc") did not reach') || !mount.child.kill('SIGINT')
+  await expect.poll(interrupt).toBe(true)
+  expect(await mount.exited).toMatchObject({ status: 1, stderr: expect.stringContaining('("doc") did not reach') })
+  await Promise.allSettled([file.close()])
+  expect(await afterNextMount(node, dir)).toEqual({ doc: 'good', 'doc (conflict)': 'half of' })
+})
+
 test("what a killed mount of root's has yet to send belongs to the data folder's user", async () => {
   const node = await nodeWith({ doc: 'old' })
   const [dir, user] = [workspace.path('mount'), 65_534]
