@@ -1,4 +1,5 @@
-// The layer check: an oxlint configuration in which each folder of src/ may import only from those below it.
+// The layer check: an oxlint configuration in which each folder of src/ may import only from those below it,
+// and no files import each other in a circle, even for types.
 
 /** From the bottom up. Folders on one line do not import each other. */
 const LAYERS = [
@@ -17,27 +18,30 @@ const LAYERS = [
   ['spaces'],
   ['operate'],
   ['service'],
-  ['sim'],
 ]
 
-const BELOW_EVERYTHING = ['errors.ts', 'limits.ts', 'words.ts']
+const BELOW_EVERYTHING = ['errors.ts', 'limits.ts', 'options.ts', 'words.ts']
 
-/** These are built on the public API. The command line also checks paths, invites and folders before it has a node. */
+/** Node's own errors and files. Only the programs that are built on the library use these. */
+const SYSTEM = ['system-errors.ts', 'private-files.ts']
+
+/** Likewise from the bottom up. These are built on the public API, and on a few helpers for paths, invites and folders. */
 const ON_TOP = {
-  http: ['index.ts', 'sync', 'storage/data-folder.ts'],
+  car: ['index.ts'],
+  web: ['index.ts'],
+  sync: ['index.ts', ...SYSTEM, 'files/path.ts', 'storage/data-folder.ts', 'time/clock.ts'],
+  sim: [...LAYERS.flat(), 'sync'],
+  gateways: ['index.ts', ...SYSTEM, 'car', 'web'],
+  dashboard: ['index.ts', 'web'],
+  control: ['index.ts', ...SYSTEM, 'car', 'web', 'sync', 'gateways', 'dashboard'],
+  mount: [...SYSTEM, 'gateways', 'control', 'files/path.ts', 'storage/data-folder.ts'],
   cli: [
-    'index.ts',
-    'http',
-    'sim',
-    'sync',
-    'time/clock.ts',
-    'files/path.ts',
-    'access/invite.ts',
-    'storage/data-folder.ts',
+    ...['index.ts', ...SYSTEM, 'web', 'sync', 'sim', 'gateways', 'dashboard', 'control', 'mount'],
+    ...['time/clock.ts', 'files/path.ts', 'access/invite.ts', 'storage/data-folder.ts'],
   ],
 }
 
-const EVERY_PART = [...LAYERS.flat(), ...Object.keys(ON_TOP), 'index.ts', ...BELOW_EVERYTHING]
+const EVERY_PART = [...LAYERS.flat(), ...Object.keys(ON_TOP), 'index.ts', ...SYSTEM, ...BELOW_EVERYTHING]
 
 /** An import that climbs to one of these parts of src/, from whatever depth. */
 const climbingTo = (parts) => parts.flatMap((part) => [`**/../${part}`, `**/../${part}/**`])
@@ -58,16 +62,21 @@ function mayImport(folder, parts) {
 
 export default {
   categories: { correctness: 'off' },
-  plugins: [],
+  plugins: ['import'],
+  rules: { 'import/no-cycle': ['error', { ignoreTypes: false }] },
   // Where several match a file, the last one holds.
   overrides: [
     restrict(['**/src/*/**'], ['../**'], 'Give this folder a place in .ci/layers.config.js.'),
     restrict(
       BELOW_EVERYTHING.map((file) => `**/src/${file}`),
-      ['./**'],
+      ['./*/**'],
       'This file is below everything.',
     ),
-    restrict(['**/src/index.ts'], ['./cli/**', './http/**'], 'The public API is below cli/ and http/.'),
+    restrict(
+      ['**/src/index.ts'],
+      Object.keys(ON_TOP).map((folder) => `./${folder}/**`),
+      'That folder is built on the public API.',
+    ),
     ...LAYERS.flatMap((layer, height) => layer.map((folder) => mayImport(folder, LAYERS.slice(0, height).flat()))),
     ...Object.entries(ON_TOP).map(([folder, parts]) => mayImport(folder, parts)),
   ],

@@ -155,9 +155,7 @@ async function foundRing(store: MetaStore, init: RingstoreInit, durable: boolean
     )
   }
   if (init.found !== true) {
-    throw new InvalidInputError(
-      'This node belongs to no ring. Give it the option "invite", or a dataDir and "found: true".',
-    )
+    throw new InvalidInputError('This node belongs to no ring. Give it the option "invite", or have it found a ring.')
   }
   if (!durable) throw new InvalidInputError('Founding a ring takes a dataDir, as the ring needs a disk to write to.')
   return Keyring.found({
