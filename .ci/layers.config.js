@@ -43,8 +43,8 @@ const ON_TOP = {
 
 const EVERY_PART = [...LAYERS.flat(), ...Object.keys(ON_TOP), 'index.ts', ...SYSTEM, ...BELOW_EVERYTHING]
 
-/** An import that climbs to one of these parts of src/, from whatever depth. */
-const climbingTo = (parts) => parts.flatMap((part) => [`**/../${part}`, `**/../${part}/**`])
+/** How many folders deep in src/ a file may be. A subfolder may have the name of a layer, so the depth has to be exact. */
+const DEPTHS = [1, 2, 3]
 
 function restrict(files, group, message) {
   return { files, rules: { 'no-restricted-imports': ['error', { patterns: [{ group, message }] }] } }
@@ -52,12 +52,20 @@ function restrict(files, group, message) {
 
 function mayImport(folder, parts) {
   const allowed = [...parts, ...BELOW_EVERYTHING]
-  const refused = climbingTo(EVERY_PART.filter((part) => !allowed.includes(part)))
-  const exceptions = allowed.filter((part) => part.includes('/')).map((file) => `!**/../${file}`)
+  const refused = EVERY_PART.filter((part) => !allowed.includes(part)).flatMap((part) => [part, `${part}/**`])
+  const exceptions = allowed.filter((part) => part.includes('/'))
   // Files are read and written in browsers too.
   const platform = ['files', 'volumes'].includes(folder) ? ['node:*', 'node:*/**'] : []
   const message = `src/${folder} may import only from: ${allowed.join(', ')}.`
-  return restrict([`**/src/${folder}/**`], [...refused, ...platform, ...exceptions], message)
+  return DEPTHS.map((depth) => {
+    const toSrc = '../'.repeat(depth)
+    const patterns = [
+      ...refused.map((part) => toSrc + part),
+      ...platform,
+      ...exceptions.map((file) => `!${toSrc}${file}`),
+    ]
+    return restrict([`**/src/${folder}/${'*/'.repeat(depth - 1)}*`], patterns, message)
+  })
 }
 
 export default {
@@ -77,7 +85,7 @@ export default {
       Object.keys(ON_TOP).map((folder) => `./${folder}/**`),
       'That folder is built on the public API.',
     ),
-    ...LAYERS.flatMap((layer, height) => layer.map((folder) => mayImport(folder, LAYERS.slice(0, height).flat()))),
-    ...Object.entries(ON_TOP).map(([folder, parts]) => mayImport(folder, parts)),
+    ...LAYERS.flatMap((layer, height) => layer.flatMap((folder) => mayImport(folder, LAYERS.slice(0, height).flat()))),
+    ...Object.entries(ON_TOP).flatMap(([folder, parts]) => mayImport(folder, parts)),
   ],
 }
