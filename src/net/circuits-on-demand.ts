@@ -3,7 +3,7 @@ import { transportSymbol, type Transport } from '@libp2p/interface'
 import { Circuit } from '@multiformats/multiaddr-matcher'
 import { InvalidInputError } from '../errors.ts'
 
-/** The circuit transport for a page that only dials. Most can dial every member, and never have to load it. */
+/** The circuit transport for a browser client, loaded at its first dial. A page that can dial every member never loads it. */
 export function circuitsOnDemand(components: CircuitRelayTransportComponents): Transport {
   let transport: Transport | undefined
   return {
@@ -15,7 +15,7 @@ export function circuitsOnDemand(components: CircuitRelayTransportComponents): T
       throw new InvalidInputError('A client does not listen.')
     },
     async dial(address, options) {
-      const { circuits } = await import('./circuits.ts')
+      const { circuits } = await import('./libp2p-patches/circuits.ts')
       return (transport ??= circuits(components)).dial(address, options)
     },
   }

@@ -16,13 +16,13 @@ export function whyUndialable(
   if (fitting.length > 0) {
     return new InvalidInputError(
       `A page from https may dial only wss, and this invite has plain WebSockets, such as ${fitting[0]!.toString()}. ` +
-        'Give a member a certificate, or put it behind a reverse proxy and announce that, and then make a new invite.',
+        'Give a member a certificate, or put it behind a reverse proxy and give that address with the option "announce", and then make a new invite.',
     )
   }
   const advice =
     'document' in globalThis
       ? 'A browser dials WebSockets: have a member listen on an address that ends in /ws, and make a new invite.'
-      : 'Give this libp2p node such a transport, or pass the address of a member that it can dial as "bootstrap".'
+      : 'Give this libp2p node such a transport, or pass the address of a member that it can dial with the option "bootstrap".'
   return new InvalidInputError(
     `This node has no transport for any address in the invite, such as ${addresses[0]!.toString()}. ${advice}`,
   )

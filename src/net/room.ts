@@ -1,7 +1,6 @@
 import type { Connection, Libp2pEvents, PeerStore, TypedEventTarget } from '@libp2p/interface'
 import type { ConnectionManager } from '@libp2p/interface-internal'
 import { SECOND_MS } from '../limits.ts'
-import type { Inbound } from './inbound.ts'
 
 /** Idle clients give way once this part of the node's connections is taken, which leaves room for a burst of newcomers. */
 const IDLE_MARK = 7 / 8
@@ -16,6 +15,15 @@ const RECHECK_MS = SECOND_MS / 4
 /** How long a client has to read that it should give way, before its connection is cut. */
 const GOODBYE_MS = SECOND_MS
 
+/** A stream on which this node answers a peer. */
+export interface ClientStream {
+  /** When the peer last used it. */
+  readonly activeAt: number
+  /** The peer has a watch waiting on it. */
+  readonly watching: boolean
+  askToGiveWay(): void
+}
+
 export interface RoomInit {
   components: { connectionManager: ConnectionManager; events: TypedEventTarget<Libp2pEvents>; peerStore: PeerStore }
   /** A client of this ring has dialled it, and the host application has no stream on it. */
@@ -23,7 +31,7 @@ export interface RoomInit {
 }
 
 interface Use {
-  streams: Set<Inbound>
+  streams: Set<ClientStream>
   /** When a stream that is now closed was last in use. */
   activeAt: number
 }
@@ -46,11 +54,11 @@ export class Room {
     init.components.events.addEventListener('connection:open', this.onOpen)
   }
 
-  add(connection: Connection, stream: Inbound): void {
+  add(connection: Connection, stream: ClientStream): void {
     this.useOf(connection).streams.add(stream)
   }
 
-  remove(connection: Connection, stream: Inbound): void {
+  remove(connection: Connection, stream: ClientStream): void {
     const use = this.useOf(connection)
     use.streams.delete(stream)
     use.activeAt = Math.max(use.activeAt, stream.activeAt)

@@ -1,7 +1,7 @@
 import { createSocket, type RemoteInfo, type Socket } from 'node:dgram'
 import { once } from 'node:events'
 import { multiaddr } from '@multiformats/multiaddr'
-import { LRUCache } from 'lru-cache'
+import QuickLRU from 'quick-lru'
 import { MAX_STUN_CLIENTS, MINUTE_MS, SECOND_MS, STUN_ANSWERS_PER_SECOND } from '../limits.ts'
 
 const HEADER_BYTES = 20
@@ -33,15 +33,18 @@ export function bindingResponse(request: Buffer, from: Pick<RemoteInfo, 'address
   return response
 }
 
-/** Answers STUN, and only to the IP addresses of members that it relays for: a forged sender can aim it at nobody else. */
+/**
+ * Answers STUN only for the IP addresses of members that this node relays for. A request with a forged sender therefore
+ * cannot make it send packets to anyone else.
+ */
 export class StunServer {
-  private readonly clients = new LRUCache<string, { second: number; answers: number }>({
-    max: MAX_STUN_CLIENTS,
-    ttl: MINUTE_MS,
+  private readonly clients = new QuickLRU<string, { second: number; answers: number }>({
+    maxSize: MAX_STUN_CLIENTS,
+    maxAge: MINUTE_MS,
   })
   private readonly sockets: Socket[] = []
 
-  /** Says whether the port could be had on any of the addresses. */
+  /** Resolves to whether the port could be bound on at least one of the addresses. */
   async listen(ips: string[], port: number): Promise<boolean> {
     const results = await Promise.allSettled(
       ips.map(async (address) => {

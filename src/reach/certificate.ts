@@ -3,20 +3,27 @@ import { createSecureContext } from 'node:tls'
 import type { Multiaddr } from '@multiformats/multiaddr'
 import { WebSocketsSecure } from '@multiformats/multiaddr-matcher'
 import { InvalidInputError, messageOf } from '../errors.ts'
-import type { NodeOptions } from '../service/api.ts'
+
+/** A certificate chain and its private key, as PEM. */
+export interface Certificate {
+  cert: string
+  key: string
+}
 
 /** Refuses a certificate that no browser would get to see or accept, and a secure listener without one. */
-export function checkCertificate(tls: NodeOptions['tls'], listen: Multiaddr[] | undefined): void {
+export function checkCertificate(tls: Certificate | undefined, listen: Multiaddr[] | undefined): void {
   const secure = listen?.find((address) => WebSocketsSecure.exactMatch(address))
   if (tls === undefined) {
     if (secure === undefined) return
     throw new InvalidInputError(
-      `Listening on ${secure.toString()} takes a certificate. Give one (--tls-cert and --tls-key, or the option tls), ` +
-        'or listen on /ws behind a reverse proxy and announce its address.',
+      `Listening on ${secure.toString()} takes a certificate. Give one with the option "tls", ` +
+        'or listen on /ws behind a reverse proxy and give its address with the option "announce".',
     )
   }
   if (listen !== undefined && secure === undefined) {
-    throw new InvalidInputError('No listener uses the certificate. Add one such as /ip4/0.0.0.0/tcp/4738/tls/ws.')
+    throw new InvalidInputError(
+      'No listener uses the certificate. Add an address such as /ip4/0.0.0.0/tcp/4738/tls/ws to the option "listen".',
+    )
   }
   let expiry: Date
   try {

@@ -12,7 +12,8 @@ const USUAL_WEBSOCKET_PORT = 4738
 
 const CAUSES: Record<string, string> = {
   EADDRINUSE: 'the port is in use. Stop what uses it, or give another port, or port 0 for any free one',
-  EADDRNOTAVAIL: 'this machine has no such address. To give others an address that is not local, announce it',
+  EADDRNOTAVAIL:
+    'this machine has no such address. To give others an address that is not local, use the option "announce"',
   EACCES: 'this user may not use that port',
   UnsupportedListenAddressError: 'only TCP and WebSocket addresses work, such as /ip4/0.0.0.0/tcp/4737',
 }
@@ -37,10 +38,13 @@ function usualAddresses(secure: boolean): Multiaddr[] {
   ])
 }
 
-/** Opens each listener. One with port 0 takes the port that it had before if it can, so that saved addresses hold. */
+/**
+ * Opens each listener. One with port 0 takes the port that it had at the last start if that is free, so that the
+ * addresses in invites and in other members' saved records keep working.
+ */
 export async function listen(
   manager: TransportManager,
-  store: MetaStore,
+  store: Pick<MetaStore, 'getMeta' | 'setMeta'>,
   given: Multiaddr[] | undefined,
   secure: boolean,
 ): Promise<void> {

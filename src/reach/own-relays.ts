@@ -6,8 +6,9 @@ import { HOLD } from '../net/reach-methods.ts'
 import { UnreachableError } from '../net/rpc.ts'
 import type { Host, Member } from '../ring/member.ts'
 import { sample, systemClock as clock } from '../time/clock.ts'
-import type { ReachParts } from './reach.ts'
+import type { ReachParts } from './parts.ts'
 
+/** This node's standing request to one member to be its relay. */
 interface Hold {
   connection: Connection
   /** It is absent until the relay has agreed. */
@@ -22,7 +23,7 @@ export class OwnRelays {
   private readonly retryAt = new WeakMap<Connection, number>()
 
   constructor(
-    private readonly parts: ReachParts,
+    private readonly parts: Pick<ReachParts, 'rpc'>,
     private readonly onChange: () => void,
   ) {}
 
@@ -37,7 +38,8 @@ export class OwnRelays {
 
   addresses(): Multiaddr[] {
     return this.agreed().map(([host, { connection }]) => {
-      // The far end of a connection that the relay opened is no address to dial. Callers find it in the relay's record.
+      // If the relay opened the connection, its port is not one that it listens on. The address is then left out, and
+      // callers use the relay's own record.
       const place = connection.direction === 'outbound' ? connection.remoteAddr.getComponents() : []
       return multiaddr(place.filter(({ name }) => name !== 'p2p')).encapsulate(`/p2p/${host}/p2p-circuit`)
     })
@@ -56,7 +58,7 @@ export class OwnRelays {
       ({ connection }) =>
         pathOf(connection.remoteAddr) === 'direct' && (this.retryAt.get(connection) ?? 0) <= clock.now(),
     )
-    // One that is behind relays itself is better than none.
+    // Prefer members that anyone can dial, but a relay that is itself behind relays is better than none.
     const open = usable.filter(({ member }) => !isBehindRelays(member))
     const suitable = open.length > 0 ? open : usable
     for (const [host, hold] of this.holds) {

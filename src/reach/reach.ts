@@ -2,28 +2,13 @@ import type { Connection } from '@libp2p/interface'
 import type { Multiaddr } from '@multiformats/multiaddr'
 import { HEAD_START_MS, HOLD_MS, MAX_ADDRESSES, RECHECK_MS, SHORTCUTS_AT_ONCE, WEBRTC_MS } from '../limits.ts'
 import { isBehindRelays, machineOf, pathOf, relayOf } from '../net/addresses.ts'
-import type { Libp2pRpc } from '../net/libp2p-rpc.ts'
-import type { WebRtc } from '../net/webrtc.ts'
-import type { Host, Member } from '../ring/member.ts'
-import { Routine, type Surroundings } from '../time/routine.ts'
-import type { ReachStatus } from '../service/api.ts'
-import type { RingstoreComponents } from '../net/components.ts'
-import { serveDialBacks, Witnesses } from './dial-back.ts'
+import type { WebRtc } from '../net/libp2p-patches/webrtc.ts'
+import type { Member } from '../ring/member.ts'
+import { Routine } from '../time/routine.ts'
+import { DialBackChecks, serveDialBacks } from './dial-back.ts'
 import { OwnRelays } from './own-relays.ts'
-
-export interface ReachParts extends Surroundings {
-  components: RingstoreComponents
-  rpc: Libp2pRpc
-  /** This node stores, so others have to reach it. */
-  member: boolean
-  /** An open ring has no relays. */
-  open: boolean
-  signal: AbortSignal
-  memberOf: (host: Host) => Member | undefined
-  /** This node's addresses may have changed. */
-  onMove(): void
-  say(message: string): void
-}
+import type { ReachParts } from './parts.ts'
+import type { ReachStatus } from './status.ts'
 
 /** The last try at replacing a relayed connection, and how long after it the next is due. */
 interface Try {
@@ -36,24 +21,24 @@ const NOTICES: Partial<Record<ReachStatus['state'], string>> = {
   unreachable: 'Others cannot dial this node, and no member relays for it. It keeps looking for one.',
 }
 
-const SHUT_OUT =
+const OPEN_RING_NOTICE =
   'Others cannot dial this node, so it cannot store for an open ring. Forward its ports, or join with a writer invite.'
 
 /** Keeps a member reachable, and moves relayed connections to direct ones where it can. */
 export class Reach {
-  /** Only a standalone member has it. An embedded one keeps to the transports of its host. */
+  /** Only a standalone member has it. An embedded one uses only the application's transports. */
   webRtc: WebRtc | undefined
   readonly relays: OwnRelays
   readonly routine: Routine
-  private readonly witnesses: Witnesses
+  private readonly dialBacks: DialBackChecks
   private readonly tries = { direct: new WeakMap<Connection, Try>(), webrtc: new WeakMap<Connection, Try>() }
-  private shortcuts = 0
+  private directDials = 0
   private published = ''
-  private told: ReachStatus['state'] | undefined
+  private reportedState: ReachStatus['state'] | undefined
 
   constructor(private readonly parts: ReachParts) {
     const wake = (): void => this.routine.wake()
-    this.witnesses = new Witnesses(parts, wake)
+    this.dialBacks = new DialBackChecks(parts, wake)
     this.relays = new OwnRelays(parts, wake)
     this.routine = new Routine(parts, { everyMs: HOLD_MS, gatherMs: 50, run: () => this.round() })
     if (parts.member) serveDialBacks(parts)
@@ -68,7 +53,7 @@ export class Reach {
   addresses(): Multiaddr[] {
     const own = this.ownAddresses()
     const suffix = `/p2p/${this.parts.components.peerId.toString()}`
-    const all = [...this.witnesses.confirmed, ...this.relays.addresses(), ...own]
+    const all = [...this.dialBacks.confirmed, ...this.relays.addresses(), ...own]
     const unique = new Map(all.map((address) => [address.toString().replace(suffix, ''), address]))
     return [...unique.values()].slice(0, MAX_ADDRESSES)
   }
@@ -79,7 +64,7 @@ export class Reach {
     return {
       state: this.state(),
       relays: this.relays.hosts,
-      observedAddress: this.witnesses.observed,
+      observedAddress: this.dialBacks.observed,
       connections,
       webrtc: this.webRtc?.missing === false,
     }
@@ -87,12 +72,12 @@ export class Reach {
 
   private state(): ReachStatus['state'] {
     if (!this.parts.member) return 'client'
-    if (!this.hidden()) return this.witnesses.dialable === true ? 'direct' : 'unchecked'
+    if (!this.undialable()) return this.dialBacks.dialable === true ? 'direct' : 'unchecked'
     return this.addresses().some((address) => pathOf(address) === 'relayed') ? 'relayed' : 'unreachable'
   }
 
-  private hidden(): boolean {
-    return this.witnesses.dialable === false || this.listening().length === 0
+  private undialable(): boolean {
+    return this.dialBacks.dialable === false || this.listening().length === 0
   }
 
   private listening(): Multiaddr[] {
@@ -108,9 +93,10 @@ export class Reach {
     const all = [...addressManager.getAddresses(), ...unconfirmed.map(({ multiaddr }) => multiaddr)]
     const hasLoopback = all.some((address) => machineOf(address) === '127.0.0.1')
     return all.filter((address) => {
-      // Where a member relays, it is for `relays` to say. A second loopback address would only lengthen invites.
+      // Addresses through members come from `this.relays`, so only those through relays outside the ring are kept.
       const relay = relayOf(address)
       if (relay !== undefined) return this.parts.memberOf(relay.host) === undefined
+      // A second loopback address would only lengthen invites.
       return !(hasLoopback && machineOf(address) === '::1')
     })
   }
@@ -120,12 +106,12 @@ export class Reach {
     const connected = rpc.paths.connected()
     if (member) {
       const listening = this.listening()
-      this.witnesses.check(listening.length > 0 ? connected : [], listening)
-      this.relays.keep(this.hidden() && rpc.paths.canUseRelays && !this.parts.open ? connected : [])
+      this.dialBacks.check(listening.length > 0 ? connected : [], listening)
+      this.relays.keep(this.undialable() && rpc.paths.canUseRelays && !this.parts.open ? connected : [])
       this.publish()
     }
     for (const { member: other, connection } of connected) {
-      if (pathOf(connection.remoteAddr) === 'relayed') this.shorten(other, connection)
+      if (pathOf(connection.remoteAddr) === 'relayed') this.goDirect(other, connection)
     }
   }
 
@@ -134,19 +120,19 @@ export class Reach {
     if (addresses !== this.published) this.parts.onMove()
     this.published = addresses
     const state = this.state()
-    if (state === this.told || (state === 'unreachable' && this.relays.asking)) return
-    this.told = state
-    if (NOTICES[state] !== undefined) this.parts.say(this.parts.open ? SHUT_OUT : NOTICES[state])
+    if (state === this.reportedState || (state === 'unreachable' && this.relays.asking)) return
+    this.reportedState = state
+    if (NOTICES[state] !== undefined) this.parts.say(this.parts.open ? OPEN_RING_NOTICE : NOTICES[state])
   }
 
-  /** Calls go on over the relay meanwhile, and move when a better connection appears. */
-  private shorten(other: Member, connection: Connection): void {
+  /** Tries to replace a relayed connection. Calls go on over the relay meanwhile, and move when a better one appears. */
+  private goDirect(other: Member, connection: Connection): void {
     const { rpc, clock, components, signal } = this.parts
     // Both ends dial, since often only one of them can be dialled.
     this.attempt(this.tries.direct, connection, () => rpc.paths.connectDirectly(other))
     const { webRtc } = this
-    if (webRtc === undefined || webRtc.missing || !this.hidden() || !isBehindRelays(other)) return
-    // One offer is enough, so it falls to the host with the lower peer id. A plain dial has a head start.
+    if (webRtc === undefined || webRtc.missing || !this.undialable() || !isBehindRelays(other)) return
+    // Only one side needs to make a WebRTC offer: the one with the lower peer id. It lets the plain dial try first.
     if (components.peerId.toString() > other.host) return
     const waitMs = (this.tries.direct.get(connection)?.at ?? 0) + HEAD_START_MS - clock.now()
     if (waitMs > 0) return this.routine.wake(waitMs)
@@ -159,11 +145,11 @@ export class Reach {
   private attempt(tries: WeakMap<Connection, Try>, relayed: Connection, dial: () => Promise<unknown>): void {
     const now = this.parts.clock.now()
     const last = tries.get(relayed)
-    if (this.shortcuts >= SHORTCUTS_AT_ONCE || (last !== undefined && now < last.at + last.gapMs)) return
+    if (this.directDials >= SHORTCUTS_AT_ONCE || (last !== undefined && now < last.at + last.gapMs)) return
     tries.set(relayed, { at: now, gapMs: last === undefined ? WEBRTC_MS : Math.min(4 * last.gapMs, RECHECK_MS) })
-    this.shortcuts++
+    this.directDials++
     void dial()
       .catch((error: unknown) => relayed.log('found no direct path: %e', error))
-      .finally(() => this.shortcuts--)
+      .finally(() => this.directDials--)
   }
 }

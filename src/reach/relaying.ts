@@ -5,17 +5,27 @@ import { isLoopback } from '@libp2p/utils'
 import { QuotaExceededError } from '../errors.ts'
 import { PEER_CIRCUITS } from '../limits.ts'
 import { machineOf } from '../net/addresses.ts'
+import type { RingstoreComponents } from '../net/components.ts'
+import { RelayServer } from '../net/libp2p-patches/relay-server.ts'
+import type { Libp2pRpc } from '../net/libp2p-rpc.ts'
 import { BRIDGE, HOLD } from '../net/reach-methods.ts'
-import { RelayServer } from '../net/relay-server.ts'
 import { UnreachableError } from '../net/rpc.ts'
 import { StunServer } from '../net/stun-server.ts'
-import type { RingstoreComponents } from '../net/components.ts'
-import type { Session } from '../service/session.ts'
+import type { Host, Member } from '../ring/member.ts'
+
+export interface RelayNode {
+  readonly rpc: Pick<Libp2pRpc, 'handle' | 'paths'>
+  /** Checks the signatures of member records, and reads them. */
+  readonly chord: { readonly view: { readonly memberRecords: { open(records: Uint8Array[]): Promise<Member[]> } } }
+  readonly signal: AbortSignal
+  readonly onError: (error: unknown) => void
+  memberOf(host: Host): Member | undefined
+}
 
 /** Has a standalone member relay for admitted peers, and answer STUN. Neither starts until a peer asks for it. */
-export function serveAsRelay(components: RingstoreComponents & CircuitRelayServerComponents, session: Session): void {
-  const { rpc, chord, signal } = session
-  const relay = new RelayServer(components, rpc.paths, (host) => session.memberOf(host) !== undefined)
+export function serveAsRelay(components: RingstoreComponents & CircuitRelayServerComponents, node: RelayNode): void {
+  const { rpc, chord, signal } = node
+  const relay = new RelayServer(components, rpc.paths, (host) => node.memberOf(host) !== undefined)
   const stun = new StunServer()
   let started: Promise<void> | undefined
   let stunPort: Promise<number> | undefined
@@ -40,9 +50,9 @@ export function serveAsRelay(components: RingstoreComponents & CircuitRelayServe
       throw new QuotaExceededError(
         `A ${caller.role} may have ${PEER_CIRCUITS[caller.role]} circuits through one relay.`,
       )
-    const [shown] = await chord.view.memberRecords.open([record])
-    const known = session.memberOf(shown!.host)
-    const to = known !== undefined && known.number > shown!.number ? known : shown!
+    const [requested] = await chord.view.memberRecords.open([record])
+    const known = node.memberOf(requested!.host)
+    const to = known !== undefined && known.number > requested!.number ? known : requested!
     const connection = onward ? await rpc.paths.connect(to, { detours: false }) : rpc.paths.direct(to.host)
     if (connection === undefined) throw new UnreachableError('its relay has lost it')
     signal.throwIfAborted()
@@ -64,6 +74,6 @@ export function serveAsRelay(components: RingstoreComponents & CircuitRelayServe
   signal.addEventListener('abort', () => {
     components.events.removeEventListener('peer:disconnect', release)
     stun.close()
-    started?.then(() => relay.stop()).catch(session.onError)
+    started?.then(() => relay.stop()).catch(node.onError)
   })
 }

@@ -10,6 +10,7 @@ import type { Records } from '../records/api.ts'
 import type { Tables } from '../tables/api.ts'
 import type { Volumes } from '../volumes/api.ts'
 import type { InviteOptions, Invites, Losses, NodeHealth, Survey, Trace, Usage, ZoneStatus } from '../operate/api.ts'
+import type { ReachStatus } from '../reach/status.ts'
 
 export type { LeaveOptions, RingBlockstore }
 
@@ -82,25 +83,7 @@ export interface Renewal {
   leaseEndsAtMs: number
 }
 
-/** How other nodes reach this one. */
-export interface ReachStatus {
-  /**
-   * - `direct`: members have dialled it.
-   * - `relayed`: it cannot be dialled, and is reached through `relays`.
-   * - `unreachable`: it cannot be dialled, and has no relay.
-   * - `unchecked`: it listens, and no member on another machine has tried it yet.
-   * - `client`: nobody needs to reach it.
-   */
-  state: 'direct' | 'relayed' | 'unreachable' | 'unchecked' | 'client'
-  /** The peer ids of the members that relay for it. */
-  relays: string[]
-  /** Its IP address, as another member sees it. */
-  observedAddress?: string | undefined
-  /** How many members it is connected to, by the best path to each. */
-  connections: { direct: number; webrtc: number; relayed: number }
-  /** It can try WebRTC. An embedded node cannot, nor can one that has failed to load the optional module. */
-  webrtc: boolean
-}
+export type { ReachStatus }
 
 /** How a node stands, and what it knows of its ring without asking anyone. */
 export interface Status extends NodeHealth {

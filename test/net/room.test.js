@@ -1,7 +1,7 @@
 // The bounds that keep one peer from using up what a public member has for all.
 import { expect, test } from 'vitest'
 import { MAX_RELAY_BACKLOG_BYTES } from '../../src/limits.ts'
-import { RelayBacklog } from '../../src/net/relay-backlog.ts'
+import { RelayBacklog } from '../../src/net/libp2p-patches/relay-backlog.ts'
 import { makeRoom } from '../../src/service/standalone.ts'
 import { app, clientOf, expectReadable, putMany, testnet } from '../support/nodes.js'
 

@@ -1,6 +1,6 @@
-// Given to Node with --import, this makes the optional WebRTC package look as if it was never installed.
+// Given to Node with --import, this makes the optional native module for WebRTC look as if it was never installed.
 import { registerHooks } from 'node:module'
 
 registerHooks({
-  resolve: (specifier, context, next) => next(specifier === '@libp2p/webrtc' ? '@libp2p/absent' : specifier, context),
+  resolve: (specifier, context, next) => next(specifier.replace(/^node-datachannel/, 'absent'), context),
 })

@@ -1,3 +1,7 @@
+// Why this patch: libp2p's WebRTC transport cannot be added to a running node, accepts offers from any peer, signals
+// over the first connection that it finds, and treats interrupted signalling as a success. This runs the transport
+// outside libp2p's transport manager, and checks the `RTCPeerConnection` that it keeps in a private field.
+
 import {
   start,
   type Connection,
@@ -7,19 +11,21 @@ import {
   type Transport,
   type Upgrader,
 } from '@libp2p/interface'
-import type { WebRTCTransportComponents } from '@libp2p/webrtc'
 import { multiaddr } from '@multiformats/multiaddr'
-import type { Host } from '../ring/member.ts'
+import type { Host } from '../../ring/member.ts'
+import type { RingstoreComponents } from '../components.ts'
+import type { Paths } from '../paths.ts'
 import { amended } from './amended.ts'
-import type { Paths } from './paths.ts'
 
 const SIGNALING = '/webrtc-signaling/0.0.1'
 
-export type WebRtcComponents = WebRTCTransportComponents
+export interface WebRtcComponents extends RingstoreComponents {
+  upgrader: Upgrader
+}
 
 /** libp2p's WebRTC transport, loaded when two members first try for a direct connection. */
 export class WebRtc {
-  /** The module is optional, and could not be loaded. */
+  /** The optional native module, node-datachannel, could not be loaded. */
   missing = false
   private loading: Promise<{ transport: Transport; answer: StreamHandler }> | undefined
 
@@ -29,7 +35,7 @@ export class WebRtc {
     private readonly stunUrls: () => string[],
   ) {}
 
-  /** Offers name addresses to send to, so only members may make them. */
+  /** Answers members' offers only, since an offer makes this node send packets to whatever addresses it names. */
   async listen(isMember: (host: Host) => boolean): Promise<void> {
     await this.components.registrar.handle(SIGNALING, async (stream, connection) => {
       if (!isMember(connection.remotePeer.toString())) throw new Error('Only members may ask for WebRTC')
@@ -37,21 +43,21 @@ export class WebRtc {
     })
   }
 
-  /** Signals over the connection that there is to the host. */
+  /** Connects to a host, signalling over the relayed connection that this node already has to it. */
   async dial(host: Host, signal: AbortSignal): Promise<Connection> {
     const { transport } = await this.load()
-    // A dial opens a channel of its own, which is closed only if it succeeds.
+    // The transport opens a data channel for each dial, and closes it only if the dial succeeds.
     const token = Symbol()
-    unclosed.add(token)
-    const upgrader = watched(this.components.upgrader)
+    openChannels.add(token)
+    const upgrader = checkingUpgrader(this.components.upgrader)
     const connection = await transport.dial(multiaddr(`/webrtc/p2p/${host}`), { upgrader, signal })
-    unclosed.delete(token)
+    openChannels.delete(token)
     return connection
   }
 
   private load(): NonNullable<WebRtc['loading']> {
     return (this.loading ??= this.create().catch((error: unknown) => {
-      // A page may only have failed to fetch it.
+      // In a browser the download may have failed, so the next dial tries again.
       if ('document' in globalThis) this.loading = undefined
       else this.missing = true
       throw error
@@ -60,7 +66,8 @@ export class WebRtc {
 
   private async create(): NonNullable<WebRtc['loading']> {
     const { components } = this
-    const { webRTC } = await import('./webrtc-module.ts')
+    // This is `@libp2p/webrtc`, as scripts/bundle-webrtc.js bundles it.
+    const { webRTC } = await import('#webrtc')
     let answer!: StreamHandler
     // Without `iceServers`, even an empty list, the transport would ask public STUN servers.
     const rtcConfiguration = (): { iceServers: { urls: string }[] } => ({
@@ -68,7 +75,7 @@ export class WebRtc {
     })
     const transport = webRTC({ rtcConfiguration })(
       amended(components, {
-        upgrader: watched(components.upgrader),
+        upgrader: checkingUpgrader(components.upgrader),
         registrar: amended(components.registrar, { handle: async (_, handler) => void (answer = handler) }),
         connectionManager: amended(components.connectionManager, {
           getConnections: (peer?: PeerId) => [this.paths.best(String(peer)) ?? []].flat(),
@@ -83,17 +90,17 @@ export class WebRtc {
 type PeerConnection = EventTarget & { connectionState: string; createDataChannel(...args: unknown[]): EventTarget }
 
 /** The data channels in this process that have not reported their end. */
-export const unclosed = new Set<symbol>()
+export const openChannels = new Set<symbol>()
 
-/** Lets a connection that is really up through to libp2p, and counts its channels. */
-function admit<T extends MultiaddrConnection>(connection: T): T {
+/** Throws unless the connection is really up. Its data channels are then tracked in `openChannels`. */
+function checked<T extends MultiaddrConnection>(connection: T): T {
   const { peerConnection } = connection as T & { peerConnection: PeerConnection }
   // If signalling is cut short, the transport goes on as if it had succeeded.
   if (peerConnection.connectionState !== 'connected') throw new Error('WebRTC did not connect')
   const count = (channel: EventTarget): EventTarget => {
     const token = Symbol()
-    unclosed.add(token)
-    channel.addEventListener('close', () => unclosed.delete(token))
+    openChannels.add(token)
+    channel.addEventListener('close', () => openChannels.delete(token))
     return channel
   }
   const create = peerConnection.createDataChannel.bind(peerConnection)
@@ -104,9 +111,9 @@ function admit<T extends MultiaddrConnection>(connection: T): T {
   return connection
 }
 
-function watched(upgrader: Upgrader): Upgrader {
+function checkingUpgrader(upgrader: Upgrader): Upgrader {
   return amended(upgrader, {
-    upgradeInbound: (connection, options) => upgrader.upgradeInbound(admit(connection), options),
-    upgradeOutbound: (connection, options) => upgrader.upgradeOutbound(admit(connection), options),
+    upgradeInbound: (connection, options) => upgrader.upgradeInbound(checked(connection), options),
+    upgradeOutbound: (connection, options) => upgrader.upgradeOutbound(checked(connection), options),
   })
 }

@@ -1,20 +1,28 @@
+// Why this patch: libp2p's relay carries circuits only to peers that have reserved a slot, and ends them when the
+// reservation expires. A ring's relay has to reach any member that it is connected to, for as long as it is. So this
+// writes reservations that never expire into the relay's own map, and chooses the connection that the relay uses.
+
 import { circuitRelayServer, type CircuitRelayServerComponents, type RelayReservation } from '@libp2p/circuit-relay-v2'
 import { setMaxListeners, start, stop, type Connection, type PeerId } from '@libp2p/interface'
-import { LRUCache } from 'lru-cache'
-import { DIAL_TIMEOUT_MS, MAX_CIRCUITS, MAX_RELAY_PERMITS } from '../limits.ts'
-import type { Host } from '../ring/member.ts'
+import QuickLRU from 'quick-lru'
+import { DIAL_TIMEOUT_MS, MAX_CIRCUITS, MAX_RELAY_PERMITS } from '../../limits.ts'
+import type { Host } from '../../ring/member.ts'
 import { amended } from './amended.ts'
-import type { Paths } from './paths.ts'
+import type { Paths } from '../paths.ts'
 import { RelayBacklog } from './relay-backlog.ts'
+
+/** The latest time that a `Date` can hold. */
+const NEVER = new Date(8.64e15)
 
 /** libp2p's relay, without its limits on time and data, for the circuits that admitted peers have asked for. */
 export class RelayServer {
-  private readonly permits = new LRUCache<string, true>({ max: MAX_RELAY_PERMITS, ttl: DIAL_TIMEOUT_MS })
+  private readonly permits = new QuickLRU<string, true>({ maxSize: MAX_RELAY_PERMITS, maxAge: DIAL_TIMEOUT_MS })
   private readonly server: ReturnType<ReturnType<typeof circuitRelayServer>>
 
   constructor(components: CircuitRelayServerComponents, paths: Paths, isMember: (host: Host) => boolean) {
     const connectionsTo = (peer?: PeerId): Connection[] => [paths.best(String(peer)) ?? []].flat()
-    const [{ registrar }, backlog] = [components, new RelayBacklog()]
+    const { registrar } = components
+    const backlog = new RelayBacklog()
     this.server = circuitRelayServer({
       reservations: { applyDefaultLimit: false },
       maxInboundHopStreams: MAX_CIRCUITS,
@@ -33,7 +41,7 @@ export class RelayServer {
         }),
         connectionGater: {
           denyOutboundRelayedConnection: (from, to) => !this.permits.has(`${from.toString()}/${to.toString()}`),
-          // The stock transport of an embedded member asks for a reservation when it is first dialled.
+          // An embedded member has the unpatched transport, which asks for a reservation when it is first dialled.
           denyInboundRelayReservation: (peer) => {
             const [connection] = connectionsTo(peer)
             if (connection === undefined || !isMember(peer.toString())) return true
@@ -66,9 +74,9 @@ export class RelayServer {
 
   private reserve({ remotePeer, remoteAddr }: Connection): void {
     if (this.server.reservations.has(remotePeer)) return
-    const timeless = { reset: () => undefined, clear: () => undefined }
-    const signal: RelayReservation['signal'] = Object.assign(new AbortController().signal, timeless)
+    const noTimer = { reset: () => undefined, clear: () => undefined }
+    const signal: RelayReservation['signal'] = Object.assign(new AbortController().signal, noTimer)
     setMaxListeners(Infinity, signal)
-    this.server.reservations.set(remotePeer, { addr: remoteAddr, expiry: new Date(8.64e15), signal })
+    this.server.reservations.set(remotePeer, { addr: remoteAddr, expiry: NEVER, signal })
   }
 }

@@ -1,13 +1,16 @@
+// Why this patch: libp2p's relay buffers whatever a circuit's sender gives it, however slow the receiver, and has no
+// way to bound or even see that buffer. So this wraps the methods by which bytes enter and leave the relay's streams.
+
 import type { Stream } from '@libp2p/interface'
-import { MAX_RELAY_BACKLOG_BYTES } from '../limits.ts'
+import { MAX_RELAY_BACKLOG_BYTES } from '../../limits.ts'
 
 /**
- * libp2p's relay takes in whatever a circuit's sender gives it, however slow the receiver. Honest peers keep within
- * their windows. Past a bound for the whole relay, the circuit that is furthest behind is ended.
+ * Counts the bytes that a relay has received and not yet passed on. Honest peers keep within their flow-control windows.
+ * If the total passes its bound, the circuit with the most bytes waiting is ended.
  */
 export class RelayBacklog {
   private readonly bytesFrom = new Map<Stream, number>()
-  /** The relay hands on the very objects that it was given. */
+  /** The stream that each piece came from. The relay sends on the same object that it received, without a copy. */
   private readonly origins = new WeakMap<object, Stream>()
   private totalBytes = 0
 
