@@ -11,7 +11,7 @@
  */
 
 import type { NodeOptions, Ringstore, RingstoreInit, RingstoreNode } from './service/api.ts'
-import type { RingstoreComponents } from './net/components.ts'
+import type { HostComponents, RingstoreComponents } from './net/components.ts'
 import { checkOptions } from './options.ts'
 import { Service } from './service/service.ts'
 import { startNode } from './service/standalone.ts'
@@ -45,9 +45,9 @@ const INIT_OPTIONS =
   'dataDir store invite found bootstrap replicas open addressQuotaBytes zone repairDelayMs trashMs capacityBytes bandwidthBytesPerSecond secret contentRouting onNotice'
 
 /** Ringstore as a service of your own libp2p node, which also needs `identify`. It joins in the background. */
-export function ringstore(init: RingstoreInit): (components: RingstoreComponents) => Ringstore {
+export function ringstore(init: RingstoreInit): (components: HostComponents) => Ringstore {
   checkOptions('ringstore', init, INIT_OPTIONS)
-  return (components) => new Service(components, init)
+  return (components) => new Service(components as RingstoreComponents, init)
 }
 
 /** Starts a libp2p node for Ringstore alone, and resolves once it serves. */

@@ -1,7 +1,7 @@
+import { noise } from '@chainsafe/libp2p-noise'
+import { yamux } from '@chainsafe/libp2p-yamux'
 import { identify } from '@libp2p/identify'
-import { noise } from '@libp2p/noise'
 import { tcp } from '@libp2p/tcp'
-import { yamux } from '@libp2p/yamux'
 
 /** libp2p's usual stack on loopback, with no bootstrap list and no discovery. */
 export function libp2pOptions(services) {

@@ -14,23 +14,27 @@ import type { Host } from '../ring/member.ts'
 import { MAX_PAYLOAD_BYTES } from './frames.ts'
 import { BusyError, type Lane } from './rpc.ts'
 
-/** The most that the calls being served for one peer could reply. It lets twelve reads of any size run at once. */
+/** The most reply bytes that one peer's running calls may add up to. Twelve reads of the largest size fit. */
 const REPLY_BUDGET_BYTES = 12 * MAX_PAYLOAD_BYTES
-/** No new call starts while this much waits to be read on its stream, or on all of its peer's. One of those may be dead. */
+/**
+ * No new call starts while this many reply bytes are still unread on its stream, or on all of its peer's streams. The
+ * bound for a peer is far higher so that one dead stream does not block the others.
+ */
 const MAX_BACKLOG_BYTES = { stream: 2 * MiB, peer: 64 * MiB }
 /**
- * A peer is crowding the host if it has more calls than this under way, or if its large calls move more bytes than this
- * within the time. It then counts as doing so for that time.
+ * A peer is a heavy user if it has more than `calls` under way, or if its large calls move more than `bytes` within
+ * `forMs`. It stays one for `forMs`.
  */
-const CROWDING = { calls: 64, largeCallBytes: 32 * KiB, bytes: 8 * MiB, forMs: 1000 }
-/** How long after another peer's call a crowding one is held back. It is short, so that a light user costs a transfer little. */
-const YIELD_MS = 20
+const HEAVY_USE = { calls: 64, largeCallBytes: 32 * KiB, bytes: 8 * MiB, forMs: 1000 }
+/** Heavy users are throttled for this long after each call by a light user. It is short, so a transfer loses little. */
+const THROTTLE_MS = 20
 /**
- * What it is then served in a millisecond: about a fifth of a core. Each 8 KiB counts as one more call. It is served in
- * bursts, whose replies share a write.
+ * The rate at which a throttled peer is served, which takes about a fifth of a core. Each `callBytes` moved counts as
+ * one more call. Calls are started in bursts, so that their replies share a write.
  */
-const YIELDING = { callsPerMs: 2, callBytes: 8 * KiB, burstMs: 10 }
+const THROTTLED = { callsPerMs: 2, callBytes: 8 * KiB, burstMs: 10 }
 
+/** A stream whose calls may have to wait for their turn. */
 export interface Waiting {
   readonly backlogBytes: number
   startWaiting(): void
@@ -39,8 +43,8 @@ export interface Waiting {
 /** What all peers have under way at this host. */
 export class Admissions {
   bytes = 0
-  /** When a user who was not crowding the host last called. */
-  modestAt = -Infinity
+  /** When a light user last called. */
+  lightUseAt = -Infinity
   private readonly shares = new Map<string, Share>()
 
   /** In an `open` ring every peer is a stranger. */
@@ -65,10 +69,10 @@ export class Share {
   readonly streams = new Set<Waiting>()
   private calls = 0
   private bytes = 0
-  private promisedBytes = 0
-  private crowdedAt = -Infinity
+  private reservedReplyBytes = 0
+  private heavyUseAt = -Infinity
   private moved = { bytes: 0, since: -Infinity }
-  /** While it is held back: the time up to which it has been served. */
+  /** While it is throttled, no call starts before this time. Each call moves the time on by its cost. */
   private paidUntil = 0
   private timer: ReturnType<typeof setTimeout> | undefined
 
@@ -79,7 +83,7 @@ export class Share {
     private readonly onIdle: () => void,
   ) {}
 
-  /** Counts a call that has come, or gives the reason to refuse it. */
+  /** Counts a call that has arrived, or returns the error with which to refuse it. */
   take(bytes: number): Error | undefined {
     const { all, lane } = this
     if (this.calls >= this.maxCalls) {
@@ -96,39 +100,39 @@ export class Share {
     // Repair has a pacer of its own, and a watch costs nothing while it waits.
     if (lane === 'repair' || lane === 'watch') return undefined
     const now = performance.now()
-    if (this.calls > CROWDING.calls) this.crowdedAt = now
-    else if (lane === 'data' && now > this.crowdedAt + CROWDING.forMs) all.modestAt = now
+    if (this.calls > HEAVY_USE.calls) this.heavyUseAt = now
+    else if (lane === 'data' && now > this.heavyUseAt + HEAVY_USE.forMs) all.lightUseAt = now
     return undefined
   }
 
   /** Says whether a call may start now. If not, the streams are told when to try again. */
   start(on: Waiting, replyBytes: number): boolean {
-    if (this.promisedBytes + replyBytes > REPLY_BUDGET_BYTES || this.timer !== undefined) return false
+    if (this.reservedReplyBytes + replyBytes > REPLY_BUDGET_BYTES || this.timer !== undefined) return false
     let backlogBytes = 0
     for (const stream of this.streams) backlogBytes += stream.backlogBytes
     if (on.backlogBytes >= MAX_BACKLOG_BYTES.stream || backlogBytes >= MAX_BACKLOG_BYTES.peer) return false
 
     const now = performance.now()
-    if (this.yielding(now)) {
+    if (this.isThrottled(now)) {
       if (this.paidUntil > now) {
-        this.timer = setTimeout(() => this.wake(true), YIELDING.burstMs)
+        this.timer = setTimeout(() => this.wake(true), THROTTLED.burstMs)
         return false
       }
-      this.paidUntil = Math.max(this.paidUntil, now - YIELDING.burstMs) + 1 / YIELDING.callsPerMs
+      this.paidUntil = Math.max(this.paidUntil, now - THROTTLED.burstMs) + 1 / THROTTLED.callsPerMs
     }
-    this.promisedBytes += replyBytes
+    this.reservedReplyBytes += replyBytes
     return true
   }
 
   /** Ends a call, whether or not it was started. */
-  release(requestBytes: number, promisedBytes = 0, sentBytes = 0): void {
+  release(requestBytes: number, reservedReplyBytes = 0, sentBytes = 0): void {
     this.calls--
     this.bytes -= requestBytes
     this.all.bytes -= requestBytes
-    this.promisedBytes -= promisedBytes
+    this.reservedReplyBytes -= reservedReplyBytes
     const now = performance.now()
     if (this.lane === 'data') this.countMoved(requestBytes + sentBytes, now)
-    if (this.yielding(now)) this.paidUntil += (requestBytes + sentBytes) / YIELDING.callBytes / YIELDING.callsPerMs
+    if (this.isThrottled(now)) this.paidUntil += (requestBytes + sentBytes) / THROTTLED.callBytes / THROTTLED.callsPerMs
     this.wake()
   }
 
@@ -147,13 +151,13 @@ export class Share {
 
   /** A few large calls at a time keep a host as busy as many small ones. */
   private countMoved(bytes: number, now: number): void {
-    if (bytes < CROWDING.largeCallBytes) return
-    if (now > this.moved.since + CROWDING.forMs) this.moved = { bytes: 0, since: now }
-    if ((this.moved.bytes += bytes) > CROWDING.bytes) this.crowdedAt = now
+    if (bytes < HEAVY_USE.largeCallBytes) return
+    if (now > this.moved.since + HEAVY_USE.forMs) this.moved = { bytes: 0, since: now }
+    if ((this.moved.bytes += bytes) > HEAVY_USE.bytes) this.heavyUseAt = now
   }
 
-  private yielding(now: number): boolean {
-    return now < this.crowdedAt + CROWDING.forMs && now < this.all.modestAt + YIELD_MS
+  private isThrottled(now: number): boolean {
+    return now < this.heavyUseAt + HEAVY_USE.forMs && now < this.all.lightUseAt + THROTTLE_MS
   }
 }
 

@@ -22,3 +22,9 @@ export interface RingstoreComponents {
   connectionManager: ConnectionManager
   transportManager: TransportManager
 }
+
+/**
+ * The same components, as an application's libp2p hands them over. Their shapes are left open because that libp2p may
+ * be typed by an older `@libp2p/interface` than ours. Its objects work, but TypeScript finds the two copies incompatible.
+ */
+export type HostComponents = { [Name in keyof RingstoreComponents]: object }

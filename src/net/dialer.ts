@@ -10,12 +10,12 @@ import { jitter, systemClock } from '../time/clock.ts'
 import { UnreachableError } from './rpc.ts'
 
 const MAX_REDIALS = 4
-/** libp2p passes on only the words of an error in the handshake. */
+/** Matched against the message, because libp2p drops the code of an error in the handshake. */
 const HUNG_UP = /ECONNRESET|EPIPE|unexpected EOF|stream has been reset/i
 
 export type Attempt = (signal: AbortSignal) => Promise<Connection>
 
-/** Loopback fails at once when it is wrong, and plain TCP is the fastest transport. */
+/** Loopback goes first, as a wrong loopback address fails at once. Plain TCP is faster than WebSockets. */
 function rank(address: Multiaddr): number {
   return (isLoopback(address) ? 0 : 2) + (TCP.exactMatch(address) ? 0 : 1)
 }
@@ -30,15 +30,15 @@ export function dialAny(
   const attempts = ranked.map(
     (address): Attempt =>
       (signal) =>
-        dialPatiently(manager, address, signal),
+        dialWithRetries(manager, address, signal),
   )
-  // What answers at a far host's loopback address is some node on this machine, and says nothing of that host.
-  const blamed = attempts[ranked.findIndex((address) => !isLoopback(address))]
-  return firstOf(attempts, HEAD_START_MS, signal, blamed)
+  // A remote host's loopback address leads to this machine, so the error to report is that of another address.
+  const reported = attempts[ranked.findIndex((address) => !isLoopback(address))]
+  return firstOf(attempts, HEAD_START_MS, signal, reported)
 }
 
 /** A libp2p node with the stock limits hangs up on the sixth connection from one address in a second. */
-async function dialPatiently(
+async function dialWithRetries(
   manager: Pick<ConnectionManager, 'openConnection'>,
   address: Multiaddr,
   signal: AbortSignal,
@@ -55,13 +55,13 @@ async function dialPatiently(
 
 /**
  * Starts each attempt when the one before has failed or had its head start, and keeps the first connection made.
- * If none is, it fails as `blamed` did, or else as the first to fail.
+ * If all fail, it throws the error of the attempt `reported`, or else the first error.
  */
 export async function firstOf(
   ways: Attempt[],
   headStartMs: number,
   signal: AbortSignal,
-  blamed?: Attempt,
+  reported?: Attempt,
 ): Promise<Connection> {
   const untried = [...ways]
   const attempts = new Set<AbortController>()
@@ -77,7 +77,7 @@ export async function firstOf(
       if (winner === undefined) winner = connection
       else connection.abort(new Error('Another address answered first'))
     } catch (error) {
-      if (way === blamed) failures.unshift(error)
+      if (way === reported) failures.unshift(error)
       else failures.push(error)
     }
     attempts.delete(controller)

@@ -7,7 +7,7 @@ import {
   UnavailableError,
 } from '../errors.ts'
 import { Failure } from './pb/rpc.ts'
-import { BusyError, UnreachableError } from './rpc.ts'
+import { BusyError, GaveWayError, UnreachableError } from './rpc.ts'
 
 const MAX_MESSAGE_LENGTH = 500
 
@@ -28,4 +28,12 @@ export function decodeFailure(payload: Uint8Array): Error {
   const Class = BY_NAME.get(name) ?? UnavailableError
   // A peer's words end up on terminals and in logs.
   return new Class(message.slice(0, MAX_MESSAGE_LENGTH).replace(/\p{Cc}/gu, ' '))
+}
+
+export function gaveWayError(): GaveWayError {
+  return new GaveWayError('is short of room for connections')
+}
+
+export function stoppedError(): UnreachableError {
+  return new UnreachableError('was not asked, as this node has stopped')
 }

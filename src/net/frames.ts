@@ -29,8 +29,8 @@ const MAX_PREFIX_BYTES = 4
 /** Smaller writes are joined, since each piece costs a call into the cipher. */
 const JOIN_BELOW_BYTES = 64 * KiB
 /**
- * The muxer delivers nothing of a write until all of it has come, and sends no other stream's bytes meanwhile. This
- * much crosses a link of 250 kbit/s before its sender would be taken for silent.
+ * Yamux delivers a write only once all of it has arrived, and other streams wait meanwhile. So a large write on a slow
+ * link looks like silence. This size crosses a link of 250 kbit/s before the receiver gives up on the sender.
  */
 const MAX_WRITE_BYTES = 128 * KiB
 
@@ -105,7 +105,7 @@ export class FrameStream {
     })
   }
 
-  /** Writes until the stream is full. What it has to hold back, it would later send as one. */
+  /** Writes only while the stream's buffer is empty. libp2p would send a buffer as one write, past `MAX_WRITE_BYTES`. */
   private flush(): void {
     const { stream } = this
     try {
@@ -140,7 +140,7 @@ export class FrameStream {
     }
   }
 
-  /** A frame within one piece is not copied, and any other just once. libp2p's decoder took a tenth of a small call. */
+  /** Parsed by hand, as libp2p's decoder costs a tenth of a small call. Only a frame that spans pieces is copied. */
   private parse(piece: Uint8Array): void {
     for (let at = 0; at < piece.length && !this.closed;) {
       const { partial, prefix } = this

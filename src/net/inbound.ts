@@ -9,15 +9,16 @@ import { CREDENTIAL, DONE, FAILED, FrameStream, GIVE_WAY, HEARTBEAT, MAX_PAYLOAD
 import { HEARTBEAT_MS, type Link } from './link.ts'
 import type { Caller, Handler, Lane, Method } from './rpc.ts'
 
+// `Libp2pRpc.listen` takes this module whole, as everything that only a member needs in order to answer calls.
 export { Admissions } from './admissions.ts'
 export { Room } from './room.ts'
 
 /** All that a peer may send before it is admitted. */
 const MAX_CREDENTIAL_BYTES = KiB
-/** A peer that has been refused more calls than a window holds, and has not read those replies, is not listening. */
+/** A peer that leaves this many refusals unread is ignoring its window, and its stream is closed. */
 const MAX_UNREAD_REFUSALS = 2 * MAX_WATCHES
-/** A caller that keeps calls waiting, and for so long takes nothing of its replies, has gone. */
-const MAX_DEAF_MS = MINUTE_MS
+/** A caller that reads none of its waiting replies for this long is taken to have gone. */
+const MAX_UNREAD_MS = MINUTE_MS
 const NOTHING = new Uint8Array(0)
 
 export interface Route {
@@ -25,7 +26,7 @@ export interface Route {
   handler: Handler<unknown, unknown>
 }
 
-export interface Reception {
+export interface InboundInit {
   host: Host
   lane: Lane
   link: Link
@@ -45,24 +46,24 @@ export class Inbound {
   private introduced = false
   private dismissed = false
   private usedAt = performance.now()
-  private strangerBytes = 0
+  private bytesBeforeAdmission = 0
   private unanswered = 0
   private unreadRefusals = 0
-  private deafMs = 0
+  private unreadMs = 0
   private midFrame = false
   private heartbeat: ReturnType<typeof setTimeout> | undefined
   private readonly admissionDeadline: ReturnType<typeof setTimeout>
 
   constructor(
     stream: Stream,
-    private readonly reception: Reception,
+    private readonly init: InboundInit,
   ) {
-    const { link } = reception
+    const { link } = init
     this.admissionDeadline = setTimeout(() => this.frames.close(new Error('was not admitted'), true), 2 * SILENCE_MS)
     this.frames = new FrameStream(stream, {
       onBytes: (count) => this.noteBytes(count),
       onSent: (count) => {
-        this.deafMs = 0
+        this.unreadMs = 0
         link.countSent(count)
       },
       onFrame: (frame) => this.receive(frame),
@@ -72,7 +73,7 @@ export class Inbound {
         if (faulty) link.drop(reason)
         for (const { payload } of this.waiting.splice(0)) this.admitted?.share.release(payload.length)
         this.admitted?.share.leave(this)
-        reception.onClose()
+        init.onClose()
       },
     })
     this.frames.maxPayloadBytes = MAX_CREDENTIAL_BYTES
@@ -88,15 +89,15 @@ export class Inbound {
 
   /** When the caller last had a use for this stream. A watch that is waiting is not a use. */
   get activeAt(): number {
-    const busy = this.reception.lane !== 'watch' && (this.unanswered > 0 || this.backlogBytes > 0)
+    const busy = this.init.lane !== 'watch' && (this.unanswered > 0 || this.backlogBytes > 0)
     return busy ? performance.now() : this.usedAt
   }
 
   get watching(): boolean {
-    return this.reception.lane === 'watch' && this.unanswered > 0
+    return this.init.lane === 'watch' && this.unanswered > 0
   }
 
-  /** No call is served from now on, so the caller can safely make any that is unanswered again. */
+  /** Asks the caller to hang up. No new call is served from now on, so it can safely repeat any that gets no answer. */
   askToGiveWay(): void {
     this.dismissed = true
     this.frames.send({ code: GIVE_WAY, id: 0, payload: NOTHING })
@@ -104,7 +105,7 @@ export class Inbound {
 
   startWaiting(): void {
     while (this.waiting.length > 0) {
-      const route = this.reception.routes.get(this.waiting[0]!.code)
+      const route = this.init.routes.get(this.waiting[0]!.code)
       if (!this.admitted!.share.start(this, route?.method.maxReplyBytes ?? 0)) return
       void this.serve(this.waiting.shift()!, route)
     }
@@ -115,20 +116,21 @@ export class Inbound {
   }
 
   private noteBytes(count: number): void {
-    this.reception.link.pulse++
+    this.init.link.activity++
     this.usedAt = performance.now()
-    if (this.admitted === undefined && (this.strangerBytes += count) > MAX_CREDENTIAL_BYTES) {
+    if (this.admitted === undefined && (this.bytesBeforeAdmission += count) > MAX_CREDENTIAL_BYTES) {
       throw new TooLargeError('A peer sent too much before it was admitted')
     }
     this.midFrame = true
-    this.heartbeat ??= setTimeout(() => this.beat(), HEARTBEAT_MS[this.reception.lane])
+    this.heartbeat ??= setTimeout(() => this.beat(), HEARTBEAT_MS[this.init.lane])
   }
 
   /** Tells a caller that is kept waiting, by a slow link or a slow disk, that this host is alive. */
   private beat(): void {
     const owesReply = this.unanswered > 0
-    const beatMs = HEARTBEAT_MS[this.reception.lane]
-    if (this.backlogBytes > 0 && (this.deafMs += beatMs) > MAX_DEAF_MS) return this.close(new Error('reads no replies'))
+    const beatMs = HEARTBEAT_MS[this.init.lane]
+    if (this.backlogBytes > 0 && (this.unreadMs += beatMs) > MAX_UNREAD_MS)
+      return this.close(new Error('reads no replies'))
     if ((owesReply || this.midFrame) && this.frames.backlogBytes === 0) {
       this.frames.send({ code: HEARTBEAT, id: 0, payload: NOTHING })
     }
@@ -157,10 +159,10 @@ export class Inbound {
   }
 
   private async admit(credential: Uint8Array): Promise<void> {
-    const { reception } = this
-    const { host, lane, admissions } = reception
+    const { init } = this
+    const { host, lane, admissions } = init
     try {
-      const pass = await reception.check(credential)
+      const pass = await init.check(credential)
       if (this.frames.closed) return
       this.admitted = { caller: { ...pass, host }, share: admissions.join(host, lane, pass, this) }
       this.frames.maxPayloadBytes = MAX_PAYLOAD_BYTES
@@ -191,7 +193,7 @@ export class Inbound {
   ): Promise<Uint8Array> {
     if (route === undefined) throw new InvalidInputError(`This host has no method ${code}. It may need an upgrade.`)
     const { method, handler } = route
-    this.reception.recheck(caller)
+    this.init.recheck(caller)
     if (!atLeast(caller.role, method.role)) throw new NotAuthorizedError(`A ${caller.role} may not ask that.`)
     return method.reply.encode(await handler(this.decode(method, payload), caller))
   }

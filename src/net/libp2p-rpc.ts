@@ -15,6 +15,7 @@ import { jitter, systemClock } from '../time/clock.ts'
 import { pathOf } from './addresses.ts'
 import { connectionStatus, type ConnectionStatus } from './connections.ts'
 import { dialAny } from './dialer.ts'
+import { gaveWayError, stoppedError } from './failures.ts'
 import type * as Answering from './inbound.ts'
 import { HEARTBEAT_MS, TICK_MS, type Link } from './link.ts'
 import { Outbound } from './outbound.ts'
@@ -34,13 +35,13 @@ import {
 } from './rpc.ts'
 import { shared } from './shared-jobs.ts'
 
-/** A caller needs one, and a few more while it replaces one that failed. */
+/** A caller needs one stream on a lane, and a few more while it replaces one that failed. */
 const MAX_STREAMS_PER_LANE = 4
-/** Identify runs on every new connection, and circuits cannot outlive it, so neither says that the host application wants it. */
+/** Streams of these protocols appear on any connection, so they are no sign that the host application is using it. */
 const INCIDENTAL = /^$|^\/(ipfs\/id|libp2p\/circuit\/relay|webrtc-signaling)\//
 /**
- * After giving way, a watch comes back in about `watchMs`, or watchers would push each other out without a pause. A node
- * that has nothing to ask stays away for `idleMs`. One call gives way at most `times` in a row.
+ * A full host asks idle clients to hang up ("give way"). A watch then reconnects after about `watchMs`, so that watchers
+ * do not keep pushing each other out. An idle node stays away for `idleMs`. A call is retried at most `times` times.
  */
 const GIVING_WAY = { watchMs: 4 * SECOND_MS, idleMs: 10 * MINUTE_MS, times: 3 }
 const RELAY_LIMIT =
@@ -55,6 +56,7 @@ export interface RpcComponents {
   events: TypedEventTarget<Libp2pEvents>
 }
 
+/** The stream on which this node calls one host on one lane. */
 interface Line {
   outbound: Outbound
   connection: Connection
@@ -65,11 +67,11 @@ interface Line {
 export class Libp2pRpc implements Rpc {
   sentBytes = 0
   isRevoked: (invite: string) => boolean = () => false
-  /** Hears, once, of what an operator should know. */
+  /** Tells the operator something. Each matter is reported once. */
   say: (message: string) => void = () => undefined
   /** The hosts that spoke another version of the protocol when they were last tried. */
   readonly otherProtocols = new QuickLRU<Host, number>({ maxSize: MAX_LIST_HOSTS })
-  /** The time by which invites expire. */
+  /** The clock against which invites' expiry is checked. */
   wallMs: () => number = () => Date.now()
   /** Short for the ring's id, in the names of protocols and tags. */
   readonly ringName: string
@@ -81,12 +83,12 @@ export class Libp2pRpc implements Rpc {
     watch: new Map(),
   }
   private readonly lines = new Map<string, Line>()
-  private readonly introductions = new Map<string, Promise<Line>>()
+  private readonly openingLines = new Map<string, Promise<Line>>()
   private readonly streams = new Set<Outbound | Answering.Inbound>()
   private readonly links = new WeakMap<Connection, Link>()
   private readonly openings = new Set<AbortController>()
   private readonly admitted = new WeakSet<Connection>()
-  private readonly quiet = new QuietTimer((host) => this.pulseOf(host))
+  private readonly quiet = new QuietTimer((host) => this.activityOf(host))
   private readonly registered: string[] = []
   private readonly gaveWay = new QuickLRU<Host, true>({ maxSize: MAX_LIST_HOSTS, maxAge: GIVING_WAY.idleMs })
   private readonly stopping = new Bell(systemClock)
@@ -138,11 +140,11 @@ export class Libp2pRpc implements Rpc {
     if (this.stopped) throw stoppedError()
     const room = (this.room = new Room({
       components: this.components,
-      isClients: (connection) =>
+      isClientConnection: (connection) =>
         connection.direction === 'inbound' &&
         this.knows(connection) &&
         this.memberOf(connection.remotePeer.toString()) === undefined &&
-        this.isOursAlone(connection),
+        this.carriesOnlyRing(connection),
     }))
     const admissions = new Admissions(this.keyring.open)
     const accept = (lane: Lane, stream: Stream, connection: Connection): void => {
@@ -194,13 +196,13 @@ export class Libp2pRpc implements Rpc {
 
   private async callOnce<Request, Reply>(to: Target, method: Method<Request, Reply>, request: Request): Promise<Reply> {
     const { lane } = method
-    // On a lane with slow heartbeats, a live host is quiet most of the time.
+    // Silence is timed only on lanes with fast heartbeats. On the others, a live host is silent most of the time.
     const timed = <T>(kind: 'calls' | 'openings', wait: Promise<T>): Promise<T> =>
       HEARTBEAT_MS[lane] < TICK_MS ? this.quiet.during(to.host, kind, wait) : wait
     const { outbound, connection } = this.lineTo(to.host, lane) ?? (await timed('openings', this.open(to, lane)))
     const reply = timed('calls', outbound.call(method, request))
     if (connection.limits === undefined) return reply
-    // A relay that has had enough just ends the stream.
+    // A relay that reaches its limit ends the stream without saying why.
     return reply.catch((error: unknown) => {
       throw error instanceof UnreachableError && !(error instanceof GaveWayError)
         ? new UnreachableError(RELAY_LIMIT)
@@ -250,7 +252,7 @@ export class Libp2pRpc implements Rpc {
     for (const protocol of this.registered.splice(0)) await this.components.registrar.unhandle(protocol)
   }
 
-  /** A stream through a relay gives way as soon as there is a better connection. */
+  /** The open stream to a host, if any. One through a relay is retired as soon as there is a better connection. */
   private lineTo(host: Host, lane: Lane): Line | undefined {
     const name = `${lane}/${host}`
     const line = this.lines.get(name)
@@ -263,7 +265,7 @@ export class Libp2pRpc implements Rpc {
   private open(to: Target, lane: Lane): Promise<Line> {
     const name = `${lane}/${to.host}`
     // A call to a relay has no record, and must not wait for a dial that may itself be waiting for that relay.
-    return shared(this.introductions, `${name}/${to.number}/${to.record === undefined}`, async () => {
+    return shared(this.openingLines, `${name}/${to.number}/${to.record === undefined}`, async () => {
       const connection = await this.paths.connect(to).catch((error: unknown) => {
         this.otherProtocols.delete(to.host)
         throw error
@@ -287,12 +289,12 @@ export class Libp2pRpc implements Rpc {
     const credential = await this.keyring.credential(this.host)
     const link = this.linkOf(connection)
     const stream = await this.withDeadline(async (signal) => {
-      const { pulse } = link
+      const { activity } = link
       try {
         return await connection.newStream(this.protocol(lane), { signal, runOnLimitedConnection: true })
       } catch (error) {
         if (link.gaveWay) throw gaveWayError()
-        if (signal.aborted && !this.stopped && link.pulse === pulse) link.drop(error as Error)
+        if (signal.aborted && !this.stopped && link.activity === activity) link.drop(error as Error)
         throw (error as Error).name === 'UnsupportedProtocolError' ? await this.whyRefused(connection, signal) : error
       }
     })
@@ -321,7 +323,7 @@ export class Libp2pRpc implements Rpc {
     const pass = await this.keyring.check(connection.remotePeer.toString(), credential)
     this.recheck(pass)
     this.admitted.add(connection)
-    // Anyone could sign a visa there, so the connection has to show the address.
+    // In an open ring anyone can sign a credential, so quotas go by the IP address that the connection comes from.
     return this.keyring.open ? { ...pass, address: originOf(connection.remoteAddr)?.address } : pass
   }
 
@@ -336,20 +338,20 @@ export class Libp2pRpc implements Rpc {
     if (this.stopped) stream.close(stoppedError())
   }
 
-  private pulseOf(host: Host): number {
+  private activityOf(host: Host): number {
     const connections = this.components.connectionManager.getConnections(peerIdFromString(host))
-    return connections.reduce((sum, connection) => sum + 1 + (this.links.get(connection)?.pulse ?? 0), 0)
+    return connections.reduce((sum, connection) => sum + 1 + (this.links.get(connection)?.activity ?? 0), 0)
   }
 
   private linkOf(connection: Connection): Link {
     let link = this.links.get(connection)
     if (link === undefined) {
       link = {
-        pulse: 0,
+        activity: 0,
         countSent: (bytes) => (this.sentBytes += bytes),
         drop: (reason) => {
           this.paths.dropped.add(connection)
-          if (this.isOursAlone(connection)) connection.abort(reason)
+          if (this.carriesOnlyRing(connection)) connection.abort(reason)
         },
         gaveWay: false,
         giveWay: () => this.giveWay(connection),
@@ -368,7 +370,7 @@ export class Libp2pRpc implements Rpc {
     link.drop(gaveWayError())
   }
 
-  private isOursAlone({ streams }: Connection): boolean {
+  private carriesOnlyRing({ streams }: Connection): boolean {
     return streams.every(({ protocol }) => protocol.endsWith(this.ringName) || INCIDENTAL.test(protocol))
   }
 
@@ -388,12 +390,4 @@ export class Libp2pRpc implements Rpc {
       this.openings.delete(opening)
     }
   }
-}
-
-function gaveWayError(): GaveWayError {
-  return new GaveWayError('is short of room for connections')
-}
-
-function stoppedError(): UnreachableError {
-  return new UnreachableError('was not asked, as this node has stopped')
 }

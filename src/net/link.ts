@@ -2,17 +2,17 @@ import type { Lane } from './rpc.ts'
 
 /** What the streams of one connection share. */
 export interface Link {
-  /** Counts up whenever the peer sends anything, on any stream. One busy stream can hold the others back. */
-  pulse: number
+  /** Counts up whenever the peer sends anything. All streams count, as a busy one can delay the others' heartbeats. */
+  activity: number
   countSent(bytes: number): void
   /** Ends the connection, unless the host application is using it too. */
   drop(reason: Error): void
-  /** Ends it because the peer has asked for the room. */
+  /** Ends it because the peer is near its limit of connections, and has asked this node to hang up. */
   giveWay(): void
   gaveWay: boolean
 }
 
-/** How often a waiting caller looks for a pulse. */
+/** How often a waiting caller checks whether the peer has sent anything. */
 export const TICK_MS = 1000
 
 /**

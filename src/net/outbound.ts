@@ -9,7 +9,7 @@ import { CREDENTIAL, DONE, FAILED, FrameStream, GIVE_WAY, HEARTBEAT, type Frame 
 import { TICK_MS, type Link } from './link.ts'
 import { BusyError, UnreachableError, type Lane, type Method } from './rpc.ts'
 
-/** Heartbeats keep a call alive only so long. For data this lets a full window cross a link of 250 kbit/s. */
+/** A call fails after this long even if heartbeats keep coming. For data, a full window can cross 250 kbit/s in it. */
 const DEADLINE_MS: Record<Lane, number> = {
   chord: 30 * SECOND_MS,
   data: 5 * MINUTE_MS,
@@ -17,7 +17,7 @@ const DEADLINE_MS: Record<Lane, number> = {
   watch: 5 * MINUTE_MS,
 }
 
-/** No burst of small replies or heartbeats is likely to be this large. */
+/** A read of this size is taken for part of a large reply, as small replies and heartbeats seldom add up to it. */
 const FLOW_BYTES = 48 * KiB
 
 /** The pauses before a busy host is asked again. They come to about two minutes. */
@@ -42,7 +42,7 @@ export class Outbound {
   private lastId = 0
   private timer: ReturnType<typeof setInterval> | undefined
   private ticks = 0
-  private lastPulse = { pulse: 0, tick: 0 }
+  private lastActivity = { activity: 0, tick: 0 }
 
   constructor(
     stream: Stream,
@@ -52,7 +52,7 @@ export class Outbound {
   ) {
     this.frames = new FrameStream(stream, {
       onBytes: (count) => {
-        link.pulse++
+        link.activity++
         if (count >= FLOW_BYTES) this.flowedAt = performance.now()
       },
       onSent: (count) => link.countSent(count),
@@ -118,7 +118,7 @@ export class Outbound {
   private exchange<Reply>(frame: Frame, decode: (payload: Uint8Array) => Reply): Promise<Reply> {
     return new Promise((resolve, reject) => {
       if (this.failure !== undefined) throw this.failure
-      if (this.pending.size === 0) this.lastPulse = { pulse: this.link.pulse, tick: this.ticks }
+      if (this.pending.size === 0) this.lastActivity = { activity: this.link.activity, tick: this.ticks }
       this.timer ??= setInterval(() => this.tick(), TICK_MS)
       this.pending.set(frame.id, { sentAtTick: this.ticks, accept: (payload) => resolve(decode(payload)), reject })
       this.frames.send(frame)
@@ -143,20 +143,20 @@ export class Outbound {
       clearInterval(this.timer)
       this.timer = undefined
       if (this.retired) this.close(new UnreachableError('is no longer needed'))
-    } else if (this.link.pulse !== this.lastPulse.pulse) {
-      this.lastPulse = { pulse: this.link.pulse, tick: this.ticks }
+    } else if (this.link.activity !== this.lastActivity.activity) {
+      this.lastActivity = { activity: this.link.activity, tick: this.ticks }
       if ((this.ticks - oldest.sentAtTick) * TICK_MS > DEADLINE_MS[this.lane]) {
         this.close(new UnreachableError('never finished a call'))
       }
-    } else if ((this.ticks - this.lastPulse.tick) * TICK_MS >= SILENCE_MS) {
+    } else if ((this.ticks - this.lastActivity.tick) * TICK_MS >= SILENCE_MS) {
       this.frames.close(new UnreachableError('did not answer'), true)
     }
   }
 }
 
 /**
- * How much of a stream's window a request takes. The least share is what bounds the number of calls. A watch past
- * the host's limit has to reach it, to be refused, since it could wait here for ever.
+ * How much of a stream's window a request takes. Even a tiny one takes a minimum, which bounds the number of calls.
+ * The window fits more watches than a host allows, so that one too many is refused there, not queued here for ever.
  */
 function windowShare(lane: Lane, payload: Uint8Array): number {
   return Math.max(payload.length, STREAM_BYTES / (lane === 'watch' ? 2 * MAX_WATCHES : STREAM_CALLS))

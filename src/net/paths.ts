@@ -72,9 +72,9 @@ export class Paths {
     return [...best].map(([member, connection]) => ({ member, connection }))
   }
 
-  /** A relay that dials for another takes no `detours`, or relays would ask each other in circles. */
+  /** A detour asks another member to relay. A relay dials with `detours` off, or relays would ask each other in circles. */
   async connect(to: Target, { detours = true } = {}): Promise<Connection> {
-    // With the record's number in the name, a new address is tried at once, not after the old one has timed out.
+    // Dials of one name are shared. A newer record changes the name, so its addresses need not wait for an older dial.
     const name = `${detours}/${to.host}/${to.number}`
     try {
       return this.best(to.host) ?? (await this.dial(name, (signal) => this.search(to, detours, signal)))
@@ -115,7 +115,7 @@ export class Paths {
 
     const relays = this.relaysOf(to)
     const byDetour: Attempt = (signal) => {
-      const attempts = (detours ? this.helpers(to) : []).map((relay) => this.through(relay, to, true))
+      const attempts = (detours ? this.detourRelays(to) : []).map((relay) => this.through(relay, to, true))
       return firstOf(attempts, HEAD_START_MS, signal)
     }
     if (relays.length > 0) {
@@ -148,7 +148,7 @@ export class Paths {
     return [...relays.values()].sort((a, b) => distance(a) - distance(b))
   }
 
-  private helpers(to: Target): Target[] {
+  private detourRelays(to: Target): Target[] {
     const members = this.connected()
       .filter(({ member, connection }) => member.host !== to.host && pathOf(connection.remoteAddr) === 'direct')
       .map(({ member }) => member)
@@ -163,7 +163,7 @@ export class Paths {
         const { host, number, addresses } = relay
         await raceSignal(this.init.bridge({ host, number, addresses }, { record: to.record!, onward }), signal)
       } catch (error) {
-        // The libp2p node of an embedded member may have relays of its own, which know nothing of the ring.
+        // An embedded member may use a relay from outside the ring. That refuses the call above, yet carries the circuit.
         const foreign = this.init.memberOf(relay.host) === undefined || !(error instanceof UnreachableError)
         if (onward || !foreign || error instanceof QuotaExceededError) throw error
       }

@@ -7,7 +7,7 @@ import type { Lane } from './rpc.ts'
 
 /** Identify starts with the connection, and takes a few round trips. */
 const IDENTIFY_WAIT = { ms: SECOND_MS, stepMs: 50 }
-/** Each costs a round trip, and the peer chooses what it lists. */
+/** Trying a version costs a round trip, and a peer could list any number of them. */
 const MAX_LISTED_VERSIONS = 4
 
 /** The ring is part of the name, so that two rings can share a libp2p node. */

@@ -8,7 +8,7 @@ interface Awaited {
   /** Streams that are being opened. */
   openings: Set<object>
   quietMs: number
-  pulse: number
+  activity: number
 }
 
 /**
@@ -19,8 +19,8 @@ export class QuietTimer {
   private readonly hosts = new Map<Host, Awaited>()
   private timer: ReturnType<typeof setInterval> | undefined
 
-  /** `pulseOf` gives a number that changes whenever the host sends anything. */
-  constructor(private readonly pulseOf: (host: Host) => number) {}
+  /** `activityOf` gives a number that changes whenever the host sends anything. */
+  constructor(private readonly activityOf: (host: Host) => number) {}
 
   quietMs(host: Host): number {
     return this.hosts.get(host)?.quietMs ?? 0
@@ -29,7 +29,7 @@ export class QuietTimer {
   async during<T>(host: Host, kind: 'calls' | 'openings', wait: Promise<T>): Promise<T> {
     let awaited = this.hosts.get(host)
     if (awaited === undefined) {
-      awaited = { calls: new Set(), openings: new Set(), quietMs: 0, pulse: this.pulseOf(host) }
+      awaited = { calls: new Set(), openings: new Set(), quietMs: 0, activity: this.activityOf(host) }
       this.hosts.set(host, awaited)
     }
     this.timer ??= setInterval(() => this.step(), STEP_MS)
@@ -46,9 +46,9 @@ export class QuietTimer {
 
   private step(): void {
     for (const [host, awaited] of this.hosts) {
-      const pulse = this.pulseOf(host)
-      const heard = pulse !== awaited.pulse
-      awaited.pulse = pulse
+      const activity = this.activityOf(host)
+      const heard = activity !== awaited.activity
+      awaited.activity = activity
       awaited.quietMs = heard ? 0 : awaited.quietMs + STEP_MS
       // A dial to an address that the host has left can hang on, after the host has answered at its new one.
       if (heard) awaited.openings.clear()

@@ -2,15 +2,15 @@ import type { Connection, Libp2pEvents, PeerStore, TypedEventTarget } from '@lib
 import type { ConnectionManager } from '@libp2p/interface-internal'
 import { SECOND_MS } from '../limits.ts'
 
-/** Idle clients give way once this part of the node's connections is taken, which leaves room for a burst of newcomers. */
+/** Idle clients give way once this fraction of the node's connections is taken, which leaves room for a burst of newcomers. */
 const IDLE_MARK = 7 / 8
 /** A client that is watching comes straight back, so it gives way only when the node is all but full. */
 const WATCHER_MARK = 15 / 16
-/** Clients may always have this part. An application that fills the rest with its own peers is not short of room because of them. */
+/** Clients may always keep this fraction, however many connections the host application opens for itself. */
 const CLIENTS_SHARE = 1 / 8
-/** A client that has called more lately than this is likely to be in the middle of something. */
+/** A client that has called more recently than this is likely to be in the middle of something. */
 const IDLE_AFTER_MS = SECOND_MS
-/** A full node accepts no connection, and so hears of none. It has to look again by itself. */
+/** A full node refuses connections without raising an event, so while it is nearly full it checks on a timer. */
 const RECHECK_MS = SECOND_MS / 4
 /** How long a client has to read that it should give way, before its connection is cut. */
 const GOODBYE_MS = SECOND_MS
@@ -27,7 +27,7 @@ export interface ClientStream {
 export interface RoomInit {
   components: { connectionManager: ConnectionManager; events: TypedEventTarget<Libp2pEvents>; peerStore: PeerStore }
   /** A client of this ring has dialled it, and the host application has no stream on it. */
-  isClients(connection: Connection): boolean
+  isClientConnection(connection: Connection): boolean
 }
 
 interface Use {
@@ -43,8 +43,9 @@ interface Use {
  */
 export class Room {
   private readonly uses = new WeakMap<Connection, Use>()
-  /** Those that are giving way, and those whose peers the host application has tagged. */
+  /** Connections that have been asked to give way. */
   private readonly going = new WeakSet<Connection>()
+  /** Connections whose peers the host application has tagged. They are never asked. */
   private readonly tagged = new WeakSet<Connection>()
   private timer: ReturnType<typeof setTimeout> | undefined
   private stopped = false
@@ -90,7 +91,7 @@ export class Room {
     const staying = connectionManager.getConnections().filter((connection) => !this.going.has(connection))
     let open = staying.length
     if (open <= Math.floor(limit * IDLE_MARK)) return
-    let clients = staying.filter((connection) => this.init.isClients(connection)).length
+    let clients = staying.filter((connection) => this.init.isClientConnection(connection)).length
     for (const { connection, watching } of this.idleClients()) {
       if (open <= Math.floor(limit * (watching ? WATCHER_MARK : IDLE_MARK)) || clients <= limit * CLIENTS_SHARE) break
       open--
@@ -106,7 +107,7 @@ export class Room {
     return this.init.components.connectionManager
       .getConnections()
       .filter((connection) => !this.going.has(connection) && !this.tagged.has(connection))
-      .filter((connection) => this.init.isClients(connection))
+      .filter((connection) => this.init.isClientConnection(connection))
       .map((connection) => ({ connection, ...this.activityOf(connection) }))
       .filter(({ activeAt }) => activeAt <= idleSince)
       .sort((a, b) => Number(a.watching) - Number(b.watching) || a.activeAt - b.activeAt)
@@ -128,14 +129,15 @@ export class Room {
     const peer = await this.init.components.peerStore.get(connection.remotePeer).catch(() => undefined)
     if ((peer?.tags.size ?? 0) > 0) this.tagged.add(connection)
     const woke = this.activityOf(connection).activeAt > performance.now() - IDLE_AFTER_MS
-    if (this.stopped || woke || this.tagged.has(connection) || !this.init.isClients(connection)) {
+    if (this.stopped || woke || this.tagged.has(connection) || !this.init.isClientConnection(connection)) {
       this.going.delete(connection)
       return
     }
     const { streams } = this.useOf(connection)
     for (const stream of streams) stream.askToGiveWay()
     const cut = (): void => connection.abort(new Error('An idle client has to give way'))
-    // The client hangs up. If this end did, a call that crossed the request could reset the connection before it was read.
+    // Let the client hang up. If this end closed first, a call already on its way could reset the connection before the
+    // client had read the request, and the client would take this host for dead.
     if (streams.size > 0) setTimeout(cut, GOODBYE_MS).unref()
     else cut()
   }

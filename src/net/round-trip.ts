@@ -1,7 +1,7 @@
 import type { Connection } from '@libp2p/interface'
 import { SILENCE_MS } from '../limits.ts'
 
-/** Nobody serves it. A peer need not have ping, but every libp2p node refuses a protocol in one round trip. */
+/** A protocol that nobody serves. Not every peer has ping, but every one refuses an unknown protocol in one round trip. */
 const UNSERVED = '/ringstore/round-trip/1'
 /** The first may queue behind identify, on a new connection. */
 const SAMPLES = 2
