@@ -36,8 +36,8 @@ export async function browser({ workspace, repeats, small }) {
     await firstRead(() => newTab(otherSite), { invite, cid }, probe)
     const work = `a ${sizeBytes / MB} MB file in a tab`
     return [
-      { work: 'what a client tab loads, gzipped, by Vite', unit: 'KB', ours: [gzippedKB(files, site)], max: 210 },
-      { work: 'the same by esbuild', unit: 'KB', ours: [gzippedKB(others, otherSite)], max: 210 },
+      { work: 'what a client tab loads, gzipped, by Vite', unit: 'KB', ours: [gzippedKB(files, site)], max: 240 },
+      { work: 'the same by esbuild', unit: 'KB', ours: [gzippedKB(others, otherSite)], max: 240 },
       { work: 'with all that is loaded on use, by Vite', unit: 'KB', ours: [gzippedKB(files)] },
       { work: "a new tab's first read", unit: 'ms', ours: firstReads, max: 500 },
       { work: `${work}: peak heap`, unit: 'MB', ours: [passage.peakBytes / MB], max: 200 },

@@ -30,10 +30,11 @@ test('a storing tab serves blocks that only it holds, before and after a reload,
   const [member] = await ringOn([[TCP, WEB_SOCKET]], { replicas: 1 })
   const { tab, options } = await storingTab(member)
   const blocks = await putMany(member, 40)
-  const before = await statusOf(tab)
-  expect(before).toMatchObject({ role: 'member', storedBytes: expect.toSatisfy((bytes) => bytes > 0) })
   const reader = await clientOf(member)
   await expectCopies(reader, blocks, 1)
+  // Until now the tab may have held extra copies, which a write makes when its holder is slow.
+  const before = await statusOf(tab)
+  expect(before).toMatchObject({ role: 'member', storedBytes: expect.toSatisfy((bytes) => bytes > 0) })
   await expectReadable(reader, blocks)
 
   await tab.reload()
