@@ -12,7 +12,7 @@
 
 import { RingstoreError as BaseError, type PublicError } from './errors.ts'
 import type { NodeOptions, Ringstore, RingstoreInit, RingstoreNode } from './service/api.ts'
-import type { RingstoreComponents } from './net/components.ts'
+import type { HostComponents, RingstoreComponents } from './net/components.ts'
 import { checkOptions } from './options.ts'
 import { Service } from './service/service.ts'
 import { INIT_OPTIONS, NODE_OPTIONS } from './service/signatures.ts'
@@ -48,9 +48,9 @@ export type RingstoreError = PublicError
 export const RingstoreError = BaseError as abstract new (message?: string, options?: ErrorOptions) => RingstoreError
 
 /** Ringstore as a service of your own libp2p node, which also needs `identify`. It joins in the background. */
-export function ringstore(init: RingstoreInit): (components: RingstoreComponents) => Ringstore {
+export function ringstore(init: RingstoreInit): (components: HostComponents) => Ringstore {
   checkOptions('ringstore', init, INIT_OPTIONS)
-  return (components) => new Service(components, init)
+  return (components) => new Service(components as RingstoreComponents, init)
 }
 
 /** Starts a libp2p node for Ringstore alone, and resolves once it serves. */

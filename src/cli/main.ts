@@ -3,6 +3,7 @@ import { constants } from 'node:os'
 import { resolve } from 'node:path'
 import { Command, CommanderError } from 'commander'
 import envPaths from 'env-paths'
+import { hasCode } from '../system-errors.ts'
 import { describeWithAdvice } from './advice.ts'
 import { parseNonEmpty } from './arguments.ts'
 import { addCommand } from './commands/add.ts'
@@ -35,42 +36,27 @@ import { uiCommand } from './commands/ui.ts'
 import { usageCommand } from './commands/usage.ts'
 import { volumeCommand } from './commands/volume/index.ts'
 import { Context } from './context.ts'
-import { EXIT, exitStatusOf, hasCode } from './failure.ts'
+import { EXIT, exitStatusOf } from './exit-status.ts'
 import { note, withoutSecrets } from './output.ts'
 
-/** In the order of `--help`. */
-const COMMANDS = [
-  startCommand,
-  inviteCommand,
-  addCommand,
-  getCommand,
-  catCommand,
-  lsCommand,
-  checkCommand,
-  rmCommand,
-  restoreCommand,
-  renewCommand,
-  gcCommand,
-  importCommand,
-  exportCommand,
-  volumeCommand,
-  mountCommand,
-  s3Command,
-  webdavCommand,
-  kvCommand,
-  spaceCommand,
-  secretCommand,
-  recoverCommand,
-  statusCommand,
-  membersCommand,
-  usageCommand,
-  uiCommand,
-  doctorCommand,
-  leaveCommand,
-  forgetCommand,
-  lossesCommand,
-  simCommand,
-]
+/** The commands under their headings in `--help`. What a beginner needs comes first. */
+const COMMAND_GROUPS = {
+  'Get started:': [startCommand, inviteCommand, statusCommand, uiCommand],
+  'Store and fetch files:': [addCommand, getCommand, catCommand, lsCommand, rmCommand, restoreCommand, renewCommand],
+  'Keep folders that change:': [volumeCommand, mountCommand, s3Command, webdavCommand],
+  'Keep records, and keep data private:': [kvCommand, spaceCommand, secretCommand, recoverCommand],
+  'Look after the ring:': [
+    doctorCommand,
+    membersCommand,
+    checkCommand,
+    usageCommand,
+    gcCommand,
+    leaveCommand,
+    forgetCommand,
+    lossesCommand,
+  ],
+  'Advanced:': [importCommand, exportCommand, simCommand],
+}
 
 const HELP_FOOTER = `
 "start" runs a node, until Ctrl-C. The other commands talk to the node on the same --data.
@@ -119,9 +105,13 @@ function createProgram(interrupted: AbortSignal): Command {
     const { data = usualFolder, json = false } = program.opts<{ data?: string; json?: boolean }>()
     return { dataDir: resolve(data), json }
   })
+  program.hook('preAction', (_program, command) => void (context.command = command))
   interrupted.addEventListener('abort', () => exitAfter(context.stopDeadlineMs))
-  for (const register of COMMANDS) register(program, context)
-  return program
+  for (const [heading, commands] of Object.entries(COMMAND_GROUPS)) {
+    program.commandsGroup(heading)
+    for (const register of commands) register(program, context)
+  }
+  return program.commandsGroup('Help:').helpCommand(true)
 }
 
 /** A second signal does not cut the first one's clean-up short, since npm and npx pass each Ctrl-C on twice. */

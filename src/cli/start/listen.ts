@@ -1,13 +1,13 @@
 import { InvalidInputError } from '../../errors.ts'
 import { ControlClient, OtherVersionError } from '../../control/client.ts'
 import { Gateways } from '../../gateways/gateways.ts'
+import { explained, hasCode } from '../../system-errors.ts'
 import type { HttpAddress } from '../../web/listener.ts'
 import { ControlServer, type ControlServerOptions } from '../../control/server.ts'
 import { isOnLoopback } from '../arguments.ts'
 import type { Context } from '../context.ts'
-import { explained, hasCode } from '../failure.ts'
 import { note } from '../output.ts'
-import type { Plan } from './plan.ts'
+import type { StartPlan } from './plan.ts'
 
 const DEFAULT_ADDRESS: HttpAddress = { host: '127.0.0.1', port: 0 }
 
@@ -21,8 +21,8 @@ const PORTS = {
 /** Takes all of a node's HTTP ports, or none. */
 export async function listen(
   context: Context,
-  plan: Plan,
-  handlers: Pick<ControlServerOptions, 'node' | 'onLeft'>,
+  plan: StartPlan,
+  handlers: Pick<ControlServerOptions, 'node' | 'isStarting' | 'onLeft'>,
 ): Promise<{ server: ControlServer; gateways: Gateways }> {
   const { settings } = plan
   const { minCopies, allowStale } = settings
@@ -57,7 +57,7 @@ export async function listen(
 
 async function takePort<Opened>(
   { dataDir, signal }: Context,
-  { settings, saved }: Plan,
+  { settings, saved }: StartPlan,
   name: keyof typeof PORTS,
   open: (address: HttpAddress) => Promise<Opened>,
 ): Promise<Opened> {

@@ -1,21 +1,21 @@
 import { once } from 'node:events'
 import { readFile } from 'node:fs/promises'
 import { UnavailableError } from '../../errors.ts'
-import { publishAccess, withdrawAccess } from '../../web/access.ts'
+import { publishAccess, withdrawAccess } from '../../control/access.ts'
 import { createNode, type NodeOptions, type RingstoreNode } from '../../index.ts'
 import { DAY_MS, LEASE_MS } from '../../limits.ts'
 import { freeBytes, prepareDataFolder } from '../../storage/data-folder.ts'
+import { explained } from '../../system-errors.ts'
 import type { Context } from '../context.ts'
-import { explained } from '../failure.ts'
 import { note, shownSize } from '../output.ts'
 import { listen } from './listen.ts'
-import type { Plan } from './plan.ts'
+import type { StartPlan } from './plan.ts'
 
 /**
  * Runs a node until it is interrupted or leaves its ring. It writes to the data folder only once the node holds the
  * folder's lock, so a second `start` cannot disturb the first.
  */
-export async function runNode(context: Context, plan: Plan): Promise<void> {
+export async function runNode(context: Context, plan: StartPlan): Promise<void> {
   const { dataDir, signal } = context
   const { settings, flags, saved } = plan
   await prepareDataFolder(dataDir)
@@ -23,10 +23,12 @@ export async function runNode(context: Context, plan: Plan): Promise<void> {
 
   let node: RingstoreNode | undefined
   let lastNotice = ''
+  let isPublished = false
   const left = new AbortController()
   // The ports are taken first, so that a mistake in one founds or joins nothing.
   const { server, gateways } = await listen(context, plan, {
     onLeft: () => left.abort(),
+    isStarting: () => !isPublished,
     node() {
       if (node === undefined) throw new UnavailableError(`The node is running, but not ready yet. ${lastNotice}`.trim())
       return node
@@ -37,9 +39,10 @@ export async function runNode(context: Context, plan: Plan): Promise<void> {
   // By now the node listens, which proves every flag good but --bootstrap.
   const proved = { ...flags, bootstrap: undefined }
   const publish = async (): Promise<void> =>
-    (published ??= saved
-      .remember(proved, { http: server.port, ...gateways.ports })
-      .then(async () => publishAccess(dataDir, access)))
+    (published ??= saved.remember(proved, { http: server.port, ...gateways.ports }).then(async () => {
+      await publishAccess(dataDir, access)
+      isPublished = true
+    }))
 
   try {
     node = await createNode({
@@ -63,10 +66,10 @@ export async function runNode(context: Context, plan: Plan): Promise<void> {
       joinTimeoutMs: Infinity,
       signal,
       onNotice(message) {
-        note(message)
+        context.notice(message)
         lastNotice = message
-        // A node with something to say holds the lock. If its join drags on, other commands can then tell why.
-        // A failure here is met again below.
+        // A notice shows that the node holds the folder's lock, so control.json may be written. If the join drags on,
+        // other commands can then say why. If the write fails, the `publish` below reports it.
         publish().catch(() => {})
       },
     })
@@ -95,7 +98,7 @@ export async function runNode(context: Context, plan: Plan): Promise<void> {
   }
 }
 
-async function readCertificate(plan: Plan): Promise<NodeOptions['tls']> {
+async function readCertificate(plan: StartPlan): Promise<NodeOptions['tls']> {
   const { tlsCert, tlsKey } = plan.settings
   if (tlsCert === undefined || tlsKey === undefined) return undefined
   const read = async (name: 'tlsCert' | 'tlsKey', path: string): Promise<string> =>

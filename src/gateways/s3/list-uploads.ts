@@ -1,9 +1,9 @@
-import { S3 } from '../../web/limits.ts'
-import { fields, tag } from '../../web/markup.ts'
+import { S3 } from '../limits.ts'
+import { fields, tag } from '../markup.ts'
 import { OWNER } from './buckets.ts'
 import type { S3Call } from './call.ts'
 import { checksumFields } from './checksums.ts'
-import { keyEncoding } from './list.ts'
+import { keyEncoding } from './list-objects.ts'
 import { isoTime } from './metadata.ts'
 import { CHECKSUM_ALGORITHM, ofUpload, uploadOf } from './multipart.ts'
 

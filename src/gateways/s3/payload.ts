@@ -1,11 +1,11 @@
 import { createHash } from 'node:crypto'
 import type { Metadata } from '../../index.ts'
-import { MAX_S3_XML_BYTES } from '../../web/limits.ts'
-import { MalformedXmlError, readXml, type XmlElement } from '../../web/xml.ts'
+import { MAX_S3_XML_BYTES } from '../limits.ts'
+import { MalformedXmlError, readXml, type XmlElement } from '../xml.ts'
 import type { S3Call } from './call.ts'
 import { ALGORITHMS, algorithmNamed, hasherOf, headerOf, type Algorithm } from './checksums.ts'
 import { unchunked } from './chunked.ts'
-import { notImplemented, S3Error } from './failure.ts'
+import { notImplemented, S3Error } from './errors.ts'
 import { UNSIGNED } from './signature.ts'
 
 const SIGNED_CHUNKS = /^STREAMING-AWS4-HMAC-SHA256-PAYLOAD(-TRAILER)?$/
