@@ -20,7 +20,7 @@ const LAYERS = [
   ['service'],
 ]
 
-const BELOW_EVERYTHING = ['errors.ts', 'limits.ts', 'options.ts', 'words.ts']
+const BELOW_EVERYTHING = ['bytes.ts', 'errors.ts', 'limits.ts', 'options.ts', 'words.ts']
 
 /** Node's own errors and files. Only the programs that are built on the library use these. */
 const SYSTEM = ['system-errors.ts', 'private-files.ts']
