@@ -1,4 +1,4 @@
-import { LRUCache } from 'lru-cache'
+import QuickLRU from 'quick-lru'
 import { contentOfFile, sendContent, type Content } from '../web/content.ts'
 import type { Exchange } from '../web/exchange.ts'
 import { HttpError } from '../web/http-error.ts'
@@ -12,9 +12,9 @@ export const DOWNLOAD_PREFIX = '/ui/download/'
 
 /** A browser streams to disk only what it fetches by itself, without the session. So each download gets a link, good once. */
 export class Downloads {
-  private readonly links = new LRUCache<string, { name: string; content: Content }>({
-    max: DOWNLOAD_LINKS.count,
-    ttl: DOWNLOAD_LINKS.lifeMs,
+  private readonly links = new QuickLRU<string, { name: string; content: Content }>({
+    maxSize: DOWNLOAD_LINKS.count,
+    maxAge: DOWNLOAD_LINKS.lifeMs,
   })
 
   async offer(stores: Stores, exchange: Exchange): Promise<string> {

@@ -7,7 +7,7 @@ import { DAY_MS, MINUTE_MS, SECOND_MS } from '../limits.ts'
 export const LOGIN_CODE_MS = { printed: 5 * MINUTE_MS, launched: MINUTE_MS }
 /** Used login codes are remembered until they expire. */
 export const MAX_USED_LOGIN_CODES = 1024
-/** A session is one signed-in tab. Past the count, the one that has been idle longest ends. */
+/** A session is one signed-in tab. Past twice the count, those that have been idle longest end. */
 export const SESSIONS = { count: 64, idleMs: DAY_MS }
 /** A page follows its link at once. */
 export const DOWNLOAD_LINKS = { count: 256, lifeMs: MINUTE_MS }

@@ -1,4 +1,4 @@
-import { LRUCache } from 'lru-cache'
+import QuickLRU from 'quick-lru'
 import type { Exchange } from '../web/exchange.ts'
 import { HttpError } from '../web/http-error.ts'
 import { isLoopback } from '../web/loopback.ts'
@@ -12,10 +12,9 @@ import { LoginCodes } from './login-codes.ts'
  */
 export class Logins {
   private readonly codes: LoginCodes
-  private readonly sessions = new LRUCache<string, true>({
-    max: SESSIONS.count,
-    ttl: SESSIONS.idleMs,
-    updateAgeOnGet: true,
+  private readonly sessions = new QuickLRU<string, true>({
+    maxSize: SESSIONS.count,
+    maxAge: SESSIONS.idleMs,
   })
 
   constructor(token: string) {
@@ -33,6 +32,8 @@ export class Logins {
   requireSession(exchange: Exchange): void {
     if (this.sessions.get(bearerOf(exchange)) === undefined)
       throw new HttpError(401, 'This session has ended, as it does when the node restarts.')
+    // Its idle time starts again.
+    this.sessions.set(bearerOf(exchange), true)
   }
 }
 

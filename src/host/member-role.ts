@@ -17,7 +17,6 @@ import type { Parts } from '../dhash/parts.ts'
 import type { Libp2pRpc } from '../net/libp2p-rpc.ts'
 import { HostStorage } from './host-storage.ts'
 
-export { useWebRtc } from '../reach/use-webrtc.ts'
 export { vetter } from '../membership/vetting.ts'
 
 export interface MemberParts {

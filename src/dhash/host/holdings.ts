@@ -1,4 +1,3 @@
-import { LRUCache } from 'lru-cache'
 import { equals } from 'uint8arrays/equals'
 import { xor } from 'uint8arrays/xor'
 import { InvalidInputError } from '../../errors.ts'
@@ -13,6 +12,7 @@ import { MAX_SPANS } from '../methods.ts'
 import { NOBODY, type Payer } from './policy.ts'
 import { Quotas } from './quotas.ts'
 import type { Growth, Capacity } from './capacity.ts'
+import { ByteCache } from '../byte-cache.ts'
 
 const RECENT_BYTES = 2 * MiB
 /**
@@ -70,15 +70,15 @@ export class Holdings {
    * Recently used entries of kinds with no body, or their absence. A record is often read, written and watched in quick
    * succession.
    */
-  private readonly recent = new LRUCache<Key, { head: Head | undefined }>({
-    maxSize: RECENT_BYTES,
-    sizeCalculation: ({ head }) => 500 + (head?.state.length ?? 0),
-  })
+  private readonly recent = new ByteCache<{ head: Head | undefined }>(
+    RECENT_BYTES,
+    ({ head }) => 500 + (head?.state.length ?? 0),
+  )
   /** Recently used small blocks. They only serve readers: an acknowledgement has to rest on what is on the disk. */
-  private readonly recentWhole = new LRUCache<Key, Stored>({
-    maxSize: RECENT_BYTES,
-    sizeCalculation: ({ state, body }) => 700 + state.length + body.length,
-  })
+  private readonly recentWhole = new ByteCache<Stored>(
+    RECENT_BYTES,
+    ({ state, body }) => 700 + state.length + body.length,
+  )
   /**
    * Cached by the arc's end, so that idle hosts compare without reading the disk. Every write replaces the whole map.
    */
@@ -95,8 +95,8 @@ export class Holdings {
     this.quotas = new Quotas(engine)
     engine.onLoss?.(() => {
       this.summaries = new Map()
-      this.recent.clear()
-      this.recentWhole.clear()
+      this.recent.deleteWhere(() => true)
+      this.recentWhole.deleteWhere(() => true)
       return listener.onDamage(undefined)
     })
   }
