@@ -36,8 +36,19 @@ const ON_TOP = {
   control: ['index.ts', ...SYSTEM, 'car', 'web', 'sync', 'gateways', 'dashboard'],
   mount: [...SYSTEM, 'gateways', 'control', 'files/path.ts', 'storage/data-folder.ts'],
   cli: [
-    ...['index.ts', ...SYSTEM, 'web', 'sync', 'sim', 'gateways', 'dashboard', 'control', 'mount'],
-    ...['time/clock.ts', 'files/path.ts', 'access/invite.ts', 'storage/data-folder.ts'],
+    'index.ts',
+    ...SYSTEM,
+    'web',
+    'sync',
+    'sim',
+    'gateways',
+    'dashboard',
+    'control',
+    'mount',
+    'time/clock.ts',
+    'files/path.ts',
+    'access/invite.ts',
+    'storage/data-folder.ts',
   ],
 }
 

@@ -1,6 +1,6 @@
 import type { Blockstore, InputPair } from 'interface-blockstore'
-import QuickLRU from 'quick-lru'
 import type { CID } from 'multiformats/cid'
+import QuickLRU from 'quick-lru'
 import { Uint8ArrayList } from 'uint8arraylist'
 import { checkBodySize } from '../dhash/entry.ts'
 import { InvalidInputError } from '../errors.ts'

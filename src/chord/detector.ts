@@ -4,11 +4,11 @@ import { fromHex } from '../ring/hash.ts'
 import type { Member } from '../ring/member.ts'
 import { Budget } from '../time/budget.ts'
 import { jitter, sample, type Cancel } from '../time/clock.ts'
+import type { MemberRow } from './member-table.ts'
 import { FIND_SUCCESSOR, PROBE } from './methods.ts'
 import type { Parts } from './parts.ts'
 import { isLive } from './sighting.ts'
 import { notify } from './stabilize.ts'
-import type { MemberRow } from './member-table.ts'
 
 /** However much gossip there is about a host, it is probed no more often than this. */
 const LEAST_GAP_MS = 250

@@ -1,7 +1,7 @@
 import { KiB, MiB } from '../limits.ts'
+import { wireAddress, type MethodName } from '../net/method-codes.ts'
 import type { Codec, Method } from '../net/rpc.ts'
 import * as pb from './pb/chord.ts'
-import { wireAddress, type MethodName } from '../net/method-codes.ts'
 
 /** The most bytes of member records in one message: some 3,000 records of the usual size. */
 export const MAX_SIGHTINGS_BYTES = MiB - 64 * KiB

@@ -2,8 +2,8 @@ import { WRITE_QUORUM } from '../limits.ts'
 import { ANTICLOCKWISE, CLOCKWISE, type Direction } from '../ring/circle.ts'
 import { advance, type Id } from '../ring/id.ts'
 import type { Host, Position } from '../ring/member.ts'
-import { digestOf } from './sighting.ts'
 import { isForeign, type MemberRow, type MemberTable } from './member-table.ts'
+import { digestOf } from './sighting.ts'
 
 /**
  * The stretch of ring between one of this host's positions and the next position on one side. `id` is where a walk in

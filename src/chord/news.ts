@@ -4,11 +4,11 @@ import { CLOCKWISE } from '../ring/circle.ts'
 import { sha256, toHex } from '../ring/hash.ts'
 import type { Id } from '../ring/id.ts'
 import type { Member } from '../ring/member.ts'
+import type { MemberRow } from './member-table.ts'
 import { NEWS } from './methods.ts'
 import type { Parts } from './parts.ts'
 import { waitUnless } from './responsiveness.ts'
 import { encodeSightings, isLive } from './sighting.ts'
-import type { MemberRow } from './member-table.ts'
 
 /** Following this many hosts at random gets news to everyone in O(log N) rounds. */
 const SOURCES = 3

@@ -1,6 +1,6 @@
 import type { Member } from '../ring/member.ts'
-import type { Rebalancer } from './rebalancer.ts'
 import type { OwnRecord } from './own-record.ts'
+import type { Rebalancer } from './rebalancer.ts'
 
 /** How the storage layer tells the ring about this host: that it has its share, is full, or may have lost something. */
 export class OwnStatus {

@@ -2,10 +2,10 @@ import { SILENCE_MS, STALL_MS } from '../limits.ts'
 import { OtherProtocolError, UnreachableError, type Handler, type Method, type Rpc } from '../net/rpc.ts'
 import type { Member } from '../ring/member.ts'
 import type { Clock } from '../time/clock.ts'
-import { FROZEN_MS, QUIET_MS, type Responsiveness } from './responsiveness.ts'
 import type { MemberRow } from './member-table.ts'
-import type { RingView } from './view.ts'
+import { FROZEN_MS, QUIET_MS, type Responsiveness } from './responsiveness.ts'
 import type { PeerCalls } from './routing.ts'
+import type { RingView } from './view.ts'
 
 /**
  * The least wait before a second host is asked. Any sooner, the likelier cause is a busy processor, not a dead host.

@@ -1,8 +1,8 @@
 import type { Handler, Method } from '../net/rpc.ts'
 import type { Arc, Id } from '../ring/id.ts'
 import type { Host, Member } from '../ring/member.ts'
-import type { Sighting } from './sighting.ts'
 import type { Responsiveness } from './responsiveness.ts'
+import type { Sighting } from './sighting.ts'
 
 export interface Route {
   /** The hosts at and after the id, nearest first. */

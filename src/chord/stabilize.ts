@@ -10,11 +10,11 @@ import { idFromBytes } from '../ring/id.ts'
 import type { Member } from '../ring/member.ts'
 import { jitter } from '../time/clock.ts'
 import { Routine } from '../time/routine.ts'
+import type { MemberRow } from './member-table.ts'
 import { NOTIFY, STABILIZE } from './methods.ts'
 import type { Gap } from './neighbourhood.ts'
 import type { Parts } from './parts.ts'
 import { encodeSightings, live, type Sighting } from './sighting.ts'
-import type { MemberRow } from './member-table.ts'
 
 /** Sends a host this one's record and any other `news`. The reply corrects whatever of that was out of date. */
 export async function notify(

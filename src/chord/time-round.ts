@@ -1,13 +1,13 @@
 import { KiB, SILENCE_MS } from '../limits.ts'
+import { wireAddress } from '../net/method-codes.ts'
 import type { Method } from '../net/rpc.ts'
 import type { Member } from '../ring/member.ts'
 import type { Clock } from '../time/clock.ts'
 import { CONSULTED_CLOCKS, HOSTS_FOR_ONE_VOTE } from '../time/limits.ts'
 import { TimeReply, TimeRequest, type RunningTime } from '../time/pb/time.ts'
 import { bestOf, majorityOf, STANDING, type Majority, type Reading } from '../time/vote.ts'
-import { isLive } from './sighting.ts'
 import type { MemberRow } from './member-table.ts'
-import { wireAddress } from '../net/method-codes.ts'
+import { isLive } from './sighting.ts'
 
 export const TIME: Method<TimeRequest, TimeReply> = {
   ...wireAddress('chord', 'time'),

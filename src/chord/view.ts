@@ -2,10 +2,10 @@ import { MAX_HOSTS_AT_ADDRESS } from '../limits.ts'
 import { ANTICLOCKWISE, CLOCKWISE } from '../ring/circle.ts'
 import { distance, type Id } from '../ring/id.ts'
 import { positionAfter, positionBefore, type Member, type MemberRecords } from '../ring/member.ts'
+import type { MemberRow, MemberTable } from './member-table.ts'
 import { gapsOf, neighbourhoodOf, type Gap, type Neighbourhood } from './neighbourhood.ts'
 import type * as pb from './pb/chord.ts'
 import { isGone, isWrittenOff, openSightings, type Sighting } from './sighting.ts'
-import type { MemberRow, MemberTable } from './member-table.ts'
 
 const REACH_SAMPLES = 6
 

@@ -1,7 +1,7 @@
 import { InvalidInputError } from '../errors.ts'
+import type { Gateways } from '../gateways/gateways.ts'
 import type { Ringstore, Space, SpaceContents } from '../index.ts'
 import type { Frame } from './frames.ts'
-import type { Gateways } from '../gateways/gateways.ts'
 
 /** One request to the control API, as a route sees it. `Item` is what the route streams back before its result. */
 export interface Call<Item = never, Progress = never> {

@@ -2,8 +2,8 @@ import { codeOf } from '../errors.ts'
 import type { Receipt } from '../index.ts'
 import type { Exchange } from '../web/exchange.ts'
 import { HttpError } from '../web/http-error.ts'
-import { isName } from '../web/url-paths.ts'
 import { entryAt } from '../web/open-volumes.ts'
+import { isName } from '../web/url-paths.ts'
 import { placeIn, volumeNamed, type Stores } from './places.ts'
 
 /** A browser reads no answer until it has sent the whole file, so the page asks this first. An add replaces nothing. */

@@ -1,7 +1,7 @@
 import { InvalidInputError, UnavailableError } from '../errors.ts'
+import type { Key } from '../storage/engine.ts'
 import { MAX_DATE_SKEW_MS } from '../time/limits.ts'
 import { describeOffset } from '../time/words.ts'
-import type { Key } from '../storage/engine.ts'
 import type { Parts } from './parts.ts'
 import type { PutRequest } from './pb/dhash.ts'
 

@@ -1,9 +1,9 @@
 // The RPC methods of DHash, with their limits. protocols/dhash.md says what each does.
 import { KiB, MiB, MINUTE_MS } from '../limits.ts'
 import { MAX_PAYLOAD_BYTES } from '../net/frames.ts'
+import { wireAddress } from '../net/method-codes.ts'
 import type { Method } from '../net/rpc.ts'
 import * as pb from './pb/dhash.ts'
-import { wireAddress } from '../net/method-codes.ts'
 
 /** `GetRequest.part`. */
 export const WHOLE = 0

@@ -1,6 +1,6 @@
 import { setMaxListeners } from '@libp2p/interface'
-import QuickLRU from 'quick-lru'
 import type { CID } from 'multiformats/cid'
+import QuickLRU from 'quick-lru'
 import type { Receipt } from '../blocks/api.ts'
 import { cidOf } from '../blocks/cid.ts'
 import type { InternalPutOptions } from '../blocks/write.ts'

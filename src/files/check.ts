@@ -4,13 +4,13 @@ import { toString } from 'uint8arrays/to-string'
 import type { Blocks } from '../blocks/api.ts'
 import { isInline } from '../blocks/cid.ts'
 import { NotFoundError, UnavailableError } from '../errors.ts'
+import { readAhead } from '../time/read-ahead.ts'
 import type { CheckOptions, CheckReport, FilePath } from './api.ts'
 import { isRaw } from './dag-node.ts'
 import { DagReader } from './dag-reader.ts'
 import { resolve } from './folders.ts'
 import { CHECK_REMEMBERED_BLOCKS, CHECK_WINDOW_BLOCKS } from './limits.ts'
 import { parseFilePath } from './path.ts'
-import { readAhead } from '../time/read-ahead.ts'
 
 type Holders = Pick<Blocks, 'get' | 'has' | 'copies'>
 

@@ -4,9 +4,9 @@ import type { Blocks } from '../blocks/api.ts'
 import { isInline } from '../blocks/cid.ts'
 import { TooLargeError } from '../errors.ts'
 import { MiB } from '../limits.ts'
+import { readAhead } from '../time/read-ahead.ts'
 import { decodeNode, type DagNode } from './dag-node.ts'
 import { MAX_DAG_DEPTH, MAX_HELD_NODE_BYTES, NODE_WINDOW } from './limits.ts'
-import { readAhead } from '../time/read-ahead.ts'
 
 /** The block reads of one call. It keeps the budget that all levels of the tree share, and cancels what is left. */
 export class DagReader {

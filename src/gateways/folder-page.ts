@@ -1,8 +1,8 @@
 import type { OutgoingHttpHeaders } from 'node:http'
 import prettyBytes from 'pretty-bytes'
 import type { Exchange } from '../web/exchange.ts'
-import { documentOf, element, sourceOf, tag, type Markup } from './markup.ts'
 import { encoded } from '../web/url-paths.ts'
+import { documentOf, element, sourceOf, tag, type Markup } from './markup.ts'
 
 export interface FolderLink {
   name: string

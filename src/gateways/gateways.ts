@@ -1,6 +1,6 @@
+import { lazily, Listener, type Handler, type HttpAddress } from '../web/listener.ts'
 import type { GatewayContext } from './context.ts'
 import { CredentialsFile } from './credentials.ts'
-import { lazily, Listener, type Handler, type HttpAddress } from '../web/listener.ts'
 import { MAX_GATEWAY_CONNECTIONS } from './limits.ts'
 
 const LOADERS = {

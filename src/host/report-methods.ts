@@ -1,9 +1,9 @@
 // The RPC methods by which operators ask a host for its condition and for what each account stores.
 import type { Role } from '../access/grant.ts'
 import { KiB } from '../limits.ts'
+import { wireAddress, type MethodName } from '../net/method-codes.ts'
 import type { Codec, Method } from '../net/rpc.ts'
 import * as pb from './pb/operate.ts'
-import { wireAddress, type MethodName } from '../net/method-codes.ts'
 
 function method<Request, Reply>(
   name: MethodName<'chord'>,

@@ -3,8 +3,8 @@ import { BLOCK, PIN_LABEL, SALVAGED } from '../blocks/kind.ts'
 import { digestOf, idOf, keyOf, Kinds } from '../dhash/entry.ts'
 import { createRecordKind, openRecord, recordId } from '../records/kind.ts'
 import { fromHex, sha256, toHex } from '../ring/hash.ts'
-import type { Identify, RebuildReport } from '../storage/disk/rebuilding-index.ts'
 import type { Stray } from '../storage/disk/messages.ts'
+import type { Identify, RebuildReport } from '../storage/disk/rebuilding-index.ts'
 import type { Key } from '../storage/engine.ts'
 
 /** Tells which entry a piece of a damaged store belongs to. A body in a file is verified when it is read, as any other is. */

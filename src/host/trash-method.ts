@@ -1,13 +1,13 @@
+import type { PeerCalls } from '../chord/routing.ts'
 import type { DHash } from '../dhash/dhash.ts'
 import { InvalidInputError } from '../errors.ts'
 import { KiB } from '../limits.ts'
-import type { Method } from '../net/rpc.ts'
-import { measureTrash } from './trash-size.ts'
-import type { Engine } from '../storage/engine.ts'
-import { INVITE_ACCOUNT, USAGE_ROWS } from './report-methods.ts'
-import { TrashReply, TrashRequest } from './pb/trash.ts'
 import { wireAddress } from '../net/method-codes.ts'
-import type { PeerCalls } from '../chord/routing.ts'
+import type { Method } from '../net/rpc.ts'
+import type { Engine } from '../storage/engine.ts'
+import { TrashReply, TrashRequest } from './pb/trash.ts'
+import { INVITE_ACCOUNT, USAGE_ROWS } from './report-methods.ts'
+import { measureTrash } from './trash-size.ts'
 
 export const TRASH: Method<TrashRequest, TrashReply> = {
   ...wireAddress('chord', 'trash'),

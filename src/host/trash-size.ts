@@ -2,11 +2,11 @@ import { PIN_LABEL, pinsOf } from '../blocks/kind.ts'
 import type { DHash } from '../dhash/dhash.ts'
 import { past } from '../dhash/host/serve-scans.ts'
 import { UnavailableError } from '../errors.ts'
+import { endedAtMs } from '../pins/pin-record.ts'
 import { AREAS } from '../records/kind.ts'
 import { readRecord } from '../records/store.ts'
 import { toHex } from '../ring/hash.ts'
 import { ENTRY_OVERHEAD_BYTES, type Engine, type Key, type Labelled } from '../storage/engine.ts'
-import { endedAtMs } from '../pins/pin-record.ts'
 
 /** One round of reads from the ring and one from the disk, so that a page comes well within a call's timeout. */
 const PAGE = { pins: 64, blocks: 1024 }

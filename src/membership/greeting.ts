@@ -3,13 +3,13 @@ import { KEY_BYTES } from '../access/cipher.ts'
 import type { Keyring } from '../access/keyring.ts'
 import { originOf } from '../access/origin.ts'
 import { GreetReply, GreetRequest } from '../access/pb/access.ts'
+import type { Chord } from '../chord/chord.ts'
 import { NotAuthorizedError } from '../errors.ts'
 import { KiB } from '../limits.ts'
 import type { Libp2pRpc } from '../net/libp2p-rpc.ts'
+import { wireAddress } from '../net/method-codes.ts'
 import { UnreachableError, type Method } from '../net/rpc.ts'
 import type { Member, MemberRecords } from '../ring/member.ts'
-import type { Chord } from '../chord/chord.ts'
-import { wireAddress } from '../net/method-codes.ts'
 
 const GREET: Method<GreetRequest, GreetReply> = {
   ...wireAddress('chord', 'greet'),

@@ -1,6 +1,6 @@
-import { parseInvite } from '../access/invite.ts'
 import { publicKeyFromRaw } from '@libp2p/crypto/keys'
 import { checkNotExpired, openGrant, type Role } from '../access/grant.ts'
+import { parseInvite } from '../access/invite.ts'
 import { MAX_ADDRESSES } from '../limits.ts'
 import { decodeAddresses } from '../net/addresses.ts'
 

@@ -1,16 +1,16 @@
 import { fromString } from 'uint8arrays/from-string'
 import { checkDuration, checkQuota, openGrant, ROLES } from '../access/grant.ts'
 import { formatInvite, isInvite, parseInvite } from '../access/invite.ts'
+import type { Keyring } from '../access/keyring.ts'
+import type { Chord } from '../chord/chord.ts'
 import { isLive } from '../chord/sighting.ts'
 import { InvalidInputError, NotAuthorizedError, UnavailableError } from '../errors.ts'
 import { MAX_ADDRESSES, MEMBER_INVITE_MS } from '../limits.ts'
 import { decodeAddresses, isBehindRelays, relayOf } from '../net/addresses.ts'
 import type { Member } from '../ring/member.ts'
 import { sample, type Clock } from '../time/clock.ts'
+import type { InviteInfo, InviteOptions } from './api.ts'
 import type { InviteBook } from './invite-book.ts'
-import type { InviteInfo, InviteOptions } from '../operate/api.ts'
-import type { Keyring } from '../access/keyring.ts'
-import type { Chord } from '../chord/chord.ts'
 
 /** An invite names this many members, so that it outlasts the one that made it. */
 const INVITE_HOSTS = 4

@@ -1,10 +1,10 @@
-import { leave as handOver, type LeaveOptions } from '../dhash/repair/leave.ts'
-import { InvalidInputError, NotAuthorizedError } from '../errors.ts'
-import { systemClock } from '../time/clock.ts'
-import { eraseKeyring } from './saved-keyring.ts'
 import type { Chord } from '../chord/chord.ts'
 import type { Replicator } from '../dhash/host/replicator.ts'
+import { leave as handOver, type LeaveOptions } from '../dhash/repair/leave.ts'
+import { InvalidInputError, NotAuthorizedError } from '../errors.ts'
 import type { Engine } from '../storage/engine.ts'
+import { systemClock } from '../time/clock.ts'
+import { eraseKeyring } from './saved-keyring.ts'
 
 interface Leaver {
   chord: Chord

@@ -1,28 +1,15 @@
 import { equals } from 'uint8arrays/equals'
 import { fromString } from 'uint8arrays/from-string'
 import { toString } from 'uint8arrays/to-string'
-import { checkDuration, checkSettings } from '../access/grant.ts'
 import { parseInvite } from '../access/invite.ts'
 import { Keyring } from '../access/keyring.ts'
 import { Invite } from '../access/pb/access.ts'
-import { parseSecret } from '../access/space-keys.ts'
 import { markDamaged } from '../chord/damaged-view.ts'
 import { forgetView } from '../chord/own-record.ts'
-import { ENTRIES_LOST, VALUES_LOST, type MetaStore } from '../storage/engine.ts'
 import { InvalidInputError } from '../errors.ts'
-import {
-  DAY_MS,
-  DEFAULT_ADDRESS_QUOTA_BYTES,
-  DEFAULT_REPAIR_DELAY_MS,
-  DEFAULT_REPLICAS,
-  LEAST_BANDWIDTH_BYTES_PER_SECOND,
-  LEAST_CAPACITY_BYTES,
-  MAX_ZONE_LENGTH,
-  RESTORE_MS,
-} from '../limits.ts'
-import { parseAddress } from '../net/addresses.ts'
-import { isZone, type Host } from '../ring/member.ts'
-import type { RingstoreInit } from '../service/api.ts'
+import { DEFAULT_ADDRESS_QUOTA_BYTES, DEFAULT_REPAIR_DELAY_MS, DEFAULT_REPLICAS } from '../limits.ts'
+import { type Host } from '../ring/member.ts'
+import { ENTRIES_LOST, VALUES_LOST, type MetaStore } from '../storage/engine.ts'
 
 const INVITE = 'invite'
 const RING_KEY = 'ring-key'
@@ -33,38 +20,19 @@ const VISA = 'visa'
 const HOST = 'host'
 const ERASED = new Uint8Array(0)
 
-/** Refuses bad options before anything is created on disk. */
-export function checkInit(init: RingstoreInit): void {
-  // libp2p needs this too, and without it fails in ways that name nothing.
-  if (!('withResolvers' in Promise)) {
-    throw new InvalidInputError(
-      'Ringstore needs Node 22.13 or later. Run "npm install node@24", and start your program with "npx node".',
-    )
-  }
-  checkSettings(init)
-  if (init.secret !== undefined) parseSecret(init.secret)
-  if (init.trashMs !== undefined) checkDuration('The trash period', init.trashMs)
-  if ((init.trashMs ?? 0) > RESTORE_MS)
-    throw new InvalidInputError(`The trash period may be ${RESTORE_MS / DAY_MS} days at most.`)
-  checkAtLeast('capacityBytes', init.capacityBytes, LEAST_CAPACITY_BYTES)
-  checkAtLeast('bandwidthBytesPerSecond', init.bandwidthBytesPerSecond, LEAST_BANDWIDTH_BYTES_PER_SECOND)
-  if (init.zone !== undefined && !(typeof init.zone === 'string' && isZone(init.zone.trim())))
-    throw new InvalidInputError(`A zone's name is one line of 1 to ${MAX_ZONE_LENGTH} characters.`)
-  if (init.addressQuotaBytes !== undefined && init.open !== true)
-    throw new InvalidInputError(
-      'A quota for each address is for a ring that is founded with the option "open". In a closed one, give invites quotas.',
-    )
-  if (init.invite !== undefined) parseInvite(init.invite)
-  for (const address of init.bootstrap ?? []) parseAddress(address)
-}
-
-function checkAtLeast(name: string, value: number | undefined, least: number): void {
-  if (value === undefined || (typeof value === 'number' && value >= least)) return
-  throw new InvalidInputError(`${name} must be a number, and at least ${least}.`)
+/** The options of a node that say which ring it is for, or what ring to found. */
+interface RingOptions {
+  invite?: string | undefined
+  found?: boolean | undefined
+  open?: boolean | undefined
+  replicas?: number | undefined
+  repairDelayMs?: number | undefined
+  addressQuotaBytes?: number | undefined
+  zone?: string | undefined
 }
 
 /** Decides which ring a node belongs to, from what it has saved and what it is told now. */
-export async function openKeyring(store: MetaStore, init: RingstoreInit, durable: boolean): Promise<Keyring> {
+export async function openKeyring(store: MetaStore, init: RingOptions, durable: boolean): Promise<Keyring> {
   const saved = await loadKeyring(store)
   const given = init.invite === undefined ? undefined : await Keyring.fromInvite(parseInvite(init.invite))
   const sameRing = given === undefined || saved === undefined || equals(given.invite.ring, saved.invite.ring)
@@ -92,7 +60,7 @@ export async function openKeyring(store: MetaStore, init: RingstoreInit, durable
 }
 
 /** Refuses options that differ from what was fixed at the ring's founding. */
-function checkAgainst({ settings, open }: Keyring, init: RingstoreInit): void {
+function checkAgainst({ settings, open }: Keyring, init: RingOptions): void {
   const fixed = (fact: string, option: string): Error =>
     new InvalidInputError(`This ring ${fact}, which was fixed at its founding. Leave ${option} out.`)
   const { replicas, addressQuotaBytes } = settings
@@ -146,7 +114,7 @@ async function isSet(store: MetaStore, name: string): Promise<boolean> {
   return ((await store.getMeta(name)) ?? ERASED).length > 0
 }
 
-async function foundRing(store: MetaStore, init: RingstoreInit, durable: boolean): Promise<Keyring> {
+async function foundRing(store: MetaStore, init: RingOptions, durable: boolean): Promise<Keyring> {
   if (await isSet(store, VALUES_LOST)) {
     throw new InvalidInputError(
       'This data folder has been used before, and has lost the keys of its ring. What is left of its data is kept. ' +

@@ -1,5 +1,6 @@
 import type { ConnectionManager } from '@libp2p/interface-internal'
 import { peerIdFromString } from '@libp2p/peer-id'
+import type { Multiaddr } from '@multiformats/multiaddr'
 import QuickLRU from 'quick-lru'
 import { originOf } from '../access/origin.ts'
 import { DIAL_TIMEOUT_MS, MEMBER_CACHE_HOSTS, SECOND_MS } from '../limits.ts'
@@ -7,7 +8,6 @@ import { decodeAddresses, pathOf } from '../net/addresses.ts'
 import { dialAny } from '../net/dialer.ts'
 import type { Member } from '../ring/member.ts'
 import { Budget } from '../time/budget.ts'
-import type { Multiaddr } from '@multiformats/multiaddr'
 
 const DIALS_AT_ONCE = 16
 /** Gossip repeats a record many times a second, and a host that was down should not have to wait long. */

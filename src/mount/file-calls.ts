@@ -1,14 +1,14 @@
 import { constants } from 'node:fs'
 import type { Attributes } from '../gateways/mount/protocol.ts'
-import { UnsentFile } from './unsent-file.ts'
 import { ErrnoError } from './errno-error.ts'
+import type { InodeTree } from './inode-tree.ts'
 import type { Inode } from './inode.ts'
 import { PIECES } from './limits.ts'
 import { present, type NameCalls } from './name-calls.ts'
 import type { Outbox } from './outbox.ts'
 import type { ReadCache } from './read-cache.ts'
 import type { Sender } from './sender.ts'
-import type { InodeTree } from './inode-tree.ts'
+import { UnsentFile } from './unsent-file.ts'
 
 export interface OpenHandle {
   inode: Inode

@@ -1,6 +1,6 @@
 import type { MountEntry } from '../gateways/mount/protocol.ts'
-import type { UnsentFile } from './unsent-file.ts'
 import { SerialQueue } from './locks.ts'
+import type { UnsentFile } from './unsent-file.ts'
 
 export type StoredEntry = Omit<MountEntry, 'path' | 'type'>
 export type DirEntry = Pick<Inode, 'id' | 'name' | 'type'>

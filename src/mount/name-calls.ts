@@ -3,12 +3,12 @@ import { conflictPath } from '../files/path.ts'
 import type { Attributes, MountEntry } from '../gateways/mount/protocol.ts'
 import { hasCode } from '../system-errors.ts'
 import { ErrnoError } from './errno-error.ts'
+import { storedIn, type InodeTree } from './inode-tree.ts'
 import type { Inode, DirEntry } from './inode.ts'
 import { FRESH_MS, SENDS_AT_ONCE } from './limits.ts'
 import type { SharedLock } from './locks.ts'
-import type { VolumeClient } from './volume-client.ts'
 import type { Sender } from './sender.ts'
-import { storedIn, type InodeTree } from './inode-tree.ts'
+import type { VolumeClient } from './volume-client.ts'
 
 /**
  * The file system calls on names: lookup, list, mkdir, rename and so on. Each change is made in the volume before it

@@ -1,8 +1,8 @@
 import { once } from 'node:events'
 import { Agent } from 'node:http'
 import { connect, type Socket } from 'node:net'
-import { messageOf } from '../errors.ts'
 import { ControlClient } from '../control/client.ts'
+import { messageOf } from '../errors.ts'
 import { SECOND_MS } from '../limits.ts'
 
 const ASK_MS = 30 * SECOND_MS

@@ -4,8 +4,8 @@ import { copyFile, open, readdir, readFile, rename, rm, writeFile } from 'node:f
 import { basename, join } from 'node:path'
 import type { ArgsOf } from '../gateways/mount/protocol.ts'
 import { keepOwner } from '../storage/data-folder.ts'
-import { openWithin, withFile, type OpenFolder } from './open-folder.ts'
 import { MAX_TRANSFER_BYTES } from './limits.ts'
+import { openWithin, withFile, type OpenFolder } from './open-folder.ts'
 
 const RECORD = '.json'
 

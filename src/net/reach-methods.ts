@@ -1,8 +1,8 @@
 import type { Role } from '../access/grant.ts'
 import { KiB } from '../limits.ts'
+import { wireAddress, type MethodName } from './method-codes.ts'
 import * as pb from './pb/reach.ts'
 import type { Codec, Method } from './rpc.ts'
-import { wireAddress, type MethodName } from './method-codes.ts'
 
 function method<Request, Reply>(
   name: MethodName<'chord'>,

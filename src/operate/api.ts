@@ -1,60 +1,11 @@
-import type { Role } from '../access/grant.ts'
 import type { CallOptions } from '../blocks/api.ts'
 import type { ConnectionStatus } from '../net/connections.ts'
+import type { ReachStatus } from '../reach/status.ts'
 import type { Phase } from '../ring/member.ts'
 import type { MemberVersion, VersionStatus } from './versions.ts'
 
-export type { Role }
 export type { SpaceUsage, Usage, UsageRow } from './usage-api.ts'
-export type { ConnectionStatus, MemberVersion, VersionStatus }
-
-/** What an invite grants. */
-export interface InviteOptions extends CallOptions {
-  /**
-   * A member stores data and can invite others. A writer only reads and writes. A guest reads the blocks whose CIDs it
-   * knows, and writes only its own spaces. The default is member.
-   */
-  role?: Role | undefined
-  /** By default a member invite to a closed ring lasts 24 hours, and any other does not expire. */
-  expiresInMs?: number | undefined
-  /** What all who use the invite may store together. The default is nothing for guests, and no limit for writers. */
-  quotaBytes?: number | undefined
-  /** What each space, and each IP address, may store of that. */
-  quotaEachBytes?: number | undefined
-  /** For the list of invites, of up to 64 bytes. */
-  name?: string | undefined
-}
-
-/** An invite as it is listed. It is not enough to join with. */
-export interface InviteInfo {
-  /** As hex. `revoke` takes it, or its first 4 or more digits. */
-  id: string
-  /** The one that it was given, or empty. */
-  name: string
-  /** What it makes of those who use it. */
-  role: Role
-  /** One that is both revoked and expired is `revoked`. */
-  state: 'valid' | 'expired' | 'revoked'
-  /** When it was first listed. */
-  createdAtMs: number
-  /** It is absent if the invite never expires. */
-  expiresAtMs?: number | undefined
-  /** What all who use it may store together, if there is a limit. */
-  quotaBytes?: number | undefined
-  /** What each space, and each IP address, may store of that. */
-  quotaEachBytes?: number | undefined
-}
-
-/** The invites that any member has made. Only members can see them. */
-export interface Invites {
-  /** Oldest first. */
-  list(options?: CallOptions): Promise<InviteInfo[]>
-  /**
-   * Shuts out the writers and guests of an invite, given as itself or by the start of its id. Nobody can join with it any
-   * more, but those who have become members stay. What was stored with it stays too.
-   */
-  revoke(inviteOrId: string, options?: CallOptions): Promise<InviteInfo>
-}
+export type { ConnectionStatus, MemberVersion, ReachStatus, VersionStatus }
 
 /** A time at which part of the ring may have lost every copy of its data. */
 export interface Loss {
@@ -222,4 +173,48 @@ export interface ZoneStatus {
   exposed: number
   /** Says what stands in the way, if anything does. */
   warning?: string | undefined
+}
+
+/** How a node stands, and what it knows of its ring without asking anyone. */
+export interface Status extends NodeHealth {
+  /** This node's. */
+  peerId: string
+  /** The ring's id, as hex. */
+  ring: string
+  /** A client reads and writes, but stores nothing for others. */
+  role: 'member' | 'client'
+  /** A member is `settled` once it has all that it should hold. A client always is. */
+  phase: 'joining' | 'settled' | 'returning' | 'leaving' | 'left'
+  /** How many copies the ring keeps. */
+  replicas: number
+  /** Anyone may join the ring. */
+  open: boolean
+  /** The live hosts that this node knows, itself included if it is one. */
+  members: number
+  /** The peer ids of the hosts that it misses. */
+  lost: string[]
+  /** Those of the hosts that have no room for new data, itself included. */
+  full: string[]
+  /** It is absent unless some host has a zone. */
+  zones?: ZoneStatus | undefined
+  /** It reaches no majority of its neighbours. */
+  cutOff: boolean
+  /** The multiaddrs that it gives to others, each with its peer id. */
+  addresses: string[]
+  /** How others reach it. */
+  reach: ReachStatus
+  /** What it holds for the ring. */
+  storedBytes: number
+  /** Its blocks and records. */
+  entries: number
+  /** The most that it stores, if it was given a limit. */
+  capacityBytes?: number | undefined
+  /** What is left for new data, by its capacity or else its disk. */
+  roomBytes?: number | undefined
+  /** It has compared all of its share with the other holders since the ring last changed. */
+  synced: boolean
+  /** What it has fetched from other hosts, since it started, to restore or take over copies. */
+  repairedBytes: number
+  /** What it has sent to other nodes since it started. */
+  sentBytes: number
 }

@@ -1,6 +1,6 @@
 import { counted } from '../words.ts'
-import { extentOf } from './losses.ts'
 import type { Health, HealthWarning, HostReport, Loss, MemberInfo, ZoneStatus } from './api.ts'
+import { extentOf } from './losses.ts'
 
 interface Facts {
   members: MemberInfo[]

@@ -1,14 +1,15 @@
 // Tells an operator of the ring's losses. A member reads its own list, and a client asks a few hosts for theirs.
+
+import type { Chord } from '../chord/chord.ts'
+import { countedHostsOf } from '../dhash/custody/copy-set.ts'
 import { LOSS_STATES, LossList } from '../dhash/custody/loss-list.ts'
 import { LOSSES } from '../dhash/custody/methods.ts'
-import { countedHostsOf } from '../dhash/custody/copy-set.ts'
 import type { LossEntry } from '../dhash/pb/custody.ts'
 import { NotAuthorizedError, UnavailableError } from '../errors.ts'
 import type { Member } from '../ring/member.ts'
 import { sample } from '../time/clock.ts'
 import type { Loss } from './api.ts'
 import type { NodeParts } from './node-parts.ts'
-import type { Chord } from '../chord/chord.ts'
 
 /** A loss reaches every member within moments, so a client need not ask them all. */
 const HOSTS_ASKED = 3

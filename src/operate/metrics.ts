@@ -1,8 +1,8 @@
 import type { Metrics } from '@libp2p/interface'
 import { systemClock } from '../time/clock.ts'
-import type { Ringstore, Status } from '../service/api.ts'
+import type { Status } from './api.ts'
+import type { Health, Survey } from './api.ts'
 import { extentOf } from './losses.ts'
-import type { Health } from './api.ts'
 
 /** A survey is a call to every host, so scrapes share one for longer in a larger ring: at most 20 calls a second. */
 const SURVEY_GAP_PER_HOST_MS = 50
@@ -38,7 +38,7 @@ export const RING_GAUGES: Figure<Health>[] = [
 export function registerMetrics(
   metrics: Metrics,
   status: () => Status | undefined,
-  node: Pick<Ringstore, 'survey'>,
+  node: { survey(): Promise<Survey> },
 ): void {
   for (const [name, help, valueOf] of GAUGES) {
     metrics.registerMetricGroup(`ringstore_${name}`, {

@@ -1,5 +1,5 @@
-import { isLive } from '../chord/sighting.ts'
 import type { MemberTable } from '../chord/member-table.ts'
+import { isLive } from '../chord/sighting.ts'
 import { LAST_ID, widthOf } from '../ring/id.ts'
 import { sameZone, type Host } from '../ring/member.ts'
 import type { ZoneStatus } from './api.ts'

@@ -1,16 +1,16 @@
 import { NotAuthorizedError, RingstoreError } from '../errors.ts'
+import type { TrashCursor } from '../host/pb/trash.ts'
+import { INVITE_ACCOUNT, USAGE, USAGE_ROWS } from '../host/report-methods.ts'
+import { TRASH } from '../host/trash-method.ts'
 import { accountOfSpace } from '../records/kind.ts'
 import { fromHex } from '../ring/hash.ts'
 import type { Member } from '../ring/member.ts'
+import type { OwnSpaces } from '../spaces/spaces.ts'
+import { OwnVolumes } from '../spaces/volumes.ts'
 import { Budget } from '../time/budget.ts'
 import { SPACES_AT_ONCE } from '../volumes/limits.ts'
-import { INVITE_ACCOUNT, USAGE, USAGE_ROWS } from '../host/report-methods.ts'
-import type { TrashCursor } from '../host/pb/trash.ts'
 import type { NodeParts } from './node-parts.ts'
-import type { OwnSpaces } from '../spaces/spaces.ts'
-import { TRASH } from '../host/trash-method.ts'
 import type { SpaceUsage, Usage, UsageRow } from './usage-api.ts'
-import { OwnVolumes } from '../spaces/volumes.ts'
 
 const HOSTS_AT_ONCE = 64
 /** Six million pins, or a hundred million blocks of trash, on one host. */

@@ -1,5 +1,5 @@
-import { describeProtocol } from '../net/protocol.ts'
 import { DAY_MS, MINUTE_MS } from '../limits.ts'
+import { describeProtocol } from '../net/protocol.ts'
 import { WRONG_CLOCK_MS } from '../time/limits.ts'
 import { counted } from '../words.ts'
 import type { HealthWarning, MemberInfo, NodeCondition } from './api.ts'

@@ -2,8 +2,8 @@ import type { TransportManager } from '@libp2p/interface-internal'
 import { multiaddr, type Multiaddr } from '@multiformats/multiaddr'
 import { fromString } from 'uint8arrays/from-string'
 import { toString } from 'uint8arrays/to-string'
-import type { MetaStore } from '../storage/engine.ts'
 import { InvalidInputError, messageOf } from '../errors.ts'
+import type { MetaStore } from '../storage/engine.ts'
 
 const PORTS = 'ports'
 /** The ports that a member's usual listeners have if they are free. */

@@ -1,17 +1,15 @@
 /// <reference lib="esnext.disposable" preserve="true" />
 import type { Libp2p } from '@libp2p/interface'
 import type { CID } from 'multiformats/cid'
-import type { Blocks, CallOptions } from '../blocks/api.ts'
+import type { CallOptions } from '../blocks/api.ts'
 import type { RingBlockstore } from '../blocks/blockstore.ts'
 import type { LeaveOptions } from '../dhash/repair/leave.ts'
-import type { Files } from '../files/api.ts'
-import type { ListOptions, Pins, Reclaimed } from '../pins/api.ts'
+import type { InviteOptions, Invites } from '../membership/api.ts'
+import type { Losses, Status, Survey, Trace, Usage } from '../operate/api.ts'
+import type { Reclaimed } from '../pins/api.ts'
 import type { Providers } from '../providers/api.ts'
-import type { Records } from '../records/api.ts'
-import type { Tables } from '../tables/api.ts'
+import type { Renewal, SpaceContents, Spaces } from '../spaces/api.ts'
 import type { Volumes } from '../volumes/api.ts'
-import type { InviteOptions, Invites, Losses, NodeHealth, Survey, Trace, Usage, ZoneStatus } from '../operate/api.ts'
-import type { ReachStatus } from '../reach/status.ts'
 
 export type { LeaveOptions, RingBlockstore }
 
@@ -76,111 +74,6 @@ export interface NodeOptions extends RingstoreInit, CallOptions {
 /** How a node came to its ring. */
 export type Arrival = 'founded' | 'joined' | 'resumed'
 
-/** What `renewLeases` did. */
-export interface Renewal {
-  /** How many records were written. One that had been renewed within a day is left as it is. */
-  renewed: number
-  /** Renew again before then. */
-  leaseEndsAtMs: number
-}
-
-export type { ReachStatus }
-
-/** How a node stands, and what it knows of its ring without asking anyone. */
-export interface Status extends NodeHealth {
-  /** This node's. */
-  peerId: string
-  /** The ring's id, as hex. */
-  ring: string
-  /** A client reads and writes, but stores nothing for others. */
-  role: 'member' | 'client'
-  /** A member is `settled` once it has all that it should hold. A client always is. */
-  phase: 'joining' | 'settled' | 'returning' | 'leaving' | 'left'
-  /** How many copies the ring keeps. */
-  replicas: number
-  /** Anyone may join the ring. */
-  open: boolean
-  /** The live hosts that this node knows, itself included if it is one. */
-  members: number
-  /** The peer ids of the hosts that it misses. */
-  lost: string[]
-  /** Those of the hosts that have no room for new data, itself included. */
-  full: string[]
-  /** It is absent unless some host has a zone. */
-  zones?: ZoneStatus | undefined
-  /** It reaches no majority of its neighbours. */
-  cutOff: boolean
-  /** The multiaddrs that it gives to others, each with its peer id. */
-  addresses: string[]
-  /** How others reach it. */
-  reach: ReachStatus
-  /** What it holds for the ring. */
-  storedBytes: number
-  /** Its blocks and records. */
-  entries: number
-  /** The most that it stores, if it was given a limit. */
-  capacityBytes?: number | undefined
-  /** What is left for new data, by its capacity or else its disk. */
-  roomBytes?: number | undefined
-  /** It has compared all of its share with the other holders since the ring last changed. */
-  synced: boolean
-  /** What it has fetched from other hosts, since it started, to restore or take over copies. */
-  repairedBytes: number
-  /** What it has sent to other nodes since it started. */
-  sentBytes: number
-}
-
-/** What every space has. */
-export interface SpaceContents {
-  /** Keys whose values change. */
-  readonly records: Records
-  /** Immutable bytes, by CID. */
-  readonly blocks: Blocks
-  /** Files and folders, by CID. */
-  readonly files: Files
-  /** How long blocks and files live. */
-  readonly pins: Pins
-  /** Ordered maps, lists and graphs. */
-  readonly tables: Tables
-}
-
-/** A space as it is listed. */
-export interface SpaceInfo {
-  /** Its public key, as hex. */
-  readonly id: string
-  /** Its name in the user's list. One opened by token alone has none. */
-  readonly name?: string
-  /** Holders can read a public space. A private one is encrypted. */
-  readonly public: boolean
-  /** This node has its signing key, and not only a read token. */
-  readonly writable: boolean
-}
-
-/** A namespace with a key of its own. Only those who have that key can change it. */
-export interface Space extends SpaceInfo, SpaceContents {
-  /** A token with which another node of the ring can read the space, or with `write` also change it. It cannot be revoked. */
-  share(options?: { write?: boolean | undefined }): string
-}
-
-/** A user's own spaces. Their list is kept in the ring, encrypted under the recovery secret. */
-export interface Spaces {
-  /** Makes a space, private unless `public` is set. If the user has one of that name and kind, it opens that. */
-  create(name: string, options?: CallOptions & { public?: boolean | undefined; w?: number | undefined }): Promise<Space>
-  /** Opens a space of the user's by name, or anyone's by token. With `name`, a token is added to the user's list. */
-  open(
-    nameOrToken: string,
-    options?: CallOptions & { name?: string | undefined; w?: number | undefined },
-  ): Promise<Space>
-  /** In order of name. */
-  list(options?: ListOptions): Promise<SpaceInfo[]>
-  /** Whether this node has a recovery secret yet. The first `create`, named `open` or `secret` makes one. */
-  hasSecret(): Promise<boolean>
-  /** The recovery secret. Whoever has it and an invite has every one of the user's spaces. */
-  secret(): Promise<string>
-  /** Takes on another device's secret, and lists its spaces. It refuses to replace one that has spaces of its own. */
-  recover(secret: string, options?: CallOptions): Promise<SpaceInfo[]>
-}
-
 /** A node's view of its ring, and the ring's shared space. It is the same whether standalone or embedded. */
 export interface Ringstore extends SpaceContents {
   /** The user's own spaces, and those opened by token. */
@@ -213,7 +106,7 @@ export interface Ringstore extends SpaceContents {
   status(options?: CallOptions): Promise<Status>
   /** Hands this node's data to the others, leaves the ring for good, and stops. */
   leave(options?: LeaveOptions): Promise<void>
-  /** Gives up on a host that is gone, or with `'lost'` on all that this node misses. Returns their peer ids. */
+  /** Gives up on a host that is gone, or with `'lost'` on all that this node misses or knows to be lost. Returns their peer ids. */
   forget(peerId: string, options?: CallOptions): Promise<string[]>
   /** Stops without leaving. The ring keeps this node's place for the repair delay. */
   stop(): Promise<void>

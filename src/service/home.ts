@@ -2,13 +2,13 @@ import { generateKeyPair, privateKeyFromProtobuf, privateKeyToProtobuf } from '@
 import type { PrivateKey } from '@libp2p/interface'
 import { decoding } from '../access/signatures.ts'
 import { InvalidInputError } from '../errors.ts'
+import { createIdentify, describeRebuild } from '../host/salvage.ts'
+import type { SecretStore } from '../spaces/spaces.ts'
 import { readOrCreateSecret } from '../storage/data-folder.ts'
 import { openDiskEngine } from '../storage/disk-engine.ts'
 import type { BlockCache, Engine } from '../storage/engine.ts'
 import { MemoryEngine } from '../storage/memory-engine.ts'
 import type { RingstoreInit } from './api.ts'
-import { createIdentify, describeRebuild } from '../host/salvage.ts'
-import type { SecretStore } from '../spaces/spaces.ts'
 
 const IDENTITY_FILE = 'identity.key'
 /** These change often, and losing them only delays the scrub or the freeing of space. */

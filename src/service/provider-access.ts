@@ -1,10 +1,10 @@
 import type { ContentRouting } from '@libp2p/interface'
 import { parseCid } from '../blocks/cid.ts'
-import type { Providers } from '../providers/api.ts'
-import type { WithStore } from '../records/store.ts'
 import type { RingstoreComponents } from '../net/components.ts'
 import { guarded } from '../options.ts'
+import type { Providers } from '../providers/api.ts'
 import type { NodeProviders } from '../providers/node-providers.ts'
+import type { WithStore } from '../records/store.ts'
 import type { Session } from './session.ts'
 import { PROVIDERS_CALLS } from './signatures.ts'
 

@@ -9,7 +9,10 @@ import { Chord } from '../chord/chord.ts'
 import { Timekeeper } from '../chord/timekeeper.ts'
 import { DHash } from '../dhash/dhash.ts'
 import type { Replicator } from '../dhash/host/replicator.ts'
+import { createParts } from '../dhash/parts.ts'
+import type { Placement } from '../dhash/placement.ts'
 import { NotAuthorizedError } from '../errors.ts'
+import type * as MemberModule from '../host/member-role.ts'
 import {
   DEFAULT_POSITIONS,
   LEASE_MS,
@@ -19,8 +22,16 @@ import {
   SECOND_MS,
   STABILIZE_MS,
 } from '../limits.ts'
+import type { InviteBook } from '../membership/invite-book.ts'
+import { Joiner } from '../membership/joiner.ts'
+import { KeepAlive } from '../membership/keep-alive.ts'
+import { saveRingKey } from '../membership/saved-keyring.ts'
 import { encodeAddresses } from '../net/addresses.ts'
+import type { RingstoreComponents } from '../net/components.ts'
 import { Libp2pRpc } from '../net/libp2p-rpc.ts'
+import { BackgroundErrors } from '../operate/background-errors.ts'
+import { conditionOf } from '../operate/status.ts'
+import { Reach } from '../reach/reach.ts'
 import { createRecordKind } from '../records/kind.ts'
 import type { Host, Member } from '../ring/member.ts'
 import type { Engine } from '../storage/engine.ts'
@@ -28,17 +39,6 @@ import { systemClock } from '../time/clock.ts'
 import type { RingClock } from '../time/ring-clock.ts'
 import { Routine, type Surroundings } from '../time/routine.ts'
 import type { Arrival, RingstoreInit } from './api.ts'
-import { BackgroundErrors } from '../operate/background-errors.ts'
-import type { RingstoreComponents } from '../net/components.ts'
-import { KeepAlive } from '../membership/keep-alive.ts'
-import { saveRingKey } from '../membership/saved-keyring.ts'
-import { Reach } from '../reach/reach.ts'
-import type * as MemberModule from '../host/member-role.ts'
-import { createParts } from '../dhash/parts.ts'
-import type { Placement } from '../dhash/placement.ts'
-import type { InviteBook } from '../membership/invite-book.ts'
-import { Joiner } from '../membership/joiner.ts'
-import { conditionOf } from '../operate/status.ts'
 
 /** How long a stop waits for the last copies of writes that were already acknowledged. */
 const FLUSH_MS = SECOND_MS

@@ -1,9 +1,11 @@
 // The options that a node and its calls take. See ../options.ts.
-import type { InviteOptions, Invites, Losses } from '../operate/api.ts'
+import type { InviteOptions, Invites } from '../membership/api.ts'
+import type { Losses } from '../operate/api.ts'
 import type { OptionTable, Signatures } from '../options.ts'
 import type { Providers } from '../providers/api.ts'
+import type { Spaces } from '../spaces/api.ts'
 import type { Volumes } from '../volumes/api.ts'
-import type { NodeOptions, RingstoreInit, Spaces } from './api.ts'
+import type { NodeOptions, RingstoreInit } from './api.ts'
 
 export const INIT_OPTIONS: OptionTable<RingstoreInit> = {
   dataDir: 'other',

@@ -1,7 +1,8 @@
 // How a testnet tells that repair has finished. Each function here says what is still going on, in words for the error
 // of a wait that runs out, or gives `undefined` if nothing is.
-import { counted } from '../words.ts'
+
 import type { MemberInfo } from '../operate/api.ts'
+import { counted } from '../words.ts'
 import type { RingstoreNode } from './api.ts'
 
 /** What a testnet knows of its ring, and the nodes do not. */

@@ -1,7 +1,7 @@
 import { join } from 'node:path'
+import type { CallOptions } from '../blocks/api.ts'
 import { InvalidInputError, UnavailableError } from '../errors.ts'
 import { MINUTE_MS, SECOND_MS } from '../limits.ts'
-import type { CallOptions } from '../blocks/api.ts'
 import type { Health } from '../operate/api.ts'
 import { checkOptions, type OptionTable } from '../options.ts'
 import { sleep } from '../time/bell.ts'

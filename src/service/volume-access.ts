@@ -1,10 +1,10 @@
-import { MINUTE_MS } from '../limits.ts'
 import type { DHash } from '../dhash/dhash.ts'
-import { Routine } from '../time/routine.ts'
-import type { Volumes } from '../volumes/api.ts'
+import { MINUTE_MS } from '../limits.ts'
 import { guarded } from '../options.ts'
 import type { OwnSpaces } from '../spaces/spaces.ts'
 import type { OwnVolumes } from '../spaces/volumes.ts'
+import { Routine } from '../time/routine.ts'
+import type { Volumes } from '../volumes/api.ts'
 import { VOLUMES_CALLS } from './signatures.ts'
 
 /** The first look waits until a start has calmed down. Snapshots are kept for days, so hours between looks lose little. */

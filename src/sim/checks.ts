@@ -1,9 +1,10 @@
 // The check that a ring heals once its faults end, and the steps that an operator takes when it cannot heal alone.
-import { gapsOf } from '../chord/neighbourhood.ts'
+
 import type { MemberRow } from '../chord/member-table.ts'
+import { gapsOf } from '../chord/neighbourhood.ts'
+import { OPEN_LOSS } from '../dhash/client/must-hear.ts'
 import { idOf } from '../dhash/entry.ts'
 import { Placement } from '../dhash/placement.ts'
-import { OPEN_LOSS } from '../dhash/client/must-hear.ts'
 import { CLOCKWISE } from '../ring/circle.ts'
 import { toHex } from '../ring/hash.ts'
 import type { World } from './world.ts'

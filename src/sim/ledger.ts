@@ -1,9 +1,9 @@
+import type { Ring } from '../chord/routing.ts'
 import { idOf } from '../dhash/entry.ts'
 import { staying } from '../dhash/placement.ts'
 import type { Host } from '../ring/member.ts'
 import type { Key } from '../storage/engine.ts'
 import type { DiskWatcher } from './disk.ts'
-import type { Ring } from '../chord/routing.ts'
 
 /** What has become of the copies of one entry. */
 export interface Copies {

@@ -1,9 +1,9 @@
 import { SpaceKeys } from '../access/space-keys.ts'
+import { MemberTable } from '../chord/member-table.ts'
 import { gapsOf } from '../chord/neighbourhood.ts'
 import { saveView } from '../chord/own-record.ts'
 import { firstPositions } from '../chord/positions.ts'
 import { live } from '../chord/sighting.ts'
-import { MemberTable } from '../chord/member-table.ts'
 import { RingstoreError } from '../errors.ts'
 import {
   DEFAULT_POSITIONS,
@@ -22,8 +22,8 @@ import { Ledger } from './ledger.ts'
 import { Machine } from './machine.ts'
 import { addressBytes, Network } from './network.ts'
 import { Registry } from './registry.ts'
-import { Timeline } from './timeline.ts'
 import type { WorldSettings } from './settings.ts'
+import { Timeline } from './timeline.ts'
 
 /**
  * Everything in one simulated run: the machines, the network, the time, and the ledger and violations for the checks.

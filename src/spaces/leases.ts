@@ -4,7 +4,7 @@ import type { WithStore } from '../records/store.ts'
 import type { Clock } from '../time/clock.ts'
 import { readAhead } from '../time/read-ahead.ts'
 import { Routine, type Surroundings } from '../time/routine.ts'
-import type { Renewal } from '../service/api.ts'
+import type { Renewal } from './api.ts'
 
 /** A node that runs for a minute in any three weeks keeps its data. */
 const UNAIDED = { firstMs: MINUTE_MS / 2, everyMs: DAY_MS / 4, afterMs: 7 * DAY_MS }

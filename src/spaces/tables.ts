@@ -1,5 +1,6 @@
 import { checkDuration } from '../access/grant.ts'
 import { InvalidInputError } from '../errors.ts'
+import { guarded } from '../options.ts'
 import type { CodecOptions } from '../records/api.ts'
 import { keyBytes } from '../records/author.ts'
 import { loadCodec } from '../records/values.ts'
@@ -8,10 +9,9 @@ import { OpenGraph } from '../tables/graph.ts'
 import { OpenList } from '../tables/list.ts'
 import { lostOrAway, tellingLossesApart } from '../tables/lost-or-collected.ts'
 import type { Reader } from '../tables/reader.ts'
+import { GRAPH_CALLS, LIST_CALLS, SNAPSHOT_CALLS, TABLE_CALLS } from '../tables/signatures.ts'
 import { TableStore, type TableHost } from '../tables/store.ts'
 import { OpenTable, type Opened } from '../tables/table.ts'
-import { guarded } from '../options.ts'
-import { GRAPH_CALLS, LIST_CALLS, SNAPSHOT_CALLS, TABLE_CALLS } from '../tables/signatures.ts'
 
 type Options = TableOptions & CodecOptions<unknown>
 

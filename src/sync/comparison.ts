@@ -17,12 +17,12 @@ import {
   type RemoteEntry,
   samePermissions,
 } from './entries.ts'
-import { Yielder } from './yielder.ts'
 import { Report } from './report.ts'
 import { markLosses, queryFor } from './rollback.ts'
 import { scanFolder, type Scan } from './scan.ts'
 import { SyncState, type SyncedEntry } from './sync-state.ts'
 import { claimUnanswered } from './unanswered.ts'
+import { Yielder } from './yielder.ts'
 
 type Agreed = Pick<SyncedEntry, 'version' | 'volumeMode' | 'hash' | 'copy'>
 

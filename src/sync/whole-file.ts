@@ -5,8 +5,8 @@ import { dirname, join } from 'node:path'
 import { InvalidInputError } from '../errors.ts'
 import { quote } from '../files/path.ts'
 import { explained } from '../system-errors.ts'
-import { flushAll } from './flush.ts'
 import { STAGE_PREFIX } from './entries.ts'
+import { flushAll } from './flush.ts'
 
 export type Write = (chunk: Uint8Array) => Promise<void>
 

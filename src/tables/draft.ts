@@ -1,5 +1,5 @@
-import { concat } from 'uint8arrays/concat'
 import { compare } from 'uint8arrays/compare'
+import { concat } from 'uint8arrays/concat'
 import { TooLargeError } from '../errors.ts'
 import { KiB } from '../limits.ts'
 import { toHex } from '../ring/hash.ts'

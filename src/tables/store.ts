@@ -12,9 +12,9 @@ import { Collector } from './collector.ts'
 import type { CommitOptions, Committed, Transaction } from './commit.ts'
 import { Draft } from './draft.ts'
 import { GenerationPins } from './generations.ts'
-import { RootRecord, type Reading } from './root-record.ts'
 import { FUTURE_MS, MAX_GROUP_CALLS } from './limits.ts'
 import { Repinner, type BlocksOf } from './repinner.ts'
+import { RootRecord, type Reading } from './root-record.ts'
 import { commitsOf, joinDots, type Commits, type State } from './state.ts'
 
 /** What a table needs of its space. */

@@ -2,10 +2,10 @@ import { once, setMaxListeners } from 'node:events'
 import type { IncomingMessage, ServerResponse } from 'node:http'
 import type { Socket } from 'node:net'
 import PQueue from 'p-queue'
-import type { Handler } from './listener.ts'
 import { Exchange } from './exchange.ts'
 import { asHttpError } from './http-error.ts'
 import { LINGER_MS, MAX_PIPELINED, STALL_MS, TRANSFERS } from './limits.ts'
+import type { Handler } from './listener.ts'
 
 type Serve = (exchange: Exchange) => Promise<void>
 type Refuse = (exchange: Exchange, error: unknown) => void

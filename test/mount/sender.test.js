@@ -1,11 +1,11 @@
 import { expect, onTestFinished, test, vi } from 'vitest'
-import { UnsentFile } from '../../src/mount/unsent-file.ts'
 import { ErrnoError } from '../../src/mount/errno-error.ts'
 import { Inode } from '../../src/mount/inode.ts'
 import { MAX_UNSENT_FILES } from '../../src/mount/limits.ts'
 import { SharedLock } from '../../src/mount/locks.ts'
 import { Outbox } from '../../src/mount/outbox.ts'
 import { Sender } from '../../src/mount/sender.ts'
+import { UnsentFile } from '../../src/mount/unsent-file.ts'
 import { folder } from '../support/nodes.js'
 
 /** A sender that has one file more waiting than it should, and sends none by itself. The oldest are `a` and `b`. */

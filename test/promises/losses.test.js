@@ -1,6 +1,7 @@
 // The ring knows when an arc has lost all its holders, and says so until someone acknowledges it.
-import { copyFileSync, readdirSync, statSync, writeFileSync } from 'node:fs'
+
 import { randomBytes } from 'node:crypto'
+import { copyFileSync, readdirSync, statSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, onTestFinished, test } from 'vitest'
 import { readAccess } from '../../src/control/access.ts'

@@ -4,10 +4,10 @@ import { rmSync } from 'node:fs'
 import { createServer } from 'node:net'
 import { join } from 'node:path'
 import { promisify } from 'node:util'
+import { multiaddr } from '@multiformats/multiaddr'
 import { expect, onTestFinished, test } from 'vitest'
 import { formatInvite, parseInvite } from '../../src/access/invite.ts'
 import { createNode, ringstore } from '../../src/index.ts'
-import { multiaddr } from '@multiformats/multiaddr'
 import { app, clientOf, expectCopies, expectReadable, folder, node, putMany, testnet } from '../support/nodes.js'
 
 /** An invite whose addresses have all gone stale. */

@@ -1,6 +1,6 @@
 import { afterEach, expect, test, vi } from 'vitest'
-import { DHash } from '../../src/dhash/dhash.ts'
 import { LossList } from '../../src/dhash/custody/loss-list.ts'
+import { DHash } from '../../src/dhash/dhash.ts'
 import { RecordStore } from '../../src/records/store.ts'
 import { replayCommand, simulate } from '../../src/sim/index.ts'
 import { SimulatedFiles } from '../../src/sim/stack/file-system.ts'

@@ -9,8 +9,8 @@ import { Author } from '../../src/records/author.ts'
 import { createRecords } from '../../src/records/records.ts'
 import { RecordStore } from '../../src/records/store.ts'
 import { SpaceTables } from '../../src/spaces/tables.ts'
-import { freePort } from './proxy.js'
 import { folder, node, sessionOf } from './nodes.js'
+import { freePort } from './proxy.js'
 
 /** The shared space as a client that has just started sees it: it is a new writer, and remembers nothing. */
 export async function newWriter(via) {

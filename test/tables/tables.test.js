@@ -2,8 +2,8 @@ import { randomBytes } from 'node:crypto'
 import { readdirSync, readFileSync, statSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
-import { clientOf, folder, testnet } from '../support/nodes.js'
 import { MAX_MERGE_MS } from '../../src/tables/limits.ts'
+import { clientOf, folder, testnet } from '../support/nodes.js'
 
 const TEXT = { codec: 'text' }
 const numbered = (count, make) => Array.from({ length: count }, (_, index) => make(index))

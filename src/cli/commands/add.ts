@@ -3,6 +3,7 @@ import { basename, resolve } from 'node:path'
 import type { Command } from 'commander'
 import { pipe } from 'it-pipe'
 import { quote } from '../../files/path.ts'
+import { readTree, surveyTree } from '../../sync/read-tree.ts'
 import type { AddHeader } from '../../sync/tree-headers.ts'
 import { counted } from '../../words.ts'
 import { parseDurationMs, parseNonEmpty } from '../arguments.ts'
@@ -12,7 +13,6 @@ import { withInput } from '../input.ts'
 import { minCopiesOption, spaceOption, type WriteFlags } from '../options.ts'
 import { note } from '../output.ts'
 import { withProgress } from '../progress.ts'
-import { readTree, surveyTree } from '../../sync/read-tree.ts'
 
 type Parts = Iterable<AddHeader | Uint8Array> | AsyncIterable<AddHeader | Uint8Array>
 

@@ -13,7 +13,7 @@ export function forgetCommand(program: Command, context: Context): void {
         'towards a majority. Any write that only it had goes with it. Prints the peer ids that it forgot.',
     )
     .argument('[peer]', 'the peer id of the host, as "status" shows it', parseNonEmpty)
-    .option('--lost', 'forget every host that this node misses')
+    .option('--lost', 'forget every host that this node misses, or knows to be lost')
     .action(async (peer: string | undefined, { lost = false }: { lost?: boolean }, command: Command) => {
       if (lost === (peer !== undefined)) command.error('error: Give either a peer id or --lost.')
       const result = await context.call('forget', { params: { peer: peer?.trim() ?? 'lost' } })

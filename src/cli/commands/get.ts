@@ -1,9 +1,9 @@
 import { InvalidArgumentError, type Command } from 'commander'
+import { TreeWriter } from '../../sync/tree-writer.ts'
 import { parseNonEmpty, parseRingPath } from '../arguments.ts'
 import type { Context } from '../context.ts'
 import { spaceOption, type ReadFlags } from '../options.ts'
 import { withProgress } from '../progress.ts'
-import { TreeWriter } from '../../sync/tree-writer.ts'
 
 export function getCommand(program: Command, context: Context): void {
   program

@@ -1,9 +1,9 @@
 import { access, constants, realpath, stat, writeFile } from 'node:fs/promises'
 import { dirname, resolve } from 'node:path'
 import type { CompareInput, Comparison } from '../../sim/index.ts'
+import { flushAll } from '../../sync/flush.ts'
 import { explained } from '../../system-errors.ts'
 import type { Context } from '../context.ts'
-import { flushAll } from '../../sync/flush.ts'
 import { aligned, note, shownName } from '../output.ts'
 
 /** `sim --compare`: prints the table, and writes the plot. */

@@ -1,7 +1,7 @@
 import { once } from 'node:events'
 import { readFile } from 'node:fs/promises'
-import { UnavailableError } from '../../errors.ts'
 import { publishAccess, withdrawAccess } from '../../control/access.ts'
+import { UnavailableError } from '../../errors.ts'
 import { createNode, type NodeOptions, type RingstoreNode } from '../../index.ts'
 import { DAY_MS, LEASE_MS } from '../../limits.ts'
 import { freeBytes, prepareDataFolder } from '../../storage/data-folder.ts'

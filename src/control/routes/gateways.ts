@@ -1,7 +1,7 @@
 import { UnavailableError } from '../../errors.ts'
-import { flagParam, type Call } from '../call.ts'
 import type { Credentials } from '../../gateways/credentials.ts'
 import type { Gateways } from '../../gateways/gateways.ts'
+import { flagParam, type Call } from '../call.ts'
 
 /** `rotate` first makes new credentials, and `set` takes another node's. */
 export async function gatewayAccess(call: Call): Promise<Credentials & Gateways['urls'] & { hasSecret: boolean }> {

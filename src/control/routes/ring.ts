@@ -1,6 +1,6 @@
+import type { Gateways } from '../../gateways/gateways.ts'
 import type { InviteInfo, Loss, Renewal, Role, Status, Survey, Usage } from '../../index.ts'
 import { numberParam, requiredParam, type Call } from '../call.ts'
-import type { Gateways } from '../../gateways/gateways.ts'
 
 export async function status({ node, gateways, signal }: Call): Promise<Status & Partial<Gateways['urls']>> {
   return { ...(await node.status({ signal })), ...gateways?.urls }

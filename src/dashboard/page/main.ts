@@ -1,17 +1,17 @@
 // Signs in, joins the parts of the page together, and keeps them up to date.
 import { call, NO_ANSWER, SIGNED_OUT, signIn, statusOf } from './api.ts'
+import { coloursOf } from './colours.ts'
 import { byId, show } from './dom.ts'
 import { FileBrowser } from './files.ts'
+import { reasonOf, time } from './format.ts'
 import { showHosts } from './hosts.ts'
 import { Lookup } from './lookup.ts'
 import { poll } from './poll.ts'
 import { drawRing } from './ring.ts'
 import type { Scene } from './scene.ts'
 import { showHealth, showSummary } from './summary.ts'
-import { coloursOf } from './colours.ts'
 import { Uploads } from './uploads.ts'
 import { refreshUsage } from './usage.ts'
-import { reasonOf, time } from './format.ts'
 
 const RETRY_MS = 1000
 

@@ -1,10 +1,10 @@
 // The ring: a band of arcs, the hosts inside it, and a thread from each host to each of its positions.
 import type { MemberInfo, Trace } from '../../index.ts'
+import { isDown } from './colours.ts'
 import { byId, show, svg } from './dom.ts'
+import { counted, hostName, hostTag, percent } from './format.ts'
 import { arcPath, arcsOf, clockwise, curvePath, pointOf, markerOf, type Arc, type Polar } from './geometry.ts'
 import type { Scene } from './scene.ts'
-import { isDown } from './colours.ts'
-import { counted, hostName, hostTag, percent } from './format.ts'
 
 const BAND = { radius: 214, inner: 202, outer: 226 }
 const CENTRE: Polar = { turn: 0, radius: 62 }

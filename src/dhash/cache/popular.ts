@@ -1,8 +1,8 @@
 import { CACHE_LEASE_MS } from '../../limits.ts'
 import type { Key } from '../../storage/engine.ts'
 import type { Clock } from '../../time/clock.ts'
-import type { Entry } from '../entry.ts'
 import { ByteCache } from '../byte-cache.ts'
+import type { Entry } from '../entry.ts'
 
 /** What keeping an entry costs besides its bytes. */
 const ENTRY_BYTES = 700

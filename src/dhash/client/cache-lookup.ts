@@ -1,11 +1,11 @@
 import { fromHex } from '../../ring/hash.ts'
 import type { Member } from '../../ring/member.ts'
 import type { Key } from '../../storage/engine.ts'
-import { ScopeCall } from './scope-call.ts'
 import { idOf, type Entry } from '../entry.ts'
 import { GET, KEEP, NEAREST } from '../methods.ts'
 import type { Parts } from '../parts.ts'
 import type { GetReply } from '../pb/dhash.ts'
+import { ScopeCall } from './scope-call.ts'
 import { getFrom } from './search.ts'
 
 /** One read's use of the caches: this node's own, those on its lookup's path, and any that a holder names. */

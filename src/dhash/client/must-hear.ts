@@ -1,6 +1,6 @@
 import type { Host } from '../../ring/member.ts'
-import { upgradeAdvice } from './scope-call.ts'
 import type { Parts } from '../parts.ts'
+import { upgradeAdvice } from './scope-call.ts'
 
 /**
  * A made-up host name. A host lists it among the hosts that a reader must hear when the only copies were on stores that

@@ -1,8 +1,8 @@
 import { isEstablished, type Member } from '../../ring/member.ts'
-import type { ScopeCall } from './scope-call.ts'
 import { FLUSHED } from '../methods.ts'
 import type { PutReply } from '../pb/dhash.ts'
 import { includes, type Placement } from '../placement.ts'
+import type { ScopeCall } from './scope-call.ts'
 
 /**
  * A read is sure to find the last write if the hosts that it hears overlap those that the write reached. So a writer

@@ -4,14 +4,14 @@ import { NotAuthorizedError } from '../../errors.ts'
 import type { Host, Member } from '../../ring/member.ts'
 import type { Key } from '../../storage/engine.ts'
 import { sleep } from '../../time/bell.ts'
-import { ScopeCall, type HostCall } from './scope-call.ts'
 import { idOf, type Entry } from '../entry.ts'
 import { GET, NEAREST, STATE, VERIFIED_STATE, WHOLE } from '../methods.ts'
-import type { Overlap } from './overlap.ts'
 import type { Parts } from '../parts.ts'
 import type { GetReply } from '../pb/dhash.ts'
-import { getFrom, Search } from './search.ts'
 import { CacheLookup } from './cache-lookup.ts'
+import type { Overlap } from './overlap.ts'
+import { ScopeCall, type HostCall } from './scope-call.ts'
+import { getFrom, Search } from './search.ts'
 
 /** A join or a leave can leave a search undecided for a few round trips, so it is repeated after these pauses. */
 const PAUSES_MS = [50, 200, 750]

@@ -6,11 +6,11 @@ import { fromHex } from '../../ring/hash.ts'
 import type { Member } from '../../ring/member.ts'
 import type { Key, Label } from '../../storage/engine.ts'
 import { Budget } from '../../time/budget.ts'
-import { describeFailures, retryAdvice } from './scope-call.ts'
 import { keyFromBytes } from '../entry.ts'
 import { SCAN } from '../methods.ts'
 import type { Parts } from '../parts.ts'
 import { describeNeeded } from './must-hear.ts'
+import { describeFailures, retryAdvice } from './scope-call.ts'
 
 /** What all hosts together are asked for in one round, which bounds what the caller holds. */
 const ROUND_ENTRIES = 4096

@@ -1,5 +1,5 @@
-import { lookAgainMs } from '../../chord/responsiveness.ts'
 import { isForeign } from '../../chord/member-table.ts'
+import { lookAgainMs } from '../../chord/responsiveness.ts'
 import { messageOf, type HostFailure } from '../../errors.ts'
 import { STALL_MS } from '../../limits.ts'
 import { comesBefore, type Id } from '../../ring/id.ts'

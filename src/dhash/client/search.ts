@@ -2,14 +2,14 @@ import { NotAuthorizedError, UnavailableError } from '../../errors.ts'
 import { fromHex } from '../../ring/hash.ts'
 import { isEstablished, type Member } from '../../ring/member.ts'
 import type { Key } from '../../storage/engine.ts'
-import { ScopeCall, describeFailures, retryAdvice, type HostCall } from './scope-call.ts'
 import { idOf } from '../entry.ts'
 import { GET, NEAREST, STATE, WHOLE } from '../methods.ts'
-import { copiesInScope, type Overlap } from './overlap.ts'
 import type { Parts } from '../parts.ts'
 import type { GetReply } from '../pb/dhash.ts'
 import { digestOfMembers } from '../placement.ts'
 import { describeNeeded } from './must-hear.ts'
+import { copiesInScope, type Overlap } from './overlap.ts'
+import { ScopeCall, describeFailures, retryAdvice, type HostCall } from './scope-call.ts'
 
 /** Asks a host for some part of an entry, and verifies what it sends. */
 export async function getFrom(

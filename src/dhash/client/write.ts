@@ -5,14 +5,14 @@ import { UnreachableError } from '../../net/rpc.ts'
 import { fromHex } from '../../ring/hash.ts'
 import { sameZone, type Host, type Member } from '../../ring/member.ts'
 import type { Key } from '../../storage/engine.ts'
-import { ScopeCall, describeFailures, isPending, retryAdvice, type HostCall } from './scope-call.ts'
 import { explainRefusal } from '../dates.ts'
 import { idOf, type Entry } from '../entry.ts'
 import { BEHIND, ELSEWHERE, FLUSHED, PUT, SEND_BODY } from '../methods.ts'
-import { missingConfirmations, type Overlap, type MissingConfirmations } from './overlap.ts'
 import type { Parts } from '../parts.ts'
 import type { PutReply, PutRequest } from '../pb/dhash.ts'
 import { includes, spread, staying } from '../placement.ts'
+import { missingConfirmations, type Overlap, type MissingConfirmations } from './overlap.ts'
+import { ScopeCall, describeFailures, isPending, retryAdvice, type HostCall } from './scope-call.ts'
 
 /** Bounds the copies that `sendToPassedOver` has in flight on one node. A small copy counts as `leastBytes`. */
 const UNAWAITED = { bytes: 8 * MiB, leastBytes: 16 * KiB }

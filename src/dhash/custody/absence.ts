@@ -1,9 +1,9 @@
 import { sha256, toHex } from '../../ring/hash.ts'
 import type { Host } from '../../ring/member.ts'
 import type { CopySet, CountedHost } from '../pb/custody.ts'
-import { MAX_PARTIAL_HOSTS } from './limits.ts'
 import { isGone, lossIdOf, tidied, countedHostsOf } from './copy-set.ts'
 import { matches, type CountedHosts } from './counted-hosts.ts'
+import { MAX_PARTIAL_HOSTS } from './limits.ts'
 
 /**
  * Decides whether this host may have missed writes while it was off.

@@ -1,12 +1,12 @@
 import { BusyError, UnreachableError } from '../../net/rpc.ts'
 import type { Arc } from '../../ring/id.ts'
 import type { Member } from '../../ring/member.ts'
-import { MAX_SPANS } from '../methods.ts'
 import type { HostParts } from '../host/parts.ts'
+import { MAX_SPANS } from '../methods.ts'
 import type { CountedHost } from '../pb/custody.ts'
 import { compare, pull } from '../repair/reconcile.ts'
-import type { RecordExchange } from './record-exchange.ts'
 import { nameOf } from './copy-set.ts'
+import type { RecordExchange } from './record-exchange.ts'
 
 /** An arc in which this host has to have all that `source` has, before the record may count it as whole. */
 export interface CatchUpJob {

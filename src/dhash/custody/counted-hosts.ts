@@ -1,5 +1,5 @@
-import { isWrittenOff } from '../../chord/sighting.ts'
 import type { Ring } from '../../chord/routing.ts'
+import { isWrittenOff } from '../../chord/sighting.ts'
 import type { Host } from '../../ring/member.ts'
 import type { Clock } from '../../time/clock.ts'
 import type { CopySet, CountedHost } from '../pb/custody.ts'

@@ -2,12 +2,12 @@ import { WHOLE_RING, type Arc } from '../../ring/id.ts'
 import type { Parts } from '../parts.ts'
 import type { CopySet, LossEntry, CountedHost } from '../pb/custody.ts'
 import type { Absence } from './absence.ts'
-import type { TrackedArc } from './tracked-arc.ts'
 import { copiesLeft, copiesOn, isGone, lossIdOf } from './copy-set.ts'
+import type { CountedHosts } from './counted-hosts.ts'
 import type { LossBook } from './loss-book.ts'
 import { ACKNOWLEDGED, OPEN, RECOVERED, roughly } from './loss-list.ts'
 import type { CustodyRecords } from './records.ts'
-import type { CountedHosts } from './counted-hosts.ts'
+import type { TrackedArc } from './tracked-arc.ts'
 
 /** Finds the copy sets that have no copies left, and enters them in the ring's list of losses. */
 export class LossFinder {

@@ -1,7 +1,7 @@
 import { MiB } from '../../limits.ts'
+import { wireAddress } from '../../net/method-codes.ts'
 import type { Method } from '../../net/rpc.ts'
 import { ArcRecords, LossEntries } from '../pb/custody.ts'
-import { wireAddress } from '../../net/method-codes.ts'
 
 const UPKEEP = { maxRequestBytes: MiB, maxReplyBytes: MiB } as const
 

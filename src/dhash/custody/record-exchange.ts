@@ -8,12 +8,12 @@ import type { ArcRecords, CopySet } from '../pb/custody.ts'
 import { digestOfMembers, includes } from '../placement.ts'
 import type { Absence } from './absence.ts'
 import type { Piece } from './arc-map.ts'
-import type { TrackedArc } from './tracked-arc.ts'
-import { ARCS_PER_MESSAGE, HOSTS_AT_ONCE } from './limits.ts'
 import { countedHostsOf } from './copy-set.ts'
+import type { CountedHosts } from './counted-hosts.ts'
+import { ARCS_PER_MESSAGE, HOSTS_AT_ONCE } from './limits.ts'
 import { CUSTODY } from './methods.ts'
 import { toWire, type KnownRecord, type CustodyRecords } from './records.ts'
-import type { CountedHosts } from './counted-hosts.ts'
+import type { TrackedArc } from './tracked-arc.ts'
 
 /** A host with which a record is compared. That is done again when the circumstances change. */
 interface Partner {

@@ -3,11 +3,11 @@ import { positionAfter, type Member } from '../../ring/member.ts'
 import type { Parts } from '../parts.ts'
 import type { CopySet, CountedHost } from '../pb/custody.ts'
 import { staying } from '../placement.ts'
-import { reopen, type TrackedArc } from './tracked-arc.ts'
 import { advanced, sourcesFor, tidied, type Situation } from './copy-set.ts'
+import { unasked, type CountedHosts } from './counted-hosts.ts'
 import type { LossFinder } from './loss-finder.ts'
 import { knownRecord, type CustodyRecords } from './records.ts'
-import { unasked, type CountedHosts } from './counted-hosts.ts'
+import { reopen, type TrackedArc } from './tracked-arc.ts'
 
 /** Applies the rules of `copy-set.ts` to this host's custody records, by its present view of the ring. */
 export class RecordUpdater {

@@ -5,8 +5,8 @@ import { fromHex } from '../../ring/hash.ts'
 import { idFromBytes, WHOLE_RING, type Arc, type Id } from '../../ring/id.ts'
 import { CustodyRecord, type ArcRecord, type CopySet } from '../pb/custody.ts'
 import { ArcMap, type Piece } from './arc-map.ts'
-import { MAX_COPY_SETS, MAX_PARTIAL_HOSTS, MAX_RECORDED_ARCS } from './limits.ts'
 import { textOf, countedHostsOf } from './copy-set.ts'
+import { MAX_COPY_SETS, MAX_PARTIAL_HOSTS, MAX_RECORDED_ARCS } from './limits.ts'
 
 /** No peer id is longer. */
 const MAX_HOST_LENGTH = 64

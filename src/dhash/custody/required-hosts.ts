@@ -1,12 +1,12 @@
 // Works out which hosts a proof of absence must hear, besides enough of the scope. The usual count assumes that every
 // write still has `w` copies. Where the custody record shows fewer, the hosts that have them must not be left out.
 import type { Host } from '../../ring/member.ts'
+import { OPEN_LOSS } from '../client/must-hear.ts'
 import type { Parts } from '../parts.ts'
 import type { CopySet } from '../pb/custody.ts'
-import { OPEN_LOSS } from '../client/must-hear.ts'
 import { copiesLeft, lossIdOf, mustBeHeard, countedHostsOf } from './copy-set.ts'
-import { ACKNOWLEDGED, OPEN, type LossList } from './loss-list.ts'
 import type { CountedHosts } from './counted-hosts.ts'
+import { ACKNOWLEDGED, OPEN, type LossList } from './loss-list.ts'
 
 export class RequiredHosts {
   constructor(

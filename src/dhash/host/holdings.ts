@@ -5,14 +5,14 @@ import { EAGER_BODY_BYTES, KiB, MiB } from '../../limits.ts'
 import { advance, LAST_ID, type Arc, type Id } from '../../ring/id.ts'
 import { ENTRY_OVERHEAD_BYTES } from '../../storage/engine.ts'
 import type { Engine, Head, IndexDamage, Key, KeyRange, Listed, Stored, Summary } from '../../storage/engine.ts'
-import type { RingClock } from '../../time/ring-clock.ts'
 import { KeyedQueue } from '../../time/keyed-queue.ts'
+import type { RingClock } from '../../time/ring-clock.ts'
+import { ByteCache } from '../byte-cache.ts'
 import { checkStateSize, digestOf, idOf, type Entry, type Kinds } from '../entry.ts'
 import { MAX_SPANS } from '../methods.ts'
+import type { Growth, Capacity } from './capacity.ts'
 import { NOBODY, type Payer } from './policy.ts'
 import { Quotas } from './quotas.ts'
-import type { Growth, Capacity } from './capacity.ts'
-import { ByteCache } from '../byte-cache.ts'
 
 const RECENT_BYTES = 2 * MiB
 /**

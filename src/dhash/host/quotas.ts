@@ -1,8 +1,8 @@
 import { QuotaExceededError } from '../../errors.ts'
 import { KiB, MAX_STATE_BYTES } from '../../limits.ts'
 import type { Engine } from '../../storage/engine.ts'
-import type { Payer, Quota } from './policy.ts'
 import type { Growth } from './capacity.ts'
+import type { Payer, Quota } from './policy.ts'
 
 /**
  * Small changes get twice the usual allowance and this much more, so that an account at its quota can still renew

@@ -5,8 +5,8 @@ import { LAST_ID } from '../../ring/id.ts'
 import type { Label, Labelled } from '../../storage/engine.ts'
 import type { Custody } from '../custody/custody.ts'
 import { SCAN } from '../methods.ts'
-import type { HostParts } from './parts.ts'
 import type { Scanned } from '../pb/dhash.ts'
+import type { HostParts } from './parts.ts'
 
 /** A page ends with the entry that takes it past this. */
 const PAGE_BYTES = MiB / 2

@@ -1,5 +1,6 @@
 import { QuotaExceededError } from '../../errors.ts'
 import type { Member } from '../../ring/member.ts'
+import type { HotBlocks } from '../cache/hot-blocks.ts'
 import type { Custody } from '../custody/custody.ts'
 import { checkDates } from '../dates.ts'
 import { idOf, keyFromBytes } from '../entry.ts'
@@ -17,11 +18,10 @@ import {
   VERIFIED_STATE,
   WHOLE,
 } from '../methods.ts'
-import type { HostParts } from './parts.ts'
 import type { GetReply, GetRequest } from '../pb/dhash.ts'
 import { digestOfMembers, includes } from '../placement.ts'
+import type { HostParts } from './parts.ts'
 import { OverQuotaError } from './quotas.ts'
-import type { HotBlocks } from '../cache/hot-blocks.ts'
 
 const NOTHING = new Uint8Array(0)
 const NO_COPY = { scope: [], sure: false, damaged: false, mustHear: [] }

@@ -3,8 +3,8 @@ import type { Key } from '../../storage/engine.ts'
 import { Bell } from '../../time/bell.ts'
 import { idOf, keyFromBytes } from '../entry.ts'
 import { NO_ENTRY, WATCH, WATCH_HOLD_MS } from '../methods.ts'
-import type { HostParts } from './parts.ts'
 import { digestOfMembers } from '../placement.ts'
+import type { HostParts } from './parts.ts'
 
 /**
  * A holder's side of watching. It keeps a call open and answers it the moment that the entry changes. The watcher calls

@@ -7,13 +7,13 @@ import { ENTRY_OVERHEAD_BYTES, type Key } from '../../storage/engine.ts'
 import { KeyedQueue } from '../../time/keyed-queue.ts'
 import { idOf, keyFromBytes } from '../entry.ts'
 import type { Holdings } from '../host/holdings.ts'
+import type { Payer } from '../host/policy.ts'
+import { OverQuotaError } from '../host/quotas.ts'
 import { FETCH, STATE, WHOLE } from '../methods.ts'
-import type { Throttle } from './throttle.ts'
 import type { Parts } from '../parts.ts'
 import type { GetReply, Item } from '../pb/dhash.ts'
 import { digestOfMembers } from '../placement.ts'
-import type { Payer } from '../host/policy.ts'
-import { OverQuotaError } from '../host/quotas.ts'
+import type { Throttle } from './throttle.ts'
 
 /** While the disk is full, one entry is fetched this often to see whether it still is. */
 const FULL_RETRY_MS = 5 * SECOND_MS

@@ -7,11 +7,11 @@ import { positionAfter, type Member } from '../../ring/member.ts'
 import type { Key, Listed } from '../../storage/engine.ts'
 import { Routine } from '../../time/routine.ts'
 import { idOf, keyFromBytes } from '../entry.ts'
-import { finishAll } from './fetcher.ts'
-import { OFFER } from '../methods.ts'
 import type { HostParts } from '../host/parts.ts'
+import { OFFER } from '../methods.ts'
 import type { Item, OfferReply, OfferRequest } from '../pb/dhash.ts'
 import { includes, staying } from '../placement.ts'
+import { finishAll } from './fetcher.ts'
 import { toItem } from './reconcile.ts'
 
 /** Lets a burst of hints gather, and a slow holder's own copy arrive. */

@@ -5,12 +5,12 @@ import { positionBefore, type Host, type Member } from '../../ring/member.ts'
 import { Budget } from '../../time/budget.ts'
 import { jitter } from '../../time/clock.ts'
 import { Routine } from '../../time/routine.ts'
-import { tasksOf, isSettling, sameTask, type SyncTask } from './sync-tasks.ts'
-import { onlyStuckEntriesOn } from './stuck-entries.ts'
-import { MAX_SPANS } from '../methods.ts'
 import type { HostParts } from '../host/parts.ts'
+import { MAX_SPANS } from '../methods.ts'
 import { compare, EMPTY_FINGERPRINT, pull } from './reconcile.ts'
 import type { ScopeArc } from './scope-arcs.ts'
+import { onlyStuckEntriesOn } from './stuck-entries.ts'
+import { tasksOf, isSettling, sameTask, type SyncTask } from './sync-tasks.ts'
 
 const HOSTS_AT_ONCE = 16
 const FIRST_RETRY_MS = SECOND_MS / 5

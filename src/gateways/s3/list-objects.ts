@@ -1,6 +1,6 @@
+import { encodedPath } from '../../web/url-paths.ts'
 import { S3 } from '../limits.ts'
 import { fields, tag, type Child } from '../markup.ts'
-import { encodedPath } from '../../web/url-paths.ts'
 import { OWNER } from './buckets.ts'
 import type { S3Call } from './call.ts'
 import { S3Error } from './errors.ts'

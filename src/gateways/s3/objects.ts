@@ -1,7 +1,7 @@
 import { sendContent } from '../../web/content.ts'
+import { CONTENT_HEADERS, headersIn, typeOfFile } from '../../web/media-type.ts'
 import { S3 } from '../limits.ts'
 import { fields, tag } from '../markup.ts'
-import { CONTENT_HEADERS, headersIn, typeOfFile } from '../../web/media-type.ts'
 import { elementsIn, MalformedXmlError, textIn } from '../xml.ts'
 import { asHeaderValue, checkedKey, type S3Call } from './call.ts'
 import { noSuchKey, notImplemented } from './errors.ts'

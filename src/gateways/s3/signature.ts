@@ -1,8 +1,8 @@
 import { createHash, createHmac } from 'node:crypto'
-import { secretsMatch } from '../../web/secrets.ts'
-import type { Credentials } from '../credentials.ts'
 import type { Exchange } from '../../web/exchange.ts'
+import { secretsMatch } from '../../web/secrets.ts'
 import { decoded, encoded, encodedPath } from '../../web/url-paths.ts'
+import type { Credentials } from '../credentials.ts'
 import { S3 } from '../limits.ts'
 import { S3Error } from './errors.ts'
 

@@ -1,9 +1,9 @@
 import { contentOf, sendContent } from '../../web/content.ts'
 import { splitTarget } from '../../web/exchange.ts'
 import { HttpError } from '../../web/http-error.ts'
-import { sendListing, type FolderLink } from '../folder-page.ts'
 import { typeOfFile } from '../../web/media-type.ts'
 import { isName } from '../../web/url-paths.ts'
+import { sendListing, type FolderLink } from '../folder-page.ts'
 import { queueWrite, replacedBy, toRead } from './conditions.ts'
 import { existing, locate, sizeOf, type DavRequest, type Resource } from './resource.ts'
 

@@ -1,8 +1,8 @@
 import type { OpenEntry, Volume, VolumeEntry } from '../../index.ts'
 import type { Exchange } from '../../web/exchange.ts'
 import { HttpError } from '../../web/http-error.ts'
-import { encoded, encodedPath, namesIn, pathOf } from '../../web/url-paths.ts'
 import { entryAt, type OpenVolumes } from '../../web/open-volumes.ts'
+import { encoded, encodedPath, namesIn, pathOf } from '../../web/url-paths.ts'
 import type { Locks } from './lock-table.ts'
 import type { PathQueue } from './path-queue.ts'
 

@@ -7,8 +7,8 @@ import { setMaxListeners, start, stop, type Connection, type PeerId } from '@lib
 import QuickLRU from 'quick-lru'
 import { DIAL_TIMEOUT_MS, MAX_CIRCUITS, MAX_RELAY_PERMITS } from '../../limits.ts'
 import type { Host } from '../../ring/member.ts'
-import { amended } from './amended.ts'
 import type { Paths } from '../paths.ts'
+import { amended } from './amended.ts'
 import { RelayBacklog } from './relay-backlog.ts'
 
 /** The latest time that a `Date` can hold. */

@@ -1,5 +1,5 @@
-import { live } from '../../chord/sighting.ts'
 import type { MemberTable } from '../../chord/member-table.ts'
+import { live } from '../../chord/sighting.ts'
 import { DEFAULT_REPLICAS, MEMBER_CACHE_HOSTS, MINUTE_MS, SECOND_MS } from '../../limits.ts'
 import { CLOCKWISE } from '../../ring/circle.ts'
 import type { Id } from '../../ring/id.ts'

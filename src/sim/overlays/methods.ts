@@ -1,7 +1,7 @@
 import { MiB } from '../../limits.ts'
+import { wireAddress, type MethodName } from '../../net/method-codes.ts'
 import type { Codec, Method } from '../../net/rpc.ts'
 import * as pb from '../pb/overlays.ts'
-import { wireAddress, type MethodName } from '../../net/method-codes.ts'
 
 function method<Request, Reply>(
   name: MethodName<'chord'>,

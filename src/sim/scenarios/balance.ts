@@ -1,5 +1,5 @@
-import { CLOCKWISE } from '../../ring/circle.ts'
 import { MINUTE_MS, SECOND_MS } from '../../limits.ts'
+import { CLOCKWISE } from '../../ring/circle.ts'
 import { distance, LAST_ID } from '../../ring/id.ts'
 import type { Host, Position } from '../../ring/member.ts'
 import { sample } from '../../time/clock.ts'

@@ -1,6 +1,6 @@
+import type { MemberTable } from '../../chord/member-table.ts'
 import { FIND_SUCCESSOR, NEWS, NOTIFY, STABILIZE } from '../../chord/methods.ts'
 import { encodeSightings, live, type Sighting } from '../../chord/sighting.ts'
-import type { MemberTable } from '../../chord/member-table.ts'
 import { idOf, keyFromBytes } from '../../dhash/entry.ts'
 import { GET } from '../../dhash/methods.ts'
 import { MINUTE_MS, SECOND_MS } from '../../limits.ts'

@@ -1,5 +1,6 @@
 import { BLOCK } from '../../blocks/kind.ts'
 import { DHash } from '../../dhash/dhash.ts'
+import { createParts } from '../../dhash/parts.ts'
 import { UnavailableError } from '../../errors.ts'
 import { sha256 } from '../../ring/hash.ts'
 import type { SpaceHost } from '../../spaces/space.ts'
@@ -9,7 +10,6 @@ import { hasVolume, OwnVolumes } from '../../spaces/volumes.ts'
 import type { TableStore } from '../../tables/store.ts'
 import type { Machine, Process } from '../machine.ts'
 import type { World } from '../world.ts'
-import { createParts } from '../../dhash/parts.ts'
 
 export const RING_ID = sha256('ring')
 

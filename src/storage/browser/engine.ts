@@ -1,4 +1,3 @@
-import { withOwnBuffer } from '../own-buffer.ts'
 import type {
   Engine,
   Head,
@@ -14,6 +13,7 @@ import type {
 } from '../engine.ts'
 import { checkHead, checkKey, checkLabels, closedError } from '../keys.ts'
 import { MemoryIndex, type Indexed } from '../memory-index.ts'
+import { withOwnBuffer } from '../own-buffer.ts'
 import { change, explain, type Database } from './database.ts'
 
 const ENTRIES = ['rows', 'states', 'bodies'] as const

@@ -1,5 +1,5 @@
-import { withOwnBuffer } from '../own-buffer.ts'
 import type { MetaStore } from '../engine.ts'
+import { withOwnBuffer } from '../own-buffer.ts'
 import { change, explain, type Database } from './database.ts'
 
 /** The named values of a site's tabs, each name under a prefix. */

@@ -1,6 +1,6 @@
 import type { Command } from 'commander'
-import { TooLargeError } from '../../../errors.ts'
 import type { ListPart } from '../../../control/routes/records.ts'
+import { TooLargeError } from '../../../errors.ts'
 import { MiB } from '../../../limits.ts'
 import { counted } from '../../../words.ts'
 import type { Context } from '../../context.ts'

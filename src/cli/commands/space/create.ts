@@ -1,8 +1,8 @@
 import type { Command } from 'commander'
 import { parseNonEmpty } from '../../arguments.ts'
 import type { Context } from '../../context.ts'
-import { withSecretSaved } from '../../save-secret.ts'
 import { minCopiesOption } from '../../options.ts'
+import { withSecretSaved } from '../../save-secret.ts'
 import { spaceLines } from '../../space-lines.ts'
 
 export function createCommand(parent: Command, context: Context): void {

@@ -1,9 +1,9 @@
 import type { Command } from 'commander'
 import { parseNonEmpty } from '../../arguments.ts'
 import type { Context } from '../../context.ts'
-import { withSecretSaved } from '../../save-secret.ts'
 import { readToken } from '../../input.ts'
 import { minCopiesOption } from '../../options.ts'
+import { withSecretSaved } from '../../save-secret.ts'
 import { spaceLines } from '../../space-lines.ts'
 
 export function openCommand(parent: Command, context: Context): void {

@@ -1,8 +1,8 @@
+import { realPathOf, diskKeepingOwnerOf } from '../../../sync/disk.ts'
 import type { Stage, SyncParts } from '../../../sync/index.ts'
 import { systemClock } from '../../../time/clock.ts'
 import { counted } from '../../../words.ts'
 import type { Context } from '../../context.ts'
-import { realPathOf, diskKeepingOwnerOf } from '../../../sync/disk.ts'
 import { withProgress } from '../../progress.ts'
 
 const files = (done: number): string => counted(done, 'file')

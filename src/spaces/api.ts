@@ -1,0 +1,64 @@
+import type { Blocks, CallOptions } from '../blocks/api.ts'
+import type { Files } from '../files/api.ts'
+import type { ListOptions, Pins } from '../pins/api.ts'
+import type { Records } from '../records/api.ts'
+import type { Tables } from '../tables/api.ts'
+
+/** What every space has. */
+export interface SpaceContents {
+  /** Keys whose values change. */
+  readonly records: Records
+  /** Immutable bytes, by CID. */
+  readonly blocks: Blocks
+  /** Files and folders, by CID. */
+  readonly files: Files
+  /** How long blocks and files live. */
+  readonly pins: Pins
+  /** Ordered maps, lists and graphs. */
+  readonly tables: Tables
+}
+
+/** A space as it is listed. */
+export interface SpaceInfo {
+  /** Its public key, as hex. */
+  readonly id: string
+  /** Its name in the user's list. One opened by token alone has none. */
+  readonly name?: string
+  /** Holders can read a public space. A private one is encrypted. */
+  readonly public: boolean
+  /** This node has its signing key, and not only a read token. */
+  readonly writable: boolean
+}
+
+/** A namespace with a key of its own. Only those who have that key can change it. */
+export interface Space extends SpaceInfo, SpaceContents {
+  /** A token with which another node of the ring can read the space, or with `write` also change it. It cannot be revoked. */
+  share(options?: { write?: boolean | undefined }): string
+}
+
+/** A user's own spaces. Their list is kept in the ring, encrypted under the recovery secret. */
+export interface Spaces {
+  /** Makes a space, private unless `public` is set. If the user has one of that name and kind, it opens that. */
+  create(name: string, options?: CallOptions & { public?: boolean | undefined; w?: number | undefined }): Promise<Space>
+  /** Opens a space of the user's by name, or anyone's by token. With `name`, a token is added to the user's list. */
+  open(
+    nameOrToken: string,
+    options?: CallOptions & { name?: string | undefined; w?: number | undefined },
+  ): Promise<Space>
+  /** In order of name. */
+  list(options?: ListOptions): Promise<SpaceInfo[]>
+  /** Whether this node has a recovery secret yet. The first `create`, named `open` or `secret` makes one. */
+  hasSecret(): Promise<boolean>
+  /** The recovery secret. Whoever has it and an invite has every one of the user's spaces. */
+  secret(): Promise<string>
+  /** Takes on another device's secret, and lists its spaces. It refuses to replace one that has spaces of its own. */
+  recover(secret: string, options?: CallOptions): Promise<SpaceInfo[]>
+}
+
+/** What `renewLeases` did. */
+export interface Renewal {
+  /** How many records were written. One that had been renewed within a day is left as it is. */
+  renewed: number
+  /** Renew again before then. */
+  leaseEndsAtMs: number
+}
