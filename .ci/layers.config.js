@@ -88,8 +88,13 @@ export default {
     restrict(['**/src/*/**'], ['../**'], 'Give this folder a place in .ci/layers.config.js.'),
     restrict(
       BELOW_EVERYTHING.map((file) => `**/src/${file}`),
-      ['./*/**'],
+      ['./*/**', './index.ts'],
       'This file is below everything.',
+    ),
+    restrict(
+      SYSTEM.map((file) => `**/src/${file}`),
+      ['./*/**', './index.ts', '!./storage/data-folder.ts'],
+      'This file is below the library.',
     ),
     restrict(
       ['**/src/index.ts'],

@@ -20,7 +20,11 @@ type Pair = { cid: CID; bytes: AsyncGenerator<Uint8Array<ArrayBuffer>> }
 
 /** The ring as an `interface-blockstore`, and as a block broker, through which Helia reads what others have put. */
 export interface RingBlockstore extends Blockstore {
-  readonly broker: { name: string; retrieve(cid: CID, options?: CallOptions): Promise<Uint8Array<ArrayBuffer>> }
+  readonly broker: {
+    name: string
+    retrieve(cid: CID, options?: CallOptions): Promise<Uint8Array<ArrayBuffer>>
+    announce(cid: CID): Promise<void>
+  }
   get(cid: CID, options?: CallOptions): AsyncGenerator<Uint8Array<ArrayBuffer>>
   getMany(cids: Source<CID>, options?: CallOptions): AsyncGenerator<Pair>
   getAll(options?: CallOptions): AsyncGenerator<Pair>
@@ -52,7 +56,7 @@ export function createBlockstore(
   }
 
   async function retrieve(cid: CID, options: CallOptions = {}): Promise<Uint8Array<ArrayBuffer>> {
-    return reads.retrieving(options, () => blocks.get(cid, { signal: options.signal }))
+    return reads.retrieving(cid, options, () => blocks.get(cid, { signal: options.signal }))
   }
 
   async function* getMany(cids: Source<CID>, options: CallOptions = {}): AsyncGenerator<Pair> {
@@ -68,7 +72,7 @@ export function createBlockstore(
   }
 
   return {
-    broker: { name: 'ringstore', retrieve },
+    broker: { name: 'ringstore', retrieve, announce: async (cid) => reads.announced(cid) },
     put,
     get,
     getMany,

@@ -16,8 +16,8 @@ const METHODS = {
     12: 'usage',
     19: 'trash',
     20: 'time',
-    21: 'custody',
-    22: 'losses',
+    21: 'losses',
+    22: 'custody',
     // The designs that the simulator compares Chord with.
     64: 'has',
     65: 'register',

@@ -5,7 +5,8 @@ const LARGEST_INTEGER = 2n ** 64n - 1n
 
 /**
  * A deep copy of a value for the `cbor` codec. It refuses whatever would not be read back as it was written, and says
- * where in the value that is. The encoder alone names no place, and would turn a `Map` into an object.
+ * where in the value that is. The encoder alone names no place, and would turn a `Map` into an object. CBOR has one
+ * kind of integer, so a bigint that fits a number is read back as one.
  */
 export function cborValue(value: unknown, path = 'value', parents: unknown[] = []): unknown {
   const refuse = (fault: string): never => {
@@ -22,6 +23,9 @@ export function cborValue(value: unknown, path = 'value', parents: unknown[] = [
     return value <= LARGEST_INTEGER && ~value <= LARGEST_INTEGER ? value : refuse('needs over 64 bits')
   if (typeof value !== 'object') return refuse(`is a ${typeof value}`)
   if (value instanceof Uint8Array) return new Uint8Array(value)
+  // The encoder takes any object whose "/" and "bytes" are the same for a CID.
+  if ('/' in value && 'bytes' in value && value['/'] === value.bytes && !(value.bytes instanceof Uint8Array))
+    return refuse('has equal values under "/" and "bytes", as only a CID may')
   const cid = CID.asCID(value)
   if (cid !== null) return cid
   if (parents.includes(value)) return refuse('contains itself')
@@ -30,6 +34,9 @@ export function cborValue(value: unknown, path = 'value', parents: unknown[] = [
   if (Array.isArray(value)) return Array.from(value, (item, index) => cborValue(item, `${path}[${index}]`, within))
   const type = Object.prototype.toString.call(value).slice('[object '.length, -1)
   if (type !== 'Object') return refuse(`is of type ${type}`)
+  // What a class keeps in private fields or behind getters would be left out.
+  const prototype: unknown = Object.getPrototypeOf(value)
+  if (prototype !== null && Object.getPrototypeOf(prototype) !== null) return refuse('is an instance of a class')
   return Object.fromEntries(
     Object.entries(value).map(([name, item]) =>
       name.isWellFormed()

@@ -100,3 +100,14 @@ test("a put pins what came from the broker by any way but this blockstore's own 
   await helia.blockstore.put(copied, block, options)
   expect([await blockstore.has(direct), await blockstore.has(copied)]).toEqual([true, true])
 })
+
+test('a block that is copied here from a Helia with another blockstore is pinned, though the calls share their options', async () => {
+  const [one, other] = await twoClients()
+  const cid = await one.blocks.put('a block')
+  const helia = await heliaOn(other, {})
+  const options = {}
+  expect(await other.blockstore.has(cid, options)).toBe(false)
+  const [bytes] = await Array.fromAsync(helia.blockstore.get(cid, options))
+  await other.blockstore.put(cid, bytes, options)
+  expect(await other.pins.list()).toHaveLength(2)
+})

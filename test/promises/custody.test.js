@@ -140,8 +140,8 @@ test.for([
   for (const member of world.members()) expect(custodyOf(member).book.list.open().length > 0).toBe(lost)
 })
 
-test('the death of the hosts that took the writes of full holders is a loss', async () => {
-  const { world, traffic, timeline } = await ringOf(1, 4, { replicas: 2 })
+test.for([2, 3])('the death of the two hosts that took the writes of %i full holders is a loss', async (replicas) => {
+  const { world, traffic, timeline } = await ringOf(1, replicas + 2, { replicas })
   const [{ key }] = traffic.written
   const full = world.members().filter(({ host }) => world.ledger.of(key).on.has(host))
   const others = world.members().filter((machine) => !full.includes(machine))

@@ -140,6 +140,13 @@ test('cbor refuses what it would not give back, and says where that is', async (
     [[-Infinity], 'value[0], which is -Infinity'],
     [{ at: new Date() }, 'value.at, which is of type Date'],
     [new Map(), 'of type Map'],
+    [
+      new (class Point {
+        x = 1
+      })(),
+      'an instance of a class',
+    ],
+    [{ '/': 1, bytes: 1 }, 'as only a CID may'],
     [new Uint16Array(1), 'of type Uint16Array'],
     [{ call() {} }, 'is a function'],
     [2n ** 64n, 'over 64 bits'],

@@ -264,7 +264,13 @@ export class Write {
   private reachedEveryCopy(): boolean {
     const flushed = this.flushed()
     const { withoutRoom, scopeCall } = this
-    if (this.options.frees !== true || withoutRoom.size === 0 || flushed.length === 0 || this.cutOff()) return false
+    if (
+      this.options.frees !== true ||
+      withoutRoom.size === 0 ||
+      flushed.length < (this.options.w ?? 1) ||
+      this.cutOff()
+    )
+      return false
     return scopeCall
       .quorumScopes()
       .flat()

@@ -125,7 +125,12 @@ function advancedOne(copySet: CopySet, { statusOf, actingHolders, overflowHosts,
     ...actingHolders,
     ...overflowHosts,
   ].filter((counted) => statusOf(counted) !== 'left')
-  const next = tidied({ whole, partial, partialCopies: copySet.partialCopies + handing.length + needed })
+  // While holders are full, a new write gets a copy only on the hosts that have room. That may be fewer than the old
+  // entries have, and the count has to hold for every entry.
+  const withRoom = actingHolders.length + overflowHosts.length
+  const mostCopies = overflowHosts.length > 0 && withRoom >= quorum ? withRoom : Infinity
+  const partialCopies = Math.min(copySet.partialCopies + handing.length + needed, mostCopies - whole.length)
+  const next = tidied({ whole, partial, partialCopies })
   return next.partial.length > MAX_PARTIAL_HOSTS ? copySet : next
 }
 
