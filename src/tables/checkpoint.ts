@@ -1,3 +1,5 @@
+// A checkpoint is a string that stands for a state of a table. A reader keeps one to detect a later rollback.
+
 import { PastedForm } from '../access/pasted.ts'
 import { decoding } from '../access/signatures.ts'
 import type { RecordStore } from '../records/store.ts'
@@ -21,7 +23,7 @@ export function parseCheckpoint(pasted: string): { commits: Commits; lossAccepte
 export async function includesCheckpoint(store: RecordStore, state: State, pasted: string): Promise<boolean> {
   const { commits, lossAcceptedAtMs } = parseCheckpoint(pasted)
   if (state.lossAcceptedAtMs !== lossAcceptedAtMs) return false
-  // Each commit in the checkpoint's archives comes before one of those that it names.
+  // The checkpoint's archives need no check: each archived commit comes before one of the commits in `dots`.
   const hasSeen = store.coverageOf(commitsOf(state))
   for (const dot of commits.dots) if (!(await hasSeen(dot))) return false
   return true

@@ -1,3 +1,6 @@
+// Chunks are the nodes of a table's B+ tree, each stored as one block. `Chunks` fetches and caches them, and
+// `ChunkWriter` stores the new ones of a commit.
+
 import QuickLRU from 'quick-lru'
 import { compare } from 'uint8arrays/compare'
 import { equals } from 'uint8arrays/equals'
@@ -26,7 +29,7 @@ export interface Row {
   cells: Cell[]
 }
 
-/** A chunk that is stored, or one that so far is only in memory. */
+/** A pointer to a chunk. If the chunk is not stored yet, `unwritten` holds it and the id is empty. */
 export interface Link extends pb.Link {
   unwritten?: Chunk
 }
@@ -45,7 +48,7 @@ export function overlaps(a: Pick<Link, 'key' | 'last'>, b: Pick<Link, 'key' | 'l
   return compare(a.key, b.last) <= 0 && compare(b.key, a.last) <= 0
 }
 
-/** As much of a tree as it takes to tell whether it leads to some part. */
+/** The part of `Tree` that is needed to tell whether a table still uses a missing chunk or value. */
 export interface RowsInUse {
   gaps: Link[]
   has(chunk: Link): Promise<boolean>
@@ -58,7 +61,7 @@ export class LostPartError extends NotFoundError {
 
   constructor(
     message: string,
-    /** Whether these rows still lead to the part. */
+    /** Whether the given rows still use the missing part. If they do not, it may simply have been collected. */
     readonly isNeededBy: (rows: RowsInUse) => Promise<boolean>,
     /** Set if the part is a chunk that a tree still leads to. */
     readonly link?: Link,
@@ -69,7 +72,10 @@ export class LostPartError extends NotFoundError {
   }
 }
 
-/** The error for a read that needs the rows of a lost chunk. */
+/**
+ * The error for a read that needs the rows of a lost chunk. Pass `inTree` if the tree still links to the chunk, so that
+ * a commit can cut it out and try again.
+ */
 export function lostRows(link: Link, inTree?: Link): LostPartError {
   const { key, last, count } = link
   const [from, to] = [key, last].map((bytes) => JSON.stringify(textOf(bytes).slice(0, 100)))
@@ -99,7 +105,7 @@ const REMEMBERED_MISSING = 4096
 /** Reads a table's blocks, and remembers the chunks that were last used. */
 export class Chunks {
   private cache: Cache | undefined
-  /** Cached chunks are plain text, so a link in one table must not find those of another. */
+  /** Starts this table's cache keys. Cached chunks are decrypted, so one table must not find those of another. */
   private prefix = `${tablesOpened++} `
   private names = new WeakMap<Link, string>()
   /** When each chunk was last found to be missing. Proving that takes two rounds of calls. */
@@ -160,7 +166,7 @@ export class Chunks {
     this.cache?.set(this.nameOf(link), bytes)
   }
 
-  /** Every lookup passes the same few links, so their names are worth keeping. */
+  /** A chunk's key in the cache. Every lookup passes the same few links, so the keys are computed once. */
   private nameOf(link: Link): string {
     let name = this.names.get(link)
     if (name === undefined) this.names.set(link, (name = this.prefix + toHex(link.id)))

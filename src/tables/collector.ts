@@ -1,3 +1,8 @@
+// Garbage collection for one table. All of a table's blocks are kept alive by a pin, so replaced chunks cannot be freed
+// one by one. Instead the collector (1) starts a generation with a new pin, (2) walks the table and adds that pin to
+// every block in use, (3) waits out the grace period and walks again, and (4) ends the older pins. Progress is kept in
+// the root, so any writer can take the next step. See "Collection" in protocols/tables.md.
+
 import { NotFoundError, UnavailableError } from '../errors.ts'
 import { MINUTE_MS } from '../limits.ts'
 import type { RecordStore, WithStore } from '../records/store.ts'
@@ -44,7 +49,7 @@ export class Collector {
     return new Collector(this.table, { frees: true, w }, this.queue)
   }
 
-  /** A writer looks in on the table for as long as it may have something to free. */
+  /** Starts a background routine that calls `collect` for as long as the table may have something to free. */
   plan(store: RecordStore, state: State): void {
     const { dhash } = store
     if (!store.author.keys.writable || this.routine?.of === store.dhash || dhash.stopping.aborted) return
@@ -58,7 +63,7 @@ export class Collector {
       if (this.routine?.routine === routine) this.routine = undefined
     }
     const run = async (): Promise<void> => {
-      // A failure waits for the next look. Trying again sooner would repeat the walk.
+      // A failure waits for the routine's next run, because each retry would repeat the walk.
       await this.collect(store).catch(dhash.onError)
       const { state: after, doubt } = await this.table.head.read(store)
       if (doubt !== undefined || (mayHaveGarbage(after) && after.graceMs === graceMs && after.keepMs === keepMs)) return
@@ -68,7 +73,7 @@ export class Collector {
     const routine = new Routine(dhash, { everyMs, gatherMs: 0, run })
     this.routine = { of: store.dhash, routine }
     dhash.stopping.addEventListener('abort', stop)
-    // A short-lived writer has to do its part too.
+    // The first run comes soon, so that a table is collected even if its writers only run briefly.
     routine.start(Math.min(everyMs, MINUTE_MS / 6))
   }
 
@@ -94,8 +99,8 @@ export class Collector {
   }
 
   /**
-   * Drops the snapshots from before the period, and ends the older pins with no grace period. `files` gives others that
-   * are to stay for now, though no row has them. Gives how many snapshots went.
+   * Frees space now: drops the snapshots that `keepMs` does not cover, and ends the older pins with no grace period.
+   * `files` lists files that must stay for now although no row has them. Returns how many snapshots were dropped.
    */
   prune(store: RecordStore, keepMs: number, files: () => Promise<Uint8Array[]>): Promise<number> {
     return this.queue.run('', async () => {
@@ -126,8 +131,9 @@ export class Collector {
   }
 
   /**
-   * Empties the table, snapshots and all, and ends its pins. What another writer commits to a table at the same time
-   * stays. What it commits to a volume goes too. It takes its place among this node's writes as soon as it is called.
+   * Empties the table, snapshots and all, and ends its pins. Rows that another writer commits at the same time survive
+   * in a plain table, but are removed from a volume. The first commit is queued before any `await`, so it keeps its
+   * order among this node's writes.
    */
   async destroy(signal: AbortSignal | undefined): Promise<void> {
     const { table } = this
@@ -146,6 +152,8 @@ export class Collector {
     if (inForce.every((id) => start.pins.includes(id))) return start
     const { state } = await this.commit((draft) => {
       const { pins, endingPins, generation } = draft.state
+      // A pin's writer may only be slow, and about to commit the next generation. A writer stores its blocks again when
+      // it finds a generation other than its own, so adding 2 makes sure that it does.
       const strays = inForce.filter((id) => !pins.includes(id)).map((id) => ({ id, atMs: draft.dot.atMs }))
       // The writer may only be slow. It stores its blocks again if it finds a generation beyond the one that it began.
       if (strays.length > 0) draft.amend({ endingPins: [...endingPins, ...strays], generation: generation + 2 })
@@ -154,8 +162,9 @@ export class Collector {
   }
 
   /**
-   * Ends the pins that the table has let go of. They stay named in its root until that is done, so a collector that
-   * dies leaks nothing. They are read before the table is: a writer that renews one later sees it unlisted, and ends it.
+   * Ends the pins in `endingPins`, and only then removes them from the root, so a collector that dies midway leaks
+   * nothing. A concurrent commit may have put such a pin back in `pins`, so the root is read again, after the pins are.
+   * A writer that renews a pin later still finds that the root does not list it, and ends it itself.
    */
   private async endUnlisted(store: RecordStore, start: State): Promise<State> {
     const { table } = this
@@ -190,7 +199,10 @@ export class Collector {
     })
   }
 
-  /** The first walk. Whatever it leaves under the older pins alone was replaced before the grace period began. */
+  /**
+   * The first walk: adds the new pin to every block in use, and then starts the grace period. A block that still has
+   * only older pins was therefore replaced before the grace period began.
+   */
   private async startGrace(store: RecordStore, repinner: Repinner, state: State, leavesGarbage = false): Promise<void> {
     await repinner.walk(state)
     const walked = store.coverageOf(commitsOf(state))
@@ -203,7 +215,11 @@ export class Collector {
     })
   }
 
-  /** The second walk. Only its last step is inside a commit, as this node's writes wait for it there. */
+  /**
+   * The second walk, after which the older pins end. The very root that drops those pins must have been walked, so the
+   * last pass runs inside the commit. This node's writes wait for that pass, so two passes before it do most of the
+   * work.
+   */
   private async endOlderPins(store: RecordStore, repinner: Repinner, start: State, graceMs?: number): Promise<void> {
     await repinner.walk(start)
     await repinner.walk((await this.table.head.readProven(store)).state)
@@ -232,6 +248,7 @@ function notEndedYet(error: unknown): never {
   throw new UnavailableError(`${done} ${error.message}`, error)
 }
 
+/** Explains a walk that failed on a missing block: either a host is away, or the block is lost. */
 async function heldUpByLoss(store: RecordStore): Promise<never> {
   const doubt = await doubtAboutLoss(store, [])
   if (doubt !== undefined) throw doubt
@@ -245,14 +262,17 @@ function lettingGo({ state, dot }: Draft, pins: string[]): Pick<State, 'pins' | 
   return { pins, endingPins: [...state.endingPins, ...ending] }
 }
 
-/** Lost chunks may yet turn up, under any of the table's pins. */
+/**
+ * Whether the pins older than `pin` may end. They may not while the rows have gaps: a lost chunk may yet turn up under
+ * any of the table's pins, and ending that pin would free it.
+ */
 function graceIsOver(store: RecordStore, state: State, pin: string, graceMs = state.graceMs): boolean {
   const { pins, unwalked, walkedAtMs, rowGaps } = state
   const waited = store.dhash.clock.provenAgeMs(walkedAtMs) >= graceMs
   return pins[0] === pin && unwalked.length === 0 && rowGaps.length === 0 && waited
 }
 
-/** A period that a wrong clock has started in the future starts again now. */
+/** A writer with a wrong clock may have dated a wait in the future, which would stall collection. Restarts it now. */
 function mendFutureDates(draft: Draft, nowMs: number): void {
   for (const field of ['generationAtMs', 'walkedAtMs'] as const)
     if (draft.state[field] > nowMs + FUTURE_MS) draft.amend({ [field]: nowMs })

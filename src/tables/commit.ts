@@ -1,4 +1,5 @@
-// What a table's store and its collector both need to know about a commit.
+// The types of a commit, which a table's store and its collector share.
+
 import type { Receipt } from '../dhash/client/write.ts'
 import type { Draft } from './draft.ts'
 import type { State } from './state.ts'

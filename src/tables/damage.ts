@@ -1,3 +1,5 @@
+// Finding the chunks that a table has lost, and accepting their loss.
+
 import { BLOCK } from '../blocks/kind.ts'
 import type { Receipt } from '../dhash/client/write.ts'
 import { keyOf } from '../dhash/entry.ts'
@@ -11,8 +13,8 @@ import type { Access, TableStore } from './store.ts'
 import type { Tree } from './tree.ts'
 
 /**
- * Has the holders verify each chunk of a tree. It gives those that are lost, and the fewest copies that any other has.
- * It fails as unavailable if some that it cannot find could be on a host that is away.
+ * Has the holders verify each chunk of a tree. Returns the lost chunks, and the fewest copies that any other chunk has.
+ * Fails as unavailable if a missing chunk could be on a host that is away.
  */
 export async function checkChunks(
   store: RecordStore,

@@ -19,9 +19,15 @@ export interface Change {
   value?: Uint8Array | undefined
   /** The CID of a file that the row keeps alive. */
   file?: Uint8Array | undefined
-  /** The pin that the file has just been stored under. With none, it must be one that the table or a snapshot has. */
+  /**
+   * The pin that the file has just been stored under. With none, the file is borrowed: a row or a snapshot of this
+   * table must already have it.
+   */
   pin?: string | undefined
-  /** The version that the value only carries on. If another writer has removed that meanwhile, this one goes too. */
+  /**
+   * For a move: the key and versions that the value came from. If another writer has removed those versions meanwhile,
+   * the merge removes the moved value too.
+   */
   movedFrom?: Cell['movedFrom']
   /** For a change with no value: the versions of the key that stay as they are. */
   kept?: Cell[]
@@ -41,9 +47,9 @@ export function dateOf({ atMs, dateMs }: Dot): number {
 
 /** A commit that is being put together. Each call in it sees the changes of those before it. */
 export class Draft {
-  /** Its rows lack the latest changes. `rows()` has them. */
+  /** The state so far. `state.rows` lacks the pending changes until `rows()` has applied them. */
   state: State
-  /** Something other than the rows has changed, so it has to be committed even if none of them has. */
+  /** A field other than the rows has changed, so the draft has to be committed even if no row has. */
   amended = false
   /** The table must have a pin afterwards, even if it has no rows. */
   needsPin = false
@@ -67,10 +73,11 @@ export class Draft {
     private readonly base: State,
     readonly dot: Dot,
     private readonly writer: ChunkWriter,
-    /** Why the state that it builds on may not be the newest. */
+    /** Why `base` may not be the newest state. It is unset if the read was proven. */
     readonly doubt?: Error,
   ) {
-    // A write goes ahead whatever rows have been lost. If they turn up, they count as concurrent with it.
+    // The tree is built without its gaps, so that lost rows never block a write. If those rows turn up, they count as
+    // concurrent with the write.
     this.start = new Tree(base.rows.chunks, base.rows.top)
     this.state = { ...base, rows: this.start }
   }
@@ -84,6 +91,7 @@ export class Draft {
     return this.removes && this.addedBytes <= SMALL_ADDITION_BYTES
   }
 
+  /** Applies the pending changes, and returns the rows. A lost row reads as absent. */
   async rows(): Promise<Tree> {
     const onLost = (link: Link): unknown => this.lost.rows.push(link)
     const onReplaced = ({ cells }: Row): unknown => this.replaced.push(...cells.map(({ dot }) => dot))
@@ -99,7 +107,10 @@ export class Draft {
     return new Tree(chunks, top, [...this.state.rowGaps.flatMap(({ links }) => links), ...this.lost.rows])
   }
 
-  /** A cell whose value can be read, even if an earlier call has put that in a block which is yet to be sent. */
+  /**
+   * An earlier call in this commit may have put a large value in a block that has not been sent yet, and so cannot be
+   * fetched. Returns the cell with such a value inline.
+   */
   readable(cell: Cell): Cell {
     const value = cell.block && this.unsent.get(toHex(cell.block))
     return value === undefined ? cell : { dot: cell.dot, value }
@@ -133,13 +144,19 @@ export class Draft {
     this.snapshotAgain()
   }
 
-  /** Whether it changes a key among lost rows. If those turn up, the value that it was meant to replace is back. */
+  /**
+   * Whether the draft changes a key within one of these gaps. Such a write is reported as degraded: if the lost rows
+   * turn up, the value that it was meant to replace comes back.
+   */
   writesAmong(gaps: Gap[]): boolean {
     const links = gaps.flatMap((gap) => gap.links)
     return links.some((link) => this.changedKeys.some((key) => overlaps(link, { key, last: key })))
   }
 
-  /** Fails if these changes do nothing here, and might have done something to a newer state. */
+  /**
+   * Deleting an absent key does nothing. But on a stale read the key may exist in a newer state, and the caller would
+   * wrongly believe it deleted. So this fails if the read was stale and every change deletes an absent key.
+   */
   async checkEffect(changes: Change[]): Promise<void> {
     if (this.doubt === undefined) return
     const rows = await this.rows()
@@ -225,7 +242,8 @@ export class Draft {
       cells: [{ dot: { ...dot, atMs }, value: NOTHING, rows: top }],
     })
     const snapshots = this.rowsChanged ? [snapshot(dot.atMs, rows)] : []
-    // No commit made the state that a merge gives, so the first to build on it has to keep it.
+    // If this commit started from a merge of concurrent roots, no earlier commit has a snapshot of those merged rows,
+    // so this one adds it.
     if (!(await endsWith(state.history, start.top)))
       snapshots.push(snapshot((state.context[0]?.atMs ?? 0) + 1, this.writer.addTree(start.top)))
     return snapshots

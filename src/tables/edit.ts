@@ -1,3 +1,6 @@
+// Copy-on-write changes to a table's B+ tree. Only the chunks on the paths to changed rows are rebuilt, and they are
+// split or joined to stay within the size limits.
+
 import { compare } from 'uint8arrays/compare'
 import { countWhile } from '../ring/bisect.ts'
 import { overlaps, sameChunk, type Cell, type Chunk, type Link, type Row } from './chunks.ts'
@@ -5,7 +8,7 @@ import { LEAST_CHUNK_BYTES, MAX_CHUNK_BYTES } from './limits.ts'
 import { Tree } from './tree.ts'
 
 const UNNAMED = new Uint8Array(0)
-/** About what a dot and the protobuf around it take, and what a link does besides its keys. */
+/** Rough encoded sizes of a cell without its value, and of a link without its keys. */
 const CELL_BYTES = 32
 const LINK_BYTES = 72
 
@@ -13,16 +16,16 @@ const LINK_BYTES = 72
 export interface Losses {
   /** Chunks that are known to be lost, and are to be left out. */
   cut?: Link[]
-  /** Hears of each other chunk that an edit needed and that is lost. That one is left out too. */
+  /** Called for each further chunk that the edit needs and finds lost. That chunk is left out too. */
   onLost(link: Link): void
 }
 
-/** Hears of each row that an edit replaces or removes. */
+/** Called with each row that an edit replaces or removes. */
 type OnReplaced = (row: Row) => void
 
 /**
- * The tree with these rows in place of those with their keys. One with no cells removes its key. The keys have to be
- * distinct. New chunks stay in memory.
+ * Returns a new tree in which each of `rows` replaces the row with its key. A row with no cells removes its key. The
+ * keys have to be distinct. New chunks stay in memory.
  */
 export async function edit(tree: Tree, rows: Row[], losses?: Losses, onReplaced?: OnReplaced): Promise<Tree> {
   const cut = losses?.cut ?? []

@@ -1,6 +1,7 @@
 // A commit that fails can leave its root on one host, and never gets as far as renewing its pin. If that host is away
 // while the table is collected, the root turns up later with its chunks freed. Nobody was told that it was stored, so
 // nothing is lost, and the table must not report a gap.
+
 import { unlessUnavailable } from '../errors.ts'
 import { describePin } from '../pins/pin-record.ts'
 import { readRecord, type RecordStore } from '../records/store.ts'
@@ -16,11 +17,13 @@ export async function withoutFailedCommits(store: RecordStore, roots: State[], m
 }
 
 async function dropGaps(store: RecordStore, roots: State[], merged: State): Promise<State> {
+  // A root whose pin has ended, and that still shows up here, may be that of a failed commit.
   const standing: State[] = []
   for (const root of roots) if (!(await hasEnded(store, root.pins[0]))) standing.push(root)
   if (standing.length === 0 || standing.length === roots.length) return merged
   const seen = standing.map((root) => store.coverageOf(commitsOf(root)))
 
+  /** Whether a root whose pin is in force has seen the commit that wrote this chunk, so that its loss is real. */
   async function matters({ dot }: Link): Promise<boolean> {
     return dot === undefined || (await Promise.all(seen.map((covers) => covers(dot)))).includes(true)
   }
@@ -32,14 +35,15 @@ async function dropGaps(store: RecordStore, roots: State[], merged: State): Prom
     for (const link of gap.links) ((await matters(link)) ? links : dropped).push(link)
     if (links.length > 0) rowGaps.push({ ...gap, links })
   }
-  // A host that is away may have both the chunk and the renewal of a degraded commit.
+  // A degraded commit was acknowledged, but looks like a failed one while the host that has its chunk and its renewal
+  // of the pin is away. So gaps are dropped only if no host is away.
   if (dropped.length === 0 || (await doubtAboutLoss(store, dropped)) !== undefined) return merged
   const { chunks, top } = merged.rows
   const lost = rowGaps.flatMap(({ links }) => links)
   return { ...merged, rowGaps, rows: new Tree(chunks, top, lost) }
 }
 
-/** An acknowledged commit keeps its pin in force until a collector has seen that commit. */
+/** Whether a pin is proven removed. An acknowledged commit keeps its pin in force until a collector has seen it. */
 async function hasEnded(store: RecordStore, pin: string | undefined): Promise<boolean> {
   if (pin === undefined) return false
   const record = await readRecord(store.dhash, pin, { what: `the pin ${pin}`, prove: 'everything' })

@@ -11,8 +11,9 @@ const KEY_PREFIX_DIGITS = 32
 const RANDOM_KEY_BYTES = 16
 
 /**
- * The pins of one table's generations. Each commit writes a version of its pin that names the commit, and only someone
- * who has seen that commit replaces that version. So a pin stays in force for a root that is still on its way.
+ * Creates, renews and ends the pins of one table's generations. A collector may end a pin while a commit that it has
+ * not seen still relies on it. So each commit writes a version of the pin that names the commit, and only someone who
+ * has seen that commit replaces that version. The pin thus stays in force for a root that is still on its way.
  */
 export class GenerationPins {
   constructor(
@@ -29,7 +30,7 @@ export class GenerationPins {
     return writePin(store, { ...address, versions: [] }, facts, options)
   }
 
-  /** The ids of those that are in force and in reach, whether or not a root names them. */
+  /** The ids of the table's pins that have not ended, as far as hosts answer, whether or not a root names them. */
   async inForce(store: RecordStore): Promise<string[]> {
     const ids: string[] = []
     for await (const record of asFarAsKnown(store.list(AREAS.pin, this.keyPrefix(store), undefined), () => undefined))
@@ -37,7 +38,10 @@ export class GenerationPins {
     return ids
   }
 
-  /** With `certain`, it fails unless it has every acknowledged version. A pin whose record is lost gives nothing. */
+  /**
+   * Reads pins by id, leaving out any that have no record. With `certain`, it fails unless it has every acknowledged
+   * version.
+   */
   async read(store: RecordStore, ids: string[], certain: boolean): Promise<PinRecord[]> {
     const prove = certain ? 'everything' : 'absence'
     const records = ids.map(async (id) => {
@@ -61,9 +65,9 @@ export class GenerationPins {
   }
 
   /**
-   * Ends each pin for the commits that this state has seen. A writer that was cut off leaves its root and its version of
-   * the pin on other hosts than their own, and the root may arrive first. That version has the commit's dot, so it can be
-   * replaced before anyone has read it.
+   * Ends each pin for the commits that `state` has seen. A writer that was cut off leaves its root and its version of
+   * the pin on stand-in hosts, and the root may reach its holders first. The late version would then revive the pin.
+   * But that version has the commit's dot, so `alsoReplaces` replaces it before anyone has read it.
    */
   async end(store: RecordStore, records: PinRecord[], state: State, { w }: WriteOptions): Promise<void> {
     const ended = records.map(async (record) => {

@@ -14,11 +14,11 @@ export const MAX_BATCH = { changes: 250_000, bytes: 64 * MiB }
 export const MAX_GROUP_CALLS = 4096
 /** The table's other writes wait while an update's function runs. */
 export const MAX_MERGE_MS = 30 * SECOND_MS
-/** Times that a table may meet lost chunks before someone accepts the loss. Each takes up to 8 KB of its root. */
+/** How many gaps a table may have before someone must accept the loss. Each takes up to 8 KB of the root. */
 export const MAX_GAPS = 64
 /** How long a chunk that was not found is taken to be missing. It may only be on its way from a host that was cut off. */
 export const MISSING_MS = 5 * SECOND_MS
-/** Dates within this of the present are not taken for those of a wrong clock. */
+/** A date that is further ahead than this is taken to come from a wrong clock. */
 export const FUTURE_MS = MINUTE_MS
 
 /** Chunks that a node keeps for all its tables, or up to twice as many. */
@@ -27,7 +27,7 @@ export const CACHED_CHUNKS = 128
 export const FETCHES_AT_ONCE = 64
 export const RANGE_WINDOW_CHUNKS = 8
 export const SCAN_WINDOW_CHUNKS = 32
-/** Each costs its holders a read of the block. */
+/** Blocks that are given a new pin at once. Each costs its holders a read of the block. */
 export const REPINS_AT_ONCE = 16
 /** Chunks, and as many files, that a walk remembers having pinned, or up to twice that. Others may be pinned again. */
 export const REMEMBERED_REPINS = 20_000

@@ -1,11 +1,15 @@
 // A read works on one state from start to end. If it takes very long, as on a laptop that sleeps, or if it meets a
 // prune, that state may be collected under it. What it then misses has not been lost, and it must not say so.
+
 import { UnavailableError } from '../errors.ts'
 import { LostPartError } from './chunks.ts'
 import { doubtAboutLoss } from './doubt-about-loss.ts'
 import type { TableStore } from './store.ts'
 
-/** The error to give for one that a read has met. A part is lost only if the table is proven to need it still. */
+/**
+ * Chooses the error to report when a read has missed a part of the table. The part is called lost only if a proven read
+ * shows that the table still needs it.
+ */
 export async function lostOrCollected(table: TableStore, error: unknown): Promise<unknown> {
   if (!(error instanceof LostPartError)) return error
   const { rows } = await table.read(undefined)
@@ -13,13 +17,19 @@ export async function lostOrCollected(table: TableStore, error: unknown): Promis
   return new UnavailableError('What was being read has been replaced and freed since the read began. Read it again.')
 }
 
-/** A snapshot may rightly have been collected. It is still not called lost while a host that may have it is away. */
+/**
+ * Turns a `LostPartError` into "unavailable" while a host that may have the part is away. Reads of snapshots use this
+ * check alone, since an old snapshot may rightly have been collected.
+ */
 export async function lostOrAway(table: TableStore, error: unknown): Promise<unknown> {
   if (!(error instanceof LostPartError)) return error
   return (await table.host.withStore(undefined, (store) => doubtAboutLoss(store, error.chunks))) ?? error
 }
 
-/** The same calls, with that test applied to the errors of all but those that read old states on purpose. */
+/**
+ * Wraps `api` so that the errors of its methods pass through `tell`. `except` names the methods to leave alone, because
+ * they read old states on purpose.
+ */
 export function tellingLossesApart<Api extends object>(
   table: TableStore,
   api: Api,

@@ -1,5 +1,8 @@
-// Two trees merge cell by cell: a cell stays unless the other side has seen its commit and no longer has it.
-// A side that has lost a chunk cannot say which of those rows it had, so there the lack of a cell shows nothing.
+// Merges the trees of two concurrent roots, cell by cell. When only one side has a cell, either the other side never
+// saw it, or the other side saw it and replaced it. So a cell stays unless the other side has seen its commit and no
+// longer has it. A side that has lost a chunk cannot say which rows were in it, so among those keys a missing cell does
+// not count as a removal. See "Merging" and "Gaps" in protocols/tables.md.
+
 import { compare } from 'uint8arrays/compare'
 import { concat } from 'uint8arrays/concat'
 import { UnavailableError } from '../errors.ts'
@@ -30,14 +33,14 @@ class Side {
     readonly tree: Tree,
     readonly gaps: Gap[],
     readonly commits: Commits,
-    /** False if its tree is only a range of its state's rows. */
+    /** False if `tree` holds only one range of the table's rows, as when a gap is being filled. */
     private readonly hasEveryRow = true,
   ) {
     this.hasSeen = archives.coverageOf(commits)
     this.known = new Map(gaps.map((gap) => [gap, archives.coverageOf(gap.known)]))
   }
 
-  /** Whether its not having the cell with this dot shows that it has replaced or removed that cell. */
+  /** For a cell that this side lacks: whether this side replaced or removed it, rather than lost it or never saw it. */
   async hasReplaced(key: Uint8Array, dot: Dot): Promise<boolean> {
     // A chunk cannot have a cell from after its own commit.
     const mayHave = (link: Link): boolean =>
@@ -48,8 +51,9 @@ class Side {
   }
 
   /**
-   * Whether it has removed every version that a moved cell carries on. A move has a dot of its own, so by that alone it
-   * would win over any removal that was made at the same time. `own` is what this side has in the moved cell's row.
+   * Whether this side has removed every version that a moved cell came from. One writer may move a row while another
+   * removes it. The move has a new dot, so without this check it would always survive the removal. `own` is this side's
+   * cells at the key that the cell was moved to.
    */
   async hasRemovedOriginOf(key: Uint8Array, { movedFrom }: Cell, own: Cell[]): Promise<boolean> {
     if (movedFrom === undefined || !this.hasEveryRow || this.hasLostAmong({ key, last: key })) return false
@@ -64,7 +68,10 @@ class Side {
     }
   }
 
-  /** The commits whose work it shows in full among the keys of these chunks. */
+  /**
+   * The commits whose changes this side fully reflects within the key ranges of `links`. Its own losses there reduce
+   * them.
+   */
   knownAmong(links: Link[]): Commits {
     const isAmong = (own: Link): boolean => links.some((link) => overlaps(own, link))
     if (this.lost.some(isAmong)) return NO_COMMITS
@@ -72,7 +79,10 @@ class Side {
     return limits.length === 0 ? this.commits : limits.reduce(commonCommits)
   }
 
-  /** Whether it has all that another side's lost chunk had, or has replaced that. */
+  /**
+   * Whether this side makes up for a chunk that the other side has lost. It does if it has seen the chunk's commit and
+   * has lost nothing among those keys, since it then has each of the chunk's rows or has replaced it.
+   */
   async accountsFor(link: Link): Promise<boolean> {
     return link.dot !== undefined && !this.hasLostAmong(link) && this.hasSeen(link.dot)
   }
@@ -81,7 +91,7 @@ class Side {
     return [...this.lost, ...this.gaps.flatMap(({ links }) => links)].some((link) => overlaps(link, keys))
   }
 
-  /** Its gaps, old and new, less the chunks that the other side makes up for. */
+  /** This side's gaps, with those that this merge has found, less the chunks that the other side makes up for. */
   async gapsBeside(other: Side): Promise<Gap[]> {
     const gaps: Gap[] = []
     for (const gap of [...this.gaps, { links: this.lost, had: this.commits, known: NO_COMMITS }]) {
@@ -129,12 +139,13 @@ async function fill(archives: Archives, tree: Tree, gap: Gap, link: Link): Promi
   return { tree: await edit(tree, await changesToOurs(ours, theirs)), lost: theirs.lost }
 }
 
-/** A gap that cannot be filled now stays as it is. */
+/** Swallows the errors which mean that a gap cannot be filled now, so that the gap stays as it is. */
 function passOver(error: unknown): undefined {
   if (error instanceof UnavailableError || error instanceof LostPartError) return undefined
   throw error
 }
 
+/** The rows to write into our tree to make it the merge of both sides. */
 async function changesToOurs(ours: Side, theirs: Side): Promise<Row[]> {
   const rows: Row[] = []
   const differences = diff(ours.tree, theirs.tree, (link, side) => (side === 'before' ? ours : theirs).lost.push(link))

@@ -1,3 +1,6 @@
+// Merges concurrent roots of a table into one state. This file settles each field of the root, and merge-trees.ts
+// merges the rows and the history.
+
 import type { RecordStore } from '../records/store.ts'
 import { coverage } from '../records/versions.ts'
 import type { Dot } from './chunks.ts'
@@ -9,7 +12,8 @@ type Archives = Pick<RecordStore, 'coverageOf'>
 
 /** Merges concurrent roots row by row, in memory. The same roots give the same rows in any order. */
 export async function mergeStates(archives: Archives, states: State[]): Promise<State> {
-  // The chunks of the root that was collected last are the ones that are sure to be under a pin in force.
+  // The merge reuses the chunks of the first root. So the most recently collected root goes first, because its chunks
+  // are sure to be under a pin that is in force.
   const [first, ...others] = states.toSorted(
     (a, b) => b.generation - a.generation || b.walkedAtMs - a.walkedAtMs || a.pins.length - b.pins.length,
   )
@@ -41,7 +45,7 @@ async function mergeTwo(archives: Archives, ours: State, theirs: State): Promise
     { tree: ours.history, gaps: ours.historyGaps, commits: here },
     { tree: theirs.history, gaps: theirs.historyGaps, commits: there },
   )
-  // The later change of a setting stands, and of two at one moment that which keeps more.
+  // For each setting the later change wins. If both were made at the same moment, the longer period wins.
   const { keepMs, keepSetAtMs } =
     (theirs.keepSetAtMs - ours.keepSetAtMs || theirs.keepMs - ours.keepMs) > 0 ? theirs : ours
   const { graceMs, graceSetAtMs } =
@@ -64,14 +68,18 @@ async function mergeTwo(archives: Archives, ours: State, theirs: State): Promise
     archives: commits.archives,
     pins: [...new Set([...ours.pins, ...theirs.pins])],
     endingPins: [...ours.endingPins, ...endingPinsBesides(theirs.endingPins, ours.endingPins)],
-    // Each may have put under its own generation's pin what the other had already replaced.
+    // Roots of different generations leave garbage: each may have pinned blocks that the other had already replaced.
     hasGarbage: ours.hasGarbage || theirs.hasGarbage || ours.pins[0] !== theirs.pins[0],
     lossAcceptedAtMs: Math.max(ours.lossAcceptedAtMs, theirs.lossAcceptedAtMs),
     unknownFields: new Map([...earlier.unknownFields, ...later.unknownFields]),
   }
 }
 
-/** They merge as cells do. A root of another generation has written under another pin, and so adds its own commit. */
+/**
+ * `unwalked` lists the commits whose blocks may still lack the newest pin. A dot stays unless the other root has seen
+ * that commit and no longer lists it, which means that it has been walked. If their root is of another generation, it
+ * wrote under another pin, so its latest commit is added.
+ */
 async function mergeUnwalked(archives: Archives, ours: State, theirs: State): Promise<Dot[]> {
   const unwalked = theirs.pins[0] === ours.pins[0] ? [] : theirs.context.slice(0, 1)
   for (const [side, other] of [

@@ -18,17 +18,22 @@ import { Tree } from './tree.ts'
 export type BlocksOf = (file: CID) => AsyncIterable<CID>
 
 export interface RepinOptions extends Pick<WriteOptions, 'w' | 'frees'> {
-  /** No pin is going to end on the strength of it, so it need not be sure to have reached the holders. */
+  /** Accept degraded writes. That is safe only if no older pin will be ended because this one was added. */
   mayDegrade?: boolean
 }
 
 /**
- * Adds a pin to every block that some states or files reach. It fails unless all of them are sure to have it. Each tree
- * is compared with the one walked before it, so what they share costs nothing, however large it is.
+ * Adds a pin to every block that a state or a file uses, so that older pins can end. Unless `mayDegrade` is set, it
+ * fails if any block is not sure to have the pin. Each tree is compared with the one walked before it, so the parts
+ * that they share are skipped, however large they are.
  */
 export class Repinner {
+  /** The last tree of each kind that has been walked, to compare the next one with. */
   private readonly pinned: Partial<Record<'rows' | 'history' | 'snapshot', Tree>> = {}
-  /** These spare what that comparison misses: files that have moved, and the snapshots of writers that were apart. */
+  /**
+   * Ids that are already pinned. They save the repeated work that comparing trees misses: files that have moved, and
+   * the snapshots of writers that were out of touch with each other.
+   */
   private readonly doneChunks = new QuickLRU<string, true>({ maxSize: REMEMBERED_REPINS })
   private readonly doneContents = new QuickLRU<string, true>({ maxSize: REMEMBERED_REPINS })
   private readonly slots = new Budget(REPINS_AT_ONCE)
@@ -43,13 +48,14 @@ export class Repinner {
   ) {}
 
   /**
-   * The rows must be whole. A snapshot need not be: one from a writer that was long cut off lacks what was freed
-   * meanwhile, and must not hold up collection for as long as it is kept.
+   * Pins all that the rows and the snapshots use. A missing block fails the walk if the rows need it, but not if only a
+   * snapshot does. The snapshot of a writer that was long cut off lacks what was freed meanwhile, and would otherwise
+   * hold up collection for as long as it is kept.
    */
   async walk({ rows, history }: Pick<State, 'rows' | 'history'>): Promise<void> {
     this.inHistory = false
     await this.tree('rows', rows.top)
-    // Chunks and rows are taken from the last, so each snapshot is close to the tree before it.
+    // Snapshots are walked newest first, so each differs little from the tree before it, starting with the rows.
     this.pinned.snapshot = this.pinned.rows
     this.inHistory = true
     await this.tree('history', history.top)
@@ -74,7 +80,7 @@ export class Repinner {
   }
 
   private async chunk(link: Link, pinned: Tree | undefined): Promise<void> {
-    // A chunk that is only in memory will be written under the pin, but what it leads to will not.
+    // A chunk that is only in memory gets the pin when it is written. The stored blocks below it still need it now.
     await this.once(this.doneChunks, link.unwritten === undefined ? link.id : undefined, async () => {
       if ((await pinned?.has(link)) === true) return
       const { rows, children } = await this.chunks.load(link)

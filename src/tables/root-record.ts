@@ -14,7 +14,7 @@ import { MISSING_MS } from './limits.ts'
 import { mergeStates } from './merge.ts'
 import { decodeState, encodeState, type State } from './state.ts'
 
-/** A state, and the versions of the record that it is the merge of. */
+/** A table's state, and the concurrent versions of the root record that were merged to give it. */
 export interface Merged {
   state: State
   versions: Opened[]
@@ -27,11 +27,17 @@ export interface Reading extends Merged {
   doubt: Error | undefined
 }
 
-/** A table's record as this node knows it. What it reads is merged with what it has seen, so it never goes back. */
+/**
+ * Reads and writes the record that holds a table's root. Each read is merged with the versions that this node has seen
+ * before, so the table never goes back in time for this node.
+ */
 export class RootRecord {
   readonly chunks: Chunks
   private versions: Opened[] = []
-  /** Set while the ring is proven to lack some of those: their names, and what the ring has in their place. */
+  /**
+   * Set while a proven read lacks versions that this node has seen. `lost` names those versions, and `ring` is what the
+   * ring has instead.
+   */
   private rolledBack: { lost: Set<string>; ring: Opened[] } | undefined
   private merged: { name: string; result: Promise<Merged>; goodUntil: number } | undefined
   private reading: Promise<unknown> | undefined
@@ -52,7 +58,7 @@ export class RootRecord {
     return { ...(await this.known(store)), doubt }
   }
 
-  /** It fails unless it has every acknowledged commit. */
+  /** Reads the state, and fails unless it is proven to have every acknowledged commit. */
   async readProven(store: RecordStore): Promise<Reading> {
     const doubt = await this.refresh(store)
     if (doubt !== undefined) throw doubt
@@ -86,7 +92,10 @@ export class RootRecord {
     return author.address(AREAS.table, this.name)
   }
 
-  /** Callers share a read, but never one that began before they called. */
+  /**
+   * Concurrent callers share one fetch. A fetch that began before a call could miss a commit acknowledged in between,
+   * so such a caller waits for the next fetch.
+   */
   private refresh(store: RecordStore): Promise<Error | undefined> {
     return (this.nextReading ??= Promise.allSettled([this.reading]).then(() => {
       this.nextReading = undefined
@@ -94,7 +103,7 @@ export class RootRecord {
     }))
   }
 
-  /** Gives the reason for doubt, if there is any. */
+  /** Adds the ring's versions to those that this node knows. Returns why the read is not proven, if it is not. */
   private async fetch(store: RecordStore): Promise<Error | undefined> {
     const before = this.versions
     try {
@@ -111,8 +120,10 @@ export class RootRecord {
   }
 
   /**
-   * A root can die with all its holders, and its chunks with it. A commit on that root alone would replace the older
-   * one that the ring still has whole. So the two are merged, and what the ring has of each chunk decides.
+   * Notes the versions that this node knew before a proven read, and that the ring no longer has. A root can be lost
+   * with all its holders, and its chunks with it. A commit built on that root alone would replace the older root that
+   * the ring still has whole. So `merge` uses both roots, and the chunk cache is dropped so that the merge sees which
+   * chunks really remain.
    */
   private noteRollback(before: Opened[], ring: Opened[]): void {
     const held = new Set(ring.map(nameOf))
@@ -125,6 +136,7 @@ export class RootRecord {
     this.versions = survivors([...this.versions, ...versions])
   }
 
+  /** The merge of the versions that this node knows, cached until they change. */
   private known(store: RecordStore): Promise<Merged> {
     const { clock } = store.dhash
     this.chunks.attach(store)

@@ -4,13 +4,17 @@ import { endsWith, newestSnapshot, type Draft } from './draft.ts'
 import { FUTURE_MS, MAX_BATCH } from './limits.ts'
 
 /**
- * Keeps the state of every moment within the period, and so also the last snapshot from before it. A period of 0 keeps
- * only the present. Gives how many it dropped, which is at most a batch.
+ * Drops the snapshots that are not needed to show the table at any moment of the last `keepMs`. The newest snapshot
+ * from before that period stays, since it is the state at the period's start. A `keepMs` of 0 keeps only the present.
+ * Returns how many were dropped, which is at most one batch.
  */
 export async function dropOldSnapshots(draft: Draft, keepMs: number, clock: RingClock): Promise<number> {
   const { history, historyGaps } = draft.state
   const nowMs = clock.wallMs()
-  /** A snapshot that is dated only in the future is as old as the next one that has a date. */
+  /**
+   * A wrong clock can date a snapshot in the future. It then has no usable date, and is dropped with the next snapshot
+   * that has one.
+   */
   const dateOf = ({ atMs, dateMs }: Dot): number | undefined =>
     [atMs, dateMs].find((ms) => ms !== undefined && ms <= nowMs + FUTURE_MS)
   const keys: Uint8Array[] = []
@@ -26,7 +30,7 @@ export async function dropOldSnapshots(draft: Draft, keepMs: number, clock: Ring
   const newest = await newestSnapshot(history)
   const undated = newest !== undefined && dateOf(newest.dot) === undefined
   if (undated && keys.length > 1 && keepMs > 0) draft.snapshotAgain()
-  // The present may be a merge, which has no snapshot until this commit makes one.
+  // If the present rows are a merge, no snapshot has them until this commit adds one, so every older one can go.
   const all = keepMs === 0 && keys.length <= MAX_BATCH.changes && !(await endsWith(history, draft.state.rows.top))
   const count = all ? keys.length : Math.max(0, lastOld)
   if (count > 0 || (keepMs === 0 && lost.length + historyGaps.length > 0))

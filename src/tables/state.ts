@@ -1,3 +1,6 @@
+// A table's state is its root record in decoded form. This file converts between the two, and combines the sets of
+// commits that states have seen. protocols/tables.proto describes each field.
+
 import { reader } from 'protons-runtime'
 import { concat } from 'uint8arrays/concat'
 import { equals } from 'uint8arrays/equals'
@@ -19,7 +22,9 @@ export const NO_COMMITS: Commits = { dots: [], archives: [] }
 /** Lost chunks that have been cut out of a tree, with what it takes to merge them if they turn up. */
 export interface Gap {
   links: Link[]
+  /** The commits that the root had seen when it lost the chunks. */
   had: Commits
+  /** The commits whose changes the tree fully reflects among the lost keys, thanks to merges with other roots. */
   known: Commits
 }
 
@@ -29,7 +34,7 @@ export interface State extends Omit<Root, 'rows' | 'history' | 'rowGaps' | 'hist
   history: Tree
   rowGaps: Gap[]
   historyGaps: Gap[]
-  /** What a newer version has put in the root, still encoded, by field number. */
+  /** Fields that a newer release has put in the root, still encoded, by field number. A commit writes them back. */
   unknownFields: Map<number, Uint8Array>
 }
 
@@ -46,7 +51,7 @@ export function decodeState(chunks: Chunks, encoded?: Uint8Array): State {
   })
 }
 
-/** Its chunks must all have been given to a writer. */
+/** Encodes a root. Every chunk of the state must have been given to a `ChunkWriter`, which assigns the ids. */
 export function encodeState(state: State): Uint8Array {
   const known = Root.encode({ ...state, rows: state.rows.top, history: state.history.top })
   return concat([known, ...state.unknownFields.values()])
@@ -97,7 +102,7 @@ export function endingPinsBesides(pins: EndingPin[], others: EndingPin[]): Endin
   return pins.filter(({ id, atMs }) => !others.some((other) => other.id === id && other.atMs === atMs))
 }
 
-/** Only a volume keeps snapshots, and it stops only when it is removed. */
+/** Only a volume sets `keepMs`, and only its removal sets that back to 0. */
 export function isRemovedVolume({ keepMs, keepSetAtMs }: State): boolean {
   return keepMs === 0 && keepSetAtMs > 0
 }

@@ -1,3 +1,7 @@
+// The read and commit path of one table. A table is a tree of chunks, which never change, under one root record. A
+// commit reads the root, runs the waiting calls on a `Draft`, and stores the new chunks and a new root. Writers take no
+// lock: concurrent roots are merged by whoever reads them. protocols/tables.md gives the steps.
+
 import { raceSignal } from 'race-signal'
 import { worstOf, type Receipt, type WriteOptions } from '../dhash/client/write.ts'
 import { UnavailableError, unlessUnavailable } from '../errors.ts'
@@ -40,16 +44,19 @@ interface Call {
   reject(error: unknown): void
 }
 
-/** One table as it is stored. A node has one of these for each, and users' tables and volumes are built on it. */
+/** One table as it is stored. A node has one `TableStore` for each table. Users' tables and volumes are built on it. */
 export class TableStore {
   readonly head: RootRecord
   readonly pins: GenerationPins
   readonly collector: Collector
-  /** That of the running node, from the table's first read or commit on. */
+  /** The running node's clock. It is set by the table's first read or commit. */
   clock!: RingClock
   private readonly waiting: Call[] = []
   private committing = false
-  /** This node's last commit. After a failure there is none, so that a dot is never used twice. */
+  /**
+   * The dot of this node's last commit. A failed commit leaves it unset, so that the next commit picks a new actor and
+   * no dot is ever used twice.
+   */
   private last: Dot | undefined
 
   constructor(
@@ -73,7 +80,8 @@ export class TableStore {
       this.clock = store.dhash.clock
       const reading = await (allowStale === true ? this.head.read(store) : this.head.readProven(store))
       checkReached(reading, w)
-      // The read is right whether or not the ring takes back the commit that it has lost.
+      // The ring has lost a commit that this node remembers, and an empty commit stores it again. The read is right
+      // even if that fails.
       if (reading.unsaved && !this.committing && store.author.keys.writable)
         await this.commit(undefined, () => undefined, { w }).catch(store.dhash.onError)
       this.collector.plan(store, reading.state)
@@ -124,7 +132,7 @@ export class TableStore {
     this.committing = false
   }
 
-  /** The first of the waiting calls, as far as they ask for the same number of copies. */
+  /** Takes calls from the front of the queue, up to the first that asks for a different number of copies. */
   private nextGroup(): Call[] {
     const { w } = this.waiting[0]!.options
     const end = this.waiting.findIndex(({ options }, index) => index === MAX_GROUP_CALLS || options.w !== w)
@@ -135,7 +143,8 @@ export class TableStore {
     const { head } = this
     this.clock = store.dhash.clock
     store.author.keys.signer()
-    // Taken first, as a call has to replace whatever was acknowledged before it was made.
+    // The calls are chosen before the root is read. A call that joined later could miss a write that was acknowledged
+    // before the call was made, and so fail to replace it.
     const calls = take()
     const { w } = calls[0]!.options
     store.dhash.checkQuorum('w', w)
@@ -179,7 +188,9 @@ export class TableStore {
       const repinner = new Repinner(store, head.chunks, this.host.blocksOf, pin, { ...options, mayDegrade: true })
       return (await Promise.all([writer.send(pin, options), repinner.files(files.map(({ file }) => file))]))[0]
     }
-    // Borrowed content is under one of the table's pins, unless a collector beyond this node's reach has freed it.
+    // A file that was stored under another pin needs the current pin too. A borrowed file, which a row or snapshot
+    // already has, is under one of the table's pins. But if our read was stale, a collector that this node cannot reach
+    // may have freed it, so it is pinned again.
     const strays = draft.files.filter((file) => (file.pin === undefined ? stale : file.pin !== pin))
     const borrows = draft.files.some((file) => file.pin === undefined)
     const [receipts, relied, commits] = await Promise.all([
@@ -193,11 +204,13 @@ export class TableStore {
     })
     const saved = { ...finished, context: commits.dots, archives: commits.archives }
     receipts.push(await head.write(store, reading, saved, options))
-    // A collector that has not seen this commit cannot have seen these versions, and so cannot end their pins.
+    // Each renewal is a version of the pin that names this commit. A collector ends only the versions whose commits it
+    // has seen, so one that has missed this commit cannot end the pins that it relies on.
     const renewed = await pins.renew(store, relied, saved, options)
     this.last = draft.dot
 
-    // The pins may have ended, and blocks have gone, before that renewal. Only a new generation can have ended them.
+    // A collector may have ended the pins, and blocks may have been freed, before the renewal arrived. That takes a new
+    // generation, so read the root again, and store the blocks again if the generation has changed.
     const { state } = (await unlessUnavailable(head.read(store))) ?? { state: saved }
     const unneeded = renewed.filter(({ id }) => !state.pins.includes(id))
     if (state.generation !== saved.generation && state.pins.includes(pin!)) await storeBlocks(draft.files)
@@ -212,7 +225,7 @@ export class TableStore {
     }
   }
 
-  /** A table has no pin until it has something to keep. Gives the pin that it has made, if any. */
+  /** A table has no pin until it has something to keep. Creates the first pin if one is due, and returns it. */
   private async pinIfNone(store: RecordStore, draft: Draft, options: WriteOptions): Promise<PinRecord[]> {
     if (draft.state.pins.length > 0 || (!draft.needsPin && (await draft.rows()).top === undefined)) return []
     const pin = await this.pins.create(store, options)
@@ -221,8 +234,8 @@ export class TableStore {
   }
 
   /**
-   * Its time is after that of every commit seen, so a later version is the latest whatever the clocks say. It leaves
-   * a moment between for the snapshot of their merge.
+   * The dot for the next commit. Clocks can be wrong, so its time is put after that of every commit seen, which makes a
+   * later version sort as the latest. The step is 2 ms, to leave 1 ms for the snapshot of the merged state.
    */
   private nextDot(store: RecordStore, { context }: State): Dot {
     const nowMs = Math.floor(store.wallMs())
@@ -233,8 +246,9 @@ export class TableStore {
 }
 
 /**
- * A root of format 1 forgot all but its latest writers. Unless the context names the writer of a cell that has been
- * replaced, a merge would take that cell for a new one, and bring it back.
+ * The context to store in the new root, with its oldest writers moved to archives. A root of format 1 forgot all but
+ * its latest writers. If the context does not name the writer of a replaced cell, a merge takes that cell for a new one
+ * and brings it back. So the writers of the `replaced` cells are added where they are missing.
  */
 async function contextToSave(
   store: RecordStore,
@@ -250,11 +264,15 @@ async function contextToSave(
   return store.shorten({ dots, archives: state.archives, direct: 1 }, options)
 }
 
-/** With no state in reach there is nothing to go by. Only a caller who has set `w` takes the table to be a new one. */
+/**
+ * Fails if the read found no root and could not prove that there is none, since the table may exist on hosts that are
+ * away. A caller who has set `w` accepts that risk, and treats the table as new.
+ */
 function checkReached({ versions, doubt }: Reading, w: number | undefined): void {
   if (doubt !== undefined && versions.length === 0 && w === undefined) throw doubt
 }
 
+/** Runs a transaction. Each time it meets a lost chunk, cuts that chunk out of the draft and runs it again. */
 async function runPastLosses<T>(run: Transaction<T>, draft: Draft): Promise<T> {
   for (;;) {
     try {

@@ -41,6 +41,7 @@ export async function commitChanges(
   return (await store.commit(signal, run, { w })).receipt
 }
 
+/** The `Table` that users hold. It checks and encodes their changes, and commits them through a `TableStore`. */
 export class OpenTable<T> extends Reader<T> implements Table<T, T> {
   constructor(
     private readonly opened: Opened,
@@ -154,7 +155,7 @@ async function mayDiffer(older: Tree, newer: Tree): Promise<boolean> {
   }
 }
 
-/** A merge runs inside a commit, so one that hangs would hold up every write to the table. */
+/** Limits how long an update's function may take. It runs inside a commit, so a hang would block every write. */
 async function inTime<T>(clock: Clock, merging: Promise<T>, signal: AbortSignal | undefined): Promise<T> {
   const late = Promise.withResolvers<never>()
   const message = `An update's function may take ${MAX_MERGE_MS / SECOND_MS} s, and must not wait for a write to the same table.`

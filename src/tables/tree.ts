@@ -31,12 +31,15 @@ interface Place {
   lost?: Link
 }
 
-/** The rows under one link, which never change. A read that may need lost rows fails, and never passes over them unsaid. */
+/**
+ * Reads one unchanging B+ tree of rows. A read that may need lost rows fails or reports them, so that a lost row is not
+ * mistaken for an absent one.
+ */
 export class Tree {
   constructor(
     readonly chunks: Chunks,
     readonly top: Link | undefined,
-    /** Lost chunks that have been cut out of it. It may have other rows among their keys. */
+    /** Lost chunks that have been cut out of the tree. Rows written since may lie within their key ranges. */
     readonly gaps: Link[] = [],
   ) {}
 
@@ -48,13 +51,13 @@ export class Tree {
     return undefined
   }
 
-  /** For a caller that can do without a row that is lost. */
+  /** Like `get`, but a lost row reads as absent. */
   async getIfSound(key: Uint8Array): Promise<Row | undefined> {
     const { row } = await this.seek(key)
     return row !== undefined && equals(row.key, key) ? row : undefined
   }
 
-  /** Whether a chunk is part of this tree. It reads only those above that one. */
+  /** Whether a chunk is part of this tree. Only the chunks above it are read. */
   async has(chunk: Link): Promise<boolean> {
     let link = this.top
     while (link !== undefined && link.height > chunk.height) {
@@ -170,7 +173,7 @@ export class Tree {
   }
 }
 
-/** Goes through all that is sound, and then fails if anything was lost. */
+/** Yields everything that can still be read, and only then fails if a chunk was lost. */
 export async function* soundFirst<T>(read: (onLost: (link: Link) => void) => AsyncIterable<T>): AsyncGenerator<T> {
   let lost: Link | undefined
   yield* read((link) => (lost ??= link))
