@@ -1,3 +1,6 @@
+// The first call that a node makes to an address. The reply says which member is there, and carries the keys that the
+// caller's invite entitles it to.
+
 import type { Multiaddr } from '@multiformats/multiaddr'
 import { KEY_BYTES } from '../access/cipher.ts'
 import type { Keyring } from '../access/keyring.ts'

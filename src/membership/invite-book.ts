@@ -33,9 +33,9 @@ export class InviteBook {
   readonly routine: Routine
   private readonly listings = new Map<string, Listing>()
   private digest = 0
-  /** What has yet to be passed on. */
+  /** Invites and revocations that have yet to be passed on. */
   private news = new Set<Listing>()
-  /** The neighbours have changed, and one of them may be behind, or ahead. */
+  /** A neighbour's list may differ from this host's, so the next round compares with all adjacent hosts, not one. */
   private stirred = true
 
   constructor(
@@ -121,7 +121,10 @@ export class InviteBook {
       .catch(this.surroundings.onError)
   }
 
-  /** Gives what was new. When there are too many, every host lets go of the same ones: those long expired, then the oldest. */
+  /**
+   * Adds invites and revocations to the list, and returns those that were new. When the list is too long, every host
+   * drops the same invites: first those long expired, then those not revoked, the oldest first.
+   */
   private merge(listings: Listing[]): Listing[] {
     const fresh = listings.filter((listing) => {
       const before = this.listings.get(toHex(listing.id))

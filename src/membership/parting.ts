@@ -1,3 +1,5 @@
+// The two ways out of a ring: a host hands over its data and leaves, or a member gives up on a host that is gone.
+
 import type { Chord } from '../chord/chord.ts'
 import type { Replicator } from '../dhash/host/replicator.ts'
 import { leave as handOver, type LeaveOptions } from '../dhash/repair/leave.ts'

@@ -13,7 +13,10 @@ const DIALS_AT_ONCE = 16
 /** Gossip repeats a record many times a second, and a host that was down should not have to wait long. */
 const RETRY_MS = 15 * SECOND_MS
 
-/** CFS's check of a joiner: it counts as a member of an open ring only once this host has met it at its address. */
+/**
+ * In an open ring a host's positions follow from its IP address, so a false address would let it choose them. As in the
+ * CFS paper, a joiner counts as a member only once this host has had a direct connection to it at that address.
+ */
 export function vetter(
   manager: ConnectionManager,
   stopping: AbortSignal,

@@ -8,11 +8,11 @@ import type { NodeParts } from './node-parts.ts'
 /** How the ring's data falls on the hosts that a node knows. */
 interface Shape {
   version: number
-  /** The part of the ring that each holds. */
+  /** The fraction of the ring that each host holds. */
   shares: Map<Host, number>
-  /** The part whose holders could all fail together. */
+  /** The fraction of the ring whose new data would have all its copies in one zone. */
   exposed: number
-  /** The part in which a holder is full, and no host has room to stand in for it. */
+  /** The fraction of the ring in which a holder is full, and no host has room to stand in for it. */
   cramped: number
 }
 

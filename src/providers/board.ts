@@ -35,7 +35,10 @@ interface Reading {
   versions: Opened[]
   /** Each provider's latest announcement that is in force, the longest-lived first. */
   listings: Listing[]
-  /** Those that have expired by a time that is not proven. They are not listed, and not cleared out while there is room. */
+  /**
+   * Announcements that have expired by the agreed time, but not by a proven age. The clock may be wrong, so they are
+   * hidden from lists, but stay in the record while there is room.
+   */
   doubtful: Listing[]
 }
 
@@ -86,13 +89,16 @@ export class Board {
     })
   }
 
-  /** A list may be stale. That there is no provider is never a guess. */
+  /** The providers of a CID. The list may be stale, but an empty one is always proven. */
   async list(store: RecordStore, cid: CID, signal?: AbortSignal): Promise<Announced[]> {
     const { listings } = await this.readSurely(store, cid, ({ length }) => length > 0, signal)
     return listings.slice(0, MAX_PROVIDERS)
   }
 
-  /** The context of a write that leaves only the other providers, and room for so many more. */
+  /**
+   * The context for a write that replaces every version but those of other providers. It also replaces the
+   * shortest-lived of those, as far as it takes to leave `room` places free.
+   */
   private replacing({ versions, listings, doubtful }: Reading, room: number): Context {
     const others = [...listings, ...doubtful].filter(({ peer }) => !peer.equals(this.self.peerId))
     const staying = new Set(others.slice(0, MAX_PROVIDERS - room).map(({ version }) => version))
@@ -101,7 +107,7 @@ export class Board {
     return contextOf(dots.map((dot) => ({ dot, context: [], archives: [] })))
   }
 
-  /** A reading that lacks what is wanted may be a stale holder's, so it is made again with proof. */
+  /** Reads the record. If it lacks what the caller wants, the holder may be stale, so it is read again with proof. */
   private async readSurely(
     store: RecordStore,
     cid: CID,

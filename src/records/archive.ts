@@ -79,7 +79,10 @@ export function exactCoverage(
   return async (dot) => inLine(dot) || under(archives, dot, Infinity)
 }
 
-/** Leaves out the versions that another has replaced, where only the archives of that one can tell. */
+/**
+ * Leaves out the versions that another version's archives cover. Holders read no archives, so they keep such replaced
+ * versions, and the reader has to drop them.
+ */
 export async function withoutOutlived(dhash: DHash, space: Uint8Array, versions: Opened[]): Promise<Opened[]> {
   if (versions.length < 2 || versions.every(({ archives }) => archives.length === 0)) return versions
   const archives = distinctArchives(versions.flatMap((version) => version.archives))
@@ -89,7 +92,7 @@ export async function withoutOutlived(dhash: DHash, space: Uint8Array, versions:
     if (await covered(version.dot)) outlived.push(version.dot)
     else left.push(version)
   }
-  // Only versions made up to replace each other can leave none.
+  // Honest writes cannot all replace each other. If forged ones do, they all stay.
   if (outlived.length === 0 || left.length === 0) return versions
   return left.map((version) => (version.archives.length === 0 ? version : { ...version, outlived }))
 }

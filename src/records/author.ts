@@ -51,7 +51,7 @@ type Time = Pick<Clock, 'now' | 'wallMs'>
 /** Turns a space's keys and values into what its holders store, and back. */
 export class Author {
   private readonly lastWrites = new QuickLRU<Id, Dot>({ maxSize: REMEMBERED_WRITES })
-  /** The contexts that those leave, once acknowledged. */
+  /** For each record, the context after this node's last acknowledged write. Short and long ones are cached apart. */
   private readonly lastContexts = [REMEMBERED_WRITES, REMEMBERED_LONG_CONTEXTS].map(
     (maxSize) => new QuickLRU<Id, Context>({ maxSize }),
   )
@@ -75,7 +75,7 @@ export class Author {
     return textOf(bytes)
   }
 
-  /** This node's writes to a record, and what they replaced. Unless others write too, that is all of it. */
+  /** The context of this node's own writes to a record. Unless others write too, it covers every version. */
   lastContext(id: Id): Context {
     return this.lastContexts.flatMap((contexts) => contexts.get(id) ?? [])[0] ?? NOTHING_SEEN
   }
@@ -86,8 +86,9 @@ export class Author {
   }
 
   /**
-   * Signs a version, and has `send` store it. An actor goes on only from a context that covers its last write, as
-   * remembered in this process, so no dot is ever used twice. A failed write that is tried again is the same version.
+   * Signs a version, and has `send` store it. No dot may name two different writes, so an actor is reused only if this
+   * process remembers its last write and the new context covers that write. A retry of a failed write gets the same
+   * dot, and so is the same version.
    */
   async write<T extends { context: Context }>(
     id: Id,

@@ -59,9 +59,10 @@ export class RecordStore {
   }
 
   /**
-   * Writes over the versions that `read` gives. It first tries without a read, with `guess` as its context: for a new
-   * record, or one that this node wrote last, the holders can tell that the write replaces all they have. A large value
-   * is not sent on that chance. If the read may have missed a version, that one stays, and the write is degraded.
+   * Writes a version that replaces all the versions of a record. To save a round trip it first writes without reading,
+   * with `guess` as its context. That works for a new record, or one that this node wrote last. If the holders have
+   * other versions they refuse, and only then is `read` called. With a large value the read comes first, so that it is
+   * not sent twice. If the read may have missed a version, that version stays, and the write is degraded.
    */
   async replace(
     address: Address,
@@ -73,7 +74,8 @@ export class RecordStore {
     const { id } = address
     const { quorum, replicas, clock } = this.dhash
     const options = { w, signal, frees: endsData(draft) }
-    // The holders that acknowledge it must be as many as a read hears, or all of them could have missed the last write.
+    // Skipping the read is safe only if the holders that accept the write are as many as a read would hear. Fewer could
+    // all have missed the last write.
     const leastHolders = Math.max(quorum, replicas - quorum + 1)
     if ((draft.value?.length ?? 0) > EAGER_BODY_BYTES || (w ?? quorum) < leastHolders) {
       const { versions, stale } = await read()

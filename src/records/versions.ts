@@ -1,3 +1,7 @@
+// How a record's versions replace one another. Each write is named by a dot, and carries a context: the writes that its
+// author had seen. A version is replaced once another's context covers its dot. Versions that do not cover each other
+// are concurrent, and all stay.
+
 import { compare } from 'uint8arrays/compare'
 import { toHex } from '../ring/hash.ts'
 import type { Lifetimes } from '../time/ring-clock.ts'
@@ -11,7 +15,10 @@ export interface Context {
   dots: Dot[]
   /** The writers from before those. */
   archives: ArchiveLink[]
-  /** How many of the first dots are those of the versions that were read. Holders have to see these to drop those. */
+  /**
+   * How many dots, from the start of `dots`, name the versions that were actually read. These are never archived,
+   * because holders read no archives, and need these dots to drop the replaced versions.
+   */
   direct: number
 }
 
@@ -58,7 +65,10 @@ function latest(dots: Dot[]): Map<string, Dot> {
   return byActor
 }
 
-/** An actor writes again only after replacing its last write, so covering one of its dots covers those before. */
+/**
+ * Returns a test of whether a context covers a dot. An actor writes again only after replacing its last write, so
+ * covering one of its dots covers all its earlier ones.
+ */
 export function coverage(context: Dot[]): (dot: Dot) => boolean {
   const byActor = latest(context)
   return ({ actor, counter }) => counter <= (byActor.get(toHex(actor))?.counter ?? 0)
@@ -77,7 +87,7 @@ export function survivors(versions: Opened[]): Opened[] {
     .filter((version, index, sorted) => index === 0 || compare(sorted[index - 1]!.claim, version.claim) !== 0)
   const covered = coverage(distinct.flatMap(({ context }) => context))
   const left = distinct.filter(({ dot }) => !covered(dot))
-  // Only versions made up to replace each other can leave none.
+  // Honest writes cannot all replace each other. If forged ones do, they all stay.
   return left.length > 0 ? left : distinct
 }
 

@@ -1,5 +1,7 @@
-// The first release kept each volume in the space of its name, under that space's keys. Tokens that it gave out open
-// both, and nothing can take that back. What this file decides is how to keep the overlap from growing.
+// The first release kept each volume in the space of its name, under that space's keys. So a token from that release
+// opens both the volume and the space, and cannot be taken back. This file decides which writes and shares to refuse,
+// so that such tokens come to expose no more than they already do.
+
 import { InvalidInputError, RingstoreError, UnavailableError } from '../errors.ts'
 import { MINUTE_MS, SECOND_MS } from '../limits.ts'
 import { factsOf } from '../pins/pin-record.ts'
@@ -27,7 +29,7 @@ export class SpaceHistory {
 
   constructor(private readonly wired: Wired) {}
 
-  /** No volume is made in a user's space any more, so a "no" is good for ever. */
+  /** Whether the space ever held a volume. No volume is made in a user's space any more, so a "no" is remembered. */
   async hadVolume(signal: AbortSignal | undefined): Promise<boolean> {
     this.neverHadVolume ||= await this.wired.withStore(signal, async ({ dhash, author }) => {
       const { id } = author.address(AREAS.table, 'volume/')
@@ -87,7 +89,10 @@ async function findOtherContents(store: RecordStore, signal: AbortSignal | undef
   return false
 }
 
-/** An outage must not keep anyone from reading what can be reached. It only rules out what would need the answer. */
+/**
+ * Returns a Ringstore error instead of throwing it. An outage then refuses only the writes and shares that depend on
+ * the failed check, and the space can still be read.
+ */
 function asAnswer(error: unknown): RingstoreError {
   if (error instanceof RingstoreError) return error
   throw error

@@ -43,18 +43,21 @@ export interface SpaceHost extends Gate {
   }>
 }
 
-/** A space as its users get it, and the parts that more is built on. */
+/** One space's public API (`contents`), and the inner parts that volumes and leases are built on. */
 export interface Wired {
   contents: SpaceContents
   keeper: PinKeeper
   withStore: WithStore
   tables(): Promise<SpaceTables>
   hasVolume(signal: AbortSignal | undefined): Promise<boolean>
-  /** Its CIDs are never marked as private, and an add has to be given its pin. */
+  /** Files for volumes to use. Their CIDs are never marked as private, and each add has to be given its pin. */
   files: JoiningFiles
 }
 
-/** Wires one space together. `keysOf` is called only while the node serves, as the shared space's come with joining. */
+/**
+ * Builds the parts of one space. `keysOf` is called only while the node serves, because the keys of the shared space
+ * arrive when the node joins.
+ */
 export function createContents(host: SpaceHost, keysOf: () => Promise<SpaceKeys>, cipher?: Cipher): Wired {
   let author: Author | undefined
   let owner: Owner | undefined

@@ -1,3 +1,6 @@
+// A user's list of volumes: one record for each name, with the volumes that have or had that name. Several devices may
+// change it at once, so readers merge its concurrent versions.
+
 import { fromString } from 'uint8arrays/from-string'
 import { UnavailableError } from '../errors.ts'
 import type { ListOptions } from '../pins/api.ts'
@@ -9,23 +12,26 @@ import { readRecord, type WithStore } from '../records/store.ts'
 import { contextOf } from '../records/versions.ts'
 import type { Name } from './space-names.ts'
 
-/** For each name. Their keys are all that leads to what they left in the trash. */
+/** Removed volumes that each name remembers. Their keys are the only way to find what they left in the trash. */
 const REMEMBERED_REMOVALS = 32
 
 /** One volume on a user's list. */
 export interface ListedVolume {
-  /** That of its space. */
+  /** The id of the volume's space. */
   id: string
   name: string
   token: string
-  /** The user made it, and did not open it by someone's token. */
+  /** The user created the volume, rather than opening it with someone's token. */
   own: boolean
   public: boolean
   /** It was made while the list could not be proven current, so the name may have had a volume already. */
   unproven?: true
-  /** It lost the name to another volume. It must not get it when that one is removed, or its tokens would come with it. */
+  /**
+   * Another volume won the name. This volume must not inherit the name when the winner is removed, or the holders of
+   * its tokens could read whatever is then written under that name.
+   */
   displaced?: true
-  /** The first release made it, and it is on the list of spaces. */
+  /** The first release made the volume inside the space of the same name, so it is on the list of spaces. */
   inSpace?: true
 }
 
@@ -33,13 +39,16 @@ export interface ListedVolume {
 export interface Listing {
   /** More than one only if devices gave the name to different volumes at once. */
   volumes: ListedVolume[]
-  /** The user's own that had the name, oldest first. */
+  /** The user's own removed volumes that had this name, oldest first. */
   removed: ListedVolume[]
-  /** How many volumes have given up the name. The keys of the next follow from it. */
+  /** How many volumes have given up the name. The keys of the next volume are derived from this count. */
   removals: number
 }
 
-/** What the maker of a change had read. The change reads again, and may then reach less. */
+/**
+ * What the caller read before it decided on a change. The change reads the list again, but may reach fewer hosts and
+ * see an older state, so it uses this too.
+ */
 export interface Seen extends Pick<Listing, 'volumes' | 'removals'> {
   name: Name
 }
@@ -75,12 +84,12 @@ export class VolumeList {
     return listings
   }
 
-  /** It has no effect if the volume has been removed meanwhile. */
+  /** Lists a volume under a name. Does nothing if that volume has been removed meanwhile. */
   add({ name, removals }: Seen, volume: ListedVolume, options: ListWriteOptions): Promise<void> {
     return this.change(name, options, (listing) => merged([listing, { volumes: [volume], removed: [], removals }]))
   }
 
-  /** The other volumes that were seen under the name keep the names that they are shown by. */
+  /** Takes a volume off the list. Any others that lost the name to it keep their conflict names. */
   remove({ name, volumes: seen, removals }: Seen, volume: ListedVolume, options: ListWriteOptions): Promise<void> {
     const losers = seen.filter((other) => other.name.toLowerCase() !== name.key)
     // Full hosts have to take it, or a volume could not be removed to make room.

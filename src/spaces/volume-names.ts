@@ -8,13 +8,13 @@ import { includes, type ListedVolume, type Listing } from './volume-list.ts'
 /** What a name stands for. */
 export interface Lookup extends Pick<Listing, 'removals'> {
   name: Name
-  /** Each under the name that it is shown by. */
+  /** Every volume that was given the name. All but the winner are shown under conflict names. */
   volumes: ListedVolume[]
-  /** The one of those that was asked for. */
+  /** The volume whose shown name is the one that was asked for. */
   volume: ListedVolume | undefined
   /**
-   * The list may have moved on. A volume is ended before it leaves the list, so one whose own table is in force still
-   * has its name. Nothing else can be concluded.
+   * The list could not be proven current. A volume's table is ended before the volume leaves the list, so a listed
+   * volume whose table has not ended still has its name. Nothing else can be concluded from a stale list.
    */
   stale: boolean
 }
@@ -29,7 +29,7 @@ export class VolumeNames {
     if (list === undefined) return { name, volumes: [], volume: undefined, removals: 0, stale: false }
 
     const listing = await list.read(name, signal)
-    // A volume that was given the name with proof shows that no older one had it.
+    // A volume that took the name while the list was proven current shows that no volume of the first release had it.
     const settled = listing.volumes.some(({ unproven, displaced }) => !unproven && !displaced)
     const old = settled ? { stale: false } : await this.spaces.volumeInSpace({ ...name, suffix: '' }, signal)
     const inSpace = old.volume === undefined || includes(listing.removed, old.volume) ? [] : [old.volume]

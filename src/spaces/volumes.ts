@@ -127,8 +127,8 @@ export class OwnVolumes implements Volumes {
   }
 
   /**
-   * Reads every volume, which sets off the collection of any that has something to free. That includes removed ones, since
-   * a writer that was cut off during a removal brings its blocks back with it, and nobody else would look.
+   * Reads every volume, which starts the collector of any that has something to free. Removed volumes are checked too:
+   * a writer that was cut off during a removal brings its blocks back with it, and nothing else would free them.
    */
   async tend(options: ListOptions, onError: (error: unknown) => void): Promise<void> {
     await this.list(options).catch(onError)

@@ -1,3 +1,6 @@
+// Concurrent writes to one path leave several versions in its row. The latest keeps the path, and each of the others is
+// shown beside it as a conflict copy.
+
 import { fromString } from 'uint8arrays/from-string'
 import { conflictPath, NAME_BYTES } from '../files/path.ts'
 import { sha256, toHex } from '../ring/hash.ts'
@@ -14,7 +17,10 @@ export function copyPath(item: Item, dot: Dot): string {
   return conflictPath(item.path, dateOf(dot), toHex(sha256(actor, `${counter} ${versionOf(item)}`)))
 }
 
-/** The path that this one would be a conflict copy of. If that may have been cut short, `start` is how it begins. */
+/**
+ * If `path` has the form of a conflict copy, the path of its original. A long name is cut to make room for the conflict
+ * mark. If that may have happened, `start` is the part of the original's path that is certain.
+ */
 export function originalOf(path: string): { path: string; start: string | undefined } | undefined {
   const [, stem, extension = ''] = COPY.exec(path) ?? []
   if (stem === undefined) return undefined
@@ -35,8 +41,9 @@ export function itemsOf(key: string, cells: Cell[], besideFolder = false): Item[
 }
 
 /**
- * Gives each conflict copy among a row's items a row of its own. No version counts as written anew by that, or it would
- * outlive a deletion or an edit that another device makes at the same time.
+ * The changes that give each conflict copy among a row's items a row of its own. The copies are marked as moved, and
+ * the version that keeps the path is not rewritten. A version that counted as a new write would survive a deletion or
+ * an edit that another device makes at the same time.
  */
 export function separation(key: string, cells: Cell[], items: Item[]): Change[] {
   const row = fromString(key)

@@ -1,3 +1,6 @@
+// The edits behind a volume's calls. Each reads a `VolumeView`, and returns the row changes for one call or fails as
+// `node:fs` would. If two of the changes have the same key, the later one wins.
+
 import type { Dot } from '../tables/chunks.ts'
 import type { Change } from '../tables/draft.ts'
 import type { EntryOptions, Replacing, WriteFileOptions } from './api.ts'
@@ -24,7 +27,10 @@ export async function put(view: VolumeView, item: Item, options: WriteFileOption
   ]
 }
 
-/** Keeps, as a conflict copy, whatever is at an item's path, unless its writer has seen that. */
+/**
+ * A write must not silently replace a version that its writer never saw. If the file now at the item's path is not the
+ * `seen` one, returns the change that keeps it as a conflict copy.
+ */
 export async function keepUnseen(
   view: VolumeView,
   item: Item,
@@ -73,7 +79,8 @@ export async function remove(view: VolumeView, item: Item, doing: Doing): Promis
   const { path } = item
   if (path === '') throw fsError('EINVAL', doing, 'the root cannot be removed')
   const changes = await view.settleAround(item)
-  // A folder that only this entry implied has to outlast it.
+  // A folder may have no row, and exist only because of the paths under it. It gets a row now, or it would vanish with
+  // its last entry.
   const parent = parentOf(path)
   if (parent !== '' && !(await view.hasRow(folderKey(parent))))
     changes.push(putOf(newItem('folder', parent, view.nowMs)))

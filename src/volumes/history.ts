@@ -1,3 +1,5 @@
+// A volume's snapshots: listing them, finding an old version of a file, restoring one, and comparing two states.
+
 import { equals } from 'uint8arrays/equals'
 import { NotFoundError } from '../errors.ts'
 import { quote } from '../files/path.ts'
@@ -20,7 +22,7 @@ export async function* log({ history }: State, nowMs: number): AsyncGenerator<Vo
   let laterMs = nowMs
   for await (const { key, cells } of soundFirst((onLost) => history.rows({ reverse: true }, onLost))) {
     const { dot, rows } = cells[0]!
-    // One that a wrong clock has dated in the future was made before the next, at the latest.
+    // A snapshot that a wrong clock has dated in the future is shown with the date of the snapshot after it.
     const atMs = dateOf(dot) > nowMs + FUTURE_MS ? laterMs : dateOf(dot)
     laterMs = atMs
     // The root has a row too.
@@ -56,7 +58,7 @@ export async function restore(store: VolumeStore, id: string, signal: AbortSigna
 
   async function commit(changes: Change[]): Promise<void> {
     await store.commit(signal, async (_view, draft) => {
-      // Its files are sure to be pinned only while it is kept.
+      // A snapshot's files are sure to be pinned only while it is kept, so this fails if it has been dropped.
       await rowsOf(draft.state, id)
       return changes
     })
@@ -73,7 +75,7 @@ export async function restore(store: VolumeStore, id: string, signal: AbortSigna
     const [now, [item, ...others]] = sidesOf(difference)
     const same = now.length === 1 && item !== undefined && others.length === 0 && sameRow(item, now[0]!)
     if (same || difference.key.length === 0) continue
-    // These go last, as their paths may be among those that are removed.
+    // Conflict copies are written last, because a later difference may remove the same paths.
     copies.push(...others.map(putOf))
     const change = item === undefined ? { key: new Uint8Array(difference.key) } : putOf(item)
     batch.bytes += change.key.length + (change.value?.length ?? 0)
@@ -94,7 +96,7 @@ export async function* eventsBetween(before: Tree, after: Tree): AsyncGenerator<
   }
 }
 
-/** A version does not cover the metadata. */
+/** Whether two items are alike in metadata too, which `versionOf` leaves out. */
 function sameRow(a: Item, b: Item): boolean {
   return versionOf(a) === versionOf(b) && equals(putOf(a).value!, putOf(b).value!)
 }

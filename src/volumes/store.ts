@@ -71,14 +71,15 @@ export class VolumeStore {
     return Math.floor(this.table.clock.wallMs())
   }
 
-  /** Makes the volume unless it is there. The root's row is written once, and so tells when that was. */
+  /** Creates the volume unless it exists. The root folder's row is written only once, so it dates the creation. */
   async create(given: number | undefined, signal: AbortSignal | undefined): Promise<void> {
     const run = async (draft: Draft): Promise<void> => {
       // Its tokens are still out there, so a removed volume is never made again under the same keys.
       if (draft.state.generation > 0 && !isVolume(draft.state)) return
       const made = await new VolumeView(await draft.rows()).hasRow('')
       const keepMs = Math.ceil(given ?? (draft.state.keepMs || DEFAULT_KEEP_MS))
-      // A default must not win over a period that someone has chosen, on a node that this one has not heard from.
+      // A merge keeps the setting that was changed last. A default is dated 1 ms after the epoch, so that it loses to a
+      // period that someone has chosen on a node which this one has not heard from.
       const yields = given === undefined && draft.state.keepSetAtMs === 0 ? { keepSetAtMs: 1, graceSetAtMs: 1 } : {}
       if (keepMs !== draft.state.keepMs) draft.amend({ keepMs, graceMs: Math.min(DEFAULT_GRACE_MS, keepMs), ...yields })
       if (!made) draft.change([putOf(newItem('folder', '', dateOf(draft.dot)))])
@@ -98,7 +99,7 @@ export class VolumeStore {
     return (await this.reading(signal)).state
   }
 
-  /** The state, if `access` allows for any doubt about it. */
+  /** Reads the volume's state. Fails if the volume is removed, or if the read is stale and `access` forbids that. */
   async reading(signal: AbortSignal | undefined, access = this.access): Promise<Reading> {
     const reading = await this.table.reading(signal, access)
     if (!isVolume(reading.state)) throw reading.doubt ?? removed()
@@ -114,7 +115,10 @@ export class VolumeStore {
     return new VolumeView((await this.state(signal)).rows)
   }
 
-  /** On a state that may be stale, an edit that fails or does nothing for what it finds there is unavailable. */
+  /**
+   * Commits the changes that `edit` returns. On a stale state, an error such as ENOENT, or an edit that does nothing,
+   * may be wrong about the real state. Unless `allowStale` is set, the call then fails as unavailable instead.
+   */
   async commit(signal: AbortSignal | undefined, edit: Edit, { proven = false } = {}): Promise<Receipt> {
     const { table } = this
     const { allowStale = false, w } = this.access
@@ -126,7 +130,8 @@ export class VolumeStore {
       const changes = await edit(new VolumeView(await draft.rows(), nowMs), draft).catch(async (error: unknown) => {
         if (!DEPENDS_ON_STATE.has(codeOf(error))) throw error
         if (!allowStale && draft.doubt !== undefined) throw draft.doubt
-        // An edit passes over lost rows, so that they can be written again. Seen with them, it tells lost from absent.
+        // An edit sees lost rows as absent, so that they can be written again. Running it again with the gaps in view
+        // turns a false ENOENT into the error for a loss.
         const rows = await draft.rowsWithGaps()
         if (codeOf(error) === 'ENOENT' && rows.gaps.length > 0) await edit(new VolumeView(rows, nowMs), draft)
         throw error
@@ -156,8 +161,8 @@ export class VolumeStore {
   }
 
   /**
-   * Stores content, and has `commit` put it at a path after this node's earlier calls on that. A stream may never end,
-   * so it takes its turn only once it has.
+   * Stores content, and then calls `commit` after this node's earlier calls on the same path. A stream may never end,
+   * so it takes its place in that order only once it has been stored.
    */
   async write<T>(
     path: string,
@@ -214,7 +219,10 @@ export class VolumeStore {
     return (await this.readingToWrite(signal)).state.pins[0] ?? this.table.contentPin(signal, this.access)
   }
 
-  /** Sees to it that this generation will be collected, as it has blocks that no row may ever reach. Gives its pin. */
+  /**
+   * Marks the volume as having garbage, so that blocks which may never get a row are collected in the end. Returns the
+   * current pin.
+   */
   async garbage(signal: AbortSignal | undefined): Promise<string> {
     const { hasGarbage, pins } = (await this.readingToWrite(signal)).state
     if (hasGarbage && pins[0] !== undefined) return pins[0]

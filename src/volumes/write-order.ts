@@ -1,17 +1,19 @@
-// Commits are made in the order in which they are queued. A large file can be queued only once its content is stored,
-// so the later calls that touch its path have to wait for it, and so do the calls that touch theirs.
+// Commits are made in the order in which they are queued. But the write of a large file can queue its commit only once
+// its content is stored, so a later call on the same path could overtake it. Such a call therefore waits for the write,
+// and any call that shares a path with a waiting call waits in turn.
+
 import { raceSignal } from 'race-signal'
 
-/** What a call changes, or depends on. */
+/** The paths that a call changes, or depends on. */
 export interface Reach {
   paths: string[]
-  /** It also touches all that is under them. */
+  /** The call also touches everything under those paths. */
   deep?: boolean
-  /** It has content to store before it can queue its commit. Any other call has to queue that at once. */
+  /** The call has content to store before it can queue its commit. A call that is not slow must queue it at once. */
   slow?: boolean
 }
 
-/** For each path, the last of some calls. */
+/** For each path, a promise that settles when the latest call on it no longer holds others up. */
 type Calls = Map<string, Promise<unknown>>
 
 /** Makes one node's writes to a volume take effect in the order in which they were made, whether or not each was awaited. */
@@ -21,7 +23,8 @@ export class WriteOrder {
 
   run<T>(reach: Reach, signal: AbortSignal | undefined, call: () => Promise<T>): Promise<T> {
     const { paths, slow = false } = reach
-    // A slow call notes what it is going to replace, and would take an earlier call's work for another writer's.
+    // A slow call first notes the version that it will replace. If an earlier call had not finished by then, its result
+    // would look like another writer's. So a slow call waits for earlier calls to finish, not only to be queued.
     const earlier = inReach(slow ? this.unfinished : this.unqueued, reach)
     const turn = earlier.length === 0 ? undefined : Promise.all(earlier)
     const result = turn === undefined ? call() : turn.then(call)
