@@ -36,7 +36,7 @@ export class InviteBook {
   /** Invites and revocations that have yet to be passed on. */
   private news = new Set<Listing>()
   /** A neighbour's list may differ from this host's, so the next round compares with all adjacent hosts, not one. */
-  private stirred = true
+  private compareWithAll = true
 
   constructor(
     private readonly surroundings: Surroundings,
@@ -49,10 +49,10 @@ export class InviteBook {
       await this.learn(listings)
       if (digest === this.digest) return { digest, listings: [] }
       // The caller may have something that this host lacks.
-      this.stir()
+      this.compareSoon()
       return { digest: this.digest, listings: [...this.listings.values()] }
     })
-    chord.onChange(() => this.listings.size > 0 && this.stir())
+    chord.onChange(() => this.listings.size > 0 && this.compareSoon())
   }
 
   async load(): Promise<void> {
@@ -92,16 +92,16 @@ export class InviteBook {
     return only[1]
   }
 
-  private stir(): void {
-    this.stirred = true
+  private compareSoon(): void {
+    this.compareWithAll = true
     this.routine.wake(MINUTE_MS / 120)
   }
 
   private async spread(): Promise<void> {
     const adjacent = [...this.chord.view.neighbourhood.adjacent.keys()].map(({ member }) => member)
-    const [listings, everyone] = [[...this.news], this.stirred || this.news.size > 0]
+    const [listings, everyone] = [[...this.news], this.compareWithAll || this.news.size > 0]
     this.news = new Set()
-    this.stirred = false
+    this.compareWithAll = false
     const exchange = async (member: Member): Promise<void> =>
       this.learn((await this.chord.peers.call(member, INVITES, { digest: this.digest, listings })).listings)
     await Promise.allSettled((everyone ? adjacent : sample(this.surroundings.clock, adjacent, 1)).map(exchange))

@@ -15,7 +15,7 @@ import { Bell } from '../time/bell.ts'
 import { systemClock } from '../time/clock.ts'
 import { Routine, type Surroundings } from '../time/routine.ts'
 import { greet } from './greeting.ts'
-import { Seeker } from './seeker.ts'
+import { MemberFinder } from './member-finder.ts'
 
 const SLOWEST_RETRY_MS = 10 * SECOND_MS
 /** How many of the peers that libp2p knew before this service started are tried. */
@@ -39,7 +39,7 @@ export class Joiner {
   readonly routine: Routine
   /** The addresses from the invites and the options. */
   private readonly given: Multiaddr[]
-  private readonly seeker: Seeker
+  private readonly finder: MemberFinder
   private readonly discovery = new Bell(systemClock)
 
   constructor(
@@ -50,7 +50,7 @@ export class Joiner {
     const invites = [keyring.invite, ...(invite === undefined ? [] : [parseInvite(invite)])]
     const addresses = [...bootstrap.map(parseAddress), ...invites.flatMap((each) => decodeAddresses(each.addresses))]
     this.given = [...new Map(addresses.map((address) => [address.toString(), address])).values()]
-    this.seeker = new Seeker(this.given, (addresses) => greet(rpc, keyring, chord.view.memberRecords, addresses))
+    this.finder = new MemberFinder(this.given, (addresses) => greet(rpc, keyring, chord.view.memberRecords, addresses))
     this.routine = new Routine(parts, { everyMs: STABILIZE_MS, gatherMs: SECOND_MS, run: () => this.seekOthers() })
     this.followDiscovery()
   }
@@ -63,7 +63,7 @@ export class Joiner {
     const { components, signal, say } = this.parts
     for (let retryMs = SECOND_MS / 4; ; retryMs = Math.min(2 * retryMs, SLOWEST_RETRY_MS)) {
       try {
-        return await enter(await this.seeker.find(() => true))
+        return await enter(await this.finder.find(() => true))
       } catch (failure) {
         signal.throwIfAborted()
         if (failure instanceof NotAuthorizedError) throw failure
@@ -86,7 +86,7 @@ export class Joiner {
     if (!chord.cutOff && table.hosts().some((row) => row.member.host !== memberRecords.host && isLive(row))) return
     let member: Member
     try {
-      member = await this.seeker.find(({ host }) => !isKnown(host))
+      member = await this.finder.find(({ host }) => !isKnown(host))
     } catch {
       return table.size > 1 ? 'again' : undefined
     }
@@ -98,7 +98,7 @@ export class Joiner {
     const { components, rpc, signal, onError } = this.parts
     const { events, peerStore } = components
     const discover = (peer: PeerInfo): void => {
-      this.seeker.discover(peer)
+      this.finder.discover(peer)
       this.discovery.ring()
       this.routine.wake()
     }

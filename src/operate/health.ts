@@ -7,7 +7,7 @@ interface Facts {
   replicas: number
   cutOff: boolean
   /** Some full host has nobody to stand in for it. */
-  cramped: boolean
+  outOfRoom: boolean
   zones: ZoneStatus | undefined
   losses: Loss[]
   warnings: HealthWarning[]
@@ -84,7 +84,7 @@ function tooFewHostsIn({ members, replicas }: Pick<Facts, 'members' | 'replicas'
   return `The ring has ${counted(length, 'host', 'hosts')}, so data has only ${length} of its ${replicas} copies. Add ${replicas - length} more.`
 }
 
-function riskIn({ members, replicas, cutOff, cramped, zones }: Facts, missingEntries: number): string | undefined {
+function riskIn({ members, replicas, cutOff, outOfRoom, zones }: Facts, missingEntries: number): string | undefined {
   const placed = members.filter(({ state }) => state !== 'lost')
   const answering = placed.filter(({ report }) => report !== undefined)
   const silent = placed.length - answering.length
@@ -100,7 +100,7 @@ function riskIn({ members, replicas, cutOff, cramped, zones }: Facts, missingEnt
   const full = counted(placed.filter((member) => member.full).length, 'host is', 'hosts are')
   const unrepairable = `${full} full, so about ${counted(missingEntries, 'copy is', 'copies are')} missing, and there is no room to repair that`
   const makeRoom = "Remove data, add a host, or raise a host's capacity."
-  if (cramped && missingEntries > 0) {
+  if (outOfRoom && missingEntries > 0) {
     const away = silent > 0 ? `${counted(silent, 'host does', 'hosts do')} not answer. ` : ''
     const least = Math.min(placed.length, replicas) - silent - answering.filter((member) => member.full).length
     const left = least > 1 ? `Some data may have only ${least} copies.` : 'Some data may be down to its last copy.'
@@ -119,7 +119,7 @@ function riskIn({ members, replicas, cutOff, cramped, zones }: Facts, missingEnt
   if (broken > 0)
     return `${counted(broken, 'host has', 'hosts have')} a damaged index that could not be rebuilt, so some copies cannot be read.`
   if (placed.length < replicas) return tooFewHostsIn({ members, replicas })
-  if (cramped)
+  if (outOfRoom)
     return `${full} full, so new data may not get all of its copies. None is known to be missing so far. ${makeRoom}`
   return zones !== undefined && zones.exposed > 0 ? zones.warning : undefined
 }

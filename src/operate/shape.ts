@@ -13,7 +13,7 @@ interface Shape {
   /** The fraction of the ring whose new data would have all its copies in one zone. */
   exposed: number
   /** The fraction of the ring in which a holder is full, and no host has room to stand in for it. */
-  cramped: number
+  outOfRoom: number
 }
 
 const shapes = new WeakMap<MemberTable, Shape>()
@@ -21,7 +21,7 @@ const shapes = new WeakMap<MemberTable, Shape>()
 export function shapeOf({ chord, placement }: NodeParts<'chord' | 'placement'>): Shape {
   const { table } = chord.view
   if (shapes.get(table)?.version === table.version) return shapes.get(table)!
-  const shape: Shape = { version: table.version, shares: new Map(), exposed: 0, cramped: 0 }
+  const shape: Shape = { version: table.version, shares: new Map(), exposed: 0, outOfRoom: 0 }
   const ids = table
     .hosts()
     .flatMap(({ member }) => member.positions.map(({ id }) => id))
@@ -33,7 +33,7 @@ export function shapeOf({ chord, placement }: NodeParts<'chord' | 'placement'>):
     const takingNew = holders.flatMap((holder) => (holder.full ? (overflowHosts.get(holder.host) ?? []) : holder))
     for (const { host } of holders) shape.shares.set(host, (shape.shares.get(host) ?? 0) + width)
     if (takingNew.every((host) => sameZone(takingNew[0]!, host))) shape.exposed += width
-    if (takingNew.length < holders.length) shape.cramped += width
+    if (takingNew.length < holders.length) shape.outOfRoom += width
   }
   shapes.set(table, shape)
   return shape

@@ -54,7 +54,7 @@ export async function survey(node: Surveyor): Promise<Survey> {
   opinions.delete(0)
   await hearLosses(node, [...opinions.values()].slice(0, LOSS_FANOUT))
   const { table } = chord.view
-  const { shares, cramped } = shapeOf(node)
+  const { shares, outOfRoom } = shapeOf(node)
 
   function describe({ member, standing, missed }: MemberRow): MemberInfo {
     const { host, zone, full = false, capacityBytes, phase } = member
@@ -85,7 +85,7 @@ export async function survey(node: Surveyor): Promise<Survey> {
     members,
     replicas,
     cutOff: chord.cutOff,
-    cramped: cramped > 0,
+    outOfRoom: outOfRoom > 0,
     zones: zonesOf(node),
     losses: knownLosses(node),
     warnings: [...ownWarnings, ...members.flatMap(warningsOfMember)],

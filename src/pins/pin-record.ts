@@ -3,7 +3,15 @@ import { fromString } from 'uint8arrays/from-string'
 import { decoding } from '../access/signatures.ts'
 import { textOf, type Address, type UnsignedVersion } from '../records/author.ts'
 import type { RecordStore } from '../records/store.ts'
-import { contextOf, expiryOf, hasExpired, isDeletion, newestFirst, type Dot, type Opened } from '../records/versions.ts'
+import {
+  contextOf,
+  expiryOf,
+  hasExpired,
+  isDeletion,
+  newestFirst,
+  type Dot,
+  type OpenedVersion,
+} from '../records/versions.ts'
 import { hasOutlived, type Ages, type Lifetimes } from '../time/ring-clock.ts'
 import type { Pin, PinWriteOptions } from './api.ts'
 
@@ -18,26 +26,26 @@ export type PinFacts = Pick<Pin, 'name' | 'node' | 'createdAtMs' | 'ttlMs' | 'ci
 
 /** A pin as it was read, with what is needed to write it again. */
 export interface PinRecord extends Address {
-  versions: Opened[]
+  versions: OpenedVersion[]
 }
 
 /** When the last of a pin's versions ended. If any has not, neither has the pin. */
-export function endedAtMs(versions: Opened[], clock: Lifetimes): number | undefined {
+export function endedAtMs(versions: OpenedVersion[], clock: Lifetimes): number | undefined {
   if (versions.some((version) => !isDeletion(version) && !hasExpired(version, clock))) return undefined
-  const endOf = (version: Opened): number => (version.expiresAtMs === 0 ? 0 : expiryOf(version, clock))
+  const endOf = (version: OpenedVersion): number => (version.expiresAtMs === 0 ? 0 : expiryOf(version, clock))
   return Math.max(...versions.map((version) => Math.max(version.dot.atMs, endOf(version))))
 }
 
 /** Like `endedAtMs`, for whoever would free the pin's blocks: a lifetime has ended only when its age is proven. */
-export function surelyEndedAtMs(versions: Opened[], clock: Ages & Lifetimes): number | undefined {
-  const isOver = (version: Opened): boolean =>
+export function surelyEndedAtMs(versions: OpenedVersion[], clock: Ages & Lifetimes): number | undefined {
+  const isOver = (version: OpenedVersion): boolean =>
     isDeletion(version) || (version.expiresAtMs !== 0 && hasOutlived(clock, version.dot.atMs, version.expiresAtMs))
   return versions.every(isOver) ? endedAtMs(versions, clock) : undefined
 }
 
 /** Of concurrent versions, the one that lasts longest speaks for the pin. */
-function leading(versions: Opened[]): Opened | undefined {
-  const lasts = ({ expiresAtMs }: Opened): number => expiresAtMs || Number.MAX_VALUE
+function leading(versions: OpenedVersion[]): OpenedVersion | undefined {
+  const lasts = ({ expiresAtMs }: OpenedVersion): number => expiresAtMs || Number.MAX_VALUE
   return newestFirst(versions.filter(({ value }) => value !== undefined)).sort((a, b) => lasts(b) - lasts(a))[0]
 }
 

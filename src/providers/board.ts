@@ -8,7 +8,7 @@ import { DAY_MS } from '../limits.ts'
 import type { Address } from '../records/author.ts'
 import { AREAS } from '../records/kind.ts'
 import { readRecord, type RecordStore } from '../records/store.ts'
-import { contextOf, type Context, type Opened } from '../records/versions.ts'
+import { contextOf, type Context, type OpenedVersion } from '../records/versions.ts'
 import { fromHex, sha256, toHex } from '../ring/hash.ts'
 import { KeyedQueue } from '../time/keyed-queue.ts'
 import { hasOutlived } from '../time/ring-clock.ts'
@@ -26,20 +26,20 @@ import {
 /** A crowd that announces all at once can fill a record. Whoever reads it afterwards clears it. */
 const ATTEMPTS = 3
 
-interface Listing extends Announced {
-  version: Opened
+interface StoredAnnouncement extends Announced {
+  version: OpenedVersion
 }
 
 /** A record as it was read. */
-interface Reading {
-  versions: Opened[]
+interface BoardReading {
+  versions: OpenedVersion[]
   /** Each provider's latest announcement that is in force, the longest-lived first. */
-  listings: Listing[]
+  listings: StoredAnnouncement[]
   /**
    * Announcements that have expired by the agreed time, but not by a proven age. The clock may be wrong, so they are
    * hidden from lists, but stay in the record while there is room.
    */
-  doubtful: Listing[]
+  doubtful: StoredAnnouncement[]
 }
 
 /**
@@ -82,7 +82,8 @@ export class Board {
   withdraw(store: RecordStore, cid: CID, signal?: AbortSignal): Promise<void> {
     const address = addressOf(store, cid)
     return this.queue.run(address.id, async () => {
-      const isListed = (listings: Listing[]): boolean => listings.some(({ peer }) => peer.equals(this.self.peerId))
+      const isListed = (listings: StoredAnnouncement[]): boolean =>
+        listings.some(({ peer }) => peer.equals(this.self.peerId))
       const reading = await this.readSurely(store, cid, isListed, signal)
       if (!isListed(reading.listings)) return
       await store.write(address, { value: undefined, ttlMs: Infinity, context: this.replacing(reading, 0) }, { signal })
@@ -99,7 +100,7 @@ export class Board {
    * The context for a write that replaces every version but those of other providers. It also replaces the
    * shortest-lived of those, as far as it takes to leave `room` places free.
    */
-  private replacing({ versions, listings, doubtful }: Reading, room: number): Context {
+  private replacing({ versions, listings, doubtful }: BoardReading, room: number): Context {
     const others = [...listings, ...doubtful].filter(({ peer }) => !peer.equals(this.self.peerId))
     const staying = new Set(others.slice(0, MAX_PROVIDERS - room).map(({ version }) => version))
     const going = versions.filter((version) => !staying.has(version))
@@ -111,9 +112,9 @@ export class Board {
   private async readSurely(
     store: RecordStore,
     cid: CID,
-    hasWanted: (listings: Listing[]) => boolean,
+    hasWanted: (listings: StoredAnnouncement[]) => boolean,
     signal: AbortSignal | undefined,
-  ): Promise<Reading> {
+  ): Promise<BoardReading> {
     const reading = await this.read(store, cid, 'absence', signal)
     if (reading.versions.length === 0 || hasWanted(reading.listings)) return reading
     return this.read(store, cid, 'everything', signal)
@@ -124,12 +125,12 @@ export class Board {
     cid: CID,
     prove: 'nothing' | 'absence' | 'everything',
     signal: AbortSignal | undefined,
-  ): Promise<Reading> {
+  ): Promise<BoardReading> {
     const { id } = addressOf(store, cid)
     const what = `the providers of ${cid.toString()}`
     const { versions = [] } = (await readRecord(store.dhash, id, { what, prove, signal })) ?? {}
     const wallMs = store.wallMs()
-    const latest = new Map<string, Listing>()
+    const latest = new Map<string, StoredAnnouncement>()
     for (const version of versions) {
       const announced = await this.open(version)
       if (announced === undefined || toHex(announced.record) !== id) continue
@@ -149,7 +150,7 @@ export class Board {
     }
   }
 
-  private async open({ value, valueHash }: Opened): Promise<Announced | undefined> {
+  private async open({ value, valueHash }: OpenedVersion): Promise<Announced | undefined> {
     if (value === undefined) return undefined
     const name = toHex(valueHash)
     // The copy lets go of the reply that it came in.

@@ -11,7 +11,7 @@ import { sha256, toHex } from '../ring/hash.ts'
 import type { Address } from './author.ts'
 import { AREAS, openRecord, recordId, recordKey } from './kind.ts'
 import { Archive } from './pb/records.ts'
-import { coverage, distinctArchives, type ArchiveLink, type Context, type Dot, type Opened } from './versions.ts'
+import { coverage, distinctArchives, type ArchiveLink, type Context, type Dot, type OpenedVersion } from './versions.ts'
 
 /** A full context keeps half of its writers, so that it needs no new archive for a while. */
 const ACTORS_LEFT = MAX_CONTEXT_ACTORS / 2
@@ -83,11 +83,15 @@ export function exactCoverage(
  * Leaves out the versions that another version's archives cover. Holders read no archives, so they keep such replaced
  * versions, and the reader has to drop them.
  */
-export async function withoutOutlived(dhash: DHash, space: Uint8Array, versions: Opened[]): Promise<Opened[]> {
+export async function withoutOutlived(
+  dhash: DHash,
+  space: Uint8Array,
+  versions: OpenedVersion[],
+): Promise<OpenedVersion[]> {
   if (versions.length < 2 || versions.every(({ archives }) => archives.length === 0)) return versions
   const archives = distinctArchives(versions.flatMap((version) => version.archives))
   const covered = exactCoverage(dhash, space, { dots: [], archives })
-  const [left, outlived] = [[] as Opened[], [] as Dot[]]
+  const [left, outlived] = [[] as OpenedVersion[], [] as Dot[]]
   for (const version of versions) {
     if (await covered(version.dot)) outlived.push(version.dot)
     else left.push(version)

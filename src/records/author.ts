@@ -11,7 +11,7 @@ import type { Clock } from '../time/clock.ts'
 import { MAX_DATE_SKEW_MS } from '../time/limits.ts'
 import { ACTOR_BYTES, recordId, signedBytes } from './kind.ts'
 import * as pb from './pb/records.ts'
-import { contextOf, coverage, NOTHING_SEEN, writesOf, type Context, type Dot, type Opened } from './versions.ts'
+import { contextOf, coverage, NOTHING_SEEN, writesOf, type Context, type Dot, type OpenedVersion } from './versions.ts'
 
 /** Records whose last write is remembered. Past it, a write takes a new actor, which costs 25 bytes of context. */
 const REMEMBERED_WRITES = 16_384
@@ -43,7 +43,7 @@ export interface UnsignedVersion {
 }
 
 /** What, besides its draft, makes a version the one that it is. */
-type Stamp = Pick<Opened, 'dot' | 'expiresAtMs'>
+type Stamp = Pick<OpenedVersion, 'dot' | 'expiresAtMs'>
 /** With when it last failed, by the clock that never jumps. */
 type Failed = Stamp & { at: number }
 type Time = Pick<Clock, 'now' | 'wallMs'>
@@ -81,7 +81,7 @@ export class Author {
   }
 
   /** A copy that the caller may keep and change. */
-  valueOf(id: Id, { dot, value }: Opened): Uint8Array {
+  valueOf(id: Id, { dot, value }: OpenedVersion): Uint8Array {
     return this.keys.cipher?.open(placeOf(id, dot), value!) ?? new Uint8Array(value!)
   }
 
@@ -94,7 +94,7 @@ export class Author {
     id: Id,
     draft: UnsignedVersion,
     clock: Time,
-    send: (version: Opened) => Promise<T>,
+    send: (version: OpenedVersion) => Promise<T>,
   ): Promise<T> {
     this.keys.signer()
     const stamp = this.retried(id, draft, clock) ?? this.stamp(id, draft, clock.wallMs())
@@ -110,7 +110,7 @@ export class Author {
   }
 
   /** A tombstone to go beside a write. It has an actor of its own, since it must not replace that write. */
-  erase(id: Id, context: Context, wallMs: number): Promise<Opened> {
+  erase(id: Id, context: Context, wallMs: number): Promise<OpenedVersion> {
     const draft = { value: undefined, context, ttlMs: Infinity }
     return this.sign(id, draft, this.stamp(`${id} eraser`, draft, wallMs))
   }
@@ -131,7 +131,7 @@ export class Author {
     this.lastContexts[Number(dots.length > SHORT_CONTEXT_DOTS)]!.set(id, context)
   }
 
-  private async sign(id: Id, draft: UnsignedVersion, { dot, expiresAtMs }: Stamp): Promise<Opened> {
+  private async sign(id: Id, draft: UnsignedVersion, { dot, expiresAtMs }: Stamp): Promise<OpenedVersion> {
     const cipher = draft.unencrypted === true ? undefined : this.keys.cipher
     const value = draft.value && (cipher?.seal(placeOf(id, dot), draft.value) ?? draft.value)
     const { dots: context, archives } = draft.context

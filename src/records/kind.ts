@@ -13,7 +13,7 @@ import type { Id } from '../ring/id.ts'
 import type { Key, Label } from '../storage/engine.ts'
 import { hasOutlived } from '../time/ring-clock.ts'
 import { RecordState } from './pb/records.ts'
-import { coverage, isDeletion, openVersion, renewedAtMs, survivors, type Opened } from './versions.ts'
+import { coverage, isDeletion, openVersion, renewedAtMs, survivors, type OpenedVersion } from './versions.ts'
 
 export const RECORD_CODE = 1
 export const ACTOR_BYTES = 12
@@ -28,7 +28,7 @@ const REMEMBERED_SIGNATURES = 4096
 const REMEMBERED_KEYS = 256
 
 export interface OpenedRecord extends Omit<RecordState, 'versions'> {
-  versions: Opened[]
+  versions: OpenedVersion[]
 }
 
 export function recordId(space: Uint8Array, name: Uint8Array): Id {
@@ -76,7 +76,7 @@ export function createRecordKind(leaseMs?: number): Kind {
     return key
   }
 
-  async function checkSignature(id: Id, space: Uint8Array, { claim, signature }: Opened): Promise<void> {
+  async function checkSignature(id: Id, space: Uint8Array, { claim, signature }: OpenedVersion): Promise<void> {
     const signed = signedBytes(id, claim)
     const name = toHex(sha256(Uint8Array.of(signature.length), signature, signed))
     if (checked.get(name) === true) return
@@ -135,7 +135,7 @@ export function createRecordKind(leaseMs?: number): Kind {
 
     prune(state, clock) {
       const record = openRecord(state)
-      const spent = ({ value, dot, expiresAtMs }: Opened): boolean =>
+      const spent = ({ value, dot, expiresAtMs }: OpenedVersion): boolean =>
         value !== undefined && expiresAtMs !== 0 && hasOutlived(clock, dot.atMs, expiresAtMs)
       // An ended pin keeps its few bytes, so that it can be restored.
       if (record.name[0] === AREAS.pin || !record.versions.some(spent)) return state
@@ -145,7 +145,7 @@ export function createRecordKind(leaseMs?: number): Kind {
   }
 }
 
-function checkVersion(version: Opened): void {
+function checkVersion(version: OpenedVersion): void {
   const { dot, context, value, valueHash, expiresAtMs, signature } = version
   const wellFormed = [dot, ...context].every(
     ({ actor, counter }) => actor.length === ACTOR_BYTES && counter >= 1 && Number.isSafeInteger(counter + 1),

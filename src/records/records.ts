@@ -28,7 +28,7 @@ import { decodeValues, InvalidValues, soundValues, type Decoded } from './invali
 import { AREAS, recordKey } from './kind.ts'
 import { degradedIf, openCurrent, type FoundRecord, type RecordStore, type WithStore, type Written } from './store.ts'
 import { captureValue, encodeValue, loadCodec } from './values.ts'
-import { contextOf, expiryOf, newestFirst, NOTHING_SEEN, type Opened } from './versions.ts'
+import { contextOf, expiryOf, newestFirst, NOTHING_SEEN, type OpenedVersion } from './versions.ts'
 
 type Coded<Options> = Options & CodecOptions<unknown>
 type Merge = (values: unknown[]) => unknown
@@ -174,7 +174,11 @@ function receiptOf({ id }: Address, written: Written): RecordReceipt {
   return { context: formatContext(id, written.context), ...worstOf(written) }
 }
 
-async function versionsOf(store: RecordStore, state: Uint8Array | undefined, signal?: AbortSignal): Promise<Opened[]> {
+async function versionsOf(
+  store: RecordStore,
+  state: Uint8Array | undefined,
+  signal?: AbortSignal,
+): Promise<OpenedVersion[]> {
   return state === undefined ? [] : (await openCurrent(store.dhash, state, signal)).versions
 }
 
@@ -198,13 +202,13 @@ async function readSurely(
 }
 
 /** The versions that are neither deleted nor expired, the latest first. */
-function withValues(store: RecordStore, versions: Opened[], wallMs = store.wallMs()): Opened[] {
+function withValues(store: RecordStore, versions: OpenedVersion[], wallMs = store.wallMs()): OpenedVersion[] {
   const { clock } = store.dhash
   const living = newestFirst(
     versions.filter((version) => version.value !== undefined && expiryOf(version, clock) > wallMs),
   )
   // A writer with a wrong clock can date a version years ahead. It goes last, or it would be the `value` for years.
-  const isAhead = ({ dot }: Opened): number => Number(dot.atMs > wallMs + MAX_DATE_SKEW_MS)
+  const isAhead = ({ dot }: OpenedVersion): number => Number(dot.atMs > wallMs + MAX_DATE_SKEW_MS)
   return living.sort((a, b) => isAhead(a) - isAhead(b))
 }
 

@@ -19,11 +19,11 @@ import {
   writesOf,
   type Context,
   type Dot,
-  type Opened,
+  type OpenedVersion,
 } from './versions.ts'
 
 export interface Written extends Receipt {
-  version: Opened
+  version: OpenedVersion
   /** Covers that version, and what it replaced. */
   context: Context
 }
@@ -93,7 +93,7 @@ export class RecordStore {
       // Someone may have seen this version already, and even replaced it. So it is sent again as it is, never as a new
       // one, with a tombstone for what came before it.
       const { versions, stale } = await read()
-      const older: Opened[] = []
+      const older: OpenedVersion[] = []
       for (const other of versions) if (!(await this.coverageOf(contextOf([other]))(version.dot))) older.push(other)
       const erasers = older.length === 0 ? [] : [await this.eraser(id, older, options)]
       return degradedIf(stale, await this.send(address, [version, ...erasers], options))
@@ -119,7 +119,7 @@ export class RecordStore {
    * a deletion that deletes nothing, so it cannot undo or clash with anyone's write. Says whether it did.
    */
   async renew(
-    record: Address & { versions: Opened[] },
+    record: Address & { versions: OpenedVersion[] },
     signal: AbortSignal | undefined,
     afterMs = DAY_MS,
   ): Promise<boolean> {
@@ -159,11 +159,15 @@ export class RecordStore {
     }
   }
 
-  private async eraser(id: Id, versions: Opened[], options: WriteOptions): Promise<Opened> {
+  private async eraser(id: Id, versions: OpenedVersion[], options: WriteOptions): Promise<OpenedVersion> {
     return this.author.erase(id, await this.shorten(contextOf(versions), options), this.wallMs())
   }
 
-  private async send({ id, name }: Address, versions: [Opened, ...Opened[]], options: WriteOptions): Promise<Written> {
+  private async send(
+    { id, name }: Address,
+    versions: [OpenedVersion, ...OpenedVersion[]],
+    options: WriteOptions,
+  ): Promise<Written> {
     const state = RecordState.encode({ space: this.author.keys.publicKey, name, versions })
     const entry = { state, body: new Uint8Array(0) }
     const receipt = await this.dhash.put(recordKey(id), entry, { ...options, overlap: options.overlap ?? 'holders' })

@@ -25,33 +25,33 @@ export interface Context {
 export const NOTHING_SEEN: Context = { dots: [], archives: [], direct: 0 }
 
 /** A version with its claim decoded. */
-export interface Opened extends Version, Omit<Claim, 'dot'> {
+export interface OpenedVersion extends Version, Omit<Claim, 'dot'> {
   dot: Dot
   /** Older versions that holders still keep beside this one, because only its archives show that it replaces them. */
   outlived?: Dot[]
 }
 
-export function openVersion(version: Version): Opened {
+export function openVersion(version: Version): OpenedVersion {
   const { dot, ...claim } = Claim.decode(version.claim)
   if (dot === undefined) throw new Error('a version has no dot')
   return { ...version, ...claim, dot }
 }
 
-export function isDeletion({ valueHash }: Opened): boolean {
+export function isDeletion({ valueHash }: OpenedVersion): boolean {
   return valueHash.length === 0
 }
 
 /** When a version expires, which may be never. */
-export function expiryOf({ dot, expiresAtMs }: Opened, clock: Pick<Lifetimes, 'endOf'>): number {
+export function expiryOf({ dot, expiresAtMs }: OpenedVersion, clock: Pick<Lifetimes, 'endOf'>): number {
   return expiresAtMs === 0 ? Infinity : clock.endOf(dot.atMs, expiresAtMs)
 }
 
-export function hasExpired(version: Opened, clock: Lifetimes): boolean {
+export function hasExpired(version: OpenedVersion, clock: Lifetimes): boolean {
   return expiryOf(version, clock) <= clock.wallMs()
 }
 
 /** When a record was last written or renewed. */
-export function renewedAtMs(versions: Opened[]): number {
+export function renewedAtMs(versions: OpenedVersion[]): number {
   return versions.reduce((newest, { dot }) => Math.max(newest, dot.atMs), 0)
 }
 
@@ -75,7 +75,7 @@ export function coverage(context: Dot[]): (dot: Dot) => boolean {
 }
 
 /** The versions that no other's context covers, each once, in the order of their claims. */
-export function survivors(versions: Opened[]): Opened[] {
+export function survivors(versions: OpenedVersion[]): OpenedVersion[] {
   const distinct = versions
     .toSorted(
       (a, b) =>
@@ -93,7 +93,7 @@ export function survivors(versions: Opened[]): Opened[] {
 
 /** What a write needs in order to replace these versions, and any that have one of the `unread` dots. */
 export function contextOf(
-  versions: Pick<Opened, 'dot' | 'context' | 'archives' | 'outlived'>[],
+  versions: Pick<OpenedVersion, 'dot' | 'context' | 'archives' | 'outlived'>[],
   unread: Dot[] = [],
 ): Context {
   const read = versions.flatMap(({ dot, outlived = [] }) => [dot, ...outlived])
@@ -108,7 +108,7 @@ export function contextOf(
 }
 
 /** The versions that a context was made from, as far as `contextOf` needs them. */
-export function writesOf({ dots, archives, direct }: Context): Pick<Opened, 'dot' | 'context' | 'archives'>[] {
+export function writesOf({ dots, archives, direct }: Context): Pick<OpenedVersion, 'dot' | 'context' | 'archives'>[] {
   return dots.slice(0, direct).map((dot) => ({ dot, context: dots, archives }))
 }
 
@@ -120,6 +120,6 @@ export function distinctArchives(links: ArchiveLink[]): ArchiveLink[] {
 }
 
 /** The latest by its author's clock first, and ties broken alike everywhere. */
-export function newestFirst(versions: Opened[]): Opened[] {
+export function newestFirst(versions: OpenedVersion[]): OpenedVersion[] {
   return versions.toSorted((a, b) => b.dot.atMs - a.dot.atMs || compare(b.claim, a.claim))
 }

@@ -118,7 +118,7 @@ export class Service implements Ringstore, Startable {
     const [providers, routing] = lazyProviders(components, () => this.running().session, inShared)
     this.providers = providers
     this[contentRoutingSymbol] = init.contentRouting === true ? routing : undefined
-    this.leased = async (options) => [withStore, ...(await spaces.writable(options)).map((wired) => wired.withStore)]
+    this.leased = async (options) => [withStore, ...(await spaces.writable(options)).map((parts) => parts.withStore)]
     const invites: Invites = {
       list: (options) => this.operate(options, ({ listInvites }, session) => listInvites(session)),
       revoke: (target, options) => this.operate(options, ({ revoke }, session) => revoke(session, target)),

@@ -32,7 +32,7 @@ export function tendVolumes(spaces: OwnSpaces, dhash: Pick<DHash, 'clock' | 'onE
   if (signal.aborted) return
   const run = async (): Promise<void> => {
     if (!(await spaces.hasSecret())) return
-    await (await load(spaces)).tend({ signal, onIncomplete: onError }, onError).catch(onError)
+    await (await load(spaces)).collectAll({ signal, onIncomplete: onError }, onError).catch(onError)
   }
   const routine = new Routine(dhash, { everyMs: LOOK_MS.every, gatherMs: 0, run })
   signal.addEventListener('abort', () => routine.stop())

@@ -8,7 +8,7 @@ import { factsOf } from '../pins/pin-record.ts'
 import { isVolumePin } from '../pins/table-pins.ts'
 import { AREAS } from '../records/kind.ts'
 import { readRecord, type RecordStore } from '../records/store.ts'
-import type { Wired } from './space.ts'
+import type { SpaceParts } from './space.ts'
 
 /** A search asks the whole ring, and gateways open a volume every few seconds. Only an old write token can change the answer. */
 const SEARCH_AGAIN_MS = { empty: 10 * MINUTE_MS, failed: 5 * SECOND_MS }
@@ -27,11 +27,11 @@ export class SpaceHistory {
   private neverHadVolume = false
   private searched: { found: boolean | RingstoreError; until: number } | undefined
 
-  constructor(private readonly wired: Wired) {}
+  constructor(private readonly space: SpaceParts) {}
 
   /** Whether the space ever held a volume. No volume is made in a user's space any more, so a "no" is remembered. */
   async hadVolume(signal: AbortSignal | undefined): Promise<boolean> {
-    this.neverHadVolume ||= await this.wired.withStore(signal, async ({ dhash, author }) => {
+    this.neverHadVolume ||= await this.space.withStore(signal, async ({ dhash, author }) => {
       const { id } = author.address(AREAS.table, 'volume/')
       return (await readRecord(dhash, id, { what: "the space's volume", prove: 'absence', signal })) === undefined
     })
@@ -43,7 +43,7 @@ export class SpaceHistory {
    * been removed counts too, since a token can read it from the trash.
    */
   hadOtherContents(signal: AbortSignal | undefined): Promise<boolean | RingstoreError> {
-    return this.wired.withStore(signal, async (store) => {
+    return this.space.withStore(signal, async (store) => {
       const { clock } = store.dhash
       if (this.searched !== undefined && clock.now() < this.searched.until) return this.searched.found
       const found = await findOtherContents(store, signal).catch(asAnswer)
@@ -58,7 +58,7 @@ export class SpaceHistory {
     const had = await this.hadVolume(signal).catch(asAnswer)
     if (had === false) return {}
     const [hasVolume, hadOthers] = await Promise.all([
-      had === true ? this.wired.hasVolume(signal).catch(asAnswer) : had,
+      had === true ? this.space.hasVolume(signal).catch(asAnswer) : had,
       this.hadOtherContents(signal),
     ])
     if (hadOthers instanceof Error) return everything(unknown(name, hadOthers))

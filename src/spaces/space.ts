@@ -44,7 +44,7 @@ export interface SpaceHost extends Gate {
 }
 
 /** One space's public API (`contents`), and the inner parts that volumes and leases are built on. */
-export interface Wired {
+export interface SpaceParts {
   contents: SpaceContents
   keeper: PinKeeper
   withStore: WithStore
@@ -58,7 +58,7 @@ export interface Wired {
  * Builds the parts of one space. `keysOf` is called only while the node serves, because the keys of the shared space
  * arrive when the node joins.
  */
-export function createContents(host: SpaceHost, keysOf: () => Promise<SpaceKeys>, cipher?: Cipher): Wired {
+export function createContents(host: SpaceHost, keysOf: () => Promise<SpaceKeys>, cipher?: Cipher): SpaceParts {
   let author: Author | undefined
   let owner: Owner | undefined
   const withStore: WithStore = (signal, call) =>
@@ -97,7 +97,8 @@ export function createContents(host: SpaceHost, keysOf: () => Promise<SpaceKeys>
     files: withPins(cipher === undefined ? files : withPrivateCids(files), keeper),
     pins: keeper.pins,
   })
-  const hasVolume: Wired['hasVolume'] = async (signal) => (await host.loadTables()).hasVolume(await tables(), signal)
+  const hasVolume: SpaceParts['hasVolume'] = async (signal) =>
+    (await host.loadTables()).hasVolume(await tables(), signal)
   return { contents, keeper, withStore, tables, hasVolume, files: underGivenPin(files, keeper) }
 }
 

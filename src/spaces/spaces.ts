@@ -13,7 +13,7 @@ import type { Space, SpaceInfo, Spaces } from './api.ts'
 import { SpaceHistory, type Refusals } from './old-volumes.ts'
 import { SpaceList, type ListedSpace, type SpaceListing } from './space-list.ts'
 import { checkName, checkNewName, type Name } from './space-names.ts'
-import { createContents, randomnessOf, type SpaceHost, type Wired } from './space.ts'
+import { createContents, randomnessOf, type SpaceHost, type SpaceParts } from './space.ts'
 import { VolumeList, type ListedVolume, type ListWriteOptions } from './volume-list.ts'
 
 const SECRET = 'secret'
@@ -23,7 +23,7 @@ const LIST = 'list'
 const REMEMBERED_SPACES = 1024
 
 /** One space's parts, as this node keeps them between calls. */
-export interface OpenSpace extends Wired {
+export interface OpenSpace extends SpaceParts {
   history: SpaceHistory
 }
 
@@ -48,7 +48,7 @@ export async function keepSecret(store: SecretStore, pasted: string): Promise<vo
 
 /** A user's spaces. Their list, and that of the user's volumes, are private spaces whose keys follow from the recovery secret. */
 export class OwnSpaces implements Spaces {
-  private readonly wired = new QuickLRU<string, OpenSpace>({ maxSize: REMEMBERED_SPACES })
+  private readonly openSpaces = new QuickLRU<string, OpenSpace>({ maxSize: REMEMBERED_SPACES })
   private readonly queue = new KeyedQueue()
 
   constructor(
@@ -131,7 +131,7 @@ export class OwnSpaces implements Spaces {
   }
 
   /** The spaces of the user's that this node can write: those of volumes too, and the two that list them. */
-  async writable(options: ListOptions): Promise<Wired[]> {
+  async writable(options: ListOptions): Promise<SpaceParts[]> {
     const secret = await this.saved()
     if (secret === undefined) return []
     const volumes = await this.volumesUnder(secret, options)
@@ -159,10 +159,10 @@ export class OwnSpaces implements Spaces {
 
   partsOf(keys: SpaceKeys): OpenSpace {
     const token = keys.token(keys.writable)
-    let parts = this.wired.get(token)
+    let parts = this.openSpaces.get(token)
     if (parts === undefined) {
-      const wired = createContents(this.host, async () => keys, keys.cipher)
-      this.wired.set(token, (parts = { ...wired, history: new SpaceHistory(wired) }))
+      const created = createContents(this.host, async () => keys, keys.cipher)
+      this.openSpaces.set(token, (parts = { ...created, history: new SpaceHistory(created) }))
     }
     return parts
   }

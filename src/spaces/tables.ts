@@ -7,11 +7,11 @@ import { loadCodec } from '../records/values.ts'
 import type { Graph, List, Snapshot, Table, TableOptions } from '../tables/api.ts'
 import { OpenGraph } from '../tables/graph.ts'
 import { OpenList } from '../tables/list.ts'
-import { lostOrAway, tellingLossesApart } from '../tables/lost-or-collected.ts'
+import { lostOrAway, withLossChecks } from '../tables/lost-or-collected.ts'
 import type { Reader } from '../tables/reader.ts'
 import { GRAPH_CALLS, LIST_CALLS, SNAPSHOT_CALLS, TABLE_CALLS } from '../tables/signatures.ts'
 import { TableStore, type TableHost } from '../tables/store.ts'
-import { OpenTable, type Opened } from '../tables/table.ts'
+import { OpenTable, type TableHandle } from '../tables/table.ts'
 
 type Options = TableOptions & CodecOptions<unknown>
 
@@ -42,7 +42,7 @@ export class SpaceTables {
     const wrap = (reader: Reader<unknown>): Snapshot<unknown> => {
       const snapshot = guarded<Snapshot<unknown>>(
         'snapshot',
-        tellingLossesApart(opened.store, reader, [], lostOrAway),
+        withLossChecks(opened.store, reader, [], lostOrAway),
         SNAPSHOT_CALLS,
       )
       this.readers.set(snapshot, reader)
@@ -53,21 +53,25 @@ export class SpaceTables {
       wrap,
       unwrap: (snapshot) => this.readers.get(snapshot),
     })
-    return guarded<Table<unknown>>('table', tellingLossesApart(opened.store, table, ['diff']), TABLE_CALLS)
+    return guarded<Table<unknown>>('table', withLossChecks(opened.store, table, ['diff']), TABLE_CALLS)
   }
 
   async openList(name: string, options: Options = {}): Promise<List<unknown>> {
     const opened = this.opened('list', name, options)
-    const list = tellingLossesApart(opened.store, new OpenList(opened, await loadCodec(options)))
+    const list = withLossChecks(opened.store, new OpenList(opened, await loadCodec(options)))
     return guarded<List<unknown>>('list', list, LIST_CALLS)
   }
 
   async openGraph(name: string, options: Options = {}): Promise<Graph> {
     const opened = this.opened('graph', name, options)
-    return guarded<Graph>('graph', tellingLossesApart(opened.store, new OpenGraph(opened)), GRAPH_CALLS)
+    return guarded<Graph>('graph', withLossChecks(opened.store, new OpenGraph(opened)), GRAPH_CALLS)
   }
 
-  private opened(kind: 'table' | 'list' | 'graph', name: string, { graceMs, allowStale, w, signal }: Options): Opened {
+  private opened(
+    kind: 'table' | 'list' | 'graph',
+    name: string,
+    { graceMs, allowStale, w, signal }: Options,
+  ): TableHandle {
     signal?.throwIfAborted()
     if (typeof name !== 'string' || name === '') throw new InvalidInputError(`A ${kind} needs a name.`)
     keyBytes(`${kind}/${name}`)

@@ -36,7 +36,7 @@ export interface ListedVolume {
 }
 
 /** All that the list says about one name. */
-export interface Listing {
+export interface NameListing {
   /** More than one only if devices gave the name to different volumes at once. */
   volumes: ListedVolume[]
   /** The user's own removed volumes that had this name, oldest first. */
@@ -49,7 +49,7 @@ export interface Listing {
  * What the caller read before it decided on a change. The change reads the list again, but may reach fewer hosts and
  * see an older state, so it uses this too.
  */
-export interface Seen extends Pick<Listing, 'volumes' | 'removals'> {
+export interface ListingAsRead extends Pick<NameListing, 'volumes' | 'removals'> {
   name: Name
 }
 
@@ -66,9 +66,9 @@ export class VolumeList {
   ) {}
 
   /** The last reachable state, which is `stale` unless it is proven to be the present one. */
-  async read({ key }: Name, signal: AbortSignal | undefined): Promise<Listing & { stale: boolean }> {
+  async read({ key }: Name, signal: AbortSignal | undefined): Promise<NameListing & { stale: boolean }> {
     try {
-      const found = await this.records.get<Listing>(key, { codec: 'json', signal })
+      const found = await this.records.get<NameListing>(key, { codec: 'json', signal })
       const stale = found?.stale === true
       return { ...merged(found?.versions.map(({ value }) => value) ?? []), stale }
     } catch (error) {
@@ -77,20 +77,27 @@ export class VolumeList {
     }
   }
 
-  async all({ signal, onIncomplete }: ListOptions): Promise<Listing[]> {
-    const listings: Listing[] = []
-    for await (const { versions } of asFarAsKnown(this.records.list<Listing>({ codec: 'json', signal }), onIncomplete))
+  async all({ signal, onIncomplete }: ListOptions): Promise<NameListing[]> {
+    const listings: NameListing[] = []
+    for await (const { versions } of asFarAsKnown(
+      this.records.list<NameListing>({ codec: 'json', signal }),
+      onIncomplete,
+    ))
       listings.push(merged(versions.map(({ value }) => value)))
     return listings
   }
 
   /** Lists a volume under a name. Does nothing if that volume has been removed meanwhile. */
-  add({ name, removals }: Seen, volume: ListedVolume, options: ListWriteOptions): Promise<void> {
+  add({ name, removals }: ListingAsRead, volume: ListedVolume, options: ListWriteOptions): Promise<void> {
     return this.change(name, options, (listing) => merged([listing, { volumes: [volume], removed: [], removals }]))
   }
 
   /** Takes a volume off the list. Any others that lost the name to it keep their conflict names. */
-  remove({ name, volumes: seen, removals }: Seen, volume: ListedVolume, options: ListWriteOptions): Promise<void> {
+  remove(
+    { name, volumes: seen, removals }: ListingAsRead,
+    volume: ListedVolume,
+    options: ListWriteOptions,
+  ): Promise<void> {
     const losers = seen.filter((other) => other.name.toLowerCase() !== name.key)
     // Full hosts have to take it, or a volume could not be removed to make room.
     return this.change(name, { ...options, frees: true }, (listing) => {
@@ -109,7 +116,7 @@ export class VolumeList {
   private change(
     { key }: Name,
     { w, signal, frees }: ListWriteOptions & { frees?: boolean },
-    edit: (old: Listing) => Listing,
+    edit: (old: NameListing) => NameListing,
   ): Promise<void> {
     return this.withStore(signal, async (store) => {
       const address = store.author.address(AREAS.user, key)
@@ -122,7 +129,7 @@ export class VolumeList {
       const versions = found?.versions ?? []
       const listings = versions
         .filter(({ value }) => value !== undefined)
-        .map((version) => JSON.parse(textOf(store.author.valueOf(address.id, version))) as Listing)
+        .map((version) => JSON.parse(textOf(store.author.valueOf(address.id, version))) as NameListing)
       const value = fromString(JSON.stringify(edit(merged(listings))))
       await store.write(address, { value, context: contextOf(versions), ttlMs: Infinity }, { w, signal, frees })
     })
@@ -134,7 +141,7 @@ export function includes(volumes: ListedVolume[], { id }: Pick<ListedVolume, 'id
 }
 
 /** Every volume of concurrent listings stays, unless one of them has removed it. */
-function merged(listings: Listing[]): Listing {
+function merged(listings: NameListing[]): NameListing {
   const removed = distinct(listings.flatMap((listing) => listing.removed))
   const volumes = distinct(listings.flatMap((listing) => listing.volumes))
   return {

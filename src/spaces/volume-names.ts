@@ -3,10 +3,10 @@ import { UnavailableError } from '../errors.ts'
 import type { ListOptions } from '../pins/api.ts'
 import { checkName, conflictName, type Name } from './space-names.ts'
 import type { OwnSpaces } from './spaces.ts'
-import { includes, type ListedVolume, type Listing } from './volume-list.ts'
+import { includes, type ListedVolume, type NameListing } from './volume-list.ts'
 
 /** What a name stands for. */
-export interface Lookup extends Pick<Listing, 'removals'> {
+export interface NameLookup extends Pick<NameListing, 'removals'> {
   name: Name
   /** Every volume that was given the name. All but the winner are shown under conflict names. */
   volumes: ListedVolume[]
@@ -23,7 +23,7 @@ export interface Lookup extends Pick<Listing, 'removals'> {
 export class VolumeNames {
   constructor(private readonly spaces: OwnSpaces) {}
 
-  async lookUp(given: string, signal: AbortSignal | undefined): Promise<Lookup> {
+  async lookUp(given: string, signal: AbortSignal | undefined): Promise<NameLookup> {
     const name = checkName(given, 'volume')
     const list = await this.spaces.volumeList()
     if (list === undefined) return { name, volumes: [], volume: undefined, removals: 0, stale: false }
@@ -47,13 +47,13 @@ export class VolumeNames {
   }
 }
 
-export function unprovenName({ name }: Lookup): UnavailableError {
+export function unprovenName({ name }: NameLookup): UnavailableError {
   return new UnavailableError(
     `Too few hosts answered to be sure which volume is named "${name.shown}" now, if any. Retry when more of them are up, or see "losses" if all are.`,
   )
 }
 
-export function listedVolume(keys: SpaceKeys, { name, stale }: Lookup, own: boolean): ListedVolume {
+export function listedVolume(keys: SpaceKeys, { name, stale }: NameLookup, own: boolean): ListedVolume {
   const token = keys.token(keys.writable, VOLUME_TOKEN)
   const listed = { id: keys.id, name: name.shown, token, own, public: keys.cipher === undefined }
   return stale ? { ...listed, unproven: true } : listed

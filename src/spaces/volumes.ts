@@ -5,7 +5,7 @@ import { InvalidInputError, NotFoundError, UnavailableError, unlessUnavailable }
 import { checkOptions, guarded } from '../options.ts'
 import type { ListOptions } from '../pins/api.ts'
 import { sha256, toHex } from '../ring/hash.ts'
-import { tellingLossesApart } from '../tables/lost-or-collected.ts'
+import { withLossChecks } from '../tables/lost-or-collected.ts'
 import { isRemovedVolume, type State } from '../tables/state.ts'
 import { readAhead } from '../time/read-ahead.ts'
 import type { Volume, VolumeInfo, Volumes, VolumeUsage } from '../volumes/api.ts'
@@ -22,7 +22,7 @@ import { randomnessOf } from './space.ts'
 import type { OwnSpaces } from './spaces.ts'
 import type { SpaceTables } from './tables.ts'
 import type { ListedVolume, VolumeList } from './volume-list.ts'
-import { listedVolume, unprovenName, VolumeNames, type Lookup } from './volume-names.ts'
+import { listedVolume, unprovenName, VolumeNames, type NameLookup } from './volume-names.ts'
 
 /** Each round of a create moves the list on by one volume. It takes two, unless the list has been lost or others race. */
 const MAX_CREATE_ROUNDS = 32
@@ -130,7 +130,7 @@ export class OwnVolumes implements Volumes {
    * Reads every volume, which starts the collector of any that has something to free. Removed volumes are checked too:
    * a writer that was cut off during a removal brings its blocks back with it, and nothing else would free them.
    */
-  async tend(options: ListOptions, onError: (error: unknown) => void): Promise<void> {
+  async collectAll(options: ListOptions, onError: (error: unknown) => void): Promise<void> {
     await this.list(options).catch(onError)
     const listings = (await (await this.spaces.volumeList())?.all(options)) ?? []
     for (const listed of listings.flatMap(({ removed }) => removed))
@@ -166,7 +166,7 @@ export class OwnVolumes implements Volumes {
   }
 
   /** Frees a volume of the user's own, and takes any off the list. That comes last, so that a second try finds it. */
-  private async end(secret: Uint8Array, lookup: Lookup, found: Found, access: Access): Promise<void> {
+  private async end(secret: Uint8Array, lookup: NameLookup, found: Found, access: Access): Promise<void> {
     const { store, keys } = found
     const listed = found.listed!
     const { signal } = access
@@ -195,7 +195,7 @@ export class OwnVolumes implements Volumes {
    * The keys follow from the name and from how many volumes have had it, so two devices that create it at once make the
    * same volume. A count that may be stale could give those of a removed one, so then they are random.
    */
-  private async newKeys(secret: Uint8Array, { name, removals, stale }: Lookup, open: boolean): Promise<SpaceKeys> {
+  private async newKeys(secret: Uint8Array, { name, removals, stale }: NameLookup, open: boolean): Promise<SpaceKeys> {
     const { host } = this.spaces
     const ringId = host.ringId()
     if (stale) return SpaceKeys.fromSeed(ringId, randomnessOf(host)(KEY_BYTES), !open)
@@ -208,13 +208,13 @@ export class OwnVolumes implements Volumes {
   }
 
   /** Looks up a name that is about to be given. Only a caller who has lowered `w` takes the chance that it is in use. */
-  private async lookUpToGive(name: string, { w, signal }: Access): Promise<Lookup> {
+  private async lookUpToGive(name: string, { w, signal }: Access): Promise<NameLookup> {
     const lookup = await this.names.lookUp(name, signal)
     if (lookup.stale && lookup.volume === undefined && w === undefined) throw unprovenName(lookup)
     return lookup
   }
 
-  private async required(lookup: Lookup, name: string): Promise<ListedVolume> {
+  private async required(lookup: NameLookup, name: string): Promise<ListedVolume> {
     if (lookup.volume !== undefined) return lookup.volume
     if (lookup.stale) throw unprovenName(lookup)
     const advice = (await this.spaces.hasSecret()) ? '' : ' If it was made on another device, recover its secret here.'
@@ -228,9 +228,9 @@ export class OwnVolumes implements Volumes {
 
   private async read(token: string, listed: ListedVolume | undefined, { signal, ...access }: Access): Promise<Found> {
     const keys = await this.spaces.volumeKeys(token)
-    const wired = this.spaces.partsOf(keys)
-    const tables = await wired.tables()
-    const store = new VolumeStore(tables.store('volume', ''), wired.files, tables.store('uploads', ''), access)
+    const parts = this.spaces.partsOf(keys)
+    const tables = await parts.tables()
+    const store = new VolumeStore(tables.store('volume', ''), parts.files, tables.store('uploads', ''), access)
     return { keys, token, listed, store, state: await store.stateAtOpening(signal) }
   }
 
@@ -242,7 +242,7 @@ export class OwnVolumes implements Volumes {
       : undefined
     const calls = guarded<Pick<VolumeCalls, keyof VolumeCalls>>(
       'volume',
-      tellingLossesApart(found.store.table, new VolumeCalls(found.store), ['log', 'restore']),
+      withLossChecks(found.store.table, new VolumeCalls(found.store), ['log', 'restore']),
       VOLUME_CALLS,
     )
     return {
@@ -250,7 +250,7 @@ export class OwnVolumes implements Volumes {
       ...calls,
       objects: guarded<Objects>(
         'volume.objects',
-        tellingLossesApart(found.store.table, new ObjectCalls(found.store)),
+        withLossChecks(found.store.table, new ObjectCalls(found.store)),
         OBJECTS_CALLS,
       ),
       uploads: guarded<Uploads>('volume.uploads', new UploadCalls(found.store), UPLOADS_CALLS),
@@ -276,7 +276,7 @@ async function destroyTables({ table, uploads, access }: VolumeStore, signal: Ab
 }
 
 /** It takes proof, whatever the caller accepts otherwise. */
-async function checkInForce({ store }: Found, { name }: Lookup, { signal }: Access): Promise<void> {
+async function checkInForce({ store }: Found, { name }: NameLookup, { signal }: Access): Promise<void> {
   try {
     if (isVolume(await store.table.read(signal))) return
   } catch (error) {

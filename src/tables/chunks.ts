@@ -52,7 +52,7 @@ export function overlaps(a: Pick<Link, 'key' | 'last'>, b: Pick<Link, 'key' | 'l
 export interface RowsInUse {
   gaps: Link[]
   has(chunk: Link): Promise<boolean>
-  getIfSound(key: Uint8Array): Promise<Row | undefined>
+  getUnlessLost(key: Uint8Array): Promise<Row | undefined>
 }
 
 /** The ring has proof that it lacks a part of a table. */
@@ -91,7 +91,7 @@ export function lostRows(link: Link, inTree?: Link): LostPartError {
 /** The error for a read that needs a row's value or file, given by its id. */
 export function lostContent(message: string, key: Uint8Array, id: Uint8Array): LostPartError {
   const names = ({ block, file }: Cell): boolean => [block, file].some((own) => own !== undefined && equals(own, id))
-  return new LostPartError(message, async (rows) => (await rows.getIfSound(key))?.cells.some(names) ?? false)
+  return new LostPartError(message, async (rows) => (await rows.getUnlessLost(key))?.cells.some(names) ?? false)
 }
 
 type Cache = QuickLRU<string, Promise<Chunk> | Uint8Array>

@@ -26,7 +26,7 @@ const MAX_PASSES = 3
 /** What the collector needs of a table's store. */
 interface CollectedTable {
   host: { withStore: WithStore; blocksOf: BlocksOf }
-  head: RootRecord
+  root: RootRecord
   pins: GenerationPins
   commit<T>(signal: AbortSignal | undefined, run: Transaction<T>, options: CommitOptions): Promise<Committed<T>>
 }
@@ -65,7 +65,7 @@ export class Collector {
     const run = async (): Promise<void> => {
       // A failure waits for the routine's next run, because each retry would repeat the walk.
       await this.collect(store).catch(dhash.onError)
-      const { state: after, doubt } = await this.table.head.read(store)
+      const { state: after, doubt } = await this.table.root.read(store)
       if (doubt !== undefined || (mayHaveGarbage(after) && after.graceMs === graceMs && after.keepMs === keepMs)) return
       stop()
       this.plan(store, after)
@@ -83,14 +83,14 @@ export class Collector {
       const { clock } = store.dhash
       const { state } = await this.commit(async (draft) => {
         if (isRemovedVolume(draft.state)) return
-        mendFutureDates(draft, Math.floor(clock.wallMs()))
+        resetFutureDates(draft, Math.floor(clock.wallMs()))
         await dropOldSnapshots(draft, draft.state.keepMs, clock)
         const { hasGarbage, pins, generationAtMs, graceMs } = draft.state
         if (hasGarbage && pins.length === 1 && clock.provenAgeMs(generationAtMs) >= graceMs)
           await this.startGeneration(store, draft)
       })
       if (isRemovedVolume(state)) return this.destroy(undefined)
-      await this.endUnlisted(store, state)
+      await this.endReleasedPins(store, state)
       if (state.pins.length < 2) return
       const repinner = this.repinner(store, state)
       if (state.unwalked.length > 0) await this.startGrace(store, repinner, state)
@@ -123,9 +123,9 @@ export class Collector {
           error instanceof NotFoundError ? heldUpByLoss(store) : notEndedYet(error),
         )
         await this.endOlderPins(store, repinner, state, 0)
-        ;({ state } = await this.table.head.readProven(store))
+        ;({ state } = await this.table.root.readProven(store))
       }
-      await this.endUnlisted(store, state)
+      await this.endReleasedPins(store, state)
       return snapshots
     })
   }
@@ -140,25 +140,25 @@ export class Collector {
     for (let pass = 0; pass < MAX_PASSES; pass++) {
       const { state } = await table.commit(signal, empty, { ...this.writing, proven: true })
       const after = await table.host.withStore(signal, async (store) =>
-        this.endStrays(store, await this.endUnlisted(store, state)),
+        this.endOrphanPins(store, await this.endReleasedPins(store, state)),
       )
       if (!isRemovedVolume(after) || after.pins.length === 0) return
     }
   }
 
   /** Ends the pins that no root names, because the commit that made them failed, or its writer died. */
-  private async endStrays(store: RecordStore, start: State): Promise<State> {
+  private async endOrphanPins(store: RecordStore, start: State): Promise<State> {
     const inForce = await this.table.pins.inForce(store)
     if (inForce.every((id) => start.pins.includes(id))) return start
     const { state } = await this.commit((draft) => {
       const { pins, endingPins, generation } = draft.state
       // A pin's writer may only be slow, and about to commit the next generation. A writer stores its blocks again when
       // it finds a generation other than its own, so adding 2 makes sure that it does.
-      const strays = inForce.filter((id) => !pins.includes(id)).map((id) => ({ id, atMs: draft.dot.atMs }))
+      const orphans = inForce.filter((id) => !pins.includes(id)).map((id) => ({ id, atMs: draft.dot.atMs }))
       // The writer may only be slow. It stores its blocks again if it finds a generation beyond the one that it began.
-      if (strays.length > 0) draft.amend({ endingPins: [...endingPins, ...strays], generation: generation + 2 })
+      if (orphans.length > 0) draft.amend({ endingPins: [...endingPins, ...orphans], generation: generation + 2 })
     })
-    return this.endUnlisted(store, state)
+    return this.endReleasedPins(store, state)
   }
 
   /**
@@ -166,12 +166,12 @@ export class Collector {
    * nothing. A concurrent commit may have put such a pin back in `pins`, so the root is read again, after the pins are.
    * A writer that renews a pin later still finds that the root does not list it, and ends it itself.
    */
-  private async endUnlisted(store: RecordStore, start: State): Promise<State> {
+  private async endReleasedPins(store: RecordStore, start: State): Promise<State> {
     const { table } = this
     const { endingPins } = start
     if (endingPins.length === 0) return start
     const records = await table.pins.read(store, [...new Set(endingPins.map(({ id }) => id))], true).catch(notEndedYet)
-    const { state } = await table.head.readProven(store)
+    const { state } = await table.root.readProven(store)
     const unlisted = records.filter(({ id }) => !state.pins.includes(id))
     await table.pins.end(store, unlisted, state, this.writing)
     const done = await this.commit((draft) => {
@@ -185,7 +185,7 @@ export class Collector {
   }
 
   private repinner(store: RecordStore, { pins }: State): Repinner {
-    return new Repinner(store, this.table.head.chunks, this.table.host.blocksOf, pins[0]!, this.writing)
+    return new Repinner(store, this.table.root.chunks, this.table.host.blocksOf, pins[0]!, this.writing)
   }
 
   private async startGeneration(store: RecordStore, draft: Draft): Promise<void> {
@@ -222,15 +222,15 @@ export class Collector {
    */
   private async endOlderPins(store: RecordStore, repinner: Repinner, start: State, graceMs?: number): Promise<void> {
     await repinner.walk(start)
-    await repinner.walk((await this.table.head.readProven(store)).state)
+    await repinner.walk((await this.table.root.readProven(store)).state)
     const { state } = await this.commit(async (draft) => {
       if (!graceIsOver(store, draft.state, repinner.pin, graceMs)) return
       await repinner.walk(draft.state)
-      draft.amend(lettingGo(draft, [repinner.pin]))
+      draft.amend(releasePinsExcept(draft, [repinner.pin]))
     })
-    const after = await this.endUnlisted(store, state)
+    const after = await this.endReleasedPins(store, state)
     // Another node may have failed to start this same generation, and left a pin of its own.
-    if (after.pins.length === 1) await this.endStrays(store, after)
+    if (after.pins.length === 1) await this.endOrphanPins(store, after)
   }
 }
 
@@ -238,7 +238,13 @@ function empty(draft: Draft): void {
   const { pins, generation } = draft.state
   draft.clear()
   if (pins.length > 0)
-    draft.amend({ ...lettingGo(draft, []), hasGarbage: false, unwalked: [], keepMs: 0, generation: generation + 1 })
+    draft.amend({
+      ...releasePinsExcept(draft, []),
+      hasGarbage: false,
+      unwalked: [],
+      keepMs: 0,
+      generation: generation + 1,
+    })
 }
 
 /** Moving or ending a pin takes more hosts than a commit does, so those steps can fail when all before them have worked. */
@@ -257,7 +263,7 @@ async function heldUpByLoss(store: RecordStore): Promise<never> {
 }
 
 /** The change that leaves a table with only these pins, and marks the others to be ended. */
-function lettingGo({ state, dot }: Draft, pins: string[]): Pick<State, 'pins' | 'endingPins'> {
+function releasePinsExcept({ state, dot }: Draft, pins: string[]): Pick<State, 'pins' | 'endingPins'> {
   const ending = state.pins.filter((id) => !pins.includes(id)).map((id) => ({ id, atMs: dot.atMs }))
   return { pins, endingPins: [...state.endingPins, ...ending] }
 }
@@ -273,7 +279,7 @@ function graceIsOver(store: RecordStore, state: State, pin: string, graceMs = st
 }
 
 /** A writer with a wrong clock may have dated a wait in the future, which would stall collection. Restarts it now. */
-function mendFutureDates(draft: Draft, nowMs: number): void {
+function resetFutureDates(draft: Draft, nowMs: number): void {
   for (const field of ['generationAtMs', 'walkedAtMs'] as const)
     if (draft.state[field] > nowMs + FUTURE_MS) draft.amend({ [field]: nowMs })
 }

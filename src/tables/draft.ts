@@ -251,7 +251,7 @@ export class Draft {
 }
 
 export async function newestSnapshot(history: Tree): Promise<Cell | undefined> {
-  return history.top && (await history.getIfSound(history.top.last))?.cells[0]
+  return history.top && (await history.getUnlessLost(history.top.last))?.cells[0]
 }
 
 /** Whether these rows are the newest snapshot. */

@@ -13,7 +13,7 @@ const CELL_BYTES = 32
 const LINK_BYTES = 72
 
 /** How to edit a tree that may have lost chunks. */
-export interface Losses {
+export interface LostChunkOptions {
   /** Chunks that are known to be lost, and are to be left out. */
   cut?: Link[]
   /** Called for each further chunk that the edit needs and finds lost. That chunk is left out too. */
@@ -27,7 +27,7 @@ type OnReplaced = (row: Row) => void
  * Returns a new tree in which each of `rows` replaces the row with its key. A row with no cells removes its key. The
  * keys have to be distinct. New chunks stay in memory.
  */
-export async function edit(tree: Tree, rows: Row[], losses?: Losses, onReplaced?: OnReplaced): Promise<Tree> {
+export async function edit(tree: Tree, rows: Row[], losses?: LostChunkOptions, onReplaced?: OnReplaced): Promise<Tree> {
   const cut = losses?.cut ?? []
   if (rows.length === 0 && cut.length === 0) return tree
   const { chunks } = tree
@@ -57,23 +57,23 @@ export async function edit(tree: Tree, rows: Row[], losses?: Losses, onReplaced?
       const untouched = from === start && !cut.some((lost) => overlaps(lost, child))
       return untouched ? [child] : rewrite(child, edits.slice(from, start))
     })
-    return pack({ rows: [], children: await mend((await Promise.all(rewritten)).flat()) }, height)
+    return pack({ rows: [], children: await joinSmallChunks((await Promise.all(rewritten)).flat()) }, height)
   }
 
   /** Joins each chunk that has become small with its neighbour. */
-  async function mend(links: Link[]): Promise<Link[]> {
-    const mended: Link[] = []
+  async function joinSmallChunks(links: Link[]): Promise<Link[]> {
+    const result: Link[] = []
     for (const link of links) {
-      const last = mended.at(-1)
+      const last = result.at(-1)
       const joins = last !== undefined && (isSmall(last) || isSmall(link))
       const [a, b] = joins ? await Promise.all([chunks.loadUnlessLost(last), chunks.loadUnlessLost(link)]) : []
-      if (a === undefined || b === undefined) mended.push(link)
+      if (a === undefined || b === undefined) result.push(link)
       else {
         const joined = { rows: [...a.rows, ...b.rows], children: [...a.children, ...b.children] }
-        mended.splice(-1, 1, ...pack(joined, link.height))
+        result.splice(-1, 1, ...pack(joined, link.height))
       }
     }
-    return mended
+    return result
   }
 
   let tops = await rewrite(

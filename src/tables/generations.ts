@@ -3,7 +3,7 @@ import { describePin, factsOf, writePin, type PinRecord } from '../pins/pin-reco
 import { asFarAsKnown, checkPinOptions, type SpacePins } from '../pins/pins.ts'
 import { AREAS } from '../records/kind.ts'
 import { readRecord, type RecordStore } from '../records/store.ts'
-import type { Opened } from '../records/versions.ts'
+import type { OpenedVersion } from '../records/versions.ts'
 import { fromHex, toHex } from '../ring/hash.ts'
 import { commitsOf, type State } from './state.ts'
 
@@ -84,9 +84,9 @@ export class GenerationPins {
   }
 }
 
-async function versionsSeenBy(store: RecordStore, record: PinRecord, state: State): Promise<Opened[]> {
+async function versionsSeenBy(store: RecordStore, record: PinRecord, state: State): Promise<OpenedVersion[]> {
   const hasSeen = store.coverageOf(commitsOf(state))
-  const seen: Opened[] = []
+  const seen: OpenedVersion[] = []
   for (const version of record.versions) {
     const { commit } = factsOf(store, { ...record, versions: [version] })
     if (commit === undefined || (await hasSeen({ ...commit, actor: fromHex(commit.actor) }))) seen.push(version)

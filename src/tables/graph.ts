@@ -8,7 +8,7 @@ import type { Change, Draft } from './draft.ts'
 import { keyRange, rowKey, wholeNumber } from './keys.ts'
 import { nextKey } from './list.ts'
 import { abortable } from './reader.ts'
-import { commitChanges, destroy, rowsOf, type Opened } from './table.ts'
+import { commitChanges, destroy, rowsOf, type TableHandle } from './table.ts'
 
 /**
  * A table with two rows for each edge, where `place` is a key as a list would give it:
@@ -17,11 +17,11 @@ import { commitChanges, destroy, rowsOf, type Opened } from './table.ts'
  *     [from, type, "edge"] to      ->  place    for `has` and `count`, and to find the first row when it is removed
  */
 export class OpenGraph implements Graph {
-  constructor(private readonly opened: Opened) {}
+  constructor(private readonly handle: TableHandle) {}
 
   async add(from: string, type: string, to: string, { signal }: CallOptions = {}): Promise<Receipt> {
     const [key, value] = [edgeKey(from, type, to), rowKey(to)]
-    return commitChanges(this.opened, signal, async (draft) => {
+    return commitChanges(this.handle, signal, async (draft) => {
       const place = nextKey(draft)
       const listed = { key: rowKey(prefixOf('added', from, type) + place), value }
       return [...(await removal(draft, from, type, key)), listed, { key, value: rowKey(place) }]
@@ -30,26 +30,26 @@ export class OpenGraph implements Graph {
 
   async remove(from: string, type: string, to: string, { signal }: CallOptions = {}): Promise<Receipt> {
     const key = edgeKey(from, type, to)
-    return commitChanges(this.opened, signal, (draft) => removal(draft, from, type, key))
+    return commitChanges(this.handle, signal, (draft) => removal(draft, from, type, key))
   }
 
   acceptLoss({ signal }: CallOptions = {}): Promise<Receipt> {
-    return acceptLoss(this.opened.store, signal, this.opened)
+    return acceptLoss(this.handle.store, signal, this.handle)
   }
 
   destroy({ signal }: CallOptions = {}): Promise<void> {
-    return destroy(this.opened, signal)
+    return destroy(this.handle, signal)
   }
 
   async has(from: string, type: string, to: string, { signal }: CallOptions = {}): Promise<boolean> {
     const key = edgeKey(from, type, to)
-    return (await raceSignal((await rowsOf(this.opened, signal)).get(key), signal)) !== undefined
+    return (await raceSignal((await rowsOf(this.handle, signal)).get(key), signal)) !== undefined
   }
 
   async *neighbours(from: string, type: string, options: CallOptions & { limit?: number } = {}): AsyncGenerator<Edge> {
     const prefix = prefixOf('added', from, type)
     const limit = wholeNumber('limit', options.limit) ?? Infinity
-    const rows = await rowsOf(this.opened, options.signal)
+    const rows = await rowsOf(this.handle, options.signal)
     // If two writers add the same edge at once, it has an "added" row from each, and must still be given only once.
     const seen = new Set<string>()
     for await (const { key, cells } of abortable(rows.rows(keyRange({ prefix, reverse: true })), options.signal)) {
@@ -63,7 +63,7 @@ export class OpenGraph implements Graph {
 
   async count(from: string, type: string, { signal }: CallOptions = {}): Promise<number> {
     const range = keyRange({ prefix: prefixOf('edge', from, type) })
-    return raceSignal((await rowsOf(this.opened, signal)).count(range), signal)
+    return raceSignal((await rowsOf(this.handle, signal)).count(range), signal)
   }
 }
 

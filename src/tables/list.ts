@@ -8,7 +8,7 @@ import { acceptLoss } from './damage.ts'
 import type { Draft } from './draft.ts'
 import { rowKey } from './keys.ts'
 import { Reader } from './reader.ts'
-import { commitChanges, destroy, rowsOf, type Opened } from './table.ts'
+import { commitChanges, destroy, rowsOf, type TableHandle } from './table.ts'
 
 const counts = new WeakMap<Draft, number>()
 
@@ -25,31 +25,31 @@ export function nextKey(draft: Draft): string {
 /** A table whose keys are given out in order. */
 export class OpenList<T> implements List<T, T> {
   constructor(
-    private readonly opened: Opened,
+    private readonly handle: TableHandle,
     private readonly codec: ValueCodec<T>,
   ) {}
 
   async append(item: T, { signal }: CallOptions = {}): Promise<Receipt> {
     const value = encodeValue(item, this.codec)
-    return commitChanges(this.opened, signal, (draft) => [{ key: rowKey(nextKey(draft)), value }])
+    return commitChanges(this.handle, signal, (draft) => [{ key: rowKey(nextKey(draft)), value }])
   }
 
   acceptLoss({ signal }: CallOptions = {}): Promise<Receipt> {
-    return acceptLoss(this.opened.store, signal, this.opened)
+    return acceptLoss(this.handle.store, signal, this.handle)
   }
 
   destroy({ signal }: CallOptions = {}): Promise<void> {
-    return destroy(this.opened, signal)
+    return destroy(this.handle, signal)
   }
 
   async length({ signal }: CallOptions = {}): Promise<number> {
-    return (await rowsOf(this.opened, signal)).count()
+    return (await rowsOf(this.handle, signal)).count()
   }
 
   async slice(start = 0, end = Infinity, { signal, onInvalid }: CallOptions & InvalidValueOptions = {}): Promise<T[]> {
     if (![start, end].every((place) => Number.isInteger(place) || Math.abs(place) === Infinity))
       throw new InvalidInputError('The start and end of a slice must be whole numbers.')
-    const rows = await rowsOf(this.opened, signal)
+    const rows = await rowsOf(this.handle, signal)
     const length = await rows.count()
     const [from = 0, to = 0] = [start, end].map((place) =>
       Math.min(place < 0 ? Math.max(length + place, 0) : place, length),
@@ -61,7 +61,7 @@ export class OpenList<T> implements List<T, T> {
   }
 
   scan<Mapped, Result>(options: ListScanOptions<T, Mapped, Result>): Promise<Result> {
-    const reader = new Reader((signal) => rowsOf(this.opened, signal), this.codec)
+    const reader = new Reader((signal) => rowsOf(this.handle, signal), this.codec)
     const { map } = options
     return reader.scan({ ...options, map: map && (({ value }) => map(value)) })
   }

@@ -30,7 +30,7 @@ export async function lostOrAway(table: TableStore, error: unknown): Promise<unk
  * Wraps `api` so that the errors of its methods pass through `tell`. `except` names the methods to leave alone, because
  * they read old states on purpose.
  */
-export function tellingLossesApart<Api extends object>(
+export function withLossChecks<Api extends object>(
   table: TableStore,
   api: Api,
   except: (keyof Api)[] = [],

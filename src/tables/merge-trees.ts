@@ -111,7 +111,7 @@ export async function mergeTrees(
   const [ours, theirs] = given.map(({ tree, gaps, commits }) => new Side(archives, tree, gaps, commits)) as [Side, Side]
   const rows = await changesToOurs(ours, theirs)
   const tree = await edit(ours.tree, rows, { cut: [...ours.lost], onLost: (link) => ours.lost.push(link) })
-  return { tree, gaps: tidied([...(await ours.gapsBeside(theirs)), ...(await theirs.gapsBeside(ours))]) }
+  return { tree, gaps: distinctGaps([...(await ours.gapsBeside(theirs)), ...(await theirs.gapsBeside(ours))]) }
 }
 
 /** Merges in the lost chunks that have turned up, as those of a writer that was cut off do once they are handed on. */
@@ -119,16 +119,16 @@ export async function fillGaps(archives: Archives, { tree, gaps }: Gapped): Prom
   const { chunks } = tree
   const left: Gap[] = []
   for (const gap of gaps) {
-    const found = await Promise.all(gap.links.map((link) => chunks.loadUnlessLost(link).catch(passOver)))
+    const found = await Promise.all(gap.links.map((link) => chunks.loadUnlessLost(link).catch(ignoreUnreadable)))
     const links: Link[] = []
     for (const [index, link] of gap.links.entries()) {
-      const filled = found[index] && (await fill(archives, tree, gap, link).catch(passOver))
+      const filled = found[index] && (await fill(archives, tree, gap, link).catch(ignoreUnreadable))
       tree = filled?.tree ?? tree
       links.push(...(filled?.lost ?? [link]))
     }
     left.push({ ...gap, links })
   }
-  return { tree, gaps: tidied(left) }
+  return { tree, gaps: distinctGaps(left) }
 }
 
 async function fill(archives: Archives, tree: Tree, gap: Gap, link: Link): Promise<{ tree: Tree; lost: Link[] }> {
@@ -140,7 +140,7 @@ async function fill(archives: Archives, tree: Tree, gap: Gap, link: Link): Promi
 }
 
 /** Swallows the errors which mean that a gap cannot be filled now, so that the gap stays as it is. */
-function passOver(error: unknown): undefined {
+function ignoreUnreadable(error: unknown): undefined {
   if (error instanceof UnavailableError || error instanceof LostPartError) return undefined
   throw error
 }
@@ -164,7 +164,7 @@ async function changesToOurs(ours: Side, theirs: Side): Promise<Row[]> {
 }
 
 /** Each lost chunk once, and no gap that is empty. */
-function tidied(gaps: Gap[]): Gap[] {
+function distinctGaps(gaps: Gap[]): Gap[] {
   const listed: Link[] = []
   const isNew = (link: Link): boolean => !listed.some((other) => sameChunk(link, other)) && listed.push(link) > 0
   return gaps.map((gap) => ({ ...gap, links: gap.links.filter(isNew) })).filter(({ links }) => links.length > 0)

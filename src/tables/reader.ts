@@ -9,7 +9,7 @@ import type { RangeOptions, ScanOptions, TableReader, TableRow } from './api.ts'
 import type { Cell } from './chunks.ts'
 import { keyRange, rowKey, wholeNumber } from './keys.ts'
 import { RANGE_WINDOW_CHUNKS, SCAN_WINDOW_CHUNKS } from './limits.ts'
-import { soundFirst, type Slice, type Tree } from './tree.ts'
+import { readableFirst, type Slice, type Tree } from './tree.ts'
 
 type DecodedRow<T> = Decoded<T> & { key: string }
 
@@ -36,7 +36,7 @@ export class Reader<T> implements TableReader<T> {
     const tree = await this.treeOf(options.signal)
     // The tree fetches chunks ahead by itself. A large value is in a block of its own, which this fetches ahead too.
     const rows = readAhead(
-      soundFirst((onLost) => tree.rows(range, onLost)),
+      readableFirst((onLost) => tree.rows(range, onLost)),
       {
         admits: (_row, queued) => queued < RANGE_WINDOW_CHUNKS,
         load: ({ key, cells }) => this.decode(tree, key, cells),

@@ -88,7 +88,7 @@ export class Repinner {
       const fresh: Cell[] = []
       for (const { key, cells } of rows.toReversed()) {
         const leading = cells.filter((cell) => (cell.block ?? cell.file ?? cell.rows) !== undefined)
-        const known = leading.length === 0 ? [] : ((await pinned?.getIfSound(key))?.cells ?? [])
+        const known = leading.length === 0 ? [] : ((await pinned?.getUnlessLost(key))?.cells ?? [])
         fresh.push(...leading.filter((cell) => !known.some((other) => sameCell(cell, other))))
       }
       await this.cells(fresh)

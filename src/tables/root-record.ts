@@ -5,7 +5,7 @@ import { withoutOutlived } from '../records/archive.ts'
 import type { Address } from '../records/author.ts'
 import { AREAS, openRecord, recordKey } from '../records/kind.ts'
 import type { RecordStore, WithStore, Written } from '../records/store.ts'
-import { contextOf, survivors, type Opened } from '../records/versions.ts'
+import { contextOf, survivors, type OpenedVersion } from '../records/versions.ts'
 import { toHex } from '../ring/hash.ts'
 import { sleep } from '../time/bell.ts'
 import { Chunks } from './chunks.ts'
@@ -17,12 +17,12 @@ import { decodeState, encodeState, type State } from './state.ts'
 /** A table's state, and the concurrent versions of the root record that were merged to give it. */
 export interface Merged {
   state: State
-  versions: Opened[]
+  versions: OpenedVersion[]
   /** This node knows of a commit that the ring has lost. The next commit puts it back. */
   unsaved: boolean
 }
 
-export interface Reading extends Merged {
+export interface RootReading extends Merged {
   /** Why a newer state may exist. With none, this one has every commit that was acknowledged and not degraded. */
   doubt: Error | undefined
 }
@@ -33,12 +33,12 @@ export interface Reading extends Merged {
  */
 export class RootRecord {
   readonly chunks: Chunks
-  private versions: Opened[] = []
+  private versions: OpenedVersion[] = []
   /**
    * Set while a proven read lacks versions that this node has seen. `lost` names those versions, and `ring` is what the
    * ring has instead.
    */
-  private rolledBack: { lost: Set<string>; ring: Opened[] } | undefined
+  private rolledBack: { lost: Set<string>; ring: OpenedVersion[] } | undefined
   private merged: { name: string; result: Promise<Merged>; goodUntil: number } | undefined
   private reading: Promise<unknown> | undefined
   private nextReading: Promise<Error | undefined> | undefined
@@ -53,13 +53,13 @@ export class RootRecord {
   }
 
   /** The newest state in reach, proven or not. */
-  async read(store: RecordStore): Promise<Reading> {
+  async read(store: RecordStore): Promise<RootReading> {
     const doubt = await this.refresh(store)
     return { ...(await this.known(store)), doubt }
   }
 
   /** Reads the state, and fails unless it is proven to have every acknowledged commit. */
-  async readProven(store: RecordStore): Promise<Reading> {
+  async readProven(store: RecordStore): Promise<RootReading> {
     const doubt = await this.refresh(store)
     if (doubt !== undefined) throw doubt
     return { ...(await this.known(store)), doubt }
@@ -125,14 +125,14 @@ export class RootRecord {
    * the ring still has whole. So `merge` uses both roots, and the chunk cache is dropped so that the merge sees which
    * chunks really remain.
    */
-  private noteRollback(before: Opened[], ring: Opened[]): void {
+  private noteRollback(before: OpenedVersion[], ring: OpenedVersion[]): void {
     const held = new Set(ring.map(nameOf))
     const lost = before.filter((version) => this.versions.includes(version) && !held.has(nameOf(version))).map(nameOf)
     if (lost.some((name) => this.rolledBack?.lost.has(name) !== true)) this.chunks.forget()
     this.rolledBack = lost.length === 0 ? undefined : { lost: new Set(lost), ring }
   }
 
-  private absorb(versions: Opened[]): void {
+  private absorb(versions: OpenedVersion[]): void {
     this.versions = survivors([...this.versions, ...versions])
   }
 
@@ -156,7 +156,7 @@ export class RootRecord {
 
   private async merge(store: RecordStore): Promise<Merged> {
     const { chunks, rolledBack } = this
-    const current = (versions: Opened[]): Promise<Opened[]> =>
+    const current = (versions: OpenedVersion[]): Promise<OpenedVersion[]> =>
       withoutOutlived(store.dhash, store.author.keys.publicKey, versions)
     const versions = await current(this.versions)
     const names = versions.map(nameOf)
@@ -173,6 +173,6 @@ export class RootRecord {
   }
 }
 
-function nameOf({ signature }: Opened): string {
+function nameOf({ signature }: OpenedVersion): string {
   return toHex(signature)
 }

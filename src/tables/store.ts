@@ -18,7 +18,7 @@ import { Draft } from './draft.ts'
 import { GenerationPins } from './generations.ts'
 import { FUTURE_MS, MAX_GROUP_CALLS } from './limits.ts'
 import { Repinner, type BlocksOf } from './repinner.ts'
-import { RootRecord, type Reading } from './root-record.ts'
+import { RootRecord, type RootReading } from './root-record.ts'
 import { commitsOf, joinDots, type Commits, type State } from './state.ts'
 
 /** What a table needs of its space. */
@@ -46,7 +46,7 @@ interface Call {
 
 /** One table as it is stored. A node has one `TableStore` for each table. Users' tables and volumes are built on it. */
 export class TableStore {
-  readonly head: RootRecord
+  readonly root: RootRecord
   readonly pins: GenerationPins
   readonly collector: Collector
   /** The running node's clock. It is set by the table's first read or commit. */
@@ -65,7 +65,7 @@ export class TableStore {
     /** What its pins are called in a listing, in brackets. */
     label: string,
   ) {
-    this.head = new RootRecord(host.withStore, name, label.slice(1, -1).slice(0, 100))
+    this.root = new RootRecord(host.withStore, name, label.slice(1, -1).slice(0, 100))
     this.pins = new GenerationPins(host.pins, name, label)
     this.collector = new Collector(this)
   }
@@ -75,10 +75,10 @@ export class TableStore {
   }
 
   /** Unless `allowStale` is set, it fails if the state cannot be proven to be the newest. */
-  reading(signal: AbortSignal | undefined, { allowStale, w }: Access = {}): Promise<Reading> {
+  reading(signal: AbortSignal | undefined, { allowStale, w }: Access = {}): Promise<RootReading> {
     return this.host.withStore(signal, async (store) => {
       this.clock = store.dhash.clock
-      const reading = await (allowStale === true ? this.head.read(store) : this.head.readProven(store))
+      const reading = await (allowStale === true ? this.root.read(store) : this.root.readProven(store))
       checkReached(reading, w)
       // The ring has lost a commit that this node remembers, and an empty commit stores it again. The read is right
       // even if that fails.
@@ -92,7 +92,7 @@ export class TableStore {
   async *watch(signal: AbortSignal | undefined, { allowStale }: Access = {}): AsyncGenerator<State> {
     const store = await this.host.withStore(signal, async (entered) => entered)
     const either = AbortSignal.any([store.dhash.stopping, ...(signal ? [signal] : [])])
-    yield* this.head.watch(store, () => this.reading(signal, { allowStale }), either)
+    yield* this.root.watch(store, () => this.reading(signal, { allowStale }), either)
   }
 
   /** Calls that are made while a commit is under way go into the next one together. */
@@ -140,7 +140,7 @@ export class TableStore {
   }
 
   private async commitGroup(store: RecordStore, take: () => Call[]): Promise<void> {
-    const { head } = this
+    const { root } = this
     this.clock = store.dhash.clock
     store.author.keys.signer()
     // The calls are chosen before the root is read. A call that joined later could miss a write that was acknowledged
@@ -148,10 +148,10 @@ export class TableStore {
     const calls = take()
     const { w } = calls[0]!.options
     store.dhash.checkQuorum('w', w)
-    const reading = await head.read(store)
+    const reading = await root.read(store)
     checkReached(reading, w)
     const dot = this.nextDot(store, reading.state)
-    const writer = new ChunkWriter(store, head.chunks, dot)
+    const writer = new ChunkWriter(store, root.chunks, dot)
     const draft = new Draft(reading.state, dot, writer, reading.doubt)
     if (reading.unsaved) draft.amend({})
     const results = new Map<Call, unknown>()
@@ -174,10 +174,10 @@ export class TableStore {
   /** Writes the chunks, then the root, and then the pins that the root relies on. */
   private async save(
     store: RecordStore,
-    { reading, draft, writer }: { reading: Reading; draft: Draft; writer: ChunkWriter },
+    { reading, draft, writer }: { reading: RootReading; draft: Draft; writer: ChunkWriter },
     options: WriteOptions,
   ): Promise<Omit<Committed<unknown>, 'result'>> {
-    const { head, pins } = this
+    const { root, pins } = this
     const stale = reading.doubt !== undefined
     this.last = undefined
     const created = await this.pinIfNone(store, draft, options)
@@ -185,16 +185,16 @@ export class TableStore {
     const [pin] = finished.pins
     const storeBlocks = async (files: Draft['files']): Promise<Receipt[]> => {
       if (pin === undefined) return []
-      const repinner = new Repinner(store, head.chunks, this.host.blocksOf, pin, { ...options, mayDegrade: true })
+      const repinner = new Repinner(store, root.chunks, this.host.blocksOf, pin, { ...options, mayDegrade: true })
       return (await Promise.all([writer.send(pin, options), repinner.files(files.map(({ file }) => file))]))[0]
     }
     // A file that was stored under another pin needs the current pin too. A borrowed file, which a row or snapshot
     // already has, is under one of the table's pins. But if our read was stale, a collector that this node cannot reach
     // may have freed it, so it is pinned again.
-    const strays = draft.files.filter((file) => (file.pin === undefined ? stale : file.pin !== pin))
+    const filesToRepin = draft.files.filter((file) => (file.pin === undefined ? stale : file.pin !== pin))
     const borrows = draft.files.some((file) => file.pin === undefined)
     const [receipts, relied, commits] = await Promise.all([
-      storeBlocks(strays),
+      storeBlocks(filesToRepin),
       pins.read(store, borrows ? finished.pins : finished.pins.slice(0, 1), false),
       contextToSave(store, finished, draft.replaced, options),
     ]).catch(async (error: unknown) => {
@@ -203,7 +203,7 @@ export class TableStore {
       throw error
     })
     const saved = { ...finished, context: commits.dots, archives: commits.archives }
-    receipts.push(await head.write(store, reading, saved, options))
+    receipts.push(await root.write(store, reading, saved, options))
     // Each renewal is a version of the pin that names this commit. A collector ends only the versions whose commits it
     // has seen, so one that has missed this commit cannot end the pins that it relies on.
     const renewed = await pins.renew(store, relied, saved, options)
@@ -211,7 +211,7 @@ export class TableStore {
 
     // A collector may have ended the pins, and blocks may have been freed, before the renewal arrived. That takes a new
     // generation, so read the root again, and store the blocks again if the generation has changed.
-    const { state } = (await unlessUnavailable(head.read(store))) ?? { state: saved }
+    const { state } = (await unlessUnavailable(root.read(store))) ?? { state: saved }
     const unneeded = renewed.filter(({ id }) => !state.pins.includes(id))
     if (state.generation !== saved.generation && state.pins.includes(pin!)) await storeBlocks(draft.files)
     await unlessUnavailable(pins.end(store, unneeded, state, options))
@@ -268,7 +268,7 @@ async function contextToSave(
  * Fails if the read found no root and could not prove that there is none, since the table may exist on hosts that are
  * away. A caller who has set `w` accepts that risk, and treats the table as new.
  */
-function checkReached({ versions, doubt }: Reading, w: number | undefined): void {
+function checkReached({ versions, doubt }: RootReading, w: number | undefined): void {
   if (doubt !== undefined && versions.length === 0 && w === undefined) throw doubt
 }
 

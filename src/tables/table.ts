@@ -17,18 +17,18 @@ import type { Access, TableStore } from './store.ts'
 import type { Tree } from './tree.ts'
 
 /** A stored table, and the settings with which one caller opened it. */
-export interface Opened extends Access {
+export interface TableHandle extends Access {
   store: TableStore
   graceMs: number | undefined
 }
 
-export async function rowsOf(opened: Opened, signal: AbortSignal | undefined): Promise<Tree> {
-  return (await opened.store.read(signal, opened)).rows
+export async function rowsOf(handle: TableHandle, signal: AbortSignal | undefined): Promise<Tree> {
+  return (await handle.store.read(signal, handle)).rows
 }
 
 /** Commits whatever changes `decide` gives. */
 export async function commitChanges(
-  { store, graceMs, allowStale, w }: Opened,
+  { store, graceMs, allowStale, w }: TableHandle,
   signal: AbortSignal | undefined,
   decide: (draft: Draft) => Change[] | Promise<Change[]>,
 ): Promise<Receipt> {
@@ -44,15 +44,15 @@ export async function commitChanges(
 /** The `Table` that users hold. It checks and encodes their changes, and commits them through a `TableStore`. */
 export class OpenTable<T> extends Reader<T> implements Table<T, T> {
   constructor(
-    private readonly opened: Opened,
+    private readonly handle: TableHandle,
     codec: ValueCodec<T>,
     /** Users get each snapshot in a wrapper that checks options. `diff` needs the reader that is inside it. */
-    private readonly handles: {
+    private readonly snapshots: {
       wrap(reader: Reader<T>): Snapshot<T>
       unwrap(snapshot: Snapshot<T>): Reader<T> | undefined
     },
   ) {
-    super((signal) => rowsOf(opened, signal), codec)
+    super((signal) => rowsOf(handle, signal), codec)
   }
 
   put(key: string, value: T, options?: CallOptions): Promise<Receipt> {
@@ -67,12 +67,12 @@ export class OpenTable<T> extends Reader<T> implements Table<T, T> {
     const { signal } = options
     const bytes = rowKey(key)
     if (typeof merge !== 'function') throw new InvalidInputError('An update needs a function that gives the new value.')
-    return commitChanges(this.opened, signal, async (draft) => {
+    return commitChanges(this.handle, signal, async (draft) => {
       const rows = await draft.rowsWithGaps()
       const cells = (await rows.get(bytes))?.cells ?? []
       const readable = cells.map((cell) => draft.readable(cell))
       const values = soundValues(await this.decode(rows, bytes, readable), options)
-      const merged = await inTime(this.opened.store.clock, Promise.resolve(merge(values)), signal)
+      const merged = await inTime(this.handle.store.clock, Promise.resolve(merge(values)), signal)
       return [{ key: bytes, value: encodeValue(merged, this.codec) }]
     })
   }
@@ -92,7 +92,7 @@ export class OpenTable<T> extends Reader<T> implements Table<T, T> {
       if (changes.push({ key, value }) > MAX_BATCH.changes || bytes > MAX_BATCH.bytes)
         throw new TooLargeError(`A batch may have ${MAX_BATCH.changes} changes and ${MAX_BATCH.bytes} bytes. Split it.`)
     }
-    return commitChanges(this.opened, signal, () => changes)
+    return commitChanges(this.handle, signal, () => changes)
   }
 
   async snapshot({ signal }: CallOptions = {}): Promise<Snapshot<T>> {
@@ -105,9 +105,9 @@ export class OpenTable<T> extends Reader<T> implements Table<T, T> {
     options: CallOptions & InvalidValueOptions = {},
   ): AsyncGenerator<RowChange<T>> {
     const { signal } = options
-    const [older, newer] = [this.handles.unwrap(from), to === undefined ? this : this.handles.unwrap(to)]
+    const [older, newer] = [this.snapshots.unwrap(from), to === undefined ? this : this.snapshots.unwrap(to)]
     const [before, after] = await Promise.all([older?.treeOf(signal), newer?.treeOf(signal)])
-    const { chunks } = this.opened.store.head
+    const { chunks } = this.handle.store.root
     if (before?.chunks !== chunks || after?.chunks !== chunks)
       throw new InvalidInputError('A diff takes one or two snapshots of this very table, from this node.')
     const passed = new InvalidValues(options)
@@ -124,22 +124,22 @@ export class OpenTable<T> extends Reader<T> implements Table<T, T> {
 
   async *watch({ signal }: CallOptions = {}): AsyncGenerator<Snapshot<T>> {
     let shown: Tree | undefined
-    for await (const { rows } of this.opened.store.watch(signal, this.opened)) {
+    for await (const { rows } of this.handle.store.watch(signal, this.handle)) {
       if (shown === undefined || (await mayDiffer(shown, rows))) yield this.snapshotOf(rows)
       shown = rows
     }
   }
 
   acceptLoss({ signal }: CallOptions = {}): Promise<Receipt> {
-    return acceptLoss(this.opened.store, signal, this.opened)
+    return acceptLoss(this.handle.store, signal, this.handle)
   }
 
   destroy({ signal }: CallOptions = {}): Promise<void> {
-    return destroy(this.opened, signal)
+    return destroy(this.handle, signal)
   }
 
   private snapshotOf(tree: Tree): Snapshot<T> {
-    return this.handles.wrap(new Reader(async () => tree, this.codec))
+    return this.snapshots.wrap(new Reader(async () => tree, this.codec))
   }
 }
 
@@ -168,6 +168,6 @@ async function inTime<T>(clock: Clock, merging: Promise<T>, signal: AbortSignal 
 }
 
 /** Removes every row, and ends the pins. */
-export function destroy({ store, w }: Opened, signal: AbortSignal | undefined): Promise<void> {
+export function destroy({ store, w }: TableHandle, signal: AbortSignal | undefined): Promise<void> {
   return store.collector.withCopies(w).destroy(signal)
 }

@@ -52,7 +52,7 @@ export class Tree {
   }
 
   /** Like `get`, but a lost row reads as absent. */
-  async getIfSound(key: Uint8Array): Promise<Row | undefined> {
+  async getUnlessLost(key: Uint8Array): Promise<Row | undefined> {
     const { row } = await this.seek(key)
     return row !== undefined && equals(row.key, key) ? row : undefined
   }
@@ -174,7 +174,7 @@ export class Tree {
 }
 
 /** Yields everything that can still be read, and only then fails if a chunk was lost. */
-export async function* soundFirst<T>(read: (onLost: (link: Link) => void) => AsyncIterable<T>): AsyncGenerator<T> {
+export async function* readableFirst<T>(read: (onLost: (link: Link) => void) => AsyncIterable<T>): AsyncGenerator<T> {
   let lost: Link | undefined
   yield* read((link) => (lost ??= link))
   if (lost !== undefined) throw lostRows(lost, lost)

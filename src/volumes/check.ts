@@ -16,7 +16,7 @@ export async function check(store: VolumeStore, signal: AbortSignal | undefined)
   const chunks = await checkChunks(records, rows, signal)
   const lostRanges = chunks.lost.map(({ key, last }) => ({ from: textOf(key), to: textOf(last) }))
   const report: VolumeCheck = { files: 0, missing: [], unavailable: [], lostRanges, minCopies: chunks.minCopies }
-  const items = new VolumeView(rows).walkSound('', () => undefined)
+  const items = new VolumeView(rows).walkReadable('', () => undefined)
   const checked = readAhead(items, {
     admits: (_item, queued) => queued < CHECKED_FILES_AT_ONCE,
     load: async (item: Item) => ({

@@ -10,7 +10,7 @@ import { diff, type Difference } from '../tables/diff.ts'
 import { dateOf, type Change } from '../tables/draft.ts'
 import { FUTURE_MS } from '../tables/limits.ts'
 import type { State } from '../tables/state.ts'
-import { soundFirst, Tree } from '../tables/tree.ts'
+import { readableFirst, Tree } from '../tables/tree.ts'
 import type { VolumeEvent, VolumeSnapshot } from './api.ts'
 import { itemsOf } from './conflicts.ts'
 import { putOf, versionOf, type Item } from './item.ts'
@@ -20,7 +20,7 @@ import { VolumeView } from './view.ts'
 
 export async function* log({ history }: State, nowMs: number): AsyncGenerator<VolumeSnapshot> {
   let laterMs = nowMs
-  for await (const { key, cells } of soundFirst((onLost) => history.rows({ reverse: true }, onLost))) {
+  for await (const { key, cells } of readableFirst((onLost) => history.rows({ reverse: true }, onLost))) {
     const { dot, rows } = cells[0]!
     // A snapshot that a wrong clock has dated in the future is shown with the date of the snapshot after it.
     const atMs = dateOf(dot) > nowMs + FUTURE_MS ? laterMs : dateOf(dot)

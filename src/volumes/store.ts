@@ -8,7 +8,7 @@ import { lostContent } from '../tables/chunks.ts'
 import { dateOf, type Change, type Draft } from '../tables/draft.ts'
 import { DEFAULT_GRACE_MS } from '../tables/limits.ts'
 import { lostOrCollected } from '../tables/lost-or-collected.ts'
-import type { Reading } from '../tables/root-record.ts'
+import type { RootReading } from '../tables/root-record.ts'
 import type { State } from '../tables/state.ts'
 import type { Access, TableStore } from '../tables/store.ts'
 import type { ByteRange, EntryOptions } from './api.ts'
@@ -16,7 +16,7 @@ import { newItem, putOf, type Item } from './item.ts'
 import { DEFAULT_KEEP_MS, MAX_ROW_CONTENT_BYTES } from './limits.ts'
 import { fsError, type Doing } from './path.ts'
 import { VolumeView } from './view.ts'
-import { WriteOrder, type Reach } from './write-order.ts'
+import { WriteOrder, type TouchedPaths } from './write-order.ts'
 
 /** The errors that tell what is, or is not, at a path. */
 const DEPENDS_ON_STATE = new Set<string | undefined>([
@@ -100,14 +100,14 @@ export class VolumeStore {
   }
 
   /** Reads the volume's state. Fails if the volume is removed, or if the read is stale and `access` forbids that. */
-  async reading(signal: AbortSignal | undefined, access = this.access): Promise<Reading> {
+  async reading(signal: AbortSignal | undefined, access = this.access): Promise<RootReading> {
     const reading = await this.table.reading(signal, access)
     if (!isVolume(reading.state)) throw reading.doubt ?? removed()
     return reading
   }
 
   /** For the steps before a write, which goes ahead on a stale state. */
-  readingToWrite(signal: AbortSignal | undefined): Promise<Reading> {
+  readingToWrite(signal: AbortSignal | undefined): Promise<RootReading> {
     return this.reading(signal, { ...this.access, allowStale: true })
   }
 
@@ -152,12 +152,12 @@ export class VolumeStore {
 
   /** Commits after this node's earlier calls on the same paths. */
   commitInOrder(
-    reach: Reach,
+    affected: TouchedPaths,
     signal: AbortSignal | undefined,
     edit: Edit,
     options?: { proven: boolean },
   ): Promise<Receipt> {
-    return this.order.run(reach, signal, () => this.commit(signal, edit, options))
+    return this.order.run(affected, signal, () => this.commit(signal, edit, options))
   }
 
   /**

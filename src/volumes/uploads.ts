@@ -34,10 +34,10 @@ export class UploadCalls implements Uploads {
   async begin(key: string, { metadata, signal }: MetadataOptions = {}): Promise<Upload> {
     checkKey(key)
     const { store } = this
-    const said = checkedMetadata(metadata)
+    const checked = checkedMetadata(metadata)
     // No pin that a part goes under can end sooner than this, unless a prune has moved the part to a new one.
     const { graceMs } = (await store.readingToWrite(signal)).state
-    const upload = { key: fromString(key), createdAtMs: store.nowMs(), metadata: said }
+    const upload = { key: fromString(key), createdAtMs: store.nowMs(), metadata: checked }
     const random = await store.table.host.withStore(signal, async ({ author }) => author.randomBytes(RANDOM_BYTES))
     const id = timeDigits(upload.createdAtMs + graceMs) + toHex(random)
     await this.commit(signal, async (tree) => {
@@ -100,7 +100,7 @@ export class UploadCalls implements Uploads {
         `An upload is completed with 1 to ${MAX_PARTS} of its own parts, as "parts" gave them.`,
       )
     const upload = await this.get(id, { signal })
-    const said = checkedMetadata(metadata ?? upload.metadata)
+    const checked = checkedMetadata(metadata ?? upload.metadata)
     const pin = await store.pin(signal)
     let receipt: Receipt | undefined
     const cid = await store.files.join(
@@ -112,7 +112,7 @@ export class UploadCalls implements Uploads {
       size: parts.reduce((total, { size }) => total + size, 0),
       file: cid.bytes,
       pin: parts.every((part) => part.pin === pin) ? pin : MIXED_PINS,
-      metadata: said,
+      metadata: checked,
     }
     const object = await commitObject(store, () => item, { receipt, signal }).catch((error: unknown) => {
       // Completing it again would not bring its parts back.

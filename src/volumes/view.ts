@@ -3,7 +3,7 @@ import { faultInName } from '../files/path.ts'
 import { textOf } from '../records/author.ts'
 import type { Cell, Link } from '../tables/chunks.ts'
 import type { Change } from '../tables/draft.ts'
-import { soundFirst, type KeyRange, type Tree } from '../tables/tree.ts'
+import { readableFirst, type KeyRange, type Tree } from '../tables/tree.ts'
 import { itemsOf, originalOf, separation } from './conflicts.ts'
 import { newItem, type Item } from './item.ts'
 import { folderKey, fsError, isFolderKey, nameOf, parentOf, type Doing } from './path.ts'
@@ -29,8 +29,8 @@ export class VolumeView {
 
   async find(path: string): Promise<Item | undefined> {
     if (await this.isFolder(path))
-      return itemsOf(folderKey(path), await this.soundCellsAt(folderKey(path)))[0] ?? implied(path)
-    const [item] = itemsOf(path, await this.soundCellsAt(path))
+      return itemsOf(folderKey(path), await this.cellsUnlessLost(folderKey(path)))[0] ?? implied(path)
+    const [item] = itemsOf(path, await this.cellsUnlessLost(path))
     if (item !== undefined) return item
     for (const key of await this.originalsOf(path)) {
       const copy = (await this.shownBy(key)).find((shown) => shown.path === path)
@@ -90,16 +90,16 @@ export class VolumeView {
 
   /** What is directly in a folder. If rows have been lost, it gives the rest and then fails. */
   children(path: string): AsyncGenerator<Item> {
-    return soundFirst((onLost) => this.soundChildren(path, onLost))
+    return readableFirst((onLost) => this.readableChildren(path, onLost))
   }
 
   /** Everything under a folder, each folder before what is in it. It fails as `children` does. */
   walk(path: string): AsyncGenerator<Item> {
-    return soundFirst((onLost) => this.walkSound(path, onLost))
+    return readableFirst((onLost) => this.walkReadable(path, onLost))
   }
 
   /** It skips over the rows in each subfolder. */
-  private async *soundChildren(path: string, onLost: OnLost): AsyncGenerator<Item> {
+  private async *readableChildren(path: string, onLost: OnLost): AsyncGenerator<Item> {
     const prefix = folderKey(path)
     const { lt } = rangeOf(path)
     for (let gte: Uint8Array | undefined = fromString(`${prefix}\0`); gte !== undefined;) {
@@ -119,7 +119,7 @@ export class VolumeView {
     }
   }
 
-  async *walkSound(path: string, onLost: OnLost): AsyncGenerator<Item> {
+  async *walkReadable(path: string, onLost: OnLost): AsyncGenerator<Item> {
     const prefix = folderKey(path)
     let last = prefix
     for await (const [key, items] of this.rows({ ...rangeOf(path), gte: fromString(`${prefix}\0`) }, onLost)) {
@@ -163,8 +163,8 @@ export class VolumeView {
     return path === '' || this.tree.hasRowIn(rangeOf(path))
   }
 
-  private async soundCellsAt(key: string): Promise<Cell[]> {
-    return (await this.tree.getIfSound(fromString(key)))?.cells ?? []
+  private async cellsUnlessLost(key: string): Promise<Cell[]> {
+    return (await this.tree.getUnlessLost(fromString(key)))?.cells ?? []
   }
 
   private async cellsAt(key: string): Promise<Cell[]> {

@@ -5,7 +5,7 @@
 import { raceSignal } from 'race-signal'
 
 /** The paths that a call changes, or depends on. */
-export interface Reach {
+export interface TouchedPaths {
   paths: string[]
   /** The call also touches everything under those paths. */
   deep?: boolean
@@ -21,11 +21,11 @@ export class WriteOrder {
   private readonly unqueued: Calls = new Map()
   private readonly unfinished: Calls = new Map()
 
-  run<T>(reach: Reach, signal: AbortSignal | undefined, call: () => Promise<T>): Promise<T> {
-    const { paths, slow = false } = reach
+  run<T>(affected: TouchedPaths, signal: AbortSignal | undefined, call: () => Promise<T>): Promise<T> {
+    const { paths, slow = false } = affected
     // A slow call first notes the version that it will replace. If an earlier call had not finished by then, its result
     // would look like another writer's. So a slow call waits for earlier calls to finish, not only to be queued.
-    const earlier = inReach(slow ? this.unfinished : this.unqueued, reach)
+    const earlier = callsTouching(slow ? this.unfinished : this.unqueued, affected)
     const turn = earlier.length === 0 ? undefined : Promise.all(earlier)
     const result = turn === undefined ? call() : turn.then(call)
     const queued = slow ? result : turn
@@ -35,7 +35,7 @@ export class WriteOrder {
   }
 }
 
-function inReach(calls: Calls, { paths, deep = false }: Reach): Promise<unknown>[] {
+function callsTouching(calls: Calls, { paths, deep = false }: TouchedPaths): Promise<unknown>[] {
   if (calls.size === 0) return []
   const touched = paths.flatMap((path) =>
     path.split('/').map((_name, depth, names) => names.slice(0, depth + 1).join('/')),

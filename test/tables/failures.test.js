@@ -9,7 +9,7 @@ import { openTable } from '../../src/sim/scenarios/tables.ts'
 import { storeFile } from '../../src/sim/table-files.ts'
 import { ChunkWriter } from '../../src/tables/chunks.ts'
 import { edit } from '../../src/tables/edit.ts'
-import { tellingLossesApart } from '../../src/tables/lost-or-collected.ts'
+import { withLossChecks } from '../../src/tables/lost-or-collected.ts'
 import { mergeTrees } from '../../src/tables/merge-trees.ts'
 import { TableStore } from '../../src/tables/store.ts'
 import { OpenTable } from '../../src/tables/table.ts'
@@ -87,7 +87,7 @@ test("destroying a table ends the pin of a commit whose root was never written, 
   const [dying, store] = [open(1), open()]
   await finish(tableOn(new TableStore(store.host, 'other', '')).put('key', '1'))
   const others = await finish(store.host.pins.list())
-  vi.spyOn(dying.head, 'write').mockRejectedValue(new Error('killed'))
+  vi.spyOn(dying.root, 'write').mockRejectedValue(new Error('killed'))
   await expect(finish(tableOn(dying).put('key', '1'))).rejects.toThrow('killed')
   expect(await finish(store.host.pins.list())).toHaveLength(2)
   await finish(tableOn(store).destroy())
@@ -97,8 +97,8 @@ test("destroying a table ends the pin of a commit whose root was never written, 
 test('a slow first commit whose pin a destroy has ended puts it back in force, and stores its chunks again', async () => {
   const { world, finish, open } = await ring()
   const [slow, store] = [open(1), open()]
-  const [write, released] = [slow.head.write.bind(slow.head), Promise.withResolvers()]
-  vi.spyOn(slow.head, 'write').mockImplementation((...given) => released.promise.then(() => write(...given)))
+  const [write, released] = [slow.root.write.bind(slow.root), Promise.withResolvers()]
+  vi.spyOn(slow.root, 'write').mockImplementation((...given) => released.promise.then(() => write(...given)))
   const sends = vi.spyOn(ChunkWriter.prototype, 'send')
   const put = tableOn(slow).put('key', '1')
   await world.timeline.run(10_000)
@@ -165,11 +165,11 @@ test.for([
   await cutOff(world.machines[2])
   await finish(new OpenTable({ store: alone, w: 1 }, codecOf({})).put('key', 'new'))
   // The root gets out, as it would by read repair, and its chunk does not.
-  reader.head.absorb(alone.head.versions)
+  reader.root.absorb(alone.root.versions)
 
   if (unnoticed) vi.spyOn(world.machines[0].process.dhashParts.ring, 'awaited').mockReturnValue([])
 
-  const table = tellingLossesApart(reader, tableOn(reader))
+  const table = withLossChecks(reader, tableOn(reader))
   for (const call of [() => table.get('key'), () => table.acceptLoss()])
     await expect(finish(call())).rejects.toMatchObject({
       name: 'UnavailableError',
@@ -281,7 +281,7 @@ test('with w: 1, a table is destroyed while the disks of two of three hosts take
 
 test('a value stays replaced though it came from a writer with a gap, and was replaced by one with another', async () => {
   const { finish, open } = await ring()
-  const empty = new Tree(open().head.chunks, undefined)
+  const empty = new Tree(open().root.chunks, undefined)
   const key = Uint8Array.of(1)
   const dotOf = (actor, atMs) => ({ actor: Uint8Array.of(actor), counter: 1, atMs })
   const [old, replacing] = [dotOf(1, 10), dotOf(2, 40)]
@@ -322,7 +322,7 @@ test('the pin of a generation that failed to start is ended with the next one', 
   const { finish, open } = await ring()
   const store = open()
   for (const value of ['old', 'new']) await finish(tableOn(store).put('key', value.repeat(9000)))
-  vi.spyOn(store.head, 'write').mockRejectedValueOnce(new Error('The power went.'))
+  vi.spyOn(store.root, 'write').mockRejectedValueOnce(new Error('The power went.'))
   await expect(finish(prune(store))).rejects.toThrow('The power went.')
   expect(await finish(store.host.pins.list())).toHaveLength(2)
   await finish(prune(open(1)))

@@ -79,8 +79,8 @@ test('every state stays readable for the grace period after it is replaced, and 
   const { timeline, machines, finish, tables } = await ring()
   const valuesIn = async ({ top }) => {
     const reader = openTable(machines[2])
-    const rows = await Array.fromAsync(new Tree(reader.head.chunks, top).rows())
-    return Promise.all(rows.map(({ cells }) => reader.head.chunks.valueOf(cells[0])))
+    const rows = await Array.fromAsync(new Tree(reader.root.chunks, top).rows())
+    return Promise.all(rows.map(({ cells }) => reader.root.chunks.valueOf(cells[0])))
   }
   const states = []
   // A row lives for most of a grace period, so some that one generation wrote are replaced late in the next.
@@ -149,13 +149,13 @@ test("a node's tables share one cache, and none finds another's chunks in it", a
   const [one, other] = ['one', 'other'].map((name) => new TableStore(tables[0].host, name, ''))
   await finish(Promise.all([commit(one, { x: '1' }), commit(other, { x: '2' })]))
   const { rows } = await finish(one.read(undefined))
-  const fetches = [one, other].map(({ head }) => vi.spyOn(head.chunks, 'block'))
+  const fetches = [one, other].map(({ root }) => vi.spyOn(root.chunks, 'block'))
   const fetchesToLoad = async () => {
-    await finish(Promise.all([one, other].map(async ({ head }) => head.chunks.load(rows.top))))
+    await finish(Promise.all([one, other].map(async ({ root }) => root.chunks.load(rows.top))))
     return fetches.map(({ mock }) => mock.calls.length)
   }
   expect(await fetchesToLoad()).toEqual([0, 1])
   for (let index = 0; index < 2 * CACHED_CHUNKS; index++)
-    other.head.chunks.remember({ id: Buffer.from(`${index}`) }, Buffer.of())
+    other.root.chunks.remember({ id: Buffer.from(`${index}`) }, Buffer.of())
   expect(await fetchesToLoad()).toEqual([1, 2])
 })

@@ -49,7 +49,7 @@ export class RemovalWork implements Workload {
   /** Returns the value of every file that was written to a volume whose removal has not been acknowledged. */
   async check(user: User): Promise<string[]> {
     // A real node tends its volumes every few hours. A simulated user has no such timer.
-    await user.volumes.tend({ onIncomplete: () => undefined }, (error) => {
+    await user.volumes.collectAll({ onIncomplete: () => undefined }, (error) => {
       throw error
     })
     for (const scratch of this.volumes) if (scratch.token !== undefined) await this.look(user, scratch)

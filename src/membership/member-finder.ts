@@ -13,9 +13,9 @@ const TRIES = 3
 const HEAD_START_MS = 300
 
 /** Looks for any member of the ring, at the addresses that the node was given and among the peers that libp2p finds. */
-export class Seeker {
+export class MemberFinder {
   private readonly discovered = new QuickLRU<string, Multiaddr[]>({ maxSize: MAX_DISCOVERED })
-  private readonly strikes = new WeakMap<Multiaddr[], number>()
+  private readonly failedTries = new WeakMap<Multiaddr[], number>()
 
   constructor(
     private readonly given: Multiaddr[],
@@ -34,7 +34,7 @@ export class Seeker {
   async find(fits: (member: Member) => boolean): Promise<Member> {
     const untried = [
       ...this.given.map((address) => [address]),
-      ...[...this.discovered.values()].filter((peer) => (this.strikes.get(peer) ?? 0) < TRIES),
+      ...[...this.discovered.values()].filter((peer) => (this.failedTries.get(peer) ?? 0) < TRIES),
     ]
     const total = untried.length
     const failures: HostFailure[] = []
@@ -49,7 +49,7 @@ export class Seeker {
         found ??= member
       } catch (error) {
         // Most peers that libp2p finds are in no ring. Each gets only a few tries.
-        if (!given) this.strikes.set(addresses, (this.strikes.get(addresses) ?? 0) + 1)
+        if (!given) this.failedTries.set(addresses, (this.failedTries.get(addresses) ?? 0) + 1)
         if (given && error instanceof NotAuthorizedError) refusal = error
         failures.push({ peerId: addresses[0]!.toString(), reason: messageOf(error) })
       }
