@@ -56,8 +56,8 @@ export class Joiner {
   }
 
   /**
-   * Finds a member, and has `enter` join through it. It keeps trying until that works, unless the ring refuses this
-   * node, or libp2p can dial none of its addresses and `discovers` no others.
+   * Finds a member, and has `enter` join through it. It keeps trying unless the ring refuses this node, or no given
+   * address can be dialled and `discovers` is false, which says that libp2p will find no others.
    */
   async join(discovers: boolean, enter: (member: Member) => Promise<void>): Promise<void> {
     const { components, signal, say } = this.parts
@@ -106,7 +106,8 @@ export class Joiner {
     events.addEventListener('peer:discovery', onDiscovery)
     signal.addEventListener('abort', () => events.removeEventListener('peer:discovery', onDiscovery))
 
-    // Some were found before this service started. Those that have said what they speak are worth a try only if it fits.
+    // libp2p may have found peers before this service started. They are tried too, except those that have listed their
+    // protocols and lack ours.
     const protocol = rpc.protocol('chord')
     peerStore
       .all({

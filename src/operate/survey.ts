@@ -1,3 +1,5 @@
+// An operator's view of the ring: every member's report, a verdict on health, and the path of one lookup.
+
 import type { CID } from 'multiformats/cid'
 import type { CallOptions } from '../blocks/api.ts'
 import { parseCid, fromPrivate, ringIdOf } from '../blocks/cid.ts'
@@ -49,7 +51,7 @@ async function askEveryone<Reply>(
 export async function survey(node: Surveyor): Promise<Survey> {
   const { chord, keyring, rpc } = node
   const reports = await askEveryone(node, REPORT)
-  // One host of each opinion is enough to hear of every loss.
+  // Hosts with the same digest know the same losses, so one host is asked for each digest.
   const opinions = new Map([...reports].map(([host, { lossDigest }]) => [lossDigest, chord.sighting(host)!.member]))
   opinions.delete(0)
   await hearLosses(node, [...opinions.values()].slice(0, LOSS_FANOUT))
@@ -102,7 +104,7 @@ function reportOf(reply: ReportReply | undefined): HostReport | undefined {
 export async function acknowledgeLosses(node: Surveyor): Promise<Loss[]> {
   if (node.replicator === undefined)
     throw new NotAuthorizedError('Only a member can acknowledge a loss, and this node is a client.')
-  // It takes in any loss that this host has yet to hear of.
+  // The survey fetches any loss that this host has yet to hear of, so that it is acknowledged too.
   await survey(node)
   return (await node.replicator.custody.book.acknowledge()).map((entry) => describeLoss(node, entry))
 }

@@ -187,7 +187,7 @@ export class Session {
     return this.time.clock
   }
 
-  /** Call it only once the node has arrived. */
+  /** The keys of the shared space. Call it only after `arrive`, since a joining node gets them from a member. */
   async sharedKeys(): Promise<SpaceKeys> {
     const { invite, sharedSeed } = this.keyring
     if (sharedSeed !== undefined) return (this.shared ??= SpaceKeys.fromSeed(invite.ring, sharedSeed, false))
@@ -196,7 +196,10 @@ export class Session {
     )
   }
 
-  /** For the pins that name no space. In an open ring any stranger could end those of the shared one, so each node has its own. */
+  /**
+   * The keys for pins that name no space. They are normally those of the shared space. In an open ring any stranger
+   * could end the pins there, so each node uses a space of its own.
+   */
   pinKeys(): Promise<SpaceKeys> {
     if (!this.keyring.open) return this.sharedKeys()
     const { ring } = this.keyring.invite
@@ -212,8 +215,8 @@ export class Session {
   }
 
   /**
-   * Resolves once the node serves. It keeps trying until then, unless the ring refuses it, or it can dial none of its
-   * addresses and `discovers` no others.
+   * Resumes, founds or joins the ring, and resolves once the node serves. A join keeps trying unless the ring refuses
+   * the node, or no given address can be dialled and `discovers` is false, which says that libp2p will find no others.
    */
   async arrive(discovers: boolean): Promise<Arrival> {
     const { chord, keyring } = this

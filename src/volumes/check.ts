@@ -32,6 +32,7 @@ export async function check(store: VolumeStore, signal: AbortSignal | undefined)
     if (blocks.missing > blocks.unavailable) report.missing.push(item.path)
     else if (blocks.unavailable > 0) report.unavailable.push(item.path)
   }
+  // A host that is away may have the missing blocks, so until it is back they are only unavailable.
   if (report.missing.length > 0 && (await doubtAboutLoss(records, [])) !== undefined)
     Object.assign(report, { missing: [], unavailable: [...report.unavailable, ...report.missing] })
   if (lostRanges.length > 0 || report.minCopies === Infinity) report.minCopies = 0

@@ -21,13 +21,19 @@ import { FreedMeanwhileError, type VolumeStore } from './store.ts'
 
 const TIME_DIGITS = 12
 const RANDOM_BYTES = 10
-/** It is no generation's pin, so a commit pins the whole file again. */
+/**
+ * Stands for the pin of a file whose parts are under several. It matches no real pin, so a commit pins the whole file
+ * again.
+ */
 const MIXED_PINS = ''
 
-/** Where each part that has been given out is stored. */
+/** For each `UploadPart` that a caller has been given, its stored form and the id of its upload. */
 const stored = new WeakMap<UploadPart, pb.Part & { id: string }>()
 
-/** Unfinished uploads have a table of their own, so that they are in no snapshot and no listing. */
+/**
+ * Uploads in parts. Unfinished uploads have a table of their own, so that they are in no snapshot and no listing. Its
+ * keys are `u/<id>` for an upload and `p/<id>/<number>` for a part. An id begins with the upload's expiry time.
+ */
 export class UploadCalls implements Uploads {
   constructor(private readonly store: VolumeStore) {}
 
@@ -35,7 +41,8 @@ export class UploadCalls implements Uploads {
     checkKey(key)
     const { store } = this
     const checked = checkedMetadata(metadata)
-    // No pin that a part goes under can end sooner than this, unless a prune has moved the part to a new one.
+    // No row of the volume has the parts yet, so they last only as long as the pin that they are stored under. That pin
+    // lasts at least one grace period, unless a prune moves them to a new pin. So the upload expires after that period.
     const { graceMs } = (await store.readingToWrite(signal)).state
     const upload = { key: fromString(key), createdAtMs: store.nowMs(), metadata: checked }
     const random = await store.table.host.withStore(signal, async ({ author }) => author.randomBytes(RANDOM_BYTES))

@@ -19,7 +19,10 @@ function implied(path: string): Item {
   return newItem('folder', path, 0)
 }
 
-/** A table's rows as a tree of files, with implied folders and conflict copies. */
+/**
+ * Shows a table's rows as a tree of files. Two kinds of entry have no row of their own: an implied folder, which exists
+ * because there are paths under it, and a conflict copy, which is a concurrent version in another path's row.
+ */
 export class VolumeView {
   constructor(
     readonly tree: Tree,
@@ -71,7 +74,10 @@ export class VolumeView {
     return (await this.cellsAt(key)).length > 0
   }
 
-  /** Gives rows of their own to the conflict copies that a write to this path would disturb. */
+  /**
+   * A conflict copy lives in its original's row, so a write to either path could destroy the other. Returns the changes
+   * that first give the affected copies rows of their own.
+   */
   async settle(path: string): Promise<Change[]> {
     const changes: Change[] = []
     for (const key of new Set([path, ...(await this.originalsOf(path))])) {
@@ -83,12 +89,15 @@ export class VolumeView {
     return changes
   }
 
-  /** The same, for a change to an item. An object that has a folder's name has to keep its key, so it is left as it is. */
+  /**
+   * Like `settle`, before a change to an existing item. If the item is a folder and an object has the same name, the
+   * object has to keep its key, so nothing is moved.
+   */
   async settleAround({ type, path }: Item): Promise<Change[]> {
     return type === 'folder' && (await this.shownBy(path))[0]?.keyed === true ? [] : this.settle(path)
   }
 
-  /** What is directly in a folder. If rows have been lost, it gives the rest and then fails. */
+  /** What is directly in a folder. If rows have been lost, it yields the rest and then fails. */
   children(path: string): AsyncGenerator<Item> {
     return readableFirst((onLost) => this.readableChildren(path, onLost))
   }
@@ -98,7 +107,7 @@ export class VolumeView {
     return readableFirst((onLost) => this.walkReadable(path, onLost))
   }
 
-  /** It skips over the rows in each subfolder. */
+  /** Lists a folder. On reaching a subfolder it restarts the range after that subfolder, to skip the rows inside. */
   private async *readableChildren(path: string, onLost: OnLost): AsyncGenerator<Item> {
     const prefix = folderKey(path)
     const { lt } = rangeOf(path)

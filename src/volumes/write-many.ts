@@ -1,3 +1,5 @@
+// Writes a stream of changes to a volume. Contents are stored several at a time, and the rows are committed in batches.
+
 import type { Receipt } from '../blocks/api.ts'
 import { worstOf } from '../dhash/client/write.ts'
 import { InvalidInputError, TooLargeError } from '../errors.ts'
@@ -35,7 +37,8 @@ export async function* writeMany(
     const outcomes: VolumeOutcome[] = []
     const receipt = await store.commit(signal, async (view, { dot }) => {
       outcomes.length = 0
-      // Every step sees the same rows, so one step's settling must not undo what another has written.
+      // Every step sees the rows as they were before the batch. The changes from `settle` go first, so that they cannot
+      // overwrite what another step has written.
       const [settled, made]: [Change[], Change[]] = [[], []]
       for (const step of steps) {
         const { outcome, change } = await decide(view, step, dot)
@@ -61,7 +64,9 @@ export async function* writeMany(
   if (batch.steps.length > 0) yield* await commit()
 }
 
-/** Gives `undefined` every so often, even while the next item is long in coming. */
+/**
+ * Passes the items on, and yields `undefined` every `everyMs`, so that a batch is committed even if the source stalls.
+ */
 async function* withPauses<T>(items: AsyncGenerator<T>, clock: Clock, everyMs: number): AsyncGenerator<T | undefined> {
   let due = false
   let wake = (): void => undefined
