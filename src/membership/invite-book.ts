@@ -33,10 +33,10 @@ export class InviteBook {
   readonly routine: Routine
   private readonly listings = new Map<string, Listing>()
   private digest = 0
-  /** What has yet to be passed on. */
+  /** Invites and revocations that have yet to be passed on. */
   private news = new Set<Listing>()
-  /** The neighbours have changed, and one of them may be behind, or ahead. */
-  private stirred = true
+  /** A neighbour's list may differ from this host's, so the next round compares with all adjacent hosts, not one. */
+  private compareWithAll = true
 
   constructor(
     private readonly surroundings: Surroundings,
@@ -49,10 +49,10 @@ export class InviteBook {
       await this.learn(listings)
       if (digest === this.digest) return { digest, listings: [] }
       // The caller may have something that this host lacks.
-      this.stir()
+      this.compareSoon()
       return { digest: this.digest, listings: [...this.listings.values()] }
     })
-    chord.onChange(() => this.listings.size > 0 && this.stir())
+    chord.onChange(() => this.listings.size > 0 && this.compareSoon())
   }
 
   async load(): Promise<void> {
@@ -92,16 +92,16 @@ export class InviteBook {
     return only[1]
   }
 
-  private stir(): void {
-    this.stirred = true
+  private compareSoon(): void {
+    this.compareWithAll = true
     this.routine.wake(MINUTE_MS / 120)
   }
 
   private async spread(): Promise<void> {
     const adjacent = [...this.chord.view.neighbourhood.adjacent.keys()].map(({ member }) => member)
-    const [listings, everyone] = [[...this.news], this.stirred || this.news.size > 0]
+    const [listings, everyone] = [[...this.news], this.compareWithAll || this.news.size > 0]
     this.news = new Set()
-    this.stirred = false
+    this.compareWithAll = false
     const exchange = async (member: Member): Promise<void> =>
       this.learn((await this.chord.peers.call(member, INVITES, { digest: this.digest, listings })).listings)
     await Promise.allSettled((everyone ? adjacent : sample(this.surroundings.clock, adjacent, 1)).map(exchange))
@@ -121,7 +121,10 @@ export class InviteBook {
       .catch(this.surroundings.onError)
   }
 
-  /** Gives what was new. When there are too many, every host lets go of the same ones: those long expired, then the oldest. */
+  /**
+   * Adds invites and revocations to the list, and returns those that were new. When the list is too long, every host
+   * drops the same invites: first those long expired, then those not revoked, the oldest first.
+   */
   private merge(listings: Listing[]): Listing[] {
     const fresh = listings.filter((listing) => {
       const before = this.listings.get(toHex(listing.id))

@@ -19,11 +19,11 @@ import {
   writesOf,
   type Context,
   type Dot,
-  type Opened,
+  type OpenedVersion,
 } from './versions.ts'
 
 export interface Written extends Receipt {
-  version: Opened
+  version: OpenedVersion
   /** Covers that version, and what it replaced. */
   context: Context
 }
@@ -59,9 +59,10 @@ export class RecordStore {
   }
 
   /**
-   * Writes over the versions that `read` gives. It first tries without a read, with `guess` as its context: for a new
-   * record, or one that this node wrote last, the holders can tell that the write replaces all they have. A large value
-   * is not sent on that chance. If the read may have missed a version, that one stays, and the write is degraded.
+   * Writes a version that replaces all the versions of a record. To save a round trip it first writes without reading,
+   * with `guess` as its context. That works for a new record, or one that this node wrote last. If the holders have
+   * other versions they refuse, and only then is `read` called. With a large value the read comes first, so that it is
+   * not sent twice. If the read may have missed a version, that version stays, and the write is degraded.
    */
   async replace(
     address: Address,
@@ -73,7 +74,8 @@ export class RecordStore {
     const { id } = address
     const { quorum, replicas, clock } = this.dhash
     const options = { w, signal, frees: endsData(draft) }
-    // The holders that acknowledge it must be as many as a read hears, or all of them could have missed the last write.
+    // Skipping the read is safe only if the holders that accept the write are as many as a read would hear. Fewer could
+    // all have missed the last write.
     const leastHolders = Math.max(quorum, replicas - quorum + 1)
     if ((draft.value?.length ?? 0) > EAGER_BODY_BYTES || (w ?? quorum) < leastHolders) {
       const { versions, stale } = await read()
@@ -91,7 +93,7 @@ export class RecordStore {
       // Someone may have seen this version already, and even replaced it. So it is sent again as it is, never as a new
       // one, with a tombstone for what came before it.
       const { versions, stale } = await read()
-      const older: Opened[] = []
+      const older: OpenedVersion[] = []
       for (const other of versions) if (!(await this.coverageOf(contextOf([other]))(version.dot))) older.push(other)
       const erasers = older.length === 0 ? [] : [await this.eraser(id, older, options)]
       return degradedIf(stale, await this.send(address, [version, ...erasers], options))
@@ -117,7 +119,7 @@ export class RecordStore {
    * a deletion that deletes nothing, so it cannot undo or clash with anyone's write. Says whether it did.
    */
   async renew(
-    record: Address & { versions: Opened[] },
+    record: Address & { versions: OpenedVersion[] },
     signal: AbortSignal | undefined,
     afterMs = DAY_MS,
   ): Promise<boolean> {
@@ -157,11 +159,15 @@ export class RecordStore {
     }
   }
 
-  private async eraser(id: Id, versions: Opened[], options: WriteOptions): Promise<Opened> {
+  private async eraser(id: Id, versions: OpenedVersion[], options: WriteOptions): Promise<OpenedVersion> {
     return this.author.erase(id, await this.shorten(contextOf(versions), options), this.wallMs())
   }
 
-  private async send({ id, name }: Address, versions: [Opened, ...Opened[]], options: WriteOptions): Promise<Written> {
+  private async send(
+    { id, name }: Address,
+    versions: [OpenedVersion, ...OpenedVersion[]],
+    options: WriteOptions,
+  ): Promise<Written> {
     const state = RecordState.encode({ space: this.author.keys.publicKey, name, versions })
     const entry = { state, body: new Uint8Array(0) }
     const receipt = await this.dhash.put(recordKey(id), entry, { ...options, overlap: options.overlap ?? 'holders' })

@@ -1,3 +1,7 @@
+// How a record's versions replace one another. Each write is named by a dot, and carries a context: the writes that its
+// author had seen. A version is replaced once another's context covers its dot. Versions that do not cover each other
+// are concurrent, and all stay.
+
 import { compare } from 'uint8arrays/compare'
 import { toHex } from '../ring/hash.ts'
 import type { Lifetimes } from '../time/ring-clock.ts'
@@ -11,40 +15,43 @@ export interface Context {
   dots: Dot[]
   /** The writers from before those. */
   archives: ArchiveLink[]
-  /** How many of the first dots are those of the versions that were read. Holders have to see these to drop those. */
+  /**
+   * How many dots, from the start of `dots`, name the versions that were actually read. These are never archived,
+   * because holders read no archives, and need these dots to drop the replaced versions.
+   */
   direct: number
 }
 
 export const NOTHING_SEEN: Context = { dots: [], archives: [], direct: 0 }
 
 /** A version with its claim decoded. */
-export interface Opened extends Version, Omit<Claim, 'dot'> {
+export interface OpenedVersion extends Version, Omit<Claim, 'dot'> {
   dot: Dot
   /** Older versions that holders still keep beside this one, because only its archives show that it replaces them. */
   outlived?: Dot[]
 }
 
-export function openVersion(version: Version): Opened {
+export function openVersion(version: Version): OpenedVersion {
   const { dot, ...claim } = Claim.decode(version.claim)
   if (dot === undefined) throw new Error('a version has no dot')
   return { ...version, ...claim, dot }
 }
 
-export function isDeletion({ valueHash }: Opened): boolean {
+export function isDeletion({ valueHash }: OpenedVersion): boolean {
   return valueHash.length === 0
 }
 
 /** When a version expires, which may be never. */
-export function expiryOf({ dot, expiresAtMs }: Opened, clock: Pick<Lifetimes, 'endOf'>): number {
+export function expiryOf({ dot, expiresAtMs }: OpenedVersion, clock: Pick<Lifetimes, 'endOf'>): number {
   return expiresAtMs === 0 ? Infinity : clock.endOf(dot.atMs, expiresAtMs)
 }
 
-export function hasExpired(version: Opened, clock: Lifetimes): boolean {
+export function hasExpired(version: OpenedVersion, clock: Lifetimes): boolean {
   return expiryOf(version, clock) <= clock.wallMs()
 }
 
 /** When a record was last written or renewed. */
-export function renewedAtMs(versions: Opened[]): number {
+export function renewedAtMs(versions: OpenedVersion[]): number {
   return versions.reduce((newest, { dot }) => Math.max(newest, dot.atMs), 0)
 }
 
@@ -58,14 +65,17 @@ function latest(dots: Dot[]): Map<string, Dot> {
   return byActor
 }
 
-/** An actor writes again only after replacing its last write, so covering one of its dots covers those before. */
+/**
+ * Returns a test of whether a context covers a dot. An actor writes again only after replacing its last write, so
+ * covering one of its dots covers all its earlier ones.
+ */
 export function coverage(context: Dot[]): (dot: Dot) => boolean {
   const byActor = latest(context)
   return ({ actor, counter }) => counter <= (byActor.get(toHex(actor))?.counter ?? 0)
 }
 
 /** The versions that no other's context covers, each once, in the order of their claims. */
-export function survivors(versions: Opened[]): Opened[] {
+export function survivors(versions: OpenedVersion[]): OpenedVersion[] {
   const distinct = versions
     .toSorted(
       (a, b) =>
@@ -77,13 +87,13 @@ export function survivors(versions: Opened[]): Opened[] {
     .filter((version, index, sorted) => index === 0 || compare(sorted[index - 1]!.claim, version.claim) !== 0)
   const covered = coverage(distinct.flatMap(({ context }) => context))
   const left = distinct.filter(({ dot }) => !covered(dot))
-  // Only versions made up to replace each other can leave none.
+  // Honest writes cannot all replace each other. If forged ones do, they all stay.
   return left.length > 0 ? left : distinct
 }
 
 /** What a write needs in order to replace these versions, and any that have one of the `unread` dots. */
 export function contextOf(
-  versions: Pick<Opened, 'dot' | 'context' | 'archives' | 'outlived'>[],
+  versions: Pick<OpenedVersion, 'dot' | 'context' | 'archives' | 'outlived'>[],
   unread: Dot[] = [],
 ): Context {
   const read = versions.flatMap(({ dot, outlived = [] }) => [dot, ...outlived])
@@ -98,7 +108,7 @@ export function contextOf(
 }
 
 /** The versions that a context was made from, as far as `contextOf` needs them. */
-export function writesOf({ dots, archives, direct }: Context): Pick<Opened, 'dot' | 'context' | 'archives'>[] {
+export function writesOf({ dots, archives, direct }: Context): Pick<OpenedVersion, 'dot' | 'context' | 'archives'>[] {
   return dots.slice(0, direct).map((dot) => ({ dot, context: dots, archives }))
 }
 
@@ -110,6 +120,6 @@ export function distinctArchives(links: ArchiveLink[]): ArchiveLink[] {
 }
 
 /** The latest by its author's clock first, and ties broken alike everywhere. */
-export function newestFirst(versions: Opened[]): Opened[] {
+export function newestFirst(versions: OpenedVersion[]): OpenedVersion[] {
   return versions.toSorted((a, b) => b.dot.atMs - a.dot.atMs || compare(b.claim, a.claim))
 }

@@ -1,12 +1,14 @@
-// The first release kept each volume in the space of its name, under that space's keys. Tokens that it gave out open
-// both, and nothing can take that back. What this file decides is how to keep the overlap from growing.
+// The first release kept each volume in the space of its name, under that space's keys. So a token from that release
+// opens both the volume and the space, and cannot be taken back. This file decides which writes and shares to refuse,
+// so that such tokens come to expose no more than they already do.
+
 import { InvalidInputError, RingstoreError, UnavailableError } from '../errors.ts'
 import { MINUTE_MS, SECOND_MS } from '../limits.ts'
 import { factsOf } from '../pins/pin-record.ts'
 import { isVolumePin } from '../pins/table-pins.ts'
 import { AREAS } from '../records/kind.ts'
 import { readRecord, type RecordStore } from '../records/store.ts'
-import type { Wired } from './space.ts'
+import type { SpaceParts } from './space.ts'
 
 /** A search asks the whole ring, and gateways open a volume every few seconds. Only an old write token can change the answer. */
 const SEARCH_AGAIN_MS = { empty: 10 * MINUTE_MS, failed: 5 * SECOND_MS }
@@ -25,11 +27,11 @@ export class SpaceHistory {
   private neverHadVolume = false
   private searched: { found: boolean | RingstoreError; until: number } | undefined
 
-  constructor(private readonly wired: Wired) {}
+  constructor(private readonly space: SpaceParts) {}
 
-  /** No volume is made in a user's space any more, so a "no" is good for ever. */
+  /** Whether the space ever held a volume. No volume is made in a user's space any more, so a "no" is remembered. */
   async hadVolume(signal: AbortSignal | undefined): Promise<boolean> {
-    this.neverHadVolume ||= await this.wired.withStore(signal, async ({ dhash, author }) => {
+    this.neverHadVolume ||= await this.space.withStore(signal, async ({ dhash, author }) => {
       const { id } = author.address(AREAS.table, 'volume/')
       return (await readRecord(dhash, id, { what: "the space's volume", prove: 'absence', signal })) === undefined
     })
@@ -41,7 +43,7 @@ export class SpaceHistory {
    * been removed counts too, since a token can read it from the trash.
    */
   hadOtherContents(signal: AbortSignal | undefined): Promise<boolean | RingstoreError> {
-    return this.wired.withStore(signal, async (store) => {
+    return this.space.withStore(signal, async (store) => {
       const { clock } = store.dhash
       if (this.searched !== undefined && clock.now() < this.searched.until) return this.searched.found
       const found = await findOtherContents(store, signal).catch(asAnswer)
@@ -56,7 +58,7 @@ export class SpaceHistory {
     const had = await this.hadVolume(signal).catch(asAnswer)
     if (had === false) return {}
     const [hasVolume, hadOthers] = await Promise.all([
-      had === true ? this.wired.hasVolume(signal).catch(asAnswer) : had,
+      had === true ? this.space.hasVolume(signal).catch(asAnswer) : had,
       this.hadOtherContents(signal),
     ])
     if (hadOthers instanceof Error) return everything(unknown(name, hadOthers))
@@ -87,7 +89,10 @@ async function findOtherContents(store: RecordStore, signal: AbortSignal | undef
   return false
 }
 
-/** An outage must not keep anyone from reading what can be reached. It only rules out what would need the answer. */
+/**
+ * Returns a Ringstore error instead of throwing it. An outage then refuses only the writes and shares that depend on
+ * the failed check, and the space can still be read.
+ */
 function asAnswer(error: unknown): RingstoreError {
   if (error instanceof RingstoreError) return error
   throw error

@@ -43,19 +43,22 @@ export interface SpaceHost extends Gate {
   }>
 }
 
-/** A space as its users get it, and the parts that more is built on. */
-export interface Wired {
+/** One space's public API (`contents`), and the inner parts that volumes and leases are built on. */
+export interface SpaceParts {
   contents: SpaceContents
   keeper: PinKeeper
   withStore: WithStore
   tables(): Promise<SpaceTables>
   hasVolume(signal: AbortSignal | undefined): Promise<boolean>
-  /** Its CIDs are never marked as private, and an add has to be given its pin. */
+  /** Files for volumes to use. Their CIDs are never marked as private, and each add has to be given its pin. */
   files: JoiningFiles
 }
 
-/** Wires one space together. `keysOf` is called only while the node serves, as the shared space's come with joining. */
-export function createContents(host: SpaceHost, keysOf: () => Promise<SpaceKeys>, cipher?: Cipher): Wired {
+/**
+ * Builds the parts of one space. `keysOf` is called only while the node serves, because the keys of the shared space
+ * arrive when the node joins.
+ */
+export function createContents(host: SpaceHost, keysOf: () => Promise<SpaceKeys>, cipher?: Cipher): SpaceParts {
   let author: Author | undefined
   let owner: Owner | undefined
   const withStore: WithStore = (signal, call) =>
@@ -94,7 +97,8 @@ export function createContents(host: SpaceHost, keysOf: () => Promise<SpaceKeys>
     files: withPins(cipher === undefined ? files : withPrivateCids(files), keeper),
     pins: keeper.pins,
   })
-  const hasVolume: Wired['hasVolume'] = async (signal) => (await host.loadTables()).hasVolume(await tables(), signal)
+  const hasVolume: SpaceParts['hasVolume'] = async (signal) =>
+    (await host.loadTables()).hasVolume(await tables(), signal)
   return { contents, keeper, withStore, tables, hasVolume, files: underGivenPin(files, keeper) }
 }
 

@@ -1,3 +1,6 @@
+// A user's list of volumes: one record for each name, with the volumes that have or had that name. Several devices may
+// change it at once, so readers merge its concurrent versions.
+
 import { fromString } from 'uint8arrays/from-string'
 import { UnavailableError } from '../errors.ts'
 import type { ListOptions } from '../pins/api.ts'
@@ -9,38 +12,44 @@ import { readRecord, type WithStore } from '../records/store.ts'
 import { contextOf } from '../records/versions.ts'
 import type { Name } from './space-names.ts'
 
-/** For each name. Their keys are all that leads to what they left in the trash. */
+/** Removed volumes that each name remembers. Their keys are the only way to find what they left in the trash. */
 const REMEMBERED_REMOVALS = 32
 
 /** One volume on a user's list. */
 export interface ListedVolume {
-  /** That of its space. */
+  /** The id of the volume's space. */
   id: string
   name: string
   token: string
-  /** The user made it, and did not open it by someone's token. */
+  /** The user created the volume, rather than opening it with someone's token. */
   own: boolean
   public: boolean
   /** It was made while the list could not be proven current, so the name may have had a volume already. */
   unproven?: true
-  /** It lost the name to another volume. It must not get it when that one is removed, or its tokens would come with it. */
+  /**
+   * Another volume won the name. This volume must not inherit the name when the winner is removed, or the holders of
+   * its tokens could read whatever is then written under that name.
+   */
   displaced?: true
-  /** The first release made it, and it is on the list of spaces. */
+  /** The first release made the volume inside the space of the same name, so it is on the list of spaces. */
   inSpace?: true
 }
 
 /** All that the list says about one name. */
-export interface Listing {
+export interface NameListing {
   /** More than one only if devices gave the name to different volumes at once. */
   volumes: ListedVolume[]
-  /** The user's own that had the name, oldest first. */
+  /** The user's own removed volumes that had this name, oldest first. */
   removed: ListedVolume[]
-  /** How many volumes have given up the name. The keys of the next follow from it. */
+  /** How many volumes have given up the name. The keys of the next volume are derived from this count. */
   removals: number
 }
 
-/** What the maker of a change had read. The change reads again, and may then reach less. */
-export interface Seen extends Pick<Listing, 'volumes' | 'removals'> {
+/**
+ * What the caller read before it decided on a change. The change reads the list again, but may reach fewer hosts and
+ * see an older state, so it uses this too.
+ */
+export interface ListingAsRead extends Pick<NameListing, 'volumes' | 'removals'> {
   name: Name
 }
 
@@ -57,9 +66,9 @@ export class VolumeList {
   ) {}
 
   /** The last reachable state, which is `stale` unless it is proven to be the present one. */
-  async read({ key }: Name, signal: AbortSignal | undefined): Promise<Listing & { stale: boolean }> {
+  async read({ key }: Name, signal: AbortSignal | undefined): Promise<NameListing & { stale: boolean }> {
     try {
-      const found = await this.records.get<Listing>(key, { codec: 'json', signal })
+      const found = await this.records.get<NameListing>(key, { codec: 'json', signal })
       const stale = found?.stale === true
       return { ...merged(found?.versions.map(({ value }) => value) ?? []), stale }
     } catch (error) {
@@ -68,20 +77,27 @@ export class VolumeList {
     }
   }
 
-  async all({ signal, onIncomplete }: ListOptions): Promise<Listing[]> {
-    const listings: Listing[] = []
-    for await (const { versions } of asFarAsKnown(this.records.list<Listing>({ codec: 'json', signal }), onIncomplete))
+  async all({ signal, onIncomplete }: ListOptions): Promise<NameListing[]> {
+    const listings: NameListing[] = []
+    for await (const { versions } of asFarAsKnown(
+      this.records.list<NameListing>({ codec: 'json', signal }),
+      onIncomplete,
+    ))
       listings.push(merged(versions.map(({ value }) => value)))
     return listings
   }
 
-  /** It has no effect if the volume has been removed meanwhile. */
-  add({ name, removals }: Seen, volume: ListedVolume, options: ListWriteOptions): Promise<void> {
+  /** Lists a volume under a name. Does nothing if that volume has been removed meanwhile. */
+  add({ name, removals }: ListingAsRead, volume: ListedVolume, options: ListWriteOptions): Promise<void> {
     return this.change(name, options, (listing) => merged([listing, { volumes: [volume], removed: [], removals }]))
   }
 
-  /** The other volumes that were seen under the name keep the names that they are shown by. */
-  remove({ name, volumes: seen, removals }: Seen, volume: ListedVolume, options: ListWriteOptions): Promise<void> {
+  /** Takes a volume off the list. Any others that lost the name to it keep their conflict names. */
+  remove(
+    { name, volumes: seen, removals }: ListingAsRead,
+    volume: ListedVolume,
+    options: ListWriteOptions,
+  ): Promise<void> {
     const losers = seen.filter((other) => other.name.toLowerCase() !== name.key)
     // Full hosts have to take it, or a volume could not be removed to make room.
     return this.change(name, { ...options, frees: true }, (listing) => {
@@ -100,7 +116,7 @@ export class VolumeList {
   private change(
     { key }: Name,
     { w, signal, frees }: ListWriteOptions & { frees?: boolean },
-    edit: (old: Listing) => Listing,
+    edit: (old: NameListing) => NameListing,
   ): Promise<void> {
     return this.withStore(signal, async (store) => {
       const address = store.author.address(AREAS.user, key)
@@ -113,7 +129,7 @@ export class VolumeList {
       const versions = found?.versions ?? []
       const listings = versions
         .filter(({ value }) => value !== undefined)
-        .map((version) => JSON.parse(textOf(store.author.valueOf(address.id, version))) as Listing)
+        .map((version) => JSON.parse(textOf(store.author.valueOf(address.id, version))) as NameListing)
       const value = fromString(JSON.stringify(edit(merged(listings))))
       await store.write(address, { value, context: contextOf(versions), ttlMs: Infinity }, { w, signal, frees })
     })
@@ -125,7 +141,7 @@ export function includes(volumes: ListedVolume[], { id }: Pick<ListedVolume, 'id
 }
 
 /** Every volume of concurrent listings stays, unless one of them has removed it. */
-function merged(listings: Listing[]): Listing {
+function merged(listings: NameListing[]): NameListing {
   const removed = distinct(listings.flatMap((listing) => listing.removed))
   const volumes = distinct(listings.flatMap((listing) => listing.volumes))
   return {

@@ -3,18 +3,18 @@ import { UnavailableError } from '../errors.ts'
 import type { ListOptions } from '../pins/api.ts'
 import { checkName, conflictName, type Name } from './space-names.ts'
 import type { OwnSpaces } from './spaces.ts'
-import { includes, type ListedVolume, type Listing } from './volume-list.ts'
+import { includes, type ListedVolume, type NameListing } from './volume-list.ts'
 
 /** What a name stands for. */
-export interface Lookup extends Pick<Listing, 'removals'> {
+export interface NameLookup extends Pick<NameListing, 'removals'> {
   name: Name
-  /** Each under the name that it is shown by. */
+  /** Every volume that was given the name. All but the winner are shown under conflict names. */
   volumes: ListedVolume[]
-  /** The one of those that was asked for. */
+  /** The volume whose shown name is the one that was asked for. */
   volume: ListedVolume | undefined
   /**
-   * The list may have moved on. A volume is ended before it leaves the list, so one whose own table is in force still
-   * has its name. Nothing else can be concluded.
+   * The list could not be proven current. A volume's table is ended before the volume leaves the list, so a listed
+   * volume whose table has not ended still has its name. Nothing else can be concluded from a stale list.
    */
   stale: boolean
 }
@@ -23,13 +23,13 @@ export interface Lookup extends Pick<Listing, 'removals'> {
 export class VolumeNames {
   constructor(private readonly spaces: OwnSpaces) {}
 
-  async lookUp(given: string, signal: AbortSignal | undefined): Promise<Lookup> {
+  async lookUp(given: string, signal: AbortSignal | undefined): Promise<NameLookup> {
     const name = checkName(given, 'volume')
     const list = await this.spaces.volumeList()
     if (list === undefined) return { name, volumes: [], volume: undefined, removals: 0, stale: false }
 
     const listing = await list.read(name, signal)
-    // A volume that was given the name with proof shows that no older one had it.
+    // A volume that took the name while the list was proven current shows that no volume of the first release had it.
     const settled = listing.volumes.some(({ unproven, displaced }) => !unproven && !displaced)
     const old = settled ? { stale: false } : await this.spaces.volumeInSpace({ ...name, suffix: '' }, signal)
     const inSpace = old.volume === undefined || includes(listing.removed, old.volume) ? [] : [old.volume]
@@ -47,13 +47,13 @@ export class VolumeNames {
   }
 }
 
-export function unprovenName({ name }: Lookup): UnavailableError {
+export function unprovenName({ name }: NameLookup): UnavailableError {
   return new UnavailableError(
     `Too few hosts answered to be sure which volume is named "${name.shown}" now, if any. Retry when more of them are up, or see "losses" if all are.`,
   )
 }
 
-export function listedVolume(keys: SpaceKeys, { name, stale }: Lookup, own: boolean): ListedVolume {
+export function listedVolume(keys: SpaceKeys, { name, stale }: NameLookup, own: boolean): ListedVolume {
   const token = keys.token(keys.writable, VOLUME_TOKEN)
   const listed = { id: keys.id, name: name.shown, token, own, public: keys.cipher === undefined }
   return stale ? { ...listed, unproven: true } : listed

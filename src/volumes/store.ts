@@ -8,7 +8,7 @@ import { lostContent } from '../tables/chunks.ts'
 import { dateOf, type Change, type Draft } from '../tables/draft.ts'
 import { DEFAULT_GRACE_MS } from '../tables/limits.ts'
 import { lostOrCollected } from '../tables/lost-or-collected.ts'
-import type { Reading } from '../tables/root-record.ts'
+import type { RootReading } from '../tables/root-record.ts'
 import type { State } from '../tables/state.ts'
 import type { Access, TableStore } from '../tables/store.ts'
 import type { ByteRange, EntryOptions } from './api.ts'
@@ -16,7 +16,7 @@ import { newItem, putOf, type Item } from './item.ts'
 import { DEFAULT_KEEP_MS, MAX_ROW_CONTENT_BYTES } from './limits.ts'
 import { fsError, type Doing } from './path.ts'
 import { VolumeView } from './view.ts'
-import { WriteOrder, type Reach } from './write-order.ts'
+import { WriteOrder, type TouchedPaths } from './write-order.ts'
 
 /** The errors that tell what is, or is not, at a path. */
 const DEPENDS_ON_STATE = new Set<string | undefined>([
@@ -71,14 +71,15 @@ export class VolumeStore {
     return Math.floor(this.table.clock.wallMs())
   }
 
-  /** Makes the volume unless it is there. The root's row is written once, and so tells when that was. */
+  /** Creates the volume unless it exists. The root folder's row is written only once, so it dates the creation. */
   async create(given: number | undefined, signal: AbortSignal | undefined): Promise<void> {
     const run = async (draft: Draft): Promise<void> => {
       // Its tokens are still out there, so a removed volume is never made again under the same keys.
       if (draft.state.generation > 0 && !isVolume(draft.state)) return
       const made = await new VolumeView(await draft.rows()).hasRow('')
       const keepMs = Math.ceil(given ?? (draft.state.keepMs || DEFAULT_KEEP_MS))
-      // A default must not win over a period that someone has chosen, on a node that this one has not heard from.
+      // A merge keeps the setting that was changed last. A default is dated 1 ms after the epoch, so that it loses to a
+      // period that someone has chosen on a node which this one has not heard from.
       const yields = given === undefined && draft.state.keepSetAtMs === 0 ? { keepSetAtMs: 1, graceSetAtMs: 1 } : {}
       if (keepMs !== draft.state.keepMs) draft.amend({ keepMs, graceMs: Math.min(DEFAULT_GRACE_MS, keepMs), ...yields })
       if (!made) draft.change([putOf(newItem('folder', '', dateOf(draft.dot)))])
@@ -98,15 +99,15 @@ export class VolumeStore {
     return (await this.reading(signal)).state
   }
 
-  /** The state, if `access` allows for any doubt about it. */
-  async reading(signal: AbortSignal | undefined, access = this.access): Promise<Reading> {
+  /** Reads the volume's state. Fails if the volume is removed, or if the read is stale and `access` forbids that. */
+  async reading(signal: AbortSignal | undefined, access = this.access): Promise<RootReading> {
     const reading = await this.table.reading(signal, access)
     if (!isVolume(reading.state)) throw reading.doubt ?? removed()
     return reading
   }
 
   /** For the steps before a write, which goes ahead on a stale state. */
-  readingToWrite(signal: AbortSignal | undefined): Promise<Reading> {
+  readingToWrite(signal: AbortSignal | undefined): Promise<RootReading> {
     return this.reading(signal, { ...this.access, allowStale: true })
   }
 
@@ -114,7 +115,10 @@ export class VolumeStore {
     return new VolumeView((await this.state(signal)).rows)
   }
 
-  /** On a state that may be stale, an edit that fails or does nothing for what it finds there is unavailable. */
+  /**
+   * Commits the changes that `edit` returns. On a stale state, an error such as ENOENT, or an edit that does nothing,
+   * may be wrong about the real state. Unless `allowStale` is set, the call then fails as unavailable instead.
+   */
   async commit(signal: AbortSignal | undefined, edit: Edit, { proven = false } = {}): Promise<Receipt> {
     const { table } = this
     const { allowStale = false, w } = this.access
@@ -126,7 +130,8 @@ export class VolumeStore {
       const changes = await edit(new VolumeView(await draft.rows(), nowMs), draft).catch(async (error: unknown) => {
         if (!DEPENDS_ON_STATE.has(codeOf(error))) throw error
         if (!allowStale && draft.doubt !== undefined) throw draft.doubt
-        // An edit passes over lost rows, so that they can be written again. Seen with them, it tells lost from absent.
+        // An edit sees lost rows as absent, so that they can be written again. Running it again with the gaps in view
+        // turns a false ENOENT into the error for a loss.
         const rows = await draft.rowsWithGaps()
         if (codeOf(error) === 'ENOENT' && rows.gaps.length > 0) await edit(new VolumeView(rows, nowMs), draft)
         throw error
@@ -147,17 +152,17 @@ export class VolumeStore {
 
   /** Commits after this node's earlier calls on the same paths. */
   commitInOrder(
-    reach: Reach,
+    affected: TouchedPaths,
     signal: AbortSignal | undefined,
     edit: Edit,
     options?: { proven: boolean },
   ): Promise<Receipt> {
-    return this.order.run(reach, signal, () => this.commit(signal, edit, options))
+    return this.order.run(affected, signal, () => this.commit(signal, edit, options))
   }
 
   /**
-   * Stores content, and has `commit` put it at a path after this node's earlier calls on that. A stream may never end,
-   * so it takes its turn only once it has.
+   * Stores content, and then calls `commit` after this node's earlier calls on the same path. A stream may never end,
+   * so it takes its place in that order only once it has been stored.
    */
   async write<T>(
     path: string,
@@ -214,7 +219,10 @@ export class VolumeStore {
     return (await this.readingToWrite(signal)).state.pins[0] ?? this.table.contentPin(signal, this.access)
   }
 
-  /** Sees to it that this generation will be collected, as it has blocks that no row may ever reach. Gives its pin. */
+  /**
+   * Marks the volume as having garbage, so that blocks which may never get a row are collected in the end. Returns the
+   * current pin.
+   */
   async garbage(signal: AbortSignal | undefined): Promise<string> {
     const { hasGarbage, pins } = (await this.readingToWrite(signal)).state
     if (hasGarbage && pins[0] !== undefined) return pins[0]

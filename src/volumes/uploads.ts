@@ -21,23 +21,30 @@ import { FreedMeanwhileError, type VolumeStore } from './store.ts'
 
 const TIME_DIGITS = 12
 const RANDOM_BYTES = 10
-/** It is no generation's pin, so a commit pins the whole file again. */
+/**
+ * Stands for the pin of a file whose parts are under several. It matches no real pin, so a commit pins the whole file
+ * again.
+ */
 const MIXED_PINS = ''
 
-/** Where each part that has been given out is stored. */
+/** For each `UploadPart` that a caller has been given, its stored form and the id of its upload. */
 const stored = new WeakMap<UploadPart, pb.Part & { id: string }>()
 
-/** Unfinished uploads have a table of their own, so that they are in no snapshot and no listing. */
+/**
+ * Uploads in parts. Unfinished uploads have a table of their own, so that they are in no snapshot and no listing. Its
+ * keys are `u/<id>` for an upload and `p/<id>/<number>` for a part. An id begins with the upload's expiry time.
+ */
 export class UploadCalls implements Uploads {
   constructor(private readonly store: VolumeStore) {}
 
   async begin(key: string, { metadata, signal }: MetadataOptions = {}): Promise<Upload> {
     checkKey(key)
     const { store } = this
-    const said = checkedMetadata(metadata)
-    // No pin that a part goes under can end sooner than this, unless a prune has moved the part to a new one.
+    const checked = checkedMetadata(metadata)
+    // No row of the volume has the parts yet, so they last only as long as the pin that they are stored under. That pin
+    // lasts at least one grace period, unless a prune moves them to a new pin. So the upload expires after that period.
     const { graceMs } = (await store.readingToWrite(signal)).state
-    const upload = { key: fromString(key), createdAtMs: store.nowMs(), metadata: said }
+    const upload = { key: fromString(key), createdAtMs: store.nowMs(), metadata: checked }
     const random = await store.table.host.withStore(signal, async ({ author }) => author.randomBytes(RANDOM_BYTES))
     const id = timeDigits(upload.createdAtMs + graceMs) + toHex(random)
     await this.commit(signal, async (tree) => {
@@ -100,7 +107,7 @@ export class UploadCalls implements Uploads {
         `An upload is completed with 1 to ${MAX_PARTS} of its own parts, as "parts" gave them.`,
       )
     const upload = await this.get(id, { signal })
-    const said = checkedMetadata(metadata ?? upload.metadata)
+    const checked = checkedMetadata(metadata ?? upload.metadata)
     const pin = await store.pin(signal)
     let receipt: Receipt | undefined
     const cid = await store.files.join(
@@ -112,7 +119,7 @@ export class UploadCalls implements Uploads {
       size: parts.reduce((total, { size }) => total + size, 0),
       file: cid.bytes,
       pin: parts.every((part) => part.pin === pin) ? pin : MIXED_PINS,
-      metadata: said,
+      metadata: checked,
     }
     const object = await commitObject(store, () => item, { receipt, signal }).catch((error: unknown) => {
       // Completing it again would not bring its parts back.

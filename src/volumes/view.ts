@@ -3,7 +3,7 @@ import { faultInName } from '../files/path.ts'
 import { textOf } from '../records/author.ts'
 import type { Cell, Link } from '../tables/chunks.ts'
 import type { Change } from '../tables/draft.ts'
-import { soundFirst, type KeyRange, type Tree } from '../tables/tree.ts'
+import { readableFirst, type KeyRange, type Tree } from '../tables/tree.ts'
 import { itemsOf, originalOf, separation } from './conflicts.ts'
 import { newItem, type Item } from './item.ts'
 import { folderKey, fsError, isFolderKey, nameOf, parentOf, type Doing } from './path.ts'
@@ -19,7 +19,10 @@ function implied(path: string): Item {
   return newItem('folder', path, 0)
 }
 
-/** A table's rows as a tree of files, with implied folders and conflict copies. */
+/**
+ * Shows a table's rows as a tree of files. Two kinds of entry have no row of their own: an implied folder, which exists
+ * because there are paths under it, and a conflict copy, which is a concurrent version in another path's row.
+ */
 export class VolumeView {
   constructor(
     readonly tree: Tree,
@@ -29,8 +32,8 @@ export class VolumeView {
 
   async find(path: string): Promise<Item | undefined> {
     if (await this.isFolder(path))
-      return itemsOf(folderKey(path), await this.soundCellsAt(folderKey(path)))[0] ?? implied(path)
-    const [item] = itemsOf(path, await this.soundCellsAt(path))
+      return itemsOf(folderKey(path), await this.cellsUnlessLost(folderKey(path)))[0] ?? implied(path)
+    const [item] = itemsOf(path, await this.cellsUnlessLost(path))
     if (item !== undefined) return item
     for (const key of await this.originalsOf(path)) {
       const copy = (await this.shownBy(key)).find((shown) => shown.path === path)
@@ -71,7 +74,10 @@ export class VolumeView {
     return (await this.cellsAt(key)).length > 0
   }
 
-  /** Gives rows of their own to the conflict copies that a write to this path would disturb. */
+  /**
+   * A conflict copy lives in its original's row, so a write to either path could destroy the other. Returns the changes
+   * that first give the affected copies rows of their own.
+   */
   async settle(path: string): Promise<Change[]> {
     const changes: Change[] = []
     for (const key of new Set([path, ...(await this.originalsOf(path))])) {
@@ -83,23 +89,26 @@ export class VolumeView {
     return changes
   }
 
-  /** The same, for a change to an item. An object that has a folder's name has to keep its key, so it is left as it is. */
+  /**
+   * Like `settle`, before a change to an existing item. If the item is a folder and an object has the same name, the
+   * object has to keep its key, so nothing is moved.
+   */
   async settleAround({ type, path }: Item): Promise<Change[]> {
     return type === 'folder' && (await this.shownBy(path))[0]?.keyed === true ? [] : this.settle(path)
   }
 
-  /** What is directly in a folder. If rows have been lost, it gives the rest and then fails. */
+  /** What is directly in a folder. If rows have been lost, it yields the rest and then fails. */
   children(path: string): AsyncGenerator<Item> {
-    return soundFirst((onLost) => this.soundChildren(path, onLost))
+    return readableFirst((onLost) => this.readableChildren(path, onLost))
   }
 
   /** Everything under a folder, each folder before what is in it. It fails as `children` does. */
   walk(path: string): AsyncGenerator<Item> {
-    return soundFirst((onLost) => this.walkSound(path, onLost))
+    return readableFirst((onLost) => this.walkReadable(path, onLost))
   }
 
-  /** It skips over the rows in each subfolder. */
-  private async *soundChildren(path: string, onLost: OnLost): AsyncGenerator<Item> {
+  /** Lists a folder. On reaching a subfolder it restarts the range after that subfolder, to skip the rows inside. */
+  private async *readableChildren(path: string, onLost: OnLost): AsyncGenerator<Item> {
     const prefix = folderKey(path)
     const { lt } = rangeOf(path)
     for (let gte: Uint8Array | undefined = fromString(`${prefix}\0`); gte !== undefined;) {
@@ -119,7 +128,7 @@ export class VolumeView {
     }
   }
 
-  async *walkSound(path: string, onLost: OnLost): AsyncGenerator<Item> {
+  async *walkReadable(path: string, onLost: OnLost): AsyncGenerator<Item> {
     const prefix = folderKey(path)
     let last = prefix
     for await (const [key, items] of this.rows({ ...rangeOf(path), gte: fromString(`${prefix}\0`) }, onLost)) {
@@ -163,8 +172,8 @@ export class VolumeView {
     return path === '' || this.tree.hasRowIn(rangeOf(path))
   }
 
-  private async soundCellsAt(key: string): Promise<Cell[]> {
-    return (await this.tree.getIfSound(fromString(key)))?.cells ?? []
+  private async cellsUnlessLost(key: string): Promise<Cell[]> {
+    return (await this.tree.getUnlessLost(fromString(key)))?.cells ?? []
   }
 
   private async cellsAt(key: string): Promise<Cell[]> {
