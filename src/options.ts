@@ -81,7 +81,12 @@ function check(call: string, options: unknown, table: Record<string, Kind> = {})
     throw new InvalidInputError(`The options of ${call} go in an object: { ${known()} }.`)
   }
   for (const [name, value] of Object.entries(options)) {
-    if (value === undefined || name === 'signal') continue
+    if (value === undefined) continue
+    if (name === 'signal') {
+      // Signals of other realms and of libp2p's own helpers are not instances of this realm's class.
+      if (value === null || typeof (value as Partial<AbortSignal>).throwIfAborted === 'function') continue
+      throw new InvalidInputError(`The option "signal" of ${call} is an AbortSignal, such as controller.signal.`)
+    }
     if (!Object.hasOwn(table, name)) throw new InvalidInputError(`${call} has no option "${name}". It has ${known()}.`)
     if (table[name] === 'boolean' && typeof value !== 'boolean')
       throw new InvalidInputError(`The option "${name}" of ${call} is true or false, and not a ${typeof value}.`)

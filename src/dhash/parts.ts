@@ -4,7 +4,7 @@ import type { Member } from '../ring/member.ts'
 import type { Key } from '../storage/engine.ts'
 import type { RingClock } from '../time/ring-clock.ts'
 import type { Surroundings } from '../time/routine.ts'
-import type { PopularBlocks } from './cache/popular.ts'
+import type { PopularBlocks } from './cache/popular-blocks.ts'
 import { Kinds, type Kind } from './entry.ts'
 import { Placement } from './placement.ts'
 

@@ -86,7 +86,7 @@ function checkTerms({ role, expiresInMs, quotaBytes, quotaEachBytes, name }: Inv
     )
   if (quotaEachBytes !== undefined && quotaEachBytes > (quotaBytes ?? -1))
     throw new InvalidInputError(
-      'A quota for each needs a quota for all that is at least as large. Raise the option "quotaBytes", or lower the option "quotaEachBytes".',
+      'A quota for each needs a quota for all that is at least as large. Give that with the option "quotaBytes".',
     )
 }
 

@@ -23,6 +23,7 @@ const ERASED = new Uint8Array(0)
 /** The options of a node that say which ring it is for, or what ring to found. */
 interface RingOptions {
   invite?: string | undefined
+  bootstrap?: readonly string[] | undefined
   found?: boolean | undefined
   open?: boolean | undefined
   replicas?: number | undefined
@@ -62,16 +63,16 @@ export async function openKeyring(store: MetaStore, init: RingOptions, durable: 
 /** Refuses options that differ from what was fixed at the ring's founding. */
 function checkAgainst({ settings, open }: Keyring, init: RingOptions): void {
   const fixed = (fact: string, option: string): Error =>
-    new InvalidInputError(`This ring ${fact}, which was fixed at its founding. Leave ${option} out.`)
+    new InvalidInputError(`This ring ${fact}, which was fixed at its founding. Leave out the option "${option}".`)
   const { replicas, addressQuotaBytes } = settings
   if ((init.replicas ?? replicas) !== replicas)
     throw fixed(`keeps ${replicas} ${replicas === 1 ? 'copy' : 'copies'}`, 'replicas')
   if ((init.open ?? open) !== open) throw fixed(open ? 'is open' : 'is closed', 'open')
   if ((init.addressQuotaBytes ?? addressQuotaBytes) !== addressQuotaBytes)
-    throw fixed(`lets each address store ${addressQuotaBytes} bytes`, 'the quota')
+    throw fixed(`lets each address store ${addressQuotaBytes} bytes`, 'addressQuotaBytes')
   if (open && init.zone !== undefined)
     throw new InvalidInputError(
-      "In an open ring a host's network is its zone, as its word cannot be taken. Leave zone out.",
+      `In an open ring a host's network is its zone, as its word cannot be taken. Leave out the option "zone".`,
     )
 }
 
@@ -123,7 +124,9 @@ async function foundRing(store: MetaStore, init: RingOptions, durable: boolean):
     )
   }
   if (init.found !== true) {
-    throw new InvalidInputError('This node belongs to no ring. Give it the option "invite", or have it found a ring.')
+    // An address is given in order to join, so that caller is not told how to found a ring.
+    const orFound = init.bootstrap === undefined ? ', or set "found: true" to start a new ring' : ''
+    throw new InvalidInputError(`This node belongs to no ring. Give it the option "invite"${orFound}.`)
   }
   if (!durable) throw new InvalidInputError('Founding a ring takes a dataDir, as the ring needs a disk to write to.')
   return Keyring.found({

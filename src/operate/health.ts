@@ -118,7 +118,11 @@ function riskIn({ members, replicas, cutOff, outOfRoom, zones }: Facts, missingE
   const broken = answering.filter(({ report }) => report!.indexUnrepaired).length
   if (broken > 0)
     return `${counted(broken, 'host has', 'hosts have')} a damaged index that could not be rebuilt, so some copies cannot be read.`
-  if (placed.length < replicas) return tooFewHostsIn({ members, replicas })
+  if (placed.length < replicas) {
+    const lost = members.length - placed.length
+    if (lost === 0) return tooFewHostsIn({ members, replicas })
+    return `${counted(lost, 'host is', 'hosts are')} lost, so data has only ${placed.length} of its ${replicas} copies. Bring a host back, or add one.`
+  }
   if (outOfRoom)
     return `${full} full, so new data may not get all of its copies. None is known to be missing so far. ${makeRoom}`
   return zones !== undefined && zones.exposed > 0 ? zones.warning : undefined

@@ -2,7 +2,7 @@ import type { RingstoreComponents } from '../net/components.ts'
 import { WebRtc, type WebRtcComponents } from '../net/libp2p-patches/webrtc.ts'
 import type { Libp2pRpc } from '../net/libp2p-rpc.ts'
 import type { Host, Member } from '../ring/member.ts'
-import type { Reach } from './reach.ts'
+import type { Reach } from './reachability.ts'
 
 export interface WebRtcNode {
   readonly reach: Pick<Reach, 'relays' | 'webRtc'>

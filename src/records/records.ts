@@ -23,11 +23,11 @@ import type {
 } from './api.ts'
 import { keyBytes, type Address } from './author.ts'
 import { CallOrder } from './call-order.ts'
+import { captureValue, encodeValue, loadCodec } from './codecs.ts'
 import { formatContext, parseContext } from './context.ts'
 import { decodeValues, InvalidValues, soundValues, type Decoded } from './invalid-values.ts'
 import { AREAS, recordKey } from './kind.ts'
 import { degradedIf, openCurrent, type FoundRecord, type RecordStore, type WithStore, type Written } from './store.ts'
-import { captureValue, encodeValue, loadCodec } from './values.ts'
 import { contextOf, expiryOf, newestFirst, NOTHING_SEEN, type OpenedVersion } from './versions.ts'
 
 type Coded<Options> = Options & CodecOptions<unknown>

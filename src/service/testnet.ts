@@ -100,7 +100,7 @@ export async function createTestnet(count: number, options: TestnetOptions = {})
   return {
     nodes: ring.nodes,
     add: (member) => ring.add(member),
-    client: () => ring.client(),
+    client: (...given: unknown[]) => ring.client(given),
     kill: (node) => ring.kill(node),
     restart: (node) => ring.restart(node),
     partition: (...sides) => ring.partition(sides),
@@ -136,6 +136,7 @@ class TestRing {
     entry: NodeOptions,
     inviter?: RingstoreNode,
   ): Promise<RingstoreNode> {
+    checkOptions('a member of a testnet', own, MEMBER_OPTIONS)
     const { dataDir, webSockets, repairDelayMs = REPAIR_DELAY_MS, ...shared } = this.settings
     const folder = dataDir === undefined ? undefined : join(dataDir, `${this.folders++}`)
     const listen = webSockets === true ? [LOOPBACK, `${LOOPBACK}/ws`] : [LOOPBACK]
@@ -151,7 +152,11 @@ class TestRing {
     return this.startMember(options, { invite: await inviter.invite(), signal }, inviter)
   }
 
-  async client(): Promise<RingstoreNode> {
+  async client(given: unknown[]): Promise<RingstoreNode> {
+    if (given[0] !== undefined)
+      throw new InvalidInputError(
+        'testnet.client takes no options. For any but a writer, call createNode with an invite.',
+      )
     const inviter = this.firstMember()
     const invite = await inviter.invite({ role: 'writer' })
     return this.admit(await homeInMemory('client'), { invite, listen: [] }, {}, inviter)
@@ -252,6 +257,7 @@ class TestRing {
 
   /** The first running member of the largest side. */
   private firstMember(): RingstoreNode {
+    if (this.stopped) throw new UnavailableError('This testnet has been stopped.')
     const member = this.sides()[0]?.[0]
     if (member === undefined) throw new UnavailableError('No node of this testnet is running.')
     return member

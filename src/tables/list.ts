@@ -1,7 +1,7 @@
 import type { CallOptions, Receipt } from '../blocks/api.ts'
 import { InvalidInputError } from '../errors.ts'
 import type { InvalidValueOptions, ValueCodec } from '../records/api.ts'
-import { encodeValue } from '../records/values.ts'
+import { encodeValue } from '../records/codecs.ts'
 import { toHex } from '../ring/hash.ts'
 import type { List, ListScanOptions } from './api.ts'
 import { acceptLoss } from './damage.ts'

@@ -1,5 +1,5 @@
 import prettyBytes from 'pretty-bytes'
-import { NotAuthorizedError, QuotaExceededError } from '../errors.ts'
+import { NotAuthorizedError, QuotaExceededError, UnavailableError } from '../errors.ts'
 import type { Ringstore, Usage } from '../index.ts'
 import { MiB, SECOND_MS } from '../limits.ts'
 
@@ -21,13 +21,13 @@ const measured = new WeakMap<Ringstore, { advice: Promise<string>; until: number
 
 /** Adds to the error of a write that found no room what holds the space, and how to free it. Others pass unchanged. */
 export async function withRoomAdvice(node: () => Ringstore, error: unknown): Promise<unknown> {
+  const advice = async (): Promise<string> => sharedAdvice(node())
+  // With one host full and another away, the write is "unavailable", though making room would also get it through.
+  if (error instanceof UnavailableError && /could be stored.*(reached its capacity|is nearly full)/.test(error.message))
+    return Object.assign(error, { message: `${error.message} ${await advice().catch(() => GENERAL_ADVICE)}` })
   // The same kind of error refuses too many watches or uploads, which freeing space would not help.
   if (!(error instanceof QuotaExceededError) || !/could be stored(?!.*has no quota)/.test(error.message)) return error
-  try {
-    return new QuotaExceededError(`${error.message} ${await sharedAdvice(node())}`)
-  } catch {
-    return new QuotaExceededError(`${error.message} ${GENERAL_ADVICE}`)
-  }
+  return new QuotaExceededError(`${error.message} ${await advice().catch(() => GENERAL_ADVICE)}`)
 }
 
 /** Waits for a gateway's work, and adds that advice to its error. */

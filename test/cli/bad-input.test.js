@@ -112,6 +112,17 @@ test('--bootstrap without an invite does not found a ring', async () => {
   expect(started).toMatchObject(failure(1, /invite/))
 })
 
+test('a --min-copies above the copies that the ring keeps is refused at the start, and is not remembered', async () => {
+  const own = new Workspace()
+  onTestFinished(() => own.close())
+  const [host] = await own.startRing(1)
+  await host.process.kill('SIGTERM')
+  const refused = await host.run('start', '--min-copies', '4')
+  expect(refused).toMatchObject({ status: 1, stderr: expect.stringContaining('--min-copies can be 3 at most') })
+  await host.start()
+  expect(await host.status()).toMatchObject({ phase: 'settled' })
+})
+
 test('a Node that is too old is told the way round it', () => {
   const pretend = 'data:text/javascript,Object.defineProperty(process.versions,"node",{value:"20.1.0"})'
   const run = () => execFileSync(process.execPath, ['--import', pretend, BIN, '--version'], { stdio: 'pipe' })

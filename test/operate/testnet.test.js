@@ -141,3 +141,19 @@ test("a testnet's controls refuse what is not theirs to control", async () => {
   await net.kill(node)
   await expect(net.settled()).rejects.toThrow('No node of this testnet is running')
 })
+
+test('a ring that has lost a host is at risk, and is not taken for one that is only small', async () => {
+  await using ring = await createTestnet(3)
+  await ring.kill(ring.nodes[2])
+  await expect
+    .poll(async () => (await ring.nodes[0].survey()).health)
+    .toMatchObject({ state: 'at-risk', tooFewHosts: false, summary: expect.stringMatching(/^1 host is lost/) })
+})
+
+test('options that a testnet does not have, and a controller in place of its signal, are refused', async () => {
+  const refused = (text) => ({ name: 'InvalidInputError', message: expect.stringContaining(text) })
+  await expect(createTestnet(1, { each: () => ({ zones: 'a' }) })).rejects.toMatchObject(refused('"zones"'))
+  await using ring = await createTestnet(1)
+  await expect(ring.client({ role: 'guest' })).rejects.toMatchObject(refused('no options'))
+  await expect(ring.settled({ signal: new AbortController() })).rejects.toMatchObject(refused('AbortSignal'))
+})

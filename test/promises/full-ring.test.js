@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto'
 import { mkdirSync, writeFileSync } from 'node:fs'
 import { expect, onTestFinished, test } from 'vitest'
+import { withRoomAdvice } from '../../src/web/room-advice.ts'
 import { sdkFor } from '../gateways/support/clients.js'
 import { clientOf, testnet } from '../support/nodes.js'
 import { Workspace } from '../support/processes.js'
@@ -60,6 +61,16 @@ test('beside a full host, one that is gone leaves health and usage true, and his
   expect(await usage()).toEqual([15, 5, 0])
   await volume.prune()
   expect(await usage()).toEqual([15, 0, 5])
+})
+
+test('with one host full and another away, the error still names what holds the space', async () => {
+  const net = await testnet(3, { each: (index) => (index === 1 ? { capacityBytes: 10 * MB } : {}) })
+  const [first, , away] = net.nodes
+  const volume = await first.volumes.create('backups')
+  for (let night = 0; night < 3; night++) await volume.writeFile('dump', randomBytes(5 * MB))
+  await away.stop()
+  const refusal = await volume.writeFile('dump', randomBytes(5 * MB)).catch((error) => error)
+  expect((await withRoomAdvice(() => first, refusal)).message).toMatch(PRUNE)
 })
 
 test('the error for a used-up quota names the history that holds it', async () => {

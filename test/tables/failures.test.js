@@ -1,8 +1,8 @@
 // What tables and volumes do when something goes wrong around a commit, on simulated hosts and in virtual time.
 import { afterEach, expect, test, vi } from 'vitest'
 import { QuotaExceededError } from '../../src/errors.ts'
+import { codecOf } from '../../src/records/codecs.ts'
 import { RecordStore } from '../../src/records/store.ts'
-import { codecOf } from '../../src/records/values.ts'
 import { coverage, NOTHING_SEEN } from '../../src/records/versions.ts'
 import { worldFor } from '../../src/sim/scenarios/input.ts'
 import { openTable } from '../../src/sim/scenarios/tables.ts'

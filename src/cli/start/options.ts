@@ -179,7 +179,7 @@ export const START_OPTIONS = {
   capacity: {
     group: 'basics',
     value: 'size',
-    help: 'the most that this host stores, such as 500GB; its share of the ring follows it (default: all but a tenth of the disk, or 2 GiB)',
+    help: 'the most that this host stores, such as 500GB; its share of the ring follows it (default: it stops when the disk has a tenth left, or 2 GiB if that is less)',
     parse: parseSizeBytes(LEAST_CAPACITY_BYTES),
   },
   bandwidth: {

@@ -1,7 +1,7 @@
 import { once } from 'node:events'
 import { readFile } from 'node:fs/promises'
 import { publishAccess, withdrawAccess } from '../../control/access.ts'
-import { UnavailableError } from '../../errors.ts'
+import { InvalidInputError, UnavailableError } from '../../errors.ts'
 import { createNode, type NodeOptions, type RingstoreNode } from '../../index.ts'
 import { DAY_MS, LEASE_MS } from '../../limits.ts'
 import { freeBytes, prepareDataFolder } from '../../storage/data-folder.ts'
@@ -36,8 +36,8 @@ export async function runNode(context: Context, plan: StartPlan): Promise<void> 
   })
   const { access } = server
   let published: Promise<void> | undefined
-  // By now the node listens, which proves every flag good but --bootstrap.
-  const proved = { ...flags, bootstrap: undefined }
+  // By now the node listens, which proves every flag good but --bootstrap and --min-copies.
+  const proved = { ...flags, bootstrap: undefined, minCopies: undefined }
   const publish = async (): Promise<void> =>
     (published ??= saved.remember(proved, { http: server.port, ...gateways.ports }).then(async () => {
       await publishAccess(dataDir, access)
@@ -73,6 +73,11 @@ export async function runNode(context: Context, plan: StartPlan): Promise<void> 
         publish().catch(() => {})
       },
     })
+    const { replicas } = await node.status()
+    if ((settings.minCopies ?? 0) > replicas)
+      throw new InvalidInputError(
+        `--min-copies can be ${replicas} at most, as that is how many copies this ring keeps.`,
+      )
     await publish().catch((error: unknown) => {
       throw explained(error, `Cannot write to ${dataDir}`)
     })

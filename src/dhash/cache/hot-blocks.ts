@@ -10,7 +10,7 @@ import type { HostParts } from '../host/parts.ts'
 import { FETCH, KEEP, NEAREST } from '../methods.ts'
 import type { GetReply } from '../pb/dhash.ts'
 import { includes } from '../placement.ts'
-import type { Cached, PopularBlocks } from './popular.ts'
+import type { Cached, PopularBlocks } from './popular-blocks.ts'
 import { ReadCounter, type ReadStats } from './read-counter.ts'
 
 /** From this many recent reads at one holder, readers are told that the block is worth caching. */
