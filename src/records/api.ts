@@ -10,14 +10,14 @@ export interface ValueCodec<T> {
 }
 
 /**
- * `'json'` for JSON values, `'cbor'` for those that also have bytes or CIDs, and `'text'` for strings. With none, values
- * come out as bytes. What `'json'` and `'cbor'` read is taken to be the `T` that the caller names, unchecked.
+ * `'json'` for JSON values, `'cbor'` for values that also contain bytes or CIDs, and `'text'` for strings. With no
+ * codec, values are read as bytes. `'json'` and `'cbor'` do not check that a stored value has the type `T`.
  */
 export type Codec<T> = ValueCodec<T> | 'json' | 'cbor' | (string extends T ? 'text' : T extends string ? 'text' : never)
 
 /** A stored value that the reader's codec could not decode. */
 export interface InvalidValue {
-  /** That of its record or row. A list's item has a key that Ringstore made up. */
+  /** The key of the record or row. For an item of a list, it is a key that Ringstore made up. */
   key: string
   /** As it is stored. */
   bytes: Uint8Array<ArrayBuffer>
@@ -28,8 +28,9 @@ export interface InvalidValue {
 /** The options of a call that can go on past an invalid value. */
 export interface InvalidValueOptions {
   /**
-   * Hears of each value that the codec cannot decode. Without it, a read of many keys gives all the others and then
-   * fails with `EDECODE`, an update fails at once, and a watch tells the node's `onNotice`. If it throws, the call fails.
+   * Called for each value that the codec cannot decode. If it throws, the call fails. Without this option, a read of
+   * many keys yields the valid values and then fails with `EDECODE`, an update fails at once, and a watch reports the
+   * value to the node's `onNotice`.
    */
   onInvalid?: ((invalid: InvalidValue) => void) | undefined
 }
@@ -53,8 +54,9 @@ export interface RecordReadOptions {
 /** The options of `records.put` and `records.delete`. */
 export interface RecordWriteOptions {
   /**
-   * What the writer read. The write replaces just those versions, so `undefined`, from a read that found nothing,
-   * replaces none. If the option is left out, the write replaces whatever the key has.
+   * The `context` from an earlier read or write. This write replaces only the versions that the context covers. Leaving
+   * the option out is not the same as passing `undefined`. Left out, the write replaces whatever the key has. With
+   * `undefined`, as after a read that found nothing, it replaces no value.
    */
   context?: string | undefined
   /** The value reads as deleted after this long. */
@@ -106,7 +108,7 @@ export interface RecordState<T = Uint8Array<ArrayBuffer>> {
 
 /** What a write of a record gives. */
 export interface RecordReceipt extends Receipt {
-  /** Covers this write and what it replaced, so the next write needs no read. */
+  /** Pass this as the `context` of the next write to the key, to replace this write without reading first. */
   context: string
 }
 
@@ -131,8 +133,9 @@ export interface Records {
   put(key: string, value: Uint8Array | string, options?: RecordWriteOptions & AsBytes): Promise<RecordReceipt>
 
   /**
-   * Reads, gives `merge` every concurrent value (none for a new key), and writes its result in their place. This node's
-   * other writes to the key wait for it, so `merge` must not wait for one of those.
+   * Reads the key, calls `merge` with every concurrent value (none for a new key), and writes the result in their
+   * place. This node's other writes to the key wait until the update ends. So `merge` must not await a write to the
+   * same key, or each would wait for the other.
    */
   update(key: string, merge: Merge<string>, options: RecordUpdateOptions & AsText): Promise<RecordReceipt>
   update<T = unknown>(key: string, merge: Merge<T>, options: RecordUpdateOptions & As<T>): Promise<RecordReceipt>
@@ -151,8 +154,8 @@ export interface Records {
   watch(key: string, options?: RecordWatchOptions & AsBytes): Watched<Uint8Array<ArrayBuffer>>
 
   /**
-   * Every key with a value, in byte order, or in no useful order in a private space. If some could be on hosts that did
-   * not answer, it gives those that it found and then fails as unavailable.
+   * Yields every key that has a value. Keys come in byte order, except in a private space, where they are encrypted. If
+   * keys could be on hosts that did not answer, it yields what it found and then fails with `UnavailableError`.
    */
   list(options: RecordListOptions & AsText): Listed<string>
   list<T = unknown>(options: RecordListOptions & As<T>): Listed<T>

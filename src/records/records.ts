@@ -40,7 +40,7 @@ type ReadOptions = { r?: number; signal?: AbortSignal }
 /** How long a watch that began on a stale answer waits before it tries for proof again. */
 const PROOF_RETRY_MS = 5 * SECOND_MS
 
-/** `say` gives a notice to the node's user. */
+/** `say` passes a notice to the node's `onNotice`. */
 export function createRecords(withStore: WithStore, say?: (message: string) => void): Records {
   const order = new CallOrder()
 
@@ -59,8 +59,8 @@ export function createRecords(withStore: WithStore, say?: (message: string) => v
         if (options.context !== undefined)
           written = store.write(address, { ...draft, context: parseContext(address.id, options.context) }, options)
         else if ('context' in options) {
-          // The caller read no value, so this write replaces none. It does replace tombstones and expired versions, which
-          // would otherwise pile up.
+          // `context: undefined` means that the caller read no value, so this write must replace none. It does replace
+          // tombstones and expired versions, which would otherwise pile up.
           const spent = async (): Promise<Found> => withoutValues(store, await read())
           written = store.replace(address, { ...draft, guess: NOTHING_SEEN }, options, spent)
         } else
@@ -143,7 +143,9 @@ function either({ dhash }: RecordStore, signal: AbortSignal | undefined): AbortS
   return signal === undefined ? stopping : AbortSignal.any([signal, stopping])
 }
 
-/** Refuses a write that cannot work before anything is read. */
+/**
+ * The address to write to. It throws for a read-only space or bad options, so that such a write fails before any read.
+ */
 function writable({ author, dhash }: RecordStore, key: string, { ttlMs, w }: RecordWriteOptions): Address {
   author.keys.signer()
   if (ttlMs !== undefined) checkDuration("A record's lifetime", ttlMs)
@@ -183,8 +185,9 @@ async function versionsOf(
 }
 
 /**
- * A read for the user. A value that may be out of date can be marked `stale`, but `undefined` cannot. So if the first
- * answer has only tombstones or expired versions, it asks again, for proof that no host has a newer write.
+ * Reads a record for the user. A value that may be out of date can be marked `stale`, but `undefined` cannot, so "no
+ * value" has to be proven. If the first answer has only tombstones or expired versions, this reads again, with proof
+ * that no host has a newer write.
  */
 async function readSurely(
   store: RecordStore,
@@ -234,7 +237,10 @@ function present<T>(
   return { values, invalid, state: { value: values[0]!, versions, context, ...(found.stale && { stale: true }) } }
 }
 
-/** A watch outlasts outages. If it has to begin on a stale answer, it gives the state again once that is proven. */
+/**
+ * Yields a record's states, and keeps trying while hosts are unavailable. If the first state is stale, the watch yields
+ * the state again, without the `stale` mark, once a read has proven it.
+ */
 async function* watch<T>(
   store: RecordStore,
   key: string,

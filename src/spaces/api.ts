@@ -24,7 +24,7 @@ export interface SpaceInfo {
   readonly id: string
   /** Its name in the user's list. One opened by token alone has none. */
   readonly name?: string
-  /** Holders can read a public space. A private one is encrypted. */
+  /** A public space is not encrypted, so the hosts that store it can read it. A private space is encrypted. */
   readonly public: boolean
   /** This node has its signing key, and not only a read token. */
   readonly writable: boolean
@@ -51,13 +51,16 @@ export interface Spaces {
   hasSecret(): Promise<boolean>
   /** The recovery secret. Whoever has it and an invite has every one of the user's spaces. */
   secret(): Promise<string>
-  /** Takes on another device's secret, and lists its spaces. It refuses to replace one that has spaces of its own. */
+  /**
+   * Switches this node to another device's recovery secret, and lists that secret's spaces. It fails if this node's
+   * present secret has any spaces or volumes.
+   */
   recover(secret: string, options?: CallOptions): Promise<SpaceInfo[]>
 }
 
 /** What `renewLeases` did. */
 export interface Renewal {
-  /** How many records were written. One that had been renewed within a day is left as it is. */
+  /** How many records were renewed. A record that had been renewed within the last day is skipped. */
   renewed: number
   /** Renew again before then. */
   leaseEndsAtMs: number

@@ -6,7 +6,10 @@ import { readAhead } from '../time/read-ahead.ts'
 import { Routine, type Surroundings } from '../time/routine.ts'
 import type { Renewal } from './api.ts'
 
-/** A node that runs for a minute in any three weeks keeps its data. */
+/**
+ * The schedule of automatic renewal, which skips records that are newer than `afterMs`. The first run comes soon after
+ * the start, so a node that runs for a minute in any three weeks keeps its data.
+ */
 const UNAIDED = { firstMs: MINUTE_MS / 2, everyMs: DAY_MS / 4, afterMs: 7 * DAY_MS }
 const RENEWALS_AT_ONCE = 16
 

@@ -10,7 +10,10 @@ import type { ListWriteOptions } from './volume-list.ts'
 export interface SpaceListing {
   name: string
   token: string
-  /** Its keys have never been a volume's. The first release did not see to that. */
+  /**
+   * Set if the space's keys have never been a volume's. Rows from the first release lack it, as that release kept
+   * volumes in spaces.
+   */
   volumeless?: true
   /** It was made while the list could not be proven current, so the name may have had a space already. */
   unproven?: true
@@ -19,9 +22,9 @@ export interface SpaceListing {
 export interface ListedSpace {
   keys: SpaceKeys
   listing: SpaceListing
-  /** Its listing's name, with a suffix if it has lost that to another space. */
+  /** The name to show. If two spaces were given one name at once, the one that lost has a conflict suffix. */
   name: string
-  /** It may have been taken off the list since. */
+  /** The read of the list was not proven, so the space may have been taken off the list since. */
   stale: boolean
 }
 
@@ -46,7 +49,7 @@ export class SpaceList {
     return spaces.sort((a, b) => a.name.localeCompare(b.name))
   }
 
-  /** Fails if the name is that of any other space than `replaced`. */
+  /** Lists a space under its name. It fails if another space has the name, unless that space is `replaced`. */
   async add(
     keys: SpaceKeys,
     listing: SpaceListing,
@@ -68,7 +71,7 @@ export class SpaceList {
     if (((await this.find(name, signal))?.keys.id ?? keys.id) !== keys.id) throw taken
   }
 
-  /** It does nothing if any other space has the name too, or has it by now. */
+  /** Takes the space `id` off the list. It does nothing if the name's record lists any other space. */
   async remove({ key }: Name, id: string, { w, signal }: ListWriteOptions): Promise<void> {
     const found = await this.records.get<SpaceListing>(key, { codec: 'json', signal })
     if (found === undefined || (await this.spacesIn(found)).some(({ keys }) => keys.id !== id)) return

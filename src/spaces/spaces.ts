@@ -17,9 +17,15 @@ import { createContents, randomnessOf, type SpaceHost, type SpaceParts } from '.
 import { VolumeList, type ListedVolume, type ListWriteOptions } from './volume-list.ts'
 
 const SECRET = 'secret'
-/** Changes to the lists take turns with a change of secret, which is allowed only while they are empty. */
+/**
+ * The queue for changes to the user's lists, and for replacing the secret. The secret may be replaced only while its
+ * lists are empty, so nothing may be added to them between that check and the replacement.
+ */
 const LIST = 'list'
-/** Open spaces that keep their memory of pins and writes. Others work all the same. */
+/**
+ * How many spaces keep what they remember of their pins and writes between calls. A space that drops out still works,
+ * and starts with no such memory when it is next opened.
+ */
 const REMEMBERED_SPACES = 1024
 
 /** One space's parts, as this node keeps them between calls. */
@@ -27,7 +33,10 @@ export interface OpenSpace extends SpaceParts {
   history: SpaceHistory
 }
 
-/** One that several nodes share can set a value unless there is one, and give the one that stands. */
+/**
+ * Where the recovery secret is saved. If several nodes share the store, two could make a secret at once. Such a store
+ * has `claimMeta`, which sets a value only if there is none, and returns the value that is then stored.
+ */
 export type SecretStore = MetaStore & { claimMeta?(name: string, value: Uint8Array): Promise<Uint8Array> }
 
 async function claimSecret(store: SecretStore, secret: Uint8Array): Promise<Uint8Array> {
@@ -46,7 +55,10 @@ export async function keepSecret(store: SecretStore, pasted: string): Promise<vo
   }
 }
 
-/** A user's spaces. Their list, and that of the user's volumes, are private spaces whose keys follow from the recovery secret. */
+/**
+ * A user's spaces. The list of spaces and the list of volumes are each kept in a private space, whose keys are derived
+ * from the recovery secret.
+ */
 export class OwnSpaces implements Spaces {
   private readonly openSpaces = new QuickLRU<string, OpenSpace>({ maxSize: REMEMBERED_SPACES })
   private readonly queue = new KeyedQueue()
@@ -74,7 +86,8 @@ export class OwnSpaces implements Spaces {
         throw new InvalidInputError(`You have opened someone else's space as "${name.shown}". Pick another name.`)
       const refusals = await this.refusals(secret, existing, signal)
       if (refusals.vacant === undefined) {
-        // What is written waits for the hosts to come back, but what can be read need not.
+        // Writes may be refused only because too few hosts answered. The space is then opened read-only, as reading
+        // need not wait for those hosts. A refusal that is the caller's mistake fails the call.
         if (refusals.write instanceof InvalidInputError) throw refusals.write
         const space = this.space(existing.keys, existing.name, refusals)
         if (space.public === open) return space
@@ -130,7 +143,9 @@ export class OwnSpaces implements Spaces {
     return listed.map(({ keys, name }) => infoOf(keys, name))
   }
 
-  /** The spaces of the user's that this node can write: those of volumes too, and the two that list them. */
+  /**
+   * Every space of the user's that this node can write, including the volumes' spaces and the two that hold the lists.
+   */
   async writable(options: ListOptions): Promise<SpaceParts[]> {
     const secret = await this.saved()
     if (secret === undefined) return []
@@ -144,7 +159,7 @@ export class OwnSpaces implements Spaces {
     return keys.filter(({ writable }) => writable).map((each) => this.partsOf(each))
   }
 
-  /** What to call each space that the user's lists know of. Volumes that are in use are not among them. */
+  /** A name to show for each space in the user's lists, by id. Removed volumes are included, but live ones are not. */
   async namesById(options: ListOptions): Promise<Map<string, string>> {
     const secret = await this.saved()
     if (secret === undefined) return new Map()
@@ -172,13 +187,15 @@ export class OwnSpaces implements Spaces {
     return this.queue.run(LIST, async () => change(await this.secretBytes(true), name))
   }
 
-  /** A node with no recovery secret has none. */
+  /** The user's list of volumes, or `undefined` if this node has no recovery secret. */
   async volumeList(): Promise<VolumeList | undefined> {
     const secret = await this.saved()
     return secret && this.volumeListOf(secret)
   }
 
-  /** A volume of the first release has a space's token. */
+  /**
+   * The keys in a volume's token. A volume made by the first release has a space's token, so both kinds are accepted.
+   */
   volumeKeys(token: string): Promise<SpaceKeys> {
     return SpaceKeys.fromToken(this.host.ringId(), token, TOKEN.matches(token) ? TOKEN : VOLUME_TOKEN)
   }
@@ -225,7 +242,10 @@ export class OwnSpaces implements Spaces {
     })
   }
 
-  /** Makes it this node's secret. One that is there already may be the only key to its spaces, and is then kept. */
+  /**
+   * Makes `pasted` this node's secret. It refuses if the present secret has spaces or volumes, because this node may
+   * have the only copy of that secret.
+   */
   private adopt(pasted: string, signal: AbortSignal | undefined): Promise<void> {
     return this.queue.run(SECRET, async () => {
       const secret = parseSecret(pasted)
@@ -258,7 +278,10 @@ export class OwnSpaces implements Spaces {
     })
   }
 
-  /** The keys that a space of this name has, and the spare ones for when the first release gave those to a volume. */
+  /**
+   * The usual keys for a space of this name, and spare ones. The first release gave a volume the usual keys of its
+   * name. A new space must not share keys with such a volume, so it takes the spare ones.
+   */
   private keysFor(secret: Uint8Array, { key }: Name, open: boolean): Promise<[SpaceKeys, SpaceKeys]> {
     const ringId = this.host.ringId()
     const derive = (purpose: string): Promise<SpaceKeys> =>
@@ -303,7 +326,8 @@ export class OwnSpaces implements Spaces {
     const usable = readOnly ? createContents(this.host, async () => readOnly, keys.cipher).contents : contents
     return {
       ...usable,
-      // A volume's pin that has been ended by mistake can still be restored.
+      // Of the calls on pins, only `create` is refused. The others keep the writable keys, so that a volume's pin that
+      // was ended by mistake can still be restored.
       pins: { ...contents.pins, create: (options) => usable.pins.create(options) },
       ...infoOf(readOnly ?? keys, name),
       share(options) {
@@ -315,7 +339,10 @@ export class OwnSpaces implements Spaces {
   }
 }
 
-/** A caller who has lowered `w` goes on without an answer that too few hosts are up to give. */
+/**
+ * Handles the failure of a read that comes before a write. A caller who passes `w` wants to write even with few hosts
+ * up, so for that caller an unavailable read gives `'unproven'` instead of failing.
+ */
 function unprovenIfLowered(w: number | undefined): (error: unknown) => 'unproven' {
   return (error) => {
     if (w !== undefined && error instanceof UnavailableError) return 'unproven'

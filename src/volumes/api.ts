@@ -17,13 +17,16 @@ export interface VolumeEntry {
   target?: string | undefined
   /** Changes whenever the content, mode or time does. */
   version: string
-  /** What its writer has said about it, if anything. It goes with a rename or a copy, and is replaced with the content. */
+  /**
+   * Names and values that the writer attached, if any. A rename or a copy keeps them. Writing the file again replaces
+   * them.
+   */
   metadata?: Metadata | undefined
 }
 
 /** One version of an entry. Later writes to its path do not change what it reads. */
 export interface OpenEntry extends VolumeEntry {
-  /** It gives nothing for a folder or link. */
+  /** Reads the file's bytes. For a folder or link it yields nothing. */
   read(range?: ByteRange): AsyncIterable<Uint8Array<ArrayBuffer>>
 }
 
@@ -51,13 +54,16 @@ export interface Replacing {
 }
 
 export interface WriteFileOptions extends CallOptions, EntryOptions, Replacing {
-  /** `wx` fails if this node sees something at the path. It does not shut out a concurrent writer on another. */
+  /**
+   * With `wx`, the write fails if this node sees something at the path. That is not a lock: a writer on another node
+   * can create the same path at the same time.
+   */
   flag?: 'w' | 'wx' | undefined
   encoding?: 'utf8' | 'utf-8' | undefined
   /** Makes the folders above it, if they are missing. */
   recursive?: boolean | undefined
   metadata?: Metadata | undefined
-  /** Hears the version that was written, which a later `stat` might no longer find. */
+  /** Called with the version that this call wrote. A later `stat` may already show another writer's version. */
   onVersion?: ((version: string) => void) | undefined
 }
 
@@ -71,8 +77,8 @@ export interface ByteRange extends CallOptions {
 export type VolumeChange = EntryOptions & {
   path: string
   /**
-   * The version that the caller has seen at the path, or `null` for none. If another is there, that one stays: a file
-   * or link becomes a conflict copy beside it, and a removal does nothing.
+   * The version that the caller has seen at the path, or `null` for none. If the path has another version, that version
+   * stays. The new file or link is then written beside it as a conflict copy, and a removal does nothing.
    */
   replaces?: string | null | undefined
 } & (
@@ -83,7 +89,7 @@ export type VolumeChange = EntryOptions & {
     | { type: 'removeFolder' }
   )
 
-/** What became of one change. `kept` is a removal that met another version. */
+/** What became of one change. `kept` means that a removal did nothing, because the path had another version. */
 export type VolumeOutcome = { path: string } & (
   | { status: 'written'; version: string }
   | { status: 'conflict'; copy: string }
@@ -91,7 +97,10 @@ export type VolumeOutcome = { path: string } & (
   | { status: 'refused'; error: Error }
 )
 
-/** `content` is empty for a folder or link. It throws if the file cannot be read. */
+/**
+ * One result of `readMany`. `entry` is `undefined` if nothing is at the path. `content` is empty for a folder or link,
+ * and iterating over it throws if the file cannot be read.
+ */
 export type VolumeReading =
   | {
       path: string
@@ -115,7 +124,7 @@ export interface VolumeSnapshot {
   entries: number
 }
 
-/** Each is the size of one copy, with equal files counted once. */
+/** The room that a volume takes. Each figure is the size of one copy, and counts equal files once. */
 export interface VolumeUsage {
   /** The files that it has now. */
   liveBytes: number
@@ -131,7 +140,10 @@ export interface VolumeCheck {
   missing: string[]
   /** The files that could not be checked, because hosts did not answer. */
   unavailable: string[]
-  /** Where the ring has lost the entries themselves: those whose paths sort from `from` to `to`. */
+  /**
+   * Ranges of paths, from `from` to `to` in sort order, in which the ring has lost the entries themselves. The files
+   * there cannot be named, so they are not in `missing`.
+   */
   lostRanges: { from: string; to: string }[]
   /** The fewest verified copies that any block has. */
   minCopies: number
@@ -139,24 +151,27 @@ export interface VolumeCheck {
 
 /** What a volume's handle accepts while hosts are out of reach. */
 export interface VolumeAccess {
-  /** If too few hosts answer to prove that a state is the newest, read the last one in reach, and do not fail. */
+  /**
+   * By default a read fails if too few hosts answer to prove that it has the newest state. With this set, it gives the
+   * newest state that it can reach, which may be out of date.
+   */
   allowStale?: boolean | undefined
   /** How many hosts must flush each write, from 1 to `n`. The default is 2. */
   w?: number | undefined
 }
 
 export interface VolumeInfo {
-  /** That of its space. */
+  /** The id of the space that holds the volume. */
   readonly id: string
-  /** Its name in the user's list. One opened by token alone has none. */
+  /** The volume's name in the user's list. A volume that was opened by token alone has none. */
   readonly name?: string | undefined
   readonly public: boolean
   readonly writable: boolean
-  /** The user made it under this name, so removing it frees it. */
+  /** True if the user created the volume under this name. `volumes.remove` then frees its data. */
   readonly own: boolean
   /** How long a snapshot is kept once a later one has replaced it. */
   readonly keepMs: number
-  /** Tells it from an earlier volume of the same name, which had the same id. */
+  /** When the volume was created. An earlier volume of the same name may have had the same id, but not this time. */
   readonly createdAtMs: number
 }
 
@@ -183,15 +198,21 @@ export interface Volume extends VolumeInfo {
     options?: CallOptions & { withFileTypes?: false | undefined; recursive?: boolean | undefined },
   ): Promise<string[]>
   stat(path: string, options?: CallOptions): Promise<VolumeStats>
-  /** With `version`, it opens that one, if the path has it now or had it in one of the last 1,000 snapshots. */
+  /**
+   * Opens an entry for reading. With `version`, it opens that version, if the path has it now or had it in one of the
+   * last 1,000 snapshots.
+   */
   open(path: string, options?: CallOptions & { version?: string | undefined }): Promise<OpenEntry>
-  /** Moves no bytes. It replaces a file with a file, and fails on anything else that is in the way. */
+  /** Copies without transferring any content. A file replaces a file. Anything else in the way fails the call. */
   cp(
     from: string,
     to: string,
     options?: CallOptions & Replacing & { recursive?: boolean | undefined },
   ): Promise<Receipt>
-  /** `change` runs inside the commit. */
+  /**
+   * Replaces an entry's metadata with what `change` returns. `change` runs inside the commit, so it is given the
+   * metadata that the commit replaces.
+   */
   updateMetadata(path: string, change: (metadata: Metadata) => Metadata, options?: CallOptions): Promise<Receipt>
   mkdir(path: string, options?: CallOptions & EntryOptions & { recursive?: boolean | undefined }): Promise<Receipt>
   rename(from: string, to: string, options?: CallOptions & Replacing): Promise<Receipt>
@@ -203,18 +224,21 @@ export interface Volume extends VolumeInfo {
   symlink(target: string, path: string, options?: CallOptions): Promise<Receipt>
   readlink(path: string, options?: CallOptions): Promise<string>
   chmod(path: string, mode: number, options?: CallOptions & Replacing): Promise<Receipt>
-  /** A number is in seconds. The time of access is not kept. */
+  /** Sets the time of modification. A number is in seconds. `atime` is ignored, as volumes do not keep it. */
   utimes(path: string, atime: Date | number, mtime: Date | number, options?: CallOptions & Replacing): Promise<Receipt>
-  /** Changes to a file, or to what is in a folder, from when the loop begins. `onReady` hears when that is. */
+  /**
+   * Yields changes to a file, or to what is in a folder. Watching starts only once you iterate, and `onReady` is called
+   * when it has started.
+   */
   watch(
     path?: string,
     options?: CallOptions & { recursive?: boolean | undefined; onReady?: (() => void) | undefined },
   ): AsyncIterable<VolumeEvent>
 
   /**
-   * Everything under a folder at one moment, each folder before what is in it. `recursive: false` stays out of
-   * subfolders. With a checkpoint as `since`, each entry says whether a commit that the checkpoint lacks wrote it.
-   * If the ring has lost some rows, it gives the rest and then fails with `ELOST`.
+   * Yields everything under a folder as of one moment, each folder before what is in it. `recursive: false` stays out
+   * of subfolders. With a checkpoint as `since`, an entry has `newer: true` if the checkpoint does not include the
+   * commit that wrote it. If the ring has lost some rows, the walk yields the rest and then fails with `ELOST`.
    */
   walk(
     path?: string,
@@ -235,14 +259,20 @@ export interface Volume extends VolumeInfo {
   log(options?: CallOptions): AsyncIterable<VolumeSnapshot>
   /** Makes the volume as it was in a snapshot. That is a new change, so it can be undone in the same way. */
   restore(snapshot: string, options?: CallOptions): Promise<{ changed: number }>
-  /** Moves the snapshots from before the last `keepMs`, by default all but the present, to the trash at once. */
+  /**
+   * Drops the snapshots from before the last `keepMs`, and moves the data that only they kept to the trash at once. By
+   * default only the present state stays.
+   */
   prune(options?: CallOptions & { keepMs?: number | undefined }): Promise<{ snapshots: number }>
   /** How much its files take, and how much more its snapshots keep. */
   usage(options?: CallOptions): Promise<VolumeUsage>
 
-  /** Names the present state, for `includes`. It is `stale` only on a handle that allows that. */
+  /**
+   * Returns a string that stands for the present state, to give to `includes` later. `stale` says that a newer state
+   * may exist, and can be true only if the volume was opened with `allowStale`.
+   */
   checkpoint(options?: CallOptions): Promise<{ checkpoint: string; stale: boolean }>
-  /** False if the volume has gone back since that checkpoint, because the ring has lost changes to it. */
+  /** Whether the volume has every change that it had at the checkpoint. It is false if the ring has lost some. */
   includes(checkpoint: string, options?: CallOptions): Promise<boolean>
   /** Has the holders verify every block that the volume needs. Writing a missing file again mends it. */
   check(options?: CallOptions): Promise<VolumeCheck>
@@ -255,7 +285,10 @@ export interface Volume extends VolumeInfo {
 
 /** A user's volumes. Each has keys of its own. */
 export interface Volumes {
-  /** Makes a volume, private unless `public` is set. If the user has it already, it opens that, and sets any `keepMs`. */
+  /**
+   * Makes a volume, private unless `public` is set. If the user has that volume already, the call opens it, and changes
+   * its `keepMs` if one is given.
+   */
   create(
     name: string,
     options?: CallOptions & VolumeAccess & { public?: boolean | undefined; keepMs?: number | undefined },
@@ -265,8 +298,8 @@ export interface Volumes {
   /** In order of name. Spaces that hold no volume are left out. */
   list(options?: ListOptions): Promise<VolumeInfo[]>
   /**
-   * Frees a volume of the user's own, with its snapshots, for everyone. Anyone else's is only taken off the list.
-   * With `ifEmpty`, one of the user's own that has more than folders in it fails with `ENOTEMPTY`.
+   * Removes a volume from the user's list. If the user created it, its files and snapshots are also freed, for everyone
+   * who shares it. With `ifEmpty`, the call fails with `ENOTEMPTY` rather than free a file or link.
    */
   remove(
     name: string,

@@ -22,8 +22,9 @@ export interface Item extends Entry {
   file?: Uint8Array | undefined
   /** The pin that the content has just been stored under. */
   pin?: string | undefined
-  /** The row that it was read from, which for a conflict copy is not its path, and the commit that wrote that. */
+  /** The key of the row that the item was read from. For a conflict copy, that differs from `path`. */
   rowKey?: string
+  /** The commit that wrote the item. */
   dot?: Dot
 }
 
@@ -65,7 +66,7 @@ export function sameContent(a: Item, b: Item): boolean {
   return (['content', 'file', 'target'] as const).every((field) => equals(a[field] ?? NOTHING, b[field] ?? NOTHING))
 }
 
-/** It does not depend on the path or the commit, so a rename or a restore keeps it. */
+/** An item's version. The path and the commit are left out of the hash, so a rename or a restore keeps it. */
 export function versionOf({ type, mode, mtimeMs, content, file, target }: Item): string {
   return toHex(sha256(`${type} ${mode} ${mtimeMs} ${file !== undefined}\n`, target ?? file ?? content).subarray(0, 12))
 }

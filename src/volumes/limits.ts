@@ -9,13 +9,19 @@ export const DEFAULT_MODES = { file: 0o644, folder: 0o755, symlink: 0o777 }
 export const MAX_PATH_BYTES = 4000
 /** Content up to this size goes in its row, so that seven or more such files cost one block. */
 export const MAX_ROW_CONTENT_BYTES = 4 * KiB
-/** With the most content, an entry still fits in its row. S3 allows users 2 KB, and its own headers need room too. */
+/**
+ * Small enough that an entry with this much metadata and `MAX_ROW_CONTENT_BYTES` still fits in its row. Large enough
+ * for the 2 KB that S3 allows users, plus S3's own headers.
+ */
 export const MAX_METADATA_BYTES = 4000
 
-/** Both are S3's limit on parts. A listing of either is held in memory. */
+/** S3 allows 10,000 parts, and open uploads get the same limit. A listing of either is held in memory. */
 export const MAX_PARTS = 10_000
 export const MAX_OPEN_UPLOADS = 10_000
-/** Rows that a listing of objects asks for at once. It starts small after each skip, so as not to fetch what it will skip next. */
+/**
+ * How many rows a listing of objects asks for at once. With a delimiter, a listing skips whole groups of keys. The
+ * number starts small again after each skip, so that few rows are fetched only to be skipped.
+ */
 export const LISTING_ROWS = { least: 4, most: 1024 }
 
 /** One commit of `writeMany` or `restore`. It bounds memory, and how much an interrupted run has to look at again. */
@@ -27,14 +33,17 @@ export const MAX_COMMIT = { changes: 500_000, bytes: 256 * MiB }
 export const FILE_WINDOW = { files: 64, bytes: 8 * MiB }
 /** `readMany` fetches a file up to this size ahead of its turn. A larger one has a window of its own. */
 export const MAX_PREFETCH_BYTES = MiB
-/** Each has a window of its own blocks too. */
+/** Files that `check` verifies at once. Each file also has several of its blocks under way. */
 export const CHECKED_FILES_AT_ONCE = 16
 /** Paths that `readMany` looks up ahead, so that several chunks of rows are fetched at once. */
 export const LOOKUPS_AHEAD = 128
 /** How long `writeMany` stores under a pin before it asks whether a new generation has begun. */
 export const PIN_FRESH_MS = SECOND_MS
 
-/** How far back `open` looks for a version. Its callers have seen that one lately, and each snapshot costs a look-up. */
+/**
+ * How many snapshots `open` searches for a version. Each costs a look-up, and callers ask for versions that they have
+ * seen lately.
+ */
 export const VERSION_SNAPSHOTS = 1000
 
 /** Spaces that a listing reads at once. */

@@ -55,7 +55,7 @@ export async function* objectsIn(
   }
 }
 
-/** A file that is replaced keeps its mode. */
+/** The changes that put an object at its key. If it replaces an item of the same type, it takes that item's mode. */
 export async function place(tree: Tree, item: Item): Promise<{ placed: Item; changes: Change[] }> {
   const [old, ...copies] = await versionsAt(tree, keyOf(item))
   const placed = old?.type === item.type ? { ...item, mode: old.mode } : item
@@ -65,7 +65,7 @@ export async function place(tree: Tree, item: Item): Promise<{ placed: Item; cha
 export async function removals(tree: Tree, keys: string[]): Promise<Change[]> {
   const changes: Change[] = []
   const kept: Change[] = []
-  /** For each folder above what goes, how many of the rows under it do. */
+  /** For each folder, how many rows under it are being removed. This shows which folders will be left empty. */
   const losses = new Map<string, number>()
   function remove(key: string): void {
     changes.push(removalOf(key))
@@ -85,7 +85,10 @@ export async function removals(tree: Tree, keys: string[]): Promise<Change[]> {
   return [...changes, ...kept]
 }
 
-/** Of concurrent puts the last wins. A file that lost to one was written to be kept, and so gets a row of its own. */
+/**
+ * Saves conflict copies from a row that is about to be replaced or removed. Copies that were put as objects (`keyed`)
+ * are dropped, because the last put wins. Copies that were written as files must not be lost, so each gets its own row.
+ */
 function spared(copies: Item[]): Change[] {
   return copies.filter(({ keyed }) => !keyed).map(putOf)
 }

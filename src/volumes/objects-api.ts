@@ -15,7 +15,7 @@ export interface VolumeObject {
   key: string
   size: number
   mtimeMs: number
-  /** As an entry's. */
+  /** The same as `VolumeEntry.version`. */
   version: string
   metadata: Metadata
   /** `end` is the last byte to read. */
@@ -28,7 +28,10 @@ export interface ObjectListOptions extends CallOptions {
   prefix?: string | undefined
   /** Only keys and prefixes that come after this one are given. */
   after?: string | undefined
-  /** Keys that have this after the prefix are given as one, up to and with it. What is under that is not read. */
+  /**
+   * Groups keys, as in S3. All keys that match up to the first delimiter after `prefix` are listed as one `prefix`
+   * item. With `/`, the keys `a/b` and `a/c` give `a/`. The rest of a group is skipped without being read.
+   */
   delimiter?: string | undefined
 }
 
@@ -41,17 +44,20 @@ export interface Objects {
   /** Concurrent calls share a commit. */
   put(key: string, content: FileContent, options?: MetadataOptions): Promise<VolumeObject & Receipt>
   /**
-   * Moves no bytes. `metadata` is called inside the commit, and gives the copy's in place of the source's. If it throws,
-   * nothing is written. A missing source fails with `ENOENT`.
+   * Copies without transferring any content. The copy has the source's metadata, or else what `metadata` returns. That
+   * function runs inside the commit, and if it throws, nothing is written. A missing source fails with `ENOENT`.
    */
   copy(
     from: string,
     to: string,
     options?: CallOptions & { metadata?: ((source: VolumeObject) => Metadata) | undefined },
   ): Promise<VolumeObject & Receipt>
-  /** Removes those that are there, in one commit, and with them the folders that they leave empty. */
+  /** Removes the objects in one commit, with any folders that this leaves empty. Missing keys are ignored. */
   remove(keys: string[], options?: CallOptions): Promise<Receipt>
-  /** In the order of the keys' UTF-8 bytes, at one moment. Its cost follows how much of it is taken. */
+  /**
+   * Lists the objects as of one moment, in the order of their keys' UTF-8 bytes. Rows are fetched as you iterate, so
+   * stopping early costs less.
+   */
   list(options?: ObjectListOptions): AsyncIterable<VolumeObject | { type: 'prefix'; key: string }>
 }
 
@@ -71,19 +77,23 @@ export interface UploadPart {
 }
 
 /**
- * Objects that arrive in parts, in any order and through any nodes. An upload lasts 7 days, or the volume's `keepMs` if that
- * is shorter, and what it leaves is freed with the volume's other garbage. One that has ended is a `NotFoundError`.
+ * Objects that arrive in parts, in any order and through any nodes. An upload lasts 7 days, or the volume's `keepMs` if
+ * that is shorter. Unused parts are freed with the volume's other garbage. A call on an upload that has ended fails
+ * with `NotFoundError`.
  */
 export interface Uploads {
   begin(key: string, options?: CallOptions & { metadata?: Metadata | undefined }): Promise<Upload>
   get(id: string, options?: CallOptions): Promise<Upload>
   /** The first to expire comes first. */
   list(options?: CallOptions): Promise<Upload[]>
-  /** It replaces any part of that number, which is from 1 to 10,000. */
+  /** Stores a part, in place of any earlier part with the same number. Numbers go from 1 to 10,000. */
   putPart(id: string, number: number, content: FileContent, options?: MetadataOptions): Promise<UploadPart>
   /** In order of number. */
   parts(id: string, options?: CallOptions): Promise<UploadPart[]>
-  /** Makes the object of these results of `parts`, without reading them. Its metadata is by default the upload's. */
+  /**
+   * Joins parts, as `parts` returned them, into the object, without reading their content. The object's metadata is by
+   * default what was given to `begin`.
+   */
   complete(id: string, parts: UploadPart[], options?: MetadataOptions): Promise<VolumeObject & Receipt>
   abort(id: string, options?: CallOptions): Promise<Receipt>
 }

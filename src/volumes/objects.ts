@@ -48,7 +48,8 @@ export class ObjectCalls implements Objects {
     if (!Array.isArray(keys)) throw new InvalidInputError('Give the keys to remove as an array.')
     if (keys.length > BATCH.changes) throw new TooLargeError(`One call may remove ${BATCH.changes} objects.`)
     for (const key of keys) checkKey(key)
-    // An object has one value, so a removal that may have missed the newest must not look as if it had worked.
+    // A removal replaces only the versions that it has read. If it missed the newest, it would report success and the
+    // object would still be there. So its read must be proven, unless the handle has `allowStale` or its own `w`.
     const { allowStale, w } = this.store.access
     const proven = !allowStale && w === undefined
     return this.store.commitInOrder({ paths: keys }, signal, ({ tree }) => removals(tree, keys), { proven })
@@ -67,7 +68,10 @@ export function checkKey(key: string): void {
   checkLength(key, { syscall: 'key', path: key })
 }
 
-/** `receipt` is that of its content. It waits for this node's earlier calls on `paths`. */
+/**
+ * Commits the object that `make` returns, after this node's earlier calls on `paths`. `receipt` comes from storing the
+ * object's content, and the result reports the worse of that and the commit's receipt.
+ */
 export async function commitObject(
   store: VolumeStore,
   make: (tree: Tree) => Item | Promise<Item>,

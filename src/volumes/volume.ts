@@ -68,7 +68,8 @@ export class VolumeCalls {
     const pinFor = async (): Promise<string> => {
       const { state, doubt } = await store.readingToWrite(signal)
       before = new VolumeView(state.rows)
-      // A write that is bound to fail should do so before its content is sent. Where that is unsure, the commit decides.
+      // Try the write on the present rows first, so that one which is bound to fail does so before its content is sent.
+      // If this read is not proven, or the rows are lost, the check is left to the commit.
       if (doubt === undefined) await unlessLost(edits.put(before, newItem('file', path, 0), options, doing))
       return state.pins[0] ?? store.pin(signal)
     }
@@ -79,6 +80,8 @@ export class VolumeCalls {
         const changes = await edits.put(view, item, options, doing)
         written = { ...item, mode: facts.mode ?? (await view.find(path))?.mode ?? item.mode }
         if (replaces === undefined && before === undefined) return changes
+        // Another writer may have changed the path while the content was being stored. A version that this call has not
+        // seen must not be overwritten, so it is kept as a conflict copy.
         const seen = replaces === undefined ? await unlessLost(before!.find(path)) : replaces
         return [...changes, ...(await edits.keepUnseen(view, item, seen, dot))]
       })
@@ -335,7 +338,10 @@ export class VolumeCalls {
   }
 }
 
-/** Fails if the path is a folder that may have lost rows, for a call that acts on all that is in it. */
+/**
+ * Fails if the path is a folder whose rows may be partly lost. A rename, copy or `rmdir` acts on everything in the
+ * folder, and would otherwise miss the lost entries without saying so.
+ */
 async function checkWhole(draft: Draft, path: string): Promise<void> {
   const rows = await draft.rowsWithGaps()
   if (rows.gaps.length > 0 && (await rows.hasRowIn(rangeOf(path)))) rows.checkNoGap(rangeOf(path))
