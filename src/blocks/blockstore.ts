@@ -31,8 +31,10 @@ export interface RingBlockstore extends Blockstore {
 }
 
 /**
- * `get` reads the whole ring, but `has`, `getAll` and `delete` concern only what was put here. Helia skips a put when
- * `has` is true, which would leave the block under a stranger's pin alone, and its `gc` deletes what `getAll` lists.
+ * `get` reads the whole ring, but `has`, `getAll` and `delete` know only the blocks that were put through this
+ * blockstore. Helia skips a put when `has` is true. If `has` answered for the whole ring, a block might stay under
+ * someone else's pin alone, and be freed when that pin ends. `getAll` is limited too, because Helia's `gc` deletes what
+ * it lists.
  */
 export function createBlockstore(
   blocks: Blocks,

@@ -2,7 +2,10 @@ import type { CID } from 'multiformats/cid'
 import QuickLRU from 'quick-lru'
 import { toHex } from '../ring/hash.ts'
 
-/** Far more blocks than one Helia call has under way. Reading a block that has been forgotten would pin it. */
+/**
+ * How many blocks are remembered for one Helia call. If a block were forgotten in the middle of its read, its put would
+ * be taken for an add and pin it. So this is far more than one call has under way.
+ */
 const BLOCKS_PER_CALL = 16_384
 
 interface Retrieval {
@@ -49,7 +52,10 @@ export class BrokerReads {
     return bytes
   }
 
-  /** Notes the end of a read. If it made no put here, that Helia has another blockstore, and none is coming. */
+  /**
+   * Notes the end of a read. If the read made no put here, Helia is caching in another blockstore and none is coming.
+   * The block's retrievals are then all closed, so that a later add of the same bytes is not taken for a read.
+   */
   announced(cid: CID): void {
     const id = toHex(cid.multihash.digest)
     const retrievals = this.unannounced.get(id) ?? []

@@ -35,7 +35,10 @@ export function newBlock(bytes: Uint8Array | string, options: InternalPutOptions
   return { cid: cidOf(codec, id), key: keyOf(id, BLOCK), body }
 }
 
-/** Sends a block to its holders. It lives for as long as the pin does, so the caller has to know that to be in force. */
+/**
+ * Sends a block to its holders. The block lives only as long as its pin, and this function does not check the pin. The
+ * caller must make sure that the pin is in force.
+ */
 export function writeBlock(
   dhash: DHash,
   { key, body }: NewBlock,

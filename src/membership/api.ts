@@ -16,7 +16,7 @@ export interface InviteOptions extends CallOptions {
   quotaBytes?: number | undefined
   /** What each space, and each IP address, may store of that. */
   quotaEachBytes?: number | undefined
-  /** For the list of invites, of up to 64 bytes. */
+  /** A name to show in the list of invites, of up to 64 bytes. */
   name?: string | undefined
 }
 
@@ -24,9 +24,9 @@ export interface InviteOptions extends CallOptions {
 export interface InviteInfo {
   /** As hex. `revoke` takes it, or its first 4 or more digits. */
   id: string
-  /** The one that it was given, or empty. */
+  /** The name that the invite was given, or an empty string. */
   name: string
-  /** What it makes of those who use it. */
+  /** The role of the nodes that join with the invite. */
   role: Role
   /** One that is both revoked and expired is `revoked`. */
   state: 'valid' | 'expired' | 'revoked'
@@ -45,8 +45,8 @@ export interface Invites {
   /** Oldest first. */
   list(options?: CallOptions): Promise<InviteInfo[]>
   /**
-   * Shuts out the writers and guests of an invite, given as itself or by the start of its id. Nobody can join with it any
-   * more, but those who have become members stay. What was stored with it stays too.
+   * Revokes an invite, given as the invite string or the start of its id. Its writers and guests are shut out, and
+   * nobody can join with it any more. Nodes that have become members stay, and so does the data stored with it.
    */
   revoke(inviteOrId: string, options?: CallOptions): Promise<InviteInfo>
 }

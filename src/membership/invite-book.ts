@@ -115,7 +115,8 @@ export class InviteBook {
       if (listing.revoked) this.onRevoked(this.describe(listing))
     }
     this.routine.wake()
-    // A host whose disk is full still has it in memory, and the others have it on theirs.
+    // A failed save, as on a full disk, is only reported. This host still has the list in memory, and the other members
+    // have it on their disks.
     await this.store
       .setMeta(INVITE_BOOK, Listings.encode({ listings: [...this.listings.values()] }))
       .catch(this.surroundings.onError)

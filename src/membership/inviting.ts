@@ -90,7 +90,10 @@ function checkTerms({ role, expiresInMs, quotaBytes, quotaEachBytes, name }: Inv
     )
 }
 
-/** A ring's relays serve nobody who is not yet admitted, so of the circuits only those through other relays are of use. */
+/**
+ * The addresses of a member that are worth putting in an invite. The ring's own relays serve only nodes that are
+ * already admitted, so a newcomer could not use an address that goes through one. Those addresses are left out.
+ */
 function entryAddressesOf({ addresses, host }: Member, { view }: Inviter['chord']): Uint8Array[] {
   return decodeAddresses(addresses).flatMap((address) => {
     const relay = relayOf(address)

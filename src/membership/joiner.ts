@@ -56,8 +56,8 @@ export class Joiner {
   }
 
   /**
-   * Finds a member, and has `enter` join through it. It keeps trying unless the ring refuses this node, or no given
-   * address can be dialled and `discovers` is false, which says that libp2p will find no others.
+   * Finds a member, and calls `enter` to join through it. It keeps trying, and gives up in two cases only: the ring
+   * refuses this node, or no given address can be dialled and libp2p will find no others (`discovers` is false).
    */
   async join(discovers: boolean, enter: (member: Member) => Promise<void>): Promise<void> {
     const { components, signal, say } = this.parts

@@ -76,7 +76,10 @@ function checkAgainst({ settings, open }: Keyring, init: RingOptions): void {
     )
 }
 
-/** The ring looks for a member's copies by its peer id, so a folder that has joined under one is of no use to another. */
+/**
+ * Ties the data folder to this node's peer id. The ring looks for a member's copies by its peer id, so it would not
+ * find them under a new one. A folder that has joined a ring therefore refuses any other peer id.
+ */
 export async function claimFolder(store: MetaStore, keyring: Keyring, host: Host): Promise<void> {
   const earlier = toString((await store.getMeta(HOST)) ?? ERASED)
   if (earlier === host) return

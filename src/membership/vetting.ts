@@ -10,7 +10,10 @@ import type { Member } from '../ring/member.ts'
 import { Budget } from '../time/budget.ts'
 
 const DIALS_AT_ONCE = 16
-/** Gossip repeats a record many times a second, and a host that was down should not have to wait long. */
+/**
+ * How long to wait after a failed dial. Gossip repeats a record many times a second, and each repeat must not cause a
+ * dial. The wait is short, so that a host that was down is soon admitted.
+ */
 const RETRY_MS = 15 * SECOND_MS
 
 /**

@@ -14,17 +14,23 @@ export interface Loss {
   /** It is `open` until its hosts come back with their data, or someone acknowledges it. */
   state: 'open' | 'recovered' | 'acknowledged'
   /**
-   * The `hosts` that had the copies are gone, or there was `damage` to entries that had only one. Or the hosts that
-   * remain were off, and all that could say what was written in their `absence` are gone.
+   * `hosts`: the hosts that had the copies are gone. `damage`: an entry's only copy was damaged. `absence`: the
+   * remaining hosts were off for a time, and every host that knew what was written in that time is gone.
    */
   cause: 'hosts' | 'damage' | 'absence'
   /** When the ring noticed it. */
   foundAtMs: number
   /** The peer ids of the hosts that had the copies. */
   hosts: string[]
-  /** Those that the ring wrote off by itself. While there are any, what the others lack there is unavailable, and not absent. */
+  /**
+   * Those of `hosts` that the ring wrote off by itself, and that may yet return with their data. While there are any, a
+   * read of missing data in these arcs fails as unavailable, rather than as not found.
+   */
   awaited: string[]
-  /** Where on the ring, each clockwise from one fraction of it to another. Equal ends are one damaged entry, or else the whole ring. */
+  /**
+   * The parts of the ring that are affected. Each runs clockwise from `after` to `through`, which are fractions of the
+   * ring. If the two are equal, the arc is one entry when the cause is `damage`, and otherwise the whole ring.
+   */
   arcs: { after: number; through: number }[]
 }
 
@@ -32,7 +38,10 @@ export interface Loss {
 export interface Losses {
   /** Oldest first, with those that are no longer open. A guest may not ask. */
   list(options?: CallOptions): Promise<Loss[]>
-  /** Gives up on the data of every open loss, and returns those. What is missing is then "not found". Only a member may. */
+  /**
+   * Gives up on the data of every open loss, and returns those losses. Reads of the missing data then fail as "not
+   * found". Only a member may call it.
+   */
   acknowledge(options?: CallOptions): Promise<Loss[]>
 }
 
@@ -48,9 +57,9 @@ export interface NodeCondition {
   clockOffsetMs: number
   /** Errors that no caller was waiting for. Calls that failed as a host was down, busy or full are left out. */
   backgroundErrors: number
-  /** The message of the latest. A host tells only members. */
+  /** The message of the latest background error. A host reports it only to members. */
   lastError?: string | undefined
-  /** Connections that cannot give way take over 80% of its limit. */
+  /** Over 80% of the node's connection limit is taken by connections that it cannot ask to close. */
   nearConnectionLimit: boolean
 }
 
@@ -72,7 +81,7 @@ export interface HostReport extends NodeCondition {
   roomBytes?: number | undefined
   /** Blocks and records that it should have and lacks, as of its last comparison. */
   missingEntries: number
-  /** Those that it has only until their holders do. */
+  /** Blocks and records that belong on other hosts. This host keeps them until their holders have them. */
   surplusEntries: number
   /** It has compared all of its share with the other holders since the ring last changed. */
   synced: boolean
@@ -84,9 +93,9 @@ export interface HostReport extends NodeCondition {
 
 /** One host in a survey. */
 export interface MemberInfo extends MemberVersion {
-  /** The host's. */
+  /** The host's peer id. */
   peerId: string
-  /** It is the node that was asked. */
+  /** True for the node on which `survey` was called. */
   self: boolean
   /** A `silent` host keeps its place for the repair delay. After that it is `lost`, and has none. */
   state: Exclude<Phase, 'left'> | 'silent' | 'lost'
@@ -110,9 +119,9 @@ export interface MemberInfo extends MemberVersion {
 
 /** Something about one node that its operator should see to. */
 export interface HealthWarning {
-  /** With `version` it lacks a feature, and with `protocol` it cannot talk to this node at all. */
+  /** `version` means that the node lacks a feature. `protocol` means that it cannot talk to this node at all. */
   kind: 'damage' | 'clock' | 'errors' | 'connections' | 'version' | 'protocol'
-  /** The node's. */
+  /** The peer id of the node that the warning is about. */
   peerId: string
   /** What is wrong, as a sentence. */
   text: string
@@ -129,11 +138,14 @@ export interface Health {
   state: 'safe' | 'repairing' | 'at-risk' | 'lost'
   /** A few sentences that say why. */
   summary: string
-  /** It is at risk for having fewer hosts than copies, and all of those hosts answer. */
+  /** True if the state is `at-risk` because the ring has fewer hosts than copies, although all its hosts answer. */
   tooFewHosts: boolean
   /** The copies that hosts know they have yet to fetch. */
   missingEntries: number
-  /** About how many copies the ring is short of, with those on silent hosts and those that it has too few hosts for. */
+  /**
+   * An estimate of how many copies the ring is short of. It includes the copies on silent hosts, and those that the
+   * ring has too few hosts to make.
+   */
   missingCopies: number
   /** The copies that are on their way to their holders. */
   surplusEntries: number
@@ -147,7 +159,7 @@ export interface Health {
 
 /** How the whole ring stands, by its hosts' own reports. */
 export interface Survey {
-  /** The verdict on them all. */
+  /** The verdict on the whole ring. */
   health: Health
   /** In order of peer id. */
   members: MemberInfo[]
@@ -165,19 +177,19 @@ export interface Trace {
 
 /** Whether the ring can lose a whole zone. */
 export interface ZoneStatus {
-  /** This host's. In an open ring it is its network. */
+  /** This host's zone. In an open ring, a host's zone is its network. */
   own?: string | undefined
-  /** The live hosts in each. */
+  /** How many live hosts each zone has. */
   hosts: Record<string, number>
   /** The part of the ring's data that has all its copies in one zone, or on one host. */
   exposed: number
-  /** Says what stands in the way, if anything does. */
+  /** Why the ring could not survive the loss of a zone, if it could not. */
   warning?: string | undefined
 }
 
 /** How a node stands, and what it knows of its ring without asking anyone. */
 export interface Status extends NodeHealth {
-  /** This node's. */
+  /** This node's peer id. */
   peerId: string
   /** The ring's id, as hex. */
   ring: string
@@ -193,7 +205,7 @@ export interface Status extends NodeHealth {
   members: number
   /** The peer ids of the hosts that it misses. */
   lost: string[]
-  /** Those of the hosts that have no room for new data, itself included. */
+  /** The peer ids of the hosts that have no room for new data, including this one if it is full. */
   full: string[]
   /** It is absent unless some host has a zone. */
   zones?: ZoneStatus | undefined

@@ -42,7 +42,10 @@ function total(members: MemberInfo[], figureOf: (report: HostReport) => number):
   return members.reduce((sum, { report }) => sum + (report === undefined ? 0 : figureOf(report)), 0)
 }
 
-/** A silent host cannot say what it has, so that is estimated from what the others have in their shares. */
+/**
+ * Estimates the copies that no answering host has. A silent host cannot report its entries. So the count that the other
+ * hosts report is scaled from their share of the ring to the share that is unaccounted for.
+ */
 function unreachableCopies({ members, replicas }: Facts): number {
   const heard = members.reduce((sum, { report, share }) => sum + (report === undefined ? 0 : share), 0)
   if (heard === 0) return 0
@@ -96,7 +99,8 @@ function riskIn({ members, replicas, cutOff, outOfRoom, zones }: Facts, missingE
     return `${counted(outdated, 'host runs', 'hosts run')} a version of Ringstore that this node cannot talk to, so some copies are out of reach. Finish the upgrade.`
   if (cutOff)
     return `This node is cut off from most of its ring: ${counted(silent, 'host does', 'hosts do')} not answer.`
-  // A full host may lack copies that it should have, and then the count of hosts says too much.
+  // Full hosts are checked before silent ones. A full host may lack copies that it should have, so a message that only
+  // counted the answering hosts would overstate how many copies are left.
   const full = counted(placed.filter((member) => member.full).length, 'host is', 'hosts are')
   const unrepairable = `${full} full, so about ${counted(missingEntries, 'copy is', 'copies are')} missing, and there is no room to repair that`
   const makeRoom = "Remove data, add a host, or raise a host's capacity."

@@ -48,7 +48,7 @@ export async function usage(
     ...(inviteBook?.list() ?? []).map(({ id, name, quotaBytes }) => [id, { name, quotaBytes }] as const),
   ])
 
-  // Hosts tell a writer nothing of spaces, so it has only its volumes' own word.
+  // Hosts do not tell a writer what each space stores. A volume that they did not report gets its own measured size.
   for (const [account, { sizes }] of volumes)
     if (sizes !== undefined && !totals.has(account))
       totals.set(account, { bytes: sizes.liveBytes + sizes.historyBytes, trashBytes: 0 })
@@ -75,14 +75,16 @@ export async function usage(
 function split(row: UsageRow, volume: Measured | undefined): SpaceUsage {
   const keptBytes = row.bytes - row.trashBytes
   const { sizes } = volume ?? {}
-  // A volume counts the sizes of files, whose versions may share blocks, and knows nothing of what it no longer reaches.
+  // A volume's own figure for its history is inexact. It is too high when versions of a file share blocks, so it is
+  // capped by what the hosts keep beyond the live files. It also leaves out garbage, so if the volume has any,
+  // everything beyond the live files counts as history.
   const beyondLiveBytes = Math.max(0, keptBytes - (sizes?.liveBytes ?? keptBytes))
   const historyBytes = sizes?.hasGarbage ? beyondLiveBytes : Math.min(sizes?.historyBytes ?? 0, beyondLiveBytes)
   const name = volume?.name ?? row.name
   return { ...row, name, volume: volume !== undefined, liveBytes: keptBytes - historyBytes, historyBytes }
 }
 
-/** By account. */
+/** Measures each of the user's volumes. The result is keyed by the account of the volume's space. */
 async function measureVolumes(
   { onError }: NodeParts<'onError'>,
   spaces: OwnSpaces,
@@ -141,7 +143,10 @@ async function askHosts(
   return { totals, unheard: hosts.filter((host) => !heard.has(host)) }
 }
 
-/** Hosts that are full, silent or behind make the mean too low. One copy is never less than what any single host has. */
+/**
+ * Estimates one copy's size as the sum over all hosts divided by the number of copies. Hosts that are full, silent or
+ * behind make that too low, so it is raised to the most that any single host has.
+ */
 function oneCopyOf(ofHosts: Stored[], copies: number): Stored {
   const estimate = (figures: number[]): number =>
     Math.max(figures.reduce((sum, figure) => sum + figure) / copies, ...figures)

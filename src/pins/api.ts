@@ -28,7 +28,10 @@ export type PinRef = Pin | string
 
 /** The options of a listing, which has to hear from the whole ring. */
 export interface ListOptions extends CallOptions {
-  /** When too few hosts answer, this hears why and the call gives what it found, where it would otherwise fail. */
+  /**
+   * By default a listing fails if too few hosts answer. With this option, it passes the error to this function instead,
+   * and returns what it found.
+   */
   onIncomplete?: ((error: UnavailableError) => void) | undefined
 }
 

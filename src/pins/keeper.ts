@@ -39,8 +39,9 @@ export class PinKeeper {
   }
 
   /**
-   * Runs a write under the pin that it names, and fails unless that was in force at some moment after the call. With
-   * none named it uses the standing pin, and runs the write again under a new one if that has ended.
+   * Runs a write under the pin that `use` names, and fails unless that pin was in force at some moment after the call
+   * began. If `use` names none, the write goes under the standing pin. If the standing pin has ended, the write runs
+   * again under a new one.
    */
   under<T>(use: PinUse, write: PinnedWrite<T>): Promise<T> {
     return this.withStore(use.signal, (store) => {
@@ -84,7 +85,7 @@ export class PinKeeper {
       await this.withStore(signal, async () => {
         const record = (await this.pins.read(store, begun.id, signal, false)) ?? begun
         if (endedAtMs(record.versions, store.dhash.clock) !== undefined) throw hasEnded(record.id)
-        // This version outlives any removal that the read has missed.
+        // The read may have missed a removal. This version is then concurrent with it, and keeps the pin in force.
         await writePin(store, record, { ...factsOf(store, record), unfinished: undefined, ttlMs, ...result }, options)
       })
       if (name !== '') await this.endInterrupted(store, slot, begun.id, options).catch(store.dhash.onError)
@@ -150,7 +151,8 @@ export class PinKeeper {
       const verdict = await checking
       return verdict === 'in force' ? { verdict, result: await write(id, store) } : { verdict }
     }
-    // A check that fails still waits for the write, which may be reading from its caller.
+    // The pin was in force before, so the write runs alongside the check. Even if the check fails, this waits for the
+    // write, which may still be reading the caller's data.
     const [result] = await Promise.all([write(id, store), Promise.allSettled([checking])])
     const verdict = await checking
     return verdict === 'in force' ? { verdict, result } : { verdict }

@@ -87,7 +87,7 @@ export async function writePin(
   facts: PinFacts,
   { removed, as, alsoReplaces = [], ...options }: WritePinOptions,
 ): Promise<PinRecord> {
-  // An add may take any time, so a lease starts only when it has finished.
+  // An add may take any time, so the pin's `ttlMs` starts to count only when the add has finished.
   const ttlMs = removed ? -Infinity : facts.unfinished ? Infinity : (facts.ttlMs ?? Infinity)
   const value = fromString(JSON.stringify(facts))
   const context = contextOf(record.versions, alsoReplaces)

@@ -93,7 +93,8 @@ export class SpacePins implements Pins {
         throw new InvalidInputError(
           `The pin ${found.id} kept what a table or volume has let go of. Restoring it would bring nothing back.`,
         )
-      // Written even if it seems to be in force, as this read may have missed its removal by a writer who had not seen that.
+      // The pin is written even if it seems to be in force. This read may have missed a removal, and the new version
+      // keeps the pin in force whether or not it did.
       return isTablePin(facts) ? { ...facts, ttlMs: undefined } : facts
     })
   }
@@ -145,7 +146,10 @@ export class SpacePins implements Pins {
   }
 }
 
-/** A list that may be incomplete fails at its end. Given `onIncomplete`, this tells that instead. */
+/**
+ * Yields a listing. One that may be incomplete throws `UnavailableError` at its end. If `onIncomplete` is given, it
+ * gets that error instead, and the listing ends normally.
+ */
 export async function* asFarAsKnown<T>(
   list: AsyncIterable<T>,
   onIncomplete: ListOptions['onIncomplete'],

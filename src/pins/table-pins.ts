@@ -5,7 +5,10 @@ import type { Pin } from './api.ts'
 const VOLUME_PIN = /^\(the (volume|uploads)\)$/
 const TABLE_PIN = /^\(the (table|list|graph)(?: (.*))?\)$/s
 
-/** A user's file can have any name, but the pin of an add has a CID or is unfinished. */
+/**
+ * The name alone does not mark a table's pin, since a user may add a file of any name. The pin of an add always has a
+ * CID or is unfinished, and a table's pin is neither.
+ */
 type Named = Pick<Pin, 'name' | 'cid'> & { unfinished?: true }
 
 export function isVolumePin({ name, cid, unfinished }: Named): boolean {

@@ -23,7 +23,10 @@ import {
   REMEMBERED_ANNOUNCEMENTS,
 } from './limits.ts'
 
-/** A crowd that announces all at once can fill a record. Whoever reads it afterwards clears it. */
+/**
+ * How often an announcement is tried. Many providers that announce at once can fill the record, which then refuses
+ * writes. The next attempt reads their versions and replaces the excess, which makes room.
+ */
 const ATTEMPTS = 3
 
 interface StoredAnnouncement extends Announced {
@@ -43,8 +46,8 @@ interface BoardReading {
 }
 
 /**
- * Announcements in the ring. A CID has one record, with a concurrent version for each provider. An announcer replaces
- * every version but those of the providers that stay, so the record never grows past them.
+ * Announcements in the ring. A CID has one record, with a concurrent version for each provider. To keep the record from
+ * growing, each announcement also replaces the versions that are no longer needed: see `replacing`.
  */
 export class Board {
   private readonly opened = new QuickLRU<string, Announced>({ maxSize: REMEMBERED_ANNOUNCEMENTS })
@@ -97,8 +100,9 @@ export class Board {
   }
 
   /**
-   * The context for a write that replaces every version but those of other providers. It also replaces the
-   * shortest-lived of those, as far as it takes to leave `room` places free.
+   * The context for this node's next write. The write spares other providers' announcements, and replaces every other
+   * version. If fewer than `room` of the `MAX_PROVIDERS` places would be free, it also replaces the announcements that
+   * expire soonest.
    */
   private replacing({ versions, listings, doubtful }: BoardReading, room: number): Context {
     const others = [...listings, ...doubtful].filter(({ peer }) => !peer.equals(this.self.peerId))
@@ -134,7 +138,7 @@ export class Board {
     for (const version of versions) {
       const announced = await this.open(version)
       if (announced === undefined || toHex(announced.record) !== id) continue
-      // One that is dated far ahead must not hide its provider's true latest.
+      // An announcement from a clock that was far ahead would count as its provider's latest, and hide the real one.
       if (announced.expiresAtMs > wallMs + MAX_TTL_MS + MAX_SKEW_MS) continue
       const name = announced.peer.toString()
       if (announced.announcedAtMs >= (latest.get(name)?.announcedAtMs ?? 0)) latest.set(name, { ...announced, version })
@@ -153,7 +157,7 @@ export class Board {
   private async open({ value, valueHash }: OpenedVersion): Promise<Announced | undefined> {
     if (value === undefined) return undefined
     const name = toHex(valueHash)
-    // The copy lets go of the reply that it came in.
+    // The value is a view into a whole reply. It is copied, so that the cache does not keep that reply in memory.
     const announced = this.opened.get(name) ?? (await openAnnouncement(Uint8Array.from(value)))
     if (announced !== undefined) this.opened.set(name, announced)
     return announced

@@ -31,7 +31,10 @@ export class Ranking {
     this.probed = new Bell(clock)
   }
 
-  /** Those that have answered come first, then those yet to, and then the silent. A late answer serves the next search. */
+  /**
+   * Providers that have answered a probe come first, nearest first. Next come those with no result yet, and last those
+   * whose probe failed. An answer that misses the deadline is remembered for the next search.
+   */
   async rank(providers: Announced[], signal?: AbortSignal): Promise<Ranked[]> {
     const { clock, probing } = this
     const deadline = clock.now() + RANKING_MS

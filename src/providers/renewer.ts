@@ -23,7 +23,7 @@ interface Provided {
 
 /** Keeps CIDs announced while the node runs, as libp2p expects of `provide`. */
 export class Renewer {
-  /** The longest untried first. */
+  /** In order of the last attempt to renew each, oldest first, so that a round which stops early starves no CID. */
   private readonly provided = new Map<string, Provided>()
 
   constructor(private readonly init: RenewerInit) {
@@ -56,7 +56,8 @@ export class Renewer {
   private async renew(): Promise<void> {
     const { clock, onError, stopping } = this.init
     const whereabouts = this.init.whereabouts()
-    // An announcement that is dated ahead, by a time that has since been put right, is listed by nobody.
+    // If the time has been put back since an announcement, that announcement is dated in the future, and readers may
+    // ignore it. So it is due when its date is far from now in either direction.
     const isSpent = ({ announcedAtMs }: Provided): boolean =>
       Math.abs(clock.wallMs() - announcedAtMs) >= DEFAULT_TTL_MS / 2
     const due = [...this.provided].filter(([, entry]) => isSpent(entry) || entry.whereabouts !== whereabouts)

@@ -38,15 +38,19 @@ export interface RingstoreInit {
   /** How long this host keeps a block after all its pins have ended. The default is 7 days. */
   trashMs?: number | undefined
   /**
-   * The most that this host stores, with some 300 bytes for each entry. Its share of the ring follows this. By default it
-   * stores until a tenth of the disk, or 2 GiB, is left. `Infinity` lifts that.
+   * The most that this host stores, counting some 300 bytes of overhead for each entry. Its share of the ring's data
+   * follows this figure. By default it stores until a tenth of the disk, or 2 GiB, is left. `Infinity` removes that
+   * margin.
    */
   capacityBytes?: number | undefined
   /** The most that repair and sync may use, in each direction. Users' calls are not limited. The default is no limit. */
   bandwidthBytesPerSecond?: number | undefined
   /** A recovery secret, which brings back its spaces. A `dataDir` remembers it. */
   secret?: string | undefined
-  /** Makes `providers` one of the libp2p node's content routers. It is off by default, as a failure here fails that node's `provide`. */
+  /**
+   * Makes `providers` one of the libp2p node's content routers. It is off by default, because a failure in the ring
+   * would then fail the libp2p node's own `provide`.
+   */
   contentRouting?: boolean | undefined
   /** Hears, in plain sentences, what an operator would want to know: joins, losses, trouble reaching the ring. */
   onNotice?: ((message: string) => void) | undefined
@@ -106,7 +110,10 @@ export interface Ringstore extends SpaceContents {
   status(options?: CallOptions): Promise<Status>
   /** Hands this node's data to the others, leaves the ring for good, and stops. */
   leave(options?: LeaveOptions): Promise<void>
-  /** Gives up on a host that is gone, or with `'lost'` on all that this node misses or knows to be lost. Returns their peer ids. */
+  /**
+   * Gives up on a host that is gone for good. Given `'lost'` in place of a peer id, it gives up on every host that this
+   * node misses or knows to be lost. Returns the peer ids of the hosts that it gave up on.
+   */
   forget(peerId: string, options?: CallOptions): Promise<string[]>
   /** Stops without leaving. The ring keeps this node's place for the repair delay. */
   stop(): Promise<void>

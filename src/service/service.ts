@@ -41,11 +41,11 @@ import { Session } from './session.ts'
 import { INVITE_OPTIONS, INVITES_CALLS, LOSSES_CALLS, SPACES_CALLS } from './signatures.ts'
 import { lazyVolumes, tendVolumes } from './volume-access.ts'
 
-/** What a standalone node does differently from one that is a guest. */
+/** What a standalone node does differently from a service that is embedded in an application's libp2p node. */
 export interface Hosting {
-  /** It is open already, as the node's identity came from it. The service closes it. */
+  /** A home that is already open, because the node's identity was read from it. The service closes it. */
   home?: Home
-  /** Whether libp2p may come upon members by itself. A host application's may. */
+  /** Whether libp2p may discover members by itself. An application's own libp2p node is assumed to. */
   discovers?: boolean
   /** Opens the listeners, once it is known whether the node is a member. */
   listen?(session: Session): Promise<void>
@@ -157,7 +157,8 @@ export class Service implements Ringstore, Startable {
             session.signal,
           ),
         }
-        // Whoever calls on the node hears of a refusal. It must not crash a host that never does.
+        // If the ring refuses this node, every call on it fails with that error. An application may make no call, so
+        // the rejection is also handled here, or it would crash the process.
         run.arrival.catch((error: unknown) => components.logger.forComponent('ringstore').error('%e', error))
         this.run = run
         void home.lost?.then(() => (this.run === run ? this.stop() : undefined)).catch(session.onError)
@@ -282,7 +283,7 @@ export class Service implements Ringstore, Startable {
     const { addressManager, transportManager } = this.components
     const open = (): number =>
       transportManager.getListeners().filter((listener) => listener.getAddrs().length > 0).length
-    // One that takes longer, such as a relay, is added to the record when it comes.
+    // The wait is short. A slower listener, such as a relay, has its address added to the member record when it opens.
     const deadline = systemClock.now() + SECOND_MS
     while (open() < addressManager.getListenAddrs().length && systemClock.now() < deadline)
       await sleep(systemClock, 10, signal)

@@ -124,7 +124,7 @@ export class Session {
         positions: DEFAULT_POSITIONS,
         replicas,
         capacityBytes: Number.isFinite(init.capacityBytes) ? Math.floor(init.capacityBytes!) : undefined,
-        // Zones that differ only in case would be taken to fail apart.
+        // Names that differ only in case must be one zone, or copies would be spread over hosts that can fail together.
         zone: init.zone?.trim().normalize().toLowerCase(),
         open,
         rebalanceMs: REBALANCE_MS,
@@ -215,8 +215,8 @@ export class Session {
   }
 
   /**
-   * Resumes, founds or joins the ring, and resolves once the node serves. A join keeps trying unless the ring refuses
-   * the node, or no given address can be dialled and `discovers` is false, which says that libp2p will find no others.
+   * Resumes, founds or joins the ring, and resolves once the node serves. `Joiner.join` says when a join gives up, and
+   * what `discovers` means.
    */
   async arrive(discovers: boolean): Promise<Arrival> {
     const { chord, keyring } = this
