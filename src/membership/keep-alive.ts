@@ -3,7 +3,10 @@ import { peerIdFromString } from '@libp2p/peer-id'
 import type { Host } from '../ring/member.ts'
 import { KeyedQueue } from '../time/keyed-queue.ts'
 
-/** Above the peers of most other services, which libp2p then closes first when it has too many connections. */
+/**
+ * With too many connections, libp2p closes those of the lowest tag value first. This is above most other services'
+ * values.
+ */
 const TAG_VALUE = 60
 
 /** Tags the hosts that this one stabilizes with, so that libp2p keeps their connections. */

@@ -9,7 +9,10 @@ import { systemClock } from '../time/clock.ts'
 /** Peers from libp2p's discovery that are kept to try, or up to twice as many. Most will be in no ring. */
 const MAX_DISCOVERED = 16
 const TRIES = 3
-/** How long one address has to itself. Hosts limit how fast new connections may come from one place. */
+/**
+ * How long an attempt runs before the next address is tried too. Dialling all at once could be refused, as hosts limit
+ * how fast new connections may come from one place.
+ */
 const HEAD_START_MS = 300
 
 /** Looks for any member of the ring, at the addresses that the node was given and among the peers that libp2p finds. */

@@ -2,7 +2,10 @@ import { messageOf } from '../errors.ts'
 import { MINUTE_MS } from '../limits.ts'
 import type { Clock } from '../time/clock.ts'
 
-/** A fault that recurs every second must not fill the log. In one period each message is logged once, and so many in all. */
+/**
+ * A fault that recurs every second must not fill the log. In one period, each message is logged only once, and at most
+ * `lines` are logged in all.
+ */
 const LOG_LIMIT = { periodMs: 10 * MINUTE_MS, lines: 10 }
 const MAX_MESSAGE_LENGTH = 300
 

@@ -4,7 +4,10 @@ import type { Status } from './api.ts'
 import type { Health, Survey } from './api.ts'
 import { extentOf } from './losses.ts'
 
-/** A survey is a call to every host, so scrapes share one for longer in a larger ring: at most 20 calls a second. */
+/**
+ * A survey calls every host, so scrapes reuse the last one for this long per host. That keeps a ring of any size to 20
+ * calls a second on average.
+ */
 const SURVEY_GAP_PER_HOST_MS = 50
 
 type Figure<Source> = [name: string, help: string, valueOf: (source: Source) => number]

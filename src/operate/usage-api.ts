@@ -2,7 +2,10 @@
 export interface UsageRow {
   /** The start of a space's or a volume's id, or an invite's id. */
   id: string
-  /** That of one of the user's spaces or volumes, or of an invite. One in brackets, as `(shared)`, is a description. */
+  /**
+   * The name of the invite, or of the space or volume if it is the user's. A name in brackets, such as `(shared)`, is a
+   * description that Ringstore supplies.
+   */
   name?: string | undefined
   /** All of it, history and trash included. */
   bytes: number
@@ -22,7 +25,9 @@ export interface SpaceUsage extends UsageRow {
   historyBytes: number
 }
 
-/** Largest first, and at most 1,000 of each. What several of them store counts for each. */
+/**
+ * What the ring stores. Each list has at most 1,000 rows, largest first. Data that several rows share counts in each.
+ */
 export interface Usage {
   /** By the space or volume that it is in. A writer sees only its own volumes, and not their trash. */
   spaces: SpaceUsage[]

@@ -4,7 +4,9 @@ import type { NodeParts } from './node-parts.ts'
 
 /** How one member's version compares with the others'. */
 export interface MemberVersion {
-  /** What some other member supports and this one does not. If there is any, it lags, and those features wait for its upgrade. */
+  /**
+   * The features that some other member supports and this one does not. They stay off until this member is upgraded.
+   */
   lacks: string[]
   /** It is running, but speaks this other version of the wire protocol. It counts as silent until the older side is upgraded. */
   otherProtocol?: number | undefined
@@ -22,7 +24,10 @@ export interface VersionStatus {
 
 type Versioned = NodeParts<'chord' | 'rpc'>
 
-/** Kept for one reading of the table, since a survey asks about each of up to 4,096 members. */
+/**
+ * The features that any member states. They are cached until the member table changes, since a survey needs them for
+ * each of up to 4,096 members.
+ */
 const stated = new WeakMap<object, { version: number; features: string[] }>()
 
 function featuresStated({ chord }: Versioned): string[] {

@@ -15,7 +15,7 @@ export type Verdict = 'in force' | 'ended' | 'unknown'
 
 /** Tells whether a pin is in force. Any node may end one at any time, so no answer is good for a later call. */
 export class PinChecks {
-  /** Those that were in force when last seen. */
+  /** The pins that were in force when last seen. */
   private readonly seen = new QuickLRU<string, PinRecord>({ maxSize: REMEMBERED_PINS })
   /** The checks that have not begun yet. */
   private readonly queued = new Map<string, Promise<Verdict>>()

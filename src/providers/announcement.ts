@@ -14,7 +14,10 @@ export interface Announced extends Announcement {
   peer: PeerId
 }
 
-/** Every writer has the shared space's key, so only the provider's own can say whose an announcement is. */
+/**
+ * Signs an announcement with the provider's own key. The record's signature does not show who announced, because every
+ * writer has the shared space's key.
+ */
 export async function sealAnnouncement(key: PrivateKey, announcement: Announcement): Promise<Uint8Array> {
   const payload = Announcement.encode(announcement)
   const record = { domain: DOMAIN, codec: PAYLOAD_TYPE, marshal: () => payload, equals: () => false }

@@ -2,7 +2,7 @@
 import { DAY_MS, KiB, MINUTE_MS, SECOND_MS } from '../limits.ts'
 
 export const DEFAULT_TTL_MS = DAY_MS
-/** A peer that has gone is listed for no longer. It is well within an open ring's lease. */
+/** Bounds how long a peer that has gone stays listed. It is well within an open ring's lease. */
 export const MAX_TTL_MS = 7 * DAY_MS
 /** How far ahead of a reader's clock a provider's may be. */
 export const MAX_SKEW_MS = DAY_MS
@@ -10,9 +10,12 @@ export const MAX_SKEW_MS = DAY_MS
 export const MAX_PROVIDERS = 32
 /** Room for the most addresses, and for an RSA key with its signature. */
 export const MAX_ANNOUNCEMENT_BYTES = 8 * KiB
-/** How much of the replaced versions' own contexts is passed on. A version that comes back is only replaced again. */
+/**
+ * How many dots a write takes over from the contexts of the versions that it replaces. Leaving out the rest is safe: an
+ * old version may come back, but a later write replaces it again.
+ */
 export const INHERITED_DOTS = 8
-/** Checking a signature takes longer than reading the record did. */
+/** Verified announcements are cached, because checking their signatures takes longer than reading the record. */
 export const REMEMBERED_ANNOUNCEMENTS = 1024
 
 /** Covers a dial and a round trip across a continent. */
@@ -27,5 +30,5 @@ export const REMEMBERED_ROUND_TRIPS = 1024
 /** CIDs that content routing keeps announcing. Each costs a read and a write twice a day. */
 export const MAX_PROVIDED = 65_536
 export const RENEWALS_AT_ONCE = 8
-/** How often, on average, it looks for announcements that are half spent, or that have old addresses. */
+/** How often, on average, the renewer looks for announcements that are halfway to expiry or have old addresses. */
 export const RENEWAL_CHECK_MS = MINUTE_MS

@@ -23,7 +23,7 @@ export function cborValue(value: unknown, path = 'value', parents: unknown[] = [
     return value <= LARGEST_INTEGER && ~value <= LARGEST_INTEGER ? value : refuse('needs over 64 bits')
   if (typeof value !== 'object') return refuse(`is a ${typeof value}`)
   if (value instanceof Uint8Array) return new Uint8Array(value)
-  // The encoder takes any object whose "/" and "bytes" are the same for a CID.
+  // The encoder mistakes an object for a CID if its "/" and "bytes" properties are the same.
   if ('/' in value && 'bytes' in value && value['/'] === value.bytes && !(value.bytes instanceof Uint8Array))
     return refuse('has equal values under "/" and "bytes", as only a CID may')
   const cid = CID.asCID(value)

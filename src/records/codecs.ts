@@ -43,8 +43,8 @@ export function codecOf<T>({ codec }: CodecOptions<T>): ValueCodec<T> {
 }
 
 /**
- * Takes a value as it is now, so that the caller may change it at once, and returns a function that gives its bytes.
- * A put has to take its turn among the calls on its key without waiting for a codec to load.
+ * Copies a value, so that the caller may change it at once, and returns a function that gives its bytes. The CBOR codec
+ * has to be loaded first. If a put waited for that before it queued, a later call on the key could overtake it.
  */
 export function captureValue(value: unknown, options: CodecOptions<unknown>): () => Uint8Array | Promise<Uint8Array> {
   if (options.codec === 'cbor') {

@@ -10,7 +10,7 @@ import { IndexedDbMeta } from '../storage/browser/meta.ts'
 import { MemoryEngine } from '../storage/memory-engine.ts'
 import type * as OnNode from './home.ts'
 
-/** A page that reloads has to wait for its former self to let go. */
+/** How long to wait for the storing tab's lock. After a reload, the old page may hold that lock for a moment. */
 const LOCK_WAIT_MS = 3 * SECOND_MS
 
 /**
@@ -55,7 +55,7 @@ export const openHome: typeof OnNode.openHome = async ({ dataDir, invite, store 
   }
 }
 
-/** Resolves to the way to step down. */
+/** Takes the lock that makes this the site's only storing tab, and resolves to a function that releases it. */
 async function becomeStoringTab(name: string, { role }: Keyring): Promise<() => void> {
   if (role !== 'member')
     throw new NotAuthorizedError(`"store: true" takes a member invite, and this is a ${role} invite.`)

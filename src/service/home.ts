@@ -11,7 +11,10 @@ import { MemoryEngine } from '../storage/memory-engine.ts'
 import type { RingstoreInit } from './api.ts'
 
 const IDENTITY_FILE = 'identity.key'
-/** These change often, and losing them only delays the scrub or the freeing of space. */
+/**
+ * Saved values of which the engine keeps no spare copy. They change often, and losing them only delays the scrub or the
+ * freeing of space.
+ */
 const UNCOPIED_VALUES = ['scrub', 'trash', 'unfinished/']
 
 /** Where a node keeps what it must remember. Bundlers take `home.browser.ts` in place of this file. */

@@ -38,7 +38,10 @@ function forgetVisitors(libp2p: Libp2p): void {
   })
 }
 
-/** A full libp2p node refuses newcomers and prunes nobody, so strangers could keep everyone else out. */
+/**
+ * At its connection limit, libp2p refuses newcomers and closes no connection. Peers from outside the ring could then
+ * keep everyone else out. So from `limit` on, each new connection closes the oldest of theirs.
+ */
 export function makeRoom({ events, connectionManager }: RingstoreComponents, { rpc }: Session, limit: number): void {
   events.addEventListener('connection:open', () => {
     const connections = connectionManager.getConnections()

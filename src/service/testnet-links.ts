@@ -30,7 +30,10 @@ export class Links {
     this.unplugged.delete(peerId.toString())
   }
 
-  /** It refuses at the first step that knows the peer, and at the last, as a cut may come during a handshake. */
+  /**
+   * A gater that refuses connections across a cut. It checks as soon as the peer is known, and again at the last step,
+   * because a cut may come during the handshake.
+   */
   gaterOf(self: PeerId): ConnectionGater {
     const denies = (peerId: PeerId): boolean => this.isCut(self, peerId)
     return {

@@ -237,12 +237,12 @@ class TestRing {
   private async run(home: TestnetHome, options: NodeOptions): Promise<RingstoreNode> {
     const node = await startNode(options, { home: await home.open(), connectionGater: this.links.gaterOf(home.peerId) })
     if (!this.stopped) return node
-    // It would keep the process alive.
+    // The testnet was stopped while this node started. Left running, the node would keep the process alive.
     await node.stop()
     throw new UnavailableError('This testnet has been stopped.')
   }
 
-  /** It goes by peer id, so a node from before a restart stands for the present one. */
+  /** Finds a node by its peer id, so that a handle from before a restart still works. */
   private participantOf(node: RingstoreNode | undefined): Participant {
     const found = this.participants.find(({ home }) => home.peerId.equals(node?.libp2p?.peerId))
     if (found !== undefined) return found

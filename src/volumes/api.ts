@@ -299,7 +299,7 @@ export interface Volumes {
   list(options?: ListOptions): Promise<VolumeInfo[]>
   /**
    * Removes a volume from the user's list. If the user created it, its files and snapshots are also freed, for everyone
-   * who shares it. With `ifEmpty`, the call fails with `ENOTEMPTY` rather than free a file or link.
+   * who shares it. With `ifEmpty`, the call fails with `ENOTEMPTY` rather than free a file, link or object.
    */
   remove(
     name: string,

@@ -39,7 +39,7 @@ function weightOf(item: Item | undefined): number {
   return item?.file !== undefined && item.size <= MAX_PREFETCH_BYTES ? item.size : 0
 }
 
-/** Asks for the first piece now. A failure waits for whoever reads. */
+/** Starts to fetch the first piece now. If that fails, the error is thrown only when the caller reads the content. */
 function begun(pieces: AsyncGenerator<Uint8Array<ArrayBuffer>>): AsyncIterable<Uint8Array<ArrayBuffer>> {
   const first = pieces.next()
   first.catch(() => {})

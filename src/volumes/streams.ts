@@ -15,7 +15,7 @@ export function readableOf(pieces: AsyncGenerator<Uint8Array<ArrayBuffer>>): Rea
   )
 }
 
-/** A stream that feeds `consume`. It fails when that does, and closes only when that has finished. */
+/** A stream that feeds `consume`. The stream fails if `consume` does, and closes only when `consume` has finished. */
 export function writableInto<Piece>(
   consume: (pieces: ReadableStream<Piece>) => Promise<unknown>,
 ): WritableStream<Piece> {
@@ -27,11 +27,11 @@ export function writableInto<Piece>(
       consumed = consume(readable)
       consumed.catch((error: unknown) => {
         controller.error(error)
-        // This ends a write that waits for a reader who will never come.
+        // `consume` failed before it began to read, so a pending write would wait for ever. Cancelling ends that write.
         if (!readable.locked) readable.cancel(error).catch(() => {})
       })
     },
-    // When a write fails, the consumer has the cause.
+    // A write fails when `consume` has failed, so it reports the error of `consume`, which names the cause.
     async write(piece) {
       // The caller may fill its buffer again once this resolves, which can be before the consumer has looked at it.
       await writer.write(piece instanceof Uint8Array ? (new Uint8Array(piece) as Piece) : piece).catch(() => consumed)

@@ -7,10 +7,13 @@ import { Tree } from '../tables/tree.ts'
 import type { VolumeUsage } from './api.ts'
 import { itemIn } from './item.ts'
 
-/** What has been lost takes no space. */
+/** Skips a lost chunk, which takes no space. */
 const passOver = (): void => undefined
 
-/** It reads the rows once, and of each snapshot only what differs from the next. */
+/**
+ * Adds up the sizes of a volume's files. It reads the present rows in full, and then only the rows in which each
+ * snapshot differs from the one after it.
+ */
 export async function usage({ rows, history }: State, signal: AbortSignal | undefined): Promise<VolumeUsage> {
   // Equal files share their blocks. Content that is in a row is stored again with each row.
   const counted = new Set<string>()
