@@ -155,7 +155,6 @@ export class Collector {
       // A pin's writer may only be slow, and about to commit the next generation. A writer stores its blocks again when
       // it finds a generation other than its own, so adding 2 makes sure that it does.
       const orphans = inForce.filter((id) => !pins.includes(id)).map((id) => ({ id, atMs: draft.dot.atMs }))
-      // The writer may only be slow. It stores its blocks again if it finds a generation beyond the one that it began.
       if (orphans.length > 0) draft.amend({ endingPins: [...endingPins, ...orphans], generation: generation + 2 })
     })
     return this.endReleasedPins(store, state)
