@@ -20,7 +20,7 @@ import {
 import { Report } from './report.ts'
 import { markLosses, queryFor } from './rollback.ts'
 import { scanFolder, type Scan } from './scan.ts'
-import { SyncState, type SyncedEntry } from './sync-state.ts'
+import { OUT_OF_REACH, SyncState, type SyncedEntry } from './sync-state.ts'
 import { claimUnanswered } from './unanswered.ts'
 import { Yielder } from './yielder.ts'
 
@@ -102,7 +102,8 @@ export class Comparison {
   /** Whether the volume has gone back to a version that this folder has since seen replaced or deleted. */
   wentBack(key: string): boolean {
     const version = this.remote.get(key)?.version
-    return version !== undefined && version === (this.synced.entries.get(key)?.lost ?? this.synced.deletions.get(key))
+    const replaced = this.synced.entries.get(key)?.lost ?? this.synced.deletions.get(key)
+    return version !== undefined && (replaced === version || replaced === OUT_OF_REACH + version)
   }
 
   /** Whether the volume has lost the version that this folder had from it, or gave it. */
@@ -142,7 +143,7 @@ export class Comparison {
 
   /** Notes that neither side has an entry any more. */
   recordDeleted(key: string): void {
-    this.synced.setDeleted(key)
+    this.synced.setDeleted(key, this.isLost(key) ? OUT_OF_REACH + this.synced.entries.get(key)!.version : '')
     this.unflushed.add(parentOf(key))
   }
 

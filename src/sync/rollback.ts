@@ -8,7 +8,7 @@
  */
 import type { ListedEntry, ListedState, ListingQuery } from './api.ts'
 import { isFolderKey } from './entries.ts'
-import { WRITTEN_AGAIN, type SyncedEntry, type SyncState } from './sync-state.ts'
+import { OUT_OF_REACH, WRITTEN_AGAIN, type SyncedEntry, type SyncState } from './sync-state.ts'
 
 type ListedVersions = Map<string, Pick<ListedEntry, 'version' | 'newer'>>
 
@@ -41,6 +41,8 @@ export function markLosses(
   for (const [key, cameBackAs] of deletionsIn(synced)) {
     const there = listed.get(key)
     if (there?.version === cameBackAs || cameBackAs === WRITTEN_AGAIN) continue
+    if (cameBackAs.startsWith(OUT_OF_REACH) && (there === undefined || cameBackAs === OUT_OF_REACH + there.version))
+      continue
     if (there === undefined) {
       if (cameBackAs !== '') synced.setDeleted(key)
     } else if (inDoubt && there.newer === false) synced.setDeleted(key, there.version)
@@ -76,7 +78,7 @@ function deletionsIn(synced: SyncState): [key: string, cameBackAs: string][] {
 }
 
 function isVersion(cameBackAs: string): boolean {
-  return cameBackAs !== '' && cameBackAs !== WRITTEN_AGAIN
+  return cameBackAs !== '' && cameBackAs !== WRITTEN_AGAIN && !cameBackAs.startsWith(OUT_OF_REACH)
 }
 
 function hasLosses({ entries, deletions }: SyncState): boolean {

@@ -37,6 +37,11 @@ export interface StateMarks {
 
 /** Marks a deletion after which someone else has written that key again. No push deletes it a second time. */
 export const WRITTEN_AGAIN = '*'
+/**
+ * Comes before a version that this folder deleted while the volume lacked it. That deletion could not replace it, so it
+ * will show again if the hosts that have it return.
+ */
+export const OUT_OF_REACH = '?'
 
 /** An entry, a deletion, a key that is forgotten, or the marks. */
 type Line = [key: string, synced: SyncedEntry] | [key: string, synced: null, cameBackAs?: string] | StateMarks
@@ -52,7 +57,10 @@ export function statesFolderIn(dataDir: string): string {
  */
 export class SyncState {
   readonly entries = new Map<string, SyncedEntry>()
-  /** Keys that have gone from both sides, oldest first. The value is empty, `WRITTEN_AGAIN`, or the version that a rollback brought back. */
+  /**
+   * Keys that have gone from both sides, oldest first. The value is empty, or the version that a rollback has brought
+   * back, or one of the marks `WRITTEN_AGAIN` and `OUT_OF_REACH`.
+   */
   readonly deletions = new Map<string, string>()
   marks: StateMarks = {}
   private readonly path: string
