@@ -189,8 +189,10 @@ export class PinKeeper {
   }
 }
 
-function hasEnded(id: string): InvalidInputError {
-  return new InvalidInputError(
+export class PinEndedError extends InvalidInputError {}
+
+function hasEnded(id: string): PinEndedError {
+  return new PinEndedError(
     `The pin ${id} has ended, so blocks under it would be reclaimed. Restore it, or use another.`,
   )
 }

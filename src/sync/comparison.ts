@@ -20,7 +20,7 @@ import {
 import { Report } from './report.ts'
 import { markLosses, queryFor } from './rollback.ts'
 import { scanFolder, type Scan } from './scan.ts'
-import { OUT_OF_REACH, SyncState, type SyncedEntry } from './sync-state.ts'
+import { earlierThan, OUT_OF_REACH, SyncState, type SyncedEntry } from './sync-state.ts'
 import { claimUnanswered } from './unanswered.ts'
 import { Yielder } from './yielder.ts'
 
@@ -120,7 +120,8 @@ export class Comparison {
   record(key: string, local: LocalEntry, { version, volumeMode, hash, copy }: Agreed, flushed = false): void {
     const { size, mode, mtimeMs, ctimeMs } = local
     const { mount, target } = this.local.entries.get(key) ?? local
-    this.synced.set(key, { size, mode, mtimeMs, ctimeMs, version, volumeMode, hash, copy, mount })
+    const earlier = isFolderKey(key) ? undefined : earlierThan(version, this.synced.entries.get(key))
+    this.synced.set(key, { size, mode, mtimeMs, ctimeMs, version, volumeMode, hash, copy, mount, earlier })
     if (!flushed && target === undefined) this.unflushed.add(key)
     this.unflushed.add(parentOf(key))
   }

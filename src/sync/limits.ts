@@ -18,6 +18,9 @@ export const MANY_DELETIONS = 10
 /** The latest deletions that a folder remembers. An older one could be undone only by a volume that lost as many changes. */
 export const MAX_REMEMBERED_DELETIONS = 100_000
 
+/** The versions of one file that a folder remembers having replaced. If a volume goes back further, both are kept. */
+export const MAX_EARLIER_VERSIONS = 8
+
 /** The files that a folder remembers having sent with no answer. It is about two of a push's largest commits. */
 export const MAX_UNANSWERED = 10_000
 

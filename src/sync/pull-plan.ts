@@ -47,8 +47,12 @@ export function keepAhead(comparison: Comparison): string[] {
   // Deleting a file gives up a version that the volume has lost. One that hosts which are away may have is not given up.
   const wasDeleted = (key: string): boolean => synced.deletions.has(key) || (report.stale && !local.entries.has(key))
   // A state that is behind this folder may show the file from before its deletion, and not the one written since.
+  // The same goes for a deleted file whose last push became a conflict copy.
   const mayPredateDeletion = (key: string): boolean =>
-    report.stale && comparison.behind && synced.deletions.get(key) === WRITTEN_AGAIN && !local.entries.has(key)
+    report.stale &&
+    comparison.behind &&
+    (synced.deletions.get(key) === WRITTEN_AGAIN || synced.entries.get(key)?.copy !== undefined) &&
+    !local.entries.has(key)
   const undeleted = removable(
     remote.keys(),
     (key) => (wasDeleted(key) && comparison.wentBack(key)) || mayPredateDeletion(key),

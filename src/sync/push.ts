@@ -82,8 +82,10 @@ async function send(
   /** Of what has been sent and is not yet committed. */
   const hashes = new Map<string, string>()
   let answered = 0
+  const { unanswered } = comparison.synced.marks
+  let flushed = new Set<string>()
 
-  function* body(): Generator<WriteHeader | Uint8Array> {
+  async function* body(): AsyncGenerator<WriteHeader | Uint8Array> {
     let done = 0
     for (const key of keys) {
       for (const part of partsOf(comparison, key, diverted.get(key) ?? pathOf(key), hashes)) {
@@ -91,19 +93,31 @@ async function send(
         if (part instanceof Uint8Array) progress({ done: (done += part.length), total })
       }
     }
+    // The last commit waits for the end of this stream, and a kill or a power cut would skip the `finally` below.
+    const sent = new Set(hashes.keys())
+    noteUnanswered(comparison, hashes)
+    await comparison.save()
+    flushed = sent
   }
 
   function onItem(item: WriteOutcome | CheckpointReached): Promise<void> | undefined {
     if ('checkpoint' in item) return comparison.reach(item.checkpoint)
     const key = keys[answered++]!
     const copied = item.status === 'written' && diverted.has(key)
-    settle(comparison, key, copied ? { path: pathOf(key), status: 'conflict', copy: item.path } : item, hashes.get(key))
+    settle(
+      comparison,
+      key,
+      copied ? { path: pathOf(key), status: 'conflict', copy: item.path } : item,
+      hashes.get(key),
+      flushed.has(key),
+    )
     return void hashes.delete(key)
   }
 
   try {
     comparison.report.receipt = await comparison.parts.volume.write(body(), onItem)
   } finally {
+    comparison.synced.mark({ unanswered })
     noteUnanswered(comparison, hashes)
   }
 }
@@ -168,7 +182,7 @@ function* partsOf(
   else yield { type: 'discard', reason }
 }
 
-function settle(comparison: Comparison, key: string, outcome: WriteOutcome, hash = ''): void {
+function settle(comparison: Comparison, key: string, outcome: WriteOutcome, hash = '', flushed = false): void {
   const { report, local } = comparison
   const path = pathOf(key)
   if (outcome.status === 'refused') return report.fail(path, outcome.reason)
@@ -180,7 +194,12 @@ function settle(comparison: Comparison, key: string, outcome: WriteOutcome, hash
   count(comparison, key)
   const version = outcome.status === 'written' ? outcome.version : ''
   const copy = outcome.status === 'conflict' && !isFolderKey(key) ? outcome.copy : undefined
-  comparison.record(key, local.entries.get(key)!, { version, volumeMode: modeToPush(comparison, key), hash, copy })
+  comparison.record(
+    key,
+    local.entries.get(key)!,
+    { version, volumeMode: modeToPush(comparison, key), hash, copy },
+    flushed,
+  )
   if (copy === undefined) return
   report.conflicts.push({ path, copy })
   report.note(

@@ -8,7 +8,7 @@
  */
 import type { ListedEntry, ListedState, ListingQuery } from './api.ts'
 import { isFolderKey } from './entries.ts'
-import { OUT_OF_REACH, WRITTEN_AGAIN, type SyncedEntry, type SyncState } from './sync-state.ts'
+import { OUT_OF_REACH, shortened, WRITTEN_AGAIN, type SyncedEntry, type SyncState } from './sync-state.ts'
 
 type ListedVersions = Map<string, Pick<ListedEntry, 'version' | 'newer'>>
 
@@ -45,8 +45,11 @@ export function markLosses(
       continue
     if (there === undefined) {
       if (cameBackAs !== '') synced.setDeleted(key)
-    } else if (inDoubt && there.newer === false) synced.setDeleted(key, there.version)
-    else synced.setDeleted(key, WRITTEN_AGAIN)
+    } else {
+      // A version that is older than the last listing is no new write. It has come back, whether with a rollback or
+      // because the chunk with its deletion was lost.
+      synced.setDeleted(key, there.newer === false ? there.version : WRITTEN_AGAIN)
+    }
   }
 
   // If the checkpoint in `missed` comes back, all marks of loss are cleared. After a second rollback some marks would
@@ -58,7 +61,7 @@ export function markLosses(
 
 function classify(
   key: string,
-  { version, next, lost }: SyncedEntry,
+  { version, next, lost, earlier }: SyncedEntry,
   there: Pick<ListedEntry, 'version' | 'newer'> | undefined,
   inDoubt: boolean,
 ): Pick<SyncedEntry, 'next' | 'lost'> {
@@ -68,6 +71,8 @@ function classify(
   if (!inDoubt) return { next: now }
   // The last listing had the folder's own version here, so a version that was written before that listing is an earlier one.
   if (there?.newer === false && next === undefined) return { lost: now }
+  // So is one that this folder has had and replaced, though another folder may have just sent it again.
+  if (earlier?.includes(shortened(now)) === true) return { lost: now }
   // Any other may be someone's work, so both are kept. A folder has no content to keep.
   return there !== undefined && isFolderKey(key) ? { next: now } : { lost: '' }
 }

@@ -1,7 +1,7 @@
 import { codeOf } from '../errors.ts'
 import type { FileSystem, Stamp, SyncParts } from './api.ts'
 import { failureTo, makeFolders, randomHex, idOf } from './entries.ts'
-import { LINES_PER_WRITE, MAX_REMEMBERED_DELETIONS } from './limits.ts'
+import { LINES_PER_WRITE, MAX_EARLIER_VERSIONS, MAX_REMEMBERED_DELETIONS } from './limits.ts'
 
 /** An entry as it was when the folder and the volume last agreed on it. */
 export interface SyncedEntry extends Stamp {
@@ -19,6 +19,8 @@ export interface SyncedEntry extends Stamp {
   next?: string | undefined
   /** Set if the volume has lost `version`. It is the earlier version that the volume went back to, or empty if none is known. */
   lost?: string | undefined
+  /** The starts of the last few versions that this folder had before `version`, oldest first. */
+  earlier?: string[] | undefined
 }
 
 /** What a folder knows of the volume as a whole. */
@@ -45,6 +47,17 @@ export const OUT_OF_REACH = '?'
 
 /** An entry, a deletion, a key that is forgotten, or the marks. */
 type Line = [key: string, synced: SyncedEntry] | [key: string, synced: null, cameBackAs?: string] | StateMarks
+
+/** Enough of a version to tell it from the few others of one file. */
+export function shortened(version: string): string {
+  return version.slice(0, 10)
+}
+
+/** The `earlier` of an entry that is about to be recorded with this version. */
+export function earlierThan(version: string, before: SyncedEntry | undefined): string[] | undefined {
+  if (before === undefined || before.version === '' || before.version === version) return before?.earlier
+  return [...(before.earlier ?? []), shortened(before.version)].slice(-MAX_EARLIER_VERSIONS)
+}
 
 export function statesFolderIn(dataDir: string): string {
   return `${dataDir}/folders`

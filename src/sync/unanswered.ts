@@ -1,7 +1,7 @@
 /**
  * A push can fail after the volume has stored a file, and before the folder hears of that. If the user then edits the
- * file again, the folder's own version would look like someone else's, and keep the name. So a push that fails notes what
- * it was sending, and the next run looks for that content in the volume.
+ * file again, the folder's own version would look like someone else's, and keep the name. So a push notes what it has
+ * sent and had no answer for, and if it fails or is killed, the next run looks for that content in the volume.
  */
 import { hashOfLink } from './entries.ts'
 import type { LocalEntry, RemoteEntry } from './entries.ts'
@@ -32,8 +32,11 @@ export function noteUnanswered(comparison: Compared, hashes: Map<string, string>
 /** Records as seen each version in the volume that is one of those. */
 export async function claimUnanswered(comparison: Compared): Promise<void> {
   const { synced, remote, report } = comparison
-  const { unanswered } = synced.marks
-  if (unanswered === undefined) return
+  const unanswered = [...(synced.marks.unanswered ?? [])]
+  // A file that went into a conflict copy may have its own path by now, as when hosts that were away have come back.
+  for (const [key, { copy, hash, size }] of synced.entries)
+    if (copy !== undefined && remote.get(key)?.size === size) unanswered.push([key, hash])
+  if (unanswered.length === 0) return
   const sent = new Set(unanswered.map(([key, hash]) => `${hash} ${key}`))
   const unknown = [...new Set(unanswered.map(([key]) => key))].filter(
     (key) => remote.has(key) && !comparison.knows(key) && !comparison.wentBack(key),

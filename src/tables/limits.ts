@@ -34,3 +34,6 @@ export const REMEMBERED_REPINS = 20_000
 
 /** Time for readers of an old state, and for writers that are cut off, to come back. */
 export const DEFAULT_GRACE_MS = 7 * DAY_MS
+
+/** A commit that has taken this long checks its files again before it names them. It is far below any trash period. */
+export const SLOW_COMMIT_MS = MINUTE_MS

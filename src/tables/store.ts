@@ -16,7 +16,7 @@ import { Collector } from './collector.ts'
 import type { CommitOptions, Committed, Transaction } from './commit.ts'
 import { Draft } from './draft.ts'
 import { GenerationPins } from './generations.ts'
-import { FUTURE_MS, MAX_GROUP_CALLS } from './limits.ts'
+import { FUTURE_MS, MAX_GROUP_CALLS, SLOW_COMMIT_MS } from './limits.ts'
 import { Repinner, type BlocksOf } from './repinner.ts'
 import { RootRecord, type RootReading } from './root-record.ts'
 import { commitsOf, joinDots, type Commits, type State } from './state.ts'
@@ -179,6 +179,7 @@ export class TableStore {
   ): Promise<Omit<Committed<unknown>, 'result'>> {
     const { root, pins } = this
     const stale = reading.doubt !== undefined
+    const startedAtMs = store.wallMs()
     this.last = undefined
     const created = await this.pinIfNone(store, draft, options)
     const finished = await draft.finish()
@@ -203,6 +204,9 @@ export class TableStore {
       throw error
     })
     const saved = { ...finished, context: commits.dots, archives: commits.archives }
+    // If this machine has slept since the files were stored, they may have been freed. A root that named them would
+    // replace readable files with lost ones, so they are looked for again, which fails if they are gone.
+    if (draft.files.length > 0 && store.wallMs() - startedAtMs > SLOW_COMMIT_MS) await storeBlocks(draft.files)
     receipts.push(await root.write(store, reading, saved, options))
     // Each renewal is a version of the pin that names this commit. A collector ends only the versions whose commits it
     // has seen, so one that has missed this commit cannot end the pins that it relies on.

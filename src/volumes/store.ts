@@ -1,9 +1,10 @@
 import { CID } from 'multiformats/cid'
 import { fromString } from 'uint8arrays/from-string'
 import type { Receipt } from '../blocks/api.ts'
-import { codeOf, InvalidInputError, NotFoundError, UnavailableError, unlessUnavailable } from '../errors.ts'
+import { codeOf, NotFoundError, UnavailableError, unlessUnavailable } from '../errors.ts'
 import type { FileContent, JoiningFiles } from '../files/index.ts'
 import { faultInTarget, quote } from '../files/path.ts'
+import { PinEndedError } from '../pins/keeper.ts'
 import { lostContent } from '../tables/chunks.ts'
 import { dateOf, type Change, type Draft } from '../tables/draft.ts'
 import { DEFAULT_GRACE_MS } from '../tables/limits.ts'
@@ -202,15 +203,16 @@ export class VolumeStore {
     } catch (error) {
       // Should this fail too, the blocks stay until something else is freed.
       if (stored.size > 0) this.garbage(undefined).catch(() => {})
-      if (error instanceof InvalidInputError) await this.checkStillUses(pin, signal)
+      if (error instanceof PinEndedError) await this.checkStillUses(pin, signal)
       throw error
     }
   }
 
   /** A pin can end while a file is being stored under it. The volume's user knows of no pins, and is told the cause. */
   private async checkStillUses(pin: string, signal: AbortSignal | undefined): Promise<void> {
-    const { pins } = (await this.readingToWrite(signal)).state
-    if (!pins.includes(pin))
+    const { state, doubt } = await this.readingToWrite(signal)
+    // A state that may be stale can still name a pin that has ended.
+    if (doubt !== undefined || !state.pins.includes(pin))
       throw new UnavailableError('The volume was pruned or collected while the file was being stored. Write it again.')
   }
 
@@ -272,10 +274,10 @@ function inRow(content: FileContent): Stored | undefined {
   return fits ? { size: content.length, content: new Uint8Array(content) } : undefined
 }
 
-/** Content that was stored under an earlier pin has to be pinned again, which fails if that pin's blocks have been freed. */
-function wasFreedMeanwhile({ files, state }: Draft, error: unknown): boolean {
+/** A commit pins new content again if its pin may have ended, and that fails if the blocks have been freed. */
+function wasFreedMeanwhile({ files }: Draft, error: unknown): boolean {
   if (!(error instanceof NotFoundError) || codeOf(error) === 'ELOST') return false
-  return files.some(({ pin }) => pin !== undefined && pin !== state.pins[0])
+  return files.some(({ pin }) => pin !== undefined)
 }
 
 export class FreedMeanwhileError extends UnavailableError {
