@@ -50,7 +50,7 @@ export function keepAhead(comparison: Comparison): string[] {
   // The same goes for a deleted file whose last push became a conflict copy.
   const mayPredateDeletion = (key: string): boolean =>
     report.stale &&
-    comparison.behind &&
+    (comparison.behind || remote.get(key)?.newer !== true) &&
     (synced.deletions.get(key) === WRITTEN_AGAIN || synced.entries.get(key)?.copy !== undefined) &&
     !local.entries.has(key)
   const undeleted = removable(

@@ -206,7 +206,12 @@ export class TableStore {
     const saved = { ...finished, context: commits.dots, archives: commits.archives }
     // If this machine has slept since the files were stored, they may have been freed. A root that named them would
     // replace readable files with lost ones, so they are looked for again, which fails if they are gone.
-    if (draft.files.length > 0 && store.wallMs() - startedAtMs > SLOW_COMMIT_MS) await storeBlocks(draft.files)
+    if (draft.files.length > 0) {
+      // The agreed time shows a sleep only once the hosts have been asked again.
+      const asking = store.dhash.clock.synced()
+      if (asking !== undefined) await asking
+      if (store.wallMs() - startedAtMs > SLOW_COMMIT_MS) await storeBlocks(draft.files)
+    }
     receipts.push(await root.write(store, reading, saved, options))
     // Each renewal is a version of the pin that names this commit. A collector ends only the versions whose commits it
     // has seen, so one that has missed this commit cannot end the pins that it relies on.

@@ -1,4 +1,4 @@
-import { realpathSync, renameSync } from 'node:fs'
+import { realpathSync, renameSync, rmSync } from 'node:fs'
 import { expect, test } from 'vitest'
 import { disk } from '../../src/sync/disk.ts'
 import { libraryVolume, pull, push } from '../../src/sync/index.ts'
@@ -87,4 +87,39 @@ test('variants, backups and swap files of a secret count as secrets, and names t
   const secrets = ['.env~', '..env.swp', '#.env#', '.env-prod', 'a/prod.env', 'prod.env.bak', 'id_rsa.old']
   const others = ['.environment', 'env', 'a.env.html', 'id_rsa.pub', '.gitignore', '.github/ci.yml']
   expect([...secrets, ...others].filter((key) => secretIn(key) !== undefined)).toEqual(secrets)
+})
+
+test('a push that is killed between its commit and the answer does not conflict with itself later', async () => {
+  const { real, parts, stored, root } = await setUp()
+  await push(parts, writeFiles(root, { file: 'zero' }))
+  const committed = Promise.withResolvers()
+  const write = (changes) => real.write(changes, () => new Promise(() => committed.resolve()))
+  void push({ ...parts, volume: { ...real, write } }, writeFiles(root, { file: 'first' }))
+  await committed.promise
+  expect((await push(parts, writeFiles(root, { file: 'second' }))).conflicts).toEqual([])
+  expect(await stored()).toEqual({ file: 'second' })
+})
+
+test('after a rollback, a version that the folder has replaced does not keep the path for having been sent again', async () => {
+  const { volume, real, parts, stored, root } = await setUp()
+  await push(parts, writeFiles(root, { file: 'first' }))
+  const { mode, mtimeMs } = await volume.stat('file')
+  await push(parts, writeFiles(root, { file: 'second' }))
+  await volume.writeFile('file', 'first', { mode: mode & 0o777, mtimeMs })
+  const list = async (query, onEntry) => ({ ...(await real.list(query, onEntry)), included: [false] })
+  await push({ ...parts, volume: { ...real, list } }, root)
+  expect(await stored()).toEqual({ file: 'second' })
+})
+
+test('a deleted file that comes back with no new write is not fetched, and is deleted again', async () => {
+  const { volume, real, parts, stored, root } = await setUp()
+  await push(parts, writeFiles(root, { file: 'one', kept: 'one' }))
+  rmSync(`${root}/file`)
+  await push(parts, root, { delete: true })
+  await volume.writeFile('file', 'one')
+  const list = (query, onEntry) => real.list(query, (entry) => onEntry({ ...entry, newer: false }))
+  const returned = { ...parts, volume: { ...real, list } }
+  await pull(returned, root)
+  await push(returned, root, { delete: true })
+  expect([filesIn(root), await stored()]).toEqual([{ kept: 'one' }, { kept: 'one' }])
 })

@@ -10,7 +10,7 @@ import { AgreedClock } from '../../src/time/agreed-clock.ts'
 afterEach(() => vi.restoreAllMocks())
 
 /** The first few, and then some that have found a fault. */
-const SEEDS = [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 215, 231, 474, 553, 620, 840, 879, 898, 935]
+const SEEDS = [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 215, 231, 474, 553, 620, 840, 879, 898, 935, 1232, 1239, 1945]
 
 test.for(SEEDS)('whole-stack history %i keeps every promise', async (seed) => {
   const { violations } = await simulate('stack', { seed })

@@ -329,3 +329,23 @@ test('the pin of a generation that failed to start is ended with the next one', 
   expect(await finish(store.host.pins.list())).toHaveLength(1)
   expect(await finish(tableOn(open()).get('key'))).toBe('new'.repeat(9000))
 })
+
+test('a writer that sleeps in mid-commit until its file has been freed leaves the old file in place', async () => {
+  const { world, finish, open } = await ring()
+  const store = open()
+  const put = (stored) =>
+    store.commit(undefined, (draft) => draft.change([{ ...stored, key: Buffer.of(1), value: Buffer.of() }]))
+  const old = await finish(storeFile(store, 'old', 0))
+  await finish(put(old))
+  const fresh = await finish(storeFile(store, 'new', 0))
+  const read = store.pins.read.bind(store.pins)
+  vi.spyOn(store.pins, 'read').mockImplementationOnce(async (...given) => {
+    const key = `${Buffer.from(fresh.file.subarray(-32)).toString('hex')}00`
+    for (const { process } of world.machines) await process.replicator.holdings.rewrite(key, () => undefined)
+    world.timeline.leap(30 * 86_400_000)
+    return read(...given)
+  })
+  await expect(finish(put(fresh))).rejects.toMatchObject({ name: 'NotFoundError' })
+  const { cells } = await finish((await finish(open().read(undefined))).rows.get(Buffer.of(1)))
+  expect(cells.map(({ file }) => Buffer.from(file))).toEqual([Buffer.from(old.file)])
+})
