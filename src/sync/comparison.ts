@@ -20,7 +20,7 @@ import {
 import { Report } from './report.ts'
 import { markLosses, queryFor } from './rollback.ts'
 import { scanFolder, type Scan } from './scan.ts'
-import { earlierThan, OUT_OF_REACH, SyncState, type SyncedEntry } from './sync-state.ts'
+import { earlierThan, OUT_OF_REACH, shortened, SyncState, type SyncedEntry } from './sync-state.ts'
 import { claimUnanswered } from './unanswered.ts'
 import { Yielder } from './yielder.ts'
 
@@ -216,6 +216,7 @@ export class Comparison {
     await this.save()
 
     await claimUnanswered(this)
+    this.reopenNeedlessConflicts()
     for (const [key, entry] of local.entries) {
       if (await this.isEdited(key, entry)) this.edited.add(key)
       else if (this.isLost(key) || this.hasLostCopy(key, synced.entries.get(key)!)) {
@@ -224,6 +225,21 @@ export class Comparison {
       }
     }
     await this.findEqual()
+  }
+
+  /**
+   * While hosts come and go, a push may meet an older state, and store a file as a conflict copy. If the volume now has
+   * the very version that the file was edited from, nobody else has changed it. A pull would put that version back over
+   * the edit, so the file counts as edited again, and the next push gives it its own path.
+   */
+  private reopenNeedlessConflicts(): void {
+    for (const [key, entry] of this.synced.entries) {
+      const version = this.remote.get(key)?.version
+      if (entry.copy === undefined || version === undefined || !this.local.entries.has(key)) continue
+      // With no hash and no time of change, it cannot pass for unedited.
+      if (entry.earlier?.at(-1) === shortened(version))
+        this.synced.set(key, { ...entry, version, copy: undefined, hash: '', ctimeMs: 0 })
+    }
   }
 
   /**

@@ -123,3 +123,15 @@ test('a deleted file that comes back with no new write is not fetched, and is de
   await push(returned, root, { delete: true })
   expect([filesIn(root), await stored()]).toEqual([{ kept: 'one' }, { kept: 'one' }])
 })
+
+test('an edit that became a conflict copy takes its path, once the volume shows the version that it was made from', async () => {
+  const { volume, parts, stored, root } = await setUp()
+  await push(parts, writeFiles(root, { file: 'first' }))
+  const { mode, mtimeMs } = await volume.stat('file')
+  await volume.writeFile('file', 'other')
+  expect((await push(parts, writeFiles(root, { file: 'second' }))).conflicts).toHaveLength(1)
+  await volume.writeFile('file', 'first', { mode: mode & 0o777, mtimeMs })
+  await pull(parts, root)
+  await push(parts, root)
+  expect([filesIn(root).file, (await stored()).file]).toEqual(['second', 'second'])
+})
