@@ -5,6 +5,7 @@ import { codeOf, NotFoundError, UnavailableError, unlessUnavailable } from '../e
 import type { FileContent, JoiningFiles } from '../files/index.ts'
 import { faultInTarget, quote } from '../files/path.ts'
 import { PinEndedError } from '../pins/keeper.ts'
+import { isEnded } from '../pins/pins.ts'
 import { lostContent } from '../tables/chunks.ts'
 import { dateOf, type Change, type Draft } from '../tables/draft.ts'
 import { DEFAULT_GRACE_MS } from '../tables/limits.ts'
@@ -211,8 +212,8 @@ export class VolumeStore {
   /** A pin can end while a file is being stored under it. The volume's user knows of no pins, and is told the cause. */
   private async checkStillUses(pin: string, signal: AbortSignal | undefined): Promise<void> {
     const { state, doubt } = await this.readingToWrite(signal)
-    // A state that may be stale can still name a pin that has ended.
-    if (doubt !== undefined || !state.pins.includes(pin))
+    // A state that may be stale can still name a pin that has ended, and a slow commit can put one back in force.
+    if (doubt !== undefined || !state.pins.includes(pin) || !isEnded(await this.table.host.pins.get(pin, { signal })))
       throw new UnavailableError('The volume was pruned or collected while the file was being stored. Write it again.')
   }
 
