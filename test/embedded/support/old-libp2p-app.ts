@@ -10,9 +10,9 @@ const listen = ['/ip4/127.0.0.1/tcp/0']
 const founder = await createNode({ dataDir: 'founder', found: true, listen })
 const app = await createLibp2p({
   addresses: { listen },
-  transports: [tcp()],
+  // TCP and Yamux are typed by the newest @libp2p/interface, and this application has pinned an old one.
+  transports: [tcp() as never],
   connectionEncrypters: [noise()],
-  // Yamux is typed by the newest @libp2p/interface, and this application has pinned an old one.
   streamMuxers: [yamux() as never],
   services: { identify: identify(), store: ringstore({ invite: await founder.invite(), dataDir: 'app' }) },
 })
