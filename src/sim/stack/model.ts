@@ -68,6 +68,7 @@ export class Model {
   sawLoss = false
   readonly counts = { acknowledged: 0, degraded: 0, current: 0, stale: 0 }
   private readonly writes = new Map<string, Write[]>()
+  private readonly byValue = new Map<string, Write>()
   private written = 0
 
   constructor(
@@ -96,6 +97,7 @@ export class Model {
       told: 'nothing',
     }
     this.writes.set(key, [...(this.writes.get(key) ?? []), write])
+    if (write.value !== undefined) this.byValue.set(write.value, write)
     return write
   }
 
@@ -138,11 +140,13 @@ export class Model {
     if (unwritten !== undefined) return `nobody wrote ${unwritten}`
     if (claim === 'stale') return undefined
     const lastLossAt = this.rules.lastLossAt(key)
+    const shown = writes.filter(({ value }) => values.includes(value!))
+    const accountedFor = this.accountedFor(writes, shown)
     for (const write of writes) {
       if (write.endedAt >= askedAt || write.told === 'nothing') continue
       if (write.told === 'degraded' && claim !== 'final') continue
-      const back = writes.find((old) => values.includes(old.value!) && this.surelyReplaces(write, old))
-      const missing = !this.accountedFor(write, values, new Set())
+      const back = shown.find((old) => this.surelyReplaces(write, old))
+      const missing = !accountedFor.has(write)
       if (back === undefined && !missing) continue
       // The answer is wrong, but a fault destroyed data after this write began. The fault may have taken this write, or
       // a later one that replaced it, so the answer is excused. A write that began after the last loss has no such
@@ -168,15 +172,23 @@ export class Model {
   }
 
   /**
-   * Whether the values are consistent with this write: they include its value, or it may have expired, or a write that
-   * may have replaced it is accounted for in turn. A deletion has no value to look for, so it always is.
+   * The writes of one key that an answer is consistent with: those that it shows, those that may have expired, the
+   * deletions, which have no value to look for, and in turn every write that one of these may have replaced.
    */
-  private accountedFor(write: Write, values: string[], tried: Set<Write>): boolean {
-    if (write.value === undefined || values.includes(write.value) || this.mayHaveExpired(write)) return true
-    tried.add(write)
-    return this.writes
-      .get(write.key)!
-      .some((later) => !tried.has(later) && this.mayReplace(later, write) && this.accountedFor(later, values, tried))
+  private accountedFor(writes: Write[], shown: Write[]): Set<Write> {
+    const found = new Set([
+      ...shown,
+      ...writes.filter((write) => write.value === undefined || this.mayHaveExpired(write)),
+    ])
+    // A set's iterator also visits what is added on the way.
+    for (const later of found) {
+      const replaced =
+        later.saw === 'blind'
+          ? writes.filter((old) => !found.has(old) && this.mayReplaceBlindly(later, old))
+          : later.saw.flatMap((value) => this.byValue.get(value) ?? [])
+      for (const old of replaced) if (old.key === later.key) found.add(old)
+    }
+    return found
   }
 
   /** A lifetime may end `CLOCK_ERROR_MS` early, or at any time once most hosts' clocks have been wrong. */
@@ -186,19 +198,17 @@ export class Model {
   }
 
   /**
-   * Whether `later` is allowed to have replaced `old`, which would excuse the absence of `old`. A blind write may
-   * replace its own user's earlier writes, and any write by another user that began before the blind write or its
-   * program ended.
+   * Whether a blind write is allowed to have replaced `old`, which would excuse the absence of `old`. It may replace its
+   * own user's earlier writes, and any write by another user that began before the blind write or its program ended.
    */
-  private mayReplace(later: Write, old: Write): boolean {
-    if (later.saw !== 'blind') return later.saw.includes(old.value!)
+  private mayReplaceBlindly(later: Write, old: Write): boolean {
     if (later.user === old.user) return this.inOrder(old, later)
     return old.begunAt <= Math.min(later.endedAt, later.user.endedAt)
   }
 
   /**
    * Whether `later` must have replaced `old`, so that an answer which still has `old` is wrong. This is narrower than
-   * `mayReplace`: where writes overlap, an answer passes with or without `old`. A blind write must replace its own
+   * what it may replace: where writes overlap, an answer passes with or without `old`. A blind write must replace its own
    * user's earlier acknowledged writes, and another user's write only if that ended first and neither was degraded.
    */
   private surelyReplaces(later: Write, old: Write): boolean {
