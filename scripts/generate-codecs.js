@@ -4,10 +4,10 @@ import { generate } from 'protons'
 
 const layerOf = {
   access: 'access',
+  authority: 'access',
   chord: 'chord',
   custody: 'dhash',
   dhash: 'dhash',
-  invites: 'membership',
   operate: 'host',
   overlays: 'sim',
   providers: 'providers',

@@ -14,7 +14,7 @@ export const MAX_REPLICAS = 8
 export const WRITE_QUORUM = 2
 /** Longer than a reboot, so that a reboot moves no data. */
 export const DEFAULT_REPAIR_DELAY_MS = 5 * MINUTE_MS
-/** A member invite leads to the ring key, so a leaked one should soon be worthless. */
+/** A member invite leads onto the roster, so a leaked one should soon be worthless. */
 export const MEMBER_INVITE_MS = DAY_MS
 /** Enough for a few attempts at every address of an invite. */
 export const DEFAULT_JOIN_TIMEOUT_MS = 15 * SECOND_MS
@@ -123,8 +123,6 @@ export const LEASE_GRACE_MS = 2 * DAY_MS
 export const DEFAULT_ADDRESS_QUOTA_BYTES = 1_000_000_000
 /** A household's machines, or a trial on one. Together they have only the address's `MAX_POSITIONS` places. */
 export const MAX_HOSTS_AT_ADDRESS = 8
-/** Invites that members keep track of. They fit in one message. */
-export const MAX_LISTED_INVITES = 8192
 
 /** How long one way to a host has to itself before the next is tried beside it. */
 export const HEAD_START_MS = 300

@@ -14,8 +14,8 @@ export function deriveKey(secret: Uint8Array, purpose: string, salt: Uint8Array 
 }
 
 /**
- * A private space's encryption: AES-256-GCM, with an HMAC of the plaintext as the nonce. Equal plaintexts in one space
- * therefore give equal ciphertexts, which is what lets a key be looked up and a block be stored once.
+ * The encryption of one epoch of a private space: AES-256-GCM, with an HMAC of the plaintext as the nonce. Equal
+ * plaintexts therefore give equal ciphertexts, which is what lets a block be stored once.
  */
 export class Cipher {
   private readonly key: Uint8Array
@@ -28,11 +28,11 @@ export class Cipher {
 
   /**
    * `place` is one line that says what the plaintext is and where it belongs. `open` must be given the same line, so a
-   * host cannot pass one ciphertext off as another.
+   * host cannot pass one ciphertext off as another. The result begins with `header`, which `open` does not take.
    */
-  seal(place: string, plaintext: Uint8Array): Uint8Array {
+  seal(place: string, plaintext: Uint8Array, header: Uint8Array = new Uint8Array(0)): Uint8Array {
     const nonce = hmac(this.nonceKey, fromString(`${place}\n`), plaintext).subarray(0, NONCE_BYTES)
-    return concat([nonce, ...encrypt(this.key, nonce, fromString(place), plaintext)])
+    return concat([header, nonce, ...encrypt(this.key, nonce, fromString(place), plaintext)])
   }
 
   open(place: string, sealed: Uint8Array): Uint8Array {
@@ -41,13 +41,5 @@ export class Cipher {
     } catch {
       throw new NotAuthorizedError("This space's key does not open that. It may belong to another space.")
     }
-  }
-
-  sealBlock(block: Uint8Array): Uint8Array {
-    return this.seal('block', block)
-  }
-
-  openBlock(sealed: Uint8Array): Uint8Array {
-    return this.open('block', sealed)
   }
 }

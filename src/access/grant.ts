@@ -1,4 +1,6 @@
+import { publicKeyFromRaw } from '@libp2p/crypto/keys'
 import type { PublicKey } from '@libp2p/interface'
+import { concat } from 'uint8arrays/concat'
 import { InvalidInputError, NotAuthorizedError } from '../errors.ts'
 import { MAX_REPLICAS } from '../limits.ts'
 import { toHex } from '../ring/hash.ts'
@@ -31,6 +33,10 @@ export interface Terms {
 export interface Pass extends Terms {
   /** The id of its invite. A member that has the ring key shows none. */
   invite?: string | undefined
+  /** The key of the device that made its invite. One of an open ring, or of format 1, has none. */
+  maker?: string | undefined
+  /** Its invite is a member's, so it may ask to be put on the roster. Until then it is a writer. */
+  mayJoin?: boolean | undefined
   /** Stands for its IP address, where that has a quota. */
   address?: string | undefined
 }
@@ -38,6 +44,9 @@ export interface Pass extends Terms {
 export interface OpenedGrant extends Terms, RingSettings {
   invite: string
   bearer: Uint8Array
+  maker: string | undefined
+  /** The start of the id of the statement that claimed the ring. */
+  claim: string | undefined
 }
 
 export function atLeast(role: Role, least: Role): boolean {
@@ -64,18 +73,28 @@ export function checkDuration(what: string, durationMs: number): void {
   }
 }
 
-/** Verifies a signed grant and reads it. Its expiry is left to the caller, who has the clock. */
+/** What the signature of a grant covers. A device's key does not say which ring it is for, so the ring's id is added. */
+export function signedGrant(ring: PublicKey, payload: Uint8Array, hasMaker: boolean): Uint8Array {
+  return hasMaker ? concat([ring.raw, payload]) : payload
+}
+
+/**
+ * Verifies a signed grant and reads it. Its expiry is left to the caller, who has the clock, and so is whether its maker
+ * is on the roster.
+ */
 export async function openGrant(ring: PublicKey, signed: Uint8Array): Promise<OpenedGrant> {
   const { payload, signature } = decoding('The grant', () => Signed.decode(signed))
-  if (!(await verify(ring, 'grant', payload, signature))) {
+  const { maker, claim, ...grant } = decoding('The grant', () => Grant.decode(payload))
+  const signer = maker === undefined ? ring : decoding('The grant', () => publicKeyFromRaw(maker))
+  if (!(await verify(signer, 'grant', signedGrant(ring, payload, maker !== undefined), signature))) {
     throw new NotAuthorizedError('The invite was not signed by this ring.')
   }
-  const grant = decoding('The grant', () => Grant.decode(payload))
   const role = ROLES[grant.role]
   if (role === undefined) throw new NotAuthorizedError('The invite is for a role that this version does not know.')
   checkSettings(grant)
   const invite = toHex(grant.bearer.subarray(0, INVITE_ID_BYTES))
-  return { ...grant, role, invite, expiresAtMs: grant.expiresAtMs === 0 ? Infinity : grant.expiresAtMs }
+  const expiresAtMs = grant.expiresAtMs === 0 ? Infinity : grant.expiresAtMs
+  return { ...grant, role, invite, expiresAtMs, maker: maker && toHex(maker), claim: claim && toHex(claim) }
 }
 
 export function checkNotExpired({ expiresAtMs }: Terms, wallMs: number): void {

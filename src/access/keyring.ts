@@ -5,12 +5,21 @@ import { InvalidInputError, NotAuthorizedError } from '../errors.ts'
 import { toHex } from '../ring/hash.ts'
 import type { Host } from '../ring/member.ts'
 import { deriveKey, KEY_BYTES } from './cipher.ts'
-import { openGrant, ROLES, type OpenedGrant, type Pass, type RingSettings, type Role, type Terms } from './grant.ts'
+import { openGrant, ROLES, signedGrant, type OpenedGrant, type Pass, type RingSettings, type Role, type Terms } from './grant.ts'
 import type { Invite } from './invite.ts'
 import { Credential, Grant, Signed, Visa } from './pb/access.ts'
 import { decoding, seal, sign, verify } from './signatures.ts'
 
-/** What this node holds of its ring's keys: the invite that it came with and, once admitted, the ring key. */
+/** The device that signs an invite in a closed ring, and the start of the id of the ring's claim, if it has one. */
+export interface InviteMaker {
+  key: PrivateKey
+  claim: Uint8Array | undefined
+}
+
+/**
+ * What this node holds of its ring's keys: the invite that it came with and, once admitted, the ring key. In a claimed
+ * ring that key only tells members from strangers, and the roster says who may do what.
+ */
 export class Keyring {
   /** The seed of the shared space's key. A member derives it, and a writer is told it when it greets one. */
   sharedSeed: Uint8Array | undefined
@@ -18,7 +27,8 @@ export class Keyring {
    * A note, signed with the ring key, of the address that this node connected from. A member gives it at the greeting.
    */
   visa: Uint8Array | undefined
-  readonly role: Role
+  /** It is that of the invite, except that a node which stores nothing is never a member. */
+  role: Role
   readonly settings: RingSettings
   private ringKey: PrivateKey | undefined
   private ringKeySeed: Uint8Array | undefined
@@ -73,8 +83,8 @@ export class Keyring {
     this.sharedSeed = deriveKey(seed, 'shared space')
   }
 
-  async issue(terms: Terms, addresses: Uint8Array[]): Promise<Invite> {
-    return issue(this.requireRingKey(), this.settings, terms, addresses)
+  async issue(terms: Terms, addresses: Uint8Array[], maker?: InviteMaker): Promise<Invite> {
+    return issue(this.requireRingKey(), this.settings, terms, addresses, maker)
   }
 
   /** The proof that a host is a member. */
@@ -94,7 +104,10 @@ export class Keyring {
 
   /** What this node shows a peer to prove its role. It is bound to this node's peer id, so nobody else can reuse it. */
   async credential(host: Host): Promise<Uint8Array> {
-    if (this.ringKey !== undefined) return Credential.encode({ proof: await this.admit(host) })
+    return this.ringKey === undefined ? this.inviteCredential(host) : Credential.encode({ proof: await this.admit(host) })
+  }
+
+  async inviteCredential(host: Host): Promise<Uint8Array> {
     const proof = await sign(await keyFrom(this.invite.seed), 'bearer', host)
     return Credential.encode({ grant: this.invite.grant, proof, visa: this.visa })
   }
@@ -105,10 +118,11 @@ export class Keyring {
     if (grant === undefined) {
       if (await verify(this.ring, 'admission', host, proof)) return { role: 'member', expiresAtMs: Infinity }
     } else {
-      const { bearer, role, expiresAtMs, invite, quotaBytes, quotaEachBytes } = await openGrant(this.ring, grant)
+      const { bearer, role, expiresAtMs, invite, maker, quotaBytes, quotaEachBytes } = await openGrant(this.ring, grant)
       const address = visa && (await this.addressIn(visa, host))
+      const mayJoin = role === 'member'
       if (await verify(publicKeyFromRaw(bearer), 'bearer', host, proof))
-        return { role, expiresAtMs, invite, quotaBytes, quotaEachBytes, address }
+        return { role: mayJoin ? 'writer' : role, mayJoin, expiresAtMs, invite, maker, quotaBytes, quotaEachBytes, address }
     }
     throw new NotAuthorizedError('This ring admits only invited peers. Ask a member for an invite.')
   }
@@ -119,9 +133,10 @@ export class Keyring {
     return visa?.host === host ? visa.address : undefined
   }
 
-  private requireRingKey(): PrivateKey {
+  requireRingKey(): PrivateKey {
     if (this.ringKey !== undefined) return this.ringKey
-    throw new NotAuthorizedError(`Only a member can invite others, and this node came with a ${this.role} invite.`)
+    const why = this.grant.role === 'member' ? 'stores nothing, so it is a client' : `came with a ${this.role} invite`
+    throw new NotAuthorizedError(`Only a member can invite others, and this node ${why}.`)
   }
 }
 
@@ -134,9 +149,12 @@ async function issue(
   settings: RingSettings,
   terms: Terms,
   addresses: Uint8Array[],
+  maker?: InviteMaker,
 ): Promise<Invite> {
   const seed = randomBytes(KEY_BYTES)
-  const grant = Grant.encode({
+  const payload = Grant.encode({
+    maker: maker?.key.publicKey.raw,
+    claim: maker?.claim,
     ...settings,
     ...terms,
     bearer: (await keyFrom(seed)).publicKey.raw,
@@ -144,5 +162,7 @@ async function issue(
     expiresAtMs: terms.expiresAtMs === Infinity ? 0 : Math.ceil(terms.expiresAtMs),
     repairDelayMs: Math.ceil(settings.repairDelayMs),
   })
-  return { ring: ringKey.publicKey.raw, grant: await seal(ringKey, 'grant', grant), seed, addresses }
+  const ring = ringKey.publicKey
+  const signature = await sign(maker?.key ?? ringKey, 'grant', signedGrant(ring, payload, maker !== undefined))
+  return { ring: ring.raw, grant: Signed.encode({ payload, signature }), seed, addresses }
 }

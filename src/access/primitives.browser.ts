@@ -1,4 +1,5 @@
 // WebCrypto is missing from pages that are not secure contexts, and has no synchronous calls.
+import { ed25519 } from '@noble/curves/ed25519.js'
 import { gcm } from '@noble/ciphers/aes.js'
 import { hkdf as nobleHkdf } from '@noble/hashes/hkdf.js'
 import { hmac as nobleHmac } from '@noble/hashes/hmac.js'
@@ -21,3 +22,9 @@ export const decrypt: typeof OnNode.decrypt = (key, nonce, context, sealed) => g
 export const signBytes: typeof OnNode.signBytes = (key, bytes) => key.sign(bytes)
 
 export const verifyBytes: typeof OnNode.verifyBytes = (key, bytes, signature) => key.verify(bytes, signature)
+
+export const signAtOnce: typeof OnNode.signAtOnce = (key, bytes) => ed25519.sign(bytes, key.raw.subarray(0, 32))
+
+// Without `zip215: false`, a page would accept signatures that Node refuses, and disagree with it about who may do what.
+export const verifyAtOnce: typeof OnNode.verifyAtOnce = (key, bytes, signature) =>
+  ed25519.verify(signature, bytes, key.raw, { zip215: false })

@@ -60,3 +60,12 @@ export function verifyBytes(key: PublicKey, bytes: Uint8Array, signature: Uint8A
   if (!imported.has(key)) imported.set(key, createPublicKey(jwkOf(key)))
   return verify(null, bytes, imported.get(key)!, signature)
 }
+
+/** Like `signBytes` and `verifyBytes`, for Ed25519 alone, and with no wait. In a browser they are much slower. */
+export function signAtOnce(key: PrivateKey, bytes: Uint8Array): Uint8Array {
+  return sign(null, bytes, importPrivateKey(key))
+}
+
+export function verifyAtOnce(key: PublicKey, bytes: Uint8Array, signature: Uint8Array): boolean {
+  return verifyBytes(key, bytes, signature) === true
+}

@@ -1,12 +1,32 @@
+import { privateKeyFromRaw } from '@libp2p/crypto/keys'
+import { ed25519 } from '@noble/curves/ed25519.js'
 import type { PrivateKey, PublicKey } from '@libp2p/interface'
 import { concat } from 'uint8arrays/concat'
 import { fromString } from 'uint8arrays/from-string'
 import { InvalidInputError, messageOf } from '../errors.ts'
 import { Signed } from './pb/access.ts'
-import { signBytes, verifyBytes } from './primitives.ts'
+import { signAtOnce, signBytes, verifyAtOnce, verifyBytes } from './primitives.ts'
 
 /** What a signature is for. It is part of the signed bytes, so that one kind never passes for another. */
-export type Purpose = 'admission' | 'bearer' | 'grant' | 'member' | 'owner' | 'version' | 'visa'
+export type Purpose =
+  | 'admission'
+  | 'bearer'
+  | 'device of host'
+  | 'endorsement'
+  | 'grant'
+  | 'host of device'
+  | 'link'
+  | 'member'
+  | 'owner'
+  | 'secret saved'
+  | 'statement'
+  | 'version'
+  | 'visa'
+
+/** The Ed25519 key pair of a 32-byte seed. */
+export function keyFromSeed(seed: Uint8Array): PrivateKey {
+  return privateKeyFromRaw(concat([seed, ed25519.getPublicKey(seed)]))
+}
 
 function inContext(purpose: Purpose, payload: Uint8Array | string): Uint8Array {
   return concat([fromString(`ringstore/1/${purpose}\n`), typeof payload === 'string' ? fromString(payload) : payload])
@@ -26,6 +46,19 @@ export async function verify(
     return await verifyBytes(key, inContext(purpose, payload), signature)
   } catch {
     // A signature of the wrong length throws.
+    return false
+  }
+}
+
+/** For callers that cannot wait, such as `share`, which returns its token at once. The key has to be an Ed25519 key. */
+export function signNow(key: PrivateKey, purpose: Purpose, payload: Uint8Array): Uint8Array {
+  return signAtOnce(key, inContext(purpose, payload))
+}
+
+export function verifyNow(key: PublicKey, purpose: Purpose, payload: Uint8Array, signature: Uint8Array): boolean {
+  try {
+    return verifyAtOnce(key, inContext(purpose, payload), signature)
+  } catch {
     return false
   }
 }

@@ -1,107 +1,152 @@
-import { generateKeyPairFromSeed } from '@libp2p/crypto/keys'
-import type { PrivateKey } from '@libp2p/interface'
-import { equals } from 'uint8arrays/equals'
-import { InvalidInputError, NotAuthorizedError } from '../errors.ts'
-import { toHex } from '../ring/hash.ts'
-import { Cipher, deriveKey, KEY_BYTES } from './cipher.ts'
-import { PastedForm } from './pasted.ts'
-import { SpaceToken } from './pb/access.ts'
-import { decoding } from './signatures.ts'
+import { fromString } from 'uint8arrays/from-string'
+import { NotAuthorizedError } from '../errors.ts'
+import { fromHex, toHex } from '../ring/hash.ts'
+import { extendChain, signLink, type Chain, type Signer } from './chain.ts'
+import { Cipher, deriveKey } from './cipher.ts'
+import { wrapSeedOf, type Identity } from './identity.ts'
+import { hmac } from './primitives.ts'
+import { keyFromSeed } from './signatures.ts'
+import { SpaceCipher } from './space-cipher.ts'
+import { chainOf, type Token } from './space-token.ts'
 
-const RING_PREFIX_BYTES = 8
-
-export const TOKEN = new PastedForm(
-  'ringstore-space1',
-  'token',
-  'That is not the token of a space: one begins with "ringstore-space1".',
-)
-
-/** A volume has a space to itself, whose keys this holds. */
-export const VOLUME_TOKEN = new PastedForm(
-  'ringstore-volume1',
-  'token',
-  'That is not the token of a volume: one begins with "ringstore-volume1".',
-)
-
-const SECRET = new PastedForm(
-  'ringstore-secret1',
-  'recovery secret',
-  'That is not a recovery secret: one begins with "ringstore-secret1".',
-)
-
-export function formatSecret(secret: Uint8Array): string {
-  return SECRET.format(secret)
+/** The part of using a space that takes the ring: learning what has been revoked, and fetching newer keys. */
+export interface KeyGuard {
+  /** Fails if this node's right to the space has been taken back. */
+  checkAccess(): Promise<void>
+  /** Sees to it that what is sealed next cannot be read by anyone who has been shut out. */
+  prepareToSeal(): Promise<void>
+  /** Fetches the keys of the epochs that have begun since this node last looked. */
+  learnKeys(): Promise<void>
+  /** Whether an owner has claimed this old space, so that its own key is no more than a write token. */
+  isClaimed(): boolean
+  /** Changes whenever a writer of the space is shut out. */
+  shutOuts(): string
 }
 
-export function parseSecret(pasted: string): Uint8Array {
-  const secret = SECRET.parse(pasted)
-  if (secret.length !== KEY_BYTES) throw new InvalidInputError('The recovery secret has the wrong length.')
-  return secret
+/** The shared space has no owner and no tokens. Every device signs in it as itself. */
+interface SharedSpace {
+  shared: Uint8Array
 }
 
 /** What one node holds of a space's keys. */
 export class SpaceKeys {
   readonly id: string
+  readonly publicKey: Uint8Array
+  readonly token: Token | undefined
   /** A public space has none. */
-  readonly cipher: Cipher | undefined
+  readonly cipher: SpaceCipher | undefined
+  /** The shared space has none, as nothing in it is sealed or granted. */
+  guard: KeyGuard | undefined
+  private readonly names: { cipher: Cipher } | { hmacKey: Uint8Array } | undefined
+  private signing: { of: Identity; signer: Signer } | undefined
 
-  private constructor(
-    private readonly fields: SpaceToken,
-    private readonly signingKey: PrivateKey | undefined,
-    /** Why it cannot sign, if that is not for lack of a write token. */
+  constructor(
+    source: Token | SharedSpace,
+    private readonly identity: () => Identity,
+    /** Why it may not sign, if that is not for lack of a write token. */
     private readonly refusal?: Error,
   ) {
-    this.id = toHex(fields.publicKey)
-    this.cipher = fields.readKey && new Cipher(fields.readKey)
+    this.token = 'shared' in source ? undefined : source
+    this.publicKey = 'shared' in source ? source.shared : source.publicKey
+    this.id = toHex(this.publicKey)
+    const { readKey, epochKeys = [] } = this.token ?? {}
+    if (readKey === undefined) return
+    this.cipher = new SpaceCipher(readKey, this.old)
+    for (const key of epochKeys) this.cipher.learn(key)
+    this.names = this.old ? { cipher: new Cipher(readKey) } : { hmacKey: deriveKey(readKey, 'record names') }
   }
 
-  static async fromSeed(ringId: Uint8Array, seed: Uint8Array, encrypted: boolean): Promise<SpaceKeys> {
-    const key = await generateKeyPairFromSeed('Ed25519', seed)
-    const readKey = encrypted ? deriveKey(seed, 'read key') : undefined
-    return new SpaceKeys(
-      { ring: ringId.subarray(0, RING_PREFIX_BYTES), publicKey: key.publicKey.raw, readKey, seed },
-      key,
-    )
+  /** The space is from format 1, and its id is a key. */
+  get old(): boolean {
+    return this.token !== undefined && this.token.chain?.origin === undefined
   }
 
-  static async fromToken(ringId: Uint8Array, pasted: string, form = TOKEN): Promise<SpaceKeys> {
-    const bytes = form.parse(pasted)
-    const fields = decoding('The token', () => SpaceToken.decode(bytes))
-    const { ring, publicKey, readKey, seed } = fields
-    if (!equals(ring, ringId.subarray(0, RING_PREFIX_BYTES))) {
-      throw new InvalidInputError('The token is for a space in another ring.')
-    }
-    const malformed = new InvalidInputError('The token is malformed: its keys do not fit together.')
-    if ([publicKey, readKey, seed].some((key) => key !== undefined && key.length !== KEY_BYTES)) throw malformed
-    if (seed === undefined) return new SpaceKeys(fields, undefined)
-    const keys = await SpaceKeys.fromSeed(ringId, seed, readKey !== undefined)
-    if (keys.id !== toHex(publicKey)) throw malformed
-    return keys
-  }
-
-  get publicKey(): Uint8Array {
-    return this.fields.publicKey
+  /** It is on its user's list as that user's own. */
+  get own(): boolean {
+    return this.token?.chain !== undefined && this.token.chain.grant === undefined
   }
 
   get writable(): boolean {
-    return this.signingKey !== undefined
+    return this.refusal === undefined && (this.token === undefined || this.own || this.token.seed !== undefined)
   }
 
-  signer(): PrivateKey {
-    if (this.signingKey !== undefined) return this.signingKey
-    throw (
-      this.refusal ??
-      new NotAuthorizedError('This space was opened with a read token. Ask its owner for a write token.')
-    )
+  /** Whether this node may end the space's pins, and so free its data. */
+  get mayDestroy(): boolean {
+    const { token } = this
+    if (!this.writable) return false
+    return token === undefined || this.own || (token.chain === undefined && this.guard?.isClaimed() !== true)
+  }
+
+  /** `what` completes the sentence "Only the owner can ...". */
+  checkMayDestroy(what: string): void {
+    this.signer()
+    if (!this.mayDestroy) throw new NotAuthorizedError(`Only the owner can ${what}, and this node has a write token.`)
+  }
+
+  /** The chain by which this node has the space: that of its signer, or else of its read token. */
+  get chain(): Chain {
+    return this.writable ? this.signer().chain : chainOf(this.token!)
+  }
+
+  /** The private X25519 key of the token's grant. */
+  get wrapSeed(): Uint8Array | undefined {
+    const { chain, seed, wrapSeed } = this.token ?? {}
+    return chain?.grant && (wrapSeed ?? wrapSeedOf(seed!))
+  }
+
+  signer(): Signer {
+    if (!this.writable) {
+      throw (
+        this.refusal ?? new NotAuthorizedError('This space was opened with a read token. Ask its owner for a write token.')
+      )
+    }
+    const identity = this.identity()
+    const { token, signing } = this
+    if (token === undefined) return identity
+    // A space stays its owner's if this node recovers another secret, so a handle goes on signing as it began to.
+    if (signing !== undefined && (signing.of === identity || this.own)) return signing.signer
+    const holder = token.seed && signLink(keyFromSeed(token.seed), 'holder', { key: fromHex(identity.user) })
+    const signer = identity.after(holder === undefined ? token.chain! : extendChain(chainOf(token), holder))
+    this.signing = { of: identity, signer }
+    return signer
+  }
+
+  /** Call it before anything is sealed or stored. It fails if this node may not write. */
+  async prepareToWrite(): Promise<void> {
+    this.signer()
+    await this.guard?.prepareToSeal()
+  }
+
+  /** Call it before opening ciphertexts, which may be of an epoch that this node has not heard of. */
+  async prepareToOpen(ciphertexts: (Uint8Array | undefined)[]): Promise<void> {
+    if (ciphertexts.some((sealed) => sealed !== undefined && this.cipher?.lacksKeyOf(sealed) === true))
+      await this.guard?.learnKeys()
+  }
+
+  /** Whether a record's key cannot be read from its name, and has to be sealed in each of its versions. */
+  get hashesNames(): boolean {
+    return this.names !== undefined && 'hmacKey' in this.names
+  }
+
+  /**
+   * What stands for a key in a record's name. It has to stay the same through all epochs, so those who are shut out
+   * keep the key that makes it. An HMAC lets them do no more than confirm a guess.
+   */
+  hideKey(area: number, key: Uint8Array): Uint8Array {
+    const { names } = this
+    if (names === undefined) return key
+    return 'cipher' in names ? names.cipher.seal(`key ${area}`, key) : hmac(names.hmacKey, fromString(`${area}\n`), key)
+  }
+
+  /** Undoes `hideKey`, unless the space `hashesNames`. */
+  revealKey(area: number, hidden: Uint8Array): Uint8Array {
+    const { names } = this
+    return names !== undefined && 'cipher' in names ? names.cipher.open(`key ${area}`, hidden) : hidden
   }
 
   /** The same keys for reading only. Whatever needs to sign fails with `refusal`. */
   readOnly(refusal: Error): SpaceKeys {
-    return new SpaceKeys({ ...this.fields, seed: undefined }, undefined, refusal)
-  }
-
-  token(write: boolean, form = TOKEN): string {
-    if (write) this.signer()
-    return form.format(SpaceToken.encode({ ...this.fields, seed: write ? this.fields.seed : undefined }))
+    const { cipher, guard } = this
+    return Object.assign(new SpaceKeys(this.token!, this.identity, refusal), { cipher, guard })
   }
 }

@@ -1,5 +1,5 @@
 import type { CID } from 'multiformats/cid'
-import type { Cipher } from '../access/cipher.ts'
+import type { SpaceKeys } from '../access/space-keys.ts'
 import { unshared } from '../bytes.ts'
 import type { DHash, Gate } from '../dhash/dhash.ts'
 import { idOf, keyOf } from '../dhash/entry.ts'
@@ -66,10 +66,20 @@ export function createBlockReads(host: BlocksHost): Omit<Blocks, 'put'> {
 }
 
 /** The same blocks, encrypted. A block's CID is that of its ciphertext. */
-export function encrypted(blocks: Blocks, cipher: Cipher): Blocks {
+export function encrypted(blocks: Blocks, keys: SpaceKeys): Blocks {
+  const cipher = keys.cipher!
   return {
     ...blocks,
-    put: async (bytes, options) => toPrivate(await blocks.put(cipher.sealBlock(blockBytes(bytes)), options)),
-    get: async (cid, options) => unshared(cipher.openBlock(await blocks.get(fromPrivate(parseCid(cid)), options))),
+    async put(bytes, options) {
+      // A copy, so that the caller may reuse its buffer at once.
+      const plain = new Uint8Array(blockBytes(bytes))
+      await keys.prepareToWrite()
+      return toPrivate(await blocks.put(cipher.sealBlock(plain), options))
+    },
+    async get(cid, options) {
+      const sealed = await blocks.get(fromPrivate(parseCid(cid)), options)
+      await keys.prepareToOpen([sealed])
+      return unshared(cipher.openBlock(sealed))
+    },
   }
 }

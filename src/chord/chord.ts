@@ -33,6 +33,7 @@ export interface ChordInit extends Surroundings {
   /** Where this host can be dialled now. */
   addresses(): Uint8Array[]
   vet?: ViewListener['vet']
+  isOnRoster?: ViewListener['isOnRoster']
 }
 
 /**
@@ -71,6 +72,7 @@ export class Chord implements Ring, Router {
       onSuspect,
       onSightingOfSelf: (sighting) => own.handleSighting(sighting),
       vet: init.vet,
+      isOnRoster: init.isOnRoster,
     })
     const own: OwnRecord = new OwnRecord(init, view, init.store, () => init.addresses())
     const peers = new Peers(init.rpc, view, clock, onSuspect)

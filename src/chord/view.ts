@@ -1,7 +1,8 @@
-import { MAX_HOSTS_AT_ADDRESS } from '../limits.ts'
+import QuickLRU from 'quick-lru'
+import { MAX_HOSTS_AT_ADDRESS, MEMBER_CACHE_HOSTS } from '../limits.ts'
 import { ANTICLOCKWISE, CLOCKWISE } from '../ring/circle.ts'
 import { distance, type Id } from '../ring/id.ts'
-import { positionAfter, positionBefore, type Member, type MemberRecords } from '../ring/member.ts'
+import { positionAfter, positionBefore, type Host, type Member, type MemberRecords } from '../ring/member.ts'
 import type { MemberRow, MemberTable } from './member-table.ts'
 import { gapsOf, neighbourhoodOf, type Gap, type Neighbourhood } from './neighbourhood.ts'
 import type * as pb from './pb/chord.ts'
@@ -18,6 +19,8 @@ export interface ViewListener {
    * For an open ring: whether the host really is at the address that its positions follow from. It may dial to check.
    */
   vet?: ((member: Member) => boolean | Promise<boolean>) | undefined
+  /** For a closed ring: whether the host is on the roster, as far as this node knows. */
+  isOnRoster?: ((host: Host) => boolean) | undefined
 }
 
 /**
@@ -29,6 +32,8 @@ export interface ViewListener {
 export class RingView {
   private gaps: { of: Member | undefined; list: Gap[] } = { of: undefined, list: [] }
   private readonly vetting = new Set<Promise<unknown>>()
+  /** Sightings of hosts that are not on the roster. Their admission may be on its way. */
+  private readonly waiting = new QuickLRU<Host, Sighting>({ maxSize: MEMBER_CACHE_HOSTS })
   private cached: { version: number; neighbourhood: Neighbourhood } | undefined
 
   constructor(
@@ -85,7 +90,7 @@ export class RingView {
   }
 
   /**
-   * Takes other nodes' sightings into the table. `vetted` skips an open ring's address check, for hosts that passed it.
+   * Takes other nodes' sightings into the table. `vetted` skips the checks of address and roster, for hosts that passed.
    */
   learn(sightings: Sighting[], vetted = false): void {
     const disputed: Sighting[] = []
@@ -95,6 +100,10 @@ export class RingView {
       if (member.host === this.memberRecords.host) this.listener.onSightingOfSelf(sighting)
       else if (known === undefined || member.number > known.member.number) {
         if (member.origin !== undefined && !this.admits(sighting, known, vetted)) continue
+        if (!vetted && !isGone(sighting) && this.listener.isOnRoster?.(member.host) === false) {
+          this.waiting.set(member.host, sighting)
+          continue
+        }
         // The newer record is taken, but not a claim that a host with a place here is gone. That claim goes to
         // `resolveDispute`, like any other disagreement about a standing.
         const isDisputed = known !== undefined && !isGone(known) && isWrittenOff(sighting)
@@ -106,6 +115,13 @@ export class RingView {
     if (disputed.length === 0) return
     const { neighbourhood } = this
     for (const sighting of disputed) this.resolveDispute(sighting, neighbourhood)
+  }
+
+  /** Call it when the roster has changed. It takes in the hosts that were waiting for that. */
+  learnWaiting(): void {
+    const sightings = [...this.waiting.values()]
+    this.waiting.clear()
+    this.learn(sightings)
   }
 
   /** Resolves once each host heard of so far has been admitted or turned down. */

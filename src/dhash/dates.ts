@@ -28,7 +28,7 @@ export async function checkDates(
       `The writer's clock is ${describeOffset(offsetMs())} this host's. Retry, and if it fails again, set the clock that is wrong.`,
     )
   }
-  kind.checkLease?.(state, clock.wallMs())
+  kind.checkWrite?.(state, clock.wallMs())
 }
 
 /** A write that was long on its way, as when a machine slept meanwhile, is refused for its date though no clock is wrong. */

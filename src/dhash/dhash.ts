@@ -1,4 +1,5 @@
-import { NotFoundError, type UnavailableError } from '../errors.ts'
+import type { Member } from '../ring/member.ts'
+import { NotAuthorizedError, NotFoundError, type UnavailableError } from '../errors.ts'
 import { WRITE_BUDGET_BYTES } from '../limits.ts'
 import type { Key, Label } from '../storage/engine.ts'
 import { Bell } from '../time/bell.ts'
@@ -7,7 +8,7 @@ import type { RingClock } from '../time/ring-clock.ts'
 import { doubtAboutLoss } from './client/doubt-about-loss.ts'
 import { readState, type StateReading, type StateReadOptions } from './client/read-state.ts'
 import { countCopies, find, read, type ReadOptions } from './client/read.ts'
-import { scan, type Found } from './client/scan.ts'
+import { complete, scan, type Found } from './client/scan.ts'
 import { Watch } from './client/watch.ts'
 import { Write, type Owner, type Receipt, type WriteOptions } from './client/write.ts'
 import { idOf, type Entry } from './entry.ts'
@@ -127,6 +128,11 @@ export class DHash {
     return scan(this.parts, prefix, signal)
   }
 
+  /** Whether these hosts are too few, in every scope, to acknowledge a write without any other. */
+  areTooFewToWrite(members: Member[]): boolean {
+    return complete(this.parts, members)
+  }
+
   /** Why entries that were proven absent may not be lost after all. It asks every member. */
   doubtAboutLoss(keys: Key[]): Promise<UnavailableError | undefined> {
     return doubtAboutLoss(this.parts, keys)
@@ -148,7 +154,8 @@ export class DHash {
     this.readRepairs++
     // The body goes to the reader too, who may change it.
     this.put(key, { state, body: new Uint8Array(body) }, { everyHolder: true })
-      .catch(this.parts.onError)
+      // Holders take old versions of a writer that has been shut out only from each other.
+      .catch((error: unknown) => error instanceof NotAuthorizedError || this.parts.onError(error))
       .finally(() => this.readRepairs--)
   }
 }

@@ -34,10 +34,15 @@ export interface Kind {
   /** If its entries live on a lease: whether that has surely run out. */
   hasLapsed?: ((state: Uint8Array, clock: Ages) => boolean) | undefined
   /**
-   * Throws if a write claims too long a lease. Repair skips this check, so that such a state, once stored, keeps its
-   * copies.
+   * Throws if a valid state may not be written now, as when its writer has been shut out. Repair skips this check, so
+   * that such a state, once stored, keeps its copies.
    */
-  checkLease?(state: Uint8Array, wallMs: number): void
+  checkWrite?(state: Uint8Array, wallMs: number): void
+  /**
+   * A valid state without the parts that no longer count, wherever they come from, or `undefined` if none is left.
+   * Readers and repair pass all that they get through it.
+   */
+  inForce?(state: Uint8Array): Uint8Array | undefined
 }
 
 export function keyOf(id: Id, { code }: Pick<Kind, 'code'>): Key {
@@ -81,6 +86,11 @@ export class Kinds {
     if (kind === undefined)
       throw new InvalidInputError(`This node knows no entries of kind ${code}. It may need an upgrade.`)
     return kind
+  }
+
+  inForce(key: Key, state: Uint8Array): Uint8Array | undefined {
+    const kind = this.of(key)
+    return kind.inForce === undefined ? state : kind.inForce(state)
   }
 
   async validate(key: Key, state: Uint8Array, body: Uint8Array | undefined): Promise<void> {

@@ -9,7 +9,7 @@ import type { Key } from '../storage/engine.ts'
 
 /** Tells which entry a piece of a damaged store belongs to. A body in a file is verified when it is read, as any other is. */
 export function createIdentify(): Identify {
-  const record = createRecordKind()
+  const record = createRecordKind(undefined)
   const kinds = new Kinds([BLOCK, record])
 
   function keyFromContents({ state, body }: Stray): Key {

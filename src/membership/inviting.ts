@@ -1,3 +1,5 @@
+import { fromHex } from '../ring/hash.ts'
+import type { NodeAccess } from './node-access.ts'
 import { fromString } from 'uint8arrays/from-string'
 import { checkDuration, checkQuota, openGrant, ROLES } from '../access/grant.ts'
 import { formatInvite, isInvite, parseInvite } from '../access/invite.ts'
@@ -15,6 +17,8 @@ import type { InviteBook } from './invite-book.ts'
 /** An invite names this many members, so that it outlasts the one that made it. */
 const INVITE_HOSTS = 4
 const MAX_NAME_BYTES = 64
+/** How much of the id of the ring's claim an invite has. Its user then accepts no other claim. */
+const CLAIM_BYTES = 16
 
 interface Inviter {
   chord: Pick<Chord, 'view' | 'self'>
@@ -22,9 +26,10 @@ interface Inviter {
   keyring: Keyring
   /** Only a member of a closed ring has one. */
   inviteBook: InviteBook | undefined
+  access: Pick<NodeAccess, 'log' | 'identity'>
 }
 
-export async function invite({ chord, clock, keyring, inviteBook }: Inviter, options: InviteOptions): Promise<string> {
+export async function invite({ chord, clock, keyring, inviteBook, access }: Inviter, options: InviteOptions): Promise<string> {
   const { role = 'member', expiresInMs, quotaEachBytes, name = '' } = options
   const { quotaBytes = role === 'guest' ? 0 : undefined } = options
   checkTerms({ ...options, role, name }, keyring.open)
@@ -39,7 +44,9 @@ export async function invite({ chord, clock, keyring, inviteBook }: Inviter, opt
   const expiresAtMs =
     Math.floor(clock.wallMs()) + (expiresInMs ?? (role === 'member' && !keyring.open ? MEMBER_INVITE_MS : Infinity))
   const terms = { role, expiresAtMs, quotaBytes, quotaEachBytes }
-  const issued = await keyring.issue(terms, addresses.slice(0, 2 * MAX_ADDRESSES))
+  const { claim } = access.log.roster
+  const maker = keyring.open ? undefined : { key: access.identity().key, claim: claim && fromHex(claim.id).subarray(0, CLAIM_BYTES) }
+  const issued = await keyring.issue(terms, addresses.slice(0, 2 * MAX_ADDRESSES), maker)
   await inviteBook?.add(await openGrant(keyring.ring, issued.grant), name)
   return formatInvite(issued)
 }
@@ -82,7 +89,7 @@ function checkTerms({ role, expiresInMs, quotaBytes, quotaEachBytes, name }: Inv
     throw new InvalidInputError('An open ring has no guests, and its one quota is that for each address.')
   if (limited && role === 'member')
     throw new InvalidInputError(
-      'A member has the ring key, so no quota can hold it. Set the option "role" to writer or guest.',
+      'A member stores for others, so no quota can hold it. Set the option "role" to writer or guest.',
     )
   if (quotaEachBytes !== undefined && quotaEachBytes > (quotaBytes ?? -1))
     throw new InvalidInputError(

@@ -1,7 +1,7 @@
 import type { PeerInfo } from '@libp2p/interface'
 import type { Multiaddr } from '@multiformats/multiaddr'
 import { parseInvite } from '../access/invite.ts'
-import type { Keyring } from '../access/keyring.ts'
+import { Keyring } from '../access/keyring.ts'
 import type { Chord } from '../chord/chord.ts'
 import { isLive } from '../chord/sighting.ts'
 import { messageOf, NotAuthorizedError } from '../errors.ts'
@@ -14,7 +14,8 @@ import type { Member } from '../ring/member.ts'
 import { Bell } from '../time/bell.ts'
 import { systemClock } from '../time/clock.ts'
 import { Routine, type Surroundings } from '../time/routine.ts'
-import { greet } from './greeting.ts'
+import { greet, hasToApply } from './greeting.ts'
+import type { NodeAccess } from './node-access.ts'
 import { MemberFinder } from './member-finder.ts'
 
 const SLOWEST_RETRY_MS = 10 * SECOND_MS
@@ -26,6 +27,7 @@ export interface JoinerParts extends Surroundings {
   keyring: Keyring
   rpc: Libp2pRpc
   chord: Chord
+  access: NodeAccess
   /** Aborts when the node stops. */
   signal: AbortSignal
   say: (message: string) => void
@@ -46,11 +48,14 @@ export class Joiner {
     private readonly parts: JoinerParts,
     { invite, bootstrap = [] }: { invite?: string | undefined; bootstrap?: readonly string[] | undefined },
   ) {
-    const { keyring, rpc, chord } = parts
+    const { keyring } = parts
     const invites = [keyring.invite, ...(invite === undefined ? [] : [parseInvite(invite)])]
     const addresses = [...bootstrap.map(parseAddress), ...invites.flatMap((each) => decodeAddresses(each.addresses))]
     this.given = [...new Map(addresses.map((address) => [address.toString(), address])).values()]
-    this.finder = new MemberFinder(this.given, (addresses) => greet(rpc, keyring, chord.view.memberRecords, addresses))
+    // A member that has fallen off the roster applies again with the invite that it was last given.
+    this.finder = new MemberFinder(this.given, async (addresses) =>
+      greet(parts, addresses, await Keyring.fromInvite(invites.at(-1)!)),
+    )
     this.routine = new Routine(parts, { everyMs: STABILIZE_MS, gatherMs: SECOND_MS, run: () => this.seekOthers() })
     this.followDiscovery()
   }
@@ -83,12 +88,13 @@ export class Joiner {
     const { table, memberRecords } = chord.view
     const isKnown = (host: string): boolean =>
       host === memberRecords.host || (table.get(host) !== undefined && isLive(table.get(host)!))
-    if (!chord.cutOff && table.hosts().some((row) => row.member.host !== memberRecords.host && isLive(row))) return
+    const applies = hasToApply(this.parts)
+    if (!applies && !chord.cutOff && table.hosts().some((row) => row.member.host !== memberRecords.host && isLive(row))) return
     let member: Member
     try {
-      member = await this.finder.find(({ host }) => !isKnown(host))
-    } catch {
-      return table.size > 1 ? 'again' : undefined
+      member = await this.finder.find(({ host }) => applies || !isKnown(host))
+    } catch (error) {
+      return table.size > 1 && !(error instanceof NotAuthorizedError) ? 'again' : undefined
     }
     await chord.merge(member)
     return 'again'

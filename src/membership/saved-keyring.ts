@@ -1,3 +1,4 @@
+import { eraseLog } from './log-store.ts'
 import { equals } from 'uint8arrays/equals'
 import { fromString } from 'uint8arrays/from-string'
 import { toString } from 'uint8arrays/to-string'
@@ -14,8 +15,8 @@ import { ENTRIES_LOST, VALUES_LOST, type MetaStore } from '../storage/engine.ts'
 const INVITE = 'invite'
 const RING_KEY = 'ring-key'
 const SHARED_KEY = 'shared-key'
-/** The ring's list of invites, which a member keeps. */
-export const INVITE_BOOK = 'invites'
+/** The list of invites that a member of format 1 kept. It goes into the access log. */
+export const OLD_INVITES = 'invites'
 const VISA = 'visa'
 const HOST = 'host'
 const ERASED = new Uint8Array(0)
@@ -34,8 +35,9 @@ interface RingOptions {
 
 /** Decides which ring a node belongs to, from what it has saved and what it is told now. */
 export async function openKeyring(store: MetaStore, init: RingOptions, durable: boolean): Promise<Keyring> {
-  const saved = await loadKeyring(store)
+  const saved = await loadKeyring(store, durable)
   const given = init.invite === undefined ? undefined : await Keyring.fromInvite(parseInvite(init.invite))
+  if (given !== undefined) limitRole(given, durable)
   const sameRing = given === undefined || saved === undefined || equals(given.invite.ring, saved.invite.ring)
   if (saved?.seed !== undefined && !sameRing) {
     throw new InvalidInputError(
@@ -98,11 +100,17 @@ export async function saveRingKey(store: MetaStore, keyring: Keyring): Promise<v
 
 /** Frees the data folder for another ring. */
 export async function eraseKeyring(store: MetaStore): Promise<void> {
-  for (const name of [INVITE, RING_KEY, SHARED_KEY, VISA, HOST, INVITE_BOOK, VALUES_LOST])
+  for (const name of [INVITE, RING_KEY, SHARED_KEY, VISA, HOST, OLD_INVITES, VALUES_LOST])
     await store.setMeta(name, ERASED)
+  await eraseLog(store)
 }
 
-async function loadKeyring(store: MetaStore): Promise<Keyring | undefined> {
+/** A node that stores nothing has no use for a member's powers, so a member's invite makes it a writer. */
+function limitRole(keyring: Keyring, durable: boolean): void {
+  if (!durable && keyring.role === 'member') keyring.role = 'writer'
+}
+
+async function loadKeyring(store: MetaStore, durable: boolean): Promise<Keyring | undefined> {
   const [invite = ERASED, seed = ERASED, shared = ERASED, visa = ERASED] = await Promise.all(
     [INVITE, RING_KEY, SHARED_KEY, VISA].map((name) => store.getMeta(name)),
   )
@@ -110,7 +118,9 @@ async function loadKeyring(store: MetaStore): Promise<Keyring | undefined> {
   const keyring = await Keyring.fromInvite(Invite.decode(invite))
   if (shared.length > 0) keyring.sharedSeed = shared
   if (visa.length > 0) keyring.visa = visa
-  if (seed.length > 0) await keyring.takeRingKey(seed)
+  limitRole(keyring, durable)
+  // In format 1, a page that was given a member's invite saved the ring key.
+  if (seed.length > 0) await (durable ? keyring.takeRingKey(seed) : store.setMeta(RING_KEY, ERASED))
   return keyring
 }
 

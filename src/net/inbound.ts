@@ -33,8 +33,8 @@ export interface InboundInit {
   routes: ReadonlyMap<number, Route>
   admissions: Admissions
   check(credential: Uint8Array): Promise<Pass>
-  /** Throws if the pass has expired or been revoked. */
-  recheck(pass: Pass): void
+  /** Throws if the caller's pass has expired or been taken back. */
+  recheck(caller: Caller & Pass, method: object): void
   onClose(): void
 }
 
@@ -193,7 +193,7 @@ export class Inbound {
   ): Promise<Uint8Array> {
     if (route === undefined) throw new InvalidInputError(`This host has no method ${code}. It may need an upgrade.`)
     const { method, handler } = route
-    this.init.recheck(caller)
+    this.init.recheck(caller, method)
     if (!atLeast(caller.role, method.role)) throw new NotAuthorizedError(`A ${caller.role} may not ask that.`)
     return method.reply.encode(await handler(this.decode(method, payload), caller))
   }

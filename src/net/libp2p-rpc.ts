@@ -28,6 +28,7 @@ import {
   LANES,
   OtherProtocolError,
   UnreachableError,
+  type CallerChecks,
   type Handler,
   type Lane,
   type Method,
@@ -66,7 +67,7 @@ interface Line {
 /** One ring's calls over a libp2p node, on one long-lived stream for each peer and lane. */
 export class Libp2pRpc implements Rpc {
   sentBytes = 0
-  isRevoked: (invite: string) => boolean = () => false
+  callerChecks: CallerChecks | undefined
   /** Tells the operator something. Each matter is reported once. */
   say: (message: string) => void = () => undefined
   /** The hosts that spoke another version of the protocol when they were last tried. */
@@ -155,7 +156,10 @@ export class Libp2pRpc implements Rpc {
         link: this.linkOf(connection),
         routes: this.routes[lane],
         check: (credential) => this.check(connection, credential),
-        recheck: (pass) => this.recheck(pass),
+        recheck: (caller, method) => {
+          checkNotExpired(caller, this.wallMs())
+          this.callerChecks?.check(caller, method)
+        },
         onClose: () => {
           this.streams.delete(inbound)
           room.remove(connection, inbound)
@@ -218,11 +222,12 @@ export class Libp2pRpc implements Rpc {
     return this.quiet.quietMs(host)
   }
 
-  /** Calls whoever answers at one of the addresses, and says who that was. */
+  /** Calls whoever answers at one of the addresses, and says who that was. It may show another `credential` than usual. */
   async callAt<Request, Reply>(
     addresses: Multiaddr[],
     method: Method<Request, Reply>,
     request: Request,
+    credential?: Uint8Array,
   ): Promise<{ host: Host; reply: Reply }> {
     const host = addresses[0]?.getComponents().findLast(({ name }) => name === 'p2p')?.value
     const existing = host === undefined ? undefined : this.paths.best(host)
@@ -231,7 +236,7 @@ export class Libp2pRpc implements Rpc {
     let outbound: Outbound | undefined
     let useful = false
     try {
-      outbound = await this.introduce(connection, method.lane)
+      outbound = await this.introduce(connection, method.lane, { credential })
       const reply = await outbound.call(method, request)
       useful = this.paths.best(answering) === connection
       return { host: answering, reply }
@@ -270,9 +275,10 @@ export class Libp2pRpc implements Rpc {
         this.otherProtocols.delete(to.host)
         throw error
       })
-      const outbound = await this.introduce(connection, lane, (closed) => {
+      const onClose = (closed: Outbound): void => {
         if (this.lines.get(name)?.outbound === closed) this.lines.delete(name)
-      })
+      }
+      const outbound = await this.introduce(connection, lane, { onClose })
       const line = { outbound, connection, relayed: pathOf(connection.remoteAddr) === 'relayed' }
       const earlier = this.lines.get(name)
       if (earlier !== undefined) outbound.close(new UnreachableError('is no longer needed'))
@@ -285,8 +291,8 @@ export class Libp2pRpc implements Rpc {
     return this.withDeadline((signal) => dialAny(this.components.connectionManager, addresses, signal))
   }
 
-  private async introduce(connection: Connection, lane: Lane, onClose?: (closed: Outbound) => void): Promise<Outbound> {
-    const credential = await this.keyring.credential(this.host)
+  private async introduce(connection: Connection, lane: Lane, { credential, onClose }: { credential?: Uint8Array | undefined; onClose?: (closed: Outbound) => void }): Promise<Outbound> {
+    credential ??= await this.keyring.credential(this.host)
     const link = this.linkOf(connection)
     const stream = await this.withDeadline(async (signal) => {
       const { activity } = link
@@ -320,17 +326,13 @@ export class Libp2pRpc implements Rpc {
   }
 
   private async check(connection: Connection, credential: Uint8Array): Promise<Pass> {
-    const pass = await this.keyring.check(connection.remotePeer.toString(), credential)
-    this.recheck(pass)
+    const host = connection.remotePeer.toString()
+    const pass = await this.keyring.check(host, credential)
+    checkNotExpired(pass, this.wallMs())
+    await this.callerChecks?.admit({ ...pass, host })
     this.admitted.add(connection)
     // In an open ring anyone can sign a credential, so quotas go by the IP address that the connection comes from.
     return this.keyring.open ? { ...pass, address: originOf(connection.remoteAddr)?.address } : pass
-  }
-
-  private recheck(pass: Pass): void {
-    checkNotExpired(pass, this.wallMs())
-    if (pass.invite !== undefined && this.isRevoked(pass.invite))
-      throw new NotAuthorizedError('The invite has been revoked. Ask a member for a new one.')
   }
 
   private track(stream: Outbound | Answering.Inbound): void {

@@ -30,6 +30,14 @@ export interface Caller extends Omit<Pass, 'expiresAtMs'> {
 
 export type Handler<Request, Reply> = (request: Request, caller: Caller) => Promise<Reply>
 
+/** Says whether a peer whose credential is genuine is still welcome. */
+export interface CallerChecks {
+  /** Runs once for each stream, before the peer is let in. It may have to ask other hosts. */
+  admit(caller: Caller): Promise<void>
+  /** Runs before each call, and throws to refuse it. */
+  check(caller: Caller, method: object): void
+}
+
 /** Calls between hosts, over libp2p or in the simulator. */
 export interface Rpc {
   /** Always ends: with the reply, with the handler's error, or with `UnreachableError`. */

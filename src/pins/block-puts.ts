@@ -28,7 +28,12 @@ export class BlockPuts {
   async putForAdd(bytes: Uint8Array | string, options: BlockPutOptions = {}): Promise<CID> {
     const block = newBlock(bytes, options, this.maxBytes)
     const pin = this.keeper.pinOfAdd(options)
-    report(options, await this.withStore(options.signal, (store) => write(store, block, pin, options)))
+    const written = await this.withStore(options.signal, async (store) => {
+      // An add can take hours, and its later blocks should be sealed under any epoch that begins meanwhile.
+      await store.author.keys.prepareToWrite()
+      return write(store, block, pin, options)
+    })
+    report(options, written)
     return block.cid
   }
 }

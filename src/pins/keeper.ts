@@ -44,8 +44,8 @@ export class PinKeeper {
    * again under a new one.
    */
   under<T>(use: PinUse, write: PinnedWrite<T>): Promise<T> {
-    return this.withStore(use.signal, (store) => {
-      store.author.keys.signer()
+    return this.withStore(use.signal, async (store) => {
+      await store.author.keys.prepareToWrite()
       store.dhash.checkQuorum('w', use.w)
       return use.pin === undefined
         ? this.underStanding(store, use, write)

@@ -1,4 +1,5 @@
 // How a pin is stored: as a record whose value is JSON, and whose expiry is the end of the pin.
+import { isPinOf } from '../records/authority.ts'
 import { fromString } from 'uint8arrays/from-string'
 import { decoding } from '../access/signatures.ts'
 import { textOf, type Address, type UnsignedVersion } from '../records/author.ts'
@@ -89,6 +90,9 @@ export async function writePin(
 ): Promise<PinRecord> {
   // An add may take any time, so the pin's `ttlMs` starts to count only when the add has finished.
   const ttlMs = removed ? -Infinity : facts.unfinished ? Infinity : (facts.ttlMs ?? Infinity)
+  const { keys } = store.author
+  if (ttlMs !== Infinity && !isPinOf(keys.signer().chain, record.name))
+    keys.checkMayDestroy('end a pin that another has made, or give it a lifetime')
   const value = fromString(JSON.stringify(facts))
   const context = contextOf(record.versions, alsoReplaces)
   const { version } = await store.write(record, { value, context, ttlMs, as }, options)

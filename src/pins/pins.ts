@@ -1,3 +1,4 @@
+import { pinPrefixFor } from '../records/authority.ts'
 import { equals } from 'uint8arrays/equals'
 import { fromString } from 'uint8arrays/from-string'
 import { checkDuration } from '../access/grant.ts'
@@ -5,7 +6,7 @@ import type { CallOptions } from '../blocks/api.ts'
 import { InvalidInputError, NotFoundError, TooLargeError, UnavailableError } from '../errors.ts'
 import { DAY_MS, MAX_NAME_BYTES, RESTORE_MS } from '../limits.ts'
 import { AREAS } from '../records/kind.ts'
-import { readRecord, type RecordStore, type WithStore } from '../records/store.ts'
+import type { RecordStore, WithStore } from '../records/store.ts'
 import { toHex } from '../ring/hash.ts'
 import type { ListOptions, Pin, PinOptions, PinRef, Pins, PinWriteOptions } from './api.ts'
 import { describePin, factsOf, writePin, type PinFacts, type PinRecord } from './pin-record.ts'
@@ -41,7 +42,8 @@ export class SpacePins implements Pins {
   async begin(store: RecordStore, options: PinOptions, extra: Partial<PinFacts> = {}): Promise<PinRecord> {
     checkPinOptions(options)
     const { name = '', ttlMs } = options
-    const address = store.author.address(AREAS.pin, toHex(store.author.randomBytes(16)))
+    const { author } = store
+    const address = author.address(AREAS.pin, pinPrefixFor(author.keys.signer().chain) + toHex(author.randomBytes(16)))
     const facts = { name, node: this.node, createdAtMs: Math.floor(store.wallMs()), ttlMs, ...extra }
     return writePin(store, { ...address, versions: [] }, facts, options)
   }
@@ -106,7 +108,7 @@ export class SpacePins implements Pins {
     signal: AbortSignal | undefined,
     certain = true,
   ): Promise<(PinRecord & { stale: boolean }) | undefined> {
-    const record = await readRecord(store.dhash, id, {
+    const record = await store.read(id, {
       what: `the pin ${id}`,
       prove: certain ? 'absence' : 'nothing',
       signal,

@@ -1,5 +1,8 @@
+import type { AuthorInfo } from '../access/chain.ts'
 import type { Receipt } from '../dhash/client/write.ts'
 import type { InvalidInputError } from '../errors.ts'
+
+export type { AuthorInfo }
 
 /** Turns an application's values into bytes and back. */
 export interface ValueCodec<T> {
@@ -90,6 +93,8 @@ export interface RecordVersion<T> {
   value: T
   /** By its writer's clock. */
   writtenAtMs: number
+  /** Who signed it, as the reader has verified. What the first release wrote has none. */
+  author?: AuthorInfo
   /** When it comes to read as deleted, if it was written with `ttlMs`. */
   expiresAtMs?: number
 }

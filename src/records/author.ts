@@ -1,3 +1,4 @@
+import { equals } from 'uint8arrays/equals'
 import QuickLRU from 'quick-lru'
 import { concat } from 'uint8arrays/concat'
 import { fromString } from 'uint8arrays/from-string'
@@ -9,7 +10,8 @@ import { sha256, toHex } from '../ring/hash.ts'
 import type { Id } from '../ring/id.ts'
 import type { Clock } from '../time/clock.ts'
 import { MAX_DATE_SKEW_MS } from '../time/limits.ts'
-import { ACTOR_BYTES, recordId, signedBytes } from './kind.ts'
+import { isGrantsPin } from './authority.ts'
+import { ACTOR_BYTES, AREAS, recordId, signedBytes } from './kind.ts'
 import * as pb from './pb/records.ts'
 import { contextOf, coverage, NOTHING_SEEN, writesOf, type Context, type Dot, type OpenedVersion } from './versions.ts'
 
@@ -28,6 +30,8 @@ const NOTHING = new Uint8Array(0)
 export interface Address {
   id: Id
   name: Uint8Array
+  /** The record's key, if it cannot be read from the name and will have to be listed. */
+  keyToSeal?: Uint8Array | undefined
 }
 
 export interface UnsignedVersion {
@@ -36,6 +40,7 @@ export interface UnsignedVersion {
   context: Context
   /** The value holds no secret, and whoever reads the record's versions may need it, with or without the space's keys. */
   unencrypted?: boolean
+  keyToSeal?: Address['keyToSeal']
   /** `Infinity` for never, and `-Infinity` for a version that has ended as it is written. */
   ttlMs: number
   /** The actor and counter to write as, in place of this node's own. The caller must never give the same ones twice. */
@@ -57,6 +62,7 @@ export class Author {
   )
   /** Writes that failed and may yet have left a copy, by their drafts. */
   private readonly failed = new QuickLRU<string, Failed>({ maxSize: REMEMBERED_WRITES })
+  private shutOuts: string | undefined
 
   constructor(
     readonly keys: SpaceKeys,
@@ -66,13 +72,29 @@ export class Author {
   address(area: number, key: string): Address {
     const bytes = keyBytes(key)
     if (bytes.length === 0) throw new InvalidInputError('A key cannot be empty.')
-    const name = concat([Uint8Array.of(area), this.keys.cipher?.seal(`key ${area}`, bytes) ?? bytes])
-    return { id: recordId(this.keys.publicKey, name), name }
+    const name = concat([Uint8Array.of(area), this.hidesKey(area, bytes) ? this.keys.hideKey(area, bytes) : bytes])
+    const keyToSeal = area === AREAS.user && this.keys.hashesNames ? bytes : undefined
+    return { id: recordId(this.keys.publicKey, name), name, keyToSeal }
   }
 
-  keyOf(name: Uint8Array): string {
-    const bytes = this.keys.cipher?.open(`key ${name[0]}`, name.subarray(1)) ?? name.subarray(1)
-    return textOf(bytes)
+  /** A record's key. In a private space only users' records with a value, pins and grants are sure to have one. */
+  keyOf({ name, versions }: { name: Uint8Array; versions: OpenedVersion[] }): string | undefined {
+    const { keys } = this
+    const [area, rest] = [name[0]!, name.subarray(1)]
+    if (!this.hidesKey(area, rest)) return textOf(rest)
+    if (!keys.hashesNames) return textOf(keys.revealKey(area, rest))
+    for (const { sealedKey } of versions) {
+      if (sealedKey === undefined || keys.cipher!.lacksKeyOf(sealedKey)) continue
+      const key = keys.cipher!.open(`key ${area}`, sealedKey)
+      // A writer could have sealed another key than the record's.
+      if (equals(keys.hideKey(area, key), rest)) return textOf(key)
+    }
+    return undefined
+  }
+
+  /** The keys of pins and grants are random, and holders have to read some. Only format 1 hid those of pins. */
+  private hidesKey(area: number, key: Uint8Array): boolean {
+    return area === AREAS.pin ? this.keys.old && !isGrantsPin(key) : area !== AREAS.grant
   }
 
   /** The context of this node's own writes to a record. Unless others write too, it covers every version. */
@@ -97,6 +119,8 @@ export class Author {
     send: (version: OpenedVersion) => Promise<T>,
   ): Promise<T> {
     this.keys.signer()
+    if (draft.value !== undefined && draft.unencrypted !== true) await this.keys.prepareToWrite()
+    this.changeActorsAfterShutOut()
     const stamp = this.retried(id, draft, clock) ?? this.stamp(id, draft, clock.wallMs())
     try {
       const sent = await send(await this.sign(id, draft, stamp))
@@ -113,6 +137,18 @@ export class Author {
   erase(id: Id, context: Context, wallMs: number): Promise<OpenedVersion> {
     const draft = { value: undefined, context, ttlMs: Infinity }
     return this.sign(id, draft, this.stamp(`${id} eraser`, draft, wallMs))
+  }
+
+  /**
+   * A writer that has been shut out may have signed a context that covers this node's next counters, and so would
+   * swallow its next writes. It cannot know actors that are drawn afterwards.
+   */
+  private changeActorsAfterShutOut(): void {
+    const shutOuts = this.keys.guard?.shutOuts()
+    if (shutOuts === this.shutOuts) return
+    this.shutOuts = shutOuts
+    this.lastWrites.clear()
+    this.failed.clear()
   }
 
   /** A write with a context of the caller's may leave this node's earlier ones standing, so those are remembered too. */
@@ -135,9 +171,12 @@ export class Author {
     const cipher = draft.unencrypted === true ? undefined : this.keys.cipher
     const value = draft.value && (cipher?.seal(placeOf(id, dot), draft.value) ?? draft.value)
     const { dots: context, archives } = draft.context
-    const fields = { dot, context, archives, expiresAtMs, valueHash: value === undefined ? NOTHING : sha256(value) }
+    const { key, chain } = this.keys.signer()
+    const sealedKey = value && draft.keyToSeal && cipher?.seal(`key ${AREAS.user}`, draft.keyToSeal)
+    const valueHash = value === undefined ? NOTHING : sha256(value)
+    const fields = { dot, context, archives, expiresAtMs, valueHash, signer: chain.bytes, sealedKey }
     const claim = pb.Claim.encode(fields)
-    return { ...fields, claim, value, signature: await sign(this.keys.signer(), 'version', signedBytes(id, claim)) }
+    return { ...fields, claim, value, endorsements: [], signature: await sign(key, 'version', signedBytes(id, claim)) }
   }
 
   private retried(id: Id, draft: UnsignedVersion, clock: Time): Failed | undefined {

@@ -1,10 +1,14 @@
+import { AREAS } from './areas.ts'
+import { openChain } from '../access/chain.ts'
+import { SPACE_SEAL_BYTES } from '../access/space-cipher.ts'
+import { chainOf, checkEndorser, checkMayWrite, checkRight, isCutOff, type Authority } from './authority.ts'
 import { publicKeyFromRaw } from '@libp2p/crypto/keys'
 import type { PublicKey } from '@libp2p/interface'
 import QuickLRU from 'quick-lru'
 import { concat } from 'uint8arrays/concat'
 import { equals } from 'uint8arrays/equals'
 import { KEY_BYTES, SEAL_BYTES } from '../access/cipher.ts'
-import { decoding, verify } from '../access/signatures.ts'
+import { decoding, verify, type Purpose } from '../access/signatures.ts'
 import { keyOf, type Kind } from '../dhash/entry.ts'
 import { InvalidInputError, NotAuthorizedError, TooLargeError } from '../errors.ts'
 import { LEASE_GRACE_MS, MAX_KEY_BYTES, MAX_VALUE_BYTES } from '../limits.ts'
@@ -18,14 +22,15 @@ import { coverage, isDeletion, openVersion, renewedAtMs, survivors, type OpenedV
 export const RECORD_CODE = 1
 export const ACTOR_BYTES = 12
 export const SPACE_TAG_BYTES = 8
-/** The first byte of a record's name keeps users' keys apart from Ringstore's own. */
-export const AREAS = { user: 0, pin: 1, table: 2, provider: 3, archive: 4 } as const
+export { AREAS }
 
 /** Each costs a signature check. A context that names them all still fits on a command line. */
 const MAX_VERSIONS = 2048
 /** Reading a record again is common, and a signature takes ten times as long to check as the rest. */
 const REMEMBERED_SIGNATURES = 4096
 const REMEMBERED_KEYS = 256
+/** A version gets another only when the device that gave it the last has been expelled, or two give one at once. */
+const MAX_ENDORSEMENTS = 256
 
 export interface OpenedRecord extends Omit<RecordState, 'versions'> {
   versions: OpenedVersion[]
@@ -62,10 +67,10 @@ export function openRecord(state: Uint8Array): OpenedRecord {
 }
 
 /**
- * A record has no body. Its state is its concurrent versions, each signed by the key of its space. In an open ring
- * it lasts for `leaseMs` after the newest of them.
+ * A record has no body. Its state is its concurrent versions, each signed by its author. In an open ring it lasts for
+ * `leaseMs` after the newest of them. With no `authority`, only signatures are checked, and not their signers' rights.
  */
-export function createRecordKind(leaseMs?: number): Kind {
+export function createRecordKind(authority: Authority | undefined, leaseMs?: number): Kind {
   const checked = new QuickLRU<string, true>({ maxSize: REMEMBERED_SIGNATURES })
   const keys = new QuickLRU<string, PublicKey>({ maxSize: REMEMBERED_KEYS })
 
@@ -76,14 +81,34 @@ export function createRecordKind(leaseMs?: number): Kind {
     return key
   }
 
-  async function checkSignature(id: Id, space: Uint8Array, { claim, signature }: OpenedVersion): Promise<void> {
-    const signed = signedBytes(id, claim)
-    const name = toHex(sha256(Uint8Array.of(signature.length), signature, signed))
+  async function checkSignature(key: PublicKey, purpose: Purpose, signed: Uint8Array, signature: Uint8Array): Promise<void> {
+    const name = toHex(sha256(`${purpose} ${signature.length} `, key.raw, signature, signed))
     if (checked.get(name) === true) return
-    if (!(await verify(keyOfSpace(space), 'version', signed, signature))) {
-      throw new NotAuthorizedError('A version of the record is not signed by the key of its space.')
-    }
+    if (!(await verify(key, purpose, signed, signature)))
+      throw new NotAuthorizedError('A version of the record is not signed by the key that it names.')
     checked.set(name, true)
+  }
+
+  async function checkSigners(id: Id, { space, name }: OpenedRecord, version: OpenedVersion): Promise<void> {
+    const [chain, spaceId, signed] = [chainOf(version), toHex(space), signedBytes(id, version.claim)]
+    await checkSignature(chain?.signer ?? keyOfSpace(space), 'version', signed, version.signature)
+    for (const { signer, signature } of version.endorsements) {
+      const endorser = openChain(signer)
+      checkEndorser(spaceId, endorser)
+      await checkSignature(endorser.signer, 'endorsement', signed, signature)
+    }
+    if (authority === undefined || spaceId === authority.sharedSpace()) return
+    if (chain !== undefined) checkRight(spaceId, name, version, chain)
+    const learning = authority.learnAbout?.(spaceId, chain?.users[0] ?? spaceId)
+    if (learning !== undefined) await learning
+  }
+
+  /** The shared space is passed over, or anyone with its key could claim it, and then cut off all of format 1 in it. */
+  function versionsInForce({ space, versions }: OpenedRecord): OpenedVersion[] {
+    const spaceId = toHex(space)
+    if (authority === undefined || spaceId === authority.sharedSpace()) return versions
+    const status = authority.log.space(spaceId)
+    return status.cutOffs.size === 0 ? versions : versions.filter((version) => !isCutOff(version, status))
   }
 
   return {
@@ -96,7 +121,8 @@ export function createRecordKind(leaseMs?: number): Kind {
     },
 
     async validateState(id, state) {
-      const { space, name, versions } = openRecord(state)
+      const record = openRecord(state)
+      const { space, name, versions } = record
       if (space.length !== KEY_BYTES || recordId(space, name) !== id || versions.length === 0) {
         throw new InvalidInputError('The record does not belong at this id, or has no version.')
       }
@@ -104,7 +130,7 @@ export function createRecordKind(leaseMs?: number): Kind {
         throw new TooLargeError(`A key may have ${MAX_KEY_BYTES} bytes.`)
       for (const version of versions) {
         checkVersion(version)
-        await checkSignature(id, space, version)
+        await checkSigners(id, record, version)
       }
     },
 
@@ -115,7 +141,18 @@ export function createRecordKind(leaseMs?: number): Kind {
 
     merge(a, b) {
       const record = openRecord(a)
-      return RecordState.encode({ ...record, versions: survivors([...record.versions, ...openRecord(b).versions]) })
+      const all = [...record.versions, ...openRecord(b).versions]
+      // A version that is cut off must not replace any other.
+      const inForce = versionsInForce({ ...record, versions: all })
+      return RecordState.encode({ ...record, versions: survivors(inForce.length > 0 ? inForce : all) })
+    },
+
+    inForce(state) {
+      if (authority?.log.hasCutoffs !== true) return state
+      const record = openRecord(state)
+      const versions = versionsInForce(record)
+      if (versions.length === record.versions.length) return state
+      return versions.length === 0 ? undefined : RecordState.encode({ ...record, versions })
     },
 
     labels(state) {
@@ -128,8 +165,10 @@ export function createRecordKind(leaseMs?: number): Kind {
         ? undefined
         : (state, clock) => clock.provenAgeMs(renewedAtMs(openRecord(state).versions)) > leaseMs + LEASE_GRACE_MS,
 
-    checkLease(state, wallMs) {
-      if (leaseMs === undefined || renewedAtMs(openRecord(state).versions) <= wallMs + LEASE_GRACE_MS) return
+    checkWrite(state, wallMs) {
+      const record = openRecord(state)
+      if (authority !== undefined) checkMayWrite(authority, record, wallMs)
+      if (leaseMs === undefined || renewedAtMs(record.versions) <= wallMs + LEASE_GRACE_MS) return
       throw new InvalidInputError("The write is dated days ahead. Check this node's clock.")
     },
 
@@ -152,11 +191,13 @@ function checkVersion(version: OpenedVersion): void {
   )
   if (!wellFormed || coverage(context)(dot))
     throw new InvalidInputError('A version of the record has a malformed dot or context.')
+  if (version.endorsements.length > MAX_ENDORSEMENTS || (version.sealedKey?.length ?? 0) > MAX_KEY_BYTES + SPACE_SEAL_BYTES)
+    throw new TooLargeError('A version of the record has too long a key, or too many endorsements.')
   if (signature.length !== 64) throw new NotAuthorizedError('A version of the record has no valid signature.')
   if (value === undefined) {
     if (!isDeletion(version) && expiresAtMs === 0)
       throw new InvalidInputError('A version of the record lacks its value.')
-  } else if (value.length > MAX_VALUE_BYTES + SEAL_BYTES) {
+  } else if (value.length > MAX_VALUE_BYTES + SPACE_SEAL_BYTES) {
     throw new TooLargeError(`A value may have ${MAX_VALUE_BYTES} bytes.`)
   } else if (!equals(sha256(value), valueHash)) {
     throw new NotAuthorizedError('A value of the record is not the one that was signed.')

@@ -1,3 +1,4 @@
+import { authorOf } from './authority.ts'
 import { v7 as uuid } from 'uuid'
 import { checkDuration } from '../access/grant.ts'
 import type { StateReadOptions } from '../dhash/client/read-state.ts'
@@ -27,7 +28,7 @@ import { captureValue, encodeValue, loadCodec } from './codecs.ts'
 import { formatContext, parseContext } from './context.ts'
 import { decodeValues, InvalidValues, soundValues, type Decoded } from './invalid-values.ts'
 import { AREAS, recordKey } from './kind.ts'
-import { degradedIf, openCurrent, type FoundRecord, type RecordStore, type WithStore, type Written } from './store.ts'
+import { degradedIf, type FoundRecord, type RecordStore, type WithStore, type Written } from './store.ts'
 import { contextOf, expiryOf, newestFirst, NOTHING_SEEN, type OpenedVersion } from './versions.ts'
 
 type Coded<Options> = Options & CodecOptions<unknown>
@@ -181,7 +182,7 @@ async function versionsOf(
   state: Uint8Array | undefined,
   signal?: AbortSignal,
 ): Promise<OpenedVersion[]> {
-  return state === undefined ? [] : (await openCurrent(store.dhash, state, signal)).versions
+  return state === undefined ? [] : (await store.open(state, signal)).versions
 }
 
 /**
@@ -231,6 +232,7 @@ function present<T>(
   const versions = living.map((version, index) => ({
     value: values[index]!,
     writtenAtMs: version.dot.atMs,
+    ...(version.signer === undefined ? {} : { author: authorOf(version) }),
     ...(version.expiresAtMs === 0 ? {} : { expiresAtMs: expiryOf(version, store.dhash.clock) }),
   }))
   const context = formatContext(id, contextOf(found.versions))

@@ -8,7 +8,7 @@ import { sha256 } from '../ring/hash.ts'
 import type { Id } from '../ring/id.ts'
 import { archiveAddress, exactCoverage, shorten, withoutOutlived } from './archive.ts'
 import { keyBytes, type Address, type Author, type UnsignedVersion } from './author.ts'
-import { openRecord, recordId, recordKey, recordLabel, type OpenedRecord } from './kind.ts'
+import { AREAS, openRecord, recordId, recordKey, recordLabel, type OpenedRecord } from './kind.ts'
 import { RecordState } from './pb/records.ts'
 import {
   contextOf,
@@ -50,10 +50,28 @@ export class RecordStore {
     return this.dhash.clock.wallMs()
   }
 
+  /** Reads a record, and fetches any key that it takes to open its values. */
+  async read(id: Id, options: StateReadOptions): Promise<FoundRecord | undefined> {
+    const record = await readRecord(this.dhash, id, options)
+    if (record !== undefined) await this.prepareToOpen(record.versions)
+    return record
+  }
+
+  /** Like `openCurrent`, and it fetches any key that it takes to open the values. */
+  async open(state: Uint8Array, signal?: AbortSignal): Promise<OpenedRecord> {
+    const record = await openCurrent(this.dhash, state, signal)
+    await this.prepareToOpen(record.versions)
+    return record
+  }
+
+  prepareToOpen(versions: OpenedVersion[]): Promise<void> {
+    return this.author.keys.prepareToOpen(versions.map(({ value }) => value))
+  }
+
   async write(address: Address, draft: UnsignedVersion, { w, signal, overlap, frees }: WriteOptions): Promise<Written> {
     const options = { w, signal, overlap, frees: frees === true || endsData(draft) }
     const context = await this.shorten(draft.context, options)
-    return this.author.write(address.id, { ...draft, context }, this.dhash.clock, (version) =>
+    return this.author.write(address.id, { ...draft, context, keyToSeal: address.keyToSeal }, this.dhash.clock, (version) =>
       this.send(address, [version], options),
     )
   }
@@ -84,7 +102,7 @@ export class RecordStore {
       return degradedIf(stale, await this.write(address, { ...draft, context }, options))
     }
     const context = await this.shorten(draft.guess, options)
-    return author.write(id, { ...draft, context }, clock, async (version) => {
+    return author.write(id, { ...draft, context, keyToSeal: address.keyToSeal }, clock, async (version) => {
       try {
         return await this.send(address, [version], { ...options, replacing: true })
       } catch (error) {
@@ -127,7 +145,9 @@ export class RecordStore {
     const wallMs = this.wallMs()
     const living = versions.some((version) => version.value !== undefined && !hasExpired(version, this.dhash.clock))
     if (this.dhash.leaseMs === undefined || !living || wallMs - renewedAtMs(versions) <= afterMs) return false
-    await this.send(record, [await this.eraser(id, versions.filter(isDeletion), { signal })], { signal })
+    // Holders cannot see that a deletion replaces only other deletions, so in a pin they take that from an owner alone.
+    const replaced = record.name[0] === AREAS.pin && !this.author.keys.mayDestroy ? [] : versions.filter(isDeletion)
+    await this.send(record, [await this.eraser(id, replaced, { signal })], { signal })
     return true
   }
 
@@ -135,7 +155,7 @@ export class RecordStore {
   async *everything(signal: AbortSignal | undefined): AsyncGenerator<OpenedRecord & Address> {
     const label = recordLabel(this.author.keys.publicKey, new Uint8Array(0))
     for await (const { state } of this.dhash.scan(label, signal)) {
-      const record = await openCurrent(this.dhash, state, signal)
+      const record = await this.open(state, signal)
       yield { ...record, id: recordId(record.space, record.name) }
     }
   }
@@ -153,9 +173,9 @@ export class RecordStore {
       concat([Uint8Array.of(area), ...(keys.cipher === undefined ? [start] : [])]),
     )
     for await (const { state } of this.dhash.scan(label, signal)) {
-      const record = await openCurrent(this.dhash, state, signal)
-      const key = this.author.keyOf(record.name)
-      if (key.startsWith(prefix)) yield { ...record, key, id: recordId(record.space, record.name) }
+      const record = await this.open(state, signal)
+      const key = this.author.keyOf(record)
+      if (key?.startsWith(prefix) === true) yield { ...record, key, id: recordId(record.space, record.name) }
     }
   }
 

@@ -2,10 +2,11 @@
 // author had seen. A version is replaced once another's context covers its dot. Versions that do not cover each other
 // are concurrent, and all stay.
 
+import { openChain } from '../access/chain.ts'
 import { compare } from 'uint8arrays/compare'
 import { toHex } from '../ring/hash.ts'
 import type { Lifetimes } from '../time/ring-clock.ts'
-import { Claim, type ArchiveLink, type Dot, type Version } from './pb/records.ts'
+import { Claim, type ArchiveLink, type Dot, type Endorsement, type Version } from './pb/records.ts'
 
 export type { ArchiveLink, Dot }
 
@@ -76,7 +77,7 @@ export function coverage(context: Dot[]): (dot: Dot) => boolean {
 
 /** The versions that no other's context covers, each once, in the order of their claims. */
 export function survivors(versions: OpenedVersion[]): OpenedVersion[] {
-  const distinct = versions
+  const sorted = versions
     .toSorted(
       (a, b) =>
         compare(a.claim, b.claim) ||
@@ -84,11 +85,27 @@ export function survivors(versions: OpenedVersion[]): OpenedVersion[] {
         Number(a.value === undefined) - Number(b.value === undefined) ||
         compare(a.signature, b.signature),
     )
-    .filter((version, index, sorted) => index === 0 || compare(sorted[index - 1]!.claim, version.claim) !== 0)
+  const distinct: OpenedVersion[] = []
+  for (const version of sorted) {
+    const last = distinct.at(-1)
+    if (last === undefined || compare(last.claim, version.claim) !== 0) distinct.push(version)
+    else if (version.endorsements.length > 0) distinct[distinct.length - 1] = endorsedBy(last, version.endorsements)
+  }
   const covered = coverage(distinct.flatMap(({ context }) => context))
   const left = distinct.filter(({ dot }) => !covered(dot))
   // Honest writes cannot all replace each other. If forged ones do, they all stay.
   return left.length > 0 ? left : distinct
+}
+
+/** The version with these endorsements too, and one for each device. It is the same object if it has them all already. */
+export function endorsedBy(version: OpenedVersion, more: Endorsement[]): OpenedVersion {
+  const all = [...version.endorsements, ...more].sort(
+    (a, b) => compare(a.signer, b.signer) || compare(a.signature, b.signature),
+  )
+  const byDevice = Map.groupBy(all, ({ signer }) => openChain(signer).author.device)
+  const endorsements = [...byDevice.values()].map(([first]) => first!)
+  const same = endorsements.length === version.endorsements.length && endorsements.every((each, at) => each === version.endorsements[at])
+  return same ? version : { ...version, endorsements }
 }
 
 /** What a write needs in order to replace these versions, and any that have one of the `unread` dots. */

@@ -83,7 +83,7 @@ async function findOtherContents(store: RecordStore, signal: AbortSignal | undef
   for await (const record of store.everything(signal)) {
     const [area] = record.name
     if (area === AREAS.user) return true
-    if (area === AREAS.table && USERS_TABLE.test(store.author.keyOf(record.name))) return true
+    if (area === AREAS.table && USERS_TABLE.test(store.author.keyOf(record)!)) return true
     if (area === AREAS.pin && !isVolumePin(factsOf(store, record))) return true
   }
   return false

@@ -188,6 +188,7 @@ export class Chunks {
     return this.fetches.run(1, () =>
       this.withStore(undefined, async ({ dhash, author }) => {
         const entry = await dhash.get(keyOf(toHex(id), BLOCK), { what })
+        await author.keys.prepareToOpen([entry?.body])
         return entry && (author.keys.cipher?.openBlock(entry.body) ?? entry.body)
       }),
     )

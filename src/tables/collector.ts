@@ -52,7 +52,7 @@ export class Collector {
   /** Starts a background routine that calls `collect` for as long as the table may have something to free. */
   plan(store: RecordStore, state: State): void {
     const { dhash } = store
-    if (!store.author.keys.writable || this.routine?.of === store.dhash || dhash.stopping.aborted) return
+    if (!store.author.keys.mayDestroy || this.routine?.of === store.dhash || dhash.stopping.aborted) return
     if (!mayHaveGarbage(state)) return
     // The routine must not hold the state, whose chunks may be in memory.
     const { graceMs, keepMs } = state

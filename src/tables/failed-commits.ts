@@ -4,7 +4,7 @@
 
 import { unlessUnavailable } from '../errors.ts'
 import { describePin } from '../pins/pin-record.ts'
-import { readRecord, type RecordStore } from '../records/store.ts'
+import type { RecordStore } from '../records/store.ts'
 import type { Link } from './chunks.ts'
 import { doubtAboutLoss } from './doubt-about-loss.ts'
 import { commitsOf, type Gap, type State } from './state.ts'
@@ -46,6 +46,6 @@ async function dropGaps(store: RecordStore, roots: State[], merged: State): Prom
 /** Whether a pin is proven removed. An acknowledged commit keeps its pin in force until a collector has seen it. */
 async function hasEnded(store: RecordStore, pin: string | undefined): Promise<boolean> {
   if (pin === undefined) return false
-  const record = await readRecord(store.dhash, pin, { what: `the pin ${pin}`, prove: 'everything' })
+  const record = await store.read(pin, { what: `the pin ${pin}`, prove: 'everything' })
   return record !== undefined && describePin(store, { ...record, id: pin }).state === 'removed'
 }

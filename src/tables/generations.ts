@@ -2,7 +2,7 @@ import type { WriteOptions } from '../dhash/client/write.ts'
 import { describePin, factsOf, writePin, type PinRecord } from '../pins/pin-record.ts'
 import { asFarAsKnown, checkPinOptions, type SpacePins } from '../pins/pins.ts'
 import { AREAS } from '../records/kind.ts'
-import { readRecord, type RecordStore } from '../records/store.ts'
+import type { RecordStore } from '../records/store.ts'
 import type { OpenedVersion } from '../records/versions.ts'
 import { fromHex, toHex } from '../ring/hash.ts'
 import { commitsOf, type State } from './state.ts'
@@ -45,7 +45,7 @@ export class GenerationPins {
   async read(store: RecordStore, ids: string[], certain: boolean): Promise<PinRecord[]> {
     const prove = certain ? 'everything' : 'absence'
     const records = ids.map(async (id) => {
-      const record = await readRecord(store.dhash, id, { what: `the pin ${id}`, prove })
+      const record = await store.read(id, { what: `the pin ${id}`, prove })
       return record === undefined ? [] : [{ ...record, id }]
     })
     return (await Promise.all(records)).flat()
@@ -70,6 +70,8 @@ export class GenerationPins {
    * But that version has the commit's dot, so `alsoReplaces` replaces it before anyone has read it.
    */
   async end(store: RecordStore, records: PinRecord[], state: State, { w }: WriteOptions): Promise<void> {
+    // A token may end no pin of a table. The owner's collector finds those that no root names.
+    if (!store.author.keys.mayDestroy) return
     const ended = records.map(async (record) => {
       const versions = await versionsSeenBy(store, record, state)
       const facts = { ...factsOf(store, record), commit: undefined, retired: true as const }

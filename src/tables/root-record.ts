@@ -164,6 +164,7 @@ export class RootRecord {
     const older = unsaved ? (await current(rolledBack!.ring)).filter((version) => !names.includes(nameOf(version))) : []
 
     const { id } = this.address(store)
+    await store.prepareToOpen([...older, ...versions])
     // A version with no value only renews a lease.
     const states = [...older, ...versions]
       .filter(({ value }) => value !== undefined)

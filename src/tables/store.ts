@@ -142,7 +142,7 @@ export class TableStore {
   private async commitGroup(store: RecordStore, take: () => Call[]): Promise<void> {
     const { root } = this
     this.clock = store.dhash.clock
-    store.author.keys.signer()
+    await store.author.keys.prepareToWrite()
     // The calls are chosen before the root is read. A call that joined later could miss a write that was acknowledged
     // before the call was made, and so fail to replace it.
     const calls = take()

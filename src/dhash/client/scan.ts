@@ -96,7 +96,11 @@ export async function* scan(parts: Parts, prefix: Label, signal: AbortSignal | u
         )
       }
     }
-    for (const label of [...merged.keys()].sort()) yield merged.get(label)!
+    for (const label of [...merged.keys()].sort()) {
+      const found = merged.get(label)!
+      const state = kinds.inForce(found.key, found.state)
+      if (state !== undefined) yield { ...found, state }
+    }
     sources = sources.filter(({ found, more }) => more || found.length > 0)
   }
 
@@ -125,7 +129,7 @@ async function page({ peers, kinds }: Parts, member: Member, prefix: Label, afte
 /**
  * Whether a listing is complete without the `unheard` hosts: in no scope are they enough to have a write's only copies.
  */
-function complete({ ring, placement }: Parts, unheard: Member[]): boolean {
+export function complete({ ring, placement }: Parts, unheard: Member[]): boolean {
   const hosts = new Set(unheard.map(({ host }) => host))
   return (
     !ring.cutOff &&

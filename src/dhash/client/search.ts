@@ -11,18 +11,19 @@ import { describeNeeded } from './must-hear.ts'
 import { copiesInScope, type Overlap } from './overlap.ts'
 import { ScopeCall, describeFailures, retryAdvice, type HostCall } from './scope-call.ts'
 
-/** Asks a host for some part of an entry, and verifies what it sends. */
+/** Asks a host for some part of an entry, and verifies what it sends. `held` is its state with what is no longer in force. */
 export async function getFrom(
   parts: Parts,
   to: Member,
   key: Key,
   part: number,
   scopeDigest: number,
-): Promise<GetReply> {
+): Promise<GetReply & { held?: Uint8Array }> {
   const reply = await parts.peers.call(to, GET, { key: fromHex(key), part, scopeDigest })
-  if (reply.state !== undefined)
-    await parts.kinds.validate(key, reply.state, part === WHOLE || part === NEAREST ? reply.body : undefined)
-  return reply
+  const held = reply.state
+  if (held === undefined) return reply
+  await parts.kinds.validate(key, held, part === WHOLE || part === NEAREST ? reply.body : undefined)
+  return { ...reply, state: parts.kinds.inForce(key, held), held }
 }
 
 /**

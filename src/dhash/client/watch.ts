@@ -106,9 +106,9 @@ export class Watch {
         return
       }
     }
-    const { state, scope } = await getFrom(parts, member, key, STATE, scopeDigest)
+    const { state, held, scope } = await getFrom(parts, member, key, STATE, scopeDigest)
     await parts.ring.learn(scope)
-    watch.digest = this.digestOf(state)
+    watch.digest = this.digestOf(held)
     if (state !== undefined) this.absorb(state)
   }
 

@@ -105,8 +105,8 @@ export class Fetcher {
       if (theirs === undefined) return false
       if (theirs.length + body.length > paidBytes) await this.throttle.allow(theirs.length + body.length - paidBytes)
       this.repairedBytes += theirs.length + body.length
-      const state = mayRefuse ? this.refuse.trim(theirs) : theirs
-      if (mayRefuse && state.length === 0) return true
+      const state = this.parts.kinds.inForce(key, mayRefuse ? this.refuse.trim(theirs) : theirs)
+      if (state === undefined || (mayRefuse && state.length === 0)) return true
       if (here === 'none' && this.holdings.hasLapsed(key, state)) return true
       const payer = job.payer ?? { accounts: accountsIn(accounts), quotas: [] }
       const flushed = await this.holdings.merge(key, here === 'none' ? { state, body } : { state }, { payer })
