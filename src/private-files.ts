@@ -15,6 +15,12 @@ export async function writePrivate(path: string, text: string): Promise<void> {
   await syncFolder(dirname(path))
 }
 
+/** Removes a file of the data folder, so that a power cut cannot bring it back. */
+export async function removePrivate(path: string): Promise<void> {
+  await rm(path, { force: true })
+  await syncFolder(dirname(path))
+}
+
 export function writePrivateJson(path: string, value: unknown): Promise<void> {
   return writePrivate(path, `${JSON.stringify(value, null, 2)}\n`)
 }

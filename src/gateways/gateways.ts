@@ -1,6 +1,6 @@
 import { lazily, Listener, type Handler, type HttpAddress } from '../web/listener.ts'
 import type { GatewayContext } from './context.ts'
-import { CredentialsFile } from './credentials.ts'
+import { AccessKeys } from './credentials.ts'
 import { MAX_GATEWAY_CONNECTIONS } from './limits.ts'
 
 const LOADERS = {
@@ -13,14 +13,14 @@ export type GatewayName = keyof typeof LOADERS
 
 /** The views of a user's volumes that other programs read. Each has a port, and so an origin, of its own. */
 export class Gateways {
-  readonly credentials: CredentialsFile
+  readonly credentials: AccessKeys
   readonly urls = {} as Record<GatewayName, string>
   readonly ports = {} as Record<GatewayName, number>
   private readonly context: GatewayContext
   private readonly listeners: Listener[] = []
 
   constructor(dataDir: string, context: Omit<GatewayContext, 'credentials'>) {
-    this.credentials = new CredentialsFile(dataDir)
+    this.credentials = new AccessKeys(dataDir)
     this.context = { ...context, credentials: this.credentials }
   }
 

@@ -3,6 +3,9 @@ import { DAY_MS, KiB, MiB, MINUTE_MS, SECOND_MS } from '../limits.ts'
 /** Connections that each gateway's port keeps open. A browser opens six, and a busy S3 client some tens. */
 export const MAX_GATEWAY_CONNECTIONS = 1024
 
+/** Keys for one volume, or for reading only, on one node. Each change rewrites their file. */
+export const MAX_LIMITED_KEYS = 1000
+
 /** Generated text goes out in pieces of about this size. */
 export const TEXT_PIECE_CHARS = 32 * KiB
 

@@ -47,7 +47,7 @@ export async function mount(parts: MountParts, mounted: MountedVolume, given: st
   if (name === undefined)
     throw new InvalidInputError('Give the token a name with "ringstore volume open", and mount that.')
   // A node that runs no gateways should say so before anything is mounted.
-  await call('gatewayAccess')
+  await call('mountAccess')
   const dir = await emptyFolder(given)
 
   if (mounted.allowStale === true) warn('While hosts are out of reach, the mount may show old files and miss new ones.')

@@ -65,9 +65,9 @@ export class NodeAgent extends Agent {
   private async ask(): Promise<{ url: URL; run: string; secret: string }> {
     const signal = AbortSignal.any([this.closed.signal, AbortSignal.timeout(ASK_MS)])
     const client = await ControlClient.connect(this.dataDir, signal)
-    const { webdav, secretAccessKey } = await client.call('gatewayAccess', {}, signal)
-    this.knownSecret = secretAccessKey
-    return { url: new URL(webdav), run: client.access.token, secret: secretAccessKey }
+    const { webdav, secret } = await client.call('mountAccess', {}, signal)
+    this.knownSecret = secret
+    return { url: new URL(webdav), run: client.access.token, secret }
   }
 }
 

@@ -113,7 +113,7 @@ export class VolumeClient {
     if (answer.statusCode !== 401) return answer
     outgoing.destroy()
     agent.forgetSecret()
-    throw new NotSentError("The node's credentials have changed.")
+    throw new NotSentError('The node has restarted.')
   }
 }
 

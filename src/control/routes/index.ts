@@ -1,7 +1,7 @@
 import type { Call } from '../call.ts'
 import { add } from './add.ts'
 import { carExport, carImport } from './cars.ts'
-import { gatewayAccess } from './gateways.ts'
+import { gatewayAccess, gatewayKeys, gatewayRevoke, mountAccess } from './gateways.ts'
 import { gc, pinList, pinRemove, pinRenew, pinRestore } from './pins.ts'
 import { cat, check, get, ls } from './read.ts'
 import { recordDelete, recordGet, recordList, recordPut, recordWatch } from './records.ts'
@@ -45,6 +45,8 @@ const routes = {
   check,
   forget,
   gatewayAccess,
+  gatewayKeys,
+  gatewayRevoke,
   gc,
   get,
   invite,
@@ -54,6 +56,7 @@ const routes = {
   lossAcknowledge,
   lossList,
   ls,
+  mountAccess,
   pinList,
   pinRemove,
   pinRenew,

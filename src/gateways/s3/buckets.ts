@@ -13,7 +13,7 @@ const REGION = 'us-east-1'
 export async function listBuckets(call: S3Call): Promise<void> {
   const { params, signal } = call
   const [prefix = '', after = ''] = [params.get('prefix'), params.get('continuation-token')]
-  const found = (await call.node.volumes.list({ signal }))
+  const found = (await call.volumes.list(signal))
     .map(({ name = '', createdAtMs }) => ({ Name: name, CreationDate: isoTime(createdAtMs) }))
     .filter(({ Name }) => Name.startsWith(prefix) && Name > after)
     .sort((a, b) => (a.Name < b.Name ? -1 : 1))
@@ -33,8 +33,10 @@ export async function createBucket(call: S3Call): Promise<void> {
   const setting = elementsIn(configuration).find(({ name }) => name !== 'LocationConstraint')
   if (setting !== undefined) throw notImplemented(`the bucket setting ${setting.name}`)
   call.volumes.forget()
+  // Clients such as rclone create their bucket before each upload, so a key for this one gets the usual answer.
   if ((await call.volumes.find(bucket)) !== undefined)
     throw new S3Error('BucketAlreadyOwnedByYou', 'You have a volume of that name.')
+  call.volumes.checkMayManage()
   if (call.header('x-amz-acl') === 'public-read')
     throw notImplemented('ACLs. Use "ringstore volume create NAME --public"')
   if (!/^[a-z\d][a-z\d.-]{1,61}[a-z\d]$/.test(bucket) || bucket.includes('..'))
@@ -60,6 +62,7 @@ export async function getBucketLocation(call: S3Call): Promise<void> {
 
 export async function deleteBucket(call: S3Call): Promise<void> {
   const { bucket, signal } = call
+  call.volumes.checkMayManage()
   if (!(await call.volume()).own)
     throw new S3Error('AccessDenied', 'The volume is someone else\'s. "ringstore volume rm" takes it off your list.')
   await call.node.volumes.remove(bucket, { ifEmpty: true, signal }).catch((error: unknown) => {

@@ -2,8 +2,8 @@ import type { OutgoingHttpHeaders } from 'node:http'
 import type { Ringstore, Volume } from '../../index.ts'
 import type { Exchange } from '../../web/exchange.ts'
 import { isHeaderValue } from '../../web/media-type.ts'
-import type { OpenVolumes } from '../../web/open-volumes.ts'
 import { decoded } from '../../web/url-paths.ts'
+import type { KeyVolumes } from '../key-volumes.ts'
 import { S3, S3_KEEP_ALIVE_MS } from '../limits.ts'
 import { element, XML_HEAD, XML_TYPE, type Child, type Markup } from '../markup.ts'
 import { asS3Error, S3Error } from './errors.ts'
@@ -29,7 +29,7 @@ export class S3Call {
     readonly exchange: Exchange,
     readonly signatures: Signatures,
     readonly node: Ringstore,
-    readonly volumes: OpenVolumes,
+    readonly volumes: KeyVolumes,
   ) {
     this.signal = exchange.signal
     const byHost = /^(.+)\.localhost$/.exec(exchange.hostname)?.[1]

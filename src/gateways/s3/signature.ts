@@ -2,7 +2,7 @@ import { createHash, createHmac } from 'node:crypto'
 import type { Exchange } from '../../web/exchange.ts'
 import { secretsMatch } from '../../web/secrets.ts'
 import { decoded, encoded, encodedPath } from '../../web/url-paths.ts'
-import type { Credentials } from '../credentials.ts'
+import type { Credentials } from '../access-key.ts'
 import { S3 } from '../limits.ts'
 import { S3Error } from './errors.ts'
 
@@ -46,15 +46,15 @@ export class Signatures {
   }
 }
 
+/** The key that a request says it was signed with. */
+export function claimedKeyId(exchange: Exchange): string {
+  return claimOf(exchange).credential.split('/')[0]!
+}
+
 /** Checks AWS's Signature Version 4, in the headers or in the query. Any region will do. */
-export function authenticate(exchange: Exchange, { accessKeyId, secretAccessKey }: Credentials): Signatures {
+export function authenticate(exchange: Exchange, { secretAccessKey }: Credentials): Signatures {
   const claim = claimOf(exchange)
-  const [keyId, ...scope] = claim.credential.split('/')
-  if (keyId !== accessKeyId)
-    throw new S3Error(
-      'InvalidAccessKeyId',
-      'This node has no such access key. "ringstore s3 credentials" prints its own.',
-    )
+  const scope = claim.credential.split('/').slice(1)
   checkTime(claim)
   if (scope.length !== 4 || scope[0] !== claim.time.slice(0, 8) || scope.slice(2).join('/') !== 's3/aws4_request')
     throw new S3Error(

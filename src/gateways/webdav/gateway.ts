@@ -1,14 +1,15 @@
 import { codeOf } from '../../errors.ts'
-import type { Ringstore, VolumeEntry } from '../../index.ts'
+import type { VolumeEntry } from '../../index.ts'
 import type { Exchange } from '../../web/exchange.ts'
 import { handlerOf, refuseInText } from '../../web/handler.ts'
 import { asVolumeError, HttpError } from '../../web/http-error.ts'
 import type { Handler } from '../../web/listener.ts'
 import { OpenVolumes } from '../../web/open-volumes.ts'
-import { advisingOnRoom } from '../../web/room-advice.ts'
 import { encoded, namesIn } from '../../web/url-paths.ts'
+import { isLimited } from '../access-key.ts'
 import type { GatewayContext } from '../context.ts'
 import { sendListing } from '../folder-page.ts'
+import { KeyVolumes } from '../key-volumes.ts'
 import { MOUNT_HEADER } from '../mount/protocol.ts'
 import { mountServer } from '../mount/serve.ts'
 import { authenticate } from './auth.ts'
@@ -40,8 +41,8 @@ const CONFLICTS = ['ENOENT', 'ENOTDIR', 'EISDIR', 'ENOTEMPTY', 'ELOOP']
 
 /** Serves each of the user's volumes as a folder, at `/NAME/`. */
 export function webdavGateway(context: GatewayContext): Handler {
-  const volumes = new OpenVolumes(context.node, context.leniency)
-  const serveMount = mountServer(context.node, volumes)
+  const all = new OpenVolumes(context.node, context.leniency)
+  const serveMount = mountServer(context.node, all)
   const locks = new Locks()
   const writes = new PathQueue()
 
@@ -50,15 +51,21 @@ export function webdavGateway(context: GatewayContext): Handler {
     // A browser remembers the password, so a stored page must not run here, nor another site's embed a file.
     response.setHeader('content-security-policy', "sandbox allow-downloads; script-src 'none'")
     response.setHeader('cross-origin-resource-policy', 'same-origin')
-    const node = context.node()
-    authenticate(exchange, await context.credentials.get())
-    if (method === 'POST' && exchange.header(MOUNT_HEADER) !== undefined) return serveMount(exchange)
+    // This fails until the node holds its data folder, where the keys are.
+    context.node()
+    const key = await authenticate(exchange, context.credentials)
+    if (method === 'POST' && exchange.header(MOUNT_HEADER) !== undefined) {
+      if (isLimited(key)) throw new HttpError(403, "A key with limits cannot make a mount's calls.")
+      return serveMount(exchange)
+    }
     if (method === 'OPTIONS') return exchange.reply(200, { dav: '1, 2', allow: ALLOW, 'ms-author-via': 'DAV' })
     const run = READS[method] ?? WRITES[method]
     if (run === undefined) throw new HttpError(405, `WebDAV has no ${method}.`, { allow: ALLOW })
-    if (method in READS && namesIn(exchange.rawPath).length === 0) return serveRoot(exchange, node)
+    const volumes = new KeyVolumes(context.node, all, key)
+    if (method in WRITES) volumes.checkMayWrite()
+    if (method in READS && namesIn(exchange.rawPath).length === 0) return serveRoot(exchange, volumes)
     const asked = { exchange, signal, locks, writes, volumes }
-    await volumes.retryingIfRemoved(exchange, () => advisingOnRoom(context.node, run(asked)))
+    await all.retryingIfRemoved(exchange, () => volumes.advisingOnRoom(run(asked)))
   }
 
   return handlerOf(serve, (exchange, error) => {
@@ -73,8 +80,8 @@ export function webdavGateway(context: GatewayContext): Handler {
   })
 }
 
-async function serveRoot(exchange: Exchange, { volumes }: Ringstore): Promise<void> {
-  const list = () => volumes.list({ signal: exchange.signal })
+async function serveRoot(exchange: Exchange, volumes: KeyVolumes): Promise<void> {
+  const list = () => volumes.list(exchange.signal)
   if (exchange.method !== 'PROPFIND') {
     const links = (await list()).map(({ name = '' }) => ({ name, isFolder: true }))
     return sendListing(exchange, { title: 'Volumes', hasParent: false }, links)

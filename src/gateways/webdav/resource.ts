@@ -1,8 +1,9 @@
 import type { OpenEntry, Volume, VolumeEntry } from '../../index.ts'
 import type { Exchange } from '../../web/exchange.ts'
 import { HttpError } from '../../web/http-error.ts'
-import { entryAt, type OpenVolumes } from '../../web/open-volumes.ts'
+import { entryAt } from '../../web/open-volumes.ts'
 import { encoded, encodedPath, namesIn, pathOf } from '../../web/url-paths.ts'
+import type { KeyVolumes } from '../key-volumes.ts'
 import type { Locks } from './lock-table.ts'
 import type { PathQueue } from './path-queue.ts'
 
@@ -23,7 +24,7 @@ export interface DavRequest {
   signal: AbortSignal
   locks: Locks
   writes: PathQueue
-  volumes: OpenVolumes
+  volumes: KeyVolumes
 }
 
 /** A request whose conditions have been checked, and hold. */
@@ -35,7 +36,7 @@ export interface DavCall extends DavRequest {
 
 /** Gives nothing if the path is in no volume. */
 export async function locate(
-  volumes: OpenVolumes,
+  volumes: KeyVolumes,
   rawPath: string,
   signal: AbortSignal,
   leniency = volumes.leniency,
