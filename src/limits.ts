@@ -34,6 +34,8 @@ export function listLength(replicas: number): number {
 /** How many hosts a scope may span in search of a second zone. With two equal zones, it finds one all but 2⁻³¹ of the time. */
 export const ZONE_REACH = 32
 export const MAX_ZONE_LENGTH = 64
+/** In code points. It is the most that Linux allows a machine's name. */
+export const MAX_HOST_NAME_LENGTH = 64
 /** Bounds a list that has stretched over hosts which are silent or still joining. */
 export const MAX_LIST_HOSTS = 256
 /** Rings up to this size route in one hop. It takes about 10 MiB when full. */

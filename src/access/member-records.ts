@@ -18,6 +18,7 @@ import {
   type PositionIndexes,
 } from '../ring/member.ts'
 import { FEATURES, isFeatureName, MAX_FEATURES, PROTOCOL } from '../ring/versions.ts'
+import { openName, sealName } from './host-names.ts'
 import type { Keyring } from './keyring.ts'
 import { originAmong, type Origin } from './origin.ts'
 import { MemberRecord, Signed } from './pb/access.ts'
@@ -41,7 +42,8 @@ export function createMemberRecords(
   const origin = (): string | undefined => originIn(keyring, host, addresses)?.address
 
   async function open(record: Uint8Array): Promise<Member> {
-    const name = toHex(sha256(record))
+    // A record that was read before this node had the key to hosts' names has to be read again.
+    const name = toHex(sha256(record)) + (keyring.sharedSeed === undefined ? ' unnamed' : '')
     let member = verified.get(name)
     if (member === undefined) {
       // The record is a view of a network frame. Cache a copy, or the cache would keep the whole frame in memory.
@@ -55,7 +57,7 @@ export function createMemberRecords(
     host,
     origin,
     idAt: (index) => idAt(keyring.ring.raw, { host, origin: origin() }, index),
-    async sign({ number, phase, addresses, positionIndexes, capacityBytes, zone, full, features = [] }) {
+    async sign({ number, phase, addresses, positionIndexes, capacityBytes, zone, name, full, features = [] }) {
       const payload = MemberRecord.encode({
         publicKey: publicKeyToProtobuf(hostKey.publicKey),
         admission: await keyring.admit(host),
@@ -65,6 +67,7 @@ export function createMemberRecords(
         retiring: positionIndexes.retiring,
         capacityBytes,
         zone,
+        name: sealName(keyring, host, name),
         full,
         phase: PHASES.indexOf(phase),
         protocol: PROTOCOL,
@@ -124,6 +127,7 @@ async function verifyRecord(keyring: Keyring, record: Uint8Array): Promise<Membe
     positionIndexes,
     capacityBytes: fields.capacityBytes,
     zone: origin?.network ?? fields.zone,
+    name: openName(keyring, host, fields.name),
     full: fields.full,
     features,
     protocol: fields.protocol ?? 1,

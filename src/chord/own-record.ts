@@ -45,7 +45,7 @@ export class OwnRecord {
 
   constructor(
     private readonly surroundings: Surroundings & {
-      settings: Pick<ChordSettings, 'capacityBytes' | 'zone' | 'features'>
+      settings: Pick<ChordSettings, 'capacityBytes' | 'zone' | 'name' | 'features'>
     },
     private readonly view: RingView,
     private readonly store: MetaStore,
@@ -93,6 +93,7 @@ export class OwnRecord {
         positionIndexes: positionIndexes ?? newest!.positionIndexes,
         capacityBytes: this.surroundings.settings.capacityBytes,
         zone: this.surroundings.settings.zone,
+        name: this.surroundings.settings.name,
         full: this.full,
         features: this.features,
       })
@@ -117,12 +118,14 @@ export class OwnRecord {
     const outdated = ({
       addresses,
       capacityBytes,
+      name,
       full = false,
       features = [],
       protocol = PROTOCOL,
     }: Member): boolean =>
       !same(addresses, this.addresses()) ||
       capacityBytes !== settings.capacityBytes ||
+      name !== settings.name ||
       full !== this.full ||
       features.length !== this.features.length ||
       protocol !== PROTOCOL

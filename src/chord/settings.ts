@@ -11,6 +11,7 @@ export interface ChordSettings {
   replicas: number
   capacityBytes?: number | undefined
   zone?: string | undefined
+  name?: string | undefined
   /** What this host says that it supports. The default is all that this version does. */
   features?: readonly string[] | undefined
   /** Anyone may join. Positions then follow from addresses, and a report that a host is gone is checked by a probe. */

@@ -3,6 +3,7 @@ import type { Chord } from '../chord/chord.ts'
 import type { MemberRow } from '../chord/member-table.ts'
 import type { LossBook } from '../dhash/custody/loss-book.ts'
 import { ACKNOWLEDGED, OPEN, RECOVERED } from '../dhash/custody/loss-list.ts'
+import { hostLabel } from '../ring/member.ts'
 
 function stateOf({ member, standing }: MemberRow): string {
   return member.phase === 'left' ? 'left' : standing
@@ -42,11 +43,12 @@ export function reportChanges(chord: Chord, say: (message: string) => void): voi
     const now = snapshot()
     for (const [known, state] of before) {
       // A host that speaks another protocol has been named as such already, and is neither silent nor lost.
-      if (stateOf(known) !== state && known.foreign !== true) say(`${known.member.host} ${SENTENCES[stateOf(known)]}.`)
+      if (stateOf(known) !== state && known.foreign !== true)
+        say(`${hostLabel(known.member, 'full')} ${SENTENCES[stateOf(known)]}.`)
     }
     for (const known of now.keys()) {
       if (!before.has(known) && known.member.phase !== 'settled') {
-        say(`${known.member.host} ${known.member.phase === 'returning' ? 'has returned' : 'has joined'}.`)
+        say(`${hostLabel(known.member, 'full')} ${known.member.phase === 'returning' ? 'has returned' : 'has joined'}.`)
       }
     }
     before = now

@@ -60,5 +60,6 @@ export async function greet(
     throw new UnreachableError('gave no key to the shared space')
   keyring.sharedSeed ??= reply.sharedSeed && Uint8Array.from(reply.sharedSeed)
   keyring.visa ??= reply.visa && Uint8Array.from(reply.visa)
-  return member
+  // Only now can the member's name be read.
+  return (await memberRecords.open([reply.record]))[0]!
 }

@@ -95,6 +95,8 @@ export interface HostReport extends NodeCondition {
 export interface MemberInfo extends MemberVersion {
   /** The host's peer id. */
   peerId: string
+  /** What people call it, if it has a name. Several hosts may have the same. */
+  name?: string | undefined
   /** True for the node on which `survey` was called. */
   self: boolean
   /** A `silent` host keeps its place for the repair delay. After that it is `lost`, and has none. */
@@ -191,6 +193,10 @@ export interface ZoneStatus {
 export interface Status extends NodeHealth {
   /** This node's peer id. */
   peerId: string
+  /** What people call this node, if it has a name. */
+  name?: string | undefined
+  /** The names of the hosts in `lost`, `full`, `losses` and `reach.relays`, by peer id, as far as it knows them. */
+  names: Record<string, string>
   /** The ring's id, as hex. */
   ring: string
   /** A client reads and writes, but stores nothing for others. */

@@ -12,6 +12,7 @@ import type { BackgroundErrors } from './background-errors.ts'
 
 /** What the reports of this folder are made from. */
 interface Reportable {
+  name: string | undefined
   keyring: Keyring
   chord: Chord
   placement: Placement

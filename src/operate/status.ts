@@ -25,30 +25,46 @@ export function conditionOf({
   }
 }
 
+function namesOf({ chord }: NodeParts<'chord'>, hosts: string[]): Status['names'] {
+  const names: Status['names'] = {}
+  for (const host of hosts) {
+    const name = chord.view.table.get(host)?.member.name
+    if (name !== undefined) names[host] = name
+  }
+  return names
+}
+
 export function status(
-  node: NodeParts<'chord' | 'keyring' | 'placement' | 'clock' | 'engine' | 'rpc' | 'reach' | 'errors' | 'replicator'>,
+  node: NodeParts<
+    'name' | 'chord' | 'keyring' | 'placement' | 'clock' | 'engine' | 'rpc' | 'reach' | 'errors' | 'replicator'
+  >,
 ): Status {
   const { chord, keyring, engine, replicator, rpc } = node
   const { host } = chord.view.memberRecords
   const live = chord.view.table.hosts().filter(isLive)
   const room = replicator?.holdings.room
+  const full = live.flatMap(({ member }) => (member.full ? member.host : []))
+  const [lost, losses, reach] = [chord.missing(), knownLosses(node), node.reach.status()]
+  const mentioned = [...lost, ...full, ...losses.flatMap(({ hosts }) => hosts), ...reach.relays]
   return {
     peerId: host,
+    name: node.name,
+    names: namesOf(node, mentioned),
     ring: toHex(keyring.invite.ring),
     role: replicator === undefined ? 'client' : 'member',
     phase: chord.self?.phase ?? (chord.ownStatus.introduced ? 'settled' : 'joining'),
     replicas: keyring.settings.replicas,
     open: keyring.open,
     members: live.length,
-    full: live.flatMap(({ member }) => (member.full ? member.host : [])),
+    full,
     zones: zonesOf(node),
-    lost: chord.missing(),
+    lost,
     cutOff: chord.cutOff,
     addresses: node.reach.addresses().map((address) => {
       const text = address.toString()
       return text.endsWith(host) ? text : `${text}/p2p/${host}`
     }),
-    reach: node.reach.status(),
+    reach,
     storedBytes: engine.storedBytes,
     entries: engine.entryCount,
     capacityBytes: Number.isFinite(room?.capacityBytes) ? room!.capacityBytes : undefined,
@@ -57,7 +73,7 @@ export function status(
     repairedBytes: replicator?.repairedBytes ?? 0,
     sentBytes: rpc.sentBytes,
     connections: rpc.connections(),
-    losses: knownLosses(node),
+    losses,
     ...conditionOf(node),
     ...versionStatus(node),
   }

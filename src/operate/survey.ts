@@ -59,10 +59,11 @@ export async function survey(node: Surveyor): Promise<Survey> {
   const { shares, outOfRoom } = shapeOf(node)
 
   function describe({ member, standing, missed }: MemberRow): MemberInfo {
-    const { host, zone, full = false, capacityBytes, phase } = member
+    const { host, name, zone, full = false, capacityBytes, phase } = member
     const connection = rpc.paths.best(host)
     return {
       peerId: host,
+      name,
       self: member === chord.self,
       state: missed ? 'lost' : standing === 'silent' || phase === 'left' ? 'silent' : phase,
       zone,
@@ -82,7 +83,9 @@ export async function survey(node: Surveyor): Promise<Survey> {
     .sort((a, b) => (a.peerId < b.peerId ? -1 : 1))
   const { replicas } = keyring.settings
   const ownWarnings =
-    chord.self === undefined ? warningsOfNode(chord.view.memberRecords.host, true, conditionOf(node)) : []
+    chord.self === undefined
+      ? warningsOfNode({ peerId: chord.view.memberRecords.host, self: true }, conditionOf(node))
+      : []
   const health = judge({
     members,
     replicas,

@@ -1,17 +1,21 @@
 import { DAY_MS, MINUTE_MS } from '../limits.ts'
 import { describeProtocol } from '../net/protocol.ts'
+import { hostLabel } from '../ring/member.ts'
 import { WRONG_CLOCK_MS } from '../time/limits.ts'
 import { counted } from '../words.ts'
 import type { HealthWarning, MemberInfo, NodeCondition } from './api.ts'
 
-export function shortName(peerId: string): string {
-  return `${peerId.slice(0, 4)}…${peerId.slice(-4)}`
+type Subject = Pick<MemberInfo, 'peerId' | 'name' | 'self'>
+
+function whoIs({ peerId, name, self }: Subject): string {
+  return self ? 'This node' : `Host ${hostLabel({ host: peerId, name })}`
 }
 
 /** What is wrong with one node, by its own account. */
-export function warningsOfNode(peerId: string, self: boolean, condition: NodeCondition): HealthWarning[] {
+export function warningsOfNode(node: Subject, condition: NodeCondition): HealthWarning[] {
   const { damagedCopies, indexRebuilds, indexUnrepaired, clockOffsetMs, backgroundErrors, lastError } = condition
-  const who = self ? 'This node' : `Host ${shortName(peerId)}`
+  const { peerId } = node
+  const who = whoIs(node)
   const warnings: HealthWarning[] = []
   const warn = (kind: HealthWarning['kind'], text: string, advice: string): void =>
     void warnings.push({ kind, peerId, text: `${who} ${text}`, advice })
@@ -40,9 +44,10 @@ export function warningsOfNode(peerId: string, self: boolean, condition: NodeCon
 }
 
 /** What is wrong with one host, by its own account and by its version. */
-export function warningsOfMember({ peerId, self, report, lacks, otherProtocol }: MemberInfo): HealthWarning[] {
-  const warnings = report === undefined ? [] : warningsOfNode(peerId, self, report)
-  const who = self ? 'This node' : `Host ${shortName(peerId)}`
+export function warningsOfMember(member: MemberInfo): HealthWarning[] {
+  const { peerId, report, lacks, otherProtocol } = member
+  const warnings = report === undefined ? [] : warningsOfNode(member, report)
+  const who = whoIs(member)
   if (otherProtocol !== undefined) {
     const advice = 'Do not "forget" it: it is running, and has its data.'
     warnings.push({ kind: 'protocol', peerId, text: `${who} ${describeProtocol(otherProtocol)}.`, advice })

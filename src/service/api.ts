@@ -31,6 +31,11 @@ export interface RingstoreInit {
   open?: boolean | undefined
   /** What one IP address may store in an open ring. It is fixed at founding. The default is 1 GB. */
   addressQuotaBytes?: number | undefined
+  /**
+   * What people call this node: one line of up to 64 characters. The ring's members and writers see a member's name.
+   * The default is the machine's host name, but there is none in an open ring, in a browser, or with no `dataDir`.
+   */
+  name?: string | undefined
   /** Hosts that could fail together, as in one building, give the same name. Copies are spread over zones. */
   zone?: string | undefined
   /** How long a host may be silent before its copies are made again. The default is the ring's, at first 5 minutes. */
@@ -111,8 +116,8 @@ export interface Ringstore extends SpaceContents {
   /** Hands this node's data to the others, leaves the ring for good, and stops. */
   leave(options?: LeaveOptions): Promise<void>
   /**
-   * Gives up on a host that is gone for good. Given `'lost'` in place of a peer id, it gives up on every host that this
-   * node misses or knows to be lost. Returns the peer ids of the hosts that it gave up on.
+   * Gives up on a host that is gone for good, by its name, its peer id, or the start or end of that. Given `'lost'`, it
+   * gives up on every host that this node misses or knows to be lost. Returns the peer ids of those that it gave up on.
    */
   forget(peerId: string, options?: CallOptions): Promise<string[]>
   /** Stops without leaving. The ring keeps this node's place for the repair delay. */

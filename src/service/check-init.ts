@@ -10,7 +10,7 @@ import {
   RESTORE_MS,
 } from '../limits.ts'
 import { parseAddress } from '../net/addresses.ts'
-import { isZone } from '../ring/member.ts'
+import { HOST_NAME_RULE, isHostName, isZone } from '../ring/member.ts'
 import type { RingstoreInit } from './api.ts'
 
 /** Refuses bad options before anything is created on disk. */
@@ -30,6 +30,8 @@ export function checkInit(init: RingstoreInit): void {
   checkAtLeast('bandwidthBytesPerSecond', init.bandwidthBytesPerSecond, LEAST_BANDWIDTH_BYTES_PER_SECOND)
   if (init.zone !== undefined && !(typeof init.zone === 'string' && isZone(init.zone.trim())))
     throw new InvalidInputError(`A zone's name is one line of 1 to ${MAX_ZONE_LENGTH} characters.`)
+  if (init.name !== undefined && !(typeof init.name === 'string' && isHostName(init.name.trim().normalize())))
+    throw new InvalidInputError(`${HOST_NAME_RULE} Change the option "name".`)
   if (init.addressQuotaBytes !== undefined && init.open !== true)
     throw new InvalidInputError(
       'A quota for each address is for a ring that is founded with the option "open". In a closed one, give invites quotas.',

@@ -13,6 +13,8 @@ import type * as OnNode from './home.ts'
 /** How long to wait for the storing tab's lock. After a reload, the old page may hold that lock for a moment. */
 const LOCK_WAIT_MS = 3 * SECOND_MS
 
+export const machineName: typeof OnNode.machineName = () => undefined
+
 /**
  * A site has one database for each ring. Its tabs share their secret and their cache. Those that are clients also share
  * one identity, and the one that stores has another.

@@ -1,8 +1,10 @@
+import { hostname } from 'node:os'
 import { generateKeyPair, privateKeyFromProtobuf, privateKeyToProtobuf } from '@libp2p/crypto/keys'
 import type { PrivateKey } from '@libp2p/interface'
 import { decoding } from '../access/signatures.ts'
 import { InvalidInputError } from '../errors.ts'
 import { createIdentify, describeRebuild } from '../host/salvage.ts'
+import { isHostName } from '../ring/member.ts'
 import type { SecretStore } from '../spaces/spaces.ts'
 import { readOrCreateSecret } from '../storage/data-folder.ts'
 import { openDiskEngine } from '../storage/disk-engine.ts'
@@ -41,6 +43,12 @@ export async function openHome({ dataDir, store, onNotice }: RingstoreInit): Pro
     openEngine: async () => (dataDir === undefined ? new MemoryEngine() : engineIn(dataDir, onNotice)),
     close: async () => undefined,
   }
+}
+
+/** The machine's host name, or its first label if the whole is too long for a node's name. */
+export function machineName(): string | undefined {
+  const whole = hostname().trim().normalize()
+  return [whole, whole.split('.')[0]!].find(isHostName)
 }
 
 function engineIn(dataDir: string, onNotice: RingstoreInit['onNotice']): Promise<Engine> {

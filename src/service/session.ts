@@ -39,6 +39,7 @@ import { systemClock } from '../time/clock.ts'
 import type { RingClock } from '../time/ring-clock.ts'
 import { Routine, type Surroundings } from '../time/routine.ts'
 import type { Arrival, RingstoreInit } from './api.ts'
+import { nameOfNode } from './node-name.ts'
 
 /** How long a stop waits for the last copies of writes that were already acknowledged. */
 const FLUSH_MS = SECOND_MS
@@ -56,6 +57,7 @@ export interface SessionInit {
 export class Session {
   readonly keyring: Keyring
   readonly engine: Engine
+  readonly name: string | undefined
   readonly rpc: Libp2pRpc
   readonly chord: Chord
   readonly dhash: DHash
@@ -86,6 +88,7 @@ export class Session {
     this.components = components
     this.keyring = keyring
     this.engine = engine
+    this.name = nameOfNode(init, { open: keyring.open, member: memberModule !== undefined })
     this.log = components.logger.forComponent('ringstore')
     const { onError } = this
     this.say = (message) => {
@@ -126,6 +129,7 @@ export class Session {
         capacityBytes: Number.isFinite(init.capacityBytes) ? Math.floor(init.capacityBytes!) : undefined,
         // Names that differ only in case must be one zone, or copies would be spread over hosts that can fail together.
         zone: init.zone?.trim().normalize().toLowerCase(),
+        name: this.name,
         open,
         rebalanceMs: REBALANCE_MS,
         selection: true,

@@ -17,6 +17,7 @@ export const INIT_OPTIONS: OptionTable<RingstoreInit> = {
   open: 'boolean',
   addressQuotaBytes: 'other',
   zone: 'other',
+  name: 'other',
   repairDelayMs: 'other',
   trashMs: 'other',
   capacityBytes: 'other',

@@ -25,7 +25,7 @@ const SETTLE_TIMEOUT_MS = 2 * MINUTE_MS
 const LOOK_EVERY_MS = { joining: 25, repairing: 100 }
 
 /** The options in which the members of a testnet may differ. */
-export type MemberOptions = Pick<NodeOptions, 'zone' | 'capacityBytes'>
+export type MemberOptions = Pick<NodeOptions, 'name' | 'zone' | 'capacityBytes'>
 
 /** The options of `createTestnet`. Those that `createNode` has too are given to every member. */
 export interface TestnetOptions extends Pick<
@@ -68,7 +68,7 @@ export interface Testnet extends AsyncDisposable {
   stop: () => Promise<void>
 }
 
-const MEMBER_OPTIONS: OptionTable<MemberOptions> = { zone: 'other', capacityBytes: 'other' }
+const MEMBER_OPTIONS: OptionTable<MemberOptions> = { name: 'other', zone: 'other', capacityBytes: 'other' }
 const TESTNET_OPTIONS: OptionTable<TestnetOptions> = {
   dataDir: 'other',
   webSockets: 'boolean',

@@ -13,6 +13,7 @@ test('identity, flags, keys and credentials that a node has shown survive a powe
   const [{ peerId, ring }, secret] = [await node.status(), await node.text('secret')]
   await node.text('s3', 'credentials')
   const { accessKeyId } = await node.json('s3', 'credentials', '--rotate')
+  await node.text('s3', 'revoke', (await node.json('s3', 'credentials', '--read-only')).accessKeyId)
   await node.process.kill()
   await disk.cutPower()
 
@@ -21,4 +22,5 @@ test('identity, flags, keys and credentials that a node has shown survive a powe
   expect(await node.status()).toMatchObject({ peerId, ring, zones: { own: 'attic' } })
   expect(await node.text('secret')).toBe(secret)
   expect(await node.json('s3', 'credentials')).toMatchObject({ accessKeyId })
+  expect(await node.json('s3', 'keys')).toMatchObject({ keys: [{ accessKeyId }] })
 })

@@ -57,8 +57,10 @@ function credentialsCommand(parent: Command, prints: string): Command {
   return parent
     .command('credentials')
     .summary('print what a client needs')
-    .description(`${prints} S3 and WebDAV share them, and they outlast a restart. The node's main key opens all your volumes. ` +
- 'With --volume or --read-only, each call makes a new key that has those limits.')
+    .description(
+      `${prints} S3 and WebDAV share them, and they outlast a restart. The node's main key opens all your volumes. ` +
+        'With --volume or --read-only, each call makes a new key that has those limits.',
+    )
     .addOption(limit('--volume <name>', 'make a key that opens only this volume').argParser(parseNonEmpty))
     .addOption(limit('--read-only', 'make a key that cannot change anything'))
     .option('--rotate', 'make a new main key; the old one, and URLs that were signed with it, stop working')

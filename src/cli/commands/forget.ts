@@ -12,10 +12,11 @@ export function forgetCommand(program: Command, context: Context): void {
       'Gives up on a host that is gone for good, so that its copies are made again at once and it no longer counts ' +
         'towards a majority. Any write that only it had goes with it. Prints the peer ids that it forgot.',
     )
-    .argument('[peer]', 'the peer id of the host, as "status" shows it', parseNonEmpty)
+    .argument('[peer]', 'the name or peer id of the host, as "status" shows it', parseNonEmpty)
     .option('--lost', 'forget every host that this node misses, or knows to be lost')
     .action(async (peer: string | undefined, { lost = false }: { lost?: boolean }, command: Command) => {
-      if (lost === (peer !== undefined)) command.error('error: Give either a peer id or --lost.')
+      if (lost === (peer !== undefined))
+        command.error("error: Give either a peer id or --lost. A host's name will do for its peer id.")
       const result = await context.call('forget', { params: { peer: peer?.trim() ?? 'lost' } })
       if (result.forgotten.length === 0) note('There was no lost host to forget.')
       await context.result(result, result.forgotten.map(shownName))

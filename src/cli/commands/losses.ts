@@ -1,5 +1,6 @@
 import type { Command } from 'commander'
-import type { Loss } from '../../index.ts'
+import type { Loss, Status } from '../../index.ts'
+import { hostLabel } from '../../ring/member.ts'
 import type { Context } from '../context.ts'
 import { EXIT } from '../exit-status.ts'
 import { aligned, note, shownName, shownTime } from '../output.ts'
@@ -18,8 +19,10 @@ export function lossesCommand(program: Command, context: Context): void {
     .option('--acknowledge', 'give up on that data, so that what is missing is "not found" and health is judged afresh')
     .action(async ({ acknowledge = false }: { acknowledge?: boolean }) => {
       const { losses } = await context.call(acknowledge ? 'lossAcknowledge' : 'lossList')
+      const { names } = await context.call('status')
+      const rows = losses.map((loss) => rowOf(loss, names))
       const head = ['ID', 'FOUND', 'STATE', 'ARCS', 'ONLY ON']
-      await context.result({ losses }, losses.length === 0 ? [] : aligned([head, ...losses.map(rowOf)]))
+      await context.result({ losses }, losses.length === 0 ? [] : aligned([head, ...rows]))
       const open = losses.some(({ state }) => state === 'open')
       if (losses.length === 0) note(acknowledge ? 'There was no loss to acknowledge.' : 'The ring knows of no loss.')
       else if (acknowledge) note(AFTERWARDS)
@@ -28,7 +31,7 @@ export function lossesCommand(program: Command, context: Context): void {
     })
 }
 
-function rowOf({ id, foundAtMs, state, cause, arcs, hosts }: Loss): string[] {
-  const where = hosts.map(shownName).join(' ') + CAUSES[cause]
+function rowOf({ id, foundAtMs, state, cause, arcs, hosts }: Loss, names: Status['names']): string[] {
+  const where = hosts.map((host) => shownName(hostLabel({ host, name: names[host] }, 'full'))).join(' ') + CAUSES[cause]
   return [id, shownTime(foundAtMs), state, `${arcs.length}`, where]
 }

@@ -14,7 +14,7 @@ export function membersCommand(program: Command, context: Context): void {
     )
     .action(async () => {
       const survey = await context.call('survey')
-      const head = ['PEER', 'STATE', 'ZONE', 'SHARE', 'STORED', 'ROOM', 'REACHED', 'ADDRESS']
+      const head = ['PEER', 'NAME', 'STATE', 'ZONE', 'SHARE', 'STORED', 'ROOM', 'REACHED', 'ADDRESS']
       const { members, health } = survey
       const warnings = health.warnings.map(({ text, advice }) => shownName(context.withFlags(`${text} ${advice}`)))
       await context.result(survey, [
@@ -28,12 +28,26 @@ export function membersCommand(program: Command, context: Context): void {
 }
 
 function rowOf(member: MemberInfo): string[] {
-  const { peerId, self, state, full, zone = '-', share, report, path, addresses, lacks, otherProtocol } = member
+  const {
+    peerId,
+    name = '-',
+    self,
+    state,
+    full,
+    zone = '-',
+    share,
+    report,
+    path,
+    addresses,
+    lacks,
+    otherProtocol,
+  } = member
   const version = otherProtocol === undefined ? lacks.length > 0 && 'lags' : 'other version'
   const size = (bytes: number | undefined): string => (bytes === undefined ? '-' : shownSize(bytes))
   const address = addresses.find((text) => !/^\/(ip4\/127\.|ip6\/::1\/)/.test(text)) ?? addresses[0] ?? '-'
   return [
     peerId,
+    shownName(name),
     [state, full && 'full', version].filter(Boolean).join(', '),
     shownName(zone),
     `${Math.round(100 * share)}%`,

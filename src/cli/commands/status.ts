@@ -1,6 +1,7 @@
 import type { Command } from 'commander'
 import type { Health, Status } from '../../index.ts'
 import { SECOND_MS } from '../../limits.ts'
+import { hostLabel } from '../../ring/member.ts'
 import { counted } from '../../words.ts'
 import type { Context } from '../context.ts'
 import { shownName, shownQuota, shownSize } from '../output.ts'
@@ -49,7 +50,9 @@ function linesFor(
 ): string[] {
   const { reach } = status
   const { direct, webrtc, relayed } = reach.connections
+  const label = (host: string): string => hostLabel({ host, name: status.names[host] }, 'full')
   const rows: Array<[string, ...string[]]> = [
+    ['Name', status.name ?? 'none; "start --name" gives one'],
     ['Peer', status.peerId],
     ['Ring', status.ring],
     ['State', `${status.role}, ${status.phase}${status.cutOff ? ', cut off from most of its ring' : ''}`],
@@ -59,10 +62,10 @@ function linesFor(
     ],
     ['Health', ...healthLines(status.health, status).map((line) => context.withFlags(line))],
     ['Zones', ...zoneLines(status).map((line) => context.withFlags(line))],
-    ['Reached', REACHED[reach.state], ...reach.relays],
+    ['Reached', REACHED[reach.state], ...reach.relays.map(label)],
     ['Connected', `to ${direct} directly, ${webrtc} over WebRTC, ${relayed} through relays`],
-    ['Lost', ...(status.lost.length === 0 ? ['none'] : status.lost)],
-    ['Full', ...status.full.map((peerId) => (peerId === status.peerId ? 'this host' : peerId))],
+    ['Lost', ...(status.lost.length === 0 ? ['none'] : status.lost.map(label))],
+    ['Full', ...status.full.map((peerId) => (peerId === status.peerId ? 'this host' : label(peerId)))],
     ['Stored', storedLine(status)],
     ['Repaired', `${shownSize(status.repairedBytes)} since it started`],
     ['Sent', `${shownSize(status.sentBytes)} since it started`],

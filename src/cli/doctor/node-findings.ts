@@ -1,6 +1,9 @@
 import type { Status } from '../../index.ts'
+import { hostLabel } from '../../ring/member.ts'
 import { counted } from '../../words.ts'
 import type { Finding } from './finding.ts'
+
+const MAX_HOSTS_NAMED = 5
 
 /** What a running node's status means for its operator. */
 export function examineNode(status: Status): Finding[] {
@@ -29,12 +32,14 @@ function zones(status: Status): Finding[] {
   return status.zones?.warning === undefined ? [] : [{ level: 'note', text: status.zones.warning }]
 }
 
-function membership({ role, members, lost, cutOff, ring, otherVersions }: Status): Finding {
-  const text = `This node is a ${role} of ring ${ring.slice(0, 12)}, and knows ${counted(members, 'live member')}.`
+function membership({ name, names, role, members, lost, cutOff, ring, otherVersions }: Status): Finding {
+  const text = `This node${name === undefined ? '' : `, ${name},`} is a ${role} of ring ${ring.slice(0, 12)}, and knows ${counted(members, 'live member')}.`
   if (lost.length === 0 && !cutOff) return { level: 'ok', text }
+  const some = lost.slice(0, MAX_HOSTS_NAMED).map((host) => hostLabel({ host, name: names[host] }))
+  const missing = `Missing: ${some.join(', ')}${lost.length > some.length ? ' and others' : ''}.`
   return {
     level: cutOff ? 'problem' : 'note',
-    text: `${text} It misses ${counted(lost.length, 'host')}${cutOff ? ', and is cut off from most of its ring' : ''}.`,
+    text: `${text} It misses ${counted(lost.length, 'host')}${cutOff ? ', and is cut off from most of its ring' : ''}.${lost.length > 0 ? ` ${missing}` : ''}`,
     advice:
       otherVersions.length > 0
         ? 'Some of them run another version of Ringstore. Finish the upgrade.'

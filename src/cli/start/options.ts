@@ -9,6 +9,7 @@ import {
   RESTORE_MS,
   WRITE_QUORUM,
 } from '../../limits.ts'
+import { HOST_NAME_RULE, isHostName } from '../../ring/member.ts'
 import {
   parseDurationMs,
   parseHttpAddress,
@@ -54,6 +55,12 @@ export const START_OPTIONS = {
     help: 'join the ring of this invite, from "ringstore invite"',
     parse: trimmed,
     once: true,
+  },
+  name: {
+    group: 'basics',
+    value: 'name',
+    help: "what people call this node (default: the machine's name, or none in an open ring)",
+    parse: parseHostName,
   },
   config: {
     group: 'basics',
@@ -210,6 +217,12 @@ export function flagOf(name: OptionName): string {
 export function optionNamed(key: string): OptionName | undefined {
   const bare = key.replace(/[-_\s]/g, '').toLowerCase()
   return OPTIONS.find(([name]) => name.toLowerCase() === bare)?.[0]
+}
+
+function parseHostName(text: string): string {
+  const name = text.trim().normalize()
+  if (!isHostName(name)) throw new InvalidArgumentError(HOST_NAME_RULE)
+  return name
 }
 
 function parseTrashMs(text: string): number {

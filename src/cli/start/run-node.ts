@@ -52,6 +52,7 @@ export async function runNode(context: Context, plan: StartPlan): Promise<void> 
       replicas: settings.replicas,
       open: settings.open,
       addressQuotaBytes: settings.addressQuota,
+      name: settings.name,
       zone: settings.zone,
       bootstrap: settings.bootstrap,
       listen: settings.listen,

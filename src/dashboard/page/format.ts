@@ -35,6 +35,11 @@ export function hostName(peerId: string): string {
   return `${peerId.slice(0, 4)}…${hostTag(peerId)}`
 }
 
+/** With the name that the host has given itself, if any. */
+export function hostLabel({ peerId, name }: { peerId: string; name?: string | undefined }): string {
+  return name === undefined ? hostName(peerId) : `${visible(name)} (${hostName(peerId)})`
+}
+
 export function visible(name: string): string {
   return name.replace(UNPRINTABLE, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`)
 }

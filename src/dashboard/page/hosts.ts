@@ -22,7 +22,9 @@ export function showHosts(scene: Scene): void {
   filter.hidden = members.length <= ROWS_WITHOUT_FILTER && filter.value === ''
   const wanted = filter.value.trim().toLowerCase()
   const textOf = (member: MemberInfo): string =>
-    [member.peerId, hostName(member.peerId), member.zone, stateOf(member), ...member.addresses].join(' ').toLowerCase()
+    [member.peerId, hostName(member.peerId), member.name, member.zone, stateOf(member), ...member.addresses]
+      .join(' ')
+      .toLowerCase()
   const rank = (member: MemberInfo): number => (member.self ? 0 : isDown(member) ? 1 : member.full ? 2 : 3)
   const found = members.filter((member) => textOf(member).includes(wanted)).sort((a, b) => rank(a) - rank(b))
   const mostBytes = Math.max(0, ...members.map(({ report }) => report?.storedBytes ?? 0))
@@ -41,7 +43,7 @@ export function showHosts(scene: Scene): void {
 }
 
 function rowOf(member: MemberInfo, { colours, selected, toggle }: Scene, mostBytes: number): HTMLElement {
-  const { peerId, self, zone, path, report, capacityBytes } = member
+  const { peerId, name, self, zone, path, report, capacityBytes } = member
   const state = stateOf(member)
   const cssClass = isDown(member) ? 'bad' : state === 'Live' ? 'good' : 'warn'
   const { storedBytes = 0, roomBytes = Infinity } = report ?? {}
@@ -57,7 +59,13 @@ function rowOf(member: MemberInfo, { colours, selected, toggle }: Scene, mostByt
         'button',
         { class: 'host-name', 'aria-pressed': peerId === selected },
         html('span', { class: `dot ${colours.get(peerId)}` }),
-        html('span', {}, html('code', {}, hostName(peerId)), zone !== undefined && html('small', {}, visible(zone))),
+        html(
+          'span',
+          {},
+          name !== undefined && html('bdi', {}, visible(name)),
+          html('code', {}, hostName(peerId)),
+          zone !== undefined && html('small', {}, visible(zone)),
+        ),
       ),
     ),
     html('td', {}, html('span', { class: `pill ${cssClass}` }, state)),
@@ -109,7 +117,7 @@ function detailsOf({ peerId, positions, share, addresses, report }: MemberInfo):
   return [
     ...fact('Peer id', html('code', {}, peerId)),
     ...fact('Holds', `${percent(share)} of all data, at ${counted(positions.length, 'position')}`),
-    ...fact('Repair', repair ?? 'Unknown. If it is gone for good, run "ringstore forget" with its peer id.'),
+    ...fact('Repair', repair ?? 'Unknown. If it is gone for good, run "ringstore forget" with its name or peer id.'),
     ...fact('Addresses', ...addresses.map((address) => html('code', {}, visible(address)))),
   ]
 }

@@ -2,7 +2,7 @@
 import type { MemberInfo, Trace } from '../../index.ts'
 import { isDown } from './colours.ts'
 import { byId, show, svg } from './dom.ts'
-import { counted, hostName, hostTag, percent } from './format.ts'
+import { counted, hostLabel, hostTag, percent } from './format.ts'
 import { arcPath, arcsOf, clockwise, curvePath, pointOf, markerOf, type Arc, type Polar } from './geometry.ts'
 import type { Scene } from './scene.ts'
 
@@ -132,8 +132,8 @@ function handleOf({ peerId }: MemberInfo, { toggle }: Scene): { 'data-key': stri
   return { 'data-key': peerId, click: () => toggle(peerId) }
 }
 
-function titleOf({ peerId, self }: MemberInfo): SVGElement {
-  return svg('title', {}, hostName(peerId), self && ', this node')
+function titleOf(member: MemberInfo): SVGElement {
+  return svg('title', {}, hostLabel(member), member.self && ', this node')
 }
 
 function moveTo(polar: Polar): string {

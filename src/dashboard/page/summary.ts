@@ -2,7 +2,7 @@
 import type { HostReport } from '../../index.ts'
 import type { Overview } from '../protocol.ts'
 import { bar, byId, html, icon, show } from './dom.ts'
-import { counted, hostName, percent, size, visible } from './format.ts'
+import { counted, hostLabel, percent, size, visible } from './format.ts'
 
 const LOOKS = {
   safe: { cssClass: 'good', symbol: 'check' },
@@ -45,7 +45,7 @@ export function showSummary(overview: Overview): void {
   show(
     byId('identity'),
     html('span', {}, status.open ? 'Open ring ' : 'Ring ', html('code', {}, status.ring.slice(0, 12))),
-    html('span', {}, `This ${status.role} `, html('code', {}, hostName(status.peerId))),
+    html('span', {}, `This ${status.role} `, html('code', {}, hostLabel(status))),
   )
   byId('totals').hidden = reports.length === 0
   const stored = `all copies, on ${counted(reports.length, 'host')}`
