@@ -1,7 +1,7 @@
 import { join } from 'node:path'
+import PQueue from 'p-queue'
 import { InvalidInputError, NotFoundError, QuotaExceededError } from '../errors.ts'
 import { readIfPresent, removePrivate, writePrivateJson } from '../private-files.ts'
-import { KeyedQueue } from '../time/keyed-queue.ts'
 import type { Exchange } from '../web/exchange.ts'
 import { isLimited, keyIn, newCredentials, type AccessKey, type KeyLimits } from './access-key.ts'
 import { MAX_LIMITED_KEYS } from './limits.ts'
@@ -19,7 +19,7 @@ export class AccessKeys {
   readonly mountKey: AccessKey = newCredentials()
   private readonly main: KeyFile
   private readonly limited: KeyFile
-  private readonly changes = new KeyedQueue()
+  private readonly changes = new PQueue({ concurrency: 1 })
   private readonly serving = new Map<Exchange, AccessKey>()
 
   constructor(dataDir: string) {
@@ -96,7 +96,7 @@ export class AccessKeys {
   }
 
   private change(work: () => Promise<AccessKey>): Promise<AccessKey> {
-    return this.changes.run('keys', async () => {
+    return this.changes.add(async () => {
       const result = await work()
       for (const [exchange, key] of this.serving) if (!this.isInForce(key)) exchange.response.destroy()
       return result

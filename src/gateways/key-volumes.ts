@@ -1,5 +1,4 @@
 import type { Ringstore, Volume, VolumeInfo } from '../index.ts'
-import { checkName } from '../spaces/space-names.ts'
 import { HttpError } from '../web/http-error.ts'
 import type { Leniency, OpenVolumes } from '../web/open-volumes.ts'
 import { advisingOnRoom } from '../web/room-advice.ts'
@@ -24,7 +23,7 @@ export class KeyVolumes {
   async find(name: string, leniency?: Leniency): Promise<Volume | undefined> {
     const only = this.limits.volume
     if (only === undefined) return this.all.find(name, leniency)
-    if (!isSameName(name, only.name)) throw new HttpError(403, `This key opens only the volume ${quoted(only)}.`)
+    if (folded(name) !== folded(only.name)) throw new HttpError(403, `This key opens only the volume ${quoted(only)}.`)
     const volume = await this.findExpecting(only.id, name, leniency)
     if (volume === undefined || volume.id === only.id) return volume
     throw new HttpError(
@@ -69,13 +68,13 @@ export class KeyVolumes {
   }
 }
 
-/** A conflict's suffix is ignored, so that a key still opens a volume that has lost its name to another. */
-function isSameName(a: string, b: string): boolean {
-  try {
-    return checkName(a).key === checkName(b).key
-  } catch {
-    return false
-  }
+/** As volumes' names are compared. A conflict's suffix is dropped, since the key's volume may have been given one. */
+function folded(name: string): string {
+  return name
+    .trim()
+    .normalize()
+    .toLowerCase()
+    .replace(/ \(conflict [0-9a-f]+\)$/, '')
 }
 
 function quoted({ name }: { name: string }): string {

@@ -2,7 +2,9 @@ import { MAX_HOST_NAME_LENGTH, MAX_ZONE_LENGTH } from '../limits.ts'
 import { sha256, toHex } from './hash.ts'
 import type { Id } from './id.ts'
 
-/** How much of each end of a peer id people are shown. Less would match too many hosts by chance. */
+export { hostLabel } from '../words.ts'
+
+/** A shorter part of a peer id would match too many hosts by chance. */
 const ID_PART_LENGTH = 4
 
 /** A host's peer id, as text. */
@@ -129,19 +131,11 @@ export function isZone(name: string): boolean {
 
 /** A name is shown in terminals and logs, so it must not break a line or reorder one. `forget` has a use for "lost". */
 export function isHostName(name: string): boolean {
-  const fits = name !== '' && name === name.trim() && [...name].length <= MAX_HOST_NAME_LENGTH
+  const fits = name !== '' && name === name.trim() && Array.from(name).length <= MAX_HOST_NAME_LENGTH
   return fits && !/[\p{Cc}\p{Cs}\p{Zl}\p{Zp}\p{Bidi_Control}]/u.test(name) && folded(name) !== 'lost'
 }
 
 export const HOST_NAME_RULE = `A node's name is one line of 1 to ${MAX_HOST_NAME_LENGTH} characters, with no control or text-direction characters, and is not "lost".`
-
-type Named = Pick<Member, 'host' | 'name'>
-
-/** A host for people to read, as `laptop (12D3…k4Hd)`. A name proves nothing, so the peer id is always there. */
-export function hostLabel({ host, name }: Named, peerId: 'short' | 'full' = 'short'): string {
-  const id = peerId === 'full' ? host : `${host.slice(0, ID_PART_LENGTH)}…${host.slice(-ID_PART_LENGTH)}`
-  return name === undefined ? id : `${name} (${id})`
-}
 
 /**
  * The hosts that a person may mean by some text: a peer id, at least four characters of its start or end, both of those
@@ -150,7 +144,7 @@ export function hostLabel({ host, name }: Named, peerId: 'short' | 'full' = 'sho
  * A host could name itself after another's peer id, to have that one hit in its place or be spared itself. So a whole
  * peer id means only its own host, and a part of one gives that host as well as any of that name.
  */
-export function hostsNamed<T extends Named>(members: readonly T[], text: string): T[] {
+export function hostsNamed<T extends Pick<Member, 'host' | 'name'>>(members: readonly T[], text: string): T[] {
   const wanted = text.trim()
   const exact = members.filter(({ host }) => host === wanted)
   if (exact.length > 0) return exact

@@ -1,6 +1,6 @@
 import type { Command } from 'commander'
 import type { Loss, Status } from '../../index.ts'
-import { hostLabel } from '../../ring/member.ts'
+import { hostLabel } from '../../words.ts'
 import type { Context } from '../context.ts'
 import { EXIT } from '../exit-status.ts'
 import { aligned, note, shownName, shownTime } from '../output.ts'

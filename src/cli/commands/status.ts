@@ -1,8 +1,7 @@
 import type { Command } from 'commander'
 import type { Health, Status } from '../../index.ts'
 import { SECOND_MS } from '../../limits.ts'
-import { hostLabel } from '../../ring/member.ts'
-import { counted } from '../../words.ts'
+import { counted, hostLabel } from '../../words.ts'
 import type { Context } from '../context.ts'
 import { shownName, shownQuota, shownSize } from '../output.ts'
 

@@ -1,6 +1,5 @@
 import type { Status } from '../../index.ts'
-import { hostLabel } from '../../ring/member.ts'
-import { counted } from '../../words.ts'
+import { counted, hostLabel } from '../../words.ts'
 import type { Finding } from './finding.ts'
 
 const MAX_HOSTS_NAMED = 5

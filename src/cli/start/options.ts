@@ -9,7 +9,6 @@ import {
   RESTORE_MS,
   WRITE_QUORUM,
 } from '../../limits.ts'
-import { HOST_NAME_RULE, isHostName } from '../../ring/member.ts'
 import {
   parseDurationMs,
   parseHttpAddress,
@@ -60,7 +59,7 @@ export const START_OPTIONS = {
     group: 'basics',
     value: 'name',
     help: "what people call this node (default: the machine's name, or none in an open ring)",
-    parse: parseHostName,
+    parse: parseNonEmpty,
   },
   config: {
     group: 'basics',
@@ -217,12 +216,6 @@ export function flagOf(name: OptionName): string {
 export function optionNamed(key: string): OptionName | undefined {
   const bare = key.replace(/[-_\s]/g, '').toLowerCase()
   return OPTIONS.find(([name]) => name.toLowerCase() === bare)?.[0]
-}
-
-function parseHostName(text: string): string {
-  const name = text.trim().normalize()
-  if (!isHostName(name)) throw new InvalidArgumentError(HOST_NAME_RULE)
-  return name
 }
 
 function parseTrashMs(text: string): number {

@@ -1,7 +1,6 @@
-import { UnavailableError } from '../../errors.ts'
+import { InvalidInputError, UnavailableError } from '../../errors.ts'
 import { isLimited, type AccessKey } from '../../gateways/access-key.ts'
 import type { Gateways } from '../../gateways/gateways.ts'
-import { checkName } from '../../spaces/space-names.ts'
 import { flagParam, requiredParam, type Call } from '../call.ts'
 
 /** A key without its secret. */
@@ -38,10 +37,9 @@ async function keyFor(call: Call): Promise<AccessKey> {
 }
 
 async function volumeNamed({ node, signal }: Call, given: string): Promise<AccessKey['volume']> {
-  // `open` would take a token too, and the gateways serve only the volumes on the user's list.
-  checkName(given, 'volume')
   const { name, id } = await node.volumes.open(given, { signal })
-  return { name: name!, id }
+  if (name !== undefined) return { name, id }
+  throw new InvalidInputError('A key is for a volume on your list. Give the token to "ringstore volume open" first.')
 }
 
 function gatewaysOf({ gateways }: Call): Gateways {
