@@ -55,18 +55,18 @@ export const START_OPTIONS = {
     parse: trimmed,
     once: true,
   },
-  name: {
-    group: 'basics',
-    value: 'name',
-    help: "what people call this node (default: the machine's name, or none in an open ring)",
-    parse: parseNonEmpty,
-  },
   config: {
     group: 'basics',
     value: 'file',
     help: 'take options from this YAML or JSON file',
     parse: parseNonEmpty,
     path: true,
+  },
+  name: {
+    group: 'network',
+    value: 'name',
+    help: "what people call this node (default: the machine's name, or none in an open ring)",
+    parse: parseNonEmpty,
   },
   bootstrap: { group: 'network', value: 'multiaddr', help: 'also look for members here', parse: trimmed, many: true },
   listen: {
