@@ -84,5 +84,6 @@ export async function greet(parts: GreetingParts, addresses: Multiaddr[], invite
   keyring.visa ??= reply.visa && Uint8Array.from(reply.visa)
   await access.exchange.readFrom(member, keyring.role === 'member' ? [] : [RING])
   if (access.doorkeeper.standingOf(host) !== 'member') throw new UnreachableError('is not on the roster')
-  return member
+  // Only now can the member's name be read.
+  return (await chord.view.memberRecords.open([reply.record]))[0]!
 }

@@ -62,6 +62,12 @@ export const START_OPTIONS = {
     parse: parseNonEmpty,
     path: true,
   },
+  name: {
+    group: 'network',
+    value: 'name',
+    help: "what people call this node (default: the machine's name, or none in an open ring)",
+    parse: parseNonEmpty,
+  },
   bootstrap: { group: 'network', value: 'multiaddr', help: 'also look for members here', parse: trimmed, many: true },
   listen: {
     group: 'network',
