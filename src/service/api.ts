@@ -19,6 +19,8 @@ export interface RingstoreInit {
   dataDir?: string | undefined
   /** In a browser: makes the tab a member that stores for others. It takes a member invite, and persistent storage. */
   store?: boolean | undefined
+  /** In a browser: names the user, so that each has their own identity, keys and cache. It is no password. */
+  profile?: string | undefined
   /** Joins the ring that this invite is for. A `dataDir` remembers its ring, so a restart needs none. */
   invite?: string | undefined
   /** Founds a new ring, unless `dataDir` already belongs to one or has been given an invite. */
@@ -75,6 +77,11 @@ export interface NodeOptions extends RingstoreInit, CallOptions {
   joinTimeoutMs?: number | undefined
 }
 
+export interface SignOutOptions extends CallOptions {
+  /** Signs out even if the recovery secret may not have been saved. */
+  force?: boolean | undefined
+}
+
 /** How a node came to its ring. */
 export type Arrival = 'founded' | 'joined' | 'resumed'
 
@@ -115,6 +122,8 @@ export interface Ringstore extends SpaceContents {
    * node misses or knows to be lost. Returns the peer ids of the hosts that it gave up on.
    */
   forget(peerId: string, options?: CallOptions): Promise<string[]>
+  /** In a browser: erases this profile's keys and cache, and stops its nodes in every tab. */
+  signOut(options?: SignOutOptions): Promise<void>
   /** Stops without leaving. The ring keeps this node's place for the repair delay. */
   stop(): Promise<void>
 }

@@ -1,42 +1,49 @@
 import { generateKeyPair, privateKeyFromProtobuf, privateKeyToProtobuf } from '@libp2p/crypto/keys'
 import { parseInvite } from '../access/invite.ts'
 import { Keyring } from '../access/keyring.ts'
+import { parseSecret } from '../access/space-keys.ts'
 import { InvalidInputError, NotAuthorizedError } from '../errors.ts'
 import { SECOND_MS } from '../limits.ts'
 import { toHex } from '../ring/hash.ts'
-import { IndexedDbCache } from '../storage/browser/cache.ts'
-import { openDatabase } from '../storage/browser/database.ts'
+import { openDatabase, type Database } from '../storage/browser/database.ts'
 import { IndexedDbMeta } from '../storage/browser/meta.ts'
+import { MEMBER, Profile } from '../storage/browser/profile.ts'
 import { MemoryEngine } from '../storage/memory-engine.ts'
 import type * as OnNode from './home.ts'
 
 /** How long to wait for the storing tab's lock. After a reload, the old page may hold that lock for a moment. */
 const LOCK_WAIT_MS = 3 * SECOND_MS
+/** Room for any email address. */
+const MAX_PROFILE_LENGTH = 256
 
 /**
- * A site has one database for each ring. Its tabs share their secret and their cache. Those that are clients also share
- * one identity, and the one that stores has another.
+ * A site has one database for each ring and profile. A profile's tabs share their secret and their cache, and those that
+ * are clients also share one identity. The tab that stores has another, which is the site's whichever profile it uses.
  */
-export const openHome: typeof OnNode.openHome = async ({ dataDir, invite, store = false }) => {
+export const openHome: typeof OnNode.openHome = async ({ dataDir, invite, store = false, ...user }) => {
   if (dataDir !== undefined)
     throw new InvalidInputError('A page has no dataDir. It uses IndexedDB, and stores for others with "store: true".')
   if (invite === undefined) throw new InvalidInputError('A page needs an invite, each time that it starts a node.')
+  checkProfile(user.profile)
   const keyring = await Keyring.fromInvite(parseInvite(invite))
   const name = `ringstore/${toHex(keyring.invite.ring)}`
-  const lost = Promise.withResolvers<void>()
-  const database = await openDatabase(name, lost.resolve)
-  const unlock = await (store ? becomeStoringTab(name, keyring) : undefined)?.catch((error: unknown) => {
-    database.close()
+  const profile = await Profile.choose(
+    name,
+    user.profile,
+    user.secret === undefined ? undefined : parseSecret(user.secret),
+  )
+  const share = await (store ? openShare(name, keyring) : undefined)?.catch(async (error: unknown) => {
+    await profile.close()
     throw error
   })
-  const meta = new IndexedDbMeta(database, store ? 'member/' : 'client/')
-  const cache = new IndexedDbCache(database)
+  const meta = share === undefined ? profile.client : new IndexedDbMeta(share.database, MEMBER)
 
   return {
     durable: store,
-    cache,
-    lost: store ? lost.promise : undefined,
-    secrets: new IndexedDbMeta(database, ''),
+    cache: profile.cache,
+    lost: share === undefined ? profile.signedOut : Promise.race([profile.signedOut, share.lost]),
+    secrets: profile.secrets,
+    erase: () => profile.erase(),
     async identity() {
       const saved = await meta.getMeta('identity')
       return privateKeyFromProtobuf(
@@ -44,14 +51,42 @@ export const openHome: typeof OnNode.openHome = async ({ dataDir, invite, store 
       )
     },
     async openEngine() {
-      if (store) return (await import('../storage/browser/engine.ts')).openIndexedDbEngine(database, meta)
-      return Object.assign(new MemoryEngine(), { getMeta: meta.getMeta.bind(meta), setMeta: meta.setMeta.bind(meta) })
+      if (share) return (await import('../storage/browser/engine.ts')).openIndexedDbEngine(share.database, meta)
+      return Object.assign(new MemoryEngine(), {
+        getMeta: meta.getMeta.bind(meta),
+        setMeta: meta.setMeta.bind(meta),
+        shredMeta: meta.shredMeta.bind(meta),
+      })
     },
     async close() {
-      await cache.flush()
-      database.close()
-      unlock?.()
+      await profile.close()
+      share?.database.close()
+      share?.unlock()
     },
+  }
+}
+
+/** A name is taken exactly as it is. It is often an account's id, and two of those may differ only in case. */
+function checkProfile(name: unknown): void {
+  if (name === undefined || (typeof name === 'string' && name.trim() !== '' && name.length <= MAX_PROFILE_LENGTH))
+    return
+  throw new InvalidInputError(
+    `The option "profile" must be a string of 1 to ${MAX_PROFILE_LENGTH} characters, such as the id of the user's account.`,
+  )
+}
+
+/** Opens the site's share of the ring's data, for its only storing tab. */
+async function openShare(
+  name: string,
+  keyring: Keyring,
+): Promise<{ database: Database; lost: Promise<void>; unlock(): void }> {
+  const lost = Promise.withResolvers<void>()
+  const database = await openDatabase(name, lost.resolve)
+  try {
+    return { database, lost: lost.promise, unlock: await becomeStoringTab(name, keyring) }
+  } catch (error) {
+    database.close()
+    throw error
   }
 }
 

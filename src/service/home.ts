@@ -22,10 +22,15 @@ export interface Home {
   /** The node may store for others. */
   durable: boolean
   cache?: BlockCache
-  /** Resolves if the store is taken away. The node then stops, or the ring would go on counting its copies. */
+  /**
+   * Resolves if the store is taken away, or its user signs out. The node then stops, or it would go on using their keys,
+   * and the ring would go on counting its copies.
+   */
   lost?: Promise<void> | undefined
   /** Where the recovery secret is kept, if not in the engine. */
-  secrets?: SecretStore
+  secrets?: SecretStore & Pick<Engine, 'shredMeta'>
+  /** Erases the user's keys and cache, and stops the other nodes that use them. Only a browser has it. */
+  erase?: () => Promise<void>
   /** The key of a standalone node, if it is to outlast this run. */
   identity(): Promise<PrivateKey | undefined>
   openEngine(): Promise<Engine>
@@ -33,8 +38,10 @@ export interface Home {
   close(): Promise<void>
 }
 
-export async function openHome({ dataDir, store, onNotice }: RingstoreInit): Promise<Home> {
+export async function openHome({ dataDir, store, profile, onNotice }: RingstoreInit): Promise<Home> {
   if (store !== undefined) throw new InvalidInputError('"store" is for browsers. Here, a node with a dataDir stores.')
+  if (profile !== undefined)
+    throw new InvalidInputError('"profile" is for browsers. Here, give each user a dataDir of their own.')
   return {
     durable: dataDir !== undefined,
     identity: async () => (dataDir === undefined ? undefined : identityIn(dataDir)),

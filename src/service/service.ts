@@ -32,12 +32,13 @@ import { sleep } from '../time/bell.ts'
 import { systemClock } from '../time/clock.ts'
 import { KeyedQueue } from '../time/keyed-queue.ts'
 import type { Volumes } from '../volumes/api.ts'
-import type { Arrival, LeaveOptions, Ringstore, RingstoreInit } from './api.ts'
+import type { Arrival, LeaveOptions, Ringstore, RingstoreInit, SignOutOptions } from './api.ts'
 import { checkInit } from './check-init.ts'
 import type * as Extras from './extras.ts'
 import { openHome, type Home } from './home.ts'
 import { lazyProviders, type ProviderRouting } from './provider-access.ts'
 import { Session } from './session.ts'
+import { signOut } from './sign-out.ts'
 import { INVITE_OPTIONS, INVITES_CALLS, LOSSES_CALLS, SPACES_CALLS } from './signatures.ts'
 import { lazyVolumes, tendVolumes } from './volume-access.ts'
 
@@ -266,6 +267,16 @@ export class Service implements Ringstore, Startable {
       await (await import('./extras.ts')).leave(this.running().session, { signal, onProgress })
       await this.stop()
     })
+  }
+
+  async signOut(options: SignOutOptions = {}): Promise<void> {
+    checkOptions('signOut', options, { force: 'boolean' })
+    const { home } = this.running()
+    await signOut({ home, secretIsUnsaved: () => this.secretIsUnsaved(), stop: () => this.stop() }, options)
+  }
+
+  private async secretIsUnsaved(): Promise<boolean> {
+    return this.init.secret === undefined && !this.ownSpaces.secretSeen && this.ownSpaces.hasSecret()
   }
 
   private async arrive(run: Run): Promise<Arrival> {

@@ -10,6 +10,7 @@ import type { NodeOptions, RingstoreInit } from './api.ts'
 export const INIT_OPTIONS: OptionTable<RingstoreInit> = {
   dataDir: 'other',
   store: 'boolean',
+  profile: 'other',
   invite: 'other',
   found: 'boolean',
   bootstrap: 'array',

@@ -79,7 +79,10 @@ export async function startNode(options: NodeOptions, testnet?: TestnetParts): P
     await libp2p.stop()
     throw error
   }
-  return expose(service, libp2p)
+  const node = expose(service, libp2p)
+  // The service stops by itself, but libp2p would keep its connections open.
+  home.lost?.then(node.stop).catch((error: unknown) => libp2p.logger.forComponent('ringstore').error('%e', error))
+  return node
 }
 
 async function startLibp2p(
@@ -143,6 +146,7 @@ function expose(service: Service, libp2p: Libp2p): RingstoreNode {
     status: (options) => service.status(options),
     forget: (peerId, options) => service.forget(peerId, options),
     leave: (options) => service.leave(options).then(stop),
+    signOut: (options) => service.signOut(options).then(stop),
     stop,
     [ASYNC_DISPOSE]: stop,
   }

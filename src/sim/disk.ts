@@ -101,6 +101,10 @@ export class Disk implements Engine {
     return this.inTurn(() => this.engine.setMeta(name, value))
   }
 
+  shredMeta(name: string): Promise<void> {
+    return this.inTurn(() => this.engine.shredMeta(name))
+  }
+
   delete(key: Key): Promise<void> {
     return this.inTurn(() => {
       this.watcher.onDelete(key)

@@ -50,7 +50,7 @@ export async function keepSecret(store: SecretStore, pasted: string): Promise<vo
   const secret = parseSecret(pasted)
   if (!equals(await claimSecret(store, secret), secret)) {
     throw new InvalidInputError(
-      'This node has saved another recovery secret. Use another data folder, or call spaces.recover.',
+      'This node has saved another recovery secret. Use another data folder or profile, or call spaces.recover.',
     )
   }
 }
@@ -60,6 +60,8 @@ export async function keepSecret(store: SecretStore, pasted: string): Promise<vo
  * from the recovery secret.
  */
 export class OwnSpaces implements Spaces {
+  /** The caller has read the secret, or given it to `recover`. */
+  secretSeen = false
   private readonly openSpaces = new QuickLRU<string, OpenSpace>({ maxSize: REMEMBERED_SPACES })
   private readonly queue = new KeyedQueue()
 
@@ -226,11 +228,14 @@ export class OwnSpaces implements Spaces {
   }
 
   async secret(): Promise<string> {
-    return formatSecret(await this.secretBytes(false))
+    const secret = await this.secretBytes(false)
+    this.secretSeen = true
+    return formatSecret(secret)
   }
 
   async recover(pasted: string, { signal }: CallOptions = {}): Promise<SpaceInfo[]> {
     await this.queue.run(LIST, () => this.adopt(pasted, signal))
+    this.secretSeen = true
     return this.list({
       signal,
       onIncomplete: (error) => {

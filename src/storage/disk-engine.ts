@@ -170,6 +170,10 @@ class DiskEngine implements Engine {
     return this.admit(() => this.index.call({ op: 'setMeta', name, value: withOwnBuffer(value) }))
   }
 
+  shredMeta(name: string): Promise<void> {
+    return this.admit(() => this.index.call({ op: 'shredMeta', name }))
+  }
+
   close(): Promise<void> {
     return (this.closing ??= this.finish())
   }

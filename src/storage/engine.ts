@@ -133,9 +133,14 @@ export interface Engine {
   summarize(range: KeyRange): Promise<Summary>
   /** The `limit` largest of the accounts whose names begin with `prefix`, largest first. */
   totals(prefix: string, limit: number): Promise<Total[]>
-  /** Small named values that belong to the node, not to the ring. Some are secret. */
+  /** Named values of up to 2 MiB that belong to the node, not to the ring. Some are secret. */
   getMeta(name: string): Promise<Uint8Array | undefined>
   setMeta(name: string, value: Uint8Array): Promise<void>
+  /**
+   * Removes a value, and on disk every trace of it and of the earlier values of its name. If it fails or is cut short
+   * once the value is gone, the next start removes the traces.
+   */
+  shredMeta(name: string): Promise<void>
   /** Finishes the calls already made, and refuses later ones. */
   close(): Promise<void>
 }

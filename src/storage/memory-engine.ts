@@ -88,6 +88,11 @@ export class MemoryEngine implements Engine {
     this.meta.set(name, unpinned(value))
   }
 
+  async shredMeta(name: string): Promise<void> {
+    this.checkOpen()
+    this.meta.delete(name)
+  }
+
   async close(): Promise<void> {
     this.closed = true
   }

@@ -10,7 +10,7 @@ const newUser = users(`
   import { IndexedDbMeta } from './dist/storage/browser/meta.js'
   Object.assign(globalThis, { IndexedDbCache, openDatabase, openIndexedDbEngine, IndexedDbMeta })
 `)
-const CALLS = 'head get put insert update delete list find summarize totals getMeta setMeta close'.split(' ')
+const CALLS = 'head get put insert update delete list find summarize totals getMeta setMeta shredMeta close'.split(' ')
 
 async function openInTab() {
   const tab = await (await newUser()).tab()

@@ -71,6 +71,17 @@ export function engineSuite(open) {
     expect([engine.entryCount, engine.storedBytes]).toEqual([0, 0])
   })
 
+  test('shreds one meta value in its turn, and keeps others of up to 2 MiB', async () => {
+    const engine = await open()
+    const { body: large } = entryOf(1, 2 * 2 ** 20)
+    await Promise.all([engine.setMeta('large', large), engine.setMeta('a', Uint8Array.of(1))])
+    const calls = [engine.getMeta('a'), engine.shredMeta('a'), engine.getMeta('a'), engine.shredMeta('never set')]
+    expect(await Promise.all(calls)).toEqual([Uint8Array.of(1), undefined, undefined, undefined])
+    await Promise.all([engine.shredMeta('a'), engine.setMeta('a', Uint8Array.of(2))])
+    expect(await engine.getMeta('a')).toEqual(Uint8Array.of(2))
+    expect(Buffer.compare(await engine.getMeta('large'), large)).toBe(0)
+  })
+
   test('a list and a summary see the large puts made before them', async () => {
     const engine = await open()
     const puts = [1, 2, 3].map((seed) => engine.put(keyOf(seed), entryOf(seed, LARGE), []))

@@ -1,6 +1,7 @@
 import { KiB, MiB } from '../../limits.ts'
 import type { BlockCache, Key } from '../engine.ts'
 import { change, type Database } from './database.ts'
+import type { SignIn } from './sign-in.ts'
 
 /** A small share of what browsers grant a site. */
 export const CACHE_BYTES = 256 * MiB
@@ -10,7 +11,7 @@ const MAX_WAITING_BYTES = 8 * MiB
 const ROW_BYTES = KiB
 const TOTAL = ''
 
-/** The blocks that a site's tabs have read most recently. If IndexedDB fails, it only holds less. */
+/** The blocks that a profile's tabs have read most recently. If IndexedDB fails, it only holds less. */
 export class IndexedDbCache implements BlockCache {
   /**
    * The writes that are waiting. A block that is cached already, and only needs its time of use updated, has no bytes.
@@ -22,6 +23,7 @@ export class IndexedDbCache implements BlockCache {
   constructor(
     private readonly database: Database,
     private capacityBytes = CACHE_BYTES,
+    private readonly signIn?: SignIn,
   ) {}
 
   async get(key: Key): Promise<Uint8Array | undefined> {
@@ -70,8 +72,9 @@ export class IndexedDbCache implements BlockCache {
   private write(batch: Map<Key, Uint8Array | undefined>): Promise<void> {
     return change(
       this.database,
-      ['cached', 'uses'],
+      ['cached', 'uses', 'meta'],
       async (transaction) => {
+        if ((await this.signIn?.lasts(transaction.objectStore('meta'))) === false) return
         const [cached, uses] = [transaction.objectStore('cached'), transaction.objectStore('uses')]
         let totalBytes = (await uses.get(TOTAL))?.sizeBytes ?? 0
         for (const [key, body] of batch) {

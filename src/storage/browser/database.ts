@@ -5,7 +5,7 @@ import type { Indexed } from '../memory-index.ts'
 
 const FORMAT_VERSION = 1
 
-/** What one site keeps of one ring. All its tabs share it. */
+/** What one profile keeps of one ring. Only the unnamed profile's database has entries. */
 interface Schema extends DBSchema {
   meta: { key: string; value: Uint8Array }
   /** The entries of the tab that stores for others. */

@@ -1,26 +1,15 @@
-import type {
-  Engine,
-  Head,
-  Key,
-  KeyRange,
-  Label,
-  Labelled,
-  Listed,
-  MetaStore,
-  Stored,
-  Summary,
-  Total,
-} from '../engine.ts'
+import type { Engine, Head, Key, KeyRange, Label, Labelled, Listed, Stored, Summary, Total } from '../engine.ts'
 import { checkHead, checkKey, checkLabels, closedError } from '../keys.ts'
 import { MemoryIndex, type Indexed } from '../memory-index.ts'
 import { withOwnBuffer } from '../own-buffer.ts'
 import { change, explain, type Database } from './database.ts'
+import type { IndexedDbMeta } from './meta.ts'
 
 const ENTRIES = ['rows', 'states', 'bodies'] as const
 const NOTHING = new Uint8Array(0)
 
 /** Only one tab at a time may have it open, as the index is kept in that tab's memory. */
-export async function openIndexedDbEngine(database: Database, meta: MetaStore): Promise<Engine> {
+export async function openIndexedDbEngine(database: Database, meta: IndexedDbMeta): Promise<Engine> {
   const index = new MemoryIndex<Indexed>()
   for (const row of await database.getAll('rows')) index.set(row.key, row)
   return new IndexedDbEngine(database, meta, index)
@@ -34,7 +23,7 @@ class IndexedDbEngine implements Engine {
 
   constructor(
     private readonly database: Database,
-    private readonly meta: MetaStore,
+    private readonly meta: IndexedDbMeta,
     private readonly index: MemoryIndex<Indexed>,
   ) {}
 
@@ -101,6 +90,11 @@ class IndexedDbEngine implements Engine {
   async setMeta(name: string, value: Uint8Array): Promise<void> {
     this.checkOpen()
     return this.meta.setMeta(name, value)
+  }
+
+  async shredMeta(name: string): Promise<void> {
+    this.checkOpen()
+    return this.meta.shredMeta(name)
   }
 
   async close(): Promise<void> {

@@ -32,6 +32,9 @@ const TO_FORMAT_2 = `
   );
 `
 
+/** Notes in an index that no trace of the node's values is outside their own table. `secure_delete` keeps that true. */
+export const MARK_TIDY = 'PRAGMA user_version = 1'
+
 /** Damage that this code has noticed, and SQLite has not. */
 export class DamageError extends Error {}
 
@@ -45,7 +48,7 @@ export function openDatabase(path: string, create: boolean): DatabaseSync {
   try {
     if (db.prepare('SELECT 1 FROM sqlite_schema').get() === undefined) {
       if (!create) throw new DamageError('it had no tables')
-      db.exec(FORMAT_1)
+      db.exec(FORMAT_1 + MARK_TIDY)
     }
     const hasColumn = db.prepare("SELECT 1 FROM pragma_table_info('counters') WHERE name = ?")
     if (hasColumn.get('nextNumber') === undefined) throw new DamageError('it had other tables')
@@ -89,6 +92,7 @@ function begin(path: string): DatabaseSync {
       PRAGMA journal_mode = WAL;
       PRAGMA synchronous = FULL;
       PRAGMA fullfsync = ON;
+      PRAGMA secure_delete = ON;
       PRAGMA temp_store = MEMORY;
       PRAGMA cache_size = ${-PAGE_CACHE_BYTES / 1024};
       PRAGMA wal_autocheckpoint = ${CHECKPOINT_BYTES / PAGE_BYTES};

@@ -74,7 +74,7 @@ export class GroupCommit {
   /** Undefined if the jobs must be run one by one, so that each gets its own outcome. */
   private runTogether(jobs: Job[]): Outcome[] | undefined {
     try {
-      if (this.suspension !== undefined) return undefined
+      if (this.suspension !== undefined || jobs.some(({ call }) => call.op === 'shredMeta')) return undefined
       if (jobs.some(({ call }) => needsRoom(call)) && !this.hasRoom()) return undefined
       return this.commit(jobs)
     } catch {
@@ -88,7 +88,9 @@ export class GroupCommit {
     try {
       if (!isWrite(call)) return { id, value: this.perform(call) }
       if (needsRoom(call) && !this.hasRoom()) return { id, failure: FULL }
-      return this.commitMakingRoom({ id, call })
+      const outcome = this.commitMakingRoom({ id, call })
+      if (call.op === 'shredMeta') this.index.removeTraces()
+      return outcome
     } catch (error) {
       return { id, failure: this.failureOf(error) }
     }

@@ -13,6 +13,8 @@ import { Rebuild } from './rebuild.ts'
 import { Reserve } from './reserve.ts'
 import { freeBytes } from './space.ts'
 import { Tables } from './tables.ts'
+import { wipeUnusedBytes } from './unused-bytes.ts'
+import { TRACES_LEFT } from './values.ts'
 
 /** At start, no write is under way. */
 const NONE_IN_USE: FilesInUse = { unsettled: [], nextNumber: Infinity }
@@ -56,6 +58,11 @@ export class IndexFile {
         if (!usable || this.failureOf(error).cause !== 'full') throw error
         this.damagedAtStart = true
       }
+    }
+    try {
+      if (this.tables.values.get(TRACES_LEFT) !== undefined) this.removeTraces()
+    } catch {
+      // The node has to start even so, and the next start tries again.
     }
     this.saveState(true)
     this.reserve.fill(this.tables.counters.entryCount)
@@ -108,19 +115,29 @@ export class IndexFile {
   /** Brings the copy of the node's values, and the count of commits, up to date. Says whether that could be done. */
   saveState(mayUseReserve: boolean): boolean {
     try {
-      const { counters, values } = this.tables
-      if (counters.commits === this.savedCommits) return true
-      const names = values.names().filter((name) => this.isCopied(name))
-      const state = { ...counters, values: new Map(names.map((name) => [name, values.get(name)!])) }
-      const write = (): void => writeState(this.setup.dataDir, state)
-      if (mayUseReserve) this.withRoom(write)
-      else write()
-      this.savedCommits = state.commits
+      if (this.tables.counters.commits === this.savedCommits) return true
+      if (mayUseReserve) this.withRoom(() => this.copyState())
+      else this.copyState()
       return true
     } catch {
       // The values are safe in the index. A rebuild prefers the index to the copy whenever the index is newer.
       return false
     }
+  }
+
+  /** Removes what deleted values have left behind in any file. It is safe to cut short, and to do again. */
+  removeTraces(): void {
+    // Nothing can be picked out of a damaged index with certainty, so it goes whole, as does an unfinished rebuild.
+    for (const suffix of ['.damaged', '.draft']) removeDatabase(this.path + suffix)
+    this.withRoom(() => this.copyState())
+    this.withRoom(() => this.tables.emptyLog())
+    const roots = this.tables.rootsWithTraces()
+    // SQLite would write the traces back from its cache of pages.
+    this.closeTables()
+    wipeUnusedBytes(this.path, roots)
+    syncFolderNow(this.setup.storeDir)
+    this.withRoom(() => this.tables.noteTracesGone())
+    this.saveState(true)
   }
 
   /** Does the work, with room from the reserve if it fails for lack of any. */
@@ -135,6 +152,13 @@ export class IndexFile {
   close(): void {
     this.saveState(true)
     this.closeTables()
+  }
+
+  private copyState(): void {
+    const { counters, values } = this.tables
+    const names = values.names().filter((name) => this.isCopied(name))
+    writeState(this.setup.dataDir, { ...counters, values: new Map(names.map((name) => [name, values.get(name)!])) })
+    this.savedCommits = counters.commits
   }
 
   private open(create: boolean): Tables {

@@ -79,6 +79,7 @@ export type Write =
   | ({ op: 'update'; key: Key } & LabelledHead & StoreOptions)
   | { op: 'delete'; key: Key }
   | { op: 'setMeta'; name: string; value: Uint8Array }
+  | { op: 'shredMeta'; name: string }
   | { op: 'checkRoom' }
   | { op: 'adopt'; id: number; entry: ({ key: Key; body: Body } & LabelledHead) | undefined }
 
@@ -100,6 +101,7 @@ export interface Results {
   insert: boolean
   update: undefined
   setMeta: undefined
+  shredMeta: undefined
   /** Fails as a put would on a full disk. */
   checkRoom: undefined
   /** The next batch of strays that have yet to be identified. */
@@ -159,7 +161,7 @@ export interface FileLedger {
 /** The worker's first message. */
 export type Greeting = { totals: Totals; ledger: FileLedger; rebuilt: Rebuilt | undefined } | { failure: Failure }
 
-const WRITES = new Set<Call['op']>(['put', 'insert', 'update', 'delete', 'setMeta', 'checkRoom', 'adopt'])
+const WRITES = new Set<Call['op']>(['put', 'insert', 'update', 'delete', 'setMeta', 'shredMeta', 'checkRoom', 'adopt'])
 
 export function isWrite(call: Call): call is Write {
   return WRITES.has(call.op)

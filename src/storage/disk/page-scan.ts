@@ -6,11 +6,11 @@ import { closeSync, fstatSync, openSync, readSync } from 'node:fs'
 import { PAGE_BYTES } from './database.ts'
 import type { ContentRow } from './tables.ts'
 
-const TABLE_LEAF = 0x0d
+export const TABLE_LEAF = 0x0d
 const CELL_COUNT_AT = 3
 const CELL_POINTERS_AT = 8
 /** An overflow page begins with the number of the next. */
-const LINK_BYTES = 4
+export const LINK_BYTES = 4
 /** How much of a row stays on its leaf when the rest overflows. */
 const MOST_LOCAL_BYTES = PAGE_BYTES - 35
 const LEAST_LOCAL_BYTES = Math.floor(((PAGE_BYTES - 12) * 32) / 255) - 23
@@ -56,9 +56,7 @@ function rowAt(page: Buffer, at: number, readPage: ReadPage, pages: number): Sca
   const [totalBytes, idAt] = varint(page, at)
   const [id, start] = varint(page, idAt)
   if (totalBytes > pages * PAGE_BYTES) return undefined
-  const filling = LEAST_LOCAL_BYTES + ((totalBytes - LEAST_LOCAL_BYTES) % (PAGE_BYTES - LINK_BYTES))
-  const localBytes =
-    totalBytes <= MOST_LOCAL_BYTES ? totalBytes : filling <= MOST_LOCAL_BYTES ? filling : LEAST_LOCAL_BYTES
+  const localBytes = localBytesOf(totalBytes)
   const pieces = [page.subarray(start, start + localBytes)]
   let link = page.subarray(start + localBytes)
   for (let bytes = localBytes; bytes < totalBytes; bytes += PAGE_BYTES - LINK_BYTES) {
@@ -70,6 +68,12 @@ function rowAt(page: Buffer, at: number, readPage: ReadPage, pages: number): Sca
   if (columns?.length !== 4 || columns[0] !== null) return undefined
   const [, state = null, accounts, body = null] = columns
   return { id, state, accounts: accounts?.toString() ?? null, body }
+}
+
+/** How much of a row is on its own page, and not on overflow pages. */
+export function localBytesOf(totalBytes: number, mostBytes = MOST_LOCAL_BYTES): number {
+  const filling = LEAST_LOCAL_BYTES + ((totalBytes - LEAST_LOCAL_BYTES) % (PAGE_BYTES - LINK_BYTES))
+  return totalBytes <= mostBytes ? totalBytes : filling <= mostBytes ? filling : LEAST_LOCAL_BYTES
 }
 
 /** `undefined` if any column is a number. */
@@ -88,7 +92,7 @@ function columnsOf(record: Buffer): (Buffer | null)[] | undefined {
 }
 
 /** A number of seven bits to a byte, highest first, and where it ends. */
-function varint(bytes: Buffer, start: number): [value: number, end: number] {
+export function varint(bytes: Buffer, start: number): [value: number, end: number] {
   for (let at = start, value = 0; ;) {
     const byte = bytes.readUInt8(at++)
     value = value * 128 + (byte & 0x7f)

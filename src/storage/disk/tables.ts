@@ -1,12 +1,12 @@
 import type { DatabaseSync, StatementSync } from 'node:sqlite'
 import type { Head, Key, KeyRange, Listed } from '../engine.ts'
 import { Accounts } from './accounts.ts'
-import { DamageError } from './database.ts'
+import { DamageError, MARK_TIDY } from './database.ts'
 import { Fingerprints } from './fingerprints.ts'
 import { Labels } from './labels.ts'
 import type { BodyFile, Call, FileLedger, FileNews, Indexed, LabelledHead, Results } from './messages.ts'
 import { Strays } from './strays.ts'
-import { Values } from './values.ts'
+import { TRACES_LEFT, Values } from './values.ts'
 
 const JOINED = 'FROM entries JOIN contents ON id = content WHERE key = unhex(?)'
 
@@ -129,6 +129,10 @@ export class Tables {
       case 'setMeta':
         this.values.set(call.name, call.value)
         return undefined
+      case 'shredMeta':
+        this.values.delete(call.name)
+        this.values.set(TRACES_LEFT, EMPTY)
+        return undefined
       case 'strays':
         return this.strays.first()
       case 'adopt':
@@ -169,6 +173,28 @@ export class Tables {
     } catch {
       // Everything is still in the log, and the next checkpoint tries again.
     }
+  }
+
+  /** Copies the log into the database and empties it, or throws. */
+  emptyLog(): void {
+    if (this.db.prepare('PRAGMA wal_checkpoint(TRUNCATE)').get()?.busy !== 0) throw new Error('its log was in use')
+  }
+
+  /**
+   * The first pages of the tables in which a deleted value may have left traces. An index from before `secure_delete`
+   * gave the pages of its values to other tables without clearing them, so there it is every table.
+   */
+  rootsWithTraces(): number[] {
+    const tidy = this.db.prepare('PRAGMA user_version').get()?.user_version !== 0
+    const roots = this.db.prepare(`SELECT rootpage FROM sqlite_schema WHERE ${tidy ? "name = 'meta'" : 'rootpage > 0'}`)
+    return roots.all().map(({ rootpage }) => rootpage as number)
+  }
+
+  noteTracesGone(): void {
+    this.transact({ settledBelow: this.savedCounters.settledBelow, removed: [] }, () => {
+      this.values.delete(TRACES_LEFT)
+      this.db.exec(MARK_TIDY)
+    })
   }
 
   close(): void {

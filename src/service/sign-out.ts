@@ -1,0 +1,34 @@
+// Takes a user's keys out of a browser, unless that would lose their spaces.
+
+import { InvalidInputError } from '../errors.ts'
+import type { SignOutOptions } from './api.ts'
+import type { Home } from './home.ts'
+
+export interface SignOutParts {
+  home: Pick<Home, 'erase'>
+  /** Whether this device may have the only copy of a recovery secret. */
+  secretIsUnsaved(): Promise<boolean>
+  /** Runs just before the erasure, while the node still serves. Its failure ends a sign-out that is not forced. */
+  beforeErasing?(signal: AbortSignal | undefined): Promise<void>
+  stop(): Promise<void>
+}
+
+export async function signOut(parts: SignOutParts, { force = false, signal }: SignOutOptions): Promise<void> {
+  const { erase } = parts.home
+  if (erase === undefined)
+    throw new InvalidInputError('"signOut" is for browsers. Here, stop the node and delete its dataDir.')
+  signal?.throwIfAborted()
+  if (!force && (await parts.secretIsUnsaved())) {
+    throw new InvalidInputError(
+      'This browser may have the only copy of the recovery secret, and its spaces would be lost with it. ' +
+        'Have the user save spaces.secret() first, or sign out with the option "force".',
+    )
+  }
+  await parts.beforeErasing?.(signal).catch((error: unknown) => {
+    if (!force) throw error
+  })
+  signal?.throwIfAborted()
+  // If the erasure fails, the node still runs, and the caller can try again.
+  await erase()
+  await parts.stop()
+}
