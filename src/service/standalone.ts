@@ -81,7 +81,9 @@ export async function startNode(options: NodeOptions, testnet?: TestnetParts): P
   }
   const node = expose(service, libp2p)
   // The service stops by itself, but libp2p would keep its connections open.
-  home.lost?.then(node.stop).catch((error: unknown) => libp2p.logger.forComponent('ringstore').error('%e', error))
+  home.lost
+    ?.then(() => node.stop())
+    .catch((error: unknown) => libp2p.logger.forComponent('ringstore').error('%e', error))
   return node
 }
 

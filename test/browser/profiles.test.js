@@ -7,7 +7,7 @@ const newUser = users(`
   import { Profile } from './dist/storage/browser/profile.js'
   Object.assign(globalThis, { createNode, Profile })
 `)
-const create = (tab, name) => tab.evaluate(async (given) => void (await node.spaces.create(given)), name)
+const create = (tab, name) => tab.evaluate(async (given) => (await node.spaces.create(given)).id, name)
 const spacesOf = (tab) => tab.evaluate(async () => (await node.spaces.list()).map(({ name }) => name))
 const statusOf = (tab) => tab.evaluate(() => node.status())
 const signOut = (tab, options) => tab.evaluate((given) => node.signOut(given).then(() => 'done', String), options)

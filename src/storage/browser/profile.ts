@@ -107,7 +107,7 @@ export class Profile {
   }
 
   /** Says whether the profile is this owner's, after making it so if it holds nobody's keys. */
-  private claim(owner: Uint8Array): Promise<boolean> {
+  claim(owner: Uint8Array): Promise<boolean> {
     return change(this.database, ['meta'], async ({ store }) => {
       await this.signIn.check(store)
       const secret = await store.get(SECRET)
