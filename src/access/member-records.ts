@@ -17,6 +17,7 @@ import {
   type MemberRecords,
   type PositionIndexes,
 } from '../ring/member.ts'
+import { isReplicas } from '../ring/replicas.ts'
 import { FEATURES, isFeatureName, MAX_FEATURES, PROTOCOL } from '../ring/versions.ts'
 import type { Keyring } from './keyring.ts'
 import { originAmong, type Origin } from './origin.ts'
@@ -55,7 +56,7 @@ export function createMemberRecords(
     host,
     origin,
     idAt: (index) => idAt(keyring.ring.raw, { host, origin: origin() }, index),
-    async sign({ number, phase, addresses, positionIndexes, capacityBytes, zone, full, features = [] }) {
+    async sign({ number, phase, addresses, positionIndexes, capacityBytes, zone, full, features = [], replicas }) {
       const payload = MemberRecord.encode({
         publicKey: publicKeyToProtobuf(hostKey.publicKey),
         admission: await keyring.admit(host),
@@ -69,6 +70,7 @@ export function createMemberRecords(
         phase: PHASES.indexOf(phase),
         protocol: PROTOCOL,
         features: [...features],
+        replicas: replicas && Uint8Array.from(replicas),
       })
       return open(await seal(hostKey, 'member', payload))
     },
@@ -109,6 +111,10 @@ async function verifyRecord(keyring: Keyring, record: Uint8Array): Promise<Membe
   if (!areValid(positionIndexes) || greedy || badZone || fields.capacityBytes === 0) {
     throw new InvalidInputError(`The record of ${host} has positions, a zone or a capacity that are out of range.`)
   }
+  const [wanted, ...former] = new Set(fields.replicas)
+  // In an open ring a stranger could otherwise have the copies near it dropped.
+  if (!fields.replicas.every(isReplicas) || (open && wanted !== undefined))
+    throw new InvalidInputError(`The record of ${host} states a number of copies that this ring cannot have.`)
   if (
     !(await verify(ring, 'admission', host, fields.admission)) ||
     !(await verify(key, 'member', payload, signature))
@@ -126,6 +132,7 @@ async function verifyRecord(keyring: Keyring, record: Uint8Array): Promise<Membe
     zone: origin?.network ?? fields.zone,
     full: fields.full,
     features,
+    replicas: wanted === undefined ? undefined : [wanted, ...former],
     protocol: fields.protocol ?? 1,
     unplaceable,
     origin: origin?.address,

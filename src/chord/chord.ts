@@ -105,6 +105,10 @@ export class Chord implements Ring, Router {
     return this.view.neighbourhood.cutOff
   }
 
+  get wantedReplicas(): number {
+    return this.parts.own.wantedReplicas
+  }
+
   /** Takes up where this node left off, and says whether it had been in the ring. It waits for no other host. */
   async resume(): Promise<boolean> {
     const { own } = this.parts

@@ -1,4 +1,4 @@
-import { MAX_GONE_HOSTS, MAX_LIST_HOSTS, ZONE_REACH } from '../limits.ts'
+import { listLength, MAX_GONE_HOSTS, MAX_LIST_HOSTS, ZONE_REACH } from '../limits.ts'
 import { ANTICLOCKWISE, Circle, CLOCKWISE, type Direction } from '../ring/circle.ts'
 import type { Id } from '../ring/id.ts'
 import { isEstablished, sameZone, type Host, type Member, type Position } from '../ring/member.ts'
@@ -144,12 +144,14 @@ export class MemberTable {
    *
    * The list runs until it has `listLength` hosts that are live and established. Silent, joining and leaving hosts are
    * included but not counted, as they may be unable to serve a copy. While all the counted hosts are in one zone, the
-   * list runs on, up to `ZONE_REACH` of them, so that a copy can be placed in another zone.
+   * list runs on, up to `ZONE_REACH` of them, so that a copy can be placed in another zone. A host that states more
+   * copies than the ring was founded with makes each list that it is in long enough for those.
    */
   list(id: Id, direction: Direction): readonly MemberRow[] {
     const list: MemberRow[] = []
     let kept: readonly MemberRow[] | undefined
     let counted = 0
+    let length = this.listLength
     let first: Member | undefined
     let spansZones = false
     const lists = this.lists[direction]
@@ -163,11 +165,12 @@ export class MemberTable {
       const known = this.placed.get(position.host)!
       if (list.includes(known)) return true
       list.push(known)
+      if (known.member.replicas !== undefined) length = Math.max(length, listLength(Math.max(...known.member.replicas)))
       if (known.standing === 'live' && isEstablished(known.member)) {
         counted++
         spansZones ||= (first ??= known.member).zone === undefined || !sameZone(first, known.member)
       }
-      return counted < (spansZones ? this.listLength : Math.max(this.listLength, ZONE_REACH)) && list.length < limit
+      return counted < (spansZones ? length : Math.max(length, ZONE_REACH)) && list.length < limit
     })
     return kept ?? list
   }

@@ -1,13 +1,16 @@
 import { equals } from 'uint8arrays/equals'
 import { MAX_LIST_HOSTS } from '../limits.ts'
+import { CLOCKWISE } from '../ring/circle.ts'
+import { LAST_ID } from '../ring/id.ts'
 import type { Member, Phase, PositionIndexes } from '../ring/member.ts'
+import { statedBy, toState } from '../ring/replicas.ts'
 import { FEATURES, PROTOCOL, supports } from '../ring/versions.ts'
 import type { MetaStore } from '../storage/engine.ts'
 import { KeyedQueue } from '../time/keyed-queue.ts'
 import type { Surroundings } from '../time/routine.ts'
 import { SavedView } from './pb/chord.ts'
 import type { ChordSettings } from './settings.ts'
-import { encodeSightings, isWrittenOff, type Sighting } from './sighting.ts'
+import { encodeSightings, isLive, isWrittenOff, type Sighting } from './sighting.ts'
 import type { RingView } from './view.ts'
 
 const SAVED_VIEW = 'view'
@@ -36,6 +39,8 @@ export class OwnRecord {
   /** It was wiped or has lost a copy, and has not settled since. */
   damaged = false
   full = false
+  /** The number of copies that this node has been told the ring is to keep. */
+  toldReplicas: number | undefined
   /**
    * The number of this host's last record whose phase was not `settled`. If the host hears that an earlier record was
    * written off, it can ignore that: it has synced again since, or is doing so.
@@ -45,7 +50,7 @@ export class OwnRecord {
 
   constructor(
     private readonly surroundings: Surroundings & {
-      settings: Pick<ChordSettings, 'capacityBytes' | 'zone' | 'features'>
+      settings: Pick<ChordSettings, 'capacityBytes' | 'zone' | 'features' | 'replicas'>
     },
     private readonly view: RingView,
     private readonly store: MetaStore,
@@ -54,6 +59,14 @@ export class OwnRecord {
 
   private get features(): readonly string[] {
     return this.surroundings.settings.features ?? FEATURES
+  }
+
+  /** Until it is told, a host keeps to its last record, and a client goes by a host's. */
+  get wantedReplicas(): number {
+    if (this.toldReplicas !== undefined) return this.toldReplicas
+    const { self, table } = this.view
+    const member = self ?? table.list(LAST_ID, CLOCKWISE).find(isLive)?.member
+    return member?.replicas?.[0] ?? this.surroundings.settings.replicas
   }
 
   /** Loads what was saved, and says whether there was anything. */
@@ -73,8 +86,15 @@ export class OwnRecord {
     return this.queue.run('own', () => this.write(this.view.self))
   }
 
-  /** Signs a new record with the phase that `next` picks, if it picks one. The first has to be given its positions. */
-  publish(next: (current: Member | undefined) => Phase | undefined, positionIndexes?: PositionIndexes): Promise<void> {
+  /**
+   * Signs a new record with the phase that `next` picks, if it picks one. The first has to be given its positions. The
+   * record goes on stating every number of copies that the last one did, unless it is given `formerReplicas`.
+   */
+  publish(
+    next: (current: Member | undefined) => Phase | undefined,
+    positionIndexes?: PositionIndexes,
+    formerReplicas?: readonly number[],
+  ): Promise<void> {
     return this.queue.run('own', async () => {
       const current = this.view.self
       const phase = next(current)
@@ -86,6 +106,8 @@ export class OwnRecord {
       // Keep the positions of the newest record, even if only other nodes remember that record. The ring looks for this
       // host's copies there.
       const newest = current !== undefined && current.number === past ? current : this.newestReported
+      const founding = this.surroundings.settings.replicas
+      const stated = newest === undefined ? [] : statedBy(newest, founding)
       const member = await this.view.memberRecords.sign({
         number,
         phase,
@@ -95,6 +117,7 @@ export class OwnRecord {
         zone: this.surroundings.settings.zone,
         full: this.full,
         features: this.features,
+        replicas: toState(this.toldReplicas ?? stated[0] ?? founding, formerReplicas ?? stated, founding),
       })
       if (phase === 'settled') this.damaged = false
       else this.doubtedAt = number
@@ -136,7 +159,8 @@ export class OwnRecord {
       // before its "not found" can be believed, so it joins again.
       if (!this.features.every((feature) => supports(current, feature)))
         return current.phase === 'settled' ? 'joining' : current.phase
-      return outdated(current) ? current.phase : undefined
+      const [wanted] = statedBy(current, settings.replicas)
+      return outdated(current) || wanted !== this.wantedReplicas ? current.phase : undefined
     })
   }
 

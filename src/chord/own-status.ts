@@ -1,4 +1,7 @@
+import { InvalidInputError } from '../errors.ts'
+import { MAX_REPLICAS } from '../limits.ts'
 import type { Member } from '../ring/member.ts'
+import { isReplicas } from '../ring/replicas.ts'
 import type { OwnRecord } from './own-record.ts'
 import type { Rebalancer } from './rebalancer.ts'
 
@@ -50,6 +53,22 @@ export class OwnStatus {
    */
   doubt(): Promise<void> {
     return this.record.doubt()
+  }
+
+  /** Says how many copies the ring is to keep. It may be called at any time, on a client too. */
+  async setWantedReplicas(replicas: number): Promise<void> {
+    if (!isReplicas(replicas))
+      throw new InvalidInputError(`The number of replicas must be a whole number from 1 to ${MAX_REPLICAS}.`)
+    this.record.toldReplicas = replicas
+    await this.record.refresh()
+  }
+
+  /**
+   * Has this host state these numbers of copies, and no others but the one that it wants. If it has signed another
+   * record since `checked`, nothing is said.
+   */
+  stateReplicas(checked: Member, counts: readonly number[]): Promise<void> {
+    return this.record.publish((current) => (current === checked ? current.phase : undefined), undefined, counts)
   }
 
   /** Says whether this host has no room for new entries. */

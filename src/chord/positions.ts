@@ -9,7 +9,7 @@ import { learnAround, type LookupParts } from './lookup.ts'
 import type { Parts } from './parts.ts'
 import { isLive } from './sighting.ts'
 
-type Chooser = Pick<Parts, 'view' | 'settings'>
+type Chooser = Pick<Parts, 'view' | 'settings' | 'own'>
 
 /** For a founder, and for a joiner that does not know the whole ring. */
 export function firstPositions(count: number): PositionIndexes {
@@ -60,13 +60,13 @@ export async function learnPositions(parts: LookupParts, indexes: readonly numbe
   await Promise.all(indexes.map((index) => learnAround(parts, parts.view.memberRecords.idAt(index), { guess })))
 }
 
-function balancingOf({ view: { table, memberRecords }, settings }: Chooser): Balancing {
+function balancingOf({ view: { table, memberRecords }, settings, own }: Chooser): Balancing {
   return {
     host: memberRecords.host,
     capacityBytes: settings.capacityBytes,
     allowed: Array.from({ length: MAX_POSITIONS }, (_, index) => memberRecords.idAt(index)),
     others: table.hosts().flatMap(({ member }) => (member.host === memberRecords.host ? [] : [member])),
-    replicas: settings.replicas,
+    replicas: own.wantedReplicas,
     usualPositions: settings.positions,
   }
 }

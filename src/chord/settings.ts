@@ -1,5 +1,5 @@
 export interface ChordSettings {
-  /** How many live, established hosts a successor list spans. */
+  /** How many live, established hosts a successor list spans, unless a host in it states more copies than that suits. */
   successors: number
   /** How many members to keep beyond neighbours and fingers. With 0 this is plain Chord. */
   cacheHosts: number
@@ -7,7 +7,7 @@ export interface ChordSettings {
   repairDelayMs: number
   /** How many positions a host of the usual capacity takes. */
   positions: number
-  /** With this host's capacity, it decides which positions even the ring out. */
+  /** The number of copies that the ring was founded with. */
   replicas: number
   capacityBytes?: number | undefined
   zone?: string | undefined

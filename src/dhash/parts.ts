@@ -30,6 +30,7 @@ export interface Parts extends Surroundings {
 }
 
 export interface PartsInit extends Omit<Parts, 'placement' | 'kinds' | 'redirects' | 'cache'> {
+  /** The ring's founding `n`. */
   replicas: number
   kinds: Kind[]
 }
@@ -38,7 +39,7 @@ export interface PartsInit extends Omit<Parts, 'placement' | 'kinds' | 'redirect
 export function createParts({ replicas, kinds, ...given }: PartsInit): Parts {
   return {
     ...given,
-    placement: new Placement(replicas, (member) => given.ring.health(member)),
+    placement: new Placement(replicas, given.ring),
     kinds: new Kinds(kinds),
     redirects: new QuickLRU({ maxSize: REMEMBERED_REDIRECTS }),
   }

@@ -1,22 +1,44 @@
-import type { Health } from '../chord/routing.ts'
+import type { Ring } from '../chord/routing.ts'
 import { InvalidInputError } from '../errors.ts'
-import { WRITE_QUORUM, ZONE_REACH } from '../limits.ts'
-import { isEstablished, sameZone, type Host, type Member } from '../ring/member.ts'
+import { MAX_REPLICAS } from '../limits.ts'
+import { sameZone, type Host, type Member } from '../ring/member.ts'
+import { statedBy, type StatedReplicas } from '../ring/replicas.ts'
+import { FixedPlacement, staying } from './fixed-placement.ts'
+
+export { spread, staying } from './fixed-placement.ts'
+
+/** One placement for each of some values of `n`, the largest first. */
+export type Placements = readonly [FixedPlacement, ...FixedPlacement[]]
+
+/** By `n`, the list that has only its placement. */
+const ONLY = Array.from({ length: MAX_REPLICAS + 1 }, (_, replicas): Placements => [new FixedPlacement(replicas)])
+
+export function placementsFor(counts: readonly number[]): Placements {
+  const [most, ...others] = [...new Set(counts)].sort((a, b) => b - a).map((count) => ONLY[count]![0])
+  return [most!, ...others]
+}
 
 /**
  * Decides where an id's copies belong. Each method takes the id's successors, nearest first, and picks the hosts that
  * play one part. It does no I/O. protocols/dhash.md defines the parts.
+ *
+ * An id's `n` is read from the records of its scope, so nodes that agree on the scope agree on `n`, whether or not they
+ * have heard that it was changed. During a change, several values apply at once.
  */
 export class Placement {
   constructor(
-    /** `n` */
-    readonly replicas: number,
-    private readonly health: (member: Member) => Health,
+    private readonly foundingReplicas: number,
+    private readonly ring: Pick<Ring, 'health' | 'wantedReplicas'>,
   ) {}
 
-  /** `w`, in a ring that is large enough. */
+  /** The `n` that the ring has or is changing to, as far as this node has heard. */
+  get replicas(): number {
+    return this.ring.wantedReplicas
+  }
+
+  /** The `w` that goes with it, in a ring that is large enough. */
   get quorum(): number {
-    return Math.min(WRITE_QUORUM, this.replicas)
+    return ONLY[this.replicas]![0].quorum
   }
 
   checkQuorum(name: 'r' | 'w', count: number | undefined): void {
@@ -25,18 +47,48 @@ export class Placement {
     throw new InvalidInputError(`${what} must be a whole number from 1 to ${this.replicas}, as many as the ring keeps.`)
   }
 
+  statedBy(member: Member): StatedReplicas {
+    return statedBy(member, this.foundingReplicas)
+  }
+
+  /** A proof has to hold for each of these: every `n` that a host of the scope states. */
+  forProofs(successors: Member[]): Placements {
+    const usual = this.unanimous(successors)
+    if (usual !== undefined) return usual
+    // A larger `n` makes the scope longer, and that may bring in a host which states a larger one still.
+    for (let [widest] = placementsFor(this.statedBy(successors[0]!)); ;) {
+      const stated = placementsFor(widest.scope(successors).flatMap((member) => this.statedBy(member)))
+      if (stated[0] === widest) return stated
+      widest = stated[0]
+    }
+  }
+
+  /** A write has to satisfy each of these: every `n` that a host of the scope wants. */
+  forWrites(successors: Member[]): Placements {
+    return this.unanimous(successors) ?? placementsFor(this.scope(successors).map((member) => this.statedBy(member)[0]))
+  }
+
+  /** The `w` of the largest `n` that a host states. Its answers may be used in a proof that counts on so many copies. */
+  quorumOf(member: Member): number {
+    return ONLY[Math.max(...this.statedBy(member))]![0].quorum
+  }
+
   /** Wherever an acknowledged write can be: `2n` established hosts, and any that join or leave among them. */
   scope(successors: Member[], extra = 0): Member[] {
-    return firstOf(successors, 2 * this.replicas + extra, isEstablished)
+    return this.forProofs(successors)[0].scope(successors, extra)
   }
 
   /** Those that may acknowledge a write: the holders, and as many again to take it with a hint. */
   writeHosts(successors: Member[]): Member[] {
-    return firstOf(staying(successors), 2 * this.replicas, () => true)
+    return this.forWrites(successors)[0].writeHosts(successors)
   }
 
   holders(successors: Member[]): Member[] {
-    return spread(this.writeHosts(successors), this.replicas)
+    const wanted = this.forWrites(successors)
+    if (wanted.length === 1) return wanted[0].holders(successors)
+    // With zones, a holder for a smaller `n` need not be one for a larger.
+    const holders = wanted.flatMap((fixed) => fixed.holders(successors))
+    return successors.filter((member) => holders.includes(member))
   }
 
   /**
@@ -46,10 +98,12 @@ export class Placement {
    */
   actingHolders(successors: Member[]): Member[] {
     const actingHolders: Member[] = []
+    const holders = this.holders(successors)
+    const [{ replicas, quorum }] = this.forWrites(successors)
     let places = 0
-    for (const member of new Set([...this.holders(successors), ...staying(successors)])) {
-      if (places >= this.replicas && actingHolders.length >= this.quorum) break
-      const health = this.health(member)
+    for (const member of new Set([...holders, ...staying(successors)])) {
+      if (places >= Math.max(replicas, holders.length) && actingHolders.length >= quorum) break
+      const health = this.ring.health(member)
       if (health !== 'overdue') places++
       if (health === 'live') actingHolders.push(member)
     }
@@ -74,41 +128,19 @@ export class Placement {
   }
 
   live(members: Member[]): Member[] {
-    return members.filter((member) => this.health(member) === 'live')
+    return members.filter((member) => this.ring.health(member) === 'live')
   }
-}
 
-/**
- * The start of `members`, up to the `count`th one for which `counts` holds. If the counted ones are all in one zone,
- * the result goes on to the first of another zone, if there is one within `ZONE_REACH`.
- */
-function firstOf(members: Member[], count: number, counts: (member: Member) => boolean): Member[] {
-  let first: Member | undefined
-  let [counted, usual, seen, mixed] = [0, members.length, 0, false]
-  while (seen < members.length && counted < Math.max(count, ZONE_REACH)) {
-    const member = members[seen++]!
-    if (!counts(member)) continue
-    mixed ||= !sameZone((first ??= member), member)
-    if (++counted === count) usual = seen
-    if (counted >= count && mixed) return members.slice(0, seen)
+  /** The short way for the usual case, in which all of the hosts state one and the same `n`. */
+  private unanimous(members: Member[]): Placements | undefined {
+    if (members.length === 0) return ONLY[this.replicas]
+    const count = members[0]!.replicas?.[0] ?? this.foundingReplicas
+    for (const { replicas } of members) {
+      if (replicas === undefined ? count !== this.foundingReplicas : replicas.length > 1 || replicas[0] !== count)
+        return undefined
+    }
+    return ONLY[count]
   }
-  // A host of another zone that is not counted yet, or no longer, may still have a copy.
-  const other = members.slice(0, seen).findLastIndex((member) => first !== undefined && !sameZone(first, member))
-  return members.slice(0, Math.max(usual, other + 1))
-}
-
-/** The nearest member of each zone, and then the nearest of the rest, up to `count`. They keep their order. */
-export function spread(members: Member[], count: number): Member[] {
-  const firsts: Member[] = []
-  for (const member of members) {
-    if (!firsts.some((other) => sameZone(other, member)) && firsts.push(member) === count) return firsts
-  }
-  let places = count - firsts.length
-  return members.filter((member) => firsts.includes(member) || places-- > 0)
-}
-
-export function staying(members: Member[]): Member[] {
-  return members.filter(({ phase }) => phase !== 'leaving' && phase !== 'left')
 }
 
 export function includes(members: Member[], { host }: Member): boolean {

@@ -109,6 +109,8 @@ export interface MemberInfo extends MemberVersion {
   positions: number[]
   /** The part of the ring's data that it holds a copy of. */
   share: number
+  /** How many copies it takes the ring to keep. During a change, the numbers that it is changing from follow. */
+  replicas: number[]
   /** The multiaddrs in its record, without its peer id. */
   addresses: string[]
   /** How this node is connected to it. */
@@ -197,8 +199,10 @@ export interface Status extends NodeHealth {
   role: 'member' | 'client'
   /** A member is `settled` once it has all that it should hold. A client always is. */
   phase: 'joining' | 'settled' | 'returning' | 'leaving' | 'left'
-  /** How many copies the ring keeps. */
+  /** How many copies the ring keeps, or is changing to. */
   replicas: number
+  /** The number of copies was changed, and some host has yet to hear of that or to finish its part. */
+  changingReplicas: boolean
   /** Anyone may join the ring. */
   open: boolean
   /** The live hosts that this node knows, itself included if it is one. */

@@ -21,6 +21,7 @@ export function judge(facts: Facts): Health {
   const verdicts = [
     ['lost', lossIn(losses)],
     ['at-risk', riskIn(facts, missingEntries)],
+    ['repairing', changeIn(facts)],
     ['repairing', repairIn(members, missingEntries, surplusEntries)],
     ['safe', `All data has ${replicas === 1 ? 'its one copy' : `its ${replicas} copies`}.`],
   ] as const
@@ -69,6 +70,24 @@ function lossIn(losses: Loss[]): string | undefined {
     : `${cause} ${giveUp}`
 }
 
+/** Every number of copies that a host with a place still works by. */
+function countsIn({ members, replicas }: Facts): number[] {
+  return [...new Set([replicas, ...members.flatMap((member) => (member.state === 'lost' ? [] : member.replicas))])]
+}
+
+function changeIn(facts: Facts): string | undefined {
+  if (countsIn(facts).length === 1) return undefined
+  const { members, replicas } = facts
+  const placed = members.filter(({ state }) => state !== 'lost')
+  const unaware = placed.filter((member) => member.replicas[0] !== replicas).length
+  const busy = placed.filter((member) => member.replicas.length > 1).length
+  const step =
+    unaware > 0
+      ? `${counted(unaware, 'host does', 'hosts do')} not go by that number yet`
+      : `${counted(busy, 'host has', 'hosts have')} yet to finish`
+  return `The ring is changing to ${counted(replicas, 'copy', 'copies')}: ${step}.`
+}
+
 function repairIn(members: MemberInfo[], missingEntries: number, surplusEntries: number): string | undefined {
   if (missingEntries > 0)
     return `Repairing: about ${counted(missingEntries, 'copy is', 'copies are')} still to be made.`
@@ -87,7 +106,10 @@ function tooFewHostsIn({ members, replicas }: Pick<Facts, 'members' | 'replicas'
   return `The ring has ${counted(length, 'host', 'hosts')}, so data has only ${length} of its ${replicas} copies. Add ${replicas - length} more.`
 }
 
-function riskIn({ members, replicas, cutOff, outOfRoom, zones }: Facts, missingEntries: number): string | undefined {
+function riskIn(facts: Facts, missingEntries: number): string | undefined {
+  const { members, replicas, cutOff, outOfRoom, zones } = facts
+  // Until a change is over, some data may have only the smallest of the numbers of copies.
+  const made = Math.min(...countsIn(facts))
   const placed = members.filter(({ state }) => state !== 'lost')
   const answering = placed.filter(({ report }) => report !== undefined)
   const silent = placed.length - answering.length
@@ -106,18 +128,18 @@ function riskIn({ members, replicas, cutOff, outOfRoom, zones }: Facts, missingE
   const makeRoom = "Remove data, add a host, or raise a host's capacity."
   if (outOfRoom && missingEntries > 0) {
     const away = silent > 0 ? `${counted(silent, 'host does', 'hosts do')} not answer. ` : ''
-    const least = Math.min(placed.length, replicas) - silent - answering.filter((member) => member.full).length
+    const least = Math.min(placed.length, made) - silent - answering.filter((member) => member.full).length
     const left = least > 1 ? `Some data may have only ${least} copies.` : 'Some data may be down to its last copy.'
     return `${away}${unrepairable}. ${left} ${makeRoom}`
   }
   if (silent > 0) {
     const effect =
-      silent >= replicas
-        ? 'some data may be out of reach'
-        : `some data has only ${replicas - silent} of its ${replicas} copies`
+      silent >= made ? 'some data may be out of reach' : `some data has only ${made - silent} of its ${replicas} copies`
     const cure =
       answering.length >= replicas ? 'They are made again after the repair delay.' : 'Bring a host back, or add one.'
-    return `${counted(silent, 'host does', 'hosts do')} not answer, so ${effect}. ${cure}`
+    return [`${counted(silent, 'host does', 'hosts do')} not answer, so ${effect}.`, cure, changeIn(facts) ?? []]
+      .flat()
+      .join(' ')
   }
   const broken = answering.filter(({ report }) => report!.indexUnrepaired).length
   if (broken > 0)

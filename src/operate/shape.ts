@@ -39,6 +39,12 @@ export function shapeOf({ chord, placement }: NodeParts<'chord' | 'placement'>):
   return shape
 }
 
+/** Whether some host that has a place still works by another number of copies than the one that this node wants. */
+export function isChangingReplicas({ chord, placement }: NodeParts<'chord' | 'placement'>): boolean {
+  const { replicas } = placement
+  return chord.view.table.hosts().some(({ member }) => placement.statedBy(member).some((count) => count !== replicas))
+}
+
 /** There is none in a ring where no host has a zone. */
 export function zonesOf(node: NodeParts<'chord' | 'keyring' | 'placement'>): ZoneStatus | undefined {
   const { chord, keyring } = node
@@ -54,7 +60,7 @@ export function zonesOf(node: NodeParts<'chord' | 'keyring' | 'placement'>): Zon
   const word = keyring.open ? 'network' : 'zone'
 
   function warning(): string | undefined {
-    if (keyring.settings.replicas === 1) return `The ring keeps one copy, so losing a ${word} loses data.`
+    if (node.placement.replicas === 1) return `The ring keeps one copy, so losing a ${word} loses data.`
     if (zones.size === 1 && unzoned === 0)
       return `Every live host is in one ${word}, so losing it loses everything. Add hosts in another.`
     if (exposed > 0 && members.some(({ full }) => full))

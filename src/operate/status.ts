@@ -4,7 +4,7 @@ import type { Status } from './api.ts'
 import type { NodeCondition } from './api.ts'
 import { knownLosses } from './losses.ts'
 import type { NodeParts } from './node-parts.ts'
-import { zonesOf } from './shape.ts'
+import { isChangingReplicas, zonesOf } from './shape.ts'
 import { versionStatus } from './versions.ts'
 
 export function conditionOf({
@@ -37,7 +37,8 @@ export function status(
     ring: toHex(keyring.invite.ring),
     role: replicator === undefined ? 'client' : 'member',
     phase: chord.self?.phase ?? (chord.ownStatus.introduced ? 'settled' : 'joining'),
-    replicas: keyring.settings.replicas,
+    replicas: node.placement.replicas,
+    changingReplicas: isChangingReplicas(node),
     open: keyring.open,
     members: live.length,
     full: live.flatMap(({ member }) => (member.full ? member.host : [])),

@@ -49,7 +49,7 @@ async function askEveryone<Reply>(
 }
 
 export async function survey(node: Surveyor): Promise<Survey> {
-  const { chord, keyring, rpc } = node
+  const { chord, placement, rpc } = node
   const reports = await askEveryone(node, REPORT)
   // Hosts with the same digest know the same losses, so one host is asked for each digest.
   const opinions = new Map([...reports].map(([host, { lossDigest }]) => [lossDigest, chord.sighting(host)!.member]))
@@ -70,6 +70,7 @@ export async function survey(node: Surveyor): Promise<Survey> {
       capacityBytes,
       positions: missed ? [] : member.positions.map(({ id }) => fractionOf(id)),
       share: shares.get(host) ?? 0,
+      replicas: [...placement.statedBy(member)],
       addresses: decodeAddresses(member.addresses).map(String),
       path: connection && pathOf(connection.remoteAddr),
       report: reportOf(reports.get(host)),
@@ -80,7 +81,7 @@ export async function survey(node: Surveyor): Promise<Survey> {
   const members = [...table.hosts(), ...table.goneHosts().filter(({ missed }) => missed)]
     .map(describe)
     .sort((a, b) => (a.peerId < b.peerId ? -1 : 1))
-  const { replicas } = keyring.settings
+  const { replicas } = placement
   const ownWarnings =
     chord.self === undefined ? warningsOfNode(chord.view.memberRecords.host, true, conditionOf(node)) : []
   const health = judge({

@@ -35,4 +35,6 @@ export interface Usage {
   invites: UsageRow[]
   /** The hosts that did not answer, whose part is left out. */
   unheard: string[]
+  /** The number of copies is changing. Until that is over, sizes are too low if it rises and too high if it falls. */
+  changingReplicas: boolean
 }

@@ -10,6 +10,7 @@ import { OwnVolumes } from '../spaces/volumes.ts'
 import { Budget } from '../time/budget.ts'
 import { SPACES_AT_ONCE } from '../volumes/limits.ts'
 import type { NodeParts } from './node-parts.ts'
+import { isChangingReplicas } from './shape.ts'
 import type { SpaceUsage, Usage, UsageRow } from './usage-api.ts'
 
 const HOSTS_AT_ONCE = 64
@@ -27,7 +28,7 @@ interface Measured {
 
 /** What is stored, by the hosts' accounts. Only the hosts know the trash, and only a volume's reader knows its history. */
 export async function usage(
-  node: NodeParts<'chord' | 'keyring' | 'inviteBook' | 'onError' | 'sharedKeys' | 'pinKeys'>,
+  node: NodeParts<'chord' | 'keyring' | 'placement' | 'inviteBook' | 'onError' | 'sharedKeys' | 'pinKeys'>,
   spaces: OwnSpaces,
   signal: AbortSignal | undefined,
 ): Promise<Usage> {
@@ -69,6 +70,7 @@ export async function usage(
     }),
     invites: rows(INVITE_ACCOUNT).map((row) => ({ ...row, ...invites.get(row.id) })),
     unheard,
+    changingReplicas: isChangingReplicas(node),
   }
 }
 
@@ -110,7 +112,7 @@ async function measureVolumes(
 
 /** The size of one copy of each account. A host that is known to be silent is not waited for. */
 async function askHosts(
-  { chord, keyring }: NodeParts<'chord' | 'keyring'>,
+  { chord, placement }: NodeParts<'chord' | 'placement'>,
   signal: AbortSignal | undefined,
 ): Promise<{ totals: Map<string, Stored>; unheard: string[] }> {
   const live = (await chord.members()).filter((member) => chord.health(member) === 'live')
@@ -138,7 +140,7 @@ async function askHosts(
   const slots = new Budget(HOSTS_AT_ONCE)
   const [first] = await Promise.allSettled(live.map((member) => slots.run(1, () => ask(member))))
   if (heard.size === 0 && first?.status === 'rejected' && first.reason instanceof NotAuthorizedError) throw first.reason
-  const copies = Math.min(keyring.settings.replicas, hosts.length)
+  const copies = Math.min(placement.replicas, hosts.length)
   const totals = new Map([...reports].map(([name, ofHosts]) => [name, oneCopyOf(ofHosts, copies)]))
   return { totals, unheard: hosts.filter((host) => !heard.has(host)) }
 }

@@ -1,6 +1,7 @@
 import { MAX_ZONE_LENGTH } from '../limits.ts'
 import { sha256, toHex } from './hash.ts'
 import type { Id } from './id.ts'
+import type { StatedReplicas } from './replicas.ts'
 
 /** A host's peer id, as text. */
 export type Host = string
@@ -53,6 +54,8 @@ export interface MemberClaims {
   readonly full?: boolean | undefined
   /** What it supports beyond its protocol. */
   readonly features?: readonly string[] | undefined
+  /** The numbers of copies that it works by. Without any, that is the ring's founding number. */
+  readonly replicas?: StatedReplicas | undefined
 }
 
 /** A verified member record. */

@@ -11,7 +11,7 @@ import { DHash } from '../dhash/dhash.ts'
 import type { Replicator } from '../dhash/host/replicator.ts'
 import { createParts } from '../dhash/parts.ts'
 import type { Placement } from '../dhash/placement.ts'
-import { NotAuthorizedError } from '../errors.ts'
+import { InvalidInputError, NotAuthorizedError } from '../errors.ts'
 import type * as MemberModule from '../host/member-role.ts'
 import {
   DEFAULT_POSITIONS,
@@ -204,6 +204,16 @@ export class Session {
     if (!this.keyring.open) return this.sharedKeys()
     const { ring } = this.keyring.invite
     return (this.own ??= SpaceKeys.fromSeed(ring, deriveKey(this.components.privateKey.raw, 'own pins', ring), false))
+  }
+
+  /**
+   * Says how many copies the ring is to keep. Call it before `arrive` and whenever that changes. It resolves once a
+   * member has signed that into its record, and the copies follow in the background.
+   */
+  async setWantedReplicas(replicas: number): Promise<void> {
+    if (this.keyring.open)
+      throw new InvalidInputError('An open ring keeps the number of copies that it was founded with.')
+    await this.chord.ownStatus.setWantedReplicas(replicas)
   }
 
   addresses(): Multiaddr[] {

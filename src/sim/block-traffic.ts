@@ -39,10 +39,12 @@ export class BlockTraffic {
     const body = fromString(`block ${this.count++}`.padEnd(BLOCK_BYTES))
     const key = keyOf(toHex(sha256(body)), BLOCK)
     const wasSmall = this.ringMayBeOne()
+    const startedAt = world.timeline.now()
     try {
       const { copies, degraded } = await process!.dhash.put(key, { state: PIN, body }, { everyHolder })
       const { on, destroyed, handedToLoneHost } = world.ledger.of(key)
-      const promised = degraded && (wasSmall || this.ringMayBeOne()) ? 1 : Math.min(2, world.settings.replicas)
+      const promised =
+        degraded && (wasSmall || this.ringMayBeOne()) ? 1 : Math.min(2, world.replicas.leastSince(startedAt))
       // The receipt must name enough copies, and the disks must have them, counting any that a fault has destroyed. A
       // paused writer can get its receipt after the ring has shrunk to one host, and then one copy is enough.
       if (copies < promised || on.size + destroyed < (handedToLoneHost ? 1 : Math.min(promised, copies))) {

@@ -4,7 +4,7 @@ import type { MemberRow } from '../chord/member-table.ts'
 import { gapsOf } from '../chord/neighbourhood.ts'
 import { OPEN_LOSS } from '../dhash/client/must-hear.ts'
 import { idOf } from '../dhash/entry.ts'
-import { Placement } from '../dhash/placement.ts'
+import { FixedPlacement } from '../dhash/fixed-placement.ts'
 import { CLOCKWISE } from '../ring/circle.ts'
 import { toHex } from '../ring/hash.ts'
 import type { World } from './world.ts'
@@ -24,6 +24,8 @@ function ringProblem(world: World): string | undefined {
   for (const { host, process } of world.members()) {
     const { self, view } = process!.chord
     if (self!.phase !== 'settled') return `${host} is still ${self!.phase}`
+    const stated = process!.dhashParts.placement.statedBy(self!).join(' and ')
+    if (stated !== `${world.replicas.wanted}`) return `${host} still works by ${stated} copies`
     for (const { id, direction } of gapsOf(self!.positions)) {
       const [has, wanted] = [describe(view.table.list(id, direction)), describe(truth.list(id, direction))]
       if (has !== wanted) return `${host} has the list [${has}], and the ring has [${wanted}]`
@@ -39,7 +41,7 @@ function ringProblem(world: World): string | undefined {
  */
 async function copiesProblem(world: World): Promise<string | undefined> {
   const truth = world.truth()
-  const placement = new Placement(world.settings.replicas, () => 'live')
+  const placement = new FixedPlacement(world.replicas.wanted)
   const engines = new Map(world.machines.map(({ host, drive }) => [host, drive.engine]))
   for (const [key, { on }] of world.ledger.entries()) {
     if (on.size === 0) continue

@@ -149,6 +149,7 @@ export class Faults {
     if (machine.process !== undefined || machine.retired) return
     this.world.note(`${machine.host} starts`)
     machine.start().catch(this.world.onError)
+    this.world.replicas.tellLater(machine)
   }
 
   private leave(machine: Machine): void {

@@ -36,7 +36,8 @@ export class Ledger {
   private readonly copies = new Map<Key, Copies>()
 
   constructor(
-    private readonly replicas: number,
+    /** The numbers of copies that are in force. They differ only during a change. */
+    private readonly replicas: { readonly least: number; readonly most: number },
     private readonly violate: (message: string) => void,
   ) {}
 
@@ -66,7 +67,7 @@ export class Ledger {
         // A host drops its copy once the holders have confirmed theirs, and a fault may destroy one of theirs in
         // between. The host cannot know that, and must not be blamed. So a destroyed copy counts as present in
         // `onDelete` until the entry has a copy to spare again.
-        if (copies.on.size > this.replicas) copies.destroyedSinceSpare = 0
+        if (copies.on.size > this.replicas.most) copies.destroyedSinceSpare = 0
       },
       onDelete: (key) => {
         const copies = this.of(key)
@@ -76,7 +77,7 @@ export class Ledger {
         const leaving = chord?.self?.phase === 'leaving'
         copies.handedToLoneHost ||= leaving && staying(chord.successors(idOf(key))).length === 1
         // A host that stays must leave a full set of copies behind. A leaving host must leave at least one.
-        if (on.size + destroyedSinceSpare < (leaving ? 1 : this.replicas))
+        if (on.size + destroyedSinceSpare < (leaving ? 1 : this.replicas.least))
           this.violate(`${host} dropped ${key.slice(0, 8)} and left only ${on.size} copies`)
         else copies.lostToFault ||= on.size === 0
       },

@@ -75,6 +75,8 @@ export class Machine {
   zone: string | undefined
   /** From its next start, it runs the later version that `newer-version.ts` describes. */
   newer = false
+  /** The last number of copies that it has heard of. It is kept on its disk. */
+  private wantedReplicas: number | undefined
   /** It has left, or died for good. */
   retired = false
   private pausedUntil = 0
@@ -97,6 +99,7 @@ export class Machine {
   async start({ found = false } = {}): Promise<void> {
     const process = this.spawn()
     const { chord, clock, time } = process
+    if (this.wantedReplicas !== undefined) await chord.ownStatus.setWantedReplicas(this.wantedReplicas)
     await time.attach(chord)
     if (!(await chord.resume())) {
       if (found) await chord.found()
@@ -129,7 +132,18 @@ export class Machine {
   wipe(): void {
     this.crash(true)
     this.world.ledger.destroy(this.host)
+    this.wantedReplicas = undefined
     this.drive = { engine: new MemoryEngine(), full: false }
+  }
+
+  /** Tells it how many copies the ring is to keep. If it is not running, it acts on that when it starts. */
+  setWantedReplicas(replicas: number): void {
+    this.wantedReplicas = replicas
+    const { process } = this
+    // A process that is paused acts when it wakes.
+    process?.clock.after(0, () => {
+      process.chord.ownStatus.setWantedReplicas(this.wantedReplicas!).catch(this.world.onError)
+    })
   }
 
   /** Whether a user could make a call on it now. */

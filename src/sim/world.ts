@@ -22,6 +22,7 @@ import { Ledger } from './ledger.ts'
 import { Machine } from './machine.ts'
 import { addressBytes, Network } from './network.ts'
 import { Registry } from './registry.ts'
+import { ReplicaChanges } from './replica-changes.ts'
 import type { WorldSettings } from './settings.ts'
 import { Timeline } from './timeline.ts'
 
@@ -34,6 +35,7 @@ export class World {
   readonly network: Network
   readonly registry: Registry
   readonly ledger: Ledger
+  readonly replicas: ReplicaChanges
   /** Shared by all hosts, so that each real signature is checked once. */
   readonly recordKind = createRecordKind()
   readonly machines: Machine[] = []
@@ -62,7 +64,8 @@ export class World {
     this.timeline = new Timeline(seed)
     this.network = new Network(this.timeline)
     this.registry = new Registry(seed)
-    this.ledger = new Ledger(replicas, (message) => this.violate(message))
+    this.replicas = new ReplicaChanges(this)
+    this.ledger = new Ledger(this.replicas, (message) => this.violate(message))
   }
 
   /** Calls often fail under faults, so a `RingstoreError` is expected. Any other error is a bug. */

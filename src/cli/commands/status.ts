@@ -55,7 +55,7 @@ function linesFor(
     ['State', `${status.role}, ${status.phase}${status.cutOff ? ', cut off from most of its ring' : ''}`],
     [
       'Members',
-      `${status.members} live; the ring keeps ${counted(status.replicas, 'copy', 'copies')}${status.open ? ', and is open to anyone' : ''}`,
+      `${status.members} live; the ring ${status.changingReplicas ? 'is changing to' : 'keeps'} ${counted(status.replicas, 'copy', 'copies')}${status.open ? ', and is open to anyone' : ''}`,
     ],
     ['Health', ...healthLines(status.health, status).map((line) => context.withFlags(line))],
     ['Zones', ...zoneLines(status).map((line) => context.withFlags(line))],

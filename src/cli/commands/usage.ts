@@ -17,6 +17,7 @@ export function usageCommand(program: Command, context: Context): void {
       const { spaces, invites, unheard } = usage
       if (unheard.length > 0)
         note(`warning: ${counted(unheard.length, 'host')} did not answer, so these sizes are too low.`)
+      if (usage.changingReplicas) note('warning: the number of copies is changing, so these sizes may be far off.')
       const tables = [
         aligned([['SPACE', 'LIVE', 'HISTORY', 'TRASH', 'SIZE', 'NAME'], ...spaces.map(spaceRow)]),
         aligned([['INVITE', 'TRASH', 'SIZE', 'QUOTA', 'NAME'], ...invites.map(inviteRow)]),

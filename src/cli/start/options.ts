@@ -141,7 +141,7 @@ export const START_OPTIONS = {
   replicas: {
     group: 'storage',
     value: 'n',
-    help: `how many copies the ring keeps; fixed at founding (default: ${DEFAULT_REPLICAS})`,
+    help: `how many copies a new ring keeps (default: ${DEFAULT_REPLICAS})`,
     parse: parseWholeNumber(1, MAX_REPLICAS),
     once: true,
   },

@@ -80,12 +80,13 @@ function answers(scopeCall: ScopeCall<GetReply>): HostCall<GetReply>[] {
 }
 
 function answersWanted({ placement }: Parts, scope: Member[], r: number | undefined): number {
-  return Math.max(1, Math.min(r ?? holdersToHear(placement, scope), staying(scope).length))
+  return Math.max(1, Math.min(r ?? holdersToHear(placement.forProofs(scope)[0], scope), staying(scope).length))
 }
 
-/** A write can miss the present holders while a host joins or leaves, a holder is full, or this node is cut off. */
+/** A write can miss the present holders while a host joins or leaves, `n` changes, a holder is full, or this node is cut off. */
 function holdersHaveEveryWrite({ placement, ring }: Parts, scope: Member[]): boolean {
-  return !ring.cutOff && scope.every(isEstablished) && !placement.holders(scope).some(({ full }) => full)
+  const steady = scope.every(isEstablished) && placement.forProofs(scope).length === 1
+  return !ring.cutOff && steady && !placement.holders(scope).some(({ full }) => full)
 }
 
 /**
@@ -108,7 +109,7 @@ async function askHolders(
   for (const member of quickest) scopeCall.ask(member, (to, digest) => getFrom(parts, to, key, STATE, digest))
   while (scopeCall.awaited().length > 0) await scopeCall.next(signal)
   if (answers(scopeCall).filter(({ reply, scope }) => reply!.sure && scope === guess).length < wanted) return undefined
-  if (wanted >= holdersToHear(placement, guess)) return { scopeCall }
+  if (wanted >= holdersToHear(placement.forProofs(guess)[0], guess)) return { scopeCall }
   return { scopeCall, doubt: new UnavailableError(`Too few hosts were asked to be sure of ${what}. Raise r.`) }
 }
 
@@ -141,7 +142,7 @@ function heardHolders(parts: Parts, scopeCall: ScopeCall<GetReply>): boolean {
   const digest = digestOfMembers(scope)
   const heard = placement.holders(scope).filter(({ host }) => scopeCall.calls.get(host)?.reply?.sure === true)
   return (
-    heard.length >= holdersToHear(placement, scope) &&
+    heard.length >= holdersToHear(placement.forProofs(scope)[0], scope) &&
     holdersHaveEveryWrite(parts, scope) &&
     scopeCall.quorumScopes().every((other) => digestOfMembers(other) === digest)
   )

@@ -59,7 +59,7 @@ export async function read(
       onLacking(caches.entry!)
       return caches.entry
     }
-    if (attempt === 2 * placement.replicas) throw search.failure(options.what)
+    if (attempt === 2 * placement.forProofs(successors)[0].replicas) throw search.failure(options.what)
   }
 }
 

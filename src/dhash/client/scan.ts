@@ -4,11 +4,13 @@ import { messageOf, NotAuthorizedError, UnavailableError, type HostFailure } fro
 import { PAGE_ENTRIES } from '../../limits.ts'
 import { fromHex } from '../../ring/hash.ts'
 import type { Member } from '../../ring/member.ts'
+import { isReplicas } from '../../ring/replicas.ts'
 import type { Key, Label } from '../../storage/engine.ts'
 import { Budget } from '../../time/budget.ts'
 import { keyFromBytes } from '../entry.ts'
 import { SCAN } from '../methods.ts'
 import type { Parts } from '../parts.ts'
+import { placementsFor } from '../placement.ts'
 import { describeNeeded } from './must-hear.ts'
 import { describeFailures, retryAdvice } from './scope-call.ts'
 
@@ -41,9 +43,11 @@ export async function* scan(parts: Parts, prefix: Label, signal: AbortSignal | u
   const unheard = new Map<Member, unknown>()
   const slots = new Budget(HOSTS_AT_ONCE)
   const limit = Math.min(PAGE_ENTRIES, Math.ceil(ROUND_ENTRIES / members.length) + 4)
+  // Each `n` that an entry may be placed by. Replies add any that this node has yet to hear of.
+  const counts = new Set(members.flatMap((member) => parts.placement.statedBy(member)))
   // A silent host is waited for only if the list would be incomplete without it.
   const silent = members.filter((member) => ring.health(member) !== 'live')
-  if (complete(parts, silent)) for (const member of silent) unheard.set(member, 'did not answer')
+  if (complete(parts, counts, silent)) for (const member of silent) unheard.set(member, 'did not answer')
 
   let sources = members
     .filter((member) => !unheard.has(member))
@@ -58,6 +62,7 @@ export async function* scan(parts: Parts, prefix: Label, signal: AbortSignal | u
       if (!source.more) return
       Object.assign(source, next)
       for (const host of next.mustHear) needed.add(host)
+      for (const count of next.replicas) if (isReplicas(count) && parts.leaseMs === undefined) counts.add(count)
       source.last = source.found.at(-1)?.label
       if (source.damaged === true) unheard.set(source.member, 'is still fetching its share')
     } catch (error) {
@@ -71,7 +76,7 @@ export async function* scan(parts: Parts, prefix: Label, signal: AbortSignal | u
     const late = [...awaited].map(({ member }) => member)
     return (
       late.every((member) => peers.responsiveness(member, SCAN) !== 'answering') &&
-      complete(parts, [...late, ...unheard.keys(), ...returning])
+      complete(parts, counts, [...late, ...unheard.keys(), ...returning])
     )
   }
   while (sources.length > 0) {
@@ -101,14 +106,14 @@ export async function* scan(parts: Parts, prefix: Label, signal: AbortSignal | u
   }
 
   for (const member of returning) unheard.set(member, 'is still fetching its share')
-  if (!complete(parts, [...unheard.keys()])) throw incomplete(parts, members, unheard)
+  if (!complete(parts, counts, [...unheard.keys()])) throw incomplete(parts, members, unheard)
   for (const member of members) if (!unheard.has(member)) needed.delete(member.host)
   if (needed.size > 0) throw new UnavailableError(`The list may be incomplete. ${describeNeeded(ring, [...needed])}`)
 }
 
 async function page({ peers, kinds }: Parts, member: Member, prefix: Label, after: Label | undefined, limit: number) {
   const request = { prefix: fromHex(prefix), after: after === undefined ? undefined : fromHex(after), limit }
-  const { entries, more, damaged, mustHear } = await peers.call(member, SCAN, request)
+  const { entries, more, damaged, mustHear, replicas } = await peers.call(member, SCAN, request)
   const found: Found[] = []
   for (const { key: keyBytes, state } of entries) {
     const key = keyFromBytes(keyBytes)
@@ -119,22 +124,25 @@ async function page({ peers, kinds }: Parts, member: Member, prefix: Label, afte
     found.push({ key, label, state })
   }
   if (more && found.length === 0) throw new Error('gave an empty page')
-  return { found, more, damaged, mustHear }
+  return { found, more, damaged, mustHear, replicas }
 }
 
 /**
  * Whether a listing is complete without the `unheard` hosts: in no scope are they enough to have a write's only copies.
  */
-function complete({ ring, placement }: Parts, unheard: Member[]): boolean {
+function complete({ ring }: Parts, counts: Set<number>, unheard: Member[]): boolean {
+  const placements = placementsFor([...counts])
   const hosts = new Set(unheard.map(({ host }) => host))
   return (
     !ring.cutOff &&
     unheard.every(({ positions }) =>
-      positions.every(({ id }) => {
-        const scope = placement.scope(ring.successors(id))
-        const count = scope.filter(({ host }) => hosts.has(host)).length
-        return count < placement.quorum && 2 * count < scope.length
-      }),
+      positions.every(({ id }) =>
+        placements.every((placement) => {
+          const scope = placement.scope(ring.successors(id))
+          const count = scope.filter(({ host }) => hosts.has(host)).length
+          return count < placement.quorum && 2 * count < scope.length
+        }),
+      ),
     )
   )
 }

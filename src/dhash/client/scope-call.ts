@@ -87,9 +87,11 @@ export class ScopeCall<Reply extends { scope: Uint8Array[] }> {
    */
   quorumScopes(): Member[][] {
     const scopes = this.scopes()
-    const own = this.parts.placement.scope(this.parts.ring.successors(this.id))
-    const length = (scope: Member[]): number => Math.min(staying(scope).length, 2 * this.parts.placement.replicas)
-    return scopes.some((scope) => length(scope) >= length(own)) ? scopes : [...scopes, own]
+    const { placement, ring } = this.parts
+    const own = placement.scope(ring.successors(this.id))
+    const longEnough = (scope: Member[]): boolean =>
+      staying(scope).length >= Math.min(staying(own).length, 2 * placement.forProofs(scope)[0].replicas)
+    return scopes.some(longEnough) ? scopes : [...scopes, own]
   }
 
   pending(): HostCall<Reply>[] {

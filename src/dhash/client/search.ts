@@ -3,6 +3,7 @@ import { fromHex } from '../../ring/hash.ts'
 import { isEstablished, type Member } from '../../ring/member.ts'
 import type { Key } from '../../storage/engine.ts'
 import { idOf } from '../entry.ts'
+import type { FixedPlacement } from '../fixed-placement.ts'
 import { GET, NEAREST, STATE, WHOLE } from '../methods.ts'
 import type { Parts } from '../parts.ts'
 import type { GetReply } from '../pb/dhash.ts'
@@ -134,13 +135,18 @@ export class Search {
 
   /**
    * How many more answers a proof needs in this scope. Fewer hosts may be unheard than a write has copies, and a
-   * majority of the established hosts must have been heard.
+   * majority of the established hosts must have been heard. While `n` changes, that goes for each of its values.
    */
   private shortfall(scope: Member[]): number {
+    const placements = this.parts.placement.forProofs(scope)
+    return Math.max(...placements.map((fixed) => this.shortfallFor(fixed, fixed.scope(scope))))
+  }
+
+  private shortfallFor(placement: FixedPlacement, scope: Member[]): number {
     const unheard = scope.filter((member) => !this.counts(member)).length
     const established = scope.filter(isEstablished)
     const sure = established.filter((member) => this.counts(member)).length
-    const copies = copiesInScope(this.parts.placement, scope, this.options.overlap)
+    const copies = copiesInScope(placement, scope, this.options.overlap)
     return Math.max(0, unheard - (copies - 1), Math.floor(established.length / 2) + 1 - sure)
   }
 }

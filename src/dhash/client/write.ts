@@ -7,11 +7,12 @@ import { sameZone, type Host, type Member } from '../../ring/member.ts'
 import type { Key } from '../../storage/engine.ts'
 import { explainRefusal } from '../dates.ts'
 import { idOf, type Entry } from '../entry.ts'
+import type { FixedPlacement } from '../fixed-placement.ts'
 import { BEHIND, ELSEWHERE, FLUSHED, PUT, SEND_BODY } from '../methods.ts'
 import type { Parts } from '../parts.ts'
 import type { PutReply, PutRequest } from '../pb/dhash.ts'
 import { includes, spread, staying } from '../placement.ts'
-import { missingConfirmations, type Overlap, type MissingConfirmations } from './overlap.ts'
+import { mayReplaceUnread, missingConfirmations, type Overlap, type MissingConfirmations } from './overlap.ts'
 import { ScopeCall, describeFailures, isPending, retryAdvice, type HostCall } from './scope-call.ts'
 
 /** Bounds the copies that `sendToPassedOver` has in flight on one node. A small copy counts as `leastBytes`. */
@@ -133,7 +134,7 @@ export class Write {
       return enough ? this.working(member) : awaited.includes(call)
     })
     if (!enough && hopeful.length < this.needed()) return hosts
-    const count = Math.max(placement.replicas, this.needed())
+    const count = Math.max(this.widest().replicas, this.needed())
     const stateOf = (member: Member): Responsiveness =>
       scopeCall.calls.get(member.host)?.reply === undefined ? peers.responsiveness(member, PUT) : 'answering'
     const awake = hopeful.filter((member) => stateOf(member) !== 'frozen')
@@ -156,7 +157,7 @@ export class Write {
     if (!this.usable(member)) return false
     if (this.parts.peers.responsiveness(member, PUT) === 'answering') return true
     const flushed = this.flushed()
-    return flushed.length < this.parts.placement.replicas || spansZones([...flushed, member]) !== spansZones(flushed)
+    return flushed.length < this.widest().replicas || spansZones([...flushed, member]) !== spansZones(flushed)
   }
 
   /**
@@ -166,12 +167,12 @@ export class Write {
    */
   private sendToPassedOver(): void {
     const { parts, scopeCall, entry } = this
-    if (this.copies() >= parts.placement.replicas) return
+    if (this.copies() >= this.widest().replicas) return
     const bodyBytes = this.options.fetchBody === undefined ? entry.body.length : MAX_BODY_BYTES
     const bytes = Math.max(entry.state.length + bodyBytes, UNAWAITED.leastBytes)
     const owed = (): number => unawaitedBytes.get(parts) ?? 0
     const working = parts.placement.writeHosts(scopeCall.scope).filter((member) => this.working(member))
-    for (const member of spread(working, parts.placement.replicas)) {
+    for (const member of spread(working, this.widest().replicas)) {
       if (scopeCall.calls.has(member.host) || owed() + bytes > UNAWAITED.bytes) continue
       unawaitedBytes.set(parts, owed() + bytes)
       scopeCall.ask(member, (to, digest) =>
@@ -278,7 +279,17 @@ export class Write {
   }
 
   private behind(): boolean {
-    return [...this.scopeCall.calls.values()].some(({ reply }) => reply?.outcome === BEHIND)
+    const { scopeCall, parts, options } = this
+    if (options.replacing !== true) return false
+    return (
+      [...scopeCall.calls.values()].some(({ reply }) => reply?.outcome === BEHIND) ||
+      !scopeCall.scopes().every((scope) => mayReplaceUnread(parts.placement, scope, options.w))
+    )
+  }
+
+  /** The placement for the largest `n` that a host of the scope wants. */
+  private widest(): FixedPlacement {
+    return this.parts.placement.forWrites(this.scopeCall.scope)[0]
   }
 
   private flushed(): Member[] {
@@ -297,7 +308,7 @@ export class Write {
     const stays = ({ phase, retiring }: Member): boolean =>
       phase !== 'left' && (phase !== 'leaving' || retiring !== undefined)
     const members = Math.max(...this.scopeCall.quorumScopes().map((scope) => scope.filter(stays).length))
-    return this.options.w ?? Math.max(1, Math.min(this.parts.placement.quorum, members))
+    return this.options.w ?? Math.max(1, Math.min(this.widest().quorum, members))
   }
 
   private cutOff(): boolean {
@@ -317,11 +328,11 @@ export class Write {
   }
 
   private degradedAnyway(): boolean {
-    return this.copies() < this.parts.placement.quorum || this.anywhere || this.cutOff()
+    return this.copies() < this.widest().quorum || this.anywhere || this.cutOff()
   }
 
   private receipt(): Receipt {
-    const copies = Math.min(this.copies(), this.parts.placement.replicas)
+    const copies = Math.min(this.copies(), this.widest().replicas)
     const { leaseMs, clock } = this.parts
     const lease = leaseMs === undefined ? {} : { leaseEndsAtMs: Math.floor(clock.wallMs()) + leaseMs }
     const degraded = (this.degradedAnyway() || this.unconfirmed().length > 0) && !this.reachedEveryCopy()

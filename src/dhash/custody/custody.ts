@@ -152,7 +152,8 @@ export class Custody {
         .some((copySet) => this.book.list.get(lossIdOf(copySet)) === undefined) &&
       includes(placement.actingHolders(ring.successors(arc.through)), ring.self!)
     const hasRoom = (): boolean => this.book.list.open().length < MAX_OPEN_LOSSES
-    const due = (): boolean => this.absence.lost(placement.quorum) !== undefined || this.records.all().some(unlisted)
+    const due = (): boolean =>
+      this.absence.lost(placement.quorumOf(ring.self!)) !== undefined || this.records.all().some(unlisted)
     while (clock.now() < deadline && !ring.cutOff && hasRoom() && due())
       await this.roundEnded.wait(deadline - clock.now())
   }
@@ -286,10 +287,10 @@ export class Custody {
   }
 
   private hostsNeededBy(copySets: CopySet[]): Host[] {
-    const { placement, leaseMs } = this.parts
+    const { ring, placement, leaseMs } = this.parts
     // In an open ring any stranger could write a record, and so stop every proof in its arcs.
     if (leaseMs !== undefined) return []
-    const missed = [this.absence.lost(placement.quorum) ?? [], this.book.list.missed].flat()
+    const missed = [this.absence.lost(placement.quorumOf(ring.self!)) ?? [], this.book.list.missed].flat()
     return [
       ...copySets.flatMap((copySet) => this.requiredHosts.forArc(copySet)),
       ...missed.flatMap(({ copySet }) => this.requiredHosts.forMissed(copySet!)),

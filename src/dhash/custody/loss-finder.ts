@@ -40,7 +40,7 @@ export class LossFinder {
    */
   async listMissedWrites(heardAll: () => boolean): Promise<void> {
     const { ring, placement } = this.parts
-    const missed = this.absence.lost(placement.quorum)
+    const missed = this.absence.lost(placement.quorumOf(ring.self!))
     if (missed === undefined || ring.cutOff || !heardAll()) return
     this.absence.end()
     await this.book.learn([{ ...this.entryFor(missed.copySet, WHOLE_RING), id: missed.id, missed: true }])

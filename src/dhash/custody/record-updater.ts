@@ -74,7 +74,7 @@ export class RecordUpdater {
       // With no room anywhere, there are no writes for the full ones to miss.
       actingHolders: asCounted(withRoom.length + overflowHosts.length > 0 ? withRoom : actingHolders),
       overflowHosts: asCounted(overflowHosts),
-      quorum: Math.min(placement.quorum, staying(successors).length),
+      quorum: Math.min(placement.forWrites(successors)[0].quorum, staying(successors).length),
     }
   }
 }

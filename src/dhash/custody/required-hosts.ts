@@ -17,9 +17,9 @@ export class RequiredHosts {
 
   /** For a copy set of an arc's record. */
   forArc(copySet: CopySet): Host[] {
-    const { countedHosts, parts } = this
+    const { countedHosts } = this
     const left = copiesLeft(copySet, countedHosts.statusOf)
-    if (left >= parts.placement.quorum) return []
+    if (left >= this.quorum) return []
     if (left > 0) return this.hostsOf(copySet)
     const state = this.losses.get(lossIdOf(countedHosts.marked(copySet)))?.state ?? OPEN
     if (state === ACKNOWLEDGED) return []
@@ -33,14 +33,17 @@ export class RequiredHosts {
    * they had was degraded, and proofs do not cover those.
    */
   forMissed(copySet: CopySet): Host[] {
-    if (copySet.partialCopies < this.parts.placement.quorum || copiesLeft(copySet, this.countedHosts.statusOf) > 0)
-      return []
+    if (copySet.partialCopies < this.quorum || copiesLeft(copySet, this.countedHosts.statusOf) > 0) return []
     return [...this.hostsOf(copySet), ...this.operatorFor(copySet)]
   }
 
+  private get quorum(): number {
+    return this.parts.placement.quorumOf(this.parts.ring.self!)
+  }
+
   private hostsOf(copySet: CopySet): Host[] {
-    const { ring, placement } = this.parts
-    return mustBeHeard(copySet, this.countedHosts.statusOf, placement.quorum).flatMap(({ host }) =>
+    const { ring } = this.parts
+    return mustBeHeard(copySet, this.countedHosts.statusOf, this.quorum).flatMap(({ host }) =>
       host === ring.self!.host ? [] : host,
     )
   }

@@ -161,7 +161,10 @@ export class Replicator {
     const { self } = this.parts.ring
     if (self === undefined || self.phase === 'left') return
     const { scopeArcs, surplus } = divide(this.parts, self)
-    const held = scopeArcs.filter(({ successors }) => includes(this.parts.placement.holders(successors), self))
+    // Copies that are placed by a former `n` are still charged to their accounts, so they count towards the share.
+    const held = scopeArcs.filter(({ successors }) =>
+      this.parts.placement.forProofs(successors).some((fixed) => includes(fixed.holders(successors), self)),
+    )
     this.parts.holdings.quotas.share = held.reduce((sum, { arc }) => sum + widthOf(arc), 0)
     this.sync.plan(self, scopeArcs)
     this.handoff.plan(surplus)

@@ -5,7 +5,7 @@ import { LAST_ID } from '../../ring/id.ts'
 import type { Label, Labelled } from '../../storage/engine.ts'
 import type { Custody } from '../custody/custody.ts'
 import { SCAN } from '../methods.ts'
-import type { Scanned } from '../pb/dhash.ts'
+import type { Scanned, ScanReply } from '../pb/dhash.ts'
 import type { HostParts } from './parts.ts'
 
 /** A page ends with the entry that takes it past this. */
@@ -19,7 +19,10 @@ export function past(label: Label): Labelled {
 }
 
 /** Answers with a page of this host's entries, in label order. */
-export function serveScans({ ownStatus, peers, kinds, holdings, policy }: HostParts, custody: Custody): void {
+export function serveScans(
+  { ring, placement, ownStatus, peers, kinds, holdings, policy }: HostParts,
+  custody: Custody,
+): void {
   peers.handle(SCAN, async (request, caller) => {
     const prefix = toHex(request.prefix)
     policy.checkList(caller, prefix)
@@ -32,15 +35,19 @@ export function serveScans({ ownStatus, peers, kinds, holdings, policy }: HostPa
     const mustHear = custody.mustHearInAnyArc()
     const places = await holdings.engine.find(prefix, request.after && past(toHex(request.after)), limit)
     const entries: Scanned[] = []
+    const reply = (more: boolean): ScanReply => {
+      const replicas = Uint8Array.from(placement.statedBy(ring.self!))
+      return { entries, more, damaged: damaged || ownStatus.damaged, mustHear, replicas }
+    }
     let bytes = 0
     for (let start = 0; start < places.length; start += READS_AT_ONCE) {
       const batch = places.slice(start, start + READS_AT_ONCE)
       for (const [index, head] of (await Promise.all(batch.map(({ key }) => holdings.head(key)))).entries()) {
-        if (bytes >= PAGE_BYTES) return { entries, more: true, damaged: damaged || ownStatus.damaged, mustHear }
+        if (bytes >= PAGE_BYTES) return reply(true)
         if (head !== undefined) entries.push({ key: fromHex(batch[index]!.key), state: head.state })
         bytes += (head?.state.length ?? 0) + 64
       }
     }
-    return { entries, more: places.length === limit, damaged: damaged || ownStatus.damaged, mustHear }
+    return reply(places.length === limit)
   })
 }

@@ -169,13 +169,15 @@ export class Handoff {
       staysHere.length === 0 ? 'done' : leaving || shared.some((kept) => kept.length === 0) ? 'again' : 'no room'
     if (batch.length === 0) return rest
 
-    const enough =
-      nextHolders.length >=
-      Math.max(1, leaving ? Math.min(placement.quorum, staying(successors).length) : placement.replicas)
+    const [{ replicas, quorum }] = placement.forWrites(successors)
+    const enough = nextHolders.length >= Math.max(1, leaving ? Math.min(quorum, staying(successors).length) : replicas)
     if (ring.cutOff || !enough || !nextHolders.every((nextHolder) => includes(receivers, nextHolder)))
       return replies.every((kept) => kept.length > 0) ? rest : 'again'
 
+    // While the offers were out, one of these hosts may have come to want more copies.
+    const newest = (): Member[] => successors.map((member) => ring.sighting(member.host)?.member ?? member)
     const allowed = (key: Key): boolean =>
+      placement.forWrites(newest())[0].replicas <= replicas &&
       ring.self!.number === self.number &&
       !ring.cutOff &&
       nextHolders.every((nextHolder) => ring.stays(nextHolder, idOf(key))) &&

@@ -20,7 +20,8 @@ export interface RingDivision {
 
 /**
  * Divides the ring into the arcs that concern this host and the rest. It walks backwards from each of the host's
- * positions, and stops at the first arc in whose scope the host is not, since it is in none further back.
+ * positions, and stops at the first arc among whose successors the host is not. To stop at the first scope without it
+ * would be too soon while `n` changes, as a scope further back may be longer.
  */
 export function divide({ ring, placement }: Pick<Parts, 'ring' | 'placement'>, self: Member): RingDivision {
   const scopeArcs: ScopeArc[] = []
@@ -31,7 +32,8 @@ export function divide({ ring, placement }: Pick<Parts, 'ring' | 'placement'>, s
     ring.arcsUpTo(id, (arc) => {
       const successors = ring.successors(arc.through)
       const kept = includes(placement.actingHolders(successors), self)
-      if (!kept && !includes(placement.scope(successors), self)) return false
+      if (!kept && !includes(placement.scope(successors), self))
+        return includes(successors, self) && arc.after !== previous
       scopeArcs.push({ arc, successors, kept })
       // With zones, a host can keep an arc and not the one after it.
       if (kept && arc.through !== (keptAfter ?? id)) surplus.push({ after: arc.through, through: keptAfter ?? id })

@@ -51,15 +51,16 @@ export function sameTask(a: SyncTask, b: SyncTask): boolean {
 
 /**
  * A settled host pulls from the other acting holders of each arc that it keeps. One that is joining or returning must also see
- * that its fellow write hosts agree on who they are, and that the hosts beyond them have handed everything on.
+ * that its fellow write hosts agree on who they are, and that the hosts beyond them have handed everything on. So must
+ * one that is finishing a change of `n`. For those, `settling` is set.
  */
 export function tasksOf(
   { ring, placement }: Pick<Parts, 'ring' | 'placement'>,
   self: Member,
   scopeArcs: ScopeArc[],
+  settling: boolean,
 ): Map<Host, { member: Member; tasks: SyncTask[] }> {
   const byHost = new Map<Host, { member: Member; tasks: SyncTask[] }>()
-  const settling = isSettling(self)
   for (const { arc, successors, kept } of scopeArcs) {
     if (!settling && !kept) continue
     const actingHolders = placement.actingHolders(successors)

@@ -2,6 +2,7 @@ import { FULL_SYNC_MS, MOVE_STALL_MS, SECOND_MS, SYNC_MS } from '../../limits.ts
 import { UnreachableError } from '../../net/rpc.ts'
 import type { Id } from '../../ring/id.ts'
 import { positionBefore, type Host, type Member } from '../../ring/member.ts'
+import { isChanging } from '../../ring/replicas.ts'
 import { Budget } from '../../time/budget.ts'
 import { jitter } from '../../time/clock.ts'
 import { Routine } from '../../time/routine.ts'
@@ -38,6 +39,10 @@ export class Sync {
   private readonly slots = new Budget(HOSTS_AT_ONCE)
   /** The record of this host for which the tasks were drawn up. */
   private planned: Member | undefined
+  /** Each `n` that a host in one of this host's scopes wants. */
+  private wanted: number[] = []
+  /** Those hosts all want one `n`, so this host can stop stating any other once its tasks are done. */
+  private finishingChange = false
   /** How much was left at the position that this host is giving up, when that last shrank. */
   private moving: { position: Id; count: number; at: number } | undefined
   /** Counts the calls of `reconsider`. A pull that began before a call may have skipped entries that are wanted now. */
@@ -67,13 +72,25 @@ export class Sync {
   }
 
   plan(self: Member, scopeArcs: ScopeArc[]): void {
-    // This host has a new member record and is not settled, as after damage. Tasks done before then no longer prove
-    // anything.
-    const afresh = self !== this.planned && self.phase !== 'settled'
+    const { placement } = this.parts
+    const inForce = scopeArcs.flatMap(({ successors }) => placement.forWrites(successors))
+    this.wanted = [...new Set(inForce.map(({ replicas }) => replicas))]
+    const finishingChange = self.phase === 'settled' && isChanging(self) && this.wanted.length === 1
+    // Tasks that were done earlier prove nothing if this host has a new member record and is not settled, as after
+    // damage. Nor do those from when some host still took writes by another `n`.
+    const afresh = finishingChange
+      ? self !== this.planned || !this.finishingChange
+      : self !== this.planned && self.phase !== 'settled'
+    this.finishingChange = finishingChange
     const before = this.partners
     this.planned = self
     this.partners = new Map()
-    for (const [host, { member, tasks: fresh }] of tasksOf(this.parts, self, scopeArcs)) {
+    for (const [host, { member, tasks: fresh }] of tasksOf(
+      this.parts,
+      self,
+      scopeArcs,
+      isSettling(self) || finishingChange,
+    )) {
       const partner = before.get(host) ?? newPartner(member)
       const earlier = new Map(afresh ? [] : partner.tasks.map((task) => [task.arc.through, task]))
       const tasks = fresh.map((task) => {
@@ -97,7 +114,7 @@ export class Sync {
   }
 
   private async run(): Promise<void> {
-    const { ring, ownStatus, clock } = this.parts
+    const { ring, clock } = this.parts
     const now = clock.now()
     let nextRetryAt = Infinity
     for (const partner of this.partners.values()) {
@@ -115,8 +132,20 @@ export class Sync {
     if (planned?.retiring !== undefined) {
       await this.finishMove(planned, planned.retiring)
       nextRetryAt = Math.min(nextRetryAt, now + SECOND_MS)
-    } else if (planned !== undefined && isSettling(planned) && this.finished) await ownStatus.settle(planned)
+    } else if (planned !== undefined && this.finished) await this.conclude(planned)
     this.routine.wake(nextRetryAt - now)
+  }
+
+  /** Says in a new member record what the finished tasks have shown. */
+  private async conclude(self: Member): Promise<void> {
+    const { ring, ownStatus, placement } = this.parts
+    if (this.finishingChange && !ring.cutOff) return ownStatus.stateReplicas(self, this.wanted)
+    if (!isSettling(self)) return
+    // A joiner with an old invite may want fewer copies than the ring now keeps. A few such hosts in a row would be a
+    // whole scope, and the other copies there would be dropped. So it states the larger `n` too, which keeps the scope long.
+    const stated = placement.statedBy(self)
+    const most = Math.max(...this.wanted)
+    await (most > Math.max(...stated) ? ownStatus.stateReplicas(self, [...stated, most]) : ownStatus.settle(self))
   }
 
   /**
@@ -129,7 +158,8 @@ export class Sync {
     const { count } = await holdings.summarize({ after: positionBefore(self, position), through: position })
     if (this.moving?.position !== position || count < this.moving.count || throttles.outward.behindMs > 0)
       this.moving = { position, count, at: clock.now() }
-    const tooFew = placement.holders(ring.successors(position)).length < placement.replicas
+    const successors = ring.successors(position)
+    const tooFew = placement.holders(successors).length < placement.forWrites(successors)[0].replicas
     const stalled = count > 0 && clock.now() - this.moving.at > MOVE_STALL_MS
     if (!tooFew && !stalled && !(count === 0 && this.finished && this.planned === self)) return
     this.moving = undefined
@@ -162,7 +192,7 @@ export class Sync {
 
   private async perform(other: Member, tasks: SyncTask[]): Promise<boolean> {
     const { parts, reconsidered } = this
-    const settling = isSettling(this.planned!)
+    const settling = isSettling(this.planned!) || this.finishingChange
     const spans = await Promise.all(
       tasks.map(async ({ arc, aim }) => ({
         arc,

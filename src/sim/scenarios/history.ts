@@ -6,6 +6,7 @@ import { Faults } from '../faults.ts'
 import type { Machine } from '../machine.ts'
 import { PinTraffic } from '../pin-traffic.ts'
 import { RecordTraffic } from '../record-traffic.ts'
+import { addReplicaChanges } from '../replica-changes.ts'
 import { Timeline } from '../timeline.ts'
 import { World } from '../world.ts'
 import type { SimInput, SimResult } from './input.ts'
@@ -53,6 +54,7 @@ export async function runHistory({ seed, zones }: SimInput): Promise<SimResult> 
 
   // Each history has only some kinds of fault, since one kind can hide what another would show.
   const kinds = sample(setupRandom, Object.keys(faults.kinds), setupRandom.between(1, 6))
+  addReplicaChanges(seed, world, faults.kinds, kinds)
   const faultEveryMs = setupRandom.pick([4, 15, 40])! * SECOND_MS
   let vouchedReads = 0
   for (

@@ -2,6 +2,7 @@ import { MINUTE_MS, REBALANCE_MS, SECOND_MS } from '../../limits.ts'
 import { sample } from '../../time/clock.ts'
 import { converge } from '../checks.ts'
 import { Faults } from '../faults.ts'
+import { addReplicaChanges } from '../replica-changes.ts'
 import { everydayFaults } from '../stack/everyday-faults.ts'
 import { Facts } from '../stack/facts.ts'
 import { FinalChecks } from '../stack/final-checks.ts'
@@ -61,6 +62,7 @@ export async function runStack({ seed }: SimInput): Promise<SimResult> {
     ...sample(setupRandom, Object.keys(everyday), setupRandom.between(1, 3)),
   ]
   Object.assign(faults.kinds, everyday)
+  addReplicaChanges(seed, world, faults.kinds, kinds)
   if (kinds.includes('upgrade')) {
     workloads.push(new NewerWork(context))
     // New hosts run the older version, so joins put older hosts into a ring that has been upgraded.

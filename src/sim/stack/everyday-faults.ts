@@ -59,7 +59,7 @@ export function everydayFaults(world: World, faults: Faults, facts: Facts): Faul
       ),
     disaster: () => {
       const settled = world.members().filter(({ process }) => process!.chord.self!.phase === 'settled')
-      const count = Math.min(world.settings.replicas, settled.length - 2)
+      const count = Math.min(world.replicas.wanted, settled.length - 2)
       // When half of the hosts have died, the rest cannot give up on them alone, so an operator forgets the dead ones.
       timeline.after(MINUTE_MS, () => {
         const someHostIsOff = machines.some(({ client, retired, awake }) => !client && !retired && !awake)

@@ -67,12 +67,12 @@ export class Facts {
   }
 
   private async noteDestruction(host: Host, key: Key): Promise<void> {
-    const { machines, ledger, recordKind, timeline, settings } = this.world
+    const { machines, ledger, recordKind, timeline, replicas } = this.world
     const kind = key === keyOf(idOf(key), recordKind) ? recordKind : BLOCK
     const destructionTimes = [...(this.destructionTimes.get(key) ?? []), timeline.now()]
     this.destructionTimes.set(key, destructionTimes)
     const atOnce = destructionTimes.filter((at) => at === timeline.now()).length
-    const tookAll = ledger.of(key).on.size === 0 && atOnce >= settings.replicas
+    const tookAll = ledger.of(key).on.size === 0 && atOnce >= replicas.most
     // The engines answer from memory, so these are the states at the moment of the fault.
     const heads = [host, ...ledger.of(key).on].map((each) =>
       machines.find((machine) => machine.host === each)!.drive.engine.head(key),
