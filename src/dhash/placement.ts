@@ -13,9 +13,18 @@ export type Placements = readonly [FixedPlacement, ...FixedPlacement[]]
 /** By `n`, the list that has only its placement. */
 const ONLY = Array.from({ length: MAX_REPLICAS + 1 }, (_, replicas): Placements => [new FixedPlacement(replicas)])
 
+/** By a bit for each `n`. They are asked for very often during a change, and there are only 255. */
+const MIXED = new Map<number, Placements>()
+
 export function placementsFor(counts: readonly number[]): Placements {
-  const [most, ...others] = [...new Set(counts)].sort((a, b) => b - a).map((count) => ONLY[count]![0])
-  return [most!, ...others]
+  const bits = counts.reduce((all, count) => all | (1 << count), 0)
+  if (!MIXED.has(bits)) {
+    const [most, ...others] = ONLY.flat()
+      .filter(({ replicas }) => counts.includes(replicas))
+      .reverse()
+    MIXED.set(bits, [most!, ...others])
+  }
+  return MIXED.get(bits)!
 }
 
 /**
@@ -57,7 +66,9 @@ export class Placement {
     if (usual !== undefined) return usual
     // A larger `n` makes the scope longer, and that may bring in a host which states a larger one still.
     for (let [widest] = placementsFor(this.statedBy(successors[0]!)); ;) {
-      const stated = placementsFor(widest.scope(successors).flatMap((member) => this.statedBy(member)))
+      const counts: number[] = []
+      for (const member of widest.scope(successors)) counts.push(...this.statedBy(member))
+      const stated = placementsFor(counts)
       if (stated[0] === widest) return stated
       widest = stated[0]
     }

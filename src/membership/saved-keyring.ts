@@ -66,7 +66,7 @@ function checkAgainst({ settings, open }: Keyring, init: RingOptions): void {
     new InvalidInputError(`This ring ${fact}, which was fixed at its founding. Leave out the option "${option}".`)
   const { replicas, addressQuotaBytes } = settings
   if ((init.replicas ?? replicas) !== replicas)
-    throw fixed(`keeps ${replicas} ${replicas === 1 ? 'copy' : 'copies'}`, 'replicas')
+    throw fixed(`began with ${replicas} ${replicas === 1 ? 'copy' : 'copies'}`, 'replicas')
   if ((init.open ?? open) !== open) throw fixed(open ? 'is open' : 'is closed', 'open')
   if ((init.addressQuotaBytes ?? addressQuotaBytes) !== addressQuotaBytes)
     throw fixed(`lets each address store ${addressQuotaBytes} bytes`, 'addressQuotaBytes')

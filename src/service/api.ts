@@ -25,7 +25,7 @@ export interface RingstoreInit {
   found?: boolean | undefined
   /** More multiaddrs at which to look for members. */
   bootstrap?: string[] | undefined
-  /** How many copies the ring keeps, from 1 to 8. It is fixed at founding. The default is 3. */
+  /** How many copies the ring begins with, from 1 to 8. It does not undo a later change. The default is 3. */
   replicas?: number | undefined
   /** Founds a ring that anyone may join, in which data lives on a lease. It is fixed at founding. */
   open?: boolean | undefined
