@@ -96,6 +96,22 @@ export function parseDurationMs(input: string): number {
   return rounded
 }
 
+/** A moment in the past: a date, in local time unless it has a zone, or how long ago it was. */
+export function parsePastTimeMs(input: string): number {
+  const text = unquoted(input).toUpperCase()
+  const [, day, hour = '0', rest = ':00', zone = ''] =
+    /^(\d{4}-\d\d-\d\d)(?:(?:T|\s+)(\d\d?)(:\d\d(?::\d\d(?:\.\d+)?)?)\s*(Z|UTC|[+-]\d\d:?\d\d)?)?$/.exec(text) ?? []
+  const refusal = new InvalidArgumentError('Give a date such as "2026-12-31 14:30", or how long ago, such as 2h.')
+  if (day === undefined) {
+    if (!/^[\d.][\d.\p{L}\s]*$/u.test(text)) throw refusal
+    return Date.now() - parseDurationMs(unquoted(input).replace(/\s*ago$/i, ''))
+  }
+  const atMs = Date.parse(`${day}T${hour.padStart(2, '0')}${rest}${zone.replace('UTC', 'Z')}`)
+  // `Date` takes the 30th of February for a day in March.
+  if (Number.isNaN(atMs) || !new Date(day).toISOString().startsWith(day)) throw refusal
+  return atMs
+}
+
 /** Reads `10GB`, `1.5 GiB` or `unlimited`. */
 export function parseSizeBytes(leastBytes: number): (text: string) => number {
   return (text) => {

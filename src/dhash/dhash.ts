@@ -1,5 +1,6 @@
 import { NotFoundError, type UnavailableError } from '../errors.ts'
 import { WRITE_BUDGET_BYTES } from '../limits.ts'
+import type { Id } from '../ring/id.ts'
 import type { Key, Label } from '../storage/engine.ts'
 import { Bell } from '../time/bell.ts'
 import { Budget } from '../time/budget.ts'
@@ -7,6 +8,7 @@ import type { RingClock } from '../time/ring-clock.ts'
 import { doubtAboutLoss } from './client/doubt-about-loss.ts'
 import { readState, type StateReading, type StateReadOptions } from './client/read-state.ts'
 import { countCopies, find, read, type ReadOptions } from './client/read.ts'
+import { replaced, type Replaced } from './client/replaced.ts'
 import { scan, type Found } from './client/scan.ts'
 import { Watch } from './client/watch.ts'
 import { Write, type Owner, type Receipt, type WriteOptions } from './client/write.ts'
@@ -125,6 +127,11 @@ export class DHash {
   /** Every entry whose label begins with the prefix, in label order. If some may be missing, it fails at its end. */
   scan(prefix: Label, signal: AbortSignal | undefined): AsyncGenerator<Found> {
     return scan(this.parts, prefix, signal)
+  }
+
+  /** What hosts keep of the replaced states of a space's entries, in order of id, or of one entry. */
+  replaced(prefix: Label, id: Id | undefined, signal: AbortSignal | undefined): AsyncGenerator<Replaced> {
+    return replaced(this.parts, prefix, id, signal)
   }
 
   /** Why entries that were proven absent may not be lost after all. It asks every member. */

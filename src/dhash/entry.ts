@@ -11,6 +11,17 @@ export interface Entry {
   body: Uint8Array
 }
 
+/** What a change has dropped from an entry's state. */
+export interface Dropped {
+  /** A valid state, with only what was dropped. */
+  state: Uint8Array
+  /**
+   * `self`: a writer has overwritten its own value. `newcomer`: the writer is new to the entry, or there is none.
+   * `other`: anything else.
+   */
+  by: 'self' | 'other' | 'newcomer'
+}
+
 /** All that the replication manager knows of one kind of entry. */
 export interface Kind {
   /** The last byte of its keys. */
@@ -31,6 +42,8 @@ export interface Kind {
   readonly leastPrefixBytes?: number
   /** Drops from a state what time has made useless. A merge with a state that still has it brings it back. */
   prune?(state: Uint8Array, clock: Ages): Uint8Array
+  /** If holders keep what is replaced in its entries: what this change drops that is worth keeping. */
+  dropped?(before: Uint8Array, after: Uint8Array, wallMs: number): Dropped | undefined
   /** If its entries live on a lease: whether that has surely run out. */
   hasLapsed?: ((state: Uint8Array, clock: Ages) => boolean) | undefined
   /**

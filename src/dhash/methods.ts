@@ -71,6 +71,13 @@ export const SCAN: Method<pb.ScanRequest, pb.ScanReply> = {
   maxRequestBytes: 8 * KiB,
 }
 
+export const REPLACED: Method<pb.ReplacedRequest, pb.ReplacedReply> = {
+  ...GET,
+  ...wireAddress('data', 'replaced'),
+  request: pb.ReplacedRequest,
+  reply: pb.ReplacedReply,
+}
+
 export const KEEP: Method<pb.KeepRequest, pb.KeepReply> = {
   ...GET,
   ...wireAddress('data', 'keep'),

@@ -8,7 +8,6 @@ export interface HostStorageInit extends Omit<ReplicatorInit, 'refuse' | 'onFull
   parts: Parts
   /** For reading pins, as any client would. */
   dhash: DHash
-  trashMs: number
 }
 
 /**
@@ -26,7 +25,7 @@ export class HostStorage {
     const trash = new Trash(init.engine)
     this.trash = trash
     this.stopping = parts.stopping
-    this.replicator = new Replicator(parts, { ...init, refuse: trash, onFull: () => this.reclaimer.makeRoom() })
+    this.replicator = new Replicator(parts, { ...init, trashMs, refuse: trash, onFull: () => this.reclaimer.makeRoom() })
     this.reclaimer = new Reclaimer({
       dhash,
       trash,

@@ -44,7 +44,7 @@ const SAMPLED_BLOCKS = 16
 export interface ReclaimerParts {
   dhash: DHash
   engine: Engine
-  holdings: Pick<Holdings, 'head' | 'rewrite' | 'room'>
+  holdings: Pick<Holdings, 'head' | 'rewrite' | 'room' | 'replacements'>
   trash: Trash
   trashMs: number
   /** A pin whose blocks were freed here is needed after all, so sync has to fetch what it has been passing over. */
@@ -190,6 +190,7 @@ export class Reclaimer {
       await this.dhash.clock.synced()
       this.trash.redate(this.wallMs())
       this.reopenEarlyFinals()
+      await this.parts.holdings.replacements.sweep(now).catch(this.dhash.onError)
       const sweep: Sweep = { now, signal, overQuota, blocks: 0, freedBytes: 0 }
       const blockless = new Set(this.trash.marks.keys())
       for await (const pins of this.storedPins()) {

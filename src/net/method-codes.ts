@@ -32,7 +32,7 @@ const METHODS = {
     74: 'cede',
     75: 'store',
   },
-  data: { 1: 'get', 2: 'put', 3: 'scan', 4: 'keep' },
+  data: { 1: 'get', 2: 'put', 3: 'scan', 4: 'keep', 8: 'replaced' },
   repair: { 1: 'fetch', 2: 'compare', 3: 'list', 4: 'offer' },
   watch: { 1: 'watch' },
 } as const

@@ -12,6 +12,7 @@ import { fromHex, sha256, toHex } from '../ring/hash.ts'
 import type { Id } from '../ring/id.ts'
 import type { Key, Label } from '../storage/engine.ts'
 import { hasOutlived } from '../time/ring-clock.ts'
+import { droppedVersions } from './dropped.ts'
 import { RecordState } from './pb/records.ts'
 import { coverage, isDeletion, openVersion, renewedAtMs, survivors, type OpenedVersion } from './versions.ts'
 
@@ -116,6 +117,12 @@ export function createRecordKind(leaseMs?: number): Kind {
     merge(a, b) {
       const record = openRecord(a)
       return RecordState.encode({ ...record, versions: survivors([...record.versions, ...openRecord(b).versions]) })
+    },
+
+    dropped(before, after, wallMs) {
+      const record = openRecord(before)
+      if (record.name[0] === AREAS.provider || record.name[0] === AREAS.archive) return undefined
+      return droppedVersions(record, openRecord(after).versions, wallMs)
     },
 
     labels(state) {

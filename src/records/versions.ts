@@ -37,6 +37,10 @@ export function openVersion(version: Version): OpenedVersion {
   return { ...version, ...claim, dot }
 }
 
+export function nameOfDot({ actor, counter }: Dot): string {
+  return `${toHex(actor)} ${counter}`
+}
+
 export function isDeletion({ valueHash }: OpenedVersion): boolean {
   return valueHash.length === 0
 }

@@ -70,6 +70,7 @@ export class Service implements Ringstore, Startable {
   readonly records: Records
   readonly pins: Pins
   readonly tables: Tables
+  readonly rollback: Ringstore['rollback']
   readonly spaces: Spaces
   readonly volumes: Volumes
   readonly providers: Providers
@@ -102,6 +103,7 @@ export class Service implements Ringstore, Startable {
     const { contents: pinned, keeper, withStore } = createContents(host, () => this.running().session.pinKeys())
     this.records = shared.records
     this.tables = shared.tables
+    this.rollback = (atMs, options) => shared.rollback(atMs, options)
     this.blocks = pinned.blocks
     this.files = pinned.files
     this.pins = pinned.pins

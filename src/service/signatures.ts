@@ -62,6 +62,7 @@ export const VOLUMES_CALLS: Signatures<Volumes> = {
   open: [1, { name: 'other', allowStale: 'boolean', w: 'other' }],
   list: [0, { onIncomplete: 'other' }],
   remove: [1, { ifEmpty: 'boolean', w: 'other' }],
+  undelete: [1, { as: 'other', w: 'other' }],
 }
 
 export const PROVIDERS_CALLS: Signatures<Providers> = {

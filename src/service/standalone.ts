@@ -133,6 +133,7 @@ function expose(service: Service, libp2p: Libp2p): RingstoreNode {
     providers: service.providers,
     losses: service.losses,
     invites: service.invites,
+    rollback: (atMs, options) => service.rollback(atMs, options),
     survey: (options) => service.survey(options),
     usage: (options) => service.usage(options),
     trace: (target, options) => service.trace(target, options),

@@ -22,6 +22,7 @@ export function lazyVolumes(spaces: OwnSpaces): Volumes {
     open: async (name, options) => (await loaded()).open(name, options),
     list: async (options) => (await loaded()).list(options),
     remove: async (name, options) => (await loaded()).remove(name, options),
+    undelete: async (name, options) => (await loaded()).undelete(name, options),
   }
   return guarded('volumes', calls, VOLUMES_CALLS)
 }

@@ -1,5 +1,6 @@
 import { QuotaExceededError } from '../errors.ts'
 import type { Engine, Head, Key, KeyRange, Label, Labelled, Listed, Stored, Summary, Total } from '../storage/engine.ts'
+import { isLocal } from '../storage/keys.ts'
 import type { MemoryEngine } from '../storage/memory-engine.ts'
 import type { Clock } from '../time/clock.ts'
 
@@ -78,6 +79,7 @@ export class Disk implements Engine {
   }
 
   put(key: Key, entry: Stored, labels: Label[]): Promise<void> {
+    if (isLocal(key)) return this.grow(() => this.engine.put(key, entry, labels))
     this.unflushed.add(key)
     return this.grow(() => {
       this.watcher.onPut(key)
@@ -103,7 +105,7 @@ export class Disk implements Engine {
 
   delete(key: Key): Promise<void> {
     return this.inTurn(() => {
-      this.watcher.onDelete(key)
+      if (!isLocal(key)) this.watcher.onDelete(key)
       return this.engine.delete(key)
     })
   }

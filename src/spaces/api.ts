@@ -16,6 +16,31 @@ export interface SpaceContents {
   readonly pins: Pins
   /** Ordered maps, lists and graphs. */
   readonly tables: Tables
+  /**
+   * Takes the space's records, tables and pins back to how they were at a time within the hosts' trash period. It does
+   * that with new writes, so another rollback can undo it.
+   */
+  rollback(atMs: number, options?: RollbackOptions): Promise<Rollback>
+}
+
+/** The options of `rollback`. */
+export interface RollbackOptions extends CallOptions {
+  /** Only counts what would change. */
+  dryRun?: boolean | undefined
+  /** How many hosts must flush each write. */
+  w?: number | undefined
+}
+
+/** What a rollback has changed. */
+export interface Rollback {
+  records: number
+  /** Tables, lists and graphs. */
+  tables: number
+  pins: number
+  /** How many of those went back to an earlier state than was asked for, since hosts have not kept that very one. */
+  approximate: number
+  /** How many others have changed since, and stay as they are, because hosts no longer have what they were. */
+  lost: number
 }
 
 /** A space as it is listed. */

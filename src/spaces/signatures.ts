@@ -5,6 +5,7 @@ import type { OptionTable, Signatures } from '../options.ts'
 import type { Pins } from '../pins/api.ts'
 import type { Records } from '../records/api.ts'
 import type { Tables } from '../tables/api.ts'
+import type { SpaceContents } from './api.ts'
 
 const ADDING: OptionTable<AddOptions> = {
   name: 'other',
@@ -13,6 +14,10 @@ const ADDING: OptionTable<AddOptions> = {
   w: 'other',
   onProgress: 'other',
   onReceipt: 'other',
+}
+
+export const SPACE_CALLS: Signatures<Pick<SpaceContents, 'rollback'>> = {
+  rollback: [1, { dryRun: 'boolean', w: 'other' }],
 }
 
 export const RECORDS_CALLS: Signatures<Records> = {

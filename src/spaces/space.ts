@@ -21,7 +21,8 @@ import { RecordStore, type WithStore } from '../records/store.ts'
 import type { BlockCache, MetaStore } from '../storage/engine.ts'
 import type { TableOptions, Tables } from '../tables/api.ts'
 import type { SpaceContents } from './api.ts'
-import { BLOCKS_CALLS, FILES_CALLS, PINS_CALLS, RECORDS_CALLS, TABLES_CALLS } from './signatures.ts'
+import type { rollback } from './rollback.ts'
+import { BLOCKS_CALLS, FILES_CALLS, PINS_CALLS, RECORDS_CALLS, SPACE_CALLS, TABLES_CALLS } from './signatures.ts'
 import type { SpaceTables } from './tables.ts'
 
 /** What a space needs of its node. */
@@ -39,6 +40,7 @@ export interface SpaceHost extends Gate {
   /** Loads the code of tables and volumes, which a page that has neither never fetches. */
   loadTables: () => Promise<{
     SpaceTables: typeof SpaceTables
+    rollback: typeof rollback
     hasVolume: (tables: SpaceTables, signal: AbortSignal | undefined) => Promise<boolean>
   }>
 }
@@ -96,6 +98,7 @@ export function createContents(host: SpaceHost, keysOf: () => Promise<SpaceKeys>
     blocks,
     files: withPins(cipher === undefined ? files : withPrivateCids(files), keeper),
     pins: keeper.pins,
+    rollback: async (atMs, options) => (await host.loadTables()).rollback(withStore, await tables(), atMs, options),
   })
   const hasVolume: SpaceParts['hasVolume'] = async (signal) =>
     (await host.loadTables()).hasVolume(await tables(), signal)
@@ -111,8 +114,9 @@ async function ownerOf(host: SpaceHost, keys: SpaceKeys): Promise<Owner> {
   return { space: keys.publicKey, spaceProof: await sign(keys.signer(), 'owner', host.peerId) }
 }
 
-function guardedContents({ records, blocks, files, pins, tables }: SpaceContents): SpaceContents {
+function guardedContents({ records, blocks, files, pins, tables, ...calls }: SpaceContents): SpaceContents {
   return {
+    ...guarded('space', calls, SPACE_CALLS),
     records: guarded('records', records, RECORDS_CALLS),
     blocks: guarded('blocks', blocks, BLOCKS_CALLS),
     files: guarded('files', files, FILES_CALLS),

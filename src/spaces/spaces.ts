@@ -164,10 +164,11 @@ export class OwnSpaces implements Spaces {
     const secret = await this.saved()
     if (secret === undefined) return new Map()
     const listings = await (await this.volumeListOf(secret)).all(options)
+    const live = new Set(listings.flatMap(({ volumes }) => volumes.map(({ id }) => id)))
     return new Map([
       [(await this.listKeys(secret, 'spaces')).id, '(your list of spaces)'],
       [(await this.listKeys(secret, 'volumes')).id, '(your list of volumes)'],
-      ...listings.flatMap(({ removed }) => removed.map(({ id, name }) => [id, `(removed volume ${name})`] as const)),
+      ...listings.flatMap(({ removed }) => removed.filter(({ id }) => !live.has(id)).map(({ id, name }) => [id, `(removed volume ${name})`] as const)),
       ...(await this.listUnder(secret, options)).map(({ keys, name }) => [keys.id, name] as const),
     ])
   }

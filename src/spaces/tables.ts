@@ -2,7 +2,7 @@ import { checkDuration } from '../access/grant.ts'
 import { InvalidInputError } from '../errors.ts'
 import { guarded } from '../options.ts'
 import type { CodecOptions } from '../records/api.ts'
-import { keyBytes } from '../records/author.ts'
+import { keyBytes, type Address } from '../records/author.ts'
 import { loadCodec } from '../records/codecs.ts'
 import type { Graph, List, Snapshot, Table, TableOptions } from '../tables/api.ts'
 import { OpenGraph } from '../tables/graph.ts'
@@ -36,6 +36,11 @@ export class SpaceTables {
       this.closed.register(store, key)
     }
     return store
+  }
+
+  /** A table that is known only by its root's address. It shares no commits with those who have it open. */
+  storeAt(root: Address, label: string): TableStore {
+    return new TableStore(this.host, root, label)
   }
 
   async open(name: string, options: Options = {}): Promise<Table<unknown>> {

@@ -8,8 +8,9 @@ import { asFarAsKnown } from '../pins/pins.ts'
 import type { Records } from '../records/api.ts'
 import { textOf } from '../records/author.ts'
 import { AREAS } from '../records/kind.ts'
-import { readRecord, type WithStore } from '../records/store.ts'
-import { contextOf } from '../records/versions.ts'
+import { newWriter, pastOf } from '../records/past.ts'
+import { readRecord, type RecordStore, type WithStore } from '../records/store.ts'
+import { contextOf, type OpenedVersion } from '../records/versions.ts'
 import type { Name } from './space-names.ts'
 
 /** Removed volumes that each name remembers. Their keys are the only way to find what they left in the trash. */
@@ -33,6 +34,8 @@ export interface ListedVolume {
   displaced?: true
   /** The first release made the volume inside the space of the same name, so it is on the list of spaces. */
   inSpace?: true
+  /** How often it has been undeleted. A removal does not count against a listing with a higher number. */
+  undeletes?: number
 }
 
 /** All that the list says about one name. */
@@ -92,6 +95,41 @@ export class VolumeList {
     return this.change(name, options, (listing) => merged([listing, { volumes: [volume], removed: [], removals }]))
   }
 
+  /** Lists a volume that has been undeleted. It replaces any version of the record that cannot be read. */
+  relist(name: Name, volume: ListedVolume, options: ListWriteOptions): Promise<void> {
+    const edit = (listing: NameListing): NameListing => {
+      const earlier = [volume, ...listing.removed, ...listing.volumes].filter(({ id }) => id === volume.id)
+      const undeletes = Math.max(...earlier.map(undeletesOf)) + 1
+      return merged([listing, { volumes: [{ ...volume, undeletes }], removed: [], removals: 0 }])
+    }
+    return this.change(name, options, edit, soundListings)
+  }
+
+  /**
+   * What the list says of a name now, and every volume of the user's own that it is known to have had under that name,
+   * the latest first. Whoever has overwritten the record cannot have taken those from the holders' trash.
+   */
+  past({ key }: Name, signal: AbortSignal | undefined): Promise<{ now: NameListing; readable: boolean; ever: ListedVolume[] }> {
+    return this.withStore(signal, async (store) => {
+      const { id } = store.author.address(AREAS.user, key)
+      const { current, all } = await pastOf(store, id, { what: 'your list of volumes', signal })
+      const ever = soundListings(store, id, all).flatMap(({ volumes, removed }) => [...volumes, ...removed.toReversed()])
+      const now = soundListings(store, id, current)
+      const readable = now.length === current.filter(({ value }) => value !== undefined).length
+      return { now: merged(now), readable, ever: distinct(ever).filter(({ own }) => own) }
+    })
+  }
+
+  /** The ids of the volumes that have a name now. */
+  listedIds(signal: AbortSignal | undefined): Promise<Set<string>> {
+    return this.withStore(signal, async (store) => {
+      const ids = new Set<string>()
+      for await (const { id, name, versions } of store.everything(signal))
+        if (name[0] === AREAS.user) for (const volume of merged(soundListings(store, id, versions)).volumes) ids.add(volume.id)
+      return ids
+    })
+  }
+
   /** Takes a volume off the list. Any others that lost the name to it keep their conflict names. */
   remove(
     { name, volumes: seen, removals }: ListingAsRead,
@@ -101,12 +139,13 @@ export class VolumeList {
     const losers = seen.filter((other) => other.name.toLowerCase() !== name.key)
     // Full hosts have to take it, or a volume could not be removed to make room.
     return this.change(name, { ...options, frees: true }, (listing) => {
-      if (includes(listing.removed, volume)) return listing
+      if (listing.removed.some((other) => other.id === volume.id && undeletesOf(other) >= undeletesOf(volume))) return listing
       const volumes = listing.volumes
         .filter(({ id }) => id !== volume.id)
         .map((other): ListedVolume => (includes(losers, other) ? { ...other, displaced: true } : other))
       // Someone else's volume lives on, and the user may open it again.
-      const removed = volume.own ? [...listing.removed, volume] : listing.removed
+      const undeletes = Math.max(...[volume, ...listing.volumes].filter(({ id }) => id === volume.id).map(undeletesOf))
+      const removed = volume.own ? [...listing.removed.filter(({ id }) => id !== volume.id), { ...volume, ...(undeletes > 0 && { undeletes }) }] : listing.removed
       // The list of spaces may go on naming a volume that was in a space, so that removal is never forgotten.
       const kept = removed.filter(({ inSpace }, index) => inSpace || index >= removed.length - REMEMBERED_REMOVALS)
       return { volumes, removed: kept, removals: Math.max(listing.removals, removals) + 1 }
@@ -117,6 +156,7 @@ export class VolumeList {
     { key }: Name,
     { w, signal, frees }: ListWriteOptions & { frees?: boolean },
     edit: (old: NameListing) => NameListing,
+    decode = listingsIn,
   ): Promise<void> {
     return this.withStore(signal, async (store) => {
       const address = store.author.address(AREAS.user, key)
@@ -127,11 +167,9 @@ export class VolumeList {
         signal,
       })
       const versions = found?.versions ?? []
-      const listings = versions
-        .filter(({ value }) => value !== undefined)
-        .map((version) => JSON.parse(textOf(store.author.valueOf(address.id, version))) as NameListing)
+      const listings = decode(store, address.id, versions)
       const value = fromString(JSON.stringify(edit(merged(listings))))
-      await store.write(address, { value, context: contextOf(versions), ttlMs: Infinity }, { w, signal, frees })
+      await store.write(address, { value, context: contextOf(versions), ttlMs: Infinity, as: newWriter(store) }, { w, signal, frees })
     })
   }
 }
@@ -140,10 +178,37 @@ export function includes(volumes: ListedVolume[], { id }: Pick<ListedVolume, 'id
   return volumes.some((other) => other.id === id)
 }
 
+function listingsIn({ author }: RecordStore, id: string, versions: OpenedVersion[]): NameListing[] {
+  return versions
+    .filter(({ value }) => value !== undefined)
+    .map((version) => JSON.parse(textOf(author.valueOf(id, version))) as NameListing)
+}
+
+/** Leaves out the versions that are no listings, as altered code can write. */
+function soundListings(store: RecordStore, id: string, versions: OpenedVersion[]): NameListing[] {
+  const isSound = (volume: ListedVolume): boolean =>
+    [volume.id, volume.name, volume.token].every((text) => typeof text === 'string')
+  return versions.flatMap((version) => {
+    try {
+      return listingsIn(store, id, [version]).filter(
+        ({ volumes, removed, removals }) => volumes.every(isSound) && removed.every(isSound) && removals >= 0,
+      )
+    } catch {
+      return []
+    }
+  })
+}
+
+function undeletesOf({ undeletes = 0 }: ListedVolume): number {
+  return undeletes
+}
+
 /** Every volume of concurrent listings stays, unless one of them has removed it. */
 function merged(listings: NameListing[]): NameListing {
-  const removed = distinct(listings.flatMap((listing) => listing.removed))
   const volumes = distinct(listings.flatMap((listing) => listing.volumes))
+  const removed = distinct(listings.flatMap((listing) => listing.removed)).filter(
+    (gone) => !volumes.some((volume) => volume.id === gone.id && undeletesOf(volume) > undeletesOf(gone)),
+  )
   return {
     volumes: volumes.filter((volume) => !includes(removed, volume)),
     removed,
@@ -159,6 +224,7 @@ function distinct(volumes: ListedVolume[]): ListedVolume[] {
     byId.set(volume.id, {
       ...volume,
       ...other,
+      ...(undeletesOf(volume) > undeletesOf(other) && volume),
       token: volume.token.length > other.token.length ? volume.token : other.token,
     })
   }

@@ -8,7 +8,7 @@ import { sha256, toHex } from '../ring/hash.ts'
 import { withLossChecks } from '../tables/lost-or-collected.ts'
 import { isRemovedVolume, type State } from '../tables/state.ts'
 import { readAhead } from '../time/read-ahead.ts'
-import type { Volume, VolumeInfo, Volumes, VolumeUsage } from '../volumes/api.ts'
+import type { Undeleted, Volume, VolumeInfo, Volumes, VolumeUsage } from '../volumes/api.ts'
 import { SPACES_AT_ONCE } from '../volumes/limits.ts'
 import type { Objects, Uploads } from '../volumes/objects-api.ts'
 import { ObjectCalls } from '../volumes/objects.ts'
@@ -21,6 +21,7 @@ import { checkNewName } from './space-names.ts'
 import { randomnessOf } from './space.ts'
 import type { OwnSpaces } from './spaces.ts'
 import type { SpaceTables } from './tables.ts'
+import { undelete } from './undelete.ts'
 import type { ListedVolume, VolumeList } from './volume-list.ts'
 import { listedVolume, unprovenName, VolumeNames, type NameLookup } from './volume-names.ts'
 
@@ -64,7 +65,7 @@ export class OwnVolumes implements Volumes {
         const found = await this.read(listed.token, listed, access)
         // Its removal broke off, or the list has been lost. Either way these keys are spent.
         if (wasRemoved(found.state)) {
-          await this.end(secret, lookup, found, access)
+          if (await finishRemoval(found.store, access.signal)) await this.unlist(secret, lookup, found, access)
           continue
         }
         // The list may have missed its removal, and a caller who creates does not expect old tokens to work.
@@ -141,7 +142,7 @@ export class OwnVolumes implements Volumes {
     const { store, state } = await this.read(listed.token, listed, { signal })
     if (!isRemovedVolume(state)) return
     const pinsInForce = await store.table.host.withStore(signal, (records) => store.table.pins.inForce(records))
-    if (state.pins.length + pinsInForce.length > 0) await destroyTables(store, signal)
+    if (state.pins.length + pinsInForce.length > 0) await finishRemoval(store, signal)
   }
 
   async remove(...[name, { ifEmpty, ...access } = {}]: Parameters<Volumes['remove']>): Promise<{ freed: boolean }> {
@@ -157,6 +158,10 @@ export class OwnVolumes implements Volumes {
     return { freed: listed.own }
   }
 
+  undelete(...[name, options = {}]: Parameters<Volumes['undelete']>): Promise<Undeleted> {
+    return undelete(this.spaces, name, options)
+  }
+
   /** With `hasGarbage`, whatever else its space holds is waiting to be collected, as the blocks of dropped snapshots do. */
   async measure(name: string, signal: AbortSignal | undefined): Promise<VolumeUsage & { hasGarbage: boolean }> {
     const listed = await this.required(await this.names.lookUp(name, signal), name)
@@ -167,10 +172,14 @@ export class OwnVolumes implements Volumes {
 
   /** Frees a volume of the user's own, and takes any off the list. That comes last, so that a second try finds it. */
   private async end(secret: Uint8Array, lookup: NameLookup, found: Found, access: Access): Promise<void> {
-    const { store, keys } = found
+    if (found.listed!.own) await destroyTables(found.store, access.signal)
+    await this.unlist(secret, lookup, found, access)
+  }
+
+  private async unlist(secret: Uint8Array, lookup: NameLookup, found: Found, access: Access): Promise<void> {
+    const { keys } = found
     const listed = found.listed!
     const { signal } = access
-    if (listed.own) await destroyTables(store, signal)
     // A space that has held anything besides its volume stays on its list.
     if (listed.inSpace && (!listed.own || (await this.spaces.partsOf(keys).history.hadOtherContents(signal)) === false))
       await (await this.spaces.spaceList(secret)).remove(lookup.name, keys.id, access)
@@ -273,6 +282,13 @@ export async function hasVolume(tables: SpaceTables, signal: AbortSignal | undef
 
 async function destroyTables({ table, uploads, access }: VolumeStore, signal: AbortSignal | undefined): Promise<void> {
   for (const { collector } of [table, uploads]) await collector.withCopies(access.w).destroy(signal)
+}
+
+/** Says whether the volume was still removed. Another device may have undeleted it. */
+async function finishRemoval({ table, uploads, access }: VolumeStore, signal: AbortSignal | undefined): Promise<boolean> {
+  if (!(await table.collector.withCopies(access.w).finishRemoval(signal))) return false
+  await uploads.collector.withCopies(access.w).destroy(signal)
+  return true
 }
 
 /** It takes proof, whatever the caller accepts otherwise. */

@@ -12,6 +12,12 @@ export interface KeyRange {
 
 export const DIGEST_BYTES = 16
 
+/**
+ * A key that ends in this is **local**: its entry is this host's own, and no part of the ring. It is found by its key or
+ * its labels, and is left out of `list`, `summarize` and `entryCount`, so sync and handoff never meet it.
+ */
+export const LOCAL_KIND = 'fe'
+
 /** The part of an entry that changes when it is merged. */
 export interface Head {
   /** Up to a few MiB, and usually under 100 bytes. */
@@ -98,7 +104,7 @@ export interface IndexDamage {
  * with `QuotaExceededError`. Neither side changes a byte array after handing it to the other.
  */
 export interface Engine {
-  /** The sum of every entry's `sizeBytes`. */
+  /** The sum of every entry's `sizeBytes`, and the overhead of the local ones. */
   readonly storedBytes: number
   readonly entryCount: number
   /**

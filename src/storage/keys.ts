@@ -2,6 +2,7 @@ import { InvalidInputError } from '../errors.ts'
 import {
   DIGEST_BYTES,
   ENTRY_OVERHEAD_BYTES,
+  LOCAL_KIND,
   type Head,
   type Key,
   type KeyRange,
@@ -19,6 +20,10 @@ export function checkKey(key: Key): void {
   if (!KEY.test(key)) {
     throw new InvalidInputError(`"${key.slice(0, 80)}" is not a storage key. Pass 66 lowercase hex digits.`)
   }
+}
+
+export function isLocal(key: Key): boolean {
+  return key.endsWith(LOCAL_KIND)
 }
 
 export function checkRange(range: KeyRange): void {

@@ -1,5 +1,6 @@
 import {
   DIGEST_BYTES,
+  ENTRY_OVERHEAD_BYTES,
   type Key,
   type KeyRange,
   type Label,
@@ -8,7 +9,7 @@ import {
   type Summary,
   type Total,
 } from './engine.ts'
-import { charge, checkLimit, checkRange, startOfSearch, toggleDigest } from './keys.ts'
+import { charge, checkLimit, checkRange, isLocal, startOfSearch, toggleDigest } from './keys.ts'
 import { SortedRuns } from './sorted-runs.ts'
 
 export interface Indexed extends Listed {
@@ -19,6 +20,7 @@ export interface Indexed extends Listed {
 /** Answers an engine's questions about ranges and labels from memory. */
 export class MemoryIndex<Row extends Indexed> {
   storedBytes = 0
+  private localCount = 0
   private readonly rows = new Map<Key, Row>()
   private readonly bytesByAccount = new Map<string, number>()
   /** A run remembers its fingerprint. */
@@ -28,7 +30,7 @@ export class MemoryIndex<Row extends Indexed> {
   )
 
   get size(): number {
-    return this.rows.size
+    return this.rows.size - this.localCount
   }
 
   get(key: Key): Row | undefined {
@@ -38,11 +40,15 @@ export class MemoryIndex<Row extends Indexed> {
   /** Adds, replaces or removes the row of a key. */
   set(key: Key, row: Row | undefined): void {
     const old = this.rows.get(key)
-    if (old !== undefined) this.byKey.remove(old)
     if (row === undefined) this.rows.delete(key)
-    else {
-      this.rows.set(key, row)
-      this.byKey.insert(row)
+    else this.rows.set(key, row)
+    if (isLocal(key)) {
+      const added = Number(row !== undefined) - Number(old !== undefined)
+      this.localCount += added
+      this.storedBytes += added * ENTRY_OVERHEAD_BYTES
+    } else {
+      if (old !== undefined) this.byKey.remove(old)
+      if (row !== undefined) this.byKey.insert(row)
     }
     this.storedBytes += (row?.sizeBytes ?? 0) - (old?.sizeBytes ?? 0)
     if (old !== undefined) charge(this.bytesByAccount, old, -1)

@@ -89,7 +89,7 @@ export class Collector {
         if (hasGarbage && pins.length === 1 && clock.provenAgeMs(generationAtMs) >= graceMs)
           await this.startGeneration(store, draft)
       })
-      if (isRemovedVolume(state)) return this.destroy(undefined)
+      if (isRemovedVolume(state)) return this.finishRemoval(undefined).then(() => undefined)
       await this.endReleasedPins(store, state)
       if (state.pins.length < 2) return
       const repinner = this.repinner(store, state)
@@ -105,8 +105,9 @@ export class Collector {
   prune(store: RecordStore, keepMs: number, files: () => Promise<Uint8Array[]>): Promise<number> {
     return this.queue.run('', async () => {
       let snapshots = 0
+      const drop = (draft: Draft): Promise<number> => dropOldSnapshots(draft, keepMs, store.dhash.clock)
       for (let dropped = Infinity; dropped >= MAX_BATCH.changes; snapshots += dropped)
-        dropped = (await this.commit((draft) => dropOldSnapshots(draft, keepMs, store.dhash.clock))).result
+        dropped = (await this.table.commit(undefined, drop, { ...this.writing, proven: true, undoable: true })).result
       let { state } = await this.commit(async (draft) => {
         ;(await draft.rowsWithGaps()).checkNoGap({})
         if (draft.state.hasGarbage) await this.startGeneration(store, draft)
@@ -136,14 +137,30 @@ export class Collector {
    * order among this node's writes.
    */
   async destroy(signal: AbortSignal | undefined): Promise<void> {
+    await this.emptyIf(() => true, signal)
+  }
+
+  /** Like `destroy`, but it leaves alone a volume that has been undeleted meanwhile. Says whether it was still removed. */
+  finishRemoval(signal: AbortSignal | undefined): Promise<boolean> {
+    return this.emptyIf((state) => state.keepMs === 0, signal)
+  }
+
+  private async emptyIf(isDue: (state: State) => boolean, signal: AbortSignal | undefined): Promise<boolean> {
     const { table } = this
     for (let pass = 0; pass < MAX_PASSES; pass++) {
-      const { state } = await table.commit(signal, empty, { ...this.writing, proven: true })
+      const run = (draft: Draft): boolean => {
+        const due = (pass === 0 ? isDue : isRemovedVolume)(draft.state)
+        if (due) empty(draft)
+        return due
+      }
+      const { result, state } = await table.commit(signal, run, { ...this.writing, proven: true, undoable: true })
+      if (!result) return false
       const after = await table.host.withStore(signal, async (store) =>
         this.endOrphanPins(store, await this.endReleasedPins(store, state)),
       )
-      if (!isRemovedVolume(after) || after.pins.length === 0) return
+      if (!isRemovedVolume(after) || after.pins.length === 0) break
     }
+    return true
   }
 
   /** Ends the pins that no root names, because the commit that made them failed, or its writer died. */

@@ -11,6 +11,8 @@ export interface CommitOptions {
   proven?: boolean
   /** The commit is a step towards freeing space, so full hosts have to take it. */
   frees?: boolean
+  /** The commit may have to be undone, so it is written as by a new writer, which makes holders keep the root before it. */
+  undoable?: boolean
 }
 
 /**

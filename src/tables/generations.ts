@@ -5,6 +5,7 @@ import { AREAS } from '../records/kind.ts'
 import { readRecord, type RecordStore } from '../records/store.ts'
 import type { OpenedVersion } from '../records/versions.ts'
 import { fromHex, toHex } from '../ring/hash.ts'
+import type { RootRecord } from './root-record.ts'
 import { commitsOf, type State } from './state.ts'
 
 const KEY_PREFIX_DIGITS = 32
@@ -18,7 +19,7 @@ const RANDOM_KEY_BYTES = 16
 export class GenerationPins {
   constructor(
     private readonly pins: SpacePins,
-    private readonly tableName: string,
+    private readonly root: Pick<RootRecord, 'address'>,
     private readonly label: string,
   ) {}
 
@@ -78,9 +79,14 @@ export class GenerationPins {
     await Promise.all(ended)
   }
 
+  /** Ends a pin that this node has made, and that no commit has named. */
+  async discard(store: RecordStore, record: PinRecord, { w }: WriteOptions): Promise<void> {
+    await writePin(store, record, { ...factsOf(store, record), retired: true }, { w, removed: true })
+  }
+
   /** The keys of a table's pins begin alike, so that a pin can be found though its writer died before naming it. */
-  private keyPrefix({ author }: RecordStore): string {
-    return author.address(AREAS.table, this.tableName).id.slice(0, KEY_PREFIX_DIGITS)
+  private keyPrefix(store: RecordStore): string {
+    return this.root.address(store).id.slice(0, KEY_PREFIX_DIGITS)
   }
 }
 

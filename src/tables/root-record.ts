@@ -4,6 +4,7 @@ import { SECOND_MS } from '../limits.ts'
 import { withoutOutlived } from '../records/archive.ts'
 import type { Address } from '../records/author.ts'
 import { AREAS, openRecord, recordKey } from '../records/kind.ts'
+import { newWriter } from '../records/past.ts'
 import type { RecordStore, WithStore, Written } from '../records/store.ts'
 import { contextOf, survivors, type OpenedVersion } from '../records/versions.ts'
 import { toHex } from '../ring/hash.ts'
@@ -45,7 +46,8 @@ export class RootRecord {
 
   constructor(
     readonly withStore: WithStore,
-    readonly name: string,
+    /** The table's name, or the address of its root if the name is not known. */
+    private readonly name: string | Address,
     /** What errors call it. */
     private readonly what: string,
   ) {
@@ -65,8 +67,14 @@ export class RootRecord {
     return { ...(await this.known(store)), doubt }
   }
 
-  async write(store: RecordStore, { versions }: Merged, state: State, options: WriteOptions): Promise<Written> {
-    const draft = { value: encodeState(state), context: contextOf(versions), ttlMs: Infinity }
+  async write(
+    store: RecordStore,
+    { versions }: Pick<Merged, 'versions'>,
+    state: State,
+    { undoable, ...options }: WriteOptions & { undoable?: boolean },
+  ): Promise<Written> {
+    const as = undoable === true ? newWriter(store) : undefined
+    const draft = { value: encodeState(state), context: contextOf(versions), ttlMs: Infinity, as }
     const written = await store.write(this.address(store), draft, { ...options, overlap: 'scope' })
     this.absorb([written.version])
     return written
@@ -88,8 +96,8 @@ export class RootRecord {
     }
   }
 
-  private address({ author }: RecordStore): Address {
-    return author.address(AREAS.table, this.name)
+  address({ author }: RecordStore): Address {
+    return typeof this.name === 'string' ? author.address(AREAS.table, this.name) : this.name
   }
 
   /**

@@ -8,6 +8,7 @@ import { UnavailableError, unlessUnavailable } from '../errors.ts'
 import { MAX_WAITING_CALLS } from '../limits.ts'
 import type { PinRecord } from '../pins/pin-record.ts'
 import type { SpacePins } from '../pins/pins.ts'
+import type { Address } from '../records/author.ts'
 import { ACTOR_BYTES } from '../records/kind.ts'
 import { degradedIf, type RecordStore, type WithStore } from '../records/store.ts'
 import type { RingClock } from '../time/ring-clock.ts'
@@ -61,12 +62,12 @@ export class TableStore {
 
   constructor(
     readonly host: TableHost,
-    name: string,
+    name: string | Address,
     /** What its pins are called in a listing, in brackets. */
     label: string,
   ) {
     this.root = new RootRecord(host.withStore, name, label.slice(1, -1).slice(0, 100))
-    this.pins = new GenerationPins(host.pins, name, label)
+    this.pins = new GenerationPins(host.pins, this.root, label)
     this.collector = new Collector(this)
   }
 
@@ -165,8 +166,9 @@ export class TableStore {
     }
 
     const frees = draft.frees || calls.every(({ options }) => options.frees)
+    const undoable = calls.some(({ options }) => options.undoable)
     const { receipt, state } = draft.changed
-      ? await this.save(store, { reading, draft, writer }, { w, frees })
+      ? await this.save(store, { reading, draft, writer }, { w, frees }, undoable)
       : { receipt: { copies: 0, degraded: false }, state: reading.state }
     for (const [call, result] of results) call.resolve({ result, receipt: worstOf(receipt), state })
   }
@@ -176,6 +178,7 @@ export class TableStore {
     store: RecordStore,
     { reading, draft, writer }: { reading: RootReading; draft: Draft; writer: ChunkWriter },
     options: WriteOptions,
+    undoable: boolean,
   ): Promise<Omit<Committed<unknown>, 'result'>> {
     const { root, pins } = this
     const stale = reading.doubt !== undefined
@@ -212,7 +215,7 @@ export class TableStore {
       if (asking !== undefined) await asking
       if (store.wallMs() - startedAtMs > SLOW_COMMIT_MS) await storeBlocks(draft.files)
     }
-    receipts.push(await root.write(store, reading, saved, options))
+    receipts.push(await root.write(store, reading, saved, { ...options, undoable }))
     // Each renewal is a version of the pin that names this commit. A collector ends only the versions whose commits it
     // has seen, so one that has missed this commit cannot end the pins that it relies on.
     const renewed = await pins.renew(store, relied, saved, options)

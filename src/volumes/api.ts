@@ -305,4 +305,20 @@ export interface Volumes {
     name: string,
     options?: CallOptions & { ifEmpty?: boolean | undefined; w?: number | undefined },
   ): Promise<{ freed: boolean }>
+  /**
+   * Within the hosts' trash period, brings back a volume of the user's own that was removed or wiped, or else the
+   * snapshots that it has lost to a prune. With `as`, the last removed volume of that name comes back under another.
+   */
+  undelete(name: string, options?: CallOptions & { as?: string | undefined; w?: number | undefined }): Promise<Undeleted>
+}
+
+/** What `undelete` has brought back. */
+export interface Undeleted extends Pick<VolumeInfo, 'id' | 'keepMs'> {
+  name: string
+  /** Set if the volume itself came back: how many files, folders and links it has, and the date of that state. */
+  volume?: { entries: number; atMs: number }
+  /** How many snapshots came back. */
+  snapshots: number
+  /** How many did not, because hosts have freed some of their blocks. */
+  lostSnapshots: number
 }

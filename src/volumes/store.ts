@@ -121,7 +121,7 @@ export class VolumeStore {
    * Commits the changes that `edit` returns. On a stale state, an error such as ENOENT, or an edit that does nothing,
    * may be wrong about the real state. Unless `allowStale` is set, the call then fails as unavailable instead.
    */
-  async commit(signal: AbortSignal | undefined, edit: Edit, { proven = false } = {}): Promise<Receipt> {
+  async commit(signal: AbortSignal | undefined, edit: Edit, { proven = false, undoable = false } = {}): Promise<Receipt> {
     const { table } = this
     const { allowStale = false, w } = this.access
     let closes = false
@@ -143,12 +143,12 @@ export class VolumeStore {
       closes = !isVolume(draft.state)
       edited = draft
     }
-    const { receipt, state } = await table.commit(signal, run, { w, proven }).catch((error: unknown) => {
+    const { receipt, state } = await table.commit(signal, run, { w, proven, undoable }).catch((error: unknown) => {
       throw edited !== undefined && wasFreedMeanwhile(edited, error) ? new FreedMeanwhileError() : error
     })
     if (isVolume(state) || closes) return receipt
     // The volume was removed during this commit, whose blocks would otherwise be kept for good.
-    await unlessUnavailable(table.collector.destroy(signal))
+    await unlessUnavailable(table.collector.finishRemoval(signal))
     throw removed()
   }
 
@@ -245,7 +245,7 @@ export class VolumeStore {
       draft.amend({ keepMs: 0 })
       return []
     }
-    await this.commit(signal, close, { proven: true })
+    await this.commit(signal, close, { proven: true, undoable: true })
   }
 
   async *read(

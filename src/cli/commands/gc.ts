@@ -9,7 +9,7 @@ export function gcCommand(program: Command, context: Context): void {
     .summary("empty this node's trash")
     .description(
       "Frees this node's copies of all that has been removed or has expired, in every space, without waiting for the " +
-        'trash period. Other hosts keep theirs until their own ends.',
+        'trash period. Other hosts keep theirs until their own ends. What "volume undelete" and "space rollback" need goes too.',
     )
     .action(async () => {
       const result = await context.call('gc')

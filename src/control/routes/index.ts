@@ -18,7 +18,7 @@ import {
   survey,
   usage,
 } from './ring.ts'
-import { recover, secret, spaceCreate, spaceList, spaceOpen, spaceShare } from './spaces.ts'
+import { recover, secret, spaceCreate, spaceList, spaceOpen, spaceRollback, spaceShare } from './spaces.ts'
 import { volumeRead, volumeWalk, volumeWrite } from './volume-transfers.ts'
 import {
   volumeAcceptLoss,
@@ -34,6 +34,7 @@ import {
   volumeRemove,
   volumeRestore,
   volumeShare,
+  volumeUndelete,
 } from './volumes.ts'
 
 /** Each is served at `POST /api/v1/NAME`. The client takes its types from here, so a new route needs nothing else. */
@@ -69,6 +70,7 @@ const routes = {
   spaceCreate,
   spaceList,
   spaceOpen,
+  spaceRollback,
   spaceShare,
   status,
   survey,
@@ -87,6 +89,7 @@ const routes = {
   volumeRemove,
   volumeRestore,
   volumeShare,
+  volumeUndelete,
   volumeWalk,
   volumeWrite,
 }

@@ -1,6 +1,6 @@
 import { UnavailableError } from '../../errors.ts'
-import type { SpaceInfo, VolumeInfo } from '../../index.ts'
-import { flagParam, requiredParam, writeOptions, type Call } from '../call.ts'
+import type { Rollback, SpaceInfo, VolumeInfo } from '../../index.ts'
+import { flagParam, requiredParam, spaceOf, writeOptions, type Call } from '../call.ts'
 
 export async function spaceCreate(call: Call): Promise<SpaceInfo> {
   const options = { public: flagParam(call, 'public'), ...writeOptions(call) }
@@ -16,6 +16,11 @@ export async function spaceOpen(call: Call): Promise<SpaceInfo> {
 export async function spaceShare(call: Call): Promise<{ token: string }> {
   const space = await call.node.spaces.open(requiredParam(call, 'space'), { signal: call.signal })
   return { token: space.share({ write: flagParam(call, 'write') }) }
+}
+
+export async function spaceRollback(call: Call): Promise<Rollback> {
+  const options = { dryRun: flagParam(call, 'dryRun'), ...writeOptions(call) }
+  return (await spaceOf(call)).rollback(Number(requiredParam(call, 'atMs')), options)
 }
 
 export async function spaceList({ node, signal, send }: Call<SpaceInfo>): Promise<void> {

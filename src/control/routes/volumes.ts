@@ -1,5 +1,5 @@
 import { NotAuthorizedError, UnavailableError } from '../../errors.ts'
-import type { Volume, VolumeEntry, VolumeInfo, VolumeSnapshot } from '../../index.ts'
+import type { Undeleted, Volume, VolumeEntry, VolumeInfo, VolumeSnapshot } from '../../index.ts'
 import type { CheckFindings } from '../../sync/index.ts'
 import { flagParam, numberParam, requiredParam, writeOptions, type Call } from '../call.ts'
 
@@ -106,6 +106,11 @@ export async function volumeRestore(call: Call): Promise<{ changed: number } & S
 
 export function volumeRemove(call: Call): Promise<{ freed: boolean }> {
   return call.node.volumes.remove(requiredParam(call, 'volume'), writeOptions(call))
+}
+
+export function volumeUndelete(call: Call): Promise<Undeleted> {
+  const options = { as: call.params.get('as') ?? undefined, ...writeOptions(call) }
+  return call.node.volumes.undelete(requiredParam(call, 'volume'), options)
 }
 
 /** Without `allowStale`, a read that cannot be proven fails. */

@@ -125,7 +125,7 @@ async function page({ peers, kinds }: Parts, member: Member, prefix: Label, afte
 /**
  * Whether a listing is complete without the `unheard` hosts: in no scope are they enough to have a write's only copies.
  */
-function complete({ ring, placement }: Parts, unheard: Member[]): boolean {
+export function complete({ ring, placement }: Parts, unheard: Member[]): boolean {
   const hosts = new Set(unheard.map(({ host }) => host))
   return (
     !ring.cutOff &&
@@ -139,7 +139,7 @@ function complete({ ring, placement }: Parts, unheard: Member[]): boolean {
   )
 }
 
-function incomplete({ ring }: Parts, members: Member[], unheard: Map<Member, unknown>): unknown {
+export function incomplete({ ring }: Parts, members: Member[], unheard: Map<Member, unknown>): unknown {
   const errors = [...unheard.values()]
   if (errors.length === members.length && errors[0] instanceof NotAuthorizedError) return errors[0]
   const failures: HostFailure[] = [...unheard].map(([{ host }, error]) => ({ peerId: host, reason: messageOf(error) }))

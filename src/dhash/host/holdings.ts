@@ -12,7 +12,8 @@ import { checkStateSize, digestOf, idOf, type Entry, type Kinds } from '../entry
 import { MAX_SPANS } from '../methods.ts'
 import type { Growth, Capacity } from './capacity.ts'
 import { NOBODY, type Payer } from './policy.ts'
-import { Quotas } from './quotas.ts'
+import { OverQuotaError, Quotas } from './quotas.ts'
+import { Replacements } from './replacements.ts'
 
 const RECENT_BYTES = 2 * MiB
 /**
@@ -48,6 +49,8 @@ export interface MergeOptions {
   /** The writer says that this is a step towards freeing space. */
   frees?: boolean
   payer?: Payer | undefined
+  /** It comes from its writer, so `payer` has all the quotas that apply. */
+  direct?: boolean
 }
 
 /** What a host has found wrong on its own disk since it started. */
@@ -65,6 +68,7 @@ export interface HoldingsListener {
 /** This host's own entries. Whatever comes in is validated and merged, and whatever goes out has been verified. */
 export class Holdings {
   readonly quotas: Quotas
+  readonly replacements: Replacements
   private readonly queue = new KeyedQueue()
   /**
    * Recently used entries of kinds with no body, or their absence. A record is often read, written and watched in quick
@@ -91,8 +95,10 @@ export class Holdings {
     private readonly clock: RingClock,
     readonly room: Capacity,
     private readonly listener: HoldingsListener,
+    trashMs?: number,
   ) {
     this.quotas = new Quotas(engine)
+    this.replacements = new Replacements({ engine, kinds, clock, room, quotas: this.quotas, trashMs })
     engine.onLoss?.(() => {
       this.summaries = new Map()
       this.recent.deleteWhere(() => true)
@@ -150,7 +156,7 @@ export class Holdings {
   async merge(
     key: Key,
     { state, body }: Pick<Entry, 'state'> & Partial<Entry>,
-    { replacing = false, frees = false, payer = NOBODY }: MergeOptions = {},
+    { replacing = false, frees = false, payer = NOBODY, direct = false }: MergeOptions = {},
   ): Promise<boolean> {
     await this.kinds.validate(key, state, body)
     const lapsed = this.hasLapsed(key, state)
@@ -188,7 +194,7 @@ export class Holdings {
         slight: false,
         bytes: merged.length + (stored.body?.length ?? 0) + ENTRY_OVERHEAD_BYTES,
       }
-      const replace = (): Promise<void> => this.replace(key, stored, merged, chargedTo(stored.accounts, payer), frees)
+      const replace = (): Promise<void> => this.replace(key, stored, merged, chargedTo(stored.accounts, payer), frees, direct ? payer : undefined)
       await this.growing(payer, growth, replace, (account) => (stored.accounts?.includes(account) ? growth : whole))
       return true
     })
@@ -209,7 +215,7 @@ export class Holdings {
       if (head === undefined || !this.intact(key, head)) return 0
       const state = change(head.state)
       if (state !== undefined) {
-        await this.replace(key, head, state, head.accounts, state.length < head.state.length)
+        await this.replace(key, head, state, head.accounts, state.length < head.state.length, NOBODY)
         return 0
       }
       const near = await this.engine.list({ after: `${advance(idOf(key), -1n)}ff`, through: key }, 256)
@@ -299,7 +305,13 @@ export class Holdings {
     growthOf = (_account: string) => growth,
   ): Promise<T> {
     const inRoom = (): Promise<T> => this.room.take(growth, write)
-    return payer.quotas.length === 0 ? inRoom() : this.quotas.take(payer, growthOf, inRoom)
+    if (payer.quotas.length === 0) return inRoom()
+    // Replaced versions count against a quota, and give way to what is live.
+    return this.quotas.take({ ...payer, onRefused: undefined }, growthOf, inRoom).catch(async (error: unknown) => {
+      if (!(error instanceof OverQuotaError)) throw error
+      await this.replacements.freeAccount(error.account)
+      return this.quotas.take(payer, growthOf, inRoom)
+    })
   }
 
   private async insert(key: Key, { state, body }: Entry, payer: Payer, frees: boolean): Promise<boolean> {
@@ -324,10 +336,13 @@ export class Holdings {
     state: Uint8Array,
     accounts: string | undefined,
     frees: boolean,
+    writer: Payer | undefined,
   ): Promise<void> {
     if (equals(state, before.state)) return
     const head = headOf(key, state, accounts)
-    await this.changing(key, this.engine.update(key, head, this.kinds.of(key).labels(state), { frees }), head)
+    await this.replacements.keeping({ key, before, after: state, writer }, () =>
+      this.changing(key, this.engine.update(key, head, this.kinds.of(key).labels(state), { frees }), head),
+    )
   }
 
   /**

@@ -15,7 +15,7 @@ export interface Payer {
   accounts: string[]
   quotas: Quota[]
   /** Told when one of the quotas refuses it. */
-  onRefused?: (account: string) => void
+  onRefused?: ((account: string) => void) | undefined
 }
 
 /** Who may read and write what. The checks throw a `NotAuthorizedError`. */

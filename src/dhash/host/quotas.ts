@@ -16,7 +16,14 @@ const CHANGES_BYTES = 64 * KiB
 const RESERVE_BYTES = { block: 384 * KiB, state: 512 * KiB }
 
 /** The writer's quota is used up. Unlike its parent class, this does not mean that the host is full. */
-export class OverQuotaError extends QuotaExceededError {}
+export class OverQuotaError extends QuotaExceededError {
+  readonly account: string
+
+  constructor(quota: Quota) {
+    super(`The write would go over ${quota.name()}. Free space within it.`)
+    this.account = quota.account
+  }
+}
 
 /** An account's total while writes to it are under way, counting those. */
 interface Tally {
@@ -44,7 +51,7 @@ export class Quotas {
       const over = charges.find((charge) => charge.tally.bytes + charge.bytes > this.allowance(charge.quota, charge))
       if (over !== undefined) {
         payer.onRefused?.(over.quota.account)
-        throw new OverQuotaError(`The write would go over ${over.quota.name()}. Free space within it.`)
+        throw new OverQuotaError(over.quota)
       }
       for (const { tally, bytes } of charges) tally.bytes += bytes
       return await write()

@@ -20,6 +20,7 @@ import { Holdings } from './holdings.ts'
 import type { HostParts } from './parts.ts'
 import { FREE_FOR_ALL, type Policy } from './policy.ts'
 import { SCRUB_STEP_MS, scrubber } from './scrub.ts'
+import { serveReplaced } from './serve-replaced.ts'
 import { serveScans } from './serve-scans.ts'
 import { serveEntries } from './serve.ts'
 import { Watchers } from './watchers.ts'
@@ -39,6 +40,7 @@ export interface ReplicatorInit extends Allowance {
   engine: Engine
   ownStatus: OwnStatus
   refuse: Refuse
+  trashMs: number
   policy?: Policy | undefined
   /** With no key, it is the index that was damaged. */
   onDamage: (key: Key | undefined) => void
@@ -82,7 +84,7 @@ export class Replicator {
         await ownStatus.doubt()
         if (key !== undefined) await this.custody.noteDamage(key).catch(parts.onError)
       },
-    })
+    }, init.trashMs)
     const cache = (parts.cache = new PopularBlocks(clock, init.cacheBytes ?? CACHE_BYTES))
     const throttles = {
       inward: new Throttle(parts, bandwidthBytesPerSecond),
@@ -106,6 +108,7 @@ export class Replicator {
     this.sweeper = new Routine(parts, { everyMs: CACHE_LEASE_MS / 2, gatherMs: 0, run: () => cache.sweep() })
     serveEntries(this.parts, new HotBlocks(this.parts, cache), this.custody, onSurplus, onFull)
     serveScans(this.parts, this.custody)
+    serveReplaced(this.parts)
     serveReconcile(this.parts)
     ring.onChange(() => this.plan())
   }

@@ -120,7 +120,7 @@ export function serveEntries(
       outcome = BEHIND
     else if (takes(successors)) {
       const flushed = await holdings
-        .merge(key, { state, body }, { replacing, frees, payer })
+        .merge(key, { state, body }, { replacing, frees, payer, direct: true })
         .catch((error: unknown) => {
           if (error instanceof QuotaExceededError && !(error instanceof OverQuotaError)) onFull()
           throw error

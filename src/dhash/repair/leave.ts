@@ -55,7 +55,7 @@ export async function leave(
       checkReceivers()
       if (engine.entryCount < progress.count || Math.min(sentBytes(), mostSent) > progress.sent + 4 * MiB) {
         progress = { count: engine.entryCount, sent: sentBytes(), at: clock.now() }
-        onProgress?.({ remainingBytes: engine.storedBytes })
+        onProgress?.({ remainingBytes: engine.entryCount === 0 ? 0 : engine.storedBytes })
       } else if (clock.now() - progress.at > LEAVE_STALL_MS) {
         throw new UnavailableError(
           `The other members have taken nothing for ${LEAVE_STALL_MS / 1000} s, so this node stays. ` +

@@ -1,8 +1,8 @@
-import { codeOf } from '../../errors.ts'
+import { codeOf, NotFoundError } from '../../errors.ts'
 import { Model } from './model.ts'
 import { KEEP_MS } from './periods.ts'
 import type { User } from './user.ts'
-import { someOpenMode, contentOf, LARGE_BYTES, OPEN_MODES, type WorkloadContext, type Workload } from './workload.ts'
+import { someOpenMode, contentOf, LARGE_BYTES, OPEN_MODES, valueIn, type WorkloadContext, type Workload } from './workload.ts'
 
 /** Users pick among this many of the newest volumes, including those that have been removed. */
 const RECENT = 3
@@ -15,12 +15,21 @@ interface ScratchVolume {
   /** The files that anyone has begun to write to it. */
   values: string[]
   removalTried: boolean
+  /** When its removal was acknowledged, unless it may have been undeleted since. */
   removedAt: number
+  /** The files that were acknowledged, and not as degraded, before anyone tried to remove it. */
+  safe: Map<string, string>
+  /** Removals and undeletions that have begun, and those of them that are under way or may yet take effect. */
+  begun: number
+  unsettled: { removals: number; undeletions: number }
+  undeleteTried: boolean
+  /** The value of `begun` when an undeletion was acknowledged that nothing else overlapped. */
+  backAt?: number
 }
 
 /**
- * Creates volumes, and removes them while others are writing. It tests the promises that a removed volume stays removed
- * and that its space is freed.
+ * Creates volumes, and removes and undeletes them while others are writing. It tests the promises that a removed volume
+ * stays removed, that its space is freed, and that an undeleted one stays, with its files.
  */
 export class RemovalWork implements Workload {
   readonly model: Model
@@ -42,6 +51,7 @@ export class RemovalWork implements Workload {
     const action = timeline.random()
     if (action < 0.06) await this.create(user)
     else if (action < 0.12) await this.remove(user, scratch)
+    else if (action < 0.2 && scratch.removalTried) await this.undelete(user, scratch)
     else if (action < 0.4) await this.look(user, scratch)
     else await this.unlessRemoved(scratch, this.write(user, scratch))
   }
@@ -60,6 +70,8 @@ export class RemovalWork implements Workload {
     for (const scratch of this.volumes.filter(({ removedAt }) => removedAt === Infinity)) {
       // A user whose creation failed tries it again, and so takes over whatever it has left.
       if (scratch.token === undefined) await this.create(user, scratch)
+      // An undeletion that broke off may have left the volume in force and off the list.
+      if (scratch.undeleteTried) await this.undelete(user, scratch)
       await this.remove(user, scratch)
     }
   }
@@ -70,6 +82,10 @@ export class RemovalWork implements Workload {
       values: [],
       removalTried: false,
       removedAt: Infinity,
+      safe: new Map(),
+      begun: 0,
+      unsettled: { removals: 0, undeletions: 0 },
+      undeleteTried: false,
     }
     if (again === undefined) this.volumes.push(scratch)
     const volume = await user.volumes.create(scratch.name, { public: this.context.public, keepMs: KEEP_MS })
@@ -80,23 +96,68 @@ export class RemovalWork implements Workload {
     const { world } = this.context
     const triedBefore = scratch.removalTried
     scratch.removalTried = true
+    const { unsettled } = scratch
+    const [begun, alone] = [++scratch.begun, unsettled.undeletions === 0]
+    unsettled.removals++
     try {
       await user.volumes.remove(scratch.name)
     } catch (error) {
       // An earlier removal may have worked, even one that seemed to fail.
       if (!(isAbsence(error) && triedBefore)) throw error
     }
-    scratch.removedAt = Math.min(scratch.removedAt, world.timeline.now())
+    unsettled.removals--
+    if (!scratch.undeleteTried || (alone && begun === scratch.begun))
+      scratch.removedAt = Math.min(scratch.removedAt, world.timeline.now())
     world.note(`  ${user.name} has removed ${scratch.name}`)
   }
 
-  private async write(user: User, { name, token, values }: ScratchVolume): Promise<void> {
+  private async undelete(user: User, scratch: ScratchVolume): Promise<void> {
     const { world } = this.context
+    const { unsettled, removedAt } = scratch
+    const [begun, alone] = [++scratch.begun, unsettled.removals === 0]
+    Object.assign(scratch, { undeleteTried: true, removedAt: Infinity })
+    unsettled.undeletions++
+    try {
+      const { volume, lostSnapshots } = await user.volumes.undelete(scratch.name)
+      if (volume !== undefined && alone && begun === scratch.begun) scratch.backAt = begun
+      // It has said that it could bring back only a part.
+      if (lostSnapshots > 0) scratch.safe.clear()
+      world.note(`  ${user.name} has undeleted ${scratch.name}`)
+    } catch (error) {
+      if (!(error instanceof NotFoundError)) throw error
+      if (begun === scratch.begun) scratch.removedAt = removedAt
+      world.note(`  ${user.name} cannot undelete ${scratch.name}: ${error.message}`)
+    }
+    unsettled.undeletions--
+  }
+
+  /** A volume that has been undeleted must open, and have its files. A loss excuses that. */
+  private async lookAtUndeleted(user: User, scratch: ScratchVolume): Promise<void> {
+    const { world, facts } = this.context
+    const { begun } = scratch
+    let fault: string | undefined
+    try {
+      const volume = await user.volumes.open(scratch.name)
+      const [path, value] = world.timeline.pick([...scratch.safe]) ?? []
+      if (path !== undefined && valueIn(await volume.readFile(path)) !== value) fault = `${path} has other content`
+    } catch (error) {
+      if (!(error instanceof NotFoundError)) throw error
+      fault = error.message
+    }
+    if (fault !== undefined && begun === scratch.begun && facts.destroyedAt.size === 0)
+      world.violate(`${scratch.name} was undeleted, and ${user.name} finds: ${fault}`)
+  }
+
+  private async write(user: User, scratch: ScratchVolume): Promise<void> {
+    const { world } = this.context
+    const { name, token, values } = scratch
     const mode = someOpenMode(world)
     const volume = await user.handle(`${name} ${mode}`, () => user.volumes.open(token!, OPEN_MODES[mode].options))
     const value = `scratch#${++this.files}`
     values.push(value)
-    await volume.writeFile(`${this.files}.txt`, contentOf(value, LARGE_BYTES))
+    const path = `${this.files}.txt`
+    const { degraded } = await volume.writeFile(path, contentOf(value, LARGE_BYTES))
+    if (mode === 'strict' && !degraded && !scratch.removalTried) scratch.safe.set(path, value)
     world.note(`  ${user.name} has written ${value} to ${name}`)
   }
 
@@ -105,6 +166,7 @@ export class RemovalWork implements Workload {
    */
   private async look(user: User, scratch: ScratchVolume): Promise<void> {
     const { world, facts } = this.context
+    if (scratch.backAt === scratch.begun) return this.lookAtUndeleted(user, scratch)
     const askedAt = world.timeline.now()
     const opening = user.volumes.open(world.timeline.pick([scratch.name, scratch.token!])!).then(() => {
       if (scratch.removedAt < askedAt && facts.destroyedAt.size === 0)

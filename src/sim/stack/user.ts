@@ -4,6 +4,7 @@ import { createParts } from '../../dhash/parts.ts'
 import { UnavailableError } from '../../errors.ts'
 import { sha256 } from '../../ring/hash.ts'
 import type { SpaceHost } from '../../spaces/space.ts'
+import { rollback } from '../../spaces/rollback.ts'
 import { OwnSpaces, type SecretStore } from '../../spaces/spaces.ts'
 import { SpaceTables } from '../../spaces/tables.ts'
 import { hasVolume, OwnVolumes } from '../../spaces/volumes.ts'
@@ -68,7 +69,7 @@ export class User {
       ringId: () => RING_ID,
       isGuest: () => false,
       randomBytes: (length) => Uint8Array.from({ length }, () => world.timeline.between(0, 255)),
-      loadTables: async () => ({ SpaceTables: KeptOpenTables, hasVolume }),
+      loadTables: async () => ({ SpaceTables: KeptOpenTables, hasVolume, rollback }),
     }
     const secrets: SecretStore = { getMeta: async () => sha256('secret'), setMeta: async () => undefined }
     this.spaces = new OwnSpaces(

@@ -1,11 +1,14 @@
 import type { DatabaseSync, StatementSync } from 'node:sqlite'
-import { DIGEST_BYTES, type Key, type KeyRange, type Summary } from '../engine.ts'
-import { toggleDigest } from '../keys.ts'
+import { DIGEST_BYTES, LOCAL_KIND, type Key, type KeyRange, type Summary } from '../engine.ts'
+import { isLocal, toggleDigest } from '../keys.ts'
 
 /** A key's first four hex digits name its bucket. Sixteen buckets make a group, which is one row. */
 const BUCKET_DIGITS = 4
 const GROUP_BUCKETS = 16
 const GROUPS = 16 ** BUCKET_DIGITS / GROUP_BUCKETS
+
+/** The condition that a row of `entries` is part of the ring. */
+export const NOT_LOCAL = `substr(key, -1) != x'${LOCAL_KIND}'`
 
 /** A tally is the XOR of some digests, and then how many they are as 32 bits, little-endian. */
 const TALLY_BYTES = DIGEST_BYTES + 4
@@ -28,7 +31,7 @@ export class Fingerprints {
     this.read = db.prepare('SELECT tallies FROM buckets WHERE id = ?')
     this.write = db.prepare('INSERT INTO buckets VALUES (?, ?) ON CONFLICT DO UPDATE SET tallies = excluded.tallies')
     this.erase = db.prepare('DELETE FROM buckets WHERE id = ?')
-    this.digests = db.prepare('SELECT digest FROM entries WHERE key > unhex(?) AND key <= unhex(?)')
+    this.digests = db.prepare(`SELECT digest FROM entries WHERE key > unhex(?) AND key <= unhex(?) AND ${NOT_LOCAL}`)
     for (const row of db.prepare('SELECT id, tallies FROM buckets').all()) {
       this.total(row.id as number, asBuffer(row.tallies as Uint8Array))
     }
@@ -36,6 +39,7 @@ export class Fingerprints {
 
   /** Notes that a key's digest went from one value to another. Undefined stands for an absent entry. */
   replace(key: Key, before: Uint8Array | undefined, after: Uint8Array | undefined): void {
+    if (isLocal(key)) return
     const bucket = bucketOf(key)
     const group = Math.floor(bucket / GROUP_BUCKETS)
     const tallies = this.load(group)

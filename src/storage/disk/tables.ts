@@ -1,8 +1,9 @@
 import type { DatabaseSync, StatementSync } from 'node:sqlite'
-import type { Head, Key, KeyRange, Listed } from '../engine.ts'
+import { ENTRY_OVERHEAD_BYTES, type Head, type Key, type KeyRange, type Listed } from '../engine.ts'
+import { isLocal } from '../keys.ts'
 import { Accounts } from './accounts.ts'
 import { DamageError } from './database.ts'
-import { Fingerprints } from './fingerprints.ts'
+import { Fingerprints, NOT_LOCAL } from './fingerprints.ts'
 import { Labels } from './labels.ts'
 import type { BodyFile, Call, FileLedger, FileNews, Indexed, LabelledHead, Results } from './messages.ts'
 import { Strays } from './strays.ts'
@@ -17,7 +18,7 @@ const STATEMENTS = {
   head: `SELECT state, digest, accounts ${JOINED}`,
   get: `SELECT state, digest, accounts, body, size, file ${JOINED}`,
   list: `SELECT lower(hex(key)) AS hex, digest, size FROM entries
-         WHERE key > unhex(?) AND key <= unhex(?) ORDER BY key LIMIT ?`,
+         WHERE key > unhex(?) AND key <= unhex(?) AND ${NOT_LOCAL} ORDER BY key LIMIT ?`,
   putEntry: 'REPLACE INTO entries VALUES (unhex(?), ?, ?, ?, ?)',
   putContent: 'REPLACE INTO contents VALUES (?, ?, ?, ?)',
   content: 'SELECT length(state) AS stateBytes, accounts FROM contents WHERE id = ?',
@@ -222,7 +223,7 @@ export class Tables {
     else this.labels.replace(key, content, labels)
     this.fingerprints.replace(key, old?.digest, digest)
     this.savedCounters.storedBytes += size - (old?.size ?? 0)
-    if (old === undefined) this.savedCounters.entryCount++
+    if (old === undefined) this.count(key, 1)
     if (!inline) this.savedCounters.nextNumber = Math.max(this.savedCounters.nextNumber, body.number + 1)
     return old && this.discardFile(key, old)
   }
@@ -248,8 +249,13 @@ export class Tables {
     this.labels.replace(key, old.content, [])
     this.fingerprints.replace(key, old.digest, undefined)
     this.savedCounters.storedBytes -= old.size
-    this.savedCounters.entryCount--
+    this.count(key, -1)
     return this.discardFile(key, old)
+  }
+
+  private count(key: Key, sign: 1 | -1): void {
+    if (isLocal(key)) this.savedCounters.storedBytes += sign * ENTRY_OVERHEAD_BYTES
+    else this.savedCounters.entryCount += sign
   }
 
   /** Takes an entry out of its accounts, and gives the length of its state. */

@@ -55,7 +55,7 @@ export function pruneCommand(parent: Command, context: Context): void {
     .summary("free a volume's history now")
     .description(
       "Moves a volume's earlier snapshots to the trash, with no grace period. The files that it has now stay. " +
-        'A host that is full frees its trash at once, and so does "ringstore gc".',
+        'A host that is full frees its trash at once, and so does "ringstore gc". Until then, "ringstore volume undelete" undoes this.',
     )
     .argument('<name>', 'the volume', parseNonEmpty)
     .option(
@@ -74,7 +74,7 @@ export function pruneCommand(parent: Command, context: Context): void {
           await confirm(context, `This deletes ${which} of ${name ? quote(name) : 'the volume'}, for everyone.`)
         const result = await context.call('volumePrune', { params: { volume, keepMs: keep, minCopies } })
         await context.result(result, [
-          `Moved ${counted(result.snapshots, 'snapshot')} to the trash. A full host frees that at once, and so does "ringstore gc".`,
+          `Moved ${counted(result.snapshots, 'snapshot')} to the trash. A full host frees that at once, and so does "ringstore gc". Until then, "ringstore volume undelete" undoes this.`,
         ])
       },
     )

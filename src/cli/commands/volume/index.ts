@@ -5,6 +5,7 @@ import { logCommand, pruneCommand, restoreCommand } from './history.ts'
 import { lsCommand } from './ls.ts'
 import { createCommand, openCommand, rmCommand, shareCommand } from './manage.ts'
 import { pullCommand, pushCommand } from './transfer.ts'
+import { undeleteCommand } from './undelete.ts'
 
 const COMMANDS = [
   createCommand,
@@ -18,6 +19,7 @@ const COMMANDS = [
   checkCommand,
   pruneCommand,
   rmCommand,
+  undeleteCommand,
 ]
 
 export function volumeCommand(program: Command, context: Context): void {

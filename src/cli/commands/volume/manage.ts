@@ -7,6 +7,7 @@ import { allowStaleOption, minCopiesOption, minCopiesWithProofOption } from '../
 import { withSecretSaved } from '../../save-secret.ts'
 import { spaceLines } from '../../space-lines.ts'
 import { confirm } from './confirm.ts'
+import { UNDELETE_ADVICE } from './undelete.ts'
 
 export function createCommand(parent: Command, context: Context): void {
   parent
@@ -66,14 +67,14 @@ export function rmCommand(parent: Command, context: Context): void {
     .summary("delete a volume of yours, or take someone else's off your list")
     .description(
       "Deletes a volume that you made, with its snapshots, for everyone who has it. Someone else's is only taken off " +
-        'your list. No folder on disk is touched.',
+        'your list. No folder on disk is touched. ' + UNDELETE_ADVICE,
     )
     .argument('<name>', 'the volume', parseNonEmpty)
     .option('-y, --yes', 'do not ask')
     .addOption(minCopiesWithProofOption())
     .action(async (volume: string, { yes = false, minCopies }: { yes?: boolean; minCopies?: number }) => {
       const ownership = await ownershipOf(context, volume)
-      const loss = `${quote(volume)} and all its snapshots, for everyone, and cannot be undone.`
+      const loss = `${quote(volume)} and all its snapshots, for everyone. ${UNDELETE_ADVICE}`
       if (!yes && ownership === 'own') await confirm(context, `This deletes ${loss}`, 'Delete it?')
       if (!yes && ownership === 'unreadable')
         await confirm(context, `The volume cannot be read. If it is yours, this deletes ${loss}`, 'Delete it?')
@@ -85,7 +86,7 @@ export function rmCommand(parent: Command, context: Context): void {
         unreadable: '',
       }
       await context.result(result, [
-        result.freed ? `Deleted ${quote(volume)}.` : `Took ${quote(volume)} off your list.${rest[ownership]}`,
+        result.freed ? `Deleted ${quote(volume)}. ${UNDELETE_ADVICE}` : `Took ${quote(volume)} off your list.${rest[ownership]}`,
       ])
     })
 }

@@ -1,0 +1,51 @@
+import type { RecordStore } from '../records/store.ts'
+import type { OpenedVersion } from '../records/versions.ts'
+import { mergeStates } from './merge.ts'
+import { isPinned, mendRoot, readUnlessBroken, stateIn, unlessBroken } from './old-roots.ts'
+import { Revival, rowsToRestore } from './revival.ts'
+import { decodeState, type State } from './state.ts'
+import type { TableStore } from './store.ts'
+
+export type Outcome = 'same' | 'changed' | 'lost'
+
+/** Makes a table's rows those of the roots in `then`, in one commit. A table that had no root then is destroyed. */
+export async function rollBackTable(
+  store: RecordStore,
+  table: TableStore,
+  { current, then }: Record<'current' | 'then', OpenedVersion[]>,
+  { dryRun, w, signal }: { dryRun?: boolean | undefined; w?: number | undefined; signal?: AbortSignal | undefined },
+): Promise<Outcome> {
+  const empty = decodeState(table.root.chunks)
+  const states = await Promise.all(then.filter(({ value }) => value).map((version) => stateIn(store, table, version)))
+  if (states.includes(undefined)) return 'lost'
+  const old = states.length === 0 ? empty : await unlessBroken(() => mergeStates(store, states as State[]))
+  if (old === undefined) return 'lost'
+  const now = await readUnlessBroken(store, table)
+  // A volume is only ever removed by name.
+  if (old.keepMs === 0 && now !== undefined && now.keepMs > 0) return 'same'
+  const pinned = now !== undefined && (await isPinned(store, table, now))
+  if (pinned && now.keepMs === old.keepMs && (await unlessBroken(() => sameRows(now, old))) === true) return 'same'
+  if (dryRun === true) return 'changed'
+
+  if (old.rows.top === undefined) {
+    if (now === undefined) await mendRoot(store, table, current, empty, w)
+    await table.collector.withCopies(w).destroy(signal)
+    return 'changed'
+  }
+  return Revival.run(store, table, w, async (revival) => {
+    if (!(await revival.pinRows(old.rows.top))) return 'lost'
+    if (now === undefined) await mendRoot(store, table, current, empty, w)
+    else if (!pinned) await revival.pinState(now)
+    await revival.commit(signal, async (draft) => {
+      await revival.restoreRows(draft, old)
+      draft.amend({ keepMs: old.keepMs, graceMs: old.graceMs })
+    })
+    return 'changed'
+  })
+}
+
+async function sameRows(now: State, old: State): Promise<boolean> {
+  // A comparison takes a chunk that has been freed for an empty one, so the counts are compared too.
+  if (now.rows.top?.count !== old.rows.top?.count) return false
+  return (await rowsToRestore(now.rows, old.rows).next()).done === true
+}
