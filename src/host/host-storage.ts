@@ -25,7 +25,12 @@ export class HostStorage {
     const trash = new Trash(init.engine)
     this.trash = trash
     this.stopping = parts.stopping
-    this.replicator = new Replicator(parts, { ...init, trashMs, refuse: trash, onFull: () => this.reclaimer.makeRoom() })
+    this.replicator = new Replicator(parts, {
+      ...init,
+      trashMs,
+      refuse: trash,
+      onFull: () => this.reclaimer.makeRoom(),
+    })
     this.reclaimer = new Reclaimer({
       dhash,
       trash,

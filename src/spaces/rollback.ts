@@ -123,7 +123,10 @@ class SpaceRollback {
     return facts !== undefined && isTablePin(facts) ? facts.name : unnamed
   }
 
-  private factsIn({ id, name }: Pick<RecordPast, 'id' | 'name'>, versions: OpenedVersion[]): Promise<PinFacts | undefined> {
+  private factsIn(
+    { id, name }: Pick<RecordPast, 'id' | 'name'>,
+    versions: OpenedVersion[],
+  ): Promise<PinFacts | undefined> {
     return unlessBroken(() => factsOf(this.store, { id, name, versions }))
   }
 

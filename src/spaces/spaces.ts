@@ -168,7 +168,9 @@ export class OwnSpaces implements Spaces {
     return new Map([
       [(await this.listKeys(secret, 'spaces')).id, '(your list of spaces)'],
       [(await this.listKeys(secret, 'volumes')).id, '(your list of volumes)'],
-      ...listings.flatMap(({ removed }) => removed.filter(({ id }) => !live.has(id)).map(({ id, name }) => [id, `(removed volume ${name})`] as const)),
+      ...listings.flatMap(({ removed }) =>
+        removed.filter(({ id }) => !live.has(id)).map(({ id, name }) => [id, `(removed volume ${name})`] as const),
+      ),
       ...(await this.listUnder(secret, options)).map(({ keys, name }) => [keys.id, name] as const),
     ])
   }

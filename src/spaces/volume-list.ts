@@ -109,11 +109,17 @@ export class VolumeList {
    * What the list says of a name now, and every volume of the user's own that it is known to have had under that name,
    * the latest first. Whoever has overwritten the record cannot have taken those from the holders' trash.
    */
-  past({ key }: Name, signal: AbortSignal | undefined): Promise<{ now: NameListing; readable: boolean; ever: ListedVolume[] }> {
+  past(
+    { key }: Name,
+    signal: AbortSignal | undefined,
+  ): Promise<{ now: NameListing; readable: boolean; ever: ListedVolume[] }> {
     return this.withStore(signal, async (store) => {
       const { id } = store.author.address(AREAS.user, key)
       const { current, all } = await pastOf(store, id, { what: 'your list of volumes', signal })
-      const ever = soundListings(store, id, all).flatMap(({ volumes, removed }) => [...volumes, ...removed.toReversed()])
+      const ever = soundListings(store, id, all).flatMap(({ volumes, removed }) => [
+        ...volumes,
+        ...removed.toReversed(),
+      ])
       const now = soundListings(store, id, current)
       const readable = now.length === current.filter(({ value }) => value !== undefined).length
       return { now: merged(now), readable, ever: distinct(ever).filter(({ own }) => own) }
@@ -125,7 +131,8 @@ export class VolumeList {
     return this.withStore(signal, async (store) => {
       const ids = new Set<string>()
       for await (const { id, name, versions } of store.everything(signal))
-        if (name[0] === AREAS.user) for (const volume of merged(soundListings(store, id, versions)).volumes) ids.add(volume.id)
+        if (name[0] === AREAS.user)
+          for (const volume of merged(soundListings(store, id, versions)).volumes) ids.add(volume.id)
       return ids
     })
   }
@@ -139,13 +146,16 @@ export class VolumeList {
     const losers = seen.filter((other) => other.name.toLowerCase() !== name.key)
     // Full hosts have to take it, or a volume could not be removed to make room.
     return this.change(name, { ...options, frees: true }, (listing) => {
-      if (listing.removed.some((other) => other.id === volume.id && undeletesOf(other) >= undeletesOf(volume))) return listing
+      if (listing.removed.some((other) => other.id === volume.id && undeletesOf(other) >= undeletesOf(volume)))
+        return listing
       const volumes = listing.volumes
         .filter(({ id }) => id !== volume.id)
         .map((other): ListedVolume => (includes(losers, other) ? { ...other, displaced: true } : other))
       // Someone else's volume lives on, and the user may open it again.
       const undeletes = Math.max(...[volume, ...listing.volumes].filter(({ id }) => id === volume.id).map(undeletesOf))
-      const removed = volume.own ? [...listing.removed.filter(({ id }) => id !== volume.id), { ...volume, ...(undeletes > 0 && { undeletes }) }] : listing.removed
+      const removed = volume.own
+        ? [...listing.removed.filter(({ id }) => id !== volume.id), { ...volume, ...(undeletes > 0 && { undeletes }) }]
+        : listing.removed
       // The list of spaces may go on naming a volume that was in a space, so that removal is never forgotten.
       const kept = removed.filter(({ inSpace }, index) => inSpace || index >= removed.length - REMEMBERED_REMOVALS)
       return { volumes, removed: kept, removals: Math.max(listing.removals, removals) + 1 }
@@ -169,7 +179,11 @@ export class VolumeList {
       const versions = found?.versions ?? []
       const listings = decode(store, address.id, versions)
       const value = fromString(JSON.stringify(edit(merged(listings))))
-      await store.write(address, { value, context: contextOf(versions), ttlMs: Infinity, as: newWriter(store) }, { w, signal, frees })
+      await store.write(
+        address,
+        { value, context: contextOf(versions), ttlMs: Infinity, as: newWriter(store) },
+        { w, signal, frees },
+      )
     })
   }
 }

@@ -285,7 +285,10 @@ async function destroyTables({ table, uploads, access }: VolumeStore, signal: Ab
 }
 
 /** Says whether the volume was still removed. Another device may have undeleted it. */
-async function finishRemoval({ table, uploads, access }: VolumeStore, signal: AbortSignal | undefined): Promise<boolean> {
+async function finishRemoval(
+  { table, uploads, access }: VolumeStore,
+  signal: AbortSignal | undefined,
+): Promise<boolean> {
   if (!(await table.collector.withCopies(access.w).finishRemoval(signal))) return false
   await uploads.collector.withCopies(access.w).destroy(signal)
   return true

@@ -19,7 +19,11 @@ export async function unlessBroken<T>(call: () => T | Promise<T>): Promise<T | u
 }
 
 /** The state in a version of the root, unless it has none or cannot be decoded. */
-export async function stateIn(store: RecordStore, { root }: TableStore, version: OpenedVersion): Promise<State | undefined> {
+export async function stateIn(
+  store: RecordStore,
+  { root }: TableStore,
+  version: OpenedVersion,
+): Promise<State | undefined> {
   if (version.value === undefined) return undefined
   root.chunks.attach(store)
   return unlessBroken(() => decodeState(root.chunks, store.author.valueOf(root.address(store).id, version)))
@@ -27,7 +31,7 @@ export async function stateIn(store: RecordStore, { root }: TableStore, version:
 
 /** The table's present state, with proof, unless it is too broken for a commit to build on. */
 export function readUnlessBroken(store: RecordStore, { root }: TableStore): Promise<State | undefined> {
-  return unlessBroken(async () => (await readable((await root.readProven(store)).state)))
+  return unlessBroken(async () => await readable((await root.readProven(store)).state))
 }
 
 /**

@@ -137,7 +137,9 @@ export class Revival {
     const flush = async (): Promise<void> => {
       const dots: Dot[] = []
       const losses = { cut: [...lost], onLost: () => undefined }
-      const edited = await edit(tree, batch.splice(0), losses, ({ cells }) => dots.push(...cells.map((cell) => cell.dot)))
+      const edited = await edit(tree, batch.splice(0), losses, ({ cells }) =>
+        dots.push(...cells.map((cell) => cell.dot)),
+      )
       replaced.push(...joinDots(dots))
       const writer = new ChunkWriter(this.store, start.chunks, dot)
       tree = new Tree(start.chunks, writer.addTree(edited.top))

@@ -309,7 +309,10 @@ export interface Volumes {
    * Within the hosts' trash period, brings back a volume of the user's own that was removed or wiped, or else the
    * snapshots that it has lost to a prune. With `as`, the last removed volume of that name comes back under another.
    */
-  undelete(name: string, options?: CallOptions & { as?: string | undefined; w?: number | undefined }): Promise<Undeleted>
+  undelete(
+    name: string,
+    options?: CallOptions & { as?: string | undefined; w?: number | undefined },
+  ): Promise<Undeleted>
 }
 
 /** What `undelete` has brought back. */

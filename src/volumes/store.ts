@@ -121,7 +121,11 @@ export class VolumeStore {
    * Commits the changes that `edit` returns. On a stale state, an error such as ENOENT, or an edit that does nothing,
    * may be wrong about the real state. Unless `allowStale` is set, the call then fails as unavailable instead.
    */
-  async commit(signal: AbortSignal | undefined, edit: Edit, { proven = false, undoable = false } = {}): Promise<Receipt> {
+  async commit(
+    signal: AbortSignal | undefined,
+    edit: Edit,
+    { proven = false, undoable = false } = {},
+  ): Promise<Receipt> {
     const { table } = this
     const { allowStale = false, w } = this.access
     let closes = false

@@ -1,6 +1,7 @@
 // Brings back what one volume has lost to a removal, a prune or a wiped root, from the roots that holders keep.
 
 import { compare } from 'uint8arrays/compare'
+import { UnavailableError } from '../errors.ts'
 import { pastOf } from '../records/past.ts'
 import { readRecord, type RecordStore } from '../records/store.ts'
 import { survivors, type OpenedVersion } from '../records/versions.ts'
@@ -14,7 +15,6 @@ import { Revival } from '../tables/revival.ts'
 import { decodeState, type State } from '../tables/state.ts'
 import type { TableStore } from '../tables/store.ts'
 import { Tree } from '../tables/tree.ts'
-import { UnavailableError } from '../errors.ts'
 import type { Undeleted } from './api.ts'
 import { isVolume } from './store.ts'
 
@@ -110,7 +110,8 @@ export class VolumePast {
     for (const { history } of this.roots.values()) {
       const compared = await unlessBroken(async () => {
         for await (const { key, before, after } of diff(later, history, () => (lost = true)))
-          if (before.length === 0 && after[0]?.rows !== undefined) found.set(toHex(key), { key, cells: after.slice(0, 1) })
+          if (before.length === 0 && after[0]?.rows !== undefined)
+            found.set(toHex(key), { key, cells: after.slice(0, 1) })
         return history
       })
       later = compared ?? later
@@ -139,7 +140,9 @@ export class VolumePast {
     if (merged !== undefined && isWhole(merged) && (await revival.pinRows(merged.rows.top)))
       return { state: merged, atMs: cell === undefined ? (merged.context[0]?.atMs ?? 0) : dateOf(cell.dot) }
     const base = merged ?? latest[0]!
-    return cell && { state: { ...base, rows: new Tree(base.rows.chunks, cell.rows), rowGaps: [] }, atMs: dateOf(cell.dot) }
+    return (
+      cell && { state: { ...base, rows: new Tree(base.rows.chunks, cell.rows), rowGaps: [] }, atMs: dateOf(cell.dot) }
+    )
   }
 
   /** Unfinished uploads do not come back, but their table has to work. */

@@ -1,5 +1,11 @@
 import { expect, test } from 'vitest'
-import { parseDurationMs, parseHttpAddress, parseRate, parseSizeBytes } from '../../src/cli/arguments.ts'
+import {
+  parseDurationMs,
+  parseHttpAddress,
+  parsePastTimeMs,
+  parseRate,
+  parseSizeBytes,
+} from '../../src/cli/arguments.ts'
 
 test.each([
   ['90s', 90_000],
@@ -61,4 +67,13 @@ test.each([
   [parseRate, '4kbit', /at least 1 kB\/s/],
 ])('%o refuses %j, and says why', (parser, text, reason) => {
   expect(() => parser(1000)(text)).toThrow(reason)
+})
+
+test('a time is a date, or how long ago it was', () => {
+  expect(parsePastTimeMs(' "2026-12-31 9:30" ')).toBe(new Date(2026, 11, 31, 9, 30).getTime())
+  expect(parsePastTimeMs('2026-12-31')).toBe(new Date(2026, 11, 31).getTime())
+  expect(parsePastTimeMs('2026-12-31t09:30:05+01:00')).toBe(Date.UTC(2026, 11, 31, 8, 30, 5))
+  expect(parsePastTimeMs('2 Hours ago') - (Date.now() - 7_200_000)).toBeCloseTo(0, -3)
+  for (const text of ['2026-02-30', '2026-12-31 25:00', '31/12/2026', 'lately', ''])
+    expect(() => parsePastTimeMs(text), text).toThrow(/Give a date/)
 })

@@ -255,3 +255,24 @@ describe('when devices are lost', () => {
     expect(await Promise.all(writes)).toMatchObject([warned, warned])
   })
 })
+
+describe('undoing', () => {
+  test('a removed volume is undeleted', async () => {
+    await lone.text('volume', 'create', 'undone')
+    expect(await lone.text('volume', 'rm', 'undone', '--yes')).toMatch(/volume undelete/)
+    await lone.text('volume', 'create', 'undone')
+    expect(await lone.run('volume', 'undelete', 'undone')).toMatchObject(failure(1, /new name with --as/))
+    expect(await lone.text('volume', 'undelete', 'undone', '--as', 'old')).toMatch(/Brought back "old" as it was/)
+  })
+
+  test('a space is rolled back, after asking', async () => {
+    await lone.text('space', 'create', 'undone')
+    await lone.text('kv', 'put', 'key', 'before', '--space', 'undone')
+    const time = new Date().toISOString()
+    await lone.text('kv', 'put', 'key', 'after', '--space', 'undone')
+    expect(await lone.run('space', 'rollback', 'undone', 'lately')).toMatchObject(failure(2, /is not a time/))
+    expect(await lone.run('space', 'rollback', 'undone', '2h ago')).toMatchObject(failure(1, /1 record.*--yes/))
+    expect(await lone.json('space', 'rollback', 'undone', time, '--yes')).toMatchObject({ records: 1, lost: 0 })
+    expect(await lone.text('kv', 'get', 'key', '--space', 'undone')).toBe('before')
+  })
+})

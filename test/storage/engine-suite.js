@@ -44,6 +44,19 @@ export function engineSuite(open) {
     expect(await engine.totals('', 2)).toHaveLength(2)
   })
 
+  test('a local entry takes room and is found by its label, but is in no list, count or fingerprint', async () => {
+    const engine = await open()
+    const key = `${keyOf(1).slice(0, 64)}fe`
+    await engine.put(key, { ...headOf(1, 10), body: new Uint8Array(0) }, ['ab'])
+    expect([engine.entryCount, engine.storedBytes]).toEqual([0, 310])
+    expect(await engine.find('ab', undefined, 9)).toEqual([{ label: 'ab', key }])
+    expect(await engine.list(EVERYTHING, 10)).toEqual([])
+    for (const through of [key, EVERYTHING.through])
+      expect(await engine.summarize({ after: '', through })).toEqual(summaryOf([]))
+    await engine.delete(key)
+    expect([engine.entryCount, engine.storedBytes]).toEqual([0, 0])
+  })
+
   test('keeps a state of several MiB', async () => {
     const engine = await open()
     const entry = { ...headOf(1, 5 * 1024 * 1024), body: new Uint8Array(0) }

@@ -15,8 +15,11 @@ function bytesOf(seed, length) {
   return new Uint8Array(createHash('shake128', { outputLength: length }).update(seed).digest())
 }
 
+/** It is never a local key. */
 export function keyOf(seed) {
-  return Buffer.from(bytesOf(`key ${seed}`, 33)).toString('hex')
+  return Buffer.from(bytesOf(`key ${seed}`, 33))
+    .toString('hex')
+    .replace(/fe$/, 'fd')
 }
 
 export function headOf(seed, stateBytes = 20) {

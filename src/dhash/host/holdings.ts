@@ -194,7 +194,8 @@ export class Holdings {
         slight: false,
         bytes: merged.length + (stored.body?.length ?? 0) + ENTRY_OVERHEAD_BYTES,
       }
-      const replace = (): Promise<void> => this.replace(key, stored, merged, chargedTo(stored.accounts, payer), frees, direct ? payer : undefined)
+      const replace = (): Promise<void> =>
+        this.replace(key, stored, merged, chargedTo(stored.accounts, payer), frees, direct ? payer : undefined)
       await this.growing(payer, growth, replace, (account) => (stored.accounts?.includes(account) ? growth : whole))
       return true
     })

@@ -116,7 +116,7 @@ export class Replacements {
 
   private async free(prefix: Label, isDue: (place: Labelled) => boolean): Promise<void> {
     const { engine } = this.parts
-    for (let due: Labelled[] = []; ; ) {
+    for (let due: Labelled[] = []; ;) {
       due = (await engine.find(prefix, due.at(-1), PAGE_ENTRIES)).filter(isDue)
       await Promise.all(due.map(({ key }) => engine.delete(key)))
       if (due.length < PAGE_ENTRIES) return

@@ -76,15 +76,22 @@ export class Replicator {
       onFull: () => this.fullness.wake(ring.self?.full === true ? FULL_CHECK_MS : 0),
     })
     this.fullness = new Routine(parts, { everyMs: Infinity, gatherMs: 0, run: () => this.publishFullness() })
-    const holdings = new Holdings(engine, kinds, clock, room, {
-      onChange: (key) => this.watchers.changed(key),
-      onDamage: async (key) => {
-        onDamage(key)
-        if (key === undefined) await this.custody.noteWipe().catch(parts.onError)
-        await ownStatus.doubt()
-        if (key !== undefined) await this.custody.noteDamage(key).catch(parts.onError)
+    const holdings = new Holdings(
+      engine,
+      kinds,
+      clock,
+      room,
+      {
+        onChange: (key) => this.watchers.changed(key),
+        onDamage: async (key) => {
+          onDamage(key)
+          if (key === undefined) await this.custody.noteWipe().catch(parts.onError)
+          await ownStatus.doubt()
+          if (key !== undefined) await this.custody.noteDamage(key).catch(parts.onError)
+        },
       },
-    }, init.trashMs)
+      init.trashMs,
+    )
     const cache = (parts.cache = new PopularBlocks(clock, init.cacheBytes ?? CACHE_BYTES))
     const throttles = {
       inward: new Throttle(parts, bandwidthBytesPerSecond),

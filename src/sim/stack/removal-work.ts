@@ -2,7 +2,15 @@ import { codeOf, NotFoundError } from '../../errors.ts'
 import { Model } from './model.ts'
 import { KEEP_MS } from './periods.ts'
 import type { User } from './user.ts'
-import { someOpenMode, contentOf, LARGE_BYTES, OPEN_MODES, valueIn, type WorkloadContext, type Workload } from './workload.ts'
+import {
+  someOpenMode,
+  contentOf,
+  LARGE_BYTES,
+  OPEN_MODES,
+  valueIn,
+  type WorkloadContext,
+  type Workload,
+} from './workload.ts'
 
 /** Users pick among this many of the newest volumes, including those that have been removed. */
 const RECENT = 3
@@ -120,8 +128,8 @@ export class RemovalWork implements Workload {
     try {
       const { volume, lostSnapshots } = await user.volumes.undelete(scratch.name)
       if (volume !== undefined && alone && begun === scratch.begun) scratch.backAt = begun
-      // It has said that it could bring back only a part.
-      if (lostSnapshots > 0) scratch.safe.clear()
+      // It may have said that it brought back only a part. A full host keeps no replaced root, so an earlier one is used.
+      if (lostSnapshots > 0 || this.context.facts.diskWasFull) scratch.safe.clear()
       world.note(`  ${user.name} has undeleted ${scratch.name}`)
     } catch (error) {
       if (!(error instanceof NotFoundError)) throw error

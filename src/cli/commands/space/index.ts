@@ -13,5 +13,6 @@ export function spaceCommand(program: Command, context: Context): void {
     .description(
       'A space has keys of its own, and only those who have them can change it. Other commands take it as --space.',
     )
-  for (const register of [createCommand, lsCommand, shareCommand, openCommand, rollbackCommand]) register(space, context)
+  for (const register of [createCommand, lsCommand, shareCommand, openCommand, rollbackCommand])
+    register(space, context)
 }

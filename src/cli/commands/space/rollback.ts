@@ -32,7 +32,8 @@ export function rollbackCommand(parent: Command, context: Context): void {
     .addOption(minCopiesOption())
     .action(async (first: string | undefined, second: string | undefined, flags: Flags, command: Command) => {
       const [space, time, extra] = flags.shared === true ? [undefined, first, second] : [first, second]
-      if (time === undefined || extra !== undefined) command.error("error: give a space's name or --shared, and a time.")
+      if (time === undefined || extra !== undefined)
+        command.error("error: give a space's name or --shared, and a time.")
       const atMs = timeOf(time, command)
       const call = (dryRun: boolean): Promise<Rollback> =>
         context.call('spaceRollback', { params: { space, atMs, dryRun, minCopies: flags.minCopies } })
@@ -41,7 +42,12 @@ export function rollbackCommand(parent: Command, context: Context): void {
 
       const { dryRun = false, yes = false } = flags
       if (!dryRun && !yes)
-        await confirm(context, `This takes ${summary(await call(true))}, for everyone.`, undefined, 'Nothing was changed.')
+        await confirm(
+          context,
+          `This takes ${summary(await call(true))}, for everyone.`,
+          undefined,
+          'Nothing was changed.',
+        )
       const undoAt = new Date().toISOString()
       const result = await call(dryRun)
       const { approximate, lost } = result

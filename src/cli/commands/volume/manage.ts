@@ -67,7 +67,8 @@ export function rmCommand(parent: Command, context: Context): void {
     .summary("delete a volume of yours, or take someone else's off your list")
     .description(
       "Deletes a volume that you made, with its snapshots, for everyone who has it. Someone else's is only taken off " +
-        'your list. No folder on disk is touched. ' + UNDELETE_ADVICE,
+        'your list. No folder on disk is touched. ' +
+        UNDELETE_ADVICE,
     )
     .argument('<name>', 'the volume', parseNonEmpty)
     .option('-y, --yes', 'do not ask')
@@ -86,7 +87,9 @@ export function rmCommand(parent: Command, context: Context): void {
         unreadable: '',
       }
       await context.result(result, [
-        result.freed ? `Deleted ${quote(volume)}. ${UNDELETE_ADVICE}` : `Took ${quote(volume)} off your list.${rest[ownership]}`,
+        result.freed
+          ? `Deleted ${quote(volume)}. ${UNDELETE_ADVICE}`
+          : `Took ${quote(volume)} off your list.${rest[ownership]}`,
       ])
     })
 }
