@@ -1,6 +1,7 @@
 import type { Member } from '../ring/member.ts'
 import { NotAuthorizedError, NotFoundError, type UnavailableError } from '../errors.ts'
 import { WRITE_BUDGET_BYTES } from '../limits.ts'
+import type { Id } from '../ring/id.ts'
 import type { Key, Label } from '../storage/engine.ts'
 import { Bell } from '../time/bell.ts'
 import { Budget } from '../time/budget.ts'
@@ -9,6 +10,7 @@ import { doubtAboutLoss } from './client/doubt-about-loss.ts'
 import { readState, type StateReading, type StateReadOptions } from './client/read-state.ts'
 import { countCopies, find, read, type ReadOptions } from './client/read.ts'
 import { complete, scan, type Found } from './client/scan.ts'
+import { replaced, type Replaced } from './client/replaced.ts'
 import { Watch } from './client/watch.ts'
 import { Write, type Owner, type Receipt, type WriteOptions } from './client/write.ts'
 import { idOf, type Entry } from './entry.ts'
@@ -130,7 +132,14 @@ export class DHash {
 
   /** Whether these hosts are too few, in every scope, to acknowledge a write without any other. */
   areTooFewToWrite(members: Member[]): boolean {
-    return complete(this.parts, members)
+    const { ring, placement } = this.parts
+    const around = members.flatMap(({ positions }) => ring.successors(positions[0]!.id))
+    return complete(this.parts, new Set(around.flatMap((member) => placement.statedBy(member))), members)
+  }
+
+  /** What hosts keep of the replaced states of a space's entries, in order of id, or of one entry. */
+  replaced(prefix: Label, id: Id | undefined, signal: AbortSignal | undefined): AsyncGenerator<Replaced> {
+    return replaced(this.parts, prefix, id, signal)
   }
 
   /** Why entries that were proven absent may not be lost after all. It asks every member. */

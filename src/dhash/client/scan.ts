@@ -134,7 +134,7 @@ async function page({ peers, kinds }: Parts, member: Member, prefix: Label, afte
 /**
  * Whether a listing is complete without the `unheard` hosts: in no scope are they enough to have a write's only copies.
  */
-function complete({ ring }: Parts, counts: Set<number>, unheard: Member[]): boolean {
+export function complete({ ring }: Parts, counts: Set<number>, unheard: Member[]): boolean {
   const placements = placementsFor([...counts])
   const hosts = new Set(unheard.map(({ host }) => host))
   return (
@@ -151,7 +151,7 @@ function complete({ ring }: Parts, counts: Set<number>, unheard: Member[]): bool
   )
 }
 
-function incomplete({ ring }: Parts, members: Member[], unheard: Map<Member, unknown>): unknown {
+export function incomplete({ ring }: Parts, members: Member[], unheard: Map<Member, unknown>): unknown {
   const errors = [...unheard.values()]
   if (errors.length === members.length && errors[0] instanceof NotAuthorizedError) return errors[0]
   const failures: HostFailure[] = [...unheard].map(([{ host }, error]) => ({ peerId: host, reason: messageOf(error) }))

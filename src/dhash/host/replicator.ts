@@ -20,6 +20,7 @@ import { Holdings } from './holdings.ts'
 import type { HostParts } from './parts.ts'
 import { FREE_FOR_ALL, type Policy } from './policy.ts'
 import { SCRUB_STEP_MS, scrubber } from './scrub.ts'
+import { serveReplaced } from './serve-replaced.ts'
 import { serveScans } from './serve-scans.ts'
 import { serveEntries } from './serve.ts'
 import { Watchers } from './watchers.ts'
@@ -39,6 +40,7 @@ export interface ReplicatorInit extends Allowance {
   engine: Engine
   ownStatus: OwnStatus
   refuse: Refuse
+  trashMs: number
   policy?: Policy | undefined
   /** With no key, it is the index that was damaged. */
   onDamage: (key: Key | undefined) => void
@@ -74,15 +76,22 @@ export class Replicator {
       onFull: () => this.fullness.wake(ring.self?.full === true ? FULL_CHECK_MS : 0),
     })
     this.fullness = new Routine(parts, { everyMs: Infinity, gatherMs: 0, run: () => this.publishFullness() })
-    const holdings = new Holdings(engine, kinds, clock, room, {
-      onChange: (key) => this.watchers.changed(key),
-      onDamage: async (key) => {
-        onDamage(key)
-        if (key === undefined) await this.custody.noteWipe().catch(parts.onError)
-        await ownStatus.doubt()
-        if (key !== undefined) await this.custody.noteDamage(key).catch(parts.onError)
+    const holdings = new Holdings(
+      engine,
+      kinds,
+      clock,
+      room,
+      {
+        onChange: (key) => this.watchers.changed(key),
+        onDamage: async (key) => {
+          onDamage(key)
+          if (key === undefined) await this.custody.noteWipe().catch(parts.onError)
+          await ownStatus.doubt()
+          if (key !== undefined) await this.custody.noteDamage(key).catch(parts.onError)
+        },
       },
-    })
+      init.trashMs,
+    )
     const cache = (parts.cache = new PopularBlocks(clock, init.cacheBytes ?? CACHE_BYTES))
     const throttles = {
       inward: new Throttle(parts, bandwidthBytesPerSecond),
@@ -106,6 +115,7 @@ export class Replicator {
     this.sweeper = new Routine(parts, { everyMs: CACHE_LEASE_MS / 2, gatherMs: 0, run: () => cache.sweep() })
     serveEntries(this.parts, new HotBlocks(this.parts, cache), this.custody, onSurplus, onFull)
     serveScans(this.parts, this.custody)
+    serveReplaced(this.parts)
     serveReconcile(this.parts)
     ring.onChange(() => this.plan())
   }
