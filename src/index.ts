@@ -19,6 +19,7 @@ import { INIT_OPTIONS, NODE_OPTIONS } from './service/signatures.ts'
 import { startNode } from './service/standalone.ts'
 
 export type { CID } from 'multiformats/cid'
+export type * from './access/api.ts'
 export type * from './blocks/api.ts'
 export {
   InvalidInputError,
@@ -38,6 +39,7 @@ export type * from './service/api.ts'
 export type * from './spaces/api.ts'
 export { inspectInvite } from './membership/inspect-invite.ts'
 export { GAUGES, RING_GAUGES } from './operate/metrics.ts'
+export type * from './operate/access-api.ts'
 export type * from './operate/api.ts'
 export type * from './tables/api.ts'
 export type * from './volumes/api.ts'

@@ -10,7 +10,10 @@ import { decoding, sign, verify } from './signatures.ts'
 export function createHostProofs(keyring: Keyring, hostKey: PrivateKey): HostProofs {
   return {
     prove: async (chain) =>
-      Signed.encode({ payload: publicKeyToProtobuf(hostKey.publicKey), signature: await sign(hostKey, 'device of host', chain) }),
+      Signed.encode({
+        payload: publicKeyToProtobuf(hostKey.publicKey),
+        signature: await sign(hostKey, 'device of host', chain),
+      }),
     async isHostsOwn({ host, chain, hostProof }) {
       const { payload, signature } = decoding('An admission', () => Signed.decode(hostProof))
       const key = decoding('An admission', () => publicKeyFromProtobuf(payload))

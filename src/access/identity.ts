@@ -54,10 +54,19 @@ export class UserKeys implements Signer {
     this.wrapSeed = deriveKey(secret, 'recovery wrap key', ringId)
   }
 
+  /** An encoded chain by which another user takes over all that this one owns. */
+  handOverTo(next: UserKeys): Uint8Array {
+    return extendChain(this.chain, signLink(this.key, 'successor', { key: next.key.publicKey.raw })).bytes
+  }
+
   /** Makes the key of `deviceSeed` a device of this user. With `isNew`, the secret has only just been made. */
   certify(deviceSeed: Uint8Array, atMs: number, isNew: boolean): SavedDevice {
     const key = keyFromSeed(deviceSeed).publicKey.raw
-    const link = signLink(this.key, 'device', { key, wrapKey: wrapKeyOf(wrapSeedOf(deviceSeed)), atMs: Math.floor(atMs) })
+    const link = signLink(this.key, 'device', {
+      key,
+      wrapKey: wrapKeyOf(wrapSeedOf(deviceSeed)),
+      atMs: Math.floor(atMs),
+    })
     return {
       seed: deviceSeed,
       chain: extendChain(this.chain, link).bytes,

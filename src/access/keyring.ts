@@ -5,7 +5,16 @@ import { InvalidInputError, NotAuthorizedError } from '../errors.ts'
 import { toHex } from '../ring/hash.ts'
 import type { Host } from '../ring/member.ts'
 import { deriveKey, KEY_BYTES } from './cipher.ts'
-import { openGrant, ROLES, signedGrant, type OpenedGrant, type Pass, type RingSettings, type Role, type Terms } from './grant.ts'
+import {
+  openGrant,
+  ROLES,
+  signedGrant,
+  type OpenedGrant,
+  type Pass,
+  type RingSettings,
+  type Role,
+  type Terms,
+} from './grant.ts'
 import type { Invite } from './invite.ts'
 import { Credential, Grant, Signed, Visa } from './pb/access.ts'
 import { decoding, seal, sign, verify } from './signatures.ts'
@@ -104,7 +113,9 @@ export class Keyring {
 
   /** What this node shows a peer to prove its role. It is bound to this node's peer id, so nobody else can reuse it. */
   async credential(host: Host): Promise<Uint8Array> {
-    return this.ringKey === undefined ? this.inviteCredential(host) : Credential.encode({ proof: await this.admit(host) })
+    return this.ringKey === undefined
+      ? this.inviteCredential(host)
+      : Credential.encode({ proof: await this.admit(host) })
   }
 
   async inviteCredential(host: Host): Promise<Uint8Array> {
@@ -122,7 +133,16 @@ export class Keyring {
       const address = visa && (await this.addressIn(visa, host))
       const mayJoin = role === 'member'
       if (await verify(publicKeyFromRaw(bearer), 'bearer', host, proof))
-        return { role: mayJoin ? 'writer' : role, mayJoin, expiresAtMs, invite, maker, quotaBytes, quotaEachBytes, address }
+        return {
+          role: mayJoin ? 'writer' : role,
+          mayJoin,
+          expiresAtMs,
+          invite,
+          maker,
+          quotaBytes,
+          quotaEachBytes,
+          address,
+        }
     }
     throw new NotAuthorizedError('This ring admits only invited peers. Ask a member for an invite.')
   }

@@ -58,7 +58,18 @@ export function createMemberRecords(
     host,
     origin,
     idAt: (index) => idAt(keyring.ring.raw, { host, origin: origin() }, index),
-    async sign({ number, phase, addresses, positionIndexes, capacityBytes, zone, name, full, features = [], replicas }) {
+    async sign({
+      number,
+      phase,
+      addresses,
+      positionIndexes,
+      capacityBytes,
+      zone,
+      name,
+      full,
+      features = [],
+      replicas,
+    }) {
       const payload = MemberRecord.encode({
         publicKey: publicKeyToProtobuf(hostKey.publicKey),
         admission: await keyring.admit(host),

@@ -1,6 +1,6 @@
+import { gcm } from '@noble/ciphers/aes.js'
 // WebCrypto is missing from pages that are not secure contexts, and has no synchronous calls.
 import { ed25519 } from '@noble/curves/ed25519.js'
-import { gcm } from '@noble/ciphers/aes.js'
 import { hkdf as nobleHkdf } from '@noble/hashes/hkdf.js'
 import { hmac as nobleHmac } from '@noble/hashes/hmac.js'
 import { sha256 } from '@noble/hashes/sha2.js'

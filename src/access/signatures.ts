@@ -1,6 +1,6 @@
 import { privateKeyFromRaw } from '@libp2p/crypto/keys'
-import { ed25519 } from '@noble/curves/ed25519.js'
 import type { PrivateKey, PublicKey } from '@libp2p/interface'
+import { ed25519 } from '@noble/curves/ed25519.js'
 import { concat } from 'uint8arrays/concat'
 import { fromString } from 'uint8arrays/from-string'
 import { InvalidInputError, messageOf } from '../errors.ts'

@@ -97,7 +97,8 @@ export class SpaceKeys {
   signer(): Signer {
     if (!this.writable) {
       throw (
-        this.refusal ?? new NotAuthorizedError('This space was opened with a read token. Ask its owner for a write token.')
+        this.refusal ??
+        new NotAuthorizedError('This space was opened with a read token. Ask its owner for a write token.')
       )
     }
     const identity = this.identity()

@@ -51,7 +51,8 @@ export function formatToken(token: Token, form = TOKEN): string {
 export function parseToken(ringId: Uint8Array, pasted: string, form = TOKEN): Token {
   const bytes = form.parse(pasted)
   const fields = decoding('The token', () => SpaceToken.decode(bytes))
-  if (!equals(fields.ring, ringPrefixOf(ringId))) throw new InvalidInputError('The token is for a space in another ring.')
+  if (!equals(fields.ring, ringPrefixOf(ringId)))
+    throw new InvalidInputError('The token is for a space in another ring.')
   const { publicKey, readKey, seed, wrapSeed, epochKeys } = fields
   const token = { ...fields, chain: fields.chain && openChain(fields.chain) }
   const keys = [publicKey, readKey, seed, wrapSeed, ...epochKeys]

@@ -16,7 +16,11 @@ export async function wrap(wrapKey: Uint8Array, place: string, key: Uint8Array):
 }
 
 /** Gives `undefined` if it was not wrapped for this private key and place. */
-export async function unwrap(wrapSeed: Uint8Array, place: string, wrapped: Uint8Array): Promise<Uint8Array | undefined> {
+export async function unwrap(
+  wrapSeed: Uint8Array,
+  place: string,
+  wrapped: Uint8Array,
+): Promise<Uint8Array | undefined> {
   const privateKey = await suite.DeserializePrivateKey(wrapSeed, true)
   const [encapsulated, ciphertext] = [wrapped.subarray(0, KEY_BYTES), wrapped.subarray(KEY_BYTES)]
   return suite.Open(privateKey, encapsulated, ciphertext, { info: infoOf(place) }).catch(() => undefined)

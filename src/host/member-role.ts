@@ -7,6 +7,7 @@ import type { Parts } from '../dhash/parts.ts'
 import { DEFAULT_TRASH_MS } from '../limits.ts'
 import { serveGreetings } from '../membership/greeting.ts'
 import { InviteBook } from '../membership/invite-book.ts'
+import type { NodeAccess } from '../membership/node-access.ts'
 import * as answering from '../net/inbound.ts'
 import type { Libp2pRpc } from '../net/libp2p-rpc.ts'
 import type { Engine, Key } from '../storage/engine.ts'
@@ -15,6 +16,7 @@ import { reportChanges, reportLosses } from './notices.ts'
 import type { ReportReply } from './pb/operate.ts'
 import { INVITE_ACCOUNT, REPORT, USAGE, USAGE_ROWS } from './report-methods.ts'
 import { RingPolicy } from './ring-policy.ts'
+import { RosterRole } from './roster-role.ts'
 import { serveTrash } from './trash-method.ts'
 
 export { vetter } from '../membership/vetting.ts'
@@ -26,6 +28,7 @@ export interface MemberParts {
   chord: Chord
   dhash: DHash
   dhashParts: Parts
+  access: NodeAccess
   say: (message: string) => void
   sharedKeys: () => Promise<SpaceKeys>
   /** What a report says about the node beyond its storage. */
@@ -47,6 +50,7 @@ export class MemberRole {
   readonly storage: HostStorage
   /** An open ring has none, as nobody can be shut out of it. */
   readonly invites: InviteBook | undefined
+  readonly roster: RosterRole
   private shared: Uint8Array = new Uint8Array(0)
 
   constructor(
@@ -57,9 +61,10 @@ export class MemberRole {
       bandwidthBytesPerSecond,
     }: Allowance & { trashMs?: number | undefined },
   ) {
-    const { chord, dhash, engine, keyring, rpc, say } = parts
+    const { access, chord, dhash, engine, keyring, rpc, say } = parts
     const policy = new RingPolicy({
       keyring,
+      log: access.log,
       self: () => chord.self!,
       shared: () => this.shared,
       onOverQuota: (account) => this.storage.reclaimer.freeQuotaOf(account),
@@ -79,11 +84,10 @@ export class MemberRole {
       capacityBytes,
       bandwidthBytesPerSecond,
     })
-    if (!keyring.open) {
-      const book = new InviteBook(dhash, chord, engine, ({ id }) => say(`The invite ${id} has been revoked.`))
-      rpc.isRevoked = (id) => book.isRevoked(id)
-      this.invites = book
-    }
+    const { clock, onError } = dhash
+    this.roster = new RosterRole({ clock, onError, access, chord, replicator: this.storage.replicator, say })
+    this.invites = keyring.open ? undefined : new InviteBook(access.exchange, access.identity, clock)
+    rpc.callerChecks = access.doorkeeper
 
     reportLosses(this.storage.replicator.custody.book, say)
     serveGreetings(parts)
@@ -99,8 +103,10 @@ export class MemberRole {
 
   /** Call it before the host answers anyone, and again once it has the ring key. */
   async prepare(): Promise<void> {
-    await this.invites?.load()
-    if (this.parts.keyring.seed !== undefined) this.shared = (await this.parts.sharedKeys()).publicKey
+    const { keyring, engine, sharedKeys } = this.parts
+    if (keyring.seed === undefined) return
+    this.shared = (await sharedKeys()).publicKey
+    await this.roster.takeOldInvites(engine, keyring)
   }
 
   listen(): Promise<void> {
@@ -114,12 +120,12 @@ export class MemberRole {
     // this one stopped, and the writes missed since would not be listed as lost.
     await this.storage.replicator.custody.load().catch(dhash.onError)
     dhash.stopping.throwIfAborted()
-    this.invites?.routine.start()
+    await this.roster.start()
     reportChanges(chord, say)
   }
 
   stop(): void {
-    this.invites?.routine.stop()
+    this.roster.stop()
     this.storage.stop()
   }
 

@@ -1,8 +1,10 @@
-import { publicKeyFromRaw } from '@libp2p/crypto/keys'
 import prettyBytes from 'pretty-bytes'
 import QuickLRU from 'quick-lru'
+import { openChain } from '../access/chain.ts'
 import { KEY_BYTES } from '../access/cipher.ts'
 import type { Keyring } from '../access/keyring.ts'
+import type { AccessLog } from '../access/log/access-log.ts'
+import { Signed } from '../access/pb/access.ts'
 import { decoding, verify } from '../access/signatures.ts'
 import { idOf } from '../dhash/entry.ts'
 import type { Payer, Policy, Quota } from '../dhash/host/policy.ts'
@@ -11,7 +13,7 @@ import { NotAuthorizedError, QuotaExceededError } from '../errors.ts'
 import type { Caller } from '../net/rpc.ts'
 import { accountOfSpace, recordLabel, recordKey } from '../records/kind.ts'
 import { RecordState } from '../records/pb/records.ts'
-import { toHex } from '../ring/hash.ts'
+import { sha256, toHex } from '../ring/hash.ts'
 import type { Member } from '../ring/member.ts'
 import type { Key, Label } from '../storage/engine.ts'
 import { INVITE_ACCOUNT } from './report-methods.ts'
@@ -21,6 +23,7 @@ const REMEMBERED_PROOFS = 4096
 
 export interface PolicyParts {
   keyring: Keyring
+  log: AccessLog
   /** This host's record. */
   self: () => Member
   /** The public key of the shared space. */
@@ -93,11 +96,16 @@ export class RingPolicy implements Policy {
 
   private async checkProof({ host }: Caller, { space, spaceProof }: PutRequest): Promise<void> {
     if (space?.length === KEY_BYTES && spaceProof !== undefined) {
-      const name = `${host} ${toHex(space)}`
-      if (this.proven.has(name) || (await verify(publicKeyFromRaw(space), 'owner', host, spaceProof)))
+      const { payload, signature } = decoding('The proof of a space', () => Signed.decode(spaceProof))
+      const chain = openChain(payload)
+      const closure = this.parts.log.space(chain.space).closureOf(chain)
+      if (closure !== undefined) throw new NotAuthorizedError(closure.reason)
+      const name = `${host} ${toHex(sha256(spaceProof))}`
+      const mayWrite = chain.space === toHex(space) && (chain.grant === undefined || chain.byToken)
+      if (mayWrite && (this.proven.has(name) || (await verify(chain.signer, 'owner', host, signature))))
         return void this.proven.set(name, true)
     }
-    throw new NotAuthorizedError('A guest stores blocks only in a space whose key it has.')
+    throw new NotAuthorizedError('A guest stores blocks only in a space that it may write.')
   }
 
   private labelOf(space: Uint8Array): Label {

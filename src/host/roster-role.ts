@@ -1,3 +1,4 @@
+import type { PrivateKey } from '@libp2p/interface'
 import { startChain } from '../access/chain.ts'
 import type { Keyring } from '../access/keyring.ts'
 import { signStatement, type Statement } from '../access/log/statement.ts'
@@ -9,7 +10,7 @@ import { LogServer } from '../membership/log-server.ts'
 import { mayChangeRoster, type NodeAccess } from '../membership/node-access.ts'
 import { OLD_INVITES } from '../membership/saved-keyring.ts'
 import { toHex } from '../ring/hash.ts'
-import type { Host } from '../ring/member.ts'
+import { hostLabel, type Host } from '../ring/member.ts'
 import type { MetaStore } from '../storage/engine.ts'
 import type { Surroundings } from '../time/routine.ts'
 
@@ -30,7 +31,7 @@ export class RosterRole {
   }
 
   /** Makes this node's user the first admin of the ring that it is about to found. */
-  async claimNewRing(ringKey: Parameters<typeof signClaim>[1]): Promise<void> {
+  async claimNewRing(ringKey: PrivateKey): Promise<void> {
     const { access } = this.parts
     if (access.log.settings.open || access.log.roster.claim !== undefined) return
     await admitSelf(access)
@@ -52,7 +53,12 @@ export class RosterRole {
     this.out = this.hostsOut()
     this.server.start()
     access.log.onChange((added) => this.react(added))
-    await admitSelf(access).catch(this.parts.onError)
+    await this.admitSelf()
+  }
+
+  /** Ties this host to its present user. A host that is off the roster cannot, and has said so already. */
+  async admitSelf(): Promise<void> {
+    await admitSelf(this.parts.access).catch(this.parts.onError)
   }
 
   stop(): void {
@@ -61,7 +67,8 @@ export class RosterRole {
 
   private react(added: Statement[]): void {
     const { access, replicator, say } = this.parts
-    for (const { body } of added) if (body.invite?.revoked === true) say(`The invite ${toHex(body.invite.id)} has been revoked.`)
+    for (const { body } of added)
+      if (body.invite?.revoked === true) say(`The invite ${toHex(body.invite.id)} has been revoked.`)
     // Sync has passed over what was cut off, or what a version that is now cut off had replaced.
     if (added.some(({ kind }) => kind === 'cutoff' || kind === 'expulsion')) replicator.reconsider()
     if (!added.some(mayChangeRoster)) return
@@ -73,7 +80,7 @@ export class RosterRole {
       else if (access.doorkeeper.standingOf(host) === 'expelled') say(`${this.describe(host)} has been expelled.`)
       else say(`${this.describe(host)} is off the roster, since the member that let it in has been expelled.`)
     }
-    for (const host of before) if (!now.has(host)) say(`${this.describe(host)} is on the roster again.`)
+    for (const host of before) if (!access.doorkeeper.isOut(host)) say(`${this.describe(host)} is on the roster again.`)
   }
 
   private hostsOut(): Set<Host> {
@@ -83,6 +90,6 @@ export class RosterRole {
   }
 
   private describe(host: Host): string {
-    return host
+    return hostLabel(this.parts.chord.view.table.get(host)?.member ?? { host }, 'full')
   }
 }

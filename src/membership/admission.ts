@@ -41,7 +41,11 @@ export async function sponsor(parts: AdmissionParts, binding: Binding, { host, i
   const madeBy = maker && makerInGoodStanding(log, invite!, maker)
   // An expulsion that keeps an invite cannot list the admissions that it will lead to.
   const dependsOnMaker = madeBy !== undefined && madeBy !== '' && log.roster.upholds(madeBy, undefined)
-  await admit(parts, identity(), { binding, invite: fromHex(invite!), maker: dependsOnMaker ? fromHex(madeBy) : undefined })
+  await admit(parts, identity(), {
+    binding,
+    invite: fromHex(invite!),
+    maker: dependsOnMaker ? fromHex(madeBy) : undefined,
+  })
 }
 
 /**
@@ -53,13 +57,23 @@ export async function admitSelf(parts: AdmissionParts): Promise<void> {
   const { roster, settings } = exchange.log
   const identity = parts.identity()
   if (settings.open || isAdmitted(parts, self, actorOf(identity.chain))) return
-  const earlier = roster.admissionsOfDevice(identity.device).find(({ subject }) => roster.upholds(actorOf(subject!), undefined))
+  const earlier = roster
+    .admissionsOfDevice(identity.device)
+    .find(({ subject }) => roster.upholds(actorOf(subject!), undefined))
   if (earlier === undefined && (roster.claim !== undefined || settings.claim !== undefined)) return
-  await admit(parts, { key: identity.key, chain: earlier?.subject ?? identity.chain }, { binding: await bindingOf(parts) })
+  await admit(
+    parts,
+    { key: identity.key, chain: earlier?.subject ?? identity.chain },
+    { binding: await bindingOf(parts) },
+  )
 }
 
 /** The statement that makes this node's user the first admin. Of those who have the ring key, only `hosts` stay. */
-export function signClaim({ exchange, identity }: AdmissionParts, ringKey: PrivateKey, hosts: Host[]): Promise<Statement> {
+export function signClaim(
+  { exchange, identity }: AdmissionParts,
+  ringKey: PrivateKey,
+  hosts: Host[],
+): Promise<Statement> {
   const { log } = exchange
   const toUser = signLink(ringKey, 'successor', { key: fromHex(identity().user) })
   const kept = [
@@ -74,7 +88,11 @@ function isAdmitted({ exchange }: AdmissionParts, host: Host, actor: string): bo
   return exchange.log.roster.admissionsOf(host).some(({ subject }) => actorOf(subject!) === actor)
 }
 
-async function admit({ exchange, proofs }: AdmissionParts, by: Signer, fields: Omit<Admission, 'ringProof'>): Promise<void> {
+async function admit(
+  { exchange, proofs }: AdmissionParts,
+  by: Signer,
+  fields: Omit<Admission, 'ringProof'>,
+): Promise<void> {
   const admission = { ...fields, ringProof: await proofs.admit(fields.binding!.host) }
   await exchange.record([await exchange.sign(by, { admission })])
 }

@@ -16,7 +16,8 @@ import { READ_LOG, WRITE_LOG } from './log-methods.ts'
 const ASK_AGAIN_MS = 10 * SECOND_MS
 
 const REFUSALS: Record<Exclude<HostStanding, 'member'>, string> = {
-  expelled: 'This node has been expelled from the ring. If a thief did that, expel the thief from here, with the recovery secret.',
+  expelled:
+    'This node has been expelled from the ring. If a thief did that, expel the thief from here, with the recovery secret.',
   void: 'This node is off the roster, since the member that let it in has been expelled. Start it with a new invite.',
   unknown: "This node is not on the ring's roster. Start it with a new invite.",
 }
@@ -26,7 +27,9 @@ export class Doorkeeper implements CallerChecks {
   refusal: NotAuthorizedError | undefined
   private readonly askedAt = new QuickLRU<Host, number>({ maxSize: MEMBER_CACHE_HOSTS })
   /** For each host, what has been shown to it since the log last changed. */
-  private readonly shown = new QuickLRU<string, { version: number; done: Promise<unknown> }>({ maxSize: MAX_LIST_HOSTS })
+  private readonly shown = new QuickLRU<string, { version: number; done: Promise<unknown> }>({
+    maxSize: MAX_LIST_HOSTS,
+  })
 
   constructor(
     private readonly exchange: LogExchange,
@@ -90,12 +93,22 @@ export class Doorkeeper implements CallerChecks {
     return { ...records, open }
   }
 
-  private async call<Request, Reply>(rpc: Rpc, to: Member, method: Method<Request, Reply>, request: Request): Promise<Reply> {
+  private async call<Request, Reply>(
+    rpc: Rpc,
+    to: Member,
+    method: Method<Request, Reply>,
+    request: Request,
+  ): Promise<Reply> {
     if (method === (WRITE_LOG as object)) return rpc.call(to, method, request)
     // It may still ask about the roster. Only a host that has taken it back will answer.
-    if (method !== (READ_LOG as object) && this.exchange.isMember && this.isOut(this.self)) throw new NotAuthorizedError(this.ownTrouble)
+    if (method !== (READ_LOG as object) && this.exchange.isMember && this.isOut(this.self))
+      throw new NotAuthorizedError(this.ownTrouble)
     if (method !== (READ_LOG as object) && this.standingOf(to.host) === 'unknown') await this.askAbout([to])
-    if (method === (READ_LOG as object) ? this.isOut(to.host) && !this.isOut(this.self) : this.standingOf(to.host) !== 'member')
+    if (
+      method === (READ_LOG as object)
+        ? this.isOut(to.host) && !this.isOut(this.self)
+        : this.standingOf(to.host) !== 'member'
+    )
       throw new UnreachableError('is not on the roster')
 
     // A host that refuses a member may only have missed some news. It is shown the member's admission, and then the

@@ -4,8 +4,11 @@
 import type { Multiaddr } from '@multiformats/multiaddr'
 import { KEY_BYTES } from '../access/cipher.ts'
 import type { Keyring } from '../access/keyring.ts'
+import { RING } from '../access/log/access-log.ts'
 import { originOf } from '../access/origin.ts'
 import { GreetReply, GreetRequest } from '../access/pb/access.ts'
+import { Binding } from '../access/pb/authority.ts'
+import { decoding } from '../access/signatures.ts'
 import type { Chord } from '../chord/chord.ts'
 import { NotAuthorizedError } from '../errors.ts'
 import { KiB } from '../limits.ts'
@@ -13,9 +16,6 @@ import type { Libp2pRpc } from '../net/libp2p-rpc.ts'
 import { wireAddress } from '../net/method-codes.ts'
 import { UnreachableError, type Method } from '../net/rpc.ts'
 import type { Member } from '../ring/member.ts'
-import { RING } from '../access/log/access-log.ts'
-import { Binding } from '../access/pb/authority.ts'
-import { decoding } from '../access/signatures.ts'
 import { bindingOf, sponsor, type AdmissionParts } from './admission.ts'
 import type { NodeAccess } from './node-access.ts'
 
@@ -45,7 +45,11 @@ export function serveGreetings({
     if (binding !== undefined && mayJoin !== true)
       throw new NotAuthorizedError(`A ${role} invite does not lead to the ring key.`)
     if (binding !== undefined && !keyring.open)
-      await sponsor(access, decoding('The greeting', () => Binding.decode(binding)), caller)
+      await sponsor(
+        access,
+        decoding('The greeting', () => Binding.decode(binding)),
+        caller,
+      )
     const connection = quotaEachBytes === undefined ? undefined : rpc.paths.best(host)
     return {
       record: chord.self!.record,

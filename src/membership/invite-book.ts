@@ -32,7 +32,9 @@ export function isMakerKnown(log: AccessLog, maker: string | undefined): boolean
 /** The actor whose standing an invite rests on, if it rests on anyone's. */
 export function makerInGoodStanding(log: AccessLog, id: string, maker: string): string | undefined {
   const { roster } = log
-  const listing = log.about(inviteTopic(id)).find(({ signer, body }) => signer.author.device === maker && !body.invite?.revoked)
+  const listing = log
+    .about(inviteTopic(id))
+    .find(({ signer, body }) => signer.author.device === maker && !body.invite?.revoked)
   return roster
     .admissionsOfDevice(maker)
     .map(({ subject }) => actorOf(subject!))
@@ -65,7 +67,9 @@ export class InviteBook {
   ) {}
 
   list(): InviteInfo[] {
-    return [...this.listings().values()].map((listing) => this.describe(listing)).sort((a, b) => a.createdAtMs - b.createdAtMs)
+    return [...this.listings().values()]
+      .map((listing) => this.describe(listing))
+      .sort((a, b) => a.createdAtMs - b.createdAtMs)
   }
 
   async add(grant: OpenedGrant, name: string): Promise<void> {
@@ -75,7 +79,9 @@ export class InviteBook {
   /** Resolves once every member has been told, or has failed to answer. */
   async revoke(target: OpenedGrant | string): Promise<InviteInfo> {
     const found =
-      typeof target === 'string' ? this.find(target) : (this.listings().get(target.invite) ?? this.listingOf(target, ''))
+      typeof target === 'string'
+        ? this.find(target)
+        : (this.listings().get(target.invite) ?? this.listingOf(target, ''))
     const revoked = { ...found, revoked: true }
     await this.exchange.publish([await this.exchange.sign(this.identity(), { invite: revoked })])
     return this.describe(revoked)

@@ -1,5 +1,3 @@
-import { fromHex } from '../ring/hash.ts'
-import type { NodeAccess } from './node-access.ts'
 import { fromString } from 'uint8arrays/from-string'
 import { checkDuration, checkQuota, openGrant, ROLES } from '../access/grant.ts'
 import { formatInvite, isInvite, parseInvite } from '../access/invite.ts'
@@ -9,10 +7,12 @@ import { isLive } from '../chord/sighting.ts'
 import { InvalidInputError, NotAuthorizedError, UnavailableError } from '../errors.ts'
 import { MAX_ADDRESSES, MEMBER_INVITE_MS } from '../limits.ts'
 import { decodeAddresses, isBehindRelays, relayOf } from '../net/addresses.ts'
+import { fromHex } from '../ring/hash.ts'
 import type { Member } from '../ring/member.ts'
 import { sample, type Clock } from '../time/clock.ts'
 import type { InviteInfo, InviteOptions } from './api.ts'
 import type { InviteBook } from './invite-book.ts'
+import type { NodeAccess } from './node-access.ts'
 
 /** An invite names this many members, so that it outlasts the one that made it. */
 const INVITE_HOSTS = 4
@@ -29,7 +29,10 @@ interface Inviter {
   access: Pick<NodeAccess, 'log' | 'identity'>
 }
 
-export async function invite({ chord, clock, keyring, inviteBook, access }: Inviter, options: InviteOptions): Promise<string> {
+export async function invite(
+  { chord, clock, keyring, inviteBook, access }: Inviter,
+  options: InviteOptions,
+): Promise<string> {
   const { role = 'member', expiresInMs, quotaEachBytes, name = '' } = options
   const { quotaBytes = role === 'guest' ? 0 : undefined } = options
   checkTerms({ ...options, role, name }, keyring.open)
@@ -45,7 +48,9 @@ export async function invite({ chord, clock, keyring, inviteBook, access }: Invi
     Math.floor(clock.wallMs()) + (expiresInMs ?? (role === 'member' && !keyring.open ? MEMBER_INVITE_MS : Infinity))
   const terms = { role, expiresAtMs, quotaBytes, quotaEachBytes }
   const { claim } = access.log.roster
-  const maker = keyring.open ? undefined : { key: access.identity().key, claim: claim && fromHex(claim.id).subarray(0, CLAIM_BYTES) }
+  const maker = keyring.open
+    ? undefined
+    : { key: access.identity().key, claim: claim && fromHex(claim.id).subarray(0, CLAIM_BYTES) }
   const issued = await keyring.issue(terms, addresses.slice(0, 2 * MAX_ADDRESSES), maker)
   await inviteBook?.add(await openGrant(keyring.ring, issued.grant), name)
   return formatInvite(issued)

@@ -15,8 +15,8 @@ import { Bell } from '../time/bell.ts'
 import { systemClock } from '../time/clock.ts'
 import { Routine, type Surroundings } from '../time/routine.ts'
 import { greet, hasToApply } from './greeting.ts'
-import type { NodeAccess } from './node-access.ts'
 import { MemberFinder } from './member-finder.ts'
+import type { NodeAccess } from './node-access.ts'
 
 const SLOWEST_RETRY_MS = 10 * SECOND_MS
 /** How many of the peers that libp2p knew before this service started are tried. */
@@ -89,7 +89,8 @@ export class Joiner {
     const isKnown = (host: string): boolean =>
       host === memberRecords.host || (table.get(host) !== undefined && isLive(table.get(host)!))
     const applies = hasToApply(this.parts)
-    if (!applies && !chord.cutOff && table.hosts().some((row) => row.member.host !== memberRecords.host && isLive(row))) return
+    if (!applies && !chord.cutOff && table.hosts().some((row) => row.member.host !== memberRecords.host && isLive(row)))
+      return
     let member: Member
     try {
       member = await this.finder.find(({ host }) => applies || !isKnown(host))

@@ -4,7 +4,13 @@ import QuickLRU from 'quick-lru'
 import type { Signer } from '../access/chain.ts'
 import type { AccessLog, AddOptions } from '../access/log/access-log.ts'
 import { SEALING_LEASE_MS } from '../access/log/limits.ts'
-import { openStatement, signStatement, type HostProofs, type Statement, type StatementBody } from '../access/log/statement.ts'
+import {
+  openStatement,
+  signStatement,
+  type HostProofs,
+  type Statement,
+  type StatementBody,
+} from '../access/log/statement.ts'
 import type { Chord } from '../chord/chord.ts'
 import { waitUnless } from '../chord/responsiveness.ts'
 import { isLive } from '../chord/sighting.ts'
@@ -56,8 +62,9 @@ export class LogExchange {
     return this.parts.store !== undefined
   }
 
-  sign(signer: Signer, body: StatementBody): Promise<Statement> {
-    return signStatement(signer, this.parts.clock.wallMs(), body)
+  /** With `afterMs`, the statement is dated later than that, whatever the time is. */
+  sign(signer: Signer, body: StatementBody, afterMs = 0): Promise<Statement> {
+    return signStatement(signer, Math.max(this.parts.clock.wallMs(), afterMs + 1), body)
   }
 
   /**
@@ -91,7 +98,11 @@ export class LogExchange {
   /** Fetches what one host has about the topics and this node lacks. With no topics, that is everything. */
   async readFrom(member: Member, topics: string[]): Promise<void> {
     const { peers } = this.parts.chord()
-    for (let round = 0, taken = Infinity, offered = Infinity; round < MAX_ROUNDS && taken > 0 && offered > taken; round++) {
+    for (
+      let round = 0, taken = Infinity, offered = Infinity;
+      round < MAX_ROUNDS && taken > 0 && offered > taken;
+      round++
+    ) {
       const selection = this.selections.of(topics)
       let request = { topics, digest: selection.digest, from: 0, buckets: undefined as Uint8Array | undefined }
       taken = offered = 0
@@ -155,7 +166,9 @@ export class LogExchange {
   async send(member: Member, statements: readonly Statement[]): Promise<void> {
     let allStand = true
     for (const page of pagesOf(statements)) {
-      const { stands } = await this.parts.chord().peers.call(member, WRITE_LOG, { statements: page.map(({ bytes }) => bytes) })
+      const { stands } = await this.parts
+        .chord()
+        .peers.call(member, WRITE_LOG, { statements: page.map(({ bytes }) => bytes) })
       allStand &&= page.every((_, index) => stands[index])
     }
     if (!allStand) throw overruled()
@@ -172,7 +185,10 @@ export class LogExchange {
     return chord.members().catch(() => chord.view.table.hosts().map(({ member }) => member))
   }
 
-  private async tell(statements: Statement[], members: Member[]): Promise<{ unheard: Member[]; errors: unknown[]; asked: number }> {
+  private async tell(
+    statements: Statement[],
+    members: Member[],
+  ): Promise<{ unheard: Member[]; errors: unknown[]; asked: number }> {
     const chord = this.parts.chord()
     const others = members.filter(({ host }) => host !== chord.view.memberRecords.host)
     const [unheard, pending, errors] = [new Set(others), new Set(others), [] as unknown[]]
@@ -220,7 +236,9 @@ export class LogExchange {
     const { view, peers } = this.parts.chord()
     const rows = view.table.hosts().filter(({ member }) => member.host !== view.memberRecords.host)
     const live = rows.filter(isLive)
-    const untried = sample(clock, live.length > 0 || this.isMember ? live : rows, 4 * ASKING.hosts).map(({ member }) => member)
+    const untried = sample(clock, live.length > 0 || this.isMember ? live : rows, 4 * ASKING.hosts).map(
+      ({ member }) => member,
+    )
     const errors: unknown[] = []
     let answers = 0
     while (answers === 0 && untried.length > 0) {
@@ -237,7 +255,8 @@ export class LogExchange {
       await waitUnless(
         clock,
         readings,
-        () => answers >= ASKING.answers || (answers > 0 ? areAll('quiet', 'frozen') : this.isMember && areAll('frozen')),
+        () =>
+          answers >= ASKING.answers || (answers > 0 ? areAll('quiet', 'frozen') : this.isMember && areAll('frozen')),
       )
     }
     if (answers === 0 && !this.isMember) throw refusalAmong(errors) ?? noAnswer()

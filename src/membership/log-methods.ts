@@ -44,7 +44,7 @@ export function pageLength(statements: readonly Statement[], from: number): numb
 }
 
 export function* pagesOf(statements: readonly Statement[]): Generator<Statement[]> {
-  for (let from = 0; from < statements.length; ) yield statements.slice(from, (from += pageLength(statements, from)))
+  for (let from = 0; from < statements.length;) yield statements.slice(from, (from += pageLength(statements, from)))
 }
 
 /** The statements that stand about some topics. */
@@ -61,7 +61,8 @@ export class Selection {
   get buckets(): Uint8Array {
     if (this.bucketDigests === undefined) {
       const ids = Map.groupBy(this.ids, bucketOf)
-      const digestOf = (bucket: number): Uint8Array => sha256(ids.get(bucket)?.join('') ?? '').subarray(0, BUCKET_DIGEST_BYTES)
+      const digestOf = (bucket: number): Uint8Array =>
+        sha256(ids.get(bucket)?.join('') ?? '').subarray(0, BUCKET_DIGEST_BYTES)
       this.bucketDigests = concat(Array.from({ length: BUCKETS }, (_, bucket) => digestOf(bucket)))
     }
     return this.bucketDigests
@@ -70,7 +71,8 @@ export class Selection {
   /** The statements in the buckets whose digests are not these. */
   differingFrom(theirs: Uint8Array): Statement[] {
     const differing = new Set<number>()
-    for (const [at, byte] of this.buckets.entries()) if (byte !== theirs[at]) differing.add(Math.floor(at / BUCKET_DIGEST_BYTES))
+    for (const [at, byte] of this.buckets.entries())
+      if (byte !== theirs[at]) differing.add(Math.floor(at / BUCKET_DIGEST_BYTES))
     return this.statements.filter(({ id }) => differing.has(bucketOf(id)))
   }
 }

@@ -1,5 +1,4 @@
 import QuickLRU from 'quick-lru'
-import { toHex } from '../ring/hash.ts'
 import { equals } from 'uint8arrays/equals'
 import { RING } from '../access/log/access-log.ts'
 import type { Statement } from '../access/log/statement.ts'
@@ -8,6 +7,7 @@ import type { Chord } from '../chord/chord.ts'
 import { InvalidInputError, NotAuthorizedError } from '../errors.ts'
 import { MAX_LIST_HOSTS, MINUTE_MS, SECOND_MS } from '../limits.ts'
 import type { Caller } from '../net/rpc.ts'
+import { toHex } from '../ring/hash.ts'
 import type { Host, Member } from '../ring/member.ts'
 import { sample } from '../time/clock.ts'
 import { Routine, type Surroundings } from '../time/routine.ts'
@@ -72,7 +72,8 @@ export class LogServer {
       this.differing.add(caller.host)
       this.routine.wake(SECOND_MS / 2)
     }
-    if (buckets === undefined && selection.statements.length > FEW_STATEMENTS) return { statements: [], wantsBuckets: true }
+    if (buckets === undefined && selection.statements.length > FEW_STATEMENTS)
+      return { statements: [], wantsBuckets: true }
     const statements = buckets === undefined ? selection.statements : selection.differingFrom(buckets)
     const end = from + pageLength(statements, from)
     const next = end < statements.length ? end : undefined
@@ -104,7 +105,11 @@ export class LogServer {
     this.compareWithAll = false
     const compare = (member: Member): Promise<void> => exchange.readFrom(member, [])
     const standing = news.filter((statement) => exchange.stands(statement))
-    await Promise.allSettled(standing.length === 0 ? [] : adjacent.map((member) => exchange.send(member, standing).catch(() => compare(member))))
+    await Promise.allSettled(
+      standing.length === 0
+        ? []
+        : adjacent.map((member) => exchange.send(member, standing).catch(() => compare(member))),
+    )
     await Promise.allSettled([...new Set([...usual, ...differing])].map(compare))
   }
 }

@@ -3,9 +3,9 @@ import { AccessLog, isAboutSpace, RING, type LogSettings } from '../access/log/a
 import type { HostProofs, Statement } from '../access/log/statement.ts'
 import type { Chord, ChordInit } from '../chord/chord.ts'
 import { SECOND_MS } from '../limits.ts'
+import type { Rpc } from '../net/rpc.ts'
 import type { Authority } from '../records/authority.ts'
 import type { Host, MemberRecords } from '../ring/member.ts'
-import type { Rpc } from '../net/rpc.ts'
 import type { MetaStore } from '../storage/engine.ts'
 import type { Surroundings } from '../time/routine.ts'
 import type { AdmissionParts } from './admission.ts'
@@ -25,6 +25,8 @@ export interface AccessInit extends Surroundings {
   store: MetaStore | undefined
   chord: () => Chord
   sharedSpace: () => string | undefined
+  /** The number of copies that the ring was founded with. */
+  foundingReplicas: number
 }
 
 /** A node's access log, with the parts that keep it current and hold the node to it. The simulator builds the same. */
@@ -60,7 +62,19 @@ export class NodeAccess implements AdmissionParts {
   /** Call it before the node calls or answers anyone. */
   async load(): Promise<void> {
     await this.store?.load()
-    this.log.onChange((added) => added.some(mayChangeRoster) && this.applyRoster())
+    await this.applyReplicas()
+    this.log.onChange((added) => {
+      if (!added.some(mayChangeRoster)) return
+      this.applyRoster()
+      this.applyReplicas().catch(this.init.onError)
+    })
+  }
+
+  /** A node that has heard of no change may only be behind, and must not tell the ring that there is none. */
+  private async applyReplicas(): Promise<void> {
+    const { log, init } = this
+    if (log.about(RING).some(({ kind }) => kind === 'replicas'))
+      await init.chord().ownStatus.setWantedReplicas(log.roster.replicas(init.foundingReplicas))
   }
 
   /** Writes off the hosts that are off the roster, and takes in those that have come onto it. */
@@ -70,7 +84,8 @@ export class NodeAccess implements AdmissionParts {
     // The expulsion of this host may be a thief's, and be overruled. Until then it changes nothing, and keeps its data.
     if (this.exchange.isMember && doorkeeper.isOut(this.self)) return
     for (const known of [...view.table.hosts(), ...view.table.goneHosts()]) {
-      if (known.standing !== 'forgotten' && doorkeeper.isOut(known.member.host)) view.writeOff(known, 'forgotten', false)
+      if (known.standing !== 'forgotten' && doorkeeper.isOut(known.member.host))
+        view.writeOff(known, 'forgotten', false)
     }
     view.learnWaiting()
   }

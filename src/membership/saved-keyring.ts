@@ -1,4 +1,3 @@
-import { eraseLog } from './log-store.ts'
 import { equals } from 'uint8arrays/equals'
 import { fromString } from 'uint8arrays/from-string'
 import { toString } from 'uint8arrays/to-string'
@@ -11,6 +10,7 @@ import { InvalidInputError } from '../errors.ts'
 import { DEFAULT_ADDRESS_QUOTA_BYTES, DEFAULT_REPAIR_DELAY_MS, DEFAULT_REPLICAS } from '../limits.ts'
 import { type Host } from '../ring/member.ts'
 import { ENTRIES_LOST, VALUES_LOST, type MetaStore } from '../storage/engine.ts'
+import { eraseLog } from './log-store.ts'
 
 const INVITE = 'invite'
 const RING_KEY = 'ring-key'

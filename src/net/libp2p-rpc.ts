@@ -6,7 +6,7 @@ import QuickLRU from 'quick-lru'
 import { checkNotExpired, type Pass } from '../access/grant.ts'
 import type { Keyring } from '../access/keyring.ts'
 import { originOf } from '../access/origin.ts'
-import { messageOf, NotAuthorizedError, RingstoreError, UnavailableError } from '../errors.ts'
+import { messageOf, RingstoreError, UnavailableError } from '../errors.ts'
 import { DIAL_TIMEOUT_MS, MAX_LIST_HOSTS, MINUTE_MS, SECOND_MS } from '../limits.ts'
 import { toHex } from '../ring/hash.ts'
 import type { Host, Member } from '../ring/member.ts'
@@ -291,7 +291,11 @@ export class Libp2pRpc implements Rpc {
     return this.withDeadline((signal) => dialAny(this.components.connectionManager, addresses, signal))
   }
 
-  private async introduce(connection: Connection, lane: Lane, { credential, onClose }: { credential?: Uint8Array | undefined; onClose?: (closed: Outbound) => void }): Promise<Outbound> {
+  private async introduce(
+    connection: Connection,
+    lane: Lane,
+    { credential, onClose }: { credential?: Uint8Array | undefined; onClose?: (closed: Outbound) => void },
+  ): Promise<Outbound> {
     credential ??= await this.keyring.credential(this.host)
     const link = this.linkOf(connection)
     const stream = await this.withDeadline(async (signal) => {

@@ -34,13 +34,13 @@ export async function usage(
 ): Promise<Usage> {
   const { keyring, inviteBook, onError } = node
   if (keyring.role === 'guest') throw new NotAuthorizedError('A guest cannot look over the ring.')
-  const [{ totals, unheard }, volumes, ownNames] = await Promise.all([
+  const [{ totals, unheard }, volumes, ownSpaces] = await Promise.all([
     askHosts(node, signal),
     measureVolumes(node, spaces, signal),
-    spaces.namesById({ signal, onIncomplete: onError }),
+    spaces.everySpace({ signal, onIncomplete: onError }),
   ])
   const names = new Map([
-    ...[...ownNames].map(([id, name]) => [accountOfSpace(fromHex(id)), name] as const),
+    ...ownSpaces.map(({ space, name }) => [accountOfSpace(space.keys.publicKey), name] as const),
     [accountOfSpace((await node.pinKeys()).publicKey), '(added by this node)'],
     [accountOfSpace((await node.sharedKeys()).publicKey), '(shared)'],
   ])

@@ -1,8 +1,8 @@
-// How a pin is stored: as a record whose value is JSON, and whose expiry is the end of the pin.
-import { isPinOf } from '../records/authority.ts'
 import { fromString } from 'uint8arrays/from-string'
 import { decoding } from '../access/signatures.ts'
 import { textOf, type Address, type UnsignedVersion } from '../records/author.ts'
+// How a pin is stored: as a record whose value is JSON, and whose expiry is the end of the pin.
+import { isPinOf } from '../records/authority.ts'
 import type { RecordStore } from '../records/store.ts'
 import {
   contextOf,

@@ -2,8 +2,6 @@ import type { AuthorInfo } from '../access/chain.ts'
 import type { Receipt } from '../dhash/client/write.ts'
 import type { InvalidInputError } from '../errors.ts'
 
-export type { AuthorInfo }
-
 /** Turns an application's values into bytes and back. */
 export interface ValueCodec<T> {
   /** A string is stored as UTF-8. */

@@ -1,6 +1,6 @@
-import { equals } from 'uint8arrays/equals'
 import QuickLRU from 'quick-lru'
 import { concat } from 'uint8arrays/concat'
+import { equals } from 'uint8arrays/equals'
 import { fromString } from 'uint8arrays/from-string'
 import { sign } from '../access/signatures.ts'
 import type { SpaceKeys } from '../access/space-keys.ts'

@@ -94,7 +94,8 @@ export function checkMayWrite(
     const chain = chainOf(version)
     if (id === sharedSpace()) {
       if (chain === undefined) throw new NotAuthorizedError("The shared space's own key signs nothing new.")
-      if (log.expulsionOf(chain) !== undefined) throw new NotAuthorizedError('This device has been expelled by its user.')
+      if (log.expulsionOf(chain) !== undefined)
+        throw new NotAuthorizedError('This device has been expelled by its user.')
       continue
     }
     const status = log.space(id)
@@ -109,7 +110,9 @@ export function checkMayWrite(
 export function checkNotLapsed(chain: Chain | undefined, wallMs: number): void {
   const expiresAtMs = chain?.grant?.expiresAtMs ?? Infinity
   if (wallMs < expiresAtMs) return
-  throw new NotAuthorizedError(`The token expired at ${new Date(expiresAtMs).toISOString()}. Ask its owner for a new one.`)
+  throw new NotAuthorizedError(
+    `The token expired at ${new Date(expiresAtMs).toISOString()}. Ask its owner for a new one.`,
+  )
 }
 
 function notOwner(): NotAuthorizedError {

@@ -1,14 +1,12 @@
-import { AREAS } from './areas.ts'
-import { openChain } from '../access/chain.ts'
-import { SPACE_SEAL_BYTES } from '../access/space-cipher.ts'
-import { chainOf, checkEndorser, checkMayWrite, checkRight, isCutOff, type Authority } from './authority.ts'
 import { publicKeyFromRaw } from '@libp2p/crypto/keys'
 import type { PublicKey } from '@libp2p/interface'
 import QuickLRU from 'quick-lru'
 import { concat } from 'uint8arrays/concat'
 import { equals } from 'uint8arrays/equals'
+import { openChain } from '../access/chain.ts'
 import { KEY_BYTES, SEAL_BYTES } from '../access/cipher.ts'
 import { decoding, verify, type Purpose } from '../access/signatures.ts'
+import { SPACE_SEAL_BYTES } from '../access/space-cipher.ts'
 import { keyOf, type Kind } from '../dhash/entry.ts'
 import { InvalidInputError, NotAuthorizedError, TooLargeError } from '../errors.ts'
 import { LEASE_GRACE_MS, MAX_KEY_BYTES, MAX_VALUE_BYTES } from '../limits.ts'
@@ -16,6 +14,8 @@ import { fromHex, sha256, toHex } from '../ring/hash.ts'
 import type { Id } from '../ring/id.ts'
 import type { Key, Label } from '../storage/engine.ts'
 import { hasOutlived } from '../time/ring-clock.ts'
+import { AREAS } from './areas.ts'
+import { chainOf, checkEndorser, checkMayWrite, checkRight, isCutOff, type Authority } from './authority.ts'
 import { droppedVersions } from './dropped.ts'
 import { RecordState } from './pb/records.ts'
 import { coverage, isDeletion, openVersion, renewedAtMs, survivors, type OpenedVersion } from './versions.ts'
@@ -82,7 +82,12 @@ export function createRecordKind(authority: Authority | undefined, leaseMs?: num
     return key
   }
 
-  async function checkSignature(key: PublicKey, purpose: Purpose, signed: Uint8Array, signature: Uint8Array): Promise<void> {
+  async function checkSignature(
+    key: PublicKey,
+    purpose: Purpose,
+    signed: Uint8Array,
+    signature: Uint8Array,
+  ): Promise<void> {
     const name = toHex(sha256(`${purpose} ${signature.length} `, key.raw, signature, signed))
     if (checked.get(name) === true) return
     if (!(await verify(key, purpose, signed, signature)))
@@ -198,7 +203,10 @@ function checkVersion(version: OpenedVersion): void {
   )
   if (!wellFormed || coverage(context)(dot))
     throw new InvalidInputError('A version of the record has a malformed dot or context.')
-  if (version.endorsements.length > MAX_ENDORSEMENTS || (version.sealedKey?.length ?? 0) > MAX_KEY_BYTES + SPACE_SEAL_BYTES)
+  if (
+    version.endorsements.length > MAX_ENDORSEMENTS ||
+    (version.sealedKey?.length ?? 0) > MAX_KEY_BYTES + SPACE_SEAL_BYTES
+  )
     throw new TooLargeError('A version of the record has too long a key, or too many endorsements.')
   if (signature.length !== 64) throw new NotAuthorizedError('A version of the record has no valid signature.')
   if (value === undefined) {

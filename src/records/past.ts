@@ -44,7 +44,9 @@ export async function pastOf(
   let kept: Replaced | undefined
   for await (const found of store.dhash.replaced(spaceLabel(store), id, signal)) kept = found
   const current = record?.versions ?? []
-  return { id, current, all: allVersions(current, kept) }
+  const all = allVersions(current, kept)
+  await store.prepareToOpen(all)
+  return { id, current, all }
 }
 
 /** The past of every record of the space. The caller may write each record as it gets it. */
@@ -57,7 +59,9 @@ export async function* pastOfSpace(store: RecordStore, signal: AbortSignal | und
       given.add(id)
       const record = await readRecord(store.dhash, id, { what: 'a record of the space', prove: 'everything', signal })
       const current = record?.versions ?? []
-      return { id, name: openRecord(states[0]!.state).name, current, all: allVersions(current, kept) }
+      const all = allVersions(current, kept)
+      await store.prepareToOpen(all)
+      return { id, name: openRecord(states[0]!.state).name, current, all }
     },
   })
   for await (const { id, name, versions } of store.everything(signal))

@@ -1,4 +1,3 @@
-import { authorOf } from './authority.ts'
 import { v7 as uuid } from 'uuid'
 import { checkDuration } from '../access/grant.ts'
 import type { StateReadOptions } from '../dhash/client/read-state.ts'
@@ -23,6 +22,7 @@ import type {
   ValueCodec,
 } from './api.ts'
 import { keyBytes, type Address } from './author.ts'
+import { authorOf } from './authority.ts'
 import { CallOrder } from './call-order.ts'
 import { captureValue, encodeValue, loadCodec } from './codecs.ts'
 import { formatContext, parseContext } from './context.ts'

@@ -71,8 +71,11 @@ export class RecordStore {
   async write(address: Address, draft: UnsignedVersion, { w, signal, overlap, frees }: WriteOptions): Promise<Written> {
     const options = { w, signal, overlap, frees: frees === true || endsData(draft) }
     const context = await this.shorten(draft.context, options)
-    return this.author.write(address.id, { ...draft, context, keyToSeal: address.keyToSeal }, this.dhash.clock, (version) =>
-      this.send(address, [version], options),
+    return this.author.write(
+      address.id,
+      { ...draft, context, keyToSeal: address.keyToSeal },
+      this.dhash.clock,
+      (version) => this.send(address, [version], options),
     )
   }
 

@@ -2,8 +2,8 @@
 // author had seen. A version is replaced once another's context covers its dot. Versions that do not cover each other
 // are concurrent, and all stay.
 
-import { openChain } from '../access/chain.ts'
 import { compare } from 'uint8arrays/compare'
+import { openChain } from '../access/chain.ts'
 import { toHex } from '../ring/hash.ts'
 import type { Lifetimes } from '../time/ring-clock.ts'
 import { Claim, type ArchiveLink, type Dot, type Endorsement, type Version } from './pb/records.ts'
@@ -81,14 +81,13 @@ export function coverage(context: Dot[]): (dot: Dot) => boolean {
 
 /** The versions that no other's context covers, each once, in the order of their claims. */
 export function survivors(versions: OpenedVersion[]): OpenedVersion[] {
-  const sorted = versions
-    .toSorted(
-      (a, b) =>
-        compare(a.claim, b.claim) ||
-        // A holder may have dropped a value that it took to be expired. One that kept it is believed.
-        Number(a.value === undefined) - Number(b.value === undefined) ||
-        compare(a.signature, b.signature),
-    )
+  const sorted = versions.toSorted(
+    (a, b) =>
+      compare(a.claim, b.claim) ||
+      // A holder may have dropped a value that it took to be expired. One that kept it is believed.
+      Number(a.value === undefined) - Number(b.value === undefined) ||
+      compare(a.signature, b.signature),
+  )
   const distinct: OpenedVersion[] = []
   for (const version of sorted) {
     const last = distinct.at(-1)
@@ -108,7 +107,9 @@ export function endorsedBy(version: OpenedVersion, more: Endorsement[]): OpenedV
   )
   const byDevice = Map.groupBy(all, ({ signer }) => openChain(signer).author.device)
   const endorsements = [...byDevice.values()].map(([first]) => first!)
-  const same = endorsements.length === version.endorsements.length && endorsements.every((each, at) => each === version.endorsements[at])
+  const same =
+    endorsements.length === version.endorsements.length &&
+    endorsements.every((each, at) => each === version.endorsements[at])
   return same ? version : { ...version, endorsements }
 }
 

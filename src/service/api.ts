@@ -1,10 +1,11 @@
-/// <reference lib="esnext.disposable" preserve="true" />
 import type { Libp2p } from '@libp2p/interface'
 import type { CID } from 'multiformats/cid'
 import type { CallOptions } from '../blocks/api.ts'
 import type { RingBlockstore } from '../blocks/blockstore.ts'
 import type { LeaveOptions } from '../dhash/repair/leave.ts'
 import type { InviteOptions, Invites } from '../membership/api.ts'
+/// <reference lib="esnext.disposable" preserve="true" />
+import type { Admins, DeviceInfo, Expelled, ExpelOptions } from '../operate/access-api.ts'
 import type { Losses, Status, Survey, Trace, Usage } from '../operate/api.ts'
 import type { Reclaimed } from '../pins/api.ts'
 import type { Providers } from '../providers/api.ts'
@@ -52,7 +53,7 @@ export interface RingstoreInit {
   capacityBytes?: number | undefined
   /** The most that repair and sync may use, in each direction. Users' calls are not limited. The default is no limit. */
   bandwidthBytesPerSecond?: number | undefined
-  /** A recovery secret, which brings back its spaces. A `dataDir` remembers it. */
+  /** A recovery secret, which brings back its spaces. A `dataDir` remembers whose device it is, but not the secret. */
   secret?: string | undefined
   /**
    * Makes `providers` one of the libp2p node's content routers. It is off by default, because a failure in the ring
@@ -108,6 +109,20 @@ export interface Ringstore extends SpaceContents {
   invite(options?: InviteOptions): Promise<string>
   /** Lists and revokes the ring's invites. */
   readonly invites: Invites
+  /** Lists and changes the ring's admins. */
+  readonly admins: Admins
+  /** The devices of this node's user, oldest first. */
+  devices(options?: CallOptions): Promise<DeviceInfo[]>
+  /**
+   * Shuts a member, or one of the user's devices, out for good. It is given by its name, its peer id or its device's id,
+   * and need not be running. Anyone can expel their own devices, and an admin any member that is junior to it.
+   */
+  expel(target: string, options?: ExpelOptions): Promise<Expelled>
+  /**
+   * Changes how many copies the ring keeps, from 1 to 8. It takes an admin, and to lower the number also the recovery
+   * secret. The copies follow in the background.
+   */
+  setReplicas(replicas: number, options?: CallOptions & { secret?: string | undefined }): Promise<void>
   /** Lists and acknowledges the times that data may have lost all its copies. */
   readonly losses: Losses
   /** Asks every host how it stands, and says whether all data has its copies. */

@@ -1,6 +1,6 @@
 import { checkDuration, checkSettings } from '../access/grant.ts'
+import { parseSecret } from '../access/identity.ts'
 import { parseInvite } from '../access/invite.ts'
-import { parseSecret } from '../access/space-keys.ts'
 import { InvalidInputError } from '../errors.ts'
 import {
   DAY_MS,

@@ -1,7 +1,7 @@
 import { generateKeyPair, privateKeyFromProtobuf, privateKeyToProtobuf } from '@libp2p/crypto/keys'
+import { parseSecret } from '../access/identity.ts'
 import { parseInvite } from '../access/invite.ts'
 import { Keyring } from '../access/keyring.ts'
-import { parseSecret } from '../access/space-keys.ts'
 import { InvalidInputError, NotAuthorizedError } from '../errors.ts'
 import { SECOND_MS } from '../limits.ts'
 import { toHex } from '../ring/hash.ts'
@@ -42,6 +42,7 @@ export const openHome: typeof OnNode.openHome = async ({ dataDir, invite, store 
 
   return {
     durable: store,
+    remembers: true,
     cache: profile.cache,
     lost: share === undefined ? profile.signedOut : Promise.race([profile.signedOut, share.lost]),
     secrets: profile.secrets,

@@ -5,7 +5,7 @@ import { decoding } from '../access/signatures.ts'
 import { InvalidInputError } from '../errors.ts'
 import { createIdentify, describeRebuild } from '../host/salvage.ts'
 import { isHostName } from '../ring/member.ts'
-import type { SecretStore } from '../spaces/spaces.ts'
+import type { SecretStore } from '../spaces/user.ts'
 import { readOrCreateSecret } from '../storage/data-folder.ts'
 import { openDiskEngine } from '../storage/disk-engine.ts'
 import type { BlockCache, Engine } from '../storage/engine.ts'
@@ -15,14 +15,16 @@ import type { RingstoreInit } from './api.ts'
 const IDENTITY_FILE = 'identity.key'
 /**
  * Saved values of which the engine keeps no spare copy. They change often, and losing them only delays the scrub or the
- * freeing of space.
+ * freeing of space, or has them fetched again.
  */
-const UNCOPIED_VALUES = ['scrub', 'trash', 'unfinished/']
+const UNCOPIED_VALUES = ['scrub', 'trash', 'unfinished/', 'log/']
 
 /** Where a node keeps what it must remember. Bundlers take `home.browser.ts` in place of this file. */
 export interface Home {
   /** The node may store for others. */
   durable: boolean
+  /** It has its own values again at the node's next start. */
+  remembers: boolean
   cache?: BlockCache
   /**
    * Resolves if the store is taken away, or its user signs out. The node then stops, or it would go on using their keys,
@@ -30,7 +32,7 @@ export interface Home {
    */
   lost?: Promise<void> | undefined
   /** Where the recovery secret is kept, if not in the engine. */
-  secrets?: SecretStore & Pick<Engine, 'shredMeta'>
+  secrets?: SecretStore
   /** Erases the user's keys and cache, and stops the other nodes that use them. Only a browser has it. */
   erase?: () => Promise<void>
   /** The key of a standalone node, if it is to outlast this run. */
@@ -46,6 +48,7 @@ export async function openHome({ dataDir, store, profile, onNotice }: RingstoreI
     throw new InvalidInputError('"profile" is for browsers. Here, give each user a dataDir of their own.')
   return {
     durable: dataDir !== undefined,
+    remembers: dataDir !== undefined,
     identity: async () => (dataDir === undefined ? undefined : identityIn(dataDir)),
     openEngine: async () => (dataDir === undefined ? new MemoryEngine() : engineIn(dataDir, onNotice)),
     close: async () => undefined,

@@ -1,3 +1,4 @@
+import { randomBytes } from '@libp2p/crypto'
 import {
   contentRoutingSymbol,
   serviceCapabilities,
@@ -6,6 +7,7 @@ import {
   type Startable,
 } from '@libp2p/interface'
 import { raceSignal } from 'race-signal'
+import { parseSecret } from '../access/identity.ts'
 import type { Blocks, CallOptions } from '../blocks/api.ts'
 import { createBlockstore, type RingBlockstore } from '../blocks/blockstore.ts'
 import { InvalidInputError, UnavailableError } from '../errors.ts'
@@ -14,6 +16,7 @@ import { DEFAULT_JOIN_TIMEOUT_MS, SECOND_MS } from '../limits.ts'
 import type { InviteOptions, Invites } from '../membership/api.ts'
 import { claimFolder, openKeyring } from '../membership/saved-keyring.ts'
 import type { RingstoreComponents } from '../net/components.ts'
+import type { Admins, DeviceInfo, Expelled, ExpelOptions } from '../operate/access-api.ts'
 import type { Status } from '../operate/api.ts'
 import type { Losses, Survey, Trace, Usage } from '../operate/api.ts'
 import { listLosses } from '../operate/losses.ts'
@@ -24,8 +27,11 @@ import type { Pins, Reclaimed } from '../pins/api.ts'
 import type { Providers } from '../providers/api.ts'
 import type { Records } from '../records/api.ts'
 import type { Renewal, Spaces } from '../spaces/api.ts'
-import { createContents, type SpaceHost } from '../spaces/space.ts'
-import { keepSecret, OwnSpaces, type SecretStore } from '../spaces/spaces.ts'
+import { unlistThisDevice } from '../spaces/devices.ts'
+import { createContents } from '../spaces/space.ts'
+import { OwnSpaces } from '../spaces/spaces.ts'
+import { UpkeepRoutine } from '../spaces/upkeep-routine.ts'
+import { User } from '../spaces/user.ts'
 import type { Engine } from '../storage/engine.ts'
 import type { Tables } from '../tables/api.ts'
 import { sleep } from '../time/bell.ts'
@@ -39,8 +45,13 @@ import { openHome, type Home } from './home.ts'
 import { lazyProviders, type ProviderRouting } from './provider-access.ts'
 import { Session } from './session.ts'
 import { signOut } from './sign-out.ts'
-import { INVITE_OPTIONS, INVITES_CALLS, LOSSES_CALLS, SPACES_CALLS } from './signatures.ts'
+import { ADMINS_CALLS, EXPEL_OPTIONS, INVITE_OPTIONS, INVITES_CALLS, LOSSES_CALLS } from './signatures.ts'
+import { publicSpaces } from './space-access.ts'
+import { spaceHostOf, type RunParts } from './space-host.ts'
 import { lazyVolumes, tendVolumes } from './volume-access.ts'
+
+/** How long a stop waits for tokens that have just been made to be listed. Any that are left are listed at the next start. */
+const STOP_FLUSH_MS = 3 * SECOND_MS
 
 /** What a standalone node does differently from a service that is embedded in an application's libp2p node. */
 export interface Hosting {
@@ -52,9 +63,7 @@ export interface Hosting {
   listen?(session: Session): Promise<void>
 }
 
-interface Run {
-  home: Home
-  session: Session
+interface Run extends RunParts {
   arrival: Promise<Arrival>
   serving: boolean
 }
@@ -76,6 +85,7 @@ export class Service implements Ringstore, Startable {
   readonly volumes: Volumes
   readonly providers: Providers
   readonly invites: Invites
+  readonly admins: Admins
   readonly losses: Losses
   /** The spaces whose leases this node renews. */
   private readonly leased: Extras.Leased
@@ -90,16 +100,11 @@ export class Service implements Ringstore, Startable {
     private readonly hosting: Hosting = {},
   ) {
     checkInit(init)
-    const host: SpaceHost = {
-      peerId: components.peerId.toString(),
+    const host = spaceHostOf(components.peerId.toString(), {
+      current: () => this.run,
+      running: () => this.running(),
       serve: (signal, call) => this.serve(signal, ({ dhash }) => call(dhash)),
-      meta: () => this.running().session.engine,
-      cache: () => this.run?.home.cache,
-      say: (message) => this.run?.session.say(message),
-      ringId: () => this.running().session.keyring.invite.ring,
-      loadTables: () => import('./extras.ts'),
-      isGuest: () => this.running().session.keyring.role === 'guest',
-    }
+    })
     const { contents: shared, withStore: inShared } = createContents(host, () => this.running().session.sharedKeys())
     const { contents: pinned, keeper, withStore } = createContents(host, () => this.running().session.pinKeys())
     this.records = shared.records
@@ -109,19 +114,29 @@ export class Service implements Ringstore, Startable {
     this.files = pinned.files
     this.pins = pinned.pins
     this.blockstore = createBlockstore(pinned.blocks, (options) => keeper.pinFor(options))
-    const secrets = (): SecretStore => this.running().home.secrets ?? this.running().session.engine
-    const spaces = new OwnSpaces(host, secrets, () =>
-      this.run?.session.say(
-        'A recovery secret has been made. Save it: without it, your spaces are lost with this device.',
-      ),
-    )
-    this.spaces = guarded<Spaces>('spaces', spaces, SPACES_CALLS)
+    const spaces = new OwnSpaces(host)
+    this.spaces = publicSpaces(spaces)
     this.ownSpaces = spaces
     this.volumes = lazyVolumes(spaces)
     const [providers, routing] = lazyProviders(components, () => this.running().session, inShared)
     this.providers = providers
     this[contentRoutingSymbol] = init.contentRouting === true ? routing : undefined
-    this.leased = async (options) => [withStore, ...(await spaces.writable(options)).map((parts) => parts.withStore)]
+    this.leased = async (options) => [
+      withStore,
+      ...(await spaces.everySpace(options)).flatMap(({ space, removed }) =>
+        space.keys.writable && !removed ? space.withStore : [],
+      ),
+    ]
+    const admins: Admins = {
+      list: (options) => this.operate(options, ({ listAdmins }, session) => listAdmins(session)),
+      add: (member, options) => this.operate(options, ({ addAdmin }, session) => addAdmin(session, member)),
+      remove: (admin, options) =>
+        this.operate(options, ({ removeAdmin }, session) =>
+          removeAdmin(session, admin, options?.sinceMs, session.clock.wallMs()),
+        ),
+      claim: (options) => this.operate(options, ({ claimRing }, session) => claimRing(session, spaces)),
+    }
+    this.admins = guarded('admins', admins, ADMINS_CALLS)
     const invites: Invites = {
       list: (options) => this.operate(options, ({ listInvites }, session) => listInvites(session)),
       revoke: (target, options) => this.operate(options, ({ revoke }, session) => revoke(session, target)),
@@ -144,11 +159,15 @@ export class Service implements Ringstore, Startable {
       let engine: Engine | undefined
       try {
         engine = await home.openEngine()
-        if (init.secret !== undefined) await keepSecret(home.secrets ?? engine, init.secret)
         const keyring = await openKeyring(engine, init, durable)
         const memberModule = durable && keyring.role === 'member' ? await import('../host/member-role.ts') : undefined
         if (memberModule !== undefined) await claimFolder(engine, keyring, components.peerId.toString())
-        const session = new Session({ components, init, engine, keyring, memberModule })
+        const secrets = home.secrets ?? engine
+        const user = await User.open(
+          { store: () => secrets, ringId: keyring.invite.ring, randomBytes, wallMs: () => systemClock.wallMs() },
+          init.secret === undefined ? undefined : parseSecret(init.secret),
+        )
+        const session = new Session({ components, init, engine, keyring, user, memberModule })
         setMaxListeners(Infinity, session.signal)
         const begun = new Promise<void>((resolve) => (this.begin = resolve))
         const run: Run = {
@@ -185,6 +204,7 @@ export class Service implements Ringstore, Startable {
     return this.queue.run('life', async () => {
       const { run } = this
       if (run === undefined) return
+      if (run.serving) await this.ownSpaces.flushShares(STOP_FLUSH_MS)
       this.run = undefined
       try {
         await run.session.stop(stopped())
@@ -261,6 +281,23 @@ export class Service implements Ringstore, Startable {
     return this.operate(options, ({ forget }, session) => forget(session, peerId))
   }
 
+  async devices(options: CallOptions = {}): Promise<DeviceInfo[]> {
+    checkOptions('devices', options)
+    return this.operate(options, ({ devices }, session) => devices(session, this.ownSpaces, options))
+  }
+
+  async expel(target: string, options: ExpelOptions = {}): Promise<Expelled> {
+    checkOptions('expel', options, EXPEL_OPTIONS)
+    return this.operate(options, ({ expel }, session) => expel(session, this.ownSpaces, target, options))
+  }
+
+  async setReplicas(...[replicas, options = {}]: Parameters<Ringstore['setReplicas']>): Promise<void> {
+    checkOptions('setReplicas', options, { secret: 'other' })
+    return this.operate(options, ({ setReplicas }, session) =>
+      setReplicas(session, this.ownSpaces, replicas, options.secret),
+    )
+  }
+
   async leave(options: LeaveOptions = {}): Promise<void> {
     checkOptions('leave', options, { onProgress: 'other' })
     const { signal, onProgress } = options
@@ -273,12 +310,14 @@ export class Service implements Ringstore, Startable {
 
   async signOut(options: SignOutOptions = {}): Promise<void> {
     checkOptions('signOut', options, { force: 'boolean' })
-    const { home } = this.running()
-    await signOut({ home, secretIsUnsaved: () => this.secretIsUnsaved(), stop: () => this.stop() }, options)
-  }
-
-  private async secretIsUnsaved(): Promise<boolean> {
-    return this.init.secret === undefined && !this.ownSpaces.secretSeen && this.ownSpaces.hasSecret()
+    const { ownSpaces: spaces } = this
+    const { home, session } = this.running()
+    const secretIsUnsaved = async (): Promise<boolean> =>
+      this.init.secret === undefined && !spaces.secretSeen && (await spaces.secretState()) === 'unsaved'
+    // A device that stays listed is only given keys that nobody has, so a ring that is out of reach holds nothing up.
+    const beforeErasing = (): Promise<void> =>
+      raceSignal(unlistThisDevice(spaces.lists.keychain), AbortSignal.timeout(STOP_FLUSH_MS)).catch(session.onError)
+    await signOut({ home, secretIsUnsaved, beforeErasing, stop: () => this.stop() }, options)
   }
 
   private async arrive(run: Run): Promise<Arrival> {
@@ -287,6 +326,8 @@ export class Service implements Ringstore, Startable {
     const arrival = await run.session.arrive(this.hosting.discovers ?? true)
     run.serving = true
     tendVolumes(this.ownSpaces, run.session.dhash)
+    run.upkeep = new UpkeepRoutine(this.ownSpaces, run.session.dhash, () => import('./extras.ts'))
+    run.upkeep.start()
     if (run.session.keyring.open) (await import('./extras.ts')).keepRenewing(run.session, this.leased)
     return arrival
   }
@@ -320,6 +361,8 @@ export class Service implements Ringstore, Startable {
     if (!serving) await this.readyWithin(DEFAULT_JOIN_TIMEOUT_MS, signal)
     const syncing = session.clock.synced()
     if (syncing !== undefined) await raceSignal(syncing, signal)
+    const following = session.access.followRoster()
+    if (following !== undefined) await raceSignal(following, signal)
     try {
       return await raceSignal(call(session), signal)
     } catch (error) {

@@ -1,9 +1,12 @@
 import type { Logger, PeerId } from '@libp2p/interface'
 import type { Multiaddr } from '@multiformats/multiaddr'
 import { deriveKey } from '../access/cipher.ts'
+import { createHostProofs } from '../access/host-proofs.ts'
 import type { Keyring } from '../access/keyring.ts'
 import { createMemberRecords } from '../access/member-records.ts'
+import { keyFromSeed } from '../access/signatures.ts'
 import { SpaceKeys } from '../access/space-keys.ts'
+import { oldTokenOf } from '../access/space-token.ts'
 import { BLOCK } from '../blocks/kind.ts'
 import { Chord } from '../chord/chord.ts'
 import { Timekeeper } from '../chord/timekeeper.ts'
@@ -11,7 +14,7 @@ import { DHash } from '../dhash/dhash.ts'
 import type { Replicator } from '../dhash/host/replicator.ts'
 import { createParts } from '../dhash/parts.ts'
 import type { Placement } from '../dhash/placement.ts'
-import { InvalidInputError, NotAuthorizedError } from '../errors.ts'
+import { NotAuthorizedError } from '../errors.ts'
 import type * as MemberModule from '../host/member-role.ts'
 import {
   DEFAULT_POSITIONS,
@@ -25,6 +28,7 @@ import {
 import type { InviteBook } from '../membership/invite-book.ts'
 import { Joiner } from '../membership/joiner.ts'
 import { KeepAlive } from '../membership/keep-alive.ts'
+import { NodeAccess } from '../membership/node-access.ts'
 import { saveRingKey } from '../membership/saved-keyring.ts'
 import { encodeAddresses } from '../net/addresses.ts'
 import type { RingstoreComponents } from '../net/components.ts'
@@ -33,7 +37,9 @@ import { BackgroundErrors } from '../operate/background-errors.ts'
 import { conditionOf } from '../operate/status.ts'
 import { Reach } from '../reach/reachability.ts'
 import { createRecordKind } from '../records/kind.ts'
+import { toHex } from '../ring/hash.ts'
 import type { Host, Member } from '../ring/member.ts'
+import type { User } from '../spaces/user.ts'
 import type { Engine } from '../storage/engine.ts'
 import { systemClock } from '../time/clock.ts'
 import type { RingClock } from '../time/ring-clock.ts'
@@ -49,6 +55,7 @@ export interface SessionInit {
   init: RingstoreInit
   keyring: Keyring
   engine: Engine
+  user: User
   /** Only a member has it. */
   memberModule: typeof MemberModule | undefined
 }
@@ -58,6 +65,8 @@ export class Session {
   readonly keyring: Keyring
   readonly engine: Engine
   readonly name: string | undefined
+  readonly user: User
+  readonly access: NodeAccess
   readonly rpc: Libp2pRpc
   readonly chord: Chord
   readonly dhash: DHash
@@ -81,10 +90,11 @@ export class Session {
   private readonly stopping = new AbortController()
   private readonly keepAlive: KeepAlive
   private readonly routines: Record<'addresses' | 'reach' | 'seek', Routine>
-  private shared: Promise<SpaceKeys> | undefined
-  private own: Promise<SpaceKeys> | undefined
+  private shared: SpaceKeys | undefined
+  private own: SpaceKeys | undefined
 
-  constructor({ components, init, keyring, engine, memberModule }: SessionInit) {
+  constructor({ components, init, keyring, engine, user, memberModule }: SessionInit) {
+    this.user = user
     this.components = components
     this.keyring = keyring
     this.engine = engine
@@ -113,10 +123,20 @@ export class Session {
     this.rpc = new Libp2pRpc(components, keyring, memberRecords.host, (host) => this.memberOf(host))
     this.rpc.say = this.say
     this.rpc.wallMs = () => clock.wallMs()
+    const access = (this.access = new NodeAccess({
+      ...this.surroundings,
+      settings: { ring: toHex(keyring.ring.raw), claim: grant.claim, open },
+      self: memberRecords.host,
+      identity: () => user.identity,
+      proofs: createHostProofs(keyring, components.privateKey),
+      store,
+      chord: () => this.chord,
+      sharedSpace: () => this.knownSharedKeys()?.id,
+      foundingReplicas: replicas,
+    }))
     this.chord = new Chord({
       ...this.surroundings,
-      rpc: this.rpc,
-      memberRecords,
+      ...access.forChord(this.rpc, memberRecords),
       store: engine,
       addresses: ownAddresses,
       vet: open ? memberModule?.vetter(components.connectionManager, this.signal) : undefined,
@@ -142,7 +162,7 @@ export class Session {
       ring: this.chord,
       peers: this.chord.peers,
       replicas,
-      kinds: [BLOCK, createRecordKind(leaseMs)],
+      kinds: [BLOCK, createRecordKind(access.authority, leaseMs)],
       leaseMs,
       limited: open || grant.quotaBytes !== undefined,
       stopping: this.signal,
@@ -153,11 +173,11 @@ export class Session {
     const { rpc, chord, dhash, say, signal } = this
     const sharedKeys = (): Promise<SpaceKeys> => this.sharedKeys()
     const condition = () => ({ ...conditionOf(this), reach: this.reach.status().state })
-    const memberParts = { keyring, engine, rpc, chord, dhash, dhashParts, say, sharedKeys, condition }
+    const memberParts = { keyring, engine, rpc, chord, dhash, dhashParts, access, say, sharedKeys, condition }
     this.memberRole = memberModule && new memberModule.MemberRole(memberParts, init)
     this.replicator = this.memberRole?.storage.replicator
     this.inviteBook = this.memberRole?.invites
-    this.joiner = new Joiner({ ...this.surroundings, components, keyring, rpc, chord, signal, say }, init)
+    this.joiner = new Joiner({ ...this.surroundings, components, keyring, rpc, chord, access, signal, say }, init)
     this.keepAlive = new KeepAlive(components.peerStore, this.rpc.ringName)
     this.reach = new Reach({
       ...this.surroundings,
@@ -193,8 +213,8 @@ export class Session {
 
   /** The keys of the shared space. Call it only after `arrive`, since a joining node gets them from a member. */
   async sharedKeys(): Promise<SpaceKeys> {
-    const { invite, sharedSeed } = this.keyring
-    if (sharedSeed !== undefined) return (this.shared ??= SpaceKeys.fromSeed(invite.ring, sharedSeed, false))
+    const keys = this.knownSharedKeys()
+    if (keys !== undefined) return keys
     throw new NotAuthorizedError(
       "A guest can only read the shared space's blocks, by their CIDs. For anything else, create a space of your own.",
     )
@@ -204,20 +224,11 @@ export class Session {
    * The keys for pins that name no space. They are normally those of the shared space. In an open ring any stranger
    * could end the pins there, so each node uses a space of its own.
    */
-  pinKeys(): Promise<SpaceKeys> {
+  async pinKeys(): Promise<SpaceKeys> {
     if (!this.keyring.open) return this.sharedKeys()
     const { ring } = this.keyring.invite
-    return (this.own ??= SpaceKeys.fromSeed(ring, deriveKey(this.components.privateKey.raw, 'own pins', ring), false))
-  }
-
-  /**
-   * Says how many copies the ring is to keep. Call it before `arrive` and whenever that changes. It resolves once a
-   * member has signed that into its record, and the copies follow in the background.
-   */
-  async setWantedReplicas(replicas: number): Promise<void> {
-    if (this.keyring.open)
-      throw new InvalidInputError('An open ring keeps the number of copies that it was founded with.')
-    await this.chord.ownStatus.setWantedReplicas(replicas)
+    const seed = (): Uint8Array => deriveKey(this.components.privateKey.raw, 'own pins', ring)
+    return (this.own ??= new SpaceKeys(oldTokenOf(ring, seed(), false), () => this.user.identity))
   }
 
   addresses(): Multiaddr[] {
@@ -234,15 +245,18 @@ export class Session {
    */
   async arrive(discovers: boolean): Promise<Arrival> {
     const { chord, keyring } = this
+    await this.access.load()
     await this.time.attach(chord)
     await this.memberRole?.prepare()
     await this.memberRole?.listen()
     let arrival: Arrival = 'resumed'
     if (!(await chord.resume())) {
       arrival = keyring.founder ? 'founded' : 'joined'
+      if (arrival === 'founded') await this.memberRole!.roster.claimNewRing(keyring.requireRingKey())
       await (arrival === 'founded' ? chord.found() : this.joiner.join(discovers, (member) => this.enter(member)))
     }
     this.signal.throwIfAborted()
+    this.access.applyRoster()
     this.time.start()
     await this.memberRole?.start()
     this.signal.throwIfAborted()
@@ -260,6 +274,14 @@ export class Session {
     await Promise.all([this.chord.stop(), this.time.stop()])
     await this.keepAlive.set([]).catch(this.surroundings.onError)
     await this.rpc.stop()
+  }
+
+  private knownSharedKeys(): SpaceKeys | undefined {
+    const { sharedSeed } = this.keyring
+    return (
+      sharedSeed &&
+      (this.shared ??= new SpaceKeys({ shared: keyFromSeed(sharedSeed).publicKey.raw }, () => this.user.identity))
+    )
   }
 
   /** By now the member has greeted this node, and given it the ring key if it is due one. */

@@ -8,8 +8,8 @@ export interface SignOutParts {
   home: Pick<Home, 'erase'>
   /** Whether this device may have the only copy of a recovery secret. */
   secretIsUnsaved(): Promise<boolean>
-  /** Runs just before the erasure, while the node still serves. Its failure ends a sign-out that is not forced. */
-  beforeErasing?(signal: AbortSignal | undefined): Promise<void>
+  /** Runs just before the erasure, while the node still serves. */
+  beforeErasing(): Promise<void>
   stop(): Promise<void>
 }
 
@@ -24,9 +24,7 @@ export async function signOut(parts: SignOutParts, { force = false, signal }: Si
         'Have the user save spaces.secret() first, or sign out with the option "force".',
     )
   }
-  await parts.beforeErasing?.(signal).catch((error: unknown) => {
-    if (!force) throw error
-  })
+  await parts.beforeErasing()
   signal?.throwIfAborted()
   // If the erasure fails, the node still runs, and the caller can try again.
   await erase()

@@ -1,5 +1,6 @@
-// The options that a node and its calls take. See ../options.ts.
 import type { InviteOptions, Invites } from '../membership/api.ts'
+// The options that a node and its calls take. See ../options.ts.
+import type { Admins, ExpelOptions } from '../operate/access-api.ts'
 import type { Losses } from '../operate/api.ts'
 import type { OptionTable, Signatures } from '../options.ts'
 import type { Providers } from '../providers/api.ts'
@@ -50,7 +51,11 @@ export const SPACES_CALLS: Signatures<Spaces> = {
   create: [1, { public: 'boolean', w: 'other' }],
   open: [1, { name: 'other', w: 'other' }],
   list: [0, { onIncomplete: 'other' }],
+  remove: [1, { w: 'other' }],
+  undelete: [1, { as: 'other', w: 'other' }],
   hasSecret: [0, {}],
+  secretState: [0, {}],
+  forgetSecret: [0, {}],
   secret: [0, {}],
   recover: [1, {}],
 }
@@ -71,4 +76,18 @@ export const PROVIDERS_CALLS: Signatures<Providers> = {
   announce: [1, { ttlMs: 'other' }],
   find: [1, {}],
   withdraw: [1, {}],
+}
+
+export const EXPEL_OPTIONS: OptionTable<ExpelOptions> = {
+  secret: 'other',
+  sinceMs: 'other',
+  keep: 'array',
+  dryRun: 'boolean',
+}
+
+export const ADMINS_CALLS: Signatures<Admins> = {
+  list: [0, {}],
+  add: [1, {}],
+  remove: [1, { sinceMs: 'other' }],
+  claim: [0, {}],
 }

@@ -22,6 +22,7 @@ export async function homeInMemory(role: 'member' | 'client'): Promise<TestnetHo
   const engine = new MemoryEngine()
   const home: Home = {
     durable: role === 'member',
+    remembers: true,
     identity: async () => key,
     openEngine: async () => engine.reopened(),
     close: async () => undefined,

@@ -11,13 +11,18 @@ import { RingstoreError } from '../errors.ts'
 import { HostStorage } from '../host/host-storage.ts'
 import type { Reclaimer } from '../host/reclaimer.ts'
 import { SECOND_MS } from '../limits.ts'
+import { LogServer } from '../membership/log-server.ts'
+import { NodeAccess } from '../membership/node-access.ts'
 import { Author } from '../records/author.ts'
 import { RecordStore, type WithStore } from '../records/store.ts'
+import { sha256, toHex } from '../ring/hash.ts'
 import type { Host, MemberRecords } from '../ring/member.ts'
 import { FEATURES } from '../ring/versions.ts'
+import { User } from '../spaces/user.ts'
 import { MemoryEngine } from '../storage/memory-engine.ts'
 import { sleep } from '../time/bell.ts'
 import type { Clock } from '../time/clock.ts'
+import { COMMON_IDENTITY, hostProofs, RING_ID, SECRET } from './access.ts'
 import { Disk, type Drive } from './disk.ts'
 import type { Ledger } from './ledger.ts'
 import { addressBytes, Endpoint, type Network, type Site } from './network.ts'
@@ -46,6 +51,9 @@ export interface Process {
   disk: Disk
   time: Timekeeper
   chord: Chord
+  access: NodeAccess
+  /** It is unset until the process has read its disk. */
+  user?: User
   dhash: DHash
   dhashParts: Parts
   /** `storage`, `replicator` and `reclaimer` are unset on a client, and where a scenario is about routing alone. */
@@ -100,6 +108,11 @@ export class Machine {
     const process = this.spawn()
     const { chord, clock, time } = process
     if (this.wantedReplicas !== undefined) await chord.ownStatus.setWantedReplicas(this.wantedReplicas)
+    if (this.world.settings.stores) {
+      const secrets = new MemoryEngine()
+      const parts = { store: () => secrets, ringId: RING_ID, randomBytes: () => sha256(this.host), wallMs: () => 0 }
+      process.user = await User.open(parts, SECRET)
+    }
     await time.attach(chord)
     if (!(await chord.resume())) {
       if (found) await chord.found()
@@ -191,6 +204,18 @@ export class Machine {
     const disk = new Disk(this.drive, clock, world.ledger.watcher(this))
     const open = settings.open === true
     const time = new Timekeeper({ clock, onError, open, store: this.client ? undefined : disk, say: () => undefined })
+    const access: NodeAccess = new NodeAccess({
+      clock: time.clock,
+      onError,
+      settings: { ring: toHex(RING_ID), claim: undefined, open: true },
+      self: host,
+      identity: () => COMMON_IDENTITY,
+      proofs: hostProofs(host),
+      store: this.client ? undefined : disk,
+      chord: () => chord,
+      sharedSpace: () => undefined,
+      foundingReplicas: settings.replicas,
+    })
     const chord = new Chord({
       clock: time.clock,
       onError,
@@ -231,6 +256,7 @@ export class Machine {
           onDamage: () => undefined,
         })
       : undefined
+    if (stores) new LogServer({ clock: time.clock, onError }, chord, access.exchange)
     let store: Promise<RecordStore> | undefined
     const randomBytes = (length: number): Uint8Array => Uint8Array.from({ length }, () => timeline.between(0, 255))
     const withStore: WithStore = async (_signal, call) => {
@@ -245,6 +271,7 @@ export class Machine {
       disk,
       time,
       chord,
+      access,
       dhash,
       dhashParts,
       storage,

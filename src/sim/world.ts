@@ -1,4 +1,5 @@
 import { SpaceKeys } from '../access/space-keys.ts'
+import { oldTokenOf } from '../access/space-token.ts'
 import { MemberTable } from '../chord/member-table.ts'
 import { gapsOf } from '../chord/neighbourhood.ts'
 import { saveView } from '../chord/own-record.ts'
@@ -18,6 +19,7 @@ import {
 import { createRecordKind } from '../records/kind.ts'
 import { sha256 } from '../ring/hash.ts'
 import type { Member } from '../ring/member.ts'
+import { COMMON_IDENTITY, RING_ID } from './access.ts'
 import { Ledger } from './ledger.ts'
 import { Machine } from './machine.ts'
 import { addressBytes, Network } from './network.ts'
@@ -37,7 +39,7 @@ export class World {
   readonly ledger: Ledger
   readonly replicas: ReplicaChanges
   /** Shared by all hosts, so that each real signature is checked once. */
-  readonly recordKind = createRecordKind()
+  readonly recordKind = createRecordKind(undefined)
   readonly machines: Machine[] = []
   /** Each promise that was broken. */
   readonly violations: string[] = []
@@ -75,8 +77,8 @@ export class World {
   }
 
   /** The space that each process's `withStore` writes in. The `stack` scenario's users create spaces of their own. */
-  spaceKeys(): Promise<SpaceKeys> {
-    return SpaceKeys.fromSeed(sha256('ring'), sha256('space'), false)
+  async spaceKeys(): Promise<SpaceKeys> {
+    return new SpaceKeys(oldTokenOf(RING_ID, sha256('space'), false), () => COMMON_IDENTITY)
   }
 
   /** Adds a line to the trace. */

@@ -1,3 +1,4 @@
+import type { Shareable } from '../access/api.ts'
 import type { Blocks, CallOptions } from '../blocks/api.ts'
 import type { Files } from '../files/api.ts'
 import type { ListOptions, Pins } from '../pins/api.ts'
@@ -45,23 +46,27 @@ export interface Rollback {
 
 /** A space as it is listed. */
 export interface SpaceInfo {
-  /** Its public key, as hex. */
+  /** As hex. It stays the same whoever is let in or shut out. */
   readonly id: string
   /** Its name in the user's list. One opened by token alone has none. */
   readonly name?: string
   /** A public space is not encrypted, so the hosts that store it can read it. A private space is encrypted. */
   readonly public: boolean
-  /** This node has its signing key, and not only a read token. */
+  /** It is the user's own, or was opened with a write token. */
   readonly writable: boolean
 }
 
-/** A namespace with a key of its own. Only those who have that key can change it. */
-export interface Space extends SpaceInfo, SpaceContents {
-  /** A token with which another node of the ring can read the space, or with `write` also change it. It cannot be revoked. */
-  share(options?: { write?: boolean | undefined }): string
-}
+/** A namespace with an owner. Only the owner's devices, and the holders of write tokens, can change it. */
+export interface Space extends SpaceInfo, SpaceContents, Shareable {}
 
-/** A user's own spaces. Their list is kept in the ring, encrypted under the recovery secret. */
+/**
+ * - `unused`: nothing rests on this node's recovery secret yet.
+ * - `unsaved`: this device keeps the secret, and may have the only copy.
+ * - `saved`: the user has it elsewhere, and this device does not keep it.
+ */
+export type SecretState = 'unused' | 'unsaved' | 'saved'
+
+/** A user's own spaces. Their list is kept in the ring, where only that user's devices can read it. */
 export interface Spaces {
   /** Makes a space, private unless `public` is set. If the user has one of that name and kind, it opens that. */
   create(name: string, options?: CallOptions & { public?: boolean | undefined; w?: number | undefined }): Promise<Space>
@@ -72,13 +77,27 @@ export interface Spaces {
   ): Promise<Space>
   /** In order of name. */
   list(options?: ListOptions): Promise<SpaceInfo[]>
-  /** Whether this node has a recovery secret yet. The first `create`, named `open` or `secret` makes one. */
-  hasSecret(): Promise<boolean>
-  /** The recovery secret. Whoever has it and an invite has every one of the user's spaces. */
-  secret(): Promise<string>
   /**
-   * Switches this node to another device's recovery secret, and lists that secret's spaces. It fails if this node's
-   * present secret has any spaces or volumes.
+   * Takes a space off the user's list. One of the user's own is `freed` too: its tokens are revoked, and all that is in
+   * it goes to the trash.
+   */
+  remove(name: string, options?: CallOptions & { w?: number | undefined }): Promise<{ freed: boolean }>
+  /** Brings back the last removed space of this name, within the trash period. With `as`, it gets another name. */
+  undelete(name: string, options?: CallOptions & { as?: string | undefined; w?: number | undefined }): Promise<Rollback>
+  /** Whether this node's recovery secret is in use yet. The first `create`, named `open` or `secret` makes it so. */
+  hasSecret(): Promise<boolean>
+  /** Whether the user still has to save the recovery secret. */
+  secretState(): Promise<SecretState>
+  /**
+   * The recovery secret. Whoever has it and an invite has every one of the user's spaces, and can expel any of the user's
+   * devices. It fails with `NotFoundError` once the device no longer keeps the secret.
+   */
+  secret(): Promise<string>
+  /** Says that the user has saved the recovery secret. This device erases it, and so do the user's others. */
+  forgetSecret(options?: CallOptions): Promise<void>
+  /**
+   * Makes this node a device of the user who has this secret, and lists that user's spaces. The device does not keep the
+   * secret. Spaces and volumes that it had made or opened under a secret that was never saved come along.
    */
   recover(secret: string, options?: CallOptions): Promise<SpaceInfo[]>
 }

@@ -7,7 +7,7 @@ import { endedAtMs, factsOf, writePin, type PinFacts } from '../pins/pin-record.
 import { isTablePin } from '../pins/table-pins.ts'
 import { AREAS } from '../records/kind.ts'
 import { momentOf, newWriter, pastOfSpace, type RecordPast } from '../records/past.ts'
-import { readRecord, type RecordStore, type WithStore } from '../records/store.ts'
+import type { RecordStore, WithStore } from '../records/store.ts'
 import { contextOf, expiryOf, hasExpired, newestFirst, type OpenedVersion } from '../records/versions.ts'
 import { stateIn, unlessBroken } from '../tables/old-roots.ts'
 import { rollBackTable, type Outcome } from '../tables/roll-back.ts'
@@ -33,7 +33,7 @@ export function rollback(
   return withStore(options.signal, async (store) => {
     checkTime(atMs, store.wallMs())
     store.dhash.checkQuorum('w', options.w)
-    store.author.keys.signer()
+    store.author.keys.checkMayDestroy('roll a space back')
     const run = new SpaceRollback(store, tables, atMs, options)
     const steps = readAhead(pastOfSpace(store, options.signal), {
       admits: (_past, queued) => queued < RECORDS_AT_ONCE,
@@ -74,11 +74,13 @@ class SpaceRollback {
     if (old === undefined) return 'lost'
     if (now?.length === old.length && old.every((value) => now.some((other) => sameValue(value, other)))) return 'same'
     if (dryRun === true) return 'changed'
+    const key = store.author.keyOf({ name: past.name, versions: past.all })
+    const address = key === undefined ? past : store.author.address(AREAS.user, key)
     // Concurrent values come back as such, the latest last.
     const context = contextOf([...past.current, ...then])
     for (const { value, endsAtMs } of old.length > 0 ? old.toReversed() : [{ value: undefined, endsAtMs: Infinity }]) {
       const ttlMs = Math.max(1, endsAtMs - store.wallMs())
-      await store.write(past, { value, context, ttlMs, as: newWriter(store) }, { w, signal })
+      await store.write(address, { value, context, ttlMs, as: newWriter(store) }, { w, signal })
     }
     return 'changed'
   }
@@ -118,7 +120,7 @@ class SpaceRollback {
     const state = then[0] && (await stateIn(store, this.spaceTables.storeAt(past, unnamed), then[0]))
     const id = state?.pins[0]
     if (id === undefined) return unnamed
-    const record = await unlessBroken(() => readRecord(store.dhash, id, { what: `the pin ${id}`, prove: 'nothing' }))
+    const record = await unlessBroken(() => store.read(id, { what: `the pin ${id}`, prove: 'nothing' }))
     const facts = record && (await this.factsIn({ ...record, id }, record.versions))
     return facts !== undefined && isTablePin(facts) ? facts.name : unnamed
   }

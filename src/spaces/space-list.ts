@@ -1,104 +1,196 @@
-import { SpaceKeys } from '../access/space-keys.ts'
+// A user's spaces by name: one record for each name, in the home space. Format 1 kept them in a space of their own, which
+// is still read.
+
+import { deriveKey } from '../access/cipher.ts'
+import { formatToken, oldTokenOf, parseToken, type Token } from '../access/space-token.ts'
 import { InvalidInputError } from '../errors.ts'
 import type { ListOptions } from '../pins/api.ts'
 import { asFarAsKnown } from '../pins/pins.ts'
-import type { Records } from '../records/api.ts'
+import type { Records, RecordState } from '../records/api.ts'
+import { sha256, toHex } from '../ring/hash.ts'
+import type { Keychain } from './keychain.ts'
 import { checkName, conflictName, type Name } from './space-names.ts'
 import type { ListWriteOptions } from './volume-list.ts'
+
+const PREFIX = 'space/'
+/** Removed spaces that each name remembers. Their keys are the only way to find what they left in the trash. */
+const REMEMBERED_REMOVALS = 8
+
+/** A space that has been removed, and may still be in the trash. */
+export interface RemovedSpace {
+  id: string
+  name: string
+  token: string
+  atMs: number
+}
 
 /** A row of a user's list of spaces. */
 export interface SpaceListing {
   name: string
-  token: string
-  /**
-   * Set if the space's keys have never been a volume's. Rows from the first release lack it, as that release kept
-   * volumes in spaces.
-   */
-  volumeless?: true
+  /** It is absent if the name's last space has been removed. */
+  token?: string | undefined
   /** It was made while the list could not be proven current, so the name may have had a space already. */
   unproven?: true
+  /** The user's own spaces that had this name, oldest first. */
+  removed?: RemovedSpace[]
 }
 
 export interface ListedSpace {
-  keys: SpaceKeys
+  id: string
+  token: Token
+  /** The user made it, and did not open it by someone's token. */
+  own: boolean
   listing: SpaceListing
   /** The name to show. If two spaces were given one name at once, the one that lost has a conflict suffix. */
   name: string
+  /** It is on the list of format 1. That release kept volumes in spaces, so its keys may be a volume's too. */
+  old: boolean
   /** The read of the list was not proven, so the space may have been taken off the list since. */
   stale: boolean
 }
 
-/** A user's spaces by name: one record for each name, in a private space. */
+/** All that the list says about one name. */
+export interface NameRow {
+  spaces: ListedSpace[]
+  removed: RemovedSpace[]
+}
+
+type Row = Pick<RecordState<SpaceListing>, 'versions' | 'stale'>
+
 export class SpaceList {
-  constructor(
-    private readonly records: Records,
-    private readonly ringId: Uint8Array,
-  ) {}
+  private readonly records: Records
+  private readonly oldRecords: Records | undefined
+
+  constructor(private readonly keychain: Keychain) {
+    this.records = keychain.home.contents.records
+    this.oldRecords = keychain.oldList?.contents.records
+  }
+
+  async read({ key }: Name, signal: AbortSignal | undefined): Promise<NameRow> {
+    const row = await this.records.get<SpaceListing>(PREFIX + key, { codec: 'json', signal })
+    if (row !== undefined) return this.rowOf(row, false)
+    const old = await this.oldRecords?.get<SpaceListing>(key, { codec: 'json', signal })
+    return this.rowOf(old ?? { versions: [] }, true)
+  }
 
   async find(name: Name, signal: AbortSignal | undefined): Promise<ListedSpace | undefined> {
-    const found = await this.records.get<SpaceListing>(name.key, { codec: 'json', signal })
-    const spaces = found === undefined ? [] : await this.spacesIn(found)
-    return spaces.find((space) => space.name.toLowerCase() === name.key + name.suffix)
+    return (await this.read(name, signal)).spaces.find((space) => space.name.toLowerCase() === name.key + name.suffix)
+  }
+
+  /** Like `find`, in the list of format 1 alone. */
+  async findOld(name: Name, signal: AbortSignal | undefined): Promise<ListedSpace | undefined> {
+    const row = await this.oldRecords?.get<SpaceListing>(name.key, { codec: 'json', signal })
+    return row && (await this.rowOf(row, true)).spaces[0]
+  }
+
+  async rows({ signal, onIncomplete }: ListOptions): Promise<NameRow[]> {
+    const rows = new Map<string, NameRow>()
+    // A stolen device may have written anything, and that must not hide the other rows.
+    const options = { codec: 'json', signal, onInvalid: () => undefined } as const
+    for await (const row of asFarAsKnown(this.records.list<SpaceListing>({ ...options, prefix: PREFIX }), onIncomplete))
+      rows.set(row.key.slice(PREFIX.length), await this.rowOf(row, false))
+    if (this.oldRecords !== undefined) {
+      for await (const row of asFarAsKnown(this.oldRecords.list<SpaceListing>(options), onIncomplete))
+        if (!rows.has(row.key)) rows.set(row.key, await this.rowOf(row, true))
+    }
+    return [...rows.values()]
   }
 
   /** In order of name. */
-  async all({ signal, onIncomplete }: ListOptions): Promise<ListedSpace[]> {
-    const spaces: ListedSpace[] = []
-    for await (const state of asFarAsKnown(this.records.list<SpaceListing>({ codec: 'json', signal }), onIncomplete))
-      spaces.push(...(await this.spacesIn(state)))
-    return spaces.sort((a, b) => a.name.localeCompare(b.name))
+  async all(options: ListOptions): Promise<ListedSpace[]> {
+    return (await this.rows(options)).flatMap(({ spaces }) => spaces).sort((a, b) => a.name.localeCompare(b.name))
   }
 
-  /** Lists a space under its name. It fails if another space has the name, unless that space is `replaced`. */
-  async add(
-    keys: SpaceKeys,
-    listing: SpaceListing,
-    options: ListWriteOptions & { replaced?: SpaceKeys },
-  ): Promise<void> {
-    const { w, signal, replaced } = options
-    const name = checkName(listing.name)
+  /** Lists a space under its name. It fails if another space has the name. */
+  async add(token: Token, listing: Omit<SpaceListing, 'token'>, { w, signal }: ListWriteOptions): Promise<void> {
+    const [name, id] = [checkName(listing.name), toHex(token.publicKey)]
     const taken = new InvalidInputError(
       `Another device has just given the name "${name.shown}" to another space. Pick another name.`,
     )
     const unlessTaken = async (others: SpaceListing[]): Promise<SpaceListing> => {
-      for (const { token } of others) {
-        const { id } = await SpaceKeys.fromToken(this.ringId, token)
-        if (id !== keys.id && id !== replaced?.id) throw taken
-      }
-      return listing
+      const { spaces, removed } = await this.rowOf(
+        { versions: others.map((value) => ({ value, writtenAtMs: 0 })) },
+        false,
+      )
+      if (spaces.some((other) => other.id !== id)) throw taken
+      return { ...listing, token: formatToken(token), removed: removed.filter((other) => other.id !== id) }
     }
-    await this.records.update<SpaceListing>(name.key, unlessTaken, { codec: 'json', w, signal })
-    if (((await this.find(name, signal))?.keys.id ?? keys.id) !== keys.id) throw taken
+    await this.records.update<SpaceListing>(PREFIX + name.key, unlessTaken, {
+      codec: 'json',
+      w,
+      signal,
+      onInvalid: () => undefined,
+    })
+    if (((await this.find(name, signal))?.id ?? id) !== id) throw taken
   }
 
-  /** Takes the space `id` off the list. It does nothing if the name's record lists any other space. */
-  async remove({ key }: Name, id: string, { w, signal }: ListWriteOptions): Promise<void> {
-    const found = await this.records.get<SpaceListing>(key, { codec: 'json', signal })
-    if (found === undefined || (await this.spacesIn(found)).some(({ keys }) => keys.id !== id)) return
-    await this.records.delete(key, { context: found.context, w, signal })
+  /** Takes a space off the list. With `atMs`, it is remembered as the user's own that was removed then. */
+  async remove(
+    name: Name,
+    space: ListedSpace,
+    atMs: number | undefined,
+    { w, signal }: ListWriteOptions,
+  ): Promise<void> {
+    const without = async (listings: SpaceListing[]): Promise<SpaceListing> => {
+      const row = await this.rowOf({ versions: listings.map((value) => ({ value, writtenAtMs: 0 })) }, false)
+      const gone =
+        atMs === undefined ? [] : [{ id: space.id, name: space.listing.name, token: formatToken(space.token), atMs }]
+      const [left] = row.spaces.filter(({ id }) => id !== space.id)
+      const removed = [...row.removed.filter(({ id }) => id !== space.id), ...gone].slice(-REMEMBERED_REMOVALS)
+      return { name: name.shown, ...left?.listing, removed }
+    }
+    if (!space.old || atMs !== undefined)
+      await this.records.update<SpaceListing>(PREFIX + name.key, without, { codec: 'json', w, signal })
+    if (space.old) await this.oldRecords!.delete(name.key, { w, signal })
   }
 
   /**
    * If two devices gave one name to different spaces at once, a private one gets it, so that nothing is exposed by
    * surprise. The others are shown beside it.
    */
-  private async spacesIn(state: { versions: { value: SpaceListing }[]; stale?: boolean }): Promise<ListedSpace[]> {
-    const all = await Promise.all(
-      state.versions.map(async ({ value }) => ({
-        keys: await SpaceKeys.fromToken(this.ringId, value.token),
-        listing: value,
-      })),
-    )
-    const rank = ({ keys, listing }: (typeof all)[number]): number =>
-      (keys.cipher === undefined ? 2 : 0) + (listing.unproven ? 1 : 0)
-    return all
+  private async rowOf({ versions, stale }: Row, old: boolean): Promise<NameRow> {
+    const listings = versions.map(({ value }) => value).filter((listing) => typeof listing?.name === 'string')
+    const removed = [
+      ...new Map(listings.flatMap((listing) => listing.removed ?? []).map((each) => [each.id, each])).values(),
+    ]
+    const all: Omit<ListedSpace, 'name'>[] = []
+    for (const listing of listings) {
+      if (listing.token === undefined) continue
+      const listed = parseToken(this.keychain.host.ringId(), listing.token)
+      const token = old ? await this.asOwnIfOurs(listed, listing.name) : listed
+      const id = toHex(token.publicKey)
+      if (!removed.some((other) => other.id === id) && !all.some((other) => other.id === id))
+        all.push({ id, token, own: this.keychain.isOwn(token), listing, old, stale: stale === true })
+    }
+    const rank = ({ token, listing }: (typeof all)[number]): number =>
+      (token.readKey === undefined ? 2 : 0) + (listing.unproven ? 1 : 0)
+    const spaces = all
       .sort((a, b) => rank(a) - rank(b))
-      .filter(({ keys }, index) => all.findIndex((other) => other.keys.id === keys.id) === index)
-      .map(({ keys, listing }, index) => ({
-        keys,
-        listing,
-        name: index === 0 ? listing.name : conflictName(listing.name, keys.id),
-        stale: state.stale === true,
+      .map((space, index) => ({
+        ...space,
+        name: index === 0 ? space.listing.name : conflictName(space.listing.name, space.id),
       }))
+    return { spaces, removed: removed.sort((a, b) => a.atMs - b.atMs) }
+  }
+
+  /**
+   * Format 1 listed a user's own spaces by their write tokens, just as it did other people's. The recovery secret tells
+   * them apart, since it gives the keys of the user's own. A device that lacks it goes by who has claimed the space.
+   */
+  private async asOwnIfOurs(token: Token, name: string): Promise<Token> {
+    const { keychain } = this
+    const { host, user, identity } = keychain
+    if (token.seed === undefined) return token
+    const id = toHex(token.publicKey)
+    const secret = (await user.keys())?.secret
+    let own: boolean
+    if (secret === undefined) {
+      if (host.exchange().log.successorOf(id) === undefined) await host.exchange().follow([id])
+      own = host.exchange().log.successorOf(id) === identity.user
+    } else {
+      const purpose = `${token.readKey === undefined ? 'public' : 'private'} space ${toHex(sha256(checkName(name).key))}`
+      own = toHex(oldTokenOf(host.ringId(), deriveKey(secret, purpose, host.ringId()), false).publicKey) === id
+    }
+    return own ? keychain.ownersTokenOf(token) : token
   }
 }

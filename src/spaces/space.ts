@@ -1,7 +1,8 @@
 import { randomBytes } from '@libp2p/crypto'
-import type { Cipher } from '../access/cipher.ts'
+import { Signed } from '../access/pb/access.ts'
 import { sign } from '../access/signatures.ts'
 import type { SpaceKeys } from '../access/space-keys.ts'
+import type * as Wrapping from '../access/wrapping.ts'
 import type { Blocks } from '../blocks/api.ts'
 import { createBlockReads, encrypted } from '../blocks/blocks.ts'
 import type { Owner } from '../dhash/client/write.ts'
@@ -11,6 +12,7 @@ import { createFiles, type JoiningFiles } from '../files/index.ts'
 import { underGivenPin, withPins } from '../files/pinned.ts'
 import { withPrivateCids } from '../files/private.ts'
 import { MAX_BLOCK_BYTES, MAX_BODY_BYTES } from '../limits.ts'
+import type { LogExchange } from '../membership/log-exchange.ts'
 import { guarded } from '../options.ts'
 import { BlockPuts } from '../pins/block-puts.ts'
 import { PinKeeper } from '../pins/keeper.ts'
@@ -24,6 +26,7 @@ import type { SpaceContents } from './api.ts'
 import type { rollback } from './rollback.ts'
 import { BLOCKS_CALLS, FILES_CALLS, PINS_CALLS, RECORDS_CALLS, SPACE_CALLS, TABLES_CALLS } from './signatures.ts'
 import type { SpaceTables } from './tables.ts'
+import type { User } from './user.ts'
 
 /** What a space needs of its node. */
 export interface SpaceHost extends Gate {
@@ -33,6 +36,19 @@ export interface SpaceHost extends Gate {
   ringId: () => Uint8Array
   /** A guest has to prove whose each block is. */
   isGuest: () => boolean
+  user: () => User
+  exchange: () => LogExchange
+  /** The ring's agreed time. */
+  wallMs: () => number
+  /** The node has its device again at its next start. One with no `dataDir` does not. */
+  remembers: () => boolean
+  /** What this device says of itself on its user's list. */
+  describeDevice: () => { peerId: string; name?: string | undefined; invite?: string | undefined }
+  /** Hears that this node has recovered another secret. */
+  onNewUser: () => Promise<void>
+  /** Has outstanding work in the user's spaces done soon, or at a date. */
+  wakeUpkeep: (atMs?: number) => void
+  onError: (error: unknown) => void
   /** Gives a notice to the node's user. */
   say?: (message: string) => void
   /** For keys and actors. Only a simulator gives its own. */
@@ -40,9 +56,11 @@ export interface SpaceHost extends Gate {
   /** Loads the code of tables and volumes, which a page that has neither never fetches. */
   loadTables: () => Promise<{
     SpaceTables: typeof SpaceTables
-    rollback: typeof rollback
     hasVolume: (tables: SpaceTables, signal: AbortSignal | undefined) => Promise<boolean>
+    rollback: typeof rollback
   }>
+  /** Likewise for HPKE, which is needed only once someone has been shut out. */
+  loadWrapping: () => Promise<typeof Wrapping>
 }
 
 /** One space's public API (`contents`), and the inner parts that volumes and leases are built on. */
@@ -58,14 +76,16 @@ export interface SpaceParts {
 
 /**
  * Builds the parts of one space. `keysOf` is called only while the node serves, because the keys of the shared space
- * arrive when the node joins.
+ * arrive when the node joins. A private space has its keys from the start, as `privateKeys`.
  */
-export function createContents(host: SpaceHost, keysOf: () => Promise<SpaceKeys>, cipher?: Cipher): SpaceParts {
+export function createContents(host: SpaceHost, keysOf: () => Promise<SpaceKeys>, privateKeys?: SpaceKeys): SpaceParts {
+  const cipher = privateKeys?.cipher
   let author: Author | undefined
   let owner: Owner | undefined
   const withStore: WithStore = (signal, call) =>
     host.serve(signal, async (dhash) => {
       const keys = await keysOf()
+      if (keys.guard !== undefined) await keys.guard.checkAccess()
       if (author?.keys !== keys) {
         owner = await ownerOf(host, keys)
         if (author?.keys !== keys) author = new Author(keys, randomnessOf(host))
@@ -76,7 +96,7 @@ export function createContents(host: SpaceHost, keysOf: () => Promise<SpaceKeys>
   const keeper = new PinKeeper(withStore, host.meta, host.peerId)
   const puts = new BlockPuts(withStore, keeper, cipher === undefined ? MAX_BLOCK_BYTES : MAX_BODY_BYTES)
   const stored: Blocks = { ...createBlockReads(host), put: (bytes, options) => puts.put(bytes, options) }
-  const blocks = cipher === undefined ? stored : encrypted(stored, cipher)
+  const blocks = privateKeys === undefined ? stored : encrypted(stored, privateKeys)
   // A file's links have to name ciphertexts, so it seals each block itself before it goes on to the parent.
   const files = createFiles(
     { ...blocks, put: (bytes, options) => puts.putForAdd(bytes, options) },
@@ -111,7 +131,11 @@ export function randomnessOf(host: SpaceHost): (length: number) => Uint8Array {
 
 async function ownerOf(host: SpaceHost, keys: SpaceKeys): Promise<Owner> {
   if (!host.isGuest() || !keys.writable) return { space: keys.publicKey.subarray(0, SPACE_TAG_BYTES) }
-  return { space: keys.publicKey, spaceProof: await sign(keys.signer(), 'owner', host.peerId) }
+  const { key, chain } = keys.signer()
+  return {
+    space: keys.publicKey,
+    spaceProof: Signed.encode({ payload: chain.bytes, signature: await sign(key, 'owner', host.peerId) }),
+  }
 }
 
 function guardedContents({ records, blocks, files, pins, tables, ...calls }: SpaceContents): SpaceContents {

@@ -14,13 +14,13 @@ type Options = NonNullable<Parameters<Volumes['undelete']>[1]>
 export async function undelete(spaces: OwnSpaces, given: string, options: Options): Promise<Undeleted> {
   const name = checkName(given, 'volume')
   const newName = options.as === undefined ? undefined : checkNewName(options.as, 'volume')
-  const list = await spaces.volumeList()
+  const list = (await spaces.listsInUse())?.volumes
   if (list === undefined)
     throw new NotFoundError(
       `You have had no volume named "${name.shown}". If it was made on another device, recover its secret here.`,
     )
   const call = new Undeletion(spaces, list, name, { w: options.w, signal: options.signal })
-  return spaces.changeLists(name, () => (newName === undefined ? call.inPlace() : call.as(newName)))
+  return spaces.changeLists(options, () => (newName === undefined ? call.inPlace() : call.as(newName)))
 }
 
 class Undeletion {
@@ -96,15 +96,15 @@ class Undeletion {
     const [{ ever }, listed] = await Promise.all([this.list.past(this.name, signal), this.list.listedIds(signal)])
     const volumes: ListedVolume[] = []
     for (const volume of ever.filter(({ id }) => !listed.has(id))) {
-      const keys = await unlessBroken(() => this.spaces.volumeKeys(volume.token))
-      if (keys?.id === volume.id && keys.writable) volumes.push(volume)
+      const keys = await unlessBroken(() => this.spaces.openVolume(volume.token).keys)
+      if (keys?.id === volume.id && keys.own) volumes.push(volume)
     }
     return volumes
   }
 
   private async pastOf({ token }: ListedVolume): Promise<VolumePast> {
     const { signal, w } = this.options
-    const parts = this.spaces.partsOf(await this.spaces.volumeKeys(token))
+    const parts = this.spaces.openVolume(token)
     const tables = await parts.tables()
     const both = { table: tables.store('volume', ''), uploads: tables.store('uploads', '') }
     return parts.withStore(signal, (store) => {

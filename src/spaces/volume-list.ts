@@ -9,10 +9,11 @@ import type { Records } from '../records/api.ts'
 import { textOf } from '../records/author.ts'
 import { AREAS } from '../records/kind.ts'
 import { newWriter, pastOf } from '../records/past.ts'
-import { readRecord, type RecordStore, type WithStore } from '../records/store.ts'
+import type { RecordStore, WithStore } from '../records/store.ts'
 import { contextOf, type OpenedVersion } from '../records/versions.ts'
 import type { Name } from './space-names.ts'
 
+const PREFIX = 'volume/'
 /** Removed volumes that each name remembers. Their keys are the only way to find what they left in the trash. */
 const REMEMBERED_REMOVALS = 32
 
@@ -24,6 +25,7 @@ export interface ListedVolume {
   token: string
   /** The user created the volume, rather than opening it with someone's token. */
   own: boolean
+  writable: boolean
   public: boolean
   /** It was made while the list could not be proven current, so the name may have had a volume already. */
   unproven?: true
@@ -61,7 +63,7 @@ export interface ListWriteOptions {
   signal?: AbortSignal | undefined
 }
 
-/** A user's volumes by name: one record for each name, in a private space. */
+/** A user's volumes by name: one record for each name, in the home space. */
 export class VolumeList {
   constructor(
     private readonly records: Records,
@@ -71,7 +73,7 @@ export class VolumeList {
   /** The last reachable state, which is `stale` unless it is proven to be the present one. */
   async read({ key }: Name, signal: AbortSignal | undefined): Promise<NameListing & { stale: boolean }> {
     try {
-      const found = await this.records.get<NameListing>(key, { codec: 'json', signal })
+      const found = await this.records.get<NameListing>(PREFIX + key, { codec: 'json', signal })
       const stale = found?.stale === true
       return { ...merged(found?.versions.map(({ value }) => value) ?? []), stale }
     } catch (error) {
@@ -83,16 +85,26 @@ export class VolumeList {
   async all({ signal, onIncomplete }: ListOptions): Promise<NameListing[]> {
     const listings: NameListing[] = []
     for await (const { versions } of asFarAsKnown(
-      this.records.list<NameListing>({ codec: 'json', signal }),
+      this.records.list<NameListing>({ codec: 'json', prefix: PREFIX, signal, onInvalid: () => undefined }),
       onIncomplete,
     ))
-      listings.push(merged(versions.map(({ value }) => value)))
+      listings.push(merged(versions.map(({ value }) => value).filter(isSoundListing)))
     return listings
   }
 
   /** Lists a volume under a name. Does nothing if that volume has been removed meanwhile. */
   add({ name, removals }: ListingAsRead, volume: ListedVolume, options: ListWriteOptions): Promise<void> {
-    return this.change(name, options, (listing) => merged([listing, { volumes: [volume], removed: [], removals }]))
+    const edit = ({ volumes, ...listing }: NameListing): NameListing => {
+      // A new token for a volume takes the place of the old, which may have been revoked.
+      const renewed = volumes.map((other) =>
+        other.id === volume.id ? { ...other, token: volume.token, writable: volume.writable } : other,
+      )
+      return merged([
+        { ...listing, volumes: renewed },
+        { volumes: [volume], removed: [], removals },
+      ])
+    }
+    return this.change(name, options, edit)
   }
 
   /** Lists a volume that has been undeleted. It replaces any version of the record that cannot be read. */
@@ -114,7 +126,7 @@ export class VolumeList {
     signal: AbortSignal | undefined,
   ): Promise<{ now: NameListing; readable: boolean; ever: ListedVolume[] }> {
     return this.withStore(signal, async (store) => {
-      const { id } = store.author.address(AREAS.user, key)
+      const { id } = store.author.address(AREAS.user, PREFIX + key)
       const { current, all } = await pastOf(store, id, { what: 'your list of volumes', signal })
       const ever = soundListings(store, id, all).flatMap(({ volumes, removed }) => [
         ...volumes,
@@ -169,9 +181,9 @@ export class VolumeList {
     decode = listingsIn,
   ): Promise<void> {
     return this.withStore(signal, async (store) => {
-      const address = store.author.address(AREAS.user, key)
+      const address = store.author.address(AREAS.user, PREFIX + key)
       // A version that this read misses stays beside the new one, and readers merge the two.
-      const found = await readRecord(store.dhash, address.id, {
+      const found = await store.read(address.id, {
         what: 'your list of volumes',
         prove: 'nothing',
         signal,
@@ -200,17 +212,20 @@ function listingsIn({ author }: RecordStore, id: string, versions: OpenedVersion
 
 /** Leaves out the versions that are no listings, as altered code can write. */
 function soundListings(store: RecordStore, id: string, versions: OpenedVersion[]): NameListing[] {
-  const isSound = (volume: ListedVolume): boolean =>
-    [volume.id, volume.name, volume.token].every((text) => typeof text === 'string')
   return versions.flatMap((version) => {
     try {
-      return listingsIn(store, id, [version]).filter(
-        ({ volumes, removed, removals }) => volumes.every(isSound) && removed.every(isSound) && removals >= 0,
-      )
+      return listingsIn(store, id, [version]).filter(isSoundListing)
     } catch {
       return []
     }
   })
+}
+
+function isSoundListing(listing: NameListing): boolean {
+  const areSound = (volumes: ListedVolume[] | undefined): boolean =>
+    Array.isArray(volumes) &&
+    volumes.every((each) => [each?.id, each?.name, each?.token].every((text) => typeof text === 'string'))
+  return areSound(listing?.volumes) && areSound(listing.removed) && listing.removals >= 0
 }
 
 function undeletesOf({ undeletes = 0 }: ListedVolume): number {
@@ -234,12 +249,13 @@ function distinct(volumes: ListedVolume[]): ListedVolume[] {
   const byId = new Map<string, ListedVolume>()
   for (const volume of volumes) {
     const other = byId.get(volume.id) ?? volume
-    // Of two tokens for one volume, the longer is the one that can write.
+    const { token, writable } = volume.writable && !other.writable ? volume : other
     byId.set(volume.id, {
       ...volume,
       ...other,
       ...(undeletesOf(volume) > undeletesOf(other) && volume),
-      token: volume.token.length > other.token.length ? volume.token : other.token,
+      token,
+      writable,
     })
   }
   return [...byId.values()]

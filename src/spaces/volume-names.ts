@@ -1,6 +1,7 @@
-import { VOLUME_TOKEN, type SpaceKeys } from '../access/space-keys.ts'
+import { formatToken, VOLUME_TOKEN, type Token } from '../access/space-token.ts'
 import { UnavailableError } from '../errors.ts'
 import type { ListOptions } from '../pins/api.ts'
+import { toHex } from '../ring/hash.ts'
 import { checkName, conflictName, type Name } from './space-names.ts'
 import type { OwnSpaces } from './spaces.ts'
 import { includes, type ListedVolume, type NameListing } from './volume-list.ts'
@@ -25,7 +26,7 @@ export class VolumeNames {
 
   async lookUp(given: string, signal: AbortSignal | undefined): Promise<NameLookup> {
     const name = checkName(given, 'volume')
-    const list = await this.spaces.volumeList()
+    const list = (await this.spaces.listsInUse())?.volumes
     if (list === undefined) return { name, volumes: [], volume: undefined, removals: 0, stale: false }
 
     const listing = await list.read(name, signal)
@@ -40,7 +41,7 @@ export class VolumeNames {
 
   /** Every name that may have a volume, each once. */
   async all(options: ListOptions): Promise<string[]> {
-    const list = await this.spaces.volumeList()
+    const list = (await this.spaces.listsInUse())?.volumes
     const [listings = [], spaces] = await Promise.all([list?.all(options), this.spaces.list(options)])
     const names = [...listings.flatMap(({ volumes }) => volumes), ...spaces].map(({ name }) => checkName(name!))
     return [...new Map(names.map(({ key, shown }) => [key, shown])).values()]
@@ -53,9 +54,14 @@ export function unprovenName({ name }: NameLookup): UnavailableError {
   )
 }
 
-export function listedVolume(keys: SpaceKeys, { name, stale }: NameLookup, own: boolean): ListedVolume {
-  const token = keys.token(keys.writable, VOLUME_TOKEN)
-  const listed = { id: keys.id, name: name.shown, token, own, public: keys.cipher === undefined }
+export function listedVolume(
+  token: Token,
+  { name, stale }: NameLookup,
+  own: boolean,
+  form = VOLUME_TOKEN,
+): ListedVolume {
+  const kind = { own, writable: own || token.seed !== undefined, public: token.readKey === undefined }
+  const listed = { id: toHex(token.publicKey), name: name.shown, token: formatToken(token, form), ...kind }
   return stale ? { ...listed, unproven: true } : listed
 }
 

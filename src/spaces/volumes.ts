@@ -1,8 +1,8 @@
-import { deriveKey, KEY_BYTES } from '../access/cipher.ts'
 import { checkDuration } from '../access/grant.ts'
-import { SpaceKeys, TOKEN, VOLUME_TOKEN } from '../access/space-keys.ts'
-import { InvalidInputError, NotFoundError, UnavailableError, unlessUnavailable } from '../errors.ts'
-import { checkOptions, guarded } from '../options.ts'
+import type { PastedForm } from '../access/pasted.ts'
+import { TOKEN, VOLUME_TOKEN, type Token } from '../access/space-token.ts'
+import { InvalidInputError, NotAuthorizedError, NotFoundError, UnavailableError, unlessUnavailable } from '../errors.ts'
+import { guarded } from '../options.ts'
 import type { ListOptions } from '../pins/api.ts'
 import { sha256, toHex } from '../ring/hash.ts'
 import { withLossChecks } from '../tables/lost-or-collected.ts'
@@ -17,12 +17,12 @@ import { isVolume, VolumeStore } from '../volumes/store.ts'
 import { UploadCalls } from '../volumes/uploads.ts'
 import { VolumeView } from '../volumes/view.ts'
 import { VolumeCalls } from '../volumes/volume.ts'
+import type { OpenSpace } from './keychain.ts'
 import { checkNewName } from './space-names.ts'
-import { randomnessOf } from './space.ts'
 import type { OwnSpaces } from './spaces.ts'
 import type { SpaceTables } from './tables.ts'
 import { undelete } from './undelete.ts'
-import type { ListedVolume, VolumeList } from './volume-list.ts'
+import type { ListedVolume } from './volume-list.ts'
 import { listedVolume, unprovenName, VolumeNames, type NameLookup } from './volume-names.ts'
 
 /** Each round of a create moves the list on by one volume. It takes two, unless the list has been lost or others race. */
@@ -36,7 +36,7 @@ interface Access {
 }
 
 interface Found {
-  keys: SpaceKeys
+  space: OpenSpace
   token: string
   /** One that was opened by token alone is not on the list. */
   listed: ListedVolume | undefined
@@ -55,17 +55,18 @@ export class OwnVolumes implements Volumes {
   async create(...[name, options = {}]: Parameters<Volumes['create']>): Promise<Volume> {
     const { keepMs, public: open = false, ...access } = options
     if (keepMs !== undefined) checkDuration('The time to keep snapshots', keepMs)
-    return this.spaces.changeLists(checkNewName(name, 'volume'), async (secret) => {
+    checkNewName(name, 'volume')
+    return this.spaces.changeLists(access, async ({ volumes }) => {
       let added: string | undefined
       for (let round = 0; round < MAX_CREATE_ROUNDS; round++) {
         const lookup = await this.lookUpToGive(name, access)
-        const listed = lookup.volume ?? listedVolume(await this.newKeys(secret, lookup, open), lookup, true)
+        const listed = lookup.volume ?? listedVolume(await this.newToken(lookup, open), lookup, true)
         if (!listed.own)
           throw new InvalidInputError(`You have opened someone else's volume as "${listed.name}". Pick another name.`)
         const found = await this.read(listed.token, listed, access)
         // Its removal broke off, or the list has been lost. Either way these keys are spent.
         if (wasRemoved(found.state)) {
-          if (await finishRemoval(found.store, access.signal)) await this.unlist(secret, lookup, found, access)
+          if (await finishRemoval(found.store, access.signal)) await this.unlist(lookup, found, access)
           continue
         }
         // The list may have missed its removal, and a caller who creates does not expect old tokens to work.
@@ -82,7 +83,7 @@ export class OwnVolumes implements Volumes {
         // The next round finds out whether another device has removed it, or given its name away, meanwhile.
         if (!isVolume(made.state)) continue
         if (lookup.volume !== undefined) return this.volume(made, access)
-        await (await this.volumeList()).add(lookup, listed, access)
+        await volumes.add(lookup, listed, access)
         added = listed.id
       }
       throw new UnavailableError(`The volume "${name}" was removed each time that it was made. Try again.`)
@@ -91,6 +92,7 @@ export class OwnVolumes implements Volumes {
 
   async open(...[nameOrToken, { name, ...access } = {}]: Parameters<Volumes['open']>): Promise<Volume> {
     const byName = name === undefined && !isToken(nameOrToken)
+    if (!byName) this.spaces.parse(nameOrToken, TOKEN.matches(nameOrToken) ? TOKEN : VOLUME_TOKEN)
     const lookup = byName ? await this.names.lookUp(nameOrToken, access.signal) : undefined
     const listed = lookup && (await this.required(lookup, nameOrToken))
     const found = await this.read(listed?.token ?? nameOrToken, listed, access)
@@ -110,7 +112,24 @@ export class OwnVolumes implements Volumes {
       return []
     }
     const infosOf = async (listed: ListedVolume): Promise<VolumeInfo[]> => {
-      const found = await this.read(listed.token, listed, { signal })
+      const found = await this.read(listed.token, listed, { signal }).catch((error: unknown) => {
+        if (error instanceof NotAuthorizedError && !listed.own) return undefined
+        throw error
+      })
+      // Its token has been revoked. It is still listed, so that the user can see that, and remove it.
+      if (found === undefined)
+        return [
+          {
+            id: listed.id,
+            name: listed.name,
+            public: listed.public,
+            writable: false,
+            own: false,
+            keepMs: 0,
+            createdAtMs: 0,
+            revoked: true,
+          },
+        ]
       if (hasLostRoot(found)) throw noVolume(found)
       return isVolume(found.state) ? [await infoOf(found)] : []
     }
@@ -133,7 +152,7 @@ export class OwnVolumes implements Volumes {
    */
   async collectAll(options: ListOptions, onError: (error: unknown) => void): Promise<void> {
     await this.list(options).catch(onError)
-    const listings = (await (await this.spaces.volumeList())?.all(options)) ?? []
+    const listings = (await (await this.spaces.listsInUse())?.volumes.all(options)) ?? []
     for (const listed of listings.flatMap(({ removed }) => removed))
       await unlessUnavailable(this.finishRemoval(listed, options)).catch(onError)
   }
@@ -149,12 +168,17 @@ export class OwnVolumes implements Volumes {
     if (isToken(name)) throw new InvalidInputError('A volume is removed by its name, and not by a token.')
     const lookup = await this.names.lookUp(name, access.signal)
     const listed = await this.required(lookup, name)
+    // Someone else's volume need not be read, and cannot be once its token has been revoked.
+    if (!listed.own && !listed.inSpace && !lookup.stale) {
+      await this.spaces.changeLists(access, ({ volumes }) => volumes.remove(lookup, listed, access))
+      return { freed: false }
+    }
     const found = await this.read(listed.token, listed, access)
     // Whatever `w` is, nothing is freed or given up on the strength of a state that may be stale.
     if (access.w !== undefined) found.state = await found.store.table.read(access.signal)
     if (lookup.stale && !isVolume(found.state)) throw unprovenName(lookup)
     if (listed.own && ifEmpty === true && isVolume(found.state)) await found.store.closeIfEmpty(name, access.signal)
-    await this.spaces.changeLists(lookup.name, (secret) => this.end(secret, lookup, found, access))
+    await this.spaces.changeLists(access, () => this.end(lookup, found, access))
     return { freed: listed.own }
   }
 
@@ -171,31 +195,38 @@ export class OwnVolumes implements Volumes {
   }
 
   /** Frees a volume of the user's own, and takes any off the list. That comes last, so that a second try finds it. */
-  private async end(secret: Uint8Array, lookup: NameLookup, found: Found, access: Access): Promise<void> {
+  private async end(lookup: NameLookup, found: Found, access: Access): Promise<void> {
     if (found.listed!.own) await destroyTables(found.store, access.signal)
-    await this.unlist(secret, lookup, found, access)
+    await this.unlist(lookup, found, access)
   }
 
-  private async unlist(secret: Uint8Array, lookup: NameLookup, found: Found, access: Access): Promise<void> {
-    const { keys } = found
+  private async unlist(lookup: NameLookup, found: Found, access: Access): Promise<void> {
+    const { spaces, volumes } = this.spaces.lists
     const listed = found.listed!
     const { signal } = access
     // A space that has held anything besides its volume stays on its list.
-    if (listed.inSpace && (!listed.own || (await this.spaces.partsOf(keys).history.hadOtherContents(signal)) === false))
-      await (await this.spaces.spaceList(secret)).remove(lookup.name, keys.id, access)
-    await (await this.volumeList()).remove(lookup, listed, access)
+    if (listed.inSpace && (!listed.own || (await found.space.history.hadOtherContents(signal)) === false)) {
+      const space = await spaces.findOld(lookup.name, signal)
+      if (space?.id === listed.id) await spaces.remove(lookup.name, space, undefined, access)
+    }
+    await volumes.remove(lookup, listed, access)
   }
 
   /** Puts a volume that was opened by its token on the list. */
   private async keep(found: Found, name: string, access: Access): Promise<Found> {
-    return this.spaces.changeLists(checkNewName(name, 'volume'), async () => {
+    checkNewName(name, 'volume')
+    const { id, token } = found.space.keys
+    return this.spaces.changeLists(access, async ({ volumes }) => {
       let lookup = await this.lookUpToGive(name, access)
-      if ((lookup.volume?.id ?? found.keys.id) === found.keys.id && lookup.volume?.own !== true) {
-        const listed = { ...listedVolume(found.keys, lookup, false), token: tokenOf(found, found.keys.writable) }
-        await (await this.volumeList()).add(lookup, listed, access)
+      const { volume } = lookup
+      const isNews =
+        volume === undefined ||
+        (volume.id === id && !(await this.spaces.isAsGood(this.spaces.openVolume(volume.token).keys.token!, token!)))
+      if (isNews) {
+        await volumes.add(lookup, listedVolume(token!, lookup, false, formOf(found)), access)
         lookup = await this.lookUpToGive(name, access)
       }
-      if (lookup.volume?.id === found.keys.id) return this.read(lookup.volume.token, lookup.volume, access)
+      if (lookup.volume?.id === id) return this.read(lookup.volume.token, lookup.volume, access)
       throw new InvalidInputError(`You have another volume named "${lookup.name.shown}". Pick another name.`)
     })
   }
@@ -204,16 +235,13 @@ export class OwnVolumes implements Volumes {
    * The keys follow from the name and from how many volumes have had it, so two devices that create it at once make the
    * same volume. A count that may be stale could give those of a removed one, so then they are random.
    */
-  private async newKeys(secret: Uint8Array, { name, removals, stale }: NameLookup, open: boolean): Promise<SpaceKeys> {
-    const { host } = this.spaces
-    const ringId = host.ringId()
-    if (stale) return SpaceKeys.fromSeed(ringId, randomnessOf(host)(KEY_BYTES), !open)
+  private async newToken({ name, removals, stale }: NameLookup, open: boolean): Promise<Token> {
+    const { host, lists } = this.spaces
     // An open ring forgets the count when its lease runs out, which is never in the period in which it was written.
     const period = await host.serve(undefined, async ({ clock, leaseMs }) =>
       Math.floor(clock.wallMs() / (leaseMs ?? Infinity)),
     )
-    const purpose = `${open ? 'public' : 'private'} volume ${toHex(sha256(name.key))} ${removals} ${period}`
-    return SpaceKeys.fromSeed(ringId, deriveKey(secret, purpose, ringId), !open)
+    return lists.keychain.newToken(stale ? undefined : `volume ${toHex(sha256(name.key))} ${removals} ${period}`, open)
   }
 
   /** Looks up a name that is about to be given. Only a caller who has lowered `w` takes the chance that it is in use. */
@@ -230,25 +258,23 @@ export class OwnVolumes implements Volumes {
     throw absent(`You have no volume named "${name.trim()}".${advice}`)
   }
 
-  /** Call it within `changeLists`, which sees to it that there is one. */
-  private async volumeList(): Promise<VolumeList> {
-    return (await this.spaces.volumeList())!
-  }
-
   private async read(token: string, listed: ListedVolume | undefined, { signal, ...access }: Access): Promise<Found> {
-    const keys = await this.spaces.volumeKeys(token)
-    const parts = this.spaces.partsOf(keys)
-    const tables = await parts.tables()
-    const store = new VolumeStore(tables.store('volume', ''), parts.files, tables.store('uploads', ''), access)
-    return { keys, token, listed, store, state: await store.stateAtOpening(signal) }
+    const space = this.spaces.openVolume(token)
+    // Writes to a name that seems to be the user's own must never go to someone else's volume.
+    if (listed?.own === true && !this.spaces.lists.keychain.isOwn(space.keys.token!)) {
+      throw new InvalidInputError(
+        `Your list has another's volume in place of "${listed.name}", as a stolen device may have put it. Undelete yours, with the option "as".`,
+      )
+    }
+    const tables = await space.tables()
+    const store = new VolumeStore(tables.store('volume', ''), space.files, tables.store('uploads', ''), access)
+    return { space, token, listed, store, state: await store.stateAtOpening(signal) }
   }
 
   private async volume(found: Found, { signal }: Access): Promise<Volume> {
-    const { keys, listed } = found
+    const { space, listed } = found
     const ownInSpace = listed?.own === true && listed.inSpace === true
-    const refusal = ownInSpace
-      ? await this.spaces.partsOf(keys).history.refusalForVolume(listed.name, signal)
-      : undefined
+    const refusal = ownInSpace ? await space.history.refusalForVolume(listed.name, signal) : undefined
     const calls = guarded<Pick<VolumeCalls, keyof VolumeCalls>>(
       'volume',
       withLossChecks(found.store.table, new VolumeCalls(found.store), ['log', 'restore']),
@@ -267,11 +293,7 @@ export class OwnVolumes implements Volumes {
       readFile: (path, options) => calls.readFile(path, typeof options === 'string' ? { encoding: options } : options),
       writeFile: (path, content, options) =>
         calls.writeFile(path, content, options === 'utf8' || options === 'utf-8' ? {} : options),
-      share(options) {
-        checkOptions('share', options, { write: 'boolean' })
-        if (refusal !== undefined) throw refusal
-        return tokenOf(found, options?.write ?? false)
-      },
+      ...this.spaces.sharing(space, formOf(found), refusal),
     } as Volume
   }
 }
@@ -316,11 +338,11 @@ function isToken(text: string): boolean {
 }
 
 /** Someone else's space may hold more than its volume, so what came as a space's token is passed on as one. */
-function tokenOf({ keys, token, listed }: Found, write: boolean): string {
-  return keys.token(write, TOKEN.matches(token) && listed?.own !== true ? TOKEN : VOLUME_TOKEN)
+function formOf({ token, listed }: Found): PastedForm {
+  return TOKEN.matches(token) && listed?.own !== true ? TOKEN : VOLUME_TOKEN
 }
 
-async function infoOf({ keys, listed, state }: Found): Promise<VolumeInfo> {
+async function infoOf({ space: { keys }, listed, state }: Found): Promise<VolumeInfo> {
   const { id, writable, cipher } = keys
   const createdAtMs = (await new VolumeView(state.rows).find(''))!.mtimeMs
   const own = listed?.own ?? false

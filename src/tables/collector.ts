@@ -103,6 +103,7 @@ export class Collector {
    * `files` lists files that must stay for now although no row has them. Returns how many snapshots were dropped.
    */
   prune(store: RecordStore, keepMs: number, files: () => Promise<Uint8Array[]>): Promise<number> {
+    store.author.keys.checkMayDestroy('shorten the history')
     return this.queue.run('', async () => {
       let snapshots = 0
       const drop = (draft: Draft): Promise<number> => dropOldSnapshots(draft, keepMs, store.dhash.clock)
@@ -147,13 +148,19 @@ export class Collector {
 
   private async emptyIf(isDue: (state: State) => boolean, signal: AbortSignal | undefined): Promise<boolean> {
     const { table } = this
+    const ownerOnly = 'destroy a table'
     for (let pass = 0; pass < MAX_PASSES; pass++) {
       const run = (draft: Draft): boolean => {
         const due = (pass === 0 ? isDue : isRemovedVolume)(draft.state)
         if (due) empty(draft)
         return due
       }
-      const { result, state } = await table.commit(signal, run, { ...this.writing, proven: true, undoable: true })
+      const { result, state } = await table.commit(signal, run, {
+        ...this.writing,
+        proven: true,
+        undoable: true,
+        ownerOnly,
+      })
       if (!result) return false
       const after = await table.host.withStore(signal, async (store) =>
         this.endOrphanPins(store, await this.endReleasedPins(store, state)),

@@ -9,6 +9,8 @@ export interface CommitOptions {
   w?: number | undefined
   /** The commit fails, rather than build on a state that may be stale. */
   proven?: boolean
+  /** Only the space's owner may make the commit. This says what it does, as in "Only the owner can ...". */
+  ownerOnly?: string
   /** The commit is a step towards freeing space, so full hosts have to take it. */
   frees?: boolean
   /** The commit may have to be undone, so it is written as by a new writer, which makes holders keep the root before it. */

@@ -158,6 +158,7 @@ export class TableStore {
     const results = new Map<Call, unknown>()
     for (const call of calls.filter(({ signal }) => signal?.aborted !== true)) {
       try {
+        if (call.options.ownerOnly !== undefined) store.author.keys.checkMayDestroy(call.options.ownerOnly)
         if (call.options.proven === true && reading.doubt !== undefined) throw reading.doubt
         results.set(call, await runPastLosses(call.run, draft))
       } catch (error) {

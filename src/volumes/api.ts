@@ -1,3 +1,4 @@
+import type { Shareable } from '../access/api.ts'
 import type { CallOptions, Receipt } from '../blocks/api.ts'
 import type { FileContent } from '../files/api.ts'
 import type { ListOptions } from '../pins/api.ts'
@@ -161,6 +162,8 @@ export interface VolumeAccess {
 }
 
 export interface VolumeInfo {
+  /** It is someone else's, and its token has been revoked or has expired. Only a listing gives such a volume. */
+  readonly revoked?: true
   /** The id of the space that holds the volume. */
   readonly id: string
   /** The volume's name in the user's list. A volume that was opened by token alone has none. */
@@ -179,7 +182,7 @@ export interface VolumeInfo {
  * A tree of files that several writers can change. Calls are named as in `node:fs/promises`, and their errors have its
  * `code`, `syscall` and `path`. Paths are relative to the root. Links are never followed.
  */
-export interface Volume extends VolumeInfo {
+export interface Volume extends VolumeInfo, Shareable {
   readonly objects: Objects
   readonly uploads: Uploads
 
@@ -278,9 +281,6 @@ export interface Volume extends VolumeInfo {
   check(options?: CallOptions): Promise<VolumeCheck>
   /** Gives up, for good, the entries that the ring has lost, so that listings no longer fail with `ELOST`. */
   acceptLoss(options?: CallOptions): Promise<Receipt>
-
-  /** A token with which another node of the ring can read the volume, or with `write` also change it. */
-  share(options?: { write?: boolean | undefined }): string
 }
 
 /** A user's volumes. Each has keys of its own. */

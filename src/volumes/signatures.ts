@@ -1,4 +1,5 @@
 // The options that the calls of an open volume take. See ../options.ts.
+import type { Shareable } from '../access/api.ts'
 import type { OptionTable, Signatures } from '../options.ts'
 import type { Volume, VolumeInfo, WriteFileOptions } from './api.ts'
 import type { Objects, Uploads } from './objects-api.ts'
@@ -14,7 +15,7 @@ const WRITING: OptionTable<WriteFileOptions> = {
   onVersion: 'other',
 }
 
-export const VOLUME_CALLS: Signatures<Omit<Volume, keyof VolumeInfo | 'objects' | 'uploads' | 'share'>> = {
+export const VOLUME_CALLS: Signatures<Omit<Volume, keyof VolumeInfo | 'objects' | 'uploads' | keyof Shareable>> = {
   readFile: [1, { encoding: 'other', start: 'other', end: 'other' }],
   writeFile: [2, WRITING],
   createReadStream: [1, { start: 'other', end: 'other' }, 'direct'],

@@ -151,8 +151,9 @@ export class VolumeStore {
       throw edited !== undefined && wasFreedMeanwhile(edited, error) ? new FreedMeanwhileError() : error
     })
     if (isVolume(state) || closes) return receipt
-    // The volume was removed during this commit, whose blocks would otherwise be kept for good.
-    await unlessUnavailable(table.collector.finishRemoval(signal))
+    // The volume was removed during this commit, whose blocks would otherwise be kept until its owner next looks.
+    if (await table.host.withStore(signal, async ({ author }) => author.keys.mayDestroy))
+      await unlessUnavailable(table.collector.finishRemoval(signal))
     throw removed()
   }
 

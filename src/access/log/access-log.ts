@@ -138,7 +138,8 @@ export class AccessLog implements Users, Owners {
    * were taken in. With no topics, it gives all that stand.
    */
   select(topics: string[]): Statement[] {
-    if (topics.length === 0) return [...this.all.values()].map(({ statement }) => statement).filter((each) => this.stands(each))
+    if (topics.length === 0)
+      return [...this.all.values()].map(({ statement }) => statement).filter((each) => this.stands(each))
     const [wanted, found] = [new Set(topics), new Set<Statement>()]
     for (const topic of wanted) {
       for (const statement of this.about(topic).filter((each) => this.stands(each))) {
@@ -157,7 +158,7 @@ export class AccessLog implements Users, Owners {
 
   lineage(user: string): string[] {
     const users = [user]
-    for (let next; users.length < MAX_LINKS && (next = this.successorOf(users.at(-1)!)) && !users.includes(next); )
+    for (let next; users.length < MAX_LINKS && (next = this.successorOf(users.at(-1)!)) && !users.includes(next);)
       users.push(next)
     return users
   }
@@ -186,7 +187,10 @@ export class AccessLog implements Users, Owners {
     const { ring, claim = '' } = this.settings
     return this.topics
       .get(user)
-      ?.find(({ kind, signer, id }) => kind === 'succession' && signer.users[0] === user && (user !== ring || id.startsWith(claim)))
+      ?.find(
+        ({ kind, signer, id }) =>
+          kind === 'succession' && signer.users[0] === user && (user !== ring || id.startsWith(claim)),
+      )
   }
 
   private expelledBy(user: string): ExpelledDevices {
@@ -235,7 +239,8 @@ export class AccessLog implements Users, Owners {
   private topicsOf(statement: Statement): string[] {
     const { kind, signer, subject, body } = statement
     if (isAboutSpace(statement)) return [signer.space]
-    if (kind === 'succession') return signer.users[0] === this.settings.ring ? [signer.users[0], RING] : [signer.users[0]]
+    if (kind === 'succession')
+      return signer.users[0] === this.settings.ring ? [signer.users[0], RING] : [signer.users[0]]
     if (kind === 'invite') return [INVITES, inviteTopic(toHex(body.invite!.id))]
     if (kind === 'oldInvites') return [INVITES, ...body.oldInvites!.listings.map(({ id }) => inviteTopic(toHex(id)))]
     if (kind !== 'expulsion' || subject === undefined) return [RING]

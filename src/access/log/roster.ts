@@ -127,7 +127,7 @@ export class Roster {
     const admitted = new Set<Statement>()
     this.byHost = new Map()
     this.byActor = new Map()
-    for (let before = -1; admitted.size > before; ) {
+    for (let before = -1; admitted.size > before;) {
       before = admitted.size
       for (const admission of admissions) {
         if (admitted.has(admission) || !this.mayEnter(admission)) continue

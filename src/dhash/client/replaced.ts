@@ -43,14 +43,15 @@ export async function* replaced(
   const members = await raceSignal(ring.members(), signal)
   const slots = new Budget(HOSTS_AT_ONCE)
   const unheard = new Map<Member, unknown>()
+  const counts = new Set(members.flatMap((member) => parts.placement.statedBy(member)))
   const silent = members.filter((member) => ring.health(member) !== 'live')
-  if (complete(parts, silent)) for (const member of silent) unheard.set(member, 'did not answer')
+  if (complete(parts, counts, silent)) for (const member of silent) unheard.set(member, 'did not answer')
   const sources = members.map((member): Source => ({ member, items: [], more: !unheard.has(member), invalid: 0 }))
 
   function giveUp(source: Source, reason: unknown): void {
     Object.assign(source, { items: [], more: false })
     unheard.set(source.member, reason)
-    if (!complete(parts, [...unheard.keys()])) throw incomplete(parts, members, unheard)
+    if (!complete(parts, counts, [...unheard.keys()])) throw incomplete(parts, members, unheard)
   }
 
   async function refill(source: Source): Promise<void> {

@@ -1,4 +1,3 @@
-import { SpaceKeys } from '../../access/space-keys.ts'
 import { UnavailableError } from '../../errors.ts'
 import { SECOND_MS } from '../../limits.ts'
 import type { Records, RecordState } from '../../records/api.ts'
@@ -6,7 +5,7 @@ import { Author } from '../../records/author.ts'
 import { AREAS, recordKey } from '../../records/kind.ts'
 import type { Key } from '../../storage/engine.ts'
 import { Model, type Answer } from './model.ts'
-import { RING_ID, type User } from './user.ts'
+import type { User } from './user.ts'
 import { someKey, someLifetimeMs, type WorkloadContext, type Workload } from './workload.ts'
 
 const KEYS = 12
@@ -31,7 +30,7 @@ export class RecordWork implements Workload {
   async prepare(user: User): Promise<void> {
     const space = await user.spaces.create('records', { public: this.context.public })
     this.token = space.share({ write: true })
-    const author = new Author(await SpaceKeys.fromToken(RING_ID, this.token), (length) => new Uint8Array(length))
+    const author = new Author(user.spaces.openVolume(this.token).keys, (length) => new Uint8Array(length))
     for (let index = 0; index < KEYS; index++)
       this.stored.set(`k${index}`, recordKey(author.address(AREAS.user, `k${index}`).id))
     await Promise.all([...this.stored.keys()].slice(0, KEYS / 2).map((key) => this.writeBlindly(user, key)))

@@ -1,18 +1,17 @@
+import * as wrapping from '../../access/wrapping.ts'
 import { BLOCK } from '../../blocks/kind.ts'
 import { DHash } from '../../dhash/dhash.ts'
 import { createParts } from '../../dhash/parts.ts'
 import { UnavailableError } from '../../errors.ts'
-import { sha256 } from '../../ring/hash.ts'
 import { rollback } from '../../spaces/rollback.ts'
 import type { SpaceHost } from '../../spaces/space.ts'
-import { OwnSpaces, type SecretStore } from '../../spaces/spaces.ts'
+import { OwnSpaces } from '../../spaces/spaces.ts'
 import { SpaceTables } from '../../spaces/tables.ts'
 import { hasVolume, OwnVolumes } from '../../spaces/volumes.ts'
 import type { TableStore } from '../../tables/store.ts'
+import { RING_ID } from '../access.ts'
 import type { Machine, Process } from '../machine.ts'
 import type { World } from '../world.ts'
-
-export const RING_ID = sha256('ring')
 
 /**
  * Keeps every table open. A real node lets JavaScript's garbage collector close a table that nobody uses. No seed
@@ -70,13 +69,17 @@ export class User {
       isGuest: () => false,
       randomBytes: (length) => Uint8Array.from({ length }, () => world.timeline.between(0, 255)),
       loadTables: async () => ({ SpaceTables: KeptOpenTables, hasVolume, rollback }),
+      loadWrapping: async () => wrapping,
+      user: () => process.user!,
+      exchange: () => process.access.exchange,
+      wallMs: () => dhash.clock.wallMs(),
+      remembers: () => false,
+      describeDevice: () => ({ peerId: machine.host }),
+      onNewUser: async () => undefined,
+      wakeUpkeep: () => undefined,
+      onError: world.onError,
     }
-    const secrets: SecretStore = { getMeta: async () => sha256('secret'), setMeta: async () => undefined }
-    this.spaces = new OwnSpaces(
-      host,
-      () => secrets,
-      () => undefined,
-    )
+    this.spaces = new OwnSpaces(host)
     this.volumes = new OwnVolumes(this.spaces)
   }
 

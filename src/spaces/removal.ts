@@ -1,0 +1,104 @@
+// Removing a whole space, and bringing it back from the trash.
+
+import { InvalidInputError, NotFoundError } from '../errors.ts'
+import { endedAtMs, factsOf, writePin } from '../pins/pin-record.ts'
+import { AREAS } from '../records/kind.ts'
+import { newWriter } from '../records/past.ts'
+import type { RecordStore } from '../records/store.ts'
+import { contextOf } from '../records/versions.ts'
+import { unlessBroken } from '../tables/old-roots.ts'
+import { sleep } from '../time/bell.ts'
+import { readAhead } from '../time/read-ahead.ts'
+import type { Rollback } from './api.ts'
+import type { OpenSpace } from './keychain.ts'
+import { checkName, checkNewName } from './space-names.ts'
+import type { OwnSpaces } from './spaces.ts'
+import type { ListWriteOptions } from './volume-list.ts'
+
+const RECORDS_AT_ONCE = 16
+/** Hosts agree on the time only so closely. The removal keeps this far clear of the moment that an undelete goes back to. */
+const MARGIN_MS = 250
+
+export async function removeSpace(
+  spaces: OwnSpaces,
+  given: string,
+  options: ListWriteOptions,
+): Promise<{ freed: boolean }> {
+  const name = checkName(given)
+  const found = await spaces.find(name, options.signal)
+  return spaces.changeLists(options, async ({ keychain, spaces: list, unlisted }) => {
+    const space = keychain.open(found.token)
+    if (found.old && (await space.hasVolume(options.signal))) {
+      throw new InvalidInputError(
+        `The volume "${found.name}" is from the first release, and is kept in that space. Remove the volume first.`,
+      )
+    }
+    let atMs: number | undefined
+    if (found.own) {
+      await unlisted.flush()
+      atMs = await empty(space, options)
+    }
+    // The list comes last, so that a second try finds the space.
+    await list.remove(name, found, atMs, options)
+    return { freed: found.own }
+  })
+}
+
+/** Revokes every token, and then deletes every record and ends every pin. Returns a time at which all was still there. */
+async function empty({ keys, grants, owner, withStore }: OpenSpace, { w, signal }: ListWriteOptions): Promise<number> {
+  const tokens = (await grants.list({ signal })).map(({ chain }) => chain.grant!)
+  await owner!.settle(keys.old ? [...tokens, { key: keys.id, write: true }] : tokens)
+  return withStore(signal, async (store) => {
+    const { clock } = store.dhash
+    await sleep(clock, MARGIN_MS, signal)
+    const atMs = Math.floor(store.wallMs())
+    await sleep(clock, MARGIN_MS, signal)
+    const ended = readAhead(store.everything(signal), {
+      admits: (_record, queued) => queued < RECORDS_AT_ONCE,
+      load: (record) => end(store, record, { w, signal }),
+    })
+    while ((await ended.next()).done !== true);
+    return atMs
+  })
+}
+
+async function end(
+  store: RecordStore,
+  record: Parameters<typeof writePin>[1],
+  options: ListWriteOptions,
+): Promise<void> {
+  const { name, versions } = record
+  const as = newWriter(store)
+  if (name[0] === AREAS.pin) {
+    if (endedAtMs(versions, store.dhash.clock) !== undefined) return
+    const facts = (await unlessBroken(() => factsOf(store, record))) ?? { name: '', node: '', createdAtMs: 0 }
+    await writePin(store, record, facts, { ...options, removed: true, as })
+  } else if ((name[0] === AREAS.user || name[0] === AREAS.table) && versions.some(({ value }) => value !== undefined))
+    await store.write(record, { value: undefined, context: contextOf(versions), ttlMs: Infinity, as }, options)
+}
+
+export async function undeleteSpace(
+  spaces: OwnSpaces,
+  given: string,
+  { as, ...options }: ListWriteOptions & { as?: string | undefined },
+): Promise<Rollback> {
+  const name = checkName(given)
+  const newName = as === undefined ? name : checkNewName(as)
+  const removed = (await (await spaces.listsInUse())?.spaces.read(name, options.signal))?.removed.at(-1)
+  if (removed === undefined) throw new NotFoundError(`You have removed no space named "${name.shown}".`)
+  return spaces.changeLists(options, async ({ spaces: list }) => {
+    if (((await list.find(newName, options.signal))?.id ?? removed.id) !== removed.id) {
+      const advice = as === undefined ? 'Give the removed one a new name with the option "as".' : 'Pick another name.'
+      throw new InvalidInputError(`You have another space named "${newName.shown}". ${advice}`)
+    }
+    const { contents, keys } = spaces.openVolume(removed.token)
+    const brought = await contents.rollback(removed.atMs, options)
+    if (brought.lost > 0 && brought.records + brought.tables + brought.pins === 0) {
+      throw new NotFoundError(
+        `Nothing is left of the space "${name.shown}". Hosts empty their trash after the trash period, when they are full, and on "gc".`,
+      )
+    }
+    await list.add(keys.token!, { name: as === undefined ? removed.name : newName.shown }, options)
+    return brought
+  })
+}

@@ -1,0 +1,238 @@
+// What an owner's device does so that a revocation or an expulsion takes effect in one space. Each step can be seen to
+// be missing from the access log and the space's grants, so any of the owner's devices can finish what another began.
+
+import { KEY_BYTES } from '../access/cipher.ts'
+import { SEALING_LEASE_MS } from '../access/log/limits.ts'
+import { digestOfShutOuts } from '../access/log/space-status.ts'
+import type { Statement } from '../access/log/statement.ts'
+import { epochIdOf } from '../access/space-cipher.ts'
+import type { SpaceKeys } from '../access/space-keys.ts'
+import { NotAuthorizedError, RingstoreError, UnavailableError } from '../errors.ts'
+import type { LogExchange } from '../membership/log-exchange.ts'
+import { endorseAll } from '../records/endorse.ts'
+import type { WithStore } from '../records/store.ts'
+import { fromHex, toHex } from '../ring/hash.ts'
+import { sleep } from '../time/bell.ts'
+import { Budget } from '../time/budget.ts'
+import { KeyedQueue } from '../time/keyed-queue.ts'
+import type { GrantBook, ListedGrant } from './grant-book.ts'
+import type { SpaceGuard } from './space-guard.ts'
+import { randomnessOf, type SpaceHost } from './space.ts'
+
+const GRANTS_AT_ONCE = 32
+/** So that a statement stays well within its limit. */
+const KEYS_IN_STATEMENT = 16_384
+
+export interface OwnedSpace {
+  keys: SpaceKeys
+  guard: SpaceGuard
+  grants: GrantBook
+  withStore: WithStore
+}
+
+/** A grant to revoke, or the key of an old space. */
+export interface Revoked {
+  key: string
+  /** It could write, so what it has written has to be endorsed before it is cut off. */
+  write: boolean
+}
+
+/** How a space stands after `settle`. */
+export interface Settled {
+  grants: ListedGrant[]
+  /** Why some of the work is left for later, if any is. Those who are shut out can read nothing new all the same. */
+  obstacle: Error | undefined
+}
+
+export class SpaceOwner {
+  /** How many grants were in force when they were last listed. */
+  grantCount = 0
+  private readonly queue = new KeyedQueue()
+
+  constructor(
+    private readonly host: SpaceHost,
+    private readonly space: OwnedSpace,
+    /** The list of spaces of format 1, from which rows are only ever removed. It has no grants and needs no epochs. */
+    private readonly isOldList: boolean,
+  ) {}
+
+  private get exchange(): LogExchange {
+    return this.host.exchange()
+  }
+
+  /** Publishes this user's claim of an old space, unless it stands already. */
+  async claim(): Promise<void> {
+    const { keys, guard } = this.space
+    if (!keys.old || this.isOldList) return
+    if (!guard.isClaimed()) await this.exchange.follow(guard.topics)
+    if (!guard.isClaimed()) await this.exchange.publish([await this.exchange.sign(keys.signer(), { succession: true })])
+    if (guard.status.restsOnOldToken(keys.chain))
+      throw new NotAuthorizedError(
+        'Someone who has a write token from the first release has claimed this space as theirs.',
+      )
+  }
+
+  isInForce({ chain }: ListedGrant): boolean {
+    const { status } = this.space.guard
+    const expired = (chain.grant?.expiresAtMs ?? Infinity) <= this.host.wallMs()
+    return !expired && !status.restsOnOldToken(chain) && status.closureOf(chain) === undefined
+  }
+
+  /** Lists a new grant, with the newest keys. */
+  async register(grant: ListedGrant, w?: number): Promise<void> {
+    const { guard, grants } = this.space
+    await this.claim()
+    const stored = await grants.write(await this.withWraps(grant, this.newestKeys()), w)
+    // Another device may have begun an epoch, and listed the grants before this one was there.
+    if (guard.epochKeys === undefined) return
+    await this.exchange.follow(guard.topics)
+    await guard.epochKeys.learn(guard.status)
+    await this.giveKeys([stored], this.newestKeys(), (error) => {
+      throw error
+    })
+  }
+
+  /** Begins an epoch, if this device has none that it may seal under. It is for a writer, which has to get on. */
+  async rotate(): Promise<void> {
+    await this.queue.run('epoch', () => this.renewKeys([]))
+    this.host.wakeUpkeep()
+  }
+
+  /** Revokes these, and any grant that has expired, and then does all that is outstanding in the space. */
+  async settle(revoke: Revoked[] = []): Promise<Settled> {
+    const { guard } = this.space
+    await this.claim()
+    const { grants, obstacle } = await this.queue.run('epoch', () => this.renewKeys(revoke))
+    const hindrance = await this.queue.run('cutoff', () => this.cutOff()).then(() => undefined, asObstacle)
+    await guard.checkAccess()
+    return { grants, obstacle: obstacle ?? hindrance }
+  }
+
+  /** Waits until no node can still be sealing by what it had heard before now. */
+  outlastLeases(): Promise<void> {
+    return this.host.serve(undefined, ({ clock, stopping }) => sleep(clock, SEALING_LEASE_MS, stopping))
+  }
+
+  private async renewKeys(revoke: Revoked[]): Promise<Settled> {
+    const { keys, guard } = this.space
+    const epochKeys = this.isOldList ? undefined : guard.epochKeys
+    let obstacle: Error | undefined
+    const onObstacle = (error: unknown): void => void (obstacle ??= asObstacle(error))
+    const list = (): Promise<ListedGrant[]> =>
+      this.isOldList ? Promise.resolve([]) : this.space.grants.list({ onIncomplete: onObstacle })
+
+    await this.exchange.follow(guard.topics)
+    await guard.checkAccess()
+    await epochKeys?.learn(guard.status).catch(onObstacle)
+    let grants = await list()
+    const revoked = this.toRevoke(revoke, grants)
+    const revokedKeys = new Set(revoked.map(({ key }) => key))
+    const statements = [
+      ...(await this.signKeys('revocation', [...revokedKeys])),
+      // What cannot write has nothing to be endorsed.
+      ...(await this.signKeys(
+        'cutoff',
+        revoked.flatMap(({ key, write }) => (write ? [] : key)),
+      )),
+    ]
+
+    let newKey: Uint8Array | undefined
+    if (epochKeys !== undefined && (revoked.length > 0 || !guard.chooseEpoch())) {
+      // The others get the key before the epoch is published, so that they never have to wait for it.
+      const { status } = guard
+      newKey = randomnessOf(this.host)(KEY_BYTES)
+      const excludes = fromHex(digestOfShutOuts([...status.shutOuts(keys.chain.users[0]), ...revokedKeys]))
+      const epoch = { ...(await epochKeys.describe(newKey, status)), excludes }
+      const staying = grants.filter(({ grantee }) => !revokedKeys.has(grantee.key))
+      await this.giveKeys(staying, [...epochKeys.newest(status), newKey], onObstacle)
+      statements.push(await this.exchange.sign(keys.signer(), { epoch }))
+    }
+    if (statements.length > 0) await this.exchange.publish(statements)
+    if (newKey !== undefined) {
+      await epochKeys!.adopt(newKey, guard.status)
+      // Another device may have listed a grant meanwhile.
+      grants = await list()
+    }
+    await this.giveKeys(grants, this.newestKeys(), onObstacle)
+    this.grantCount = grants.filter((grant) => this.isInForce(grant)).length
+    return { grants, obstacle }
+  }
+
+  /**
+   * All the tokens of format 1 are one key, which the owner's devices have too. Later tokens have the read key that
+   * those have. So the first revocation or expulsion has to end them all.
+   */
+  private toRevoke(asked: Revoked[], grants: ListedGrant[]): Revoked[] {
+    const { keys, guard } = this.space
+    const { status } = guard
+    const expired = grants.flatMap(({ chain }) =>
+      chain.grant !== undefined && chain.grant.expiresAtMs <= this.host.wallMs() ? chain.grant : [],
+    )
+    const revoked: Revoked[] = [...asked, ...expired]
+    if (keys.old && !this.isOldList && revoked.length + status.shutOuts(keys.chain.users[0]).length > 0)
+      revoked.push({ key: keys.id, write: true })
+    return revoked.filter(({ key }) => !status.revoked.has(key))
+  }
+
+  private newestKeys(): Uint8Array[] {
+    const { guard } = this.space
+    return guard.epochKeys?.newest(guard.status) ?? []
+  }
+
+  /** Wraps the keys for each grant that is in force and lacks any of them. */
+  private async giveKeys(grants: ListedGrant[], keys: Uint8Array[], onError: (error: unknown) => void): Promise<void> {
+    const ids = keys.map(epochIdOf)
+    const slots = new Budget(GRANTS_AT_ONCE)
+    const lacking = grants.filter((grant) => ids.some((id) => !grant.wraps.has(id)) && this.isInForce(grant))
+    await Promise.all(
+      lacking.map((grant) =>
+        slots.run(1, async () => this.space.grants.write(await this.withWraps(grant, keys))).catch(onError),
+      ),
+    )
+  }
+
+  private async withWraps(grant: ListedGrant, keys: Uint8Array[]): Promise<ListedGrant> {
+    const wraps = new Map<string, Uint8Array>()
+    for (const key of keys) {
+      const id = epochIdOf(key)
+      wraps.set(id, grant.wraps.get(id) ?? (await this.space.guard.epochKeys!.wrap(grant.grantee.wrapKey, key)))
+    }
+    return { ...grant, wraps }
+  }
+
+  /** Endorses what those who are shut out have written, and then has everyone ignore anything else by them. */
+  private async cutOff(): Promise<void> {
+    const { keys, guard, withStore } = this.space
+    const { status } = guard
+    const [root] = keys.chain.users
+    const open = new Set(status.shutOuts(root).filter((id) => !status.cutOffs.has(id)))
+    if (open.size === 0) return
+
+    // A host that has not heard could take one more write after it has been listed, and that would then be lost.
+    const closes = ({ kind, body }: Statement): boolean =>
+      kind === 'revocation'
+        ? body.revocation!.keys.some((key) => open.has(toHex(key)))
+        : kind === 'expulsion' || kind === 'succession'
+    const unheard = await this.exchange.publish(this.exchange.log.select(guard.topics).filter(closes))
+    await withStore(undefined, async (store) => {
+      if (!store.dhash.areTooFewToWrite(unheard))
+        throw new UnavailableError('Some hosts are out of reach, and have yet to hear who has been shut out.')
+      await endorseAll(store, status)
+    })
+    await this.exchange.publish(await this.signKeys('cutoff', [...open]))
+  }
+
+  private async signKeys(kind: 'revocation' | 'cutoff', keys: string[]): Promise<Statement[]> {
+    const statements: Statement[] = []
+    for (let from = 0; from < keys.length; from += KEYS_IN_STATEMENT) {
+      const some = keys.slice(from, from + KEYS_IN_STATEMENT).map(fromHex)
+      statements.push(await this.exchange.sign(this.space.keys.signer(), { [kind]: { keys: some } }))
+    }
+    return statements
+  }
+}
+
+export function asObstacle(error: unknown): Error {
+  if (error instanceof RingstoreError) return error
+  throw error
+}

@@ -1,0 +1,64 @@
+import type { DHash } from '../dhash/dhash.ts'
+import { MINUTE_MS, SECOND_MS } from '../limits.ts'
+import { Routine } from '../time/routine.ts'
+import type { OwnSpaces } from './spaces.ts'
+import type * as Upkeep from './upkeep.ts'
+
+/**
+ * The first round waits until a start has calmed down, so a program that runs briefly makes none. A round asks every host
+ * about each space, so one that failed is tried again ever more slowly.
+ */
+const ROUND_MS = { first: MINUTE_MS / 2, every: 240 * MINUTE_MS, soon: 2 * SECOND_MS, slowestRetry: 10 * MINUTE_MS }
+
+/** Runs `settleSpaces` now and then, when a token expires, and when one of the user's devices has been expelled. */
+export class UpkeepRoutine {
+  private readonly routine: Routine
+  private retryMs = ROUND_MS.soon
+  private nextExpiryMs = Infinity
+
+  constructor(
+    private readonly spaces: OwnSpaces,
+    private readonly dhash: Pick<DHash, 'clock' | 'onError' | 'stopping'>,
+    private readonly load: () => Promise<typeof Upkeep>,
+  ) {
+    this.routine = new Routine(dhash, { everyMs: ROUND_MS.every, gatherMs: ROUND_MS.soon, run: () => this.run() })
+  }
+
+  start(): void {
+    const { host } = this.spaces
+    const { stopping } = this.dhash
+    if (stopping.aborted) return
+    stopping.addEventListener('abort', () => this.routine.stop())
+    const { log } = host.exchange()
+    const stopListening = log.onChange((added) => {
+      // The device that signed it is at work on it, so this one gives that a head start.
+      if (added.some(({ subject, kind }) => kind === 'expulsion' && subject?.user === host.user().identity.user))
+        this.routine.wake(ROUND_MS.first)
+    })
+    stopping.addEventListener('abort', stopListening)
+    // A device that has just been given its secret has yet to list itself, and to erase that.
+    const { inUse, listed } = host.user().device
+    this.routine.start(inUse && !listed && host.remembers() ? 0 : ROUND_MS.first)
+  }
+
+  /** Has a round made soon, or at a date. */
+  wake(atMs?: number): void {
+    if (atMs === undefined) return this.routine.wake()
+    this.nextExpiryMs = Math.min(this.nextExpiryMs, atMs)
+    this.routine.wake(Math.max(0, this.nextExpiryMs - this.dhash.clock.wallMs()))
+  }
+
+  private async run(): Promise<void> {
+    const { spaces } = this
+    this.nextExpiryMs = Infinity
+    if (!(await spaces.hasSecret())) return
+    const { settleSpaces, isWorthRetrying } = await this.load()
+    const outstanding = await settleSpaces(spaces)
+    // A clock that is a moment early must not make this spin.
+    if (outstanding.nextExpiryMs < Infinity)
+      this.wake(Math.max(outstanding.nextExpiryMs, this.dhash.clock.wallMs() + SECOND_MS))
+    if (!isWorthRetrying(outstanding)) return void (this.retryMs = ROUND_MS.soon)
+    this.routine.wake(this.retryMs)
+    this.retryMs = Math.min(2 * this.retryMs, ROUND_MS.slowestRetry)
+  }
+}
