@@ -6,7 +6,7 @@ import { InvalidInputError } from '../errors.ts'
 import { extendChain, linksOf, openChain, signLink, startChain, type Chain, type Signer } from './chain.ts'
 import { deriveKey, KEY_BYTES } from './cipher.ts'
 import { PastedForm } from './pasted.ts'
-import type { SavedDevice } from './pb/authority.ts'
+import type { Link, SavedDevice } from './pb/authority.ts'
 import { keyFromSeed } from './signatures.ts'
 
 const SECRET = new PastedForm(
@@ -101,8 +101,8 @@ export class Identity implements Signer {
     return this.chain.author.device
   }
 
-  /** Signs as this device, by right of a chain that ends at its user. */
-  after(chain: Chain): Signer {
-    return { key: this.key, chain: extendChain(chain, ...linksOf(this.chain)) }
+  /** Signs as this device, by right of a chain that, with `links` after it, ends at its user. */
+  after(chain: Chain, ...links: Link[]): Signer {
+    return { key: this.key, chain: extendChain(chain, ...links, ...linksOf(this.chain)) }
   }
 }

@@ -1,7 +1,7 @@
 import { fromString } from 'uint8arrays/from-string'
 import { NotAuthorizedError } from '../errors.ts'
 import { fromHex, toHex } from '../ring/hash.ts'
-import { extendChain, signLink, type Chain, type Signer } from './chain.ts'
+import { signLink, type Chain, type Signer } from './chain.ts'
 import { Cipher, deriveKey } from './cipher.ts'
 import { wrapSeedOf, type Identity } from './identity.ts'
 import { hmac } from './primitives.ts'
@@ -107,7 +107,7 @@ export class SpaceKeys {
     // A space stays its owner's if this node recovers another secret, so a handle goes on signing as it began to.
     if (signing !== undefined && (signing.of === identity || this.own)) return signing.signer
     const holder = token.seed && signLink(keyFromSeed(token.seed), 'holder', { key: fromHex(identity.user) })
-    const signer = identity.after(holder === undefined ? token.chain! : extendChain(chainOf(token), holder))
+    const signer = holder === undefined ? identity.after(token.chain!) : identity.after(chainOf(token), holder)
     this.signing = { of: identity, signer }
     return signer
   }

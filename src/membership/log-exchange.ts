@@ -98,14 +98,10 @@ export class LogExchange {
   /** Fetches what one host has about the topics and this node lacks. With no topics, that is everything. */
   async readFrom(member: Member, topics: string[]): Promise<void> {
     const { peers } = this.parts.chord()
-    for (
-      let round = 0, taken = Infinity, offered = Infinity;
-      round < MAX_ROUNDS && taken > 0 && offered > taken;
-      round++
-    ) {
+    for (let round = 0; round < MAX_ROUNDS; round++) {
       const selection = this.selections.of(topics)
       let request = { topics, digest: selection.digest, from: 0, buckets: undefined as Uint8Array | undefined }
-      taken = offered = 0
+      let [taken, offered] = [0, 0]
       for (let page = 0; page < MAX_PAGES; page++) {
         const { statements, next, wantsBuckets } = await peers.call(member, READ_LOG, request)
         const opened = await this.open(statements)
@@ -115,6 +111,7 @@ export class LogExchange {
         else if (next === undefined) break
         else request = { ...request, from: next }
       }
+      if (taken === 0 || taken >= offered) break
     }
     this.hasRead = true
   }
