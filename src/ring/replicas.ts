@@ -1,7 +1,6 @@
 // What a member record says of the number of copies, `n`. protocols/dhash.md has the rules by which that changes.
 
 import { MAX_REPLICAS } from '../limits.ts'
-import type { MemberClaims } from './member.ts'
 
 /**
  * The `n` that a host wants comes first. Any others are those that entries near it may still be placed by, so that
@@ -9,12 +8,16 @@ import type { MemberClaims } from './member.ts'
  */
 export type StatedReplicas = readonly [wanted: number, ...former: number[]]
 
+interface Stating {
+  readonly replicas?: StatedReplicas | undefined
+}
+
 export function isReplicas(count: number): boolean {
   return Number.isInteger(count) && count >= 1 && count <= MAX_REPLICAS
 }
 
 /** A record that states nothing stands for the ring's founding `n`. */
-export function statedBy({ replicas }: Pick<MemberClaims, 'replicas'>, founding: number): StatedReplicas {
+export function statedBy({ replicas }: Stating, founding: number): StatedReplicas {
   return replicas ?? [founding]
 }
 
@@ -25,6 +28,6 @@ export function toState(wanted: number, former: readonly number[], founding: num
 }
 
 /** Whether the host has yet to finish its part in a change of `n`. */
-export function isChanging({ replicas }: Pick<MemberClaims, 'replicas'>): boolean {
+export function isChanging({ replicas }: Stating): boolean {
   return replicas !== undefined && replicas.length > 1
 }

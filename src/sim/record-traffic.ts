@@ -30,6 +30,7 @@ interface Attempt {
   copies?: number
   /** How many copies of the record faults had destroyed before the write began. */
   destroyedBefore: number
+  begunAt: number
 }
 
 /**
@@ -138,9 +139,10 @@ export class RecordTraffic {
       const before = (blind: Attempt): (string | undefined)[] =>
         this.attempts.slice(0, blind.blindUntil ?? 0).flatMap((other) => (other === blind ? [] : other.value))
       const seen = new Set(attempts.flatMap((attempt) => [...attempt.saw, ...before(attempt)]))
-      for (const { value, saw, copies = 0, destroyedBefore } of attempts) {
-        // Skip a write that failed, or one since which faults have destroyed as many copies as were acknowledged.
-        if (destroyed - destroyedBefore >= copies) continue
+      for (const { value, saw, copies = 0, destroyedBefore, begunAt } of attempts) {
+        // Skip a write that failed, or one since which faults have destroyed as many copies as were acknowledged, or
+        // as the ring has been told to keep.
+        if (destroyed - destroyedBefore >= Math.min(copies, world.replicas.leastSince(begunAt))) continue
         if (value !== undefined && !final.includes(value) && !seen.has(value))
           world.violate(`${value} was acknowledged and has vanished`)
         for (const old of saw)
@@ -175,7 +177,8 @@ export class RecordTraffic {
 
   private async begin(key: string, deleting: boolean, saw: string[]): Promise<Attempt> {
     const destroyedBefore = this.world.ledger.of(await this.keyOf(key)).destroyed
-    const attempt = { key, value: deleting ? undefined : `${key}/${this.attempts.length}`, saw, destroyedBefore }
+    const value = deleting ? undefined : `${key}/${this.attempts.length}`
+    const attempt = { key, value, saw, destroyedBefore, begunAt: this.world.timeline.now() }
     this.attempts.push(attempt)
     for (const [blind, running] of this.blind) if (running()) blind.blindUntil = this.attempts.length
     return attempt

@@ -1,4 +1,4 @@
-// The moments in a change of the number of copies at which one rule alone keeps an answer true.
+// The moments in a change of the number of copies at which an answer could be false, or a copy dropped too soon.
 import { expect, test, vi, afterEach } from 'vitest'
 import { BLOCK, PIN_BYTES } from '../../src/blocks/kind.ts'
 import { idOf, keyOf } from '../../src/dhash/entry.ts'

@@ -21,6 +21,7 @@ test('the number of copies goes up and down, past a restart, an old invite and a
     expect(await client.status()).toMatchObject({ replicas: copies, changingReplicas: false })
   }
   const storedBytes = async () => (await a.node.usage()).spaces.reduce((sum, { bytes }) => sum + bytes, 0)
+  await expectSafe(1, 'All data has its one copy.')
   const bytesBefore = await storedBytes()
 
   await tell([a.node, b.node], 3)
