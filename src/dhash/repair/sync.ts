@@ -114,7 +114,7 @@ export class Sync {
   }
 
   private async run(): Promise<void> {
-    const { ring, clock } = this.parts
+    const { ring, ownStatus, clock } = this.parts
     const now = clock.now()
     let nextRetryAt = Infinity
     for (const partner of this.partners.values()) {
@@ -132,20 +132,20 @@ export class Sync {
     if (planned?.retiring !== undefined) {
       await this.finishMove(planned, planned.retiring)
       nextRetryAt = Math.min(nextRetryAt, now + SECOND_MS)
-    } else if (planned !== undefined && this.finished) await this.conclude(planned)
+    } else if (planned !== undefined && this.finished) {
+      if (isSettling(planned)) await this.settle(planned)
+      else if (this.finishingChange && !ring.cutOff) await ownStatus.stateReplicas(planned, this.wanted)
+    }
     this.routine.wake(nextRetryAt - now)
   }
 
-  /** Says in a new member record what the finished tasks have shown. */
-  private async conclude(self: Member): Promise<void> {
-    const { ring, ownStatus, placement } = this.parts
-    if (this.finishingChange && !ring.cutOff) return ownStatus.stateReplicas(self, this.wanted)
-    if (!isSettling(self)) return
+  private settle(self: Member): Promise<void> {
+    const { ownStatus, placement } = this.parts
     // A joiner with an old invite may want fewer copies than the ring now keeps. A few such hosts in a row would be a
     // whole scope, and the other copies there would be dropped. So it states the larger `n` too, which keeps the scope long.
     const stated = placement.statedBy(self)
     const most = Math.max(...this.wanted)
-    await (most > Math.max(...stated) ? ownStatus.stateReplicas(self, [...stated, most]) : ownStatus.settle(self))
+    return most > Math.max(...stated) ? ownStatus.stateReplicas(self, [...stated, most]) : ownStatus.settle(self)
   }
 
   /**
