@@ -46,6 +46,11 @@ export function rollback(
 
 class SpaceRollback {
   readonly report: Rollback = { records: 0, tables: 0, pins: 0, approximate: 0, lost: 0 }
+  private readonly steps = {
+    records: this.record.bind(this),
+    pins: this.pin.bind(this),
+    tables: this.table.bind(this),
+  }
 
   constructor(
     private readonly store: RecordStore,
@@ -61,21 +66,21 @@ class SpaceRollback {
     // A table's pins follow from its root.
     const oldest = moment?.versions.length ? moment.versions : past.all.slice(-1)
     if (kind === 'pins' && isTablePin((await this.factsIn(past, oldest)) ?? { name: '' })) return
-    const outcome = moment === undefined ? 'lost' : await this[kind](past, moment.versions)
+    const outcome = moment === undefined ? 'lost' : await this.steps[kind](past, moment.versions)
     if (outcome === 'lost') this.report.lost++
     if (outcome === 'changed') this.report[kind]++
     if (outcome !== 'lost' && moment?.approximate === true) this.report.approximate++
   }
 
-  private async records(past: RecordPast, then: OpenedVersion[]): Promise<Outcome> {
+  private async record(past: RecordPast, earlier: OpenedVersion[]): Promise<Outcome> {
     const { store } = this
     const { w, signal, dryRun } = this.options
-    const [old, now] = [await this.valuesIn(past, then), await this.valuesIn(past, past.current)]
+    const [old, now] = [await this.valuesIn(past, earlier), await this.valuesIn(past, past.current)]
     if (old === undefined) return 'lost'
     if (now?.length === old.length && old.every((value) => now.some((other) => sameValue(value, other)))) return 'same'
     if (dryRun === true) return 'changed'
     // Concurrent values come back as such, the latest last.
-    const context = contextOf([...past.current, ...then])
+    const context = contextOf([...past.current, ...earlier])
     for (const { value, endsAtMs } of old.length > 0 ? old.toReversed() : [{ value: undefined, endsAtMs: Infinity }]) {
       const ttlMs = Math.max(1, endsAtMs - store.wallMs())
       await store.write(past, { value, context, ttlMs, as: newWriter(store) }, { w, signal })
@@ -84,38 +89,38 @@ class SpaceRollback {
   }
 
   /** A pin that was in force then lasts at least as long as it would have. Any other is ended. */
-  private async pins(past: RecordPast, then: OpenedVersion[]): Promise<Outcome> {
+  private async pin(past: RecordPast, earlier: OpenedVersion[]): Promise<Outcome> {
     const { store } = this
     const { clock } = store.dhash
     const { w, signal, dryRun } = this.options
     const endOf = (versions: OpenedVersion[]): number =>
       Math.max(0, ...versions.filter(({ value }) => value).map((version) => expiryOf(version, clock)))
-    const removed = endOf(then) <= this.atMs
+    const removed = endOf(earlier) <= this.atMs
     const now = await this.factsIn(past, past.current)
-    const facts = removed ? (now ?? { name: '', node: '', createdAtMs: 0 }) : await this.factsIn(past, then)
+    const facts = removed ? (now ?? { name: '', node: '', createdAtMs: 0 }) : await this.factsIn(past, earlier)
     if (facts === undefined) return 'lost'
     const ended = past.current.length === 0 || endedAtMs(past.current, clock) !== undefined
-    if (removed ? ended : endOf(then) <= store.wallMs()) return 'same'
+    if (removed ? ended : endOf(earlier) <= store.wallMs()) return 'same'
     // An add that was under way then has finished since, and its lifetime has only begun.
-    const lasts = facts.unfinished ? !ended : endOf(past.current) >= endOf(then) && now?.cid === facts.cid
+    const lasts = facts.unfinished ? !ended : endOf(past.current) >= endOf(earlier) && now?.cid === facts.cid
     if (!removed && now !== undefined && lasts) return 'same'
-    const record = { ...past, versions: [...past.current, ...then] }
+    const record = { ...past, versions: [...past.current, ...earlier] }
     if (dryRun !== true) await writePin(store, record, facts, { w, signal, removed, as: newWriter(store) })
     return 'changed'
   }
 
-  private async tables(past: RecordPast, then: OpenedVersion[]): Promise<Outcome> {
+  private async table(past: RecordPast, earlier: OpenedVersion[]): Promise<Outcome> {
     const { id, name, current } = past
-    if (then.length === 0 && current.length === 0) return 'same'
-    const table = this.spaceTables.storeAt({ id, name }, await this.labelOf(past, then))
-    return rollBackTable(this.store, table, { current, then }, this.options)
+    if (earlier.length === 0 && current.length === 0) return 'same'
+    const table = this.spaceTables.storeAt({ id, name }, await this.labelOf(past, earlier))
+    return rollBackTable(this.store, table, { current, earlier }, this.options)
   }
 
   /** A table's name cannot be told from its root's address, but its pins have it. */
-  private async labelOf(past: RecordPast, then: OpenedVersion[]): Promise<string> {
+  private async labelOf(past: RecordPast, earlier: OpenedVersion[]): Promise<string> {
     const { store } = this
     const unnamed = '(the table)'
-    const state = then[0] && (await stateIn(store, this.spaceTables.storeAt(past, unnamed), then[0]))
+    const state = earlier[0] && (await stateIn(store, this.spaceTables.storeAt(past, unnamed), earlier[0]))
     const id = state?.pins[0]
     if (id === undefined) return unnamed
     const record = await unlessBroken(() => readRecord(store.dhash, id, { what: `the pin ${id}`, prove: 'nothing' }))

@@ -8,15 +8,17 @@ import type { TableStore } from './store.ts'
 
 export type Outcome = 'same' | 'changed' | 'lost'
 
-/** Makes a table's rows those of the roots in `then`, in one commit. A table that had no root then is destroyed. */
+/** Makes a table's rows those of the roots in `earlier`, in one commit. A table that had no root then is destroyed. */
 export async function rollBackTable(
   store: RecordStore,
   table: TableStore,
-  { current, then }: Record<'current' | 'then', OpenedVersion[]>,
+  { current, earlier }: Record<'current' | 'earlier', OpenedVersion[]>,
   { dryRun, w, signal }: { dryRun?: boolean | undefined; w?: number | undefined; signal?: AbortSignal | undefined },
 ): Promise<Outcome> {
   const empty = decodeState(table.root.chunks)
-  const states = await Promise.all(then.filter(({ value }) => value).map((version) => stateIn(store, table, version)))
+  const states = await Promise.all(
+    earlier.filter(({ value }) => value).map((version) => stateIn(store, table, version)),
+  )
   if (states.includes(undefined)) return 'lost'
   const old = states.length === 0 ? empty : await unlessBroken(() => mergeStates(store, states as State[]))
   if (old === undefined) return 'lost'

@@ -88,9 +88,10 @@ export class VolumePast {
       await this.mendUploads(w)
 
       await revival.commit(signal, async (draft) => {
-        if (isWhole(draft.state) !== (standing !== undefined))
+        if (now !== undefined && isWhole(draft.state) !== (standing !== undefined))
           throw new UnavailableError('Another device has removed or undeleted the volume meanwhile. Try again.')
-        if (last !== undefined) await revival.restoreRows(draft, last.state)
+        // A broken root may have had a sound one beside it, which is then all that is needed.
+        if (last !== undefined && !isWhole(draft.state)) await revival.restoreRows(draft, last.state)
         await revival.restoreSnapshots(draft, snapshots.toReversed())
         // The date is set even if the period is not changed, so that it outranks that of any removal.
         draft.amend({ keepMs, graceMs, keepSetAtMs: draft.dot.atMs })

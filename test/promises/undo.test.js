@@ -105,6 +105,22 @@ describe('undelete', () => {
     await (await expectFilled(name)).writeFile('more', 'works')
   })
 
+  test('a volume comes back from a broken root that stands beside its own, and from deletion as a bucket', async () => {
+    const volume = await filled('bucket')
+    const store = await volumeStore(volume)
+    const draft = { value: Uint8Array.of(255), context: contextOf([]), ttlMs: Infinity }
+    await store.write(store.author.address(AREAS.table, 'volume/'), draft, { w: 3 })
+    await owner.volumes.undelete('bucket')
+    await expectFilled('bucket')
+
+    const [full] = await logOf(volume)
+    for (const path of ['big', 'note']) await volume.rm(path)
+    await laptop.volumes.remove('bucket', { ifEmpty: true })
+    expect(await owner.volumes.undelete('bucket')).toMatchObject({ id: volume.id, volume: { entries: 0 } })
+    await volume.restore(full)
+    await expectFilled('bucket')
+  })
+
   test('a volume comes back though its row of the list was overwritten', async () => {
     const { id } = await filled('unlisted')
     const seed = deriveKey(parseSecret(await owner.spaces.secret()), 'list of volumes', ringId())
