@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto'
 import { expect, onTestFinished, test, vi } from 'vitest'
 import { bytesOf } from '../support/memory-blocks.js'
-import { clientOf, testnet, text } from '../support/nodes.js'
+import { clientOf, sessionOf, testnet, text } from '../support/nodes.js'
 
 const DAY_MS = 86_400_000
 const storedBy = async (nodes) =>
@@ -76,9 +76,13 @@ test('a block sheds a pin that can no longer be restored, and keeps the others',
   await member.blocks.put('shared', { pin })
   const cid = await member.blocks.put('shared')
   await member.pins.remove(pin)
-  const [before] = await storedBy([member])
+  // The block is measured by itself, since `gc` also frees the pin's replaced version.
+  const stateBytes = async () =>
+    (await sessionOf(member).engine.head(`${Buffer.from(cid.multihash.digest).toString('hex')}00`)).state.length
+  await expect.poll(stateBytes).toBe(64)
   await member.gc()
-  expect(await storedBy([member])).toEqual([before])
+  expect(await stateBytes()).toBe(64)
+  const [before] = await storedBy([member])
   skipAhead(61 * DAY_MS)
   await member.gc()
   expect(await storedBy([member])).toEqual([before - 32])
