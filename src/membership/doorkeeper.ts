@@ -43,6 +43,12 @@ export class Doorkeeper implements CallerChecks {
     return settings.claim !== undefined && roster.claim === undefined ? 'unknown' : roster.standingOf(host)
   }
 
+  /** As far as this node has heard. */
+  get isUnclaimed(): boolean {
+    const { roster, settings } = this.exchange.log
+    return settings.claim === undefined && roster.claim === undefined
+  }
+
   /** Whether the log says that the host is out. Of an unknown one it says nothing yet. */
   isOut(host: Host): boolean {
     const standing = this.standingOf(host)

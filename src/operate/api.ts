@@ -221,6 +221,10 @@ export interface Status extends NodeHealth {
   zones?: ZoneStatus | undefined
   /** It reaches no majority of its neighbours. */
   cutOff: boolean
+  /** If it is off the ring's roster, as after an expulsion, this says why and what to do. */
+  offRoster?: string | undefined
+  /** The ring is from the first release, and nobody can be expelled from it until a member has claimed it. */
+  unclaimed: boolean
   /** The multiaddrs that it gives to others, each with its peer id. */
   addresses: string[]
   /** How others reach it. */

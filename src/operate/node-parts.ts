@@ -4,6 +4,7 @@ import type { Chord } from '../chord/chord.ts'
 import type { Replicator } from '../dhash/host/replicator.ts'
 import type { Placement } from '../dhash/placement.ts'
 import type { InviteBook } from '../membership/invite-book.ts'
+import type { NodeAccess } from '../membership/node-access.ts'
 import type { Libp2pRpc } from '../net/libp2p-rpc.ts'
 import type { Reach } from '../reach/reachability.ts'
 import type { Engine } from '../storage/engine.ts'
@@ -13,6 +14,7 @@ import type { BackgroundErrors } from './background-errors.ts'
 /** What the reports of this folder are made from. */
 interface Reportable {
   name: string | undefined
+  access: NodeAccess
   keyring: Keyring
   chord: Chord
   placement: Placement

@@ -36,10 +36,20 @@ function namesOf({ chord }: NodeParts<'chord'>, hosts: string[]): Status['names'
 
 export function status(
   node: NodeParts<
-    'name' | 'chord' | 'keyring' | 'placement' | 'clock' | 'engine' | 'rpc' | 'reach' | 'errors' | 'replicator'
+    | 'name'
+    | 'access'
+    | 'chord'
+    | 'keyring'
+    | 'placement'
+    | 'clock'
+    | 'engine'
+    | 'rpc'
+    | 'reach'
+    | 'errors'
+    | 'replicator'
   >,
 ): Status {
-  const { chord, keyring, engine, replicator, rpc } = node
+  const { access, chord, keyring, engine, replicator, rpc } = node
   const { host } = chord.view.memberRecords
   const live = chord.view.table.hosts().filter(isLive)
   const room = replicator?.holdings.room
@@ -61,6 +71,8 @@ export function status(
     zones: zonesOf(node),
     lost,
     cutOff: chord.cutOff,
+    offRoster: access.doorkeeper.ownTrouble,
+    unclaimed: !keyring.open && access.doorkeeper.isUnclaimed,
     addresses: node.reach.addresses().map((address) => {
       const text = address.toString()
       return text.endsWith(host) ? text : `${text}/p2p/${host}`

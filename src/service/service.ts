@@ -320,6 +320,11 @@ export class Service implements Ringstore, Startable {
     await signOut({ home, secretIsUnsaved, beforeErasing, stop: () => this.stop() }, options)
   }
 
+  /** Whether this node has heard that a host is off the roster. */
+  knowsToBeOut(peerId: string): boolean {
+    return this.run?.session.access.doorkeeper.isOut(peerId) === true
+  }
+
   private async arrive(run: Run): Promise<Arrival> {
     await (this.hosting.listen?.(run.session) ?? this.listenersOpen(run.session))
     run.session.signal.throwIfAborted()

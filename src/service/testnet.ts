@@ -8,6 +8,7 @@ import { sleep } from '../time/bell.ts'
 import { systemClock } from '../time/clock.ts'
 import { KeyedQueue } from '../time/keyed-queue.ts'
 import type { NodeOptions, RingstoreNode } from './api.ts'
+import type { Service } from './service.ts'
 import { startNode } from './standalone.ts'
 import { homeInMemory, homeOnDisk, type TestnetHome } from './testnet-home.ts'
 import { Links } from './testnet-links.ts'
@@ -249,9 +250,14 @@ class TestRing {
     throw new InvalidInputError('That is not a node of this testnet. Give one of its nodes, or a result of client().')
   }
 
-  /** The running members, grouped by who can reach whom, with the largest group first. */
+  /** The running members that have not been expelled, grouped by who can reach whom, with the largest group first. */
   private sides(): RingstoreNode[][] {
-    const sides = Map.groupBy(this.nodes.filter(isRunning), ({ libp2p }) => this.links.sideOf(libp2p.peerId))
+    const running = this.nodes.filter(isRunning)
+    const services = running.map(({ libp2p }) => libp2p.services['store'] as Service)
+    const members = running.filter(
+      ({ libp2p }) => !services.some((each) => each.knowsToBeOut(libp2p.peerId.toString())),
+    )
+    const sides = Map.groupBy(members, ({ libp2p }) => this.links.sideOf(libp2p.peerId))
     return [...sides.values()].sort((a, b) => b.length - a.length)
   }
 
