@@ -17,7 +17,7 @@ type LinkKind = (typeof LINK_KINDS)[number]
 /** The kinds of link that a chain may have, in order. */
 const FORMS = /^((successor )*(device (read |write (holder device )?)?)?|holder device )$/
 export const MAX_LINKS = 12
-const MAX_CHAIN_BYTES = 4096
+export const MAX_CHAIN_BYTES = 4096
 export const ORIGIN_BYTES = 32
 /** Every version brings its chain, and most come from a few devices. Checking one takes a signature for each link. */
 const REMEMBERED_CHAINS = 2048

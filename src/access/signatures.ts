@@ -11,6 +11,7 @@ import { signAtOnce, signBytes, verifyAtOnce, verifyBytes } from './primitives.t
 export type Purpose =
   | 'admission'
   | 'bearer'
+  | 'cells'
   | 'device of host'
   | 'endorsement'
   | 'grant'

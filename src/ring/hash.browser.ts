@@ -10,3 +10,5 @@ export const sha256: typeof OnNode.sha256 = (...parts) => {
 
 export const toHex: typeof OnNode.toHex = bytesToHex
 export const fromHex: typeof OnNode.fromHex = hexToBytes
+
+export const sha256Hex: typeof OnNode.sha256Hex = (bytes) => toHex(sha256(bytes))

@@ -26,3 +26,8 @@ export function toHex(bytes: Uint8Array): string {
 export function fromHex(hex: string): Uint8Array {
   return Buffer.from(hex, 'hex')
 }
+
+/** The same as `toHex(sha256(bytes))`, in half the time for a small input. */
+export function sha256Hex(bytes: Uint8Array): string {
+  return hashOnce('sha256', bytes, 'hex')
+}

@@ -1,3 +1,4 @@
+import type { AuthorInfo } from '../access/api.ts'
 import type { CallOptions, Receipt } from '../blocks/api.ts'
 import type { Codec, InvalidValueOptions, Merge } from '../records/api.ts'
 
@@ -35,6 +36,22 @@ export interface RangeOptions extends CallOptions {
   limit?: number | undefined
 }
 
+/** The option of the calls that read many rows, which is off by default because verifying authors takes time. */
+export interface AuthorOptions {
+  /** Also says who wrote each. */
+  authors?: boolean | undefined
+}
+
+/** One write to a row that no other has replaced, or one item of a list. */
+export interface RowVersion<T> {
+  /** As the codec gives it. */
+  value: T
+  /** By its writer's clock. A version that has been brought back keeps its date, if it has an author. */
+  writtenAtMs: number
+  /** Who signed this value, key and date, as the reader has verified. It is absent if that cannot be proven. */
+  author?: AuthorInfo
+}
+
 /** A row as it was read. */
 export interface TableRow<T> {
   /** Up to 4 KiB of UTF-8. */
@@ -43,10 +60,12 @@ export interface TableRow<T> {
   value: T
   /** Every concurrent value, with that one first. */
   values: T[]
+  /** With the option `authors`: those values, each with its author. */
+  versions?: RowVersion<T>[]
 }
 
 /** A range, and how to fold its rows into one result. */
-export interface ScanOptions<T, Mapped, Result> extends RangeOptions, InvalidValueOptions {
+export interface ScanOptions<T, Mapped, Result> extends RangeOptions, InvalidValueOptions, AuthorOptions {
   /** Runs on many chunks at once. */
   map: (row: TableRow<T>) => Mapped | Promise<Mapped>
   /** Gets the mapped rows in order. */
@@ -85,8 +104,10 @@ export interface TableReader<T> {
   get(key: string, options?: CallOptions): Promise<T | undefined>
   /** Every concurrent value of a key. A write to it replaces them all. */
   getAll(key: string, options?: CallOptions): Promise<T[]>
+  /** Every concurrent value of a key, the latest first, with who wrote it. */
+  getVersions(key: string, options?: CallOptions): Promise<RowVersion<T>[]>
   /** The rows within the bounds, in order. One with an invalid value is left out, but counts for `offset` and `limit`. */
-  range(options?: RangeOptions & InvalidValueOptions): AsyncIterable<TableRow<T>>
+  range(options?: RangeOptions & InvalidValueOptions & AuthorOptions): AsyncIterable<TableRow<T>>
   /** It reads only the chunks at the ends of the range. */
   count(options?: RangeOptions): Promise<number>
   /** Fetches and maps chunks in parallel. */
@@ -130,6 +151,8 @@ export interface List<T = Uint8Array<ArrayBuffer>, In = Accepted<T>> {
   length(options?: CallOptions): Promise<number>
   /** As for an array: negative places count from the end. */
   slice(start?: number, end?: number, options?: CallOptions & InvalidValueOptions): Promise<T[]>
+  /** The same items, each with who wrote it. */
+  sliceVersions(start?: number, end?: number, options?: CallOptions & InvalidValueOptions): Promise<RowVersion<T>[]>
   /** Fetches and maps the items' chunks in parallel. */
   scan<Mapped, Result>(options: ListScanOptions<T, Mapped, Result> & { initial: Result }): Promise<Result>
   scan<Mapped>(options: ListScanOptions<T, Mapped, Mapped>): Promise<Mapped | undefined>
@@ -145,6 +168,8 @@ export interface Edge {
   to: string
   /** When it was last added, by its writer's clock. */
   addedAtMs: number
+  /** With the option `authors`: who added it then, if the reader can verify that. */
+  author?: AuthorInfo
 }
 
 /** Typed edges between things that are named by text. An edge goes one way. */
@@ -156,7 +181,11 @@ export interface Graph {
   /** Whether there is such an edge. */
   has(from: string, type: string, to: string, options?: CallOptions): Promise<boolean>
   /** Newest first. */
-  neighbours(from: string, type: string, options?: CallOptions & { limit?: number | undefined }): AsyncIterable<Edge>
+  neighbours(
+    from: string,
+    type: string,
+    options?: CallOptions & AuthorOptions & { limit?: number | undefined },
+  ): AsyncIterable<Edge>
   /** How many edges of the type start there. */
   count(from: string, type: string, options?: CallOptions): Promise<number>
   /** Gives up, for good, the edges that the ring has lost, so that reads no longer fail with `ELOST`. */

@@ -15,6 +15,7 @@ import { fromHex, sha256, toHex } from '../ring/hash.ts'
 import type { Id } from '../ring/id.ts'
 import { Budget } from '../time/budget.ts'
 import type { Clock } from '../time/clock.ts'
+import { attachAttestations, attest, type Attestation, type AttestedTable } from './attestations.ts'
 import { CACHED_CHUNKS, FETCHES_AT_ONCE, MISSING_MS } from './limits.ts'
 import * as pb from './pb/tables.ts'
 
@@ -22,6 +23,10 @@ export type Dot = pb.Dot
 
 export interface Cell extends Omit<pb.Cell, 'dot'> {
   dot: Dot
+  /** What its chunk says of its author. It is not verified until it is asked. */
+  attestation?: Attestation | undefined
+  /** The commit that is being put together writes it, and will sign it. */
+  isNew?: boolean | undefined
 }
 
 export interface Row {
@@ -104,6 +109,8 @@ const REMEMBERED_MISSING = 4096
 
 /** Reads a table's blocks, and remembers the chunks that were last used. */
 export class Chunks {
+  /** It is set by the table's first read. */
+  table!: AttestedTable
   private cache: Cache | undefined
   /** Starts this table's cache keys. Cached chunks are decrypted, so one table must not find those of another. */
   private prefix = `${tablesOpened++} `
@@ -115,8 +122,9 @@ export class Chunks {
 
   constructor(private readonly withStore: WithStore) {}
 
-  /** Takes up the cache of the running node. */
-  attach({ dhash }: RecordStore): void {
+  /** Takes up the cache of the running node. `id` is that of the table's record. */
+  attach({ dhash, author }: RecordStore, id: Id): void {
+    this.table = { keys: author.keys, id }
     this.cache = caches.get(dhash) ?? new QuickLRU({ maxSize: CACHED_CHUNKS })
     caches.set(dhash, this.cache)
     this.clock = dhash.clock
@@ -134,7 +142,9 @@ export class Chunks {
     const id = this.nameOf(link)
     const cached = this.cache?.get(id)
     if (cached instanceof Promise) return cached
-    const loading = Promise.resolve(cached ?? this.fetch(link, id)).then((bytes) => decodeChunk(bytes, link))
+    const loading = Promise.resolve(cached ?? this.fetch(link, id)).then((bytes) =>
+      decodeChunk(bytes, link, this.table),
+    )
     loading.catch(() => this.cache?.delete(id))
     this.cache?.set(id, loading)
     return loading
@@ -221,7 +231,7 @@ export class ChunkWriter {
     const { unwritten, ...rest } = link
     if (this.added.has(unwritten)) return this.added.get(unwritten)
     const chunk = { rows: unwritten.rows, children: unwritten.children.map((child) => this.addTree(child)!) }
-    const bytes = pb.Chunk.encode(chunk)
+    const bytes = pb.Chunk.encode({ ...chunk, ...attest(this.chunks.table, chunk.rows) })
     const stored = { ...rest, id: this.add(bytes), dot: this.dot }
     if (this.written.push([stored, bytes]) > CACHED_CHUNKS) this.written.shift()
     this.added.set(unwritten, stored)
@@ -240,7 +250,7 @@ export class ChunkWriter {
 }
 
 /** Whoever has the write key could have stored anything, so a chunk has to fit the link that led to it. */
-function decodeChunk(bytes: Uint8Array, { height, count }: Link): Chunk {
+function decodeChunk(bytes: Uint8Array, { height, count }: Link, table: AttestedTable): Chunk {
   const chunk = decoding('A chunk of the table', () => pb.Chunk.decode(bytes))
   const { rows, children } = chunk
   const fits =
@@ -251,5 +261,6 @@ function decodeChunk(bytes: Uint8Array, { height, count }: Link): Chunk {
         children.reduce((sum, child) => sum + child.count, 0) === count
   if (!fits || count === 0)
     throw new InvalidInputError('A chunk of the table is malformed: it does not fit its parent.')
-  return chunk as Chunk
+  if (height === 0) attachAttestations(table, chunk)
+  return { rows, children } as Chunk
 }

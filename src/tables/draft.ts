@@ -3,6 +3,8 @@ import { concat } from 'uint8arrays/concat'
 import { TooLargeError } from '../errors.ts'
 import { KiB } from '../limits.ts'
 import { toHex } from '../ring/hash.ts'
+import { authorshipOf } from './attestations.ts'
+import type { Placed } from './cell-hash.ts'
 import { overlaps, sameChunk, type Cell, type ChunkWriter, type Dot, type Link, type Row } from './chunks.ts'
 import { edit } from './edit.ts'
 import { MAX_GAPS, MAX_INLINE_BYTES } from './limits.ts'
@@ -29,6 +31,8 @@ export interface Change {
    * the merge removes the moved value too.
    */
   movedFrom?: Cell['movedFrom']
+  /** The version whose value and file these are, unchanged. It keeps its author, and this commit's writer signs nothing. */
+  copyOf?: Placed | undefined
   /** For a change with no value: the versions of the key that stay as they are. */
   kept?: Cell[]
 }
@@ -166,14 +170,11 @@ export class Draft {
 
   /** Each change replaces every version that its key has now, other than those that it keeps. */
   change(changes: Change[]): void {
-    for (const { key, value, file, pin, movedFrom, kept = [] } of changes) {
-      const cell = value && {
-        dot: this.dot,
-        file,
-        movedFrom,
-        ...(value.length > MAX_INLINE_BYTES ? { value: NOTHING, block: this.writer.add(value) } : { value }),
-      }
-      if (cell && 'block' in cell) this.unsent.set(toHex(cell.block), value!)
+    for (const { key, value, file, pin, movedFrom, copyOf, kept = [] } of changes) {
+      const block = value !== undefined && value.length > MAX_INLINE_BYTES ? this.writer.add(value) : undefined
+      const cell = value && { dot: this.dot, value: block ? NOTHING : value, block, file, movedFrom, isNew: true }
+      if (cell !== undefined && copyOf !== undefined) Object.assign(cell, authorshipOf(copyOf, key))
+      if (block !== undefined) this.unsent.set(toHex(block), value!)
       if (cell?.file !== undefined) this.files.push({ file: cell.file, pin })
       this.pending.set(toHex(key), { key, cells: cell === undefined ? kept : [cell] })
       this.changedKeys.push(key)
@@ -237,15 +238,15 @@ export class Draft {
 
   private async snapshots(rows: Link | undefined): Promise<Row[]> {
     const { dot, start, state } = this
-    const snapshot = (atMs: number, top: Link | undefined): Row => ({
+    const snapshot = (atMs: number, top: Link | undefined, isNew: boolean): Row => ({
       key: snapshotKey(atMs, dot.actor),
-      cells: [{ dot: { ...dot, atMs }, value: NOTHING, rows: top }],
+      cells: [{ dot: { ...dot, atMs }, value: NOTHING, rows: top, isNew }],
     })
-    const snapshots = this.rowsChanged ? [snapshot(dot.atMs, rows)] : []
+    const snapshots = this.rowsChanged ? [snapshot(dot.atMs, rows, true)] : []
     // If this commit started from a merge of concurrent roots, no earlier commit has a snapshot of those merged rows,
-    // so this one adds it.
+    // so this one adds it. It is not signed, since what changed in it is the work of others.
     if (!(await endsWith(state.history, start.top)))
-      snapshots.push(snapshot((state.context[0]?.atMs ?? 0) + 1, this.writer.addTree(start.top)))
+      snapshots.push(snapshot((state.context[0]?.atMs ?? 0) + 1, this.writer.addTree(start.top), false))
     return snapshots
   }
 }

@@ -104,7 +104,8 @@ function splice(rows: Row[], edits: Row[], onReplaced: OnReplaced | undefined): 
 /** Cuts a chunk that is too large into parts of about equal size. An empty one gives none. */
 function pack({ rows, children }: Chunk, height: number): Link[] {
   const items: (Row | Link)[] = height === 0 ? rows : children
-  const sizes = items.map(sizeOf)
+  const counted = new Set<unknown>()
+  const sizes = items.map((item) => sizeOf(item) + ('cells' in item ? sizeOfAttestations(item, counted) : 0))
   const totalBytes = sizes.reduce((sum, bytes) => sum + bytes, 0)
   const partBytes = totalBytes / Math.ceil(totalBytes / MAX_CHUNK_BYTES)
   const links: Link[] = []
@@ -133,8 +134,20 @@ function sizeOf(item: Row | Link): number {
   return item.cells.reduce((sum, cell) => sum + sizeOfCell(cell), item.key.length)
 }
 
-function sizeOfCell({ value, block, file, rows, movedFrom }: Cell): number {
+/** Cells share attestations, and attestations share chains, so each counts only where it is first met. */
+function sizeOfAttestations({ cells }: Row, counted: Set<unknown>): number {
+  let bytes = 0
+  for (const { attestation } of cells) {
+    if (attestation === undefined || counted.has(attestation)) continue
+    bytes += attestation.bytes + (counted.has(attestation.chain) ? 0 : attestation.chain.length)
+    counted.add(attestation).add(attestation.chain)
+  }
+  return bytes
+}
+
+function sizeOfCell({ value, block, file, rows, movedFrom, writtenAs }: Cell): number {
   const leadsTo = (block?.length ?? 0) + (file?.length ?? 0) + (rows === undefined ? 0 : sizeOf(rows))
   const origin = movedFrom === undefined ? 0 : movedFrom.key.length + CELL_BYTES * movedFrom.dots.length
-  return CELL_BYTES + value.length + leadsTo + origin
+  const first = writtenAs === undefined ? 0 : CELL_BYTES + (writtenAs.key?.length ?? 0)
+  return CELL_BYTES + value.length + leadsTo + origin + first
 }

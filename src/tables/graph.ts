@@ -3,6 +3,7 @@ import type { CallOptions, Receipt } from '../blocks/api.ts'
 import { InvalidInputError } from '../errors.ts'
 import { textOf } from '../records/author.ts'
 import type { Edge, Graph } from './api.ts'
+import { authorOf } from './attestations.ts'
 import { acceptLoss } from './damage.ts'
 import type { Change, Draft } from './draft.ts'
 import { keyRange, rowKey, wholeNumber } from './keys.ts'
@@ -46,7 +47,11 @@ export class OpenGraph implements Graph {
     return (await raceSignal((await rowsOf(this.handle, signal)).get(key), signal)) !== undefined
   }
 
-  async *neighbours(from: string, type: string, options: CallOptions & { limit?: number } = {}): AsyncGenerator<Edge> {
+  async *neighbours(
+    from: string,
+    type: string,
+    options: Parameters<Graph['neighbours']>[2] = {},
+  ): AsyncGenerator<Edge> {
     const prefix = prefixOf('added', from, type)
     const limit = wholeNumber('limit', options.limit) ?? Infinity
     const rows = await rowsOf(this.handle, options.signal)
@@ -55,9 +60,11 @@ export class OpenGraph implements Graph {
     for await (const { key, cells } of abortable(rows.rows(keyRange({ prefix, reverse: true })), options.signal)) {
       if (seen.size >= limit) return
       const to = textOf(cells[0]!.value)
-      if (!seen.has(to))
-        yield { to, addedAtMs: Number.parseInt(textOf(key).slice(prefix.length, prefix.length + 12), 16) }
+      if (seen.has(to)) continue
       seen.add(to)
+      const addedAtMs = Number.parseInt(textOf(key).slice(prefix.length, prefix.length + 12), 16)
+      const author = options.authors === true ? authorOf(cells[0]!) : undefined
+      yield { to, addedAtMs, ...(author && { author }) }
     }
   }
 

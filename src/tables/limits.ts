@@ -21,6 +21,13 @@ export const MISSING_MS = 5 * SECOND_MS
 /** A date that is further ahead than this is taken to come from a wrong clock. */
 export const FUTURE_MS = MINUTE_MS
 
+/** Cells under one signature. One that outlives the others, in a chunk that their writer leaves alone, keeps all their hashes. */
+export const MAX_ATTESTED_CELLS = 64
+/** A writer that finds fewer of its cells under one signature signs them again, together with its new ones. */
+export const LEAST_ATTESTED_CELLS = 16
+/** Signatures that a process remembers as sound, or up to twice as many. Each takes about 300 bytes. */
+export const REMEMBERED_ATTESTATIONS = 2048
+
 /** Chunks that a node keeps for all its tables, or up to twice as many. */
 export const CACHED_CHUNKS = 128
 /** Chunks and values that one table may be fetching, and how far a range or a scan reads ahead. */

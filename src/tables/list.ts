@@ -3,7 +3,7 @@ import { InvalidInputError } from '../errors.ts'
 import type { InvalidValueOptions, ValueCodec } from '../records/api.ts'
 import { encodeValue } from '../records/codecs.ts'
 import { toHex } from '../ring/hash.ts'
-import type { List, ListScanOptions } from './api.ts'
+import type { AuthorOptions, List, ListScanOptions, RowVersion, TableRow } from './api.ts'
 import { acceptLoss } from './damage.ts'
 import type { Draft } from './draft.ts'
 import { rowKey } from './keys.ts'
@@ -46,17 +46,19 @@ export class OpenList<T> implements List<T, T> {
     return (await rowsOf(this.handle, signal)).count()
   }
 
-  async slice(start = 0, end = Infinity, { signal, onInvalid }: CallOptions & InvalidValueOptions = {}): Promise<T[]> {
-    if (![start, end].every((place) => Number.isInteger(place) || Math.abs(place) === Infinity))
-      throw new InvalidInputError('The start and end of a slice must be whole numbers.')
-    const rows = await rowsOf(this.handle, signal)
-    const length = await rows.count()
-    const [from = 0, to = 0] = [start, end].map((place) =>
-      Math.min(place < 0 ? Math.max(length + place, 0) : place, length),
-    )
+  async slice(start?: number, end?: number, options?: CallOptions & InvalidValueOptions): Promise<T[]> {
     const items: T[] = []
-    const range = { offset: from, limit: Math.max(to - from, 0), signal, onInvalid }
-    for await (const { value } of new Reader(async () => rows, this.codec).range(range)) items.push(value)
+    for await (const { value } of this.rows(start, end, options)) items.push(value)
+    return items
+  }
+
+  async sliceVersions(
+    start?: number,
+    end?: number,
+    options?: CallOptions & InvalidValueOptions,
+  ): Promise<RowVersion<T>[]> {
+    const items: RowVersion<T>[] = []
+    for await (const { versions } of this.rows(start, end, { ...options, authors: true })) items.push(versions![0]!)
     return items
   }
 
@@ -64,5 +66,21 @@ export class OpenList<T> implements List<T, T> {
     const reader = new Reader((signal) => rowsOf(this.handle, signal), this.codec)
     const { map } = options
     return reader.scan({ ...options, map: map && (({ value }) => map(value)) })
+  }
+
+  private async *rows(
+    start = 0,
+    end = Infinity,
+    { signal, onInvalid, authors }: CallOptions & InvalidValueOptions & AuthorOptions = {},
+  ): AsyncGenerator<TableRow<T>> {
+    if (![start, end].every((place) => Number.isInteger(place) || Math.abs(place) === Infinity))
+      throw new InvalidInputError('The start and end of a slice must be whole numbers.')
+    const rows = await rowsOf(this.handle, signal)
+    const length = await rows.count()
+    const [from = 0, to = 0] = [start, end].map((place) =>
+      Math.min(place < 0 ? Math.max(length + place, 0) : place, length),
+    )
+    const range = { offset: from, limit: Math.max(to - from, 0), signal, onInvalid, authors }
+    yield* new Reader(async () => rows, this.codec).range(range)
   }
 }

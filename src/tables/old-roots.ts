@@ -25,7 +25,7 @@ export async function stateIn(
   version: OpenedVersion,
 ): Promise<State | undefined> {
   if (version.value === undefined) return undefined
-  root.chunks.attach(store)
+  root.chunks.attach(store, root.address(store).id)
   return unlessBroken(() => decodeState(root.chunks, store.author.valueOf(root.address(store).id, version)))
 }
 

@@ -5,13 +5,15 @@ import type { InvalidValueOptions, ValueCodec } from '../records/api.ts'
 import { textOf } from '../records/author.ts'
 import { decodeValues, InvalidValues, soundValues, type Decoded } from '../records/invalid-values.ts'
 import { readAhead } from '../time/read-ahead.ts'
-import type { RangeOptions, ScanOptions, TableReader, TableRow } from './api.ts'
+import type { AuthorOptions, RangeOptions, RowVersion, ScanOptions, TableReader, TableRow } from './api.ts'
+import { authorOf, firstDotOf } from './attestations.ts'
 import type { Cell } from './chunks.ts'
+import { dateOf } from './draft.ts'
 import { keyRange, rowKey, wholeNumber } from './keys.ts'
 import { RANGE_WINDOW_CHUNKS, SCAN_WINDOW_CHUNKS } from './limits.ts'
 import { readableFirst, type Slice, type Tree } from './tree.ts'
 
-type DecodedRow<T> = Decoded<T> & { key: string }
+type DecodedRow<T> = Decoded<T> & { key: string; cells: Cell[] }
 
 /** The reads of a table or a snapshot. Each call works on one state, from start to end. */
 export class Reader<T> implements TableReader<T> {
@@ -25,13 +27,15 @@ export class Reader<T> implements TableReader<T> {
   }
 
   async getAll(key: string, { signal }: CallOptions = {}): Promise<T[]> {
-    const bytes = rowKey(key)
-    const tree = await this.treeOf(signal)
-    const reading = tree.get(bytes).then((row) => this.decode(tree, bytes, row?.cells ?? []))
-    return soundValues(await raceSignal(reading, signal))
+    return soundValues(await this.row(key, signal))
   }
 
-  async *range(options: RangeOptions & InvalidValueOptions = {}): AsyncGenerator<TableRow<T>> {
+  async getVersions(key: string, { signal }: CallOptions = {}): Promise<RowVersion<T>[]> {
+    const row = await this.row(key, signal)
+    return versionsOf(soundValues(row), row.cells)
+  }
+
+  async *range(options: RangeOptions & InvalidValueOptions & AuthorOptions = {}): AsyncGenerator<TableRow<T>> {
     const range = keyRange(options)
     const tree = await this.treeOf(options.signal)
     // The tree fetches chunks ahead by itself. A large value is in a block of its own, which this fetches ahead too.
@@ -43,7 +47,8 @@ export class Reader<T> implements TableReader<T> {
       },
     )
     const passed = new InvalidValues(options)
-    for await (const row of abortable(rows, options.signal)) if (!passed.passOver(row.invalid)) yield present(row)
+    for await (const row of abortable(rows, options.signal))
+      if (!passed.passOver(row.invalid)) yield present(row, options)
     passed.finish()
   }
 
@@ -68,7 +73,7 @@ export class Reader<T> implements TableReader<T> {
         signal?.throwIfAborted()
         const row = await this.decode(tree, key, cells)
         if (row.invalid.length > 0) unfit.push(row)
-        else mapped.push(await map(present(row)))
+        else mapped.push(await map(present(row, options)))
       }
       return { mapped, unfit }
     }
@@ -91,12 +96,30 @@ export class Reader<T> implements TableReader<T> {
     const key = textOf(keyBytes)
     const stored: Uint8Array[] = []
     for (const cell of cells) stored.push(await chunks.valueOf(cell, keyBytes))
-    return { key, ...decodeValues(key, stored, this.codec) }
+    return { key, cells, ...decodeValues(key, stored, this.codec) }
+  }
+
+  private async row(key: string, signal: AbortSignal | undefined): Promise<DecodedRow<T>> {
+    const bytes = rowKey(key)
+    const tree = await this.treeOf(signal)
+    return raceSignal(
+      tree.get(bytes).then((row) => this.decode(tree, bytes, row?.cells ?? [])),
+      signal,
+    )
   }
 }
 
-function present<T>({ key, values }: DecodedRow<T>): TableRow<T> {
-  return { key, value: values[0]!, values }
+function present<T>({ key, values, cells }: DecodedRow<T>, { authors }: AuthorOptions): TableRow<T> {
+  const row = { key, value: values[0]!, values }
+  return authors === true ? { ...row, versions: versionsOf(values, cells) } : row
+}
+
+/** There has to be a value for each cell. */
+function versionsOf<T>(values: T[], cells: Cell[]): RowVersion<T>[] {
+  return cells.map((cell, index) => {
+    const author = authorOf(cell)
+    return { value: values[index]!, writtenAtMs: dateOf(firstDotOf(cell)), ...(author && { author }) }
+  })
 }
 
 /** Ends the wait for the next item when the signal aborts. */

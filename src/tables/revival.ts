@@ -1,13 +1,14 @@
 // Brings old rows and snapshots back into a table, from blocks that may be in the trash. It adds a new pin to those
 // blocks, which also shows that they are still there, and then starts a generation under that pin in one ordinary commit.
 // All that comes back gets that commit's dot. With their old dots, a merge with any root that has seen the removal would
-// remove the cells again.
+// remove the cells again. They keep their authors.
 
 import { equals } from 'uint8arrays/equals'
 import { unlessUnavailable } from '../errors.ts'
 import type { PinRecord } from '../pins/pin-record.ts'
 import type { RecordStore } from '../records/store.ts'
 import { distinctArchives } from '../records/versions.ts'
+import { authorshipOf } from './attestations.ts'
 import { ChunkWriter, type Cell, type Dot, type Link, type Row } from './chunks.ts'
 import { diff } from './diff.ts'
 import type { Draft } from './draft.ts'
@@ -147,7 +148,12 @@ export class Revival {
     }
     for await (const { key, cells } of rows) {
       const dotOf = ({ atMs, dateMs }: Dot): Dot => (keepsDates(cells) ? { ...dot, atMs, dateMs } : dot)
-      const fresh = cells.map((cell) => ({ ...cell, dot: dotOf(cell.dot), movedFrom: undefined }))
+      const fresh = cells.map((cell) => ({
+        ...cell,
+        ...authorshipOf({ key, cell }, key),
+        dot: dotOf(cell.dot),
+        movedFrom: undefined,
+      }))
       if (batch.push({ key, cells: fresh }) >= BATCH_ROWS) await flush()
     }
     await flush()

@@ -147,7 +147,7 @@ export class RootRecord {
   /** The merge of the versions that this node knows, cached until they change. */
   private known(store: RecordStore): Promise<Merged> {
     const { clock } = store.dhash
-    this.chunks.attach(store)
+    this.chunks.attach(store, this.address(store).id)
     const name = [this.rolledBack !== undefined, ...this.versions.map(nameOf)].join()
     if (this.merged?.name === name && clock.now() < this.merged.goodUntil) return this.merged.result
 

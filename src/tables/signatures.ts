@@ -5,6 +5,7 @@ import type { Graph, List, Snapshot, Table } from './api.ts'
 export const SNAPSHOT_CALLS: Signatures<Snapshot<unknown>> = {
   get: [1, {}],
   getAll: [1, {}],
+  getVersions: [1, {}],
   range: [
     0,
     {
@@ -15,6 +16,7 @@ export const SNAPSHOT_CALLS: Signatures<Snapshot<unknown>> = {
       offset: 'other',
       limit: 'other',
       onInvalid: 'other',
+      authors: 'boolean',
     },
     'direct',
   ],
@@ -26,6 +28,7 @@ export const SNAPSHOT_CALLS: Signatures<Snapshot<unknown>> = {
       reduce: 'other',
       initial: 'other',
       concurrency: 'other',
+      authors: 'boolean',
       onInvalid: 'other',
       gte: 'other',
       lt: 'other',
@@ -54,6 +57,7 @@ export const LIST_CALLS: Signatures<List<unknown>> = {
   append: [1, {}],
   length: [0, {}],
   slice: [2, { onInvalid: 'other' }],
+  sliceVersions: [2, { onInvalid: 'other' }],
   scan: [0, { map: 'other', reduce: 'other', initial: 'other', concurrency: 'other', onInvalid: 'other' }],
   acceptLoss: [0, {}],
   destroy: [0, {}],
@@ -63,7 +67,7 @@ export const GRAPH_CALLS: Signatures<Graph> = {
   add: [3, {}],
   remove: [3, {}],
   has: [3, {}],
-  neighbours: [2, { limit: 'other' }, 'direct'],
+  neighbours: [2, { limit: 'other', authors: 'boolean' }, 'direct'],
   count: [2, {}],
   acceptLoss: [0, {}],
   destroy: [0, {}],

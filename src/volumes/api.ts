@@ -1,4 +1,4 @@
-import type { Shareable } from '../access/api.ts'
+import type { AuthorInfo, Shareable } from '../access/api.ts'
 import type { CallOptions, Receipt } from '../blocks/api.ts'
 import type { FileContent } from '../files/api.ts'
 import type { ListOptions } from '../pins/api.ts'
@@ -35,6 +35,11 @@ export interface OpenEntry extends VolumeEntry {
 export interface VolumeStats extends VolumeEntry {
   name: string
   mtime: Date
+  /**
+   * Who last wrote, renamed or changed it, as the reader has verified. A conflict copy and a restored file keep their
+   * author. It is absent if that cannot be proven, and for a folder that is only implied.
+   */
+  author?: AuthorInfo
   isFile(): boolean
   isDirectory(): boolean
   isSymbolicLink(): boolean
@@ -123,6 +128,8 @@ export interface VolumeSnapshot {
   atMs: number
   /** How many files, links and folders it has rows for. */
   entries: number
+  /** Who made the commit, as the reader has verified. It is absent for a merge, and if that cannot be proven. */
+  author?: AuthorInfo
 }
 
 /** The room that a volume takes. Each figure is the size of one copy, and counts equal files once. */

@@ -2,12 +2,15 @@
 // shown beside it as a conflict copy.
 
 import { fromString } from 'uint8arrays/from-string'
+import type { AuthorInfo } from '../access/api.ts'
 import { conflictPath, NAME_BYTES } from '../files/path.ts'
+import { textOf } from '../records/author.ts'
 import { sha256, toHex } from '../ring/hash.ts'
+import { signerOf } from '../tables/attestations.ts'
 import type { Cell, Dot } from '../tables/chunks.ts'
 import { dateOf, type Change } from '../tables/draft.ts'
-import { itemIn, putOf, sameContent, versionOf, type Item } from './item.ts'
-import { COPY_MARK, isFolderKey, nameOf } from './path.ts'
+import { carryOf, itemIn, sameContent, versionOf, type Item } from './item.ts'
+import { COPY_MARK, isFolderKey, nameOf, parentOf } from './path.ts'
 
 const COPY = new RegExp(`^(.*)${COPY_MARK.source}(\\.[^./]*)?$`, 's')
 
@@ -26,6 +29,21 @@ export function originalOf(path: string): { path: string; start: string | undefi
   if (stem === undefined) return undefined
   // A cut leaves out a whole character, of up to four bytes.
   return { path: stem + extension, start: fromString(nameOf(path)).length > NAME_BYTES - 4 ? stem : undefined }
+}
+
+/** Who wrote an item. Its signature is good for the path that it was written to, and for that path's conflict copies. */
+export function authorOf({ rowKey, cell }: Item): AuthorInfo | undefined {
+  if (cell === undefined || cell.rows !== undefined) return undefined
+  const written = cell.writtenAs?.key
+  return written === undefined || isCopyOf(rowKey!, textOf(written)) ? signerOf(cell) : undefined
+}
+
+/** Whether `copy` is a conflict copy of `path`, or of one of its copies. */
+function isCopyOf(copy: string, path: string): boolean {
+  const original = originalOf(copy)
+  if (original === undefined || parentOf(copy) !== parentOf(path)) return false
+  if (original.path === path || (original.start !== undefined && path.startsWith(original.start))) return true
+  return isCopyOf(original.path, path)
 }
 
 /** What a row shows. Its latest version has the row's own path, unless a folder has taken that. */
@@ -50,6 +68,6 @@ export function separation(key: string, cells: Cell[], items: Item[]): Change[] 
   const cellsOf = (item: Item): Cell[] => cells.filter((cell) => sameContent(item, itemIn(key, cell)))
   const copies = items
     .filter(({ path }) => path !== key)
-    .map((item) => ({ ...putOf(item), movedFrom: { key: row, dots: cellsOf(item).map(({ dot }) => dot) } }))
+    .map((item) => ({ ...carryOf(item), movedFrom: { key: row, dots: cellsOf(item).map(({ dot }) => dot) } }))
   return [{ key: row, kept: items.filter(({ path }) => path === key).flatMap(cellsOf) }, ...copies]
 }

@@ -5,7 +5,7 @@ import type { Dot } from '../tables/chunks.ts'
 import type { Change } from '../tables/draft.ts'
 import type { EntryOptions, Replacing, WriteFileOptions } from './api.ts'
 import { copyPath } from './conflicts.ts'
-import { newItem, putOf, removalOf, sameContent, versionOf, type Item } from './item.ts'
+import { carryOf, newItem, putOf, removalOf, sameContent, versionOf, type Item } from './item.ts'
 import { MAX_COMMIT } from './limits.ts'
 import { checkedMetadata, weightOf } from './metadata.ts'
 import type { Metadata } from './objects-api.ts'
@@ -40,7 +40,7 @@ export async function keepUnseen(
   const now = await view.find(item.path)
   if (now === undefined || now.type === 'folder' || sameContent(now, item)) return []
   if (typeof seen === 'string' ? versionOf(now) === seen : seen && sameContent(now, seen)) return []
-  return [putOf({ ...now, path: copyPath(now, dot) })]
+  return [carryOf({ ...now, path: copyPath(now, dot) })]
 }
 
 export async function mkdir(view: VolumeView, folder: Item, recursive: boolean, doing: Doing): Promise<Change[]> {

@@ -5,6 +5,7 @@ import { NotFoundError } from '../errors.ts'
 import { quote } from '../files/path.ts'
 import { textOf } from '../records/author.ts'
 import { fromHex, toHex } from '../ring/hash.ts'
+import { firstDotOf, signerOf } from '../tables/attestations.ts'
 import { lostRows, type Link } from '../tables/chunks.ts'
 import { diff, type Difference } from '../tables/diff.ts'
 import { dateOf, type Change } from '../tables/draft.ts'
@@ -13,7 +14,7 @@ import type { State } from '../tables/state.ts'
 import { readableFirst, Tree } from '../tables/tree.ts'
 import type { VolumeEvent, VolumeSnapshot } from './api.ts'
 import { itemsOf } from './conflicts.ts'
-import { putOf, versionOf, type Item } from './item.ts'
+import { carryOf, putOf, versionOf, type Item } from './item.ts'
 import { BATCH, VERSION_SNAPSHOTS } from './limits.ts'
 import type { VolumeStore } from './store.ts'
 import { VolumeView } from './view.ts'
@@ -21,12 +22,16 @@ import { VolumeView } from './view.ts'
 export async function* log({ history }: State, nowMs: number): AsyncGenerator<VolumeSnapshot> {
   let laterMs = nowMs
   for await (const { key, cells } of readableFirst((onLost) => history.rows({ reverse: true }, onLost))) {
-    const { dot, rows } = cells[0]!
+    const cell = cells[0]!
+    const { rows } = cell
+    const dot = firstDotOf(cell)
+    // A cell that was signed as a row, or under another key, is not its signer's snapshot.
+    const author = rows === undefined || cell.writtenAs?.key !== undefined ? undefined : signerOf(cell)
     // A snapshot that a wrong clock has dated in the future is shown with the date of the snapshot after it.
     const atMs = dateOf(dot) > nowMs + FUTURE_MS ? laterMs : dateOf(dot)
     laterMs = atMs
     // The root has a row too.
-    yield { id: toHex(key), atMs, entries: Math.max(0, (rows?.count ?? 0) - 1) }
+    yield { id: toHex(key), atMs, entries: Math.max(0, (rows?.count ?? 0) - 1), ...(author && { author }) }
   }
 }
 
@@ -76,8 +81,8 @@ export async function restore(store: VolumeStore, id: string, signal: AbortSigna
     const same = now.length === 1 && item !== undefined && others.length === 0 && sameRow(item, now[0]!)
     if (same || difference.key.length === 0) continue
     // Conflict copies are written last, because a later difference may remove the same paths.
-    copies.push(...others.map(putOf))
-    const change = item === undefined ? { key: new Uint8Array(difference.key) } : putOf(item)
+    copies.push(...others.map(carryOf))
+    const change = item === undefined ? { key: new Uint8Array(difference.key) } : carryOf(item)
     batch.bytes += change.key.length + (change.value?.length ?? 0)
     if (batch.changes.push(change) >= BATCH.changes || batch.bytes >= BATCH.bytes) await commit(batch.changes)
   }

@@ -1,5 +1,6 @@
 import { equals } from 'uint8arrays/equals'
 import { fromString } from 'uint8arrays/from-string'
+import type { AuthorInfo } from '../access/api.ts'
 import { decoding } from '../access/signatures.ts'
 import { quote } from '../files/path.ts'
 import { textOf } from '../records/author.ts'
@@ -26,6 +27,8 @@ export interface Item extends Entry {
   rowKey?: string
   /** The commit that wrote the item. */
   dot?: Dot
+  /** The version that the item was read from. */
+  cell?: Cell
 }
 
 export function newItem(type: Item['type'], path: string, nowMs: number, { mode, mtimeMs }: EntryOptions = {}): Item {
@@ -42,10 +45,11 @@ export function checkedOptions({ mode, mtimeMs }: EntryOptions, doing: Doing): E
   return { mode: mode === undefined ? undefined : mode & 0o7777, mtimeMs }
 }
 
-export function itemIn(key: string, { value, file, dot }: Cell): Item {
+export function itemIn(key: string, cell: Cell): Item {
+  const { value, file, dot } = cell
   const entry = decoding(`The entry of ${quote(key)}`, () => Entry.decode(value))
-  if (isFolderKey(key)) return { ...entry, type: 'folder', path: key.slice(0, -1), file, rowKey: key, dot }
-  return { ...entry, type: entry.target === undefined ? 'file' : 'symlink', path: key, file, rowKey: key, dot }
+  if (isFolderKey(key)) return { ...entry, type: 'folder', path: key.slice(0, -1), file, rowKey: key, dot, cell }
+  return { ...entry, type: entry.target === undefined ? 'file' : 'symlink', path: key, file, rowKey: key, dot, cell }
 }
 
 export function keyOf({ type, path, keyed }: Item): string {
@@ -56,6 +60,18 @@ export function keyOf({ type, path, keyed }: Item): string {
 
 export function putOf(item: Item): Change {
   return { key: fromString(keyOf(item)), value: Entry.encode(item), file: item.file, pin: item.pin }
+}
+
+/** Writes a version that was read, and has not been changed, so that it keeps its author. */
+export function carryOf(item: Item): Change {
+  const { rowKey, cell } = item
+  if (cell === undefined) return putOf(item)
+  return {
+    key: fromString(keyOf(item)),
+    value: cell.value,
+    file: cell.file,
+    copyOf: { key: fromString(rowKey!), cell },
+  }
 }
 
 export function removalOf(key: string): Change {
@@ -86,12 +102,13 @@ export function entryOf(item: Item): VolumeEntry {
   }
 }
 
-export function statsOf(item: Item): VolumeStats {
+export function statsOf(item: Item, author: AuthorInfo | undefined): VolumeStats {
   const { type } = item
   return {
     ...entryOf(item),
     name: nameOf(item.path),
     mtime: new Date(item.mtimeMs),
+    ...(author && { author }),
     isFile: () => type === 'file',
     isDirectory: () => type === 'folder',
     isSymbolicLink: () => type === 'symlink',

@@ -7,7 +7,7 @@ import type { Change } from '../tables/draft.ts'
 import { keyRange } from '../tables/keys.ts'
 import type { Tree } from '../tables/tree.ts'
 import { itemsOf } from './conflicts.ts'
-import { itemIn, keyOf, newItem, putOf, removalOf, type Item } from './item.ts'
+import { carryOf, itemIn, keyOf, newItem, putOf, removalOf, type Item } from './item.ts'
 import { LISTING_ROWS } from './limits.ts'
 import type { ObjectListOptions } from './objects-api.ts'
 import { isFolderKey } from './path.ts'
@@ -90,7 +90,7 @@ export async function removals(tree: Tree, keys: string[]): Promise<Change[]> {
  * are dropped, because the last put wins. Copies that were written as files must not be lost, so each gets its own row.
  */
 function spared(copies: Item[]): Change[] {
-  return copies.filter(({ keyed }) => !keyed).map(putOf)
+  return copies.filter(({ keyed }) => !keyed).map(carryOf)
 }
 
 async function versionsAt(tree: Tree, key: string): Promise<Item[]> {

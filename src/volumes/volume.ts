@@ -22,6 +22,7 @@ import type {
   WriteFileOptions,
 } from './api.ts'
 import { check } from './check.ts'
+import { authorOf } from './conflicts.ts'
 import * as edits from './edits.ts'
 import { eventsBetween, findVersion, log, restore } from './history.ts'
 import { checkedOptions, entryOf, newItem, statsOf, versionOf, type Item } from './item.ts'
@@ -105,13 +106,14 @@ export class VolumeCalls {
     const { view, path } = await this.folder({ syscall: 'scandir', path: given }, signal)
     const found: (string | VolumeStats)[] = []
     for await (const item of abortable(recursive === true ? view.walk(path) : view.children(path), signal))
-      found.push(withFileTypes === true ? statsOf(item) : item.path.slice(folderKey(path).length))
+      found.push(withFileTypes === true ? statsOf(item, authorOf(item)) : item.path.slice(folderKey(path).length))
     const pathOf = (entry: string | VolumeStats): string => (typeof entry === 'string' ? entry : entry.path)
     return found.sort((a, b) => (pathOf(a) < pathOf(b) ? -1 : 1))
   }
 
   async stat(path: string, { signal }: CallOptions = {}): Promise<VolumeStats> {
-    return statsOf(await this.item({ syscall: 'stat', path }, signal))
+    const item = await this.item({ syscall: 'stat', path }, signal)
+    return statsOf(item, authorOf(item))
   }
 
   async open(path: string, { version, signal }: OptionsOf<'open'> = {}): Promise<OpenEntry> {
