@@ -18,3 +18,5 @@ export const PROGRESS_INTERVAL_MS = 100
 
 /** How long a command waits for a node that is starting, and how often it looks. Most starts take a second or two. */
 export const STARTING = { waitMs: 10_000, pollMs: 100 }
+/** How long a volume's log waits for the names of the user's devices, before it shows their keys instead. */
+export const DEVICE_NAMES_MS = 2000

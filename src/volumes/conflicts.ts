@@ -40,7 +40,7 @@ export function authorOf({ rowKey, cell }: Item): AuthorInfo | undefined {
 
 /** Whether `copy` is a conflict copy of `path`, or of one of its copies. */
 function isCopyOf(copy: string, path: string): boolean {
-  const original = originalOf(copy)
+  const original = fromString(nameOf(copy)).length > NAME_BYTES ? undefined : originalOf(copy)
   if (original === undefined || parentOf(copy) !== parentOf(path)) return false
   if (original.path === path || (original.start !== undefined && path.startsWith(original.start))) return true
   return isCopyOf(original.path, path)

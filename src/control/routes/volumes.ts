@@ -2,6 +2,7 @@ import { NotAuthorizedError, UnavailableError } from '../../errors.ts'
 import type { Undeleted, Volume, VolumeEntry, VolumeInfo, VolumeSnapshot } from '../../index.ts'
 import type { CheckFindings } from '../../sync/index.ts'
 import { flagParam, numberParam, requiredParam, writeOptions, type Call } from '../call.ts'
+import { DEVICE_NAMES_MS } from '../limits.ts'
 
 interface Staleness {
   stale?: true
@@ -72,11 +73,23 @@ export async function volumeEntries(call: Call<VolumeEntry & Staleness>): Promis
   return staleness
 }
 
-export async function volumeLog(call: Call<VolumeSnapshot & Staleness>): Promise<Staleness> {
+/** A snapshot, with the name of its author's device if that is one of the user's own. */
+export type NamedSnapshot = VolumeSnapshot & { deviceName?: string | undefined }
+
+export async function volumeLog(call: Call<NamedSnapshot & Staleness>): Promise<Staleness> {
   const volume = await volumeOf(call)
   const staleness = await stalenessOf(volume, call)
-  for await (const snapshot of volume.log({ signal: call.signal })) await call.send({ ...snapshot, ...staleness })
+  const names = await deviceNames(call)
+  for await (const snapshot of volume.log({ signal: call.signal }))
+    await call.send({ ...snapshot, deviceName: snapshot.author && names.get(snapshot.author.device), ...staleness })
   return staleness
+}
+
+/** The names of the user's own devices, by their keys. A log can do without them, so it does not wait long or fail. */
+async function deviceNames({ node, signal }: Pick<Call, 'node' | 'signal'>): Promise<Map<string, string | undefined>> {
+  const soon = AbortSignal.any([signal, AbortSignal.timeout(DEVICE_NAMES_MS)])
+  const devices = await node.devices({ signal: soon }).catch(() => [])
+  return new Map(devices.map(({ id, name }) => [id, name]))
 }
 
 /** The paths go one by one, as there may be more than fit in a frame. */

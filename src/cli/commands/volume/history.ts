@@ -1,12 +1,12 @@
 import type { Command } from 'commander'
+import type { NamedSnapshot } from '../../../control/routes/volumes.ts'
 import { quote } from '../../../files/path.ts'
-import type { VolumeSnapshot } from '../../../index.ts'
 import { counted } from '../../../words.ts'
 import { parseDurationMs, parseNonEmpty, unquoted } from '../../arguments.ts'
 import type { Context } from '../../context.ts'
 import { ListPrinter } from '../../list-printer.ts'
 import { allowStaleOption, minCopiesOption, minCopiesWithProofOption } from '../../options.ts'
-import { shownDuration, shownTime } from '../../output.ts'
+import { shownDuration, shownName, shownTime } from '../../output.ts'
 import { warnIfStale } from '../../stale.ts'
 import { confirm } from './confirm.ts'
 import { paramsToWrite, warnIfWrittenUnproven } from './node-volume.ts'
@@ -18,10 +18,7 @@ export function logCommand(parent: Command, context: Context): void {
     .argument('<name>', 'the volume, or a token', parseNonEmpty)
     .addOption(allowStaleOption())
     .action(async (volume: string, flags: { allowStale?: boolean }) => {
-      const listing = new ListPrinter<VolumeSnapshot>(
-        context,
-        ({ id, atMs, entries }) => `${id}  ${shownTime(atMs)}  ${counted(entries, 'entry', 'entries')}`,
-      )
+      const listing = new ListPrinter(context, snapshotLine)
       const { stale } = await context.call('volumeLog', {
         params: { volume, ...flags },
         onItem: (snapshot) => listing.add(snapshot),
@@ -29,6 +26,12 @@ export function logCommand(parent: Command, context: Context): void {
       await listing.end()
       warnIfStale(stale)
     })
+}
+
+/** The key is shown beside a name too, since a device chooses its own name, and `expel` takes these digits. */
+function snapshotLine({ id, atMs, entries, author, deviceName }: NamedSnapshot): string {
+  const by = author === undefined ? '-' : author.device.slice(0, 8) + (deviceName ? ` (${shownName(deviceName)})` : '')
+  return [id, shownTime(atMs), counted(entries, 'entry', 'entries'), by].join('  ')
 }
 
 export function restoreCommand(parent: Command, context: Context): void {
