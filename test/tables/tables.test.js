@@ -65,7 +65,9 @@ test('a watcher sees each batch whole, and ends on the newest', async () => {
 test("a private space's table shows holders nothing, and a read token reads it but cannot write", async () => {
   const dataDir = folder()
   const [member] = (await testnet(1, { dataDir })).nodes
-  const space = await (await clientOf(member)).spaces.create('mine')
+  const { spaces } = await clientOf(member)
+  await spaces.secret()
+  const space = await spaces.create('mine')
   await (
     await space.tables.open('MARKER name')
   ).batch([
