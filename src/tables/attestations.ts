@@ -10,14 +10,34 @@ import type { SpaceKeys } from '../access/space-keys.ts'
 import { InvalidInputError, NotAuthorizedError } from '../errors.ts'
 import { fromHex, sha256, toHex } from '../ring/hash.ts'
 import type { Id } from '../ring/id.ts'
-import { hashOfCell, type Placed } from './cell-hash.ts'
-import type { Cell, Dot, Row } from './chunks.ts'
+import { hashOfCell } from './cell-hash.ts'
 import { LEAST_ATTESTED_CELLS, MAX_ATTESTED_CELLS, REMEMBERED_ATTESTATIONS } from './limits.ts'
 import type * as pb from './pb/tables.ts'
 
 const HASH_BYTES = 32
 const SIGNATURE_BYTES = 64
 const NOTHING = new Uint8Array(0)
+
+export type Dot = pb.Dot
+
+export interface Cell extends Omit<pb.Cell, 'dot'> {
+  dot: Dot
+  /** What its chunk says of its author. It is not verified until it is asked. */
+  attestation?: Attestation | undefined
+  /** The commit that is being put together writes it, and will sign it. */
+  isNew?: boolean | undefined
+}
+
+export interface Row {
+  key: Uint8Array
+  cells: Cell[]
+}
+
+/** A cell, and the key of its row. */
+export interface Placed {
+  key: Uint8Array
+  cell: Cell
+}
 
 /** The table that an attestation is good for. */
 export interface AttestedTable {

@@ -3,20 +3,14 @@
 
 import { KiB } from '../limits.ts'
 import { sha256Hex } from '../ring/hash.ts'
-import type { Cell } from './chunks.ts'
-
-/** A cell, and the key of its row. */
-export interface Placed {
-  key: Uint8Array
-  cell: Cell
-}
+import type { Cell, Dot } from './pb/tables.ts'
 
 const NUMBERS_BYTES = 4 * 8
 const LENGTH_BYTES = 4
 const scratch = new DataView(new ArrayBuffer(16 * KiB))
 
 /** As hex. A cell that has been brought back or moved has the hash that it had when it was written. */
-export function hashOfCell({ key, cell }: Placed): string {
+export function hashOfCell({ key, cell }: { key: Uint8Array; cell: Cell & { dot: Dot } }): string {
   const { value, block, file, rows, writtenAs } = cell
   const { actor, counter, atMs, dateMs = atMs } = writtenAs?.dot ?? cell.dot
   const parts = [writtenAs?.key ?? key, actor, value, block, file, rows?.id]

@@ -15,24 +15,11 @@ import { fromHex, sha256, toHex } from '../ring/hash.ts'
 import type { Id } from '../ring/id.ts'
 import { Budget } from '../time/budget.ts'
 import type { Clock } from '../time/clock.ts'
-import { attachAttestations, attest, type Attestation, type AttestedTable } from './attestations.ts'
+import { attachAttestations, attest, type AttestedTable, type Cell, type Dot, type Row } from './attestations.ts'
 import { CACHED_CHUNKS, FETCHES_AT_ONCE, MISSING_MS } from './limits.ts'
 import * as pb from './pb/tables.ts'
 
-export type Dot = pb.Dot
-
-export interface Cell extends Omit<pb.Cell, 'dot'> {
-  dot: Dot
-  /** What its chunk says of its author. It is not verified until it is asked. */
-  attestation?: Attestation | undefined
-  /** The commit that is being put together writes it, and will sign it. */
-  isNew?: boolean | undefined
-}
-
-export interface Row {
-  key: Uint8Array
-  cells: Cell[]
-}
+export type { Cell, Dot, Row }
 
 /** A pointer to a chunk. If the chunk is not stored yet, `unwritten` holds it and the id is empty. */
 export interface Link extends pb.Link {

@@ -26,12 +26,13 @@ export function plant(store, key, cells, tree = 'rows') {
 /** Runs `second` while the commit of `first` is under way, so that neither sees the other. */
 export async function unawareOfEachOther(store, first, second) {
   const [began, released] = [Promise.withResolvers(), Promise.withResolvers()]
-  const { write } = store.root
-  vi.spyOn(store.root, 'write').mockImplementationOnce(async (...given) => {
+  const { root } = store
+  root.write = async (...given) => {
+    delete root.write
     began.resolve()
     await released.promise
-    return write.apply(store.root, given)
-  })
+    return root.write(...given)
+  }
   const writing = first()
   await began.promise
   await second()
