@@ -74,6 +74,7 @@ export class UserKeys implements Signer {
       homeKeys: [deriveKey(this.secret, 'home key', this.ringId)],
       oldListKey: isNew ? undefined : deriveKey(this.seed, 'read key'),
       inUse: !isNew,
+      secretShown: false,
       secretSaved: false,
       formerUsers: [],
       listed: false,

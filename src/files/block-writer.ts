@@ -9,7 +9,7 @@ import { sha256, toHex } from '../ring/hash.ts'
 import type { AddOptions } from './api.ts'
 import { RECENT_WRITES, WRITE_WINDOW } from './limits.ts'
 
-export type Seal = (block: Uint8Array) => Uint8Array
+export type Seal = (block: Uint8Array) => Uint8Array | Promise<Uint8Array>
 
 export interface BlockSink {
   put(bytes: Uint8Array, options: InternalPutOptions): Promise<CID>
@@ -55,8 +55,8 @@ export class BlockWriter {
     while (this.inFlight.size > 0 && !this.hasRoomFor(plain)) {
       await new Promise<void>((resolve) => (this.onSettled = resolve))
     }
+    const block = await this.blocks.seal(plain)
     this.signal.throwIfAborted()
-    const block = this.blocks.seal(plain)
     const id = toHex(sha256(block))
     const cid = cidOf(codec, id)
 

@@ -20,6 +20,8 @@ export interface AdmissionParts {
   proofs: HostProofs
   self: Host
   identity: () => Identity
+  /** The id of the invite that this node came with. */
+  ownInvite?: string | undefined
 }
 
 export async function bindingOf({ self, identity, proofs }: AdmissionParts): Promise<Binding> {
@@ -61,11 +63,10 @@ export async function admitSelf(parts: AdmissionParts): Promise<void> {
     .admissionsOfDevice(identity.device)
     .find(({ subject }) => roster.upholds(actorOf(subject!), undefined))
   if (earlier === undefined && (roster.claim !== undefined || settings.claim !== undefined)) return
-  await admit(
-    parts,
-    { key: identity.key, chain: earlier?.subject ?? identity.chain },
-    { binding: await bindingOf(parts) },
-  )
+  // A host of format 1 names the invite that it still has, so that its expulsion ends that.
+  const invite = earlier === undefined && parts.ownInvite !== undefined ? fromHex(parts.ownInvite) : undefined
+  const signer = { key: identity.key, chain: earlier?.subject ?? identity.chain }
+  await admit(parts, signer, { binding: await bindingOf(parts), invite })
 }
 
 /** The statement that makes this node's user the first admin. Of those who have the ring key, only `hosts` stay. */

@@ -73,8 +73,15 @@ export class Doorkeeper implements CallerChecks {
     // Statements are signed, so they can be taken from anyone who has the ring key.
     if (method === WRITE_LOG) return
     const standing = caller.invite === undefined ? this.standingOf(caller.host) : 'member'
+    // A host that is out is told why, so that it stops serving.
+    if (method === READ_LOG && (standing === 'expelled' || standing === 'void')) return
     if (standing !== 'member') throw new NotAuthorizedError(REFUSALS[standing])
     if (this.isOut(this.self)) throw new UnreachableError('is off the roster')
+  }
+
+  /** Fails if this member knows that it is off the roster. Its own disk is then no part of the ring. */
+  checkSelf(): void {
+    if (this.exchange.isMember && this.isOut(this.self)) throw new NotAuthorizedError(this.ownTrouble)
   }
 
   /** The same calls, to hosts on the roster only. */
@@ -106,9 +113,8 @@ export class Doorkeeper implements CallerChecks {
     request: Request,
   ): Promise<Reply> {
     if (method === (WRITE_LOG as object)) return rpc.call(to, method, request)
-    // It may still ask about the roster. Only a host that has taken it back will answer.
-    if (method !== (READ_LOG as object) && this.exchange.isMember && this.isOut(this.self))
-      throw new NotAuthorizedError(this.ownTrouble)
+    // It may still ask about the roster.
+    if (method !== (READ_LOG as object)) this.checkSelf()
     if (method !== (READ_LOG as object) && this.standingOf(to.host) === 'unknown') await this.askAbout([to])
     if (
       method === (READ_LOG as object)
@@ -122,7 +128,7 @@ export class Doorkeeper implements CallerChecks {
     for (const what of ['admission', 'roster', undefined] as const) {
       try {
         const reply = await rpc.call(to, method, request)
-        this.refusal = undefined
+        if (method !== (READ_LOG as object)) this.refusal = undefined
         return reply
       } catch (error) {
         if (!(error instanceof NotAuthorizedError) || !Object.values(REFUSALS).includes(error.message)) throw error
@@ -130,7 +136,10 @@ export class Doorkeeper implements CallerChecks {
         else await this.show(to, what)
       }
     }
-    throw this.refusal!
+    const refusal = this.refusal!
+    if (refusal.message !== REFUSALS.unknown && method !== (READ_LOG as object))
+      await this.exchange.readFrom(to, [RING]).catch(() => undefined)
+    throw refusal
   }
 
   private show(to: Member, what: 'admission' | 'roster'): Promise<unknown> {

@@ -1,28 +1,29 @@
 // The ring's invites, as the access log lists them.
 
-import { ROLES, type OpenedGrant, type Pass } from '../access/grant.ts'
+import { ROLES, type OpenedGrant } from '../access/grant.ts'
 import type { Identity } from '../access/identity.ts'
 import { INVITES, inviteTopic, type AccessLog } from '../access/log/access-log.ts'
 import { actorOf } from '../access/log/roster.ts'
 import type { Statement } from '../access/log/statement.ts'
 import type { Listing } from '../access/pb/authority.ts'
 import { InvalidInputError, NotAuthorizedError, NotFoundError } from '../errors.ts'
+import type { Caller } from '../net/rpc.ts'
 import { fromHex, toHex } from '../ring/hash.ts'
 import type { Clock } from '../time/clock.ts'
 import type { InviteInfo } from './api.ts'
 import type { LogExchange } from './log-exchange.ts'
 
 /** Listings of format 1 come by the thousand in one statement, and each call of a client looks its own up. */
-const revokedIn = new WeakMap<Statement, Set<string>>()
+const listingsById = new WeakMap<Statement, Map<string, Listing>>()
 
 function listingsOf({ body }: Statement): Listing[] {
   return body.invite === undefined ? body.oldInvites!.listings : [body.invite]
 }
 
-function revokes(statement: Statement, id: string): boolean {
-  if (!revokedIn.has(statement))
-    revokedIn.set(statement, new Set(listingsOf(statement).flatMap((each) => (each.revoked ? toHex(each.id) : []))))
-  return revokedIn.get(statement)!.has(id)
+function listingIn(statement: Statement, id: string): Listing {
+  if (!listingsById.has(statement))
+    listingsById.set(statement, new Map(listingsOf(statement).map((listing) => [toHex(listing.id), listing])))
+  return listingsById.get(statement)!.get(id)!
 }
 
 export function isMakerKnown(log: AccessLog, maker: string | undefined): boolean {
@@ -42,20 +43,35 @@ export function makerInGoodStanding(log: AccessLog, id: string, maker: string): 
 }
 
 /** Refuses an invite that has been taken back. Its expiry is left to the caller. */
-export function checkInvite(log: AccessLog, { invite, maker }: Pick<Pass, 'invite' | 'maker'>): void {
+export function checkInvite(log: AccessLog, pass: Caller): void {
+  const { invite, maker } = pass
   const refuse = (why: string): never => {
     throw new NotAuthorizedError(`${why} Ask a member for a new one.`)
   }
   if (!isMakerKnown(log, maker) || (log.settings.open && maker !== undefined))
     refuse('The invite was not made by a member of this ring.')
   const standing = log.about(inviteTopic(invite!)).filter((statement) => log.stands(statement))
-  if (standing.some((statement) => revokes(statement, invite!))) refuse('The invite has been revoked.')
+  if (standing.some((statement) => listingIn(statement, invite!).revoked)) refuse('The invite has been revoked.')
   if (log.roster.hasEnded(invite!)) refuse('The invite has been revoked, as a node that came with it was expelled.')
   if (maker !== undefined && makerInGoodStanding(log, invite!, maker) === undefined)
     refuse('The invite has been revoked, as the member that made it was expelled.')
-  // Every member has the ring key, an expelled one too. So it vouches only for the invites that the claim has listed.
-  if (maker === undefined && log.roster.claim !== undefined && !standing.some(({ kind }) => kind === 'oldInvites'))
+  // An expelled member still has the ring key and its own, and could sign an invite that stays again, on other terms.
+  const { roster } = log
+  const makerIsIn =
+    maker === undefined
+      ? roster.claim === undefined
+      : roster.admissionsOfDevice(maker).some(({ subject }) => roster.upholds(actorOf(subject!), undefined))
+  if (!makerIsIn && !standing.some((statement) => hasTerms(pass, listingIn(statement, invite!))))
     refuse("The invite is not on the ring's list.")
+}
+
+function hasTerms(pass: Caller, listing: Listing): boolean {
+  return (
+    (pass.mayJoin === true ? 'member' : pass.role) === ROLES[listing.role] &&
+    pass.expiresAtMs === (listing.expiresAtMs || Infinity) &&
+    pass.quotaBytes === listing.quotaBytes &&
+    pass.quotaEachBytes === listing.quotaEachBytes
+  )
 }
 
 /** A member's calls on the list of invites. */

@@ -149,14 +149,20 @@ export class LogExchange {
   }
 
   /** Makes statements known to every host that can be reached now, and returns the others. */
-  async publish(statements: Statement[], members?: Member[]): Promise<Member[]> {
+  async publish(statements: Statement[]): Promise<Member[]> {
+    const { table } = this.parts.chord().view
+    const isOn = ({ host }: Member): boolean => this.log.roster.standingOf(host) === 'member'
+    // Those that the statements put off the roster are told too, or they would go on as a ring of their own.
+    const members = new Map((await this.members()).map((member) => [member.host, member]))
+    const wereOff = table.goneHosts().flatMap(({ member }) => (isOn(member) ? [] : member))
     if (this.isMember) await this.record(statements)
-    const { unheard, errors, asked } = await this.tell(statements, members ?? (await this.members()))
-    if (this.isMember) return unheard
+    for (const member of wereOff.filter(isOn)) members.set(member.host, member)
+    const { unheard, errors, asked } = await this.tell(statements, [...members.values()])
+    if (this.isMember) return unheard.filter(isOn)
     // A client forgets its log when it stops, so it must not act on a statement that no host has.
     if (unheard.length === asked) throw refusalAmong(errors) ?? noAnswer()
     await this.take(statements)
-    return unheard
+    return unheard.filter(isOn)
   }
 
   /** Hands statements to one host, and fails unless they all stand there. */
@@ -256,7 +262,10 @@ export class LogExchange {
           answers >= ASKING.answers || (answers > 0 ? areAll('quiet', 'frozen') : this.isMember && areAll('frozen')),
       )
     }
-    if (answers === 0 && !this.isMember) throw refusalAmong(errors) ?? noAnswer()
+    if (answers > 0) return
+    if (this.parts.store === undefined) throw refusalAmong(errors) ?? noAnswer()
+    // Nothing may be sealed under an epoch that is only in this node's memory.
+    await this.parts.store.save()
   }
 }
 

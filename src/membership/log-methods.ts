@@ -1,7 +1,7 @@
 // The two calls by which nodes exchange the access log, and the digests that tell them where their copies differ.
 
 import { concat } from 'uint8arrays/concat'
-import type { AccessLog } from '../access/log/access-log.ts'
+import { RING, type AccessLog } from '../access/log/access-log.ts'
 import { MAX_STATEMENT_BYTES } from '../access/log/limits.ts'
 import type { Statement } from '../access/log/statement.ts'
 import { ReadLogReply, ReadLogRequest, WriteLogReply, WriteLogRequest } from '../access/pb/authority.ts'
@@ -89,10 +89,18 @@ export class Selections {
   constructor(private readonly log: AccessLog) {}
 
   of(topics: string[]): Selection {
+    return this.remember(topics.join(), () => this.log.select(topics))
+  }
+
+  /** Enough for a host to see that it is off the roster. It does not say who has joined since. */
+  forOutsiders(): Selection {
+    return this.remember('outsiders', () => this.log.select([RING]).filter(({ kind }) => kind !== 'admission'))
+  }
+
+  private remember(name: string, select: () => Statement[]): Selection {
     if (this.version !== this.log.version || this.remembered.size >= REMEMBERED_SELECTIONS) this.remembered.clear()
     this.version = this.log.version
-    const name = topics.join()
-    if (!this.remembered.has(name)) this.remembered.set(name, new Selection(this.log.select(topics)))
+    if (!this.remembered.has(name)) this.remembered.set(name, new Selection(select()))
     return this.remembered.get(name)!
   }
 }

@@ -1,6 +1,6 @@
 import QuickLRU from 'quick-lru'
 import { equals } from 'uint8arrays/equals'
-import { RING } from '../access/log/access-log.ts'
+import { isAboutSpace, RING } from '../access/log/access-log.ts'
 import type { Statement } from '../access/log/statement.ts'
 import type { ReadLogReply, ReadLogRequest, WriteLogReply, WriteLogRequest } from '../access/pb/authority.ts'
 import type { Chord } from '../chord/chord.ts'
@@ -63,11 +63,12 @@ export class LogServer {
       throw new NotAuthorizedError('Only a member can read the whole access log.')
     if (topics.length > MAX_TOPICS || !topics.every((topic) => TOPIC.test(topic)))
       throw new InvalidInputError(`The access log is read by up to ${MAX_TOPICS} keys of users or spaces.`)
-    const selection = this.exchange.selections.of(topics)
+    const isOutsider = this.isOutsider(caller)
+    const selection = isOutsider ? this.exchange.selections.forOutsiders() : this.exchange.selections.of(topics)
     if (equals(digest, selection.digest)) return { statements: [], wantsBuckets: false }
     // The caller may have something that this host lacks. But two logs can differ for good, as after rival claims of an
     // old space, and the two hosts must not go on waking each other.
-    if (topics.length === 0 && this.lastDigests.get(caller.host) !== toHex(digest)) {
+    if (topics.length === 0 && !isOutsider && this.lastDigests.get(caller.host) !== toHex(digest)) {
       this.lastDigests.set(caller.host, toHex(digest))
       this.differing.add(caller.host)
       this.routine.wake(SECOND_MS / 2)
@@ -80,7 +81,8 @@ export class LogServer {
     return { statements: statements.slice(from, end).map(({ bytes }) => bytes), next, wantsBuckets: false }
   }
 
-  private async write(request: WriteLogRequest, { host, role }: Caller): Promise<WriteLogReply> {
+  private async write(request: WriteLogRequest, caller: Caller): Promise<WriteLogReply> {
+    const { role } = caller
     const { exchange } = this
     const { log } = exchange
     const statements = await exchange.open(request.statements)
@@ -88,11 +90,18 @@ export class LogServer {
     for (const statement of statements) if (role !== 'member') log.checkRoomFor(statement, fromGuest)
     // A host that is off the roster is heard only on the roster itself, since it may have the statement that puts it on.
     let aboutRing: Set<Statement> | undefined
-    const only = (statement: Statement): boolean => (aboutRing ??= new Set(log.select([RING]))).has(statement)
-    const outsider = role === 'member' && log.roster.standingOf(host) !== 'member'
-    await exchange.take(statements, { fromGuest: fromGuest && role !== 'member', only: outsider ? only : undefined })
+    const isAboutRing = (statement: Statement): boolean => (aboutRing ??= new Set(log.select([RING]))).has(statement)
+    // An expelled device's revocations and epochs stand, so it must not be able to hand in new ones under some invite.
+    const isNotByExpelled = (statement: Statement): boolean =>
+      !isAboutSpace(statement) || log.expulsionOf(statement.signer) === undefined
+    const only = role !== 'member' ? isNotByExpelled : this.isOutsider(caller) ? isAboutRing : undefined
+    await exchange.take(statements, { fromGuest: fromGuest && role !== 'member', only })
     const allKnown = statements.length === request.statements.length
     return { stands: statements.map((statement) => allKnown && exchange.stands(statement)) }
+  }
+
+  private isOutsider({ host, role }: Caller): boolean {
+    return role === 'member' && this.exchange.log.roster.standingOf(host) !== 'member'
   }
 
   private async spread(): Promise<void> {

@@ -21,6 +21,7 @@ export interface AccessInit extends Surroundings {
   self: Host
   identity: () => Identity
   proofs: HostProofs
+  ownInvite?: AdmissionParts['ownInvite']
   /** Only a member has one. */
   store: MetaStore | undefined
   chord: () => Chord
@@ -37,6 +38,7 @@ export class NodeAccess implements AdmissionParts {
   readonly authority: Authority
   readonly proofs: HostProofs
   readonly self: Host
+  readonly ownInvite: string | undefined
   readonly identity: () => Identity
   private readonly store: LogStore | undefined
 
@@ -44,6 +46,7 @@ export class NodeAccess implements AdmissionParts {
     const log = (this.log = new AccessLog(init.settings))
     this.proofs = init.proofs
     this.self = init.self
+    this.ownInvite = init.ownInvite
     this.identity = init.identity
     this.store = init.store && new LogStore(log, init.store)
     this.exchange = new LogExchange({ ...init, log, store: this.store })

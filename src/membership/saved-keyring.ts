@@ -67,8 +67,13 @@ function checkAgainst({ settings, open }: Keyring, init: RingOptions): void {
   const fixed = (fact: string, option: string): Error =>
     new InvalidInputError(`This ring ${fact}, which was fixed at its founding. Leave out the option "${option}".`)
   const { replicas, addressQuotaBytes } = settings
-  if ((init.replicas ?? replicas) !== replicas)
-    throw fixed(`began with ${replicas} ${replicas === 1 ? 'copy' : 'copies'}`, 'replicas')
+  if ((init.replicas ?? replicas) !== replicas) {
+    const copies = `${replicas} ${replicas === 1 ? 'copy' : 'copies'}`
+    if (open) throw fixed(`keeps ${copies}`, 'replicas')
+    throw new InvalidInputError(
+      `This ring began with ${copies}. Leave out the option "replicas". An admin can change the number while the ring runs.`,
+    )
+  }
   if ((init.open ?? open) !== open) throw fixed(open ? 'is open' : 'is closed', 'open')
   if ((init.addressQuotaBytes ?? addressQuotaBytes) !== addressQuotaBytes)
     throw fixed(`lets each address store ${addressQuotaBytes} bytes`, 'addressQuotaBytes')

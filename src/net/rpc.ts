@@ -24,7 +24,7 @@ export interface Method<Request, Reply> {
   maxReplyBytes: number
 }
 
-export interface Caller extends Omit<Pass, 'expiresAtMs'> {
+export interface Caller extends Omit<Pass, 'expiresAtMs'>, Partial<Pick<Pass, 'expiresAtMs'>> {
   host: Host
 }
 

@@ -1,40 +1,14 @@
-// Shuts a member or a device out, and lists the user's devices.
+// Shuts a member or a device out.
 
 import { bySeniority } from '../access/log/own-devices.ts'
 import { NotAuthorizedError } from '../errors.ts'
-import type { ListOptions } from '../pins/api.ts'
 import { fromHex } from '../ring/hash.ts'
-import { listDevices } from '../spaces/devices.ts'
 import type { OwnSpaces } from '../spaces/spaces.ts'
 import { settleSpaces } from '../spaces/upkeep.ts'
-import type { DeviceInfo, Expelled, ExpelOptions } from './access-api.ts'
+import type { Expelled, ExpelOptions } from './access-api.ts'
 import { Review } from './expulsion-review.ts'
 import { checkMayExpel, findTarget } from './expulsion-target.ts'
 import { catchUp, checkSince, refOf, secretOf, type RosterParts } from './roster-parts.ts'
-
-export async function devices({ access }: RosterParts, spaces: OwnSpaces, options: ListOptions): Promise<DeviceInfo[]> {
-  const { log, identity } = access
-  const lists = await spaces.listsInUse()
-  if (lists !== undefined) await access.exchange.follow(lists.keychain.home.guard.topics)
-  const listed = lists === undefined ? [] : await listDevices(lists.keychain, options)
-  const { chain } = identity()
-  const all = listed.some(({ grantee }) => grantee.key === chain.author.device)
-    ? listed
-    : [...listed, { chain, about: spaces.host.describeDevice() }]
-  return all.map(({ chain: each, about: { peerId, name } }) => {
-    const { key, atMs } = each.device!
-    const member = log.roster.admissionsOfDevice(key).length > 0
-    return {
-      id: key,
-      peerId,
-      name,
-      addedAtMs: atMs,
-      self: key === chain.author.device,
-      member,
-      expelled: log.expulsionOf(each) !== undefined,
-    }
-  })
-}
 
 export async function expel(
   parts: RosterParts,
@@ -88,7 +62,7 @@ export async function expel(
   for (const id of hosts.length === 0 ? review.endedInvites : []) await parts.inviteBook?.revoke(id)
   return {
     ...report,
-    unheard: unheard.flatMap((member) => (hosts.includes(member.host) ? [] : refOf(parts, member.host))),
+    unheard: unheard.map((member) => refOf(parts, member.host)),
     unfinished: own === undefined ? [] : await renewKeys(spaces),
   }
 }

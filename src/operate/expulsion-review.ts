@@ -120,8 +120,8 @@ export class Review {
       if (!byTarget && !(invite !== undefined && this.endedInvites.includes(toHex(invite)))) continue
       const isOurs = host === self || admission.subject!.user === identity().user
       if (target.hosts.includes(host)) {
-        // These tie the host to its user. With one for another user, a thief could go on signing as that.
-        if (stands && (isOurs || !byTarget)) this.kept.add(admission.id)
+        // These tie the host to its users. What it has signed as any of them can stand only if they do.
+        if (stands) this.kept.add(admission.id)
         continue
       }
       const asked = [...(this.options.keep ?? [])].filter(

@@ -5,10 +5,9 @@ import { hostOf } from '../access/log/statement.ts'
 import { InvalidInputError, NotAuthorizedError, NotFoundError } from '../errors.ts'
 import { toHex } from '../ring/hash.ts'
 import { hostsNamed, type Host } from '../ring/member.ts'
-import { listDevices, type ListedDevice } from '../spaces/devices.ts'
-import { asObstacle } from '../spaces/space-owner.ts'
 import type { OwnSpaces } from '../spaces/spaces.ts'
 import { userOfHost } from './admins.ts'
+import { ownDevices, type OwnDevice } from './own-devices.ts'
 import {
   ambiguous,
   hostsMeantBy,
@@ -38,21 +37,15 @@ export async function findTarget(parts: RosterParts, spaces: OwnSpaces, given: s
   const text = typeof given === 'string' ? given.trim() : ''
   if (text === '') throw new InvalidInputError('Give the name or the peer id of the node to expel.')
   // A member can be expelled even if the list of devices cannot be read, as when a thief has expelled this node.
-  let unlisted: Error | undefined
-  const note = (error: unknown): ListedDevice[] => ((unlisted = asObstacle(error)), [])
-  const lists = await spaces.listsInUse()
-  const listed = lists === undefined ? [] : await listDevices(lists.keychain, { onIncomplete: note }).catch(note)
-
-  const targets = [
-    ...hostsMeantBy(parts, text).map((host) => hostTarget(parts, host)),
-    ...listed.filter((device) => isMeant(device, text)).map((device) => deviceTarget(parts, device)),
-  ]
-  const distinct = targets.filter((target, index) => targets.findIndex((other) => isSame(target, other)) === index)
+  const { listed, obstacle } = await ownDevices(parts, spaces, {})
+  const ofUser = listed.filter((device) => isMeant(device, text)).map((device) => deviceTarget(parts, device))
+  const ofRing = hostsMeantBy(parts, text).map((host) => hostTarget(parts, host))
+  const distinct = [...ofUser, ...ofRing.filter((target) => !ofUser.some((own) => isSame(target, own)))]
   const inForce = distinct.filter((target) => !isOut(parts, target))
   const [only, ...others] = inForce.length > 0 ? inForce : distinct
   if (only === undefined)
     throw (
-      unlisted ?? new NotFoundError(`This node knows no member or device ${text}. "members" and "devices" list them.`)
+      obstacle ?? new NotFoundError(`This node knows no member or device ${text}. "members" and "devices" list them.`)
     )
   if (others.length === 0) return only
   throw ambiguous(
@@ -77,9 +70,9 @@ export function checkMayExpel(parts: RosterParts, { hosts, devices, own, user }:
     throw new NotAuthorizedError('That node belongs to an admin who is senior to you, so only that admin can expel it.')
 }
 
-function isMeant({ grantee, about: { peerId = '', name } }: ListedDevice, text: string): boolean {
+function isMeant({ chain, about: { peerId = '', name } }: OwnDevice, text: string): boolean {
   return (
-    (text.length >= LEAST_ID_DIGITS && grantee.key.startsWith(text.toLowerCase())) ||
+    (text.length >= LEAST_ID_DIGITS && chain.author.device.startsWith(text.toLowerCase())) ||
     hostsNamed([{ host: peerId, name }], text).length > 0
   )
 }
@@ -99,8 +92,9 @@ function hostTarget(parts: RosterParts, host: Host): Target {
   }
 }
 
-function deviceTarget(parts: RosterParts, { chain, grantee, about }: ListedDevice): Target {
-  const [admission] = parts.access.log.roster.admissionsOfDevice(grantee.key)
+function deviceTarget(parts: RosterParts, { chain, about }: OwnDevice): Target {
+  const { device } = chain.author
+  const [admission] = parts.access.log.roster.admissionsOfDevice(device)
   if (admission !== undefined) return { ...hostTarget(parts, hostOf(admission)), own: chain }
   const { peerId, name, invite } = about
   return {
@@ -108,14 +102,15 @@ function deviceTarget(parts: RosterParts, { chain, grantee, about }: ListedDevic
     name,
     user: chain.user,
     hosts: [],
-    devices: [grantee.key],
+    devices: [device],
     own: chain,
     invites: /^[\da-f]{16}$/.test(invite ?? '') ? [invite!] : [],
   }
 }
 
-function isSame(a: Target, b: Target): boolean {
-  return a === b || a.devices.some((device) => b.devices.includes(device))
+function isSame(host: Target, own: Target): boolean {
+  // An open ring has no roster to say which device a host runs on.
+  return host.devices.length === 0 ? host.peerId === own.peerId : host.devices.some((key) => own.devices.includes(key))
 }
 
 function isOut({ access }: RosterParts, { own, hosts }: Target): boolean {

@@ -28,12 +28,7 @@ export class BlockPuts {
   async putForAdd(bytes: Uint8Array | string, options: BlockPutOptions = {}): Promise<CID> {
     const block = newBlock(bytes, options, this.maxBytes)
     const pin = this.keeper.pinOfAdd(options)
-    const written = await this.withStore(options.signal, async (store) => {
-      // An add can take hours, and its later blocks should be sealed under any epoch that begins meanwhile.
-      await store.author.keys.prepareToWrite()
-      return write(store, block, pin, options)
-    })
-    report(options, written)
+    report(options, await this.withStore(options.signal, (store) => write(store, block, pin, options)))
     return block.cid
   }
 }

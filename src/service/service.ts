@@ -27,7 +27,6 @@ import type { Pins, Reclaimed } from '../pins/api.ts'
 import type { Providers } from '../providers/api.ts'
 import type { Records } from '../records/api.ts'
 import type { Renewal, Spaces } from '../spaces/api.ts'
-import { unlistThisDevice } from '../spaces/devices.ts'
 import { createContents } from '../spaces/space.ts'
 import { OwnSpaces } from '../spaces/spaces.ts'
 import { UpkeepRoutine } from '../spaces/upkeep-routine.ts'
@@ -103,7 +102,11 @@ export class Service implements Ringstore, Startable {
     const host = spaceHostOf(components.peerId.toString(), {
       current: () => this.run,
       running: () => this.running(),
-      serve: (signal, call) => this.serve(signal, ({ dhash }) => call(dhash)),
+      serve: (signal, call) =>
+        this.serve(signal, ({ access, dhash }) => {
+          access.doorkeeper.checkSelf()
+          return call(dhash)
+        }),
     })
     const { contents: shared, withStore: inShared } = createContents(host, () => this.running().session.sharedKeys())
     const { contents: pinned, keeper, withStore } = createContents(host, () => this.running().session.pinKeys())
@@ -311,13 +314,10 @@ export class Service implements Ringstore, Startable {
   async signOut(options: SignOutOptions = {}): Promise<void> {
     checkOptions('signOut', options, { force: 'boolean' })
     const { ownSpaces: spaces } = this
-    const { home, session } = this.running()
+    const { home } = this.running()
     const secretIsUnsaved = async (): Promise<boolean> =>
       this.init.secret === undefined && !spaces.secretSeen && (await spaces.secretState()) === 'unsaved'
-    // A device that stays listed is only given keys that nobody has, so a ring that is out of reach holds nothing up.
-    const beforeErasing = (): Promise<void> =>
-      raceSignal(unlistThisDevice(spaces.lists.keychain), AbortSignal.timeout(STOP_FLUSH_MS)).catch(session.onError)
-    await signOut({ home, secretIsUnsaved, beforeErasing, stop: () => this.stop() }, options)
+    await signOut({ home, secretIsUnsaved, stop: () => this.stop() }, options)
   }
 
   /** Whether this node has heard that a host is off the roster. */

@@ -127,6 +127,7 @@ export class Session {
       ...this.surroundings,
       settings: { ring: toHex(keyring.ring.raw), claim: grant.claim, open },
       self: memberRecords.host,
+      ownInvite: keyring.founder ? undefined : grant.invite,
       identity: () => user.identity,
       proofs: createHostProofs(keyring, components.privateKey),
       store,

@@ -82,7 +82,10 @@ export interface Spaces {
    * it goes to the trash.
    */
   remove(name: string, options?: CallOptions & { w?: number | undefined }): Promise<{ freed: boolean }>
-  /** Brings back the last removed space of this name, within the trash period. With `as`, it gets another name. */
+  /**
+   * Brings back the last removed space of this name, within the trash period. With `as`, it gets another name, and the
+   * next call brings back the one before it.
+   */
   undelete(name: string, options?: CallOptions & { as?: string | undefined; w?: number | undefined }): Promise<Rollback>
   /** Whether this node's recovery secret is in use yet. The first `create`, named `open` or `secret` makes it so. */
   hasSecret(): Promise<boolean>

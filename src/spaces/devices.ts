@@ -30,11 +30,6 @@ export async function listThisDevice(keychain: Keychain, w?: number, again = fal
   await user.update({ listed: true })
 }
 
-export async function unlistThisDevice({ user, home, identity }: Keychain): Promise<void> {
-  const listed = user.device.listed ? await home.grants.read(identity.device) : undefined
-  if (listed !== undefined) await home.grants.remove(listed)
-}
-
 /** The oldest first. Expelled ones are among them. */
 export async function listDevices(keychain: Keychain, options: ListOptions): Promise<ListedDevice[]> {
   const devices: ListedDevice[] = []

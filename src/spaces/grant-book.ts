@@ -8,6 +8,7 @@ import { EPOCH_ID_BYTES } from '../access/space-cipher.ts'
 import { RingstoreError } from '../errors.ts'
 import type { ListOptions } from '../pins/api.ts'
 import { asFarAsKnown } from '../pins/pins.ts'
+import { chainOf } from '../records/authority.ts'
 import { AREAS } from '../records/kind.ts'
 import type { RecordStore, WithStore } from '../records/store.ts'
 import { contextOf, newestFirst, type OpenedVersion } from '../records/versions.ts'
@@ -60,14 +61,6 @@ export class GrantBook {
   /** Returns the grant as it is now stored. */
   write(grant: ListedGrant, w?: number): Promise<ListedGrant> {
     const value = GrantRecord.encode({ chain: grant.chain.bytes, label: grant.label, wraps: [...grant.wraps.values()] })
-    return this.replace(grant, value, w)
-  }
-
-  async remove(grant: ListedGrant): Promise<void> {
-    await this.replace(grant, undefined, undefined)
-  }
-
-  private replace(grant: ListedGrant, value: Uint8Array | undefined, w: number | undefined): Promise<ListedGrant> {
     return this.withStore(undefined, async (store) => {
       const address = store.author.address(AREAS.grant, grant.grantee.key)
       const draft = { value, context: contextOf(grant.versions), ttlMs: Infinity, unencrypted: true }
@@ -93,7 +86,7 @@ export class GrantBook {
       }
     })
     const [first] = records
-    if (first === undefined) return undefined
+    if (first === undefined) return this.isHome ? deviceThatSigned(key, versions) : undefined
     const wraps = records.flatMap((record) => record.wraps)
     return {
       chain: first.chain,
@@ -103,4 +96,10 @@ export class GrantBook {
       versions,
     }
   }
+}
+
+/** A stolen device can overwrite its own record, but has to sign that with its chain, and so can still be expelled. */
+function deviceThatSigned(key: string, versions: OpenedVersion[]): ListedGrant | undefined {
+  const chain = versions.map(chainOf).find((each) => each?.author.device === key)
+  return chain && { chain, grantee: granteeOf(chain), label: new Uint8Array(0), wraps: new Map(), versions }
 }

@@ -33,7 +33,7 @@ export async function recover(
       await spaces.lists.keychain.home.withStore(signal, async () => undefined)
       await user.keepSecret(keys)
       // Giving a device the secret that it made itself does not show that there is another copy.
-      await user.update({ inUse: true, listed: false })
+      await user.update({ inUse: true, secretShown: true, listed: false })
     } else await changeUser(spaces, keys, signal)
     spaces.secretSeen = true
     await host.onNewUser()
@@ -133,7 +133,7 @@ export async function forgetSecret(spaces: OwnSpaces, signal: AbortSignal | unde
   if (keys === undefined) return
   if (!spaces.host.remembers())
     throw new InvalidInputError('This node has no dataDir, so it keeps the recovery secret only while it runs.')
-  if (!user.device.inUse)
+  if (!user.device.secretShown)
     throw new InvalidInputError(
       'Nobody has been shown the recovery secret yet, so it cannot have been saved. Run "secret" first.',
     )

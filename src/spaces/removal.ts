@@ -18,6 +18,7 @@ import type { ListWriteOptions } from './volume-list.ts'
 const RECORDS_AT_ONCE = 16
 /** Hosts agree on the time only so closely. The removal keeps this far clear of the moment that an undelete goes back to. */
 const MARGIN_MS = 250
+const NOTHING_CHANGED: Rollback = Object.freeze({ records: 0, tables: 0, pins: 0, approximate: 0, lost: 0 })
 
 export async function removeSpace(
   spaces: OwnSpaces,
@@ -84,21 +85,27 @@ export async function undeleteSpace(
 ): Promise<Rollback> {
   const name = checkName(given)
   const newName = as === undefined ? name : checkNewName(as)
-  const removed = (await (await spaces.listsInUse())?.spaces.read(name, options.signal))?.removed.at(-1)
-  if (removed === undefined) throw new NotFoundError(`You have removed no space named "${name.shown}".`)
+  const none = new NotFoundError(`You have removed no space named "${name.shown}".`)
+  if (!(await spaces.hasSecret())) throw none
   return spaces.changeLists(options, async ({ spaces: list }) => {
-    if (((await list.find(newName, options.signal))?.id ?? removed.id) !== removed.id) {
+    const { signal } = options
+    const present = await list.all({ signal })
+    const former = (await list.past(name, signal)).filter(({ id }) => !present.some((other) => other.id === id))
+    if (former.length === 0) throw none
+    if (present.some((other) => other.name.toLowerCase() === newName.key)) {
       const advice = as === undefined ? 'Give the removed one a new name with the option "as".' : 'Pick another name.'
       throw new InvalidInputError(`You have another space named "${newName.shown}". ${advice}`)
     }
-    const { contents, keys } = spaces.openVolume(removed.token)
-    const brought = await contents.rollback(removed.atMs, options)
-    if (brought.lost > 0 && brought.records + brought.tables + brought.pins === 0) {
-      throw new NotFoundError(
-        `Nothing is left of the space "${name.shown}". Hosts empty their trash after the trash period, when they are full, and on "gc".`,
-      )
+    for (const space of former) {
+      const { contents, keys } = spaces.openVolume(space.token)
+      const brought = space.atMs === undefined ? NOTHING_CHANGED : await contents.rollback(space.atMs, options)
+      if (brought.lost > 0 && brought.records + brought.tables + brought.pins === 0) continue
+      // The list comes last, so that a second try finds the space.
+      await list.add(keys.token!, { name: as === undefined ? space.name : newName.shown }, options)
+      return brought
     }
-    await list.add(keys.token!, { name: as === undefined ? removed.name : newName.shown }, options)
-    return brought
+    throw new NotFoundError(
+      `Nothing is left of the space "${name.shown}". Hosts empty their trash after the trash period, when they are full, and on "gc".`,
+    )
   })
 }

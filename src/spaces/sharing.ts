@@ -148,7 +148,12 @@ export function sharingOf(
       const { obstacle } = await owner!.settle([{ key, write: info.write }])
       if (obstacle !== undefined) keychain.host.wakeUpkeep()
       if (keys.cipher !== undefined) await owner!.outlastLeases()
-      return { ...info, state: 'revoked', endedOldTokens: oldTokensLived, unfinished: obstacle?.message }
+      return {
+        ...info,
+        state: 'revoked',
+        endedOldTokens: oldTokensLived && space.guard.status.revoked.has(keys.id),
+        unfinished: obstacle?.message,
+      }
     },
   }
 }
@@ -174,6 +179,12 @@ function newToken(
   if (closure !== undefined) throw new NotAuthorizedError(closure.reason)
   if (owner!.grantCount >= MAX_SHARES)
     throw new TooLargeError(`A space may have ${MAX_SHARES} tokens in force. Revoke some, or give one token to many.`)
+
+  if (expiresInMs !== undefined && keys.old && keys.cipher !== undefined && !guard.status.revoked.has(keys.id)) {
+    throw new InvalidInputError(
+      `When a token ends, so do all that the first release made for this space, as they have the same key. Give their holders new ones, and revoke "${OLD_TOKENS}". Then tokens can expire.`,
+    )
+  }
 
   const seed = randomnessOf(host)(KEY_BYTES)
   const wrapKey = wrapKeyOf(wrapSeedOf(seed))
@@ -218,14 +229,14 @@ async function shareOf(keychain: Keychain, space: OpenSpace, grant: ListedGrant)
 }
 
 function shareWith({ host }: Keychain, { guard }: OpenSpace, chain: Chain, name: string): Share {
-  const { key, write, atMs, expiresAtMs } = chain.grant!
+  const { key, linkId, write, atMs, expiresAtMs } = chain.grant!
   const ended = guard.status.closureOf(chain) === undefined ? 'valid' : 'revoked'
   const state = expiresAtMs <= host.wallMs() ? 'expired' : ended
   const end = expiresAtMs === Infinity ? {} : { expiresAtMs }
   return {
     key,
     chain,
-    info: { id: key.slice(0, ID_DIGITS), name, write, state, createdAtMs: atMs, ...end, device: chain.device!.key },
+    info: { id: linkId.slice(0, ID_DIGITS), name, write, state, createdAtMs: atMs, ...end, device: chain.device!.key },
   }
 }
 

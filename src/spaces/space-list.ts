@@ -3,10 +3,13 @@
 
 import { deriveKey } from '../access/cipher.ts'
 import { formatToken, oldTokenOf, parseToken, type Token } from '../access/space-token.ts'
-import { InvalidInputError } from '../errors.ts'
+import { InvalidInputError, RingstoreError } from '../errors.ts'
 import type { ListOptions } from '../pins/api.ts'
 import { asFarAsKnown } from '../pins/pins.ts'
 import type { Records, RecordState } from '../records/api.ts'
+import { textOf } from '../records/author.ts'
+import { AREAS } from '../records/kind.ts'
+import { pastOf } from '../records/past.ts'
 import { sha256, toHex } from '../ring/hash.ts'
 import type { Keychain } from './keychain.ts'
 import { checkName, conflictName, type Name } from './space-names.ts'
@@ -23,6 +26,8 @@ export interface RemovedSpace {
   token: string
   atMs: number
 }
+
+export type FormerSpace = Omit<RemovedSpace, 'atMs'> & { atMs?: number }
 
 /** A row of a user's list of spaces. */
 export interface SpaceListing {
@@ -75,6 +80,32 @@ export class SpaceList {
 
   async find(name: Name, signal: AbortSignal | undefined): Promise<ListedSpace | undefined> {
     return (await this.read(name, signal)).spaces.find((space) => space.name.toLowerCase() === name.key + name.suffix)
+  }
+
+  /**
+   * Every space of the user's own that is known to have had this name, the latest first. Whoever has overwritten the
+   * record cannot have taken those from the holders' trash. One that was taken off the list and not emptied has no time.
+   */
+  async past({ key }: Name, signal: AbortSignal | undefined): Promise<FormerSpace[]> {
+    const versions = await this.keychain.home.withStore(signal, async (store) => {
+      const { id } = store.author.address(AREAS.user, PREFIX + key)
+      const { all } = await pastOf(store, id, { what: 'your list of spaces', signal })
+      return all.flatMap((version) => {
+        try {
+          return { value: JSON.parse(textOf(store.author.valueOf(id, version))) as SpaceListing, writtenAtMs: 0 }
+        } catch {
+          return []
+        }
+      })
+    })
+    const found = new Map<string, FormerSpace>()
+    for (const version of versions) {
+      const { spaces, removed } = await this.rowOf({ versions: [version] }, false)
+      const listed = spaces.map(({ id, listing, token }) => ({ id, name: listing.name, token: formatToken(token) }))
+      for (const space of [...listed, ...removed.toReversed()])
+        if (!found.has(space.id) && this.keychain.isOwn(this.tokenIn(space.token)!)) found.set(space.id, space)
+    }
+    return [...found.values()]
   }
 
   /** Like `find`, in the list of format 1 alone. */
@@ -150,13 +181,16 @@ export class SpaceList {
    */
   private async rowOf({ versions, stale }: Row, old: boolean): Promise<NameRow> {
     const listings = versions.map(({ value }) => value).filter((listing) => typeof listing?.name === 'string')
-    const removed = [
-      ...new Map(listings.flatMap((listing) => listing.removed ?? []).map((each) => [each.id, each])).values(),
-    ]
+    const removals = listings
+      .flatMap((listing) => listing.removed ?? [])
+      .filter(
+        (each) => typeof each?.name === 'string' && Number.isFinite(each.atMs) && this.idOf(each.token) === each.id,
+      )
+    const removed = [...new Map(removals.map((each) => [each.id, each])).values()]
     const all: Omit<ListedSpace, 'name'>[] = []
     for (const listing of listings) {
-      if (listing.token === undefined) continue
-      const listed = parseToken(this.keychain.host.ringId(), listing.token)
+      const listed = this.tokenIn(listing.token)
+      if (listed === undefined) continue
       const token = old ? await this.asOwnIfOurs(listed, listing.name) : listed
       const id = toHex(token.publicKey)
       if (!removed.some((other) => other.id === id) && !all.some((other) => other.id === id))
@@ -171,6 +205,21 @@ export class SpaceList {
         name: index === 0 ? space.listing.name : conflictName(space.listing.name, space.id),
       }))
     return { spaces, removed: removed.sort((a, b) => a.atMs - b.atMs) }
+  }
+
+  /** A stolen device may have written anything, and that must not hide the rest. */
+  private tokenIn(text: string | undefined): Token | undefined {
+    try {
+      return typeof text === 'string' ? parseToken(this.keychain.host.ringId(), text) : undefined
+    } catch (error) {
+      if (error instanceof RingstoreError) return undefined
+      throw error
+    }
+  }
+
+  private idOf(text: string): string | null {
+    const token = this.tokenIn(text)
+    return token === undefined ? null : toHex(token.publicKey)
   }
 
   /**

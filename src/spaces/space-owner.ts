@@ -160,7 +160,7 @@ export class SpaceOwner {
 
   /**
    * All the tokens of format 1 are one key, which the owner's devices have too. Later tokens have the read key that
-   * those have. So the first revocation or expulsion has to end them all.
+   * those have. So the first expulsion has to end them all, and in a private space so has the first revocation.
    */
   private toRevoke(asked: Revoked[], grants: ListedGrant[]): Revoked[] {
     const { keys, guard } = this.space
@@ -169,8 +169,9 @@ export class SpaceOwner {
       chain.grant !== undefined && chain.grant.expiresAtMs <= this.host.wallMs() ? chain.grant : [],
     )
     const revoked: Revoked[] = [...asked, ...expired]
-    if (keys.old && !this.isOldList && revoked.length + status.shutOuts(keys.chain.users[0]).length > 0)
-      revoked.push({ key: keys.id, write: true })
+    const expulsions = status.shutOuts(keys.chain.users[0]).length - status.revoked.size
+    const revocations = keys.cipher === undefined ? 0 : revoked.length + status.revoked.size
+    if (keys.old && !this.isOldList && expulsions + revocations > 0) revoked.push({ key: keys.id, write: true })
     return revoked.filter(({ key }) => !status.revoked.has(key))
   }
 

@@ -98,10 +98,11 @@ export function createContents(host: SpaceHost, keysOf: () => Promise<SpaceKeys>
   const stored: Blocks = { ...createBlockReads(host), put: (bytes, options) => puts.put(bytes, options) }
   const blocks = privateKeys === undefined ? stored : encrypted(stored, privateKeys)
   // A file's links have to name ciphertexts, so it seals each block itself before it goes on to the parent.
-  const files = createFiles(
-    { ...blocks, put: (bytes, options) => puts.putForAdd(bytes, options) },
-    (block) => cipher?.sealBlock(block) ?? block,
-  )
+  const files = createFiles({ ...blocks, put: (bytes, options) => puts.putForAdd(bytes, options) }, async (block) => {
+    // An add can take hours, and its later blocks have to be sealed under any epoch that begins meanwhile.
+    await privateKeys?.prepareToWrite()
+    return cipher?.sealBlock(block) ?? block
+  })
   let loading: Promise<SpaceTables> | undefined
   const tables = (): Promise<SpaceTables> =>
     (loading ??= host

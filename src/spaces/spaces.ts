@@ -3,7 +3,7 @@ import type { Shareable } from '../access/api.ts'
 import { formatSecret } from '../access/identity.ts'
 import type { PastedForm } from '../access/pasted.ts'
 import { formatToken, parseToken, TOKEN, VOLUME_TOKEN, type Token } from '../access/space-token.ts'
-import { InvalidInputError, NotFoundError, UnavailableError } from '../errors.ts'
+import { InvalidInputError, NotFoundError, RingstoreError, UnavailableError } from '../errors.ts'
 import type { ListOptions } from '../pins/api.ts'
 import { sha256, toHex } from '../ring/hash.ts'
 import { KeyedQueue } from '../time/keyed-queue.ts'
@@ -162,11 +162,25 @@ export class OwnSpaces {
     note('(your lists)', keychain.home, false)
     if (keychain.oldList !== undefined) note('(your list of spaces)', keychain.oldList, false)
     for (const { name, token } of rows.flatMap(({ spaces }) => spaces)) note(name, keychain.open(token), false)
-    for (const { name, token } of listings.flatMap(({ volumes }) => volumes)) note(name, this.openVolume(token), true)
-    for (const { name, token } of rows.flatMap(({ removed }) => removed))
-      note(`(removed space ${name})`, this.openVolume(token), false, true)
-    for (const { name, token } of listings.flatMap(({ removed }) => removed))
-      note(`(removed volume ${name})`, this.openVolume(token), true, true)
+    const others = [
+      ...listings
+        .flatMap(({ volumes }) => volumes)
+        .map(({ name, token }) => ({ name, token, volume: true, removed: false })),
+      ...rows
+        .flatMap(({ removed }) => removed)
+        .map(({ name, token }) => ({ name: `(removed space ${name})`, token, volume: false, removed: true })),
+      ...listings
+        .flatMap(({ removed }) => removed)
+        .map(({ name, token }) => ({ name: `(removed volume ${name})`, token, volume: true, removed: true })),
+    ]
+    for (const { name, token, volume, removed } of others) {
+      try {
+        note(name, this.openVolume(token), volume, removed)
+      } catch (error) {
+        // A stolen device may have listed something that is no token.
+        if (!(error instanceof RingstoreError)) throw error
+      }
+    }
     return [...found.values()]
   }
 
@@ -242,7 +256,7 @@ export class OwnSpaces {
 
   async secret(): Promise<string> {
     const user = this.host.user()
-    await user.update({ inUse: true })
+    await user.update({ inUse: true, secretShown: true })
     const keys = await user.keys()
     if (keys === undefined)
       throw new NotFoundError('This device does not keep the recovery secret, since you have it elsewhere.')

@@ -10,11 +10,16 @@ import type * as Upkeep from './upkeep.ts'
  */
 const ROUND_MS = { first: MINUTE_MS / 2, every: 240 * MINUTE_MS, soon: 2 * SECOND_MS, slowestRetry: 10 * MINUTE_MS }
 
+/** A new key costs a write for each token, and room in the access log for good. So tokens that expire are gathered. */
+const BETWEEN_EXPIRIES_MS = 60 * MINUTE_MS
+
 /** Runs `settleSpaces` now and then, when a token expires, and when one of the user's devices has been expelled. */
 export class UpkeepRoutine {
   private readonly routine: Routine
   private retryMs = ROUND_MS.soon
   private nextExpiryMs = Infinity
+  /** When a round last found that a token had expired. */
+  private expiredAtMs = -Infinity
 
   constructor(
     private readonly spaces: OwnSpaces,
@@ -44,12 +49,14 @@ export class UpkeepRoutine {
   /** Has a round made soon, or at a date. */
   wake(atMs?: number): void {
     if (atMs === undefined) return this.routine.wake()
-    this.nextExpiryMs = Math.min(this.nextExpiryMs, atMs)
+    this.nextExpiryMs = Math.min(this.nextExpiryMs, Math.max(atMs, this.expiredAtMs + BETWEEN_EXPIRIES_MS))
     this.routine.wake(Math.max(0, this.nextExpiryMs - this.dhash.clock.wallMs()))
   }
 
   private async run(): Promise<void> {
     const { spaces } = this
+    const nowMs = this.dhash.clock.wallMs()
+    if (this.nextExpiryMs <= nowMs) this.expiredAtMs = nowMs
     this.nextExpiryMs = Infinity
     if (!(await spaces.hasSecret())) return
     const { settleSpaces, isWorthRetrying } = await this.load()

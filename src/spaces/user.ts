@@ -74,7 +74,7 @@ export class User {
       }
       await user.become(user.trial(given, (await user.keys())?.handOverTo(given)))
     }
-    await user.update({ inUse: true, secretSaved: true })
+    await user.update({ inUse: true, secretShown: true, secretSaved: true })
     user.given = given
     return user
   }
@@ -110,7 +110,7 @@ export class User {
   trial(keys: UserKeys, formerUser: Uint8Array | undefined): User {
     const device = keys.certify(this.device.seed, this.parts.wallMs(), false)
     const formerUsers = formerUser === undefined ? [] : [formerUser]
-    return new User(this.parts, { ...device, formerUsers, secretSaved: true }, keys, true)
+    return new User(this.parts, { ...device, formerUsers, secretShown: true, secretSaved: true }, keys, true)
   }
 
   /** Makes the user of a trial this node's. Its secret is kept until `eraseSecret`. */

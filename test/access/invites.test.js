@@ -1,7 +1,7 @@
 import { expect, onTestFinished, test, vi } from 'vitest'
 import { formatInvite, parseInvite } from '../../src/access/invite.ts'
 import { Grant, Signed } from '../../src/access/pb/access.ts'
-import { clientOf, expectReadable, folder, node, putMany, testnet } from '../support/nodes.js'
+import { clientOf, expectReadable, folder, node, putMany, sessionOf, testnet } from '../support/nodes.js'
 
 test('an invite works when pasted with quotes, line breaks or capitals', async () => {
   const invite = await (await testnet(1)).nodes[0].invite()
@@ -35,11 +35,17 @@ test('a writer cannot raise its own role', async () => {
   await expect(node({ invite: formatInvite({ ...invite, grant }) })).rejects.toThrow('not signed by this ring')
 })
 
-test('a member invite without a data folder makes a client', async () => {
+test("a member invite without a data folder makes a client, which has none of a member's powers", async () => {
   const [member] = (await testnet(1)).nodes
-  const client = await node({ invite: await member.invite() })
+  const invite = await member.invite()
+  const client = await node({ invite })
   expect(await client.status()).toMatchObject({ role: 'client', members: 1 })
-  await clientOf(client)
+  expect(sessionOf(client).keyring.seed).toBeUndefined()
+  await client.records.put('k', 'v')
+  await expect(client.invite()).rejects.toThrow('this node stores nothing')
+  await expect(client.invite({ role: 'writer' })).rejects.toThrow('this node stores nothing')
+  await member.invites.revoke(invite)
+  await expect(client.records.put('k', 'w')).rejects.toThrow('The invite has been revoked')
 })
 
 test('an expired invite lets nobody in, and shuts out a writer that came with it', async () => {

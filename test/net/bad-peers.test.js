@@ -81,7 +81,9 @@ test('a credential is worthless to any peer but the one that it names', async ()
 test('a writer gets neither the ring key nor a say in the ring', async () => {
   const { admit, call } = await setUp('chord')
   await admit()
-  expect(await call(1, 1, GreetRequest.encode({ wantsKey: true }))).toMatchObject({ name: 'NotAuthorizedError' })
+  expect(await call(1, 1, GreetRequest.encode({ binding: Buffer.alloc(8) }))).toMatchObject({
+    name: 'NotAuthorizedError',
+  })
   expect(await call(4, 2, new Uint8Array(0))).toMatchObject({ name: 'NotAuthorizedError' })
 })
 

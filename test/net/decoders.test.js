@@ -6,7 +6,7 @@ import { formatInvite, parseInvite } from '../../src/access/invite.ts'
 import { Keyring } from '../../src/access/keyring.ts'
 import { createMemberRecords } from '../../src/access/member-records.ts'
 import { PastedForm } from '../../src/access/pasted.ts'
-import { SpaceKeys, TOKEN } from '../../src/access/space-keys.ts'
+import { formatToken, oldTokenOf, parseToken, TOKEN } from '../../src/access/space-token.ts'
 import { RingstoreError } from '../../src/errors.ts'
 import { decodeAddresses } from '../../src/net/addresses.ts'
 import { decodeFailure, encodeFailure } from '../../src/net/failures.ts'
@@ -73,16 +73,16 @@ test('an invite with any text or any field damaged is refused, or grants no more
 })
 
 test('a damaged token or context is refused, or opens no other space or record', async () => {
-  const keys = await SpaceKeys.fromSeed(keyring.invite.ring, Buffer.alloc(32, 1), true)
+  const real = oldTokenOf(keyring.invite.ring, Buffer.alloc(32, 1), true)
   const id = 'ab'.repeat(32)
   const context = formatContext(id, [{ actor: Buffer.alloc(12), counter: 3, atMs: 1 }])
   const inside = (form, text) => damaged(form.parse(text)).map((bytes) => form.format(bytes))
   const property = fc.asyncProperty(
-    inside(TOKEN, keys.token(true)),
+    inside(TOKEN, formatToken(real)),
     inside(new PastedForm('ctx1'), context),
     async (token, text) => {
-      const opened = await unlessRefused(() => SpaceKeys.fromToken(keyring.invite.ring, token))
-      if (opened?.writable) expect(opened.id).toBe(keys.id)
+      const opened = await unlessRefused(() => parseToken(keyring.invite.ring, token))
+      if (opened?.seed !== undefined) expect(Buffer.from(opened.publicKey)).toEqual(Buffer.from(real.publicKey))
       expect(await unlessRefused(() => parseContext('cd'.repeat(32), text))).toBeUndefined()
     },
   )

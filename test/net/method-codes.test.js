@@ -5,7 +5,7 @@ import { wireAddress } from '../../src/net/method-codes.ts'
 /** A row of a page's table of methods: the lane if it is not chord, the code, and the name. */
 const ROW = /^\| (?:(data|repair|watch) \| )?(\d+) \| \[?`?([A-Z]\w+)/gm
 
-test.for(['chord', 'custody', 'dhash', 'operate', 'overlays', 'reach'])(
+test.for(['authority', 'chord', 'custody', 'dhash', 'operate', 'overlays', 'reach'])(
   'each method has the code that protocols/%s.md gives it',
   (page) => {
     const rows = [...readFileSync(new URL(`../../protocols/${page}.md`, import.meta.url), 'utf8').matchAll(ROW)]

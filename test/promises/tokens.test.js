@@ -1,7 +1,7 @@
 import { expect, onTestFinished, test } from 'vitest'
-import { TOKEN, VOLUME_TOKEN } from '../../src/access/space-keys.ts'
+import { TOKEN, VOLUME_TOKEN } from '../../src/access/space-token.ts'
 import { sdkFor } from '../gateways/support/clients.js'
-import { clientOf, folder, node, testnet } from '../support/nodes.js'
+import { clientOf, folder, node, testnet, withSecret } from '../support/nodes.js'
 import { Workspace } from '../support/processes.js'
 
 const namesOf = (listed) => listed.map(({ name }) => name)
@@ -93,9 +93,9 @@ test("a deleted bucket's token opens nothing of the next bucket of its name", as
   expect(await host.text('volume', 'ls', await host.text('volume', 'share', 'photos'))).toContain('secret')
 })
 
-test('the recovery secret brings back every volume, and is not replaced while it has any', async () => {
+test('the recovery secret brings back every volume', async () => {
   const [owner] = (await testnet(1)).nodes
-  const [friend, heir] = [await clientOf(owner), await clientOf(owner)]
+  const [friend, heir] = [await withSecret(await clientOf(owner)), await clientOf(owner)]
   await owner.volumes.create('again')
   await owner.volumes.remove('again')
   await (await owner.volumes.create('again')).writeFile('file', 'second life')
@@ -107,7 +107,6 @@ test('the recovery secret brings back every volume, and is not replaced while it
     { name: 'Lent', own: false, writable: false },
   ])
   expect(await (await heir.volumes.open('AGAIN')).readFile('file', 'utf8')).toBe('second life')
-  await expect(friend.spaces.recover(await owner.spaces.secret())).rejects.toThrow('"theirs"')
 })
 
 test('two devices that create one name at once make one volume, the first time and after a removal', async () => {

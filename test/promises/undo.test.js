@@ -2,8 +2,6 @@
 import { randomBytes } from 'node:crypto'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { afterAll, beforeAll, describe, expect, test } from 'vitest'
-import { deriveKey } from '../../src/access/cipher.ts'
-import { parseSecret, SpaceKeys, VOLUME_TOKEN } from '../../src/access/space-keys.ts'
 import { decide } from '../../src/dhash/host/replacement-rule.ts'
 import { Author } from '../../src/records/author.ts'
 import { AREAS } from '../../src/records/kind.ts'
@@ -12,7 +10,7 @@ import { readRecord, RecordStore } from '../../src/records/store.ts'
 import { contextOf } from '../../src/records/versions.ts'
 import { WHOLE_RING } from '../../src/ring/id.ts'
 import { createTestnet } from '../../src/service/testnet.ts'
-import { node, sessionOf, testnet, text } from '../support/nodes.js'
+import { node, ownSpacesOf, sessionOf, testnet, text, withSecret } from '../support/nodes.js'
 
 const BIG = randomBytes(50_000)
 let ring, owner, laptop
@@ -32,11 +30,9 @@ async function moment() {
   return atMs
 }
 
-const ringId = () => sessionOf(owner).keyring.invite.ring
 const storeOf = (keys, via = laptop) => new RecordStore(sessionOf(via).dhash, new Author(keys, randomBytes))
-const volumeStore = async (volume) =>
-  storeOf(await SpaceKeys.fromToken(ringId(), volume.share({ write: true }), VOLUME_TOKEN))
-const spaceStore = async (space, via) => storeOf(await SpaceKeys.fromToken(ringId(), space.share({ write: true })), via)
+/** A space or a volume, as the holder of a write token has it. */
+const spaceStore = async (space) => storeOf(ownSpacesOf(laptop).openVolume(space.share({ write: true })).keys)
 const logOf = async (volume) => (await Array.fromAsync(volume.log())).map(({ id }) => id)
 const valueOf = async (space, key) => text((await space.records.get(key))?.value)
 const NOTHING = { records: 0, tables: 0, pins: 0, approximate: 0, lost: 0 }
@@ -99,7 +95,7 @@ describe('undelete', () => {
     ['an undecodable', Uint8Array.of(255, 255, 255)],
   ])('%s root is undone, however often it was written', async ([name, root]) => {
     const volume = await filled(name)
-    for (let round = 0; round < 30; round++) await overwrite(await volumeStore(volume), AREAS.table, 'volume/', root)
+    for (let round = 0; round < 30; round++) await overwrite(await spaceStore(volume), AREAS.table, 'volume/', root)
     await expect(owner.volumes.open(name)).rejects.toThrow(/lost the root|malformed/)
     expect(await owner.volumes.undelete(name)).toMatchObject({ volume: { entries: 2 }, snapshots: 4 })
     await (await expectFilled(name)).writeFile('more', 'works')
@@ -107,7 +103,7 @@ describe('undelete', () => {
 
   test('a volume comes back from a broken root that stands beside its own, and from deletion as a bucket', async () => {
     const volume = await filled('bucket')
-    const store = await volumeStore(volume)
+    const store = await spaceStore(volume)
     const draft = { value: Uint8Array.of(255), context: contextOf([]), ttlMs: Infinity }
     await store.write(store.author.address(AREAS.table, 'volume/'), draft, { w: 3 })
     await owner.volumes.undelete('bucket')
@@ -123,8 +119,12 @@ describe('undelete', () => {
 
   test('a volume comes back though its row of the list was overwritten', async () => {
     const { id } = await filled('unlisted')
-    const seed = deriveKey(parseSecret(await owner.spaces.secret()), 'list of volumes', ringId())
-    await overwrite(storeOf(await SpaceKeys.fromSeed(ringId(), seed, true)), AREAS.user, 'unlisted', Uint8Array.of(0))
+    await overwrite(
+      storeOf(ownSpacesOf(laptop).lists.keychain.home.keys),
+      AREAS.user,
+      'volume/unlisted',
+      Uint8Array.of(0),
+    )
     expect(await owner.volumes.undelete('unlisted')).toMatchObject({ id, volume: { entries: 2 } })
     await expectFilled('unlisted')
   })
@@ -169,7 +169,7 @@ describe('rollback', () => {
     const cid = await space.files.add(randomBytes(2000))
     const before = await moment()
 
-    const stolen = await laptop.spaces.open(space.share({ write: true }))
+    const stolen = await laptop.spaces.open('app')
     for (let round = 0; round < 20; round++) await stolen.records.put('changed', 'theirs')
     await stolen.records.delete('deleted')
     for (const key of ['new', 'was deleted']) await stolen.records.put(key, 'theirs')
@@ -251,7 +251,7 @@ describe('what holders keep', () => {
   test("it stays within a guest's quota, gives way to live data, and is not shown to a guest", async () => {
     const [host] = (await testnet(1)).nodes
     const guest = await node({ invite: await host.invite({ role: 'guest', quotaBytes: 500_000 }), listen: [] })
-    const { records } = await guest.spaces.create('mine')
+    const { records } = await (await withSecret(guest)).spaces.create('mine')
     for (let round = 0; round < 20; round++) {
       await records.put(`key ${round}`, randomBytes(100_000))
       await records.delete(`key ${round}`)

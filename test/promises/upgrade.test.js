@@ -138,3 +138,32 @@ test('a folder that it pushed still knows which side has changed each file', asy
     'edited here',
   ])
 })
+
+test('one claim gives it an admin, who can then revoke its old tokens and expel its old hosts', async () => {
+  const { invites, tokens, peerIds, secret } = known
+  const admin = await node({ invite: await a.text('invite'), dataDir: workspace.path('admin'), secret })
+  await expect.poll(() => admin.status()).toMatchObject({ phase: 'settled', unclaimed: true })
+  await expect(admin.expel(peerIds.c)).rejects.toThrow('"admin claim"')
+  expect((await admin.admins.claim()).map(({ peerId }) => peerId)).toEqual(
+    expect.arrayContaining(Object.values(peerIds)),
+  )
+  expect(await admin.status()).toMatchObject({ unclaimed: false })
+
+  const holder = await node({ invite: invites.writer, listen: [] })
+  const held = await holder.spaces.open(tokens.diaryWrite)
+  await held.records.put('claimed', 'an old token still writes')
+  await expect((await holder.volumes.open(tokens.workWrite)).prune()).rejects.toThrow('Only the owner')
+  const diary = await admin.spaces.open('diary')
+  const fresh = await holder.spaces.open(diary.share())
+  expect(await diary.unshare(tokens.diary)).toMatchObject({ name: 'first release', unfinished: undefined })
+  await expect(held.records.put('claimed', 'too late')).rejects.toThrow('revoked')
+  await diary.records.put('secret', 'under a new key')
+  const values = await Promise.all(['today', 'claimed', 'secret'].map((key) => valueOf(fresh.records, key)))
+  expect(values).toEqual(['private words', 'an old token still writes', 'under a new key'])
+  expect(await text(fresh.files.cat(known.privateFile))).toBe('a private file')
+
+  await admin.expel(peerIds.c)
+  await expect.poll(async () => (await c.run('kv', 'put', 'key', 'value')).stderr).toMatch('expelled')
+  await expect.poll(async () => (await admin.survey()).health.state).toBe('safe')
+  expect(await (await admin.volumes.open('work')).readFile('plan.txt', 'utf8')).toBe('second draft')
+})

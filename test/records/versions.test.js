@@ -2,7 +2,6 @@
 import { randomBytes } from 'node:crypto'
 import * as fc from 'fast-check'
 import { expect, test } from 'vitest'
-import { SpaceKeys } from '../../src/access/space-keys.ts'
 import { Kinds } from '../../src/dhash/entry.ts'
 import { Capacity } from '../../src/dhash/host/capacity.ts'
 import { Holdings } from '../../src/dhash/host/holdings.ts'
@@ -12,11 +11,12 @@ import { createRecordKind, openRecord, recordKey } from '../../src/records/kind.
 import { RecordState } from '../../src/records/pb/records.ts'
 import { contextOf } from '../../src/records/versions.ts'
 import { MemoryEngine } from '../../src/storage/memory-engine.ts'
+import { keysOfSeed } from '../support/keys.js'
 import { damaged, holds } from '../support/properties.js'
 
 const kind = createRecordKind()
-const keysOf = (byte) => SpaceKeys.fromSeed(Buffer.alloc(32), Buffer.alloc(32, byte), false)
-const keys = await keysOf(1)
+const keysOf = (byte) => keysOfSeed(Buffer.alloc(32, byte))
+const keys = keysOf(1)
 const { id, name } = new Author(keys, randomBytes).address(0, 'k')
 const stateOf = (...versions) => RecordState.encode({ space: keys.publicKey, name, versions })
 const valuesIn = (state) => openRecord(state).versions.map(({ value }) => value && Buffer.from(value).toString())
@@ -87,7 +87,7 @@ test('forged, altered, oversized and replayed versions change nothing', async ()
   const old = await write('old')
   const present = await write('present', [old])
   await take(stateOf(present))
-  const stranger = new Author(await keysOf(2), randomBytes)
+  const stranger = new Author(keysOf(2), randomBytes)
   const refusals = [
     [await write('forged', [present], { author: stranger }), 'not signed by the key of its space'],
     [await write('from another key', [present], { at: 'ab'.repeat(32) }), 'not signed by the key of its space'],

@@ -157,7 +157,7 @@ test('a data folder keeps to its ring and its number of copies', async () => {
   await (await node({ dataDir, found: true })).stop()
   const [stranger] = (await testnet(1)).nodes
   await expect(node({ dataDir, invite: await stranger.invite() })).rejects.toThrow('belongs to another ring')
-  await expect(node({ dataDir, replicas: 5 })).rejects.toThrow('keeps 3 copies')
+  await expect(node({ dataDir, replicas: 5 })).rejects.toThrow('began with 3 copies')
   expect(await (await node({ dataDir })).ready()).toBe('resumed')
 })
 

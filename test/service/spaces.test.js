@@ -84,6 +84,8 @@ test('names, tokens and secrets that do not fit are refused with the cause', asy
   const { spaces } = await clientOf(member)
   await expect(spaces.open('notes')).rejects.toMatchObject({ name: 'NotFoundError' })
   expect(await spaces.hasSecret()).toBe(false)
+  await expect(spaces.create('notes')).rejects.toThrow('would lose the space when it stops')
+  await spaces.secret()
   const space = await spaces.create('notes')
   expect((await spaces.create('Notes')).id).toBe(space.id)
   const theirs = await member.spaces.create('notes')
@@ -95,19 +97,36 @@ test('names, tokens and secrets that do not fit are refused with the cause', asy
   await expect(spaces.open(theirs.share().slice(0, -5))).rejects.toThrow('damaged or cut short')
   await expect(spaces.open(foreign.share())).rejects.toThrow('another ring')
   await expect(spaces.open(await spaces.secret())).rejects.toThrow("not a space's name")
-  await expect(spaces.recover(await member.spaces.secret())).rejects.toThrow(
-    'another recovery secret, with the spaces or volumes "notes"',
-  )
   await expect(space.blocks.get(await theirs.blocks.put('x'))).rejects.toThrow('another space')
 })
 
-test('a name that was created private never opens as public, and a secret in use is never replaced', async () => {
-  const [a, b, c] = (await testnet(3)).nodes
+test('a name that was created private never opens as public', async () => {
+  const [a, b] = (await testnet(2)).nodes
   await b.spaces.recover(await a.spaces.secret())
   for (const name of ['one', 'two', 'three', 'four', 'five', 'six']) {
     const [closed, open] = await Promise.allSettled([a.spaces.create(name), b.spaces.create(name, { public: true })])
     expect((await a.spaces.open(name)).id).toBe((closed.value ?? open.value).id)
   }
-  const other = await a.spaces.secret()
-  await Promise.all([c.spaces.create('mine'), expect(c.spaces.recover(other)).rejects.toThrow('"mine"')])
+})
+
+test('spaces that a device has made or opened before it recovers a secret come along, and their tokens go on working', async () => {
+  const [a, b, friend] = (await testnet(3)).nodes
+  await (await a.spaces.create('notes')).records.put('k', 'first device')
+  const early = await b.spaces.create('notes')
+  await early.records.put('k', 'second device')
+  await (await b.volumes.create('photos')).writeFile('cat', 'meow')
+  await b.spaces.open((await friend.spaces.create('club')).share(), { name: 'club' })
+  const held = await friend.spaces.open(early.share({ write: true, name: 'friend' }))
+
+  const [listed] = await Promise.all([b.spaces.recover(await a.spaces.secret()), b.spaces.create('meanwhile')])
+  expect(listed.map(({ name }) => name)).toEqual(expect.arrayContaining(['club', 'notes', 'notes (2)']))
+  expect((await a.spaces.list()).map(({ name }) => name)).toEqual(['club', 'meanwhile', 'notes', 'notes (2)'])
+  expect(await (await a.volumes.open('photos')).readFile('cat', 'utf8')).toBe('meow')
+  const taken = await a.spaces.open('notes (2)')
+  expect(text((await taken.records.get('k')).value)).toBe('second device')
+  await held.records.put('k', 'friend')
+
+  await taken.unshare((await taken.shares())[0].id)
+  await expect(held.records.put('k', 'too late')).rejects.toThrow('revoked')
+  expect(text((await (await b.spaces.open('notes (2)')).records.get('k')).value)).toBe('friend')
 })

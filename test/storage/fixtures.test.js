@@ -16,11 +16,13 @@ test.for(FORMATS)('a data folder of %s opens whole, and a new member can take ov
   const old = workspace.folder()
   cpSync(join(FIXTURES, format, 'data'), old.dataDir, { recursive: true })
   await old.start()
-  const { peerId, ring, entries } = known
+  const { peerId, ring } = known
+  // A device of format 1 adds one record, which puts it on its user's list.
+  const entries = known.entries + (format === 'format-1' ? 1 : 0)
+  await expect.poll(() => old.status()).toMatchObject({ entries })
   expect(await old.status()).toMatchObject({
     peerId,
     ring,
-    entries,
     replicas: 2,
     capacityBytes: 1e9,
     zones: { own: 'attic' },
@@ -35,7 +37,7 @@ test.for(FORMATS)('a data folder of %s opens whole, and a new member can take ov
 
   const heir = await node({ dataDir: workspace.path('heir'), invite: await old.text('invite'), secret: known.secret })
   await old.text('leave')
-  expect(await heir.status()).toMatchObject({ entries })
+  await expect.poll(() => heir.status()).toMatchObject({ entries: entries + 1 })
   expect(await heir.invites.list()).toEqual(
     expect.arrayContaining([
       expect.objectContaining({ name: 'site', quotaBytes: 1e6 }),

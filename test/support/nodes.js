@@ -40,9 +40,20 @@ export async function clientOf(member) {
   return node({ invite: await member.invite({ role: 'writer' }), listen: [] })
 }
 
+/** A node with no data folder may make spaces only once its recovery secret has been read. */
+export async function withSecret(client) {
+  await client.spaces.secret()
+  return client
+}
+
 /** The insides of a running node, for tests that play a part which the API does not offer. */
 export function sessionOf({ libp2p }) {
   return libp2p.services.store.run.session
+}
+
+/** A node's lists and open spaces, from the inside. */
+export function ownSpacesOf({ libp2p }) {
+  return libp2p.services.store.ownSpaces
 }
 
 /** Someone else's libp2p app, with stock limits. */

@@ -1,12 +1,12 @@
-// One node's copy of the access log, and what follows from it. It does no I/O: membership/log-keeper.ts saves it, and
-// exchanges it with other nodes.
+// One node's copy of the access log, and what follows from it. It does no I/O: membership/log-store.ts saves it, and
+// log-exchange.ts exchanges it with other nodes.
 
 import { TooLargeError } from '../../errors.ts'
 import { toHex } from '../../ring/hash.ts'
 import { MAX_LINKS, type Chain } from '../chain.ts'
 import type { Users } from './admins.ts'
-import { LOG_SHARES, MAX_LOG_BYTES, MAX_STATEMENTS } from './limits.ts'
 import { judgeOwnExpulsions, type ExpelledDevices } from './own-devices.ts'
+import { LogRoom } from './room.ts'
 import { actorOf, Roster } from './roster.ts'
 import { restsOnOldToken, SpaceStatus, type Owners } from './space-status.ts'
 import type { Statement } from './statement.ts'
@@ -44,7 +44,7 @@ export class AccessLog implements Users, Owners {
   hasCutoffs = false
   private readonly all = new Map<string, { statement: Statement; seenAtMs: number; order: number }>()
   private readonly topics = new Map<string, Statement[]>()
-  private totalBytes = 0
+  private readonly room = new LogRoom()
   private added = 0
   private readonly listeners = new Set<(added: Statement[]) => void>()
   private cachedRoster: Roster | undefined
@@ -93,24 +93,31 @@ export class AccessLog implements Users, Owners {
   /** Takes in those of the statements that stand beside what is here already, and returns them. */
   add(statements: Statement[], { seenAtMs, saved = false, only, fromGuest = false }: AddOptions): Statement[] {
     const fresh: Statement[] = []
+    const rosterBefore = this.cachedRoster
+    let roster: Roster | undefined
     for (const statement of statements) {
-      if (this.all.has(statement.id) || !(saved || this.hasRoomFor(statement, fromGuest))) continue
+      if (this.all.has(statement.id)) continue
+      if (!saved && this.room.refusalOf(statement, fromGuest, () => (roster ??= this.roster)) !== undefined) continue
       this.insert(statement, seenAtMs(statement))
       fresh.push(statement)
     }
     const refused = new Set(saved ? [] : fresh.filter((each) => !this.stands(each) || only?.(each) === false))
     for (const statement of refused) this.remove(statement)
     const taken = fresh.filter((statement) => !refused.has(statement))
-    if (taken.length === 0) return []
+    if (taken.length === 0) {
+      this.cachedRoster = rosterBefore
+      return []
+    }
     this.version++
     for (const listener of this.listeners) listener(taken)
     return taken
   }
 
   checkRoomFor(statement: Statement, fromGuest = false): void {
-    if (this.all.has(statement.id) || this.hasRoomFor(statement, fromGuest)) return
-    const whose = fromGuest ? 'the half of it that guests may fill' : 'it'
-    throw new TooLargeError(`The ring's access log holds ${MAX_STATEMENTS} statements, and ${whose} is full.`)
+    const refusal = this.all.has(statement.id)
+      ? undefined
+      : this.room.refusalOf(statement, fromGuest, () => this.roster)
+    if (refusal !== undefined) throw new TooLargeError(refusal)
   }
 
   stands(statement: Statement): boolean {
@@ -163,12 +170,13 @@ export class AccessLog implements Users, Owners {
     return users
   }
 
-  expulsionsOf({ users, device }: Chain): Statement[] {
+  expulsionsOf({ user, device }: Chain): Statement[] {
     if (device === undefined) return []
-    // The latest user comes first, as its word on what is kept is the one that counts.
-    return [...new Set([...users, ...this.lineage(users.at(-1)!)])]
+    // The latest user comes first, as its word on what is kept is the one that counts. The keys before `user` in a chain
+    // have no say: that of an old space is in all of its first write tokens.
+    return this.lineage(user)
       .reverse()
-      .flatMap((user) => this.expelledBy(user).against.get(device.key) ?? [])
+      .flatMap((each) => this.expelledBy(each).against.get(device.key) ?? [])
   }
 
   expulsionOf(chain: Chain): Statement | undefined {
@@ -201,14 +209,9 @@ export class AccessLog implements Users, Owners {
     return this.devices.get(user)!
   }
 
-  private hasRoomFor({ kind, bytes }: Statement, fromGuest: boolean): boolean {
-    const share = LOG_SHARES[fromGuest ? 'fromGuest' : kind === 'expulsion' ? kind : 'other']
-    return this.all.size < share * MAX_STATEMENTS && this.totalBytes + bytes.length <= share * MAX_LOG_BYTES
-  }
-
   private insert(statement: Statement, seenAtMs: number): void {
     this.all.set(statement.id, { statement, seenAtMs, order: this.added++ })
-    this.totalBytes += statement.bytes.length
+    this.room.count(statement, 1)
     this.hasCutoffs ||= statement.kind === 'cutoff'
     for (const topic of this.topicsOf(statement)) {
       if (!this.topics.has(topic)) this.topics.set(topic, [])
@@ -219,7 +222,7 @@ export class AccessLog implements Users, Owners {
 
   private remove(statement: Statement): void {
     this.all.delete(statement.id)
-    this.totalBytes -= statement.bytes.length
+    this.room.count(statement, -1)
     for (const topic of this.topicsOf(statement)) {
       const statements = this.topics.get(topic)!
       statements.splice(statements.lastIndexOf(statement), 1)

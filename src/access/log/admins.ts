@@ -32,13 +32,18 @@ export class Admins {
   private readonly expelledDevices = new Map<string, Statement>()
   /** By the id of the appointment that each ends. */
   private readonly dismissals = new Map<string, Statement>()
+  private readonly admissions: Map<Host, Statement[]>
 
   /** `statements` has the roster's admissions, and all that admins may sign. */
   constructor(
     claim: Statement,
-    private readonly statements: Statement[],
+    statements: Statement[],
     private readonly users: Users,
   ) {
+    this.admissions = Map.groupBy(
+      statements.filter(({ kind }) => kind === 'admission'),
+      hostOf,
+    )
     const acts = Map.groupBy(
       statements.filter(({ kind }) => kind !== 'admission').toSorted(byDate),
       ({ signer }) => signer.user,
@@ -99,13 +104,11 @@ export class Admins {
   /** Whether the host runs on a device of a senior admin, or on one of this admin's that the act does not expel. */
   private isProtected(host: Host, admin: Admin, act: Statement): boolean {
     const protectedUsers = new Set([...this.list, admin].flatMap(({ users }) => users))
-    return this.statements.some(
-      (statement) =>
-        statement.kind === 'admission' &&
-        hostOf(statement) === host &&
-        protectedUsers.has(statement.subject!.user) &&
-        this.users.expulsionOf(statement.subject!) === undefined &&
-        statement.subject!.device!.key !== act.subject?.device?.key,
+    return (this.admissions.get(host) ?? []).some(
+      ({ subject }) =>
+        protectedUsers.has(subject!.user) &&
+        this.users.expulsionOf(subject!) === undefined &&
+        subject!.device!.key !== act.subject?.device?.key,
     )
   }
 }

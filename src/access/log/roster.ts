@@ -27,9 +27,9 @@ export class Roster {
   private readonly byDevice: Map<string, Statement[]>
   private readonly admitted: Set<Statement>
   private readonly applicants: Set<Host>
-  /** The deciding expulsion of each host that is off the roster for good. */
-  private readonly expelled = new Map<Host, Statement>()
-  /** By the id of an invite, the expulsions that have ended it. */
+  /** For each host, the expulsions of its device by the users that it is tied to. */
+  private byOwnUsers = new Map<Host, Statement[]>()
+  /** The ids of the invites that expulsions have ended, each with those of the expulsions that are by admins. */
   private readonly endedInvites = new Map<string, Statement[]>()
 
   constructor(
@@ -40,25 +40,33 @@ export class Roster {
     const admissions = statements.filter(({ kind }) => kind === 'admission')
     this.applicants = new Set(admissions.map(hostOf))
     this.admins = claim && new Admins(claim, statements, users)
-    for (const [host, expulsion] of this.admins?.expelledHosts ?? []) this.noteExpelled(host, expulsion)
+    for (const expulsion of new Set(this.admins?.expelledHosts.values())) this.endInvites(expulsion, [expulsion])
 
-    // An expulsion by a host's own user counts only if the admission that ties the two stands. So admissions are judged
-    // once to find those hosts, and again with them gone.
-    const ties = [...this.admit(admissions)].filter(({ subject }) => claim && users.expulsionOf(subject!))
-    for (const tie of ties.toSorted(byDate)) this.noteExpelled(hostOf(tie), users.expulsionOf(tie.subject!)!)
-    this.admitted = new Set([...this.admit(admissions), ...ties])
+    // An expulsion by a host's own user counts only if the admission that ties the two stands, and it can make other
+    // admissions void in turn. So they are judged again with those hosts gone, and once more without any host that has
+    // proved never to have been in.
+    this.admitted = this.admit(admissions)
+    for (let pass = 0; pass < 2 && claim !== undefined; pass++) {
+      const found = this.ownUsersExpulsions()
+      if (found.size === this.byOwnUsers.size) break
+      this.byOwnUsers = found
+      this.admitted = this.admit(admissions)
+    }
+    for (const expulsion of [...this.byOwnUsers.values()].flat()) this.endInvites(expulsion, [])
     this.byDevice = Map.groupBy([...this.byActor.values()].flat(), ({ subject }) => subject!.author.device)
   }
 
   standingOf(host: Host): HostStanding {
     if (this.claim === undefined) return 'member'
-    if (this.expelled.has(host)) return 'expelled'
+    if (this.expulsionOf(host) !== undefined) return 'expelled'
     return this.byHost.has(host) ? 'member' : this.applicants.has(host) ? 'void' : 'unknown'
   }
 
   /** Every host that has been let in, expelled or not. */
   hosts(): Host[] {
-    return [...new Set([...this.byHost.keys(), ...this.expelled.keys()])]
+    return [
+      ...new Set([...this.byHost.keys(), ...(this.admins?.expelledHosts.keys() ?? []), ...this.byOwnUsers.keys()]),
+    ]
   }
 
   admissionsOf(host: Host): Statement[] {
@@ -70,7 +78,7 @@ export class Roster {
   }
 
   expulsionOf(host: Host): Statement | undefined {
-    return this.expelled.get(host)
+    return this.admins?.expelledHosts.get(host) ?? this.byOwnUsers.get(host)?.[0]
   }
 
   /** Whether an expulsion has ended this invite. */
@@ -85,12 +93,10 @@ export class Roster {
 
   /** Whether what an actor has done as a member stands: it is on the roster, or its expulsion keeps the statement. */
   upholds(actor: string, statement: Statement | undefined): boolean {
-    const admissions = this.byActor.get(actor)
+    const keepsIt = ({ keeps }: Statement): boolean => statement !== undefined && keeps.has(statement.id)
     return (
-      admissions?.every((admission) => {
-        const expulsion = this.decidingFor(admission)
-        return expulsion === undefined || (statement !== undefined && expulsion.keeps.has(statement.id))
-      }) ?? false
+      this.byActor.get(actor)?.every((admission) => this.expulsionsAgainst(admission, statement).every(keepsIt)) ??
+      false
     )
   }
 
@@ -108,18 +114,33 @@ export class Roster {
     return this.statements.filter((statement) => statement.kind === kind && this.includes(statement)).sort(byDate)
   }
 
-  /** An admin's list of what is kept comes before that of the host's own user, who may be the one that was expelled. */
-  private decidingFor(admission: Statement): Statement | undefined {
-    if (this.claim === undefined) return undefined
+  /**
+   * The expulsions that have to keep a statement by the actor of this admission. An admin's word is final. Otherwise all
+   * of the host's users have to agree, as a thief can tie the host to a user of its own.
+   */
+  private expulsionsAgainst(admission: Statement, statement: Statement | undefined): Statement[] {
+    if (this.claim === undefined) return []
     const host = hostOf(admission)
-    return this.admins!.expelledHosts.get(host) ?? this.users.expulsionOf(admission.subject!) ?? this.expelled.get(host)
+    const byAdmin = this.admins!.expelledHosts.get(host)
+    if (byAdmin !== undefined) return [byAdmin]
+    // If one user's expulsion could void the tie to another, two could cancel each other, and the host would stay.
+    if (statement?.kind === 'admission' && hostOf(statement) === host) return []
+    return this.byOwnUsers.get(host) ?? []
   }
 
-  private noteExpelled(host: Host, expulsion: Statement): void {
-    if (this.expelled.has(host)) return
-    this.expelled.set(host, expulsion)
+  private ownUsersExpulsions(): Map<Host, Statement[]> {
+    const found = new Map<Host, Statement[]>()
+    for (const [host, ties] of this.byHost) {
+      const expulsions = ties.flatMap(({ subject }) => this.users.expulsionOf(subject!) ?? [])
+      if (expulsions.length > 0) found.set(host, expulsions.sort(byDate))
+    }
+    return found
+  }
+
+  /** Any member may end an invite. Only an admin's expulsion also puts out those who have come with it. */
+  private endInvites(expulsion: Statement, deciding: Statement[]): void {
     for (const invite of expulsion.body.expulsion!.invites.map(toHex))
-      this.endedInvites.set(invite, [...(this.endedInvites.get(invite) ?? []), expulsion])
+      this.endedInvites.set(invite, [...(this.endedInvites.get(invite) ?? []), ...deciding])
   }
 
   /** Lets in each host whose sponsor is in, until no more can be. */

@@ -69,7 +69,9 @@ export class SpaceStatus {
 
   /** The ids of all that an epoch has to exclude now. `root` is the key that the space's chains begin with. */
   shutOuts(root: string): string[] {
-    return [...this.revoked, ...this.owners.expulsionsBy(root).map(({ id }) => id)]
+    // An old space's key is in all of its first write tokens, so once the space is claimed that key expels nobody.
+    const owner = (root === this.id ? this.owners.successorOf(root) : undefined) ?? root
+    return [...this.revoked, ...this.owners.expulsionsBy(owner).map(({ id }) => id)]
   }
 
   /** Stands for `shutOuts` in an epoch. */
@@ -104,5 +106,5 @@ function reasonFor(revoked: boolean, chain: Chain | undefined): string {
   if (revoked) return 'The token has been revoked. Ask its owner for a new one.'
   if (chain?.grant !== undefined)
     return 'The token has been revoked, as the device that made it was expelled. Ask its owner for a new one.'
-  return 'This device has been expelled by its user. To use it again, recover the secret in a new data folder or profile.'
+  return 'This device has been expelled by its user. To use it again, recover the secret in a new data folder or profile. If a thief did that, expel the thief from here, with the recovery secret.'
 }
