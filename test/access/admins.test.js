@@ -1,5 +1,9 @@
 import { expect, test } from 'vitest'
-import { clientOf, folder, node, testnet } from '../support/nodes.js'
+import { ROLES, signedGrant } from '../../src/access/grant.ts'
+import { formatInvite, parseInvite } from '../../src/access/invite.ts'
+import { Grant, Signed } from '../../src/access/pb/access.ts'
+import { sign } from '../../src/access/signatures.ts'
+import { clientOf, folder, node, sessionOf, testnet } from '../support/nodes.js'
 
 const NAMES = ['founder', 'ann', 'bob', 'eve']
 const namesOf = (admins) => admins.map(({ hosts }) => hosts.map(({ name }) => name).join())
@@ -36,6 +40,25 @@ test('only an admin expels the hosts of others, and never those of a senior', as
   for (const member of [founder, ann, bob, eve]) await ring.restart(member)
   expect(namesOf(await ring.nodes[1].admins.list())).toEqual(['founder', 'ann'])
   await expect(ring.nodes[3].records.put('key', 'value')).rejects.toThrow('has been expelled')
+})
+
+test('an expelled member cannot sign an invite that stays again, on better terms', async () => {
+  const [founder, ann] = (await named(2)).nodes
+  const invite = await ann.invite({ role: 'guest', name: 'site' })
+  const { id } = (await ann.invites.list()).find(({ name }) => name === 'site')
+  await founder.expel('ann', { keep: [id] })
+  const bootstrap = (await founder.status()).addresses
+  expect(await (await node({ invite, bootstrap })).status()).toMatchObject({ members: 1 })
+
+  const parts = parseInvite(invite)
+  const terms = Grant.decode(Signed.decode(parts.grant).payload)
+  const payload = Grant.encode({ ...terms, role: ROLES.indexOf('writer'), quotaBytes: undefined })
+  const { user, keyring } = sessionOf(ann)
+  const grant = Signed.encode({
+    payload,
+    signature: await sign(user.identity.key, 'grant', signedGrant(keyring.ring, payload, true)),
+  })
+  await expect(node({ invite: formatInvite({ ...parts, grant }), bootstrap })).rejects.toThrow("not on the ring's list")
 })
 
 test('the last admin and the last member stay', async () => {

@@ -5,7 +5,7 @@ import { FIND_SUCCESSOR, NEWS, STABILIZE } from '../../src/chord/methods.ts'
 import { encodeSightings } from '../../src/chord/sighting.ts'
 import { FETCH, GET, OFFER, SCAN } from '../../src/dhash/methods.ts'
 import { RecordState } from '../../src/records/pb/records.ts'
-import { clientOf, expectReadable, putMany, sessionOf, testnet, text } from '../support/nodes.js'
+import { clientOf, expectReadable, putMany, sessionOf, testnet, text, withSecret } from '../support/nodes.js'
 
 function forged(state) {
   const record = RecordState.decode(state)
@@ -57,7 +57,7 @@ test.for(Object.keys(LIES))(
     const net = await testnet(5)
     const [liar, ...honest] = net.nodes
     const client = await clientOf(honest[0])
-    const { records } = await client.spaces.create('mine', { public: true })
+    const { records } = await (await withSecret(client)).spaces.create('mine', { public: true })
     const blocks = await putMany(client, 30)
     const keys = Array.from({ length: 20 }, (_, index) => `key ${index}`)
     await Promise.all(keys.map((key) => records.put(key, key, { w: 3 })))

@@ -1,14 +1,13 @@
 import { randomBytes } from 'node:crypto'
 import { expect, test } from 'vitest'
-import { SpaceKeys } from '../../src/access/space-keys.ts'
 import { Author } from '../../src/records/author.ts'
 import { readRecord, RecordStore } from '../../src/records/store.ts'
 import { NOTHING_SEEN } from '../../src/records/versions.ts'
-import { node, sessionOf, testnet, text } from '../support/nodes.js'
+import { node, ownSpacesOf, sessionOf, testnet, text, withSecret } from '../support/nodes.js'
 
 const KB = 1000
 const refused = (name, pattern) => ({ name, message: expect.stringMatching(pattern) })
-const guestOf = (invite) => node({ invite, listen: [] })
+const guestOf = async (invite) => withSecret(await node({ invite, listen: [] }))
 
 /** Stores blocks of 50 kB all at once, and says how many were taken. */
 async function fill({ blocks }, count) {
@@ -46,13 +45,18 @@ test("a guest reads blocks that it can name, and nothing of the shared space's r
     await expect(call()).rejects.toMatchObject(refused('NotAuthorizedError', /shared space/))
   expect((await member.records.get('secret')).versions).toHaveLength(1)
 
-  const { publicKey } = await SpaceKeys.fromSeed(randomBytes(32), randomBytes(32), false)
+  // A proof is good for one space.
+  const theirs = await member.spaces.create('theirs')
+  const own = await writing.spaces.create('own')
+  const { spaceProof } = await ownSpacesOf(writing)
+    .openVolume(own.share({ write: true }))
+    .withStore(undefined, async ({ owner }) => owner)
   const block = { state: randomBytes(32), body: Buffer.from('for everyone') }
   await expect(
     dhash.put(`${Buffer.from(cid.multihash.digest).toString('hex')}00`, block, {
-      owner: { space: publicKey, spaceProof: randomBytes(64) },
+      owner: { space: Buffer.from(theirs.id, 'hex'), spaceProof },
     }),
-  ).rejects.toMatchObject(refused('NotAuthorizedError', /whose key it has/))
+  ).rejects.toMatchObject(refused('NotAuthorizedError', /a space that it may write/))
 })
 
 test('guests are held to the quota of their space, their address and their invite, and removal makes room', async () => {

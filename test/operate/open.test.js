@@ -2,14 +2,14 @@ import { randomBytes } from 'node:crypto'
 import { expect, onTestFinished, test, vi } from 'vitest'
 import { DAY_MS } from '../../src/limits.ts'
 import { WHOLE_RING } from '../../src/ring/id.ts'
-import { clientOf, folder, node, sessionOf, testnet, text } from '../support/nodes.js'
+import { clientOf, folder, node, sessionOf, testnet, text, withSecret } from '../support/nodes.js'
 
 const KB = 1000
 const membersOf = async (member) => (await member.status()).members
 
 test('every write says how long it is kept, and only what its owner renews outlasts that', async () => {
   const { nodes } = await testnet(3, { open: true })
-  const [owner, absentee] = [await clientOf(nodes[0]), await clientOf(nodes[1])]
+  const [owner, absentee] = [await withSecret(await clientOf(nodes[0])), await clientOf(nodes[1])]
   const lease = { leaseEndsAtMs: expect.closeTo(Date.now() + 30 * DAY_MS, -6) }
   const receipts = []
   const onReceipt = (receipt) => receipts.push(receipt)

@@ -3,7 +3,7 @@ import { expect, test } from 'vitest'
 import { BLOCK } from '../../src/blocks/kind.ts'
 import { keyOf } from '../../src/dhash/entry.ts'
 import { sha256, toHex } from '../../src/ring/hash.ts'
-import { folder, node, sessionOf, testnet } from '../support/nodes.js'
+import { folder, node, sessionOf, testnet, withSecret } from '../support/nodes.js'
 
 const MB = 1_000_000
 const FULL = { name: 'QuotaExceededError' }
@@ -23,7 +23,7 @@ async function untilFull(write) {
 
 /** Gives a user one of each thing that can be removed. */
 async function furnish(user) {
-  const space = await user.spaces.create('things')
+  const space = await (await withSecret(user)).spaces.create('things')
   const cid = await space.files.add(randomBytes(100_000))
   await space.records.put('colour', 'red')
   const [pruned, removed] = [await user.volumes.create('pruned'), await user.volumes.create('removed')]

@@ -3,7 +3,7 @@ import { AREAS, recordKey } from '../../src/records/kind.ts'
 import { readRecord } from '../../src/records/store.ts'
 import { contextOf } from '../../src/records/versions.ts'
 import { loseBlock, newWriter } from '../support/insides.js'
-import { clientOf, sessionOf, testnet } from '../support/nodes.js'
+import { clientOf, sessionOf, testnet, withSecret } from '../support/nodes.js'
 
 const TEXT = { codec: 'text' }
 const LOST = { name: 'NotFoundError', code: 'ELOST' }
@@ -135,7 +135,7 @@ test("a field that a newer version has put in a table's root outlasts this versi
 
 test('a volume that is removed while other nodes write to it is freed', async () => {
   const { nodes } = await testnet(3)
-  const owner = await clientOf(nodes[0])
+  const owner = await withSecret(await clientOf(nodes[0]))
   const token = (await owner.volumes.create('busy')).share({ write: true })
   let written = 0
   const writers = nodes.map(async (host, index) => {

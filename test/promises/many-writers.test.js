@@ -77,8 +77,8 @@ test('a writer that was cut off for longer than grace and trash loses nothing, a
   await c.stop()
 
   await Promise.all([a.start(), b.start()])
-  await expect.poll(() => a.node.volumes.open(token)).toBeDefined()
-  const main = await a.node.volumes.open(token)
+  await expect.poll(() => a.node.volumes.open('work')).toBeDefined()
+  const main = await a.node.volumes.open('work')
   const stored = async () => (await a.node.status()).storedBytes
   for (const name of ['deleted', 'renamed', ...names.slice(10)]) await main.rm(name)
   await expect.poll(stored).toBeLessThan(70_000)

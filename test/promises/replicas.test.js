@@ -1,9 +1,21 @@
 // The number of copies changes on real nodes, while they hear of it at different times.
 import { expect, test } from 'vitest'
 import { restartableRing } from '../support/insides.js'
-import { ABSENT, clientOf, expectCopies, expectReadable, folder, node, putMany, sessionOf } from '../support/nodes.js'
+import {
+  ABSENT,
+  clientOf,
+  expectCopies,
+  expectReadable,
+  folder,
+  node,
+  putMany,
+  sessionOf,
+  testnet,
+} from '../support/nodes.js'
 
-const tell = (nodes, replicas) => Promise.all(nodes.map((one) => sessionOf(one).setWantedReplicas(replicas)))
+/** What a host does when an admin's decision reaches it. */
+const tell = (nodes, replicas) =>
+  Promise.all(nodes.map((one) => sessionOf(one).chord.ownStatus.setWantedReplicas(replicas)))
 const health = async (one) => (await one.survey()).health
 
 test('the number of copies goes up and down, past a restart, an old invite and a client that is never told', async () => {
@@ -54,11 +66,29 @@ test('the number of copies goes up and down, past a restart, an old invite and a
   expect({ value, stale }).toEqual({ value: 'second', stale: undefined })
 })
 
+test('an admin raises the number, a host that was off follows, and lowering it takes the recovery secret', async () => {
+  const ring = await testnet(3, { replicas: 1 })
+  const [admin, other, away] = ring.nodes
+  const blocks = await putMany(other, 10)
+  const secret = await admin.spaces.secret()
+  await admin.spaces.forgetSecret()
+  await away.stop()
+  await admin.setReplicas(3)
+  await ring.restart(away)
+  await expectCopies(other, blocks, 3)
+
+  await expect(admin.setReplicas(2)).rejects.toThrow('It takes the recovery secret')
+  await expect(admin.setReplicas(2, { secret: await other.spaces.secret() })).rejects.toThrow('not the recovery secret')
+  await admin.setReplicas(2, { secret })
+  await expectCopies(other, blocks, 2)
+  expect(await (await ring.add()).status()).toMatchObject({ replicas: 2 })
+})
+
 test('a number that the ring cannot have is refused, and so is any in an open ring', async () => {
   const closed = await node({ found: true, dataDir: folder() })
-  for (const replicas of [0, 9, 2.5, NaN]) await expect(tell([closed], replicas)).rejects.toThrow(/from 1 to 8/)
+  for (const replicas of [0, 9, 2.5, NaN, undefined])
+    await expect(closed.setReplicas(replicas)).rejects.toThrow(/from 1 to 8/)
   expect(await closed.status()).toMatchObject({ replicas: 3, changingReplicas: false })
-  await expect(tell([await node({ found: true, dataDir: folder(), open: true })], 2)).rejects.toThrow(
-    /An open ring keeps/,
-  )
+  const open = await node({ found: true, dataDir: folder(), open: true })
+  await expect(open.setReplicas(2)).rejects.toThrow(/An open ring keeps/)
 })

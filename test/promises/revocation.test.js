@@ -1,4 +1,5 @@
 // Tokens are listed, expire and are revoked, and their holders can make a mess but destroy nothing. The tests share a ring.
+import { randomBytes } from 'node:crypto'
 import { afterAll, beforeAll, expect, test, vi } from 'vitest'
 import { SpaceToken } from '../../src/access/pb/access.ts'
 import { Chain } from '../../src/access/pb/authority.ts'
@@ -177,4 +178,22 @@ test('revoking a token takes as many calls for a volume of 2,000 files as for on
   const [few, many] = [await callsToRevoke(10), await callsToRevoke(2000)]
   expect(few).toBeGreaterThan(0)
   expect(many).toBeLessThanOrEqual(few + 4)
+})
+
+test('a file that is being added when a token is revoked goes on under the new key', async () => {
+  const space = await owner.spaces.create('streamed')
+  const token = space.share()
+  const held = await bob.spaces.open(token)
+  const adding = await ann.spaces.open(space.share({ write: true }))
+  const cid = await adding.files.add(
+    (async function* () {
+      yield randomBytes(2 ** 20)
+      await space.unshare(token)
+      yield randomBytes(10)
+    })(),
+  )
+  const { guard } = ownSpacesOf(bob).openVolume(token).keys
+  for (const call of ['checkAccess', 'learnKeys']) vi.spyOn(guard, call).mockResolvedValue()
+  await expect(held.files.stat(cid)).rejects.toThrow(/do not open/)
+  expect(await space.files.stat(cid)).toMatchObject({ sizeBytes: 2 ** 20 + 10 })
 })

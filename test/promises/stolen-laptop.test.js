@@ -214,3 +214,50 @@ test('a device is expelled from the small side of a partition while it is off, a
   expect(await valueOf(await desktop.spaces.open('notes'), 'meanwhile')).toBe('on the large side')
   expect(await ring.settled()).toMatchObject({ state: 'safe' })
 })
+
+test('a stolen client cannot hide from the list of devices, jam the lists, or keep out the device that it expels', async () => {
+  const ring = await testnet(2)
+  const start = async () => node({ invite: await ring.nodes[0].invite({ role: 'writer' }), dataDir: folder() })
+  const [thief, phone] = [await start(), await start()]
+  await expect(thief.spaces.create('notes').then(() => thief.spaces.forgetSecret())).rejects.toThrow(
+    'Run "secret" first',
+  )
+  const secret = await thief.spaces.secret()
+  await thief.spaces.forgetSecret()
+  await phone.spaces.recover(secret)
+  const notes = await phone.spaces.open('notes')
+  await notes.records.put('key', 'value')
+
+  const { home, identity } = ownSpacesOf(thief).lists.keychain
+  await home.withStore(undefined, async (store) => {
+    const address = store.author.address(AREAS.grant, identity.device)
+    const { versions } = await store.read(address.id, { what: 'its own record' })
+    await store.write(address, { value: undefined, context: contextOf(versions), ttlMs: Infinity }, {})
+  })
+  const junk = { name: 'junk', token: 'junk', removed: [7, { id: 'junk', token: 'junk' }] }
+  for (const key of ['space/junk', 'space/notes']) await home.contents.records.put(key, junk, { codec: 'json' })
+  const volumes = [{ id: 'junk', name: 'junk', token: 'junk' }]
+  await home.contents.records.put('volume/junk', { volumes, removed: [], removals: 0 }, { codec: 'json' })
+  expect((await phone.devices()).map(({ id }) => id)).toContain(identity.device)
+  await thief.expel(peerIdOf(phone))
+
+  await expect(notes.records.put('key', 'refused')).rejects.toMatchObject(REFUSED)
+  const { id } = (await phone.devices()).find(({ self }) => !self)
+  expect(await phone.expel(id.slice(0, 8), { secret })).toMatchObject({ own: true, unfinished: [] })
+  await phone.spaces.undelete('notes')
+  await (await phone.spaces.open('notes')).records.put('new', 'value')
+  expect(await valueOf(notes, 'key')).toBe('value')
+  await expect(thief.spaces.list()).rejects.toMatchObject(REFUSED)
+})
+
+test('a space comes back though a thief has removed it, and then another of the same name', async () => {
+  const [owner] = (await testnet(1)).nodes
+  await (await owner.spaces.create('notes')).records.put('key', 'value')
+  await owner.spaces.remove('notes')
+  await owner.spaces.create('notes')
+  await owner.spaces.remove('notes')
+  await ownSpacesOf(owner).lists.keychain.home.contents.records.put('space/notes', 'junk')
+  await owner.spaces.undelete('notes', { as: 'decoy' })
+  await owner.spaces.undelete('notes')
+  expect(await valueOf(await owner.spaces.open('notes'), 'key')).toBe('value')
+})

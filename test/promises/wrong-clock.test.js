@@ -5,7 +5,7 @@ import { mkdirSync, renameSync, rmSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, onTestFinished, test, vi } from 'vitest'
 import { DAY_MS, MINUTE_MS } from '../../src/limits.ts'
-import { clientOf, folder, node, sessionOf, testnet, text } from '../support/nodes.js'
+import { clientOf, folder, node, sessionOf, testnet, text, withSecret } from '../support/nodes.js'
 import { COMPILE_CACHE, LOOPBACK, Workspace } from '../support/processes.js'
 
 const YEAR_MS = 365 * DAY_MS
@@ -60,7 +60,7 @@ test('a node that is a year ahead and lists a volume frees its snapshots on time
   const [host] = (await testnet(3)).nodes
   const ahead = await machine(YEAR_MS).start(...LOOPBACK, '--join', await host.invite({ role: 'writer' }))
   await said(ahead, /clock is 365 days ahead of the ring's time/)
-  const writer = await clientOf(host)
+  const writer = await withSecret(await clientOf(host))
   const written = await writer.volumes.create('files', { keepMs: KEEP_MS })
   await ahead.text('volume', 'open', written.share({ write: true }), 'files')
   const reader = await host.volumes.open(written.share())
