@@ -8,7 +8,7 @@ afterEach(() => vi.restoreAllMocks())
 const outcomeOf = (seed, nodes) =>
   simulate('tables', { seed, nodes }).catch((error) => ({ violations: [error.message] }))
 
-test.for([1, 2])(
+test.for([1, 3])(
   'writers on both sides of a partition converge and lose nothing while they collect, seed %i',
   async (seed) => {
     const { violations, figures } = await outcomeOf(seed)
