@@ -13,6 +13,8 @@ export interface Entry {
 
 /** What a change has dropped from an entry's state. */
 export interface Dropped {
+  /** Nothing can have been dropped from the entry before. */
+  first?: boolean
   /** A valid state, with only what was dropped. */
   state: Uint8Array
   /**

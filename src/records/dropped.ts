@@ -22,7 +22,12 @@ export function droppedVersions(
   const writers = actorsOf(plain.map(({ dot }) => dot))
   const own = plain.length === added.length && versions.every((each) => isDeletion(each) || wrote(writers, each))
   const newcomer = added.length === 0 || added.some((version) => !wrote(known, version))
-  return { state: RecordState.encode({ ...record, versions }), by: newcomer ? 'newcomer' : own ? 'self' : 'other' }
+  const first = before.every(({ context }) => context.length === 0)
+  return {
+    state: RecordState.encode({ ...record, versions }),
+    first,
+    by: newcomer ? 'newcomer' : own ? 'self' : 'other',
+  }
 }
 
 function without(versions: OpenedVersion[], others: OpenedVersion[]): OpenedVersion[] {

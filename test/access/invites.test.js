@@ -1,7 +1,7 @@
 import { expect, onTestFinished, test, vi } from 'vitest'
 import { formatInvite, parseInvite } from '../../src/access/invite.ts'
 import { Grant, Signed } from '../../src/access/pb/access.ts'
-import { clientOf, expectReadable, folder, node, putMany, sessionOf, testnet } from '../support/nodes.js'
+import { expectReadable, folder, node, putMany, sessionOf, testnet } from '../support/nodes.js'
 
 test('an invite works when pasted with quotes, line breaks or capitals', async () => {
   const invite = await (await testnet(1)).nodes[0].invite()

@@ -1,7 +1,8 @@
-// What a holder does with the versions that it is sent, whoever sends them.
 import { randomBytes } from 'node:crypto'
 import * as fc from 'fast-check'
 import { expect, test } from 'vitest'
+// What a holder does with the versions that it is sent, whoever sends them.
+import { AccessLog } from '../../src/access/log/access-log.ts'
 import { Kinds } from '../../src/dhash/entry.ts'
 import { Capacity } from '../../src/dhash/host/capacity.ts'
 import { Holdings } from '../../src/dhash/host/holdings.ts'
@@ -14,7 +15,8 @@ import { MemoryEngine } from '../../src/storage/memory-engine.ts'
 import { keysOfSeed } from '../support/keys.js'
 import { damaged, holds } from '../support/properties.js'
 
-const kind = createRecordKind()
+const log = new AccessLog({ ring: '', claim: undefined, open: false })
+const kind = createRecordKind({ log, sharedSpace: () => undefined })
 const keysOf = (byte) => keysOfSeed(Buffer.alloc(32, byte))
 const keys = keysOf(1)
 const { id, name } = new Author(keys, randomBytes).address(0, 'k')
@@ -89,8 +91,8 @@ test('forged, altered, oversized and replayed versions change nothing', async ()
   await take(stateOf(present))
   const stranger = new Author(keysOf(2), randomBytes)
   const refusals = [
-    [await write('forged', [present], { author: stranger }), 'not signed by the key of its space'],
-    [await write('from another key', [present], { at: 'ab'.repeat(32) }), 'not signed by the key of its space'],
+    [await write('forged', [present], { author: stranger }), 'has no right to write in its space'],
+    [await write('from another key', [present], { at: 'ab'.repeat(32) }), 'not signed by the key that it names'],
     [{ ...(await write('honest', [present])), value: Buffer.from('altered') }, 'not the one that was signed'],
     [{ ...(await write('honest', [present])), value: undefined }, 'lacks its value'],
     [await write('x'.repeat(2 ** 20 + 100), [present]), 'may have 1048576 bytes'],

@@ -118,7 +118,8 @@ test('spaces that a device has made or opened before it recovers a secret come a
   await b.spaces.open((await friend.spaces.create('club')).share(), { name: 'club' })
   const held = await friend.spaces.open(early.share({ write: true, name: 'friend' }))
 
-  const [listed] = await Promise.all([b.spaces.recover(await a.spaces.secret()), b.spaces.create('meanwhile')])
+  const secret = await a.spaces.secret()
+  const [listed] = await Promise.all([b.spaces.recover(secret), b.spaces.create('meanwhile')])
   expect(listed.map(({ name }) => name)).toEqual(expect.arrayContaining(['club', 'notes', 'notes (2)']))
   expect((await a.spaces.list()).map(({ name }) => name)).toEqual(['club', 'meanwhile', 'notes', 'notes (2)'])
   expect(await (await a.volumes.open('photos')).readFile('cat', 'utf8')).toBe('meow')

@@ -73,7 +73,8 @@ export class Replacements {
     const state = kind.prune?.(dropped.state, clock) ?? dropped.state
     const bytes = state.length + ENTRY_OVERHEAD_BYTES
     const prefix = BY_ENTRY + kind.labels(state)[0]!.slice(0, 2 * kind.leastPrefixBytes!) + idOf(key)
-    const kept = (await engine.find(prefix, undefined, MOST_FOR_ENTRY)).map((place) => this.keptAt(place))
+    const places = dropped.first === true ? [] : await engine.find(prefix, undefined, MOST_FOR_ENTRY)
+    const kept = places.map((place) => this.keptAt(place))
     const verdict = decide(kept, { ...dropped, state }, slot)
     if (verdict === undefined) this.spentSlots.set(key, slot)
     if (verdict === undefined || kept.length === MOST_FOR_ENTRY || room.bytes < HEADROOM * bytes) return write()
