@@ -7,10 +7,13 @@ import { hasCode } from '../system-errors.ts'
 import { describeWithAdvice } from './advice.ts'
 import { parseNonEmpty } from './arguments.ts'
 import { addCommand } from './commands/add.ts'
+import { adminCommand } from './commands/admin.ts'
 import { catCommand } from './commands/cat.ts'
 import { checkCommand } from './commands/check.ts'
 import { s3Command, webdavCommand } from './commands/credentials.ts'
+import { devicesCommand } from './commands/devices.ts'
 import { doctorCommand } from './commands/doctor.ts'
+import { expelCommand } from './commands/expel/index.ts'
 import { exportCommand } from './commands/export.ts'
 import { forgetCommand } from './commands/forget.ts'
 import { gcCommand } from './commands/gc.ts'
@@ -25,6 +28,7 @@ import { membersCommand } from './commands/members.ts'
 import { mountCommand } from './commands/mount.ts'
 import { recoverCommand } from './commands/recover.ts'
 import { renewCommand } from './commands/renew.ts'
+import { replicasCommand } from './commands/replicas.ts'
 import { restoreCommand } from './commands/restore.ts'
 import { rmCommand } from './commands/rm.ts'
 import { secretCommand } from './commands/secret.ts'
@@ -51,10 +55,12 @@ const COMMAND_GROUPS = {
     checkCommand,
     usageCommand,
     gcCommand,
+    replicasCommand,
     leaveCommand,
     forgetCommand,
     lossesCommand,
   ],
+  'Say who has access:': [devicesCommand, expelCommand, adminCommand],
   'Advanced:': [importCommand, exportCommand, simCommand],
 }
 

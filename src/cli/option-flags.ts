@@ -30,6 +30,7 @@ const RENAMED_FLAGS = new Map(
     w: '--min-copies',
     ttlMs: '--ttl',
     keepMs: '--keep',
+    sinceMs: '--since',
     expiresInMs: '--expires',
     quotaBytes: '--quota',
     quotaEachBytes: '--quota-each',

@@ -1,6 +1,8 @@
 import prettyBytes from 'pretty-bytes'
+import type { HostRef } from '../index.ts'
 import { DAY_MS, MINUTE_MS, SECOND_MS } from '../limits.ts'
 import { explained, hasCode } from '../system-errors.ts'
+import { hostLabel } from '../words.ts'
 
 /** Characters that a terminal would obey instead of showing, and those that reorder the text around them. */
 const UNPRINTABLE = /[\p{Cc}\u2028-\u202e\u2066-\u2069]/gu
@@ -43,6 +45,16 @@ export function jsonText(value: object | string): string {
 /** A name as it is, or in JSON's quotes if it has characters that cannot be shown. */
 export function shownName(name: string): string {
   return escaped(name) === name && !name.startsWith('"') ? name : jsonText(name)
+}
+
+/** With the whole peer id, since a name proves nothing. */
+export function shownHost({ peerId, name }: HostRef): string {
+  return shownName(hostLabel({ host: peerId, name }, 'full'))
+}
+
+/** Enough of a user's or a device's key for a command to take. */
+export function shownKey(key: string): string {
+  return key.slice(0, 16)
 }
 
 /** Text with its lines and tabs, but nothing else that a terminal would obey. */

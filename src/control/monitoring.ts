@@ -40,11 +40,11 @@ export function monitoring(node: () => Ringstore): Handler {
  */
 async function health(node: Ringstore, surveys: CachedAnswer<PolledSurvey> | undefined): Promise<Page> {
   const verdict = await verdictOf(node, surveys)
-  const { cutOff, phase, members, lost, full, peerId, losses } = await node.status()
+  const { cutOff, offRoster, phase, members, lost, full, peerId, losses } = await node.status()
   // The verdict can be a minute old in a large ring, or missing, while this node hears of a loss at once.
   const heard = surveys !== undefined && losses.some(({ state }) => state === 'open')
   const loss = verdict?.state === 'lost' ? verdict.summary : heard ? 'Data may be lost. Run "losses".' : undefined
-  const reason = cutOff ? 'This node reaches no majority of its neighbours.' : loss
+  const reason = offRoster ?? (cutOff ? 'This node reaches no majority of its neighbours.' : loss)
   return json(reason === undefined ? 200 : 503, {
     ok: reason === undefined,
     reason,

@@ -1,6 +1,8 @@
 import type { Command } from 'commander'
+import type { Status } from '../../index.ts'
 import { describeFailure } from '../../system-errors.ts'
 import type { Context } from '../context.ts'
+import { examineAccess } from '../doctor/access-findings.ts'
 import type { Finding } from '../doctor/finding.ts'
 import { examineHealth } from '../doctor/health-findings.ts'
 import { examineNode } from '../doctor/node-findings.ts'
@@ -34,8 +36,10 @@ export function doctorCommand(program: Command, context: Context): void {
 async function askNode(context: Context): Promise<Finding[]> {
   try {
     const status = await context.call('status')
+    if (status.offRoster !== undefined) return [{ level: 'problem', text: status.offRoster }]
     const refusal = status.role === 'client' ? await refusalOf(context) : []
-    return [...examineNode(status), ...(refusal.length > 0 ? refusal : await askRing(context))]
+    if (refusal.length > 0) return [...examineNode(status), ...refusal]
+    return [...examineNode(status), ...(await askRing(context)), ...(await askAccess(context, status))]
   } catch (error) {
     context.signal.throwIfAborted()
     const advice = isUnavailable(error) ? `It has not joined its ring. ${TRY_INVITE}` : TRY_INVITE
@@ -52,6 +56,13 @@ async function askRing(context: Context): Promise<Finding[]> {
     const level = error instanceof Error && error.name === 'NotAuthorizedError' ? 'note' : 'problem'
     return [{ level, text: `Whether data has its copies is not known. ${describeFailure(error)}` }]
   }
+}
+
+async function askAccess(context: Context, status: Status): Promise<Finding[]> {
+  const { state } = await context.call('secretState')
+  // A member has the list itself. A client would have to ask hosts, which may be what is wrong.
+  const admins = status.role === 'member' ? (await context.call('adminList')).admins : []
+  return examineAccess(status, state, admins)
 }
 
 /** A client learns that its invite was revoked, or has expired, only when it asks for something. */

@@ -10,7 +10,8 @@ export function forgetCommand(program: Command, context: Context): void {
     .summary('give up on a host that is gone')
     .description(
       'Gives up on a host that is gone for good, so that its copies are made again at once and it no longer counts ' +
-        'towards a majority. Any write that only it had goes with it. Prints the peer ids that it forgot.',
+        'towards a majority. Any write that only it had goes with it. Prints the peer ids that it forgot. ' +
+        'It does not keep a host out: for a stolen one, use "expel".',
     )
     .argument('[peer]', 'the name or peer id of the host, as "status" shows it', parseNonEmpty)
     .option('--lost', 'forget every host that this node misses, or knows to be lost')
@@ -20,6 +21,8 @@ export function forgetCommand(program: Command, context: Context): void {
       const result = await context.call('forget', { params: { peer: peer?.trim() ?? 'lost' } })
       if (result.forgotten.length === 0) note('There was no lost host to forget.')
       await context.result(result, result.forgotten.map(shownName))
+      if (result.forgotten.length > 0)
+        note('A forgotten host can come back. If it was stolen, shut it out with "ringstore expel".')
       const health = result.forgotten.length === 0 ? undefined : await askHealth(context)
       if (health?.state === 'lost') context.notice(health.summary)
     })

@@ -18,7 +18,7 @@ export function inviteCommand(program: Command, context: Context): void {
     .summary('print an invite to this ring; list or revoke them')
     .description(
       'Prints an invite. Keep a member or writer invite as you would a password: anyone who has it can use it until it ' +
-        'expires or is revoked, and a member cannot be expelled. A guest invite can go into a web page.',
+        'expires or is revoked. A guest invite can go into a web page.',
     )
     .option(
       '--role <role>',
@@ -66,7 +66,8 @@ export function inviteCommand(program: Command, context: Context): void {
     .argument('<id|invite>', 'the invite, or its id from "invite ls"', parseNonEmpty)
     .action(async (target: string) => {
       const revoked = await context.call('inviteRevoke', { params: { invite: target } })
-      if (revoked.role === 'member') note('Whoever has joined with it is a member, and stays one.')
+      if (revoked.role === 'member')
+        note('Whoever has joined with it is a member, and stays one. "ringstore expel" shuts a member out.')
       await context.result(revoked, aligned([rowOf(revoked)]))
     })
 }

@@ -10,8 +10,8 @@ export function recoverCommand(program: Command, context: Context): void {
     .command('recover')
     .summary('bring back your spaces and volumes with their recovery secret')
     .description(
-      "Takes on another device's recovery secret, and lists its spaces and volumes. The node must have joined the same ring, and " +
-        'have none under another secret.',
+      'Makes this node one of your devices, and lists your spaces and volumes. It must have joined the same ring, and does not ' +
+        'keep the secret. What it has made under a secret that was never saved comes along.',
     )
     // Variadic, since the shell splits a secret that was pasted with spaces in it.
     .argument(

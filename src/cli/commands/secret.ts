@@ -1,16 +1,37 @@
 import type { Command } from 'commander'
 import type { Context } from '../context.ts'
+import { isInteractive } from '../input.ts'
+import { isTerminal, note } from '../output.ts'
+import { confirm } from './volume/confirm.ts'
 
 export function secretCommand(program: Command, context: Context): void {
   program
     .command('secret')
-    .summary('print the recovery secret')
+    .summary('print the recovery secret, or say that you have saved it')
     .description(
-      'Prints the recovery secret, and makes one if the node has none. Keep it as you would a password, away from ' +
-        'this device: with an invite to the ring, it opens all your spaces.',
+      'Prints the recovery secret. Keep it as you would a password, away from this device: with an invite to the ring, ' +
+        'it opens all your spaces, and can expel any of your devices. Once you have saved it, run this with --forget, ' +
+        'so that a thief who takes this device does not get it.',
     )
-    .action(async () => {
+    .option('--forget', 'you have saved it: erase it from this device, which can then never print it again')
+    .action(async ({ forget = false }: { forget?: boolean }) => {
+      if (forget) return forgetSecret(context)
       const result = await context.call('secret')
       await context.result(result, [result.secret])
+      if (isTerminal()) note('Save it away from this device, and then run "ringstore secret --forget".')
     })
+}
+
+async function forgetSecret(context: Context): Promise<void> {
+  const { state } = await context.call('secretState')
+  if (state === 'unsaved' && isInteractive()) {
+    const warning = 'This erases the recovery secret from this device, and nobody can make it again.'
+    await confirm(context, warning, 'Have you saved it somewhere else?', 'It was kept. "ringstore secret" prints it.')
+  }
+  await context.call('secretForget')
+  await context.result({ forgotten: true }, [
+    state === 'saved'
+      ? 'This device does not keep the recovery secret. If another of yours does, run this there too.'
+      : 'This device no longer keeps the recovery secret. Your spaces work as before.',
+  ])
 }

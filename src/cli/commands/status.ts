@@ -26,7 +26,10 @@ export function statusCommand(program: Command, context: Context): void {
     .action(async () => {
       const client = await context.connect()
       const status = { ...(await client.call('status', {}, context.signal)), http: client.access.url }
-      const shown = { ...status, health: status.members === 0 ? undefined : await askHealth(context) }
+      const shown = {
+        ...status,
+        health: status.members === 0 || status.offRoster !== undefined ? undefined : await askHealth(context),
+      }
       await context.result(shown, linesFor(shown, context))
     })
 }
@@ -54,7 +57,7 @@ function linesFor(
     ['Name', status.name ?? 'none; "start --name" gives one'],
     ['Peer', status.peerId],
     ['Ring', status.ring],
-    ['State', `${status.role}, ${status.phase}${status.cutOff ? ', cut off from most of its ring' : ''}`],
+    ['State', stateOf(status)],
     [
       'Members',
       `${status.members} live; the ring ${status.changingReplicas ? 'is changing to' : 'keeps'} ${counted(status.replicas, 'copy', 'copies')}${status.open ? ', and is open to anyone' : ''}`,
@@ -80,7 +83,13 @@ function linesFor(
   )
 }
 
-function healthLines(health: Health | undefined, { losses }: Status): string[] {
+function stateOf({ role, phase, cutOff, offRoster }: Status): string {
+  if (offRoster !== undefined) return 'shut out of its ring'
+  return `${role}, ${phase}${cutOff ? ', cut off from most of its ring' : ''}`
+}
+
+function healthLines(health: Health | undefined, { losses, offRoster }: Status): string[] {
+  if (offRoster !== undefined) return [offRoster]
   if (health !== undefined) return [health.summary, ...health.warnings.map(({ text }) => text)]
   if (losses.some(({ state }) => state === 'open')) return ['Data may be lost. Run "ringstore losses".']
   return ['not known; "ringstore members" says why']

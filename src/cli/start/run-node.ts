@@ -124,6 +124,7 @@ async function announceReady(context: Context, node: RingstoreNode, http: string
     addresses,
     capacityBytes,
     roomBytes = 0,
+    offRoster,
   } = await node.status({ signal: context.signal })
   note(`Data folder: ${context.dataDir}`)
   for (const address of addresses) note(`Address: ${address}`)
@@ -134,7 +135,10 @@ async function announceReady(context: Context, node: RingstoreNode, http: string
     note(`This ring is open: anyone can join it, and it keeps data only on a lease of ${LEASE_MS / DAY_MS} days.`)
   if (ready === 'founded') note('To add a node, give what "ringstore invite" prints to "ringstore start --join".')
 
-  const line = `ready: ${ready} ring ${ring.slice(0, 12)} as ${role} ${peerId}`
+  // It stays up, since the expulsion may be a thief's, and "expel" can overrule that from here.
+  if (offRoster !== undefined) context.notice(`warning: ${offRoster}`)
+  const but = offRoster === undefined ? '' : ', but it is shut out of that ring'
+  const line = `ready: ${ready} ring ${ring.slice(0, 12)} as ${role} ${peerId}${but}`
   // A node outlives whatever reads its output.
-  await context.result({ ready, peerId, ring, addresses, http }, [line]).catch(() => {})
+  await context.result({ ready, peerId, ring, addresses, http, offRoster }, [line]).catch(() => {})
 }

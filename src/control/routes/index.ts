@@ -1,4 +1,5 @@
 import type { Call } from '../call.ts'
+import { adminAdd, adminClaim, adminList, adminRemove, deviceList, expel, replicasSet } from './access.ts'
 import { add } from './add.ts'
 import { carExport, carImport } from './cars.ts'
 import { gatewayAccess, gatewayKeys, gatewayRevoke, mountAccess } from './gateways.ts'
@@ -18,7 +19,19 @@ import {
   survey,
   usage,
 } from './ring.ts'
-import { recover, secret, spaceCreate, spaceList, spaceOpen, spaceRollback, spaceShare } from './spaces.ts'
+import { share, shareList, spaceOwnership, unshare } from './shares.ts'
+import {
+  recover,
+  secret,
+  secretForget,
+  secretState,
+  spaceCreate,
+  spaceList,
+  spaceOpen,
+  spaceRemove,
+  spaceRollback,
+  spaceUndelete,
+} from './spaces.ts'
 import { volumeRead, volumeWalk, volumeWrite } from './volume-transfers.ts'
 import {
   volumeAcceptLoss,
@@ -33,17 +46,22 @@ import {
   volumeRemake,
   volumeRemove,
   volumeRestore,
-  volumeShare,
   volumeUndelete,
 } from './volumes.ts'
 
 /** Each is served at `POST /api/v1/NAME`. The client takes its types from here, so a new route needs nothing else. */
 const routes = {
   add,
+  adminAdd,
+  adminClaim,
+  adminList,
+  adminRemove,
   carExport,
   carImport,
   cat,
   check,
+  deviceList,
+  expel,
   forget,
   gatewayAccess,
   gatewayKeys,
@@ -69,14 +87,22 @@ const routes = {
   recordWatch,
   recover,
   renewLeases,
+  replicasSet,
   secret,
+  secretForget,
+  secretState,
+  share,
+  shareList,
   spaceCreate,
   spaceList,
   spaceOpen,
+  spaceOwnership,
+  spaceRemove,
   spaceRollback,
-  spaceShare,
+  spaceUndelete,
   status,
   survey,
+  unshare,
   usage,
   volumeAcceptLoss,
   volumeCheck,
@@ -91,7 +117,6 @@ const routes = {
   volumeRemake,
   volumeRemove,
   volumeRestore,
-  volumeShare,
   volumeUndelete,
   volumeWalk,
   volumeWrite,

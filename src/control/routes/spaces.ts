@@ -1,5 +1,5 @@
 import { UnavailableError } from '../../errors.ts'
-import type { Rollback, SpaceInfo, VolumeInfo } from '../../index.ts'
+import type { Rollback, SecretState, SpaceInfo, VolumeInfo } from '../../index.ts'
 import { flagParam, requiredParam, spaceOf, writeOptions, type Call } from '../call.ts'
 
 export async function spaceCreate(call: Call): Promise<SpaceInfo> {
@@ -13,9 +13,13 @@ export async function spaceOpen(call: Call): Promise<SpaceInfo> {
   return infoOf(await call.node.spaces.open(requiredParam(call, 'token'), options))
 }
 
-export async function spaceShare(call: Call): Promise<{ token: string }> {
-  const space = await call.node.spaces.open(requiredParam(call, 'space'), { signal: call.signal })
-  return { token: space.share({ write: flagParam(call, 'write') }) }
+export function spaceRemove(call: Call): Promise<{ freed: boolean }> {
+  return call.node.spaces.remove(requiredParam(call, 'space'), writeOptions(call))
+}
+
+export function spaceUndelete(call: Call): Promise<Rollback> {
+  const options = { as: call.params.get('as') ?? undefined, ...writeOptions(call) }
+  return call.node.spaces.undelete(requiredParam(call, 'space'), options)
 }
 
 export async function spaceRollback(call: Call): Promise<Rollback> {
@@ -34,13 +38,21 @@ export async function secret({ node }: Call): Promise<{ secret: string }> {
   return { secret: await node.spaces.secret() }
 }
 
+export async function secretState({ node }: Call): Promise<{ state: SecretState }> {
+  return { state: await node.spaces.secretState() }
+}
+
+export async function secretForget({ node, signal }: Call): Promise<void> {
+  await node.spaces.forgetSecret({ signal })
+}
+
 /** Gives the secret's spaces, and then its volumes. */
-export async function recover(call: Call<SpaceInfo & { volume?: true }>): Promise<void> {
+export async function recover(call: Call<SpaceInfo & { volume?: true; revoked?: true | undefined }>): Promise<void> {
   const spaces = await call.node.spaces.recover(requiredParam(call, 'secret'), { signal: call.signal })
   for (const space of spaces) await call.send(space)
   let incomplete: Error | undefined
   const volumes = await call.node.volumes.list({ signal: call.signal, onIncomplete: (error) => (incomplete = error) })
-  for (const volume of volumes) await call.send({ ...infoOf(volume), volume: true })
+  for (const volume of volumes) await call.send({ ...infoOf(volume), revoked: volume.revoked, volume: true })
   if (incomplete !== undefined)
     throw new UnavailableError(
       `This node has the secret now, but could not list all of its volumes. ${incomplete.message}`,

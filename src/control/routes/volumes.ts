@@ -51,10 +51,6 @@ export async function volumeLosses({ node, signal }: Call): Promise<string[]> {
   }
 }
 
-export async function volumeShare(call: Call): Promise<{ token: string }> {
-  return { token: (await volumeOf(call)).share({ write: flagParam(call, 'write') }) }
-}
-
 export async function volumeList({ node, signal, send }: Call<VolumeInfo>): Promise<void> {
   let incomplete: Error | undefined
   for (const volume of await node.volumes.list({ signal, onIncomplete: (error) => (incomplete = error) }))

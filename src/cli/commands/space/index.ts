@@ -1,10 +1,23 @@
 import type { Command } from 'commander'
 import type { Context } from '../../context.ts'
+import { shareCommand, sharesCommand, unshareCommand } from '../shares.ts'
 import { createCommand } from './create.ts'
 import { lsCommand } from './ls.ts'
 import { openCommand } from './open.ts'
+import { rmCommand, undeleteCommand } from './remove.ts'
 import { rollbackCommand } from './rollback.ts'
-import { shareCommand } from './share.ts'
+
+const COMMANDS = [
+  createCommand,
+  lsCommand,
+  shareCommand,
+  sharesCommand,
+  unshareCommand,
+  openCommand,
+  rollbackCommand,
+  rmCommand,
+  undeleteCommand,
+]
 
 export function spaceCommand(program: Command, context: Context): void {
   const space = program
@@ -13,6 +26,5 @@ export function spaceCommand(program: Command, context: Context): void {
     .description(
       'A space has keys of its own, and only those who have them can change it. Other commands take it as --space.',
     )
-  for (const register of [createCommand, lsCommand, shareCommand, openCommand, rollbackCommand])
-    register(space, context)
+  for (const register of COMMANDS) register(space, context)
 }

@@ -9,7 +9,7 @@ export function lsCommand(parent: Command, context: Context): void {
     .command('ls')
     .alias('list')
     .summary('list your spaces')
-    .description('Lists the spaces that you have created or opened, on any device that has your recovery secret.')
+    .description('Lists the spaces that you have created or opened, on any of your devices.')
     .action(async () => {
       const spaces: SpaceInfo[] = []
       await context.call('spaceList', { onItem: (space) => void spaces.push(space) }).catch(async (error: unknown) => {

@@ -1,9 +1,10 @@
 import type { Command } from 'commander'
 import type { Context } from '../../context.ts'
+import { shareCommand, sharesCommand, unshareCommand } from '../shares.ts'
 import { checkCommand } from './check.ts'
 import { logCommand, pruneCommand, restoreCommand } from './history.ts'
 import { lsCommand } from './ls.ts'
-import { createCommand, openCommand, rmCommand, shareCommand } from './manage.ts'
+import { createCommand, openCommand, rmCommand } from './manage.ts'
 import { pullCommand, pushCommand } from './transfer.ts'
 import { undeleteCommand } from './undelete.ts'
 
@@ -13,6 +14,8 @@ const COMMANDS = [
   pushCommand,
   pullCommand,
   shareCommand,
+  sharesCommand,
+  unshareCommand,
   openCommand,
   logCommand,
   restoreCommand,

@@ -36,6 +36,8 @@ async function listVolumes(context: Context, allowStale: boolean | undefined): P
   if (volumes.length === 0 && !context.json)
     note('You have no volumes. Make one with "ringstore volume create", or bring yours back with "ringstore recover".')
   await context.result(volumes, spaceLines(volumes))
+  if (volumes.some(({ revoked }) => revoked) && !context.json)
+    note('A revoked volume\'s token no longer works. Ask its owner for a new one, or run "ringstore volume rm" on it.')
 }
 
 async function listEntries(context: Context, params: VolumeParams & { path: string | undefined }): Promise<void> {

@@ -3,7 +3,7 @@ import { quote } from '../../../files/path.ts'
 import { parseDurationMs, parseNonEmpty } from '../../arguments.ts'
 import type { Context } from '../../context.ts'
 import { readToken } from '../../input.ts'
-import { allowStaleOption, minCopiesOption, minCopiesWithProofOption } from '../../options.ts'
+import { minCopiesOption, minCopiesWithProofOption } from '../../options.ts'
 import { withSecretSaved } from '../../save-secret.ts'
 import { spaceLines } from '../../space-lines.ts'
 import { confirm } from './confirm.ts'
@@ -24,22 +24,6 @@ export function createCommand(parent: Command, context: Context): void {
       const params = { volume, public: flags.public, keepMs: flags.keep, minCopies: flags.minCopies }
       const info = await withSecretSaved(context, async () => context.call('volumeCreate', { params }))
       await context.result(info, spaceLines([info]))
-    })
-}
-
-export function shareCommand(parent: Command, context: Context): void {
-  parent
-    .command('share')
-    .summary('print a token for a volume')
-    .description(
-      'Prints a token with which another node of the ring can read the volume. Keep it as you would a password: it cannot be revoked.',
-    )
-    .argument('<name>', 'the volume', parseNonEmpty)
-    .option('--write', 'let its holder change and remove anything in the volume too')
-    .addOption(allowStaleOption())
-    .action(async (volume: string, flags: { write?: boolean; allowStale?: boolean }) => {
-      const result = await context.call('volumeShare', { params: { volume, ...flags } })
-      await context.result(result, [result.token])
     })
 }
 
@@ -102,6 +86,8 @@ async function ownershipOf(context: Context, volume: string): Promise<'own' | 'l
   try {
     return (await context.call('volumeOpen', { params: { volume } })).own ? 'own' : 'lent'
   } catch (error) {
+    // Only a token is ever revoked. If it is this device that has been shut out, the removal fails too.
+    if (error instanceof Error && error.name === 'NotAuthorizedError' && /token/.test(error.message)) return 'lent'
     if (!(error instanceof Error) || !['NotFoundError', 'InvalidInputError'].includes(error.name)) throw error
     if (/^The volume .* has been removed\.$/.test(error.message)) return 'deleted'
     if (/^(You have no volume named|The space .* holds no volume)/.test(error.message)) throw error
