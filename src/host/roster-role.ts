@@ -53,6 +53,11 @@ export class RosterRole {
     this.out = this.hostsOut()
     this.server.start()
     access.log.onChange((added) => this.react(added))
+    const said = new Set<string>()
+    access.doorkeeper.onRefusal = (message) => {
+      if (!said.has(message)) this.parts.say(message)
+      said.add(message)
+    }
     await this.admitSelf()
   }
 

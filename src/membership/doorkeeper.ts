@@ -23,8 +23,10 @@ const REFUSALS: Record<Exclude<HostStanding, 'member'>, string> = {
 }
 
 export class Doorkeeper implements CallerChecks {
-  /** Why a host has last refused this member, unless one has answered it since. */
+  /** Why a host has last refused this member, unless another has answered it since. */
   refusal: NotAuthorizedError | undefined
+  /** Hosts tell an expelled member nothing else, so a refusal is how it finds out. */
+  onRefusal: ((message: string) => void) | undefined
   private readonly askedAt = new QuickLRU<Host, number>({ maxSize: MEMBER_CACHE_HOSTS })
   /** For each host, what has been shown to it since the log last changed. */
   private readonly shown = new QuickLRU<string, { version: number; done: Promise<unknown> }>({
@@ -122,7 +124,7 @@ export class Doorkeeper implements CallerChecks {
     for (const what of ['admission', 'roster', undefined] as const) {
       try {
         const reply = await rpc.call(to, method, request)
-        this.refusal = undefined
+        if (to.host !== this.self) this.refusal = undefined
         return reply
       } catch (error) {
         if (!(error instanceof NotAuthorizedError) || !Object.values(REFUSALS).includes(error.message)) throw error
@@ -130,6 +132,7 @@ export class Doorkeeper implements CallerChecks {
         else await this.show(to, what)
       }
     }
+    this.onRefusal?.(this.refusal!.message)
     throw this.refusal!
   }
 

@@ -49,7 +49,7 @@ export class Review {
     const [text] = this.unfound
     if (text !== undefined)
       throw new InvalidInputError(
-        `The option "keep" has ${JSON.stringify(text)}, which is no invite, token or host that this node made or let in.`,
+        `The option "keep" has ${JSON.stringify(text)}, which is no invite, token or host that the node to expel made or let in.`,
       )
   }
 

@@ -26,7 +26,7 @@ import { warningsOfMember, warningsOfNode } from './warnings.ts'
 
 const HOSTS_AT_ONCE = 64
 
-type Surveyor = NodeParts<'chord' | 'keyring' | 'placement' | 'clock' | 'rpc' | 'errors' | 'replicator'>
+type Surveyor = NodeParts<'access' | 'chord' | 'keyring' | 'placement' | 'clock' | 'rpc' | 'errors' | 'replicator'>
 
 /** The replies of the hosts that answer. One that is known to be silent is not waited for. */
 async function askEveryone<Reply>(
@@ -96,7 +96,10 @@ export async function survey(node: Surveyor): Promise<Survey> {
     losses: knownLosses(node),
     warnings: [...ownWarnings, ...members.flatMap(warningsOfMember)],
   })
-  return { members, health }
+  // Such a node cannot tell how the data stands, and must not blame the hosts that refuse it.
+  const offRoster = node.access.doorkeeper.ownTrouble
+  if (offRoster === undefined || health.state === 'lost') return { members, health }
+  return { members, health: { ...health, state: 'at-risk', summary: offRoster, tooFewHosts: false } }
 }
 
 function reportOf(reply: ReportReply | undefined): HostReport | undefined {
