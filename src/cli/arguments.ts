@@ -112,6 +112,13 @@ export function parsePastTimeMs(input: string): number {
   return atMs
 }
 
+/** The start of a stretch of time that lasts until now. */
+export function parseSinceMs(text: string): number {
+  const atMs = parsePastTimeMs(text)
+  if (atMs > Date.now()) throw new InvalidArgumentError('That time has not come yet.')
+  return atMs
+}
+
 /** Reads `10GB`, `1.5 GiB` or `unlimited`. */
 export function parseSizeBytes(leastBytes: number): (text: string) => number {
   return (text) => {

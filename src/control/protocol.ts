@@ -12,4 +12,4 @@ export const VERSION_HEADER = 'ringstore-control'
 export const STARTING_HEADER = 'ringstore-starting'
 
 /** Raised whenever a route's request or result changes, since a node goes on running while its program is replaced. */
-export const CONTROL_VERSION = '2'
+export const CONTROL_VERSION = '3'

@@ -3,11 +3,9 @@ import { randomBytes } from 'node:crypto'
 import { mkdirSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs'
 import { basename, join } from 'node:path'
 import { afterAll, beforeAll, describe, expect, test } from 'vitest'
-import { Workspace } from '../support/processes.js'
+import { ON_TERMINAL, Workspace } from '../support/processes.js'
 
 const MIB = 2 ** 20
-/** Runs a command on a pseudo-terminal, whose screen is then its stdout. */
-const ON_TERMINAL = { launcher: ['bash', '-c', 'SHELL=/bin/sh exec script -qec "exec ${*@Q}" /dev/null', 'bash'] }
 
 const workspace = new Workspace()
 let ada, bob, cyd
@@ -100,13 +98,15 @@ describe('spaces', () => {
     interrupted.child.stdin.write('\u0003')
     expect(await interrupted.exited).toMatchObject({ status: 130 })
     expect(await lone.json('space', 'ls')).toEqual([])
+    const secret = await lone.text('secret')
 
     const again = onTerminal(lone, 'space', 'create', 'diary')
     await again.printed('stdout', /Type "saved"/)
-    again.child.stdin.write('\n')
+    again.child.stdin.write('y\n')
     await again.printed('stdout', /Type "saved"[^]*Type "saved"/)
     again.child.stdin.write(' "Saved"\n')
-    expect(await again.exited).toMatchObject({ status: 0, stdout: expect.stringContaining(await lone.text('secret')) })
+    expect(await again.exited).toMatchObject({ status: 0, stdout: expect.stringContaining(secret) })
+    expect(await lone.run('secret')).toMatchObject(failure(3, /does not keep/))
     expect(await lone.json('space', 'ls')).toMatchObject([{ name: 'diary', public: false, writable: true }])
   })
 
@@ -229,7 +229,8 @@ describe('when devices are lost', () => {
     expect(recover.stdout + ada.process.stderr + cyd.process.stderr).not.toContain(secret.slice(20))
     expect(await cyd.text('kv', 'get', marker, ...inSpace)).toBe(marker)
     expect(await cyd.text('cat', `${privateCid}/${marker}`, ...inSpace)).toBe(marker)
-    expect(await bob.feed(secret, 'recover', '-')).toMatchObject(failure(1, /another recovery secret.*"Team"/))
+    expect(await cyd.run('secret')).toMatchObject(failure(3, /does not keep/))
+    expect(await bob.feed(secret, 'recover', '-')).toMatchObject({ status: 0, stdout: expect.stringMatching(/Team/) })
   })
 
   test("a dead node's pin can be removed by its id", async () => {

@@ -52,7 +52,7 @@ const RUNS = {
   ),
 }
 const IN_A_BROWSER = 'docs/browser.md: In a browser'
-const IN_TEST_OPERATE = 'docs/operating.md: After a member is stolen'
+const IN_TEST_OPERATE = 'docs/operating.md: If the thief has your recovery secret'
 
 test('every script in the docs is run', () => {
   const names = snippets('js', 'ts').map(({ name }) => name)

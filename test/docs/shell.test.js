@@ -67,6 +67,11 @@ const RUNS = {
   },
   'docs/operating.md: When data is lost': { given: NODE, check: 'ringstore losses --json', prints: /"losses": ?\[\]/ },
   'docs/operating.md: Guests and quotas': { given: NODE, prints: /guest.*site/ },
+  'docs/operating.md: After a member is stolen': {
+    given: `${NODE} --name laptop; start_other; ringstore secret >secret; export RINGSTORE_DATA=$HOME/other
+      ringstore recover <secret; exec <secret; ringstore() { command ringstore "$@" --yes; }`,
+    prints: /Expelled laptop/,
+  },
   'docs/simulator.md: Whole-stack histories': SIMULATED('--runs 2', /\d/),
   'docs/simulator.md: Fault histories': SIMULATED('--runs 2', /\d/),
   "docs/simulator.md: The Chord paper's tables": SIMULATED('--nodes 100 --runs 1 --lookups 100', /hops/i),
@@ -91,7 +96,7 @@ const NOT_RUN_HERE = {
   'docs/benchmarks.md: Benchmarks': 'it takes 40 minutes',
   'docs/deploy.md: Running under systemd': "it changes the machine's users and programs",
   'docs/deploy.md: Running under systemd 2': 'it needs systemd',
-  'docs/operating.md: After a member is stolen': 'test/operate/new-ring.test.js runs it',
+  'docs/operating.md: If the thief has your recovery secret': 'test/operate/new-ring.test.js runs it',
 }
 
 test('every shell block in the docs is run, or has a reason not to be', () => {

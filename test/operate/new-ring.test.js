@@ -4,7 +4,7 @@ import { expect, onTestFinished, test } from 'vitest'
 import { ROOT, snippet } from '../docs/support/pages.js'
 import { BIN, Workspace } from '../support/processes.js'
 
-const SECTION = 'docs/operating.md: After a member is stolen'
+const SECTION = 'docs/operating.md: If the thief has your recovery secret'
 const FOLDER = new URL('../../protocols', import.meta.url).pathname
 const KEYS = { greeting: 'hello', '"quoted"': '2', 'a\ttab': '3', '-two words \\ and more': 'ends in a line\n' }
 

@@ -11,6 +11,11 @@ import { ControlClient } from '../../dist/control/client.js'
 export const BIN = fileURLToPath(new URL('../../dist/cli/bin.js', import.meta.url))
 export const LOOPBACK = ['--listen', '/ip4/127.0.0.1/tcp/0']
 
+/** Runs a command on a pseudo-terminal, whose screen is then its stdout. */
+export const ON_TERMINAL = {
+  launcher: ['bash', '-c', 'SHELL=/bin/sh exec script -qec "exec ${*@Q}" /dev/null', 'bash'],
+}
+
 /** Compiling is a third of what it takes to start a node. */
 export const COMPILE_CACHE = fileURLToPath(new URL('../../node_modules/.cache/compiled', import.meta.url))
 

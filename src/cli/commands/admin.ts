@@ -1,6 +1,6 @@
 import type { Command } from 'commander'
 import type { AdminInfo } from '../../index.ts'
-import { parseNonEmpty, parsePastTimeMs } from '../arguments.ts'
+import { parseNonEmpty, parseSinceMs } from '../arguments.ts'
 import type { Context } from '../context.ts'
 import { aligned, note, shownHost, shownKey } from '../output.ts'
 import { remindOfSecret } from '../save-secret.ts'
@@ -53,7 +53,7 @@ function rmCommand(parent: Command, context: Context): void {
     .summary("end an admin's rights")
     .description('Ends the rights of an admin who is junior to you, or your own. Its members stay in the ring.')
     .argument('<peer|name|user>', 'one of its members, or its id from "admin ls"', parseNonEmpty)
-    .option('--since <time>', 'also undo what it has decided since, such as "2026-12-31 14:30" or 2d', parsePastTimeMs)
+    .option('--since <time>', 'also undo what it has decided since, such as "2026-12-31 14:30" or 2d', parseSinceMs)
     .action(async (admin: string, { since }: { since?: number }) => {
       const removed = await context.call('adminRemove', { params: { admin, sinceMs: since } })
       await context.result(removed, [`${userOf(removed)} is no longer an admin.`])

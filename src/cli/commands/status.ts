@@ -28,7 +28,7 @@ export function statusCommand(program: Command, context: Context): void {
       const status = { ...(await client.call('status', {}, context.signal)), http: client.access.url }
       const shown = {
         ...status,
-        health: status.members === 0 || status.offRoster !== undefined ? undefined : await askHealth(context),
+        health: status.members === 0 ? undefined : await askHealth(context),
       }
       await context.result(shown, linesFor(shown, context))
     })

@@ -1,6 +1,7 @@
 import type { Command } from 'commander'
+import { NotAuthorizedError } from '../../../errors.ts'
 import type { Expelled } from '../../../index.ts'
-import { parseNonEmpty, parsePastTimeMs } from '../../arguments.ts'
+import { parseNonEmpty, parseSinceMs } from '../../arguments.ts'
 import type { Context } from '../../context.ts'
 import { isInteractive } from '../../input.ts'
 import { note } from '../../output.ts'
@@ -16,6 +17,8 @@ interface Flags {
   yes?: boolean
 }
 
+type Params = Record<string, string | number | boolean | undefined>
+
 export function expelCommand(program: Command, context: Context): void {
   const command = program
     .command('expel')
@@ -29,7 +32,7 @@ export function expelCommand(program: Command, context: Context): void {
     .option(
       '--since <time>',
       'when it was stolen, such as "2026-12-31 14:30" or 2d: undo whom it has let in or expelled since',
-      parsePastTimeMs,
+      parseSinceMs,
     )
     .option(
       '--keep <id>',
@@ -41,22 +44,40 @@ export function expelCommand(program: Command, context: Context): void {
     .action(async (target: string, { since, keep, dryRun = false, yes = false, ...flags }: Flags) => {
       const secret = await secretIfWanted(context, flags.secret)
       const params = { target, secret, sinceMs: since, keep: keep?.join('\n') }
-      if (dryRun || !yes) {
+      if (dryRun) {
+        const preview = await expel(context, { ...params, dryRun })
+        return context.result(preview, previewLines(preview, since))
+      }
+      if (await isShutOut(context)) await refuseIfOutranked(context, params)
+      if (!yes) {
         const preview = await expel(context, { ...params, dryRun: true })
-        if (dryRun) return context.result(preview, previewLines(preview, since))
         for (const line of [...previewLines(preview, since), '']) note(line)
         const warning = isInteractive() ? 'It cannot be let back in.' : 'Nothing was changed.'
         await confirm(context, warning, 'Expel it?', 'Nothing was changed.')
       }
       const result = await expel(context, params)
+      if (result.unheard.length > 0 && (await isShutOut(context))) {
+        throw new NotAuthorizedError(
+          "This node is shut out of the ring itself, and hosts have not taken its word. Run this again with --secret, or on an admin's device.",
+        )
+      }
       await context.result(result, outcomeLines(result, since, yes))
     })
 }
 
-async function expel(
-  context: Context,
-  params: Record<string, string | number | boolean | undefined>,
-): Promise<Expelled> {
+async function isShutOut(context: Context): Promise<boolean> {
+  return (await context.call('status')).offRoster !== undefined
+}
+
+/** A node that hosts refuse has not been told by whom it was expelled, and would believe that it had won. */
+async function refuseIfOutranked(context: Context, params: Params): Promise<void> {
+  if (!(await expel(context, { ...params, dryRun: true })).canStrikeBack) return
+  throw new NotAuthorizedError(
+    'This node has been shut out, and that device is older, so only your recovery secret can overrule it. Add --secret.',
+  )
+}
+
+async function expel(context: Context, params: Params): Promise<Expelled> {
   const lists: Pick<Expelled, 'letIn' | 'invites' | 'shares'> = { letIn: [], invites: [], shares: [] }
   const rest = await context.call('expel', {
     params,

@@ -43,7 +43,7 @@ export function outcomeLines(report: Expelled, sinceMs: number | undefined, with
       'The work on these is not finished. Keep this node running, and it will finish by itself:',
       unfinished.map(({ space, reason }) => [shownName(space), shownName(reason)]),
     ),
-    ['What to do next:', ...nextSteps(report, sinceMs).map((step) => `  - ${step}`)],
+    ['What to do next:', ...nextSteps(report, sinceMs).map((line) => `  ${line}`)],
   ])
 }
 
@@ -84,26 +84,42 @@ function findings({ letIn, invites, shares, undone }: Expelled, sinceMs: number 
 
 function nextSteps(report: Expelled, sinceMs: number | undefined): string[] {
   const { own, member, canStrikeBack, heldTokens, invites, shares } = report
-  const time = sinceMs === undefined ? 'TIME' : `"${shownTime(sinceMs)}"`
-  const steps: [applies: boolean, text: string][] = [
-    [canStrikeBack, 'Run this command again with --secret. Until you do, that device can undo this and expel you.'],
-    [true, 'If a thief has changed or deleted anything, undo that soon. The trash keeps it for 7 days by default.'],
-    [own, 'For a volume: "volume log NAME" and "volume restore". If it was removed or pruned: "volume undelete NAME".'],
-    [own, `For a space: space rollback NAME ${time}. If it was removed: "space undelete NAME".`],
-    [true, `For what was stored with no --space: space rollback --shared ${time}.`],
-    [own, 'If it had S3 or WebDAV keys of your other nodes, end them there: "s3 keys", then "s3 revoke ID".'],
-    [!own, 'If you gave its user tokens, revoke them: "volume unshare" and "space unshare".'],
-    [
+  const step = (applies: boolean, text: string): string[] => (applies ? [`- ${shownName(text)}`] : [])
+  return [
+    ...step(
+      canStrikeBack,
+      'Run this command again with --secret. Until then, that device can undo this and expel you.',
+    ),
+    ...step(
+      true,
+      'If a thief has changed or deleted anything, undo that soon. By default the trash keeps it for 7 days.',
+    ),
+    ...aligned(undoCommands(own, sinceMs)).map((line) => `    ${line}`),
+    ...step(own, 'If it had S3 or WebDAV keys of your other nodes, end them there, with "s3 keys" and "s3 revoke".'),
+    ...step(!own, 'If you gave its user tokens, revoke them, with "volume unshare" and "space unshare".'),
+    ...step(
       heldTokens.length > 0,
-      `Ask the owners of ${heldTokens.map(quote).join(', ')} to revoke your tokens, and to give you new ones.`,
-    ],
-    [
+      `Ask the owners of ${heldTokens.map((name) => quote(name)).join(', ')} to revoke your tokens, and to give you new ones.`,
+    ),
+    ...step(
       [...invites, ...shares].some(({ kept }) => !kept),
-      'Give new invites and tokens to anyone who used those that have ended.',
-    ],
-    [member, 'Run "members" to see when all data has its copies again.'],
+      'Give new invites and tokens to anyone who still needs those that have ended.',
+    ),
+    ...step(member, 'Run "ringstore members" to see when all data has its copies again.'),
   ]
-  return steps.flatMap(([applies, text]) => (applies ? shownName(text) : []))
+}
+
+function undoCommands(own: boolean, sinceMs: number | undefined): string[][] {
+  const time = sinceMs === undefined ? 'TIME' : `"${shownTime(sinceMs)}"`
+  const shared = ['what was stored with no --space', `ringstore space rollback --shared ${time}`]
+  if (!own) return [shared]
+  return [
+    ['a removed or pruned volume', 'ringstore volume undelete NAME'],
+    ['changed files', 'ringstore volume log NAME, then ringstore volume restore NAME SNAPSHOT'],
+    ['a removed space', 'ringstore space undelete NAME'],
+    ['a changed space', `ringstore space rollback NAME ${time}`],
+    shared,
+  ]
 }
 
 function labelOf({ peerId, name }: Expelled): string {
