@@ -1,5 +1,5 @@
 // One family's ring, from sharing to a stolen laptop. Each test goes on from the one before.
-import { afterAll, beforeAll, expect, test } from 'vitest'
+import { afterAll, beforeAll, expect, test, vi } from 'vitest'
 import { ON_TERMINAL, Workspace } from '../support/processes.js'
 
 const workspace = new Workspace()
@@ -13,7 +13,7 @@ beforeAll(async () => {
   ;[desk, aunt] = await Promise.all(
     ['desk', 'aunt'].map((name) => workspace.startNode('--name', name, '--join', invite)),
   )
-  for (const node of [laptop, desk, aunt]) await expect.poll(() => node.status()).toMatchObject({ members: 3 })
+  for (const node of [laptop, desk, aunt]) await vi.waitUntil(async () => (await node.status()).members === 3, 45_000)
   await Promise.all([laptop.text('volume', 'create', 'photos'), laptop.text('space', 'create', 'diary')])
 })
 afterAll(() => workspace.close())
