@@ -94,7 +94,9 @@ function nextSteps(report: Expelled, sinceMs: number | undefined): string[] {
       true,
       'If a thief has changed or deleted anything, undo that soon. By default the trash keeps it for 7 days.',
     ),
-    ...aligned(undoCommands(own, sinceMs)).map((line) => `    ${line}`),
+    ...aligned(undoCommands(own, sinceMs).map(([what, command]) => [`for ${what}:`, command!])).map(
+      (line) => `    ${line}`,
+    ),
     ...step(own, 'If it had S3 or WebDAV keys of your other nodes, end them there, with "s3 keys" and "s3 revoke".'),
     ...step(!own, 'If you gave its user tokens, revoke them, with "volume unshare" and "space unshare".'),
     ...step(
