@@ -69,7 +69,7 @@ async function isShutOut(context: Context): Promise<boolean> {
   return (await context.call('status')).offRoster !== undefined
 }
 
-/** A node that hosts refuse has not been told by whom it was expelled, and would believe that it had won. */
+/** Nobody should read a preview and agree to it, only to learn that it cannot work. */
 async function refuseIfOutranked(context: Context, params: Params): Promise<void> {
   if (!(await expel(context, { ...params, dryRun: true })).canStrikeBack) return
   throw new NotAuthorizedError(
