@@ -23,6 +23,7 @@ import { lossesCommand } from './commands/losses.ts'
 import { lsCommand } from './commands/ls.ts'
 import { membersCommand } from './commands/members.ts'
 import { mountCommand } from './commands/mount.ts'
+import { purgeCommand } from './commands/purge.ts'
 import { recoverCommand } from './commands/recover.ts'
 import { renewCommand } from './commands/renew.ts'
 import { restoreCommand } from './commands/restore.ts'
@@ -51,6 +52,7 @@ const COMMAND_GROUPS = {
     checkCommand,
     usageCommand,
     gcCommand,
+    purgeCommand,
     leaveCommand,
     forgetCommand,
     lossesCommand,

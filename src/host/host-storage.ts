@@ -1,6 +1,10 @@
 import type { DHash } from '../dhash/dhash.ts'
+import { FREE_FOR_ALL, type Policy } from '../dhash/host/policy.ts'
 import { Replicator, type ReplicatorInit } from '../dhash/host/replicator.ts'
 import type { Parts } from '../dhash/parts.ts'
+import type { Refuse } from '../dhash/repair/fetcher.ts'
+import { isRecordKey } from '../records/kind.ts'
+import { PurgedSpaces, type PurgeSources } from './purged-spaces.ts'
 import { Reclaimer } from './reclaimer.ts'
 import { Trash } from './trash.ts'
 
@@ -8,6 +12,8 @@ export interface HostStorageInit extends Omit<ReplicatorInit, 'refuse' | 'onFull
   parts: Parts
   /** For reading pins, as any client would. */
   dhash: DHash
+  /** A host that has no access log knows of no purges. */
+  purges?: PurgeSources | undefined
 }
 
 /**
@@ -19,19 +25,34 @@ export class HostStorage {
   readonly replicator: Replicator
   readonly reclaimer: Reclaimer
   private readonly trash: Trash
+  private readonly purged: PurgedSpaces | undefined
   private readonly stopping: AbortSignal
 
-  constructor({ parts, dhash, trashMs, ...init }: HostStorageInit) {
+  constructor({ parts, dhash, trashMs, purges, policy = FREE_FOR_ALL, ...init }: HostStorageInit) {
     const trash = new Trash(init.engine)
     this.trash = trash
     this.stopping = parts.stopping
     this.replicator = new Replicator(parts, {
       ...init,
       trashMs,
-      refuse: trash,
+      policy: this.refusingPurged(policy),
+      refuse: this.refusals(),
       onFull: () => this.reclaimer.makeRoom(),
     })
+    this.purged =
+      purges &&
+      new PurgedSpaces({
+        ...purges,
+        dhash,
+        trashMs,
+        holdings: this.replicator.holdings,
+        onChange: () => {
+          this.reclaimer.sweepSoon()
+          this.replicator.reconsider()
+        },
+      })
     this.reclaimer = new Reclaimer({
+      purged: this.purged,
       dhash,
       trash,
       trashMs,
@@ -44,6 +65,7 @@ export class HostStorage {
   /** Call it once the host has joined. */
   async start(): Promise<void> {
     await this.trash.load()
+    await this.purged?.load()
     if (this.stopping.aborted) return
     this.replicator.start()
     this.reclaimer.start()
@@ -52,5 +74,31 @@ export class HostStorage {
   stop(): void {
     this.reclaimer.stop()
     this.replicator.stop()
+  }
+
+  private refusingPurged(policy: Policy): Policy {
+    return {
+      checkRead: (caller, key, state) => policy.checkRead(caller, key, state),
+      checkList: (caller, prefix) => policy.checkList(caller, prefix),
+      offererOf: (caller) => policy.offererOf(caller),
+      payerOf: async (caller, key, request) => {
+        const payer = await policy.payerOf(caller, key, request)
+        await this.purged?.checkWrite(key, request)
+        return payer
+      },
+    }
+  }
+
+  /** Sync passes over the blocks that the trash has freed, and the records that a purge has. */
+  private refusals(): Refuse {
+    const { trash } = this
+    return {
+      mayInclude: (key) => (isRecordKey(key) ? this.purged?.mayHaveDropped === true : trash.mayInclude(key)),
+      includes: (state) => trash.includes(state),
+      trim: (state, key) => {
+        if (!isRecordKey(key)) return trash.trim(state)
+        return this.purged?.drops(state) === true ? new Uint8Array(0) : state
+      },
+    }
   }
 }

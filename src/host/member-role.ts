@@ -10,13 +10,15 @@ import { InviteBook } from '../membership/invite-book.ts'
 import type { NodeAccess } from '../membership/node-access.ts'
 import * as answering from '../net/inbound.ts'
 import type { Libp2pRpc } from '../net/libp2p-rpc.ts'
+import { fromHex } from '../ring/hash.ts'
 import type { Engine, Key } from '../storage/engine.ts'
 import { HostStorage } from './host-storage.ts'
 import { reportChanges, reportLosses } from './notices.ts'
-import type { ReportReply } from './pb/operate.ts'
-import { INVITE_ACCOUNT, REPORT, USAGE, USAGE_ROWS } from './report-methods.ts'
+import type { ReportReply, UsageReply } from './pb/operate.ts'
+import { INVITE_ACCOUNT, REPORT, SPACE_ACCOUNT, USAGE, USAGE_ROWS } from './report-methods.ts'
 import { RingPolicy } from './ring-policy.ts'
 import { RosterRole } from './roster-role.ts'
+import { findRoot } from './space-owners.ts'
 import { serveTrash } from './trash-method.ts'
 
 export { vetter } from '../membership/vetting.ts'
@@ -79,6 +81,7 @@ export class MemberRole {
       dhash,
       engine,
       policy,
+      purges: { access, chord },
       onDamage,
       trashMs,
       capacityBytes,
@@ -93,12 +96,7 @@ export class MemberRole {
     serveGreetings(parts)
     serveTrash(chord.peers, dhash, engine)
     chord.peers.handle(REPORT, (_, { role }) => this.report(role === 'member'))
-    chord.peers.handle(USAGE, async (_, { invite }) => {
-      // A writer learns only what its own invite has stored.
-      const prefixes = invite === undefined ? ['s:', INVITE_ACCOUNT] : [INVITE_ACCOUNT + invite]
-      const totals = await Promise.all(prefixes.map((prefix) => engine.totals(prefix, USAGE_ROWS)))
-      return { accounts: totals.flat().map(({ account, bytes }) => ({ name: account, bytes })) }
-    })
+    chord.peers.handle(USAGE, (_, { invite }) => this.usage(invite))
   }
 
   /** Call it before the host answers anyone, and again once it has the ring key. */
@@ -127,6 +125,18 @@ export class MemberRole {
   stop(): void {
     this.roster.stop()
     this.storage.stop()
+  }
+
+  private async usage(invite: string | undefined): Promise<UsageReply> {
+    const { holdings } = this.storage.replicator
+    // A writer learns only what its own invite has stored.
+    const prefixes = invite === undefined ? [SPACE_ACCOUNT, INVITE_ACCOUNT] : [INVITE_ACCOUNT + invite]
+    const totals = await Promise.all(prefixes.map((prefix) => holdings.engine.totals(prefix, USAGE_ROWS)))
+    const accounts = totals.flat().map(async ({ account, bytes }) => {
+      const [, tag] = /^s:([\da-f]{16})$/.exec(account) ?? []
+      return { name: account, bytes, root: tag === undefined ? undefined : await findRoot(holdings, fromHex(tag)) }
+    })
+    return { accounts: await Promise.all(accounts) }
   }
 
   private async report(toMember: boolean): Promise<ReportReply> {

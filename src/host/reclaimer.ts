@@ -7,14 +7,15 @@ import { UnavailableError } from '../errors.ts'
 import { DAY_MS, DEFAULT_TRASH_MS, MINUTE_MS, PAGE_ENTRIES, RESTORE_MS, SECOND_MS } from '../limits.ts'
 import type { Reclaimed } from '../pins/api.ts'
 import { surelyEndedAtMs } from '../pins/pin-record.ts'
-import { AREAS } from '../records/kind.ts'
+import { AREAS, type OpenedRecord } from '../records/kind.ts'
 import { readRecord } from '../records/store.ts'
 import { toHex } from '../ring/hash.ts'
 import type { Engine, Labelled } from '../storage/engine.ts'
 import { jitter, sample } from '../time/clock.ts'
 import { KeyedQueue } from '../time/keyed-queue.ts'
 import { Routine } from '../time/routine.ts'
-import type { Trash } from './trash.ts'
+import type { PurgedSpaces } from './purged-spaces.ts'
+import type { Mark, Trash } from './trash.ts'
 
 /** Each sweep reads every pin that the host has blocks under, so they are hours apart. */
 const SLOWEST_SWEEP_MS = DAY_MS / 4
@@ -46,6 +47,7 @@ export interface ReclaimerParts {
   engine: Engine
   holdings: Pick<Holdings, 'head' | 'rewrite' | 'room' | 'replacements'>
   trash: Trash
+  purged: Pick<PurgedSpaces, 'sweep' | 'purgingOf'> | undefined
   trashMs: number
   /** A pin whose blocks were freed here is needed after all, so sync has to fetch what it has been passing over. */
   onRevived: () => void
@@ -115,6 +117,10 @@ export class Reclaimer {
     this.restoreCheck.stop()
     this.quotaSweep.stop()
     this.whileFull.stop()
+  }
+
+  sweepSoon(): void {
+    this.routine.wake()
   }
 
   /** An account's quota has refused a write. Its trash is emptied early, so that what it has removed stops counting. */
@@ -191,6 +197,7 @@ export class Reclaimer {
       this.trash.redate(this.wallMs())
       this.reopenEarlyFinals()
       await this.parts.holdings.replacements.sweep(now).catch(this.dhash.onError)
+      await this.parts.purged?.sweep().catch(this.dhash.onError)
       const sweep: Sweep = { now, signal, overQuota, blocks: 0, freedBytes: 0 }
       const blockless = new Set(this.trash.marks.keys())
       for await (const pins of this.storedPins()) {
@@ -254,13 +261,27 @@ export class Reclaimer {
       sweep.obstacle = error
       return false
     }
-    const { clock } = this.dhash
-    const ended = record?.name[0] === AREAS.pin ? surelyEndedAtMs(record.versions, clock) : leased ? 0 : undefined
-    if (this.trash.marks.get(pin)?.endedAtMs !== ended) {
+    const mark = record?.name[0] === AREAS.pin ? this.markFor(record) : leased ? this.seenNow(0) : undefined
+    if (this.trash.marks.get(pin)?.endedAtMs !== mark?.endedAtMs) {
       this.unmark(pin)
-      if (ended !== undefined) this.trash.marks.set(pin, { endedAtMs: ended, seenAtMs: this.wallMs() })
+      if (mark !== undefined) this.trash.marks.set(pin, mark)
     }
-    return ended !== undefined
+    return mark !== undefined
+  }
+
+  /**
+   * A purged user's pin is marked only when the purge's own trash period is over, and is then due at once. So neither
+   * `gc` nor a full host can free it early. Nor does a lifetime end meanwhile, since its owner cannot renew it.
+   */
+  private markFor(pin: OpenedRecord): Mark | undefined {
+    const endedAtMs = surelyEndedAtMs(pin.versions, this.dhash.clock)
+    const purging = this.parts.purged?.purgingOf(pin)
+    if (endedAtMs !== undefined && endedAtMs <= (purging?.sinceMs ?? Infinity)) return this.seenNow(endedAtMs)
+    return purging?.due === true ? { endedAtMs: purging.sinceMs, seenAtMs: purging.sinceMs } : undefined
+  }
+
+  private seenNow(endedAtMs: number): Mark {
+    return { endedAtMs, seenAtMs: this.wallMs() }
   }
 
   /** Always remove a mark through here: sync has skipped blocks because of it, and has to look at them again. */

@@ -27,10 +27,11 @@ export const USAGE = method<pb.UsageRequest, pb.UsageReply>(
   'writer',
   pb.UsageRequest,
   pb.UsageReply,
-  128 * KiB,
+  192 * KiB,
 )
 
 /** The accounts of each kind in a usage report. */
 export const USAGE_ROWS = 1000
-/** How the name of an invite's account begins. */
+/** How the names of a space's and an invite's accounts begin. */
+export const SPACE_ACCOUNT = 's:'
 export const INVITE_ACCOUNT = 'i:'

@@ -6,12 +6,11 @@ import type { Keyring } from '../access/keyring.ts'
 import type { AccessLog } from '../access/log/access-log.ts'
 import { Signed } from '../access/pb/access.ts'
 import { decoding, verify } from '../access/signatures.ts'
-import { idOf } from '../dhash/entry.ts'
 import type { Payer, Policy, Quota } from '../dhash/host/policy.ts'
 import type { PutRequest } from '../dhash/pb/dhash.ts'
 import { NotAuthorizedError, QuotaExceededError } from '../errors.ts'
 import type { Caller } from '../net/rpc.ts'
-import { accountOfSpace, recordLabel, recordKey } from '../records/kind.ts'
+import { accountOfSpace, isRecordKey, recordLabel } from '../records/kind.ts'
 import { RecordState } from '../records/pb/records.ts'
 import { sha256, toHex } from '../ring/hash.ts'
 import type { Member } from '../ring/member.ts'
@@ -38,7 +37,7 @@ export class RingPolicy implements Policy {
   constructor(private readonly parts: PolicyParts) {}
 
   checkRead(caller: Caller, key: Key, state: Uint8Array): void {
-    if (caller.role === 'guest' && isRecord(key)) this.checkSpace(spaceIn(state))
+    if (caller.role === 'guest' && isRecordKey(key)) this.checkSpace(spaceIn(state))
   }
 
   checkList(caller: Caller, prefix: Label): void {
@@ -46,11 +45,11 @@ export class RingPolicy implements Policy {
   }
 
   async payerOf(caller: Caller, key: Key, request: PutRequest): Promise<Payer> {
-    const space = isRecord(key) ? spaceIn(request.state) : request.space
+    const space = isRecordKey(key) ? spaceIn(request.state) : request.space
     if (caller.role === 'guest') {
       if (!caller.quotaBytes) throw new QuotaExceededError('This guest invite has no quota, so it can only read.')
       // A record's signature shows whose it is. Without a proof, a guest could charge its blocks to another's space.
-      if (!isRecord(key)) await this.checkProof(caller, request)
+      if (!isRecordKey(key)) await this.checkProof(caller, request)
       this.checkSpace(space!)
     }
     const spaces = space === undefined || space.length === 0 ? [] : [accountOfSpace(space)]
@@ -111,10 +110,6 @@ export class RingPolicy implements Policy {
   private labelOf(space: Uint8Array): Label {
     return recordLabel(space, new Uint8Array(0))
   }
-}
-
-function isRecord(key: Key): boolean {
-  return key === recordKey(idOf(key))
 }
 
 function spaceIn(state: Uint8Array): Uint8Array {

@@ -1,6 +1,7 @@
 import type { PrivateKey } from '@libp2p/interface'
 import { startChain } from '../access/chain.ts'
 import type { Keyring } from '../access/keyring.ts'
+import { userOfPurge } from '../access/log/purges.ts'
 import { signStatement, type Statement } from '../access/log/statement.ts'
 import { Listings } from '../access/pb/authority.ts'
 import type { Chord } from '../chord/chord.ts'
@@ -69,6 +70,11 @@ export class RosterRole {
     const { access, replicator, say } = this.parts
     for (const { body } of added)
       if (body.invite?.revoked === true) say(`The invite ${toHex(body.invite.id)} has been revoked.`)
+    for (const user of added.filter(({ kind }) => kind === 'purge').map(userOfPurge)) {
+      if (access.exchange.purges.against(access.log.lineage(user)).length === 0) continue
+      const key = user.slice(0, 16)
+      say(`An admin has purged the user ${key}. Until the trash period is over, "purge --undo ${key}" takes that back.`)
+    }
     // Sync has passed over what was cut off, or what a version that is now cut off had replaced.
     if (added.some(({ kind }) => kind === 'cutoff' || kind === 'expulsion')) replicator.reconsider()
     if (!added.some(mayChangeRoster)) return

@@ -37,7 +37,9 @@ export async function sponsor(parts: AdmissionParts, binding: Binding, { host, i
   const chain = openChain(binding.chain)
   if (log.roster.standingOf(host) === 'expelled' || log.expulsionOf(chain) !== undefined)
     throw new NotAuthorizedError('This node has been expelled from the ring. To join again, use a new data folder.')
-  if (isAdmitted(parts, host, actorOf(chain))) return
+  // A host that comes back after its user was purged gets a new admission, which ends the purge for good.
+  const wasPurged = exchange.purges.against(log.lineage(chain.user)).length > 0
+  if (isAdmitted(parts, host, actorOf(chain)) && !wasPurged) return
   const madeBy = maker && makerInGoodStanding(log, invite!, maker)
   // An expulsion that keeps an invite cannot list the admissions that it will lead to.
   const dependsOnMaker = madeBy !== undefined && madeBy !== '' && log.roster.upholds(madeBy, undefined)

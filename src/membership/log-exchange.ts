@@ -4,6 +4,7 @@ import QuickLRU from 'quick-lru'
 import type { Signer } from '../access/chain.ts'
 import type { AccessLog, AddOptions } from '../access/log/access-log.ts'
 import { SEALING_LEASE_MS } from '../access/log/limits.ts'
+import { Purges } from '../access/log/purges.ts'
 import {
   openStatement,
   signStatement,
@@ -49,6 +50,7 @@ interface Asking {
 export class LogExchange {
   readonly log: AccessLog
   readonly selections: Selections
+  readonly purges: Purges
   /** Until this node has read the log once, it cannot tell when anything in it was made. */
   private hasRead = false
   private readonly askings = new QuickLRU<string, Asking>({ maxSize: REMEMBERED_TOPICS })
@@ -56,6 +58,10 @@ export class LogExchange {
   constructor(private readonly parts: ExchangeParts) {
     this.log = parts.log
     this.selections = new Selections(parts.log)
+    this.purges = new Purges(
+      parts.log,
+      (host) => (parts.chord().view.table.get(host)?.member.phase ?? 'left') !== 'left',
+    )
   }
 
   get isMember(): boolean {

@@ -90,6 +90,15 @@ export class NodeAccess implements AdmissionParts {
     view.learnWaiting()
   }
 
+  /** Calls back with a warning when this node hears that its own user has been purged. */
+  onOwnPurge(listener: (warning: string) => void): void {
+    this.log.onChange((added) => {
+      const warning =
+        added.some(({ kind }) => kind === 'purge') && this.exchange.purges.warningFor(this.identity().user)
+      if (warning) listener(warning)
+    })
+  }
+
   /** Call it when a client is used. It gives a promise only if the client has yet to hear who is on the roster. */
   followRoster(): Promise<void> | undefined {
     return this.log.settings.open ? undefined : this.exchange.learnAbout([RING], ROSTER_LEASE_MS)

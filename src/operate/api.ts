@@ -4,7 +4,7 @@ import type { ReachStatus } from '../reach/status.ts'
 import type { Phase } from '../ring/member.ts'
 import type { MemberVersion, VersionStatus } from './versions.ts'
 
-export type { SpaceUsage, Usage, UsageRow } from './usage-api.ts'
+export type { Purged, PurgeOptions, SpaceUsage, Unpurged, Usage, UsageRow, UserInfo } from './usage-api.ts'
 export type { ConnectionStatus, MemberVersion, ReachStatus, VersionStatus }
 
 /** A time at which part of the ring may have lost every copy of its data. */
@@ -223,6 +223,8 @@ export interface Status extends NodeHealth {
   cutOff: boolean
   /** If it is off the ring's roster, as after an expulsion, this says why and what to do. */
   offRoster?: string | undefined
+  /** If an admin has purged its user, this says so and what to do. */
+  purged?: string | undefined
   /** The ring is from the first release, and nobody can be expelled from it until a member has claimed it. */
   unclaimed: boolean
   /** The multiaddrs that it gives to others, each with its peer id. */

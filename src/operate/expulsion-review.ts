@@ -14,7 +14,7 @@ import type { Expelled, ExpelOptions } from './access-api.ts'
 import type { Target } from './expulsion-target.ts'
 import { isSince, labelOf, refOf, type RosterParts } from './roster-parts.ts'
 
-const DECISIONS = new Set<Statement['kind']>(['expulsion', 'appointment', 'dismissal', 'replicas', 'purge'])
+const DECISIONS = new Set<Statement['kind']>(['expulsion', 'appointment', 'dismissal', 'replicas', 'purge', 'unpurge'])
 
 export class Review {
   readonly findings: Pick<Expelled, 'letIn' | 'invites' | 'shares' | 'undone'> = {
@@ -157,7 +157,8 @@ export class Review {
     for (const decision of decisions) {
       const undone =
         isAgainstUs(decision) || isSince(parts, decision, decision.kind === 'expulsion' ? expulsionsSinceMs : recentMs)
-      if (undone) this.findings.undone.push(this.describe(decision))
+      // Undoing an `unpurge` would have data deleted that nobody has asked to delete since.
+      if (undone && decision.kind !== 'unpurge') this.findings.undone.push(this.describe(decision))
       else this.kept.add(decision.id)
     }
   }
@@ -170,7 +171,7 @@ export class Review {
       return `the expulsion of ${hosts.join(', ') || `the device ${subject?.author.device.slice(0, 16)}`}`
     }
     if (appointment !== undefined) return `making the user ${short(appointment)} an admin`
-    if (purge !== undefined) return `the removal of what the user ${short(purge)} had stored`
+    if (purge !== undefined) return `the removal of what the user ${short(purge.user)} had stored`
     return replicas === undefined ? 'the removal of an admin' : `raising the number of copies to ${replicas}`
   }
 

@@ -21,7 +21,7 @@ export interface RosterParts {
   inviteBook: InviteBook | undefined
 }
 
-export function refOf({ chord }: RosterParts, host: Host): HostRef {
+export function refOf({ chord }: Pick<RosterParts, 'chord'>, host: Host): HostRef {
   return { peerId: host, name: chord.view.table.get(host)?.member.name }
 }
 

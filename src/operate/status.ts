@@ -72,6 +72,7 @@ export function status(
     lost,
     cutOff: chord.cutOff,
     offRoster: access.doorkeeper.ownTrouble,
+    purged: access.exchange.purges.warningFor(access.identity().user),
     unclaimed: !keyring.open && access.doorkeeper.isUnclaimed,
     addresses: node.reach.addresses().map((address) => {
       const text = address.toString()

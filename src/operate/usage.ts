@@ -1,9 +1,11 @@
 import { NotAuthorizedError, RingstoreError } from '../errors.ts'
+import type { SpaceRoot } from '../host/pb/operate.ts'
 import type { TrashCursor } from '../host/pb/trash.ts'
-import { INVITE_ACCOUNT, USAGE, USAGE_ROWS } from '../host/report-methods.ts'
+import { INVITE_ACCOUNT, SPACE_ACCOUNT, USAGE, USAGE_ROWS } from '../host/report-methods.ts'
+import { ownershipOf, spaceOfRoot } from '../host/space-owners.ts'
 import { TRASH } from '../host/trash-method.ts'
 import { accountOfSpace } from '../records/kind.ts'
-import { fromHex } from '../ring/hash.ts'
+import { fromHex, toHex } from '../ring/hash.ts'
 import type { Member } from '../ring/member.ts'
 import type { OwnSpaces } from '../spaces/spaces.ts'
 import { OwnVolumes } from '../spaces/volumes.ts'
@@ -12,13 +14,30 @@ import { SPACES_AT_ONCE } from '../volumes/limits.ts'
 import type { NodeParts } from './node-parts.ts'
 import { isChangingReplicas } from './shape.ts'
 import type { SpaceUsage, Usage, UsageRow } from './usage-api.ts'
+import { admissionsByUser, describeUser } from './usage-owners.ts'
 
 const HOSTS_AT_ONCE = 64
 /** Six million pins, or a hundred million blocks of trash, on one host. */
 const MAX_TRASH_PAGES = 100_000
-const SPACE_ACCOUNT = 's:'
 
 type Stored = Pick<UsageRow, 'bytes' | 'trashBytes'>
+
+/** What the hosts have said, by account. */
+interface Accounts {
+  totals: Map<string, Stored>
+  /** The present owner of each space that has one. */
+  owners: Map<string, string>
+  unheard: string[]
+  /** Some host has more spaces than it lists. */
+  cutShort: boolean
+}
+
+export interface StoredSpace {
+  /** The start of its id. */
+  id: string
+  bytes: number
+  owner: string | undefined
+}
 
 /** One of the user's volumes, with what it says of its own size if it could be read. */
 interface Measured {
@@ -28,13 +47,13 @@ interface Measured {
 
 /** What is stored, by the hosts' accounts. Only the hosts know the trash, and only a volume's reader knows its history. */
 export async function usage(
-  node: NodeParts<'chord' | 'keyring' | 'placement' | 'inviteBook' | 'onError' | 'sharedKeys' | 'pinKeys'>,
+  node: NodeParts<'access' | 'chord' | 'keyring' | 'placement' | 'inviteBook' | 'onError' | 'sharedKeys' | 'pinKeys'>,
   spaces: OwnSpaces,
   signal: AbortSignal | undefined,
 ): Promise<Usage> {
   const { keyring, inviteBook, onError } = node
   if (keyring.role === 'guest') throw new NotAuthorizedError('A guest cannot look over the ring.')
-  const [{ totals, unheard }, volumes, ownSpaces] = await Promise.all([
+  const [{ totals, owners, unheard }, volumes, ownSpaces] = await Promise.all([
     askHosts(node, signal),
     measureVolumes(node, spaces, signal),
     spaces.everySpace({ signal, onIncomplete: onError }),
@@ -63,15 +82,31 @@ export async function usage(
       }))
       .sort((a, b) => b.bytes - a.bytes)
       .slice(0, USAGE_ROWS)
+  const admissions = admissionsByUser(node)
   return {
     spaces: rows(SPACE_ACCOUNT).map((row) => {
       const account = SPACE_ACCOUNT + row.id
-      return split({ ...row, name: names.get(account) }, volumes.get(account))
+      const user = owners.get(account)
+      const owner = user === undefined ? undefined : describeUser(node, user, admissions.get(user))
+      const trashBytes = owner?.purged === true ? row.bytes : row.trashBytes
+      return { ...split({ ...row, trashBytes, name: names.get(account) }, volumes.get(account)), owner }
     }),
     invites: rows(INVITE_ACCOUNT).map((row) => ({ ...row, ...invites.get(row.id) })),
     unheard,
     changingReplicas: isChangingReplicas(node),
   }
+}
+
+/** Every space that the hosts list, with its size and its owner. */
+export async function storedSpaces(
+  node: NodeParts<'access' | 'chord' | 'placement'>,
+  signal: AbortSignal | undefined,
+): Promise<{ spaces: StoredSpace[]; unheard: string[]; complete: boolean }> {
+  const { totals, owners, unheard, cutShort } = await askHosts(node, signal, 0)
+  const spaces = [...totals]
+    .filter(([account]) => account.startsWith(SPACE_ACCOUNT))
+    .map(([account, { bytes }]) => ({ id: account.slice(SPACE_ACCOUNT.length), bytes, owner: owners.get(account) }))
+  return { spaces, unheard, complete: unheard.length === 0 && !cutShort }
 }
 
 function split(row: UsageRow, volume: Measured | undefined): SpaceUsage {
@@ -112,25 +147,38 @@ async function measureVolumes(
 
 /** The size of one copy of each account. A host that is known to be silent is not waited for. */
 async function askHosts(
-  { chord, placement }: NodeParts<'chord' | 'placement'>,
+  { access, chord, placement }: NodeParts<'access' | 'chord' | 'placement'>,
   signal: AbortSignal | undefined,
-): Promise<{ totals: Map<string, Stored>; unheard: string[] }> {
+  maxTrashPages = MAX_TRASH_PAGES,
+): Promise<Accounts> {
   const live = (await chord.members()).filter((member) => chord.health(member) === 'live')
   const hosts = chord.view.table.hosts().map(({ member }) => member.host)
   const reports = new Map<string, Stored[]>()
   const heard = new Set<string>()
+  const owners = new Map<string, string>()
+  let cutShort = false
+
+  /** A root proves itself, so a host cannot have an admin purge the wrong user. */
+  function noteOwner(account: string, root: SpaceRoot): void {
+    const space = spaceOfRoot(root)
+    if (accountOfSpace(space) !== account || toHex(space) === access.authority.sharedSpace()) return
+    const owner = access.exchange.purges.ownersOf(ownershipOf(root)).at(-1)
+    if (owner !== undefined) owners.set(account, owner)
+  }
 
   async function ask(member: Member): Promise<void> {
     const { accounts } = await chord.peers.call(member, USAGE, {})
     const trash = new Map(accounts.map(({ name }) => [name, 0]))
     let after: TrashCursor | undefined
-    for (let pages = 0; pages < MAX_TRASH_PAGES && (pages === 0 || after !== undefined); pages++) {
+    for (let pages = 0; pages < maxTrashPages && (pages === 0 || after !== undefined); pages++) {
       signal?.throwIfAborted()
       const page = await chord.peers.call(member, TRASH, { after })
       for (const { name, bytes } of page.accounts) if (trash.has(name)) trash.set(name, trash.get(name)! + bytes)
       after = page.next
     }
-    for (const { name, bytes } of accounts) {
+    cutShort ||= accounts.filter(({ name }) => name.startsWith(SPACE_ACCOUNT)).length >= USAGE_ROWS
+    for (const { name, bytes, root } of accounts) {
+      if (root !== undefined) noteOwner(name, root)
       if (!reports.has(name)) reports.set(name, [])
       reports.get(name)!.push({ bytes, trashBytes: Math.min(trash.get(name)!, bytes) })
     }
@@ -142,7 +190,7 @@ async function askHosts(
   if (heard.size === 0 && first?.status === 'rejected' && first.reason instanceof NotAuthorizedError) throw first.reason
   const copies = Math.min(placement.replicas, hosts.length)
   const totals = new Map([...reports].map(([name, ofHosts]) => [name, oneCopyOf(ofHosts, copies)]))
-  return { totals, unheard: hosts.filter((host) => !heard.has(host)) }
+  return { totals, owners, cutShort, unheard: hosts.filter((host) => !heard.has(host)) }
 }
 
 /**

@@ -7,7 +7,7 @@ import { openChain } from '../access/chain.ts'
 import { KEY_BYTES, SEAL_BYTES } from '../access/cipher.ts'
 import { decoding, verify, type Purpose } from '../access/signatures.ts'
 import { SPACE_SEAL_BYTES } from '../access/space-cipher.ts'
-import { keyOf, type Kind } from '../dhash/entry.ts'
+import { idOf, keyOf, type Kind } from '../dhash/entry.ts'
 import { InvalidInputError, NotAuthorizedError, TooLargeError } from '../errors.ts'
 import { LEASE_GRACE_MS, MAX_KEY_BYTES, MAX_VALUE_BYTES } from '../limits.ts'
 import { fromHex, sha256, toHex } from '../ring/hash.ts'
@@ -43,6 +43,10 @@ export function recordId(space: Uint8Array, name: Uint8Array): Id {
 
 export function recordKey(id: Id): Key {
   return keyOf(id, { code: RECORD_CODE })
+}
+
+export function isRecordKey(key: Key): boolean {
+  return key === recordKey(idOf(key))
 }
 
 export function recordLabel(space: Uint8Array, name: Uint8Array): Label {

@@ -6,7 +6,7 @@ import type { LeaveOptions } from '../dhash/repair/leave.ts'
 import type { InviteOptions, Invites } from '../membership/api.ts'
 /// <reference lib="esnext.disposable" preserve="true" />
 import type { Admins, DeviceInfo, Expelled, ExpelOptions } from '../operate/access-api.ts'
-import type { Losses, Status, Survey, Trace, Usage } from '../operate/api.ts'
+import type { Losses, Purged, PurgeOptions, Status, Survey, Trace, Unpurged, Usage } from '../operate/api.ts'
 import type { Reclaimed } from '../pins/api.ts'
 import type { Providers } from '../providers/api.ts'
 import type { Renewal, SpaceContents, Spaces } from '../spaces/api.ts'
@@ -129,6 +129,13 @@ export interface Ringstore extends SpaceContents {
   survey(options?: CallOptions): Promise<Survey>
   /** Asks every host what it stores for each space and each invite. A writer is told only of its own invite. */
   usage(options?: CallOptions): Promise<Usage>
+  /**
+   * Removes all the spaces and volumes of a user who has no host in the ring. It takes an admin. The user is given by its
+   * key, or by the name or peer id of a host that it had. Nothing is freed until the trash period is over.
+   */
+  purge(userOrMember: string, options?: PurgeOptions): Promise<Purged>
+  /** Takes a purge back. Any admin can, and within the trash period nothing is lost. */
+  unpurge(userOrMember: string, options?: CallOptions): Promise<Unpurged>
   /** Looks up a block, or a record of the shared space, and says by which way. It need not exist. */
   trace(target: { cid: CID | string } | { key: string }, options?: CallOptions): Promise<Trace>
   /** In an open ring, renews all that this node added and all of the user's spaces. A running node does so by itself. */

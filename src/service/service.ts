@@ -247,6 +247,16 @@ export class Service implements Ringstore, Startable {
     return this.operate(options, ({ usage }, session) => usage(session, this.ownSpaces, options?.signal))
   }
 
+  async purge(...[user, options = {}]: Parameters<Ringstore['purge']>): ReturnType<Ringstore['purge']> {
+    checkOptions('purge', options, { dryRun: 'boolean' })
+    return this.operate(options, ({ purge }, session) => purge(session, user, options))
+  }
+
+  async unpurge(user: string, options?: CallOptions): ReturnType<Ringstore['unpurge']> {
+    checkOptions('unpurge', options)
+    return this.operate(options, ({ unpurge }, session) => unpurge(session, user))
+  }
+
   async trace(...[target, options]: Parameters<Ringstore['trace']>): Promise<Trace> {
     checkOptions('trace', options)
     return this.operate(options, ({ trace }, session) => trace(session, target, options))

@@ -246,6 +246,7 @@ export class Session {
   async arrive(discovers: boolean): Promise<Arrival> {
     const { chord, keyring } = this
     await this.access.load()
+    this.access.onOwnPurge(this.say)
     await this.time.attach(chord)
     await this.memberRole?.prepare()
     await this.memberRole?.listen()

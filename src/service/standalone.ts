@@ -145,6 +145,8 @@ function expose(service: Service, libp2p: Libp2p): RingstoreNode {
     rollback: (atMs, options) => service.rollback(atMs, options),
     survey: (options) => service.survey(options),
     usage: (options) => service.usage(options),
+    purge: (user, options) => service.purge(user, options),
+    unpurge: (user, options) => service.unpurge(user, options),
     trace: (target, options) => service.trace(target, options),
     renewLeases: (options) => service.renewLeases(options),
     gc: (options) => service.gc(options),

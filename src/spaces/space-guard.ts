@@ -1,3 +1,4 @@
+import { RING } from '../access/log/access-log.ts'
 import { SEALING_LEASE_MS } from '../access/log/limits.ts'
 import type { SpaceStatus } from '../access/log/space-status.ts'
 import type { KeyGuard, SpaceKeys } from '../access/space-keys.ts'
@@ -46,6 +47,7 @@ export class SpaceGuard implements KeyGuard {
 
   prepareToSeal(): Promise<void> {
     return this.host.serve(undefined, async ({ clock, stopping }) => {
+      if (this.purgeRefusal() !== undefined) await this.checkStillPurged()
       if (this.epochKeys === undefined) return
       await this.host.exchange().follow(this.topics, SEALING_LEASE_MS)
       for (const until = clock.now() + AWAITING_KEY.forMs; !this.chooseEpoch();) {
@@ -90,6 +92,18 @@ export class SpaceGuard implements KeyGuard {
 
   shutOuts(): string {
     return this.status.excludes(this.root)
+  }
+
+  /** Holders refuse too, but the holder of a block may not know whose its space is. */
+  private purgeRefusal(): Error | undefined {
+    const { purges } = this.host.exchange()
+    return purges.any ? purges.refusal(purges.ownersOf({ root: this.root, old: this.keys.old })) : undefined
+  }
+
+  private async checkStillPurged(): Promise<void> {
+    await this.host.exchange().follow([RING])
+    const refusal = this.purgeRefusal()
+    if (refusal !== undefined) throw refusal
   }
 }
 

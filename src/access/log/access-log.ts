@@ -183,7 +183,7 @@ export class AccessLog implements Users, Owners {
     return this.expelledBy(expulsion.signer.user).standing.has(expulsion)
   }
 
-  private successionOf(user: string): Statement | undefined {
+  successionOf(user: string): Statement | undefined {
     const { ring, claim = '' } = this.settings
     return this.topics
       .get(user)

@@ -18,6 +18,7 @@ const KINDS = [
   'expulsion',
   'replicas',
   'purge',
+  'unpurge',
   'revocation',
   'cutoff',
   'epoch',

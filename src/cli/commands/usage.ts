@@ -3,6 +3,7 @@ import type { Usage, UsageRow } from '../../index.ts'
 import { counted } from '../../words.ts'
 import type { Context } from '../context.ts'
 import { aligned, note, shownName, shownQuota, shownSize } from '../output.ts'
+import { shownUser } from './purge.ts'
 
 export function usageCommand(program: Command, context: Context): void {
   program
@@ -38,15 +39,17 @@ function spaceRow({
   historyBytes,
   trashBytes,
   bytes,
+  owner,
 }: Usage['spaces'][number]): string[] {
   const history = volume ? shownSize(historyBytes) : '-'
+  const whose = owner === undefined || owner.self ? '' : `of ${shownUser(owner)}`
   return [
     id,
     shownSize(liveBytes),
     history,
     shownSize(trashBytes),
     shownSize(bytes),
-    shownName(name) + (volume ? ' (volume)' : ''),
+    [shownName(name), volume ? '(volume)' : '', whose].filter((part) => part !== '').join(' '),
   ]
 }
 

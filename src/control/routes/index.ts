@@ -3,6 +3,7 @@ import { add } from './add.ts'
 import { carExport, carImport } from './cars.ts'
 import { gatewayAccess, gatewayKeys, gatewayRevoke, mountAccess } from './gateways.ts'
 import { gc, pinList, pinRemove, pinRenew, pinRestore } from './pins.ts'
+import { purge, unpurge } from './purge.ts'
 import { cat, check, get, ls } from './read.ts'
 import { recordDelete, recordGet, recordList, recordPut, recordWatch } from './records.ts'
 import {
@@ -62,6 +63,7 @@ const routes = {
   pinRemove,
   pinRenew,
   pinRestore,
+  purge,
   recordDelete,
   recordGet,
   recordList,
@@ -77,6 +79,7 @@ const routes = {
   spaceShare,
   status,
   survey,
+  unpurge,
   usage,
   volumeAcceptLoss,
   volumeCheck,

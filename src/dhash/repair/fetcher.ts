@@ -20,11 +20,11 @@ const FULL_RETRY_MS = 5 * SECOND_MS
 
 /** The entries that a host has reclaimed. Other holders may not have done so yet, and sync must not fetch them back. */
 export interface Refuse {
-  /** Whether the key could be such an entry. If so, its state is fetched and checked before its body. */
+  /** Whether the key could be such an entry. If so, and it has a body, its state is fetched and checked first. */
   mayInclude(key: Key): boolean
   includes(state: Uint8Array): boolean
   /** The state without the parts that this host has let go of for good. It may be left empty. */
-  trim(state: Uint8Array): Uint8Array
+  trim(state: Uint8Array, key: Key): Uint8Array
 }
 
 /** The terms on which a batch of entries is fetched. */
@@ -93,7 +93,7 @@ export class Fetcher {
       const fetch = (part: number): Promise<GetReply> =>
         peers.call(from, FETCH, { key: fromHex(key), part, scopeDigest })
       const mayRefuse = !job.offered && this.refuse.mayInclude(key)
-      if (here === 'none' && mayRefuse) {
+      if (here === 'none' && mayRefuse && this.parts.kinds.of(key).hasBody) {
         const { state } = await fetch(STATE)
         if (state !== undefined && this.refuse.includes(state)) return true
       }
@@ -105,8 +105,9 @@ export class Fetcher {
       if (theirs === undefined) return false
       if (theirs.length + body.length > paidBytes) await this.throttle.allow(theirs.length + body.length - paidBytes)
       this.repairedBytes += theirs.length + body.length
-      const state = this.parts.kinds.inForce(key, mayRefuse ? this.refuse.trim(theirs) : theirs)
-      if (state === undefined || (mayRefuse && state.length === 0)) return true
+      const wanted = mayRefuse ? this.refuse.trim(theirs, key) : theirs
+      const state = mayRefuse && wanted.length === 0 ? undefined : this.parts.kinds.inForce(key, wanted)
+      if (state === undefined) return true
       if (here === 'none' && this.holdings.hasLapsed(key, state)) return true
       const payer = job.payer ?? { accounts: accountsIn(accounts), quotas: [] }
       const flushed = await this.holdings.merge(key, here === 'none' ? { state, body } : { state }, { payer })
