@@ -4,7 +4,6 @@
 import { fromString } from 'uint8arrays/from-string'
 import { toString } from 'uint8arrays/to-string'
 import { RING } from '../access/log/access-log.ts'
-import { userOfPurge } from '../access/log/purges.ts'
 import type { Chord } from '../chord/chord.ts'
 import { isLive } from '../chord/sighting.ts'
 import type { DHash } from '../dhash/dhash.ts'
@@ -143,24 +142,17 @@ export class PurgedSpaces {
     return all.find(({ due }) => due) ?? all[0]
   }
 
-  private inForce(): Map<string, number> {
-    const { log, exchange } = this.parts.access
-    const users = new Set(exchange.purges.standing().map(userOfPurge))
-    const purges = [...users].flatMap((user) => exchange.purges.against(log.lineage(user)))
-    return new Map(purges.map(({ id, atMs }) => [id, atMs]))
-  }
-
   private unmarkEnded(): boolean {
     const before = this.marks.size
     if (before === 0) return false
-    const inForce = this.inForce()
+    const inForce = new Set(this.parts.access.exchange.purges.inForce().map(({ id }) => id))
     for (const id of this.marks.keys()) if (!inForce.has(id)) this.marks.delete(id)
     return this.marks.size < before
   }
 
   private markNew(): void {
     const nowMs = Math.floor(this.parts.dhash.clock.wallMs())
-    for (const [id, signedAtMs] of this.inForce()) {
+    for (const { id, atMs: signedAtMs } of this.parts.access.exchange.purges.inForce()) {
       const mark = this.marks.get(id)
       // A mark from the future was made while the clock was ahead. One from before the purge was signed was made while it
       // was behind, and would cut the trash period short.

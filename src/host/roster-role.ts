@@ -26,6 +26,7 @@ export interface RosterRoleParts extends Surroundings {
 export class RosterRole {
   private readonly server: LogServer
   private out = new Set<Host>()
+  private purged = new Set<string>()
 
   constructor(private readonly parts: RosterRoleParts) {
     this.server = new LogServer(parts, parts.chord, parts.access.exchange)
@@ -52,8 +53,11 @@ export class RosterRole {
   async start(): Promise<void> {
     const { access } = this.parts
     this.out = this.hostsOut()
+    this.purged = this.usersPurged()
     this.server.start()
     access.log.onChange((added) => this.react(added))
+    // A purge can also come into force because a host leaves.
+    this.parts.chord.onChange(() => this.tellOfPurges())
     await this.admitSelf()
   }
 
@@ -70,14 +74,10 @@ export class RosterRole {
     const { access, replicator, say } = this.parts
     for (const { body } of added)
       if (body.invite?.revoked === true) say(`The invite ${toHex(body.invite.id)} has been revoked.`)
-    for (const user of added.filter(({ kind }) => kind === 'purge').map(userOfPurge)) {
-      if (access.exchange.purges.against(access.log.lineage(user)).length === 0) continue
-      const key = user.slice(0, 16)
-      say(`An admin has purged the user ${key}. Until the trash period is over, "purge --undo ${key}" takes that back.`)
-    }
     // Sync has passed over what was cut off, or what a version that is now cut off had replaced.
     if (added.some(({ kind }) => kind === 'cutoff' || kind === 'expulsion')) replicator.reconsider()
     if (!added.some(mayChangeRoster)) return
+    this.tellOfPurges()
 
     const [before, now] = [this.out, (this.out = this.hostsOut())]
     for (const host of now) {
@@ -87,6 +87,21 @@ export class RosterRole {
       else say(`${this.describe(host)} is off the roster, since the member that let it in has been expelled.`)
     }
     for (const host of before) if (!access.doorkeeper.isOut(host)) say(`${this.describe(host)} is on the roster again.`)
+  }
+
+  private tellOfPurges(): void {
+    const { say } = this.parts
+    const [before, now] = [this.purged, (this.purged = this.usersPurged())]
+    for (const key of now)
+      if (!before.has(key))
+        say(
+          `An admin has purged the user ${key}. Until the trash period is over, "purge --undo ${key}" takes that back.`,
+        )
+    for (const key of before) if (!now.has(key)) say(`The user ${key} is no longer purged.`)
+  }
+
+  private usersPurged(): Set<string> {
+    return new Set(this.parts.access.exchange.purges.inForce().map((purge) => userOfPurge(purge).slice(0, 16)))
   }
 
   private hostsOut(): Set<Host> {

@@ -92,10 +92,12 @@ export class NodeAccess implements AdmissionParts {
 
   /** Calls back with a warning when this node hears that its own user has been purged. */
   onOwnPurge(listener: (warning: string) => void): void {
+    let told = false
     this.log.onChange((added) => {
-      const warning =
-        added.some(({ kind }) => kind === 'purge') && this.exchange.purges.warningFor(this.identity().user)
-      if (warning) listener(warning)
+      if (!added.some(mayChangeRoster)) return
+      const warning = this.exchange.purges.warningFor(this.identity().user)
+      if (warning !== undefined && !told) listener(warning)
+      told = warning !== undefined
     })
   }
 

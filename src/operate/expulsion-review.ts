@@ -157,8 +157,9 @@ export class Review {
     for (const decision of decisions) {
       const undone =
         isAgainstUs(decision) || isSince(parts, decision, decision.kind === 'expulsion' ? expulsionsSinceMs : recentMs)
-      // Undoing an `unpurge` would have data deleted that nobody has asked to delete since.
-      if (undone && decision.kind !== 'unpurge') this.findings.undone.push(this.describe(decision))
+      // When in doubt, data stays. A purge of any age may be a thief's, and still be waiting out a long trash period.
+      if (decision.kind === 'purge' || (undone && decision.kind !== 'unpurge'))
+        this.findings.undone.push(this.describe(decision))
       else this.kept.add(decision.id)
     }
   }

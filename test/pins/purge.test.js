@@ -30,7 +30,7 @@ async function store(owner) {
   await owner.spaces.secret()
   const space = await owner.spaces.create('things', { public: true })
   const content = randomBytes(100_000)
-  const cid = await space.files.add(content, { everyHolder: true })
+  const cid = await space.files.add(content, { w: 3 })
   await space.records.put('key', 'value', { w: 3 })
   const token = space.share({ write: true })
   await space.shares()
@@ -56,7 +56,7 @@ test("an expelled user's data is sized, kept for the trash period and then freed
   const hosts = [admin, nas, attic]
   const [theirs, ours] = [await store(laptop), await store(nas)]
   const volume = await laptop.volumes.create('photos')
-  await volume.write('a.jpg', randomBytes(200_000))
+  await volume.writeFile('a.jpg', randomBytes(200_000))
   const [inBoth, inShared] = [await theirs.space.blocks.put('in both'), await laptop.blocks.put('in the shared space')]
   await ours.space.blocks.put('in both')
   await laptop.records.put('shared', 'stays')
@@ -120,7 +120,7 @@ test('a user who has only a client is told, can still read, and loses nothing wh
   await space.blocks.put('under the standing pin')
   const leased = await space.files.add('leased', { ttlMs: DAY_MS })
   const volume = await client.volumes.create('notes')
-  await volume.write('a.txt', 'a note')
+  await volume.writeFile('a.txt', 'a note')
   const { owner } = (await admin.usage()).spaces[0]
   expect(owner).toEqual({ user: userOf(client), hosts: [], state: 'client', self: false, purged: false })
 
@@ -131,7 +131,7 @@ test('a user who has only a client is told, can still read, and loses nothing wh
   skipAhead(6 * DAY_MS)
   expect(await gc(net.nodes)).toBe(0)
   await expectIntact(client)
-  expect(text(await (await client.volumes.open('notes')).read('a.txt'))).toBe('a note')
+  expect(text(await (await client.volumes.open('notes')).readFile('a.txt'))).toBe('a note')
   await expect.poll(async () => (await client.status()).purged).toMatch("An admin has purged this node's user")
   expect(onNotice).toHaveBeenCalledWith((await client.status()).purged)
 
@@ -155,7 +155,7 @@ test("a stolen admin's purge spares users who have hosts, cannot be backdated, a
   const client = await net.client()
   const [admins, members, clients] = [await store(admin), await store(nas), await store(client)]
   await expect(stolen.purge('home')).rejects.toThrow('is an admin')
-  const left = net.nodes.map(({ peerId }) => peerId.toString())
+  const left = net.nodes.map(({ libp2p }) => libp2p.peerId.toString())
   for (const victim of [admin, nas, client])
     await signPurge(stolen, userOf(victim), { left, atMs: Date.now() - 30 * DAY_MS })
   for (const { space } of [admins, members]) await space.records.put('still', 'writable')

@@ -42,6 +42,10 @@ export class Purges {
     return [...this.index.purges.values()].flat()
   }
 
+  inForce(): Statement[] {
+    return [...new Set([...this.index.purges.keys()].flatMap((user) => this.against(this.log.lineage(user))))]
+  }
+
   /** A space's first owner, and then each who has taken it over. An old space that nobody has claimed has none. */
   ownersOf({ root, old }: Ownership): string[] {
     return this.log.lineage(root).slice(Number(old))
