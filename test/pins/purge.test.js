@@ -1,7 +1,10 @@
 // Purging a user, on real nodes.
 import { randomBytes } from 'node:crypto'
 import { expect, onTestFinished, test, vi } from 'vitest'
+import { extendChain, signLink, startChain } from '../../src/access/chain.ts'
 import { signStatement } from '../../src/access/log/statement.ts'
+import { keyFromSeed } from '../../src/access/signatures.ts'
+import { formatToken, oldTokenOf } from '../../src/access/space-token.ts'
 import { fromHex } from '../../src/ring/hash.ts'
 import { bytesOf } from '../support/memory-blocks.js'
 import { folder, node, sessionOf, testnet, text } from '../support/nodes.js'
@@ -132,7 +135,9 @@ test('a user who has only a client is told, can still read, and loses nothing wh
   expect(await gc(net.nodes)).toBe(0)
   await expectIntact(client)
   expect(text(await (await client.volumes.open('notes')).readFile('a.txt'))).toBe('a note')
-  await expect.poll(async () => (await client.status()).purged).toMatch("An admin has purged this node's user")
+  // It reads the roster now, where any other call would do so only every few seconds.
+  await client.admins.list()
+  expect((await client.status()).purged).toMatch("An admin has purged this node's user")
   expect(onNotice).toHaveBeenCalledWith((await client.status()).purged)
 
   // This host misses the news, and is cut off when its trash period ends.
@@ -218,11 +223,39 @@ test('a purge ends for good when its user comes back with a host', async () => {
   await holder.records.put('key', 'back')
 })
 
-test('hosts free a purged space unaided, and with it one that was handed over to its user', async () => {
+/** Claims the space of a key of format 1 for a node's user. */
+async function claim(claimant, seed) {
+  const { exchange, identity } = sessionOf(claimant).access
+  const key = keyFromSeed(seed)
+  const toUser = extendChain(
+    startChain(key.publicKey.raw),
+    signLink(key, 'successor', { key: fromHex(identity().user) }),
+  )
+  await exchange.publish([await exchange.sign(identity().after(toUser), { succession: true })])
+}
+
+test('hosts free what was handed over or claimed unaided, but never an unclaimed space or the shared one', async () => {
   const net = await ring(3, { trashMs: 400 })
+  const [admin] = net.nodes
   const [first, second] = [await net.client(), await net.client()]
-  await store(first)
+  const { keyring } = sessionOf(admin)
+  const { cid: handedOver } = await store(first)
   await first.spaces.recover(await second.spaces.secret())
-  expect(await net.nodes[0].purge(userOf(second))).toMatchObject({ purged: true })
-  await expect.poll(async () => Math.max(...(await storedBy(net.nodes)))).toBeLessThan(2000)
+  const seeds = [randomBytes(32), randomBytes(32)]
+  const [claimed, unclaimed] = await Promise.all(
+    seeds.map((seed) => second.spaces.open(formatToken(oldTokenOf(keyring.invite.ring, seed, false)))),
+  )
+  const cids = [handedOver]
+  for (const [index, space] of [claimed, unclaimed, second].entries()) cids.push(await space.files.add(`file ${index}`))
+  await claim(second, seeds[0])
+  await claim(second, keyring.sharedSeed)
+
+  await expect(admin.purge(unclaimed.id.slice(0, 16))).rejects.toThrow('nobody has claimed')
+  await signPurge(admin, unclaimed.id)
+  expect(await admin.purge(userOf(second))).toMatchObject({ purged: true })
+  const copies = () => Promise.all(cids.map((cid) => admin.blocks.copies(cid)))
+  await expect.poll(copies).toEqual([0, 0, 3, 3])
+  await gc(net.nodes)
+  expect(await copies()).toEqual([0, 0, 3, 3])
+  await second.records.put('shared', 'is still writable')
 })
