@@ -18,7 +18,7 @@ const GRANTS_PIN_KEY = /^by [\da-f]{64} [\da-f]+$/
 export interface Authority {
   log: AccessLog
   /** The id of the shared space, if this node has been told it. */
-  sharedSpace(): string | undefined
+  sharedSpace: () => string | undefined
   /** A client has only part of the log. If it has yet to ask about this space, it gives a promise of the answer. */
   learnAbout?(space: string, root: string): Promise<void> | undefined
 }
