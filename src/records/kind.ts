@@ -70,9 +70,13 @@ export function openRecord(state: Uint8Array): OpenedRecord {
 /**
  * A record has no body. Its state is its concurrent versions, each signed by its author. In an open ring it lasts for
  * `leaseMs` after the newest of them. With no `authority`, only signatures are checked, and not their signers' rights.
+ * `checked` remembers the signatures that were good. A simulator gives all its nodes the same.
  */
-export function createRecordKind(authority: Authority | undefined, leaseMs?: number): Kind {
-  const checked = new QuickLRU<string, true>({ maxSize: REMEMBERED_SIGNATURES })
+export function createRecordKind(
+  authority: Authority | undefined,
+  leaseMs?: number,
+  checked: Map<string, true> = new QuickLRU({ maxSize: REMEMBERED_SIGNATURES }),
+): Kind {
   const keys = new QuickLRU<string, PublicKey>({ maxSize: REMEMBERED_KEYS })
 
   function keyOfSpace(space: Uint8Array): PublicKey {
