@@ -14,6 +14,7 @@ import { SECOND_MS } from '../limits.ts'
 import { LogServer } from '../membership/log-server.ts'
 import { NodeAccess } from '../membership/node-access.ts'
 import { Author } from '../records/author.ts'
+import { createRecordKind } from '../records/kind.ts'
 import { RecordStore, type WithStore } from '../records/store.ts'
 import { sha256, toHex } from '../ring/hash.ts'
 import type { Host, MemberRecords } from '../ring/member.ts'
@@ -39,6 +40,7 @@ interface Environment {
   registry: Registry
   ledger: Ledger
   recordKind: Kind
+  checkedSignatures: Map<string, true>
   onError: (error: unknown) => void
   members(): Machine[]
   spaceKeys(): Promise<SpaceKeys>
@@ -52,7 +54,8 @@ export interface Process {
   time: Timekeeper
   chord: Chord
   access: NodeAccess
-  /** It is unset until the process has read its disk. */
+  recordKind: Kind
+  /** It is unset until the process has read its disk, and where machines have no devices of their own. */
   user?: User
   dhash: DHash
   dhashParts: Parts
@@ -81,6 +84,8 @@ export class Machine {
   cacheHosts: number
   allowance: Allowance = {}
   zone: string | undefined
+  /** The recovery secret that its device is made from. */
+  secret = SECRET
   /** From its next start, it runs the later version that `newer-version.ts` describes. */
   newer = false
   /** The last number of copies that it has heard of. It is kept on its disk. */
@@ -88,6 +93,9 @@ export class Machine {
   /** It has left, or died for good. */
   retired = false
   private pausedUntil = 0
+  private wipes = 0
+  /** The drive that its device has been saved on. */
+  private setUp: Drive | undefined
 
   constructor(
     private readonly world: Environment,
@@ -108,11 +116,7 @@ export class Machine {
     const process = this.spawn()
     const { chord, clock, time } = process
     if (this.wantedReplicas !== undefined) await chord.ownStatus.setWantedReplicas(this.wantedReplicas)
-    if (this.world.settings.stores) {
-      const secrets = new MemoryEngine()
-      const parts = { store: () => secrets, ringId: RING_ID, randomBytes: () => sha256(this.host), wallMs: () => 0 }
-      process.user = await User.open(parts, SECRET)
-    }
+    if (this.world.settings.access !== 'none') process.user = await this.openUser(process)
     await time.attach(chord)
     if (!(await chord.resume())) {
       if (found) await chord.found()
@@ -146,6 +150,7 @@ export class Machine {
     this.crash(true)
     this.world.ledger.destroy(this.host)
     this.wantedReplicas = undefined
+    this.wipes++
     this.drive = { engine: new MemoryEngine(), full: false }
   }
 
@@ -182,6 +187,15 @@ export class Machine {
     return true
   }
 
+  /** The secret is given only when the device is made, so a later start has what is on the disk and no more. */
+  private async openUser({ disk, clock }: Process): Promise<User> {
+    const randomBytes = (): Uint8Array => sha256(`device ${this.wipes} of `, this.host)
+    const parts = { store: () => disk, ringId: RING_ID, randomBytes, wallMs: () => Math.max(0, clock.wallMs()) }
+    if (this.setUp !== this.drive) await User.open(parts, this.secret)
+    this.setUp = this.drive
+    return User.open(parts, undefined)
+  }
+
   private spawn(): Process {
     const { world, memberRecords, host } = this
     const { timeline, network, settings, onError } = world
@@ -209,7 +223,7 @@ export class Machine {
       onError,
       settings: { ring: toHex(RING_ID), claim: undefined, open: true },
       self: host,
-      identity: () => COMMON_IDENTITY,
+      identity: () => process.user?.identity ?? COMMON_IDENTITY,
       proofs: hostProofs(host),
       store: this.client ? undefined : disk,
       chord: () => chord,
@@ -231,6 +245,10 @@ export class Machine {
       },
       addresses: () => [addressBytes(endpoint.address)],
     })
+    const recordKind =
+      settings.access === 'none'
+        ? world.recordKind
+        : createRecordKind(access.authority, undefined, world.checkedSignatures)
     // A process that dies is simply never run again, so nothing has to stop it.
     const stopping = new AbortController().signal
     const dhashParts = createParts({
@@ -239,7 +257,7 @@ export class Machine {
       ring: chord,
       peers: chord.peers,
       replicas: settings.replicas,
-      kinds: [BLOCK, world.recordKind, ...(this.newer ? [NEWER_KIND] : [])],
+      kinds: [BLOCK, recordKind, ...(this.newer ? [NEWER_KIND] : [])],
       stopping,
     })
     const dhash = new DHash(dhashParts)
@@ -272,6 +290,7 @@ export class Machine {
       time,
       chord,
       access,
+      recordKind,
       dhash,
       dhashParts,
       storage,

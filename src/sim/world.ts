@@ -38,8 +38,10 @@ export class World {
   readonly registry: Registry
   readonly ledger: Ledger
   readonly replicas: ReplicaChanges
-  /** Shared by all hosts, so that each real signature is checked once. */
-  readonly recordKind = createRecordKind(undefined)
+  /** Shared by all machines, so that each real signature is checked once. */
+  readonly checkedSignatures = new Map<string, true>()
+  /** Knows of no access log. It is for the checks, and for machines that have no device of their own. */
+  readonly recordKind = createRecordKind(undefined, undefined, this.checkedSignatures)
   readonly machines: Machine[] = []
   /** Each promise that was broken. */
   readonly violations: string[] = []
@@ -60,6 +62,7 @@ export class World {
       cacheBytes: settings.cacheBytes,
       trashMs: settings.trashMs ?? DEFAULT_TRASH_MS,
       stores: settings.stores ?? true,
+      access: settings.access ?? 'none',
       zones: settings.zones,
       open: settings.open ?? false,
     }

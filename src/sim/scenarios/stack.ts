@@ -44,6 +44,7 @@ export async function runStack({ seed }: SimInput): Promise<SimResult> {
   const world = new World(seed, {
     replicas: setupRandom.pick([2, 3, 3, 3, 3, 3])!,
     positions: setupRandom.pick([1, 2, 4])!,
+    access: 'devices',
     trashMs: TRASH_MS,
     repairDelayMs: setupRandom.pick([20, 60, 300])! * SECOND_MS,
     rebalanceMs: setupRandom.pick([MINUTE_MS, REBALANCE_MS, REBALANCE_MS])!,
@@ -78,6 +79,7 @@ export async function runStack({ seed }: SimInput): Promise<SimResult> {
 
   await world.populate(hosts)
   const clients = Array.from({ length: CLIENTS }, () => world.add({ client: true }))
+  userPool.tokenMachines.add(clients[1]!)
   await timeline.finish(Promise.all(clients.map((client) => client.start())), MINUTE_MS)
   await converge(world, 5 * MINUTE_MS, SECOND_MS)
   for (const workload of workloads)

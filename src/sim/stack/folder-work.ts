@@ -130,7 +130,8 @@ export class FolderWork implements Workload {
   }
 
   private open(user: User, mode: OpenMode): Promise<Volume> {
-    return user.handle(`${NAME} ${mode}`, () => user.volumes.open(this.token, OPEN_MODES[mode].options))
+    const nameOrToken = user.byToken ? this.token : NAME
+    return user.handle(`${NAME} ${mode}`, () => user.volumes.open(nameOrToken, OPEN_MODES[mode].options))
   }
 
   private async partsFor(user: User, { fs }: Folder, mode: OpenMode): Promise<SyncParts> {

@@ -2,10 +2,10 @@ import type { CID } from 'multiformats/cid'
 import { InvalidInputError, NotFoundError } from '../../errors.ts'
 import { DAY_MS } from '../../limits.ts'
 import type { Pin } from '../../pins/api.ts'
-import type { Space } from '../../spaces/api.ts'
+import type { SpaceContents } from '../../spaces/api.ts'
 import { Model } from './model.ts'
 import { CLOCK_ERROR_MS, TRASH_MS } from './periods.ts'
-import type { User } from './user.ts'
+import type { SharedSpace, User } from './user.ts'
 import { bytesOf, contentOf, someLifetimeMs, valueIn, type WorkloadContext, type Workload } from './workload.ts'
 
 /** A file whose add was acknowledged. */
@@ -27,7 +27,7 @@ export class PinWork implements Workload {
   readonly model: Model
   private readonly added: Added[] = []
   private count = 0
-  private token = ''
+  private space!: SharedSpace
 
   constructor(private readonly context: WorkloadContext) {
     const { world, facts } = context
@@ -35,7 +35,7 @@ export class PinWork implements Workload {
   }
 
   async prepare(user: User): Promise<void> {
-    this.token = (await user.spaces.create('files', { public: this.context.public })).share({ write: true })
+    this.space = await user.createSpace('files', { public: this.context.public })
     await this.add(user)
   }
 
@@ -44,7 +44,7 @@ export class PinWork implements Workload {
     const added = timeline.pick(this.added.slice(-4))!
     const action = timeline.random()
     if (action < 0.1) return this.add(user)
-    if (action < 0.95) return this.read(user, added, false)
+    if (action < 0.95 || user.byToken) return this.read(user, added, false)
     const { pins } = await this.open(user)
     added.endsAtMs = Math.min(added.endsAtMs, timeline.wallMs())
     await pins.remove(added.pin).catch((error: unknown) => {
@@ -75,8 +75,8 @@ export class PinWork implements Workload {
     return pins.filter(({ state, ttlMs }) => (state === 'expired' ? alone && ttlMs === DAY_MS : state !== 'removed'))
   }
 
-  private open(user: User): Promise<Space> {
-    return user.handle('files', () => user.spaces.open(this.token))
+  private open(user: User): Promise<SpaceContents> {
+    return user.space(this.space)
   }
 
   private async add(user: User): Promise<void> {

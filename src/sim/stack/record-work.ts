@@ -5,7 +5,7 @@ import { Author } from '../../records/author.ts'
 import { AREAS, recordKey } from '../../records/kind.ts'
 import type { Key } from '../../storage/engine.ts'
 import { Model, type Answer } from './model.ts'
-import type { User } from './user.ts'
+import type { SharedSpace, User } from './user.ts'
 import { someKey, someLifetimeMs, type WorkloadContext, type Workload } from './workload.ts'
 
 const KEYS = 12
@@ -20,7 +20,7 @@ const CROWDED = 'k3'
 export class RecordWork implements Workload {
   readonly model: Model
   private readonly stored = new Map<string, Key>()
-  private token = ''
+  private space!: SharedSpace
 
   constructor(private readonly context: WorkloadContext) {
     const { world, facts } = context
@@ -28,9 +28,8 @@ export class RecordWork implements Workload {
   }
 
   async prepare(user: User): Promise<void> {
-    const space = await user.spaces.create('records', { public: this.context.public })
-    this.token = space.share({ write: true })
-    const author = new Author(user.spaces.openVolume(this.token).keys, (length) => new Uint8Array(length))
+    this.space = await user.createSpace('records', { public: this.context.public })
+    const author = new Author(user.spaces.openVolume(this.space.ownersToken).keys, (length) => new Uint8Array(length))
     for (let index = 0; index < KEYS; index++)
       this.stored.set(`k${index}`, recordKey(author.address(AREAS.user, `k${index}`).id))
     await Promise.all([...this.stored.keys()].slice(0, KEYS / 2).map((key) => this.writeBlindly(user, key)))
@@ -60,8 +59,8 @@ export class RecordWork implements Workload {
   /** A deleted record stays stored as a deletion, so there is nothing to free. */
   async clear(): Promise<void> {}
 
-  private open(user: User): Promise<Records> {
-    return user.handle('records', async () => (await user.spaces.open(this.token)).records)
+  private async open(user: User): Promise<Records> {
+    return (await user.space(this.space)).records
   }
 
   private async read(user: User, key: string, claim: Answer['claim']): Promise<RecordState<string> | undefined> {

@@ -2,7 +2,7 @@ import { NotFoundError } from '../../errors.ts'
 import type { Table, TableChange, TableReader } from '../../tables/api.ts'
 import { Model, type Answer } from './model.ts'
 import { CLOCK_ERROR_MS, GRACE_MS } from './periods.ts'
-import type { User } from './user.ts'
+import type { SharedSpace, User } from './user.ts'
 import {
   someOpenMode,
   contentOf,
@@ -29,7 +29,7 @@ export class TableWork implements Workload {
   /** In some histories the table is destroyed now and then, and used again. */
   private readonly destroys: boolean
   private destroyTried = false
-  private token = ''
+  private space!: SharedSpace
 
   constructor(private readonly context: WorkloadContext) {
     const { world, facts } = context
@@ -38,7 +38,7 @@ export class TableWork implements Workload {
   }
 
   async prepare(user: User): Promise<void> {
-    this.token = (await user.spaces.create('tables', { public: this.context.public })).share({ write: true })
+    this.space = await user.createSpace('tables', { public: this.context.public })
     await this.write(user, 'strict', this.keys)
   }
 
@@ -51,7 +51,7 @@ export class TableWork implements Workload {
     else if (action < 0.42) await this.range(user, mode, OPEN_MODES[mode].claim)
     else if (action < 0.45) await this.readOldSnapshot(user)
     else if (action < 0.6) await this.update(user, mode, key)
-    else if (action < 0.63 && this.destroys) await this.clear(user)
+    else if (action < 0.63 && this.destroys && !user.byToken) await this.clear(user)
     else if (action < 0.9) await this.write(user, mode, [key])
     else await this.write(user, mode, [...new Set([key, someKey(world, KEYS), someKey(world, KEYS)])])
   }
@@ -76,7 +76,7 @@ export class TableWork implements Workload {
 
   private open(user: User, mode: OpenMode): Promise<Table> {
     return user.handle(`table ${mode}`, async () =>
-      (await user.spaces.open(this.token)).tables.open('table', { graceMs: GRACE_MS, ...OPEN_MODES[mode].options }),
+      (await user.space(this.space)).tables.open('table', { graceMs: GRACE_MS, ...OPEN_MODES[mode].options }),
     )
   }
 

@@ -8,6 +8,8 @@ import type { Workload } from './workload.ts'
 /** Starts and ends the simulated users, runs their calls, and checks that each error they get has an excuse. */
 export class UserPool {
   readonly counts = { refused: 0, visitors: 0 }
+  /** The machines whose programs are given write tokens, and so do nothing that only an owner may. */
+  readonly tokenMachines = new Set<Machine>()
   private readonly longRunningUsers = new Map<Machine, User>()
   private readonly users = new Set<User>()
   private readonly calls = new Set<{ user: User }>()
@@ -27,7 +29,7 @@ export class UserPool {
 
   /** A user that has just started, with nothing in memory. */
   freshUser(machine: Machine): User {
-    const user = new User(this.world, machine, `${machine.host}/${++this.started}`)
+    const user = new User(this.world, machine, `${machine.host}/${++this.started}`, this.tokenMachines.has(machine))
     this.users.add(user)
     return user
   }

@@ -1,9 +1,12 @@
+import { formatToken } from '../../access/space-token.ts'
 import * as wrapping from '../../access/wrapping.ts'
 import { BLOCK } from '../../blocks/kind.ts'
 import { DHash } from '../../dhash/dhash.ts'
 import { createParts } from '../../dhash/parts.ts'
 import { UnavailableError } from '../../errors.ts'
+import type { SpaceContents } from '../../spaces/api.ts'
 import { rollback } from '../../spaces/rollback.ts'
+import { checkName } from '../../spaces/space-names.ts'
 import type { SpaceHost } from '../../spaces/space.ts'
 import { OwnSpaces } from '../../spaces/spaces.ts'
 import { SpaceTables } from '../../spaces/tables.ts'
@@ -27,9 +30,16 @@ class KeptOpenTables extends SpaceTables {
   }
 }
 
+export interface SharedSpace {
+  id: string
+  writeToken: string
+  /** What the owner's list has. It is of use only to the owner's devices. */
+  ownersToken: string
+}
+
 /**
  * One run of a program that uses the ring, on a machine's process. It starts with nothing in memory, and has the spaces
- * and volumes that a real node has. All users are one person's devices, and share a recovery secret.
+ * and volumes that a real node has. It signs as its machine's device.
  */
 export class User {
   readonly process: Process
@@ -44,6 +54,8 @@ export class User {
     private readonly world: World,
     readonly machine: Machine,
     readonly name: string,
+    /** It opens things by their write tokens, and not as their owner. */
+    readonly byToken: boolean,
   ) {
     const process = (this.process = machine.process!)
     const dhash = new DHash(
@@ -53,7 +65,7 @@ export class User {
         ring: process.chord,
         peers: process.chord.peers,
         replicas: world.settings.replicas,
-        kinds: [BLOCK, world.recordKind],
+        kinds: [BLOCK, process.recordKind],
         stopping: this.stopping.signal,
       }),
     )
@@ -81,6 +93,19 @@ export class User {
     }
     this.spaces = new OwnSpaces(host)
     this.volumes = new OwnVolumes(this.spaces)
+  }
+
+  /** Opens a space once, by its write token or as its owner. Neither needs the user's list of spaces. */
+  space({ id, writeToken, ownersToken }: SharedSpace): Promise<SpaceContents> {
+    return this.handle(id, async () =>
+      this.byToken ? this.spaces.open(writeToken) : this.spaces.openVolume(ownersToken).contents,
+    )
+  }
+
+  async createSpace(name: string, options: { public: boolean }): Promise<SharedSpace> {
+    const space = await this.spaces.create(name, options)
+    const { token } = await this.spaces.find(checkName(name), undefined)
+    return { id: space.id, writeToken: space.share({ write: true }), ownersToken: formatToken(token) }
   }
 
   get running(): boolean {
