@@ -219,7 +219,20 @@ export class SpaceOwner {
         throw new UnavailableError('Some hosts are out of reach, and have yet to hear who has been shut out.')
       await endorseAll(store, status)
     })
-    await this.exchange.publish(await this.signKeys('cutoff', [...open]))
+    const revocations = await this.signKeys('revocation', this.revokedOnlyByExpelled())
+    await this.exchange.publish([...revocations, ...(await this.signKeys('cutoff', [...open]))])
+  }
+
+  /** An expelled device's revocations end when it is cut off, so those that it has made by now are signed again. */
+  private revokedOnlyByExpelled(): string[] {
+    const { log } = this.exchange
+    const { id } = this.space.keys
+    const keys = new Set(log.space(id).revoked)
+    for (const statement of log.about(id)) {
+      if (log.expulsionOf(statement.signer) !== undefined || !log.stands(statement)) continue
+      for (const key of statement.body.revocation?.keys ?? []) keys.delete(toHex(key))
+    }
+    return [...keys]
   }
 
   private async signKeys(kind: 'revocation' | 'cutoff', keys: string[]): Promise<Statement[]> {

@@ -122,9 +122,11 @@ export class AccessLog implements Users, Owners {
     }
     if (isAboutSpace(statement)) {
       if (restsOnOldToken(signer, this)) return false
-      // A revocation stays, or expelling its signer would let the token's holder back in. An epoch stays, or what honest
-      // writers have sealed under it could not be read. A cutoff goes, since a thief could use one to hide data.
-      return kind !== 'cutoff' || this.expulsionOf(signer) === undefined
+      // An epoch stays, or what honest writers have sealed under it could not be read. A cutoff goes, since a thief could
+      // use one to hide data. A revocation stays until the owner has signed it again, which it does as it cuts the signer
+      // off. Any sooner would let the token's holder back in, and any later a thief could go on revoking tokens for ever.
+      if (kind === 'epoch' || this.expulsionOf(signer) === undefined) return true
+      return kind === 'revocation' && !this.isCutOff(signer)
     }
     if (kind === 'expulsion' && statement.subject !== undefined) return this.standsAmongOwn(statement)
     if (open) return false
@@ -181,6 +183,14 @@ export class AccessLog implements Users, Owners {
 
   standsAmongOwn(expulsion: Statement): boolean {
     return this.expelledBy(expulsion.signer.user).standing.has(expulsion)
+  }
+
+  /** Whether an expelled device has been cut off in the space that its chain is about. */
+  private isCutOff(chain: Chain): boolean {
+    const expulsions = new Set(this.expulsionsOf(chain).map(({ id }) => id))
+    return this.about(chain.space).some(
+      (statement) => statement.body.cutoff?.keys.some((id) => expulsions.has(toHex(id))) && this.stands(statement),
+    )
   }
 
   private successionOf(user: string): Statement | undefined {
