@@ -95,6 +95,16 @@ export class LogExchange {
     return undefined
   }
 
+  /**
+   * For a client that has been sent a record, and has to know whether its signers have been cut off. Unlike `learnAbout`
+   * it waits whenever the last answer is older than a lease. The read began with that call, so the answer is on its way.
+   */
+  learnAfresh(topics: string[]): Promise<void> | undefined {
+    if (this.isMember || this.askingFor(topics).answeredAt >= this.parts.clock.now() - SEALING_LEASE_MS)
+      return undefined
+    return this.follow(topics, SEALING_LEASE_MS).catch(() => undefined)
+  }
+
   /** Fetches what one host has about the topics and this node lacks. With no topics, that is everything. */
   async readFrom(member: Member, topics: string[]): Promise<void> {
     const { peers } = this.parts.chord()

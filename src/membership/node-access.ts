@@ -48,7 +48,7 @@ export class NodeAccess implements AdmissionParts {
     this.store = init.store && new LogStore(log, init.store)
     this.exchange = new LogExchange({ ...init, log, store: this.store })
     this.doorkeeper = new Doorkeeper(this.exchange, init.self, init.clock)
-    const learnAbout: Authority['learnAbout'] = (space, root) => this.exchange.learnAbout([space, root])
+    const learnAbout: Authority['learnAbout'] = (space, root) => this.exchange.learnAfresh([space, root])
     this.authority = { log, sharedSpace: init.sharedSpace, learnAbout }
   }
 

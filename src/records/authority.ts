@@ -19,7 +19,7 @@ export interface Authority {
   log: AccessLog
   /** The id of the shared space, if this node has been told it. */
   sharedSpace(): string | undefined
-  /** A client has only part of the log. If it has yet to ask about this space, it gives a promise of the answer. */
+  /** A client has only part of the log. If it has not asked about this space lately, it gives a promise of the answer. */
   learnAbout?(space: string, root: string): Promise<void> | undefined
 }
 

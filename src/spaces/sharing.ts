@@ -147,7 +147,7 @@ export function sharingOf(
       const oldTokensLived = keys.old && !space.guard.status.revoked.has(keys.id)
       const { obstacle } = await owner!.settle([{ key, write: info.write }])
       if (obstacle !== undefined) keychain.host.wakeUpkeep()
-      if (keys.cipher !== undefined) await owner!.outlastLeases()
+      if (keys.cipher !== undefined || info.write) await owner!.outlastLeases()
       return { ...info, state: 'revoked', endedOldTokens: oldTokensLived, unfinished: obstacle?.message }
     },
   }

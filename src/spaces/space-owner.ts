@@ -108,7 +108,7 @@ export class SpaceOwner {
     return { grants, obstacle: obstacle ?? hindrance }
   }
 
-  /** Waits until no node can still be sealing by what it had heard before now. */
+  /** Waits until no node can still be sealing or reading by what it had heard before now. */
   outlastLeases(): Promise<void> {
     return this.host.serve(undefined, ({ clock, stopping }) => sleep(clock, SEALING_LEASE_MS, stopping))
   }

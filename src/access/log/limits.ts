@@ -13,7 +13,7 @@ export const MAX_STATEMENT_BYTES = MiB
 export const LOG_SHARES = { expulsion: 1, other: 7 / 8, fromGuest: 1 / 2 }
 
 /**
- * How long a node may seal by what it last heard of a space. A revocation waits this long before it returns, so that no
- * write which begins afterwards is sealed under the old key.
+ * How long a node may seal, and a client read, by what it last heard of a space. A revocation waits this long before it
+ * returns, so that no write which begins afterwards is sealed under the old key, and no read goes without the cutoff.
  */
 export const SEALING_LEASE_MS = SECOND_MS
