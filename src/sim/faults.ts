@@ -113,13 +113,17 @@ export class Faults {
 
   /**
    * Picks up to `most` hosts that may be lost for good. Two settled hosts always stay, so that there is a ring to
-   * check.
+   * check. A host that is going to be shut out is neither picked nor counted on.
    */
   private expendable(most: number): Machine[] {
+    const isHonest = ({ loyalty }: Machine): boolean => loyalty === 'honest'
     const settled = this.world
       .members()
+      .filter(isHonest)
       .filter((machine) => !this.leaving.has(machine) && machine.process!.chord.self!.phase === 'settled')
-    return this.some(most).slice(0, Math.max(0, settled.length - 2))
+    return this.some(most)
+      .filter(isHonest)
+      .slice(0, Math.max(0, settled.length - 2))
   }
 
   /** How long a fault lasts. Some end before the repair delay and some after it, so that both cases are tested. */

@@ -12,6 +12,7 @@ import { runHotBlock, runZipf } from './scenarios/load.ts'
 import { runLookups } from './scenarios/lookups.ts'
 import { runStack } from './scenarios/stack.ts'
 import { runTables } from './scenarios/tables.ts'
+import { runThieves } from './scenarios/thieves.ts'
 
 export { compare, type CompareInput, type Comparison } from './lookups/compare.ts'
 export { plotOf, tableOf } from './lookups/report.ts'
@@ -29,6 +30,7 @@ export const SCENARIOS = {
   lookups: { run: runLookups, reads: [...RING, 'dimensions', 'fail', 'wait', 'churn', 'lookups'] },
   faults: { run: runHistory, reads: ['zones'] },
   stack: { run: runStack, reads: [] },
+  thieves: { run: runThieves, reads: [] },
   split: { run: runSplit, reads: [...RING, 'replicas'] },
   'mass-death': { run: runMassDeath, reads: [...RING, 'replicas', 'fail', 'zones'] },
   liars: { run: runLiars, reads: [...RING, 'replicas', 'fail'] },

@@ -1,3 +1,5 @@
+import type { Pass } from '../access/grant.ts'
+import type { Identity } from '../access/identity.ts'
 import type { SpaceKeys } from '../access/space-keys.ts'
 import { BLOCK } from '../blocks/kind.ts'
 import { Chord } from '../chord/chord.ts'
@@ -10,7 +12,9 @@ import { leave } from '../dhash/repair/leave.ts'
 import { RingstoreError } from '../errors.ts'
 import { HostStorage } from '../host/host-storage.ts'
 import type { Reclaimer } from '../host/reclaimer.ts'
+import { RosterRole } from '../host/roster-role.ts'
 import { SECOND_MS } from '../limits.ts'
+import { InviteBook } from '../membership/invite-book.ts'
 import { LogServer } from '../membership/log-server.ts'
 import { NodeAccess } from '../membership/node-access.ts'
 import { Author } from '../records/author.ts'
@@ -19,12 +23,14 @@ import { RecordStore, type WithStore } from '../records/store.ts'
 import { sha256, toHex } from '../ring/hash.ts'
 import type { Host, MemberRecords } from '../ring/member.ts'
 import { FEATURES } from '../ring/versions.ts'
+import type { UpkeepRoutine } from '../spaces/upkeep-routine.ts'
 import { User } from '../spaces/user.ts'
 import { MemoryEngine } from '../storage/memory-engine.ts'
 import { sleep } from '../time/bell.ts'
 import type { Clock } from '../time/clock.ts'
-import { COMMON_IDENTITY, hostProofs, RING_ID, SECRET } from './access.ts'
+import { COMMON_IDENTITY, hostProofs, RING_ID, RING_KEY, SECRET } from './access.ts'
 import { Disk, type Drive } from './disk.ts'
+import { greet, invite, serveGreetings } from './entrance.ts'
 import type { Ledger } from './ledger.ts'
 import { addressBytes, Endpoint, type Network, type Site } from './network.ts'
 import { NEWER_FEATURE, NEWER_KIND } from './newer-version.ts'
@@ -41,6 +47,8 @@ interface Environment {
   ledger: Ledger
   recordKind: Kind
   checkedSignatures: Map<string, true>
+  claim: string | undefined
+  onSpawn: ((machine: Machine, process: Process) => void) | undefined
   onError: (error: unknown) => void
   members(): Machine[]
   spaceKeys(): Promise<SpaceKeys>
@@ -57,6 +65,11 @@ export interface Process {
   recordKind: Kind
   /** It is unset until the process has read its disk, and where machines have no devices of their own. */
   user?: User
+  /** Only a host of a claimed ring has these two. */
+  roster: RosterRole | undefined
+  inviteBook: InviteBook | undefined
+  /** It is set by the program that runs it. */
+  upkeep?: UpkeepRoutine
   dhash: DHash
   dhashParts: Parts
   /** `storage`, `replicator` and `reclaimer` are unset on a client, and where a scenario is about routing alone. */
@@ -86,6 +99,13 @@ export class Machine {
   zone: string | undefined
   /** The recovery secret that its device is made from. */
   secret = SECRET
+  /** Its device, as of its last start. */
+  identity: Identity | undefined
+  /** A `doomed` machine is honest so far. It will be shut out, and turn `rogue`, which is to run altered code. */
+  loyalty: 'honest' | 'doomed' | 'rogue' = 'honest'
+  /** The host that it joins through, if not any honest one. */
+  sponsor: Machine | undefined
+  private invite: Pass | undefined
   /** From its next start, it runs the later version that `newer-version.ts` describes. */
   newer = false
   /** The last number of copies that it has heard of. It is kept on its disk. */
@@ -114,19 +134,28 @@ export class Machine {
   /** Resumes if it can. Otherwise it founds the ring or, like a real joiner, keeps trying until it has joined. */
   async start({ found = false } = {}): Promise<void> {
     const process = this.spawn()
-    const { chord, clock, time } = process
+    const { chord, clock, time, access, endpoint, roster } = process
+    const claimed = this.world.settings.access === 'roster'
     if (this.wantedReplicas !== undefined) await chord.ownStatus.setWantedReplicas(this.wantedReplicas)
     if (this.world.settings.access !== 'none') process.user = await this.openUser(process)
+    this.identity = process.user?.identity
+    if (claimed) await access.load()
+    endpoint.listening = true
     await time.attach(chord)
     if (!(await chord.resume())) {
+      if (found && claimed) {
+        await roster!.claimNewRing(RING_KEY)
+        this.world.claim = access.log.roster.claim!.id
+      }
       if (found) await chord.found()
       while (!chord.ownStatus.introduced) {
-        const member = this.world.timeline.pick(this.world.members())?.process!.chord.self
-        if (member !== undefined)
-          await (this.client ? chord.observe(member) : chord.join(member)).catch(this.world.onError)
+        const honest = this.world.members().filter(({ loyalty }) => loyalty === 'honest')
+        const through = (this.sponsor ?? this.world.timeline.pick(honest))?.process
+        if (through?.serving === true) await this.enter(process, through).catch(this.world.onError)
         if (!chord.ownStatus.introduced) await sleep(clock, 2 * SECOND_MS)
       }
     }
+    if (claimed) access.applyRoster()
     time.start()
     if (process.storage !== undefined) await process.storage.start()
     else {
@@ -136,6 +165,7 @@ export class Machine {
       await settle()
       chord.onChange(() => void settle().catch(this.world.onError))
     }
+    if (roster !== undefined) await roster.start()
     process.serving = true
   }
 
@@ -187,6 +217,17 @@ export class Machine {
     return true
   }
 
+  private async enter(process: Process, through: Process): Promise<void> {
+    const member = through.chord.self!
+    if (through.inviteBook !== undefined) {
+      // The member may stop before the invite is made, so this does not wait for it.
+      if (this.invite === undefined)
+        return void invite(through, this).then((pass) => (this.invite ??= pass), this.world.onError)
+      await greet(process, member, this.invite)
+    }
+    await (this.client ? process.chord.observe(member) : process.chord.join(member))
+  }
+
   /** The secret is given only when the device is made, so a later start has what is on the disk and no more. */
   private async openUser({ disk, clock }: Process): Promise<User> {
     const randomBytes = (): Uint8Array => sha256(`device ${this.wipes} of `, this.host)
@@ -217,11 +258,14 @@ export class Machine {
     const endpoint = new Endpoint(network, host, this.address, this.site, clock, paused)
     const disk = new Disk(this.drive, clock, world.ledger.watcher(this))
     const open = settings.open === true
+    const claimed = settings.access === 'roster'
+    endpoint.listening = !claimed
+    if (this.client) endpoint.pass = this.invite
     const time = new Timekeeper({ clock, onError, open, store: this.client ? undefined : disk, say: () => undefined })
     const access: NodeAccess = new NodeAccess({
       clock: time.clock,
       onError,
-      settings: { ring: toHex(RING_ID), claim: undefined, open: true },
+      settings: { ring: toHex(RING_ID), claim: world.claim, open: !claimed },
       self: host,
       identity: () => process.user?.identity ?? COMMON_IDENTITY,
       proofs: hostProofs(host),
@@ -233,8 +277,7 @@ export class Machine {
     const chord = new Chord({
       clock: time.clock,
       onError,
-      memberRecords,
-      rpc: endpoint,
+      ...(claimed ? access.forChord(endpoint, memberRecords) : { memberRecords, rpc: endpoint }),
       store: disk,
       settings: {
         ...settings,
@@ -274,7 +317,13 @@ export class Machine {
           onDamage: () => undefined,
         })
       : undefined
-    if (stores) new LogServer({ clock: time.clock, onError }, chord, access.exchange)
+    const surroundings = { clock: time.clock, onError }
+    let roster: RosterRole | undefined
+    if (storage !== undefined && claimed) {
+      roster = new RosterRole({ ...surroundings, access, chord, replicator: storage.replicator, say: () => undefined })
+      endpoint.callerChecks = access.doorkeeper
+      serveGreetings({ endpoint, access })
+    } else if (stores) new LogServer(surroundings, chord, access.exchange)
     let store: Promise<RecordStore> | undefined
     const randomBytes = (length: number): Uint8Array => Uint8Array.from({ length }, () => timeline.between(0, 255))
     const withStore: WithStore = async (_signal, call) => {
@@ -291,6 +340,8 @@ export class Machine {
       chord,
       access,
       recordKind,
+      roster,
+      inviteBook: roster && new InviteBook(access.exchange, access.identity, time.clock),
       dhash,
       dhashParts,
       storage,
@@ -300,6 +351,7 @@ export class Machine {
       serving: false,
     }
     this.process = process
+    world.onSpawn?.(this, process)
     network.attach(endpoint)
     return process
   }

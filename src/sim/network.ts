@@ -1,5 +1,7 @@
+import { atLeast, type Pass } from '../access/grant.ts'
+import { NotAuthorizedError } from '../errors.ts'
 import { SILENCE_MS } from '../limits.ts'
-import { UnreachableError, type Handler, type Method, type Rpc } from '../net/rpc.ts'
+import { UnreachableError, type Caller, type CallerChecks, type Handler, type Method, type Rpc } from '../net/rpc.ts'
 import type { Host, Member } from '../ring/member.ts'
 import type { Clock } from '../time/clock.ts'
 import type { Timeline } from './timeline.ts'
@@ -19,6 +21,11 @@ export class Endpoint implements Rpc {
   readonly handlers = new Map<object, Handler<unknown, unknown>>()
   /** For each call that this process is serving, a function that fails the call if the process stops. */
   readonly serving = new Set<() => void>()
+  /** The invite that it shows. A member shows none. */
+  pass: Pass | undefined
+  /** Only the hosts of a claimed ring have these. */
+  callerChecks: CallerChecks | undefined
+  listening = true
   sentBytes = 0
   /** The hosts that it has sent a request or a reply to. They are recorded only with `onTheWire`. */
   readonly contacts = new Set<Host>()
@@ -39,6 +46,18 @@ export class Endpoint implements Rpc {
 
   handle<Request, Reply>(method: Method<Request, Reply>, handler: Handler<Request, Reply>): void {
     this.handlers.set(method, handler as Handler<unknown, unknown>)
+  }
+
+  answer<Request, Reply>(method: Method<Request, Reply>, request: Request, caller: Caller): Promise<unknown> {
+    const { callerChecks } = this
+    const handler = this.listening ? this.handlers.get(method) : undefined
+    if (handler === undefined) return Promise.reject(new UnreachableError('serves nothing'))
+    if (callerChecks === undefined) return handler(request, caller)
+    return callerChecks.admit(caller).then(() => {
+      if (!atLeast(caller.role, method.role)) throw new NotAuthorizedError(`A ${caller.role} may not make that call.`)
+      callerChecks.check(caller, method)
+      return handler(request, caller)
+    })
   }
 }
 
@@ -96,10 +115,10 @@ export class Network {
         if (this.loses(target, from)) fail()
         else from.clock.after(this.delayMs(target, from), settle)
       }
+      const caller: Caller = { host: from.host, role: 'member', ...from.pass }
       const received = this.carry(from, target, method.request, request)
       target.clock.after(this.delayMs(from, target), () => {
-        const handler = target.handlers.get(method) ?? (() => Promise.reject(new UnreachableError('serves nothing')))
-        handler(received, { host: from.host, role: 'member' }).then(
+        target.answer(method, received, caller).then(
           (reply) => {
             this.onReply?.(target.host, method, reply)
             answer(() => resolve(this.carry(target, from, method.reply, reply as Reply)))

@@ -19,9 +19,9 @@ import {
 import { createRecordKind } from '../records/kind.ts'
 import { sha256 } from '../ring/hash.ts'
 import type { Member } from '../ring/member.ts'
-import { COMMON_IDENTITY, RING_ID } from './access.ts'
+import { COMMON_IDENTITY, RING_ID, Wrapping } from './access.ts'
 import { Ledger } from './ledger.ts'
-import { Machine } from './machine.ts'
+import { Machine, type Process } from './machine.ts'
 import { addressBytes, Network } from './network.ts'
 import { Registry } from './registry.ts'
 import { ReplicaChanges } from './replica-changes.ts'
@@ -42,6 +42,11 @@ export class World {
   readonly checkedSignatures = new Map<string, true>()
   /** Knows of no access log. It is for the checks, and for machines that have no device of their own. */
   readonly recordKind = createRecordKind(undefined, undefined, this.checkedSignatures)
+  readonly wrapping = new Wrapping()
+  /** The id of the statement that claimed the ring, which every invite names. */
+  claim: string | undefined
+  /** Is given each process before it starts, to watch or to alter. */
+  onSpawn: ((machine: Machine, process: Process) => void) | undefined
   readonly machines: Machine[] = []
   /** Each promise that was broken. */
   readonly violations: string[] = []
@@ -102,9 +107,11 @@ export class World {
     return machine
   }
 
-  /** The hosts that are running and have joined. */
+  /** The hosts that are running and have joined, other than those that run altered code. */
   members(): Machine[] {
-    return this.machines.filter(({ process, client }) => process?.serving === true && !client)
+    return this.machines.filter(
+      ({ process, client, loyalty }) => process?.serving === true && !client && loyalty !== 'rogue',
+    )
   }
 
   /** The ring as it really is, in the form in which a node would know it. */

@@ -11,6 +11,7 @@ const SCENARIOS: Record<ScenarioName, string> = {
   lookups: 'hops and wrong answers, with --fail or --churn as in the Chord paper',
   faults: 'a small ring in use under random faults, with every promise checked',
   stack: 'records, tables, volumes and folders in use under those faults, long absences and wrong clocks',
+  thieves: 'the same, while a stolen device is expelled and a token revoked, and both fight back',
   split: 'a ring is cut in two, written to on both sides, and healed',
   'mass-death': 'the share in --fail, or one of the --zones, dies at once, and every block is read',
   liars: 'the share in --fail of an open ring lies about routing, and the rest write and read',

@@ -24,7 +24,7 @@ const CALL_EVERY_MS = 2 * SECOND_MS
 const CLIENTS = 2
 const MAX_MACHINES = 10
 
-const WORKLOADS: ((context: WorkloadContext) => Workload)[] = [
+export const WORKLOADS: ((context: WorkloadContext) => Workload)[] = [
   (context) => new RecordWork(context),
   (context) => new TableWork(context),
   (context) => new VolumeWork(context),
@@ -118,9 +118,13 @@ export async function runStack({ seed }: SimInput): Promise<SimResult> {
   faults.heal()
   for (const machine of world.machines) machine.skewMs = 0
   await new FinalChecks(world, facts, userPool, workloads).run()
+  return { figures: figuresOf(world, facts, userPool, workloads), violations: world.violations, trace }
+}
+
+export function figuresOf(world: World, facts: Facts, userPool: UserPool, workloads: Workload[]): SimResult['figures'] {
   const sum = (name: keyof Workload['model']['counts']): number =>
     workloads.reduce((total, { model }) => total + model.counts[name], 0)
-  const figures = {
+  return {
     writes: sum('acknowledged'),
     degradedWrites: sum('degraded'),
     currentAnswers: sum('current'),
@@ -130,7 +134,6 @@ export async function runStack({ seed }: SimInput): Promise<SimResult> {
     clocksMisled: Number(facts.wrongClocksAgreed),
     calls: world.network.calls,
   }
-  return { figures, violations: world.violations, trace }
 }
 
 /**

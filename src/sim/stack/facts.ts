@@ -41,6 +41,13 @@ export class Facts {
    * copy of the dead hosts' last writes. This excuses replaced content that is not freed.
    */
   forgotWhileHostOff = false
+  /**
+   * A thief's expulsion of an honest machine stood on some honest machine, which had yet to hear of the thief's own. This
+   * excuses a call that is refused before the ring has healed.
+   */
+  struckBack = false
+  /** Takes out of a record's state what thieves have forged, since to lose that is no loss. */
+  genuine = (state: Uint8Array): Uint8Array => state
   /** For each entry, when its copies were destroyed. */
   private readonly destructionTimes = new Map<Key, number[]>()
 
@@ -77,7 +84,9 @@ export class Facts {
     const heads = [host, ...ledger.of(key).on].map((each) =>
       machines.find((machine) => machine.host === each)!.drive.engine.head(key),
     )
-    const [destroyed, ...others] = (await Promise.all(heads)).map((head) => head!.state)
+    const [destroyed, ...others] = (await Promise.all(heads)).map((head) =>
+      kind === BLOCK ? head!.state : this.genuine(head!.state),
+    )
     // By now the fault has struck all its hosts, so only a survivor's copy counts.
     this.allCopiesLostAtOnce ||= tookAll && !machines.some(({ process }) => process?.disk.unflushed.has(key) === true)
     // If merging the destroyed copy into the surviving ones would change them, it held something that they lack.

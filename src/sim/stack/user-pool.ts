@@ -1,4 +1,12 @@
-import { InvalidInputError, messageOf, NotFoundError, QuotaExceededError, UnavailableError } from '../../errors.ts'
+import {
+  InvalidInputError,
+  messageOf,
+  NotAuthorizedError,
+  NotFoundError,
+  QuotaExceededError,
+  UnavailableError,
+} from '../../errors.ts'
+import { SECRET } from '../access.ts'
 import type { Machine } from '../machine.ts'
 import type { World } from '../world.ts'
 import type { Facts } from './facts.ts'
@@ -45,14 +53,15 @@ export class UserPool {
 
   /**
    * Starts one use of a workload. Three in four come from a long-running user on one of `usualMachines`. The rest come
-   * from a fresh user on any machine, which has nothing in memory to go by. A workload may name its own machines
+   * from a fresh user on any of the owner's machines, which has nothing in memory to go by. A workload may name its own machines
    * instead.
    */
   use(workload: Workload, usualMachines: Machine[]): void {
     const { timeline, machines } = this.world
     const fresh = timeline.random() < 0.25
+    const owners = (fresh ? machines : usualMachines).filter(({ secret }) => secret === SECRET)
     const machine = timeline.pick(
-      (workload.machines?.() ?? (fresh ? machines : usualMachines)).filter(({ awake }) => awake),
+      (workload.machines?.() ?? owners).filter(({ awake, loyalty }) => awake && loyalty !== 'rogue'),
     )
     if (machine === undefined) return
     const user = fresh ? this.freshUser(machine) : this.longRunningUser(machine)
@@ -101,6 +110,7 @@ export class UserPool {
     if (error instanceof UnavailableError || (error instanceof QuotaExceededError && facts.diskWasFull)) return
     // A write that is dated just as a clock jumps can seem to have the wrong time, and holders rightly refuse it.
     if (error instanceof InvalidInputError && /clock/.test(error.message) && facts.clockJumped) return
+    if (error instanceof NotAuthorizedError && (user.machine.loyalty !== 'honest' || facts.struckBack)) return
     if (error instanceof NotFoundError && facts.destroyedAt.size > 0) return
     if (error instanceof NotFoundError)
       world.violate(`"not found" is false, since no fault has destroyed data: ${user.name} was told: ${error.message}`)

@@ -1,5 +1,4 @@
 import { formatToken } from '../../access/space-token.ts'
-import * as wrapping from '../../access/wrapping.ts'
 import { BLOCK } from '../../blocks/kind.ts'
 import { DHash } from '../../dhash/dhash.ts'
 import { createParts } from '../../dhash/parts.ts'
@@ -10,6 +9,8 @@ import { checkName } from '../../spaces/space-names.ts'
 import type { SpaceHost } from '../../spaces/space.ts'
 import { OwnSpaces } from '../../spaces/spaces.ts'
 import { SpaceTables } from '../../spaces/tables.ts'
+import { UpkeepRoutine } from '../../spaces/upkeep-routine.ts'
+import * as upkeep from '../../spaces/upkeep.ts'
 import { hasVolume, OwnVolumes } from '../../spaces/volumes.ts'
 import type { TableStore } from '../../tables/store.ts'
 import { RING_ID } from '../access.ts'
@@ -73,6 +74,8 @@ export class User {
       peerId: machine.host,
       serve: async (_signal, call) => {
         await dhash.clock.synced()
+        const following = process.access.followRoster()
+        if (following !== undefined) await following
         return call(dhash)
       },
       meta: () => process.disk,
@@ -81,14 +84,14 @@ export class User {
       isGuest: () => false,
       randomBytes: (length) => Uint8Array.from({ length }, () => world.timeline.between(0, 255)),
       loadTables: async () => ({ SpaceTables: KeptOpenTables, hasVolume, rollback }),
-      loadWrapping: async () => wrapping,
+      loadWrapping: async () => world.wrapping,
       user: () => process.user!,
       exchange: () => process.access.exchange,
       wallMs: () => dhash.clock.wallMs(),
-      remembers: () => false,
-      describeDevice: () => ({ peerId: machine.host }),
+      remembers: () => world.settings.access === 'roster',
+      describeDevice: () => ({ peerId: machine.host, invite: process.endpoint.pass?.invite }),
       onNewUser: async () => undefined,
-      wakeUpkeep: () => undefined,
+      wakeUpkeep: (atMs) => process.upkeep?.wake(atMs),
       onError: world.onError,
     }
     this.spaces = new OwnSpaces(host)
@@ -106,6 +109,13 @@ export class User {
     const space = await this.spaces.create(name, options)
     const { token } = await this.spaces.find(checkName(name), undefined)
     return { id: space.id, writeToken: space.share({ write: true }), ownersToken: formatToken(token) }
+  }
+
+  /** Has this program finish in the background what its user's devices have left undone, unless another here does. */
+  keepUp(): void {
+    if (this.process.upkeep !== undefined) return
+    this.process.upkeep = new UpkeepRoutine(this.spaces, this.process.dhash, async () => upkeep)
+    this.process.upkeep.start()
   }
 
   get running(): boolean {
