@@ -1,12 +1,16 @@
-import * as wrapping from '../../access/wrapping.ts'
+import { formatToken } from '../../access/space-token.ts'
 import { BLOCK } from '../../blocks/kind.ts'
 import { DHash } from '../../dhash/dhash.ts'
 import { createParts } from '../../dhash/parts.ts'
 import { UnavailableError } from '../../errors.ts'
+import type { SpaceContents } from '../../spaces/api.ts'
 import { rollback } from '../../spaces/rollback.ts'
+import { checkName } from '../../spaces/space-names.ts'
 import type { SpaceHost } from '../../spaces/space.ts'
 import { OwnSpaces } from '../../spaces/spaces.ts'
 import { SpaceTables } from '../../spaces/tables.ts'
+import { UpkeepRoutine } from '../../spaces/upkeep-routine.ts'
+import * as upkeep from '../../spaces/upkeep.ts'
 import { hasVolume, OwnVolumes } from '../../spaces/volumes.ts'
 import type { TableStore } from '../../tables/store.ts'
 import { RING_ID } from '../access.ts'
@@ -27,9 +31,16 @@ class KeptOpenTables extends SpaceTables {
   }
 }
 
+export interface SharedSpace {
+  id: string
+  writeToken: string
+  /** What the owner's list has. It is of use only to the owner's devices. */
+  ownersToken: string
+}
+
 /**
  * One run of a program that uses the ring, on a machine's process. It starts with nothing in memory, and has the spaces
- * and volumes that a real node has. All users are one person's devices, and share a recovery secret.
+ * and volumes that a real node has. It signs as its machine's device.
  */
 export class User {
   readonly process: Process
@@ -44,6 +55,8 @@ export class User {
     private readonly world: World,
     readonly machine: Machine,
     readonly name: string,
+    /** It opens things by their write tokens, and not as their owner. */
+    readonly byToken: boolean,
   ) {
     const process = (this.process = machine.process!)
     const dhash = new DHash(
@@ -53,7 +66,7 @@ export class User {
         ring: process.chord,
         peers: process.chord.peers,
         replicas: world.settings.replicas,
-        kinds: [BLOCK, world.recordKind],
+        kinds: [BLOCK, process.recordKind],
         stopping: this.stopping.signal,
       }),
     )
@@ -61,6 +74,8 @@ export class User {
       peerId: machine.host,
       serve: async (_signal, call) => {
         await dhash.clock.synced()
+        const following = process.access.followRoster()
+        if (following !== undefined) await following
         return call(dhash)
       },
       meta: () => process.disk,
@@ -69,18 +84,38 @@ export class User {
       isGuest: () => false,
       randomBytes: (length) => Uint8Array.from({ length }, () => world.timeline.between(0, 255)),
       loadTables: async () => ({ SpaceTables: KeptOpenTables, hasVolume, rollback }),
-      loadWrapping: async () => wrapping,
+      loadWrapping: async () => world.wrapping,
       user: () => process.user!,
       exchange: () => process.access.exchange,
       wallMs: () => dhash.clock.wallMs(),
-      remembers: () => false,
-      describeDevice: () => ({ peerId: machine.host }),
+      remembers: () => world.settings.access === 'roster',
+      describeDevice: () => ({ peerId: machine.host, invite: process.endpoint.pass?.invite }),
       onNewUser: async () => undefined,
-      wakeUpkeep: () => undefined,
+      wakeUpkeep: (atMs) => process.upkeep?.wake(atMs),
       onError: world.onError,
     }
     this.spaces = new OwnSpaces(host)
     this.volumes = new OwnVolumes(this.spaces)
+  }
+
+  /** Opens a space once, by its write token or as its owner. Neither needs the user's list of spaces. */
+  space({ id, writeToken, ownersToken }: SharedSpace): Promise<SpaceContents> {
+    return this.handle(id, async () =>
+      this.byToken ? this.spaces.open(writeToken) : this.spaces.openVolume(ownersToken).contents,
+    )
+  }
+
+  async createSpace(name: string, options: { public: boolean }): Promise<SharedSpace> {
+    const space = await this.spaces.create(name, options)
+    const { token } = await this.spaces.find(checkName(name), undefined)
+    return { id: space.id, writeToken: space.share({ write: true }), ownersToken: formatToken(token) }
+  }
+
+  /** Has this program finish in the background what its user's devices have left undone, unless another here does. */
+  keepUp(): void {
+    if (this.process.upkeep !== undefined) return
+    this.process.upkeep = new UpkeepRoutine(this.spaces, this.process.dhash, async () => upkeep)
+    this.process.upkeep.start()
   }
 
   get running(): boolean {
