@@ -10,6 +10,7 @@ import { runLatency } from './scenarios/latency.ts'
 import { runLiars } from './scenarios/liars.ts'
 import { runHotBlock, runZipf } from './scenarios/load.ts'
 import { runLookups } from './scenarios/lookups.ts'
+import { runPurge } from './scenarios/purge.ts'
 import { runStack } from './scenarios/stack.ts'
 import { runTables } from './scenarios/tables.ts'
 import { runThieves } from './scenarios/thieves.ts'
@@ -31,6 +32,7 @@ export const SCENARIOS = {
   faults: { run: runHistory, reads: ['zones'] },
   stack: { run: runStack, reads: [] },
   thieves: { run: runThieves, reads: [] },
+  purge: { run: runPurge, reads: [] },
   split: { run: runSplit, reads: [...RING, 'replicas'] },
   'mass-death': { run: runMassDeath, reads: [...RING, 'replicas', 'fail', 'zones'] },
   liars: { run: runLiars, reads: [...RING, 'replicas', 'fail'] },

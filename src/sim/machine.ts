@@ -38,6 +38,9 @@ import type { Registry } from './registry.ts'
 import type { WorldSettings } from './settings.ts'
 import type { Timeline } from './timeline.ts'
 
+/** No simulated user writes in it, but a host purges nothing until it knows which space that is. */
+const SHARED_SPACE = toHex(sha256('shared'))
+
 /** What a machine needs of the world that it is in. */
 interface Environment {
   settings: WorldSettings
@@ -271,7 +274,7 @@ export class Machine {
       proofs: hostProofs(host),
       store: this.client ? undefined : disk,
       chord: () => chord,
-      sharedSpace: () => undefined,
+      sharedSpace: () => SHARED_SPACE,
       foundingReplicas: settings.replicas,
     })
     const chord = new Chord({
@@ -314,6 +317,7 @@ export class Machine {
           ...this.allowance,
           engine: disk,
           trashMs: settings.trashMs,
+          purges: claimed ? { access, chord } : undefined,
           onDamage: () => undefined,
         })
       : undefined

@@ -12,6 +12,7 @@ const SCENARIOS: Record<ScenarioName, string> = {
   faults: 'a small ring in use under random faults, with every promise checked',
   stack: 'records, tables, volumes and folders in use under those faults, long absences and wrong clocks',
   thieves: 'the same, while a stolen device is expelled and a token revoked, and both fight back',
+  purge: 'two users are purged and one of them is spared in time, under faults and gc',
   split: 'a ring is cut in two, written to on both sides, and healed',
   'mass-death': 'the share in --fail, or one of the --zones, dies at once, and every block is read',
   liars: 'the share in --fail of an open ring lies about routing, and the rest write and read',
