@@ -22,8 +22,21 @@ const MAX_MACHINES = 12
 const ENTRIES_EACH = 8
 /** None of these destroys a copy or gives most hosts a wrong time, so nothing excuses a loss or a leak. */
 const KINDS = [
-  ...['crash', 'powerCut', 'pause', 'fullDisk', 'join', 'leave', 'partition', 'oneWay', 'bridged', 'loss'],
-  ...['absence', 'sleep', 'journey', 'restart', 'wrongClock'],
+  'crash',
+  'powerCut',
+  'pause',
+  'fullDisk',
+  'join',
+  'leave',
+  'partition',
+  'oneWay',
+  'bridged',
+  'loss',
+  'absence',
+  'sleep',
+  'journey',
+  'restart',
+  'wrongClock',
 ]
 
 /**
