@@ -34,6 +34,7 @@ export interface ChordInit extends Surroundings {
   addresses(): Uint8Array[]
   vet?: ViewListener['vet']
   isOnRoster?: ViewListener['isOnRoster']
+  isStranger?: ((host: Host, cutOff: boolean) => boolean) | undefined
 }
 
 /**
@@ -64,7 +65,7 @@ export class Chord implements Ring, Router {
   private lastFingerprint = ''
   private stopped = false
 
-  constructor(init: ChordInit) {
+  constructor(private readonly init: ChordInit) {
     const { clock, settings } = init
     const onSuspect = (known: MemberRow): void => this.detector.suspect(known)
     const table: MemberTable = new MemberTable(settings.successors, () => this.routines.react.wake(view.gatherMs))
@@ -219,6 +220,10 @@ export class Chord implements Ring, Router {
 
   sighting(host: Host): Sighting | undefined {
     return this.view.table.get(host)
+  }
+
+  isStranger(host: Host): boolean {
+    return this.init.isStranger?.(host, this.cutOff) === true
   }
 
   writtenOff(): Member[] {

@@ -54,6 +54,8 @@ export interface Ring {
   health(member: Member): Health
   /** The record and standing that this node has for a host, even for one that is gone. */
   sighting(host: Host): Sighting | undefined
+  /** Whether a host that this node has no sighting of is off the roster, so that there never will be one. */
+  isStranger(host: Host): boolean
   /** The hosts that are lost or forgotten. */
   writtenOff(): Member[]
   /** The hosts that are silent, or that were lost while they were neighbours. */

@@ -4,7 +4,7 @@ import QuickLRU from 'quick-lru'
 import { RING } from '../access/log/access-log.ts'
 import type { HostStanding } from '../access/log/roster.ts'
 import { NotAuthorizedError } from '../errors.ts'
-import { MAX_LIST_HOSTS, MEMBER_CACHE_HOSTS, SECOND_MS } from '../limits.ts'
+import { MAX_LIST_HOSTS, MEMBER_CACHE_HOSTS, MINUTE_MS, SECOND_MS } from '../limits.ts'
 import { UnreachableError, type Caller, type CallerChecks, type Method, type Rpc } from '../net/rpc.ts'
 import type { Host, Member, MemberRecords } from '../ring/member.ts'
 import type { Clock } from '../time/clock.ts'
@@ -14,6 +14,8 @@ import { READ_LOG, WRITE_LOG } from './log-methods.ts'
 
 /** How soon other hosts are asked again about one that is not on the roster. Gossip repeats its record. */
 const ASK_AGAIN_MS = 10 * SECOND_MS
+/** Members compare their logs twice in this time, so an admission that has not come by then is not on its way. */
+const ADMISSION_DUE_MS = MINUTE_MS
 
 const REFUSALS: Record<Exclude<HostStanding, 'member'>, string> = {
   expelled:
@@ -26,6 +28,7 @@ export class Doorkeeper implements CallerChecks {
   /** Why a host has last refused this member, unless one has answered it since. */
   refusal: NotAuthorizedError | undefined
   private readonly askedAt = new QuickLRU<Host, number>({ maxSize: MEMBER_CACHE_HOSTS })
+  private readonly unknownSince = new QuickLRU<Host, number>({ maxSize: MEMBER_CACHE_HOSTS })
   /** For each host, what has been shown to it since the log last changed. */
   private readonly shown = new QuickLRU<string, { version: number; done: Promise<unknown> }>({
     maxSize: MAX_LIST_HOSTS,
@@ -53,6 +56,16 @@ export class Doorkeeper implements CallerChecks {
   isOut(host: Host): boolean {
     const standing = this.standingOf(host)
     return standing === 'expelled' || standing === 'void'
+  }
+
+  /** Whether a host is out, or has stayed unknown for too long while this member was in touch with the ring. */
+  isStranger(host: Host, cutOff: boolean): boolean {
+    if (cutOff || this.standingOf(host) !== 'unknown') {
+      this.unknownSince.delete(host)
+      return this.isOut(host)
+    }
+    if (!this.unknownSince.has(host)) this.unknownSince.set(host, this.clock.now())
+    return this.clock.now() - this.unknownSince.get(host)! > ADMISSION_DUE_MS
   }
 
   /** Why this member is off the roster, by its own log or by what hosts have told it. */

@@ -56,10 +56,11 @@ export class NodeAccess implements AdmissionParts {
   }
 
   /** What Chord has to be given, so that it deals only with hosts on the roster. */
-  forChord(rpc: Rpc, records: MemberRecords): Pick<ChordInit, 'rpc' | 'memberRecords' | 'isOnRoster'> {
+  forChord(rpc: Rpc, records: MemberRecords): Pick<ChordInit, 'rpc' | 'memberRecords' | 'isOnRoster' | 'isStranger'> {
     const { doorkeeper } = this
     const isOnRoster = (host: Host): boolean => doorkeeper.standingOf(host) === 'member'
-    return { rpc: doorkeeper.guard(rpc), memberRecords: doorkeeper.watchRecords(records), isOnRoster }
+    const isStranger = (host: Host, cutOff: boolean): boolean => doorkeeper.isStranger(host, cutOff)
+    return { rpc: doorkeeper.guard(rpc), memberRecords: doorkeeper.watchRecords(records), isOnRoster, isStranger }
   }
 
   /** Call it before the node calls or answers anyone. */

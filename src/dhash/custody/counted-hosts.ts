@@ -40,6 +40,9 @@ export class CountedHosts {
   readonly statusOf = (counted: CountedHost): HostStatus => {
     if (this.isWiped(counted)) return 'wiped'
     const sighting = this.ring.sighting(counted.host)
+    // A host that has since been expelled may have counted one that nobody else let in. It could never be heard, nor
+    // forgotten by hand, so reads would wait for it for ever.
+    if (sighting === undefined && this.ring.isStranger(counted.host)) return 'forgotten'
     if (sighting === undefined) return counted.writtenOff > 0 ? 'lost' : 'away'
     if (sighting.member.phase === 'left') return 'left'
     if (sighting.standing !== 'silent') return sighting.standing
