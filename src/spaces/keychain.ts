@@ -90,7 +90,14 @@ export class Keychain {
         : deriveKey(keys.cipher!.sealingKey, `${open ? 'public' : 'private'} ${purpose}`)
     // No device that is expelled by now has the home space's present key, so the first epoch excludes them all.
     const origin = concat([deriveKey(seed, 'origin').subarray(DIGEST_BYTES), fromHex(guard.shutOuts())])
-    return { ...this.ownToken(origin), readKey: open ? undefined : deriveKey(seed, 'read key') }
+    const token = { ...this.ownToken(origin), readKey: open ? undefined : deriveKey(seed, 'read key') }
+    // Their chains are good in any space of this user's. Until they are cut off here too, what they sign would get in
+    // through sync, and later be endorsed.
+    const exchange = this.host.exchange()
+    const expulsions = exchange.log.expulsionsBy(this.identity.user).map(({ id }) => fromHex(id))
+    if (expulsions.length > 0)
+      await exchange.publish([await exchange.sign(this.identity.after(token.chain!), { cutoff: { keys: expulsions } })])
+    return token
   }
 
   /** Turns the write token of a space of format 1 into its owner's. */
