@@ -15,6 +15,10 @@ export function epochIdOf(key: Uint8Array): string {
   return toHex(deriveKey(key, 'epoch id').subarray(0, EPOCH_ID_BYTES))
 }
 
+export function epochNamedBy(sealed: Uint8Array): string {
+  return toHex(sealed.subarray(1, HEADER_BYTES))
+}
+
 interface EpochKey {
   key: Uint8Array
   cipher: Cipher
@@ -86,6 +90,6 @@ export class SpaceCipher {
   }
 
   private epochOf(sealed: Uint8Array): EpochKey | undefined {
-    return sealed[0] === AES_256_GCM ? this.epochs.get(toHex(sealed.subarray(1, HEADER_BYTES))) : undefined
+    return sealed[0] === AES_256_GCM ? this.epochs.get(epochNamedBy(sealed)) : undefined
   }
 }

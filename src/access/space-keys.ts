@@ -6,7 +6,7 @@ import { Cipher, deriveKey } from './cipher.ts'
 import { wrapSeedOf, type Identity } from './identity.ts'
 import { hmac } from './primitives.ts'
 import { keyFromSeed } from './signatures.ts'
-import { SpaceCipher } from './space-cipher.ts'
+import { epochNamedBy, SpaceCipher } from './space-cipher.ts'
 import { chainOf, type Token } from './space-token.ts'
 
 /** The part of using a space that takes the ring: learning what has been revoked, and fetching newer keys. */
@@ -17,6 +17,8 @@ export interface KeyGuard {
   prepareToSeal(): Promise<void>
   /** Fetches the keys of the epochs that have begun since this node last looked. */
   learnKeys(): Promise<void>
+  /** Fails if this node is due the key of an epoch, and has yet to be given it. */
+  checkNotAwaited(epoch: string): void
   /** Whether an owner has claimed this old space, so that its own key is no more than a write token. */
   isClaimed(): boolean
   /** Changes whenever a writer of the space is shut out. */
@@ -120,8 +122,13 @@ export class SpaceKeys {
 
   /** Call it before opening ciphertexts, which may be of an epoch that this node has not heard of. */
   async prepareToOpen(ciphertexts: (Uint8Array | undefined)[]): Promise<void> {
-    if (ciphertexts.some((sealed) => sealed !== undefined && this.cipher?.lacksKeyOf(sealed) === true))
-      await this.guard?.learnKeys()
+    const lacking = (): Uint8Array[] =>
+      ciphertexts.filter(
+        (sealed): sealed is Uint8Array => sealed !== undefined && this.cipher?.lacksKeyOf(sealed) === true,
+      )
+    if (lacking().length === 0) return
+    await this.guard?.learnKeys()
+    for (const sealed of lacking()) this.guard?.checkNotAwaited(epochNamedBy(sealed))
   }
 
   /** Whether a record's key cannot be read from its name, and has to be sealed in each of its versions. */

@@ -4,6 +4,7 @@ import type { KeyGuard, SpaceKeys } from '../access/space-keys.ts'
 import { NotAuthorizedError, UnavailableError, unlessUnavailable } from '../errors.ts'
 import { SECOND_MS } from '../limits.ts'
 import { checkNotLapsed } from '../records/authority.ts'
+import { toHex } from '../ring/hash.ts'
 import { sleep } from '../time/bell.ts'
 import type { EpochKeys } from './epoch-keys.ts'
 import type { SpaceHost } from './space.ts'
@@ -82,6 +83,17 @@ export class SpaceGuard implements KeyGuard {
     })
     // A ciphertext of format 1 begins with random bytes, which can look like the header of an unknown epoch.
     await (this.keys.old && this.status.epochs.length === 0 ? unlessUnavailable(learning) : learning)
+  }
+
+  /** Nobody waits for an epoch of an expelled device, which may have kept the key to itself. */
+  checkNotAwaited(epoch: string): void {
+    const { status } = this
+    if (
+      status.epochs.some(
+        ({ body, signer }) => toHex(body.epoch!.id) === epoch && status.closureOf(signer) === undefined,
+      )
+    )
+      throw noKeyYet()
   }
 
   isClaimed(): boolean {
