@@ -3,11 +3,12 @@ import type { SpaceKeys } from '../../access/space-keys.ts'
 import { idOf } from '../../dhash/entry.ts'
 import { PUT } from '../../dhash/methods.ts'
 import { WRITE_LOG } from '../../membership/log-methods.ts'
-import type { Method } from '../../net/rpc.ts'
+import { UnreachableError, type Method } from '../../net/rpc.ts'
 import { authorOf } from '../../records/authority.ts'
 import { openRecord, recordKey, type OpenedRecord } from '../../records/kind.ts'
 import { RecordState } from '../../records/pb/records.ts'
 import { fromHex, sha256 } from '../../ring/hash.ts'
+import type { Host } from '../../ring/member.ts'
 import type { Key } from '../../storage/engine.ts'
 import { sample } from '../../time/clock.ts'
 import type { Faults } from '../faults.ts'
@@ -47,7 +48,7 @@ export class Gang {
    * Makes a process deaf to the news that anyone has been shut out, so that it goes on serving, inviting and passing on
    * its own statements. It backdates those, and keeps the forgeries on its disk beside what they would replace.
    */
-  alter({ access: { log, exchange }, recordKind }: Process): void {
+  alter({ access: { log, exchange }, recordKind, endpoint }: Process): void {
     const { forgeries } = this
     const [add, merge] = [log.add.bind(log), recordKind.merge.bind(recordKind)]
     log.add = (statements, options) =>
@@ -59,6 +60,12 @@ export class Gang {
     log.seenAtMs = () => 0
     exchange.sign = (signer, body) => signStatement(signer, someDateMs(this.world.timeline), body)
     recordKind.merge = (a, b) => forgeries.replace(merge(forgeries.replace(a), forgeries.replace(b)), forgeries.in(a))
+    // A client keeps no log, so one that hears only from thieves cannot know of a cutoff. Nothing is promised to it.
+    const answer = endpoint.answer.bind(endpoint)
+    endpoint.answer = (method, request, caller) =>
+      forgeries.count > 0 && method.lane === 'data' && caller.role !== 'member' && this.mayBeCutOff(caller.host)
+        ? Promise.reject(new UnreachableError('serves nothing'))
+        : answer(method, request, caller)
   }
 
   /**
@@ -139,6 +146,14 @@ export class Gang {
       for (const { process } of this.running())
         process!.replicator?.holdings.rewrite(key, (own) => this.forgeries.replace(own, versions)).catch(onError)
     }
+  }
+
+  private mayBeCutOff(client: Host): boolean {
+    const { network, machines } = this.world
+    const isReached = ({ host, awake }: Machine): boolean =>
+      awake && !network.blocked(client, host) && !network.blocked(host, client)
+    const hosts = machines.filter((machine) => !machine.client && machine.loyalty !== 'rogue' && !machine.retired)
+    return network.lossRate > 0 || !hosts.every(isReached)
   }
 
   private running(): Machine[] {

@@ -4,7 +4,7 @@ import { SpaceKeys } from '../../access/space-keys.ts'
 import { parseToken, ringPrefixOf, type Token } from '../../access/space-token.ts'
 import { SECOND_MS } from '../../limits.ts'
 import { chainOf } from '../../records/authority.ts'
-import type { OpenedRecord } from '../../records/kind.ts'
+import { AREAS, type OpenedRecord } from '../../records/kind.ts'
 import { fromHex, toHex } from '../../ring/hash.ts'
 import { EpochKeys } from '../../spaces/epoch-keys.ts'
 import { GrantBook } from '../../spaces/grant-book.ts'
@@ -128,11 +128,11 @@ export class Plot {
     return machine.loyalty === 'rogue' && this.finished.has(machine) && this.parts.truth.isKnownToAllHosts(space)
   }
 
-  /** The lodger can sign in the shared space, and the laptop in every space of the owner's, new ones included. */
-  private forgingKeys({ space, versions }: OpenedRecord): SpaceKeys | undefined {
+  /** The lodger can sign users' records in the shared space, and the laptop in every space of the owner's, new ones included. */
+  private forgingKeys({ space, name, versions }: OpenedRecord): SpaceKeys | undefined {
     const { world, laptop, lodger, shared } = this.parts
     const id = toHex(space)
-    const able = id === shared.space.id ? [laptop, lodger] : [laptop]
+    const able = id === shared.space.id && name[0] === AREAS.user ? [laptop, lodger] : [laptop]
     const thief = world.timeline.pick(able.filter((machine) => this.isShutOut(machine, id)))
     if (thief === undefined) return undefined
     if (id === shared.space.id) return this.keysOf(thief)
