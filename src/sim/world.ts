@@ -43,6 +43,8 @@ export class World {
   /** Knows of no access log. It is for the checks, and for machines that have no device of their own. */
   readonly recordKind = createRecordKind(undefined, undefined, this.checkedSignatures)
   readonly wrapping = new Wrapping()
+  /** The ids of the spaces that users have been told are made. A creation that broke off leaves one that nobody uses. */
+  readonly spaces = new Set<string>()
   /** The id of the statement that claimed the ring, which every invite names. */
   claim: string | undefined
   /** Is given each process before it starts, to watch or to alter. */

@@ -2,6 +2,7 @@ import { afterEach, expect, test, vi } from 'vitest'
 import { AccessLog } from '../../src/access/log/access-log.ts'
 import { Roster } from '../../src/access/log/roster.ts'
 import { SpaceCipher } from '../../src/access/space-cipher.ts'
+import { Doorkeeper } from '../../src/membership/doorkeeper.ts'
 import { endorseAll } from '../../src/records/endorse.ts'
 import { replayCommand, simulate } from '../../src/sim/index.ts'
 import { SpaceOwner } from '../../src/spaces/space-owner.ts'
@@ -39,6 +40,7 @@ const SABOTAGE = {
     /can read .* had heard/,
     () => replace(SpaceCipher, 'sealUnder', () => {}),
   ],
+  'hosts answer whoever has the ring key': [/has served/, () => replace(Doorkeeper, 'check', () => {})],
   'an expelled host can still let others in': [
     /on its roster/,
     () =>

@@ -78,7 +78,9 @@ export async function runThieves({ seed }: SimInput): Promise<SimResult> {
   const desktop = machines.find(({ client }) => client)!
   for (const workload of workloads)
     await timeline.finish(workload.prepare(userPool.longRunningUser(desktop)), MINUTE_MS)
-  await timeline.finish(userPool.longRunningUser(desktop).spaces.lists.unlisted.flush(), MINUTE_MS)
+  const { spaces } = userPool.longRunningUser(desktop)
+  await timeline.finish(spaces.lists.unlisted.flush(), MINUTE_MS)
+  for (const { space } of await timeline.finish(spaces.everySpace({}), MINUTE_MS)) world.spaces.add(space.keys.id)
 
   const plot = new Plot({ ...cast, world, truth, gang, owner, shared })
   plot.schedule(FAULTY_MS - MINUTE_MS / 2)
@@ -90,13 +92,13 @@ export async function runThieves({ seed }: SimInput): Promise<SimResult> {
     for (const machine of machines.filter(({ loyalty, awake }) => loyalty !== 'rogue' && awake))
       userPool.longRunningUser(machine).keepUp()
     owner.work()
-    await plot.act()
     await timeline.run(timeline.exponential(STEP_MS))
   }
   const work = async (durationMs: number, faulty: boolean): Promise<void> => {
     for (const end = timeline.now() + durationMs; timeline.now() < end && violations.length === 0; await step()) {
       if (faulty && timeline.random() < STEP_MS / faultEveryMs) faults.inject(timeline.pick(kinds)!)
       userPool.use(timeline.pick(workloads)!, [desktop, laptop])
+      await plot.act()
     }
   }
   const settle = async (problem: () => string | undefined): Promise<void> => {

@@ -97,6 +97,7 @@ export class RemovalWork implements Workload {
     }
     if (again === undefined) this.volumes.push(scratch)
     const volume = await user.volumes.create(scratch.name, { public: this.context.public, keepMs: KEEP_MS })
+    this.context.world.spaces.add(volume.id)
     scratch.token = volume.share({ write: true })
   }
 

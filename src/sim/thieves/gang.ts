@@ -70,9 +70,9 @@ export class Gang {
 
   /**
    * Tests the promise that a forgery gets nowhere. Whatever an honest process reads, lists or syncs passes through
-   * `inForce`, and whatever it stores through `merge`.
+   * `inForce`, and whatever it stores through `merge`. Also tests that it serves no host that it knows to be out.
    */
-  watch({ host }: Machine, { recordKind }: Process): void {
+  watch({ host }: Machine, { recordKind, endpoint, access }: Process): void {
     const [inForce, merge] = [recordKind.inForce!.bind(recordKind), recordKind.merge.bind(recordKind)]
     const checked = <State extends Uint8Array | undefined>(state: State): State => {
       const [forgery] = state === undefined || this.forgeries.count === 0 ? [] : this.forgeries.in(state)
@@ -83,6 +83,15 @@ export class Gang {
     }
     recordKind.inForce = (state) => checked(inForce(state))
     recordKind.merge = (a, b) => checked(merge(a, b))
+
+    const answer = endpoint.answer.bind(endpoint)
+    endpoint.answer = async (method, request, caller) => {
+      const isOut = (): boolean => caller.role === 'member' && access.doorkeeper.isOut(caller.host)
+      const wasOut = method !== (WRITE_LOG as object) && isOut()
+      const reply = await answer(method, request, caller)
+      if (wasOut && isOut()) this.world.violate(`${host} has served ${caller.host}, which is off its roster`)
+      return reply
+    }
   }
 
   /** Has a host invite a new one, of another user, and let it in. */

@@ -134,10 +134,9 @@ export class Plot {
     const id = toHex(space)
     const able = id === shared.space.id && name[0] === AREAS.user ? [laptop, lodger] : [laptop]
     const thief = world.timeline.pick(able.filter((machine) => this.isShutOut(machine, id)))
-    if (thief === undefined) return undefined
+    if (thief === undefined || !world.spaces.has(id)) return undefined
     if (id === shared.space.id) return this.keysOf(thief)
-    const token = this.ownersToken(chainOf(versions[0]!)!.origin)
-    return toHex(token.publicKey) === id ? new SpaceKeys(token, () => laptop.identity!) : undefined
+    return new SpaceKeys(this.ownersToken(chainOf(versions[0]!)!.origin), () => laptop.identity!)
   }
 
   /** Its keys to the shared space, as it had them at first. */
