@@ -2,7 +2,7 @@ import { signStatement, type StatementBody } from '../../access/log/statement.ts
 import type { SpaceKeys } from '../../access/space-keys.ts'
 import { idOf } from '../../dhash/entry.ts'
 import { PUT } from '../../dhash/methods.ts'
-import { WRITE_LOG } from '../../membership/log-methods.ts'
+import { READ_LOG, WRITE_LOG } from '../../membership/log-methods.ts'
 import { UnreachableError, type Method } from '../../net/rpc.ts'
 import { authorOf } from '../../records/authority.ts'
 import { openRecord, recordKey, type OpenedRecord } from '../../records/kind.ts'
@@ -20,6 +20,8 @@ import type { Truth } from './truth.ts'
 const MAX_ACCOMPLICES = 2
 const RECORDS_AT_ONCE = 3
 const UNWELCOME = new Set(['expulsion', 'revocation', 'cutoff'])
+/** A host that is out may learn why, and may hand over the statement that overrules that. */
+const OPEN_TO_OUTSIDERS = new Set<object>([READ_LOG, WRITE_LOG])
 
 /** The keys with which a thief can sign in a record's space, once it has been shut out of that. */
 export type ForgingKeys = (record: OpenedRecord) => SpaceKeys | undefined
@@ -87,7 +89,7 @@ export class Gang {
     const answer = endpoint.answer.bind(endpoint)
     endpoint.answer = async (method, request, caller) => {
       const isOut = (): boolean => caller.role === 'member' && access.doorkeeper.isOut(caller.host)
-      const wasOut = method !== (WRITE_LOG as object) && isOut()
+      const wasOut = !OPEN_TO_OUTSIDERS.has(method) && isOut()
       const reply = await answer(method, request, caller)
       if (wasOut && isOut()) this.world.violate(`${host} has served ${caller.host}, which is off its roster`)
       return reply
