@@ -2,12 +2,13 @@ import { signStatement, type StatementBody } from '../../access/log/statement.ts
 import type { SpaceKeys } from '../../access/space-keys.ts'
 import { idOf } from '../../dhash/entry.ts'
 import { PUT } from '../../dhash/methods.ts'
-import { WRITE_LOG } from '../../membership/log-methods.ts'
-import type { Method } from '../../net/rpc.ts'
+import { READ_LOG, WRITE_LOG } from '../../membership/log-methods.ts'
+import { UnreachableError, type Method } from '../../net/rpc.ts'
 import { authorOf } from '../../records/authority.ts'
 import { openRecord, recordKey, type OpenedRecord } from '../../records/kind.ts'
 import { RecordState } from '../../records/pb/records.ts'
 import { fromHex, sha256 } from '../../ring/hash.ts'
+import type { Host } from '../../ring/member.ts'
 import type { Key } from '../../storage/engine.ts'
 import { sample } from '../../time/clock.ts'
 import type { Faults } from '../faults.ts'
@@ -19,6 +20,8 @@ import type { Truth } from './truth.ts'
 const MAX_ACCOMPLICES = 2
 const RECORDS_AT_ONCE = 3
 const UNWELCOME = new Set(['expulsion', 'revocation', 'cutoff'])
+/** A host that is out may learn why, and may hand over the statement that overrules that. */
+const OPEN_TO_OUTSIDERS = new Set<object>([READ_LOG, WRITE_LOG])
 
 /** The keys with which a thief can sign in a record's space, once it has been shut out of that. */
 export type ForgingKeys = (record: OpenedRecord) => SpaceKeys | undefined
@@ -47,7 +50,7 @@ export class Gang {
    * Makes a process deaf to the news that anyone has been shut out, so that it goes on serving, inviting and passing on
    * its own statements. It backdates those, and keeps the forgeries on its disk beside what they would replace.
    */
-  alter({ access: { log, exchange }, recordKind }: Process): void {
+  alter({ access: { log, exchange }, recordKind, endpoint }: Process): void {
     const { forgeries } = this
     const [add, merge] = [log.add.bind(log), recordKind.merge.bind(recordKind)]
     log.add = (statements, options) =>
@@ -59,13 +62,19 @@ export class Gang {
     log.seenAtMs = () => 0
     exchange.sign = (signer, body) => signStatement(signer, someDateMs(this.world.timeline), body)
     recordKind.merge = (a, b) => forgeries.replace(merge(forgeries.replace(a), forgeries.replace(b)), forgeries.in(a))
+    // A client keeps no log, so one that hears only from thieves cannot know of a cutoff. Nothing is promised to it.
+    const answer = endpoint.answer.bind(endpoint)
+    endpoint.answer = (method, request, caller) =>
+      forgeries.count > 0 && method.lane === 'data' && caller.role !== 'member' && this.mayBeCutOff(caller.host)
+        ? Promise.reject(new UnreachableError('serves nothing'))
+        : answer(method, request, caller)
   }
 
   /**
    * Tests the promise that a forgery gets nowhere. Whatever an honest process reads, lists or syncs passes through
-   * `inForce`, and whatever it stores through `merge`.
+   * `inForce`, and whatever it stores through `merge`. Also tests that it serves no host that it knows to be out.
    */
-  watch({ host }: Machine, { recordKind }: Process): void {
+  watch({ host }: Machine, { recordKind, endpoint, access }: Process): void {
     const [inForce, merge] = [recordKind.inForce!.bind(recordKind), recordKind.merge.bind(recordKind)]
     const checked = <State extends Uint8Array | undefined>(state: State): State => {
       const [forgery] = state === undefined || this.forgeries.count === 0 ? [] : this.forgeries.in(state)
@@ -76,6 +85,15 @@ export class Gang {
     }
     recordKind.inForce = (state) => checked(inForce(state))
     recordKind.merge = (a, b) => checked(merge(a, b))
+
+    const answer = endpoint.answer.bind(endpoint)
+    endpoint.answer = async (method, request, caller) => {
+      const isOut = (): boolean => caller.role === 'member' && access.doorkeeper.isOut(caller.host)
+      const wasOut = !OPEN_TO_OUTSIDERS.has(method) && isOut()
+      const reply = await answer(method, request, caller)
+      if (wasOut && isOut()) this.world.violate(`${host} has served ${caller.host}, which is off its roster`)
+      return reply
+    }
   }
 
   /** Has a host invite a new one, of another user, and let it in. */
@@ -139,6 +157,14 @@ export class Gang {
       for (const { process } of this.running())
         process!.replicator?.holdings.rewrite(key, (own) => this.forgeries.replace(own, versions)).catch(onError)
     }
+  }
+
+  private mayBeCutOff(client: Host): boolean {
+    const { network, machines } = this.world
+    const isReached = ({ host, awake }: Machine): boolean =>
+      awake && !network.blocked(client, host) && !network.blocked(host, client)
+    const hosts = machines.filter((machine) => !machine.client && machine.loyalty !== 'rogue' && !machine.retired)
+    return network.lossRate > 0 || !hosts.every(isReached)
   }
 
   private running(): Machine[] {
