@@ -26,6 +26,7 @@ import { lossesCommand } from './commands/losses.ts'
 import { lsCommand } from './commands/ls.ts'
 import { membersCommand } from './commands/members.ts'
 import { mountCommand } from './commands/mount.ts'
+import { purgeCommand } from './commands/purge.ts'
 import { recoverCommand } from './commands/recover.ts'
 import { renewCommand } from './commands/renew.ts'
 import { replicasCommand } from './commands/replicas.ts'
@@ -56,6 +57,7 @@ const COMMAND_GROUPS = {
     usageCommand,
     gcCommand,
     replicasCommand,
+    purgeCommand,
     leaveCommand,
     forgetCommand,
     lossesCommand,

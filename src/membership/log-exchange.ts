@@ -4,6 +4,7 @@ import QuickLRU from 'quick-lru'
 import type { Signer } from '../access/chain.ts'
 import type { AccessLog, AddOptions } from '../access/log/access-log.ts'
 import { SEALING_LEASE_MS } from '../access/log/limits.ts'
+import { Purges } from '../access/log/purges.ts'
 import {
   openStatement,
   signStatement,
@@ -49,6 +50,7 @@ interface Asking {
 export class LogExchange {
   readonly log: AccessLog
   readonly selections: Selections
+  readonly purges: Purges
   /** Until this node has read the log once, it cannot tell when anything in it was made. */
   private hasRead = false
   private readonly askings = new QuickLRU<string, Asking>({ maxSize: REMEMBERED_TOPICS })
@@ -56,6 +58,10 @@ export class LogExchange {
   constructor(private readonly parts: ExchangeParts) {
     this.log = parts.log
     this.selections = new Selections(parts.log)
+    this.purges = new Purges(
+      parts.log,
+      (host) => (parts.chord().view.table.get(host)?.member.phase ?? 'left') !== 'left',
+    )
   }
 
   get isMember(): boolean {
@@ -93,6 +99,16 @@ export class LogExchange {
     if (asking.answeredAt === -Infinity) return this.ask(topics, asking).catch(() => undefined)
     if (asking.answeredAt < this.parts.clock.now() - everyMs) this.askInBackground(topics, asking)
     return undefined
+  }
+
+  /**
+   * For a client that has been sent a record, and has to know whether its signers have been cut off. Unlike `learnAbout`
+   * it waits whenever the last answer is older than a lease. The read began with that call, so the answer is on its way.
+   */
+  learnAfresh(topics: string[]): Promise<void> | undefined {
+    if (this.isMember || this.askingFor(topics).answeredAt >= this.parts.clock.now() - SEALING_LEASE_MS)
+      return undefined
+    return this.follow(topics, SEALING_LEASE_MS).catch(() => undefined)
   }
 
   /** Fetches what one host has about the topics and this node lacks. With no topics, that is everything. */

@@ -7,7 +7,7 @@ import { openChain } from '../access/chain.ts'
 import { KEY_BYTES, SEAL_BYTES } from '../access/cipher.ts'
 import { decoding, verify, type Purpose } from '../access/signatures.ts'
 import { SPACE_SEAL_BYTES } from '../access/space-cipher.ts'
-import { keyOf, type Kind } from '../dhash/entry.ts'
+import { idOf, keyOf, type Kind } from '../dhash/entry.ts'
 import { InvalidInputError, NotAuthorizedError, TooLargeError } from '../errors.ts'
 import { LEASE_GRACE_MS, MAX_KEY_BYTES, MAX_VALUE_BYTES } from '../limits.ts'
 import { fromHex, sha256, toHex } from '../ring/hash.ts'
@@ -45,6 +45,10 @@ export function recordKey(id: Id): Key {
   return keyOf(id, { code: RECORD_CODE })
 }
 
+export function isRecordKey(key: Key): boolean {
+  return key === recordKey(idOf(key))
+}
+
 export function recordLabel(space: Uint8Array, name: Uint8Array): Label {
   return toHex(concat([Uint8Array.of(RECORD_CODE), space, name]))
 }
@@ -70,9 +74,13 @@ export function openRecord(state: Uint8Array): OpenedRecord {
 /**
  * A record has no body. Its state is its concurrent versions, each signed by its author. In an open ring it lasts for
  * `leaseMs` after the newest of them. With no `authority`, only signatures are checked, and not their signers' rights.
+ * `checked` remembers the signatures that were good. A simulator gives all its nodes the same.
  */
-export function createRecordKind(authority: Authority | undefined, leaseMs?: number): Kind {
-  const checked = new QuickLRU<string, true>({ maxSize: REMEMBERED_SIGNATURES })
+export function createRecordKind(
+  authority: Authority | undefined,
+  leaseMs?: number,
+  checked: Map<string, true> = new QuickLRU({ maxSize: REMEMBERED_SIGNATURES }),
+): Kind {
   const keys = new QuickLRU<string, PublicKey>({ maxSize: REMEMBERED_KEYS })
 
   function keyOfSpace(space: Uint8Array): PublicKey {

@@ -10,8 +10,10 @@ import { runLatency } from './scenarios/latency.ts'
 import { runLiars } from './scenarios/liars.ts'
 import { runHotBlock, runZipf } from './scenarios/load.ts'
 import { runLookups } from './scenarios/lookups.ts'
+import { runPurge } from './scenarios/purge.ts'
 import { runStack } from './scenarios/stack.ts'
 import { runTables } from './scenarios/tables.ts'
+import { runThieves } from './scenarios/thieves.ts'
 
 export { compare, type CompareInput, type Comparison } from './lookups/compare.ts'
 export { plotOf, tableOf } from './lookups/report.ts'
@@ -29,6 +31,8 @@ export const SCENARIOS = {
   lookups: { run: runLookups, reads: [...RING, 'dimensions', 'fail', 'wait', 'churn', 'lookups'] },
   faults: { run: runHistory, reads: ['zones'] },
   stack: { run: runStack, reads: [] },
+  thieves: { run: runThieves, reads: [] },
+  purge: { run: runPurge, reads: [] },
   split: { run: runSplit, reads: [...RING, 'replicas'] },
   'mass-death': { run: runMassDeath, reads: [...RING, 'replicas', 'fail', 'zones'] },
   liars: { run: runLiars, reads: [...RING, 'replicas', 'fail'] },
