@@ -52,6 +52,8 @@ export interface SpaceInfo {
   readonly name?: string
   /** A public space is not encrypted, so the hosts that store it can read it. A private space is encrypted. */
   readonly public: boolean
+  /** It is the user's own, and was not opened with a token. */
+  readonly own: boolean
   /** It is the user's own, or was opened with a write token. */
   readonly writable: boolean
 }

@@ -19,6 +19,7 @@ export class SpaceGuard implements KeyGuard {
   readonly topics: string[]
   /** The status for which the cipher's present epoch was chosen. */
   private sealsFor: SpaceStatus | undefined
+  private checked = false
   private readonly root: string
 
   constructor(
@@ -38,8 +39,11 @@ export class SpaceGuard implements KeyGuard {
   }
 
   async checkAccess(): Promise<void> {
-    const learning = this.host.exchange().learnAbout(this.topics)
+    const exchange = this.host.exchange()
+    // The first check is that of opening a token, which should fail at once if it has been revoked.
+    const learning = this.checked ? exchange.learnAbout(this.topics) : exchange.learnAfresh(this.topics)
     if (learning !== undefined) await learning
+    this.checked = true
     const { chain } = this.keys
     const closure = this.status.closureOf(chain)
     if (closure !== undefined) throw new NotAuthorizedError(closure.reason)

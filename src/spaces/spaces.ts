@@ -300,8 +300,8 @@ function unprovenIfLowered(w: number | undefined): (error: unknown) => 'unproven
 }
 
 function infoOf({ publicKey, readKey, seed, chain }: Token, name: string | undefined): SpaceInfo {
-  const writable = seed !== undefined || (chain !== undefined && chain.grant === undefined)
-  return { id: toHex(publicKey), name, public: readKey === undefined, writable }
+  const own = chain !== undefined && chain.grant === undefined
+  return { id: toHex(publicKey), name, public: readKey === undefined, own, writable: own || seed !== undefined }
 }
 
 function wouldBeLost(): InvalidInputError {

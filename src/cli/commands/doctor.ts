@@ -37,6 +37,7 @@ async function askNode(context: Context): Promise<Finding[]> {
   try {
     const status = await context.call('status')
     if (status.offRoster !== undefined) return [{ level: 'problem', text: status.offRoster }]
+    if (status.purged !== undefined) return [{ level: 'problem', text: status.purged }, ...examineNode(status)]
     const refusal = status.role === 'client' ? await refusalOf(context) : []
     if (refusal.length > 0) return [...examineNode(status), ...refusal]
     return [...examineNode(status), ...(await askRing(context)), ...(await askAccess(context, status))]

@@ -1,7 +1,7 @@
 // The tokens of a space or a volume. A call names one or the other, as "space" or "volume".
 
-import { NotAuthorizedError, UnavailableError } from '../../errors.ts'
-import type { Shareable, ShareInfo, Unshared } from '../../index.ts'
+import { UnavailableError } from '../../errors.ts'
+import type { ShareInfo, Space, Unshared, Volume } from '../../index.ts'
 import { flagParam, numberParam, requiredParam, writeOptions, type Call } from '../call.ts'
 
 export interface NewToken {
@@ -19,9 +19,11 @@ export async function share(call: Call): Promise<NewToken> {
     name: call.params.get('label') ?? undefined,
     expiresInMs: numberParam(call, 'expiresInMs'),
   })
+  if (!shared.own) return { token, passedOn: true }
   // A token is listed in the background, and the user's other devices should know of it before anyone is given it.
   try {
-    return (await isOwner(shared, call)) ? { token } : { token, passedOn: true }
+    await shared.shares({ signal: call.signal })
+    return { token }
   } catch (error) {
     if (error instanceof UnavailableError) return { token, unlisted: true }
     throw error
@@ -37,21 +39,10 @@ export async function unshare(call: Call): Promise<Unshared> {
 }
 
 export async function spaceOwnership(call: Call): Promise<{ own: boolean }> {
-  return { own: await isOwner(await shareableOf(call), call) }
+  return { own: (await shareableOf(call)).own }
 }
 
-/** Only the owner can list the tokens. That also waits until those just made are listed. */
-async function isOwner(shared: Shareable, { signal }: Pick<Call, 'signal'>): Promise<boolean> {
-  try {
-    await shared.shares({ signal })
-    return true
-  } catch (error) {
-    if (error instanceof NotAuthorizedError && /^Only .*owner/.test(error.message)) return false
-    throw error
-  }
-}
-
-function shareableOf(call: Pick<Call, 'node' | 'params' | 'signal'>): Promise<Shareable> {
+function shareableOf(call: Pick<Call, 'node' | 'params' | 'signal'>): Promise<Space | Volume> {
   const { node, params, signal } = call
   const volume = params.get('volume')
   if (volume === null) return node.spaces.open(requiredParam(call, 'space'), { signal })
