@@ -59,6 +59,6 @@ export async function recover(call: Call<SpaceInfo & { volume?: true; revoked?: 
     )
 }
 
-function infoOf({ id, name, public: open, writable }: SpaceInfo | VolumeInfo): SpaceInfo {
-  return { id, name, public: open, writable }
+function infoOf({ id, name, public: open, own, writable }: SpaceInfo | VolumeInfo): SpaceInfo {
+  return { id, name, public: open, own, writable }
 }
