@@ -51,15 +51,16 @@ export class NodeAccess implements AdmissionParts {
     this.store = init.store && new LogStore(log, init.store)
     this.exchange = new LogExchange({ ...init, log, store: this.store })
     this.doorkeeper = new Doorkeeper(this.exchange, init.self, init.clock)
-    const learnAbout: Authority['learnAbout'] = (space, root) => this.exchange.learnAbout([space, root])
+    const learnAbout: Authority['learnAbout'] = (space, root) => this.exchange.learnAfresh([space, root])
     this.authority = { log, sharedSpace: init.sharedSpace, learnAbout }
   }
 
   /** What Chord has to be given, so that it deals only with hosts on the roster. */
-  forChord(rpc: Rpc, records: MemberRecords): Pick<ChordInit, 'rpc' | 'memberRecords' | 'isOnRoster'> {
+  forChord(rpc: Rpc, records: MemberRecords): Pick<ChordInit, 'rpc' | 'memberRecords' | 'isOnRoster' | 'isStranger'> {
     const { doorkeeper } = this
     const isOnRoster = (host: Host): boolean => doorkeeper.standingOf(host) === 'member'
-    return { rpc: doorkeeper.guard(rpc), memberRecords: doorkeeper.watchRecords(records), isOnRoster }
+    const isStranger = (host: Host, cutOff: boolean): boolean => doorkeeper.isStranger(host, cutOff)
+    return { rpc: doorkeeper.guard(rpc), memberRecords: doorkeeper.watchRecords(records), isOnRoster, isStranger }
   }
 
   /** Call it before the node calls or answers anyone. */
@@ -91,6 +92,17 @@ export class NodeAccess implements AdmissionParts {
         view.writeOff(known, 'forgotten', false)
     }
     view.learnWaiting()
+  }
+
+  /** Calls back with a warning when this node hears that its own user has been purged. */
+  onOwnPurge(listener: (warning: string) => void): void {
+    let told = false
+    this.log.onChange((added) => {
+      if (!added.some(mayChangeRoster)) return
+      const warning = this.exchange.purges.warningFor(this.identity().user)
+      if (warning !== undefined && !told) listener(warning)
+      told = warning !== undefined
+    })
   }
 
   /** Call it when a client is used. It gives a promise only if the client has yet to hear who is on the roster. */

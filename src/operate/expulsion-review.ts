@@ -14,7 +14,7 @@ import type { Expelled, ExpelOptions } from './access-api.ts'
 import type { Target } from './expulsion-target.ts'
 import { isSince, labelOf, refOf, type RosterParts } from './roster-parts.ts'
 
-const DECISIONS = new Set<Statement['kind']>(['expulsion', 'appointment', 'dismissal', 'replicas', 'purge'])
+const DECISIONS = new Set<Statement['kind']>(['expulsion', 'appointment', 'dismissal', 'replicas', 'purge', 'unpurge'])
 
 export class Review {
   readonly findings: Pick<Expelled, 'letIn' | 'invites' | 'shares' | 'undone'> = {
@@ -49,7 +49,7 @@ export class Review {
     const [text] = this.unfound
     if (text !== undefined)
       throw new InvalidInputError(
-        `The option "keep" has ${JSON.stringify(text)}, which is no invite, token or host that this node made or let in.`,
+        `The option "keep" has ${JSON.stringify(text)}, which is no invite, token or host that the node to expel made or let in.`,
       )
   }
 
@@ -157,7 +157,9 @@ export class Review {
     for (const decision of decisions) {
       const undone =
         isAgainstUs(decision) || isSince(parts, decision, decision.kind === 'expulsion' ? expulsionsSinceMs : recentMs)
-      if (undone) this.findings.undone.push(this.describe(decision))
+      // When in doubt, data stays. A purge of any age may be a thief's, and still be waiting out a long trash period.
+      if (decision.kind === 'purge' || (undone && decision.kind !== 'unpurge'))
+        this.findings.undone.push(this.describe(decision))
       else this.kept.add(decision.id)
     }
   }
@@ -170,7 +172,7 @@ export class Review {
       return `the expulsion of ${hosts.join(', ') || `the device ${subject?.author.device.slice(0, 16)}`}`
     }
     if (appointment !== undefined) return `making the user ${short(appointment)} an admin`
-    if (purge !== undefined) return `the removal of what the user ${short(purge)} had stored`
+    if (purge !== undefined) return `the removal of what the user ${short(purge.user)} had stored`
     return replicas === undefined ? 'the removal of an admin' : `raising the number of copies to ${replicas}`
   }
 

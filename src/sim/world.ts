@@ -19,9 +19,9 @@ import {
 import { createRecordKind } from '../records/kind.ts'
 import { sha256 } from '../ring/hash.ts'
 import type { Member } from '../ring/member.ts'
-import { COMMON_IDENTITY, RING_ID } from './access.ts'
+import { COMMON_IDENTITY, RING_ID, Wrapping } from './access.ts'
 import { Ledger } from './ledger.ts'
-import { Machine } from './machine.ts'
+import { Machine, type Process } from './machine.ts'
 import { addressBytes, Network } from './network.ts'
 import { Registry } from './registry.ts'
 import { ReplicaChanges } from './replica-changes.ts'
@@ -38,8 +38,17 @@ export class World {
   readonly registry: Registry
   readonly ledger: Ledger
   readonly replicas: ReplicaChanges
-  /** Shared by all hosts, so that each real signature is checked once. */
-  readonly recordKind = createRecordKind(undefined)
+  /** Shared by all machines, so that each real signature is checked once. */
+  readonly checkedSignatures = new Map<string, true>()
+  /** Knows of no access log. It is for the checks, and for machines that have no device of their own. */
+  readonly recordKind = createRecordKind(undefined, undefined, this.checkedSignatures)
+  readonly wrapping = new Wrapping()
+  /** The ids of the spaces that users have been told are made. A creation that broke off leaves one that nobody uses. */
+  readonly spaces = new Set<string>()
+  /** The id of the statement that claimed the ring, which every invite names. */
+  claim: string | undefined
+  /** Is given each process before it starts, to watch or to alter. */
+  onSpawn: ((machine: Machine, process: Process) => void) | undefined
   readonly machines: Machine[] = []
   /** Each promise that was broken. */
   readonly violations: string[] = []
@@ -60,6 +69,7 @@ export class World {
       cacheBytes: settings.cacheBytes,
       trashMs: settings.trashMs ?? DEFAULT_TRASH_MS,
       stores: settings.stores ?? true,
+      access: settings.access ?? 'none',
       zones: settings.zones,
       open: settings.open ?? false,
     }
@@ -99,9 +109,11 @@ export class World {
     return machine
   }
 
-  /** The hosts that are running and have joined. */
+  /** The hosts that are running and have joined, other than those that run altered code. */
   members(): Machine[] {
-    return this.machines.filter(({ process, client }) => process?.serving === true && !client)
+    return this.machines.filter(
+      ({ process, client, loyalty }) => process?.serving === true && !client && loyalty !== 'rogue',
+    )
   }
 
   /** The ring as it really is, in the form in which a node would know it. */

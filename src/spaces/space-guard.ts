@@ -1,9 +1,11 @@
+import { RING } from '../access/log/access-log.ts'
 import { SEALING_LEASE_MS } from '../access/log/limits.ts'
 import type { SpaceStatus } from '../access/log/space-status.ts'
 import type { KeyGuard, SpaceKeys } from '../access/space-keys.ts'
 import { NotAuthorizedError, UnavailableError, unlessUnavailable } from '../errors.ts'
 import { SECOND_MS } from '../limits.ts'
 import { checkNotLapsed } from '../records/authority.ts'
+import { toHex } from '../ring/hash.ts'
 import { sleep } from '../time/bell.ts'
 import type { EpochKeys } from './epoch-keys.ts'
 import type { SpaceHost } from './space.ts'
@@ -17,6 +19,7 @@ export class SpaceGuard implements KeyGuard {
   readonly topics: string[]
   /** The status for which the cipher's present epoch was chosen. */
   private sealsFor: SpaceStatus | undefined
+  private checked = false
   private readonly root: string
 
   constructor(
@@ -36,8 +39,11 @@ export class SpaceGuard implements KeyGuard {
   }
 
   async checkAccess(): Promise<void> {
-    const learning = this.host.exchange().learnAbout(this.topics)
+    const exchange = this.host.exchange()
+    // The first check is that of opening a token, which should fail at once if it has been revoked.
+    const learning = this.checked ? exchange.learnAbout(this.topics) : exchange.learnAfresh(this.topics)
     if (learning !== undefined) await learning
+    this.checked = true
     const { chain } = this.keys
     const closure = this.status.closureOf(chain)
     if (closure !== undefined) throw new NotAuthorizedError(closure.reason)
@@ -46,6 +52,7 @@ export class SpaceGuard implements KeyGuard {
 
   prepareToSeal(): Promise<void> {
     return this.host.serve(undefined, async ({ clock, stopping }) => {
+      if (this.purgeRefusal() !== undefined) await this.checkStillPurged()
       if (this.epochKeys === undefined) return
       await this.host.exchange().follow(this.topics, SEALING_LEASE_MS)
       for (const until = clock.now() + AWAITING_KEY.forMs; !this.chooseEpoch();) {
@@ -84,12 +91,35 @@ export class SpaceGuard implements KeyGuard {
     await (this.keys.old && this.status.epochs.length === 0 ? unlessUnavailable(learning) : learning)
   }
 
+  /** Nobody waits for an epoch of an expelled device, which may have kept the key to itself. */
+  checkNotAwaited(epoch: string): void {
+    const { status } = this
+    if (
+      status.epochs.some(
+        ({ body, signer }) => toHex(body.epoch!.id) === epoch && status.closureOf(signer) === undefined,
+      )
+    )
+      throw noKeyYet()
+  }
+
   isClaimed(): boolean {
     return this.host.exchange().log.successorOf(this.keys.id) !== undefined
   }
 
   shutOuts(): string {
     return this.status.excludes(this.root)
+  }
+
+  /** Holders refuse too, but the holder of a block may not know whose its space is. */
+  private purgeRefusal(): Error | undefined {
+    const { purges } = this.host.exchange()
+    return purges.any ? purges.refusal(purges.ownersOf({ root: this.root, old: this.keys.old })) : undefined
+  }
+
+  private async checkStillPurged(): Promise<void> {
+    await this.host.exchange().follow([RING])
+    const refusal = this.purgeRefusal()
+    if (refusal !== undefined) throw refusal
   }
 }
 
