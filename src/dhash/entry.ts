@@ -15,13 +15,22 @@ export interface Entry {
 export interface Dropped {
   /** Nothing can have been dropped from the entry before. */
   first?: boolean
-  /** A valid state, with only what was dropped. */
-  state: Uint8Array
   /**
    * `self`: a writer has overwritten its own value. `newcomer`: the writer is new to the entry, or there is none.
    * `other`: anything else.
    */
   by: 'self' | 'other' | 'newcomer'
+  /** The rest takes more work, and most overwrites of a busy entry are not kept. */
+  details(): DroppedDetails
+}
+
+export interface DroppedDetails {
+  /** A valid state, with only what was dropped. */
+  state: Uint8Array
+  /** Names the space and the user, if one user signed all of it. */
+  author: string | undefined
+  /** That same user has dropped it. */
+  byAuthor: boolean
 }
 
 /** All that the replication manager knows of one kind of entry. */

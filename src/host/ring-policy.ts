@@ -1,6 +1,6 @@
 import prettyBytes from 'pretty-bytes'
 import QuickLRU from 'quick-lru'
-import { openChain } from '../access/chain.ts'
+import { openChain, type Chain } from '../access/chain.ts'
 import { KEY_BYTES } from '../access/cipher.ts'
 import type { Keyring } from '../access/keyring.ts'
 import type { AccessLog } from '../access/log/access-log.ts'
@@ -10,7 +10,8 @@ import type { Payer, Policy, Quota } from '../dhash/host/policy.ts'
 import type { PutRequest } from '../dhash/pb/dhash.ts'
 import { NotAuthorizedError, QuotaExceededError } from '../errors.ts'
 import type { Caller } from '../net/rpc.ts'
-import { accountOfSpace, isRecordKey, recordLabel } from '../records/kind.ts'
+import { authorIn, soleAuthorOf } from '../records/dropped.ts'
+import { accountOfSpace, isRecordKey, openRecord, recordLabel } from '../records/kind.ts'
 import { RecordState } from '../records/pb/records.ts'
 import { sha256, toHex } from '../ring/hash.ts'
 import type { Member } from '../ring/member.ts'
@@ -46,17 +47,21 @@ export class RingPolicy implements Policy {
 
   async payerOf(caller: Caller, key: Key, request: PutRequest): Promise<Payer> {
     const space = isRecordKey(key) ? spaceIn(request.state) : request.space
+    let author: Payer['author'] = isRecordKey(key) ? () => soleAuthorOf(openRecord(request.state)) : undefined
     if (caller.role === 'guest') {
       if (!caller.quotaBytes) throw new QuotaExceededError('This guest invite has no quota, so it can only read.')
       // A record's signature shows whose it is. Without a proof, a guest could charge its blocks to another's space.
-      if (!isRecordKey(key)) await this.checkProof(caller, request)
+      if (!isRecordKey(key)) {
+        const chain = await this.checkProof(caller, request)
+        author = () => authorIn(space!, chain)
+      }
       this.checkSpace(space!)
     }
     const spaces = space === undefined || space.length === 0 ? [] : [accountOfSpace(space)]
     const invites = caller.invite === undefined ? [] : [INVITE_ACCOUNT + caller.invite]
     const quotas = this.quotasOf(caller, spaces[0] ?? 's:')
     const accounts = [...new Set([...spaces, ...invites, ...quotas.map(({ account }) => account)])]
-    return { accounts, quotas, onRefused: this.parts.onOverQuota }
+    return { accounts, quotas, author, onRefused: this.parts.onOverQuota }
   }
 
   /**
@@ -93,7 +98,7 @@ export class RingPolicy implements Policy {
     if (this.labelOf(space) === this.labelOf(this.parts.shared())) throw notForGuests()
   }
 
-  private async checkProof({ host }: Caller, { space, spaceProof }: PutRequest): Promise<void> {
+  private async checkProof({ host }: Caller, { space, spaceProof }: PutRequest): Promise<Chain> {
     if (space?.length === KEY_BYTES && spaceProof !== undefined) {
       const { payload, signature } = decoding('The proof of a space', () => Signed.decode(spaceProof))
       const chain = openChain(payload)
@@ -101,8 +106,10 @@ export class RingPolicy implements Policy {
       if (closure !== undefined) throw new NotAuthorizedError(closure.reason)
       const name = `${host} ${toHex(sha256(spaceProof))}`
       const mayWrite = chain.space === toHex(space) && (chain.grant === undefined || chain.byToken)
-      if (mayWrite && (this.proven.has(name) || (await verify(chain.signer, 'owner', host, signature))))
-        return void this.proven.set(name, true)
+      if (mayWrite && (this.proven.has(name) || (await verify(chain.signer, 'owner', host, signature)))) {
+        this.proven.set(name, true)
+        return chain
+      }
     }
     throw new NotAuthorizedError('A guest stores blocks only in a space that it may write.')
   }

@@ -1,8 +1,10 @@
 // Which of a record's versions a change has dropped, and who dropped them. Holders keep those for the trash period.
 
+import type { Chain } from '../access/chain.ts'
 import type { Dropped } from '../dhash/entry.ts'
 import { toHex } from '../ring/hash.ts'
 import { WRONG_CLOCK_MS } from '../time/limits.ts'
+import { chainOf } from './authority.ts'
 import { RecordState } from './pb/records.ts'
 import { isDeletion, nameOfDot, type Dot, type OpenedVersion } from './versions.ts'
 
@@ -24,10 +26,33 @@ export function droppedVersions(
   const newcomer = added.length === 0 || added.some((version) => !wrote(known, version))
   const first = before.every(({ context }) => context.length === 0)
   return {
-    state: RecordState.encode({ ...record, versions }),
     first,
     by: newcomer ? 'newcomer' : own ? 'self' : 'other',
+    details() {
+      const author = soleAuthorOf({ ...record, versions })
+      return {
+        state: RecordState.encode({ ...record, versions }),
+        author,
+        byAuthor: author !== undefined && author === soleAuthorOf({ ...record, versions: added }),
+      }
+    },
   }
+}
+
+/** Names one user in one space. All that the first release wrote in a space counts as one user's. */
+export function authorIn(space: Uint8Array, chain: Chain | undefined): string {
+  return `${toHex(space)} ${chain?.author.user ?? ''}`
+}
+
+export function soleAuthorOf({
+  space,
+  versions,
+}: {
+  space: Uint8Array
+  versions: OpenedVersion[]
+}): string | undefined {
+  const [author, ...others] = new Set(versions.map((version) => authorIn(space, chainOf(version))))
+  return others.length === 0 ? author : undefined
 }
 
 function without(versions: OpenedVersion[], others: OpenedVersion[]): OpenedVersion[] {

@@ -13,7 +13,7 @@ import { MAX_SPANS } from '../methods.ts'
 import type { Growth, Capacity } from './capacity.ts'
 import { NOBODY, type Payer } from './policy.ts'
 import { OverQuotaError, Quotas } from './quotas.ts'
-import { Replacements } from './replacements.ts'
+import { accountsAfter, Replacements } from './replacements.ts'
 
 const RECENT_BYTES = 2 * MiB
 /**
@@ -38,7 +38,7 @@ function headOf(key: Key, state: Uint8Array, accounts: string | undefined): Head
   return { state, digest: digestOf(key, state), accounts }
 }
 
-function chargedTo(before: string | undefined, { accounts }: Payer): string | undefined {
+function chargedTo(before: string | undefined, accounts: string[]): string | undefined {
   const all = before === undefined ? accounts : [...new Set([...before.split(' '), ...accounts])]
   return all.length === 0 ? undefined : all.slice(0, MAX_ACCOUNTS).join(' ')
 }
@@ -194,8 +194,9 @@ export class Holdings {
         slight: false,
         bytes: merged.length + (stored.body?.length ?? 0) + ENTRY_OVERHEAD_BYTES,
       }
+      const accounts = direct && kind.dropped !== undefined ? accountsAfter(stored, payer) : payer.accounts
       const replace = (): Promise<void> =>
-        this.replace(key, stored, merged, chargedTo(stored.accounts, payer), frees, direct ? payer : undefined)
+        this.replace(key, stored, merged, chargedTo(stored.accounts, accounts), frees, direct ? payer : undefined)
       await this.growing(payer, growth, replace, (account) => (stored.accounts?.includes(account) ? growth : whole))
       return true
     })
@@ -307,17 +308,18 @@ export class Holdings {
   ): Promise<T> {
     const inRoom = (): Promise<T> => this.room.take(growth, write)
     if (payer.quotas.length === 0) return inRoom()
-    // Replaced versions count against a quota, and give way to what is live.
+    // Replaced versions count against a quota, and give way to what their own author writes in their space.
     return this.quotas.take({ ...payer, onRefused: undefined }, growthOf, inRoom).catch(async (error: unknown) => {
       if (!(error instanceof OverQuotaError)) throw error
-      await this.replacements.freeAccount(error.account)
+      const author = payer.author?.()
+      if (author !== undefined) await this.replacements.makeRoom(author, error.excess)
       return this.quotas.take(payer, growthOf, inRoom)
     })
   }
 
   private async insert(key: Key, { state, body }: Entry, payer: Payer, frees: boolean): Promise<boolean> {
     this.checkLimits(key, state)
-    const stored = { ...headOf(key, state, chargedTo(undefined, payer)), body }
+    const stored = { ...headOf(key, state, chargedTo(undefined, payer.accounts)), body }
     const growth: Growth = { bytes: state.length + body.length + ENTRY_OVERHEAD_BYTES, slight: false }
     if (frees) growth.frees = body.length > 0 ? 'block' : 'state'
     const inserted = await this.growing(payer, growth, () =>

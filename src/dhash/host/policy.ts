@@ -14,6 +14,8 @@ export interface Quota {
 export interface Payer {
   accounts: string[]
   quotas: Quota[]
+  /** The space of the write and the user who signs it, as in `Dropped`. It is asked only once the write is validated. */
+  author?: (() => string | undefined) | undefined
   /** Told when one of the quotas refuses it. */
   onRefused?: ((account: string) => void) | undefined
 }

@@ -19,7 +19,11 @@ const RESERVE_BYTES = { block: 384 * KiB, state: 512 * KiB }
 export class OverQuotaError extends QuotaExceededError {
   readonly account: string
 
-  constructor(quota: Quota) {
+  /** `excess` has, for each account that is too full, the bytes that would have to go for the write to fit. */
+  constructor(
+    quota: Quota,
+    readonly excess: ReadonlyMap<string, number> = new Map(),
+  ) {
     super(`The write would go over ${quota.name()}. Free space within it.`)
     this.account = quota.account
   }
@@ -48,10 +52,12 @@ export class Quotas {
     const charges = payer.quotas.map((quota) => ({ quota, ...growthOf(quota.account), tally: this.open(quota) }))
     try {
       await Promise.all(charges.map(({ tally }) => tally.loaded))
-      const over = charges.find((charge) => charge.tally.bytes + charge.bytes > this.allowance(charge.quota, charge))
-      if (over !== undefined) {
-        payer.onRefused?.(over.quota.account)
-        throw new OverQuotaError(over.quota)
+      const excessOf = (charge: (typeof charges)[number]): number =>
+        charge.tally.bytes + charge.bytes - this.allowance(charge.quota, charge)
+      const over = charges.filter((charge) => excessOf(charge) > 0)
+      if (over[0] !== undefined) {
+        payer.onRefused?.(over[0].quota.account)
+        throw new OverQuotaError(over[0].quota, new Map(over.map((charge) => [charge.quota.account, excessOf(charge)])))
       }
       for (const { tally, bytes } of charges) tally.bytes += bytes
       return await write()

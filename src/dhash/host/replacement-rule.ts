@@ -3,7 +3,7 @@
 // the whole trash period, whatever is written afterwards.
 
 import { MiB } from '../../limits.ts'
-import type { Dropped } from '../entry.ts'
+import type { Dropped, DroppedDetails } from '../entry.ts'
 
 /** An hour each, with the default trash period. */
 export const SLOTS = 168
@@ -31,7 +31,7 @@ export interface Kept {
 /** Whether to keep one more, and which to let go for it. `kept` has the oldest first. */
 export function decide<K extends Kept>(
   kept: K[],
-  { by, state }: Dropped,
+  { by, state }: Pick<Dropped, 'by'> & Pick<DroppedDetails, 'state'>,
   slot: number,
 ): { reason: Reason; evicted: K[] } | undefined {
   const first = kept.filter(({ reason }) => reason !== 'latest')

@@ -17,12 +17,15 @@ import type { Payer, Quota } from './policy.ts'
 import type { Quotas } from './quotas.ts'
 import { decide, REASONS, SLOTS, type Kept } from './replacement-rule.ts'
 
-/** Each is found by when it was dropped, by the accounts that it is charged to, and by its space and entry. */
+/** Each is found by when it was dropped, by its author in each account that it is charged to, and by its space and entry. */
 const BY_TIME = `${LOCAL_KIND}00`
 const BY_ACCOUNT = `${LOCAL_KIND}01`
 export const BY_ENTRY = `${LOCAL_KIND}02`
 /** More than the rule lets one entry have. */
 const MOST_FOR_ENTRY = 4096
+/** For one write. So many of the smallest states are more than the largest write. */
+const MOST_FREED = 8192
+const SIZE_DIGITS = 8
 const REMEMBERED_ENTRIES = 16_384
 /** A host keeps a state only if it has room for this many like it, so that its trash is not what fills it. */
 const HEADROOM = 16
@@ -31,6 +34,9 @@ const HEADROOM = 16
  * repair replaces has this allowance, over the whole ring, for each invite or address that the entry is charged to.
  */
 const REPAIR_ALLOWANCE_BYTES = 16 * MiB
+
+/** Among an entry's accounts, it says that writers who share no invite or address have written the entry. */
+const MIXED = 'm:'
 
 export interface ReplacementsParts {
   engine: Engine
@@ -70,7 +76,8 @@ export class Replacements {
     const slot = this.slotOf(atMs)
     if (dropped === undefined || (dropped.by === 'self' && this.spentSlots.get(key) === slot)) return write()
 
-    const state = kind.prune?.(dropped.state, clock) ?? dropped.state
+    const details = dropped.details()
+    const state = kind.prune?.(details.state, clock) ?? details.state
     const bytes = state.length + ENTRY_OVERHEAD_BYTES
     const prefix = BY_ENTRY + kind.labels(state)[0]!.slice(0, 2 * kind.leastPrefixBytes!) + idOf(key)
     const places = dropped.first === true ? [] : await engine.find(prefix, undefined, MOST_FOR_ENTRY)
@@ -81,11 +88,12 @@ export class Replacements {
 
     const localKey = toHex(sha256(`${key} ${atMs}`, state)) + LOCAL_KIND
     const rest = hex(REASONS.indexOf(verdict.reason), 2) + hex(state.length, 8) + localKey.slice(0, 8)
-    const charged = quotasFor(before, writer)
+    const label = prefix + hex(atMs, PLACE.timeDigits) + rest
+    const charged = quotasFor(before, writer, details.byAuthor)
     const accounts = charged.map(({ account }) => account)
     let writing: Promise<unknown> | undefined
     const both = async (): Promise<void> => {
-      const storing = this.store(localKey, { state, label: prefix + hex(atMs, PLACE.timeDigits) + rest }, accounts)
+      const storing = this.store(localKey, { state, label, author: details.author }, accounts)
       const evicting = verdict.evicted.map((each) => engine.delete(each.key))
       writing = write()
       await Promise.allSettled([storing, writing, ...evicting])
@@ -111,8 +119,23 @@ export class Replacements {
     await this.redate()
   }
 
-  freeAccount(account: string): Promise<void> {
-    return this.free(accountLabel(account), () => true)
+  /**
+   * Frees the oldest states that one user signed in one space, to make room for that user's write there. It frees none
+   * unless that is enough. Others' states stay, or anyone who shares an account could empty its trash.
+   */
+  async makeRoom(author: string, excess: ReadonlyMap<string, number>): Promise<void> {
+    const { engine } = this.parts
+    const keys = new Set<Key>()
+    for (const [account, bytes] of excess) {
+      let left = bytes
+      for (const { key, label } of await engine.find(accountLabel(account, author), undefined, MOST_FREED)) {
+        if (left <= 0) break
+        keys.add(key)
+        left -= Number.parseInt(label.slice(-SIZE_DIGITS), 16)
+      }
+      if (left > 0) return
+    }
+    await Promise.all([...keys].map((key) => engine.delete(key)))
   }
 
   private async free(prefix: Label, isDue: (place: Labelled) => boolean): Promise<void> {
@@ -133,17 +156,21 @@ export class Replacements {
       const found = await this.read(key)
       if (found === undefined) await engine.delete(key)
       else {
-        const { state, label, accounts } = found
+        const { state, label, author, accounts } = found
         const end = label.length - PLACE.restDigits
         const redated = label.slice(0, end - PLACE.timeDigits) + hex(nowMs, PLACE.timeDigits) + label.slice(end)
-        await this.store(key, { state, label: redated }, accounts?.split(' ') ?? []).catch(unlessNoRoom)
+        await this.store(key, { state, label: redated, author }, accounts?.split(' ') ?? []).catch(unlessNoRoom)
       }
     }
   }
 
   private store(key: Key, stored: StoredReplacement, accounts: string[]): Promise<void> {
     const state = StoredReplacement.encode(stored)
-    const labels = [stored.label, BY_TIME + hex(timeIn(stored.label), PLACE.timeDigits), ...accounts.map(accountLabel)]
+    const { label, author } = stored
+    const time = hex(timeIn(label), PLACE.timeDigits)
+    const labels = [label, BY_TIME + time]
+    const size = hex(state.length + ENTRY_OVERHEAD_BYTES, SIZE_DIGITS)
+    if (author !== undefined) labels.push(...accounts.map((account) => accountLabel(account, author) + time + size))
     const head = { state, digest: digestOf(key, state), accounts: accounts.join(' ') || undefined }
     return this.parts.engine.put(key, { ...head, body: new Uint8Array(0) }, labels)
   }
@@ -159,20 +186,36 @@ export class Replacements {
   }
 }
 
-/**
- * The quotas that a dropped state counts against: those of the writer that the entry counted against already. A writer
- * who has used up its own quota must not be able to destroy another's version for good.
- */
-function quotasFor(before: Head, writer: Payer | undefined): Quota[] {
-  const accounts = before.accounts?.split(' ') ?? []
-  if (writer !== undefined) return writer.quotas.filter(({ account }) => accounts.includes(account))
-  return accounts
-    .filter((account) => !account.startsWith('s:'))
-    .map((account) => ({ account: `r:${account}:`, bytes: REPAIR_ALLOWANCE_BYTES, name: () => 'the trash' }))
+/** The accounts that a write adds to an entry whose replaced states are kept. */
+export function accountsAfter(before: Head, { accounts }: Payer): string[] {
+  if (before.accounts === accounts.join(' ')) return accounts
+  const [earlier, own] = [payersIn(before.accounts?.split(' ') ?? []), payersIn(accounts)]
+  const mixes = earlier.length + own.length > 0 && !own.some((account) => earlier.includes(account))
+  return mixes ? [MIXED, ...accounts] : accounts
 }
 
-function accountLabel(account: string): Label {
-  return BY_ACCOUNT + toHex(sha256(account)).slice(0, 32)
+function payersIn(accounts: string[]): string[] {
+  return accounts.filter((account) => !account.startsWith('s:') && account !== MIXED)
+}
+
+/**
+ * The quotas that a dropped state counts against: those of the writer that the entry counted against already. A writer
+ * who has used up its own quota must not be able to destroy another's version for good. But users cost nothing to
+ * make, so another user's version is free of charge only if another payer has written the entry too.
+ */
+function quotasFor(before: Head, writer: Payer | undefined, byAuthor: boolean): Quota[] {
+  const accounts = before.accounts?.split(' ') ?? []
+  if (writer !== undefined && !byAuthor && accounts.includes(MIXED)) return []
+  if (writer !== undefined) return writer.quotas.filter(({ account }) => accounts.includes(account))
+  return payersIn(accounts).map((account) => ({
+    account: `r:${account}:`,
+    bytes: REPAIR_ALLOWANCE_BYTES,
+    name: () => 'the trash',
+  }))
+}
+
+function accountLabel(account: string, author: string): Label {
+  return BY_ACCOUNT + toHex(sha256(`${account} ${author}`)).slice(0, 32)
 }
 
 function hex(value: number, digits: number): string {
