@@ -17,6 +17,13 @@ export interface PastVersion extends OpenedVersion {
   replacedAtMs?: number | undefined
 }
 
+/** A replaced version, with the date that each host gives for it. */
+interface Given {
+  version: OpenedVersion
+  dates: Map<string, number>
+  cutOff: boolean
+}
+
 export interface RecordPast extends Address {
   current: OpenedVersion[]
   /** The current versions too. The latest come first. */
@@ -44,7 +51,7 @@ export async function pastOf(
   let kept: Replaced | undefined
   for await (const found of store.dhash.replaced(spaceLabel(store), id, signal)) kept = found
   const current = record?.versions ?? []
-  const all = allVersions(current, kept)
+  const all = allVersions(store, current, kept)
   await store.prepareToOpen(all)
   return { id, current, all }
 }
@@ -52,18 +59,19 @@ export async function pastOf(
 /** The past of every record of the space. The caller may write each record as it gets it. */
 export async function* pastOfSpace(store: RecordStore, signal: AbortSignal | undefined): AsyncGenerator<RecordPast> {
   const given = new Set<Id>()
-  yield* readAhead(store.dhash.replaced(spaceLabel(store), undefined, signal), {
+  const pasts = readAhead(store.dhash.replaced(spaceLabel(store), undefined, signal), {
     admits: (_kept, queued) => queued < READS_AT_ONCE,
     async load(kept): Promise<RecordPast> {
       const { id, states } = kept
       given.add(id)
       const record = await readRecord(store.dhash, id, { what: 'a record of the space', prove: 'everything', signal })
       const current = record?.versions ?? []
-      const all = allVersions(current, kept)
+      const all = allVersions(store, current, kept)
       await store.prepareToOpen(all)
       return { id, name: openRecord(states[0]!.state).name, current, all }
     },
   })
+  for await (const past of pasts) if (past.all.length > 0) yield past
   for await (const { id, name, versions } of store.everything(signal))
     if (!given.has(id)) yield { id, name, current: versions, all: newestFirst(versions) }
 }
@@ -97,22 +105,64 @@ export function momentOf({ all }: Pick<RecordPast, 'all'>, atMs: number): Moment
  * A host that was away drops a version late, and a dishonest one may say anything. A write reaches two holders, so a
  * date counts only if two hosts give one, and then the earliest does.
  */
-function allVersions(current: OpenedVersion[], kept: Replaced | undefined): PastVersion[] {
-  const found = new Map<string, { version: OpenedVersion; dates: Map<string, number> }>()
-  for (const { state, atMs, host } of kept?.states ?? []) {
-    for (const version of openRecord(state).versions) {
-      const entry = found.get(toHex(version.claim)) ?? { version, dates: new Map<string, number>() }
+function allVersions({ dhash }: RecordStore, current: OpenedVersion[], kept: Replaced | undefined): PastVersion[] {
+  const found = new Map<string, Given>()
+  for (const { state, inForce, atMs, host } of kept?.states ?? []) {
+    const { versions } = openRecord(state)
+    const good = inForce === state ? versions : inForce === undefined ? [] : openRecord(inForce).versions
+    for (const version of versions) {
+      const entry = found.get(toHex(version.claim)) ?? { version, dates: new Map<string, number>(), cutOff: true }
       if (version.value !== undefined) entry.version = version
       entry.dates.set(host, Math.min(atMs, entry.dates.get(host) ?? Infinity))
       found.set(toHex(version.claim), entry)
     }
+    for (const { claim } of good) found.get(toHex(claim))!.cutOff = false
   }
   for (const { claim } of current) found.delete(toHex(claim))
-  const replaced = [...found.values()].map(({ version, dates }): PastVersion => {
-    const agreed = dates.size >= Math.min(2, kept!.hosts)
-    return { ...version, replacedAtMs: agreed ? Math.min(...dates.values()) : undefined }
-  })
+  const isAgreed = ({ dates }: Given): boolean => dates.size >= Math.min(2, kept!.hosts)
+  const replaced = believed(current, [...found.values()], isAgreed, dhash.replicas === 1).map((given): PastVersion => ({
+    ...given.version,
+    replacedAtMs: isAgreed(given) ? Math.min(...given.dates.values()) : undefined,
+  }))
   return [...newestFirst(current), ...newestFirst(replaced)]
+}
+
+/**
+ * One host alone may have made a version up, with a key that has been cut off. But all that a stolen device wrote
+ * before the theft is by such a key too. So such a version counts if one that is believed names it, and no other has its
+ * dot. With one copy there is no second host to bridge the versions that were not kept, so there it need only be covered.
+ */
+function believed(
+  current: OpenedVersion[],
+  all: Given[],
+  isAgreed: (given: Given) => boolean,
+  oneCopy: boolean,
+): Given[] {
+  // What replaces a version that is still there has never been written.
+  const possible = all.filter((given) => {
+    if (isAgreed(given)) return true
+    const covers = coverage(given.version.context)
+    return !current.some(({ dot }) => covers(dot))
+  })
+  const isSound = (given: Given): boolean => !given.cutOff || isAgreed(given)
+  const sound = possible.filter(isSound)
+  const doubted = possible.filter((given) => !isSound(given))
+  if (doubted.length === 0) return sound
+
+  const trusted = [...current, ...sound.map(({ version }) => version)]
+  const taken = new Set(trusted.map(({ dot }) => nameOfDot(dot)))
+  const context = trusted.flatMap((version) => version.context)
+  const covers = coverage(context)
+  const named = new Map(context.map((dot) => [nameOfDot(dot), dot.atMs]))
+  // The latest go first, since each may name the one before it.
+  for (const given of doubted.sort((a, b) => b.version.dot.atMs - a.version.dot.atMs)) {
+    const { dot, context: earlier } = given.version
+    const name = nameOfDot(dot)
+    if (taken.has(name) || !(named.has(name) ? named.get(name) === dot.atMs : oneCopy && covers(dot))) continue
+    sound.push(given)
+    for (const each of earlier) if (!named.has(nameOfDot(each))) named.set(nameOfDot(each), each.atMs)
+  }
+  return sound
 }
 
 function spaceLabel({ author }: RecordStore): Label {

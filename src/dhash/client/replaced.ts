@@ -19,7 +19,8 @@ const MOST = { forEntry: 4096, invalid: 100_000 }
 /** All that hosts keep for one entry. Every state is valid, but the dates are only the hosts' word. */
 export interface Replaced {
   id: Id
-  states: { state: Uint8Array; atMs: number; host: string }[]
+  /** `inForce` is the part of a state whose signers have not been cut off. */
+  states: { state: Uint8Array; inForce: Uint8Array | undefined; atMs: number; host: string }[]
   /** How many hosts were asked. */
   hosts: number
 }
@@ -85,8 +86,10 @@ export async function* replaced(
     const states: Replaced['states'] = []
     while (source.items[0]?.place.startsWith(id) === true) {
       const { place, state } = source.items.shift()!
-      if (await isValid(id, state)) states.push({ state, atMs: timeIn(place), host: source.member.host })
-      else source.invalid++
+      if (await isValid(id, state)) {
+        const inForce = kinds.inForce(id + prefix.slice(0, 2), state)
+        states.push({ state, inForce, atMs: timeIn(place), host: source.member.host })
+      } else source.invalid++
       if (states.length > MOST.forEntry || source.invalid > MOST.invalid) giveUp(source, 'sent too much')
       await refill(source)
     }
