@@ -1,3 +1,4 @@
+import { AREAS } from '../records/areas.ts'
 import type { RecordStore } from '../records/store.ts'
 import type { OpenedVersion } from '../records/versions.ts'
 import { mergeStates } from './merge.ts'
@@ -23,8 +24,9 @@ export async function rollBackTable(
   const old = states.length === 0 ? empty : await unlessBroken(() => mergeStates(store, states as State[]))
   if (old === undefined) return 'lost'
   const now = await readUnlessBroken(store, table)
-  // A volume is only ever removed by name.
-  if (old.keepMs === 0 && now !== undefined && now.keepMs > 0) return 'same'
+  // A volume is only ever removed by name. Any writer can give a table a `keepMs`, so the address tells what it is.
+  const isVolume = table.root.address(store).id === store.author.address(AREAS.table, 'volume/').id
+  if (isVolume && old.keepMs === 0 && now !== undefined && now.keepMs > 0) return 'same'
   const pinned = now !== undefined && (await isPinned(store, table, now))
   if (pinned && now.keepMs === old.keepMs && (await unlessBroken(() => sameRows(now, old))) === true) return 'same'
   if (dryRun === true) return 'changed'
