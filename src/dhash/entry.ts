@@ -20,6 +20,8 @@ export interface Dropped {
    * `other`: anything else.
    */
   by: 'self' | 'other' | 'newcomer'
+  /** The date that its signer gave it. */
+  writtenAtMs: number
   /** The rest takes more work, and most overwrites of a busy entry are not kept. */
   details(): DroppedDetails
 }
@@ -31,6 +33,8 @@ export interface DroppedDetails {
   author: string | undefined
   /** That same user has dropped it. */
   byAuthor: boolean
+  /** If another device has dropped it: the key of the owner's device that signed it, or of the grant. */
+  displaced: { signer: string; owner: boolean } | undefined
 }
 
 /** All that the replication manager knows of one kind of entry. */

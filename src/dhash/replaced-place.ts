@@ -3,7 +3,7 @@
 
 import { ID_BYTES } from '../ring/id.ts'
 
-export const PLACE = { idDigits: 2 * ID_BYTES, timeDigits: 12, restDigits: 18 }
+export const PLACE = { idDigits: 2 * ID_BYTES, timeDigits: 12, restDigits: 46 }
 export const PLACE_DIGITS = PLACE.idDigits + PLACE.timeDigits + PLACE.restDigits
 
 /** It takes a place, or a label that ends in one. */

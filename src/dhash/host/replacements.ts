@@ -15,7 +15,7 @@ import { PLACE, timeIn } from '../replaced-place.ts'
 import type { Capacity } from './capacity.ts'
 import type { Payer, Quota } from './policy.ts'
 import type { Quotas } from './quotas.ts'
-import { decide, REASONS, SLOTS, type Kept } from './replacement-rule.ts'
+import { decide, leastPauseMs, REASONS, SLOTS, type Candidate, type Kept } from './replacement-rule.ts'
 
 /** Each is found by when it was dropped, by its author in each account that it is charged to, and by its space and entry. */
 const BY_TIME = `${LOCAL_KIND}00`
@@ -26,6 +26,7 @@ const MOST_FOR_ENTRY = 4096
 /** For one write. So many of the smallest states are more than the largest write. */
 const MOST_FREED = 8192
 const SIZE_DIGITS = 8
+const SIGNER_DIGITS = 16
 const REMEMBERED_ENTRIES = 16_384
 /** A host keeps a state only if it has room for this many like it, so that its trash is not what fills it. */
 const HEADROOM = 16
@@ -57,8 +58,8 @@ export interface Change {
 
 export class Replacements {
   private readonly trashMs: number
-  /** For each busy entry, the slot in which no more of its writer's own overwrites are kept. That saves a disk read. */
-  private readonly spentSlots = new QuickLRU<Key, number>({ maxSize: REMEMBERED_ENTRIES })
+  /** For each busy entry, the slot in which no more of its writer's own overwrites are kept, unless they have stood for `pauseMs`. */
+  private readonly spentSlots = new QuickLRU<Key, { slot: number; pauseMs: number }>({ maxSize: REMEMBERED_ENTRIES })
 
   constructor(private readonly parts: ReplacementsParts) {
     this.trashMs = parts.trashMs ?? DEFAULT_TRASH_MS
@@ -74,7 +75,11 @@ export class Replacements {
     const atMs = Math.floor(clock.wallMs())
     const dropped = kind.dropped?.(before.state, after, atMs)
     const slot = this.slotOf(atMs)
-    if (dropped === undefined || (dropped.by === 'self' && this.spentSlots.get(key) === slot)) return write()
+    if (dropped === undefined) return write()
+    const writtenAtMs = Math.min(dropped.writtenAtMs, 16 ** PLACE.timeDigits - 1)
+    const stoodMs = this.stoodMs(writtenAtMs, atMs)
+    const spent = dropped.by === 'self' ? this.spentSlots.get(key) : undefined
+    if (spent?.slot === slot && stoodMs < spent.pauseMs) return write()
 
     const details = dropped.details()
     const state = kind.prune?.(details.state, clock) ?? details.state
@@ -82,12 +87,22 @@ export class Replacements {
     const prefix = BY_ENTRY + kind.labels(state)[0]!.slice(0, 2 * kind.leastPrefixBytes!) + idOf(key)
     const places = dropped.first === true ? [] : await engine.find(prefix, undefined, MOST_FOR_ENTRY)
     const kept = places.map((place) => this.keptAt(place))
-    const verdict = decide(kept, { ...dropped, state }, slot)
-    if (verdict === undefined) this.spentSlots.set(key, slot)
+    const { displaced } = details
+    const signer = (displaced === undefined ? '' : toHex(sha256(displaced.signer)))
+      .slice(0, SIGNER_DIGITS)
+      .padEnd(SIGNER_DIGITS, '0')
+    const candidate: Candidate = { slot, bytes: state.length, writtenAtMs, stoodMs, signer }
+    const verdict = decide(kept, candidate, dropped.by, displaced && (displaced.owner ? 'owner' : 'grant'))
+    if (verdict === undefined) this.spentSlots.set(key, { slot, pauseMs: leastPauseMs(kept, slot) })
     if (verdict === undefined || kept.length === MOST_FOR_ENTRY || room.bytes < HEADROOM * bytes) return write()
 
     const localKey = toHex(sha256(`${key} ${atMs}`, state)) + LOCAL_KIND
-    const rest = hex(REASONS.indexOf(verdict.reason), 2) + hex(state.length, 8) + localKey.slice(0, 8)
+    const rest =
+      hex(REASONS.indexOf(verdict.reason), 2) +
+      hex(state.length, SIZE_DIGITS) +
+      hex(writtenAtMs, PLACE.timeDigits) +
+      signer +
+      localKey.slice(0, 8)
     const label = prefix + hex(atMs, PLACE.timeDigits) + rest
     const charged = quotasFor(before, writer, details.byAuthor)
     const accounts = charged.map(({ account }) => account)
@@ -177,8 +192,21 @@ export class Replacements {
 
   private keptAt({ label, key }: Labelled): Kept & { key: Key } {
     const rest = label.slice(-PLACE.restDigits)
-    const [reason, bytes] = [rest.slice(0, 2), rest.slice(2, 10)].map((digits) => Number.parseInt(digits, 16))
-    return { key, slot: this.slotOf(timeIn(label)), reason: REASONS[reason!]!, bytes: bytes! }
+    const numberAt = (from: number, to: number): number => Number.parseInt(rest.slice(from, to), 16)
+    const [atMs, writtenAtMs] = [timeIn(label), numberAt(10, 22)]
+    return {
+      key,
+      slot: this.slotOf(atMs),
+      reason: REASONS[numberAt(0, 2)]!,
+      bytes: numberAt(2, 10),
+      writtenAtMs,
+      stoodMs: this.stoodMs(writtenAtMs, atMs),
+      signer: rest.slice(22, 22 + SIGNER_DIGITS),
+    }
+  }
+
+  private stoodMs(writtenAtMs: number, atMs: number): number {
+    return this.slotOf(writtenAtMs) === this.slotOf(atMs) ? atMs - writtenAtMs : 0
   }
 
   private slotOf(atMs: number): number {
