@@ -91,7 +91,7 @@ export interface RecordVersion<T> {
   value: T
   /** By its writer's clock. */
   writtenAtMs: number
-  /** Who signed it, as the reader has verified. What the first release wrote has none. */
+  /** Who signed it, as the reader has verified. What the first release wrote has none, nor has another user's value that a rollback brought back. */
   author?: AuthorInfo
   /** When it comes to read as deleted, if it was written with `ttlMs`. */
   expiresAtMs?: number

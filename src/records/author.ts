@@ -41,6 +41,8 @@ export interface UnsignedVersion {
   /** The value holds no secret, and whoever reads the record's versions may need it, with or without the space's keys. */
   unencrypted?: boolean
   keyToSeal?: Address['keyToSeal']
+  /** The value is somebody else's, so the version names no author. */
+  restored?: true | undefined
   /** `Infinity` for never, and `-Infinity` for a version that has ended as it is written. */
   ttlMs: number
   /** The actor and counter to write as, in place of this node's own. The caller must never give the same ones twice. */
@@ -174,7 +176,16 @@ export class Author {
     const { key, chain } = this.keys.signer()
     const sealedKey = value && draft.keyToSeal && cipher?.seal(`key ${AREAS.user}`, draft.keyToSeal)
     const valueHash = value === undefined ? NOTHING : sha256(value)
-    const fields = { dot, context, archives, expiresAtMs, valueHash, signer: chain.bytes, sealedKey }
+    const fields = {
+      dot,
+      context,
+      archives,
+      expiresAtMs,
+      valueHash,
+      signer: chain.bytes,
+      sealedKey,
+      restored: draft.restored,
+    }
     const claim = pb.Claim.encode(fields)
     return { ...fields, claim, value, endorsements: [], signature: await sign(key, 'version', signedBytes(id, claim)) }
   }

@@ -28,8 +28,8 @@ export function chainOf({ signer }: Pick<OpenedVersion, 'signer'>): Chain | unde
   return signer && openChain(signer)
 }
 
-export function authorOf(version: Pick<OpenedVersion, 'signer'>): AuthorInfo | undefined {
-  const author = chainOf(version)?.author
+export function authorOf(version: Pick<OpenedVersion, 'signer' | 'restored'>): AuthorInfo | undefined {
+  const author = version.restored === true ? undefined : chainOf(version)?.author
   return author && { ...author }
 }
 

@@ -232,7 +232,7 @@ function present<T>(
   const versions = living.map((version, index) => ({
     value: values[index]!,
     writtenAtMs: version.dot.atMs,
-    ...(version.signer === undefined ? {} : { author: authorOf(version) }),
+    ...(version.signer === undefined || version.restored === true ? {} : { author: authorOf(version) }),
     ...(version.expiresAtMs === 0 ? {} : { expiresAtMs: expiryOf(version, store.dhash.clock) }),
   }))
   const context = formatContext(id, contextOf(found.versions))

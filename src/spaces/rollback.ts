@@ -5,6 +5,7 @@ import { InvalidInputError } from '../errors.ts'
 import { DAY_MS, RESTORE_MS, SECOND_MS } from '../limits.ts'
 import { endedAtMs, factsOf, writePin, type PinFacts } from '../pins/pin-record.ts'
 import { isTablePin } from '../pins/table-pins.ts'
+import { authorOf } from '../records/authority.ts'
 import { AREAS } from '../records/kind.ts'
 import { momentOf, newWriter, pastOfSpace, type RecordPast } from '../records/past.ts'
 import type { RecordStore, WithStore } from '../records/store.ts'
@@ -77,15 +78,21 @@ class SpaceRollback {
     const { w, signal, dryRun } = this.options
     const [old, now] = [await this.valuesIn(past, earlier), await this.valuesIn(past, past.current)]
     if (old === undefined) return 'lost'
-    if (now?.length === old.length && old.every((value) => now.some((other) => sameValue(value, other)))) return 'same'
+    // Another user's value comes back with no author, since this one's signature would make it this one's word.
+    const { user: self } = store.author.keys.signer().chain.author
+    const isBack = (value: Value, other: Value): boolean =>
+      sameValue(value, other) && (other.user === value.user || (other.user === undefined && value.user !== self))
+    if (now?.length === old.length && old.every((value) => now.some((other) => isBack(value, other)))) return 'same'
     if (dryRun === true) return 'changed'
     const key = store.author.keyOf({ name: past.name, versions: past.all })
     const address = key === undefined ? past : store.author.address(AREAS.user, key)
     // Concurrent values come back as such, the latest last.
     const context = contextOf([...past.current, ...earlier])
-    for (const { value, endsAtMs } of old.length > 0 ? old.toReversed() : [{ value: undefined, endsAtMs: Infinity }]) {
+    const deletion = { value: undefined, endsAtMs: Infinity, user: self }
+    for (const { value, endsAtMs, user } of old.length > 0 ? old.toReversed() : [deletion]) {
       const ttlMs = Math.max(1, endsAtMs - store.wallMs())
-      await store.write(address, { value, context, ttlMs, as: newWriter(store) }, { w, signal })
+      const restored = user === self ? undefined : true
+      await store.write(address, { value, context, ttlMs, restored, as: newWriter(store) }, { w, signal })
     }
     return 'changed'
   }
@@ -142,7 +149,11 @@ class SpaceRollback {
     const { author, dhash } = this.store
     const living = newestFirst(versions).filter((version) => version.value && !hasExpired(version, dhash.clock))
     return unlessBroken(() =>
-      living.map((version) => ({ value: author.valueOf(id, version), endsAtMs: expiryOf(version, dhash.clock) })),
+      living.map((version) => ({
+        value: author.valueOf(id, version),
+        endsAtMs: expiryOf(version, dhash.clock),
+        user: authorOf(version)?.user,
+      })),
     )
   }
 }
@@ -150,6 +161,7 @@ class SpaceRollback {
 interface Value {
   value: Uint8Array
   endsAtMs: number
+  user: string | undefined
 }
 
 /** A value that has been written again ends a moment later than it first did. */
