@@ -122,6 +122,10 @@ export function authorOf(cell: Cell): AuthorInfo | undefined {
   return cell.writtenAs?.key === undefined && cell.rows === undefined ? signerOf(cell) : undefined
 }
 
+export function sameAuthor(a: AuthorInfo | undefined, b: AuthorInfo | undefined): boolean {
+  return a?.user === b?.user && a?.device === b?.device
+}
+
 /** The commit in which a cell's author wrote it. */
 export function firstDotOf({ dot, writtenAs }: Cell): Dot {
   return writtenAs?.dot ?? dot

@@ -8,7 +8,7 @@ import { unlessUnavailable } from '../errors.ts'
 import type { PinRecord } from '../pins/pin-record.ts'
 import type { RecordStore } from '../records/store.ts'
 import { distinctArchives } from '../records/versions.ts'
-import { authorshipOf } from './attestations.ts'
+import { authorshipOf, sameAuthor, signerOf } from './attestations.ts'
 import { ChunkWriter, type Cell, type Dot, type Link, type Row } from './chunks.ts'
 import { diff } from './diff.ts'
 import type { Draft } from './draft.ts'
@@ -22,7 +22,7 @@ import { Tree } from './tree.ts'
 /** Rows that are held in memory at a time: up to 8 KiB each, and usually far less. */
 const BATCH_ROWS = 8192
 
-/** A row of an old tree that differs in content from the present one, in order of key. */
+/** A row of an old tree that differs in content or author from the present one, in order of key. */
 export async function* rowsToRestore(now: Tree, old: Tree, lost: Link[] = []): AsyncGenerator<Row> {
   const onLost = (link: Link, side: 'before' | 'after'): void => {
     if (side === 'before') lost.push(link)
@@ -163,5 +163,7 @@ export class Revival {
 
 function sameContent(a: Cell, b: Cell): boolean {
   const same = (x?: Uint8Array, y?: Uint8Array): boolean => (x && y ? equals(x, y) : x === y)
-  return equals(a.value, b.value) && same(a.block, b.block) && same(a.file, b.file)
+  if (!equals(a.value, b.value) || !same(a.block, b.block) || !same(a.file, b.file)) return false
+  const signer = signerOf(a)
+  return sameAuthor(signer, signerOf(b)) && (signer === undefined || same(a.writtenAs?.key, b.writtenAs?.key))
 }

@@ -5,7 +5,7 @@ import { NotFoundError } from '../errors.ts'
 import { quote } from '../files/path.ts'
 import { textOf } from '../records/author.ts'
 import { fromHex, toHex } from '../ring/hash.ts'
-import { firstDotOf, signerOf } from '../tables/attestations.ts'
+import { firstDotOf, sameAuthor, signerOf } from '../tables/attestations.ts'
 import { lostRows, type Link } from '../tables/chunks.ts'
 import { diff, type Difference } from '../tables/diff.ts'
 import { dateOf, type Change } from '../tables/draft.ts'
@@ -13,7 +13,7 @@ import { FUTURE_MS } from '../tables/limits.ts'
 import type { State } from '../tables/state.ts'
 import { readableFirst, Tree } from '../tables/tree.ts'
 import type { VolumeEvent, VolumeSnapshot } from './api.ts'
-import { itemsOf } from './conflicts.ts'
+import { authorOf, itemsOf } from './conflicts.ts'
 import { carryOf, putOf, versionOf, type Item } from './item.ts'
 import { BATCH, VERSION_SNAPSHOTS } from './limits.ts'
 import type { VolumeStore } from './store.ts'
@@ -101,9 +101,11 @@ export async function* eventsBetween(before: Tree, after: Tree): AsyncGenerator<
   }
 }
 
-/** Whether two items are alike in metadata too, which `versionOf` leaves out. */
+/** Whether two items are alike in metadata and author too, which `versionOf` leaves out. */
 function sameRow(a: Item, b: Item): boolean {
-  return versionOf(a) === versionOf(b) && equals(putOf(a).value!, putOf(b).value!)
+  return (
+    versionOf(a) === versionOf(b) && equals(putOf(a).value!, putOf(b).value!) && sameAuthor(authorOf(a), authorOf(b))
+  )
 }
 
 function sidesOf({ key, before, after }: Difference): [Item[], Item[]] {
