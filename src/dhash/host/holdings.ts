@@ -103,6 +103,7 @@ export class Holdings {
       this.summaries = new Map()
       this.recent.deleteWhere(() => true)
       this.recentWhole.deleteWhere(() => true)
+      this.replacements.forget()
       return listener.onDamage(undefined)
     })
   }

@@ -9,6 +9,7 @@ import { ENTRY_OVERHEAD_BYTES, LOCAL_KIND, type Engine, type Head, type Key, typ
 import type { Labelled } from '../../storage/engine.ts'
 import { WRONG_CLOCK_MS } from '../../time/limits.ts'
 import type { RingClock } from '../../time/ring-clock.ts'
+import { ByteCache } from '../byte-cache.ts'
 import { digestOf, idOf, type Kinds } from '../entry.ts'
 import { StoredReplacement } from '../pb/dhash.ts'
 import { PLACE, timeIn } from '../replaced-place.ts'
@@ -27,6 +28,7 @@ const MOST_FOR_ENTRY = 4096
 const MOST_FREED = 8192
 const SIZE_DIGITS = 8
 const SIGNER_DIGITS = 16
+const LISTINGS_BYTES = 4 * MiB
 const REMEMBERED_ENTRIES = 16_384
 /** A host keeps a state only if it has room for this many like it, so that its trash is not what fills it. */
 const HEADROOM = 16
@@ -56,10 +58,15 @@ export interface Change {
   writer: Payer | undefined
 }
 
+type Listing = (Kept & { key: Key })[]
+
 export class Replacements {
   private readonly trashMs: number
   /** For each busy entry, the slot in which no more of its writer's own overwrites are kept, unless they have stood for `pauseMs`. */
   private readonly spentSlots = new QuickLRU<Key, { slot: number; pauseMs: number }>({ maxSize: REMEMBERED_ENTRIES })
+
+  /** What is kept for each busy entry. It is replaced as a whole, so a write that is under way cannot put back a stale list. */
+  private listings = newListings()
 
   constructor(private readonly parts: ReplacementsParts) {
     this.trashMs = parts.trashMs ?? DEFAULT_TRASH_MS
@@ -85,8 +92,9 @@ export class Replacements {
     const state = kind.prune?.(details.state, clock) ?? details.state
     const bytes = state.length + ENTRY_OVERHEAD_BYTES
     const prefix = BY_ENTRY + kind.labels(state)[0]!.slice(0, 2 * kind.leastPrefixBytes!) + idOf(key)
-    const places = dropped.first === true ? [] : await engine.find(prefix, undefined, MOST_FOR_ENTRY)
-    const kept = places.map((place) => this.keptAt(place))
+    const { listings } = this
+    const kept = listings.get(key) ?? (dropped.first === true ? [] : await this.list(prefix))
+    listings.set(key, kept)
     const { displaced } = details
     const signer = (displaced === undefined ? '' : toHex(sha256(displaced.signer)))
       .slice(0, SIGNER_DIGITS)
@@ -94,7 +102,7 @@ export class Replacements {
     const candidate: Candidate = { slot, bytes: state.length, writtenAtMs, stoodMs, signer }
     const verdict = decide(kept, candidate, dropped.by, displaced && (displaced.owner ? 'owner' : 'grant'))
     if (verdict === undefined) this.spentSlots.set(key, { slot, pauseMs: leastPauseMs(kept, slot) })
-    if (verdict === undefined || kept.length === MOST_FOR_ENTRY || room.bytes < HEADROOM * bytes) return write()
+    if (verdict === undefined || kept.length >= MOST_FOR_ENTRY || room.bytes < HEADROOM * bytes) return write()
 
     const localKey = toHex(sha256(`${key} ${atMs}`, state)) + LOCAL_KIND
     const rest =
@@ -112,7 +120,12 @@ export class Replacements {
       const evicting = verdict.evicted.map((each) => engine.delete(each.key))
       writing = write()
       await Promise.allSettled([storing, writing, ...evicting])
+      listings.delete(key)
       await storing
+      listings.set(key, [
+        ...kept.filter((each) => !verdict.evicted.includes(each)),
+        { ...candidate, key: localKey, reason: verdict.reason },
+      ])
     }
     await quotas.take({ accounts, quotas: charged }, () => ({ bytes, slight: false }), both).catch(unlessNoRoom)
     return writing ?? write()
@@ -150,14 +163,28 @@ export class Replacements {
       }
       if (left > 0) return
     }
-    await Promise.all([...keys].map((key) => engine.delete(key)))
+    await this.delete([...keys])
+  }
+
+  /** Forgets what it knows of the disk. */
+  forget(): void {
+    this.listings = newListings()
+  }
+
+  private async list(prefix: Label): Promise<Listing> {
+    return (await this.parts.engine.find(prefix, undefined, MOST_FOR_ENTRY)).map((place) => this.keptAt(place))
+  }
+
+  private async delete(keys: Key[]): Promise<void> {
+    if (keys.length > 0)
+      await Promise.all(keys.map((key) => this.parts.engine.delete(key))).finally(() => this.forget())
   }
 
   private async free(prefix: Label, isDue: (place: Labelled) => boolean): Promise<void> {
     const { engine } = this.parts
     for (let due: Labelled[] = []; ;) {
       due = (await engine.find(prefix, due.at(-1), PAGE_ENTRIES)).filter(isDue)
-      await Promise.all(due.map(({ key }) => engine.delete(key)))
+      await this.delete(due.map(({ key }) => key))
       if (due.length < PAGE_ENTRIES) return
     }
   }
@@ -176,6 +203,7 @@ export class Replacements {
         const redated = label.slice(0, end - PLACE.timeDigits) + hex(nowMs, PLACE.timeDigits) + label.slice(end)
         await this.store(key, { state, label: redated, author }, accounts?.split(' ') ?? []).catch(unlessNoRoom)
       }
+      this.forget()
     }
   }
 
@@ -240,6 +268,10 @@ function quotasFor(before: Head, writer: Payer | undefined, byAuthor: boolean): 
     bytes: REPAIR_ALLOWANCE_BYTES,
     name: () => 'the trash',
   }))
+}
+
+function newListings(): ByteCache<Listing> {
+  return new ByteCache(LISTINGS_BYTES, ({ length }) => 300 * (1 + length))
 }
 
 function accountLabel(account: string, author: string): Label {
