@@ -1,16 +1,17 @@
 // Whatever a thief removes, prunes or overwrites comes back within the trash period. The tests share one ring.
 import { randomBytes } from 'node:crypto'
-import { setTimeout as sleep } from 'node:timers/promises'
-import { afterAll, beforeAll, describe, expect, test } from 'vitest'
+import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest'
 import { decide } from '../../src/dhash/host/replacement-rule.ts'
+import { BY_ENTRY } from '../../src/dhash/host/replacements.ts'
 import { Author } from '../../src/records/author.ts'
 import { AREAS } from '../../src/records/kind.ts'
 import { pastOf } from '../../src/records/past.ts'
-import { readRecord, RecordStore } from '../../src/records/store.ts'
+import { RecordStore } from '../../src/records/store.ts'
 import { contextOf } from '../../src/records/versions.ts'
 import { WHOLE_RING } from '../../src/ring/id.ts'
 import { createTestnet } from '../../src/service/testnet.ts'
 import { node, ownSpacesOf, sessionOf, testnet, text, withSecret } from '../support/nodes.js'
+import { logOf, moment, NOTHING, overwrite, valueOf } from '../support/undo.js'
 
 const BIG = randomBytes(50_000)
 let ring, owner, laptop
@@ -22,27 +23,9 @@ beforeAll(async () => {
 })
 afterAll(() => ring.stop())
 
-/** A time that is after all writes so far, and before any later one, though dates are whole milliseconds. */
-async function moment() {
-  await sleep(5)
-  const atMs = Date.now()
-  await sleep(5)
-  return atMs
-}
-
 const storeOf = (keys, via = laptop) => new RecordStore(sessionOf(via).dhash, new Author(keys, randomBytes))
 /** A space or a volume, as the holder of a write token has it. */
 const spaceStore = async (space) => storeOf(ownSpacesOf(laptop).openVolume(space.share({ write: true })).keys)
-const logOf = async (volume) => (await Array.fromAsync(volume.log())).map(({ id }) => id)
-const valueOf = async (space, key) => text((await space.records.get(key))?.value)
-const NOTHING = { records: 0, tables: 0, pins: 0, approximate: 0, lost: 0 }
-
-/** Writes any bytes to a record, as altered code can. */
-async function overwrite(store, area, key, value) {
-  const address = store.author.address(area, key)
-  const { versions } = await readRecord(store.dhash, address.id, { what: key })
-  await store.write(address, { value, context: contextOf(versions), ttlMs: Infinity }, { w: 3 })
-}
 
 async function filled(name, by = owner) {
   const volume = await by.volumes.create(name)
@@ -248,6 +231,52 @@ describe('rollback', () => {
 })
 
 describe('what holders keep', () => {
+  const guestOf = async (invite) => withSecret(await node({ invite, listen: [] }))
+  async function fillQuota({ records }) {
+    for (const bytes of [900_000, 100_000, 5000]) {
+      const fill = async () => {
+        for (let count = 0; ; count++) await records.put(`${bytes} ${count}`, randomBytes(bytes))
+      }
+      await expect(fill()).rejects.toThrow(/quota/)
+    }
+  }
+
+  test("a guest at its quota frees nothing of another guest's, and nothing of the owner's", async () => {
+    const [host] = (await testnet(1)).nodes
+    const invite = await host.invite({ role: 'guest', quotaBytes: 500_000 })
+    const [alice, eve] = [await guestOf(invite), await guestOf(invite)]
+    await (await alice.spaces.create('removed')).records.put('key', 'precious')
+    await alice.spaces.remove('removed')
+    const space = await host.spaces.create('shared')
+    const shared = await eve.spaces.open(space.share({ write: true }))
+    await shared.records.put('key', 'theirs')
+    await space.records.put('key', BIG)
+    const before = await moment()
+    await fillQuota(shared)
+    await shared.records.put('key', 'vandal')
+    await expect(shared.records.put('more', randomBytes(900_000))).rejects.toThrow(/quota/)
+    await space.rollback(before)
+    expect(BIG.equals((await space.records.get('key')).value)).toBe(true)
+    await alice.spaces.undelete('removed')
+    expect(await valueOf(await alice.spaces.open('removed'), 'key')).toBe('precious')
+  })
+
+  test('a write that could never fit frees nothing, and a busy record is not listed for each write', async () => {
+    const [host] = (await testnet(1)).nodes
+    const space = await (await guestOf(await host.invite({ role: 'guest', quotaBytes: 500_000 }))).spaces.create('own')
+    await space.records.put('key', 'old')
+    const before = await moment()
+    const find = vi.spyOn(sessionOf(host).replicator.holdings.engine, 'find')
+    for (let count = 0; count < 10; count++) {
+      await space.records.delete('key')
+      await space.records.put('key', 'new')
+    }
+    expect(find.mock.calls.filter(([prefix]) => prefix.startsWith(BY_ENTRY))).toEqual([])
+    await expect(space.records.put('big', randomBytes(900_000))).rejects.toThrow(/quota/)
+    await space.rollback(before)
+    expect(await valueOf(space, 'key')).toBe('old')
+  })
+
   test("it stays within a guest's quota, gives way to live data, and is not shown to a guest", async () => {
     const [host] = (await testnet(1)).nodes
     const guest = await node({ invite: await host.invite({ role: 'guest', quotaBytes: 500_000 }), listen: [] })
@@ -266,15 +295,12 @@ describe('what holders keep', () => {
   test('no flood of writes pushes out the first versions of a slot, and all stay within a bound', () => {
     let kept = []
     for (let write = 0; write < 5000; write++) {
-      const [slot, state] = [Math.floor(write / 30), { length: 2 ** 20 }]
-      const verdict = decide(kept, { by: ['newcomer', 'other', 'self'][write % 3], state }, slot)
+      const state = { slot: Math.floor(write / 30), bytes: 2 ** 20, writtenAtMs: write, stoodMs: 0, signer: 'one' }
+      const verdict = decide(kept, state, ['newcomer', 'other', 'self'][write % 3], 'grant')
       if (verdict !== undefined)
-        kept = [
-          ...kept.filter((each) => !verdict.evicted.includes(each)),
-          { write, slot, reason: verdict.reason, bytes: state.length },
-        ]
+        kept = [...kept.filter((each) => !verdict.evicted.includes(each)), { ...state, write, reason: verdict.reason }]
     }
     expect(kept[0].write).toBe(0)
-    expect(kept.length).toBeLessThanOrEqual(7 * 16 + 8)
+    expect(kept.length).toBeLessThanOrEqual(7 * 16 + 8 + 4)
   })
 })
