@@ -25,6 +25,8 @@ export interface DeviceInfo {
   /** It stores for the ring. */
   member: boolean
   expelled: boolean
+  /** It says that it has erased its keys, as a browser does when its user signs out. */
+  signedOut: boolean
 }
 
 /** The options of `expel`. */

@@ -61,10 +61,19 @@ export async function devices(parts: RosterParts, spaces: OwnSpaces, options: Li
   await exchange.follow([identity().user])
   const { listed, obstacle } = await ownDevices(parts, spaces, options)
   if (obstacle !== undefined && !(obstacle instanceof NotAuthorizedError)) throw obstacle
-  return listed.map(({ chain, about: { peerId, name } }) => {
+  return listed.map(({ chain, about: { peerId, name, signedOutAtMs } }) => {
     const { key, atMs } = chain.device!
     const member = log.roster.admissionsOfDevice(key).length > 0
     const expelled = log.expulsionOf(chain) !== undefined
-    return { id: key, peerId, name, addedAtMs: atMs, self: key === identity().device, member, expelled }
+    return {
+      id: key,
+      peerId,
+      name,
+      addedAtMs: atMs,
+      self: key === identity().device,
+      member,
+      expelled,
+      signedOut: signedOutAtMs !== undefined,
+    }
   })
 }

@@ -27,6 +27,7 @@ import type { Pins, Reclaimed } from '../pins/api.ts'
 import type { Providers } from '../providers/api.ts'
 import type { Records } from '../records/api.ts'
 import type { Renewal, Spaces } from '../spaces/api.ts'
+import { markSignedOut } from '../spaces/devices.ts'
 import { createContents } from '../spaces/space.ts'
 import { OwnSpaces } from '../spaces/spaces.ts'
 import { UpkeepRoutine } from '../spaces/upkeep-routine.ts'
@@ -324,10 +325,13 @@ export class Service implements Ringstore, Startable {
   async signOut(options: SignOutOptions = {}): Promise<void> {
     checkOptions('signOut', options, { force: 'boolean' })
     const { ownSpaces: spaces } = this
-    const { home } = this.running()
+    const { home, session } = this.running()
     const secretIsUnsaved = async (): Promise<boolean> =>
       this.init.secret === undefined && !spaces.secretSeen && (await spaces.secretState()) === 'unsaved'
-    await signOut({ home, secretIsUnsaved, stop: () => this.stop() }, options)
+    // It only labels the device, so a ring that is out of reach holds nothing up.
+    const beforeErasing = (): Promise<void> =>
+      raceSignal(markSignedOut(spaces.lists.keychain), AbortSignal.timeout(STOP_FLUSH_MS)).catch(session.onError)
+    await signOut({ home, secretIsUnsaved, beforeErasing, stop: () => this.stop() }, options)
   }
 
   /** Whether this node has heard that a host is off the roster. */

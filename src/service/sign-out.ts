@@ -8,6 +8,8 @@ export interface SignOutParts {
   home: Pick<Home, 'erase'>
   /** Whether this device may have the only copy of a recovery secret. */
   secretIsUnsaved(): Promise<boolean>
+  /** Runs just before the erasure, while the node still serves. */
+  beforeErasing(): Promise<void>
   stop(): Promise<void>
 }
 
@@ -22,6 +24,7 @@ export async function signOut(parts: SignOutParts, { force = false, signal }: Si
         'Have the user save spaces.secret() first, or sign out with the option "force".',
     )
   }
+  await parts.beforeErasing()
   // If the erasure fails, the node still runs, and the caller can try again.
   await erase()
   await parts.stop()

@@ -81,7 +81,7 @@ export interface Spaces {
   list(options?: ListOptions): Promise<SpaceInfo[]>
   /**
    * Takes a space off the user's list. One of the user's own is `freed` too: its tokens are revoked, and all that is in
-   * it goes to the trash.
+   * it goes to the trash. If the call fails on the way, another finishes it.
    */
   remove(name: string, options?: CallOptions & { w?: number | undefined }): Promise<{ freed: boolean }>
   /**

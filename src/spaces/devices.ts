@@ -10,6 +10,8 @@ export interface DeviceLabel {
   name?: string | undefined
   /** The id of the invite that a client uses, which a thief would have too. */
   invite?: string | undefined
+  /** When it erased its keys. A thief can say so too, so the device stays on the list. */
+  signedOutAtMs?: string | undefined
 }
 
 export type ListedDevice = ListedGrant & { about: DeviceLabel }
@@ -28,6 +30,14 @@ export async function listThisDevice(keychain: Keychain, w?: number, again = fal
     w,
   )
   await user.update({ listed: true })
+}
+
+export async function markSignedOut(keychain: Keychain): Promise<void> {
+  const { host, user, home, identity } = keychain
+  const listed = user.device.listed ? await home.grants.read(identity.device) : undefined
+  if (listed === undefined) return
+  const { label } = await keychain.describe(listed.chain, { ...host.describeDevice(), signedOutAtMs: host.wallMs() })
+  await home.grants.write({ ...listed, label })
 }
 
 /** The oldest first. Expelled ones are among them. */

@@ -18,6 +18,7 @@ import { VolumeNames } from './volume-names.ts'
 /** A record of the home space. Its value is signed with the secret, or a stolen device could have the last copy erased. */
 const SAVED_MARK = 'secret saved'
 const MAX_RENAMES = 100
+const MAX_NAMED = 20
 
 export async function recover(
   spaces: OwnSpaces,
@@ -114,6 +115,8 @@ async function carryOver(
   }
   const exchange = host.exchange()
   await exchange.publish([await exchange.sign(to.keychain.identity.after(openChain(handover)), { succession: true })])
+  const moved = [...listed, ...volumes].slice(0, MAX_NAMED).map(({ name }) => JSON.stringify(name))
+  host.say?.(`What this device had before now belongs to the recovered user: ${moved.join(', ')}.`)
 }
 
 /** The name itself if the new user has no other space by it, and otherwise one such as "notes (2)". */

@@ -11,7 +11,7 @@ import { sleep } from '../time/bell.ts'
 import { readAhead } from '../time/read-ahead.ts'
 import type { Rollback } from './api.ts'
 import type { OpenSpace } from './keychain.ts'
-import { checkName, checkNewName } from './space-names.ts'
+import { checkName, checkNewName, type Name } from './space-names.ts'
 import type { OwnSpaces } from './spaces.ts'
 import type { ListWriteOptions } from './volume-list.ts'
 
@@ -26,27 +26,41 @@ export async function removeSpace(
   options: ListWriteOptions,
 ): Promise<{ freed: boolean }> {
   const name = checkName(given)
-  const found = await spaces.find(name, options.signal)
+  const { w, signal } = options
+  const found = await spaces.find(name, signal).catch(async (error: unknown) => {
+    if (error instanceof NotFoundError && (await finishRemoval(spaces, name, options))) return undefined
+    throw error
+  })
+  if (found === undefined) return { freed: true }
   return spaces.changeLists(options, async ({ keychain, spaces: list, unlisted }) => {
     const space = keychain.open(found.token)
-    if (found.old && (await space.hasVolume(options.signal))) {
+    if (found.old && (await space.hasVolume(signal))) {
       throw new InvalidInputError(
         `The volume "${found.name}" is from the first release, and is kept in that space. Remove the volume first.`,
       )
     }
-    let atMs: number | undefined
-    if (found.own) {
-      await unlisted.flush()
-      atMs = await empty(space, options)
-    }
-    // The list comes last, so that a second try finds the space.
-    await list.remove(name, found, atMs, options)
+    if (found.own) await unlisted.flush()
+    // The list comes before the contents. If the call ends early, an undelete still knows which moment to go back to.
+    await list.remove(name, found, found.own ? await close(space, signal) : undefined, { w, signal })
+    if (found.own) await empty(space, options)
     return { freed: found.own }
   })
 }
 
-/** Revokes every token, and then deletes every record and ends every pin. Returns a time at which all was still there. */
-async function empty({ keys, grants, owner, withStore }: OpenSpace, { w, signal }: ListWriteOptions): Promise<number> {
+/** Empties the last removed space of this name, if an earlier call has left anything in it, and says whether it had. */
+async function finishRemoval(spaces: OwnSpaces, name: Name, options: ListWriteOptions): Promise<boolean> {
+  const { signal } = options
+  const list = (await spaces.listsInUse())?.spaces
+  const last = (await list?.read(name, signal))?.removed.at(-1)
+  if (last === undefined) return false
+  return spaces.changeLists(options, async () => {
+    if ((await list!.all({ signal })).some(({ id }) => id === last.id)) return false
+    return empty(spaces.openVolume(last.token), options)
+  })
+}
+
+/** Revokes every token, and returns a time after which nothing more is written. */
+async function close({ keys, grants, owner, withStore }: OpenSpace, signal: AbortSignal | undefined): Promise<number> {
   const tokens = (await grants.list({ signal })).map(({ chain }) => chain.grant!)
   await owner!.settle(keys.old ? [...tokens, { key: keys.id, write: true }] : tokens)
   return withStore(signal, async (store) => {
@@ -54,12 +68,20 @@ async function empty({ keys, grants, owner, withStore }: OpenSpace, { w, signal 
     await sleep(clock, MARGIN_MS, signal)
     const atMs = Math.floor(store.wallMs())
     await sleep(clock, MARGIN_MS, signal)
-    const ended = readAhead(store.everything(signal), {
+    return atMs
+  })
+}
+
+/** Deletes every record and ends every pin, and says whether there was any. */
+function empty({ withStore }: OpenSpace, { w, signal }: ListWriteOptions): Promise<boolean> {
+  return withStore(signal, async (store) => {
+    let any = false
+    const ends = readAhead(store.everything(signal), {
       admits: (_record, queued) => queued < RECORDS_AT_ONCE,
       load: (record) => end(store, record, { w, signal }),
     })
-    while ((await ended.next()).done !== true);
-    return atMs
+    for await (const ended of ends) any ||= ended
+    return any
   })
 }
 
@@ -67,15 +89,20 @@ async function end(
   store: RecordStore,
   record: Parameters<typeof writePin>[1],
   options: ListWriteOptions,
-): Promise<void> {
+): Promise<boolean> {
   const { name, versions } = record
   const as = newWriter(store)
   if (name[0] === AREAS.pin) {
-    if (endedAtMs(versions, store.dhash.clock) !== undefined) return
+    if (endedAtMs(versions, store.dhash.clock) !== undefined) return false
     const facts = (await unlessBroken(() => factsOf(store, record))) ?? { name: '', node: '', createdAtMs: 0 }
     await writePin(store, record, facts, { ...options, removed: true, as })
-  } else if ((name[0] === AREAS.user || name[0] === AREAS.table) && versions.some(({ value }) => value !== undefined))
+    return true
+  }
+  const hasData =
+    (name[0] === AREAS.user || name[0] === AREAS.table) && versions.some(({ value }) => value !== undefined)
+  if (hasData)
     await store.write(record, { value: undefined, context: contextOf(versions), ttlMs: Infinity, as }, options)
+  return hasData
 }
 
 export async function undeleteSpace(

@@ -1,6 +1,7 @@
 // A user's spaces by name: one record for each name, in the home space. Format 1 kept them in a space of their own, which
 // is still read.
 
+import { fromString } from 'uint8arrays/from-string'
 import { deriveKey } from '../access/cipher.ts'
 import { formatToken, oldTokenOf, parseToken, type Token } from '../access/space-token.ts'
 import { InvalidInputError, RingstoreError } from '../errors.ts'
@@ -9,7 +10,9 @@ import { asFarAsKnown } from '../pins/pins.ts'
 import type { Records, RecordState } from '../records/api.ts'
 import { textOf } from '../records/author.ts'
 import { AREAS } from '../records/kind.ts'
-import { pastOf } from '../records/past.ts'
+import { newWriter, pastOf } from '../records/past.ts'
+import type { RecordStore } from '../records/store.ts'
+import { contextOf, type OpenedVersion } from '../records/versions.ts'
 import { sha256, toHex } from '../ring/hash.ts'
 import type { Keychain } from './keychain.ts'
 import { checkName, conflictName, type Name } from './space-names.ts'
@@ -87,20 +90,14 @@ export class SpaceList {
    * record cannot have taken those from the holders' trash. One that was taken off the list and not emptied has no time.
    */
   async past({ key }: Name, signal: AbortSignal | undefined): Promise<FormerSpace[]> {
-    const versions = await this.keychain.home.withStore(signal, async (store) => {
+    const listings = await this.keychain.home.withStore(signal, async (store) => {
       const { id } = store.author.address(AREAS.user, PREFIX + key)
       const { all } = await pastOf(store, id, { what: 'your list of spaces', signal })
-      return all.flatMap((version) => {
-        try {
-          return { value: JSON.parse(textOf(store.author.valueOf(id, version))) as SpaceListing, writtenAtMs: 0 }
-        } catch {
-          return []
-        }
-      })
+      return listingsIn(store, id, all)
     })
     const found = new Map<string, FormerSpace>()
-    for (const version of versions) {
-      const { spaces, removed } = await this.rowOf({ versions: [version] }, false)
+    for (const value of listings) {
+      const { spaces, removed } = await this.rowOf({ versions: [{ value, writtenAtMs: 0 }] }, false)
       const listed = spaces.map(({ id, listing, token }) => ({ id, name: listing.name, token: formatToken(token) }))
       for (const space of [...listed, ...removed.toReversed()])
         if (!found.has(space.id) && this.keychain.isOwn(this.tokenIn(space.token)!)) found.set(space.id, space)
@@ -170,8 +167,16 @@ export class SpaceList {
       const removed = [...row.removed.filter(({ id }) => id !== space.id), ...gone].slice(-REMEMBERED_REMOVALS)
       return { name: name.shown, ...left?.listing, removed }
     }
-    if (!space.old || atMs !== undefined)
-      await this.records.update<SpaceListing>(PREFIX + name.key, without, { codec: 'json', w, signal })
+    if (!space.old || atMs !== undefined) {
+      await this.keychain.home.withStore(signal, async (store) => {
+        const address = store.author.address(AREAS.user, PREFIX + name.key)
+        const { versions = [] } = (await store.read(address.id, { what: 'your list of spaces', signal })) ?? {}
+        const value = fromString(JSON.stringify(await without(listingsIn(store, address.id, versions))))
+        const draft = { value, context: contextOf(versions), ttlMs: Infinity, as: newWriter(store) }
+        // Full hosts have to take it, or a space could not be removed to make room.
+        await store.write(address, draft, { w, signal, frees: true })
+      })
+    }
     if (space.old) await this.oldRecords!.delete(name.key, { w, signal })
   }
 
@@ -242,4 +247,15 @@ export class SpaceList {
     }
     return own ? keychain.ownersTokenOf(token) : token
   }
+}
+
+/** Leaves out deletions, and whatever is no JSON, as altered code can write. */
+function listingsIn({ author }: RecordStore, id: string, versions: OpenedVersion[]): SpaceListing[] {
+  return versions.flatMap((version) => {
+    try {
+      return [JSON.parse(textOf(author.valueOf(id, version))) as SpaceListing]
+    } catch {
+      return []
+    }
+  })
 }

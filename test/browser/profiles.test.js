@@ -65,6 +65,10 @@ test('each profile has its own identity, spaces and cache, and signing out erase
   expect(await spacesOf(ann)).toEqual([])
   expect((await statusOf(ann)).peerId).not.toBe(ids[0])
   expect(await ann.evaluate((given) => node.spaces.recover(given), secret)).toMatchObject([{ name: 'diary' }])
+  expect(await ann.evaluate(() => node.devices())).toMatchObject([
+    { signedOut: true },
+    { self: true, signedOut: false },
+  ])
   expect(await refusal(ann, { invite, profile: 'Ann', secret })).toMatch(/another recovery secret.*profile/)
   for (const profile of ['', ' ', 7, null, 'x'.repeat(257)])
     expect(await refusal(ann, { invite, profile })).toMatch(/InvalidInputError.*"profile"/)

@@ -197,3 +197,22 @@ test('a file that is being added when a token is revoked goes on under the new k
   await expect(held.files.stat(cid)).rejects.toThrow(/do not open/)
   expect(await space.files.stat(cid)).toMatchObject({ sizeBytes: 2 ** 20 + 10 })
 })
+
+test('a removal that is cut short can be finished, and an undelete brings back what either try deleted', async () => {
+  const space = await owner.spaces.create('halfway')
+  const keys = Array.from({ length: 60 }, (_, index) => `key ${index}`)
+  await Promise.all(keys.map((key) => space.records.put(key, 'value')))
+  const { dhash } = sessionOf(owner)
+  const put = dhash.put.bind(dhash)
+  let left = 30
+  vi.spyOn(dhash, 'put').mockImplementation((...given) =>
+    left-- > 0 ? put(...given) : Promise.reject(new Error('cut short')),
+  )
+  await expect(owner.spaces.remove('halfway')).rejects.toThrow('cut short')
+  vi.restoreAllMocks()
+
+  expect(await owner.spaces.remove('halfway')).toEqual({ freed: true })
+  expect(await Array.fromAsync(space.records.list())).toEqual([])
+  await expect(owner.spaces.remove('halfway')).rejects.toThrow('You have no space named')
+  expect(await owner.spaces.undelete('halfway')).toMatchObject({ records: 60, lost: 0 })
+})

@@ -6,7 +6,7 @@ import type { Roster } from './roster.ts'
 import type { Statement } from './statement.ts'
 
 /** How full the log may be when it takes a statement from each of these. */
-const SHARES = { guests: 1 / 4, clients: 1 / 2, members: 5 / 8, 'the first admin': 1 }
+const SHARES = { guests: 1 / 4, clients: 1 / 2, members: 5 / 8, expulsions: 7 / 8, 'the first admin': 1 }
 /** The part that one device, or one recovery secret, may sign. */
 const SHARE_OF_ONE = 1 / 4
 
@@ -42,13 +42,17 @@ export class LogRoom {
 
   /** Says why there is no room for a statement, if there is none. The roster is needed only once the log is half full. */
   refusalOf(statement: Statement, fromGuest: boolean, roster: () => Roster): string | undefined {
-    const { signer } = statement
+    const { signer, kind } = statement
     if (this.bySigner.get(signer.author.device)?.fits(statement, SHARE_OF_ONE) === false)
       return "This device has signed as much of the ring's access log as one may. Use another of your devices."
     let whose: keyof typeof SHARES = fromGuest ? 'guests' : 'clients'
     if (!fromGuest && !this.total.fits(statement, SHARES.clients)) {
-      if (roster().admins?.rankOf(signer.user) === 0) whose = 'the first admin'
-      else if (roster().admissionsOfDevice(signer.author.device).length > 0) whose = 'members'
+      const rank = roster().admins?.rankOf(signer.user)
+      if (rank !== undefined || roster().hasUser(signer.user)) whose = 'members'
+      // A stolen device that is no admin's can sign neither of these.
+      if (whose === 'members' && kind === 'expulsion' && (rank !== undefined || signer.device === undefined))
+        whose = 'expulsions'
+      if (rank === 0) whose = 'the first admin'
     }
     if (this.total.fits(statement, SHARES[whose])) return undefined
     return `The ring's access log holds ${MAX_STATEMENTS} statements, and the part that ${whose} may fill is full.`

@@ -77,6 +77,11 @@ export class Roster {
     return this.byDevice.get(device) ?? []
   }
 
+  /** Whether any host has been let in as this user's. */
+  hasUser(user: string): boolean {
+    return [...this.byActor.keys()].some((actor) => actor.startsWith(user))
+  }
+
   expulsionOf(host: Host): Statement | undefined {
     return this.admins?.expelledHosts.get(host) ?? this.byOwnUsers.get(host)?.[0]
   }

@@ -20,7 +20,9 @@ export function devicesCommand(program: Command, context: Context): void {
     })
 }
 
-function rowOf({ id, name = '-', member, self, expelled, addedAtMs, peerId = '-' }: DeviceInfo): string[] {
-  const state = [self && 'this device', expelled && 'expelled'].filter(Boolean).join(', ') || 'in use'
+function rowOf({ id, name = '-', member, self, expelled, signedOut, addedAtMs, peerId = '-' }: DeviceInfo): string[] {
+  const state =
+    [self && 'this device', expelled && 'expelled', signedOut && 'says it has signed out'].filter(Boolean).join(', ') ||
+    'in use'
   return [shownKey(id), shownName(name), member ? 'member' : 'client', state, shownTime(addedAtMs), shownName(peerId)]
 }

@@ -27,7 +27,7 @@ export function purgeCommand(program: Command, context: Context): void {
 async function purge(context: Context, given: string, yes: boolean): Promise<void> {
   const plan = await context.call('purge', { params: { user: given, dryRun: true } })
   if (!yes && !plan.purged) {
-    const caution = plan.state === 'client' ? ' That user has never had a host, and may still be using the ring.' : ''
+    const caution = ' Make sure that they are not still using the ring from a client, such as a phone or a browser.'
     await confirm(context, `This deletes all that the user ${shownUser(plan)} stores: ${sizeOf(plan)}.${caution}`)
   }
   // By its key, since a name could come to mean another user while the question is open.

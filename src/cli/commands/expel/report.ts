@@ -71,7 +71,7 @@ function findings({ letIn, invites, shares, undone }: Expelled, sinceMs: number 
       shares.map(({ kept, id, write, space, name }) => [
         fate(kept),
         id,
-        `${write ? 'changes' : 'reads'} ${quote(space)}`,
+        `${write ? 'changes' : 'reads'} ${shownName(quote(space))}`,
         named(name),
       ]),
     ),
@@ -98,6 +98,10 @@ function nextSteps(report: Expelled, sinceMs: number | undefined): string[] {
       (line) => `    ${line}`,
     ),
     ...step(own, 'If it had S3 or WebDAV keys of your other nodes, end them there, with "s3 keys" and "s3 revoke".'),
+    ...step(
+      own && !member && invites.length === 0,
+      'It may still have an invite. Find that with "invite ls", and revoke it.',
+    ),
     ...step(!own, 'If you gave its user tokens, revoke them, with "volume unshare" and "space unshare".'),
     ...step(
       heldTokens.length > 0,
