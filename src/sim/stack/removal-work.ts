@@ -57,7 +57,8 @@ export class RemovalWork implements Workload {
     const { timeline } = this.context.world
     const scratch = timeline.pick(this.volumes.filter(({ token }) => token !== undefined).slice(-RECENT))!
     const action = timeline.random()
-    if (action < 0.06) await this.create(user)
+    // A token ends with the device that made it, so one that is going to be expelled makes none.
+    if (action < 0.06 && user.machine.loyalty === 'honest') await this.create(user)
     else if (action < 0.12) await this.remove(user, scratch)
     else if (action < 0.2 && scratch.removalTried) await this.undelete(user, scratch)
     else if (action < 0.4) await this.look(user, scratch)
