@@ -5,11 +5,20 @@ import type { Pass } from '../access/grant.ts'
 import { RING } from '../access/log/access-log.ts'
 import { Binding } from '../access/pb/authority.ts'
 import { bindingOf, sponsor } from '../membership/admission.ts'
+import type { InviteBook } from '../membership/invite-book.ts'
+import type { NodeAccess } from '../membership/node-access.ts'
 import { wireAddress } from '../net/method-codes.ts'
 import { UnreachableError, type Method } from '../net/rpc.ts'
 import { sha256, toHex } from '../ring/hash.ts'
-import type { Member } from '../ring/member.ts'
-import type { Machine, Process } from './machine.ts'
+import type { Host, Member } from '../ring/member.ts'
+import type { Endpoint } from './network.ts'
+
+/** What this needs of a machine's process. */
+interface Process {
+  endpoint: Endpoint
+  access: NodeAccess
+  inviteBook: InviteBook | undefined
+}
 
 const INVITE_ID_BYTES = 8
 
@@ -33,7 +42,10 @@ export function serveGreetings({ endpoint, access }: Pick<Process, 'endpoint' | 
 }
 
 /** Has a member list a new invite. It never ends if that member stops first. */
-export async function invite({ inviteBook, access }: Process, { host, client }: Machine): Promise<Pass> {
+export async function invite(
+  { inviteBook, access }: Process,
+  { host, client }: { host: Host; client: boolean },
+): Promise<Pass> {
   const maker = access.identity().device
   const terms = { invite: toHex(sha256(host, maker).subarray(0, INVITE_ID_BYTES)), maker, expiresAtMs: Infinity }
   const unused = { bearer: new Uint8Array(0), claim: undefined, replicas: 0, repairDelayMs: 0 }
