@@ -20,6 +20,8 @@ import type { SpaceGuard } from './space-guard.ts'
 import { randomnessOf, type SpaceHost } from './space.ts'
 
 const GRANTS_AT_ONCE = 32
+/** More than a user has devices at work at once. A thief may have filled a grant's record with others. */
+const MAX_UNKNOWN_WRAPS = 32
 /** So that a statement stays well within its limit. */
 const KEYS_IN_STATEMENT = 16_384
 
@@ -192,8 +194,13 @@ export class SpaceOwner {
     )
   }
 
+  /**
+   * A wrap whose key this device lacks stays. It is from a device that began an epoch at the same time, and may be all
+   * that is left of that key.
+   */
   private async withWraps(grant: ListedGrant, keys: Uint8Array[]): Promise<ListedGrant> {
-    const wraps = new Map<string, Uint8Array>()
+    const unknown = [...grant.wraps].filter(([id]) => this.space.keys.cipher?.keyOf(id) === undefined)
+    const wraps = new Map(unknown.slice(-MAX_UNKNOWN_WRAPS))
     for (const key of keys) {
       const id = epochIdOf(key)
       wraps.set(id, grant.wraps.get(id) ?? (await this.space.guard.epochKeys!.wrap(grant.grantee.wrapKey, key)))
