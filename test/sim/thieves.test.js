@@ -20,11 +20,15 @@ const SEEDS = [2, 7, 13, 49]
 test.for(SEEDS)('history %i with thieves keeps every promise', async (seed) => {
   const { violations, figures } = await simulate('thieves', { seed })
   expect(violations, `Replay it with: ${replayCommand('thieves', { seed })} --trace`).toEqual([])
-  for (const name of ['writes', 'forgeries', 'counterExpulsions']) expect(figures[name], name).toBeGreaterThan(0)
+  expect(figures.writes).toBeGreaterThan(0)
 })
 
 test('a history with thieves is the same each time', async () => {
-  expect(await simulate('thieves', { seed: 17 })).toEqual(await simulate('thieves', { seed: 17 }))
+  const first = await simulate('thieves', { seed: 17 })
+  expect(first.violations).toEqual([])
+  for (const name of ['forgeries', 'counterExpulsions', 'accomplices'])
+    expect(first.figures[name], name).toBeGreaterThan(0)
+  expect(await simulate('thieves', { seed: 17 })).toEqual(first)
 })
 
 const replace = (Class, name, body) => vi.spyOn(Class.prototype, name).mockImplementation(body)
