@@ -13,7 +13,7 @@ import { Absence } from './absence.ts'
 import type { Piece } from './arc-map.ts'
 import { catchUp } from './catch-up.ts'
 import { lossIdOf, sourcesFor, tidied, withWhole } from './copy-set.ts'
-import { newLife, CountedHosts, unasked } from './counted-hosts.ts'
+import { matches, newLife, CountedHosts, unasked } from './counted-hosts.ts'
 import { DamageWatch } from './damage-watch.ts'
 import { MAX_OPEN_LOSSES, QUICK_ROUNDS, REPORT_WAIT_MS, REVIEW_MS, SLOWEST_RECHECK_MS } from './limits.ts'
 import { LossBook } from './loss-book.ts'
@@ -139,6 +139,13 @@ export class Custody {
   mustHearInAnyArc(): Host[] {
     const kept = [...this.trackedArcs].flatMap(({ arc, kept }) => (kept ? this.records.within(arc) : []))
     return [...new Set(kept.flatMap(({ arc }) => this.mustHear(arc.through)))]
+  }
+
+  /** Whether the record counts on this host to have every entry at an id. */
+  countsAsWhole(id: Id): boolean {
+    const self = this.countedHosts.of(this.parts.ring.self!.host)
+    const isSelf = ({ host, life }: CountedHost): boolean => host === self.host && matches(life, self.life)
+    return this.records.at(id)?.copySets.some(({ whole }) => whole.some(isSelf)) === true
   }
 
   /** Waits a little while this host keeps an arc whose loss it has yet to list, so that no report passes it over. */

@@ -99,7 +99,7 @@ export class Replicator {
     this.holdings = holdings
     this.watchers = new Watchers(this.parts)
     this.sync = new Sync(this.parts)
-    this.handoff = new Handoff(this.parts)
+    this.handoff = new Handoff(this.parts, { countsAsWhole: (id) => this.custody.countsAsWhole(id) })
     this.custody = new Custody(this.parts, this.sync)
     this.scrub = scrubber(this.parts)
     const onSurplus = (): void => this.handoff.nudge()

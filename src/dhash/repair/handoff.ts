@@ -51,7 +51,10 @@ export class Handoff {
   /** The keys of each offer that this host is answering now. */
   private readonly answering = new Set<Set<Key>>()
 
-  constructor(private readonly parts: HostParts) {
+  constructor(
+    private readonly parts: HostParts,
+    private readonly custody: { countsAsWhole(id: Id): boolean },
+  ) {
     this.routine = new Routine(parts, { everyMs: SYNC_MS, gatherMs: GATHER_MS, run: () => this.run() })
     parts.peers.handle(OFFER, (request, caller) => this.answer(request, caller))
   }
@@ -176,7 +179,14 @@ export class Handoff {
 
     // While the offers were out, one of these hosts may have come to want more copies.
     const newest = (): Member[] => successors.map((member) => ring.sighting(member.host)?.member ?? member)
+    // After `n` is lowered, the holders that are left may fail before they have struck this host off the custody record.
+    // It would then vouch for entries that it has dropped. A host in the scope is told when the record changes.
+    const changed = self.replicas !== undefined || placement.forProofs(successors).length > 1
+    // A returning holder may not change the record, and cannot settle until this host is empty.
+    const canStrikeOff = actingHolders.some(({ phase }) => phase !== 'returning')
+    const awaitsRecord = changed && canStrikeOff && !leaving && includes(placement.scope(successors), self)
     const allowed = (key: Key): boolean =>
+      !(awaitsRecord && this.custody.countsAsWhole(idOf(key))) &&
       placement.forWrites(newest())[0].replicas <= replicas &&
       ring.self!.number === self.number &&
       !ring.cutOff &&
