@@ -20,6 +20,8 @@ const SHORT_CONTEXT_DOTS = 2
 const REMEMBERED_LONG_CONTEXTS = 128
 /** The same write so long after it last failed, or after half its lifetime, is meant afresh. */
 const RETRY_MS = 10 * MINUTE_MS
+/** Bounds what a retry adds to its context. Tries add up only if each follows a change of the clock or another write. */
+const MAX_REPLACED_ATTEMPTS = 8
 /** How far a write's date may run ahead of the clock in order to follow that of the write before it. */
 const MAX_LEAD_MS = MINUTE_MS
 const NOTHING = new Uint8Array(0)
@@ -44,8 +46,10 @@ export interface UnsignedVersion {
 
 /** What, besides its draft, makes a version the one that it is. */
 type Stamp = Pick<OpenedVersion, 'dot' | 'expiresAtMs'>
+/** One try at a write, and the earlier tries that it replaces because it could not be the same version as they. */
+type Attempt = Stamp & { replaces: Dot[] }
 /** With when it last failed, by the clock that never jumps. */
-type Failed = Stamp & { at: number }
+type Failed = Attempt & { at: number }
 type Time = Pick<Clock, 'now' | 'wallMs'>
 
 /** Turns a space's keys and values into what its holders store, and back. */
@@ -97,9 +101,9 @@ export class Author {
     send: (version: OpenedVersion) => Promise<T>,
   ): Promise<T> {
     this.keys.signer()
-    const stamp = this.retried(id, draft, clock) ?? this.stamp(id, draft, clock.wallMs())
+    const stamp = this.attempt(id, draft, clock)
     try {
-      const sent = await send(await this.sign(id, draft, stamp))
+      const sent = await send(await this.sign(id, covering(draft, stamp.replaces), stamp))
       this.remember(id, sent.context)
       return sent
     } catch (error) {
@@ -140,15 +144,25 @@ export class Author {
     return { ...fields, claim, value, signature: await sign(this.keys.signer(), 'version', signedBytes(id, claim)) }
   }
 
-  private retried(id: Id, draft: UnsignedVersion, clock: Time): Failed | undefined {
+  /**
+   * A retry that needs a new date is a new version. The failed one may have been stored, so the retry replaces it.
+   * Otherwise the value would be there twice, and a deletion with the retry's receipt would leave one of the two.
+   */
+  private attempt(id: Id, draft: UnsignedVersion, clock: Time): Attempt {
+    const failed = this.takeFailed(id, draft)
+    if (failed !== undefined && mayRepeat(failed, draft, clock)) return failed
+    // A caller that gives the dot also decides what it replaces.
+    const earlier = failed === undefined || draft.as !== undefined ? [] : [failed.dot, ...failed.replaces]
+    const replaces = contextOf([], earlier).dots.slice(0, MAX_REPLACED_ATTEMPTS)
+    return { ...this.stamp(id, covering(draft, replaces), clock.wallMs()), replaces }
+  }
+
+  private takeFailed(id: Id, draft: UnsignedVersion): Failed | undefined {
     if (this.failed.size === 0) return undefined
     const name = summarize(id, draft)
-    const stamp = this.failed.get(name)
+    const failed = this.failed.get(name)
     this.failed.delete(name)
-    if (stamp === undefined || clock.now() - stamp.at >= RETRY_MS) return undefined
-    // It may have failed because it was dated ahead, by a time that has since been put right.
-    const ageMs = clock.wallMs() - stamp.dot.atMs
-    return ageMs > -MAX_DATE_SKEW_MS && ageMs < Math.abs(draft.ttlMs) / 2 ? stamp : undefined
+    return failed
   }
 
   private stamp(series: string, { context, ttlMs, as }: UnsignedVersion, wallMs: number): Stamp {
@@ -167,6 +181,20 @@ export class Author {
     this.lastWrites.set(series, dot)
     return { dot, expiresAtMs }
   }
+}
+
+function mayRepeat({ at, dot }: Failed, { ttlMs }: UnsignedVersion, clock: Time): boolean {
+  // It may have failed because it was dated ahead, by a time that has since been put right.
+  const ageMs = clock.wallMs() - dot.atMs
+  return clock.now() - at < RETRY_MS && ageMs > -MAX_DATE_SKEW_MS && ageMs < Math.abs(ttlMs) / 2
+}
+
+/** The draft, with a context that also covers these writes. */
+function covering(draft: UnsignedVersion, dots: Dot[]): UnsignedVersion {
+  if (dots.length === 0) return draft
+  const { context } = draft
+  const writes = dots.map((dot) => ({ dot, context: context.dots, archives: context.archives }))
+  return { ...draft, context: contextOf([...writesOf(context), ...writes]) }
 }
 
 export function keyBytes(key: string): Uint8Array {
