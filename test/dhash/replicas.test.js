@@ -3,6 +3,7 @@ import { expect, test, vi, afterEach } from 'vitest'
 import { BLOCK, PIN_BYTES } from '../../src/blocks/kind.ts'
 import { idOf, keyOf } from '../../src/dhash/entry.ts'
 import { Fetcher } from '../../src/dhash/repair/fetcher.ts'
+import { createRecords } from '../../src/records/records.ts'
 import { sha256, toHex } from '../../src/ring/hash.ts'
 import { BlockTraffic } from '../../src/sim/block-traffic.ts'
 import { converge } from '../../src/sim/checks.ts'
@@ -93,4 +94,23 @@ test.for([1, 2])('a ring whose hosts are all full can go down to %i', async (rep
   expect(world.replicas.most).toBe(replicas)
   expect(await traffic.readAll()).toEqual([])
   expect(world.violations).toEqual([])
+})
+
+test('a put that cannot see the version on a host that was written off is degraded', async () => {
+  const world = new World(1, { replicas: 1, positions: 1, repairDelayMs: 20_000 })
+  await world.populate(5)
+  const { timeline, machines, ledger } = world
+  const [first, second] = machines.map(({ process }) => createRecords(process.withStore))
+  const keys = Array.from({ length: 30 }, (_, index) => `key ${index}`)
+  const putAll = (records) => timeline.finish(Promise.all(keys.map((key) => records.put(key, 'value'))), 60_000)
+  await putAll(first)
+  await timeline.run(10_000)
+  const heldBy = ({ host }) => [...ledger.entries()].filter(([, { on }]) => on.has(host)).length
+  const [away] = machines.slice(2).sort((a, b) => heldBy(b) - heldBy(a))
+  const unseen = heldBy(away)
+  expect(unseen).toBeGreaterThan(0)
+  away.crash(true)
+  await timeline.run(120_000)
+  expect(machines[1].process.chord.sighting(away.host).standing).toBe('lost')
+  expect((await putAll(second)).filter(({ degraded }) => degraded)).toHaveLength(unseen)
 })

@@ -114,10 +114,17 @@ export function serveEntries(
       includes(placement.writeHosts(anywhere ? [ring.self!] : successors), ring.self!) &&
       (!limited || anywhere || needed(placement.holders(successors)))
 
+    // To accept a `replacing` put is to say that there is no other version, so it stands in for a read. A holder cannot
+    // say that while the only copies may be on other hosts, as when it has taken the place of one that was written off.
+    const vouches = (successors: Member[]): boolean =>
+      ring.self!.phase === 'settled' &&
+      includes(placement.holders(successors), ring.self!) &&
+      custody.mustHear(idOf(key)).length === 0
+
+    if (replacing) await custody.load()
     let successors = ring.successors(idOf(key))
     let outcome = ELSEWHERE
-    if (replacing && !(ring.self!.phase === 'settled' && includes(placement.holders(successors), ring.self!)))
-      outcome = BEHIND
+    if (replacing && !vouches(successors)) outcome = BEHIND
     else if (takes(successors)) {
       const flushed = await holdings
         .merge(key, { state, body }, { replacing, frees, payer })
@@ -128,7 +135,8 @@ export function serveEntries(
       // Check again after the flush. A joiner may have pushed this host out of the write hosts meanwhile, found it
       // empty, and settled. Readers could then miss this copy, so it must not be acknowledged.
       successors = ring.successors(idOf(key))
-      if (takes(successors)) outcome = flushed ? FLUSHED : replacing ? BEHIND : SEND_BODY
+      if (replacing && !(flushed && vouches(successors))) outcome = BEHIND
+      else if (takes(successors)) outcome = flushed ? FLUSHED : SEND_BODY
       const holders = placement.holders(successors)
       if (flushed && !includes(holders, ring.self!) && placement.live(holders).length === holders.length) onSurplus()
     }
