@@ -108,3 +108,17 @@ export function acknowledgeWipes(world: World): void {
   )
   if (waiting !== undefined && ringProblem(world) === undefined) waiting.book.acknowledge().catch(world.onError)
 }
+
+/**
+ * Plays a user who gives a client a host's address. Hosts do not call clients, so one cannot find the ring alone once
+ * every host that it knew has moved or gone. Any other client gets no help.
+ */
+export function redirectStrandedClients(world: World): void {
+  const members = world.members()
+  for (const { client, process } of world.machines) {
+    if (!client || process === undefined) continue
+    const { chord } = process
+    if (!members.some(({ host, address }) => chord.view.table.get(host)?.member.addresses[0]?.[0] === address))
+      chord.observe(members[0]!.process!.chord.self!).catch(world.onError)
+  }
+}

@@ -1,6 +1,8 @@
 // The simulator's own judgement of where the copies are, in races that no host can prevent.
 import { expect, test } from 'vitest'
 import { BlockTraffic } from '../../src/sim/block-traffic.ts'
+import { Faults } from '../../src/sim/faults.ts'
+import { Facts } from '../../src/sim/stack/facts.ts'
 import { World } from '../../src/sim/world.ts'
 
 test('a receipt that a paused writer gets after the ring has shrunk to one is not called false', async () => {
@@ -32,4 +34,25 @@ test.for([
   ledger.watcher(giver).onDelete(key)
   expect(ledger.of(key).lostToFault).toBe(handedOn)
   expect(world.violations).toHaveLength(violations)
+})
+
+test.for([
+  ['has to be reported', false],
+  ['is no loss if a further copy was on its way', true],
+])('the death of all three hosts that have an entry %s', async ([, arrives]) => {
+  const world = new World(1, { positions: 1 })
+  await world.populate(5)
+  const { timeline, machines, ledger } = world
+  const facts = new Facts(world)
+  const traffic = new BlockTraffic(world)
+  await traffic.fill(1)
+  await timeline.run(5000)
+  const [{ key }] = traffic.written
+  const { on } = ledger.of(key)
+  const survivor = machines.find(({ host }) => !on.has(host))
+  for (const machine of machines.filter(({ host }) => on.has(host))) new Faults(world).kill(machine)
+  await timeline.run(3000)
+  if (arrives) ledger.watcher(survivor).onPut(key)
+  await timeline.run(5000)
+  expect(facts.allCopiesLostAtOnce).toBe(!arrives)
 })

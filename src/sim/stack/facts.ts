@@ -1,10 +1,14 @@
 import { equals } from 'uint8arrays/equals'
 import { BLOCK } from '../../blocks/kind.ts'
 import { idOf, keyOf } from '../../dhash/entry.ts'
+import { SECOND_MS } from '../../limits.ts'
 import type { Host } from '../../ring/member.ts'
 import type { Key } from '../../storage/engine.ts'
 import type { World } from '../world.ts'
 import { CLOCK_ERROR_MS } from './periods.ts'
+
+/** The network holds a message up for three seconds at most, so a copy that was sent before a fault is flushed by then. */
+const IN_FLIGHT_MS = 4 * SECOND_MS
 
 /**
  * Records the events that no program could make up for, such as the destruction of a last copy. Only such an event
@@ -18,7 +22,7 @@ export class Facts {
    */
   readonly destroyedAt = new Map<Key, number>()
   /**
-   * One fault destroyed every copy of a fully replicated entry, and no new copy was waiting to be flushed. This excuses
+   * One fault destroyed every copy of a fully replicated entry, and no new copy was on its way to a disk. This excuses
    * nothing: it is a loss that the hosts can detect, so every one of them must report it.
    */
   allCopiesLostAtOnce = false
@@ -79,7 +83,8 @@ export class Facts {
     )
     const [destroyed, ...others] = (await Promise.all(heads)).map((head) => head!.state)
     // By now the fault has struck all its hosts, so only a survivor's copy counts.
-    this.allCopiesLostAtOnce ||= tookAll && !machines.some(({ process }) => process?.disk.unflushed.has(key) === true)
+    if (tookAll && !machines.some(({ process }) => process?.disk.unflushed.has(key) === true))
+      timeline.after(IN_FLIGHT_MS, () => (this.allCopiesLostAtOnce ||= ledger.of(key).on.size === 0))
     // If merging the destroyed copy into the surviving ones would change them, it held something that they lack.
     const left = others.reduce((a, b) => kind.merge(a, b), others[0]!) as Uint8Array | undefined
     if (left === undefined || !equals(kind.merge(left, destroyed!), left)) this.destroyedAt.set(key, timeline.now())

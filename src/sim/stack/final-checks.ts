@@ -5,7 +5,7 @@ import { messageOf, NotFoundError, UnavailableError } from '../../errors.ts'
 import { DAY_MS, MINUTE_MS, SECOND_MS } from '../../limits.ts'
 import { toHex } from '../../ring/hash.ts'
 import { sleep } from '../../time/bell.ts'
-import { acknowledgeWipes, converge, forgetTheDead } from '../checks.ts'
+import { acknowledgeWipes, converge, forgetTheDead, redirectStrandedClients } from '../checks.ts'
 import type { World } from '../world.ts'
 import type { Facts } from './facts.ts'
 import { hostsReporting } from './operator.ts'
@@ -57,6 +57,7 @@ export class FinalChecks {
       const asleep = world.machines.find(({ process, awake }) => process?.serving === true && !awake)
       return asleep === undefined ? userPool.unfinished() : `${asleep.host} is still asleep`
     })
+    redirectStrandedClients(world)
     // Wrong clocks may have been set right a moment ago. A host would see that correction and the leap below as one
     // jump, and count none of it as time that has passed. So the hosts get time to notice the correction first.
     if (this.facts.clockJumped) await world.timeline.run(2 * STEP_MS)
