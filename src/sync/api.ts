@@ -1,4 +1,12 @@
-import type { Receipt, VolumeChange, VolumeCheck, VolumeEntry, VolumeInfo, VolumeOutcome } from '../index.ts'
+import type {
+  EntryOrigin,
+  Receipt,
+  VolumeChange,
+  VolumeCheck,
+  VolumeEntry,
+  VolumeInfo,
+  VolumeOutcome,
+} from '../index.ts'
 import type { Clock } from '../time/clock.ts'
 
 /** What `lstat` says of an entry. The time of change shows an edit that has put the other time back. */
@@ -56,9 +64,7 @@ export interface ListingQuery {
   expected: string[]
 }
 
-export interface ListedEntry extends VolumeEntry {
-  newer?: boolean | undefined
-}
+export type ListedEntry = VolumeEntry & EntryOrigin
 
 /** What is known of the state that was listed. */
 export interface ListedState {

@@ -186,13 +186,22 @@ export class Comparison {
     const { remote, local, synced, parts } = this
     const state = await parts.volume.list(
       queryFor(synced),
-      ({ path, type, size, mode, mtimeMs, version, target, newer }) => {
+      ({ path, type, size, mode, mtimeMs, version, target, newer, resends, amongLost }) => {
         try {
           namesToStore(path || '/')
         } catch (error) {
           return void this.unfit.set(path, messageOf(error).replace('Cannot store', 'Refusing to write'))
         }
-        remote.set(type === 'folder' ? `${path}/` : path, { size, mode, mtimeMs, version, target, newer })
+        remote.set(type === 'folder' ? `${path}/` : path, {
+          size,
+          mode,
+          mtimeMs,
+          version,
+          target,
+          newer,
+          resends,
+          amongLost,
+        })
         checkCount(remote.size)
         progress({ done: remote.size })
       },

@@ -152,21 +152,25 @@ function* partsOf(
   if (local === undefined)
     return yield isFolderKey(key) ? { type: 'removeFolder', path } : { type: 'remove', path, replaces }
   const { mtimeMs, target } = local
-  if (isFolderKey(key)) return yield { type: 'folder', path, mode: modeToPush(comparison, key), mtimeMs }
+  const resends = (comparison.onlyLacking.has(key) && comparison.synced.entries.get(key)?.version) || undefined
+  if (isFolderKey(key)) return yield { type: 'folder', path, mode: modeToPush(comparison, key), mtimeMs, resends }
   if (target !== undefined) {
     hashes.set(key, hashOfLink(target))
-    return yield { type: 'symlink', path, mode: local.mode, mtimeMs, replaces, target }
+    return yield { type: 'symlink', path, mode: local.mode, mtimeMs, replaces, resends, target }
   }
 
   const diskPath = comparison.diskPath(key)
   let reason: string | undefined
+  const scanned = { ...local }
   try {
     // It may have changed since the scan, which does no harm.
     Object.assign(local, stampAt(fs, diskPath))
   } catch {
     // Opening it fails too, and gives the cause.
   }
-  yield { type: 'file', path, mode: modeToPush(comparison, key), mtimeMs: local.mtimeMs, replaces }
+  const header = { type: 'file', path, mode: modeToPush(comparison, key), mtimeMs: local.mtimeMs, replaces } as const
+  // An edit since the scan is a new write, which no other folder may delete.
+  yield sameStamp(scanned, local) ? { ...header, resends } : header
   const hash = newHash()
   try {
     for (const piece of fs.read(diskPath)) {

@@ -5,12 +5,16 @@
  * So a folder keeps the checkpoint of the newest state that it has seen. If the volume no longer includes that, each
  * entry on which the two differ is marked as lost. A pull leaves such an entry alone, and a push sends it. The marks are
  * saved, so the folder can then follow the volume's present state, and still knows what it owes after an interruption.
+ *
+ * Such a folder cannot tell a lost entry from one that someone has deleted meanwhile. So its push says which version it
+ * sends again, and a folder that has seen that version deleted or replaced does not take it for a new write.
  */
 import type { ListedEntry, ListedState, ListingQuery } from './api.ts'
 import { isFolderKey } from './entries.ts'
 import { OUT_OF_REACH, shortened, WRITTEN_AGAIN, type SyncedEntry, type SyncState } from './sync-state.ts'
 
-type ListedVersions = Map<string, Pick<ListedEntry, 'version' | 'newer'>>
+type ListedVersion = Pick<ListedEntry, 'version' | 'newer' | 'resends' | 'amongLost'>
+type ListedVersions = Map<string, ListedVersion>
 
 export function queryFor({ marks: { listed, newest, missed } }: SyncState): ListingQuery {
   return { since: listed, expected: [newest, missed].filter((checkpoint) => checkpoint !== undefined) }
@@ -26,7 +30,8 @@ export function markLosses(
   const { newest, missed } = synced.marks
   const { expected } = queryFor(synced)
   const includes = (checkpoint: string): boolean => state.included[expected.indexOf(checkpoint)] === true
-  if (missed !== undefined && includes(missed)) forgetLosses(synced)
+  // A state that has lost rows may include every commit, and still lack what was marked.
+  if (missed !== undefined && includes(missed) && state.damage === undefined) forgetLosses(synced)
   const hadLosses = hasLosses(synced)
   // A state from before folders kept checkpoints proves nothing, so any reason for doubt counts.
   const behind = newest === undefined ? synced.entries.size > 0 && (state.stale || ringHasLost) : !includes(newest)
@@ -34,8 +39,10 @@ export function markLosses(
 
   for (const [key, entry] of synced.entries) {
     const there = listed.get(key)
-    // Where rows are lost and no commit is, a version from a later commit is an ordinary change.
-    const { next, lost } = classify(key, entry, there, behind || (inDoubt && there?.newer !== true))
+    // Where rows are lost and no commit is, a version from a later commit is an ordinary change. But among the lost
+    // rows its writer may never have seen this folder's version, which would then have stayed beside it.
+    const isOrdinary = there?.newer === true && there.amongLost !== true
+    const { next, lost } = classify(key, entry, there, behind || (inDoubt && !isOrdinary))
     if (next !== entry.next || lost !== entry.lost) synced.set(key, { ...entry, next, lost })
   }
   for (const [key, cameBackAs] of deletionsIn(synced)) {
@@ -48,7 +55,8 @@ export function markLosses(
     } else {
       // A version that is older than the last listing is no new write. It has come back, whether with a rollback or
       // because the chunk with its deletion was lost.
-      synced.setDeleted(key, there.newer === false ? there.version : WRITTEN_AGAIN)
+      const cameBack = there.newer === false || resendsOneOf(there, synced.deletedVersions.get(key))
+      synced.setDeleted(key, cameBack ? there.version : WRITTEN_AGAIN)
     }
   }
 
@@ -62,12 +70,13 @@ export function markLosses(
 function classify(
   key: string,
   { version, next, lost, earlier }: SyncedEntry,
-  there: Pick<ListedEntry, 'version' | 'newer'> | undefined,
+  there: ListedVersion | undefined,
   inDoubt: boolean,
 ): Pick<SyncedEntry, 'next' | 'lost'> {
   const now = there?.version ?? ''
   if (version === '' || now === version) return {}
   if (lost !== undefined || now === next) return { next, lost }
+  if (resendsOneOf(there, earlier)) return { lost: now }
   if (!inDoubt) return { next: now }
   // The last listing had the folder's own version here, so a version that was written before that listing is an earlier one.
   if (there?.newer === false && next === undefined) return { lost: now }
@@ -75,6 +84,10 @@ function classify(
   if (earlier?.includes(shortened(now)) === true) return { lost: now }
   // Any other may be someone's work, so both are kept. A folder has no content to keep.
   return there !== undefined && isFolderKey(key) ? { next: now } : { lost: '' }
+}
+
+function resendsOneOf(there: ListedVersion | undefined, versions: string[] = []): boolean {
+  return there?.resends !== undefined && versions.includes(shortened(there.resends))
 }
 
 /** A copy, since setting a deletion moves it to the end of the map, where a loop would meet it again. */

@@ -46,7 +46,10 @@ export const WRITTEN_AGAIN = '*'
 export const OUT_OF_REACH = '?'
 
 /** An entry, a deletion, a key that is forgotten, or the marks. */
-type Line = [key: string, synced: SyncedEntry] | [key: string, synced: null, cameBackAs?: string] | StateMarks
+type Line =
+  | [key: string, synced: SyncedEntry]
+  | [key: string, synced: null, cameBackAs?: string, versions?: string[]]
+  | StateMarks
 
 /** Enough of a version to tell it from the few others of one file. */
 export function shortened(version: string): string {
@@ -75,6 +78,8 @@ export class SyncState {
    * back, or one of the marks `WRITTEN_AGAIN` and `OUT_OF_REACH`.
    */
   readonly deletions = new Map<string, string>()
+  /** For those keys, the starts of the last few versions that this folder had. */
+  readonly deletedVersions = new Map<string, string[]>()
   marks: StateMarks = {}
   private readonly path: string
   /** Format 1 also named a state after the time in the volume's root row. That row can be lost, and written again. */
@@ -133,7 +138,8 @@ export class SyncState {
   }
 
   setDeleted(key: string, cameBackAs = ''): void {
-    this.add([key, null, cameBackAs])
+    const versions = earlierThan('', this.entries.get(key)) ?? this.deletedVersions.get(key)
+    this.add([key, null, cameBackAs, versions ?? []])
   }
 
   mark(changes: StateMarks): void {
@@ -151,7 +157,12 @@ export class SyncState {
     const { fs, clock, dataDir } = this.parts
     if (this.readOnly || this.lines <= 2 * (this.entries.size + this.deletions.size + 1)) return
     const fresh = `${this.path}.${randomHex(clock, 8)}`
-    const deletions = Array.from(this.deletions, ([key, cameBackAs]): Line => [key, null, cameBackAs])
+    const deletions = Array.from(this.deletions, ([key, cameBackAs]): Line => [
+      key,
+      null,
+      cameBackAs,
+      this.deletedVersions.get(key) ?? [],
+    ])
     try {
       await this.append(fresh, [this.marks, ...this.entries, ...deletions])
       fs.rename(fresh, this.path)
@@ -196,15 +207,21 @@ export class SyncState {
   private apply(line: Line): void {
     this.lines++
     if (!Array.isArray(line)) return void (this.marks = line)
-    const [key, synced, cameBackAs] = line
-    this.deletions.delete(key)
+    const [key, synced, cameBackAs, versions = []] = line
+    this.forgetDeletion(key)
     if (synced) return void this.entries.set(key, synced)
     this.entries.delete(key)
     if (cameBackAs !== undefined) this.deletions.set(key, cameBackAs)
+    if (versions.length > 0) this.deletedVersions.set(key, versions)
     if (this.deletions.size <= MAX_REMEMBERED_DELETIONS) return
     // A tenth goes at once, as finding a map's first key is slow after many have been deleted.
     const oldest = [...this.deletions.keys()].slice(0, MAX_REMEMBERED_DELETIONS / 10)
-    for (const forgotten of oldest) this.deletions.delete(forgotten)
+    for (const forgotten of oldest) this.forgetDeletion(forgotten)
+  }
+
+  private forgetDeletion(key: string): void {
+    this.deletions.delete(key)
+    this.deletedVersions.delete(key)
   }
 
   private async append(path: string, lines: (Line | string)[]): Promise<void> {

@@ -81,6 +81,8 @@ export type VolumeChange = EntryOptions & {
    * stays. The new file or link is then written beside it as a conflict copy, and a removal does nothing.
    */
   replaces?: string | null | undefined
+  /** The version that the caller had from this path, if it writes the entry only because the volume seems to have lost it. */
+  resends?: string | undefined
 } & (
     | { type: 'file'; content: FileContent }
     | { type: 'symlink'; target: string }
@@ -88,6 +90,16 @@ export type VolumeChange = EntryOptions & {
     | { type: 'remove' }
     | { type: 'removeFolder' }
   )
+
+/** What a walk with `since` says of an entry's past. */
+export interface EntryOrigin {
+  /** The checkpoint does not include the commit that wrote it. */
+  newer?: boolean | undefined
+  /** The `resends` of the change that wrote it. */
+  resends?: string | undefined
+  /** It lies among rows that the ring has lost, so a concurrent version of it may be missing. */
+  amongLost?: boolean | undefined
+}
 
 /** What became of one change. `kept` means that a removal did nothing, because the path had another version. */
 export type VolumeOutcome = { path: string } & (
@@ -243,7 +255,7 @@ export interface Volume extends VolumeInfo {
   walk(
     path?: string,
     options?: CallOptions & { recursive?: boolean | undefined; since?: string | undefined },
-  ): AsyncIterable<VolumeEntry & { newer?: boolean | undefined }>
+  ): AsyncIterable<VolumeEntry & EntryOrigin>
   /** Reads many paths at one moment, in the order given, and fetches ahead. */
   readMany(paths: Iterable<string> | AsyncIterable<string>, options?: CallOptions): AsyncIterable<VolumeReading>
   /**

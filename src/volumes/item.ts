@@ -1,12 +1,13 @@
+import { compare } from 'uint8arrays/compare'
 import { equals } from 'uint8arrays/equals'
 import { fromString } from 'uint8arrays/from-string'
 import { decoding } from '../access/signatures.ts'
 import { quote } from '../files/path.ts'
 import { textOf } from '../records/author.ts'
 import { sha256, toHex } from '../ring/hash.ts'
-import type { Cell, Dot } from '../tables/chunks.ts'
+import type { Cell, Dot, Link } from '../tables/chunks.ts'
 import type { Change } from '../tables/draft.ts'
-import type { EntryOptions, VolumeEntry, VolumeStats } from './api.ts'
+import type { EntryOptions, EntryOrigin, VolumeEntry, VolumeStats } from './api.ts'
 import { DEFAULT_MODES } from './limits.ts'
 import { NO_METADATA } from './metadata.ts'
 import { folderKey, fsError, isFolderKey, nameOf, type Doing } from './path.ts'
@@ -69,6 +70,21 @@ export function sameContent(a: Item, b: Item): boolean {
 /** An item's version. The path and the commit are left out of the hash, so a rename or a restore keeps it. */
 export function versionOf({ type, mode, mtimeMs, content, file, target }: Item): string {
   return toHex(sha256(`${type} ${mode} ${mtimeMs} ${file !== undefined}\n`, target ?? file ?? content).subarray(0, 12))
+}
+
+export function isVersion(text: unknown): boolean {
+  return typeof text === 'string' && /^[\da-f]{24}$/.test(text)
+}
+
+/** The part of an item's origin that needs no checkpoint. `gaps` are those of the rows that it was read from. */
+export function marksOf({ resent, dot, rowKey = '' }: Item, gaps: Link[]): EntryOrigin {
+  const spans = ({ key, last }: Link): boolean =>
+    compare(key, fromString(rowKey)) <= 0 && compare(fromString(rowKey), last) <= 0
+  return {
+    // A rename or a restore copies the mark, and is a new write all the same.
+    ...(resent !== undefined && resent.atMs === dot?.atMs && { resends: resent.version }),
+    ...(gaps.some(spans) && { amongLost: true }),
+  }
 }
 
 export function entryOf(item: Item): VolumeEntry {

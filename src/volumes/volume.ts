@@ -24,7 +24,7 @@ import type {
 import { check } from './check.ts'
 import * as edits from './edits.ts'
 import { eventsBetween, findVersion, log, restore } from './history.ts'
-import { checkedOptions, entryOf, newItem, statsOf, versionOf, type Item } from './item.ts'
+import { checkedOptions, entryOf, marksOf, newItem, statsOf, versionOf, type Item } from './item.ts'
 import { checkedMetadata } from './metadata.ts'
 import type { Metadata } from './objects-api.ts'
 import { checkRange, cleanPath, folderKey, fsError, nameOf, parentOf, type Doing } from './path.ts'
@@ -255,7 +255,10 @@ export class VolumeCalls {
     for await (const item of recursive ? view.walk(path) : view.children(path)) {
       signal?.throwIfAborted()
       if (hadSeen === undefined) yield entryOf(item)
-      else yield { ...entryOf(item), newer: item.dot !== undefined && !(await hadSeen(item.dot)) }
+      else {
+        const newer = item.dot !== undefined && !(await hadSeen(item.dot))
+        yield { ...entryOf(item), newer, ...marksOf(item, view.tree.gaps) }
+      }
     }
   }
 

@@ -9,7 +9,7 @@ import type { Clock } from '../time/clock.ts'
 import { readAhead } from '../time/read-ahead.ts'
 import type { Volume, VolumeChange, VolumeOutcome } from './api.ts'
 import { copyPath } from './conflicts.ts'
-import { checkedOptions, newItem, putOf, removalOf, sameContent, versionOf, type Item } from './item.ts'
+import { checkedOptions, isVersion, newItem, putOf, removalOf, sameContent, versionOf, type Item } from './item.ts'
 import { BATCH, FILE_WINDOW, MAX_ROW_CONTENT_BYTES, PIN_FRESH_MS } from './limits.ts'
 import { cleanPath, folderKey, fsError } from './path.ts'
 import { linkItem, type VolumeStore } from './store.ts'
@@ -18,7 +18,7 @@ import type { VolumeView } from './view.ts'
 type Given = Parameters<Volume['writeMany']>
 
 /** A change whose content has been stored. With no item it is a removal. */
-interface Step extends Pick<VolumeChange, 'path' | 'replaces'> {
+interface Step extends Pick<VolumeChange, 'path' | 'replaces' | 'resends'> {
   key: string
   item?: Item
   receipt?: Receipt | undefined
@@ -95,7 +95,7 @@ async function* withPauses<T>(items: AsyncGenerator<T>, clock: Clock, everyMs: n
 }
 
 async function decide(view: VolumeView, step: Step, dot: Dot): Promise<{ outcome: VolumeOutcome; change?: Change }> {
-  const { path, key, item, replaces, error } = step
+  const { path, key, item, replaces, resends, error } = step
   if (error !== undefined) return { outcome: { path, status: 'refused', error } }
   const found = replaces === undefined || key.endsWith('/') ? undefined : await view.find(key)
   const unseen = found !== undefined && found.type !== 'folder' && versionOf(found) !== replaces ? found : undefined
@@ -103,8 +103,9 @@ async function decide(view: VolumeView, step: Step, dot: Dot): Promise<{ outcome
     return unseen
       ? { outcome: { path, status: 'kept' } }
       : { outcome: { path, status: 'removed' }, change: removalOf(key) }
+  const resent = resends === undefined ? undefined : { version: resends, atMs: dot.atMs }
   if (unseen === undefined)
-    return { outcome: { path, status: 'written', version: versionOf(item) }, change: putOf(item) }
+    return { outcome: { path, status: 'written', version: versionOf(item) }, change: putOf({ ...item, resent }) }
   if (sameContent(unseen, item)) return { outcome: { path, status: 'written', version: versionOf(unseen) } }
   const copy = copyPath(item, dot)
   return { outcome: { path, status: 'conflict', copy }, change: putOf({ ...item, path: copy }) }
@@ -120,12 +121,13 @@ async function* stepsOf(store: VolumeStore, changes: Given[0], signal: AbortSign
   }
 
   async function prepare(change: VolumeChange): Promise<Step> {
-    const { path, replaces } = change
+    const { path, replaces, resends } = change
     const doing = { syscall: 'write', path }
     const clean = cleanPath(doing)
     if (clean === '') throw fsError('EINVAL', doing, 'the root cannot be changed')
     const options = checkedOptions(change, doing)
-    const step = { path, replaces, key: clean }
+    if (resends !== undefined && !isVersion(resends)) throw fsError('EINVAL', doing, '"resends" is not a version')
+    const step = { path, replaces, resends, key: clean }
     if (change.type === 'remove') return step
     if (change.type === 'removeFolder') return { ...step, key: folderKey(clean) }
     if (change.type === 'folder')
