@@ -53,9 +53,13 @@ export function keepAhead(comparison: Comparison): string[] {
     (comparison.behind || remote.get(key)?.newer !== true) &&
     (synced.deletions.get(key) === WRITTEN_AGAIN || synced.entries.get(key)?.copy !== undefined) &&
     !local.entries.has(key)
+  const owesDeletion = (key: string): boolean =>
+    synced.entries.get(key)?.deleted === true &&
+    !local.entries.has(key) &&
+    (comparison.knows(key) || comparison.wentBack(key))
   const undeleted = removable(
     remote.keys(),
-    (key) => (wasDeleted(key) && comparison.wentBack(key)) || mayPredateDeletion(key),
+    (key) => (wasDeleted(key) && comparison.wentBack(key)) || mayPredateDeletion(key) || owesDeletion(key),
   )
   const lostFiles = lost.filter((key) => !isFolderKey(key))
   if (report.stale && lostFiles.length > 0)

@@ -29,6 +29,7 @@ export async function push(parts: SyncParts, root: string, options: PushOptions 
     if (warning !== undefined && options.confirm === undefined) throw new InvalidInputError(warning)
     if (warning !== undefined) await options.confirm?.(warning)
     if (comparison.damage !== undefined) await giveUpLostRows(comparison, plan, verified, options)
+    if (options.delete === true) noteOwedDeletions(comparison)
     const failedBefore = report.failed.length
     await during(parts, 'pushing', (progress) => send(comparison, plan, progress))
     if (verified !== undefined && report.failed.length === failedBefore) synced.mark({ verified: verified.mark })
@@ -45,6 +46,15 @@ function noteLosses(comparison: Comparison, { writes }: PushPlan, missing: strin
     comparison.report.note(
       `warning: The volume has lost the content of ${named(beyond)}, which this push cannot mend. Push a folder that has it.`,
     )
+  }
+}
+
+/** A lost entry has no row to remove. It may come back, and a pull must not then undo a deletion that was pushed. */
+function noteOwedDeletions(comparison: Comparison): void {
+  const { local, remote, synced } = comparison
+  for (const [key, entry] of synced.entries) {
+    if (entry.lost === undefined || entry.deleted || local.entries.has(key) || remote.has(key)) continue
+    if (comparison.faultAt(key) === undefined) synced.set(key, { ...entry, deleted: true })
   }
 }
 

@@ -69,19 +69,19 @@ export function markLosses(
 
 function classify(
   key: string,
-  { version, next, lost, earlier }: SyncedEntry,
+  { version, next, lost, earlier = [], deleted }: SyncedEntry,
   there: ListedVersion | undefined,
   inDoubt: boolean,
 ): Pick<SyncedEntry, 'next' | 'lost'> {
   const now = there?.version ?? ''
   if (version === '' || now === version) return {}
+  if (now !== next && resendsOneOf(there, deleted ? [...earlier, shortened(version)] : earlier)) return { lost: now }
   if (lost !== undefined || now === next) return { next, lost }
-  if (resendsOneOf(there, earlier)) return { lost: now }
   if (!inDoubt) return { next: now }
   // The last listing had the folder's own version here, so a version that was written before that listing is an earlier one.
   if (there?.newer === false && next === undefined) return { lost: now }
   // So is one that this folder has had and replaced, though another folder may have just sent it again.
-  if (earlier?.includes(shortened(now)) === true) return { lost: now }
+  if (earlier.includes(shortened(now))) return { lost: now }
   // Any other may be someone's work, so both are kept. A folder has no content to keep.
   return there !== undefined && isFolderKey(key) ? { next: now } : { lost: '' }
 }

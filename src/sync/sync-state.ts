@@ -21,6 +21,8 @@ export interface SyncedEntry extends Stamp {
   lost?: string | undefined
   /** The starts of the last few versions that this folder had before `version`, oldest first. */
   earlier?: string[] | undefined
+  /** It was deleted here, and a push with deletions found that the volume had lost it. That deletion is still owed. */
+  deleted?: true | undefined
 }
 
 /** What a folder knows of the volume as a whole. */

@@ -81,6 +81,16 @@ test('a deleted file that another folder has sent again as lost is not fetched, 
   for (const folder of [ours, theirs]) expect([...folder.values().keys()].sort()).toEqual(NAMES.slice(1, -1))
 })
 
+test('the same goes for a file that was deleted while its row was lost', async () => {
+  const { ours, theirs, loseFirstChunk } = await twoFolders(1)
+  await loseFirstChunk()
+  ours.save(FIRST, undefined)
+  await ours.push(DELETING)
+  expect(await theirs.push()).toMatchObject({ files: 1 })
+  expect(await ours.pull(DELETING)).toMatchObject({ files: 0 })
+  expect(await ours.push(DELETING)).toMatchObject({ deleted: 1 })
+})
+
 test('such a file stays if someone then restores it on purpose', async () => {
   const { ours, open, done } = await withDeletionsUndone()
   const [{ id }] = await done(Array.fromAsync((await open()).log()))
