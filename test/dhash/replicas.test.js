@@ -114,3 +114,33 @@ test('a put that cannot see the version on a host that was written off is degrad
   expect(machines[1].process.chord.sighting(away.host).standing).toBe('lost')
   expect((await putAll(second)).filter(({ degraded }) => degraded)).toHaveLength(unseen)
 })
+
+test('a host that returns with the only copies is heard, though joiners have pushed it out of the scope', async () => {
+  const world = new World(1, { replicas: 1, positions: 1, repairDelayMs: 20_000 })
+  await world.populate(3)
+  const { timeline, machines, ledger } = world
+  const traffic = new BlockTraffic(world, ({ degraded }) => !degraded)
+  await traffic.fill(60)
+  const heldBy = ({ host }) => [...ledger.entries()].filter(([, { on }]) => on.has(host))
+  const [away] = machines.toSorted((a, b) => heldBy(b).length - heldBy(a).length)
+  away.crash(true)
+  await timeline.run(120_000)
+  const joiners = Array.from({ length: 10 }, () => world.add())
+  await timeline.finish(Promise.all(joiners.map((joiner) => joiner.start())), 60_000)
+  await timeline.run(60_000)
+
+  const obtain = vi.spyOn(Fetcher.prototype, 'obtain').mockImplementation(async (_, items) => items.map(() => false))
+  await timeline.finish(away.start(), 60_000)
+  await timeline.run(60_000)
+  const { chord } = away.process
+  // A reader asks the two hosts of the scope, and two more.
+  const asked = ([key]) => chord.successors(idOf(key)).slice(0, 4)
+  expect(heldBy(away).some((entry) => asked(entry).every(({ host }) => host !== away.host))).toBe(true)
+  await traffic.readAll()
+  expect(traffic.outcomes['not found']).toBe(0)
+
+  obtain.mockRestore()
+  await converge(world, 300_000, 1000)
+  expect(await traffic.readAll()).toEqual([])
+  expect(world.violations).toEqual([])
+})

@@ -132,7 +132,7 @@ export class Custody {
    * The other hosts that may have the only copies at an id. A reader must hear them before this host's answer counts.
    */
   mustHear(id: Id): Host[] {
-    return this.hostsNeededBy(this.records.at(id)?.copySets ?? [this.updater.presumed(id)])
+    return this.hostsNeededBy(id, this.records.at(id)?.copySets ?? [this.updater.presumed(id)])
   }
 
   /** The same, for all arcs of which this host is an acting holder. */
@@ -293,13 +293,15 @@ export class Custody {
     }
   }
 
-  private hostsNeededBy(copySets: CopySet[]): Host[] {
+  private hostsNeededBy(id: Id, copySets: CopySet[]): Host[] {
     const { ring, placement, leaseMs } = this.parts
     // In an open ring any stranger could write a record, and so stop every proof in its arcs.
     if (leaseMs !== undefined) return []
     const missed = [this.absence.lost(placement.quorumOf(ring.self!)) ?? [], this.book.list.missed].flat()
+    const scope = copySets.length > 1 ? placement.scope(ring.successors(id)) : undefined
     return [
       ...copySets.flatMap((copySet) => this.requiredHosts.forArc(copySet)),
+      ...copySets.flatMap((copySet) => (scope === undefined ? [] : this.requiredHosts.beyondScope(copySet, scope))),
       ...missed.flatMap(({ copySet }) => this.requiredHosts.forMissed(copySet!)),
     ]
   }

@@ -1,10 +1,10 @@
 // Works out which hosts a proof of absence must hear, besides enough of the scope. The usual count assumes that every
 // write still has `w` copies. Where the custody record shows fewer, the hosts that have them must not be left out.
-import type { Host } from '../../ring/member.ts'
+import type { Host, Member } from '../../ring/member.ts'
 import { OPEN_LOSS } from '../client/must-hear.ts'
 import type { Parts } from '../parts.ts'
-import type { CopySet } from '../pb/custody.ts'
-import { copiesLeft, lossIdOf, mustBeHeard, countedHostsOf } from './copy-set.ts'
+import type { CopySet, CountedHost } from '../pb/custody.ts'
+import { copiesLeft, copiesOn, isGone, lossIdOf, mustBeHeard, countedHostsOf } from './copy-set.ts'
 import type { CountedHosts } from './counted-hosts.ts'
 import { ACKNOWLEDGED, OPEN, type LossList } from './loss-list.ts'
 
@@ -26,6 +26,18 @@ export class RequiredHosts {
     // A wiped store blocks proofs until an operator acknowledges the loss. A recovered loss cannot be acknowledged, so
     // it must not wait for that.
     return [...this.hostsOf(copySet), ...(state === OPEN ? this.operatorFor(copySet) : [])]
+  }
+
+  /**
+   * For an arc with several copy sets. Joiners settle without the hosts that are written off, and may push them out of
+   * the scope. When those come back their copies count again, but lie where no reader looks until they are handed on.
+   */
+  beyondScope(copySet: CopySet, scope: Member[]): Host[] {
+    const { statusOf } = this.countedHosts
+    const isBeyond = (counted: CountedHost): boolean =>
+      ['live', 'away'].includes(statusOf(counted)) && !scope.some(({ host }) => host === counted.host)
+    if (copiesOn(copySet, (counted) => !isGone(statusOf(counted)) && !isBeyond(counted)) >= this.quorum) return []
+    return countedHostsOf(copySet).flatMap((counted) => (isBeyond(counted) ? counted.host : []))
   }
 
   /**
