@@ -13,7 +13,7 @@ import { Absence } from './absence.ts'
 import type { Piece } from './arc-map.ts'
 import { catchUp } from './catch-up.ts'
 import { lossIdOf, sourcesFor, tidied, withWhole } from './copy-set.ts'
-import { newLife, CountedHosts, unasked } from './counted-hosts.ts'
+import { matches, newLife, CountedHosts, unasked } from './counted-hosts.ts'
 import { DamageWatch } from './damage-watch.ts'
 import { MAX_OPEN_LOSSES, QUICK_ROUNDS, REPORT_WAIT_MS, REVIEW_MS, SLOWEST_RECHECK_MS } from './limits.ts'
 import { LossBook } from './loss-book.ts'
@@ -132,13 +132,20 @@ export class Custody {
    * The other hosts that may have the only copies at an id. A reader must hear them before this host's answer counts.
    */
   mustHear(id: Id): Host[] {
-    return this.hostsNeededBy(this.records.at(id)?.copySets ?? [this.updater.presumed(id)])
+    return this.hostsNeededBy(id, this.records.at(id)?.copySets ?? [this.updater.presumed(id)])
   }
 
   /** The same, for all arcs of which this host is an acting holder. */
   mustHearInAnyArc(): Host[] {
     const kept = [...this.trackedArcs].flatMap(({ arc, kept }) => (kept ? this.records.within(arc) : []))
     return [...new Set(kept.flatMap(({ arc }) => this.mustHear(arc.through)))]
+  }
+
+  /** Whether the record counts on this host to have every entry at an id. */
+  countsAsWhole(id: Id): boolean {
+    const self = this.countedHosts.of(this.parts.ring.self!.host)
+    const isSelf = ({ host, life }: CountedHost): boolean => host === self.host && matches(life, self.life)
+    return this.records.at(id)?.copySets.some(({ whole }) => whole.some(isSelf)) === true
   }
 
   /** Waits a little while this host keeps an arc whose loss it has yet to list, so that no report passes it over. */
@@ -286,13 +293,15 @@ export class Custody {
     }
   }
 
-  private hostsNeededBy(copySets: CopySet[]): Host[] {
+  private hostsNeededBy(id: Id, copySets: CopySet[]): Host[] {
     const { ring, placement, leaseMs } = this.parts
     // In an open ring any stranger could write a record, and so stop every proof in its arcs.
     if (leaseMs !== undefined) return []
     const missed = [this.absence.lost(placement.quorumOf(ring.self!)) ?? [], this.book.list.missed].flat()
+    const scope = copySets.length > 1 ? placement.scope(ring.successors(id)) : undefined
     return [
       ...copySets.flatMap((copySet) => this.requiredHosts.forArc(copySet)),
+      ...copySets.flatMap((copySet) => (scope === undefined ? [] : this.requiredHosts.beyondScope(copySet, scope))),
       ...missed.flatMap(({ copySet }) => this.requiredHosts.forMissed(copySet!)),
     ]
   }
