@@ -29,6 +29,7 @@ export async function push(parts: SyncParts, root: string, options: PushOptions 
     if (warning !== undefined && options.confirm === undefined) throw new InvalidInputError(warning)
     if (warning !== undefined) await options.confirm?.(warning)
     if (comparison.damage !== undefined) await giveUpLostRows(comparison, plan, verified, options)
+    if (options.delete === true) noteOwedDeletions(comparison)
     const failedBefore = report.failed.length
     await during(parts, 'pushing', (progress) => send(comparison, plan, progress))
     if (verified !== undefined && report.failed.length === failedBefore) synced.mark({ verified: verified.mark })
@@ -45,6 +46,15 @@ function noteLosses(comparison: Comparison, { writes }: PushPlan, missing: strin
     comparison.report.note(
       `warning: The volume has lost the content of ${named(beyond)}, which this push cannot mend. Push a folder that has it.`,
     )
+  }
+}
+
+/** A lost entry has no row to remove. It may come back, and a pull must not then undo a deletion that was pushed. */
+function noteOwedDeletions(comparison: Comparison): void {
+  const { local, remote, synced } = comparison
+  for (const [key, entry] of synced.entries) {
+    if (entry.lost === undefined || entry.deleted || local.entries.has(key) || remote.has(key)) continue
+    if (comparison.faultAt(key) === undefined) synced.set(key, { ...entry, deleted: true })
   }
 }
 
@@ -152,21 +162,25 @@ function* partsOf(
   if (local === undefined)
     return yield isFolderKey(key) ? { type: 'removeFolder', path } : { type: 'remove', path, replaces }
   const { mtimeMs, target } = local
-  if (isFolderKey(key)) return yield { type: 'folder', path, mode: modeToPush(comparison, key), mtimeMs }
+  const resends = (comparison.onlyLacking.has(key) && comparison.synced.entries.get(key)?.version) || undefined
+  if (isFolderKey(key)) return yield { type: 'folder', path, mode: modeToPush(comparison, key), mtimeMs, resends }
   if (target !== undefined) {
     hashes.set(key, hashOfLink(target))
-    return yield { type: 'symlink', path, mode: local.mode, mtimeMs, replaces, target }
+    return yield { type: 'symlink', path, mode: local.mode, mtimeMs, replaces, resends, target }
   }
 
   const diskPath = comparison.diskPath(key)
   let reason: string | undefined
+  const scanned = { ...local }
   try {
     // It may have changed since the scan, which does no harm.
     Object.assign(local, stampAt(fs, diskPath))
   } catch {
     // Opening it fails too, and gives the cause.
   }
-  yield { type: 'file', path, mode: modeToPush(comparison, key), mtimeMs: local.mtimeMs, replaces }
+  const header = { type: 'file', path, mode: modeToPush(comparison, key), mtimeMs: local.mtimeMs, replaces } as const
+  // An edit since the scan is a new write, which no other folder may delete.
+  yield sameStamp(scanned, local) ? { ...header, resends } : header
   const hash = newHash()
   try {
     for (const piece of fs.read(diskPath)) {

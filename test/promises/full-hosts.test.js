@@ -40,6 +40,7 @@ async function removeAll(user, { space, cid, pruned }) {
   expect(await pruned.readdir('')).toEqual(['file'])
   await user.volumes.remove('removed')
   await space.files.remove(cid)
+  expect(await user.spaces.remove('things')).toEqual({ freed: true })
 }
 
 test('everything that frees space works on a host whose capacity was lowered below what it holds', async () => {
