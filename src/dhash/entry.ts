@@ -29,7 +29,7 @@ export interface Dropped {
 export interface DroppedDetails {
   /** A valid state, with only what was dropped. */
   state: Uint8Array
-  /** Names the space and the user, if one user signed all of it. */
+  /** The user who signed all of it, if one did. */
   author: string | undefined
   /** That same user has dropped it. */
   byAuthor: boolean

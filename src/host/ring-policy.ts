@@ -61,7 +61,7 @@ export class RingPolicy implements Policy {
     const invites = caller.invite === undefined ? [] : [INVITE_ACCOUNT + caller.invite]
     const quotas = this.quotasOf(caller, spaces[0] ?? 's:')
     const accounts = [...new Set([...spaces, ...invites, ...quotas.map(({ account }) => account)])]
-    return { accounts, quotas, author, onRefused: this.parts.onOverQuota }
+    return { accounts, quotas, author, peer: caller.host, onRefused: this.parts.onOverQuota }
   }
 
   /**

@@ -49,9 +49,9 @@ export function droppedVersions(
   }
 }
 
-/** Names one user in one space. All that the first release wrote in a space counts as one user's. */
+/** Names a user. All that the first release wrote in a space counts as one user's. */
 export function authorIn(space: Uint8Array, chain: Chain | undefined): string {
-  return `${toHex(space)} ${chain?.author.user ?? ''}`
+  return chain?.author.user ?? `space ${toHex(space)}`
 }
 
 export function soleAuthorOf({

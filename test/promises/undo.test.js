@@ -261,6 +261,16 @@ describe('what holders keep', () => {
     expect(await valueOf(await alice.spaces.open('removed'), 'key')).toBe('precious')
   })
 
+  test.for(['guest', 'writer'])("a %s's own removed records give way to its blocks in another space", async (role) => {
+    const [host] = (await testnet(1)).nodes
+    const { spaces } = await guestOf(await host.invite({ role, quotaBytes: 500_000 }))
+    await (await spaces.create('old')).records.put('key', randomBytes(200_000))
+    await spaces.remove('old')
+    expect((await host.status()).storedBytes).toBeGreaterThan(200_000)
+    await (await spaces.create('new')).blocks.put(randomBytes(400_000))
+    expect((await host.status()).storedBytes).toBeLessThan(500_000)
+  })
+
   test('a write that could never fit frees nothing, and a busy record is not listed for each write', async () => {
     const [host] = (await testnet(1)).nodes
     const space = await (await guestOf(await host.invite({ role: 'guest', quotaBytes: 500_000 }))).spaces.create('own')

@@ -309,10 +309,10 @@ export class Holdings {
   ): Promise<T> {
     const inRoom = (): Promise<T> => this.room.take(growth, write)
     if (payer.quotas.length === 0) return inRoom()
-    // Replaced versions count against a quota, and give way to what their own author writes in their space.
+    // Replaced versions count against a quota, and give way to what their own author writes.
     return this.quotas.take({ ...payer, onRefused: undefined }, growthOf, inRoom).catch(async (error: unknown) => {
       if (!(error instanceof OverQuotaError)) throw error
-      const author = payer.author?.()
+      const author = payer.author?.() ?? payer.peer
       if (author !== undefined) await this.replacements.makeRoom(author, error.excess)
       return this.quotas.take(payer, growthOf, inRoom)
     })

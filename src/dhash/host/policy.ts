@@ -14,8 +14,10 @@ export interface Quota {
 export interface Payer {
   accounts: string[]
   quotas: Quota[]
-  /** The space of the write and the user who signs it, as in `Dropped`. It is asked only once the write is validated. */
+  /** The user who signs the write, if it shows one. It is asked only once the write is validated. */
   author?: (() => string | undefined) | undefined
+  /** The peer that sends it. */
+  peer?: string | undefined
   /** Told when one of the quotas refuses it. */
   onRefused?: ((account: string) => void) | undefined
 }

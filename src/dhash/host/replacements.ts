@@ -114,9 +114,11 @@ export class Replacements {
     const label = prefix + hex(atMs, PLACE.timeDigits) + rest
     const charged = quotasFor(before, writer, details.byAuthor)
     const accounts = charged.map(({ account }) => account)
+    // Only a guest's blocks show their user, so any other's go by the peer.
+    const authors = [details.author, details.byAuthor ? writer?.peer : undefined].flatMap((each) => each ?? [])
     let writing: Promise<unknown> | undefined
     const both = async (): Promise<void> => {
-      const storing = this.store(localKey, { state, label, author: details.author }, accounts)
+      const storing = this.store(localKey, { state, label, authors }, accounts)
       const evicting = verdict.evicted.map((each) => engine.delete(each.key))
       writing = write()
       await Promise.allSettled([storing, writing, ...evicting])
@@ -148,7 +150,7 @@ export class Replacements {
   }
 
   /**
-   * Frees the oldest states that one user signed in one space, to make room for that user's write there. It frees none
+   * Frees the oldest states that one user signed, to make room for that user's write. It frees none
    * unless that is enough. Others' states stay, or anyone who shares an account could empty its trash.
    */
   async makeRoom(author: string, excess: ReadonlyMap<string, number>): Promise<void> {
@@ -198,10 +200,10 @@ export class Replacements {
       const found = await this.read(key)
       if (found === undefined) await engine.delete(key)
       else {
-        const { state, label, author, accounts } = found
+        const { state, label, authors, accounts } = found
         const end = label.length - PLACE.restDigits
         const redated = label.slice(0, end - PLACE.timeDigits) + hex(nowMs, PLACE.timeDigits) + label.slice(end)
-        await this.store(key, { state, label: redated, author }, accounts?.split(' ') ?? []).catch(unlessNoRoom)
+        await this.store(key, { state, label: redated, authors }, accounts?.split(' ') ?? []).catch(unlessNoRoom)
       }
       this.forget()
     }
@@ -209,11 +211,11 @@ export class Replacements {
 
   private store(key: Key, stored: StoredReplacement, accounts: string[]): Promise<void> {
     const state = StoredReplacement.encode(stored)
-    const { label, author } = stored
+    const { label, authors } = stored
     const time = hex(timeIn(label), PLACE.timeDigits)
     const labels = [label, BY_TIME + time]
     const size = hex(state.length + ENTRY_OVERHEAD_BYTES, SIZE_DIGITS)
-    if (author !== undefined) labels.push(...accounts.map((account) => accountLabel(account, author) + time + size))
+    for (const author of authors) labels.push(...accounts.map((account) => accountLabel(account, author) + time + size))
     const head = { state, digest: digestOf(key, state), accounts: accounts.join(' ') || undefined }
     return this.parts.engine.put(key, { ...head, body: new Uint8Array(0) }, labels)
   }
