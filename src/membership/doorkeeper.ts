@@ -141,7 +141,7 @@ export class Doorkeeper implements CallerChecks {
     for (const what of ['admission', 'roster', undefined] as const) {
       try {
         const reply = await rpc.call(to, method, request)
-        if (method !== (READ_LOG as object)) this.refusal = undefined
+        if (method !== (READ_LOG as object) && to.host !== this.self) this.refusal = undefined
         return reply
       } catch (error) {
         if (!(error instanceof NotAuthorizedError) || !Object.values(REFUSALS).includes(error.message)) throw error

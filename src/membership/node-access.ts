@@ -94,6 +94,17 @@ export class NodeAccess implements AdmissionParts {
     view.learnWaiting()
   }
 
+  /** Calls back with a warning when this node hears that its own user has been purged. */
+  onOwnPurge(listener: (warning: string) => void): void {
+    let told = false
+    this.log.onChange((added) => {
+      if (!added.some(mayChangeRoster)) return
+      const warning = this.exchange.purges.warningFor(this.identity().user)
+      if (warning !== undefined && !told) listener(warning)
+      told = warning !== undefined
+    })
+  }
+
   /** Call it when a client is used. It gives a promise only if the client has yet to hear who is on the roster. */
   followRoster(): Promise<void> | undefined {
     return this.log.settings.open ? undefined : this.exchange.learnAbout([RING], ROSTER_LEASE_MS)

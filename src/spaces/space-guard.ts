@@ -1,3 +1,4 @@
+import { RING } from '../access/log/access-log.ts'
 import { SEALING_LEASE_MS } from '../access/log/limits.ts'
 import type { SpaceStatus } from '../access/log/space-status.ts'
 import type { KeyGuard, SpaceKeys } from '../access/space-keys.ts'
@@ -18,6 +19,7 @@ export class SpaceGuard implements KeyGuard {
   readonly topics: string[]
   /** The status for which the cipher's present epoch was chosen. */
   private sealsFor: SpaceStatus | undefined
+  private checked = false
   private readonly root: string
 
   constructor(
@@ -37,8 +39,11 @@ export class SpaceGuard implements KeyGuard {
   }
 
   async checkAccess(): Promise<void> {
-    const learning = this.host.exchange().learnAbout(this.topics)
+    const exchange = this.host.exchange()
+    // The first check is that of opening a token, which should fail at once if it has been revoked.
+    const learning = this.checked ? exchange.learnAbout(this.topics) : exchange.learnAfresh(this.topics)
     if (learning !== undefined) await learning
+    this.checked = true
     const { chain } = this.keys
     const closure = this.status.closureOf(chain)
     if (closure !== undefined) throw new NotAuthorizedError(closure.reason)
@@ -47,6 +52,7 @@ export class SpaceGuard implements KeyGuard {
 
   prepareToSeal(): Promise<void> {
     return this.host.serve(undefined, async ({ clock, stopping }) => {
+      if (this.purgeRefusal() !== undefined) await this.checkStillPurged()
       if (this.epochKeys === undefined) return
       await this.host.exchange().follow(this.topics, SEALING_LEASE_MS)
       for (const until = clock.now() + AWAITING_KEY.forMs; !this.chooseEpoch();) {
@@ -102,6 +108,18 @@ export class SpaceGuard implements KeyGuard {
 
   shutOuts(): string {
     return this.status.excludes(this.root)
+  }
+
+  /** Holders refuse too, but the holder of a block may not know whose its space is. */
+  private purgeRefusal(): Error | undefined {
+    const { purges } = this.host.exchange()
+    return purges.any ? purges.refusal(purges.ownersOf({ root: this.root, old: this.keys.old })) : undefined
+  }
+
+  private async checkStillPurged(): Promise<void> {
+    await this.host.exchange().follow([RING])
+    const refusal = this.purgeRefusal()
+    if (refusal !== undefined) throw refusal
   }
 }
 

@@ -59,6 +59,8 @@ test.for(FORMATS)('a data folder of %s opens whole, and a new member can take ov
   expect(await heir.records.get('deleted')).toBeUndefined()
   const rows = await Array.fromAsync((await heir.tables.open('scores', { codec: 'json' })).range())
   expect(rows.map(({ key, value }) => [key, value])).toEqual(ROWS)
+  if (format === 'format-1')
+    expect((await (await heir.tables.open('scores')).getVersions(ROWS[0][0]))[0]).not.toHaveProperty('author')
   expect(await (await heir.tables.openList('log', { codec: 'text' })).slice()).toEqual(['first'])
   expect(await (await heir.tables.openGraph('friends')).has('a', 'knows', 'b')).toBe(true)
 

@@ -201,7 +201,7 @@ export class AccessLog implements Users, Owners {
     )
   }
 
-  private successionOf(user: string): Statement | undefined {
+  successionOf(user: string): Statement | undefined {
     const { ring, claim = '' } = this.settings
     return this.topics
       .get(user)
