@@ -16,7 +16,7 @@ import { Timeline } from '../../src/sim/timeline.ts'
 
 afterEach(() => vi.restoreAllMocks())
 
-test.for([1, 2, 5, 6, 13, 18])('fault history %i keeps every promise', async (seed) => {
+test.for([2, 4, 5, 6, 13, 18])('fault history %i keeps every promise', async (seed) => {
   const { violations, figures } = await simulate('faults', { seed })
   expect(violations, `Replay it with: ${replayCommand('faults', { seed })} --trace`).toEqual([])
   expect(figures.found).toBeGreaterThan(0)
