@@ -97,14 +97,14 @@ export function parseDurationMs(input: string): number {
 }
 
 /** A moment in the past: a date, in local time unless it has a zone, or how long ago it was. */
-export function parsePastTimeMs(input: string): number {
+export function parsePastTimeMs(input: string, nowMs = Date.now()): number {
   const text = unquoted(input).toUpperCase()
   const [, day, hour = '0', rest = ':00', zone = ''] =
     /^(\d{4}-\d\d-\d\d)(?:(?:T|\s+)(\d\d?)(:\d\d(?::\d\d(?:\.\d+)?)?)\s*(Z|UTC|[+-]\d\d:?\d\d)?)?$/.exec(text) ?? []
   const refusal = new InvalidArgumentError('Give a date such as "2026-12-31 14:30", or how long ago, such as 2h.')
   if (day === undefined) {
     if (!/^[\d.][\d.\p{L}\s]*$/u.test(text)) throw refusal
-    return Date.now() - parseDurationMs(unquoted(input).replace(/\s*ago$/i, ''))
+    return nowMs - parseDurationMs(unquoted(input).replace(/\s*ago$/i, ''))
   }
   const atMs = Date.parse(`${day}T${hour.padStart(2, '0')}${rest}${zone.replace('UTC', 'Z')}`)
   // `Date` takes the 30th of February for a day in March.
@@ -112,11 +112,10 @@ export function parsePastTimeMs(input: string): number {
   return atMs
 }
 
-/** The start of a stretch of time that lasts until now. */
-export function parseSinceMs(text: string): number {
-  const atMs = parsePastTimeMs(text)
-  if (atMs > Date.now()) throw new InvalidArgumentError('That time has not come yet.')
-  return atMs
+/** Checks the start of a stretch of time that lasts until now. `ringTimeOf` reads it once the node can be asked. */
+export function parseSince(text: string): string {
+  parsePastTimeMs(text)
+  return text
 }
 
 /** Reads `10GB`, `1.5 GiB` or `unlimited`. */

@@ -1,7 +1,7 @@
 import type { SpaceInfo } from '../index.ts'
 import { aligned, shownName } from './output.ts'
 
-export function spaceLines(spaces: (SpaceInfo & { revoked?: true | undefined })[]): string[] {
+export function spaceLines(spaces: SpaceInfo[]): string[] {
   return aligned(
     spaces.map((space) => [
       space.public ? 'public' : 'private',

@@ -19,7 +19,9 @@ const ADMISSION_DUE_MS = MINUTE_MS
 
 const REFUSALS: Record<Exclude<HostStanding, 'member'>, string> = {
   expelled:
-    'This node has been expelled from the ring. If a thief did that, expel the thief from here, with the recovery secret.',
+    'This node has been expelled from the ring. If a thief did that, expel the thief from here, with the recovery secret. ' +
+    'To use this machine again, join with a new data folder and a new invite, and recover your secret there. ' +
+    'Make sure that you have that secret before you delete this folder.',
   void: 'This node is off the roster, since the member that let it in has been expelled. Start it with a new invite.',
   unknown: "This node is not on the ring's roster. Start it with a new invite.",
 }

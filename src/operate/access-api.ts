@@ -27,6 +27,8 @@ export interface DeviceInfo {
   expelled: boolean
   /** It says that it has erased its keys, as a browser does when its user signs out. */
   signedOut: boolean
+  /** By its own last word, it still has the recovery secret. */
+  keepsSecret: boolean
 }
 
 /** The options of `expel`. */
@@ -58,7 +60,7 @@ export interface Expelled {
   own: boolean
   /** It was a host, so its copies are made again. */
   member: boolean
-  /** The hosts that it let in, or whose invites it made. Expel any of those that you do not know. */
+  /** The hosts that it let in, whose invites it made, or that came with its own invite. Expel any of those that you do not know. */
   letIn: (HostRef & { kept: boolean })[]
   /** The invites that it made or came with. Those that are not kept have been revoked. */
   invites: (InviteInfo & { kept: boolean })[]
@@ -70,6 +72,8 @@ export interface Expelled {
   heldTokens: string[]
   /** It is senior to this device and the secret was not used, so it can undo this by expelling this device. */
   canStrikeBack: boolean
+  /** It had not erased the recovery secret, so a thief can make new devices. Only a new ring cures that. */
+  hadSecret: boolean
   /** The hosts that could not be told now. Each shuts it out when it hears from any other. */
   unheard: HostRef[]
   /** The spaces whose work could not be finished, and why. The user's devices finish it by themselves. */

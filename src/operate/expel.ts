@@ -39,6 +39,7 @@ export async function expel(
     member: hosts.length > 0,
     ...review.findings,
     heldTokens: held,
+    hadSecret: target.hadSecret === true,
     canStrikeBack,
   }
   if (options.dryRun === true) return { ...report, unheard: [], unfinished: [] }

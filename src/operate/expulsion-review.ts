@@ -128,7 +128,10 @@ export class Review {
         (text) => hostsNamed([{ host, name: refOf(parts, host).name }], String(text)).length > 0,
       )
       for (const text of asked) this.unfound.delete(String(text).trim())
-      const kept = asked.length > 0 || (stands && (isOurs || !isSince(parts, admission, this.options.sinceMs)))
+      const kept =
+        asked.length > 0 ||
+        log.roster.claim?.keeps.has(admission.id) === true ||
+        (stands && (isOurs || !isSince(parts, admission, this.options.sinceMs)))
       if (kept) this.kept.add(admission.id)
       if ((kept || stands) && log.roster.standingOf(host) !== 'expelled')
         letIn.set(host, kept || letIn.get(host) === true)

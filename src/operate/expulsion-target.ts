@@ -31,6 +31,7 @@ export interface Target {
   own: Chain | undefined
   /** The ids of the invites that it came with. */
   invites: string[]
+  hadSecret?: boolean
 }
 
 export async function findTarget(parts: RosterParts, spaces: OwnSpaces, given: string): Promise<Target> {
@@ -38,9 +39,11 @@ export async function findTarget(parts: RosterParts, spaces: OwnSpaces, given: s
   if (text === '') throw new InvalidInputError('Give the name or the peer id of the node to expel.')
   // A member can be expelled even if the list of devices cannot be read, as when a thief has expelled this node.
   const { listed, obstacle } = await ownDevices(parts, spaces, {})
-  const ofUser = listed.filter((device) => isMeant(device, text)).map((device) => deviceTarget(parts, device))
+  const ofUser = listed
+    .filter((device) => isMeant(device, text))
+    .map((device) => ({ ...deviceTarget(parts, device), hadSecret: device.about.keepsSecret !== undefined }))
   const ofRing = hostsMeantBy(parts, text).map((host) => hostTarget(parts, host))
-  const distinct = [...ofUser, ...ofRing.filter((target) => !ofUser.some((own) => isSame(target, own)))]
+  const distinct: Target[] = [...ofUser, ...ofRing.filter((target) => !ofUser.some((own) => isSame(target, own)))]
   const inForce = distinct.filter((target) => !isOut(parts, target))
   const [only, ...others] = inForce.length > 0 ? inForce : distinct
   if (only === undefined)

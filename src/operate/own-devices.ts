@@ -61,7 +61,7 @@ export async function devices(parts: RosterParts, spaces: OwnSpaces, options: Li
   await exchange.follow([identity().user])
   const { listed, obstacle } = await ownDevices(parts, spaces, options)
   if (obstacle !== undefined && !(obstacle instanceof NotAuthorizedError)) throw obstacle
-  return listed.map(({ chain, about: { peerId, name, signedOutAtMs } }) => {
+  return listed.map(({ chain, about: { peerId, name, signedOutAtMs, keepsSecret } }) => {
     const { key, atMs } = chain.device!
     const member = log.roster.admissionsOfDevice(key).length > 0
     const expelled = log.expulsionOf(chain) !== undefined
@@ -74,6 +74,7 @@ export async function devices(parts: RosterParts, spaces: OwnSpaces, options: Li
       member,
       expelled,
       signedOut: signedOutAtMs !== undefined,
+      keepsSecret: keepsSecret !== undefined,
     }
   })
 }

@@ -317,6 +317,7 @@ export class Service implements Ringstore, Startable {
     const { signal, onProgress } = options
     await this.readyWithin(DEFAULT_JOIN_TIMEOUT_MS, signal)
     await this.queue.run('leave', async () => {
+      this.running().session.access.doorkeeper.checkSelf()
       await (await import('./extras.ts')).leave(this.running().session, { signal, onProgress })
       await this.stop()
     })

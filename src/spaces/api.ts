@@ -56,6 +56,8 @@ export interface SpaceInfo {
   readonly own: boolean
   /** It is the user's own, or was opened with a write token. */
   readonly writable: boolean
+  /** In a list: it is someone else's, and its token has been revoked or has expired. */
+  readonly revoked?: true | undefined
 }
 
 /** A namespace with an owner. Only the owner's devices, and the holders of write tokens, can change it. */

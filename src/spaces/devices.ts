@@ -10,6 +10,8 @@ export interface DeviceLabel {
   name?: string | undefined
   /** The id of the invite that a client uses, which a thief would have too. */
   invite?: string | undefined
+  /** It has the recovery secret, and has not heard that this is saved. */
+  keepsSecret?: string | undefined
   /** When it erased its keys. A thief can say so too, so the device stays on the list. */
   signedOutAtMs?: string | undefined
 }
@@ -25,8 +27,12 @@ export async function listThisDevice(keychain: Keychain, w?: number, again = fal
   if (!host.remembers() || (user.device.listed && !again)) return
   const { chain } = home.keys.signer()
   const earlier = again ? await home.grants.read(chain.author.device) : undefined
+  const keepsSecret = !user.device.secretSaved && (await user.storedKeys()) !== undefined ? 'yes' : undefined
   await home.owner!.register(
-    { ...(await keychain.describe(chain, host.describeDevice())), versions: earlier?.versions ?? [] },
+    {
+      ...(await keychain.describe(chain, { ...host.describeDevice(), keepsSecret })),
+      versions: earlier?.versions ?? [],
+    },
     w,
   )
   await user.update({ listed: true })

@@ -62,7 +62,7 @@ async function changeUser(spaces: OwnSpaces, keys: UserKeys, signal: AbortSignal
   const user = host.user()
   const former = user.device.secretSaved ? undefined : await user.storedKeys()
   const handover = former?.handOverTo(keys)
-  const trial = user.trial(keys, handover)
+  const trial = user.trial(keys, handover, host.wallMs())
   if (handover !== undefined && user.device.inUse) {
     const devices = await listDevices(spaces.lists.keychain, { signal })
     if (devices.some(({ grantee }) => grantee.key !== user.identity.device)) {
@@ -142,7 +142,7 @@ export async function forgetSecret(spaces: OwnSpaces, signal: AbortSignal | unde
     )
   const mark = signNow(keys.key, 'secret saved', fromString(''))
   await spaces.lists.keychain.home.contents.records.put(SAVED_MARK, mark, { signal })
-  await user.update({ secretSaved: true })
+  await user.update({ secretSaved: true, listed: false })
   await spaces.inTurn(() => tendSecret(spaces))
 }
 
@@ -174,10 +174,16 @@ export async function tendSecret(spaces: OwnSpaces): Promise<void> {
       })
   }
   if (!user.device.secretSaved) {
-    const { versions = [] } = (await home.contents.records.get(SAVED_MARK)) ?? {}
-    const { signer } = startChain(fromHex(identity.user))
-    if (!versions.some(({ value }) => verifyNow(signer, 'secret saved', fromString(''), value))) return
-    await user.update({ secretSaved: true })
+    if (!(await isMarkedSaved(keychain))) return
+    await user.update({ secretSaved: true, listed: false })
+    await listThisDevice(keychain, undefined, true)
   }
   if (host.remembers()) await user.eraseSecret()
+}
+
+/** Whether any of the user's devices has been told that the recovery secret is saved. */
+export async function isMarkedSaved({ home, identity }: Keychain): Promise<boolean> {
+  const { versions = [] } = (await home.contents.records.get(SAVED_MARK)) ?? {}
+  const { signer } = startChain(fromHex(identity.user))
+  return versions.some(({ value }) => verifyNow(signer, 'secret saved', fromString(''), value))
 }

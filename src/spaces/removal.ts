@@ -55,7 +55,8 @@ async function finishRemoval(spaces: OwnSpaces, name: Name, options: ListWriteOp
   if (last === undefined) return false
   return spaces.changeLists(options, async () => {
     if ((await list!.all({ signal })).some(({ id }) => id === last.id)) return false
-    return empty(spaces.openVolume(last.token), options)
+    const space = spaces.openVolume(last.token)
+    return space.owner !== undefined && !space.guard.status.isRemoved && empty(space, options)
   })
 }
 
@@ -73,16 +74,17 @@ async function close({ keys, grants, owner, withStore }: OpenSpace, signal: Abor
 }
 
 /** Deletes every record and ends every pin, and says whether there was any. */
-function empty({ withStore }: OpenSpace, { w, signal }: ListWriteOptions): Promise<boolean> {
-  return withStore(signal, async (store) => {
-    let any = false
+async function empty({ withStore, owner }: OpenSpace, { w, signal }: ListWriteOptions): Promise<boolean> {
+  let any = false
+  await withStore(signal, async (store) => {
     const ends = readAhead(store.everything(signal), {
       admits: (_record, queued) => queued < RECORDS_AT_ONCE,
       load: (record) => end(store, record, { w, signal }),
     })
     for await (const ended of ends) any ||= ended
-    return any
   })
+  await owner!.markRemoved(true)
+  return any
 }
 
 async function end(
@@ -124,7 +126,8 @@ export async function undeleteSpace(
       throw new InvalidInputError(`You have another space named "${newName.shown}". ${advice}`)
     }
     for (const space of former) {
-      const { contents, keys } = spaces.openVolume(space.token)
+      const { contents, keys, owner } = spaces.openVolume(space.token)
+      await owner!.markRemoved(false)
       const brought = space.atMs === undefined ? NOTHING_CHANGED : await contents.rollback(space.atMs, options)
       if (brought.lost > 0 && brought.records + brought.tables + brought.pins === 0) continue
       // The list comes last, so that a second try finds the space.

@@ -177,6 +177,7 @@ function newToken(
   const signer = keys.signer()
   const closure = guard.status.closureOf(signer.chain)
   if (closure !== undefined) throw new NotAuthorizedError(closure.reason)
+  guard.checkNotRemoved()
   if (owner!.grantCount >= MAX_SHARES)
     throw new TooLargeError(`A space may have ${MAX_SHARES} tokens in force. Revoke some, or give one token to many.`)
 

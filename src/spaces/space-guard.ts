@@ -2,7 +2,7 @@ import { RING } from '../access/log/access-log.ts'
 import { SEALING_LEASE_MS } from '../access/log/limits.ts'
 import type { SpaceStatus } from '../access/log/space-status.ts'
 import type { KeyGuard, SpaceKeys } from '../access/space-keys.ts'
-import { NotAuthorizedError, UnavailableError, unlessUnavailable } from '../errors.ts'
+import { NotAuthorizedError, NotFoundError, UnavailableError, unlessUnavailable } from '../errors.ts'
 import { SECOND_MS } from '../limits.ts'
 import { checkNotLapsed } from '../records/authority.ts'
 import { toHex } from '../ring/hash.ts'
@@ -45,16 +45,18 @@ export class SpaceGuard implements KeyGuard {
     if (learning !== undefined) await learning
     this.checked = true
     const { chain } = this.keys
+    checkNotLapsed(chain, this.host.wallMs())
     const closure = this.status.closureOf(chain)
     if (closure !== undefined) throw new NotAuthorizedError(closure.reason)
-    checkNotLapsed(chain, this.host.wallMs())
   }
 
   prepareToSeal(): Promise<void> {
     return this.host.serve(undefined, async ({ clock, stopping }) => {
       if (this.purgeRefusal() !== undefined) await this.checkStillPurged()
+      if (this.epochKeys !== undefined || this.status.isRemoved)
+        await this.host.exchange().follow(this.topics, SEALING_LEASE_MS)
+      this.checkNotRemoved()
       if (this.epochKeys === undefined) return
-      await this.host.exchange().follow(this.topics, SEALING_LEASE_MS)
       for (const until = clock.now() + AWAITING_KEY.forMs; !this.chooseEpoch();) {
         await this.checkAccess()
         await this.epochKeys.learn(this.status)
@@ -66,6 +68,11 @@ export class SpaceGuard implements KeyGuard {
         await this.host.exchange().follow(this.topics)
       }
     })
+  }
+
+  /** A handle can outlast its space, and what it then wrote would be on no list. */
+  checkNotRemoved(): void {
+    if (this.status.isRemoved) throw new NotFoundError('This space has been removed. Its owner can undelete it.')
   }
 
   /** Has the cipher seal under an epoch that excludes all who are shut out, and says whether this node has such a key. */

@@ -110,6 +110,15 @@ export class SpaceOwner {
     return { grants, obstacle: obstacle ?? hindrance }
   }
 
+  /** Tells the user's other devices whether the space may be written. */
+  async markRemoved(removed: boolean): Promise<void> {
+    const { keys, guard } = this.space
+    await this.exchange.follow(guard.topics)
+    const { isRemoved, removals } = guard.status
+    if (isRemoved !== removed)
+      await this.exchange.publish([await this.exchange.sign(keys.signer(), { removal: removals + 1 })])
+  }
+
   /** Waits until no node can still be sealing or reading by what it had heard before now. */
   outlastLeases(): Promise<void> {
     return this.host.serve(undefined, ({ clock, stopping }) => sleep(clock, SEALING_LEASE_MS, stopping))

@@ -7,6 +7,7 @@ import { InvalidInputError, NotFoundError, RingstoreError, UnavailableError } fr
 import type { ListOptions } from '../pins/api.ts'
 import { sha256, toHex } from '../ring/hash.ts'
 import { KeyedQueue } from '../time/keyed-queue.ts'
+import { readAhead } from '../time/read-ahead.ts'
 import type { SecretState, Space, SpaceInfo } from './api.ts'
 import { listThisDevice } from './devices.ts'
 import { Keychain, type OpenSpace } from './keychain.ts'
@@ -16,6 +17,8 @@ import { SpaceList, type ListedSpace } from './space-list.ts'
 import { checkName, checkNewName, type Name } from './space-names.ts'
 import { createContents, type SpaceHost } from './space.ts'
 import { VolumeList, type ListedVolume, type ListWriteOptions } from './volume-list.ts'
+
+const TOKENS_AT_ONCE = 16
 
 /** One user's keys and lists, as this node has them open. */
 export interface Lists {
@@ -134,17 +137,33 @@ export class OwnSpaces {
 
   /** Whether a token on the list should stay in place of one that is offered for the same space. */
   async isAsGood(listed: Token, offered: Token): Promise<boolean> {
-    const { keys, guard } = this.lists.keychain.open(listed)
+    const { keys } = this.lists.keychain.open(listed)
     if (keys.own || !keys.writable || offered.seed !== undefined) return keys.own
-    return guard.checkAccess().then(
-      () => true,
-      () => false,
-    )
+    return this.works(listed)
+  }
+
+  private works(token: Token): Promise<boolean> {
+    return this.lists.keychain
+      .open(token)
+      .guard.checkAccess()
+      .then(
+        () => true,
+        () => false,
+      )
   }
 
   async list(options: ListOptions = {}): Promise<SpaceInfo[]> {
     const listed = (await (await this.listsInUse())?.spaces.all(options)) ?? []
-    return listed.map(({ token, name }) => infoOf(token, name))
+    const infos = readAhead(listed, {
+      admits: (_space, queued) => queued < TOKENS_AT_ONCE,
+      load: async ({ token, name, own }): Promise<SpaceInfo> =>
+        own || (await this.works(token))
+          ? infoOf(token, name)
+          : { ...infoOf(token, name), writable: false, revoked: true },
+    })
+    const all: SpaceInfo[] = []
+    for await (const info of infos) all.push(info)
+    return all
   }
 
   /** Every space on the user's lists, and the spaces that hold those lists. Removed ones are among them, under a name that says so. */

@@ -10,12 +10,15 @@ import type * as Upkeep from './upkeep.ts'
  */
 const ROUND_MS = { first: MINUTE_MS / 2, every: 240 * MINUTE_MS, soon: 2 * SECOND_MS, slowestRetry: 10 * MINUTE_MS }
 
+const SECRET_WATCH_MS = 15 * SECOND_MS
+
 /** A new key costs a write for each token, and room in the access log for good. So tokens that expire are gathered. */
 const BETWEEN_EXPIRIES_MS = 60 * MINUTE_MS
 
 /** Runs `settleSpaces` now and then, when a token expires, and when one of the user's devices has been expelled. */
 export class UpkeepRoutine {
   private readonly routine: Routine
+  private readonly secretWatch: Routine
   private retryMs = ROUND_MS.soon
   private nextExpiryMs = Infinity
   /** When a round last found that a token had expired. */
@@ -27,13 +30,18 @@ export class UpkeepRoutine {
     private readonly load: () => Promise<typeof Upkeep>,
   ) {
     this.routine = new Routine(dhash, { everyMs: ROUND_MS.every, gatherMs: ROUND_MS.soon, run: () => this.run() })
+    this.secretWatch = new Routine(dhash, {
+      everyMs: SECRET_WATCH_MS,
+      gatherMs: ROUND_MS.soon,
+      run: () => this.watchSecret(),
+    })
   }
 
   start(): void {
     const { host } = this.spaces
     const { stopping } = this.dhash
     if (stopping.aborted) return
-    stopping.addEventListener('abort', () => this.routine.stop())
+    for (const routine of [this.routine, this.secretWatch]) stopping.addEventListener('abort', () => routine.stop())
     const { log } = host.exchange()
     const stopListening = log.onChange((added) => {
       // The device that signed it is at work on it, so this one gives that a head start.
@@ -42,7 +50,8 @@ export class UpkeepRoutine {
     })
     stopping.addEventListener('abort', stopListening)
     // A device that has just been given its secret has yet to list itself, and to erase that.
-    const { inUse, listed } = host.user().device
+    const { inUse, listed, oldListKey, secretSaved } = host.user().device
+    if (oldListKey !== undefined && !secretSaved) this.secretWatch.start(ROUND_MS.soon)
     this.routine.start(inUse && !listed && host.remembers() ? 0 : ROUND_MS.first)
   }
 
@@ -51,6 +60,14 @@ export class UpkeepRoutine {
     if (atMs === undefined) return this.routine.wake()
     this.nextExpiryMs = Math.min(this.nextExpiryMs, Math.max(atMs, this.expiredAtMs + BETWEEN_EXPIRIES_MS))
     this.routine.wake(Math.max(0, this.nextExpiryMs - this.dhash.clock.wallMs()))
+  }
+
+  /** In the first release every device kept the secret. Each has to erase it soon after the user has told any of them to. */
+  private async watchSecret(): Promise<void> {
+    const { spaces } = this
+    if (spaces.host.user().device.secretSaved) return this.secretWatch.stop()
+    const { isMarkedSaved } = await this.load()
+    if (await isMarkedSaved(spaces.lists.keychain).catch(() => false)) this.routine.wake()
   }
 
   private async run(): Promise<void> {

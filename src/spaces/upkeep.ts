@@ -59,3 +59,5 @@ export async function settleSpaces(spaces: OwnSpaces): Promise<Outstanding> {
 export function isWorthRetrying({ obstacles }: Outstanding): boolean {
   return [...obstacles.values()].some((error) => !(error instanceof NotAuthorizedError))
 }
+
+export { isMarkedSaved } from './recovery.ts'

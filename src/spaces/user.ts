@@ -106,9 +106,9 @@ export class User {
     })
   }
 
-  /** This same device under another secret, to use before the node commits itself to that. */
-  trial(keys: UserKeys, formerUser: Uint8Array | undefined): User {
-    const device = keys.certify(this.device.seed, this.parts.wallMs(), false)
+  /** This same device under another secret, to use before the node commits itself to that. `atMs` is its seniority. */
+  trial(keys: UserKeys, formerUser: Uint8Array | undefined, atMs = this.parts.wallMs()): User {
+    const device = keys.certify(this.device.seed, atMs, false)
     const formerUsers = formerUser === undefined ? [] : [formerUser]
     return new User(this.parts, { ...device, formerUsers, secretShown: true, secretSaved: true }, keys, true)
   }

@@ -32,6 +32,7 @@ test('only an admin expels the hosts of others, and never those of a senior', as
   const bootstrap = (await founder.status()).addresses
   await expect(node({ dataDir: folder(), invite, bootstrap })).rejects.toThrow('the member that made it was expelled')
   await expect.poll(async () => (await eve.status()).offRoster).toMatch('has been expelled')
+  await expect(eve.leave()).rejects.toThrow('join with a new data folder')
   expect(await ring.settled()).toMatchObject({ state: 'safe' })
   expect(await founder.blocks.copies(cid)).toBe(3)
 

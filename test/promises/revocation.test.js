@@ -30,7 +30,7 @@ test('each share is a token of its own, and revoking one leaves the others, even
     { name: 'Bob', write: true, state: 'valid' },
     { name: '', write: false, state: 'valid' },
   ])
-  const [anns, bobs] = [await ann.spaces.open(hers), await bob.spaces.open(his)]
+  const [anns, bobs] = [await ann.spaces.open(hers), await bob.spaces.open(his, { name: 'room' })]
   await bobs.records.put('hello', 'from Bob')
   await (await bobs.tables.open('rows')).put('row', 'from Bob')
   const file = await bobs.files.add('a file from Bob')
@@ -42,6 +42,8 @@ test('each share is a token of its own, and revoking one leaves the others, even
   await expect(bobs.records.put('hello', 'again')).rejects.toThrow('The token has been revoked')
   await expect(bobs.records.get('after')).rejects.toThrow('The token has been revoked')
   await expect(ring.nodes[1].spaces.open(his)).rejects.toThrow('The token has been revoked')
+
+  expect(await bob.spaces.list()).toMatchObject([{ name: 'room', writable: false, revoked: true }])
 
   // With altered code he can still fetch what is stored, and cannot open it. Holders refuse what he signs.
   const { id } = author.address(AREAS.user, 'after')
@@ -127,6 +129,8 @@ test('a removed space ends its tokens and gives its name up, and can be brought 
   expect((await owner.spaces.list()).map(({ name }) => name)).not.toContain('gone')
   expect(await space.pins.list()).toEqual([])
   await expect(held.records.put('key', 'again')).rejects.toThrow(/revoked/)
+  await expect(space.records.put('key', 'again')).rejects.toThrow('has been removed')
+  expect(() => space.share()).toThrow('has been removed')
   const next = await owner.spaces.create('gone')
   expect(next.id).not.toBe(space.id)
   expect(await valueOf(next, 'key')).toBeUndefined()

@@ -167,3 +167,12 @@ test('one claim gives it an admin, who can then revoke its old tokens and expel 
   await expect.poll(async () => (await admin.survey()).health.state).toBe('safe')
   expect(await (await admin.volumes.open('work')).readFile('plan.txt', 'utf8')).toBe('second draft')
 })
+
+test("once one device has forgotten the recovery secret, the user's others erase it by themselves", async () => {
+  const keepers = async () => (await laptop.json('devices')).devices.filter(({ keepsSecret }) => keepsSecret)
+  await expect.poll(keepers).toHaveLength(2)
+  await b.text('secret')
+  await b.text('secret', '--forget')
+  await expect.poll(() => laptop.run('secret'), { interval: 1000 }).toMatchObject({ status: 3 })
+  expect(await keepers()).toEqual([])
+})

@@ -269,5 +269,5 @@ export function inviteTopic(id: string): string {
 }
 
 export function isAboutSpace({ kind }: Statement): boolean {
-  return kind === 'revocation' || kind === 'cutoff' || kind === 'epoch'
+  return kind === 'revocation' || kind === 'cutoff' || kind === 'epoch' || kind === 'removal'
 }

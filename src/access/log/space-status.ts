@@ -28,6 +28,8 @@ export class SpaceStatus {
   /** The revoked keys, and the ids of the expulsions, that have been cut off. */
   readonly cutOffs = new Set<string>()
   readonly epochs: Statement[]
+  /** How often its owner has removed it or brought it back. */
+  readonly removals: number
   private readonly digests = new Map<string, string>()
 
   /** `statements` are those about the space that stand. */
@@ -37,10 +39,15 @@ export class SpaceStatus {
     private readonly owners: Owners,
   ) {
     this.epochs = statements.filter(({ kind }) => kind === 'epoch')
+    this.removals = statements.reduce((most, { body }) => Math.max(most, body.removal ?? 0), 0)
     for (const { body } of statements) {
       for (const key of body.revocation?.keys ?? []) this.revoked.add(toHex(key))
       for (const key of body.cutoff?.keys ?? []) this.cutOffs.add(toHex(key))
     }
+  }
+
+  get isRemoved(): boolean {
+    return this.removals % 2 === 1
   }
 
   /** Whether the chain has its right only from an old space's own key, which every write token of format 1 has. */

@@ -22,6 +22,7 @@ const KINDS = [
   'revocation',
   'cutoff',
   'epoch',
+  'removal',
 ] as const
 export type StatementKind = (typeof KINDS)[number]
 

@@ -1,8 +1,9 @@
 import type { Command } from 'commander'
 import type { AdminInfo } from '../../index.ts'
-import { parseNonEmpty, parseSinceMs } from '../arguments.ts'
+import { parseNonEmpty, parseSince } from '../arguments.ts'
 import type { Context } from '../context.ts'
 import { aligned, note, shownHost, shownKey } from '../output.ts'
+import { ringTimeOf } from '../ring-time.ts'
 import { remindOfSecret } from '../save-secret.ts'
 
 export function adminCommand(program: Command, context: Context): void {
@@ -53,9 +54,10 @@ function rmCommand(parent: Command, context: Context): void {
     .summary("end an admin's rights")
     .description('Ends the rights of an admin who is junior to you, or your own. Its members stay in the ring.')
     .argument('<peer|name|user>', 'one of its members, or its id from "admin ls"', parseNonEmpty)
-    .option('--since <time>', 'also undo what it has decided since, such as "2026-12-31 14:30" or 2d', parseSinceMs)
-    .action(async (admin: string, { since }: { since?: number }) => {
-      const removed = await context.call('adminRemove', { params: { admin, sinceMs: since } })
+    .option('--since <time>', 'also undo what it has decided since, such as "2026-12-31 14:30" or 2d', parseSince)
+    .action(async (admin: string, { since }: { since?: string }) => {
+      const sinceMs = since === undefined ? undefined : await ringTimeOf(context, since)
+      const removed = await context.call('adminRemove', { params: { admin, sinceMs } })
       await context.result(removed, [`${userOf(removed)} is no longer an admin.`])
     })
 }

@@ -20,9 +20,25 @@ export function devicesCommand(program: Command, context: Context): void {
     })
 }
 
-function rowOf({ id, name = '-', member, self, expelled, signedOut, addedAtMs, peerId = '-' }: DeviceInfo): string[] {
+function rowOf({
+  id,
+  name = '-',
+  member,
+  self,
+  expelled,
+  signedOut,
+  keepsSecret,
+  addedAtMs,
+  peerId = '-',
+}: DeviceInfo): string[] {
   const state =
-    [self && 'this device', expelled && 'expelled', signedOut && 'says it has signed out'].filter(Boolean).join(', ') ||
-    'in use'
+    [
+      self && 'this device',
+      expelled && 'expelled',
+      keepsSecret && 'has the recovery secret',
+      signedOut && 'says it has signed out',
+    ]
+      .filter(Boolean)
+      .join(', ') || 'in use'
   return [shownKey(id), shownName(name), member ? 'member' : 'client', state, shownTime(addedAtMs), shownName(peerId)]
 }

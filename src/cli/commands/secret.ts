@@ -1,7 +1,7 @@
 import type { Command } from 'commander'
 import type { Context } from '../context.ts'
 import { isInteractive } from '../input.ts'
-import { isTerminal, note } from '../output.ts'
+import { isTerminal, note, shownKey, shownName } from '../output.ts'
 import { confirm } from './volume/confirm.ts'
 
 export function secretCommand(program: Command, context: Context): void {
@@ -29,6 +29,17 @@ async function forgetSecret(context: Context): Promise<void> {
     await confirm(context, warning, 'Have you saved it somewhere else?', 'It was kept. "ringstore secret" prints it.')
   }
   await context.call('secretForget')
+  const others: string[] = []
+  await context.call('deviceList', {
+    onItem({ keepsSecret, self, expelled, name, id }) {
+      if (keepsSecret && !self && !expelled) others.push(shownName(name ?? shownKey(id)))
+    },
+  })
+  if (others.length > 0) {
+    const advice =
+      state === 'saved' ? 'Run this there too.' : 'Each erases it once it runs, which "ringstore devices" shows.'
+    note(`warning: The secret is still on ${others.join(', ')}. ${advice}`)
+  }
   await context.result({ forgotten: true }, [
     state === 'saved'
       ? 'This device does not keep the recovery secret. If another of yours does, run this there too.'

@@ -47,18 +47,18 @@ export async function secretForget({ node, signal }: Call): Promise<void> {
 }
 
 /** Gives the secret's spaces, and then its volumes. */
-export async function recover(call: Call<SpaceInfo & { volume?: true; revoked?: true | undefined }>): Promise<void> {
+export async function recover(call: Call<SpaceInfo & { volume?: true }>): Promise<void> {
   const spaces = await call.node.spaces.recover(requiredParam(call, 'secret'), { signal: call.signal })
   for (const space of spaces) await call.send(space)
   let incomplete: Error | undefined
   const volumes = await call.node.volumes.list({ signal: call.signal, onIncomplete: (error) => (incomplete = error) })
-  for (const volume of volumes) await call.send({ ...infoOf(volume), revoked: volume.revoked, volume: true })
+  for (const volume of volumes) await call.send({ ...infoOf(volume), volume: true })
   if (incomplete !== undefined)
     throw new UnavailableError(
       `This node has the secret now, but could not list all of its volumes. ${incomplete.message}`,
     )
 }
 
-function infoOf({ id, name, public: open, own, writable }: SpaceInfo | VolumeInfo): SpaceInfo {
-  return { id, name, public: open, own, writable }
+function infoOf({ id, name, public: open, own, writable, revoked }: SpaceInfo | VolumeInfo): SpaceInfo {
+  return { id, name, public: open, own, writable, revoked }
 }

@@ -1,16 +1,17 @@
 import type { Command } from 'commander'
 import { NotAuthorizedError } from '../../../errors.ts'
 import type { Expelled } from '../../../index.ts'
-import { parseNonEmpty, parseSinceMs } from '../../arguments.ts'
+import { parseNonEmpty, parseSince } from '../../arguments.ts'
 import type { Context } from '../../context.ts'
 import { isInteractive } from '../../input.ts'
 import { note } from '../../output.ts'
+import { ringTimeOf } from '../../ring-time.ts'
 import { addSecretFlag, secretIfWanted } from '../../secret-flag.ts'
 import { confirm } from '../volume/confirm.ts'
 import { outcomeLines, previewLines } from './report.ts'
 
 interface Flags {
-  since?: number
+  since?: string
   keep?: string[]
   secret?: boolean
   dryRun?: boolean
@@ -32,7 +33,7 @@ export function expelCommand(program: Command, context: Context): void {
     .option(
       '--since <time>',
       'when it was stolen, such as "2026-12-31 14:30" or 2d: undo whom it has let in or expelled since',
-      parseSinceMs,
+      parseSince,
     )
     .option(
       '--keep <id>',
@@ -41,7 +42,8 @@ export function expelCommand(program: Command, context: Context): void {
     )
     .option('--dry-run', 'only show what would happen')
     .option('-y, --yes', 'do not ask')
-    .action(async (target: string, { since, keep, dryRun = false, yes = false, ...flags }: Flags) => {
+    .action(async (target: string, { keep, dryRun = false, yes = false, ...flags }: Flags) => {
+      const since = flags.since === undefined ? undefined : await ringTimeOf(context, flags.since)
       const secret = await secretIfWanted(context, flags.secret)
       const params = { target, secret, sinceMs: since, keep: keep?.join('\n') }
       if (dryRun) {

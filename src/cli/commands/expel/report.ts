@@ -14,7 +14,9 @@ export function previewLines(report: Expelled, sinceMs: number | undefined): str
       ...(own ? ['Your spaces and volumes get new keys. Your other devices need do nothing.'] : []),
       ...(member ? ['The other hosts make its copies again.'] : []),
     ],
+    sinceMs === undefined ? [] : [`It counts as stolen since ${shownTime(sinceMs)}.`],
     ...findings(report, sinceMs),
+    secretWarning(report),
     canKeep ? ['To keep any of those that you trust, add --keep and its id.'] : [],
     section(
       "It has tokens for these, which are other people's. Only their owners can revoke them:",
@@ -35,16 +37,27 @@ export function outcomeLines(report: Expelled, sinceMs: number | undefined, with
   return paragraphs([
     [`Expelled ${labelOf(report)}.`],
     ...(withFindings ? findings(report, sinceMs) : []),
+    secretWarning(report),
     section(
       'These hosts could not be told. Each still lets it in, until it hears from another host:',
       unheard.map((host) => [shownHost(host)]),
     ),
     section(
       'The work on these is not finished. Keep this node running, and it will finish by itself:',
-      unfinished.map(({ space, reason }) => [shownName(space), shownName(reason)]),
+      [...Map.groupBy(unfinished, ({ reason }) => reason)].map(([reason, all]) => [
+        `${all.map(({ space }) => shownName(space)).join(', ')}: ${shownName(reason)}`,
+      ]),
     ),
     ['What to do next:', ...nextSteps(report, sinceMs).map((line) => `  ${line}`)],
   ])
+}
+
+function secretWarning({ hadSecret }: Expelled): string[] {
+  if (!hadSecret) return []
+  return [
+    'warning: That device still had your recovery secret. A thief who finds it can come back as a new device of yours.',
+    'Only a new ring prevents that: see "If the thief has your recovery secret" in docs/operating.md.',
+  ]
 }
 
 function findings({ letIn, invites, shares, undone }: Expelled, sinceMs: number | undefined): string[][] {
@@ -57,7 +70,7 @@ function findings({ letIn, invites, shares, undone }: Expelled, sinceMs: number 
   return [
     [
       ...section(
-        'Hosts that it let in:',
+        'Hosts that it let in, or that joined with the same invite as it did:',
         letIn.map((host) => [host.kept ? 'stays' : 'shut out', shownHost(host)]),
       ),
       ...advice,

@@ -6,6 +6,7 @@ import { parseNonEmpty, parsePastTimeMs } from '../../arguments.ts'
 import type { Context } from '../../context.ts'
 import { minCopiesOption } from '../../options.ts'
 import { shownTime } from '../../output.ts'
+import { ringTimeOf } from '../../ring-time.ts'
 import { confirm } from '../volume/confirm.ts'
 
 interface Flags {
@@ -34,7 +35,8 @@ export function rollbackCommand(parent: Command, context: Context): void {
       const [space, time, extra] = flags.shared === true ? [undefined, first, second] : [first, second]
       if (time === undefined || extra !== undefined)
         command.error("error: give a space's name or --shared, and a time.")
-      const atMs = timeOf(time, command)
+      checkTime(time, command)
+      const atMs = await ringTimeOf(context, time)
       const call = (dryRun: boolean): Promise<Rollback> =>
         context.call('spaceRollback', { params: { space, atMs, dryRun, minCopies: flags.minCopies } })
       const summary = ({ records, tables, pins }: Rollback): string =>
@@ -48,7 +50,7 @@ export function rollbackCommand(parent: Command, context: Context): void {
           undefined,
           'Nothing was changed.',
         )
-      const undoAt = new Date().toISOString()
+      const undoAt = new Date(await ringTimeOf(context, '1ms')).toISOString()
       const result = await call(dryRun)
       const { approximate, lost } = result
       await context.result(result, [
@@ -61,11 +63,11 @@ export function rollbackCommand(parent: Command, context: Context): void {
 }
 
 /** Which argument is the time depends on a flag, so commander cannot check it. */
-function timeOf(text: string, command: Command): number {
+function checkTime(text: string, command: Command): void {
   try {
-    return parsePastTimeMs(text)
+    parsePastTimeMs(text)
   } catch (error) {
     if (!(error instanceof InvalidArgumentError)) throw error
-    return command.error(`error: ${JSON.stringify(text)} is not a time. ${error.message}`)
+    command.error(`error: ${JSON.stringify(text)} is not a time. ${error.message}`)
   }
 }
