@@ -117,6 +117,9 @@ export class Detector {
       if (state.silentSince !== undefined && known.heardAt >= state.silentSince) state.silentSince = undefined
       if (known.reportedGone === true && known.standing === 'silent') view.writeOff(known, 'lost', false)
       known.reportedGone = false
+      // Going back to the older record lets any host that does know the newer one put this right.
+      const { olderVerdict } = known
+      if (olderVerdict && known.standing === 'silent') view.table.set(olderVerdict.member, olderVerdict.standing)
       if (known.standing === 'silent') await this.judge(known, this.probeStateOf(known))
       else state.silentSince = undefined
     } finally {

@@ -23,6 +23,8 @@ export interface MemberRow extends Sighting {
   heardAt: number
   /** Another host has written it off. This node will do the same if its own next probe fails. */
   reportedGone?: boolean
+  /** On a client: the ring has written off an earlier record of the host than this one. */
+  olderVerdict?: Sighting | undefined
   /** When it was last called, it spoke another version of the wire protocol. */
   foreign?: boolean
 }
@@ -86,7 +88,7 @@ export class MemberTable {
 
   set(member: Member, standing: Standing): MemberRow {
     const before = this.get(member.host)
-    const known = before ?? {
+    const known: MemberRow = before ?? {
       member,
       standing,
       newsAt: 0,
@@ -102,6 +104,7 @@ export class MemberTable {
     known.missed &&= standing === 'lost'
     known.wasEstablished = member.phase !== 'left' && (known.wasEstablished || isEstablished(member))
     this.hasOtherVersions ||= isForeign({ member }) || member.unplaceable === true
+    if (known.member !== member) known.olderVerdict = undefined
     known.member = member
     known.standing = standing
     if (isGone(known)) this.moveToGone(known)

@@ -102,6 +102,11 @@ export class RingView {
         if (isDisputed) disputed.push(sighting)
         else if (standing === 'silent') this.listener.onSuspect(row)
       } else if (member.number === known.member.number && standing !== known.standing) disputed.push(sighting)
+      else if (member.number < known.member.number && this.self === undefined && isWrittenOff(sighting)) {
+        // A client passes no record on. If it alone saw the host's last one, no verdict on that will ever come.
+        known.olderVerdict = sighting
+        if (!isGone(known)) this.listener.onSuspect(known)
+      }
     }
     if (disputed.length === 0) return
     const { neighbourhood } = this

@@ -144,3 +144,24 @@ test('a host that returns with the only copies is heard, though joiners have pus
   expect(await traffic.readAll()).toEqual([])
   expect(world.violations).toEqual([])
 })
+
+test("a client that alone has a dead host's last record follows the ring's verdict, until that record is seen alive", async () => {
+  const world = new World(1, { positions: 1, repairDelayMs: 20_000 })
+  await world.populate(4)
+  const { timeline, machines, network } = world
+  const [dying] = machines
+  const client = world.add({ client: true })
+  await timeline.finish(client.start(), 60_000)
+  network.blocked = (from, to) => (from === dying.host) !== (to === dying.host)
+  dying.setWantedReplicas(2)
+  await timeline.run(1000)
+  const { record, number } = dying.process.chord.self
+  const { chord } = client.process
+  await chord.learn([record])
+  expect(machines[1].process.chord.sighting(dying.host).member.number).toBeLessThan(number)
+  dying.crash(true)
+  await timeline.run(300_000)
+  expect(chord.sighting(dying.host).standing).toBe('lost')
+  await chord.learn([record])
+  expect(chord.sighting(dying.host).standing).toBe('live')
+})
