@@ -152,7 +152,7 @@ export async function forgetSecret(spaces: OwnSpaces, signal: AbortSignal | unde
  */
 export async function tendSecret(spaces: OwnSpaces): Promise<void> {
   const { keychain, spaces: list } = spaces.lists
-  const { host, user, home, identity } = keychain
+  const { host, user, identity } = keychain
   const exchange = host.exchange()
   for (const chain of user.device.formerUsers.map(openChain)) {
     const [former] = chain.users

@@ -30,11 +30,14 @@ async function forgetSecret(context: Context): Promise<void> {
   }
   await context.call('secretForget')
   const others: string[] = []
-  await context.call('deviceList', {
-    onItem({ keepsSecret, self, expelled, name, id }) {
-      if (keepsSecret && !self && !expelled) others.push(shownName(name ?? shownKey(id)))
-    },
-  })
+  await context
+    .call('deviceList', {
+      onItem({ keepsSecret, self, expelled, name, id }) {
+        if (keepsSecret && !self && !expelled) others.push(shownName(name ?? shownKey(id)))
+      },
+    })
+    // The secret is gone from here whether or not the others can be listed.
+    .catch(() => undefined)
   if (others.length > 0) {
     const advice =
       state === 'saved' ? 'Run this there too.' : 'Each erases it once it runs, which "ringstore devices" shows.'
