@@ -69,7 +69,7 @@ export class MemberRole {
       log: access.log,
       self: () => chord.self!,
       shared: () => this.shared,
-      onOverQuota: (account) => this.storage.reclaimer.freeQuotaOf(account),
+      onOverQuota: (account, user) => this.storage.reclaimer.freeQuotaOf(account, user),
     })
     const onDamage = (key?: Key): void => {
       // The engine tells of a damaged index itself.

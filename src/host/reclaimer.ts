@@ -7,6 +7,7 @@ import { UnavailableError } from '../errors.ts'
 import { DAY_MS, DEFAULT_TRASH_MS, MINUTE_MS, PAGE_ENTRIES, RESTORE_MS, SECOND_MS } from '../limits.ts'
 import type { Reclaimed } from '../pins/api.ts'
 import { surelyEndedAtMs } from '../pins/pin-record.ts'
+import { authorOf } from '../records/authority.ts'
 import { AREAS, type OpenedRecord } from '../records/kind.ts'
 import { readRecord } from '../records/store.ts'
 import { toHex } from '../ring/hash.ts'
@@ -61,7 +62,7 @@ interface Sweep extends Reclaimed {
    * Accounts that are over a quota, and the pins found to be charged to them. The trash period does not apply to those
    * pins.
    */
-  overQuota?: { accounts: ReadonlySet<string>; pins: Set<string> }
+  overQuota?: { refusals: ReadonlySet<string>; pins: Set<string>; endedBy: Map<string, string[]> }
   signal: AbortSignal | undefined
   /** Why some pin could not be judged. */
   obstacle?: UnavailableError
@@ -123,9 +124,12 @@ export class Reclaimer {
     this.routine.wake()
   }
 
-  /** An account's quota has refused a write. Its trash is emptied early, so that what it has removed stops counting. */
-  freeQuotaOf(account: string): void {
-    if (this.overQuota.size < MAX_OVER_QUOTA_ACCOUNTS) this.overQuota.add(account)
+  /**
+   * An account's quota has refused a write. What the writer has removed is emptied from the trash early, so that it stops
+   * counting. Strangers share a guest invite, and each guest's write shows its `user`, so the others' removals stay.
+   */
+  freeQuotaOf(account: string, user: string | undefined): void {
+    if (this.overQuota.size < MAX_OVER_QUOTA_ACCOUNTS) this.overQuota.add(refusalOf(account, user))
     this.quotaSweep.wake()
   }
 
@@ -176,19 +180,21 @@ export class Reclaimer {
 
   private async freeQuotas(): Promise<void> {
     const { clock } = this.dhash
-    const [accounts, startedAt] = [this.overQuota, clock.now()]
+    const [refusals, startedAt] = [this.overQuota, clock.now()]
     if (startedAt < this.quotaSweepAt) return this.quotaSweep.wake(this.quotaSweepAt - startedAt)
     this.overQuota = new Set()
-    await this.sweep(false, undefined, { accounts, pins: new Set() }).finally(() => {
+    await this.sweep(false, undefined, { refusals, pins: new Set(), endedBy: new Map() }).finally(() => {
       this.quotaSweepAt = startedAt + EARLY_SWEEP_GAP.leastMs + EARLY_SWEEP_GAP.times * (clock.now() - startedAt)
     })
   }
 
-  private async isChargedTo(pin: string, accounts: ReadonlySet<string>): Promise<boolean> {
+  private async isOfRefused(pin: string, { refusals, endedBy }: NonNullable<Sweep['overQuota']>): Promise<boolean> {
+    const users = [undefined, ...(endedBy.get(pin) ?? [])]
+    const wasRefused = (account: string): boolean => users.some((user) => refusals.has(refusalOf(account, user)))
     const { engine } = this.parts
     const places = await engine.find(PIN_LABEL + pin, undefined, SAMPLED_BLOCKS)
     const heads = await Promise.all(places.map(({ key }) => engine.head(key)))
-    return heads.every((head) => head?.accounts?.split(' ').some((account) => accounts.has(account)))
+    return heads.every((head) => head?.accounts?.split(' ').some(wasRefused))
   }
 
   private sweep(now: boolean, signal?: AbortSignal, overQuota?: Sweep['overQuota']): Promise<Sweep> {
@@ -204,7 +210,7 @@ export class Reclaimer {
         for (const pin of pins) blockless.delete(pin)
         await finishAll(pins.map((pin) => this.checkPin(pin, 'nothing', sweep)))
         for (const pin of pins) {
-          if (overQuota !== undefined && this.trash.marks.has(pin) && (await this.isChargedTo(pin, overQuota.accounts)))
+          if (overQuota !== undefined && this.trash.marks.has(pin) && (await this.isOfRefused(pin, overQuota)))
             overQuota.pins.add(pin)
           if (this.shouldEmpty(pin, sweep)) await this.empty(pin, sweep)
         }
@@ -262,6 +268,8 @@ export class Reclaimer {
       return false
     }
     const mark = record?.name[0] === AREAS.pin ? this.markFor(record) : leased ? this.seenNow(0) : undefined
+    if (mark !== undefined)
+      sweep.overQuota?.endedBy.set(pin, record?.versions.flatMap((version) => authorOf(version)?.user ?? []) ?? [])
     if (this.trash.marks.get(pin)?.endedAtMs !== mark?.endedAtMs) {
       this.unmark(pin)
       if (mark !== undefined) this.trash.marks.set(pin, mark)
@@ -355,6 +363,10 @@ export class Reclaimer {
   private wallMs(): number {
     return this.dhash.clock.wallMs()
   }
+}
+
+function refusalOf(account: string, user = ''): string {
+  return `${account} ${user}`
 }
 
 function skipsTrashPeriod(pin: string, { now, overQuota }: Sweep): boolean {

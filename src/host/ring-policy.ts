@@ -28,7 +28,7 @@ export interface PolicyParts {
   self: () => Member
   /** The public key of the shared space. */
   shared: () => Uint8Array
-  onOverQuota: (account: string) => void
+  onOverQuota: (account: string, user: string | undefined) => void
 }
 
 /** What each role may do at a holder, and which accounts and quotas its writes count against. */
@@ -61,7 +61,9 @@ export class RingPolicy implements Policy {
     const invites = caller.invite === undefined ? [] : [INVITE_ACCOUNT + caller.invite]
     const quotas = this.quotasOf(caller, spaces[0] ?? 's:')
     const accounts = [...new Set([...spaces, ...invites, ...quotas.map(({ account }) => account)])]
-    return { accounts, quotas, author, peer: caller.host, onRefused: this.parts.onOverQuota }
+    const onRefused = (account: string): void =>
+      this.parts.onOverQuota(account, caller.role === 'guest' ? (author?.() ?? 'nobody') : undefined)
+    return { accounts, quotas, author, peer: caller.host, onRefused }
   }
 
   /**

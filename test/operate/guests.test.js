@@ -130,6 +130,24 @@ test("whoever has used up a quota can still remove, and that empties nobody else
   expect(await nodes[0].blocks.copies(others)).toBe(3)
 })
 
+test("a guest who meets the quota does not empty the trash of the invite's other guests", async () => {
+  const [member] = (await testnet(1)).nodes
+  const invite = await member.invite({ role: 'guest', quotaBytes: 500 * KB })
+  const [alice, eve] = [
+    await (await guestOf(invite)).spaces.create('own'),
+    await (await guestOf(invite)).spaces.create('own'),
+  ]
+  const cids = []
+  for (const { files } of [alice, eve]) {
+    cids.push(await files.add(randomBytes(200 * KB)))
+    await files.remove(cids.at(-1))
+  }
+  const bytes = randomBytes(200 * KB)
+  await expect.poll(() => eve.blocks.put(bytes).catch(String), { interval: 500 }).not.toBeTypeOf('string')
+  await alice.files.restore(cids[0])
+  expect(await alice.files.check(cids[0])).toMatchObject({ missing: 0 })
+})
+
 test('a revoked invite is shut out at every member, even one that joins later, and others are not', async () => {
   const net = await testnet(4)
   const [first, , , last] = net.nodes

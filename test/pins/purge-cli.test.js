@@ -16,7 +16,7 @@ test('usage shows whose a space is, and purge shows its size, asks, and can be u
 
   expect(await admin.run('purge', user)).toMatchObject({
     status: 1,
-    stderr: expect.stringMatching(/stores: 10\d KiB in 2 spaces\. That user has never had a host.* Add --yes/),
+    stderr: expect.stringMatching(/stores: 10\d KiB in 2 spaces\. Make sure that they are not still using.* Add --yes/),
   })
   await space.records.put('key', 'before')
   expect(await admin.text('purge', user, '--yes')).toContain(`"ringstore purge --undo ${user}" takes it back`)

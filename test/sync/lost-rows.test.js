@@ -17,7 +17,7 @@ const DELETING = { delete: true }
 
 /** Two folders with the same files, enough for several chunks of rows. Each call is a new program, with nothing cached. */
 async function twoFolders(hosts) {
-  const world = new World(1, { positions: 1, replicas: 2 })
+  const world = new World(1, { positions: 1, replicas: 2, access: 'devices' })
   await world.populate(hosts)
   const { machines } = world
   const done = (promise) => world.timeline.finish(promise, 600_000)
