@@ -82,7 +82,7 @@ test('on real nodes, a crowd that reads one block is served by more hosts than h
 
 test('no asking, and no passing from cache to cache, keeps a block past its lease once the holders have let it go', async () => {
   const { world, timeline, clients, key, read, caching } = await ringWithBlock()
-  await read(100)
+  await read(200)
   const [source] = caching()
   for (const { process } of world.members()) void process.replicator.holdings.rewrite(key, () => undefined)
   world.ledger.of(key).reclaimable = true

@@ -70,7 +70,7 @@ const SABOTAGE = {
   'a write that is tried again is a new version': [
     18,
     /has come back/,
-    () => replace(Author, 'retried', () => undefined),
+    () => replace(Author, 'takeFailed', () => undefined),
   ],
   'a block is reclaimed as soon as any of its pins ends': [
     7,
