@@ -10,7 +10,7 @@ import { pullCommand, pushCommand } from '../../src/cli/commands/volume/transfer
 import { Context } from '../../src/cli/context.ts'
 import { NotFoundError } from '../../src/errors.ts'
 import { FolderWriter } from '../../src/sync/folder-writer.ts'
-import { node } from '../support/nodes.js'
+import { node, withSecret } from '../support/nodes.js'
 import { Workspace } from '../support/processes.js'
 import { snapshot, writeAwkwardTree } from '../support/trees.js'
 
@@ -163,7 +163,9 @@ test('a push that would delete all or most of a volume needs a yes, and one that
 })
 
 test('a pull writes nothing through a link, and names what the file system cannot hold', async () => {
-  const { volumes } = await node({ invite: await first.text('invite', '--role', 'writer'), listen: [] })
+  const { volumes } = await withSecret(
+    await node({ invite: await first.text('invite', '--role', 'writer'), listen: [] }),
+  )
   const theirs = await volumes.create('theirs')
   for (const path of ['out/file', 'n'.repeat(300), 'good'])
     await theirs.writeFile(path, 'x', { recursive: true, mode: 0o4755 })
@@ -299,9 +301,7 @@ test("only a pull's own partial files are passed over", async () => {
 })
 
 test('rm asks about a volume that cannot be read, and says if its owner has deleted it', async () => {
-  const { token } = await call('volumeCreate', { volume: 'doomed' }).then(() =>
-    call('volumeShare', { volume: 'doomed' }),
-  )
+  const { token } = await call('volumeCreate', { volume: 'doomed' }).then(() => call('share', { volume: 'doomed' }))
   for (const name of ['early', 'late']) await call('volumeOpen', { volume: token, name })
   vi.spyOn(Context.prototype, 'call').mockRejectedValueOnce(new NotFoundError('The ring has no part 12 of the table.'))
   expect((await run('rm', 'doomed')).error).toMatch(/cannot be read.*Add --yes/)
