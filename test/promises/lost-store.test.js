@@ -81,7 +81,7 @@ test('a loss is reported even if the start that found it went no further, and is
   await putMany(before, 5)
   await before.stop()
   remove(dataDir, 'store')
-  await expect(node({ dataDir, replicas: 5 })).rejects.toThrow(/fixed at its founding/)
+  await expect(node({ dataDir, replicas: 5 })).rejects.toThrow(/began with 3 copies/)
 
   const host = await node({ dataDir })
   await expect.poll(async () => (await host.status()).losses).not.toEqual([])

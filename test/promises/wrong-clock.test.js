@@ -62,8 +62,8 @@ test('a node that is a year ahead and lists a volume frees its snapshots on time
   await said(ahead, /clock is 365 days ahead of the ring's time/)
   const writer = await withSecret(await clientOf(host))
   const written = await writer.volumes.create('files', { keepMs: KEEP_MS })
-  await ahead.text('volume', 'open', written.share({ write: true }), 'files')
-  const reader = await host.volumes.open(written.share())
+  await ahead.text('recover', await writer.spaces.secret())
+  const reader = await host.volumes.open(written.share({ write: true }))
   const snapshots = () => Array.fromAsync(reader.log())
 
   await written.writeFile('a', 'first')
@@ -76,8 +76,9 @@ test('a node that is a year ahead and lists a volume frees its snapshots on time
   expect(performance.now() - replacedAt).toBeGreaterThan(KEEP_MS)
 
   await ahead.push('b')
-  await (await host.volumes.open(written.share({ write: true }))).writeFile('c', 'c')
+  await reader.writeFile('c', 'c')
   for (const snapshot of await snapshots()) expect(snapshot).toMatchObject({ atMs: about(0) })
+  expect(await ahead.json('devices')).toMatchObject({ devices: [{ addedAtMs: about(0) }] })
 })
 
 test('a ring of one that wakes a year ahead frees nothing early, and recovers when its clock is put right', async () => {
