@@ -71,13 +71,13 @@ export class EpochKeys {
   async describe(key: Uint8Array, status: SpaceStatus): Promise<Omit<Epoch, 'excludes'>> {
     const ownersCopy = this.ownersCopy!
     const id = epochIdOf(key)
-    const earlier = new Cipher(key).seal(this.placeOf(id), concat(this.newest(status)))
-    if (!('home' in ownersCopy)) {
-      const forOwner = (await this.wrap(ownersCopy.recoveryKey, key)).subarray(EPOCH_ID_BYTES)
-      return { id: fromHex(id), earlier, forOwner }
-    }
+    const newest = this.newest(status)
+    const earlier = new Cipher(key).seal(this.placeOf(id), concat(newest))
+    const fields = { id: fromHex(id), earlier, follows: newest.map((each) => fromHex(epochIdOf(each))) }
+    if (!('home' in ownersCopy))
+      return { ...fields, forOwner: (await this.wrap(ownersCopy.recoveryKey, key)).subarray(EPOCH_ID_BYTES) }
     await ownersCopy.home.prepareToWrite()
-    return { id: fromHex(id), earlier, forOwner: ownersCopy.home.cipher!.seal(this.placeOf(id), key) }
+    return { ...fields, forOwner: ownersCopy.home.cipher!.seal(this.placeOf(id), key) }
   }
 
   /** Takes up the key of an epoch that this node has made. */

@@ -148,14 +148,15 @@ export class SpaceOwner {
     ]
 
     let newKey: Uint8Array | undefined
-    if (epochKeys !== undefined && (revoked.length > 0 || !guard.chooseEpoch())) {
+    const hasStrayKeys = (): boolean => this.newestKeys().length < epochKeys!.newest(guard.status).length
+    if (epochKeys !== undefined && (revoked.length > 0 || !guard.chooseEpoch() || hasStrayKeys())) {
       // The others get the key before the epoch is published, so that they never have to wait for it.
       const { status } = guard
       newKey = randomnessOf(this.host)(KEY_BYTES)
       const excludes = fromHex(digestOfShutOuts([...status.shutOuts(keys.chain.users[0]), ...revokedKeys]))
       const epoch = { ...(await epochKeys.describe(newKey, status)), excludes }
       const staying = grants.filter(({ grantee }) => !revokedKeys.has(grantee.key))
-      await this.giveKeys(staying, [...epochKeys.newest(status), newKey], onObstacle)
+      await this.giveKeys(staying, [...this.newestKeys(), newKey], onObstacle)
       statements.push(await this.exchange.sign(keys.signer(), { epoch }))
     }
     if (statements.length > 0) await this.exchange.publish(statements)
@@ -186,9 +187,17 @@ export class SpaceOwner {
     return revoked.filter(({ key }) => !status.revoked.has(key))
   }
 
+  /**
+   * The newest keys that may be given to all who are in force. An epoch that excludes others than those shut out here
+   * may have come ahead of its revocation, so its key is passed on only inside a new epoch, which retires it.
+   */
   private newestKeys(): Uint8Array[] {
     const { guard } = this.space
-    return guard.epochKeys?.newest(guard.status) ?? []
+    const { status } = guard
+    const fitting = status.epochs.flatMap(({ body }) =>
+      toHex(body.epoch!.excludes) === guard.shutOuts() ? toHex(body.epoch!.id) : [],
+    )
+    return guard.epochKeys?.newest(status).filter((key) => fitting.includes(epochIdOf(key))) ?? []
   }
 
   /** Wraps the keys for each grant that is in force and lacks any of them. */

@@ -1,3 +1,4 @@
+import type { Statement } from '../access/log/statement.ts'
 import type { DHash } from '../dhash/dhash.ts'
 import { MINUTE_MS, SECOND_MS } from '../limits.ts'
 import { Routine } from '../time/routine.ts'
@@ -44,9 +45,17 @@ export class UpkeepRoutine {
     for (const routine of [this.routine, this.secretWatch]) stopping.addEventListener('abort', () => routine.stop())
     const { log } = host.exchange()
     const stopListening = log.onChange((added) => {
+      const { user, device } = host.user().identity
+      // This device may have a key that the others lack, and a new epoch of the home space shows that one of them is able to take it.
+      const isNews = ({ kind, signer, subject }: Statement): boolean =>
+        kind === 'expulsion'
+          ? subject?.user === user
+          : kind === 'epoch' &&
+            signer.user === user &&
+            signer.author.device !== device &&
+            signer.origin?.every((byte) => byte === 0) === true
       // The device that signed it is at work on it, so this one gives that a head start.
-      if (added.some(({ subject, kind }) => kind === 'expulsion' && subject?.user === host.user().identity.user))
-        this.routine.wake(ROUND_MS.first)
+      if (added.some(isNews)) this.routine.wake(ROUND_MS.first)
     })
     stopping.addEventListener('abort', stopListening)
     // A device that has just been given its secret has yet to list itself, and to erase that.

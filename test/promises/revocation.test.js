@@ -184,6 +184,32 @@ test('revoking a token takes as many calls for a volume of 2,000 files as for on
   expect(many).toBeLessThanOrEqual(few + 4)
 })
 
+test('an epoch that gets about without its revocation is not given to the token that it was made to exclude', async () => {
+  const space = await owner.spaces.create('torn')
+  const token = space.share({ name: 'bob' })
+  const held = await bob.spaces.open(token)
+  const { exchange } = sessionOf(owner).access
+  const publish = exchange.publish.bind(exchange)
+  let heldBack
+  vi.spyOn(exchange, 'publish').mockImplementationOnce((statements) => {
+    heldBack = statements.filter(({ kind }) => kind !== 'epoch')
+    return publish(statements.filter(({ kind }) => kind === 'epoch'))
+  })
+  await space.unshare('bob')
+  await space.records.put('meanwhile', 'he may still read')
+  await ownSpacesOf(owner)
+    .lists.keychain.open((await ownSpacesOf(owner).find({ key: 'torn', suffix: '' })).token)
+    .owner.settle()
+  const { guard } = ownSpacesOf(bob).openVolume(token).keys
+  await guard.learnKeys()
+  expect(await valueOf(held, 'meanwhile')).toBe('he may still read')
+
+  await publish(heldBack)
+  await space.records.put('after', 'he may not', { w: 3 })
+  for (const call of ['checkAccess', 'learnKeys', 'checkNotAwaited']) vi.spyOn(guard, call).mockReturnValue()
+  await expect(held.records.get('after')).rejects.toThrow(/do not open/)
+})
+
 test('a file that is being added when a token is revoked goes on under the new key', async () => {
   const space = await owner.spaces.create('streamed')
   const token = space.share()

@@ -91,9 +91,12 @@ export class SpaceStatus {
   sealableEpochs({ users: [root], origin }: Chain, firstEpoch: string): string[] {
     const excludes = this.excludes(root)
     const first = (origin === undefined ? NOBODY : toHex(origin.subarray(-DIGEST_BYTES))) === excludes
-    const later = this.epochs
-      .filter(({ body, signer }) => toHex(body.epoch!.excludes) === excludes && this.closureOf(signer) === undefined)
-      .map(({ body }) => toHex(body.epoch!.id))
+    const trusted = this.epochs.flatMap(({ body, signer }) => (this.closureOf(signer) === undefined ? body.epoch! : []))
+    // Whoever is given an epoch can open those that it follows, and it may exclude fewer than they do.
+    const followed = new Set(trusted.flatMap(({ follows }) => follows.map(toHex)))
+    const later = trusted.flatMap((epoch) =>
+      toHex(epoch.excludes) === excludes && !followed.has(toHex(epoch.id)) ? toHex(epoch.id) : [],
+    )
     return [...(first ? [firstEpoch] : []), ...later.sort()]
   }
 }
