@@ -22,6 +22,8 @@ export type OwnersCopy =
       device: { key: string; wrapSeed: Uint8Array }
       /** Hears of the newest keys, for the device to save. */
       onLearnt(keys: Uint8Array[]): Promise<void>
+      /** What the device has saved, perhaps from another tab. */
+      savedKeys(): Promise<Uint8Array[]>
     }
 
 export class EpochKeys {
@@ -58,6 +60,7 @@ export class EpochKeys {
     if (ownersCopy === undefined) await this.unwrapFor(this.keys.chain.grant?.key, this.keys.wrapSeed)
     else if ('home' in ownersCopy) await this.openUnder(ownersCopy.home, epochs)
     else {
+      for (const key of await ownersCopy.savedKeys()) this.cipher.learn(key)
       const recoverySeed = await ownersCopy.recoverySeed()
       if (recoverySeed === undefined) await this.unwrapFor(ownersCopy.device.key, ownersCopy.device.wrapSeed)
       for (const { id, forOwner } of recoverySeed === undefined ? [] : epochs)
@@ -80,11 +83,10 @@ export class EpochKeys {
     return { ...fields, forOwner: ownersCopy.home.cipher!.seal(this.placeOf(id), key) }
   }
 
-  /** Takes up the key of an epoch that this node has made. */
-  async adopt(key: Uint8Array, status: SpaceStatus): Promise<void> {
+  /** Takes up the key of an epoch that this node is about to publish. That can get about even if the call fails. */
+  async adopt(key: Uint8Array): Promise<void> {
     this.cipher.learn(key)
-    if (this.ownersCopy !== undefined && 'onLearnt' in this.ownersCopy)
-      await this.ownersCopy.onLearnt(this.newest(status))
+    if (this.ownersCopy !== undefined && 'onLearnt' in this.ownersCopy) await this.ownersCopy.onLearnt([key])
   }
 
   /** The id of the key's epoch, and then the key as only the holder of `wrapKey` can read it. */

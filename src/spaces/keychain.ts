@@ -55,7 +55,11 @@ export class Keychain {
         device: { key: identity.device, wrapSeed: identity.wrapSeed },
         // If they cannot be saved, the device's record in the ring still has them.
         onLearnt: async (keys) => {
-          if (user.identity === identity) await user.update({ homeKeys: [readKey!, ...keys] }).catch(host.onError)
+          if (user.identity === identity) await user.addHomeKeys(keys).catch(host.onError)
+        },
+        async savedKeys() {
+          await user.reload()
+          return user.identity === identity ? user.device.homeKeys : []
         },
       },
     )

@@ -157,14 +157,12 @@ export class SpaceOwner {
       const epoch = { ...(await epochKeys.describe(newKey, status)), excludes }
       const staying = grants.filter(({ grantee }) => !revokedKeys.has(grantee.key))
       await this.giveKeys(staying, [...this.newestKeys(), newKey], onObstacle)
+      await epochKeys.adopt(newKey)
       statements.push(await this.exchange.sign(keys.signer(), { epoch }))
     }
     if (statements.length > 0) await this.exchange.publish(statements)
-    if (newKey !== undefined) {
-      await epochKeys!.adopt(newKey, guard.status)
-      // Another device may have listed a grant meanwhile.
-      grants = await list()
-    }
+    // Another device may have listed a grant meanwhile.
+    if (newKey !== undefined) grants = await list()
     await this.giveKeys(grants, this.newestKeys(), onObstacle)
     this.grantCount = grants.filter((grant) => this.isInForce(grant)).length
     return { grants, obstacle }

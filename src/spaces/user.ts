@@ -10,6 +10,8 @@ import type { Engine, MetaStore } from '../storage/engine.ts'
 import { KeyedQueue } from '../time/keyed-queue.ts'
 
 const SECRET = 'secret'
+/** Most are of epochs that a newer one follows, and can be reached from that. */
+const OLDER_HOME_KEYS = 64
 
 /**
  * Where the device and the secret are saved. If several nodes share the store, two could make them at once. Such a store
@@ -96,10 +98,23 @@ export class User {
   }
 
   update(fields: Partial<SavedDevice>): Promise<void> {
+    return this.change(() => fields)
+  }
+
+  /** Another tab may have saved the key of an epoch that it began at the same time, so these go beside what is there. */
+  addHomeKeys(keys: Uint8Array[]): Promise<void> {
+    return this.change(({ homeKeys: [first, ...later] }) => {
+      const others = later.filter((saved) => !keys.some((key) => equals(key, saved)))
+      return { homeKeys: [first!, ...others.slice(-OLDER_HOME_KEYS), ...keys] }
+    })
+  }
+
+  private change(fieldsOf: (device: SavedDevice) => Partial<SavedDevice>): Promise<void> {
     const { identity } = this
     return this.queue.run('', async () => {
       const saved = this.onTrial ? undefined : await this.parts.store().getMeta(deviceName(this.parts))
       if (saved !== undefined) this.adopt(SavedDevice.decode(saved))
+      const fields = fieldsOf(this.device)
       // The fields were meant for the user that this node had when the call was made.
       const changed = Object.entries(fields).some(([name, value]) => this.device[name as keyof SavedDevice] !== value)
       if (changed && identity === this.identity) await this.save({ ...this.device, ...fields })
