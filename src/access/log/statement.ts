@@ -57,7 +57,8 @@ const NONE: ReadonlySet<string> = new Set()
 
 export async function signStatement({ key, chain }: Signer, atMs: number, body: StatementBody): Promise<Statement> {
   const payload = pb.Statement.encode({ ...body, signer: chain.bytes, atMs: Math.floor(atMs) })
-  return readStatement(await seal(key, 'statement', payload))
+  // A copy, since the log keeps it, and an encoder's result would keep a whole pool of buffers.
+  return readStatement(Uint8Array.from(await seal(key, 'statement', payload)))
 }
 
 /** Decodes a statement without checking its signature, as is right for one from this node's own disk. */
