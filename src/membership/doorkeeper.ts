@@ -79,6 +79,8 @@ export class Doorkeeper implements CallerChecks {
 
   async admit(caller: Caller): Promise<void> {
     if (caller.invite === undefined) return
+    // A host that was wiped has no log until it has joined again, and must not call a good invite bad.
+    if (this.standingOf(this.self) === 'unknown') throw new UnreachableError('has not joined the ring yet')
     if (!isMakerKnown(this.exchange.log, caller.maker)) await this.exchange.follow([])
     checkInvite(this.exchange.log, caller)
   }

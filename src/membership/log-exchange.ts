@@ -12,7 +12,9 @@ import {
   type Statement,
   type StatementBody,
 } from '../access/log/statement.ts'
+import type { ReadLogReply } from '../access/pb/authority.ts'
 import type { Chord } from '../chord/chord.ts'
+import type { MemberRow } from '../chord/member-table.ts'
 import { waitUnless } from '../chord/responsiveness.ts'
 import { isLive } from '../chord/sighting.ts'
 import { InvalidInputError, NotAuthorizedError, TooLargeError, UnavailableError } from '../errors.ts'
@@ -20,11 +22,16 @@ import type { Member } from '../ring/member.ts'
 import { Budget } from '../time/budget.ts'
 import { sample } from '../time/clock.ts'
 import type { Surroundings } from '../time/routine.ts'
-import { pagesOf, READ_LOG, Selections, WRITE_LOG } from './log-methods.ts'
+import { pagesOf, READ_LOG, Selection, Selections, WRITE_LOG } from './log-methods.ts'
 import type { LogStore } from './log-store.ts'
 
-/** One host may be behind, or may leave something out on purpose. So a node asks three, and waits for two. */
-const ASKING = { hosts: 3, answers: 2 }
+/**
+ * One host may be behind, or may leave something out on purpose. Gossip tells a member in the end, so it asks three and
+ * waits for two. A client knows only what it asks for, and a thief may have let in accomplices, so it asks more hosts,
+ * and waits for all that show signs of life.
+ */
+const ASKING = { member: { hosts: 3, answers: 2 }, client: { hosts: 7, answers: Infinity } }
+const ASKING_ROUNDS = 4
 /** A statement can depend on one of a later page, and is then taken in the next round. */
 const MAX_ROUNDS = 4
 /** The whole log, in pages. It ends a reading that a host would keep going. */
@@ -53,6 +60,7 @@ export class LogExchange {
   readonly purges: Purges
   /** Until this node has read the log once, it cannot tell when anything in it was made. */
   private hasRead = false
+  private readonly places = new WeakMap<MemberRow, number>()
   private readonly askings = new QuickLRU<string, Asking>({ maxSize: REMEMBERED_TOPICS })
 
   constructor(private readonly parts: ExchangeParts) {
@@ -130,6 +138,28 @@ export class LogExchange {
       if (taken === 0 || taken >= offered) break
     }
     this.hasRead = true
+  }
+
+  /**
+   * Returns a way to tell when a statement about these topics was first seen, which its signer cannot backdate. A client
+   * was not there, so it takes the latest time that any host gives.
+   */
+  async whenSeen(topics: string[]): Promise<(statement: Statement) => number> {
+    if (this.isMember) return (statement) => this.log.seenAtMs(statement)
+    const { view, peers } = this.parts.chord()
+    const seen = new Map<string, number>()
+    const { digest, buckets } = new Selection([])
+    const ask = async (member: Member): Promise<void> => {
+      for (let from: number | undefined = 0, page = 0; from !== undefined && page < MAX_PAGES; page++) {
+        const reply: ReadLogReply = await peers.call(member, READ_LOG, { topics, digest, buckets, from })
+        for (const [index, bytes] of reply.statements.entries())
+          for (const { id } of await this.open([bytes]))
+            seen.set(id, Math.max(seen.get(id) ?? 0, reply.seenAtMs[index] ?? Infinity))
+        from = reply.next
+      }
+    }
+    await Promise.allSettled(this.inAskingOrder(view.table.hosts().filter(isLive), ASKING.client.hosts).map(ask))
+    return ({ id }) => seen.get(id) ?? Infinity
   }
 
   /** Verifies statements. One of a kind that only newer versions know is left out, and a forged one fails them all. */
@@ -250,18 +280,26 @@ export class LogExchange {
     return asking.running.done
   }
 
+  /** A client keeps to the same hosts while they are live, or in a large ring it would dial new ones every second. */
+  private inAskingOrder(rows: MemberRow[], count: number): Member[] {
+    const { clock } = this.parts
+    if (this.isMember) return sample(clock, rows, count).map(({ member }) => member)
+    for (const row of rows) if (!this.places.has(row)) this.places.set(row, clock.random())
+    const ordered = rows.toSorted((a, b) => this.places.get(a)! - this.places.get(b)!)
+    return ordered.slice(0, count).map(({ member }) => member)
+  }
+
   private async askHosts(topics: string[]): Promise<void> {
     const { clock } = this.parts
     const { view, peers } = this.parts.chord()
     const rows = view.table.hosts().filter(({ member }) => member.host !== view.memberRecords.host)
     const live = rows.filter(isLive)
-    const untried = sample(clock, live.length > 0 || this.isMember ? live : rows, 4 * ASKING.hosts).map(
-      ({ member }) => member,
-    )
+    const asking = this.isMember ? ASKING.member : ASKING.client
+    const untried = this.inAskingOrder(live.length > 0 || this.isMember ? live : rows, ASKING_ROUNDS * asking.hosts)
     const errors: unknown[] = []
     let answers = 0
     while (answers === 0 && untried.length > 0) {
-      const pending = new Set(untried.splice(0, ASKING.hosts))
+      const pending = new Set(untried.splice(0, asking.hosts))
       const readings = [...pending].map(async (member) => {
         await this.readFrom(member, topics).then(
           () => answers++,
@@ -275,7 +313,7 @@ export class LogExchange {
         clock,
         readings,
         () =>
-          answers >= ASKING.answers || (answers > 0 ? areAll('quiet', 'frozen') : this.isMember && areAll('frozen')),
+          answers >= asking.answers || (answers > 0 ? areAll('quiet', 'frozen') : this.isMember && areAll('frozen')),
       )
     }
     if (answers > 0) return

@@ -18,6 +18,7 @@ import { pageLength, READ_LOG, WRITE_LOG } from './log-methods.ts'
 const COMPARE_MS = MINUTE_MS / 2
 /** Up to this many statements cost less to send again than a round trip with the digests of all buckets. */
 const FEW_STATEMENTS = 16
+const NOTHING = { statements: [], seenAtMs: [] }
 const MAX_TOPICS = 16
 const TOPIC = new RegExp(`^(${RING}|[\\da-f]{64})$`)
 
@@ -65,7 +66,7 @@ export class LogServer {
       throw new InvalidInputError(`The access log is read by up to ${MAX_TOPICS} keys of users or spaces.`)
     const isOutsider = this.isOutsider(caller)
     const selection = isOutsider ? this.exchange.selections.forOutsiders() : this.exchange.selections.of(topics)
-    if (equals(digest, selection.digest)) return { statements: [], wantsBuckets: false }
+    if (equals(digest, selection.digest)) return { ...NOTHING, wantsBuckets: false }
     // The caller may have something that this host lacks. But two logs can differ for good, as after rival claims of an
     // old space, and the two hosts must not go on waking each other.
     if (topics.length === 0 && !isOutsider && this.lastDigests.get(caller.host) !== toHex(digest)) {
@@ -73,12 +74,13 @@ export class LogServer {
       this.differing.add(caller.host)
       this.routine.wake(SECOND_MS / 2)
     }
-    if (buckets === undefined && selection.statements.length > FEW_STATEMENTS)
-      return { statements: [], wantsBuckets: true }
+    if (buckets === undefined && selection.statements.length > FEW_STATEMENTS) return { ...NOTHING, wantsBuckets: true }
     const statements = buckets === undefined ? selection.statements : selection.differingFrom(buckets)
     const end = from + pageLength(statements, from)
     const next = end < statements.length ? end : undefined
-    return { statements: statements.slice(from, end).map(({ bytes }) => bytes), next, wantsBuckets: false }
+    const page = statements.slice(from, end)
+    const seenAtMs = caller.role === 'member' ? [] : page.map((each) => Math.max(0, this.exchange.log.seenAtMs(each)))
+    return { statements: page.map(({ bytes }) => bytes), seenAtMs, next, wantsBuckets: false }
   }
 
   private async write(request: WriteLogRequest, caller: Caller): Promise<WriteLogReply> {

@@ -69,10 +69,23 @@ export class Review {
     const all = await spaces.everySpace({ signal, onIncomplete: unlessKeeping }).catch(unlessKeeping)
     const { keychain } = spaces.lists
     for (const { name, space, removed } of all) {
+      if (space.owner !== undefined) await this.lookAtCutoffs(space.guard.topics).catch(asObstacle)
+
       if (removed || space.owner === undefined || space === keychain.home || space === keychain.oldList) continue
       for (const share of await listShares(keychain, space, signal).catch(unlessKeeping)) this.lookAtShare(name, share)
     }
     return all.flatMap(({ name, space }) => (space.owner === undefined ? name : []))
+  }
+
+  /** Those from before the theft stay, or whoever it had shut out could write again until they are made anew. */
+  private async lookAtCutoffs(topics: string[]): Promise<void> {
+    const { exchange, log } = this.parts.access
+    await exchange.follow(topics)
+    const cutoffs = log.select(topics).filter((statement) => statement.kind === 'cutoff' && this.isTargets(statement))
+    if (cutoffs.length === 0) return
+    const seenAtMs = await exchange.whenSeen(topics)
+    const sinceMs = this.options.sinceMs ?? this.nowMs - DEFAULT_TRASH_MS
+    for (const cutoff of cutoffs) if (Math.max(cutoff.atMs, seenAtMs(cutoff)) < sinceMs) this.kept.add(cutoff.id)
   }
 
   private lookAtShare(space: string, { info, chain }: Share): void {

@@ -1,6 +1,7 @@
 // The devices of this node's user, as far as the node can find them.
 
 import type { Chain } from '../access/chain.ts'
+import { RING } from '../access/log/access-log.ts'
 import { hostOf } from '../access/log/statement.ts'
 import { NotAuthorizedError } from '../errors.ts'
 import type { ListOptions } from '../pins/api.ts'
@@ -16,8 +17,8 @@ export interface OwnDevice {
 }
 
 /**
- * A device that has been expelled cannot read the user's list, and a thief may have done that. So those that have
- * signed or suffered an expulsion are also taken from the access log. `obstacle` says why some may be missing.
+ * A device that has been expelled cannot read the user's list, and a thief may have done that. Nor can any,
+ * if a thief has expelled most hosts. So those that the access log names are taken too. `obstacle` says why some may be missing.
  */
 export async function ownDevices(
   parts: RosterParts,
@@ -34,9 +35,8 @@ export async function ownDevices(
   const onList =
     lists === undefined ? [] : await listDevices(lists.keychain, { signal, onIncomplete: note }).catch(note)
   const { chain: self, user } = identity()
-  const inLog = log
-    .about(user)
-    .flatMap(({ kind, signer, subject }) => (kind === 'expulsion' ? [signer, subject!] : []))
+  const inLog = [...log.about(user), ...log.about(RING)]
+    .flatMap(({ signer, subject }) => (subject === undefined ? [signer] : [signer, subject]))
     .filter((chain) => chain.device !== undefined && chain.user === user)
 
   const found = new Map<string, OwnDevice>()

@@ -9,7 +9,7 @@ import type { Kind } from '../dhash/entry.ts'
 import type { Allowance, Replicator } from '../dhash/host/replicator.ts'
 import { createParts, type Parts } from '../dhash/parts.ts'
 import { leave } from '../dhash/repair/leave.ts'
-import { RingstoreError } from '../errors.ts'
+import { NotAuthorizedError, RingstoreError } from '../errors.ts'
 import { HostStorage } from '../host/host-storage.ts'
 import type { Reclaimer } from '../host/reclaimer.ts'
 import { RosterRole } from '../host/roster-role.ts'
@@ -226,7 +226,11 @@ export class Machine {
       // The member may stop before the invite is made, so this does not wait for it.
       if (this.invite === undefined)
         return void invite(through, this).then((pass) => (this.invite ??= pass), this.world.onError)
-      await greet(process, member, this.invite)
+      await greet(process, member, this.invite).catch((error: unknown) => {
+        // As the refusal says to, it asks for a new invite.
+        if (error instanceof NotAuthorizedError) this.invite = undefined
+        throw error
+      })
     }
     await (this.client ? process.chord.observe(member) : process.chord.join(member))
   }

@@ -129,11 +129,13 @@ export class AccessLog implements Users, Owners {
     }
     if (isAboutSpace(statement)) {
       if (restsOnOldToken(signer, this)) return false
-      // An epoch stays, or what honest writers have sealed under it could not be read. A cutoff goes, since a thief could
-      // use one to hide data. A revocation stays until the owner has signed it again, which it does as it cuts the signer
-      // off. Any sooner would let the token's holder back in, and any later a thief could go on revoking tokens for ever.
-      if (kind === 'epoch' || this.expulsionOf(signer) === undefined) return true
-      return kind === 'revocation' && !this.isCutOff(signer)
+      // An epoch stays, or what honest writers have sealed under it could not be read. A cutoff goes unless it is from
+      // before the theft, since a thief could use one to hide data. A revocation stays until the owner has signed it
+      // again, which it does as it cuts the signer off. Any sooner would let the token's holder back in, and any later a
+      // thief could go on revoking tokens for ever.
+      const expulsion = this.expulsionOf(signer)
+      if (kind === 'epoch' || expulsion === undefined) return true
+      return kind === 'revocation' ? !this.isCutOff(signer) : kind === 'cutoff' && expulsion.keeps.has(id)
     }
     if (kind === 'expulsion' && statement.subject !== undefined) return this.standsAmongOwn(statement)
     if (open) return false

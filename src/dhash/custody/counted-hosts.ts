@@ -42,7 +42,7 @@ export class CountedHosts {
     const sighting = this.ring.sighting(counted.host)
     // A host that has since been expelled may have counted one that nobody else let in. It could never be heard, nor
     // forgotten by hand, so reads would wait for it for ever.
-    if (sighting === undefined && this.ring.isStranger(counted.host)) return 'forgotten'
+    if ((sighting?.standing ?? 'lost') === 'lost' && this.ring.isStranger(counted.host)) return 'forgotten'
     if (sighting === undefined) return counted.writtenOff > 0 ? 'lost' : 'away'
     if (sighting.member.phase === 'left') return 'left'
     if (sighting.standing !== 'silent') return sighting.standing

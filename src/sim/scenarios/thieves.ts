@@ -102,7 +102,10 @@ export async function runThieves({ seed }: SimInput): Promise<SimResult> {
     }
   }
   const settle = async (problem: () => string | undefined): Promise<void> => {
-    for (const end = timeline.now() + SETTLING_MS; violations.length === 0 && problem() !== undefined; await step()) {
+    for (let end = timeline.now() + SETTLING_MS; violations.length === 0 && problem() !== undefined; await step()) {
+      // A pause runs its course, and the ring is not healed until it has.
+      if (machines.some(({ process, awake }) => process?.serving === true && !awake)) end = timeline.now() + SETTLING_MS
+
       if (timeline.now() > end) return world.violate(`in a healed ring, ${problem()}`)
       forgetTheDead(world)
       acknowledgeWipes(world)
