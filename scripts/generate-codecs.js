@@ -28,6 +28,9 @@ for (const [schema, layer] of Object.entries(layerOf)) {
   const code = (await readFile(file, 'utf8'))
     // The encoders take any Uint8Array, but their types ask for one that is not backed by shared memory.
     .replaceAll('Uint8Array<ArrayBuffer>', 'Uint8Array')
+    // Each decoded message starts with empty fields, and `alloc` takes longer to make them than the rest of decoding.
+    .replaceAll('uint8ArrayAlloc(0)', 'new Uint8Array(0)')
+    .replace("import { alloc as uint8ArrayAlloc } from 'uint8arrays/alloc'\n", '')
     // Nothing calls the streaming decoders, and a bundler cannot tell.
     .replaceAll(/\n( +)\}, function \* \([^]*?\n\1\}\)\n/g, '\n$1}, function * () {})\n')
     .replaceAll(/\n( +)export function stream [^]*?\n\1\}\n/g, '')

@@ -9,7 +9,7 @@ import { decoding, verify, type Purpose } from '../access/signatures.ts'
 import { SPACE_SEAL_BYTES } from '../access/space-cipher.ts'
 import { idOf, keyOf, type Kind } from '../dhash/entry.ts'
 import { InvalidInputError, NotAuthorizedError, TooLargeError } from '../errors.ts'
-import { LEASE_GRACE_MS, MAX_KEY_BYTES, MAX_VALUE_BYTES } from '../limits.ts'
+import { KiB, LEASE_GRACE_MS, MAX_KEY_BYTES, MAX_VALUE_BYTES } from '../limits.ts'
 import { fromHex, sha256, toHex } from '../ring/hash.ts'
 import type { Id } from '../ring/id.ts'
 import type { Key, Label } from '../storage/engine.ts'
@@ -30,6 +30,7 @@ const MAX_VERSIONS = 2048
 /** Reading a record again is common, and a signature takes ten times as long to check as the rest. */
 const REMEMBERED_SIGNATURES = 4096
 const REMEMBERED_KEYS = 256
+const REMEMBERED_STATES = { count: 16, bytes: 16 * KiB }
 /** A version gets another only when the device that gave it the last has been expelled, or two give one at once. */
 const MAX_ENDORSEMENTS = 256
 
@@ -63,12 +64,21 @@ export function signedBytes(id: Id, claim: Uint8Array): Uint8Array {
   return concat([fromHex(id), claim])
 }
 
+/** A holder looks at a write, at what it has, and at the two merged, each several times over. */
+const lastOpened: { state: Uint8Array; record: OpenedRecord }[] = []
+
 export function openRecord(state: Uint8Array): OpenedRecord {
-  return decoding('A record', () => {
-    // A reader merges what several holders have, each of which is within the limit.
-    const record = RecordState.decode(state, { limits: { versions: 32 * MAX_VERSIONS } })
-    return { ...record, versions: record.versions.map(openVersion) }
-  })
+  let record = lastOpened.find((each) => each.state === state)?.record
+  if (record === undefined) {
+    record = decoding('A record', () => {
+      // A reader merges what several holders have, each of which is within the limit.
+      const decoded = RecordState.decode(state, { limits: { versions: 32 * MAX_VERSIONS } })
+      return { ...decoded, versions: decoded.versions.map(openVersion) }
+    })
+    if (state.length <= REMEMBERED_STATES.bytes && lastOpened.unshift({ state, record }) > REMEMBERED_STATES.count)
+      lastOpened.pop()
+  }
+  return { ...record, versions: [...record.versions] }
 }
 
 /**
@@ -149,7 +159,7 @@ export function createRecordKind(
     },
 
     checkLimits(state) {
-      if (RecordState.decode(state).versions.length <= MAX_VERSIONS) return
+      if (openRecord(state).versions.length <= MAX_VERSIONS) return
       throw new TooLargeError(`A record may have ${MAX_VERSIONS} concurrent versions. Merge them first.`)
     },
 
@@ -176,7 +186,7 @@ export function createRecordKind(
     },
 
     labels(state) {
-      const { space, name } = RecordState.decode(state)
+      const { space, name } = openRecord(state)
       return [recordLabel(space, name)]
     },
 

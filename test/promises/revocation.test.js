@@ -1,9 +1,10 @@
-// Tokens are listed, expire and are revoked, and their holders can make a mess but destroy nothing. The tests share a ring.
 import { randomBytes } from 'node:crypto'
 import { afterAll, beforeAll, expect, test, vi } from 'vitest'
 import { SpaceToken } from '../../src/access/pb/access.ts'
 import { Chain } from '../../src/access/pb/authority.ts'
 import { TOKEN } from '../../src/access/space-token.ts'
+// Tokens are listed, expire and are revoked, and their holders can make a mess but destroy nothing. The tests share a ring.
+import { READ_LOG } from '../../src/membership/log-methods.ts'
 import { AREAS } from '../../src/records/kind.ts'
 import { createTestnet } from '../../src/service/testnet.ts'
 import { ownSpacesOf, sessionOf, text } from '../support/nodes.js'
@@ -245,4 +246,43 @@ test('a removal that is cut short can be finished, and an undelete brings back w
   expect(await Array.fromAsync(space.records.list())).toEqual([])
   await expect(owner.spaces.remove('halfway')).rejects.toThrow('You have no space named')
   expect(await owner.spaces.undelete('halfway')).toMatchObject({ records: 60, lost: 0 })
+})
+
+test('a client hears of a revocation though only the slowest host tells of it', async () => {
+  const room = await owner.spaces.create('hushed')
+  const token = room.share({ write: true })
+  const anns = await ann.spaces.open(token)
+  await anns.records.put('key', 'before')
+  const { rpc } = sessionOf(ann)
+  const call = rpc.call.bind(rpc)
+  const hushing = vi.spyOn(rpc, 'call').mockImplementation(async (to, method, request) => {
+    if (method !== READ_LOG) return call(to, method, request)
+    if (to.host !== owner.libp2p.peerId.toString()) return { statements: [], seenAtMs: [], wantsBuckets: false }
+    return call(to, method, request)
+  })
+  await room.unshare(token)
+  const { exchange, log } = sessionOf(ann).access
+  await exchange.follow(ownSpacesOf(ann).openVolume(token).guard.topics)
+  hushing.mockRestore()
+  expect(log.space(room.id).revoked.size).toBe(1)
+})
+
+test('a write that is still on its way to the disks when its token is revoked is not acknowledged', async () => {
+  const room = await owner.spaces.create('slow', { public: true })
+  const token = room.share({ write: true })
+  const anns = await ann.spaces.open(token)
+  await room.shares()
+  await ring.settled()
+  const disks = Promise.withResolvers()
+  const stalls = ring.nodes.map((host) => {
+    const { holdings } = sessionOf(host).replicator
+    const merge = holdings.merge.bind(holdings)
+    return vi.spyOn(holdings, 'merge').mockImplementationOnce((...given) => disks.promise.then(() => merge(...given)))
+  })
+  const writing = anns.records.put('key', 'late')
+  await expect.poll(() => stalls.every(({ mock }) => mock.calls.length > 0)).toBe(true)
+  await room.unshare(token)
+  disks.resolve()
+  await expect(writing).rejects.toThrow('The token has been revoked')
+  for (const stall of stalls) stall.mockRestore()
 })

@@ -6,6 +6,7 @@ import { join } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { expect, test, vi } from 'vitest'
 import { parseSecret } from '../../src/access/identity.ts'
+import { signStatement } from '../../src/access/log/statement.ts'
 import { AREAS, openRecord, recordKey } from '../../src/records/kind.ts'
 import { RecordState } from '../../src/records/pb/records.ts'
 import { contextOf } from '../../src/records/versions.ts'
@@ -261,3 +262,30 @@ test('a space comes back though a thief has removed it, and then another of the 
   await owner.spaces.undelete('notes')
   expect(await valueOf(await owner.spaces.open('notes'), 'key')).toBe('value')
 })
+
+test.for(['member', 'client'])(
+  'an expulsion by a %s keeps the cutoffs from before the theft, and no other',
+  async (role) => {
+    const ring = await testnet(3)
+    const [server, laptop] = ring.nodes
+    const secret = await server.spaces.secret()
+    const owner = role === 'member' ? server : await ring.client()
+    for (const device of new Set([laptop, owner]).difference(new Set([server]))) await device.spaces.recover(secret)
+    const room = await laptop.spaces.create('room')
+    const [lodgers, friends] = [room.share({ write: true }), room.share({ write: true })]
+    await room.unshare(lodgers)
+    const theftMs = Date.now()
+    const { exchange } = sessionOf(laptop).access
+    const sign = exchange.sign.bind(exchange)
+    vi.spyOn(exchange, 'sign').mockImplementation((signer, body) =>
+      body.cutoff === undefined ? sign(signer, body) : signStatement(signer, theftMs - 60_000, body),
+    )
+    await room.unshare(friends)
+
+    const { log } = sessionOf(server).access
+    const cutoffs = log.about(room.id).filter(({ kind }) => kind === 'cutoff')
+    expect(cutoffs.map((cutoff) => log.stands(cutoff))).toEqual([true, true])
+    await owner.expel(peerIdOf(laptop), { sinceMs: theftMs })
+    expect(cutoffs.map((cutoff) => log.stands(cutoff))).toEqual([true, false])
+  },
+)

@@ -5,8 +5,8 @@ import QuickLRU from 'quick-lru'
 import { QuotaExceededError } from '../../errors.ts'
 import { DEFAULT_TRASH_MS, MiB, PAGE_ENTRIES } from '../../limits.ts'
 import { sha256, toHex } from '../../ring/hash.ts'
-import { ENTRY_OVERHEAD_BYTES, LOCAL_KIND, type Engine, type Head, type Key, type Label } from '../../storage/engine.ts'
-import type { Labelled } from '../../storage/engine.ts'
+import { DIGEST_BYTES, ENTRY_OVERHEAD_BYTES, LOCAL_KIND } from '../../storage/engine.ts'
+import type { Engine, Head, Key, Label, Labelled } from '../../storage/engine.ts'
 import { WRONG_CLOCK_MS } from '../../time/limits.ts'
 import type { RingClock } from '../../time/ring-clock.ts'
 import { ByteCache } from '../byte-cache.ts'
@@ -26,6 +26,7 @@ export const BY_ENTRY = `${LOCAL_KIND}02`
 const MOST_FOR_ENTRY = 4096
 /** For one write. So many of the smallest states are more than the largest write. */
 const MOST_FREED = 8192
+const NEAR_DIGITS = PLACE.idDigits - PLACE.timeDigits - 2 * DIGEST_BYTES
 const SIZE_DIGITS = 8
 const SIGNER_DIGITS = 16
 const LISTINGS_BYTES = 4 * MiB
@@ -104,13 +105,15 @@ export class Replacements {
     if (verdict === undefined) this.spentSlots.set(key, { slot, pauseMs: leastPauseMs(kept, slot) })
     if (verdict === undefined || kept.length >= MOST_FOR_ENTRY || room.bytes < HEADROOM * bytes) return write()
 
-    const localKey = toHex(sha256(`${key} ${atMs}`, state)) + LOCAL_KIND
+    const digest = toHex(before.digest)
+    // It is beside its entry in the index, so that one page is written for the two.
+    const localKey = key.slice(0, NEAR_DIGITS) + hex(atMs, PLACE.timeDigits) + digest + LOCAL_KIND
     const rest =
       hex(REASONS.indexOf(verdict.reason), 2) +
       hex(state.length, SIZE_DIGITS) +
       hex(writtenAtMs, PLACE.timeDigits) +
       signer +
-      localKey.slice(0, 8)
+      digest.slice(0, 8)
     const label = prefix + hex(atMs, PLACE.timeDigits) + rest
     const charged = quotasFor(before, writer, details.byAuthor)
     const accounts = charged.map(({ account }) => account)

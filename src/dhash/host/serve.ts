@@ -132,6 +132,8 @@ export function serveEntries(
           if (error instanceof QuotaExceededError && !(error instanceof OverQuotaError)) onFull()
           throw error
         })
+      // If the writer has been shut out meanwhile, its owner's list of what stays may have missed this copy.
+      kinds.of(key).checkWrite?.(state, clock.wallMs())
       // Check again after the flush. A joiner may have pushed this host out of the write hosts meanwhile, found it
       // empty, and settled. Readers could then miss this copy, so it must not be acknowledged.
       successors = ring.successors(idOf(key))
