@@ -71,7 +71,7 @@ export class EpochKeys {
   }
 
   /** The statement of a new epoch, but for what it excludes. Only an owner can make one. */
-  async describe(key: Uint8Array, status: SpaceStatus): Promise<Omit<Epoch, 'excludes'>> {
+  async describe(key: Uint8Array, status: SpaceStatus): Promise<Omit<Epoch, 'excludes' | 'revoked'>> {
     const ownersCopy = this.ownersCopy!
     const id = epochIdOf(key)
     const newest = this.newest(status)

@@ -25,6 +25,9 @@ const MAX_UNKNOWN_WRAPS = 32
 /** So that a statement stays well within its limit. */
 const KEYS_IN_STATEMENT = 16_384
 
+/** An epoch names the grants that it revokes, and so many earlier ones, by so much of their keys. */
+const NAMED_IN_EPOCH = { grants: 32, digits: 16 }
+
 export interface OwnedSpace {
   keys: SpaceKeys
   guard: SpaceGuard
@@ -154,7 +157,9 @@ export class SpaceOwner {
       const { status } = guard
       newKey = randomnessOf(this.host)(KEY_BYTES)
       const excludes = fromHex(digestOfShutOuts([...status.shutOuts(keys.chain.users[0]), ...revokedKeys]))
-      const epoch = { ...(await epochKeys.describe(newKey, status)), excludes }
+      const latest = [...[...status.revoked].slice(-NAMED_IN_EPOCH.grants), ...revokedKeys].slice(-KEYS_IN_STATEMENT)
+      const named = latest.map((key) => fromHex(key.slice(0, NAMED_IN_EPOCH.digits)))
+      const epoch = { ...(await epochKeys.describe(newKey, status)), excludes, revoked: named }
       const staying = grants.filter(({ grantee }) => !revokedKeys.has(grantee.key))
       await this.giveKeys(staying, [...this.newestKeys(), newKey], onObstacle)
       await epochKeys.adopt(newKey)
@@ -175,10 +180,15 @@ export class SpaceOwner {
   private toRevoke(asked: Revoked[], grants: ListedGrant[]): Revoked[] {
     const { keys, guard } = this.space
     const { status } = guard
-    const expired = grants.flatMap(({ chain }) =>
-      chain.grant !== undefined && chain.grant.expiresAtMs <= this.host.wallMs() ? chain.grant : [],
-    )
-    const revoked: Revoked[] = [...asked, ...expired]
+    // A revoked member could pass on an epoch and hold back its revocation, so that this device gives it the key.
+    const trusted = status.epochs.filter(({ signer }) => status.closureOf(signer) === undefined)
+    const named = new Set(trusted.flatMap(({ body }) => body.epoch!.revoked.map(toHex)))
+    const ended = grants
+      .flatMap(({ chain }) => chain.grant ?? [])
+      .filter(
+        ({ key, expiresAtMs }) => expiresAtMs <= this.host.wallMs() || named.has(key.slice(0, NAMED_IN_EPOCH.digits)),
+      )
+    const revoked: Revoked[] = [...asked, ...ended]
     const expulsions = status.shutOuts(keys.chain.users[0]).length - status.revoked.size
     const revocations = keys.cipher === undefined ? 0 : revoked.length + status.revoked.size
     if (keys.old && !this.isOldList && expulsions + revocations > 0) revoked.push({ key: keys.id, write: true })

@@ -191,23 +191,19 @@ test('an epoch that gets about without its revocation is not given to the token 
   const held = await bob.spaces.open(token)
   const { exchange } = sessionOf(owner).access
   const publish = exchange.publish.bind(exchange)
-  let heldBack
-  vi.spyOn(exchange, 'publish').mockImplementationOnce((statements) => {
-    heldBack = statements.filter(({ kind }) => kind !== 'epoch')
-    return publish(statements.filter(({ kind }) => kind === 'epoch'))
-  })
+  vi.spyOn(exchange, 'publish').mockImplementationOnce((statements) =>
+    publish(statements.filter(({ kind }) => kind === 'epoch')),
+  )
   await space.unshare('bob')
-  await space.records.put('meanwhile', 'he may still read')
   await ownSpacesOf(owner)
     .lists.keychain.open((await ownSpacesOf(owner).find({ key: 'torn', suffix: '' })).token)
     .owner.settle()
   const { guard } = ownSpacesOf(bob).openVolume(token).keys
-  await guard.learnKeys()
-  expect(await valueOf(held, 'meanwhile')).toBe('he may still read')
-
-  await publish(heldBack)
   await space.records.put('after', 'he may not', { w: 3 })
-  for (const call of ['checkAccess', 'learnKeys', 'checkNotAwaited']) vi.spyOn(guard, call).mockReturnValue()
+  await expect(guard.learnKeys()).rejects.toThrow('The token has been revoked')
+  vi.spyOn(guard, 'checkAccess').mockResolvedValue()
+  await guard.learnKeys()
+  for (const call of ['learnKeys', 'checkNotAwaited']) vi.spyOn(guard, call).mockReturnValue()
   await expect(held.records.get('after')).rejects.toThrow(/do not open/)
 })
 

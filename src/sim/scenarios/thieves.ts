@@ -92,7 +92,9 @@ export async function runThieves({ seed }: SimInput): Promise<SimResult> {
     for (const machine of machines.filter(({ loyalty, awake }) => loyalty !== 'rogue' && awake))
       userPool.longRunningUser(machine).keepUp()
     owner.work()
+    gang.noteCutOffClients()
     await timeline.run(timeline.exponential(STEP_MS))
+    gang.noteCutOffClients()
   }
   const work = async (durationMs: number, faulty: boolean): Promise<void> => {
     for (const end = timeline.now() + durationMs; timeline.now() < end && violations.length === 0; await step()) {

@@ -2,6 +2,7 @@ import { signStatement, type StatementBody } from '../../access/log/statement.ts
 import type { SpaceKeys } from '../../access/space-keys.ts'
 import { idOf } from '../../dhash/entry.ts'
 import { PUT } from '../../dhash/methods.ts'
+import { SECOND_MS } from '../../limits.ts'
 import { READ_LOG, WRITE_LOG } from '../../membership/log-methods.ts'
 import { UnreachableError, type Method } from '../../net/rpc.ts'
 import { authorOf } from '../../records/authority.ts'
@@ -19,6 +20,7 @@ import type { Truth } from './truth.ts'
 
 const MAX_ACCOMPLICES = 2
 const RECORDS_AT_ONCE = 3
+const RECONNECTING_MS = 10 * SECOND_MS
 const UNWELCOME = new Set(['expulsion', 'revocation', 'cutoff'])
 /** A host that is out may learn why, and may hand over the statement that overrules that. */
 const OPEN_TO_OUTSIDERS = new Set<object>([READ_LOG, WRITE_LOG])
@@ -30,6 +32,7 @@ export type ForgingKeys = (record: OpenedRecord) => SpaceKeys | undefined
 export class Gang {
   readonly counts = { accomplices: 0, counterExpulsions: 0 }
   readonly forgeries: Forgeries
+  private readonly lastCutOffAt = new Map<Host, number>()
 
   constructor(
     private readonly world: World,
@@ -159,7 +162,18 @@ export class Gang {
     }
   }
 
+  /** Call it often. A client goes by what it last heard, so it can be misled for a moment after its links are back. */
+  noteCutOffClients(): void {
+    for (const { host, client } of this.world.machines)
+      if (client && this.isCutOff(host)) this.lastCutOffAt.set(host, this.world.timeline.now())
+  }
+
   private mayBeCutOff(client: Host): boolean {
+    const sinceMs = this.world.timeline.now() - (this.lastCutOffAt.get(client) ?? -Infinity)
+    return sinceMs < RECONNECTING_MS || this.isCutOff(client)
+  }
+
+  private isCutOff(client: Host): boolean {
     const { network, machines } = this.world
     const isReached = ({ host, awake }: Machine): boolean =>
       awake && !network.blocked(client, host) && !network.blocked(host, client)

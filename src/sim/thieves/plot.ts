@@ -59,9 +59,10 @@ export class Plot {
   }
 
   expel(machine: Machine): void {
-    const { owner, world } = this.parts
+    const { owner, world, laptop } = this.parts
     const stolenAtMs = this.turnedAtMs.get(machine) ?? world.timeline.wallMs()
-    owner.expel(machine, stolenAtMs, () => this.finished.add(machine))
+    // What the lodger signs is ignored once its token is cut off, which its expulsion does not do.
+    owner.expel(machine, stolenAtMs, () => machine === laptop && this.finished.add(machine))
   }
 
   /** Has the gang make one move. */
