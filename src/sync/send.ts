@@ -1,0 +1,142 @@
+// Streams a push's changes to the volume, and records what became of each.
+
+import { quote } from '../files/path.ts'
+import type { CheckpointReached, Progress, WriteHeader, WriteOutcome } from './api.ts'
+import type { Comparison } from './comparison.ts'
+import { digestOf, failureTo, hashOfLink, isFolderKey, newHash, pathOf, sameStamp, stampAt } from './entries.ts'
+import { modeToPush } from './modes.ts'
+import type { PushPlan } from './push-plan.ts'
+import { noteUnanswered } from './unanswered.ts'
+
+export async function send(
+  comparison: Comparison,
+  { removals, writes, diverted }: PushPlan,
+  progress: Progress,
+): Promise<void> {
+  const keys = [...removals, ...writes]
+  if (keys.length === 0) return
+  const total = writes.reduce((sum, key) => sum + sizeOf(comparison, key), 0)
+  /** Of what has been sent and is not yet committed. */
+  const hashes = new Map<string, string>()
+  let answered = 0
+  const { unanswered } = comparison.synced.marks
+  let flushed = new Set<string>()
+
+  async function* body(): AsyncGenerator<WriteHeader | Uint8Array> {
+    let done = 0
+    for (const key of keys) {
+      for (const part of partsOf(comparison, key, diverted.get(key) ?? pathOf(key), hashes)) {
+        yield part
+        if (part instanceof Uint8Array) progress({ done: (done += part.length), total })
+      }
+    }
+    // The last commit waits for the end of this stream, and a kill or a power cut would skip the `finally` below.
+    const sent = new Set(hashes.keys())
+    noteUnanswered(comparison, hashes)
+    await comparison.save()
+    flushed = sent
+  }
+
+  function onItem(item: WriteOutcome | CheckpointReached): Promise<void> | undefined {
+    if ('checkpoint' in item) return comparison.reach(item.checkpoint)
+    const key = keys[answered++]!
+    const copied = item.status === 'written' && diverted.has(key)
+    settle(
+      comparison,
+      key,
+      copied ? { path: pathOf(key), status: 'conflict', copy: item.path } : item,
+      hashes.get(key),
+      flushed.has(key),
+    )
+    return void hashes.delete(key)
+  }
+
+  try {
+    comparison.report.receipt = await comparison.parts.volume.write(body(), onItem)
+  } finally {
+    comparison.synced.mark({ unanswered })
+    noteUnanswered(comparison, hashes)
+  }
+}
+
+function* partsOf(
+  comparison: Comparison,
+  key: string,
+  path: string,
+  hashes: Map<string, string>,
+): Generator<WriteHeader | Uint8Array> {
+  const { fs } = comparison.parts
+  const replaces = (comparison.wentBack(key) ? comparison.remote : comparison.synced.entries).get(key)?.version ?? null
+  const local = comparison.local.entries.get(key)
+  if (local === undefined)
+    return yield isFolderKey(key) ? { type: 'removeFolder', path } : { type: 'remove', path, replaces }
+  const { mtimeMs, target } = local
+  const resends = (comparison.onlyLacking.has(key) && comparison.synced.entries.get(key)?.version) || undefined
+  if (isFolderKey(key)) return yield { type: 'folder', path, mode: modeToPush(comparison, key), mtimeMs, resends }
+  if (target !== undefined) {
+    hashes.set(key, hashOfLink(target))
+    return yield { type: 'symlink', path, mode: local.mode, mtimeMs, replaces, resends, target }
+  }
+
+  const diskPath = comparison.diskPath(key)
+  let reason: string | undefined
+  const scanned = { ...local }
+  try {
+    // It may have changed since the scan, which does no harm.
+    Object.assign(local, stampAt(fs, diskPath))
+  } catch {
+    // Opening it fails too, and gives the cause.
+  }
+  const header = { type: 'file', path, mode: modeToPush(comparison, key), mtimeMs: local.mtimeMs, replaces } as const
+  // An edit since the scan is a new write, which no other folder may delete.
+  yield sameStamp(scanned, local) ? { ...header, resends } : header
+  const hash = newHash()
+  try {
+    for (const piece of fs.read(diskPath)) {
+      hash.update(piece)
+      yield piece
+    }
+    if (!sameStamp(local, stampAt(fs, diskPath)))
+      reason = `${quote(diskPath)} changed while it was being read. Push again.`
+  } catch (error) {
+    reason = failureTo('read', diskPath, error).message
+  }
+  if (reason === undefined) hashes.set(key, digestOf(hash))
+  else yield { type: 'discard', reason }
+}
+
+function settle(comparison: Comparison, key: string, outcome: WriteOutcome, hash = '', flushed = false): void {
+  const { report, local } = comparison
+  const path = pathOf(key)
+  if (outcome.status === 'refused') return report.fail(path, outcome.reason)
+  if (outcome.status === 'kept') return report.note(`Kept ${quote(path)} in the volume: someone has just changed it.`)
+  if (outcome.status === 'removed') {
+    report.deleted++
+    return comparison.recordDeleted(key)
+  }
+  count(comparison, key)
+  const version = outcome.status === 'written' ? outcome.version : ''
+  const copy = outcome.status === 'conflict' && !isFolderKey(key) ? outcome.copy : undefined
+  comparison.record(
+    key,
+    local.entries.get(key)!,
+    { version, volumeMode: modeToPush(comparison, key), hash, copy },
+    flushed,
+  )
+  if (copy === undefined) return
+  report.conflicts.push({ path, copy })
+  report.note(
+    `warning: The volume has a version of ${quote(path)} that this folder has not seen, ` +
+      `so yours is stored as ${quote(copy)}. Pull to get both.`,
+  )
+}
+
+export function count(comparison: Comparison, key: string): void {
+  if (!isFolderKey(key)) comparison.report.files++
+  comparison.report.bytes += sizeOf(comparison, key)
+}
+
+function sizeOf({ local }: Comparison, key: string): number {
+  const { size, target } = local.entries.get(key)!
+  return isFolderKey(key) || target !== undefined ? 0 : size
+}
