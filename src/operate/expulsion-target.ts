@@ -44,8 +44,9 @@ export async function findTarget(parts: RosterParts, spaces: OwnSpaces, given: s
     .map((device) => ({ ...deviceTarget(parts, device), hadSecret: device.about.keepsSecret !== undefined }))
   const ofRing = hostsMeantBy(parts, text).map((host) => hostTarget(parts, host))
   const distinct: Target[] = [...ofUser, ...ofRing.filter((target) => !ofUser.some((own) => isSame(target, own)))]
+  const exact = distinct.filter(({ hosts }) => hosts.includes(text))
   const inForce = distinct.filter((target) => !isOut(parts, target))
-  const [only, ...others] = inForce.length > 0 ? inForce : distinct
+  const [only, ...others] = [exact, inForce].find(({ length }) => length > 0) ?? distinct
   if (only === undefined)
     throw (
       obstacle ?? new NotFoundError(`This node knows no member or device ${text}. "members" and "devices" list them.`)

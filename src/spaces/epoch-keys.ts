@@ -48,6 +48,15 @@ export class EpochKeys {
     return [...ids].flatMap((id) => (this.superseded.has(id) ? [] : (this.cipher.keyOf(id) ?? [])))
   }
 
+  /**
+   * The newest keys that a new epoch may carry. An accomplice can pass on an epoch and hold back the expulsion that it
+   * was made for, and a new epoch would then give that key to the very device that is to be kept out.
+   */
+  toFollow(status: SpaceStatus): Uint8Array[] {
+    const early = status.epochsAheadOfExpulsions()
+    return this.newest(status).filter((key) => !early.includes(epochIdOf(key)))
+  }
+
   /** Fetches what it can of the keys that this node lacks. */
   async learn(status: SpaceStatus): Promise<void> {
     const { ownersCopy } = this
@@ -71,10 +80,10 @@ export class EpochKeys {
   }
 
   /** The statement of a new epoch, but for what it excludes. Only an owner can make one. */
-  async describe(key: Uint8Array, status: SpaceStatus): Promise<Omit<Epoch, 'excludes' | 'revoked'>> {
+  async describe(key: Uint8Array, status: SpaceStatus): Promise<Omit<Epoch, 'excludes' | 'revoked' | 'expulsions'>> {
     const ownersCopy = this.ownersCopy!
     const id = epochIdOf(key)
-    const newest = this.newest(status)
+    const newest = this.toFollow(status)
     const earlier = new Cipher(key).seal(this.placeOf(id), concat(newest))
     const fields = { id: fromHex(id), earlier, follows: newest.map((each) => fromHex(epochIdOf(each))) }
     if (!('home' in ownersCopy))

@@ -4,7 +4,8 @@
 import { KEY_BYTES } from '../access/cipher.ts'
 import { SEALING_LEASE_MS } from '../access/log/limits.ts'
 import { digestOfShutOuts } from '../access/log/space-status.ts'
-import type { Statement } from '../access/log/statement.ts'
+import { byDate, type Statement } from '../access/log/statement.ts'
+import type { Epoch } from '../access/pb/authority.ts'
 import { epochIdOf } from '../access/space-cipher.ts'
 import type { SpaceKeys } from '../access/space-keys.ts'
 import { NotAuthorizedError, RingstoreError, UnavailableError } from '../errors.ts'
@@ -25,8 +26,8 @@ const MAX_UNKNOWN_WRAPS = 32
 /** So that a statement stays well within its limit. */
 const KEYS_IN_STATEMENT = 16_384
 
-/** An epoch names the grants that it revokes, and so many earlier ones, by so much of their keys. */
-const NAMED_IN_EPOCH = { grants: 32, digits: 16 }
+/** An epoch names so many of the latest expulsions and revoked grants, the grants by so much of their keys. */
+const NAMED_IN_EPOCH = { count: 32, digits: 16 }
 
 export interface OwnedSpace {
   keys: SpaceKeys
@@ -151,15 +152,13 @@ export class SpaceOwner {
     ]
 
     let newKey: Uint8Array | undefined
-    const hasStrayKeys = (): boolean => this.newestKeys().length < epochKeys!.newest(guard.status).length
+    const hasStrayKeys = (): boolean => this.newestKeys().length < epochKeys!.toFollow(guard.status).length
     if (epochKeys !== undefined && (revoked.length > 0 || !guard.chooseEpoch() || hasStrayKeys())) {
       // The others get the key before the epoch is published, so that they never have to wait for it.
       const { status } = guard
       newKey = randomnessOf(this.host)(KEY_BYTES)
       const excludes = fromHex(digestOfShutOuts([...status.shutOuts(keys.chain.users[0]), ...revokedKeys]))
-      const latest = [...[...status.revoked].slice(-NAMED_IN_EPOCH.grants), ...revokedKeys].slice(-KEYS_IN_STATEMENT)
-      const named = latest.map((key) => fromHex(key.slice(0, NAMED_IN_EPOCH.digits)))
-      const epoch = { ...(await epochKeys.describe(newKey, status)), excludes, revoked: named }
+      const epoch = { ...(await epochKeys.describe(newKey, status)), excludes, ...this.namesFor(revokedKeys) }
       const staying = grants.filter(({ grantee }) => !revokedKeys.has(grantee.key))
       await this.giveKeys(staying, [...this.newestKeys(), newKey], onObstacle)
       await epochKeys.adopt(newKey)
@@ -173,6 +172,23 @@ export class SpaceOwner {
     return { grants, obstacle }
   }
 
+  /** What a new epoch says of those whom it excludes, for a device that gets it before the other news. */
+  private namesFor(revoking: Set<string>): Pick<Epoch, 'revoked' | 'expulsions'> {
+    const { keys, guard } = this.space
+    const { status } = guard
+    const { count, digits } = NAMED_IN_EPOCH
+    const grants = [...[...status.revoked].slice(-count), ...revoking].slice(-KEYS_IN_STATEMENT)
+    const expulsions = status.shutOuts(keys.chain.users[0]).filter((id) => !status.revoked.has(id))
+    const latest = expulsions
+      .map((id) => this.exchange.log.get(id)!)
+      .sort(byDate)
+      .slice(-count)
+    return {
+      revoked: grants.map((key) => fromHex(key.slice(0, digits))),
+      expulsions: latest.map(({ id }) => fromHex(id)),
+    }
+  }
+
   /**
    * All the tokens of format 1 are one key, which the owner's devices have too. Later tokens have the read key that
    * those have. So the first expulsion has to end them all, and in a private space so has the first revocation.
@@ -181,8 +197,7 @@ export class SpaceOwner {
     const { keys, guard } = this.space
     const { status } = guard
     // A revoked member could pass on an epoch and hold back its revocation, so that this device gives it the key.
-    const trusted = status.epochs.filter(({ signer }) => status.closureOf(signer) === undefined)
-    const named = new Set(trusted.flatMap(({ body }) => body.epoch!.revoked.map(toHex)))
+    const named = new Set(status.trustedEpochs().flatMap((epoch) => epoch.revoked.map(toHex)))
     const ended = grants
       .flatMap(({ chain }) => chain.grant ?? [])
       .filter(

@@ -251,15 +251,15 @@ test('a client hears of a revocation though only the slowest host tells of it', 
   await anns.records.put('key', 'before')
   const { rpc } = sessionOf(ann)
   const call = rpc.call.bind(rpc)
-  const hushing = vi.spyOn(rpc, 'call').mockImplementation(async (to, method, request) => {
+  rpc.call = async (to, method, request) => {
     if (method !== READ_LOG) return call(to, method, request)
     if (to.host !== owner.libp2p.peerId.toString()) return { statements: [], seenAtMs: [], wantsBuckets: false }
     return call(to, method, request)
-  })
+  }
   await room.unshare(token)
   const { exchange, log } = sessionOf(ann).access
   await exchange.follow(ownSpacesOf(ann).openVolume(token).guard.topics)
-  hushing.mockRestore()
+  rpc.call = call
   expect(log.space(room.id).revoked.size).toBe(1)
 })
 

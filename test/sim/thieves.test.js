@@ -15,7 +15,7 @@ afterEach(() => {
 })
 
 /** Each of these has found a fault. */
-const SEEDS = [2, 7, 13, 40, 46, 49]
+const SEEDS = [2, 7, 13, 40, 46, 194]
 
 test.for(SEEDS)('history %i with thieves keeps every promise', async (seed) => {
   const { violations, figures } = await simulate('thieves', { seed })

@@ -1,5 +1,6 @@
 import { sha256, toHex } from '../../ring/hash.ts'
 import { isUsersOwn, type Chain } from '../chain.ts'
+import type { Epoch } from '../pb/authority.ts'
 import type { Statement } from './statement.ts'
 
 export const DIGEST_BYTES = 16
@@ -14,6 +15,7 @@ export interface Closure {
 
 /** What a space's status needs to know of its owner. */
 export interface Owners {
+  get(id: string): Statement | undefined
   successorOf(user: string): string | undefined
   /** The expulsions that stand against a chain's device. The first decides what is kept. */
   expulsionsOf(chain: Chain): Statement[]
@@ -87,11 +89,22 @@ export class SpaceStatus {
     return this.digests.get(root)!
   }
 
+  /** Those whose signers have not been shut out. */
+  trustedEpochs(): Epoch[] {
+    return this.epochs.flatMap(({ body, signer }) => (this.closureOf(signer) === undefined ? body.epoch! : []))
+  }
+
+  /** The ids of the epochs that were made for an expulsion which this node has yet to see. */
+  epochsAheadOfExpulsions(): string[] {
+    const isUnseen = (id: Uint8Array): boolean => this.owners.get(toHex(id)) === undefined
+    return this.trustedEpochs().flatMap(({ id, expulsions }) => (expulsions.some(isUnseen) ? toHex(id) : []))
+  }
+
   /** The ids of the epochs that no excluded party has the key of, with the one to prefer first. */
   sealableEpochs({ users: [root], origin }: Chain, firstEpoch: string): string[] {
     const excludes = this.excludes(root)
     const first = (origin === undefined ? NOBODY : toHex(origin.subarray(-DIGEST_BYTES))) === excludes
-    const trusted = this.epochs.flatMap(({ body, signer }) => (this.closureOf(signer) === undefined ? body.epoch! : []))
+    const trusted = this.trustedEpochs()
     // Whoever is given an epoch can open those that it follows, and it may exclude fewer than they do.
     const followed = new Set(trusted.flatMap(({ follows }) => follows.map(toHex)))
     const later = trusted.flatMap((epoch) =>
