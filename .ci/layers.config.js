@@ -29,7 +29,7 @@ const SYSTEM = ['system-errors.ts', 'private-files.ts']
 const ON_TOP = {
   car: ['index.ts'],
   web: ['index.ts'],
-  sync: ['index.ts', ...SYSTEM, 'files/path.ts', 'storage/data-folder.ts', 'time/clock.ts'],
+  sync: ['index.ts', ...SYSTEM, 'files/path.ts', 'storage/data-folder.ts', 'time', 'volumes/path.ts'],
   sim: [...LAYERS.flat(), 'sync'],
   gateways: ['index.ts', ...SYSTEM, 'car', 'web'],
   dashboard: ['index.ts', 'web'],

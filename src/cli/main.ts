@@ -37,6 +37,7 @@ import { simCommand } from './commands/sim.ts'
 import { spaceCommand } from './commands/space/index.ts'
 import { startCommand } from './commands/start.ts'
 import { statusCommand } from './commands/status.ts'
+import { syncCommand } from './commands/sync/index.ts'
 import { uiCommand } from './commands/ui.ts'
 import { usageCommand } from './commands/usage.ts'
 import { volumeCommand } from './commands/volume/index.ts'
@@ -48,7 +49,7 @@ import { note, withoutSecrets } from './output.ts'
 const COMMAND_GROUPS = {
   'Get started:': [startCommand, inviteCommand, statusCommand, uiCommand],
   'Store and fetch files:': [addCommand, getCommand, catCommand, lsCommand, rmCommand, restoreCommand, renewCommand],
-  'Keep folders that change:': [volumeCommand, mountCommand, s3Command, webdavCommand],
+  'Keep folders that change:': [syncCommand, volumeCommand, mountCommand, s3Command, webdavCommand],
   'Keep records, and keep data private:': [kvCommand, spaceCommand, secretCommand, recoverCommand],
   'Look after the ring:': [
     doctorCommand,

@@ -42,3 +42,11 @@ export function contextOption(): Option {
   const meaning = 'replace only the versions that "kv get --json" gave with this (default: all that can be read now)'
   return new Option('--context <context>', meaning).argParser(parseNonEmpty)
 }
+
+export function excludeOption(): Option {
+  const meaning = 'leave these names alone on both sides; a pattern as in .gitignore, which can be given again'
+  return new Option('--exclude <pattern>', meaning).argParser((text: string, earlier: string[] | undefined) => [
+    ...(earlier ?? []),
+    parseNonEmpty(text),
+  ])
+}

@@ -1,12 +1,14 @@
 import { InvalidInputError } from '../errors.ts'
 import type { Gateways } from '../gateways/gateways.ts'
 import type { Ringstore, Space, SpaceContents } from '../index.ts'
+import type { SyncedFolders } from '../sync/live/synced-folders.ts'
 import type { Frame } from './frames.ts'
 
 /** One request to the control API, as a route sees it. `Item` is what the route streams back before its result. */
 export interface Call<Item = never, Progress = never> {
   node: Ringstore
   gateways: Gateways | undefined
+  syncedFolders: SyncedFolders | undefined
   params: URLSearchParams
   body: AsyncIterable<Frame>
   /** Aborts when the caller goes away or the node stops. */

@@ -3,6 +3,7 @@ import { raceSignal } from 'race-signal'
 import { codeOf, InvalidInputError, messageOf, UnavailableError } from '../errors.ts'
 import type { Gateways } from '../gateways/gateways.ts'
 import type { Ringstore } from '../index.ts'
+import type { SyncedFolders } from '../sync/live/synced-folders.ts'
 import { lazily, Listener } from '../web/listener.ts'
 import { withRoomAdvice } from '../web/room-advice.ts'
 import { newSecret } from '../web/secrets.ts'
@@ -20,6 +21,7 @@ export interface ControlServerOptions {
   /** The node, or an error that says why there is none yet. The port is taken before the node starts. */
   node: () => Ringstore
   gateways?: Gateways
+  syncedFolders?: () => SyncedFolders | undefined
   /** True until the data folder has this server's token. Until then no command can check its proof. */
   isStarting?: () => boolean
   onLeft: () => void
@@ -115,6 +117,7 @@ export class ControlServer {
       const result = route({
         node: this.options.node(),
         gateways: this.options.gateways,
+        syncedFolders: this.options.syncedFolders?.(),
         params: await raceSignal(readParams(body), signal),
         body,
         signal,

@@ -70,12 +70,19 @@ export const NAME_BYTES = 255
 /** The end of the year 9999. A writer's clock may say anything. */
 const LAST_MS = 253_402_300_799_999
 
+/**
+ * Git takes every file under `refs/` for a branch or a tag, and fails on a name with a space. With a name that it can
+ * read, the copy is a branch of its own, and so keeps the other side's commits from being collected.
+ */
+const IN_GIT = /\.git\/|(^|\/)refs\/(heads|tags|remotes|notes)\//
+
 /** The path of a conflict copy. The start of `hex` tells it from the other copies of that day. */
 export function conflictPath(path: string, atMs: number, hex: string): string {
   const name = path.slice(path.lastIndexOf('/') + 1)
-  const [, stem = name, extension = ''] = /^(.+)(\.[^.]{0,16})$/su.exec(name) ?? []
-  const day = new Date(Math.min(atMs, LAST_MS)).toISOString().slice(0, 10)
-  const ending = ` (conflict ${day} ${hex.slice(0, 6)})${extension}`
+  const inGit = IN_GIT.test(path)
+  const [, stem = name, extension = ''] = (inGit ? null : /^(.+)(\.[^.]{0,16})$/su.exec(name)) ?? []
+  const [day, digits] = [new Date(Math.min(atMs, LAST_MS)).toISOString().slice(0, 10), hex.slice(0, 6)]
+  const ending = inGit ? `.conflict-${day}-${digits}` : ` (conflict ${day} ${digits})${extension}`
   const { read } = encoder.encodeInto(stem, new Uint8Array(NAME_BYTES - encoder.encode(ending).length))
   return path.slice(0, -name.length) + stem.slice(0, read) + ending
 }

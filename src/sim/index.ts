@@ -11,7 +11,7 @@ import { runLiars } from './scenarios/liars.ts'
 import { runHotBlock, runZipf } from './scenarios/load.ts'
 import { runLookups } from './scenarios/lookups.ts'
 import { runPurge } from './scenarios/purge.ts'
-import { runStack } from './scenarios/stack.ts'
+import { runStack, runSync } from './scenarios/stack.ts'
 import { runTables } from './scenarios/tables.ts'
 import { runThieves } from './scenarios/thieves.ts'
 
@@ -31,6 +31,7 @@ export const SCENARIOS = {
   lookups: { run: runLookups, reads: [...RING, 'dimensions', 'fail', 'wait', 'churn', 'lookups'] },
   faults: { run: runHistory, reads: ['zones'] },
   stack: { run: runStack, reads: [] },
+  sync: { run: runSync, reads: [] },
   thieves: { run: runThieves, reads: [] },
   purge: { run: runPurge, reads: [] },
   split: { run: runSplit, reads: [...RING, 'replicas'] },

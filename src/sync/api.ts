@@ -8,6 +8,8 @@ import type {
   VolumeOutcome,
 } from '../index.ts'
 import type { Clock } from '../time/clock.ts'
+import type { Scope } from './scope.ts'
+import type { SyncState } from './sync-state.ts'
 
 /** What `lstat` says of an entry. The time of change shows an edit that has put the other time back. */
 export interface Stamp {
@@ -50,6 +52,15 @@ export interface FileSystem {
   flush(paths: string[]): Promise<void>
   /** Throws if a name would mean something else on this system. */
   checkName?(name: string): void
+  /**
+   * Tells of changes to the entries of a folder, until the function that it returns is called. It throws if the system
+   * has no more watches. `onChange` gets no name if events may have been dropped, here or in any other folder.
+   */
+  watch(path: string, onChange: (name: string | undefined) => void): () => void
+  /** One watch covers the folders below too, and its names are paths. */
+  readonly watchesDeeply?: boolean
+  /** The files under a folder that some program has open for writing, as far as the system tells. */
+  openForWriting?(path: string): Set<string>
 }
 
 export interface OpenFile {
@@ -62,6 +73,11 @@ export interface ListingQuery {
   since?: string | undefined
   /** Checkpoints to look for in the volume. */
   expected: string[]
+  /**
+   * Is given the paths that have changed since then, if they can be told. It returns those to list, as `walk` takes
+   * them, or nothing for all. Only a volume in this process can use it.
+   */
+  choose?: ((changed: string[] | undefined) => string[] | undefined) | undefined
 }
 
 export type ListedEntry = VolumeEntry & EntryOrigin
@@ -143,15 +159,47 @@ export interface SyncParts {
   during?: <Result>(stage: Stage, work: (progress: Progress) => Promise<Result>) => Promise<Result>
 }
 
-export interface PullOptions {
+/** What a folder that is kept in step adds to each push and pull. */
+export interface Watching {
+  /** Its state, which stays in memory between them. */
+  synced: SyncState
+  /** The paths to compare. A comparison adds those that the volume has changed, and may widen it to the whole folder. */
+  scope: Scope
+  /** Whether this very folder has been watched since it was last scanned, so that all changes in it are known. */
+  isWatched(key: string): boolean
+  /** Is called before a folder is listed, and when one has been made. */
+  watch(key: string): void
+  /** Whether a program may still be at work on a file or link. */
+  isUnsettled(path: string, entry: Stamp): boolean
+  /** The paths that have changed a moment ago. One that is missing may be about to come back, as in a save by rename. */
+  unsettledPaths(): Iterable<string>
+  isOpenForWriting(path: string): boolean
+  /** Throws if the folder has gone or been replaced. */
+  checkRoot(): void
+  /** Of the files that a push is about to delete, other than those that were moved, the ones that have to wait. */
+  withhold(keys: string[]): string[]
+}
+
+export interface CompareOptions {
   delete?: boolean
   dryRun?: boolean
+  /** Patterns as in `.gitignore`, for what to leave alone on both sides. */
+  exclude?: string[] | undefined
+  /**
+   * It is one half of a sync in both directions. A pull then does not fetch again what has been deleted here, folders'
+   * times stay each side's own, and programs' lock and swap files are left out.
+   */
+  twoWay?: boolean
+  watching?: Watching
+}
+
+export interface PullOptions extends CompareOptions {
+  /** With `twoWay`, these are fetched again though they have been deleted here. */
+  restore?: ReadonlySet<string>
   force?: boolean
 }
 
-export interface PushOptions {
-  delete?: boolean
-  dryRun?: boolean
+export interface PushOptions extends CompareOptions {
   /** Checks the volume's blocks even if no loss is known. */
   verify?: boolean
   /** Sends names such as `.env` to a public volume. */

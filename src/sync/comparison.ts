@@ -1,8 +1,6 @@
-import { messageOf } from '../errors.ts'
-import { namesToStore, quote } from '../files/path.ts'
-import type { FailureKind, Progress, Stage, SyncParts } from './api.ts'
+import { quote } from '../files/path.ts'
+import type { CompareOptions, FailureKind, Progress, Stage, SyncParts } from './api.ts'
 import {
-  checkCount,
   digestOf,
   diskPathOf,
   foldersAbove,
@@ -17,9 +15,11 @@ import {
   type RemoteEntry,
   samePermissions,
 } from './entries.ts'
+import { Ignores } from './ignores.ts'
+import { listScope, listVolume, type Listing } from './listing.ts'
 import { Report } from './report.ts'
-import { markLosses, queryFor } from './rollback.ts'
-import { scanFolder, type Scan } from './scan.ts'
+import { markLosses } from './rollback.ts'
+import { Scanner, type Scan } from './scan.ts'
 import { earlierThan, OUT_OF_REACH, shortened, SyncState, type SyncedEntry } from './sync-state.ts'
 import { claimUnanswered } from './unanswered.ts'
 import { Yielder } from './yielder.ts'
@@ -28,23 +28,21 @@ type Agreed = Pick<SyncedEntry, 'version' | 'volumeMode' | 'hash' | 'copy'>
 
 /**
  * A three-way comparison: the folder (`local`), the volume (`remote`), and each entry as it was when the two last
- * agreed (`synced`). Both push and pull start from this.
+ * agreed (`synced`). Both push and pull start from this. For a folder that is watched, all three may be only a part.
  */
 export class Comparison {
   readonly report: Report
-  readonly remote = new Map<string, RemoteEntry>()
+  readonly remote: Map<string, RemoteEntry>
   /** Keys whose content or mode has changed here since they were seen, that never were, or that the volume has lost. */
   readonly edited = new Set<string>()
   /** The keys in `edited` that have not changed here, and are in it only because the volume lacks them. */
   readonly onlyLacking = new Set<string>()
-  /** Paths in the volume that no folder could hold, and why. */
-  readonly unfit = new Map<string, string>()
   /** Files that could not be compared, as the ring did not give the volume's content, and why. */
   readonly unread = new Map<string, { failure: string; kind: FailureKind }>()
   /** The volume lacks a state that this folder has seen. */
   behind = false
   /** Says which of the volume's rows are lost, if any are. */
-  damage: string | undefined
+  readonly damage: string | undefined
   /** The keys of files and folders that have to be flushed before the state is saved. */
   private readonly unflushed = new Set<string>()
   private readonly yielder: Yielder
@@ -53,9 +51,12 @@ export class Comparison {
     readonly parts: SyncParts,
     readonly root: string,
     readonly local: Scan,
+    readonly listing: Listing,
     readonly synced: SyncState,
-    private readonly dryRun: boolean,
+    readonly options: CompareOptions,
   ) {
+    this.remote = listing.entries
+    this.damage = listing.damage
     this.report = new Report(parts.onNote)
     this.yielder = new Yielder(parts)
   }
@@ -63,15 +64,28 @@ export class Comparison {
   static async run(
     parts: SyncParts,
     root: string,
-    dryRun: boolean,
+    options: CompareOptions,
     work: (comparison: Comparison) => Promise<void>,
   ): Promise<Report> {
-    const synced = new SyncState(parts, root, dryRun)
-    await synced.load()
-    const local = await during(parts, 'scanning', (progress) => scanFolder(parts, root, progress))
-    const comparison = new Comparison(parts, root, local, synced, dryRun)
+    const { watching, dryRun = false } = options
+    const synced = watching?.synced ?? new SyncState(parts, root, dryRun ? 'read' : 'write')
+    if (watching === undefined) await synced.load()
+    const ignores = new Ignores(parts.fs, root, options)
+    // The volume comes first if it decides which paths are looked at.
+    const early = watching && (await listScope(parts, root, watching, ignores))
+    const local = await during(parts, 'scanning', (progress) =>
+      new Scanner(parts, root, ignores, watching, progress).run(),
+    )
+    watching?.checkRoot()
+    const listing =
+      early ?? (await during(parts, 'comparing', (progress) => listVolume(parts, synced, ignores, progress)))
+    synced.narrowTo(watching?.scope)
+    // What is ignored is forgotten, so that nothing counts as deleted if it is taken in again.
+    for (const key of synced.entries.keys()) if (!local.entries.has(key) && ignores.has(key)) synced.set(key, undefined)
+
+    const comparison = new Comparison(parts, root, local, listing, synced, options)
     try {
-      await during(parts, 'comparing', (progress) => comparison.compare(progress))
+      await during(parts, 'comparing', () => comparison.compare())
       await work(comparison)
     } catch (error) {
       // What was finished need not be done again. If the disk is at fault this fails too, and the first cause matters more.
@@ -154,7 +168,7 @@ export class Comparison {
    * were pushed as well, as the program that wrote them may not have flushed them.
    */
   async save(): Promise<void> {
-    if (this.dryRun) return
+    if (this.options.dryRun === true) return
     const stillThere = [...this.unflushed].filter((key) => key === '' || this.local.entries.has(key))
     if (stillThere.length > 0) await this.parts.fs.flush(stillThere.map((key) => this.diskPath(key)))
     this.unflushed.clear()
@@ -182,32 +196,9 @@ export class Comparison {
     })
   }
 
-  private async compare(progress: Progress): Promise<void> {
-    const { remote, local, synced, parts } = this
-    const state = await parts.volume.list(
-      queryFor(synced),
-      ({ path, type, size, mode, mtimeMs, version, target, newer, resends, amongLost }) => {
-        try {
-          namesToStore(path || '/')
-        } catch (error) {
-          return void this.unfit.set(path, messageOf(error).replace('Cannot store', 'Refusing to write'))
-        }
-        remote.set(type === 'folder' ? `${path}/` : path, {
-          size,
-          mode,
-          mtimeMs,
-          version,
-          target,
-          newer,
-          resends,
-          amongLost,
-        })
-        checkCount(remote.size)
-        progress({ done: remote.size })
-      },
-    )
+  private async compare(): Promise<void> {
+    const { remote, local, synced, parts, listing: state } = this
     this.report.stale = state.stale
-    this.damage = state.damage
     this.forgetOtherMounts()
     this.behind = markLosses(synced, remote, state, parts.losses.length > 0)
     for (const [key, { lost }] of synced.entries) {

@@ -6,6 +6,7 @@ import { quote } from '../files/path.ts'
 import { keepOwner } from '../storage/data-folder.ts'
 import { systemReason } from '../system-errors.ts'
 import type { DiskEntry, FileSystem } from './api.ts'
+import { openForWriting, watchFolder, WATCHES_DEEPLY } from './disk-watch.ts'
 import { flushAll } from './flush.ts'
 import { contentOf } from './read-tree.ts'
 import { checkLocalName } from './tree-writer.ts'
@@ -58,6 +59,9 @@ export const disk: FileSystem = {
   }),
   flush: flushAll,
   checkName: checkLocalName,
+  watch: plain(watchFolder),
+  watchesDeeply: WATCHES_DEEPLY,
+  openForWriting,
 }
 
 /** The folder's real path. One that is pulled into need not be there yet. */

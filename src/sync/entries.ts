@@ -3,7 +3,7 @@ import { createHash, type Hash } from 'node:crypto'
 import { messageOf, TooLargeError } from '../errors.ts'
 import { quote } from '../files/path.ts'
 import type { Clock } from '../time/clock.ts'
-import type { FileSystem, Stamp, ListedEntry } from './api.ts'
+import type { DiskEntry, FileSystem, Stamp, ListedEntry } from './api.ts'
 import { MAX_ENTRIES } from './limits.ts'
 
 /** How the name of anything that is still being written begins. */
@@ -86,6 +86,15 @@ export function stampAt(fs: FileSystem, diskPath: string): Stamp {
   const entry = fs.stat(diskPath)
   if (entry === undefined) throw new Error('it has just been removed here.')
   return stampOf(entry)
+}
+
+/** For a look ahead of the scan, which reports any failure. A folder above the path may be a file, or closed to this user. */
+export function statIfReachable(fs: FileSystem, diskPath: string): DiskEntry | undefined {
+  try {
+    return fs.stat(diskPath)
+  } catch {
+    return undefined
+  }
 }
 
 export function sameStamp(a: Stamp, b: Stamp): boolean {

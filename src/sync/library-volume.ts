@@ -27,14 +27,16 @@ export function libraryVolume(volume: Volume, { signal, skipUnavailable = false 
   return {
     info: volume,
 
-    async list({ since, expected }, onEntry) {
+    async list({ since, expected, choose }, onEntry) {
       const includesEach = (): Promise<boolean[]> =>
         Promise.all(expected.map((each) => volume.includes(each, { signal })))
-      const { checkpoint, stale } = await volume.checkpoint({ signal })
+      const changes = choose && (await volume.changedSince(since, { signal }))
+      const { checkpoint, stale } = changes ?? (await volume.checkpoint({ signal }))
+      const only = choose?.(changes?.paths)
       const before = await includesEach()
       let damage: string | undefined
       try {
-        for await (const entry of volume.walk('', { since, signal })) await onEntry(entry)
+        for await (const entry of volume.walk('', { since, only, signal })) await onEntry(entry)
       } catch (error) {
         if (codeOf(error) !== 'ELOST') throw error
         damage = messageOf(error)

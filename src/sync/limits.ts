@@ -3,8 +3,8 @@ import { MiB, SECOND_MS } from '../limits.ts'
 /** A push or pull holds up to 1 KiB for each entry, and Node's heap may be as small as 2 GiB. */
 export const MAX_ENTRIES = 2_000_000
 
-/** How long scanning or hashing may keep Ctrl-C waiting. */
-export const MAX_BLOCKING_MS = 100
+/** How long scanning or hashing may keep Ctrl-C waiting, or in a node the calls of other hosts. */
+export const MAX_BLOCKING_MS = 20
 
 /** What a pull flushes together. Small files share the wait for the disk, and a kill costs no more than this. */
 export const PULL_BATCH = { files: 2000, bytes: 64 * MiB, ms: 5 * SECOND_MS }
@@ -29,3 +29,9 @@ export const LINES_PER_WRITE = 1024
 
 /** How much of a file is read from disk at once. */
 export const READ_BYTES = MiB
+
+/** Far more than any list of patterns, each of which is tried on every name. */
+export const MAX_IGNORE_FILE_BYTES = MiB
+
+/** How many of a push's paths a folder that is kept in step counts the copies of. */
+export const LAST_SENT = 16

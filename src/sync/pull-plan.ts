@@ -84,12 +84,20 @@ export function keepAhead(comparison: Comparison): string[] {
 export function planPull(comparison: Comparison, options: PullOptions, settled: Set<string>): PullPlan {
   const { local, remote, edited, report } = comparison
   const force = options.force === true
-  const isExtra = (key: string): boolean => !remote.has(key) && !local.faults.has(key) && !settled.has(key)
+  const isExtra = (key: string): boolean => !remote.has(key) && local.entries.has(key) && !settled.has(key)
   const known = new Map<boolean, Set<string>>()
+  /** A program that has a file open would go on writing to the one that has been replaced or removed. */
+  function isInUse(key: string): boolean {
+    const inUse = options.watching?.isOpenForWriting(key) === true
+    if (inUse) report.waiting.push(key)
+    return inUse
+  }
+
   /** What `--delete` removes, with or without `--force`. */
   function deletable(forced: boolean): Set<string> {
-    const goes = (key: string): boolean => isExtra(key) && (forced || !edited.has(key))
-    if (!known.has(forced)) known.set(forced, removable([...local.entries.keys(), ...local.faults.keys()], goes))
+    const goes = (key: string): boolean => isExtra(key) && (forced || !edited.has(key)) && !isInUse(key)
+    if (!known.has(forced))
+      known.set(forced, removable([...local.entries.keys(), ...local.faults.keys(), ...local.ignored], goes))
     return known.get(forced)!
   }
 
@@ -115,11 +123,14 @@ export function planPull(comparison: Comparison, options: PullOptions, settled: 
     )
 
   const writes: string[] = []
+  const deletedHere = options.twoWay === true ? deletionsToKeep(comparison, options) : new Set()
   for (const key of remote.keys()) {
-    if (settled.has(key)) continue
+    if (settled.has(key) || deletedHere.has(key)) continue
     const fault = comparison.faultAt(key)
     if (fault !== undefined) {
-      refuse(fault, `Cannot pull ${quote(fault)}: what is there cannot be compared. ${local.faults.get(fault)}`)
+      const { kind, message } = local.faults.get(fault)!
+      if (kind === 'unsettled') report.waiting.push(key)
+      else refuse(fault, `Cannot pull ${quote(fault)}: what is there cannot be compared. ${message}`)
     } else if (!local.entries.has(key)) {
       const obstacle = obstacleTo(key, (other) => local.entries.has(other) && !removals.has(other))
       if (obstacle === undefined) writes.push(key)
@@ -130,7 +141,7 @@ export function planPull(comparison: Comparison, options: PullOptions, settled: 
     } else if (!isFolderKey(key)) {
       const unread = comparison.unread.get(key)
       if (unread !== undefined) report.fail(key, `Cannot pull ${quote(key)}: ${unread.failure}`, unread.kind)
-      else if (edited.has(key) ? force : !comparison.knows(key)) writes.push(key)
+      else if (edited.has(key) ? force : !comparison.knows(key)) writes.push(...(isInUse(key) ? [] : [key]))
       else if (!comparison.knows(key)) {
         report.conflicts.push({ path: key })
         refuse(
@@ -142,4 +153,11 @@ export function planPull(comparison: Comparison, options: PullOptions, settled: 
     }
   }
   return { removals, writes }
+}
+
+/** What has been deleted here, and has not changed in the volume. A folder is made again if something new is in it. */
+function deletionsToKeep(comparison: Comparison, { restore }: PullOptions): Set<string> {
+  const { local, remote, synced } = comparison
+  const wasSeen = (key: string): boolean => (isFolderKey(key) ? synced.entries.has(key) : comparison.knows(key))
+  return removable(remote.keys(), (key) => !local.entries.has(key) && wasSeen(key) && restore?.has(key) !== true)
 }

@@ -14,11 +14,11 @@ import type { Report } from './report.ts'
 /** Brings a volume's changes into the folder at `root`, a real path. A path that fails is in the report, and the rest go on. */
 export async function pull(parts: SyncParts, root: string, asked: PullOptions = {}): Promise<Report> {
   const dryRun = asked.dryRun === true
-  if (!dryRun) await makeFolders(parts.fs, root, 0o777)
-  return Comparison.run(parts, root, dryRun, async (comparison) => {
+  if (!dryRun && asked.watching === undefined) await makeFolders(parts.fs, root, 0o777)
+  return Comparison.run(parts, root, asked, async (comparison) => {
     const { report } = comparison
     report.damage = comparison.damage
-    for (const [path, message] of comparison.unfit) report.fail(path, message)
+    for (const [path, message] of comparison.listing.unfit) report.fail(path, message)
     const ahead = keepAhead(comparison)
     const options = safeOptions(comparison, asked)
     if (dryRun) return preview(comparison, planPull(comparison, options, new Set(ahead)), options.force === true)
@@ -36,7 +36,7 @@ function safeOptions({ report, behind }: Comparison, asked: PullOptions): PullOp
   const why = report.stale ? "the volume's state may not be current" : 'the volume has lost data'
   if (asked.delete === true || asked.force === true)
     report.note(`warning: Nothing here is deleted, and no change is given up, as ${why}.`)
-  return {}
+  return { ...asked, delete: false, force: false }
 }
 
 async function change(comparison: Comparison, options: PullOptions, ahead: string[]): Promise<void> {
@@ -49,9 +49,11 @@ async function change(comparison: Comparison, options: PullOptions, ahead: strin
 
   async function write(keys: string[]): Promise<void> {
     await readOnly.openFor(keys)
-    for (const key of keys.filter(isFolderKey))
-      if (attempt(comparison, key, () => writer.makeFolder(key)))
-        comparison.recordUnfinished(key, local.entries.get(key)!)
+    for (const key of keys.filter(isFolderKey)) {
+      if (!attempt(comparison, key, () => writer.makeFolder(key))) continue
+      comparison.recordUnfinished(key, local.entries.get(key)!)
+      options.watching?.watch(key)
+    }
     // New folders are private until the pull ends. The state has to say so now, or after a kill a push would take those
     // modes for the user's choice.
     await comparison.save()
@@ -89,6 +91,8 @@ async function change(comparison: Comparison, options: PullOptions, ahead: strin
     readOnly.shutAll()
   }
 
+  // Mail readers and build tools go by a folder's time to see that something in it is new.
+  if (options.twoWay === true) disturbed.clear()
   // Writing in a folder moves its time, and its mode may forbid writing, so folders come last, from the bottom up.
   for (const { key, mode } of adjustments(comparison, force, disturbed).reverse()) {
     const { version, mode: volumeMode, mtimeMs } = comparison.remote.get(key)!

@@ -1,4 +1,4 @@
-import { quote, NAME_BYTES } from '../files/path.ts'
+import { conflictPath, quote } from '../files/path.ts'
 import type { Clock } from '../time/clock.ts'
 import { counted } from '../words.ts'
 import type { PushOptions } from './api.ts'
@@ -18,9 +18,16 @@ export interface PushPlan {
 export function planPush(comparison: Comparison, options: PushOptions, missing: Set<string>): PushPlan {
   const { local, remote, synced, edited, report } = comparison
   const isLeftOut = leaveOutSecrets(comparison, options)
-  for (const [path, message] of local.faults) if (!isLeftOut(path)) report.fail(path, message)
+  for (const [path, { kind, message }] of local.faults) {
+    if (isLeftOut(path)) continue
+    if (kind === 'broken') report.fail(path, message)
+    else if (kind === 'skipped') report.note(`${message} It is skipped.`)
+    else report.waiting.push(path)
+  }
   const { deletable, unseen } = findDeleted(comparison)
-  const removals = options.delete === true ? deletable : new Set<string>()
+  const withheld = new Set(options.watching?.withhold(unmoved(comparison, deletable)))
+  const goes = (key: string): boolean => deletable.has(key) && !withheld.has(key)
+  const removals = options.delete === true ? removable(deletable, goes) : new Set<string>()
   if (options.delete === true && unseen > 0)
     report.note(`Kept ${counted(unseen, 'file')} in the volume that this folder has not seen. Pull first.`)
 
@@ -32,7 +39,8 @@ export function planPush(comparison: Comparison, options: PushOptions, missing: 
   for (const [key, { mtimeMs }] of local.entries) {
     if (isLeftOut(key) || skipped.has(key)) continue
     const before = synced.entries.get(key)
-    const touched = mtimeMs !== before?.mtimeMs && (!remote.has(key) || comparison.knows(key))
+    const isTimed = options.twoWay !== true || !isFolderKey(key)
+    const touched = isTimed && mtimeMs !== before?.mtimeMs && (!remote.has(key) || comparison.knows(key))
     const mends = before?.copy === undefined ? missing.has(key) && comparison.knows(key) : missing.has(before.copy)
     if (!edited.has(key) && !touched && !mends) {
       if (!remote.has(key) && !isFolderKey(key) && before?.copy === undefined) gone++
@@ -48,6 +56,8 @@ export function planPush(comparison: Comparison, options: PushOptions, missing: 
     }
   }
   for (const obstacle of refused) {
+    // What is in the way waits for a yes, and the folder is looked at again then.
+    if (options.watching !== undefined) continue
     const [path, what] = [pathOf(obstacle), isFolderKey(obstacle) ? 'folder' : 'file']
     report.fail(path, `Cannot push ${quote(path)}: the volume has a ${what} of that name. Rename it, or use --delete.`)
   }
@@ -102,35 +112,42 @@ export function named(paths: string[]): string {
 }
 
 /** The warning for a plan that looks like an accident: a folder that was emptied by mistake, or that has lost most of its files. */
-export function warningFor({ local, remote, root }: Comparison, { removals, writes }: PushPlan): string | undefined {
-  const filesIn = (keys: Iterable<string>): string[] => [...keys].filter((key) => !isFolderKey(key))
+export function warningFor(comparison: Comparison, { removals }: PushPlan): string | undefined {
+  const { local, remote, root } = comparison
   const [removed, total] = [filesIn(removals), filesIn(remote.keys()).length]
   const deletes = `${removed.length.toLocaleString('en-US')} of the volume's ${counted(total, 'file')}`
   if (removed.length > 0 && filesIn(local.entries.keys()).length === 0)
     return `${quote(root)} has no files left, so this deletes ${deletes}.`
-  // A file that has been moved keeps its size and time, and is no loss.
+  const gone = unmoved(comparison, removals).length
+  return gone >= MANY_DELETIONS && gone > total / 2 ? `This deletes ${deletes}.` : undefined
+}
+
+/** The files among these removals that would be a loss. One that has been moved keeps its size and time, and is none. */
+function unmoved({ local, remote, edited }: Comparison, removals: Set<string>): string[] {
   const likeness = ({ size, mtimeMs }: { size: number; mtimeMs: number }): string => `${size} ${Math.round(mtimeMs)}`
   const arriving = new Map<string, number>()
-  for (const key of filesIn(writes).filter((written) => !remote.has(written))) {
+  for (const key of removals.size === 0 ? [] : filesIn(edited).filter((written) => !remote.has(written))) {
     const like = likeness(local.entries.get(key)!)
     arriving.set(like, (arriving.get(like) ?? 0) + 1)
   }
-  let gone = 0
-  for (const key of removed) {
+  return filesIn(removals).filter((key) => {
     const like = likeness(remote.get(key)!)
     const moved = arriving.get(like) ?? 0
-    if (moved > 0) arriving.set(like, moved - 1)
-    else gone++
-  }
-  return gone >= MANY_DELETIONS && gone > total / 2 ? `This deletes ${deletes}.` : undefined
+    arriving.set(like, moved - 1)
+    return moved <= 0
+  })
+}
+
+function filesIn(keys: Iterable<string>): string[] {
+  return [...keys].filter((key) => !isFolderKey(key))
 }
 
 /** What `--delete` removes, and how many files it leaves as this folder has not seen them. */
 function findDeleted(comparison: Comparison): { deletable: Set<string>; unseen: number } {
   const { local, remote, synced } = comparison
   let unseen = 0
-  const deletable = removable(remote.keys(), (key) => {
-    if (local.entries.has(key) || comparison.faultAt(key) !== undefined) return false
+  const deletable = removable([...remote.keys(), ...comparison.listing.ignored], (key) => {
+    if (!remote.has(key) || local.entries.has(key) || comparison.faultAt(key) !== undefined) return false
     if (comparison.wentBack(key)) return true
     if (isFolderKey(key)) return synced.entries.has(key)
     if (!comparison.knows(key)) unseen++
@@ -141,18 +158,8 @@ function findDeleted(comparison: Comparison): { deletable: Set<string>; unseen: 
 
 /** Gives each key a path in or at the conflict copy of the path at which it clashes. */
 function divert(clashes: Map<string, string>, clock: Clock): Map<string, string> {
-  const copies = new Map([...new Set(clashes.values())].map((path) => [path, newCopyPath(path, clock)]))
-  return new Map([...clashes].map(([key, path]) => [key, copies.get(path)! + pathOf(key).slice(path.length)]))
-}
-
-/** In the form that the volume gives its own conflict copies. */
-function newCopyPath(path: string, clock: Clock): string {
-  const name = path.slice(path.lastIndexOf('/') + 1)
-  const [, stem = name, extension = ''] = /^(.+)(\.[^.]{0,16})$/su.exec(name) ?? []
-  const ending = ` (conflict ${new Date(clock.wallMs()).toISOString().slice(0, 10)} ${randomHex(clock, 6)})${extension}`
-  const { read } = new TextEncoder().encodeInto(
-    stem,
-    new Uint8Array(NAME_BYTES - new TextEncoder().encode(ending).length),
+  const copies = new Map(
+    [...new Set(clashes.values())].map((path) => [path, conflictPath(path, clock.wallMs(), randomHex(clock, 6))]),
   )
-  return path.slice(0, -name.length) + stem.slice(0, read) + ending
+  return new Map([...clashes].map(([key, path]) => [key, copies.get(path)! + pathOf(key).slice(path.length)]))
 }

@@ -5,7 +5,8 @@ import { quote } from '../files/path.ts'
 import { counted } from '../words.ts'
 import type { PushOptions, SyncParts } from './api.ts'
 import { Comparison, during } from './comparison.ts'
-import { isFolderKey } from './entries.ts'
+import { isFolderKey, pathOf } from './entries.ts'
+import { LAST_SENT } from './limits.ts'
 import { modeToPush } from './modes.ts'
 import { named, planPush, warningFor, type PushPlan } from './push-plan.ts'
 import { type Report } from './report.ts'
@@ -17,7 +18,7 @@ export async function push(parts: SyncParts, root: string, options: PushOptions 
   if (!parts.volume.info.writable)
     throw new NotAuthorizedError('This volume was opened with a read token. Ask its owner for a write token.')
   if (parts.fs.stat(root) === undefined) throw new NotFoundError(`There is no folder ${quote(root)}.`)
-  return Comparison.run(parts, root, options.dryRun === true, async (comparison) => {
+  return Comparison.run(parts, root, options, async (comparison) => {
     const { report, synced } = comparison
     const verified = await verifyIfDue(comparison, options)
     // Content that no host vouches for is sent again, whether or not it is known to be lost.
@@ -25,11 +26,12 @@ export async function push(parts: SyncParts, root: string, options: PushOptions 
     noteLosses(comparison, plan, verified?.missing ?? [])
     if (options.dryRun === true) return preview(comparison, plan)
 
-    const warning = warningFor(comparison, plan)
+    const warning = options.watching === undefined ? warningFor(comparison, plan) : undefined
     if (warning !== undefined && options.confirm === undefined) throw new InvalidInputError(warning)
     if (warning !== undefined) await options.confirm?.(warning)
     if (comparison.damage !== undefined) await giveUpLostRows(comparison, plan, verified, options)
     if (options.delete === true) noteOwedDeletions(comparison)
+    report.lastSent.push(...[...plan.removals, ...plan.writes].slice(-LAST_SENT).map(pathOf))
     const failedBefore = report.failed.length
     await during(parts, 'pushing', (progress) => send(comparison, plan, progress))
     if (verified !== undefined && report.failed.length === failedBefore) synced.mark({ verified: verified.mark })

@@ -17,6 +17,10 @@ export class Report {
   readonly failed: { path: string; message: string; kind: FailureKind }[] = []
   /** Names that may hold secrets, which were kept out of a public volume. */
   readonly leftOut: string[] = []
+  /** For a folder that is watched: paths that a program is still at work on, and that have to be looked at again. */
+  readonly waiting: string[] = []
+  /** The last few paths that a push has changed in the volume. */
+  readonly lastSent: string[] = []
   /** Only a dry run lists these. */
   readonly changes: { action: string; path: string }[] = []
 

@@ -99,7 +99,7 @@ function isVersion(cameBackAs: string): boolean {
   return cameBackAs !== '' && cameBackAs !== WRITTEN_AGAIN && !cameBackAs.startsWith(OUT_OF_REACH)
 }
 
-function hasLosses({ entries, deletions }: SyncState): boolean {
+export function hasLosses({ entries, deletions }: Pick<SyncState, 'entries' | 'deletions'>): boolean {
   for (const { lost } of entries.values()) if (lost !== undefined) return true
   for (const cameBackAs of deletions.values()) if (isVersion(cameBackAs)) return true
   return false

@@ -2,6 +2,7 @@ import { codeOf } from '../errors.ts'
 import type { FileSystem, Stamp, SyncParts } from './api.ts'
 import { failureTo, makeFolders, randomHex, idOf } from './entries.ts'
 import { LINES_PER_WRITE, MAX_EARLIER_VERSIONS, MAX_REMEMBERED_DELETIONS } from './limits.ts'
+import type { Scope } from './scope.ts'
 
 /** An entry as it was when the folder and the volume last agreed on it. */
 export interface SyncedEntry extends Stamp {
@@ -74,12 +75,14 @@ export function statesFolderIn(dataDir: string): string {
  * Nothing reaches the disk before `save`. If a kill loses lines, the next run compares those files and finds them equal.
  */
 export class SyncState {
-  readonly entries = new Map<string, SyncedEntry>()
+  readonly all = { entries: new Map<string, SyncedEntry>(), deletions: new Map<string, string>() }
+  /** These two are `all`, or the part of it that is being compared. */
+  entries = this.all.entries
   /**
    * Keys that have gone from both sides, oldest first. The value is empty, or the version that a rollback has brought
    * back, or one of the marks `WRITTEN_AGAIN` and `OUT_OF_REACH`.
    */
-  readonly deletions = new Map<string, string>()
+  deletions = this.all.deletions
   /** For those keys, the starts of the last few versions that this folder had. */
   readonly deletedVersions = new Map<string, string[]>()
   marks: StateMarks = {}
@@ -93,11 +96,16 @@ export class SyncState {
   private readonly pointerPath: string | undefined
   private unsaved: Line[] = []
   private lines = 0
+  private scope: Scope | undefined
+  /** The size of its file when this process last read or wrote it. */
+  private sizeSeen: number | undefined
+  private changedByOther = false
 
   constructor(
     private readonly parts: Pick<SyncParts, 'fs' | 'clock' | 'dataDir' | 'volume' | 'onNote'>,
     root: string,
-    private readOnly: boolean,
+    /** `keep` is for a node, which goes on using it. What a full disk has no room for is then saved later. */
+    private use: 'read' | 'write' | 'keep',
   ) {
     const { fs, dataDir } = parts
     const { id, createdAtMs } = parts.volume.info
@@ -133,6 +141,22 @@ export class SyncState {
       if (this.pointerPath !== undefined && lastUsed !== this.path)
         await this.append(this.pointerPath, [this.path.slice(this.path.lastIndexOf('/') + 1)])
     })
+    this.noteSize()
+  }
+
+  /** Whether another process has written the state since this one loaded it, as a push or pull by hand does. */
+  isOutdated(): boolean {
+    return (this.changedByOther ||= this.parts.fs.stat(this.path)?.size !== this.sizeSeen)
+  }
+
+  narrowTo(scope: Scope | undefined): void {
+    this.scope = scope?.whole === false ? scope : undefined
+    this.entries = this.scope?.pick(this.all.entries) ?? this.all.entries
+    this.deletions = this.scope?.pick(this.all.deletions) ?? this.all.deletions
+  }
+
+  covers(key: string): boolean {
+    return this.scope?.has(key) ?? true
   }
 
   set(key: string, synced: SyncedEntry | undefined): void {
@@ -151,23 +175,34 @@ export class SyncState {
 
   /** The caller has to flush the files that the new lines describe first. */
   async save(): Promise<void> {
-    if (this.unsaved.length > 0) await this.unlessFull(() => this.append(this.path, this.unsaved.splice(0)))
+    const lines = this.unsaved.splice(0)
+    if (lines.length === 0) return
+    await this.unlessFull(() =>
+      this.append(this.path, lines).catch((error: unknown) => {
+        this.unsaved = [...lines, ...this.unsaved]
+        throw error
+      }),
+    )
   }
 
   /** Once most of the saved lines are out of date, the file is written anew. */
   async compact(): Promise<void> {
     const { fs, clock, dataDir } = this.parts
-    if (this.readOnly || this.lines <= 2 * (this.entries.size + this.deletions.size + 1)) return
+    const { entries, deletions: deleted } = this.all
+    const isShort = this.lines <= 2 * (entries.size + deleted.size + 1) + (this.use === 'keep' ? LINES_PER_WRITE : 0)
+    if (this.use === 'read' || isShort || this.isOutdated()) return
     const fresh = `${this.path}.${randomHex(clock, 8)}`
-    const deletions = Array.from(this.deletions, ([key, cameBackAs]): Line => [
+    const deletions = Array.from(deleted, ([key, cameBackAs]): Line => [
       key,
       null,
       cameBackAs,
       this.deletedVersions.get(key) ?? [],
     ])
     try {
-      await this.append(fresh, [this.marks, ...this.entries, ...deletions])
+      await this.append(fresh, [this.marks, ...entries, ...deletions])
       fs.rename(fresh, this.path)
+      this.lines = 1 + entries.size + deletions.length
+      this.noteSize()
     } catch (error) {
       // The long file serves as well.
       if (!isForWantOfRoom(error)) throw error
@@ -187,12 +222,13 @@ export class SyncState {
 
   /** A full disk must not keep anyone from their files. Nothing is saved from then on, so the state is as after a kill. */
   private async unlessFull(write: () => Promise<void>): Promise<void> {
-    if (this.readOnly) return
+    if (this.use === 'read') return
     try {
       await write()
     } catch (error) {
       if (!isForWantOfRoom(error)) throw error
-      this.readOnly = true
+      if (this.use === 'keep') return
+      this.use = 'read'
       this.unsaved = []
       this.parts.onNote?.(
         "warning: The node's disk is full, so what this folder has seen cannot be saved. Run this again when there is " +
@@ -203,7 +239,7 @@ export class SyncState {
 
   private add(line: Line): void {
     this.apply(line)
-    if (!this.readOnly) this.unsaved.push(line)
+    if (this.use !== 'read') this.unsaved.push(line)
   }
 
   private apply(line: Line): void {
@@ -211,19 +247,24 @@ export class SyncState {
     if (!Array.isArray(line)) return void (this.marks = line)
     const [key, synced, cameBackAs, versions = []] = line
     this.forgetDeletion(key)
-    if (synced) return void this.entries.set(key, synced)
-    this.entries.delete(key)
-    if (cameBackAs !== undefined) this.deletions.set(key, cameBackAs)
+    for (const { entries, deletions } of this.scope === undefined ? [this.all] : [this.all, this]) {
+      if (synced) entries.set(key, synced)
+      else entries.delete(key)
+      if (cameBackAs !== undefined) deletions.set(key, cameBackAs)
+    }
     if (versions.length > 0) this.deletedVersions.set(key, versions)
-    if (this.deletions.size <= MAX_REMEMBERED_DELETIONS) return
+    if (this.all.deletions.size <= MAX_REMEMBERED_DELETIONS) return
     // A tenth goes at once, as finding a map's first key is slow after many have been deleted.
-    const oldest = [...this.deletions.keys()].slice(0, MAX_REMEMBERED_DELETIONS / 10)
+    const oldest = [...this.all.deletions.keys()].slice(0, MAX_REMEMBERED_DELETIONS / 10)
     for (const forgotten of oldest) this.forgetDeletion(forgotten)
   }
 
   private forgetDeletion(key: string): void {
-    this.deletions.delete(key)
-    this.deletedVersions.delete(key)
+    for (const map of [this.all.deletions, this.deletions, this.deletedVersions]) map.delete(key)
+  }
+
+  private noteSize(): void {
+    this.sizeSeen = this.parts.fs.stat(this.path)?.size
   }
 
   private async append(path: string, lines: (Line | string)[]): Promise<void> {
@@ -232,6 +273,7 @@ export class SyncState {
     await makeFolders(fs, folder, 0o700)
     try {
       const isNew = fs.stat(path) === undefined
+      if (path === this.path) this.isOutdated()
       const file = fs.open(path, 'append')
       try {
         for (let at = 0; at < lines.length; at += LINES_PER_WRITE) {
@@ -241,6 +283,7 @@ export class SyncState {
         }
       } finally {
         file.close()
+        if (path === this.path) this.noteSize()
       }
       await fs.flush(isNew ? [path, folder] : [path])
     } catch (error) {

@@ -57,6 +57,7 @@ export async function claimUnanswered(comparison: Compared): Promise<void> {
     else claim(key, hashOfLink(target))
   }
   await comparison.hashInVolume(files, claim)
-  // A state that is unproven may yet gain them.
-  if (!report.stale) synced.mark({ unanswered: undefined })
+  // A state that is unproven may yet gain them, and a part of the volume says nothing of the rest.
+  const unseen = synced.marks.unanswered?.filter(([key]) => report.stale || !synced.covers(key))
+  synced.mark({ unanswered: unseen?.length === 0 ? undefined : unseen })
 }

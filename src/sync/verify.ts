@@ -1,5 +1,5 @@
 import { messageOf } from '../errors.ts'
-import type { CheckFindings, PushOptions } from './api.ts'
+import type { CheckFindings, PushOptions, SyncParts } from './api.ts'
 import { during, type Comparison } from './comparison.ts'
 import { DamageMark } from './damage-mark.ts'
 import { idOf } from './entries.ts'
@@ -9,14 +9,20 @@ export interface Verified extends CheckFindings {
   mark: string | undefined
 }
 
+/** Stands for all the reasons that there are to doubt that the volume has its blocks. */
+export function doubtsOf(parts: SyncParts): string | undefined {
+  const reasons = [...parts.losses.toSorted(), new DamageMark(parts, parts.volume.info.id).read() ?? []].flat()
+  return reasons.length === 0 ? undefined : idOf(reasons.join('\n'))
+}
+
 /**
  * A push skips the files that the volume lists already, and a listing does not show that a file's blocks are gone. So
  * it has the volume checked if there is a reason for doubt that this folder has not yet looked into.
  */
 export async function verifyIfDue(comparison: Comparison, options: PushOptions): Promise<Verified | undefined> {
   const { parts, synced, report, damage } = comparison
-  const reasons = [...parts.losses.toSorted(), new DamageMark(parts, parts.volume.info.id).read() ?? []].flat()
-  const mark = reasons.length === 0 ? undefined : idOf(reasons.join('\n'))
+  if (options.watching?.scope.whole === false) return undefined
+  const mark = doubtsOf(parts)
   // While hosts are away, a file that seems to be missing may have been deleted on them. Sending it again would undo
   // that, so an unproven state is verified only on request.
   const isDue = !report.stale && (damage !== undefined || mark !== synced.marks.verified)

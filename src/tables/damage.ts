@@ -1,5 +1,6 @@
 // Finding the chunks that a table has lost, and accepting their loss.
 
+import { compare } from 'uint8arrays/compare'
 import { BLOCK } from '../blocks/kind.ts'
 import type { Receipt } from '../dhash/client/write.ts'
 import { keyOf } from '../dhash/entry.ts'
@@ -20,6 +21,7 @@ export async function checkChunks(
   store: RecordStore,
   { chunks, top, gaps }: Tree,
   signal: AbortSignal | undefined,
+  onlyKeys?: Uint8Array[],
 ): Promise<{ lost: Link[]; minCopies: number }> {
   const report = { lost: [...gaps], minCopies: Infinity }
   for (let level = top === undefined ? [] : [top]; level.length > 0;) {
@@ -35,13 +37,17 @@ export async function checkChunks(
     for await (const { link, copies, children } of checked) {
       if (copies === 0) report.lost.push(link)
       else report.minCopies = Math.min(report.minCopies, copies)
-      level.push(...children)
+      level.push(...children.filter((child) => onlyKeys?.some((key) => spans(child, key)) ?? true))
     }
   }
   if (report.lost.length > gaps.length) chunks.forget()
   const doubt = report.lost.length === 0 ? undefined : await doubtAboutLoss(store, report.lost)
   if (doubt !== undefined) throw doubt
   return report
+}
+
+function spans({ key: first, last }: Link, key: Uint8Array): boolean {
+  return compare(first, key) <= 0 && compare(key, last) <= 0
 }
 
 /** Gives up, for good, the rows that the ring has lost, so that the rest reads without errors. */

@@ -134,6 +134,14 @@ export interface VolumeEvent {
   filename: string
 }
 
+/** What `changedSince` has found. */
+export interface VolumeChanges {
+  checkpoint: string
+  stale: boolean
+  /** It is `undefined` if they cannot be told, or are over 50,000. Then anything may have changed. */
+  paths: string[] | undefined
+}
+
 export interface VolumeSnapshot {
   id: string
   /** By its writer's clock. */
@@ -261,10 +269,15 @@ export interface Volume extends VolumeInfo, Shareable {
    * Yields everything under a folder as of one moment, each folder before what is in it. `recursive: false` stays out
    * of subfolders. With a checkpoint as `since`, an entry has `newer: true` if the checkpoint does not include the
    * commit that wrote it. If the ring has lost some rows, the walk yields the rest and then fails with `ELOST`.
+   * With `only`, it yields just what is at those paths, and for one that ends in `/` all that is under it too.
    */
   walk(
     path?: string,
-    options?: CallOptions & { recursive?: boolean | undefined; since?: string | undefined },
+    options?: CallOptions & {
+      recursive?: boolean | undefined
+      since?: string | undefined
+      only?: string[] | undefined
+    },
   ): AsyncIterable<VolumeEntry & EntryOrigin>
   /** Reads many paths at one moment, in the order given, and fetches ahead. */
   readMany(paths: Iterable<string> | AsyncIterable<string>, options?: CallOptions): AsyncIterable<VolumeReading>
@@ -294,10 +307,12 @@ export interface Volume extends VolumeInfo, Shareable {
    * may exist, and can be true only if the volume was opened with `allowStale`.
    */
   checkpoint(options?: CallOptions): Promise<{ checkpoint: string; stale: boolean }>
+  /** A new checkpoint, and the paths that differ from one that this call gave earlier, on this node. */
+  changedSince(checkpoint: string | undefined, options?: CallOptions): Promise<VolumeChanges>
   /** Whether the volume has every change that it had at the checkpoint. It is false if the ring has lost some. */
   includes(checkpoint: string, options?: CallOptions): Promise<boolean>
-  /** Has the holders verify every block that the volume needs. Writing a missing file again mends it. */
-  check(options?: CallOptions): Promise<VolumeCheck>
+  /** Has the holders verify every block that the volume needs, or `only` some paths. Writing a missing file again mends it. */
+  check(options?: CallOptions & { only?: string[] | undefined }): Promise<VolumeCheck>
   /** Gives up, for good, the entries that the ring has lost, so that listings no longer fail with `ELOST`. */
   acceptLoss(options?: CallOptions): Promise<Receipt>
 }

@@ -1,4 +1,5 @@
 import { CID } from 'multiformats/cid'
+import { fromString } from 'uint8arrays/from-string'
 import { textOf } from '../records/author.ts'
 import { checkChunks } from '../tables/damage.ts'
 import { doubtAboutLoss } from '../tables/doubt-about-loss.ts'
@@ -6,17 +7,28 @@ import { readAhead } from '../time/read-ahead.ts'
 import type { VolumeCheck } from './api.ts'
 import type { Item } from './item.ts'
 import { CHECKED_FILES_AT_ONCE } from './limits.ts'
+import { itemsAt } from './read-many.ts'
 import type { VolumeStore } from './store.ts'
 import { VolumeView } from './view.ts'
 
 /** Has the holders verify every block that the volume needs now. Its snapshots are not checked. */
-export async function check(store: VolumeStore, signal: AbortSignal | undefined): Promise<VolumeCheck> {
+export async function check(
+  store: VolumeStore,
+  only: string[] | undefined,
+  signal: AbortSignal | undefined,
+): Promise<VolumeCheck> {
   const { rows } = await store.state(signal)
   const records = await store.table.host.withStore(signal, async (entered) => entered)
-  const chunks = await checkChunks(records, rows, signal)
+  const chunks = await checkChunks(
+    records,
+    rows,
+    signal,
+    only?.map((path) => fromString(path)),
+  )
   const lostRanges = chunks.lost.map(({ key, last }) => ({ from: textOf(key), to: textOf(last) }))
   const report: VolumeCheck = { files: 0, missing: [], unavailable: [], lostRanges, minCopies: chunks.minCopies }
-  const items = new VolumeView(rows).walkReadable('', () => undefined)
+  const view = new VolumeView(rows)
+  const items = only === undefined ? view.walkReadable('', () => undefined) : itemsAt(view, '', only)
   const checked = readAhead(items, {
     admits: (_item, queued) => queued < CHECKED_FILES_AT_ONCE,
     load: async (item: Item) => ({

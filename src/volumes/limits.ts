@@ -48,3 +48,8 @@ export const VERSION_SNAPSHOTS = 1000
 
 /** Spaces that a listing reads at once. */
 export const SPACES_AT_ONCE = 8
+
+/** Past this many changed paths, a walk of the whole volume costs no more than looking each up. */
+export const MAX_CHANGED_PATHS = 50_000
+/** For `changedSince`. Each folder that a node keeps in step with the volume needs one. */
+export const REMEMBERED_CHECKPOINTS = 32

@@ -17,7 +17,7 @@ const CAUSES: Record<FileSystemCode, string> = {
 }
 
 /** What sets a conflict copy's name apart. It does not count towards the length of a path. */
-export const COPY_MARK = / \(conflict \d{4}-\d\d-\d\d [\da-f]{6}\)/
+export const COPY_MARK = /(?: \(conflict \d{4}-\d\d-\d\d [\da-f]{6}\)|\.conflict-\d{4}-\d\d-\d\d-[\da-f]{6})/
 
 /** A call, as its errors name it. */
 export interface Doing {

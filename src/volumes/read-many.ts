@@ -2,8 +2,9 @@ import { readAhead } from '../time/read-ahead.ts'
 import type { VolumeReading } from './api.ts'
 import { entryOf, type Item } from './item.ts'
 import { FILE_WINDOW, LOOKUPS_AHEAD, MAX_PREFETCH_BYTES } from './limits.ts'
-import { cleanPath } from './path.ts'
+import { cleanPath, folderKey } from './path.ts'
 import type { VolumeStore } from './store.ts'
+import type { VolumeView } from './view.ts'
 
 export async function* readMany(
   store: VolumeStore,
@@ -32,6 +33,18 @@ export async function* readMany(
     signal?.throwIfAborted()
     yield reading
     windowBytes -= weight
+  }
+}
+
+/** What is at these paths under a folder. A path that ends in `/` stands for all that is under it too. */
+export async function* itemsAt(view: VolumeView, folder: string, paths: string[]): AsyncGenerator<Item> {
+  const found = readAhead(paths, {
+    admits: (_path, queued) => queued < LOOKUPS_AHEAD,
+    load: async (path) => ({ path, item: await view.find(folderKey(folder) + cleanPath({ syscall: 'stat', path })) }),
+  })
+  for await (const { path, item } of found) {
+    if (item !== undefined) yield item
+    if (item?.type === 'folder' && path.endsWith('/')) yield* view.walk(item.path)
   }
 }
 

@@ -34,7 +34,7 @@ export const VOLUME_CALLS: Signatures<Omit<Volume, keyof VolumeInfo | 'objects' 
   chmod: [2, { replaces: 'other' }],
   utimes: [3, { replaces: 'other' }],
   watch: [1, { recursive: 'boolean', onReady: 'other' }, 'direct'],
-  walk: [1, { recursive: 'boolean', since: 'other' }, 'direct'],
+  walk: [1, { recursive: 'boolean', since: 'other', only: 'array' }, 'direct'],
   readMany: [1, {}, 'direct'],
   writeMany: [1, { onReceipt: 'other' }, 'direct'],
   log: [0, {}, 'direct'],
@@ -43,7 +43,8 @@ export const VOLUME_CALLS: Signatures<Omit<Volume, keyof VolumeInfo | 'objects' 
   usage: [0, {}],
   checkpoint: [0, {}],
   includes: [1, {}],
-  check: [0, {}],
+  changedSince: [1, {}],
+  check: [0, { only: 'array' }],
   acceptLoss: [0, {}],
 }
 

@@ -21,6 +21,7 @@ import type {
   VolumeStats,
   WriteFileOptions,
 } from './api.ts'
+import { changedSince } from './changed-paths.ts'
 import { check } from './check.ts'
 import { authorOf } from './conflicts.ts'
 import * as edits from './edits.ts'
@@ -29,7 +30,7 @@ import { checkedOptions, entryOf, marksOf, newItem, statsOf, versionOf, type Ite
 import { checkedMetadata } from './metadata.ts'
 import type { Metadata } from './objects-api.ts'
 import { checkRange, cleanPath, folderKey, fsError, nameOf, parentOf, type Doing } from './path.ts'
-import { readMany } from './read-many.ts'
+import { itemsAt, readMany } from './read-many.ts'
 import { linkItem, type VolumeStore } from './store.ts'
 import { readableOf, writableInto } from './streams.ts'
 import { filesOfOpenUploads } from './uploads.ts'
@@ -250,11 +251,15 @@ export class VolumeCalls {
     }
   }
 
-  async *walk(given = '', { recursive = true, since, signal }: OptionsOf<'walk'> = {}): ReturnType<Volume['walk']> {
+  async *walk(
+    given = '',
+    { recursive = true, since, only, signal }: OptionsOf<'walk'> = {},
+  ): ReturnType<Volume['walk']> {
     const commits = since === undefined ? undefined : parseCheckpoint(since).commits
     const hadSeen = commits && (await this.withStore(signal, async (records) => records.coverageOf(commits)))
     const { view, path } = await this.folder({ syscall: 'scandir', path: given }, signal)
-    for await (const item of recursive ? view.walk(path) : view.children(path)) {
+    const items = only === undefined ? (recursive ? view.walk(path) : view.children(path)) : itemsAt(view, path, only)
+    for await (const item of items) {
       signal?.throwIfAborted()
       if (hadSeen === undefined) yield entryOf(item)
       else {
@@ -290,8 +295,12 @@ export class VolumeCalls {
     return this.withStore(signal, (records) => includesCheckpoint(records, state, checkpoint))
   }
 
-  check({ signal }: CallOptions = {}): ReturnType<Volume['check']> {
-    return check(this.store, signal)
+  changedSince(checkpoint: string | undefined, { signal }: CallOptions = {}): ReturnType<Volume['changedSince']> {
+    return changedSince(this.store, checkpoint, signal)
+  }
+
+  check({ only, signal }: Parameters<Volume['check']>[0] = {}): ReturnType<Volume['check']> {
+    return check(this.store, only, signal)
   }
 
   acceptLoss({ signal }: CallOptions = {}): Promise<Receipt> {

@@ -11,6 +11,7 @@ const SCENARIOS: Record<ScenarioName, string> = {
   lookups: 'hops and wrong answers, with --fail or --churn as in the Chord paper',
   faults: 'a small ring in use under random faults, with every promise checked',
   stack: 'records, tables, volumes and folders in use under those faults, long absences and wrong clocks',
+  sync: 'three folders that are kept in step, under those faults',
   thieves: 'the same, while a stolen device is expelled and a token revoked, and both fight back',
   purge: 'two users are purged and one of them is spared in time, under faults and gc',
   split: 'a ring is cut in two, written to on both sides, and healed',

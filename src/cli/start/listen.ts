@@ -22,7 +22,7 @@ const PORTS = {
 export async function listen(
   context: Context,
   plan: StartPlan,
-  handlers: Pick<ControlServerOptions, 'node' | 'isStarting' | 'onLeft'>,
+  handlers: Pick<ControlServerOptions, 'node' | 'syncedFolders' | 'isStarting' | 'onLeft'>,
 ): Promise<{ server: ControlServer; gateways: Gateways }> {
   const { settings } = plan
   const { minCopies, allowStale } = settings

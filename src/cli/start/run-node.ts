@@ -1,10 +1,12 @@
 import { once } from 'node:events'
 import { readFile } from 'node:fs/promises'
 import { publishAccess, withdrawAccess } from '../../control/access.ts'
-import { InvalidInputError, UnavailableError } from '../../errors.ts'
+import { InvalidInputError, messageOf, UnavailableError } from '../../errors.ts'
 import { createNode, type NodeOptions, type RingstoreNode } from '../../index.ts'
 import { DAY_MS, LEASE_MS } from '../../limits.ts'
 import { freeBytes, prepareDataFolder } from '../../storage/data-folder.ts'
+import { nodeParts } from '../../sync/live/node-parts.ts'
+import { SyncedFolders } from '../../sync/live/synced-folders.ts'
 import { explained } from '../../system-errors.ts'
 import type { Context } from '../context.ts'
 import { note, shownSize } from '../output.ts'
@@ -22,6 +24,7 @@ export async function runNode(context: Context, plan: StartPlan): Promise<void> 
   const tls = await readCertificate(plan)
 
   let node: RingstoreNode | undefined
+  let syncedFolders: SyncedFolders | undefined
   let lastNotice = ''
   let isPublished = false
   const left = new AbortController()
@@ -29,6 +32,7 @@ export async function runNode(context: Context, plan: StartPlan): Promise<void> 
   const { server, gateways } = await listen(context, plan, {
     onLeft: () => left.abort(),
     isStarting: () => !isPublished,
+    syncedFolders: () => syncedFolders,
     node() {
       if (node === undefined) throw new UnavailableError(`The node is running, but not ready yet. ${lastNotice}`.trim())
       return node
@@ -79,6 +83,9 @@ export async function runNode(context: Context, plan: StartPlan): Promise<void> 
       throw new InvalidInputError(
         `--min-copies can be ${replicas} at most, as that is how many copies this ring keeps.`,
       )
+    syncedFolders = new SyncedFolders(nodeParts(node, dataDir, (message) => context.notice(message)))
+    // The node has to keep its copies for the ring, whatever has become of its own folders.
+    await syncedFolders.start().catch((error: unknown) => context.notice(`warning: ${messageOf(error)}`))
     await publish().catch((error: unknown) => {
       throw explained(error, `Cannot write to ${dataDir}`)
     })
@@ -92,7 +99,7 @@ export async function runNode(context: Context, plan: StartPlan): Promise<void> 
     // For a node, being told to stop is the usual way to end.
     if (!signal.aborted) throw error
   } finally {
-    await Promise.all([server.close(), gateways.close()])
+    await Promise.all([server.close(), gateways.close(), syncedFolders?.stop()])
     try {
       await published?.then(
         async () => withdrawAccess(dataDir, access),

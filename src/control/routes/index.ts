@@ -33,6 +33,7 @@ import {
   spaceRollback,
   spaceUndelete,
 } from './spaces.ts'
+import { syncAdd, syncConfirm, syncList, syncRemove, syncRestore, syncWait } from './sync.ts'
 import { volumeRead, volumeWalk, volumeWrite } from './volume-transfers.ts'
 import {
   volumeAcceptLoss,
@@ -104,6 +105,12 @@ const routes = {
   spaceUndelete,
   status,
   survey,
+  syncAdd,
+  syncConfirm,
+  syncList,
+  syncRemove,
+  syncRestore,
+  syncWait,
   unpurge,
   unshare,
   usage,

@@ -1,6 +1,6 @@
-import { NotAuthorizedError, UnavailableError } from '../../errors.ts'
 import type { Undeleted, Volume, VolumeEntry, VolumeInfo, VolumeSnapshot } from '../../index.ts'
 import type { CheckFindings } from '../../sync/index.ts'
+import { lossesKnownTo } from '../../sync/live/node-parts.ts'
 import { flagParam, numberParam, requiredParam, writeOptions, type Call } from '../call.ts'
 import { DEVICE_NAMES_MS } from '../limits.ts'
 
@@ -42,14 +42,8 @@ export async function volumeRemake(call: Call): Promise<VolumeInfo> {
   }
 }
 
-/** The ids of the ring's losses, as far as this node can tell. A guest is not told of any. */
-export async function volumeLosses({ node, signal }: Call): Promise<string[]> {
-  try {
-    return (await node.losses.list({ signal })).map(({ id }) => id)
-  } catch (error) {
-    if (error instanceof NotAuthorizedError || error instanceof UnavailableError) return []
-    throw error
-  }
+export function volumeLosses({ node, signal }: Call): Promise<string[]> {
+  return lossesKnownTo(node, signal)
 }
 
 export async function volumeList({ node, signal, send }: Call<VolumeInfo>): Promise<void> {

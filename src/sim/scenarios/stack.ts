@@ -12,6 +12,7 @@ import { FAULTY_MS, TRASH_MS } from '../stack/periods.ts'
 import { PinWork } from '../stack/pin-work.ts'
 import { RecordWork } from '../stack/record-work.ts'
 import { RemovalWork } from '../stack/removal-work.ts'
+import { SyncedWork } from '../stack/synced-work.ts'
 import { TableWork } from '../stack/table-work.ts'
 import { UserPool } from '../stack/user-pool.ts'
 import { VolumeWork } from '../stack/volume-work.ts'
@@ -38,7 +39,7 @@ export const WORKLOADS: ((context: WorkloadContext) => Workload)[] = [
  * under faults. It tests that nothing they are told is untrue. In `../stack/`, each `*-work.ts` is one workload,
  * `model.ts` checks the answers, `facts.ts` has the excuses, and `final-checks.ts` checks the healed ring.
  */
-export async function runStack({ seed }: SimInput): Promise<SimResult> {
+export async function runStack({ seed }: SimInput, choices = WORKLOADS): Promise<SimResult> {
   // The shape of the history comes from a random source of its own, since the world's does not exist yet.
   const setupRandom = new Timeline(-seed)
   const world = new World(seed, {
@@ -55,7 +56,7 @@ export async function runStack({ seed }: SimInput): Promise<SimResult> {
   const userPool = new UserPool(world, facts)
   const context = { world, facts, userPool, public: setupRandom.random() < 0.6 }
   // Each history has only some workloads and some kinds of fault, since one can hide what another would show.
-  const workloads = sample(setupRandom, WORKLOADS, setupRandom.pick([1, 1, 1, 2])!).map((create) => create(context))
+  const workloads = sample(setupRandom, choices, setupRandom.pick([1, 1, 1, 2])!).map((create) => create(context))
   const faults = new Faults(world, MAX_MACHINES)
   const everyday = everydayFaults(world, faults, facts)
   const kinds = [
@@ -119,6 +120,11 @@ export async function runStack({ seed }: SimInput): Promise<SimResult> {
   for (const machine of world.machines) machine.skewMs = 0
   await new FinalChecks(world, facts, userPool, workloads).run()
   return { figures: figuresOf(world, facts, userPool, workloads), violations: world.violations, trace }
+}
+
+/** The `sync` scenario: three folders that are kept in step, under the faults of `stack`. */
+export function runSync(input: SimInput): Promise<SimResult> {
+  return runStack(input, [(context) => new SyncedWork(context)])
 }
 
 export function figuresOf(world: World, facts: Facts, userPool: UserPool, workloads: Workload[]): SimResult['figures'] {

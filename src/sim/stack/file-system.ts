@@ -26,6 +26,11 @@ export class SimulatedFiles implements FileSystem {
   private readonly root: Inode
   private inodes = 0
   private changes = 0
+  private readonly watchers = new Map<Inode, Set<(name: string | undefined) => void>>()
+  /** How many more folders can be watched. */
+  spareWatches = Infinity
+  /** While it is set, events are dropped, as when the system's queue is full. */
+  private overflowing = false
 
   /** `clock` returns the clock of the machine's current process, which changes at each restart. */
   constructor(private readonly clock: () => Clock) {
@@ -46,6 +51,24 @@ export class SimulatedFiles implements FileSystem {
   save(path: string, content: Uint8Array | undefined): void {
     if (content === undefined) this.removeFile(path)
     else this.change(this.find(path) ?? this.add(path, 'file', 0o644), { content, mtimeMs: this.timeMs() })
+    this.report(path)
+    this.flushAbove(path)
+  }
+
+  /** Like `save`, for a rename. */
+  move(from: string, to: string): void {
+    this.rename(from, to)
+    for (const path of [from, to]) this.flushAbove(path)
+  }
+
+  /** Like `save`, for a file, or a folder with all that is in it. */
+  removeTree(path: string): void {
+    if (this.require(path).type === 'folder') for (const name of this.list(path)) this.removeTree(`${path}/${name}`)
+    this.link(path, undefined)
+    this.flushAbove(path)
+  }
+
+  flushAbove(path: string): void {
     for (let each = path; each !== ''; each = parentOf(each)) this.flushNow(each)
     this.flushNow('')
   }
@@ -123,16 +146,50 @@ export class SimulatedFiles implements FileSystem {
 
   setMode(path: string, mode: number): void {
     this.change(this.require(path), { mode })
+    this.report(path)
   }
 
   setTime(path: string, mtimeMs: number): void {
     this.change(this.require(path), { mtimeMs })
+    this.report(path)
   }
 
   async flush(paths: string[]): Promise<void> {
     const clock = this.clock()
     await new Promise<void>((resolve) => clock.after(2 * MEAN_FLUSH_MS * clock.random(), resolve))
     for (const path of paths) this.flushNow(path)
+  }
+
+  watch(path: string, onChange: (name: string | undefined) => void): () => void {
+    const folder = this.require(path)
+    if (this.spareWatches <= 0) throw failure('ENOSPC', path)
+    this.spareWatches--
+    const listeners = this.watchers.get(folder) ?? new Set()
+    this.watchers.set(folder, listeners.add(onChange))
+    return () => void (listeners.delete(onChange) && this.spareWatches++)
+  }
+
+  /** A process's watches end with it. */
+  dropWatches(): void {
+    for (const listeners of this.watchers.values()) this.spareWatches += listeners.size
+    this.watchers.clear()
+    this.overflowing = false
+  }
+
+  /** Drops all events for a while, and then says so. */
+  overflow(durationMs: number): void {
+    this.overflowing = true
+    this.clock().after(durationMs, () => {
+      this.overflowing = false
+      for (const listeners of this.watchers.values()) for (const listener of listeners) listener(undefined)
+    })
+  }
+
+  /** Tells the watchers of a path's folder, a moment later. */
+  private report(path: string): void {
+    const listeners = this.overflowing ? undefined : this.watchers.get(this.find(parentOf(path))!)
+    const name = path.slice(path.lastIndexOf('/') + 1)
+    for (const listener of listeners ?? []) this.clock().after(0, () => listeners!.has(listener) && listener(name))
   }
 
   private flushNow(path: string): void {
@@ -166,6 +223,7 @@ export class SimulatedFiles implements FileSystem {
     if (inode === undefined) names.delete(name)
     else names.set(name, inode)
     this.change(folder, { names, mtimeMs: this.timeMs() })
+    this.report(path)
   }
 
   private change(inode: Inode, changes: Partial<State>): void {

@@ -8,12 +8,11 @@ import { KEEP_MS } from './periods.ts'
 import type { User } from './user.ts'
 import {
   someOpenMode,
-  bytesOf,
   contentOf,
   LARGE_BYTES,
   OPEN_MODES,
   someKey,
-  valueIn,
+  valuesIn,
   type OpenMode,
   type WorkloadContext,
   type Workload,
@@ -99,7 +98,7 @@ export class FolderWork implements Workload {
         await this.pull(users[index]!, folder, 'strict', true)
       }
     }
-    const stored = await this.valuesIn(await this.open(user, 'strict'))
+    const stored = await valuesIn(await this.open(user, 'strict'))
     const values = new Set(stored.values())
     this.model.checkAnswer({ user, askedAt: world.timeline.now(), claim: 'final', values: this.byKey(stored) })
     // A loss is no excuse here. If the ring has lost a file that some folder still has, a push must store it again.
@@ -230,15 +229,6 @@ export class FolderWork implements Workload {
   private byKey(files: Map<string, string>): Answer['values'] {
     const values = new Map(this.keys.map((key): [string, string[]] => [key, []]))
     for (const [path, value] of files) values.get(keyOf(path))!.push(value)
-    return values
-  }
-
-  private async valuesIn(volume: Volume): Promise<Map<string, string>> {
-    const paths: string[] = []
-    for await (const { type, path } of volume.walk()) if (type === 'file') paths.push(path)
-    const values = new Map<string, string>()
-    for await (const reading of volume.readMany(paths))
-      if (reading.entry !== undefined) values.set(reading.path, valueIn(await bytesOf(reading.content)))
     return values
   }
 }

@@ -1,7 +1,8 @@
-// The interface that each workload of the `stack` scenario implements, and the keys and content that they share.
 import { fromString } from 'uint8arrays/from-string'
 import { toString } from 'uint8arrays/to-string'
 import { DAY_MS, MINUTE_MS, SECOND_MS } from '../../limits.ts'
+// The interface that each workload of the `stack` scenario implements, and the keys and content that they share.
+import type { Volume } from '../../volumes/api.ts'
 import type { Machine } from '../machine.ts'
 import type { World } from '../world.ts'
 import type { Facts } from './facts.ts'
@@ -75,6 +76,16 @@ export async function bytesOf(pieces: AsyncIterable<Uint8Array> | Iterable<Uint8
   const all: Uint8Array[] = []
   for await (const piece of pieces) all.push(piece)
   return Buffer.concat(all)
+}
+
+/** The value in each of a volume's files, by path. */
+export async function valuesIn(volume: Volume): Promise<Map<string, string>> {
+  const paths: string[] = []
+  for await (const { type, path } of volume.walk()) if (type === 'file') paths.push(path)
+  const values = new Map<string, string>()
+  for await (const reading of volume.readMany(paths))
+    if (reading.entry !== undefined) values.set(reading.path, valueIn(await bytesOf(reading.content)))
+  return values
 }
 
 /**

@@ -9,7 +9,7 @@ import { parseNonEmpty } from '../../arguments.ts'
 import type { Context } from '../../context.ts'
 import { warnIfDegraded } from '../../degraded.ts'
 import { keepHeapSmall } from '../../heap.ts'
-import { allowStaleOption, minCopiesOption } from '../../options.ts'
+import { allowStaleOption, excludeOption, minCopiesOption } from '../../options.ts'
 import { note, shownName, shownSize } from '../../output.ts'
 import { warnIfStale } from '../../stale.ts'
 import { confirm } from './confirm.ts'
@@ -33,6 +33,7 @@ export function pushCommand(parent: Command, context: Context): void {
     .option('-y, --yes', "do not ask before deleting all or most of the volume's files")
     .option('--verify', "check the volume's blocks, and send again what is missing (default: only after a loss)")
     .addOption(minCopiesOption())
+    .addOption(excludeOption())
     .option('--include-secrets', 'send .env, .git and such names to a public volume too')
     .option('-n, --dry-run', 'list what would change, and change nothing')
     .action(async (folder: string, volume: string, flags: PushFlags) => {
@@ -65,6 +66,7 @@ export function pullCommand(parent: Command, context: Context): void {
     .argument('<dir>', 'the folder, which is made if it is missing', parseNonEmpty)
     .option('--delete', 'also delete here what has been deleted from the volume')
     .option('--force', 'give up local changes: replace edited files, and with --delete remove new ones')
+    .addOption(excludeOption())
     .addOption(allowStaleOption())
     .addOption(minCopiesOption('with 1, go on with the hosts that answer, as --allow-stale does'))
     .option('-n, --dry-run', 'list what would change, and change nothing')

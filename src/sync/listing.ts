@@ -1,0 +1,85 @@
+// The volume's side of a comparison.
+
+import { messageOf } from '../errors.ts'
+import { namesToStore } from '../files/path.ts'
+import type { ListedState, ListingQuery, Progress, SyncParts, Watching } from './api.ts'
+import { checkCount, diskPathOf, statIfReachable, type RemoteEntry } from './entries.ts'
+import type { Ignores } from './ignores.ts'
+import { hasLosses, queryFor } from './rollback.ts'
+import type { SyncState } from './sync-state.ts'
+
+export interface Listing extends ListedState {
+  /** By key, each folder before what is in it. */
+  entries: Map<string, RemoteEntry>
+  /** Paths that no folder could hold, and why. */
+  unfit: Map<string, string>
+  /** The keys that are left alone, without those under them. */
+  ignored: string[]
+}
+
+export async function listVolume(
+  { volume }: SyncParts,
+  synced: SyncState,
+  ignores: Ignores,
+  progress: Progress,
+  choose?: ListingQuery['choose'],
+): Promise<Listing> {
+  const [entries, unfit, ignored] = [new Map<string, RemoteEntry>(), new Map<string, string>(), [] as string[]]
+  const state = await volume.list({ ...queryFor(synced), choose }, (entry) => {
+    const { path, type, size, mode, mtimeMs, version, target, newer, resends, amongLost } = entry
+    try {
+      namesToStore(path || '/')
+    } catch (error) {
+      return void unfit.set(path, messageOf(error).replace('Cannot store', 'Refusing to write'))
+    }
+    const key = type === 'folder' ? `${path}/` : path
+    if (!ignores.has(key)) entries.set(key, { size, mode, mtimeMs, version, target, newer, resends, amongLost })
+    else if (!isUnder(key, ignored.at(-1))) ignored.push(key)
+    checkCount(entries.size)
+    progress({ done: entries.size })
+  })
+  return { ...state, entries, unfit, ignored }
+}
+
+/**
+ * Lists what has changed on either side, and leaves in the scope all that has to be compared with that. Whenever a part
+ * would not tell the whole truth, the scope becomes the whole folder.
+ */
+export async function listScope(
+  parts: SyncParts,
+  root: string,
+  watching: Watching,
+  ignores: Ignores,
+): Promise<Listing> {
+  const { scope, synced } = watching
+  const isFolderHere = (path: string): boolean => statIfReachable(parts.fs, diskPathOf(root, path))?.type === 'folder'
+  const list = (): Promise<Listing> => listVolume(parts, synced, ignores, () => undefined, choose)
+
+  function choose(changed: string[] | undefined): string[] | undefined {
+    scope.whole ||= changed === undefined || hasLosses(synced.all)
+    if (scope.whole) return undefined
+    for (const path of changed!) scope.add(path)
+    // A folder that has come or gone here was reported by its own name alone.
+    for (const [path] of scope.roots()) {
+      const key = `${path}/`
+      if (isFolderHere(path) ? !watching.isWatched(key) : synced.all.entries.has(key)) scope.add(path, true)
+    }
+    return scope.roots().map(([path, deep]) => (deep ? `${path}/` : path))
+  }
+
+  const listing = await list()
+  if (scope.whole) return listing
+  const { entries } = listing
+  // Where a file and a folder have had one name, a conflict copy can come or go at a path that no change names.
+  const changedKind = (key: string): boolean => synced.all.entries.has(key.endsWith('/') ? key.slice(0, -1) : `${key}/`)
+  scope.whole =
+    listing.included.includes(false) || listing.damage !== undefined || [...entries.keys()].some(changedKind)
+  if (scope.whole) return list()
+  // A folder that the volume lacks can be removed here only by one who has seen all that is in it.
+  for (const [path] of scope.roots()) if (!entries.has(`${path}/`) && isFolderHere(path)) scope.add(path, true)
+  return listing
+}
+
+function isUnder(key: string, other: string | undefined): boolean {
+  return other?.endsWith('/') === true && key.startsWith(other)
+}

@@ -1,0 +1,73 @@
+import { codeOf } from '../../errors.ts'
+import type { FileSystem } from '../api.ts'
+import { diskPathOf, pathOf, statIfReachable } from '../entries.ts'
+
+/** The errors of a folder that has gone or is closed to this user. With any other, the system has no watch to give. */
+const NOT_THERE = new Set<string | undefined>(['ENOENT', 'ENOTDIR', 'EACCES', 'EPERM'])
+
+/** Watches a folder and those in it, as scans find them. */
+export class FolderWatch {
+  /** The system has refused a watch, so some changes go unreported. */
+  isPartial = false
+  private readonly folders = new Map<string, { identity: string; stop: (() => void) | undefined }>()
+
+  /** `onChange` gets no path if any may have changed. */
+  constructor(
+    private readonly fs: FileSystem,
+    private readonly root: string,
+    private readonly onChange: (path: string | undefined) => void,
+  ) {}
+
+  /** Whether the folder that is at this key now is the one that has been watched there. */
+  has(key: string): boolean {
+    const watched = this.folders.get(key)
+    return watched !== undefined && watched.identity === this.identityAt(key)
+  }
+
+  add(key: string): void {
+    const identity = this.identityAt(key)
+    if (identity === undefined || identity === this.folders.get(key)?.identity) return
+    this.remove(key)
+    try {
+      const stop = key === '' || this.fs.watchesDeeply !== true ? this.start(key) : undefined
+      this.folders.set(key, { identity, stop })
+    } catch (error) {
+      this.isPartial ||= !NOT_THERE.has(codeOf(error))
+    }
+  }
+
+  /** A watch follows its folder, and would go on reporting under the old name. So all those under it end too. */
+  remove(key: string): void {
+    if (!this.folders.has(key) && key !== '') return
+    for (const [other, { stop }] of this.folders) {
+      if (!other.startsWith(key)) continue
+      stop?.()
+      this.folders.delete(other)
+    }
+  }
+
+  /** After dropped events, any watch may be on a folder that has been moved away and back. */
+  clear(): void {
+    this.remove('')
+    this.isPartial = false
+  }
+
+  private start(key: string): () => void {
+    const path = diskPathOf(this.root, key)
+    const ownName = path.slice(path.lastIndexOf('/') + 1)
+    return this.fs.watch(path, (name) => {
+      this.onChange(name === undefined ? undefined : key + name)
+      // That the folder itself has been moved, removed or unmounted is told under its own name.
+      if (name === ownName && key !== '') this.onChange(pathOf(key))
+    })
+  }
+
+  private identityAt(key: string): string | undefined {
+    const path = diskPathOf(this.root, key)
+    try {
+      return statIfReachable(this.fs, path)?.type === 'folder' ? this.fs.identityOf(path) : undefined
+    } catch {
+      return undefined
+    }
+  }
+}

@@ -1,0 +1,283 @@
+// Keeps one folder and its volume in step. Each round is a push and then a pull, of just the paths that have changed on
+// either side, so all that makes those safe holds here too.
+
+import { messageOf, NotFoundError, UnavailableError } from '../../errors.ts'
+import { quote } from '../../files/path.ts'
+import type { Volume } from '../../index.ts'
+import { Bell } from '../../time/bell.ts'
+import { Routine } from '../../time/routine.ts'
+import { counted } from '../../words.ts'
+import type { SyncParts, Watching } from '../api.ts'
+import { foldersAbove, pathOf, statIfReachable } from '../entries.ts'
+import { Ignores } from '../ignores.ts'
+import { libraryVolume } from '../library-volume.ts'
+import { pull } from '../pull.ts'
+import { push } from '../push.ts'
+import type { Report } from '../report.ts'
+import { hasLosses } from '../rollback.ts'
+import { Scope } from '../scope.ts'
+import { SyncState } from '../sync-state.ts'
+import { doubtsOf } from '../verify.ts'
+import type { LiveParts, SyncSettings, SyncStatus } from './api.ts'
+import { CopyCount } from './copy-count.ts'
+import { DeletionGuard } from './deletion-guard.ts'
+import { Failures } from './failures.ts'
+import { LOOK_MS, POLL, REOPEN_MS, RESCAN_MS, RETRY_MS } from './limits.ts'
+import { LocalChanges } from './local-changes.ts'
+import { statusOf, type Condition } from './status.ts'
+import { ReplacedError, VolumeLink } from './volume-link.ts'
+
+export class SyncedFolder {
+  private readonly stopping = new AbortController()
+  private readonly routine: Routine
+  private readonly changes: LocalChanges
+  private readonly link: VolumeLink
+  private readonly guard: DeletionGuard
+  private readonly failures: Failures
+  private readonly copies: CopyCount
+  /** Rings at the end of each round. */
+  private readonly rounds: Bell
+  private running: Promise<unknown> | undefined
+  private synced: SyncState | undefined
+  /** What the next round compares. It is kept until a round has gone through. */
+  private scope = new Scope()
+  private hasToPush = false
+  private restoring = new Set<string>()
+  /** Paths at which a pull waits for a program to close a file. */
+  private inUse = new Set<string>()
+  /** Why the last round failed. */
+  private obstacle: Error | undefined
+  private volume: Pick<Volume, 'writable'> | undefined
+  private losses = { ids: [] as string[], askedAt: -Infinity }
+  private rescans = { count: 0, dueAt: 0 }
+
+  constructor(
+    private readonly parts: LiveParts,
+    readonly settings: SyncSettings,
+  ) {
+    const { clock } = parts
+    const { signal } = this.stopping
+    this.routine = new Routine(
+      { clock, onError: (error) => this.noteObstacle(error) },
+      { everyMs: LOOK_MS, gatherMs: 0, run: () => (this.running = this.round()) },
+    )
+    this.changes = new LocalChanges({ ...parts, signal }, settings.root, (inMs) => this.routine.wake(inMs))
+    this.link = new VolumeLink(parts, settings, signal)
+    this.guard = new DeletionGuard(clock)
+    this.failures = new Failures(clock)
+    this.copies = new CopyCount(parts, this.link, signal)
+    this.rounds = new Bell(clock)
+  }
+
+  start(): void {
+    this.routine.start()
+    this.copies.start()
+    void this.link.follow(() => this.routine.wake())
+  }
+
+  async stop(): Promise<void> {
+    this.routine.stop()
+    this.stopping.abort(new UnavailableError('The folder is no longer kept in step.'))
+    await this.running?.catch(() => undefined)
+    this.changes.watch.clear()
+    this.rounds.ring()
+  }
+
+  status(): SyncStatus {
+    return statusOf(this.settings, this.condition())
+  }
+
+  /**
+   * Resolves once all that had changed on either side before the call has been carried over, or once it is clear that
+   * the user has to act first. It waits out any outage.
+   */
+  async settled(signal?: AbortSignal): Promise<SyncStatus> {
+    const { rounds, changes, failures } = this
+    // A round that is under way may have looked before the call.
+    const enough = rounds.rings + (this.running === undefined ? 1 : 2)
+    changes.needsRescan ||= changes.watch.isPartial
+    failures.retrySoon()
+    for (this.routine.wake(); ; await rounds.wait(Infinity, signal)) {
+      this.stopping.signal.throwIfAborted()
+      if (rounds.rings < enough) this.routine.wake()
+      else if (this.obstacle !== undefined ? !(this.obstacle instanceof UnavailableError) : this.isIdle())
+        return this.status()
+    }
+  }
+
+  /** Lets the held deletions through, or with `restore` has those files fetched again. Returns how many there were. */
+  decide(restore: boolean): number {
+    const keys = restore ? this.guard.release() : this.guard.confirm()
+    for (const key of restore ? keys : []) for (const each of [...foldersAbove(key), key]) this.restoring.add(each)
+    this.changes.needsRescan ||= keys.length > 0
+    this.routine.wake()
+    return keys.length
+  }
+
+  private isIdle(): boolean {
+    const { changes, failures } = this
+    const isOwed = changes.needsRescan || changes.pending.size + this.inUse.size > 0 || !this.scope.isEmpty
+    return !isOwed && failures.areLasting
+  }
+
+  private async round(): Promise<'again' | void> {
+    const { clock } = this.parts
+    try {
+      this.checkRoot()
+      await this.link.use((volume) => this.carryChanges(volume))
+      if (this.obstacle !== undefined) this.say('It goes on.')
+      this.obstacle = undefined
+    } catch (error) {
+      this.noteObstacle(error)
+    }
+    this.running = undefined
+    this.rounds.ring()
+    if (this.obstacle !== undefined) return 'again'
+    const dueInMs = Math.min(this.failures.retryAt, this.rescans.dueAt) - clock.now()
+    const looksInMs = this.inUse.size > 0 || this.link.stale ? REOPEN_MS : Infinity
+    this.routine.wake(
+      Math.max(0, Math.min(dueInMs, looksInMs, this.changes.needsRescan ? 0 : this.changes.pending.nextDueInMs())),
+    )
+  }
+
+  private async carryChanges(volume: Volume): Promise<void> {
+    const { changes, failures, guard, link } = this
+    const { root, exclude } = this.settings
+    this.volume = volume
+    const parts = await this.partsFor(volume)
+    const synced = await this.stateFor(parts)
+    const options = { delete: true, twoWay: true, exclude }
+    const startedAt = parts.clock.now()
+    changes.needsRescan ||= startedAt >= this.rescans.dueAt
+    const { scope } = this
+    const taken = await changes.takeInto(scope, synced, new Ignores(parts.fs, root, options))
+    this.hasToPush = failures.takeInto(scope) || taken || this.hasToPush
+    if (changes.areRulesUnsettled) return
+    for (const path of this.inUse) scope.add(path)
+
+    const watching = this.watchingFor(synced, scope)
+    const wasWhole = scope.whole
+    const restore = new Set(this.restoring)
+    const reports: Report[] = []
+    if (this.hasToPush && volume.writable) {
+      const withhold = (keys: string[]): string[] => [
+        ...keys.filter((key) => restore.has(key)),
+        ...watching.withhold(keys.filter((key) => !restore.has(key))),
+      ]
+      reports.push(await push(parts, root, { ...options, watching: { ...watching, withhold } }))
+      this.copies.notePush(reports[0]!)
+      for (const path of [...reports[0]!.waiting, ...guard.gathering]) changes.pending.touch(path)
+      if (guard.gathering.length === 0 && scope.whole) guard.forgetConfirmed()
+      changes.forgetOpenFiles()
+    }
+    const pulled = await pull(parts, root, { ...options, watching, restore })
+
+    this.inUse = new Set(pulled.waiting.map(pathOf))
+    for (const key of restore) this.restoring.delete(key)
+    const failed = [...reports, pulled].flatMap((report) => report.failed)
+    for (const message of failures.note(failed, this.hasToPush ? scope : undefined)) this.say(message)
+    for (const { path, copy } of reports[0]?.conflicts ?? [])
+      this.say(`${quote(path)} has changed in two places. This folder's version is now ${quote(copy!)}.`)
+    // A pull that turns to the whole folder may have found that the volume has lost something, which a push has to mend.
+    changes.needsRescan ||= scope.whole && !wasWhole && !this.hasToPush && !pulled.stale && hasLosses(synced.all)
+    // What an unproven state lacked has not been deleted here.
+    if (link.stale && !pulled.stale) {
+      changes.needsRescan = true
+      this.copies.countSoon()
+    }
+    link.stale = pulled.stale
+    if (scope.whole) this.rescans.count++
+    if (wasWhole) {
+      const pollMs = Math.max(POLL.everyMs, POLL.rest * (parts.clock.now() - startedAt))
+      this.rescans.dueAt = parts.clock.now() + (changes.watch.isPartial ? pollMs : RESCAN_MS)
+    } else if (changes.watch.isPartial) this.rescans.dueAt = Math.min(this.rescans.dueAt, startedAt + POLL.everyMs)
+    this.scope = new Scope()
+    this.hasToPush = false
+  }
+
+  private watchingFor(synced: SyncState, scope: Scope): Watching {
+    const { changes, guard } = this
+    return {
+      synced,
+      scope,
+      isWatched: (key) => changes.watch.has(key),
+      watch: (key) => changes.watch.add(key),
+      isUnsettled: (path, entry) => changes.isUnsettled(path, entry, synced),
+      unsettledPaths: () => changes.pending.keys(),
+      isOpenForWriting: (path) => changes.isOpenForWriting(path),
+      checkRoot: () => this.checkRoot(),
+      withhold: (keys) => {
+        const wasHolding = guard.held.size > 0
+        const withheld = guard.withhold(keys, synced, () => changes.isDeleting(synced))
+        if (!wasHolding && guard.held.size > 0)
+          this.say(`${counted(guard.held.size, 'file')} have been deleted here. That waits for "sync confirm".`)
+        return withheld
+      },
+    }
+  }
+
+  private async partsFor(volume: Volume): Promise<SyncParts> {
+    const { fs, clock, dataDir } = this.parts
+    const { signal } = this.stopping
+    const isDue = clock.now() >= this.losses.askedAt + RETRY_MS.slowest || this.changes.needsRescan
+    if (isDue) this.losses = { ids: await this.parts.losses(signal), askedAt: clock.now() }
+    const followed = libraryVolume(volume, { signal, skipUnavailable: true })
+    const parts = { fs, clock, dataDir, signal, volume: followed, losses: this.losses.ids }
+    // Only a push of the whole folder verifies the volume.
+    if (isDue && volume.writable && this.synced !== undefined && doubtsOf(parts) !== this.synced.marks.verified)
+      this.changes.needsRescan = true
+    return parts
+  }
+
+  private async stateFor(parts: SyncParts): Promise<SyncState> {
+    if (this.synced?.isOutdated() === false) return this.synced
+    const synced = new SyncState(parts, this.settings.root, 'keep')
+    await synced.load()
+    this.changes.needsRescan = true
+    return (this.synced = synced)
+  }
+
+  /** An empty mount point, or a new folder in the old one's place, must not be taken for deletions, nor be filled. */
+  private checkRoot(): void {
+    const { fs } = this.parts
+    const { root, folderIdentity } = this.settings
+    const isThere = statIfReachable(fs, root)?.type === 'folder'
+    if (isThere && fs.identityOf(root) === folderIdentity) return
+    this.changes.reset()
+    if (!isThere)
+      throw new NotFoundError('The folder is missing. Nothing is deleted, and it goes on when that is back.')
+    throw new ReplacedError(
+      'Another folder is at this path, or its disk is not mounted. Nothing is deleted. "sync confirm" merges this one with the volume.',
+    )
+  }
+
+  private noteObstacle(error: unknown): void {
+    if (this.stopping.signal.aborted) return
+    const isNews = !(this.obstacle instanceof UnavailableError && error instanceof UnavailableError)
+    if (isNews && this.obstacle?.message !== messageOf(error)) this.say(`It is waiting. ${messageOf(error)}`)
+    this.obstacle = error instanceof Error ? error : new Error(messageOf(error))
+    if (!(error instanceof UnavailableError)) this.link.reopen()
+  }
+
+  private say(message: string): void {
+    this.parts.say(`Sync of ${quote(this.settings.root)}: ${message}`)
+  }
+
+  private condition(): Condition {
+    const { changes, guard, failures, copies, obstacle, synced, volume } = this
+    return {
+      obstacle,
+      volume,
+      keys: synced?.all.entries.keys() ?? [],
+      isBusy: this.rescans.count === 0 || changes.needsRescan || !this.scope.isEmpty,
+      held: guard.held,
+      unsettled: new Set([...changes.pending.keys(), ...this.inUse]),
+      failures: failures.byPath,
+      stale: this.link.stale,
+      copies: copies.copies,
+      shortOfCopies: copies.isShort,
+      watched: !changes.watch.isPartial,
+      rescans: this.rescans.count,
+    }
+  }
+}
