@@ -13,11 +13,12 @@ import { idle } from './scenarios/idle.js'
 import { join } from './scenarios/join.js'
 import { memory } from './scenarios/memory.js'
 import { records } from './scenarios/records.js'
-import { needsRoot, relayLoss } from './scenarios/relay-loss.js'
+import { needsRoot as whyRelayLoss, relayLoss } from './scenarios/relay-loss.js'
 import { s3 } from './scenarios/s3.js'
 import { scale } from './scenarios/scale.js'
 import { slowLink } from './scenarios/slow-link.js'
 import { soak } from './scenarios/soak.js'
+import { sync, needsRoot as whySync } from './scenarios/sync.js'
 import { tables } from './scenarios/tables.js'
 import { volumes } from './scenarios/volumes.js'
 
@@ -34,6 +35,7 @@ const SCENARIOS = {
   scale,
   tables,
   volumes,
+  sync,
   s3,
   memory,
   join,
@@ -42,11 +44,12 @@ const SCENARIOS = {
   'relay-loss': relayLoss,
   soak,
 }
+const NEED_ROOT = { 'relay-loss': whyRelayLoss, sync: whySync }
 const DEFAULT_REPEATS = 5
 
 const USAGE = `Usage: npm run bench -- [SCENARIO]... [--small] [--repeats N]
 
-Scenarios: ${Object.keys(SCENARIOS).join(', ')}. The default is all but soak; relay-loss only as root.
+Scenarios: ${Object.keys(SCENARIOS).join(', ')}. The default is all but soak; relay-loss and sync only as root.
   --small      small sizes, to check that the benchmark works
   --repeats N  timed rounds after the warm-up (default ${DEFAULT_REPEATS})
 
@@ -55,8 +58,8 @@ A scenario that is run at full size, with at least ${DEFAULT_REPEATS} repeats, r
 function usualNames() {
   const names = Object.keys(SCENARIOS).filter((name) => name !== 'soak')
   if (process.getuid?.() === 0) return names
-  console.error(`relay-loss is left out. ${needsRoot}`)
-  return names.filter((name) => name !== 'relay-loss')
+  for (const [name, why] of Object.entries(NEED_ROOT)) console.error(`${name} is left out. ${why}`)
+  return names.filter((name) => !(name in NEED_ROOT))
 }
 
 function readArguments() {

@@ -41,12 +41,29 @@ export async function usageOver(pids, windowMs) {
   }))
 }
 
+/** What a process's open sockets have sent and received so far, without headers. */
+export async function trafficOf(pid) {
+  const own = (await socketLines()).filter((line) => fieldOf(line, 'pid') === pid)
+  return own.reduce((sum, line) => sum + fieldOf(line, 'bytes_sent') + fieldOf(line, 'bytes_received'), 0)
+}
+
 export async function residentMiBOf(pid) {
   return Number(/VmRSS:\s*(\d+)/.exec(await readFile(`/proc/${pid}/status`, 'utf8'))[1]) / 1024
 }
 
 /** Notes what each socket has sent so far, by process and then by inode. */
 async function readSockets(sockets) {
+  for (const line of await socketLines()) {
+    const field = (name) => fieldOf(line, name)
+    sockets.get(field('pid'))?.set(field('ino'), field('bytes_sent') + SEGMENT_HEADER_BYTES * field('segs_out'))
+  }
+}
+
+function fieldOf(line, name) {
+  return Number(new RegExp(`\\b${name}[:=](\\d+)`).exec(line)?.[1] ?? 0)
+}
+
+async function socketLines() {
   const args = [
     '--tcp',
     '--info',
@@ -61,14 +78,11 @@ async function readSockets(sockets) {
   const { stdout } = await promisify(execFile)('ss', args, { maxBuffer: Infinity }).catch((error) => {
     throw new Error(`Cannot count TCP bytes with "ss". It needs Linux and iproute2. ${error.message}`)
   })
-  for (const line of stdout.split('\n')) {
-    const field = (name) => Number(new RegExp(`\\b${name}[:=](\\d+)`).exec(line)?.[1] ?? 0)
-    sockets.get(field('pid'))?.set(field('ino'), field('bytes_sent') + SEGMENT_HEADER_BYTES * field('segs_out'))
-  }
+  return stdout.split('\n')
 }
 
 /** User and system time, of all threads. */
-async function cpuSecondsOf(pid) {
+export async function cpuSecondsOf(pid) {
   const stat = await readFile(`/proc/${pid}/stat`, 'utf8')
   // The program's name comes before these, in brackets, and may hold spaces.
   const fields = stat.slice(stat.lastIndexOf(')') + 2).split(' ')

@@ -19,11 +19,11 @@ export class Workspace {
     return join(this.#folder, String(this.#paths++))
   }
 
-  /** Starts Node with these arguments. `ended` never rejects, and `failure()` explains an end that came too soon. */
-  spawn(name, args, { ipc = false, launcher = [] } = {}) {
+  /** Starts Node, or another `command`, with these arguments. `ended` never rejects, and `failure()` explains an end that came too soon. */
+  spawn(name, args, { ipc = false, launcher = [], command = process.execPath } = {}) {
     const stdio = ipc ? ['ignore', 'ignore', 'pipe', 'ipc'] : 'pipe'
     // A launcher is a command that becomes Node, as `nsenter` does.
-    const [program, ...rest] = [...launcher, process.execPath, ...args]
+    const [program, ...rest] = [...launcher, command, ...args]
     const child = spawn(program, rest, { stdio, timeout: PROCESS_LIFETIME_MS, killSignal: 'SIGKILL' })
     let stderr = ''
     child.stderr.setEncoding('utf8').on('data', (text) => (stderr = (stderr + text).slice(-STDERR_TAIL_CHARS)))

@@ -167,8 +167,8 @@ export interface Watching {
   scope: Scope
   /** Whether this very folder has been watched since it was last scanned, so that all changes in it are known. */
   isWatched(key: string): boolean
-  /** Is called before a folder is listed, and when one has been made. */
-  watch(key: string): void
+  /** Is called before a scan lists a folder, and when a pull has made one. */
+  watch(key: string, why: 'listing' | 'made'): void
   /** Whether a program may still be at work on a file or link. */
   isUnsettled(path: string, entry: Stamp): boolean
   /** The paths that have changed a moment ago. One that is missing may be about to come back, as in a save by rename. */

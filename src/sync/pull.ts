@@ -45,14 +45,17 @@ async function change(comparison: Comparison, options: PullOptions, ahead: strin
   for (const partial of local.partials) if (parts.fs.stat(partial) !== undefined) parts.fs.removeFile(partial)
   const readOnly = new ReadOnlyFolders(comparison, force)
   const disturbed = new Set<string>()
-  const writer = new FolderWriter(parts, comparison.root, local.entries, (folder) => disturbed.add(folder))
+  const writer = new FolderWriter(parts, comparison.root, local.entries, (folder) => {
+    options.watching?.checkRoot()
+    disturbed.add(folder)
+  })
 
   async function write(keys: string[]): Promise<void> {
     await readOnly.openFor(keys)
     for (const key of keys.filter(isFolderKey)) {
       if (!attempt(comparison, key, () => writer.makeFolder(key))) continue
       comparison.recordUnfinished(key, local.entries.get(key)!)
-      options.watching?.watch(key)
+      options.watching?.watch(key, 'made')
     }
     // New folders are private until the pull ends. The state has to say so now, or after a kill a push would take those
     // modes for the user's choice.

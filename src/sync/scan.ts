@@ -152,7 +152,7 @@ export class Scanner {
 
   private list({ key }: Folder): Name[] {
     const diskPath = diskPathOf(this.root, key)
-    this.watching?.watch(key)
+    this.watching?.watch(key, 'listing')
     return reading(diskPath, () => this.parts.fs.list(diskPath))
   }
 

@@ -24,15 +24,18 @@ export class FolderWatch {
     return watched !== undefined && watched.identity === this.identityAt(key)
   }
 
-  add(key: string): void {
+  /** Says whether it is new to the watch. */
+  add(key: string): boolean {
     const identity = this.identityAt(key)
-    if (identity === undefined || identity === this.folders.get(key)?.identity) return
+    if (identity === undefined || identity === this.folders.get(key)?.identity) return false
     this.remove(key)
     try {
       const stop = key === '' || this.fs.watchesDeeply !== true ? this.start(key) : undefined
       this.folders.set(key, { identity, stop })
+      return true
     } catch (error) {
       this.isPartial ||= !NOT_THERE.has(codeOf(error))
+      return false
     }
   }
 

@@ -1,6 +1,9 @@
 import type { Clock } from '../../time/clock.ts'
 import { MAX_UNSETTLED_MS, QUIET_MS } from './limits.ts'
 
+/** Paths that come due this close together are taken at once, as the two halves of a rename have to be. */
+const TOGETHER_MS = 50
+
 interface Pending {
   /** When its present run of changes began. */
   firstAt: number
@@ -49,7 +52,7 @@ export class PendingPaths {
 
   due(): string[] {
     const now = this.clock.now()
-    return [...this.paths].flatMap(([path, { dueAt }]) => (dueAt <= now ? path : []))
+    return [...this.paths].flatMap(([path, { dueAt }]) => (dueAt <= now + TOGETHER_MS ? path : []))
   }
 
   nextDueInMs(): number {

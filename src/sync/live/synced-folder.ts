@@ -7,7 +7,7 @@ import type { Volume } from '../../index.ts'
 import { Bell } from '../../time/bell.ts'
 import { Routine } from '../../time/routine.ts'
 import { counted } from '../../words.ts'
-import type { SyncParts, Watching } from '../api.ts'
+import type { CompareOptions, SyncParts, Watching } from '../api.ts'
 import { foldersAbove, pathOf, statIfReachable } from '../entries.ts'
 import { Ignores } from '../ignores.ts'
 import { libraryVolume } from '../library-volume.ts'
@@ -22,7 +22,7 @@ import type { LiveParts, SyncSettings, SyncStatus } from './api.ts'
 import { CopyCount } from './copy-count.ts'
 import { DeletionGuard } from './deletion-guard.ts'
 import { Failures } from './failures.ts'
-import { LOOK_MS, POLL, REOPEN_MS, RESCAN_MS, RETRY_MS } from './limits.ts'
+import { LOOK_MS, POLL, QUIET_MS, REOPEN_MS, RESCAN_MS, RETRY_MS } from './limits.ts'
 import { LocalChanges } from './local-changes.ts'
 import { statusOf, type Condition } from './status.ts'
 import { ReplacedError, VolumeLink } from './volume-link.ts'
@@ -42,6 +42,8 @@ export class SyncedFolder {
   /** What the next round compares. It is kept until a round has gone through. */
   private scope = new Scope()
   private hasToPush = false
+  /** Paths that a round has left for the next push. */
+  private readonly unpushed = new Set<string>()
   private restoring = new Set<string>()
   /** Paths at which a pull waits for a program to close a file. */
   private inUse = new Set<string>()
@@ -49,7 +51,7 @@ export class SyncedFolder {
   private obstacle: Error | undefined
   private volume: Pick<Volume, 'writable'> | undefined
   private losses = { ids: [] as string[], askedAt: -Infinity }
-  private rescans = { count: 0, dueAt: 0 }
+  private rescans = { count: 0, dueAt: 0, polling: false }
 
   constructor(
     private readonly parts: LiveParts,
@@ -116,7 +118,8 @@ export class SyncedFolder {
 
   private isIdle(): boolean {
     const { changes, failures } = this
-    const isOwed = changes.needsRescan || changes.pending.size + this.inUse.size > 0 || !this.scope.isEmpty
+    const isOwed =
+      changes.needsRescan || changes.pending.size + this.inUse.size + this.unpushed.size > 0 || !this.scope.isEmpty
     return !isOwed && failures.areLasting
   }
 
@@ -134,65 +137,98 @@ export class SyncedFolder {
     this.rounds.ring()
     if (this.obstacle !== undefined) return 'again'
     const dueInMs = Math.min(this.failures.retryAt, this.rescans.dueAt) - clock.now()
-    const looksInMs = this.inUse.size > 0 || this.link.stale ? REOPEN_MS : Infinity
+    const looksInMs =
+      this.unpushed.size > 0 ? QUIET_MS.least : this.inUse.size > 0 || this.link.stale ? REOPEN_MS : Infinity
     this.routine.wake(
       Math.max(0, Math.min(dueInMs, looksInMs, this.changes.needsRescan ? 0 : this.changes.pending.nextDueInMs())),
     )
   }
 
   private async carryChanges(volume: Volume): Promise<void> {
-    const { changes, failures, guard, link } = this
-    const { root, exclude } = this.settings
     this.volume = volume
     const parts = await this.partsFor(volume)
     const synced = await this.stateFor(parts)
-    const options = { delete: true, twoWay: true, exclude }
     const startedAt = parts.clock.now()
-    changes.needsRescan ||= startedAt >= this.rescans.dueAt
-    const { scope } = this
-    const taken = await changes.takeInto(scope, synced, new Ignores(parts.fs, root, options))
-    this.hasToPush = failures.takeInto(scope) || taken || this.hasToPush
-    if (changes.areRulesUnsettled) return
-    for (const path of this.inUse) scope.add(path)
+    await this.gatherScope(synced)
+    if (this.changes.areRulesUnsettled) return
 
-    const watching = this.watchingFor(synced, scope)
-    const wasWhole = scope.whole
+    const { scope, hasToPush } = this
+    const [watching, wasWhole] = [this.watchingFor(synced, scope), scope.whole]
     const restore = new Set(this.restoring)
-    const reports: Report[] = []
-    if (this.hasToPush && volume.writable) {
-      const withhold = (keys: string[]): string[] => [
-        ...keys.filter((key) => restore.has(key)),
-        ...watching.withhold(keys.filter((key) => !restore.has(key))),
-      ]
-      reports.push(await push(parts, root, { ...options, watching: { ...watching, withhold } }))
-      this.copies.notePush(reports[0]!)
-      for (const path of [...reports[0]!.waiting, ...guard.gathering]) changes.pending.touch(path)
-      if (guard.gathering.length === 0 && scope.whole) guard.forgetConfirmed()
-      changes.forgetOpenFiles()
-    }
-    const pulled = await pull(parts, root, { ...options, watching, restore })
+    const pushed = hasToPush && volume.writable ? await this.push(parts, watching, restore) : undefined
+    const pushedWhole = hasToPush && scope.whole
+    const pulled = await this.pull(parts, watching, restore)
+    for (const message of this.failures.note(
+      [...(pushed?.failed ?? []), ...pulled.failed],
+      hasToPush ? scope : undefined,
+    ))
+      this.say(message)
+    // The pull may have found that the volume has lost something, which only a push of the whole folder can mend.
+    this.changes.needsRescan ||= !pushedWhole && !pulled.stale && hasLosses(synced.all)
+    this.planRescan(wasWhole ? parts.clock.now() - startedAt : undefined)
+    if (scope.whole) this.rescans.count++
+    this.scope = new Scope()
+    this.hasToPush = false
+  }
 
-    this.inUse = new Set(pulled.waiting.map(pathOf))
-    for (const key of restore) this.restoring.delete(key)
-    const failed = [...reports, pulled].flatMap((report) => report.failed)
-    for (const message of failures.note(failed, this.hasToPush ? scope : undefined)) this.say(message)
-    for (const { path, copy } of reports[0]?.conflicts ?? [])
+  private async gatherScope(synced: SyncState): Promise<void> {
+    const { changes, scope, unpushed } = this
+    if (this.parts.clock.now() >= this.rescans.dueAt || unpushed.has('')) changes.needsRescan = true
+    if (changes.needsRescan) this.rescans.dueAt = Infinity
+    const taken = await changes.takeInto(scope, synced, new Ignores(this.parts.fs, this.settings.root, this.options))
+    this.hasToPush = this.failures.takeInto(scope) || taken || unpushed.size > 0 || this.hasToPush
+    for (const path of unpushed) scope.add(path, !synced.all.entries.has(path))
+    for (const path of this.inUse) scope.add(path)
+    unpushed.clear()
+  }
+
+  private async push(parts: SyncParts, watching: Watching, restore: Set<string>): Promise<Report> {
+    const { changes, guard } = this
+    const withhold = (keys: string[]): string[] => [
+      ...keys.filter((key) => restore.has(key)),
+      ...watching.withhold(keys.filter((key) => !restore.has(key))),
+    ]
+    const report = await push(parts, this.settings.root, { ...this.options, watching: { ...watching, withhold } })
+    this.copies.notePush(report)
+    for (const path of report.waiting) changes.pending.touch(path)
+    // These are judged together with the deletions that are still coming in.
+    for (const path of guard.gathering) this.unpushed.add(path)
+    if (guard.gathering.length === 0 && watching.scope.whole) guard.forgetConfirmed()
+    for (const { path, copy } of report.conflicts)
       this.say(`${quote(path)} has changed in two places. This folder's version is now ${quote(copy!)}.`)
-    // A pull that turns to the whole folder may have found that the volume has lost something, which a push has to mend.
-    changes.needsRescan ||= scope.whole && !wasWhole && !this.hasToPush && !pulled.stale && hasLosses(synced.all)
+    changes.forgetOpenFiles()
+    return report
+  }
+
+  private async pull(parts: SyncParts, watching: Watching, restore: Set<string>): Promise<Report> {
+    const { changes, link } = this
+    // A folder that the pull is the first to scan counts as watched from then on, so the next push has to be told of it.
+    const watch: Watching['watch'] = (key, why) => {
+      if (changes.watch.add(key) && why === 'listing' && parts.volume.info.writable) this.unpushed.add(pathOf(key))
+    }
+    const report = await pull(parts, this.settings.root, { ...this.options, watching: { ...watching, watch }, restore })
+    this.inUse = new Set(report.waiting.map(pathOf))
+    for (const key of restore) this.restoring.delete(key)
     // What an unproven state lacked has not been deleted here.
-    if (link.stale && !pulled.stale) {
+    if (link.stale && !report.stale) {
       changes.needsRescan = true
       this.copies.countSoon()
     }
-    link.stale = pulled.stale
-    if (scope.whole) this.rescans.count++
-    if (wasWhole) {
-      const pollMs = Math.max(POLL.everyMs, POLL.rest * (parts.clock.now() - startedAt))
-      this.rescans.dueAt = parts.clock.now() + (changes.watch.isPartial ? pollMs : RESCAN_MS)
-    } else if (changes.watch.isPartial) this.rescans.dueAt = Math.min(this.rescans.dueAt, startedAt + POLL.everyMs)
-    this.scope = new Scope()
-    this.hasToPush = false
+    link.stale = report.stale
+    return report
+  }
+
+  /** `tookMs` is given if this round was a rescan. */
+  private planRescan(tookMs: number | undefined): void {
+    const pollMs = Math.max(POLL.everyMs, POLL.rest * (tookMs ?? 0))
+    const dueAt = this.parts.clock.now() + (this.changes.watch.isPartial ? pollMs : RESCAN_MS)
+    const isFirstPoll = this.changes.watch.isPartial && !this.rescans.polling
+    if (tookMs !== undefined || isFirstPoll) this.rescans.dueAt = dueAt
+    this.rescans.polling = this.changes.watch.isPartial
+  }
+
+  private get options(): CompareOptions {
+    return { delete: true, twoWay: true, exclude: this.settings.exclude }
   }
 
   private watchingFor(synced: SyncState, scope: Scope): Watching {
@@ -201,7 +237,7 @@ export class SyncedFolder {
       synced,
       scope,
       isWatched: (key) => changes.watch.has(key),
-      watch: (key) => changes.watch.add(key),
+      watch: (key) => void changes.watch.add(key),
       isUnsettled: (path, entry) => changes.isUnsettled(path, entry, synced),
       unsettledPaths: () => changes.pending.keys(),
       isOpenForWriting: (path) => changes.isOpenForWriting(path),
@@ -210,7 +246,7 @@ export class SyncedFolder {
         const wasHolding = guard.held.size > 0
         const withheld = guard.withhold(keys, synced, () => changes.isDeleting(synced))
         if (!wasHolding && guard.held.size > 0)
-          this.say(`${counted(guard.held.size, 'file')} have been deleted here. That waits for "sync confirm".`)
+          this.say(`The deletion of ${counted(guard.held.size, 'file')} waits for "sync confirm".`)
         return withheld
       },
     }
