@@ -16,8 +16,15 @@ export async function startSyncthingPair(workspace) {
   const devices = [0, 1].map((index) => {
     const [home, folder] = [workspace.newPath(), workspace.newPath()]
     mkdirSync(join(folder, '.stfolder'), { recursive: true })
-    const said = execFileSync('unshare', ['--net', 'syncthing', 'generate', '--home', home], { encoding: 'utf8' })
-    return { home, folder, id: /Device ID: (\S+)/.exec(said)[1], address: `tcp://127.0.0.1:${FIRST_PORT + index}` }
+    const offline = (...args) =>
+      execFileSync('unshare', ['--net', 'syncthing', ...args, '--home', home], { encoding: 'utf8', stdio: 'pipe' })
+    offline('generate')
+    return {
+      home,
+      folder,
+      id: offline('serve', '--device-id').trim(),
+      address: `tcp://127.0.0.1:${FIRST_PORT + index}`,
+    }
   })
   const running = []
   for (const device of devices) {

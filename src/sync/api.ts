@@ -8,7 +8,7 @@ import type {
   VolumeOutcome,
 } from '../index.ts'
 import type { Clock } from '../time/clock.ts'
-import type { Scope } from './scope.ts'
+import type { Focus } from './focus.ts'
 import type { SyncState } from './sync-state.ts'
 
 /** What `lstat` says of an entry. The time of change shows an edit that has put the other time back. */
@@ -164,7 +164,7 @@ export interface Watching {
   /** Its state, which stays in memory between them. */
   synced: SyncState
   /** The paths to compare. A comparison adds those that the volume has changed, and may widen it to the whole folder. */
-  scope: Scope
+  focus: Focus
   /** Whether this very folder has been watched since it was last scanned, so that all changes in it are known. */
   isWatched(key: string): boolean
   /** Is called before a scan lists a folder, and when a pull has made one. */

@@ -16,7 +16,7 @@ import {
   samePermissions,
 } from './entries.ts'
 import { Ignores } from './ignores.ts'
-import { listScope, listVolume, type Listing } from './listing.ts'
+import { listFocus, listVolume, type Listing } from './listing.ts'
 import { Report } from './report.ts'
 import { markLosses } from './rollback.ts'
 import { Scanner, type Scan } from './scan.ts'
@@ -72,14 +72,14 @@ export class Comparison {
     if (watching === undefined) await synced.load()
     const ignores = new Ignores(parts.fs, root, options)
     // The volume comes first if it decides which paths are looked at.
-    const early = watching && (await listScope(parts, root, watching, ignores))
+    const early = watching && (await listFocus(parts, root, watching, ignores))
     const local = await during(parts, 'scanning', (progress) =>
       new Scanner(parts, root, ignores, watching, progress).run(),
     )
     watching?.checkRoot()
     const listing =
       early ?? (await during(parts, 'comparing', (progress) => listVolume(parts, synced, ignores, progress)))
-    synced.narrowTo(watching?.scope)
+    synced.narrowTo(watching?.focus)
     // What is ignored is forgotten, so that nothing counts as deleted if it is taken in again.
     for (const key of synced.entries.keys()) if (!local.entries.has(key) && ignores.has(key)) synced.set(key, undefined)
 

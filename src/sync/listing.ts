@@ -42,41 +42,41 @@ export async function listVolume(
 }
 
 /**
- * Lists what has changed on either side, and leaves in the scope all that has to be compared with that. Whenever a part
- * would not tell the whole truth, the scope becomes the whole folder.
+ * Lists what has changed on either side, and leaves in the focus all that has to be compared with that. Whenever a part
+ * would not tell the whole truth, the focus becomes the whole folder.
  */
-export async function listScope(
+export async function listFocus(
   parts: SyncParts,
   root: string,
   watching: Watching,
   ignores: Ignores,
 ): Promise<Listing> {
-  const { scope, synced } = watching
+  const { focus, synced } = watching
   const isFolderHere = (path: string): boolean => statIfReachable(parts.fs, diskPathOf(root, path))?.type === 'folder'
   const list = (): Promise<Listing> => listVolume(parts, synced, ignores, () => undefined, choose)
 
   function choose(changed: string[] | undefined): string[] | undefined {
-    scope.whole ||= changed === undefined || hasLosses(synced.all)
-    if (scope.whole) return undefined
-    for (const path of changed!) scope.add(path)
+    focus.whole ||= changed === undefined || hasLosses(synced.all)
+    if (focus.whole) return undefined
+    for (const path of changed!) focus.add(path)
     // A folder that has come or gone here was reported by its own name alone.
-    for (const [path] of scope.roots()) {
+    for (const [path] of focus.roots()) {
       const key = `${path}/`
-      if (isFolderHere(path) ? !watching.isWatched(key) : synced.all.entries.has(key)) scope.add(path, true)
+      if (isFolderHere(path) ? !watching.isWatched(key) : synced.all.entries.has(key)) focus.add(path, true)
     }
-    return scope.roots().map(([path, deep]) => (deep ? `${path}/` : path))
+    return focus.roots().map(([path, deep]) => (deep ? `${path}/` : path))
   }
 
   const listing = await list()
-  if (scope.whole) return listing
+  if (focus.whole) return listing
   const { entries } = listing
   // Where a file and a folder have had one name, a conflict copy can come or go at a path that no change names.
   const changedKind = (key: string): boolean => synced.all.entries.has(key.endsWith('/') ? key.slice(0, -1) : `${key}/`)
-  scope.whole =
+  focus.whole =
     listing.included.includes(false) || listing.damage !== undefined || [...entries.keys()].some(changedKind)
-  if (scope.whole) return list()
+  if (focus.whole) return list()
   // A folder that the volume lacks can be removed here only by one who has seen all that is in it.
-  for (const [path] of scope.roots()) if (!entries.has(`${path}/`) && isFolderHere(path)) scope.add(path, true)
+  for (const [path] of focus.roots()) if (!entries.has(`${path}/`) && isFolderHere(path)) focus.add(path, true)
   return listing
 }
 

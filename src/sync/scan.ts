@@ -20,7 +20,7 @@ export interface Fault {
   message: string
 }
 
-/** A folder on disk, or the part of it that is in a scope. */
+/** A folder on disk, or the part of it that is in a focus. */
 export interface Scan {
   /** By key, each folder before what is in it. */
   entries: Map<string, LocalEntry>
@@ -61,21 +61,21 @@ export class Scanner {
     const top = reading(root, () => this.parts.fs.stat(root))
     if (top === undefined) return scan
     const folder = { key: '', device: top.device }
-    await (watching?.scope.whole === false ? this.visitScope(folder) : this.visit(folder, this.list(folder)))
+    await (watching?.focus.whole === false ? this.visitFocus(folder) : this.visit(folder, this.list(folder)))
     if (watching === undefined) return scan
 
     // The watcher's news of what has changed during the scan is taken in first.
     await this.yielder.yieldNow()
     for (const path of watching.unsettledPaths()) {
       const isMissing = !scan.entries.has(path) && !scan.entries.has(`${path}/`) && !scan.faults.has(path)
-      if (isMissing && watching.scope.has(path)) scan.faults.set(path, UNSETTLED)
+      if (isMissing && watching.focus.has(path)) scan.faults.set(path, UNSETTLED)
     }
     return scan
   }
 
-  private async visitScope(top: Folder): Promise<void> {
+  private async visitFocus(top: Folder): Promise<void> {
     const folders = new Map([['', top]])
-    for (const [path, deep] of this.watching!.scope.roots()) {
+    for (const [path, deep] of this.watching!.focus.roots()) {
       // Nothing is looked for under what is missing, a link, or left alone.
       const parent = folders.get(parentOf(path))
       const inner = parent && (await this.visitName(parent, path.slice(parent.key.length), { listed: false, deep }))

@@ -1,8 +1,8 @@
 import { codeOf } from '../errors.ts'
 import type { FileSystem, Stamp, SyncParts } from './api.ts'
 import { failureTo, makeFolders, randomHex, idOf } from './entries.ts'
+import type { Focus } from './focus.ts'
 import { LINES_PER_WRITE, MAX_EARLIER_VERSIONS, MAX_REMEMBERED_DELETIONS } from './limits.ts'
-import type { Scope } from './scope.ts'
 
 /** An entry as it was when the folder and the volume last agreed on it. */
 export interface SyncedEntry extends Stamp {
@@ -96,7 +96,7 @@ export class SyncState {
   private readonly pointerPath: string | undefined
   private unsaved: Line[] = []
   private lines = 0
-  private scope: Scope | undefined
+  private focus: Focus | undefined
   /** The size of its file when this process last read or wrote it. */
   private sizeSeen: number | undefined
   private changedByOther = false
@@ -149,14 +149,14 @@ export class SyncState {
     return (this.changedByOther ||= this.parts.fs.stat(this.path)?.size !== this.sizeSeen)
   }
 
-  narrowTo(scope: Scope | undefined): void {
-    this.scope = scope?.whole === false ? scope : undefined
-    this.entries = this.scope?.pick(this.all.entries) ?? this.all.entries
-    this.deletions = this.scope?.pick(this.all.deletions) ?? this.all.deletions
+  narrowTo(focus: Focus | undefined): void {
+    this.focus = focus?.whole === false ? focus : undefined
+    this.entries = this.focus?.pick(this.all.entries) ?? this.all.entries
+    this.deletions = this.focus?.pick(this.all.deletions) ?? this.all.deletions
   }
 
   covers(key: string): boolean {
-    return this.scope?.has(key) ?? true
+    return this.focus?.has(key) ?? true
   }
 
   set(key: string, synced: SyncedEntry | undefined): void {
@@ -247,7 +247,7 @@ export class SyncState {
     if (!Array.isArray(line)) return void (this.marks = line)
     const [key, synced, cameBackAs, versions = []] = line
     this.forgetDeletion(key)
-    for (const { entries, deletions } of this.scope === undefined ? [this.all] : [this.all, this]) {
+    for (const { entries, deletions } of this.focus === undefined ? [this.all] : [this.all, this]) {
       if (synced) entries.set(key, synced)
       else entries.delete(key)
       if (cameBackAs !== undefined) deletions.set(key, cameBackAs)

@@ -21,7 +21,7 @@ export function doubtsOf(parts: SyncParts): string | undefined {
  */
 export async function verifyIfDue(comparison: Comparison, options: PushOptions): Promise<Verified | undefined> {
   const { parts, synced, report, damage } = comparison
-  if (options.watching?.scope.whole === false) return undefined
+  if (options.watching?.focus.whole === false) return undefined
   const mark = doubtsOf(parts)
   // While hosts are away, a file that seems to be missing may have been deleted on them. Sending it again would undo
   // that, so an unproven state is verified only on request.

@@ -76,6 +76,11 @@ const RUNS = {
   'docs/simulator.md: Fault histories': SIMULATED('--runs 2', /\d/),
   "docs/simulator.md: The Chord paper's tables": SIMULATED('--nodes 100 --runs 1 --lookups 100', /hops/i),
   'docs/simulator.md: Hops': SIMULATED('--nodes 100 --lookups 100', /hops/i),
+  'docs/sync.md: Folders that stay in step': {
+    given: NODE,
+    check: 'ringstore volume ls work',
+    prints: /in step[^]*plan\.txt/,
+  },
   'docs/volumes.md: When hosts are away': {
     given: PUSHED,
     check: 'cat rescued/plan.txt',

@@ -121,7 +121,7 @@ test('what cannot be pushed is named, and the other files go through', async () 
   writer.kill()
   expect(status).toBe(1)
   for (const cause of [
-    /pipe": it is a named pipe/,
+    /pipe" is a named pipe\. It is skipped/,
     /latin.*not valid UTF-8/,
     /growing" changed while it was being read/,
   ])

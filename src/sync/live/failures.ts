@@ -1,6 +1,6 @@
 import type { Clock } from '../../time/clock.ts'
+import type { Focus } from '../focus.ts'
 import type { Report } from '../report.ts'
-import type { Scope } from '../scope.ts'
 import { RETRY_MS } from './limits.ts'
 
 interface Failure {
@@ -23,10 +23,10 @@ export class Failures {
     return [...this.byPath.values()].every(({ passing, tries }) => !passing && tries > 1)
   }
 
-  /** Puts them in the scope if their time has come, and says whether it had. */
-  takeInto(scope: Scope): boolean {
+  /** Puts them in the focus if their time has come, and says whether it had. */
+  takeInto(focus: Focus): boolean {
     if (this.clock.now() < this.retryAt) return false
-    for (const path of this.byPath.keys()) scope.add(path, true)
+    for (const path of this.byPath.keys()) focus.add(path, true)
     this.retryAt = Infinity
     this.retryMs = Math.min(2 * this.retryMs, RETRY_MS.slowest)
     return true
@@ -38,7 +38,7 @@ export class Failures {
   }
 
   /** Takes in the outcome of a round, and returns the messages that are new. One with no push mends nothing. */
-  note(failed: Report['failed'], compared: Scope | undefined): string[] {
+  note(failed: Report['failed'], compared: Focus | undefined): string[] {
     const before = new Map(this.byPath)
     for (const path of before.keys()) if (compared?.has(path) === true) this.byPath.delete(path)
     // A push names the cause, where the pull after it can only say that it could not go on.

@@ -2,8 +2,8 @@
 
 import type { Stamp, SyncParts } from '../api.ts'
 import { diskPathOf, isPartialName, sameStamp, stampOf, statIfReachable } from '../entries.ts'
+import type { Focus } from '../focus.ts'
 import { IGNORE_FILE, type Ignores } from '../ignores.ts'
-import type { Scope } from '../scope.ts'
 import type { SyncState } from '../sync-state.ts'
 import { Yielder } from '../yielder.ts'
 import { FolderWatch } from './folder-watch.ts'
@@ -43,8 +43,8 @@ export class LocalChanges {
     this.watch.clear()
   }
 
-  /** Moves the paths that are quiet, and that differ from what was synced, into the scope. Says whether there were any. */
-  async takeInto(scope: Scope, synced: SyncState, ignores: Ignores): Promise<boolean> {
+  /** Moves the paths that are quiet, and that differ from what was synced, into the focus. Says whether there were any. */
+  async takeInto(focus: Focus, synced: SyncState, ignores: Ignores): Promise<boolean> {
     const { pending } = this
     const yielder = new Yielder(this.parts)
     let any = false
@@ -60,13 +60,13 @@ export class LocalChanges {
         continue
       }
       pending.delete(path)
-      if (verdict !== 'same') scope.add(path)
+      if (verdict !== 'same') focus.add(path)
       any ||= verdict !== 'same'
     }
     if (!this.needsRescan) return any
     if (this.missedEvents || this.watch.isPartial) this.watch.clear()
     this.missedEvents = this.needsRescan = false
-    return (scope.whole = true)
+    return (focus.whole = true)
   }
 
   /** For a file that a scan has found. */

@@ -9,13 +9,13 @@ import { Routine } from '../../time/routine.ts'
 import { counted } from '../../words.ts'
 import type { CompareOptions, SyncParts, Watching } from '../api.ts'
 import { foldersAbove, pathOf, statIfReachable } from '../entries.ts'
+import { Focus } from '../focus.ts'
 import { Ignores } from '../ignores.ts'
 import { libraryVolume } from '../library-volume.ts'
 import { pull } from '../pull.ts'
 import { push } from '../push.ts'
 import type { Report } from '../report.ts'
 import { hasLosses } from '../rollback.ts'
-import { Scope } from '../scope.ts'
 import { SyncState } from '../sync-state.ts'
 import { doubtsOf } from '../verify.ts'
 import type { LiveParts, SyncSettings, SyncStatus } from './api.ts'
@@ -40,7 +40,7 @@ export class SyncedFolder {
   private running: Promise<unknown> | undefined
   private synced: SyncState | undefined
   /** What the next round compares. It is kept until a round has gone through. */
-  private scope = new Scope()
+  private focus = new Focus()
   private hasToPush = false
   /** Paths that a round has left for the next push. */
   private readonly unpushed = new Set<string>()
@@ -119,7 +119,7 @@ export class SyncedFolder {
   private isIdle(): boolean {
     const { changes, failures } = this
     const isOwed =
-      changes.needsRescan || changes.pending.size + this.inUse.size + this.unpushed.size > 0 || !this.scope.isEmpty
+      changes.needsRescan || changes.pending.size + this.inUse.size + this.unpushed.size > 0 || !this.focus.isEmpty
     return !isOwed && failures.areLasting
   }
 
@@ -149,36 +149,36 @@ export class SyncedFolder {
     const parts = await this.partsFor(volume)
     const synced = await this.stateFor(parts)
     const startedAt = parts.clock.now()
-    await this.gatherScope(synced)
+    await this.gatherFocus(synced)
     if (this.changes.areRulesUnsettled) return
 
-    const { scope, hasToPush } = this
-    const [watching, wasWhole] = [this.watchingFor(synced, scope), scope.whole]
+    const { focus, hasToPush } = this
+    const [watching, wasWhole] = [this.watchingFor(synced, focus), focus.whole]
     const restore = new Set(this.restoring)
     const pushed = hasToPush && volume.writable ? await this.push(parts, watching, restore) : undefined
-    const pushedWhole = hasToPush && scope.whole
+    const pushedWhole = hasToPush && focus.whole
     const pulled = await this.pull(parts, watching, restore)
     for (const message of this.failures.note(
       [...(pushed?.failed ?? []), ...pulled.failed],
-      hasToPush ? scope : undefined,
+      hasToPush ? focus : undefined,
     ))
       this.say(message)
     // The pull may have found that the volume has lost something, which only a push of the whole folder can mend.
     this.changes.needsRescan ||= !pushedWhole && !pulled.stale && hasLosses(synced.all)
     this.planRescan(wasWhole ? parts.clock.now() - startedAt : undefined)
-    if (scope.whole) this.rescans.count++
-    this.scope = new Scope()
+    if (focus.whole) this.rescans.count++
+    this.focus = new Focus()
     this.hasToPush = false
   }
 
-  private async gatherScope(synced: SyncState): Promise<void> {
-    const { changes, scope, unpushed } = this
+  private async gatherFocus(synced: SyncState): Promise<void> {
+    const { changes, focus, unpushed } = this
     if (this.parts.clock.now() >= this.rescans.dueAt || unpushed.has('')) changes.needsRescan = true
     if (changes.needsRescan) this.rescans.dueAt = Infinity
-    const taken = await changes.takeInto(scope, synced, new Ignores(this.parts.fs, this.settings.root, this.options))
-    this.hasToPush = this.failures.takeInto(scope) || taken || unpushed.size > 0 || this.hasToPush
-    for (const path of unpushed) scope.add(path, !synced.all.entries.has(path))
-    for (const path of this.inUse) scope.add(path)
+    const taken = await changes.takeInto(focus, synced, new Ignores(this.parts.fs, this.settings.root, this.options))
+    this.hasToPush = this.failures.takeInto(focus) || taken || unpushed.size > 0 || this.hasToPush
+    for (const path of unpushed) focus.add(path, !synced.all.entries.has(path))
+    for (const path of this.inUse) focus.add(path)
     unpushed.clear()
   }
 
@@ -193,7 +193,7 @@ export class SyncedFolder {
     for (const path of report.waiting) changes.pending.touch(path)
     // These are judged together with the deletions that are still coming in.
     for (const path of guard.gathering) this.unpushed.add(path)
-    if (guard.gathering.length === 0 && watching.scope.whole) guard.forgetConfirmed()
+    if (guard.gathering.length === 0 && watching.focus.whole) guard.forgetConfirmed()
     for (const { path, copy } of report.conflicts)
       this.say(`${quote(path)} has changed in two places. This folder's version is now ${quote(copy!)}.`)
     changes.forgetOpenFiles()
@@ -231,11 +231,11 @@ export class SyncedFolder {
     return { delete: true, twoWay: true, exclude: this.settings.exclude }
   }
 
-  private watchingFor(synced: SyncState, scope: Scope): Watching {
+  private watchingFor(synced: SyncState, focus: Focus): Watching {
     const { changes, guard } = this
     return {
       synced,
-      scope,
+      focus,
       isWatched: (key) => changes.watch.has(key),
       watch: (key) => void changes.watch.add(key),
       isUnsettled: (path, entry) => changes.isUnsettled(path, entry, synced),
@@ -305,7 +305,7 @@ export class SyncedFolder {
       obstacle,
       volume,
       keys: synced?.all.entries.keys() ?? [],
-      isBusy: this.rescans.count === 0 || changes.needsRescan || !this.scope.isEmpty,
+      isBusy: this.rescans.count === 0 || changes.needsRescan || !this.focus.isEmpty,
       held: guard.held,
       unsettled: new Set([...changes.pending.keys(), ...this.inUse]),
       failures: failures.byPath,

@@ -4,7 +4,7 @@ import { foldersAbove, pathOf } from './entries.ts'
  * The part of a folder that a comparison looks at. A path stands for its own entry, and a deep one for all that is under
  * it too. The folders above each path are always in.
  */
-export class Scope {
+export class Focus {
   /** Whether each path is deep. */
   private readonly paths = new Map<string, boolean>()
 
@@ -29,7 +29,7 @@ export class Scope {
     return [...this.paths].filter(([path]) => !this.isUnderDeep(path)).sort(([a], [b]) => (a < b ? -1 : 1))
   }
 
-  /** The part of a map whose keys are in the scope. With no deep path, that takes no look at the other keys. */
+  /** The part of a map whose keys are in the focus. With no deep path, that takes no look at the other keys. */
   pick<Value>(all: Map<string, Value>): Map<string, Value> {
     const isShallow = ![...this.paths.values()].includes(true)
     const keys = isShallow ? [...this.paths.keys()].flatMap((path) => [path, `${path}/`]) : all.keys()
