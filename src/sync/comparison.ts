@@ -1,5 +1,5 @@
 import { quote } from '../files/path.ts'
-import type { CompareOptions, FailureKind, Progress, Stage, SyncParts } from './api.ts'
+import type { FailureKind, Progress, Stage, SyncParts } from './api.ts'
 import {
   digestOf,
   diskPathOf,
@@ -17,6 +17,7 @@ import {
 } from './entries.ts'
 import { Ignores } from './ignores.ts'
 import { listFocus, listVolume, type Listing } from './listing.ts'
+import type { CompareOptions } from './options.ts'
 import { Report } from './report.ts'
 import { markLosses } from './rollback.ts'
 import { Scanner, type Scan } from './scan.ts'

@@ -4,9 +4,10 @@ import ignore, { type Ignore } from 'ignore'
 import { concat } from 'uint8arrays/concat'
 import { InvalidInputError, TooLargeError } from '../errors.ts'
 import { quote } from '../files/path.ts'
-import type { CompareOptions, FileSystem } from './api.ts'
+import type { FileSystem } from './api.ts'
 import { diskPathOf, failureTo, foldersAbove, parentOf, statIfReachable } from './entries.ts'
 import { MAX_IGNORE_FILE_BYTES } from './limits.ts'
+import type { CompareOptions } from './options.ts'
 
 export const IGNORE_FILE = '.ringstoreignore'
 

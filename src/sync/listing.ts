@@ -2,9 +2,10 @@
 
 import { messageOf } from '../errors.ts'
 import { namesToStore } from '../files/path.ts'
-import type { ListedState, ListingQuery, Progress, SyncParts, Watching } from './api.ts'
+import type { ListedState, ListingQuery, Progress, SyncParts } from './api.ts'
 import { checkCount, diskPathOf, statIfReachable, type RemoteEntry } from './entries.ts'
 import type { Ignores } from './ignores.ts'
+import type { Watching } from './options.ts'
 import { hasLosses, queryFor } from './rollback.ts'
 import type { SyncState } from './sync-state.ts'
 

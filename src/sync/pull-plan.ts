@@ -1,8 +1,8 @@
 import { quote } from '../files/path.ts'
 import { counted } from '../words.ts'
-import type { PullOptions } from './api.ts'
 import type { Comparison } from './comparison.ts'
 import { foldersAbove, isFolderKey, obstacleTo, pathOf, removable } from './entries.ts'
+import type { PullOptions } from './options.ts'
 import { WRITTEN_AGAIN } from './sync-state.ts'
 
 export interface PullPlan {

@@ -1,10 +1,10 @@
 import { conflictPath, quote } from '../files/path.ts'
 import type { Clock } from '../time/clock.ts'
 import { counted } from '../words.ts'
-import type { PushOptions } from './api.ts'
 import type { Comparison } from './comparison.ts'
 import { foldersAbove, isFolderKey, obstacleTo, pathOf, randomHex, removable } from './entries.ts'
 import { MANY_DELETIONS } from './limits.ts'
+import type { PushOptions } from './options.ts'
 import { secretIn } from './secret-names.ts'
 
 export interface PushPlan {

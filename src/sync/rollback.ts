@@ -9,8 +9,9 @@
  * Such a folder cannot tell a lost entry from one that someone has deleted meanwhile. So its push says which version it
  * sends again, and a folder that has seen that version deleted or replaced does not take it for a new write.
  */
+import { COPY_MARK } from '../volumes/path.ts'
 import type { ListedEntry, ListedState, ListingQuery } from './api.ts'
-import { isFolderKey } from './entries.ts'
+import { isFolderKey, parentOf } from './entries.ts'
 import { OUT_OF_REACH, shortened, WRITTEN_AGAIN, type SyncedEntry, type SyncState } from './sync-state.ts'
 
 type ListedVersion = Pick<ListedEntry, 'version' | 'newer' | 'resends' | 'amongLost'>
@@ -45,6 +46,7 @@ export function markLosses(
     const { next, lost } = classify(key, entry, there, behind || (inDoubt && !isOrdinary))
     if (next !== entry.next || lost !== entry.lost) synced.set(key, { ...entry, next, lost })
   }
+  const formerCopies = formerCopiesIn(synced, listed)
   for (const [key, cameBackAs] of deletionsIn(synced)) {
     const there = listed.get(key)
     if (there?.version === cameBackAs || cameBackAs === WRITTEN_AGAIN) continue
@@ -55,7 +57,8 @@ export function markLosses(
     } else {
       // A version that is older than the last listing is no new write. It has come back, whether with a rollback or
       // because the chunk with its deletion was lost.
-      const cameBack = there.newer === false || resendsOneOf(there, synced.deletedVersions.get(key))
+      const isOld = there.newer === false && !formerCopies.has(parentOf(key) + there.version)
+      const cameBack = isOld || resendsOneOf(there, synced.deletedVersions.get(key))
       synced.setDeleted(key, cameBack ? there.version : WRITTEN_AGAIN)
     }
   }
@@ -84,6 +87,17 @@ function classify(
   if (earlier.includes(shortened(now))) return { lost: now }
   // Any other may be someone's work, so both are kept. A folder has no content to keep.
   return there !== undefined && isFolderKey(key) ? { next: now } : { lost: '' }
+}
+
+/**
+ * A file whose name a folder takes is shown as a conflict copy, and gets its name back, with no new write, when that
+ * folder goes. It must not pass for a deleted file that has come back. This gives the folder and version of each such copy.
+ */
+function formerCopiesIn({ entries }: SyncState, listed: ListedVersions): Set<string> {
+  const former = new Set<string>()
+  for (const [key, { version }] of entries)
+    if (!listed.has(key) && COPY_MARK.test(key)) former.add(parentOf(key) + version)
+  return former
 }
 
 function resendsOneOf(there: ListedVersion | undefined, versions: string[] = []): boolean {

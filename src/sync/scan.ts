@@ -1,6 +1,6 @@
 import { InvalidInputError, messageOf } from '../errors.ts'
 import { namesToStore, quote } from '../files/path.ts'
-import type { Progress, SyncParts, Watching } from './api.ts'
+import type { Progress, SyncParts } from './api.ts'
 import {
   checkCount,
   diskPathOf,
@@ -12,6 +12,7 @@ import {
   type LocalEntry,
 } from './entries.ts'
 import type { Ignores } from './ignores.ts'
+import type { Watching } from './options.ts'
 import { Yielder } from './yielder.ts'
 
 /** Why a path is left alone. Only `broken` is a failure. */

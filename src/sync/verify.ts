@@ -1,8 +1,9 @@
 import { messageOf } from '../errors.ts'
-import type { CheckFindings, PushOptions, SyncParts } from './api.ts'
+import type { CheckFindings, SyncParts } from './api.ts'
 import { during, type Comparison } from './comparison.ts'
 import { DamageMark } from './damage-mark.ts'
 import { idOf } from './entries.ts'
+import type { PushOptions } from './options.ts'
 
 export interface Verified extends CheckFindings {
   /** What the folder notes once it has sent all that it can mend. */

@@ -141,6 +141,18 @@ test('an edit that is made while a change is being fetched survives', async () =
   await expect.poll(() => Object.values(b.files()).sort()).toEqual(['mine', 'theirs'])
 })
 
+test('a file that has given way to a folder of its name is not deleted when it gets that name back', async () => {
+  const { a, volume } = await pair({ files: { name: 'the file', other: '' } })
+  await volume.objects.put('name/inner', 'in the folder')
+  expect(await a.settled()).toMatchObject({ conflicts: { count: 1 } })
+  await volume.objects.remove(['name/inner'])
+  await a.settled()
+  a.write('other', 'a reason to push')
+  await a.settled()
+  expect(a.files()).toEqual({ name: 'the file', other: 'a reason to push' })
+  expect(await volume.readFile('name', 'utf8')).toBe('the file')
+})
+
 test('a large deletion waits, also over a restart, while other changes go on; it can be undone or confirmed', async () => {
   const files = { ...numbered(30, 'photos/'), 'keep.txt': 'kept' }
   const { a, b } = await pair({ files })
@@ -302,7 +314,7 @@ test('three folders under random work and restarts converge, and lose nothing th
     const files = here.files()
     const [from, to] = [
       pick(Object.keys(files).filter((path) => !path.includes('.ringstore-'))),
-      pick(['', 'x/', 'x/y/']) + pick([...'abcd']),
+      pick(['', 'x/', 'x/y/']) + pick(['a', 'b', 'c', 'd']),
     ]
     const action = from === undefined ? 'write' : pick(['write', 'write', 'move', 'remove'])
     story.push(`${places.indexOf(here)} ${action} ${from} ${to}`)

@@ -166,7 +166,9 @@ export class SimulatedFiles implements FileSystem {
     this.spareWatches--
     const listeners = this.watchers.get(folder) ?? new Set()
     this.watchers.set(folder, listeners.add(onChange))
-    return () => void (listeners.delete(onChange) && this.spareWatches++)
+    return () => {
+      if (listeners.delete(onChange)) this.spareWatches++
+    }
   }
 
   /** A process's watches end with it. */

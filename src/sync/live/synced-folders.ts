@@ -33,7 +33,9 @@ export class SyncedFolders {
 
   stop(): Promise<void> {
     this.stopped = true
-    return this.inTurn(async () => void (await Promise.all([...this.folders.values()].map((folder) => folder.stop()))))
+    return this.inTurn(async () => {
+      await Promise.all([...this.folders.values()].map((folder) => folder.stop()))
+    })
   }
 
   list(): SyncStatus[] {
