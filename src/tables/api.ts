@@ -95,6 +95,51 @@ export interface RowChange<T> {
   after: T | undefined
 }
 
+/** The options of `table.changes` and `list.watch`. */
+export interface FollowOptions extends CallOptions, InvalidValueOptions, AuthorOptions {
+  /** With `false` it ends once it has caught up, and fails if hosts are out of reach. By default it waits for more. */
+  follow?: boolean | undefined
+}
+
+/** Which of a table's changes to give. */
+export interface ChangesOptions<T = Uint8Array<ArrayBuffer>> extends FollowOptions {
+  /** Only the keys that begin with this. A cursor is good only for the prefix that it was made with. */
+  prefix?: string | undefined
+  /** The cursor of the last change that you have, or a snapshot. With none, every row that there is comes first. */
+  since?: string | Snapshot<T> | null | undefined
+  /**
+   * Called and awaited if the table has freed what it takes to tell which rows were deleted. Forget your rows and your
+   * cursor: all the present rows follow. Without it, the call fails there with `NotFoundError`.
+   */
+  onReset?: (() => unknown) | undefined
+}
+
+/** Which of a list's items to give. */
+export interface ListWatchOptions extends FollowOptions {
+  /** The place of the first item, as for `slice`: -50 for the last 50, or `Infinity` for only new ones. */
+  start?: number | undefined
+  /** The cursor of the last item that you have. It takes the place of `start`. */
+  since?: string | null | undefined
+}
+
+/** How far a table or a list has been followed. */
+export interface FeedPlace {
+  /** Text to save, and to give as `since` on any node, to go on from just after this change. */
+  readonly cursor: string
+  /** More changes follow at once. When it is false, you have a whole state, with no part of a batch missing. */
+  more: boolean
+}
+
+/** A row as it is after a change. */
+export type ChangedRow<T> = FeedPlace &
+  (({ type: 'put' } & TableRow<T>) | { type: 'delete'; key: string; value: undefined; values: T[] })
+
+/** An item that a list's watch gives. It has its `author` only with the option `authors`. */
+export interface ListItem<T> extends RowVersion<T>, FeedPlace {
+  /** No other item has it. Compared as text, ids are in the order of the list. */
+  id: string
+}
+
 /** One change in a batch. */
 export type TableChange<In> = { type: 'put'; key: string; value: In } | { type: 'delete'; key: string }
 
@@ -137,6 +182,8 @@ export interface Table<T = Uint8Array<ArrayBuffer>, In = Accepted<T>> extends Ta
   diff(from: Snapshot<T>, to?: Snapshot<T>, options?: CallOptions & InvalidValueOptions): AsyncIterable<RowChange<T>>
   /** The table now, and after each change. It may skip states, and always ends on the newest. */
   watch(options?: CallOptions): AsyncIterable<Snapshot<T>>
+  /** Each row that is put or deleted, however late its commit merges. Of quick changes to one row it may give only the last. */
+  changes(options?: ChangesOptions<T>): AsyncIterable<ChangedRow<T>>
   /** Gives up, for good, the rows that the ring has lost, so that reads no longer fail with `ELOST`. */
   acceptLoss(options?: CallOptions): Promise<Receipt>
   /** Removes every row, and ends the table's pins. */
@@ -153,6 +200,8 @@ export interface List<T = Uint8Array<ArrayBuffer>, In = Accepted<T>> {
   slice(start?: number, end?: number, options?: CallOptions & InvalidValueOptions): Promise<T[]>
   /** The same items, each with who wrote it. */
   sliceVersions(start?: number, end?: number, options?: CallOptions & InvalidValueOptions): Promise<RowVersion<T>[]>
+  /** The items that there are, and then each new one, even if it merges in before the end. */
+  watch(options?: ListWatchOptions): AsyncIterable<ListItem<T>>
   /** Fetches and maps the items' chunks in parallel. */
   scan<Mapped, Result>(options: ListScanOptions<T, Mapped, Result> & { initial: Result }): Promise<Result>
   scan<Mapped>(options: ListScanOptions<T, Mapped, Mapped>): Promise<Mapped | undefined>

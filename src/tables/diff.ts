@@ -2,7 +2,7 @@ import { compare } from 'uint8arrays/compare'
 import { equals } from 'uint8arrays/equals'
 import { sameChunk, type Cell, type Dot, type Link, type Row } from './chunks.ts'
 import { RANGE_WINDOW_CHUNKS } from './limits.ts'
-import type { Tree } from './tree.ts'
+import { reaches, type KeyRange, type Tree } from './tree.ts'
 
 /** A key whose cells differ. A side that lacks the key has none. */
 export interface Difference {
@@ -24,15 +24,19 @@ export function sameDot(a: Dot, b: Dot | undefined): boolean {
 
 /**
  * The rows that differ, in order. A chunk that both trees have is not read. With `onLost`, a chunk that the ring has
- * lost counts as empty, and is reported before any row that it could have had.
+ * lost counts as empty, and is reported before any row that it could have had. With `range`, only the chunks that
+ * reach into it are read.
  */
 export async function* diff(
   before: Tree,
   after: Tree,
   onLost?: (link: Link, side: 'before' | 'after') => void,
+  range?: Pick<KeyRange, 'gte' | 'lt'>,
 ): AsyncGenerator<Difference> {
   const { chunks } = before
-  const [left, right] = [before, after].map(({ top }): Stack => (top === undefined ? [] : [top])) as [Stack, Stack]
+  const inRange = (items: Stack): Stack =>
+    range === undefined ? items : items.filter((item) => reaches(range, item.key, isLink(item) ? item.last : item.key))
+  const [left, right] = [before, after].map(({ top }) => inRange(top === undefined ? [] : [top])) as [Stack, Stack]
 
   async function open(stack: Stack, other: Stack): Promise<void> {
     const link = stack.pop() as Link
@@ -44,7 +48,7 @@ export async function* diff(
     }
     const chunk = await loading
     if (chunk === undefined) onLost?.(link, stack === left ? 'before' : 'after')
-    else stack.push(...(link.height === 0 ? chunk.rows : chunk.children).toReversed())
+    else stack.push(...inRange(link.height === 0 ? chunk.rows : chunk.children).toReversed())
   }
 
   for (;;) {

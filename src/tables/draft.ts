@@ -82,7 +82,7 @@ export class Draft {
     // The tree is built without its gaps, so that lost rows never block a write. If those rows turn up, they count as
     // concurrent with the write.
     this.start = new Tree(base.rows.chunks, base.rows.top)
-    this.state = { ...base, rows: this.start }
+    this.state = { ...base, rows: this.start, mergedFrom: undefined }
   }
 
   get changed(): boolean {

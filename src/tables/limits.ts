@@ -39,6 +39,11 @@ export const REPINS_AT_ONCE = 16
 /** Chunks, and as many files, that a walk remembers having pinned, or up to twice that. Others may be pinned again. */
 export const REMEMBERED_REPINS = 20_000
 
+/** Of the concurrent roots that a cursor names. That is at least 50 of them, and keeps the cursor under 1 MB of text. */
+export const MAX_CURSOR_ROOT_BYTES = 256 * KiB
+/** How often a feed tries again while hosts are out of reach. */
+export const FEED_RETRY_MS = SECOND_MS
+
 /** Time for readers of an old state, and for writers that are cut off, to come back. */
 export const DEFAULT_GRACE_MS = 7 * DAY_MS
 

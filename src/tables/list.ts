@@ -3,9 +3,11 @@ import { InvalidInputError } from '../errors.ts'
 import type { InvalidValueOptions, ValueCodec } from '../records/api.ts'
 import { encodeValue } from '../records/codecs.ts'
 import { toHex } from '../ring/hash.ts'
-import type { AuthorOptions, List, ListScanOptions, RowVersion, TableRow } from './api.ts'
+import type { AuthorOptions, List, ListItem, ListScanOptions, ListWatchOptions, RowVersion, TableRow } from './api.ts'
+import { authorOf, firstDotOf } from './attestations.ts'
 import { acceptLoss } from './damage.ts'
-import type { Draft } from './draft.ts'
+import { dateOf, type Draft } from './draft.ts'
+import { follow } from './feed.ts'
 import { rowKey } from './keys.ts'
 import { Reader } from './reader.ts'
 import { commitChanges, destroy, rowsOf, type TableHandle } from './table.ts'
@@ -68,13 +70,31 @@ export class OpenList<T> implements List<T, T> {
     return reader.scan({ ...options, map: map && (({ value }) => map(value)) })
   }
 
+  async *watch({ start = 0, since, authors, ...options }: ListWatchOptions = {}): AsyncGenerator<ListItem<T>> {
+    if (!isPlace(start)) throw new InvalidInputError('The option "start" must be a whole number, as for a slice.')
+    if (typeof (since ?? '') !== 'string') throw new InvalidInputError('The option "since" is the cursor of an item.')
+    const rows = follow(this.handle, this.codec, { ...options, since: since ?? undefined, list: { start } })
+    for await (const { key, values, cells, more, cursor } of rows) {
+      const author = authors === true ? authorOf(cells[0]!) : undefined
+      yield {
+        id: key,
+        value: values[0]!,
+        writtenAtMs: dateOf(firstDotOf(cells[0]!)),
+        ...(author && { author }),
+        more,
+        get cursor() {
+          return cursor()
+        },
+      }
+    }
+  }
+
   private async *rows(
     start = 0,
     end = Infinity,
     { signal, onInvalid, authors }: CallOptions & InvalidValueOptions & AuthorOptions = {},
   ): AsyncGenerator<TableRow<T>> {
-    if (![start, end].every((place) => Number.isInteger(place) || Math.abs(place) === Infinity))
-      throw new InvalidInputError('The start and end of a slice must be whole numbers.')
+    if (![start, end].every(isPlace)) throw new InvalidInputError('The start and end of a slice must be whole numbers.')
     const rows = await rowsOf(this.handle, signal)
     const length = await rows.count()
     const [from = 0, to = 0] = [start, end].map((place) =>
@@ -83,4 +103,8 @@ export class OpenList<T> implements List<T, T> {
     const range = { offset: from, limit: Math.max(to - from, 0), signal, onInvalid, authors }
     yield* new Reader(async () => rows, this.codec).range(range)
   }
+}
+
+function isPlace(place: number): boolean {
+  return Number.isInteger(place) || Math.abs(place) === Infinity
 }

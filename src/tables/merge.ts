@@ -14,11 +14,12 @@ type Archives = Pick<RecordStore, 'coverageOf'>
 export async function mergeStates(archives: Archives, states: State[]): Promise<State> {
   // The merge reuses the chunks of the first root. So the most recently collected root goes first, because its chunks
   // are sure to be under a pin that is in force.
-  const [first, ...others] = states.toSorted(
+  const sorted = states.toSorted(
     (a, b) => b.generation - a.generation || b.walkedAtMs - a.walkedAtMs || a.pins.length - b.pins.length,
   )
-  let merged = first!
-  for (const other of others) merged = await mergeTwo(archives, merged, other)
+  const mergedFrom = sorted.flatMap((state) => state.mergedFrom ?? [state])
+  let merged = sorted[0]!
+  for (const other of sorted.slice(1)) merged = { ...(await mergeTwo(archives, merged, other)), mergedFrom }
   if (merged.rowGaps.length + merged.historyGaps.length === 0) return merged
 
   const rows = await fillGaps(archives, { tree: merged.rows, gaps: merged.rowGaps })
@@ -26,6 +27,7 @@ export async function mergeStates(archives: Archives, states: State[]): Promise<
   const lostLinks = rows.gaps.flatMap(({ links }) => links)
   return {
     ...merged,
+    mergedFrom,
     rows: new Tree(rows.tree.chunks, rows.tree.top, lostLinks),
     rowGaps: rows.gaps,
     history: history.tree,

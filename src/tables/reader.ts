@@ -7,13 +7,13 @@ import { decodeValues, InvalidValues, soundValues, type Decoded } from '../recor
 import { readAhead } from '../time/read-ahead.ts'
 import type { AuthorOptions, RangeOptions, RowVersion, ScanOptions, TableReader, TableRow } from './api.ts'
 import { authorOf, firstDotOf } from './attestations.ts'
-import type { Cell } from './chunks.ts'
+import type { Cell, Chunks } from './chunks.ts'
 import { dateOf } from './draft.ts'
 import { keyRange, rowKey, wholeNumber } from './keys.ts'
 import { RANGE_WINDOW_CHUNKS, SCAN_WINDOW_CHUNKS } from './limits.ts'
 import { readableFirst, type Slice, type Tree } from './tree.ts'
 
-type DecodedRow<T> = Decoded<T> & { key: string; cells: Cell[] }
+export type DecodedRow<T> = Decoded<T> & { key: string; cells: Cell[] }
 
 /** The reads of a table or a snapshot. Each call works on one state, from start to end. */
 export class Reader<T> implements TableReader<T> {
@@ -92,11 +92,8 @@ export class Reader<T> implements TableReader<T> {
     return result
   }
 
-  protected async decode({ chunks }: Tree, keyBytes: Uint8Array, cells: Cell[]): Promise<DecodedRow<T>> {
-    const key = textOf(keyBytes)
-    const stored: Uint8Array[] = []
-    for (const cell of cells) stored.push(await chunks.valueOf(cell, keyBytes))
-    return { key, cells, ...decodeValues(key, stored, this.codec) }
+  protected decode({ chunks }: Tree, keyBytes: Uint8Array, cells: Cell[]): Promise<DecodedRow<T>> {
+    return decodeRow(chunks, keyBytes, cells, this.codec)
   }
 
   private async row(key: string, signal: AbortSignal | undefined): Promise<DecodedRow<T>> {
@@ -109,7 +106,19 @@ export class Reader<T> implements TableReader<T> {
   }
 }
 
-function present<T>({ key, values, cells }: DecodedRow<T>, { authors }: AuthorOptions): TableRow<T> {
+export async function decodeRow<T>(
+  chunks: Chunks,
+  keyBytes: Uint8Array,
+  cells: Cell[],
+  codec: ValueCodec<T>,
+): Promise<DecodedRow<T>> {
+  const key = textOf(keyBytes)
+  const stored: Uint8Array[] = []
+  for (const cell of cells) stored.push(await chunks.valueOf(cell, keyBytes))
+  return { key, cells, ...decodeValues(key, stored, codec) }
+}
+
+export function present<T>({ key, values, cells }: DecodedRow<T>, { authors }: AuthorOptions): TableRow<T> {
   const row = { key, value: values[0]!, values }
   return authors === true ? { ...row, versions: versionsOf(values, cells) } : row
 }

@@ -49,6 +49,11 @@ export const TABLE_CALLS: Signatures<Table<unknown>> = {
   snapshot: [0, {}],
   diff: [2, { onInvalid: 'other' }, 'direct'],
   watch: [0, {}, 'direct'],
+  changes: [
+    0,
+    { prefix: 'other', since: 'other', follow: 'boolean', onReset: 'other', onInvalid: 'other', authors: 'boolean' },
+    'direct',
+  ],
   acceptLoss: [0, {}],
   destroy: [0, {}],
 }
@@ -56,6 +61,7 @@ export const TABLE_CALLS: Signatures<Table<unknown>> = {
 export const LIST_CALLS: Signatures<List<unknown>> = {
   append: [1, {}],
   length: [0, {}],
+  watch: [0, { start: 'other', since: 'other', follow: 'boolean', onInvalid: 'other', authors: 'boolean' }, 'direct'],
   slice: [2, { onInvalid: 'other' }],
   sliceVersions: [2, { onInvalid: 'other' }],
   scan: [0, { map: 'other', reduce: 'other', initial: 'other', concurrency: 'other', onInvalid: 'other' }],

@@ -36,6 +36,8 @@ export interface State extends Omit<Root, 'rows' | 'history' | 'rowGaps' | 'hist
   historyGaps: Gap[]
   /** Fields that a newer release has put in the root, still encoded, by field number. A commit writes them back. */
   unknownFields: Map<number, Uint8Array>
+  /** If the state exists only in memory, the stored roots that it was merged from. */
+  mergedFrom?: State[] | undefined
 }
 
 /** With no root, it is the state of a table that has never been written. */

@@ -6,13 +6,15 @@ import type { InvalidValueOptions, Merge, ValueCodec } from '../records/api.ts'
 import { encodeValue } from '../records/codecs.ts'
 import { InvalidValues, soundValues } from '../records/invalid-values.ts'
 import type { Clock } from '../time/clock.ts'
-import type { RowChange, Snapshot, Table, TableChange } from './api.ts'
+import type { ChangedRow, ChangesOptions, RowChange, Snapshot, Table, TableChange } from './api.ts'
 import { acceptLoss } from './damage.ts'
 import { diff } from './diff.ts'
 import type { Change, Draft } from './draft.ts'
+import { follow } from './feed.ts'
 import { rowKey } from './keys.ts'
 import { MAX_BATCH, MAX_MERGE_MS } from './limits.ts'
-import { abortable, Reader } from './reader.ts'
+import { abortable, present, Reader } from './reader.ts'
+import type { State } from './state.ts'
 import type { Access, TableStore } from './store.ts'
 import type { Tree } from './tree.ts'
 
@@ -39,6 +41,16 @@ export async function commitChanges(
     if (graceMs !== undefined && graceMs !== draft.state.graceMs) draft.amend({ graceMs })
   }
   return (await store.commit(signal, run, { w })).receipt
+}
+
+/** A snapshot keeps its whole state, so that `changes` can start from it. */
+class StateReader<T> extends Reader<T> {
+  constructor(
+    readonly state: State,
+    codec: ValueCodec<T>,
+  ) {
+    super(async () => state.rows, codec)
+  }
 }
 
 /** The `Table` that users hold. It checks and encodes their changes, and commits them through a `TableStore`. */
@@ -96,7 +108,7 @@ export class OpenTable<T> extends Reader<T> implements Table<T, T> {
   }
 
   async snapshot({ signal }: CallOptions = {}): Promise<Snapshot<T>> {
-    return this.snapshotOf(await this.treeOf(signal))
+    return this.snapshotOf(await this.handle.store.read(signal, this.handle))
   }
 
   async *diff(
@@ -124,9 +136,26 @@ export class OpenTable<T> extends Reader<T> implements Table<T, T> {
 
   async *watch({ signal }: CallOptions = {}): AsyncGenerator<Snapshot<T>> {
     let shown: Tree | undefined
-    for await (const { rows } of this.handle.store.watch(signal, this.handle)) {
-      if (shown === undefined || (await mayDiffer(shown, rows))) yield this.snapshotOf(rows)
-      shown = rows
+    for await (const state of this.handle.store.watch(signal, this.handle)) {
+      if (shown === undefined || (await mayDiffer(shown, state.rows))) yield this.snapshotOf(state)
+      shown = state.rows
+    }
+  }
+
+  async *changes(options: ChangesOptions<T> = {}): AsyncGenerator<ChangedRow<T>> {
+    if (options.onReset !== undefined && typeof options.onReset !== 'function')
+      throw new InvalidInputError('The option "onReset" is a function, which forgets the rows that you have.')
+    for await (const row of follow(this.handle, this.codec, { ...options, since: this.startOf(options.since) })) {
+      const { key, more, cursor } = row
+      yield {
+        ...(row.cells.length > 0
+          ? { type: 'put', ...present(row, options) }
+          : { type: 'delete', key, value: undefined, values: [] }),
+        more,
+        get cursor() {
+          return cursor()
+        },
+      }
     }
   }
 
@@ -138,8 +167,15 @@ export class OpenTable<T> extends Reader<T> implements Table<T, T> {
     return destroy(this.handle, signal)
   }
 
-  private snapshotOf(tree: Tree): Snapshot<T> {
-    return this.snapshots.wrap(new Reader(async () => tree, this.codec))
+  private snapshotOf(state: State): Snapshot<T> {
+    return this.snapshots.wrap(new StateReader(state, this.codec))
+  }
+
+  private startOf(since: ChangesOptions<T>['since']): string | State | undefined {
+    if (since === undefined || since === null || typeof since === 'string') return since ?? undefined
+    const reader = this.snapshots.unwrap(since)
+    if (reader instanceof StateReader && reader.state.rows.chunks === this.handle.store.root.chunks) return reader.state
+    throw new InvalidInputError('The option "since" is a cursor, or a snapshot of this very table from this node.')
   }
 }
 

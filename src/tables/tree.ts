@@ -83,6 +83,10 @@ export class Tree {
     return (last?.index ?? this.top?.count ?? 0) > from || known.some((key) => reaches({ gte, lt }, key, key))
   }
 
+  hasGapIn(range: KeyRange): boolean {
+    return this.gaps.some(({ key, last }) => reaches(range, key, last))
+  }
+
   checkNoGap(range: KeyRange): void {
     const gap = this.gaps.find(({ key, last }) => reaches(range, key, last))
     if (gap !== undefined) throw lostRows(gap)
@@ -185,6 +189,6 @@ function fail(link: Link, inTree?: Link): never {
 }
 
 /** Whether some key from `first` to `last` is within the bounds. */
-function reaches({ gte, lt }: KeyRange, first: Uint8Array, last: Uint8Array): boolean {
+export function reaches({ gte, lt }: KeyRange, first: Uint8Array, last: Uint8Array): boolean {
   return (gte === undefined || compare(last, gte) >= 0) && (lt === undefined || compare(first, lt) < 0)
 }
