@@ -33,6 +33,7 @@ import { replicasCommand } from './commands/replicas.ts'
 import { restoreCommand } from './commands/restore.ts'
 import { rmCommand } from './commands/rm.ts'
 import { secretCommand } from './commands/secret.ts'
+import { serviceCommand } from './commands/service.ts'
 import { simCommand } from './commands/sim.ts'
 import { spaceCommand } from './commands/space/index.ts'
 import { startCommand } from './commands/start.ts'
@@ -46,7 +47,7 @@ import { note, withoutSecrets } from './output.ts'
 
 /** The commands under their headings in `--help`. What a beginner needs comes first. */
 const COMMAND_GROUPS = {
-  'Get started:': [startCommand, inviteCommand, statusCommand, uiCommand],
+  'Get started:': [startCommand, inviteCommand, statusCommand, uiCommand, serviceCommand],
   'Store and fetch files:': [addCommand, getCommand, catCommand, lsCommand, rmCommand, restoreCommand, renewCommand],
   'Keep folders that change:': [volumeCommand, mountCommand, s3Command, webdavCommand],
   'Keep records, and keep data private:': [kvCommand, spaceCommand, secretCommand, recoverCommand],

@@ -27,6 +27,7 @@ export const HELP_GROUPS = {
   storage: 'Copies and repair:',
   network: 'Reaching other nodes:',
   gateways: 'S3, WebDAV, websites and the control API:',
+  service: 'Under a service manager:',
   open: 'Advanced, for a ring that anyone may join:',
 }
 
@@ -143,6 +144,12 @@ export const START_OPTIONS = {
     group: 'gateways',
     help: 'have S3, WebDAV and sites serve the last state in reach when too few hosts answer to prove it current',
     parse: parseSwitch,
+  },
+  resume: {
+    group: 'service',
+    help: 'fail, and found no ring, if the data folder is missing or belongs to none',
+    parse: parseSwitch,
+    once: true,
   },
   replicas: {
     group: 'storage',

@@ -18,6 +18,11 @@ import type { StartPlan } from './plan.ts'
 export async function runNode(context: Context, plan: StartPlan): Promise<void> {
   const { dataDir, signal } = context
   const { settings, flags, saved } = plan
+  // Nobody watches a service start. If its disk is not mounted, it must not make a new folder in that place.
+  if (settings.resume === true && settings.join === undefined && !saved.hasRing)
+    throw new InvalidInputError(
+      `${dataDir} belongs to no ring, so there is nothing to resume. If its disk is there, run "ringstore start" on it by hand.`,
+    )
   await prepareDataFolder(dataDir)
   const tls = await readCertificate(plan)
 
@@ -48,7 +53,7 @@ export async function runNode(context: Context, plan: StartPlan): Promise<void> 
     node = await createNode({
       dataDir,
       invite: settings.join,
-      found: settings.join === undefined && settings.bootstrap === undefined,
+      found: settings.join === undefined && settings.bootstrap === undefined && settings.resume !== true,
       replicas: settings.replicas,
       open: settings.open,
       addressQuotaBytes: settings.addressQuota,
@@ -87,6 +92,7 @@ export async function runNode(context: Context, plan: StartPlan): Promise<void> 
 
     const ended = AbortSignal.any([signal, left.signal])
     if (!ended.aborted) await once(ended, 'abort')
+    if (left.signal.aborted) await saved.rememberLeaving()
     note(left.signal.aborted ? 'Left the ring.' : 'Stopping.')
   } catch (error) {
     // For a node, being told to stop is the usual way to end.

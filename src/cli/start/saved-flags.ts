@@ -12,6 +12,8 @@ interface Saved {
   flags: Texts
   /** The port that each HTTP listener last had, to be tried first when any free port will do. */
   ports: Record<string, number>
+  /** The node has left its ring, and has not been started since. */
+  left?: true | undefined
 }
 
 /** The flags of earlier starts. What came from the environment or a config file is not among them. */
@@ -27,9 +29,10 @@ export class SavedFlags {
     const path = join(dataDir, FLAGS_FILE)
     const text = (await readIfPresent(path)) ?? '{}'
     try {
-      const { flags = {}, ports = {} } = JSON.parse(text) as Partial<Saved>
+      const { flags = {}, ports = {}, left } = JSON.parse(text) as Partial<Saved>
       const lists = Object.values(flags).every((texts) => texts.every((item) => typeof item === 'string'))
-      if (lists && Object.values(ports).every(Number.isInteger)) return new SavedFlags(path, { flags, ports }, unset)
+      if (lists && Object.values(ports).every(Number.isInteger))
+        return new SavedFlags(path, { flags, ports, left }, unset)
     } catch {
       // It has some other shape.
     }
@@ -45,11 +48,23 @@ export class SavedFlags {
     return this.saved.ports
   }
 
+  /** Ports are saved only once a start has founded a ring, or has saved an invite to one. */
+  get hasRing(): boolean {
+    return Object.keys(this.ports).length > 0 && this.saved.left !== true
+  }
+
   /** Call it only with flags that have worked, so that a mistake does not outlive its command. */
   async remember(given: Texts, ports: Saved['ports']): Promise<void> {
     const flags = this.source.texts
     for (const [name, { once }] of OPTIONS) if (!once && given[name] !== undefined) flags[name] = given[name]
-    const next = { flags, ports: { ...this.ports, ...ports } }
+    await this.save({ flags, ports: { ...this.ports, ...ports } })
+  }
+
+  rememberLeaving(): Promise<void> {
+    return this.save({ ...this.saved, left: true })
+  }
+
+  private async save(next: Saved): Promise<void> {
     if (JSON.stringify(next) === JSON.stringify(this.saved)) return
     try {
       await writePrivateJson(this.path, next)
