@@ -3,6 +3,8 @@ import type { Blockstore } from 'interface-blockstore'
 import { createNode, RingstoreError, UnavailableError } from 'ringstore'
 import type { CID, Codec, ErrorCode, List, Ringstore, RingstoreNode, Table, Volume } from 'ringstore'
 import { createTestnet, type Testnet } from 'ringstore/testnet'
+import { RingstoreProvider, type ProviderStatus } from 'ringstore/yjs'
+import * as Y from 'yjs'
 
 type Bytes = Uint8Array<ArrayBuffer>
 type Same<A, B> = (<T>() => T extends A ? 1 : 2) extends <T>() => T extends B ? 1 : 2 ? true : false
@@ -154,4 +156,23 @@ export async function nodesAndTestnetsAreDisposable(): Promise<void> {
   await using client = await createNode({ invite: await ring.nodes[0]!.invite() })
   ring.partition([client], ring.nodes)
   typeOf((await ring.settled()).state).is<'safe' | 'repairing' | 'at-risk' | 'lost'>(true)
+}
+
+export async function changesHaveTheValuesOfTheirTable(since: string | null): Promise<void> {
+  const carts = await node.tables.open<Cart>('carts', { codec: 'json' })
+  const change = first(carts.changes({ prefix: 'a', since }))
+  typeOf(change.value).is<Cart | undefined>(true)
+  if (change.type === 'put') typeOf(change.value).is<Cart>(true)
+  carts.changes({ since: await carts.snapshot() })
+  const item = first((await node.tables.openList('chat', { codec: 'text' })).watch({ start: -50, since }))
+  typeOf([item.value, item.cursor, item.id]).is<string[]>(true)
+}
+
+export async function aYjsProviderTakesASpaceOrANode(): Promise<void> {
+  const provider = new RingstoreProvider(await node.spaces.open('notes'), 'today', new Y.Doc())
+  provider.on('status', ({ status }) => typeOf(status).is<ProviderStatus>(true))
+  provider.on('sync', (synced) => typeOf(synced).is<boolean>(true))
+  // @ts-expect-error There is no such event.
+  provider.on('synched', () => {})
+  await new RingstoreProvider(node, 'today', new Y.Doc(), { connect: false }).destroy()
 }
