@@ -1,11 +1,13 @@
 // Ties a textarea to a Yjs text. Only what changed is passed each way, which is what keeps the caret in its place.
+import * as Y from 'yjs'
 
-export function bindEditor(textarea, text) {
-  textarea.value = text.toString()
+export function bindEditor(textarea, doc) {
+  const text = copyOutsideComposition(doc, textarea).getText()
+  textarea.value = text.toJSON()
   textarea.disabled = false
 
   textarea.addEventListener('input', () => {
-    const { index, removed, added } = difference(text.toString(), textarea.value, textarea.selectionEnd)
+    const { index, removed, added } = difference(text.toJSON(), textarea.value, textarea.selectionEnd)
     text.doc.transact(() => {
       text.delete(index, removed)
       text.insert(index, added)
@@ -22,12 +24,31 @@ export function bindEditor(textarea, text) {
     }
     textarea.selectionDirection = selectionDirection
   })
+}
 
-  let composing
-  textarea.addEventListener('compositionstart', () => (composing = Promise.withResolvers()))
-  textarea.addEventListener('compositionend', () => composing?.resolve())
-  // A change from elsewhere would break up an accent or a word that an input method is half way through.
-  return { ready: () => composing?.promise }
+/**
+ * A change from elsewhere would break up an accent or a word that an input method is half way through. So the textarea
+ * shows a copy of the document, which gets such changes only afterwards.
+ */
+function copyOutsideComposition(doc, textarea) {
+  const copy = new Y.Doc()
+  const waiting = [Y.encodeStateAsUpdate(doc)]
+  let composing = false
+  const catchUp = () => {
+    if (!composing) for (const update of waiting.splice(0)) Y.applyUpdate(copy, update, doc)
+  }
+  copy.on('update', (update, origin) => origin === doc || Y.applyUpdate(doc, update, copy))
+  doc.on('update', (update, origin) => {
+    if (origin !== copy) waiting.push(update)
+    catchUp()
+  })
+  textarea.addEventListener('compositionstart', () => (composing = true))
+  textarea.addEventListener('compositionend', () => {
+    composing = false
+    catchUp()
+  })
+  catchUp()
+  return copy
 }
 
 /** The one edit that turns `before` into `after`. It ends at the caret, which says which "l" of "hello" was typed. */

@@ -7,6 +7,9 @@ import { shareFiles } from './share.js'
 
 const STATUS_INTERVAL_MS = 1000
 
+// It keeps the page's own files for use offline. Without one, as on plain http, the page works all the same.
+navigator.serviceWorker?.register('./service-worker.js').catch(() => {})
+
 // Going from one link to another changes only the fragment, which loads nothing by itself.
 addEventListener('hashchange', () => location.reload())
 const link = new URLSearchParams(location.hash.slice(1))

@@ -1,91 +1,64 @@
-// A note in one record. The ring keeps writes that did not see each other as concurrent versions, and each version is
-// a Yjs document, so any number of them merge into one text, in any order, with nobody's edits lost.
+// A note that is a Yjs document. The provider keeps it in a space, and merges in what others type.
+import { RingstoreProvider } from 'ringstore/yjs'
 import * as Y from 'yjs'
 import { keepDraft } from './draft.js'
 import { bindEditor } from './editor.js'
 import { $, copyOnClick, linkWith, say } from './page.js'
 
-const KEY = 'note'
-const RETRY_MS = 1000
+const SPACE_OPTIONS = {}
 
 /** The space of the note that a link names, or else that of the visitor's own. */
 export async function openNote(node, token) {
-  if (token !== null) return node.spaces.open(token)
-  // Finding a space by its name takes the ring. Opening it by its token works offline.
+  return node.spaces.open(token ?? (await ownToken(node)), SPACE_OPTIONS)
+}
+
+/** Finding a space by its name takes the ring, so only the first visit does. Opening it by its token works offline. */
+async function ownToken(node) {
   const key = `own-note/${(await node.status()).ring}`
   if (localStorage.getItem(key) === null)
     localStorage.setItem(key, (await node.spaces.create('note')).share({ write: true }))
-  return node.spaces.open(localStorage.getItem(key))
+  return localStorage.getItem(key)
 }
 
 export function startNote(space) {
   const doc = new Y.Doc()
-  // What the ring is known to have. Whatever else is in `doc` has yet to be saved.
-  const stored = new Y.Doc()
-  const unsaved = () => !Y.equalSnapshots(Y.snapshot(doc), Y.snapshot(stored))
-  let online = true
-  let opened = false
-  let saving = false
-  let failure
-
   keepDraft(doc, space.id)
-  const editor = bindEditor($('note'), doc.getText())
+  const provider = new RingstoreProvider(space, 'note', doc)
+  bindEditor($('note'), doc)
 
   $('note-link').value = linkWith({ note: space.share({ write: true }) })
   $('note-link-row').hidden = false
   copyOnClick('note-copy', 'note-link')
 
-  async function merge(values) {
-    await editor.ready()
-    for (const value of values) for (const each of [stored, doc]) Y.applyUpdate(each, value)
-  }
+  let online = true
+  let saving, failure
 
-  /** One write at a time. Whatever is typed meanwhile goes into the next. */
-  async function save() {
-    if (saving) return
-    saving = true
-    while (unsaved()) {
-      show()
-      try {
-        let merged
-        // `update` writes with the context of its read, so it replaces only the versions that were merged here.
-        await space.records.update(KEY, async (values) => {
-          await merge(values)
-          return (merged = Y.encodeStateAsUpdate(doc))
-        })
-        Y.applyUpdate(stored, merged)
-        failure = undefined
-      } catch (error) {
-        failure = error
-        show()
-        await new Promise((resolve) => setTimeout(resolve, RETRY_MS))
-      }
-    }
-    saving = false
-    failure = undefined
+  /** The provider saves to the space, and a local space then passes that on to the ring. */
+  async function trackSaving() {
+    const mine = (saving = provider.flush().then(() => space.synced?.()))
+    show()
+    const error = await mine.then(
+      () => undefined,
+      (refusal) => refusal,
+    )
+    if (saving === mine) [saving, failure] = [undefined, error]
     show()
   }
 
-  /** A watch outlasts outages, so it needs no retries. */
-  async function follow() {
-    for await (const state of space.records.watch(KEY)) {
-      await merge(state?.versions.map(({ value }) => value) ?? [])
-      opened = true
-      show()
-    }
-  }
-
   function show() {
-    if (failure && failure.name !== 'UnavailableError') say('note-status', `Not saved. ${failure.message}`, 'bad')
-    else if (failure || !online) say('note-status', saving ? 'Waiting offline' : 'Offline', 'waiting')
+    if (failure) say('note-status', `Not saved. ${failure.message}`, 'bad')
+    else if (!online || provider.status === 'disconnected')
+      say('note-status', saving ? 'Waiting offline' : 'Offline', 'waiting')
+    else if (!provider.synced) say('note-status', 'Opening…')
     else if (saving) say('note-status', 'Saving…')
-    else if (!opened) say('note-status', 'Opening…')
     else say('note-status', 'Saved', 'good')
   }
 
-  doc.on('update', () => void save())
-  void save()
-  follow().catch((error) => say('problem', `The note has stopped updating. ${error.message}`, 'bad'))
+  provider.on('status', show)
+  provider.on('sync', show)
+  provider.on('saved', () => void trackSaving())
+  provider.on('error', (error) => say('problem', `The note has a problem. ${error.message}`, 'bad'))
+  void trackSaving()
 
   return {
     setOnline(value) {

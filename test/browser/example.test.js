@@ -193,6 +193,51 @@ test('offline edits on both sides survive a reload, and merge when the ring is b
   expect(await stranger.inputValue('#note')).toBe('')
 })
 
+test('the page loads with no network after one visit, and a newer page takes its place', async () => {
+  const page = await visit()
+  await page.fill('#note', 'kept')
+  await textOf(page, '#note-status').toBe('Saved')
+  await page.evaluate(() => navigator.serviceWorker.ready.then(() => {}))
+  const [folder] = await readdir(join(scratch, 'tmp'))
+  const index = join(scratch, 'tmp', folder, 'site/index.html')
+  const html = await readFile(index, 'utf8')
+
+  async function reloadOffline() {
+    // The server is frozen too, so that nothing can come from it by way of the service worker.
+    command.kill('SIGSTOP')
+    try {
+      await page.context().setOffline(true)
+      await page.reload()
+      await noteOf(page).toBe('kept')
+      return await page.title()
+    } finally {
+      command.kill('SIGCONT')
+      await page.context().setOffline(false)
+    }
+  }
+  expect(await reloadOffline()).toBe('Ringstore in a browser')
+
+  await writeFile(index, html.replace('<title>', '<title>New '))
+  onTestFinished(() => writeFile(index, html))
+  await page.reload()
+  expect(await page.title()).toBe('New Ringstore in a browser')
+  await expect.poll(() => page.evaluate(async () => (await caches.match('/')).text())).toContain('<title>New ')
+})
+
+test("a change from elsewhere waits for an input method's word, and then merges", async () => {
+  const first = await visit()
+  const second = await visit(await noteLinkOf(first))
+  await first.focus('#note')
+  const input = await first.context().newCDPSession(first)
+  await input.send('Input.imeSetComposition', { text: 'に', selectionStart: 1, selectionEnd: 1 })
+  await noteOf(second).toBe('に')
+  await typeAt(second, 'Control+Home', '> ')
+  await noteOf(await visit(await noteLinkOf(second))).toBe('> に')
+  expect(await first.inputValue('#note')).toBe('に')
+  await input.send('Input.insertText', { text: '日本' })
+  for (const page of [first, second]) await noteOf(page).toBe('> 日本')
+})
+
 test("a file above a visitor's quota is refused, and the room that it took comes back", async () => {
   const page = await visit()
   await writeFile(join(scratch, 'large'), randomBytes(22_000_000))
