@@ -31,22 +31,12 @@ export function startNote(space) {
   copyOnClick('note-copy', 'note-link')
 
   let online = true
-  let saving, failure
-
-  /** The provider saves to the space, and a local space then passes that on to the ring. */
-  async function trackSaving() {
-    const mine = (saving = provider.flush().then(() => space.synced?.()))
-    show()
-    const error = await mine.then(
-      () => undefined,
-      (refusal) => refusal,
-    )
-    if (saving === mine) [saving, failure] = [undefined, error]
-    show()
-  }
+  let unsent = false
+  let failure
 
   function show() {
-    if (failure) say('note-status', `Not saved. ${failure.message}`, 'bad')
+    const saving = !provider.saved || unsent
+    if (saving && failure) say('note-status', `Not saved. ${failure.message}`, 'bad')
     else if (!online || provider.status === 'disconnected')
       say('note-status', saving ? 'Waiting offline' : 'Offline', 'waiting')
     else if (!provider.synced) say('note-status', 'Opening…')
@@ -54,11 +44,29 @@ export function startNote(space) {
     else say('note-status', 'Saved', 'good')
   }
 
+  function onError(error) {
+    if (provider.saved) say('problem', `The note may be out of date. ${error.message}`, 'bad')
+    else failure = error
+    show()
+  }
+
+  /** The provider saves to the space. A local space keeps that on this device, and passes it on to the ring. */
+  async function followReplica() {
+    for await (const status of space.local?.watch() ?? []) {
+      unsent = status.unsent
+      failure = status.problem
+      show()
+    }
+  }
+
   provider.on('status', show)
   provider.on('sync', show)
-  provider.on('saved', () => void trackSaving())
-  provider.on('error', (error) => say('problem', `The note has a problem. ${error.message}`, 'bad'))
-  void trackSaving()
+  provider.on('saved', (saved) => {
+    if (saved && !unsent) failure = undefined
+    show()
+  })
+  provider.on('error', onError)
+  followReplica().catch(onError)
 
   return {
     setOnline(value) {

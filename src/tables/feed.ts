@@ -44,6 +44,9 @@ export interface FeedRow<T> extends DecodedRow<T> {
 /** The rows of a remembered state cannot be put together again. */
 class RowsGoneError extends Error {}
 
+/** What a feed has found out about the trees of the states in its position. An error says that they are out of reach. */
+type OldTrees = 'readable' | 'gone' | UnavailableError
+
 export async function* follow<T>(
   handle: Access & { store: TableStore },
   codec: ValueCodec<T>,
@@ -86,39 +89,40 @@ class Feed<T> {
   /** Gives every change up to a state or a later one, through outages and collections. */
   private async *reach(first: State): AsyncGenerator<FeedRow<T>> {
     let state: State | undefined = first
-    let treesGone = false
+    let oldTrees: OldTrees = 'readable'
     for (;;) {
       try {
         state ??= await this.handle.store.read(this.options.signal, this.handle)
-        return yield* this.catchUp(state, treesGone)
+        return yield* this.catchUp(state, oldTrees)
       } catch (error) {
-        treesGone = await this.survive(error)
-        state = undefined
+        // An offline replica has the present state and not the old ones, and that may be enough.
+        if (error instanceof UnavailableError && oldTrees === 'readable' && state !== undefined) oldTrees = error
+        else [oldTrees, state] = [await this.survive(error), undefined]
       }
     }
   }
 
-  /** Throws the error, unless another try may get past it. Says whether that has to do without the old trees. */
-  private async survive(error: unknown): Promise<boolean> {
+  /** Throws the error, unless another try may get past it. */
+  private async survive(error: unknown): Promise<OldTrees> {
     const { store } = this.handle
-    if (error instanceof RowsGoneError) return true
+    if (error instanceof RowsGoneError) return 'gone'
     if (!(error instanceof LostPartError)) return this.waitOut(error)
     // A missing part that the table no longer needs has been collected. One that it needs is lost, or out of reach.
     const judge = async (): Promise<unknown> =>
       (await error.isNeededBy((await store.read(this.options.signal)).rows)) ? lostOrAway(store, error) : undefined
     const failure = await judge().catch((other: unknown) => other)
-    return failure === undefined || this.waitOut(failure)
+    return failure === undefined ? 'gone' : this.waitOut(failure)
   }
 
-  private async waitOut(error: unknown): Promise<false> {
+  private async waitOut(error: unknown): Promise<OldTrees> {
     const { signal, follow } = this.options
     if (!(error instanceof UnavailableError) || follow === false) throw error
     const { clock, stopping } = this.followed.store.dhash
     await sleep(clock, FEED_RETRY_MS, AbortSignal.any([stopping, ...(signal ? [signal] : [])]))
-    return false
+    return 'readable'
   }
 
-  private async *catchUp(state: State, treesGone: boolean): AsyncGenerator<FeedRow<T>> {
+  private async *catchUp(state: State, oldTrees: OldTrees): AsyncGenerator<FeedRow<T>> {
     const { store } = this.followed
     const isList = this.options.list !== undefined
     const { from, to } = this.position
@@ -130,11 +134,14 @@ class Feed<T> {
       // The items of the step that was under way are not all here, so it cannot be finished.
       if (isList && !(await additions.includes(to))) this.position = { from, conflicts: false }
     }
-    if (treesGone && !isList && !(await this.onlyAdded(additions))) await this.reset()
+    if (oldTrees !== 'readable' && !isList && !(await this.onlyAdded(additions))) {
+      if (oldTrees !== 'gone') throw oldTrees
+      await this.reset()
+    }
 
     const present = await this.remember(state)
     if (this.start !== undefined) await this.skipTo(this.start, state.rows, present)
-    const source = isList || treesGone ? additions : undefined
+    const source = isList || oldTrees !== 'readable' ? additions : undefined
     if (this.position.to !== undefined) yield* this.step(this.position.to, source)
     yield* this.step(present, source)
   }

@@ -11,7 +11,8 @@ import { beyond, isUpdate, merge, sizeOf } from './updates.ts'
 
 /** A space, or a node for the ring's shared space. */
 export interface DocSpace extends Pick<SpaceContents, 'records' | 'tables'> {
-  /** A local space has it, whose writes reach the ring only later. */
+  /** Set for a local space, which is read and written on this device, and syncs with the ring by itself. */
+  local?: object | undefined
   synced?: (options?: CallOptions) => Promise<unknown>
 }
 
@@ -59,11 +60,11 @@ export class StoredDoc {
     return (this.loading ??= read().finally(() => (this.loading = undefined)))
   }
 
-  /** Says whether the read was proven. */
+  /** Says whether the read was proven. A local space marks every read as stale, but has given all that it has. */
   async readRecent(signal?: AbortSignal): Promise<boolean> {
     const state = await this.space.records.get(this.key, { signal })
     this.recent = this.deliver(valuesOf(state))
-    return state?.stale !== true
+    return state?.stale !== true || this.space.local !== undefined
   }
 
   /** Call it after a load. It goes on until it fails or is aborted. */

@@ -1,6 +1,7 @@
 // Following a table or a list. Most of it runs on simulated hosts, where weeks pass at once.
 import { base32 } from 'multiformats/bases/base32'
 import { afterEach, expect, test, vi } from 'vitest'
+import { UnavailableError } from '../../src/errors.ts'
 import { codecOf } from '../../src/records/codecs.ts'
 import { worldFor } from '../../src/sim/scenarios/input.ts'
 import { openTable } from '../../src/sim/scenarios/tables.ts'
@@ -114,6 +115,23 @@ test('a cursor whose chunks have been freed goes on if rows were only added, and
   }
   await finish(follow())
   expect([keys.size, keys.has('m00007')]).toEqual([402, false])
+})
+
+test('a cursor whose chunks are out of reach goes on if rows were only added, and is never reset for that', async () => {
+  const { finish, table } = await ring()
+  const writer = table()
+  await finish(writer.batch(puts(2)))
+  const since = (await finish(changesOf(table()))).at(-1).cursor
+  const old = Buffer.from((await finish(writer.treeOf())).top.id)
+  await finish(writer.put('new', '1'))
+  const block = Reflect.get(Chunks.prototype, 'block')
+  vi.spyOn(Chunks.prototype, 'block').mockImplementation(async function (id) {
+    if (old.equals(id)) throw new UnavailableError('Nobody answered.')
+    return block.call(this, id)
+  })
+  expect(summary(await finish(changesOf(table(1), { since })))).toEqual(['put new'])
+  await finish(writer.delete('00000'))
+  await expect(finish(changesOf(table(1), { since, onReset() {} }))).rejects.toThrow('Nobody answered.')
 })
 
 test('a freed cursor does not pass over a row that has lost one of its concurrent values', async () => {
