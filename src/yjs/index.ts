@@ -18,7 +18,7 @@ import { systemClock } from '../time/clock.ts'
 import { Emitter } from './emitter.ts'
 import { CHECK_EVERY_MS, MAX_UPDATE_BYTES, RETRY_MS, SLOWEST_RETRY_MS } from './limits.ts'
 import { StoredDoc, type DocSpace } from './stored-doc.ts'
-import { applyAll, merge } from './updates.ts'
+import { applyAll, heldBackIn, merge } from './updates.ts'
 
 export type { DocSpace }
 
@@ -81,7 +81,8 @@ export class RingstoreProvider extends Emitter<ProviderEvents> {
       onUpdates: (updates) => this.destroyed === undefined && applyAll(doc, updates, this),
       onError: (error) => this.report(error),
     })
-    if (doc.store.clients.size > 0 || doc.store.pendingStructs !== null) this.onUpdate(Y.encodeStateAsUpdate(doc))
+    if (doc.store.clients.size > 0 || heldBackIn(doc).length > 0) this.onUpdate(Y.encodeStateAsUpdate(doc))
+    doc.on('afterTransaction', this.onTransaction)
     doc.on('update', this.onUpdate)
     doc.on('destroy', this.onDocDestroyed)
     if (options.connect !== false) this.connect()
@@ -138,6 +139,14 @@ export class RingstoreProvider extends Emitter<ProviderEvents> {
     if (!this.stored.loaded) this.earlyCount = this.savedCount + this.unsaved.length
     this.showSaved()
     this.startSaving()
+  }
+
+  /**
+   * Yjs holds back an update that builds on one that it lacks, and gives no event for it. If the missing one then comes
+   * from the space, both take effect with the provider as their origin, and the first would never be saved.
+   */
+  private readonly onTransaction = ({ local, origin }: Y.Transaction): void => {
+    if (!local && origin !== this) for (const update of heldBackIn(this.doc)) this.onUpdate(update)
   }
 
   private async stayInStep(signal: AbortSignal): Promise<void> {
@@ -222,6 +231,7 @@ export class RingstoreProvider extends Emitter<ProviderEvents> {
   }
 
   private async close(): Promise<boolean> {
+    this.doc.off('afterTransaction', this.onTransaction)
     this.doc.off('update', this.onUpdate)
     this.doc.off('destroy', this.onDocDestroyed)
     const wasConnected = this.connection !== undefined

@@ -36,6 +36,13 @@ export function squash(updates: Uint8Array[], gc: boolean): Uint8Array {
   return Y.encodeStateAsUpdate(doc)
 }
 
+/** What a document has been given and cannot apply yet, for lack of earlier updates. */
+export function heldBackIn({ store }: Y.Doc): Uint8Array[] {
+  return [store.pendingStructs?.update, store.pendingDs].flatMap((held) =>
+    held ? [Y.convertUpdateFormatV2ToV1(held)] : [],
+  )
+}
+
 /** The part of an update that the others lack, if there is any. */
 export function beyond(update: Uint8Array, others: Uint8Array[]): Uint8Array | undefined {
   const doc = new Y.Doc({ gc: false })
@@ -44,6 +51,6 @@ export function beyond(update: Uint8Array, others: Uint8Array[]): Uint8Array | u
   doc.on('update', (part) => added.push(part))
   Y.applyUpdate(doc, update)
   // What waits for a missing update causes no event, and must not be dropped.
-  if (doc.store.pendingStructs !== null || doc.store.pendingDs !== null) return update
+  if (heldBackIn(doc).length > 0) return update
   return added.length === 0 ? undefined : merge(added)
 }

@@ -127,6 +127,23 @@ test('a document that comes from a cache stores only what is new, and destroying
   expect(await storedText('cached')).toBe('')
 })
 
+test('edits that are replayed before the document that they build on has loaded are saved', async () => {
+  const first = open(spaces[0], 'replayed')
+  first.text.insert(0, 'abc')
+  await first.destroy()
+  const edits = []
+  first.doc.on('update', (update) => edits.push(update))
+  first.text.delete(0, 1)
+  first.text.insert(2, 'd')
+
+  const doc = new Y.Doc()
+  Y.applyUpdate(doc, edits[0])
+  const second = open(spaces[1], 'replayed', doc)
+  Y.applyUpdate(doc, edits[1])
+  await second.flush()
+  expect(await storedText('replayed')).toBe('bcd')
+})
+
 test('a read token follows a document, and an edit with it is refused aloud', async () => {
   const writer = open(spaces[0], 'read')
   writer.text.insert(0, 'one')
