@@ -49,7 +49,8 @@ export function join(blocks: BlockSink, parts: FilePart[], options: AddOptions):
   return writing(blocks, options, (writer) => storeIndexes(writer, children()))
 }
 
-async function writing(
+/** Runs `store`, and waits for all the blocks that it has handed to the writer. */
+export async function writing(
   blocks: BlockSink,
   options: AddOptions,
   store: (writer: BlockWriter) => Promise<{ cid: CID }>,

@@ -51,11 +51,12 @@ export class BlockWriter {
     setMaxListeners(Infinity, this.signal)
   }
 
-  async store(codec: number, plain: Uint8Array): Promise<CID> {
+  /** `seal` stands in for the space's own sealing, which it is given to fall back on. */
+  async store(codec: number, plain: Uint8Array, seal = (usual: Seal): ReturnType<Seal> => usual(plain)): Promise<CID> {
     while (this.inFlight.size > 0 && !this.hasRoomFor(plain)) {
       await new Promise<void>((resolve) => (this.onSettled = resolve))
     }
-    const block = await this.blocks.seal(plain)
+    const block = await seal(this.blocks.seal)
     this.signal.throwIfAborted()
     const id = toHex(sha256(block))
     const cid = cidOf(codec, id)

@@ -17,6 +17,8 @@ export interface Leaf extends Range {
   cid: CID
   parent: CID
   sizeBytes: number
+  /** The name of the link to it. */
+  name?: string
 }
 
 export const WHOLE: Range = { start: 0, end: Infinity }
@@ -48,12 +50,12 @@ export async function* chunksOf(
 function* partsIn(file: FileNode, { start, end }: Range): Generator<Leaf> {
   let offset = file.data.length
   let index = 0
-  for (const { cid } of file.links()) {
+  for (const { cid, name } of file.links()) {
     if (offset >= end) return
     const sizeBytes = file.linkSizes[index++] ?? 0
     // Empty parts are skipped unread: a tree of them could be endless without holding a byte.
     if (sizeBytes > 0 && offset + sizeBytes > start) {
-      yield { type: 'leaf', cid, parent: file.cid, sizeBytes, start: start - offset, end: end - offset }
+      yield { type: 'leaf', cid, parent: file.cid, sizeBytes, name, start: start - offset, end: end - offset }
     }
     offset += sizeBytes
   }
@@ -65,6 +67,7 @@ export async function* fetchLeaves<Other extends object>(
   parts: AsyncIterable<Leaf | Other>,
 ): AsyncGenerator<Uint8Array<ArrayBuffer> | Other> {
   const window = new ReadWindow(() => performance.now())
+  const blockAt = sharingRepeats(dag)
   let windowBytes = 0
   const fetched = readAhead(parts, {
     admits: (part, queued) => queued < READ_WINDOW.parts && windowBytes + weightOf(part) <= window.bytes,
@@ -73,7 +76,7 @@ export async function* fetchLeaves<Other extends object>(
       windowBytes += weight
       if (!isLeaf(part)) return { weight, value: part, fetchMs: Infinity }
       const startedAt = performance.now()
-      return { weight, value: await fetchLeaf(dag, part), fetchMs: performance.now() - startedAt }
+      return { weight, value: bytesIn(await blockAt(part.cid), part), fetchMs: performance.now() - startedAt }
     },
   })
   for await (const { weight, value, fetchMs } of fetched) {
@@ -93,8 +96,21 @@ function weightOf(part: object): number {
   return isLeaf(part) ? part.sizeBytes : 0
 }
 
-async function fetchLeaf(dag: DagReader, leaf: Leaf): Promise<Uint8Array<ArrayBuffer>> {
-  const block = await dag.block(leaf.cid)
+/**
+ * The empty space of a disk image is one block, over and over. So a block that comes twice in a row is kept. Each use
+ * gets a copy, as a reader may change what it is given.
+ */
+function sharingRepeats(dag: DagReader): DagReader['block'] {
+  let last: CID | undefined
+  let kept: { cid: CID; block: ReturnType<DagReader['block']> } | undefined
+  return async (cid) => {
+    if (cid.equals(last) && !cid.equals(kept?.cid)) kept = { cid, block: dag.block(cid) }
+    last = cid
+    return kept?.cid.equals(cid) === true ? new Uint8Array(await kept.block) : dag.block(cid)
+  }
+}
+
+function bytesIn(block: Uint8Array<ArrayBuffer>, leaf: Leaf): Uint8Array<ArrayBuffer> {
   checkSize(leaf, block.length)
   return cut(block, leaf)
 }

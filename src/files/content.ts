@@ -52,8 +52,7 @@ async function* chunksOf(
   let [filled, totalBytes] = [0, 0]
   for await (const piece of piecesOf(content)) {
     signal.throwIfAborted()
-    const bytes = typeof piece === 'string' ? encoder.encode(piece) : piece
-    if (!(bytes instanceof Uint8Array)) throw new InvalidInputError('A stream must give Uint8Arrays or strings.')
+    const bytes = bytesOf(piece)
     for (let start = 0; start < bytes.length;) {
       const slice = bytes.subarray(start, (start += CHUNK_BYTES - filled))
       if (filled + slice.length > chunk.length) {
@@ -75,7 +74,13 @@ async function* chunksOf(
   if (filled > 0 || totalBytes === 0) yield chunk.subarray(0, filled)
 }
 
-function piecesOf(content: FileContent): Iterable<Uint8Array | string> | AsyncIterable<Uint8Array | string> {
+export function bytesOf(piece: Uint8Array | string): Uint8Array {
+  const bytes = typeof piece === 'string' ? encoder.encode(piece) : piece
+  if (!(bytes instanceof Uint8Array)) throw new InvalidInputError('A stream must give Uint8Arrays or strings.')
+  return bytes
+}
+
+export function piecesOf(content: FileContent): Iterable<Uint8Array | string> | AsyncIterable<Uint8Array | string> {
   if (typeof content === 'string' || content instanceof Uint8Array) return [content]
   if (content instanceof ArrayBuffer) return [new Uint8Array(content)]
   if (content instanceof Blob) return readToEnd(content.stream())

@@ -28,14 +28,17 @@ export function storeIndexes(writer: BlockWriter, leaves: AsyncIterable<Child>):
   })
 }
 
-async function storeIndex(writer: BlockWriter, parts: InProgressImportResult[]): Promise<InProgressImportResult> {
+/** A leaf or an index block, as its parent links to it. */
+export type IndexedPart = InProgressImportResult & { name?: string }
+
+export async function storeIndex(writer: BlockWriter, parts: IndexedPart[]): Promise<IndexedPart> {
   const unixfs = new UnixFS({ type: 'file', blockSizes: parts.map((part) => part.unixfs?.fileSize() ?? part.size) })
   const header = concat([
     field(TYPE_TAG, FILE_TYPE),
     field(FILE_SIZE_TAG, unixfs.fileSize()),
     ...unixfs.blockSizes.map((size) => field(PART_SIZE_TAG, size)),
   ])
-  const links = parts.map(({ cid, size }) => ({ Name: '', Hash: cid, Tsize: Number(size) }))
+  const links = parts.map(({ cid, size, name = '' }) => ({ Name: name, Hash: cid, Tsize: Number(size) }))
   const block = dagPb.encode({ Data: header, Links: links })
   const size = parts.reduce((total, part) => total + part.size, BigInt(block.length))
   return { cid: await writer.store(dagPb.code, block), size, unixfs }

@@ -1,4 +1,4 @@
-import { MiB } from '../limits.ts'
+import { KiB, MiB } from '../limits.ts'
 
 /** Above the longest name of any common file system: 255 UTF-16 units are at most 765 bytes. */
 export const MAX_NAME_BYTES = 1024
@@ -35,3 +35,15 @@ export const CHECK_WINDOW_BLOCKS = 16
 
 /** How many blocks `check` remembers, about 20 MiB of ids. Past that, a repeated block may be counted again. */
 export const CHECK_REMEMBERED_BLOCKS = 250_000
+
+/**
+ * The sizes of the blocks of a volume's file. An edit sends the block that it falls in to each holder, and asks the
+ * holders about each of the others, so these balance the two for a file of a few hundred MiB. They are part of the format.
+ */
+export const CUT_BYTES = { least: 160 * KiB, most: 416 * KiB }
+
+/** The links in an index block of such a file. After the least, one link in `oneIn` ends the block. */
+export const INDEX_LINKS = { least: 32, oneIn: 128, most: 1024 }
+
+/** Blocks of a file's earlier version that a write or a read remembers: 140 GiB of content, in about 50 MiB. */
+export const MAX_EARLIER_BLOCKS = 500_000

@@ -18,6 +18,7 @@ export function underGivenPin(files: JoiningFiles, keeper: PinKeeper): JoiningFi
     addTree: (entries, options = {}) => keeper.under(options, (pin) => files.addTree(entries, { ...options, pin })),
     addBlocks: (root, blocks, options = {}) =>
       keeper.under(options, (pin) => files.addBlocks(root, blocks, { ...options, pin })),
+    write: (layOut, options) => keeper.under(options, (pin) => files.write(layOut, { ...options, pin })),
     join: (parts, options) => keeper.under(options, (pin) => files.join(parts, { ...options, pin })),
   }
 }

@@ -1,11 +1,13 @@
 import type {
   EntryOrigin,
   Receipt,
+  ReusedRange,
   VolumeChange,
   VolumeCheck,
   VolumeEntry,
   VolumeInfo,
   VolumeOutcome,
+  WantedPath,
 } from '../index.ts'
 import type { Clock } from '../time/clock.ts'
 
@@ -36,7 +38,8 @@ export interface FileSystem {
   /** The names in a folder. One that is not UTF-8 comes as its bytes. */
   list(path: string): (string | Uint8Array)[]
   readLink(path: string): string | Uint8Array
-  read(path: string): Iterable<Uint8Array>
+  /** A file's content, from the byte at `start` on. */
+  read(path: string, start?: number): Iterable<Uint8Array>
   /** Opens a file, which only its owner can read if it is new. `create` fails if there is one already. */
   open(path: string, how: 'create' | 'append'): OpenFile
   makeFolder(path: string, mode: number): void
@@ -86,8 +89,15 @@ export interface CheckpointReached {
 /** `lost` and `unavailable` are the ring's doing. */
 export type FailureKind = 'lost' | 'unavailable' | 'other'
 
-/** Each path's entry, then any content, and then `end`. One that has gone has only its `end`. */
-export type ReadItem = VolumeEntry | Uint8Array | { type: 'end'; path: string; failure?: string; kind?: FailureKind }
+/**
+ * Each path's entry, then any content, and then `end`. One that has gone has only its `end`. The content of a path that
+ * was asked for with a `base` may have ranges of that in place of bytes.
+ */
+export type ReadItem =
+  | VolumeEntry
+  | Uint8Array
+  | ReusedRange
+  | { type: 'end'; path: string; failure?: string; kind?: FailureKind }
 
 type FileChange = Extract<VolumeChange, { type: 'file' }>
 
@@ -111,7 +121,7 @@ export type Sink<Item> = (item: Item) => void | Promise<void>
 export interface SyncVolume {
   readonly info: Pick<VolumeInfo, 'id' | 'createdAtMs' | 'public' | 'writable'>
   list(query: ListingQuery, onEntry: Sink<ListedEntry>): Promise<ListedState>
-  read(paths: Source<string>, onItem: Sink<ReadItem | CheckpointReached>): Promise<void>
+  read(paths: Source<WantedPath>, onItem: Sink<ReadItem | CheckpointReached>): Promise<void>
   /** Gives one outcome for each change, in order, and the worst receipt if anything was committed. */
   write(
     parts: Source<WriteHeader | Uint8Array>,

@@ -8,6 +8,7 @@ import { systemReason } from '../system-errors.ts'
 import type { DiskEntry, FileSystem } from './api.ts'
 import { flushAll } from './flush.ts'
 import { contentOf } from './read-tree.ts'
+import { sparseWriter } from './sparse.ts'
 import { checkLocalName } from './tree-writer.ts'
 
 /** This machine's disks, for push and pull. The calls are synchronous, which is several times as fast for small files. */
@@ -31,9 +32,9 @@ export const disk: FileSystem = {
   }),
   list: plain((path) => fs.readdirSync(path, 'buffer').map(textIfUtf8)),
   readLink: plain((path) => textIfUtf8(fs.readlinkSync(path, 'buffer'))),
-  *read(path) {
+  *read(path, start) {
     try {
-      yield* contentOf(path, () => {})
+      yield* contentOf(path, () => {}, start)
     } catch (error) {
       throw withPlainMessage((error as Error).cause ?? error)
     }
@@ -41,7 +42,9 @@ export const disk: FileSystem = {
   open: plain((path, how) => {
     const descriptor = fs.openSync(path, how === 'create' ? 'wx' : 'a', 0o600)
     return {
-      write: plain((bytes: Uint8Array) => fs.writeFileSync(descriptor, bytes)),
+      write: plain(
+        how === 'create' ? sparseWriter(descriptor) : (bytes: Uint8Array) => fs.writeFileSync(descriptor, bytes),
+      ),
       close: plain(() => fs.closeSync(descriptor)),
     }
   }),

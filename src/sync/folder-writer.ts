@@ -1,6 +1,6 @@
 import type { Hash } from 'node:crypto'
 import { InvalidInputError } from '../errors.ts'
-import type { FileSystem, OpenFile, SyncParts } from './api.ts'
+import type { FileSystem, OpenFile, Stamp, SyncParts } from './api.ts'
 import {
   digestOf,
   diskPathOf,
@@ -29,6 +29,8 @@ export interface Staged {
   remote: RemoteEntry
   path: string
   hash: string
+  /** For a file that had another name here: its stamp when it was known to have that hash. */
+  stamp?: Stamp
 }
 
 interface UnfinishedFile extends Omit<Staged, 'hash'> {
@@ -85,7 +87,30 @@ export class FolderWriter {
     if (mode !== this.entries.get(key)?.mode) this.fs.setMode(path, mode)
     // A folder that is only implied has no time.
     if (mtimeMs !== 0 || !isFolderKey(key)) this.fs.setTime(path, mtimeMs)
-    return stampAt(this.fs, path)
+    // Setting a file's time would hide an edit made just before, so the next run compares its content.
+    return isFolderKey(key) ? stampAt(this.fs, path) : inDoubt(stampAt(this.fs, path))
+  }
+
+  /**
+   * Takes a file that is to be removed, and that has the content which `key` is to get, and gives it a hidden name in
+   * `folder`. It can then be put in place like one that was fetched.
+   */
+  setAside(from: string, folder: string, { key, remote, hash }: Omit<Staged, 'path'>): Staged {
+    const source = this.placeToChange(from)
+    const name = newPartialName(this.parts.clock)
+    // The key of a folder, since a file may not have such a name.
+    const path = this.placeToChange(`${folder}${name}/`)
+    this.checkUnchanged(from, source)
+    const stamp = stampOf(this.entries.get(from)!)
+    this.fs.rename(source, path)
+    this.hidden.add(path)
+    this.entries.delete(from)
+    return { key, remote, path, hash, stamp }
+  }
+
+  /** Throws unless a file could be given this name now. */
+  checkPlace(key: string): void {
+    this.checkUnchanged(key, this.placeToChange(key))
   }
 
   begin(key: string, remote: RemoteEntry): void {
@@ -129,14 +154,18 @@ export class FolderWriter {
   }
 
   /** Gives a file or link its name. `flushed` is false if its mode could only be set after the flush. */
-  place({ key, remote, path }: Staged): { local: LocalEntry; flushed: boolean } {
+  place({ key, remote, path, stamp }: Staged): { local: LocalEntry; flushed: boolean } {
     const place = this.placeOf(key)
     const flushed = remote.target !== undefined || (remote.mode & OWNER_READS_AND_WRITES) === OWNER_READS_AND_WRITES
     if (!flushed) this.fs.setMode(path, remote.mode & PERMISSIONS)
+    const staged = stamp ?? stampAt(this.fs, path)
     this.checkUnchanged(key, place)
     this.fs.rename(path, place)
     this.hidden.delete(path)
-    const local: LocalEntry = stampAt(this.fs, place)
+    // A rename moves the time of change, so the stamp has to be taken again. But from the rename on anyone can edit the
+    // file, and the stamp of such an edit must not be recorded as that of the volume's version.
+    const placed = stampAt(this.fs, place)
+    const local: LocalEntry = sameStamp(inDoubt(staged), inDoubt(placed)) ? placed : inDoubt(staged)
     if (remote.target !== undefined) local.target = remote.target
     this.entries.set(key, local)
     return { local, flushed }
@@ -192,6 +221,11 @@ export class FolderWriter {
         : 'it has just been changed here.',
     )
   }
+}
+
+/** No file has this time of change, so one that is recorded with it is compared by its content. */
+function inDoubt(stamp: Stamp): Stamp {
+  return { ...stamp, ctimeMs: 0 }
 }
 
 function wrongSize(): Error {

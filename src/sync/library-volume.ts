@@ -59,7 +59,7 @@ export function libraryVolume(volume: Volume, { signal, skipUnavailable = false 
         await onItem(reading.entry)
         let failed: { failure: string; kind: FailureKind } | undefined
         try {
-          for await (const piece of reading.content) await onItem(piece)
+          for await (const piece of reading.delta ?? reading.content) await onItem(piece)
         } catch (error) {
           failed = { kind: kindOf(error), failure: messageOf(error) }
         }

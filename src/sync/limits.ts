@@ -29,3 +29,6 @@ export const LINES_PER_WRITE = 1024
 
 /** How much of a file is read from disk at once. */
 export const READ_BYTES = MiB
+
+/** A file up to this size is stored in its row, and moves with that. So no other copy of its content is looked for. */
+export const MAX_ROW_FILE_BYTES = 4096

@@ -7,6 +7,7 @@ import { foldersAbove, isFolderKey, makeFolders, pathOf } from './entries.ts'
 import { fetchFiles } from './fetch.ts'
 import { FolderWriter } from './folder-writer.ts'
 import { modeToPull } from './modes.ts'
+import { Moves } from './moves.ts'
 import { copiesToFetch, keepAhead, keepUncopied, planPull, type PullPlan } from './pull-plan.ts'
 import { ReadOnlyFolders } from './read-only-folders.ts'
 import type { Report } from './report.ts'
@@ -46,6 +47,7 @@ async function change(comparison: Comparison, options: PullOptions, ahead: strin
   const readOnly = new ReadOnlyFolders(comparison, force)
   const disturbed = new Set<string>()
   const writer = new FolderWriter(parts, comparison.root, local.entries, (folder) => disturbed.add(folder))
+  const moves = new Moves(comparison, writer, readOnly, force)
 
   async function write(keys: string[]): Promise<void> {
     await readOnly.openFor(keys)
@@ -56,7 +58,7 @@ async function change(comparison: Comparison, options: PullOptions, ahead: strin
     // modes for the user's choice.
     await comparison.save()
     const files = keys.filter((key) => !isFolderKey(key))
-    await fetchFiles(comparison, writer, files, force)
+    await fetchFiles(comparison, writer, await moves.make(files), force)
   }
 
   try {
@@ -70,6 +72,7 @@ async function change(comparison: Comparison, options: PullOptions, ahead: strin
     )
     // Removals wait for the files. If a file was renamed in the volume and its content is lost, the old one is the last copy.
     const { free, blocked } = splitWrites(plan)
+    await moves.takeFrom(plan.removals, plan.writes)
     await write(free)
     if (plan.removals.size > 0 && (report.has('lost') || report.has('unavailable'))) {
       report.note('warning: Nothing here is deleted, as not all of the volume could be fetched.')
@@ -77,6 +80,7 @@ async function change(comparison: Comparison, options: PullOptions, ahead: strin
         report.fail(pathOf(key), `Cannot pull ${quote(key)}: something would have to be deleted first.`)
     } else {
       await readOnly.openFor(plan.removals)
+      await moves.setAside(blocked)
       for (const key of [...plan.removals].reverse()) {
         if (!attempt(comparison, key, () => writer.remove(key))) continue
         comparison.recordDeleted(key)

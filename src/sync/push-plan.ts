@@ -12,6 +12,8 @@ export interface PushPlan {
   writes: string[]
   /** The paths for those writes that go to a conflict copy, as one side has a file where the other has a folder. */
   diverted: Map<string, string>
+  /** The paths whose content the volume may have lost. */
+  missing: Set<string>
 }
 
 /** It reports what cannot be pushed. `missing` has the paths whose content the volume has lost. */
@@ -58,7 +60,12 @@ export function planPush(comparison: Comparison, options: PushOptions, missing: 
     )
   }
   // In the order of the volume's rows, each commit rewrites few of its chunks.
-  return { removals, writes: [...writes, ...clashes.keys()].sort(), diverted: divert(clashes, comparison.parts.clock) }
+  return {
+    removals,
+    writes: [...writes, ...clashes.keys()].sort(),
+    diverted: divert(clashes, comparison.parts.clock),
+    missing,
+  }
 }
 
 /**

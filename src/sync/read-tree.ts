@@ -121,7 +121,7 @@ function headerOf(diskPath: string, path: string, kind: Stats | Dirent<Buffer>):
 }
 
 /** `onChanged` hears, after the last piece, if the file was written to meanwhile. */
-export function* contentOf(diskPath: string, onChanged: () => void): Generator<Uint8Array> {
+export function* contentOf(diskPath: string, onChanged: () => void, start = 0): Generator<Uint8Array> {
   // If the file has been swapped for a link or a pipe since it was listed, neither follow the one nor wait on the other.
   const flags = constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK
   const file = reading(diskPath, () => openSync(diskPath, flags))
@@ -130,9 +130,11 @@ export function* contentOf(diskPath: string, onChanged: () => void): Generator<U
     if (!before.isFile())
       throw new InvalidInputError(`${quote(diskPath)} stopped being a file while it was being read.`)
     // The size only guides the buffers. Files under /proc, for one, claim to be empty.
-    for (let left = before.size; ;) {
+    for (let left = before.size - start; ;) {
       const buffer = Buffer.allocUnsafe(left < 0 ? READ_BYTES : Math.min(left || 1, READ_BYTES))
-      const length = reading(diskPath, () => readSync(file, buffer))
+      const length = reading(diskPath, () =>
+        readSync(file, buffer, { position: start > 0 ? before.size - left : null }),
+      )
       if (length === 0) break
       left -= length
       yield buffer.subarray(0, length)

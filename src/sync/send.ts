@@ -1,21 +1,49 @@
 // Streams a push's changes to the volume, and records what became of each.
 
 import { quote } from '../files/path.ts'
+import type { Receipt } from '../index.ts'
 import type { CheckpointReached, Progress, WriteHeader, WriteOutcome } from './api.ts'
 import type { Comparison } from './comparison.ts'
-import { digestOf, failureTo, hashOfLink, isFolderKey, newHash, pathOf, sameStamp, stampAt } from './entries.ts'
+import {
+  digestOf,
+  failureTo,
+  hashOfLink,
+  isFolderKey,
+  newHash,
+  obstacleTo,
+  pathOf,
+  sameStamp,
+  stampAt,
+} from './entries.ts'
+import { findCopies, type Copy } from './known-content.ts'
 import { modeToPush } from './modes.ts'
 import type { PushPlan } from './push-plan.ts'
 import { noteUnanswered } from './unanswered.ts'
+import { Yielder } from './yielder.ts'
 
-export async function send(
+export async function send(comparison: Comparison, plan: PushPlan, progress: Progress): Promise<void> {
+  const { removals, writes, diverted, missing } = plan
+  const copies = await findCopies(comparison, writes, missing, new Yielder(comparison.parts))
+  // A renamed file takes its content from its old path, so it goes before the removal of that. A pull that comes between
+  // two commits then never finds the file under neither name.
+  const goesFirst = (key: string): boolean =>
+    (copies.has(key) || isFolderKey(key)) && obstacleTo(key, (other) => removals.has(other)) === undefined
+  const first = new Set(copies.size === 0 ? [] : writes.filter(goesFirst))
+  const keys = [...first, ...removals, ...writes.filter((key) => !first.has(key))]
+  const uncopied = await sendKeys(comparison, { keys, diverted, copies }, progress)
+  await sendKeys(comparison, { keys: uncopied, diverted, copies: new Map() }, progress)
+}
+
+/** Returns the keys whose copy the volume refused, as when someone has just changed its source. */
+async function sendKeys(
   comparison: Comparison,
-  { removals, writes, diverted }: PushPlan,
+  { keys, diverted, copies }: { keys: string[]; diverted: PushPlan['diverted']; copies: Map<string, Copy> },
   progress: Progress,
-): Promise<void> {
-  const keys = [...removals, ...writes]
-  if (keys.length === 0) return
-  const total = writes.reduce((sum, key) => sum + sizeOf(comparison, key), 0)
+): Promise<string[]> {
+  const uncopied: string[] = []
+  if (keys.length === 0) return uncopied
+  const withContent = keys.filter((key) => comparison.local.entries.has(key) && !copies.has(key))
+  const total = withContent.reduce((sum, key) => sum + sizeOf(comparison, key), 0)
   /** Of what has been sent and is not yet committed. */
   const hashes = new Map<string, string>()
   let answered = 0
@@ -25,7 +53,7 @@ export async function send(
   async function* body(): AsyncGenerator<WriteHeader | Uint8Array> {
     let done = 0
     for (const key of keys) {
-      for (const part of partsOf(comparison, key, diverted.get(key) ?? pathOf(key), hashes)) {
+      for (const part of partsOf(comparison, key, diverted.get(key) ?? pathOf(key), hashes, copies.get(key))) {
         yield part
         if (part instanceof Uint8Array) progress({ done: (done += part.length), total })
       }
@@ -40,6 +68,10 @@ export async function send(
   function onItem(item: WriteOutcome | CheckpointReached): Promise<void> | undefined {
     if ('checkpoint' in item) return comparison.reach(item.checkpoint)
     const key = keys[answered++]!
+    if (item.status === 'refused' && copies.has(key)) {
+      uncopied.push(key)
+      return void hashes.delete(key)
+    }
     const copied = item.status === 'written' && diverted.has(key)
     settle(
       comparison,
@@ -52,11 +84,18 @@ export async function send(
   }
 
   try {
-    comparison.report.receipt = await comparison.parts.volume.write(body(), onItem)
+    const { report, parts } = comparison
+    report.receipt = worstOf(report.receipt, await parts.volume.write(body(), onItem))
   } finally {
     comparison.synced.mark({ unanswered })
     noteUnanswered(comparison, hashes)
   }
+  return uncopied
+}
+
+function worstOf(first: Receipt | null, second: Receipt | null): Receipt | null {
+  if (first === null || second === null) return first ?? second
+  return { ...first, copies: Math.min(first.copies, second.copies), degraded: first.degraded || second.degraded }
 }
 
 function* partsOf(
@@ -64,6 +103,7 @@ function* partsOf(
   key: string,
   path: string,
   hashes: Map<string, string>,
+  copy: Copy | undefined,
 ): Generator<WriteHeader | Uint8Array> {
   const { fs } = comparison.parts
   const replaces = (comparison.wentBack(key) ? comparison.remote : comparison.synced.entries).get(key)?.version ?? null
@@ -76,6 +116,10 @@ function* partsOf(
   if (target !== undefined) {
     hashes.set(key, hashOfLink(target))
     return yield { type: 'symlink', path, mode: local.mode, mtimeMs, replaces, resends, target }
+  }
+  if (copy !== undefined) {
+    hashes.set(key, copy.hash)
+    return yield { type: 'copy', path, from: copy.from, mode: modeToPush(comparison, key), mtimeMs, replaces, resends }
   }
 
   const diskPath = comparison.diskPath(key)

@@ -1,29 +1,13 @@
 import type { AuthorInfo, Shareable } from '../access/api.ts'
 import type { CallOptions, Receipt } from '../blocks/api.ts'
 import type { FileContent } from '../files/api.ts'
+import type { ReusedRange } from '../files/versions.ts'
 import type { ListOptions } from '../pins/api.ts'
 import type { Metadata, Objects, Uploads } from './objects-api.ts'
+import type { LogOptions, Moment, RestoreOptions, VolumeEntry, VolumeSnapshot, VolumeVersion } from './versions-api.ts'
 
-/** What is at a path. */
-export interface VolumeEntry {
-  /** From the volume's root, with `/` between names. */
-  path: string
-  type: 'file' | 'folder' | 'symlink'
-  /** A file's length in bytes. It is 0 for anything else. */
-  size: number
-  /** The permission bits. */
-  mode: number
-  mtimeMs: number
-  /** Where a link leads. */
-  target?: string | undefined
-  /** Changes whenever the content, mode or time does. */
-  version: string
-  /**
-   * Names and values that the writer attached, if any. A rename or a copy keeps them. Writing the file again replaces
-   * them.
-   */
-  metadata?: Metadata | undefined
-}
+export type { ReusedRange }
+export type * from './versions-api.ts'
 
 /** One version of an entry. Later writes to its path do not change what it reads. */
 export interface OpenEntry extends VolumeEntry {
@@ -91,6 +75,8 @@ export type VolumeChange = EntryOptions & {
   resends?: string | undefined
 } & (
     | { type: 'file'; content: FileContent }
+    // A file with the content of another, which does not move. It is refused unless `from` has that version.
+    | { type: 'copy'; from: VolumeVersion }
     | { type: 'symlink'; target: string }
     | { type: 'folder' }
     | { type: 'remove' }
@@ -115,6 +101,9 @@ export type VolumeOutcome = { path: string } & (
   | { status: 'refused'; error: Error }
 )
 
+/** A path for `readMany`. `base` is a version, of this file or another, whose content the caller has already. */
+export type WantedPath = string | { path: string; base?: VolumeVersion | undefined }
+
 /**
  * One result of `readMany`. `entry` is `undefined` if nothing is at the path. `content` is empty for a folder or link,
  * and iterating over it throws if the file cannot be read.
@@ -124,6 +113,8 @@ export type VolumeReading =
       path: string
       entry: VolumeEntry
       content: AsyncIterable<Uint8Array<ArrayBuffer>> | Iterable<Uint8Array<ArrayBuffer>>
+      /** For a file that was asked for with a `base`: its content, with ranges of the base in place of bytes. */
+      delta?: AsyncIterable<Uint8Array<ArrayBuffer> | ReusedRange>
     }
   | { path: string; entry: undefined }
 
@@ -134,15 +125,9 @@ export interface VolumeEvent {
   filename: string
 }
 
-export interface VolumeSnapshot {
-  id: string
-  /** By its writer's clock. */
-  atMs: number
-  /** How many files, links and folders it has rows for. */
-  entries: number
-  /** Who made the commit, as the reader has verified. It is absent for a merge, and if that cannot be proven. */
-  author?: AuthorInfo
-}
+/** A snapshot, with the calls that read a volume. They work for as long as the snapshot is kept. */
+export type PastVolume = VolumeSnapshot &
+  Pick<Volume, 'readFile' | 'createReadStream' | 'readdir' | 'stat' | 'readlink' | 'open' | 'walk' | 'readMany'>
 
 /** The room that a volume takes. Each figure is the size of one copy, and counts equal files once. */
 export interface VolumeUsage {
@@ -267,7 +252,7 @@ export interface Volume extends VolumeInfo, Shareable {
     options?: CallOptions & { recursive?: boolean | undefined; since?: string | undefined },
   ): AsyncIterable<VolumeEntry & EntryOrigin>
   /** Reads many paths at one moment, in the order given, and fetches ahead. */
-  readMany(paths: Iterable<string> | AsyncIterable<string>, options?: CallOptions): AsyncIterable<VolumeReading>
+  readMany(paths: Iterable<WantedPath> | AsyncIterable<WantedPath>, options?: CallOptions): AsyncIterable<VolumeReading>
   /**
    * Makes many changes in few commits, and gives each one's outcome, in order, once it is committed. Content that is a
    * stream is read to its end before the next change is taken.
@@ -278,9 +263,11 @@ export interface Volume extends VolumeInfo, Shareable {
   ): AsyncIterable<VolumeOutcome>
 
   /** The snapshots that are kept, newest first. Each commit makes one. */
-  log(options?: CallOptions): AsyncIterable<VolumeSnapshot>
+  log(options?: LogOptions): AsyncIterable<VolumeSnapshot>
+  /** The volume as it was, for reading. */
+  at(moment: Moment, options?: CallOptions): Promise<PastVolume>
   /** Makes the volume as it was in a snapshot. That is a new change, so it can be undone in the same way. */
-  restore(snapshot: string, options?: CallOptions): Promise<{ changed: number }>
+  restore(moment: Moment, options?: RestoreOptions): Promise<{ changed: number }>
   /**
    * Drops the snapshots from before the last `keepMs`, and moves the data that only they kept to the trash at once. By
    * default only the present state stays.

@@ -1,81 +1,68 @@
-// A volume's snapshots: listing them, finding an old version of a file, restoring one, and comparing two states.
+// Restores a snapshot, or one path of it, and compares two states.
 
 import { equals } from 'uint8arrays/equals'
-import { NotFoundError } from '../errors.ts'
-import { quote } from '../files/path.ts'
 import { textOf } from '../records/author.ts'
-import { fromHex, toHex } from '../ring/hash.ts'
-import { firstDotOf, sameAuthor, signerOf } from '../tables/attestations.ts'
-import { lostRows, type Link } from '../tables/chunks.ts'
+import { sameAuthor } from '../tables/attestations.ts'
+import { LostPartError, lostRows, type Link } from '../tables/chunks.ts'
 import { diff, type Difference } from '../tables/diff.ts'
-import { dateOf, type Change } from '../tables/draft.ts'
-import { FUTURE_MS } from '../tables/limits.ts'
-import type { State } from '../tables/state.ts'
-import { readableFirst, Tree } from '../tables/tree.ts'
-import type { VolumeEvent, VolumeSnapshot } from './api.ts'
+import type { Change } from '../tables/draft.ts'
+import type { Tree } from '../tables/tree.ts'
+import type { Moment, RestoreOptions, VolumeEvent } from './api.ts'
 import { authorOf, itemsOf } from './conflicts.ts'
+import { diffWithin } from './diff-within.ts'
 import { carryOf, putOf, versionOf, type Item } from './item.ts'
-import { BATCH, VERSION_SNAPSHOTS } from './limits.ts'
+import { BATCH } from './limits.ts'
+import { cleanPath, fsError, type Doing } from './path.ts'
+import { snapshotAt, snapshotById } from './snapshots.ts'
 import type { VolumeStore } from './store.ts'
-import { VolumeView } from './view.ts'
+import { rangeOf, VolumeView } from './view.ts'
 
-export async function* log({ history }: State, nowMs: number): AsyncGenerator<VolumeSnapshot> {
-  let laterMs = nowMs
-  for await (const { key, cells } of readableFirst((onLost) => history.rows({ reverse: true }, onLost))) {
-    const cell = cells[0]!
-    const { rows } = cell
-    const dot = firstDotOf(cell)
-    // A cell that was signed as a row, or under another key, is not its signer's snapshot.
-    const author = rows === undefined || cell.writtenAs?.key !== undefined ? undefined : signerOf(cell)
-    // A snapshot that a wrong clock has dated in the future is shown with the date of the snapshot after it.
-    const atMs = dateOf(dot) > nowMs + FUTURE_MS ? laterMs : dateOf(dot)
-    laterMs = atMs
-    // The root has a row too.
-    yield { id: toHex(key), atMs, entries: Math.max(0, (rows?.count ?? 0) - 1), ...(author && { author }) }
-  }
-}
-
-/** One version of what is or lately was at a path. */
-export async function findVersion(
-  { rows, history }: State,
-  path: string,
-  version: string,
-  signal: AbortSignal | undefined,
-): Promise<Item | undefined> {
-  async function* trees(): AsyncGenerator<Tree> {
-    yield rows
-    for await (const { cells } of history.rows({ reverse: true, limit: VERSION_SNAPSHOTS }))
-      yield new Tree(history.chunks, cells[0]!.rows)
-  }
-  for await (const tree of trees()) {
-    signal?.throwIfAborted()
-    const item = await new VolumeView(tree).find(path)
-    if (item !== undefined && versionOf(item) === version) return item
-  }
-  return undefined
-}
-
-export async function restore(store: VolumeStore, id: string, signal: AbortSignal | undefined): Promise<number> {
+/** Returns how many entries it has changed. */
+export async function restore(store: VolumeStore, moment: Moment, options: RestoreOptions): Promise<number> {
+  const { signal } = options
+  const doing = { syscall: 'restore', path: options.path ?? '' }
+  const path = cleanPath(doing)
   const state = await store.state(signal)
+  const snapshot = await snapshotAt(state, moment, store.nowMs())
+  const past = new VolumeView(snapshot.rows)
+  const wanted = path === '' ? undefined : await past.find(path)
+  // Whoever names a path wants something back, so its absence from the snapshot deletes nothing.
+  if (path !== '' && wanted === undefined)
+    throw fsError(
+      'ENOENT',
+      doing,
+      `the snapshot ${snapshot.id} has nothing there, so pick one from the path's log that has`,
+    )
   const batch = { changes: [] as Change[], bytes: 0 }
   const copies: Change[] = []
   let changed = 0
 
   async function commit(changes: Change[]): Promise<void> {
-    await store.commit(signal, async (_view, draft) => {
+    let above: Change[] = []
+    await store.commit(signal, async (view, draft) => {
       // A snapshot's files are sure to be pinned only while it is kept, so this fails if it has been dropped.
-      await rowsOf(draft.state, id)
-      return changes
+      await snapshotById(draft.state, snapshot.id)
+      if (wanted === undefined) return changes
+      above = await foldersFor(wanted, view, past, doing)
+      return [...above, ...(await view.settle(path)), ...changes]
     })
-    changed += changes.length
+    changed += above.length + changes.length
     Object.assign(batch, { changes: [], bytes: 0 })
+  }
+
+  if (wanted !== undefined && wanted.type !== 'folder') {
+    const now = await new VolumeView(state.rows).find(path).catch((error: unknown) => {
+      if (!(error instanceof LostPartError)) throw error
+    })
+    if (now === undefined || !sameRow(now, wanted)) await commit([carryOf(wanted)])
+    return changed
   }
 
   // Rows that the present has lost come back from the snapshot. A snapshot that has lost some cannot be restored.
   const onLost = (link: Link, side: 'before' | 'after'): void => {
     if (side === 'after') throw lostRows(link)
   }
-  for await (const difference of diff(state.rows, await rowsOf(state, id), onLost)) {
+  for await (const difference of diffWithin([rangeOf(path)], state.rows, snapshot.rows, onLost)) {
     signal?.throwIfAborted()
     const [now, [item, ...others]] = sidesOf(difference)
     const same = now.length === 1 && item !== undefined && others.length === 0 && sameRow(item, now[0]!)
@@ -88,6 +75,17 @@ export async function restore(store: VolumeStore, id: string, signal: AbortSigna
   }
   if (batch.changes.length + copies.length > 0) await commit([...batch.changes, ...copies])
   return changed
+}
+
+/** Brings back the missing folders above an item, with their modes. It fails if something of another kind is in the way. */
+async function foldersFor(item: Item, present: VolumeView, past: VolumeView, doing: Doing): Promise<Change[]> {
+  const now = await present.find(item.path)
+  if (now !== undefined && (now.type === 'folder') !== (item.type === 'folder')) {
+    const [code, what] = now.type === 'folder' ? (['EISDIR', 'folder'] as const) : (['ENOTDIR', 'file'] as const)
+    throw fsError(code, doing, `a ${what} has that name now, so move it first`)
+  }
+  const folders = await Promise.all((await present.missingAbove(item.path, doing)).map((path) => past.find(path)))
+  return folders.flatMap((folder) => (folder?.cell === undefined ? [] : [carryOf(folder)]))
 }
 
 /** The paths that differ between two states. */
@@ -111,11 +109,4 @@ function sameRow(a: Item, b: Item): boolean {
 function sidesOf({ key, before, after }: Difference): [Item[], Item[]] {
   const text = textOf(key)
   return [itemsOf(text, before), itemsOf(text, after)]
-}
-
-async function rowsOf({ history }: State, id: string): Promise<Tree> {
-  const bare = String(id).trim().toLowerCase()
-  const row = /^[\da-f]{20}$/.test(bare) ? await history.get(fromHex(bare)) : undefined
-  if (row === undefined) throw new NotFoundError(`The volume keeps no snapshot ${quote(bare)}. Its log has their ids.`)
-  return new Tree(history.chunks, row.cells[0]!.rows)
 }

@@ -8,10 +8,10 @@ import { textOf } from '../records/author.ts'
 import { sha256, toHex } from '../ring/hash.ts'
 import type { Cell, Dot, Link } from '../tables/chunks.ts'
 import type { Change } from '../tables/draft.ts'
-import type { EntryOptions, EntryOrigin, VolumeEntry, VolumeStats } from './api.ts'
+import type { EntryOptions, EntryOrigin, VolumeEntry, VolumeStats, VolumeVersion } from './api.ts'
 import { DEFAULT_MODES } from './limits.ts'
 import { NO_METADATA } from './metadata.ts'
-import { folderKey, fsError, isFolderKey, nameOf, type Doing } from './path.ts'
+import { cleanPath, folderKey, fsError, isFolderKey, nameOf, type Doing } from './path.ts'
 import { Entry } from './pb/volumes.ts'
 
 export const NOTHING = new Uint8Array(0)
@@ -90,6 +90,12 @@ export function versionOf({ type, mode, mtimeMs, content, file, target }: Item):
 
 export function isVersion(text: unknown): boolean {
   return typeof text === 'string' && /^[\da-f]{24}$/.test(text)
+}
+
+export function checkedVersion(field: string, given: VolumeVersion | undefined, doing: Doing): VolumeVersion {
+  if (typeof given?.path !== 'string' || !isVersion(given.version))
+    throw fsError('EINVAL', doing, `"${field}" is { path, version }, with a version that stat or walk has given`)
+  return { path: cleanPath(doing, given.path), version: given.version }
 }
 
 /** The part of an item's origin that needs no checkpoint. `gaps` are those of the rows that it was read from. */

@@ -48,3 +48,19 @@ export const VERSION_SNAPSHOTS = 1000
 
 /** Spaces that a listing reads at once. */
 export const SPACES_AT_ONCE = 8
+
+/**
+ * The search for the version that a reader has. A step may fetch two chunks of rows, so a small file gets few steps.
+ * It also ends after `misses` snapshots in a row that lack the path.
+ */
+export const BASE_SEARCH = { bytesPerStep: 64 * KiB, steps: 2000, misses: 8 }
+
+/** The changed paths that a log gives for each snapshot: by default if it is asked about a path, and at most. */
+export const LOGGED_CHANGES = { usual: 20, most: 100_000 }
+/**
+ * The search for the state that a commit started from. With one writer it is the snapshot just before. Otherwise this
+ * many earlier ones are tried, each by its first few differences.
+ */
+export const PARENT_SEARCH = { snapshots: 256, differences: 200 }
+/** Snapshots whose changes a log works out at once, so that their round trips overlap. */
+export const SNAPSHOTS_AT_ONCE = 8

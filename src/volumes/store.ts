@@ -1,9 +1,11 @@
 import { CID } from 'multiformats/cid'
 import { fromString } from 'uint8arrays/from-string'
 import type { Receipt } from '../blocks/api.ts'
-import { codeOf, NotFoundError, UnavailableError, unlessUnavailable } from '../errors.ts'
+import { codeOf, NotFoundError, RingstoreError, UnavailableError, unlessUnavailable } from '../errors.ts'
+import { storeChangingFile, type ChangingFile } from '../files/changing-file.ts'
 import type { FileContent, JoiningFiles } from '../files/index.ts'
 import { faultInTarget, quote } from '../files/path.ts'
+import { changesFrom, type ReusedRange } from '../files/versions.ts'
 import { PinEndedError } from '../pins/keeper.ts'
 import { isEnded } from '../pins/pins.ts'
 import { lostContent } from '../tables/chunks.ts'
@@ -14,7 +16,7 @@ import type { RootReading } from '../tables/root-record.ts'
 import type { State } from '../tables/state.ts'
 import type { Access, TableStore } from '../tables/store.ts'
 import type { ByteRange, EntryOptions } from './api.ts'
-import { newItem, putOf, type Item } from './item.ts'
+import { newItem, putOf, sameContent, type Item } from './item.ts'
 import { DEFAULT_KEEP_MS, MAX_ROW_CONTENT_BYTES } from './limits.ts'
 import { fsError, type Doing } from './path.ts'
 import { VolumeView } from './view.ts'
@@ -178,7 +180,7 @@ export class VolumeStore {
     commit: (stored: Stored) => Promise<T>,
   ): Promise<T> {
     const [content, paths] = [bytesOrStream(given), [path]]
-    const store = (): Promise<Stored> => this.store(content, pinFor, signal)
+    const store = (): Promise<Stored> => this.store(path, content, pinFor, signal)
     if (content instanceof Uint8Array && content.length > MAX_ROW_CONTENT_BYTES)
       return this.order.run({ paths, slow: true }, signal, () => store().then(commit))
     const stored = inRow(content) ?? (await store())
@@ -186,23 +188,35 @@ export class VolumeStore {
   }
 
   /** `pinFor` is asked only if the content is too large for its row, or is a stream. */
-  async store(given: FileContent, pinFor: () => Promise<string>, signal: AbortSignal | undefined): Promise<Stored> {
+  async store(
+    path: string,
+    given: FileContent,
+    pinFor: () => Promise<string>,
+    signal: AbortSignal | undefined,
+  ): Promise<Stored> {
     const content = bytesOrStream(given)
-    return inRow(content) ?? this.storeFile(content, await pinFor(), signal)
+    return inRow(content) ?? this.storeFile(content, await pinFor(), signal, path)
   }
 
+  /** With a `path`, the content may share blocks of older key epochs with the file that is there now. */
   async storeFile(
     content: FileContent,
     pin: string,
     signal: AbortSignal | undefined,
+    path?: string,
   ): Promise<Stored & { file: Uint8Array }> {
     const stored: Stored = { size: 0, pin }
     try {
-      const cid = await this.files.add(content, {
+      const file: ChangingFile = {
+        content,
+        keys: await this.table.host.withStore(signal, async ({ author }) => author.keys),
+        findEarlier: async () => (path === undefined ? undefined : this.fileAt(path, signal)),
+        onTaken: (bytes) => (stored.size += bytes),
+      }
+      const cid = await this.files.write((writer) => storeChangingFile(writer, file), {
         pin,
         w: this.access.w,
         signal,
-        onProgress: ({ bytes }) => (stored.size = bytes),
         onReceipt: (receipt) => (stored.receipt = receipt),
       })
       return { ...stored, file: cid.bytes }
@@ -210,6 +224,18 @@ export class VolumeStore {
       // Should this fail too, the blocks stay until something else is freed.
       if (stored.size > 0) this.garbage(undefined).catch(() => {})
       if (error instanceof PinEndedError) await this.checkStillUses(pin, signal)
+      throw error
+    }
+  }
+
+  /** A write does not need the file that it replaces, and so goes on without one that cannot be looked up. */
+  private async fileAt(key: string, signal: AbortSignal | undefined): ReturnType<ChangingFile['findEarlier']> {
+    try {
+      const { rows } = (await this.readingToWrite(signal)).state
+      const file = (await rows.getUnlessLost(fromString(key)))?.cells[0]?.file
+      return file && { file: CID.decode(file), dag: this.files.reader(signal) }
+    } catch (error) {
+      if (error instanceof RingstoreError) return undefined
       throw error
     }
   }
@@ -253,20 +279,37 @@ export class VolumeStore {
     await this.commit(signal, close, { proven: true, undoable: true })
   }
 
-  async *read(
-    { path, rowKey, file, content }: Item,
-    { start = 0, end = Infinity, signal }: ByteRange,
-  ): AsyncGenerator<Uint8Array<ArrayBuffer>> {
+  async *read(item: Item, { start = 0, end = Infinity, signal }: ByteRange): AsyncGenerator<Uint8Array<ArrayBuffer>> {
+    const { file, content } = item
     try {
       if (file !== undefined)
         yield* this.files.cat(CID.decode(file), { offset: start, length: end + 1 - start, signal })
       // A copy, as the row's bytes are those of a cached chunk.
       else if (start < content.length) yield new Uint8Array(content.subarray(start, end + 1))
     } catch (error) {
-      if (!(error instanceof NotFoundError)) throw error
-      const message = `The ring has lost part of the content of ${quote(path)}. Write the file again to mend it.`
-      throw await lostOrCollected(this.table, lostContent(message, fromString(rowKey ?? path), file!))
+      throw error instanceof NotFoundError ? await this.whyMissing(item) : error
     }
+  }
+
+  /** Reads a file for someone who has the content of `base`. */
+  async *readChanges(
+    item: Item,
+    base: Item | undefined,
+    signal: AbortSignal | undefined,
+  ): AsyncGenerator<Uint8Array<ArrayBuffer> | ReusedRange> {
+    if (item.file === undefined || base?.file === undefined) return yield* this.read(item, { signal })
+    if (sameContent(item, base)) return yield { type: 'reuse', offset: 0, length: item.size }
+    try {
+      yield* changesFrom(() => this.files.reader(signal), CID.decode(base.file), CID.decode(item.file))
+    } catch (error) {
+      throw error instanceof NotFoundError ? await this.whyMissing(item) : error
+    }
+  }
+
+  /** The error for a read that has not found a block of the item's file. */
+  protected whyMissing({ path, rowKey, file }: Item): Promise<unknown> {
+    const message = `The ring has lost part of the content of ${quote(path)}. Write the file again to mend it.`
+    return lostOrCollected(this.table, lostContent(message, fromString(rowKey ?? path), file!))
   }
 }
 

@@ -24,10 +24,13 @@ import type {
 import { check } from './check.ts'
 import { authorOf } from './conflicts.ts'
 import * as edits from './edits.ts'
-import { eventsBetween, findVersion, log, restore } from './history.ts'
+import { findVersion } from './find-version.ts'
+import { eventsBetween, restore } from './history.ts'
 import { checkedOptions, entryOf, marksOf, newItem, statsOf, versionOf, type Item } from './item.ts'
+import { log } from './log.ts'
 import { checkedMetadata } from './metadata.ts'
 import type { Metadata } from './objects-api.ts'
+import { pastVolume } from './past.ts'
 import { checkRange, cleanPath, folderKey, fsError, nameOf, parentOf, type Doing } from './path.ts'
 import { readMany } from './read-many.ts'
 import { linkItem, type VolumeStore } from './store.ts'
@@ -272,12 +275,16 @@ export class VolumeCalls {
     return writeMany(this.store, ...given)
   }
 
-  async *log({ signal }: CallOptions = {}): ReturnType<Volume['log']> {
-    yield* abortable(log(await this.store.state(signal), this.store.nowMs()), signal)
+  log(...[options = {}]: Parameters<Volume['log']>): ReturnType<Volume['log']> {
+    return abortable(log(this.store, options), options.signal)
   }
 
-  async restore(snapshot: string, { signal }: CallOptions = {}): Promise<{ changed: number }> {
-    return { changed: await restore(this.store, snapshot, signal) }
+  at(...[moment, options]: Parameters<Volume['at']>): ReturnType<Volume['at']> {
+    return pastVolume(this.store, moment, options?.signal, (store) => new VolumeCalls(store))
+  }
+
+  async restore(...[moment, options = {}]: Parameters<Volume['restore']>): ReturnType<Volume['restore']> {
+    return { changed: await restore(this.store, moment, options) }
   }
 
   async checkpoint({ signal }: CallOptions = {}): ReturnType<Volume['checkpoint']> {

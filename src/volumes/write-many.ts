@@ -7,9 +7,19 @@ import type { Dot } from '../tables/chunks.ts'
 import type { Change } from '../tables/draft.ts'
 import type { Clock } from '../time/clock.ts'
 import { readAhead } from '../time/read-ahead.ts'
-import type { Volume, VolumeChange, VolumeOutcome } from './api.ts'
+import type { Volume, VolumeChange, VolumeOutcome, VolumeVersion } from './api.ts'
 import { copyPath } from './conflicts.ts'
-import { checkedOptions, isVersion, newItem, putOf, removalOf, sameContent, versionOf, type Item } from './item.ts'
+import {
+  checkedOptions,
+  checkedVersion,
+  isVersion,
+  newItem,
+  putOf,
+  removalOf,
+  sameContent,
+  versionOf,
+  type Item,
+} from './item.ts'
 import { BATCH, FILE_WINDOW, MAX_ROW_CONTENT_BYTES, PIN_FRESH_MS } from './limits.ts'
 import { cleanPath, folderKey, fsError } from './path.ts'
 import { linkItem, type VolumeStore } from './store.ts'
@@ -21,6 +31,8 @@ type Given = Parameters<Volume['writeMany']>
 interface Step extends Pick<VolumeChange, 'path' | 'replaces' | 'resends'> {
   key: string
   item?: Item
+  /** The file that the item takes its content from. It is looked up in the commit, so nothing can free it in between. */
+  from?: VolumeVersion
   receipt?: Receipt | undefined
   error?: Error
 }
@@ -95,8 +107,19 @@ async function* withPauses<T>(items: AsyncGenerator<T>, clock: Clock, everyMs: n
 }
 
 async function decide(view: VolumeView, step: Step, dot: Dot): Promise<{ outcome: VolumeOutcome; change?: Change }> {
-  const { path, key, item, replaces, resends, error } = step
+  const { path, key, from, replaces, resends, error } = step
   if (error !== undefined) return { outcome: { path, status: 'refused', error } }
+  let { item } = step
+  if (from !== undefined) {
+    const source = await view.find(from.path)
+    if (source?.type !== 'file' || versionOf(source) !== from.version) {
+      const doing = { syscall: 'copy', path: from.path, dest: path }
+      return {
+        outcome: { path, status: 'refused', error: fsError('ENOENT', doing, 'no file of that version is there') },
+      }
+    }
+    item = { ...item!, size: source.size, content: source.content, file: source.file }
+  }
   const found = replaces === undefined || key.endsWith('/') ? undefined : await view.find(key)
   const unseen = found !== undefined && found.type !== 'folder' && versionOf(found) !== replaces ? found : undefined
   if (item === undefined)
@@ -134,9 +157,15 @@ async function* stepsOf(store: VolumeStore, changes: Given[0], signal: AbortSign
       return { ...step, key: folderKey(clean), item: newItem('folder', clean, store.nowMs(), options) }
     if (change.type === 'symlink')
       return { ...step, item: linkItem(clean, change.target, store.nowMs(), options, doing) }
+    if (change.type === 'copy')
+      return {
+        ...step,
+        from: checkedVersion('from', change.from, doing),
+        item: newItem('file', clean, store.nowMs(), options),
+      }
     if (change.type !== 'file')
-      throw fsError('EINVAL', doing, 'the type of a change is file, symlink, folder, remove or removeFolder')
-    const { receipt, ...stored } = await store.store(change.content, pinFor, signal)
+      throw fsError('EINVAL', doing, 'the type of a change is file, copy, symlink, folder, remove or removeFolder')
+    const { receipt, ...stored } = await store.store(clean, change.content, pinFor, signal)
     return { ...step, receipt, item: { ...newItem('file', clean, store.nowMs(), options), ...stored } }
   }
 

@@ -47,6 +47,7 @@ import {
   volumeRemake,
   volumeRemove,
   volumeRestore,
+  volumeSnapshot,
   volumeUndelete,
 } from './volumes.ts'
 
@@ -120,6 +121,7 @@ const routes = {
   volumeRemake,
   volumeRemove,
   volumeRestore,
+  volumeSnapshot,
   volumeUndelete,
   volumeWalk,
   volumeWrite,

@@ -1,8 +1,9 @@
 // These serve the calls of a `SyncVolume`, so that a push or pull in another process works as one in this would.
 import { InvalidInputError } from '../../errors.ts'
-import type { Receipt } from '../../index.ts'
+import type { Receipt, WantedPath } from '../../index.ts'
 import {
   libraryVolume,
+  snapshotVolume,
   type ListedEntry,
   type ListedState,
   type CheckpointReached,
@@ -13,7 +14,7 @@ import {
 } from '../../sync/index.ts'
 import { flagParam, type Call } from '../call.ts'
 import type { Frame } from '../frames.ts'
-import { volumeOf } from './volumes.ts'
+import { momentOf, volumeOf } from './volumes.ts'
 
 /** `expected` is a list of checkpoints in JSON. The volume checks each. */
 export async function volumeWalk(call: Call<ListedEntry>): Promise<ListedState> {
@@ -30,16 +31,19 @@ export async function volumeWrite(call: Call<WriteOutcome | CheckpointReached>):
   return (await syncVolumeOf(call)).write(parts(), call.send)
 }
 
-/** The body is `{ path }` for each file to read. */
+/** The body is `{ path, base }` for each file to read. */
 export async function volumeRead(call: Call<ReadItem | CheckpointReached>): Promise<void> {
-  async function* paths(): AsyncGenerator<string> {
-    for await (const frame of call.body) yield (itemIn(frame) as { path: string }).path
+  async function* paths(): AsyncGenerator<WantedPath> {
+    for await (const frame of call.body) yield itemIn(frame) as WantedPath
   }
   await (await syncVolumeOf(call)).read(paths(), call.send)
 }
 
 async function syncVolumeOf(call: Pick<Call, 'node' | 'params' | 'signal'>): Promise<SyncVolume> {
-  return libraryVolume(await volumeOf(call), { signal: call.signal, skipUnavailable: flagParam(call, 'allowStale') })
+  const [volume, moment, signal] = [await volumeOf(call), momentOf(call), call.signal]
+  const options = { signal, skipUnavailable: flagParam(call, 'allowStale') }
+  if (moment === undefined) return libraryVolume(volume, options)
+  return snapshotVolume(volume, await volume.at(moment, { signal }), options)
 }
 
 /** The volume checks the fields. */

@@ -1,5 +1,5 @@
 import { NotAuthorizedError, UnavailableError } from '../../errors.ts'
-import type { Undeleted, Volume, VolumeEntry, VolumeInfo, VolumeSnapshot } from '../../index.ts'
+import type { Moment, PathChange, Undeleted, Volume, VolumeEntry, VolumeInfo, VolumeSnapshot } from '../../index.ts'
 import type { CheckFindings } from '../../sync/index.ts'
 import { flagParam, numberParam, requiredParam, writeOptions, type Call } from '../call.ts'
 import { DEVICE_NAMES_MS } from '../limits.ts'
@@ -18,6 +18,11 @@ export function volumeOf(call: Pick<Call, 'node' | 'params' | 'signal'>): Promis
     allowStale: flagParam(call, 'allowStale'),
     ...writeOptions(call),
   })
+}
+
+/** The snapshot that the call names, by its id or by a time, if it names one. */
+export function momentOf(call: Pick<Call, 'params'>): Moment | undefined {
+  return call.params.get('snapshot') ?? numberParam(call, 'atMs')
 }
 
 export async function volumeCreate(call: Call): Promise<VolumeInfo> {
@@ -63,8 +68,10 @@ export async function volumeList({ node, signal, send }: Call<VolumeInfo>): Prom
 export async function volumeEntries(call: Call<VolumeEntry & Staleness>): Promise<Staleness> {
   const [volume, path, signal] = [await volumeOf(call), call.params.get('path') ?? '', call.signal]
   const staleness = await stalenessOf(volume, call)
-  const found = await volume.stat(path, { signal })
-  const entries = found.isDirectory() ? await volume.readdir(path, { withFileTypes: true, signal }) : [found]
+  const moment = momentOf(call)
+  const tree = moment === undefined ? volume : await volume.at(moment, { signal })
+  const found = await tree.stat(path, { signal })
+  const entries = found.isDirectory() ? await tree.readdir(path, { withFileTypes: true, signal }) : [found]
   for (const entry of entries) await call.send({ ...entry, ...staleness })
   return staleness
 }
@@ -72,13 +79,24 @@ export async function volumeEntries(call: Call<VolumeEntry & Staleness>): Promis
 /** A snapshot, with the name of its author's device if that is one of the user's own. */
 export type NamedSnapshot = VolumeSnapshot & { deviceName?: string | undefined }
 
-export async function volumeLog(call: Call<NamedSnapshot & Staleness>): Promise<Staleness> {
+/** A snapshot's changes go one by one before it, as there may be more than fit in a frame. */
+export async function volumeLog(call: Call<PathChange | (NamedSnapshot & Staleness)>): Promise<Staleness> {
   const volume = await volumeOf(call)
   const staleness = await stalenessOf(volume, call)
   const names = await deviceNames(call)
-  for await (const snapshot of volume.log({ signal: call.signal }))
+  const options = { path: call.params.get('path') ?? undefined, changes: numberParam(call, 'changes') }
+  for await (const { changes = [], ...snapshot } of volume.log({ ...options, signal: call.signal })) {
+    for (const change of changes) await call.send(change)
     await call.send({ ...snapshot, deviceName: snapshot.author && names.get(snapshot.author.device), ...staleness })
+  }
   return staleness
+}
+
+/** Says which snapshot an id or a time stands for. */
+export async function volumeSnapshot(call: Call): Promise<Pick<VolumeSnapshot, 'id' | 'atMs'>> {
+  const moment = momentOf(call) ?? requiredParam(call, 'snapshot')
+  const { id, atMs } = await (await volumeOf(call)).at(moment, { signal: call.signal })
+  return { id, atMs }
 }
 
 /** The names of the user's own devices, by their keys. A log can do without them, so it does not wait long or fail. */
@@ -110,7 +128,8 @@ export async function volumePrune(call: Call): Promise<{ snapshots: number }> {
 export async function volumeRestore(call: Call): Promise<{ changed: number } & Staleness> {
   const volume = await volumeOf(call)
   const staleness = await stalenessOf(volume, call)
-  return { ...(await volume.restore(requiredParam(call, 'snapshot'), { signal: call.signal })), ...staleness }
+  const options = { path: call.params.get('path') ?? undefined, signal: call.signal }
+  return { ...(await volume.restore(momentOf(call) ?? requiredParam(call, 'snapshot'), options)), ...staleness }
 }
 
 export function volumeRemove(call: Call): Promise<{ freed: boolean }> {

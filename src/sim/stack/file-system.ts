@@ -32,14 +32,20 @@ export class SimulatedFiles implements FileSystem {
     this.root = this.newInode('folder', 0o755)
   }
 
-  cutPower(inode = this.root): void {
+  cutPower(inode = this.root, found = new Set<Inode>()): void {
     const chance = this.clock().random()
     const { now, flushed } = inode
     if (chance < 0.5) inode.now = flushed
     else if (chance < 0.6 && inode.type === 'file' && now.content.length > flushed.content.length)
       inode.now = { ...now, content: now.content.subarray(0, (flushed.content.length + now.content.length) >> 1) }
-    inode.flushed = inode.now
-    for (const child of inode.now.names.values()) this.cutPower(child)
+    // A file that was moved may come back in both folders. The two names are then separate files, and no hard link.
+    const names = new Map(inode.now.names)
+    for (const [name, child] of names) {
+      if (child.type === 'file' && found.has(child)) names.set(name, { ...child, number: ++this.inodes })
+      found.add(child)
+    }
+    inode.flushed = inode.now = { ...inode.now, names }
+    for (const child of names.values()) this.cutPower(child, found)
   }
 
   /** Writes a file in place, or removes it, as a careful editor does: once this returns, no power cut undoes it. */
@@ -80,8 +86,8 @@ export class SimulatedFiles implements FileSystem {
     return new TextDecoder().decode(this.require(path).now.content)
   }
 
-  read(path: string): Iterable<Uint8Array> {
-    const { content } = this.require(path).now
+  read(path: string, start = 0): Iterable<Uint8Array> {
+    const content = this.require(path).now.content.subarray(start)
     return content.length === 0 ? [] : [new Uint8Array(content)]
   }
 

@@ -1,6 +1,7 @@
+import type { Receipt } from '../../blocks/api.ts'
 import { codeOf, NotFoundError } from '../../errors.ts'
 import { SECOND_MS } from '../../limits.ts'
-import type { Volume, VolumeEntry } from '../../volumes/api.ts'
+import type { Volume, VolumeChange, VolumeEntry } from '../../volumes/api.ts'
 import { Model, type Answer, type Write } from './model.ts'
 import { CLOCK_ERROR_MS, KEEP_MS } from './periods.ts'
 import type { User } from './user.ts'
@@ -169,10 +170,8 @@ export class VolumeWork implements Workload {
     const path = old?.path ?? `${key}/file.txt`
     const replaces = old?.version ?? null
     if (how === 'write') return this.write(volume, write, path, replaces)
-    const call =
-      how === 'remove'
-        ? volume.rm(path, { replaces })
-        : volume.rename(path, `${key}/${timeline.now()} by ${user.name}.txt`, { replaces: null })
+    const to = `${key}/${timeline.now()} by ${user.name}.txt`
+    const call = how === 'remove' ? volume.rm(path, { replaces }) : rename(volume, old!, to)
     await this.model.recordOutcome([write], call).catch((error: unknown) => {
       // Another user may have removed or renamed the file first. If it was lost instead, the next listing shows that.
       if (codeOf(error) !== 'ENOENT') throw error
@@ -188,4 +187,17 @@ export class VolumeWork implements Workload {
     await this.model.recordOutcome([write], volume.writeFile(path, content, { replaces, mtimeMs, onVersion }))
     if (write.told === 'stored') this.saved.push(saved)
   }
+}
+
+/** Every other file is renamed as a push does it: by a copy that moves no content, and a removal. */
+async function rename(volume: Volume, { path, version, mtimeMs }: VolumeEntry, to: string): Promise<Receipt> {
+  if (mtimeMs % 2 === 0) return volume.rename(path, to, { replaces: null })
+  const changes: VolumeChange[] = [
+    { type: 'copy', path: to, from: { path, version }, mtimeMs, replaces: null },
+    { type: 'remove', path, replaces: version },
+  ]
+  let receipt: Receipt = { copies: 0, degraded: true }
+  for await (const outcome of volume.writeMany(changes, { onReceipt: (told) => (receipt = told) }))
+    if (outcome.status === 'refused') throw outcome.error
+  return receipt
 }

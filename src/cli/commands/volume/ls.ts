@@ -1,4 +1,5 @@
 import type { Command } from 'commander'
+import { InvalidInputError } from '../../../errors.ts'
 import type { VolumeEntry, VolumeInfo } from '../../../index.ts'
 import { parseNonEmpty } from '../../arguments.ts'
 import type { Context } from '../../context.ts'
@@ -8,7 +9,10 @@ import { allowStaleOption } from '../../options.ts'
 import { note, shownName, shownSize, shownTime } from '../../output.ts'
 import { spaceLines } from '../../space-lines.ts'
 import { warnIfStale } from '../../stale.ts'
+import { atOption, momentParams } from './moment.ts'
 import type { VolumeParams } from './node-volume.ts'
+
+type LsFlags = { at?: string; allowStale?: boolean }
 
 export function lsCommand(parent: Command, context: Context): void {
   parent
@@ -17,10 +21,15 @@ export function lsCommand(parent: Command, context: Context): void {
     .summary('list your volumes, or a folder in one')
     .argument('[name]', 'a volume, or a token', parseNonEmpty)
     .argument('[path]', 'a folder or file in it')
+    .addOption(atOption())
     .addOption(allowStaleOption())
-    .action((volume: string | undefined, path: string | undefined, { allowStale }: { allowStale?: boolean }) =>
-      volume === undefined ? listVolumes(context, allowStale) : listEntries(context, { volume, path, allowStale }),
-    )
+    .action(async (volume: string | undefined, path: string | undefined, { at, allowStale }: LsFlags) => {
+      if (volume === undefined && at !== undefined)
+        throw new InvalidInputError('--at lists one volume as it was. Give its name too.')
+      if (volume === undefined) return listVolumes(context, allowStale)
+      const moment = at === undefined ? {} : await momentParams(context, at)
+      return listEntries(context, { volume, path, allowStale, ...moment })
+    })
 }
 
 async function listVolumes(context: Context, allowStale: boolean | undefined): Promise<void> {

@@ -28,8 +28,8 @@ export function nodeVolume(context: Context, params: VolumeParams, info: VolumeI
     list: ({ since, expected }, onItem) =>
       context.call('volumeWalk', { params: { ...params, since, expected: JSON.stringify(expected) }, onItem }),
     read(paths, onItem) {
-      async function* body(): AsyncGenerator<{ path: string }> {
-        for await (const path of paths) yield { path }
+      async function* body(): AsyncGenerator<object> {
+        for await (const wanted of paths) yield typeof wanted === 'string' ? { path: wanted } : wanted
       }
       return context.call('volumeRead', { params, body: body(), onItem })
     },

@@ -2,7 +2,7 @@ import type { Command } from 'commander'
 import { messageOf, NotFoundError, UnavailableError } from '../../../errors.ts'
 import type { VolumeInfo } from '../../../index.ts'
 import { rootOf } from '../../../sync/disk.ts'
-import { pull, push, type PullOptions, type PushOptions, type Report } from '../../../sync/index.ts'
+import { pull, pullPast, push, type PullOptions, type PushOptions, type Report } from '../../../sync/index.ts'
 import { hasCode } from '../../../system-errors.ts'
 import { counted } from '../../../words.ts'
 import { parseNonEmpty } from '../../arguments.ts'
@@ -13,11 +13,12 @@ import { allowStaleOption, minCopiesOption } from '../../options.ts'
 import { note, shownName, shownSize } from '../../output.ts'
 import { warnIfStale } from '../../stale.ts'
 import { confirm } from './confirm.ts'
+import { atOption, momentParams, shownSnapshot } from './moment.ts'
 import { nodeVolume, paramsToWrite, warnIfWrittenUnproven, type VolumeParams } from './node-volume.ts'
 import { machineParts } from './sync-parts.ts'
 
 type PushFlags = Omit<PushOptions, 'confirm'> & { yes?: boolean; minCopies?: number }
-type PullFlags = PullOptions & { allowStale?: boolean; minCopies?: number }
+type PullFlags = PullOptions & { at?: string; allowStale?: boolean; minCopies?: number }
 
 export function pushCommand(parent: Command, context: Context): void {
   parent
@@ -65,6 +66,7 @@ export function pullCommand(parent: Command, context: Context): void {
     .argument('<dir>', 'the folder, which is made if it is missing', parseNonEmpty)
     .option('--delete', 'also delete here what has been deleted from the volume')
     .option('--force', 'give up local changes: replace edited files, and with --delete remove new ones')
+    .addOption(atOption())
     .addOption(allowStaleOption())
     .addOption(minCopiesOption('with 1, go on with the hosts that answer, as --allow-stale does'))
     .option('-n, --dry-run', 'list what would change, and change nothing')
@@ -73,10 +75,13 @@ export function pullCommand(parent: Command, context: Context): void {
       const root = rootOf(folder, context.dataDir, false)
       // `minCopies` is not passed on. It would open the volume for writing, and such a volume looks empty if no copy is
       // in reach.
-      const params = { volume, allowStale: flags.allowStale === true || flags.minCopies === 1 }
+      const moment = flags.at === undefined ? undefined : await momentParams(context, flags.at)
+      const params = { volume, allowStale: flags.allowStale === true || flags.minCopies === 1, ...moment }
+      if (moment !== undefined)
+        context.notice(`Using ${shownSnapshot(await context.call('volumeSnapshot', { params }))}.`)
       const [info, losses] = await Promise.all([context.call('volumeOpen', { params }), context.call('volumeLosses')])
       const parts = { ...machineParts(context), volume: nodeVolume(context, params, info), losses }
-      const report = await pull(parts, root, flags)
+      const report = await (moment === undefined ? pull : pullPast)(parts, root, flags)
       warnIfStale(report.stale)
       await finish(context, report, 'pull', flags.dryRun === true)
     })
