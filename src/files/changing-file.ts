@@ -12,7 +12,7 @@ import { bytesOf, piecesOf } from './content.ts'
 import { cutByContent, gearOf, type Gear } from './cutter.ts'
 import type { DagReader } from './dag-reader.ts'
 import { storeIndex, type IndexedPart } from './file-index.ts'
-import { CUT_BYTES, INDEX_LINKS } from './limits.ts'
+import { CUT_BYTES, INDEX_LINKS, MAX_EARLIER_EPOCHS } from './limits.ts'
 import { nameOfBlock, visitEarlier } from './versions.ts'
 
 export interface ChangingFile {
@@ -28,7 +28,7 @@ const gears = new WeakMap<SpaceKeys, Gear>()
 
 export async function storeChangingFile(writer: BlockWriter, file: ChangingFile): Promise<IndexedPart> {
   const { cipher } = file.keys
-  const index = new IndexBuilder(writer)
+  const index = new IndexBuilder(writer, cipher?.firstEpoch)
   let earlier: EarlierSeals | undefined
   let takenBytes = 0
 
@@ -48,7 +48,7 @@ export async function storeChangingFile(writer: BlockWriter, file: ChangingFile)
   }
 
   for await (const chunk of cutByContent(pieces(), gearFor(file.keys))) {
-    let name = ''
+    let epoch: string | undefined
     const cid = await writer.store(raw.code, chunk, async (usual) => {
       // Sealing makes a copy. With no cipher one has to be made here, as the cutter will use its buffer again.
       if (cipher === undefined) return usual(new Uint8Array(chunk))
@@ -57,10 +57,10 @@ export async function storeChangingFile(writer: BlockWriter, file: ChangingFile)
         earlier ??= await EarlierSeals.of(cipher, epochNamedBy(block), await file.findEarlier())
         block = earlier.blockFor(chunk) ?? block
       }
-      if (epochNamedBy(block) !== cipher.firstEpoch) name = epochNamedBy(block)
+      epoch = epochNamedBy(block)
       return block
     })
-    await index.add({ cid, size: BigInt(chunk.length), name })
+    await index.add({ cid, size: BigInt(chunk.length), epoch })
   }
   return index.finish()
 }
@@ -74,11 +74,13 @@ function gearFor(keys: SpaceKeys): Gear {
 /**
  * A new epoch gives each chunk another ciphertext, so the next edit would send the whole file again. A chunk that the
  * replaced version has under an older key therefore keeps its block: whoever has that key could read it already. The
- * link to a leaf names its epoch, and the chunk is sealed under that to see whether it gives the very same block.
+ * index names its leaves' epochs, and the chunk is sealed under those to see whether one gives the very same block.
  */
 class EarlierSeals {
   private readonly blocks = new Set<string>()
-  private readonly ciphersBySize = new Map<number, SpaceCipher[]>()
+  private readonly sizes = new Set<number>()
+  /** The one that matched last comes first, as the next chunk is likely to be of the same epoch. */
+  private ciphers: SpaceCipher[] = []
 
   static async of(
     cipher: SpaceCipher,
@@ -86,37 +88,44 @@ class EarlierSeals {
     version: Awaited<ReturnType<ChangingFile['findEarlier']>>,
   ): Promise<EarlierSeals> {
     const seals = new EarlierSeals()
-    const ciphers = new Map<string, SpaceCipher>()
     if (version === undefined) return seals
-    await visitEarlier(version.dag, version.file, ({ cid, sizeBytes, name }) => {
-      const epoch = name || cipher.firstEpoch
-      const key = cipher.keyOf(epoch)
-      if (epoch === present || key === undefined) return
-      if (!ciphers.has(epoch)) ciphers.set(epoch, new SpaceCipher(key, false))
-      const [old, known] = [ciphers.get(epoch)!, seals.ciphersBySize.get(sizeBytes) ?? []]
-      if (!known.includes(old)) seals.ciphersBySize.set(sizeBytes, [...known, old])
+    const epochsByIndex = new Map<CID, string>()
+    await visitEarlier(version.dag, version.file, ({ cid, parent, sizeBytes, name }) => {
+      epochsByIndex.set(parent, name || cipher.firstEpoch)
       seals.blocks.add(nameOfBlock(cid.multihash.digest))
+      seals.sizes.add(sizeBytes)
     })
+    const epochs = new Set([...epochsByIndex.values()].flatMap((names) => names.split(' ')))
+    const keys = [...epochs].flatMap((epoch) => (epoch === present ? [] : (cipher.keyOf(epoch) ?? [])))
+    seals.ciphers = keys.slice(0, MAX_EARLIER_EPOCHS).map((key) => new SpaceCipher(key, false))
     return seals
   }
 
   blockFor(chunk: Uint8Array): Uint8Array | undefined {
-    for (const cipher of this.ciphersBySize.get(chunk.length) ?? []) {
+    for (const cipher of this.sizes.has(chunk.length) ? this.ciphers : []) {
       const block = cipher.sealBlock(chunk)
-      if (this.blocks.has(nameOfBlock(sha256(block)))) return block
+      if (!this.blocks.has(nameOfBlock(sha256(block)))) continue
+      this.ciphers = [cipher, ...this.ciphers.filter((other) => other !== cipher)]
+      return block
     }
     return undefined
   }
 }
 
+/** Only a leaf of a private space has an epoch. */
+type Part = IndexedPart & { epoch?: string | undefined }
+
 /** Links a file's leaves into a tree. A link's own hash says whether it ends its index block, wherever it stands. */
 class IndexBuilder {
   /** For each height, the links of the index block that is being filled. */
-  private readonly levels: IndexedPart[][] = []
+  private readonly levels: Part[][] = []
 
-  constructor(private readonly writer: BlockWriter) {}
+  constructor(
+    private readonly writer: BlockWriter,
+    private readonly firstEpoch: string | undefined,
+  ) {}
 
-  async add(part: IndexedPart, height = 0): Promise<void> {
+  async add(part: Part, height = 0): Promise<void> {
     const count = (this.levels[height] ??= []).push(part)
     const mayEnd = part.cid.multihash.digest[0]! % INDEX_LINKS.oneIn === 0
     if (count >= (mayEnd ? INDEX_LINKS.least : INDEX_LINKS.most)) await this.close(height)
@@ -132,6 +141,10 @@ class IndexBuilder {
   }
 
   private async close(height: number): Promise<void> {
-    await this.add(await storeIndex(this.writer, this.levels[height]!.splice(0)), height + 1)
+    const parts = this.levels[height]!.splice(0)
+    const epochs = [...new Set(parts.flatMap(({ epoch }) => epoch ?? []))].sort().join(' ')
+    // Links have to be in the order of their names, so only the last can have one.
+    if (epochs !== this.firstEpoch) parts.at(-1)!.name = epochs
+    await this.add(await storeIndex(this.writer, parts), height + 1)
   }
 }

@@ -40,10 +40,13 @@ export const CHECK_REMEMBERED_BLOCKS = 250_000
  * The sizes of the blocks of a volume's file. An edit sends the block that it falls in to each holder, and asks the
  * holders about each of the others, so these balance the two for a file of a few hundred MiB. They are part of the format.
  */
-export const CUT_BYTES = { least: 160 * KiB, most: 416 * KiB }
+export const CUT_BYTES = { least: 160 * KiB, most: 384 * KiB }
 
 /** The links in an index block of such a file. After the least, one link in `oneIn` ends the block. */
 export const INDEX_LINKS = { least: 32, oneIn: 128, most: 1024 }
 
 /** Blocks of a file's earlier version that a write or a read remembers: 140 GiB of content, in about 50 MiB. */
 export const MAX_EARLIER_BLOCKS = 500_000
+
+/** The older key epochs whose blocks a new version of a file can keep. Each may cost one more sealing of a chunk. */
+export const MAX_EARLIER_EPOCHS = 8

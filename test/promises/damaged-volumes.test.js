@@ -73,15 +73,23 @@ test('lost content is named by check, and mended by the next push, or by one wit
 test('a pull keeps the last copy of a renamed file whose content is lost, and has the next push mend it', async () => {
   const { workspace, cli, folder, push, lose, expectWhole } = await setUp()
   const [copy, before] = [workspace.path('copy'), text(LARGE)]
-  const blocks = contentOf(await push({ before }))
+  await push({ before })
   await cli.text('volume', 'pull', 'work', copy)
+  // It is edited too, or the pull would need nothing from the ring.
   renameSync(`${folder}/before`, `${folder}/after`)
-  await push({ sound: 'new' }, '--delete')
-  await lose(blocks)
+  await lose(contentOf(await push({ after: `${before}, edited`, sound: 'new' }, '--delete')))
 
   expect(await cli.run('volume', 'pull', 'work', copy, '--delete')).toMatchObject(exited(3, /Cannot pull "after"/))
   expect(filesIn(copy)).toEqual({ before, sound: 'new' })
   await push({})
+  await expectWhole()
+})
+
+test('a push sends the content of a renamed file if the ring has lost it', async () => {
+  const { folder, push, lose, expectWhole } = await setUp()
+  await lose(contentOf(await push({ before: text(LARGE) })))
+  renameSync(`${folder}/before`, `${folder}/after`)
+  await push({}, '--delete', '--verify')
   await expectWhole()
 })
 
