@@ -45,7 +45,7 @@ export const CUT_BYTES = { least: 160 * KiB, most: 384 * KiB }
 /** The links in an index block of such a file. After the least, one link in `oneIn` ends the block. */
 export const INDEX_LINKS = { least: 32, oneIn: 128, most: 1024 }
 
-/** Blocks of a file's earlier version that a write or a read remembers: 140 GiB of content, in about 50 MiB. */
+/** Blocks of a file's earlier version that a write or a read remembers: 130 GiB of content, in about 50 MiB. */
 export const MAX_EARLIER_BLOCKS = 500_000
 
 /** The older key epochs whose blocks a new version of a file can keep. Each may cost one more sealing of a chunk. */

@@ -4,6 +4,7 @@ import * as fc from 'fast-check'
 import { CID } from 'multiformats/cid'
 import { sha256 } from 'multiformats/hashes/sha2'
 import { afterAll, beforeAll, expect, test } from 'vitest'
+import { CUT_BYTES } from '../../src/files/limits.ts'
 import { createTestnet } from '../../src/service/testnet.ts'
 import { clientOf } from '../support/nodes.js'
 
@@ -79,7 +80,9 @@ test('the blocks of an abandoned upload and of a broken write are freed, and tho
   const [own, client] = [await member.volumes.create('uploads', { public: true }), await clientOf(member)]
   const volume = await client.volumes.open(own.share({ write: true }))
   let { uploads } = volume
-  const [first, second, abandoned, broken] = [5000, 10, 5000, 2 ** 20].map((size) => randomBytes(size))
+  const [first, second, abandoned] = [5000, 10, 5000].map((size) => randomBytes(size))
+  // Equal bytes are cut at the largest size, so these are one block.
+  const broken = Buffer.alloc(CUT_BYTES.most, 7)
   const stored = async (bytes) => member.blocks.has(CID.createV1(0x55, await sha256.digest(bytes)))
   const [whole, left] = [await uploads.begin('whole'), await uploads.begin('left')]
   await Promise.all([
