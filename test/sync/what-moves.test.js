@@ -7,6 +7,7 @@ import { epochNamedBy } from '../../src/access/space-cipher.ts'
 import { CUT_BYTES } from '../../src/files/limits.ts'
 import { KiB, MiB } from '../../src/limits.ts'
 import { createTestnet } from '../../src/service/testnet.ts'
+import { SimulatedFiles } from '../../src/sim/stack/file-system.ts'
 import { disk } from '../../src/sync/disk.ts'
 import { libraryVolume, pull, push } from '../../src/sync/index.ts'
 import { systemClock } from '../../src/time/clock.ts'
@@ -177,11 +178,38 @@ test('renames, copies and touches move no content, and a renamed file keeps its 
   for (const [path, content] of photos) b.has(path.replace('Photos', 'film/stills'), content)
 })
 
+test('a power cut at any point of a pull that renames loses nothing, and leaves nothing to push', async () => {
+  const files = { 'from/a': randomBytes(5000), 'Case/b': randomBytes(5000) }
+  const [a, b] = await inStep(files)
+  // With no time passing, the simulated disk flushes at once.
+  const clock = Object.assign(Object.create(systemClock), { after: (_ms, run) => systemClock.after(0, run) })
+  const disks = Array.from({ length: 16 }, () => new SimulatedFiles(() => clock))
+  const run = (action, on) => action({ ...b.parts, fs: on, dataDir: '/node' }, '/work', DELETING)
+  await Promise.all(disks.map((each) => run(pull, each)))
+  fs.renameSync(a.at('from'), a.at('to'))
+  fs.renameSync(a.at('Case'), a.at('case'))
+  await a.push()
+
+  const wereCut = disks.map(async (each, flushesLeft) => {
+    const flush = (paths) => (flushesLeft-- > 0 ? each.flush(paths) : Promise.reject(new Error('No power')))
+    const cut = await run(pull, new Proxy(each, { get: (_, name) => (name === 'flush' ? flush : each[name]) })).then(
+      () => false,
+      () => true,
+    )
+    each.cutPower()
+    expect(await run(push, each)).toMatchObject({ files: 0, deleted: 0, failed: [] })
+    expect((await run(pull, each)).failed).toEqual([])
+    expect(Object.fromEntries(each.filesUnder('/work'))).toEqual({ 'to/a': files['from/a'], 'case/b': files['Case/b'] })
+    return cut
+  })
+  expect(new Set(await Promise.all(wereCut))).toEqual(new Set([true, false]))
+})
+
 test('a rename whose source has just changed in the volume sends its content after all', async () => {
   const content = randomBytes(50 * KiB)
   const [a, b] = await inStep({ old: content })
   fs.renameSync(a.at('old'), a.at('new'))
-  const { write } = a.parts.volume
+  const write = a.parts.volume.write.bind(a.parts.volume)
   vi.spyOn(a.parts.volume, 'write').mockImplementationOnce(async (...given) => {
     await b.volume.writeFile('old', 'theirs')
     return write(...given)

@@ -26,7 +26,7 @@ async function texts(volume) {
 
 /** Holds two commits until both have read the same state. */
 async function concurrently(...calls) {
-  const { finish } = Draft.prototype
+  const finish = Reflect.get(Draft.prototype, 'finish')
   const both = Promise.withResolvers()
   let waiting = 0
   const held = vi.spyOn(Draft.prototype, 'finish').mockImplementation(async function () {
