@@ -35,3 +35,6 @@ export const MAX_IGNORE_FILE_BYTES = MiB
 
 /** How many of a push's paths a folder that is kept in step counts the copies of. */
 export const LAST_SENT = 16
+
+/** A file up to this size is stored in its row, and moves with that. So no other copy of its content is looked for. */
+export const MAX_ROW_FILE_BYTES = 4096

@@ -48,6 +48,7 @@ import {
   volumeRemake,
   volumeRemove,
   volumeRestore,
+  volumeSnapshot,
   volumeUndelete,
 } from './volumes.ts'
 
@@ -127,6 +128,7 @@ const routes = {
   volumeRemake,
   volumeRemove,
   volumeRestore,
+  volumeSnapshot,
   volumeUndelete,
   volumeWalk,
   volumeWrite,
