@@ -16,7 +16,7 @@ const LAYERS = [
   ['membership', 'reach'],
   ['host'],
   ['spaces'],
-  ['operate'],
+  ['local', 'operate'],
   ['service'],
 ]
 

@@ -8,6 +8,7 @@ const layerOf = {
   chord: 'chord',
   custody: 'dhash',
   dhash: 'dhash',
+  local: 'local',
   operate: 'host',
   overlays: 'sim',
   providers: 'providers',

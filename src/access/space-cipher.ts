@@ -53,6 +53,10 @@ export class SpaceCipher {
     return this.epochs.get(epoch)?.key
   }
 
+  get allKeys(): Uint8Array[] {
+    return Array.from(this.epochs.values(), ({ key }) => key)
+  }
+
   get sealingKey(): Uint8Array {
     return this.sealing.key
   }

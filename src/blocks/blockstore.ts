@@ -37,7 +37,7 @@ export interface RingBlockstore extends Blockstore {
  * it lists.
  */
 export function createBlockstore(
-  blocks: Blocks,
+  blocks: Pick<Blocks, 'put' | 'get'>,
   standingPin: (options: CallOptions) => Promise<string>,
 ): RingBlockstore {
   const own = new QuickLRU<string, { code: number; pin: string }>({ maxSize: REMEMBERED_BLOCKS })

@@ -39,11 +39,13 @@ export class DHash {
   readonly stopping: AbortSignal
   /** Only in an open ring: how long an entry is kept unless it is renewed. */
   readonly leaseMs: number | undefined
+  /** It stands in for the ring with this device's replica of a local space, so nothing that it gives is proven current. */
+  readonly isReplica: boolean = false
   private readonly writes = new Budget(WRITE_BUDGET_BYTES)
   private readonly written: Bell
   private readRepairs = 0
 
-  constructor(private readonly parts: Parts) {
+  constructor(readonly parts: Parts) {
     this.clock = parts.clock
     this.onError = parts.onError
     this.stopping = parts.stopping

@@ -101,3 +101,15 @@ export const WATCH: Method<pb.WatchRequest, pb.WatchReply> = {
   maxRequestBytes: KiB,
   maxReplyBytes: KiB,
 }
+
+/** A host answers `Changes` with up to this many labels. A caller that is further behind has to list. */
+export const MAX_CHANGED_LABELS = 256
+
+export const CHANGES: Method<pb.ChangesRequest, pb.ChangesReply> = {
+  ...wireAddress('watch', 'changes'),
+  role: 'guest',
+  request: pb.ChangesRequest,
+  reply: pb.ChangesReply,
+  maxRequestBytes: KiB,
+  maxReplyBytes: MAX_CHANGED_LABELS * 2 * KiB,
+}

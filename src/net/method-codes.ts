@@ -35,7 +35,7 @@ const METHODS = {
   },
   data: { 1: 'get', 2: 'put', 3: 'scan', 4: 'keep', 8: 'replaced' },
   repair: { 1: 'fetch', 2: 'compare', 3: 'list', 4: 'offer' },
-  watch: { 1: 'watch' },
+  watch: { 1: 'watch', 2: 'changes' },
 } as const
 
 type Methods = typeof METHODS

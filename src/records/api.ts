@@ -105,7 +105,7 @@ export interface RecordState<T = Uint8Array<ArrayBuffer>> {
   versions: RecordVersion<T>[]
   /** Give it to a write, to replace these versions. */
   context: string
-  /** Set if too few hosts answered to prove that there is no newer version. */
+  /** Set if too few hosts answered to prove that there is no newer version. A local space asks none, so it always is. */
   stale?: true
 }
 

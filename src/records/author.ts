@@ -139,6 +139,24 @@ export class Author {
     }
   }
 
+  /**
+   * One of this device's versions that no host has yet, sealed and signed as it would be now. It stays the same write,
+   * with the same actor and counter. With `wallMs` it is dated then, and its lifetime starts again.
+   */
+  reissue({ id, name }: Address, version: OpenedVersion, wallMs?: number): Promise<OpenedVersion> {
+    const { dot, expiresAtMs, sealedKey, value } = version
+    const unencrypted = name[0] === AREAS.archive
+    const draft = {
+      value: value && (unencrypted ? value : this.valueOf(id, version)),
+      unencrypted,
+      context: { dots: version.context, archives: version.archives, direct: 0 },
+      keyToSeal: sealedKey && this.keys.cipher!.open(`key ${AREAS.user}`, sealedKey),
+      ttlMs: expiresAtMs === 0 ? Infinity : expiresAtMs - dot.atMs,
+      as: dot,
+    }
+    return this.sign(id, draft, wallMs === undefined ? version : this.stamp(id, draft, wallMs))
+  }
+
   /** A tombstone to go beside a write. It has an actor of its own, since it must not replace that write. */
   erase(id: Id, context: Context, wallMs: number): Promise<OpenedVersion> {
     const draft = { value: undefined, context, ttlMs: Infinity }

@@ -236,7 +236,8 @@ function present<T>(
     ...(version.expiresAtMs === 0 ? {} : { expiresAtMs: expiryOf(version, store.dhash.clock) }),
   }))
   const context = formatContext(id, contextOf(found.versions))
-  return { values, invalid, state: { value: values[0]!, versions, context, ...(found.stale && { stale: true }) } }
+  const stale = found.stale || store.dhash.isReplica
+  return { values, invalid, state: { value: values[0]!, versions, context, ...(stale && { stale }) } }
 }
 
 /**

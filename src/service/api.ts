@@ -9,8 +9,7 @@ import type { Admins, DeviceInfo, Expelled, ExpelOptions } from '../operate/acce
 import type { Losses, Purged, PurgeOptions, Status, Survey, Trace, Unpurged, Usage } from '../operate/api.ts'
 import type { Reclaimed } from '../pins/api.ts'
 import type { Providers } from '../providers/api.ts'
-import type { Renewal, SpaceContents, Spaces } from '../spaces/api.ts'
-import type { Volumes } from '../volumes/api.ts'
+import type { NodeVolumes, Renewal, SpaceContents, Spaces } from '../spaces/api.ts'
 
 export type { LeaveOptions, RingBlockstore }
 
@@ -51,6 +50,8 @@ export interface RingstoreInit {
    * margin.
    */
   capacityBytes?: number | undefined
+  /** The most that the replicas of local spaces and volumes take together. The default is 4 GiB. */
+  localCapacityBytes?: number | undefined
   /** The most that repair and sync may use, in each direction. Users' calls are not limited. The default is no limit. */
   bandwidthBytesPerSecond?: number | undefined
   /** A recovery secret, which brings back its spaces. A `dataDir` remembers whose device it is, but not the secret. */
@@ -84,7 +85,7 @@ export interface NodeOptions extends RingstoreInit, CallOptions {
 }
 
 export interface SignOutOptions extends CallOptions {
-  /** Signs out even if the recovery secret may not have been saved. */
+  /** Signs out even if the recovery secret may not have been saved, or a local space has unsent writes. */
   force?: boolean | undefined
 }
 
@@ -96,11 +97,9 @@ export interface Ringstore extends SpaceContents {
   /** The user's own spaces, and those opened by token. */
   readonly spaces: Spaces
   /** File trees that change. */
-  readonly volumes: Volumes
+  readonly volumes: NodeVolumes
   /** Who has content that the ring itself does not store. */
   readonly providers: Providers
-  /** The shared space's blocks, for Helia and its tools. */
-  readonly blockstore: RingBlockstore
   /** Empties this host's trash now. Other hosts keep their copies until their own trash period ends. */
   gc(options?: CallOptions): Promise<Reclaimed>
   /** Resolves once the node serves, and says how it came to its ring. Calls made earlier wait for this. */
@@ -149,7 +148,7 @@ export interface Ringstore extends SpaceContents {
    * gives up on every host that this node misses or knows to be lost. Returns the peer ids of those that it gave up on.
    */
   forget(peerId: string, options?: CallOptions): Promise<string[]>
-  /** In a browser: erases this profile's keys and cache, and stops its nodes in every tab. */
+  /** In a browser: erases this profile's keys, cache and replicas, and stops its nodes in every tab. */
   signOut(options?: SignOutOptions): Promise<void>
   /** Stops without leaving. The ring keeps this node's place for the repair delay. */
   stop(): Promise<void>

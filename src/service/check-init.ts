@@ -27,6 +27,7 @@ export function checkInit(init: RingstoreInit): void {
   if ((init.trashMs ?? 0) > RESTORE_MS)
     throw new InvalidInputError(`The trash period may be ${RESTORE_MS / DAY_MS} days at most.`)
   checkAtLeast('capacityBytes', init.capacityBytes, LEAST_CAPACITY_BYTES)
+  checkAtLeast('localCapacityBytes', init.localCapacityBytes, LEAST_CAPACITY_BYTES)
   checkAtLeast('bandwidthBytesPerSecond', init.bandwidthBytesPerSecond, LEAST_BANDWIDTH_BYTES_PER_SECOND)
   if (init.zone !== undefined && !(typeof init.zone === 'string' && isZone(init.zone.trim())))
     throw new InvalidInputError(`A zone's name is one line of 1 to ${MAX_ZONE_LENGTH} characters.`)

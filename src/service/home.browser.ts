@@ -22,7 +22,7 @@ export const machineName: typeof OnNode.machineName = () => undefined
  * A site has one database for each ring and profile. A profile's tabs share their secret and their cache, and those that
  * are clients also share one identity. The tab that stores has another, which is the site's whichever profile it uses.
  */
-export const openHome: typeof OnNode.openHome = async ({ dataDir, invite, store = false, ...user }) => {
+export const openHome: typeof OnNode.openHome = async ({ dataDir, invite, store = false, localCapacityBytes, ...user }) => {
   if (dataDir !== undefined)
     throw new InvalidInputError('A page has no dataDir. It uses IndexedDB, and stores for others with "store: true".')
   if (invite === undefined) throw new InvalidInputError('A page needs an invite, each time that it starts a node.')
@@ -60,6 +60,10 @@ export const openHome: typeof OnNode.openHome = async ({ dataDir, invite, store 
         setMeta: meta.setMeta.bind(meta),
         shredMeta: meta.shredMeta.bind(meta),
       })
+    },
+    async openReplicas() {
+      const { openIndexedDbReplicas } = await import('../storage/browser/replica-store.ts')
+      return openIndexedDbReplicas(profile.replicasName, localCapacityBytes)
     },
     async close() {
       await profile.close()

@@ -1,4 +1,5 @@
 import { hostname } from 'node:os'
+import { join } from 'node:path'
 import { generateKeyPair, privateKeyFromProtobuf, privateKeyToProtobuf } from '@libp2p/crypto/keys'
 import type { PrivateKey } from '@libp2p/interface'
 import { decoding } from '../access/signatures.ts'
@@ -8,11 +9,14 @@ import { isHostName } from '../ring/member.ts'
 import type { SecretStore } from '../spaces/user.ts'
 import { readOrCreateSecret } from '../storage/data-folder.ts'
 import { openDiskEngine } from '../storage/disk-engine.ts'
+import { EngineReplicaStore } from '../storage/engine-replica-store.ts'
 import type { BlockCache, Engine } from '../storage/engine.ts'
 import { MemoryEngine } from '../storage/memory-engine.ts'
+import type { ReplicaStore } from '../storage/replica-store.ts'
 import type { RingstoreInit } from './api.ts'
 
 const IDENTITY_FILE = 'identity.key'
+const REPLICAS_FOLDER = 'local'
 /**
  * Saved values of which the engine keeps no spare copy. They change often, and losing them only delays the scrub or the
  * freeing of space, or has them fetched again.
@@ -38,11 +42,14 @@ export interface Home {
   /** The key of a standalone node, if it is to outlast this run. */
   identity(): Promise<PrivateKey | undefined>
   openEngine(): Promise<Engine>
+  /** Opens the store of local spaces. A node that remembers nothing has none. */
+  openReplicas?: (() => Promise<ReplicaStore>) | undefined
   /** Lets go of whatever was taken, once the engine is closed. */
   close(): Promise<void>
 }
 
-export async function openHome({ dataDir, store, profile, onNotice }: RingstoreInit): Promise<Home> {
+export async function openHome(init: RingstoreInit): Promise<Home> {
+  const { dataDir, store, profile, onNotice } = init
   if (store !== undefined) throw new InvalidInputError('"store" is for browsers. Here, a node with a dataDir stores.')
   if (profile !== undefined)
     throw new InvalidInputError('"profile" is for browsers. Here, give each user a dataDir of their own.')
@@ -51,6 +58,7 @@ export async function openHome({ dataDir, store, profile, onNotice }: RingstoreI
     remembers: dataDir !== undefined,
     identity: async () => (dataDir === undefined ? undefined : identityIn(dataDir)),
     openEngine: async () => (dataDir === undefined ? new MemoryEngine() : engineIn(dataDir, onNotice)),
+    openReplicas: dataDir === undefined ? undefined : () => replicasIn(dataDir, init),
     close: async () => undefined,
   }
 }
@@ -73,6 +81,19 @@ function engineIn(dataDir: string, onNotice: RingstoreInit['onNotice']): Promise
       }
     },
   })
+}
+
+/** They have an engine of their own, so that they count towards nothing that this node holds for the ring. */
+async function replicasIn(dataDir: string, { localCapacityBytes, onNotice }: RingstoreInit): Promise<ReplicaStore> {
+  const onDamage = (): void => {
+    try {
+      onNotice?.(`The replicas in ${join(dataDir, REPLICAS_FOLDER)} were damaged. What the ring has is fetched again, but unsent writes may be lost.`)
+    } catch {
+      // The application's listener must not stop the repair.
+    }
+  }
+  const engine = await openDiskEngine(join(dataDir, REPLICAS_FOLDER), { onRebuilt: onDamage })
+  return new EngineReplicaStore(engine, localCapacityBytes, onDamage)
 }
 
 async function identityIn(dataDir: string): Promise<PrivateKey> {

@@ -9,7 +9,7 @@ import {
 import { raceSignal } from 'race-signal'
 import { parseSecret } from '../access/identity.ts'
 import type { Blocks, CallOptions } from '../blocks/api.ts'
-import { createBlockstore, type RingBlockstore } from '../blocks/blockstore.ts'
+import type { RingBlockstore } from '../blocks/blockstore.ts'
 import { InvalidInputError, UnavailableError } from '../errors.ts'
 import type { Files } from '../files/api.ts'
 import { DEFAULT_JOIN_TIMEOUT_MS, SECOND_MS } from '../limits.ts'
@@ -26,7 +26,7 @@ import { checkOptions, guarded } from '../options.ts'
 import type { Pins, Reclaimed } from '../pins/api.ts'
 import type { Providers } from '../providers/api.ts'
 import type { Records } from '../records/api.ts'
-import type { Renewal, Spaces } from '../spaces/api.ts'
+import type { NodeVolumes, Renewal, Spaces } from '../spaces/api.ts'
 import { markSignedOut } from '../spaces/devices.ts'
 import { createContents } from '../spaces/space.ts'
 import { OwnSpaces } from '../spaces/spaces.ts'
@@ -34,14 +34,14 @@ import { UpkeepRoutine } from '../spaces/upkeep-routine.ts'
 import { User } from '../spaces/user.ts'
 import type { Engine } from '../storage/engine.ts'
 import type { Tables } from '../tables/api.ts'
-import { sleep } from '../time/bell.ts'
 import { systemClock } from '../time/clock.ts'
 import { KeyedQueue } from '../time/keyed-queue.ts'
-import type { Volumes } from '../volumes/api.ts'
 import type { Arrival, LeaveOptions, Ringstore, RingstoreInit, SignOutOptions } from './api.ts'
 import { checkInit } from './check-init.ts'
 import type * as Extras from './extras.ts'
 import { openHome, type Home } from './home.ts'
+import { listenersOpen } from './listeners-open.ts'
+import { LocalAccess } from './local-access.ts'
 import { lazyProviders, type ProviderRouting } from './provider-access.ts'
 import { Session } from './session.ts'
 import { signOut } from './sign-out.ts'
@@ -66,6 +66,7 @@ export interface Hosting {
 interface Run extends RunParts {
   arrival: Promise<Arrival>
   serving: boolean
+  local: LocalAccess
 }
 
 /** Ringstore as a libp2p service. */
@@ -82,7 +83,7 @@ export class Service implements Ringstore, Startable {
   readonly tables: Tables
   readonly rollback: Ringstore['rollback']
   readonly spaces: Spaces
-  readonly volumes: Volumes
+  readonly volumes: NodeVolumes
   readonly providers: Providers
   readonly invites: Invites
   readonly admins: Admins
@@ -110,18 +111,18 @@ export class Service implements Ringstore, Startable {
         }),
     })
     const { contents: shared, withStore: inShared } = createContents(host, () => this.running().session.sharedKeys())
-    const { contents: pinned, keeper, withStore } = createContents(host, () => this.running().session.pinKeys())
+    const { contents: pinned, withStore } = createContents(host, () => this.running().session.pinKeys())
     this.records = shared.records
     this.tables = shared.tables
     this.rollback = (atMs, options) => shared.rollback(atMs, options)
     this.blocks = pinned.blocks
     this.files = pinned.files
     this.pins = pinned.pins
-    this.blockstore = createBlockstore(pinned.blocks, (options) => keeper.pinFor(options))
+    this.blockstore = pinned.blockstore
     const spaces = new OwnSpaces(host)
-    this.spaces = publicSpaces(spaces)
+    this.spaces = publicSpaces(spaces, () => this.running().local.load())
     this.ownSpaces = spaces
-    this.volumes = lazyVolumes(spaces)
+    this.volumes = lazyVolumes(spaces, () => this.running().local.load())
     const [providers, routing] = lazyProviders(components, () => this.running().session, inShared)
     this.providers = providers
     this[contentRoutingSymbol] = init.contentRouting === true ? routing : undefined
@@ -178,6 +179,7 @@ export class Service implements Ringstore, Startable {
           home,
           session,
           serving: false,
+          local: new LocalAccess(this.ownSpaces, home, session),
           arrival: raceSignal(
             begun.then(() => this.arrive(run)),
             session.signal,
@@ -213,6 +215,7 @@ export class Service implements Ringstore, Startable {
       try {
         await run.session.stop(stopped())
       } finally {
+        await run.local.close().catch(run.session.onError)
         await run.session.engine.close().finally(() => run.home.close())
       }
     })
@@ -326,13 +329,13 @@ export class Service implements Ringstore, Startable {
   async signOut(options: SignOutOptions = {}): Promise<void> {
     checkOptions('signOut', options, { force: 'boolean' })
     const { ownSpaces: spaces } = this
-    const { home, session } = this.running()
+    const { home, session, local } = this.running()
     const secretIsUnsaved = async (): Promise<boolean> =>
       this.init.secret === undefined && !spaces.secretSeen && (await spaces.secretState()) === 'unsaved'
     // It only labels the device, so a ring that is out of reach holds nothing up.
     const beforeErasing = (): Promise<void> =>
       raceSignal(markSignedOut(spaces.lists.keychain), AbortSignal.timeout(STOP_FLUSH_MS)).catch(session.onError)
-    await signOut({ home, secretIsUnsaved, beforeErasing, stop: () => this.stop() }, options)
+    await signOut({ home, local, secretIsUnsaved, beforeErasing, stop: () => this.stop() }, options)
   }
 
   /** Whether this node has heard that a host is off the roster. */
@@ -341,26 +344,16 @@ export class Service implements Ringstore, Startable {
   }
 
   private async arrive(run: Run): Promise<Arrival> {
-    await (this.hosting.listen?.(run.session) ?? this.listenersOpen(run.session))
+    await (this.hosting.listen?.(run.session) ?? listenersOpen(this.components, run.session.signal))
     run.session.signal.throwIfAborted()
     const arrival = await run.session.arrive(this.hosting.discovers ?? true)
     run.serving = true
     tendVolumes(this.ownSpaces, run.session.dhash)
     run.upkeep = new UpkeepRoutine(this.ownSpaces, run.session.dhash, () => import('./extras.ts'))
     run.upkeep.start()
+    run.local.resume().catch(run.session.onError)
     if (run.session.keyring.open) (await import('./extras.ts')).keepRenewing(run.session, this.leased)
     return arrival
-  }
-
-  /** libp2p opens its listeners while its services start, and tells them nothing when it has finished. */
-  private async listenersOpen({ signal }: Session): Promise<void> {
-    const { addressManager, transportManager } = this.components
-    const open = (): number =>
-      transportManager.getListeners().filter((listener) => listener.getAddrs().length > 0).length
-    // The wait is short. A slower listener, such as a relay, has its address added to the member record when it opens.
-    const deadline = systemClock.now() + SECOND_MS
-    while (open() < addressManager.getListenAddrs().length && systemClock.now() < deadline)
-      await sleep(systemClock, 10, signal)
   }
 
   private running(): Run {

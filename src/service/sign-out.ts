@@ -3,9 +3,11 @@
 import { InvalidInputError } from '../errors.ts'
 import type { SignOutOptions } from './api.ts'
 import type { Home } from './home.ts'
+import type { LocalAccess } from './local-access.ts'
 
 export interface SignOutParts {
   home: Pick<Home, 'erase'>
+  local: Pick<LocalAccess, 'hasUnsent'>
   /** Whether this device may have the only copy of a recovery secret. */
   secretIsUnsaved(): Promise<boolean>
   /** Runs just before the erasure, while the node still serves. */
@@ -22,6 +24,12 @@ export async function signOut(parts: SignOutParts, { force = false, signal }: Si
     throw new InvalidInputError(
       'This browser may have the only copy of the recovery secret, and its spaces would be lost with it. ' +
         'Have the user save spaces.secret() first, or sign out with the option "force".',
+    )
+  }
+  if (!force && (await parts.local.hasUnsent())) {
+    throw new InvalidInputError(
+      'A local space or volume has writes that are only in this browser, and they would be lost. ' +
+        'Wait for its synced() first, or sign out with the option "force".',
     )
   }
   await parts.beforeErasing()

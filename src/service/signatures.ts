@@ -4,8 +4,7 @@ import type { Admins, ExpelOptions } from '../operate/access-api.ts'
 import type { Losses } from '../operate/api.ts'
 import type { OptionTable, Signatures } from '../options.ts'
 import type { Providers } from '../providers/api.ts'
-import type { Spaces } from '../spaces/api.ts'
-import type { Volumes } from '../volumes/api.ts'
+import type { NodeVolumes, Spaces } from '../spaces/api.ts'
 import type { NodeOptions, RingstoreInit } from './api.ts'
 
 export const INIT_OPTIONS: OptionTable<RingstoreInit> = {
@@ -23,6 +22,7 @@ export const INIT_OPTIONS: OptionTable<RingstoreInit> = {
   repairDelayMs: 'other',
   trashMs: 'other',
   capacityBytes: 'other',
+  localCapacityBytes: 'other',
   bandwidthBytesPerSecond: 'other',
   secret: 'other',
   contentRouting: 'boolean',
@@ -48,8 +48,8 @@ export const INVITE_OPTIONS: OptionTable<InviteOptions> = {
 }
 
 export const SPACES_CALLS: Signatures<Spaces> = {
-  create: [1, { public: 'boolean', w: 'other' }],
-  open: [1, { name: 'other', w: 'other' }],
+  create: [1, { public: 'boolean', local: 'boolean', w: 'other' }],
+  open: [1, { name: 'other', local: 'boolean', w: 'other' }],
   list: [0, { onIncomplete: 'other' }],
   remove: [1, { w: 'other' }],
   undelete: [1, { as: 'other', w: 'other' }],
@@ -64,9 +64,9 @@ export const INVITES_CALLS: Signatures<Invites> = { list: [0, {}], revoke: [1, {
 
 export const LOSSES_CALLS: Signatures<Losses> = { list: [0, {}], acknowledge: [0, {}] }
 
-export const VOLUMES_CALLS: Signatures<Volumes> = {
-  create: [1, { public: 'boolean', keepMs: 'other', allowStale: 'boolean', w: 'other' }],
-  open: [1, { name: 'other', allowStale: 'boolean', w: 'other' }],
+export const VOLUMES_CALLS: Signatures<NodeVolumes> = {
+  create: [1, { public: 'boolean', keepMs: 'other', local: 'boolean', allowStale: 'boolean', w: 'other' }],
+  open: [1, { name: 'other', local: 'boolean', allowStale: 'boolean', w: 'other' }],
   list: [0, { onIncomplete: 'other' }],
   remove: [1, { ifEmpty: 'boolean', w: 'other' }],
   undelete: [1, { as: 'other', w: 'other' }],

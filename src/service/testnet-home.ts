@@ -1,6 +1,7 @@
 import { generateKeyPair } from '@libp2p/crypto/keys'
 import type { PeerId } from '@libp2p/interface'
 import { peerIdFromPrivateKey } from '@libp2p/peer-id'
+import { EngineReplicaStore } from '../storage/engine-replica-store.ts'
 import { MemoryEngine } from '../storage/memory-engine.ts'
 import { openHome, type Home } from './home.ts'
 
@@ -20,11 +21,13 @@ export async function homeOnDisk(dataDir: string): Promise<TestnetHome> {
 export async function homeInMemory(role: 'member' | 'client'): Promise<TestnetHome> {
   const key = await generateKeyPair('Ed25519')
   const engine = new MemoryEngine()
+  const replicas = new MemoryEngine()
   const home: Home = {
     durable: role === 'member',
     remembers: true,
     identity: async () => key,
     openEngine: async () => engine.reopened(),
+    openReplicas: async () => new EngineReplicaStore(replicas.reopened()),
     close: async () => undefined,
   }
   return { peerId: peerIdFromPrivateKey(key), open: async () => home }

@@ -1,10 +1,12 @@
 import type { DHash } from '../dhash/dhash.ts'
 import { MINUTE_MS } from '../limits.ts'
 import { guarded } from '../options.ts'
-import type { OwnSpaces } from '../spaces/spaces.ts'
+import type { NodeVolumes, Synced } from '../spaces/api.ts'
+import { alreadySynced, type OwnSpaces } from '../spaces/spaces.ts'
 import type { OwnVolumes } from '../spaces/volumes.ts'
 import { Routine } from '../time/routine.ts'
-import type { Volumes } from '../volumes/api.ts'
+import type { Volume, Volumes } from '../volumes/api.ts'
+import type { LoadLocalSpaces } from './local-access.ts'
 import { VOLUMES_CALLS } from './signatures.ts'
 
 /** The first look waits until a start has calmed down. Snapshots are kept for days, so hours between looks lose little. */
@@ -15,11 +17,12 @@ async function load(spaces: OwnSpaces): Promise<OwnVolumes> {
   return new (await import('./extras.ts')).OwnVolumes(spaces)
 }
 
-export function lazyVolumes(spaces: OwnSpaces): Volumes {
+export function lazyVolumes(spaces: OwnSpaces, localSpaces: LoadLocalSpaces): NodeVolumes {
   const loaded = (): Promise<Volumes> => load(spaces)
-  const calls: Volumes = {
-    create: async (name, options) => (await loaded()).create(name, options),
-    open: async (name, options) => (await loaded()).open(name, options),
+  const inRing = (volume: Volume): Volume & Synced => ({ ...volume, synced: alreadySynced })
+  const calls: NodeVolumes = {
+    create: async (name, { local, ...options } = {}) => local === true ? (await localSpaces()).createVolume(name, options) : inRing(await (await loaded()).create(name, options)),
+    open: async (name, { local, ...options } = {}) => local === true ? (await localSpaces()).openVolume(name, options) : inRing(await (await loaded()).open(name, options)),
     list: async (options) => (await loaded()).list(options),
     remove: async (name, options) => (await loaded()).remove(name, options),
     undelete: async (name, options) => (await loaded()).undelete(name, options),

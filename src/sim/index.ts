@@ -9,6 +9,7 @@ import { isOther, type SimInput, type SimResult } from './scenarios/input.ts'
 import { runLatency } from './scenarios/latency.ts'
 import { runLiars } from './scenarios/liars.ts'
 import { runHotBlock, runZipf } from './scenarios/load.ts'
+import { runLocal } from './scenarios/local.ts'
 import { runLookups } from './scenarios/lookups.ts'
 import { runPurge } from './scenarios/purge.ts'
 import { runStack } from './scenarios/stack.ts'
@@ -31,6 +32,7 @@ export const SCENARIOS = {
   lookups: { run: runLookups, reads: [...RING, 'dimensions', 'fail', 'wait', 'churn', 'lookups'] },
   faults: { run: runHistory, reads: ['zones'] },
   stack: { run: runStack, reads: [] },
+  local: { run: runLocal, reads: [] },
   thieves: { run: runThieves, reads: [] },
   purge: { run: runPurge, reads: [] },
   split: { run: runSplit, reads: [...RING, 'replicas'] },

@@ -1,9 +1,11 @@
 import type { Shareable } from '../access/api.ts'
 import type { Blocks, CallOptions } from '../blocks/api.ts'
+import type { RingBlockstore } from '../blocks/blockstore.ts'
 import type { Files } from '../files/api.ts'
 import type { ListOptions, Pins } from '../pins/api.ts'
 import type { Records } from '../records/api.ts'
 import type { Tables } from '../tables/api.ts'
+import type { Volume, Volumes } from '../volumes/api.ts'
 
 /** What every space has. */
 export interface SpaceContents {
@@ -11,6 +13,8 @@ export interface SpaceContents {
   readonly records: Records
   /** Immutable bytes, by CID. */
   readonly blocks: Blocks
+  /** Blocks for Helia and its tools, under the CIDs that those give them, in a private space too. */
+  readonly blockstore: RingBlockstore
   /** Files and folders, by CID. */
   readonly files: Files
   /** How long blocks and files live. */
@@ -61,7 +65,54 @@ export interface SpaceInfo {
 }
 
 /** A namespace with an owner. Only the owner's devices, and the holders of write tokens, can change it. */
-export interface Space extends SpaceInfo, SpaceContents, Shareable {}
+export interface Space extends SpaceInfo, SpaceContents, Shareable, Synced {}
+
+/** The option that opens a space or a volume for use with no ring. */
+export interface LocalOption {
+  /** Keeps a replica on this device. Records, tables and volumes are read and written there, and merged in the background. */
+  local?: boolean | undefined
+}
+
+/** What every space and volume has, local or not. */
+export interface Synced {
+  /**
+   * Resolves once this device and the ring have each other's writes from before the call, however long that takes. It
+   * fails if waiting cannot help, as when the token has been revoked. Without `local` there is nothing to wait for.
+   */
+  synced(options?: CallOptions): Promise<void>
+  /** Only if it was opened with `local`. */
+  readonly local?: LocalReplica | undefined
+}
+
+/** This device's replica of a space or a volume. */
+export interface LocalReplica {
+  /** It asks nobody. */
+  status(options?: CallOptions): Promise<LocalStatus>
+  /** Yields the status now, and after each change. */
+  watch(options?: CallOptions): AsyncIterable<LocalStatus>
+  /** Deletes the replica, and ends its handles in every tab. Without `force`, it fails if any write is unsent. */
+  remove(options?: CallOptions & { force?: boolean | undefined }): Promise<void>
+}
+
+/** How a replica stands. */
+export interface LocalStatus {
+  /** The last exchange with the ring reached enough hosts. */
+  online: boolean
+  /** Some writes are on this device alone. */
+  unsent: boolean
+  /** It is online, with nothing unsent, and has taken in every change that it has heard of. */
+  inStep: boolean
+  /** What stands in the way, if it is not that the ring is out of reach. Unsent writes are kept. */
+  problem?: Error | undefined
+}
+
+/** A node's volumes, which may be local. */
+export interface NodeVolumes extends Omit<Volumes, 'create' | 'open'> {
+  /** As `Volumes.create`. Making a new volume takes the ring, even with `local`. */
+  create(name: string, options?: Parameters<Volumes['create']>[1] & LocalOption): Promise<Volume & Synced>
+  /** As `Volumes.open`. With `local`, only the first time on this device takes the ring. */
+  open(nameOrToken: string, options?: Parameters<Volumes['open']>[1] & LocalOption): Promise<Volume & Synced>
+}
 
 /**
  * - `unused`: nothing rests on this node's recovery secret yet.
@@ -73,11 +124,11 @@ export type SecretState = 'unused' | 'unsaved' | 'saved'
 /** A user's own spaces. Their list is kept in the ring, where only that user's devices can read it. */
 export interface Spaces {
   /** Makes a space, private unless `public` is set. If the user has one of that name and kind, it opens that. */
-  create(name: string, options?: CallOptions & { public?: boolean | undefined; w?: number | undefined }): Promise<Space>
+  create(name: string, options?: CallOptions & LocalOption & { public?: boolean | undefined; w?: number | undefined }): Promise<Space>
   /** Opens a space of the user's by name, or anyone's by token. With `name`, a token is added to the user's list. */
   open(
     nameOrToken: string,
-    options?: CallOptions & { name?: string | undefined; w?: number | undefined },
+    options?: CallOptions & LocalOption & { name?: string | undefined; w?: number | undefined },
   ): Promise<Space>
   /** In order of name. */
   list(options?: ListOptions): Promise<SpaceInfo[]>

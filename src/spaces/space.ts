@@ -5,6 +5,7 @@ import type { SpaceKeys } from '../access/space-keys.ts'
 import type * as Wrapping from '../access/wrapping.ts'
 import type { Blocks } from '../blocks/api.ts'
 import { createBlockReads, encrypted } from '../blocks/blocks.ts'
+import { createBlockstore } from '../blocks/blockstore.ts'
 import type { Owner } from '../dhash/client/write.ts'
 import type { Gate } from '../dhash/dhash.ts'
 import { blocksOf } from '../files/check.ts'
@@ -23,6 +24,7 @@ import { RecordStore, type WithStore } from '../records/store.ts'
 import type { BlockCache, MetaStore } from '../storage/engine.ts'
 import type { TableOptions, Tables } from '../tables/api.ts'
 import type { SpaceContents } from './api.ts'
+import { byPlainCids } from './plain-cids.ts'
 import type { rollback } from './rollback.ts'
 import { BLOCKS_CALLS, FILES_CALLS, PINS_CALLS, RECORDS_CALLS, SPACE_CALLS, TABLES_CALLS } from './signatures.ts'
 import type { SpaceTables } from './tables.ts'
@@ -78,7 +80,7 @@ export interface SpaceParts {
  * Builds the parts of one space. `keysOf` is called only while the node serves, because the keys of the shared space
  * arrive when the node joins. A private space has its keys from the start, as `privateKeys`.
  */
-export function createContents(host: SpaceHost, keysOf: () => Promise<SpaceKeys>, privateKeys?: SpaceKeys): SpaceParts {
+export function createContents(host: SpaceHost, keysOf: () => Promise<SpaceKeys>, privateKeys?: SpaceKeys, keeperOf = (withStore: WithStore) => new PinKeeper(withStore, host.meta, host.peerId)): SpaceParts {
   const cipher = privateKeys?.cipher
   let author: Author | undefined
   let owner: Owner | undefined
@@ -93,7 +95,7 @@ export function createContents(host: SpaceHost, keysOf: () => Promise<SpaceKeys>
       return call(new RecordStore(dhash, author, owner))
     })
 
-  const keeper = new PinKeeper(withStore, host.meta, host.peerId)
+  const keeper = keeperOf(withStore)
   const puts = new BlockPuts(withStore, keeper, cipher === undefined ? MAX_BLOCK_BYTES : MAX_BODY_BYTES)
   const stored: Blocks = { ...createBlockReads(host), put: (bytes, options) => puts.put(bytes, options) }
   const blocks = privateKeys === undefined ? stored : encrypted(stored, privateKeys)
@@ -113,8 +115,10 @@ export function createContents(host: SpaceHost, keysOf: () => Promise<SpaceKeys>
       ))
   const opener = (call: keyof Tables) => async (name: string, options: TableOptions) =>
     (await tables())[call](name, options)
+  const openers = { open: opener('open'), openList: opener('openList'), openGraph: opener('openGraph') } as Tables
   const contents = guardedContents({
-    tables: { open: opener('open'), openList: opener('openList'), openGraph: opener('openGraph') } as Tables,
+    tables: openers,
+    blockstore: createBlockstore(cipher === undefined ? blocks : byPlainCids(blocks, openers), (options) => keeper.pinFor(options)),
     records: createRecords(withStore, host.say),
     blocks,
     files: withPins(cipher === undefined ? files : withPrivateCids(files), keeper),
@@ -139,9 +143,10 @@ async function ownerOf(host: SpaceHost, keys: SpaceKeys): Promise<Owner> {
   }
 }
 
-function guardedContents({ records, blocks, files, pins, tables, ...calls }: SpaceContents): SpaceContents {
+function guardedContents({ records, blocks, files, pins, tables, blockstore, ...calls }: SpaceContents): SpaceContents {
   return {
     ...guarded('space', calls, SPACE_CALLS),
+    blockstore,
     records: guarded('records', records, RECORDS_CALLS),
     blocks: guarded('blocks', blocks, BLOCKS_CALLS),
     files: guarded('files', files, FILES_CALLS),

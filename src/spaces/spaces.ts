@@ -3,7 +3,9 @@ import type { Shareable } from '../access/api.ts'
 import { formatSecret } from '../access/identity.ts'
 import type { PastedForm } from '../access/pasted.ts'
 import { formatToken, parseToken, TOKEN, VOLUME_TOKEN, type Token } from '../access/space-token.ts'
+import type { CallOptions } from '../blocks/api.ts'
 import { InvalidInputError, NotFoundError, RingstoreError, UnavailableError } from '../errors.ts'
+import { checkOptions } from '../options.ts'
 import type { ListOptions } from '../pins/api.ts'
 import { sha256, toHex } from '../ring/hash.ts'
 import { KeyedQueue } from '../time/keyed-queue.ts'
@@ -288,7 +290,8 @@ export class OwnSpaces {
     return this.lists.keychain.open(found.token).history.refusalsForSpace(found.listing.name, found.stale, signal)
   }
 
-  private space(token: Token, name?: string, refusals: Refusals = {}): Space {
+  /** The handle of a space whose token is known. It asks nobody. */
+  space(token: Token, name?: string, refusals: Refusals = {}): Space {
     const space = this.lists.keychain.open(token)
     const { contents, keys } = space
     const readOnly = refusals.write && keys.readOnly(refusals.write)
@@ -303,6 +306,7 @@ export class OwnSpaces {
       ...infoOf(token, name),
       writable: (readOnly ?? keys).writable,
       ...this.sharing(space, TOKEN, refusals.share),
+      synced: alreadySynced,
     }
   }
 }
@@ -316,6 +320,12 @@ function unprovenIfLowered(w: number | undefined): (error: unknown) => 'unproven
     if (w !== undefined && error instanceof UnavailableError) return 'unproven'
     throw error
   }
+}
+
+/** `synced` for a handle that is not local, whose every call goes to the ring. */
+export async function alreadySynced(options?: CallOptions): Promise<void> {
+  checkOptions('synced', options)
+  options?.signal?.throwIfAborted()
 }
 
 function infoOf({ publicKey, readKey, seed, chain }: Token, name: string | undefined): SpaceInfo {

@@ -24,14 +24,14 @@ export class SpaceTables {
   })
   private readonly readers = new WeakMap<object, Reader<unknown>>()
 
-  constructor(private readonly host: TableHost) {}
+  constructor(protected readonly host: TableHost) {}
 
   /** The kind keeps users' tables apart from each other's and from Ringstore's own. */
   store(kind: string, name: string): TableStore {
     const key = `${kind}/${name}`
     let store = this.stores.get(key)?.deref()
     if (store === undefined) {
-      store = new TableStore(this.host, key, `(the ${[kind, name].join(' ').trim()})`)
+      store = this.newStore(key, `(the ${[kind, name].join(' ').trim()})`)
       this.stores.set(key, new WeakRef(store))
       this.closed.register(store, key)
     }
@@ -40,7 +40,7 @@ export class SpaceTables {
 
   /** A table that is known only by its root's address. It shares no commits with those who have it open. */
   storeAt(root: Address, label: string): TableStore {
-    return new TableStore(this.host, root, label)
+    return this.newStore(root, label)
   }
 
   async open(name: string, options: Options = {}): Promise<Table<unknown>> {
@@ -70,6 +70,10 @@ export class SpaceTables {
   async openGraph(name: string, options: Options = {}): Promise<Graph> {
     const opened = this.opened('graph', name, options)
     return guarded<Graph>('graph', withLossChecks(opened.store, new OpenGraph(opened)), GRAPH_CALLS)
+  }
+
+  protected newStore(name: string | Address, label: string): TableStore {
+    return new TableStore(this.host, name, label)
   }
 
   private opened(

@@ -102,6 +102,25 @@ export class OwnVolumes implements Volumes {
     return this.volume(name === undefined ? found : await this.keep(found, name, access), access)
   }
 
+  /** The listing of one of the user's volumes. */
+  async listing(name: string, signal: AbortSignal | undefined): Promise<ListedVolume> {
+    return this.required(await this.names.lookUp(name, signal), name)
+  }
+
+  /** Opens a volume on other tables and files than the ring's, as those of a replica. It asks nobody. */
+  async openOn(
+    space: OpenSpace,
+    { token, listed }: Pick<Found, 'token' | 'listed'>,
+    { keepMs, signal }: { keepMs?: number | undefined; signal?: AbortSignal | undefined },
+  ): Promise<Volume> {
+    if (keepMs !== undefined) checkDuration('The time to keep snapshots', keepMs)
+    const found = await this.read(token, listed, { signal }, space)
+    if (!isVolume(found.state)) throw noVolume(found)
+    if (keepMs === undefined) return this.volume(found, { signal })
+    await found.store.create(keepMs, signal)
+    return this.openOn(space, found, { signal })
+  }
+
   /** Reading a table is also what makes a writer collect it. */
   async list({ signal, onIncomplete }: ListOptions = {}): Promise<VolumeInfo[]> {
     const unless = (name: string) => (error: unknown) => {
@@ -258,8 +277,7 @@ export class OwnVolumes implements Volumes {
     throw absent(`You have no volume named "${name.trim()}".${advice}`)
   }
 
-  private async read(token: string, listed: ListedVolume | undefined, { signal, ...access }: Access): Promise<Found> {
-    const space = this.spaces.openVolume(token)
+  private async read(token: string, listed: ListedVolume | undefined, { signal, ...access }: Access, space = this.spaces.openVolume(token)): Promise<Found> {
     // Writes to a name that seems to be the user's own must never go to someone else's volume.
     if (listed?.own === true && !this.spaces.lists.keychain.isOwn(space.keys.token!)) {
       throw new InvalidInputError(
@@ -333,7 +351,7 @@ function wasRemoved(state: State): boolean {
   return state.generation > 0 && !isVolume(state)
 }
 
-function isToken(text: string): boolean {
+export function isToken(text: string): boolean {
   return VOLUME_TOKEN.matches(text) || TOKEN.matches(text)
 }
 

@@ -1,9 +1,9 @@
 import type { WriteOptions } from '../dhash/client/write.ts'
-import { describePin, factsOf, writePin, type PinRecord } from '../pins/pin-record.ts'
+import { describePin, factsOf, writePin, type PinFacts, type PinRecord } from '../pins/pin-record.ts'
 import { asFarAsKnown, checkPinOptions, type SpacePins } from '../pins/pins.ts'
 import { AREAS } from '../records/kind.ts'
 import type { RecordStore } from '../records/store.ts'
-import type { OpenedVersion } from '../records/versions.ts'
+import type { Dot, OpenedVersion } from '../records/versions.ts'
 import { fromHex, toHex } from '../ring/hash.ts'
 import type { RootRecord } from './root-record.ts'
 import { commitsOf, type State } from './state.ts'
@@ -63,6 +63,17 @@ export class GenerationPins {
         return writePin(store, { ...record, versions }, facts, { ...options, as: dot })
       }),
     )
+  }
+
+  /**
+   * Keeps a pin in force until the table has seen a commit that was made in a replica. It replaces no version, and may
+   * be repeated.
+   */
+  async hold(store: RecordStore, record: PinRecord, { actor, counter, atMs }: Dot): Promise<void> {
+    const facts = { ...factsOf(store, record), commit: { actor: toHex(actor), counter, atMs }, retired: undefined }
+    const names = ({ commit }: PinFacts): boolean => commit?.actor === facts.commit.actor && commit.counter >= counter
+    if (record.versions.some((version) => names(factsOf(store, { ...record, versions: [version] })))) return
+    await writePin(store, { ...record, versions: [] }, facts, {})
   }
 
   /**

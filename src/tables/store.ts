@@ -37,9 +37,15 @@ export interface Access {
   w?: number | undefined
 }
 
-interface Call {
+/**
+ * Gives the state that a commit is to start from, in place of the one that was read. It must have stored every block
+ * that this state adds, under the state's first pin.
+ */
+export type Rebase = (store: RecordStore, reading: RootReading) => Promise<RootReading>
+
+export interface Call {
   run: Transaction<unknown>
-  options: CommitOptions
+  options: CommitOptions & { rebase?: Rebase }
   signal: AbortSignal | undefined
   resolve(outcome: Committed<unknown>): void
   reject(error: unknown): void
@@ -97,7 +103,7 @@ export class TableStore {
   }
 
   /** Calls that are made while a commit is under way go into the next one together. */
-  commit<T>(signal: AbortSignal | undefined, run: Transaction<T>, options: CommitOptions = {}): Promise<Committed<T>> {
+  commit<T>(signal: AbortSignal | undefined, run: Transaction<T>, options: Call['options'] = {}): Promise<Committed<T>> {
     const outcome = new Promise<Committed<unknown>>((resolve, reject) => {
       signal?.throwIfAborted()
       if (this.waiting.length >= MAX_WAITING_CALLS)
@@ -133,24 +139,25 @@ export class TableStore {
     this.committing = false
   }
 
-  /** Takes calls from the front of the queue, up to the first that asks for a different number of copies. */
+  /** Takes calls from the front of the queue, up to the first that asks for a different number of copies, or base. */
   private nextGroup(): Call[] {
-    const { w } = this.waiting[0]!.options
-    const end = this.waiting.findIndex(({ options }, index) => index === MAX_GROUP_CALLS || options.w !== w)
+    const { w, rebase } = this.waiting[0]!.options
+    const end = this.waiting.findIndex(({ options }, index) => index === MAX_GROUP_CALLS || options.w !== w || options.rebase !== rebase)
     return this.waiting.splice(0, end === -1 ? MAX_GROUP_CALLS : end)
   }
 
-  private async commitGroup(store: RecordStore, take: () => Call[]): Promise<void> {
+  protected async commitGroup(store: RecordStore, take: () => Call[]): Promise<void> {
     const { root } = this
     this.clock = store.dhash.clock
     await store.author.keys.prepareToWrite()
     // The calls are chosen before the root is read. A call that joined later could miss a write that was acknowledged
     // before the call was made, and so fail to replace it.
     const calls = take()
-    const { w } = calls[0]!.options
+    const { w, rebase } = calls[0]!.options
     store.dhash.checkQuorum('w', w)
-    const reading = await root.read(store)
+    let reading = await root.read(store)
     checkReached(reading, w)
+    if (rebase !== undefined) reading = await rebase(store, reading)
     const dot = this.nextDot(store, reading.state)
     const writer = new ChunkWriter(store, root.chunks, dot)
     const draft = new Draft(reading.state, dot, writer, reading.doubt)
@@ -195,8 +202,8 @@ export class TableStore {
     }
     // A file that was stored under another pin needs the current pin too. A borrowed file, which a row or snapshot
     // already has, is under one of the table's pins. But if our read was stale, a collector that this node cannot reach
-    // may have freed it, so it is pinned again.
-    const filesToRepin = draft.files.filter((file) => (file.pin === undefined ? stale : file.pin !== pin))
+    // may have freed it, so it is pinned again. A replica has no pins, and only makes sure that it has each file.
+    const filesToRepin = draft.files.filter((file) => store.dhash.isReplica || (file.pin === undefined ? stale : file.pin !== pin))
     const borrows = draft.files.some((file) => file.pin === undefined)
     const [receipts, relied, commits] = await Promise.all([
       storeBlocks(filesToRepin),

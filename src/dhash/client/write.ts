@@ -51,6 +51,8 @@ export interface Receipt {
    * been repaired, a reader may miss it. It may also have left in place a version that it could not see.
    */
   degraded: boolean
+  /** Only in a local space: the write is flushed on this device alone, and is sent later. `copies` is then 0. */
+  local?: true
   /** Only in an open ring: after this time it may be dropped, unless it has been renewed. */
   leaseEndsAtMs?: number
 }
@@ -59,7 +61,8 @@ export interface Receipt {
 export function worstOf(a: Receipt, b: Receipt = a): Receipt {
   const ends = [a, b].flatMap(({ leaseEndsAtMs }) => leaseEndsAtMs ?? [])
   const lease = ends.length === 0 ? {} : { leaseEndsAtMs: Math.min(...ends) }
-  return { copies: Math.min(a.copies, b.copies), degraded: a.degraded || b.degraded, ...lease }
+  const local = (a.local ?? b.local) && { local: true as const }
+  return { copies: Math.min(a.copies, b.copies), degraded: a.degraded || b.degraded, ...local, ...lease }
 }
 
 /** A write that was to replace everything may not have. Some holders may have taken it all the same. */

@@ -23,6 +23,7 @@ import { SCRUB_STEP_MS, scrubber } from './scrub.ts'
 import { serveReplaced } from './serve-replaced.ts'
 import { serveScans } from './serve-scans.ts'
 import { serveEntries } from './serve.ts'
+import { ChangeFeeds } from './change-feeds.ts'
 import { Watchers } from './watchers.ts'
 
 /** How often a full host sees whether it still is. */
@@ -59,6 +60,7 @@ export class Replicator {
   private readonly scrub: Routine
   private readonly sweeper: Routine
   private readonly watchers: Watchers
+  private readonly changeFeeds: ChangeFeeds
 
   constructor(parts: Parts, init: ReplicatorInit) {
     const {
@@ -82,7 +84,10 @@ export class Replicator {
       clock,
       room,
       {
-        onChange: (key) => this.watchers.changed(key),
+        onChange: (key) => {
+ this.watchers.changed(key)
+ this.changeFeeds.changed(key)
+},
         onDamage: async (key) => {
           onDamage(key)
           if (key === undefined) await this.custody.noteWipe().catch(parts.onError)
@@ -107,6 +112,7 @@ export class Replicator {
     }
     this.holdings = holdings
     this.watchers = new Watchers(this.parts)
+    this.changeFeeds = new ChangeFeeds(this.parts)
     this.sync = new Sync(this.parts)
     this.handoff = new Handoff(this.parts, { countsAsWhole: (id) => this.custody.countsAsWhole(id) })
     this.custody = new Custody(this.parts, this.sync)
@@ -153,6 +159,7 @@ export class Replicator {
 
   stop(): void {
     this.watchers.stop()
+    this.changeFeeds.stop()
     this.custody.stop()
     for (const routine of [this.sync.routine, this.handoff.routine, this.scrub, this.sweeper, this.fullness])
       routine.stop()

@@ -44,6 +44,7 @@ export interface SharedSpace {
  */
 export class User {
   readonly process: Process
+  readonly dhash: DHash
   readonly spaces: OwnSpaces
   readonly volumes: OwnVolumes
   /** When the program ended, or its machine was seen to have stopped. */
@@ -70,6 +71,7 @@ export class User {
         stopping: this.stopping.signal,
       }),
     )
+    this.dhash = dhash
     const host: SpaceHost = {
       peerId: machine.host,
       serve: async (_signal, call) => {

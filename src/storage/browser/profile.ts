@@ -80,8 +80,17 @@ export class Profile {
     }
   }
 
-  /** Erases the keys and the cache in one step, and tells the profile's other tabs. */
+  /** The database of its local spaces. A prefix, since a profile's own name may end in anything. */
+  get replicasName(): string {
+    return `local ${this.database.name}`
+  }
+
+  /** Erases the replicas, then the keys and the cache in one step, and tells the profile's other tabs. */
   async erase(): Promise<void> {
+    // This fails if another tab has signed out first, when the replicas may be the next user's.
+    await this.secrets.getMeta(LAST_SIGN_OUT)
+    // A tab that hangs must not hold up the sign-out. The deletion then happens when that tab wakes or closes.
+    await new Promise<unknown>((done, fail) => void deleteDB(this.replicasName, { blocked: done }).then(done, fail))
     await change(this.database, ['meta', 'cached', 'uses'], async (transaction) => {
       const meta = transaction.objectStore('meta')
       await this.signIn.check(meta)

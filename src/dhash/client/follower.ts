@@ -1,0 +1,90 @@
+import { SECOND_MS } from '../../limits.ts'
+import { fromHex, toHex } from '../../ring/hash.ts'
+import type { Host, Member } from '../../ring/member.ts'
+import type { Label } from '../../storage/engine.ts'
+import { Bell, sleep } from '../../time/bell.ts'
+import { jitter, sample } from '../../time/clock.ts'
+import { CHANGES } from '../methods.ts'
+import type { Parts } from '../parts.ts'
+
+/** A space's records are spread over every host, so each host costs an open call. */
+export const MAX_FOLLOWED_HOSTS = 256
+const RETRY_MS = { first: SECOND_MS / 2, slowest: 4 * SECOND_MS }
+/** A host that takes longer over its first answer causes one more listing, when it does answer. */
+const FIRST_ANSWER_MS = SECOND_MS
+/** Between two calls to one host, so that a burst of writes comes in a few replies. */
+const PAUSE_MS = 20
+
+export interface FollowListener {
+  onChanged(label: Label): void
+  /** Changes may have gone unreported, or a host has come or gone. */
+  onMissed(): void
+}
+
+interface Followed {
+  member: Member
+  state: 'new' | 'heard' | 'failing'
+}
+
+/** Keeps a `Changes` call open with each host, and so hears which entries under a prefix change. It proves nothing. */
+export class Follower {
+  private readonly hosts = new Map<Host, Followed>()
+  private readonly answered: Bell
+  private leftOut = 0
+
+  constructor(
+    private readonly parts: Parts,
+    private readonly prefix: Label,
+    private readonly listener: FollowListener,
+    private readonly signal: AbortSignal,
+  ) {
+    this.answered = new Bell(parts.clock)
+  }
+
+  /** Whether too few hosts are unheard to have all the copies of a write. */
+  get hearsEveryWrite(): boolean {
+    const unheard = [...this.hosts.values()].filter(({ state }) => state !== 'heard').length
+    return this.hosts.size > 0 && unheard + this.leftOut < this.parts.placement.quorum
+  }
+
+  /** Follows the ring's present members. Call it before a listing, so that no change falls between the two. */
+  async refresh(): Promise<void> {
+    const { ring, clock } = this.parts
+    const members = new Map((await ring.members()).map((member) => [member.host, member]))
+    for (const [host, followed] of this.hosts) {
+      if (members.has(host)) followed.member = members.get(host)!
+      else this.hosts.delete(host)
+    }
+    const others = [...members.values()].filter(({ host }) => !this.hosts.has(host))
+    for (const member of sample(clock, others, MAX_FOLLOWED_HOSTS - this.hosts.size)) {
+      const followed: Followed = { member, state: 'new' }
+      this.hosts.set(member.host, followed)
+      // It fails only when the signal aborts.
+      this.follow(followed).catch(() => undefined)
+    }
+    this.leftOut = members.size - this.hosts.size
+    const until = clock.now() + FIRST_ANSWER_MS
+    while (clock.now() < until && [...this.hosts.values()].some(({ state }) => state === 'new'))
+      await this.answered.wait(until - clock.now(), this.signal)
+  }
+
+  private async follow(followed: Followed): Promise<void> {
+    const { parts, prefix, listener, signal } = this
+    let cursor = { feed: 0, count: 0 }
+    let retryMs = RETRY_MS.first
+    while (this.hosts.get(followed.member.host) === followed) {
+      // A call with a good cursor may be held for a minute, and would not show that the host is back.
+      const since = followed.state === 'heard' ? cursor : { feed: 0, count: 0 }
+      const reply = await parts.peers.call(followed.member, CHANGES, { prefix: fromHex(prefix), ...since }).catch(() => undefined)
+      signal.throwIfAborted()
+      const before = followed.state
+      followed.state = reply === undefined ? 'failing' : 'heard'
+      if (reply === undefined ? before === 'heard' : reply.missed) listener.onMissed()
+      for (const label of reply?.labels.map((bytes) => toHex(bytes)) ?? []) if (label.startsWith(prefix)) listener.onChanged(label)
+      this.answered.ring()
+      if (reply !== undefined) cursor = { feed: reply.feed, count: reply.count }
+      retryMs = reply === undefined ? Math.min(2 * retryMs, RETRY_MS.slowest) : RETRY_MS.first
+      await sleep(parts.clock, reply === undefined ? jitter(parts.clock, retryMs) : PAUSE_MS, signal)
+    }
+  }
+}

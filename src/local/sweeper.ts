@@ -1,0 +1,91 @@
+// Deletes the blocks that none of a replica's roots leads to. One sweep notes them and a later one deletes them, so a
+// reader of an older state has time to finish. No write rests on that time: writes hold off deletions while they run.
+
+import type { Address } from '../records/author.ts'
+import { AREAS } from '../records/kind.ts'
+import { fromHex, toHex } from '../ring/hash.ts'
+import type { Id } from '../ring/id.ts'
+import type { Clock } from '../time/clock.ts'
+import { BlockWalk, type ReplicaTable } from './block-walk.ts'
+import { BLOCKS_AT_ONCE, GARBAGE_GRACE_MS, MAX_GARBAGE_BLOCKS, SWEEP_AFTER } from './limits.ts'
+import { Garbage } from './pb/local.ts'
+import { forEach, namesIn, type Replica } from './replica.ts'
+
+const KINDS = ['block', 'absent'] as const
+
+export class Sweeper {
+  /** How many more sweeps are due at once, because a write has found no room. It takes one to note and one to delete. */
+  private urgent = 0
+
+  constructor(
+    private readonly replica: Replica,
+    private readonly clock: Clock,
+    private readonly tableAt: (address: Address) => Promise<ReplicaTable>,
+  ) {}
+
+  get isUrgent(): boolean {
+    return this.urgent > 0
+  }
+
+  onFull(): void {
+    this.urgent ||= 2
+  }
+
+  /** Call it in the replica's turn, so that nothing is being sent or taken in. */
+  async sweepIfDue(): Promise<void> {
+    const { replica, clock } = this
+    const { store } = replica
+    const row = replica.rowName('garbage')
+    const last = Garbage.decode((await store.get(row)) ?? new Uint8Array(0))
+    // The clock may have been set back.
+    const sinceMs = Math.abs(clock.wallMs() - last.atMs)
+    if (sinceMs < (this.isUrgent ? GARBAGE_GRACE_MS.full : GARBAGE_GRACE_MS.usual)) return
+    const hasGrown = replica.addedBlocks > last.liveBlocks * SWEEP_AFTER.share
+    if (!this.isUrgent && last.ids.length === 0 && !hasGrown && sinceMs < SWEEP_AFTER.ms) return
+
+    const live = new Set<Id>()
+    const mark = this.marker(live)
+    await mark()
+    const deleteUnused = async (): Promise<void> => {
+      // This second pass reads only what was committed during the first, so writes wait briefly.
+      await mark()
+      const unused = last.ids.map((id) => toHex(id)).filter((id) => !live.has(id))
+      await forEach(unused, BLOCKS_AT_ONCE, (id) => Promise.all(KINDS.map((kind) => store.delete(replica.rowName(kind, id)))))
+    }
+    if (last.ids.length > 0 && !(await replica.whenQuiet(deleteUnused))) return
+
+    const ids: Uint8Array[] = []
+    for (const prefix of KINDS.map((kind) => replica.rowName(kind))) {
+      for await (const name of namesIn(store, 'all', prefix)) {
+        if (ids.length === MAX_GARBAGE_BLOCKS) break
+        if (!live.has(name.slice(prefix.length))) ids.push(fromHex(name.slice(prefix.length)))
+      }
+    }
+    replica.addedBlocks = 0
+    this.urgent = Math.max(0, this.urgent - 1)
+    const atMs = Math.max(0, Math.floor(clock.wallMs()))
+    await store.put(row, Garbage.encode({ atMs, ids, liveBlocks: live.size }), { frees: true })
+  }
+
+  /** Gives a function that adds to `live` whatever the roots lead to at that moment. */
+  private marker(live: Set<Id>): () => Promise<void> {
+    const { replica } = this
+    const visit = async (id: Id, hasLinks: boolean): Promise<boolean> => {
+      live.add(id)
+      return hasLinks && replica.hasBlock(id)
+    }
+    const walks = new Map<string, { table: ReplicaTable; walk: BlockWalk }>()
+    return async () => {
+      for await (const address of replica.addresses('all', toHex(Uint8Array.of(AREAS.table)))) {
+        const { versions, unsent } = await replica.record(address)
+        // The ring keeps the snapshots that it has. Those that are yet to be sent are nowhere else.
+        const intoSnapshots = unsent.length > 0
+        const name = `${address.id} ${intoSnapshots}`
+        const table = walks.get(name)?.table ?? (await this.tableAt(address))
+        const walk = walks.get(name)?.walk ?? new BlockWalk(table, visit, intoSnapshots)
+        walks.set(name, { table, walk })
+        for (const state of await table.statesOf(versions)) await walk.root(state)
+      }
+    }
+  }
+}

@@ -1,0 +1,48 @@
+import { QuotaExceededError } from '../errors.ts'
+import { MiB } from '../limits.ts'
+
+export const DEFAULT_LOCAL_CAPACITY_BYTES = 4096 * MiB
+/** What a write that frees room may go over the capacity by, so that a full replica can still be emptied and sent. */
+const RESERVE_SHARE = 1 / 8
+
+export interface ReplicaPutOptions {
+  /** The row is listed among the flagged ones. */
+  flagged?: boolean | undefined
+  /** The write is a step towards freeing room. */
+  frees?: boolean | undefined
+}
+
+/** Locks that all the users of a store share: one process, or the tabs of one profile. */
+export interface Locks {
+  exclusive<T>(name: string, job: () => Promise<T>): Promise<T>
+  shared<T>(name: string, job: () => Promise<T>): Promise<T>
+  /** Runs the job exclusively if nobody holds the lock, and says whether it did. It never waits, so shared jobs may nest. */
+  ifFree(name: string, job: () => Promise<void>): Promise<boolean>
+}
+
+/**
+ * Where a device keeps the replicas of its local spaces: rows of bytes, named in lowercase hex. A write resolves once it
+ * would survive a power cut. One that fails changes nothing, and for lack of room it fails with `QuotaExceededError`.
+ */
+export interface ReplicaStore {
+  readonly locks: Locks
+  get(name: string): Promise<Uint8Array | undefined>
+  has(name: string): Promise<boolean>
+  put(name: string, value: Uint8Array, options?: ReplicaPutOptions): Promise<void>
+  delete(name: string): Promise<void>
+  /** The first `limit` names after `after` that begin with the prefix, in order. */
+  list(which: 'all' | 'flagged', prefix: string, after: string | undefined, limit: number): Promise<string[]>
+  /** Tells the listeners, here and in other tabs, that a row has changed. */
+  announce(name: string): void
+  readonly listeners: Set<(name: string) => void>
+  close(): Promise<void>
+}
+
+/** Fails unless the replicas may grow to this size. */
+export function checkLocalRoom(bytes: number, capacityBytes: number, { frees }: ReplicaPutOptions): void {
+  if (bytes <= capacityBytes * (frees === true ? 1 + RESERVE_SHARE : 1)) return
+  throw new QuotaExceededError(
+    `The local spaces on this device may take ${capacityBytes} bytes, and are full. Nothing in them is lost. ` +
+      'Delete some data, remove a replica, or raise the option "localCapacityBytes".',
+  )
+}

@@ -1,0 +1,21 @@
+import { randomBytes } from 'node:crypto'
+import { unixfs } from '@helia/unixfs'
+import { CID } from 'multiformats/cid'
+import { expect, test } from 'vitest'
+import { ABSENT, testnet } from '../support/nodes.js'
+
+test("every space has a blockstore that keeps Helia's CIDs, and a private one hides its blocks", async () => {
+  const ring = await testnet(1)
+  const [[owner], other] = [ring.nodes, await ring.client()]
+  for (const open of [true, false]) {
+    const space = await owner.spaces.create(`helia ${open}`, { public: open })
+    const bytes = randomBytes(2_500_000)
+    const cid = await unixfs(space).addBytes(bytes)
+    expect(await space.blockstore.has(cid)).toBe(true)
+    expect(await other.blocks.has(cid)).toBe(open)
+    const theirs = await other.spaces.open(space.share())
+    expect(Buffer.concat(await Array.fromAsync(unixfs(theirs).cat(cid))).equals(bytes)).toBe(true)
+    await expect(Array.fromAsync(theirs.blockstore.get(CID.parse(ABSENT)))).rejects.toMatchObject({ name: 'NotFoundError' })
+    await expect(unixfs(theirs).addBytes(randomBytes(10))).rejects.toThrow(/read token/)
+  }
+})
