@@ -21,6 +21,8 @@ import { forEach } from './replica.ts'
 /** One table in a replica. */
 export class ReplicaTable {
   readonly chunks: Chunks
+  /** It has met something that this token's keys do not open, so what else that leads to is unknown. */
+  hasUnopened = false
 
   constructor(
     withStore: WithStore,
@@ -36,8 +38,21 @@ export class ReplicaTable {
     await this.store.prepareToOpen(versions)
     const states: State[] = []
     for (const version of versions.filter(({ value }) => value !== undefined))
-      await unlessMalformed(async () => states.push(decodeState(this.chunks, this.store.author.valueOf(this.address.id, version))))
+      await this.unlessMalformed(async () =>
+        states.push(decodeState(this.chunks, this.store.author.valueOf(this.address.id, version))),
+      )
     return states
+  }
+
+  /** Any writer can store what cannot be decoded or opened. Reading it fails, but it must not hold up the rest. */
+  async unlessMalformed(job: () => Promise<unknown>): Promise<void> {
+    try {
+      await job()
+    } catch (error) {
+      const isUnopened = error instanceof NotAuthorizedError && /not open that/.test(error.message)
+      this.hasUnopened ||= isUnopened
+      if (!isUnopened && !(error instanceof InvalidInputError && /malformed/.test(error.message))) throw error
+    }
   }
 
   /** A block of a file that has links, or `undefined` if it is lost. */
@@ -57,7 +72,9 @@ export async function cellsBeyond(known: Tree[], key: Uint8Array, cells: Cell[])
   for (const tree of known) {
     if (beyond.length === 0) break
     const theirs = (await tree.getUnlessLost(key))?.cells ?? []
-    beyond = beyond.filter((cell) => !theirs.some((other) => same(targetOf(cell), targetOf(other)) && same(cell.file, other.file)))
+    beyond = beyond.filter(
+      (cell) => !theirs.some((other) => same(targetOf(cell), targetOf(other)) && same(cell.file, other.file)),
+    )
   }
   return beyond
 }
@@ -76,13 +93,18 @@ export class BlockWalk {
 
   /** It passes over whatever the `known` roots have too, so its cost follows the difference. */
   async root(state: State, known: State[] = []): Promise<void> {
-    for (const part of ['rows', 'history'] as const) await this.chunk(state[part].top, known.map((other) => other[part]))
-    for (const { links } of [...state.rowGaps, ...state.historyGaps]) for (const link of links) await this.chunk(link, [])
+    for (const part of ['rows', 'history'] as const)
+      await this.chunk(
+        state[part].top,
+        known.map((other) => other[part]),
+      )
+    for (const { links } of [...state.rowGaps, ...state.historyGaps])
+      for (const link of links) await this.chunk(link, [])
   }
 
   private async chunk(link: Link | undefined, known: Tree[]): Promise<void> {
     if (link === undefined) return
-    await unlessMalformed(async () => {
+    await this.table.unlessMalformed(async () => {
       for (const tree of known) if (await tree.has(link)) return
       if (!(await this.enter(link.id, true))) return
       const { rows = [], children = [] } = (await this.table.chunks.loadUnlessLost(link)) ?? {}
@@ -90,7 +112,8 @@ export class BlockWalk {
       await forEach(rows, BLOCKS_AT_ONCE, async ({ key, cells }) => {
         for (const { block, file, rows: snapshot } of await cellsBeyond(known, key, cells)) {
           if (block !== undefined) await this.enter(block, false)
-          if (file !== undefined) await unlessMalformed(() => this.file(decoding('A CID', () => CID.decode(file))))
+          if (file !== undefined)
+            await this.table.unlessMalformed(() => this.file(decoding('A CID', () => CID.decode(file))))
           if (this.intoSnapshots) await this.chunk(snapshot, [])
         }
       })
@@ -110,15 +133,5 @@ export class BlockWalk {
     if (id.length !== 64 || this.seen.has(name)) return false
     this.seen.add(name)
     return this.visit(id, hasLinks)
-  }
-}
-
-/** Any writer can store what cannot be decoded or opened. Reading it fails, but it must not hold up the rest. */
-async function unlessMalformed(job: () => Promise<unknown>): Promise<void> {
-  try {
-    await job()
-  } catch (error) {
-    const isUnopened = error instanceof NotAuthorizedError && /not open that/.test(error.message)
-    if (!isUnopened && !(error instanceof InvalidInputError && /malformed/.test(error.message))) throw error
   }
 }

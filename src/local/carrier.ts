@@ -8,6 +8,7 @@ import { CID } from 'multiformats/cid'
 import { equals } from 'uint8arrays/equals'
 import { epochIdOf, epochNamedBy } from '../access/space-cipher.ts'
 import { cidOf, isInline } from '../blocks/cid.ts'
+import type { Receipt } from '../dhash/client/write.ts'
 import { UnavailableError } from '../errors.ts'
 import { fromHex, sha256, toHex } from '../ring/hash.ts'
 import { signerOf } from '../tables/attestations.ts'
@@ -16,7 +17,6 @@ import type { State } from '../tables/state.ts'
 import { Tree } from '../tables/tree.ts'
 import { Budget } from '../time/budget.ts'
 import { readAhead } from '../time/read-ahead.ts'
-import type { Receipt } from '../dhash/client/write.ts'
 import { cellsBeyond, type ReplicaTable } from './block-walk.ts'
 import type { Exchange } from './exchange.ts'
 import { BLOCKS_AT_ONCE, CHUNKS_AT_ONCE } from './limits.ts'
@@ -154,6 +154,7 @@ function once<T>(done: Map<string, Promise<T>>, id: Uint8Array, job: () => Promi
 /** The results in order, or the very same array if each is its item. */
 async function mapped<T>(items: T[], atOnce: number, load: (item: T) => Promise<T>): Promise<T[]> {
   const results: T[] = []
-  for await (const result of readAhead(items, { admits: (_item, queued) => queued < atOnce, load })) results.push(result)
+  for await (const result of readAhead(items, { admits: (_item, queued) => queued < atOnce, load }))
+    results.push(result)
   return results.every((result, index) => result === items[index]) ? items : results
 }

@@ -1,8 +1,8 @@
+import { NotFoundError } from '../errors.ts'
 import type { Address } from '../records/author.ts'
 import { chainOf } from '../records/authority.ts'
 import type { RecordStore } from '../records/store.ts'
 import type { OpenedVersion } from '../records/versions.ts'
-import { NotFoundError } from '../errors.ts'
 import type { Id } from '../ring/id.ts'
 import type { OpenSpace } from '../spaces/keychain.ts'
 import type { ReplicaTable } from './block-walk.ts'
@@ -22,7 +22,11 @@ export interface Exchange {
 }
 
 /** A block from the ring, once its key is saved. It is `undefined` if there is proof that the ring has none. */
-export async function fetchBlock({ dhash }: RecordStore, localKeys: LocalKeys, id: Id): Promise<Uint8Array | undefined> {
+export async function fetchBlock(
+  { dhash }: RecordStore,
+  localKeys: LocalKeys,
+  id: Id,
+): Promise<Uint8Array | undefined> {
   const body = (await dhash.get(blockKey(id), { what: `block ${id.slice(0, 12)}` }))?.body
   await localKeys.keepKeysFor([body])
   return body
@@ -40,6 +44,7 @@ export function isShutOut({ space, ring }: Exchange, version: OpenedVersion): bo
 }
 
 export function volumeRemoved(): NotFoundError {
-  const message = 'The volume has been removed. Its owner can undelete it. Until then, unsent writes stay on this device.'
+  const message =
+    'The volume has been removed. Its owner can undelete it. Until then, unsent writes stay on this device.'
   return Object.assign(new NotFoundError(message), { code: 'EREMOVED' })
 }

@@ -58,7 +58,10 @@ export class Intake {
 
   private async read(address: Address): Promise<void> {
     const overlap = address.name[0] === AREAS.user ? undefined : 'scope'
-    const { state, doubt } = await this.exchange.ring.dhash.getState(recordKey(address.id), { what: 'a record of the space', overlap })
+    const { state, doubt } = await this.exchange.ring.dhash.getState(recordKey(address.id), {
+      what: 'a record of the space',
+      overlap,
+    })
     await this.take(address, state === undefined ? [] : openRecord(state).versions, doubt === undefined)
     if (doubt !== undefined) throw doubt
   }
@@ -72,11 +75,16 @@ export class Intake {
     const area = address.name[0]
     if (area !== AREAS.archive) await localKeys.keepKeysFor(news.map(({ value }) => value))
     await this.archives(news.flatMap((version) => (area === AREAS.archive ? linksIn(version) : version.archives)))
-    const lacksBlocks = area === AREAS.table && (await this.tableParts(address, held, news))
+    const { lacksBlocks = false, removes = false } =
+      area === AREAS.table ? await this.tableParts(address, held, news) : {}
     // A root whose old chunks have been freed is one of several. Merging it takes the ring's word on what is missing,
     // so the merge is committed there, as soon as this device can.
     const toMerge = lacksBlocks && theirs.length > 1
-    await replica.change(address, false, (now) => this.merged(now, theirs, proven, toMerge))
+    await replica.change(address, false, (now) => {
+      // The removal of a volume would hide its unsent files, which nobody could then save.
+      if (removes && now.unsent.length > 0) throw volumeRemoved()
+      return this.merged(now, theirs, proven, toMerge)
+    })
   }
 
   /** What the replica is to hold, or `undefined` if that is what it has. */
@@ -86,7 +94,9 @@ export class Intake {
     const inRing = new Set(theirs.map(signatureOf))
     const isLacking = (version: OpenedVersion): boolean => proven && !inRing.has(signatureOf(version))
     // The ring has cut off what was signed after a revocation, and so must the replica. This device's own is kept.
-    const ours = held.versions.filter((version) => !isLacking(version) || !isShutOut(exchange, version) || isThisDevices(exchange, version))
+    const ours = held.versions.filter(
+      (version) => !isLacking(version) || !isShutOut(exchange, version) || isThisDevices(exchange, version),
+    )
     const versions = survivors([...ours, ...theirs])
     const signatures = versions.map(signatureOf)
     const present = new Set(signatures)
@@ -96,7 +106,8 @@ export class Intake {
       // have too few copies, so that is sent in its place.
       if (toMerge || unsent.size < held.unsent.length) for (const signature of signatures) unsent.add(signature)
       // The replica may have the last copy of what a ring has lost. An open ring lets go of data on purpose.
-      if (dhash.leaseMs === undefined) for (const version of versions.filter(isLacking)) unsent.add(signatureOf(version))
+      if (dhash.leaseMs === undefined)
+        for (const version of versions.filter(isLacking)) unsent.add(signatureOf(version))
     }
     const same = signatures.join() === held.versions.map(signatureOf).join() && unsent.size === held.unsent.length
     return same ? undefined : { ...held, versions, unsent: [...unsent] }
@@ -111,12 +122,14 @@ export class Intake {
     }
   }
 
-  /** Fetches what these new roots lead to. Says whether the ring lacks any of that. */
-  private async tableParts(address: Address, held: Held, news: OpenedVersion[]): Promise<boolean> {
+  /** Fetches what these new roots lead to. Says whether the ring lacks any of that, and whether one ends a volume. */
+  private async tableParts(
+    address: Address,
+    held: Held,
+    news: OpenedVersion[],
+  ): Promise<{ lacksBlocks: boolean; removes: boolean }> {
     const table = await this.exchange.tableAt(address)
     const [known, states] = [await table.statesOf(held.versions), await table.statesOf(news)]
-    // The removal would hide the unsent files, which nobody could then save.
-    if (held.unsent.length > 0 && states.some(isRemovedVolume)) throw volumeRemoved()
     let lacksBlocks = false
     const visit = async (id: Id): Promise<boolean> => {
       const found = await this.fetches.run(1, () => this.block(id))
@@ -126,10 +139,12 @@ export class Intake {
     const walk = new BlockWalk(table, visit, false)
     for (const state of states) {
       const gaps = [...state.rowGaps, ...state.historyGaps]
-      await this.archives([state, ...gaps.flatMap(({ had, known: seen }) => [had, seen])].flatMap(({ archives }) => archives))
+      await this.archives(
+        [state, ...gaps.flatMap(({ had, known: seen }) => [had, seen])].flatMap(({ archives }) => archives),
+      )
       await walk.root(state, known)
     }
-    return lacksBlocks
+    return { lacksBlocks, removes: states.some(isRemovedVolume) }
   }
 
   private async block(id: Id): Promise<boolean> {
@@ -137,7 +152,9 @@ export class Intake {
     signal.throwIfAborted()
     if (await replica.hasBlock(id)) return true
     const body = await fetchBlock(ring, localKeys, id)
-    await (body === undefined ? replica.store.put(replica.rowName('absent', id), new Uint8Array(0)) : replica.putBlock(id, body))
+    await (body === undefined
+      ? replica.store.put(replica.rowName('absent', id), new Uint8Array(0))
+      : replica.putBlock(id, body))
     return body !== undefined
   }
 }

@@ -4,6 +4,8 @@ import { MINUTE_MS, SECOND_MS } from '../limits.ts'
 export const GATHER_MS = 50
 /** How often an idle replica asks whether it still has access. */
 export const CHECK_MS = 30 * SECOND_MS
+/** How often a replica that reaches no host at all tries again. */
+export const OFFLINE_RETRY_MS = 3 * SECOND_MS
 /** Hosts report changes, so listing the space only covers for one that fails to. `unheard` is for when too few report. */
 export const LIST_MS = { heard: 30 * MINUTE_MS, unheard: 20 * SECOND_MS }
 /** Changed records that wait to be fetched. Past this, listing the space is cheaper. */

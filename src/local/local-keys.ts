@@ -1,10 +1,10 @@
 // A node learns a space's key epochs, and who is shut out, from the ring, and a client forgets both when it stops. A
 // replica has to do without the ring, so it saves them.
 
+import type { Identity } from '../access/identity.ts'
 import { epochIdOf } from '../access/space-cipher.ts'
 import { SpaceKeys, type KeyGuard } from '../access/space-keys.ts'
 import { formatToken } from '../access/space-token.ts'
-import type { Identity } from '../access/identity.ts'
 import { InvalidInputError, NotAuthorizedError, NotFoundError } from '../errors.ts'
 import { toHex } from '../ring/hash.ts'
 import type { OpenSpace } from '../spaces/keychain.ts'
@@ -70,7 +70,9 @@ export class LocalKeys implements KeyGuard {
     await keys.prepareToOpen(ciphertexts)
     const all = keys.cipher?.allKeys ?? []
     if (all.length === this.saved.count) return
-    await this.save((saved) => ({ keys: [...new Map([...saved.keys, ...all].map((key) => [toHex(key), key])).values()] }))
+    await this.save((saved) => ({
+      keys: [...new Map([...saved.keys, ...all].map((key) => [toHex(key), key])).values()],
+    }))
     this.saved.count = all.length
   }
 

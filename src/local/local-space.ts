@@ -1,6 +1,7 @@
 // One space that this device keeps a replica of, as one token opens it. Calls use the replica alone, and a routine keeps
 // that in step with the ring. Every tab runs its own, and they take turns. protocols/local.md has the rules.
 
+import { setMaxListeners } from '@libp2p/interface'
 import { raceSignal } from 'race-signal'
 import { SEALING_LEASE_MS } from '../access/log/limits.ts'
 import { Follower } from '../dhash/client/follower.ts'
@@ -19,7 +20,7 @@ import { Routine } from '../time/routine.ts'
 import { ReplicaTable } from './block-walk.ts'
 import { fetchBlock, type Exchange } from './exchange.ts'
 import { FOLLOWED_AREAS, Intake } from './intake.ts'
-import { CHECK_MS, GARBAGE_GRACE_MS, GATHER_MS, LIST_MS, MAX_CHANGED_RECORDS } from './limits.ts'
+import { CHECK_MS, GARBAGE_GRACE_MS, GATHER_MS, LIST_MS, MAX_CHANGED_RECORDS, OFFLINE_RETRY_MS } from './limits.ts'
 import { LocalKeys, replicaRemoved } from './local-keys.ts'
 import { Outbox } from './outbox.ts'
 import { ReplicaDHash } from './replica-dhash.ts'
@@ -69,6 +70,7 @@ export class LocalSpace {
   ) {
     const { clock } = ring
     const signal = (this.signal = AbortSignal.any([ring.stopping, this.closing.signal]))
+    setMaxListeners(Infinity, signal)
     const replica = (this.replica = new Replica(store, space.keys.id, clock))
     const localKeys = (this.localKeys = new LocalKeys(replica, space, () => host.user().identity))
     this.bell = new Bell(clock)
@@ -90,7 +92,12 @@ export class LocalSpace {
       this.mustList = true
       this.routine.wake()
     }
-    this.follower = new Follower(ring.parts, prefix, { onChanged: (label) => this.noteChange(label.slice(prefix.length)), onMissed }, signal)
+    this.follower = new Follower(
+      ring.parts,
+      prefix,
+      { onChanged: (label) => this.noteChange(label.slice(prefix.length)), onMissed },
+      signal,
+    )
   }
 
   /** Starts to keep in step. If this is the first time, it fills the replica, and fails if it cannot. */
@@ -127,7 +134,12 @@ export class LocalSpace {
     const [unsent, refusal] = await Promise.all([this.replica.hasUnsent(), this.localKeys.refusal()])
     const [online, problem] = [this.online === true, refusal ?? this.problem]
     const behind = this.mustList || this.takingIn || this.changed.size > 0
-    return { online, unsent, inStep: online && !unsent && !behind && problem === undefined, ...(problem && { problem }) }
+    return {
+      online,
+      unsent,
+      inStep: online && !unsent && !behind && problem === undefined,
+      ...(problem && { problem }),
+    }
   }
 
   async *watch(given: AbortSignal | undefined): AsyncGenerator<LocalStatus> {
@@ -182,7 +194,9 @@ export class LocalSpace {
     const { replica, localKeys, ring } = this
     const records = replica.rowName('record')
     if (row === localKeys.row) {
-      localKeys.load().then((saved) => (saved === undefined ? this.closing.abort(replicaRemoved()) : undefined), ring.onError)
+      localKeys
+        .load()
+        .then((saved) => (saved === undefined ? this.closing.abort(replicaRemoved()) : undefined), ring.onError)
     } else if (row.startsWith(records)) {
       this.dhash.changed(row.slice(records.length))
       // After a failure the routine tries again by itself, ever more slowly, and at once when a host is back.
@@ -194,15 +208,19 @@ export class LocalSpace {
   private async run(): Promise<'again' | void> {
     const { replica, sweeper } = this
     const failed = await replica.inTurn(async () => {
+      // Another tab may have removed the replica during its turn.
+      if ((await this.localKeys.load()) === undefined) this.close(replicaRemoved())
       this.signal.throwIfAborted()
       const waiters = [...this.waiters]
       const failure = await this.exchange(waiters.length > 0).then(
         () => undefined,
         (error: unknown) => error as Error,
       )
+      const isOffline = failure instanceof UnavailableError
+      // A try that reaches nobody costs the ring nothing, so it need not wait ever longer.
+      if (isOffline && !this.exchanging) this.routine.wake(OFFLINE_RETRY_MS)
       this.exchanging = false
       this.signal.throwIfAborted()
-      const isOffline = failure instanceof UnavailableError
       this.online = !isOffline
       this.problem = isOffline ? undefined : failure
       if (failure instanceof QuotaExceededError && this.mustList) sweeper.onFull()
@@ -224,7 +242,14 @@ export class LocalSpace {
     await this.checkAccess()
     this.exchanging = true
     await space.withStore(signal, async (ring) => {
-      const exchange: Exchange = { replica, localKeys, space, ring, signal, tableAt: (address) => this.tableAt(address) }
+      const exchange: Exchange = {
+        replica,
+        localKeys,
+        space,
+        ring,
+        signal,
+        tableAt: (address) => this.tableAt(address),
+      }
       const failures: unknown[] = []
       const noting = (job: Promise<void>): Promise<unknown> => job.catch((error: unknown) => failures.push(error))
       await noting(localKeys.followEpoch())
@@ -237,7 +262,8 @@ export class LocalSpace {
       if (space.keys.writable) await noting(new Outbox(exchange, this.sender).sendAll())
       const removal = failures.find((error) => codeOf(error) === 'EREMOVED') as Error | undefined
       if (removal !== undefined || failures.length === 0) await localKeys.saveRefusal(removal)
-      if (failures.length > 0) throw removal ?? failures.find((error) => !(error instanceof UnavailableError)) ?? failures[0]
+      if (failures.length > 0)
+        throw removal ?? failures.find((error) => !(error instanceof UnavailableError)) ?? failures[0]
     })
   }
 

@@ -144,7 +144,10 @@ export class LocalSpaces {
     const { local, listing } = await this.find(request)
     const { tables, files } = local.view
     const found = { token: listing.token, listed: listing.listed }
-    const volume = await this.volumes.openOn({ ...local.space, tables, files }, found, { keepMs, signal: request.signal })
+    const volume = await this.volumes.openOn({ ...local.space, tables, files }, found, {
+      keepMs,
+      signal: request.signal,
+    })
     return {
       ...volume,
       checkpoint: async (options) => ({ ...(await volume.checkpoint(options)), stale: true }),
@@ -196,7 +199,10 @@ export class LocalSpaces {
     } catch (error) {
       if (!(error instanceof UnavailableError)) throw error
       if (known !== undefined) return known
-      throw new UnavailableError(`This device has no replica of that ${of} yet, and making one takes the ring. ${error.message}`, error)
+      throw new UnavailableError(
+        `This device has no replica of that ${of} yet, and making one takes the ring. ${error.message}`,
+        error,
+      )
     }
   }
 
@@ -229,7 +235,9 @@ export class LocalSpaces {
   private async start(token: string): Promise<LocalSpace> {
     const space = this.spaces.openVolume(token)
     if (space.keys.old)
-      throw new InvalidInputError('A space or volume of the first release cannot be local. Copy its data into a new one.')
+      throw new InvalidInputError(
+        'A space or volume of the first release cannot be local. Copy its data into a new one.',
+      )
     const name = formatToken(space.keys.token!)
     let entry = this.running.get(name)
     if (entry === undefined || entry.local.signal.aborted) this.running.set(name, (entry = this.begin(space)))
@@ -251,7 +259,8 @@ export class LocalSpaces {
 
 /** `create` opens what the user has already, but only if it is of the kind that was asked for. */
 function checkedAsCreated<T extends Space | Volume>(of: Request['of'], found: T, open = false): T {
-  if (!found.own) throw new InvalidInputError(`You have opened someone else's ${of} as "${found.name}". Pick another name.`)
+  if (!found.own)
+    throw new InvalidInputError(`You have opened someone else's ${of} as "${found.name}". Pick another name.`)
   if (found.public === open) return found
   const kind = found.public ? 'public' : 'private'
   throw new InvalidInputError(`You have a ${kind} ${of} named "${found.name}" already, and that cannot change.`)

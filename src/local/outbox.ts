@@ -44,7 +44,8 @@ export class Outbox {
     const area = address.name[0]
     // A context whose archive is missing covers too little, so every archive that these versions may name goes first.
     if (area === AREAS.table || (area === AREAS.user && held.versions.some(({ archives }) => archives.length > 0)))
-      for await (const archive of replica.addresses('flagged', toHex(Uint8Array.of(AREAS.archive)))) await this.send(archive)
+      for await (const archive of replica.addresses('flagged', toHex(Uint8Array.of(AREAS.archive))))
+        await this.send(archive)
     const { sent, receipt } =
       area === AREAS.table
         ? { sent: held.versions, receipt: await this.tables.send(this.exchange, address, held) }

@@ -55,7 +55,9 @@ export class ReplicaDHash extends DHash {
 
   override checkQuorum(name: 'r' | 'w', count: number | undefined): void {
     if (count === undefined) return
-    throw new InvalidInputError(`A local space asks no host, so it takes no option "${name}". To wait for the ring, call synced().`)
+    throw new InvalidInputError(
+      `A local space asks no host, so it takes no option "${name}". To wait for the ring, call synced().`,
+    )
   }
 
   override async put(key: Key, { state, body }: Entry, options: WriteOptions = {}): Promise<Receipt> {
@@ -76,7 +78,8 @@ export class ReplicaDHash extends DHash {
   override async extend(key: Key): Promise<Receipt> {
     if (await this.host.replica.hasBlock(idOf(key))) return ON_THIS_DEVICE
     const body = await this.fetch(idOf(key), 'a part of that file')
-    if (body === undefined) throw new NotFoundError(`Neither this device nor the ring has the block ${key.slice(0, 12)}.`)
+    if (body === undefined)
+      throw new NotFoundError(`Neither this device nor the ring has the block ${key.slice(0, 12)}.`)
     return this.put(key, { state: NOTHING, body })
   }
 
@@ -158,7 +161,10 @@ export class ReplicaDHash extends DHash {
     } catch (error) {
       if (!(error instanceof UnavailableError)) throw error
       if (await replica.store.has(replica.rowName('absent', id))) return undefined
-      throw new UnavailableError(`This device does not keep ${what}, which may be of an older state. ${error.message}`, error)
+      throw new UnavailableError(
+        `This device does not keep ${what}, which may be of an older state. ${error.message}`,
+        error,
+      )
     }
   }
 }

@@ -38,7 +38,11 @@ export async function* namesIn(store: ReplicaStore, which: 'all' | 'flagged', pr
 }
 
 /** Runs a job on each item, so many at a time, and fails with the first that does. */
-export async function forEach<T>(items: Iterable<T> | AsyncIterable<T>, atOnce: number, job: (item: T) => Promise<unknown>): Promise<void> {
+export async function forEach<T>(
+  items: Iterable<T> | AsyncIterable<T>,
+  atOnce: number,
+  job: (item: T) => Promise<unknown>,
+): Promise<void> {
   const results = readAhead(items, { admits: (_item, queued) => queued < atOnce, load: job })
   while ((await results.next()).done !== true);
 }
@@ -89,7 +93,8 @@ export class Replica {
   /** The records whose names begin with these hex digits. Those that are `flagged` have unsent versions. */
   async *addresses(which: 'all' | 'flagged', start = ''): AsyncGenerator<Address> {
     const prefix = this.rowName('record')
-    for await (const row of namesIn(this.store, which, prefix + start)) yield this.addressOf(fromHex(row.slice(prefix.length)))
+    for await (const row of namesIn(this.store, which, prefix + start))
+      yield this.addressOf(fromHex(row.slice(prefix.length)))
   }
 
   async hasUnsent(): Promise<boolean> {

@@ -4,6 +4,7 @@
 
 import QuickLRU from 'quick-lru'
 import type { Receipt } from '../dhash/client/write.ts'
+import { InvalidInputError } from '../errors.ts'
 import type { PinRecord } from '../pins/pin-record.ts'
 import type { Address } from '../records/author.ts'
 import { contextOf, coverage, survivors } from '../records/versions.ts'
@@ -45,7 +46,13 @@ export class TableSender {
     return receipt
   }
 
-  private async merge(exchange: Exchange, target: Target, address: Address, held: Held, reading: RootReading): Promise<RootReading> {
+  private async merge(
+    exchange: Exchange,
+    target: Target,
+    address: Address,
+    held: Held,
+    reading: RootReading,
+  ): Promise<RootReading> {
     // A pin or a block in a state that may be stale can have been freed.
     if (reading.doubt !== undefined) throw reading.doubt
     if (isRemovedVolume(reading.state)) throw volumeRemoved()
@@ -55,11 +62,19 @@ export class TableSender {
     const { pins, endingPins, generation, generationAtMs, walkedAtMs, unwalked } = theirs
     const collection = { pins, endingPins, generation, generationAtMs, walkedAtMs, unwalked }
     const ours = (await local.statesOf(held.versions)).map((state) => ({ ...state, ...collection }))
+    // The commit replaces every one of these versions, so it must not pass over any.
+    if (ours.length < held.versions.filter(({ value }) => value !== undefined).length)
+      throw new InvalidInputError(
+        `A root of ${held.label || SOME_TABLE} cannot be read, so its unsent writes cannot be merged. Roll the space back.`,
+      )
     let merged = await mergeStates(exchange.ring, [theirs, ...ours])
     // If nobody else has written meanwhile, the replica's own trees are the result, and no chunk is written twice.
     const hasSeen = coverage(contextOf(held.versions).dots)
     const [only] = ours.length === 1 && reading.versions.every(({ dot }) => hasSeen(dot)) ? ours : []
-    if (only !== undefined && [only, merged].every(({ rowGaps, historyGaps }) => rowGaps.length + historyGaps.length === 0))
+    if (
+      only !== undefined &&
+      [only, merged].every(({ rowGaps, historyGaps }) => rowGaps.length + historyGaps.length === 0)
+    )
       merged = { ...merged, rows: only.rows, history: only.history }
 
     if (merged.rows.top !== undefined || merged.history.top !== undefined) {
@@ -80,7 +95,10 @@ export class TableSender {
     target.firstPin = isNew ? (target.firstPin ?? (await pins.create(ring, {}))) : undefined
     const id = target.firstPin?.id ?? theirs.pins[0]!
     for (const record of await pins.read(ring, [id], false))
-      for (const { context: [last] } of ours) if (last !== undefined) await pins.hold(ring, record, last)
+      for (const {
+        context: [last],
+      } of ours)
+        if (last !== undefined) await pins.hold(ring, record, last)
     return isNew ? { pins: [id], generation: theirs.generation + 1, generationAtMs: Math.floor(ring.wallMs()) } : {}
   }
 }

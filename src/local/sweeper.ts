@@ -48,9 +48,12 @@ export class Sweeper {
     await mark()
     const deleteUnused = async (): Promise<void> => {
       // This second pass reads only what was committed during the first, so writes wait briefly.
-      await mark()
+      // A revoked token does not open what a newer one has written here, and must not take that for garbage.
+      if (!(await mark())) return
       const unused = last.ids.map((id) => toHex(id)).filter((id) => !live.has(id))
-      await forEach(unused, BLOCKS_AT_ONCE, (id) => Promise.all(KINDS.map((kind) => store.delete(replica.rowName(kind, id)))))
+      await forEach(unused, BLOCKS_AT_ONCE, (id) =>
+        Promise.all(KINDS.map((kind) => store.delete(replica.rowName(kind, id)))),
+      )
     }
     if (last.ids.length > 0 && !(await replica.whenQuiet(deleteUnused))) return
 
@@ -67,8 +70,8 @@ export class Sweeper {
     await store.put(row, Garbage.encode({ atMs, ids, liveBlocks: live.size }), { frees: true })
   }
 
-  /** Gives a function that adds to `live` whatever the roots lead to at that moment. */
-  private marker(live: Set<Id>): () => Promise<void> {
+  /** Gives a function that adds to `live` whatever the roots lead to at that moment, and says if that is all. */
+  private marker(live: Set<Id>): () => Promise<boolean> {
     const { replica } = this
     const visit = async (id: Id, hasLinks: boolean): Promise<boolean> => {
       live.add(id)
@@ -86,6 +89,7 @@ export class Sweeper {
         walks.set(name, { table, walk })
         for (const state of await table.statesOf(versions)) await walk.root(state)
       }
+      return ![...walks.values()].some(({ table }) => table.hasUnopened)
     }
   }
 }

@@ -1,6 +1,7 @@
 // A space's records, tables and volume files, built on its replica. A replica has no pins and no collector: it drops its
 // own garbage (sweeper.ts), and its commits get their pins when they are sent (send-table.ts).
 
+import { raceSignal } from 'race-signal'
 import type { SpaceKeys } from '../access/space-keys.ts'
 import { InvalidInputError } from '../errors.ts'
 import { PinKeeper, type PinUse } from '../pins/keeper.ts'
@@ -12,7 +13,6 @@ import { SpaceTables } from '../spaces/tables.ts'
 import { Collector } from '../tables/collector.ts'
 import { GenerationPins } from '../tables/generations.ts'
 import { TableStore, type Call, type TableHost } from '../tables/store.ts'
-import { raceSignal } from 'race-signal'
 import type { ReplicaDHash } from './replica-dhash.ts'
 import type { Replica } from './replica.ts'
 
@@ -24,7 +24,11 @@ export function createView(host: SpaceHost, keys: SpaceKeys, dhash: ReplicaDHash
     override readonly pins: GenerationPins
     override readonly collector: Collector = new NoCollector(this)
 
-    constructor(tableHost: TableHost, name: string | Address, private readonly label: string) {
+    constructor(
+      tableHost: TableHost,
+      name: string | Address,
+      private readonly label: string,
+    ) {
       super(tableHost, name, label)
       this.pins = new NoPins(tableHost.pins, this.root, label)
     }
@@ -73,7 +77,12 @@ export function createView(host: SpaceHost, keys: SpaceKeys, dhash: ReplicaDHash
     cache: () => undefined,
     loadTables: async () => ({ ...(await host.loadTables()), SpaceTables: LocalTables }),
   }
-  return createContents(localHost, async () => keys, keys.cipher && keys, (withStore) => new LocalKeeper(withStore))
+  return createContents(
+    localHost,
+    async () => keys,
+    keys.cipher && keys,
+    (withStore) => new LocalKeeper(withStore),
+  )
 }
 
 class NoPins extends GenerationPins {
@@ -110,5 +119,7 @@ class NoCollector extends Collector {
 }
 
 function needsRing(what: string): InvalidInputError {
-  return new InvalidInputError(`${what} frees data for everyone, so it takes the ring. Open it without the option "local" for that.`)
+  return new InvalidInputError(
+    `${what} frees data for everyone, so it takes the ring. Open it without the option "local" for that.`,
+  )
 }

@@ -22,7 +22,13 @@ export const machineName: typeof OnNode.machineName = () => undefined
  * A site has one database for each ring and profile. A profile's tabs share their secret and their cache, and those that
  * are clients also share one identity. The tab that stores has another, which is the site's whichever profile it uses.
  */
-export const openHome: typeof OnNode.openHome = async ({ dataDir, invite, store = false, localCapacityBytes, ...user }) => {
+export const openHome: typeof OnNode.openHome = async ({
+  dataDir,
+  invite,
+  store = false,
+  localCapacityBytes,
+  ...user
+}) => {
   if (dataDir !== undefined)
     throw new InvalidInputError('A page has no dataDir. It uses IndexedDB, and stores for others with "store: true".')
   if (invite === undefined) throw new InvalidInputError('A page needs an invite, each time that it starts a node.')

@@ -87,7 +87,9 @@ function engineIn(dataDir: string, onNotice: RingstoreInit['onNotice']): Promise
 async function replicasIn(dataDir: string, { localCapacityBytes, onNotice }: RingstoreInit): Promise<ReplicaStore> {
   const onDamage = (): void => {
     try {
-      onNotice?.(`The replicas in ${join(dataDir, REPLICAS_FOLDER)} were damaged. What the ring has is fetched again, but unsent writes may be lost.`)
+      onNotice?.(
+        `The replicas in ${join(dataDir, REPLICAS_FOLDER)} were damaged. What the ring has is fetched again, but unsent writes may be lost.`,
+      )
     } catch {
       // The application's listener must not stop the repair.
     }

@@ -7,8 +7,10 @@ import { SPACES_CALLS } from './signatures.ts'
 /** The public calls on a user's spaces. A page loads the code of the rarer ones on first use. */
 export function publicSpaces(spaces: OwnSpaces, localSpaces: LoadLocalSpaces): Spaces {
   const calls: Spaces = {
-    create: async (name, { local, ...options } = {}) => local === true ? (await localSpaces()).createSpace(name, options) : spaces.create(name, options),
-    open: async (name, { local, ...options } = {}) => local === true ? (await localSpaces()).openSpace(name, options) : spaces.open(name, options),
+    create: async (name, { local, ...options } = {}) =>
+      local === true ? (await localSpaces()).createSpace(name, options) : spaces.create(name, options),
+    open: async (name, { local, ...options } = {}) =>
+      local === true ? (await localSpaces()).openSpace(name, options) : spaces.open(name, options),
     list: (options) => spaces.list(options),
     remove: async (name, options = {}) => (await import('./extras.ts')).removeSpace(spaces, name, options),
     undelete: async (name, options = {}) => (await import('./extras.ts')).undeleteSpace(spaces, name, options),

@@ -21,8 +21,14 @@ export function lazyVolumes(spaces: OwnSpaces, localSpaces: LoadLocalSpaces): No
   const loaded = (): Promise<Volumes> => load(spaces)
   const inRing = (volume: Volume): Volume & Synced => ({ ...volume, synced: alreadySynced })
   const calls: NodeVolumes = {
-    create: async (name, { local, ...options } = {}) => local === true ? (await localSpaces()).createVolume(name, options) : inRing(await (await loaded()).create(name, options)),
-    open: async (name, { local, ...options } = {}) => local === true ? (await localSpaces()).openVolume(name, options) : inRing(await (await loaded()).open(name, options)),
+    create: async (name, { local, ...options } = {}) =>
+      local === true
+        ? (await localSpaces()).createVolume(name, options)
+        : inRing(await (await loaded()).create(name, options)),
+    open: async (name, { local, ...options } = {}) =>
+      local === true
+        ? (await localSpaces()).openVolume(name, options)
+        : inRing(await (await loaded()).open(name, options)),
     list: async (options) => (await loaded()).list(options),
     remove: async (name, options) => (await loaded()).remove(name, options),
     undelete: async (name, options) => (await loaded()).undelete(name, options),

@@ -124,7 +124,10 @@ export type SecretState = 'unused' | 'unsaved' | 'saved'
 /** A user's own spaces. Their list is kept in the ring, where only that user's devices can read it. */
 export interface Spaces {
   /** Makes a space, private unless `public` is set. If the user has one of that name and kind, it opens that. */
-  create(name: string, options?: CallOptions & LocalOption & { public?: boolean | undefined; w?: number | undefined }): Promise<Space>
+  create(
+    name: string,
+    options?: CallOptions & LocalOption & { public?: boolean | undefined; w?: number | undefined },
+  ): Promise<Space>
   /** Opens a space of the user's by name, or anyone's by token. With `name`, a token is added to the user's list. */
   open(
     nameOrToken: string,

@@ -2,8 +2,8 @@
 // worked out from the other, so a table in the space leads from the first to the second.
 
 import type { Blocks } from '../blocks/api.ts'
-import { blockBytes } from '../blocks/write.ts'
 import { isInline, parseCid, ringIdOf } from '../blocks/cid.ts'
+import { blockBytes } from '../blocks/write.ts'
 import { InvalidInputError, NotFoundError } from '../errors.ts'
 import { sha256, toHex } from '../ring/hash.ts'
 import type { Table, Tables } from '../tables/api.ts'
@@ -34,7 +34,9 @@ export function byPlainCids(blocks: Blocks, tables: Tables): Pick<Blocks, 'put' 
         try {
           const bytes = await blocks.get(sealed, options)
           if (toHex(sha256(bytes)) === key) return bytes
-          throw new InvalidInputError(`The table "${INDEX}" has another block in place of ${cid.toString()}. Put it again.`)
+          throw new InvalidInputError(
+            `The table "${INDEX}" has another block in place of ${cid.toString()}. Put it again.`,
+          )
         } catch (error) {
           if (!(error instanceof NotFoundError)) throw error
           failure = new NotFoundError(`The ring no longer has the block ${cid.toString()}.`)

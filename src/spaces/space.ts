@@ -80,7 +80,12 @@ export interface SpaceParts {
  * Builds the parts of one space. `keysOf` is called only while the node serves, because the keys of the shared space
  * arrive when the node joins. A private space has its keys from the start, as `privateKeys`.
  */
-export function createContents(host: SpaceHost, keysOf: () => Promise<SpaceKeys>, privateKeys?: SpaceKeys, keeperOf = (withStore: WithStore) => new PinKeeper(withStore, host.meta, host.peerId)): SpaceParts {
+export function createContents(
+  host: SpaceHost,
+  keysOf: () => Promise<SpaceKeys>,
+  privateKeys?: SpaceKeys,
+  keeperOf = (withStore: WithStore) => new PinKeeper(withStore, host.meta, host.peerId),
+): SpaceParts {
   const cipher = privateKeys?.cipher
   let author: Author | undefined
   let owner: Owner | undefined
@@ -118,7 +123,9 @@ export function createContents(host: SpaceHost, keysOf: () => Promise<SpaceKeys>
   const openers = { open: opener('open'), openList: opener('openList'), openGraph: opener('openGraph') } as Tables
   const contents = guardedContents({
     tables: openers,
-    blockstore: createBlockstore(cipher === undefined ? blocks : byPlainCids(blocks, openers), (options) => keeper.pinFor(options)),
+    blockstore: createBlockstore(cipher === undefined ? blocks : byPlainCids(blocks, openers), (options) =>
+      keeper.pinFor(options),
+    ),
     records: createRecords(withStore, host.say),
     blocks,
     files: withPins(cipher === undefined ? files : withPrivateCids(files), keeper),

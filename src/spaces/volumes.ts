@@ -277,7 +277,12 @@ export class OwnVolumes implements Volumes {
     throw absent(`You have no volume named "${name.trim()}".${advice}`)
   }
 
-  private async read(token: string, listed: ListedVolume | undefined, { signal, ...access }: Access, space = this.spaces.openVolume(token)): Promise<Found> {
+  private async read(
+    token: string,
+    listed: ListedVolume | undefined,
+    { signal, ...access }: Access,
+    space = this.spaces.openVolume(token),
+  ): Promise<Found> {
     // Writes to a name that seems to be the user's own must never go to someone else's volume.
     if (listed?.own === true && !this.spaces.lists.keychain.isOwn(space.keys.token!)) {
       throw new InvalidInputError(

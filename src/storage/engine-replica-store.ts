@@ -46,7 +46,9 @@ export class EngineReplicaStore implements ReplicaStore {
     const usedBytes = engine.storedBytes + engine.entryCount * ENTRY_OVERHEAD_BYTES
     checkLocalRoom(usedBytes + growthBytes, this.capacityBytes, options)
     if (frees !== true && growthBytes > (engine.spareBytes ?? Infinity))
-      throw new QuotaExceededError("This device's disk is nearly full. Nothing in its local spaces is lost. Free some room.")
+      throw new QuotaExceededError(
+        "This device's disk is nearly full. Nothing in its local spaces is lost. Free some room.",
+      )
     // Only a record with several large versions is too long for a body.
     const entry = value.length > MAX_BODY_BYTES ? { state: value, body: NOTHING } : { state: NOTHING, body: value }
     const labels = [LABELS.all + name, ...(flagged === true ? [LABELS.flagged + name] : [])]

@@ -103,7 +103,11 @@ export class TableStore {
   }
 
   /** Calls that are made while a commit is under way go into the next one together. */
-  commit<T>(signal: AbortSignal | undefined, run: Transaction<T>, options: Call['options'] = {}): Promise<Committed<T>> {
+  commit<T>(
+    signal: AbortSignal | undefined,
+    run: Transaction<T>,
+    options: Call['options'] = {},
+  ): Promise<Committed<T>> {
     const outcome = new Promise<Committed<unknown>>((resolve, reject) => {
       signal?.throwIfAborted()
       if (this.waiting.length >= MAX_WAITING_CALLS)
@@ -142,7 +146,9 @@ export class TableStore {
   /** Takes calls from the front of the queue, up to the first that asks for a different number of copies, or base. */
   private nextGroup(): Call[] {
     const { w, rebase } = this.waiting[0]!.options
-    const end = this.waiting.findIndex(({ options }, index) => index === MAX_GROUP_CALLS || options.w !== w || options.rebase !== rebase)
+    const end = this.waiting.findIndex(
+      ({ options }, index) => index === MAX_GROUP_CALLS || options.w !== w || options.rebase !== rebase,
+    )
     return this.waiting.splice(0, end === -1 ? MAX_GROUP_CALLS : end)
   }
 
@@ -203,7 +209,9 @@ export class TableStore {
     // A file that was stored under another pin needs the current pin too. A borrowed file, which a row or snapshot
     // already has, is under one of the table's pins. But if our read was stale, a collector that this node cannot reach
     // may have freed it, so it is pinned again. A replica has no pins, and only makes sure that it has each file.
-    const filesToRepin = draft.files.filter((file) => store.dhash.isReplica || (file.pin === undefined ? stale : file.pin !== pin))
+    const filesToRepin = draft.files.filter(
+      (file) => store.dhash.isReplica || (file.pin === undefined ? stale : file.pin !== pin),
+    )
     const borrows = draft.files.some((file) => file.pin === undefined)
     const [receipts, relied, commits] = await Promise.all([
       storeBlocks(filesToRepin),

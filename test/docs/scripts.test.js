@@ -26,6 +26,10 @@ const RUNS = {
     check: 'console.log((await helia.libp2p.services.store.providers.find(cid)).length); await helia.stop()',
     prints: /^1\n$/,
   },
+  'docs/offline.md: Working offline': onNodes(
+    /^\{ copies: 0, degraded: true, local: true \}\nbuy\n$/,
+    "console.log(await (await (await node.spaces.open('notes')).tables.open('todo', { codec: 'text' })).get('milk'))",
+  ),
   'docs/providers.md: Providers': onNodes(
     /^true\n$/,
     'console.log(nearest.id.equals(node.libp2p.peerId))',

@@ -15,7 +15,9 @@ test("every space has a blockstore that keeps Helia's CIDs, and a private one hi
     expect(await other.blocks.has(cid)).toBe(open)
     const theirs = await other.spaces.open(space.share())
     expect(Buffer.concat(await Array.fromAsync(unixfs(theirs).cat(cid))).equals(bytes)).toBe(true)
-    await expect(Array.fromAsync(theirs.blockstore.get(CID.parse(ABSENT)))).rejects.toMatchObject({ name: 'NotFoundError' })
+    await expect(Array.fromAsync(theirs.blockstore.get(CID.parse(ABSENT)))).rejects.toMatchObject({
+      name: 'NotFoundError',
+    })
     await expect(unixfs(theirs).addBytes(randomBytes(10))).rejects.toThrow(/read token/)
   }
 })

@@ -4,6 +4,7 @@ import { expect, onTestFinished, test, vi } from 'vitest'
 import { epochNamedBy } from '../../src/access/space-cipher.ts'
 import { DHash } from '../../src/dhash/dhash.ts'
 import { GARBAGE_GRACE_MS } from '../../src/local/limits.ts'
+import { ReplicaDHash } from '../../src/local/replica-dhash.ts'
 import { isRecordKey, openRecord } from '../../src/records/kind.ts'
 import { clientOf, folder, node, sessionOf, testnet, text } from '../support/nodes.js'
 
@@ -83,7 +84,10 @@ test("watches hear of local writes and of the ring's, and staying in step lists 
   await ready.promise
   const scans = vi.spyOn(sessionOf(laptop).dhash, 'scan')
 
-  for (const [who, writer, files] of [['here', space, volume], ['there', theirs, theirVolume]]) {
+  for (const [who, writer, files] of [
+    ['here', space, volume],
+    ['there', theirs, theirVolume],
+  ]) {
     await writer.records.put('key', who)
     expect((await records.next()).value.versions.map(({ value }) => value)).toContain(who)
     await (await writer.tables.open('rows', TEXT)).put(who, 'x')
@@ -97,8 +101,8 @@ test("watches hear of local writes and of the ring's, and staying in step lists 
 
   const statuses = space.local.watch()
   const until = async (wanted) => {
-    for (;;) if (Object.entries(wanted).every(([name, value]) => status[name] === value)) return
-    else status = (await statuses.next()).value
+    while (Object.entries(wanted).some(([name, value]) => status[name] !== value))
+      status = (await statuses.next()).value
   }
   let status = (await statuses.next()).value
   await until({ inStep: true })
@@ -143,8 +147,10 @@ test('what is sent after a revocation is sealed under the new key, and keeps its
   const [oldEpochs, sentEpochs] = [new Set(), new Set()]
   const epochsIn = (key, { state, body }) =>
     (isRecordKey(key) ? openRecord(state).versions.flatMap(({ value }) => value ?? []) : [body]).map(epochNamedBy)
-  const { ReplicaDHash } = await import('../../src/local/replica-dhash.ts')
-  for (const [target, epochs] of [[ReplicaDHash.prototype, oldEpochs], [sessionOf(laptop).dhash, sentEpochs]]) {
+  for (const [target, epochs] of [
+    [ReplicaDHash.prototype, oldEpochs],
+    [sessionOf(laptop).dhash, sentEpochs],
+  ]) {
     const real = target === ReplicaDHash.prototype ? target.put : DHash.prototype.put
     const spy = vi.spyOn(target, 'put').mockImplementation(function (key, entry, options) {
       if (entry.state.length > 0) for (const epoch of epochsIn(key, entry)) epochs.add(epoch)
@@ -154,7 +160,12 @@ test('what is sent after a revocation is sealed under the new key, and keeps its
   }
   const [large, file] = ['x'.repeat(20_000), randomBytes(700_000)]
   const { context } = await space.records.put('secret', 'record')
-  await (await space.tables.open('rows', TEXT)).batch([{ type: 'put', key: 'small', value: 'row' }, { type: 'put', key: 'large', value: large }])
+  await (
+    await space.tables.open('rows', TEXT)
+  ).batch([
+    { type: 'put', key: 'small', value: 'row' },
+    { type: 'put', key: 'large', value: large },
+  ])
   await volume.writeFile('file', 'an earlier version'.repeat(1000))
   await volume.writeFile('file', file)
   const before = [...oldEpochs]
@@ -166,7 +177,9 @@ test('what is sent after a revocation is sealed under the new key, and keeps its
   expect(before.filter((epoch) => sentEpochs.has(epoch))).toEqual([])
   const { versions } = await theirs.records.get('secret', TEXT)
   expect(versions).toMatchObject([{ value: 'record' }])
-  expect(await (await theirs.tables.open('rows', TEXT)).getVersions('large')).toMatchObject([{ value: large, author: versions[0].author }])
+  expect(await (await theirs.tables.open('rows', TEXT)).getVersions('large')).toMatchObject([
+    { value: large, author: versions[0].author },
+  ])
   expect(file.equals(await theirVolume.readFile('file'))).toBe(true)
   expect((await theirVolume.stat('file')).author).toEqual(versions[0].author)
   await space.records.delete('secret', { context })
@@ -223,7 +236,10 @@ test('a full replica refuses a write, loses nothing, and has room again once its
   const volume = await laptop.volumes.create('big', LOCAL)
   const [kept, next] = [randomBytes(6_000_000), randomBytes(6_000_000)]
   await volume.writeFile('kept', kept)
-  await expect(volume.writeFile('next', next)).rejects.toMatchObject({ name: 'QuotaExceededError', message: expect.stringContaining('localCapacityBytes') })
+  await expect(volume.writeFile('next', next)).rejects.toMatchObject({
+    name: 'QuotaExceededError',
+    message: expect.stringContaining('localCapacityBytes'),
+  })
   expect(kept.equals(await volume.readFile('kept'))).toBe(true)
   await volume.rm('kept')
   await volume.synced()
@@ -266,7 +282,10 @@ test('a date from a wrong clock is put right when the write is sent, and cuts no
   const space = await laptop.spaces.open(theirs.share({ write: true }), LOCAL)
   ring.partition([laptop])
   const YEAR_MS = 365 * 86_400_000
-  for (const [key, errorMs] of [['ahead', YEAR_MS], ['behind', -YEAR_MS]]) {
+  for (const [key, errorMs] of [
+    ['ahead', YEAR_MS],
+    ['behind', -YEAR_MS],
+  ]) {
     const clock = vi.spyOn(sessionOf(laptop).clock, 'wallMs').mockImplementation(() => Date.now() + errorMs)
     await space.records.put(key, 'x', { ttlMs: 3_600_000 }).finally(() => clock.mockRestore())
   }
@@ -274,7 +293,11 @@ test('a date from a wrong clock is put right when the write is sent, and cuts no
   await space.synced()
   for (const key of ['ahead', 'behind']) {
     const [{ writtenAtMs, expiresAtMs }, ...others] = (await theirs.records.get(key)).versions
-    expect([Math.abs(writtenAtMs - Date.now()) < 600_000, expiresAtMs - writtenAtMs, others]).toEqual([true, 3_600_000, []])
+    expect([Math.abs(writtenAtMs - Date.now()) < 600_000, expiresAtMs - writtenAtMs, others]).toEqual([
+      true,
+      3_600_000,
+      [],
+    ])
   }
 })
 

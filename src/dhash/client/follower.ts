@@ -75,12 +75,15 @@ export class Follower {
     while (this.hosts.get(followed.member.host) === followed) {
       // A call with a good cursor may be held for a minute, and would not show that the host is back.
       const since = followed.state === 'heard' ? cursor : { feed: 0, count: 0 }
-      const reply = await parts.peers.call(followed.member, CHANGES, { prefix: fromHex(prefix), ...since }).catch(() => undefined)
+      const reply = await parts.peers
+        .call(followed.member, CHANGES, { prefix: fromHex(prefix), ...since })
+        .catch(() => undefined)
       signal.throwIfAborted()
       const before = followed.state
       followed.state = reply === undefined ? 'failing' : 'heard'
       if (reply === undefined ? before === 'heard' : reply.missed) listener.onMissed()
-      for (const label of reply?.labels.map((bytes) => toHex(bytes)) ?? []) if (label.startsWith(prefix)) listener.onChanged(label)
+      for (const label of reply?.labels.map((bytes) => toHex(bytes)) ?? [])
+        if (label.startsWith(prefix)) listener.onChanged(label)
       this.answered.ring()
       if (reply !== undefined) cursor = { feed: reply.feed, count: reply.count }
       retryMs = reply === undefined ? Math.min(2 * retryMs, RETRY_MS.slowest) : RETRY_MS.first

@@ -16,6 +16,7 @@ import { divide } from '../repair/scope-arcs.ts'
 import { Sync } from '../repair/sync.ts'
 import { Throttle } from '../repair/throttle.ts'
 import { Capacity } from './capacity.ts'
+import { ChangeFeeds } from './change-feeds.ts'
 import { Holdings } from './holdings.ts'
 import type { HostParts } from './parts.ts'
 import { FREE_FOR_ALL, type Policy } from './policy.ts'
@@ -23,7 +24,6 @@ import { SCRUB_STEP_MS, scrubber } from './scrub.ts'
 import { serveReplaced } from './serve-replaced.ts'
 import { serveScans } from './serve-scans.ts'
 import { serveEntries } from './serve.ts'
-import { ChangeFeeds } from './change-feeds.ts'
 import { Watchers } from './watchers.ts'
 
 /** How often a full host sees whether it still is. */
@@ -85,9 +85,9 @@ export class Replicator {
       room,
       {
         onChange: (key) => {
- this.watchers.changed(key)
- this.changeFeeds.changed(key)
-},
+          this.watchers.changed(key)
+          this.changeFeeds.changed(key)
+        },
         onDamage: async (key) => {
           onDamage(key)
           if (key === undefined) await this.custody.noteWipe().catch(parts.onError)

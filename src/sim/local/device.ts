@@ -38,7 +38,12 @@ export class Device {
       const store = new EngineReplicaStore(new Disk(this.drive, process.clock, UNWATCHED))
       const tabs = Array.from({ length: TABS }, (_, index) => {
         const user = this.userPool.freshUser(machine)
-        return { name: `${machine.host}.${index}`, user, spaces: new LocalSpaces(user.spaces, user.dhash, store), busy: false }
+        return {
+          name: `${machine.host}.${index}`,
+          user,
+          spaces: new LocalSpaces(user.spaces, user.dhash, store),
+          busy: false,
+        }
       })
       this.running = { process, tabs }
     }

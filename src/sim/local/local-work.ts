@@ -44,7 +44,10 @@ export class LocalWork implements Workload {
     private readonly devices: Device[],
     private readonly ringMachine: Machine,
   ) {
-    this.model = new Model(context.world, context.facts, NAME, { lastLossAt: () => context.facts.lastLossAt(), degradedMayMiss: true })
+    this.model = new Model(context.world, context.facts, NAME, {
+      lastLossAt: () => context.facts.lastLossAt(),
+      degradedMayMiss: true,
+    })
   }
 
   machines(): Machine[] {
@@ -53,7 +56,10 @@ export class LocalWork implements Workload {
 
   async prepare(user: User): Promise<void> {
     const options = { public: this.context.public }
-    const made = [await user.spaces.create(NAME, options), await user.volumes.create(NAME, { ...options, keepMs: KEEP_MS })]
+    const made = [
+      await user.spaces.create(NAME, options),
+      await user.volumes.create(NAME, { ...options, keepMs: KEEP_MS }),
+    ]
     this.tokens = { space: made[0]!.share({ write: true }), volume: made[1]!.share({ write: true }) }
     const handles = await this.inRing(user)
     await Promise.all(Array.from({ length: SHARED.rows }, (_, index) => this.updateRow(handles, `k${index}`)))
@@ -68,7 +74,9 @@ export class LocalWork implements Workload {
     this.ringIsBusy = user
     try {
       const handles = await this.inRing(user)
-      await (timeline.random() < 0.4 ? this.writeFile(handles, `shared${this.some(SHARED.files)}`) : this.updateShared(handles))
+      await (timeline.random() < 0.4
+        ? this.writeFile(handles, `shared${this.some(SHARED.files)}`)
+        : this.updateShared(handles))
     } finally {
       if (this.ringIsBusy === user) this.ringIsBusy = undefined
     }
@@ -104,7 +112,8 @@ export class LocalWork implements Workload {
       const local = await contentsOf(replica)
       for (const key of new Set([...inRing.keys(), ...local.keys()])) {
         const [here, there] = [local, inRing].map((contents) => contents.get(key)?.toSorted().join())
-        if (here !== there) world.violate(`${tabs[index]!.name} is in step, and has [${here}] in ${key} where the ring has [${there}]`)
+        if (here !== there)
+          world.violate(`${tabs[index]!.name} is in step, and has [${here}] in ${key} where the ring has [${there}]`)
       }
     }
     return [...inRing.values()].flat()
@@ -124,7 +133,8 @@ export class LocalWork implements Workload {
     else if (action < 0.45) await this.updateRow(handles, own)
     else if (action < 0.53) await this.deleteRow(handles, own)
     else if (action < 0.7) await this.writeFile(handles, own)
-    else if (action < 0.88) await this.copyFile(handles, `shared${this.some(SHARED.files)}`, `${tab.name}-copy${++this.written}`)
+    else if (action < 0.88)
+      await this.copyFile(handles, `shared${this.some(SHARED.files)}`, `${tab.name}-copy${++this.written}`)
     else if (action < 0.94) await this.removeFile(handles, own)
     else return void (await contentsOf(handles))
     this.counts.localWrites++
@@ -137,11 +147,14 @@ export class LocalWork implements Workload {
 
   private inReplica({ user, spaces }: Tab): Promise<Handles> {
     const names = user.byToken ? this.tokens : { space: NAME, volume: NAME }
-    return user.handle(NAME, async () => handlesOf(await spaces.openSpace(names.space), await spaces.openVolume(names.volume)))
+    return user.handle(NAME, async () =>
+      handlesOf(await spaces.openSpace(names.space), await spaces.openVolume(names.volume)),
+    )
   }
 
   private async updateShared(handles: Handles): Promise<void> {
-    if (this.context.world.timeline.random() < 0.6) return this.updateRow(handles, `k${this.some(this.some(2) === 0 ? 3 : SHARED.rows)}`)
+    if (this.context.world.timeline.random() < 0.6)
+      return this.updateRow(handles, `k${this.some(this.some(2) === 0 ? 3 : SHARED.rows)}`)
     const key = `k${this.some(SHARED.records)}`
     await this.updating(`record ${key}`, (merge) => handles.records.update(key, merge))
   }
@@ -150,7 +163,10 @@ export class LocalWork implements Workload {
     return this.updating(`row ${key}`, (merge) => table.update(key, merge))
   }
 
-  private async updating(key: string, update: (merge: (values: Uint8Array[]) => Uint8Array) => Promise<Receipt>): Promise<void> {
+  private async updating(
+    key: string,
+    update: (merge: (values: Uint8Array[]) => Uint8Array) => Promise<Receipt>,
+  ): Promise<void> {
     const write = this.writes.begin(key, this.newValue(), [])
     const receipt = await update((values) => {
       write.replaces = values.map(valueIn)
@@ -211,7 +227,11 @@ async function fileAt(volume: Volume, path: string): Promise<string[]> {
 
 async function contentsOf({ records, table, volume }: Handles): Promise<Map<string, string[]>> {
   const contents = new Map<string, string[]>()
-  for await (const { key, versions } of records.list()) contents.set(`record ${key}`, versions.map(({ value }) => valueIn(value)))
+  for await (const { key, versions } of records.list())
+    contents.set(
+      `record ${key}`,
+      versions.map(({ value }) => valueIn(value)),
+    )
   for await (const { key, values } of table.range()) contents.set(`row ${key}`, values.map(valueIn))
   for (const path of await volume.readdir()) {
     const key = `file ${path.replace(/ \(conflict .*?\)/, '')}`

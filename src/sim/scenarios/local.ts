@@ -55,7 +55,8 @@ export async function runLocal({ seed }: SimInput): Promise<SimResult> {
 
   const end = timeline.now() + FAULTY_MS
   while (timeline.now() < end && world.violations.length === 0) {
-    if (kinds.length > 0 && timeline.random() < CALL_EVERY_MS / FAULT_EVERY_MS.ring) faults.inject(timeline.pick(kinds)!)
+    if (kinds.length > 0 && timeline.random() < CALL_EVERY_MS / FAULT_EVERY_MS.ring)
+      faults.inject(timeline.pick(kinds)!)
     if (timeline.random() < CALL_EVERY_MS / FAULT_EVERY_MS.device) strike(world, faults, timeline.pick(devices)!)
     facts.watch()
     userPool.watch()

@@ -21,7 +21,10 @@ interface Schema extends DBSchema {
   sizes: { key: string; value: number }
 }
 
-export async function openIndexedDbReplicas(name: string, capacityBytes = DEFAULT_LOCAL_CAPACITY_BYTES): Promise<ReplicaStore> {
+export async function openIndexedDbReplicas(
+  name: string,
+  capacityBytes = DEFAULT_LOCAL_CAPACITY_BYTES,
+): Promise<ReplicaStore> {
   // Other pages have no Web Locks.
   if (!isSecureContext) throw new InvalidInputError('The option "local" works only on a page from https or localhost.')
   const database: IDBPDatabase<Schema> = await explained(() =>
@@ -91,7 +94,11 @@ class IndexedDbReplicas implements ReplicaStore {
   private write(name: string, value: Uint8Array | undefined, options: ReplicaPutOptions): Promise<void> {
     return explained(async () => {
       const transaction = this.database.transaction(STORES, 'readwrite', { durability: value ? 'strict' : 'relaxed' })
-      const [all, flagged, sizes] = [transaction.objectStore('all'), transaction.objectStore('flagged'), transaction.objectStore('sizes')]
+      const [all, flagged, sizes] = [
+        transaction.objectStore('all'),
+        transaction.objectStore('flagged'),
+        transaction.objectStore('sizes'),
+      ]
       const work = async (): Promise<void> => {
         const [totalBytes = 0, oldBytes = 0] = await Promise.all([sizes.get(TOTAL), sizes.get(name)])
         const bytes = value === undefined ? 0 : value.length + ENTRY_OVERHEAD_BYTES
