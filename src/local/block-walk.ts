@@ -79,6 +79,16 @@ export async function cellsBeyond(known: Tree[], key: Uint8Array, cells: Cell[])
   return beyond
 }
 
+/** Only the lowest level of a tree is walked in parallel, or the work under way would grow with its height. */
+export function childrenAtOnce([first]: Link[]): number {
+  return first?.height === 0 ? CHUNKS_AT_ONCE : 1
+}
+
+/** Likewise in a file. */
+export function linksAtOnce([first]: dagPb.PBLink[]): number {
+  return first?.Hash.code === dagPb.code ? 1 : BLOCKS_AT_ONCE
+}
+
 /** Visits each block once, however many roots it is given. */
 export class BlockWalk {
   private readonly seen = new Set<string>()
@@ -108,8 +118,8 @@ export class BlockWalk {
       for (const tree of known) if (await tree.has(link)) return
       if (!(await this.enter(link.id, true))) return
       const { rows = [], children = [] } = (await this.table.chunks.loadUnlessLost(link)) ?? {}
-      await forEach(children, CHUNKS_AT_ONCE, (child) => this.chunk(child, known))
-      await forEach(rows, BLOCKS_AT_ONCE, async ({ key, cells }) => {
+      await forEach(children, childrenAtOnce(children), (child) => this.chunk(child, known))
+      await forEach(rows, this.intoSnapshots ? 1 : BLOCKS_AT_ONCE, async ({ key, cells }) => {
         for (const { block, file, rows: snapshot } of await cellsBeyond(known, key, cells)) {
           if (block !== undefined) await this.enter(block, false)
           if (file !== undefined)
@@ -123,7 +133,8 @@ export class BlockWalk {
   private async file(cid: CID): Promise<void> {
     const hasLinks = cid.code === dagPb.code
     if (isInline(cid) || !(await this.enter(cid.multihash.digest, hasLinks)) || !hasLinks) return
-    await forEach((await this.table.fileNode(cid))?.Links ?? [], BLOCKS_AT_ONCE, ({ Hash }) => this.file(Hash))
+    const links = (await this.table.fileNode(cid))?.Links ?? []
+    await forEach(links, linksAtOnce(links), ({ Hash }) => this.file(Hash))
   }
 
   /** A file may hold the very bytes of a chunk, so a block that was seen as plain content is still opened as a chunk. */

@@ -17,9 +17,9 @@ import type { State } from '../tables/state.ts'
 import { Tree } from '../tables/tree.ts'
 import { Budget } from '../time/budget.ts'
 import { readAhead } from '../time/read-ahead.ts'
-import { cellsBeyond, type ReplicaTable } from './block-walk.ts'
+import { cellsBeyond, childrenAtOnce, linksAtOnce, type ReplicaTable } from './block-walk.ts'
 import type { Exchange } from './exchange.ts'
-import { BLOCKS_AT_ONCE, CHUNKS_AT_ONCE } from './limits.ts'
+import { BLOCKS_AT_ONCE } from './limits.ts'
 import { blockKey } from './replica-dhash.ts'
 
 /** Each call gives back the very thing that it was given, unless something under it has been sealed again. */
@@ -70,13 +70,17 @@ export class Carrier {
   }
 
   private async contents(chunk: Chunk, known: Tree): Promise<Chunk> {
-    const children = await mapped(chunk.children, CHUNKS_AT_ONCE, (child) => this.chunk(child, known))
-    const rows = await mapped(chunk.rows, BLOCKS_AT_ONCE, async (row): Promise<Row> => {
-      const beyond = await cellsBeyond([known], row.key, row.cells)
-      if (beyond.length === 0) return row
-      const cells = await mapped(row.cells, 1, async (cell) => (beyond.includes(cell) ? this.cell(cell) : cell))
-      return cells === row.cells ? row : { ...row, cells }
-    })
+    const children = await mapped(chunk.children, childrenAtOnce(chunk.children), (child) => this.chunk(child, known))
+    const rows = await mapped(
+      chunk.rows,
+      known === this.theirs.history ? 1 : BLOCKS_AT_ONCE,
+      async (row): Promise<Row> => {
+        const beyond = await cellsBeyond([known], row.key, row.cells)
+        if (beyond.length === 0) return row
+        const cells = await mapped(row.cells, 1, async (cell) => (beyond.includes(cell) ? this.cell(cell) : cell))
+        return cells === row.cells ? row : { ...row, cells }
+      },
+    )
     return children === chunk.children && rows === chunk.rows ? chunk : { children, rows }
   }
 
@@ -95,7 +99,7 @@ export class Carrier {
     if (isInline(cid)) return cid
     const carried = await once(this.files, cid.bytes, async () => {
       const node = cid.code === dagPb.code ? await this.local.fileNode(cid) : undefined
-      const links = await mapped(node?.Links ?? [], BLOCKS_AT_ONCE, async (link) => {
+      const links = await mapped(node?.Links ?? [], linksAtOnce(node?.Links ?? []), async (link) => {
         const Hash = await this.file(link.Hash)
         return Hash === link.Hash ? link : { ...link, Hash }
       })

@@ -19,6 +19,8 @@ export interface Exchange {
   /** The space's records in the ring. */
   ring: RecordStore
   signal: AbortSignal
+  /** Hears that another device's write is being fetched. */
+  onNews(): void
 }
 
 /** A block from the ring, once its key is saved. It is `undefined` if there is proof that the ring has none. */

@@ -72,6 +72,7 @@ export class Intake {
     if (this.merged(held, theirs, proven, false) === undefined) return
     const had = new Set(held.versions.map(signatureOf))
     const news = survivors([...held.versions, ...theirs]).filter((version) => !had.has(signatureOf(version)))
+    if (news.some((version) => !isThisDevices(this.exchange, version))) this.exchange.onNews()
     const area = address.name[0]
     if (area !== AREAS.archive) await localKeys.keepKeysFor(news.map(({ value }) => value))
     await this.archives(news.flatMap((version) => (area === AREAS.archive ? linksIn(version) : version.archives)))

@@ -15,6 +15,8 @@ export const RECORDS_AT_ONCE = 16
 /** Up to 2 MiB each. */
 export const BLOCKS_AT_ONCE = 16
 export const CHUNKS_AT_ONCE = 4
+/** A large batch has thousands of blocks, which would hold up every other call on the store. */
+export const BLOCK_PUTS_AT_ONCE = 128
 /** Names that are read from the store at a time. */
 export const PAGE_ROWS = 256
 /** Tables whose side in the ring keeps its actor between two sends, or up to twice as many. */

@@ -55,6 +55,7 @@ export class LocalSpace {
   private readonly changed = new Set<string>()
   private mustList = true
   private listedAt = -Infinity
+  /** The replica is known to be behind. Most reports are only echoes of its own writes, and do not count. */
   private takingIn = false
   /** An exchange has got through to a host, and is still under way. */
   private exchanging = false
@@ -133,7 +134,7 @@ export class LocalSpace {
     this.signal.throwIfAborted()
     const [unsent, refusal] = await Promise.all([this.replica.hasUnsent(), this.localKeys.refusal()])
     const [online, problem] = [this.online === true, refusal ?? this.problem]
-    const behind = this.mustList || this.takingIn || this.changed.size > 0
+    const behind = this.mustList || this.takingIn
     return {
       online,
       unsent,
@@ -249,6 +250,10 @@ export class LocalSpace {
         ring,
         signal,
         tableAt: (address) => this.tableAt(address),
+        onNews: () => {
+          this.takingIn = true
+          this.bell.ring()
+        },
       }
       const failures: unknown[] = []
       const noting = (job: Promise<void>): Promise<unknown> => job.catch((error: unknown) => failures.push(error))
@@ -287,7 +292,7 @@ export class LocalSpace {
     const isDue = clock.now() - this.listedAt > (this.follower.hearsEveryWrite ? LIST_MS.heard : LIST_MS.unheard)
     const lists = thorough || isDue || this.mustList
     if (!lists && this.changed.size === 0) return
-    this.takingIn = true
+    this.takingIn = this.mustList
     try {
       if (lists) await this.follower.refresh()
       const names = [...this.changed].map((name) => fromHex(name))

@@ -142,12 +142,16 @@ export class LocalSpaces {
 
   private async volume(request: Request, keepMs?: number): Promise<Volume & Synced> {
     const { local, listing } = await this.find(request)
-    const { tables, files } = local.view
+    const { view } = local
     const found = { token: listing.token, listed: listing.listed }
-    const volume = await this.volumes.openOn({ ...local.space, tables, files }, found, {
-      keepMs,
-      signal: request.signal,
-    })
+    const volume = await this.volumes.openOn(
+      { ...local.space, tables: () => view.tables(), files: view.files },
+      found,
+      {
+        keepMs,
+        signal: request.signal,
+      },
+    )
     return {
       ...volume,
       checkpoint: async (options) => ({ ...(await volume.checkpoint(options)), stale: true }),

@@ -16,7 +16,9 @@ import { fromHex } from '../ring/hash.ts'
 import type { Id } from '../ring/id.ts'
 import type { Key, Label } from '../storage/engine.ts'
 import { Bell } from '../time/bell.ts'
+import { Budget } from '../time/budget.ts'
 import type { RingClock } from '../time/ring-clock.ts'
+import { BLOCK_PUTS_AT_ONCE } from './limits.ts'
 import { signatureOf, type Replica } from './replica.ts'
 
 const ON_THIS_DEVICE: Receipt = { copies: 0, degraded: true, local: true }
@@ -39,6 +41,7 @@ export class ReplicaDHash extends DHash {
   override readonly isReplica = true
   /** By the id of a table's root, what the table's pins are called. A private space's root does not tell. */
   readonly labels = new Map<Id, string>()
+  private readonly blockPuts = new Budget(BLOCK_PUTS_AT_ONCE)
   private readonly bells = new Map<Id, Set<Bell>>()
 
   constructor(
@@ -66,7 +69,7 @@ export class ReplicaDHash extends DHash {
     options.signal?.throwIfAborted()
     try {
       if (isRecordKey(key)) await replica.writing(() => this.putRecord(key, state, options))
-      else if (!(await replica.hasBlock(idOf(key)))) await replica.putBlock(idOf(key), body, options.frees)
+      else await this.blockPuts.run(1, () => this.putBlock(idOf(key), body, options))
     } catch (error) {
       if (error instanceof QuotaExceededError) this.host.onFull()
       throw error
@@ -132,6 +135,11 @@ export class ReplicaDHash extends DHash {
       }
     }
     return watch
+  }
+
+  private async putBlock(id: Id, body: Uint8Array, { frees }: WriteOptions): Promise<void> {
+    const { replica } = this.host
+    if (!(await replica.hasBlock(id))) await replica.putBlock(id, body, frees)
   }
 
   private async putRecord(key: Key, state: Uint8Array, { replacing, frees }: WriteOptions): Promise<void> {

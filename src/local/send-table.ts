@@ -7,9 +7,10 @@ import type { Receipt } from '../dhash/client/write.ts'
 import { InvalidInputError } from '../errors.ts'
 import type { PinRecord } from '../pins/pin-record.ts'
 import type { Address } from '../records/author.ts'
-import { contextOf, coverage, survivors } from '../records/versions.ts'
+import { survivors } from '../records/versions.ts'
 import type { Id } from '../ring/id.ts'
 import type { Chunks } from '../tables/chunks.ts'
+import { diff } from '../tables/diff.ts'
 import { mergeStates } from '../tables/merge.ts'
 import type { RootReading } from '../tables/root-record.ts'
 import { isRemovedVolume, type State } from '../tables/state.ts'
@@ -42,6 +43,7 @@ export class TableSender {
     const { receipt } = await target.table.commit(undefined, () => undefined, {
       rebase: (_store, reading) => this.merge(exchange, target, address, held, reading),
     })
+    target.firstPin = undefined
     this.onSent(address)
     return receipt
   }
@@ -68,13 +70,10 @@ export class TableSender {
         `A root of ${held.label || SOME_TABLE} cannot be read, so its unsent writes cannot be merged. Roll the space back.`,
       )
     let merged = await mergeStates(exchange.ring, [theirs, ...ours])
-    // If nobody else has written meanwhile, the replica's own trees are the result, and no chunk is written twice.
-    const hasSeen = coverage(contextOf(held.versions).dots)
-    const [only] = ours.length === 1 && reading.versions.every(({ dot }) => hasSeen(dot)) ? ours : []
-    if (
-      only !== undefined &&
-      [only, merged].every(({ rowGaps, historyGaps }) => rowGaps.length + historyGaps.length === 0)
-    )
+    // If the ring brings no change, the replica's own trees are the result. No chunk is then written twice, and the rows
+    // are those of the last snapshot, so the history gets no entry for a merge.
+    const [only] = ours.length === 1 ? ours : []
+    if (only !== undefined && (await haveSameRows(only, merged)))
       merged = { ...merged, rows: only.rows, history: only.history }
 
     if (merged.rows.top !== undefined || merged.history.top !== undefined) {
@@ -107,4 +106,11 @@ export class TableSender {
 function on(chunks: Chunks, state: State): State {
   const { rows, history } = state
   return { ...state, rows: new Tree(chunks, rows.top, rows.gaps), history: new Tree(chunks, history.top) }
+}
+
+async function haveSameRows(a: State, b: State): Promise<boolean> {
+  let whole = [a, b].every(({ rowGaps, historyGaps }) => rowGaps.length + historyGaps.length === 0)
+  for (const part of ['rows', 'history'] as const)
+    if (!whole || (await diff(a[part], b[part], () => (whole = false)).next()).done !== true) return false
+  return whole
 }

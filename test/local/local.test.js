@@ -2,11 +2,11 @@ import { randomBytes } from 'node:crypto'
 import { cpSync } from 'node:fs'
 import { expect, onTestFinished, test, vi } from 'vitest'
 import { epochNamedBy } from '../../src/access/space-cipher.ts'
-import { DHash } from '../../src/dhash/dhash.ts'
 import { GARBAGE_GRACE_MS } from '../../src/local/limits.ts'
+import { LocalSpaces } from '../../src/local/local-spaces.ts'
 import { ReplicaDHash } from '../../src/local/replica-dhash.ts'
 import { isRecordKey, openRecord } from '../../src/records/kind.ts'
-import { clientOf, folder, node, sessionOf, testnet, text } from '../support/nodes.js'
+import { clientOf, folder, node, ownSpacesOf, sessionOf, testnet, text } from '../support/nodes.js'
 
 const LOCAL = { local: true }
 const TEXT = { codec: 'text' }
@@ -114,6 +114,18 @@ test("watches hear of local writes and of the ring's, and staying in step lists 
   expect(text((await theirs.records.get('key')).value)).toBe('offline')
 })
 
+test('sending leaves a volume in step, with one snapshot for each write', async () => {
+  const { laptop } = await ringWithLaptop()
+  const volume = await laptop.volumes.create('log', LOCAL)
+  for (const name of ['a', 'b', 'c']) {
+    await volume.writeFile(name, name)
+    await volume.synced()
+    expect(await volume.local.status()).toEqual({ online: true, unsent: false, inStep: true })
+  }
+  const log = await Array.fromAsync((await laptop.volumes.open('log')).log())
+  expect(log.map(({ entries }) => entries)).toEqual([3, 2, 1, 0])
+})
+
 test('an offline copy of a file arrives though the ring has freed the file', async () => {
   const { ring, owner, laptop } = await ringWithLaptop()
   const theirs = await owner.volumes.create('photos')
@@ -151,7 +163,7 @@ test('what is sent after a revocation is sealed under the new key, and keeps its
     [ReplicaDHash.prototype, oldEpochs],
     [sessionOf(laptop).dhash, sentEpochs],
   ]) {
-    const real = target === ReplicaDHash.prototype ? target.put : DHash.prototype.put
+    const real = Reflect.get(target, 'put')
     const spy = vi.spyOn(target, 'put').mockImplementation(function (key, entry, options) {
       if (entry.state.length > 0) for (const epoch of epochsIn(key, entry)) epochs.add(epoch)
       return real.call(this, key, entry, options)
@@ -274,6 +286,36 @@ test('two copies of a data folder, each with writes of its own, both get them in
     last = await rowsOf(table)
   })
   expect(last).toEqual({ before: ['x'], key: ['copy 0', 'copy 1'] })
+})
+
+test('a device that starts more often than a context has room for brings back nothing that it has replaced', async () => {
+  const { ring, owner, laptop } = await ringWithLaptop()
+  const theirs = await owner.spaces.create('long')
+  const [token, theirRows] = [theirs.share({ write: true }), await theirs.tables.open('rows', TEXT)]
+  await theirs.records.put('key', 'old')
+  await theirRows.put('gone', 'old')
+  const space = await laptop.spaces.open(token, LOCAL)
+  const { store } = await laptop.libp2p.services.store.run.local.load()
+  ring.partition([laptop])
+  await (await space.tables.open('rows')).delete('gone')
+  for (let start = 0; start < 135; start++) {
+    // Each has nothing in memory, as after a reload.
+    const fresh = new LocalSpaces(ownSpacesOf(laptop), sessionOf(laptop).dhash, store)
+    const { records, tables } = await fresh.openSpace(token)
+    await Promise.all([records.put('key', `${start}`), (await tables.open('rows')).put('count', `${start}`)])
+    for (const { local } of fresh.running.values()) local.close(new Error('The page has closed.'))
+  }
+  await theirRows.put('other', 'new')
+  ring.heal()
+  await space.synced()
+
+  const reader = await ring.client()
+  const replica = await reader.spaces.open(token, LOCAL)
+  ring.partition([reader])
+  for (const each of [theirs, space, replica]) {
+    expect((await each.records.get('key', TEXT)).versions).toMatchObject([{ value: '134' }])
+    expect(await rowsOf(await each.tables.open('rows', TEXT))).toEqual({ count: ['134'], other: ['new'] })
+  }
 })
 
 test('a date from a wrong clock is put right when the write is sent, and cuts no lifetime short', async () => {

@@ -6,7 +6,7 @@ import { replayCommand, simulate } from '../../src/sim/index.ts'
 
 afterEach(() => vi.restoreAllMocks())
 
-test.for([1, 3])('history %i of local spaces keeps every promise', async (seed) => {
+test.for([1, 5])('history %i of local spaces keeps every promise', async (seed) => {
   const { violations, figures } = await simulate('local', { seed })
   expect(violations, `Replay it with: ${replayCommand('local', { seed })} --trace`).toEqual([])
   expect(figures.offlineWrites).toBeGreaterThan(0)

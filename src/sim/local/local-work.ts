@@ -136,7 +136,10 @@ export class LocalWork implements Workload {
     else if (action < 0.88)
       await this.copyFile(handles, `shared${this.some(SHARED.files)}`, `${tab.name}-copy${++this.written}`)
     else if (action < 0.94) await this.removeFile(handles, own)
-    else return void (await contentsOf(handles))
+    else {
+      await contentsOf(handles)
+      return
+    }
     this.counts.localWrites++
     if (!(await handles.space.local!.status()).online) this.counts.offlineWrites++
   }

@@ -80,10 +80,8 @@ function strike(world: World, faults: Faults, { machine, drive }: Device): void 
   if (chance < 0.45) {
     const { blocked } = network
     const until = timeline.now() + LIFE_CYCLE_MS * timeline.pick([0.05, 0.3, 1.5])!
-    // It adds to whatever partition there is, and ends with the next.
+    // Whatever partition there is stays beside it, until the next takes the place of both.
     network.blocked = (from, to) => blocked(from, to) || (timeline.now() < until && [from, to].includes(machine.host))
-    const added = network.blocked
-    timeline.after(FAULTY_MS, () => network.blocked === added && (network.blocked = () => false))
     world.note(`${machine.host} goes offline until ${Math.round(until / SECOND_MS)} s`)
   } else if (chance < 0.85) {
     world.note(`${machine.host} loses power`)
