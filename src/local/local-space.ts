@@ -265,6 +265,8 @@ export class LocalSpace {
       }
       // What is unsent has no other copy, so it goes even if there is no room to take in the rest.
       if (space.keys.writable) await noting(new Outbox(exchange, this.sender).sendAll())
+      // This fetches the roots that were just committed, so that the next write builds on them and needs no merge.
+      if (failures.length === 0) await noting(this.takeIn(exchange, false))
       const removal = failures.find((error) => codeOf(error) === 'EREMOVED') as Error | undefined
       if (removal !== undefined || failures.length === 0) await localKeys.saveRefusal(removal)
       if (failures.length > 0)

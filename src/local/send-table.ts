@@ -72,9 +72,11 @@ export class TableSender {
     let merged = await mergeStates(exchange.ring, [theirs, ...ours])
     // If the ring brings no change, the replica's own trees are the result. No chunk is then written twice, and the rows
     // are those of the last snapshot, so the history gets no entry for a merge.
-    const [only] = ours.length === 1 ? ours : []
-    if (only !== undefined && (await haveSameRows(only, merged)))
-      merged = { ...merged, rows: only.rows, history: only.history }
+    for (const own of ours) {
+      if (!(await haveSameRows(own, merged))) continue
+      merged = { ...merged, rows: own.rows, history: own.history }
+      break
+    }
 
     if (merged.rows.top !== undefined || merged.history.top !== undefined) {
       merged = { ...merged, ...(await this.holdPin(exchange, target, theirs, ours)) }
