@@ -302,7 +302,8 @@ test('a device that starts more often than a context has room for brings back no
     // Each has nothing in memory, as after a reload.
     const fresh = new LocalSpaces(ownSpacesOf(laptop), sessionOf(laptop).dhash, store)
     const { records, tables } = await fresh.openSpace(token)
-    await Promise.all([records.put('key', `${start}`), (await tables.open('rows')).put('count', `${start}`)])
+    await records.put('key', `${start}`)
+    await (await tables.open('rows')).put('count', `${start}`)
     for (const { local } of fresh.running.values()) local.close(new Error('The page has closed.'))
   }
   await theirRows.put('other', 'new')
