@@ -52,7 +52,7 @@ export class LocalAccess {
     const { home, spaces, session } = this
     if (home.openReplicas === undefined)
       throw new InvalidInputError('The option "local" keeps a replica on disk, so the node needs the option "dataDir".')
-    const { LocalSpaces } = await import('../local/local-spaces.ts')
+    const { LocalSpaces } = await import('./local-extras.ts')
     if (!(await this.isInUse())) await this.meta.setMeta(IN_USE, Uint8Array.of(1))
     session.signal.throwIfAborted()
     return new LocalSpaces(spaces, session.dhash, await home.openReplicas())

@@ -85,12 +85,8 @@ export class Profile {
     return `local ${this.database.name}`
   }
 
-  /** Erases the replicas, then the keys and the cache in one step, and tells the profile's other tabs. */
+  /** Erases the keys and the cache in one step, then the replicas, and tells the profile's other tabs. */
   async erase(): Promise<void> {
-    // This fails if another tab has signed out first, when the replicas may be the next user's.
-    await this.secrets.getMeta(LAST_SIGN_OUT)
-    // A tab that hangs must not hold up the sign-out. The deletion then happens when that tab wakes or closes.
-    await new Promise<unknown>((done, fail) => void deleteDB(this.replicasName, { blocked: done }).then(done, fail))
     await change(this.database, ['meta', 'cached', 'uses'], async (transaction) => {
       const meta = transaction.objectStore('meta')
       await this.signIn.check(meta)
@@ -102,11 +98,14 @@ export class Profile {
         transaction.objectStore('uses').clear(),
       ])
     })
+    // Not sooner: had another tab signed out first, the replicas could be the next user's.
+    const erasingReplicas = deleteUnlessBlocked(this.replicasName)
     // oxlint-disable-next-line unicorn/require-post-message-target-origin -- a channel takes none
     this.otherTabs.postMessage('signed out')
+    await erasingReplicas
     if (this.unnamed) return
-    // Only the database's name is left, which says who was here. A tab that hangs must not hold up the sign-out.
-    await new Promise<unknown>((done) => void deleteDB(this.database.name, { blocked: done }).then(done, done))
+    // Only the database's name is left, which says who was here.
+    await deleteUnlessBlocked(this.database.name)
   }
 
   async close(): Promise<void> {
@@ -127,6 +126,11 @@ export class Profile {
       return true
     })
   }
+}
+
+/** A tab that hangs must not hold up a sign-out. The database then goes when that tab wakes or closes. */
+function deleteUnlessBlocked(name: string): Promise<unknown> {
+  return new Promise((done) => void deleteDB(name, { blocked: done }).then(done, done))
 }
 
 function isUsersKey(name: string): boolean {
