@@ -16,7 +16,7 @@ const LAYERS = [
   ['membership', 'reach'],
   ['host'],
   ['spaces'],
-  ['operate'],
+  ['local', 'operate'],
   ['service'],
 ]
 
@@ -28,6 +28,7 @@ const SYSTEM = ['system-errors.ts', 'private-files.ts']
 /** Likewise from the bottom up. These are built on the public API, and on a few helpers for paths, invites and folders. */
 const ON_TOP = {
   car: ['index.ts'],
+  yjs: ['index.ts', 'time/bell.ts', 'time/clock.ts'],
   web: ['index.ts'],
   sync: ['index.ts', ...SYSTEM, 'files/path.ts', 'storage/data-folder.ts', 'time', 'volumes/path.ts'],
   sim: [...LAYERS.flat(), 'sync'],

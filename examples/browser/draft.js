@@ -1,24 +1,35 @@
-// Keeps the note in this browser. localStorage writes at once, so a reload right after a keystroke loses nothing.
+// Saving takes a moment, even to this device, and localStorage writes at once. So edits wait there until they are saved,
+// and a reload right after a keystroke loses nothing.
 import { fromString, toString } from 'uint8arrays'
 import * as Y from 'yjs'
-import { say } from './page.js'
 
-export function keepDraft(doc, spaceId) {
+export function keepDraft(provider, spaceId) {
+  const { doc } = provider
   const prefix = `note/${spaceId}/`
-  // Each tab has a key of its own, or two that are offline would overwrite each other.
-  const write = () => {
+  // Each tab has a key of its own, and takes over those of earlier ones.
+  const key = prefix + doc.clientID
+  let unsaved = []
+
+  function keep(update) {
+    unsaved = [Y.mergeUpdates([...unsaved, update])]
     try {
-      localStorage.setItem(prefix + doc.clientID, toString(Y.encodeStateAsUpdate(doc), 'base64'))
+      localStorage.setItem(key, toString(unsaved[0], 'base64'))
       return true
-    } catch (error) {
-      say('problem', `Offline edits will not survive a reload. ${error.message}`, 'bad')
+    } catch {
+      // There is no room. The provider saves the edit all the same.
       return false
     }
   }
 
-  const drafts = Object.entries(localStorage).filter(([key]) => key.startsWith(prefix))
-  for (const [, draft] of drafts) Y.applyUpdate(doc, fromString(draft, 'base64'))
-  // This tab's draft now holds the others, except for any that has changed since it was read.
-  if (write()) for (const [key, draft] of drafts) if (localStorage.getItem(key) === draft) localStorage.removeItem(key)
-  doc.on('update', write)
+  doc.on('update', (update, origin) => origin === provider || keep(update))
+  provider.on('saved', (saved) => {
+    if (!saved) return
+    unsaved = []
+    localStorage.removeItem(key)
+  })
+  for (const [name, draft] of Object.entries(localStorage).filter(([each]) => each.startsWith(prefix))) {
+    const update = fromString(draft, 'base64')
+    Y.applyUpdate(doc, update)
+    if (keep(update) && localStorage.getItem(name) === draft) localStorage.removeItem(name)
+  }
 }

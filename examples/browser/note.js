@@ -5,7 +5,8 @@ import { keepDraft } from './draft.js'
 import { bindEditor } from './editor.js'
 import { $, copyOnClick, linkWith, say } from './page.js'
 
-const SPACE_OPTIONS = {}
+/** A local space has a replica in this browser, so the note opens and saves with no ring. */
+const SPACE_OPTIONS = { local: true }
 
 /** The space of the note that a link names, or else that of the visitor's own. */
 export async function openNote(node, token) {
@@ -22,8 +23,8 @@ async function ownToken(node) {
 
 export function startNote(space) {
   const doc = new Y.Doc()
-  keepDraft(doc, space.id)
   const provider = new RingstoreProvider(space, 'note', doc)
+  keepDraft(provider, space.id)
   bindEditor($('note'), doc)
 
   $('note-link').value = linkWith({ note: space.share({ write: true }) })

@@ -121,9 +121,12 @@ export class Collector {
         const repinner = this.repinner(store, state)
         const kept = await files()
         await repinner.files(kept)
-        await this.startGrace(store, repinner, state, kept.length > 0).catch((error: unknown) =>
-          error instanceof NotFoundError ? heldUpByLoss(store) : notEndedYet(error),
-        )
+        await this.startGrace(store, repinner, state, kept.length > 0).catch(async (error: unknown) => {
+          if (!(error instanceof NotFoundError)) return notEndedYet(error)
+          const { state: now } = await this.table.root.readProven(store)
+          if (now.pins.join() === state.pins.join()) return heldUpByLoss(store)
+          throw new UnavailableError('Another node freed the state that this prune was working on. Try again.')
+        })
         await this.endOlderPins(store, repinner, state, 0)
         ;({ state } = await this.table.root.readProven(store))
       }

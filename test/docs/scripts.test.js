@@ -26,6 +26,10 @@ const RUNS = {
     check: 'console.log((await helia.libp2p.services.store.providers.find(cid)).length); await helia.stop()',
     prints: /^1\n$/,
   },
+  'docs/offline.md: Working offline': onNodes(
+    /^\{ copies: 0, degraded: true, local: true \}\nbuy\n$/,
+    "console.log(await (await (await node.spaces.open('notes')).tables.open('todo', { codec: 'text' })).get('milk'))",
+  ),
   'docs/providers.md: Providers': onNodes(
     /^true\n$/,
     'console.log(nearest.id.equals(node.libp2p.peerId))',
@@ -45,6 +49,7 @@ const RUNS = {
   ),
   'docs/records.md: Invalid values': onNodes(/^score\/ada 97\nscore\/bob is invalid\n$/),
   'docs/tables.md: Tables, lists and graphs': onNodes(/^2031\/ada 97\n$/),
+  'docs/yjs.md: Yjs documents': onNodes(/^bread true\n$/, '', 'await node.spaces.secret()'),
   'docs/volumes.md: From code': onNodes(
     /^hello\na film\n$/,
     "console.log(await theirs.readFile('film.mp4', 'utf8'))",
