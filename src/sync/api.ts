@@ -60,6 +60,8 @@ export interface FileSystem {
   watch(path: string, onChange: (name: string | undefined) => void): () => void
   /** One watch covers the folders below too, and its names are paths. */
   readonly watchesDeeply?: boolean
+  /** The folders under this one on which something is mounted, as far as the system tells. No watch reports a mount. */
+  mountsUnder?(path: string): Set<string>
   /** The files under a folder that some program has open for writing, as far as the system tells. */
   openForWriting?(path: string): Set<string>
 }
@@ -162,7 +164,7 @@ export interface SyncParts {
   losses: string[]
   signal: AbortSignal
   /** Hears each warning and failure as it arises. */
-  onNote?: (message: string) => void
+  onNote?: ((message: string) => void) | undefined
   /** Runs one stage of the work, and may show how far it is. */
   during?: <Result>(stage: Stage, work: (progress: Progress) => Promise<Result>) => Promise<Result>
 }

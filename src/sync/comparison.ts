@@ -10,11 +10,11 @@ import {
   parentOf,
   pathOf,
   sameStamp,
-  stampAt,
   type LocalEntry,
   type RemoteEntry,
   samePermissions,
 } from './entries.ts'
+import { hashOfFile } from './file-hash.ts'
 import { Ignores } from './ignores.ts'
 import { listFocus, listVolume, type Listing } from './listing.ts'
 import type { CompareOptions } from './options.ts'
@@ -100,6 +100,11 @@ export class Comparison {
 
   diskPath(key: string): string {
     return diskPathOf(this.root, key)
+  }
+
+  /** What to add to a message. A sync in both directions takes the next step itself, and has no such flags. */
+  advice(text: string): string {
+    return this.options.twoWay === true ? '' : ` ${text}`
   }
 
   /** The path at or above a key that could not be read. */
@@ -261,7 +266,7 @@ export class Comparison {
    * it, its time stands for its content.
    */
   private hasLostCopy(key: string, { copy, mtimeMs }: SyncedEntry): boolean {
-    if (copy === undefined) return false
+    if (copy === undefined || !this.synced.covers(copy)) return false
     return this.knows(copy) ? !this.isCopiedTo(key, copy) : this.remote.get(copy)?.mtimeMs !== mtimeMs
   }
 
@@ -309,18 +314,7 @@ export class Comparison {
   /** A file that cannot be read, or that changes meanwhile, has none, and so counts as changed. */
   private async hashOf(key: string, local: LocalEntry): Promise<string | undefined> {
     if (local.target !== undefined) return hashOfLink(local.target)
-    const { fs, signal } = this.parts
-    const hash = newHash()
-    try {
-      for (const piece of fs.read(this.diskPath(key))) {
-        hash.update(piece)
-        if (this.yielder.isDue) await this.yielder.yieldNow()
-      }
-      return sameStamp(local, stampAt(fs, this.diskPath(key))) ? digestOf(hash) : undefined
-    } catch {
-      signal.throwIfAborted()
-      return undefined
-    }
+    return hashOfFile(this.parts, this.diskPath(key), local, this.yielder)
   }
 }
 

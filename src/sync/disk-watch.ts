@@ -56,6 +56,15 @@ export function openForWriting(folder: string): Set<string> {
   return paths
 }
 
+export function mountsUnder(folder: string): Set<string> {
+  const lines = (ON_LINUX && unlessGone(() => readFileSync('/proc/self/mounts', 'utf8'))) || ''
+  // Spaces and the like are written as a backslash and three octal digits.
+  const unescaped = (text: string): string =>
+    text.replaceAll(/\\([0-7]{3})/g, (_escape, digits: string) => String.fromCharCode(Number.parseInt(digits, 8)))
+  const points = lines.split('\n').map((line) => unescaped(line.split(' ')[1] ?? ''))
+  return new Set(points.filter((path) => path !== folder && path.startsWith(`${folder.replace(/\/$/, '')}/`)))
+}
+
 /** Processes end at any moment, and most are closed to this one. */
 function unlessGone<Result>(read: () => Result): Result | undefined {
   try {

@@ -6,7 +6,7 @@ import { quote } from '../files/path.ts'
 import { keepOwner } from '../storage/data-folder.ts'
 import { systemReason } from '../system-errors.ts'
 import type { DiskEntry, FileSystem } from './api.ts'
-import { openForWriting, watchFolder, WATCHES_DEEPLY } from './disk-watch.ts'
+import { mountsUnder, openForWriting, watchFolder, WATCHES_DEEPLY } from './disk-watch.ts'
 import { flushAll } from './flush.ts'
 import { contentOf } from './read-tree.ts'
 import { sparseWriter } from './sparse.ts'
@@ -64,6 +64,7 @@ export const disk: FileSystem = {
   checkName: checkLocalName,
   watch: plain(watchFolder),
   watchesDeeply: WATCHES_DEEPLY,
+  mountsUnder,
   openForWriting,
 }
 

@@ -55,7 +55,7 @@ export class FolderWriter {
     private readonly parts: Pick<SyncParts, 'fs' | 'clock'>,
     private readonly root: string,
     private readonly entries: Map<string, LocalEntry>,
-    private readonly beforeChangeIn: (folder: string) => void,
+    private readonly hooks: { beforeChangeIn(folder: string): void; isInUse(key: string): boolean },
   ) {
     this.fs = parts.fs
   }
@@ -192,7 +192,7 @@ export class FolderWriter {
 
   private placeToChange(key: string): string {
     const place = this.placeOf(key)
-    this.beforeChangeIn(parentOf(key))
+    this.hooks.beforeChangeIn(parentOf(key))
     return place
   }
 
@@ -213,6 +213,8 @@ export class FolderWriter {
   }
 
   private checkUnchanged(key: string, path: string): void {
+    const isInUse = this.entries.has(key) && !isFolderKey(key) && this.hooks.isInUse(key)
+    if (isInUse) throw new InvalidInputError('a program has just opened it here.')
     const [found, scanned] = [this.fs.stat(path), this.entries.get(key)]
     if (found === undefined || (scanned !== undefined && sameStamp(scanned, stampOf(found)))) return
     throw new InvalidInputError(

@@ -4,15 +4,22 @@ import ignore, { type Ignore } from 'ignore'
 import { concat } from 'uint8arrays/concat'
 import { InvalidInputError, TooLargeError } from '../errors.ts'
 import { quote } from '../files/path.ts'
+import { COPY_MARK } from '../volumes/path.ts'
 import type { FileSystem } from './api.ts'
 import { diskPathOf, failureTo, foldersAbove, parentOf, statIfReachable } from './entries.ts'
 import { MAX_IGNORE_FILE_BYTES } from './limits.ts'
 import type { CompareOptions } from './options.ts'
 
-export const IGNORE_FILE = '.ringstoreignore'
+const IGNORE_FILE = '.ringstoreignore'
+const COPY_MARKS = new RegExp(COPY_MARK, 'g')
+
+/** Whether a key is that of a file of rules, or of a conflict copy of one. */
+export function isRulesFile(key: string): boolean {
+  return key.includes(IGNORE_FILE) && key.slice(parentOf(key).length).replace(COPY_MARKS, '') === IGNORE_FILE
+}
 
 /** These say that a program on this machine is at work, and would mislead its namesake on another. */
-const LOCAL_TO_A_MACHINE = [
+export const LOCAL_TO_A_MACHINE = [
   '.DS_Store',
   'Thumbs.db',
   '/lost+found/',
@@ -32,7 +39,7 @@ const LOCAL_TO_A_MACHINE = [
 export class Ignores {
   private readonly given: Ignore | undefined
   private readonly builtIn: Ignore | undefined
-  private readonly files = new Map<string, Ignore | undefined>()
+  private readonly files = new Map<string, Ignore[]>()
   private readonly folders = new Map<string, boolean>([['', false]])
 
   constructor(
@@ -40,8 +47,8 @@ export class Ignores {
     private readonly root: string,
     { exclude = [], twoWay }: Pick<CompareOptions, 'exclude' | 'twoWay'>,
   ) {
-    this.given = exclude.length === 0 ? undefined : rulesOf(exclude.map(asPattern).join('\n'))
-    this.builtIn = twoWay === true ? rulesOf(LOCAL_TO_A_MACHINE.join('\n')) : undefined
+    this.given = exclude.length === 0 ? undefined : rulesOf(exclude.join('\n'), '--exclude')
+    this.builtIn = twoWay === true ? rulesOf(LOCAL_TO_A_MACHINE.join('\n'), '') : undefined
   }
 
   /** It throws if a file of rules cannot be read, since what that was to keep back would be sent. */
@@ -56,15 +63,26 @@ export class Ignores {
 
   /** The command's patterns come first, and then the nearest file that has something to say. */
   private matches(key: string): boolean {
-    let verdict = verdictOf(this.given, key)
-    for (const folder of [...foldersAbove(key)].reverse().concat(''))
-      verdict ??= verdictOf(this.rulesIn(folder), key.slice(folder.length))
-    return verdict ?? verdictOf(this.builtIn, key) ?? false
+    // A conflict copy that was left out could never be fetched, and its file would be sent again and again.
+    const original = (path: string): string => path.replace(COPY_MARKS, '')
+    let verdict = verdictOf(this.given, original(key))
+    for (const folder of [...foldersAbove(key)].reverse().concat('')) {
+      if (verdict !== undefined) break
+      const verdicts = this.rulesIn(folder).map((rules) => verdictOf(rules, original(key.slice(folder.length))))
+      verdict = verdicts.includes(true) || verdicts.find((each) => each !== undefined)
+    }
+    return verdict ?? verdictOf(this.builtIn, original(key)) ?? false
   }
 
-  private rulesIn(folder: string): Ignore | undefined {
-    if (!this.files.has(folder)) this.files.set(folder, this.read(diskPathOf(this.root, folder + IGNORE_FILE)))
-    return this.files.get(folder)
+  /** An edit of the rules that has lost a conflict counts too, until someone deletes that copy. */
+  private rulesIn(folder: string): Ignore[] {
+    if (this.files.has(folder)) return this.files.get(folder)!
+    const read = (name: string): Ignore[] => [this.read(diskPathOf(this.root, folder + name)) ?? []].flat()
+    const rules = read(IGNORE_FILE)
+    for (const name of rules.length === 0 ? [] : this.fs.list(diskPathOf(this.root, folder)))
+      if (typeof name === 'string' && name !== IGNORE_FILE && isRulesFile(name)) rules.push(...read(name))
+    this.files.set(folder, rules)
+    return rules
   }
 
   private read(path: string): Ignore | undefined {
@@ -80,24 +98,39 @@ export class Ignores {
     } catch (error) {
       throw failureTo('read', path, error)
     }
-    try {
-      // Windows PowerShell writes UTF-16, and marks it so.
-      const encoding = bytes[0] === 0xff && bytes[1] === 0xfe ? 'utf-16le' : 'utf-8'
-      return rulesOf(new TextDecoder(encoding, { fatal: true }).decode(bytes))
-    } catch {
-      throw new InvalidInputError(`${quote(path)} is not UTF-8 text. Save it as that.`)
-    }
+    return rulesOf(textOf(bytes, path), quote(path))
   }
 }
 
-/** A shell completes a name to `./build/`, which as a pattern would match nothing. */
-function asPattern(given: string): string {
-  return given.trimStart().replace(/^\.\//, '/')
+/** Refuses patterns that would not match what their writer meant. */
+export function checkPatterns(patterns: string[]): void {
+  rulesOf(patterns.join('\n'), '--exclude')
+}
+
+function textOf(bytes: Uint8Array, path: string): string {
+  try {
+    // Windows PowerShell writes UTF-16, and marks it so.
+    return new TextDecoder(bytes[0] === 0xff && bytes[1] === 0xfe ? 'utf-16le' : 'utf-8', { fatal: true }).decode(bytes)
+  } catch {
+    throw new InvalidInputError(`${quote(path)} is not UTF-8 text. Save it as that.`)
+  }
 }
 
 /** Names from macOS are often decomposed, and look the same as those that people type. */
-function rulesOf(text: string): Ignore {
-  return ignore({ ignorecase: false, allowRelativePaths: true }).add(text.normalize().replaceAll(/\r\n?/g, '\n'))
+function rulesOf(text: string, source: string): Ignore {
+  const lines = text.normalize().split(/\r\n?|\n/)
+  return ignore({ ignorecase: false, allowRelativePaths: true }).add(lines.map((line) => asPattern(line, source)))
+}
+
+/** In git some slips match nothing, and no harm is done. Here the files would be sent, so each is mended or refused. */
+function asPattern(line: string, source: string): string {
+  const pattern = (line.endsWith('\\ ') ? line.trimStart() : line.trim()).replace(/^(!?)\.\//, '$1/')
+  if (pattern.startsWith('#')) return ''
+  const advice = /(?<!\\)\\(\p{L}|\d|$)/u.test(pattern)
+    ? 'Write / between names.'
+    : /\s#(\s|$)/.test(pattern) && 'Put a comment on a line of its own, or write \\# for that sign.'
+  if (advice) throw new InvalidInputError(`${source} has the pattern ${quote(pattern)}. ${advice}`)
+  return pattern
 }
 
 function verdictOf(rules: Ignore | undefined, key: string): boolean | undefined {

@@ -10,6 +10,7 @@
 export type * from './api.ts'
 export { DamageMark } from './damage-mark.ts'
 export { STAGE_PREFIX } from './entries.ts'
+export { LOCAL_TO_A_MACHINE } from './ignores.ts'
 export { libraryVolume } from './library-volume.ts'
 export type * from './options.ts'
 export { pullPast, snapshotVolume } from './past.ts'

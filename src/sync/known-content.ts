@@ -3,7 +3,8 @@
 import type { VolumeVersion } from '../index.ts'
 import type { Stamp } from './api.ts'
 import type { Comparison } from './comparison.ts'
-import { digestOf, isFolderKey, newHash, sameStamp, stampAt } from './entries.ts'
+import { isFolderKey } from './entries.ts'
+import { hashOfFile } from './file-hash.ts'
 import { MAX_ROW_FILE_BYTES } from './limits.ts'
 import type { SyncedEntry } from './sync-state.ts'
 import type { Yielder } from './yielder.ts'
@@ -52,7 +53,7 @@ export async function findCopies(
     if (byHash === undefined || before?.copy !== undefined) continue
     if (byHash.size === 1 && byHash.get(before?.hash ?? '') === key && edited.has(key) && before?.mode === stamp.mode)
       continue
-    const hash = await hashOfFile(comparison, key, stamp, yielder)
+    const hash = await hashOfFile(comparison.parts, comparison.diskPath(key), stamp, yielder)
     const path = hash === undefined ? undefined : byHash.get(hash)
     if (path !== undefined) copies.set(key, { from: { path, version: remote.get(path)!.version }, hash: hash! })
   }
@@ -96,28 +97,7 @@ export async function isIntact(
   { path, hash, stamp }: Base,
   yielder: Yielder,
 ): Promise<boolean> {
-  return (await hashOfFile(comparison, path, stamp, yielder)) === hash
-}
-
-/** A file that cannot be read, or that no longer has this stamp, has none. */
-async function hashOfFile(
-  comparison: Comparison,
-  key: string,
-  stamp: Stamp,
-  yielder: Yielder,
-): Promise<string | undefined> {
-  const { fs, signal } = comparison.parts
-  const hash = newHash()
-  try {
-    for (const piece of fs.read(comparison.diskPath(key))) {
-      hash.update(piece)
-      if (yielder.isDue) await yielder.yieldNow()
-    }
-    return sameStamp(stamp, stampAt(fs, comparison.diskPath(key))) ? digestOf(hash) : undefined
-  } catch {
-    signal.throwIfAborted()
-    return undefined
-  }
+  return (await hashOfFile(comparison.parts, comparison.diskPath(path), stamp, yielder)) === hash
 }
 
 function standsForVersion(key: string, { version, hash, lost }: SyncedEntry): boolean {

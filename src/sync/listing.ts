@@ -4,7 +4,7 @@ import { messageOf } from '../errors.ts'
 import { namesToStore } from '../files/path.ts'
 import type { ListedState, ListingQuery, Progress, SyncParts } from './api.ts'
 import { checkCount, diskPathOf, statIfReachable, type RemoteEntry } from './entries.ts'
-import type { Ignores } from './ignores.ts'
+import { isRulesFile, type Ignores } from './ignores.ts'
 import type { Watching } from './options.ts'
 import { hasLosses, queryFor } from './rollback.ts'
 import type { SyncState } from './sync-state.ts'
@@ -28,11 +28,8 @@ export async function listVolume(
   const [entries, unfit, ignored] = [new Map<string, RemoteEntry>(), new Map<string, string>(), [] as string[]]
   const state = await volume.list({ ...queryFor(synced), choose }, (entry) => {
     const { path, type, size, mode, mtimeMs, version, target, newer, resends, amongLost } = entry
-    try {
-      namesToStore(path || '/')
-    } catch (error) {
-      return void unfit.set(path, messageOf(error).replace('Cannot store', 'Refusing to write'))
-    }
+    const fault = faultOf(path)
+    if (fault !== undefined) return void unfit.set(path, fault.replace('Cannot store', 'Refusing to write'))
     const key = type === 'folder' ? `${path}/` : path
     if (!ignores.has(key)) entries.set(key, { size, mode, mtimeMs, version, target, newer, resends, amongLost })
     else if (!isUnder(key, ignored.at(-1))) ignored.push(key)
@@ -60,6 +57,11 @@ export async function listFocus(
     focus.whole ||= changed === undefined || hasLosses(synced.all)
     if (focus.whole) return undefined
     for (const path of changed!) focus.add(path)
+    for (const { copy } of focus.pick(synced.all.entries).values()) if (copy !== undefined) focus.add(copy)
+    // New rules can bear on any path. And an object's key need not be a path, so it may not be found by one.
+    focus.whole = focus.roots().some(([path]) => isRulesFile(path) || faultOf(path) !== undefined)
+    if (focus.whole) return undefined
+
     // A folder that has come or gone here was reported by its own name alone.
     for (const [path] of focus.roots()) {
       const key = `${path}/`
@@ -79,6 +81,16 @@ export async function listFocus(
   // A folder that the volume lacks can be removed here only by one who has seen all that is in it.
   for (const [path] of focus.roots()) if (!entries.has(`${path}/`) && isFolderHere(path)) focus.add(path, true)
   return listing
+}
+
+/** Why no folder could hold this path, if none could. */
+function faultOf(path: string): string | undefined {
+  try {
+    namesToStore(path || '/')
+    return undefined
+  } catch (error) {
+    return messageOf(error)
+  }
 }
 
 function isUnder(key: string, other: string | undefined): boolean {

@@ -21,7 +21,7 @@ export interface Watching {
   isOpenForWriting(path: string): boolean
   /** Throws if the folder has gone or been replaced. */
   checkRoot(): void
-  /** Of the files that a push is about to delete, other than those that were moved, the ones that have to wait. */
+  /** Of the keys that a push is about to delete, other than files that were moved, the ones that have to wait. */
   withhold(keys: string[]): string[]
 }
 
@@ -39,8 +39,6 @@ export interface CompareOptions {
 }
 
 export interface PullOptions extends CompareOptions {
-  /** With `twoWay`, these are fetched again though they have been deleted here. */
-  restore?: ReadonlySet<string>
   force?: boolean
 }
 

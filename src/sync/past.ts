@@ -1,13 +1,14 @@
-import { codeOf, InvalidInputError, messageOf } from '../errors.ts'
-import { quote } from '../files/path.ts'
-import type { PastVolume, Volume } from '../index.ts'
-import type { SyncParts, SyncVolume } from './api.ts'
-import { libraryVolume } from './library-volume.ts'
 /**
  * Pulls a volume as it was. Old files in a folder that follows the volume would look like edits, and the files that the
  * old state lacks like deletions, and the next push would roll everyone back. So an old state goes only into a folder of
  * its own, and what that folder has seen is kept apart, as if it came from another volume.
  */
+
+import { codeOf, InvalidInputError, messageOf } from '../errors.ts'
+import { quote } from '../files/path.ts'
+import type { PastVolume, Volume } from '../index.ts'
+import type { SyncParts, SyncVolume } from './api.ts'
+import { libraryVolume } from './library-volume.ts'
 import type { PullOptions } from './options.ts'
 import { pull } from './pull.ts'
 import type { Report } from './report.ts'

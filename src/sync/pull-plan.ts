@@ -1,7 +1,8 @@
 import { quote } from '../files/path.ts'
 import { counted } from '../words.ts'
 import type { Comparison } from './comparison.ts'
-import { foldersAbove, isFolderKey, obstacleTo, pathOf, removable } from './entries.ts'
+import { foldersAbove, isFolderKey, obstacleTo, parentOf, pathOf, removable } from './entries.ts'
+import { isRulesFile } from './ignores.ts'
 import type { PullOptions } from './options.ts'
 import { WRITTEN_AGAIN } from './sync-state.ts'
 
@@ -25,8 +26,8 @@ export function keepUncopied(comparison: Comparison): string[] {
   for (const [key, copy] of kept) {
     comparison.report.fail(
       key,
-      `${quote(comparison.diskPath(key))} is left as it is, since its conflict copy ${quote(copy)} is not here yet. ` +
-        'Pull again, or pull with --force to give up yours.',
+      `${quote(comparison.diskPath(key))} is left as it is, since its conflict copy ${quote(copy)} is not here yet.` +
+        comparison.advice('Pull again, or pull with --force to give up yours.'),
     )
   }
   return kept.map(([key]) => key)
@@ -68,7 +69,7 @@ export function keepAhead(comparison: Comparison): string[] {
     )
   for (const key of report.stale ? [] : lostFiles) {
     const message = `The volume has lost the version of ${quote(key)} that this folder has, which is left as it is.`
-    report.fail(key, `${message} Push to send it again, or delete it here to give it up.`, 'lost')
+    report.fail(key, message + comparison.advice('Push to send it again, or delete it here to give it up.'), 'lost')
   }
   const undeletedFiles = [...undeleted].filter((key) => !isFolderKey(key)).length
   if (undeletedFiles > 0) {
@@ -86,6 +87,11 @@ export function planPull(comparison: Comparison, options: PullOptions, settled: 
   const force = options.force === true
   const isExtra = (key: string): boolean => !remote.has(key) && local.entries.has(key) && !settled.has(key)
   const known = new Map<boolean, Set<string>>()
+  /** Without its rules, what a folder keeps back would be pushed next. So they stay for as long as that does. */
+  function isShield(key: string): boolean {
+    return isRulesFile(key) && local.ignored.some((other) => other.startsWith(parentOf(key)))
+  }
+
   /** A program that has a file open would go on writing to the one that has been replaced or removed. */
   function isInUse(key: string): boolean {
     const inUse = options.watching?.isOpenForWriting(key) === true
@@ -95,7 +101,8 @@ export function planPull(comparison: Comparison, options: PullOptions, settled: 
 
   /** What `--delete` removes, with or without `--force`. */
   function deletable(forced: boolean): Set<string> {
-    const goes = (key: string): boolean => isExtra(key) && (forced || !edited.has(key)) && !isInUse(key)
+    const goes = (key: string): boolean =>
+      isExtra(key) && (forced || !edited.has(key)) && !isShield(key) && !isInUse(key)
     if (!known.has(forced))
       known.set(forced, removable([...local.entries.keys(), ...local.faults.keys(), ...local.ignored], goes))
     return known.get(forced)!
@@ -123,7 +130,8 @@ export function planPull(comparison: Comparison, options: PullOptions, settled: 
     )
 
   const writes: string[] = []
-  const deletedHere = options.twoWay === true ? deletionsToKeep(comparison, options) : new Set()
+  const deletedHere =
+    options.twoWay === true && comparison.parts.volume.info.writable ? deletionsToKeep(comparison) : new Set()
   for (const key of remote.keys()) {
     if (settled.has(key) || deletedHere.has(key)) continue
     const fault = comparison.faultAt(key)
@@ -136,7 +144,10 @@ export function planPull(comparison: Comparison, options: PullOptions, settled: 
       if (obstacle === undefined) writes.push(key)
       else {
         const [path, what] = [pathOf(obstacle), isFolderKey(obstacle) ? 'folder' : 'file or link']
-        refuse(path, `Cannot pull ${quote(path)}: a ${what} of that name is in the way. ${adviceOn(obstacle)}`)
+        refuse(
+          path,
+          `Cannot pull ${quote(path)}: a ${what} of that name is in the way.${comparison.advice(adviceOn(obstacle))}`,
+        )
       }
     } else if (!isFolderKey(key)) {
       const unread = comparison.unread.get(key)
@@ -146,8 +157,8 @@ export function planPull(comparison: Comparison, options: PullOptions, settled: 
         report.conflicts.push({ path: key })
         refuse(
           key,
-          `${quote(comparison.diskPath(key))} has changed both here and in the volume, and is left as it is. ` +
-            'Push and then pull to keep both versions, or pull with --force to give up yours.',
+          `${quote(comparison.diskPath(key))} has changed both here and in the volume, and is left as it is.` +
+            comparison.advice('Push and then pull to keep both versions, or pull with --force to give up yours.'),
         )
       }
     }
@@ -156,8 +167,8 @@ export function planPull(comparison: Comparison, options: PullOptions, settled: 
 }
 
 /** What has been deleted here, and has not changed in the volume. A folder is made again if something new is in it. */
-function deletionsToKeep(comparison: Comparison, { restore }: PullOptions): Set<string> {
+function deletionsToKeep(comparison: Comparison): Set<string> {
   const { local, remote, synced } = comparison
   const wasSeen = (key: string): boolean => (isFolderKey(key) ? synced.entries.has(key) : comparison.knows(key))
-  return removable(remote.keys(), (key) => !local.entries.has(key) && wasSeen(key) && restore?.has(key) !== true)
+  return removable(remote.keys(), (key) => !local.entries.has(key) && wasSeen(key))
 }

@@ -6,6 +6,7 @@ import { DamageMark } from './damage-mark.ts'
 import { foldersAbove, isFolderKey, makeFolders, pathOf } from './entries.ts'
 import { fetchFiles } from './fetch.ts'
 import { FolderWriter } from './folder-writer.ts'
+import { guardGitBranches } from './git-branches.ts'
 import { modeToPull } from './modes.ts'
 import { Moves } from './moves.ts'
 import type { PullOptions } from './options.ts'
@@ -47,9 +48,12 @@ async function change(comparison: Comparison, options: PullOptions, ahead: strin
   for (const partial of local.partials) if (parts.fs.stat(partial) !== undefined) parts.fs.removeFile(partial)
   const readOnly = new ReadOnlyFolders(comparison, force)
   const disturbed = new Set<string>()
-  const writer = new FolderWriter(parts, comparison.root, local.entries, (folder) => {
-    options.watching?.checkRoot()
-    disturbed.add(folder)
+  const writer = new FolderWriter(parts, comparison.root, local.entries, {
+    beforeChangeIn(folder) {
+      options.watching?.checkRoot()
+      disturbed.add(folder)
+    },
+    isInUse: (key) => options.watching?.isOpenForWriting(key) === true,
   })
   const moves = new Moves(comparison, writer, readOnly, force)
 
@@ -67,9 +71,11 @@ async function change(comparison: Comparison, options: PullOptions, ahead: strin
     await fetchFiles(comparison, writer, await moves.make(files), force)
   }
 
+  const afterwards: (() => Promise<void>)[] = []
   try {
     // A file whose push became a conflict copy gives way only once that copy is here.
     const copies = force ? [] : copiesToFetch(comparison)
+    if (options.twoWay === true) afterwards.push(guardGitBranches(comparison, copies))
     await write(copies)
     const plan = planPull(
       comparison,
@@ -78,10 +84,18 @@ async function change(comparison: Comparison, options: PullOptions, ahead: strin
     )
     // Removals wait for the files. If a file was renamed in the volume and its content is lost, the old one is the last copy.
     const { free, blocked } = splitWrites(plan)
+    if (options.twoWay === true) afterwards.push(guardGitBranches(comparison, plan.writes))
     await moves.takeFrom(plan.removals, plan.writes)
     await write(free)
     if (plan.removals.size > 0 && (report.has('lost') || report.has('unavailable'))) {
       report.note('warning: Nothing here is deleted, as not all of the volume could be fetched.')
+      // A folder that is watched tries these again together with the files that they wait for.
+      for (const key of options.watching === undefined ? [] : plan.removals)
+        report.fail(
+          pathOf(key),
+          `${quote(key)} is kept until the rest has been fetched.`,
+          report.has('lost') ? 'lost' : 'unavailable',
+        )
       for (const key of blocked)
         report.fail(pathOf(key), `Cannot pull ${quote(key)}: something would have to be deleted first.`)
     } else {
@@ -97,6 +111,7 @@ async function change(comparison: Comparison, options: PullOptions, ahead: strin
   } finally {
     writer.cleanUp()
     readOnly.shutAll()
+    for (const step of afterwards) await step()
   }
 
   // Mail readers and build tools go by a folder's time to see that something in it is new.

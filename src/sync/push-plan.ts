@@ -3,6 +3,7 @@ import type { Clock } from '../time/clock.ts'
 import { counted } from '../words.ts'
 import type { Comparison } from './comparison.ts'
 import { foldersAbove, isFolderKey, obstacleTo, pathOf, randomHex, removable } from './entries.ts'
+import { isRulesFile } from './ignores.ts'
 import { MANY_DELETIONS } from './limits.ts'
 import type { PushOptions } from './options.ts'
 import { secretIn } from './secret-names.ts'
@@ -19,7 +20,9 @@ export interface PushPlan {
 /** It reports what cannot be pushed. `missing` has the paths whose content the volume has lost. */
 export function planPush(comparison: Comparison, options: PushOptions, missing: Set<string>): PushPlan {
   const { local, remote, synced, edited, report } = comparison
-  const isLeftOut = leaveOutSecrets(comparison, options)
+  report.awaitsRules = options.twoWay === true && [...remote.keys()].some((key) => isUnseenRules(comparison, key))
+  const isSecret = leaveOutSecrets(comparison, options)
+  const isLeftOut = (key: string): boolean => isSecret(key) || (report.awaitsRules && !isRulesFile(key))
   for (const [path, { kind, message }] of local.faults) {
     if (isLeftOut(path)) continue
     if (kind === 'broken') report.fail(path, message)
@@ -27,7 +30,9 @@ export function planPush(comparison: Comparison, options: PushOptions, missing: 
     else report.waiting.push(path)
   }
   const { deletable, unseen } = findDeleted(comparison)
-  const withheld = new Set(options.watching?.withhold(unmoved(comparison, deletable)))
+  const withheld = report.awaitsRules
+    ? deletable
+    : new Set(options.watching?.withhold([...unmoved(comparison, deletable), ...[...deletable].filter(isFolderKey)]))
   const goes = (key: string): boolean => deletable.has(key) && !withheld.has(key)
   const removals = options.delete === true ? removable(deletable, goes) : new Set<string>()
   if (options.delete === true && unseen > 0)
@@ -76,6 +81,12 @@ export function planPush(comparison: Comparison, options: PushOptions, missing: 
     diverted: divert(clashes, comparison.parts.clock),
     missing,
   }
+}
+
+/** Whether a pull would fetch this key, and it may name something that the push is about to send. */
+function isUnseenRules(comparison: Comparison, key: string): boolean {
+  if (!isRulesFile(key) || comparison.knows(key) || comparison.wentBack(key) || comparison.isLost(key)) return false
+  return comparison.faultAt(key) === undefined
 }
 
 /**

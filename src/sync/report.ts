@@ -19,6 +19,8 @@ export class Report {
   readonly leftOut: string[] = []
   /** For a folder that is watched: paths that a program is still at work on, and that have to be looked at again. */
   readonly waiting: string[] = []
+  /** A push has sent nothing but rules of what to ignore, since the volume has some that this folder has yet to fetch. */
+  awaitsRules = false
   /** The last few paths that a push has changed in the volume. */
   readonly lastSent: string[] = []
   /** Only a dry run lists these. */

@@ -45,6 +45,8 @@ const UNSETTLED: Fault = { kind: 'unsettled', message: 'It is still being change
 export class Scanner {
   private readonly scan: Scan = { entries: new Map(), faults: new Map(), ignored: [], partials: [] }
   private readonly yielder: Yielder
+  /** A bind mount may have the same device as the folder above it. */
+  private readonly mounts: Set<string>
   private readonly spellings = new Map<string, Set<Name>>()
 
   constructor(
@@ -55,6 +57,7 @@ export class Scanner {
     private readonly progress: Progress,
   ) {
     this.yielder = new Yielder(parts)
+    this.mounts = parts.fs.mountsUnder?.(root) ?? new Set()
   }
 
   async run(): Promise<Scan> {
@@ -145,7 +148,8 @@ export class Scanner {
       if (typeof target !== 'string') throw notUtf8(diskPath, 'the target of this link')
       local.target = target
     }
-    if (type === 'folder' && device !== parent.device) local.mount = fs.identityOf(diskPath)
+    if (type === 'folder' && (device !== parent.device || this.mounts.has(diskPath)))
+      local.mount = fs.identityOf(diskPath)
     if (type === 'folder' && local.mount === undefined) this.checkNotUnmounted(key, diskPath)
     scan.entries.set(key, local)
     return type === 'folder' ? { key, device } : undefined

@@ -141,7 +141,7 @@ function* partsOf(
       yield piece
     }
     if (!sameStamp(local, stampAt(fs, diskPath)))
-      reason = `${quote(diskPath)} changed while it was being read. Push again.`
+      reason = `${quote(diskPath)} changed while it was being read.${comparison.advice('Push again.')}`
   } catch (error) {
     reason = failureTo('read', diskPath, error).message
   }

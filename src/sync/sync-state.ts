@@ -36,6 +36,10 @@ export interface StateMarks {
   missed?: string | undefined
   /** Stands for the losses that were known when a push last verified the volume. */
   verified?: string | undefined
+  /** A large deletion waits for the user, and so do any that follow it. */
+  holding?: true | undefined
+  /** The `id` of the last sync that has made its first merge. */
+  merged?: string | undefined
   /** What a failed push had sent, and the volume may have stored. */
   unanswered?: [key: string, hash: string][] | undefined
 }

@@ -1,6 +1,7 @@
 import { CID } from 'multiformats/cid'
 import { fromString } from 'uint8arrays/from-string'
 import { textOf } from '../records/author.ts'
+import { recordKey } from '../records/kind.ts'
 import { checkChunks } from '../tables/damage.ts'
 import { doubtAboutLoss } from '../tables/doubt-about-loss.ts'
 import { readAhead } from '../time/read-ahead.ts'
@@ -47,6 +48,11 @@ export async function check(
   // A host that is away may have the missing blocks, so until it is back they are only unavailable.
   if (report.missing.length > 0 && (await doubtAboutLoss(records, [])) !== undefined)
     Object.assign(report, { missing: [], unavailable: [...report.unavailable, ...report.missing] })
-  if (lostRanges.length > 0 || report.minCopies === Infinity) report.minCopies = 0
+  // Rows that this node has just merged are in no block yet, and are as safe as the roots that it merged them from.
+  if (report.minCopies === Infinity) {
+    const root = recordKey(store.table.root.address(records).id)
+    report.minCopies = await records.dhash.copies(root, { what: 'the volume', signal })
+  }
+  if (lostRanges.length > 0) report.minCopies = 0
   return report
 }

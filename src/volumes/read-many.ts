@@ -47,11 +47,11 @@ export async function* readMany(
   }
 }
 
-/** What is at these paths under a folder. A path that ends in `/` stands for all that is under it too. */
+/** What is at these paths under a folder. A path that ends in `/` stands for all that is under it too. They are taken as they are, like objects' keys. */
 export async function* itemsAt(view: VolumeView, folder: string, paths: string[]): AsyncGenerator<Item> {
   const found = readAhead(paths, {
     admits: (_path, queued) => queued < LOOKUPS_AHEAD,
-    load: async (path) => ({ path, item: await view.find(folderKey(folder) + cleanPath({ syscall: 'stat', path })) }),
+    load: async (path) => ({ path, item: await view.find(folderKey(folder) + path.replace(/\/$/, '')) }),
   })
   for await (const { path, item } of found) {
     if (item !== undefined) yield item

@@ -42,8 +42,9 @@ const SABOTAGE = {
     () => replace(RecordStore, 'shorten', async (real, ...given) => ({ ...(await real(...given)), archives: [] })),
   ],
   'each node believes its own clock': [
-    [22, 63, 23, 133, 180, 186, 270, 283, 365, 381, 395, 420],
-    /time left to live|snapshot went early/,
+    [22, 186, 469, 754, 63, 133, 180, 270, 283, 365, 381, 420],
+    // A value that has expired early is missing.
+    /time left to live|snapshot went early|is missing from an answer/,
     () => {
       replace(AgreedClock, 'wallMs', function () {
         return this.machine.wallMs()

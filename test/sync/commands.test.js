@@ -16,6 +16,7 @@ test('one laptop edits and shuts down, another starts afterwards, and gets the e
 
   for (const name of ['a.txt', 'b.txt', 'c.tmp']) fs.writeFileSync(`${here}/${name}`, 'edit')
   expect(await first.text('sync', 'wait', `${here}/`)).toBe('In step.')
+  expect(await first.json('volume', 'push', here, 'work')).toMatchObject({ files: 0 })
   await first.process.kill()
   await second.start()
   await second.text('sync', 'wait', there)

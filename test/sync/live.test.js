@@ -38,6 +38,8 @@ async function place(node, token, { files = {}, exclude = [], disk = () => ({}) 
     settled: () => folders.at(root).settled(),
     confirm: () => folders.confirm(root, signal),
     restore: () => folders.at(root).decide(true),
+    add: () => folders.add(root, token, exclude, signal),
+    remove: () => folders.remove(root),
     stop: () => folders.stop(),
     start: () => (folders = new SyncedFolders(parts)).start(),
   }
@@ -141,6 +143,26 @@ test('an edit that is made while a change is being fetched survives', async () =
   await expect.poll(() => Object.values(b.files()).sort()).toEqual(['mine', 'theirs'])
 })
 
+test('a file that is opened while a change is being fetched is not replaced, and its edit makes one conflict copy', async () => {
+  let descriptor, opens
+  const disk = ({ open, flush }) => ({
+    open: (path, how) => (
+      how === 'create' && opens !== undefined && (descriptor ??= fs.openSync(opens, 'a')),
+      open(path, how)
+    ),
+    // A fetch takes longer than the list of open files is good for.
+    flush: (paths) => flush(paths).then(() => descriptor === undefined || sleep(300)),
+  })
+  const { a, b } = await pair({ files: { log: 'old' }, disk })
+  opens = `${a.root}/log`
+  b.write('log', 'theirs')
+  await expect.poll(() => a.status().unsettled.paths).toEqual(['log'])
+  fs.writeSync(descriptor, ' and mine')
+  fs.closeSync(descriptor)
+  await settle(a, b)
+  expect(Object.values(b.files()).sort()).toEqual(['old and mine', 'theirs'])
+})
+
 test('a file that has given way to a folder of its name is not deleted when it gets that name back', async () => {
   const { a, volume } = await pair({ files: { name: 'the file', other: '' } })
   await volume.objects.put('name/inner', 'in the folder')
@@ -156,6 +178,7 @@ test('a file that has given way to a folder of its name is not deleted when it g
 test('a large deletion waits, also over a restart, while other changes go on; it can be undone or confirmed', async () => {
   const files = { ...numbered(30, 'photos/'), 'keep.txt': 'kept' }
   const { a, b } = await pair({ files })
+  fs.mkdirSync(`${a.root}/photos/empty`)
   fs.renameSync(`${a.root}/photos`, `${a.root}/moved`)
   fs.renameSync(`${a.root}/moved`, `${a.root}/pictures`)
   expect(await a.settled()).toMatchObject({ state: 'in step' })
@@ -175,11 +198,78 @@ test('a large deletion waits, also over a restart, while other changes go on; it
   expect(a.restore()).toBe(30)
   expect(await a.settled()).toMatchObject({ state: 'in step' })
   expect(a.files()).toEqual(b.files())
+  expect(fs.readdirSync(`${a.root}/pictures/empty`)).toEqual([])
   fs.rmSync(`${a.root}/pictures`, { recursive: true })
   await a.settled()
   expect(await a.confirm()).toMatchObject({ files: 30 })
   await settle(a, b)
   expect(fs.readdirSync(b.root)).toEqual(['keep.txt'])
+})
+
+test('neither a restart nor a restore that fails lets held deletions through', async () => {
+  let isBroken = false
+  const disk = ({ open }) => ({
+    open(path, how) {
+      if (isBroken && how === 'create') throw new Error('the disk has failed')
+      return open(path, how)
+    },
+  })
+  const { a, volume } = await pair({ files: numbered(20), disk })
+  for (const first of [0, 8]) {
+    for (let index = first; index < first + 8; index++) fs.rmSync(`${a.root}/${index}.txt`)
+    await a.settled()
+  }
+  await a.stop()
+  await a.start()
+  expect(await a.settled()).toMatchObject({ heldDeletions: { count: 8 } })
+  isBroken = true
+  a.restore()
+  expect(await a.settled()).toMatchObject({ failed: { count: 8 } })
+  isBroken = false
+  expect(await a.settled()).toMatchObject({ state: 'in step', files: 12 })
+  expect(await volume.readdir()).toHaveLength(12)
+
+  await a.remove()
+  fs.rmSync(`${a.root}/19.txt`)
+  await a.add()
+  expect(await a.settled()).toMatchObject({ state: 'in step', files: 12 })
+})
+
+test('a disk that is mounted inside the folder is synced, though no watch reports that', async () => {
+  const mounts = new Set()
+  const disk = ({ watch }) => ({
+    mountsUnder: () => new Set(mounts),
+    watch: (path, onChange) => watch(path, (name) => name?.startsWith('usb') || onChange(name)),
+  })
+  const { a, b } = await pair({ disk })
+  a.write('usb/photo', 'on the disk')
+  mounts.add(`${a.root}/usb`)
+  await settle(a, b)
+  expect(b.files()).toEqual({ 'usb/photo': 'on the disk' })
+  fs.renameSync(`${a.root}/usb`, `${a.root}-unmounted`)
+  fs.mkdirSync(`${a.root}/usb`)
+  mounts.clear()
+  expect((await a.settled()).failed.messages).toEqual([expect.stringMatching(/is not mounted/)])
+  await b.settled()
+  expect(b.files()).toEqual({ 'usb/photo': 'on the disk' })
+})
+
+test('rows that have only just been merged have as many copies as their roots', async () => {
+  const first = await ring.nodes[0].volumes.create('merged')
+  const second = await ring.nodes[1].volumes.open(first.share({ write: true }))
+  await Promise.all([first.writeFile('one', '1'), second.writeFile('two', '2')])
+  await expect.poll(async () => (await first.check({ only: [] })).minCopies).toBe(3)
+})
+
+test('a key that is no path, or an ignored file that is never quiet, holds up nothing else', async () => {
+  const { a, b, volume } = await pair({ exclude: ['*.log'] })
+  const logging = setInterval(() => fs.appendFileSync(`${a.root}/busy.log`, 'x'), 20)
+  onTestFinished(() => clearInterval(logging))
+  await volume.objects.put('../x', 'odd')
+  a.write('plain', 'text')
+  await expect.poll(b.files).toEqual({ plain: 'text' })
+  await volume.objects.remove(['../x'])
+  expect(await a.settled()).toMatchObject({ state: 'in step' })
 })
 
 test('a folder that is missing, replaced or emptied deletes nothing', async () => {
@@ -202,7 +292,7 @@ test('a folder that is missing, replaced or emptied deletes nothing', async () =
 })
 
 test('what is ignored is left alone on both sides, and so is a socket', async () => {
-  const rules = '\ufeff# Written on Windows\r\nnode_modules/\r\n*.log\r\n!keep.log\r\ncaf\u00e9\r\n'
+  const rules = '\ufeff# Written on Windows\r\n  node_modules/\t\r\n*.log\r\n!keep.log\r\ncaf\u00e9\r\n'
   const shared = { '.ringstoreignore': rules, 'app/.ringstoreignore': '/out', 'app/src/out': 'x', 'keep.log': 'x' }
   const private_ = { 'app/node_modules/x.js': 'x', 'app/out': 'x', 'a.log': 'x', 'cafe\u0301': 'x', 'mine/a': 'x' }
   const { a, b } = await pair({ files: { ...shared, ...private_ }, exclude: ['./mine/'] })
@@ -220,34 +310,67 @@ test('what is ignored is left alone on both sides, and so is a socket', async ()
   await settle(a, b)
   expect(b.files()).toMatchObject({ 'a.log': 'x', 'keep.log': 'x', 'mine/b': 'x' })
   expect(a.files()).toMatchObject(private_)
+
+  a.write('.ringstoreignore', 'node_modules/ # large')
+  expect((await a.settled()).reason).toMatch(/Put a comment on a line of its own/)
 })
 
-test('commits that two machines make at once leave a sound git repository, which has both', async () => {
-  const env = { ...process.env, GIT_CONFIG_GLOBAL: '/dev/null' }
-  const identity = ['-c', 'user.name=Test', '-c', 'user.email=test@example.com']
-  const git = ({ root }, ...args) =>
-    execFileSync('git', [...identity, ...args], { cwd: root, env, stdio: 'pipe' }).toString()
-  const commit = (where, name) => {
-    where.write(name, name)
-    git(where, 'add', name)
-    git(where, 'commit', '-m', name)
-  }
-  const { a, b } = await pair()
-  git(a, 'init', '--initial-branch=main', '--template=')
-  commit(a, 'first')
-  await settle(a, b)
-  await b.stop()
-  commit(a, 'on-a')
-  commit(b, 'on-b')
+test('what the rules keep back stays here, though they are new to this folder, lose a conflict, or are deleted', async () => {
+  const { a, volume, token } = await pair({ files: { 'app/.ringstoreignore': 'secret\n*.log\n!keep.log', other: '' } })
+  const late = await place(ring.nodes[2], token, { files: { 'app/secret': 'x', 'app/keep.log': 'late' } })
+  await settle(late, a)
+  await late.stop()
+  late.write('app/.ringstoreignore', 'secret\nanother')
+  late.write('app/another', 'x')
+  late.write('app/keep.log', 'mine')
+  a.write('app/.ringstoreignore', 'secret\n*.log\n!keep.log\n# edited')
+  a.write('app/keep.log', 'theirs')
   await a.settled()
-  await b.start()
-  await settle(b, a)
-  for (const where of [a, b]) {
-    git(where, 'gc', '--prune=now')
-    git(where, 'fsck')
-    expect(git(where, 'log', '--all', '--format=%s').trim().split('\n').sort()).toEqual(['first', 'on-a', 'on-b'])
-  }
+  await late.start()
+  await settle(late, a)
+  expect(Object.values(a.files())).toEqual(expect.arrayContaining(['mine', 'theirs']))
+  expect(a.status().conflicts.count).toBe(2)
+
+  fs.renameSync(`${a.root}/app`, `${a.root}/moved`)
+  await settle(a, late)
+  expect(await volume.readdir('', { recursive: true })).not.toContainEqual(expect.stringMatching(/secret|another|^app/))
+  expect(late.files()).toMatchObject({ 'app/secret': 'x', 'app/another': 'x' })
 })
+
+test.for(['neither', 'one', 'both'])(
+  'commits that two machines make at once are all kept on branches, when %s has run git gc',
+  async (packs) => {
+    const env = { ...process.env, GIT_CONFIG_GLOBAL: '/dev/null' }
+    const identity = ['-c', 'user.name=Test', '-c', 'user.email=test@example.com']
+    const git = ({ root }, ...args) =>
+      execFileSync('git', [...identity, ...args], { cwd: root, env, stdio: 'pipe' }).toString()
+    const commit = (where, name) => {
+      where.write(name, name)
+      git(where, 'add', name)
+      git(where, 'commit', '-m', name)
+    }
+    const { a, b } = await pair()
+    git(a, 'init', '--initial-branch=main', '--template=')
+    commit(a, 'first')
+    await settle(a, b)
+    await b.stop()
+    commit(a, 'on-a')
+    commit(b, 'on-b')
+    for (const where of { neither: [], one: [a], both: [a, b] }[packs]) git(where, 'gc')
+    await a.settled()
+    await b.start()
+    await settle(b, a)
+    for (const where of [a, b]) {
+      git(where, 'gc', '--prune=now')
+      git(where, 'fsck')
+      expect(git(where, 'log', '--all', '--format=%s').trim().split('\n').sort()).toEqual(['first', 'on-a', 'on-b'])
+    }
+    const branch = git(a, 'branch', '--list', '*conflict*').trim()
+    for (const args of ['reset', 'add -A', 'commit -m both', `merge --no-edit ${branch}`, `branch -d ${branch}`])
+      git(a, ...args.split(' '))
+    expect(git(a, 'ls-files')).toBe('first\non-a\non-b\n')
+  },
+)
 
 test('it rescans when the system has dropped events, or has no more watches', async () => {
   const { a, b } = await pair({ files: { 'x.log': '', 'y.log': '' }, exclude: ['*.log'] })

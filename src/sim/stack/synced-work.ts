@@ -136,6 +136,7 @@ export class SyncedWork implements Workload {
       const { id: volumeId, token } = this.volume
       const volume = user.byToken ? token : NAME
       const settings: SyncSettings = {
+        id: NAME,
         root: ROOT,
         volume,
         label: NAME,

@@ -3,6 +3,8 @@ import type { SyncParts } from '../api.ts'
 
 /** What a folder is kept in step with. It is saved in the node's data folder. */
 export interface SyncSettings {
+  /** It is new each time that the folder is added, or another is accepted in its place. */
+  id: string
   /** The folder's real path. */
   root: string
   /** The volume's name, or a token. */
@@ -35,6 +37,7 @@ export interface SyncStatus {
   dir: string
   /** The volume's name, or the start of its id if it was given by a token. */
   volume: string
+  exclude: string[]
   /** `conflicts` is in step too, with conflict copies for someone to look at. */
   state: 'in step' | 'syncing' | 'waiting' | 'conflicts'
   /** What it is waiting for. */

@@ -6,8 +6,8 @@ import { DELETION_WINDOW_MS, LARGE_DELETION, MAX_DELETION_GATHER_MS } from './li
 
 /** Keeps a deletion that looks like an accident from reaching the volume, and so every other folder, until the user says. */
 export class DeletionGuard {
-  /** Files that have been deleted here, and wait for the user. */
-  readonly held = new Set<string>()
+  /** Files and folders that have been deleted here, and wait for the user. */
+  private readonly held = new Set<string>()
   /** Those that wait only for a deletion to end. */
   gathering: string[] = []
   private gatheringSince: number | undefined
@@ -15,6 +15,10 @@ export class DeletionGuard {
   private recent: { at: number; files: number }[] = []
 
   constructor(private readonly clock: Clock) {}
+
+  get heldFiles(): string[] {
+    return [...this.held].filter((key) => !isFolderKey(key))
+  }
 
   /** Lets through those that are held now, and returns them. */
   confirm(): string[] {
@@ -46,16 +50,16 @@ export class DeletionGuard {
     if (isGathering) return asked
     this.gatheringSince = undefined
 
-    const wasHolding = this.held.size > 0
     for (const key of this.held) if (synced.covers(key)) this.held.delete(key)
-    // What is held stays so until the user says, however little of it is left.
-    if (asked.length === 0) return []
-    if (wasHolding || this.looksLikeAccident(asked.length, synced)) {
-      for (const key of asked) this.held.add(key)
-      return asked
-    }
-    this.recent.push({ at: now, files: asked.length })
-    return []
+    // What is held stays so until the user says, however little of it is left, and over a restart too.
+    const files = countedAmong(asked)
+    const isHolding = synced.marks.holding === true && [...this.held, ...asked].some((key) => !isFolderKey(key))
+    const holds = isHolding || (files > 0 && this.looksLikeAccident(files, synced))
+    if (holds) for (const key of asked) this.held.add(key)
+    else this.held.clear()
+    synced.mark({ holding: holds || undefined })
+    if (!holds && files > 0) this.recent.push({ at: now, files })
+    return holds ? asked : []
   }
 
   private looksLikeAccident(files: number, { all }: SyncState): boolean {
@@ -67,4 +71,12 @@ export class DeletionGuard {
     const empties = files > 1 && files >= present
     return empties || gone >= LARGE_DELETION || (gone >= MANY_DELETIONS && gone > (earlier + present) / 2)
   }
+}
+
+/** `git gc` packs a repository's objects and deletes them, which is no loss as long as the repository stays. */
+function countedAmong(keys: string[]): number {
+  const files = keys.filter((key) => !isFolderKey(key))
+  return files.some((key) => key.endsWith('.git/HEAD'))
+    ? files.length
+    : files.filter((key) => !key.includes('.git/objects/')).length
 }

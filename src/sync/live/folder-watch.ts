@@ -1,6 +1,6 @@
 import { codeOf } from '../../errors.ts'
 import type { FileSystem } from '../api.ts'
-import { diskPathOf, pathOf, statIfReachable } from '../entries.ts'
+import { diskPathOf, parentOf, pathOf, statIfReachable } from '../entries.ts'
 
 /** The errors of a folder that has gone or is closed to this user. With any other, the system has no watch to give. */
 const NOT_THERE = new Set<string | undefined>(['ENOENT', 'ENOTDIR', 'EACCES', 'EPERM'])
@@ -10,6 +10,8 @@ export class FolderWatch {
   /** The system has refused a watch, so some changes go unreported. */
   isPartial = false
   private readonly folders = new Map<string, { identity: string; stop: (() => void) | undefined }>()
+  /** By a folder's key, those of the folders in it that are watched, or have one under them that is. */
+  private readonly inner = new Map<string, Set<string>>()
 
   /** `onChange` gets no path if any may have changed. */
   constructor(
@@ -32,6 +34,8 @@ export class FolderWatch {
     try {
       const stop = key === '' || this.fs.watchesDeeply !== true ? this.start(key) : undefined
       this.folders.set(key, { identity, stop })
+      for (let each = key; each !== ''; each = parentOf(each))
+        this.inner.set(parentOf(each), (this.inner.get(parentOf(each)) ?? new Set<string>()).add(each))
       return true
     } catch (error) {
       this.isPartial ||= !NOT_THERE.has(codeOf(error))
@@ -41,12 +45,11 @@ export class FolderWatch {
 
   /** A watch follows its folder, and would go on reporting under the old name. So all those under it end too. */
   remove(key: string): void {
-    if (!this.folders.has(key) && key !== '') return
-    for (const [other, { stop }] of this.folders) {
-      if (!other.startsWith(key)) continue
-      stop?.()
-      this.folders.delete(other)
-    }
+    for (const child of this.inner.get(key) ?? []) this.remove(child)
+    this.folders.get(key)?.stop?.()
+    this.folders.delete(key)
+    this.inner.delete(key)
+    this.inner.get(parentOf(key))?.delete(key)
   }
 
   /** After dropped events, any watch may be on a folder that has been moved away and back. */

@@ -7,6 +7,8 @@ import { MiB, MINUTE_MS, SECOND_MS } from '../../limits.ts'
 export const QUIET_MS = { least: 300, most: 10 * SECOND_MS }
 /** The same for a file that a program still has open for writing, such as a download or a database. */
 export const OPEN_QUIET_MS = 30 * SECOND_MS
+/** The list of open files is asked for again after this many times as long as it took, so it takes a tenth of the time at most. */
+export const OPEN_FILES_REST = 9
 /** A file that is never quiet, such as a log, is tried after this long all the same. */
 export const MAX_UNSETTLED_MS = 5 * MINUTE_MS
 /** Past this many changed paths, the whole folder is compared instead. */

@@ -1,13 +1,13 @@
 // What has changed in a folder on disk since it was last compared, and which of that is ready to be sent.
 
 import type { Stamp, SyncParts } from '../api.ts'
-import { diskPathOf, isPartialName, sameStamp, stampOf, statIfReachable } from '../entries.ts'
+import { diskPathOf, isPartialName, parentOf, sameStamp, stampOf, statIfReachable } from '../entries.ts'
 import type { Focus } from '../focus.ts'
-import { IGNORE_FILE, type Ignores } from '../ignores.ts'
+import { isRulesFile, type Ignores } from '../ignores.ts'
 import type { SyncState } from '../sync-state.ts'
 import { Yielder } from '../yielder.ts'
 import { FolderWatch } from './folder-watch.ts'
-import { MAX_PENDING_PATHS, OPEN_QUIET_MS, QUIET_MS } from './limits.ts'
+import { MAX_PENDING_PATHS, OPEN_FILES_REST, OPEN_QUIET_MS, QUIET_MS } from './limits.ts'
 import { PendingPaths } from './pending-paths.ts'
 
 export class LocalChanges {
@@ -16,9 +16,12 @@ export class LocalChanges {
   /** Changes may have gone unreported, or the rules of what to ignore are new. */
   needsRescan = true
   private missedEvents = false
+  private mounts: Set<string> | undefined
   /** Paths that have been unsettled for so long that they are compared as they are. */
   private readonly overdue = new Set<string>()
-  private openFiles: Set<string> | undefined
+  private openFiles = { paths: new Set<string>(), goodUntil: -Infinity }
+  /** The rules as the last round had them. */
+  private ignores: Ignores | undefined
 
   /** `wake` is told how soon there will be something to take. */
   constructor(
@@ -32,7 +35,7 @@ export class LocalChanges {
 
   /** While a file of rules is being saved it may be missing or half written, and what it keeps back would be sent. */
   get areRulesUnsettled(): boolean {
-    for (const path of this.pending.keys()) if (nameIn(path) === IGNORE_FILE) return true
+    for (const path of this.pending.keys()) if (isRulesFile(path)) return true
     return false
   }
 
@@ -49,10 +52,11 @@ export class LocalChanges {
     const yielder = new Yielder(this.parts)
     let any = false
     this.overdue.clear()
-    this.forgetOpenFiles()
+    this.ignores = ignores
+    this.noteMounts()
     for (const path of pending.due()) {
       if (yielder.isDue) await yielder.yieldNow()
-      if (nameIn(path) === IGNORE_FILE) this.needsRescan = true
+      if (isRulesFile(path)) this.needsRescan = true
       const verdict = this.judge(path, synced, ignores)
       if (pending.isOverdue(path)) this.overdue.add(path)
       else if (verdict === 'unsettled') {
@@ -76,14 +80,15 @@ export class LocalChanges {
     return this.pending.has(path) || this.isBeingWritten(path, entry)
   }
 
+  /** Asking the system is slow, so an answer is used for a moment: several times as long as it took. */
   isOpenForWriting(path: string): boolean {
-    this.openFiles ??= this.parts.fs.openForWriting?.(this.root) ?? new Set()
-    return this.openFiles.has(diskPathOf(this.root, path))
-  }
-
-  /** Asking the system is slow, so its answer is used for a whole push or pull. */
-  forgetOpenFiles(): void {
-    this.openFiles = undefined
+    const { fs, clock } = this.parts
+    const askedAt = clock.now()
+    if (askedAt >= this.openFiles.goodUntil) {
+      const paths = fs.openForWriting?.(this.root) ?? new Set()
+      this.openFiles = { paths, goodUntil: clock.now() + OPEN_FILES_REST * (clock.now() - askedAt) }
+    }
+    return this.openFiles.paths.has(diskPathOf(this.root, path))
   }
 
   /** Whether something that was synced has gone a moment ago, so that more deletions may follow. */
@@ -93,11 +98,24 @@ export class LocalChanges {
     return false
   }
 
+  private noteMounts(): void {
+    const [before, now] = [this.mounts, (this.mounts = this.parts.fs.mountsUnder?.(this.root) ?? new Set())]
+    for (const path of before === undefined ? [] : [...before, ...now])
+      if (before!.has(path) !== now.has(path)) this.note(path.slice(this.root.replace(/\/$/, '').length + 1))
+  }
+
   private note(path: string | undefined): void {
-    if (path !== undefined && isPartialName(nameIn(path))) return
+    if (path !== undefined && this.isOfNoInterest(path)) return
     if (path !== undefined && this.pending.size < MAX_PENDING_PATHS) return this.wake(this.pending.touch(path))
     this.missedEvents = this.needsRescan = true
     this.wake(QUIET_MS.least)
+  }
+
+  /** An ignored file may never be quiet. If the rules have changed since, a rescan follows anyway. */
+  private isOfNoInterest(path: string): boolean {
+    const { ignores } = this
+    if (isPartialName(path.slice(parentOf(path).length))) return true
+    return ignores !== undefined && !isRulesFile(path) && isIgnored(ignores, path) && isIgnored(ignores, `${path}/`)
   }
 
   /** Most events are the echo of a pull, and this spares those a call to the ring. */
@@ -133,8 +151,4 @@ function isIgnored(ignores: Ignores, key: string): boolean {
   } catch {
     return false
   }
-}
-
-function nameIn(path: string): string {
-  return path.slice(path.lastIndexOf('/') + 1)
 }

@@ -8,7 +8,7 @@ import { Bell } from '../../time/bell.ts'
 import { Routine } from '../../time/routine.ts'
 import { counted } from '../../words.ts'
 import type { SyncParts } from '../api.ts'
-import { foldersAbove, pathOf, statIfReachable } from '../entries.ts'
+import { pathOf, statIfReachable } from '../entries.ts'
 import { Focus } from '../focus.ts'
 import { Ignores } from '../ignores.ts'
 import { libraryVolume } from '../library-volume.ts'
@@ -16,7 +16,6 @@ import type { CompareOptions, Watching } from '../options.ts'
 import { pull } from '../pull.ts'
 import { push } from '../push.ts'
 import type { Report } from '../report.ts'
-import { hasLosses } from '../rollback.ts'
 import { SyncState } from '../sync-state.ts'
 import { doubtsOf } from '../verify.ts'
 import type { LiveParts, SyncSettings, SyncStatus } from './api.ts'
@@ -45,7 +44,8 @@ export class SyncedFolder {
   private hasToPush = false
   /** Paths that a round has left for the next push. */
   private readonly unpushed = new Set<string>()
-  private restoring = new Set<string>()
+  /** Held deletions that the user has undone. */
+  private restoring: string[] = []
   /** Paths at which a pull waits for a program to close a file. */
   private inUse = new Set<string>()
   /** Why the last round failed. */
@@ -110,11 +110,13 @@ export class SyncedFolder {
 
   /** Lets the held deletions through, or with `restore` has those files fetched again. Returns how many there were. */
   decide(restore: boolean): number {
+    if (restore && this.obstacle !== undefined && !(this.obstacle instanceof UnavailableError)) throw this.obstacle
+    const files = this.guard.heldFiles.length
     const keys = restore ? this.guard.release() : this.guard.confirm()
-    for (const key of restore ? keys : []) for (const each of [...foldersAbove(key), key]) this.restoring.add(each)
+    if (restore) this.restoring = this.restoring.concat(keys)
     this.changes.needsRescan ||= keys.length > 0
     this.routine.wake()
-    return keys.length
+    return files
   }
 
   private isIdle(): boolean {
@@ -150,26 +152,36 @@ export class SyncedFolder {
     const parts = await this.partsFor(volume)
     const synced = await this.stateFor(parts)
     const startedAt = parts.clock.now()
+    // A file that the folder has never seen is fetched, and no push deletes it.
+    for (const key of this.restoring.splice(0)) synced.set(key, undefined)
     await this.gatherFocus(synced)
-    if (this.changes.areRulesUnsettled) return
+    if (this.changes.areRulesUnsettled || (await this.isStillStale(volume, synced))) return
 
     const { focus, hasToPush } = this
     const [watching, wasWhole] = [this.watchingFor(synced, focus), focus.whole]
-    const restore = new Set(this.restoring)
-    const pushed = hasToPush && volume.writable ? await this.push(parts, watching, restore) : undefined
+    const pushed = hasToPush && volume.writable ? await this.push(parts, watching) : undefined
     const pushedWhole = hasToPush && focus.whole
-    const pulled = await this.pull(parts, watching, restore)
+    const pulled = await this.pull(parts, watching)
     for (const message of this.failures.note(
       [...(pushed?.failed ?? []), ...pulled.failed],
       hasToPush ? focus : undefined,
     ))
       this.say(message)
     // The pull may have found that the volume has lost something, which only a push of the whole folder can mend.
-    this.changes.needsRescan ||= !pushedWhole && !pulled.stale && hasLosses(synced.all)
+    this.changes.needsRescan ||= focus.whole && !pushedWhole && !pulled.stale
+    // If the rules did not come, that failure is tried again, and their arrival starts a rescan.
+    this.changes.needsRescan ||= pushed?.awaitsRules === true && pulled.files > 0
     this.planRescan(wasWhole ? parts.clock.now() - startedAt : undefined)
     if (focus.whole) this.rescans.count++
     this.focus = new Focus()
     this.hasToPush = false
+  }
+
+  /** While hosts are away it looks often, and a comparison may have to be of the whole folder. */
+  private async isStillStale(volume: Volume, { marks }: SyncState): Promise<boolean> {
+    if (!this.link.stale || !this.focus.isEmpty) return false
+    const { checkpoint, stale } = await volume.checkpoint({ signal: this.stopping.signal })
+    return stale && checkpoint === marks.listed
   }
 
   private async gatherFocus(synced: SyncState): Promise<void> {
@@ -183,33 +195,36 @@ export class SyncedFolder {
     unpushed.clear()
   }
 
-  private async push(parts: SyncParts, watching: Watching, restore: Set<string>): Promise<Report> {
+  private async push(parts: SyncParts, watching: Watching): Promise<Report> {
     const { changes, guard } = this
-    const withhold = (keys: string[]): string[] => [
-      ...keys.filter((key) => restore.has(key)),
-      ...watching.withhold(keys.filter((key) => !restore.has(key))),
-    ]
+    const { synced } = watching
+    const isFirstMerge = synced.marks.merged !== this.settings.id
+    // What was deleted here before the sync began may have been meant to stay in the volume, so it is fetched again.
+    const withhold = (keys: string[]): string[] => {
+      for (const key of isFirstMerge ? keys : []) synced.set(key, undefined)
+      return isFirstMerge ? keys : watching.withhold(keys)
+    }
     const report = await push(parts, this.settings.root, { ...this.options, watching: { ...watching, withhold } })
+    if (watching.focus.whole && !report.awaitsRules) synced.mark({ merged: this.settings.id })
     this.copies.notePush(report)
     for (const path of report.waiting) changes.pending.touch(path)
     // These are judged together with the deletions that are still coming in.
-    for (const path of guard.gathering) this.unpushed.add(path)
+    for (const key of guard.gathering) this.unpushed.add(pathOf(key))
     if (guard.gathering.length === 0 && watching.focus.whole) guard.forgetConfirmed()
     for (const { path, copy } of report.conflicts)
       this.say(`${quote(path)} has changed in two places. This folder's version is now ${quote(copy!)}.`)
-    changes.forgetOpenFiles()
     return report
   }
 
-  private async pull(parts: SyncParts, watching: Watching, restore: Set<string>): Promise<Report> {
+  private async pull(parts: SyncParts, watching: Watching): Promise<Report> {
     const { changes, link } = this
     // A folder that the pull is the first to scan counts as watched from then on, so the next push has to be told of it.
     const watch: Watching['watch'] = (key, why) => {
       if (changes.watch.add(key) && why === 'listing' && parts.volume.info.writable) this.unpushed.add(pathOf(key))
     }
-    const report = await pull(parts, this.settings.root, { ...this.options, watching: { ...watching, watch }, restore })
+    const report = await pull(parts, this.settings.root, { ...this.options, watching: { ...watching, watch } })
     this.inUse = new Set(report.waiting.map(pathOf))
-    for (const key of restore) this.restoring.delete(key)
+
     // What an unproven state lacked has not been deleted here.
     if (link.stale && !report.stale) {
       changes.needsRescan = true
@@ -244,10 +259,10 @@ export class SyncedFolder {
       isOpenForWriting: (path) => changes.isOpenForWriting(path),
       checkRoot: () => this.checkRoot(),
       withhold: (keys) => {
-        const wasHolding = guard.held.size > 0
+        const wasHolding = guard.heldFiles.length > 0
         const withheld = guard.withhold(keys, synced, () => changes.isDeleting(synced))
-        if (!wasHolding && guard.held.size > 0)
-          this.say(`The deletion of ${counted(guard.held.size, 'file')} waits for "sync confirm".`)
+        if (!wasHolding && guard.heldFiles.length > 0)
+          this.say(`The deletion of ${counted(guard.heldFiles.length, 'file')} waits for "sync confirm".`)
         return withheld
       },
     }
@@ -282,7 +297,9 @@ export class SyncedFolder {
     if (isThere && fs.identityOf(root) === folderIdentity) return
     this.changes.reset()
     if (!isThere)
-      throw new NotFoundError('The folder is missing. Nothing is deleted, and it goes on when that is back.')
+      throw new NotFoundError(
+        'The folder is missing. Nothing is deleted, and it goes on when that is back. To fetch it all again, make an empty one and run "sync confirm".',
+      )
     throw new ReplacedError(
       'Another folder is at this path, or its disk is not mounted. Nothing is deleted. "sync confirm" merges this one with the volume.',
     )
@@ -307,7 +324,7 @@ export class SyncedFolder {
       volume,
       keys: synced?.all.entries.keys() ?? [],
       isBusy: this.rescans.count === 0 || changes.needsRescan || !this.focus.isEmpty,
-      held: guard.held,
+      held: guard.heldFiles,
       unsettled: new Set([...changes.pending.keys(), ...this.inUse]),
       failures: failures.byPath,
       stale: this.link.stale,

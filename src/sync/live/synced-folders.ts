@@ -2,7 +2,8 @@ import { InvalidInputError, NotFoundError, TooLargeError } from '../../errors.ts
 import { quote } from '../../files/path.ts'
 import { readIfPresent, writePrivateJson } from '../../private-files.ts'
 import { KeyedQueue } from '../../time/keyed-queue.ts'
-import { makeFolders, statIfReachable } from '../entries.ts'
+import { makeFolders, randomHex, statIfReachable } from '../entries.ts'
+import { checkPatterns } from '../ignores.ts'
 import type { LiveParts, SyncSettings, SyncStatus } from './api.ts'
 import { MAX_SYNCED_FOLDERS } from './limits.ts'
 import { SyncedFolder } from './synced-folder.ts'
@@ -55,6 +56,7 @@ export class SyncedFolders {
   add(root: string, name: string, exclude: string[], signal: AbortSignal): Promise<SyncStatus> {
     return this.inTurn(async () => {
       const { fs } = this.parts
+      checkPatterns(exclude)
       const overlapping = [...this.folders.keys()].find((other) => isWithin(root, other) || isWithin(other, root))
       if (overlapping !== undefined)
         throw new InvalidInputError(`${quote(overlapping)} is kept in step already, and one may not be in another.`)
@@ -67,6 +69,7 @@ export class SyncedFolders {
       await makeFolders(fs, root, 0o777)
       const label = volume.name ?? volume.id.slice(0, 12)
       await this.replace(root, {
+        id: before?.folderIdentity === fs.identityOf(root) ? before.id : this.newId(),
         root,
         volume: name,
         label,
@@ -98,7 +101,7 @@ export class SyncedFolders {
       const now = { folderIdentity: fs.identityOf(root), volumeId: id }
       if (now.folderIdentity === settings.folderIdentity && id === settings.volumeId)
         return { files: folder.decide(false), adopted: false }
-      await this.replace(root, { ...settings, ...now })
+      await this.replace(root, { ...settings, ...now, id: this.newId() })
       return { files: 0, adopted: true }
     })
   }
@@ -111,6 +114,10 @@ export class SyncedFolders {
     await this.folders.get(root)?.stop()
     this.folders.delete(root)
     if (settings !== undefined) this.run(settings)
+  }
+
+  private newId(): string {
+    return randomHex(this.parts.clock, 16)
   }
 
   private run(settings: SyncSettings): void {
@@ -129,8 +136,8 @@ function isWithin(inner: string, outer: string): boolean {
 }
 
 function parseList(text: string | undefined, path: string): SyncSettings[] {
-  const isWhole = ({ root, volume, label, folderIdentity, volumeId, exclude }: SyncSettings): boolean =>
-    [root, volume, label, folderIdentity, volumeId, ...exclude].every((each) => typeof each === 'string')
+  const isWhole = ({ id, root, volume, label, folderIdentity, volumeId, exclude }: SyncSettings): boolean =>
+    [id, root, volume, label, folderIdentity, volumeId, ...exclude].every((each) => typeof each === 'string')
   try {
     const { folders } = JSON.parse(text ?? '{ "folders": [] }') as { folders: SyncSettings[] }
     if (folders.every(isWhole)) return folders

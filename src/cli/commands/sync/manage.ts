@@ -14,7 +14,7 @@ export function addCommand(parent: Command, context: Context): void {
     .command('add')
     .summary('keep a folder in step with a volume, from now on')
     .description(
-      'The node merges the folder with the volume, deleting nothing, and then keeps the two in step, also after a ' +
+      'The node merges the folder with the volume, deleting nothing from the volume, and then keeps the two in step, also after a ' +
         'restart. Run it again to change --exclude.',
     )
     .argument('<dir>', 'the folder, which is made if it is missing', parseNonEmpty)

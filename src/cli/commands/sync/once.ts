@@ -40,8 +40,18 @@ export function onceCommand(parent: Command, context: Context): void {
       const options = { delete: true, twoWay: true, exclude }
       const ask = async (warning: string): Promise<void> => (yes ? undefined : confirm(context, warning))
       const canPush = info.writable && parts.fs.stat(root) !== undefined
-      const pushed = canPush ? await push(parts, root, { ...options, confirm: ask }) : undefined
+      const pushAll = (): Promise<Report> => push(parts, root, { ...options, confirm: ask })
+      let pushed = canPush ? await pushAll() : undefined
+      let early: Report | undefined
+      if (pushed?.awaitsRules === true) {
+        // What that pull cannot do yet, the one after the push does or reports.
+        early = await pull({ ...parts, onNote: undefined }, root, options)
+        pushed = await pushAll()
+        if (pushed.awaitsRules)
+          pushed.fail('', 'Nothing was sent, since a .ringstoreignore of the volume could not be fetched.')
+      }
       const pulled = await pull(parts, root, options)
+      for (const count of ['files', 'bytes', 'deleted'] as const) pulled[count] += early?.[count] ?? 0
       warnIfStale(pulled.stale)
       if (pushed?.receipt) await warnIfDegraded(context, pushed.receipt)
       await finish(context, pushed, pulled)

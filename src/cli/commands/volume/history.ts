@@ -87,7 +87,8 @@ export function restoreCommand(parent: Command, context: Context): void {
       warnIfWrittenUnproven(result.stale)
       await context.result(result, [
         `Changed ${counted(result.changed, 'entry', 'entries')}, to match ${shownSnapshot(snapshot)}. ` +
-          '"volume pull --delete" brings a folder into line.',
+          'What was added since is gone, and restoring a later snapshot brings it back. Synced folders follow by ' +
+          'themselves, and others with "volume pull --delete".',
       ])
     })
 }

@@ -2,7 +2,15 @@ import type { Command } from 'commander'
 import { messageOf, NotFoundError, UnavailableError } from '../../../errors.ts'
 import type { VolumeInfo } from '../../../index.ts'
 import { rootOf } from '../../../sync/disk.ts'
-import { pull, pullPast, push, type PullOptions, type PushOptions, type Report } from '../../../sync/index.ts'
+import {
+  LOCAL_TO_A_MACHINE,
+  pull,
+  pullPast,
+  push,
+  type PullOptions,
+  type PushOptions,
+  type Report,
+} from '../../../sync/index.ts'
 import { hasCode } from '../../../system-errors.ts'
 import { counted } from '../../../words.ts'
 import { parseNonEmpty } from '../../arguments.ts'
@@ -40,6 +48,7 @@ export function pushCommand(parent: Command, context: Context): void {
     .action(async (folder: string, volume: string, flags: PushFlags) => {
       keepHeapSmall()
       const root = rootOf(folder, context.dataDir, true)
+      flags.exclude = await excludedIn(context, root, flags.exclude)
       const params = paramsToWrite(volume, flags.minCopies)
       const losses = await context.call('volumeLosses')
       const info = await openToPush(context, params, flags, losses)
@@ -75,6 +84,7 @@ export function pullCommand(parent: Command, context: Context): void {
     .action(async (volume: string, folder: string, flags: PullFlags) => {
       keepHeapSmall()
       const root = rootOf(folder, context.dataDir, false)
+      flags.exclude = await excludedIn(context, root, flags.exclude)
       // `minCopies` is not passed on. It would open the volume for writing, and such a volume looks empty if no copy is
       // in reach.
       const moment = flags.at === undefined ? undefined : await momentParams(context, flags.at)
@@ -87,6 +97,12 @@ export function pullCommand(parent: Command, context: Context): void {
       warnIfStale(report.stale)
       await finish(context, report, 'pull', flags.dryRun === true)
     })
+}
+
+/** In a folder that the node keeps in step, what that leaves out must not be sent or deleted by hand either. */
+async function excludedIn(context: Context, root: string, given: string[] = []): Promise<string[]> {
+  const synced = (await context.call('syncList')).find(({ dir }) => dir === root)
+  return synced === undefined ? given : [...LOCAL_TO_A_MACHINE, ...synced.exclude, ...given]
 }
 
 /** A volume that has lost its root is made again, with the same keys, for the push to fill. */
