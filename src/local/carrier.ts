@@ -91,7 +91,7 @@ export class Carrier {
     const rows = cell.rows && (await this.chunk(cell.rows, this.theirs.rows))
     if (block === cell.block && file === given && rows === cell.rows) return cell
     // A signature covers the ids. This device signs its own cells again, and cannot sign for another's.
-    const isNew = signerOf(cell)?.device === this.exchange.ring.author.keys.chain.author.device
+    const isNew = signerOf(cell)?.device === this.exchange.device
     return { ...cell, block, file: file?.bytes, rows, attestation: undefined, isNew }
   }
 

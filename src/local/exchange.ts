@@ -16,6 +16,8 @@ export interface Exchange {
   localKeys: LocalKeys
   tableAt(address: Address): Promise<ReplicaTable>
   space: OpenSpace
+  /** This device's key, as hex. */
+  device: string
   /** The space's records in the ring. */
   ring: RecordStore
   signal: AbortSignal
@@ -34,9 +36,9 @@ export async function fetchBlock(
   return body
 }
 
-export function isThisDevices({ ring }: Exchange, version: OpenedVersion): boolean {
-  const { keys } = ring.author
-  return keys.writable && chainOf(version)?.author.device === keys.chain.author.device
+/** By whichever token it was written. All of a device's tokens for a space share one replica, read tokens included. */
+export function isThisDevices({ device }: Exchange, version: OpenedVersion): boolean {
+  return chainOf(version)?.author.device === device
 }
 
 /** Whether hosts would refuse a version now, because its signer has been shut out or its token has expired. */

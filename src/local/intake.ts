@@ -7,7 +7,7 @@ import { archiveAddress } from '../records/archive.ts'
 import type { Address } from '../records/author.ts'
 import { AREAS, openRecord, recordKey, recordLabel } from '../records/kind.ts'
 import { Archive } from '../records/pb/records.ts'
-import { survivors, type ArchiveLink, type OpenedVersion } from '../records/versions.ts'
+import { isDeletion, survivors, type ArchiveLink, type OpenedVersion } from '../records/versions.ts'
 import { toHex } from '../ring/hash.ts'
 import type { Id } from '../ring/id.ts'
 import { isRemovedVolume } from '../tables/state.ts'
@@ -41,7 +41,7 @@ export class Intake {
         const { name, versions } = openRecord(state)
         const address = replica.addressOf(name)
         listed.add(address.id)
-        return this.noting(this.take(address, versions, true))
+        return this.noting(this.takeListed(address, versions))
       })
       // The list was complete, or it would have failed. So the ring has none of the others.
       await forEach(replica.addresses('all', toHex(area)), RECORDS_AT_ONCE, async (address) => {
@@ -54,6 +54,17 @@ export class Intake {
   private async noting(job: Promise<void>): Promise<void> {
     await job.catch((error: unknown) => this.failures.push(error))
     this.exchange.signal.throwIfAborted()
+  }
+
+  /** A list says only at its end whether it was complete. So what it lacks of a record takes a read to prove. */
+  private async takeListed(address: Address, theirs: OpenedVersion[]): Promise<void> {
+    const held = await this.exchange.replica.record(address)
+    const listed = new Set(theirs.map(signatureOf))
+    const isExpected = (version: OpenedVersion): boolean =>
+      listed.has(signatureOf(version)) ||
+      (held.unsent.includes(signatureOf(version)) && isThisDevices(this.exchange, version))
+    if (!survivors([...held.versions, ...theirs]).every(isExpected)) await this.read(address)
+    else if (this.merged(held, theirs, false, false) !== undefined) await this.take(address, theirs, false)
   }
 
   private async read(address: Address): Promise<void> {
@@ -81,7 +92,7 @@ export class Intake {
     // A root whose old chunks have been freed is one of several. Merging it takes the ring's word on what is missing,
     // so the merge is committed there, as soon as this device can.
     const toMerge = lacksBlocks && theirs.length > 1
-    await replica.change(address, false, (now) => {
+    await replica.change(address, news.every(isDeletion), (now) => {
       // The removal of a volume would hide its unsent files, which nobody could then save.
       if (removes && now.unsent.length > 0) throw volumeRemoved()
       return this.merged(now, theirs, proven, toMerge)

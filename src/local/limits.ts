@@ -8,6 +8,10 @@ export const CHECK_MS = 30 * SECOND_MS
 export const OFFLINE_RETRY_MS = 3 * SECOND_MS
 /** Hosts report changes, so listing the space only covers for one that fails to. `unheard` is for when too few report. */
 export const LIST_MS = { heard: 30 * MINUTE_MS, unheard: 20 * SECOND_MS }
+/** Between two tries at a send that fails, doubling each time. */
+export const RESEND_WAIT = { firstMs: 100, longestMs: 10 * SECOND_MS }
+/** Likewise for changes that do not fit. Each try may download as much as there is room for, only to sweep it away. */
+export const NO_ROOM_WAIT = { firstMs: SECOND_MS, longestMs: 30 * MINUTE_MS }
 /** Changed records that wait to be fetched. Past this, listing the space is cheaper. */
 export const MAX_CHANGED_RECORDS = 1024
 

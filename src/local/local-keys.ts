@@ -5,7 +5,7 @@ import type { Identity } from '../access/identity.ts'
 import { epochIdOf } from '../access/space-cipher.ts'
 import { SpaceKeys, type KeyGuard } from '../access/space-keys.ts'
 import { formatToken } from '../access/space-token.ts'
-import { InvalidInputError, NotAuthorizedError, NotFoundError } from '../errors.ts'
+import { codeOf, InvalidInputError, NotAuthorizedError, NotFoundError } from '../errors.ts'
 import { toHex } from '../ring/hash.ts'
 import type { OpenSpace } from '../spaces/keychain.ts'
 import { SavedAccess } from './pb/local.ts'
@@ -45,7 +45,8 @@ export class LocalKeys implements KeyGuard {
     const saved = await this.load()
     if (saved === undefined) return replicaRemoved()
     if (saved.refusal === undefined) return undefined
-    return new (saved.removed ? NotFoundError : NotAuthorizedError)(saved.refusal)
+    const error = new (saved.removed ? NotFoundError : NotAuthorizedError)(saved.refusal)
+    return saved.code === undefined ? error : Object.assign(error, { code: saved.code })
   }
 
   async create(): Promise<void> {
@@ -61,7 +62,7 @@ export class LocalKeys implements KeyGuard {
 
   async saveRefusal(error: Error | undefined): Promise<void> {
     if ((await this.load())?.refusal === error?.message) return
-    await this.save(() => ({ refusal: error?.message, removed: error instanceof NotFoundError }))
+    await this.save(() => ({ refusal: error?.message, removed: error instanceof NotFoundError, code: codeOf(error) }))
   }
 
   /** Fetches and saves whatever keys it takes to open these. Call it before they go into the replica. */

@@ -6,7 +6,7 @@ import { raceSignal } from 'race-signal'
 import { SEALING_LEASE_MS } from '../access/log/limits.ts'
 import { Follower } from '../dhash/client/follower.ts'
 import type { DHash } from '../dhash/dhash.ts'
-import { codeOf, InvalidInputError, QuotaExceededError, UnavailableError } from '../errors.ts'
+import { codeOf, InvalidInputError, NotAuthorizedError, QuotaExceededError, UnavailableError } from '../errors.ts'
 import type { Address } from '../records/author.ts'
 import { recordLabel } from '../records/kind.ts'
 import { fromHex, toHex } from '../ring/hash.ts'
@@ -17,10 +17,12 @@ import type { SpaceHost, SpaceParts } from '../spaces/space.ts'
 import type { ReplicaStore } from '../storage/replica-store.ts'
 import { Bell } from '../time/bell.ts'
 import { Routine } from '../time/routine.ts'
+import { Backoff } from './backoff.ts'
 import { ReplicaTable } from './block-walk.ts'
 import { fetchBlock, type Exchange } from './exchange.ts'
 import { FOLLOWED_AREAS, Intake } from './intake.ts'
-import { CHECK_MS, GARBAGE_GRACE_MS, GATHER_MS, LIST_MS, MAX_CHANGED_RECORDS, OFFLINE_RETRY_MS } from './limits.ts'
+import { CHECK_MS, GARBAGE_GRACE_MS, GATHER_MS, LIST_MS, MAX_CHANGED_RECORDS } from './limits.ts'
+import { NO_ROOM_WAIT, OFFLINE_RETRY_MS, RESEND_WAIT } from './limits.ts'
 import { LocalKeys, replicaRemoved } from './local-keys.ts'
 import { Outbox } from './outbox.ts'
 import { ReplicaDHash } from './replica-dhash.ts'
@@ -29,7 +31,7 @@ import { TableSender } from './send-table.ts'
 import { Sweeper } from './sweeper.ts'
 import { createView } from './view.ts'
 
-/** A caller of `synced`, or of the first `open`. */
+/** A caller of `synced` or `catchUp`. */
 interface Waiter {
   resolve(): void
   reject(error: unknown): void
@@ -48,6 +50,8 @@ export class LocalSpace {
   private readonly sweeper: Sweeper
   private readonly sender = new TableSender(({ name }) => this.noteChange(toHex(name)))
   private readonly routine: Routine
+  private readonly sends: Backoff
+  private readonly intakes: Backoff
   /** Rings whenever the status may have changed. */
   private readonly bell: Bell
   private readonly waiters = new Set<Waiter>()
@@ -55,6 +59,7 @@ export class LocalSpace {
   private readonly changed = new Set<string>()
   private mustList = true
   private listedAt = -Infinity
+  private hostsCheckedAt = -Infinity
   /** The replica is known to be behind. Most reports are only echoes of its own writes, and do not count. */
   private takingIn = false
   /** An exchange has got through to a host, and is still under way. */
@@ -75,6 +80,8 @@ export class LocalSpace {
     const replica = (this.replica = new Replica(store, space.keys.id, clock))
     const localKeys = (this.localKeys = new LocalKeys(replica, space, () => host.user().identity))
     this.bell = new Bell(clock)
+    this.sends = new Backoff(clock, RESEND_WAIT)
+    this.intakes = new Backoff(clock, NO_ROOM_WAIT, (error) => error instanceof QuotaExceededError)
     this.sweeper = new Sweeper(replica, clock, (address) => this.tableAt(address))
     this.routine = new Routine(ring, { everyMs: CHECK_MS, gatherMs: GATHER_MS, run: () => this.run() })
     this.dhash = new ReplicaDHash(ring, {
@@ -91,6 +98,8 @@ export class LocalSpace {
     const prefix = recordLabel(replica.space, new Uint8Array(0))
     const onMissed = (): void => {
       this.mustList = true
+      // A host may have come back.
+      this.sends.skipWait()
       this.routine.wake()
     }
     this.follower = new Follower(
@@ -117,7 +126,7 @@ export class LocalSpace {
     signal.addEventListener('abort', stop)
     this.routine.start()
     if (filled) return
-    await this.nextExchange(false, undefined)
+    await this.catchUp(undefined)
     await localKeys.markFilled()
   }
 
@@ -126,8 +135,17 @@ export class LocalSpace {
     this.closing.abort(reason)
   }
 
-  synced(signal: AbortSignal | undefined): Promise<void> {
-    return this.nextExchange(true, signal)
+  async synced(signal: AbortSignal | undefined): Promise<void> {
+    await this.nextExchange(true, signal)
+    if (this.space.keys.writable || !(await this.replica.hasUnsent())) return
+    throw new NotAuthorizedError(
+      'This device has unsent writes, and a read token cannot send them. Open the space or volume with a write token.',
+    )
+  }
+
+  /** Waits for one exchange, and fails if the ring is out of reach. */
+  catchUp(signal: AbortSignal | undefined): Promise<void> {
+    return this.nextExchange(false, signal)
   }
 
   async status(): Promise<LocalStatus> {
@@ -224,7 +242,6 @@ export class LocalSpace {
       this.signal.throwIfAborted()
       this.online = !isOffline
       this.problem = isOffline ? undefined : failure
-      if (failure instanceof QuotaExceededError && this.mustList) sweeper.onFull()
       for (const waiter of waiters) {
         if (failure === undefined) waiter.resolve()
         else if (!isOffline || !waiter.patient) waiter.reject(failure)
@@ -242,11 +259,13 @@ export class LocalSpace {
     const { space, replica, localKeys, signal } = this
     await this.checkAccess()
     this.exchanging = true
+    if (thorough) for (const backoff of [this.sends, this.intakes]) backoff.skipWait()
     await space.withStore(signal, async (ring) => {
       const exchange: Exchange = {
         replica,
         localKeys,
         space,
+        device: this.host.user().identity.device,
         ring,
         signal,
         tableAt: (address) => this.tableAt(address),
@@ -258,15 +277,15 @@ export class LocalSpace {
       const failures: unknown[] = []
       const noting = (job: Promise<void>): Promise<unknown> => job.catch((error: unknown) => failures.push(error))
       await noting(localKeys.followEpoch())
-      await noting(this.takeIn(exchange, thorough))
+      await noting(this.intakes.run(() => this.takeIn(exchange, thorough)))
       if (failures.length === 0 && this.online !== true) {
         this.online = true
         this.bell.ring()
       }
       // What is unsent has no other copy, so it goes even if there is no room to take in the rest.
-      if (space.keys.writable) await noting(new Outbox(exchange, this.sender).sendAll())
+      if (space.keys.writable) await noting(this.sends.run(() => new Outbox(exchange, this.sender).sendAll()))
       // This fetches the roots that were just committed, so that the next write builds on them and needs no merge.
-      if (failures.length === 0) await noting(this.takeIn(exchange, false))
+      if (failures.length === 0) await noting(this.intakes.run(() => this.takeIn(exchange, false)))
       const removal = failures.find((error) => codeOf(error) === 'EREMOVED') as Error | undefined
       if (removal !== undefined || failures.length === 0) await localKeys.saveRefusal(removal)
       if (failures.length > 0)
@@ -286,6 +305,8 @@ export class LocalSpace {
         await this.localKeys.saveRefusal(error as Error)
         throw error
       }
+      // A volume's removal is in its root, and only a whole exchange shows that it has been undone.
+      if (codeOf(await this.localKeys.refusal()) !== 'EREMOVED') await this.localKeys.saveRefusal(undefined)
     })
   }
 
@@ -293,10 +314,13 @@ export class LocalSpace {
     const { clock } = this.ring
     const isDue = clock.now() - this.listedAt > (this.follower.hearsEveryWrite ? LIST_MS.heard : LIST_MS.unheard)
     const lists = thorough || isDue || this.mustList
-    if (!lists && this.changed.size === 0) return
     this.takingIn = this.mustList
     try {
-      if (lists) await this.follower.refresh()
+      // Hosts that have joined since may have all the copies of a write, and would not report it.
+      if (lists || clock.now() - this.hostsCheckedAt > LIST_MS.unheard) {
+        await this.follower.refresh()
+        this.hostsCheckedAt = clock.now()
+      }
       const names = [...this.changed].map((name) => fromHex(name))
       this.changed.clear()
       if (!lists) return await new Intake(exchange).some(names)
@@ -305,6 +329,7 @@ export class LocalSpace {
       this.listedAt = clock.now()
     } catch (error) {
       this.mustList = true
+      if (error instanceof QuotaExceededError) this.sweeper.onFull()
       throw error
     } finally {
       this.takingIn = false

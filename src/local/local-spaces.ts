@@ -7,7 +7,7 @@ import { toString } from 'uint8arrays/to-string'
 import { formatToken, TOKEN, VOLUME_TOKEN } from '../access/space-token.ts'
 import type { CallOptions } from '../blocks/api.ts'
 import type { DHash } from '../dhash/dhash.ts'
-import { InvalidInputError, QuotaExceededError, UnavailableError } from '../errors.ts'
+import { InvalidInputError, NotFoundError, QuotaExceededError, UnavailableError } from '../errors.ts'
 import { checkOptions } from '../options.ts'
 import { sha256, toHex } from '../ring/hash.ts'
 import type { Space, Synced } from '../spaces/api.ts'
@@ -43,6 +43,8 @@ interface Request extends CallOptions {
   token: string | undefined
   /** Makes the same call on the ring. */
   askRing(): Promise<Listing>
+  /** The replica has turned out to be of a volume that was removed. */
+  wasRemoved?: boolean
 }
 
 export class LocalSpaces {
@@ -120,6 +122,13 @@ export class LocalSpaces {
     return (await this.store.list('flagged', '', undefined, 1)).length > 0
   }
 
+  /** This device has taken a name off the user's list, so the name may soon stand for another. Unsent writes keep it. */
+  async forgetName(of: Request['of'], name: string): Promise<void> {
+    const row = this.rowOf(of, name)
+    const listing = await this.listingIn(row)
+    if (listing !== undefined && !(await this.replicaOf(listing).hasUnsent())) await this.store.delete(row)
+  }
+
   /** Call it once the node has stopped. */
   close(): Promise<void> {
     return this.store.close()
@@ -144,14 +153,14 @@ export class LocalSpaces {
     const { local, listing } = await this.find(request)
     const { view } = local
     const found = { token: listing.token, listed: listing.listed }
-    const volume = await this.volumes.openOn(
-      { ...local.space, tables: () => view.tables(), files: view.files },
-      found,
-      {
-        keepMs,
-        signal: request.signal,
-      },
-    )
+    const space = { ...local.space, tables: () => view.tables(), files: view.files }
+    let volume: Volume
+    try {
+      volume = await this.volumes.openOn(space, found, { keepMs, signal: request.signal })
+    } catch (error) {
+      if (!(error instanceof NotFoundError) || request.wasRemoved === true) throw error
+      return this.volume({ ...request, wasRemoved: true }, keepMs)
+    }
     return {
       ...volume,
       checkpoint: async (options) => ({ ...(await volume.checkpoint(options)), stale: true }),
@@ -193,11 +202,14 @@ export class LocalSpaces {
     if (known !== undefined) {
       // Once a space is removed or its token revoked, its name may stand for another. Unsent writes stay in reach, though.
       const { localKeys, replica } = known.local
-      if (row === undefined || (await localKeys.refusal()) === undefined || (await replica.hasUnsent())) return known
+      const isRefused = row !== undefined && (await localKeys.refusal()) !== undefined && !(await replica.hasUnsent())
+      if (!isRefused && request.wasRemoved !== true) return known
     }
     try {
       const listing = await request.askRing()
       const local = await raceSignal(this.start(listing.token), signal)
+      // It has been undeleted, and the replica has yet to hear of that.
+      if (local === known?.local) await local.catchUp(signal)
       if (row !== undefined) await this.store.put(row, fromString(JSON.stringify(listing)), { frees: true })
       return { local, listing }
     } catch (error) {
@@ -212,15 +224,23 @@ export class LocalSpaces {
 
   /** What this device has for a request, if it has filled that replica. */
   private async savedListing({ token }: Request, row: string | undefined): Promise<Listing | undefined> {
-    const bytes = row === undefined ? undefined : await this.store.get(row)
-    if (row !== undefined && bytes === undefined) return undefined
-    const listing = bytes === undefined ? { token: token! } : (JSON.parse(toString(bytes)) as Listing)
+    const listing = row === undefined ? { token: token! } : await this.listingIn(row)
+    if (listing === undefined) return undefined
     const space = this.spaces.openVolume(listing.token)
     // A new token for a name has to go on the user's list, unless the space is the user's own.
     const isOwn = token !== undefined && space.keys.own && this.spaces.openVolume(token).keys.id === space.keys.id
     if (token !== undefined && token !== listing.token && !isOwn) return undefined
-    const saved = await this.store.get(new Replica(this.store, space.keys.id, this.ring.clock).accessRow(space.keys))
+    const saved = await this.store.get(this.replicaOf(listing).accessRow(space.keys))
     return saved !== undefined && SavedAccess.decode(saved).filled ? listing : undefined
+  }
+
+  private async listingIn(row: string): Promise<Listing | undefined> {
+    const bytes = await this.store.get(row)
+    return bytes && (JSON.parse(toString(bytes)) as Listing)
+  }
+
+  private replicaOf({ token }: Listing): Replica {
+    return new Replica(this.store, this.spaces.openVolume(token).keys.id, this.ring.clock)
   }
 
   private rowOf(of: Request['of'], name: string): string {
@@ -230,9 +250,8 @@ export class LocalSpaces {
 
   private async forgetNames(id: string): Promise<void> {
     for await (const row of namesIn(this.store, 'all', NAMES)) {
-      const bytes = await this.store.get(row)
-      const listing = bytes && (JSON.parse(toString(bytes)) as Listing)
-      if (listing !== undefined && this.spaces.openVolume(listing.token).keys.id === id) await this.store.delete(row)
+      const listing = await this.listingIn(row)
+      if (listing !== undefined && this.replicaOf(listing).id === id) await this.store.delete(row)
     }
   }
 

@@ -7,7 +7,7 @@ import { UnavailableError } from '../errors.ts'
 import { DAY_MS } from '../limits.ts'
 import type { Address } from '../records/author.ts'
 import { AREAS, openRecord, recordKey } from '../records/kind.ts'
-import { isDeletion, NOTHING_SEEN, renewedAtMs, survivors, type OpenedVersion } from '../records/versions.ts'
+import { isDeletion, nameOfDot, NOTHING_SEEN, renewedAtMs, survivors, type OpenedVersion } from '../records/versions.ts'
 import { toHex } from '../ring/hash.ts'
 import { MAX_DATE_SKEW_MS } from '../time/limits.ts'
 import { isShutOut, isThisDevices, type Exchange } from './exchange.ts'
@@ -84,14 +84,17 @@ export class Outbox {
     if (due.length === 0) return versions
     const { state, doubt } = await ring.dhash.getState(recordKey(address.id), { what: 'a record of the space' })
     if (doubt !== undefined) throw doubt
-    // An earlier try may have got through, and the ring would then have the value twice.
-    const inRing = new Set(state === undefined ? [] : openRecord(state).versions.map(signatureOf))
+    // An earlier try may have got through, or one from a copy of this folder. The ring would then have the value twice.
+    const inRing = (state === undefined ? [] : openRecord(state).versions).filter((version) =>
+      isThisDevices(this.exchange, version),
+    )
     await ring.prepareToOpen(due)
-    await localKeys.keepKeysFor([])
+    await localKeys.keepKeysFor(inRing.map(({ value }) => value))
     const fresh = new Map<string, OpenedVersion>()
-    for (const version of due.filter((each) => !inRing.has(signatureOf(each)))) {
+    for (const version of due) {
+      const earlier = inRing.find(({ dot }) => nameOfDot(dot) === nameOfDot(version.dot))
       const wallMs = this.isMisdated(version) ? ring.wallMs() : undefined
-      fresh.set(signatureOf(version), await ring.author.reissue(address, version, wallMs))
+      fresh.set(signatureOf(version), earlier ?? (await ring.author.reissue(address, version, wallMs)))
     }
     const swap = (version: OpenedVersion): OpenedVersion => fresh.get(signatureOf(version)) ?? version
     await replica.change(address, true, (held) => ({

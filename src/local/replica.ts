@@ -37,14 +37,24 @@ export async function* namesIn(store: ReplicaStore, which: 'all' | 'flagged', pr
   }
 }
 
-/** Runs a job on each item, so many at a time, and fails with the first that does. */
+/** Runs a job on each item, so many at a time, and fails with the first that does. No job outlasts the call, or its locks. */
 export async function forEach<T>(
   items: Iterable<T> | AsyncIterable<T>,
   atOnce: number,
   job: (item: T) => Promise<unknown>,
 ): Promise<void> {
-  const results = readAhead(items, { admits: (_item, queued) => queued < atOnce, load: job })
-  while ((await results.next()).done !== true);
+  const running = new Set<Promise<unknown>>()
+  const load = (item: T): Promise<unknown> => {
+    const done = job(item).finally(() => running.delete(done))
+    running.add(done)
+    return done
+  }
+  const results = readAhead(items, { admits: (_item, queued) => queued < atOnce, load })
+  try {
+    while ((await results.next()).done !== true);
+  } finally {
+    await Promise.allSettled(running)
+  }
 }
 
 export class Replica {
@@ -160,6 +170,8 @@ export class Replica {
 
   eraseIfNeverFilled(): Promise<void> {
     return this.inTurn(async () => {
+      // The row that says so may have been dropped as damaged.
+      if (await this.hasUnsent()) return
       for await (const row of namesIn(this.store, 'all', this.rowName('access')))
         if (SavedAccess.decode((await this.store.get(row)) ?? new Uint8Array(0)).filled) return
       await this.erase()

@@ -16,6 +16,8 @@ const KINDS = ['block', 'absent'] as const
 export class Sweeper {
   /** How many more sweeps are due at once, because a write has found no room. It takes one to note and one to delete. */
   private urgent = 0
+  /** What the last sweep left, as last read. Its row may be large, and every exchange asks whether another is due. */
+  private last: Garbage | undefined
 
   constructor(
     private readonly replica: Replica,
@@ -36,12 +38,9 @@ export class Sweeper {
     const { replica, clock } = this
     const { store } = replica
     const row = replica.rowName('garbage')
-    const last = Garbage.decode((await store.get(row)) ?? new Uint8Array(0))
-    // The clock may have been set back.
-    const sinceMs = Math.abs(clock.wallMs() - last.atMs)
-    if (sinceMs < (this.isUrgent ? GARBAGE_GRACE_MS.full : GARBAGE_GRACE_MS.usual)) return
-    const hasGrown = replica.addedBlocks > last.liveBlocks * SWEEP_AFTER.share
-    if (!this.isUrgent && last.ids.length === 0 && !hasGrown && sinceMs < SWEEP_AFTER.ms) return
+    if (this.last !== undefined && !this.isDue(this.last)) return
+    const last = (this.last = Garbage.decode((await store.get(row)) ?? new Uint8Array(0)))
+    if (!this.isDue(last)) return
 
     const live = new Set<Id>()
     const mark = this.marker(live)
@@ -68,6 +67,15 @@ export class Sweeper {
     this.urgent = Math.max(0, this.urgent - 1)
     const atMs = Math.max(0, Math.floor(clock.wallMs()))
     await store.put(row, Garbage.encode({ atMs, ids, liveBlocks: live.size }), { frees: true })
+    this.last = undefined
+  }
+
+  private isDue({ atMs, ids, liveBlocks }: Garbage): boolean {
+    // The clock may have been set back.
+    const sinceMs = Math.abs(this.clock.wallMs() - atMs)
+    if (this.isUrgent) return sinceMs >= GARBAGE_GRACE_MS.full
+    const hasGrown = this.replica.addedBlocks > liveBlocks * SWEEP_AFTER.share
+    return sinceMs >= (ids.length > 0 || hasGrown ? GARBAGE_GRACE_MS.usual : SWEEP_AFTER.ms)
   }
 
   /** Gives a function that adds to `live` whatever the roots lead to at that moment, and says if that is all. */

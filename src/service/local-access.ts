@@ -8,8 +8,6 @@ import type { Session } from './session.ts'
 /** The name of a value that is set once a local space has been opened here. */
 const IN_USE = 'local-spaces'
 
-export type LoadLocalSpaces = () => Promise<LocalSpaces>
-
 /** The local spaces of one run of a node. A node that has never had any loads no code and opens no store for them. */
 export class LocalAccess {
   private loading: Promise<LocalSpaces> | undefined
@@ -33,6 +31,13 @@ export class LocalAccess {
   /** Sends what earlier runs have left unsent, whether or not the application opens those spaces again. */
   async resume(): Promise<void> {
     if (await this.isInUse()) await (await this.load()).resume()
+  }
+
+  /** Runs a removal by name, after which the name no longer opens a replica. */
+  async removing<T>(of: 'space' | 'volume', name: string, remove: () => Promise<T>): Promise<T> {
+    const result = await remove()
+    if (await this.isInUse()) await (await this.load()).forgetName(of, name)
+    return result
   }
 
   async hasUnsent(): Promise<boolean> {

@@ -120,9 +120,9 @@ export class Service implements Ringstore, Startable {
     this.pins = pinned.pins
     this.blockstore = pinned.blockstore
     const spaces = new OwnSpaces(host)
-    this.spaces = publicSpaces(spaces, () => this.running().local.load())
+    this.spaces = publicSpaces(spaces, () => this.running().local)
     this.ownSpaces = spaces
-    this.volumes = lazyVolumes(spaces, () => this.running().local.load())
+    this.volumes = lazyVolumes(spaces, () => this.running().local)
     const [providers, routing] = lazyProviders(components, () => this.running().session, inShared)
     this.providers = providers
     this[contentRoutingSymbol] = init.contentRouting === true ? routing : undefined

@@ -6,7 +6,7 @@ import { alreadySynced, type OwnSpaces } from '../spaces/spaces.ts'
 import type { OwnVolumes } from '../spaces/volumes.ts'
 import { Routine } from '../time/routine.ts'
 import type { Volume, Volumes } from '../volumes/api.ts'
-import type { LoadLocalSpaces } from './local-access.ts'
+import type { LocalAccess } from './local-access.ts'
 import { VOLUMES_CALLS } from './signatures.ts'
 
 /** The first look waits until a start has calmed down. Snapshots are kept for days, so hours between looks lose little. */
@@ -17,20 +17,21 @@ async function load(spaces: OwnSpaces): Promise<OwnVolumes> {
   return new (await import('./extras.ts')).OwnVolumes(spaces)
 }
 
-export function lazyVolumes(spaces: OwnSpaces, localSpaces: LoadLocalSpaces): NodeVolumes {
+export function lazyVolumes(spaces: OwnSpaces, replicas: () => LocalAccess): NodeVolumes {
   const loaded = (): Promise<Volumes> => load(spaces)
   const inRing = (volume: Volume): Volume & Synced => ({ ...volume, synced: alreadySynced })
   const calls: NodeVolumes = {
     create: async (name, { local, ...options } = {}) =>
       local === true
-        ? (await localSpaces()).createVolume(name, options)
+        ? (await replicas().load()).createVolume(name, options)
         : inRing(await (await loaded()).create(name, options)),
     open: async (name, { local, ...options } = {}) =>
       local === true
-        ? (await localSpaces()).openVolume(name, options)
+        ? (await replicas().load()).openVolume(name, options)
         : inRing(await (await loaded()).open(name, options)),
     list: async (options) => (await loaded()).list(options),
-    remove: async (name, options) => (await loaded()).remove(name, options),
+    remove: async (name, options) =>
+      replicas().removing('volume', name, async () => (await loaded()).remove(name, options)),
     undelete: async (name, options) => (await loaded()).undelete(name, options),
   }
   return guarded('volumes', calls, VOLUMES_CALLS)

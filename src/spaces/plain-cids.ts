@@ -1,5 +1,6 @@
 // Helia names a block by the hash of its bytes, and a private space by the hash of its ciphertext. Neither can be
-// worked out from the other, so a table in the space leads from the first to the second.
+// worked out from the other, so a table in the space leads from the first to the second. Each ciphertext has a row of
+// its own: a block that is put again under a newer key may be under another pin, which can end before the first.
 
 import type { Blocks } from '../blocks/api.ts'
 import { isInline, parseCid, ringIdOf } from '../blocks/cid.ts'
@@ -18,7 +19,7 @@ export function byPlainCids(blocks: Blocks, tables: Tables): Pick<Blocks, 'put' 
       const key = toHex(sha256(blockBytes(bytes)))
       let pin = ''
       const sealed = await blocks.put(bytes, { ...options, onPin: (id) => (pin = id) })
-      await (await index()).put(key, sealed.toString(), { signal: options.signal })
+      await (await index()).put(`${key} ${sealed.toString()}`, '', { signal: options.signal })
       // The caller takes this as the sign that the block can be read.
       onPin?.(pin)
       return sealed
@@ -28,13 +29,13 @@ export function byPlainCids(blocks: Blocks, tables: Tables): Pick<Blocks, 'put' 
       const cid = parseCid(given)
       if (isInline(cid)) return new Uint8Array(cid.multihash.digest)
       const key = ringIdOf(cid)
-      let failure = new NotFoundError(`This space has no block ${cid.toString()}.`)
-      // Writers that put one block at once, under different keys, leave a value each.
-      for (const sealed of await (await index()).getAll(key, options)) {
+      let failure: Error = new NotFoundError(`This space has no block ${cid.toString()}.`)
+      const prefix = `${key} `
+      for await (const row of (await index()).range({ prefix, signal: options?.signal })) {
         try {
-          const bytes = await blocks.get(sealed, options)
+          const bytes = await blocks.get(row.key.slice(prefix.length), options)
           if (toHex(sha256(bytes)) === key) return bytes
-          throw new InvalidInputError(
+          failure = new InvalidInputError(
             `The table "${INDEX}" has another block in place of ${cid.toString()}. Put it again.`,
           )
         } catch (error) {

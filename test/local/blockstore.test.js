@@ -21,3 +21,20 @@ test("every space has a blockstore that keeps Helia's CIDs, and a private one hi
     await expect(unixfs(theirs).addBytes(randomBytes(10))).rejects.toThrow(/read token/)
   }
 })
+
+test("a block stays readable by its CID when another writer's copy of it is freed", async () => {
+  const ring = await testnet(1)
+  const [[owner], other] = [ring.nodes, await ring.client()]
+  const space = await owner.spaces.create('helia')
+  const bytes = randomBytes(1000)
+  const cid = await unixfs(space).addBytes(bytes)
+  // The block has another ciphertext under the new key.
+  await space.unshare(space.share())
+  const theirs = await other.spaces.open(space.share({ write: true }))
+  await unixfs(theirs).addBytes(bytes)
+  let theirPin
+  await theirs.blocks.put(bytes, { onPin: (pin) => (theirPin = pin) })
+  await space.pins.remove(theirPin)
+  expect((await owner.gc()).freedBytes).toBeGreaterThan(bytes.length)
+  expect(bytes.equals(Buffer.concat(await Array.fromAsync(space.blockstore.get(cid))))).toBe(true)
+})

@@ -86,8 +86,11 @@ export class Follower {
         if (label.startsWith(prefix)) listener.onChanged(label)
       this.answered.ring()
       if (reply !== undefined) cursor = { feed: reply.feed, count: reply.count }
-      retryMs = reply === undefined ? Math.min(2 * retryMs, RETRY_MS.slowest) : RETRY_MS.first
-      await sleep(parts.clock, reply === undefined ? jitter(parts.clock, retryMs) : PAUSE_MS, signal)
+      // Each miss costs a listing, so a host that goes on losing the cursor is asked as seldom as one that fails.
+      const failed = reply === undefined || (reply.missed && before === 'heard')
+      if (failed) retryMs = Math.min(2 * retryMs, RETRY_MS.slowest)
+      else if (!reply.missed) retryMs = RETRY_MS.first
+      await sleep(parts.clock, failed ? jitter(parts.clock, retryMs) : PAUSE_MS, signal)
     }
   }
 }
