@@ -1,6 +1,6 @@
 // Two folders that are kept in step, by Ringstore over a ring of three, and by Syncthing.
-import { mkdirSync, readdirSync, readFileSync, renameSync, statSync, writeFileSync } from 'node:fs'
-import { join } from 'node:path'
+import { mkdirSync, readFileSync, renameSync, statSync, writeFileSync } from 'node:fs'
+import { dirname, join } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { startNode, startRing } from '../harness/cli.js'
 import { bytesOf, checkHash, filesOf, hashOf, hashOfFiles, KiB, MiB } from '../harness/content.js'
@@ -99,9 +99,15 @@ async function timeSaves({ folders: [from, to] }, count) {
 
 /** The folder is written elsewhere and moved in, so the time is the sync's alone. */
 async function rateOfFiles({ folders: [from, to] }, round, count) {
-  const [name, files] = [`round-${round}`, filesOf({ seed: `round ${round}`, count, fileBytes: 4 * KiB })]
-  mkdirSync(`${from}.new`)
-  for (const [file, bytes] of files) writeFileSync(join(`${from}.new`, file), bytes)
+  const name = `round-${round}`
+  const files = filesOf({ seed: name, count, fileBytes: 4 * KiB }).map(([file, bytes], index) => [
+    `${Math.floor(index / FILES_IN_FOLDER)}/${file}`,
+    bytes,
+  ])
+  for (const [file, bytes] of files) {
+    mkdirSync(dirname(join(`${from}.new`, file)), { recursive: true })
+    writeFileSync(join(`${from}.new`, file), bytes)
+  }
   renameSync(`${from}.new`, join(from, name))
   let arrived = 0
   function allArrived() {
@@ -109,7 +115,7 @@ async function rateOfFiles({ folders: [from, to] }, round, count) {
     return arrived === count
   }
   const { seconds } = await timed(() => until(name, 20, allArrived))
-  const found = readdirSync(join(to, name)).map((file) => [file, readFileSync(join(to, name, file))])
+  const found = files.map(([file]) => [file, readFileSync(join(to, name, file))])
   checkHash('A synced folder', await hashOfFiles(found), await hashOfFiles(files))
   await sleep(REST_MS)
   return count / seconds

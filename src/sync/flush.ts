@@ -15,6 +15,8 @@ const CANNOT_OPEN = ['ENOENT', 'ENOTDIR', 'ELOOP', 'EACCES', 'EPERM', 'EISDIR', 
 /** Read-only file systems, and some network and FUSE ones, have no such call. */
 const CANNOT_FLUSH = ['EINVAL', 'ENOTSUP', 'ENOSYS', 'EROFS', 'EPERM']
 
+const flushDescriptor = promisify(fsync)
+
 /** Makes the content of these files, and the names in these folders, survive a power cut. */
 export async function flushAll(paths: string[]): Promise<void> {
   const waiting = paths.values()
@@ -43,7 +45,7 @@ async function flushOne(path: string): Promise<void> {
     throw error
   }
   try {
-    await promisify(fsync)(descriptor)
+    await flushDescriptor(descriptor)
   } catch (error) {
     if (!hasCode(error, ...CANNOT_FLUSH)) throw error
   } finally {
