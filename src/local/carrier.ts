@@ -29,6 +29,8 @@ export class Carrier {
   private readonly chunks = new Map<string, Promise<Link>>()
   private readonly files = new Map<string, Promise<CID>>()
   private readonly blocks = new Map<string, Promise<Uint8Array>>()
+  /** Unlike the rows, snapshots may lack content: a full replica drops it. */
+  private inHistory = false
 
   constructor(
     private readonly exchange: Exchange,
@@ -41,9 +43,11 @@ export class Carrier {
   async carry(state: State): Promise<State> {
     const { chunks } = this.local
     const [rows, history] = [state.rows.top, state.history.top]
+    const present = rows && (await this.chunk(rows, this.theirs.rows))
+    this.inHistory = true
     return {
       ...state,
-      rows: new Tree(chunks, rows && (await this.chunk(rows, this.theirs.rows)), state.rows.gaps),
+      rows: new Tree(chunks, present, state.rows.gaps),
       history: new Tree(chunks, history && (await this.chunk(history, this.theirs.history))),
     }
   }
@@ -59,9 +63,9 @@ export class Carrier {
   private async storedChunk(link: Link, known: Tree): Promise<Link> {
     const { ring } = this.exchange
     const chunk = await this.local.chunks.loadUnlessLost(link)
-    if (chunk === undefined) return link
+    if (chunk === undefined) return { ...link, id: await this.missing(link.id, link.key) }
     const unwritten = await this.contents(chunk, known)
-    if (unwritten === chunk) return { ...link, id: await this.block(link.id) }
+    if (unwritten === chunk) return { ...link, id: await this.block(link.id, link.key) }
     await ring.author.keys.prepareToWrite()
     const writer = new ChunkWriter(ring, this.local.chunks, link.dot!)
     const written = writer.addTree({ ...link, unwritten })!
@@ -77,17 +81,19 @@ export class Carrier {
       async (row): Promise<Row> => {
         const beyond = await cellsBeyond([known], row.key, row.cells)
         if (beyond.length === 0) return row
-        const cells = await mapped(row.cells, 1, async (cell) => (beyond.includes(cell) ? this.cell(cell) : cell))
+        const cells = await mapped(row.cells, 1, async (cell) =>
+          beyond.includes(cell) ? this.cell(cell, row.key) : cell,
+        )
         return cells === row.cells ? row : { ...row, cells }
       },
     )
     return children === chunk.children && rows === chunk.rows ? chunk : { children, rows }
   }
 
-  private async cell(cell: Cell): Promise<Cell> {
-    const block = cell.block && (await this.block(cell.block))
+  private async cell(cell: Cell, rowKey: Uint8Array): Promise<Cell> {
+    const block = cell.block && (await this.block(cell.block, rowKey))
     const given = cell.file && CID.decode(cell.file)
-    const file = given && (await this.file(given))
+    const file = given && (await this.file(given, rowKey))
     const rows = cell.rows && (await this.chunk(cell.rows, this.theirs.rows))
     if (block === cell.block && file === given && rows === cell.rows) return cell
     // A signature covers the ids. This device signs its own cells again, and cannot sign for another's.
@@ -95,30 +101,37 @@ export class Carrier {
     return { ...cell, block, file: file?.bytes, rows, attestation: undefined, isNew }
   }
 
-  private async file(cid: CID): Promise<CID> {
+  private async file(cid: CID, rowKey: Uint8Array): Promise<CID> {
     if (isInline(cid)) return cid
     const carried = await once(this.files, cid.bytes, async () => {
       const node = cid.code === dagPb.code ? await this.local.fileNode(cid) : undefined
       const links = await mapped(node?.Links ?? [], linksAtOnce(node?.Links ?? []), async (link) => {
-        const Hash = await this.file(link.Hash)
+        const Hash = await this.file(link.Hash, rowKey)
         return Hash === link.Hash ? link : { ...link, Hash }
       })
       const changed = node !== undefined && links !== node.Links
-      const id = await (changed ? this.seal(dagPb.encode({ ...node, Links: links })) : this.block(cid.multihash.digest))
+      const id = await (changed
+        ? this.seal(dagPb.encode({ ...node, Links: links }))
+        : this.block(cid.multihash.digest, rowKey))
       return equals(id, cid.multihash.digest) ? cid : cidOf(cid.code, toHex(id))
     })
     return carried.equals(cid) ? cid : carried
   }
 
-  /** A block that neither the replica nor the ring has stays lost. Readers of its row are told so. */
-  private async block(id: Uint8Array): Promise<Uint8Array> {
+  /** Neither the replica nor the ring has this block. If the send goes on, it stays lost, and its readers are told so. */
+  private async missing(id: Uint8Array, rowKey: Uint8Array): Promise<Uint8Array> {
+    if (!this.inHistory) await this.exchange.replica.checkWasLostByRing(id, rowKey)
+    return id
+  }
+
+  private async block(id: Uint8Array, rowKey: Uint8Array): Promise<Uint8Array> {
     const { ring, signal } = this.exchange
     const { keys } = ring.author
     const [key, what] = [blockKey(toHex(id)), `block ${toHex(id).slice(0, 12)}`]
     const carry = async (): Promise<Uint8Array> => {
       signal.throwIfAborted()
       const body = (await this.local.store.dhash.get(key, { what }))?.body
-      if (body === undefined) return id
+      if (body === undefined) return this.missing(id, rowKey)
       // An upload can take hours, and an epoch may begin meanwhile.
       await keys.prepareToWrite()
       const isOutdated = keys.cipher !== undefined && epochNamedBy(body) !== epochIdOf(keys.cipher.sealingKey)

@@ -15,7 +15,8 @@ import type { LocalStatus } from '../spaces/api.ts'
 import type { OpenSpace } from '../spaces/keychain.ts'
 import type { SpaceHost, SpaceParts } from '../spaces/space.ts'
 import type { ReplicaStore } from '../storage/replica-store.ts'
-import { Bell } from '../time/bell.ts'
+import { Bell, sleep } from '../time/bell.ts'
+import { LEAST_CONSULT_GAP_MS } from '../time/limits.ts'
 import { Routine } from '../time/routine.ts'
 import { Backoff } from './backoff.ts'
 import { ReplicaTable } from './block-walk.ts'
@@ -90,7 +91,7 @@ export class LocalSpace {
       checkWritable: () => localKeys.prepareToSeal(),
       fetchBlock: (id) => this.fetchBlock(id),
       onFull: () => {
-        this.sweeper.onFull()
+        this.sweeper.onWriteRefused()
         this.routine.wake()
       },
     })
@@ -231,7 +232,7 @@ export class LocalSpace {
       if ((await this.localKeys.load()) === undefined) this.close(replicaRemoved())
       this.signal.throwIfAborted()
       const waiters = [...this.waiters]
-      const failure = await this.exchange(waiters.length > 0).then(
+      const failure = await this.exchangeByRingTime(waiters.length > 0).then(
         () => undefined,
         (error: unknown) => error as Error,
       )
@@ -247,12 +248,27 @@ export class LocalSpace {
         else if (!isOffline || !waiter.patient) waiter.reject(failure)
       }
       this.bell.ring()
-      await sweeper.sweepIfDue()
+      await sweeper.sweepIfDue(failure !== undefined)
       return failure !== undefined
     })
     if (failed) return 'again'
     if (sweeper.isUrgent) this.routine.wake(GARBAGE_GRACE_MS.full)
     return undefined
+  }
+
+  /** Just after an outage the node may still go by its own clock, and it asks hosts for theirs only so often. */
+  private async exchangeByRingTime(thorough: boolean): Promise<void> {
+    const { clock } = this.ring
+    try {
+      await this.exchange(thorough)
+    } catch (error) {
+      if (!(error instanceof InvalidInputError && /writer's clock/.test(error.message))) throw error
+      await sleep(clock, LEAST_CONSULT_GAP_MS, this.signal)
+      clock.doubt()
+      await clock.synced()
+      this.sends.skipWait()
+      await this.exchange(thorough)
+    }
   }
 
   private async exchange(thorough: boolean): Promise<void> {

@@ -16,7 +16,7 @@ import { checkName, checkNewName } from '../spaces/space-names.ts'
 import type { OwnSpaces } from '../spaces/spaces.ts'
 import type { ListedVolume } from '../spaces/volume-list.ts'
 import { isToken, OwnVolumes } from '../spaces/volumes.ts'
-import type { ReplicaStore } from '../storage/replica-store.ts'
+import { RECORDS_LOCK, type ReplicaStore } from '../storage/replica-store.ts'
 import type { Volume, Volumes } from '../volumes/api.ts'
 import { LocalSpace } from './local-space.ts'
 import { SavedAccess } from './pb/local.ts'
@@ -118,8 +118,12 @@ export class LocalSpaces {
     }
   }
 
-  async hasUnsent(): Promise<boolean> {
-    return (await this.store.list('flagged', '', undefined, 1)).length > 0
+  /** Tells a job whether any write is unsent. No tab can write a record until the job has ended. */
+  whileFrozen(job: (hasUnsent: boolean) => Promise<void>): Promise<void> {
+    const { store } = this
+    return store.locks.exclusive(RECORDS_LOCK, async () =>
+      job((await store.list('flagged', '', undefined, 1)).length > 0),
+    )
   }
 
   /** This device has taken a name off the user's list, so the name may soon stand for another. Unsent writes keep it. */
@@ -146,7 +150,14 @@ export class LocalSpaces {
   private async space(request: Request): Promise<Space> {
     const { local, listing } = await this.find(request)
     const { records, tables } = local.view.contents
-    return { ...this.spaces.space(local.space.keys.token!, listing.name), records, tables, ...this.callsOf(local) }
+    const inRing = this.spaces.space(local.space.keys.token!, listing.name)
+    const rollback: Space['rollback'] = async (...given) => {
+      const signal = given[1]?.signal
+      // A write that went out after the rollback would stand.
+      if (await local.replica.hasUnsent()) await local.catchUp(signal instanceof AbortSignal ? signal : undefined)
+      return inRing.rollback(...given)
+    }
+    return { ...inRing, records, tables, rollback, ...this.callsOf(local) }
   }
 
   private async volume(request: Request, keepMs?: number): Promise<Volume & Synced> {

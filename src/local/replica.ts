@@ -2,13 +2,14 @@
 
 import type { SpaceKeys } from '../access/space-keys.ts'
 import { formatToken } from '../access/space-token.ts'
-import type { Address } from '../records/author.ts'
+import { NotFoundError } from '../errors.ts'
+import { textOf, type Address } from '../records/author.ts'
 import { openRecord, recordId } from '../records/kind.ts'
 import { RecordState } from '../records/pb/records.ts'
 import type { OpenedVersion } from '../records/versions.ts'
 import { fromHex, sha256, toHex } from '../ring/hash.ts'
 import type { Id } from '../ring/id.ts'
-import type { ReplicaStore } from '../storage/replica-store.ts'
+import { RECORDS_LOCK, type ReplicaStore } from '../storage/replica-store.ts'
 import { sleep } from '../time/bell.ts'
 import type { Clock } from '../time/clock.ts'
 import { readAhead } from '../time/read-ahead.ts'
@@ -115,7 +116,7 @@ export class Replica {
   change(address: Address, frees: boolean | undefined, change: (held: Held) => Held | undefined): Promise<void> {
     const { store } = this
     const row = this.rowName('record', toHex(address.name))
-    return store.locks.exclusive(row, async () => {
+    const write = async (): Promise<void> => {
       const held = await this.record(address)
       const next = change(held)
       if (next === undefined) return
@@ -126,7 +127,8 @@ export class Replica {
       const saved = SavedRecord.encode({ state: this.stateOf(address, next.versions), unsent, label: next.label })
       await (present.size === 0 ? store.delete(row) : store.put(row, saved, { flagged: unsent.length > 0, frees }))
       store.announce(row)
-    })
+    }
+    return store.locks.shared(RECORDS_LOCK, () => store.locks.exclusive(row, write))
   }
 
   /** The ring has acknowledged these versions, or a commit that has merged them. */
@@ -137,11 +139,23 @@ export class Replica {
 
   async block(id: Id): Promise<Uint8Array | undefined> {
     const body = await this.store.get(this.rowName('block', id))
-    return body !== undefined && toHex(sha256(body)) === id ? body : undefined
+    if (body === undefined || toHex(sha256(body)) === id) return body
+    // While the damaged row is there, writing the same content again would store nothing.
+    await this.store.delete(this.rowName('block', id))
+    return undefined
   }
 
   hasBlock(id: Id): Promise<boolean> {
     return this.store.has(this.rowName('block', id))
+  }
+
+  /** Fails for a block of the present state that nobody has, unless it was lost before the replica took its root in. */
+  async checkWasLostByRing(id: Uint8Array, rowKey: Uint8Array): Promise<void> {
+    if (await this.store.has(this.rowName('absent', toHex(id)))) return
+    const where = JSON.stringify(textOf(rowKey).slice(0, 200))
+    throw new NotFoundError(
+      `Unsent data at ${where} is damaged on this device, so its table or volume cannot be sent. Write it again, or delete it.`,
+    )
   }
 
   async putBlock(id: Id, body: Uint8Array, frees?: boolean): Promise<void> {

@@ -70,6 +70,11 @@ export class TableSender {
         `A root of ${held.label || SOME_TABLE} cannot be read, so its unsent writes cannot be merged. Roll the space back.`,
       )
     let merged = await mergeStates(exchange.ring, [theirs, ...ours])
+    // A merge leaves a gap for a chunk that it cannot read. The replica had all of its own, so such a one is damaged.
+    for (const link of merged.rowGaps.flatMap(({ links }) => links))
+      for (const { rows } of ours)
+        if ((await rows.has(link)) && !(await theirs.rows.has(link)))
+          await exchange.replica.checkWasLostByRing(link.id, link.key)
     // If the ring brings no change, the replica's own trees are the result. No chunk is then written twice, and the rows
     // are those of the last snapshot, so the history gets no entry for a merge.
     for (const own of ours) {

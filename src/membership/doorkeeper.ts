@@ -43,9 +43,13 @@ export class Doorkeeper implements CallerChecks {
   ) {}
 
   standingOf(host: Host): HostStanding {
+    return this.lacksRoster ? 'unknown' : this.exchange.log.roster.standingOf(host)
+  }
+
+  /** The invite says that the ring has been claimed, so a log without that claim has yet to be fetched. */
+  private get lacksRoster(): boolean {
     const { roster, settings } = this.exchange.log
-    // The invite says that the ring has been claimed, so a log without that claim has yet to be fetched.
-    return settings.claim !== undefined && roster.claim === undefined ? 'unknown' : roster.standingOf(host)
+    return settings.claim !== undefined && roster.claim === undefined
   }
 
   /** As far as this node has heard. */
@@ -133,6 +137,9 @@ export class Doorkeeper implements CallerChecks {
     // It may still ask about the roster.
     if (method !== (READ_LOG as object)) this.checkSelf()
     if (method !== (READ_LOG as object) && this.standingOf(to.host) === 'unknown') await this.askAbout([to])
+    // A client keeps no roster over a restart, and has none until some host answers.
+    if (method !== (READ_LOG as object) && this.lacksRoster)
+      throw new UnreachableError('could not be reached, nor could any other host')
     if (
       method === (READ_LOG as object)
         ? this.isOut(to.host) && !this.isOut(this.self)

@@ -40,8 +40,8 @@ export class LocalAccess {
     return result
   }
 
-  async hasUnsent(): Promise<boolean> {
-    return (await this.isInUse()) && (await this.load()).hasUnsent()
+  async whileFrozen(job: (hasUnsent: boolean) => Promise<void>): Promise<void> {
+    await ((await this.isInUse()) ? (await this.load()).whileFrozen(job) : job(false))
   }
 
   /** Call it once the session has stopped. */

@@ -7,7 +7,7 @@ import type { LocalAccess } from './local-access.ts'
 
 export interface SignOutParts {
   home: Pick<Home, 'erase'>
-  local: Pick<LocalAccess, 'hasUnsent'>
+  local: Pick<LocalAccess, 'whileFrozen'>
   /** Whether this device may have the only copy of a recovery secret. */
   secretIsUnsaved(): Promise<boolean>
   /** Runs just before the erasure, while the node still serves. */
@@ -26,14 +26,17 @@ export async function signOut(parts: SignOutParts, { force = false, signal }: Si
         'Have the user save spaces.secret() first, or sign out with the option "force".',
     )
   }
-  if (!force && (await parts.local.hasUnsent())) {
-    throw new InvalidInputError(
-      'A local space or volume has writes that are only in this browser, and they would be lost. ' +
-        'Wait for its synced() first, or sign out with the option "force".',
-    )
+  const eraseUnless = async (hasUnsent: boolean): Promise<void> => {
+    if (hasUnsent) {
+      throw new InvalidInputError(
+        'A local space or volume has writes that are only in this browser, and they would be lost. ' +
+          'Wait for its synced() first, or sign out with the option "force".',
+      )
+    }
+    await parts.beforeErasing()
+    // If the erasure fails, the node still runs, and the caller can try again.
+    await erase()
   }
-  await parts.beforeErasing()
-  // If the erasure fails, the node still runs, and the caller can try again.
-  await erase()
+  await (force ? eraseUnless(false) : parts.local.whileFrozen(eraseUnless))
   await parts.stop()
 }

@@ -42,7 +42,7 @@ export interface Rollback {
   /** Tables, lists and graphs. */
   tables: number
   pins: number
-  /** How many of those went back to an earlier state than was asked for, since hosts have not kept that very one. */
+  /** How many of those went back to an earlier state than was asked for, since hosts never had or kept that very one. */
   approximate: number
   /** How many others have changed since, and stay as they are, because hosts no longer have what they were. */
   lost: number

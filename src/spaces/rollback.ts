@@ -9,7 +9,7 @@ import { authorOf } from '../records/authority.ts'
 import { AREAS } from '../records/kind.ts'
 import { momentOf, newWriter, pastOfSpace, type RecordPast } from '../records/past.ts'
 import type { RecordStore, WithStore } from '../records/store.ts'
-import { contextOf, expiryOf, hasExpired, newestFirst, type OpenedVersion } from '../records/versions.ts'
+import { contextOf, coverage, expiryOf, hasExpired, newestFirst, type OpenedVersion } from '../records/versions.ts'
 import { stateIn, unlessBroken } from '../tables/old-roots.ts'
 import { rollBackTable, type Outcome } from '../tables/roll-back.ts'
 import { readAhead } from '../time/read-ahead.ts'
@@ -19,6 +19,8 @@ import type { SpaceTables } from './tables.ts'
 const RECORDS_AT_ONCE = 16
 /** The caller's clock may be this far ahead of the ring's, and still mean now. */
 const AHEAD_MS = 5 * SECOND_MS
+/** A write that is dated less than this before the time may simply have been on its way. */
+const IN_FLIGHT_MS = SECOND_MS
 const COUNTED_AS = new Map<number | undefined, 'records' | 'pins' | 'tables'>([
   [AREAS.user, 'records'],
   [AREAS.pin, 'pins'],
@@ -69,8 +71,8 @@ class SpaceRollback {
     if (kind === 'pins' && isTablePin((await this.factsIn(past, oldest)) ?? { name: '' })) return
     const outcome = moment === undefined ? 'lost' : await this.steps[kind](past, moment.versions)
     if (outcome === 'lost') this.report.lost++
-    if (outcome === 'changed') this.report[kind]++
-    if (outcome !== 'lost' && moment?.approximate === true) this.report.approximate++
+    if (outcome === 'changed' || outcome === 'overshot') this.report[kind]++
+    if (outcome === 'overshot' || (outcome !== 'lost' && moment?.approximate === true)) this.report.approximate++
   }
 
   private async record(past: RecordPast, earlier: OpenedVersion[]): Promise<Outcome> {
@@ -83,7 +85,13 @@ class SpaceRollback {
     const isBack = (value: Value, other: Value): boolean =>
       sameValue(value, other) && (other.user === value.user || (other.user === undefined && value.user !== self))
     if (now?.length === old.length && old.every((value) => now.some((other) => isBack(value, other)))) return 'same'
-    if (dryRun === true) return 'changed'
+    const wasSeen = coverage(earlier.flatMap(({ dot, context }) => [dot, ...context]))
+    const overshoots = past.all.some(
+      ({ dot, replacedAtMs = Infinity }) =>
+        dot.atMs < this.atMs - IN_FLIGHT_MS && replacedAtMs > this.atMs && !wasSeen(dot),
+    )
+    const outcome = overshoots ? 'overshot' : 'changed'
+    if (dryRun === true) return outcome
     const key = store.author.keyOf({ name: past.name, versions: past.all })
     const address = key === undefined ? past : store.author.address(AREAS.user, key)
     // Concurrent values come back as such, the latest last.
@@ -94,7 +102,7 @@ class SpaceRollback {
       const restored = user === self ? undefined : true
       await store.write(address, { value, context, ttlMs, restored, as: newWriter(store) }, { w, signal })
     }
-    return 'changed'
+    return outcome
   }
 
   /** A pin that was in force then lasts at least as long as it would have. Any other is ended. */
@@ -122,7 +130,7 @@ class SpaceRollback {
     const { id, name, current } = past
     if (earlier.length === 0 && current.length === 0) return 'same'
     const table = this.spaceTables.storeAt({ id, name }, await this.labelOf(past, earlier))
-    return rollBackTable(this.store, table, { current, earlier }, this.options)
+    return rollBackTable(this.store, table, { current, earlier, beforeMs: this.atMs - IN_FLIGHT_MS }, this.options)
   }
 
   /** A table's name cannot be told from its root's address, but its pins have it. */

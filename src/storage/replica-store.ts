@@ -5,6 +5,9 @@ export const DEFAULT_LOCAL_CAPACITY_BYTES = 4096 * MiB
 /** What a write that frees room may go over the capacity by, so that a full replica can still be emptied and sent. */
 const RESERVE_SHARE = 1 / 8
 
+/** Every change of a record shares this lock. While it is held exclusively, no write can become unsent. */
+export const RECORDS_LOCK = 'records'
+
 export interface ReplicaPutOptions {
   /** The row is listed among the flagged ones. */
   flagged?: boolean | undefined
@@ -42,7 +45,8 @@ export interface ReplicaStore {
 export function checkLocalRoom(bytes: number, capacityBytes: number, { frees }: ReplicaPutOptions): void {
   if (bytes <= capacityBytes * (frees === true ? 1 + RESERVE_SHARE : 1)) return
   throw new QuotaExceededError(
-    `The local spaces on this device may take ${capacityBytes} bytes, and are full. Nothing in them is lost. ` +
-      'Delete some data, remove a replica, or raise the option "localCapacityBytes".',
+    `The local spaces on this device may take ${capacityBytes} bytes, and are full. Their present data is safe. ` +
+      'Retry in a few seconds, when replaced data has been dropped. If that is not enough, wait for synced(), ' +
+      'delete files that you no longer need, or raise the option "localCapacityBytes".',
   )
 }

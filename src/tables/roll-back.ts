@@ -1,19 +1,21 @@
 import { AREAS } from '../records/areas.ts'
 import type { RecordStore } from '../records/store.ts'
 import type { OpenedVersion } from '../records/versions.ts'
+import { diff, sameCell } from './diff.ts'
 import { mergeStates } from './merge.ts'
 import { isPinned, mendRoot, readUnlessBroken, stateIn, unlessBroken } from './old-roots.ts'
 import { Revival, rowsToRestore } from './revival.ts'
 import { decodeState, type State } from './state.ts'
 import type { TableStore } from './store.ts'
 
-export type Outcome = 'same' | 'changed' | 'lost'
+/** `overshot` is a change that also undoes a write which is dated before the time, but reached the ring after it. */
+export type Outcome = 'same' | 'changed' | 'overshot' | 'lost'
 
 /** Makes a table's rows those of the roots in `earlier`, in one commit. A table that had no root then is destroyed. */
 export async function rollBackTable(
   store: RecordStore,
   table: TableStore,
-  { current, earlier }: Record<'current' | 'earlier', OpenedVersion[]>,
+  { current, earlier, beforeMs }: Record<'current' | 'earlier', OpenedVersion[]> & { beforeMs: number },
   { dryRun, w, signal }: { dryRun?: boolean | undefined; w?: number | undefined; signal?: AbortSignal | undefined },
 ): Promise<Outcome> {
   const empty = decodeState(table.root.chunks)
@@ -29,12 +31,14 @@ export async function rollBackTable(
   if (isVolume && old.keepMs === 0 && now !== undefined && now.keepMs > 0) return 'same'
   const pinned = now !== undefined && (await isPinned(store, table, now))
   if (pinned && now.keepMs === old.keepMs && (await unlessBroken(() => sameRows(now, old))) === true) return 'same'
-  if (dryRun === true) return 'changed'
+  const overshoots = now !== undefined && (await unlessBroken(() => addsRowBefore(old, now, beforeMs))) === true
+  const outcome = overshoots ? 'overshot' : 'changed'
+  if (dryRun === true) return outcome
 
   if (old.rows.top === undefined) {
     if (now === undefined) await mendRoot(store, table, current, empty, w)
     await table.collector.withCopies(w).destroy(signal)
-    return 'changed'
+    return outcome
   }
   return Revival.run(store, table, w, async (revival) => {
     if (!(await revival.pinRows(old.rows.top))) return 'lost'
@@ -44,8 +48,15 @@ export async function rollBackTable(
       await revival.restoreRows(draft, old)
       draft.amend({ keepMs: old.keepMs, graceMs: old.graceMs })
     })
-    return 'changed'
+    return outcome
   })
+}
+
+/** A row's date is its writer's word, and a thief's rows must go whatever they say. So such a row is only reported. */
+async function addsRowBefore(old: State, now: State, beforeMs: number): Promise<boolean> {
+  for await (const { before, after } of diff(old.rows, now.rows, () => undefined))
+    if (after.some((cell) => cell.dot.atMs < beforeMs && !before.some((other) => sameCell(cell, other)))) return true
+  return false
 }
 
 async function sameRows(now: State, old: State): Promise<boolean> {

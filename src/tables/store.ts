@@ -9,7 +9,7 @@ import { MAX_WAITING_CALLS } from '../limits.ts'
 import type { PinRecord } from '../pins/pin-record.ts'
 import type { SpacePins } from '../pins/pins.ts'
 import type { Address } from '../records/author.ts'
-import { ACTOR_BYTES } from '../records/kind.ts'
+import { ACTOR_BYTES, recordKey } from '../records/kind.ts'
 import { degradedIf, type RecordStore, type WithStore } from '../records/store.ts'
 import type { RingClock } from '../time/ring-clock.ts'
 import { ChunkWriter, LostPartError, type Dot } from './chunks.ts'
@@ -182,7 +182,7 @@ export class TableStore {
     const frees = draft.frees || calls.every(({ options }) => options.frees)
     const undoable = calls.some(({ options }) => options.undoable)
     const { receipt, state } = draft.changed
-      ? await this.save(store, { reading, draft, writer }, { w, frees }, undoable)
+      ? await this.save(store, { reading, draft, writer }, { w, frees }, { undoable, whole: rebase !== undefined })
       : { receipt: { copies: 0, degraded: false }, state: reading.state }
     for (const [call, result] of results) call.resolve({ result, receipt: worstOf(receipt), state })
   }
@@ -192,7 +192,7 @@ export class TableStore {
     store: RecordStore,
     { reading, draft, writer }: { reading: RootReading; draft: Draft; writer: ChunkWriter },
     options: WriteOptions,
-    undoable: boolean,
+    { undoable, whole }: Record<'undoable' | 'whole', boolean>,
   ): Promise<Omit<Committed<unknown>, 'result'>> {
     const { root, pins } = this
     const stale = reading.doubt !== undefined
@@ -222,6 +222,9 @@ export class TableStore {
       await pins.end(store, created, finished, options).catch(store.dhash.onError)
       throw error
     })
+    // A replica sends again only what the ring's root lacks, so no root may name a chunk that has too few copies.
+    if (whole && receipts.some(({ degraded }) => degraded) && !store.dhash.isAlone(recordKey(root.address(store).id)))
+      throw new UnavailableError('Too few hosts took a block for every reader to find it. It will be sent again.')
     const saved = { ...finished, context: commits.dots, archives: commits.archives }
     // If this machine has slept since the files were stored, they may have been freed. A root that named them would
     // replace readable files with lost ones, so they are looked for again, which fails if they are gone.

@@ -55,7 +55,7 @@ export function rollbackCommand(parent: Command, context: Context): void {
       const { approximate, lost } = result
       await context.result(result, [
         dryRun ? `Would take ${summary(result)}.` : `Took ${summary(result)}. To undo that, roll back to ${undoAt}.`,
-        ...(approximate > 0 ? [`For ${approximate}, hosts have kept only a state from before that time.`] : []),
+        ...(approximate > 0 ? [`For ${approximate}, hosts have only a state from before that time.`] : []),
       ])
       if (lost > 0)
         throw new NotFoundError(`${lost} more cannot be taken back, since hosts no longer have what they were then.`)
