@@ -101,7 +101,7 @@ async function timeSaves({ folders: [from, to] }, count) {
 async function rateOfFiles({ folders: [from, to] }, round, count) {
   const name = `round-${round}`
   const files = filesOf({ seed: name, count, fileBytes: 4 * KiB }).map(([file, bytes], index) => [
-    `${Math.floor(index / FILES_IN_FOLDER)}/${file}`,
+    join(String(Math.floor(index / FILES_IN_FOLDER)), file),
     bytes,
   ])
   for (const [file, bytes] of files) {

@@ -96,7 +96,7 @@ export class BlockWalk {
   constructor(
     private readonly table: ReplicaTable,
     /** For a block that `hasLinks`, it says whether the replica has it, so that they can be followed. */
-    private readonly visit: (id: Id, hasLinks: boolean, isChunk: boolean) => Promise<boolean>,
+    private readonly visit: (id: Id, hasLinks: boolean) => Promise<boolean>,
     /** Whether to go on from the history to the rows of each snapshot. */
     private readonly intoSnapshots: boolean,
   ) {}
@@ -116,7 +116,7 @@ export class BlockWalk {
     if (link === undefined) return
     await this.table.unlessMalformed(async () => {
       for (const tree of known) if (await tree.has(link)) return
-      if (!(await this.enter(link.id, true, true))) return
+      if (!(await this.enter(link.id, true))) return
       const { rows = [], children = [] } = (await this.table.chunks.loadUnlessLost(link)) ?? {}
       await forEach(children, childrenAtOnce(children), (child) => this.chunk(child, known))
       await forEach(rows, this.intoSnapshots ? 1 : BLOCKS_AT_ONCE, async ({ key, cells }) => {
@@ -138,11 +138,11 @@ export class BlockWalk {
   }
 
   /** A file may hold the very bytes of a chunk, so a block that was seen as plain content is still opened as a chunk. */
-  private async enter(bytes: Uint8Array, hasLinks: boolean, isChunk = false): Promise<boolean> {
+  private async enter(bytes: Uint8Array, hasLinks: boolean): Promise<boolean> {
     const id = toHex(bytes)
     const name = hasLinks ? `${id} with links` : id
     if (id.length !== 64 || this.seen.has(name)) return false
     this.seen.add(name)
-    return this.visit(id, hasLinks, isChunk)
+    return this.visit(id, hasLinks)
   }
 }

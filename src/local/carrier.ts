@@ -29,7 +29,7 @@ export class Carrier {
   private readonly chunks = new Map<string, Promise<Link>>()
   private readonly files = new Map<string, Promise<CID>>()
   private readonly blocks = new Map<string, Promise<Uint8Array>>()
-  /** Unlike the rows, snapshots may lack content: a full replica drops it. */
+  /** A damaged block of a snapshot cannot be written again, so it must not hold back the rows. */
   private inHistory = false
 
   constructor(

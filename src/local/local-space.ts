@@ -91,7 +91,7 @@ export class LocalSpace {
       checkWritable: () => localKeys.prepareToSeal(),
       fetchBlock: (id) => this.fetchBlock(id),
       onFull: () => {
-        this.sweeper.onWriteRefused()
+        this.sweeper.onFull()
         this.routine.wake()
       },
     })
@@ -248,7 +248,7 @@ export class LocalSpace {
         else if (!isOffline || !waiter.patient) waiter.reject(failure)
       }
       this.bell.ring()
-      await sweeper.sweepIfDue(failure !== undefined)
+      await sweeper.sweepIfDue()
       return failure !== undefined
     })
     if (failed) return 'again'

@@ -16,8 +16,6 @@ const KINDS = ['block', 'absent'] as const
 export class Sweeper {
   /** How many more sweeps are due at once, because a write has found no room. It takes one to note and one to delete. */
   private urgent = 0
-  /** A write of this device's has found no room since the last sweep. */
-  private refused = false
   /** What the last sweep left, as last read. Its row may be large, and every exchange asks whether another is due. */
   private last: Garbage | undefined
 
@@ -35,22 +33,14 @@ export class Sweeper {
     this.urgent ||= 2
   }
 
-  onWriteRefused(): void {
-    this.refused = true
-    this.onFull()
-  }
-
-  /** Call it in the replica's turn, so that nothing is being sent or taken in. `cannotSend` says that a try has failed. */
-  async sweepIfDue(cannotSend: boolean): Promise<void> {
+  /** Call it in the replica's turn, so that nothing is being sent or taken in. */
+  async sweepIfDue(): Promise<void> {
     const { replica, clock } = this
     const { store } = replica
     const row = replica.rowName('garbage')
     if (this.last !== undefined && !this.isDue(this.last)) return
     const last = (this.last = Garbage.decode((await store.get(row)) ?? new Uint8Array(0)))
     if (!this.isDue(last)) return
-
-    if (this.refused && cannotSend && !(await this.thinSnapshots())) return
-    this.refused = false
 
     const live = new Set<Id>()
     const mark = this.marker(live)
@@ -80,27 +70,6 @@ export class Sweeper {
     this.last = undefined
   }
 
-  /**
-   * Deletes the older half of the content that only snapshots have, since nothing else makes room while they cannot be
-   * sent. Their lists of files stay. Says whether writes paused for long enough.
-   */
-  private async thinSnapshots(): Promise<boolean> {
-    const { replica } = this
-    const [all, kept] = [new Set<Id>(), new Set<Id>()]
-    const [markAll, markPresent] = [this.marker(all, true, kept), this.marker(kept, false)]
-    if (!(await markAll()) || !(await markPresent())) return true
-    // A walk meets the oldest snapshot first.
-    const past: Id[] = []
-    for (const id of all) if (!kept.has(id) && (await replica.hasBlock(id))) past.push(id)
-    if (past.length === 0) return true
-    return replica.whenQuiet(async () => {
-      // A commit may have brought an old file back meanwhile.
-      if (!(await markPresent())) return
-      const older = past.slice(0, Math.ceil(past.length / 2)).filter((id) => !kept.has(id))
-      await forEach(older, BLOCKS_AT_ONCE, (id) => replica.store.delete(replica.rowName('block', id)))
-    })
-  }
-
   private isDue({ atMs, ids, liveBlocks }: Garbage): boolean {
     // The clock may have been set back.
     const sinceMs = Math.abs(this.clock.wallMs() - atMs)
@@ -110,11 +79,10 @@ export class Sweeper {
   }
 
   /** Gives a function that adds to `live` whatever the roots lead to at that moment, and says if that is all. */
-  private marker(live: Set<Id>, withSnapshots = true, chunks?: Set<Id>): () => Promise<boolean> {
+  private marker(live: Set<Id>): () => Promise<boolean> {
     const { replica } = this
-    const visit = async (id: Id, hasLinks: boolean, isChunk: boolean): Promise<boolean> => {
+    const visit = async (id: Id, hasLinks: boolean): Promise<boolean> => {
       live.add(id)
-      if (isChunk) chunks?.add(id)
       return hasLinks && replica.hasBlock(id)
     }
     const walks = new Map<string, { table: ReplicaTable; walk: BlockWalk }>()
@@ -122,7 +90,7 @@ export class Sweeper {
       for await (const address of replica.addresses('all', toHex(Uint8Array.of(AREAS.table)))) {
         const { versions, unsent } = await replica.record(address)
         // The ring keeps the snapshots that it has. Those that are yet to be sent are nowhere else.
-        const intoSnapshots = withSnapshots && unsent.length > 0
+        const intoSnapshots = unsent.length > 0
         const name = `${address.id} ${intoSnapshots}`
         const table = walks.get(name)?.table ?? (await this.tableAt(address))
         const walk = walks.get(name)?.walk ?? new BlockWalk(table, visit, intoSnapshots)

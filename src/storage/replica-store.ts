@@ -45,8 +45,8 @@ export interface ReplicaStore {
 export function checkLocalRoom(bytes: number, capacityBytes: number, { frees }: ReplicaPutOptions): void {
   if (bytes <= capacityBytes * (frees === true ? 1 + RESERVE_SHARE : 1)) return
   throw new QuotaExceededError(
-    `The local spaces on this device may take ${capacityBytes} bytes, and are full. Their present data is safe. ` +
-      'Retry in a few seconds, when replaced data has been dropped. If that is not enough, wait for synced(), ' +
-      'delete files that you no longer need, or raise the option "localCapacityBytes".',
+    `The local spaces on this device may take ${capacityBytes} bytes, and are full. Nothing in them is lost. ` +
+      'Deleting data makes room, though a volume keeps its old files until they have been sent. ' +
+      'Wait for synced(), or raise the option "localCapacityBytes".',
   )
 }

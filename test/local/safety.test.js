@@ -46,24 +46,28 @@ test('a rollback counts the earlier offline writes that it undoes, and undoes un
   expect(await rows.get('essay')).toBe('x')
 })
 
-test('a full replica drops old unsent content with no ring, and keeps the present files', async () => {
+test('a replica that fills up with no ring loses no version of a file, and has room again once it has sent them', async () => {
   vi.spyOn(GARBAGE_GRACE_MS, 'full', 'get').mockReturnValue(100)
   const { ring, laptop } = await onDisk({ localCapacityBytes: 10_000_000 })
   const volume = await laptop.volumes.create('files', LOCAL)
   await ring.kill(ring.nodes[0])
-  const kept = randomBytes(2_000_000)
-  await volume.writeFile('kept', kept)
-  const saves = Array.from({ length: 12 }, () => randomBytes(1_000_000))
-  for (const save of saves) await vi.waitFor(() => volume.writeFile('doc', save), { timeout: 20_000, interval: 1000 })
+  const saves = []
+  async function saveUntilRefused() {
+    for (;;) {
+      const save = randomBytes(2_000_000)
+      await volume.writeFile('doc', save)
+      saves.push(save)
+    }
+  }
+  await expect(saveUntilRefused()).rejects.toThrow(/keeps its old files until they have been sent/)
+  expect(saves.length).toBeGreaterThan(2)
   await ring.restart(ring.nodes[0])
   await volume.synced()
   const sent = await laptop.volumes.open('files')
-  expect([kept.equals(await sent.readFile('kept')), saves.at(-1).equals(await sent.readFile('doc'))]).toEqual([
-    true,
-    true,
-  ])
-  expect(await sent.check()).toMatchObject({ files: 2, missing: [] })
-  await sent.prune({ keepMs: 0 })
+  const kept = []
+  for await (const { id } of sent.log()) kept.push(await (await sent.at(id)).readFile('doc').catch(() => undefined))
+  expect(saves.filter((save) => !kept.some((content) => content !== undefined && save.equals(content)))).toHaveLength(0)
+  await vi.waitFor(() => volume.writeFile('doc', randomBytes(2_000_000)), { timeout: 20_000, interval: 1000 })
 })
 
 test('synced() waits for the time to be asked again when a host refuses its clock', async () => {
