@@ -8,7 +8,7 @@ import type { Frame } from './frames.ts'
 export interface Call<Item = never, Progress = never> {
   node: Ringstore
   gateways: Gateways | undefined
-  syncedFolders: SyncedFolders | undefined
+  syncedFolders: (() => SyncedFolders | undefined) | undefined
   params: URLSearchParams
   body: AsyncIterable<Frame>
   /** Aborts when the caller goes away or the node stops. */

@@ -117,7 +117,7 @@ export class ControlServer {
       const result = route({
         node: this.options.node(),
         gateways: this.options.gateways,
-        syncedFolders: this.options.syncedFolders?.(),
+        syncedFolders: this.options.syncedFolders,
         params: await raceSignal(readParams(body), signal),
         body,
         signal,

@@ -1,6 +1,7 @@
 // Nothing that another writer of a space does keeps its owner from taking it back. The tests share one ring.
 import { randomBytes } from 'node:crypto'
 import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest'
+import { digestOf } from '../../src/dhash/entry.ts'
 import { Author } from '../../src/records/author.ts'
 import { AREAS, recordKey } from '../../src/records/kind.ts'
 import { newWriter } from '../../src/records/past.ts'
@@ -87,7 +88,12 @@ describe('rollback against a writer with altered code', () => {
         context,
       }))
       const stateOf = (versions) => RecordState.encode({ space: store.author.keys.publicKey, name, versions })
-      forgeries.push({ key: recordKey(id), before: { state: stateOf([version]) }, after: stateOf([]) })
+      const state = stateOf([version])
+      forgeries.push({
+        key: recordKey(id),
+        before: { state, digest: digestOf(recordKey(id), state) },
+        after: stateOf([]),
+      })
     }
     const before = await moment()
     await space.unshare('friend')

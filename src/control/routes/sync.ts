@@ -10,7 +10,8 @@ export function syncAdd(call: Call): Promise<SyncStatus> {
 }
 
 export async function syncList(call: Call): Promise<SyncStatus[]> {
-  return foldersOf(call).list()
+  // A server that was set up without sync keeps no folder in step.
+  return call.syncedFolders === undefined ? [] : foldersOf(call).list()
 }
 
 export function syncRemove(call: Call): Promise<SyncStatus> {
@@ -30,6 +31,7 @@ export async function syncRestore(call: Call): Promise<Decided> {
 }
 
 function foldersOf({ syncedFolders }: Call): SyncedFolders {
-  if (syncedFolders === undefined) throw new UnavailableError('The node is running, but not ready yet.')
-  return syncedFolders
+  const folders = syncedFolders?.()
+  if (folders === undefined) throw new UnavailableError('The node is running, but not ready yet.')
+  return folders
 }
