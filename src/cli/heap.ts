@@ -1,7 +1,12 @@
-import { setFlagsFromString } from 'node:v8'
+import { PerformanceObserver } from 'node:perf_hooks'
+import { getHeapSpaceStatistics, setFlagsFromString } from 'node:v8'
+import { MiB } from '../limits.ts'
 
 /** V8 prints an error for a flag that it lacks. This is the last one known to have the scavenger's: that of Node 24. */
 const LAST_V8_WITH_SCAVENGER_CAPACITY = 13
+
+/** With less, a busy node spends a tenth of its time in minor collections. */
+const YOUNG_HEAP_BYTES = 16 * MiB
 
 /**
  * A transfer makes buffers that die young, and little else. Left alone, V8 lets them pile up to over 200 MiB, and then
@@ -9,10 +14,23 @@ const LAST_V8_WITH_SCAVENGER_CAPACITY = 13
  * Unlike the heap's size limits, they can be set once the process is running.
  */
 export function keepHeapSmall(): void {
-  setFlagsFromString('--semi-space-growth-factor=1')
+  capYoungHeap()
   // A minor collection is due once the young buffers take four times this.
   if (Number.parseInt(process.versions.v8, 10) <= LAST_V8_WITH_SCAVENGER_CAPACITY)
     setFlagsFromString('--scavenger-max-new-space-capacity-mb=4')
   setFlagsFromString('--no-parallel-scavenge')
   setFlagsFromString('--heap-growing-percent=100')
+}
+
+/** V8 shrinks the young heap of an idle process to almost nothing, so it may grow whenever it is below its cap. */
+function capYoungHeap(): void {
+  let mayGrow: boolean | undefined
+  function decide(): void {
+    const young = getHeapSpaceStatistics().find(({ space_name }) => space_name === 'new_space')
+    const isSmall = (young?.space_size ?? Infinity) < YOUNG_HEAP_BYTES
+    if (isSmall !== mayGrow) setFlagsFromString(`--semi-space-growth-factor=${isSmall ? 2 : 1}`)
+    mayGrow = isSmall
+  }
+  decide()
+  new PerformanceObserver(decide).observe({ type: 'gc' })
 }

@@ -1,18 +1,19 @@
 // Bundlers take `hash.browser.ts` in place of this file.
 import { createHash, hash as hashOnce } from 'node:crypto'
 
-const JOIN_BELOW_BYTES = 8192
+const joined = Buffer.alloc(8192)
 
 /** The sha-256 of the parts, joined. */
 export function sha256(...parts: (Uint8Array | string)[]): Uint8Array {
-  // A hash object costs more than copying and hashing a few KiB does.
   if (parts.length === 1) return hashOnce('sha256', parts[0]!, 'buffer')
-  if (parts.reduce((sum, { length }) => sum + length, 0) < JOIN_BELOW_BYTES) {
-    return hashOnce(
-      'sha256',
-      Buffer.concat(parts.map((part) => (typeof part === 'string' ? Buffer.from(part) : part))),
-      'buffer',
-    )
+  // A hash object costs more than copying and hashing a few KiB does.
+  if (parts.reduce((sum, part) => sum + Buffer.byteLength(part), 0) <= joined.length) {
+    let length = 0
+    for (const part of parts) {
+      if (typeof part !== 'string') joined.set(part, length)
+      length += typeof part === 'string' ? joined.write(part, length) : part.length
+    }
+    return hashOnce('sha256', joined.subarray(0, length), 'buffer')
   }
   const hash = createHash('sha256')
   for (const part of parts) hash.update(part)

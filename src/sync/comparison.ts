@@ -1,12 +1,11 @@
 import { quote } from '../files/path.ts'
 import type { FailureKind, Progress, Stage, SyncParts } from './api.ts'
 import {
-  digestOf,
+  ContentHash,
   diskPathOf,
   foldersAbove,
   hashOfLink,
   isFolderKey,
-  newHash,
   parentOf,
   pathOf,
   sameStamp,
@@ -191,14 +190,15 @@ export class Comparison {
   /** Gives the hash of each of these files that still has the version which was listed, and notes those that cannot be read. */
   async hashInVolume(paths: string[], onHash: (key: string, hash: string) => void | Promise<void>): Promise<void> {
     if (paths.length === 0) return
-    let [hash, version] = [newHash(), '']
+    let [hash, version] = [new ContentHash(), '']
     await this.parts.volume.read(paths, async (item) => {
       if (item instanceof Uint8Array) return void hash.update(item)
       if (item.type === 'checkpoint') return this.reach(item.checkpoint)
-      if (item.type !== 'end') return void ([hash, version] = [newHash(), item.type === 'file' ? item.version : ''])
+      if (item.type !== 'end')
+        return void ([hash, version] = [new ContentHash(), item.type === 'file' ? item.version : ''])
       const { failure, kind = 'other' } = item
       if (failure !== undefined) this.unread.set(item.path, { failure, kind })
-      else if (version === this.remote.get(item.path)?.version) await onHash(item.path, digestOf(hash))
+      else if (version === this.remote.get(item.path)?.version) await onHash(item.path, hash.digest())
     })
   }
 
@@ -276,7 +276,7 @@ export class Comparison {
       this.report.note(
         `warning: A crash has emptied ${quote(this.diskPath(key))}. It is not pushed, and a pull fetches it again.`,
       )
-      this.record(key, local, { version: '', hash: digestOf(newHash()) })
+      this.record(key, local, { version: '', hash: new ContentHash().digest() })
       return false
     }
     if (synced === undefined || synced.mode !== local.mode) return true

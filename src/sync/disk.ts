@@ -40,8 +40,8 @@ export const disk: FileSystem = {
       throw withPlainMessage((error as Error).cause ?? error)
     }
   },
-  open: plain((path, how) => {
-    const descriptor = fs.openSync(path, how === 'create' ? 'wx' : 'a', 0o600)
+  open: plain((path, how, mode = 0o600) => {
+    const descriptor = fs.openSync(path, how === 'create' ? 'wx' : 'a', mode)
     return {
       write: plain(
         how === 'create' ? sparseWriter(descriptor) : (bytes: Uint8Array) => fs.writeFileSync(descriptor, bytes),
@@ -125,8 +125,8 @@ export function diskKeepingOwnerOf(dataDir: string): FileSystem {
       disk.makeFolder(path, mode)
       handOver(path)
     },
-    open(path, how) {
-      const file = disk.open(path, how)
+    open(path, how, mode) {
+      const file = disk.open(path, how, mode)
       handOver(path)
       return file
     },

@@ -1,5 +1,5 @@
 // A folder's entries are known by key: the path, with a `/` after that of a folder.
-import { createHash, type Hash } from 'node:crypto'
+import { createHash, hash, type Hash } from 'node:crypto'
 import { messageOf, TooLargeError } from '../errors.ts'
 import { quote } from '../files/path.ts'
 import type { Clock } from '../time/clock.ts'
@@ -23,7 +23,12 @@ export type RemoteEntry = Omit<ListedEntry, 'path' | 'type'>
 export const PERMISSIONS = 0o777
 
 export function randomHex(clock: Clock, digits: number): string {
-  return Array.from({ length: digits }, () => Math.floor(clock.random() * 16).toString(16)).join('')
+  let hex = ''
+  while (hex.length < digits)
+    hex += Math.floor(clock.random() * 2 ** 16)
+      .toString(16)
+      .padStart(4, '0')
+  return hex.slice(0, digits)
 }
 
 export function newPartialName(clock: Clock): string {
@@ -101,22 +106,36 @@ export function sameStamp(a: Stamp, b: Stamp): boolean {
   return a.size === b.size && a.mode === b.mode && a.mtimeMs === b.mtimeMs && a.ctimeMs === b.ctimeMs
 }
 
-export function newHash(): Hash {
-  return createHash('sha256')
+/** The hash of a file's content. It keeps the pieces that it is given, so they must not change. */
+export class ContentHash {
+  /** Most files come in one piece, and hashing that in one call is much cheaper than making a hash object. */
+  private only: Uint8Array | undefined
+  private running: Hash | undefined
+
+  update(piece: Uint8Array): void {
+    if (this.only === undefined && this.running === undefined) return void (this.only = piece)
+    this.running ??= createHash('sha256').update(this.only!)
+    this.running.update(piece)
+    this.only = undefined
+  }
+
+  /** 128 bits tell a file from its own earlier versions. */
+  digest(): string {
+    return shortDigest(this.running?.digest() ?? hash('sha256', this.only ?? '', 'buffer'))
+  }
 }
 
-/** 128 bits tell a file from its own earlier versions. */
-export function digestOf(hash: Hash): string {
-  return hash.digest().toString('base64url', 0, 16)
+function shortDigest(digest: Buffer): string {
+  return digest.toString('base64url', 0, 16)
 }
 
 /** A short name that stands for a text, and is safe as a file's name. */
 export function idOf(text: string): string {
-  return newHash().update(text).digest('hex').slice(0, 32)
+  return hash('sha256', text).slice(0, 32)
 }
 
 export function hashOfLink(target: string): string {
-  return `>${digestOf(newHash().update(target))}`
+  return `>${shortDigest(hash('sha256', target, 'buffer'))}`
 }
 
 export function checkCount(entries: number): void {

@@ -123,7 +123,8 @@ async function fetchWith(
     writer.abandon()
     failed = reused = false
     index++
-    return isFull(batch) ? endBatch() : undefined
+    if (isFull(batch)) return endBatch()
+    return yielder.isDue ? yielder.yieldNow() : undefined
   }
 
   const wanted = keys.map((path) => {

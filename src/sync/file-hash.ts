@@ -1,5 +1,5 @@
 import type { Stamp, SyncParts } from './api.ts'
-import { digestOf, newHash, sameStamp, stampAt } from './entries.ts'
+import { ContentHash, sameStamp, stampAt } from './entries.ts'
 import type { Yielder } from './yielder.ts'
 
 /** A file that cannot be read, or that no longer has this stamp, has none. */
@@ -9,13 +9,13 @@ export async function hashOfFile(
   stamp: Stamp,
   yielder: Yielder,
 ): Promise<string | undefined> {
-  const hash = newHash()
+  const hash = new ContentHash()
   try {
     for (const piece of fs.read(diskPath)) {
       hash.update(piece)
       if (yielder.isDue) await yielder.yieldNow()
     }
-    return sameStamp(stamp, stampAt(fs, diskPath)) ? digestOf(hash) : undefined
+    return sameStamp(stamp, stampAt(fs, diskPath)) ? hash.digest() : undefined
   } catch {
     signal.throwIfAborted()
     return undefined

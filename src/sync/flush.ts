@@ -1,7 +1,9 @@
-import { closeSync, constants, fsync, openSync, realpathSync } from 'node:fs'
+import { execFile } from 'node:child_process'
+import { closeSync, constants, fsync, openSync, realpathSync, statfsSync, statSync } from 'node:fs'
 import { dirname } from 'node:path'
 import { promisify } from 'node:util'
 import { explained, hasCode } from '../system-errors.ts'
+import { mountsUnder } from './disk-watch.ts'
 
 /** Flushes that wait together share a commit of the file system's journal. Each holds a file open. */
 const FLUSHES_AT_ONCE = 32
@@ -15,10 +17,17 @@ const CANNOT_OPEN = ['ENOENT', 'ENOTDIR', 'ELOOP', 'EACCES', 'EPERM', 'EISDIR', 
 /** Read-only file systems, and some network and FUSE ones, have no such call. */
 const CANNOT_FLUSH = ['EINVAL', 'ENOTSUP', 'ENOSYS', 'EROFS', 'EPERM']
 
+/** From this many paths on, flushing their whole file system is cheaper than flushing each. */
+const MANY_PATHS = 256
+/** What `statfs` calls ext4, XFS and Btrfs. On these, Linux's `syncfs` is as good as a flush of each file. */
+const FLUSHED_WHOLE = new Set([0xef53, 0x58465342, 0x9123683e])
+
+const run = promisify(execFile)
 const flushDescriptor = promisify(fsync)
 
 /** Makes the content of these files, and the names in these folders, survive a power cut. */
 export async function flushAll(paths: string[]): Promise<void> {
+  if (paths.length >= MANY_PATHS && (await flushFileSystemsOf(paths))) return
   const waiting = paths.values()
   async function work(): Promise<void> {
     for (const path of waiting) {
@@ -34,6 +43,21 @@ export async function flushAll(paths: string[]): Promise<void> {
 export function foldersUpTo(folder: string, top: string): string[] {
   const above = folder.length <= top.length ? [] : foldersUpTo(dirname(folder), top)
   return [realpathSync(folder), ...above]
+}
+
+/** Says whether that worked. If not, flushing each path finds out which is at fault. */
+async function flushFileSystemsOf(paths: string[]): Promise<boolean> {
+  if (process.platform !== 'linux') return false
+  try {
+    const mounts = mountsUnder('/')
+    const folders = new Set(paths.map((path) => (mounts.has(path) ? path : dirname(path))))
+    const byDevice = new Map(Array.from(folders, (folder) => [statSync(folder).dev, folder]))
+    if (![...byDevice.values()].every((folder) => FLUSHED_WHOLE.has(statfsSync(folder).type))) return false
+    await run('sync', ['-f', '--', ...byDevice.values()])
+    return true
+  } catch {
+    return false
+  }
 }
 
 async function flushOne(path: string): Promise<void> {

@@ -1,14 +1,12 @@
-import type { Hash } from 'node:crypto'
 import { InvalidInputError } from '../errors.ts'
 import type { FileSystem, OpenFile, Stamp, SyncParts } from './api.ts'
 import {
-  digestOf,
+  ContentHash,
   diskPathOf,
   foldersAbove,
   hashOfLink,
   isFolderKey,
   isPartialName,
-  newHash,
   newPartialName,
   parentOf,
   pathOf,
@@ -29,13 +27,13 @@ export interface Staged {
   remote: RemoteEntry
   path: string
   hash: string
-  /** For a file that had another name here: its stamp when it was known to have that hash. */
-  stamp?: Stamp
+  /** Its stamp when it was known to have that hash. */
+  stamp: Stamp
 }
 
-interface UnfinishedFile extends Omit<Staged, 'hash'> {
+interface UnfinishedFile extends Omit<Staged, 'hash' | 'stamp'> {
   file?: OpenFile | undefined
-  hash: Hash
+  hash: ContentHash
   bytes: number
 }
 
@@ -95,7 +93,7 @@ export class FolderWriter {
    * Takes a file that is to be removed, and that has the content which `key` is to get, and gives it a hidden name in
    * `folder`. It can then be put in place like one that was fetched.
    */
-  setAside(from: string, folder: string, { key, remote, hash }: Omit<Staged, 'path'>): Staged {
+  setAside(from: string, folder: string, { key, remote, hash }: Omit<Staged, 'path' | 'stamp'>): Staged {
     const source = this.placeToChange(from)
     const name = newPartialName(this.parts.clock)
     // The key of a folder, since a file may not have such a name.
@@ -117,10 +115,10 @@ export class FolderWriter {
     this.placeToChange(key)
     const path = diskPathOf(this.root, parentOf(key) + newPartialName(this.parts.clock))
     let file: OpenFile | undefined
-    if (remote.target === undefined) file = this.fs.open(path, 'create')
+    if (remote.target === undefined) file = this.fs.open(path, 'create', modeWhileHidden(remote))
     else this.fs.makeLink(path, remote.target)
     this.hidden.add(path)
-    this.partial = { key, remote, path, file, hash: newHash(), bytes: 0 }
+    this.partial = { key, remote, path, file, hash: new ContentHash(), bytes: 0 }
   }
 
   append(piece: Uint8Array): void {
@@ -139,11 +137,16 @@ export class FolderWriter {
       if (partial.bytes !== remote.size) throw wrongSize()
       partial.file = undefined
       file.close()
-      this.fs.setMode(path, (remote.mode & PERMISSIONS) | OWNER_READS_AND_WRITES)
     }
     this.fs.setTime(path, remote.mtimeMs)
+    let stamp = stampAt(this.fs, path)
+    if (file !== undefined && stamp.mode !== modeWhileHidden(remote)) {
+      this.fs.setMode(path, modeWhileHidden(remote))
+      stamp = stampAt(this.fs, path)
+    }
     this.partial = undefined
-    return { key, remote, path, hash: remote.target === undefined ? digestOf(partial.hash) : hashOfLink(remote.target) }
+    const hash = remote.target === undefined ? partial.hash.digest() : hashOfLink(remote.target)
+    return { key, remote, path, hash, stamp }
   }
 
   /** A file system may record a rename long before the content, so this has to come before `place`. */
@@ -158,7 +161,7 @@ export class FolderWriter {
     const place = this.placeOf(key)
     const flushed = remote.target !== undefined || (remote.mode & OWNER_READS_AND_WRITES) === OWNER_READS_AND_WRITES
     if (!flushed) this.fs.setMode(path, remote.mode & PERMISSIONS)
-    const staged = stamp ?? stampAt(this.fs, path)
+    const staged = flushed ? stamp : { ...stamp, mode: stampAt(this.fs, path).mode }
     this.checkUnchanged(key, place)
     this.fs.rename(path, place)
     this.hidden.delete(path)
@@ -223,6 +226,10 @@ export class FolderWriter {
         : 'it has just been changed here.',
     )
   }
+}
+
+function modeWhileHidden({ mode }: RemoteEntry): number {
+  return (mode & PERMISSIONS) | OWNER_READS_AND_WRITES
 }
 
 /** No file has this time of change, so one that is recorded with it is compared by its content. */

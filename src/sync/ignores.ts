@@ -35,6 +35,9 @@ export const LOCAL_TO_A_MACHINE = [
   '**/.git/gc.pid',
 ]
 
+/** What each of those patterns has in it. Trying them all on every ordinary name would take a large share of a scan. */
+const MAY_BE_LOCAL = /(?:^|\/)[.~]|Thumbs\.db|lost\+found/
+
 /** The rules as they are on disk during one comparison. As in git, a file's lines are for its own folder and those below. */
 export class Ignores {
   private readonly given: Ignore | undefined
@@ -65,13 +68,13 @@ export class Ignores {
   private matches(key: string): boolean {
     // A conflict copy that was left out could never be fetched, and its file would be sent again and again.
     const original = (path: string): string => path.replace(COPY_MARKS, '')
-    let verdict = verdictOf(this.given, original(key))
+    let verdict = this.given && verdictOf(this.given, original(key))
     for (const folder of [...foldersAbove(key)].reverse().concat('')) {
       if (verdict !== undefined) break
       const verdicts = this.rulesIn(folder).map((rules) => verdictOf(rules, original(key.slice(folder.length))))
       verdict = verdicts.includes(true) || verdicts.find((each) => each !== undefined)
     }
-    return verdict ?? verdictOf(this.builtIn, original(key)) ?? false
+    return verdict ?? (MAY_BE_LOCAL.test(key) && verdictOf(this.builtIn, original(key)) === true)
   }
 
   /** An edit of the rules that has lost a conflict counts too, until someone deletes that copy. */

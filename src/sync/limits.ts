@@ -38,3 +38,6 @@ export const LAST_SENT = 16
 
 /** A file up to this size is stored in its row, and moves with that. So no other copy of its content is looked for. */
 export const MAX_ROW_FILE_BYTES = 4096
+
+/** While a pull writes, it makes sure this often that the folder is still the same one. For each small file it would be slow. */
+export const ROOT_CHECK_MS = 1

@@ -7,6 +7,7 @@ import { foldersAbove, isFolderKey, makeFolders, pathOf } from './entries.ts'
 import { fetchFiles } from './fetch.ts'
 import { FolderWriter } from './folder-writer.ts'
 import { guardGitBranches } from './git-branches.ts'
+import { ROOT_CHECK_MS } from './limits.ts'
 import { modeToPull } from './modes.ts'
 import { Moves } from './moves.ts'
 import type { PullOptions } from './options.ts'
@@ -48,9 +49,13 @@ async function change(comparison: Comparison, options: PullOptions, ahead: strin
   for (const partial of local.partials) if (parts.fs.stat(partial) !== undefined) parts.fs.removeFile(partial)
   const readOnly = new ReadOnlyFolders(comparison, force)
   const disturbed = new Set<string>()
+  let rootCheckedAt = -Infinity
   const writer = new FolderWriter(parts, comparison.root, local.entries, {
     beforeChangeIn(folder) {
-      options.watching?.checkRoot()
+      if (parts.clock.now() >= rootCheckedAt + ROOT_CHECK_MS) {
+        options.watching?.checkRoot()
+        rootCheckedAt = parts.clock.now()
+      }
       disturbed.add(folder)
     },
     isInUse: (key) => options.watching?.isOpenForWriting(key) === true,

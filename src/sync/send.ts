@@ -4,17 +4,7 @@ import { quote } from '../files/path.ts'
 import type { Receipt } from '../index.ts'
 import type { CheckpointReached, Progress, WriteHeader, WriteOutcome } from './api.ts'
 import type { Comparison } from './comparison.ts'
-import {
-  digestOf,
-  failureTo,
-  hashOfLink,
-  isFolderKey,
-  newHash,
-  obstacleTo,
-  pathOf,
-  sameStamp,
-  stampAt,
-} from './entries.ts'
+import { ContentHash, failureTo, hashOfLink, isFolderKey, obstacleTo, pathOf, sameStamp, stampAt } from './entries.ts'
 import { findCopies, type Copy } from './known-content.ts'
 import { modeToPush } from './modes.ts'
 import type { PushPlan } from './push-plan.ts'
@@ -134,7 +124,7 @@ function* partsOf(
   const header = { type: 'file', path, mode: modeToPush(comparison, key), mtimeMs: local.mtimeMs, replaces } as const
   // An edit since the scan is a new write, which no other folder may delete.
   yield sameStamp(scanned, local) ? { ...header, resends } : header
-  const hash = newHash()
+  const hash = new ContentHash()
   try {
     for (const piece of fs.read(diskPath)) {
       hash.update(piece)
@@ -145,7 +135,7 @@ function* partsOf(
   } catch (error) {
     reason = failureTo('read', diskPath, error).message
   }
-  if (reason === undefined) hashes.set(key, digestOf(hash))
+  if (reason === undefined) hashes.set(key, hash.digest())
   else yield { type: 'discard', reason }
 }
 

@@ -6,6 +6,7 @@ import { compare } from 'uint8arrays/compare'
 import { equals } from 'uint8arrays/equals'
 import { decoding } from '../access/signatures.ts'
 import { BLOCK } from '../blocks/kind.ts'
+import { ByteCache } from '../dhash/byte-cache.ts'
 import type { Receipt, WriteOptions } from '../dhash/client/write.ts'
 import { keyOf } from '../dhash/entry.ts'
 import { InvalidInputError, NotFoundError } from '../errors.ts'
@@ -16,7 +17,7 @@ import type { Id } from '../ring/id.ts'
 import { Budget } from '../time/budget.ts'
 import type { Clock } from '../time/clock.ts'
 import { attachAttestations, attest, type AttestedTable, type Cell, type Dot, type Row } from './attestations.ts'
-import { CACHED_CHUNKS, FETCHES_AT_ONCE, MISSING_MS } from './limits.ts'
+import { CHUNK_CACHE_BYTES, DECODED_ITEM_BYTES, FETCHES_AT_ONCE, MAX_CHUNK_BYTES, MISSING_MS } from './limits.ts'
 import * as pb from './pb/tables.ts'
 
 export type { Cell, Dot, Row }
@@ -86,13 +87,22 @@ export function lostContent(message: string, key: Uint8Array, id: Uint8Array): L
   return new LostPartError(message, async (rows) => (await rows.getUnlessLost(key))?.cells.some(names) ?? false)
 }
 
-type Cache = QuickLRU<string, Promise<Chunk> | Uint8Array>
+/** A chunk that has been decoded, that is being fetched, or that was written and is still only bytes. */
+interface Cached {
+  chunk: Chunk | Promise<Chunk> | Uint8Array
+  sizeBytes: number
+}
+
+type Cache = ByteCache<Cached>
 
 /** A node has one cache for all its tables, so that its memory does not grow with their number. */
 const caches = new WeakMap<RecordStore['dhash'], Cache>()
 let tablesOpened = 0
 /** More than the chunks of a million rows. */
 const REMEMBERED_MISSING = 4096
+
+/** The last chunks of a commit go in the cache, for the next commit. Those of a long run are seldom needed again. */
+const REMEMBERED_WRITES = { chunks: 128, mostBytes: 1.25 * MAX_CHUNK_BYTES }
 
 /** Reads a table's blocks, and remembers the chunks that were last used. */
 export class Chunks {
@@ -112,7 +122,7 @@ export class Chunks {
   /** Takes up the cache of the running node. `id` is that of the table's record. */
   attach({ dhash, author }: RecordStore, id: Id): void {
     this.table = { keys: author.keys, id }
-    this.cache = caches.get(dhash) ?? new QuickLRU({ maxSize: CACHED_CHUNKS })
+    this.cache = caches.get(dhash) ?? new ByteCache(CHUNK_CACHE_BYTES, ({ sizeBytes }) => sizeBytes)
     caches.set(dhash, this.cache)
     this.clock = dhash.clock
   }
@@ -127,14 +137,23 @@ export class Chunks {
   load(link: Link): Chunk | Promise<Chunk> {
     if (link.unwritten !== undefined) return link.unwritten
     const id = this.nameOf(link)
-    const cached = this.cache?.get(id)
-    if (cached instanceof Promise) return cached
-    const loading = Promise.resolve(cached ?? this.fetch(link, id)).then((bytes) =>
-      decodeChunk(bytes, link, this.table),
-    )
+    const cached = this.cache?.get(id)?.chunk
+    if (cached !== undefined && !(cached instanceof Uint8Array)) return cached
+    const loading = Promise.resolve(cached ?? this.fetch(link, id)).then((bytes) => {
+      const chunk = decodeChunk(bytes, link, this.table)
+      const items = chunk.rows.length + chunk.children.length
+      this.cache?.set(id, { chunk, sizeBytes: bytes.length + items * DECODED_ITEM_BYTES })
+      return chunk
+    })
     loading.catch(() => this.cache?.delete(id))
-    this.cache?.set(id, loading)
+    this.cache?.set(id, { chunk: loading, sizeBytes: MAX_CHUNK_BYTES })
     return loading
+  }
+
+  /** The chunk, if it can be had with no wait. */
+  atHand(link: Link): Chunk | undefined {
+    const chunk = link.unwritten ?? this.cache?.get(this.nameOf(link))?.chunk
+    return chunk instanceof Uint8Array || chunk instanceof Promise ? undefined : chunk
   }
 
   /** The chunk, or `undefined` if the ring has lost it. */
@@ -160,7 +179,7 @@ export class Chunks {
 
   /** A chunk that was written is kept as bytes. Its rows take several times the room, and most are not read again. */
   remember(link: Link, bytes: Uint8Array): void {
-    this.cache?.set(this.nameOf(link), bytes)
+    this.cache?.set(this.nameOf(link), { chunk: bytes, sizeBytes: bytes.length + DECODED_ITEM_BYTES })
   }
 
   /** A chunk's key in the cache. Every lookup passes the same few links, so the keys are computed once. */
@@ -220,7 +239,8 @@ export class ChunkWriter {
     const chunk = { rows: unwritten.rows, children: unwritten.children.map((child) => this.addTree(child)!) }
     const bytes = pb.Chunk.encode({ ...chunk, ...attest(this.chunks.table, chunk.rows) })
     const stored = { ...rest, id: this.add(bytes), dot: this.dot }
-    if (this.written.push([stored, bytes]) > CACHED_CHUNKS) this.written.shift()
+    if (bytes.length <= REMEMBERED_WRITES.mostBytes && this.written.push([stored, bytes]) > REMEMBERED_WRITES.chunks)
+      this.written.shift()
     this.added.set(unwritten, stored)
     return stored
   }

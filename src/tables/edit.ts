@@ -4,7 +4,7 @@
 import { compare } from 'uint8arrays/compare'
 import { countWhile } from '../ring/bisect.ts'
 import { overlaps, sameChunk, type Cell, type Chunk, type Link, type Row } from './chunks.ts'
-import { LEAST_CHUNK_BYTES, MAX_CHUNK_BYTES } from './limits.ts'
+import { LEAST_CHUNK_BYTES, LONG_RUN, MAX_CHUNK_BYTES } from './limits.ts'
 import { Tree } from './tree.ts'
 
 const UNNAMED = new Uint8Array(0)
@@ -107,7 +107,8 @@ function pack({ rows, children }: Chunk, height: number): Link[] {
   const counted = new Set<unknown>()
   const sizes = items.map((item) => sizeOf(item) + ('cells' in item ? sizeOfAttestations(item, counted) : 0))
   const totalBytes = sizes.reduce((sum, bytes) => sum + bytes, 0)
-  const partBytes = totalBytes / Math.ceil(totalBytes / MAX_CHUNK_BYTES)
+  const isLongRun = totalBytes >= Math.max(LONG_RUN.leastBytes, rows.length * LONG_RUN.leastRowBytes) && height === 0
+  const partBytes = totalBytes / Math.ceil(totalBytes / (isLongRun ? LONG_RUN.chunkBytes : MAX_CHUNK_BYTES))
   const links: Link[] = []
   for (let from = 0, to = 0, bytes = 0; to < items.length;) {
     bytes += sizes[to++]!

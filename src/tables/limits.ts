@@ -2,6 +2,11 @@ import { DAY_MS, KiB, MiB, MINUTE_MS, SECOND_MS } from '../limits.ts'
 
 /** Some 400 small rows or 300 children, so that a million rows are three chunks deep. */
 export const MAX_CHUNK_BYTES = 32 * KiB
+/**
+ * A long run of large rows, such as a volume's small files, is cut into larger chunks, as each chunk costs a signature
+ * and a call to each holder. These still go in one message, and in the holder's index.
+ */
+export const LONG_RUN = { leastBytes: 256 * KiB, leastRowBytes: 2 * KiB, chunkBytes: 54 * KiB }
 /** A chunk that a commit leaves smaller than this joins its neighbour. */
 export const LEAST_CHUNK_BYTES = 4 * KiB
 /** A larger value has a block of its own, so that a chunk holds at least a few rows. */
@@ -28,8 +33,10 @@ export const LEAST_ATTESTED_CELLS = 16
 /** Signatures that a process remembers as sound, or up to twice as many. Each takes about 300 bytes. */
 export const REMEMBERED_ATTESTATIONS = 2048
 
-/** Chunks that a node keeps for all its tables, or up to twice as many. */
-export const CACHED_CHUNKS = 128
+/** What a node keeps of the chunks of all its tables. A follower reads a commit's rows several times, and may lag some. */
+export const CHUNK_CACHE_BYTES = 32 * MiB
+/** About what a decoded row or link takes in memory, besides its bytes. */
+export const DECODED_ITEM_BYTES = 700
 /** Chunks and values that one table may be fetching, and how far a range or a scan reads ahead. */
 export const FETCHES_AT_ONCE = 64
 export const RANGE_WINDOW_CHUNKS = 8

@@ -27,6 +27,8 @@ interface Place {
   index: number
   /** The next row, if it is in the same chunk. */
   row?: Row | undefined
+  /** Likewise, the one after that. */
+  next?: Row | undefined
   /** The key is within this chunk, which is lost. The index is that of the chunk's start. */
   lost?: Link
 }
@@ -57,6 +59,14 @@ export class Tree {
     return row !== undefined && equals(row.key, key) ? row : undefined
   }
 
+  /** The row with this key and the one after it, if both are in one sound chunk. It is a shortcut for two look-ups. */
+  async withNext(key: Uint8Array): Promise<[Row, Row] | undefined> {
+    const { row, next } = await this.seek(key)
+    return row !== undefined && next !== undefined && this.gaps.length === 0 && equals(row.key, key)
+      ? [row, next]
+      : undefined
+  }
+
   /** Whether a chunk is part of this tree. Only the chunks above it are read. */
   async has(chunk: Link): Promise<boolean> {
     let link = this.top
@@ -76,7 +86,9 @@ export class Tree {
 
   /** Whether some row, lost or not, is known to be within the bounds. */
   async hasRowIn({ gte, lt }: KeyRange): Promise<boolean> {
-    const [first, last] = await Promise.all([gte && this.seek(gte), lt && this.seek(lt)])
+    const first = gte && (await this.seek(gte))
+    if (first?.row !== undefined && this.gaps.length === 0) return lt === undefined || compare(first.row.key, lt) < 0
+    const last = lt && (await this.seek(lt))
     const from = (first?.index ?? 0) + (first?.lost?.count ?? 0)
     // Of a lost chunk, only the first and last keys are known.
     const known = [...this.gaps, first?.lost, last?.lost].flatMap((link) => (link ? [link.key, link.last] : []))
@@ -161,13 +173,13 @@ export class Tree {
   private async seek(key: Uint8Array): Promise<Place> {
     let index = 0
     for (let link = this.top; link !== undefined && compare(link.key, key) <= 0;) {
-      const chunk = await this.chunks.loadUnlessLost(link)
+      const chunk = this.chunks.atHand(link) ?? (await this.chunks.loadUnlessLost(link))
       if (chunk === undefined)
         return compare(key, link.last) > 0 ? { index: index + link.count } : { index, lost: link }
       const { rows, children } = chunk
       if (link.height === 0) {
         const before = countWhile(rows, (row) => compare(row.key, key) < 0)
-        return { index: index + before, row: rows[before] }
+        return { index: index + before, row: rows[before], next: rows[before + 1] }
       }
       const taken = Math.max(0, countWhile(children, (child) => compare(child.key, key) <= 0) - 1)
       for (let passed = 0; passed < taken; passed++) index += children[passed]!.count

@@ -249,6 +249,8 @@ export interface Volume extends VolumeInfo, Shareable {
     path?: string,
     options?: CallOptions & { recursive?: boolean | undefined; onReady?: (() => void) | undefined },
   ): AsyncIterable<VolumeEvent>
+  /** Yields the volume's checkpoint now, and after each commit. It reads no rows, so a large change costs it no more. */
+  watchCheckpoints(options?: CallOptions): AsyncIterable<string>
 
   /**
    * Yields everything under a folder as of one moment, each folder before what is in it. `recursive: false` stays out

@@ -42,9 +42,11 @@ async function pathsBetween(before: Tree, after: Tree, signal: AbortSignal | und
       [before, difference.before],
       [after, difference.after],
     ] as const) {
+      if (cells.length === 0) continue
       // A file whose name is also a folder's is shown at another path.
-      const besideFolder = cells.length > 0 && !isFolderKey(key) && (await tree.hasRowIn(rangeOf(key)))
-      for (const { path } of itemsOf(key, cells, besideFolder)) paths.add(path)
+      const besideFolder = !isFolderKey(key) && (await tree.hasRowIn(rangeOf(key)))
+      if (cells.length === 1 && !besideFolder) paths.add(isFolderKey(key) ? key.slice(0, -1) : key)
+      else for (const { path } of itemsOf(key, cells, besideFolder)) paths.add(path)
     }
     if (paths.size > MAX_CHANGED_PATHS) return undefined
   }

@@ -91,10 +91,11 @@ async function foldersFor(item: Item, present: VolumeView, past: VolumeView, doi
 /** The paths that differ between two states. */
 export async function* eventsBetween(before: Tree, after: Tree): AsyncGenerator<VolumeEvent> {
   for await (const difference of diff(before, after, () => undefined)) {
-    const [was, is] = sidesOf(difference).map((items) => new Map(items.map((item) => [item.path, versionOf(item)])))
+    const [was, is] = sidesOf(difference).map((items) => new Map(items.map((item) => [item.path, item])))
     for (const filename of new Set([...was!.keys(), ...is!.keys()])) {
-      if (was!.get(filename) === is!.get(filename)) continue
-      yield { eventType: was!.has(filename) && is!.has(filename) ? 'change' : 'rename', filename }
+      const [older, newer] = [was!.get(filename), is!.get(filename)]
+      if (older === undefined || newer === undefined) yield { eventType: 'rename', filename }
+      else if (versionOf(older) !== versionOf(newer)) yield { eventType: 'change', filename }
     }
   }
 }

@@ -83,9 +83,20 @@ export function sameContent(a: Item, b: Item): boolean {
   return (['content', 'file', 'target'] as const).every((field) => equals(a[field] ?? NOTHING, b[field] ?? NOTHING))
 }
 
+/** A sync asks for a row's version when it lists the row and again when it reads it, and the hash covers the content. */
+const knownVersions = new WeakMap<Cell, string>()
+
 /** An item's version. The path and the commit are left out of the hash, so a rename or a restore keeps it. */
 export function versionOf({ type, mode, mtimeMs, content, file, target }: Item): string {
   return toHex(sha256(`${type} ${mode} ${mtimeMs} ${file !== undefined}\n`, target ?? file ?? content).subarray(0, 12))
+}
+
+/** The same for an item that is as it was read. */
+function versionAsRead(item: Item): string {
+  const { cell } = item
+  if (cell === undefined) return versionOf(item)
+  if (!knownVersions.has(cell)) knownVersions.set(cell, versionOf(item))
+  return knownVersions.get(cell)!
 }
 
 export function isVersion(text: unknown): boolean {
@@ -109,6 +120,7 @@ export function marksOf({ resent, dot, rowKey = '' }: Item, gaps: Link[]): Entry
   }
 }
 
+/** For an item that is as it was read. */
 export function entryOf(item: Item): VolumeEntry {
   const { path, type, size, mode, mtimeMs, target, metadata } = item
   return {
@@ -119,7 +131,7 @@ export function entryOf(item: Item): VolumeEntry {
     mode,
     mtimeMs,
     ...(target && { target: textOf(target) }),
-    version: versionOf(item),
+    version: versionAsRead(item),
     ...(metadata.size > 0 && { metadata: Object.fromEntries(metadata) }),
   }
 }

@@ -33,6 +33,7 @@ export const VOLUME_CALLS: Signatures<Omit<Volume, keyof VolumeInfo | 'objects' 
   rmdir: [1, {}],
   chmod: [2, { replaces: 'other' }],
   utimes: [3, { replaces: 'other' }],
+  watchCheckpoints: [0, {}, 'direct'],
   watch: [1, { recursive: 'boolean', onReady: 'other' }, 'direct'],
   walk: [1, { recursive: 'boolean', since: 'other', only: 'array' }, 'direct'],
   readMany: [1, {}, 'direct'],

@@ -1,4 +1,5 @@
 import { CID } from 'multiformats/cid'
+import { concat } from 'uint8arrays/concat'
 import { fromString } from 'uint8arrays/from-string'
 import type { Receipt } from '../blocks/api.ts'
 import { codeOf, NotFoundError, RingstoreError, UnavailableError, unlessUnavailable } from '../errors.ts'
@@ -317,10 +318,10 @@ function bytesOrStream(content: FileContent): Exclude<FileContent, string> {
   return typeof content === 'string' ? fromString(content) : content
 }
 
-/** Content that is small enough goes in its row, as a copy. */
+/** Content that is small enough goes in its row, as a copy. In Node, `concat` makes that in a pool, which is cheap. */
 function inRow(content: FileContent): Stored | undefined {
   const fits = content instanceof Uint8Array && content.length <= MAX_ROW_CONTENT_BYTES
-  return fits ? { size: content.length, content: new Uint8Array(content) } : undefined
+  return fits ? { size: content.length, content: concat([content]) } : undefined
 }
 
 /** A commit pins new content again if its pin may have ended, and that fails if the blocks have been freed. */

@@ -1,3 +1,4 @@
+import { equals } from 'uint8arrays/equals'
 import { fromString } from 'uint8arrays/from-string'
 import { faultInName } from '../files/path.ts'
 import { textOf } from '../records/author.ts'
@@ -31,12 +32,16 @@ export class VolumeView {
   ) {}
 
   async find(path: string): Promise<Item | undefined> {
+    const key = fromString(path)
+    const [row, next] = (path !== '' && (await this.tree.withNext(key))) || []
+    // A folder of the same name could follow only if the very next key began with that name.
+    if (row !== undefined && !equals(next!.key.subarray(0, key.length), key)) return itemsOf(path, row.cells)[0]
     if (await this.isFolder(path))
       return itemsOf(folderKey(path), await this.cellsUnlessLost(folderKey(path)))[0] ?? implied(path)
     const [item] = itemsOf(path, await this.cellsUnlessLost(path))
     if (item !== undefined) return item
-    for (const key of await this.originalsOf(path)) {
-      const copy = (await this.shownBy(key)).find((shown) => shown.path === path)
+    for (const original of await this.originalsOf(path)) {
+      const copy = (await this.shownBy(original)).find((shown) => shown.path === path)
       if (copy !== undefined) return copy
     }
     // These fail if the path, or a folder of its name, could be among lost rows.

@@ -254,6 +254,10 @@ export class VolumeCalls {
     }
   }
 
+  async *watchCheckpoints({ signal }: CallOptions = {}): AsyncGenerator<string> {
+    for await (const state of this.store.table.watch(signal, this.store.access)) yield formatCheckpoint(state)
+  }
+
   async *walk(
     given = '',
     { recursive = true, since, only, signal }: OptionsOf<'walk'> = {},

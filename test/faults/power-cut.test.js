@@ -1,4 +1,4 @@
-import { cpSync, readFileSync, rmSync } from 'node:fs'
+import { cpSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
 import { expect, test } from 'vitest'
 import { snapshot, writeAwkwardTree } from '../support/trees.js'
 import { openExt4 } from './support/power.js'
@@ -20,11 +20,15 @@ test('pulled files and deletions survive a power cut, and the next push changes 
     expect(await onDisk.json('volume', 'push', folder, 'work', '--delete')).toMatchObject({ files: 0, deleted: 0 })
   }
   await node.text('volume', 'create', 'work')
-  await node.text('volume', 'push', source, 'work')
-  await onDisk.text('volume', 'pull', 'work', folder)
-  await disk.commitJournal()
-  await disk.cutPower()
-  await expectInStep()
+  // A few files are flushed one by one, and many with their whole file system.
+  for (const added of [0, 600]) {
+    for (let index = 0; index < added; index++) writeFileSync(`${source}/added-${index}`, `file ${index}`)
+    await node.text('volume', 'push', source, 'work')
+    await onDisk.text('volume', 'pull', 'work', folder)
+    await disk.commitJournal()
+    await disk.cutPower()
+    await expectInStep()
+  }
 
   rmSync(`${source}/many/3`, { recursive: true })
   await node.text('volume', 'push', source, 'work', '--delete')

@@ -4,7 +4,7 @@ import { afterEach, expect, test, vi } from 'vitest'
 import { worldFor } from '../../src/sim/scenarios/input.ts'
 import { openTable } from '../../src/sim/scenarios/tables.ts'
 import { storeFile } from '../../src/sim/table-files.ts'
-import { CACHED_CHUNKS } from '../../src/tables/limits.ts'
+import { CHUNK_CACHE_BYTES } from '../../src/tables/limits.ts'
 import { Repinner } from '../../src/tables/repinner.ts'
 import { TableStore } from '../../src/tables/store.ts'
 import { Tree } from '../../src/tables/tree.ts'
@@ -155,7 +155,7 @@ test("a node's tables share one cache, and none finds another's chunks in it", a
     return fetches.map(({ mock }) => mock.calls.length)
   }
   expect(await fetchesToLoad()).toEqual([0, 1])
-  for (let index = 0; index < 2 * CACHED_CHUNKS; index++)
-    other.root.chunks.remember({ id: Buffer.from(`${index}`) }, Buffer.of())
+  const eighth = Buffer.alloc(CHUNK_CACHE_BYTES / 8)
+  for (let index = 0; index < 8; index++) other.root.chunks.remember({ id: Buffer.from(`${index}`) }, eighth)
   expect(await fetchesToLoad()).toEqual([1, 2])
 })

@@ -143,7 +143,7 @@ test('a merge that lacks a collected chunk revives no row, beside that chunk or 
     }
   }
   const loadUnlessLost = async ({ id, unwritten }) => unwritten ?? stored.get(String(id))
-  const chunks = { load: loadUnlessLost, loadUnlessLost }
+  const chunks = { load: loadUnlessLost, loadUnlessLost, atHand: () => undefined }
   const state = (generation, context, leaves) => ({
     ...decodeState(chunks),
     generation,

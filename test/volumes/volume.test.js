@@ -118,6 +118,15 @@ test("a watch hears another node's changes", async () => {
   await events.return()
 })
 
+test("a watch of checkpoints gives the present one, and then that of another node's commit", async () => {
+  const [mine, theirs] = await shared('checkpoints')
+  const checkpoints = mine.watchCheckpoints()
+  expect((await checkpoints.next()).value).toBe((await mine.checkpoint()).checkpoint)
+  await theirs.writeFile('note', '1')
+  expect((await checkpoints.next()).value).toBe((await theirs.checkpoint()).checkpoint)
+  await checkpoints.return()
+})
+
 test('a snapshot comes back, and so does the state that it replaced', async () => {
   const [volume] = await shared('history')
   const large = 'x'.repeat(5000)

@@ -114,8 +114,8 @@ export class SimulatedFiles implements FileSystem {
     return content.length === 0 ? [] : [new Uint8Array(content)]
   }
 
-  open(path: string, how: 'create' | 'append'): OpenFile {
-    const inode = (how === 'append' ? this.find(path) : undefined) ?? this.add(path, 'file', 0o600)
+  open(path: string, how: 'create' | 'append', mode = 0o600): OpenFile {
+    const inode = (how === 'append' ? this.find(path) : undefined) ?? this.add(path, 'file', mode & 0o755)
     return {
       write: (bytes) =>
         this.change(inode, { content: Buffer.concat([inode.now.content, bytes]), mtimeMs: this.timeMs() }),

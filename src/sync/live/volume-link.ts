@@ -43,8 +43,7 @@ export class VolumeLink {
     const { signal } = this
     while (!signal.aborted) {
       try {
-        for await (const _event of (await this.open(true)).watch('', { recursive: true, onReady: onChange, signal }))
-          onChange()
+        for await (const _checkpoint of (await this.open(true)).watchCheckpoints({ signal })) onChange()
       } catch {
         // The folder's own next round meets the same failure, and reports it.
       }
