@@ -10,7 +10,7 @@ const YOUNG_HEAP_BYTES = 16 * MiB
 
 /**
  * A transfer makes buffers that die young, and little else. Left alone, V8 lets them pile up to over 200 MiB, and then
- * marks the whole heap for every few MiB sent. These have it free them early in cheap minor collections instead.
+ * marks the whole heap for every few MiB sent. These flags have it free them early in cheap minor collections instead.
  * Unlike the heap's size limits, they can be set once the process is running.
  */
 export function keepHeapSmall(): void {
@@ -22,7 +22,10 @@ export function keepHeapSmall(): void {
   setFlagsFromString('--heap-growing-percent=100')
 }
 
-/** V8 shrinks the young heap of an idle process to almost nothing, so it may grow whenever it is below its cap. */
+/**
+ * V8 shrinks the young heap of an idle process to almost nothing, so it may grow whenever it is below its cap. That is
+ * checked between turns of the event loop, so one turn that keeps many objects alive can take it further.
+ */
 function capYoungHeap(): void {
   let mayGrow: boolean | undefined
   function decide(): void {

@@ -40,7 +40,7 @@ export interface FileSystem {
   readLink(path: string): string | Uint8Array
   /** A file's content, from the byte at `start` on. */
   read(path: string, start?: number): Iterable<Uint8Array>
-  /** Opens a file. A new one gets `mode` less the umask, and is by default private. `create` fails if there is one already. */
+  /** Opens a file. A new one gets `mode`, by default 0o600, less the umask. `create` fails if there is one already. */
   open(path: string, how: 'create' | 'append', mode?: number): OpenFile
   makeFolder(path: string, mode: number): void
   makeLink(path: string, target: string): void

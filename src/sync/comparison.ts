@@ -192,7 +192,7 @@ export class Comparison {
     if (paths.length === 0) return
     let [hash, version] = [new ContentHash(), '']
     await this.parts.volume.read(paths, async (item) => {
-      if (item instanceof Uint8Array) return void hash.update(item)
+      if (item instanceof Uint8Array) return hash.update(item)
       if (item.type === 'checkpoint') return this.reach(item.checkpoint)
       if (item.type !== 'end')
         return void ([hash, version] = [new ContentHash(), item.type === 'file' ? item.version : ''])

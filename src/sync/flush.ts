@@ -1,8 +1,10 @@
 import { execFile } from 'node:child_process'
 import { closeSync, constants, fsync, openSync, realpathSync, statfsSync, statSync } from 'node:fs'
+import { release } from 'node:os'
 import { dirname } from 'node:path'
 import { promisify } from 'node:util'
 import { explained, hasCode } from '../system-errors.ts'
+import { KeyedQueue } from '../time/keyed-queue.ts'
 import { mountsUnder } from './disk-watch.ts'
 
 /** Flushes that wait together share a commit of the file system's journal. Each holds a file open. */
@@ -19,15 +21,20 @@ const CANNOT_FLUSH = ['EINVAL', 'ENOTSUP', 'ENOSYS', 'EROFS', 'EPERM']
 
 /** From this many paths on, flushing their whole file system is cheaper than flushing each. */
 const MANY_PATHS = 256
-/** What `statfs` calls ext4, XFS and Btrfs. On these, Linux's `syncfs` is as good as a flush of each file. */
+/** What `statfs` calls ext4, XFS and Btrfs. On these, Linux's `syncfs` makes every file durable. */
 const FLUSHED_WHOLE = new Set([0xef53, 0x58465342, 0x9123683e])
+
+/** Linux before 5.17 does not report every write that has failed to `syncfs`. */
+let mayFlushWhole = process.platform === 'linux' && release().localeCompare('5.17', 'en', { numeric: true }) >= 0
+/** A failed write is reported to one caller only, who may not be its writer. So they take turns, and one failure ends it. */
+const wholeFlushes = new KeyedQueue()
 
 const run = promisify(execFile)
 const flushDescriptor = promisify(fsync)
 
 /** Makes the content of these files, and the names in these folders, survive a power cut. */
 export async function flushAll(paths: string[]): Promise<void> {
-  if (paths.length >= MANY_PATHS && (await flushFileSystemsOf(paths))) return
+  if (paths.length >= MANY_PATHS && (await wholeFlushes.run('', () => flushFileSystemsOf(paths)))) return
   const waiting = paths.values()
   async function work(): Promise<void> {
     for (const path of waiting) {
@@ -47,14 +54,14 @@ export function foldersUpTo(folder: string, top: string): string[] {
 
 /** Says whether that worked. If not, flushing each path finds out which is at fault. */
 async function flushFileSystemsOf(paths: string[]): Promise<boolean> {
-  if (process.platform !== 'linux') return false
+  if (!mayFlushWhole) return false
   try {
     const mounts = mountsUnder('/')
     const folders = new Set(paths.map((path) => (mounts.has(path) ? path : dirname(path))))
     const byDevice = new Map(Array.from(folders, (folder) => [statSync(folder).dev, folder]))
     if (![...byDevice.values()].every((folder) => FLUSHED_WHOLE.has(statfsSync(folder).type))) return false
-    await run('sync', ['-f', '--', ...byDevice.values()])
-    return true
+    await run('sync', ['-f', '--', ...byDevice.values()]).catch(() => (mayFlushWhole = false))
+    return mayFlushWhole
   } catch {
     return false
   }

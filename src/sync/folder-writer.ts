@@ -20,6 +20,8 @@ import type { RemoteEntry } from './entries.ts'
 
 /** A file has to be opened again to be flushed, which takes one of these, depending on the system. */
 const OWNER_READS_AND_WRITES = 0o600
+/** What another user wrote into an unfinished file would pass for the volume's content. */
+const OTHERS_WRITE = 0o022
 
 /** A file or link that is whole, and still has its hidden name. */
 export interface Staged {
@@ -115,7 +117,7 @@ export class FolderWriter {
     this.placeToChange(key)
     const path = diskPathOf(this.root, parentOf(key) + newPartialName(this.parts.clock))
     let file: OpenFile | undefined
-    if (remote.target === undefined) file = this.fs.open(path, 'create', modeWhileHidden(remote))
+    if (remote.target === undefined) file = this.fs.open(path, 'create', modeWhileHidden(remote) & ~OTHERS_WRITE)
     else this.fs.makeLink(path, remote.target)
     this.hidden.add(path)
     this.partial = { key, remote, path, file, hash: new ContentHash(), bytes: 0 }

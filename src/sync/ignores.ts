@@ -74,7 +74,7 @@ export class Ignores {
       const verdicts = this.rulesIn(folder).map((rules) => verdictOf(rules, original(key.slice(folder.length))))
       verdict = verdicts.includes(true) || verdicts.find((each) => each !== undefined)
     }
-    return verdict ?? (MAY_BE_LOCAL.test(key) && verdictOf(this.builtIn, original(key)) === true)
+    return verdict ?? (MAY_BE_LOCAL.test(original(key)) && verdictOf(this.builtIn, original(key)) === true)
   }
 
   /** An edit of the rules that has lost a conflict counts too, until someone deletes that copy. */

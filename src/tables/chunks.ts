@@ -14,6 +14,7 @@ import { textOf } from '../records/author.ts'
 import type { RecordStore, WithStore } from '../records/store.ts'
 import { fromHex, sha256, toHex } from '../ring/hash.ts'
 import type { Id } from '../ring/id.ts'
+import { withOwnBuffer } from '../storage/own-buffer.ts'
 import { Budget } from '../time/budget.ts'
 import type { Clock } from '../time/clock.ts'
 import { attachAttestations, attest, type AttestedTable, type Cell, type Dot, type Row } from './attestations.ts'
@@ -87,7 +88,10 @@ export function lostContent(message: string, key: Uint8Array, id: Uint8Array): L
   return new LostPartError(message, async (rows) => (await rows.getUnlessLost(key))?.cells.some(names) ?? false)
 }
 
-/** A chunk that has been decoded, that is being fetched, or that was written and is still only bytes. */
+/**
+ * A chunk that has been decoded, that is being fetched, or that was written and is still only bytes. It has a buffer of
+ * its own, since a view would keep a whole pool or message in memory.
+ */
 interface Cached {
   chunk: Chunk | Promise<Chunk> | Uint8Array
   sizeBytes: number
@@ -134,14 +138,14 @@ export class Chunks {
   }
 
   /** Callers share a fetch, so it takes no one caller's signal. */
-  load(link: Link): Chunk | Promise<Chunk> {
-    if (link.unwritten !== undefined) return link.unwritten
+  load(link: Link): Promise<Chunk> {
+    if (link.unwritten !== undefined) return Promise.resolve(link.unwritten)
     const id = this.nameOf(link)
     const cached = this.cache?.get(id)?.chunk
-    if (cached !== undefined && !(cached instanceof Uint8Array)) return cached
+    if (cached !== undefined && !(cached instanceof Uint8Array)) return Promise.resolve(cached)
     const loading = Promise.resolve(cached ?? this.fetch(link, id)).then((bytes) => {
-      const chunk = decodeChunk(bytes, link, this.table)
-      const items = chunk.rows.length + chunk.children.length
+      const chunk = decodeChunk(withOwnBuffer(bytes), link, this.table)
+      const items = chunk.rows.reduce((sum, { cells }) => sum + cells.length, chunk.children.length)
       this.cache?.set(id, { chunk, sizeBytes: bytes.length + items * DECODED_ITEM_BYTES })
       return chunk
     })
@@ -179,7 +183,7 @@ export class Chunks {
 
   /** A chunk that was written is kept as bytes. Its rows take several times the room, and most are not read again. */
   remember(link: Link, bytes: Uint8Array): void {
-    this.cache?.set(this.nameOf(link), { chunk: bytes, sizeBytes: bytes.length + DECODED_ITEM_BYTES })
+    this.cache?.set(this.nameOf(link), { chunk: withOwnBuffer(bytes), sizeBytes: bytes.length + DECODED_ITEM_BYTES })
   }
 
   /** A chunk's key in the cache. Every lookup passes the same few links, so the keys are computed once. */

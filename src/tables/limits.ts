@@ -4,7 +4,7 @@ import { DAY_MS, KiB, MiB, MINUTE_MS, SECOND_MS } from '../limits.ts'
 export const MAX_CHUNK_BYTES = 32 * KiB
 /**
  * A long run of large rows, such as a volume's small files, is cut into larger chunks, as each chunk costs a signature
- * and a call to each holder. These still go in one message, and in the holder's index.
+ * and a call to each holder. With files of up to 4 KiB, these still go in one message, and in the holder's index.
  */
 export const LONG_RUN = { leastBytes: 256 * KiB, leastRowBytes: 2 * KiB, chunkBytes: 54 * KiB }
 /** A chunk that a commit leaves smaller than this joins its neighbour. */
@@ -35,7 +35,7 @@ export const REMEMBERED_ATTESTATIONS = 2048
 
 /** What a node keeps of the chunks of all its tables. A follower reads a commit's rows several times, and may lag some. */
 export const CHUNK_CACHE_BYTES = 32 * MiB
-/** About what a decoded row or link takes in memory, besides its bytes. */
+/** About what a decoded cell or link takes in memory, besides its bytes. */
 export const DECODED_ITEM_BYTES = 700
 /** Chunks and values that one table may be fetching, and how far a range or a scan reads ahead. */
 export const FETCHES_AT_ONCE = 64

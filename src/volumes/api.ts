@@ -249,7 +249,7 @@ export interface Volume extends VolumeInfo, Shareable {
     path?: string,
     options?: CallOptions & { recursive?: boolean | undefined; onReady?: (() => void) | undefined },
   ): AsyncIterable<VolumeEvent>
-  /** Yields the volume's checkpoint now, and after each commit. It reads no rows, so a large change costs it no more. */
+  /** Yields the volume's checkpoint now, and after each change. It reads no rows, and quick changes may come as one. */
   watchCheckpoints(options?: CallOptions): AsyncIterable<string>
 
   /**

@@ -50,6 +50,8 @@ export class SyncedFolder {
   private inUse = new Set<string>()
   /** Why the last round failed. */
   private obstacle: Error | undefined
+  /** Why the folder was last found to be missing or replaced. */
+  private rootFault: Error | undefined
   private volume: Pick<Volume, 'writable'> | undefined
   private losses = { ids: [] as string[], askedAt: -Infinity }
   private rescans = { count: 0, dueAt: 0, polling: false }
@@ -110,7 +112,11 @@ export class SyncedFolder {
 
   /** Lets the held deletions through, or with `restore` has those files fetched again. Returns how many there were. */
   decide(restore: boolean): number {
-    if (restore && this.obstacle !== undefined && !(this.obstacle instanceof UnavailableError)) throw this.obstacle
+    if (restore) this.checkRoot()
+    // A folder that has just come back is still blamed until its first round has ended.
+    const isPast = this.obstacle === this.rootFault
+    if (restore && !isPast && this.obstacle !== undefined && !(this.obstacle instanceof UnavailableError))
+      throw this.obstacle
     const files = this.guard.heldFiles.length
     const keys = restore ? this.guard.release() : this.guard.confirm()
     if (restore) this.restoring = this.restoring.concat(keys)
@@ -296,13 +302,14 @@ export class SyncedFolder {
     const isThere = statIfReachable(fs, root)?.type === 'folder'
     if (isThere && fs.identityOf(root) === folderIdentity) return
     this.changes.reset()
-    if (!isThere)
-      throw new NotFoundError(
-        'The folder is missing. Nothing is deleted, and it goes on when that is back. To fetch it all again, make an empty one and run "sync confirm".',
-      )
-    throw new ReplacedError(
-      'Another folder is at this path, or its disk is not mounted. Nothing is deleted. "sync confirm" merges this one with the volume.',
-    )
+    this.rootFault = isThere
+      ? new ReplacedError(
+          'Another folder is at this path, or its disk is not mounted. Nothing is deleted. "sync confirm" merges this one with the volume.',
+        )
+      : new NotFoundError(
+          'The folder is missing. Nothing is deleted, and it goes on when that is back. To fetch it all again, make an empty one and run "sync confirm".',
+        )
+    throw this.rootFault
   }
 
   private noteObstacle(error: unknown): void {
