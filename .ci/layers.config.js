@@ -10,7 +10,7 @@ const LAYERS = [
   ['chord'],
   ['dhash'],
   ['blocks', 'records'],
-  ['pins', 'providers'],
+  ['pins', 'providers', 'registers'],
   ['files', 'tables'],
   ['volumes'],
   ['membership', 'reach'],

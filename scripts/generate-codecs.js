@@ -14,6 +14,7 @@ const layerOf = {
   providers: 'providers',
   reach: 'net',
   records: 'records',
+  registers: 'registers',
   rpc: 'net',
   tables: 'tables',
   trash: 'host',

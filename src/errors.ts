@@ -8,6 +8,7 @@ export abstract class RingstoreError extends Error {
 export type PublicError =
   | NotFoundError
   | UnavailableError
+  | OutcomeUnknownError
   | NotAuthorizedError
   | QuotaExceededError
   | TooLargeError
@@ -78,6 +79,37 @@ export class TooFewCopiesError extends UnavailableError {
 /** It looks at the code, because an error that came through the control API has lost its class. */
 export function lacksCopies(error: unknown): boolean {
   return codeOf(error) === ('ECOPIES' satisfies TooFewCopiesError['code'])
+}
+
+/**
+ * A transaction may or may not have taken effect. It is no `UnavailableError`, because code that runs a call again after
+ * one of those could apply it twice.
+ */
+export class OutcomeUnknownError<Result = unknown> extends RingstoreError {
+  override readonly name = 'OutcomeUnknownError'
+  declare readonly code?: never
+
+  /**
+   * Finds out. If the transaction took effect, it gives that result, and otherwise it runs the transaction again. It may
+   * be called any number of times, and may itself fail with this kind of error.
+   */
+  readonly retry: (options?: { signal?: AbortSignal | undefined }) => Promise<Result>
+
+  constructor(cause: unknown, retry: OutcomeUnknownError<Result>['retry']) {
+    super(`The transaction may or may not have taken effect. ${messageOf(cause)}`, { cause })
+    this.retry = retry
+  }
+}
+
+/** Like `call.then(finish)`. If the call's outcome is unknown, what a retry gives goes through `finish` too. */
+export function finishing<Given, Result>(
+  call: Promise<Given>,
+  finish: (given: Given) => Result | Promise<Result>,
+): Promise<Result> {
+  return call.then(finish, (error: unknown) => {
+    if (!(error instanceof OutcomeUnknownError)) throw error
+    throw new OutcomeUnknownError(error.cause, (options) => finishing(error.retry(options) as Promise<Given>, finish))
+  })
 }
 
 /** The caller's invite or role does not allow this. */

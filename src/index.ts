@@ -25,6 +25,7 @@ export {
   InvalidInputError,
   NotAuthorizedError,
   NotFoundError,
+  OutcomeUnknownError,
   QuotaExceededError,
   TooLargeError,
   UnavailableError,

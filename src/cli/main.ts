@@ -39,6 +39,7 @@ import { spaceCommand } from './commands/space/index.ts'
 import { startCommand } from './commands/start.ts'
 import { statusCommand } from './commands/status.ts'
 import { syncCommand } from './commands/sync/index.ts'
+import { transactionsCommand } from './commands/transactions.ts'
 import { uiCommand } from './commands/ui.ts'
 import { usageCommand } from './commands/usage.ts'
 import { volumeCommand } from './commands/volume/index.ts'
@@ -60,6 +61,7 @@ const COMMAND_GROUPS = {
     gcCommand,
     replicasCommand,
     purgeCommand,
+    transactionsCommand,
     leaveCommand,
     forgetCommand,
     lossesCommand,

@@ -1,4 +1,3 @@
-import { codeOf } from '../errors.ts'
 import type { Receipt } from '../index.ts'
 import type { Exchange } from '../web/exchange.ts'
 import { HttpError } from '../web/http-error.ts'
@@ -21,16 +20,16 @@ export async function upload(stores: Stores, exchange: Exchange): Promise<Receip
   const { volume, path = '' } = placeIn(exchange)
   const name = nameIn(exchange)
   const target = volume === undefined ? undefined : await volumeNamed(stores, volume)
+  const replacing = query.get('replace') === 'true'
+  if (!replacing && (await isTaken(stores, exchange))) throw new HttpError(409, 'A file of that name is here already.')
   const content = await exchange.toStore(exchange.body())
   if (target === undefined) {
     let receipt: Receipt = { copies: 0, degraded: false }
     await stores.node().files.add(content, { name, signal, onReceipt: (worst) => (receipt = worst) })
     return receipt
   }
-  const flag = query.get('replace') === 'true' ? 'w' : 'wx'
-  return target.writeFile(path + name, content, { flag, signal }).catch((error: unknown) => {
-    throw codeOf(error) === 'EEXIST' ? new HttpError(409, 'A file of that name is here already.') : error
-  })
+  // The flag 'wx' would need a majority of the volume's register. A file that arrives meanwhile becomes a conflict copy.
+  return target.writeFile(path + name, content, { signal, ...(!replacing && { replaces: null }) })
 }
 
 function nameIn({ query }: Exchange): string {

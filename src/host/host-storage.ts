@@ -4,6 +4,7 @@ import { Replicator, type ReplicatorInit } from '../dhash/host/replicator.ts'
 import type { Parts } from '../dhash/parts.ts'
 import type { Refuse } from '../dhash/repair/fetcher.ts'
 import { isRecordKey } from '../records/kind.ts'
+import { RegisterHost } from '../registers/register-host.ts'
 import { PurgedSpaces, type PurgeSources } from './purged-spaces.ts'
 import { Reclaimer } from './reclaimer.ts'
 import { Trash } from './trash.ts'
@@ -14,21 +15,24 @@ export interface HostStorageInit extends Omit<ReplicatorInit, 'refuse' | 'onFull
   dhash: DHash
   /** A host that has no access log knows of no purges. */
   purges?: PurgeSources | undefined
+  /** Simulations that run no transactions leave them out. */
+  withRegisters: boolean
 }
 
 /**
- * A member's two jobs on its disk: the replicator keeps the copies where they belong, and the reclaimer frees those
- * that no pin needs. They share the trash, or the one would fetch again what the other has just freed.
- * Real nodes and the simulator both build them here.
+ * A member's jobs on its disk: the replicator keeps the copies where they belong, and the reclaimer frees those that no
+ * pin needs. They share the trash, or the one would fetch again what the other has just freed. Beside them, the host
+ * votes in registers. Real nodes and the simulator both build them here.
  */
 export class HostStorage {
   readonly replicator: Replicator
   readonly reclaimer: Reclaimer
+  readonly registers: RegisterHost | undefined
   private readonly trash: Trash
   private readonly purged: PurgedSpaces | undefined
   private readonly stopping: AbortSignal
 
-  constructor({ parts, dhash, trashMs, purges, policy = FREE_FOR_ALL, ...init }: HostStorageInit) {
+  constructor({ parts, dhash, trashMs, purges, withRegisters, policy = FREE_FOR_ALL, ...init }: HostStorageInit) {
     const trash = new Trash(init.engine)
     this.trash = trash
     this.stopping = parts.stopping
@@ -39,6 +43,7 @@ export class HostStorage {
       refuse: this.refusals(),
       onFull: () => this.reclaimer.makeRoom(),
     })
+    if (withRegisters) this.registers = new RegisterHost(dhash, this.replicator.holdings, this.refusingPurged(policy))
     this.purged =
       purges &&
       new PurgedSpaces({
@@ -69,9 +74,11 @@ export class HostStorage {
     if (this.stopping.aborted) return
     this.replicator.start()
     this.reclaimer.start()
+    this.registers?.upkeep.start()
   }
 
   stop(): void {
+    this.registers?.upkeep.stop()
     this.reclaimer.stop()
     this.replicator.stop()
   }

@@ -82,6 +82,7 @@ export class MemberRole {
       engine,
       policy,
       purges: { access, chord },
+      withRegisters: true,
       onDamage,
       trashMs,
       capacityBytes,
@@ -154,7 +155,7 @@ export class MemberRole {
       roomBytes: room.stated,
       missingEntries: await sync.missingEntries(),
       surplusEntries: await handoff.surplusEntries(),
-      synced: this.storage.replicator.synced,
+      synced: this.storage.replicator.synced && this.storage.registers!.upkeep.settled,
       repairedBytes,
     }
   }

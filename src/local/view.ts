@@ -33,6 +33,12 @@ export function createView(host: SpaceHost, keys: SpaceKeys, dhash: ReplicaDHash
       this.pins = new NoPins(tableHost.pins, this.root, label)
     }
 
+    override async transact(): Promise<never> {
+      throw new InvalidInputError(
+        'A transaction, and a write with a condition, take the ring. Open the space or volume without the option "local" for that.',
+      )
+    }
+
     protected override commitGroup(store: RecordStore, take: () => Call[]): Promise<void> {
       dhash.labels.set(this.root.address(store).id, this.label)
       return replica.writing(() => super.commitGroup(store, take))

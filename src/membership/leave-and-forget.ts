@@ -4,6 +4,7 @@ import type { Chord } from '../chord/chord.ts'
 import type { Replicator } from '../dhash/host/replicator.ts'
 import { leave as handOver, type LeaveOptions } from '../dhash/repair/leave.ts'
 import { InvalidInputError, NotAuthorizedError } from '../errors.ts'
+import type { RegisterHost } from '../registers/register-host.ts'
 import { hostLabel, hostsNamed, type Member } from '../ring/member.ts'
 import type { Engine } from '../storage/engine.ts'
 import { systemClock } from '../time/clock.ts'
@@ -16,12 +17,13 @@ interface Leaver {
   engine: Engine
   /** A client has none. */
   replicator: Pick<Replicator, 'suppliedBytes' | 'custody'> | undefined
+  registers: Pick<RegisterHost, 'upkeep'> | undefined
   /** Aborts when the node stops. */
   signal: AbortSignal
 }
 
 export async function leave(
-  { chord, engine, replicator, signal: stopping }: Leaver,
+  { chord, engine, replicator, registers, signal: stopping }: Leaver,
   { signal, onProgress }: LeaveOptions,
 ): Promise<void> {
   if (replicator === undefined) throw new InvalidInputError('This node is a client and holds no data, so just stop it.')
@@ -31,6 +33,7 @@ export async function leave(
       engine,
       clock: systemClock,
       sentBytes: () => replicator.suppliedBytes,
+      seatsLeft: () => registers!.upkeep.seatsToHandOver,
       forgetRing: async () => {
         await eraseKeyring(engine)
         await replicator.custody.erase()

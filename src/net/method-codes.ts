@@ -19,6 +19,7 @@ const METHODS = {
     20: 'time',
     21: 'losses',
     22: 'custody',
+    23: 'look',
     // The designs that the simulator compares Chord with.
     64: 'has',
     65: 'register',
@@ -33,8 +34,8 @@ const METHODS = {
     74: 'cede',
     75: 'store',
   },
-  data: { 1: 'get', 2: 'put', 3: 'scan', 4: 'keep', 8: 'replaced' },
-  repair: { 1: 'fetch', 2: 'compare', 3: 'list', 4: 'offer' },
+  data: { 1: 'get', 2: 'put', 3: 'scan', 4: 'keep', 8: 'replaced', 9: 'turn', 10: 'swap', 11: 'vote' },
+  repair: { 1: 'fetch', 2: 'compare', 3: 'list', 4: 'offer', 5: 'copies' },
   watch: { 1: 'watch', 2: 'changes' },
 } as const
 

@@ -107,3 +107,15 @@ export interface Admins {
    */
   claim(options?: CallOptions): Promise<HostRef[]>
 }
+
+/** The transactions that cannot go on, because most of the hosts that agree on them are out of reach. */
+export interface StrandedTransactions {
+  /** How many tables and volumes are affected. */
+  tables: number
+  /** Some tables that have never had a transaction cannot have their first. */
+  newTables: boolean
+  /** The hosts that they need, and that did not answer. */
+  absent: HostRef[]
+  /** Those that answered, but have lost their store since. */
+  wiped: HostRef[]
+}

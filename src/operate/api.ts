@@ -209,6 +209,8 @@ export interface Status extends NodeHealth {
   replicas: number
   /** The number of copies was changed, and some host has yet to hear of that or to finish its part. */
   changingReplicas: boolean
+  /** This member is checking which hosts should agree on transactions, or is handing that on. */
+  regrouping: boolean
   /** Anyone may join the ring. */
   open: boolean
   /** The live hosts that this node knows, itself included if it is one. */

@@ -7,6 +7,7 @@ import type { InviteBook } from '../membership/invite-book.ts'
 import type { NodeAccess } from '../membership/node-access.ts'
 import type { Libp2pRpc } from '../net/libp2p-rpc.ts'
 import type { Reach } from '../reach/reachability.ts'
+import type { RegisterHost } from '../registers/register-host.ts'
 import type { Engine } from '../storage/engine.ts'
 import type { RingClock } from '../time/ring-clock.ts'
 import type { BackgroundErrors } from './background-errors.ts'
@@ -24,8 +25,9 @@ interface Reportable {
   reach: Pick<Reach, 'addresses' | 'status'>
   errors: Pick<BackgroundErrors, 'count' | 'last'>
   onError: (error: unknown) => void
-  /** A client has none. */
+  /** A client has neither of these two. */
   replicator: Replicator | undefined
+  registers: RegisterHost | undefined
   /** Only a member of a closed ring has one. */
   inviteBook: Pick<InviteBook, 'list'> | undefined
   sharedKeys(): Promise<SpaceKeys>

@@ -47,6 +47,7 @@ export function status(
     | 'reach'
     | 'errors'
     | 'replicator'
+    | 'registers'
   >,
 ): Status {
   const { access, chord, keyring, engine, replicator, rpc } = node
@@ -65,6 +66,7 @@ export function status(
     phase: chord.self?.phase ?? (chord.ownStatus.introduced ? 'settled' : 'joining'),
     replicas: node.placement.replicas,
     changingReplicas: isChangingReplicas(node),
+    regrouping: node.registers?.upkeep.settled === false,
     open: keyring.open,
     members: live.length,
     full,

@@ -28,6 +28,11 @@ export interface Written extends Receipt {
   context: Context
 }
 
+/** Takes a record's state to its holders by some other way than a put. */
+export type Deliver = (state: Uint8Array) => Promise<Receipt>
+
+type SendOptions = WriteOptions & { deliver?: Deliver | undefined }
+
 export function degradedIf<T extends Receipt>(doubted: boolean, receipt: T): T {
   return doubted ? { ...receipt, degraded: true } : receipt
 }
@@ -68,14 +73,18 @@ export class RecordStore {
     return this.author.keys.prepareToOpen(versions.map(({ value }) => value))
   }
 
-  async write(address: Address, draft: UnsignedVersion, { w, signal, overlap, frees }: WriteOptions): Promise<Written> {
+  async write(
+    address: Address,
+    draft: UnsignedVersion,
+    { w, signal, overlap, frees, deliver }: SendOptions,
+  ): Promise<Written> {
     const options = { w, signal, overlap, frees: frees === true || endsData(draft) }
     const context = await this.shorten(draft.context, options)
     return this.author.write(
       address.id,
       { ...draft, context, keyToSeal: address.keyToSeal },
       this.dhash.clock,
-      (version) => this.send(address, [version], options),
+      (version) => this.send(address, [version], { ...options, deliver }),
     )
   }
 
@@ -189,11 +198,12 @@ export class RecordStore {
   private async send(
     { id, name }: Address,
     versions: [OpenedVersion, ...OpenedVersion[]],
-    options: WriteOptions,
+    { deliver, ...options }: SendOptions,
   ): Promise<Written> {
     const state = RecordState.encode({ space: this.author.keys.publicKey, name, versions })
     const entry = { state, body: new Uint8Array(0) }
-    const receipt = await this.dhash.put(recordKey(id), entry, { ...options, overlap: options.overlap ?? 'holders' })
+    const receipt = await (deliver?.(state) ??
+      this.dhash.put(recordKey(id), entry, { ...options, overlap: options.overlap ?? 'holders' }))
     return { ...receipt, version: versions[0], context: contextOf(versions) }
   }
 }

@@ -5,7 +5,7 @@ import type { RingBlockstore } from '../blocks/blockstore.ts'
 import type { LeaveOptions } from '../dhash/repair/leave.ts'
 import type { InviteOptions, Invites } from '../membership/api.ts'
 /// <reference lib="esnext.disposable" preserve="true" />
-import type { Admins, DeviceInfo, Expelled, ExpelOptions } from '../operate/access-api.ts'
+import type { Admins, DeviceInfo, Expelled, ExpelOptions, StrandedTransactions } from '../operate/access-api.ts'
 import type { Losses, Purged, PurgeOptions, Status, Survey, Trace, Unpurged, Usage } from '../operate/api.ts'
 import type { Reclaimed } from '../pins/api.ts'
 import type { Providers } from '../providers/api.ts'
@@ -133,6 +133,11 @@ export interface Ringstore extends SpaceContents {
    * key, or by the name or peer id of a host that it had. Nothing is freed until the trash period is over.
    */
   purge(userOrMember: string, options?: PurgeOptions): Promise<Purged>
+  /**
+   * For an admin, on a member: gives new hosts to the transactions that have lost most of theirs, and says which those
+   * were. If the old hosts are still running elsewhere, both sides will commit. `dryRun` only looks.
+   */
+  recoverTransactions(options?: CallOptions & { dryRun?: boolean | undefined }): Promise<StrandedTransactions>
   /** Takes a purge back. Any admin can, and within the trash period nothing is lost. */
   unpurge(userOrMember: string, options?: CallOptions): Promise<Unpurged>
   /** Looks up a block, or a record of the shared space, and says by which way. It need not exist. */

@@ -16,7 +16,7 @@ import { DEFAULT_JOIN_TIMEOUT_MS, SECOND_MS } from '../limits.ts'
 import type { InviteOptions, Invites } from '../membership/api.ts'
 import { claimFolder, openKeyring } from '../membership/saved-keyring.ts'
 import type { RingstoreComponents } from '../net/components.ts'
-import type { Admins, DeviceInfo, Expelled, ExpelOptions } from '../operate/access-api.ts'
+import type { Admins, DeviceInfo, Expelled, ExpelOptions, StrandedTransactions } from '../operate/access-api.ts'
 import type { Status } from '../operate/api.ts'
 import type { Losses, Survey, Trace, Usage } from '../operate/api.ts'
 import { listLosses } from '../operate/losses.ts'
@@ -262,6 +262,11 @@ export class Service implements Ringstore, Startable {
   async unpurge(user: string, options?: CallOptions): ReturnType<Ringstore['unpurge']> {
     checkOptions('unpurge', options)
     return this.operate(options, ({ unpurge }, session) => unpurge(session, user))
+  }
+
+  async recoverTransactions(options: CallOptions & { dryRun?: boolean } = {}): Promise<StrandedTransactions> {
+    checkOptions('recoverTransactions', options, { dryRun: 'boolean' })
+    return this.operate(options, (extras, session) => extras.recoverTransactions(session, options.dryRun === true))
   }
 
   async trace(...[target, options]: Parameters<Ringstore['trace']>): Promise<Trace> {

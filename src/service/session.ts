@@ -37,6 +37,7 @@ import { BackgroundErrors } from '../operate/background-errors.ts'
 import { conditionOf } from '../operate/status.ts'
 import { Reach } from '../reach/reachability.ts'
 import { createRecordKind } from '../records/kind.ts'
+import type { RegisterHost } from '../registers/register-host.ts'
 import { toHex } from '../ring/hash.ts'
 import type { Host, Member } from '../ring/member.ts'
 import type { User } from '../spaces/user.ts'
@@ -71,9 +72,10 @@ export class Session {
   readonly chord: Chord
   readonly dhash: DHash
   readonly placement: Placement
-  /** A client has none of these three. */
+  /** A client has none of these four. */
   readonly memberRole: MemberModule.MemberRole | undefined
   readonly replicator: Replicator | undefined
+  readonly registers: RegisterHost | undefined
   readonly inviteBook: InviteBook | undefined
   readonly reach: Reach
   readonly joiner: Joiner
@@ -177,6 +179,7 @@ export class Session {
     const memberParts = { keyring, engine, rpc, chord, dhash, dhashParts, access, say, sharedKeys, condition }
     this.memberRole = memberModule && new memberModule.MemberRole(memberParts, init)
     this.replicator = this.memberRole?.storage.replicator
+    this.registers = this.memberRole?.storage.registers
     this.inviteBook = this.memberRole?.invites
     this.joiner = new Joiner({ ...this.surroundings, components, keyring, rpc, chord, access, signal, say }, init)
     this.keepAlive = new KeepAlive(components.peerStore, this.rpc.ringName)

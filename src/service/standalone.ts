@@ -146,6 +146,7 @@ function expose(service: Service, libp2p: Libp2p): RingstoreNode {
     survey: (options) => service.survey(options),
     usage: (options) => service.usage(options),
     purge: (user, options) => service.purge(user, options),
+    recoverTransactions: (options) => service.recoverTransactions(options),
     unpurge: (user, options) => service.unpurge(user, options),
     trace: (target, options) => service.trace(target, options),
     renewLeases: (options) => service.renewLeases(options),

@@ -20,6 +20,7 @@ export async function stillJoining(members: RingstoreNode[]): Promise<string | u
     if (status.members !== members.length)
       return `${status.peerId} counts ${counted(status.members, 'live member')}, and can reach ${members.length}`
     if (status.phase !== 'settled') return `${status.peerId} is ${status.phase}`
+    if (status.regrouping) return `${status.peerId} is handing on its part in transactions`
   }
   return undefined
 }

@@ -208,9 +208,10 @@ export class Machine {
 
   /** Leaves the ring, and returns whether that worked. It never ends if the process dies first. */
   async leave(): Promise<boolean> {
-    const { chord, disk, clock } = this.process!
+    const { chord, disk, clock, storage } = this.process!
+    const seatsLeft = (): number => storage?.registers?.upkeep.seatsToHandOver ?? 0
     try {
-      await leave({ chord, engine: disk, clock }, {})
+      await leave({ chord, engine: disk, clock, seatsLeft }, {})
     } catch (error) {
       if (error instanceof RingstoreError) return false
       throw error
@@ -322,6 +323,7 @@ export class Machine {
           engine: disk,
           trashMs: settings.trashMs,
           purges: claimed ? { access, chord } : undefined,
+          withRegisters: settings.registers === true,
           onDamage: () => undefined,
         })
       : undefined

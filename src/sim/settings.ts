@@ -11,6 +11,8 @@ export interface WorldSettings extends ChordSettings {
    * - `roster`: the ring is claimed too, so hosts join by invite, and every call is held to the roster.
    */
   access: 'none' | 'devices' | 'roster'
+  /** Hosts keep registers, which only transactions need. */
+  registers?: boolean | undefined
   /** Each host is put in one of so many zones, at random. */
   zones?: number | undefined
 }

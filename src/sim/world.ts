@@ -71,6 +71,7 @@ export class World {
       stores: settings.stores ?? true,
       access: settings.access ?? 'none',
       zones: settings.zones,
+      registers: settings.registers,
       open: settings.open ?? false,
     }
     this.timeline = new Timeline(seed)

@@ -81,6 +81,12 @@ export const VALUES_LOST = 'values-lost'
  */
 export const LOSS_UNCOUNTED = 'loss-uncounted'
 
+/**
+ * The name of a meta value that an engine empties whenever it may have lost an entry, in the same step. So whoever set it,
+ * and finds it unchanged, knows that the store has all that it has flushed since.
+ */
+export const STORE_NAME = 'store-name'
+
 export interface StoreOptions {
   /** The write is a step towards freeing space, so on a full disk it may use the room that is kept for deletes. */
   frees?: boolean | undefined

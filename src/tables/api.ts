@@ -163,6 +163,17 @@ export interface TableReader<T> {
 /** A table as it was at one moment. */
 export type Snapshot<T = Uint8Array<ArrayBuffer>> = TableReader<T>
 
+/** A table inside a transaction. Its reads see its own writes, which others see only once it has committed. */
+export interface Transaction<T = Uint8Array<ArrayBuffer>, In = Accepted<T>> extends TableReader<T> {
+  /** Sets a row. There is nothing to await. */
+  put(key: string, value: In): void
+  /** Removes a row. */
+  delete(key: string): void
+}
+
+/** What a transaction does. It may be run several times, so it should change nothing but the table. */
+export type TransactionWork<T, In, Result> = (tx: Transaction<T, In>) => Result | Promise<Result>
+
 /** An ordered map that any number of writers can change at once. */
 export interface Table<T = Uint8Array<ArrayBuffer>, In = Accepted<T>> extends TableReader<T> {
   /** Sets a row. Calls that are made at once share a commit. */
@@ -176,6 +187,11 @@ export interface Table<T = Uint8Array<ArrayBuffer>, In = Accepted<T>> extends Ta
   delete(key: string, options?: CallOptions): Promise<Receipt>
   /** No reader sees some of the changes without the others. Of two to one key, the later stands. */
   batch(changes: Iterable<TableChange<In>>, options?: CallOptions): Promise<Receipt>
+  /**
+   * Runs `work` as if no other transaction on this table ran meanwhile, on any node, and gives its result. If it throws,
+   * nothing is written. After an `OutcomeUnknownError` it may have committed, and after any other error it has not.
+   */
+  transaction<Result>(work: TransactionWork<T, In, Result>, options?: CallOptions): Promise<Result>
   /** The table as it is now. It stays readable for the grace period at least. */
   snapshot(options?: CallOptions): Promise<Snapshot<T>>
   /** What changed from one snapshot to another, or to now. It reads only the chunks that differ. */

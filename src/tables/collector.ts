@@ -3,13 +3,13 @@
 // every block in use, (3) waits out the grace period and walks again, and (4) ends the older pins. Progress is kept in
 // the root, so any writer can take the next step. See "Collection" in protocols/tables.md.
 
-import { NotFoundError, UnavailableError } from '../errors.ts'
+import { NotFoundError, OutcomeUnknownError, UnavailableError } from '../errors.ts'
 import { MINUTE_MS } from '../limits.ts'
 import type { RecordStore, WithStore } from '../records/store.ts'
 import { KeyedQueue } from '../time/keyed-queue.ts'
 import { Routine } from '../time/routine.ts'
 import type { Dot } from './chunks.ts'
-import type { CommitOptions, Committed, Transaction } from './commit.ts'
+import type { CommitOptions, Committed, Edit } from './commit.ts'
 import { doubtAboutLoss } from './doubt-about-loss.ts'
 import type { Draft } from './draft.ts'
 import type { GenerationPins } from './generations.ts'
@@ -28,7 +28,8 @@ interface CollectedTable {
   host: { withStore: WithStore; blocksOf: BlocksOf }
   root: RootRecord
   pins: GenerationPins
-  commit<T>(signal: AbortSignal | undefined, run: Transaction<T>, options: CommitOptions): Promise<Committed<T>>
+  commit<T>(signal: AbortSignal | undefined, run: Edit<T>, options: CommitOptions): Promise<Committed<T>>
+  transact: CollectedTable['commit']
 }
 
 /**
@@ -197,7 +198,13 @@ export class Collector {
     const { endingPins } = start
     if (endingPins.length === 0) return start
     const records = await table.pins.read(store, [...new Set(endingPins.map(({ id }) => id))], true).catch(notEndedYet)
-    const { state } = await table.root.readProven(store)
+    let { state } = await table.root.readProven(store)
+    if (state.hasRegister) {
+      // The register may hold a root under these pins that is not published yet, or be about to take one. After this
+      // transaction the first is in the table, and the second is refused.
+      await table.transact(undefined, (draft) => draft.amend({}), this.writing).catch(notEndedYet)
+      ;({ state } = await table.root.readProven(store))
+    }
     const unlisted = records.filter(({ id }) => !state.pins.includes(id))
     await table.pins.end(store, unlisted, state, this.writing)
     const done = await this.commit((draft) => {
@@ -206,7 +213,7 @@ export class Collector {
     return done.state
   }
 
-  private commit<T>(run: Transaction<T>): Promise<Committed<T>> {
+  private commit<T>(run: Edit<T>): Promise<Committed<T>> {
     return this.table.commit(undefined, run, { ...this.writing, proven: true })
   }
 
@@ -274,7 +281,8 @@ function empty(draft: Draft): void {
 }
 
 /** Moving or ending a pin takes more hosts than a commit does, so those steps can fail when all before them have worked. */
-function notEndedYet(error: unknown): never {
+function notEndedYet(thrown: unknown): never {
+  const error = thrown instanceof OutcomeUnknownError ? thrown.cause : thrown
   if (!(error instanceof UnavailableError)) throw error
   const done = 'The removal has taken effect, but its space is not in the trash yet. Repeat it when the hosts are back.'
   throw new UnavailableError(`${done} ${error.message}`, error)

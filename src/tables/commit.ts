@@ -21,7 +21,10 @@ export interface CommitOptions {
  * One call's part in a commit. It reads through the draft, and then makes its changes in one step that cannot fail, so
  * that the call is all or nothing. If it runs into a lost chunk, it is run again on the table without that chunk.
  */
-export type Transaction<T> = (draft: Draft) => Promise<T> | T
+export type Edit<T> = (draft: Draft) => Promise<T> | T
+
+/** The same for a transaction. It is given the signal of the call, or of its retry. */
+export type TransactionEdit<T> = (draft: Draft, signal: AbortSignal | undefined) => Promise<T> | T
 
 export interface Committed<T> {
   result: T

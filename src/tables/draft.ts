@@ -60,6 +60,8 @@ export class Draft {
   readonly files: { file: Uint8Array; pin: string | undefined }[] = []
   /** The commits that wrote the cells which this one replaces. */
   readonly replaced: Dot[] = []
+  /** Rises with each change, so that a caller can tell whether it has made any. */
+  edits = 0
   private rowsChanged = false
   private removes = false
   private addedBytes = 0
@@ -178,6 +180,7 @@ export class Draft {
       this.pending.set(toHex(key), { key, cells: cell === undefined ? kept : [cell] })
       this.changedKeys.push(key)
       this.rowsChanged = true
+      this.edits++
       this.removes ||= value === undefined
       this.addedBytes += value?.length ?? 0
     }
@@ -189,6 +192,7 @@ export class Draft {
     if (this.state.keepMs !== keepMs) this.state.keepSetAtMs = fields.keepSetAtMs ?? this.dot.atMs
     if (this.state.graceMs !== graceMs) this.state.graceSetAtMs = fields.graceSetAtMs ?? this.dot.atMs
     this.amended = true
+    this.edits++
   }
 
   /** Keeps a snapshot of this commit, even if it changes no row. */

@@ -17,7 +17,7 @@ export const MAX_ROW_KEY_BYTES = 4 * KiB
 export const MAX_BATCH = { changes: 250_000, bytes: 64 * MiB }
 /** Calls that go into one commit. */
 export const MAX_GROUP_CALLS = 4096
-/** The table's other writes wait while an update's function runs. */
+/** The table's other writes wait while an update's function runs, and its other transactions while a transaction's does. */
 export const MAX_MERGE_MS = 30 * SECOND_MS
 /** How many gaps a table may have before someone must accept the loss. Each takes up to 8 KB of the root. */
 export const MAX_GAPS = 64
@@ -56,3 +56,15 @@ export const DEFAULT_GRACE_MS = 7 * DAY_MS
 
 /** A commit that has taken this long checks its files again before it names them. It is far below any trash period. */
 export const SLOW_COMMIT_MS = MINUTE_MS
+
+/**
+ * A transaction gives up after `totalMs` without a commit. It starts again after up to `failures` failures of hosts that
+ * each took less than `quickFailureMs`, with pauses that grow by `pauseMs`. One turn starts calls for `groupMs`.
+ */
+export const TRANSACTION_TIME = {
+  totalMs: MINUTE_MS,
+  failures: 3,
+  quickFailureMs: SECOND_MS,
+  pauseMs: 200,
+  groupMs: SECOND_MS,
+}

@@ -72,6 +72,7 @@ async function mergeTwo(archives: Archives, ours: State, theirs: State): Promise
     endingPins: [...ours.endingPins, ...endingPinsBesides(theirs.endingPins, ours.endingPins)],
     // Roots of different generations leave garbage: each may have pinned blocks that the other had already replaced.
     hasGarbage: ours.hasGarbage || theirs.hasGarbage || ours.pins[0] !== theirs.pins[0],
+    hasRegister: ours.hasRegister || theirs.hasRegister,
     lossAcceptedAtMs: Math.max(ours.lossAcceptedAtMs, theirs.lossAcceptedAtMs),
     unknownFields: new Map([...earlier.unknownFields, ...later.unknownFields]),
   }

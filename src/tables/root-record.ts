@@ -5,7 +5,7 @@ import { withoutOutlived } from '../records/archive.ts'
 import type { Address } from '../records/author.ts'
 import { AREAS, openRecord, recordKey } from '../records/kind.ts'
 import { newWriter } from '../records/past.ts'
-import type { RecordStore, WithStore, Written } from '../records/store.ts'
+import type { Deliver, RecordStore, WithStore, Written } from '../records/store.ts'
 import { contextOf, survivors, type OpenedVersion } from '../records/versions.ts'
 import { toHex } from '../ring/hash.ts'
 import { sleep } from '../time/bell.ts'
@@ -71,13 +71,26 @@ export class RootRecord {
     store: RecordStore,
     { versions }: Pick<Merged, 'versions'>,
     state: State,
-    { undoable, ...options }: WriteOptions & { undoable?: boolean },
+    { undoable, ...options }: WriteOptions & { undoable?: boolean; deliver?: Deliver | undefined },
   ): Promise<Written> {
     const as = undoable === true ? newWriter(store) : undefined
     const draft = { value: encodeState(state), context: contextOf(versions), ttlMs: Infinity, as }
     const written = await store.write(this.address(store), draft, { ...options, overlap: 'scope' })
     this.absorb([written.version])
     return written
+  }
+
+  /**
+   * Takes in the root that the table's register has, as if it had been read from the ring. A transaction then builds on
+   * the one before it even if the ring has lost that.
+   */
+  async takeAgreed(store: RecordStore, state: Uint8Array | undefined): Promise<void> {
+    if (state === undefined) return
+    const { parts, clock } = store.dhash
+    const key = recordKey(this.address(store).id)
+    await parts.kinds.validate(key, state, undefined)
+    const inForce = parts.kinds.of(key).hasLapsed?.(state, clock) === true ? undefined : parts.kinds.inForce(key, state)
+    if (inForce !== undefined) this.absorb(openRecord(inForce).versions)
   }
 
   /** The state that `first` reads, and then each later one. It waits out any outage. */

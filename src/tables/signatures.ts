@@ -46,6 +46,7 @@ export const TABLE_CALLS: Signatures<Table<unknown>> = {
   update: [2, { onInvalid: 'other' }],
   delete: [1, {}],
   batch: [1, {}],
+  transaction: [1, {}],
   snapshot: [0, {}],
   diff: [2, { onInvalid: 'other' }, 'direct'],
   watch: [0, {}, 'direct'],

@@ -1,22 +1,29 @@
 import { raceSignal } from 'race-signal'
 import type { CallOptions, Receipt } from '../blocks/api.ts'
-import { InvalidInputError, TooLargeError } from '../errors.ts'
+import { finishing, InvalidInputError } from '../errors.ts'
 import { SECOND_MS } from '../limits.ts'
 import type { InvalidValueOptions, Merge, ValueCodec } from '../records/api.ts'
 import { encodeValue } from '../records/codecs.ts'
 import { InvalidValues, soundValues } from '../records/invalid-values.ts'
 import type { Clock } from '../time/clock.ts'
-import type { ChangedRow, ChangesOptions, RowChange, Snapshot, Table, TableChange } from './api.ts'
+import type { ChangedRow, ChangesOptions, RowChange, Snapshot, Table, TableChange, TransactionWork } from './api.ts'
+import { Batch } from './batch.ts'
 import { acceptLoss } from './damage.ts'
 import { diff } from './diff.ts'
 import type { Change, Draft } from './draft.ts'
 import { follow } from './feed.ts'
 import { rowKey } from './keys.ts'
-import { MAX_BATCH, MAX_MERGE_MS } from './limits.ts'
+import { MAX_MERGE_MS } from './limits.ts'
+import { OpenTransaction } from './open-transaction.ts'
 import { abortable, present, Reader } from './reader.ts'
 import type { State } from './state.ts'
 import type { Access, TableStore } from './store.ts'
 import type { Tree } from './tree.ts'
+
+const TOO_SLOW = {
+  update: `An update's function may take ${MAX_MERGE_MS / SECOND_MS} s, and must not wait for a write to the same table.`,
+  transaction: `A transaction's function may take ${MAX_MERGE_MS / SECOND_MS} s, and must not wait for another transaction on the same table.`,
+}
 
 /** A stored table, and the settings with which one caller opened it. */
 export interface TableHandle extends Access {
@@ -84,27 +91,30 @@ export class OpenTable<T> extends Reader<T> implements Table<T, T> {
       const cells = (await rows.get(bytes))?.cells ?? []
       const readable = cells.map((cell) => draft.readable(cell))
       const values = soundValues(await this.decode(rows, bytes, readable), options)
-      const merged = await inTime(this.handle.store.clock, Promise.resolve(merge(values)), signal)
+      const merged = await inTime(this.handle.store.clock, Promise.resolve(merge(values)), TOO_SLOW.update, signal)
       return [{ key: bytes, value: encodeValue(merged, this.codec) }]
     })
   }
 
   async batch(given: Iterable<TableChange<T>>, { signal }: CallOptions = {}): Promise<Receipt> {
     if (!(Symbol.iterator in Object(given))) throw new InvalidInputError('A batch is an array of changes.')
-    const changes: Change[] = []
-    let bytes = 0
-    for (const change of given) {
-      if (change?.type !== 'put' && change?.type !== 'delete')
-        throw new InvalidInputError("A change is { type: 'put', key, value } or { type: 'delete', key }.")
-      const [key, value] = [
-        rowKey(change.key),
-        change.type === 'put' ? encodeValue(change.value, this.codec) : undefined,
-      ]
-      bytes += key.length + (value?.length ?? 0)
-      if (changes.push({ key, value }) > MAX_BATCH.changes || bytes > MAX_BATCH.bytes)
-        throw new TooLargeError(`A batch may have ${MAX_BATCH.changes} changes and ${MAX_BATCH.bytes} bytes. Split it.`)
+    const batch = new Batch(this.codec, 'batch')
+    for (const change of given) batch.add(change)
+    return commitChanges(this.handle, signal, () => batch.changes)
+  }
+
+  async transaction<Result>(work: TransactionWork<T, T, Result>, { signal }: CallOptions = {}): Promise<Result> {
+    if (typeof work !== 'function') throw new InvalidInputError('A transaction needs a function, which is given tx.')
+    const { store, graceMs, w } = this.handle
+    const run = async (draft: Draft, aborting: AbortSignal | undefined): Promise<Result> => {
+      const transaction = new OpenTransaction(draft, await draft.rowsWithGaps(), this.codec)
+      const working = Promise.resolve(transaction.api).then(work)
+      const result = await inTime(store.clock, working, TOO_SLOW.transaction, aborting).finally(() => transaction.end())
+      draft.change(transaction.changes)
+      if (graceMs !== undefined && graceMs !== draft.state.graceMs) draft.amend({ graceMs })
+      return result
     }
-    return commitChanges(this.handle, signal, () => changes)
+    return finishing(store.transact(signal, run, { w }), ({ result }) => result)
   }
 
   async snapshot({ signal }: CallOptions = {}): Promise<Snapshot<T>> {
@@ -191,10 +201,14 @@ async function mayDiffer(older: Tree, newer: Tree): Promise<boolean> {
   }
 }
 
-/** Limits how long an update's function may take. It runs inside a commit, so a hang would block every write. */
-async function inTime<T>(clock: Clock, merging: Promise<T>, signal: AbortSignal | undefined): Promise<T> {
+/** Limits how long a user's function may take. It runs inside a commit, so a hang would block the calls behind it. */
+async function inTime<T>(
+  clock: Clock,
+  merging: Promise<T>,
+  message: string,
+  signal: AbortSignal | undefined,
+): Promise<T> {
   const late = Promise.withResolvers<never>()
-  const message = `An update's function may take ${MAX_MERGE_MS / SECOND_MS} s, and must not wait for a write to the same table.`
   const cancel = clock.after(MAX_MERGE_MS, () => late.reject(new InvalidInputError(message)))
   try {
     return await raceSignal(Promise.race([merging, late.promise]), signal)

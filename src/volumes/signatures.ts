@@ -2,7 +2,6 @@
 import type { Shareable } from '../access/api.ts'
 import type { OptionTable, Signatures } from '../options.ts'
 import type { Volume, VolumeInfo, WriteFileOptions } from './api.ts'
-import type { Objects, Uploads } from './objects-api.ts'
 
 const WRITING: OptionTable<WriteFileOptions> = {
   mode: 'other',
@@ -48,22 +47,4 @@ export const VOLUME_CALLS: Signatures<Omit<Volume, keyof VolumeInfo | 'objects' 
   changedSince: [1, {}],
   check: [0, { only: 'array' }],
   acceptLoss: [0, {}],
-}
-
-export const OBJECTS_CALLS: Signatures<Objects> = {
-  get: [1, {}],
-  put: [2, { metadata: 'other' }],
-  copy: [2, { metadata: 'other' }],
-  remove: [1, {}],
-  list: [0, { prefix: 'other', after: 'other', delimiter: 'other' }, 'direct'],
-}
-
-export const UPLOADS_CALLS: Signatures<Uploads> = {
-  begin: [1, { metadata: 'other' }],
-  get: [1, {}],
-  list: [0, {}],
-  putPart: [3, { metadata: 'other' }],
-  parts: [1, {}],
-  complete: [2, { metadata: 'other' }],
-  abort: [1, {}],
 }

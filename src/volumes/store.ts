@@ -2,7 +2,7 @@ import { CID } from 'multiformats/cid'
 import { concat } from 'uint8arrays/concat'
 import { fromString } from 'uint8arrays/from-string'
 import type { Receipt } from '../blocks/api.ts'
-import { codeOf, NotFoundError, RingstoreError, UnavailableError, unlessUnavailable } from '../errors.ts'
+import { codeOf, finishing, NotFoundError, RingstoreError, UnavailableError, unlessUnavailable } from '../errors.ts'
 import { storeChangingFile, type ChangingFile } from '../files/changing-file.ts'
 import type { FileContent, JoiningFiles } from '../files/index.ts'
 import { faultInTarget, quote } from '../files/path.ts'
@@ -10,6 +10,7 @@ import { changesFrom, type ReusedRange } from '../files/versions.ts'
 import { PinEndedError } from '../pins/keeper.ts'
 import { isEnded } from '../pins/pins.ts'
 import { lostContent } from '../tables/chunks.ts'
+import type { CommitOptions } from '../tables/commit.ts'
 import { dateOf, type Change, type Draft } from '../tables/draft.ts'
 import { DEFAULT_GRACE_MS } from '../tables/limits.ts'
 import { lostOrCollected } from '../tables/lost-or-collected.ts'
@@ -52,6 +53,11 @@ export interface Stored extends Pick<Item, 'size' | 'file' | 'pin'> {
 }
 
 type Edit = (view: VolumeView, draft: Draft) => Promise<Change[]>
+
+export interface VolumeCommitOptions extends Pick<CommitOptions, 'proven' | 'undoable'> {
+  /** The edit is a transaction, so what it has checked still holds at its commit, whatever other nodes' transactions do. */
+  transaction?: boolean
+}
 
 /** All the handles of a volume share one. */
 const orders = new WeakMap<TableStore, WriteOrder>()
@@ -127,7 +133,7 @@ export class VolumeStore {
   async commit(
     signal: AbortSignal | undefined,
     edit: Edit,
-    { proven = false, undoable = false } = {},
+    { proven = false, undoable = false, transaction = false }: VolumeCommitOptions = {},
   ): Promise<Receipt> {
     const { table } = this
     const { allowStale = false, w } = this.access
@@ -150,14 +156,19 @@ export class VolumeStore {
       closes = !isVolume(draft.state)
       edited = draft
     }
-    const { receipt, state } = await table.commit(signal, run, { w, proven, undoable }).catch((error: unknown) => {
+    const committing = transaction
+      ? table.transact(signal, run, { w })
+      : table.commit(signal, run, { w, proven, undoable })
+    const explained = committing.catch((error: unknown) => {
       throw edited !== undefined && wasFreedMeanwhile(edited, error) ? new FreedMeanwhileError() : error
     })
-    if (isVolume(state) || closes) return receipt
-    // The volume was removed during this commit, whose blocks would otherwise be kept until its owner next looks.
-    if (await table.host.withStore(signal, async ({ author }) => author.keys.mayDestroy))
-      await unlessUnavailable(table.collector.finishRemoval(signal))
-    throw removed()
+    return finishing(explained, async ({ receipt, state }) => {
+      if (isVolume(state) || closes) return receipt
+      // The volume was removed during this commit, whose blocks would otherwise be kept until its owner next looks.
+      if (await table.host.withStore(undefined, async ({ author }) => author.keys.mayDestroy))
+        await unlessUnavailable(table.collector.finishRemoval(undefined))
+      throw removed()
+    })
   }
 
   /** Commits after this node's earlier calls on the same paths. */
@@ -165,7 +176,7 @@ export class VolumeStore {
     affected: TouchedPaths,
     signal: AbortSignal | undefined,
     edit: Edit,
-    options?: { proven: boolean },
+    options?: VolumeCommitOptions,
   ): Promise<Receipt> {
     return this.order.run(affected, signal, () => this.commit(signal, edit, options))
   }

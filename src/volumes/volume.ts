@@ -2,13 +2,14 @@ import { concat } from 'uint8arrays/concat'
 import { checkDuration } from '../access/grant.ts'
 import type { CallOptions, Receipt } from '../blocks/api.ts'
 import { worstOf } from '../dhash/client/write.ts'
+import { finishing } from '../errors.ts'
 import type { FileContent } from '../files/api.ts'
 import { textOf } from '../records/author.ts'
 import type { WithStore } from '../records/store.ts'
 import { formatCheckpoint, includesCheckpoint, parseCheckpoint } from '../tables/checkpoint.ts'
 import { LostPartError } from '../tables/chunks.ts'
 import { acceptLoss } from '../tables/damage.ts'
-import type { Draft } from '../tables/draft.ts'
+import type { Change, Draft } from '../tables/draft.ts'
 import { abortable } from '../tables/reader.ts'
 import type { Tree } from '../tables/tree.ts'
 import type {
@@ -81,7 +82,7 @@ export class VolumeCalls {
     return store.write(path, content, { pinFor, signal }, async ({ receipt, ...stored }) => {
       const item = { ...newItem('file', path, store.nowMs(), facts), ...stored, metadata }
       let written = item
-      const committed = await store.commit(signal, async (view, { dot }) => {
+      const edit = async (view: VolumeView, { dot }: Draft): Promise<Change[]> => {
         const changes = await edits.put(view, item, options, doing)
         written = { ...item, mode: facts.mode ?? (await view.find(path))?.mode ?? item.mode }
         if (replaces === undefined && before === undefined) return changes
@@ -89,9 +90,11 @@ export class VolumeCalls {
         // seen must not be overwritten, so it is kept as a conflict copy.
         const seen = replaces === undefined ? await unlessLost(before!.find(path)) : replaces
         return [...changes, ...(await edits.keepUnseen(view, item, seen, dot))]
+      }
+      return finishing(store.commit(signal, edit, { transaction: flag === 'wx' }), (committed) => {
+        options.onVersion?.(versionOf(written))
+        return worstOf(committed, receipt)
       })
-      options.onVersion?.(versionOf(written))
-      return worstOf(committed, receipt)
     })
   }
 

@@ -18,6 +18,7 @@ import {
   renewLeases,
   status,
   survey,
+  transactionsRecover,
   usage,
 } from './ring.ts'
 import { share, shareList, spaceOwnership, unshare } from './shares.ts'
@@ -106,6 +107,7 @@ const routes = {
   spaceUndelete,
   status,
   survey,
+  transactionsRecover,
   syncAdd,
   syncConfirm,
   syncList,

@@ -1,6 +1,6 @@
 import type { Gateways } from '../../gateways/gateways.ts'
-import type { InviteInfo, Loss, Renewal, Role, Status, Survey, Usage } from '../../index.ts'
-import { numberParam, requiredParam, type Call } from '../call.ts'
+import type { InviteInfo, Loss, Renewal, Role, Status, StrandedTransactions, Survey, Usage } from '../../index.ts'
+import { flagParam, numberParam, requiredParam, type Call } from '../call.ts'
 
 export async function status({ node, gateways, signal }: Call): Promise<Status & Partial<Gateways['urls']>> {
   return { ...(await node.status({ signal })), ...gateways?.urls }
@@ -16,6 +16,10 @@ export async function lossList({ node, signal }: Call): Promise<{ losses: Loss[]
 
 export async function lossAcknowledge({ node, signal }: Call): Promise<{ losses: Loss[] }> {
   return { losses: await node.losses.acknowledge({ signal }) }
+}
+
+export async function transactionsRecover(call: Call): Promise<StrandedTransactions> {
+  return call.node.recoverTransactions({ dryRun: flagParam(call, 'dryRun'), signal: call.signal })
 }
 
 export async function usage({ node, signal }: Call): Promise<Usage> {

@@ -125,11 +125,13 @@ async function askScope(parts: Parts, key: Key, successors: Member[], options: S
   const heardLive = (): boolean =>
     scopeCall.scopes().length > 0 && scopeCall.pending().every(({ member }) => parts.ring.health(member) !== 'live')
   const worthHaving = (): boolean => prove === 'nothing' || search.found().length > 0
-  await search.run(
-    () =>
-      enough() && scopeCall.awaited().length === 0 && (proven() || r !== undefined || (heardLive() && worthHaving())),
-    signal,
-  )
+  const done = (): boolean =>
+    enough() && scopeCall.awaited().length === 0 && (proven() || r !== undefined || (heardLive() && worthHaving()))
+  await search.run(done, signal)
+  // A client hears that hosts have gone only if it asks. Until then it would wait for them in a ring that has shrunk.
+  const knowsMoreHosts = parts.ring.self === undefined && scopeCall.quorumScopes().length > scopeCall.scopes().length
+  if (!proven() && knowsMoreHosts && scopeCall.scopes().length > 0 && (await scopeCall.relocate(signal)))
+    await search.run(done, signal)
   if (!enough())
     throw r === undefined || prove === 'everything' ? search.failure(options.what) : tooFew(scopeCall, needed())
   return proven() ? { scopeCall } : { scopeCall, doubt: search.failure(options.what) }

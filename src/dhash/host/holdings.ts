@@ -203,6 +203,17 @@ export class Holdings {
     })
   }
 
+  /** Refuses a record that another host is to write for this payer, if it would go over one of the payer's quotas. */
+  async checkQuotas(key: Key, state: Uint8Array, payer: Payer): Promise<void> {
+    if (payer.quotas.length === 0) return
+    const bytes = state.length - ((await this.head(key))?.state.length ?? 0)
+    await this.quotas.take(
+      payer,
+      () => ({ bytes, slight: bytes <= SLIGHT_BYTES }),
+      async () => undefined,
+    )
+  }
+
   /** Whether a valid state's lease has run out. */
   hasLapsed(key: Key, state: Uint8Array): boolean {
     return this.kinds.of(key).hasLapsed?.(state, this.clock) ?? false

@@ -18,6 +18,8 @@ interface Leaver {
   clock: Clock
   /** What the others have fetched. With little bandwidth, a batch takes long to be confirmed. */
   sentBytes?: () => number
+  /** The seats in registers' groups that it has yet to hand over. */
+  seatsLeft?: () => number
   /** Runs before the farewell, so that a host which dies during that cannot come back as a ring of its own. */
   forgetRing?: () => Promise<void>
 }
@@ -26,9 +28,12 @@ const CHECK_MS = 50
 
 /** Waits while handoff empties the store, then tells the ring. If it cannot finish, the host takes its place again. */
 export async function leave(
-  { chord, engine, clock, sentBytes = () => 0, forgetRing }: Leaver,
+  { chord, engine, clock, sentBytes = () => 0, seatsLeft = () => 0, forgetRing }: Leaver,
   { signal, onProgress }: LeaveOptions,
 ): Promise<void> {
+  const hasReceivers = (): boolean =>
+    staying([...chord.view.neighbourhood.hosts].filter(isLive).map(({ member }) => member)).length > 0
+  const remaining = (): number => engine.entryCount + (hasReceivers() ? seatsLeft() : 0)
   const checkReceivers = (): void => {
     if (chord.cutOff) {
       throw new UnavailableError(
@@ -36,8 +41,7 @@ export async function leave(
           'Retry when they are back, or "forget" those that are gone for good.',
       )
     }
-    const others = [...chord.view.neighbourhood.hosts].filter(isLive).map(({ member }) => member)
-    if (staying(others).length === 0 && engine.entryCount > 0) {
+    if (!hasReceivers() && engine.entryCount > 0) {
       throw new UnavailableError("No other member can take this node's data. Add one first, or just stop this node.")
     }
   }
@@ -53,8 +57,8 @@ export async function leave(
     do {
       await sleep(clock, CHECK_MS, signal)
       checkReceivers()
-      if (engine.entryCount < progress.count || Math.min(sentBytes(), mostSent) > progress.sent + 4 * MiB) {
-        progress = { count: engine.entryCount, sent: sentBytes(), at: clock.now() }
+      if (remaining() < progress.count || Math.min(sentBytes(), mostSent) > progress.sent + 4 * MiB) {
+        progress = { count: remaining(), sent: sentBytes(), at: clock.now() }
         onProgress?.({ remainingBytes: engine.entryCount === 0 ? 0 : engine.storedBytes })
       } else if (clock.now() - progress.at > LEAVE_STALL_MS) {
         throw new UnavailableError(
@@ -62,7 +66,7 @@ export async function leave(
             'Check that they are running and have room.',
         )
       }
-    } while (engine.entryCount > 0)
+    } while (remaining() > 0)
   } catch (error) {
     await chord.announce('joining')
     throw error

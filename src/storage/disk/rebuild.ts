@@ -1,6 +1,6 @@
 import { statSync } from 'node:fs'
 import type { DatabaseSync } from 'node:sqlite'
-import { ENTRIES_LOST, VALUES_LOST, type Key, type Label } from '../engine.ts'
+import { ENTRIES_LOST, STORE_NAME, VALUES_LOST, type Key, type Label } from '../engine.ts'
 import type { FoundFile } from './body-files.ts'
 import type { DamagedIndex } from './damaged-index.ts'
 import { DIGITS } from './labels.ts'
@@ -61,7 +61,7 @@ export class Rebuild {
     const entriesLost =
       outdated || !this.allEntriesRead || !this.allEntriesKept || this.tables.counters.entryCount < (entriesBefore ?? 0)
     const { values, valuesLost } = this.mergeValues(stateIsNewer)
-    if (entriesLost) values.set(ENTRIES_LOST, SET)
+    if (entriesLost) values.set(ENTRIES_LOST, SET).set(STORE_NAME, new Uint8Array(0))
     if (valuesLost) values.set(VALUES_LOST, SET)
     this.commit(() => values.forEach((value, name) => this.tables.values.set(name, value)))
     this.db.exec('PRAGMA wal_checkpoint(TRUNCATE)')
