@@ -141,7 +141,7 @@ export class Faults {
 
   kill(machine: Machine): void {
     machine.crash(this.world.timeline.random() < 0.5)
-    machine.retired = true
+    machine.retired = machine.hasLostDisk = true
     this.world.ledger.destroy(machine.host)
   }
 

@@ -15,6 +15,7 @@ import { runPurge } from './scenarios/purge.ts'
 import { runStack, runSync } from './scenarios/stack.ts'
 import { runTables } from './scenarios/tables.ts'
 import { runThieves } from './scenarios/thieves.ts'
+import { runTransactions } from './scenarios/transactions.ts'
 
 export { compare, type CompareInput, type Comparison } from './lookups/compare.ts'
 export { plotOf, tableOf } from './lookups/report.ts'
@@ -35,6 +36,7 @@ export const SCENARIOS = {
   sync: { run: runSync, reads: [] },
   local: { run: runLocal, reads: [] },
   thieves: { run: runThieves, reads: [] },
+  transactions: { run: runTransactions, reads: [] },
   purge: { run: runPurge, reads: [] },
   split: { run: runSplit, reads: [...RING, 'replicas'] },
   'mass-death': { run: runMassDeath, reads: [...RING, 'replicas', 'fail', 'zones'] },

@@ -115,6 +115,9 @@ export class Machine {
   private wantedReplicas: number | undefined
   /** It has left, or died for good. */
   retired = false
+  /** It has been wiped, or has died for good. */
+  hasLostDisk = false
+  hasPaused = false
   private pausedUntil = 0
   private wipes = 0
   /** The drive that its device has been saved on. */
@@ -184,6 +187,7 @@ export class Machine {
     this.world.ledger.destroy(this.host)
     this.wantedReplicas = undefined
     this.wipes++
+    this.hasLostDisk = true
     this.drive = { engine: new MemoryEngine(), full: false }
   }
 
@@ -203,6 +207,7 @@ export class Machine {
   }
 
   pause(durationMs: number): void {
+    this.hasPaused = true
     this.pausedUntil = Math.max(this.pausedUntil, this.world.timeline.now() + durationMs)
   }
 

@@ -14,6 +14,8 @@ const SCENARIOS: Record<ScenarioName, string> = {
   sync: 'three folders that are kept in step, under those faults',
   local: 'devices work offline in local spaces, while the ring has those faults and frees what they last saw',
   thieves: 'the same, while a stolen device is expelled and a token revoked, and both fight back',
+  transactions:
+    'users move money between accounts under the same faults, and all that they are told has to fit one order',
   purge: 'two users are purged and one of them is spared in time, under faults and gc',
   split: 'a ring is cut in two, written to on both sides, and healed',
   'mass-death': 'the share in --fail, or one of the --zones, dies at once, and every block is read',
