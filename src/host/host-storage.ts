@@ -71,6 +71,7 @@ export class HostStorage {
   async start(): Promise<void> {
     await this.trash.load()
     await this.purged?.load()
+    if (this.registers !== undefined) await this.registers.upkeep.load().catch(() => undefined)
     if (this.stopping.aborted) return
     this.replicator.start()
     this.reclaimer.start()

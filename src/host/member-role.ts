@@ -151,7 +151,7 @@ export class MemberRole {
       lastError: toMember ? condition.lastError : undefined,
       lossDigest: custody.book.list.digest,
       entries: engine.entryCount,
-      storedBytes: engine.storedBytes,
+      storedBytes: Math.max(0, engine.storedBytes - this.storage.registers!.storedBytes),
       roomBytes: room.stated,
       missingEntries: await sync.missingEntries(),
       surplusEntries: await handoff.surplusEntries(),

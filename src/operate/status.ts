@@ -81,7 +81,7 @@ export function status(
       return text.endsWith(host) ? text : `${text}/p2p/${host}`
     }),
     reach,
-    storedBytes: engine.storedBytes,
+    storedBytes: Math.max(0, engine.storedBytes - (node.registers?.storedBytes ?? 0)),
     entries: engine.entryCount,
     capacityBytes: Number.isFinite(room?.capacityBytes) ? room!.capacityBytes : undefined,
     roomBytes: room?.stated,

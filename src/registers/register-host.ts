@@ -15,11 +15,13 @@ import { Voter } from './voter.ts'
 export class RegisterHost {
   readonly upkeep: Upkeep
   readonly voter: Voter
+  private readonly saved: SavedCopies
   private readonly parts: RecoveryParts
 
   constructor(dhash: DHash, holdings: Holdings, policy: Policy) {
     const { parts, clock } = dhash
-    const voter = (this.voter = new Voter(parts, new SavedCopies(holdings.engine, clock)))
+    this.saved = new SavedCopies(holdings.engine, clock)
+    const voter = (this.voter = new Voter(parts, this.saved))
     const finder = new Finder(parts)
     const proposer = new Proposer(parts, voter, finder)
     const directory = new Directory(clock, proposer, finder)
@@ -27,6 +29,11 @@ export class RegisterHost {
     const coordinator = new Coordinator({ dhash, holdings, policy, proposer, directory, publisher })
     this.parts = { ...parts, finder, proposer, directory }
     this.upkeep = new Upkeep({ ...parts, voter, finder, proposer, directory, publisher, coordinator })
+  }
+
+  /** The room that its votes take in the store. They are no copies of anyone's data, so reports leave them out. */
+  get storedBytes(): number {
+    return this.saved.storedBytes
   }
 
   recover(dryRun: boolean): Promise<Stranded> {

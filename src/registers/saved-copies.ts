@@ -4,7 +4,7 @@ import { equals } from 'uint8arrays/equals'
 import { digestOf, idOf } from '../dhash/entry.ts'
 import { toHex } from '../ring/hash.ts'
 import type { Id } from '../ring/id.ts'
-import { LOCAL_KIND, STORE_NAME, type Engine } from '../storage/engine.ts'
+import { ENTRY_OVERHEAD_BYTES, LOCAL_KIND, STORE_NAME, type Engine } from '../storage/engine.ts'
 import type { Clock } from '../time/clock.ts'
 import { RegisterCopy } from './pb/registers.ts'
 import type { Copy } from './voting.ts'
@@ -14,6 +14,9 @@ const NOTHING = new Uint8Array(0)
 const NAME_BYTES = 8
 
 export class SavedCopies {
+  /** What the copies that have been read or written add to the engine's `storedBytes`. */
+  storedBytes = 0
+  private readonly sizes = new Map<Id, number>()
   /** The store's name, and the number of rebuilds of the index that it was read after. */
   private named: { name: Promise<string>; rebuilds: number | undefined } | undefined
 
@@ -35,6 +38,7 @@ export class SavedCopies {
   async get(id: Id): Promise<Copy | undefined> {
     const key = id + LOCAL_KIND
     const head = await this.engine.head(key)
+    this.noteSize(id, head?.state)
     if (head === undefined) return undefined
     if (equals(head.digest, digestOf(key, head.state))) return RegisterCopy.decode(head.state) as Copy
     // Its promise is lost with it. The name goes first, so that no crash leaves the old name with the copy missing.
@@ -42,18 +46,27 @@ export class SavedCopies {
     await this.engine.setMeta(STORE_NAME, NOTHING)
     this.named = undefined
     await this.engine.delete(key)
+    this.noteSize(id, undefined)
     return undefined
   }
 
   /** A vote may be a step towards freeing space, and takes no more room than the one before, so a full disk takes it. */
-  put(copy: Copy): Promise<void> {
+  async put(copy: Copy): Promise<void> {
     const [key, state] = [copy.id + LOCAL_KIND, RegisterCopy.encode(copy)]
-    return this.engine.put(key, { state, body: NOTHING, digest: digestOf(key, state) }, [LABEL], { frees: true })
+    await this.engine.put(key, { state, body: NOTHING, digest: digestOf(key, state) }, [LABEL], { frees: true })
+    this.noteSize(copy.id, state)
   }
 
   async idsAfter(after: Id, limit: number): Promise<Id[]> {
     const found = await this.engine.find(LABEL, { label: LABEL, key: after && after + LOCAL_KIND }, limit)
     return found.map(({ key }) => idOf(key))
+  }
+
+  private noteSize(id: Id, state: Uint8Array | undefined): void {
+    const bytes = state === undefined ? 0 : state.length + ENTRY_OVERHEAD_BYTES
+    this.storedBytes += bytes - (this.sizes.get(id) ?? 0)
+    if (bytes === 0) this.sizes.delete(id)
+    else this.sizes.set(id, bytes)
   }
 
   private async loadName(): Promise<string> {

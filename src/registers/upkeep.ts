@@ -102,7 +102,8 @@ export class Upkeep {
     this.routines.roots.wake()
   }
 
-  private async load(): Promise<void> {
+  /** Reads which seats this host has. If that fails, the next look tries again. */
+  async load(): Promise<void> {
     const { voter } = this.parts
     for (let after = ''; !this.loaded;) {
       const { copies, store } = await voter.page(after)

@@ -31,7 +31,8 @@ export class WriteOrder {
     const queued = slow ? result : turn
     if (queued !== undefined) track(this.unqueued, paths, queued)
     track(this.unfinished, paths, result)
-    return raceSignal(result, signal)
+    // A call that has begun ends itself when the signal aborts, as only it knows whether it may have taken effect.
+    return turn === undefined ? result : raceSignal(turn, signal).then(() => result)
   }
 }
 

@@ -1,5 +1,6 @@
 import { afterAll, beforeAll, expect, test, vi } from 'vitest'
 import { OutcomeUnknownError } from '../../src/index.ts'
+import { Publisher } from '../../src/registers/publisher.ts'
 import { SwapInDoubtError, Turn } from '../../src/registers/turn.ts'
 import { createTestnet } from '../../src/service/testnet.ts'
 import { folder, node, withSecret } from '../support/nodes.js'
@@ -141,6 +142,29 @@ test('of the nodes that create one file with the flag "wx", exactly one succeeds
   }
   expect(await own.readdir()).toHaveLength(10)
   await ring.nodes[0].volumes.remove('locks')
+})
+
+test('a prune frees nothing that a transaction needs which was agreed on and never published', async () => {
+  const [owner] = ring.nodes
+  const volume = await (await withSecret(owner)).volumes.create('pruned')
+  await volume.writeFile('first', '', { flag: 'wx' })
+  const aborting = new AbortController()
+  const spy = vi.spyOn(Publisher.prototype, 'publish').mockImplementationOnce(async () => {
+    aborting.abort()
+    throw new Error('The coordinator has died.')
+  })
+  const content = 'x'.repeat(20_000)
+  const writing = volume.writeFile('late', content, { flag: 'wx', signal: aborting.signal })
+  await expect(writing).rejects.toThrow(OutcomeUnknownError)
+  spy.mockRestore()
+  for (const text of ['old', 'new']) await volume.writeFile('other', text)
+  expect(await volume.readdir()).toEqual(['first', 'other'])
+
+  await volume.prune()
+  for (const member of ring.nodes) await member.gc()
+  await volume.writeFile('last', '', { flag: 'wx' })
+  expect(await volume.check()).toMatchObject({ files: 4, missing: [] })
+  expect(await volume.readFile('late', { encoding: 'utf8' })).toBe(content)
 })
 
 test('a local space refuses a transaction, and says how to run one', async () => {

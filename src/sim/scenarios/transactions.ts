@@ -18,7 +18,7 @@ import { GroupWatch } from '../transactions/group-watch.ts'
 import { World } from '../world.ts'
 import type { SimInput, SimResult } from './input.ts'
 
-const FAULTY_MS = 2 * MINUTE_MS
+const FAULTY_MS = 90 * SECOND_MS
 const CALL_EVERY_MS = 1500
 const HEALING_MS = 120 * MINUTE_MS
 const MAX_MACHINES = 10
@@ -38,7 +38,7 @@ export async function runTransactions({ seed }: SimInput): Promise<SimResult> {
     access: expels ? 'roster' : 'devices',
     replicas: setupRandom.pick([2, 3, 3, 3, 3, 4])!,
     positions: setupRandom.pick([1, 1, 2])!,
-    trashMs: 2 * GRACE_MS,
+    trashMs: GRACE_MS,
     repairDelayMs: setupRandom.pick([10, 20, 60])! * SECOND_MS,
     rebalanceMs: setupRandom.pick([MINUTE_MS, REBALANCE_MS, REBALANCE_MS])!,
   })
@@ -63,7 +63,10 @@ export async function runTransactions({ seed }: SimInput): Promise<SimResult> {
   const creating = userPool.longRunningUser(clients[0]!).createSpace('bank', { public: setupRandom.random() < 0.5 })
   const counts = { commits: 0, reads: 0, unavailable: 0, unknown: 0 }
   const context = { world, facts, counts, space: await timeline.finish(creating, MINUTE_MS) }
-  const tables = Array.from({ length: TABLES }, (_, index) => new BankWork(context, `table-${index}`))
+  const tables = Array.from(
+    { length: TABLES },
+    (_, index) => new BankWork(context, `table-${index}`, index === 0 && seed % 4 === 1),
+  )
   if (lodger !== undefined)
     timeline.after((FAULTY_MS / 2) * timeline.random(), () => owner.expel(lodger, timeline.wallMs()))
 
@@ -84,7 +87,7 @@ export async function runTransactions({ seed }: SimInput): Promise<SimResult> {
       world.ledger.destroy(lodger.host)
   }
 
-  const faultEveryMs = setupRandom.pick([6, 12, 30])! * SECOND_MS
+  const faultEveryMs = setupRandom.pick([6, 12, 24])! * SECOND_MS
   for (const start = timeline.now(); timeline.now() < start + FAULTY_MS && violations.length === 0;) {
     if (timeline.random() < CALL_EVERY_MS / faultEveryMs) faults.inject(timeline.pick(kinds)!)
     look()

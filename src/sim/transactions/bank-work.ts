@@ -11,7 +11,7 @@ import type { World } from '../world.ts'
 import { LAST_RUN, SerialOrder, type Call, type Rows } from './serial-order.ts'
 
 /** Short, so that a table is collected many times, and what a fault holds up for a minute has left the trash. */
-export const GRACE_MS = 5 * SECOND_MS
+export const GRACE_MS = 8 * SECOND_MS
 const ACCOUNTS = 6
 /** It spreads the accounts over several chunks, so that half of a transfer could go missing. */
 const PADDED_BYTES = 7000
@@ -41,15 +41,14 @@ export class BankWork {
   readonly order = new SerialOrder((message) => this.violate(message))
   /** The notes that have been acknowledged, and not as degraded. */
   private readonly notes: string[] = []
-  private readonly paddedBytes: number
   private calls = 0
 
   constructor(
     private readonly context: BankContext,
     readonly name: string,
-  ) {
-    this.paddedBytes = context.world.timeline.pick([0, 0, PADDED_BYTES])!
-  }
+    /** Collection costs more to simulate than all the rest, so only some tables have it. */
+    private readonly isCollected: boolean,
+  ) {}
 
   /** It never fails, and never ends if the user's machine stops first. */
   async use(user: User): Promise<void> {
@@ -110,7 +109,7 @@ export class BankWork {
     if (from === to || balanceOf(from!) < amount) throw new Overdrawn(read)
     const changes = { [from!]: `${balanceOf(from!) - amount}`, [to!]: `${balanceOf(to!) + amount}` }
     const written = this.order.write(call, read, changes)
-    for (const [key, value] of Object.entries(written)) tx.put(key, value.padEnd(this.paddedBytes))
+    for (const [key, value] of Object.entries(written)) tx.put(key, value.padEnd(this.isCollected ? PADDED_BYTES : 0))
     return { read, written, notes }
   }
 
@@ -123,7 +122,10 @@ export class BankWork {
 
   private open(user: User): Promise<Table<string>> {
     return user.handle(this.name, async () =>
-      (await user.space(this.context.space)).tables.open(this.name, { codec: 'text', graceMs: GRACE_MS }),
+      (await user.space(this.context.space)).tables.open(this.name, {
+        codec: 'text',
+        graceMs: this.isCollected ? GRACE_MS : undefined,
+      }),
     )
   }
 
