@@ -1,16 +1,18 @@
 /*
  * A model of one register, for the model checker spin. "The model" in registers.md says what it proves.
  *
- *   spin -DSWAPS -a registers.pml && gcc -O2 -DSAFETY -o pan pan.c && ./pan -m1000000
+ *   spin -DSWAPS -a registers.pml && gcc -O2 -DSAFETY -DNOREDUCE -o pan pan.c && ./pan
  *
- * Name one of the scenarios below. Add a flag that appears in an #ifdef further down, such as -DPROMISE_TWICE, to take a
- * rule out. Then `spin -DSWAPS -DPROMISE_TWICE -t -p registers.pml` replays the run that pan has found.
+ * Name one of the scenarios below. Add a flag such as -DPROMISE_TWICE to take a rule out, and then replay the run that
+ * pan has found with `spin -DSWAPS -DPROMISE_TWICE -t -p registers.pml`. Where a rule has such a flag, the real rule is the
+ * one after #else.
  *
  * Promela in brief:
  *   if :: a -> x :: b -> y fi   takes any branch whose first statement is true, and spin tries them all
  *   do ... od                   the same, again and again
  *   atomic, d_step              no other process runs in between; a d_step has no choices
- *   inline                      a macro, which sees its caller's variables
+ *   inline, #define             macros, which see their caller's variables
+ *   end:                        a process may stop here for good
  *   (c -> x : y)                c ? x : y
  *
  * Sets are bit masks. A register's value is the set of the swaps that have led to it, which also serves as its stamp.
@@ -33,7 +35,9 @@
 #define P_CALLS 2
 #define Q_CALLS 2
 
-#elif defined(RIVALS) /* A proposer that has been outbid comes back. */
+#elif defined(RIVALS) /* A third ballot finds votes from the two before it. */
+#define P_CALLS 2
+#define P_JOBS SWAP
 #define BALLOTS 3
 
 #elif defined(LATE) /* Requests arrive after their rounds have ended. */
@@ -109,7 +113,9 @@
 #endif
 
 /* The members that each proposer knows of, when it starts the root directory. C has only just joined. */
+#ifndef P_KNOWS
 #define P_KNOWS (A | B)
+#endif
 #define Q_KNOWS (A | B | C)
 
 /* ---- Seats, groups and votes: group.ts ---- */
@@ -147,7 +153,7 @@ typedef Request { mtype phase; byte group; Vote vote }
 
 #define clearRequest(r) r.phase = 0; r.group = 0; clearVote(r.vote)
 
-/* ---- What is checked. No host or proposer decides anything by these variables. ---- */
+/* ---- What is checked. Hosts never see these variables. A swap expects the value that was `told` when it began. ---- */
 
 byte told        /* the newest value that any caller has been given */
 byte refused     /* the swaps whose callers were told that they had no effect */
@@ -156,7 +162,8 @@ byte firstGroups /* those that callers have taken from the directory */
 #define ONE_CHAIN (INCLUDES(lead.value, told) || INCLUDES(told, lead.value))
 #define NOT_STALE INCLUDES(lead.value, toldBefore)
 #define REFUSED_HAS_NO_EFFECT ((refused & told) == 0)
-#define ONE_NEXT_GROUP (groups[request.group + 1].seats == request.vote.next && groups[request.group + 1].start == request.vote.value)
+#define NEXT_GROUP groups[request.group + 1]
+#define ONE_NEXT_GROUP (NEXT_GROUP.seats == request.vote.next && NEXT_GROUP.start == request.vote.value)
 
 /* Each check has a variable, so that pan's message names it. */
 bool oneChain = true, notStale = true, refusedHasNoEffect = true, oneNextGroup = true, oneFirstGroup = true
@@ -214,7 +221,8 @@ inline answerVote(h, r) {
     :: groups[r.group].seats == EVERY_MEMBER || HAS_SEAT(h, groups[r.group].seats) ->
       if
       :: r.phase == prepare && MAY_PROMISE(h, r) -> granted = true; copy[h].promised = r.vote.ballot
-      :: r.phase == accept && MAY_ACCEPT(h, r) -> granted = true; copy[h].promised = r.vote.ballot; copyVote(copy[h].vote, r.vote)
+      :: r.phase == accept && MAY_ACCEPT(h, r) ->
+        granted = true; copy[h].promised = r.vote.ballot; copyVote(copy[h].vote, r.vote)
       :: r.phase == confirm && MAY_CONFIRM(h, r) -> granted = true
       :: else
       fi
@@ -261,7 +269,8 @@ Request late
 inline endRound() {
 #ifdef LATE_REQUESTS
   if
-  :: late.phase == 0 && request.phase == accept -> d_step { late.phase = request.phase; late.group = request.group; copyVote(late.vote, request.vote) }
+  :: late.phase == 0 && request.phase == accept ->
+    d_step { late.phase = accept; late.group = request.group; copyVote(late.vote, request.vote) }
   :: true
   fi
 #endif
@@ -294,7 +303,8 @@ inline decide() {
   /* `swap` in coordinator.ts. The caller's turn began with the value toldBefore. */
   :: !IS_START && job == SWAP && lead.value == toldBefore -> request.vote.value = lead.value | MY_SWAP; proposed = true
   /* `place` in upkeep.ts */
-  :: !IS_START && job == MOVE && groups[request.group].seats != WANTED && request.group + 1 < GROUPS -> request.vote.next = WANTED
+  :: !IS_START && job == MOVE && groups[request.group].seats != WANTED && request.group + 1 < GROUPS ->
+    request.vote.next = WANTED
   :: else
   fi
 }
@@ -467,7 +477,7 @@ end:
       fi
     }
 
-  /* The round fails, for any reason. The call starts again with a new ballot, or fails too. */
+  /* The round fails, for any reason. The call prepares again, or fails too. A last call that fails just takes no more steps. */
   :: atomic {
       request.phase != 0 ->
       endRound()

@@ -1,0 +1,10 @@
+import { defineConfig } from 'vitest/config'
+
+export default defineConfig({
+  test: {
+    include: ['test/model/*.test.js'],
+    // This only ends a test that hangs. Tests never assert on time.
+    testTimeout: 300_000,
+    maxWorkers: 1,
+  },
+})
