@@ -3,9 +3,9 @@
  *
  *   spin -DSWAPS -a registers.pml && gcc -O2 -DSAFETY -DNOREDUCE -o pan pan.c && ./pan
  *
- * Name one of the scenarios below. Add a flag such as -DPROMISE_TWICE to take a rule out, and then replay the run that
- * pan has found with `spin -DSWAPS -DPROMISE_TWICE -t -p registers.pml`. Where a rule has such a flag, the real rule is the
- * one after #else.
+ * Name a scenario from registers-scenarios.pml. Add a flag such as -DPROMISE_TWICE to take a rule out, and then replay the
+ * run that pan has found with `spin -DSWAPS -DPROMISE_TWICE -t -p registers.pml`. Where a rule has such a flag, the real
+ * rule is the one after #else.
  *
  * Promela in brief:
  *   if :: a -> x :: b -> y fi   takes any branch whose first statement is true, and spin tries them all
@@ -18,140 +18,8 @@
  * Sets are bit masks. A register's value is the set of the swaps that have led to it, which also serves as its stamp.
  */
 
-/* The hosts. */
-#define A 1
-#define B 2
-#define C 4
-#define D 8
-
-/* ---- Scenarios. Two proposers, P and Q, each make some calls. A call does any of its proposer's jobs. ---- */
-
-#define READ 1
-#define SWAP 2
-#define MOVE 4 /* to a next group, on the hosts P_WANTS or Q_WANTS */
-#define LIST 8 /* a first group for some table; the register is a directory */
-
-#if defined(SWAPS) /* Each keeps its ballot for a second call. */
-#define P_CALLS 2
-#define Q_CALLS 2
-
-#elif defined(RIVALS) /* A third ballot finds votes from the two before it. */
-#define P_CALLS 2
-#define P_JOBS SWAP
-#define BALLOTS 3
-
-#elif defined(LATE) /* Requests arrive after their rounds have ended. */
-#define P_CALLS 2
-#define LATE_REQUESTS
-
-#elif defined(MOVES) /* One host of three is replaced, while Q swaps, or wants the group elsewhere. */
-#define P_JOBS MOVE
-#define Q_JOBS (SWAP | MOVE)
-#define GROUPS 2
-
-#elif defined(OLD_LEAD) /* Q still holds a ballot in the old group, while P swaps in the new. */
-#define Q_CALLS 2
-#define P_JOBS (SWAP | MOVE)
-#define Q_JOBS READ
-#define P_WANTS D
-#define GROUPS 2
-
-#elif defined(THERE_AND_BACK) /* A group of one moves to another host, and back. */
-#define Q_CALLS 2
-#define P_JOBS (READ | SWAP | MOVE)
-#define Q_JOBS (READ | SWAP | MOVE)
-#define FIRST_SEATS A
-#define P_WANTS B
-#define Q_WANTS A
-#define GROUPS 3
-#define LEARNS
-
-#elif defined(WIPE) /* A host is wiped, and may get a new seat. */
-#define P_JOBS (SWAP | MOVE)
-#define Q_JOBS SWAP
-#define P_WANTS (A | B | C)
-#define GROUPS 2
-#define WIPES
-
-#elif defined(START) /* Both start the root directory, and list a first group for the same table. */
-#define P_JOBS LIST
-#define Q_JOBS LIST
-#define FIRST_SEATS EVERY_MEMBER
-#define P_WANTS A
-#define Q_WANTS (A | B | C)
-#define GROUPS 2
-#define WIPES
-#endif
-
-/* With no scenario, any of these can be set by -D, and so can LATE_REQUESTS, LEARNS and WIPES. */
-#ifndef P_CALLS
-#define P_CALLS 1
-#endif
-#ifndef Q_CALLS
-#define Q_CALLS 1
-#endif
-#ifndef P_JOBS
-#define P_JOBS (READ | SWAP)
-#endif
-#ifndef Q_JOBS
-#define Q_JOBS (READ | SWAP)
-#endif
-#ifndef FIRST_SEATS
-#define FIRST_SEATS (A | B | C)
-#endif
-#ifndef P_WANTS
-#define P_WANTS (A | B | D)
-#endif
-#ifndef Q_WANTS
-#define Q_WANTS D
-#endif
-#ifndef GROUPS
-#define GROUPS 1
-#endif
-#ifndef BALLOTS
-#define BALLOTS 2 /* in each group */
-#endif
-
-/* The members that each proposer knows of, when it starts the root directory. C has only just joined. */
-#ifndef P_KNOWS
-#define P_KNOWS (A | B)
-#endif
-#define Q_KNOWS (A | B | C)
-
-/* ---- Seats, groups and votes: group.ts ---- */
-
-#define HOSTS 4
-#define BIT(n) (1 << (n))
-#define SIZE(hosts) (((hosts) & 1) + ((hosts) >> 1 & 1) + ((hosts) >> 2 & 1) + ((hosts) >> 3 & 1))
-#define INCLUDES(set, subset) (((set) & (subset)) == (subset))
-
-/* A seat is a host with one store. The low four bits are the hosts' first stores, and the high four those after a wipe. */
-byte wiped
-#define SEATS_NOW(hosts) ((hosts) & ~wiped | ((hosts) & wiped) << HOSTS)
-#define HOSTS_OF(seats) (((seats) | (seats) >> HOSTS) & 15)
-#define EVERY_MEMBER 0
-
-/*
- * The code sends a whole group with each request. Here its number stands for it. That loses nothing, since nameNextGroup
- * asserts that a number never has two meanings.
- */
-typedef Group { byte seats; byte start }
-Group groups[GROUPS]
-byte newestGroup
-
-/* Ballot 0 means no vote. If `next` has seats, the vote ends its group. */
-typedef Vote { byte ballot; byte step; byte value; byte next }
-#define IS_LATER(a, b) (a.ballot > b.ballot || a.ballot == b.ballot && a.step > b.step)
-
-#define setVote(to, b, s, v, n) to.ballot = b; to.step = s; to.value = v; to.next = n
-#define copyVote(to, from) setVote(to, from.ballot, from.step, from.value, from.next)
-#define clearVote(to) setVote(to, 0, 0, 0, 0)
-
-/* A prepare or a confirm has only the ballot of its vote. */
-mtype = { prepare, accept, confirm }
-typedef Request { mtype phase; byte group; Vote vote }
-
-#define clearRequest(r) r.phase = 0; r.group = 0; clearVote(r.vote)
+#include "registers-scenarios.pml"
+#include "registers-voting.pml"
 
 /* ---- What is checked. Hosts never see these variables. A swap expects the value that was `told` when it began. ---- */
 
@@ -168,71 +36,6 @@ byte firstGroups /* those that callers have taken from the directory */
 /* Each check has a variable, so that pan's message names it. */
 bool oneChain = true, notStale = true, refusedHasNoEffect = true, oneNextGroup = true, oneFirstGroup = true
 #define check(name, condition) name = condition; assert(name)
-
-/* ---- A host: answerVote in voting.ts ---- */
-
-typedef Copy { byte group; byte promised; Vote vote }
-Copy copy[HOSTS]
-
-#ifdef WIPED_KEEPS_SEAT
-#define HAS_SEAT(h, seats) (HOSTS_OF(seats) & BIT(h))
-#else
-#define HAS_SEAT(h, seats) (seats & SEATS_NOW(BIT(h)))
-#endif
-
-#ifdef ANSWER_OLDER_GROUP
-#define KNOWS_NEWER(h, r) false
-#else
-#define KNOWS_NEWER(h, r) (copy[h].group > r.group)
-#endif
-
-#ifdef PROMISE_TWICE
-#define MAY_PROMISE(h, r) (r.vote.ballot >= copy[h].promised)
-#else
-#define MAY_PROMISE(h, r) (r.vote.ballot > copy[h].promised)
-#endif
-
-#if defined(ACCEPT_BELOW_PROMISE)
-#define MAY_ACCEPT(h, r) (!IS_LATER(copy[h].vote, r.vote))
-#elif defined(ACCEPT_EARLIER_STEP)
-#define MAY_ACCEPT(h, r) (r.vote.ballot >= copy[h].promised)
-#else
-#define MAY_ACCEPT(h, r) (r.vote.ballot >= copy[h].promised && !IS_LATER(copy[h].vote, r.vote))
-#endif
-
-#ifdef CONFIRM_UNCHECKED
-#define MAY_CONFIRM(h, r) true
-#else
-#define MAY_CONFIRM(h, r) (r.vote.ballot >= copy[h].promised)
-#endif
-
-inline takeGroup(h, number) { copy[h].group = number; copy[h].promised = 0; clearVote(copy[h].vote) }
-
-/* Host h answers the request r, and sets `granted`. */
-inline answerVote(h, r) {
-  if
-  :: KNOWS_NEWER(h, r)
-  :: else ->
-    if
-    :: copy[h].group != r.group -> takeGroup(h, r.group)
-    :: else
-    fi
-    if
-    :: groups[r.group].seats == EVERY_MEMBER || HAS_SEAT(h, groups[r.group].seats) ->
-      if
-      :: r.phase == prepare && MAY_PROMISE(h, r) -> granted = true; copy[h].promised = r.vote.ballot
-      :: r.phase == accept && MAY_ACCEPT(h, r) ->
-        granted = true; copy[h].promised = r.vote.ballot; copyVote(copy[h].vote, r.vote)
-      :: r.phase == confirm && MAY_CONFIRM(h, r) -> granted = true
-      :: else
-      fi
-    :: else
-    fi
-  fi
-}
-
-/* Sets `host` to any one of a set. */
-#define pickHost(set) if :: (set) & A -> host = 0 :: (set) & B -> host = 1 :: (set) & C -> host = 2 :: (set) & D -> host = 3 fi
 
 /* ---- A round: poll.ts ---- */
 

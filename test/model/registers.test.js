@@ -8,7 +8,8 @@ import { join } from 'node:path'
 import { promisify } from 'node:util'
 import { expect, test } from 'vitest'
 
-const MODEL = new URL('../../protocols/registers.pml', import.meta.url)
+const FILES = ['registers.pml', 'registers-scenarios.pml', 'registers-voting.pml']
+const pathOf = (file) => new URL(`../../protocols/${file}`, import.meta.url)
 const MEMORY_MB = 4096
 const MAX_DEPTH = 10_000
 
@@ -55,7 +56,7 @@ async function search(flags, optimization, signal) {
     }
   }
   try {
-    copyFileSync(MODEL, join(cwd, 'registers.pml'))
+    for (const file of FILES) copyFileSync(pathOf(file), join(cwd, file))
     await run('spin', [...flags.map((flag) => `-D${flag}`), '-a', 'registers.pml'])
     // Every step touches shared variables, so partial order reduction would find nothing to leave out.
     await run('gcc', [optimization, '-w', '-DSAFETY', '-DNOREDUCE', `-DMEMLIM=${MEMORY_MB}`, '-o', 'pan', 'pan.c'])
@@ -83,6 +84,7 @@ test.for(FAULTS)('with %s, a run of %s breaks %s', async ([fault, scenario, chec
 
 test('every flag that the model has is tried', () => {
   const settings = ['LATE_REQUESTS', 'LEARNS', 'WIPES']
-  const flags = [...readFileSync(MODEL, 'utf8').matchAll(/(?:^#ifdef |defined\()(\w+)/gm)].map(([, flag]) => flag)
+  const text = FILES.map((file) => readFileSync(pathOf(file), 'utf8')).join('\n')
+  const flags = [...text.matchAll(/(?:^#ifdef |defined\()(\w+)/gm)].map(([, flag]) => flag)
   expect(new Set(flags)).toEqual(new Set([...Object.keys(SCENARIOS), ...FAULTS.map(([fault]) => fault), ...settings]))
 })
