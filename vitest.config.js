@@ -4,7 +4,7 @@ export default defineConfig({
   test: {
     include: ['test/**/*.test.js'],
     // Those need root, a browser or other programs, and have scripts of their own.
-    exclude: ['test/faults/**', 'test/nat/**', 'test/browser/**', 'test/gateways/**', 'test/docs/**'],
+    exclude: ['test/faults/**', 'test/nat/**', 'test/browser/**', 'test/gateways/**', 'test/docs/**', 'test/model/**'],
     // These only end a test that hangs. Tests wait for conditions and never assert on time.
     testTimeout: 90_000,
     hookTimeout: 90_000,

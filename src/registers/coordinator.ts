@@ -107,7 +107,7 @@ export class Coordinator {
       const value = TableValue.decode(await this.change(id, decide))
       // If the root was proposed, it may have been chosen, and another may have followed it since.
       if (!equals(value.stamp, root === undefined ? expected : stamp))
-        return proposed ? reply(OUTCOME.unknown, 'Another host took over.') : reply(OUTCOME.conflict)
+        return reply(proposed ? OUTCOME.overtaken : OUTCOME.conflict)
       return reply(OUTCOME.done, '', root && (await this.parts.publisher.publish(id, value, w)))
     } catch (error) {
       if (!proposed && !(error instanceof UnavailableError)) throw error

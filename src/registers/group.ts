@@ -2,6 +2,7 @@
 
 import { sha256, toHex } from '../ring/hash.ts'
 import type { Id } from '../ring/id.ts'
+import { tagOf } from '../ring/member.ts'
 import type { Clock } from '../time/clock.ts'
 import type { Group, Seat, Vote } from './pb/registers.ts'
 
@@ -31,7 +32,9 @@ export function firstGroup(clock: Clock, seats: Seat[], isDirectory: boolean): G
 
 /** The group that follows one which has chosen this last vote. */
 export function groupAfter(group: Group, { next, value }: Vote): Group {
-  return { ...group, number: group.number + 1, seats: next, start: value }
+  // The root directory starts twice only if all who knew of it have lost their stores. One start then outranks the other.
+  const line = group.seats.length === 0 ? tagOf(next.map(({ store }) => store).join()) : group.line
+  return { ...group, line, number: group.number + 1, seats: next, start: value }
 }
 
 /** Above 0 if `a` is the newer. */

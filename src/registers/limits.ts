@@ -42,6 +42,6 @@ export const SEAT_WAIT_MS = 2 * SECOND_MS
 /** Hosts that see the ring differently would move a group back and forth, so each moves one only so often. */
 export const MOVES = { most: 8, withinMs: MINUTE_MS }
 /** Once a register has been quiet for this long, its seats see to it that its root has been published. */
-export const PUBLISH_CHECK_MS = 10 * SECOND_MS
+export const FOLLOW_UP_MS = 10 * SECOND_MS
 /** Registers that upkeep or a recovery works on at once. */
 export const REGISTERS_AT_ONCE = 8

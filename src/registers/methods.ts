@@ -10,7 +10,7 @@ import * as pb from './pb/registers.ts'
 export const PHASE = { prepare: 0, accept: 1, confirm: 2, learn: 3 } as const
 
 /** `SwapReply.outcome`. */
-export const OUTCOME = { done: 0, conflict: 1, unavailable: 2, unknown: 3 } as const
+export const OUTCOME = { done: 0, conflict: 1, unavailable: 2, unknown: 3, overtaken: 4 } as const
 
 /** A value with the seats, ballots and proofs that go with it. */
 const ONE_VALUE_BYTES = MAX_ROOT_BYTES + 16 * KiB

@@ -27,7 +27,8 @@ interface Lead {
   chosenAt: number | undefined
 }
 
-type Setback = Exclude<PollResult, { outcome: 'granted' }>
+/** Why a proposer has to prepare again. With `ended`, it has itself just had the group's last vote chosen. */
+type Setback = Exclude<PollResult, { outcome: 'granted' }> | { outcome: 'ended'; group: Group }
 
 export class Proposer {
   private readonly leads = new QuickLRU<Id, Lead>({ maxSize: REMEMBERED_REGISTERS })
@@ -55,19 +56,25 @@ export class Proposer {
       // After a failure, the ballot may have a proposal under way, and so is not used again.
       this.leads.delete(id)
       let { group, ballot } = lead ? { ...lead, ballot: lead.vote.ballot } : await this.startOf(id, unknown)
+      const [self, formerHosts] = [this.parts.ring.self!.host, [] as string[]]
       for (let rivals = 0; rivals < RIVALRY.tries;) {
         const result = await (lead === undefined ? this.prepare(id, group, ++ballot) : this.propose(id, lead, decide))
           // This host may know only of a group from long ago, whose hosts have all gone.
           .catch((error: unknown) => this.movedOrThrow(id, group, error))
         lead = undefined
         if ('vote' in result && result.chosenAt === undefined) lead = result
-        else if ('vote' in result) return this.leads.set(id, result).get(id)!.vote.value
-        else if (result.outcome === 'moved') {
-          ;[group, ballot] = [result.group, 0]
-          void this.tell(id, group, [this.parts.ring.self!.host])
-        } else {
+        else if ('vote' in result) {
+          this.leads.set(id, result)
+          // The old seats let go only now that the new ones have the value. Until then, a host that leaves must stay.
+          if (formerHosts.length > 0) void this.tell(id, group, formerHosts)
+          return result.vote.value
+        } else if (result.outcome === 'outbid') {
           ballot = Math.max(ballot, result.ballot)
           await this.giveWay(rivals++)
+        } else {
+          if (result.outcome === 'ended') formerHosts.push(...group.seats.map(({ host }) => host), self)
+          else void this.tell(id, result.group, [self])
+          ;[group, ballot] = [result.group, 0]
         }
       }
       throw new UnavailableError('Several hosts keep competing to lead a transaction. Retry.')
@@ -109,10 +116,7 @@ export class Proposer {
     if (result.outcome !== 'granted') return result
     if (vote.next.length === 0) return { group, vote, chosenAt: this.parts.clock.now() }
 
-    const next = groupAfter(group, vote)
-    const hosts = [...group.seats, ...next.seats].map(({ host }) => host)
-    void this.tell(id, next, hosts)
-    return { outcome: 'moved', group: next }
+    return { outcome: 'ended', group: groupAfter(group, vote) }
   }
 
   private async movedOrThrow(id: Id, group: Group, error: unknown): Promise<Setback> {

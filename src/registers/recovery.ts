@@ -9,7 +9,16 @@ import type { Host, Member } from '../ring/member.ts'
 import { Budget } from '../time/budget.ts'
 import type { Directory } from './directory.ts'
 import type { Finder } from './finder.ts'
-import { compareGroups, EVERY_MEMBER, firstGroup, lastVote, majorityOf, ROOT_DIRECTORY } from './group.ts'
+import {
+  compareGroups,
+  compareVotes,
+  EVERY_MEMBER,
+  firstGroup,
+  groupAfter,
+  lastVote,
+  majorityOf,
+  ROOT_DIRECTORY,
+} from './group.ts'
 import type { Group, Vote } from './group.ts'
 import { REGISTERS_AT_ONCE } from './limits.ts'
 import { COPIES } from './methods.ts'
@@ -37,7 +46,8 @@ export interface Stranded {
 /** All that the hosts in reach know of one register. */
 interface Remains {
   group: Group
-  vote: Vote | undefined
+  /** The last vote of each seat that has one. */
+  votes: Vote[]
   /** The hosts that have a copy, of any group. */
   hosts: Host[]
 }
@@ -75,9 +85,10 @@ async function survey({
   const registers = new Map<Id, Remains>()
   const stores = new Map<Host, string>()
   function add(id: Id, group: Group, vote?: Vote, host?: Host): void {
-    const known = registers.get(id) ?? { group, vote, hosts: [] }
+    const known = registers.get(id) ?? { group, votes: [], hosts: [] }
     const order = compareGroups(group, known.group)
-    if (order >= 0) Object.assign(known, { group, vote: order > 0 ? vote : lastVote([known.vote, vote]) })
+    if (order > 0) Object.assign(known, { group, votes: [] })
+    if (order >= 0 && vote !== undefined) known.votes.push(vote)
     if (host !== undefined) known.hosts.push(host)
     registers.set(id, known)
   }
@@ -93,15 +104,22 @@ async function survey({
 
   await Promise.allSettled((await ring.members()).map(ask))
   add(ROOT_DIRECTORY, EVERY_MEMBER)
+  // A group may have named the next, whose hosts went before they heard of that.
+  for (const [id, { group, votes }] of registers) {
+    const last = lastVote(votes)
+    if (last === undefined || last.next.length === 0 || group.seats.length === 0) continue
+    const isChosen = votes.filter((vote) => compareVotes(vote, last) === 0).length >= majorityOf(group.seats)
+    if (isChosen) add(id, groupAfter(group, last))
+  }
   // A register whose hosts have all gone is known only from its directory.
   for (const { id, group } of listedIn(registers)) add(id, group)
   return { registers, stores }
 }
 
 function listedIn(registers: Map<Id, Remains>): { id: Id; group: Group }[] {
-  return [...registers.values()].flatMap(({ group, vote }) => {
+  return [...registers.values()].flatMap(({ group, votes }) => {
     if (!group.isDirectory) return []
-    const { tables, directories } = Listing.decode(vote?.value ?? group.start)
+    const { tables, directories } = Listing.decode(lastVote(votes)?.value ?? group.start)
     return [...tables, ...directories].flatMap(({ id, group: first }) => (first ? [{ id, group: first }] : []))
   })
 }
@@ -109,11 +127,11 @@ function listedIn(registers: Map<Id, Remains>): { id: Id; group: Group }[] {
 async function regroup(
   { clock, finder, proposer }: RecoveryParts,
   id: Id,
-  { group, vote, hosts }: Remains,
+  { group, votes, hosts }: Remains,
 ): Promise<void> {
   const { isDirectory } = group
   const seats = await finder.seatsFor(id, { seats: [], isDirectory })
-  const value = vote?.value ?? group.start
+  const value = lastVote(votes)?.value ?? group.start
   // This value may not have been the last. With a new stamp, no turn that began before the recovery can commit.
   const stamp = sha256(`${clock.random()} ${clock.random()}`)
   const start = isDirectory ? value : TableValue.encode({ ...TableValue.decode(value), stamp })

@@ -28,6 +28,9 @@ export class ConflictError extends UnavailableError {}
 /** The swap may or may not have been made. After any other error from `swap`, it has not. */
 export class SwapInDoubtError extends UnavailableError {}
 
+/** It is in doubt only because another coordinator is at work too, so trying again will tell. */
+export class OvertakenError extends SwapInDoubtError {}
+
 /** For each node, until when it avoids each host that has failed it as a coordinator. */
 const avoided = new WeakMap<Parts, Map<Host, number>>()
 
@@ -55,6 +58,7 @@ export class Turn {
       stamp: author.randomBytes(STAMP_BYTES),
     }
     const tried = new Set<Host>()
+    const refusals: unknown[] = []
     let failure: UnavailableError | undefined
     while (tried.size < COORDINATORS_TRIED) {
       const successors = await parts.ring.locate(id, { signal })
@@ -65,13 +69,15 @@ export class Turn {
         return new Turn(parts, coordinator, ticket, await waitForTurn(parts, coordinator, ticket, signal))
       } catch (error) {
         signal.throwIfAborted()
-        if (isRefusal(error)) throw error
+        // One host's refusal may be its own fault, as when it has been wiped and has lost the roster.
+        if (isRefusal(error) && refusals.push(error) === 2) throw error
         avoid(parts, coordinator)
         // What a host says of the group tells more than that another did not answer.
         if (error instanceof UnavailableError) failure = error
         else failure ??= new UnavailableError(`No host can lead a transaction: ${describe(coordinator, error)}. Retry.`)
       }
     }
+    if (refusals.length > 0 && tried.size === 1) throw refusals[0]
     throw failure ?? new UnavailableError('No host is in reach to lead a transaction. Retry.')
   }
 
@@ -91,11 +97,12 @@ export class Turn {
       throw new SwapInDoubtError(`The host that led the transaction, ${describe(coordinator, error)}.`)
     }
     if (reply.outcome === OUTCOME.done) return reply.copies
-    if (reply.outcome === OUTCOME.conflict)
-      throw new ConflictError('Other transactions on the table came first. Retry.')
-    throw reply.outcome === OUTCOME.unavailable
-      ? new UnavailableError(reply.reason)
-      : new SwapInDoubtError(reply.reason)
+    if (reply.outcome === OUTCOME.unavailable) throw new UnavailableError(reply.reason)
+    if (reply.outcome === OUTCOME.unknown) throw new SwapInDoubtError(reply.reason)
+    // Others get their turns at another host, perhaps one that this node avoids. It has to join them, or it may never win.
+    avoided.delete(parts)
+    const Lost = reply.outcome === OUTCOME.conflict ? ConflictError : OvertakenError
+    throw new Lost('Other transactions on the table came first.')
   }
 
   /** Lets the next caller go, unless the turn has ended already. If this is lost, the turn's lease runs out. */
@@ -182,7 +189,7 @@ function patienceMs({ peers }: Parts, to: Member, method: object): number {
   return Math.ceil(Math.max(PATIENCE.leastMs, peers.hedgeDelayMs(to, method)))
 }
 
-/** A coordinator gives these only before it has proposed anything, and any other would give the same. */
+/** A coordinator gives these only before it has proposed anything. */
 function isRefusal(error: unknown): boolean {
   return [NotAuthorizedError, QuotaExceededError, TooLargeError, InvalidInputError].some(
     (kind) => error instanceof kind,

@@ -1,5 +1,5 @@
 // Looks after the registers in whose groups this host has a seat. It moves each group to the hosts that now hold the
-// register's id, and publishes a root that a coordinator has left unpublished.
+// register's id, and finishes what a coordinator that died has left undone.
 
 import { isGone } from '../chord/sighting.ts'
 import type { Parts } from '../dhash/parts.ts'
@@ -13,8 +13,8 @@ import type { Coordinator } from './coordinator.ts'
 import type { Directory } from './directory.ts'
 import type { Finder, StoreNames } from './finder.ts'
 import { hasSeat, majorityOf, ROOT_DIRECTORY, sameSeats, type Group, type Seat } from './group.ts'
-import { MOVES, PUBLISH_CHECK_MS, REGISTERS_AT_ONCE, SEAT_WAIT_MS, UPKEEP_MS } from './limits.ts'
-import { TableValue } from './pb/registers.ts'
+import { MOVES, FOLLOW_UP_MS, REGISTERS_AT_ONCE, SEAT_WAIT_MS, UPKEEP_MS } from './limits.ts'
+import { Listing, TableValue } from './pb/registers.ts'
 import type { Proposer } from './proposer.ts'
 import type { Publisher } from './publisher.ts'
 import type { Voter } from './voter.ts'
@@ -39,6 +39,8 @@ interface Seated extends Pick<Group, 'seats' | 'isDirectory'> {
   movedAt: number[]
   /** So many of its seats are gone for good that only an admin can move it. */
   isLost?: boolean
+  /** This host has voted to end the group. If the proposer has failed, that could otherwise take effect years later. */
+  isEnding?: boolean
   /** Stands for the last value that this host has voted for. */
   valueTag?: number | undefined
 }
@@ -47,9 +49,9 @@ export class Upkeep {
   /** Its last look found nothing to do that could be done, and nothing has changed since. */
   settled = false
   private readonly seated = new Map<Id, Seated>()
-  /** For each table's register, when this host last voted, if it has yet to see that root in the ring. */
+  /** For each register, when this host last voted for a new value, if it has yet to follow that up. */
   private readonly votedAt = new Map<Id, number>()
-  private readonly routines: Record<'groups' | 'roots', Routine>
+  private readonly routines: Record<'groups' | 'votes', Routine>
   private loaded = false
   private knowsRoot = false
   private changes = 0
@@ -57,7 +59,7 @@ export class Upkeep {
   constructor(private readonly parts: UpkeepParts) {
     this.routines = {
       groups: new Routine(parts, { everyMs: UPKEEP_MS, gatherMs: GATHER_MS, run: () => this.placeGroups() }),
-      roots: new Routine(parts, { everyMs: Infinity, gatherMs: PUBLISH_CHECK_MS, run: () => this.checkRoots() }),
+      votes: new Routine(parts, { everyMs: Infinity, gatherMs: FOLLOW_UP_MS, run: () => this.followUpVotes() }),
     }
     parts.voter.onSaved = (copy, self) => this.note(copy, self)
     parts.ring.onChange(() => this.wake())
@@ -70,7 +72,7 @@ export class Upkeep {
 
   start(): void {
     this.routines.groups.start()
-    this.routines.roots.start(PUBLISH_CHECK_MS)
+    this.routines.votes.start(FOLLOW_UP_MS)
   }
 
   stop(): void {
@@ -96,10 +98,12 @@ export class Upkeep {
       this.wake()
     }
     const seated = this.seated.get(id)!
-    if (isDirectory || vote === undefined || seated.valueTag === tagOf(vote.value)) return
+    seated.isEnding = (vote?.next.length ?? 0) > 0
+    if (seated.isEnding) this.wake()
+    if (vote === undefined || seated.valueTag === tagOf(vote.value)) return
     seated.valueTag = tagOf(vote.value)
     this.votedAt.set(id, this.parts.clock.now())
-    this.routines.roots.wake()
+    this.routines.votes.wake()
   }
 
   /** Reads which seats this host has. If that fails, the next look tries again. */
@@ -143,16 +147,17 @@ export class Upkeep {
     // A host that is cut off has a poor idea of where a group belongs, and is woken when that ends.
     if (ring.cutOff || seated.isLost) return
     const next = await finder.seatsFor(id, seated, names)
-    if (sameSeats(next, seated.seats)) return void (seated.misplacedAt = undefined)
+    if (sameSeats(next, seated.seats) && seated.isEnding !== true) return void (seated.misplacedAt = undefined)
 
     const waitedMs = clock.now() - (seated.misplacedAt ??= clock.now())
     seated.movedAt = seated.movedAt.filter((at) => clock.now() - at < MOVES.withinMs)
-    if (waitedMs < SEAT_WAIT_MS * (await this.seatsAhead(seated, names))) return 'waits'
+    if (waitedMs < SEAT_WAIT_MS * (Number(seated.isEnding === true) + (await this.seatsAhead(seated, names))))
+      return 'waits'
     if (seated.movedAt.length >= MOVES.most) throw new UnavailableError('The group has been moved too often.')
     await proposer.change(
       id,
-      (_value, { seats }) => (sameSeats(seats, seated.seats) ? { next } : undefined),
-      async () => (await voter.copyOf(id))?.group ?? Promise.reject(new UnavailableError('The copy has been lost.')),
+      (_value, { seats }) => (sameSeats(seats, seated.seats) && !sameSeats(seats, next) ? { next } : undefined),
+      copyIsLost,
     )
     seated.movedAt.push(clock.now())
     // If this host's store has been lost meanwhile, it will hear no more of this register.
@@ -187,15 +192,13 @@ export class Upkeep {
     return sighting === undefined || isGone(sighting) ? undefined : this.parts.finder.storeOf(sighting.member, names)
   }
 
-  private async checkRoots(): Promise<'again' | void> {
-    const { clock, voter, publisher, coordinator } = this.parts
+  private async followUpVotes(): Promise<'again' | void> {
+    const { clock } = this.parts
     let again = false
     for (const [id, votedAt] of this.votedAt) {
-      if (clock.now() - votedAt < PUBLISH_CHECK_MS) continue
+      if (clock.now() - votedAt < FOLLOW_UP_MS) continue
       try {
-        const vote = (await voter.copyOf(id))?.vote
-        if (vote !== undefined && (await publisher.isMissing(id, TableValue.decode(vote.value))))
-          await coordinator.settle(id)
+        await (this.seated.get(id)?.isDirectory === true ? this.tellListed(id) : this.publishIfMissing(id))
       } catch (error) {
         this.failed(error)
         again ||= error instanceof UnavailableError
@@ -204,7 +207,26 @@ export class Upkeep {
       if (this.votedAt.get(id) === votedAt) this.votedAt.delete(id)
     }
     if (again) return 'again'
-    if (this.votedAt.size > 0) this.routines.roots.wake()
+    if (this.votedAt.size > 0) this.routines.votes.wake()
+  }
+
+  private async publishIfMissing(id: Id): Promise<void> {
+    const { voter, publisher, coordinator } = this.parts
+    const vote = (await voter.copyOf(id))?.vote
+    if (vote !== undefined && (await publisher.isMissing(id, TableValue.decode(vote.value))))
+      await coordinator.settle(id)
+  }
+
+  /** If a coordinator died just after listing a first group, its seats have not heard of it, and so would never move it. */
+  private async tellListed(id: Id): Promise<void> {
+    const { proposer } = this.parts
+    const { tables, directories } = Listing.decode(await proposer.change(id, () => undefined, copyIsLost))
+    for (const { id: listed, group } of [...tables, ...directories])
+      void proposer.tell(
+        listed,
+        group!,
+        group!.seats.map(({ host }) => host),
+      )
   }
 
   /** Hosts that are away are no news. Whoever runs a transaction meanwhile is told. */
@@ -212,4 +234,8 @@ export class Upkeep {
     if (!(error instanceof UnavailableError || error instanceof UnreachableError)) this.parts.onError(error)
     return 'failed'
   }
+}
+
+async function copyIsLost(): Promise<never> {
+  throw new UnavailableError('This host has lost its copy of the register, and no host nearby has one.')
 }

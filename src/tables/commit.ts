@@ -12,7 +12,7 @@ export interface CommitOptions {
   /** Only the space's owner may make the commit. This says what it does, as in "Only the owner can ...". */
   ownerOnly?: string
   /** The commit is a step towards freeing space, so full hosts have to take it. */
-  frees?: boolean
+  frees?: boolean | undefined
   /** The commit may have to be undone, so it is written as by a new writer, which makes holders keep the root before it. */
   undoable?: boolean
 }

@@ -6,6 +6,7 @@ import { UnavailableError, unlessUnavailable } from '../errors.ts'
 import type { PinRecord } from '../pins/pin-record.ts'
 import { ACTOR_BYTES, recordKey } from '../records/kind.ts'
 import { degradedIf, type Deliver, type RecordStore } from '../records/store.ts'
+import { SwapInDoubtError } from '../registers/turn.ts'
 import { ChunkWriter, LostPartError, type Dot } from './chunks.ts'
 import type { Collector } from './collector.ts'
 import type { Committed, Edit } from './commit.ts'
@@ -80,17 +81,20 @@ export class Committer {
       (file) => store.dhash.isReplica || (file.pin === undefined ? stale : file.pin !== pin),
     )
     const borrows = draft.files.some((file) => file.pin === undefined)
+    /** No root names a new pin yet, so no collector would free what has been stored under it. */
+    const giveUp = async (error: unknown): Promise<never> => {
+      await pins.end(store, created, finished, options).catch(store.dhash.onError)
+      throw error
+    }
     const [receipts, relied, commits] = await Promise.all([
       storeBlocks(filesToRepin),
       pins.read(store, borrows ? finished.pins : finished.pins.slice(0, 1), false),
       contextToSave(store, finished, draft.replaced, options),
-    ]).catch(async (error: unknown) => {
-      // No root names a new pin yet, so no collector would free what has been stored under it.
-      await pins.end(store, created, finished, options).catch(store.dhash.onError)
-      throw error
-    })
+    ]).catch(giveUp)
     if (whole && receipts.some(({ degraded }) => degraded) && !store.dhash.isAlone(recordKey(root.address(store).id)))
-      throw new UnavailableError('Too few hosts took a block for every reader to find it. Retry when more are back.')
+      await giveUp(
+        new UnavailableError('Too few hosts took a block for every reader to find it. Retry when more are back.'),
+      )
     const saved = { ...finished, context: commits.dots, archives: commits.archives }
     // If this machine has slept since the files were stored, they may have been freed. A root that named them would
     // replace readable files with lost ones, so they are looked for again, which fails if they are gone.
@@ -100,7 +104,14 @@ export class Committer {
       if (asking !== undefined) await asking
       if (store.wallMs() - startedAtMs > SLOW_COMMIT_MS) await storeBlocks(draft.files)
     }
-    receipts.push(await root.write(store, reading, saved, { ...options, undoable, deliver }))
+    const written = await root
+      .write(store, reading, saved, { ...options, undoable, deliver })
+      .catch((error: unknown) => {
+        // A root that a register has refused is nowhere. After any other failure, some host may have it.
+        if (deliver === undefined || error instanceof SwapInDoubtError) throw error
+        return giveUp(error)
+      })
+    receipts.push(written)
     // Each renewal is a version of the pin that names this commit. A collector ends only the versions whose commits it
     // has seen, so one that has missed this commit cannot end the pins that it relies on.
     const renewed = await pins.renew(store, relied, saved, options)

@@ -7,7 +7,7 @@ import { messageOf, OutcomeUnknownError, UnavailableError } from '../errors.ts'
 import { MAX_WAITING_CALLS } from '../limits.ts'
 import { recordKey } from '../records/kind.ts'
 import type { RecordStore, WithStore } from '../records/store.ts'
-import { ConflictError, SwapInDoubtError, Turn } from '../registers/turn.ts'
+import { ConflictError, OvertakenError, SwapInDoubtError, Turn } from '../registers/turn.ts'
 import { sleep } from '../time/bell.ts'
 import type { Dot } from './chunks.ts'
 import type { CommitOptions, Committed, Edit, TransactionEdit } from './commit.ts'
@@ -49,7 +49,7 @@ export class Transactions {
   private readonly waiting: Call[] = []
   private readonly committer: Committer
   private running = false
-  private isMarked = false
+  private marking: 'unknown' | 'degraded' | 'done' = 'unknown'
 
   constructor(private readonly table: TransactedTable) {
     this.committer = new Committer(table)
@@ -113,7 +113,7 @@ export class Transactions {
         signal.throwIfAborted()
         const startedAt = clock.now()
         await this.attempt(store, calls, signal).catch(async (error: unknown) => {
-          if (error instanceof ConflictError) return
+          if (error instanceof ConflictError || error instanceof OvertakenError) return
           // A host that has just died fails a call at once, and the next attempt goes around it. A slow failure would
           // only be repeated, but is worth that if it may tell what became of a commit.
           const mayPass = error instanceof SwapInDoubtError || clock.now() - startedAt < TRANSACTION_TIME.quickFailureMs
@@ -136,8 +136,8 @@ export class Transactions {
     try {
       await root.takeAgreed(store, turn.value.root)
       const begun = this.committer.begin(store, await root.readProven(store))
-      await this.settleEarlierAttempts(store, begun, calls)
-      const outcomes = await this.runCalls(store, begun, calls)
+      const outcomes = await this.earlierOutcomes(store, begun, calls)
+      await this.runCalls(store, begun, calls, outcomes)
       const committed = await this.commit(store, begun, calls, turn)
       for (const [call, outcome] of outcomes) {
         if (call.stage === 'over') continue
@@ -151,42 +151,58 @@ export class Transactions {
 
   /** The collector has to know of a table's register before that can hold a root, so an ordinary commit says so first. */
   private async mark(store: RecordStore, options: TransactionOptions): Promise<void> {
-    if (this.isMarked) return
-    const run: Edit<void> = (draft) => (draft.state.hasRegister ? undefined : draft.amend({ hasRegister: true }))
-    const { receipt } = await this.table.commit(undefined, run, { ...options, proven: true })
-    if (receipt.degraded && !store.dhash.isAlone(recordKey(this.table.root.address(store).id)))
-      throw new UnavailableError('Too few hosts answer for a transaction. Retry when more are back.')
-    this.isMarked = true
+    if (this.marking === 'done') return
+    // After a degraded commit this node reads its own mark, which a collector may not.
+    const run: Edit<void> = (draft) =>
+      draft.state.hasRegister && this.marking === 'unknown' ? undefined : draft.amend({ hasRegister: true })
+    const commit = this.table.commit(undefined, run, {
+      w: copiesFor(store, options),
+      frees: options.frees,
+      proven: true,
+    })
+    const { receipt } = await commit.catch((error: unknown) => {
+      this.marking = 'degraded'
+      throw error
+    })
+    const isSure = !receipt.degraded || store.dhash.isAlone(recordKey(this.table.root.address(store).id))
+    this.marking = isSure ? 'done' : 'degraded'
+    if (!isSure) throw new UnavailableError('Too few hosts answer for a transaction. Retry when more are back.')
   }
 
   /**
-   * A table's context names every commit that it has had, so it tells whether an attempt went through. One that has not
-   * might still, for as long as the register is unchanged. So this attempt commits, even if no call changes a row.
+   * Gives the results of the calls whose earlier attempts went through. A table's context tells, as it names every commit.
+   * If there has been any attempt, this one commits, even if no call changes a row. That shuts out an earlier swap which
+   * is still on its way, and publishes one that has reached only some of the holders.
    */
-  private async settleEarlierAttempts(store: RecordStore, { reading, draft }: Begun, calls: Call[]): Promise<void> {
-    const { state } = reading
-    // A turn begins only once the last root has been published.
-    const usualCopies = store.dhash.isAlone(recordKey(this.table.root.address(store).id)) ? 1 : store.dhash.quorum
-    const hasSeen = store.coverageOf(commitsOf(state))
+  private async earlierOutcomes(
+    store: RecordStore,
+    { reading, draft }: Begun,
+    calls: Call[],
+  ): Promise<Map<Call, Outcome>> {
+    const outcomes = new Map<Call, Outcome>()
+    const hasSeen = store.coverageOf(commitsOf(reading.state))
     for (const call of open(calls)) {
       if (call.attempts.length > 0) draft.amend({})
-      for (const { dot, result } of call.attempts) {
-        if (await hasSeen(dot)) call.resolve({ result, state, receipt: receiptOf(store, usualCopies) })
-      }
+      for (const { dot, result } of call.attempts) if (await hasSeen(dot)) outcomes.set(call, { result })
     }
+    return outcomes
   }
 
   /** Calls that are left when the time for a group is up wait for the next turn, so that other nodes get theirs. */
-  private async runCalls(store: RecordStore, { draft }: Begun, calls: Call[]): Promise<Map<Call, Outcome>> {
+  private async runCalls(
+    store: RecordStore,
+    { draft }: Begun,
+    calls: Call[],
+    outcomes: Map<Call, Outcome>,
+  ): Promise<void> {
     const { clock } = store.dhash
-    const outcomes = new Map<Call, Outcome>()
     const startedAt = clock.now()
     for (const [index, call] of calls.entries()) {
       if (clock.now() - startedAt > TRANSACTION_TIME.groupMs) {
         this.waiting.unshift(...calls.splice(index))
         break
       }
-      if (call.stage === 'over') continue
+      if (call.stage === 'over' || outcomes.has(call)) continue
       const { edits, dot } = draft
       // Two retries of one transaction may be in one group.
       if (call.attempts.at(-1)?.dot === dot) {
@@ -204,7 +220,6 @@ export class Transactions {
       call.stage = 'waiting'
       if (call.signal?.aborted === true) call.fail(call.signal.reason)
     }
-    return outcomes
   }
 
   private async commit(
@@ -219,13 +234,13 @@ export class Transactions {
       return { receipt: { copies: 0, degraded: false }, state: reading.state }
     }
     draft.amend({ hasRegister: true })
-    const { w } = calls[0]!.options
+    const w = copiesFor(store, calls[0]!.options)
     let mayBeCommitted = false
     const deliver = async (root: Uint8Array): Promise<Receipt> => {
       try {
-        const copies = await turn.swap(root, w !== undefined && w > store.dhash.quorum ? w : undefined)
+        const copies = await turn.swap(root, w)
         mayBeCommitted = true
-        return receiptOf(store, copies)
+        return { copies, degraded: copies < store.dhash.quorum }
       } catch (error) {
         mayBeCommitted = error instanceof SwapInDoubtError
         throw error
@@ -246,8 +261,9 @@ function open(calls: Call[]): Call[] {
   return calls.filter(({ stage }) => stage !== 'over')
 }
 
-function receiptOf({ dhash }: RecordStore, copies: number): Receipt {
-  return { copies, degraded: copies < dhash.quorum }
+/** A caller may ask for more copies than usual. With fewer, the next transaction could miss this one's chunks. */
+function copiesFor({ dhash }: RecordStore, { w }: TransactionOptions): number | undefined {
+  return w !== undefined && w > dhash.quorum ? w : undefined
 }
 
 function tooBusy(): UnavailableError {

@@ -1,6 +1,7 @@
 import { rmSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
+import { PHASE, VOTE } from '../../src/registers/methods.ts'
 import { folder, sessionOf, testnet } from '../support/nodes.js'
 import { countersOn, increment } from './support.js'
 
@@ -61,6 +62,20 @@ test('the small side of a partition is unavailable, and its ordinary writes go o
     2,
     'written alone',
   ])
+})
+
+test('a vote to end a group is not left standing when its proposer fails', async () => {
+  const ring = await testnet(3)
+  const [table] = await countersOn([await ring.client()], 'counter')
+  await increment(table)
+  const { registers, dhash } = sessionOf(ring.nodes[0])
+  const { id, group, promised, vote } = (await registers.voter.page('')).copies.find((copy) => !copy.group.isDirectory)
+  const ending = { ...vote, ballot: promised + 1, next: [await registers.voter.seat()] }
+  const request = { id, group, phase: PHASE.accept, ballot: ending.ballot, vote: ending }
+  for (const member of await dhash.parts.ring.members()) await dhash.parts.peers.call(member, VOTE, request)
+  // The group of one that it names then grows again.
+  await expect.poll(async () => (await registers.voter.copyOf(id)).group.number).toBe(group.number + 2)
+  expect(await increment(table)).toBe(2)
 })
 
 test('a wiped host gets a new seat, and an admin recovers a group whose majority is wiped', async () => {

@@ -1,9 +1,11 @@
+import { setTimeout as sleep } from 'node:timers/promises'
 import { afterAll, beforeAll, expect, test, vi } from 'vitest'
-import { OutcomeUnknownError } from '../../src/index.ts'
+import { OutcomeUnknownError, UnavailableError } from '../../src/index.ts'
+import { TURN } from '../../src/registers/methods.ts'
 import { Publisher } from '../../src/registers/publisher.ts'
 import { SwapInDoubtError, Turn } from '../../src/registers/turn.ts'
 import { createTestnet } from '../../src/service/testnet.ts'
-import { folder, node, withSecret } from '../support/nodes.js'
+import { folder, node, sessionOf, withSecret } from '../support/nodes.js'
 import { countersOn, increment } from './support.js'
 
 const swap = Reflect.get(Turn.prototype, 'swap')
@@ -165,6 +167,47 @@ test('a prune frees nothing that a transaction needs which was agreed on and nev
   await volume.writeFile('last', '', { flag: 'wx' })
   expect(await volume.check()).toMatchObject({ files: 4, missing: [] })
   expect(await volume.readFile('late', { encoding: 'utf8' })).toBe(content)
+})
+
+test('a table that was opened to write one copy runs transactions with the usual number', async () => {
+  const table = await clients[0].tables.open('one copy', { codec: 'json', w: 1 })
+  expect([await increment(table), await increment(table)]).toEqual([1, 2])
+})
+
+test('a slow node that has turned to another coordinator gets its turn beside a quick one', async () => {
+  const [quick, slow] = await countersOn(clients, 'two coordinators')
+  await increment(quick)
+  const { peers } = sessionOf(clients[1]).dhash.parts
+  const call = peers.call.bind(peers)
+  const spy = vi.spyOn(peers, 'call').mockImplementation(async (to, method, request) => {
+    if (method !== TURN) return call(to, method, request)
+    spy.mockRestore()
+    throw new UnavailableError('The host has failed once.')
+  })
+  let [count, racing] = [1, true]
+  const race = (async () => {
+    for (; racing; count++) await increment(quick)
+  })()
+  await slow
+    .transaction(async (tx) => {
+      await sleep(200)
+      tx.put('count', (await tx.get('count')) + 1)
+    })
+    .finally(() => (racing = false))
+  await race
+  expect(await quick.getAll('count')).toEqual([count + 1])
+})
+
+test("a table's first pin ends if the register refuses the attempt that made it", async () => {
+  const [table] = await countersOn(clients, 'first pin')
+  const spy = vi.spyOn(Turn.prototype, 'swap').mockImplementation(async () => {
+    throw new UnavailableError('There is no majority.')
+  })
+  await expect(increment(table)).rejects.toThrow(/no majority/)
+  spy.mockRestore()
+  await increment(table)
+  const pins = await Array.fromAsync(await clients[0].pins.list())
+  expect(pins.filter(({ name, state }) => name === '(the table first pin)' && state === 'kept')).toHaveLength(1)
 })
 
 test('a local space refuses a transaction, and says how to run one', async () => {

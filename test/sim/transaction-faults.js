@@ -33,7 +33,7 @@ export const PLANTED = {
   },
   'a retry does not look for its earlier attempts': {
     complaint: /taken effect twice|no effect, and it has had/,
-    plant: () => replace(Transactions, 'settleEarlierAttempts', async () => undefined),
+    plant: () => replace(Transactions, 'earlierOutcomes', async () => new Map()),
   },
   'a swap that gets no answer is taken to have failed': {
     complaint: /taken effect twice|no effect, and it has had/,
