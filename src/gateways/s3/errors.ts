@@ -11,30 +11,42 @@ const STATUSES = {
   BucketAlreadyExists: 409,
   BucketAlreadyOwnedByYou: 409,
   BucketNotEmpty: 409,
+  ConditionalRequestConflict: 409,
   EntityTooLarge: 400,
   EntityTooSmall: 400,
+  IllegalVersioningConfigurationException: 400,
   IncompleteBody: 400,
   InsufficientStorage: 507,
   InternalError: 500,
   InvalidAccessKeyId: 403,
   InvalidArgument: 400,
   InvalidBucketName: 400,
+  InvalidBucketState: 409,
   InvalidDigest: 400,
   InvalidPart: 400,
+  InvalidPartNumber: 416,
   InvalidPartOrder: 400,
   InvalidRange: 416,
   InvalidRequest: 400,
+  InvalidTag: 400,
   KeyTooLongError: 400,
   MalformedXML: 400,
   MetadataTooLarge: 400,
+  MethodNotAllowed: 405,
+  MissingContentLength: 411,
   NoSuchBucket: 404,
   NoSuchKey: 404,
+  NoSuchLifecycleConfiguration: 404,
+  NoSuchTagSet: 404,
   NoSuchUpload: 404,
+  NoSuchVersion: 404,
   NotImplemented: 501,
+  OperationAborted: 409,
   PreconditionFailed: 412,
   RequestTimeTooSkewed: 403,
   ServiceUnavailable: 503,
   SignatureDoesNotMatch: 403,
+  SlowDown: 503,
   XAmzContentSHA256Mismatch: 400,
 }
 
@@ -50,17 +62,19 @@ const BY_STATUS: Record<number, Code> = {
   507: 'InsufficientStorage',
 }
 
+/** `details` are further elements of the error's XML, such as `{ Key }` or `{ Condition: 'If-Match' }`. */
 export class S3Error extends HttpError {
   constructor(
     readonly code: Code,
     message: string,
     headers?: HttpError['headers'],
+    readonly details: Record<string, string | number | undefined> = {},
   ) {
     super(STATUSES[code], message, headers)
   }
 
   get markup(): Markup {
-    return tag('Error', fields({ Code: this.code, Message: this.message }))
+    return tag('Error', fields({ Code: this.code, Message: this.message, ...this.details }))
   }
 }
 
@@ -77,6 +91,6 @@ export function notImplemented(what: string): S3Error {
   return new S3Error('NotImplemented', `Ringstore does not implement ${what}.`)
 }
 
-export function noSuchKey(): S3Error {
-  return new S3Error('NoSuchKey', 'The bucket has no such key.')
+export function noSuchKey(key?: string, headers?: HttpError['headers']): S3Error {
+  return new S3Error('NoSuchKey', 'The bucket has no such key.', headers, { Key: key })
 }

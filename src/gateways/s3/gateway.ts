@@ -25,7 +25,7 @@ export function s3Gateway(context: GatewayContext): Handler {
       const volumes = new KeyVolumes(context.node, all, key)
       const call = new S3Call(exchange, authenticate(exchange, key), node, volumes)
       if (exchange.method !== 'GET' && exchange.method !== 'HEAD') volumes.checkMayWrite()
-      await all.retryingIfRemoved(exchange, () => volumes.advisingOnRoom(operationOf(call)(call)))
+      await all.retryingIfRemoved(exchange, () => volumes.advisingOnRoom(operationOf(call).run(call)))
     },
     (exchange, error) => {
       const { status, headers, markup } = asS3Error(error)
