@@ -69,3 +69,6 @@ export const LOGGED_CHANGES = { usual: 20, most: 100_000 }
 export const PARENT_SEARCH = { snapshots: 256, differences: 200 }
 /** Snapshots whose changes a log works out at once, so that their round trips overlap. */
 export const SNAPSHOTS_AT_ONCE = 8
+
+/** A setting is read whole. S3's largest is 1,000 lifecycle rules, each with a prefix of up to 1 KiB. */
+export const SETTINGS = { nameChars: 200, bytes: 2 * MiB }

@@ -8,6 +8,8 @@ export const OBJECTS_CALLS: Signatures<Objects> = {
   copy: [2, { metadata: 'other' }],
   remove: [1, {}],
   list: [0, { prefix: 'other', after: 'other', delimiter: 'other' }, 'direct'],
+  getSetting: [1, {}],
+  setSetting: [2, {}],
 }
 
 export const UPLOADS_CALLS: Signatures<Uploads> = {

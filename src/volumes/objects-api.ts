@@ -59,6 +59,10 @@ export interface Objects {
    * stopping early costs less.
    */
   list(options?: ObjectListOptions): AsyncIterable<VolumeObject | { type: 'prefix'; key: string }>
+  /** A text that is kept with the volume, and means nothing to it. It is no object, and a restore leaves it alone. */
+  getSetting(name: string, options?: CallOptions): Promise<string | undefined>
+  /** The text may have 2 MiB. `undefined` removes it. */
+  setSetting(name: string, text: string | undefined, options?: CallOptions): Promise<Receipt>
 }
 
 export interface Upload {

@@ -10,6 +10,7 @@ import { checkedMetadata } from './metadata.ts'
 import { newObject, objectAt, objectsIn, place, removals } from './object-rows.ts'
 import type { MetadataOptions, ObjectListOptions, Objects, VolumeObject } from './objects-api.ts'
 import { checkLength, checkRange, fsError } from './path.ts'
+import { settingKey, textAt, textChange } from './settings.ts'
 import type { VolumeStore } from './store.ts'
 
 export class ObjectCalls implements Objects {
@@ -59,6 +60,16 @@ export class ObjectCalls implements Objects {
     const { rows } = await this.store.state(options.signal)
     for await (const found of abortable(objectsIn(rows, options), options.signal))
       yield typeof found === 'string' ? { type: 'prefix', key: found } : objectOf(this.store, found)
+  }
+
+  async getSetting(name: string, { signal }: CallOptions = {}): Promise<string | undefined> {
+    const key = settingKey(name)
+    return textAt((await this.store.state(signal)).rows, key)
+  }
+
+  setSetting(name: string, text: string | undefined, { signal }: CallOptions = {}): Promise<Receipt> {
+    const change = textChange(settingKey(name), text)
+    return this.store.commit(signal, async () => [change], { proven: true })
   }
 }
 

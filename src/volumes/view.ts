@@ -8,12 +8,13 @@ import { readableFirst, type KeyRange, type Tree } from '../tables/tree.ts'
 import { itemsOf, originalOf, separation } from './conflicts.ts'
 import { newItem, type Item } from './item.ts'
 import { folderKey, fsError, isFolderKey, nameOf, parentOf, type Doing } from './path.ts'
+import { FILE_KEYS } from './reserved.ts'
 
 type OnLost = (link: Link) => void
 
 /** The keys in a folder, its own included. `0` is the character after `/`. */
 export function rangeOf(path: string): KeyRange {
-  return path === '' ? {} : { gte: fromString(`${path}/`), lt: fromString(`${path}0`) }
+  return path === '' ? FILE_KEYS : { gte: fromString(`${path}/`), lt: fromString(`${path}0`) }
 }
 
 function implied(path: string): Item {

@@ -1,3 +1,4 @@
+import type { Metadata, VolumeObject } from '../../index.ts'
 import { sendContent } from '../../web/content.ts'
 import { CONTENT_HEADERS, headersIn, typeOfFile } from '../../web/media-type.ts'
 import { S3 } from '../limits.ts'
@@ -29,6 +30,25 @@ export async function getObject(call: S3Call): Promise<void> {
 export async function getObjectTagging(call: S3Call): Promise<void> {
   if ((await (await call.volume()).objects.get(call.key, { signal: call.signal })) === undefined) throw noSuchKey()
   call.answer('Tagging', tag('TagSet'))
+}
+
+/** What an upload has, whether it came as a PUT or as a form. */
+export interface Upload {
+  key: string
+  content: AsyncGenerator<Uint8Array>
+  /** It is called once the content has been read, so that it can give the `etag` and checksums of `digested`. */
+  metadata: () => Metadata
+  tags?: Record<string, string> | undefined
+}
+
+/** Stores an object in the call's bucket. `headers` are those of the answer: its ETag, checksums and version. */
+export async function storeObject(
+  call: S3Call,
+  { key, content, metadata }: Upload,
+): Promise<{ object: VolumeObject; headers: Record<string, string> }> {
+  const { objects } = await call.writableVolume()
+  const object = await objects.put(key, await call.exchange.toStore(content), { metadata, signal: call.signal })
+  return { object, headers: { etag: `"${etagOf(object)}"`, ...checksumsIn(object.metadata) } }
 }
 
 export async function putObject(call: S3Call): Promise<void> {
