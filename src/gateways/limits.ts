@@ -26,10 +26,29 @@ export const S3 = {
   keyBytes: 1024,
   userMetadataBytes: 2 * KiB,
   pageItems: 1000,
+  pageBuckets: 10_000,
+  bucketTags: 50,
   leastPartBytes: 5 * MiB,
   clockSkewMs: 15 * MINUTE_MS,
   presignedMs: 7 * DAY_MS,
 }
+
+/**
+ * The first three are S3's own. Anyone can make a node look up a bucket's rules, so it remembers those of `buckets`
+ * buckets for `freshMs`, and looks up no more than that many at once. 2 KiB of metadata is far fewer than 500 headers.
+ */
+export const S3_CORS = {
+  rules: 100,
+  bytes: 64 * KiB,
+  idChars: 255,
+  buckets: 256,
+  freshMs: SECOND_MS,
+  lookupMs: 30 * SECOND_MS,
+  askedHeaders: 500,
+}
+
+/** All of a form but its file, of which S3 allows 20 KB, and the time for what comes before the file. */
+export const S3_FORM = { bytes: 64 * KiB, fieldsMs: 30 * SECOND_MS }
 
 /** A chunk's size and signature, or all the trailers. */
 export const MAX_CHUNK_LINE_BYTES = 4 * KiB

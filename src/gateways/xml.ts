@@ -1,5 +1,6 @@
 import { SaxesParser } from 'saxes'
 import { messageOf } from '../errors.ts'
+import type { Chunks } from '../web/exchange.ts'
 import { HttpError } from '../web/http-error.ts'
 import { MAX_XML } from './limits.ts'
 
@@ -17,7 +18,7 @@ export class MalformedXmlError extends HttpError {
 }
 
 /** The root element, or nothing for an empty body. The parser expands no entities but XML's own. */
-export async function readXml(chunks: AsyncIterable<Uint8Array>, maxBytes: number): Promise<XmlElement | undefined> {
+export async function readXml(chunks: Chunks, maxBytes: number): Promise<XmlElement | undefined> {
   const pieces: Uint8Array[] = []
   let bytes = 0
   for await (const chunk of chunks) {

@@ -1,5 +1,5 @@
 import type { OutgoingHttpHeaders } from 'node:http'
-import { codeOf, lacksCopies, messageOf, NotFoundError } from '../errors.ts'
+import { codeOf, lacksCopies, messageOf, NotFoundError, OutcomeUnknownError } from '../errors.ts'
 
 /** A refusal that the gateway itself has decided on. */
 export class HttpError extends Error {
@@ -25,6 +25,9 @@ const STATUSES: Record<string, number> = {
 
 export function asHttpError(error: unknown, command = 'start'): HttpError {
   if (error instanceof HttpError) return error
+  // Clients take a 503 to mean that nothing was done, and a 500 to mean that it may have been.
+  if (error instanceof OutcomeUnknownError)
+    return new HttpError(500, `${error.message} Read what is there before you write again.`)
   const advice = lacksCopies(error) ? ` To accept fewer copies, give --min-copies to "ringstore ${command}".` : ''
   return new HttpError(STATUSES[error instanceof Error ? error.name : ''] ?? 500, messageOf(error) + advice)
 }

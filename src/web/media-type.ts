@@ -50,8 +50,12 @@ export function typeByContent(start: Buffer): string {
 
 /** Whoever can write to a volume can store any metadata, and not all of it can be a header. */
 export function headersIn(metadata: Metadata, wanted: (name: string) => boolean): Record<string, string> {
-  const fit = ([name, value]: [string, string]): boolean => /^[\w!#$%&'*+.^`|~-]+$/.test(name) && isHeaderValue(value)
+  const fit = ([name, value]: [string, string]): boolean => isHeaderName(name) && isHeaderValue(value)
   return Object.fromEntries(Object.entries(metadata).filter((pair) => wanted(pair[0]) && fit(pair)))
+}
+
+export function isHeaderName(name: string): boolean {
+  return /^[\w!#$%&'*+.^`|~-]+$/.test(name)
 }
 
 export function isHeaderValue(value: string): boolean {

@@ -30,17 +30,22 @@ const RUNS = {
     'openssl req -x509 -newkey ed25519 -nodes -subj /CN=ring.example.org -keyout privkey.pem -out fullchain.pem',
   ),
   'docs/deploy.md: wss for browsers 2': ANNOUNCED(/ring\.example\.org\/tcp\/443\/tls\/ws/),
-  'docs/gateways.md: S3': {
-    given: `${NODE}; export RESTIC_PASSWORD=secret`,
+  'docs/s3.md: S3': {
+    given: `${NODE}; export RESTIC_PASSWORD=secret AWS_SESSION_TOKEN=leftover`,
     check: 'restic ls latest; ringstore volume ls photos 2031',
     prints: /work\/plan\.txt[^]*cat\.jpg/,
   },
-  'docs/gateways.md: One bucket on several nodes': {
+  'docs/s3.md: One bucket on several nodes': {
     given: `${NODE}; start_other; ringstore volume create photos; ringstore volume share photos --write
       exec <<<"$(ringstore secret)"; ringstore() { ssh other ringstore "\${@/#TOKEN/$(cat pasted/TOKEN)}"; }
       ssh first ringstore s3 credentials --json >keys`,
     check: 'ringstore volume ls',
     prints: /photos.*\n$/,
+  },
+  'docs/s3.md: Uploads from a web page': {
+    given: `${NODE}; ringstore volume create photos; eval "$(ringstore s3 credentials)"`,
+    check: `curl -fsSi -X OPTIONS "$AWS_ENDPOINT_URL/photos/cat.jpg" -H 'Origin: https://app.example.org' -H 'Access-Control-Request-Method: PUT'`,
+    prints: /access-control-allow-origin: https:\/\/app\.example\.org/,
   },
   'docs/gateways.md: A mounted folder': {
     given: `${NODE}; ringstore volume create work; ringstore volume push work work; rm work/*`,

@@ -258,25 +258,23 @@ test('what is not implemented says so, and changes nothing', async () => {
   await s3.putObject({ ...object, Body: 'first' })
   const put = (options) => s3.putObject({ ...object, Body: 'second', ...options })
   const calls = [
-    () => put({ IfNoneMatch: '*' }),
-    () => put({ IfMatch: `"${md5('first')}"` }),
     () => put({ ServerSideEncryption: 'AES256' }),
-    () => put({ Tagging: 'a=b' }),
     () => put({ ACL: 'public-read' }),
+    () => put({ GrantRead: 'id=other' }),
     () => put({ StorageClass: 'GLACIER' }),
-    () => s3.putObjectAcl({ ...object, ACL: 'private' }),
-    () => s3.putObjectTagging({ ...object, Tagging: { TagSet: [] } }),
-    () => s3.deleteObjectTagging(object),
-    () => s3.deleteObject({ ...object, VersionId: '1' }),
-    () => s3.deleteObjects({ Bucket, Delete: { Objects: [{ Key: 'plain', ETag: '"x"' }] } }),
-    () => s3.deleteBucketPolicy({ Bucket }),
-    () => s3.putBucketVersioning({ Bucket, VersioningConfiguration: { Status: 'Enabled' } }),
-    () => s3.listObjectVersions({ Bucket }),
+    () => put({ ObjectLockLegalHoldStatus: 'ON' }),
+    () => put({ WebsiteRedirectLocation: '/other' }),
+    () => s3.putObjectAcl({ ...object, ACL: 'public-read' }),
+    () => s3.putObjectLegalHold({ ...object, LegalHold: { Status: 'ON' } }),
+    () => s3.restoreObject({ ...object, RestoreRequest: { Days: 1 } }),
+    () => s3.putBucketPolicy({ Bucket, Policy: '{}' }),
+    () => s3.putBucketEncryption({ Bucket, ServerSideEncryptionConfiguration: { Rules: [] } }),
+    () => s3.putObjectLockConfiguration({ Bucket, ObjectLockConfiguration: { ObjectLockEnabled: 'Enabled' } }),
+    () => s3.putBucketWebsite({ Bucket, WebsiteConfiguration: { IndexDocument: { Suffix: 'index.html' } } }),
+    () => s3.createBucket({ Bucket: 'locked', ObjectLockEnabledForBucket: true }),
   ]
   for (const call of calls) await refused(call(), 'NotImplemented')
   expect(String(await read('plain'))).toBe('first')
-  await refused(s3.createBucket({ Bucket }), 'BucketAlreadyOwnedByYou')
-  await refused(s3.createBucket({ Bucket: 'No_Good' }), 'InvalidBucketName')
 })
 
 test('an aborted upload cannot be completed, though the key has the same bytes', async () => {

@@ -61,7 +61,7 @@ test('over S3, a key for one volume works there, and reaches no other', async ()
   await s3.copyObject({ ...own, CopySource: 'App/doc' })
   expect(await (await s3.getObject(own)).Body.transformToString()).toBe('app')
   expect(await bucketsOf(key)).toEqual(['app'])
-  await expect(s3.createBucket({ Bucket: 'app' })).rejects.toMatchObject({ name: 'BucketAlreadyOwnedByYou' })
+  expect(await s3.createBucket({ Bucket: 'app' })).toMatchObject({ Location: '/app' })
   await denied(s3.deleteBucket({ Bucket: 'app' }), /cannot create or remove/)
 
   const { UploadId } = await s3.createMultipartUpload(own)

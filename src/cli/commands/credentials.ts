@@ -29,6 +29,8 @@ export function s3Command(program: Command, context: Context): void {
       `export AWS_ACCESS_KEY_ID=${accessKeyId}`,
       `export AWS_SECRET_ACCESS_KEY=${secretAccessKey}`,
       'export AWS_DEFAULT_REGION=us-east-1',
+      // Clients would send another service's token to the node, and put it in every URL that they presign.
+      'unset AWS_SESSION_TOKEN AWS_SECURITY_TOKEN',
     ])
   })
   keyCommands(s3, context)

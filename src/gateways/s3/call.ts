@@ -1,7 +1,8 @@
 import type { OutgoingHttpHeaders } from 'node:http'
+import { messageOf } from '../../errors.ts'
 import type { Ringstore, Volume } from '../../index.ts'
 import type { Exchange } from '../../web/exchange.ts'
-import { isHeaderValue } from '../../web/media-type.ts'
+import { isHeaderName, isHeaderValue } from '../../web/media-type.ts'
 import { decoded } from '../../web/url-paths.ts'
 import type { KeyVolumes } from '../key-volumes.ts'
 import { S3, S3_KEEP_ALIVE_MS } from '../limits.ts'
@@ -10,7 +11,10 @@ import { asS3Error, S3Error } from './errors.ts'
 import type { Signatures } from './signature.ts'
 
 const NAMESPACE = { xmlns: 'http://s3.amazonaws.com/doc/2006-03-01/' }
-const SIGNING_PARAM = /^x-amz-(algorithm|credential|date|expires|signedheaders|signature|content-sha256)$/
+const SIGNING_PARAM =
+  /^(x-amz-(algorithm|credential|date|expires|signedheaders|signature|content-sha256)|awsaccesskeyid|expires|signature)$/
+/** The headers that a presigned URL may carry in its query. */
+const HEADER_PARAM = /^(x-amz-|content-(md5|type)$)/
 /** AWS's SDK puts the CRC32 of no bytes in every URL that it presigns for an upload. */
 const PLACEHOLDER = 'x-amz-checksum-crc32=AAAAAA=='
 
@@ -30,17 +34,27 @@ export class S3Call {
     readonly signatures: Signatures,
     readonly node: Ringstore,
     readonly volumes: KeyVolumes,
+    upload?: { key: string; headers: [string, string][] },
   ) {
     this.signal = exchange.signal
-    const byHost = /^(.+)\.localhost$/.exec(exchange.hostname)?.[1]
-    ;({ bucket: this.bucket, key: this.key } = objectNamed(`${byHost ?? ''}${exchange.rawPath}`))
+    ;({ bucket: this.bucket, key: this.key } = targetOf(exchange))
+    if (upload !== undefined) {
+      this.key = upload.key
+      for (const [name, value] of upload.headers) this.addHeader(name, value)
+      return
+    }
     for (const name of Object.keys(exchange.request.headers)) this.headers.set(name, exchange.header(name)!)
     for (const [given, value] of exchange.query) {
       const name = given.toLowerCase()
-      if (!name.startsWith('x-amz-')) this.params.set(given, value)
-      else if (!SIGNING_PARAM.test(name) && `${name}=${value}` !== PLACEHOLDER)
-        this.headers.set(name, asHeaderValue(value))
+      if (SIGNING_PARAM.test(name) || `${name}=${value}` === PLACEHOLDER) continue
+      if (HEADER_PARAM.test(name)) this.addHeader(name, value)
+      else this.params.set(given, value)
     }
+  }
+
+  /** The call that a form stands for. It has none of the request's own headers and parameters. */
+  asUpload(key: string, headers: [string, string][]): S3Call {
+    return new S3Call(this.exchange, this.signatures, this.node, this.volumes, { key, headers })
   }
 
   header(name: string): string | undefined {
@@ -56,7 +70,8 @@ export class S3Call {
 
   async volume(bucket = this.bucket): Promise<Volume> {
     const volume = await this.volumes.find(bucket)
-    if (volume === undefined) throw new S3Error('NoSuchBucket', 'This node has no volume of that name.')
+    if (volume === undefined)
+      throw new S3Error('NoSuchBucket', 'This node has no volume of that name.', undefined, { BucketName: bucket })
     return volume
   }
 
@@ -92,11 +107,30 @@ export class S3Call {
       last = element(name, NAMESPACE, children)
     } catch (error) {
       if (!response.headersSent) throw error
-      last = asS3Error(error).markup
+      last = asS3Error(error).markupFor(this.exchange)
     } finally {
       clearInterval(timer)
     }
     response.end(last.source)
+  }
+
+  private addHeader(name: string, text: string): void {
+    if (!isHeaderName(name)) throw new S3Error('InvalidArgument', `${JSON.stringify(name)} cannot be a header's name.`)
+    this.headers.set(name, asHeaderValue(text))
+  }
+}
+
+/** The request's path as `/bucket/key`, also when its host names the bucket. */
+export function fullPathOf({ hostname, rawPath }: Exchange): string {
+  const byHost = /^(.+)\.localhost$/.exec(hostname)?.[1]
+  return byHost === undefined ? rawPath : `/${byHost}${rawPath}`
+}
+
+export function targetOf(exchange: Exchange): { bucket: string; key: string } {
+  try {
+    return objectNamed(fullPathOf(exchange))
+  } catch (error) {
+    throw error instanceof S3Error ? error : new S3Error('InvalidURI', messageOf(error))
   }
 }
 

@@ -1,13 +1,17 @@
+import { randomBytes } from 'node:crypto'
 import { codeOf, NotFoundError } from '../../errors.ts'
+import type { Exchange } from '../../web/exchange.ts'
 import { asHttpError, HttpError } from '../../web/http-error.ts'
 import { fields, tag, type Markup } from '../markup.ts'
 import { MalformedXmlError } from '../xml.ts'
 
 const STATUSES = {
   AccessDenied: 403,
+  AccessForbidden: 403,
   AuthorizationHeaderMalformed: 400,
   AuthorizationQueryParametersError: 400,
   BadDigest: 400,
+  BadRequest: 400,
   BucketAlreadyExists: 409,
   BucketAlreadyOwnedByYou: 409,
   BucketNotEmpty: 409,
@@ -26,29 +30,42 @@ const STATUSES = {
   InvalidPart: 400,
   InvalidPartNumber: 416,
   InvalidPartOrder: 400,
+  InvalidPolicyDocument: 400,
   InvalidRange: 416,
   InvalidRequest: 400,
   InvalidTag: 400,
+  InvalidURI: 400,
   KeyTooLongError: 400,
+  MalformedPOSTRequest: 400,
   MalformedXML: 400,
+  MaxPostPreDataLengthExceededError: 400,
   MetadataTooLarge: 400,
   MethodNotAllowed: 405,
   MissingContentLength: 411,
   NoSuchBucket: 404,
+  NoSuchBucketPolicy: 404,
+  NoSuchCORSConfiguration: 404,
+  NoSuchConfiguration: 404,
   NoSuchKey: 404,
   NoSuchLifecycleConfiguration: 404,
   NoSuchTagSet: 404,
   NoSuchUpload: 404,
   NoSuchVersion: 404,
+  NoSuchWebsiteConfiguration: 404,
   NotImplemented: 501,
+  ObjectLockConfigurationNotFoundError: 404,
   OperationAborted: 409,
   PreconditionFailed: 412,
+  ReplicationConfigurationNotFoundError: 404,
   RequestTimeTooSkewed: 403,
+  ServerSideEncryptionConfigurationNotFoundError: 404,
   ServiceUnavailable: 503,
   SignatureDoesNotMatch: 403,
   SlowDown: 503,
   XAmzContentSHA256Mismatch: 400,
 }
+
+const ID_HEADERS = ['x-amz-request-id', 'x-amz-id-2']
 
 type Code = keyof typeof STATUSES
 
@@ -73,9 +90,17 @@ export class S3Error extends HttpError {
     super(STATUSES[code], message, headers)
   }
 
-  get markup(): Markup {
-    return tag('Error', fields({ Code: this.code, Message: this.message, ...this.details }))
+  markupFor({ rawPath, response }: Exchange): Markup {
+    const [RequestId, HostId] = ID_HEADERS.map((name) => String(response.getHeader(name)))
+    const { code: Code, message: Message, details } = this
+    return tag('Error', fields({ Code, Message, ...details, Resource: rawPath, RequestId, HostId }))
   }
+}
+
+/** Gives a request the ids that every answer of S3 has. Clients put them in their logs, and some need them to be there. */
+export function nameRequest({ response }: Exchange): void {
+  const id = randomBytes(8).toString('hex').toUpperCase()
+  for (const name of ID_HEADERS) response.setHeader(name, id)
 }
 
 /** A block that is lost is an internal error. A client would take "not found" to mean that the object was deleted. */

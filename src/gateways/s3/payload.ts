@@ -32,14 +32,17 @@ export function digested(source: AsyncIterable<Uint8Array>, algorithms: (Algorit
   return { chunks: chunks(), digests }
 }
 
-/**
- * The request's body. Its last step fails unless it matches every hash, signature and checksum that came with it.
- * `also` is a checksum to take even if none came. With `ofObject`, the checksums in the headers are not the body's.
- */
-export function payloadOf(
-  call: S3Call,
-  { also, ofObject = false }: { also?: Algorithm | undefined; ofObject?: boolean } = {},
-): Payload {
+interface PayloadOptions {
+  /** A checksum to take even if none came. */
+  also?: Algorithm | undefined
+  /** The checksums in the headers are not the body's. */
+  ofObject?: boolean
+  /** A form's file, in place of the whole body. */
+  body?: AsyncIterable<Uint8Array>
+}
+
+/** The request's body. Its last step fails unless it matches every hash, signature and checksum that came with it. */
+export function payloadOf(call: S3Call, { also, ofObject = false, body }: PayloadOptions = {}): Payload {
   const md5 = call.header('content-md5')
   if (md5 !== undefined && !/^[\w+/]{22}==$/.test(md5))
     throw new S3Error('InvalidDigest', 'Content-MD5 is not an MD5 in base64.')
@@ -48,7 +51,7 @@ export function payloadOf(
     (algorithm) => algorithm === trailing || (!ofObject && call.header(headerOf(algorithm)) !== undefined),
   )
   const trailers = new Map<string, string>()
-  const { chunks, digests } = digested(decodedBody(call, trailers), [also, ...claimed])
+  const { chunks, digests } = digested(body ?? decodedBody(call, trailers), [also, ...claimed])
 
   async function* checked(): AsyncGenerator<Uint8Array> {
     yield* chunks
@@ -67,8 +70,12 @@ export function payloadOf(
   return { chunks: checked(), digests }
 }
 
-export async function xmlOf(call: S3Call, rootName: string, options?: { ofObject: boolean }): Promise<XmlElement> {
-  const root = await readXml(payloadOf(call, options).chunks, MAX_S3_XML_BYTES)
+export async function xmlOf(
+  call: S3Call,
+  rootName: string,
+  options: { ofObject?: boolean; maxBytes?: number } = {},
+): Promise<XmlElement> {
+  const root = await readXml(payloadOf(call, options).chunks, options.maxBytes ?? MAX_S3_XML_BYTES)
   if (root?.name !== rootName) throw new MalformedXmlError(`its root is not ${rootName}.`)
   return root
 }
@@ -89,9 +96,12 @@ async function* decodedBody(call: S3Call, trailers: Map<string, string>): AsyncG
       throw new S3Error('IncompleteBody', `The body has ${bytes} bytes, which is not its x-amz-decoded-content-length.`)
     return
   }
+  if (payload.startsWith('STREAMING-')) throw notImplemented(`the x-amz-content-sha256 ${payload}`)
   if (payload !== UNSIGNED && !/^[\da-f]{64}$/i.test(payload))
-    throw notImplemented(`the x-amz-content-sha256 ${payload}`)
-  if (/aws-chunked/i.test(call.header('content-encoding') ?? ''))
+    throw new S3Error('InvalidArgument', `x-amz-content-sha256 has to be a SHA-256 in hex, ${UNSIGNED} or STREAMING-….`)
+  // Content-Encoding alone does not tell: a client may pass on "gzip, aws-chunked" with a plain body, and S3 takes that.
+  // One that also gives a decoded length has framed its body, and the frames must not be stored as content.
+  if (/aws-chunked/i.test(call.header('content-encoding') ?? '') && call.headers.has('x-amz-decoded-content-length'))
     throw new S3Error('InvalidRequest', 'An aws-chunked body needs an x-amz-content-sha256 that begins with STREAMING.')
   const hash = payload === UNSIGNED ? undefined : createHash('sha256')
   for await (const chunk of exchange.body()) {

@@ -6,9 +6,15 @@ import type { Credentials } from '../access-key.ts'
 import { S3 } from '../limits.ts'
 import { S3Error } from './errors.ts'
 
-const ALGORITHM = 'AWS4-HMAC-SHA256'
+export const ALGORITHM = 'AWS4-HMAC-SHA256'
 export const EMPTY_SHA256 = sha256('')
 export const UNSIGNED = 'UNSIGNED-PAYLOAD'
+
+/** The key that a request says it was signed with, and the check that it was. */
+export interface Signer {
+  keyId: string
+  verify(key: Credentials): Signatures
+}
 
 /** What a request says of its own signature. */
 interface Claim {
@@ -27,8 +33,8 @@ export class Signatures {
   constructor(
     /** The body's sha-256, or a word that says how it is sent. */
     readonly payload: string,
-    private readonly sign: (kind: string, ...lines: string[]) => string,
-    private last: string,
+    private readonly sign: (kind: string, ...lines: string[]) => string = cannotSignChunks,
+    private last = '',
   ) {}
 
   checkChunk(hash: string, given: string | undefined): void {
@@ -46,9 +52,8 @@ export class Signatures {
   }
 }
 
-/** The key that a request says it was signed with. */
-export function claimedKeyId(exchange: Exchange): string {
-  return claimOf(exchange).credential.split('/')[0]!
+export function v4SignerOf(exchange: Exchange): Signer {
+  return { keyId: claimOf(exchange).credential.split('/')[0]!, verify: (key) => authenticate(exchange, key) }
 }
 
 /** Checks AWS's Signature Version 4, in the headers or in the query. Any region will do. */
@@ -65,26 +70,44 @@ export function authenticate(exchange: Exchange, { secretAccessKey }: Credential
   const unsigned = mustSign.find((name) => !claim.signedHeaders.includes(name))
   if (unsigned !== undefined) throw new S3Error('AccessDenied', `The header ${unsigned} has to be signed.`)
 
-  const key = scope.reduce<string | Buffer>((last, part) => hmac(last, part), `AWS4${secretAccessKey}`)
+  const signText = signV4(secretAccessKey, scope)
   const sign = (kind: string, ...lines: string[]): string =>
-    hmac(key, [kind, claim.time, scope.join('/'), ...lines].join('\n')).toString('hex')
+    signText([kind, claim.time, scope.join('/'), ...lines].join('\n'))
   // Most clients sign the path in one standard spelling, and a few as they send it.
   const paths = new Set([encodedPath(decoded(exchange.rawPath)), exchange.rawPath])
   for (const path of paths) {
     if (secretsMatch(claim.signature, sign(ALGORITHM, sha256(canonicalRequest(exchange, path, claim)))))
       return new Signatures(claim.payload, sign, claim.signature)
   }
-  throw new S3Error(
+  throw wrongSignature()
+}
+
+export function signV4(secret: string, scope: string[]): (text: string) => string {
+  const key = scope.reduce<string | Buffer>((last, part) => hmac(last, part), `AWS4${secret}`)
+  return (text) => hmac(key, text).toString('hex')
+}
+
+export function wrongSignature(advice = ''): S3Error {
+  return new S3Error(
     'SignatureDoesNotMatch',
-    'The signature is wrong. Check the secret key, and that no proxy changes the request.',
+    `The signature is wrong. Check the secret key, and that no proxy changes the request.${advice}`,
   )
+}
+
+/** Clients match these words. */
+export function expired(): S3Error {
+  return new S3Error('AccessDenied', 'Request has expired')
+}
+
+function cannotSignChunks(): never {
+  throw new S3Error('InvalidRequest', `Only a request that is signed with ${ALGORITHM} can have signed chunks.`)
 }
 
 function claimOf(exchange: Exchange): Claim {
   const authorization = exchange.header('authorization')
   if (authorization?.startsWith(`${ALGORITHM} `) === true) return claimInHeaders(exchange, authorization)
   if (authorization === undefined && exchange.query.get('X-Amz-Algorithm') === ALGORITHM) return claimInQuery(exchange)
-  if (authorization !== undefined || exchange.query.has('Signature') || exchange.query.has('X-Amz-Algorithm'))
+  if (authorization !== undefined || exchange.query.has('X-Amz-Algorithm'))
     throw new S3Error(
       'InvalidRequest',
       `The authorization mechanism you have provided is not supported. Please use ${ALGORITHM}.`,
@@ -130,9 +153,12 @@ function claimInQuery(exchange: Exchange): Claim {
 
 function checkTime({ time, lifetimeMs }: Claim): void {
   const parts = /^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)Z$/
-  const ageMs = Date.now() - (parts.test(time) ? Date.parse(time.replace(parts, '$1-$2-$3T$4:$5:$6Z')) : NaN)
-  if (Number.isNaN(ageMs)) throw new S3Error('AccessDenied', 'The request needs a valid X-Amz-Date.')
-  if (lifetimeMs !== undefined && ageMs > lifetimeMs) throw new S3Error('AccessDenied', 'Request has expired')
+  checkAge(Date.now() - (parts.test(time) ? Date.parse(time.replace(parts, '$1-$2-$3T$4:$5:$6Z')) : NaN), lifetimeMs)
+}
+
+export function checkAge(ageMs: number, lifetimeMs?: number): void {
+  if (Number.isNaN(ageMs)) throw new S3Error('AccessDenied', 'The request needs a valid X-Amz-Date or Date.')
+  if (lifetimeMs !== undefined && ageMs > lifetimeMs) throw expired()
   if (ageMs < -S3.clockSkewMs || ageMs > (lifetimeMs ?? S3.clockSkewMs))
     throw new S3Error(
       'RequestTimeTooSkewed',
