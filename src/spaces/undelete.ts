@@ -3,6 +3,7 @@
 import { InvalidInputError, NotFoundError } from '../errors.ts'
 import { unlessBroken } from '../tables/old-roots.ts'
 import type { Undeleted, Volumes } from '../volumes/api.ts'
+import { entriesIn } from '../volumes/reserved.ts'
 import { VolumePast, type Miss } from '../volumes/undelete.ts'
 import { checkName, checkNewName, type Name } from './space-names.ts'
 import type { OwnSpaces } from './spaces.ts'
@@ -66,7 +67,7 @@ class Undeletion {
       if (standing !== undefined) {
         // Only its place on the list was gone.
         const some = typeof brought === 'object' ? brought : { keepMs: standing.keepMs, snapshots: 0, lostSnapshots: 0 }
-        brought = { ...some, volume: { entries: standing.rows.top!.count - 1, atMs: standing.context[0]?.atMs ?? 0 } }
+        brought = { ...some, volume: { entries: await entriesIn(standing.rows), atMs: standing.context[0]?.atMs ?? 0 } }
       }
       if (typeof brought === 'object') {
         const { displaced: _displaced, unproven: _unproven, ...kept } = volume

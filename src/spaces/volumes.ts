@@ -13,6 +13,7 @@ import { SPACES_AT_ONCE } from '../volumes/limits.ts'
 import { OBJECTS_CALLS, UPLOADS_CALLS } from '../volumes/object-signatures.ts'
 import type { Objects, Uploads } from '../volumes/objects-api.ts'
 import { ObjectCalls } from '../volumes/objects.ts'
+import { hasReserved } from '../volumes/reserved.ts'
 import { VOLUME_CALLS } from '../volumes/signatures.ts'
 import { isVolume, VolumeStore } from '../volumes/store.ts'
 import { UploadCalls } from '../volumes/uploads.ts'
@@ -25,6 +26,7 @@ import type { SpaceTables } from './tables.ts'
 import { undelete } from './undelete.ts'
 import type { ListedVolume } from './volume-list.ts'
 import { listedVolume, unprovenName, VolumeNames, type NameLookup } from './volume-names.ts'
+import { destroyTables, expire, finishRemoval } from './volume-tables.ts'
 
 /** Each round of a create moves the list on by one volume. It takes two, unless the list has been lost or others race. */
 const MAX_CREATE_ROUNDS = 32
@@ -123,7 +125,11 @@ export class OwnVolumes implements Volumes {
   }
 
   /** Reading a table is also what makes a writer collect it. */
-  async list({ signal, onIncomplete }: ListOptions = {}): Promise<VolumeInfo[]> {
+  list(options: ListOptions = {}): Promise<VolumeInfo[]> {
+    return this.readAll(options)
+  }
+
+  private async readAll({ signal, onIncomplete }: ListOptions, onRead?: (found: Found) => void): Promise<VolumeInfo[]> {
     const unless = (name: string) => (error: unknown) => {
       // A volume that has lost a chunk should not hide the others.
       const unread = error instanceof NotFoundError ? new UnavailableError(`${name}: ${error.message}`) : error
@@ -151,6 +157,7 @@ export class OwnVolumes implements Volumes {
           },
         ]
       if (hasLostRoot(found)) throw noVolume(found)
+      onRead?.(found)
       return isVolume(found.state) ? [await infoOf(found)] : []
     }
     const infos = readAhead(await this.names.all({ signal, onIncomplete }), {
@@ -167,11 +174,16 @@ export class OwnVolumes implements Volumes {
   }
 
   /**
-   * Reads every volume, which starts the collector of any that has something to free. Removed volumes are checked too:
-   * a writer that was cut off during a removal brings its blocks back with it, and nothing else would free them.
+   * Reads every volume, which starts the collector of any that has something to free, and applies its lifecycle rules.
+   * Removed volumes are checked too: a writer that was cut off during a removal brings its blocks back with it, and
+   * nothing else would free them.
    */
   async collectAll(options: ListOptions, onError: (error: unknown) => void): Promise<void> {
-    await this.list(options).catch(onError)
+    const mayHaveRules: VolumeStore[] = []
+    await this.readAll(options, ({ space, store, state }) => {
+      if (space.keys.writable && isVolume(state) && hasReserved(state.rows)) mayHaveRules.push(store)
+    }).catch(onError)
+    for (const store of mayHaveRules) await expire(store, options.signal).catch(onError)
     const listings = (await (await this.spaces.listsInUse())?.volumes.all(options)) ?? []
     for (const listed of listings.flatMap(({ removed }) => removed))
       await unlessUnavailable(this.finishRemoval(listed, options)).catch(onError)
@@ -324,20 +336,6 @@ export class OwnVolumes implements Volumes {
 
 export async function hasVolume(tables: SpaceTables, signal: AbortSignal | undefined): Promise<boolean> {
   return isVolume(await tables.store('volume', '').read(signal))
-}
-
-async function destroyTables({ table, uploads, access }: VolumeStore, signal: AbortSignal | undefined): Promise<void> {
-  for (const { collector } of [table, uploads]) await collector.withCopies(access.w).destroy(signal)
-}
-
-/** Says whether the volume was still removed. Another device may have undeleted it. */
-async function finishRemoval(
-  { table, uploads, access }: VolumeStore,
-  signal: AbortSignal | undefined,
-): Promise<boolean> {
-  if (!(await table.collector.withCopies(access.w).finishRemoval(signal))) return false
-  await uploads.collector.withCopies(access.w).destroy(signal)
-  return true
 }
 
 /** It takes proof, whatever the caller accepts otherwise. */

@@ -11,6 +11,7 @@ import type { VolumeChanges } from './api.ts'
 import { itemsOf } from './conflicts.ts'
 import { MAX_CHANGED_PATHS, REMEMBERED_CHECKPOINTS } from './limits.ts'
 import { isFolderKey } from './path.ts'
+import { FILE_KEYS } from './reserved.ts'
 import type { VolumeStore } from './store.ts'
 import { rangeOf } from './view.ts'
 
@@ -34,7 +35,7 @@ export async function changedSince(
 async function pathsBetween(before: Tree, after: Tree, signal: AbortSignal | undefined): Promise<string[] | undefined> {
   if (before.gaps.length + after.gaps.length > 0) return undefined
   const paths = new Set<string>()
-  for await (const difference of diff(before, after)) {
+  for await (const difference of diff(before, after, undefined, FILE_KEYS)) {
     signal?.throwIfAborted()
     const key = textOf(difference.key)
     if (key === '') continue

@@ -9,7 +9,7 @@ import { sha256, toHex } from '../ring/hash.ts'
 import { signerOf } from '../tables/attestations.ts'
 import type { Cell, Dot } from '../tables/chunks.ts'
 import { dateOf, type Change } from '../tables/draft.ts'
-import { carryOf, itemIn, sameContent, versionOf, type Item } from './item.ts'
+import { carryOf, itemIn, latestFirst, sameContent, versionOf, type Item } from './item.ts'
 import { COPY_MARK, isFolderKey, nameOf, parentOf } from './path.ts'
 
 const COPY = new RegExp(`^(.*)${COPY_MARK.source}(\\.[^./]*)?$`, 's')
@@ -48,12 +48,11 @@ function isCopyOf(copy: string, path: string): boolean {
 
 /** What a row shows. Its latest version has the row's own path, unless a folder has taken that. */
 export function itemsOf(key: string, cells: Cell[], besideFolder = false): Item[] {
-  if (isFolderKey(key)) return cells.slice(0, 1).map((cell) => itemIn(key, cell))
+  if (isFolderKey(key)) return latestFirst(key, cells).slice(0, 1)
   const items: Item[] = []
-  for (const cell of cells) {
-    const item = itemIn(key, cell)
+  for (const item of latestFirst(key, cells)) {
     if (items.some((other) => sameContent(item, other))) continue
-    items.push(items.length === 0 && !besideFolder ? item : { ...item, path: copyPath(item, cell.dot) })
+    items.push(items.length === 0 && !besideFolder ? item : { ...item, path: copyPath(item, item.dot!) })
   }
   return items
 }

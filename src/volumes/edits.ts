@@ -6,6 +6,7 @@ import type { Change } from '../tables/draft.ts'
 import type { EntryOptions, Replacing, WriteFileOptions } from './api.ts'
 import { copyPath } from './conflicts.ts'
 import { carryOf, newItem, putOf, removalOf, sameContent, versionOf, type Item } from './item.ts'
+import type { FileChange } from './keep-versions.ts'
 import { MAX_COMMIT } from './limits.ts'
 import { checkedMetadata, weightOf } from './metadata.ts'
 import type { Metadata } from './objects-api.ts'
@@ -60,7 +61,7 @@ export async function amend(
   const item = await view.require(path, doing)
   const { mode = item.mode, mtimeMs = item.mtimeMs, replaces } = given
   if (replaces !== undefined && item.type !== 'folder' && versionOf(item) !== replaces) return []
-  return [...(await view.settleAround(item)), putOf({ ...item, mode, mtimeMs })]
+  return [...(await view.settleAround(item)), amendment(item, { mode, mtimeMs })]
 }
 
 export async function updateMetadata(
@@ -72,7 +73,11 @@ export async function updateMetadata(
   if (path === '') throw fsError('EINVAL', doing, 'the root has no metadata')
   const item = await view.require(path, doing)
   const metadata = checkedMetadata(change(Object.fromEntries(item.metadata)))
-  return [...(await view.settleAround(item)), putOf({ ...item, metadata })]
+  return [...(await view.settleAround(item)), amendment(item, { metadata })]
+}
+
+function amendment(item: Item, fields: Partial<Item>): FileChange {
+  return { ...putOf({ ...item, ...fields }), amends: true, notesFrom: item }
 }
 
 export async function remove(view: VolumeView, item: Item, doing: Doing): Promise<Change[]> {
@@ -126,7 +131,7 @@ export async function copy(
 
 /** The rows of an item, and of all that is in it, at another path. */
 async function placedAt(view: VolumeView, item: Item, to: string, doing: Doing): Promise<Change[]> {
-  const changes = [putOf({ ...item, path: to })]
+  const changes: FileChange[] = [{ ...putOf({ ...item, path: to }), notesFrom: item }]
   if (item.type !== 'folder') return changes
   let bytes = 0
   for await (const inner of view.walk(item.path)) {
@@ -134,7 +139,7 @@ async function placedAt(view: VolumeView, item: Item, to: string, doing: Doing):
     checkLength(path, doing)
     bytes += path.length + inner.content.length + weightOf(inner.metadata)
     if (bytes > MAX_COMMIT.bytes || changes.length > MAX_COMMIT.changes) throw tooMuch(doing)
-    changes.push(putOf({ ...inner, path }))
+    changes.push({ ...putOf({ ...inner, path }), notesFrom: inner })
   }
   return changes
 }

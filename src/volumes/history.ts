@@ -11,8 +11,11 @@ import type { Moment, RestoreOptions, VolumeEvent } from './api.ts'
 import { authorOf, itemsOf } from './conflicts.ts'
 import { diffWithin } from './diff-within.ts'
 import { carryOf, putOf, versionOf, type Item } from './item.ts'
+import type { FileChange } from './keep-versions.ts'
 import { BATCH } from './limits.ts'
+import { notesOf } from './notes.ts'
 import { cleanPath, fsError, type Doing } from './path.ts'
+import { FILE_KEYS } from './reserved.ts'
 import { snapshotAt, snapshotById } from './snapshots.ts'
 import type { VolumeStore } from './store.ts'
 import { rangeOf, VolumeView } from './view.ts'
@@ -54,7 +57,7 @@ export async function restore(store: VolumeStore, moment: Moment, options: Resto
     const now = await new VolumeView(state.rows).find(path).catch((error: unknown) => {
       if (!(error instanceof LostPartError)) throw error
     })
-    if (now === undefined || !sameRow(now, wanted)) await commit([carryOf(wanted)])
+    if (now === undefined || !sameRow(now, wanted)) await commit([await broughtBack(snapshot.rows, wanted)])
     return changed
   }
 
@@ -69,12 +72,16 @@ export async function restore(store: VolumeStore, moment: Moment, options: Resto
     if (same || difference.key.length === 0) continue
     // Conflict copies are written last, because a later difference may remove the same paths.
     copies.push(...others.map(carryOf))
-    const change = item === undefined ? { key: new Uint8Array(difference.key) } : carryOf(item)
+    const change = item === undefined ? { key: new Uint8Array(difference.key) } : await broughtBack(snapshot.rows, item)
     batch.bytes += change.key.length + (change.value?.length ?? 0)
     if (batch.changes.push(change) >= BATCH.changes || batch.bytes >= BATCH.bytes) await commit(batch.changes)
   }
   if (batch.changes.length + copies.length > 0) await commit([...batch.changes, ...copies])
   return changed
+}
+
+async function broughtBack(past: Tree, item: Item): Promise<FileChange> {
+  return { ...carryOf(item), notes: await notesOf(past, item) }
 }
 
 /** Brings back the missing folders above an item, with their modes. It fails if something of another kind is in the way. */
@@ -90,7 +97,7 @@ async function foldersFor(item: Item, present: VolumeView, past: VolumeView, doi
 
 /** The paths that differ between two states. */
 export async function* eventsBetween(before: Tree, after: Tree): AsyncGenerator<VolumeEvent> {
-  for await (const difference of diff(before, after, () => undefined)) {
+  for await (const difference of diff(before, after, () => undefined, FILE_KEYS)) {
     const [was, is] = sidesOf(difference).map((items) => new Map(items.map((item) => [item.path, item])))
     for (const filename of new Set([...was!.keys(), ...is!.keys()])) {
       const [older, newer] = [was!.get(filename), is!.get(filename)]
@@ -100,11 +107,14 @@ export async function* eventsBetween(before: Tree, after: Tree): AsyncGenerator<
   }
 }
 
-/** Whether two items are alike in metadata and author too, which `versionOf` leaves out. */
+/**
+ * Whether two items are alike in metadata and author too, which `versionOf` leaves out. With versioning, a restore makes
+ * a new version by whoever restores. Its stamp and author are left out, or each repeat would make another.
+ */
 function sameRow(a: Item, b: Item): boolean {
-  return (
-    versionOf(a) === versionOf(b) && equals(putOf(a).value!, putOf(b).value!) && sameAuthor(authorOf(a), authorOf(b))
-  )
+  const valueOf = (item: Item): Uint8Array => putOf({ ...item, stamp: '', isNull: false }).value!
+  const isAlike = versionOf(a) === versionOf(b) && equals(valueOf(a), valueOf(b))
+  return isAlike && (a.stamp !== b.stamp || sameAuthor(authorOf(a), authorOf(b)))
 }
 
 function sidesOf({ key, before, after }: Difference): [Item[], Item[]] {

@@ -30,10 +30,12 @@ export interface Item extends Entry {
   dot?: Dot
   /** The version that the item was read from. */
   cell?: Cell
+  /** For a version that is no longer in its file's row, the key of the reserved row that it was read from. */
+  keptAt?: Uint8Array
 }
 
 export function newItem(type: Item['type'], path: string, nowMs: number, { mode, mtimeMs }: EntryOptions = {}): Item {
-  const empty = { size: 0, content: NOTHING, metadata: NO_METADATA, keyed: false }
+  const empty = { size: 0, content: NOTHING, metadata: NO_METADATA, keyed: false, stamp: '', isNull: false, deleted: false }
   return { type, path, mode: mode ?? DEFAULT_MODES[type], mtimeMs: mtimeMs ?? Math.floor(nowMs), ...empty }
 }
 
@@ -51,6 +53,24 @@ export function itemIn(key: string, cell: Cell): Item {
   const entry = decoding(`The entry of ${quote(key)}`, () => Entry.decode(value))
   if (isFolderKey(key)) return { ...entry, type: 'folder', path: key.slice(0, -1), file, rowKey: key, dot, cell }
   return { ...entry, type: entry.target === undefined ? 'file' : 'symlink', path: key, file, rowKey: key, dot, cell }
+}
+
+export function isStamp(text: unknown): boolean {
+  return typeof text === 'string' && /^[\da-f]{26}$/.test(text)
+}
+
+/** Orders the versions of one key. It is empty for one that was written before versioning began. */
+export function stampOf({ stamp }: Item): string {
+  return isStamp(stamp) ? stamp : ''
+}
+
+/**
+ * A row's cells as items. Cells are in the order of their commits. But an old version that has just become current again
+ * must not displace a put that was made at the same time, so stamps count first.
+ */
+export function latestFirst(key: string, cells: Cell[]): Item[] {
+  const items = cells.map((cell) => itemIn(key, cell))
+  return items.sort((a, b) => Number(stampOf(a) < stampOf(b)) - Number(stampOf(a) > stampOf(b)))
 }
 
 export function keyOf({ type, path, keyed }: Item): string {

@@ -70,5 +70,12 @@ export const PARENT_SEARCH = { snapshots: 256, differences: 200 }
 /** Snapshots whose changes a log works out at once, so that their round trips overlap. */
 export const SNAPSHOTS_AT_ONCE = 8
 
-/** A setting is read whole. S3's largest is 1,000 lifecycle rules, each with a prefix of up to 1 KiB. */
-export const SETTINGS = { nameChars: 200, bytes: 2 * MiB }
+/** A setting is one block, and is read whole. That is room for 1,000 lifecycle rules with prefixes of 700 bytes. */
+export const SETTINGS = { nameChars: 200, bytes: 1000 * KiB }
+/** These two are S3's own. */
+export const TAGS = { count: 10, nameChars: 128, valueChars: 256 }
+export const MAX_LIFECYCLE_RULES = 1000
+/** Room for a SHA-256 in base64 or hex. With 10,000 parts, their list still fits in one block. */
+export const MAX_PART_CHECKSUM_CHARS = 64
+/** What one commit of expiry removes. The volume's other transactions wait while it is put together. */
+export const EXPIRY = { removalsAtOnce: 500, versionsPerKey: 2000 }

@@ -19,7 +19,8 @@ import { diffWithin } from './diff-within.ts'
 import { entryOf, itemIn } from './item.ts'
 import { LOGGED_CHANGES, PARENT_SEARCH, SNAPSHOTS_AT_ONCE } from './limits.ts'
 import { cleanPath } from './path.ts'
-import { describe, snapshotsOf, type Snapshot } from './snapshots.ts'
+import { FILE_KEYS } from './reserved.ts'
+import { describe, signerOfSnapshot, snapshotsOf, type Snapshot } from './snapshots.ts'
 import type { VolumeStore } from './store.ts'
 import { rangeOf } from './view.ts'
 
@@ -42,7 +43,7 @@ export async function* log(store: VolumeStore, options: LogOptions): AsyncGenera
   const state = await store.state(options.signal)
   const snapshots = snapshotsOf(state, store.nowMs())
   if (limit === 0 && path === '') {
-    for await (const snapshot of snapshots) yield describe(snapshot)
+    for await (const snapshot of snapshots) yield await describe(snapshot)
     return
   }
 
@@ -63,7 +64,7 @@ export async function* log(store: VolumeStore, options: LogOptions): AsyncGenera
       moreChanges = true
     }
     if (ranges !== undefined && changes.length === 0 && !moreChanges) return undefined
-    return { ...describe(placed.snapshot), changes, ...(moreChanges && { moreChanges }) }
+    return { ...(await describe(placed.snapshot)), changes, ...(moreChanges && { moreChanges }) }
   }
   const window = { admits: (_placed: Placed, queued: number) => queued < SNAPSHOTS_AT_ONCE, load }
   for await (const entry of readAhead(withNeighbours(snapshots, state.rows), window)) {
@@ -100,7 +101,7 @@ async function* withNeighbours(snapshots: AsyncIterable<Snapshot>, present: Tree
 async function* changesIn(placed: Placed, ranges: KeyRange[] | undefined): AsyncGenerator<PathChange | 'unknown'> {
   const { snapshot, earlier, isMerge } = placed
   const since = (rows: Tree): AsyncGenerator<Difference> =>
-    ranges === undefined ? diff(rows, snapshot.rows) : diffWithin(ranges, rows, snapshot.rows)
+    ranges === undefined ? diff(rows, snapshot.rows, undefined, FILE_KEYS) : diffWithin(ranges, rows, snapshot.rows)
   const [previous] = earlier
   if (previous === undefined) {
     // What the oldest snapshot changed is not known. But a path's versions have to include the one that it has.
@@ -118,12 +119,12 @@ async function* changesIn(placed: Placed, ranges: KeyRange[] | undefined): Async
   }
 
   const parent = await parentOf(placed)
-  let mayHaveDeleted = ranges === undefined && describe(snapshot).author !== undefined
+  let mayHaveDeleted = ranges === undefined && signerOfSnapshot(snapshot) !== undefined
   for await (const difference of since((parent ?? previous).rows)) {
     // Each version has the dot of its commit, so writes are certain even with no parent.
     if (parent !== undefined || difference.after.some((cell) => sameCell(cell, snapshot.cell)))
       yield* changeOf(difference)
-    else mayHaveDeleted ||= difference.after.length === 0 && describe(snapshot).author !== undefined
+    else mayHaveDeleted ||= difference.after.length === 0 && signerOfSnapshot(snapshot) !== undefined
   }
   if (parent === undefined && mayHaveDeleted) yield 'unknown'
 }

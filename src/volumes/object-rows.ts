@@ -7,7 +7,7 @@ import type { Change } from '../tables/draft.ts'
 import { keyRange } from '../tables/keys.ts'
 import type { Tree } from '../tables/tree.ts'
 import { itemsOf } from './conflicts.ts'
-import { carryOf, itemIn, keyOf, newItem, putOf, removalOf, type Item } from './item.ts'
+import { carryOf, keyOf, latestFirst, newItem, putOf, removalOf, type Item } from './item.ts'
 import { LISTING_ROWS } from './limits.ts'
 import type { ObjectListOptions } from './objects-api.ts'
 import { isFolderKey } from './path.ts'
@@ -17,6 +17,11 @@ import { isFolderKey } from './path.ts'
 export function newObject(key: string, nowMs: number): Item {
   const item = isFolderKey(key) ? newItem('folder', key.slice(0, -1), nowMs) : newItem('file', key, nowMs)
   return { ...item, keyed: true }
+}
+
+/** A link reads as its target. */
+export function asObject(item: Item): Item {
+  return item.target === undefined ? item : { ...item, content: item.target, size: item.target.length }
 }
 
 export async function objectAt(tree: Tree, key: string): Promise<Item | undefined> {
@@ -56,10 +61,10 @@ export async function* objectsIn(
 }
 
 /** The changes that put an object at its key. If it replaces an item of the same type, it takes that item's mode. */
-export async function place(tree: Tree, item: Item): Promise<{ placed: Item; changes: Change[] }> {
+export async function place(tree: Tree, item: Item): Promise<{ placed: Item; copies: Change[]; put: Change }> {
   const [old, ...copies] = await versionsAt(tree, keyOf(item))
   const placed = old?.type === item.type ? { ...item, mode: old.mode } : item
-  return { placed, changes: [...spared(copies), putOf(placed)] }
+  return { placed, copies: spared(copies), put: putOf(placed) }
 }
 
 export async function removals(tree: Tree, keys: string[]): Promise<Change[]> {
@@ -89,7 +94,7 @@ export async function removals(tree: Tree, keys: string[]): Promise<Change[]> {
  * Saves conflict copies from a row that is about to be replaced or removed. Copies that were put as objects (`keyed`)
  * are dropped, because the last put wins. Copies that were written as files must not be lost, so each gets its own row.
  */
-function spared(copies: Item[]): Change[] {
+export function spared(copies: Item[]): Change[] {
   return copies.filter(({ keyed }) => !keyed).map(carryOf)
 }
 
@@ -99,8 +104,7 @@ async function versionsAt(tree: Tree, key: string): Promise<Item[]> {
 
 async function objectIn(tree: Tree, row: Row): Promise<Item | undefined> {
   const key = textOf(row.key)
-  const item = itemIn(key, row.cells[0]!)
-  if (item.target !== undefined) return { ...item, content: item.target, size: item.target.length }
+  const item = latestFirst(key, row.cells)[0]!
   return item.type !== 'folder' || item.keyed || (await countUnder(tree, key)) === 1 ? item : undefined
 }
 

@@ -1,65 +1,174 @@
+import { fromString } from 'uint8arrays/from-string'
 import type { CallOptions, Receipt } from '../blocks/api.ts'
-import { worstOf } from '../dhash/client/write.ts'
-import { InvalidInputError, TooLargeError } from '../errors.ts'
-import type { FileContent } from '../files/api.ts'
+import { finishing, InvalidInputError, TooLargeError } from '../errors.ts'
+import type { Draft } from '../tables/draft.ts'
 import { abortable } from '../tables/reader.ts'
 import type { Tree } from '../tables/tree.ts'
-import { keyOf, versionOf, type Item } from './item.ts'
+import { removalOf, type Item } from './item.ts'
+import { nextStamp } from './keep-versions.ts'
+import { checkRules, LIFECYCLE_KEY, lifecycleIn } from './lifecycle-rules.ts'
+import { applyLifecycle } from './lifecycle.ts'
 import { BATCH } from './limits.ts'
+import { versionsUnder } from './list-versions.ts'
 import { checkedMetadata } from './metadata.ts'
-import { newObject, objectAt, objectsIn, place, removals } from './object-rows.ts'
-import type { MetadataOptions, ObjectListOptions, Objects, VolumeObject } from './objects-api.ts'
-import { checkLength, checkRange, fsError } from './path.ts'
+import { checkedTags, noteChanges, noteOf, type Notes } from './notes.ts'
+import { checkCondition, checkKey, commitObject, ObjectMaker, requireCondition } from './object-commits.ts'
+import { asObject, newObject, objectAt, objectsIn, removals } from './object-rows.ts'
+import type { Objects } from './objects-api.ts'
+import { fsError, type Doing } from './path.ts'
+import { versionRemoval } from './remove-versions.ts'
 import { settingKey, textAt, textChange } from './settings.ts'
 import type { VolumeStore } from './store.ts'
+import { UploadCalls } from './uploads.ts'
+import { checkVersionId, idOf, latestAt, NULL_ID, VERSIONING_KEY, versionAt, versioningIn } from './version-rows.ts'
+import type { VolumeView } from './view.ts'
+
+type Given<Call extends keyof Objects> = Parameters<Objects[Call]>
+type Result<Call extends keyof Objects> = ReturnType<Objects[Call]>
 
 export class ObjectCalls implements Objects {
   constructor(private readonly store: VolumeStore) {}
 
-  async get(key: string, { signal }: CallOptions = {}): Promise<VolumeObject | undefined> {
+  async get(...[key, { signal } = {}]: Given<'get'>): Result<'get'> {
     checkKey(key)
-    const item = await objectAt((await this.store.state(signal)).rows, key)
-    return item && objectOf(this.store, item)
+    const maker = await this.maker(signal)
+    const item = await objectAt(maker.tree, key)
+    return item && maker.object(item)
   }
 
-  async put(key: string, content: FileContent, { metadata, signal }: MetadataOptions = {}): ReturnType<Objects['put']> {
+  async getVersion(...[key, { versionId, signal } = {}]: Given<'getVersion'>): Result<'getVersion'> {
+    checkNames(key, versionId)
+    const maker = await this.maker(signal)
+    const item = await (versionId === undefined ? latestAt(maker.tree, key) : versionAt(maker.tree, key, versionId))
+    // Only a delete marker can stand for a key that has no current object.
+    return item && (versionId !== undefined || item.keptAt === undefined || item.deleted) ? maker.version(item) : undefined
+  }
+
+  async put(...[key, content, { metadata, tags, onlyIf, signal } = {}]: Given<'put'>): Result<'put'> {
     const { store } = this
     checkKey(key)
+    checkCondition(onlyIf)
     if (typeof metadata !== 'function') checkedMetadata(metadata)
+    const notes = { tags: tags === undefined ? undefined : checkedTags(tags) }
     return store.write(key, content, { pinFor: () => store.pin(signal), signal }, async ({ receipt, ...stored }) => {
       const item = { ...newObject(key, store.nowMs()), ...stored, metadata: checkedMetadata(metadata) }
-      return commitObject(store, () => item, { receipt, signal })
+      return commitObject(store, async () => ({ item, notes }), { receipt, onlyIf, signal }).catch((error: unknown) => {
+        // A write that loses a race has stored blocks which no row will name. If this fails, a later collection has them.
+        if (stored.file !== undefined && onlyIf !== undefined) store.garbage(undefined).catch(() => {})
+        throw error
+      })
     })
   }
 
-  copy(...[from, to, { metadata, signal } = {}]: Parameters<Objects['copy']>): ReturnType<Objects['copy']> {
+  copy(...[from, to, { versionId, metadata, tags, onlyIf, signal } = {}]: Given<'copy'>): Result<'copy'> {
     const { store } = this
-    for (const key of [from, to]) checkKey(key)
-    async function copied(tree: Tree): Promise<Item> {
-      const source = await objectAt(tree, from)
-      if (source === undefined) throw fsError('ENOENT', { syscall: 'copy', path: from, dest: to })
-      const { size, content, file } = source
-      const said = metadata === undefined ? source.metadata : checkedMetadata(metadata(objectOf(store, source)))
-      return { ...newObject(to, store.nowMs()), size, content, file, metadata: said }
+    checkNames(from, versionId)
+    checkKey(to)
+    checkCondition(onlyIf)
+    const newTags = tags === undefined ? undefined : checkedTags(tags)
+    async function copied(tree: Tree, draft: Draft): Promise<{ item: Item; notes: Notes }> {
+      const source = await required(tree, versionId, { syscall: 'copy', path: from, dest: to })
+      const { size, content, file } = asObject(source)
+      const said = metadata && checkedMetadata(metadata((await ObjectMaker.of(store, tree)).object(source)))
+      return {
+        item: { ...newObject(to, store.nowMs()), size, content, file, metadata: said ?? source.metadata },
+        notes: {
+          tags: newTags ?? (await noteOf(tree, source, 'tags', draft)),
+          parts: await noteOf(tree, source, 'parts', draft),
+        },
+      }
     }
-    return commitObject(store, copied, { paths: [from, to], signal })
+    return store.inOrder({ paths: [from, to] }, signal, () => commitObject(store, copied, { onlyIf, signal }))
   }
 
-  remove(keys: string[], { signal }: CallOptions = {}): Promise<Receipt> {
+  remove(...[keys, { onlyIf, signal } = {}]: Given<'remove'>): Result<'remove'> {
+    const { store } = this
     if (!Array.isArray(keys)) throw new InvalidInputError('Give the keys to remove as an array.')
     if (keys.length > BATCH.changes) throw new TooLargeError(`One call may remove ${BATCH.changes} objects.`)
     for (const key of keys) checkKey(key)
-    // A removal replaces only the versions that it has read. If it missed the newest, it would report success and the
-    // object would still be there. So its read must be proven, unless the handle has `allowStale` or its own `w`.
-    const { allowStale, w } = this.store.access
-    const proven = !allowStale && w === undefined
-    return this.store.commitInOrder({ paths: keys }, signal, ({ tree }) => removals(tree, keys), { proven })
+    checkCondition(onlyIf)
+    async function edit({ tree }: VolumeView, draft: Draft) {
+      for (const key of keys) await requireCondition(store, tree, key, onlyIf)
+      const [changes, stamp] = [await removals(tree, keys), await nextStamp(draft)]
+      if (stamp === undefined) return { changes, result: {} }
+      const marks = []
+      for (const key of keys)
+        if ((await tree.get(fromString(key))) === undefined) marks.push({ ...removalOf(key), alwaysMarks: true })
+      return { changes: [...marks, ...changes], result: { versionId: stamp.isNull ? NULL_ID : stamp.stamp } }
+    }
+    const options = { proven: this.needsProof, transaction: onlyIf !== undefined }
+    const committing = store.inOrder({ paths: keys }, signal, () => store.commitWithResult(signal, edit, options))
+    return finishing(committing, ({ receipt, result }) => ({ ...receipt, ...result }))
   }
 
-  async *list(options: ObjectListOptions = {}): ReturnType<Objects['list']> {
-    const { rows } = await this.store.state(options.signal)
-    for await (const found of abortable(objectsIn(rows, options), options.signal))
-      yield typeof found === 'string' ? { type: 'prefix', key: found } : objectOf(this.store, found)
+  removeVersion(...[key, versionId, { onlyIf, signal } = {}]: Given<'removeVersion'>): Result<'removeVersion'> {
+    const { store } = this
+    checkKey(key)
+    checkVersionId(versionId)
+    checkCondition(onlyIf)
+    async function edit({ tree }: VolumeView) {
+      await requireCondition(store, tree, key, onlyIf)
+      const item = await versionAt(tree, key, versionId)
+      if (item === undefined) return { changes: [], result: undefined }
+      const removed = item.deleted ? ('marker' as const) : ('object' as const)
+      return { changes: await versionRemoval(tree, key, versionId), result: removed }
+    }
+    const options = { transaction: true, frees: true, exact: true }
+    const committing = store.inOrder({ paths: [key] }, signal, () => store.commitWithResult(signal, edit, options))
+    return finishing(committing, ({ receipt, result }) => ({ ...receipt, removed: result }))
+  }
+
+  /** It is a transaction, so that a lifecycle rule cannot expire an object for a tag that has just been taken off. */
+  setTags(...[key, given, { versionId, signal } = {}]: Given<'setTags'>): Result<'setTags'> {
+    const { store } = this
+    checkNames(key, versionId)
+    const tags = checkedTags(given)
+    async function edit({ tree }: VolumeView) {
+      const item = await required(tree, versionId, { syscall: 'setTags', path: key })
+      const result = (await versioningIn(tree)) === undefined ? {} : { versionId: idOf(item) }
+      return { changes: noteChanges(item, { tags }), result }
+    }
+    const options = { transaction: true, exact: true }
+    const committing = store.inOrder({ paths: [key] }, signal, () => store.commitWithResult(signal, edit, options))
+    return finishing(committing, ({ receipt, result }) => ({ ...receipt, ...result }))
+  }
+
+  async *list(...[options = {}]: Given<'list'>): Result<'list'> {
+    const maker = await this.maker(options.signal)
+    for await (const found of abortable(objectsIn(maker.tree, options), options.signal))
+      yield typeof found === 'string' ? { type: 'prefix', key: found } : maker.object(found)
+  }
+
+  async *listVersions(...[options = {}]: Given<'listVersions'>): Result<'listVersions'> {
+    if (options.afterVersionId !== undefined) checkVersionId(options.afterVersionId)
+    const maker = await this.maker(options.signal)
+    for await (const found of abortable(versionsUnder(maker.tree, options), options.signal)) {
+      if (typeof found === 'string') yield { type: 'prefix', key: found }
+      else yield { ...maker.version(found.item), versionId: idOf(found.item), isLatest: found.isLatest }
+    }
+  }
+
+  async getVersioning({ signal }: CallOptions = {}): Result<'getVersioning'> {
+    return versioningIn((await this.store.state(signal)).rows)
+  }
+
+  setVersioning(...[versioning, { signal } = {}]: Given<'setVersioning'>): Promise<Receipt> {
+    if (versioning !== 'enabled' && versioning !== 'suspended')
+      throw new InvalidInputError('Versioning is "enabled" or "suspended".')
+    return this.setText(VERSIONING_KEY, versioning, signal)
+  }
+
+  async getLifecycle({ signal }: CallOptions = {}): Result<'getLifecycle'> {
+    return structuredClone((await lifecycleIn((await this.store.state(signal)).rows))?.rules ?? [])
+  }
+
+  setLifecycle(...[rules, { signal } = {}]: Given<'setLifecycle'>): Promise<Receipt> {
+    checkRules(rules)
+    return this.setText(LIFECYCLE_KEY, rules.length === 0 ? undefined : JSON.stringify(rules), signal)
+  }
+
+  applyLifecycle({ signal }: CallOptions = {}): Result<'applyLifecycle'> {
+    return applyLifecycle(this.store, new UploadCalls(this.store), signal)
   }
 
   async getSetting(name: string, { signal }: CallOptions = {}): Promise<string | undefined> {
@@ -68,47 +177,36 @@ export class ObjectCalls implements Objects {
   }
 
   setSetting(name: string, text: string | undefined, { signal }: CallOptions = {}): Promise<Receipt> {
-    const change = textChange(settingKey(name), text)
-    return this.store.commit(signal, async () => [change], { proven: true })
+    return this.setText(settingKey(name), text, signal)
+  }
+
+  /**
+   * A removal replaces only the versions that it has read. If it missed the newest, it would report success and the
+   * object would still be there. So its read must be proven, unless the handle has `allowStale` or its own `w`.
+   */
+  private get needsProof(): boolean {
+    const { allowStale, w } = this.store.access
+    return !allowStale && w === undefined
+  }
+
+  private setText(key: Uint8Array, text: string | undefined, signal: AbortSignal | undefined): Promise<Receipt> {
+    const change = textChange(key, text)
+    return this.store.commit(signal, async () => [change], { proven: this.needsProof })
+  }
+
+  private async maker(signal: AbortSignal | undefined): Promise<ObjectMaker> {
+    return ObjectMaker.of(this.store, (await this.store.state(signal)).rows)
   }
 }
 
-export function checkKey(key: string): void {
-  if (typeof key !== 'string' || key === '' || key.includes('\0') || !key.isWellFormed())
-    throw new InvalidInputError("An object's key is Unicode text of one or more characters, none of them NUL.")
-  checkLength(key, { syscall: 'key', path: key })
+function checkNames(key: string, versionId: string | undefined): void {
+  checkKey(key)
+  if (versionId !== undefined) checkVersionId(versionId)
 }
 
-/**
- * Commits the object that `make` returns, after this node's earlier calls on `paths`. `receipt` comes from storing the
- * object's content, and the result reports the worse of that and the commit's receipt.
- */
-export async function commitObject(
-  store: VolumeStore,
-  make: (tree: Tree) => Item | Promise<Item>,
-  { receipt, paths = [], signal }: { receipt?: Receipt | undefined; paths?: string[]; signal: AbortSignal | undefined },
-): Promise<VolumeObject & Receipt> {
-  let item!: Item
-  const committed = await store.commitInOrder({ paths }, signal, async ({ tree }) => {
-    const { placed, changes } = await place(tree, await make(tree))
-    item = placed
-    return changes
-  })
-  return { ...objectOf(store, item), ...worstOf(committed, receipt) }
-}
-
-function objectOf(store: VolumeStore, item: Item): VolumeObject {
-  const key = keyOf(item)
-  return {
-    type: 'object',
-    key,
-    size: item.size,
-    mtimeMs: item.mtimeMs,
-    version: versionOf(item),
-    metadata: Object.fromEntries(item.metadata),
-    async *read(range = {}) {
-      checkRange(range, { syscall: 'read', path: key })
-      yield* store.read(item, range)
-    },
-  }
+/** The current object at the call's path, or the version that it names. */
+async function required(tree: Tree, versionId: string | undefined, doing: Doing): Promise<Item> {
+  const item = await (versionId === undefined ? objectAt(tree, doing.path) : versionAt(tree, doing.path, versionId))
+  if (item === undefined || item.deleted) throw fsError('ENOENT', doing)
+  return item
 }

@@ -50,7 +50,7 @@ export async function pastVolume(
   const read = (path: string, options?: object | string): unknown =>
     checked.readFile(path, typeof options === 'string' ? ({ encoding: options } as object) : options)
   return {
-    ...describe(snapshot),
+    ...(await describe(snapshot)),
     readFile: read as Volume['readFile'],
     createReadStream: checked.createReadStream.bind(checked),
     readdir: checked.readdir.bind(checked),

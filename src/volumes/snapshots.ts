@@ -10,6 +10,7 @@ import { FUTURE_MS } from '../tables/limits.ts'
 import type { State } from '../tables/state.ts'
 import { readableFirst, Tree } from '../tables/tree.ts'
 import type { Moment, VolumeSnapshot } from './api.ts'
+import { entriesIn } from './reserved.ts'
 
 const ID_DIGITS = 20
 
@@ -31,11 +32,15 @@ export async function* snapshotsOf({ history }: State, nowMs: number): AsyncGene
   }
 }
 
-export function describe({ id, atMs, cell, rows }: Snapshot): VolumeSnapshot {
+export function signerOfSnapshot({ cell }: Snapshot): VolumeSnapshot['author'] {
   // A cell that was signed as a row, or under another key, is not its signer's snapshot.
-  const author = cell.rows === undefined || cell.writtenAs?.key !== undefined ? undefined : signerOf(cell)
-  // The root has a row too.
-  return { id, atMs, entries: Math.max(0, (rows.top?.count ?? 0) - 1), ...(author && { author }) }
+  return cell.rows === undefined || cell.writtenAs?.key !== undefined ? undefined : signerOf(cell)
+}
+
+export async function describe(snapshot: Snapshot): Promise<VolumeSnapshot> {
+  const { id, atMs, rows } = snapshot
+  const author = signerOfSnapshot(snapshot)
+  return { id, atMs, entries: await entriesIn(rows), ...(author && { author }) }
 }
 
 export async function snapshotAt(state: State, moment: Moment, nowMs: number): Promise<Snapshot> {

@@ -10,7 +10,7 @@ import { changesFrom, type ReusedRange } from '../files/versions.ts'
 import { PinEndedError } from '../pins/keeper.ts'
 import { isEnded } from '../pins/pins.ts'
 import { lostContent } from '../tables/chunks.ts'
-import type { CommitOptions } from '../tables/commit.ts'
+import type { CommitOptions, Committed } from '../tables/commit.ts'
 import { dateOf, type Change, type Draft } from '../tables/draft.ts'
 import { DEFAULT_GRACE_MS } from '../tables/limits.ts'
 import { lostOrCollected } from '../tables/lost-or-collected.ts'
@@ -19,8 +19,10 @@ import type { State } from '../tables/state.ts'
 import type { Access, TableStore } from '../tables/store.ts'
 import type { ByteRange, EntryOptions } from './api.ts'
 import { newItem, putOf, sameContent, type Item } from './item.ts'
+import { keepingVersions, needsKeeping, type FileChange } from './keep-versions.ts'
 import { DEFAULT_KEEP_MS, MAX_ROW_CONTENT_BYTES } from './limits.ts'
 import { fsError, type Doing } from './path.ts'
+import { hasReserved, reservedKey, startingWith } from './reserved.ts'
 import { VolumeView } from './view.ts'
 import { WriteOrder, type TouchedPaths } from './write-order.ts'
 
@@ -52,11 +54,14 @@ export interface Stored extends Pick<Item, 'size' | 'file' | 'pin'> {
   receipt?: Receipt | undefined
 }
 
-type Edit = (view: VolumeView, draft: Draft) => Promise<Change[]>
+type Edit = (view: VolumeView, draft: Draft) => Promise<FileChange[]>
+type EditWithResult<T> = (view: VolumeView, draft: Draft) => Promise<{ changes: FileChange[]; result: T }>
 
-export interface VolumeCommitOptions extends Pick<CommitOptions, 'proven' | 'undoable'> {
+export interface VolumeCommitOptions extends Pick<CommitOptions, 'proven' | 'undoable' | 'frees'> {
   /** The edit is a transaction, so what it has checked still holds at its commit, whatever other nodes' transactions do. */
   transaction?: boolean
+  /** The edit deals with the versions of objects itself, so its changes are made just as they are. */
+  exact?: boolean
 }
 
 /** All the handles of a volume share one. */
@@ -130,19 +135,25 @@ export class VolumeStore {
    * Commits the changes that `edit` returns. On a stale state, an error such as ENOENT, or an edit that does nothing,
    * may be wrong about the real state. Unless `allowStale` is set, the call then fails as unavailable instead.
    */
-  async commit(
+  commit(signal: AbortSignal | undefined, edit: Edit, options?: VolumeCommitOptions): Promise<Receipt> {
+    const run: EditWithResult<undefined> = async (view, draft) => ({ changes: await edit(view, draft), result: undefined })
+    return finishing(this.commitWithResult(signal, run, options), ({ receipt }) => receipt)
+  }
+
+  /** A transaction's edit may run several times. The result is that of the run which was committed. */
+  async commitWithResult<T>(
     signal: AbortSignal | undefined,
-    edit: Edit,
-    { proven = false, undoable = false, transaction = false }: VolumeCommitOptions = {},
-  ): Promise<Receipt> {
+    edit: EditWithResult<T>,
+    { proven = false, undoable = false, frees = false, transaction = false, exact = false }: VolumeCommitOptions = {},
+  ): Promise<Committed<T>> {
     const { table } = this
     const { allowStale = false, w } = this.access
     let closes = false
     let edited: Draft | undefined
-    const run = async (draft: Draft): Promise<void> => {
+    const run = async (draft: Draft): Promise<T> => {
       if (!isVolume(draft.state)) throw draft.doubt ?? removed()
       const nowMs = dateOf(draft.dot)
-      const changes = await edit(new VolumeView(await draft.rows(), nowMs), draft).catch(async (error: unknown) => {
+      const made = await edit(new VolumeView(await draft.rows(), nowMs), draft).catch(async (error: unknown) => {
         if (!DEPENDS_ON_STATE.has(codeOf(error))) throw error
         if (!allowStale && draft.doubt !== undefined) throw draft.doubt
         // An edit sees lost rows as absent, so that they can be written again. Running it again with the gaps in view
@@ -151,19 +162,22 @@ export class VolumeStore {
         if (codeOf(error) === 'ENOENT' && rows.gaps.length > 0) await edit(new VolumeView(rows, nowMs), draft)
         throw error
       })
+      const keeps = !exact && needsKeeping(draft, made.changes)
+      const changes = keeps ? await keepingVersions(draft, made.changes) : made.changes
       if (!allowStale) await draft.checkEffect(changes)
       draft.change(changes)
       closes = !isVolume(draft.state)
       edited = draft
+      return made.result
     }
     const committing = transaction
-      ? table.transact(signal, run, { w })
-      : table.commit(signal, run, { w, proven, undoable })
+      ? table.transact(signal, run, { w, frees })
+      : table.commit(signal, run, { w, proven, undoable, frees })
     const explained = committing.catch((error: unknown) => {
       throw edited !== undefined && wasFreedMeanwhile(edited, error) ? new FreedMeanwhileError() : error
     })
-    return finishing(explained, async ({ receipt, state }) => {
-      if (isVolume(state) || closes) return receipt
+    return finishing(explained, async (committed) => {
+      if (isVolume(committed.state) || closes) return committed
       // The volume was removed during this commit, whose blocks would otherwise be kept until its owner next looks.
       if (await table.host.withStore(undefined, async ({ author }) => author.keys.mayDestroy))
         await unlessUnavailable(table.collector.finishRemoval(undefined))
@@ -179,6 +193,11 @@ export class VolumeStore {
     options?: VolumeCommitOptions,
   ): Promise<Receipt> {
     return this.order.run(affected, signal, () => this.commit(signal, edit, options))
+  }
+
+  /** The same for a call that queues its commit at once. */
+  inOrder<T>(affected: TouchedPaths, signal: AbortSignal | undefined, call: () => Promise<T>): Promise<T> {
+    return this.order.run(affected, signal, call)
   }
 
   /**
@@ -283,8 +302,11 @@ export class VolumeStore {
   /** Ends the volume in the commit that finds it empty, so that no write through this node can come in between. */
   async closeIfEmpty(name: string, signal: AbortSignal | undefined): Promise<void> {
     const close = async (_view: VolumeView, draft: Draft): Promise<Change[]> => {
-      for await (const { type, keyed } of new VolumeView(await draft.rowsWithGaps()).walk(''))
-        if (type !== 'folder' || keyed) throw fsError('ENOTEMPTY', { syscall: 'remove', path: name })
+      const [rows, doing] = [await draft.rowsWithGaps(), { syscall: 'remove', path: name }]
+      for await (const { type, keyed } of new VolumeView(rows).walk(''))
+        if (type !== 'folder' || keyed) throw fsError('ENOTEMPTY', doing)
+      if (hasReserved(rows) && (await rows.hasRowIn(startingWith(reservedKey('version')))))
+        throw fsError('ENOTEMPTY', doing, 'it still has old versions or delete markers')
       draft.amend({ keepMs: 0 })
       return []
     }
@@ -319,9 +341,10 @@ export class VolumeStore {
   }
 
   /** The error for a read that has not found a block of the item's file. */
-  protected whyMissing({ path, rowKey, file }: Item): Promise<unknown> {
-    const message = `The ring has lost part of the content of ${quote(path)}. Write the file again to mend it.`
-    return lostOrCollected(this.table, lostContent(message, fromString(rowKey ?? path), file!))
+  protected whyMissing({ path, rowKey, keptAt, file }: Item): Promise<unknown> {
+    const advice = keptAt === undefined ? 'Write the file again to mend it.' : 'Delete this version of it.'
+    const message = `The ring has lost part of the content of ${quote(path)}. ${advice}`
+    return lostOrCollected(this.table, lostContent(message, keptAt ?? fromString(rowKey ?? path), file!))
   }
 }
 

@@ -16,6 +16,7 @@ import { decodeState, type State } from '../tables/state.ts'
 import type { TableStore } from '../tables/store.ts'
 import { Tree } from '../tables/tree.ts'
 import type { Undeleted } from './api.ts'
+import { entriesIn } from './reserved.ts'
 import { isVolume } from './store.ts'
 
 export type Brought = Omit<Undeleted, 'id' | 'name'>
@@ -96,7 +97,7 @@ export class VolumePast {
         // The date is set even if the period is not changed, so that it outranks that of any removal.
         draft.amend({ keepMs, graceMs, keepSetAtMs: draft.dot.atMs })
       })
-      const volume = last && { entries: last.state.rows.top!.count - 1, atMs: last.atMs }
+      const volume = last && { entries: await entriesIn(last.state.rows), atMs: last.atMs }
       const lostSnapshots = missing.rows.length - snapshots.length
       return { keepMs, ...(volume && { volume }), snapshots: snapshots.length, lostSnapshots }
     })

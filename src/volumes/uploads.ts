@@ -2,7 +2,7 @@ import { CID } from 'multiformats/cid'
 import { fromString } from 'uint8arrays/from-string'
 import { decoding } from '../access/signatures.ts'
 import type { CallOptions, Receipt } from '../blocks/api.ts'
-import { InvalidInputError, NotFoundError, QuotaExceededError } from '../errors.ts'
+import { finishing, InvalidInputError, NotFoundError, QuotaExceededError } from '../errors.ts'
 import type { FileContent } from '../files/api.ts'
 import { textOf } from '../records/author.ts'
 import { toHex } from '../ring/hash.ts'
@@ -11,12 +11,14 @@ import type { Change, Draft } from '../tables/draft.ts'
 import { keyRange } from '../tables/keys.ts'
 import type { KeyRange, Tree } from '../tables/tree.ts'
 import type { RingClock } from '../time/ring-clock.ts'
-import { MAX_OPEN_UPLOADS, MAX_PARTS } from './limits.ts'
+import { MAX_OPEN_UPLOADS, MAX_PART_CHECKSUM_CHARS, MAX_PARTS } from './limits.ts'
 import { checkedMetadata } from './metadata.ts'
+import { checkedTags } from './notes.ts'
+import { checkCondition, checkKey, commitObject } from './object-commits.ts'
 import { newObject } from './object-rows.ts'
-import type { MetadataOptions, Upload, UploadPart, Uploads } from './objects-api.ts'
-import { checkKey, commitObject } from './objects.ts'
+import type { MetadataOptions, Tags, Upload, UploadPart, Uploads } from './objects-api.ts'
 import * as pb from './pb/volumes.ts'
+import { textAt, textChange } from './settings.ts'
 import { FreedMeanwhileError, type VolumeStore } from './store.ts'
 
 const TIME_DIGITS = 12
@@ -32,15 +34,17 @@ const stored = new WeakMap<UploadPart, pb.Part & { id: string }>()
 
 /**
  * Uploads in parts. Unfinished uploads have a table of their own, so that they are in no snapshot and no listing. Its
- * keys are `u/<id>` for an upload and `p/<id>/<number>` for a part. An id begins with the upload's expiry time.
+ * keys are `u/<id>` for an upload, `t/<id>` for its tags and `p/<id>/<number>` for a part. An id begins with the
+ * upload's expiry time.
  */
 export class UploadCalls implements Uploads {
   constructor(private readonly store: VolumeStore) {}
 
-  async begin(key: string, { metadata, signal }: MetadataOptions = {}): Promise<Upload> {
+  async begin(...[key, { metadata, tags = {}, signal } = {}]: Parameters<Uploads['begin']>): Promise<Upload> {
     checkKey(key)
     const { store } = this
     const checked = checkedMetadata(metadata)
+    const tagsText = Object.keys(checkedTags(tags)).length === 0 ? undefined : JSON.stringify(tags)
     // No row of the volume has the parts yet, so they last only as long as the pin that they are stored under. That pin
     // lasts at least one grace period, unless a prune moves them to a new pin. So the upload expires after that period.
     const { graceMs } = (await store.readingToWrite(signal)).state
@@ -51,7 +55,8 @@ export class UploadCalls implements Uploads {
       if ((await tree.count(unexpired(store))) >= MAX_OPEN_UPLOADS)
         throw new QuotaExceededError(`The volume has ${MAX_OPEN_UPLOADS} unfinished uploads. Complete or abort some.`)
       const expired = await expiredIn(tree, store.table.clock)
-      return [...(await removalsIn(tree, expired)), { key: fromString(`u/${id}`), value: pb.Upload.encode(upload) }]
+      const tagged = tagsText === undefined ? [] : [textChange(fromString(`t/${id}`), tagsText)]
+      return [...(await removalsIn(tree, expired)), ...tagged, { key: fromString(`u/${id}`), value: pb.Upload.encode(upload) }]
     })
     return uploadOf(id, upload)
   }
@@ -96,9 +101,7 @@ export class UploadCalls implements Uploads {
   }
 
   async complete(
-    id: string,
-    given: UploadPart[],
-    { metadata, signal }: MetadataOptions = {},
+    ...[id, given, { metadata, checksums, onlyIf, signal } = {}]: Parameters<Uploads['complete']>
   ): ReturnType<Uploads['complete']> {
     const { store } = this
     const parts = Array.from(given ?? [], (part) => stored.get(part)).filter((part) => part?.id === id) as pb.Part[]
@@ -106,7 +109,16 @@ export class UploadCalls implements Uploads {
       throw new InvalidInputError(
         `An upload is completed with 1 to ${MAX_PARTS} of its own parts, as "parts" gave them.`,
       )
-    const upload = await this.get(id, { signal })
+    checkCondition(onlyIf)
+    if (checksums !== undefined && (checksums.length !== parts.length || !checksums.every(isChecksum)))
+      throw new InvalidInputError(`Give a checksum for each part, in up to ${MAX_PART_CHECKSUM_CHARS} characters of base64 or hex.`)
+    const rows = await this.rows(signal)
+    const upload = await this.uploadIn(rows, id)
+    const tagsText = await textAt(rows, fromString(`t/${id}`))
+    const notes = {
+      tags: tagsText === undefined ? undefined : decoding('The tags of an upload', () => JSON.parse(tagsText) as Tags),
+      parts: parts.map(({ size }, index) => ({ size, ...(checksums && { checksum: checksums[index] }) })),
+    }
     const checked = checkedMetadata(metadata ?? upload.metadata)
     const pin = await store.pin(signal)
     let receipt: Receipt | undefined
@@ -121,15 +133,17 @@ export class UploadCalls implements Uploads {
       pin: parts.every((part) => part.pin === pin) ? pin : MIXED_PINS,
       metadata: checked,
     }
-    const object = await commitObject(store, () => item, { receipt, signal }).catch((error: unknown) => {
+    const committing = commitObject(store, async () => ({ item, notes }), { receipt, onlyIf, signal }).catch((error: unknown) => {
       // Completing it again would not bring its parts back.
       if (!(error instanceof FreedMeanwhileError)) throw error
       throw Object.assign(new NotFoundError('The parts of this upload have been freed. Begin it again.'), {
         code: 'ENOENT',
       })
     })
-    await this.commit(signal, (tree) => removalsIn(tree, rangesOf(id)))
-    return object
+    return finishing(committing, async (object) => {
+      await this.commit(signal, (tree) => removalsIn(tree, rangesOf(id)))
+      return object
+    })
   }
 
   abort(id: string, { signal }: CallOptions = {}): Promise<Receipt> {
@@ -178,7 +192,11 @@ async function expiredIn(tree: Tree, clock: RingClock): Promise<KeyRange[]> {
   }
   if (last === undefined) return []
   // "~" comes after every character of a key.
-  return ['u/', 'p/'].map((prefix) => keyRange({ prefix, lt: `${prefix}${last}~`, limit: MAX_PARTS }))
+  return ['u/', 't/', 'p/'].map((prefix) => keyRange({ prefix, lt: `${prefix}${last}~`, limit: MAX_PARTS }))
+}
+
+function isChecksum(text: unknown): boolean {
+  return typeof text === 'string' && text.length <= MAX_PART_CHECKSUM_CHARS && /^[\w+/=-]*$/.test(text)
 }
 
 function timeDigits(atMs: number): string {
@@ -190,7 +208,7 @@ function unexpired(store: VolumeStore, prefix = 'u/'): KeyRange {
 }
 
 function rangesOf(id: string): KeyRange[] {
-  return [keyRange({ prefix: `u/${id}` }), keyRange({ prefix: `p/${id}/` })]
+  return [`u/${id}`, `t/${id}`, `p/${id}/`].map((prefix) => keyRange({ prefix }))
 }
 
 async function removalsIn(tree: Tree, ranges: KeyRange[]): Promise<Change[]> {

@@ -8,7 +8,7 @@ import { readableFirst, type KeyRange, type Tree } from '../tables/tree.ts'
 import { itemsOf, originalOf, separation } from './conflicts.ts'
 import { newItem, type Item } from './item.ts'
 import { folderKey, fsError, isFolderKey, nameOf, parentOf, type Doing } from './path.ts'
-import { FILE_KEYS } from './reserved.ts'
+import { FILE_KEYS, hasReserved } from './reserved.ts'
 
 type OnLost = (link: Link) => void
 
@@ -116,7 +116,7 @@ export class VolumeView {
   /** Lists a folder. On reaching a subfolder it restarts the range after that subfolder, to skip the rows inside. */
   private async *readableChildren(path: string, onLost: OnLost): AsyncGenerator<Item> {
     const prefix = folderKey(path)
-    const { lt } = rangeOf(path)
+    const { lt } = this.rangeOf(path)
     for (let gte: Uint8Array | undefined = fromString(`${prefix}\0`); gte !== undefined;) {
       const rows = this.rows({ gte, lt }, onLost)
       gte = undefined
@@ -137,12 +137,17 @@ export class VolumeView {
   async *walkReadable(path: string, onLost: OnLost): AsyncGenerator<Item> {
     const prefix = folderKey(path)
     let last = prefix
-    for await (const [key, items] of this.rows({ ...rangeOf(path), gte: fromString(`${prefix}\0`) }, onLost)) {
+    for await (const [key, items] of this.rows({ ...this.rangeOf(path), gte: fromString(`${prefix}\0`) }, onLost)) {
       for (let at = key.indexOf('/', prefix.length); at !== -1 && at < key.length - 1; at = key.indexOf('/', at + 1))
         if (!last.startsWith(key.slice(0, at + 1))) yield implied(key.slice(0, at))
       yield* items
       last = key
     }
+  }
+
+  /** A bound costs a look-up, which the root of a volume that has only files can do without. */
+  private rangeOf(path: string): KeyRange {
+    return path === '' && !hasReserved(this.tree) ? {} : rangeOf(path)
   }
 
   private async *rows(range: KeyRange, onLost: OnLost): AsyncGenerator<[key: string, items: Item[]]> {
