@@ -15,6 +15,7 @@ import { runPurge } from './scenarios/purge.ts'
 import { runStack, runSync } from './scenarios/stack.ts'
 import { runTables } from './scenarios/tables.ts'
 import { runThieves } from './scenarios/thieves.ts'
+import { runVersions } from './scenarios/versions.ts'
 
 export { compare, type CompareInput, type Comparison } from './lookups/compare.ts'
 export { plotOf, tableOf } from './lookups/report.ts'
@@ -33,6 +34,7 @@ export const SCENARIOS = {
   faults: { run: runHistory, reads: ['zones'] },
   stack: { run: runStack, reads: [] },
   sync: { run: runSync, reads: [] },
+  versions: { run: runVersions, reads: [] },
   local: { run: runLocal, reads: [] },
   thieves: { run: runThieves, reads: [] },
   purge: { run: runPurge, reads: [] },

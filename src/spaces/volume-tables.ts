@@ -1,14 +1,17 @@
 // The work on a volume's two tables that its owner's node does: applying lifecycle rules, and freeing a removed volume.
 
-import { UploadCalls } from '../volumes/uploads.ts'
 import { applyLifecycle } from '../volumes/lifecycle.ts'
 import type { VolumeStore } from '../volumes/store.ts'
+import { UploadCalls } from '../volumes/uploads.ts'
 
 export async function expire(store: VolumeStore, signal: AbortSignal | undefined): Promise<void> {
   await applyLifecycle(store, new UploadCalls(store), signal)
 }
 
-export async function destroyTables({ table, uploads, access }: VolumeStore, signal: AbortSignal | undefined): Promise<void> {
+export async function destroyTables(
+  { table, uploads, access }: VolumeStore,
+  signal: AbortSignal | undefined,
+): Promise<void> {
   for (const { collector } of [table, uploads]) await collector.withCopies(access.w).destroy(signal)
 }
 

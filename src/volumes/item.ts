@@ -35,7 +35,15 @@ export interface Item extends Entry {
 }
 
 export function newItem(type: Item['type'], path: string, nowMs: number, { mode, mtimeMs }: EntryOptions = {}): Item {
-  const empty = { size: 0, content: NOTHING, metadata: NO_METADATA, keyed: false, stamp: '', isNull: false, deleted: false }
+  const empty = {
+    size: 0,
+    content: NOTHING,
+    metadata: NO_METADATA,
+    keyed: false,
+    stamp: '',
+    isNull: false,
+    deleted: false,
+  }
   return { type, path, mode: mode ?? DEFAULT_MODES[type], mtimeMs: mtimeMs ?? Math.floor(nowMs), ...empty }
 }
 

@@ -6,7 +6,7 @@ import { fromString } from 'uint8arrays/from-string'
 import { TooLargeError } from '../errors.ts'
 import { textOf } from '../records/author.ts'
 import { toHex } from '../ring/hash.ts'
-import type { Change, Draft } from '../tables/draft.ts'
+import { dateOf, type Change, type Draft } from '../tables/draft.ts'
 import type { Tree } from '../tables/tree.ts'
 import { itemIn, type Item } from './item.ts'
 import { MAX_COMMIT } from './limits.ts'
@@ -33,7 +33,9 @@ export type Stamp = Pick<Entry, 'stamp' | 'isNull'>
 
 export function needsKeeping(draft: Draft, changes: FileChange[]): boolean {
   const { rows, rowGaps } = draft.state
-  return hasReserved(rows) || rowGaps.length > 0 || changes.some(({ notes }) => (notes?.tags ?? notes?.parts) !== undefined)
+  return (
+    hasReserved(rows) || rowGaps.length > 0 || changes.some(({ notes }) => (notes?.tags ?? notes?.parts) !== undefined)
+  )
 }
 
 /** A commit is dated after every commit that it has seen, and counts its changes. So stamps sort as the writes were made. */
@@ -77,7 +79,7 @@ async function changesFor(
   // A conflict copy that gets a row of its own is no new write. It keeps its bytes, and with them its author.
   const isCopy = copyOf !== undefined && !equals(copyOf.key, change.key)
   const isNew = written !== undefined && change.amends !== true && !isCopy
-  const staying = isNew ? [] : (written ? [written] : versionsIn(key, kept)).map(idOf)
+  const staying = isNew ? [] : (written ? [written] : versionsIn(key, kept).filter(hasVersions)).map(idOf)
   const deletes = !isNew && staying.length === 0 && (old.length > 0 || change.alwaysMarks === true)
   const replacesNull = (isNew || deletes) && stamp?.isNull !== false
 
@@ -88,7 +90,7 @@ async function changesFor(
     const leaving = old.filter((item) => !staying.includes(idOf(item)) && !(replacesNull && idOf(item) === NULL_ID))
     changes.push(...leaving.map((item) => keeping(key, item)))
     if (deletes) {
-      const marker = { ...newObject(key, draft.dot.dateMs ?? draft.dot.atMs), ...stamp, deleted: true }
+      const marker = { ...newObject(key, dateOf(draft.dot)), ...stamp, deleted: true }
       changes.push({ key: keptKey(key, idOf(marker)), value: Entry.encode(marker) })
     }
   }

@@ -62,9 +62,9 @@ class Judge {
   private isPast({ expireAfterMs, expireAtMs }: LifecycleRule, sinceMs: number): boolean {
     // A clock that jumps passes a date at once. So a date is taken as an age of the rule, which has to be proven.
     const setAtMs = dateOf(this.lifecycle.cell.dot)
-    if (expireAtMs !== undefined && this.clock.provenAgeMs(setAtMs) >= expireAtMs - setAtMs)
-      return expireAtMs <= this.clock.wallMs() || isOlder(this.clock, sinceMs, expireAfterMs)
-    return isOlder(this.clock, sinceMs, expireAfterMs)
+    const hasPassed = (atMs: number): boolean =>
+      atMs <= this.clock.wallMs() && this.clock.provenAgeMs(setAtMs) >= atMs - setAtMs
+    return (expireAtMs !== undefined && hasPassed(expireAtMs)) || isOlder(this.clock, sinceMs, expireAfterMs)
   }
 
   private rulesFor(item: Item): Promise<LifecycleRule[]> {

@@ -70,8 +70,8 @@ export const PARENT_SEARCH = { snapshots: 256, differences: 200 }
 /** Snapshots whose changes a log works out at once, so that their round trips overlap. */
 export const SNAPSHOTS_AT_ONCE = 8
 
-/** A setting is one block, and is read whole. That is room for 1,000 lifecycle rules with prefixes of 700 bytes. */
-export const SETTINGS = { nameChars: 200, bytes: 1000 * KiB }
+/** A setting is one block, and is read whole. That is room for 1,000 lifecycle rules with the longest prefixes. */
+export const SETTINGS = { nameChars: 200, bytes: 2 * MiB }
 /** These two are S3's own. */
 export const TAGS = { count: 10, nameChars: 128, valueChars: 256 }
 export const MAX_LIFECYCLE_RULES = 1000

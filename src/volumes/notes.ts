@@ -24,12 +24,19 @@ const KINDS = ['tags', 'parts'] as const
 
 export function checkedTags(tags: Tags): Tags {
   const isText = (text: unknown): boolean => typeof text === 'string' && text.isWellFormed()
-  if (typeof tags !== 'object' || tags === null || Symbol.iterator in tags || !Object.entries(tags).flat().every(isText))
+  if (
+    typeof tags !== 'object' ||
+    tags === null ||
+    Symbol.iterator in tags ||
+    !Object.entries(tags).flat().every(isText)
+  )
     throw new InvalidInputError('Tags are an object whose values are strings.')
   const pairs = Object.entries(tags)
   if (pairs.length > TAGS.count) throw new TooLargeError(`An object may have ${TAGS.count} tags.`)
   if (pairs.some(([name, value]) => name === '' || name.length > TAGS.nameChars || value.length > TAGS.valueChars))
-    throw new InvalidInputError(`A tag's name has 1 to ${TAGS.nameChars} characters, and its value up to ${TAGS.valueChars}.`)
+    throw new InvalidInputError(
+      `A tag's name has 1 to ${TAGS.nameChars} characters, and its value up to ${TAGS.valueChars}.`,
+    )
   return Object.fromEntries(pairs)
 }
 

@@ -129,7 +129,11 @@ export interface Objects {
   get(key: string, options?: CallOptions): Promise<VolumeObject | undefined>
   getVersion(key: string, options?: VersionOptions): Promise<VolumeObject | DeleteMarker | undefined>
   /** Concurrent calls share a commit. */
-  put(key: string, content: FileContent, options?: MetadataOptions & ConditionOptions & { tags?: Tags | undefined }): Promise<VolumeObject & Receipt>
+  put(
+    key: string,
+    content: FileContent,
+    options?: MetadataOptions & ConditionOptions & { tags?: Tags | undefined },
+  ): Promise<VolumeObject & Receipt>
   /**
    * Copies without transferring any content. The copy has the source's metadata, or else what `metadata` returns. That
    * function runs inside the commit, and if it throws, nothing is written. A missing source fails with `ENOENT`.
@@ -138,7 +142,8 @@ export interface Objects {
   copy(
     from: string,
     to: string,
-    options?: VersionOptions & ConditionOptions & { metadata?: ((source: VolumeObject) => Metadata) | undefined; tags?: Tags | undefined },
+    options?: VersionOptions &
+      ConditionOptions & { metadata?: ((source: VolumeObject) => Metadata) | undefined; tags?: Tags | undefined },
   ): Promise<VolumeObject & Receipt>
   /**
    * Removes the objects in one commit, with any folders that this leaves empty. Missing keys are ignored. With
@@ -146,7 +151,11 @@ export interface Objects {
    */
   remove(keys: string[], options?: ConditionOptions): Promise<Receipt & { versionId?: string }>
   /** Deletes a version or a delete marker for good, in a transaction. If it was the latest, the one before it now is. */
-  removeVersion(key: string, versionId: string, options?: ConditionOptions): Promise<Receipt & { removed: 'object' | 'marker' | undefined }>
+  removeVersion(
+    key: string,
+    versionId: string,
+    options?: ConditionOptions,
+  ): Promise<Receipt & { removed: 'object' | 'marker' | undefined }>
   /** Replaces all the tags of a version, in a transaction. It fails with `ENOENT` if there is no such version. */
   setTags(key: string, tags: Tags, options?: VersionOptions): Promise<Receipt & { versionId?: string }>
   /**
@@ -166,7 +175,7 @@ export interface Objects {
   applyLifecycle(options?: CallOptions): Promise<Expired>
   /** A text that is kept with the volume, and means nothing to it. It is no object, and a restore leaves it alone. */
   getSetting(name: string, options?: CallOptions): Promise<string | undefined>
-  /** The text may have 1,000 KiB. `undefined` removes it. */
+  /** The text may have 2 MiB. `undefined` removes it. */
   setSetting(name: string, text: string | undefined, options?: CallOptions): Promise<Receipt>
 }
 
@@ -191,7 +200,10 @@ export interface UploadPart {
  * with `NotFoundError`.
  */
 export interface Uploads {
-  begin(key: string, options?: CallOptions & { metadata?: Metadata | undefined; tags?: Tags | undefined }): Promise<Upload>
+  begin(
+    key: string,
+    options?: CallOptions & { metadata?: Metadata | undefined; tags?: Tags | undefined },
+  ): Promise<Upload>
   get(id: string, options?: CallOptions): Promise<Upload>
   /** The first to expire comes first. */
   list(options?: CallOptions): Promise<Upload[]>
@@ -203,6 +215,10 @@ export interface Uploads {
    * Joins parts, as `parts` returned them, into the object, without reading their content. The object's metadata is by
    * default what was given to `begin`. `checksums` has a text for each part, which `getParts` gives back.
    */
-  complete(id: string, parts: UploadPart[], options?: MetadataOptions & ConditionOptions & { checksums?: string[] | undefined }): Promise<VolumeObject & Receipt>
+  complete(
+    id: string,
+    parts: UploadPart[],
+    options?: MetadataOptions & ConditionOptions & { checksums?: string[] | undefined },
+  ): Promise<VolumeObject & Receipt>
   abort(id: string, options?: CallOptions): Promise<Receipt>
 }

@@ -1,11 +1,12 @@
 import { fromString } from 'uint8arrays/from-string'
 import type { CallOptions, Receipt } from '../blocks/api.ts'
 import { finishing, InvalidInputError, TooLargeError } from '../errors.ts'
+import { textOf } from '../records/author.ts'
 import type { Draft } from '../tables/draft.ts'
 import { abortable } from '../tables/reader.ts'
 import type { Tree } from '../tables/tree.ts'
-import { removalOf, type Item } from './item.ts'
-import { nextStamp } from './keep-versions.ts'
+import type { Item } from './item.ts'
+import { nextStamp, type FileChange } from './keep-versions.ts'
 import { checkRules, LIFECYCLE_KEY, lifecycleIn } from './lifecycle-rules.ts'
 import { applyLifecycle } from './lifecycle.ts'
 import { BATCH } from './limits.ts'
@@ -41,7 +42,9 @@ export class ObjectCalls implements Objects {
     const maker = await this.maker(signal)
     const item = await (versionId === undefined ? latestAt(maker.tree, key) : versionAt(maker.tree, key, versionId))
     // Only a delete marker can stand for a key that has no current object.
-    return item && (versionId !== undefined || item.keptAt === undefined || item.deleted) ? maker.version(item) : undefined
+    return item && (versionId !== undefined || item.keptAt === undefined || item.deleted)
+      ? maker.version(item)
+      : undefined
   }
 
   async put(...[key, content, { metadata, tags, onlyIf, signal } = {}]: Given<'put'>): Result<'put'> {
@@ -87,14 +90,23 @@ export class ObjectCalls implements Objects {
     if (keys.length > BATCH.changes) throw new TooLargeError(`One call may remove ${BATCH.changes} objects.`)
     for (const key of keys) checkKey(key)
     checkCondition(onlyIf)
-    async function edit({ tree }: VolumeView, draft: Draft) {
+    async function edit(
+      { tree }: VolumeView,
+      draft: Draft,
+    ): Promise<{ changes: FileChange[]; result: { versionId?: string } }> {
       for (const key of keys) await requireCondition(store, tree, key, onlyIf)
       const [changes, stamp] = [await removals(tree, keys), await nextStamp(draft)]
       if (stamp === undefined) return { changes, result: {} }
-      const marks = []
-      for (const key of keys)
-        if ((await tree.get(fromString(key))) === undefined) marks.push({ ...removalOf(key), alwaysMarks: true })
-      return { changes: [...marks, ...changes], result: { versionId: stamp.isNull ? NULL_ID : stamp.stamp } }
+      // A key that has no object gets a marker too. Its row, if it has one, is that of a folder with files in it.
+      const unchanged: FileChange[] = []
+      for (const key of keys.map((text) => fromString(text)))
+        unchanged.push({ key, kept: (await tree.get(key))?.cells ?? [] })
+      const named = new Set(keys)
+      const marked = [...unchanged, ...changes].map((change) => ({
+        ...change,
+        alwaysMarks: named.has(textOf(change.key)),
+      }))
+      return { changes: marked, result: { versionId: stamp.isNull ? NULL_ID : stamp.stamp } }
     }
     const options = { proven: this.needsProof, transaction: onlyIf !== undefined }
     const committing = store.inOrder({ paths: keys }, signal, () => store.commitWithResult(signal, edit, options))

@@ -22,7 +22,11 @@ export async function versionRemoval(tree: Tree, key: string, id: string): Promi
   changes.push(...others.map((item) => keeping(key, item)))
   if (next === undefined || next.deleted) return [...changes, ...(await removals(tree, [key]))]
   const [from, cell] = [next.keptAt!, next.cell!]
-  return [...changes, { key: from }, { key: fromString(key), value: cell.value, file: cell.file, copyOf: { key: from, cell } }]
+  return [
+    ...changes,
+    { key: from },
+    { key: fromString(key), value: cell.value, file: cell.file, copyOf: { key: from, cell } },
+  ]
 }
 
 /** Removes versions and their notes from wherever they are, and puts nothing in their place. */

@@ -136,7 +136,10 @@ export class VolumeStore {
    * may be wrong about the real state. Unless `allowStale` is set, the call then fails as unavailable instead.
    */
   commit(signal: AbortSignal | undefined, edit: Edit, options?: VolumeCommitOptions): Promise<Receipt> {
-    const run: EditWithResult<undefined> = async (view, draft) => ({ changes: await edit(view, draft), result: undefined })
+    const run: EditWithResult<undefined> = async (view, draft) => ({
+      changes: await edit(view, draft),
+      result: undefined,
+    })
     return finishing(this.commitWithResult(signal, run, options), ({ receipt }) => receipt)
   }
 

@@ -56,7 +56,11 @@ export class UploadCalls implements Uploads {
         throw new QuotaExceededError(`The volume has ${MAX_OPEN_UPLOADS} unfinished uploads. Complete or abort some.`)
       const expired = await expiredIn(tree, store.table.clock)
       const tagged = tagsText === undefined ? [] : [textChange(fromString(`t/${id}`), tagsText)]
-      return [...(await removalsIn(tree, expired)), ...tagged, { key: fromString(`u/${id}`), value: pb.Upload.encode(upload) }]
+      return [
+        ...(await removalsIn(tree, expired)),
+        ...tagged,
+        { key: fromString(`u/${id}`), value: pb.Upload.encode(upload) },
+      ]
     })
     return uploadOf(id, upload)
   }
@@ -111,7 +115,9 @@ export class UploadCalls implements Uploads {
       )
     checkCondition(onlyIf)
     if (checksums !== undefined && (checksums.length !== parts.length || !checksums.every(isChecksum)))
-      throw new InvalidInputError(`Give a checksum for each part, in up to ${MAX_PART_CHECKSUM_CHARS} characters of base64 or hex.`)
+      throw new InvalidInputError(
+        `Give a checksum for each part, in up to ${MAX_PART_CHECKSUM_CHARS} characters of base64 or hex.`,
+      )
     const rows = await this.rows(signal)
     const upload = await this.uploadIn(rows, id)
     const tagsText = await textAt(rows, fromString(`t/${id}`))
@@ -133,13 +139,15 @@ export class UploadCalls implements Uploads {
       pin: parts.every((part) => part.pin === pin) ? pin : MIXED_PINS,
       metadata: checked,
     }
-    const committing = commitObject(store, async () => ({ item, notes }), { receipt, onlyIf, signal }).catch((error: unknown) => {
-      // Completing it again would not bring its parts back.
-      if (!(error instanceof FreedMeanwhileError)) throw error
-      throw Object.assign(new NotFoundError('The parts of this upload have been freed. Begin it again.'), {
-        code: 'ENOENT',
-      })
-    })
+    const committing = commitObject(store, async () => ({ item, notes }), { receipt, onlyIf, signal }).catch(
+      (error: unknown) => {
+        // Completing it again would not bring its parts back.
+        if (!(error instanceof FreedMeanwhileError)) throw error
+        throw Object.assign(new NotFoundError('The parts of this upload have been freed. Begin it again.'), {
+          code: 'ENOENT',
+        })
+      },
+    )
     return finishing(committing, async (object) => {
       await this.commit(signal, (tree) => removalsIn(tree, rangesOf(id)))
       return object

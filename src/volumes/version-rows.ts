@@ -29,7 +29,9 @@ export function idOf(item: Item): string {
 
 export function checkVersionId(id: string): void {
   if (id !== NULL_ID && !isStamp(id))
-    throw new InvalidInputError(`${quote(String(id))} is not the id of a version. A listing of versions gives their ids.`)
+    throw new InvalidInputError(
+      `${quote(String(id))} is not the id of a version. A listing of versions gives their ids.`,
+    )
 }
 
 /** The key of a kept version's row. Stamps are inverted, so that the newest version of a key comes first. */
@@ -45,7 +47,13 @@ export function keptKey(key: string, id: string): Uint8Array {
 export function keeping(key: string, item: Item): Change {
   const [from, cell] = [fromString(key), item.cell!]
   const { value, file, dot } = cell
-  return { key: keptKey(key, idOf(item)), value, file, copyOf: { key: from, cell }, movedFrom: { key: from, dots: [dot] } }
+  return {
+    key: keptKey(key, idOf(item)),
+    value,
+    file,
+    copyOf: { key: from, cell },
+    movedFrom: { key: from, dots: [dot] },
+  }
 }
 
 /** The versions among a row's cells, each once, and the newest first. */

@@ -1,12 +1,15 @@
 import { createHash } from 'node:crypto'
-import type { Metadata, UploadPart, Volume, VolumeObject } from '../../index.ts'
+import type { Condition, Metadata, UploadPart, Volume, VolumeObject } from '../../index.ts'
 import { S3 } from '../limits.ts'
 import { fields } from '../markup.ts'
 import { elementsIn, MalformedXmlError, textIn, type XmlElement } from '../xml.ts'
 import type { S3Call } from './call.ts'
 import { ALGORITHMS, algorithmNamed, checksumFields, hasherOf, headerOf, isCrc, joinedCrc } from './checksums.ts'
+import { conditionOf } from './conditions.ts'
 import { S3Error } from './errors.ts'
-import { CHECKSUM_ALGORITHM, CHECKSUM_TYPE, ofUpload, uploadOf } from './multipart.ts'
+import { algorithmIn, CHECKSUM_TYPE } from './metadata.ts'
+import { CHECKSUM_ALGORITHM, ofUpload, uploadOf } from './multipart.ts'
+import { addHeaders, writtenHeaders } from './object-headers.ts'
 import { xmlOf } from './payload.ts'
 
 /** In an object's metadata. It tells an upload that was completed from one of the same bytes that was aborted. */
@@ -20,20 +23,29 @@ interface ListedPart {
 }
 
 export async function completeMultipartUpload(call: S3Call): Promise<void> {
-  const { bucket, key, exchange, signal } = call
+  const { bucket, key, exchange } = call
   const volume = await call.writableVolume()
-  const named = partsNamed(await xmlOf(call, 'CompleteMultipartUpload', { ofObject: true }))
+  const onlyIf = conditionOf(call)
+  // An upload that does not exist is reported as that, whatever is wrong with its list of parts.
+  const named = await xmlOf(call, 'CompleteMultipartUpload', { ofObject: true })
+    .then(partsNamed)
+    .catch(async (error: unknown) => {
+      await uploadOf(call, volume)
+      throw error
+    })
   const etag = `${createHash('md5')
     .update(named.map((part) => part.etag).join(''), 'hex')
     .digest('hex')}-${named.length}`
   await call.answerWithKeepAlive('CompleteMultipartUploadResult', async () => {
-    const { metadata } = await complete(call, volume, named, etag).catch(async (error: unknown) => {
-      // A client that has missed the answer asks again.
-      const ended = error instanceof S3Error && error.code === 'NoSuchUpload'
-      const object = ended ? await volume.objects.get(key, { signal }) : undefined
-      if (object?.metadata.etag !== etag || object.metadata[UPLOAD_ID] !== call.params.get('uploadId')) throw error
-      return object
+    const object = await complete(call, volume, { named, etag, onlyIf }).catch(async (error: unknown) => {
+      // A client that has missed the answer asks again. Its upload has ended, or its own object now fails its condition.
+      const mayBeDone = error instanceof S3Error && ['NoSuchUpload', 'PreconditionFailed'].includes(error.code)
+      const made = mayBeDone ? await volume.objects.get(key, { signal: call.signal }) : undefined
+      if (made?.metadata.etag !== etag || made.metadata[UPLOAD_ID] !== call.params.get('uploadId')) throw error
+      return made
     })
+    addHeaders(call, await writtenHeaders(object))
+    const { metadata } = object
     const Location = `http://${exchange.header('host')}${exchange.rawPath}`
     return fields({
       Location,
@@ -46,7 +58,11 @@ export async function completeMultipartUpload(call: S3Call): Promise<void> {
   })
 }
 
-async function complete(call: S3Call, volume: Volume, named: ListedPart[], etag: string): Promise<VolumeObject> {
+async function complete(
+  call: S3Call,
+  volume: Volume,
+  { named, etag, onlyIf }: { named: ListedPart[]; etag: string; onlyIf: Condition | undefined },
+): Promise<VolumeObject> {
   const { signal } = call
   const upload = await uploadOf(call, volume)
   const stored = new Map(
@@ -62,7 +78,9 @@ async function complete(call: S3Call, volume: Volume, named: ListedPart[], etag:
 
   const { [CHECKSUM_ALGORITHM]: _, ...description } = upload.metadata
   const metadata = { ...description, ...(await checksumOf(call, upload.metadata, parts)), etag, [UPLOAD_ID]: upload.id }
-  return ofUpload(volume.uploads.complete(upload.id, parts, { metadata, signal }))
+  const algorithm = algorithmIn(metadata)
+  const checksums = algorithm && parts.map((part) => part.metadata[headerOf(algorithm)] ?? '')
+  return ofUpload(volume.uploads.complete(upload.id, parts, { metadata, checksums, onlyIf, signal }))
 }
 
 function partsNamed(request: XmlElement): ListedPart[] {

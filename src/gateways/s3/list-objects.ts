@@ -1,10 +1,11 @@
+import type { VolumeObject } from '../../index.ts'
 import { encodedPath } from '../../web/url-paths.ts'
 import { S3 } from '../limits.ts'
 import { fields, tag, type Child } from '../markup.ts'
 import { OWNER } from './buckets.ts'
 import type { S3Call } from './call.ts'
 import { S3Error } from './errors.ts'
-import { etagOf, isoTime } from './metadata.ts'
+import { algorithmIn, CHECKSUM_TYPE, etagOf, isoTime, typedChecksumsIn } from './metadata.ts'
 
 /** Serves both versions of ListObjects. */
 export async function listObjects(call: S3Call): Promise<void> {
@@ -29,13 +30,9 @@ export async function listObjects(call: S3Call): Promise<void> {
       prefixes.push(tag('CommonPrefixes', tag('Prefix', shown(found.key))))
       continue
     }
-    const facts = {
-      Key: shown(found.key),
-      LastModified: isoTime(found.mtimeMs),
-      ETag: `"${etagOf(found)}"`,
-      Size: found.size,
-    }
-    contents.push(tag('Contents', fields({ ...facts, Owner: withOwner ? OWNER : undefined, StorageClass: 'STANDARD' })))
+    contents.push(
+      tag('Contents', fields({ Key: shown(found.key), ...listedFacts(found), Owner: withOwner ? OWNER : undefined })),
+    )
   }
 
   const paging = isV2
@@ -49,6 +46,17 @@ export async function listObjects(call: S3Call): Promise<void> {
   const asked = { Name: call.bucket, Prefix: shown(prefix), Delimiter: shown(delimiter || undefined), MaxKeys: maxKeys }
   const head = fields({ ...asked, ...paging, EncodingType: params.get('encoding-type'), IsTruncated: truncated })
   call.answer('ListBucketResult', [head, contents, prefixes])
+}
+
+export function listedFacts(object: VolumeObject): Record<string, Child> {
+  return {
+    LastModified: isoTime(object.mtimeMs),
+    ETag: `"${etagOf(object)}"`,
+    ChecksumAlgorithm: algorithmIn(object.metadata)?.toUpperCase(),
+    ChecksumType: typedChecksumsIn(object.metadata)[CHECKSUM_TYPE],
+    Size: object.size,
+    StorageClass: 'STANDARD',
+  }
 }
 
 /** How the client wants keys to be written. XML cannot carry every character. */

@@ -1,10 +1,11 @@
+import type { Metadata } from '../../index.ts'
 import { S3 } from '../limits.ts'
 import { fields, tag } from '../markup.ts'
 import { OWNER } from './buckets.ts'
 import type { S3Call } from './call.ts'
 import { checksumFields } from './checksums.ts'
 import { keyEncoding } from './list-objects.ts'
-import { isoTime } from './metadata.ts'
+import { CHECKSUM_TYPE, isoTime } from './metadata.ts'
 import { CHECKSUM_ALGORITHM, ofUpload, uploadOf } from './multipart.ts'
 
 const COMMON = { Initiator: OWNER, Owner: OWNER, StorageClass: 'STANDARD' }
@@ -22,7 +23,7 @@ export async function listParts(call: S3Call): Promise<void> {
   const page = rest.slice(0, most)
   const paging = { PartNumberMarker: after, NextPartNumberMarker: page.at(-1)?.number ?? after, MaxParts: most }
   call.answer('ListPartsResult', [
-    fields({ Bucket: call.bucket, Key: key, UploadId: id, ...COMMON, ChecksumAlgorithm: plan[CHECKSUM_ALGORITHM] }),
+    fields({ Bucket: call.bucket, Key: key, UploadId: id, ...COMMON, ...checksumPlanIn(plan) }),
     fields({ ...paging, IsTruncated: most > 0 && rest.length > most }),
     page.map(({ number, size, mtimeMs, metadata }) => {
       const facts = { PartNumber: number, LastModified: isoTime(mtimeMs), ETag: `"${metadata.etag}"`, Size: size }
@@ -70,9 +71,22 @@ export async function listMultipartUploads(call: S3Call): Promise<void> {
     fields({ MaxUploads: most, IsTruncated: most > 0 && rest.length > most }),
     page
       .filter(({ id }) => id !== '')
-      .map(({ key, id, createdAtMs }) =>
-        tag('Upload', fields({ Key: shown(key), UploadId: id, ...COMMON, Initiated: isoTime(createdAtMs) })),
+      .map(({ key, id, createdAtMs, metadata }) =>
+        tag(
+          'Upload',
+          fields({
+            Key: shown(key),
+            UploadId: id,
+            ...COMMON,
+            Initiated: isoTime(createdAtMs),
+            ...checksumPlanIn(metadata),
+          }),
+        ),
       ),
     page.filter(({ id }) => id === '').map(({ key }) => tag('CommonPrefixes', tag('Prefix', shown(key)))),
   ])
+}
+
+function checksumPlanIn(metadata: Metadata): Record<string, string | undefined> {
+  return { ChecksumAlgorithm: metadata[CHECKSUM_ALGORITHM], ChecksumType: metadata[CHECKSUM_TYPE] }
 }

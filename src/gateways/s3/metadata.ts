@@ -3,11 +3,13 @@ import type { Metadata, VolumeObject } from '../../index.ts'
 import { CONTENT_HEADERS, headersIn } from '../../web/media-type.ts'
 import { S3 } from '../limits.ts'
 import type { S3Call } from './call.ts'
+import { ALGORITHMS, headerOf, type Algorithm } from './checksums.ts'
 import { S3Error } from './errors.ts'
 
 // An object's metadata has its headers under their own names, and `etag` without its quotes.
 
 const USER_PREFIX = 'x-amz-meta-'
+export const CHECKSUM_TYPE = 'x-amz-checksum-type'
 
 /** Whether a header is one that the writer chooses, and that is stored with the object. */
 export function isDescription(name: string): boolean {
@@ -38,6 +40,15 @@ export function descriptionIn({ headers }: S3Call): Metadata {
 
 export function checksumsIn(metadata: Metadata): Metadata {
   return headersIn(metadata, (name) => name.startsWith('x-amz-checksum-'))
+}
+
+export function algorithmIn(metadata: Metadata): Algorithm | undefined {
+  return ALGORITHMS.find((algorithm) => headerOf(algorithm) in metadata)
+}
+
+/** An object's checksum with its type. Only an upload in parts records a type. */
+export function typedChecksumsIn(metadata: Metadata): Metadata {
+  return algorithmIn(metadata) === undefined ? {} : { [CHECKSUM_TYPE]: 'FULL_OBJECT', ...checksumsIn(metadata) }
 }
 
 /**

@@ -1,22 +1,28 @@
 import { codeOf } from '../../errors.ts'
 import type { Metadata, Upload, Volume } from '../../index.ts'
+import { MAX_PARTS } from '../../volumes/limits.ts'
 import { fields } from '../markup.ts'
 import type { S3Call } from './call.ts'
 import { algorithmNamed, checksumFields, isCrc, type Algorithm } from './checksums.ts'
-import { COPY_SOURCE, sourceOf } from './copy.ts'
+import { COPY_SOURCE, SOURCE_VERSION, sourceOf } from './copy.ts'
 import { S3Error } from './errors.ts'
-import { checksumsIn, descriptionIn, isoTime } from './metadata.ts'
+import { CHECKSUM_TYPE, checksumsIn, descriptionIn, isoTime } from './metadata.ts'
+import { addHeaders, versionHeader } from './object-headers.ts'
+import { tagsInHeader } from './object-tags.ts'
 import { digested, payloadOf, type Payload } from './payload.ts'
 
-/** These two are in an upload's metadata, beside what is to be the object's. */
+/** This and the checksum's type are in an upload's metadata, beside what is to be the object's. */
 export const CHECKSUM_ALGORITHM = 'x-amz-checksum-algorithm'
-export const CHECKSUM_TYPE = 'x-amz-checksum-type'
 
 export async function createMultipartUpload(call: S3Call): Promise<void> {
   const { bucket, key, signal } = call
   const { uploads } = await call.writableVolume()
   const checksum = checksumPlan(call)
-  const { id } = await uploads.begin(key, { metadata: { ...descriptionIn(call), ...checksum }, signal })
+  const { id } = await uploads.begin(key, {
+    metadata: { ...descriptionIn(call), ...checksum },
+    tags: await tagsInHeader(call),
+    signal,
+  })
   call.answer('InitiateMultipartUploadResult', fields({ Bucket: bucket, Key: key, UploadId: id }), checksum)
 }
 
@@ -24,7 +30,7 @@ export async function createMultipartUpload(call: S3Call): Promise<void> {
 export async function uploadPart(call: S3Call): Promise<void> {
   const { exchange, signal } = call
   const volume = await call.writableVolume()
-  const number = call.count('partNumber', 0)
+  const number = partNumberOf(call)
   const upload = await uploadOf(call, volume)
   const also = algorithmNamed(upload.metadata[CHECKSUM_ALGORITHM])
   const store = async ({ chunks, digests }: Payload) =>
@@ -47,6 +53,12 @@ export async function abortMultipartUpload(call: S3Call): Promise<void> {
   const volume = await call.writableVolume()
   await ofUpload(volume.uploads.abort((await uploadOf(call, volume)).id, { signal: call.signal }))
   call.exchange.reply(204)
+}
+
+export function partNumberOf(call: S3Call): number {
+  const number = call.count('partNumber', 0)
+  if (number >= 1 && number <= MAX_PARTS) return number
+  throw new S3Error('InvalidArgument', `A part's number is from 1 to ${MAX_PARTS}.`)
 }
 
 export async function uploadOf({ params, key, signal }: S3Call, { uploads }: Volume): Promise<Upload> {
@@ -75,13 +87,11 @@ function checksumPlan(call: S3Call): Metadata {
 async function copiedPayload(call: S3Call, algorithm: Algorithm | undefined): Promise<Payload> {
   const { object } = await sourceOf(call)
   const { signal } = call
+  addHeaders(call, versionHeader(object, SOURCE_VERSION))
   const range = call.header(`${COPY_SOURCE}-range`)
   if (range === undefined) return digested(object.read({ signal }), [algorithm])
   const [start = NaN, end = NaN] = /^bytes=(\d+)-(\d+)$/.exec(range)?.slice(1).map(Number) ?? []
-  if (!(start <= end && end < object.size))
-    throw new S3Error(
-      'InvalidArgument',
-      `The range has to be bytes=FIRST-LAST, within the source's ${object.size} bytes.`,
-    )
+  if (!(start <= end)) throw new S3Error('InvalidArgument', 'The range of a copy has to be bytes=FIRST-LAST.')
+  if (end >= object.size) throw new S3Error('InvalidRange', `The range goes past the source's ${object.size} bytes.`)
   return digested(object.read({ start, end, signal }), [algorithm])
 }
