@@ -12,8 +12,11 @@ const SCENARIOS: Record<ScenarioName, string> = {
   faults: 'a small ring in use under random faults, with every promise checked',
   stack: 'records, tables, volumes and folders in use under those faults, long absences and wrong clocks',
   sync: 'three folders that are kept in step, under those faults',
+  versions: 'objects keep their versions, which are deleted and expire, under those faults',
   local: 'devices work offline in local spaces, while the ring has those faults and frees what they last saw',
   thieves: 'the same, while a stolen device is expelled and a token revoked, and both fight back',
+  transactions:
+    'users move money between accounts under the same faults, and all that they are told has to fit one order',
   purge: 'two users are purged and one of them is spared in time, under faults and gc',
   split: 'a ring is cut in two, written to on both sides, and healed',
   'mass-death': 'the share in --fail, or one of the --zones, dies at once, and every block is read',

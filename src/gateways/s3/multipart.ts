@@ -1,6 +1,5 @@
 import { codeOf } from '../../errors.ts'
 import type { Metadata, Upload, Volume } from '../../index.ts'
-import { MAX_PARTS } from '../../volumes/limits.ts'
 import { fields } from '../markup.ts'
 import type { S3Call } from './call.ts'
 import { algorithmNamed, checksumFields, isCrc, type Algorithm } from './checksums.ts'
@@ -13,6 +12,9 @@ import { digested, payloadOf, type Payload } from './payload.ts'
 
 /** This and the checksum's type are in an upload's metadata, beside what is to be the object's. */
 export const CHECKSUM_ALGORITHM = 'x-amz-checksum-algorithm'
+
+/** S3's own. */
+const MAX_PARTS = 10_000
 
 export async function createMultipartUpload(call: S3Call): Promise<void> {
   const { bucket, key, signal } = call

@@ -4,5 +4,5 @@ import { runStack } from './stack.ts'
 
 /** The `versions` scenario: a volume that keeps and expires the versions of its objects, under the faults of `stack`. */
 export function runVersions(input: SimInput): Promise<SimResult> {
-  return runStack(input, [(context) => new VersionWork(context)])
+  return runStack(input, [(context) => new VersionWork(context)], { registers: true })
 }
