@@ -46,7 +46,7 @@ test('a page in Chromium uploads by a presigned PUT and by a form, and a page of
     <form method="post" enctype="multipart/form-data" action="${access.endpoint}/${Bucket}">${inputs.join('')}
     <input name="success_action_redirect"><input type="file" name="file"><button name="go">Send</button></form>`
   const [site, browser] = await Promise.all([serve(new Map([['/', html]])), launch(), s3.createBucket({ Bucket })])
-  onTestFinished(() => Promise.all([browser.close(), site.close()]))
+  onTestFinished(() => browser.close().finally(site.close))
   await setRules(Bucket, [
     {
       AllowedOrigins: [site.url],
@@ -81,7 +81,7 @@ test('a page in Chromium uploads by a presigned PUT and by a form, and a page of
   const tooOld = await urlToPut('late', { expiresIn: 1, signingDate: new Date(Date.now() - 60_000) })
   expect(await fetchInPage(tooOld, 'PUT')).toMatchObject({ status: 403, text: expect.stringContaining('has expired') })
   // A bucket's rules open nothing else of the node.
-  const { http, webdav } = await nodes[0].status()
+  const { http, webdav } = await nodes[0].json('status')
   for (const url of [`${http}/ui/`, `${webdav}/${Bucket}/put.png`, access.endpoint])
     await expect(fetchInPage(url, 'GET')).rejects.toThrow('Failed to fetch')
 

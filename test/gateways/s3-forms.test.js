@@ -116,7 +116,7 @@ test('a form that its policy or its key does not allow stores nothing', async ()
     [having({ 'x-amz-server-side-encryption': 'AES256' }), 'NotImplemented'],
     [answerTo(`${access.endpoint}/${Bucket}`, { method: 'POST', body: 'key=refused' }), 'PreconditionFailed'],
   ]
-  expect(await Promise.all(cases.map(([answer]) => answer))).toMatchObject(
+  expect(await Promise.all(cases.map(async ([answer]) => answer))).toMatchObject(
     cases.map(([, code, cause = /./]) => ({ code, text: expect.stringMatching(cause) })),
   )
   expect(await keysUnder(key)).toEqual([])

@@ -1,5 +1,7 @@
 // The gateways and the mount while hosts are out of reach, and when a volume's name changes hands.
 import { mkdir, readdir, readFile, stat, writeFile } from 'node:fs/promises'
+import { GetObjectCommand } from '@aws-sdk/client-s3'
+import { getSignedUrl } from '@aws-sdk/s3-request-presigner'
 import { expect, onTestFinished, test } from 'vitest'
 import { Workspace } from '../support/processes.js'
 import { awsEnv, MiB, run, sdkFor, send, writeTree } from './support/clients.js'
@@ -26,6 +28,8 @@ async function clientsOf(node) {
   return {
     s3,
     get: async (Key) => (await s3.getObject({ Bucket, Key })).Body.transformToString(),
+    fromPage: async (Key) =>
+      fetch(await getSignedUrl(s3, new GetObjectCommand({ Bucket, Key })), { headers: { origin: 'http://localhost' } }),
     dav: (method, path, options) =>
       send(dav.url, `/${Bucket}/${path}`, { method, auth: `${dav.user}:${dav.password}`, ...options }),
     site: (path) => send(sites, `/${Bucket}/${path}`),
@@ -81,8 +85,12 @@ test('a host that has missed changes serves neither the old files nor "not found
 test('with one of two hosts asleep, --min-copies lets the gateways and a mount write, and show nothing old', async () => {
   const workspace = newWorkspace()
   const [awake, asleep] = await workspace.startRing(2, '--min-copies', '1')
-  const { s3, get, dav } = await clientsOf(awake)
+  const { s3, get, dav, fromPage } = await clientsOf(awake)
   await s3.createBucket({ Bucket })
+  await s3.putBucketCors({
+    Bucket,
+    CORSConfiguration: { CORSRules: [{ AllowedOrigins: ['*'], AllowedMethods: ['GET'] }] },
+  })
   await s3.putObject({ Bucket, Key: 'doc', Body: 'old' })
   const [strict, lenient] = [workspace.path('mount'), workspace.path('mount')]
   const mounts = [await mounted(awake, Bucket, strict)]
@@ -98,6 +106,8 @@ test('with one of two hosts asleep, --min-copies lets the gateways and a mount w
     await expect(readdir(dir)).rejects.toMatchObject(EIO)
   }
   await expect(get('doc')).rejects.toMatchObject(UNAVAILABLE)
+  const unavailable = await fromPage('doc')
+  expect([unavailable.status, unavailable.headers.get('access-control-allow-origin')]).toEqual([503, '*'])
 
   const large = 'x'.repeat(MiB)
   await s3.putObject({ Bucket, Key: 's3', Body: large })
