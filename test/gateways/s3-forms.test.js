@@ -59,6 +59,19 @@ test("a form stores its file under the file's name, with the headers in its fiel
   expect(bytes.equals(await stored.Body.transformToByteArray())).toBe(true)
 })
 
+test('in a bucket with versions, a form makes a version that has its tags', async () => {
+  const object = { Bucket: 'forms-versions', Key: 'doc' }
+  await s3.createBucket(object)
+  await s3.putBucketVersioning({ ...object, VersioningConfiguration: { Status: 'Enabled' } })
+  const fields = { key: 'doc', tagging: '<Tagging><TagSet><Tag><Key>a</Key><Value>b</Value></Tag></TagSet></Tagging>' }
+  const body = formData({ ...fields, ...signedFields(access, exactly({ ...fields, bucket: object.Bucket })) }, 'text')
+  const { headers } = await answerTo(`${access.endpoint}/${object.Bucket}`, { method: 'POST', body })
+  await s3.deleteObject(object)
+  const version = { ...object, VersionId: headers['x-amz-version-id'] }
+  expect((await s3.getObjectTagging(version)).TagSet).toEqual([{ Key: 'a', Value: 'b' }])
+  expect((await s3.getObjectAcl(version)).Grants).toHaveLength(1)
+})
+
 test('a form chooses its answer', async () => {
   const asking = (fields) => post({ key: 'a b', ...fields }, exactly(fields), { file: new File([], 'empty') })
   const etag = digest('md5', '', 'hex')

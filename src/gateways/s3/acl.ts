@@ -6,7 +6,8 @@ import { element, fields, tag, type Child, type Markup } from '../markup.ts'
 import { elementsIn, MalformedXmlError, readXml, textIn } from '../xml.ts'
 import { OWNER, OWNER_ID } from './buckets.ts'
 import type { S3Call } from './call.ts'
-import { noSuchKey, S3Error } from './errors.ts'
+import { S3Error } from './errors.ts'
+import { requireObject, versionHeader } from './object-headers.ts'
 import { payloadOf } from './payload.ts'
 
 const EVERYONE = 'http://acs.amazonaws.com/groups/global/AllUsers'
@@ -14,19 +15,19 @@ const EVERYONE = 'http://acs.amazonaws.com/groups/global/AllUsers'
 /** Serves GetBucketAcl and GetObjectAcl. */
 export async function getAcl(call: S3Call): Promise<void> {
   const volume = await call.volume()
-  await checkObject(call, volume)
+  const headers = await checkObject(call, volume)
   const AccessControlList = [
     grant('CanonicalUser', OWNER, volume.writable ? 'FULL_CONTROL' : 'READ'),
     volume.public ? grant('Group', tag('URI', EVERYONE), 'READ') : undefined,
   ]
-  call.answer('AccessControlPolicy', fields({ Owner: OWNER, AccessControlList }))
+  call.answer('AccessControlPolicy', fields({ Owner: OWNER, AccessControlList }), headers)
 }
 
 /** Serves PutBucketAcl and PutObjectAcl. Tools that copy an object go on to copy its ACL. */
 export async function putAcl(call: S3Call): Promise<void> {
   // This checks an ACL that is given by name, in x-amz-acl.
   const volume = await call.writableVolume()
-  await checkObject(call, volume)
+  const headers = await checkObject(call, volume)
   const policy = await readXml(payloadOf(call).chunks, MAX_S3_XML_BYTES)
   if (policy === undefined ? !call.header('x-amz-acl') : policy.name !== 'AccessControlPolicy')
     throw new MalformedXmlError('it needs an AccessControlPolicy, unless the request has an x-amz-acl.')
@@ -43,11 +44,12 @@ export async function putAcl(call: S3Call): Promise<void> {
       'NotImplemented',
       'Ringstore has no ACLs, so it cannot change one. "ringstore s3 credentials --volume" makes a key for one bucket.',
     )
-  call.exchange.reply(200)
+  call.exchange.reply(200, headers)
 }
 
-export async function checkObject({ key, signal }: S3Call, { objects }: Volume): Promise<void> {
-  if (key !== '' && (await objects.get(key, { signal })) === undefined) throw noSuchKey(key)
+/** Fails if the call names an object that is not there. Gives the header that names its version. */
+async function checkObject(call: S3Call, volume: Volume): Promise<Record<string, string>> {
+  return call.key === '' ? {} : versionHeader(await requireObject(call, volume))
 }
 
 function grant(type: string, grantee: Child, permission: string): Markup {

@@ -4,9 +4,9 @@
 import type { Volume } from '../../index.ts'
 import { fields, tag, type Child } from '../markup.ts'
 import { textIn } from '../xml.ts'
-import { checkObject } from './acl.ts'
 import type { S3Call } from './call.ts'
 import { S3Error } from './errors.ts'
+import { requireObject } from './object-headers.ts'
 import type { Operation } from './operation.ts'
 import { xmlOf } from './payload.ts'
 
@@ -86,8 +86,7 @@ async function putPublicAccessBlock(call: S3Call): Promise<void> {
 }
 
 async function getObjectLock(call: S3Call): Promise<void> {
-  const volume = await call.volume()
-  if (!call.params.has('versionId')) await checkObject(call, volume)
+  await requireObject(call, await call.volume())
   // Clients match these words.
   throw new S3Error('InvalidRequest', 'Bucket is missing Object Lock Configuration')
 }

@@ -90,6 +90,7 @@ function ruleIn(element: XmlElement): CorsRule {
     const unfit = rule[part].find((text) => !fits(text))
     if (unfit !== undefined) throw new S3Error('InvalidRequest', `The ${part} ${JSON.stringify(unfit)} ${need}.`)
   }
+  for (const part of PARTS) demand(part, (text) => !/\p{Cc}/u.test(text), 'has a control character')
   demand('AllowedMethod', (method) => CORS_METHODS.includes(method), `is none of ${CORS_METHODS.join(', ')}`)
   for (const part of ['AllowedOrigin', 'AllowedHeader'] as const)
     demand(part, (pattern) => pattern.split('*').length <= 2, 'has more than one wildcard')

@@ -23,8 +23,8 @@ const OPERATIONS: Operation[] = [
   { request: 'DELETE bucket', pickedBy: 'tagging', run: deleteBucketTagging },
   { request: 'GET bucket', pickedBy: 'acl', run: getAcl },
   { request: 'PUT bucket', pickedBy: 'acl', run: putAcl },
-  { request: 'GET object', pickedBy: 'acl', run: getAcl },
-  { request: 'PUT object', pickedBy: 'acl', run: putAcl },
+  { request: 'GET object', pickedBy: 'acl', params: 'versionId', run: getAcl },
+  { request: 'PUT object', pickedBy: 'acl', params: 'versionId', run: putAcl },
   ...FEATURE_OPERATIONS,
   ...OBJECT_OPERATIONS,
 ]

@@ -1,4 +1,4 @@
-// The tags of a bucket, and those that a form gives its object.
+// The calls for a bucket's tags, and the reading of any set of tags.
 
 import { MAX_S3_XML_BYTES, S3 } from '../limits.ts'
 import { fields, tag, type Markup } from '../markup.ts'
@@ -29,7 +29,7 @@ export async function deleteBucketTagging(call: S3Call): Promise<void> {
   call.exchange.reply(204)
 }
 
-export async function tagsInXml(text: string, most = 10): Promise<Record<string, string>> {
+export async function tagsInXml(text: string, most = S3.objectTags): Promise<Record<string, string>> {
   return tagsIn(await readXml([Buffer.from(text)], MAX_S3_XML_BYTES), most)
 }
 
@@ -38,11 +38,18 @@ function tagsIn(root: XmlElement | undefined, most: number): Record<string, stri
   if (root?.name !== 'Tagging' || set === undefined) throw new MalformedXmlError('it needs a Tagging with a TagSet.')
   const pairs = elementsIn(set, 'Tag').map((one) => [textIn(one, 'Key') ?? '', textIn(one, 'Value') ?? ''] as const)
   if (pairs.length > most) throw new S3Error('InvalidTag', `There may be ${most} tags.`)
-  if (pairs.some(([key, value]) => key === '' || key.length > 128 || value.length > 256 || key.startsWith('aws:')))
+  if (
+    pairs.some(
+      ([key, value]) =>
+        key === '' || key.length > S3.tagKeyChars || value.length > S3.tagValueChars || key.startsWith('aws:'),
+    )
+  )
     throw new S3Error(
       'InvalidTag',
-      'A tag has a key of 1 to 128 characters that does not begin with "aws:", and a value of up to 256.',
+      `A tag has a key of 1 to ${S3.tagKeyChars} characters that does not begin with "aws:", and a value of up to ${S3.tagValueChars}.`,
     )
+  if (pairs.flat().some((text) => /\p{Cc}/u.test(text)))
+    throw new S3Error('InvalidTag', 'A tag cannot have control characters.')
   if (new Map(pairs).size < pairs.length) throw new S3Error('InvalidTag', 'Two tags have the same key.')
   return Object.fromEntries(pairs)
 }
