@@ -16,6 +16,7 @@ import { runStack, runSync } from './scenarios/stack.ts'
 import { runTables } from './scenarios/tables.ts'
 import { runThieves } from './scenarios/thieves.ts'
 import { runTransactions } from './scenarios/transactions.ts'
+import { runVersions } from './scenarios/versions.ts'
 
 export { compare, type CompareInput, type Comparison } from './lookups/compare.ts'
 export { plotOf, tableOf } from './lookups/report.ts'
@@ -34,6 +35,7 @@ export const SCENARIOS = {
   faults: { run: runHistory, reads: ['zones'] },
   stack: { run: runStack, reads: [] },
   sync: { run: runSync, reads: [] },
+  versions: { run: runVersions, reads: [] },
   local: { run: runLocal, reads: [] },
   thieves: { run: runThieves, reads: [] },
   transactions: { run: runTransactions, reads: [] },

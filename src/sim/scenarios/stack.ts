@@ -3,6 +3,7 @@ import { sample } from '../../time/clock.ts'
 import { converge } from '../checks.ts'
 import { Faults } from '../faults.ts'
 import { addReplicaChanges } from '../replica-changes.ts'
+import type { WorldSettings } from '../settings.ts'
 import { everydayFaults } from '../stack/everyday-faults.ts'
 import { Facts } from '../stack/facts.ts'
 import { FinalChecks } from '../stack/final-checks.ts'
@@ -39,7 +40,11 @@ export const WORKLOADS: ((context: WorkloadContext) => Workload)[] = [
  * under faults. It tests that nothing they are told is untrue. In `../stack/`, each `*-work.ts` is one workload,
  * `model.ts` checks the answers, `facts.ts` has the excuses, and `final-checks.ts` checks the healed ring.
  */
-export async function runStack({ seed }: SimInput, choices = WORKLOADS): Promise<SimResult> {
+export async function runStack(
+  { seed }: SimInput,
+  choices = WORKLOADS,
+  more: Pick<WorldSettings, 'registers'> = {},
+): Promise<SimResult> {
   // The shape of the history comes from a random source of its own, since the world's does not exist yet.
   const setupRandom = new Timeline(-seed)
   const world = new World(seed, {
@@ -49,6 +54,7 @@ export async function runStack({ seed }: SimInput, choices = WORKLOADS): Promise
     trashMs: TRASH_MS,
     repairDelayMs: setupRandom.pick([20, 60, 300])! * SECOND_MS,
     rebalanceMs: setupRandom.pick([MINUTE_MS, REBALANCE_MS, REBALANCE_MS])!,
+    ...more,
   })
   const { timeline, trace } = world
   world.ledger.allReclaimable = true
