@@ -31,11 +31,9 @@ export interface FileChange extends Change {
 /** What a volume's next write gets. It has none if versioning has never been enabled. */
 export type Stamp = Pick<Entry, 'stamp' | 'isNull'>
 
-export function needsKeeping(draft: Draft, changes: FileChange[]): boolean {
-  const { rows, rowGaps } = draft.state
-  return (
-    hasReserved(rows) || rowGaps.length > 0 || changes.some(({ notes }) => (notes?.tags ?? notes?.parts) !== undefined)
-  )
+export async function needsKeeping(draft: Draft, changes: FileChange[]): Promise<boolean> {
+  const addsNotes = changes.some(({ notes }) => (notes?.tags ?? notes?.parts) !== undefined)
+  return addsNotes || hasReserved(await draft.rowsWithGaps())
 }
 
 /** A commit is dated after every commit that it has seen, and counts its changes. So stamps sort as the writes were made. */
@@ -110,6 +108,7 @@ function hasVersions({ type, keyed }: Item): boolean {
 
 /** If the ring has lost the row that says so, versions are kept, since that can be undone and the opposite cannot. */
 async function versioningOf(draft: Draft): Promise<Versioning | undefined> {
-  const versioning = await versioningIn(await draft.rows())
-  return versioning ?? ((await draft.rowsWithGaps()).hasGapIn({ gte: VERSIONING_KEY }) ? 'enabled' : undefined)
+  const rows = await draft.rowsWithGaps()
+  if (!hasReserved(rows)) return undefined
+  return (await versioningIn(await draft.rows())) ?? (rows.hasGapIn({ gte: VERSIONING_KEY }) ? 'enabled' : undefined)
 }

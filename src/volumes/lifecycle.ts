@@ -42,11 +42,15 @@ class Judge {
     const latest = await latestAt(this.tree, key)
     if (latest === undefined) return due
     let [newer, isAlone] = [0, true]
+    let successor = latest
     for await (const item of versionsOf(this.tree, key)) {
       if (idOf(item) === idOf(latest)) continue
       isAlone = false
-      // A kept version's row was written when it was replaced. One that lost a race is still in the winner's row.
-      const sinceMs = Math.max(dateOf(item.dot!), item.keptAt === undefined ? dateOf(latest.dot!) : 0)
+      // A kept version's row was written when it was replaced. Nothing was written when a delete marker was replaced, or
+      // when a version lost a race, so those go by the row of the version after them.
+      const isDated = item.keptAt !== undefined && !item.deleted
+      const sinceMs = Math.max(dateOf(item.dot!), isDated ? 0 : dateOf(successor.dot!))
+      successor = item
       const isDue = ({ expireOldAfterMs, keepOldVersions = 0 }: LifecycleRule): boolean =>
         newer >= keepOldVersions && isOlder(this.clock, sinceMs, expireOldAfterMs)
       if ((await this.rulesFor(item)).some(isDue)) due.add(idOf(item))

@@ -5,6 +5,7 @@ import { compare } from 'uint8arrays/compare'
 import { concat } from 'uint8arrays/concat'
 import { fromString } from 'uint8arrays/from-string'
 import { textOf } from '../records/author.ts'
+import { rowKey } from '../tables/keys.ts'
 import type { KeyRange, Tree } from '../tables/tree.ts'
 import { stampOf, type Item } from './item.ts'
 import type { VersionListOptions } from './objects-api.ts'
@@ -22,7 +23,7 @@ export class KeyCursor {
     prefix: string,
     least = '',
   ) {
-    ;({ gte: this.from, lt: this.end } = startingWith(fromString(prefix)))
+    ;({ gte: this.from, lt: this.end } = startingWith(rowKey(prefix)))
     // The root's row is no object.
     this.skipTo(fromString(least || '\x01'))
   }

@@ -13,8 +13,9 @@ import { noteOf, type Notes } from './notes.ts'
 import { asObject, objectAt, place } from './object-rows.ts'
 import type { Condition, DeleteMarker, VolumeObject } from './objects-api.ts'
 import { checkLength, checkRange } from './path.ts'
+import { hasReserved } from './reserved.ts'
 import type { VolumeStore } from './store.ts'
-import { idOf, versioningIn } from './version-rows.ts'
+import { idOf, VERSIONING_KEY } from './version-rows.ts'
 
 export function checkKey(key: string): void {
   if (typeof key !== 'string' || key === '' || key.includes('\0') || !key.isWellFormed())
@@ -36,7 +37,9 @@ export class ObjectMaker {
   ) {}
 
   static async of(store: VolumeStore, tree: Tree): Promise<ObjectMaker> {
-    return new ObjectMaker(store, tree, (await versioningIn(tree)) !== undefined)
+    // The loss of that one row must not make every object unreadable.
+    const isVersioned = hasReserved(tree) && (await tree.getUnlessLost(VERSIONING_KEY)) !== undefined
+    return new ObjectMaker(store, tree, isVersioned)
   }
 
   /** `known` are the notes of an item that has just been written, and that the rows may have replaced already. */
@@ -49,7 +52,7 @@ export class ObjectMaker {
       size: item.size,
       mtimeMs: item.mtimeMs,
       version: versionOf(item),
-      ...(this.showsIds && { versionId: idOf(item) }),
+      ...((this.showsIds || item.stamp !== '') && { versionId: idOf(item) }),
       metadata: Object.fromEntries(item.metadata),
       async *read(range = {}) {
         checkRange(range, { syscall: 'read', path: key })

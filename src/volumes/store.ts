@@ -165,7 +165,7 @@ export class VolumeStore {
         if (codeOf(error) === 'ENOENT' && rows.gaps.length > 0) await edit(new VolumeView(rows, nowMs), draft)
         throw error
       })
-      const keeps = !exact && needsKeeping(draft, made.changes)
+      const keeps = !exact && (await needsKeeping(draft, made.changes))
       const changes = keeps ? await keepingVersions(draft, made.changes) : made.changes
       if (!allowStale) await draft.checkEffect(changes)
       draft.change(changes)

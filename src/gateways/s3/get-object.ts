@@ -1,3 +1,4 @@
+import { codeOf } from '../../errors.ts'
 import type { Metadata, ObjectPart, VolumeObject } from '../../index.ts'
 import { answeredByConditions, sendContent, validatorHeaders, type Content } from '../../web/content.ts'
 import { SMALL_BODY_BYTES } from '../../web/limits.ts'
@@ -20,12 +21,12 @@ export async function getObject(call: S3Call): Promise<void> {
   if (number !== undefined && call.header('range') !== undefined)
     throw new S3Error('InvalidRequest', 'A read may have a Range or a partNumber, but not both.')
   const object = await requireObject(call, await call.volume())
-  const tagCount = Object.keys(await object.getTags()).length
+  const tagCount = Object.keys(await object.getTags().catch(noneIfLost)).length
   const headers: Record<string, string> = {
     'content-type': typeOfFile(key),
     ...headersIn(object.metadata, isDescription),
     ...versionHeader(object),
-    ...(!params.has('versionId') && (await expiryHeader(object))),
+    ...(!params.has('versionId') && (await expiryHeader(object).catch(noneIfLost))),
     ...(tagCount > 0 && { 'x-amz-tagging-count': String(tagCount) }),
   }
   for (const name of CONTENT_HEADERS) {
@@ -115,6 +116,12 @@ function pageOfParts(call: S3Call, object: VolumeObject, parts: ObjectPart[]): C
 function checksumOfPart({ metadata }: VolumeObject, { checksum }: ObjectPart): Metadata {
   const algorithm = algorithmIn(metadata)
   return algorithm === undefined || checksum === undefined ? {} : { [headerOf(algorithm)]: checksum }
+}
+
+/** An object can still be read if the ring has lost its tags, or the bucket's rules. */
+function noneIfLost(error: unknown): Metadata {
+  if (codeOf(error) === 'ELOST') return {}
+  throw error
 }
 
 function countIn(call: S3Call, header: string, otherwise: number): number {
