@@ -50,7 +50,10 @@ test('three gateways race to create a key 1,000 times, and each time exactly one
         clients.map((client, index) => client.putObject({ Bucket, Key, Body: `gateway ${index}`, IfNoneMatch: '*' })),
       )
       const names = outcomes.map(({ reason }) => reason?.name ?? 'won')
-      expect(names.toSorted(), Key).toEqual(['PreconditionFailed', 'PreconditionFailed', 'won'])
+      expect(
+        names.filter((name) => name !== 'PreconditionFailed'),
+        Key,
+      ).toEqual(['won'])
       winners[Key] = outcomes[names.indexOf('won')].value.ETag
     }
   }

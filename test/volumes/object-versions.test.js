@@ -122,7 +122,9 @@ test('writes through three nodes at once all become versions, and those that are
     doomed = next
   }
   const versions = await listed(volumes[1])
-  expect(versions.map(({ versionId }) => versionId)).toEqual([...kept, doomed.versionId].sort().reverse())
+  expect(versions.map(({ versionId }) => versionId)).toEqual(
+    [...kept, doomed.versionId].sort((a, b) => (a < b ? 1 : -1)),
+  )
   expect((await volumes[2].objects.get('key')).versionId).toBe(versions[0].versionId)
 })
 

@@ -1,6 +1,7 @@
 import type { Receipt } from '../../blocks/api.ts'
-import { OutcomeUnknownError, UnavailableError } from '../../errors.ts'
+import { messageOf, OutcomeUnknownError, UnavailableError } from '../../errors.ts'
 import { SECOND_MS } from '../../limits.ts'
+import { RECOVERY_ADVICE } from '../../registers/poll.ts'
 import type { Volume } from '../../volumes/api.ts'
 import type { ListedVersion } from '../../volumes/objects-api.ts'
 import { Model, type Answer, type Write } from './model.ts'
@@ -89,7 +90,9 @@ export class VersionWork implements Workload {
   }
 
   async clear(user: User): Promise<void> {
-    await user.handle('versions removal', () => user.volumes.remove(NAME))
+    await user
+      .handle('versions removal', () => user.volumes.remove(NAME))
+      .catch((error: unknown) => this.recoverIfAdvised(error))
   }
 
   /** Does twice what a real node does every few hours: once to expire objects, and once for their versions. */
@@ -101,8 +104,15 @@ export class VersionWork implements Workload {
     }
     // A fault that has destroyed data may have taken the rules, or most of the hosts that agree on transactions.
     if (this.context.facts.destroyedAt.size > 0) return false
-    if (errors.length > 0) throw errors[0]
+    if (errors.length > 0) await this.recoverIfAdvised(errors[0])
     return true
+  }
+
+  /** Plays the admin who runs the command that an error names. It throws the error, and the final checks try again. */
+  private async recoverIfAdvised(error: unknown): Promise<never> {
+    const [member] = this.context.world.members()
+    if (messageOf(error).includes(RECOVERY_ADVICE)) await member!.process!.storage!.registers!.recover(false)
+    throw error
   }
 
   private open(user: User, mode: OpenMode): Promise<Volume> {
@@ -136,7 +146,10 @@ export class VersionWork implements Workload {
     if (timeline.random() < 0.3) await user.wait(timeline.exponential(2 * SECOND_MS))
     const { objects } = await this.open(user, 'strict')
     const written = this.written.get(valueOf(version) ?? '')
-    if (written === undefined) return void (await objects.removeVersion(key, version.versionId))
+    if (written === undefined) {
+      await objects.removeVersion(key, version.versionId)
+      return
+    }
     written.isDoomed = true
     const deletion = this.model.begin(user, { key: written.write.key, saw: [written.write.value!], deleting: true })
     // A version that was listed may have come from a degraded write, which the deletion's own read can miss.
