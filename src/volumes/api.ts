@@ -43,10 +43,33 @@ export interface Replacing {
   replaces?: string | null | undefined
 }
 
-export interface WriteFileOptions extends CallOptions, EntryOptions, Replacing {
+/**
+ * Says whether a write may go ahead. `entry` is what is at the path that it writes, which for a rename or a copy is the
+ * destination. `find` gives any other path, as of the same moment. It may be asked several times.
+ */
+export type Condition = (
+  entry: VolumeStats | undefined,
+  find: (path: string) => Promise<VolumeStats | undefined>,
+) => boolean | undefined | Promise<boolean | undefined>
+
+/** The options of every call that changes one path. */
+export interface ChangeOptions extends CallOptions {
   /**
-   * With `wx`, the write fails if this node sees something at the path. That is not a lock: a writer on another node
-   * can create the same path at the same time.
+   * The call fails with `ECONDITION` unless this holds. It is then a transaction: no other write with a condition, on
+   * any node, comes between the answer and the commit. It can fail with `OutcomeUnknownError`.
+   */
+  onlyIf?: Condition | undefined
+}
+
+export interface RenameOptions extends ChangeOptions, Replacing {
+  /** Removes whatever is at the destination in the same commit, even a folder with all that is in it. */
+  overwrite?: boolean | undefined
+}
+
+export interface WriteFileOptions extends ChangeOptions, EntryOptions, Replacing {
+  /**
+   * With `wx`, the write fails with `EEXIST` if something is at the path. It is a transaction, as with `onlyIf`, so of
+   * all the nodes that create a path in this way, only one succeeds.
    */
   flag?: 'w' | 'wx' | undefined
   encoding?: 'utf8' | 'utf-8' | undefined
@@ -218,29 +241,34 @@ export interface Volume extends VolumeInfo, Shareable {
    * last 1,000 snapshots.
    */
   open(path: string, options?: CallOptions & { version?: string | undefined }): Promise<OpenEntry>
-  /** Copies without transferring any content. A file replaces a file. Anything else in the way fails the call. */
-  cp(
-    from: string,
-    to: string,
-    options?: CallOptions & Replacing & { recursive?: boolean | undefined },
-  ): Promise<Receipt>
+  /** Copies without transferring any content. A file replaces a file. Anything else in the way needs `overwrite`. */
+  cp(from: string, to: string, options?: RenameOptions & { recursive?: boolean | undefined }): Promise<Receipt>
   /**
    * Replaces an entry's metadata with what `change` returns. `change` runs inside the commit, so it is given the
-   * metadata that the commit replaces.
+   * metadata that the commit replaces. The entry keeps its time, unless `mtimeMs` is given.
    */
-  updateMetadata(path: string, change: (metadata: Metadata) => Metadata, options?: CallOptions): Promise<Receipt>
-  mkdir(path: string, options?: CallOptions & EntryOptions & { recursive?: boolean | undefined }): Promise<Receipt>
-  rename(from: string, to: string, options?: CallOptions & Replacing): Promise<Receipt>
+  updateMetadata(
+    path: string,
+    change: (metadata: Metadata) => Metadata,
+    options?: ChangeOptions & Pick<EntryOptions, 'mtimeMs'>,
+  ): Promise<Receipt>
+  mkdir(path: string, options?: ChangeOptions & EntryOptions & { recursive?: boolean | undefined }): Promise<Receipt>
+  rename(from: string, to: string, options?: RenameOptions): Promise<Receipt>
   rm(
     path: string,
-    options?: CallOptions & Replacing & { recursive?: boolean | undefined; force?: boolean | undefined },
+    options?: ChangeOptions & Replacing & { recursive?: boolean | undefined; force?: boolean | undefined },
   ): Promise<Receipt>
-  rmdir(path: string, options?: CallOptions): Promise<Receipt>
-  symlink(target: string, path: string, options?: CallOptions): Promise<Receipt>
+  rmdir(path: string, options?: ChangeOptions): Promise<Receipt>
+  symlink(target: string, path: string, options?: ChangeOptions): Promise<Receipt>
   readlink(path: string, options?: CallOptions): Promise<string>
-  chmod(path: string, mode: number, options?: CallOptions & Replacing): Promise<Receipt>
+  chmod(path: string, mode: number, options?: ChangeOptions & Replacing): Promise<Receipt>
   /** Sets the time of modification. A number is in seconds. `atime` is ignored, as volumes do not keep it. */
-  utimes(path: string, atime: Date | number, mtime: Date | number, options?: CallOptions & Replacing): Promise<Receipt>
+  utimes(
+    path: string,
+    atime: Date | number,
+    mtime: Date | number,
+    options?: ChangeOptions & Replacing,
+  ): Promise<Receipt>
   /**
    * Yields changes to a file, or to what is in a folder. Watching starts only once you iterate, and `onReady` is called
    * when it has started.

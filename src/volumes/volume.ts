@@ -1,53 +1,34 @@
 import { concat } from 'uint8arrays/concat'
 import { checkDuration } from '../access/grant.ts'
 import type { CallOptions, Receipt } from '../blocks/api.ts'
-import { worstOf } from '../dhash/client/write.ts'
-import { finishing } from '../errors.ts'
-import type { FileContent } from '../files/api.ts'
 import { textOf } from '../records/author.ts'
 import type { WithStore } from '../records/store.ts'
 import { formatCheckpoint, includesCheckpoint, parseCheckpoint } from '../tables/checkpoint.ts'
-import { LostPartError } from '../tables/chunks.ts'
 import { acceptLoss } from '../tables/damage.ts'
-import type { Change, Draft } from '../tables/draft.ts'
 import { abortable } from '../tables/reader.ts'
 import type { Tree } from '../tables/tree.ts'
-import type {
-  ByteRange,
-  EntryOptions,
-  OpenEntry,
-  Replacing,
-  Volume,
-  VolumeEvent,
-  VolumeStats,
-  WriteFileOptions,
-} from './api.ts'
+import type { ByteRange, OpenEntry, Volume, VolumeEvent, VolumeStats } from './api.ts'
 import { changedSince } from './changed-paths.ts'
 import { check } from './check.ts'
 import { authorOf } from './conflicts.ts'
-import * as edits from './edits.ts'
 import { findVersion } from './find-version.ts'
 import { eventsBetween, restore } from './history.ts'
-import { checkedOptions, entryOf, marksOf, newItem, statsOf, versionOf, type Item } from './item.ts'
+import { entryOf, marksOf, statsOf, type Item } from './item.ts'
 import { log } from './log.ts'
-import { checkedMetadata } from './metadata.ts'
-import type { Metadata } from './objects-api.ts'
 import { pastVolume } from './past.ts'
 import { checkRange, cleanPath, folderKey, fsError, nameOf, parentOf, type Doing } from './path.ts'
 import { itemsAt, readMany } from './read-many.ts'
-import { linkItem, type VolumeStore } from './store.ts'
-import { readableOf, writableInto } from './streams.ts'
+import { readableOf } from './streams.ts'
 import { filesOfOpenUploads } from './uploads.ts'
 import { usage } from './usage.ts'
-import { rangeOf, VolumeView } from './view.ts'
+import { VolumeView } from './view.ts'
 import { writeMany } from './write-many.ts'
+import { checkEncoding, VolumeWrites } from './writes.ts'
 
-type OptionsOf<Call extends 'mkdir' | 'open' | 'rm' | 'walk' | 'watch'> = NonNullable<Parameters<Volume[Call]>[1]>
+type OptionsOf<Call extends 'open' | 'walk' | 'watch'> = NonNullable<Parameters<Volume[Call]>[1]>
 
-/** The calls of an open volume. */
-export class VolumeCalls {
-  constructor(private readonly store: VolumeStore) {}
-
+/** The calls of an open volume, but for those that change one path, which it inherits. */
+export class VolumeCalls extends VolumeWrites {
   async readFile(
     path: string,
     options: ByteRange & { encoding?: string } = {},
@@ -60,50 +41,8 @@ export class VolumeCalls {
     return encoding === undefined ? bytes : textOf(bytes)
   }
 
-  async writeFile(given: string, content: FileContent, options: WriteFileOptions = {}): Promise<Receipt> {
-    const { store } = this
-    const { signal, replaces, flag = 'w' } = options
-    const doing = { syscall: 'open', path: given }
-    const path = cleanPath(doing)
-    const facts = checkedOptions(options, doing)
-    checkEncoding(options.encoding, given)
-    const metadata = checkedMetadata(options.metadata)
-    if (flag !== 'w' && flag !== 'wx') throw fsError('EINVAL', doing, 'the flag is "w" or "wx"')
-    if (given.endsWith('/')) throw fsError('EISDIR', doing)
-    let before: VolumeView | undefined
-    const pinFor = async (): Promise<string> => {
-      const { state, doubt } = await store.readingToWrite(signal)
-      before = new VolumeView(state.rows)
-      // Try the write on the present rows first, so that one which is bound to fail does so before its content is sent.
-      // If this read is not proven, or the rows are lost, the check is left to the commit.
-      if (doubt === undefined) await unlessLost(edits.put(before, newItem('file', path, 0), options, doing))
-      return state.pins[0] ?? store.pin(signal)
-    }
-    return store.write(path, content, { pinFor, signal }, async ({ receipt, ...stored }) => {
-      const item = { ...newItem('file', path, store.nowMs(), facts), ...stored, metadata }
-      let written = item
-      const edit = async (view: VolumeView, { dot }: Draft): Promise<Change[]> => {
-        const changes = await edits.put(view, item, options, doing)
-        written = { ...item, mode: facts.mode ?? (await view.find(path))?.mode ?? item.mode }
-        if (replaces === undefined && before === undefined) return changes
-        // Another writer may have changed the path while the content was being stored. A version that this call has not
-        // seen must not be overwritten, so it is kept as a conflict copy.
-        const seen = replaces === undefined ? await unlessLost(before!.find(path)) : replaces
-        return [...changes, ...(await edits.keepUnseen(view, item, seen, dot))]
-      }
-      return finishing(store.commit(signal, edit, { transaction: flag === 'wx' }), (committed) => {
-        options.onVersion?.(versionOf(written))
-        return worstOf(committed, receipt)
-      })
-    })
-  }
-
   createReadStream(path: string, options: ByteRange = {}): ReadableStream<Uint8Array<ArrayBuffer>> {
     return readableOf(this.read(path, options))
-  }
-
-  createWriteStream(path: string, options?: WriteFileOptions): WritableStream<Uint8Array> {
-    return writableInto((pieces) => this.writeFile(path, pieces, options))
   }
 
   async readdir(
@@ -145,97 +84,6 @@ export class VolumeCalls {
     const { target } = await this.item(doing, signal)
     if (target === undefined) throw fsError('EINVAL', doing, 'it is not a link')
     return textOf(target)
-  }
-
-  mkdir(path: string, { recursive = false, signal, ...facts }: OptionsOf<'mkdir'> = {}): Promise<Receipt> {
-    const doing = { syscall: 'mkdir', path }
-    const folder = newItem('folder', cleanPath(doing), this.store.nowMs(), checkedOptions(facts, doing))
-    return this.store.commitInOrder({ paths: [folder.path] }, signal, (view) =>
-      edits.mkdir(view, folder, recursive, doing),
-    )
-  }
-
-  symlink(target: string, path: string, { signal }: CallOptions = {}): Promise<Receipt> {
-    const doing = { syscall: 'symlink', path }
-    const link = linkItem(cleanPath(doing), target, this.store.nowMs(), {}, doing)
-    return this.store.commitInOrder({ paths: [link.path] }, signal, (view) =>
-      edits.put(view, link, { flag: 'wx' }, doing),
-    )
-  }
-
-  rename(path: string, dest: string, { replaces, signal }: CallOptions & Replacing = {}): Promise<Receipt> {
-    const doing = { syscall: 'rename', path, dest }
-    const [from, to] = [cleanPath(doing), cleanPath(doing, dest ?? null)]
-    return this.store.commitInOrder({ paths: [from, to], deep: true }, signal, async (view, draft) => {
-      await checkWhole(draft, from)
-      const changes = await edits.rename(view, from, to, doing)
-      if (replaces === undefined) return changes
-      const moved = { ...(await view.require(from, doing)), path: to }
-      return [...changes, ...(await edits.keepUnseen(view, moved, replaces, draft.dot))]
-    })
-  }
-
-  cp(
-    path: string,
-    dest: string,
-    { recursive = false, replaces, signal }: Omit<OptionsOf<'rm'>, 'force'> = {},
-  ): Promise<Receipt> {
-    const doing = { syscall: 'cp', path, dest }
-    const [from, to] = [cleanPath(doing), cleanPath(doing, dest ?? null)]
-    return this.store.commitInOrder({ paths: [from, to], deep: true }, signal, async (view, draft) => {
-      await checkWhole(draft, from)
-      const changes = await edits.copy(view, from, to, recursive, doing)
-      if (replaces === undefined) return changes
-      const copied = { ...(await view.require(from, doing)), path: to }
-      return [...changes, ...(await edits.keepUnseen(view, copied, replaces, draft.dot))]
-    })
-  }
-
-  updateMetadata(
-    given: string,
-    change: (metadata: Metadata) => Metadata,
-    { signal }: CallOptions = {},
-  ): Promise<Receipt> {
-    const doing = { syscall: 'updateMetadata', path: given }
-    const path = cleanPath(doing)
-    return this.store.commitInOrder({ paths: [path] }, signal, (view) =>
-      edits.updateMetadata(view, path, change, doing),
-    )
-  }
-
-  rm(given: string, { recursive, force, replaces, signal }: OptionsOf<'rm'> = {}): Promise<Receipt> {
-    const doing = { syscall: 'rm', path: given }
-    const path = cleanPath(doing)
-    if (given.endsWith('/.')) throw fsError('EINVAL', doing)
-    return this.store.commitInOrder({ paths: [path], deep: true }, signal, async (view) => {
-      if (force === true && (await view.find(path)) === undefined) return []
-      const item = await view.require(path, doing)
-      if (item.type === 'folder' && recursive !== true)
-        throw Object.assign(fsError('EISDIR', doing, 'it is a folder, which needs { recursive: true }'), {
-          code: 'ERR_FS_EISDIR',
-        })
-      if (replaces !== undefined && item.type !== 'folder' && versionOf(item) !== replaces) return []
-      return edits.remove(view, item, doing)
-    })
-  }
-
-  rmdir(given: string, { signal }: CallOptions = {}): Promise<Receipt> {
-    const doing = { syscall: 'rmdir', path: given }
-    const path = cleanPath(doing)
-    return this.store.commitInOrder({ paths: [path], deep: true }, signal, async (view, draft) => {
-      await view.requireFolder(path, doing)
-      if (!(await view.isEmpty(path))) throw fsError('ENOTEMPTY', doing)
-      await checkWhole(draft, path)
-      return edits.remove(view, await view.require(path, doing), doing)
-    })
-  }
-
-  chmod(path: string, mode: number, options: CallOptions & Replacing = {}): Promise<Receipt> {
-    return this.amend({ syscall: 'chmod', path }, { mode: mode ?? NaN }, options)
-  }
-
-  utimes(path: string, _atime: unknown, mtime: Date | number, options: CallOptions & Replacing = {}): Promise<Receipt> {
-    return this.amend({ syscall: 'utime', path }, { mtimeMs: mtime instanceof Date ? +mtime : mtime * 1000 }, options)
   }
 
   async *watch(given = '', { recursive, onReady, signal }: OptionsOf<'watch'> = {}): AsyncGenerator<VolumeEvent> {
@@ -357,34 +205,4 @@ export class VolumeCalls {
     await view.requireFolder(path, doing)
     return { view, path }
   }
-
-  private amend(doing: Doing, given: EntryOptions, { replaces, signal }: CallOptions & Replacing): Promise<Receipt> {
-    const [path, facts] = [cleanPath(doing), checkedOptions(given, doing)]
-    return this.store.commitInOrder({ paths: [path] }, signal, (view) =>
-      edits.amend(view, path, { ...facts, replaces }, doing),
-    )
-  }
-}
-
-/**
- * Fails if the path is a folder whose rows may be partly lost. A rename, copy or `rmdir` acts on everything in the
- * folder, and would otherwise miss the lost entries without saying so.
- */
-async function checkWhole(draft: Draft, path: string): Promise<void> {
-  const rows = await draft.rowsWithGaps()
-  if (rows.gaps.length > 0 && (await rows.hasRowIn(rangeOf(path)))) rows.checkNoGap(rangeOf(path))
-}
-
-async function unlessLost<T>(reading: Promise<T>): Promise<T | undefined> {
-  try {
-    return await reading
-  } catch (error) {
-    if (error instanceof LostPartError) return undefined
-    throw error
-  }
-}
-
-function checkEncoding(encoding: string | undefined, path: string): void {
-  if (encoding !== undefined && !/^utf-?8$/i.test(encoding))
-    throw fsError('EINVAL', { syscall: 'open', path }, 'the only encoding is "utf8"')
 }

@@ -1,5 +1,6 @@
-import { codeOf } from '../../errors.ts'
+import { codeOf, messageOf, OutcomeUnknownError } from '../../errors.ts'
 import type { VolumeEntry } from '../../index.ts'
+import { conditionFailed } from '../../web/content.ts'
 import type { Exchange } from '../../web/exchange.ts'
 import { handlerOf, refuseInText } from '../../web/handler.ts'
 import { asVolumeError, HttpError } from '../../web/http-error.ts'
@@ -68,16 +69,16 @@ export function webdavGateway(context: GatewayContext): Handler {
     await all.retryingIfRemoved(exchange, () => volumes.advisingOnRoom(run(asked)))
   }
 
-  return handlerOf(serve, (exchange, error) => {
-    const code = codeOf(error) ?? ''
-    const taken = code === 'EEXIST' && { MKCOL: 405, PUT: 412 }[exchange.method]
-    const status =
-      taken || (code === 'EEXIST' || (CONFLICTS.includes(code) && exchange.method in WRITES) ? 409 : undefined)
-    refuseInText(
-      exchange,
-      status === undefined ? asVolumeError(error) : new HttpError(status, (error as Error).message),
-    )
-  })
+  return handlerOf(serve, (exchange, error) => refuseInText(exchange, refusalOf(exchange, error)))
+}
+
+function refusalOf({ method }: Exchange, error: unknown): HttpError {
+  const code = codeOf(error) ?? ''
+  if (code === 'ECONDITION') return conditionFailed()
+  if (error instanceof OutcomeUnknownError)
+    return new HttpError(500, `${error.message} Read the path to find out, or send the request again.`)
+  if (code === 'EEXIST') return new HttpError(method === 'MKCOL' ? 405 : 409, messageOf(error))
+  return CONFLICTS.includes(code) && method in WRITES ? new HttpError(409, messageOf(error)) : asVolumeError(error)
 }
 
 async function serveRoot(exchange: Exchange, volumes: KeyVolumes): Promise<void> {

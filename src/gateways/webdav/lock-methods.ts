@@ -1,11 +1,12 @@
 import { HttpError } from '../../web/http-error.ts'
+import { entryAt } from '../../web/open-volumes.ts'
 import { LOCKS, MAX_DAV_XML_BYTES } from '../limits.ts'
 import { element, fields, tag, XML_HEAD, XML_TYPE, type Markup } from '../markup.ts'
 import { elementsIn, MalformedXmlError, readXml } from '../xml.ts'
-import { queueWrite } from './conditions.ts'
+import { conditionOf, queueWrite } from './conditions.ts'
 import type { Lock } from './lock-table.ts'
 import { markupOf } from './multi-status.ts'
-import { DAV, hrefOf, type DavRequest } from './resource.ts'
+import { DAV, hrefOf, type DavCall, type DavRequest } from './resource.ts'
 
 export const SUPPORTED_LOCKS = ['D:exclusive', 'D:shared'].map((scope) =>
   tag('D:lockentry', tag('D:lockscope', tag(scope)), tag('D:locktype', tag('D:write'))),
@@ -13,8 +14,9 @@ export const SUPPORTED_LOCKS = ['D:exclusive', 'D:shared'].map((scope) =>
 
 export async function lock(asked: DavRequest): Promise<void> {
   const request = await readXml(asked.exchange.body(), MAX_DAV_XML_BYTES)
-  const { exchange, resource, locks, tokens, signal } = await queueWrite(asked)
-  const { volume, path, entry } = resource
+  const call = await queueWrite(asked)
+  const { exchange, resource, locks, tokens } = call
+  const { entry } = resource
   const askedMs = Number(/^Second-(\d+)/i.exec(exchange.header('timeout') ?? '')?.[1] ?? Infinity) * 1000
   const expiresAtMs = Date.now() + Math.min(askedMs, LOCKS.longestMs)
   function answer(status: number, held: Lock): void {
@@ -41,12 +43,31 @@ export async function lock(asked: DavRequest): Promise<void> {
     expiresAtMs,
   })
   try {
-    if (entry === undefined) await volume.writeFile(path, '', { flag: 'wx', signal })
+    answer(entry === undefined && (await createEmpty(call)) ? 201 : 200, made)
   } catch (error) {
     locks.remove(made)
     throw error
   }
-  answer(entry === undefined ? 201 : 200, made)
+}
+
+/**
+ * A lock on a free path makes an empty file there. Returns false if another writer has just stored one, which stays.
+ * File managers begin every new file in this way, so unless the request has a condition it is an ordinary write.
+ */
+async function createEmpty(call: DavCall): Promise<boolean> {
+  const { resource, signal } = call
+  const { volume, path } = resource
+  const onlyIf = conditionOf(call)
+  if (onlyIf !== undefined) return volume.writeFile(path, '', { flag: 'wx', onlyIf, signal }).then(() => true)
+  const parent = await entryAt(volume, path.replace(/\/?[^/]*$/, ''), signal)
+  if (parent?.type !== 'folder') throw new HttpError(409, 'The folder that would hold the file does not exist.')
+  for await (const outcome of volume.writeMany([{ type: 'file', path, content: '', replaces: null }], { signal })) {
+    if (outcome.status === 'refused') throw outcome.error
+    if (outcome.status !== 'conflict') continue
+    await volume.rm(outcome.copy, { force: true, signal })
+    return false
+  }
+  return true
 }
 
 export async function unlock(asked: DavRequest): Promise<void> {

@@ -6,7 +6,7 @@ import { typeOfFile } from '../../web/media-type.ts'
 import { MAX_DAV_XML_BYTES } from '../limits.ts'
 import { tag, type Child, type Markup } from '../markup.ts'
 import { elementsIn, MalformedXmlError, readXml, textIn, type XmlElement } from '../xml.ts'
-import { queueWrite, toRead } from './conditions.ts'
+import { conditionOf, queueWrite, toRead } from './conditions.ts'
 import { describeLock, SUPPORTED_LOCKS } from './lock-methods.ts'
 import type { Lock } from './lock-table.ts'
 import { named, responseOf, sendMultiStatus } from './multi-status.ts'
@@ -67,7 +67,8 @@ export async function answerPropfind(
 /** Either all of the changes are made, or none is. */
 export async function proppatch(asked: DavRequest): Promise<void> {
   const request = await readXml(asked.exchange.body(), MAX_DAV_XML_BYTES)
-  const { exchange, resource, locks, tokens, signal } = await queueWrite(asked)
+  const call = await queueWrite(asked)
+  const { exchange, resource, locks, tokens, signal } = call
   const { volume, path } = resource
   existing(resource)
   locks.check(resource, tokens, 'content')
@@ -97,14 +98,13 @@ export async function proppatch(asked: DavRequest): Promise<void> {
     }
     return Object.fromEntries(next)
   }
+  const mtimeMs = changes.findLast(({ time }) => time !== undefined)?.time?.getTime()
   try {
-    if (changes.some(({ time }) => time === undefined)) await volume.updateMetadata(path, changed, { signal })
+    if (changes.length > 0) await volume.updateMetadata(path, changed, { mtimeMs, onlyIf: conditionOf(call), signal })
   } catch (error) {
     if (error instanceof TooLargeError) return answer(() => 507)
     throw error
   }
-  const time = changes.findLast((change) => change.time !== undefined)?.time
-  if (time !== undefined) await volume.utimes(path, time, time, { signal })
   await answer(() => 200)
 }
 

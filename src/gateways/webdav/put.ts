@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto'
 import type { Exchange } from '../../web/exchange.ts'
 import { HttpError } from '../../web/http-error.ts'
 import { SMALL_BODY_BYTES } from '../../web/limits.ts'
-import { queueWrite, replacedBy, toWrite } from './conditions.ts'
+import { guardOf, queueWrite, toWrite } from './conditions.ts'
 import type { DavCall, DavRequest } from './resource.ts'
 import { isStoredProperty } from './stored-properties.ts'
 
@@ -25,10 +25,9 @@ export async function put(asked: DavRequest): Promise<void> {
   const seconds = exchange.header('x-oc-mtime')
   const headers: Record<string, string> = seconds === undefined ? {} : { 'x-oc-mtime': 'accepted' }
   await volume.writeFile(path, content, {
-    flag: exchange.header('if-none-match') === '*' ? 'wx' : 'w',
     mtimeMs: seconds === undefined ? undefined : Number(seconds) * 1000,
     metadata: Object.fromEntries(Object.entries(entry?.metadata ?? {}).filter(([name]) => isStoredProperty(name))),
-    replaces: replacedBy(call!),
+    ...guardOf(call!),
     onVersion: (version) => (headers.etag = `"${version}"`),
     signal,
   })

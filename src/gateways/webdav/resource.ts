@@ -27,9 +27,17 @@ export interface DavRequest {
   volumes: KeyVolumes
 }
 
+/** One list of an If header. Each of its tests has a lock token or an ETag. */
+export interface IfList {
+  /** Nothing, if its URL is in no volume. */
+  about: Resource | undefined
+  tests: { not: boolean; token: string | undefined; etag: string | undefined }[]
+}
+
 /** A request whose conditions have been checked, and hold. */
 export interface DavCall extends DavRequest {
   resource: Resource
+  ifLists: IfList[]
   /** The lock tokens that it has shown. */
   tokens: Set<string>
 }
@@ -51,7 +59,7 @@ export function hrefOf({ name, path, entry }: Omit<Resource<VolumeEntry | undefi
   return `/${encoded(name)}/${encodedPath(path)}${path !== '' && entry?.type === 'folder' ? '/' : ''}`
 }
 
-export function existing({ entry }: Resource): OpenEntry {
+export function existing<Entry>({ entry }: { entry: Entry | undefined }): Entry {
   if (entry === undefined) throw new HttpError(404, 'The volume has nothing at that path.')
   return entry
 }
