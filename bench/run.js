@@ -20,6 +20,7 @@ import { slowLink } from './scenarios/slow-link.js'
 import { soak } from './scenarios/soak.js'
 import { sync, needsRoot as whySync } from './scenarios/sync.js'
 import { tables } from './scenarios/tables.js'
+import { transactions } from './scenarios/transactions.js'
 import { volumes } from './scenarios/volumes.js'
 
 /** Each takes `{ workspace, repeats, small }` and returns rows for the report. */
@@ -34,6 +35,7 @@ const SCENARIOS = {
   flood,
   scale,
   tables,
+  transactions,
   volumes,
   sync,
   s3,

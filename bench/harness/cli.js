@@ -23,7 +23,7 @@ export async function startNodeIn(workspace, dataDir, flags = [], launcher) {
   const spawn = (args) =>
     workspace.spawn(`ringstore ${args[0]}`, ['--import', PEAK_MEMORY, BIN, ...args, '--data', dataDir], { launcher })
   const running = spawn(['start', ...(launcher ? [] : LOOPBACK), ...flags])
-  await untilReady(running)
+  const ready = await untilReady(running)
 
   /** Runs a command against this node. `input` feeds its stdin, and `read` consumes its stdout. */
   async function run(args, { input = [], read = text } = {}) {
@@ -36,6 +36,7 @@ export async function startNodeIn(workspace, dataDir, flags = [], launcher) {
 
   return {
     pid: running.child.pid,
+    peerId: /12D3\w+/.exec(ready)?.[0],
     dataDir,
     run,
     /** What a command prints, without the line break. */
@@ -81,7 +82,7 @@ export async function untilSettled(nodes) {
 
 async function untilReady(running) {
   for await (const line of createInterface(running.child.stdout)) {
-    if (line.startsWith('ready')) return
+    if (line.startsWith('ready')) return line
   }
   throw await running.failure()
 }

@@ -1,7 +1,8 @@
 import { createHash, randomBytes } from 'node:crypto'
 import { expect, onTestFinished, test } from 'vitest'
+import { countersOn, increment } from '../registers/support.js'
 // In a tab, `node` and `text` are globals.
-import { folder, node as startNode, putMany, testnet, text as textOf } from '../support/nodes.js'
+import { folder, node as startNode, putMany, testnet, text as textOf, withSecret } from '../support/nodes.js'
 import { Workspace } from '../support/processes.js'
 import { ringOn, start, TCP, users, WEB_SOCKET } from './support/tabs.js'
 
@@ -57,6 +58,30 @@ test("a tab and a Node process read each other's private files and records", asy
   )
   expect(copy).toBe(`${cid}`)
   expect(textOf((await space.records.get('from tab')).value)).toBe('größer')
+})
+
+test('a tab and two Node clients increment one counter in a private space, and no number is given twice', async () => {
+  const ring = await testnet(3, { webSockets: true })
+  const token = (await withSecret(ring.nodes[0]).then(({ spaces }) => spaces.create('shop'))).share({ write: true })
+  const spaces = await Promise.all([0, 1].map(async () => (await ring.client()).spaces.open(token)))
+  const tables = await countersOn(spaces, 'counter')
+  const tab = await (await newUser()).tab(await writer(ring.nodes[0]))
+  await tab.evaluate(async (given) => {
+    globalThis.table = await (await node.spaces.open(given)).tables.open('counter', { codec: 'json' })
+  }, token)
+  const inTab = () =>
+    tab.evaluate(() =>
+      table.transaction(async (tx) => {
+        const count = ((await tx.get('count')) ?? 0) + 1
+        tx.put('count', count)
+        return count
+      }),
+    )
+
+  const numbers = []
+  while (numbers.length < 30) numbers.push(...(await Promise.all([inTab(), ...tables.map((each) => increment(each))])))
+  expect(numbers.toSorted((a, b) => a - b)).toEqual(numbers.map((_, index) => index + 1))
+  expect([await tab.evaluate(() => table.getAll('count')), await tables[0].getAll('count')]).toEqual([[30], [30]])
 })
 
 test('a watch in one tab hears the writes of another', async () => {

@@ -168,6 +168,18 @@ export async function changesHaveTheValuesOfTheirTable(since: string | null): Pr
   typeOf([item.value, item.cursor, item.id]).is<string[]>(true)
 }
 
+export async function transactionsAndConditionsHaveTheirTypes(error: unknown): Promise<void> {
+  const carts = await node.tables.open<Cart>('carts', { codec: 'json' })
+  typeOf(await carts.transaction((tx) => tx.get('k'))).is<Cart | undefined>(true)
+  // @ts-expect-error A number is not a cart.
+  await carts.transaction((tx) => tx.put('k', 1))
+  if (error instanceof RingstoreError && error.name === 'OutcomeUnknownError') await error.retry()
+  await volume.rm('a', { onlyIf: (entry) => entry?.isFile() })
+  await volume.rename('a', 'b', { onlyIf: async (_taken, find) => (await find('a'))?.size === 0 })
+  // @ts-expect-error A version is no condition.
+  await volume.writeFile('a', '', { onlyIf: 'a version' })
+}
+
 export async function aYjsProviderTakesASpaceOrANode(): Promise<void> {
   const provider = new RingstoreProvider(await node.spaces.open('notes'), 'today', new Y.Doc())
   provider.on('status', ({ status }) => typeOf(status).is<ProviderStatus>(true))

@@ -146,7 +146,9 @@ test('a gateway that may go on alone still saves and renames, and answers no con
   const own = await (await withSecret(nodes[0])).volumes.create('work')
   const dav = await gatewayOn(nodes[0], { minCopies: 1, allowStale: true })
   await dav('MKCOL', 'dir')
-  const { etag } = (await dav('PUT', 'dir/doc', { 'if-none-match': '*' }, 'first')).headers
+  const first = await dav('PUT', 'dir/doc', { 'if-none-match': '*' }, 'first')
+  expect(first).toMatchObject({ status: 201, text: '' })
+  const { etag } = first.headers
   await Promise.all(nodes.slice(1).map(kill))
 
   const refused = await Promise.all([
