@@ -49,6 +49,7 @@ const RUNS = {
   ),
   'docs/records.md: Invalid values': onNodes(/^score\/ada 97\nscore\/bob is invalid\n$/),
   'docs/tables.md: Tables, lists and graphs': onNodes(/^2031\/ada 97\n$/),
+  'docs/transactions.md: Transactions': onNodes(/^1\n$/),
   'docs/yjs.md: Yjs documents': onNodes(/^bread true\n$/, '', 'await node.spaces.secret()'),
   'docs/volumes.md: From code': onNodes(
     /^hello\na film\n$/,
