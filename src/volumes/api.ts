@@ -47,7 +47,7 @@ export interface Replacing {
  * Says whether a write may go ahead. `entry` is what is at the path that it writes, which for a rename or a copy is the
  * destination. `find` gives any other path, as of the same moment. It may be asked several times.
  */
-export type Condition = (
+export type PathCondition = (
   entry: VolumeStats | undefined,
   find: (path: string) => Promise<VolumeStats | undefined>,
 ) => boolean | undefined | Promise<boolean | undefined>
@@ -58,7 +58,7 @@ export interface ChangeOptions extends CallOptions {
    * The call fails with `ECONDITION` unless this holds. It is then a transaction: no other write with a condition, on
    * any node, comes between the answer and the commit. It can fail with `OutcomeUnknownError`.
    */
-  onlyIf?: Condition | undefined
+  onlyIf?: PathCondition | undefined
 }
 
 export interface RenameOptions extends ChangeOptions, Replacing {

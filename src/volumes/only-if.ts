@@ -5,7 +5,7 @@ import { SECOND_MS } from '../limits.ts'
 import { MAX_MERGE_MS } from '../tables/limits.ts'
 import type { Tree } from '../tables/tree.ts'
 import type { Clock } from '../time/clock.ts'
-import type { Condition, VolumeStats } from './api.ts'
+import type { PathCondition, VolumeStats } from './api.ts'
 import { authorOf } from './conflicts.ts'
 import { statsOf } from './item.ts'
 import { cleanPath, fsError, type Doing } from './path.ts'
@@ -18,7 +18,7 @@ const TOO_SLOW = `A condition may take ${MAX_MERGE_MS / SECOND_MS} s, and must n
 
 /** `path` is the one that the call writes. A call with no condition has no check. */
 export function checkOf(
-  onlyIf: Condition | undefined,
+  onlyIf: PathCondition | undefined,
   path: string,
   doing: Doing,
   clock: () => Clock,

@@ -141,14 +141,18 @@ test('a save under a lock, and other requests with no condition, are no transact
   expect(turns).toHaveBeenCalled()
 })
 
+test('a gateway that accepts one copy takes conditions while the hosts are there', async () => {
+  const dav = await gatewayOn(ring.nodes[2], { minCopies: 1 })
+  const create = () => dav('PUT', 'once', { 'if-none-match': '*' }, 'text')
+  expect([await create(), await create()]).toMatchObject([{ status: 201, text: '' }, { status: 412 }])
+})
+
 test('a gateway that may go on alone still saves and renames, and answers no condition', async () => {
   const { nodes, kill } = await testnet(3)
   const own = await (await withSecret(nodes[0])).volumes.create('work')
   const dav = await gatewayOn(nodes[0], { minCopies: 1, allowStale: true })
   await dav('MKCOL', 'dir')
-  const first = await dav('PUT', 'dir/doc', { 'if-none-match': '*' }, 'first')
-  expect(first).toMatchObject({ status: 201, text: '' })
-  const { etag } = first.headers
+  const { etag } = (await dav('PUT', 'dir/doc', {}, 'first')).headers
   await Promise.all(nodes.slice(1).map(kill))
 
   const refused = await Promise.all([

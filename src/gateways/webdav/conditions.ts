@@ -1,7 +1,7 @@
 // A request's conditions. They are checked first against a read of the volume, which turns most failures away cheaply.
 // A write whose conditions are about the volume then has them checked again inside its commit, which is a transaction.
 
-import type { Condition, VolumeEntry } from '../../index.ts'
+import type { PathCondition, VolumeEntry } from '../../index.ts'
 import { conditionFailed, evaluateConditions } from '../../web/content.ts'
 import type { Exchange } from '../../web/exchange.ts'
 import { HttpError } from '../../web/http-error.ts'
@@ -41,7 +41,7 @@ function hasCondition(exchange: Exchange): boolean {
 }
 
 /** The request's conditions, as the volume takes them. Nothing, if it has none. */
-export function conditionOf({ exchange, resource, locks, ifLists }: DavCall): Condition | undefined {
+export function conditionOf({ exchange, resource, locks, ifLists }: DavCall): PathCondition | undefined {
   if (!hasCondition(exchange)) return undefined
   return async (_entry, find) => {
     if (!headersHold(exchange, await find(resource.path))) return false
@@ -56,7 +56,7 @@ export function conditionOf({ exchange, resource, locks, ifLists }: DavCall): Co
  * no other writer, but a lock binds only this node's WebDAV clients. So its write names the version that was there when
  * the lock was checked, and the volume keeps any other.
  */
-export function guardOf(call: DavCall): { onlyIf?: Condition; replaces?: string | null } {
+export function guardOf(call: DavCall): { onlyIf?: PathCondition; replaces?: string | null } {
   const onlyIf = conditionOf(call)
   if (onlyIf !== undefined) return { onlyIf }
   return call.ifLists.length > 0 ? { replaces: call.resource.entry?.version ?? null } : {}

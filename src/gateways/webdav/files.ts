@@ -1,5 +1,5 @@
 import { UnavailableError } from '../../errors.ts'
-import type { Condition } from '../../index.ts'
+import type { PathCondition } from '../../index.ts'
 import { contentOf, sendContent } from '../../web/content.ts'
 import { splitTarget } from '../../web/exchange.ts'
 import { HttpError } from '../../web/http-error.ts'
@@ -92,7 +92,7 @@ export async function relocate(asked: DavRequest): Promise<void> {
   await checkAllShown(target, signal)
 
   const condition = conditionOf(call)
-  const onlyIf: Condition = async (taken, find) => {
+  const onlyIf: PathCondition = async (taken, find) => {
     if (condition !== undefined && !(await condition(taken, find))) return false
     existing({ entry: await find(from) })
     if (taken !== undefined && !mayOverwrite) throw destinationTaken()
@@ -115,7 +115,7 @@ export async function relocate(asked: DavRequest): Promise<void> {
 async function place(
   { exchange, resource, signal }: DavCall,
   { path: to, entry: old }: Resource,
-  onlyIf: Condition | undefined,
+  onlyIf: PathCondition | undefined,
 ): Promise<void> {
   const { volume, path: from, entry: source } = resource
   // A file that another writer has put at the destination since it was looked up is kept, as a conflict copy.

@@ -1,4 +1,4 @@
-import { codeOf, messageOf, OutcomeUnknownError } from '../../errors.ts'
+import { codeOf, messageOf } from '../../errors.ts'
 import type { VolumeEntry } from '../../index.ts'
 import { conditionFailed } from '../../web/content.ts'
 import type { Exchange } from '../../web/exchange.ts'
@@ -75,8 +75,6 @@ export function webdavGateway(context: GatewayContext): Handler {
 function refusalOf({ method }: Exchange, error: unknown): HttpError {
   const code = codeOf(error) ?? ''
   if (code === 'ECONDITION') return conditionFailed()
-  if (error instanceof OutcomeUnknownError)
-    return new HttpError(500, `${error.message} Read the path to find out, or send the request again.`)
   if (code === 'EEXIST') return new HttpError(method === 'MKCOL' ? 405 : 409, messageOf(error))
   return CONFLICTS.includes(code) && method in WRITES ? new HttpError(409, messageOf(error)) : asVolumeError(error)
 }
