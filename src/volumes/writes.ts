@@ -13,7 +13,7 @@ import { checkedMetadata } from './metadata.ts'
 import type { Metadata } from './objects-api.ts'
 import { checkOf } from './only-if.ts'
 import { cleanPath, folderKey, fsError, type Doing } from './path.ts'
-import { linkItem, type VolumeStore } from './store.ts'
+import { linkItem, type Stored, type VolumeStore } from './store.ts'
 import { writableInto } from './streams.ts'
 import { rangeOf, VolumeView } from './view.ts'
 import type { TouchedPaths } from './write-order.ts'
@@ -49,7 +49,7 @@ export class VolumeWrites {
       }
       return state.pins[0] ?? store.pin(signal)
     }
-    return store.write(path, content, { pinFor, signal }, async ({ receipt, ...stored }) => {
+    const commit = async ({ receipt, ...stored }: Stored): Promise<Receipt> => {
       const item = { ...newItem('file', path, store.nowMs(), facts), ...stored, metadata }
       let written = item
       const edit: Edit = async (view, draft) => {
@@ -67,7 +67,12 @@ export class VolumeWrites {
         options.onVersion?.(versionOf(written))
         return worstOf(committed, receipt)
       })
-    })
+    }
+    const isStream = typeof content !== 'string' && !(content instanceof Uint8Array)
+    if (!transaction || isStream) return store.write(path, content, { pinFor, signal }, commit)
+    return store.inOrder(heldApart({ paths: [path] }), signal, () =>
+      store.store(path, content, pinFor, signal).then(commit),
+    )
   }
 
   createWriteStream(path: string, options?: WriteFileOptions): WritableStream<Uint8Array> {
@@ -200,10 +205,16 @@ export class VolumeWrites {
       await check(await draft.rowsWithGaps())
       return edit(view, draft)
     }
-    // Transactions have a queue of their own. So to keep its place among this node's calls, it has to wait for the
-    // earlier ones on its paths to finish, and hold back the later ones, as a slow write does.
-    return store.commitInOrder({ ...touched, slow: true }, signal, checked, { transaction: true })
+    return store.commitInOrder(heldApart(touched), signal, checked, { transaction: true })
   }
+}
+
+/**
+ * Transactions have a queue of their own. So to keep its place among this node's calls, one has to wait for the earlier
+ * calls on its paths to finish, and hold back the later ones, as a slow write does.
+ */
+function heldApart(touched: TouchedPaths): TouchedPaths {
+  return { ...touched, slow: true }
 }
 
 /** A view that finds another entry at one path, or none, so that an edit can build on an earlier step of its commit. */

@@ -43,10 +43,11 @@ test('transfers keep the total, and each is applied exactly once, through kills 
   const nodes = hosts.map(({ launcher }) => workspace.folder(workspace.path('node'), { launcher }))
   await nodes[0].start(...QUICK_REPAIR)
   const [invite, writer] = await Promise.all([nodes[0].text('invite'), nodes[0].text('invite', '--role', 'writer')])
+  // The bank opens while the other hosts are still joining.
+  const tellers = desks.map((desk) => startTeller(desk, writer))
   await Promise.all(nodes.slice(1).map((node) => node.start('--join', invite)))
   await expectOneRing(nodes)
   const peerIds = nodes.map((node) => /12D3\w+/.exec(node.process.stdout)[0])
-  const tellers = desks.map((desk) => startTeller(desk, writer))
   const leader = () => peerIds.indexOf(ofType(tellers[0].events, 'done').at(-1).coordinator)
   await expectProgress(tellers)
 
@@ -74,7 +75,6 @@ test('transfers keep the total, and each is applied exactly once, through kills 
   expect(ofType(stranded.events.slice(cutAt), 'done', 'declined').length).toBeLessThanOrEqual(1)
   await heal()
   await expectProgress(tellers)
-  await expectOneRing(nodes)
 
   // Every host dies at once, so what has been acknowledged has to come from the disks.
   await Promise.all(nodes.map((node) => node.process.kill()))

@@ -30,17 +30,17 @@ test('two nodes that each replace only the version that they have read lose no u
 })
 
 test.for([
-  ['writeFile', 'doc', (dir) => [`${dir}/doc`, 'x'.repeat(9000)]],
-  ['mkdir', undefined, (dir) => [`${dir}/new`]],
-  ['symlink', undefined, (dir) => ['doc', `${dir}/new`]],
-  ['rename', 'other', (dir) => [`${dir}/doc`, `${dir}/other`]],
-  ['cp', 'other', (dir) => [`${dir}/doc`, `${dir}/other`]],
-  ['rm', 'doc', (dir) => [`${dir}/doc`]],
-  ['rmdir', 'empty', (dir) => [`${dir}/empty`]],
-  ['chmod', 'doc', (dir) => [`${dir}/doc`, 0o600]],
-  ['utimes', 'doc', (dir) => [`${dir}/doc`, 1, 1]],
-  ['updateMetadata', 'doc', (dir) => [`${dir}/doc`, () => ({ a: 'b' })]],
-])('%s is made only if its condition holds for the path that it writes', async ([call, name, argumentsIn]) => {
+  { call: 'writeFile', name: 'doc', argumentsIn: (dir) => [`${dir}/doc`, 'x'.repeat(9000)] },
+  { call: 'mkdir', name: undefined, argumentsIn: (dir) => [`${dir}/new`] },
+  { call: 'symlink', name: undefined, argumentsIn: (dir) => ['doc', `${dir}/new`] },
+  { call: 'rename', name: 'other', argumentsIn: (dir) => [`${dir}/doc`, `${dir}/other`] },
+  { call: 'cp', name: 'other', argumentsIn: (dir) => [`${dir}/doc`, `${dir}/other`] },
+  { call: 'rm', name: 'doc', argumentsIn: (dir) => [`${dir}/doc`] },
+  { call: 'rmdir', name: 'empty', argumentsIn: (dir) => [`${dir}/empty`] },
+  { call: 'chmod', name: 'doc', argumentsIn: (dir) => [`${dir}/doc`, 0o600] },
+  { call: 'utimes', name: 'doc', argumentsIn: (dir) => [`${dir}/doc`, 1, 1] },
+  { call: 'updateMetadata', name: 'doc', argumentsIn: (dir) => [`${dir}/doc`, () => ({ a: 'b' })] },
+])('$call is made only if its condition holds for the path that it writes', async ({ call, name, argumentsIn }) => {
   await write(`${call}/doc`, `${call}/other`)
   await volume.mkdir(`${call}/empty`)
   const entries = () => Array.fromAsync(theirs.walk(call))
@@ -56,7 +56,8 @@ test.for([
 
 test('a call with a condition keeps its place among calls that are not awaited', async () => {
   await Promise.all([
-    volume.writeFile('first', 'text'),
+    volume.writeFile('draft', 'text', { flag: 'wx' }),
+    volume.rename('draft', 'first'),
     volume.rename('first', 'second', { onlyIf: (taken) => taken === undefined }),
     volume.rename('second', 'third'),
   ])
@@ -64,10 +65,10 @@ test('a call with a condition keeps its place among calls that are not awaited',
 })
 
 test.for([
-  ['rename', 'file', 'full', ['folder', 'folder/a', 'full']],
-  ['rename', 'folder', 'file', ['file', 'file/a', 'full', 'full/b']],
-  ['cp', 'folder', 'full', ['file', 'folder', 'folder/a', 'full', 'full/a']],
-])('with overwrite, %s puts the %s in the place of "%s"', async ([call, from, to, left]) => {
+  { call: 'rename', from: 'file', to: 'full', left: ['folder', 'folder/a', 'full'] },
+  { call: 'rename', from: 'folder', to: 'file', left: ['file', 'file/a', 'full', 'full/b'] },
+  { call: 'cp', from: 'folder', to: 'full', left: ['file', 'folder', 'folder/a', 'full', 'full/a'] },
+])('with overwrite, $call puts $from in the place of $to', async ({ call, from, to, left }) => {
   const dir = `${call} ${from}`
   await write(`${dir}/file`, `${dir}/folder/a`, `${dir}/full/b`)
   const options = call === 'cp' ? { recursive: true } : {}

@@ -64,7 +64,7 @@ async function auditOutsideTransactions() {
   await audit(bank).catch((error) => {
     if (!(error instanceof UnavailableError)) throw error
   })
-  await sleep(100)
+  await sleep(250)
 }
 
 async function repeat(step) {
