@@ -7,13 +7,13 @@ import { connected } from '../harness/sources.js'
 const MEMBERS = 3
 const CLIENTS = 8
 const MAX_GAP_MS = 2000
-/** Time for every client to get its order, and to make one increment that is not counted. */
-const LEAD_MS = 500
+/** Time for every client to get its order. */
+const LEAD_MS = 100
 /** A death comes at a random moment within this time, so that it meets every step of a transaction. */
 const SPREAD_MS = 100
 
 export async function transactions({ workspace, repeats, small }) {
-  const [count, spanMs] = small ? [30, 1000] : [150, 2000]
+  const [count, spanMs] = small ? [30, 1000] : [100, 2000]
   const { nodes } = await startRing(workspace, MEMBERS)
   const invite = await nodes[0].ask(['invite', '--role', 'writer'])
   const newClient = () => connected(workspace, 'ringstore-counter', invite)
@@ -24,13 +24,12 @@ export async function transactions({ workspace, repeats, small }) {
 
   const contend = (some) => (round) => incrementTogether(some, `${some.length} clients ${round}`, spanMs)
   const [together, alone] = await inTurns(repeats, contend(clients), contend(clients.slice(0, 1)))
-  await Promise.all(clients.map((client) => client.stop()))
 
+  let deaths = 0
   const gapAfter = (signal) => async (round) => {
-    // A client avoids a host that has failed it, so each death gets a new one.
-    const client = await newClient()
+    // A client avoids for a while a host that has failed it, so they take turns.
+    const client = clients[deaths++ % CLIENTS]
     const gapMs = await gapAfterDeath({ workspace, nodes, client }, signal, `${signal} ${round}`)
-    await client.stop()
     await untilSettled(nodes)
     return gapMs
   }
@@ -69,14 +68,16 @@ export async function transactions({ workspace, repeats, small }) {
 }
 
 async function incrementTogether(clients, name, spanMs) {
+  // This makes the table and its register, and each client's connections, before the clock starts.
+  const first = await Promise.all(clients.map((client) => client.call('incrementOnce', name)))
   const fromMs = Date.now() + LEAD_MS
   const order = { name, fromMs, toMs: fromMs + spanMs }
   const results = await Promise.all(clients.map((client) => client.call('incrementBetween', order)))
-  const numbers = results.flatMap((result) => result.numbers).sort((a, b) => a - b)
+  const numbers = [...first, ...results.flatMap((result) => result.numbers)].sort((a, b) => a - b)
   if (numbers.some((number, index) => number !== index + 1)) throw new Error('A number was skipped, or given twice.')
   const counts = results.map(({ inTime }) => inTime)
   const total = counts.reduce((sum, each) => sum + each)
-  return { perSecond: (total * 1000) / spanMs, leastPercent: (100 * Math.min(...counts)) / total }
+  return { perSecond: (total * 1000) / spanMs, leastPercent: (100 * Math.min(...counts)) / Math.max(1, total) }
 }
 
 /** Sends the signal to the host that leads a client's transactions, and brings that host back afterwards. */

@@ -63,10 +63,12 @@ serve({
     return p50
   },
 
+  incrementOnce: async (name) => increment(await open(name)),
+
   /** Increments between two times of the machine's clock. Gives every number that it got, and how many came in time. */
   async incrementBetween({ name, fromMs, toMs }) {
     const table = await open(name)
-    const numbers = [await increment(table)]
+    const numbers = []
     await until(performance.now() + fromMs - Date.now())
     let inTime = 0
     while (Date.now() < toMs) {
