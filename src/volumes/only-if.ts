@@ -1,14 +1,15 @@
 // The option `onlyIf` of a volume's writes. It turns a call into a transaction whose first step is to ask the condition.
 
-import { InvalidInputError, type FileSystemCode } from '../errors.ts'
+import { InvalidInputError } from '../errors.ts'
+import { quote } from '../files/path.ts'
 import { SECOND_MS } from '../limits.ts'
 import { MAX_MERGE_MS } from '../tables/limits.ts'
 import type { Tree } from '../tables/tree.ts'
-import type { Clock } from '../time/clock.ts'
-import type { PathCondition, VolumeStats } from './api.ts'
+import type { ChangeOptions, VolumeStats } from './api.ts'
 import { authorOf } from './conflicts.ts'
 import { statsOf } from './item.ts'
 import { cleanPath, fsError, type Doing } from './path.ts'
+import type { VolumeStore } from './store.ts'
 import { VolumeView } from './view.ts'
 
 /** Fails unless a call's condition holds for these rows. */
@@ -18,10 +19,10 @@ const TOO_SLOW = `A condition may take ${MAX_MERGE_MS / SECOND_MS} s, and must n
 
 /** `path` is the one that the call writes. A call with no condition has no check. */
 export function checkOf(
-  onlyIf: PathCondition | undefined,
+  { table }: VolumeStore,
   path: string,
   doing: Doing,
-  clock: () => Clock,
+  { onlyIf, signal }: ChangeOptions,
 ): ConditionCheck | undefined {
   if (onlyIf === undefined) return undefined
   if (typeof onlyIf !== 'function')
@@ -33,10 +34,18 @@ export function checkOf(
       return item && statsOf(item, authorOf(item))
     }
     // Every other node's conditional writes to the volume wait for the answer.
-    const late = Promise.withResolvers<never>()
-    const cancel = clock().after(MAX_MERGE_MS, () => late.reject(new InvalidInputError(TOO_SLOW)))
-    const asking = find(path).then((entry) => onlyIf(entry, find))
-    if (!(await Promise.race([asking, late.promise]).finally(cancel)))
-      throw fsError('ECONDITION' as FileSystemCode, doing, 'the condition does not hold')
+    const givenUp = Promise.withResolvers<never>()
+    const cancel = table.clock.after(MAX_MERGE_MS, () => givenUp.reject(new InvalidInputError(TOO_SLOW)))
+    // A signal that has aborted already is ignored, because then this is a retry, which has a signal of its own.
+    const onAbort = (): void => givenUp.reject(signal!.reason)
+    signal?.addEventListener('abort', onAbort)
+    try {
+      if (await Promise.race([find(path).then((entry) => onlyIf(entry, find)), givenUp.promise])) return
+    } finally {
+      cancel()
+      signal?.removeEventListener('abort', onAbort)
+    }
+    const message = `The condition does not hold for ${quote(path)}, so nothing was changed.`
+    throw Object.assign(new InvalidInputError(message), { code: 'ECONDITION', ...doing })
   }
 }

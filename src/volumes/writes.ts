@@ -1,5 +1,6 @@
 // The calls that change one path of a volume. Each is one commit, and with a condition that commit is a transaction.
 
+import { raceSignal } from 'race-signal'
 import type { Receipt } from '../blocks/api.ts'
 import { worstOf } from '../dhash/client/write.ts'
 import { finishing } from '../errors.ts'
@@ -33,7 +34,7 @@ export class VolumeWrites {
     const facts = checkedOptions(options, doing)
     checkEncoding(options.encoding, given)
     const metadata = checkedMetadata(options.metadata)
-    const check = checkOf(options.onlyIf, path, doing, () => store.table.clock)
+    const check = checkOf(store, path, doing, options)
     if (flag !== 'w' && flag !== 'wx') throw fsError('EINVAL', doing, 'the flag is "w" or "wx"')
     if (given.endsWith('/')) throw fsError('EISDIR', doing)
     const transaction = flag === 'wx' || check !== undefined
@@ -68,11 +69,13 @@ export class VolumeWrites {
         return worstOf(committed, receipt)
       })
     }
-    const isStream = typeof content !== 'string' && !(content instanceof Uint8Array)
-    if (!transaction || isStream) return store.write(path, content, { pinFor, signal }, commit)
-    return store.inOrder(heldApart({ paths: [path] }), signal, () =>
-      store.store(path, content, pinFor, signal).then(commit),
-    )
+    if (!transaction) return store.write(path, content, { pinFor, signal }, commit)
+    const storing = (): Promise<Stored> => store.store(path, content, pinFor, signal)
+    if (typeof content === 'string' || content instanceof Uint8Array)
+      return this.transactInOrder({ paths: [path] }, signal, () => storing().then(commit))
+    // A stream may never end, so it takes its place only once it has been stored.
+    const stored = await storing()
+    return this.transactInOrder({ paths: [path] }, signal, () => commit(stored))
   }
 
   createWriteStream(path: string, options?: WriteFileOptions): WritableStream<Uint8Array> {
@@ -197,24 +200,37 @@ export class VolumeWrites {
   }
 
   /** A condition is asked about the last of the paths. */
-  private commit(touched: TouchedPaths, doing: Doing, { onlyIf, signal }: ChangeOptions, edit: Edit): Promise<Receipt> {
+  private commit(touched: TouchedPaths, doing: Doing, options: ChangeOptions, edit: Edit): Promise<Receipt> {
     const { store } = this
-    const check = checkOf(onlyIf, touched.paths.at(-1)!, doing, () => store.table.clock)
+    const { signal } = options
+    const check = checkOf(store, touched.paths.at(-1)!, doing, options)
     if (check === undefined) return store.commitInOrder(touched, signal, edit)
     const checked: Edit = async (view, draft) => {
       await check(await draft.rowsWithGaps())
       return edit(view, draft)
     }
-    return store.commitInOrder(heldApart(touched), signal, checked, { transaction: true })
+    return this.transactInOrder(touched, signal, () => store.commit(signal, checked, { transaction: true }))
   }
-}
 
-/**
- * Transactions have a queue of their own. So to keep its place among this node's calls, one has to wait for the earlier
- * calls on its paths to finish, and hold back the later ones, as a slow write does.
- */
-function heldApart(touched: TouchedPaths): TouchedPaths {
-  return { ...touched, slow: true }
+  /**
+   * Transactions have a queue of their own. So to keep its place among this node's calls, one has to wait for the earlier
+   * calls on its paths to finish, and hold back the later ones, as a slow write does. Once it has begun, an abort is left
+   * to the transaction, since only that knows whether it may have committed.
+   */
+  private async transactInOrder(
+    touched: TouchedPaths,
+    signal: AbortSignal | undefined,
+    transact: () => Promise<Receipt>,
+  ): Promise<Receipt> {
+    const begun = Promise.withResolvers<void>()
+    const result = this.store.inOrder({ ...touched, slow: true }, undefined, async () => {
+      begun.resolve()
+      signal?.throwIfAborted()
+      return transact()
+    })
+    await raceSignal(begun.promise, signal)
+    return result
+  }
 }
 
 /** A view that finds another entry at one path, or none, so that an edit can build on an earlier step of its commit. */

@@ -1,5 +1,6 @@
 // A volume's writes that have a condition, and the options that let one commit do all that such a write needs.
-import { afterAll, beforeAll, expect, test } from 'vitest'
+import { afterAll, beforeAll, expect, test, vi } from 'vitest'
+import { SwapInDoubtError, Turn } from '../../src/registers/turn.ts'
 import { createTestnet } from '../../src/service/testnet.ts'
 import { withSecret } from '../support/nodes.js'
 
@@ -52,6 +53,25 @@ test.for([
   expect(await entries()).toEqual(before)
   await attempt(async (entry, find) => entry?.name === name && (await find(`./${call}/doc`)).isFile())
   expect(await entries()).not.toEqual(before)
+})
+
+test('an abort ends a condition that hangs, and one that comes too late says that the outcome is unknown', async () => {
+  const [early, late] = [new AbortController(), new AbortController()]
+  const hang = () => new Promise(() => early.abort(new RangeError('Enough.')))
+  await expect(volume.mkdir('aborted', { onlyIf: hang, signal: early.signal })).rejects.toThrow(RangeError)
+
+  const swap = Reflect.get(Turn.prototype, 'swap')
+  const spy = vi.spyOn(Turn.prototype, 'swap').mockImplementation(async function (root) {
+    const copies = await swap.call(this, root)
+    if (root === undefined) return copies
+    late.abort()
+    throw new SwapInDoubtError('The reply was lost.')
+  })
+  const error = await volume.writeFile('aborted', 'mine', { flag: 'wx', signal: late.signal }).catch((thrown) => thrown)
+  spy.mockRestore()
+  expect(error.name).toBe('OutcomeUnknownError')
+  expect(await error.retry()).toMatchObject({ degraded: false })
+  expect(await theirs.readFile('aborted', 'utf8')).toBe('mine')
 })
 
 test('a call with a condition keeps its place among calls that are not awaited', async () => {
