@@ -1,6 +1,5 @@
 // The calls that change one path of a volume. Each is one commit, and with a condition that commit is a transaction.
 
-import { raceSignal } from 'race-signal'
 import type { Receipt } from '../blocks/api.ts'
 import { worstOf } from '../dhash/client/write.ts'
 import { finishing } from '../errors.ts'
@@ -214,22 +213,14 @@ export class VolumeWrites {
 
   /**
    * Transactions have a queue of their own. So to keep its place among this node's calls, one has to wait for the earlier
-   * calls on its paths to finish, and hold back the later ones, as a slow write does. Once it has begun, an abort is left
-   * to the transaction, since only that knows whether it may have committed.
+   * calls on its paths to finish, and hold back the later ones, as a slow write does.
    */
-  private async transactInOrder(
+  private transactInOrder(
     touched: TouchedPaths,
     signal: AbortSignal | undefined,
     transact: () => Promise<Receipt>,
   ): Promise<Receipt> {
-    const begun = Promise.withResolvers<void>()
-    const result = this.store.inOrder({ ...touched, slow: true }, undefined, async () => {
-      begun.resolve()
-      signal?.throwIfAborted()
-      return transact()
-    })
-    await raceSignal(begun.promise, signal)
-    return result
+    return this.store.inOrder({ ...touched, slow: true }, signal, transact)
   }
 }
 

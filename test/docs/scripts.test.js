@@ -36,7 +36,7 @@ const RUNS = {
     "const cid = await node.files.add('hello')",
   ),
   'docs/files.md: Files and folders': onNodes(/^hello$/),
-  'docs/gateways.md: S3': {
+  'docs/s3.md: S3': {
     shell: A_RING,
     check: "await s3.send(new (await import('@aws-sdk/client-s3')).CreateBucketCommand({ Bucket: 'made' }))",
     after: 'ringstore volume ls',
