@@ -108,8 +108,9 @@ test.for(Object.entries(RACES))('of three gateways that race, one wins: %s', asy
     const etag = `"${(await volume.stat(`${dir}/doc`)).version}"`
     const statuses = await Promise.all(
       gateways.map(async (gateway, index) => {
+        /** @type {[string, string, ...unknown[]]} */
         const [method, name, ...rest] = ask({ index, etag, url: `/work/${dir}` })
-        return (await gateway(method, [dir, name].join('/'), ...rest)).status
+        return (await gateway(method, `${dir}/${name}`, ...rest)).status
       }),
     )
     expect(statuses.map((status) => (status < 300 ? 200 : status)).sort((a, b) => a - b)).toEqual([200, 412, 412])
