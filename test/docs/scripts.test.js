@@ -36,7 +36,7 @@ const RUNS = {
     "const cid = await node.files.add('hello')",
   ),
   'docs/files.md: Files and folders': onNodes(/^hello$/),
-  'docs/gateways.md: S3': {
+  'docs/s3.md: S3': {
     shell: A_RING,
     check: "await s3.send(new (await import('@aws-sdk/client-s3')).CreateBucketCommand({ Bucket: 'made' }))",
     after: 'ringstore volume ls',
@@ -49,6 +49,7 @@ const RUNS = {
   ),
   'docs/records.md: Invalid values': onNodes(/^score\/ada 97\nscore\/bob is invalid\n$/),
   'docs/tables.md: Tables, lists and graphs': onNodes(/^2031\/ada 97\n$/),
+  'docs/transactions.md: Transactions': onNodes(/^1\n$/),
   'docs/yjs.md: Yjs documents': onNodes(/^bread true\n$/, '', 'await node.spaces.secret()'),
   'docs/volumes.md: From code': onNodes(
     /^hello\na film\n$/,
