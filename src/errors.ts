@@ -18,7 +18,7 @@ export type PublicError =
 export type ErrorCode = NotFoundCode | 'ECOPIES' | InvalidInputCode
 
 type NotFoundCode = 'ENOENT' | 'ELOST' | 'EREMOVED'
-type InvalidInputCode = 'EDECODE' | 'ERR_FS_EISDIR' | Exclude<FileSystemCode, 'ENOENT'>
+type InvalidInputCode = 'EDECODE' | 'ECONDITION' | 'ERR_FS_EISDIR' | Exclude<FileSystemCode, 'ENOENT'>
 
 /** The codes of `node:fs` that a volume's calls fail with. */
 export type FileSystemCode =
@@ -133,7 +133,7 @@ export class TooLargeError extends RingstoreError {
 /** The input is malformed, or does not fit the state that it meets. */
 export class InvalidInputError extends RingstoreError {
   override readonly name = 'InvalidInputError'
-  /** `EDECODE`: a stored value does not fit the codec. The others are a volume's, and mean what they do in `node:fs`. */
+  /** `EDECODE`: a stored value does not fit the codec. `ECONDITION`: a write's `onlyIf` did not hold. The others are a volume's, and mean what they do in `node:fs`. */
   declare readonly code?: InvalidInputCode
   /** With `EDECODE`, the keys of those values: up to 1,000. */
   declare readonly keys?: string[]

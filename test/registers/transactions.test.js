@@ -179,11 +179,11 @@ test('a slow node that has turned to another coordinator gets its turn beside a 
   await increment(quick)
   const { peers } = sessionOf(clients[1]).dhash.parts
   const call = peers.call.bind(peers)
-  const spy = vi.spyOn(peers, 'call').mockImplementation(async (to, method, request) => {
+  peers.call = async (to, method, request) => {
     if (method !== TURN) return call(to, method, request)
-    spy.mockRestore()
+    peers.call = call
     throw new UnavailableError('The host has failed once.')
-  })
+  }
   let [count, racing] = [1, true]
   const race = (async () => {
     for (; racing; count++) await increment(quick)

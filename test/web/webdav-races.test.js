@@ -40,28 +40,32 @@ async function filesIn(volume) {
 test.for([
   ['PUT', 'writeFile', 'mine', { doc: 'mine', 'doc (conflict)': 'other' }],
   ['DELETE', 'rm', undefined, { doc: 'other' }],
-])('a conditional %s keeps a version that is stored after its condition held', async ([method, call, body, files]) => {
+])('a %s keeps a version that is stored after its first checks', async ([method, call, body, files]) => {
   const setup = await served()
-  await setup.volume.writeFile('doc', 'first')
-  const { version } = await setup.volume.stat('doc')
+  const { ask, volume } = setup
   interrupt(setup, call)
-  expect(await setup.ask(method, '/work/doc', { 'if-match': `"${version}"` }, body)).toMatchObject({ status: 204 })
-  expect(await filesIn(setup.volume)).toEqual(files)
+  await volume.writeFile('doc', 'first')
+  const { version } = await volume.stat('doc')
+  expect(await ask(method, '/work/doc', { 'if-match': `"${version}"` }, body)).toMatchObject({ status: 412 })
+  expect(await filesIn(volume)).toEqual({ doc: 'other' })
+
+  // A condition that is only about locks makes no transaction.
+  await volume.writeFile('doc', 'first')
+  expect(await ask(method, '/work/doc', { if: '(Not <DAV:no-lock>)' }, body)).toMatchObject({ status: 204 })
+  expect(await filesIn(volume)).toEqual(files)
 })
 
 test.for([
-  ['MOVE', 'rename', {}],
-  ['COPY', 'cp', { draft: 'mine' }],
-])(
-  'a %s that may not overwrite keeps a file that has just appeared at its destination',
-  async ([method, call, left]) => {
-    const setup = await served()
-    await setup.volume.writeFile('draft', 'mine')
-    interrupt(setup, call)
-    await setup.ask(method, '/work/draft', { destination: '/work/doc', overwrite: 'F' })
-    expect(await filesIn(setup.volume)).toEqual({ ...left, doc: 'mine', 'doc (conflict)': 'other' })
-  },
-)
+  ['MOVE', 'rename'],
+  ['COPY', 'cp'],
+])('a %s that may not overwrite fails if a file has just appeared at its destination', async ([method, call]) => {
+  const setup = await served()
+  await setup.volume.writeFile('draft', 'mine')
+  interrupt(setup, call)
+  const headers = { destination: '/work/doc', overwrite: 'F' }
+  expect(await setup.ask(method, '/work/draft', headers)).toMatchObject({ status: 412 })
+  expect(await filesIn(setup.volume)).toEqual({ doc: 'other', draft: 'mine' })
+})
 
 test.for([
   ['chmod', { mode: 0o600 }],

@@ -20,7 +20,7 @@ export class GroupWatch {
     const { timeline } = world
     let problem: string | undefined
     const isInOrder = async (): Promise<boolean> => {
-      const { groups, stores } = await timeline.finish(this.survey(), MINUTE_MS)
+      const { groups, stores } = await timeline.finish(this.survey(), REGROUPING_MS)
       const seated = ({ seats }: Group): number => seats.filter(({ host, store }) => stores.get(host) === store).length
       this.counts.groupChanges = groups.reduce((sum, { number }) => sum + Math.max(0, number - 1), 0)
       const stranded = groups.find((group) => seated(group) < majorityOf(group.seats))
