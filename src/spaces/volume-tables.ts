@@ -1,12 +1,6 @@
-// The work on a volume's two tables that its owner's node does: applying lifecycle rules, and freeing a removed volume.
+// Frees the two tables of a removed volume.
 
-import { applyLifecycle } from '../volumes/lifecycle.ts'
 import type { VolumeStore } from '../volumes/store.ts'
-import { UploadCalls } from '../volumes/uploads.ts'
-
-export async function expire(store: VolumeStore, signal: AbortSignal | undefined): Promise<void> {
-  await applyLifecycle(store, new UploadCalls(store), signal)
-}
 
 export async function destroyTables(
   { table, uploads, access }: VolumeStore,

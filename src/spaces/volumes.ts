@@ -9,6 +9,7 @@ import { withLossChecks } from '../tables/lost-or-collected.ts'
 import { isRemovedVolume, type State } from '../tables/state.ts'
 import { readAhead } from '../time/read-ahead.ts'
 import type { Undeleted, Volume, VolumeInfo, Volumes, VolumeUsage } from '../volumes/api.ts'
+import { applyLifecycle } from '../volumes/lifecycle.ts'
 import { SPACES_AT_ONCE } from '../volumes/limits.ts'
 import { OBJECTS_CALLS, UPLOADS_CALLS } from '../volumes/object-signatures.ts'
 import type { Objects, Uploads } from '../volumes/objects-api.ts'
@@ -26,7 +27,7 @@ import type { SpaceTables } from './tables.ts'
 import { undelete } from './undelete.ts'
 import type { ListedVolume } from './volume-list.ts'
 import { listedVolume, unprovenName, VolumeNames, type NameLookup } from './volume-names.ts'
-import { destroyTables, expire, finishRemoval } from './volume-tables.ts'
+import { destroyTables, finishRemoval } from './volume-tables.ts'
 
 /** Each round of a create moves the list on by one volume. It takes two, unless the list has been lost or others race. */
 const MAX_CREATE_ROUNDS = 32
@@ -183,7 +184,7 @@ export class OwnVolumes implements Volumes {
     await this.readAll(options, ({ space, store, state }) => {
       if (space.keys.writable && isVolume(state) && hasReserved(state.rows)) mayHaveRules.push(store)
     }).catch(onError)
-    for (const store of mayHaveRules) await expire(store, options.signal).catch(onError)
+    for (const store of mayHaveRules) await applyLifecycle(store, options.signal).catch(onError)
     const listings = (await (await this.spaces.listsInUse())?.volumes.all(options)) ?? []
     for (const listed of listings.flatMap(({ removed }) => removed))
       await unlessUnavailable(this.finishRemoval(listed, options)).catch(onError)

@@ -2,6 +2,7 @@ import { compare } from 'uint8arrays/compare'
 import { fromString } from 'uint8arrays/from-string'
 import { InvalidInputError, NotAuthorizedError, NotFoundError } from '../errors.ts'
 import { quote } from '../files/path.ts'
+import { VERSION_MARK } from '../volumes/check.ts'
 import { counted } from '../words.ts'
 import type { SyncParts } from './api.ts'
 import { Comparison, during } from './comparison.ts'
@@ -31,6 +32,7 @@ export async function push(parts: SyncParts, root: string, options: PushOptions 
     if (warning !== undefined && options.confirm === undefined) throw new InvalidInputError(warning)
     if (warning !== undefined) await options.confirm?.(warning)
     if (comparison.damage !== undefined) await giveUpLostRows(comparison, plan, verified, options)
+    else if (verified !== undefined && verified.lostRanges.length > 0) await giveUpLostVersions(comparison, options)
     if (options.delete === true) noteOwedDeletions(comparison)
     report.lastSent.push(...[...plan.removals, ...plan.writes].slice(-LAST_SENT).map(pathOf))
     const failedBefore = report.failed.length
@@ -44,7 +46,13 @@ function noteLosses(comparison: Comparison, { writes }: PushPlan, missing: strin
   const again = writes.filter((key) => !isFolderKey(key) && (comparison.isLost(key) || gone.has(key))).length
   if (again > 0)
     comparison.report.note(`The volume lacks ${counted(again, 'file')} that it once had, and this folder has.`)
-  const beyond = missing.filter((path) => !sent.has(path))
+  const isOldVersion = (name: string): boolean => VERSION_MARK.test(name) && !comparison.remote.has(name)
+  const [old, beyond] = [missing.filter(isOldVersion), missing.filter((path) => !sent.has(path) && !isOldVersion(path))]
+  if (old.length > 0) {
+    comparison.report.note(
+      `warning: The volume has lost the content of ${counted(old.length, 'old version')}: ${named(old)}. Delete each that "ringstore volume check" still lists after this push, by its version id.`,
+    )
+  }
   if (beyond.length > 0) {
     comparison.report.note(
       `warning: The volume has lost the content of ${named(beyond)}, which this push cannot mend. Push a folder that has it.`,
@@ -77,6 +85,14 @@ async function giveUpLostRows(
     return report.note(`warning: ${damage} This push does not mend that.`)
   await parts.volume.acceptLoss()
   report.note(`warning: ${damage} This folder's files take their place. Push every other folder that had files there.`)
+}
+
+/** The list of files was read whole, so the lost rows are those of old versions, tags or settings, which no folder has. */
+async function giveUpLostVersions({ parts, report }: Comparison, options: PushOptions): Promise<void> {
+  const loss = 'warning: The volume has lost part of its list of old versions, tags and settings.'
+  if (report.stale || options.verify !== true) return report.note(`${loss} A push with --verify gives that part up.`)
+  await parts.volume.acceptLoss()
+  report.note(`${loss} That part has been given up. Check the bucket's versioning and rules.`)
 }
 
 /** Rows are in the order of their keys' bytes. */

@@ -172,7 +172,7 @@ export interface VolumeUsage {
 export interface VolumeCheck {
   /** How many files it checked. */
   files: number
-  /** The files whose content the ring has lost, in whole or in part. */
+  /** The files whose content the ring has lost, in whole or in part. An old version is `KEY (version ID)`. */
   missing: string[]
   /** The files that could not be checked, because hosts did not answer. */
   unavailable: string[]

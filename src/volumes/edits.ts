@@ -13,9 +13,6 @@ import type { Metadata } from './objects-api.ts'
 import { checkLength, folderKey, fsError, parentOf, type Doing } from './path.ts'
 import { rangeOf, type VolumeView } from './view.ts'
 
-// Each of these reads a view, and gives the changes for one call or fails as `node:fs` would. Of two changes to one
-// key the later stands.
-
 /** Writes a file or link. One that replaces a file keeps its mode, unless `mode` is given. */
 export async function put(view: VolumeView, item: Item, options: WriteFileOptions, doing: Doing): Promise<Change[]> {
   const old = await view.find(item.path)
@@ -67,13 +64,13 @@ export async function amend(
 export async function updateMetadata(
   view: VolumeView,
   path: string,
-  change: (metadata: Metadata) => Metadata,
+  { change, mtimeMs }: { change: (metadata: Metadata) => Metadata; mtimeMs: number | undefined },
   doing: Doing,
 ): Promise<Change[]> {
   if (path === '') throw fsError('EINVAL', doing, 'the root has no metadata')
   const item = await view.require(path, doing)
   const metadata = checkedMetadata(change(Object.fromEntries(item.metadata)))
-  return [...(await view.settleAround(item)), amendment(item, { metadata })]
+  return [...(await view.settleAround(item)), amendment(item, { metadata, mtimeMs: mtimeMs ?? item.mtimeMs })]
 }
 
 function amendment(item: Item, fields: Partial<Item>): FileChange {

@@ -3,7 +3,7 @@
 import { equals } from 'uint8arrays/equals'
 import { textOf } from '../records/author.ts'
 import { sameAuthor } from '../tables/attestations.ts'
-import { LostPartError, lostRows, type Link } from '../tables/chunks.ts'
+import { lostRows, type Link } from '../tables/chunks.ts'
 import { diff, type Difference } from '../tables/diff.ts'
 import type { Change } from '../tables/draft.ts'
 import type { Tree } from '../tables/tree.ts'
@@ -18,7 +18,7 @@ import { cleanPath, fsError, type Doing } from './path.ts'
 import { FILE_KEYS } from './reserved.ts'
 import { snapshotAt, snapshotById } from './snapshots.ts'
 import type { VolumeStore } from './store.ts'
-import { rangeOf, VolumeView } from './view.ts'
+import { rangeOf, unlessLost, VolumeView } from './view.ts'
 
 /** Returns how many entries it has changed. */
 export async function restore(store: VolumeStore, moment: Moment, options: RestoreOptions): Promise<number> {
@@ -54,9 +54,7 @@ export async function restore(store: VolumeStore, moment: Moment, options: Resto
   }
 
   if (wanted !== undefined && wanted.type !== 'folder') {
-    const now = await new VolumeView(state.rows).find(path).catch((error: unknown) => {
-      if (!(error instanceof LostPartError)) throw error
-    })
+    const now = await unlessLost(new VolumeView(state.rows).find(path))
     if (now === undefined || !sameRow(now, wanted)) await commit([await broughtBack(snapshot.rows, wanted)])
     return changed
   }
@@ -80,8 +78,9 @@ export async function restore(store: VolumeStore, moment: Moment, options: Resto
   return changed
 }
 
+/** The loss of a file's tags must not keep the file from coming back. */
 async function broughtBack(past: Tree, item: Item): Promise<FileChange> {
-  return { ...carryOf(item), notes: await notesOf(past, item) }
+  return { ...carryOf(item), notes: await unlessLost(notesOf(past, item)) }
 }
 
 /** Brings back the missing folders above an item, with their modes. It fails if something of another kind is in the way. */

@@ -106,6 +106,15 @@ function hasVersions({ type, keyed }: Item): boolean {
   return type !== 'folder' || keyed
 }
 
+/**
+ * Writes the state of versioning again, before lost rows are given up. If its row went with them, later writes would
+ * silently stop keeping versions.
+ */
+export async function versioningRenewal(draft: Draft): Promise<Change[]> {
+  const versioning = await versioningOf(draft)
+  return versioning === undefined ? [] : [{ key: VERSIONING_KEY, value: fromString(versioning) }]
+}
+
 /** If the ring has lost the row that says so, versions are kept, since that can be undone and the opposite cannot. */
 async function versioningOf(draft: Draft): Promise<Versioning | undefined> {
   const rows = await draft.rowsWithGaps()

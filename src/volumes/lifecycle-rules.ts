@@ -1,5 +1,6 @@
 // A volume's lifecycle rules: how they are checked and stored, and what they say of one version.
 
+import { fromString } from 'uint8arrays/from-string'
 import { decoding } from '../access/signatures.ts'
 import { InvalidInputError, TooLargeError } from '../errors.ts'
 import { DAY_MS } from '../limits.ts'
@@ -9,7 +10,7 @@ import type { Cell } from '../tables/chunks.ts'
 import { dateOf } from '../tables/draft.ts'
 import type { Tree } from '../tables/tree.ts'
 import { keyOf, type Item } from './item.ts'
-import { MAX_LIFECYCLE_RULES } from './limits.ts'
+import { MAX_LIFECYCLE_RULES, MAX_PATH_BYTES } from './limits.ts'
 import { checkedMetadata } from './metadata.ts'
 import { checkedTags, noteOf } from './notes.ts'
 import type { Expiry, LifecycleRule, Tags } from './objects-api.ts'
@@ -63,6 +64,7 @@ function faultIn(rule: LifecycleRule): string | undefined {
   const { prefix = '', tags = {}, largerThanBytes = -1, smallerThanBytes = Infinity } = rule
   checkedMetadata(rule.metadata)
   if (typeof prefix !== 'string' || !prefix.isWellFormed()) return 'needs Unicode text as its prefix'
+  if (fromString(prefix).length > MAX_PATH_BYTES) return `has a prefix of over ${MAX_PATH_BYTES} bytes, as no key has`
   for (const name of [...TIMES, ...COUNTS]) {
     const [value, least] = [rule[name], name.endsWith('Ms') ? 1 : 0]
     if (value !== undefined && !(Number.isSafeInteger(value) && value >= least))

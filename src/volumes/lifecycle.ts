@@ -16,6 +16,7 @@ import { removals } from './object-rows.ts'
 import type { Expired, LifecycleRule, Uploads } from './objects-api.ts'
 import { discards } from './remove-versions.ts'
 import type { VolumeStore } from './store.ts'
+import { UploadCalls } from './uploads.ts'
 import { currentVersions, idOf, latestAt, versionsOf } from './version-rows.ts'
 
 /** Judges the versions in one state of the volume. */
@@ -76,24 +77,21 @@ class Judge {
   }
 }
 
-export async function applyLifecycle(
-  store: VolumeStore,
-  uploads: Pick<Uploads, 'list' | 'abort'>,
-  signal: AbortSignal | undefined,
-): Promise<Expired> {
+export async function applyLifecycle(store: VolumeStore, signal: AbortSignal | undefined): Promise<Expired> {
   const expired = { objects: 0, versions: 0, uploads: 0 }
   const { rows } = (await store.reading(signal, {})).state
   const lifecycle = await lifecycleIn(rows)
   if (lifecycle === undefined) return expired
   const { clock } = store.table
   const rules = lifecycle.rules.filter(({ disabled }) => disabled !== true)
-  expired.uploads = await abortUploads(rules, uploads, clock, signal)
+  expired.uploads = await abortUploads(rules, new UploadCalls(store), clock, signal)
 
   /** Commits what `decide` gives, unless the rules have been changed. Returns how many things that has removed. */
   async function transact(exact: boolean, decide: (judge: Judge, tree: Tree) => Promise<[Change[], number]>) {
     const { result } = await store.commitWithResult(
       signal,
-      async ({ tree }, draft) => {
+      async (_view, draft) => {
+        const tree = await draft.rowsWithGaps()
         const cell = (await tree.get(LIFECYCLE_KEY))?.cells[0]
         if (cell === undefined || !sameCell(cell, lifecycle!.cell)) return { changes: [], result: 0 }
         const [changes, count] = await decide(new Judge(lifecycle!, clock, tree, draft), tree)
@@ -147,7 +145,7 @@ export async function applyLifecycle(
 
 async function abortUploads(
   rules: LifecycleRule[],
-  uploads: Pick<Uploads, 'list' | 'abort'>,
+  uploads: Uploads,
   clock: RingClock,
   signal: AbortSignal | undefined,
 ): Promise<number> {

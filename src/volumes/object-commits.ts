@@ -3,7 +3,6 @@
 import type { Receipt } from '../blocks/api.ts'
 import { worstOf } from '../dhash/client/write.ts'
 import { finishing, InvalidInputError } from '../errors.ts'
-import { quote } from '../files/path.ts'
 import type { Draft } from '../tables/draft.ts'
 import type { Tree } from '../tables/tree.ts'
 import { keyOf, versionOf, type Item } from './item.ts'
@@ -12,6 +11,7 @@ import { expiryOf } from './lifecycle-rules.ts'
 import { noteOf, type Notes } from './notes.ts'
 import { asObject, objectAt, place } from './object-rows.ts'
 import type { Condition, DeleteMarker, VolumeObject } from './objects-api.ts'
+import { conditionFailed } from './only-if.ts'
 import { checkLength, checkRange } from './path.ts'
 import { hasReserved } from './reserved.ts'
 import type { VolumeStore } from './store.ts'
@@ -73,18 +73,18 @@ export class ObjectMaker {
 /** Fails unless the key's current object meets the condition. It has to run in a transaction. */
 export async function requireCondition(
   store: VolumeStore,
-  tree: Tree,
+  draft: Draft,
   key: string,
   onlyIf: Condition | undefined,
 ): Promise<void> {
   if (onlyIf === undefined) return
+  // An object whose row is lost must not be taken for absent.
+  const tree = await draft.rowsWithGaps()
   const item = await objectAt(tree, key)
   const holds: unknown = onlyIf(item && (await ObjectMaker.of(store, tree)).object(item))
   // A promise would count as true, whatever it came to.
   if (typeof holds !== 'boolean') throw new InvalidInputError('The function "onlyIf" has to return true or false.')
-  if (holds) return
-  const message = `The condition does not hold for ${quote(key)}, so nothing was changed.`
-  throw Object.assign(new InvalidInputError(message), { code: 'ECONDITION' })
+  if (!holds) throw conditionFailed(key)
 }
 
 interface ObjectCommit {
@@ -104,7 +104,7 @@ export function commitObject(
     signal,
     async ({ tree }, draft) => {
       const { item, notes } = await make(tree, draft)
-      await requireCondition(store, tree, keyOf(item), onlyIf)
+      await requireCondition(store, draft, keyOf(item), onlyIf)
       const { placed, copies, put } = await place(tree, item)
       const stamp = await nextStamp(draft)
       const result = { item: { ...placed, ...stamp, dot: draft.dot }, notes, stamp }

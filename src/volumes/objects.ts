@@ -19,8 +19,7 @@ import type { Objects } from './objects-api.ts'
 import { fsError, type Doing } from './path.ts'
 import { versionRemoval } from './remove-versions.ts'
 import { settingKey, textAt, textChange } from './settings.ts'
-import type { VolumeStore } from './store.ts'
-import { UploadCalls } from './uploads.ts'
+import type { EditWithResult, VolumeCommitOptions, VolumeStore } from './store.ts'
 import { checkVersionId, idOf, latestAt, NULL_ID, VERSIONING_KEY, versionAt, versioningIn } from './version-rows.ts'
 import type { VolumeView } from './view.ts'
 
@@ -53,13 +52,10 @@ export class ObjectCalls implements Objects {
     checkCondition(onlyIf)
     if (typeof metadata !== 'function') checkedMetadata(metadata)
     const notes = { tags: tags === undefined ? undefined : checkedTags(tags) }
-    return store.write(key, content, { pinFor: () => store.pin(signal), signal }, async ({ receipt, ...stored }) => {
+    const options = { pinFor: () => store.pin(signal), transaction: onlyIf !== undefined, signal }
+    return store.write(key, content, options, async ({ receipt, ...stored }) => {
       const item = { ...newObject(key, store.nowMs()), ...stored, metadata: checkedMetadata(metadata) }
-      return commitObject(store, async () => ({ item, notes }), { receipt, onlyIf, signal }).catch((error: unknown) => {
-        // A write that loses a race has stored blocks which no row will name. If this fails, a later collection has them.
-        if (stored.file !== undefined && onlyIf !== undefined) store.garbage(undefined).catch(() => {})
-        throw error
-      })
+      return commitObject(store, async () => ({ item, notes }), { receipt, onlyIf, signal })
     })
   }
 
@@ -81,7 +77,8 @@ export class ObjectCalls implements Objects {
         },
       }
     }
-    return store.inOrder({ paths: [from, to] }, signal, () => commitObject(store, copied, { onlyIf, signal }))
+    const touched = { paths: [from, to], transaction: onlyIf !== undefined }
+    return store.inOrder(touched, signal, () => commitObject(store, copied, { onlyIf, signal }))
   }
 
   remove(...[keys, { onlyIf, signal } = {}]: Given<'remove'>): Result<'remove'> {
@@ -94,7 +91,7 @@ export class ObjectCalls implements Objects {
       { tree }: VolumeView,
       draft: Draft,
     ): Promise<{ changes: FileChange[]; result: { versionId?: string } }> {
-      for (const key of keys) await requireCondition(store, tree, key, onlyIf)
+      for (const key of keys) await requireCondition(store, draft, key, onlyIf)
       const [changes, stamp] = [await removals(tree, keys), await nextStamp(draft)]
       if (stamp === undefined) return { changes, result: {} }
       // A key that has no object gets a marker too. Its row, if it has one, is that of a folder with files in it.
@@ -108,9 +105,7 @@ export class ObjectCalls implements Objects {
       }))
       return { changes: marked, result: { versionId: stamp.isNull ? NULL_ID : stamp.stamp } }
     }
-    const options = { proven: this.needsProof, transaction: onlyIf !== undefined }
-    const committing = store.inOrder({ paths: keys }, signal, () => store.commitWithResult(signal, edit, options))
-    return finishing(committing, ({ receipt, result }) => ({ ...receipt, ...result }))
+    return this.commit(keys, signal, edit, { proven: this.needsProof, transaction: onlyIf !== undefined })
   }
 
   removeVersion(...[key, versionId, { onlyIf, signal } = {}]: Given<'removeVersion'>): Result<'removeVersion'> {
@@ -118,21 +113,22 @@ export class ObjectCalls implements Objects {
     checkKey(key)
     checkVersionId(versionId)
     checkCondition(onlyIf)
-    async function edit({ tree }: VolumeView) {
-      await requireCondition(store, tree, key, onlyIf)
+    const edit: EditWithResult<{ removed: 'object' | 'marker' | undefined }> = async (_view, draft) => {
+      await requireCondition(store, draft, key, onlyIf)
+      // If lost rows were taken for absent, the wrong version could become the current one.
+      const tree = await draft.rowsWithGaps()
       const item = await versionAt(tree, key, versionId)
-      if (item === undefined) return { changes: [], result: undefined }
-      const removed = item.deleted ? ('marker' as const) : ('object' as const)
-      return { changes: await versionRemoval(tree, key, versionId), result: removed }
+      if (item === undefined) return { changes: [], result: { removed: undefined } }
+      return {
+        changes: await versionRemoval(tree, key, versionId),
+        result: { removed: item.deleted ? 'marker' : 'object' },
+      }
     }
-    const options = { transaction: true, frees: true, exact: true }
-    const committing = store.inOrder({ paths: [key] }, signal, () => store.commitWithResult(signal, edit, options))
-    return finishing(committing, ({ receipt, result }) => ({ ...receipt, removed: result }))
+    return this.commit([key], signal, edit, { transaction: true, frees: true, exact: true })
   }
 
   /** It is a transaction, so that a lifecycle rule cannot expire an object for a tag that has just been taken off. */
   setTags(...[key, given, { versionId, signal } = {}]: Given<'setTags'>): Result<'setTags'> {
-    const { store } = this
     checkNames(key, versionId)
     const tags = checkedTags(given)
     async function edit({ tree }: VolumeView) {
@@ -140,9 +136,7 @@ export class ObjectCalls implements Objects {
       const result = (await versioningIn(tree)) === undefined ? {} : { versionId: idOf(item) }
       return { changes: noteChanges(item, { tags }), result }
     }
-    const options = { transaction: true, exact: true }
-    const committing = store.inOrder({ paths: [key] }, signal, () => store.commitWithResult(signal, edit, options))
-    return finishing(committing, ({ receipt, result }) => ({ ...receipt, ...result }))
+    return this.commit([key], signal, edit, { transaction: true, exact: true })
   }
 
   async *list(...[options = {}]: Given<'list'>): Result<'list'> {
@@ -180,7 +174,7 @@ export class ObjectCalls implements Objects {
   }
 
   applyLifecycle({ signal }: CallOptions = {}): Result<'applyLifecycle'> {
-    return applyLifecycle(this.store, new UploadCalls(this.store), signal)
+    return applyLifecycle(this.store, signal)
   }
 
   async getSetting(name: string, { signal }: CallOptions = {}): Promise<string | undefined> {
@@ -199,6 +193,19 @@ export class ObjectCalls implements Objects {
   private get needsProof(): boolean {
     const { allowStale, w } = this.store.access
     return !allowStale && w === undefined
+  }
+
+  /** Commits after this node's earlier calls on these keys, and gives the edit's result with the receipt. */
+  private commit<T extends object>(
+    keys: string[],
+    signal: AbortSignal | undefined,
+    edit: EditWithResult<T>,
+    options: VolumeCommitOptions,
+  ): Promise<Receipt & T> {
+    const { store } = this
+    const touched = { paths: keys, transaction: options.transaction }
+    const committing = store.inOrder(touched, signal, () => store.commitWithResult(signal, edit, options))
+    return finishing(committing, ({ receipt, result }) => ({ ...receipt, ...result }))
   }
 
   private setText(key: Uint8Array, text: string | undefined, signal: AbortSignal | undefined): Promise<Receipt> {

@@ -45,7 +45,11 @@ export function checkOf(
       cancel()
       signal?.removeEventListener('abort', onAbort)
     }
-    const message = `The condition does not hold for ${quote(path)}, so nothing was changed.`
-    throw Object.assign(new InvalidInputError(message), { code: 'ECONDITION', ...doing })
+    throw Object.assign(conditionFailed(path), doing)
   }
+}
+
+export function conditionFailed(path: string): Error {
+  const message = `The condition does not hold for ${quote(path)}, so nothing was changed.`
+  return Object.assign(new InvalidInputError(message), { code: 'ECONDITION' })
 }

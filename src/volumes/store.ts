@@ -1,7 +1,7 @@
 import { CID } from 'multiformats/cid'
 import { concat } from 'uint8arrays/concat'
 import { fromString } from 'uint8arrays/from-string'
-import type { Receipt } from '../blocks/api.ts'
+import type { CallOptions, Receipt } from '../blocks/api.ts'
 import { codeOf, finishing, NotFoundError, RingstoreError, UnavailableError, unlessUnavailable } from '../errors.ts'
 import { storeChangingFile, type ChangingFile } from '../files/changing-file.ts'
 import type { FileContent, JoiningFiles } from '../files/index.ts'
@@ -55,11 +55,11 @@ export interface Stored extends Pick<Item, 'size' | 'file' | 'pin'> {
 }
 
 type Edit = (view: VolumeView, draft: Draft) => Promise<FileChange[]>
-type EditWithResult<T> = (view: VolumeView, draft: Draft) => Promise<{ changes: FileChange[]; result: T }>
+export type EditWithResult<T> = (view: VolumeView, draft: Draft) => Promise<{ changes: FileChange[]; result: T }>
 
 export interface VolumeCommitOptions extends Pick<CommitOptions, 'proven' | 'undoable' | 'frees'> {
   /** The edit is a transaction, so what it has checked still holds at its commit, whatever other nodes' transactions do. */
-  transaction?: boolean
+  transaction?: boolean | undefined
   /** The edit deals with the versions of objects itself, so its changes are made just as they are. */
   exact?: boolean
 }
@@ -189,13 +189,8 @@ export class VolumeStore {
   }
 
   /** Commits after this node's earlier calls on the same paths. */
-  commitInOrder(
-    affected: TouchedPaths,
-    signal: AbortSignal | undefined,
-    edit: Edit,
-    options?: VolumeCommitOptions,
-  ): Promise<Receipt> {
-    return this.order.run(affected, signal, () => this.commit(signal, edit, options))
+  commitInOrder(affected: TouchedPaths, signal: AbortSignal | undefined, edit: Edit): Promise<Receipt> {
+    return this.order.run(affected, signal, () => this.commit(signal, edit, { transaction: affected.transaction }))
   }
 
   /** The same for a call that queues its commit at once. */
@@ -210,15 +205,21 @@ export class VolumeStore {
   async write<T>(
     path: string,
     given: FileContent,
-    { pinFor, signal }: { pinFor: () => Promise<string>; signal: AbortSignal | undefined },
+    { pinFor, transaction, signal }: { pinFor: () => Promise<string>; transaction: boolean } & CallOptions,
     commit: (stored: Stored) => Promise<T>,
   ): Promise<T> {
     const [content, paths] = [bytesOrStream(given), [path]]
     const store = (): Promise<Stored> => this.store(path, content, pinFor, signal)
+    const commitOrFree = (stored: Stored): Promise<T> =>
+      commit(stored).catch((error: unknown) => {
+        // A write that loses a race has stored blocks which no row will name. If this fails, a later collection has them.
+        if (transaction && stored.file !== undefined) this.garbage(undefined).catch(() => {})
+        throw error
+      })
     if (content instanceof Uint8Array && content.length > MAX_ROW_CONTENT_BYTES)
-      return this.order.run({ paths, slow: true }, signal, () => store().then(commit))
+      return this.order.run({ paths, transaction, slow: true }, signal, () => store().then(commitOrFree))
     const stored = inRow(content) ?? (await store())
-    return this.order.run({ paths }, signal, () => commit(stored))
+    return this.order.run({ paths, transaction }, signal, () => commitOrFree(stored))
   }
 
   /** `pinFor` is asked only if the content is too large for its row, or is a stream. */

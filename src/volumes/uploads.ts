@@ -149,7 +149,8 @@ export class UploadCalls implements Uploads {
       },
     )
     return finishing(committing, async (object) => {
-      await this.commit(signal, (tree) => removalsIn(tree, rangesOf(id)))
+      // The object is written, and the caller must hear that. An upload that cannot be ended now expires by itself.
+      await this.commit(undefined, (tree) => removalsIn(tree, rangesOf(id))).catch(() => {})
       return object
     })
   }

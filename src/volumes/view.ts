@@ -2,7 +2,7 @@ import { equals } from 'uint8arrays/equals'
 import { fromString } from 'uint8arrays/from-string'
 import { faultInName } from '../files/path.ts'
 import { textOf } from '../records/author.ts'
-import type { Cell, Link } from '../tables/chunks.ts'
+import { LostPartError, type Cell, type Link } from '../tables/chunks.ts'
 import type { Change } from '../tables/draft.ts'
 import { readableFirst, type KeyRange, type Tree } from '../tables/tree.ts'
 import { itemsOf, originalOf, separation } from './conflicts.ts'
@@ -15,6 +15,15 @@ type OnLost = (link: Link) => void
 /** The keys in a folder, its own included. `0` is the character after `/`. */
 export function rangeOf(path: string): KeyRange {
   return path === '' ? FILE_KEYS : { gte: fromString(`${path}/`), lt: fromString(`${path}0`) }
+}
+
+export async function unlessLost<T>(reading: Promise<T>): Promise<T | undefined> {
+  try {
+    return await reading
+  } catch (error) {
+    if (error instanceof LostPartError) return undefined
+    throw error
+  }
 }
 
 function implied(path: string): Item {

@@ -14,6 +14,7 @@ import { authorOf } from './conflicts.ts'
 import { findVersion } from './find-version.ts'
 import { eventsBetween, restore } from './history.ts'
 import { entryOf, marksOf, statsOf, type Item } from './item.ts'
+import { versioningRenewal } from './keep-versions.ts'
 import { log } from './log.ts'
 import { pastVolume } from './past.ts'
 import { checkRange, cleanPath, folderKey, fsError, nameOf, parentOf, type Doing } from './path.ts'
@@ -165,8 +166,10 @@ export class VolumeCalls extends VolumeWrites {
     return check(this.store, only, signal)
   }
 
-  acceptLoss({ signal }: CallOptions = {}): Promise<Receipt> {
-    return acceptLoss(this.store.table, signal, this.store.access)
+  async acceptLoss({ signal }: CallOptions = {}): Promise<Receipt> {
+    const { store } = this
+    await store.commit(signal, (_view, draft) => versioningRenewal(draft), { proven: true })
+    return acceptLoss(store.table, signal, store.access)
   }
 
   async usage({ signal }: CallOptions = {}): ReturnType<Volume['usage']> {

@@ -4,7 +4,6 @@ import type { Receipt } from '../blocks/api.ts'
 import { worstOf } from '../dhash/client/write.ts'
 import { finishing } from '../errors.ts'
 import type { FileContent } from '../files/api.ts'
-import { LostPartError } from '../tables/chunks.ts'
 import type { Change, Draft } from '../tables/draft.ts'
 import type { ChangeOptions, EntryOptions, Replacing, Volume, WriteFileOptions } from './api.ts'
 import * as edits from './edits.ts'
@@ -15,7 +14,7 @@ import { checkOf } from './only-if.ts'
 import { cleanPath, folderKey, fsError, type Doing } from './path.ts'
 import { linkItem, type Stored, type VolumeStore } from './store.ts'
 import { writableInto } from './streams.ts'
-import { rangeOf, VolumeView } from './view.ts'
+import { rangeOf, unlessLost, VolumeView } from './view.ts'
 import type { TouchedPaths } from './write-order.ts'
 
 type Edit = (view: VolumeView, draft: Draft) => Promise<Change[]>
@@ -54,6 +53,8 @@ export class VolumeWrites {
       let written = item
       const edit: Edit = async (view, draft) => {
         if (check !== undefined) await check(await draft.rowsWithGaps())
+        // This fails if the path's row may be lost. To `view`, the path would seem to be free.
+        if (flag === 'wx') await new VolumeView(await draft.rowsWithGaps()).find(path)
         const changes = await edits.put(view, item, options, doing)
         written = { ...item, mode: facts.mode ?? (await view.find(path))?.mode ?? item.mode }
         // A condition has been shown the version that is replaced.
@@ -68,13 +69,7 @@ export class VolumeWrites {
         return worstOf(committed, receipt)
       })
     }
-    if (!transaction) return store.write(path, content, { pinFor, signal }, commit)
-    const storing = (): Promise<Stored> => store.store(path, content, pinFor, signal)
-    if (typeof content === 'string' || content instanceof Uint8Array)
-      return this.transactInOrder({ paths: [path] }, signal, () => storing().then(commit))
-    // A stream may never end, so it takes its place only once it has been stored.
-    const stored = await storing()
-    return this.transactInOrder({ paths: [path] }, signal, () => commit(stored))
+    return store.write(path, content, { pinFor, transaction, signal }, commit)
   }
 
   createWriteStream(path: string, options?: WriteFileOptions): WritableStream<Uint8Array> {
@@ -114,11 +109,9 @@ export class VolumeWrites {
     const doing = { syscall: 'updateMetadata', path: given }
     const path = cleanPath(doing)
     const { mtimeMs } = checkedOptions(options, doing)
-    return this.commit({ paths: [path] }, doing, options, async (view) => {
-      if (mtimeMs === undefined) return edits.updateMetadata(view, path, change, doing)
-      const dated = { ...(await view.require(path, doing)), mtimeMs }
-      return edits.updateMetadata(new ViewWith(view, path, dated), path, change, doing)
-    })
+    return this.commit({ paths: [path] }, doing, options, (view) =>
+      edits.updateMetadata(view, path, { change, mtimeMs }, doing),
+    )
   }
 
   rm(given: string, options: OptionsOf<'rm'> = {}): Promise<Receipt> {
@@ -184,7 +177,7 @@ export class VolumeWrites {
       const isInTheWay = old !== undefined && (old.type === 'folder' || item?.type === 'folder')
       if (!isInTheWay || folderKey(from).startsWith(folderKey(to))) return place(view, from, to)
       await checkWhole(draft, to)
-      const placed = await place(new ViewWith(view, to, undefined), from, to)
+      const placed = await place(new ViewWithout(view, to), from, to)
       // Of two changes to one key the later stands. A file's key differs from that of the folder that replaces it.
       return old.type === 'folder' ? [...(await edits.remove(view, old, doing)), ...placed] : [...placed, removalOf(to)]
     }
@@ -208,34 +201,21 @@ export class VolumeWrites {
       await check(await draft.rowsWithGaps())
       return edit(view, draft)
     }
-    return this.transactInOrder(touched, signal, () => store.commit(signal, checked, { transaction: true }))
-  }
-
-  /**
-   * Transactions have a queue of their own. So to keep its place among this node's calls, one has to wait for the earlier
-   * calls on its paths to finish, and hold back the later ones, as a slow write does.
-   */
-  private transactInOrder(
-    touched: TouchedPaths,
-    signal: AbortSignal | undefined,
-    transact: () => Promise<Receipt>,
-  ): Promise<Receipt> {
-    return this.store.inOrder({ ...touched, slow: true }, signal, transact)
+    return store.commitInOrder({ ...touched, transaction: true }, signal, checked)
   }
 }
 
-/** A view that finds another entry at one path, or none, so that an edit can build on an earlier step of its commit. */
-class ViewWith extends VolumeView {
+/** A view that finds nothing at one path, so that an edit can build on a removal that is earlier in its commit. */
+class ViewWithout extends VolumeView {
   constructor(
     { tree, nowMs }: VolumeView,
     private readonly path: string,
-    private readonly item: Item | undefined,
   ) {
     super(tree, nowMs)
   }
 
   override async find(path: string): Promise<Item | undefined> {
-    return path === this.path ? this.item : super.find(path)
+    return path === this.path ? undefined : super.find(path)
   }
 }
 
@@ -246,15 +226,6 @@ class ViewWith extends VolumeView {
 async function checkWhole(draft: Draft, path: string): Promise<void> {
   const rows = await draft.rowsWithGaps()
   if (rows.gaps.length > 0 && (await rows.hasRowIn(rangeOf(path)))) rows.checkNoGap(rangeOf(path))
-}
-
-async function unlessLost<T>(reading: Promise<T>): Promise<T | undefined> {
-  try {
-    return await reading
-  } catch (error) {
-    if (error instanceof LostPartError) return undefined
-    throw error
-  }
 }
 
 export function checkEncoding(encoding: string | undefined, path: string): void {

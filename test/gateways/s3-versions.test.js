@@ -224,6 +224,17 @@ test('lifecycle rules read back as they were put, and an object says when it exp
     [[{ ...Rules[0], Transitions: [{ Days: 1, StorageClass: 'GLACIER' }] }], 'NotImplemented'],
   ])
     await refused(put(rules), name)
+  // Without the element Prefix around it, the text would otherwise pick every object.
+  const careless = sdkFor(await nodes[0].json('s3', 'credentials'), { maxAttempts: 1 })
+  const dropPrefix = (next) => (given) => {
+    given.request.body = given.request.body.replace(/<\/?Prefix>/g, '')
+    return next(given)
+  }
+  careless.middlewareStack.add(dropPrefix, { step: 'build', priority: 'high' })
+  await refused(
+    careless.putBucketLifecycleConfiguration({ Bucket, LifecycleConfiguration: { Rules: [Rules[0]] } }),
+    'MalformedXML',
+  )
   expect((await clients[1].getBucketLifecycleConfiguration({ Bucket })).Rules).toEqual(Rules)
 
   const { Expiration } = await s3.putObject({ Bucket, Key: 'logs/a', Body: '' })

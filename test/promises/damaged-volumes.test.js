@@ -56,6 +56,17 @@ const text = (length) => randomBytes(length / 2).toString('hex')
 const LARGE = 200_000
 const contentOf = (blocks) => blocks.filter(({ size }) => size >= LARGE)
 
+test('a push says to delete an old version whose content is lost', async () => {
+  const { cli, folder, push, lose, member } = await setUp()
+  await (await member().volumes.open('work')).objects.setVersioning('enabled')
+  const old = await push({ 'a.txt': text(LARGE) })
+  await push({ 'a.txt': 'new' })
+  await lose(contentOf(old))
+  const { stderr } = await cli.run('volume', 'push', folder, 'work', '--verify')
+  expect(stderr).toMatch(/1 old version: "a\.txt \(version \w+\)"\. Delete /)
+  expect(stderr).not.toContain('Push a folder')
+})
+
 test('lost content is named by check, and mended by the next push, or by one with --verify', async () => {
   const { cli, folder, push, lose, expectWhole } = await setUp()
   await push({ sound: text(LARGE) })

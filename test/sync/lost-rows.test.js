@@ -41,14 +41,14 @@ async function twoFolders(hosts) {
     }
   }
 
-  /** Destroys the first chunk of rows, as that machine sees them. */
-  async function loseFirstChunk(machine, options) {
+  /** Destroys a chunk of rows, as that machine sees them. */
+  async function loseChunk(index, machine, options) {
     const volume = await open(machine, options)
     const reading = vi.spyOn(VolumeStore.prototype, 'reading')
     await done(volume.checkpoint())
     const { rows } = (await reading.mock.results[0].value).state
     reading.mockRestore()
-    const [{ id }] = (await done(rows.chunks.load(rows.top))).children
+    const { id } = (await done(rows.chunks.load(rows.top))).children.at(index)
     for (const { process } of machines)
       await done(process.replicator.holdings.rewrite(keyOf(toHex(id), BLOCK), () => undefined))
   }
@@ -57,7 +57,8 @@ async function twoFolders(hosts) {
   for (const name of NAMES) ours.save(name, 'original')
   await ours.push()
   await theirs.pull()
-  return { world, done, open, folderOn, loseFirstChunk, ours, theirs }
+  const loseFirstChunk = (...given) => loseChunk(0, ...given)
+  return { world, done, open, folderOn, loseChunk, loseFirstChunk, ours, theirs }
 }
 
 /** We mend a loss, and then delete a file that was lost and one that was not. They take both for lost. */
@@ -140,4 +141,17 @@ test('a change whose "resends" is no version is refused', async () => {
   const { open, done } = await twoFolders(1)
   const outcomes = (await open()).writeMany([{ type: 'file', path: 'new', content: '', resends: 'yes' }])
   expect(await done(Array.fromAsync(outcomes))).toMatchObject([{ status: 'refused', error: { code: 'EINVAL' } }])
+})
+
+test('a push that is asked to verify gives up lost rows of old versions, which no folder can mend', async () => {
+  const { done, open, loseChunk, ours } = await twoFolders(1)
+  await done((await open()).objects.setVersioning('enabled'))
+  for (const name of NAMES) ours.save(name, 'changed')
+  await ours.push()
+  await loseChunk(-1)
+  const lostRanges = async () => (await done((await open()).check())).lostRanges
+  await ours.push()
+  expect(await lostRanges()).toHaveLength(1)
+  await ours.push({ verify: true })
+  expect(await lostRanges()).toEqual([])
 })

@@ -4,9 +4,11 @@ import * as fc from 'fast-check'
 import { CID } from 'multiformats/cid'
 import { sha256 } from 'multiformats/hashes/sha2'
 import { afterAll, beforeAll, expect, test, vi } from 'vitest'
+import { UnavailableError } from '../../src/errors.ts'
 import { createTestnet } from '../../src/service/testnet.ts'
 import { OwnVolumes } from '../../src/spaces/volumes.ts'
 import { Chunks } from '../../src/tables/chunks.ts'
+import { TableStore } from '../../src/tables/store.ts'
 import { loseBlock } from '../support/insides.js'
 import { ownSpacesOf } from '../support/nodes.js'
 
@@ -83,6 +85,7 @@ test('every way of writing files keeps versions, and no view of files shows them
   const { checkpoint } = await volume.changedSince(undefined)
   await volume.chmod('d/a', 0o600)
   await volume.utimes('d/a', 5, 5)
+  await volume.updateMetadata('d/a', () => ({ by: 'ann' }), { mtimeMs: 7000 })
   expect([await shown(volume), await (await volume.objects.get('d/a')).getTags()]).toEqual([
     ['d/a=one'],
     { kind: 'first' },
@@ -159,6 +162,39 @@ test('a condition holds between nodes, for a put, a copy, an upload and a remova
   expect(await listed(volumes[0])).toHaveLength(10)
 })
 
+test('transactions and ordinary writes that are not awaited take effect in the order of their calls', async () => {
+  const volume = await net.nodes[0].volumes.create('ordered')
+  const { objects } = volume
+  await Promise.all([
+    objects.put('a', 'first', { onlyIf: absent }),
+    objects.copy('a', 'b'),
+    objects.removeVersion('a', 'null'),
+    objects.put('a', 'second'),
+    objects.setTags('b', { tmp: 'yes' }),
+    objects.put('b', 'third'),
+    objects.copy('b', 'c', { onlyIf: absent }),
+    objects.put('d', 'fourth'),
+    objects.remove(['d'], { onlyIf: (now) => now.size === 6 }),
+  ])
+  expect(await shown(volume)).toEqual(['a=second', 'b=third', 'c=third'])
+  expect(await (await objects.get('b')).getTags()).toEqual({})
+})
+
+test('an upload whose object has been written is reported as complete, even if it cannot be ended', async () => {
+  const { objects, uploads } = await net.nodes[0].volumes.create('completed')
+  const { id } = await uploads.begin('lock')
+  const part = await uploads.putPart(id, 1, 'mine')
+  const commit = Reflect.get(TableStore.prototype, 'commit')
+  let failures = 0
+  const spy = vi.spyOn(TableStore.prototype, 'commit').mockImplementation(async function (...given) {
+    if ((await objects.get('lock')) === undefined) return commit.apply(this, given)
+    failures++
+    throw new UnavailableError('The hosts have gone.')
+  })
+  const completing = uploads.complete(id, [part], { onlyIf: absent }).finally(() => spy.mockRestore())
+  expect([(await completing).size, failures > 0]).toEqual([4, true])
+})
+
 test('an old version outlasts the snapshots, is checked, and is freed once it has been deleted', async () => {
   const [volume] = await versioned('freed', { public: true })
   const contents = [randomBytes(5000), randomBytes(5000)]
@@ -223,6 +259,9 @@ test("a node's upkeep applies the rules, to what they pick and to nothing else",
   const rest = 'dated! dated=d old/a=4 old/a=3 size/large! size/small=s tagged! tagged=goes untagged=stays young=y'
   await expect.poll(afterUpkeep).toEqual([rest, [left]])
   await expect(objects.setLifecycle([{ id: 'typo', prefx: 'a', expireAfterMs: 1 }])).rejects.toThrow('"prefx"')
+  await expect(objects.setLifecycle([{ id: 'long', prefix: 'a'.repeat(5000), expireAfterMs: 1 }])).rejects.toThrow(
+    '4000 bytes',
+  )
 })
 
 test('expiry spares an object that is put again at the same time', async () => {

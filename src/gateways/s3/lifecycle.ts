@@ -106,8 +106,10 @@ function actionsIn(rule: XmlElement): Partial<LifecycleRule> {
   }
 }
 
-/** To pass over a misspelt or repeated filter would expire more than was meant. */
+/** To pass over a filter that is misspelt, repeated or bare text would expire more than was meant. */
 function only(parent: XmlElement | undefined, names: string[]): XmlElement | undefined {
+  if (parent?.children.some((child) => typeof child === 'string' && child.trim() !== '') === true)
+    throw new MalformedXmlError(`${parent.name} has no text of its own. It takes ${names.join(', ')}.`)
   const seen = new Set<string>()
   for (const { name } of elementsIn(parent)) {
     if (!names.includes(name)) throw new MalformedXmlError(`${parent!.name} has no element ${name}.`)
