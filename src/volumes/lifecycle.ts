@@ -47,6 +47,8 @@ class Judge {
     for await (const item of versionsOf(this.tree, key)) {
       if (idOf(item) === idOf(latest)) continue
       isAlone = false
+      // A file that lost a race is shown as a conflict copy, so to those who use the volume as a folder it is not old.
+      if (item.keptAt === undefined && !item.keyed) continue
       // A kept version's row was written when it was replaced. Nothing was written when a delete marker was replaced, or
       // when a version lost a race, so those go by the row of the version after them.
       const isDated = item.keptAt !== undefined && !item.deleted

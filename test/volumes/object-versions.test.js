@@ -280,3 +280,21 @@ test('expiry spares an object that is put again at the same time', async () => {
   await volume.objects.applyLifecycle()
   expect(await shown(volume)).toEqual(keys.map((key) => `${key}=new`))
 })
+
+test('a rule for old versions spares a conflict copy', async () => {
+  const volumes = await versioned('conflicted')
+  const [volume] = volumes
+  let round = 0
+  async function race() {
+    round++
+    await Promise.all(volumes.map((each, node) => each.writeFile('notes', `${round} ${node}`)))
+    return (await volume.readdir()).length
+  }
+  await expect.poll(race).toBeGreaterThan(1)
+  const files = await volume.readdir()
+  for (const content of ['old', 'new']) await volume.objects.put('other', content)
+  await volume.objects.setLifecycle([{ id: 'old', expireOldAfterMs: 1 }])
+  const afterExpiry = () => volume.objects.applyLifecycle().then(() => shown(volume, { prefix: 'other' }))
+  await expect.poll(afterExpiry).toEqual(['other=new'])
+  expect(await volume.readdir()).toEqual([...files, 'other'])
+})
