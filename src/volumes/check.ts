@@ -14,9 +14,6 @@ import type { VolumeStore } from './store.ts'
 import { idOf, keyInKept } from './version-rows.ts'
 import { VolumeView } from './view.ts'
 
-/** How a report's name for an old version ends. */
-export const VERSION_MARK = / \(version (null|[\da-f]{26})\)$/
-
 /** Has the holders verify every block that the volume needs now, old versions included. Its snapshots are not checked. */
 export async function check(
   store: VolumeStore,

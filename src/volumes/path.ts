@@ -18,6 +18,8 @@ const CAUSES: Record<FileSystemCode, string> = {
 
 /** What sets a conflict copy's name apart. It does not count towards the length of a path. */
 export const COPY_MARK = /(?: \(conflict \d{4}-\d\d-\d\d [\da-f]{6}\)|\.conflict-\d{4}-\d\d-\d\d-[\da-f]{6})/
+/** What a check's report puts after the key of an old version. */
+export const VERSION_MARK = / \(version (null|[\da-f]{26})\)$/
 
 /** A call, as its errors name it. */
 export interface Doing {
