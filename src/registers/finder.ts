@@ -52,6 +52,9 @@ export class Finder {
       })
       found.push(...(await Promise.all(asked)).flat())
     }
+    // A ring of three that has written one host off would be left with groups of one, which could not use its return.
+    const awaited = seats.find(({ host }) => ring.sighting(host)?.standing === 'lost')
+    if (found.length === 2 && awaited !== undefined) found.push({ seat: awaited, answers: false })
     // An even number would survive no more failures than one fewer, and has one more host that can fail.
     if (found.length % 2 === 0)
       found.splice(

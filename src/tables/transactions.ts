@@ -2,8 +2,9 @@
 // runs the waiting calls on one draft, and hands the new root to the register, which takes it only if no other came first.
 // See "Transactions" in protocols/tables.md.
 
+import { describeFailures } from '../dhash/client/scope-call.ts'
 import type { Receipt } from '../dhash/client/write.ts'
-import { messageOf, OutcomeUnknownError, UnavailableError } from '../errors.ts'
+import { messageOf, OutcomeUnknownError, TooFewCopiesError, UnavailableError } from '../errors.ts'
 import { MAX_WAITING_CALLS } from '../limits.ts'
 import { recordKey } from '../records/kind.ts'
 import type { RecordStore, WithStore } from '../records/store.ts'
@@ -78,7 +79,8 @@ export class Transactions {
       stage: 'waiting',
       resolve: (outcome) => (end(), resolve(outcome)),
       reject: (error) => (end(), reject(error)),
-      fail: (error) => call.reject(attempts.length === 0 ? error : new OutcomeUnknownError(error, retry)),
+      fail: (error) =>
+        call.reject(attempts.length === 0 ? asUncommitted(error) : new OutcomeUnknownError(error, retry)),
     }
     signal?.addEventListener('abort', onAbort)
     if (signal?.aborted === true) onAbort()
@@ -264,6 +266,13 @@ function open(calls: Call[]): Call[] {
 /** A caller may ask for more copies than usual. With fewer, the next transaction could miss this one's chunks. */
 function copiesFor({ dhash }: RecordStore, { w }: TransactionOptions): number | undefined {
   return w !== undefined && w > dhash.quorum ? w : undefined
+}
+
+/** The error for a write with too few copies says that it may yet be read, which is never so of a transaction. */
+function asUncommitted(error: unknown): unknown {
+  if (!(error instanceof TooFewCopiesError)) return error
+  const causes = describeFailures(error.failures)
+  return new UnavailableError(`The transaction was not made, as too few hosts could store it: ${causes}.`, error)
 }
 
 function tooBusy(): UnavailableError {

@@ -25,6 +25,7 @@ test('transactions that have lost most of their hosts for good say so, and go on
   })
 
   const looked = await admin.run('transactions', '--json')
+  expect((await admin.run('doctor')).stdout).toMatch(/Transactions are unavailable for 1 table/)
   expect(looked).toMatchObject({ status: 4, stderr: expect.stringContaining('--recover') })
   const { absent, ...found } = JSON.parse(looked.stdout)
   expect(found).toEqual({ tables: 1, newTables: true, wiped: [], recovered: false })

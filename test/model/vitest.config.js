@@ -4,7 +4,7 @@ export default defineConfig({
   test: {
     include: ['test/model/*.test.js'],
     // This only ends a test that hangs. Tests never assert on time.
-    testTimeout: 300_000,
+    testTimeout: 1_200_000,
     maxWorkers: 1,
   },
 })

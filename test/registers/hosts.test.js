@@ -64,6 +64,24 @@ test('the small side of a partition is unavailable, and its ordinary writes go o
   ])
 })
 
+test('a host that was written off still counts in a ring of three, when it returns as another dies', async () => {
+  const ring = await testnet(3, { repairDelayMs: 1000 })
+  const client = await ring.client()
+  const tables = await Promise.all(
+    ['a', 'b', 'c', 'd', 'e', 'f'].map(async (name) => (await countersOn([client], name))[0]),
+  )
+  const expectAll = async (count) =>
+    expect(await Promise.all(tables.map((table) => increment(table)))).toEqual(tables.map(() => count))
+  await expectAll(1)
+  const [first, second, third] = ring.nodes
+  await ring.kill(third)
+  await ring.settled()
+  await expectAll(2)
+  await ring.kill(second)
+  await ring.restart(third)
+  await expect.poll(() => first.recoverTransactions({ dryRun: true })).toMatchObject({ tables: 0, newTables: false })
+})
+
 test('a vote to end a group is not left standing when its proposer fails', async () => {
   const ring = await testnet(3)
   const [table] = await countersOn([await ring.client()], 'counter')

@@ -8,6 +8,7 @@ import { examineHealth } from '../doctor/health-findings.ts'
 import { examineNode } from '../doctor/node-findings.ts'
 import { EXIT, isUnavailable } from '../exit-status.ts'
 import { shownName } from '../output.ts'
+import { describeStranded, isStranded } from './transactions.ts'
 
 const TRY_INVITE = 'To see why this machine cannot join, run "ringstore doctor INVITE".'
 const NEW_INVITE = 'Start it again with --join and a new invite.'
@@ -40,7 +41,11 @@ async function askNode(context: Context): Promise<Finding[]> {
     if (status.purged !== undefined) return [{ level: 'problem', text: status.purged }, ...examineNode(status)]
     const refusal = status.role === 'client' ? await refusalOf(context) : []
     if (refusal.length > 0) return [...examineNode(status), ...refusal]
-    return [...examineNode(status), ...(await askRing(context)), ...(await askAccess(context, status))]
+    return [
+      ...examineNode(status),
+      ...(await Promise.all([askRing(context), askTransactions(context, status)])).flat(),
+      ...(await askAccess(context, status)),
+    ]
   } catch (error) {
     context.signal.throwIfAborted()
     const advice = isUnavailable(error) ? `It has not joined its ring. ${TRY_INVITE}` : TRY_INVITE
@@ -57,6 +62,19 @@ async function askRing(context: Context): Promise<Finding[]> {
     const level = error instanceof Error && error.name === 'NotAuthorizedError' ? 'note' : 'problem'
     return [{ level, text: `Whether data has its copies is not known. ${describeFailure(error)}` }]
   }
+}
+
+/** No data is at risk, so it is no problem for a ring that never uses them. Only a member can ask. */
+async function askTransactions(context: Context, { role }: Status): Promise<Finding[]> {
+  // If the ring cannot be asked, `askRing` says why.
+  const found =
+    role === 'member'
+      ? await context.call('transactionsRecover', { params: { dryRun: true } }).catch(() => undefined)
+      : undefined
+  if (found === undefined || !isStranded(found)) return []
+  const advice =
+    'Bring those hosts back. If they are gone for good, an admin can run "ringstore transactions --recover".'
+  return [{ level: 'note', text: describeStranded(found), advice }]
 }
 
 async function askAccess(context: Context, status: Status): Promise<Finding[]> {

@@ -8,8 +8,9 @@ import { confirm } from './volume/confirm.ts'
 
 const RISKS =
   'Recover only if those hosts are gone for good. If they are still running where this node cannot reach them, both ' +
-  'sides will commit, so a lock or a unique name can be granted twice. A transaction whose caller was told that its ' +
-  'outcome is unknown may be dropped, or take effect.'
+  'sides will commit, so a lock or a unique name can be granted twice. So it can if they had the only copies of the ' +
+  'last commits, which "ringstore losses" would list: the tables then go on from an older state. A transaction whose ' +
+  'caller was told that its outcome is unknown may be dropped, or take effect.'
 
 export function transactionsCommand(program: Command, context: Context): void {
   program
@@ -24,15 +25,16 @@ export function transactionsCommand(program: Command, context: Context): void {
     .action(async ({ recover = false, yes = false }: { recover?: boolean; yes?: boolean }) => {
       const found = await context.call('transactionsRecover', { params: { dryRun: true } })
       if (!recover) {
-        await context.result({ ...found, recovered: false }, [describe(found)])
-        if (!isStranded(found)) return
+        await context.result({ ...found, recovered: false }, [describeStranded(found)])
+        if (!isStranded(found))
+          return note('They also need what any write does, such as hosts with room. "ringstore doctor" checks that.')
         note('Bring those hosts back. If they are gone for good, an admin can run "ringstore transactions --recover".')
         process.exitCode = EXIT.unavailable
         return
       }
       if (isStranded(found) && yes) note(`warning: ${RISKS}`)
       else if (isStranded(found))
-        await confirm(context, `${describe(found)} ${RISKS}`, 'Recover?', 'Nothing was changed.')
+        await confirm(context, `${describeStranded(found)} ${RISKS}`, 'Recover?', 'Nothing was changed.')
       // With nothing to ask about, it must not go on to recover what has become stranded since.
       const done = isStranded(found) ? await context.call('transactionsRecover') : found
       const line = isStranded(done)
@@ -42,11 +44,11 @@ export function transactionsCommand(program: Command, context: Context): void {
     })
 }
 
-function isStranded({ tables, newTables }: StrandedTransactions): boolean {
+export function isStranded({ tables, newTables }: StrandedTransactions): boolean {
   return tables > 0 || newTables
 }
 
-function describe(found: StrandedTransactions): string {
+export function describeStranded(found: StrandedTransactions): string {
   if (!isStranded(found)) return 'Transactions have the hosts that they need.'
   const causes = [
     ...(found.absent.length > 0 ? [`No answer from ${listed(found.absent)}.`] : []),
@@ -57,8 +59,10 @@ function describe(found: StrandedTransactions): string {
 }
 
 function affected({ tables, newTables }: StrandedTransactions): string {
-  const some = tables > 0 ? [counted(tables, 'table or volume', 'tables and volumes')] : []
-  return [...some, ...(newTables ? ['tables and volumes that have had none yet'] : [])].join(', and ')
+  if (tables === 0) return 'tables and volumes on their first use'
+  return (
+    counted(tables, 'table or volume', 'tables and volumes') + (newTables ? ' (and others on their first use)' : '')
+  )
 }
 
 function listed(hosts: HostRef[]): string {

@@ -25,8 +25,10 @@ export class GroupWatch {
       this.counts.groupChanges = groups.reduce((sum, { number }) => sum + Math.max(0, number - 1), 0)
       const stranded = groups.find((group) => seated(group) < majorityOf(group.seats))
       if (stranded !== undefined) await this.recoverIfExcused()
-      const leastSeats = stores.size < 3 ? 1 : 3
-      const misplaced = groups.find((group) => seated(group) < Math.max(leastSeats, group.seats.length))
+      // With two hosts left, a group may still wait for a third.
+      const leastSeated = ({ seats }: Group): number =>
+        stores.size < 3 ? majorityOf(seats) : Math.max(3, seats.length)
+      const misplaced = groups.find((group) => seated(group) < leastSeated(group))
       problem = misplaced && `a group has the seats [${misplaced.seats.map(({ host }) => host).join(', ')}]`
       return problem === undefined
     }

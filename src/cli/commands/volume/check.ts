@@ -2,6 +2,7 @@ import type { Command } from 'commander'
 import { NotFoundError, UnavailableError } from '../../../errors.ts'
 import { quote } from '../../../files/path.ts'
 import { DamageMark } from '../../../sync/index.ts'
+import { VERSION_MARK } from '../../../volumes/path.ts'
 import { counted } from '../../../words.ts'
 import { parseNonEmpty } from '../../arguments.ts'
 import type { Context } from '../../context.ts'
@@ -53,9 +54,10 @@ export function checkCommand(parent: Command, context: Context): void {
           missing.length > 0 ? `the content of ${counted(missing.length, 'file')}` : [],
           lostRanges.length > 0 ? 'part of its list of files' : [],
         ]
-        throw new NotFoundError(
-          `The volume has lost ${what.flat().join(', and ')}. To mend it, push the original again.`,
-        )
+        const advice = missing.some((name) => VERSION_MARK.test(name))
+          ? 'Push the original of a file again, and delete an old version by its id.'
+          : 'To mend it, push the original again.'
+        throw new NotFoundError(`The volume has lost ${what.flat().join(', and ')}. ${advice}`)
       }
       if (unavailable.length > 0) {
         throw new UnavailableError(
