@@ -9,7 +9,7 @@ import { withLossChecks } from '../tables/lost-or-collected.ts'
 import { isRemovedVolume, type State } from '../tables/state.ts'
 import { readAhead } from '../time/read-ahead.ts'
 import type { Undeleted, Volume, VolumeInfo, Volumes, VolumeUsage } from '../volumes/api.ts'
-import { applyLifecycle } from '../volumes/lifecycle.ts'
+import { expireAndSay } from '../volumes/lifecycle.ts'
 import { SPACES_AT_ONCE } from '../volumes/limits.ts'
 import { OBJECTS_CALLS, UPLOADS_CALLS } from '../volumes/object-signatures.ts'
 import type { Objects, Uploads } from '../volumes/objects-api.ts'
@@ -180,11 +180,12 @@ export class OwnVolumes implements Volumes {
    * nothing else would free them.
    */
   async collectAll(options: ListOptions, onError: (error: unknown) => void): Promise<void> {
-    const mayHaveRules: VolumeStore[] = []
-    await this.readAll(options, ({ space, store, state }) => {
-      if (space.keys.writable && isVolume(state) && hasReserved(state.rows)) mayHaveRules.push(store)
+    const mayHaveRules: [name: string, VolumeStore][] = []
+    await this.readAll(options, ({ space, listed, store, state }) => {
+      if (space.keys.writable && isVolume(state) && hasReserved(state.rows)) mayHaveRules.push([listed!.name, store])
     }).catch(onError)
-    for (const store of mayHaveRules) await applyLifecycle(store, options.signal).catch(onError)
+    for (const [name, store] of mayHaveRules)
+      await expireAndSay(store, name, this.spaces.host.say, options.signal).catch(onError)
     const listings = (await (await this.spaces.listsInUse())?.volumes.all(options)) ?? []
     for (const listed of listings.flatMap(({ removed }) => removed))
       await unlessUnavailable(this.finishRemoval(listed, options)).catch(onError)

@@ -7,6 +7,7 @@ import { sameCell } from '../tables/diff.ts'
 import { dateOf, type Change, type Draft } from '../tables/draft.ts'
 import type { Tree } from '../tables/tree.ts'
 import type { RingClock } from '../time/ring-clock.ts'
+import { counted } from '../words.ts'
 import type { Item } from './item.ts'
 import { endOf, LIFECYCLE_KEY, lifecycleIn, rulesFor, type Lifecycle } from './lifecycle-rules.ts'
 import { EXPIRY } from './limits.ts'
@@ -79,8 +80,30 @@ class Judge {
   }
 }
 
-export async function applyLifecycle(store: VolumeStore, signal: AbortSignal | undefined): Promise<Expired> {
+/** Applies the rules in the background, and tells the node's user what went, even if it then fails. */
+export async function expireAndSay(
+  store: VolumeStore,
+  name: string,
+  say: ((message: string) => void) | undefined,
+  signal: AbortSignal | undefined,
+): Promise<void> {
   const expired = { objects: 0, versions: 0, uploads: 0 }
+  try {
+    await applyLifecycle(store, signal, expired)
+  } finally {
+    const { objects, versions, uploads } = expired
+    const counts = Object.entries({ object: objects, 'old version': versions, 'unfinished upload': uploads })
+    const what = counts.flatMap(([noun, count]) => (count === 0 ? [] : [counted(count, noun)])).join(', ')
+    if (what !== '') say?.(`Lifecycle rules have expired ${what} in the volume ${JSON.stringify(name)}.`)
+  }
+}
+
+/** It counts in `expired` as it goes. */
+export async function applyLifecycle(
+  store: VolumeStore,
+  signal: AbortSignal | undefined,
+  expired: Expired = { objects: 0, versions: 0, uploads: 0 },
+): Promise<Expired> {
   const { rows } = (await store.reading(signal, {})).state
   const lifecycle = await lifecycleIn(rows)
   if (lifecycle === undefined) return expired

@@ -79,3 +79,6 @@ export const MAX_LIFECYCLE_RULES = 1000
 export const MAX_PART_CHECKSUM_CHARS = 64
 /** What one commit of expiry removes. The volume's other transactions wait while it is put together. */
 export const EXPIRY = { removalsAtOnce: 500, versionsPerKey: 2000 }
+
+/** A full host takes lifecycle rules up to this size. It has little room in reserve, and deletions need that too. */
+export const MAX_FREEING_RULES_BYTES = 64 * KiB

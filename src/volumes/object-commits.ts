@@ -3,7 +3,7 @@
 import type { Receipt } from '../blocks/api.ts'
 import { worstOf } from '../dhash/client/write.ts'
 import { finishing, InvalidInputError } from '../errors.ts'
-import type { Draft } from '../tables/draft.ts'
+import { dateOf, type Draft } from '../tables/draft.ts'
 import type { Tree } from '../tables/tree.ts'
 import { keyOf, versionOf, type Item } from './item.ts'
 import { nextStamp } from './keep-versions.ts'
@@ -15,7 +15,7 @@ import { conditionFailed } from './only-if.ts'
 import { checkLength, checkRange } from './path.ts'
 import { hasReserved } from './reserved.ts'
 import type { VolumeStore } from './store.ts'
-import { idOf, VERSIONING_KEY } from './version-rows.ts'
+import { idOf, madeAtMs, VERSIONING_KEY } from './version-rows.ts'
 
 export function checkKey(key: string): void {
   if (typeof key !== 'string' || key === '' || key.includes('\0') || !key.isWellFormed())
@@ -46,13 +46,15 @@ export class ObjectMaker {
   object(given: Item, known?: Notes): VolumeObject {
     const { store, tree } = this
     const [item, key] = [asObject(given), keyOf(given)]
+    const isVersioned = this.showsIds || item.stamp !== ''
     return {
       type: 'object',
       key,
       size: item.size,
-      mtimeMs: item.mtimeMs,
+      mtimeMs: isVersioned ? madeAtMs(item) : item.mtimeMs,
+      changedAtMs: dateOf(item.dot!),
       version: versionOf(item),
-      ...((this.showsIds || item.stamp !== '') && { versionId: idOf(item) }),
+      ...(isVersioned && { versionId: idOf(item) }),
       metadata: Object.fromEntries(item.metadata),
       async *read(range = {}) {
         checkRange(range, { syscall: 'read', path: key })
@@ -105,7 +107,8 @@ export function commitObject(
     async ({ tree }, draft) => {
       const { item, notes } = await make(tree, draft)
       await requireCondition(store, draft, keyOf(item), onlyIf)
-      const { placed, copies, put } = await place(tree, item)
+      // It has its commit's date, so a reader who knows its `mtimeMs` can be told that it has not changed since.
+      const { placed, copies, put } = await place(tree, { ...item, mtimeMs: dateOf(draft.dot) })
       const stamp = await nextStamp(draft)
       const result = { item: { ...placed, ...stamp, dot: draft.dot }, notes, stamp }
       return { changes: [...copies, { ...put, notes }], result }

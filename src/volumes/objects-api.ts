@@ -86,7 +86,10 @@ export interface VolumeObject {
   type: 'object'
   key: string
   size: number
+  /** The file's modification time. Once versioning has been enabled, it is when this version was made. */
   mtimeMs: number
+  /** When it last changed in the volume. A restore, or becoming current again, is a change that `mtimeMs` may not show. */
+  changedAtMs: number
   /** The same as `VolumeEntry.version`. */
   version: string
   /** Names it among its key's versions. It has none if versioning has never been enabled. */

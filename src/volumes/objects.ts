@@ -9,7 +9,7 @@ import type { Item } from './item.ts'
 import { nextStamp, type FileChange } from './keep-versions.ts'
 import { checkRules, LIFECYCLE_KEY, lifecycleIn } from './lifecycle-rules.ts'
 import { applyLifecycle } from './lifecycle.ts'
-import { BATCH } from './limits.ts'
+import { BATCH, MAX_FREEING_RULES_BYTES } from './limits.ts'
 import { versionsUnder } from './list-versions.ts'
 import { checkedMetadata } from './metadata.ts'
 import { checkedTags, noteChanges, noteOf, type Notes } from './notes.ts'
@@ -161,7 +161,7 @@ export class ObjectCalls implements Objects {
   setVersioning(...[versioning, { signal } = {}]: Given<'setVersioning'>): Promise<Receipt> {
     if (versioning !== 'enabled' && versioning !== 'suspended')
       throw new InvalidInputError('Versioning is "enabled" or "suspended".')
-    return this.setText(VERSIONING_KEY, versioning, signal)
+    return this.setText(VERSIONING_KEY, versioning, signal, versioning === 'suspended')
   }
 
   async getLifecycle({ signal }: CallOptions = {}): Result<'getLifecycle'> {
@@ -170,7 +170,9 @@ export class ObjectCalls implements Objects {
 
   setLifecycle(...[rules, { signal } = {}]: Given<'setLifecycle'>): Promise<Receipt> {
     checkRules(rules)
-    return this.setText(LIFECYCLE_KEY, rules.length === 0 ? undefined : JSON.stringify(rules), signal)
+    const text = JSON.stringify(rules)
+    const frees = fromString(text).length <= MAX_FREEING_RULES_BYTES
+    return this.setText(LIFECYCLE_KEY, rules.length === 0 ? undefined : text, signal, frees)
   }
 
   applyLifecycle({ signal }: CallOptions = {}): Result<'applyLifecycle'> {
@@ -208,9 +210,15 @@ export class ObjectCalls implements Objects {
     return finishing(committing, ({ receipt, result }) => ({ ...receipt, ...result }))
   }
 
-  private setText(key: Uint8Array, text: string | undefined, signal: AbortSignal | undefined): Promise<Receipt> {
+  /** With `frees`, the text is a step towards freeing space, so full hosts take it. */
+  private setText(
+    key: Uint8Array,
+    text: string | undefined,
+    signal: AbortSignal | undefined,
+    frees = false,
+  ): Promise<Receipt> {
     const change = textChange(key, text)
-    return this.store.commit(signal, async () => [change], { proven: this.needsProof })
+    return this.store.commit(signal, async () => [change], { proven: this.needsProof, frees })
   }
 
   private async maker(signal: AbortSignal | undefined): Promise<ObjectMaker> {

@@ -7,7 +7,7 @@ import { InvalidInputError } from '../errors.ts'
 import { quote } from '../files/path.ts'
 import { textOf } from '../records/author.ts'
 import type { Cell } from '../tables/chunks.ts'
-import type { Change } from '../tables/draft.ts'
+import { dateOf, type Change } from '../tables/draft.ts'
 import type { Tree } from '../tables/tree.ts'
 import { isStamp, latestFirst, stampOf, type Item } from './item.ts'
 import { objectAt } from './object-rows.ts'
@@ -25,6 +25,15 @@ export async function versioningIn(tree: Tree): Promise<Versioning | undefined> 
 
 export function idOf(item: Item): string {
   return item.isNull ? NULL_ID : stampOf(item) || NULL_ID
+}
+
+/** When a version was made. Its `mtimeMs` does not tell, as a push or a restore brings along an earlier one. */
+export function madeAtMs(item: Item): number {
+  const writtenAtMs = dateOf(item.cell?.writtenAs?.dot ?? item.dot!)
+  const stamp = stampOf(item)
+  if (stamp === '') return item.keyed ? item.mtimeMs : writtenAtMs
+  // A change of mode writes the row again. And a commit with a wrong date can push later stamps into the future.
+  return Math.min(Number.parseInt(stamp.slice(0, 12), 16), writtenAtMs)
 }
 
 export function checkVersionId(id: string): void {

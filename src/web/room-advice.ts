@@ -13,7 +13,7 @@ const WORTH_NAMING = { share: 0.02, bytes: MiB }
 
 const GENERAL_ADVICE =
   'Run "ringstore usage" to see what holds the space. What is deleted or overwritten in a volume stays in its history ' +
-  'until "ringstore volume prune NAME".'
+  'until "ringstore volume prune NAME". In a bucket with versioning, delete its old versions first.'
 
 type SpaceUsage = Pick<Usage['spaces'][number], 'name' | 'volume' | 'liveBytes' | 'historyBytes' | 'trashBytes'>
 
@@ -42,7 +42,8 @@ export async function advisingOnRoom(node: () => Ringstore, work: Promise<void>)
 function sharedAdvice(node: Ringstore): Promise<string> {
   const known = measured.get(node)
   if (known !== undefined && performance.now() < known.until) return known.advice
-  const advice = usageBySpace(node, AbortSignal.timeout(MEASURE_MS)).then(adviceFor)
+  const signal = AbortSignal.timeout(MEASURE_MS)
+  const advice = usageBySpace(node, signal).then((spaces) => adviceFor(node, spaces, signal))
   const entry = { advice: advice.finally(() => (entry.until = performance.now() + REUSE_MS)), until: Infinity }
   measured.set(node, entry)
   return entry.advice
@@ -63,7 +64,7 @@ async function usageBySpace(node: Ringstore, signal: AbortSignal): Promise<Space
   return spaces
 }
 
-function adviceFor(spaces: SpaceUsage[]): string {
+async function adviceFor(node: Ringstore, spaces: SpaceUsage[], signal: AbortSignal): Promise<string> {
   const sum = (size: (space: SpaceUsage) => number): number => spaces.reduce((total, each) => total + size(each), 0)
   const trashBytes = sum((space) => space.trashBytes)
   const allBytes = trashBytes + sum(({ liveBytes, historyBytes }) => liveBytes + historyBytes)
@@ -74,11 +75,7 @@ function adviceFor(spaces: SpaceUsage[]): string {
       .sort((a, b) => b[size] - a[size])
       .slice(0, MAX_NAMED)
 
-  const sentences = largest('historyBytes').map(
-    (space) =>
-      `The history of ${nameOf(space)} holds ${shown(space.historyBytes)}: ` +
-      `free it with "ringstore volume prune ${asArgument(space.name!)}".`,
-  )
+  const sentences = await Promise.all(largest('historyBytes').map((space) => adviceOnHistory(node, space, signal)))
   if (trashBytes >= leastBytes)
     sentences.push(`The trash holds ${shown(trashBytes)}: retry in a minute, or run "ringstore gc" on each host.`)
   const live = largest('liveBytes')
@@ -90,6 +87,23 @@ function adviceFor(spaces: SpaceUsage[]): string {
       sentences.push('"ringstore ls" lists what was added, unfinished adds too, and "ringstore rm" frees it.')
   }
   return sentences.length === 0 ? GENERAL_ADVICE : sentences.join(' ')
+}
+
+/** Old versions count as history, and a prune alone frees none of them. */
+async function adviceOnHistory(node: Ringstore, space: SpaceUsage, signal: AbortSignal): Promise<string> {
+  const name = asArgument(space.name!)
+  const holds = `The history of ${nameOf(space)} holds ${shown(space.historyBytes)}`
+  const prune = `free it with "ringstore volume prune ${name}".`
+  const versioning = await node.volumes
+    .open(space.name!, { signal })
+    .then(({ objects }) => objects.getVersioning({ signal }))
+    // The sizes are worth giving even if this cannot be learned.
+    .catch(() => undefined)
+  if (versioning === undefined) return `${holds}: ${prune}`
+  return (
+    `${holds}, counting the old versions of its objects. List those with "aws s3api list-object-versions --bucket ${name}", ` +
+    `and delete them with "aws s3api delete-object --bucket ${name} --key KEY --version-id ID" or by a lifecycle rule. Then ${prune}`
+  )
 }
 
 function nameOf({ name, volume }: SpaceUsage): string {

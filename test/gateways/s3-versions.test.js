@@ -1,8 +1,9 @@
 import { randomBytes } from 'node:crypto'
+import { mkdirSync, utimesSync, writeFileSync } from 'node:fs'
 import { beforeAll, expect, test } from 'vitest'
 import { MiB, sdkFor, sharedRing } from './support/clients.js'
 
-const { nodes } = sharedRing()
+const { nodes, workspace } = sharedRing()
 const refused = (call, name, status) =>
   expect(call).rejects.toMatchObject({ name, ...(status && { $metadata: { httpStatusCode: status } }) })
 const headersOf = (call) => call.then(expect.unreachable, (error) => error.$response.headers)
@@ -136,6 +137,59 @@ test('versions are read, copied and deleted by their ids, and a delete leaves a 
   expect(await s3.deleteObject(object)).toMatchObject({ DeleteMarker: true, VersionId: 'null' })
   const { Versions } = await s3.listObjectVersions({ Bucket })
   expect(Versions.map(({ VersionId }) => VersionId)).toEqual([restored, two, one].map(({ VersionId }) => VersionId))
+})
+
+/** Pushes one file, which is dated at the start of a year. */
+async function push({ Bucket, Key }, content, year) {
+  const [folder, date] = [`${workspace.root}/${Bucket}`, new Date(`${year}-01-01`)]
+  mkdirSync(folder, { recursive: true })
+  writeFileSync(`${folder}/${Key}`, content)
+  utimesSync(`${folder}/${Key}`, date, date)
+  await nodes[0].text('volume', 'push', folder, Bucket)
+}
+
+const secondAfter = (date) => expect.poll(() => Date.now()).toBeGreaterThan(+date + 1000)
+const unchanged = (object) => expect(read(object)).rejects.toMatchObject({ $metadata: { httpStatusCode: 304 } })
+
+test('a version is dated when it was made, and one that was deleted can be restored', async () => {
+  const object = { Bucket: await bucket('dated', 'Enabled'), Key: 'key' }
+  const startMs = Date.now() - 1000
+  await push(object, 'good', 2020)
+  const [good, snapshot] = [
+    await s3.headObject(object),
+    (await nodes[0].json('volume', 'log', object.Bucket, object.Key))[0].id,
+  ]
+  expect(+good.LastModified).toBeGreaterThan(startMs)
+  await secondAfter(good.LastModified)
+  await push(object, 'BAD!', 2021)
+  const bad = await s3.headObject(object)
+  await unchanged({ ...object, VersionId: good.VersionId, IfModifiedSince: good.LastModified })
+  await s3.deleteObject({ ...object, VersionId: good.VersionId })
+  await secondAfter(bad.LastModified)
+  await nodes[0].text('volume', 'restore', object.Bucket, snapshot, object.Key)
+  expect(await read({ ...object, IfModifiedSince: bad.LastModified })).toBe('good')
+  const restored = await s3.headObject(object)
+  expect(+restored.LastModified).toBeGreaterThan(+bad.LastModified)
+  await unchanged({ ...object, IfModifiedSince: restored.LastModified })
+  const { Versions } = await s3.listObjectVersions({ Bucket: object.Bucket })
+  expect(Versions.map(({ LastModified }) => LastModified)).toEqual([restored.LastModified, bad.LastModified])
+
+  await secondAfter(restored.LastModified)
+  await s3.deleteObject({ ...object, VersionId: restored.VersionId })
+  expect(await read({ ...object, IfModifiedSince: restored.LastModified })).toBe('BAD!')
+  expect((await s3.headObject(object)).LastModified).toEqual(bad.LastModified)
+})
+
+test('with no versioning a file shows its own time, and a change that this hides gets no 304', async () => {
+  const object = { Bucket: await bucket('undated'), Key: 'key' }
+  await push(object, 'first', 2021)
+  const { LastModified } = await s3.headObject(object)
+  expect(LastModified).toEqual(new Date('2021-01-01'))
+  for (const year of [2020, 2021]) {
+    await push(object, `of ${year}`, year)
+    expect(await read({ ...object, IfModifiedSince: LastModified })).toBe(`of ${year}`)
+  }
+  await unchanged({ ...object, IfModifiedSince: new Date() })
 })
 
 test('a bucket can be emptied page by page, and then removed', async () => {

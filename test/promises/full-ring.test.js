@@ -47,6 +47,28 @@ test('when nightly overwrites have filled the ring, the error names the command 
   expect(sixth.equals(await (await s3.getObject(object)).Body.transformToByteArray())).toBe(true)
 })
 
+test('when old versions have filled the ring, the error names them, and each step towards freeing them is taken', async () => {
+  const [host] = (await testnet(1, { each: () => ({ capacityBytes: 10 * MB }) })).nodes
+  const volume = await host.volumes.create('backups')
+  const { objects } = volume
+  const put = (size) => objects.put('dump', randomBytes(size))
+  await objects.setVersioning('enabled')
+  for (const size of [MB, 50_000, 2000, 1]) while (await put(size).catch(() => false));
+  const { message } = await withRoomAdvice(() => host, await put(MB).catch((error) => error))
+  expect(message).toMatch(
+    /old versions.*delete-object --bucket backups --key KEY --version-id ID.*volume prune backups/,
+  )
+
+  const rule = { id: 'old', expireOldAfterMs: 1 }
+  const many = Array.from({ length: 100 }, (_, index) => ({ ...rule, id: `${index}`, prefix: 'a'.repeat(1000) }))
+  await expect(objects.setLifecycle(many)).rejects.toMatchObject({ name: 'QuotaExceededError' })
+  await objects.setLifecycle([rule])
+  await objects.setVersioning('suspended')
+  await expect.poll(() => objects.applyLifecycle().then(() => Array.fromAsync(objects.listVersions()))).toHaveLength(1)
+  await volume.prune()
+  await expect.poll(() => put(5 * MB).then(() => 'stored', String), { interval: 1000 }).toBe('stored')
+})
+
 test('beside a full host, one that is gone leaves health and usage true, and history can still be freed', async () => {
   const net = await testnet(3, { each: (index) => (index === 1 ? { capacityBytes: 10 * MB } : {}) })
   const [first, , gone] = net.nodes

@@ -252,12 +252,19 @@ test("a node's upkeep applies the rules, to what they pick and to nothing else",
     { id: 'markers', prefix: 'lone', removeLoneMarkers: true },
     { id: 'uploads', prefix: 'up/', abortUploadsAfterMs: 1 },
   ])
+  const say = vi.spyOn(ownSpacesOf(net.nodes[0]).host, 'say')
   async function afterUpkeep() {
     await new OwnVolumes(ownSpacesOf(net.nodes[0])).collectAll({}, (error) => expect.unreachable(error.message))
     return [(await shown(volume)).join(' '), await uploads.list()]
   }
   const rest = 'dated! dated=d old/a=4 old/a=3 size/large! size/small=s tagged! tagged=goes untagged=stays young=y'
   await expect.poll(afterUpkeep).toEqual([rest, [left]])
+  const notices = say.mock.calls
+    .filter(([notice]) => /^Lifecycle rules .* in the volume "rules"\.$/.test(notice))
+    .join()
+  const told = (noun) => [...notices.matchAll(`(\\d+) ${noun}`)].reduce((sum, [, count]) => sum + Number(count), 0)
+  expect(['object', 'old version', 'unfinished upload'].map(told)).toEqual([3, 4, 1])
+  say.mockRestore()
   await expect(objects.setLifecycle([{ id: 'typo', prefx: 'a', expireAfterMs: 1 }])).rejects.toThrow('"prefx"')
   await expect(objects.setLifecycle([{ id: 'long', prefix: 'a'.repeat(5000), expireAfterMs: 1 }])).rejects.toThrow(
     '4000 bytes',

@@ -13,6 +13,7 @@ import { partNumberOf } from './multipart.ts'
 import { expiryHeader, requireObject, versionHeader } from './object-headers.ts'
 
 const ATTRIBUTES = ['ETag', 'Checksum', 'ObjectParts', 'StorageClass', 'ObjectSize']
+const SINCE = 'if-modified-since'
 
 /** Serves HeadObject too. */
 export async function getObject(call: S3Call): Promise<void> {
@@ -20,7 +21,7 @@ export async function getObject(call: S3Call): Promise<void> {
   const number = params.has('partNumber') ? partNumberOf(call) : undefined
   if (number !== undefined && call.header('range') !== undefined)
     throw new S3Error('InvalidRequest', 'A read may have a Range or a partNumber, but not both.')
-  const object = await requireObject(call, await call.volume())
+  const object = await objectToRead(call)
   const tagCount = Object.keys(await object.getTags().catch(noneIfLost)).length
   const headers: Record<string, string> = {
     'content-type': typeOfFile(key),
@@ -46,7 +47,7 @@ export async function getObjectAttributes(call: S3Call): Promise<void> {
   const wanted = (call.header('x-amz-object-attributes') ?? '').split(',').map((name) => name.trim())
   if (!wanted.every((name) => ATTRIBUTES.includes(name)))
     throw new S3Error('InvalidArgument', `x-amz-object-attributes has to list some of ${ATTRIBUTES.join(', ')}.`)
-  const object = await requireObject(call, await call.volume())
+  const object = await objectToRead(call)
   if (answeredByConditions(call.exchange, contentOf(object))) return
   const { [CHECKSUM_TYPE]: ChecksumType, ...checksums } = typedChecksumsIn(object.metadata)
   // Here alone, S3 gives a checksum of parts without their count, and an ETag without its quotes.
@@ -64,6 +65,19 @@ export async function getObjectAttributes(call: S3Call): Promise<void> {
     fields(Object.fromEntries(Object.entries(all).filter(([name]) => wanted.includes(name)))),
     { 'last-modified': new Date(object.mtimeMs).toUTCString(), ...versionHeader(object) },
   )
+}
+
+/**
+ * A restore, a push or the deletion of a version can give a key other content whose Last-Modified is no later. So
+ * If-Modified-Since is dropped if the key has changed since that date, and the client gets the object.
+ */
+async function objectToRead(call: S3Call): Promise<VolumeObject> {
+  const object = await requireObject(call, await call.volume())
+  const { exchange, params } = call
+  const hasChanged = Math.floor(object.changedAtMs / 1000) > Date.parse(exchange.header(SINCE) ?? '') / 1000
+  // An id other than null always stands for the same content.
+  if (hasChanged && (params.get('versionId') ?? 'null') === 'null') delete exchange.request.headersDistinct[SINCE]
+  return object
 }
 
 /** An object that was not uploaded in parts is its own first part. */
