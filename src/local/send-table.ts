@@ -11,6 +11,7 @@ import { survivors } from '../records/versions.ts'
 import type { Id } from '../ring/id.ts'
 import type { Chunks } from '../tables/chunks.ts'
 import { diff } from '../tables/diff.ts'
+import { lateArrivalsAfter } from '../tables/late-arrivals.ts'
 import { mergeStates } from '../tables/merge.ts'
 import type { RootReading } from '../tables/root-record.ts'
 import { isRemovedVolume, type State } from '../tables/state.ts'
@@ -82,6 +83,9 @@ export class TableSender {
       merged = { ...merged, rows: own.rows, history: own.history }
       break
     }
+    // Only a volume keeps history, or expires anything.
+    if (merged.keepMs > 0)
+      merged = { ...merged, lateArrivals: await lateArrivalsAfter(theirs, merged, exchange.ring.wallMs()) }
 
     if (merged.rows.top !== undefined || merged.history.top !== undefined) {
       merged = { ...merged, ...(await this.holdPin(exchange, target, theirs, ours)) }

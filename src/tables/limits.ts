@@ -21,6 +21,8 @@ export const MAX_GROUP_CALLS = 4096
 export const MAX_MERGE_MS = 30 * SECOND_MS
 /** How many gaps a table may have before someone must accept the loss. Each takes up to 8 KB of the root. */
 export const MAX_GAPS = 64
+/** A root remembers so many late arrivals. Beyond that, it takes two for one. */
+export const MAX_LATE_ARRIVALS = 16
 /** How long a chunk that was not found is taken to be missing. It may only be on its way from a host that was cut off. */
 export const MISSING_MS = 5 * SECOND_MS
 /** A date that is further ahead than this is taken to come from a wrong clock. */

@@ -4,6 +4,7 @@
 import type { RecordStore } from '../records/store.ts'
 import { coverage } from '../records/versions.ts'
 import type { Dot } from './chunks.ts'
+import { joinLateArrivals } from './late-arrivals.ts'
 import { fillGaps, mergeTrees } from './merge-trees.ts'
 import { commitsOf, endingPinsBesides, joinCommits, joinDots, type State } from './state.ts'
 import { Tree } from './tree.ts'
@@ -73,6 +74,7 @@ async function mergeTwo(archives: Archives, ours: State, theirs: State): Promise
     // Roots of different generations leave garbage: each may have pinned blocks that the other had already replaced.
     hasGarbage: ours.hasGarbage || theirs.hasGarbage || ours.pins[0] !== theirs.pins[0],
     hasRegister: ours.hasRegister || theirs.hasRegister,
+    lateArrivals: joinLateArrivals([...ours.lateArrivals, ...theirs.lateArrivals]),
     lossAcceptedAtMs: Math.max(ours.lossAcceptedAtMs, theirs.lossAcceptedAtMs),
     unknownFields: new Map([...earlier.unknownFields, ...later.unknownFields]),
   }

@@ -1,6 +1,7 @@
 import type { RingClock } from '../time/ring-clock.ts'
 import type { Dot, Link } from './chunks.ts'
 import { endsWith, newestSnapshot, type Draft } from './draft.ts'
+import { agesFromMs } from './late-arrivals.ts'
 import { FUTURE_MS, MAX_BATCH } from './limits.ts'
 
 /**
@@ -9,7 +10,7 @@ import { FUTURE_MS, MAX_BATCH } from './limits.ts'
  * Returns how many were dropped, which is at most one batch.
  */
 export async function dropOldSnapshots(draft: Draft, keepMs: number, clock: RingClock): Promise<number> {
-  const { history, historyGaps } = draft.state
+  const { history, historyGaps, lateArrivals } = draft.state
   const nowMs = clock.wallMs()
   /**
    * A wrong clock can date a snapshot in the future. It then has no usable date, and is dropped with the next snapshot
@@ -21,8 +22,10 @@ export async function dropOldSnapshots(draft: Draft, keepMs: number, clock: Ring
   const lost: Link[] = []
   let lastOld = -1
   for await (const { key, cells } of history.rows({}, (link) => lost.push(link))) {
-    const dateMs = dateOf(cells[0]!.dot)
-    if (keepMs === 0 || (dateMs !== undefined && clock.provenAgeMs(dateMs) >= keepMs)) lastOld = keys.length
+    const { dot } = cells[0]!
+    const dateMs = dateOf(dot)
+    if (keepMs === 0 || (dateMs !== undefined && clock.provenAgeMs(agesFromMs(lateArrivals, dot, dateMs)) >= keepMs))
+      lastOld = keys.length
     else if (dateMs !== undefined) break
     if (keys.push(new Uint8Array(key)) > MAX_BATCH.changes) break
   }

@@ -5,6 +5,7 @@
 import { codeOf } from '../errors.ts'
 import { sameCell } from '../tables/diff.ts'
 import { dateOf, type Change, type Draft } from '../tables/draft.ts'
+import { agesFromMs, type LateArrival } from '../tables/late-arrivals.ts'
 import type { Tree } from '../tables/tree.ts'
 import type { RingClock } from '../time/ring-clock.ts'
 import { counted } from '../words.ts'
@@ -26,6 +27,7 @@ class Judge {
     private readonly lifecycle: Lifecycle,
     private readonly clock: RingClock,
     private readonly tree: Tree,
+    private readonly arrivals: LateArrival[],
     private readonly draft?: Draft,
   ) {}
 
@@ -34,7 +36,7 @@ class Judge {
     const versions = await currentVersions(this.tree, key)
     const [current] = versions
     if (current === undefined || (current.type === 'folder' && !current.keyed)) return false
-    const sinceMs = Math.max(...versions.map(({ dot }) => dateOf(dot!)))
+    const sinceMs = Math.max(...versions.map((version) => this.writtenMs(version)))
     return (await this.rulesFor(current)).some((rule) => this.isPast(rule, sinceMs))
   }
 
@@ -53,7 +55,7 @@ class Judge {
       // A kept version's row was written when it was replaced. Nothing was written when a delete marker was replaced, or
       // when a version lost a race, so those go by the row of the version after them.
       const isDated = item.keptAt !== undefined && !item.deleted
-      const sinceMs = Math.max(dateOf(item.dot!), isDated ? 0 : dateOf(successor.dot!))
+      const sinceMs = Math.max(this.writtenMs(item), isDated ? 0 : this.writtenMs(successor))
       successor = item
       const isDue = ({ expireOldAfterMs, keepOldVersions = 0 }: LifecycleRule): boolean =>
         newer >= keepOldVersions && isOlder(this.clock, sinceMs, expireOldAfterMs)
@@ -63,8 +65,12 @@ class Judge {
     }
     if (!isAlone || !latest.deleted) return due
     const removes = (rule: LifecycleRule): boolean =>
-      rule.removeLoneMarkers === true || this.isPast(rule, dateOf(latest.dot!))
+      rule.removeLoneMarkers === true || this.isPast(rule, this.writtenMs(latest))
     return (await this.rulesFor(latest)).some(removes) ? due.add(idOf(latest)) : due
+  }
+
+  private writtenMs({ dot }: Item): number {
+    return agesFromMs(this.arrivals, dot!)
   }
 
   private isPast({ expireAfterMs, expireAtMs }: LifecycleRule, sinceMs: number): boolean {
@@ -104,7 +110,7 @@ export async function applyLifecycle(
   signal: AbortSignal | undefined,
   expired: Expired = { objects: 0, versions: 0, uploads: 0 },
 ): Promise<Expired> {
-  const { rows } = (await store.reading(signal, {})).state
+  const { rows, lateArrivals } = (await store.reading(signal, {})).state
   const lifecycle = await lifecycleIn(rows)
   if (lifecycle === undefined) return expired
   const { clock } = store.table
@@ -119,7 +125,7 @@ export async function applyLifecycle(
         const tree = await draft.rowsWithGaps()
         const cell = (await tree.get(LIFECYCLE_KEY))?.cells[0]
         if (cell === undefined || !sameCell(cell, lifecycle!.cell)) return { changes: [], result: 0 }
-        const [changes, count] = await decide(new Judge(lifecycle!, clock, tree, draft), tree)
+        const [changes, count] = await decide(new Judge(lifecycle!, clock, tree, draft.state.lateArrivals, draft), tree)
         return { changes, result: count }
       },
       { transaction: true, frees: true, exact },
@@ -151,7 +157,7 @@ export async function applyLifecycle(
     batch.removals = 0
     await Promise.all(batch.steps.splice(0).map((step) => step()))
   }
-  const judge = new Judge(lifecycle, clock, rows)
+  const judge = new Judge(lifecycle, clock, rows, lateArrivals)
   for (const prefix of prefixesToScan(rules)) {
     const keys = new KeyCursor(rows, prefix)
     for (let next = await keys.next(); next !== undefined; next = await keys.next()) {

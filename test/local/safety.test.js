@@ -3,8 +3,9 @@ import { afterEach, expect, test, vi } from 'vitest'
 import { GARBAGE_GRACE_MS } from '../../src/local/limits.ts'
 import { Replica } from '../../src/local/replica.ts'
 import { signOut } from '../../src/service/sign-out.ts'
+import { OwnVolumes } from '../../src/spaces/volumes.ts'
 import { ChunkWriter } from '../../src/tables/chunks.ts'
-import { folder, node, sessionOf, testnet } from '../support/nodes.js'
+import { folder, node, ownSpacesOf, sessionOf, testnet } from '../support/nodes.js'
 
 const LOCAL = { local: true }
 const TEXT = { codec: 'text' }
@@ -148,4 +149,34 @@ test('no write is acknowledged between the check of signOut() and its erasure', 
   await signOut({ home, local, secretIsUnsaved: async () => false, beforeErasing, stop: async () => undefined }, {})
   await writing
   expect(events).toEqual(['erased', 'written'])
+})
+
+test('what a slow clock has dated offline is not expired on arrival, nor is the snapshot before it', async () => {
+  const DAY_MS = 86_400_000
+  const ring = await testnet(1)
+  const [laptop, [host]] = [await ring.client(), ring.nodes]
+  const volume = await laptop.volumes.create('files', LOCAL)
+  await volume.synced()
+  ring.partition([laptop])
+  for (const content of ['first', 'second']) await volume.writeFile('essay', content)
+  // The laptop's clock had stood still, and it learns the time as it comes back.
+  const ringMs = () => Date.now() + 100 * DAY_MS
+  for (const each of [host, laptop]) vi.spyOn(sessionOf(each).clock, 'wallMs').mockImplementation(ringMs)
+  ring.heal()
+  await volume.synced()
+
+  const theirs = await host.volumes.open(volume.share({ write: true }), { name: 'files' })
+  await theirs.objects.setLifecycle([{ id: 'month', expireAfterMs: 30 * DAY_MS }])
+  const snapshots = async () => (await Array.fromAsync(theirs.log())).map(({ id }) => id)
+  async function upkeepAfter(days) {
+    // As on a ring that has run for long enough to prove any age.
+    vi.spyOn(sessionOf(host).clock, 'provenAgeMs').mockImplementation((atMs) => ringMs() + days * DAY_MS - atMs)
+    await new OwnVolumes(ownSpacesOf(host)).collectAll({}, (error) => expect.unreachable(error.message))
+  }
+  const before = await snapshots()
+  await upkeepAfter(0)
+  expect([await theirs.readdir(), await snapshots()]).toEqual([['essay'], before])
+  await upkeepAfter(32)
+  await expect.poll(() => theirs.readdir()).toEqual([])
+  expect(await snapshots()).not.toContain(before.at(-1))
 })

@@ -3,8 +3,11 @@ import { execFileSync } from 'node:child_process'
 import { randomBytes } from 'node:crypto'
 import { mkdirSync, renameSync, rmSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
+import { GetObjectCommand } from '@aws-sdk/client-s3'
+import { getSignedUrl } from '@aws-sdk/s3-request-presigner'
 import { expect, onTestFinished, test, vi } from 'vitest'
 import { DAY_MS, MINUTE_MS } from '../../src/limits.ts'
+import { sdkFor } from '../gateways/support/clients.js'
 import { clientOf, folder, node, sessionOf, testnet, text, withSecret } from '../support/nodes.js'
 import { COMPILE_CACHE, LOOPBACK, Workspace } from '../support/processes.js'
 
@@ -224,4 +227,24 @@ test('holders refuse a write that is dated far from their time, and the old valu
   }
   await client.records.put('key', 'new', { ttlMs: DAY_MS })
   expect((await host.records.get('key')).versions).toMatchObject([{ writtenAtMs: about(0) }])
+})
+
+test("an S3 gateway whose clock is behind goes by the ring's time, and still serves its own machine", async () => {
+  const [host] = (await testnet(1)).nodes
+  const invite = await host.invite({ role: 'writer' })
+  const behind = await machine(-DAY_MS).start(...LOOPBACK, '--s3', '127.0.0.1:0', '--join', invite)
+  await said(behind, /behind the ring's time/)
+  const access = await behind.json('s3', 'credentials')
+  const signingAt = (systemClockOffset) => sdkFor(access, { systemClockOffset, maxAttempts: 1 })
+  const object = { Bucket: 'dates', Key: 'a' }
+  await signingAt(0).createBucket({ Bucket: 'dates' })
+  await signingAt(-DAY_MS).putObject({ ...object, Body: 'text' })
+  await expect(signingAt(-DAY_MS / 2).listBuckets({})).rejects.toMatchObject({ name: 'RequestTimeTooSkewed' })
+
+  async function fetchSigned(agoMs) {
+    const options = { expiresIn: 3600, signingDate: new Date(Date.now() - agoMs) }
+    return (await fetch(await getSignedUrl(signingAt(0), new GetObjectCommand(object), options))).text()
+  }
+  expect(await fetchSigned(0)).toBe('text')
+  expect(await fetchSigned(DAY_MS)).toContain('Request has expired')
 })

@@ -1,5 +1,5 @@
 // The worked example of a chunked upload with a signed trailer, from AWS's documentation of Signature Version 4.
-import { afterAll, beforeAll, expect, test, vi } from 'vitest'
+import { expect, test } from 'vitest'
 import { unchunked } from '../../src/gateways/s3/chunked.ts'
 import { authenticate } from '../../src/gateways/s3/signature.ts'
 import { Exchange } from '../../src/web/exchange.ts'
@@ -28,9 +28,6 @@ const BODY = [
   '\r\n',
 ].join('\r\n')
 
-beforeAll(() => void vi.setSystemTime('2013-05-24T00:00:00Z'))
-afterAll(() => void vi.useRealTimers())
-
 async function decode(body, pieceBytes = 1000) {
   const headers = { ...SIGNED, authorization: AUTHORIZATION }
   const headersDistinct = Object.fromEntries(Object.entries(headers).map(([name, value]) => [name, [value]]))
@@ -38,7 +35,7 @@ async function decode(body, pieceBytes = 1000) {
   async function* pieces() {
     for (let at = 0; at < body.length; at += pieceBytes) yield Buffer.from(body.slice(at, at + pieceBytes))
   }
-  const chunks = unchunked(pieces(), authenticate(exchange, KEYS))
+  const chunks = unchunked(pieces(), authenticate(exchange, KEYS, Date.parse('2013-05-24T00:00:00Z')))
   for (let text = ''; ;) {
     const { done, value } = await chunks.next()
     if (done) return { text, trailers: Object.fromEntries(value) }

@@ -10,6 +10,7 @@ import { Cors } from './cors.ts'
 import { asS3Error, nameRequest, S3Error } from './errors.ts'
 import { operationOf } from './operations.ts'
 import { formOf, formSignerOf, isFormUpload, postObject } from './post-object.ts'
+import { ringTimeOf } from './request-time.ts'
 import { v2SignerOf } from './signature-v2.ts'
 import { v4SignerOf } from './signature.ts'
 
@@ -17,6 +18,7 @@ import { v4SignerOf } from './signature.ts'
 export function s3Gateway(context: GatewayContext): Handler {
   const all = new OpenVolumes(context.node, context.leniency)
   const cors = new Cors(context.node)
+  const ringTime = ringTimeOf(context.node)
 
   async function serve(exchange: Exchange): Promise<void> {
     const { method, response } = exchange
@@ -28,7 +30,9 @@ export function s3Gateway(context: GatewayContext): Handler {
 
     const node = context.node()
     const form = isFormUpload(exchange) ? await formOf(exchange) : undefined
-    const signer = form === undefined ? (v2SignerOf(exchange) ?? v4SignerOf(exchange)) : formSignerOf(form)
+    const nowMs = await ringTime()
+    const signer =
+      form === undefined ? (v2SignerOf(exchange, nowMs) ?? v4SignerOf(exchange, nowMs)) : formSignerOf(form)
     const key = await context.credentials.admit(exchange, ({ accessKeyId }) => accessKeyId === signer.keyId)
     if (key === undefined)
       throw new S3Error(
@@ -39,7 +43,7 @@ export function s3Gateway(context: GatewayContext): Handler {
     const call = new S3Call(exchange, signer.verify(key), node, volumes)
     if (method !== 'GET' && method !== 'HEAD') volumes.checkMayWrite()
     await all.retryingIfRemoved(exchange, () =>
-      volumes.advisingOnRoom(form === undefined ? operationOf(call).run(call) : postObject(call, form)),
+      volumes.advisingOnRoom(form === undefined ? operationOf(call).run(call) : postObject(call, form, nowMs)),
     )
     if (call.key === '' && (method === 'PUT' || method === 'DELETE')) cors.forget()
   }

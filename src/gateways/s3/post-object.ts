@@ -65,7 +65,7 @@ export function formSignerOf(form: Form): Signer {
   return signer(keyId, required(form, 'x-amz-signature'), (secret) => signV4(secret, scope)(policy))
 }
 
-export async function postObject(request: S3Call, form: Form): Promise<void> {
+export async function postObject(request: S3Call, form: Form, nowMs: number): Promise<void> {
   required(form, 'key')
   if (Buffer.byteLength(form.filename) > S3.keyBytes)
     throw new S3Error('KeyTooLongError', `A file's name may have ${S3.keyBytes} bytes.`)
@@ -74,7 +74,7 @@ export async function postObject(request: S3Call, form: Form): Promise<void> {
   )
   // The policy is held against the bucket that the form was sent to, whatever a field may say.
   fields.set('bucket', request.bucket)
-  const sizes = checkPolicy(required(form, 'policy'), fields)
+  const sizes = checkPolicy(required(form, 'policy'), fields, nowMs)
   const key = checkedKey(fields.get('key')!)
   if (key === '') throw new S3Error('InvalidArgument', "The form's key is empty. Was no file chosen?")
 

@@ -20,14 +20,14 @@ const STRING_OR_LAST_COMMA = /"(?:[^"\\]|\\.)*"|,(?=\s*[\]}])/gs
 const EXTRA_ESCAPES: Record<string, string> = { '\\$': '$', '\\v': '\\u000b' }
 
 /** Checks a form's fields, with `bucket` among them, against its policy. Gives the sizes that the file may have. */
-export function checkPolicy(base64: string, fields: Map<string, string>): SizeRange {
+export function checkPolicy(base64: string, fields: Map<string, string>, nowMs: number): SizeRange {
   const { expiration, conditions } = Object(parsed(base64)) as Record<string, unknown>
   const isTime = typeof expiration === 'string' && /^\d{4}-\d\d-\d\dT[\d:.]+(Z|[+-]\d\d:\d\d)$/.test(expiration)
   const endMs = isTime ? Date.parse(expiration) : NaN
   if (Number.isNaN(endMs)) throw invalid('it needs an "expiration" such as "2031-12-01T12:00:00Z"')
   if (!Array.isArray(conditions)) throw invalid('it needs a list of "conditions"')
   const all = conditions.flatMap(conditionsIn)
-  if (endMs < Date.now()) throw denied('Policy expired.')
+  if (endMs < nowMs) throw denied('Policy expired.')
 
   const matches = all.filter((condition) => 'field' in condition)
   const failed = matches.find((match) => !holds(match, fields.get(match.field) ?? ''))

@@ -6,7 +6,8 @@ import { secretsMatch } from '../../web/secrets.ts'
 import { decoded, encodedPath } from '../../web/url-paths.ts'
 import { fullPathOf } from './call.ts'
 import { S3Error } from './errors.ts'
-import { checkAge, expired, Signatures, UNSIGNED, wrongSignature, type Signer } from './signature.ts'
+import { checkNotExpired, checkSigningTime } from './request-time.ts'
+import { Signatures, UNSIGNED, wrongSignature, type Signer } from './signature.ts'
 
 /** Version 2 signs only these parameters of the query. They are the ones that pick a call or change an answer. */
 const SIGNED_PARAMS = new Set(
@@ -19,7 +20,7 @@ const SIGNED_PARAMS = new Set(
 )
 
 /** Gives nothing if the request is not signed with Version 2. */
-export function v2SignerOf(exchange: Exchange): Signer | undefined {
+export function v2SignerOf(exchange: Exchange, nowMs: number): Signer | undefined {
   const { query } = exchange
   const authorization = exchange.header('authorization')
   if (authorization?.startsWith('AWS ') === true) {
@@ -27,7 +28,7 @@ export function v2SignerOf(exchange: Exchange): Signer | undefined {
     if (keyId === undefined || signature === undefined)
       throw new S3Error('InvalidArgument', 'The Authorization header has to be "AWS KEY:SIGNATURE".')
     const [date = '', amzDate] = [exchange.header('date'), exchange.header('x-amz-date')]
-    checkAge(Date.now() - Date.parse(amzDate ?? date))
+    checkSigningTime(Date.parse(amzDate ?? date), nowMs)
     return signer(exchange, keyId, signature, amzDate === undefined ? date : '')
   }
   if (authorization !== undefined || !(query.has('AWSAccessKeyId') || query.has('Signature'))) return undefined
@@ -35,7 +36,7 @@ export function v2SignerOf(exchange: Exchange): Signer | undefined {
   const [keyId, signature, expires] = [query.get('AWSAccessKeyId'), query.get('Signature'), query.get('Expires') ?? '']
   if (keyId === null || signature === null || !/^\d{1,12}$/.test(expires))
     throw new S3Error('AccessDenied', 'A presigned URL needs AWSAccessKeyId, Signature, and Expires in seconds.')
-  if (Number(expires) * 1000 < Date.now()) throw expired()
+  checkNotExpired(Number(expires) * 1000, nowMs)
   // A "+" that was not escaped has been read as a space.
   return signer(exchange, keyId, signature.replaceAll(' ', '+'), expires)
 }

@@ -5,6 +5,7 @@ import { decoded, encoded, encodedPath } from '../../web/url-paths.ts'
 import type { Credentials } from '../access-key.ts'
 import { S3 } from '../limits.ts'
 import { S3Error } from './errors.ts'
+import { checkSigningTime } from './request-time.ts'
 
 export const ALGORITHM = 'AWS4-HMAC-SHA256'
 export const EMPTY_SHA256 = sha256('')
@@ -52,15 +53,15 @@ export class Signatures {
   }
 }
 
-export function v4SignerOf(exchange: Exchange): Signer {
-  return { keyId: claimOf(exchange).credential.split('/')[0]!, verify: (key) => authenticate(exchange, key) }
+export function v4SignerOf(exchange: Exchange, nowMs: number): Signer {
+  return { keyId: claimOf(exchange).credential.split('/')[0]!, verify: (key) => authenticate(exchange, key, nowMs) }
 }
 
 /** Checks AWS's Signature Version 4, in the headers or in the query. Any region will do. */
-export function authenticate(exchange: Exchange, { secretAccessKey }: Credentials): Signatures {
+export function authenticate(exchange: Exchange, { secretAccessKey }: Credentials, nowMs: number): Signatures {
   const claim = claimOf(exchange)
   const scope = claim.credential.split('/').slice(1)
-  checkTime(claim)
+  checkSigningTime(signedAtMs(claim), nowMs, claim.lifetimeMs)
   if (scope.length !== 4 || scope[0] !== claim.time.slice(0, 8) || scope.slice(2).join('/') !== 's3/aws4_request')
     throw new S3Error(
       'AuthorizationHeaderMalformed',
@@ -92,11 +93,6 @@ export function wrongSignature(advice = ''): S3Error {
     'SignatureDoesNotMatch',
     `The signature is wrong. Check the secret key, and that no proxy changes the request.${advice}`,
   )
-}
-
-/** Clients match these words. */
-export function expired(): S3Error {
-  return new S3Error('AccessDenied', 'Request has expired')
 }
 
 function cannotSignChunks(): never {
@@ -151,19 +147,9 @@ function claimInQuery(exchange: Exchange): Claim {
   }
 }
 
-function checkTime({ time, lifetimeMs }: Claim): void {
+function signedAtMs({ time }: Claim): number {
   const parts = /^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)Z$/
-  checkAge(Date.now() - (parts.test(time) ? Date.parse(time.replace(parts, '$1-$2-$3T$4:$5:$6Z')) : NaN), lifetimeMs)
-}
-
-export function checkAge(ageMs: number, lifetimeMs?: number): void {
-  if (Number.isNaN(ageMs)) throw new S3Error('AccessDenied', 'The request needs a valid X-Amz-Date or Date.')
-  if (lifetimeMs !== undefined && ageMs > lifetimeMs) throw expired()
-  if (ageMs < -S3.clockSkewMs || ageMs > (lifetimeMs ?? S3.clockSkewMs))
-    throw new S3Error(
-      'RequestTimeTooSkewed',
-      `The request's time is over ${S3.clockSkewMs / 60_000} minutes from the node's.`,
-    )
+  return parts.test(time) ? Date.parse(time.replace(parts, '$1-$2-$3T$4:$5:$6Z')) : NaN
 }
 
 function canonicalRequest(
