@@ -24,6 +24,9 @@ export function contentOfFile({ files }: Ringstore, { cid, sizeBytes }: Stat & {
   }
 }
 
+/** If-Modified-Since is not among them, because HTTP has writes ignore it. */
+export const WRITE_CONDITIONS = ['if-match', 'if-none-match', 'if-unmodified-since']
+
 /** What a request's conditions say, in the order of RFC 9110. With no validators, nothing is there. */
 export function evaluateConditions(
   header: (name: string) => string | undefined,

@@ -10,8 +10,8 @@ export const LINGER_MS = 10 * SECOND_MS
 /** Requests that may wait their turn on one connection. */
 export const MAX_PIPELINED = 32
 
-/** A volume's name is looked up at most this often. Its contents are always read afresh. */
-export const OPEN_VOLUMES = { count: 16, freshMs: SECOND_MS }
+/** A volume's name is looked up at most this often. Its contents are always read afresh. No name comes near `nameChars`. */
+export const OPEN_VOLUMES = { count: 16, freshMs: SECOND_MS, nameChars: 1024 }
 
 /** How long a stopping node gives its last replies to get out. */
 export const CLOSE_GRACE_MS = 1000

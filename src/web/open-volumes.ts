@@ -29,6 +29,7 @@ export class OpenVolumes {
   ) {}
 
   async find(name: string, { minCopies, allowStale } = this.leniency): Promise<Volume | undefined> {
+    if (!mayBeName(name)) return undefined
     const key = JSON.stringify([name, minCopies, allowStale])
     const known = this.found.get(key)
     if (known !== undefined && performance.now() - known.atMs < OPEN_VOLUMES.freshMs) {
@@ -66,13 +67,22 @@ export class OpenVolumes {
   private async open(name: string, { minCopies: w, allowStale }: Leniency): Promise<Volume | undefined> {
     try {
       const volume = await this.node().volumes.open(name, { w, allowStale })
-      // A token in place of a name would let anyone have the node serve any volume.
+      // Only a volume that was opened by a token has no name. Anyone could have the node serve any volume in that way.
       return volume.name === undefined ? undefined : volume
     } catch (error) {
       if (isAbsence(error) || error instanceof InvalidInputError) return undefined
       throw error
     }
   }
+}
+
+/**
+ * Anyone can have a name looked up. `volumes.open` also takes a token, through the spaces and quotes that pasting adds,
+ * and the node would then read a stranger's volume and remember its keys.
+ */
+export function mayBeName(text: string): boolean {
+  if (text.length > OPEN_VOLUMES.nameChars) return false
+  return !/^ringstore-(space|volume)1/i.test(text.replace(/[\s\p{Cf}\p{Quotation_Mark}`]/gu, ''))
 }
 
 export async function entryAt(volume: Volume, path: string, signal: AbortSignal): Promise<OpenEntry | undefined> {

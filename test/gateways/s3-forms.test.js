@@ -113,6 +113,11 @@ test('a form that its policy or its key does not allow stores nothing', async ()
     [post({ key }, [['content-length-range', -1, 9]]), 'InvalidPolicyDocument'],
     [post({ key }, [], { rewrite: (text) => text.replace('expiration', 'end') }), 'InvalidPolicyDocument'],
     [post({ key }, [], { rewrite: () => 'no JSON' }), 'InvalidPolicyDocument'],
+    [post({ key }, [], { rewrite: () => '"\\'.repeat(22_000) }), 'InvalidPolicyDocument'],
+    [
+      post({ key }, [], { rewrite: (text) => text.replace('[', `[${'['.repeat(20_000)}${']'.repeat(20_000)},`) }),
+      'InvalidPolicyDocument',
+    ],
     [post({ key, Policy: signedFields(access, []).Policy }), 'SignatureDoesNotMatch'],
     [post({ key, Policy: undefined, 'X-Amz-Signature': undefined }), 'AccessDenied', /not signed/],
     [post({ key }, [], { signer: { ...access, accessKeyId: 'other' } }), 'InvalidAccessKeyId'],

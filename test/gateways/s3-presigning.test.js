@@ -47,6 +47,10 @@ test("boto3's URLs and forms do what they were signed for, and nothing else", as
   ]
   for (const { code } of await Promise.all(altered)) expect(code).toBe('SignatureDoesNotMatch')
 
+  // Version 2 gives this the same signature. It would read the present object, in place of the version that was named.
+  const merged = signed.old.replace('versionId=gone&', '').replace('=attachment', '=attachment%26versionId%3Dgone')
+  expect(await answerTo(merged)).toMatchObject({ code: 'InvalidArgument', text: expect.stringContaining('Version 4') })
+
   expect(signed.forms.map(({ fields }) => 'AWSAccessKeyId' in fields)).toEqual([true, false])
   for (const { url, fields } of signed.forms) {
     const post = (text, changed) =>

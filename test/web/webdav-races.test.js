@@ -1,14 +1,16 @@
 // What the WebDAV port does when a volume changes between a request's checks and its commit.
-import { expect, onTestFinished, test } from 'vitest'
+import { expect, onTestFinished, test, vi } from 'vitest'
+import { UnavailableError } from '../../src/errors.ts'
 import { Gateways } from '../../src/gateways/gateways.ts'
 import { MOUNT_HEADER } from '../../src/gateways/mount/protocol.ts'
+import { Turn } from '../../src/registers/turn.ts'
 import { OPEN_VOLUMES } from '../../src/web/limits.ts'
 import { send } from '../gateways/support/clients.js'
 import { folder, node } from '../support/nodes.js'
 
-async function served() {
+async function served(leniency) {
   const member = await node({ dataDir: folder(), found: true })
-  const gateways = new Gateways(folder(), { node: () => member, isPublic: false })
+  const gateways = new Gateways(folder(), { node: () => member, isPublic: false, leniency })
   onTestFinished(() => gateways.close())
   await gateways.listen('webdav', { host: '127.0.0.1', port: 0 })
   const authorization = `Bearer ${(await gateways.credentials.get()).secretAccessKey}`
@@ -65,6 +67,25 @@ test.for([
   const headers = { destination: '/work/doc', overwrite: 'F' }
   expect(await setup.ask(method, '/work/draft', headers)).toMatchObject({ status: 412 })
   expect(await filesIn(setup.volume)).toEqual({ doc: 'other', draft: 'mine' })
+})
+
+test('with allowStale, a rename goes on while transactions are unavailable, and keeps a file that it has missed', async () => {
+  const setup = await served({ allowStale: true })
+  await setup.volume.writeFile('draft', 'mine')
+  const turns = vi.spyOn(Turn, 'take').mockRejectedValue(new UnavailableError('No host can lead a transaction.'))
+  onTestFinished(() => turns.mockRestore())
+  interrupt(setup, 'rename')
+  const headers = { destination: '/work/doc', overwrite: 'F' }
+  expect(await setup.ask('MOVE', '/work/draft', headers)).toMatchObject({ status: 201 })
+  expect(await filesIn(setup.volume)).toEqual({ doc: 'mine', 'doc (conflict)': 'other' })
+})
+
+test('an Overwrite that is neither T nor F replaces nothing', async () => {
+  const { ask, volume } = await served()
+  for (const name of ['draft', 'doc']) await volume.writeFile(name, name)
+  for (const overwrite of ['false', ['F', 'F']])
+    expect(await ask('MOVE', '/work/draft', { destination: '/work/doc', overwrite })).toMatchObject({ status: 400 })
+  expect(await filesIn(volume)).toEqual({ doc: 'doc', draft: 'draft' })
 })
 
 test.for([

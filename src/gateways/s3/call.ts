@@ -14,7 +14,7 @@ const NAMESPACE = { xmlns: 'http://s3.amazonaws.com/doc/2006-03-01/' }
 const SIGNING_PARAM =
   /^(x-amz-(algorithm|credential|date|expires|signedheaders|signature|content-sha256)|awsaccesskeyid|expires|signature)$/
 /** The headers that a presigned URL may carry in its query. */
-const HEADER_PARAM = /^(x-amz-|content-(md5|type)$)/
+export const HEADER_PARAM = /^(x-amz-|content-(md5|type)$)/
 /** AWS's SDK puts the CRC32 of no bytes in every URL that it presigns for an upload. */
 const PLACEHOLDER = 'x-amz-checksum-crc32=AAAAAA=='
 

@@ -1,6 +1,6 @@
 import QuickLRU from 'quick-lru'
 import type { Exchange } from '../../web/exchange.ts'
-import { OpenVolumes } from '../../web/open-volumes.ts'
+import { mayBeName, OpenVolumes } from '../../web/open-volumes.ts'
 import type { GatewayContext } from '../context.ts'
 import { S3_CORS } from '../limits.ts'
 import { targetOf } from './call.ts'
@@ -65,7 +65,7 @@ export class Cors {
     const { bucket } = targetOf(exchange)
     const known = this.known.get(bucket)
     if (known !== undefined) return known
-    if (bucket === '' || this.lookups >= S3_CORS.buckets) return []
+    if (bucket === '' || !mayBeName(bucket) || this.lookups >= S3_CORS.buckets) return []
     const rules = this.lookUp(bucket)
     this.known.set(bucket, rules)
     return rules

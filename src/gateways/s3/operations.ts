@@ -1,3 +1,4 @@
+import { WRITE_CONDITIONS } from '../../web/content.ts'
 import { getAcl, putAcl } from './acl.ts'
 import { FEATURE_OPERATIONS } from './bucket-features.ts'
 import { createBucket, deleteBucket, getBucketLocation, headBucket, listBuckets } from './buckets.ts'
@@ -47,8 +48,6 @@ const HARMLESS: Record<string, RegExp> = {
   'x-amz-tagging': /^$/,
   'x-amz-tagging-directive': /^(COPY|REPLACE)$/,
 }
-
-const WRITE_CONDITIONS = ['if-match', 'if-none-match', 'if-unmodified-since']
 
 /** Refuses a request that asks for anything more than its operation does. */
 export function operationOf(call: S3Call): Operation {

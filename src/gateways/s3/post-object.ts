@@ -16,7 +16,7 @@ import { checkHeaders } from './operations.ts'
 import { payloadOf } from './payload.ts'
 import { checkPolicy, type SizeRange } from './post-policy.ts'
 import { signV2 } from './signature-v2.ts'
-import { ALGORITHM, Signatures, signV4, UNSIGNED, wrongSignature, type Signer } from './signature.ts'
+import { ALGORITHM, isScopeAt, Signatures, signV4, UNSIGNED, wrongSignature, type Signer } from './signature.ts'
 import { tagsInXml } from './tag-set.ts'
 
 const SIGNING_FIELD = /^x-amz-(algorithm|credential|date|signature)$/
@@ -57,7 +57,7 @@ export function formSignerOf(form: Form): Signer {
   if (required(form, 'x-amz-algorithm') !== ALGORITHM)
     throw new S3Error('InvalidArgument', `The form's x-amz-algorithm has to be ${ALGORITHM}.`)
   const [keyId = '', ...scope] = required(form, 'x-amz-credential').split('/')
-  if (scope[0] !== required(form, 'x-amz-date').slice(0, 8) || scope.slice(2).join('/') !== 's3/aws4_request')
+  if (!isScopeAt(required(form, 'x-amz-date'), scope))
     throw new S3Error(
       'InvalidArgument',
       "x-amz-credential has to be KEY/DATE/REGION/s3/aws4_request, with the form's date.",

@@ -1,5 +1,6 @@
 // The signed document that says what a form may upload.
 
+import { inspect } from 'node:util'
 import { S3Error } from './errors.ts'
 
 export interface SizeRange {
@@ -16,7 +17,8 @@ interface Match {
 
 /** The fields that need no condition. */
 const EXEMPT = /^(policy|x-amz-signature|signature|awsaccesskeyid|x-ignore-.*)$/s
-const STRING_OR_LAST_COMMA = /"(?:[^"\\]|\\.)*"|,(?=\s*[\]}])/gs
+/** A string that never ends matches too, or the search would start again at each of its escaped quotes. */
+const STRING_OR_LAST_COMMA = /"(?:[^"\\]|\\.)*"?|,(?=\s*[\]}])/gs
 const EXTRA_ESCAPES: Record<string, string> = { '\\$': '$', '\\v': '\\u000b' }
 
 /** Checks a form's fields, with `bucket` among them, against its policy. Gives the sizes that the file may have. */
@@ -71,7 +73,7 @@ function conditionsIn(given: unknown): (Match | SizeRange)[] {
   if ((operator === 'eq' || operator === 'starts-with') && subject.startsWith('$') && value !== undefined)
     return [{ operator, field: subject.slice(1).toLowerCase(), value }]
   throw invalid(
-    `the condition ${JSON.stringify(given)} is none of {"FIELD": VALUE}, ["eq", "$FIELD", VALUE], ` +
+    `the condition ${inspect(given, { breakLength: Infinity })} is none of {"FIELD": VALUE}, ["eq", "$FIELD", VALUE], ` +
       '["starts-with", "$FIELD", PREFIX] and ["content-length-range", LEAST, MOST]',
   )
 }

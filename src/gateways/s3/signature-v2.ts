@@ -4,11 +4,11 @@ import { createHmac } from 'node:crypto'
 import type { Exchange } from '../../web/exchange.ts'
 import { secretsMatch } from '../../web/secrets.ts'
 import { decoded, encodedPath } from '../../web/url-paths.ts'
-import { fullPathOf } from './call.ts'
+import { asHeaderValue, fullPathOf, HEADER_PARAM } from './call.ts'
 import { S3Error } from './errors.ts'
 import { checkAge, expired, Signatures, UNSIGNED, wrongSignature, type Signer } from './signature.ts'
 
-/** Version 2 signs only these parameters of the query. They are the ones that pick a call or change an answer. */
+/** Version 2 signs only these parameters of the query. Those that S3 has added since, such as `retention`, it does not. */
 const SIGNED_PARAMS = new Set(
   (
     'accelerate acl analytics cors delete inventory lifecycle location logging metrics notification object-lock ' +
@@ -72,10 +72,12 @@ function signedHeaders({ request, query }: Exchange): Map<string, string> {
   const headers = new Map<string, string>()
   const given = [
     ...Object.entries(request.headersDistinct).map(([name, values = []]) => [name, values.join(',')] as const),
-    ...Array.from(query, ([name, value]) => [name.toLowerCase(), bytesOf(value)] as const),
+    ...Array.from(query, ([name, value]) => [name.toLowerCase(), value] as const)
+      .filter(([name]) => HEADER_PARAM.test(name))
+      .map(([name, value]) => [name, asHeaderValue(value)] as const),
   ]
   for (const [name, value] of given) {
-    if (!/^(x-amz-|content-(md5|type)$)/.test(name)) continue
+    if (!HEADER_PARAM.test(name)) continue
     if ((headers.get(name) ?? value) !== value)
       throw new S3Error('SignatureDoesNotMatch', `The request's ${name} is not the one in the presigned URL.`)
     headers.set(name, value)
@@ -88,13 +90,20 @@ function resourcesOf(exchange: Exchange): string[] {
   const params = [...exchange.query]
     .filter(([name]) => SIGNED_PARAMS.has(name))
     .sort(([a], [b]) => Number(a > b) - Number(a < b))
-    .map(([name, value]) => (value === '' ? name : `${name}=${bytesOf(value)}`))
+    .map(([name, value]) => (value === '' ? name : `${name}=${signedValue(name, value)}`))
   const path = fullPathOf(exchange)
   const bucketAlone = /^(\/[^/]+)\/?$/.exec(path)?.[1]
   const paths = bucketAlone === undefined ? [path, encodedPath(decoded(path))] : [bucketAlone, `${bucketAlone}/`]
   return paths.map((spelling) => (params.length === 0 ? spelling : `${spelling}?${params.join('&')}`))
 }
 
-function bytesOf(text: string): string {
-  return Buffer.from(text).toString('latin1')
+/**
+ * Values are signed with no escapes, so `a=1&b=2` has the same signature as an `a` whose value is `1&b=2`. Whoever holds
+ * a URL could drop its `versionId` in that way, and read the present object.
+ */
+function signedValue(name: string, value: string): string {
+  const [, ...others] = value.split('&')
+  const hidden = others.map((pair) => pair.split('=')[0]!).find((other) => SIGNED_PARAMS.has(other))
+  if (hidden === undefined) return asHeaderValue(value)
+  throw new S3Error('InvalidArgument', `Version 2 cannot sign a ${name} that has "&${hidden}" in it. Use Version 4.`)
 }

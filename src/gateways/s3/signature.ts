@@ -61,7 +61,7 @@ export function authenticate(exchange: Exchange, { secretAccessKey }: Credential
   const claim = claimOf(exchange)
   const scope = claim.credential.split('/').slice(1)
   checkTime(claim)
-  if (scope.length !== 4 || scope[0] !== claim.time.slice(0, 8) || scope.slice(2).join('/') !== 's3/aws4_request')
+  if (!isScopeAt(claim.time, scope))
     throw new S3Error(
       'AuthorizationHeaderMalformed',
       'The scope has to be DATE/REGION/s3/aws4_request, with the date of the request.',
@@ -80,6 +80,11 @@ export function authenticate(exchange: Exchange, { secretAccessKey }: Credential
       return new Signatures(claim.payload, sign, claim.signature)
   }
   throw wrongSignature()
+}
+
+/** Whether the parts of a credential that follow its key are DATE/REGION/s3/aws4_request. */
+export function isScopeAt(time: string, scope: string[]): boolean {
+  return scope[0] === time.slice(0, 8) && scope.slice(2).join('/') === 's3/aws4_request'
 }
 
 export function signV4(secret: string, scope: string[]): (text: string) => string {

@@ -2,7 +2,7 @@
 // A write whose conditions are about the volume then has them checked again inside its commit, which is a transaction.
 
 import type { PathCondition, VolumeEntry } from '../../index.ts'
-import { conditionFailed, evaluateConditions } from '../../web/content.ts'
+import { conditionFailed, evaluateConditions, WRITE_CONDITIONS } from '../../web/content.ts'
 import type { Exchange } from '../../web/exchange.ts'
 import { HttpError } from '../../web/http-error.ts'
 import type { Leniency } from '../../web/open-volumes.ts'
@@ -11,8 +11,6 @@ import { ifHeaderHolds, namesAnEtag, readIfHeader, tokensIn } from './if-header.
 import { locate, type DavCall, type DavRequest, type Resource } from './resource.ts'
 
 const NO_VOLUME = 'The path is in no volume. "ringstore volume create" makes one.'
-/** If-Modified-Since is not among them, because HTTP has writes ignore it. */
-const WRITE_CONDITIONS = ['if-match', 'if-none-match', 'if-unmodified-since']
 
 export async function toRead(asked: DavRequest): Promise<DavCall> {
   const resource = await locate(asked.volumes, asked.exchange.rawPath, asked.signal)

@@ -73,6 +73,9 @@ async function checkAllShown({ volume, path, entry }: Resource, signal: AbortSig
 export async function relocate(asked: DavRequest): Promise<void> {
   const destination = asked.exchange.header('destination')
   if (destination === undefined) throw new HttpError(400, 'The request needs a Destination.')
+  const overwrite = asked.exchange.header('overwrite')?.toUpperCase() ?? 'T'
+  if (overwrite !== 'T' && overwrite !== 'F') throw new HttpError(400, 'Overwrite has to be T or F.')
+  const mayOverwrite = overwrite === 'T'
   const call = await queueWrite(asked, splitTarget(destination).path)
   const { exchange, resource, locks, tokens, volumes, signal } = call
   const { volume, path: from } = resource
@@ -83,7 +86,6 @@ export async function relocate(asked: DavRequest): Promise<void> {
   const { path: to, entry: old } = target
   const isWithin = (inner: string, outer: string): boolean => outer === '' || `${inner}/`.startsWith(`${outer}/`)
   if (isWithin(to, from) || isWithin(from, to)) throw new HttpError(403, 'Neither path may be inside the other.')
-  const mayOverwrite = exchange.header('overwrite')?.toUpperCase() !== 'F'
   if (old !== undefined && !mayOverwrite) throw destinationTaken()
   locks.check(target, tokens, old?.type === 'file' ? 'content' : 'existence')
   if (moves) locks.check(resource, tokens, 'existence')

@@ -16,6 +16,7 @@ url = s3.generate_presigned_url
 print(json.dumps({
     'put': url('put_object', {**target, 'ContentType': 'text/css', 'Metadata': {'from': 'boto 3'}}),
     'get': url('get_object', {**target, 'ResponseContentDisposition': 'attachment; filename="a&b é"'}),
+    'old': url('get_object', {**target, 'ResponseContentDisposition': 'attachment', 'VersionId': 'gone'}),
     'expired': url('get_object', target, ExpiresIn=-5),
     'list': url('list_objects', bucket),
     'part': url('upload_part', {**upload, 'PartNumber': 1}),
