@@ -45,3 +45,5 @@ export const MOVES = { most: 8, withinMs: MINUTE_MS }
 export const FOLLOW_UP_MS = 10 * SECOND_MS
 /** Registers that upkeep or a recovery works on at once. */
 export const REGISTERS_AT_ONCE = 8
+/** A recovery asks a host that has not answered once more, after this long. */
+export const SURVEY_PAUSE_MS = SECOND_MS

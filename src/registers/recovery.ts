@@ -6,6 +6,7 @@ import { UnavailableError } from '../errors.ts'
 import { sha256 } from '../ring/hash.ts'
 import type { Id } from '../ring/id.ts'
 import type { Host, Member } from '../ring/member.ts'
+import { sleep } from '../time/bell.ts'
 import { Budget } from '../time/budget.ts'
 import type { Directory } from './directory.ts'
 import type { Finder } from './finder.ts'
@@ -20,7 +21,7 @@ import {
   ROOT_DIRECTORY,
 } from './group.ts'
 import type { Group, Vote } from './group.ts'
-import { REGISTERS_AT_ONCE } from './limits.ts'
+import { REGISTERS_AT_ONCE, SURVEY_PAUSE_MS } from './limits.ts'
 import { COPIES } from './methods.ts'
 import { Listing, TableValue } from './pb/registers.ts'
 import type { Proposer } from './proposer.ts'
@@ -81,9 +82,12 @@ export async function recover(parts: RecoveryParts, dryRun: boolean): Promise<St
 async function survey({
   ring,
   peers,
+  clock,
 }: RecoveryParts): Promise<{ registers: Map<Id, Remains>; stores: Map<Host, string> }> {
   const registers = new Map<Id, Remains>()
   const stores = new Map<Host, string>()
+  /** A second try goes on from here, so that no vote is counted twice. */
+  const cursors = new Map<Host, Id>()
   function add(id: Id, group: Group, vote?: Vote, host?: Host): void {
     const known = registers.get(id) ?? { group, votes: [], hosts: [] }
     const order = compareGroups(group, known.group)
@@ -94,15 +98,19 @@ async function survey({
   }
 
   async function ask(member: Member): Promise<void> {
-    for (let after = ''; ;) {
+    for (let after = cursors.get(member.host) ?? ''; ; cursors.set(member.host, after)) {
       const { copies, store } = await peers.call(member, COPIES, { after })
       for (const { id, group, vote } of copies as Copy[]) add(id, group, vote, member.host)
       if (copies.length === 0) return void stores.set(member.host, store)
+      if (copies.at(-1)!.id <= after) throw new UnavailableError('Its copies are out of order.')
       after = copies.at(-1)!.id
     }
   }
 
-  await Promise.allSettled((await ring.members()).map(ask))
+  // A host that does not answer loses its seats, so one busy moment must not be taken for that.
+  const askTwice = (member: Member): Promise<void> =>
+    ask(member).catch(() => sleep(clock, SURVEY_PAUSE_MS).then(() => ask(member)))
+  await Promise.allSettled((await ring.members()).map(askTwice))
   add(ROOT_DIRECTORY, EVERY_MEMBER)
   // A group may have named the next, whose hosts went before they heard of that.
   for (const [id, { group, votes }] of registers) {

@@ -94,7 +94,9 @@ export class Turn {
     } catch (error) {
       if (isRefusal(error)) throw error
       avoid(parts, coordinator)
-      throw new SwapInDoubtError(`The host that led the transaction, ${describe(coordinator, error)}.`)
+      throw new SwapInDoubtError(
+        `The transaction's outcome did not come from the host that led it: ${describe(coordinator, error)}.`,
+      )
     }
     if (reply.outcome === OUTCOME.done) return reply.copies
     if (reply.outcome === OUTCOME.unavailable) throw new UnavailableError(reply.reason)

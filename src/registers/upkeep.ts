@@ -22,7 +22,7 @@ import type { Copy } from './voting.ts'
 
 const GATHER_MS = 100
 
-export interface UpkeepParts extends Pick<Parts, 'ring' | 'clock' | 'onError'> {
+export interface UpkeepParts extends Pick<Parts, 'ring' | 'clock' | 'onError' | 'stopping'> {
   voter: Voter
   finder: Finder
   proposer: Proposer
@@ -142,7 +142,8 @@ export class Upkeep {
   }
 
   private async place(id: Id, seated: Seated, names: StoreNames): Promise<'waits' | void> {
-    const { ring, clock, finder, proposer, voter } = this.parts
+    const { ring, clock, finder, proposer, voter, stopping } = this.parts
+    if (stopping.aborted) return
     seated.isLost = await this.isLost(seated, names)
     // A host that is cut off has a poor idea of where a group belongs, and is woken when that ends.
     if (ring.cutOff || seated.isLost) return
@@ -193,9 +194,10 @@ export class Upkeep {
   }
 
   private async followUpVotes(): Promise<'again' | void> {
-    const { clock } = this.parts
+    const { clock, stopping } = this.parts
     let again = false
     for (const [id, votedAt] of this.votedAt) {
+      if (stopping.aborted) return
       if (clock.now() - votedAt < FOLLOW_UP_MS) continue
       try {
         await (this.seated.get(id)?.isDirectory === true ? this.tellListed(id) : this.publishIfMissing(id))

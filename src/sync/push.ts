@@ -20,25 +20,40 @@ export async function push(parts: SyncParts, root: string, options: PushOptions 
   if (!parts.volume.info.writable)
     throw new NotAuthorizedError('This volume was opened with a read token. Ask its owner for a write token.')
   if (parts.fs.stat(root) === undefined) throw new NotFoundError(`There is no folder ${quote(root)}.`)
-  return Comparison.run(parts, root, options, async (comparison) => {
-    const { report, synced } = comparison
+  let mustListAgain = false
+  const report = await Comparison.run(parts, root, options, async (comparison) => {
     const verified = await verifyIfDue(comparison, options)
-    // Content that no host vouches for is sent again, whether or not it is known to be lost.
-    const plan = planPush(comparison, options, new Set(verified && [...verified.missing, ...verified.unavailable]))
-    noteLosses(comparison, plan, verified?.missing ?? [])
-    if (options.dryRun === true) return preview(comparison, plan)
-
-    const warning = options.watching === undefined ? warningFor(comparison, plan) : undefined
-    if (warning !== undefined && options.confirm === undefined) throw new InvalidInputError(warning)
-    if (warning !== undefined) await options.confirm?.(warning)
-    if (comparison.damage !== undefined) await giveUpLostRows(comparison, plan, verified, options)
-    else if (verified !== undefined && verified.lostRanges.length > 0) await giveUpLostVersions(comparison, options)
-    if (options.delete === true) noteOwedDeletions(comparison)
-    report.lastSent.push(...[...plan.removals, ...plan.writes].slice(-LAST_SENT).map(pathOf))
-    const failedBefore = report.failed.length
-    await during(parts, 'pushing', (progress) => send(comparison, plan, progress))
-    if (verified !== undefined && report.failed.length === failedBefore) synced.mark({ verified: verified.mark })
+    // The node may have listed rows from its memory that the ring has lost. The check has made it forget them.
+    mustListAgain = comparison.damage === undefined && (verified?.lostRanges.length ?? 0) > 0
+    if (!mustListAgain) await sendChanges(comparison, verified, options)
   })
+  if (!mustListAgain) return report
+  return Comparison.run(parts, root, options, async (comparison) =>
+    sendChanges(comparison, await verifyIfDue(comparison, options), options),
+  )
+}
+
+async function sendChanges(
+  comparison: Comparison,
+  verified: Verified | undefined,
+  options: PushOptions,
+): Promise<void> {
+  const { parts, report, synced } = comparison
+  // Content that no host vouches for is sent again, whether or not it is known to be lost.
+  const plan = planPush(comparison, options, new Set(verified && [...verified.missing, ...verified.unavailable]))
+  noteLosses(comparison, plan, verified?.missing ?? [])
+  if (options.dryRun === true) return preview(comparison, plan)
+
+  const warning = options.watching === undefined ? warningFor(comparison, plan) : undefined
+  if (warning !== undefined && options.confirm === undefined) throw new InvalidInputError(warning)
+  if (warning !== undefined) await options.confirm?.(warning)
+  if (comparison.damage !== undefined) await giveUpLostRows(comparison, plan, verified, options)
+  else if (verified !== undefined && verified.lostRanges.length > 0) await giveUpLostVersions(comparison, options)
+  if (options.delete === true) noteOwedDeletions(comparison)
+  report.lastSent.push(...[...plan.removals, ...plan.writes].slice(-LAST_SENT).map(pathOf))
+  const failedBefore = report.failed.length
+  await during(parts, 'pushing', (progress) => send(comparison, plan, progress))
+  if (verified !== undefined && report.failed.length === failedBefore) synced.mark({ verified: verified.mark })
 }
 
 function noteLosses(comparison: Comparison, { writes }: PushPlan, missing: string[]): void {

@@ -99,7 +99,7 @@ export class Transactions {
       const calls = waiting.splice(0, end === -1 ? waiting.length : end)
       await this.table.host
         .withStore(undefined, (store) => this.runGroup(store, calls))
-        .catch((error: unknown) => open(calls).forEach((call) => call.fail(error)))
+        .catch((error: unknown) => unfinished(calls).forEach((call) => call.fail(error)))
     }
     this.running = false
   }
@@ -111,15 +111,17 @@ export class Transactions {
     const stopTimer = clock.after(TRANSACTION_TIME.totalMs, () => late.abort(tooBusy()))
     const signal = AbortSignal.any([stopping, late.signal])
     try {
-      for (let failures = 0; open(calls).length > 0;) {
+      for (let failures = 0; unfinished(calls).length > 0;) {
         signal.throwIfAborted()
         const startedAt = clock.now()
         await this.attempt(store, calls, signal).catch(async (error: unknown) => {
           if (error instanceof ConflictError || error instanceof OvertakenError) return
           // A host that has just died fails a call at once, and the next attempt goes around it. A slow failure would
           // only be repeated, but is worth that if it may tell what became of a commit.
-          const mayPass = error instanceof SwapInDoubtError || clock.now() - startedAt < TRANSACTION_TIME.quickFailureMs
-          if (!(error instanceof UnavailableError) || !mayPass || ++failures > TRANSACTION_TIME.failures) throw error
+          const isWorthRetrying =
+            error instanceof SwapInDoubtError || clock.now() - startedAt < TRANSACTION_TIME.quickFailureMs
+          if (!(error instanceof UnavailableError) || !isWorthRetrying || ++failures > TRANSACTION_TIME.failures)
+            throw error
           await sleep(clock, TRANSACTION_TIME.pauseMs * (failures - 1), signal)
         })
       }
@@ -133,7 +135,7 @@ export class Transactions {
     const { w } = calls[0]!.options
     store.dhash.checkQuorum('w', w)
     await store.author.keys.prepareToWrite()
-    await this.mark(store, calls[0]!.options)
+    await this.noteRegisterInRoot(store, calls[0]!.options)
     const turn = await Turn.take(store, root.address(store), signal)
     try {
       await root.takeAgreed(store, turn.value.root)
@@ -152,7 +154,7 @@ export class Transactions {
   }
 
   /** The collector has to know of a table's register before that can hold a root, so an ordinary commit says so first. */
-  private async mark(store: RecordStore, options: TransactionOptions): Promise<void> {
+  private async noteRegisterInRoot(store: RecordStore, options: TransactionOptions): Promise<void> {
     if (this.marking === 'done') return
     // After a degraded commit this node reads its own mark, which a collector may not.
     const run: Edit<void> = (draft) =>
@@ -183,7 +185,7 @@ export class Transactions {
   ): Promise<Map<Call, Outcome>> {
     const outcomes = new Map<Call, Outcome>()
     const hasSeen = store.coverageOf(commitsOf(reading.state))
-    for (const call of open(calls)) {
+    for (const call of unfinished(calls)) {
       if (call.attempts.length > 0) draft.amend({})
       for (const { dot, result } of call.attempts) if (await hasSeen(dot)) outcomes.set(call, { result })
     }
@@ -259,7 +261,7 @@ export class Transactions {
   }
 }
 
-function open(calls: Call[]): Call[] {
+function unfinished(calls: Call[]): Call[] {
   return calls.filter(({ stage }) => stage !== 'over')
 }
 
@@ -277,6 +279,6 @@ function asUncommitted(error: unknown): unknown {
 
 function tooBusy(): UnavailableError {
   return new UnavailableError(
-    `The transaction did not get its turn within ${TRANSACTION_TIME.totalMs / 1000} s. Keep transactions on this table short, or spread them over several.`,
+    `The transaction could not commit within ${TRANSACTION_TIME.totalMs / 1000} s. Keep transactions on this table short, or spread them over several.`,
   )
 }

@@ -71,7 +71,9 @@ test('by default a node leaves a tenth of its disk free, says that it is full, a
   const { cid } = await addFolder(workspace, node)
   const added = await node.feed(randomBytes(DISK_BYTES), 'add', '-')
   expect(added).toMatchObject({ status: 1, stderr: expect.stringMatching(/disk is nearly full/) })
+  // Writes that were under way count twice, so the host may have found a little room since. It learns by trying.
   take(DISK_BYTES / 10)
+  expect(await node.feed(randomBytes(2 ** 20), 'add', '-')).toMatchObject({ status: 1 })
   expect(await node.run('doctor')).toMatchObject({ status: 1, stdout: expect.stringMatching(/This host is full/) })
   await node.text('rm', cid)
 })

@@ -3,9 +3,8 @@ import { afterEach, expect, test, vi } from 'vitest'
 import { GARBAGE_GRACE_MS } from '../../src/local/limits.ts'
 import { Replica } from '../../src/local/replica.ts'
 import { signOut } from '../../src/service/sign-out.ts'
-import { OwnVolumes } from '../../src/spaces/volumes.ts'
 import { ChunkWriter } from '../../src/tables/chunks.ts'
-import { folder, node, ownSpacesOf, sessionOf, testnet } from '../support/nodes.js'
+import { folder, node, sessionOf, testnet } from '../support/nodes.js'
 
 const LOCAL = { local: true }
 const TEXT = { codec: 'text' }
@@ -165,18 +164,19 @@ test('what a slow clock has dated offline is not expired on arrival, nor is the 
   ring.heal()
   await volume.synced()
 
-  const theirs = await host.volumes.open(volume.share({ write: true }), { name: 'files' })
-  await theirs.objects.setLifecycle([{ id: 'month', expireAfterMs: 30 * DAY_MS }])
-  const snapshots = async () => (await Array.fromAsync(theirs.log())).map(({ id }) => id)
+  const inRing = await laptop.volumes.open('files')
+  await inRing.objects.setLifecycle([{ id: 'month', expireAfterMs: 30 * DAY_MS }])
+  const snapshots = async () => (await Array.fromAsync(inRing.log())).map(({ id }) => id)
   async function upkeepAfter(days) {
     // As on a ring that has run for long enough to prove any age.
-    vi.spyOn(sessionOf(host).clock, 'provenAgeMs').mockImplementation((atMs) => ringMs() + days * DAY_MS - atMs)
-    await new OwnVolumes(ownSpacesOf(host)).collectAll({}, (error) => expect.unreachable(error.message))
+    vi.spyOn(sessionOf(laptop).clock, 'provenAgeMs').mockImplementation((atMs) => ringMs() + days * DAY_MS - atMs)
+    await inRing.objects.applyLifecycle()
+    await inRing.prune({ keepMs: 30 * DAY_MS })
   }
   const before = await snapshots()
   await upkeepAfter(0)
-  expect([await theirs.readdir(), await snapshots()]).toEqual([['essay'], before])
+  expect([await inRing.readdir(), await snapshots()]).toEqual([['essay'], before])
   await upkeepAfter(32)
-  await expect.poll(() => theirs.readdir()).toEqual([])
+  expect(await inRing.readdir()).toEqual([])
   expect(await snapshots()).not.toContain(before.at(-1))
 })

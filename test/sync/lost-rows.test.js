@@ -27,10 +27,10 @@ async function twoFolders(hosts) {
 
   function folderOn(machine) {
     const folder = new Folder(machine)
-    async function run(action, options, openOptions) {
+    async function run(action, options, { opened, losses = [], ...openOptions } = {}) {
       const { signal } = new AbortController()
-      const volume = libraryVolume(await open(machine, openOptions), { signal })
-      const parts = { fs: folder.fs, volume, signal, losses: [], clock: machine.process.clock, dataDir: DATA_DIR }
+      const volume = libraryVolume(opened ?? (await open(machine, openOptions)), { signal })
+      const parts = { fs: folder.fs, volume, signal, losses, clock: machine.process.clock, dataDir: DATA_DIR }
       return done(action(parts, ROOT, options))
     }
     return {
@@ -154,4 +154,13 @@ test('a push that is asked to verify gives up lost rows of old versions, which n
   expect(await lostRanges()).toHaveLength(1)
   await ours.push({ verify: true })
   expect(await lostRanges()).toEqual([])
+})
+
+test('a push mends lost rows that its node still had in memory', async () => {
+  const { done, open, loseFirstChunk, ours } = await twoFolders(1)
+  const opened = await open()
+  await ours.push({}, { opened })
+  await loseFirstChunk()
+  await ours.push({}, { opened, losses: ['an arc'] })
+  expect(await done((await open()).check())).toMatchObject({ files: NAMES.length, lostRanges: [] })
 })

@@ -8,9 +8,9 @@ const arrival = fc
   .tuple(time, fc.nat(20), time)
   .map(([firstMs, length, wait]) => ({ firstMs, lastMs: firstMs + length, arrivedAtMs: firstMs + length + wait }))
 
-test('a joined list is short, ages no commit, and does not depend on the order or on repeats', () => {
-  fc.assert(
-    fc.property(fc.array(arrival, { maxLength: 60, size: 'max' }), (arrivals) => {
+test('a joined list is short, ages no commit, and does not depend on the order or on repeats', async () => {
+  await fc.assert(
+    fc.asyncProperty(fc.array(arrival, { maxLength: 60, size: 'max' }), async (arrivals) => {
       const joined = joinLateArrivals(arrivals)
       expect(joined.length).toBeLessThanOrEqual(MAX_LATE_ARRIVALS)
       expect(joinLateArrivals([...arrivals, ...arrivals].reverse())).toEqual(joined)

@@ -61,9 +61,12 @@ export async function leave(
         progress = { count: remaining(), sent: sentBytes(), at: clock.now() }
         onProgress?.({ remainingBytes: engine.entryCount === 0 ? 0 : engine.storedBytes })
       } else if (clock.now() - progress.at > LEAVE_STALL_MS) {
+        const advice =
+          engine.entryCount > 0
+            ? 'Check that they are running and have room.'
+            : 'Only its part in transactions is left, and handing that on needs hosts that do not answer. "ringstore transactions" names them. Start them, or "forget" those that are gone for good.'
         throw new UnavailableError(
-          `The other members have taken nothing for ${LEAVE_STALL_MS / 1000} s, so this node stays. ` +
-            'Check that they are running and have room.',
+          `The other members have taken nothing for ${LEAVE_STALL_MS / 1000} s, so this node stays. ${advice}`,
         )
       }
     } while (remaining() > 0)
