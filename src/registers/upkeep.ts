@@ -43,6 +43,8 @@ interface Seated extends Pick<Group, 'seats' | 'isDirectory'> {
   isEnding?: boolean
   /** Stands for the last value that this host has voted for. */
   valueTag?: number | undefined
+  /** Of a directory: the listed registers whose seats have all heard of their first group from this host. */
+  told?: Set<Id>
 }
 
 export class Upkeep {
@@ -51,6 +53,9 @@ export class Upkeep {
   private readonly seated = new Map<Id, Seated>()
   /** For each register, when this host last voted for a new value, if it has yet to follow that up. */
   private readonly votedAt = new Map<Id, number>()
+  /** The groups that the next look has to cover. After a change of the ring, and now and then, it covers all. */
+  private readonly due = new Set<Id>()
+  private allDueAt = -Infinity
   private readonly routines: Record<'groups' | 'votes', Routine>
   private loaded = false
   private knowsRoot = false
@@ -79,7 +84,9 @@ export class Upkeep {
     for (const routine of Object.values(this.routines)) routine.stop()
   }
 
-  private wake(): void {
+  private wake(id?: Id): void {
+    if (id === undefined) this.allDueAt = -Infinity
+    else this.due.add(id)
     this.changes++
     this.settled = false
     this.routines.groups.wake()
@@ -95,11 +102,11 @@ export class Upkeep {
     const before = this.seated.get(id)
     if (before === undefined || !sameSeats(before.seats, seats)) {
       this.seated.set(id, { seats, isDirectory, movedAt: before?.movedAt ?? [], valueTag: before?.valueTag })
-      this.wake()
+      this.wake(id)
     }
     const seated = this.seated.get(id)!
     seated.isEnding = (vote?.next.length ?? 0) > 0
-    if (seated.isEnding) this.wake()
+    if (seated.isEnding) this.wake(id)
     if (vote === undefined || seated.valueTag === tagOf(vote.value)) return
     seated.valueTag = tagOf(vote.value)
     this.votedAt.set(id, this.parts.clock.now())
@@ -123,12 +130,23 @@ export class Upkeep {
     const { changes } = this
     const names: StoreNames = new Map()
     const budget = new Budget(REGISTERS_AT_ONCE)
-    const jobs = [...this.seated].map(([id, seated]) => budget.run(1, () => this.place(id, seated, names)))
-    const outcomes = await Promise.all(
-      [this.learnRoot(), ...jobs].map((job) => job.catch((error) => this.failed(error))),
-    )
+    const jobs = this.takeDue().map(async ([id, seated]) => {
+      const outcome = await budget.run(1, () => this.place(id, seated, names)).catch((error) => this.failed(error))
+      if (outcome !== undefined) this.due.add(id)
+      return outcome
+    })
+    const outcomes = await Promise.all([this.learnRoot().catch((error) => this.failed(error)), ...jobs])
     this.settled = changes === this.changes && !outcomes.includes('waits')
     if (outcomes.some((outcome) => outcome !== undefined)) return 'again'
+  }
+
+  private takeDue(): [Id, Seated][] {
+    const now = this.parts.clock.now()
+    const ids = [...(now >= this.allDueAt ? this.seated.keys() : this.due)]
+    // The routine's period varies, and its next regular look must not come too early to cover all.
+    if (now >= this.allDueAt) this.allDueAt = now + UPKEEP_MS / 2
+    this.due.clear()
+    return ids.filter((id) => this.seated.has(id)).map((id) => [id, this.seated.get(id)!])
   }
 
   /** Every member notes that the root directory has been started, so that any one of them can prevent a second start. */
@@ -223,12 +241,13 @@ export class Upkeep {
   private async tellListed(id: Id): Promise<void> {
     const { proposer } = this.parts
     const { tables, directories } = Listing.decode(await proposer.change(id, () => undefined, copyIsLost))
-    for (const { id: listed, group } of [...tables, ...directories])
-      void proposer.tell(
-        listed,
-        group!,
-        group!.seats.map(({ host }) => host),
-      )
+    const seated = this.seated.get(id)
+    if (seated === undefined) return
+    const told = (seated.told ??= new Set())
+    for (const { id: listed, group } of [...tables, ...directories].filter((entry) => !told.has(entry.id))) {
+      const hosts = group!.seats.map(({ host }) => host)
+      void proposer.tell(listed, group!, hosts).then((count) => count === hosts.length && told.add(listed))
+    }
   }
 
   /** Hosts that are away are no news. Whoever runs a transaction meanwhile is told. */

@@ -80,6 +80,8 @@ async function fetchWith(
   async function place(files: Map<Staged, number>): Promise<void> {
     if (files.size === 0) return
     await writer.flush([...files.keys()])
+    // A program may have opened a file during the fetch. What it wrote to one that had been replaced would be lost.
+    comparison.options.watching?.forgetOpenFiles()
     for (const [file, mode] of files) {
       attempt(comparison, file.key, () => {
         const { local, flushed } = writer.place(file)

@@ -18,7 +18,9 @@ export interface Watching {
   isUnsettled(path: string, entry: Stamp): boolean
   /** The paths that have changed a moment ago. One that is missing may be about to come back, as in a save by rename. */
   unsettledPaths(): Iterable<string>
+  /** It may answer from a list of a moment ago, unless that has been forgotten. */
   isOpenForWriting(path: string): boolean
+  forgetOpenFiles(): void
   /** Throws if the folder has gone or been replaced. */
   checkRoot(): void
   /** Of the keys that a push is about to delete, other than files that were moved, the ones that have to wait. */

@@ -120,8 +120,13 @@ export class Chunks {
   private readonly missingAt = new QuickLRU<string, number>({ maxSize: REMEMBERED_MISSING })
   private clock: Clock | undefined
   private readonly fetches = new Budget(FETCHES_AT_ONCE)
+  private unfinishedFetches = 0
 
   constructor(private readonly withStore: WithStore) {}
+
+  get isFetching(): boolean {
+    return this.unfinishedFetches > 0
+  }
 
   /** Takes up the cache of the running node. `id` is that of the table's record. */
   attach({ dhash, author }: RecordStore, id: Id): void {
@@ -205,13 +210,15 @@ export class Chunks {
 
   private block(id: Uint8Array): Promise<Uint8Array | undefined> {
     const what = `part ${toHex(id).slice(0, 12)} of the table`
-    return this.fetches.run(1, () =>
+    this.unfinishedFetches++
+    const fetching = this.fetches.run(1, () =>
       this.withStore(undefined, async ({ dhash, author }) => {
         const entry = await dhash.get(keyOf(toHex(id), BLOCK), { what })
         await author.keys.prepareToOpen([entry?.body])
         return entry && (author.keys.cipher?.openBlock(entry.body) ?? entry.body)
       }),
     )
+    return fetching.finally(() => this.unfinishedFetches--)
   }
 }
 

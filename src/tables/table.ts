@@ -1,6 +1,6 @@
 import { raceSignal } from 'race-signal'
 import type { CallOptions, Receipt } from '../blocks/api.ts'
-import { finishing, InvalidInputError } from '../errors.ts'
+import { finishing, InvalidInputError, UnavailableError } from '../errors.ts'
 import { SECOND_MS } from '../limits.ts'
 import type { InvalidValueOptions, Merge, ValueCodec } from '../records/api.ts'
 import { encodeValue } from '../records/codecs.ts'
@@ -23,6 +23,7 @@ import type { Tree } from './tree.ts'
 const TOO_SLOW = {
   update: `An update's function may take ${MAX_MERGE_MS / SECOND_MS} s, and must not wait for a write to the same table.`,
   transaction: `A transaction's function may take ${MAX_MERGE_MS / SECOND_MS} s, and must not wait for another transaction on the same table.`,
+  reads: `The transaction was not made, as it was still waiting for hosts to answer its reads after ${MAX_MERGE_MS / SECOND_MS} s. Retry, or read less in it.`,
 }
 
 /** A stored table, and the settings with which one caller opened it. */
@@ -91,7 +92,8 @@ export class OpenTable<T> extends Reader<T> implements Table<T, T> {
       const cells = (await rows.get(bytes))?.cells ?? []
       const readable = cells.map((cell) => draft.readable(cell))
       const values = soundValues(await this.decode(rows, bytes, readable), options)
-      const merged = await inTime(this.handle.store.clock, Promise.resolve(merge(values)), TOO_SLOW.update, signal)
+      const tooSlow = (): Error => new InvalidInputError(TOO_SLOW.update)
+      const merged = await inTime(this.handle.store.clock, Promise.resolve(merge(values)), tooSlow, signal)
       return [{ key: bytes, value: encodeValue(merged, this.codec) }]
     })
   }
@@ -106,10 +108,12 @@ export class OpenTable<T> extends Reader<T> implements Table<T, T> {
   async transaction<Result>(work: TransactionWork<T, T, Result>, { signal }: CallOptions = {}): Promise<Result> {
     if (typeof work !== 'function') throw new InvalidInputError('A transaction needs a function, which is given tx.')
     const { store, graceMs, w } = this.handle
+    const tooSlow = (): Error =>
+      store.root.chunks.isFetching ? new UnavailableError(TOO_SLOW.reads) : new InvalidInputError(TOO_SLOW.transaction)
     const run = async (draft: Draft, aborting: AbortSignal | undefined): Promise<Result> => {
       const transaction = new OpenTransaction(draft, await draft.rowsWithGaps(), this.codec)
       const working = Promise.resolve(transaction.api).then(work)
-      const result = await inTime(store.clock, working, TOO_SLOW.transaction, aborting).finally(() => transaction.end())
+      const result = await inTime(store.clock, working, tooSlow, aborting).finally(() => transaction.end())
       draft.change(transaction.changes)
       if (graceMs !== undefined && graceMs !== draft.state.graceMs) draft.amend({ graceMs })
       return result
@@ -205,11 +209,11 @@ async function mayDiffer(older: Tree, newer: Tree): Promise<boolean> {
 async function inTime<T>(
   clock: Clock,
   merging: Promise<T>,
-  message: string,
+  tooSlow: () => Error,
   signal: AbortSignal | undefined,
 ): Promise<T> {
   const late = Promise.withResolvers<never>()
-  const cancel = clock.after(MAX_MERGE_MS, () => late.reject(new InvalidInputError(message)))
+  const cancel = clock.after(MAX_MERGE_MS, () => late.reject(tooSlow()))
   try {
     return await raceSignal(Promise.race([merging, late.promise]), signal)
   } finally {

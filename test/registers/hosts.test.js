@@ -1,6 +1,7 @@
 import { rmSync } from 'node:fs'
 import { join } from 'node:path'
-import { expect, test } from 'vitest'
+import { expect, onTestFinished, test, vi } from 'vitest'
+import { Finder } from '../../src/registers/finder.ts'
 import { PHASE, VOTE } from '../../src/registers/methods.ts'
 import { folder, sessionOf, testnet } from '../support/nodes.js'
 import { countersOn, increment } from './support.js'
@@ -127,4 +128,16 @@ test('a wiped host gets a new seat, and an admin recovers a group whose majority
   expect(await ring.nodes[0].recoverTransactions()).toEqual(stranded)
   expect([await increment(table), await increment(unused)]).toEqual([3, 1])
   expect(await ring.nodes[0].recoverTransactions({ dryRun: true })).toMatchObject({ tables: 0, newTables: false })
+})
+
+test("a new table's first transaction has no other table's group looked at again", async () => {
+  const ring = await testnet(1)
+  const begin = async (name) => increment((await countersOn(ring.nodes, name))[0])
+  for (const name of ['a', 'b', 'c']) await begin(name)
+  await ring.settled()
+  const looks = vi.spyOn(Finder.prototype, 'seatsFor')
+  onTestFinished(() => looks.mockRestore())
+  await begin('d')
+  await ring.settled()
+  expect(new Set(looks.mock.calls.map(([id]) => id)).size).toBe(1)
 })

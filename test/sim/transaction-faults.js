@@ -45,7 +45,7 @@ export const PLANTED = {
   'a transaction makes do with a read that is not proven': {
     complaint: /has missed note/,
     plant: () => {
-      replace(Transactions, 'mark', async function (mark, ...given) {
+      replace(Transactions, 'noteRegisterInRoot', async function (mark, ...given) {
         await mark(...given)
         this.table.root.readProven = Reflect.get(RootRecord.prototype, 'known')
       })

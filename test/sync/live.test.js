@@ -145,13 +145,13 @@ test('an edit that is made while a change is being fetched survives', async () =
 
 test('a file that is opened while a change is being fetched is not replaced, and its edit makes one conflict copy', async () => {
   let descriptor, opens
-  const disk = ({ open, flush }) => ({
+  const disk = ({ open, openForWriting }) => ({
     open: (path, how) => (
       how === 'create' && opens !== undefined && (descriptor ??= fs.openSync(opens, 'a')),
       open(path, how)
     ),
-    // A fetch takes longer than the list of open files is good for.
-    flush: (paths) => flush(paths).then(() => descriptor === undefined || sleep(300)),
+    // On a busy machine the list of open files is slow to make, and so is used for longer than a fetch takes.
+    openForWriting: (root) => (Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 100), openForWriting(root)),
   })
   const { a, b } = await pair({ files: { log: 'old' }, disk })
   opens = `${a.root}/log`

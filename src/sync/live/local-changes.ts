@@ -91,6 +91,10 @@ export class LocalChanges {
     return this.openFiles.paths.has(diskPathOf(this.root, path))
   }
 
+  forgetOpenFiles(): void {
+    this.openFiles.goodUntil = -Infinity
+  }
+
   /** Whether something that was synced has gone a moment ago, so that more deletions may follow. */
   isDeleting({ all: { entries } }: SyncState): boolean {
     for (const path of this.pending.keys())

@@ -263,6 +263,7 @@ export class SyncedFolder {
       isUnsettled: (path, entry) => changes.isUnsettled(path, entry, synced),
       unsettledPaths: () => changes.pending.keys(),
       isOpenForWriting: (path) => changes.isOpenForWriting(path),
+      forgetOpenFiles: () => changes.forgetOpenFiles(),
       checkRoot: () => this.checkRoot(),
       withhold: (keys) => {
         const wasHolding = guard.heldFiles.length > 0
