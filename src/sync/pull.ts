@@ -46,6 +46,7 @@ function safeOptions({ report, behind }: Comparison, asked: PullOptions): PullOp
 async function change(comparison: Comparison, options: PullOptions, ahead: string[]): Promise<void> {
   const { parts, local, synced, report } = comparison
   const force = options.force === true
+  options.watching?.forgetOpenFiles()
   for (const partial of local.partials) if (parts.fs.stat(partial) !== undefined) parts.fs.removeFile(partial)
   const readOnly = new ReadOnlyFolders(comparison, force)
   const disturbed = new Set<string>()
