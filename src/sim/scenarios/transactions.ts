@@ -19,6 +19,7 @@ import { World } from '../world.ts'
 import type { SimInput, SimResult } from './input.ts'
 
 const FAULTY_MS = 90 * SECOND_MS
+const EXPULSION_LOOK_MS = 100
 const CALL_EVERY_MS = 1500
 const HEALING_MS = 120 * MINUTE_MS
 const MAX_MACHINES = 10
@@ -82,10 +83,18 @@ export async function runTransactions({ seed }: SimInput): Promise<SimResult> {
     facts.watch()
     userPool.watch()
     owner.work()
-    // What only an expelled host has is lost to the ring, as if its disk had burnt.
-    if (lodger !== undefined && world.members().some(({ process }) => process!.access.doorkeeper.isOut(lodger.host)))
-      world.ledger.destroy(lodger.host)
+    noteExpulsion()
   }
+  /** What only an expelled host has is lost to the ring, as if its disk had burnt. Says whether it has been expelled. */
+  function noteExpulsion(): boolean {
+    if (lodger === undefined) return false
+    const isOut = world.members().some(({ process }) => process!.access.doorkeeper.isOut(lodger.host))
+    if (isOut) world.ledger.destroy(lodger.host)
+    return isOut
+  }
+  // A call that is under way can meet that loss long before the next look.
+  const awaitExpulsion = (): void => void (noteExpulsion() || timeline.after(EXPULSION_LOOK_MS, awaitExpulsion))
+  if (lodger !== undefined) awaitExpulsion()
 
   const faultEveryMs = setupRandom.pick([6, 12, 24])! * SECOND_MS
   for (const start = timeline.now(); timeline.now() < start + FAULTY_MS && violations.length === 0;) {
