@@ -93,7 +93,9 @@ export async function runTransactions({ seed }: SimInput): Promise<SimResult> {
     return isOut
   }
   // A call that is under way can meet that loss long before the next look.
-  const awaitExpulsion = (): void => void (noteExpulsion() || timeline.after(EXPULSION_LOOK_MS, awaitExpulsion))
+  function awaitExpulsion(): void {
+    if (!noteExpulsion()) timeline.after(EXPULSION_LOOK_MS, awaitExpulsion)
+  }
   if (lodger !== undefined) awaitExpulsion()
 
   const faultEveryMs = setupRandom.pick([6, 12, 24])! * SECOND_MS
