@@ -10,7 +10,7 @@ import { Cors } from './cors.ts'
 import { asS3Error, nameRequest, S3Error } from './errors.ts'
 import { operationOf } from './operations.ts'
 import { formOf, formSignerOf, isFormUpload, postObject } from './post-object.ts'
-import { ringTimeOf } from './request-time.ts'
+import { cachedRingTime } from './request-time.ts'
 import { v2SignerOf } from './signature-v2.ts'
 import { v4SignerOf } from './signature.ts'
 
@@ -18,7 +18,7 @@ import { v4SignerOf } from './signature.ts'
 export function s3Gateway(context: GatewayContext): Handler {
   const all = new OpenVolumes(context.node, context.leniency)
   const cors = new Cors(context.node)
-  const ringTime = ringTimeOf(context.node)
+  const ringTime = cachedRingTime(context.node)
 
   async function serve(exchange: Exchange): Promise<void> {
     const { method, response } = exchange

@@ -7,7 +7,7 @@ import { S3 } from '../limits.ts'
 import { S3Error } from './errors.ts'
 
 /** Gives the ring's time. A status is too much work for every request, so one serves for a second. */
-export function ringTimeOf(node: () => Ringstore): () => Promise<number> {
+export function cachedRingTime(node: () => Ringstore): () => Promise<number> {
   let last = { atMs: -Infinity, ringMs: 0 }
   return async () => {
     if (performance.now() - last.atMs > SECOND_MS) {
